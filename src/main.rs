@@ -1,0 +1,5 @@
+mod model;
+mod snapshot;
+mod syntax;
+
+fn main() {}

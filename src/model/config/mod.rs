@@ -1,0 +1,1 @@
+//! What an agent makes of its configuration files.

@@ -1,0 +1,3 @@
+//! What Nomad and Consul would do with what was seen. No I/O.
+
+pub mod config;

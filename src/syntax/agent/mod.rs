@@ -1,0 +1,1 @@
+//! Agent configuration as written: HCL 1 and JSON.

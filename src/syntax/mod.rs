@@ -1,0 +1,8 @@
+//! Text to data, with the place that each value came from. No I/O.
+
+pub mod agent;
+pub mod job;
+pub mod location;
+pub mod near;
+pub mod secret;
+pub mod template;

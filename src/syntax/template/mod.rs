@@ -1,0 +1,1 @@
+//! The queries that a consul-template template makes.
