@@ -1,1 +1,96 @@
 //! The queries that a consul-template template makes.
+
+mod function;
+mod parse;
+mod target;
+mod value;
+mod walk;
+
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub use function::{Backend, Function};
+pub use target::Target;
+
+/// What a template asks for. It holds none of the template's own text, which may be secret.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Scan {
+    pub queries: Vec<Query>,
+    /// Why the template gave no queries, if it could not be read.
+    pub error: Option<ScanError>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ScanError {
+    /// Go would refuse the template.
+    Syntax { line: usize, message: String },
+    /// Go may well accept it, but this reader does not.
+    Unread { reason: String },
+}
+
+/// One call of a function that reads from Consul, Nomad or Vault.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Query {
+    pub function: Function,
+    pub argument: Argument,
+    /// The argument as written, such as `(printf "%s-http" $name)`.
+    pub written: String,
+    /// From 1, within the template.
+    pub line: usize,
+    /// The template provides for an empty result, with an `else` branch or a guard.
+    pub optional: bool,
+    /// The call is in a branch, a loop or a named template, so it may never be made.
+    pub conditional: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Argument {
+    Resolved(String),
+    /// Names what is only known when the template is rendered, such as `env "HOST"`.
+    Unresolved(String),
+}
+
+impl Query {
+    /// What the query asks for, or why it is refused. `None` if the argument is unresolved, or
+    /// empty where that makes no request.
+    pub fn target(&self) -> Option<Result<Target, String>> {
+        let Argument::Resolved(argument) = &self.argument else { return None };
+        let asks = !argument.is_empty() || self.function.lists_everything();
+        asks.then(|| Target::parse(self.function, argument))
+    }
+}
+
+impl fmt::Display for Query {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.argument {
+            _ if self.written.is_empty() => write!(f, "{}", self.function),
+            Argument::Resolved(argument) => write!(f, "{} {argument:?}", self.function),
+            Argument::Unresolved(_) => write!(f, "{} {}", self.function, self.written),
+        }
+    }
+}
+
+/// Finds the queries in a template. An empty delimiter stands for the usual one, and `env` gives
+/// the variables that have one known value wherever the template is rendered.
+pub fn scan(
+    text: &str,
+    left_delimiter: &str,
+    right_delimiter: &str,
+    env: &dyn Fn(&str) -> Option<String>,
+) -> Scan {
+    let left = if left_delimiter.is_empty() { "{{" } else { left_delimiter };
+    let right = if right_delimiter.is_empty() { "}}" } else { right_delimiter };
+    if !text.contains(left) {
+        return Scan::default();
+    }
+    match parse::parse(text, left, right).and_then(|tree| walk::queries(&tree, env)) {
+        Ok(queries) => Scan { queries, error: None },
+        Err(error) => Scan { queries: Vec::new(), error: Some(error) },
+    }
+}
