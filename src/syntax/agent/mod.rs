@@ -1,1 +1,98 @@
-//! Agent configuration as written: HCL 1 and JSON.
+//! Agent configuration and ACL policies as written: HCL 1 and JSON.
+
+mod cursor;
+mod hcl;
+mod json;
+mod literal;
+pub mod mask;
+
+use serde::{Deserialize, Serialize};
+
+use super::location::Location;
+
+/// Far more than any real configuration holds.
+pub const LARGEST_FILE: usize = 4 << 20;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Document {
+    pub items: Vec<Item>,
+    /// HCL 1 stops reading its JSON form at a missing comma, and says nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unread_from: Option<Location>,
+}
+
+/// `key = value` or `key "label" { … }`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Item {
+    /// The key, then its labels.
+    pub keys: Vec<String>,
+    pub value: Value,
+    /// Underlines the keys. Its text holds this item alone: no neighbour and no comment.
+    pub at: Location,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Value {
+    Null,
+    Bool(bool),
+    /// As spelt, because `010` in a string field stays `010`.
+    Number(String),
+    String(String),
+    /// A string or number that is set and was not kept.
+    Secret,
+    List(Vec<Value>),
+    Object(Vec<Item>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SyntaxError {
+    pub message: String,
+    pub at: Location,
+}
+
+/// Reads HCL 1, or its JSON form if the text opens with `{`. Secrets are still in the result.
+pub fn parse(file: &str, text: &str) -> Result<Document, SyntaxError> {
+    let cursor = cursor::Cursor::new(file, text)?;
+    match text.trim_start().starts_with('{') {
+        true => json::parse(cursor, json::Dialect::Hcl),
+        false => hcl::parse(cursor),
+    }
+}
+
+/// Reads JSON by the standard, as Consul reads a `.json` file.
+pub fn parse_strict_json(file: &str, text: &str) -> Result<Document, SyntaxError> {
+    json::parse(cursor::Cursor::new(file, text)?, json::Dialect::Strict)
+}
+
+impl Item {
+    pub fn key(&self) -> &str {
+        self.keys.first().map_or("", String::as_str)
+    }
+
+    /// What lies under the first key, with labels read as nesting: `a "b" { … }` holds `b { … }`.
+    pub fn inner(&self) -> Value {
+        match self.keys.get(1..) {
+            None | Some([]) => self.value.clone(),
+            Some(labels) => Value::Object(vec![Item { keys: labels.to_vec(), ..self.clone() }]),
+        }
+    }
+}
+
+impl Value {
+    /// The whole number that a spelling such as `17`, `0x11` or `021` stands for.
+    pub fn integer(spelling: &str) -> Option<i64> {
+        let digits = spelling.strip_prefix(['-', '+']).unwrap_or(spelling);
+        let (digits, radix) = match digits.as_bytes() {
+            [b'0', b'x' | b'X', ..] => (&digits[2..], 16),
+            [b'0', _, ..] => (&digits[1..], 8),
+            _ => (digits, 10),
+        };
+        let size =
+            i64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with(['-', '+']));
+        size.map(|size| if spelling.starts_with('-') { -size } else { size })
+    }
+}
+
+#[cfg(test)]
+mod tests;
