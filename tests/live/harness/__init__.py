@@ -1,0 +1,1 @@
+"""Throwaway hosts with real agents, and the machinery that plays scenarios on them."""

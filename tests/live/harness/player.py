@@ -1,0 +1,67 @@
+"""Plays one scenario inside its namespaces, and acts at each stage: check, record or exec."""
+
+import os
+import subprocess
+import sys
+import traceback
+from argparse import Namespace
+
+from harness import programs
+from harness.cluster import Cluster
+from harness.report import Wrong
+from harness.scenario import Scenario
+from harness.stages import Stage
+
+UNPLAYABLE = 70  # the scenario could not bring about its own symptom, which says nothing of nclu
+
+
+def play(scenario: Scenario, options: Namespace) -> int:
+    act = {"check": _check, "record": _record, "exec": _exec}[options.verb]
+    cluster = Cluster(options.nclu, programs.agents(scenario.nomad))
+    held = True
+    try:
+        for number, stage in enumerate(scenario.play(cluster), 1):
+            if options.stage in (None, number):
+                held &= act(scenario, number, stage, options)
+            if options.stage == number:
+                break
+    except Exception:
+        print(cluster.log_tails(), traceback.format_exc(), sep="\n", file=sys.stderr)
+        return UNPLAYABLE if held else 1
+    return 0 if held else 1
+
+
+def _judge(scenario: Scenario, number: int, stage: Stage) -> bool:
+    verdict = "ok"
+    try:
+        stage.judge()
+    except Wrong as wrong:
+        verdict = str(wrong)
+    print(f"{scenario.name} {number} {type(stage).__name__}: {verdict}", flush=True)
+    return verdict == "ok"
+
+
+def _check(scenario: Scenario, number: int, stage: Stage, options: Namespace) -> bool:
+    held = _judge(scenario, number, stage)
+    if options.keep and not held:
+        options.keep.mkdir(parents=True, exist_ok=True)
+        (options.keep / f"{scenario.name}-{number}.json").write_text(stage.snapshot())
+    return held
+
+
+def _record(scenario: Scenario, number: int, stage: Stage, options: Namespace) -> bool:
+    file = scenario.recording(number)
+    if options.scenarios or file.exists():
+        # Judging lets a fresh fault settle. Its rule may be unwritten, so any verdict will do.
+        _judge(scenario, number, stage)
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(stage.snapshot())
+        print(f"recorded {file.relative_to(programs.REPOSITORY)}", flush=True)
+    return True
+
+
+def _exec(scenario: Scenario, number: int, stage: Stage, options: Namespace) -> bool:
+    print(f"== {scenario.name} {number} {type(stage).__name__}, on {stage.host.name}", flush=True)
+    env = stage.host.env | {"STAGE": str(number), "TERM": os.environ.get("TERM", "dumb")}
+    argv = [*stage.host.enter(), *stage.shell(), *options.command]
+    return subprocess.run(argv, env=env).returncode == 0

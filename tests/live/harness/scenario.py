@@ -1,0 +1,39 @@
+"""Finds scenario files, and plays one."""
+
+import runpy
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from harness import programs
+from harness.cluster import Cluster
+from harness.stages import Stage
+
+SCENARIOS = programs.LIVE / "scenarios"
+FIXTURES = programs.REPOSITORY / "tests" / "fixtures"
+
+
+def names() -> list[str]:
+    return sorted(file.stem for file in SCENARIOS.glob("*.py"))
+
+
+class Scenario:
+    """A file with a `play(cluster)` that yields stages, and perhaps the `NOMAD` that it needs.
+
+    It is named as in `scenarios/`, or by its path. `NAME@VERSION` plays it on another Nomad.
+    """
+
+    def __init__(self, spec: str) -> None:
+        name, _, version = spec.partition("@")
+        file = Path(name) if name.endswith(".py") else SCENARIOS / f"{name}.py"
+        module = runpy.run_path(str(file))
+        self.spec = spec
+        self.name = file.stem + (f"@{version}" if version else "")
+        self.summary: str = module["__doc__"].splitlines()[0]
+        self.nomad: str = version or module.get("NOMAD", programs.NOMAD_LATEST)
+        self.play: Callable[[Cluster], Iterator[Stage]] = module["play"]
+
+    def recording(self, stage: int) -> Path:
+        """Where the snapshot of a stage is kept."""
+        if self.name == "demo":
+            return programs.REPOSITORY / "src" / "demo.json"
+        return FIXTURES / f"{self.name}-{stage}.json"

@@ -1,0 +1,47 @@
+"""A config file is edited so that the running agent would refuse to start again.
+
+First a misspelt key, then a lost brace. The API shows nothing until the next restart, so the proof
+is a second agent with the same flags that exits on that file while the first one answers.
+"""
+
+from harness.api import wait
+from harness.host import NOMAD_BASE_FILE
+from harness.stages import Broken, Healthy
+from kit.agents import single
+from kit.jobs import job
+from kit.probes import wait_running
+
+SITE = "/etc/nomad.d/site.hcl"
+GOOD = """
+    client {
+      node_class    = "general"
+      gc_max_allocs = 80
+    }
+"""
+
+
+def prove_restart_would_fail(host):
+    agent = ["nomad", "agent", f"-config={NOMAD_BASE_FILE}", "-config=/etc/nomad.d"]
+    done = host.run("timeout", "30", *agent, check=False)
+    assert done.returncode == 1 and SITE in done.stdout + done.stderr, done
+    wait("the running agent is well", lambda: host.nomad.get("/v1/agent/health")["client"]["ok"])
+
+
+def play(cluster):
+    host = single(cluster, nomad=GOOD)
+    host.submit("status-page", job("status-page"))
+    wait_running(host, "status-page")
+
+    host.write(SITE, GOOD.replace("gc_max_allocs", "gc_max_alocs"))
+    prove_restart_would_fail(host)
+    yield Broken(host, rule="config-invalid", mentions=[SITE, "gc_max_alocs"])
+
+    host.write(SITE, GOOD.replace("}", ""))
+    prove_restart_would_fail(host)
+    yield Broken(host, rule="config-invalid", mentions=[SITE])
+
+    host.write(SITE, GOOD)
+    host.start_nomad()
+    wait("the agent is back", lambda: host.nomad.get("/v1/agent/health")["server"]["ok"])
+    wait_running(host, "status-page")
+    yield Healthy(host)

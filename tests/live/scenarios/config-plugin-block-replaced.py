@@ -1,0 +1,43 @@
+"""A later file's plugin config replaces an earlier file's whole, which turns raw_exec off.
+
+The later file only means to add one setting. Most blocks merge key by key; this one does not.
+"""
+
+from harness.api import wait
+from harness.stages import Broken, Healthy
+from kit.agents import NOMAD_SERVER, nomad_client
+from kit.hcl import block
+from kit.jobs import job
+from kit.probes import wait_blocked, wait_running
+
+ENABLED = "enabled = true"
+HIDE_SECRETS = 'denied_envvars = ["BACKUP_PASSWORD"]'
+
+
+def raw_exec(*settings):
+    return block('plugin "raw_exec"', block("config", *settings))
+
+
+def play(cluster):
+    host = cluster.host("node-1")
+    host.write("/etc/nomad.d/nomad.hcl", NOMAD_SERVER + nomad_client(host))
+    host.write("/etc/nomad.d/drivers.hcl", raw_exec(ENABLED))
+    host.write("/etc/nomad.d/hardening.hcl", raw_exec(HIDE_SECRETS))
+    host.start_nomad()
+    host.wait_nodes(1)
+
+    host.submit("backup-agent", job("backup-agent"))
+    wait(
+        "raw_exec is off",
+        lambda: not host.nomad.get("/v1/nodes")[0]["Drivers"]["raw_exec"]["Detected"],
+    )
+    wait_blocked(host, "backup-agent", "missing drivers")
+    yield Broken(
+        host, rule="config-block-overridden", mentions=["hardening.hcl", "raw_exec", "enabled"]
+    )
+
+    # The earlier block is still replaced, but now by one that loses nothing.
+    host.write("/etc/nomad.d/hardening.hcl", raw_exec(ENABLED, HIDE_SECRETS))
+    host.start_nomad()
+    wait_running(host, "backup-agent")
+    yield Healthy(host)

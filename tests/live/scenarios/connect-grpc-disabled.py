@@ -1,0 +1,30 @@
+"""Consul has Connect on and its gRPC port off, which is the default, so no sidecar can be placed.
+
+Nomad adds a constraint on that port to every Connect job. Nobody wrote it, and it filters the node.
+"""
+
+from harness.api import wait
+from harness.stages import Broken, Healthy
+from kit.agents import CONSUL_MESH, single
+from kit.mesh import connect_job
+from kit.probes import wait_all_well, wait_blocked, wait_consul_green
+
+
+def play(cluster):
+    host = single(cluster, consul="connect {\n  enabled = true\n}\n")
+    host.submit("dashboard", connect_job("dashboard"))
+    wait_blocked(host, "dashboard", "${attr.consul.grpc} > 0")
+    wait_consul_green(host)
+    yield Broken(host, rule="connect-grpc-unreachable", mentions=["dashboard", "ports.grpc|8502"])
+
+    host.write("/etc/consul.d/site.hcl", CONSUL_MESH)
+    host.start_consul()
+    wait("Consul has a leader", lambda: host.consul.get("/v1/status/leader"))
+    # Nomad looks at Consul's ports again only when it is reloaded or restarted.
+    host.run("kill", "-HUP", host.run("pgrep", "-f", "^nomad agent").stdout.strip())
+    wait(
+        "the sidecar is in the mesh",
+        lambda: host.consul.get("/v1/health/connect/dashboard?passing"),
+    )
+    wait_all_well(host)
+    yield Healthy(host)

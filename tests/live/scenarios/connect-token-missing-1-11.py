@@ -1,0 +1,58 @@
+"""On Nomad 1.11 a sidecar needs a service identity and a client token, and gets no token otherwise.
+
+First the servers give services no identity. Later the identity is there and logs in to Consul, but
+the client has no consul.token, so Nomad never hands the result to the sidecar.
+"""
+
+from harness.api import wait
+from harness.stages import Broken, Healthy
+from kit.consul_acl import NOMAD_CLIENT_RULES, give_nomad_token, guarded_mesh
+from kit.mesh import connect_job, wait_sidecar_denied, wait_sidecar_token
+from kit.probes import current_alloc, replace_alloc, wait_all_well
+from kit.workload_login import allow_service_logins
+
+RULE = "connect-token-missing"
+IDENTITY = """
+    consul {
+      service_identity {
+        aud = ["consul.io"]
+        ttl = "1h"
+      }
+    }
+"""
+
+
+def play(cluster):
+    server, worker, consul = guarded_mesh(cluster)
+    secrets = consul.secrets
+    allow_service_logins(server)
+    client_token = consul.token("nomad-client", NOMAD_CLIENT_RULES)
+
+    def start_worker(token):
+        give_nomad_token(worker, token)
+        worker.start_nomad()
+        wait("the worker is up", lambda: worker.nomad.get("/v1/agent/health")["client"]["ok"])
+        server.wait_nodes(1)
+
+    start_worker(client_token)
+    job_token = consul.token("dashboard", 'service_prefix "dashboard" { policy = "write" }')
+    worker.submit("dashboard", connect_job("dashboard", job_token))
+    wait_sidecar_denied(worker, current_alloc(server, "dashboard"))
+    yield Broken(worker, rule=RULE, mentions=["dashboard", "identity"], secrets=secrets)
+
+    server.write("/etc/nomad.d/identity.hcl", IDENTITY)
+    server.start_nomad()
+    wait("Nomad has a leader", lambda: server.nomad.get("/v1/jobs"))
+    server.submit("dashboard", connect_job("dashboard"))  # identities are added when a job is run
+    secrets.append(wait_sidecar_token(worker, current_alloc(server, "dashboard")))
+    wait_all_well(server)
+    yield Healthy(worker, secrets=secrets)
+
+    start_worker(token="")
+    wait_sidecar_denied(worker, replace_alloc(server, "dashboard"))
+    yield Broken(worker, rule=RULE, mentions=["dashboard", "worker-1"], secrets=secrets)
+
+    start_worker(client_token)
+    secrets.append(wait_sidecar_token(worker, replace_alloc(server, "dashboard")))
+    wait_all_well(server)
+    yield Healthy(worker, secrets=secrets)

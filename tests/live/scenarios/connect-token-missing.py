@@ -1,0 +1,42 @@
+"""Consul denies by default and a Nomad client has no consul.token, so sidecars get no token.
+
+The Consul agent's default token lets Nomad register services, and the job sets CONSUL_HTTP_TOKEN.
+Neither reaches the sidecar: Nomad asks for a sidecar token only when the client has one itself.
+"""
+
+from harness.api import wait
+from harness.stages import Broken, Healthy
+from kit.consul_acl import NOMAD_CLIENT_RULES, give_nomad_token, guarded_mesh
+from kit.mesh import connect_job, wait_sidecar_denied, wait_sidecar_token
+from kit.probes import current_alloc, wait_all_well
+
+NOMAD = "1.6.3"
+
+
+def play(cluster):
+    server, worker, consul = guarded_mesh(cluster)
+    secrets = consul.secrets
+    worker.start_nomad()
+    server.wait_nodes(1)
+    job_token = consul.token("dashboard", 'service_prefix "dashboard" { policy = "write" }')
+    worker.submit("dashboard", connect_job("dashboard", job_token))
+
+    wait_sidecar_denied(worker, current_alloc(server, "dashboard"))
+    mentions = ["dashboard", "worker-1"]
+    yield Broken(worker, rule="connect-token-missing", mentions=mentions, secrets=secrets)
+
+    # As from a bastion: the worker's own APIs are firewalled, and only the servers answer.
+    firewall = ["INPUT", "-s", server.ip, "-p", "tcp", "-j", "DROP", "--dport"]
+    for port in ("4646", "8500"):
+        worker.run("iptables", "-A", *firewall, port)
+    yield Broken(server, rule="connect-token-missing", mentions=mentions, secrets=secrets)
+    worker.run("iptables", "-F", "INPUT")
+
+    token = consul.token("nomad-client", NOMAD_CLIENT_RULES)
+    give_nomad_token(worker, token)
+    worker.start_nomad()
+    wait("the worker is back", lambda: worker.nomad.get("/v1/agent/health")["client"]["ok"])
+    worker.submit("dashboard", connect_job("dashboard"))
+    secrets.append(wait_sidecar_token(worker, current_alloc(server, "dashboard")))
+    wait_all_well(server)
+    yield Healthy(worker, secrets=secrets)

@@ -1,0 +1,57 @@
+"""Two Nomad clients use one Consul agent, and each removes the services of the other.
+
+A client spares registrations that it does not know for its first minute, and syncs every half
+minute after that, so this scenario cannot be short.
+"""
+
+from harness.api import wait
+from harness.stages import Broken, Healthy
+from kit.agents import consul_client, nomad_client, single, start_consul
+from kit.hcl import block
+from kit.jobs import http_service, job, listen
+from kit.probes import passing, wait_consul_green, wait_deployed
+
+SPREAD_OUT = block("constraint", "distinct_hosts = true")
+JOB = job("feed", count=2, group=SPREAD_OUT + http_service('name = "feed-http"'), task=listen())
+
+
+def play(cluster):
+    server, worker = single(cluster, consul='node_name = "consul-main"'), cluster.host("worker-1")
+    worker.write("/etc/nomad.d/nomad.hcl", nomad_client(server))
+    worker.write("/etc/nomad.d/consul.hcl", block("consul", f'address = "{server.ip}:8500"'))
+    worker.start_nomad()
+    server.wait_nodes(2)
+    server.submit("feed", JOB)
+    wait_deployed(server, "feed")
+    wait("both instances are registered", lambda: len(passing(server, "feed-http")) == 2)
+
+    def removed():
+        return len(server.allocs("feed")) == 2 and len(passing(server, "feed-http")) < 2
+
+    wait("a running instance is removed from Consul", removed, seconds=150)
+    mentions = ["node-1", "worker-1", f"consul-main|{server.ip}:8500"]
+    yield Broken(server, rule="consul-agent-shared", mentions=mentions)
+
+    worker.stop("nomad")
+    start_consul(worker, consul_client(worker, server))
+    worker.run("rm", "/etc/nomad.d/consul.hcl")
+    worker.start_nomad()
+    for name, service in server.consul.get("/v1/agent/services").items():
+        if service["Address"] == worker.ip:
+            server.consul.put(f"/v1/agent/service/deregister/{name}")
+
+    def each_on_its_own_agent():
+        found = [
+            (i["Node"]["Address"], i["Service"]["Address"]) for i in passing(server, "feed-http")
+        ]
+        return sorted(found) == [(server.ip, server.ip), (worker.ip, worker.ip)]
+
+    def consul_names():
+        nodes = (server.nomad.get(f"/v1/node/{n['ID']}") for n in server.nomad.get("/v1/nodes"))
+        return {node["Attributes"]["unique.consul.name"] for node in nodes}
+
+    wait("each instance is registered on its own host", each_on_its_own_agent)
+    wait("each client has its own agent", lambda: consul_names() == {"consul-main", "worker-1"})
+    server.wait_nodes(2)
+    wait_consul_green(server)
+    yield Healthy(server)

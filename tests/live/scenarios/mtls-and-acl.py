@@ -1,0 +1,79 @@
+"""Behind mutual TLS and ACLs: a job in the wrong datacenter, then a certificate about to expire.
+
+The agent listens on its own address only, which its certificate does not name, so nothing can be
+read without every NOMAD_* variable in the operator's shell.
+"""
+
+import socket
+import ssl
+import time
+from datetime import UTC, datetime, timedelta
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+
+from harness.api import wait
+from harness.stages import Broken, Healthy
+from kit.jobs import job
+from kit.probes import wait_blocked, wait_running
+from kit.tls import (
+    CERT,
+    SERVER_NAME,
+    TLS,
+    operator_context,
+    secured_host,
+    start_with_new_certificate,
+    tls_secrets,
+)
+
+DAY = 24 * 3600
+
+
+def start_with_old_certificate(host):
+    """Signs the certificate again as one that was issued a year ago and has 20 hours left."""
+    old = x509.load_pem_x509_certificate(host.path(CERT).read_bytes())
+    ca_key = host.path(f"{TLS}/nomad-agent-ca-key.pem").read_bytes()
+    ends = datetime.now(UTC) + timedelta(hours=20)
+    begins = ends - timedelta(days=365)
+    fields = (old.issuer, old.subject, old.public_key(), old.serial_number, begins, ends)
+    builder = x509.CertificateBuilder(*fields, list(old.extensions))
+    signed = builder.sign(serialization.load_pem_private_key(ca_key, None), hashes.SHA256())
+    host.path(CERT).write_bytes(signed.public_bytes(serialization.Encoding.PEM))
+    host.start_nomad()
+
+
+def seconds_left(host):
+    """How long the certificate that the agent serves stays valid."""
+    with operator_context(host).wrap_socket(socket.create_connection((host.ip, 4646), 10)) as tls:
+        return ssl.cert_time_to_seconds(tls.getpeercert()["notAfter"]) - time.time()
+
+
+def play(cluster):
+    host = secured_host(cluster)
+    host.submit("payroll", job("payroll"))
+    wait_running(host, "payroll")
+    yield Healthy(host, secrets=tls_secrets(host))
+
+    host.submit("audit-trail", job("audit-trail", datacenters=["dc-1"]))
+    wait_blocked(host, "audit-trail", '"NodesEvaluated": 0')
+    yield Broken(
+        host, rule="datacenter-empty", mentions=["audit-trail", "dc-1"], secrets=tls_secrets(host)
+    )
+    host.submit("audit-trail", job("audit-trail"))
+    wait_running(host, "audit-trail")
+    yield Healthy(host, secrets=tls_secrets(host))
+
+    start_with_old_certificate(host)
+    wait("the served certificate has less than a day left", lambda: seconds_left(host) < DAY)
+    wait_running(host, "payroll")
+    yield Broken(
+        host,
+        rule="tls-certificate-expiring",
+        mentions=[f"{CERT}|{SERVER_NAME}"],
+        secrets=tls_secrets(host),
+    )
+
+    start_with_new_certificate(host)
+    wait("the served certificate is the new one", lambda: seconds_left(host) > 300 * DAY)
+    wait_running(host, "payroll")
+    yield Healthy(host, secrets=tls_secrets(host))
