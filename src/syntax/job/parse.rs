@@ -1,0 +1,136 @@
+//! HCL 2 text to a syntax tree, and what to say when it is not HCL 2.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use hcl_edit::Span as _;
+use hcl_edit::expr::Expression;
+use hcl_edit::parser::{Error, parse_body};
+use hcl_edit::structure::{Body, Structure};
+use hcl_edit::template::Element;
+use hcl_edit::visit::{self, Visit};
+use regex::Regex;
+
+use super::problem::{Outcome, Problem, ProblemKind};
+use super::span::{Span, is_private, range_in};
+use crate::syntax::secret::pattern;
+
+pub const HCL1_HELP: &str = "Nomad reads HCL 1 jobs only with -hcl1, up to version 1.8; with such \
+    a version, `nomad job run -hcl1 -output FILE | nclu lint -` checks the job as it is";
+
+/// The file's body and its span. With `all_private`, none of its values is ever shown.
+pub fn parse(name: &str, text: &str, all_private: bool) -> Outcome<(Body, Span)> {
+    let body = parse_allowing_repeated_keys(text).map_err(|error| refusal(name, text, &error))?;
+    let mut private = PrivateValues { inside: all_private, ranges: Vec::new() };
+    private.visit_body(&body);
+    Ok((body, Span::of_file(name, text, private.ranges)))
+}
+
+/// Nomad lets a later key of `{ a = 1, a = 2 }` win, where hcl-edit refuses it. So a repeated
+/// key is respelt for the parser alone: the evaluator takes keys from the original text.
+fn parse_allowing_repeated_keys(text: &str) -> Result<Body, Error> {
+    let mut parsed = parse_body(text);
+    let mut respelt = None;
+    for letter in ('A'..='Z').chain('a'..='z') {
+        let Err(error) = &parsed else { break };
+        let at = error.location().offset();
+        let at = at + usize::from(text.as_bytes().get(at) == Some(&b'"'));
+        let plain = text.as_bytes().get(at).is_some_and(u8::is_ascii_alphanumeric);
+        if !plain || !error.message().contains("redefined object key") {
+            break;
+        }
+        let respelt = respelt.get_or_insert_with(|| text.to_owned());
+        respelt.replace_range(at..=at, &letter.to_string());
+        parsed = parse_body(respelt);
+    }
+    parsed
+}
+
+struct PrivateValues {
+    inside: bool,
+    ranges: Vec<Range<usize>>,
+}
+
+impl Visit for PrivateValues {
+    fn visit_structure(&mut self, item: &Structure) {
+        let key = match item {
+            Structure::Attribute(attribute) => attribute.key.as_str(),
+            Structure::Block(block) if block.has_ident("dynamic") => {
+                block.labels.first().map_or("", |label| label.as_str())
+            }
+            Structure::Block(block) => block.ident.as_str(),
+        };
+        let outside = self.inside;
+        self.inside |= is_private(key);
+        visit::visit_structure(self, item);
+        self.inside = outside;
+    }
+
+    fn visit_expr(&mut self, expression: &Expression) {
+        if self.inside && matches!(expression, Expression::String(_) | Expression::Number(_)) {
+            self.ranges.extend(expression.span());
+        }
+        visit::visit_expr(self, expression);
+    }
+
+    fn visit_element(&mut self, element: &Element) {
+        if self.inside && element.is_literal() {
+            self.ranges.extend(element.span());
+        }
+        visit::visit_element(self, element);
+    }
+}
+
+fn refusal(name: &str, text: &str, error: &Error) -> Box<Problem> {
+    static OPEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|[^$%])([$%]\{[^}]*)$"));
+    static QUOTED_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^\s*"[^"]*"\s*[={]"#));
+    let at = text.floor_char_boundary(error.location().offset());
+    let start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
+    let line = text[start..].lines().next().unwrap_or_default();
+    let file = Span::of_file(name, text, values_of(text, line));
+    let here = file.at(at..text.ceil_char_boundary(at + 1));
+    let said = error.message();
+    if text.contains('\0') {
+        return Problem::invalid(&here, "the file is not UTF-8 text").help("save it as UTF-8");
+    }
+    if said.contains("at most") || said.contains("redefined object key") {
+        return Problem::new(ProblemKind::Unsupported, &here, said);
+    }
+    if let Some(open) = OPEN.captures(&text[start..at]).and_then(|found| found.get(1)) {
+        let (from, marker) = (start + open.start(), &open.as_str()[..2]);
+        let escaped = format!("{}{marker}", &marker[..1]);
+        let file = Span::of_file(name, text, vec![start..from, from + 2..start + line.len()]);
+        let message = format!("`{marker}` starts an HCL expression, and what follows is not one");
+        let help = format!("if it is meant for a shell or the task, write `{escaped}`");
+        let mut problem = Problem::invalid(&file.at(from..from + 2), message).help(help);
+        problem.replacement = Some(escaped);
+        return problem;
+    }
+    if said.contains("redefined attribute") {
+        return Problem::invalid(&here, "this key is set twice in its block").help("keep one");
+    }
+    if QUOTED_KEY.is_match(line) {
+        let help = "drop the quotes, or write the block as a map: `env = { \"a.b\" = 1 }`";
+        return Problem::invalid(&here, "a quoted key is HCL 1, and Nomad reads jobs as HCL 2")
+            .help(format!("{help}. {HCL1_HELP}"));
+    }
+    if is_hcl1(text) {
+        let message = format!("this is HCL 1, and Nomad reads jobs as HCL 2: {said}");
+        return Problem::invalid(&here, message).help(format!("rewrite this line. {HCL1_HELP}"));
+    }
+    Problem::invalid(&here, format!("this is not valid HCL: {said}"))
+}
+
+fn is_hcl1(_text: &str) -> bool {
+    false
+}
+
+/// Without a syntax tree, nothing says what a line belongs to: all but its key is private.
+fn values_of(text: &str, line: &str) -> Vec<Range<usize>> {
+    static KEY: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"^\s*(?:"?[\w.-]+"?\s*=|[\w-]+(?:\s+"[\w.-]*")*\s*\{)"#));
+    static VALUE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#""(?:[^"\\]|\\.)*"?|[^\s\[\]{}(),="]+"#));
+    let key = KEY.find(line).map_or(0, |key| key.end());
+    VALUE.find_iter(&line[key..]).map(|value| range_in(text, value.as_str())).collect()
+}

@@ -1,0 +1,96 @@
+//! Every key of a job: its name in a file, its name in the API, and what it holds.
+
+mod connect;
+mod group;
+mod job;
+mod service;
+mod task;
+
+use itertools::Itertools;
+
+pub use job::JOB;
+
+/// A key's name in a file, its name in the API, and its kind.
+pub type Field = (&'static str, &'static str, Kind);
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Text,
+    Integer,
+    Bool,
+    /// Nanoseconds, or text such as `1m30s`.
+    Duration,
+    Texts,
+    Integers,
+    /// `key = { name = "text" }`
+    Map,
+    /// `key { name = "text" }`
+    MapBlock,
+    MapOrBlock,
+    /// `key { name = ["text"] }`
+    ListsBlock,
+    /// A block that only a driver or proxy can judge.
+    FreeBlock,
+    Block(&'static Shape),
+    Blocks(&'static Shape),
+    /// Blocks that become a map by their labels.
+    Keyed(&'static Shape),
+}
+
+impl Kind {
+    pub fn shape(self) -> Option<&'static Shape> {
+        match self {
+            Self::Block(shape) | Self::Blocks(shape) | Self::Keyed(shape) => Some(shape),
+            _ => None,
+        }
+    }
+
+    pub fn takes_block(self) -> bool {
+        matches!(self, Self::MapOrBlock) || !self.takes_value()
+    }
+
+    pub fn takes_value(self) -> bool {
+        self.shape().is_none()
+            && !matches!(self, Self::MapBlock | Self::ListsBlock | Self::FreeBlock)
+    }
+}
+
+pub struct Shape {
+    pub fields: &'static [Field],
+    /// The API field that the block's label goes into.
+    pub label: Option<&'static str>,
+    pub required: Option<&'static str>,
+}
+
+impl Shape {
+    const fn of(fields: &'static [Field]) -> Self {
+        Self { fields, label: None, required: None }
+    }
+
+    const fn labelled(self, field: &'static str) -> Self {
+        Self { label: Some(field), ..self }
+    }
+
+    const fn requiring(self, key: &'static str) -> Self {
+        Self { required: Some(key), ..self }
+    }
+
+    pub fn field(&self, key: &str) -> Option<Field> {
+        self.fields.iter().copied().find(|(name, ..)| *name == key)
+    }
+}
+
+/// The blocks that take `key`, those closest below `from` first.
+pub fn homes(key: &str, from: &'static Shape) -> Vec<&'static str> {
+    let below = |shape: &'static Shape| {
+        shape.fields.iter().filter_map(|(name, _, kind)| Some((*name, kind.shape()?)))
+    };
+    let mut blocks: Vec<_> = below(from).chain([("job", &JOB)]).collect();
+    let mut next = 0;
+    while let Some(&(_, shape)) = blocks.get(next) {
+        blocks.extend(below(shape));
+        next += 1;
+    }
+    let takers = blocks.into_iter().filter(|(_, shape)| shape.field(key).is_some());
+    takers.map(|(name, _)| name).unique().collect()
+}

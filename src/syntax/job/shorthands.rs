@@ -1,0 +1,117 @@
+//! What Nomad's CLI makes of a job file before it sends it: the short forms, spelt out.
+
+use serde_json::json;
+
+use super::problem::Problem;
+use super::tree::{Entries, Node, Value};
+
+const OPERATORS: [&str; 6] =
+    ["version", "semver", "regexp", "set_contains_any", "set_contains_all", "set_contains"];
+
+pub fn expand(job: &mut Node, label: &str, problems: &mut Vec<Problem>) {
+    job.default_to(json!({"ID": label, "Name": label}));
+    if let Some(periodic) = job.get_mut("Periodic").filter(|p| p.get("Spec").or(p.get("Specs")).is_some()) {
+        periodic.set("SpecType", "cron");
+    }
+    group_lone_tasks(job);
+    operators(job);
+    let of_job = (job.remove("Vault"), job.remove("Secrets"));
+    for group in job.blocks_mut("TaskGroups") {
+        operators(group);
+        group.blocks_mut("Networks").for_each(split_ports);
+        if let Some(scaling) = group.get_mut("Scaling") {
+            scaling.default_to(json!({"Type": "horizontal"}));
+            if scaling.as_map().is_some_and(|scaling| !scaling.contains_key("Max")) {
+                problems.push(*Problem::invalid(&scaling.span, "a scaling block needs \"max\""));
+            }
+        }
+        let of_group = (group.remove("Vault"), group.remove("Secrets"));
+        for task in group.blocks_mut("Tasks") {
+            for (vault, secrets) in [&of_group, &of_job] {
+                if let (None, Some(vault)) = (task.get("Vault"), vault) {
+                    task.insert("Vault", vault.clone());
+                }
+                secrets.iter().flat_map(Node::items).for_each(|s| task.push("Secrets", s.clone()));
+            }
+            expand_task(task);
+        }
+    }
+}
+
+/// A task outside any group gets one of its own, ahead of the others.
+fn group_lone_tasks(job: &mut Node) {
+    let Some(tasks) = job.remove("Tasks") else { return };
+    let groups = job.remove("TaskGroups");
+    for task in tasks.items() {
+        let mut group = task.derive(Entries::new());
+        group.set("Name", task.text("Name"));
+        group.push("Tasks", task.clone());
+        job.push("TaskGroups", if task.as_map().is_some() { group } else { task.clone() });
+    }
+    groups.iter().flat_map(Node::items).for_each(|group| job.push("TaskGroups", group.clone()));
+}
+
+fn expand_task(task: &mut Node) {
+    operators(task);
+    if let Some(resources) = task.get_mut("Resources") {
+        resources.blocks_mut("Networks").for_each(split_ports);
+        resources.blocks_mut("Devices").for_each(operators);
+    }
+    if let Some(vault) = task.get_mut("Vault") {
+        vault.default_to(json!({"Env": true, "DisableFile": false, "ChangeMode": "restart"}));
+    }
+    for template in task.blocks_mut("Templates") {
+        template.default_to(json!({
+            "ChangeMode": "restart", "Perms": "0644", "Splay": 5e9, "ErrMissingKey": false,
+        }));
+        if let Some(script) = template.get_mut("ChangeScript") {
+            script.default_to(json!({"Args": [], "Timeout": 5e9, "FailOnError": false}));
+        }
+    }
+    for policy in task.blocks_mut("ScalingPolicies") {
+        let resource = policy.text("Resource").to_lowercase();
+        policy.remove("Resource");
+        policy.default_to(json!({"Type": format!("vertical_{resource}")}));
+    }
+    if let Some(Value::List(identities)) = task.get_mut("Identities").map(|list| &mut list.value)
+        && let Some(at) = identities.iter().position(|i| i.as_map().is_some() && matches!(i.text("Name"), "" | "default"))
+    {
+        let default = identities.remove(at);
+        task.insert("Identity", default);
+    }
+}
+
+/// `version = ">= 1"` stands for an operator and its value.
+fn operators(owner: &mut Node) {
+    for list in ["Constraints", "Affinities"] {
+        for condition in owner.blocks_mut(list) {
+            let mut spell = |operator: &str, target: &str| {
+                if let Some(value) = condition.remove(operator).filter(|v| v.as_text() != Some("")) {
+                    condition.insert("Operand", value.derive(operator));
+                    condition.insert(target, value.derive(super::eval::convert::text(&value).unwrap_or_default()));
+                }
+            };
+            // A constraint accepts the keys that only an affinity acts on, and ignores them.
+            let acts = |key: &&str| list == "Affinities" || !key.starts_with("set_contains_");
+            OPERATORS.into_iter().filter(acts).for_each(|operator| spell(operator, "RTarget"));
+            spell("distinct_hosts", "RTarget");
+            spell("distinct_property", "LTarget");
+            for ignored in ["set_contains_any", "set_contains_all", "is_set", "is_not_set"] {
+                condition.remove(ignored);
+            }
+            if condition.text("Operand").is_empty() {
+                condition.set("Operand", "=");
+            }
+        }
+    }
+}
+
+/// A port is reserved if it has a static number.
+fn split_ports(network: &mut Node) {
+    let Some(ports) = network.remove("DynamicPorts") else { return };
+    network.remove("ReservedPorts");
+    for port in ports.items() {
+        let is_static = port.number("Value").is_some_and(|number| number > 0.0);
+        network.push(if is_static { "ReservedPorts" } else { "DynamicPorts" }, port.clone());
+    }
+}

@@ -1,0 +1,131 @@
+//! A stretch of a job file, and how to show it without the secrets around it.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+
+use regex::Regex;
+
+use crate::syntax::location::{Location, Source};
+use crate::syntax::secret;
+
+/// Keys, of files and of the API, whose values are never shown.
+const PRIVATE_KEYS: &str = "env data embeddedtmpl default locals variables args command entrypoint \
+    auth body header headers getterheaders options getteroptions mount_flags mountflags payload \
+    request_headers requestheaders for_each";
+
+pub fn is_private(key: &str) -> bool {
+    PRIVATE_KEYS.split(' ').any(|private| private.eq_ignore_ascii_case(key))
+}
+
+struct File {
+    source: Source,
+    private: Vec<Range<usize>>,
+}
+
+#[derive(Clone)]
+pub struct Span {
+    file: Arc<File>,
+    range: Range<usize>,
+}
+
+impl fmt::Debug for Span {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}", self.locate())
+    }
+}
+
+impl Span {
+    /// All of a file, of which the `private` ranges are masked when a line is shown.
+    pub fn of_file(name: &str, text: &str, private: Vec<Range<usize>>) -> Self {
+        let file = Arc::new(File { source: Source::new(name, text), private });
+        Self { file, range: 0..text.len() }
+    }
+
+    pub fn of_private_file(name: &str, text: &str) -> Self {
+        Self::of_file(name, text, std::iter::once(0..text.len()).collect())
+    }
+
+    /// Another range of the same file.
+    pub fn at(&self, range: Range<usize>) -> Self {
+        Self { file: self.file.clone(), range }
+    }
+
+    pub fn of(&self, syntax: &impl hcl_edit::Span) -> Self {
+        self.at(syntax.span().unwrap_or(self.range.clone()))
+    }
+
+    pub fn file_name(&self) -> &str {
+        &self.file.source.file
+    }
+
+    pub fn text(&self) -> &str {
+        self.file.source.text.get(self.range.clone()).unwrap_or_default()
+    }
+
+    /// Where `needle` stands in this span: by preference quoted, or else as a whole word.
+    pub fn find(&self, needle: &str) -> Option<Self> {
+        let text = self.text();
+        let in_word = |c: char| c.is_alphanumeric() || "_-".contains(c);
+        let rank = |found: &Range<usize>| {
+            let (before, after) = (&text[..found.start], &text[found.end..]);
+            let quoted = before.ends_with('"') && after.starts_with(['"', '\\']);
+            (!quoted, before.ends_with(in_word) || after.starts_with(in_word))
+        };
+        let spellings = [needle.to_owned(), needle.replace('"', "\\\"")];
+        let matches = spellings.iter().flat_map(|spelling| text.match_indices(spelling.as_str()));
+        let best = matches.map(|(at, found)| at..at + found.len()).min_by_key(rank)?;
+        Some(self.at(self.range.start + best.start..self.range.start + best.end))
+    }
+
+    /// The first line, with everything private masked.
+    pub fn locate(&self) -> Location {
+        self.locate_showing(&[])
+    }
+
+    /// The same, for a span that is known to be harmless although it may lie in a template or
+    /// in `env`. The template action around it is shown too, but for its other strings.
+    pub fn reveal(&self) -> Location {
+        static ACTION: LazyLock<Regex> = LazyLock::new(|| secret::pattern(r"\{\{.*?\}\}"));
+        static STRING: LazyLock<Regex> =
+            LazyLock::new(|| secret::pattern(r#"(?s)"(?:[^"\\]|\\[^"])*(?:\\?"|$)|`[^`]*`?|/\*.*"#));
+        let from = self.line_start();
+        let line = self.file.source.text[from..].lines().next().unwrap_or_default();
+        let mut actions = ACTION.find_iter(line);
+        let mut shown = vec![self.range.clone()];
+        if let Some(action) = actions.find(|a| a.range().contains(&(self.range.start - from))) {
+            let code = STRING.split(action.as_str());
+            shown.extend(code.map(|code| range_in(&self.file.source.text, code)));
+        }
+        self.locate_showing(&shown)
+    }
+
+    fn line_start(&self) -> usize {
+        let text = &self.file.source.text;
+        text[..text.floor_char_boundary(self.range.start)].rfind('\n').map_or(0, |at| at + 1)
+    }
+
+    fn locate_showing(&self, shown: &[Range<usize>]) -> Location {
+        let header = self.text().lines().next().unwrap_or_default().trim_end_matches([' ', '{']);
+        let start = self.range.start;
+        let mut location = self.file.source.locate(start..start + header.len());
+        let from = self.line_start();
+        let line = from..from + self.file.source.text[from..].find('\n').unwrap_or(usize::MAX - from);
+        let private = self.file.private.iter().filter(|r| r.start < line.end && line.start < r.end);
+        let private: Vec<_> = private.collect();
+        let offsets = self.file.source.text[from..].char_indices().map(|(at, _)| from + at);
+        let mask = |(c, at): (char, usize)| {
+            let hidden = private.iter().any(|range| range.contains(&at))
+                && !shown.iter().any(|range| range.contains(&at));
+            if hidden && !matches!(c, ' ' | '\t' | '"') { '*' } else { c }
+        };
+        location.text = location.text.chars().zip(offsets).map(mask).collect();
+        location
+    }
+}
+
+/// Where `part`, a slice of `whole`, lies in it.
+pub fn range_in(whole: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr() as usize - whole.as_ptr() as usize;
+    start..start + part.len()
+}

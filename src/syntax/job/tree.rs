@@ -1,0 +1,227 @@
+//! Values that remember where they were written: what expressions give, and the job itself.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value as Json;
+
+use super::span::Span;
+
+/// Stands in a text for a part that could not be evaluated. It looks like a run-time name, so
+/// whatever leaves those unjudged leaves this too.
+pub const UNKNOWN: &str = "${nclu.unknown}";
+
+pub type Entries = BTreeMap<String, Node>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    Unknown,
+    Null,
+    Bool(bool),
+    Number(f64),
+    Text(String),
+    List(Vec<Node>),
+    /// Sorted and without repeats. Unlike a list, it is iterated with its values as keys.
+    Set(Vec<Node>),
+    Map(Entries),
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub value: Value,
+    /// The attribute or block that holds the value.
+    pub span: Span,
+    /// Where the value is spelt out, which may be a local, a variable or another file.
+    pub origin: Span,
+}
+
+impl PartialEq for Node {
+    fn eq(&self, other: &Self) -> bool {
+        self.value == other.value
+    }
+}
+
+impl Node {
+    pub fn new(value: impl Into<Value>, span: &Span) -> Self {
+        Self { value: value.into(), span: span.clone(), origin: span.clone() }
+    }
+
+    /// A value that follows from this one, and so points at the same place.
+    pub fn derive(&self, value: impl Into<Value>) -> Self {
+        Self { value: value.into(), span: self.span.clone(), origin: self.origin.clone() }
+    }
+
+    /// Data that was not written in any file, attributed to `span`.
+    pub fn from_json(json: Json, span: &Span) -> Self {
+        let node = |json| Self::from_json(json, span);
+        let value = match json {
+            Json::Null => Value::Null,
+            Json::Bool(flag) => Value::Bool(flag),
+            Json::Number(number) => number.as_f64().map_or(Value::Unknown, Value::Number),
+            Json::String(text) => Value::Text(text),
+            Json::Array(items) => Value::List(items.into_iter().map(node).collect()),
+            Json::Object(map) => Value::Map(map.into_iter().map(|(k, v)| (k, node(v))).collect()),
+        };
+        Self::new(value, span)
+    }
+
+    /// An unknown value becomes the text [`UNKNOWN`].
+    pub fn to_json(&self) -> Json {
+        match &self.value {
+            Value::Unknown => UNKNOWN.into(),
+            Value::Null => Json::Null,
+            Value::Bool(flag) => (*flag).into(),
+            Value::Number(number) => whole(*number).map_or(rounded(*number).into(), Json::from),
+            Value::Text(text) => text.as_str().into(),
+            Value::List(items) | Value::Set(items) => items.iter().map(Self::to_json).collect(),
+            Value::Map(map) => map.iter().map(|(k, v)| (k.clone(), v.to_json())).collect(),
+        }
+    }
+
+    /// Whether this and everything in it is known.
+    pub fn is_known(&self) -> bool {
+        match &self.value {
+            Value::Unknown => false,
+            Value::Text(text) => !text.contains(UNKNOWN),
+            _ => self.children().all(Self::is_known),
+        }
+    }
+
+    pub fn children(&self) -> impl Iterator<Item = &Node> {
+        self.items().iter().chain(self.entries().map(|(_, node)| node))
+    }
+
+    pub fn items(&self) -> &[Node] {
+        match &self.value {
+            Value::List(items) | Value::Set(items) => items,
+            _ => &[],
+        }
+    }
+
+    pub fn entries(&self) -> impl Iterator<Item = (&String, &Node)> {
+        self.as_map().into_iter().flatten()
+    }
+
+    pub fn as_map(&self) -> Option<&Entries> {
+        if let Value::Map(map) = &self.value { Some(map) } else { None }
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        if let Value::Text(text) = &self.value { Some(text) } else { None }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Node> {
+        self.as_map()?.get(key)
+    }
+
+    /// The text under `key`, or "" as in the API.
+    pub fn text(&self, key: &str) -> &str {
+        self.get(key).and_then(Self::as_text).unwrap_or_default()
+    }
+
+    pub fn number(&self, key: &str) -> Option<f64> {
+        if let Value::Number(number) = self.get(key)?.value { Some(number) } else { None }
+    }
+
+    pub fn flag(&self, key: &str) -> bool {
+        self.get(key).is_some_and(|node| node.value == Value::Bool(true))
+    }
+
+    /// The blocks listed under `key`, without those that are unknown as a whole.
+    pub fn blocks(&self, key: &str) -> impl Iterator<Item = &Node> + Clone + use<'_> {
+        let items = self.get(key).map(Self::items).unwrap_or_default();
+        items.iter().filter(|item| item.as_map().is_some())
+    }
+
+    pub fn blocks_mut(&mut self, key: &str) -> impl Iterator<Item = &mut Node> + use<'_> {
+        let items = match self.get_mut(key).map(|list| &mut list.value) {
+            Some(Value::List(items)) => items.as_mut_slice(),
+            _ => &mut [],
+        };
+        items.iter_mut().filter(|item| item.as_map().is_some())
+    }
+
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Node> {
+        if let Value::Map(map) = &mut self.value { map.get_mut(key) } else { None }
+    }
+
+    pub fn insert(&mut self, key: &str, node: Node) {
+        if let Value::Map(map) = &mut self.value {
+            map.insert(key.to_owned(), node);
+        }
+    }
+
+    pub fn remove(&mut self, key: &str) -> Option<Node> {
+        if let Value::Map(map) = &mut self.value { map.remove(key) } else { None }
+    }
+
+    /// Sets a value, which keeps the place of the one that it replaces.
+    pub fn set(&mut self, key: &str, value: impl Into<Value>) {
+        self.insert(key, self.get(key).unwrap_or(self).derive(value));
+    }
+
+    /// Adds to the list under `key`.
+    pub fn push(&mut self, key: &str, item: Node) {
+        match self.get_mut(key).map(|list| &mut list.value) {
+            Some(Value::List(items)) => items.push(item),
+            _ => self.insert(key, item.derive(vec![item.clone()])),
+        }
+    }
+
+    /// Takes from `defaults` what is not set here, in nested blocks too.
+    pub fn inherit(&mut self, defaults: &Node) {
+        for (key, default) in defaults.entries() {
+            match self.get_mut(key) {
+                Some(own) => own.inherit(default),
+                None => self.insert(key, default.clone()),
+            }
+        }
+    }
+
+    pub fn default_to(&mut self, defaults: Json) {
+        self.inherit(&Self::from_json(defaults, &self.span));
+    }
+
+    /// What a path calls this element of a list.
+    pub fn name(&self) -> Option<&str> {
+        self.get("Name").or(self.get("Label"))?.as_text()
+    }
+
+    /// The deepest node on a path such as `TaskGroups/app/Networks/0`. A step into a list is an
+    /// element's name, or else its index.
+    pub fn nearest(&self, path: &str) -> &Node {
+        // A name may itself hold a slash, so it is matched against the path, not the reverse.
+        let after = |name: &str| match path.strip_prefix(name)? {
+            "" => Some(""),
+            rest => rest.strip_prefix('/'),
+        };
+        let keyed = self.entries().map(|(key, node)| (key.as_str(), node));
+        let named = self.items().iter().filter_map(|item| Some((item.name()?, item)));
+        let by_name = keyed.chain(named).find_map(|(name, node)| Some((node, after(name)?)));
+        let (step, rest) = path.split_once('/').unwrap_or((path, ""));
+        let by_index = || Some((self.items().get(step.parse::<usize>().ok()?)?, rest));
+        by_name.or_else(by_index).map_or(self, |(node, rest)| node.nearest(rest))
+    }
+}
+
+/// The number as an integer, if it is one.
+pub fn whole(number: f64) -> Option<i64> {
+    let number = if number.fract() == 0.0 { number } else { rounded(number) };
+    (number.fract() == 0.0 && number.abs() < i64::MAX as f64).then_some(number as i64)
+}
+
+/// Nomad computes with far more digits, so that `0.1 + 0.2` has no tail.
+pub fn rounded(number: f64) -> f64 {
+    format!("{number:.14e}").parse().unwrap_or(number)
+}
+
+macro_rules! values_from {
+    ($($source:ty => $variant:ident),*) => {$(
+        impl From<$source> for Value {
+            fn from(value: $source) -> Self {
+                Self::$variant(value.into())
+            }
+        }
+    )*};
+}
+
+values_from!(bool => Bool, f64 => Number, &str => Text, String => Text, Vec<Node> => List, Entries => Map);
