@@ -1,8 +1,8 @@
 //! Blocks and attributes to the API's fields, by the schema.
 
+use hcl_edit::Ident;
 use hcl_edit::expr::Expression;
 use hcl_edit::structure::{Attribute, Block, Body, Structure};
-use hcl_edit::Ident;
 use itertools::Itertools;
 
 use super::eval::Evaluator;
@@ -26,7 +26,9 @@ impl Evaluator<'_> {
         let mut node = Node::new(Entries::new(), span);
         for item in body.iter() {
             let outcome = match item {
-                Structure::Attribute(attribute) => self.attribute(attribute, name, shape, &mut node),
+                Structure::Attribute(attribute) => {
+                    self.attribute(attribute, name, shape, &mut node)
+                }
                 Structure::Block(block) => self.block(block, name, shape, &mut node),
             };
             outcome.unwrap_or_else(|problem| self.report(problem));
@@ -37,14 +39,29 @@ impl Evaluator<'_> {
         node
     }
 
-    fn attribute(&mut self, attribute: &Attribute, parent: &str, shape: &'static Shape, node: &mut Node) -> Outcome<()> {
+    fn attribute(
+        &mut self,
+        attribute: &Attribute,
+        parent: &str,
+        shape: &'static Shape,
+        node: &mut Node,
+    ) -> Outcome<()> {
         let span = self.file.of(attribute);
-        let (key, field, kind) = field(attribute.key.as_str(), &self.file.of(&attribute.key), parent, shape)?;
+        let (key, field, kind) =
+            field(attribute.key.as_str(), &self.file.of(&attribute.key), parent, shape)?;
         if !kind.takes_value() {
             node.insert(field, Node::new(Value::Unknown, &span));
-            let mut problem = Problem::invalid(&span, format!("\"{key}\" is a block, and only HCL 1 lets a block have `=`"))
-                .help(format!("write `{key} {{`. {HCL1_HELP}"));
-            problem.replacement = span.text().lines().next().filter(|line| line.ends_with('{')).map(|_| key.to_owned());
+            let mut problem = Problem::invalid(
+                &span,
+                format!("\"{key}\" is a block, and only HCL 1 lets a block have `=`"),
+            )
+            .help(format!("write `{key} {{`. {HCL1_HELP}"));
+            problem.replacement = span
+                .text()
+                .lines()
+                .next()
+                .filter(|line| line.ends_with('{'))
+                .map(|_| key.to_owned());
             return Err(problem);
         }
         if node.get(field).is_some() {
@@ -66,7 +83,13 @@ impl Evaluator<'_> {
         Node { span, ..wanted.convert(&value).unwrap_or(value) }
     }
 
-    fn block(&mut self, block: &Block, parent: &str, shape: &'static Shape, node: &mut Node) -> Outcome<()> {
+    fn block(
+        &mut self,
+        block: &Block,
+        parent: &str,
+        shape: &'static Shape,
+        node: &mut Node,
+    ) -> Outcome<()> {
         let span = self.file.of(block);
         let generated = block.labels.first().filter(|_| block.has_ident("dynamic"));
         let field = match generated {
@@ -74,7 +97,8 @@ impl Evaluator<'_> {
             None => field(block.ident.as_str(), &self.file.of(&block.ident), parent, shape)?,
         };
         if !field.2.takes_block() {
-            return Err(Problem::invalid(&span, format!("\"{}\" is not a block", field.0)).help(format!("write `{} = …`", field.0)));
+            return Err(Problem::invalid(&span, format!("\"{}\" is not a block", field.0))
+                .help(format!("write `{} = …`", field.0)));
         }
         if generated.is_some() {
             let outcome = self.dynamic(block, field, parent, node);
@@ -88,13 +112,25 @@ impl Evaluator<'_> {
     }
 
     /// Returns whether it is known which blocks there are.
-    fn dynamic(&mut self, block: &Block, field: Field, parent: &str, node: &mut Node) -> Outcome<bool> {
+    fn dynamic(
+        &mut self,
+        block: &Block,
+        field: Field,
+        parent: &str,
+        node: &mut Node,
+    ) -> Outcome<bool> {
         let span = self.file.of(block);
         let value = |key| block.body.get_attribute(key).map(|attribute| &attribute.value);
-        let (Some(collection), Ok(content)) = (value("for_each"), block.body.get_blocks("content").exactly_one()) else {
-            return Err(Problem::invalid(&span, "a dynamic block needs for_each and one content block"));
+        let (Some(collection), Ok(content)) =
+            (value("for_each"), block.body.get_blocks("content").exactly_one())
+        else {
+            return Err(Problem::invalid(
+                &span,
+                "a dynamic block needs for_each and one content block",
+            ));
         };
-        let iterator = value("iterator").and_then(Expression::as_variable).map_or(field.0, Ident::as_str);
+        let iterator =
+            value("iterator").and_then(Expression::as_variable).map_or(field.0, Ident::as_str);
         let Some(pairs) = self.pairs(collection)? else { return Ok(false) };
         for (key, item) in pairs {
             self.spend(1024, &span)?;
@@ -103,31 +139,50 @@ impl Evaluator<'_> {
                 let written = block.body.get_attribute("labels");
                 let labels = written.map(|labels| this.typed(labels, &value_type(Kind::Texts)));
                 let labels = match labels {
-                    Some(unknown) if unknown.value == Value::Unknown => vec![unknown.derive(super::UNKNOWN)],
+                    Some(unknown) if unknown.value == Value::Unknown => {
+                        vec![unknown.derive(super::UNKNOWN)]
+                    }
                     labels => labels.iter().flat_map(Node::items).cloned().collect(),
                 };
-                this.instance(Instance { labels, body: &content.body, span: span.clone() }, field, parent, node)
+                this.instance(
+                    Instance { labels, body: &content.body, span: span.clone() },
+                    field,
+                    parent,
+                    node,
+                )
             })?;
         }
         Ok(true)
     }
 
-    fn instance(&mut self, block: Instance, field: Field, parent: &str, node: &mut Node) -> Outcome<()> {
+    fn instance(
+        &mut self,
+        block: Instance,
+        field: Field,
+        parent: &str,
+        node: &mut Node,
+    ) -> Outcome<()> {
         let (key, name, kind) = field;
         let label = kind.shape().and_then(|shape| shape.label);
         if block.labels.len() != usize::from(label.is_some()) {
             let wanted = if label.is_some() { "one name" } else { "no name" };
             place(node, field, None, Node::new(Value::Unknown, &block.span));
-            return Err(Problem::invalid(&block.span, format!("a {key} block takes {wanted} before its `{{`")));
+            return Err(Problem::invalid(
+                &block.span,
+                format!("a {key} block takes {wanted} before its `{{`"),
+            ));
         }
-        let repeats = matches!(kind, Kind::Blocks(_) | Kind::Keyed(_)) || (parent, key) == ("group", "vault");
+        let repeats =
+            matches!(kind, Kind::Blocks(_) | Kind::Keyed(_)) || (parent, key) == ("group", "vault");
         if !repeats && node.get(name).is_some_and(|first| first.value != Value::Unknown) {
             return Err(repeated(key, parent, &block.span));
         }
         let mut value = match (kind.shape(), kind) {
             (Some(shape), _) => self.decode(key, block.body, shape, &block.span),
             (None, Kind::FreeBlock) => self.open(block.body, &Type::Any, &block.span),
-            (None, Kind::ListsBlock) => self.open(block.body, &value_type(Kind::Texts), &block.span),
+            (None, Kind::ListsBlock) => {
+                self.open(block.body, &value_type(Kind::Texts), &block.span)
+            }
             (None, _) => self.open(block.body, &Type::Text, &block.span),
         };
         if let Some((label, name)) = label.zip(block.labels.first()) {
@@ -154,9 +209,14 @@ impl Evaluator<'_> {
             } else if let Err(problem) = self.spend(1024 << block.labels.len().min(20), &span) {
                 self.report(problem);
             } else {
-                let nest = |inner, label: &str| Node::new(Entries::from([(label.into(), listed(inner))]), &span);
+                let nest = |inner, label: &str| {
+                    Node::new(Entries::from([(label.into(), listed(inner))]), &span)
+                };
                 let inner = self.open(&block.body, values, &span);
-                node.push(block.ident.as_str(), block.labels.iter().map(|l| l.as_str()).rfold(inner, nest));
+                node.push(
+                    block.ident.as_str(),
+                    block.labels.iter().map(|l| l.as_str()).rfold(inner, nest),
+                );
             }
         }
         node

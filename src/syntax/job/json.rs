@@ -45,7 +45,12 @@ fn elements(raw: &str) -> Option<Vec<&RawValue>> {
 fn find_private(text: &str, raw: &str, inside: bool, found: &mut Vec<Range<usize>>) {
     if let Some(members) = members(raw) {
         for (key, value) in members {
-            find_private(text, value.get(), inside || is_private(&key) || looks_secret(&key), found);
+            find_private(
+                text,
+                value.get(),
+                inside || is_private(&key) || looks_secret(&key),
+                found,
+            );
         }
     } else if let Some(elements) = elements(raw) {
         elements.iter().for_each(|element| find_private(text, element.get(), inside, found));
@@ -73,8 +78,10 @@ pub fn job(document: &Node, problems: &mut Vec<Problem>) -> Outcome<Node> {
         return Ok(block(job, &schema::JOB, problems));
     }
     Err(match document.get("job") {
-        Some(job) => Problem::new(ProblemKind::Unsupported, &job.span, "this is HCL in JSON syntax")
-            .help("pipe it through Nomad: `nomad job run -output FILE | nclu lint -`"),
+        Some(job) => {
+            Problem::new(ProblemKind::Unsupported, &job.span, "this is HCL in JSON syntax")
+                .help("pipe it through Nomad: `nomad job run -output FILE | nclu lint -`")
+        }
         None => Problem::invalid(&document.span, "this JSON holds no job")
             .help("a job has \"ID\" and \"TaskGroups\", as `nomad job run -output` prints it"),
     })

@@ -53,7 +53,13 @@ pub fn read(name: &str, text: &str, inputs: &Inputs, read_file: ReadFile) -> Job
     JobFile { job, problems }
 }
 
-fn read_hcl(name: &str, text: &str, inputs: &Inputs, read_file: ReadFile, problems: &mut Vec<Problem>) -> Outcome<Node> {
+fn read_hcl(
+    name: &str,
+    text: &str,
+    inputs: &Inputs,
+    read_file: ReadFile,
+    problems: &mut Vec<Problem>,
+) -> Outcome<Node> {
     let (body, file) = parse::parse(name, text, false)?;
     let (block, label) = job_block(&body, &file)?;
     let mut evaluator = Evaluator::new(&file, Some(read_file));

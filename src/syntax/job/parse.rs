@@ -13,6 +13,7 @@ use regex::Regex;
 
 use super::problem::{Outcome, Problem, ProblemKind};
 use super::span::{Span, is_private, range_in};
+use crate::syntax::agent;
 use crate::syntax::secret::pattern;
 
 pub const HCL1_HELP: &str = "Nomad reads HCL 1 jobs only with -hcl1, up to version 1.8; with such \
@@ -114,15 +115,11 @@ fn refusal(name: &str, text: &str, error: &Error) -> Box<Problem> {
         return Problem::invalid(&here, "a quoted key is HCL 1, and Nomad reads jobs as HCL 2")
             .help(format!("{help}. {HCL1_HELP}"));
     }
-    if is_hcl1(text) {
+    if agent::parse(name, text).is_ok() {
         let message = format!("this is HCL 1, and Nomad reads jobs as HCL 2: {said}");
         return Problem::invalid(&here, message).help(format!("rewrite this line. {HCL1_HELP}"));
     }
     Problem::invalid(&here, format!("this is not valid HCL: {said}"))
-}
-
-fn is_hcl1(_text: &str) -> bool {
-    false
 }
 
 /// Without a syntax tree, nothing says what a line belongs to: all but its key is private.

@@ -10,7 +10,9 @@ const OPERATORS: [&str; 6] =
 
 pub fn expand(job: &mut Node, label: &str, problems: &mut Vec<Problem>) {
     job.default_to(json!({"ID": label, "Name": label}));
-    if let Some(periodic) = job.get_mut("Periodic").filter(|p| p.get("Spec").or(p.get("Specs")).is_some()) {
+    if let Some(periodic) =
+        job.get_mut("Periodic").filter(|p| p.get("Spec").or(p.get("Specs")).is_some())
+    {
         periodic.set("SpecType", "cron");
     }
     group_lone_tasks(job);
@@ -74,7 +76,9 @@ fn expand_task(task: &mut Node) {
         policy.default_to(json!({"Type": format!("vertical_{resource}")}));
     }
     if let Some(Value::List(identities)) = task.get_mut("Identities").map(|list| &mut list.value)
-        && let Some(at) = identities.iter().position(|i| i.as_map().is_some() && matches!(i.text("Name"), "" | "default"))
+        && let Some(at) = identities
+            .iter()
+            .position(|i| i.as_map().is_some() && matches!(i.text("Name"), "" | "default"))
     {
         let default = identities.remove(at);
         task.insert("Identity", default);
@@ -86,9 +90,13 @@ fn operators(owner: &mut Node) {
     for list in ["Constraints", "Affinities"] {
         for condition in owner.blocks_mut(list) {
             let mut spell = |operator: &str, target: &str| {
-                if let Some(value) = condition.remove(operator).filter(|v| v.as_text() != Some("")) {
+                if let Some(value) = condition.remove(operator).filter(|v| v.as_text() != Some(""))
+                {
                     condition.insert("Operand", value.derive(operator));
-                    condition.insert(target, value.derive(super::eval::convert::text(&value).unwrap_or_default()));
+                    condition.insert(
+                        target,
+                        value.derive(super::eval::convert::text(&value).unwrap_or_default()),
+                    );
                 }
             };
             // A constraint accepts the keys that only an affinity acts on, and ignores them.

@@ -87,8 +87,9 @@ impl Span {
     /// in `env`. The template action around it is shown too, but for its other strings.
     pub fn reveal(&self) -> Location {
         static ACTION: LazyLock<Regex> = LazyLock::new(|| secret::pattern(r"\{\{.*?\}\}"));
-        static STRING: LazyLock<Regex> =
-            LazyLock::new(|| secret::pattern(r#"(?s)"(?:[^"\\]|\\[^"])*(?:\\?"|$)|`[^`]*`?|/\*.*"#));
+        static STRING: LazyLock<Regex> = LazyLock::new(|| {
+            secret::pattern(r#"(?s)"(?:[^"\\]|\\[^"])*(?:\\?"|$)|`[^`]*`?|/\*.*"#)
+        });
         let from = self.line_start();
         let line = self.file.source.text[from..].lines().next().unwrap_or_default();
         let mut actions = ACTION.find_iter(line);
@@ -110,7 +111,8 @@ impl Span {
         let start = self.range.start;
         let mut location = self.file.source.locate(start..start + header.len());
         let from = self.line_start();
-        let line = from..from + self.file.source.text[from..].find('\n').unwrap_or(usize::MAX - from);
+        let line =
+            from..from + self.file.source.text[from..].find('\n').unwrap_or(usize::MAX - from);
         let private = self.file.private.iter().filter(|r| r.start < line.end && line.start < r.end);
         let private: Vec<_> = private.collect();
         let offsets = self.file.source.text[from..].char_indices().map(|(at, _)| from + at);

@@ -49,8 +49,11 @@ pub fn define(body: &Body, inputs: &Inputs, evaluator: &mut Evaluator) {
             Some(variable) => variable.assign(&name, Ok(value), evaluator),
             None if inputs.shared => {}
             None => {
-                let message = format!("\"{name}\" is given a value, but the job declares no such variable");
-                let help = meant.map_or("remove the value, or declare the variable".into(), |m| format!("did you mean \"{m}\"?"));
+                let message =
+                    format!("\"{name}\" is given a value, but the job declares no such variable");
+                let help = meant.map_or("remove the value, or declare the variable".into(), |m| {
+                    format!("did you mean \"{m}\"?")
+                });
                 evaluator.report(Problem::invalid(&value.span, message).help(help));
             }
         }
@@ -58,7 +61,9 @@ pub fn define(body: &Body, inputs: &Inputs, evaluator: &mut Evaluator) {
     for (name, variable) in &variables {
         let value = variable.value.clone().ok_or_else(|| {
             let message = format!("variable \"{name}\" has no value");
-            let help = format!("pass --var {name}=… or --var-file, set NOMAD_VAR_{name}, or give it a default");
+            let help = format!(
+                "pass --var {name}=… or --var-file, set NOMAD_VAR_{name}, or give it a default"
+            );
             Problem::new(ProblemKind::UnsetVariable, &variable.declaration, message).help(help)
         });
         let value = evaluator.or_unknown(value);
@@ -78,7 +83,10 @@ fn declarations<'a>(body: &'a Body, evaluator: &mut Evaluator) -> Variables<'a> 
     let mut variables = Variables::new();
     for (name, declaration, default, body) in short.chain(long) {
         if variables.contains_key(name) {
-            evaluator.report(Problem::invalid(&declaration, format!("variable \"{name}\" is declared twice")));
+            evaluator.report(Problem::invalid(
+                &declaration,
+                format!("variable \"{name}\" is declared twice"),
+            ));
         }
         let validations = body.iter().flat_map(|body| body.get_blocks("validation")).collect();
         let kind = body.and_then(|body| declared_type(body, evaluator));
@@ -103,7 +111,8 @@ fn declared_type(body: &Body, evaluator: &mut Evaluator) -> Option<Type> {
     let written = &body.get_attribute("type")?.value;
     Type::declared(written).or_else(|| {
         let help = "write a type without quotes, such as string, number, bool or list(string)";
-        evaluator.report(Problem::invalid(&evaluator.file.of(written), "this is not a type").help(help));
+        evaluator
+            .report(Problem::invalid(&evaluator.file.of(written), "this is not a type").help(help));
         Some(Type::Any)
     })
 }
@@ -135,16 +144,22 @@ impl Variable<'_> {
             return Ok(Node::new(text, &self.declaration));
         }
         let parsed = parse_expr(text.trim()).ok();
-        let node = parsed.and_then(|e| constant(&e, &Span::of_private_file(name, text.trim())).ok());
+        let node =
+            parsed.and_then(|e| constant(&e, &Span::of_private_file(name, text.trim())).ok());
         node.map(|node| Node::from_json(node.to_json(), &self.declaration)).ok_or_else(|| {
-            Problem::invalid(&self.declaration, format!("the value given for \"{name}\" is not valid HCL"))
-                .help("write a list as [\"a\", \"b\"] and a map as {a = \"b\"}, quoted for the shell")
+            Problem::invalid(
+                &self.declaration,
+                format!("the value given for \"{name}\" is not valid HCL"),
+            )
+            .help("write a list as [\"a\", \"b\"] and a map as {a = \"b\"}, quoted for the shell")
         })
     }
 
     fn assign(&mut self, name: &str, value: Outcome<Node>, evaluator: &mut Evaluator) {
         let converted = value.and_then(|node| {
-            let wrong = |why| Problem::invalid(&node.span, format!("the value of variable \"{name}\" {why}"));
+            let wrong = |why| {
+                Problem::invalid(&node.span, format!("the value of variable \"{name}\" {why}"))
+            };
             self.kind.as_ref().unwrap_or(&Type::Any).convert(&node).map_err(wrong)
         });
         self.value = Some(evaluator.or_unknown(converted));

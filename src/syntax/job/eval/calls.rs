@@ -35,7 +35,8 @@ impl Evaluator<'_> {
         match (name, call.args.get(0), call.args.get(1)) {
             ("try" | "can", Some(_), _) => return self.attempt(call, span),
             ("convert", Some(value), Some(wanted)) => {
-                let wanted = Type::declared(wanted).ok_or_else(|| wrong("must be a type".into()))?;
+                let wanted =
+                    Type::declared(wanted).ok_or_else(|| wrong("must be a type".into()))?;
                 return wanted.convert(&self.evaluate(value)?).map_err(wrong);
             }
             ("file" | "filebase64" | "fileexists", Some(path), None) => {
@@ -53,8 +54,11 @@ impl Evaluator<'_> {
             _ if SPECIAL.contains(&name) => return Err(wrong("is missing or too many".into())),
             _ => {}
         }
-        let mut args = call.args.iter().map(|arg| self.evaluate(arg)).collect::<Outcome<Vec<_>>>()?;
-        if let Some(last) = args.pop_if(|last| call.args.expand_final() && last.value != Value::Unknown) {
+        let mut args =
+            call.args.iter().map(|arg| self.evaluate(arg)).collect::<Outcome<Vec<_>>>()?;
+        if let Some(last) =
+            args.pop_if(|last| call.args.expand_final() && last.value != Value::Unknown)
+        {
             args.extend_from_slice(convert::list(&last).map_err(wrong)?);
         }
         let Some(function) = functions::find(name) else {
@@ -62,8 +66,12 @@ impl Evaluator<'_> {
                 return unknown();
             }
             let names = functions::names().chain(SPECIAL).chain(NOT_COMPUTED.split(' '));
-            let problem = Problem::invalid(&self.file.of(&call.name.name), format!("Nomad has no function {name}()"));
-            let help = "Nomad has fewer functions than Terraform; `convert(x, string)` changes a type";
+            let problem = Problem::invalid(
+                &self.file.of(&call.name.name),
+                format!("Nomad has no function {name}()"),
+            );
+            let help =
+                "Nomad has fewer functions than Terraform; `convert(x, string)` changes a type";
             return Err(problem.help(help).meant(nearest(name, names)));
         };
         let usable = |arg: &Node| {
@@ -75,7 +83,10 @@ impl Evaluator<'_> {
         let value = function(&Call { args: &args, span }).map_err(wrong)?;
         // `trimspace(file(…))` and the like leave their text where it can be found.
         let source = args.iter().max_by_key(|arg| arg.origin.text().len());
-        Ok(Node { origin: source.map_or(span, |arg| &arg.origin).clone(), ..Node::new(value, span) })
+        Ok(Node {
+            origin: source.map_or(span, |arg| &arg.origin).clone(),
+            ..Node::new(value, span)
+        })
     }
 
     /// `try` gives its first argument that evaluates, and `can` whether there is one.

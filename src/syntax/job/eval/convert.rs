@@ -44,7 +44,9 @@ impl Type {
             "list" => element().map(Self::List),
             "set" => element().map(Self::Set),
             "map" => element().map(Self::Map),
-            "tuple" => inner.as_array()?.iter().map(Self::declared).collect::<Option<_>>().map(Self::Tuple),
+            "tuple" => {
+                inner.as_array()?.iter().map(Self::declared).collect::<Option<_>>().map(Self::Tuple)
+            }
             "object" => {
                 let fields = inner.as_object()?.iter().map(|(key, value)| {
                     Some((key.as_ident()?.to_string(), Self::declared(value.expr())?))
@@ -121,7 +123,9 @@ pub fn text(node: &Node) -> Converted<String> {
         Value::Text(text) => Ok(text.clone()),
         Value::Unknown => Ok(UNKNOWN.to_owned()),
         Value::Bool(flag) => Ok(flag.to_string()),
-        Value::Number(n) => Ok(whole(*n).map_or_else(|| rounded(*n).to_string(), |n| n.to_string())),
+        Value::Number(n) => {
+            Ok(whole(*n).map_or_else(|| rounded(*n).to_string(), |n| n.to_string()))
+        }
         _ => Err(mismatch("a string", node)),
     }
 }

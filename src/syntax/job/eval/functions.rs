@@ -30,8 +30,15 @@ static FUNCTIONS: &[(&str, Function)] = &[
     ("compact", |c| Ok(kept(c.list(0)?, |n| convert::text(n).is_ok_and(|t| !t.is_empty())))),
     ("concat", |c| Ok(c.each(convert::list)?.concat().into())),
     ("contains", |c| Ok(c.list(0)?.contains(c.arg(1)?).into())),
-    ("dirname", |c| Ok(c.text(0)?.rsplit_once('/').map_or(".", |(dir, _)| if dir.is_empty() { "/" } else { dir }).into())),
-    ("distinct", |c| Ok(c.list(0)?.iter().unique_by(|n| n.to_json()).cloned().collect_vec().into())),
+    ("dirname", |c| {
+        Ok(c.text(0)?
+            .rsplit_once('/')
+            .map_or(".", |(dir, _)| if dir.is_empty() { "/" } else { dir })
+            .into())
+    }),
+    ("distinct", |c| {
+        Ok(c.list(0)?.iter().unique_by(|n| n.to_json()).cloned().collect_vec().into())
+    }),
     ("element", wrapping_element),
     ("flatten", |c| Ok(flatten(c.list(0)?).into())),
     ("floor", |c| Ok(c.number(0)?.floor().into())),
@@ -66,7 +73,9 @@ static FUNCTIONS: &[(&str, Function)] = &[
     ("strrev", |c| Ok(c.text(0)?.chars().rev().collect::<String>().into())),
     ("substr", substr),
     ("title", title),
-    ("trim", |c| Ok(c.text(0)?.trim_matches(c.text(1)?.chars().unique().collect_vec().as_slice()).into())),
+    ("trim", |c| {
+        Ok(c.text(0)?.trim_matches(c.text(1)?.chars().unique().collect_vec().as_slice()).into())
+    }),
     ("trimprefix", |c| Ok(c.text(0)?.strip_prefix(&c.text(1)?).unwrap_or(&c.text(0)?).into())),
     ("trimspace", |c| Ok(c.text(0)?.trim().into())),
     ("trimsuffix", |c| Ok(c.text(0)?.strip_suffix(&c.text(1)?).unwrap_or(&c.text(0)?).into())),
@@ -221,7 +230,9 @@ fn regex_replace(call: &Call) -> Converted<Value> {
     let Ok(pattern) = Regex::new(&call.text(1)?) else { return Ok(Value::Unknown) };
     let (text, with) = (call.text(0)?, call.text(2)?);
     let longest = with.len() + with.matches('$').count() * text.len();
-    Ok(bounded(pattern.find_iter(&text).count(), longest, || pattern.replace_all(&text, &with).into()))
+    Ok(bounded(pattern.find_iter(&text).count(), longest, || {
+        pattern.replace_all(&text, &with).into()
+    }))
 }
 
 fn replace(text: &str, old: &str, new: &str) -> Value {
@@ -247,7 +258,10 @@ fn substr(call: &Call) -> Converted<Value> {
     let (text, offset) = (call.text(0)?, call.integer(1)?);
     let from_end = || text.chars().count().saturating_sub(offset.unsigned_abs() as usize);
     let rest = text.chars().skip(usize::try_from(offset).unwrap_or_else(|_| from_end()));
-    Ok(rest.take(usize::try_from(call.integer(2)?).unwrap_or(usize::MAX)).collect::<String>().into())
+    Ok(rest
+        .take(usize::try_from(call.integer(2)?).unwrap_or(usize::MAX))
+        .collect::<String>()
+        .into())
 }
 
 fn title(call: &Call) -> Converted<Value> {
@@ -261,7 +275,8 @@ fn title(call: &Call) -> Converted<Value> {
 }
 
 fn urlencode(call: &Call) -> Converted<Value> {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
+    const ESCAPED: &AsciiSet =
+        &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
     Ok(utf8_percent_encode(&call.text(0)?, ESCAPED).to_string().replace("%20", "+").into())
 }
 

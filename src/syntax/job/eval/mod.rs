@@ -118,7 +118,11 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Evaluates to a plain value, or to `None` if it is unknown.
-    fn known<T>(&mut self, expression: &Expression, convert: fn(&Node) -> Converted<T>) -> Outcome<Option<T>> {
+    fn known<T>(
+        &mut self,
+        expression: &Expression,
+        convert: fn(&Node) -> Converted<T>,
+    ) -> Outcome<Option<T>> {
         let node = self.evaluate(expression)?;
         let wrong = |why| Problem::invalid(&self.file.of(expression), format!("this {why}"));
         node.is_known().then(|| convert(&node).map_err(wrong)).transpose()
@@ -131,7 +135,9 @@ impl<'a> Evaluator<'a> {
             let written = self.file.of(key);
             let name = match key {
                 ObjectKey::Ident(_) => Some(written.text().to_owned()),
-                ObjectKey::Expression(Expression::String(_)) if !written.text().contains(['\\', '{']) => {
+                ObjectKey::Expression(Expression::String(_))
+                    if !written.text().contains(['\\', '{']) =>
+                {
                     Some(written.text().trim_matches('"').to_owned())
                 }
                 ObjectKey::Expression(key) => self.known(key, convert::text)?,
@@ -148,7 +154,9 @@ impl<'a> Evaluator<'a> {
         let keyed = |key: Value, item: Node| (item.derive(key), item);
         Ok(Some(match node.value {
             Value::Unknown => return Ok(None),
-            Value::List(items) => (0..).zip(items).map(|(at, v)| keyed(f64::from(at).into(), v)).collect(),
+            Value::List(items) => {
+                (0..).zip(items).map(|(at, v)| keyed(f64::from(at).into(), v)).collect()
+            }
             Value::Set(items) => items.into_iter().map(|item| (item.clone(), item)).collect(),
             Value::Map(map) => map.into_iter().map(|(key, item)| keyed(key.into(), item)).collect(),
             other => {
@@ -159,7 +167,11 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Runs `body` with some names bound.
-    pub fn with<'n, T>(&mut self, names: impl IntoIterator<Item = (&'n str, Node)>, body: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn with<'n, T>(
+        &mut self,
+        names: impl IntoIterator<Item = (&'n str, Node)>,
+        body: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         let outside = self.iterators.len();
         self.iterators.extend(names.into_iter().map(|(name, node)| (name.to_owned(), node)));
         let result = body(self);
@@ -168,7 +180,9 @@ impl<'a> Evaluator<'a> {
     }
 
     fn comprehension(&mut self, each: &ForExpr) -> Outcome<Value> {
-        let Some(pairs) = self.pairs(&each.intro.collection_expr)? else { return Ok(Value::Unknown) };
+        let Some(pairs) = self.pairs(&each.intro.collection_expr)? else {
+            return Ok(Value::Unknown);
+        };
         let key_name = each.intro.key_var.as_ref().map_or("", |name| name.as_str());
         let mut list = Vec::new();
         let mut map = Node::new(Entries::new(), &self.file);
@@ -188,7 +202,12 @@ impl<'a> Evaluator<'a> {
                     None => return Ok(false),
                     Some(name) if each.grouping => map.push(&name, item),
                     Some(name) if map.get(&name).is_none() => map.insert(&name, item),
-                    Some(_) => return Err(Problem::invalid(&this.file.of(key), "two items give the same key")),
+                    Some(_) => {
+                        return Err(Problem::invalid(
+                            &this.file.of(key),
+                            "two items give the same key",
+                        ));
+                    }
                 }
                 Ok(true)
             })?;
@@ -202,6 +221,10 @@ impl<'a> Evaluator<'a> {
 
 fn cost(node: &Node, depth: usize) -> usize {
     let keys: usize = node.entries().map(|(key, _)| key.len()).sum();
-    let own = if depth < DEEPEST { NODE_COST + keys + node.as_text().map_or(0, str::len) } else { BUDGET };
+    let own = if depth < DEEPEST {
+        NODE_COST + keys + node.as_text().map_or(0, str::len)
+    } else {
+        BUDGET
+    };
     node.children().fold(own, |sum, child| sum.saturating_add(cost(child, depth + 1)))
 }

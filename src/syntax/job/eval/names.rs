@@ -28,7 +28,9 @@ impl<'a> Evaluator<'a> {
         let (name, expression) = match self.locals.get_key_value(name) {
             Some((_, Local::Done(node))) => return Ok(node.clone()),
             Some((name, Local::Waiting(expression))) => (*name, *expression),
-            Some(_) => return Err(Problem::invalid(span, format!("local.{name} depends on itself"))),
+            Some(_) => {
+                return Err(Problem::invalid(span, format!("local.{name} depends on itself")));
+            }
             None => return Err(undeclared("local", name, self.locals.keys().copied(), span)),
         };
         self.locals.insert(name, Local::Evaluating);
@@ -40,7 +42,12 @@ impl<'a> Evaluator<'a> {
         Ok(node)
     }
 
-    pub(super) fn traverse(&mut self, root: &Expression, steps: &[Step], span: &Span) -> Outcome<Node> {
+    pub(super) fn traverse(
+        &mut self,
+        root: &Expression,
+        steps: &[Step],
+        span: &Span,
+    ) -> Outcome<Node> {
         let Expression::Variable(name) = root else {
             let node = self.evaluate(root)?;
             return self.walk(&node, steps, span);
@@ -64,7 +71,9 @@ impl<'a> Evaluator<'a> {
         let node = match (name.as_str(), self.variables.get(key)) {
             ("local", _) => self.local(key, span)?,
             (_, Some(node)) => node.clone(),
-            _ => return Err(undeclared("var", key, self.variables.keys().map(String::as_str), span)),
+            _ => {
+                return Err(undeclared("var", key, self.variables.keys().map(String::as_str), span));
+            }
         };
         self.spend(super::cost(&node, 0), span)?;
         self.walk(&node, &steps[1..], span)
@@ -74,15 +83,16 @@ impl<'a> Evaluator<'a> {
     fn run_time_name(&self, root: &Expression, steps: &[Step]) -> String {
         let root = root.span().unwrap_or_default();
         let end = steps.last().and_then(|step| step.span()).map_or(root.end, |step| step.end);
-        let before = &self.file.text()[..root.start];
-        // Nomad keeps the spaces after `${`, and with them the name no longer resolves.
-        let opened = before.trim_end_matches(' ');
-        let start = if opened.ends_with("${") { opened.len() } else { root.start };
-        let after = &self.file.text()[end..];
-        let closed = after.trim_start_matches(' ');
-        let padded = opened.ends_with("${") && closed.starts_with('}');
-        let end = if padded { end + after.len() - closed.len() } else { end };
-        format!("${{{}}}", &self.file.text()[start..end])
+        let text = self.file.text();
+        let opened = text[..root.start].trim_end_matches(' ');
+        if !opened.ends_with("${") {
+            return format!("${{{}}}", &text[root.start..end]);
+        }
+        // Nomad keeps the spaces inside the braces, and repeats a `}` that follows them.
+        let after = text[end..].bytes().zip(end..).skip(1).take(16);
+        let braces = after.take_while(|(c, _)| b" }".contains(c)).filter(|(c, _)| *c == b'}');
+        let tail: String = braces.map(|(_, at)| &text[end..at]).collect();
+        format!("${{{}{tail}}}", &text[opened.len()..end])
     }
 
     fn key(&mut self, step: &Step, span: &Span) -> Outcome<Node> {
@@ -112,7 +122,10 @@ impl<'a> Evaluator<'a> {
                 }
             };
             // Each splat goes one call deeper, so their number counts against the depth.
-            self.spend(if steps.len() < super::DEEPEST { super::NODE_COST } else { super::BUDGET }, span)?;
+            self.spend(
+                if steps.len() < super::DEEPEST { super::NODE_COST } else { super::BUDGET },
+                span,
+            )?;
             let items = match &node.value {
                 Value::Null => &[],
                 _ => convert::list(node).unwrap_or(std::slice::from_ref(node)),
@@ -128,17 +141,26 @@ impl<'a> Evaluator<'a> {
 pub(super) fn element<'n>(collection: &'n Node, key: &Node) -> Result<&'n Node, String> {
     let found = match &collection.value {
         Value::Map(map) => convert::text(key).ok().and_then(|key| map.get(&key)),
-        Value::List(items) => convert::integer(key).ok().and_then(|at| items.get(usize::try_from(at).ok()?)),
+        Value::List(items) => {
+            convert::integer(key).ok().and_then(|at| items.get(usize::try_from(at).ok()?))
+        }
         other => return Err(format!("{} has no keys or elements", convert::describe(other))),
     };
     found.ok_or_else(|| "there is no such key or element".to_owned())
 }
 
-fn undeclared<'n>(root: &str, name: &str, declared: impl Iterator<Item = &'n str>, span: &Span) -> Box<Problem> {
+fn undeclared<'n>(
+    root: &str,
+    name: &str,
+    declared: impl Iterator<Item = &'n str>,
+    span: &Span,
+) -> Box<Problem> {
     let written = format!("{root}.{name}");
     let place = span.find(&written);
-    let problem = Problem::invalid(place.as_ref().unwrap_or(span), format!("{written} is not declared"));
-    let meant = nearest(name, declared).filter(|_| place.is_some()).map(|name| format!("{root}.{name}"));
+    let problem =
+        Problem::invalid(place.as_ref().unwrap_or(span), format!("{written} is not declared"));
+    let meant =
+        nearest(name, declared).filter(|_| place.is_some()).map(|name| format!("{root}.{name}"));
     let help = match root {
         "var" => format!("declare it above the job: variable \"{name}\" {{}}"),
         _ => "define it in a `locals` block above the job".to_owned(),

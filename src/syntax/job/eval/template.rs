@@ -41,7 +41,13 @@ impl Evaluator<'_> {
         self.fill(&heredoc.template, &lines, span.text().starts_with("<<-"), span)
     }
 
-    fn fill(&mut self, template: &Template, cut: &dyn Fn(&str) -> Vec<String>, flush: bool, span: &Span) -> Outcome<Node> {
+    fn fill(
+        &mut self,
+        template: &Template,
+        cut: &dyn Fn(&str) -> Vec<String>,
+        flush: bool,
+        span: &Span,
+    ) -> Outcome<Node> {
         self.spend(span.text().len(), span)?;
         let mut pieces = Vec::new();
         self.flatten(template, cut, &mut pieces);
@@ -60,7 +66,12 @@ impl Evaluator<'_> {
         Ok(Node::new(text, span))
     }
 
-    fn flatten(&self, template: &Template, cut: &dyn Fn(&str) -> Vec<String>, pieces: &mut Vec<Piece>) {
+    fn flatten(
+        &self,
+        template: &Template,
+        cut: &dyn Fn(&str) -> Vec<String>,
+        pieces: &mut Vec<Piece>,
+    ) {
         for element in template.iter() {
             let mut branch = |strip: Strip, body: Option<&Template>| {
                 pieces.push(Piece::Control(strip));
@@ -87,7 +98,12 @@ impl Evaluator<'_> {
         }
     }
 
-    fn render(&mut self, template: &Template, literals: &Literals, out: &mut String) -> Outcome<()> {
+    fn render(
+        &mut self,
+        template: &Template,
+        literals: &Literals,
+        out: &mut String,
+    ) -> Outcome<()> {
         self.spend(super::NODE_COST, &self.file.of(template))?;
         for element in template.iter() {
             let span = self.file.of(element);
@@ -99,7 +115,9 @@ impl Evaluator<'_> {
                 }
                 Element::Interpolation(interpolation) => {
                     let text = convert::text(&self.evaluate(&interpolation.expr)?);
-                    out.push_str(&text.map_err(|why| Problem::invalid(&span, format!("this {why}")))?);
+                    out.push_str(
+                        &text.map_err(|why| Problem::invalid(&span, format!("this {why}")))?,
+                    );
                 }
                 Element::Directive(directive) => self.directive(directive, literals, out)?,
             }
@@ -107,7 +125,12 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    fn directive(&mut self, directive: &Directive, literals: &Literals, out: &mut String) -> Outcome<()> {
+    fn directive(
+        &mut self,
+        directive: &Directive,
+        literals: &Literals,
+        out: &mut String,
+    ) -> Outcome<()> {
         match directive {
             Directive::If(choice) => {
                 match (self.known(&choice.if_expr.cond_expr, convert::flag)?, &choice.else_expr) {
