@@ -115,6 +115,11 @@ class Host:
         self.run("ip", "addr", "add", cidr, "dev", name)
         self.run("ip", "link", "set", name, "up")
 
+    def shut_out(self, other: "Host") -> None:
+        """Drops what the other host sends to the agents' HTTP ports, as a firewall does."""
+        for port in ("4646", "8500"):
+            self.run(*f"iptables -A INPUT -s {other.ip} -p tcp --dport {port} -j DROP".split())
+
     def path(self, inside: str) -> Path:
         """Where a file of this host can be reached from outside it."""
         return Path(f"/proc/{self._pid}/root{inside}")

@@ -23,6 +23,8 @@ DEBIAN_PACKAGES = {
     "iptables": "iptables",
     "jq": "jq",
     "procps": "pgrep",
+    "socat": "socat",
+    "time": "time",
 }
 
 

@@ -79,8 +79,11 @@ class Operator:
         """The command prefix that runs a program as this operator, on the host."""
         return [*([] if self.root else NOBODY), "env", *(f"{k}={v}" for k, v in self.env.items())]
 
+    def run(self, *argv: str) -> subprocess.CompletedProcess[str]:
+        return self.host.run(*self.shell(), "timeout", TIME_LIMIT, *argv, check=False)
+
     def nclu(self, *args: str) -> subprocess.CompletedProcess[str]:
-        done = self.host.run(*self.shell(), "timeout", TIME_LIMIT, "nclu", *args, check=False)
+        done = self.run("nclu", *args)
         self._expect_no_secret(done.stdout + done.stderr)
         return done
 

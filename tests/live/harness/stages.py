@@ -39,6 +39,11 @@ class Fault:
             raise Wrong(why)
 
 
+def let_settle() -> None:
+    """Waits until nclu would let nothing off for being fresh."""
+    time.sleep(35)
+
+
 def settled_report(operator: Operator, args: Sequence[str], faults: Sequence[Fault]) -> Report:
     """Runs nclu again, for a while, as long as one of the faults is only a note."""
     deadline = time.monotonic() + SETTLE_SECONDS

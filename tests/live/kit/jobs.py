@@ -24,6 +24,10 @@ def listen(port: str = "${NOMAD_PORT_http}", address: str = "0.0.0.0") -> str:
 
 SLEEP = "exec sleep 86400"
 IDLE = shell(SLEEP)
+NEVER_RESTART = block("restart", "attempts = 0", 'mode = "fail"')
+KEEP_TRYING = block(
+    "restart", "attempts = 500", 'interval = "1h"', 'delay = "2s"', 'mode = "delay"'
+)
 
 
 def job(
@@ -35,6 +39,7 @@ def job(
     top: str = "",
     group: str = "",
     update: str = "",
+    healthy_after: str = "1s",
     task: str = IDLE,
     resources: str = "memory = 32",
 ) -> str:
@@ -47,7 +52,9 @@ def job(
         block(
             'group "app"',
             f"count = {count}" if count != 1 else "",
-            block("update", 'min_healthy_time = "1s"', update) if kind != "batch" else "",
+            block("update", f'min_healthy_time = "{healthy_after}"', update)
+            if kind != "batch"
+            else "",
             group,
             block('task "main"', task, block("resources", resources)),
         ),

@@ -26,9 +26,7 @@ def play(cluster):
     yield Broken(worker, rule="connect-token-missing", mentions=mentions, secrets=secrets)
 
     # As from a bastion: the worker's own APIs are firewalled, and only the servers answer.
-    firewall = ["INPUT", "-s", server.ip, "-p", "tcp", "-j", "DROP", "--dport"]
-    for port in ("4646", "8500"):
-        worker.run("iptables", "-A", *firewall, port)
+    worker.shut_out(server)
     yield Broken(server, rule="connect-token-missing", mentions=mentions, secrets=secrets)
     worker.run("iptables", "-F", "INPUT")
 

@@ -8,26 +8,8 @@ import json
 
 from harness.api import wait
 from harness.stages import Broken, Healthy
-from kit.agents import nomad_client
-
-
-def server_config(servers):
-    return f"""
-    server {{
-      enabled          = true
-      bootstrap_expect = 3
-
-      server_join {{
-        retry_join     = {json.dumps([server.ip for server in servers])}
-        retry_interval = "1s"
-      }}
-    }}
-
-    autopilot {{
-      min_quorum             = 3
-      last_contact_threshold = "2s"
-    }}
-"""
+from kit.agents import add_worker
+from kit.raft import start_three_servers, wait_can_lose_a_server
 
 
 def answer(host, path):
@@ -39,26 +21,12 @@ def answer(host, path):
 
 
 def play(cluster):
-    first, second, third = servers = [cluster.host(f"server-{number}") for number in (1, 2, 3)]
-    for server in servers:
-        server.write("/etc/nomad.d/server.hcl", server_config(servers))
-        server.start_nomad()
+    first, second, third = start_three_servers(cluster)
 
     def members(status):
         return sum(m["Status"] == status for m in first.nomad.get("/v1/agent/members")["Members"])
 
-    def wait_whole():
-        def can_lose_one():
-            health = first.nomad.get("/v1/operator/autopilot/health")
-            return health["Healthy"] and health["FailureTolerance"] == 1 and members("alive") == 3
-
-        wait("the cluster can afford to lose a server", can_lose_one)
-
-    wait_whole()
-    worker = cluster.host("worker-1")
-    worker.write("/etc/nomad.d/nomad.hcl", nomad_client(first))
-    worker.start_nomad()
-    first.wait_nodes(1)
+    add_worker(cluster)
     yield Healthy(first)
 
     third.stop("nomad")
@@ -78,6 +46,6 @@ def play(cluster):
 
     second.start_nomad()
     third.start_nomad()
-    wait_whole()
+    wait_can_lose_a_server(first)
     first.wait_nodes(1)
     yield Healthy(first)

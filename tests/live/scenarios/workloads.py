@@ -7,14 +7,10 @@ from harness.api import wait
 from harness.stages import Broken, Healthy
 from kit.agents import single
 from kit.hcl import block
-from kit.jobs import http_check, http_service, job, shell
+from kit.jobs import KEEP_TRYING, NEVER_RESTART, http_check, http_service, job, shell
 from kit.probes import wait_running
 
 CRASH = shell("echo 'cannot read ledger.toml' >&2; exit 173")
-KEEP_TRYING = block(
-    "restart", "attempts = 500", 'interval = "1h"', 'delay = "2s"', 'mode = "delay"'
-)
-NEVER_RESTART = block("restart", "attempts = 0", 'mode = "fail"')
 WHILE_SPOOL_HAS_ROOM = shell("until test -e /run/spool-full; do sleep 1; done; exit 1")
 WEB_SERVER = shell("touch local/ready; exec python3 -m http.server -d local $NOMAD_PORT_http")
 IMPATIENT = 'healthy_deadline  = "6s"\nprogress_deadline = "8s"'

@@ -1,0 +1,174 @@
+#!/usr/bin/env python3
+"""Measures nclu on fleets of simulated nodes, beside two yardsticks, and prints Markdown tables.
+
+It needs what the live tests need, and a quiet machine. See docs/performance.md.
+"""
+
+import argparse
+import json
+import socket
+import statistics
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+BENCH = Path(__file__).resolve().parent
+sys.path.insert(0, str(BENCH.parent / "tests" / "live"))
+
+from harness import programs
+from harness.cluster import INSIDE, Cluster, run_isolated
+from harness.host import Host
+from kit.proxies import relay, serve
+
+SNAPSHOT = "/run/snapshot.json"
+JOB = "app-0000"
+DEBUG = "nomad operator debug -duration=1s -interval=1s '-namespace=*'"
+DOCTOR, WHY, ONE_JOB, REPLAY = "doctor", "why JOB", "doctor --job JOB", "doctor --from"
+DOWNLOAD, BUNDLE = "download-all.sh", "nomad operator debug"
+COMMANDS = {
+    DOCTOR: ["nclu", "doctor"],
+    WHY: ["nclu", "why", JOB],
+    ONE_JOB: ["nclu", "doctor", "--job", JOB],
+    REPLAY: ["nclu", "doctor", "--from", SNAPSHOT],
+    DOWNLOAD: [str(BENCH / "download-all.sh")],
+    BUNDLE: ["sh", "-c", f"cd $(mktemp -dp /run) && {DEBUG} && rm *"],
+}
+# A command, its yardstick, and the most that it may take of the yardstick's time.
+TARGETS = [
+    (DOCTOR, DOWNLOAD, 0.6),
+    (DOCTOR, BUNDLE, 0.5),
+    (WHY, DOCTOR, 0.1),
+    (ONE_JOB, DOCTOR, 0.1),
+    (REPLAY, DOCTOR, 0.25),
+]
+
+
+@dataclass
+class Figures:
+    seconds: float
+    megabytes: float
+    requests: int
+    connections: int
+
+
+Results = dict[int, dict[str, Figures]]
+
+
+class Meter:
+    """Stands before one agent, and counts requests and the most connections open at once."""
+
+    def __init__(self, host: Host, port: int) -> None:
+        self.requests = self.connections = self._open = 0
+        self._target = (host.ip, port)
+        self._lock = threading.Lock()
+        self.url = f"http://{serve(self._handle)}"
+
+    def _handle(self, client: socket.socket) -> None:
+        self._count(opened=1)
+        try:
+            relay(client, self._target, lambda sent: self._count(sent.count(b" HTTP/1.1\r\n")))
+        finally:
+            self._count(opened=-1)
+
+    def _count(self, requests: int = 0, opened: int = 0) -> None:
+        with self._lock:
+            self.requests += requests
+            self._open += opened
+            self.connections = max(self.connections, self._open)
+
+
+def time_and_memory(host: Host, argv: Sequence[str]) -> tuple[float, float]:
+    started = time.perf_counter()
+    host.run("time", "--format=%M", "--output=/run/peak-kib", *argv)
+    seconds = time.perf_counter() - started
+    return seconds, int(host.path("/run/peak-kib").read_text()) * 1024 / 1e6
+
+
+def load(host: Host, argv: Sequence[str]) -> tuple[int, int]:
+    """Requests in all, and connections to one agent. A run of its own, as the meters slow it."""
+    nomad, consul = Meter(host, 4646), Meter(host, 8500)
+    host.run("env", f"NOMAD_ADDR={nomad.url}", f"CONSUL_HTTP_ADDR={consul.url}", *argv)
+    return nomad.requests + consul.requests, max(nomad.connections, consul.connections)
+
+
+def measure(nclu: Path, size: int, runs: int) -> dict[str, Figures]:
+    from kit.simulated.fleet import Fleet  # needs a package that main() installs
+
+    server = Fleet(Cluster(nclu, programs.agents(programs.NOMAD_LATEST)), size).server
+    server.run("nclu", "snapshot", SNAPSHOT)
+    loads = {name: load(server, argv) for name, argv in COMMANDS.items()}  # warms up, too
+    # The commands take turns, so that a slow minute falls on all of them.
+    rounds = [
+        {name: time_and_memory(server, argv) for name, argv in COMMANDS.items()}
+        for _ in range(runs)
+    ]
+    return {
+        name: Figures(
+            statistics.median(each[name][0] for each in rounds),
+            max(each[name][1] for each in rounds),
+            *loads[name],
+        )
+        for name in COMMANDS
+    }
+
+
+def print_table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    for row in (head, ["---"] * len(head), *rows):
+        print(f"| {' | '.join(row)} |")
+    print()
+
+
+def report(results: Results) -> None:
+    print_table(
+        ["Nodes", "Command", "Median time", "Peak memory", "Requests", "Connections"],
+        [
+            [f"{size:,}", f"`{name}`", f"{f.seconds:.2f} s", f"{f.megabytes:.0f} MB"]
+            + [f"{f.requests:,}", str(f.connections)]
+            for size, figures in results.items()
+            for name, f in figures.items()
+        ],
+    )
+    print_table(
+        ["Time of", "As a share of", "Aim", *(f"{size:,} nodes" for size in results)],
+        [
+            [f"`{name}`", f"`{yardstick}`", str(aim)]
+            + [f"{f[name].seconds / f[yardstick].seconds:.2f}" for f in results.values()]
+            for name, yardstick, aim in TARGETS
+        ],
+    )
+    small, large = min(results), max(results)
+    if small < large:
+        growth = results[large][DOCTOR].seconds / results[small][DOCTOR].seconds
+        print(f"With {large / small:g} times the nodes, `doctor` takes {growth:.1f} times as long.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(INSIDE, type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--nclu", type=Path, help="the program (default: a release build)")
+    parser.add_argument("--runs", type=int, default=5, help="of each command (default: 5)")
+    parser.add_argument("sizes", type=int, nargs="*", default=[500, 5000], help="in nodes")
+    options = parser.parse_args()
+    programs.install_tools()
+    if options.inside:
+        figures = measure(options.nclu, options.sizes[0], options.runs)
+        options.inside.write_text(json.dumps(figures, default=asdict))
+        return
+
+    nclu = options.nclu or programs.nclu("release")
+    programs.agents(programs.NOMAD_LATEST)  # nothing can be installed from inside
+    results: Results = {}
+    for size in options.sizes:
+        with tempfile.NamedTemporaryFile() as file:
+            if run_isolated(file.name, f"--nclu={nclu}", f"--runs={options.runs}", str(size)):
+                sys.exit(f"could not measure {size} nodes")
+            results[size] = {name: Figures(**found) for name, found in json.load(file).items()}
+    report(results)
+
+
+if __name__ == "__main__":
+    main()

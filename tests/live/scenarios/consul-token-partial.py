@@ -1,0 +1,41 @@
+"""The operator's Consul token sees only part of a healthy catalog. What it hides is not missing.
+
+Consul shortens its answers without an error: to one service, to names without instances, and for
+no token at all to nothing.
+"""
+
+from harness.api import Api, wait
+from harness.stages import Blind, Healthy
+from kit.consul_acl import NOMAD_SERVER_RULES, guarded_single, rules
+from kit.hcl import block
+from kit.jobs import IDLE, addresses, job, template, web_job
+from kit.probes import rendered, wait_all_well
+
+NOMAD = "1.6.3"  # renders templates with the client's own token
+ONE_SERVICE = block('service "orders-api"', 'policy = "read"')
+
+
+def play(cluster):
+    host, consul = guarded_single(cluster, NOMAD_SERVER_RULES)
+    host.submit("orders", web_job("orders", 'name = "orders-api"'))
+    host.submit("billing", web_job("billing", 'name = "billing-api"'))
+    host.submit("proxy", job("proxy", task=IDLE + template(addresses("billing-api"))))
+    wait("the template lists the service", lambda: host.ip in rendered(host, "proxy"))
+    wait_all_well(host)
+    yield Healthy(host, secrets=consul.secrets)
+
+    def instances(token, service):
+        api = Api(host.consul.url)
+        api.token = token
+        return len(api.get(f"/v1/health/service/{service}"))
+
+    # A token, how many instances of orders-api it sees, and the permission that it lacks.
+    narrow = [
+        (consul.token("one-service", rules(agent="read", node="read") + ONE_SERVICE), 1, "service"),
+        (consul.token("no-nodes", rules(agent="read", service="read")), 0, "node"),
+        ("", 0, "token"),
+    ]
+    for token, orders, lacking in narrow:
+        assert (instances(token, "orders-api"), instances(token, "billing-api")) == (orders, 0)
+        env = {"CONSUL_HTTP_TOKEN": token}
+        yield Blind(host, env=env, mentions=["consul", lacking], secrets=consul.secrets)

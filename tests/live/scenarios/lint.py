@@ -1,0 +1,79 @@
+"""Before a job is run, `lint` names the rule that `doctor` names after, at the line that is wrong.
+
+The same file with that one word mended gets no warning.
+"""
+
+import re
+from functools import partial
+
+from harness.report import expect
+from harness.stages import Broken, Claim, Fault, Healthy
+from kit.agents import CONSUL_MESH, single
+from kit.hcl import block
+from kit.jobs import IDLE, addresses, bridge, constraint, job, listen, port, template
+from kit.mesh import mesh_service, upstream
+from kit.probes import wait_all_well, wait_blocked, wait_deployed
+from kit.proxy import backend_job
+
+FILE = "/etc/jobs/draft.nomad.hcl"
+SITE = block(
+    "client",
+    block("meta", 'storage = "nvme-ssd"'),
+    block('host_network "private"', 'interface = "eth0"'),
+)
+
+
+def needs_storage(kind):
+    return job("draft", group=constraint("meta.storage", kind))
+
+
+def needs_network(name):
+    return job("draft", group=port("data", f'host_network = "{name}"'))
+
+
+def lists_service(name):
+    return job("draft", task=IDLE + template(f"# backends\n{addresses(name)}"))
+
+
+def calls_upstream(name):
+    service = mesh_service("draft", "8080", sidecar=upstream(name, 9191))
+    return job("draft", group=bridge() + service, task=listen("8080"))
+
+
+# The rule, the job as a function of one word, that word wrong and right, and how the job fares.
+CASES = [
+    ("constraint-unsatisfied", needs_storage, "nvme_ssd", "nvme-ssd", wait_blocked),
+    ("host-network-missing", needs_network, "privat", "private", wait_blocked),
+    ("template-range-empty", lists_service, "order-api", "orders-api", wait_deployed),
+    ("upstream-not-in-mesh", calls_upstream, "payment-api", "payments-api", wait_deployed),
+]
+
+
+def points_at(rule, word, operator):
+    report = operator.report("lint", FILE)
+    Fault([rule], [word]).expect_in(report.problems)
+    report.expect_code(1)
+    lines = operator.host.path(FILE).read_text().splitlines()
+    wanted = next(number for number, line in enumerate(lines, 1) if f'"{word}"' in line)
+    annotations = operator.nclu("lint", FILE, "--format", "github").stdout
+    found = re.findall(r"\bline=(\d+)", annotations)
+    expect(str(wanted) in found, f"it points at lines {found}, not {wanted}")
+
+
+def play(cluster):
+    host = single(cluster, nomad=SITE, consul=CONSUL_MESH)
+    host.submit("shop", backend_job())
+    payments = bridge() + mesh_service("payments-api", "8080")
+    host.submit("payments", job("payments", group=payments, task=listen("8080")))
+
+    for rule, draft, wrong, right, wait_outcome in CASES:
+        wait_all_well(host)
+        host.write(FILE, draft(right))
+        yield Healthy(host, ["lint", FILE])
+        host.write(FILE, draft(wrong))
+        yield Claim(host, partial(points_at, rule, wrong))
+
+        host.submit("draft", draft(wrong))
+        wait_outcome(host, "draft")
+        yield Broken(host, rule=rule, mentions=[wrong])
+        host.run("nomad", "job", "stop", "-detach", "-purge", "draft")

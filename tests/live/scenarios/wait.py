@@ -1,0 +1,75 @@
+"""`doctor --wait` after `nomad job run`: an election, a reverted version, a waiting canary."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from harness.api import wait
+from harness.report import expect, unmentioned
+from harness.stages import Claim, Fault
+from kit.agents import add_worker
+from kit.jobs import NEVER_RESTART, SLEEP, job, shell
+from kit.probes import wait_running
+from kit.raft import start_three_servers
+
+WAIT = ["doctor", "--job", "shop", "--wait", "2m"]
+AT_ONCE = 60  # seconds: far less than the wait, with room for a slow machine
+
+
+def shop(script, update=""):
+    """Each version takes long enough for nclu to see it on its way."""
+    return job("shop", group=NEVER_RESTART, task=shell(script), update=update, healthy_after="12s")
+
+
+def raft_term(server):
+    return int(server.nomad.get("/v1/agent/self")["stats"]["raft"]["term"])
+
+
+def prompt_report(operator):
+    started = time.monotonic()
+    report = operator.report(*WAIT)
+    expect(time.monotonic() - started < AT_ONCE, "it went on waiting")
+    return report
+
+
+def play(cluster):
+    servers = start_three_servers(cluster)
+    add_worker(cluster)
+    leader_address = servers[0].nomad.get("/v1/status/leader")
+    old_leader = next(server for server in servers if leader_address == f"{server.ip}:4647")
+    host = next(server for server in servers if server is not old_leader)
+
+    def deployment():
+        return host.nomad.get("/v1/job/shop/deployment")
+
+    def rides_out_an_election(operator):
+        host.submit("shop", shop(SLEEP))
+        with ThreadPoolExecutor() as pool:
+            waiting = pool.submit(lambda: (operator.report(*WAIT), deployment()["Status"]))
+            time.sleep(3)
+            term = raft_term(host)
+            old_leader.start_nomad()
+            wait("there has been an election", lambda: raft_term(host) > term)
+        report, status = waiting.result()
+        report.expect_no_problem()
+        report.expect_code(0)
+        expect(status == "successful", f"the wait ended while the deployment was {status}")
+
+    def fails_with_the_reverted_version(operator):
+        host.submit("shop", shop("sleep 8; exit 173", "auto_revert = true"))
+        report = prompt_report(operator)
+        report.expect_code(1)
+        expect(not unmentioned(report.problems, ["shop", "173"]), f"no cause: {report.problems}")
+
+    def ends_at_a_healthy_canary(operator):
+        host.submit("shop", shop(f"true; {SLEEP}", "canary = 1"))
+        report = prompt_report(operator)
+        expect(deployment()["TaskGroups"]["app"]["HealthyAllocs"] == 1, "it did not wait")
+        report.expect_code(0)
+        Fault(["deployment-awaiting-promotion"], ["shop"]).expect_in(report.notes)
+
+    yield Claim(host, rides_out_an_election)
+    wait_running(host, "shop")
+    yield Claim(host, fails_with_the_reverted_version)
+    wait("the job is reverted", lambda: host.nomad.get("/v1/job/shop")["Version"] == 2)
+    wait_running(host, "shop")
+    yield Claim(host, ends_at_a_healthy_canary)
