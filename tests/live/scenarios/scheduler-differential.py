@@ -22,6 +22,7 @@ JOBS = int(os.environ.get("DIFFERENTIAL_JOBS", "1000"))
 SEED = int(os.environ.get("DIFFERENTIAL_SEED", "1"))
 NODES = 32
 LOAD_PER_NODE = 3
+MOST = 60  # allocations of one job
 UPDATES = 0.05  # the share of jobs that are new versions of a running one
 
 
@@ -29,6 +30,19 @@ def failures(server, job):
     """Why the scheduler would not place all of the job: nothing, if it would."""
     plan = server.nomad.put(f"/v1/job/{job['ID']}/plan", {"Job": job})
     return plan["FailedTGAllocs"] or {}
+
+
+def job_at_its_limit(server, random, name):
+    """Most jobs ask for just as many allocations as fit or one more, so that every node counts."""
+    while True:
+        job = varied_job(random, name)
+        group = job["TaskGroups"][0]
+        group["Count"] = MOST
+        failed = failures(server, job).get(group["Name"])
+        room = MOST - (failed["CoalescedFailures"] + 1 if failed else 0)
+        if room or random.random() < 0.15:  # jobs that fit nowhere would be the great majority
+            group["Count"] = max(1, random.choice([1, room, room, room + 1, room + 1]))
+            return job
 
 
 def start_nodes(server, random):
@@ -65,8 +79,10 @@ def play(cluster):
     blocked = {}
     for number in range(JOBS):
         name = f"job-{number:04}"
-        update = random.random() < UPDATES
-        job = pinned_job(random, *random.choice(running)) if update else varied_job(random, name)
+        if random.random() < UPDATES:
+            job = pinned_job(random, *random.choice(running))
+        else:
+            job = job_at_its_limit(server, random, name)
         blocked[name] = failures(server, job)
         server.write(f"/etc/jobs/{name}.json", json.dumps({"Job": job}, indent=2))
         server.write(f"/etc/plans/{name}.json", json.dumps(blocked[name], indent=2))

@@ -30,7 +30,6 @@ WORDS = {
     "${node.pool}": ["default", "render"],
     "${node.unique.name}": ["worker-00003", "worker-00011", "worker-3"],
     "${attr.unique.hostname}": ["worker-00007", "${node.unique.name}"],
-    "${node.name}": ["worker-00003"],
     "meta.rack": ["r1", "meta.rack"],
 }
 ORDERED = {
@@ -134,7 +133,6 @@ def _group(random: Random) -> Json:
         tasks[1]["Lifecycle"] = {"Hook": "prestart", "Sidecar": random.random() < 0.5}
     group: Json = {
         "Name": "app",
-        "Count": random.choice([1, 1, 1, 1, 2, 2, 3, 5, 9, 20]),
         "Constraints": _constraints(random),
         "EphemeralDisk": {"SizeMB": random.choices([300, 2000, 9000, 50_000], [20, 2, 2, 1])[0]},
         "Tasks": tasks,
