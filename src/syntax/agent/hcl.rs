@@ -6,7 +6,7 @@ use super::{Document, Item, Value, literal};
 pub fn parse(mut cursor: Cursor) -> Parsed<Document> {
     let items = items(&mut cursor)?;
     match cursor.peek() {
-        None => Ok(Document { items, unread_from: None }),
+        None => Ok(Document { items, ..Document::default() }),
         Some(_) => cursor.fail("this } closes no block"),
     }
 }

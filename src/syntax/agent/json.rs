@@ -22,12 +22,12 @@ pub fn parse(mut cursor: Cursor, dialect: Dialect) -> Parsed<Document> {
     }
     let items = reader.object(&mut cursor)?;
     let unread_from = next(&mut cursor).map(|_| cursor.point_at(cursor.here));
-    match dialect {
-        Dialect::Hcl => {
-            Ok(Document { items: items.into_iter().flat_map(flatten).collect(), unread_from })
-        }
-        Dialect::Strict => Ok(Document { items, unread_from }),
+    let strict_json = dialect == Dialect::Strict;
+    if strict_json && unread_from.is_some() {
+        return unexpected(&cursor, "the end of the file");
     }
+    let items = if strict_json { items } else { items.into_iter().flat_map(flatten).collect() };
+    Ok(Document { items, strict_json, unread_from })
 }
 
 impl Reader {
@@ -58,7 +58,7 @@ impl Reader {
     fn item(&mut self, cursor: &mut Cursor) -> Parsed<Item> {
         let start = cursor.here;
         let key = match cursor.peek() {
-            Some('"') => string(cursor)?,
+            Some('"') => self.string(cursor)?,
             Some('}') => return cursor.fail("JSON allows no comma before this }"),
             _ => return unexpected(cursor, "a key in double quotes"),
         };
@@ -76,7 +76,7 @@ impl Reader {
         match cursor.peek() {
             Some('{') => cursor.nested(|cursor| self.object(cursor)).map(Value::Object),
             Some('[') => cursor.nested(|cursor| self.list(cursor)).map(Value::List),
-            Some('"') => string(cursor).map(Value::String),
+            Some('"') => self.string(cursor).map(Value::String),
             _ => match cursor.take_while(|c| c.is_alphanumeric() || matches!(c, '-' | '+' | '.')) {
                 "" => unexpected(cursor, "a value"),
                 "null" => Ok(Value::Null),
@@ -114,21 +114,24 @@ impl Reader {
             }
         }
     }
-}
 
-fn string(cursor: &mut Cursor) -> Parsed<String> {
-    let start = cursor.here;
-    cursor.bump();
-    loop {
-        match cursor.bump() {
-            Some('"') => break,
-            Some('\\') => _ = cursor.bump(),
-            None | Some('\n') => return cursor.fail_at(start, "this string is never closed"),
-            Some(_) => {}
+    fn string(&self, cursor: &mut Cursor) -> Parsed<String> {
+        let start = cursor.here;
+        cursor.bump();
+        loop {
+            match cursor.bump() {
+                Some('"') => break,
+                Some('\\') if self.dialect == Dialect::Hcl && cursor.peek() == Some('/') => {
+                    return cursor.fail("HCL 1's JSON has no escape for a slash: write it plain");
+                }
+                Some('\\') => _ = cursor.bump(),
+                None | Some('\n') => return cursor.fail_at(start, "this string is never closed"),
+                Some(_) => {}
+            }
         }
+        let message = "this string holds an unknown escape or a control character";
+        serde_json::from_str(cursor.since(start)).or_else(|_| cursor.fail_at(start, message))
     }
-    let message = "this string holds an unknown escape or a control character";
-    serde_json::from_str(cursor.since(start)).or_else(|_| cursor.fail_at(start, message))
 }
 
 fn next(cursor: &mut Cursor) -> Option<char> {

@@ -4,41 +4,50 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+use super::flags::Flag;
+use super::keys::{Guess, Key, Kind};
 use super::{Document, Item, Value};
 use crate::syntax::secret::{self, MASK};
 
 /// Keys under which anything may be a credential, whatever it is called.
-const OPAQUE: [&str; 6] = ["args", "body", "env", "header", "headers", "script"];
+const OPAQUE: &str = "add_headers args body circonus_submission_url env header headers script script_args scriptargs";
 /// Keys that only sound secret.
-const HARMLESS: [&str; 5] = [
-    "authoritative_region",
-    "auto_encrypt",
-    "allow_unauthenticated",
-    "authorization",
-    "encrypt_verify_incoming",
-];
+const HARMLESS: &str =
+    "acl_token_gc_threshold allow_unauthenticated authoritative_region auto_encrypt";
 
-pub fn document(mut document: Document) -> Document {
-    document.items.iter_mut().for_each(|each| item(each, false));
+/// `table` holds the keys of the agent that the document is for.
+pub fn document(mut document: Document, table: &Key) -> Document {
+    let top = Place { table, block: Some(table), at_label: false, secret: false };
+    document.items.iter_mut().for_each(|each| item(each, top));
     document
+}
+
+pub fn flag(Flag { name, value }: Flag) -> Flag {
+    let masked = |value: String| match value.split_once(':') {
+        _ if hides(&name.replace('-', "_")) => MASK.to_owned(),
+        Some((key, _)) if name == "node-meta" && hides(key) => format!("{key}:{MASK}"),
+        _ => text(&value),
+    };
+    Flag { value: value.map(masked), name }
 }
 
 /// Whether whatever lies under this key is left out.
 pub fn hides(key: &str) -> bool {
-    let among = |keys: &[&str]| keys.iter().any(|known| known.eq_ignore_ascii_case(key));
-    among(&OPAQUE) || secret::looks_secret(key) && !among(&HARMLESS)
+    let among = |keys: &str| keys.split(' ').any(|known| known.eq_ignore_ascii_case(key));
+    among(OPAQUE) || secret::looks_secret(key) && !among(HARMLESS)
 }
 
 /// A string without the passwords and query strings of its URLs, or the keys of a cloud auto-join.
 pub fn text(text: &str) -> String {
-    static URL: LazyLock<Regex> =
-        LazyLock::new(|| secret::pattern(r"(://)[^/\s]*(@)|(://[^\s?]*\?)\S+"));
+    static USER: LazyLock<Regex> = LazyLock::new(|| secret::pattern(r"(://|^[^/\s:]+:)[^/\s]+@"));
+    static QUERY: LazyLock<Regex> = LazyLock::new(|| secret::pattern(r"(://[^\s?]*\?)\S+"));
     static PAIR: LazyLock<Regex> =
         LazyLock::new(|| secret::pattern(r#"([\w.-]+)=("[^"]*"|[^\s,;]+)"#));
     if !text.contains(['=', '@', '?']) {
         return text.to_owned();
     }
-    let text = URL.replace_all(text, format!("${{1}}${{3}}{MASK}${{2}}"));
+    let text = USER.replace_all(text, format!("${{1}}{MASK}@"));
+    let text = QUERY.replace_all(&text, format!("${{1}}{MASK}"));
     let pair =
         |c: &Captures| if hides(&c[1]) { format!("{}={MASK}", &c[1]) } else { c[0].to_owned() };
     PAIR.replace_all(&text, pair).into_owned()
@@ -67,12 +76,46 @@ fn is_key(text: &str) -> bool {
     text.trim().trim_matches('"').chars().all(|c| c.is_ascii_lowercase() || c == '_')
 }
 
-fn item(item: &mut Item, inside_secret: bool) {
-    // A block may be called "token-service" without its contents being secret.
-    let named = matches!(item.key(), "host_network" | "host_volume" | "plugin");
-    let keys = item.keys.iter().enumerate().filter(|(index, _)| !(named && *index == 1));
-    let secret = inside_secret || keys.into_iter().any(|(_, key)| hides(key));
-    if value(&mut item.value, secret) {
+/// Where in a document a value is.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    table: &'a Key,
+    /// `None` where keys are the operator's choice.
+    block: Option<&'a Key>,
+    at_label: bool,
+    secret: bool,
+}
+
+impl Place<'_> {
+    fn enter(self, name: &str) -> Self {
+        if self.at_label {
+            return Self { at_label: false, ..self };
+        }
+        let known = self.block.and_then(|block| block.child(name));
+        // A misspelt `encrypt` holds the gossip key all the same.
+        let stray = self.block.filter(|_| known.is_none() && !self.secret);
+        let doubtful = stray.is_some_and(|block| match self.table.guess(block, name) {
+            Guess::Misspelt(meant) => {
+                hides(&meant) || block.child(&meant).is_some_and(|key| !key.children.is_empty())
+            }
+            Guess::Misplaced(homes) => homes.iter().flat_map(|home| home.split('.')).any(hides),
+            Guess::Unknown => true,
+        });
+        Self {
+            block: known.filter(|key| key.kind == Kind::Block),
+            at_label: known.is_some_and(|key| key.labelled),
+            secret: self.secret || doubtful || hides(name),
+            ..self
+        }
+    }
+}
+
+fn item(item: &mut Item, outside: Place) {
+    let mut place = item.keys.iter().fold(outside, |place, key| place.enter(key));
+    // In a block that lacks its label, a key stands where the label should.
+    place.secret |=
+        outside.at_label && !matches!(item.value, Value::Object(_)) && hides(item.key());
+    if value(&mut item.value, place) {
         let line = &item.at.text;
         let keys_end = line.char_indices().nth(item.at.column - 1 + item.at.width);
         let (keys, value) = line.split_at(keys_end.map_or(line.len(), |(at, _)| at));
@@ -81,11 +124,11 @@ fn item(item: &mut Item, inside_secret: bool) {
 }
 
 /// Says whether the item's own line needs masking too.
-fn value(value: &mut Value, secret: bool) -> bool {
+fn value(value: &mut Value, place: Place) -> bool {
     match value {
         Value::Null | Value::Bool(_) | Value::Secret => false,
         Value::String(written) if written.is_empty() => false,
-        Value::String(_) | Value::Number(_) if secret => {
+        Value::String(_) | Value::Number(_) if place.secret => {
             *value = Value::Secret;
             true
         }
@@ -94,9 +137,9 @@ fn value(value: &mut Value, secret: bool) -> bool {
             let masked = text(written);
             std::mem::replace(written, masked) != *written
         }
-        Value::List(all) => all.iter_mut().fold(false, |any, each| self::value(each, secret) | any),
+        Value::List(all) => all.iter_mut().fold(false, |any, each| self::value(each, place) | any),
         Value::Object(all) => {
-            all.iter_mut().for_each(|each| item(each, secret));
+            all.iter_mut().for_each(|each| item(each, place));
             false
         }
     }

@@ -1,8 +1,10 @@
 //! Agent configuration and ACL policies as written: HCL 1 and JSON.
 
 mod cursor;
+pub mod flags;
 mod hcl;
 mod json;
+pub mod keys;
 mod literal;
 pub mod mask;
 
@@ -16,6 +18,9 @@ pub const LARGEST_FILE: usize = 4 << 20;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Document {
     pub items: Vec<Item>,
+    /// Whether it was read as JSON by the standard, and not as HCL 1.
+    #[serde(default)]
+    pub strict_json: bool,
     /// HCL 1 stops reading its JSON form at a missing comma, and says nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unread_from: Option<Location>,
@@ -60,6 +65,17 @@ pub fn parse(file: &str, text: &str) -> Result<Document, SyntaxError> {
     }
 }
 
+/// As [`parse`], for a file's bytes. HCL 1 refuses what is not UTF-8, even in a comment.
+pub fn parse_bytes(file: &str, bytes: &[u8]) -> Result<Document, SyntaxError> {
+    let Some(chunk) = bytes.utf8_chunks().next() else { return Ok(Document::default()) };
+    if chunk.invalid().is_empty() {
+        return parse(file, chunk.valid());
+    }
+    let mut cursor = cursor::Cursor::new(file, chunk.valid())?;
+    cursor.take_while(|_| true);
+    cursor.fail("the file is not UTF-8 from here on: save it as UTF-8")
+}
+
 /// Reads JSON by the standard, as Consul reads a `.json` file.
 pub fn parse_strict_json(file: &str, text: &str) -> Result<Document, SyntaxError> {
     json::parse(cursor::Cursor::new(file, text)?, json::Dialect::Strict)
@@ -68,6 +84,14 @@ pub fn parse_strict_json(file: &str, text: &str) -> Result<Document, SyntaxError
 impl Item {
     pub fn key(&self) -> &str {
         self.keys.first().map_or("", String::as_str)
+    }
+
+    /// The items of a block. Any other value has none.
+    pub fn items(&self) -> &[Item] {
+        match &self.value {
+            Value::Object(items) => items,
+            _ => &[],
+        }
     }
 
     /// What lies under the first key, with labels read as nesting: `a "b" { … }` holds `b { … }`.
