@@ -1,1 +1,40 @@
 //! Everything that was seen, and for everything else why not. No I/O.
+
+#[macro_use]
+mod answer;
+pub mod consul;
+pub mod dns;
+pub mod endpoints;
+pub mod grant;
+pub mod host;
+pub mod nomad;
+mod outcome;
+mod request;
+mod saved;
+pub mod tls;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use answer::{Answer, Keys, Time};
+pub use outcome::{Failure, FailureKind, Outcome};
+pub use request::{Channel, Endpoint, Pace, Product, Read, Request};
+
+#[derive(Default)]
+pub struct Snapshot {
+    /// The rules' clock.
+    pub taken: Time,
+    pub connection: Connection,
+    /// By [`Request::key`].
+    pub reads: BTreeMap<String, Outcome>,
+}
+
+/// How the cluster was reached. Addresses hold no password.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Connection {
+    pub nomad: String,
+    pub consul: String,
+    /// Whether the operator named Consul's address. A default one may be any Consul, or none.
+    pub consul_named: bool,
+}

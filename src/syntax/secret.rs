@@ -38,6 +38,11 @@ pub fn mask_line(line: &str) -> String {
     masked.into_owned()
 }
 
+/// Tags are how proxies are configured, so some hold credentials.
+pub fn mask_tags(tags: &mut [String]) {
+    tags.iter_mut().filter(|tag| tag.contains(['=', '@'])).for_each(|tag| *tag = mask_line(tag));
+}
+
 /// Reduces a message to status, address and error: no response body, query string or password.
 pub fn reduce(message: &str) -> String {
     const LONGEST: usize = 400;

@@ -1,0 +1,157 @@
+//! How an answer becomes a struct that holds only the fields in use.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::de::{self, DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+
+/// Declares structs in the APIs' shape. Go sends an empty value as `null`, or leaves it out.
+macro_rules! kept {
+    ($(
+        $(#[$attribute:meta])*
+        pub struct $name:ident { $( $(#[$field_attribute:meta])* pub $field:ident: $type:ty, )* }
+    )*) => {$(
+        #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+        #[serde(rename_all = "PascalCase", default)]
+        $(#[$attribute])*
+        pub struct $name {$(
+            $(#[$field_attribute])*
+            #[serde(deserialize_with = "crate::snapshot::answer::nullable")]
+            pub $field: $type,
+        )*}
+    )*};
+}
+
+pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+/// What a request returns. It is saved in the shape in which it is decoded.
+pub trait Answer: Serialize + DeserializeOwned + Send + Sync + 'static {
+    /// Extracts what the rules need from fields that may hold secrets, and empties those.
+    fn scrub(&mut self) {}
+
+    /// False for an object that lacks what every real one has, such as `{}` from a proxy.
+    fn is_sound(&self) -> bool {
+        true
+    }
+
+    /// The answer and the number of list items that could not be decoded.
+    ///
+    /// The decoder's message is dropped, because it quotes the value that it met.
+    fn decode(body: &[u8]) -> Option<(Self, usize)> {
+        let mut answer = serde_json::from_slice(body).ok().filter(Self::is_sound)?;
+        answer.scrub();
+        Some((answer, 0))
+    }
+}
+
+impl<T: Answer> Answer for Vec<T> {
+    fn decode(body: &[u8]) -> Option<(Self, usize)> {
+        let raw: Option<Vec<&RawValue>> = serde_json::from_slice(body).ok()?;
+        let raw = raw.unwrap_or_default();
+        let mut items = Vec::with_capacity(raw.len());
+        items.extend(raw.iter().filter_map(|item| Some(T::decode(item.get().as_bytes())?.0)));
+        let odd = raw.len() - items.len();
+        Some((items, odd))
+    }
+}
+
+impl<T: Answer> Answer for BTreeMap<String, T> {
+    fn scrub(&mut self) {
+        self.values_mut().for_each(T::scrub);
+    }
+}
+
+impl Answer for String {}
+
+/// A map of which only the keys are kept.
+pub type Keys = BTreeMap<String, Dropped>;
+
+/// Any value, of which nothing is kept.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Dropped;
+
+impl<'de> Deserialize<'de> for Dropped {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        IgnoredAny::deserialize(deserializer).map(|_| Self)
+    }
+}
+
+impl Answer for Dropped {}
+
+/// A moment, which the APIs give as RFC 3339 text or as nanoseconds since 1970.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Time(pub Timestamp);
+
+impl Time {
+    /// False for Go's zero time, which means "never".
+    pub fn is_set(self) -> bool {
+        self.0 > Timestamp::UNIX_EPOCH
+    }
+
+    pub fn since(self, earlier: Time) -> SignedDuration {
+        self.0.duration_since(earlier.0)
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:.0}", self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(TimeVisitor)
+    }
+}
+
+struct TimeVisitor;
+
+impl de::Visitor<'_> for TimeVisitor {
+    type Value = Time;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a time")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Time, E> {
+        text.parse().map(Time).map_err(E::custom)
+    }
+
+    fn visit_u64<E: de::Error>(self, nanoseconds: u64) -> Result<Time, E> {
+        Timestamp::from_nanosecond(nanoseconds.into()).map(Time).map_err(E::custom)
+    }
+
+    fn visit_i64<E: de::Error>(self, nanoseconds: i64) -> Result<Time, E> {
+        self.visit_u64(nanoseconds.try_into().unwrap_or(0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::snapshot::nomad::JobStub;
+
+    #[test]
+    fn one_odd_object_does_not_cost_the_rest_of_its_list() {
+        let body = br#"[{"ID": "web", "Datacenters": null}, {"ID": 7}, {}, {"ID": "db"}]"#;
+        let (jobs, odd) = Vec::<JobStub>::decode(body).unwrap();
+        assert_eq!((jobs.len(), odd), (2, 2));
+    }
+
+    #[test]
+    fn both_forms_of_time_agree() {
+        let times: [Time; 3] =
+            serde_json::from_str(r#"[1000000000, "1970-01-01T00:00:01Z", "0001-01-01T00:00:00Z"]"#)
+                .unwrap();
+        assert_eq!(times[0], times[1]);
+        assert!(!times[2].is_set());
+    }
+}

@@ -1,0 +1,137 @@
+//! What one Consul agent says of itself and of its gossip pool.
+
+use crate::snapshot::Answer;
+
+kept! {
+    pub struct Agent {
+        pub config: AgentIdentity,
+        pub debug_config: AgentConfig,
+        pub stats: AgentStats,
+    }
+
+    pub struct AgentIdentity {
+        pub datacenter: String,
+        pub node_name: String,
+        #[serde(rename = "NodeID")]
+        pub node_id: String,
+        pub server: bool,
+        pub version: String,
+    }
+
+    pub struct AgentConfig {
+        #[serde(rename = "ACLsEnabled")]
+        pub acls_enabled: bool,
+        /// Later releases have it under `acl_resolver`.
+        #[serde(rename = "ACLDefaultPolicy")]
+        pub acl_default_policy: String,
+        #[serde(rename = "ACLResolverSettings")]
+        pub acl_resolver: AclResolver,
+        #[serde(rename = "AdvertiseAddrLAN")]
+        pub advertise_addr: String,
+        pub data_dir: String,
+        pub dev_mode: bool,
+        pub connect_enabled: bool,
+        #[serde(rename = "HTTPPort")]
+        pub http_port: i64,
+        #[serde(rename = "HTTPSPort")]
+        pub https_port: i64,
+        #[serde(rename = "GRPCPort")]
+        pub grpc_port: i64,
+        /// From 1.14.
+        #[serde(rename = "GRPCTLSPort")]
+        pub grpc_tls_port: Option<i64>,
+        #[serde(rename = "GRPCAddrs")]
+        pub grpc_addrs: Vec<String>,
+        #[serde(rename = "GRPCTLSAddrs")]
+        pub grpc_tls_addrs: Vec<String>,
+        #[serde(rename = "DNSPort")]
+        pub dns_port: i64,
+        #[serde(rename = "DNSAddrs")]
+        pub dns_addrs: Vec<String>,
+        #[serde(rename = "DNSDomain")]
+        pub dns_domain: String,
+        #[serde(rename = "DNSOnlyPassing")]
+        pub dns_only_passing: bool,
+        /// Later releases have these two under `tls`.
+        pub cert_file: String,
+        pub verify_incoming: bool,
+        #[serde(rename = "TLS")]
+        pub tls: TlsConfig,
+    }
+
+    pub struct AclResolver {
+        #[serde(rename = "ACLDefaultPolicy")]
+        pub default_policy: String,
+    }
+
+    pub struct TlsConfig {
+        #[serde(rename = "GRPC")]
+        pub grpc: TlsListener,
+        #[serde(rename = "HTTPS")]
+        pub https: TlsListener,
+    }
+
+    pub struct TlsListener {
+        pub cert_file: String,
+        pub verify_incoming: bool,
+    }
+
+    pub struct AgentStats {
+        #[serde(rename = "serf_lan")]
+        pub gossip: GossipStats,
+        #[serde(rename = "consul")]
+        pub consul: ConsulStats,
+    }
+
+    pub struct GossipStats {
+        #[serde(rename = "members")]
+        pub members: String,
+        #[serde(rename = "left")]
+        pub left: String,
+        #[serde(rename = "failed")]
+        pub failed: String,
+    }
+
+    pub struct ConsulStats {
+        /// Only on a client.
+        #[serde(rename = "known_servers")]
+        pub known_servers: Option<String>,
+    }
+
+    pub struct Member {
+        pub name: String,
+        pub addr: String,
+        /// 1 alive, 2 leaving, 3 left, 4 failed.
+        pub status: i64,
+        pub tags: MemberTags,
+    }
+
+    pub struct MemberTags {
+        /// `consul` for a server.
+        #[serde(rename = "role")]
+        pub role: String,
+        #[serde(rename = "port")]
+        pub port: String,
+        #[serde(rename = "expect")]
+        pub expect: String,
+        #[serde(rename = "bootstrap")]
+        pub bootstrap: String,
+        #[serde(rename = "build")]
+        pub build: String,
+    }
+}
+
+impl AgentConfig {
+    /// Whether ACLs refuse whatever no policy allows.
+    pub fn denies_by_default(&self) -> bool {
+        self.acls_enabled && [&self.acl_default_policy, &self.acl_resolver.default_policy].contains(&&"deny".into())
+    }
+}
+
+impl Answer for Agent {
+    fn is_sound(&self) -> bool {
+        !self.config.node_name.is_empty()
+    }
+}
+
+impl Answer for Member {}

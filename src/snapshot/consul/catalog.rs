@@ -1,0 +1,133 @@
+//! Consul's catalog: nodes, service instances and their checks.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Proxy;
+use crate::snapshot::{Answer, Keys};
+use crate::syntax::secret;
+
+/// The name of every service that the token may see.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ServiceNames(pub Keys);
+
+kept! {
+    pub struct Node {
+        #[serde(rename = "ID")]
+        pub id: String,
+        #[serde(rename = "Node")]
+        pub name: String,
+        pub address: String,
+    }
+
+    pub struct NodeServices {
+        pub node: Node,
+        pub services: BTreeMap<String, Service>,
+    }
+
+    pub struct Instance {
+        pub node: Node,
+        pub service: Service,
+        /// Only those that do not pass, the node's included.
+        pub checks: Vec<Check>,
+    }
+
+    pub struct Service {
+        #[serde(rename = "ID")]
+        pub id: String,
+        #[serde(rename = "Service")]
+        pub name: String,
+        /// Empty, `connect-proxy`, `ingress-gateway` and so on.
+        pub kind: String,
+        pub address: String,
+        pub port: i64,
+        pub tags: Vec<String>,
+        pub proxy: Option<Box<Proxy>>,
+    }
+
+    pub struct Check {
+        #[serde(rename = "CheckID")]
+        pub id: String,
+        pub name: String,
+        pub node: String,
+        pub status: String,
+        /// Empty for a check of the node.
+        #[serde(rename = "ServiceID")]
+        pub service_id: String,
+        pub service_name: String,
+        pub output: String,
+        pub r#type: String,
+    }
+}
+
+impl Instance {
+    pub fn is_passing(&self) -> bool {
+        self.checks.is_empty()
+    }
+
+    /// The address that clients are given.
+    pub fn address(&self) -> &str {
+        if self.service.address.is_empty() { &self.node.address } else { &self.service.address }
+    }
+}
+
+impl Service {
+    /// The allocation for which Nomad registered it.
+    pub fn alloc_id(&self) -> Option<&str> {
+        self.id.strip_prefix("_nomad-task-")?.get(..36)
+    }
+}
+
+impl Answer for ServiceNames {}
+
+impl Answer for Node {
+    fn is_sound(&self) -> bool {
+        !self.name.is_empty()
+    }
+}
+
+impl Answer for NodeServices {
+    fn scrub(&mut self) {
+        self.services.scrub();
+    }
+
+    fn is_sound(&self) -> bool {
+        self.node.is_sound()
+    }
+}
+
+impl Answer for Instance {
+    fn scrub(&mut self) {
+        self.service.scrub();
+        self.checks.retain(|check| check.status != "passing");
+        self.checks.shrink_to_fit();
+        self.checks.iter_mut().for_each(Check::scrub);
+    }
+
+    fn is_sound(&self) -> bool {
+        self.node.is_sound() && !self.service.name.is_empty()
+    }
+}
+
+impl Answer for Service {
+    fn scrub(&mut self) {
+        secret::mask_tags(&mut self.tags);
+        if self.kind.is_empty() {
+            self.proxy = None;
+        }
+    }
+}
+
+impl Answer for Check {
+    fn scrub(&mut self) {
+        // Only Consul's own probes have a known form. A script may print anything.
+        let own = ["HTTP ", "Get ", "Post ", "Head ", "dial ", "TCP ", "gRPC ", "rpc error", "Agent ", "TTL expired"];
+        let known = own.iter().find(|start| self.output.starts_with(**start));
+        self.output = match known {
+            Some(&"TTL expired") => "TTL expired".into(),
+            Some(_) => secret::reduce(&self.output),
+            None => String::new(),
+        };
+    }
+}

@@ -1,0 +1,168 @@
+//! What one agent says of itself: the settings that it runs with, and its state.
+
+use std::collections::BTreeMap;
+
+use super::{HostNetwork, HostVolume, Member, mask_meta};
+use crate::snapshot::Answer;
+use crate::syntax::secret;
+
+kept! {
+    pub struct Agent {
+        #[serde(rename = "config")]
+        pub config: AgentConfig,
+        #[serde(rename = "member")]
+        pub member: Member,
+        #[serde(rename = "stats")]
+        pub stats: AgentStats,
+    }
+
+    pub struct AgentConfig {
+        pub region: String,
+        pub datacenter: String,
+        pub node_name: String,
+        pub data_dir: String,
+        pub bind_addr: String,
+        pub dev_mode: bool,
+        pub files: Vec<String>,
+        pub version: Release,
+        pub advertise_addrs: Advertised,
+        pub client: ClientConfig,
+        pub server: ServerConfig,
+        #[serde(rename = "TLSConfig")]
+        pub tls: TlsConfig,
+        /// Up to 1.6. Use [`AgentConfig::consul`].
+        pub consul: Option<ConsulLink>,
+        pub consuls: Vec<ConsulLink>,
+        /// Up to 1.6. Use [`AgentConfig::vault`].
+        pub vault: Option<VaultLink>,
+        pub vaults: Vec<VaultLink>,
+    }
+
+    pub struct Release {
+        pub version: String,
+    }
+
+    pub struct Advertised {
+        #[serde(rename = "HTTP")]
+        pub http: String,
+        #[serde(rename = "RPC")]
+        pub rpc: String,
+    }
+
+    pub struct ClientConfig {
+        pub enabled: bool,
+        pub servers: Vec<String>,
+        pub network_interface: String,
+        #[serde(rename = "CNIPath")]
+        pub cni_path: String,
+        #[serde(rename = "CNIConfigDir")]
+        pub cni_config_dir: String,
+        pub host_networks: Vec<HostNetwork>,
+        pub host_volumes: Vec<HostVolume>,
+        pub meta: BTreeMap<String, String>,
+        pub template_config: TemplateConfig,
+    }
+
+    pub struct TemplateConfig {
+        pub use_client_consul_token: bool,
+    }
+
+    pub struct ServerConfig {
+        pub enabled: bool,
+        pub bootstrap_expect: u32,
+        pub default_scheduler_config: Option<super::SchedulerConfig>,
+    }
+
+    pub struct TlsConfig {
+        #[serde(rename = "EnableHTTP")]
+        pub http: bool,
+        #[serde(rename = "EnableRPC")]
+        pub rpc: bool,
+        pub verify_server_hostname: bool,
+        #[serde(rename = "RPCUpgradeMode")]
+        pub rpc_upgrade_mode: bool,
+        pub cert_file: String,
+    }
+
+    pub struct ConsulLink {
+        pub name: String,
+        pub addr: String,
+        #[serde(rename = "GRPCAddr")]
+        pub grpc_addr: String,
+        #[serde(rename = "EnableSSL")]
+        pub ssl: bool,
+        #[serde(rename = "CAFile")]
+        pub ca_file: String,
+        #[serde(rename = "GRPCCAFile")]
+        pub grpc_ca_file: String,
+        pub cert_file: String,
+        /// Empty, or a mask.
+        pub token: String,
+        pub client_service_name: String,
+        pub service_identity_auth_method: String,
+        pub task_identity_auth_method: String,
+        pub service_identity: Option<super::Identity>,
+        pub task_identity: Option<super::Identity>,
+    }
+
+    pub struct VaultLink {
+        pub name: String,
+        pub enabled: bool,
+        pub addr: String,
+    }
+
+    pub struct AgentStats {
+        #[serde(rename = "client")]
+        pub client: Option<ClientStats>,
+    }
+
+    pub struct ClientStats {
+        #[serde(rename = "node_id")]
+        pub node_id: String,
+        #[serde(rename = "known_servers")]
+        pub known_servers: String,
+        #[serde(rename = "heartbeat_ttl")]
+        pub heartbeat_ttl: String,
+        /// Before the first heartbeat, the time since the agent started.
+        #[serde(rename = "last_heartbeat")]
+        pub last_heartbeat: String,
+    }
+}
+
+impl Agent {
+    pub fn node_id(&self) -> Option<&str> {
+        self.stats.client.as_ref().map(|client| client.node_id.as_str())
+    }
+}
+
+impl AgentConfig {
+    /// The block for the default Consul cluster.
+    pub fn consul(&self) -> Option<&ConsulLink> {
+        self.consuls.iter().find(|link| link.name == "default").or(self.consul.as_ref())
+    }
+
+    /// The block for the default Vault cluster.
+    pub fn vault(&self) -> Option<&VaultLink> {
+        self.vaults.iter().find(|link| link.name == "default").or(self.vault.as_ref())
+    }
+}
+
+impl Answer for Agent {
+    fn scrub(&mut self) {
+        let config = &mut self.config;
+        mask_meta(&mut config.client.meta);
+        for link in config.consuls.iter_mut().chain(&mut config.consul) {
+            link.addr = secret::reduce(&link.addr);
+            if !link.token.is_empty() {
+                link.token = secret::MASK.into();
+            }
+        }
+        for link in config.vaults.iter_mut().chain(&mut config.vault) {
+            link.addr = secret::reduce(&link.addr);
+        }
+    }
+
+    fn is_sound(&self) -> bool {
+        !self.config.region.is_empty()
+    }
+}

@@ -1,0 +1,127 @@
+//! Allocations and the recent history of their tasks.
+
+use indexmap::IndexMap;
+
+use crate::snapshot::{Answer, Time};
+use crate::syntax::secret;
+
+kept! {
+    pub struct Alloc {
+        #[serde(rename = "ID")]
+        pub id: String,
+        /// `JOB.GROUP[INDEX]`.
+        pub name: String,
+        pub namespace: String,
+        #[serde(rename = "JobID")]
+        pub job_id: String,
+        pub job_version: u64,
+        pub task_group: String,
+        #[serde(rename = "NodeID")]
+        pub node_id: String,
+        pub node_name: String,
+        pub desired_status: String,
+        pub client_status: String,
+        pub desired_transition: Transition,
+        pub deployment_status: AllocHealth,
+        #[serde(rename = "FollowupEvalID")]
+        pub followup_eval_id: String,
+        pub reschedule_tracker: RescheduleTracker,
+        pub task_states: IndexMap<String, TaskState>,
+        pub create_time: Time,
+        pub modify_time: Time,
+    }
+
+    pub struct Transition {
+        pub migrate: bool,
+    }
+
+    pub struct AllocHealth {
+        /// `None` until a deployment or a migration has judged it.
+        pub healthy: Option<bool>,
+        pub canary: bool,
+    }
+
+    pub struct RescheduleTracker {
+        pub events: Vec<Reschedule>,
+    }
+
+    pub struct Reschedule {
+        #[serde(rename = "PrevAllocID")]
+        pub previous: String,
+        pub reschedule_time: Time,
+    }
+
+    pub struct TaskState {
+        pub state: String,
+        pub failed: bool,
+        pub restarts: u64,
+        pub started_at: Time,
+        /// Oldest first. Empty for a task that has only been received, set up and started.
+        pub events: Vec<TaskEvent>,
+    }
+
+    pub struct TaskEvent {
+        pub r#type: String,
+        pub time: Time,
+        #[serde(rename = "DisplayMessage")]
+        pub message: String,
+        pub exit_code: i64,
+        pub details: EventDetails,
+    }
+
+    pub struct EventDetails {
+        #[serde(rename = "oom_killed")]
+        pub oom_killed: String,
+    }
+
+    pub struct FileEntry {
+        pub name: String,
+        pub size: u64,
+    }
+}
+
+impl Alloc {
+    /// The form that Nomad's CLI prints.
+    pub fn short_id(&self) -> &str {
+        short_id(&self.id)
+    }
+
+    /// Wanted, and running or about to. Only these hold resources.
+    pub fn is_live(&self) -> bool {
+        self.desired_status == "run" && !self.has_ended()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.desired_status == "run" && self.client_status == "running"
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.client_status.as_str(), "complete" | "failed" | "lost")
+    }
+}
+
+pub fn short_id(id: &str) -> &str {
+    id.get(..8).unwrap_or(id)
+}
+
+impl Answer for Alloc {
+    fn scrub(&mut self) {
+        let routine = |event: &TaskEvent| {
+            matches!(event.r#type.as_str(), "Received" | "Task Setup" | "Driver" | "Started")
+        };
+        for task in self.task_states.values_mut() {
+            if task.state == "running" && task.events.iter().all(routine) {
+                task.events = Vec::new();
+            }
+            task.events.iter_mut().for_each(|event| event.message = secret::reduce(&event.message));
+        }
+        self.task_states.sort_keys();
+        self.task_states.shrink_to_fit();
+    }
+
+    fn is_sound(&self) -> bool {
+        !self.id.is_empty()
+    }
+}
+
+impl Answer for FileEntry {}

@@ -1,0 +1,97 @@
+//! CSI plugins and volumes. Secrets, parameters and context are never decoded.
+
+use std::collections::BTreeMap;
+
+use crate::snapshot::{Answer, Keys};
+use crate::syntax::secret;
+
+kept! {
+    pub struct PluginStub {
+        #[serde(rename = "ID")]
+        pub id: String,
+    }
+
+    pub struct Plugin {
+        #[serde(rename = "ID")]
+        pub id: String,
+        pub controller_required: bool,
+        pub controllers_healthy: i64,
+        pub controllers_expected: i64,
+        pub nodes_healthy: i64,
+        pub nodes_expected: i64,
+        /// By node ID.
+        pub controllers: BTreeMap<String, NodePlugin>,
+        pub nodes: BTreeMap<String, NodePlugin>,
+        /// By namespace and job ID.
+        pub controller_jobs: BTreeMap<String, BTreeMap<String, PluginJob>>,
+        pub node_jobs: BTreeMap<String, BTreeMap<String, PluginJob>>,
+    }
+
+    pub struct PluginJob {
+        pub expected: i64,
+    }
+
+    pub struct NodePlugin {
+        #[serde(rename = "AllocID")]
+        pub alloc_id: String,
+        pub healthy: bool,
+        pub health_description: String,
+        pub node_info: NodePluginInfo,
+    }
+
+    pub struct NodePluginInfo {
+        pub max_volumes: i64,
+        pub accessible_topology: Topology,
+    }
+
+    pub struct Topology {
+        pub segments: BTreeMap<String, String>,
+    }
+
+    pub struct Volume {
+        #[serde(rename = "ID")]
+        pub id: String,
+        pub name: String,
+        pub namespace: String,
+        #[serde(rename = "PluginID")]
+        pub plugin_id: String,
+        pub schedulable: bool,
+        /// Empty while nothing claims it.
+        pub access_mode: String,
+        pub topologies: Vec<Option<Topology>>,
+        /// Only in the list.
+        pub current_readers: usize,
+        pub current_writers: usize,
+        /// By allocation ID. Only when one volume is read.
+        pub read_allocs: Keys,
+        pub write_allocs: Keys,
+    }
+}
+
+impl NodePlugin {
+    pub(super) fn scrub(&mut self) {
+        self.health_description = secret::reduce(&self.health_description);
+    }
+}
+
+impl Answer for PluginStub {
+    fn is_sound(&self) -> bool {
+        !self.id.is_empty()
+    }
+}
+
+impl Answer for Plugin {
+    fn scrub(&mut self) {
+        self.controllers.values_mut().chain(self.nodes.values_mut()).for_each(NodePlugin::scrub);
+    }
+
+    fn is_sound(&self) -> bool {
+        !self.id.is_empty()
+    }
+}
+
+impl Answer for Volume {
+    fn is_sound(&self) -> bool {
+        !self.id.is_empty()
+    }
+}

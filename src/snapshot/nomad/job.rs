@@ -1,0 +1,218 @@
+//! A job as the servers store it, with defaults and the constraints that they inject.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::{Service, Task, mask_meta};
+use crate::snapshot::{Answer, Time};
+use crate::syntax::secret;
+
+kept! {
+    pub struct JobStub {
+        #[serde(rename = "ID")]
+        pub id: String,
+        pub namespace: String,
+        #[serde(rename = "ParentID")]
+        pub parent_id: String,
+        pub r#type: String,
+        pub status: String,
+        pub stop: bool,
+        pub submit_time: Time,
+        pub job_summary: JobSummary,
+    }
+
+    pub struct JobSummary {
+        pub summary: BTreeMap<String, GroupSummary>,
+    }
+
+    pub struct GroupSummary {
+        pub queued: i64,
+    }
+
+    pub struct JobVersions {
+        pub versions: Vec<Job>,
+    }
+
+    pub struct Job {
+        #[serde(rename = "ID")]
+        pub id: String,
+        pub name: String,
+        pub namespace: String,
+        pub region: String,
+        #[serde(rename = "ParentID")]
+        pub parent_id: String,
+        pub r#type: String,
+        pub priority: i64,
+        pub version: u64,
+        pub stop: bool,
+        pub submit_time: Time,
+        pub datacenters: Vec<String>,
+        pub node_pool: String,
+        pub constraints: Vec<Constraint>,
+        pub task_groups: Vec<TaskGroup>,
+        pub periodic: Option<Periodic>,
+        pub parameterized_job: Option<Present>,
+        pub dispatched: bool,
+        pub meta: BTreeMap<String, String>,
+        /// Read from a file, and not submitted.
+        #[serde(skip)]
+        pub proposed: bool,
+    }
+
+    /// A block of which it only matters that it is there.
+    pub struct Present {}
+
+    pub struct Periodic {
+        pub enabled: bool,
+        pub prohibit_overlap: bool,
+        pub spec: String,
+        pub specs: Vec<String>,
+    }
+
+    pub struct Constraint {
+        pub l_target: String,
+        pub operand: String,
+        pub r_target: String,
+    }
+
+    pub struct TaskGroup {
+        pub name: String,
+        pub count: usize,
+        pub constraints: Vec<Constraint>,
+        pub networks: Vec<Network>,
+        pub services: Vec<Service>,
+        pub tasks: Vec<Task>,
+        pub volumes: BTreeMap<String, VolumeRequest>,
+        pub ephemeral_disk: EphemeralDisk,
+        pub update: Option<Update>,
+        pub reschedule_policy: Option<ReschedulePolicy>,
+        pub consul: Option<ConsulBlock>,
+        pub meta: BTreeMap<String, String>,
+    }
+
+    pub struct ConsulBlock {
+        pub cluster: String,
+        pub namespace: String,
+    }
+
+    pub struct Network {
+        pub mode: String,
+        /// Set in an allocation.
+        #[serde(rename = "IP")]
+        pub ip: String,
+        pub reserved_ports: Vec<Port>,
+        pub dynamic_ports: Vec<Port>,
+        #[serde(rename = "DNS")]
+        pub dns: Dns,
+    }
+
+    pub struct Dns {
+        pub servers: Vec<String>,
+    }
+
+    pub struct Port {
+        pub label: String,
+        pub value: i64,
+        /// 0 when unset; -1 is "the same as on the host".
+        pub to: i64,
+        pub host_network: String,
+        /// Set in an allocation.
+        #[serde(rename = "HostIP")]
+        pub host_ip: String,
+        pub ignore_collision: bool,
+    }
+
+    pub struct VolumeRequest {
+        pub r#type: String,
+        pub source: String,
+        pub read_only: bool,
+        pub per_alloc: bool,
+    }
+
+    pub struct EphemeralDisk {
+        #[serde(rename = "SizeMB")]
+        pub size_mb: i64,
+    }
+
+    pub struct Update {
+        pub canary: usize,
+        pub auto_promote: bool,
+        /// In nanoseconds.
+        pub healthy_deadline: i64,
+    }
+
+    pub struct ReschedulePolicy {
+        pub attempts: i64,
+        pub unlimited: bool,
+    }
+}
+
+impl Job {
+    /// One allocation on every node that suits it.
+    pub fn is_system(&self) -> bool {
+        matches!(self.r#type.as_str(), "system" | "sysbatch")
+    }
+
+    pub fn is_batch(&self) -> bool {
+        matches!(self.r#type.as_str(), "batch" | "sysbatch")
+    }
+
+    /// A periodic or parameterized job runs nothing itself: its children do.
+    pub fn is_parent(&self) -> bool {
+        self.periodic.is_some() || (self.parameterized_job.is_some() && !self.dispatched)
+    }
+}
+
+impl Network {
+    pub fn ports(&self) -> impl Iterator<Item = &Port> {
+        self.reserved_ports.iter().chain(&self.dynamic_ports)
+    }
+}
+
+impl Constraint {
+    pub(super) fn scrub(&mut self) {
+        let key = self.l_target.strip_prefix("${meta.").map(|key| key.trim_end_matches('}'));
+        if key.is_some_and(secret::looks_secret) && !self.r_target.is_empty() {
+            self.r_target = secret::MASK.into();
+        }
+    }
+}
+
+impl fmt::Display for Constraint {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(format!("{} {} {}", self.l_target, self.operand, self.r_target).trim())
+    }
+}
+
+impl Answer for Job {
+    fn scrub(&mut self) {
+        mask_meta(&mut self.meta);
+        self.constraints.iter_mut().for_each(Constraint::scrub);
+        let mut groups = std::mem::take(&mut self.task_groups);
+        for group in &mut groups {
+            mask_meta(&mut group.meta);
+            group.constraints.iter_mut().for_each(Constraint::scrub);
+            group.services.iter_mut().for_each(Service::scrub);
+            let mut tasks = std::mem::take(&mut group.tasks);
+            tasks.iter_mut().for_each(|task| task.scrub(self, group));
+            group.tasks = tasks;
+        }
+        self.task_groups = groups;
+    }
+
+    fn is_sound(&self) -> bool {
+        !self.id.is_empty()
+    }
+}
+
+impl Answer for JobStub {
+    fn is_sound(&self) -> bool {
+        !self.id.is_empty()
+    }
+}
+
+impl Answer for JobVersions {
+    fn scrub(&mut self) {
+        self.versions.iter_mut().for_each(Job::scrub);
+    }
+}

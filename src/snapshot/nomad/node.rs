@@ -1,0 +1,144 @@
+//! Client nodes. The list gives stubs; attributes and capacity cost a request for each node.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+
+use super::{NodePlugin, NodeResources, mask_meta};
+use crate::snapshot::{Answer, Time};
+use crate::syntax::secret;
+
+kept! {
+    pub struct NodeStub {
+        #[serde(rename = "ID")]
+        pub id: String,
+        pub name: String,
+        pub address: String,
+        pub datacenter: String,
+        pub node_class: String,
+        /// Empty before 1.6.
+        pub node_pool: String,
+        pub version: String,
+        pub status: String,
+        pub scheduling_eligibility: String,
+        pub drain: bool,
+        pub last_drain: Option<LastDrain>,
+    }
+
+    pub struct LastDrain {
+        pub status: String,
+        pub updated_at: Time,
+    }
+
+    pub struct Node {
+        #[serde(rename = "ID")]
+        pub id: String,
+        pub name: String,
+        pub datacenter: String,
+        pub node_class: String,
+        pub node_pool: String,
+        #[serde(rename = "HTTPAddr")]
+        pub http_addr: String,
+        #[serde(rename = "TLSEnabled")]
+        pub tls_enabled: bool,
+        pub attributes: BTreeMap<String, String>,
+        pub meta: BTreeMap<String, String>,
+        pub drivers: IndexMap<String, Driver>,
+        /// As configured, whether or not they matched an address.
+        pub host_networks: IndexMap<String, HostNetwork>,
+        pub host_volumes: IndexMap<String, HostVolume>,
+        pub node_resources: NodeResources,
+        pub reserved_resources: NodeResources,
+        pub node_max_allocs: usize,
+        #[serde(rename = "CSINodePlugins")]
+        pub csi_plugins: IndexMap<String, NodePlugin>,
+        pub drain_strategy: Option<Drain>,
+        pub events: Vec<NodeEvent>,
+    }
+
+    pub struct Driver {
+        pub detected: bool,
+        pub healthy: bool,
+        pub health_description: String,
+    }
+
+    pub struct HostNetwork {
+        pub name: String,
+        #[serde(rename = "CIDR")]
+        pub cidr: String,
+        pub interface: String,
+    }
+
+    pub struct HostVolume {
+        /// Set for a dynamic volume.
+        #[serde(rename = "ID")]
+        pub id: String,
+        pub name: String,
+        pub path: String,
+        pub read_only: bool,
+    }
+
+    pub struct Drain {
+        pub started_at: Time,
+        pub force_deadline: Time,
+    }
+
+    pub struct NodeEvent {
+        pub message: String,
+        pub timestamp: Time,
+    }
+
+    pub struct NodeUsage {
+        pub alloc_dir_stats: Option<DiskUsage>,
+    }
+
+    pub struct DiskUsage {
+        pub size: u64,
+        pub available: u64,
+        pub used_percent: f64,
+        pub inodes_used_percent: f64,
+    }
+}
+
+impl NodeStub {
+    pub fn is_ready(&self) -> bool {
+        self.status == "ready"
+    }
+
+    pub fn is_down(&self) -> bool {
+        matches!(self.status.as_str(), "down" | "disconnected")
+    }
+
+    /// Whether the scheduler considers it at all.
+    pub fn takes_work(&self) -> bool {
+        self.is_ready() && !self.drain && self.scheduling_eligibility != "ineligible"
+    }
+}
+
+impl Node {
+    pub fn attribute(&self, name: &str) -> Option<&str> {
+        self.attributes.get(name).map(String::as_str)
+    }
+}
+
+impl Answer for NodeStub {
+    fn is_sound(&self) -> bool {
+        !self.id.is_empty()
+    }
+}
+
+impl Answer for Node {
+    fn scrub(&mut self) {
+        mask_meta(&mut self.meta);
+        for driver in self.drivers.values_mut().filter(|driver| !driver.health_description.is_empty()) {
+            driver.health_description = secret::reduce(&driver.health_description);
+        }
+        self.csi_plugins.values_mut().for_each(NodePlugin::scrub);
+    }
+
+    fn is_sound(&self) -> bool {
+        !self.id.is_empty()
+    }
+}
+
+impl Answer for NodeUsage {}

@@ -1,0 +1,82 @@
+//! The scheduler's own record: evaluations and deployments.
+
+use std::collections::BTreeMap;
+
+use crate::snapshot::{Answer, Time};
+use crate::syntax::secret;
+
+kept! {
+    pub struct Evaluation {
+        #[serde(rename = "ID")]
+        pub id: String,
+        pub status: String,
+        pub status_description: String,
+        pub wait_until: Time,
+        pub create_time: Time,
+        pub modify_index: u64,
+        #[serde(rename = "FailedTGAllocs")]
+        pub failures: BTreeMap<String, PlacementFailure>,
+    }
+
+    pub struct PlacementFailure {
+        pub nodes_evaluated: i64,
+        pub constraint_filtered: BTreeMap<String, i64>,
+        pub dimension_exhausted: BTreeMap<String, i64>,
+        pub quota_exhausted: Vec<String>,
+    }
+
+    pub struct Deployment {
+        #[serde(rename = "ID")]
+        pub id: String,
+        pub namespace: String,
+        #[serde(rename = "JobID")]
+        pub job_id: String,
+        pub job_version: u64,
+        pub status: String,
+        pub status_description: String,
+        pub task_groups: BTreeMap<String, GroupProgress>,
+        pub create_index: u64,
+    }
+
+    pub struct GroupProgress {
+        pub auto_promote: bool,
+        pub promoted: bool,
+        pub desired_canaries: usize,
+        pub desired_total: usize,
+        pub placed_allocs: usize,
+        pub healthy_allocs: usize,
+        pub unhealthy_allocs: usize,
+        pub require_progress_by: Time,
+    }
+}
+
+impl Deployment {
+    pub fn is_active(&self) -> bool {
+        !matches!(self.status.as_str(), "successful" | "failed" | "cancelled")
+    }
+
+    /// Whether every canary is healthy, and only a promotion by hand moves it on.
+    pub fn awaits_promotion(&self) -> bool {
+        let waiting = || self.task_groups.values().filter(|g| g.desired_canaries > 0 && !g.promoted);
+        self.status == "running"
+            && waiting().any(|group| !group.auto_promote)
+            && waiting().all(|group| group.healthy_allocs >= group.desired_canaries)
+    }
+}
+
+impl Answer for Evaluation {
+    fn scrub(&mut self) {
+        // The keys quote constraints, and one on a secret meta key holds the secret.
+        for failure in self.failures.values_mut() {
+            failure.constraint_filtered.retain(|text, _| {
+                !text.split_once('}').is_some_and(|(key, _)| key.starts_with("${meta.") && secret::looks_secret(key))
+            });
+        }
+    }
+}
+
+impl Answer for Deployment {
+    fn is_sound(&self) -> bool {
+        !self.id.is_empty()
+    }
+}

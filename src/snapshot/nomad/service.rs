@@ -1,0 +1,97 @@
+//! Services as a job declares them, and as Nomad's own registry holds them.
+
+use super::{Connect, Identity};
+use crate::snapshot::Answer;
+use crate::syntax::secret;
+
+kept! {
+    pub struct Service {
+        pub name: String,
+        /// Empty before 1.3, which means Consul.
+        pub provider: String,
+        pub cluster: String,
+        pub port_label: String,
+        pub address_mode: String,
+        pub address: String,
+        pub task_name: String,
+        pub tags: Vec<String>,
+        pub canary_tags: Vec<String>,
+        pub checks: Vec<ServiceCheck>,
+        pub connect: Option<Connect>,
+        pub identity: Option<Identity>,
+    }
+
+    pub struct ServiceCheck {
+        pub name: String,
+        pub r#type: String,
+        pub path: String,
+        pub port_label: String,
+        pub address_mode: String,
+        pub expose: bool,
+        /// In nanoseconds.
+        pub interval: i64,
+    }
+
+    pub struct ServiceNames {
+        pub namespace: String,
+        pub services: Vec<ServiceName>,
+    }
+
+    pub struct ServiceName {
+        pub service_name: String,
+    }
+
+    pub struct Registration {
+        #[serde(rename = "ID")]
+        pub id: String,
+        pub service_name: String,
+        #[serde(rename = "AllocID")]
+        pub alloc_id: String,
+        #[serde(rename = "JobID")]
+        pub job_id: String,
+        #[serde(rename = "NodeID")]
+        pub node_id: String,
+        pub address: String,
+        pub port: i64,
+        pub tags: Vec<String>,
+    }
+
+    /// The last result of a check that Nomad runs itself.
+    pub struct CheckResult {
+        pub check: String,
+        pub service: String,
+        pub status: String,
+        pub status_code: i64,
+        pub output: String,
+    }
+}
+
+impl Service {
+    pub fn is_in_consul(&self) -> bool {
+        self.provider != "nomad"
+    }
+
+    pub(super) fn scrub(&mut self) {
+        secret::mask_tags(&mut self.tags);
+        secret::mask_tags(&mut self.canary_tags);
+        for check in &mut self.checks {
+            check.path = secret::reduce(&check.path);
+        }
+        self.connect.iter_mut().for_each(Connect::scrub);
+    }
+}
+
+impl Answer for ServiceNames {}
+
+impl Answer for Registration {
+    fn scrub(&mut self) {
+        secret::mask_tags(&mut self.tags);
+    }
+}
+
+impl Answer for CheckResult {
+    fn scrub(&mut self) {
+        // With a status code, the output is the response's body.
+        self.output = if self.status_code == 0 { secret::reduce(&self.output) } else { String::new() };
+    }
+}

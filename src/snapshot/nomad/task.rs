@@ -1,0 +1,145 @@
+//! A task of a job. Its environment, driver settings and templates are where secrets live.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::{Map, Value};
+
+use super::{Constraint, ConsulBlock, Job, Network, Service, TaskGroup, Template, mask_meta};
+use crate::syntax::secret;
+
+kept! {
+    pub struct Task {
+        pub name: String,
+        pub driver: String,
+        /// Such as `connect-proxy:NAME`.
+        pub kind: String,
+        /// Only the keys in [`DRIVER_KEYS`].
+        pub config: Map<String, Value>,
+        /// The names only: every value is empty.
+        pub env: BTreeMap<String, String>,
+        pub meta: BTreeMap<String, String>,
+        pub constraints: Vec<Constraint>,
+        pub resources: Resources,
+        pub lifecycle: Option<Lifecycle>,
+        pub services: Vec<Service>,
+        pub templates: Vec<Template>,
+        pub identities: Vec<Identity>,
+        pub consul: Option<ConsulBlock>,
+        pub vault: Option<VaultBlock>,
+        #[serde(rename = "CSIPluginConfig")]
+        pub csi_plugin: Option<PluginTask>,
+        /// The `*.consul` names that its environment, driver settings and templates hold.
+        pub consul_names: BTreeSet<String>,
+    }
+
+    pub struct Resources {
+        #[serde(rename = "CPU")]
+        pub cpu: i64,
+        pub cores: i64,
+        #[serde(rename = "MemoryMB")]
+        pub memory_mb: i64,
+        #[serde(rename = "MemoryMaxMB")]
+        pub memory_max_mb: i64,
+        #[serde(rename = "SecretsMB")]
+        pub secrets_mb: i64,
+        pub networks: Vec<Network>,
+        pub devices: Vec<DeviceRequest>,
+    }
+
+    pub struct DeviceRequest {
+        pub name: String,
+        pub count: usize,
+        pub constraints: Vec<Constraint>,
+    }
+
+    pub struct Lifecycle {
+        pub hook: String,
+        pub sidecar: bool,
+    }
+
+    pub struct Identity {
+        pub name: String,
+        pub audience: Vec<String>,
+    }
+
+    pub struct VaultBlock {
+        pub cluster: String,
+        pub role: String,
+    }
+
+    pub struct PluginTask {
+        #[serde(rename = "ID")]
+        pub id: String,
+        /// `controller`, `node` or `monolith`.
+        pub r#type: String,
+    }
+}
+
+const DRIVER_KEYS: &[&str] = &[
+    "advertise_ipv6_address",
+    "dns_servers",
+    "network_mode",
+    "port_map",
+    "ports",
+    "privileged",
+    "volume_driver",
+    "volumes",
+];
+
+impl Task {
+    /// What a variable holds for this task on every node, where that follows from the job alone.
+    pub fn variable<'a>(&'a self, job: &'a Job, group: &'a TaskGroup, name: &str) -> Option<&'a str> {
+        match name {
+            "NOMAD_TASK_NAME" => Some(&self.name),
+            _ => name.strip_prefix("NOMAD_META_").and_then(|key| self.meta.get(key)).map(String::as_str),
+        }
+        .or_else(|| group.variable(job, name))
+        .filter(|value| *value != secret::MASK)
+    }
+
+    pub(super) fn scrub(&mut self, job: &Job, group: &TaskGroup) {
+        static CONSUL_NAME: LazyLock<Regex> = LazyLock::new(|| {
+            secret::pattern(r"[A-Za-z0-9_][A-Za-z0-9_.-]*\.service\.(?:[A-Za-z0-9_-]+\.)?consul(?-u:\b)")
+        });
+        let config = Value::Object(self.config.clone()).to_string().replace("\\n", " ");
+        let texts = self.env.values().chain(self.templates.iter().map(|t| &t.text)).chain([&config]);
+        let names = texts.flat_map(|text| CONSUL_NAME.find_iter(text));
+        self.consul_names = names.map(|name| name.as_str().to_owned()).collect();
+
+        mask_meta(&mut self.meta);
+        let mut templates = std::mem::take(&mut self.templates);
+        let env = |name: &str| match self.env.get(name) {
+            Some(value) => (!secret::looks_secret(name) && !value.contains("${")).then(|| value.clone()),
+            None => self.variable(job, group, name).map(str::to_owned),
+        };
+        templates.iter_mut().for_each(|template| template.scrub(&env));
+        self.templates = templates;
+
+        self.env.values_mut().for_each(|value| *value = String::new());
+        self.config.retain(|key, _| DRIVER_KEYS.contains(&key.as_str()));
+        self.constraints.iter_mut().for_each(Constraint::scrub);
+        self.services.iter_mut().for_each(Service::scrub);
+    }
+}
+
+impl TaskGroup {
+    /// What a variable holds for this group on every node, where that follows from the job alone.
+    pub fn variable<'a>(&'a self, job: &'a Job, name: &str) -> Option<&'a str> {
+        let value = match name {
+            "NOMAD_JOB_ID" => &job.id,
+            "NOMAD_JOB_NAME" => &job.name,
+            "NOMAD_NAMESPACE" => &job.namespace,
+            "NOMAD_REGION" => &job.region,
+            "NOMAD_GROUP_NAME" => &self.name,
+            _ => {
+                let key = name.strip_prefix("NOMAD_META_")?;
+                self.meta.get(key).or_else(|| job.meta.get(key))?
+            }
+        };
+        // A parent's children get other IDs, names and meta.
+        let differs_in_children = name.starts_with("NOMAD_JOB_") || name.starts_with("NOMAD_META_");
+        (value != secret::MASK && !(job.is_parent() && differs_in_children)).then_some(value)
+    }
+}

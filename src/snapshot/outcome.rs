@@ -1,0 +1,115 @@
+//! What came of a request: an answer, "no such thing", or why neither is known.
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
+
+use super::Answer;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Known(Held),
+    /// Part of a list, and why the rest is missing.
+    Partial(Held, Failure),
+    Absent,
+    Unknown(Failure),
+}
+
+impl Outcome {
+    pub(super) fn decoded(answer: Option<(Held, usize)>, body: &[u8]) -> Self {
+        let odd = |reason: String| {
+            Failure::new(FailureKind::Malformed, reason)
+                .remedy("check that the address is the agent's own, and that no proxy rewrites answers")
+        };
+        match answer {
+            Some((held, 0)) => Self::Known(held),
+            Some((held, count)) => {
+                Self::Partial(held, odd(format!("{count} of its entries could not be understood")))
+            }
+            None if body.trim_ascii() == b"null" => Self::Absent,
+            None => Self::Unknown(odd("the answer is not in the form that this API gives".into())),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub reason: String,
+    /// The permission, flag or command that would open it.
+    pub remedy: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    Denied,
+    /// ACLs shortened the answer.
+    Filtered,
+    Unreachable,
+    /// The agent answered with an error.
+    Failed,
+    Malformed,
+    /// The operator asked not to look.
+    Skipped,
+    #[serde(other)]
+    Other,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, reason: impl Into<String>) -> Self {
+        Self { kind, reason: reason.into(), remedy: None }
+    }
+
+    pub fn remedy(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: Some(remedy.into()), ..self }
+    }
+}
+
+/// An answer of any type. A saved one is decoded when it is first asked for.
+#[derive(Clone)]
+pub struct Held {
+    saved: Option<Arc<RawValue>>,
+    decoded: OnceLock<Option<Arc<dyn AnyAnswer>>>,
+}
+
+trait AnyAnswer: Any + Send + Sync {
+    fn to_json(&self) -> serde_json::Result<Box<RawValue>>;
+}
+
+impl<T: Answer> AnyAnswer for T {
+    fn to_json(&self) -> serde_json::Result<Box<RawValue>> {
+        serde_json::value::to_raw_value(self)
+    }
+}
+
+impl Held {
+    pub(super) fn new<T: Answer>(answer: T) -> Self {
+        Self { saved: None, decoded: OnceLock::from(Some(Arc::new(answer) as _)) }
+    }
+
+    /// `None` when a snapshot holds something else in this place.
+    pub fn get<T: Answer>(&self) -> Option<&T> {
+        let decode = || Some(Arc::new(serde_json::from_str::<T>(self.saved.as_ref()?.get()).ok()?) as _);
+        (self.decoded.get_or_init(decode).as_deref()? as &dyn Any).downcast_ref()
+    }
+}
+
+impl Serialize for Held {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.decoded.get().and_then(Option::as_deref) {
+            Some(answer) => answer.to_json().map_err(serde::ser::Error::custom)?.serialize(serializer),
+            None => self.saved.serialize(serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Held {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let saved = <&RawValue>::deserialize(deserializer)?.to_owned();
+        Ok(Self { saved: Some(saved.into()), decoded: OnceLock::new() })
+    }
+}

@@ -1,0 +1,191 @@
+//! A request: an endpoint from the table, with its arguments.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, Serialize};
+
+use super::Answer;
+use super::grant::Grant;
+use super::outcome::{Held, Outcome};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Product {
+    Nomad,
+    Consul,
+}
+
+impl Product {
+    /// The name of its program.
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Nomad => "nomad",
+            Self::Consul => "consul",
+        }
+    }
+}
+
+impl fmt::Display for Product {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// The way by which an answer is had.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Channel {
+    Api(Product),
+    /// The certificate that an agent serves when this path is asked for.
+    Tls(Product),
+    /// The machine that nclu runs on.
+    Host,
+    Dns,
+}
+
+/// What a request costs, and who answers it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// The agent answers by itself, even when it cannot reach a server.
+    Local,
+    Small,
+    /// Grows with the cluster.
+    Bulk,
+}
+
+/// A row of the table in [`super::endpoints`].
+#[derive(Clone, Copy, Debug)]
+pub struct Endpoint {
+    pub channel: Channel,
+    /// With `{}` for each argument. A query parameter whose argument is empty is left out.
+    pub path: &'static str,
+    /// What it tells, for the not-checked list.
+    pub what: &'static str,
+    pub grants: &'static [Grant],
+    pub pace: Pace,
+    /// Without it there is no verdict.
+    pub core: bool,
+    /// Error messages that mean "there is no such thing".
+    pub absent_on: &'static [&'static str],
+    /// Whether 429 means "unhealthy", and comes with the usual answer.
+    pub unhealthy_is_429: bool,
+}
+
+impl Endpoint {
+    pub const fn new(channel: Channel, path: &'static str, what: &'static str) -> Self {
+        let (grants, absent_on, pace) = (&[], &[], Pace::Small);
+        Self { channel, path, what, grants, pace, core: false, absent_on, unhealthy_is_429: false }
+    }
+
+    pub const fn needs(self, grants: &'static [Grant]) -> Self {
+        Self { grants, ..self }
+    }
+
+    pub const fn local(self) -> Self {
+        Self { pace: Pace::Local, ..self }
+    }
+
+    pub const fn bulk(self) -> Self {
+        Self { pace: Pace::Bulk, ..self }
+    }
+
+    pub const fn core(self) -> Self {
+        Self { core: true, ..self }
+    }
+
+    pub const fn absent_on(self, absent_on: &'static [&'static str]) -> Self {
+        Self { absent_on, ..self }
+    }
+
+    pub const fn unhealthy_is_429(self) -> Self {
+        Self { unhealthy_is_429: true, ..self }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub endpoint: &'static Endpoint,
+    pub arguments: Vec<String>,
+    /// The URL of an agent that the cluster named, in place of the one that the operator did.
+    pub agent: Option<String>,
+    decode: fn(&[u8]) -> Option<(Held, usize)>,
+}
+
+impl Request {
+    /// The path and query, in which no argument can be anything but text.
+    pub fn path(&self) -> String {
+        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+        let mut path = String::new();
+        for (index, piece) in self.endpoint.path.split("{}").enumerate() {
+            path.push_str(piece);
+            path.extend(self.arguments.get(index).into_iter().flat_map(|a| utf8_percent_encode(a, ESCAPED)));
+        }
+        let Some((route, query)) = path.split_once('?') else { return path };
+        let given: Vec<_> = query.split('&').filter(|pair| !pair.ends_with('=')).collect();
+        if given.is_empty() { route.to_owned() } else { format!("{route}?{}", given.join("&")) }
+    }
+
+    /// Its name in a snapshot, such as `nomad /v1/job/web?namespace=default&stale`.
+    pub fn key(&self) -> String {
+        let (channel, product) = match self.endpoint.channel {
+            Channel::Api(product) => ("", product.program()),
+            Channel::Tls(product) => ("tls ", product.program()),
+            Channel::Host => ("host", ""),
+            Channel::Dns => ("dns", ""),
+        };
+        format!("{channel}{product} {}{}", self.agent.as_deref().unwrap_or_default(), self.path())
+    }
+
+    /// Keeps what is in use of a body, which is JSON unless the answer's type says otherwise.
+    pub fn outcome(&self, body: &[u8]) -> Outcome {
+        Outcome::decoded((self.decode)(body), body)
+    }
+}
+
+/// A request whose answer is a `T`.
+pub struct Read<T> {
+    pub request: Request,
+    answer: PhantomData<T>,
+}
+
+impl<T: Answer> Read<T> {
+    pub(super) fn new(endpoint: &'static Endpoint, arguments: &[&str]) -> Self {
+        let arguments = arguments.iter().map(|argument| argument.to_string()).collect();
+        let decode = |body: &[u8]| T::decode(body).map(|(answer, odd)| (Held::new(answer), odd));
+        Self { request: Request { endpoint, arguments, agent: None, decode }, answer: PhantomData }
+    }
+
+    /// Asks the agent at this URL. `None` is the one that the operator named.
+    pub fn at(mut self, agent: Option<&str>) -> Self {
+        self.request.agent = agent.map(str::to_owned);
+        self
+    }
+}
+
+/// As evidence names it: the route, without the query.
+impl<T> fmt::Display for Read<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (agent, path) = (self.request.agent.as_deref(), self.request.path());
+        if self.request.endpoint.channel == Channel::Api(Product::Consul) {
+            f.write_str("Consul ")?;
+        }
+        write!(f, "{}{}", agent.unwrap_or_default(), path.split('?').next().unwrap_or_default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::snapshot::endpoints::{consul, nomad};
+
+    #[test]
+    fn a_name_cannot_leave_its_place_in_the_path() {
+        let path = nomad::job("../client/gc?#%2F", "a&b=").request.path();
+        assert_eq!(path, "/v1/job/..%2Fclient%2Fgc%3F%23%252F?namespace=a%26b%3D&stale");
+    }
+
+    #[test]
+    fn an_empty_parameter_is_left_out() {
+        assert_eq!(consul::instances("web", "").request.path(), "/v1/health/service/web?stale");
+    }
+}

@@ -1,0 +1,37 @@
+//! The public facts of a certificate.
+
+use super::{Answer, Time};
+
+kept! {
+    pub struct Certificate {
+        /// Its DNS names and addresses.
+        pub names: Vec<String>,
+        pub issuer: String,
+        pub not_before: Time,
+        pub not_after: Time,
+    }
+}
+
+impl Answer for Certificate {}
+
+impl Certificate {
+    pub fn from_der(der: &[u8]) -> Option<Self> {
+        use x509_parser::prelude::GeneralName;
+
+        let (_, parsed) = x509_parser::parse_x509_certificate(der).ok()?;
+        let alternatives = parsed.subject_alternative_name().ok().flatten();
+        let names = alternatives.iter().flat_map(|found| &found.value.general_names);
+        let names = names.filter_map(|name| match *name {
+            GeneralName::DNSName(name) => Some(name.to_owned()),
+            GeneralName::IPAddress(&[a, b, c, d]) => Some(format!("{a}.{b}.{c}.{d}")),
+            _ => None,
+        });
+        let time = |seconds| jiff::Timestamp::from_second(seconds).ok().map(Time);
+        Some(Self {
+            names: names.collect(),
+            issuer: parsed.issuer().to_string(),
+            not_before: time(parsed.validity().not_before.timestamp())?,
+            not_after: time(parsed.validity().not_after.timestamp())?,
+        })
+    }
+}
