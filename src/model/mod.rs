@@ -1,3 +1,25 @@
 //! What Nomad and Consul would do with what was seen. No I/O.
 
+pub mod address;
+mod agents;
+mod allocs;
+mod cluster;
 pub mod config;
+mod consul;
+mod gaps;
+mod group;
+pub mod job_file;
+mod jobs;
+pub mod mesh;
+pub mod names;
+mod nodes;
+pub mod query;
+pub mod registry;
+mod scope;
+mod visibility;
+
+pub use cluster::Cluster;
+pub use consul::Consul;
+pub use gaps::{Gap, Gaps, Seen, Unknown, all_seen};
+pub use group::{DeclaredService, Group};
+pub use scope::{JobKey, Scope};

@@ -48,6 +48,8 @@ pub mod nomad {
         policy(name) -> Policy = get("/v1/acl/policy/{}?stale", "what the Nomad token may see");
         role(id) -> Role = get("/v1/acl/role/{}?stale", "what the Nomad token may see");
 
+        namespaces() -> Vec<Link> = get("/v1/namespaces?stale", "namespaces").needs(&[NomadListJobs]);
+
         nodes() -> Vec<NodeStub> = get("/v1/nodes?stale", "nodes").needs(&[NomadNodes]).bulk().core();
         node(id) -> Node = get("/v1/node/{}?stale", "a node's attributes").needs(&[NomadNodes]);
         node_usage(id) -> NodeUsage = get("/v1/client/stats?node_id={}&stale", "a node's disk use").needs(&[NomadNodes]);

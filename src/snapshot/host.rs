@@ -7,3 +7,10 @@ kept! {
 }
 
 impl Answer for Host {}
+
+impl Host {
+    /// How many configuration files were read.
+    pub fn file_count(&self) -> usize {
+        0
+    }
+}

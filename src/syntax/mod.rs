@@ -1,8 +1,11 @@
 //! Text to data, with the place that each value came from. No I/O.
 
 pub mod agent;
+pub mod glob;
 pub mod job;
 pub mod location;
 pub mod near;
+pub mod prose;
 pub mod secret;
 pub mod template;
+pub mod version;

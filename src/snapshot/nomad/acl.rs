@@ -40,5 +40,6 @@ impl Answer for Token {
     }
 }
 
+impl Answer for Link {}
 impl Answer for Role {}
 impl Answer for Policy {}

@@ -1,6 +1,7 @@
 //! A task's templates, and what they read. No template text is kept.
 
 use crate::snapshot::Answer;
+use crate::syntax::template::{self, Backend, Scan};
 
 kept! {
     pub struct Template {
@@ -11,6 +12,7 @@ kept! {
         pub left_delim: String,
         pub right_delim: String,
         pub change_mode: String,
+        pub scan: Scan,
     }
 
     pub struct Variable {
@@ -22,13 +24,14 @@ kept! {
 }
 
 impl Template {
-    pub(super) fn scrub(&mut self, _env: &dyn Fn(&str) -> Option<String>) {
-        self.text = String::new();
+    pub(super) fn scrub(&mut self, env: &dyn Fn(&str) -> Option<String>) {
+        let text = std::mem::take(&mut self.text);
+        self.scan = template::scan(&text, &self.left_delim, &self.right_delim, env);
     }
 
     /// Whether it asks Consul anything.
     pub fn uses_consul(&self) -> bool {
-        false
+        self.scan.queries.iter().any(|query| query.function.backend() == Backend::Consul)
     }
 }
 

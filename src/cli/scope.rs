@@ -1,0 +1,70 @@
+//! From the names on the command line to a scope.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use itertools::Itertools;
+
+use super::connection::variable;
+use super::session::{Session, duration};
+use crate::model::names::no_match;
+use crate::model::{Cluster, JobKey, Scope};
+use crate::snapshot::endpoints::nomad;
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Scope")]
+pub struct ScopeArgs {
+    /// Only this Nomad namespace [default: all]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// How long something that has just started may fail before that is a problem
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
+    settle: Duration,
+}
+
+impl ScopeArgs {
+    /// The scope of these jobs and nodes. A name that matches nothing is an error.
+    pub fn resolve(&self, session: &mut Session, jobs: &[String], nodes: &[String]) -> Result<Scope> {
+        let scope = self.unchecked()?;
+        let (jobs, nodes) = session.ask(&scope, |cluster| -> Result<_> {
+            check_namespace(cluster)?;
+            let jobs = jobs.iter().map(|typed| job(cluster, typed)?.ok_or_else(|| no_job(cluster, "job", typed)));
+            // Where the list cannot be read, the report says so.
+            let nodes = nodes.iter().map(|typed| cluster.node_named(typed).unwrap_or_else(|_| Ok(typed.clone())));
+            Ok((jobs.try_collect()?, nodes.try_collect()?))
+        })?;
+        Ok(Scope { jobs, nodes, ..scope })
+    }
+
+    /// The namespace as it was typed, without a look at the cluster.
+    pub fn unchecked(&self) -> Result<Scope> {
+        let namespace = self.namespace.clone().filter(|namespace| namespace != "*");
+        Ok(Scope { namespace, settle: self.settle.try_into()?, ..Scope::default() })
+    }
+}
+
+/// The job that a name means. Where the list cannot be read, the name is taken as it is.
+pub fn job(cluster: &Cluster, typed: &str) -> Result<Option<JobKey>> {
+    let preferred = cluster.scope.namespace.clone().or(variable("NOMAD_NAMESPACE")).unwrap_or("default".into());
+    cluster.job_named(typed, &preferred).unwrap_or_else(|_| Ok(Some(JobKey::new(&preferred, typed))))
+}
+
+pub fn no_job(cluster: &Cluster, kind: &str, typed: &str) -> anyhow::Error {
+    let error = no_match(kind, typed, cluster.job_stubs().unwrap_or_default().iter().map(|job| job.id.as_str()));
+    match cluster.sees_namespace(cluster.scope.namespace.as_deref()) {
+        Ok(()) => error,
+        Err(gap) => anyhow::anyhow!("{error} ({})", gap.failure().reason),
+    }
+}
+
+/// Nomad answers for an unknown namespace with empty lists, which would read as "no problems".
+fn check_namespace(cluster: &Cluster) -> Result<()> {
+    let Some(typed) = cluster.scope.namespace.as_deref() else { return Ok(()) };
+    match (cluster.get(nomad::namespaces()), cluster.sees_namespace(Some(typed))) {
+        (Ok(known), Ok(())) if known.iter().all(|namespace| namespace.name != typed) => {
+            Err(no_match("namespace", typed, known.iter().map(|namespace| namespace.name.as_str())))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,138 @@
+//! Where the facts come from: the live cluster, a saved snapshot, the demo, or files alone.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use super::connection::{ConsulArgs, NomadArgs};
+use super::{files, terminal};
+use crate::collect::{HostOptions, Observer, Options, Reader};
+use crate::model::{Cluster, Scope};
+use crate::snapshot::{Outcome, Snapshot};
+use crate::syntax::prose::plain;
+
+const DEMO: &str = include_str!("../demo.json");
+const LARGEST_SNAPSHOT_MIB: u64 = 1024;
+pub const OFFLINE: &str = "--offline was given";
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Source")]
+pub struct SourceArgs {
+    /// Read a file that `nclu snapshot` saved, in place of the cluster
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["demo", "offline"])]
+    from: Option<PathBuf>,
+    /// Read a built-in recording of a real, broken cluster
+    #[arg(long, conflicts_with = "offline")]
+    demo: bool,
+    /// Read files only
+    #[arg(long)]
+    pub offline: bool,
+    /// The local Nomad agent's -config path, in place of the running process's (repeatable)
+    #[arg(long, value_name = "PATH", hide_short_help = true, conflicts_with_all = ["from", "demo"])]
+    pub nomad_config: Vec<PathBuf>,
+    /// The local Consul agent's config file or folder, likewise (repeatable)
+    #[arg(long, value_name = "PATH", hide_short_help = true, conflicts_with_all = ["from", "demo"])]
+    pub consul_config: Vec<PathBuf>,
+    /// Send tokens to the agents on the nodes even without verified TLS
+    #[arg(long, hide_short_help = true)]
+    trust_agents: bool,
+    /// Stop reading after this long; the rest is listed as not checked
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = duration)]
+    pub timeout: Duration,
+    /// Show each request and its time on standard error
+    #[arg(short, long)]
+    verbose: bool,
+    #[command(flatten)]
+    nomad: NomadArgs,
+    #[command(flatten)]
+    consul: ConsulArgs,
+}
+
+pub fn duration(text: &str) -> Result<Duration> {
+    let duration = humantime::parse_duration(text).context("write it as 30s, 5m or 1h")?;
+    anyhow::ensure!(duration.as_secs() < 1 << 30, "that is too long");
+    Ok(duration)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    Live,
+    Snapshot,
+    Demo,
+    Offline,
+}
+
+pub struct Session {
+    pub source: Source,
+    pub snapshot: Snapshot,
+    pub reader: Option<Reader>,
+    pub began: Instant,
+}
+
+impl SourceArgs {
+    pub fn open(&self) -> Result<Session> {
+        let began = Instant::now();
+        let saved = |source, snapshot| Session { source, snapshot, reader: None, began };
+        if let Some(path) = &self.from {
+            let snapshot = Snapshot::from_json(&files::read(path, LARGEST_SNAPSHOT_MIB)?);
+            return Ok(saved(Source::Snapshot, snapshot.with_context(|| format!("cannot read {}", path.display()))?));
+        }
+        if self.demo {
+            return Ok(saved(Source::Demo, Snapshot::from_json(DEMO)?));
+        }
+        for path in self.nomad_config.iter().chain(&self.consul_config) {
+            path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+        }
+        let options = Options {
+            nomad: if self.offline { Err(OFFLINE) } else { Ok(self.nomad.link()?) },
+            consul: match () {
+                _ if self.offline => Err(OFFLINE),
+                _ if self.consul.no_consul => Err("--no-consul was given"),
+                _ => Ok(self.consul.link()?),
+            },
+            host: HostOptions { nomad_config: self.nomad_config.clone(), consul_config: self.consul_config.clone() },
+            trust_agents: self.trust_agents,
+        };
+        let reader = Reader::new(options, self.timeout, self.observer())?;
+        let snapshot = Snapshot { connection: reader.connection(), ..Snapshot::default() };
+        let source = if self.offline { Source::Offline } else { Source::Live };
+        Ok(Session { source, snapshot, reader: Some(reader), began })
+    }
+
+    fn observer(&self) -> Observer {
+        if !self.verbose {
+            return Box::new(|_, _, _| ());
+        }
+        Box::new(|request, outcome, time| {
+            let result = match outcome {
+                Outcome::Known(_) => "ok",
+                Outcome::Absent => "absent",
+                Outcome::Partial(_, failure) | Outcome::Unknown(failure) => &failure.reason,
+            };
+            terminal::log(plain(format!("{:5} ms  {}  {result}", time.as_millis(), request.key())));
+        })
+    }
+}
+
+impl Session {
+    /// Answers a question about the cluster, reading what it needs. The question runs many times.
+    pub fn ask<T>(&mut self, scope: &Scope, question: impl Fn(&Cluster) -> T) -> T {
+        let attempt = |snapshot: &Snapshot| {
+            let cluster = Cluster::new(snapshot, scope);
+            (question(&cluster), cluster.into_misses())
+        };
+        match &self.reader {
+            Some(reader) => reader.answer(&mut self.snapshot, attempt),
+            None => attempt(&self.snapshot).0,
+        }
+    }
+
+    /// Makes the next question read the cluster afresh. A saved snapshot stays as it is.
+    pub fn forget(&mut self) {
+        if self.source == Source::Live {
+            self.snapshot.reads.clear();
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! How to reach one product: its address, credentials and TLS settings.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use percent_encoding::percent_decode_str;
+use reqwest::Url;
+
+use crate::snapshot::Product;
+
+/// It holds secrets, so it has no `Debug`.
+#[derive(Clone)]
+pub struct Link {
+    pub product: Product,
+    /// Without a user or password.
+    pub url: Url,
+    pub socket: Option<PathBuf>,
+    /// False when the address is the default.
+    pub named: bool,
+    pub token: Option<String>,
+    /// `user[:password]`.
+    pub basic_auth: Option<String>,
+    pub tls: TlsFiles,
+    /// Added to every request that does not set them: region, datacenter, namespace, partition.
+    pub parameters: Vec<(&'static str, String)>,
+}
+
+#[derive(Clone, Default)]
+pub struct TlsFiles {
+    pub ca_cert: Option<PathBuf>,
+    pub ca_path: Option<PathBuf>,
+    pub client_cert: Option<PathBuf>,
+    pub client_key: Option<PathBuf>,
+    pub server_name: Option<String>,
+    pub skip_verify: bool,
+}
+
+impl Link {
+    /// Reads an address as the product's own CLI does. `https` is Consul's `CONSUL_HTTP_SSL`.
+    pub fn new(product: Product, address: Option<&str>, https: bool) -> Result<Self> {
+        let (variable, default) = match product {
+            Product::Nomad => ("NOMAD_ADDR", "http://127.0.0.1:4646"),
+            Product::Consul => ("CONSUL_HTTP_ADDR", "127.0.0.1:8500"),
+        };
+        let text = address.unwrap_or(default).trim();
+        let socket = text.strip_prefix("unix://").map(PathBuf::from);
+        let (scheme, rest) = match text.split_once("://") {
+            _ if socket.is_some() => ("http", "localhost"),
+            Some(parts @ ("http" | "https", _)) => parts,
+            None if product == Product::Consul => ("http", text),
+            _ => bail!("{variable} must start with http://, https:// or unix://"),
+        };
+        let scheme = if https { "https" } else { scheme };
+        let mut url = Url::parse(&format!("{scheme}://{rest}")).with_context(|| format!("{variable} is no address"))?;
+        let userinfo = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+        let basic_auth = (userinfo != ":").then(|| percent_decode_str(&userinfo).decode_utf8_lossy().into_owned());
+        url.set_username("").and(url.set_password(None)).ok();
+        url.set_query(None);
+        url.set_fragment(None);
+        if product == Product::Nomad {
+            url.set_path("");
+        }
+        let (named, tls) = (address.is_some(), TlsFiles::default());
+        Ok(Self { product, url, socket, named, token: None, basic_auth, tls, parameters: Vec::new() })
+    }
+
+    /// The name of one of the product's variables, from the names in Nomad and in Consul.
+    pub(super) fn variable(&self, nomad: &'static str, consul: &'static str) -> &'static str {
+        if self.product == Product::Nomad { nomad } else { consul }
+    }
+
+    pub(super) fn is_on_this_host(&self) -> bool {
+        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+    }
+}
+
+impl fmt::Display for Link {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.socket {
+            Some(socket) => write!(f, "unix://{}", socket.display()),
+            None => f.write_str(self.url.as_str().trim_end_matches('/')),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(product: Product, address: &str, https: bool) -> String {
+        Link::new(product, Some(address), https).map_or_else(|error| error.to_string(), |link| link.to_string())
+    }
+
+    #[test]
+    fn addresses_are_read_as_the_official_clis_read_them() {
+        assert_eq!(shown(Product::Nomad, "https://n.example:4646/ui/", false), "https://n.example:4646");
+        assert_eq!(shown(Product::Nomad, "unix:///run/n.sock", false), "unix:///run/n.sock");
+        assert!(shown(Product::Nomad, "n.example:4646", false).contains("must start with http://"));
+        assert_eq!(shown(Product::Consul, "c.example:8501", true), "https://c.example:8501");
+        assert_eq!(shown(Product::Consul, "http://c.example/consul/", false), "http://c.example/consul");
+    }
+
+    #[test]
+    fn a_password_in_the_address_is_used_and_not_shown() {
+        let link = Link::new(Product::Nomad, Some("http://ops:p%40ss@n.example"), false).unwrap();
+        assert_eq!((link.to_string().as_str(), link.basic_auth.as_deref()), ("http://n.example", Some("ops:p@ss")));
+    }
+}

@@ -1,0 +1,240 @@
+//! What one rule says of one subject. All text passes through here, and comes out plain.
+
+use std::fmt::Display;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{State, Subject};
+use crate::model::JobKey;
+use crate::snapshot::nomad::Job;
+use crate::syntax::location::Location;
+use crate::syntax::prose::plain;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    /// Surprising but working, or advice.
+    Note,
+    /// Degraded, wrong, or going to break at the next restart or placement.
+    Warning,
+    /// Broken now.
+    Error,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Confidence {
+    Likely,
+    Proven,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Risk {
+    Safe,
+    RestartsTasks,
+    RisksData,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
+pub struct Evidence {
+    /// An endpoint, or a file and line.
+    pub source: String,
+    pub text: String,
+    /// Set when the evidence is a line of a file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub location: Option<Location>,
+    /// That line as it should be, where there is one obvious edit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub corrected: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Fix {
+    pub text: String,
+    pub risk: Risk,
+    /// Quoted for a POSIX shell. nclu never runs them.
+    pub commands: Vec<String>,
+}
+
+/// A place in a job, which becomes a file and line when the job's file is at hand.
+#[derive(Clone, Debug)]
+pub struct Spot {
+    pub job: JobKey,
+    pub version: u64,
+    /// In the API's shape. A step into a list is an element's name or label, or else an index.
+    pub path: String,
+    /// The text to underline there, and what should stand in its place.
+    pub text: Option<String>,
+    pub replacement: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub rule: &'static str,
+    pub severity: Severity,
+    pub confidence: Confidence,
+    /// The first is the main one.
+    pub subjects: Vec<Subject>,
+    pub summary: String,
+    pub cause: String,
+    pub evidence: Vec<Evidence>,
+    pub fix: Fix,
+    pub spot: Option<Spot>,
+    pub explains: Vec<State>,
+    pub caused_by: Vec<State>,
+    /// The summary for several faults that are the same one. Those that share it are one finding.
+    pub alike: Option<String>,
+}
+
+impl Fault {
+    pub fn new(severity: Severity, subject: impl Into<Subject>, summary: impl Display) -> Self {
+        Self {
+            rule: "",
+            severity,
+            confidence: Confidence::Proven,
+            subjects: vec![subject.into()],
+            summary: plain(summary),
+            cause: String::new(),
+            evidence: Vec::new(),
+            fix: Fix { text: String::new(), risk: Risk::Safe, commands: Vec::new() },
+            spot: None,
+            explains: Vec::new(),
+            caused_by: Vec::new(),
+            alike: None,
+        }
+    }
+
+    pub fn error(subject: impl Into<Subject>, summary: impl Display) -> Self {
+        Self::new(Severity::Error, subject, summary)
+    }
+
+    pub fn warning(subject: impl Into<Subject>, summary: impl Display) -> Self {
+        Self::new(Severity::Warning, subject, summary)
+    }
+
+    pub fn note(subject: impl Into<Subject>, summary: impl Display) -> Self {
+        Self::new(Severity::Note, subject, summary)
+    }
+
+    /// Further subjects, such as the nodes on which a job's fault shows.
+    pub fn also<S: Into<Subject>>(mut self, subjects: impl IntoIterator<Item = S>) -> Self {
+        self.subjects.extend(subjects.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn cause(self, cause: impl Display) -> Self {
+        Self { cause: plain(cause), ..self }
+    }
+
+    /// Evidence from an endpoint. A `Read` displays as one.
+    pub fn seen(mut self, source: impl Display, text: impl Display) -> Self {
+        self.evidence.push(Evidence { source: plain(source), text: plain(text), location: None, corrected: None });
+        self
+    }
+
+    /// Evidence from a file: an underlined line, with a label.
+    pub fn at(mut self, location: &Location, label: impl Display) -> Self {
+        // One space for each control character keeps the columns.
+        let text = location.text.chars().map(|c| if plain(c).len() > c.len_utf8() { ' ' } else { c });
+        let location = Location { file: plain(&location.file), text: text.collect(), ..*location };
+        let source = location.to_string();
+        self.evidence.push(Evidence { source, text: plain(label), location: Some(location), corrected: None });
+        self
+    }
+
+    /// What should replace the text that the last `at` underlined.
+    pub fn corrected(mut self, replacement: impl Display) -> Self {
+        if let Some(Evidence { location: Some(at), corrected, .. }) = self.evidence.last_mut() {
+            let start = at.column.saturating_sub(1);
+            let before: String = at.text.chars().take(start).collect();
+            let after: String = at.text.chars().skip(start.saturating_add(at.width)).collect();
+            *corrected = Some(before + &plain(replacement) + &after);
+        }
+        self
+    }
+
+    pub fn in_job(self, job: &Job, path: impl Into<String>) -> Self {
+        let spot = Spot { job: job.into(), version: job.version, path: path.into(), text: None, replacement: None };
+        Self { spot: Some(spot), ..self }
+    }
+
+    /// The text to underline at the last `in_job`, and its replacement if there is an obvious one.
+    pub fn underlining(mut self, text: &str, replacement: Option<&str>) -> Self {
+        if let Some(spot) = &mut self.spot {
+            (spot.text, spot.replacement) = (Some(text.to_owned()), replacement.map(str::to_owned));
+        }
+        self
+    }
+
+    pub fn fix(mut self, risk: Risk, text: impl Display) -> Self {
+        (self.fix.risk, self.fix.text) = (risk, plain(text));
+        self
+    }
+
+    /// A command for the fix, word by word, so that no name can become shell syntax.
+    pub fn run(mut self, words: impl IntoIterator<Item = impl Display>) -> Self {
+        let quoted = words.into_iter().map(plain).map(|word| {
+            let harmless = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=./:,@".contains(c));
+            if harmless { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
+        });
+        self.fix.commands.push(quoted.collect::<Vec<_>>().join(" "));
+        self
+    }
+
+    pub fn likely(self) -> Self {
+        Self { confidence: Confidence::Likely, ..self }
+    }
+
+    /// Makes it a note while it may still mend itself.
+    pub fn settling(self, is_fresh: bool) -> Self {
+        if is_fresh { Self { severity: Severity::Note, ..self } } else { self }
+    }
+
+    /// Applies `change` only if there is a value for it.
+    pub fn with<T>(self, value: Option<T>, change: impl FnOnce(Self, T) -> Self) -> Self {
+        match value {
+            Some(value) => change(self, value),
+            None => self,
+        }
+    }
+
+    pub fn explains(mut self, states: impl IntoIterator<Item = State>) -> Self {
+        self.explains.extend(states);
+        self
+    }
+
+    pub fn caused_by(mut self, states: impl IntoIterator<Item = State>) -> Self {
+        self.caused_by.extend(states);
+        self
+    }
+
+    /// `{names}` in the summary stands for the main subjects, such as "a, b and 398 more".
+    pub fn alike(self, summary: impl Display) -> Self {
+        Self { alike: Some(plain(summary)), ..self }
+    }
+
+    pub fn is_problem(&self) -> bool {
+        self.severity > Severity::Note
+    }
+
+    /// What makes it the same fault in another look at the cluster.
+    pub fn identity(&self) -> (&'static str, Subject) {
+        (self.rule, self.subjects[0].clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_stays_one_word_of_a_command() {
+        let name = "it's $(reboot); `x` \"y\"";
+        let fault = Fault::note(Subject::node("n"), "").run(["nomad", "job", "stop", name, "a\nb"]);
+        let words = shlex::split(&fault.fix.commands[0]).unwrap();
+        assert_eq!(words, ["nomad", "job", "stop", name, r"a\nb"]);
+    }
+}

@@ -1,0 +1,150 @@
+//! The report that every format renders, and its verdict. These types are the JSON form.
+
+use std::collections::BTreeSet;
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{Confidence, Evidence, Fault, Fix, Severity, Subject, View, fold};
+use crate::model::Gaps;
+use crate::snapshot::FailureKind;
+use crate::syntax::prose::plain;
+
+const SCHEMA: u32 = 1;
+
+/// What `nclu --format json` prints. Later releases add fields, and change none.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Report {
+    pub schema: u32,
+    pub status: Status,
+    pub about: About,
+    pub summary: Summary,
+    pub findings: Vec<Finding>,
+    pub not_checked: Vec<NotChecked>,
+    #[serde(flatten)]
+    pub view: View,
+}
+
+/// The same verdict as the exit code: 0, 1 and 3.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Healthy,
+    Problems,
+    Incomplete,
+}
+
+/// The cluster that a report is about. What is not known is null.
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+pub struct About {
+    /// `live`, `snapshot`, `demo` or `offline`.
+    pub source: &'static str,
+    pub taken: String,
+    pub nomad_address: Option<String>,
+    pub nomad_version: Option<String>,
+    pub region: Option<String>,
+    pub consul_address: Option<String>,
+    pub consul_version: Option<String>,
+    /// How much was looked at.
+    pub nodes: usize,
+    pub jobs: usize,
+    pub files: usize,
+}
+
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+pub struct Summary {
+    pub errors: usize,
+    pub warnings: usize,
+    pub notes: usize,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Finding {
+    pub rule: &'static str,
+    /// The worst of its own and its effects'.
+    pub severity: Severity,
+    pub confidence: Confidence,
+    pub summary: String,
+    pub cause: String,
+    pub subjects: Vec<Subject>,
+    /// One for each subject. They survive restarts and rescheduling.
+    pub fingerprints: Vec<String>,
+    pub evidence: Vec<Evidence>,
+    pub fix: Fix,
+    pub effects: Vec<Effect>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct Effect {
+    pub rule: &'static str,
+    pub severity: Severity,
+    pub summary: String,
+    pub subjects: Vec<Subject>,
+    pub evidence: Vec<Evidence>,
+}
+
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+pub struct NotChecked {
+    pub what: Vec<String>,
+    pub reason: String,
+    /// The permission, flag or command that would open it.
+    pub remedy: Option<String>,
+    /// Without it there is no verdict.
+    pub core: bool,
+    /// The rules that needed it.
+    pub rules: BTreeSet<&'static str>,
+}
+
+/// What fails a run.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
+    pub fail_on: Severity,
+    pub strict: bool,
+}
+
+impl Report {
+    pub fn new(about: About, faults: &[Fault], gaps: &Gaps, view: View, policy: Policy) -> Self {
+        let (findings, not_checked) = (fold(faults), not_checked(gaps));
+        let status = if findings.iter().any(|finding| finding.severity >= policy.fail_on) {
+            Status::Problems
+        } else if not_checked.iter().any(|gap| gap.core || policy.strict) {
+            Status::Incomplete
+        } else {
+            Status::Healthy
+        };
+        let count = |severity| findings.iter().filter(|finding| finding.severity == severity).count();
+        let summary =
+            Summary { errors: count(Severity::Error), warnings: count(Severity::Warning), notes: count(Severity::Note) };
+        Self { schema: SCHEMA, status, about, summary, findings, not_checked, view }
+    }
+}
+
+impl Status {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Healthy => 0,
+            Self::Problems => 1,
+            Self::Incomplete => 3,
+        }
+    }
+}
+
+/// One entry for each reason, those that cost the verdict first.
+fn not_checked(gaps: &Gaps) -> Vec<NotChecked> {
+    let mut entries = IndexMap::<&str, NotChecked>::new();
+    let mut gaps: Vec<_> = gaps.iter().collect();
+    gaps.sort_by_key(|(gap, _)| (!gap.core, gap.failure.kind == FailureKind::Skipped));
+    for (gap, rules) in gaps {
+        let entry = entries.entry(&gap.failure.reason).or_insert_with(|| NotChecked {
+            what: Vec::new(),
+            reason: plain(&gap.failure.reason),
+            remedy: gap.failure.remedy.as_ref().map(plain),
+            core: gap.core,
+            rules: BTreeSet::new(),
+        });
+        entry.what.push(plain(&gap.what));
+        entry.rules.extend(rules);
+    }
+    entries.into_values().collect()
+}

@@ -1,0 +1,104 @@
+//! What a finding is about, named so that the name survives restarts and rescheduling.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::model::Group;
+use crate::snapshot::Product;
+use crate::snapshot::nomad::{Job, Node, NodeStub};
+use crate::syntax::prose::plain;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+pub struct Subject {
+    pub kind: Kind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
+    /// A periodic or dispatched job goes by its parent's name.
+    pub name: String,
+    /// The group, task, key or query within it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// Nomad or Consul as a whole, on which everything in any scope depends.
+    Cluster,
+    Server,
+    Node,
+    Job,
+    Service,
+    Plugin,
+    Volume,
+    File,
+}
+
+impl Subject {
+    pub fn new(kind: Kind, name: impl fmt::Display) -> Self {
+        Self { kind, namespace: None, name: plain(name), part: None }
+    }
+
+    pub fn cluster(product: Product) -> Self {
+        Self::new(Kind::Cluster, product.program())
+    }
+
+    pub fn node(name: &str) -> Self {
+        Self::new(Kind::Node, name)
+    }
+
+    pub fn service(name: &str) -> Self {
+        Self::new(Kind::Service, name)
+    }
+
+    pub fn in_namespace(self, namespace: &str) -> Self {
+        Self { namespace: Some(plain(namespace)), ..self }
+    }
+
+    /// Narrows it, so that two faults of one rule in one subject stay two.
+    pub fn part(self, part: impl fmt::Display) -> Self {
+        let parts = self.part.into_iter().chain([plain(part)]).collect::<Vec<_>>();
+        Self { part: Some(parts.join("/")), ..self }
+    }
+
+    pub fn fingerprint(&self, rule: &str) -> String {
+        format!("{rule}:{self}")
+    }
+}
+
+/// `job:default/web#app`, `node:worker-1`.
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:", format!("{:?}", self.kind).to_lowercase())?;
+        self.namespace.iter().try_for_each(|namespace| write!(f, "{namespace}/"))?;
+        f.write_str(&self.name)?;
+        self.part.iter().try_for_each(|part| write!(f, "#{part}"))
+    }
+}
+
+impl From<&Job> for Subject {
+    fn from(job: &Job) -> Self {
+        let name = if job.parent_id.is_empty() { &job.id } else { &job.parent_id };
+        Self::new(Kind::Job, name).in_namespace(&crate::model::JobKey::from(job).namespace)
+    }
+}
+
+impl From<Group<'_>> for Subject {
+    fn from(group: Group) -> Self {
+        Self::from(group.job).part(&group.name)
+    }
+}
+
+impl From<&NodeStub> for Subject {
+    fn from(node: &NodeStub) -> Self {
+        Self::node(&node.name)
+    }
+}
+
+impl From<&Node> for Subject {
+    fn from(node: &Node) -> Self {
+        Self::node(&node.name)
+    }
+}

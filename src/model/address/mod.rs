@@ -1,0 +1,1 @@
+//! Which address the scheduler, the network, the registry and each check hold.

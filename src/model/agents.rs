@@ -1,0 +1,51 @@
+//! Nomad's agents: the one that nclu talks to, and those on the nodes.
+
+use jiff::SignedDuration;
+
+use super::{Cluster, Seen};
+use crate::snapshot::endpoints::nomad;
+use crate::snapshot::nomad::{Agent, Node};
+use crate::snapshot::{Failure, FailureKind};
+
+impl<'s> Cluster<'s> {
+    /// The agent at the address that the operator gave.
+    pub fn agent(&self) -> Seen<&'s Agent> {
+        self.get(nomad::agent())
+    }
+
+    /// A node's own agent. This dials the node, so ask it of a few suspects only.
+    pub fn client_agent(&self, node: &Node) -> Seen<&'s Agent> {
+        if let Some(agent) = self.agent().ok().filter(|agent| agent.node_id() == Some(&node.id)) {
+            return Ok(agent);
+        }
+        let scheme = if node.tls_enabled { "https" } else { "http" };
+        let agent = self.get(nomad::agent().at(Some(&format!("{scheme}://{}", node.http_addr))))?;
+        if agent.node_id() == Some(&node.id) {
+            return Ok(agent);
+        }
+        let reason = format!("from here, {} is not {}", node.http_addr, node.name);
+        let failure = Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on that node");
+        Err(self.cannot_judge("the Nomad agent's settings", failure))
+    }
+
+    /// The release of a server, which may differ from that of the agent at hand.
+    pub fn server_version(&self) -> Seen<&'s str> {
+        if let Some(agent) = self.agent().ok().filter(|agent| agent.config.server.enabled) {
+            return Ok(&agent.config.version.version);
+        }
+        let pool = self.get(nomad::members())?;
+        let server = pool.members.iter().find(|m| m.status == "alive" && m.tags.region == pool.server_region);
+        let none = || Failure::new(FailureKind::Other, "no server is alive");
+        Ok(&server.ok_or_else(|| self.cannot_judge("Nomad's version", none()))?.tags.build)
+    }
+
+    /// Whether the agent at hand is only a client, and no server answers its heartbeats.
+    pub fn is_cut_off(&self) -> bool {
+        const GRACE: SignedDuration = SignedDuration::from_secs(20);
+        let agent = self.peek(nomad::agent()).filter(|agent| !agent.config.server.enabled);
+        agent.and_then(|agent| agent.stats.client.as_ref()).is_some_and(|stats| {
+            let [ttl, silence] = [&stats.heartbeat_ttl, &stats.last_heartbeat].map(|text| text.parse::<SignedDuration>());
+            matches!((ttl, silence), (Ok(ttl), Ok(silence)) if ttl.is_zero() || silence > ttl.saturating_add(GRACE))
+        })
+    }
+}

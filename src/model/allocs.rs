@@ -1,0 +1,61 @@
+//! Allocations, by job, node and ID.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use super::{Cluster, Group, JobKey, Seen};
+use crate::snapshot::endpoints::nomad;
+use crate::snapshot::nomad::{Alloc, Job, Reservation};
+
+impl<'s> Cluster<'s> {
+    /// Every allocation that the token may see. On a large cluster this is the costliest read.
+    pub fn allocs(&self) -> Seen<&'s [Alloc]> {
+        Ok(self.get(nomad::allocs())?)
+    }
+
+    /// History and older versions included. A proposed job has none.
+    pub fn allocs_of_job(&self, job: &Job) -> Seen<Vec<&'s Alloc>> {
+        let key = JobKey::from(job);
+        if job.proposed {
+            Ok(Vec::new())
+        } else if !self.scope.jobs.is_empty() && self.peek(nomad::allocs()).is_none() {
+            Ok(self.get(nomad::job_allocs(&key.id, &key.namespace))?.iter().collect())
+        } else {
+            self.allocs_by("allocs by job", |alloc| alloc.into(), &key)
+        }
+    }
+
+    /// History and older versions included. A proposed job has none.
+    pub fn allocs_of(&self, group: Group) -> Seen<Vec<&'s Alloc>> {
+        let mut allocs = self.allocs_of_job(group.job)?;
+        allocs.retain(|alloc| alloc.task_group == group.name);
+        Ok(allocs)
+    }
+
+    pub fn allocs_on(&self, node_id: &str) -> Seen<Vec<&'s Alloc>> {
+        self.allocs_by("allocs by node", |alloc| alloc.node_id.clone(), &node_id.to_owned())
+    }
+
+    /// `None` proves that it is gone only if [`Cluster::sees_namespace`] holds for all.
+    pub fn alloc(&self, id: &str) -> Seen<Option<&'s Alloc>> {
+        Ok(self.allocs_by("allocs by id", |alloc| alloc.id.clone(), &id.to_owned())?.pop())
+    }
+
+    /// An allocation's ports and network address. One request each, so ask it of suspects only.
+    pub fn reservation(&self, alloc: &Alloc) -> Seen<&'s Reservation> {
+        self.get(nomad::alloc(&alloc.id, &alloc.namespace))
+    }
+
+    fn allocs_by<K>(&self, name: &str, key_of: fn(&Alloc) -> K, key: &K) -> Seen<Vec<&'s Alloc>>
+    where
+        K: Eq + Hash + 'static,
+    {
+        let allocs = self.allocs()?;
+        let index = self.derive(name, || {
+            let mut index = HashMap::<K, Vec<usize>>::new();
+            allocs.iter().enumerate().for_each(|(at, alloc)| index.entry(key_of(alloc)).or_default().push(at));
+            Ok(index)
+        })?;
+        Ok(index.get(key).into_iter().flatten().map(|&at| &allocs[at]).collect())
+    }
+}

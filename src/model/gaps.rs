@@ -1,0 +1,59 @@
+//! "Could not see", as a value and as the list that a report ends with.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use crate::snapshot::{Failure, Product};
+
+/// A fact, or the reason why it is not known. Absence is an `Option` or an empty list inside it.
+pub type Seen<T> = Result<T, Unknown>;
+
+/// Only [`super::Cluster`] makes one, and lists it as not checked when it does.
+#[derive(Clone, Debug)]
+pub struct Unknown(pub(super) Rc<Gap>);
+
+impl Unknown {
+    pub fn failure(&self) -> &Failure {
+        &self.0.failure
+    }
+}
+
+/// Like `collect`, but looks at every item first, so that all misses are fetched together.
+pub fn all_seen<T>(items: impl IntoIterator<Item = Seen<T>>) -> Seen<Vec<T>> {
+    items.into_iter().collect::<Vec<_>>().into_iter().collect()
+}
+
+#[derive(Clone, Debug)]
+pub struct Gap {
+    pub what: String,
+    pub failure: Failure,
+    /// Without it there is no verdict.
+    pub core: bool,
+    pub product: Option<Product>,
+}
+
+/// Each gap once, with the rules that met it.
+#[derive(Clone, Default)]
+pub struct Gaps(BTreeMap<(String, String), (Gap, BTreeSet<&'static str>)>);
+
+impl Gaps {
+    pub(super) fn note(&mut self, gap: &Gap, rule: Option<&'static str>) {
+        let key = (gap.failure.reason.clone(), gap.what.clone());
+        let (known, rules) = self.0.entry(key).or_insert_with(|| (gap.clone(), BTreeSet::new()));
+        known.core |= gap.core;
+        rules.extend(rule);
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(&mut Gap) -> bool) {
+        self.0.retain(|_, (gap, _)| keep(gap));
+    }
+
+    /// Whether it has a gap that `other` lacks.
+    pub fn exceeds(&self, other: &Self) -> bool {
+        self.0.keys().any(|key| !other.0.contains_key(key))
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &(Gap, BTreeSet<&'static str>)> {
+        self.0.values()
+    }
+}

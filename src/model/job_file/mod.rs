@@ -1,0 +1,1 @@
+//! A job file as the servers would store it.

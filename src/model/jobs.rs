@@ -1,0 +1,88 @@
+//! The jobs that are meant to run, and their deployments.
+
+use std::collections::HashMap;
+
+use super::{Cluster, Group, JobKey, Seen, all_seen};
+use crate::snapshot::endpoints::nomad;
+use crate::snapshot::nomad::{Alloc, Deployment, Job, JobStub};
+
+/// Stopped jobs and finished batch runs are history. A dead service job is not: it should run.
+fn is_current(job: &JobStub) -> bool {
+    let finished = job.status == "dead" && job.r#type.ends_with("batch");
+    !job.stop && !finished
+}
+
+impl<'s> Cluster<'s> {
+    /// The jobs in scope that could be read.
+    pub fn jobs(&self) -> Vec<&'s Job> {
+        if !self.scope.proposed.is_empty() {
+            return self.scope.proposed.iter().collect();
+        }
+        let stubs = self.get_some(nomad::jobs()).map_or(&[][..], Vec::as_slice);
+        let in_scope = stubs.iter().filter(|job| is_current(job) && self.scope.holds(job));
+        in_scope.filter_map(|job| self.job(&job.into()).ok()?).collect()
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = Group<'s>> + use<'s> {
+        self.jobs().into_iter().flat_map(Group::all_of)
+    }
+
+    /// Every current job that the token may see, with proposed jobs in place of their namesakes.
+    pub fn all_jobs(&self) -> Seen<Vec<&'s Job>> {
+        let proposed = &self.scope.proposed;
+        let keys = self.job_stubs()?.iter().filter(|job| is_current(job)).map(JobKey::from);
+        let stored = keys.filter(|key| !proposed.iter().any(|job| JobKey::from(job) == *key));
+        let stored = all_seen(stored.map(|key| self.job(&key)))?;
+        Ok(stored.into_iter().flatten().chain(proposed).collect())
+    }
+
+    /// History included.
+    pub fn job_stubs(&self) -> Seen<&'s [JobStub]> {
+        Ok(self.get(nomad::jobs())?)
+    }
+
+    pub fn job_stub(&self, key: &JobKey) -> Seen<Option<&'s JobStub>> {
+        let stubs = self.job_stubs()?;
+        let index = self.derive("jobs by key", || {
+            Ok(stubs.iter().enumerate().map(|(at, job)| (job.into(), at)).collect::<HashMap<JobKey, _>>())
+        })?;
+        Ok(index.get(key).map(|&at| &stubs[at]))
+    }
+
+    /// The newest stored version.
+    pub fn job(&self, key: &JobKey) -> Seen<Option<&'s Job>> {
+        self.find(nomad::job(&key.id, &key.namespace))
+    }
+
+    /// The group as this allocation runs it, which during or after a rollout is an older version.
+    pub fn group_of(&self, alloc: &Alloc) -> Seen<Option<Group<'s>>> {
+        let key = JobKey::from(alloc);
+        let job = match self.job(&key)? {
+            Some(job) if job.version != alloc.job_version => {
+                let history = self.get(nomad::job_versions(&key.id, &key.namespace))?;
+                history.versions.iter().find(|job| job.version == alloc.job_version)
+            }
+            newest => newest,
+        };
+        Ok(job.and_then(|job| Group::all_of(job).find(|group| group.name == alloc.task_group)))
+    }
+
+    /// The job's latest deployment, which may be of an older version.
+    pub fn deployment_of(&self, job: &Job) -> Seen<Option<&'s Deployment>> {
+        if job.proposed {
+            return Ok(None);
+        }
+        let deployments = self.get(nomad::deployments())?;
+        let latest = self.derive("latest deployments", || {
+            let mut order: Vec<_> = deployments.iter().enumerate().collect();
+            order.sort_by_key(|(_, deployment)| deployment.create_index);
+            let keyed = order.into_iter().map(|(at, d)| (JobKey::new(&d.namespace, &d.job_id), at));
+            Ok(keyed.collect::<HashMap<_, _>>())
+        })?;
+        Ok(latest.get(&job.into()).map(|&at| &deployments[at]))
+    }
+
+    pub fn uses_consul(&self) -> bool {
+        self.groups().any(Group::uses_consul)
+    }
+}

@@ -1,0 +1,1 @@
+//! The path of a call through the service mesh.

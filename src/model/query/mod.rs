@@ -1,0 +1,1 @@
+//! What a template's queries return.

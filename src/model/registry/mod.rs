@@ -1,0 +1,1 @@
+//! What is registered for each allocation, in either provider.

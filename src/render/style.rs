@@ -1,0 +1,43 @@
+//! Colour and line breaking for the terminal. The output stream drops colour where it is unwanted.
+
+use std::fmt::Display;
+
+use anstyle::{AnsiColor, Style};
+
+use crate::finding::Severity;
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GUTTER: Style = AnsiColor::Blue.on_default().bold();
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const HELP: Style = AnsiColor::Cyan.on_default().bold();
+
+pub fn of(severity: Severity) -> Style {
+    match severity {
+        Severity::Error => AnsiColor::Red.on_default().bold(),
+        Severity::Warning => AnsiColor::Yellow.on_default().bold(),
+        Severity::Note => HELP,
+    }
+}
+
+pub fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+/// Breaks text that starts at column `start` into lines that go on at column `indent`.
+pub fn wrap(text: &str, start: usize, indent: usize, width: usize) -> String {
+    let (mut out, mut column) = (String::new(), start);
+    for (index, word) in text.split(' ').enumerate() {
+        let length = word.chars().count();
+        if index > 0 && column + 1 + length > width {
+            out.extend(["\n", &" ".repeat(indent)]);
+            column = indent;
+        } else if index > 0 {
+            out.push(' ');
+            column += 1;
+        }
+        out.push_str(word);
+        column += length;
+    }
+    out
+}

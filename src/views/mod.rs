@@ -1,0 +1,6 @@
+//! What the topic commands show: tables that explain a topic even when nothing is wrong. No I/O.
+
+pub mod address;
+pub mod config;
+pub mod connect;
+pub mod template;
