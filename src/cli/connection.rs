@@ -19,13 +19,25 @@ pub struct NomadArgs {
     #[arg(long, env = "NOMAD_REGION", hide_short_help = true, value_name = "NAME")]
     nomad_region: Option<String>,
     /// The ACL token
-    #[arg(long, env = "NOMAD_TOKEN", hide_env_values = true, hide_short_help = true, value_name = "TOKEN")]
+    #[arg(
+        long,
+        env = "NOMAD_TOKEN",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "TOKEN"
+    )]
     nomad_token: Option<String>,
     /// A file that holds the ACL token
     #[arg(long, hide_short_help = true, value_name = "FILE")]
     nomad_token_file: Option<String>,
     /// Basic auth
-    #[arg(long, env = "NOMAD_HTTP_AUTH", hide_env_values = true, hide_short_help = true, value_name = "USER:PASSWORD")]
+    #[arg(
+        long,
+        env = "NOMAD_HTTP_AUTH",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "USER:PASSWORD"
+    )]
     nomad_http_auth: Option<String>,
     /// The CA's certificate
     #[arg(long, env = "NOMAD_CACERT", hide_short_help = true, value_name = "FILE")]
@@ -37,7 +49,13 @@ pub struct NomadArgs {
     #[arg(long, env = "NOMAD_CLIENT_CERT", hide_short_help = true, value_name = "FILE")]
     nomad_client_cert: Option<String>,
     /// The client certificate's key
-    #[arg(long, env = "NOMAD_CLIENT_KEY", hide_env_values = true, hide_short_help = true, value_name = "FILE")]
+    #[arg(
+        long,
+        env = "NOMAD_CLIENT_KEY",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "FILE"
+    )]
     nomad_client_key: Option<String>,
     /// The name that the agent's certificate must have
     #[arg(long, env = "NOMAD_TLS_SERVER_NAME", hide_short_help = true, value_name = "NAME")]
@@ -72,7 +90,13 @@ pub struct ConsulArgs {
     #[arg(long, hide_short_help = true, value_name = "FILE")]
     consul_token_file: Option<String>,
     /// Basic auth
-    #[arg(long, env = "CONSUL_HTTP_AUTH", hide_env_values = true, hide_short_help = true, value_name = "USER:PASSWORD")]
+    #[arg(
+        long,
+        env = "CONSUL_HTTP_AUTH",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "USER:PASSWORD"
+    )]
     consul_http_auth: Option<String>,
     /// Use HTTPS [env: CONSUL_HTTP_SSL]
     #[arg(long, hide_short_help = true)]
@@ -87,7 +111,13 @@ pub struct ConsulArgs {
     #[arg(long, env = "CONSUL_CLIENT_CERT", hide_short_help = true, value_name = "FILE")]
     consul_client_cert: Option<String>,
     /// The client certificate's key
-    #[arg(long, env = "CONSUL_CLIENT_KEY", hide_env_values = true, hide_short_help = true, value_name = "FILE")]
+    #[arg(
+        long,
+        env = "CONSUL_CLIENT_KEY",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "FILE"
+    )]
     consul_client_key: Option<String>,
     /// The name that the agent's certificate must have
     #[arg(long, env = "CONSUL_TLS_SERVER_NAME", hide_short_help = true, value_name = "NAME")]
@@ -135,7 +165,8 @@ impl ConsulArgs {
                 client_cert: path(&self.consul_client_cert),
                 client_key: path(&self.consul_client_key),
                 server_name: given(&self.consul_tls_server_name),
-                skip_verify: self.consul_skip_verify || switch("CONSUL_HTTP_SSL_VERIFY") == Some(false),
+                skip_verify: self.consul_skip_verify
+                    || switch("CONSUL_HTTP_SSL_VERIFY") == Some(false),
             },
             parameters: parameters([
                 ("dc", &self.consul_datacenter),
@@ -170,6 +201,8 @@ fn token_in(file: Option<String>) -> Result<Option<String>> {
     Ok(given(&text.map(|text| text.replace('\u{feff}', ""))))
 }
 
-fn parameters<const N: usize>(all: [(&'static str, &Option<String>); N]) -> Vec<(&'static str, String)> {
+fn parameters<const N: usize>(
+    all: [(&'static str, &Option<String>); N],
+) -> Vec<(&'static str, String)> {
     all.into_iter().filter_map(|(name, value)| Some((name, given(value)?))).collect()
 }

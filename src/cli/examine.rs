@@ -47,15 +47,20 @@ impl<'a> Inquiry<'a> {
         } else if !is_narrow {
             return first;
         }
-        let everything = |cluster: &Cluster| rules::all().flat_map(|rule| rule.run(cluster)).collect();
-        let wider = if is_narrow { session.ask(&self.scope.widened(), everything) } else { Vec::new() };
+        let everything =
+            |cluster: &Cluster| rules::all().flat_map(|rule| rule.run(cluster)).collect();
+        let wider =
+            if is_narrow { session.ask(&self.scope.widened(), everything) } else { Vec::new() };
         let mut second = self.look(session, &wider);
         if second.gaps.exceeds(&first.gaps) {
             return first;
         }
         if !first.gaps.exceeds(&second.gaps) {
             let before: HashSet<_> = first.faults.iter().map(Fault::identity).collect();
-            let once = second.faults.iter_mut().filter(|fault| self.asks_for(fault) && !before.contains(&fault.identity()));
+            let once = second
+                .faults
+                .iter_mut()
+                .filter(|fault| self.asks_for(fault) && !before.contains(&fault.identity()));
             once.for_each(|fault| fault.severity = Severity::Note);
         }
         second
@@ -66,8 +71,10 @@ impl<'a> Inquiry<'a> {
         session.ask(self.scope, |cluster| {
             self.require_core_lists(cluster);
             let families = FAMILIES.iter().filter(|family| self.is_about(family.name));
-            let faults = families.flat_map(|family| family.rules).flat_map(|rule| rule.run(cluster));
-            let faults = self.with_relatives(faults.filter(|fault| self.is_in_scope(fault)).collect(), wider);
+            let faults =
+                families.flat_map(|family| family.rules).flat_map(|rule| rule.run(cluster));
+            let faults = self
+                .with_relatives(faults.filter(|fault| self.is_in_scope(fault)).collect(), wider);
             let view = (self.view)(cluster, &faults);
             let about = about(cluster, source);
             let mut gaps = cluster.gaps();
@@ -96,18 +103,28 @@ impl<'a> Inquiry<'a> {
 
     /// Adds what causes these faults, and what follows from them within the scope.
     fn with_relatives(&self, mut faults: Vec<Fault>, wider: &[Fault]) -> Vec<Fault> {
-        let (own, known): (_, HashSet<_>) = (faults.len(), faults.iter().map(Fault::identity).collect());
+        let (own, known): (_, HashSet<_>) =
+            (faults.len(), faults.iter().map(Fault::identity).collect());
         faults.extend(wider.iter().filter(|fault| !known.contains(&fault.identity())).cloned());
         let graph = Graph::new(&faults);
         let mut kept = graph.with_causes(0..own);
-        kept.extend(graph.with_effects(0..own).into_iter().filter(|&effect| {
-            !self.scope.is_about_jobs() || self.is_in_scope(&faults[effect])
-        }));
-        faults.into_iter().enumerate().filter(|(index, _)| kept.contains(index)).map(|(_, fault)| fault).collect()
+        kept.extend(
+            graph
+                .with_effects(0..own)
+                .into_iter()
+                .filter(|&effect| !self.scope.is_about_jobs() || self.is_in_scope(&faults[effect])),
+        );
+        faults
+            .into_iter()
+            .enumerate()
+            .filter(|(index, _)| kept.contains(index))
+            .map(|(_, fault)| fault)
+            .collect()
     }
 
     fn asks_for(&self, fault: &Fault) -> bool {
-        self.is_in_scope(fault) && rules::family_of(fault.rule).is_some_and(|family| self.is_about(family.name))
+        self.is_in_scope(fault)
+            && rules::family_of(fault.rule).is_some_and(|family| self.is_about(family.name))
     }
 
     fn is_about(&self, family: &str) -> bool {
@@ -118,15 +135,24 @@ impl<'a> Inquiry<'a> {
         let scope = self.scope;
         let any = |test: &dyn Fn(&Subject) -> bool| fault.subjects.iter().any(test);
         let is_named_job = |subject: &Subject| {
-            let is = |id: &str| id == subject.name || id.strip_prefix(&subject.name).is_some_and(|rest| rest.starts_with('/'));
+            let is = |id: &str| {
+                id == subject.name
+                    || id.strip_prefix(&subject.name).is_some_and(|rest| rest.starts_with('/'))
+            };
             subject.kind == Kind::Job
-                && scope.jobs.iter().any(|job| Some(&job.namespace) == subject.namespace.as_ref() && is(&plain(&job.id)))
+                && scope.jobs.iter().any(|job| {
+                    Some(&job.namespace) == subject.namespace.as_ref() && is(&plain(&job.id))
+                })
         };
         any(&|subject| subject.kind == Kind::Cluster)
             || !scope.proposed.is_empty()
             || (scope.jobs.is_empty() || any(&is_named_job))
-                && (scope.namespace.is_none() || any(&|subject| subject.namespace == scope.namespace))
-                && (scope.nodes.is_empty() || any(&|subject| subject.kind == Kind::Node && scope.nodes.contains(&subject.name)))
+                && (scope.namespace.is_none()
+                    || any(&|subject| subject.namespace == scope.namespace))
+                && (scope.nodes.is_empty()
+                    || any(&|subject| {
+                        subject.kind == Kind::Node && scope.nodes.contains(&subject.name)
+                    }))
     }
 }
 
@@ -147,11 +173,17 @@ fn about(cluster: &Cluster, source: Source) -> About {
         taken: cluster.snapshot.taken.to_string(),
         nomad_address: shown(&connection.nomad),
         nomad_version: nomad_agent.map(|agent| plain(&agent.config.version.version)),
-        region: servers.map(|pool| &pool.server_region).or(nomad_agent.map(|agent| &agent.config.region)).map(plain),
-        consul_address: shown(&connection.consul).filter(|_| cluster.peek(consul::services("")).is_some()),
+        region: servers
+            .map(|pool| &pool.server_region)
+            .or(nomad_agent.map(|agent| &agent.config.region))
+            .map(plain),
+        consul_address: shown(&connection.consul)
+            .filter(|_| cluster.peek(consul::services("")).is_some()),
         consul_version: consul_agent.map(|agent| plain(&agent.config.version)),
         nodes: cluster.peek(nomad::nodes()).map_or(0, Vec::len),
         jobs: if read_jobs { cluster.jobs().len() } else { 0 },
-        files: cluster.peek(crate::snapshot::endpoints::local::host()).map_or(0, |host| host.file_count()),
+        files: cluster
+            .peek(crate::snapshot::endpoints::local::host())
+            .map_or(0, |host| host.file_count()),
     }
 }

@@ -9,7 +9,8 @@ use anyhow::{Context, Result, ensure};
 /// Reads a file, or standard input for `-`.
 pub fn read(path: &Path, largest_mib: u64) -> Result<String> {
     let read = || {
-        let source: Box<dyn Read> = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+        let source: Box<dyn Read> =
+            if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
         let mut bytes = Vec::new();
         source.take((largest_mib << 20) + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() as u64 <= largest_mib << 20, "it is larger than {largest_mib} MiB");
@@ -31,8 +32,12 @@ pub fn write(path: &Path, content: impl FnOnce(&mut dyn Write) -> io::Result<()>
             return content(&mut File::create(path)?);
         }
         let folder = path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
-        let draft = tempfile::Builder::new().prefix(".nclu-").make_in(folder, |draft| File::create_new(draft))?;
-        earlier.iter().try_for_each(|earlier| draft.as_file().set_permissions(earlier.permissions()))?;
+        let draft = tempfile::Builder::new()
+            .prefix(".nclu-")
+            .make_in(folder, |draft| File::create_new(draft))?;
+        earlier
+            .iter()
+            .try_for_each(|earlier| draft.as_file().set_permissions(earlier.permissions()))?;
         let mut out = BufWriter::new(draft.as_file());
         content(&mut out)?;
         out.into_inner()?.sync_all()?;
@@ -50,7 +55,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("report");
         write(&path, |out| out.write_all(b"earlier")).unwrap();
-        let full = write(&path, |out| out.write_all(&[0; 100_000]).and(Err(io::ErrorKind::StorageFull.into())));
+        let full = write(&path, |out| {
+            out.write_all(&[0; 100_000]).and(Err(io::ErrorKind::StorageFull.into()))
+        });
         assert!(full.is_err());
         assert_eq!(read(&path, 1).unwrap(), "earlier");
         assert_eq!(folder.path().read_dir().unwrap().count(), 1);

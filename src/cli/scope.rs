@@ -25,13 +25,22 @@ pub struct ScopeArgs {
 
 impl ScopeArgs {
     /// The scope of these jobs and nodes. A name that matches nothing is an error.
-    pub fn resolve(&self, session: &mut Session, jobs: &[String], nodes: &[String]) -> Result<Scope> {
+    pub fn resolve(
+        &self,
+        session: &mut Session,
+        jobs: &[String],
+        nodes: &[String],
+    ) -> Result<Scope> {
         let scope = self.unchecked()?;
         let (jobs, nodes) = session.ask(&scope, |cluster| -> Result<_> {
             check_namespace(cluster)?;
-            let jobs = jobs.iter().map(|typed| job(cluster, typed)?.ok_or_else(|| no_job(cluster, "job", typed)));
+            let jobs = jobs
+                .iter()
+                .map(|typed| job(cluster, typed)?.ok_or_else(|| no_job(cluster, "job", typed)));
             // Where the list cannot be read, the report says so.
-            let nodes = nodes.iter().map(|typed| cluster.node_named(typed).unwrap_or_else(|_| Ok(typed.clone())));
+            let nodes = nodes
+                .iter()
+                .map(|typed| cluster.node_named(typed).unwrap_or_else(|_| Ok(typed.clone())));
             Ok((jobs.try_collect()?, nodes.try_collect()?))
         })?;
         Ok(Scope { jobs, nodes, ..scope })
@@ -46,12 +55,19 @@ impl ScopeArgs {
 
 /// The job that a name means. Where the list cannot be read, the name is taken as it is.
 pub fn job(cluster: &Cluster, typed: &str) -> Result<Option<JobKey>> {
-    let preferred = cluster.scope.namespace.clone().or(variable("NOMAD_NAMESPACE")).unwrap_or("default".into());
-    cluster.job_named(typed, &preferred).unwrap_or_else(|_| Ok(Some(JobKey::new(&preferred, typed))))
+    let preferred =
+        cluster.scope.namespace.clone().or(variable("NOMAD_NAMESPACE")).unwrap_or("default".into());
+    cluster
+        .job_named(typed, &preferred)
+        .unwrap_or_else(|_| Ok(Some(JobKey::new(&preferred, typed))))
 }
 
 pub fn no_job(cluster: &Cluster, kind: &str, typed: &str) -> anyhow::Error {
-    let error = no_match(kind, typed, cluster.job_stubs().unwrap_or_default().iter().map(|job| job.id.as_str()));
+    let error = no_match(
+        kind,
+        typed,
+        cluster.job_stubs().unwrap_or_default().iter().map(|job| job.id.as_str()),
+    );
     match cluster.sees_namespace(cluster.scope.namespace.as_deref()) {
         Ok(()) => error,
         Err(gap) => anyhow::anyhow!("{error} ({})", gap.failure().reason),

@@ -77,7 +77,10 @@ impl SourceArgs {
         let saved = |source, snapshot| Session { source, snapshot, reader: None, began };
         if let Some(path) = &self.from {
             let snapshot = Snapshot::from_json(&files::read(path, LARGEST_SNAPSHOT_MIB)?);
-            return Ok(saved(Source::Snapshot, snapshot.with_context(|| format!("cannot read {}", path.display()))?));
+            return Ok(saved(
+                Source::Snapshot,
+                snapshot.with_context(|| format!("cannot read {}", path.display()))?,
+            ));
         }
         if self.demo {
             return Ok(saved(Source::Demo, Snapshot::from_json(DEMO)?));
@@ -92,7 +95,10 @@ impl SourceArgs {
                 _ if self.consul.no_consul => Err("--no-consul was given"),
                 _ => Ok(self.consul.link()?),
             },
-            host: HostOptions { nomad_config: self.nomad_config.clone(), consul_config: self.consul_config.clone() },
+            host: HostOptions {
+                nomad_config: self.nomad_config.clone(),
+                consul_config: self.consul_config.clone(),
+            },
             trust_agents: self.trust_agents,
         };
         let reader = Reader::new(options, self.timeout, self.observer())?;

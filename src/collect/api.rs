@@ -41,7 +41,11 @@ struct Reply {
 impl Api {
     pub fn new(link: Link, trust_agents: bool) -> Result<Self> {
         let printable = |token: &String| token.bytes().all(|byte| byte.is_ascii_graphic());
-        ensure!(link.token.iter().all(printable), "the {} token holds a space or a line break", link.product);
+        ensure!(
+            link.token.iter().all(printable),
+            "the {} token holds a space or a line break",
+            link.product
+        );
         let builder = |config| {
             let builder = Client::builder().user_agent(concat!("nclu/", env!("CARGO_PKG_VERSION")));
             builder.redirect(reqwest::redirect::Policy::none()).tls_backend_preconfigured(config)
@@ -57,7 +61,14 @@ impl Api {
             client = client.unix_socket(socket.clone());
         }
         let agent_client = builder(tls::configure(&link, true)?.0).build()?;
-        Ok(Self { client: client.build()?, verifier, agent_client, trust_agents, link, unreachable: Mutex::default() })
+        Ok(Self {
+            client: client.build()?,
+            verifier,
+            agent_client,
+            trust_agents,
+            link,
+            unreachable: Mutex::default(),
+        })
     }
 
     pub fn forgive(&self) {
@@ -78,7 +89,9 @@ impl Api {
             };
             match pauses.next().filter(|&&pause| passing && Instant::now() + pause < deadline) {
                 Some(pause) => std::thread::sleep(*pause),
-                None => return reply.map_or_else(Outcome::Unknown, |reply| reply.outcome(&attempt)),
+                None => {
+                    return reply.map_or_else(Outcome::Unknown, |reply| reply.outcome(&attempt));
+                }
             }
         }
     }
@@ -89,8 +102,10 @@ impl Api {
             return Outcome::Absent;
         }
         let served = || self.verifier.served.lock().ok().and_then(|served| served.clone());
-        let failure = served().is_none().then(|| self.send(&self.attempt(request), deadline).err()).flatten();
-        let odd = || Failure::new(FailureKind::Malformed, "the certificate could not be understood");
+        let failure =
+            served().is_none().then(|| self.send(&self.attempt(request), deadline).err()).flatten();
+        let odd =
+            || Failure::new(FailureKind::Malformed, "the certificate could not be understood");
         local(request, served().ok_or_else(|| failure.unwrap_or_else(odd)))
     }
 
@@ -102,7 +117,9 @@ impl Api {
 
     fn send(&self, attempt: &Attempt, deadline: Instant) -> Result<Reply, Failure> {
         let request = attempt.request;
-        if let Some(failure) = self.unreachable.lock().ok().and_then(|known| known.get(&request.agent).cloned()) {
+        if let Some(failure) =
+            self.unreachable.lock().ok().and_then(|known| known.get(&request.agent).cloned())
+        {
             return Err(failure);
         }
         let left = deadline.saturating_duration_since(Instant::now());
@@ -111,15 +128,18 @@ impl Api {
             Pace::Bulk => (left, LARGEST_LIST),
             Pace::Local | Pace::Small => (PATIENCE, LARGEST_OBJECT),
         };
-        let broken = |error: &(dyn std::error::Error + 'static)| attempt.broken(error, patience >= left);
-        let response = self.build(attempt)?.timeout(patience.min(left)).send().map_err(|error| {
-            let failure = broken(&error);
-            let lasting = failure.kind == FailureKind::Unreachable && (error.is_connect() || request.agent.is_some());
-            if let (true, Ok(mut known)) = (lasting, self.unreachable.lock()) {
-                known.insert(request.agent.clone(), failure.clone());
-            }
-            failure
-        })?;
+        let broken =
+            |error: &(dyn std::error::Error + 'static)| attempt.broken(error, patience >= left);
+        let response =
+            self.build(attempt)?.timeout(patience.min(left)).send().map_err(|error| {
+                let failure = broken(&error);
+                let lasting = failure.kind == FailureKind::Unreachable
+                    && (error.is_connect() || request.agent.is_some());
+                if let (true, Ok(mut known)) = (lasting, self.unreachable.lock()) {
+                    known.insert(request.agent.clone(), failure.clone());
+                }
+                failure
+            })?;
         let (status, headers) = (response.status().as_u16(), response.headers().clone());
         let mut body = Vec::new();
         response.take(largest + 1).read_to_end(&mut body).map_err(|error| broken(&error))?;
@@ -136,20 +156,28 @@ impl Api {
         // URLs and Go's router resolve these, even when escaped, which would change the route.
         let route = path.split('?').next().unwrap_or_default().replace("%2F", "/");
         if route.split('/').any(|segment| segment == "." || segment == "..") {
-            return Err(Failure::new(FailureKind::Other, "a name with a \".\" or \"..\" segment cannot be asked for"));
+            return Err(Failure::new(
+                FailureKind::Other,
+                "a name with a \".\" or \"..\" segment cannot be asked for",
+            ));
         }
         let base = request.agent.as_deref().unwrap_or(link.url.as_str()).trim_end_matches('/');
         let url = reqwest::Url::parse(&format!("{base}{path}")).ok().filter(|url| {
             // The cluster chose this address, so it must be an address and no more.
-            request.agent.is_none() || reqwest::Url::parse(base).is_ok_and(|bare| bare.join(&path).as_ref() == Ok(url))
+            request.agent.is_none()
+                || reqwest::Url::parse(base).is_ok_and(|bare| bare.join(&path).as_ref() == Ok(url))
         });
-        let mut url = url.ok_or_else(|| Failure::new(FailureKind::Other, "an agent's address is malformed"))?;
+        let mut url =
+            url.ok_or_else(|| Failure::new(FailureKind::Other, "an agent's address is malformed"))?;
         for (name, value) in &link.parameters {
-            if request.endpoint.pace != Pace::Local && !url.query_pairs().any(|(given, _)| given == *name) {
+            if request.endpoint.pace != Pace::Local
+                && !url.query_pairs().any(|(given, _)| given == *name)
+            {
                 url.query_pairs_mut().append_pair(name, value);
             }
         }
-        let mut get = if request.agent.is_some() { &self.agent_client } else { &self.client }.get(url);
+        let mut get =
+            if request.agent.is_some() { &self.agent_client } else { &self.client }.get(url);
         // Compression costs the server several times what a small answer does.
         if request.endpoint.pace != Pace::Bulk || link.is_on_this_host() {
             get = get.header(ACCEPT_ENCODING, "identity");
@@ -171,11 +199,15 @@ impl Reply {
     }
 
     fn is_answer(&self, request: &Request) -> bool {
-        self.status == 200 || (self.status == 429 && request.endpoint.unhealthy_is_429 && self.body.starts_with(b"{"))
+        self.status == 200
+            || (self.status == 429
+                && request.endpoint.unhealthy_is_429
+                && self.body.starts_with(b"{"))
     }
 
     fn is_worth_repeating(&self, request: &Request) -> bool {
-        let lasting = ["No cluster leader", "No path to", "Unknown allocation", "ACL", "failed to get conn"];
+        let lasting =
+            ["No cluster leader", "No path to", "Unknown allocation", "ACL", "failed to get conn"];
         matches!(self.status, 429 | 500 | 502..=504)
             && !self.is_answer(request)
             && !lasting.iter().chain(request.endpoint.absent_on).any(|words| self.says(words))
@@ -187,9 +219,16 @@ impl Reply {
             // A proxy's own 404 page says nothing of what the agent has.
             let absent = (self.status == 404 && !self.body.trim_ascii_start().starts_with(b"<"))
                 || request.endpoint.absent_on.iter().any(|words| self.says(words));
-            return if absent { Outcome::Absent } else { Outcome::Unknown(attempt.refused(self.status, &self.body)) };
+            return if absent {
+                Outcome::Absent
+            } else {
+                Outcome::Unknown(attempt.refused(self.status, &self.body))
+            };
         }
-        let filtered = self.headers.get("X-Consul-Results-Filtered-By-ACLs").is_some_and(|value| value == "true");
+        let filtered = self
+            .headers
+            .get("X-Consul-Results-Filtered-By-ACLs")
+            .is_some_and(|value| value == "true");
         match request.outcome(&self.body) {
             Outcome::Known(held) if filtered => Outcome::Partial(held, attempt.filtered()),
             Outcome::Absent if filtered => Outcome::Unknown(attempt.filtered()),

@@ -27,31 +27,79 @@ impl Attempt<'_> {
         let address = link.variable("NOMAD_ADDR", "CONSUL_HTTP_ADDR");
         let (kind, what, remedy) = if has(&["timed out", "deadline has elapsed"]) {
             match out_of_time {
-                true => (Unreachable, "did not answer before the time ran out".into(), "raise --timeout".into()),
-                false => (Unreachable, "did not answer in time".into(), format!("check {address}, the network and the agent's load")),
+                true => (
+                    Unreachable,
+                    "did not answer before the time ran out".into(),
+                    "raise --timeout".into(),
+                ),
+                false => (
+                    Unreachable,
+                    "did not answer in time".into(),
+                    format!("check {address}, the network and the agent's load"),
+                ),
             }
         } else if has(&["tunnel error", "socks", "SOCKS"]) {
-            (Unreachable, format!("could not be reached through the proxy ({deepest})"), "check HTTPS_PROXY, HTTP_PROXY and NO_PROXY".into())
+            (
+                Unreachable,
+                format!("could not be reached through the proxy ({deepest})"),
+                "check HTTPS_PROXY, HTTP_PROXY and NO_PROXY".into(),
+            )
         } else if has(&["Connection refused", "No such file"]) {
-            (Unreachable, "refused the connection".into(), format!("start the agent, or set {address} to one that runs"))
+            (
+                Unreachable,
+                "refused the connection".into(),
+                format!("start the agent, or set {address} to one that runs"),
+            )
         } else if has(&["UnknownIssuer", "BadSignature"]) {
             let ca = link.variable("NOMAD_CACERT", "CONSUL_CACERT");
-            (Unreachable, "has a certificate from an unknown CA".into(), format!("set {ca} to the cluster's CA"))
+            (
+                Unreachable,
+                "has a certificate from an unknown CA".into(),
+                format!("set {ca} to the cluster's CA"),
+            )
         } else if has(&["not valid for name", "NotValidForName"]) {
             let name = link.variable("NOMAD_TLS_SERVER_NAME", "CONSUL_TLS_SERVER_NAME");
             let detail = deepest.replace("invalid peer certificate: ", "");
-            (Unreachable, format!("has a certificate for another name ({detail})"), format!("set {name} to a name that it has"))
+            (
+                Unreachable,
+                format!("has a certificate for another name ({detail})"),
+                format!("set {name} to a name that it has"),
+            )
         } else if has(&["certificate expired", "Expired"]) && !has(&["alert"]) {
-            (Unreachable, "has a certificate that has expired".into(), "reissue the agent's certificate".into())
+            (
+                Unreachable,
+                "has a certificate that has expired".into(),
+                "reissue the agent's certificate".into(),
+            )
         } else if has(&["received fatal alert"]) {
-            let files = link.variable("NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY", "CONSUL_CLIENT_CERT and CONSUL_CLIENT_KEY");
-            (Unreachable, format!("wants a valid client certificate ({deepest})"), format!("set {files}"))
+            let files = link.variable(
+                "NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY",
+                "CONSUL_CLIENT_CERT and CONSUL_CLIENT_KEY",
+            );
+            (
+                Unreachable,
+                format!("wants a valid client certificate ({deepest})"),
+                format!("set {files}"),
+            )
         } else if has(&["corrupt message"]) {
             (Unreachable, "does not speak TLS".into(), format!("use http:// in {address}"))
-        } else if has(&["tcp connect error", "dns error", "invalid peer certificate", "Permission denied"]) {
-            (Unreachable, format!("could not be reached ({deepest})"), format!("check {address} and the network"))
+        } else if has(&[
+            "tcp connect error",
+            "dns error",
+            "invalid peer certificate",
+            "Permission denied",
+        ]) {
+            (
+                Unreachable,
+                format!("could not be reached ({deepest})"),
+                format!("check {address} and the network"),
+            )
         } else {
-            (Failed, "broke off the connection".into(), format!("run nclu again; if it lasts, check the scheme and port in {address}"))
+            (
+                Failed,
+                "broke off the connection".into(),
+                format!("run nclu again; if it lasts, check the scheme and port in {address}"),
+            )
         };
         self.failure(kind, &what, remedy)
     }
@@ -62,31 +110,52 @@ impl Attempt<'_> {
         let message = self.message(body);
         let address = link.variable("NOMAD_ADDR", "CONSUL_HTTP_ADDR");
         let token = link.variable("NOMAD_TOKEN", "CONSUL_HTTP_TOKEN");
-        let unknown_token = ["ACL not found", "ACL token not found", "ACL token expired"].iter().any(|words| message.contains(words));
+        let unknown_token = ["ACL not found", "ACL token not found", "ACL token expired"]
+            .iter()
+            .any(|words| message.contains(words));
         match status {
-            400 if message.contains("HTTP request to an HTTPS") => {
-                self.failure(Unreachable, "wants HTTPS, and was sent HTTP", format!("use https:// in {address}"))
-            }
-            300..400 => self.failure(Other, "redirected the request", format!("set {address} to the agent itself")),
+            400 if message.contains("HTTP request to an HTTPS") => self.failure(
+                Unreachable,
+                "wants HTTPS, and was sent HTTP",
+                format!("use https:// in {address}"),
+            ),
+            300..400 => self.failure(
+                Other,
+                "redirected the request",
+                format!("set {address} to the agent itself"),
+            ),
             401 => {
                 let login = link.variable("NOMAD_HTTP_AUTH", "CONSUL_HTTP_AUTH");
                 self.failure(Denied, "wants a login (401)", format!("set {login} to user:password"))
             }
             403 if !self.trusted && link.token.is_some() => {
-                let reason = format!("{}'s agents want a token, which goes to them only over verified TLS", link.product);
+                let reason = format!(
+                    "{}'s agents want a token, which goes to them only over verified TLS",
+                    link.product
+                );
                 Failure::new(Denied, reason).remedy("run nclu on that node, or add --trust-agents")
             }
             403 if link.token.is_none() => {
-                Failure::new(Denied, format!("{} has ACLs, and no token is set", link.product)).remedy(self.use_token())
+                Failure::new(Denied, format!("{} has ACLs, and no token is set", link.product))
+                    .remedy(self.use_token())
             }
             _ if unknown_token && link.token.is_some() => {
-                Failure::new(Denied, format!("{} does not know this token", link.product)).remedy(format!("check {token}"))
+                Failure::new(Denied, format!("{} does not know this token", link.product))
+                    .remedy(format!("check {token}"))
             }
             403 => {
-                let reason = format!("{} denied the token: it lacks {}, or is unknown", link.product, self.grants());
+                let reason = format!(
+                    "{} denied the token: it lacks {}, or is unknown",
+                    link.product,
+                    self.grants()
+                );
                 Failure::new(Denied, reason).remedy(self.use_token())
             }
-            _ => self.failure(Failed, format!("answered {status} {message}").trim(), "run nclu again, or read the agent's log".into()),
+            _ => self.failure(
+                Failed,
+                format!("answered {status} {message}").trim(),
+                "run nclu again, or read the agent's log".into(),
+            ),
         }
     }
 
@@ -101,7 +170,9 @@ impl Attempt<'_> {
             return String::new();
         }
         let secrets = self.link.token.iter().chain(&self.link.basic_auth);
-        secret::reduce(&secrets.fold(text.into_owned(), |text, secret| text.replace(secret, secret::MASK)))
+        secret::reduce(
+            &secrets.fold(text.into_owned(), |text, secret| text.replace(secret, secret::MASK)),
+        )
     }
 
     fn grants(&self) -> String {
@@ -113,14 +184,22 @@ impl Attempt<'_> {
 
     fn use_token(&self) -> String {
         let token = self.link.variable("NOMAD_TOKEN", "CONSUL_HTTP_TOKEN");
-        let deep = if self.request.endpoint.grants.iter().any(|grant| grant.is_deep()) { " --deep" } else { "" };
-        format!("set {token} to a token with the rules of `nclu policy {}{deep}`", self.link.product.program())
+        let deep = if self.request.endpoint.grants.iter().any(|grant| grant.is_deep()) {
+            " --deep"
+        } else {
+            ""
+        };
+        format!(
+            "set {token} to a token with the rules of `nclu policy {}{deep}`",
+            self.link.product.program()
+        )
     }
 
     fn failure(&self, kind: crate::snapshot::FailureKind, what: &str, remedy: String) -> Failure {
         let product = self.link.product;
         match &self.request.agent {
-            Some(agent) => Failure::new(kind, format!("the {product} agent at {agent} {what}")).remedy("run nclu on that node"),
+            Some(agent) => Failure::new(kind, format!("the {product} agent at {agent} {what}"))
+                .remedy("run nclu on that node"),
             None => Failure::new(kind, format!("{product} at {} {what}", self.link)).remedy(remedy),
         }
     }

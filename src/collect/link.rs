@@ -52,9 +52,11 @@ impl Link {
             _ => bail!("{variable} must start with http://, https:// or unix://"),
         };
         let scheme = if https { "https" } else { scheme };
-        let mut url = Url::parse(&format!("{scheme}://{rest}")).with_context(|| format!("{variable} is no address"))?;
+        let mut url = Url::parse(&format!("{scheme}://{rest}"))
+            .with_context(|| format!("{variable} is no address"))?;
         let userinfo = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-        let basic_auth = (userinfo != ":").then(|| percent_decode_str(&userinfo).decode_utf8_lossy().into_owned());
+        let basic_auth = (userinfo != ":")
+            .then(|| percent_decode_str(&userinfo).decode_utf8_lossy().into_owned());
         url.set_username("").and(url.set_password(None)).ok();
         url.set_query(None);
         url.set_fragment(None);
@@ -62,7 +64,16 @@ impl Link {
             url.set_path("");
         }
         let (named, tls) = (address.is_some(), TlsFiles::default());
-        Ok(Self { product, url, socket, named, token: None, basic_auth, tls, parameters: Vec::new() })
+        Ok(Self {
+            product,
+            url,
+            socket,
+            named,
+            token: None,
+            basic_auth,
+            tls,
+            parameters: Vec::new(),
+        })
     }
 
     /// The name of one of the product's variables, from the names in Nomad and in Consul.
@@ -90,21 +101,31 @@ mod tests {
     use super::*;
 
     fn shown(product: Product, address: &str, https: bool) -> String {
-        Link::new(product, Some(address), https).map_or_else(|error| error.to_string(), |link| link.to_string())
+        Link::new(product, Some(address), https)
+            .map_or_else(|error| error.to_string(), |link| link.to_string())
     }
 
     #[test]
     fn addresses_are_read_as_the_official_clis_read_them() {
-        assert_eq!(shown(Product::Nomad, "https://n.example:4646/ui/", false), "https://n.example:4646");
+        assert_eq!(
+            shown(Product::Nomad, "https://n.example:4646/ui/", false),
+            "https://n.example:4646"
+        );
         assert_eq!(shown(Product::Nomad, "unix:///run/n.sock", false), "unix:///run/n.sock");
         assert!(shown(Product::Nomad, "n.example:4646", false).contains("must start with http://"));
         assert_eq!(shown(Product::Consul, "c.example:8501", true), "https://c.example:8501");
-        assert_eq!(shown(Product::Consul, "http://c.example/consul/", false), "http://c.example/consul");
+        assert_eq!(
+            shown(Product::Consul, "http://c.example/consul/", false),
+            "http://c.example/consul"
+        );
     }
 
     #[test]
     fn a_password_in_the_address_is_used_and_not_shown() {
         let link = Link::new(Product::Nomad, Some("http://ops:p%40ss@n.example"), false).unwrap();
-        assert_eq!((link.to_string().as_str(), link.basic_auth.as_deref()), ("http://n.example", Some("ops:p@ss")));
+        assert_eq!(
+            (link.to_string().as_str(), link.basic_auth.as_deref()),
+            ("http://n.example", Some("ops:p@ss"))
+        );
     }
 }

@@ -55,7 +55,8 @@ impl Reader {
     }
 
     pub fn connection(&self) -> Connection {
-        let address = |api: &Result<Api, _>| api.as_ref().map(|api| api.link.to_string()).unwrap_or_default();
+        let address =
+            |api: &Result<Api, _>| api.as_ref().map(|api| api.link.to_string()).unwrap_or_default();
         let consul_named = self.consul.as_ref().is_ok_and(|api| api.link.named);
         Connection { nomad: address(&self.nomad), consul: address(&self.consul), consul_named }
     }
@@ -68,7 +69,9 @@ impl Reader {
                 Err(why) => Outcome::Unknown(Failure::new(FailureKind::Skipped, *why)),
             },
             Channel::Host => local(request, Ok(host::read(&self.host))),
-            Channel::Dns => local(request, dns::resolve(&request.arguments[0], &request.arguments[1])),
+            Channel::Dns => {
+                local(request, dns::resolve(&request.arguments[0], &request.arguments[1]))
+            }
         };
         (self.observer)(request, &outcome, began.elapsed());
         outcome

@@ -13,7 +13,11 @@ const WORKERS: usize = 10;
 
 impl Reader {
     /// Fills the snapshot until `question`, which returns its misses, can be answered in full.
-    pub fn answer<T>(&self, snapshot: &mut Snapshot, question: impl Fn(&Snapshot) -> (T, Vec<Request>)) -> T {
+    pub fn answer<T>(
+        &self,
+        snapshot: &mut Snapshot,
+        question: impl Fn(&Snapshot) -> (T, Vec<Request>),
+    ) -> T {
         let (ask, asked) = mpsc::channel::<Request>();
         let (tell, told) = mpsc::channel();
         let asked = Mutex::new(asked);
@@ -36,7 +40,8 @@ impl Reader {
                 // A slow list must not hold up the reads that do not depend on it, so the question
                 // is asked again after a lull. A costly question waits for a longer one.
                 let lull = began.elapsed().max(Duration::from_millis(5));
-                for request in misses.into_iter().filter(|request| under_way.insert(request.key())) {
+                for request in misses.into_iter().filter(|request| under_way.insert(request.key()))
+                {
                     ask.send(request).ok();
                 }
                 if under_way.is_empty() {
@@ -46,7 +51,8 @@ impl Reader {
                 while let Some((key, outcome)) = arrival {
                     under_way.remove(&key);
                     snapshot.reads.insert(key, outcome);
-                    arrival = if under_way.is_empty() { None } else { told.recv_timeout(lull).ok() };
+                    arrival =
+                        if under_way.is_empty() { None } else { told.recv_timeout(lull).ok() };
                 }
             }
         })

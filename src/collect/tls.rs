@@ -8,7 +8,9 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::crypto::{self, CryptoProvider};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+};
 
 use super::Link;
 use crate::snapshot::tls::Certificate;
@@ -32,14 +34,21 @@ pub fn configure(link: &Link, for_agents: bool) -> Result<(ClientConfig, Arc<Ver
         let folder = files.ca_path.as_deref().filter(|_| files.ca_cert.is_none());
         let found = rustls_native_certs::load_certs_from_paths(files.ca_cert.as_deref(), folder);
         if found.certs.is_empty() {
-            let why = found.errors.first().map_or("it holds no PEM certificate".into(), ToString::to_string);
+            let why = found
+                .errors
+                .first()
+                .map_or("it holds no PEM certificate".into(), ToString::to_string);
             bail!("cannot read the CA in {}: {why}", named.display());
         }
         roots.get_or_init(|| found.certs);
     }
     let server_name = files.server_name.as_deref().map(|name| {
-        let name = name.rsplit_once(':').filter(|(host, _)| !host.contains(':')).map_or(name, |(host, _port)| host);
-        ServerName::try_from(name.to_owned()).with_context(|| format!("\"{name}\" is no TLS server name"))
+        let name = name
+            .rsplit_once(':')
+            .filter(|(host, _)| !host.contains(':'))
+            .map_or(name, |(host, _port)| host);
+        ServerName::try_from(name.to_owned())
+            .with_context(|| format!("\"{name}\" is no TLS server name"))
     });
     let provider = Arc::new(crypto::ring::default_provider());
     let verifier = Arc::new(Verifier {
@@ -50,17 +59,25 @@ pub fn configure(link: &Link, for_agents: bool) -> Result<(ClientConfig, Arc<Ver
         skip: files.skip_verify,
         served: Mutex::new(None),
     });
-    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let builder =
+        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let builder = builder.dangerous().with_custom_certificate_verifier(verifier.clone());
     let config = match (&files.client_cert, &files.client_key) {
         (None, None) => builder.with_no_client_auth(),
         (Some(cert), Some(key)) => {
             let chain = CertificateDer::pem_file_iter(cert).and_then(Iterator::collect);
-            let chain = chain.with_context(|| format!("cannot read the client certificate {}", cert.display()))?;
+            let chain = chain.with_context(|| {
+                format!("cannot read the client certificate {}", cert.display())
+            })?;
             // The parser's own message can quote a line of the key.
-            std::fs::File::open(key).with_context(|| format!("cannot read the client key {}", key.display()))?;
-            let Ok(key) = PrivateKeyDer::from_pem_file(key) else { bail!("{} holds no PEM key", key.display()) };
-            builder.with_client_auth_cert(chain, key).context("the client certificate does not go with its key")?
+            std::fs::File::open(key)
+                .with_context(|| format!("cannot read the client key {}", key.display()))?;
+            let Ok(key) = PrivateKeyDer::from_pem_file(key) else {
+                bail!("{} holds no PEM key", key.display())
+            };
+            builder
+                .with_client_auth_cert(chain, key)
+                .context("the client certificate does not go with its key")?
         }
         _ => bail!(
             "set both {} and {}, or neither",
@@ -100,8 +117,16 @@ impl ServerCertVerifier for Verifier {
         let roots = self.roots.get_or_init(|| rustls_native_certs::load_native_certs().certs);
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(roots.iter().cloned());
-        let verifier = WebPkiServerVerifier::builder_with_provider(store.into(), self.provider.clone()).build();
-        verifier.map_err(|_| CertificateError::UnknownIssuer)?.verify_server_cert(leaf, intermediates, name, ocsp, now)
+        let verifier =
+            WebPkiServerVerifier::builder_with_provider(store.into(), self.provider.clone())
+                .build();
+        verifier.map_err(|_| CertificateError::UnknownIssuer)?.verify_server_cert(
+            leaf,
+            intermediates,
+            name,
+            ocsp,
+            now,
+        )
     }
 
     fn verify_tls12_signature(
@@ -110,7 +135,12 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls12_signature(message, certificate, signed, &self.provider.signature_verification_algorithms)
+        crypto::verify_tls12_signature(
+            message,
+            certificate,
+            signed,
+            &self.provider.signature_verification_algorithms,
+        )
     }
 
     fn verify_tls13_signature(
@@ -119,7 +149,12 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls13_signature(message, certificate, signed, &self.provider.signature_verification_algorithms)
+        crypto::verify_tls13_signature(
+            message,
+            certificate,
+            signed,
+            &self.provider.signature_verification_algorithms,
+        )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -11,8 +11,20 @@ use crate::snapshot::nomad::Job;
 use crate::syntax::location::Location;
 use crate::syntax::prose::plain;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[derive(Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     /// Surprising but working, or advice.
@@ -131,17 +143,28 @@ impl Fault {
 
     /// Evidence from an endpoint. A `Read` displays as one.
     pub fn seen(mut self, source: impl Display, text: impl Display) -> Self {
-        self.evidence.push(Evidence { source: plain(source), text: plain(text), location: None, corrected: None });
+        self.evidence.push(Evidence {
+            source: plain(source),
+            text: plain(text),
+            location: None,
+            corrected: None,
+        });
         self
     }
 
     /// Evidence from a file: an underlined line, with a label.
     pub fn at(mut self, location: &Location, label: impl Display) -> Self {
         // One space for each control character keeps the columns.
-        let text = location.text.chars().map(|c| if plain(c).len() > c.len_utf8() { ' ' } else { c });
+        let text =
+            location.text.chars().map(|c| if plain(c).len() > c.len_utf8() { ' ' } else { c });
         let location = Location { file: plain(&location.file), text: text.collect(), ..*location };
         let source = location.to_string();
-        self.evidence.push(Evidence { source, text: plain(label), location: Some(location), corrected: None });
+        self.evidence.push(Evidence {
+            source,
+            text: plain(label),
+            location: Some(location),
+            corrected: None,
+        });
         self
     }
 
@@ -157,7 +180,13 @@ impl Fault {
     }
 
     pub fn in_job(self, job: &Job, path: impl Into<String>) -> Self {
-        let spot = Spot { job: job.into(), version: job.version, path: path.into(), text: None, replacement: None };
+        let spot = Spot {
+            job: job.into(),
+            version: job.version,
+            path: path.into(),
+            text: None,
+            replacement: None,
+        };
         Self { spot: Some(spot), ..self }
     }
 
@@ -177,7 +206,8 @@ impl Fault {
     /// A command for the fix, word by word, so that no name can become shell syntax.
     pub fn run(mut self, words: impl IntoIterator<Item = impl Display>) -> Self {
         let quoted = words.into_iter().map(plain).map(|word| {
-            let harmless = !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=./:,@".contains(c));
+            let harmless = !word.is_empty()
+                && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=./:,@".contains(c));
             if harmless { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
         });
         self.fix.commands.push(quoted.collect::<Vec<_>>().join(" "));

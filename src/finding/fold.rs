@@ -19,9 +19,13 @@ impl Graph {
     pub fn new(faults: &[Fault]) -> Self {
         let mut explainers = HashMap::<&State, Vec<usize>>::new();
         for (index, fault) in faults.iter().enumerate() {
-            fault.explains.iter().for_each(|state| explainers.entry(state).or_default().push(index));
+            fault
+                .explains
+                .iter()
+                .for_each(|state| explainers.entry(state).or_default().push(index));
         }
-        let mut graph = Self { causes: vec![vec![]; faults.len()], effects: vec![vec![]; faults.len()] };
+        let mut graph =
+            Self { causes: vec![vec![]; faults.len()], effects: vec![vec![]; faults.len()] };
         for (effect, fault) in faults.iter().enumerate() {
             let causes = fault.caused_by.iter().filter_map(|state| explainers.get(state)).flatten();
             for &cause in causes.unique().filter(|&&cause| cause != effect) {
@@ -45,8 +49,10 @@ impl Graph {
     /// The faults that nothing causes, and one of each circle of faults that cause one another.
     pub fn roots(&self) -> Vec<usize> {
         let all = 0..self.causes.len();
-        let mut roots: Vec<_> = all.clone().filter(|&fault| self.causes[fault].is_empty()).collect();
-        let mut covered: BTreeSet<_> = self.with_effects(roots.iter().copied()).into_iter().collect();
+        let mut roots: Vec<_> =
+            all.clone().filter(|&fault| self.causes[fault].is_empty()).collect();
+        let mut covered: BTreeSet<_> =
+            self.with_effects(roots.iter().copied()).into_iter().collect();
         for fault in all {
             if !covered.contains(&fault) {
                 let effects: BTreeSet<_> = self.with_effects([fault]).into_iter().collect();
@@ -78,7 +84,9 @@ pub fn fold(faults: &[Fault]) -> Vec<Finding> {
         let effects = alike(faults, effects).map(|same| effect(&pick(faults, &same))).collect();
         finding(&pick(faults, &roots), effects)
     });
-    findings.sorted_by_key(|finding| (Reverse(finding.severity), Reverse(finding.effects.len()))).collect()
+    findings
+        .sorted_by_key(|finding| (Reverse(finding.severity), Reverse(finding.effects.len())))
+        .collect()
 }
 
 /// Groups faults that say they are alike, and a parent job's children.
@@ -86,18 +94,26 @@ fn alike(faults: &[Fault], chosen: Vec<usize>) -> impl Iterator<Item = Vec<usize
     let mut groups = IndexMap::<_, Vec<usize>>::new();
     for index in chosen {
         let fault = &faults[index];
-        groups.entry((fault.rule, fault.alike.as_ref().ok_or(&fault.subjects[0]))).or_default().push(index);
+        groups
+            .entry((fault.rule, fault.alike.as_ref().ok_or(&fault.subjects[0])))
+            .or_default()
+            .push(index);
     }
     groups.into_values().collect::<Vec<_>>().into_iter()
 }
 
 /// The worst comes first, and speaks for the others.
 fn pick<'a>(faults: &'a [Fault], chosen: &[usize]) -> Vec<&'a Fault> {
-    chosen.iter().map(|&index| &faults[index]).sorted_by_key(|fault| Reverse(fault.severity)).collect()
+    chosen
+        .iter()
+        .map(|&index| &faults[index])
+        .sorted_by_key(|fault| Reverse(fault.severity))
+        .collect()
 }
 
 fn summary(same: &[&Fault]) -> String {
-    let names: Vec<_> = same.iter().map(|fault| &fault.subjects[0].name).unique().sorted().collect();
+    let names: Vec<_> =
+        same.iter().map(|fault| &fault.subjects[0].name).unique().sorted().collect();
     match &same[0].alike {
         Some(summary) if names.len() > 1 => summary.replace("{names}", &prose::list(names)),
         _ if same.len() > 1 => format!("{} (and {} more like it)", same[0].summary, same.len() - 1),
@@ -143,24 +159,36 @@ mod tests {
     use crate::finding::Severity;
 
     fn fault(rule: &'static str, name: &str, explains: &str, caused_by: &str) -> Fault {
-        let states = |names: &str| names.split_whitespace().map(|n| State::ServiceDown(n.into())).collect::<Vec<_>>();
-        Fault { rule, ..Fault::note(Subject::node(name), name) }.explains(states(explains)).caused_by(states(caused_by))
+        let states = |names: &str| {
+            names.split_whitespace().map(|n| State::ServiceDown(n.into())).collect::<Vec<_>>()
+        };
+        Fault { rule, ..Fault::note(Subject::node(name), name) }
+            .explains(states(explains))
+            .caused_by(states(caused_by))
     }
 
     fn shape(faults: &[Fault]) -> Vec<String> {
-        let rules = |finding: Finding| [finding.rule].into_iter().chain(finding.effects.iter().map(|e| e.rule)).join(">");
+        let rules = |finding: Finding| {
+            [finding.rule].into_iter().chain(finding.effects.iter().map(|e| e.rule)).join(">")
+        };
         fold(faults).into_iter().map(rules).collect()
     }
 
     #[test]
     fn a_chain_is_one_finding_and_a_stranger_is_another() {
-        let faults = [fault("c", "3", "", "y"), fault("x", "4", "", "z"), fault("b", "2", "y", "w"), fault("a", "1", "w", "")];
+        let faults = [
+            fault("c", "3", "", "y"),
+            fault("x", "4", "", "z"),
+            fault("b", "2", "y", "w"),
+            fault("a", "1", "w", ""),
+        ];
         assert_eq!(shape(&faults), ["a>b>c", "x"]);
     }
 
     #[test]
     fn a_circle_is_reported_once_with_what_hangs_from_it() {
-        let faults = [fault("tail", "3", "", "y"), fault("a", "1", "x", "y"), fault("b", "2", "y", "x")];
+        let faults =
+            [fault("tail", "3", "", "y"), fault("a", "1", "x", "y"), fault("b", "2", "y", "x")];
         assert_eq!(shape(&faults), ["a>b>tail"]);
     }
 
@@ -172,7 +200,9 @@ mod tests {
 
     #[test]
     fn the_same_fault_on_400_nodes_is_one_finding_with_400_subjects() {
-        let faults: Vec<_> = (100..500).map(|n| fault("a", &n.to_string(), "", "").alike("{names} are down")).collect();
+        let faults: Vec<_> = (100..500)
+            .map(|n| fault("a", &n.to_string(), "", "").alike("{names} are down"))
+            .collect();
         let [finding] = &fold(&faults)[..] else { panic!("not one finding") };
         assert_eq!(finding.summary, "100, 101, 102, 103 and 396 more are down");
         assert_eq!(finding.subjects.len(), 400);

@@ -113,9 +113,13 @@ impl Report {
         } else {
             Status::Healthy
         };
-        let count = |severity| findings.iter().filter(|finding| finding.severity == severity).count();
-        let summary =
-            Summary { errors: count(Severity::Error), warnings: count(Severity::Warning), notes: count(Severity::Note) };
+        let count =
+            |severity| findings.iter().filter(|finding| finding.severity == severity).count();
+        let summary = Summary {
+            errors: count(Severity::Error),
+            warnings: count(Severity::Warning),
+            notes: count(Severity::Note),
+        };
         Self { schema: SCHEMA, status, about, summary, findings, not_checked, view }
     }
 }

@@ -17,7 +17,10 @@ pub enum State {
     ConsulAgentFaulty(String),
     /// The node's agent lacks a setting that its files have, by dotted key: `client.host_network.NAME`,
     /// `client.host_volume.NAME`, `client.meta.KEY`, `plugin.NAME` and so on.
-    SettingLost { node: String, key: String },
+    SettingLost {
+        node: String,
+        key: String,
+    },
     PluginDown(String),
     /// `.consul` names do not resolve.
     DnsBroken,

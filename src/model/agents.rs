@@ -24,7 +24,8 @@ impl<'s> Cluster<'s> {
             return Ok(agent);
         }
         let reason = format!("from here, {} is not {}", node.http_addr, node.name);
-        let failure = Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on that node");
+        let failure =
+            Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on that node");
         Err(self.cannot_judge("the Nomad agent's settings", failure))
     }
 
@@ -34,7 +35,10 @@ impl<'s> Cluster<'s> {
             return Ok(&agent.config.version.version);
         }
         let pool = self.get(nomad::members())?;
-        let server = pool.members.iter().find(|m| m.status == "alive" && m.tags.region == pool.server_region);
+        let server = pool
+            .members
+            .iter()
+            .find(|m| m.status == "alive" && m.tags.region == pool.server_region);
         let none = || Failure::new(FailureKind::Other, "no server is alive");
         Ok(&server.ok_or_else(|| self.cannot_judge("Nomad's version", none()))?.tags.build)
     }

@@ -53,7 +53,10 @@ impl<'s> Cluster<'s> {
         let allocs = self.allocs()?;
         let index = self.derive(name, || {
             let mut index = HashMap::<K, Vec<usize>>::new();
-            allocs.iter().enumerate().for_each(|(at, alloc)| index.entry(key_of(alloc)).or_default().push(at));
+            allocs
+                .iter()
+                .enumerate()
+                .for_each(|(at, alloc)| index.entry(key_of(alloc)).or_default().push(at));
             Ok(index)
         })?;
         Ok(index.get(key).into_iter().flatten().map(|&at| &allocs[at]).collect())

@@ -39,7 +39,9 @@ impl<'s> Cluster<'s> {
 
     /// As much of a list as was seen, to go through. What it lacks is listed as not checked.
     pub fn get_some<T: Answer>(&self, read: Read<T>) -> Seen<&'s T> {
-        self.look_up(&read.request)?.map(|(answer, _)| answer).ok_or_else(|| self.not_found(&read.request))
+        self.look_up(&read.request)?
+            .map(|(answer, _)| answer)
+            .ok_or_else(|| self.not_found(&read.request))
     }
 
     /// What has been read already. This makes no request and leaves no gap.
@@ -63,7 +65,8 @@ impl<'s> Cluster<'s> {
             self.derived.borrow_mut().insert(key.to_owned(), value.clone());
             value
         });
-        let value = value.inspect_err(|gap| self.gaps.borrow_mut().note(&gap.0, self.rule.get()))?;
+        let value =
+            value.inspect_err(|gap| self.gaps.borrow_mut().note(&gap.0, self.rule.get()))?;
         Ok(value.downcast().expect("a key always holds the same type"))
     }
 
@@ -112,19 +115,23 @@ impl<'s> Cluster<'s> {
         let key = request.key();
         let (held, shortened) = match self.snapshot.reads.get(&key) {
             Some(Outcome::Known(held)) => (held, None),
-            Some(Outcome::Partial(held, failure)) => (held, Some(self.failed(request, failure.clone()))),
+            Some(Outcome::Partial(held, failure)) => {
+                (held, Some(self.failed(request, failure.clone())))
+            }
             Some(Outcome::Absent) => return Ok(None),
             Some(Outcome::Unknown(failure)) => return Err(self.failed(request, failure.clone())),
             None => return Err(self.miss(key, request)),
         };
-        let damaged = || Failure::new(FailureKind::Malformed, "the snapshot's entry for it is damaged");
+        let damaged =
+            || Failure::new(FailureKind::Malformed, "the snapshot's entry for it is damaged");
         let answer = held.get().ok_or_else(|| self.failed(request, damaged()))?;
         Ok(Some((answer, shortened)))
     }
 
     fn miss(&self, key: String, request: &Request) -> Unknown {
         let endpoint = request.endpoint;
-        let forwarded = endpoint.channel == Channel::Api(Product::Nomad) && endpoint.pace != Pace::Local;
+        let forwarded =
+            endpoint.channel == Channel::Api(Product::Nomad) && endpoint.pace != Pace::Local;
         match forwarded.then(|| self.reason_not_to_forward()).flatten() {
             Some(failure) => self.failed(request, failure),
             None => {

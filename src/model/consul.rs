@@ -45,7 +45,9 @@ impl<'a> Consul<'a> {
         if self.datacenters()?.len() == 1 {
             return Ok(self);
         }
-        self.in_datacenter(self.cluster.node(node_id)?.attribute("consul.datacenter").unwrap_or_default())
+        self.in_datacenter(
+            self.cluster.node(node_id)?.attribute("consul.datacenter").unwrap_or_default(),
+        )
     }
 
     /// The datacenter in which this group runs, or else the one at hand.
@@ -54,7 +56,10 @@ impl<'a> Consul<'a> {
             return Ok(self);
         }
         let allocs = self.cluster.allocs_of(group)?;
-        allocs.iter().find(|alloc| alloc.is_live()).map_or(Ok(self), |alloc| self.of_node(&alloc.node_id))
+        allocs
+            .iter()
+            .find(|alloc| alloc.is_live())
+            .map_or(Ok(self), |alloc| self.of_node(&alloc.node_id))
     }
 
     /// The names that the token may see, to go through or to suggest. Absence proves nothing.
@@ -82,8 +87,13 @@ impl<'a> Consul<'a> {
         }
         self.cluster.derive(&format!("sees the nodes of {}", self.dc), || self.sees_all_nodes())?;
         if instances.is_empty() {
-            self.cluster.find(consul::service_defaults(name, self.dc)).map_err(|gap| match gap.failure().kind {
-                FailureKind::Denied => self.cannot_see(&format!("service \"{name}\""), "service:read"),
+            self.cluster.find(consul::service_defaults(name, self.dc)).map_err(|gap| match gap
+                .failure()
+                .kind
+            {
+                FailureKind::Denied => {
+                    self.cannot_see(&format!("service \"{name}\""), "service:read")
+                }
                 _ => gap,
             })?;
         }
@@ -97,17 +107,27 @@ impl<'a> Consul<'a> {
             _ if !self.dc.is_empty() => 1,
             Ok(agent) => {
                 let gossip = &agent.stats.gossip;
-                let [members, left] = [&gossip.members, &gossip.left].map(|count| count.parse().unwrap_or(0_usize));
+                let [members, left] =
+                    [&gossip.members, &gossip.left].map(|count| count.parse().unwrap_or(0_usize));
                 members.saturating_sub(left)
             }
             Err(_) => self.cluster.nodes()?.iter().filter(|node| node.is_ready()).count(),
         };
-        if listed >= at_least.max(1) { Ok(()) } else { Err(self.cannot_see("every node", "node:read")) }
+        if listed >= at_least.max(1) {
+            Ok(())
+        } else {
+            Err(self.cannot_see("every node", "node:read"))
+        }
     }
 
     fn cannot_see(self, what: &str, grant: &str) -> Unknown {
-        let failure = Failure::new(FailureKind::Filtered, format!("the Consul token cannot see {what}"));
-        self.gap(failure.remedy(format!("set CONSUL_HTTP_TOKEN to one with {grant} (`nclu policy consul`)")))
+        let failure =
+            Failure::new(FailureKind::Filtered, format!("the Consul token cannot see {what}"));
+        self.gap(
+            failure.remedy(format!(
+                "set CONSUL_HTTP_TOKEN to one with {grant} (`nclu policy consul`)"
+            )),
+        )
     }
 
     fn gap(self, failure: Failure) -> Unknown {
@@ -125,38 +145,68 @@ impl<'a> Consul<'a> {
             other => other?,
         };
         for node in &witnesses {
-            let [name, dc] = ["unique.consul.name", "consul.datacenter"].map(|key| node.attribute(key).unwrap_or_default());
+            let [name, dc] = ["unique.consul.name", "consul.datacenter"]
+                .map(|key| node.attribute(key).unwrap_or_default());
             if self.agent().is_ok_and(|agent| agent.config.node_name == name) {
                 return Ok(());
             }
             let federated = self.datacenters()?.iter().any(|known| known == dc);
-            if federated && self.cluster.find(consul::node(name, self.in_datacenter(dc)?.dc))?.is_some() {
+            if federated
+                && self.cluster.find(consul::node(name, self.in_datacenter(dc)?.dc))?.is_some()
+            {
                 return Ok(());
             }
         }
         if !self.agent().is_ok_and(|agent| !agent.debug_config.acls_enabled) {
             self.sees_all_nodes()?;
         }
-        let reason = format!("the Consul at {} knows none of this Nomad's nodes", connection.consul);
-        Err(self.gap(Failure::new(FailureKind::Other, reason).remedy("set CONSUL_HTTP_ADDR to this cluster's Consul")))
+        let reason =
+            format!("the Consul at {} knows none of this Nomad's nodes", connection.consul);
+        Err(self.gap(
+            Failure::new(FailureKind::Other, reason)
+                .remedy("set CONSUL_HTTP_ADDR to this cluster's Consul"),
+        ))
     }
 
     /// A few Nomad nodes that have a Consul agent.
     fn witnesses(self) -> Seen<Vec<&'a Node>> {
         let cluster = self.cluster;
         let with_consul = |ids: Vec<&str>| -> Seen<Vec<&'a Node>> {
-            let nodes = super::all_seen(ids.into_iter().take(WITNESSES).map(|id| cluster.node(id)))?;
-            Ok(nodes.into_iter().filter(|node| node.attribute("unique.consul.name").is_some()).collect())
+            let nodes =
+                super::all_seen(ids.into_iter().take(WITNESSES).map(|id| cluster.node(id)))?;
+            Ok(nodes
+                .into_iter()
+                .filter(|node| node.attribute("unique.consul.name").is_some())
+                .collect())
         };
-        let any_ready = || with_consul(cluster.nodes()?.iter().filter(|n| n.is_ready()).map(|n| n.id.as_str()).collect());
+        let any_ready = || {
+            with_consul(
+                cluster.nodes()?.iter().filter(|n| n.is_ready()).map(|n| n.id.as_str()).collect(),
+            )
+        };
         let of_jobs = || {
-            let allocs = super::all_seen(cluster.groups().filter(|g| g.uses_consul()).map(|g| cluster.allocs_of(g)))?;
-            with_consul(allocs.into_iter().flatten().filter(|a| a.is_live()).map(|a| a.node_id.as_str()).collect())
+            let allocs = super::all_seen(
+                cluster.groups().filter(|g| g.uses_consul()).map(|g| cluster.allocs_of(g)),
+            )?;
+            with_consul(
+                allocs
+                    .into_iter()
+                    .flatten()
+                    .filter(|a| a.is_live())
+                    .map(|a| a.node_id.as_str())
+                    .collect(),
+            )
         };
         // Whichever list the scope reads anyway comes first.
         let by_job = !cluster.scope.jobs.is_empty();
         match if by_job { of_jobs()? } else { any_ready()? } {
-            none if none.is_empty() => if by_job { any_ready() } else { of_jobs() },
+            none if none.is_empty() => {
+                if by_job {
+                    any_ready()
+                } else {
+                    of_jobs()
+                }
+            }
             some => Ok(some),
         }
     }

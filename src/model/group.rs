@@ -45,9 +45,15 @@ impl<'a> Group<'a> {
     /// The group's services, then its tasks'.
     pub fn all_services(self) -> impl Iterator<Item = DeclaredService<'a>> {
         let declared = move |task, services: &'a [Service]| {
-            services.iter().enumerate().map(move |(index, spec)| DeclaredService { group: self, task, spec, index })
+            services.iter().enumerate().map(move |(index, spec)| DeclaredService {
+                group: self,
+                task,
+                spec,
+                index,
+            })
         };
-        let of_tasks = self.spec.tasks.iter().flat_map(move |task| declared(Some(task), &task.services));
+        let of_tasks =
+            self.spec.tasks.iter().flat_map(move |task| declared(Some(task), &task.services));
         declared(None, &self.spec.services).chain(of_tasks)
     }
 

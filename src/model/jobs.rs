@@ -44,7 +44,11 @@ impl<'s> Cluster<'s> {
     pub fn job_stub(&self, key: &JobKey) -> Seen<Option<&'s JobStub>> {
         let stubs = self.job_stubs()?;
         let index = self.derive("jobs by key", || {
-            Ok(stubs.iter().enumerate().map(|(at, job)| (job.into(), at)).collect::<HashMap<JobKey, _>>())
+            Ok(stubs
+                .iter()
+                .enumerate()
+                .map(|(at, job)| (job.into(), at))
+                .collect::<HashMap<JobKey, _>>())
         })?;
         Ok(index.get(key).map(|&at| &stubs[at]))
     }

@@ -16,9 +16,15 @@ pub fn matching<'a, T>(typed: &str, items: &'a [T], name: impl Fn(&T) -> &str) -
 }
 
 /// The error for a name that matches nothing. `kind` is a noun such as "job or service".
-pub fn no_match<'a>(kind: &str, typed: &str, known: impl IntoIterator<Item = &'a str>) -> anyhow::Error {
+pub fn no_match<'a>(
+    kind: &str,
+    typed: &str,
+    known: impl IntoIterator<Item = &'a str>,
+) -> anyhow::Error {
     match near::suggestions(typed, known).join(", ") {
-        none if none.is_empty() => anyhow::anyhow!("no {kind} matches \"{typed}\": there is none to be seen"),
+        none if none.is_empty() => {
+            anyhow::anyhow!("no {kind} matches \"{typed}\": there is none to be seen")
+        }
         nearest => anyhow::anyhow!("no {kind} matches \"{typed}\"; nearest: {nearest}"),
     }
 }
@@ -27,13 +33,21 @@ impl Cluster<'_> {
     /// The one job that a name or prefix means. Among namesakes, `preferred` namespace wins.
     pub fn job_named(&self, typed: &str, preferred: &str) -> Seen<Result<Option<JobKey>>> {
         let mut found = matching(typed, self.job_stubs()?, |job| &job.id);
-        found.retain(|job| self.scope.namespace.as_ref().is_none_or(|namespace| *namespace == job.namespace));
+        found.retain(|job| {
+            self.scope.namespace.as_ref().is_none_or(|namespace| *namespace == job.namespace)
+        });
         let parents: Vec<_> = found.iter().map(|job| job.id.as_str()).collect();
         found.retain(|job| !parents.contains(&job.parent_id.as_str()));
-        if found.iter().map(|job| &job.id).all_equal() && found.iter().any(|job| job.namespace == preferred) {
+        if found.iter().map(|job| &job.id).all_equal()
+            && found.iter().any(|job| job.namespace == preferred)
+        {
             found.retain(|job| job.namespace == preferred);
         }
-        Ok(only(typed, found.into_iter().map(JobKey::from).collect(), "type more of it, or add --namespace"))
+        Ok(only(
+            typed,
+            found.into_iter().map(JobKey::from).collect(),
+            "type more of it, or add --namespace",
+        ))
     }
 
     /// The name of the one node that a name, an ID or a prefix of either means.
@@ -45,12 +59,17 @@ impl Cluster<'_> {
         }
         let names = found.into_iter().map(|node| node.name.clone()).unique().collect();
         let known = nodes.iter().map(|node| node.name.as_str());
-        Ok(only(typed, names, "type more of it").and_then(|name| name.ok_or_else(|| no_match("node", typed, known))))
+        Ok(only(typed, names, "type more of it")
+            .and_then(|name| name.ok_or_else(|| no_match("node", typed, known))))
     }
 }
 
 /// At most one match. Several are an error that lists them.
-pub fn only<T: std::fmt::Display>(typed: &str, mut found: Vec<T>, advice: &str) -> Result<Option<T>> {
+pub fn only<T: std::fmt::Display>(
+    typed: &str,
+    mut found: Vec<T>,
+    advice: &str,
+) -> Result<Option<T>> {
     if found.len() > 1 {
         bail!("\"{typed}\" matches {}: {advice}", crate::syntax::prose::list(&found));
     }

@@ -16,7 +16,11 @@ impl<'s> Cluster<'s> {
     pub fn node_stub(&self, id: &str) -> Seen<Option<&'s NodeStub>> {
         let nodes = self.nodes()?;
         let index = self.derive("nodes by id", || {
-            Ok(nodes.iter().enumerate().map(|(at, node)| (node.id.clone(), at)).collect::<HashMap<_, _>>())
+            Ok(nodes
+                .iter()
+                .enumerate()
+                .map(|(at, node)| (node.id.clone(), at))
+                .collect::<HashMap<_, _>>())
         })?;
         Ok(index.get(id).map(|&at| &nodes[at]))
     }

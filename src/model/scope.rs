@@ -42,7 +42,9 @@ impl Scope {
     }
 
     pub(super) fn holds(&self, job: &JobStub) -> bool {
-        let named = |key: &JobKey| key.namespace == job.namespace && [&job.id, &job.parent_id].contains(&&key.id);
+        let named = |key: &JobKey| {
+            key.namespace == job.namespace && [&job.id, &job.parent_id].contains(&&key.id)
+        };
         self.namespace.as_ref().is_none_or(|namespace| *namespace == job.namespace)
             && (self.jobs.is_empty() || self.jobs.iter().any(named))
     }
@@ -63,7 +65,8 @@ impl JobKey {
 
     /// `nomad job stop -purge web` from `["job", "stop"]` and `["-purge", "web"]`, in this namespace.
     pub fn command(&self, verb: &[&str], arguments: &[&str]) -> Vec<String> {
-        let namespace = (self.namespace != "default").then(|| format!("-namespace={}", self.namespace));
+        let namespace =
+            (self.namespace != "default").then(|| format!("-namespace={}", self.namespace));
         let words = |words: &[&str]| words.iter().map(|word| word.to_string()).collect::<Vec<_>>();
         [words(&["nomad"]), words(verb), Vec::from_iter(namespace), words(arguments)].concat()
     }

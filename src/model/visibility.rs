@@ -20,11 +20,16 @@ impl Cluster<'_> {
         if covers(rights, namespace) {
             return Ok(());
         }
-        let readable = rights.iter().filter(|(_, words)| reads_jobs(words)).map(|(pattern, _)| pattern.as_str());
+        let readable = rights
+            .iter()
+            .filter(|(_, words)| reads_jobs(words))
+            .map(|(pattern, _)| pattern.as_str());
         let readable = readable.collect::<Vec<_>>().join(", ");
         let reason = match namespace {
             Some(namespace) => format!("the Nomad token cannot see namespace {namespace}"),
-            None if readable.is_empty() => "the Nomad token cannot see any namespace's jobs".to_owned(),
+            None if readable.is_empty() => {
+                "the Nomad token cannot see any namespace's jobs".to_owned()
+            }
             None => format!("the Nomad token cannot see every namespace (it may read: {readable})"),
         };
         let failure = Failure::new(FailureKind::Filtered, reason)
@@ -37,12 +42,16 @@ impl Cluster<'_> {
     /// `None` where nothing is hidden: ACLs are off, or the token is a management token.
     fn rights(&self) -> Seen<Option<Rights>> {
         let token = self.find(nomad::token())?;
-        let Some(token) = token.filter(|t| t.accessor != Token::ACLS_OFF && t.r#type != "management") else {
+        let Some(token) =
+            token.filter(|t| t.accessor != Token::ACLS_OFF && t.r#type != "management")
+        else {
             return Ok(None);
         };
         let roles = all_seen(token.roles.iter().map(|role| self.get(nomad::role(&role.id))))?;
         let of_roles = roles.iter().flat_map(|role| &role.policies).map(|policy| &policy.name);
-        let policies = all_seen(token.policies.iter().chain(of_roles).map(|name| self.find(nomad::policy(name))))?;
+        let policies = all_seen(
+            token.policies.iter().chain(of_roles).map(|name| self.find(nomad::policy(name))),
+        )?;
         let mut rights = Rights::new();
         policies.into_iter().flatten().for_each(|policy| add_rights(&policy.rules, &mut rights));
         Ok(Some(rights))
@@ -61,7 +70,8 @@ fn add_rights(rules: &str, rights: &mut Rights) {
                 Value::List(words) => words,
                 word => vec![word],
             });
-            let words = words.filter_map(|word| if let Value::String(word) = word { Some(word) } else { None });
+            let words = words
+                .filter_map(|word| if let Value::String(word) = word { Some(word) } else { None });
             rights.entry(pattern).or_default().extend(words);
         }
     }
@@ -86,7 +96,8 @@ fn covers(rights: &Rights, namespace: Option<&str>) -> bool {
         return rights.contains_key("*") && rights.values().all(reads_jobs);
     };
     let matching = rights.iter().filter(|(pattern, _)| glob::matches(pattern, namespace));
-    let closest = matching.max_by_key(|(pattern, _)| (*pattern == namespace, pattern.replace('*', "").len()));
+    let closest =
+        matching.max_by_key(|(pattern, _)| (*pattern == namespace, pattern.replace('*', "").len()));
     closest.is_some_and(|(_, words)| reads_jobs(words))
 }
 

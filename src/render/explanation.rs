@@ -18,7 +18,12 @@ pub fn rule(rule: &Rule, width: usize) -> String {
 pub fn index<'a>(families: impl IntoIterator<Item = &'a Family>, width: usize) -> String {
     let line = |rule: &Rule| format!("  {:30} {}\n", rule.id, wrap(rule.title, 33, 33, width));
     let family = |family: &Family| {
-        format!("{} ({})\n{}", paint(BOLD, family.title), family.name, family.rules.iter().map(line).join(""))
+        format!(
+            "{} ({})\n{}",
+            paint(BOLD, family.title),
+            family.name,
+            family.rules.iter().map(line).join("")
+        )
     };
     families.into_iter().map(family).join("\n")
 }
@@ -42,7 +47,8 @@ mod tests {
     #[test]
     fn the_rule_reference_is_current() {
         let mut page = "# Rules\n\nGenerated from the rules by `NCLU_UPDATE=1 cargo test`. \
-            `nclu explain RULE` prints the same text.\n".to_owned();
+            `nclu explain RULE` prints the same text.\n"
+            .to_owned();
         for family in FAMILIES {
             page += &format!("\n## {} (`{}`)\n", family.title, family.name);
             for rule in family.rules {

@@ -10,7 +10,7 @@ pub fn render(table: &Table, width: usize) -> String {
     let mut lines = vec![paint(BOLD, wrap(&table.title, 0, 2, width))];
     if !table.rows.is_empty() {
         let mut grid = comfy_table::Table::new();
-        grid.load_preset(presets::NOTHING)
+        grid.load_style(presets::NOTHING)
             .set_content_arrangement(ContentArrangement::Dynamic)
             .set_width(u16::try_from(width - 1).unwrap_or(u16::MAX))
             .set_header(table.columns.iter().map(|column| column.replace('_', " ").to_uppercase()))

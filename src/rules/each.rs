@@ -9,7 +9,10 @@ use crate::snapshot::nomad::{Job, NodeStub};
 pub trait Faults: IntoIterator<Item = Fault> {}
 impl<T: IntoIterator<Item = Fault>> Faults for T {}
 
-pub fn of<T, F: Faults>(subjects: impl IntoIterator<Item = T>, check: impl FnMut(T) -> Seen<F>) -> Seen<Vec<Fault>> {
+pub fn of<T, F: Faults>(
+    subjects: impl IntoIterator<Item = T>,
+    check: impl FnMut(T) -> Seen<F>,
+) -> Seen<Vec<Fault>> {
     Ok(subjects.into_iter().flat_map(check).flatten().collect())
 }
 
@@ -17,20 +20,32 @@ pub fn job<F: Faults>(cluster: &Cluster, check: fn(&Cluster, &Job) -> Seen<F>) -
     of(cluster.jobs(), |job| check(cluster, job))
 }
 
-pub fn group<F: Faults>(cluster: &Cluster, check: fn(&Cluster, Group) -> Seen<F>) -> Seen<Vec<Fault>> {
+pub fn group<F: Faults>(
+    cluster: &Cluster,
+    check: fn(&Cluster, Group) -> Seen<F>,
+) -> Seen<Vec<Fault>> {
     of(cluster.groups(), |group| check(cluster, group))
 }
 
-pub fn service<F: Faults>(cluster: &Cluster, check: fn(&Cluster, DeclaredService) -> Seen<F>) -> Seen<Vec<Fault>> {
+pub fn service<F: Faults>(
+    cluster: &Cluster,
+    check: fn(&Cluster, DeclaredService) -> Seen<F>,
+) -> Seen<Vec<Fault>> {
     of(cluster.groups().flat_map(Group::all_services), |service| check(cluster, service))
 }
 
-pub fn node<F: Faults>(cluster: &Cluster, check: fn(&Cluster, &NodeStub) -> Seen<F>) -> Seen<Vec<Fault>> {
+pub fn node<F: Faults>(
+    cluster: &Cluster,
+    check: fn(&Cluster, &NodeStub) -> Seen<F>,
+) -> Seen<Vec<Fault>> {
     if cluster.scope.is_about_jobs() {
         return Ok(Vec::new());
     }
     let named = &cluster.scope.nodes;
-    let nodes = cluster.get_some(nomad::nodes())?.iter().filter(|node| named.is_empty() || named.contains(&node.name));
+    let nodes = cluster
+        .get_some(nomad::nodes())?
+        .iter()
+        .filter(|node| named.is_empty() || named.contains(&node.name));
     of(nodes, |node| check(cluster, node))
 }
 

@@ -26,7 +26,9 @@ impl Fixture {
     /// Changes every saved answer whose key starts with this, such as `nomad /v1/node/`.
     pub fn edit(mut self, key: &str, mut change: impl FnMut(&mut Value)) -> Self {
         let reads = self.saved["reads"].as_object_mut().unwrap().iter_mut();
-        let answers = reads.filter(|(saved, _)| saved.starts_with(key)).filter_map(|(_, read)| read.get_mut("known"));
+        let answers = reads
+            .filter(|(saved, _)| saved.starts_with(key))
+            .filter_map(|(_, read)| read.get_mut("known"));
         assert!(answers.map(&mut change).count() > 0, "the fixture has no answer for {key}");
         self
     }
@@ -54,13 +56,15 @@ impl Fixture {
     }
 
     pub fn outcome<T: Answer>(mut self, read: Read<T>, outcome: Outcome) -> Self {
-        self.saved["reads"][read.request.key()] = serde_json::from_str(&serde_json::to_string(&outcome).unwrap()).unwrap();
+        self.saved["reads"][read.request.key()] =
+            serde_json::from_str(&serde_json::to_string(&outcome).unwrap()).unwrap();
         self
     }
 
     /// Moves the clock.
     pub fn later(mut self, seconds: i64) -> Self {
-        self.saved["taken"] = json!(self.snapshot().taken.0 + jiff::SignedDuration::from_secs(seconds));
+        self.saved["taken"] =
+            json!(self.snapshot().taken.0 + jiff::SignedDuration::from_secs(seconds));
         self
     }
 
@@ -92,13 +96,22 @@ impl Fixture {
     #[track_caller]
     pub fn fires(&self, rule: &Rule, mentions: &[&str]) -> Fault {
         let (faults, gaps) = self.judge(rule);
-        let [fault] = &faults[..] else { panic!("{} gave {faults:#?}, not checked: {gaps:?}", rule.id) };
+        let [fault] = &faults[..] else {
+            panic!("{} gave {faults:#?}, not checked: {gaps:?}", rule.id)
+        };
         let evidence = fault.evidence.iter().flat_map(|seen| [&seen.source, &seen.text]);
-        let text = [&fault.summary, &fault.cause, &fault.fix.text].into_iter().chain(evidence).chain(&fault.fix.commands).join("\n");
+        let text = [&fault.summary, &fault.cause, &fault.fix.text]
+            .into_iter()
+            .chain(evidence)
+            .chain(&fault.fix.commands)
+            .join("\n");
         for mention in mentions {
             assert!(text.contains(mention), "no {mention:?} in:\n{text}");
         }
-        assert!(!fault.cause.is_empty() && !fault.fix.text.is_empty() && !fault.evidence.is_empty(), "{fault:#?}");
+        assert!(
+            !fault.cause.is_empty() && !fault.fix.text.is_empty() && !fault.evidence.is_empty(),
+            "{fault:#?}"
+        );
         fault.clone()
     }
 
@@ -106,7 +119,11 @@ impl Fixture {
     #[track_caller]
     pub fn silent(&self, rule: &Rule) {
         let (faults, gaps) = self.judge(rule);
-        assert!(faults.is_empty() && gaps.is_empty(), "{} gave {faults:#?}, not checked: {gaps:?}", rule.id);
+        assert!(
+            faults.is_empty() && gaps.is_empty(),
+            "{} gave {faults:#?}, not checked: {gaps:?}",
+            rule.id
+        );
     }
 
     /// The rule found nothing, and said that it could not see.
@@ -119,7 +136,14 @@ impl Fixture {
     fn judge(&self, rule: &Rule) -> (Vec<Fault>, Vec<String>) {
         self.ask(|cluster| {
             let faults = rule.run(cluster);
-            (faults, cluster.gaps().iter().map(|(gap, _)| format!("{}: {}", gap.what, gap.failure.reason)).collect())
+            (
+                faults,
+                cluster
+                    .gaps()
+                    .iter()
+                    .map(|(gap, _)| format!("{}: {}", gap.what, gap.failure.reason))
+                    .collect(),
+            )
         })
     }
 }

@@ -21,8 +21,9 @@ pub enum Outcome {
 impl Outcome {
     pub(super) fn decoded(answer: Option<(Held, usize)>, body: &[u8]) -> Self {
         let odd = |reason: String| {
-            Failure::new(FailureKind::Malformed, reason)
-                .remedy("check that the address is the agent's own, and that no proxy rewrites answers")
+            Failure::new(FailureKind::Malformed, reason).remedy(
+                "check that the address is the agent's own, and that no proxy rewrites answers",
+            )
         };
         match answer {
             Some((held, 0)) => Self::Known(held),
@@ -93,7 +94,8 @@ impl Held {
 
     /// `None` when a snapshot holds something else in this place.
     pub fn get<T: Answer>(&self) -> Option<&T> {
-        let decode = || Some(Arc::new(serde_json::from_str::<T>(self.saved.as_ref()?.get()).ok()?) as _);
+        let decode =
+            || Some(Arc::new(serde_json::from_str::<T>(self.saved.as_ref()?.get()).ok()?) as _);
         (self.decoded.get_or_init(decode).as_deref()? as &dyn Any).downcast_ref()
     }
 }
@@ -101,7 +103,9 @@ impl Held {
 impl Serialize for Held {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.decoded.get().and_then(Option::as_deref) {
-            Some(answer) => answer.to_json().map_err(serde::ser::Error::custom)?.serialize(serializer),
+            Some(answer) => {
+                answer.to_json().map_err(serde::ser::Error::custom)?.serialize(serializer)
+            }
             None => self.saved.serialize(serializer),
         }
     }

@@ -119,7 +119,9 @@ impl Request {
         let mut path = String::new();
         for (index, piece) in self.endpoint.path.split("{}").enumerate() {
             path.push_str(piece);
-            path.extend(self.arguments.get(index).into_iter().flat_map(|a| utf8_percent_encode(a, ESCAPED)));
+            path.extend(
+                self.arguments.get(index).into_iter().flat_map(|a| utf8_percent_encode(a, ESCAPED)),
+            );
         }
         let Some((route, query)) = path.split_once('?') else { return path };
         let given: Vec<_> = query.split('&').filter(|pair| !pair.ends_with('=')).collect();

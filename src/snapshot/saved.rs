@@ -33,7 +33,9 @@ impl Snapshot {
         };
         match (serde_json::from_str(text), error) {
             (Ok(Version { nclu_snapshot }), _) if nclu_snapshot != FORMAT => {
-                bail!("it has snapshot format {nclu_snapshot} and this nclu reads {FORMAT}: upgrade nclu")
+                bail!(
+                    "it has snapshot format {nclu_snapshot} and this nclu reads {FORMAT}: upgrade nclu"
+                )
             }
             (_, Some(error)) if error.is_eof() => bail!("it is empty or cut short"),
             (_, error) => {
@@ -46,7 +48,10 @@ impl Snapshot {
     pub fn write_json(&self, mut out: impl Write) -> io::Result<()> {
         let connection = serde_json::to_string(&self.connection)?;
         let taken = self.taken.0;
-        write!(out, r#"{{"nclu_snapshot":{FORMAT},"taken":"{taken}","connection":{connection},"reads":{{"#)?;
+        write!(
+            out,
+            r#"{{"nclu_snapshot":{FORMAT},"taken":"{taken}","connection":{connection},"reads":{{"#
+        )?;
         for (index, (key, outcome)) in self.reads.iter().enumerate() {
             out.write_all(if index == 0 { b"\n" } else { b",\n" })?;
             serde_json::to_writer(&mut out, key)?;

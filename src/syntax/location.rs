@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::secret;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, schemars::JsonSchema,
+)]
 pub struct Location {
     pub file: String,
     /// From 1.

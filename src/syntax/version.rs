@@ -20,8 +20,10 @@ impl Version {
         let digits = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
         let (numbers, rest) = text.split_at(digits);
         let prerelease = rest.strip_prefix('-').unwrap_or(rest);
-        let numbers = numbers.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
-        let well_formed = prerelease.chars().all(|c| c.is_ascii_alphanumeric() || "-.~".contains(c));
+        let numbers =
+            numbers.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
+        let well_formed =
+            prerelease.chars().all(|c| c.is_ascii_alphanumeric() || "-.~".contains(c));
         well_formed.then(|| Self { numbers, prerelease: prerelease.to_owned() })
     }
 
@@ -67,8 +69,9 @@ fn meets(version: &Version, bound: &str, dialect: Dialect) -> Option<bool> {
     let bound = Version::parse(bound.trim_start())?;
     let order = version.compare(&bound);
     let [is_early, bound_is_early] = [version, &bound].map(|side| !side.prerelease.is_empty());
-    let comparable =
-        dialect == Dialect::Semver || !is_early || (bound_is_early && version.compare_numbers(&bound).is_eq());
+    let comparable = dialect == Dialect::Semver
+        || !is_early
+        || (bound_is_early && version.compare_numbers(&bound).is_eq());
     Some(match operator {
         "" | "=" => order.is_eq(),
         "!=" => order.is_ne(),
@@ -77,7 +80,8 @@ fn meets(version: &Version, bound: &str, dialect: Dialect) -> Option<bool> {
         "<" => comparable && order.is_lt(),
         "<=" => comparable && order.is_le(),
         "~>" if dialect == Dialect::Version => {
-            let same_series = (0..bound.numbers.len() - 1).all(|place| version.number(place) == bound.number(place));
+            let same_series = (0..bound.numbers.len() - 1)
+                .all(|place| version.number(place) == bound.number(place));
             comparable && is_early == bound_is_early && order.is_ge() && same_series
         }
         _ => return None,

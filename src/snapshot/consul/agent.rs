@@ -124,7 +124,9 @@ kept! {
 impl AgentConfig {
     /// Whether ACLs refuse whatever no policy allows.
     pub fn denies_by_default(&self) -> bool {
-        self.acls_enabled && [&self.acl_default_policy, &self.acl_resolver.default_policy].contains(&&"deny".into())
+        self.acls_enabled
+            && [&self.acl_default_policy, &self.acl_resolver.default_policy]
+                .contains(&&"deny".into())
     }
 }
 

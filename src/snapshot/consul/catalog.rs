@@ -122,7 +122,18 @@ impl Answer for Service {
 impl Answer for Check {
     fn scrub(&mut self) {
         // Only Consul's own probes have a known form. A script may print anything.
-        let own = ["HTTP ", "Get ", "Post ", "Head ", "dial ", "TCP ", "gRPC ", "rpc error", "Agent ", "TTL expired"];
+        let own = [
+            "HTTP ",
+            "Get ",
+            "Post ",
+            "Head ",
+            "dial ",
+            "TCP ",
+            "gRPC ",
+            "rpc error",
+            "Agent ",
+            "TTL expired",
+        ];
         let known = own.iter().find(|start| self.output.starts_with(**start));
         self.output = match known {
             Some(&"TTL expired") => "TTL expired".into(),

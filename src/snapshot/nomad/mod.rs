@@ -25,6 +25,7 @@ use crate::syntax::secret;
 
 fn mask_meta(meta: &mut BTreeMap<String, String>) {
     for (key, value) in meta {
-        *value = if secret::looks_secret(key) { secret::MASK.into() } else { secret::mask_line(value) };
+        *value =
+            if secret::looks_secret(key) { secret::MASK.into() } else { secret::mask_line(value) };
     }
 }

@@ -130,7 +130,9 @@ impl Answer for NodeStub {
 impl Answer for Node {
     fn scrub(&mut self) {
         mask_meta(&mut self.meta);
-        for driver in self.drivers.values_mut().filter(|driver| !driver.health_description.is_empty()) {
+        for driver in
+            self.drivers.values_mut().filter(|driver| !driver.health_description.is_empty())
+        {
             driver.health_description = secret::reduce(&driver.health_description);
         }
         self.csi_plugins.values_mut().for_each(NodePlugin::scrub);

@@ -135,7 +135,9 @@ impl Default for NodeNetworking {
 impl NodeResources {
     /// Each address that ports can be given on, with its interface.
     pub fn addresses(&self) -> impl Iterator<Item = (&Interface, &InterfaceAddress)> {
-        self.node_networks.iter().flat_map(|nic| nic.addresses.iter().map(move |address| (nic, address)))
+        self.node_networks
+            .iter()
+            .flat_map(|nic| nic.addresses.iter().map(move |address| (nic, address)))
     }
 }
 

@@ -57,7 +57,8 @@ impl Deployment {
 
     /// Whether every canary is healthy, and only a promotion by hand moves it on.
     pub fn awaits_promotion(&self) -> bool {
-        let waiting = || self.task_groups.values().filter(|g| g.desired_canaries > 0 && !g.promoted);
+        let waiting =
+            || self.task_groups.values().filter(|g| g.desired_canaries > 0 && !g.promoted);
         self.status == "running"
             && waiting().any(|group| !group.auto_promote)
             && waiting().all(|group| group.healthy_allocs >= group.desired_canaries)
@@ -69,7 +70,9 @@ impl Answer for Evaluation {
         // The keys quote constraints, and one on a secret meta key holds the secret.
         for failure in self.failures.values_mut() {
             failure.constraint_filtered.retain(|text, _| {
-                !text.split_once('}').is_some_and(|(key, _)| key.starts_with("${meta.") && secret::looks_secret(key))
+                !text
+                    .split_once('}')
+                    .is_some_and(|(key, _)| key.starts_with("${meta.") && secret::looks_secret(key))
             });
         }
     }

@@ -92,6 +92,7 @@ impl Answer for Registration {
 impl Answer for CheckResult {
     fn scrub(&mut self) {
         // With a status code, the output is the response's body.
-        self.output = if self.status_code == 0 { secret::reduce(&self.output) } else { String::new() };
+        self.output =
+            if self.status_code == 0 { secret::reduce(&self.output) } else { String::new() };
     }
 }

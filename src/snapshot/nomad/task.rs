@@ -90,10 +90,18 @@ const DRIVER_KEYS: &[&str] = &[
 
 impl Task {
     /// What a variable holds for this task on every node, where that follows from the job alone.
-    pub fn variable<'a>(&'a self, job: &'a Job, group: &'a TaskGroup, name: &str) -> Option<&'a str> {
+    pub fn variable<'a>(
+        &'a self,
+        job: &'a Job,
+        group: &'a TaskGroup,
+        name: &str,
+    ) -> Option<&'a str> {
         match name {
-            "NOMAD_TASK_NAME" => Some(&self.name),
-            _ => name.strip_prefix("NOMAD_META_").and_then(|key| self.meta.get(key)).map(String::as_str),
+            "NOMAD_TASK_NAME" => Some(self.name.as_str()),
+            _ => name
+                .strip_prefix("NOMAD_META_")
+                .and_then(|key| self.meta.get(key))
+                .map(String::as_str),
         }
         .or_else(|| group.variable(job, name))
         .filter(|value| *value != secret::MASK)
@@ -101,17 +109,22 @@ impl Task {
 
     pub(super) fn scrub(&mut self, job: &Job, group: &TaskGroup) {
         static CONSUL_NAME: LazyLock<Regex> = LazyLock::new(|| {
-            secret::pattern(r"[A-Za-z0-9_][A-Za-z0-9_.-]*\.service\.(?:[A-Za-z0-9_-]+\.)?consul(?-u:\b)")
+            secret::pattern(
+                r"[A-Za-z0-9_][A-Za-z0-9_.-]*\.service\.(?:[A-Za-z0-9_-]+\.)?consul(?-u:\b)",
+            )
         });
         let config = Value::Object(self.config.clone()).to_string().replace("\\n", " ");
-        let texts = self.env.values().chain(self.templates.iter().map(|t| &t.text)).chain([&config]);
+        let texts =
+            self.env.values().chain(self.templates.iter().map(|t| &t.text)).chain([&config]);
         let names = texts.flat_map(|text| CONSUL_NAME.find_iter(text));
         self.consul_names = names.map(|name| name.as_str().to_owned()).collect();
 
         mask_meta(&mut self.meta);
         let mut templates = std::mem::take(&mut self.templates);
         let env = |name: &str| match self.env.get(name) {
-            Some(value) => (!secret::looks_secret(name) && !value.contains("${")).then(|| value.clone()),
+            Some(value) => {
+                (!secret::looks_secret(name) && !value.contains("${")).then(|| value.clone())
+            }
             None => self.variable(job, group, name).map(str::to_owned),
         };
         templates.iter_mut().for_each(|template| template.scrub(&env));
