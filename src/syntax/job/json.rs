@@ -31,7 +31,8 @@ pub fn parse(name: &str, text: &str, all_private: bool) -> Outcome<Node> {
     }
     let mut private = Vec::new();
     find_private(text, text.trim(), all_private, &mut private);
-    Ok(node(&Span::of_file(name, text, private), text.trim()))
+    let file = Span::of_file(name, text, private);
+    Ok(node(&file, file.text().trim()))
 }
 
 fn members(raw: &str) -> Option<BTreeMap<String, &RawValue>> {

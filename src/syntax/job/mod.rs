@@ -8,6 +8,8 @@ mod problem;
 mod schema;
 mod shorthands;
 mod span;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod variables;
 

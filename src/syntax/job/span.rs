@@ -55,6 +55,10 @@ impl Span {
         self.at(syntax.span().unwrap_or(self.range.clone()))
     }
 
+    pub fn range(&self) -> Range<usize> {
+        self.range.clone()
+    }
+
     pub fn file_name(&self) -> &str {
         &self.file.source.file
     }

@@ -113,6 +113,15 @@ impl Node {
         self.as_map()?.get(key)
     }
 
+    /// The node under several keys, such as `Connect/Gateway`.
+    pub fn at(&self, keys: &str) -> Option<&Node> {
+        keys.split('/').try_fold(self, Self::get)
+    }
+
+    pub fn at_mut(&mut self, keys: &str) -> Option<&mut Node> {
+        keys.split('/').try_fold(self, Self::get_mut)
+    }
+
     /// The text under `key`, or "" as in the API.
     pub fn text(&self, key: &str) -> &str {
         self.get(key).and_then(Self::as_text).unwrap_or_default()

@@ -72,7 +72,12 @@ impl<'a> Evaluator<'a> {
             ("local", _) => self.local(key, span)?,
             (_, Some(node)) => node.clone(),
             _ => {
-                return Err(undeclared("var", key, self.variables.keys().map(String::as_str), span));
+                return Err(undeclared(
+                    "var",
+                    key,
+                    self.variables.keys().map(String::as_str),
+                    span,
+                ));
             }
         };
         self.spend(super::cost(&node, 0), span)?;

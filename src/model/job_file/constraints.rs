@@ -1,0 +1,120 @@
+//! The constraints that a server adds for the features that a job uses. Each points at its cause.
+
+use itertools::Itertools;
+use serde_json::json;
+
+use super::Release;
+use crate::syntax::job::Node;
+
+const BRIDGE_PLUGINS: [&str; 5] = ["bridge", "firewall", "host-local", "loopback", "portmap"];
+
+pub fn inject(job: &mut Node, release: Release) {
+    for group in job.blocks_mut("TaskGroups") {
+        let written = group.clone();
+        for_tasks(group, &written);
+        for_services(group, &written, release);
+        let bridge = written.blocks("Networks").find(|network| network.text("Mode") == "bridge");
+        if let Some(network) = bridge.filter(|_| release >= (1, 8, 0)) {
+            for plugin in BRIDGE_PLUGINS {
+                let attribute = format!("plugins.cni.version.{plugin}");
+                add(group, network.nearest("Mode"), &attribute, "semver", ">= 0.4.0");
+            }
+        }
+        let proxies =
+            written.blocks("Services").filter_map(|s| s.at("Connect/SidecarService/Proxy"));
+        for transparent in proxies.filter_map(|proxy| proxy.get("TransparentProxy")) {
+            add(group, transparent, "plugins.cni.version.consul-cni", "semver", ">= 1.4.2");
+            add(group, transparent, "nomad.version", "semver", ">= 1.8.0-dev");
+        }
+    }
+}
+
+pub fn for_proxy(task: &mut Node, service: &Node, release: Release) {
+    let (connect, consul) = (service.nearest("Connect"), in_cluster("consul", service));
+    let least = if release >= (1, 7, 0) || connect.get("Gateway").is_some() {
+        ">= 1.8.0"
+    } else {
+        ">= 1.6.0-beta1"
+    };
+    add(task, connect, &format!("{consul}.version"), "semver", least);
+    add(task, connect, &format!("{consul}.grpc"), ">", "0");
+}
+
+fn for_tasks(group: &mut Node, written: &Node) {
+    let mut signals = Vec::new();
+    for task in written.blocks("Tasks") {
+        if let Some(vault) = task.get("Vault") {
+            let product = in_cluster("vault", vault);
+            let least = if product == "vault" { ">= 0.6.1" } else { ">= 1.11.0" };
+            add(group, vault, &format!("{product}.version"), "semver", least);
+        }
+        for secret in task.blocks("Secrets") {
+            add(
+                group,
+                secret,
+                &format!("plugins.secrets.{}.version", secret.text("Provider")),
+                "is_set",
+                "",
+            );
+        }
+        let changing = task.blocks("Templates").chain(task.get("Vault"));
+        let signalling = changing.filter(|block| block.text("ChangeMode") == "signal");
+        signals
+            .extend(signalling.filter_map(|b| b.get("ChangeSignal")).chain(task.get("KillSignal")));
+    }
+    if let Some(first) = signals.first() {
+        let names = signals.iter().filter_map(|signal| signal.as_text()).map(str::to_uppercase);
+        add(group, first, "os.signals", "set_contains", &names.sorted().dedup().join(","));
+    }
+}
+
+fn for_services(group: &mut Node, written: &Node, release: Release) {
+    let least = if release >= (1, 7, 0) { ">= 1.8.0" } else { ">= 1.7.0" };
+    let needs_consul = |owner: &mut Node, service: &Node| {
+        if service.text("Provider") == "consul" {
+            add(
+                owner,
+                service,
+                &format!("{}.version", in_cluster("consul", service)),
+                "semver",
+                least,
+            );
+        }
+    };
+    let of_tasks = || written.blocks("Tasks").flat_map(|task| task.blocks("Services"));
+    for service in
+        written.blocks("Services").chain(of_tasks()).filter(|s| s.text("Provider") == "nomad")
+    {
+        add(group, service, "nomad.service_discovery", "=", "true");
+        if let Some(check) = service.blocks("Checks").next() {
+            add(group, check, "nomad.version", "semver", ">= 1.4.0");
+        }
+    }
+    written.blocks("Services").for_each(|service| needs_consul(group, service));
+    if release < (1, 8, 0) {
+        return of_tasks().for_each(|service| needs_consul(group, service));
+    }
+    for (task, written) in group.blocks_mut("Tasks").zip(written.blocks("Tasks")) {
+        written.blocks("Services").for_each(|service| needs_consul(task, service));
+    }
+}
+
+/// A node names the attributes of any cluster but the default one after that cluster.
+fn in_cluster(product: &str, block: &Node) -> String {
+    match block.text("Cluster") {
+        "" | "default" => product.to_owned(),
+        cluster => format!("{product}.{cluster}"),
+    }
+}
+
+/// A constraint of the user's own on the version of another program replaces the server's.
+fn add(owner: &mut Node, cause: &Node, attribute: &str, operator: &str, value: &str) {
+    let target = format!("${{attr.{attribute}}}");
+    let replaceable = !attribute.starts_with("nomad.") && !attribute.starts_with("os.");
+    let covers =
+        |own: &Node| own.text("LTarget") == target && (replaceable || own.text("RTarget") == value);
+    if !owner.blocks("Constraints").any(covers) {
+        let constraint = json!({"LTarget": target, "Operand": operator, "RTarget": value});
+        owner.push("Constraints", Node::from_json(constraint, &cause.span));
+    }
+}

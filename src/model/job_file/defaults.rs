@@ -1,0 +1,175 @@
+//! The values that Nomad fills in when a job is submitted.
+
+use serde_json::json;
+
+use super::Release;
+use crate::syntax::job::{Entries, Node, Value};
+
+pub const SECOND: f64 = 1e9;
+const MINUTE: f64 = 60.0 * SECOND;
+const HOUR: f64 = 60.0 * MINUTE;
+
+pub fn fill(job: &mut Node, release: Release) {
+    drop_blanks(job);
+    let (id, name) = (job.text("ID").to_owned(), job.text("Name").to_owned());
+    job.default_to(json!({
+        "ID": name, "Name": id, "Namespace": "default", "Region": "global", "Type": "service",
+        "Priority": 50, "NodePool": "default",
+    }));
+    if release >= (1, 5, 0) {
+        job.default_to(json!({"Datacenters": ["*"]}));
+    }
+    if let Some(periodic) = job.get_mut("Periodic") {
+        periodic.default_to(json!({"Enabled": true, "SpecType": "cron", "TimeZone": "UTC"}));
+    }
+    weigh(job);
+    let Some(mut groups) = job.remove("TaskGroups") else { return };
+    if let Value::List(groups) = &mut groups.value {
+        groups.iter_mut().for_each(|group| fill_group(group, job));
+    }
+    job.insert("TaskGroups", groups);
+}
+
+/// The API cannot tell an empty text or list from one that is unset.
+fn drop_blanks(node: &mut Node) {
+    const OPEN: [&str; 4] = ["Config", "Env", "Meta", "CanaryMeta"];
+    match &mut node.value {
+        Value::List(items) => items.iter_mut().for_each(drop_blanks),
+        Value::Map(map) => {
+            map.retain(|_, node| node.as_text() != Some("") && node.value != Value::List(vec![]));
+            let typed = map.iter_mut().filter(|(key, _)| !OPEN.contains(&key.as_str()));
+            typed.for_each(|(_, node)| drop_blanks(node));
+        }
+        _ => {}
+    }
+}
+
+fn fill_group(group: &mut Node, job: &Node) {
+    let kind = job.text("Type");
+    for (of_job, of_group) in
+        [("Update", "Update"), ("Reschedule", "ReschedulePolicy"), ("Migrate", "Migrate")]
+    {
+        if let Some(inherited) = job.get(of_job) {
+            group.inherit(&job.derive(Entries::from([(of_group.into(), inherited.clone())])));
+        }
+    }
+    if let Some(least) = group.get("Scaling").and_then(|scaling| scaling.get("Min")).cloned() {
+        group.inherit(&least.derive(Entries::from([("Count".into(), least.clone())])));
+    }
+    let (attempts, interval) = match kind {
+        "service" | "system" => (2, 30.0 * MINUTE),
+        _ => (3, 24.0 * HOUR),
+    };
+    group.default_to(json!({
+        "Count": 1,
+        "EphemeralDisk": {"SizeMB": 300},
+        "RestartPolicy": {"Attempts": attempts, "Interval": interval, "Delay": 15.0 * SECOND, "Mode": "fail"},
+    }));
+    if matches!(kind, "service" | "system") || group.get("Update").is_some() {
+        group.default_to(json!({"Update": {
+            "Stagger": 30.0 * SECOND, "MaxParallel": 1, "HealthCheck": "checks", "Canary": 0,
+            "MinHealthyTime": 10.0 * SECOND, "HealthyDeadline": 5.0 * MINUTE,
+            "ProgressDeadline": 10.0 * MINUTE,
+        }}));
+    }
+    match kind {
+        "service" => group.default_to(json!({
+            "ReschedulePolicy": {
+                "Attempts": 0, "Interval": 0, "Delay": 30.0 * SECOND,
+                "DelayFunction": "exponential", "MaxDelay": HOUR, "Unlimited": true,
+            },
+            "Migrate": {"MinHealthyTime": 10.0 * SECOND, "HealthyDeadline": 5.0 * MINUTE},
+        })),
+        "batch" => group.default_to(json!({"ReschedulePolicy": {
+            "Attempts": 1, "Interval": 24.0 * HOUR, "Delay": 5.0 * SECOND,
+            "DelayFunction": "constant", "MaxDelay": 0, "Unlimited": false,
+        }})),
+        _ => {}
+    }
+    weigh(group);
+    group.blocks_mut("Networks").for_each(fill_network);
+    let (job_name, group_name) = (job.text("Name"), group.text("Name").to_owned());
+    group.blocks_mut("Services").for_each(|s| fill_service(s, job_name, &group_name, None));
+    let restart = group.get("RestartPolicy").map(|policy| ("RestartPolicy".into(), policy.clone()));
+    let inherited = group.derive(Entries::from_iter(restart));
+    for task in group.blocks_mut("Tasks") {
+        task.inherit(&inherited);
+        fill_task(task);
+        let name = task.text("Name").to_owned();
+        task.blocks_mut("Services")
+            .for_each(|s| fill_service(s, job_name, &group_name, Some(&name)));
+    }
+}
+
+fn weigh(owner: &mut Node) {
+    for list in ["Affinities", "Spreads"] {
+        owner.blocks_mut(list).for_each(|item| item.default_to(json!({"Weight": 50})));
+    }
+}
+
+pub fn fill_network(network: &mut Node) {
+    for list in ["ReservedPorts", "DynamicPorts"] {
+        network
+            .blocks_mut(list)
+            .for_each(|port| port.default_to(json!({"HostNetwork": "default"})));
+    }
+}
+
+pub fn fill_task(task: &mut Node) {
+    let by_cores = task.get("Resources").is_some_and(|resources| resources.get("Cores").is_some());
+    task.default_to(json!({
+        "Resources": {"CPU": if by_cores { 0 } else { 100 }, "MemoryMB": 300},
+        "KillTimeout": 5.0 * SECOND,
+        "LogConfig": {"MaxFiles": 10, "MaxFileSizeMB": 10},
+    }));
+    weigh(task);
+    if let Some(resources) = task.get_mut("Resources") {
+        resources.blocks_mut("Networks").for_each(fill_network);
+        resources.blocks_mut("Devices").for_each(|device| device.default_to(json!({"Count": 1})));
+    }
+    if let Some(vault) = task.get_mut("Vault") {
+        vault.default_to(
+            json!({"Cluster": "default", "ChangeMode": "restart", "ChangeSignal": "SIGHUP"}),
+        );
+    }
+    if let Some(plugin) = task.get_mut("CSIPluginConfig") {
+        plugin.default_to(json!({"MountDir": "/csi"}));
+    }
+    for template in task.blocks_mut("Templates") {
+        template
+            .default_to(json!({"ChangeMode": "restart", "LeftDelim": "{{", "RightDelim": "}}"}));
+        if template.text("ChangeMode") == "signal" {
+            template.default_to(json!({"ChangeSignal": "SIGHUP"}));
+        }
+    }
+}
+
+fn fill_service(service: &mut Node, job: &str, group: &str, task: Option<&str>) {
+    let unnamed = [job, group].into_iter().chain(task).collect::<Vec<_>>().join("-");
+    service.default_to(json!({
+        "Name": unnamed, "AddressMode": "auto", "Provider": "consul", "Cluster": "default",
+        "OnUpdate": "require_healthy",
+    }));
+    if let Some(task) = task {
+        service.default_to(json!({"TaskName": task}));
+    }
+    let task = task.unwrap_or("group");
+    let name = (service.text("Name").replace("${BASE}", "${JOB}-${TASKGROUP}-${TASK}"))
+        .replace("${JOB}", job)
+        .replace("${TASKGROUP}", group)
+        .replace("${TASK}", task);
+    service.set("Name", name.as_str());
+    let shared = ["TaskName", "OnUpdate", "CheckRestart"].into_iter();
+    let shared = shared.filter_map(|key| Some((key.to_owned(), service.get(key)?.clone())));
+    let shared = service.derive(shared.collect::<Entries>());
+    for check in service.blocks_mut("Checks") {
+        check.inherit(&shared);
+        check.default_to(json!({"Name": format!("service: {name:?} check")}));
+        if let Some(restart) = check.get_mut("CheckRestart") {
+            restart.default_to(json!({"Grace": SECOND}));
+        }
+    }
+    if let Some(ingress) = service.at_mut("Connect/Gateway/Ingress") {
+        ingress.blocks_mut("Listeners").for_each(|l| l.default_to(json!({"Protocol": "tcp"})));
+    }
+}

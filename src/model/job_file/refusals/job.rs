@@ -1,0 +1,60 @@
+//! The job block.
+
+use super::{Judge, known};
+use crate::syntax::job::Node;
+
+impl Judge<'_> {
+    pub(super) fn job(&mut self, job: &Node) {
+        let spaced = known(job, "ID").is_some_and(|id| id.contains(' '));
+        self.refuse_if(spaced, job.nearest("ID"), "a job's ID cannot hold a space", "use dashes");
+        self.refuse_if(known(job, "ID") == Some(""), job, "the job has no name", "name it");
+        self.one_of(job, "Type", "type", &["service", "batch", "system", "sysbatch"]);
+        // The upper limit is a setting of the servers.
+        self.within(job, "Priority", "priority", 0.0, f64::INFINITY);
+        self.needs(job, "a job", "TaskGroups", "group");
+        if job.get("Multiregion").is_none() {
+            self.needs(job, "before Nomad 1.5, a job", "Datacenters", "datacenters");
+        }
+        let datacenters = job.get("Datacenters").map(Node::items).unwrap_or_default();
+        let blank = datacenters.iter().any(|name| name.as_text() == Some(""));
+        self.refuse_if(
+            blank,
+            job.nearest("Datacenters"),
+            "a datacenter's name is empty",
+            "name it, or write \"*\"",
+        );
+        self.placement(job);
+        if let Some(periodic) = job.get("Periodic").filter(|periodic| periodic.flag("Enabled")) {
+            self.not_in(&["service", "system"], job, "Periodic", "periodic");
+            let specs = ["Spec", "Specs"].iter().filter_map(|key| periodic.get(key));
+            for spec in specs.clone().flat_map(|spec| std::iter::once(spec).chain(spec.items())) {
+                let text = spec.as_text().filter(|text| spec.is_known() && !text.starts_with('@'));
+                let short = text.is_some_and(|text| text.split_whitespace().count() < 5);
+                self.refuse_if(
+                    short,
+                    spec,
+                    "a cron expression has at least five fields",
+                    "write minute, hour, day, month and weekday",
+                );
+            }
+            let wrong = specs.clone().all(Node::is_known) && specs.count() != 1;
+            self.refuse_if(
+                wrong,
+                periodic,
+                "a periodic block needs either \"cron\" or \"crons\"",
+                "set exactly one of them",
+            );
+        }
+        if let Some(parameterized) = job.get("ParameterizedJob") {
+            self.not_in(&["service", "system"], job, "ParameterizedJob", "parameterized");
+            self.one_of(
+                parameterized,
+                "Payload",
+                "payload",
+                &["optional", "required", "forbidden"],
+            );
+        }
+        self.distinct(job.blocks("TaskGroups"), "Name", "the group name");
+        job.blocks("TaskGroups").for_each(|group| self.group(group));
+    }
+}

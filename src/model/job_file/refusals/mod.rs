@@ -1,0 +1,141 @@
+//! What a server refuses in a job that parses. Nothing that is unknown is judged.
+
+mod group;
+mod job;
+mod placement;
+mod service;
+mod task;
+
+use std::collections::BTreeSet;
+
+use itertools::Itertools;
+
+use super::Release;
+use crate::syntax::job::{Node, Problem, UNKNOWN, Value};
+use crate::syntax::near::nearest;
+
+/// `job` has its defaults and sidecars.
+pub fn find(job: &Node, release: Release) -> Vec<Problem> {
+    let mut judge = Judge { kind: job.text("Type"), release, problems: Vec::new() };
+    judge.job(job);
+    // Groups and tasks inherit blocks, and with them their faults.
+    judge.problems.into_iter().unique_by(|p| (p.span.range(), p.message.clone())).collect()
+}
+
+struct Judge<'a> {
+    /// The job's type.
+    kind: &'a str,
+    release: Release,
+    problems: Vec<Problem>,
+}
+
+impl Judge<'_> {
+    fn refuse(&mut self, at: &Node, message: impl Into<String>, help: impl Into<String>) {
+        self.problems.push(*Problem::invalid(&at.span, message).help(help));
+    }
+
+    fn refuse_if(&mut self, wrong: bool, at: &Node, message: &str, help: &str) {
+        if wrong {
+            self.refuse(at, message, help);
+        }
+    }
+
+    /// `key` is the name in a job file of the API's `field`, here and below.
+    fn needs(&mut self, block: &Node, what: &str, field: &str, key: &str) {
+        if block.as_map().is_some() && block.get(field).is_none() {
+            self.refuse(
+                block,
+                format!("{what} needs \"{key}\""),
+                format!("add {key} to this block"),
+            );
+        }
+    }
+
+    fn one_of(&mut self, block: &Node, field: &str, key: &str, allowed: &[&str]) {
+        let Some(text) = known(block, field).filter(|text| !allowed.contains(text)) else { return };
+        let node = block.nearest(field);
+        let written = node.span.find(text);
+        let meant = nearest(text, allowed.iter().copied()).filter(|_| written.is_some());
+        let problem = Problem::invalid(
+            &written.unwrap_or(node.span.clone()),
+            format!("{key} cannot be \"{text}\""),
+        );
+        self.problems
+            .push(*problem.help(format!("write one of: {}", allowed.join(", "))).meant(meant));
+    }
+
+    fn within(&mut self, block: &Node, field: &str, key: &str, least: f64, most: f64) {
+        if block.number(field).is_some_and(|number| number < least || number > most) {
+            let range = match most.is_finite() {
+                true => format!("from {least} to {most}"),
+                false => format!("of at least {least}"),
+            };
+            self.refuse(
+                block.nearest(field),
+                format!("{key} is out of range"),
+                format!("write a number {range}"),
+            );
+        }
+    }
+
+    /// Refuses each block whose `field` repeats that of an earlier one.
+    fn distinct<'n>(&mut self, blocks: impl Iterator<Item = &'n Node>, field: &str, what: &str) {
+        let mut seen = BTreeSet::new();
+        for block in blocks {
+            if let Some(name) = known(block, field).filter(|name| !seen.insert(*name)) {
+                self.refuse(
+                    block.nearest(field),
+                    format!("{what} \"{name}\" is used twice"),
+                    "give each its own",
+                );
+            }
+        }
+    }
+
+    /// Refuses a name that is not among `declared`, unless some of those are unknown.
+    fn declared(&mut self, block: &Node, field: &str, what: &str, declared: &[&str]) {
+        let open = declared.iter().any(|name| name.contains(UNKNOWN));
+        let Some(name) = known(block, field).filter(|name| !open && !declared.contains(name))
+        else {
+            return;
+        };
+        let node = block.nearest(field);
+        let written = node.span.find(name);
+        let meant = nearest(name, declared.iter().copied()).filter(|_| written.is_some());
+        let help = match declared {
+            [] => format!("add that {what} to the group"),
+            _ => format!("the group has: {}", declared.join(", ")),
+        };
+        let message = format!("the group has no {what} \"{name}\"");
+        self.problems.push(
+            *Problem::invalid(&written.unwrap_or(node.span.clone()), message)
+                .help(help)
+                .meant(meant),
+        );
+    }
+
+    /// Refuses a block that a job of this type cannot have.
+    fn not_in(&mut self, kinds: &[&str], owner: &Node, field: &str, key: &str) {
+        if let Some(block) =
+            owner.get(field).filter(|_| kinds.contains(&self.kind) && !may_be_absent(owner, field))
+        {
+            let message = format!("a {} job cannot have \"{key}\"", self.kind);
+            self.refuse(block, message, "remove the block, or change the job's type");
+        }
+    }
+}
+
+fn known<'n>(block: &'n Node, field: &str) -> Option<&'n str> {
+    block.get(field).filter(|node| node.is_known())?.as_text()
+}
+
+/// Whether `field` comes from a `dynamic` block that may have no rounds.
+fn may_be_absent(block: &Node, field: &str) -> bool {
+    let unknown = |node: &Node| node.value == Value::Unknown;
+    block.get(field).is_some_and(|node| unknown(node) || node.items().iter().any(unknown))
+}
+
+/// Whether `field` is known to be less than `other`.
+fn less(block: &Node, field: &str, other: &str) -> bool {
+    block.number(field).zip(block.number(other)).is_some_and(|(a, b)| a < b)
+}

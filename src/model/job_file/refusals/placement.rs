@@ -1,0 +1,124 @@
+//! Constraints, affinities and spreads.
+
+use regex::Regex;
+
+use super::{Judge, known};
+use crate::syntax::job::Node;
+
+const COMPARISONS: [&str; 15] = [
+    "=",
+    "==",
+    "is",
+    "!=",
+    "not",
+    "<",
+    "<=",
+    ">",
+    ">=",
+    "regexp",
+    "version",
+    "semver",
+    "set_contains",
+    "set_contains_all",
+    "set_contains_any",
+];
+const CONSTRAINTS_ONLY: [&str; 4] = ["distinct_hosts", "distinct_property", "is_set", "is_not_set"];
+const NODE_FIELDS: [&str; 5] = ["unique.id", "unique.name", "datacenter", "class", "pool"];
+
+impl Judge<'_> {
+    pub(super) fn placement(&mut self, owner: &Node) {
+        for constraint in owner.blocks("Constraints") {
+            self.condition(
+                constraint,
+                "a constraint",
+                &[&COMPARISONS[..], &CONSTRAINTS_ONLY].concat(),
+            );
+            self.attribute(constraint);
+        }
+        self.not_in(&["system"], owner, "Affinities", "affinity");
+        self.not_in(&["system"], owner, "Spreads", "spread");
+        for affinity in owner.blocks("Affinities") {
+            self.condition(affinity, "an affinity", &COMPARISONS);
+            self.within(affinity, "Weight", "weight", -100.0, 100.0);
+            let idle = affinity.number("Weight") == Some(0.0);
+            self.refuse_if(
+                idle,
+                affinity.nearest("Weight"),
+                "an affinity's weight cannot be 0",
+                "remove the block",
+            );
+        }
+        for spread in owner.blocks("Spreads") {
+            self.needs(spread, "a spread", "Attribute", "attribute");
+            self.within(spread, "Weight", "weight", 1.0, 100.0);
+            self.distinct(spread.blocks("SpreadTarget"), "Value", "the target");
+            let total: f64 =
+                spread.blocks("SpreadTarget").filter_map(|t| t.number("Percent")).sum();
+            self.refuse_if(
+                total > 100.0,
+                spread,
+                "the targets add up to more than 100 percent",
+                "lower them",
+            );
+        }
+    }
+
+    fn condition(&mut self, block: &Node, what: &str, operators: &[&str]) {
+        self.needs(block, what, "Operand", "operator");
+        self.one_of(block, "Operand", "operator", operators);
+        let Some(operator) = known(block, "Operand") else { return };
+        if operator != "distinct_hosts" {
+            self.needs(block, what, "LTarget", "attribute");
+        }
+        let (value, at) = (known(block, "RTarget"), block.nearest("RTarget"));
+        match (operator, value) {
+            ("is_set" | "is_not_set", Some(_)) => {
+                self.refuse(at, format!("{operator} takes no value"), "remove the value");
+            }
+            ("distinct_property", Some(count)) if !count.parse().is_ok_and(|n: u64| n > 0) => {
+                self.refuse(at, "distinct_property takes a count of at least 1", "write a number");
+            }
+            ("regexp", Some(pattern)) if is_broken(pattern) => {
+                self.refuse(
+                    at,
+                    "this regular expression does not compile",
+                    "mind that it is not a glob, and has no look-around",
+                );
+            }
+            ("regexp", None) => {}
+            (_, None) if COMPARISONS.contains(&operator) => {
+                self.needs(block, what, "RTarget", "value")
+            }
+            _ => {}
+        }
+    }
+
+    fn attribute(&mut self, constraint: &Node) {
+        let Some(attribute) = known(constraint, "LTarget").filter(|text| text.starts_with('$'))
+        else {
+            return;
+        };
+        let name = attribute.strip_prefix("${").and_then(|name| name.strip_suffix('}'));
+        let resolves = match name.and_then(|name| name.split_once('.')) {
+            Some(("node", field)) => NODE_FIELDS.contains(&field),
+            Some((root, _)) => matches!(root, "attr" | "meta" | "device"),
+            None => false,
+        };
+        // Older servers accept it, and then no node matches.
+        if !resolves && self.release >= (1, 11, 2) && constraint.text("Operand") != "distinct_hosts"
+        {
+            let fields = NODE_FIELDS.map(|field| format!("${{node.{field}}}")).join(", ");
+            let help = format!("write ${{attr.NAME}}, ${{meta.NAME}} or one of {fields}");
+            self.refuse(
+                constraint.nearest("LTarget"),
+                format!("a constraint cannot test {attribute}"),
+                help,
+            );
+        }
+    }
+}
+
+/// Only faults that are faults in Go's dialect too, which takes stray braces and escapes as text.
+fn is_broken(pattern: &str) -> bool {
+    !pattern.contains(['{', '\\', '[']) && Regex::new(pattern).is_err()
+}

@@ -1,0 +1,130 @@
+//! The task block.
+
+use super::{Judge, known, less};
+use crate::syntax::job::{Node, Value};
+
+impl Judge<'_> {
+    pub(super) fn task(&mut self, task: &Node, group: &Node) {
+        self.needs(task, "a task", "Name", "name");
+        self.needs(task, "a task", "Driver", "driver");
+        let slashed = task.text("Name").contains(['/', '\\']);
+        self.refuse_if(slashed, task, "a task's name cannot hold a slash", "use dashes");
+        self.placement(task);
+        for constraint in task
+            .blocks("Constraints")
+            .filter(|c| matches!(c.text("Operand"), "distinct_hosts" | "distinct_property"))
+        {
+            self.refuse(
+                constraint,
+                format!("a task cannot have {}", constraint.text("Operand")),
+                "move the constraint to the group",
+            );
+        }
+        self.resources(task.nearest("Resources"));
+        self.logs(task, group);
+        let deadline = group.nearest("Update").number("ProgressDeadline").filter(|d| *d > 0.0);
+        let slow = self.kind == "service"
+            && task
+                .number("KillTimeout")
+                .zip(deadline)
+                .is_some_and(|(kill, deadline)| kill > deadline);
+        self.refuse_if(
+            slow,
+            task.nearest("KillTimeout"),
+            "kill_timeout is longer than the group's progress_deadline",
+            "raise progress_deadline in the update block",
+        );
+        self.distinct(task.blocks("Templates"), "DestPath", "the destination");
+        task.blocks("Templates").for_each(|template| self.template(template));
+        for artifact in task.blocks("Artifacts") {
+            self.needs(artifact, "an artifact", "GetterSource", "source");
+            self.one_of(artifact, "GetterMode", "mode", &["any", "file", "dir"]);
+        }
+        let volumes = group.get("Volumes").into_iter().flat_map(Node::entries);
+        let volumes: Vec<_> = volumes.map(|(name, _)| name.as_str()).collect();
+        task.blocks("VolumeMounts")
+            .for_each(|mount| self.declared(mount, "Volume", "volume", &volumes));
+        if let Some(lifecycle) = task.get("Lifecycle") {
+            self.one_of(lifecycle, "Hook", "hook", &["prestart", "poststart", "poststop"]);
+        }
+        if let Some(vault) = task.get("Vault") {
+            self.one_of(vault, "ChangeMode", "change_mode", &["restart", "signal", "noop"]);
+        }
+        if let Some(plugin) = task.get("CSIPluginConfig") {
+            self.needs(plugin, "a CSI plugin", "ID", "id");
+            self.needs(plugin, "a CSI plugin", "Type", "type");
+            self.one_of(plugin, "Type", "type", &["node", "controller", "monolith"]);
+        }
+    }
+
+    fn resources(&mut self, resources: &Node) {
+        let asks = |key| resources.number(key).is_some_and(|amount| amount > 0.0);
+        self.refuse_if(
+            asks("CPU") && asks("Cores"),
+            resources.nearest("Cores"),
+            "a task asks for cpu or cores, not both",
+            "remove one",
+        );
+        if resources.get("Cores").is_none_or(|cores| cores.value == Value::Number(0.0)) {
+            self.within(resources, "CPU", "cpu", 1.0, f64::INFINITY);
+        }
+        self.within(resources, "MemoryMB", "memory", 10.0, f64::INFINITY);
+        let capped = asks("MemoryMaxMB") && less(resources, "MemoryMaxMB", "MemoryMB");
+        self.refuse_if(
+            capped,
+            resources.nearest("MemoryMaxMB"),
+            "memory_max is less than memory",
+            "raise it, or lower memory (300 unless it is set)",
+        );
+    }
+
+    fn logs(&mut self, task: &Node, group: &Node) {
+        let logs = task.nearest("LogConfig");
+        self.within(logs, "MaxFiles", "max_files", 1.0, f64::INFINITY);
+        self.within(logs, "MaxFileSizeMB", "max_file_size", 1.0, f64::INFINITY);
+        let kept =
+            logs.number("MaxFiles").zip(logs.number("MaxFileSizeMB")).map(|(n, size)| n * size);
+        if let Some((kept, disk)) = kept.zip(group.nearest("EphemeralDisk").number("SizeMB"))
+            && kept >= disk
+        {
+            let message = format!(
+                "the task keeps {kept} MB of logs, which must be less than the group's disk of {disk} MB"
+            );
+            self.refuse(
+                logs,
+                message,
+                "raise size in ephemeral_disk, or lower max_files or max_file_size in logs",
+            );
+        }
+    }
+
+    fn template(&mut self, template: &Node) {
+        if template.get("SourcePath").is_none() {
+            self.needs(template, "a template without a source", "EmbeddedTmpl", "data");
+        }
+        self.needs(template, "a template", "DestPath", "destination");
+        self.one_of(
+            template,
+            "ChangeMode",
+            "change_mode",
+            &["restart", "signal", "script", "noop"],
+        );
+        match template.text("ChangeMode") {
+            "script" => self.needs(template, "this change_mode", "ChangeScript", "change_script"),
+            "signal" if template.flag("Envvars") => self.refuse(
+                template.nearest("ChangeMode"),
+                "a signal cannot change the environment of a running task",
+                "use change_mode = \"restart\" with env = true",
+            ),
+            _ => {}
+        }
+        let odd = known(template, "Perms")
+            .is_some_and(|perms| !u16::from_str_radix(perms, 8).is_ok_and(|mode| mode <= 0o7777));
+        self.refuse_if(
+            odd,
+            template.nearest("Perms"),
+            "perms is not an octal file mode",
+            "write it as \"644\"",
+        );
+    }
+}
