@@ -9,11 +9,11 @@ pub const SECOND: f64 = 1e9;
 const MINUTE: f64 = 60.0 * SECOND;
 const HOUR: f64 = 60.0 * MINUTE;
 
-pub fn fill(job: &mut Node, release: Release) {
+pub fn fill(job: &mut Node, namespace: &str, release: Release) {
     drop_blanks(job);
     let (id, name) = (job.text("ID").to_owned(), job.text("Name").to_owned());
     job.default_to(json!({
-        "ID": name, "Name": id, "Namespace": "default", "Region": "global", "Type": "service",
+        "ID": name, "Name": id, "Namespace": namespace, "Region": "global", "Type": "service",
         "Priority": 50, "NodePool": "default",
     }));
     if release >= (1, 5, 0) {

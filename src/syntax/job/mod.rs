@@ -22,9 +22,6 @@ pub use problem::{Problem, ProblemKind};
 pub use span::Span;
 pub use tree::{Entries, Node, UNKNOWN, Value};
 
-/// No job, variable file or included file is larger. Nomad itself keeps sources up to 1 MB.
-pub const LARGEST_FILE: usize = 8 << 20;
-
 /// The values that come from outside a job file.
 #[derive(Clone, Debug, Default)]
 pub struct Inputs {

@@ -69,7 +69,7 @@ impl Span {
 
     /// Where `needle` stands in this span: by preference quoted, or else as a whole word.
     pub fn find(&self, needle: &str) -> Option<Self> {
-        let text = self.text();
+        let text = Some(self.text()).filter(|_| !needle.is_empty())?;
         let in_word = |c: char| c.is_alphanumeric() || "_-".contains(c);
         let rank = |found: &Range<usize>| {
             let (before, after) = (&text[..found.start], &text[found.end..]);

@@ -195,6 +195,12 @@ impl Node {
         self.get("Name").or(self.get("Label"))?.as_text()
     }
 
+    /// Where this node's source spells out `text`, which may be in a local or another file.
+    pub fn find(&self, text: &str) -> Option<Span> {
+        let here = self.origin.find(text).or_else(|| self.span.find(text));
+        here.or_else(|| self.children().find_map(|child| child.find(text)))
+    }
+
     /// The deepest node on a path such as `TaskGroups/app/Networks/0`. A step into a list is an
     /// element's name, or else its index.
     pub fn nearest(&self, path: &str) -> &Node {

@@ -23,9 +23,9 @@ impl Judge<'_> {
         self.placement(group);
         self.not_in(&["batch", "sysbatch"], group, "Update", "update");
         self.not_in(&["batch", "sysbatch", "system"], group, "Migrate", "migrate");
-        if self.release >= (1, 11, 0) {
-            self.not_in(&["sysbatch", "system"], group, "ReschedulePolicy", "reschedule");
-        }
+        let fixed: &[&str] =
+            if self.release >= (1, 11, 0) { &["system", "sysbatch"] } else { &["system"] };
+        self.not_in(fixed, group, "ReschedulePolicy", "reschedule");
         self.update(group.nearest("Update"));
         let migrate = group.nearest("Migrate");
         let late = less(migrate, "HealthyDeadline", "MinHealthyTime");

@@ -1,0 +1,1 @@
+//! Finding and reading job files, with their variables.

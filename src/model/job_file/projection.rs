@@ -1,0 +1,86 @@
+//! From a job's tree to the rules' job, by the same decoder as an answer of the API.
+
+use serde_json::json;
+
+use crate::snapshot::Answer;
+use crate::snapshot::nomad::Job;
+use crate::syntax::job::{Node, Span, Value};
+
+/// No rule reads these, so that it does not matter what they hold.
+const UNREAD: [&str; 12] = [
+    "Affinities",
+    "Artifacts",
+    "Actions",
+    "Env",
+    "LogConfig",
+    "Meta",
+    "Migrate",
+    "RestartPolicy",
+    "Scaling",
+    "Spreads",
+    "UI",
+    "VolumeMounts",
+];
+
+/// The driver settings that decide an address.
+const NETWORK_SETTINGS: [&str; 3] = ["network_mode", "port_map", "ports"];
+
+/// A value that a rule may read, and that is not known.
+#[derive(Clone, Debug)]
+pub struct Doubt {
+    /// In the API's shape, with names for the steps into lists where there are any.
+    pub path: String,
+    pub span: Span,
+    /// The job lacks it altogether. A text stays, with a mark in the place of what is not known.
+    pub is_left_out: bool,
+}
+
+pub fn project(tree: &Node, namespace: &str) -> (Option<Job>, Vec<Doubt>) {
+    let mut doubts = Vec::new();
+    find_doubts(tree, "", &mut doubts);
+    let mut tree = tree.clone();
+    // What is not known must not rule out any node.
+    let anywhere = json!({"Datacenters": ["*"], "NodePool": "all", "Namespace": namespace});
+    for (key, widest) in Node::from_json(anywhere, &tree.span).entries() {
+        if tree.get(key).is_some_and(|node| !node.is_known()) {
+            tree.insert(key, widest.clone());
+        }
+    }
+    leave_out_unknowns(&mut tree);
+    tree.blocks_mut("TaskGroups").for_each(|group| group.default_to(json!({"Count": 1})));
+    (Job::decode(tree.to_json().to_string().as_bytes()).map(|(job, _)| job), doubts)
+}
+
+fn find_doubts(node: &Node, path: &str, doubts: &mut Vec<Doubt>) {
+    if !node.is_known() && node.children().next().is_none() {
+        let is_left_out = node.value == Value::Unknown;
+        doubts.push(Doubt { path: path.to_owned(), span: node.span.clone(), is_left_out });
+    }
+    let below =
+        |step: &str| if path.is_empty() { step.to_owned() } else { format!("{path}/{step}") };
+    let is_read = |key: &str| match path.ends_with("/Config") {
+        true => NETWORK_SETTINGS.contains(&key),
+        false => !UNREAD.contains(&key),
+    };
+    for (key, child) in node.entries().filter(|(key, _)| is_read(key)) {
+        find_doubts(child, &below(key), doubts);
+    }
+    for (index, item) in node.items().iter().enumerate() {
+        find_doubts(item, &below(item.name().unwrap_or(&index.to_string())), doubts);
+    }
+}
+
+fn leave_out_unknowns(node: &mut Node) {
+    let is_set = |node: &Node| !matches!(node.value, Value::Unknown | Value::Null);
+    match &mut node.value {
+        Value::List(items) | Value::Set(items) => {
+            items.retain(|item| is_set(item) && (item.get("Operand").is_none() || item.is_known()));
+            items.iter_mut().for_each(leave_out_unknowns);
+        }
+        Value::Map(map) => {
+            map.retain(|_, node| is_set(node));
+            map.values_mut().for_each(leave_out_unknowns);
+        }
+        _ => {}
+    }
+}
