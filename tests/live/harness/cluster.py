@@ -15,7 +15,8 @@ INSIDE = "--inside"
 def run_isolated(*args: str) -> int:
     """Runs this script again with `--inside ARGS`, in namespaces that end with it."""
     unshare = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
-    return subprocess.run([*unshare, sys.executable, sys.argv[0], INSIDE, *args]).returncode
+    tied = ["setpriv", "--pdeathsig", "KILL"]  # or the agents would outlive a killed run
+    return subprocess.run([*tied, *unshare, sys.executable, sys.argv[0], INSIDE, *args]).returncode
 
 
 class Cluster:
