@@ -24,6 +24,7 @@ def listen(port: str = "${NOMAD_PORT_http}", address: str = "0.0.0.0") -> str:
 
 SLEEP = "exec sleep 86400"
 IDLE = shell(SLEEP)
+REVERT_AT_ONCE = 'auto_revert = true\nprogress_deadline = "0s"'  # at the first unhealthy allocation
 NEVER_RESTART = block("restart", "attempts = 0", 'mode = "fail"')
 KEEP_TRYING = block(
     "restart", "attempts = 500", 'interval = "1h"', 'delay = "2s"', 'mode = "delay"'

@@ -10,7 +10,16 @@ from harness.api import wait
 from harness.stages import Healthy, let_settle
 from kit.agents import QUICK_HEARTBEATS, add_worker, node, single
 from kit.hcl import block
-from kit.jobs import NEVER_RESTART, http_check, http_service, job, listen, shell, web_job
+from kit.jobs import (
+    NEVER_RESTART,
+    REVERT_AT_ONCE,
+    http_check,
+    http_service,
+    job,
+    listen,
+    shell,
+    web_job,
+)
 from kit.probes import wait_all_well, wait_blocked, wait_deployed
 
 NO_RETRY = NEVER_RESTART + block("reschedule", "attempts = 0", "unlimited = false")
@@ -25,7 +34,7 @@ BACKUP = job(
 
 def api(task):
     group = NEVER_RESTART + http_service('name = "api"', http_check())
-    return job("api", group=group, update="auto_revert = true", task=task)
+    return job("api", group=group, update=REVERT_AT_ONCE, task=task)
 
 
 def scale_in(host, worker):

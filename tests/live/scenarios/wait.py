@@ -7,7 +7,7 @@ from harness.api import wait
 from harness.report import expect, unmentioned
 from harness.stages import Claim, Fault
 from kit.agents import add_worker
-from kit.jobs import NEVER_RESTART, SLEEP, job, shell
+from kit.jobs import NEVER_RESTART, REVERT_AT_ONCE, SLEEP, job, shell
 from kit.probes import wait_running
 from kit.raft import start_three_servers
 
@@ -44,18 +44,18 @@ def play(cluster):
     def rides_out_an_election(operator):
         host.submit("shop", shop(SLEEP))
         with ThreadPoolExecutor() as pool:
-            waiting = pool.submit(lambda: (operator.report(*WAIT), deployment()["Status"]))
+            waiting = pool.submit(lambda: (operator.report(*WAIT), deployment()))
             time.sleep(3)
             term = raft_term(host)
             old_leader.start_nomad()
             wait("there has been an election", lambda: raft_term(host) > term)
-        report, status = waiting.result()
+        report, then = waiting.result()
         report.expect_no_problem()
         report.expect_code(0)
-        expect(status == "successful", f"the wait ended while the deployment was {status}")
+        expect(then and then["Status"] == "successful", "the wait ended before the deployment")
 
     def fails_with_the_reverted_version(operator):
-        host.submit("shop", shop("sleep 8; exit 173", "auto_revert = true"))
+        host.submit("shop", shop("sleep 8; exit 173", REVERT_AT_ONCE))
         report = prompt_report(operator)
         report.expect_code(1)
         expect(not unmentioned(report.problems, ["shop", "173"]), f"no cause: {report.problems}")
