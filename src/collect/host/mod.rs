@@ -1,15 +1,108 @@
-//! Reads the agents that run on this host, and their files.
+//! Looks at this machine: which agents run here, and what they would read if they started now.
 
-use std::path::PathBuf;
+mod files;
+mod process;
+mod root;
 
-use crate::snapshot::host::Host;
+use std::path::{Path, PathBuf};
 
+use crate::model::config::{self, choice};
+use crate::snapshot::Product;
+use crate::snapshot::host::{Address, Host, LocalAgent, PathsFrom};
+use process::Running;
+use root::Root;
+
+/// Configuration paths that the operator named, in place of those of the running process.
 #[derive(Clone, Debug, Default)]
 pub struct HostOptions {
     pub nomad_config: Vec<PathBuf>,
     pub consul_config: Vec<PathBuf>,
 }
 
-pub fn read(_options: &HostOptions) -> Host {
-    Host::default()
+pub fn read(options: &HostOptions) -> Host {
+    let running = process::agents();
+    let mut agents = Vec::new();
+    for (product, paths) in
+        [(Product::Nomad, &options.nomad_config), (Product::Consul, &options.consul_config)]
+    {
+        let running: Vec<_> = running.iter().filter(|agent| agent.product == product).collect();
+        let usual = choice::usual_folder(product);
+        if !paths.is_empty() {
+            agents.push(named_agent(product, paths, &running));
+        } else if !running.is_empty() {
+            agents.extend(running.into_iter().map(running_agent));
+        } else if Path::new(usual).exists() {
+            let agent = files::agent(
+                product,
+                None,
+                vec![usual.into()],
+                PathsFrom::Convention,
+                &Root::own(),
+            );
+            agents.push(with_state(agent, &Root::own()));
+        }
+    }
+    // Where two agents share a folder, what one loads is no oversight of the other's.
+    let loaded: Vec<_> =
+        agents.iter().flat_map(LocalAgent::loaded).map(|file| file.path.clone()).collect();
+    for agent in &mut agents {
+        agent.files.retain(|file| file.skipped.is_none() || !loaded.contains(&file.path));
+    }
+    Host { name: process::hostname(), addresses: addresses(), agents }
+}
+
+fn running_agent(running: &Running) -> LocalAgent {
+    let process = Some(running.process.clone());
+    let mut agent =
+        files::agent(running.product, process, running.paths(), PathsFrom::Process, &running.root);
+    agent.files.extend(running.fragments.iter().cloned());
+    with_state(agent, &running.root)
+}
+
+fn named_agent(product: Product, paths: &[PathBuf], running: &[&Running]) -> LocalAgent {
+    let root = Root::own();
+    let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy().into_owned()).collect();
+    let whole: Vec<_> = paths.iter().map(|path| PathBuf::from(root.absolute(path))).collect();
+    let is_read = |own: &Path| {
+        whole.iter().any(|path| path == own || path.is_file() && path.parent() == Some(own))
+    };
+    let reads_one = |agent: &&&Running| agent.paths().iter().any(|own| is_read(Path::new(own)));
+    // A process still lends its flags, which override any file. A container knows its files by other names.
+    let owner =
+        running.iter().find(reads_one).or(running.iter().find(|agent| agent.process.in_container));
+    let from = if owner.is_none() && !running.is_empty() {
+        PathsFrom::Unrelated
+    } else {
+        PathsFrom::Operator
+    };
+    let agent = files::agent(product, owner.map(|agent| agent.process.clone()), paths, from, &root);
+    match owner {
+        Some(owner) => with_state(agent, &owner.root),
+        None => agent,
+    }
+}
+
+/// Adds what lies outside the configuration, at the places that it names.
+fn with_state(mut agent: LocalAgent, root: &Root) -> LocalAgent {
+    let config = config::load(&agent);
+    let ids = config.id_files().into_iter().filter_map(|path| root.read(&path).ok());
+    let is_uuid =
+        |id: &String| id.len() == 36 && id.chars().all(|c| c == '-' || c.is_ascii_hexdigit());
+    agent.ids =
+        ids.map(|id| String::from_utf8_lossy(&id).trim().to_owned()).filter(is_uuid).collect();
+    let needed = config.needed_paths().map(|(_, path, _)| path.to_owned());
+    agent.absent = needed.filter(|path| root.lacks(path)).collect();
+    agent
+}
+
+fn addresses() -> Vec<Address> {
+    let interfaces = if_addrs::get_if_addrs().unwrap_or_default().into_iter();
+    let address = |interface: if_addrs::Interface| {
+        let prefix = match &interface.addr {
+            if_addrs::IfAddr::V4(address) => address.prefixlen,
+            if_addrs::IfAddr::V6(address) => address.prefixlen,
+        };
+        Address { ip: interface.ip(), interface: interface.name, prefix }
+    };
+    interfaces.map(address).collect()
 }

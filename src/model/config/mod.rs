@@ -1,1 +1,77 @@
-//! What an agent makes of its configuration files.
+//! What an agent makes of its configuration files and flags.
+
+pub mod choice;
+mod decode;
+mod drift;
+mod flags;
+mod merge;
+mod merged;
+mod scalar;
+mod startup;
+
+pub use drift::{Change, Difference};
+pub use merged::{Config, KeyPath, Loss, Lost, Refusal, Setting, Stray};
+
+use crate::snapshot::Product;
+use crate::snapshot::host::{Content, HCL_FLAG, LocalAgent};
+use crate::syntax::agent::Document;
+use crate::syntax::agent::keys::{self, Guess, Key, Kind};
+use crate::syntax::location::Location;
+
+pub fn table(product: Product) -> &'static Key {
+    match product {
+        Product::Nomad => &keys::NOMAD,
+        Product::Consul => &keys::CONSUL,
+    }
+}
+
+/// The settings that the agent would have if it started now, as far as its files could be read.
+pub fn load(agent: &LocalAgent) -> Config {
+    let mut config = Config::new(agent.product);
+    // Flags come after the files, except that Consul puts its list flags first and `-hcl` last.
+    let early = |kind| agent.product == Product::Consul && kind == Kind::List;
+    let (fragments, files): (Vec<_>, Vec<_>) =
+        agent.loaded().partition(|file| file.path == HCL_FLAG);
+    config.read_flags(agent.flags(), 0, early);
+    for (index, file) in
+        files.into_iter().map(Some).chain([None]).chain(fragments.into_iter().map(Some)).enumerate()
+    {
+        let layer = index + 1;
+        let Some(file) = file else {
+            config.read_flags(agent.flags(), layer, |kind| !early(kind));
+            continue;
+        };
+        match &file.content {
+            Content::Parsed(document) => config.read(document, layer),
+            Content::Invalid(error) => config
+                .refusals
+                .push(Refusal { message: error.message.clone(), at: error.at.clone() }),
+            Content::Missing => {
+                let at = Location { file: file.path.clone(), ..Location::default() };
+                config.refusals.push(Refusal {
+                    message: "it does not exist, or is a link to nothing".into(),
+                    at,
+                });
+            }
+            Content::Unreadable(_) | Content::Other => {}
+        }
+    }
+    config
+}
+
+/// What one file says, by itself.
+pub fn read_alone(product: Product, document: &Document) -> Config {
+    let mut config = Config::new(product);
+    config.read(document, 0);
+    config
+}
+
+/// Whether a document is configuration for this agent, and not a job, a policy or another program's.
+pub fn is_for(product: Product, document: &Document) -> bool {
+    let config = read_alone(product, document);
+    let foreign = config.strays.iter().any(|stray| !matches!(stray.guess, Guess::Misspelt(_)));
+    !foreign
+        && config.refusals.is_empty()
+        && config.unlabelled.is_empty()
+        && !config.settings.is_empty()
+}

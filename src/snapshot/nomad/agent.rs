@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use serde::Deserialize;
+
 use super::{HostNetwork, HostVolume, Member, mask_meta};
 use crate::snapshot::Answer;
+use crate::snapshot::host::Reported;
 use crate::syntax::secret;
 
 kept! {
@@ -14,6 +17,9 @@ kept! {
         pub member: Member,
         #[serde(rename = "stats")]
         pub stats: AgentStats,
+        /// These two are nclu's own digest of the answer.
+        pub server_id: String,
+        pub settings: Option<Reported>,
     }
 
     pub struct AgentConfig {
@@ -148,6 +154,15 @@ impl AgentConfig {
 }
 
 impl Answer for Agent {
+    fn decode(body: &[u8]) -> Option<(Self, usize)> {
+        let whole: serde_json::Value = serde_json::from_slice(body).ok()?;
+        let mut agent = Self::deserialize(&whole).ok().filter(Self::is_sound)?;
+        agent.scrub();
+        agent.server_id = whole["member"]["Tags"]["id"].as_str().unwrap_or_default().to_owned();
+        agent.settings = Some(Reported::of_nomad(&whole));
+        Some((agent, 0))
+    }
+
     fn scrub(&mut self) {
         let config = &mut self.config;
         mask_meta(&mut config.client.meta);

@@ -1,7 +1,7 @@
 # The keys of Nomad 1.3 to 2.0, in the notation that mod.rs explains.
 
 agent "strict" "tolerates=chroot_env,config,datadog_tags,default_identity,enabled_schedulers,license,meta,options,retry_join,server_join,servers,service_identity,start_join,task_identity,template" {
-  bind_addr                   = "text flag=bind unreported"
+  bind_addr                   = "text flag=bind"
   data_dir                    = "text flag=data-dir"
   datacenter                  = "text flag=dc"
   disable_anonymous_signature = "bool"
@@ -417,7 +417,7 @@ agent "strict" "tolerates=chroot_env,config,datadog_tags,default_identity,enable
     task_token_ttl        = "text"
     tls_server_name       = "text flag=vault-tls-server-name"
     tls_skip_verify       = "bool resets flag=vault-tls-skip-verify"
-    token                 = "text flag=vault-token"
+    token                 = "text flag=vault-token unreported"
 
     default_identity "like=consul.service_identity" {}
   }

@@ -1,0 +1,84 @@
+//! Which files an agent reads, and in which syntax.
+
+use crate::snapshot::Product;
+use crate::snapshot::host::Skip;
+use crate::syntax::agent::flags::Flag;
+
+pub struct Choice {
+    pub product: Product,
+    /// Consul's `-config-format`, which makes it read every file whatever its name.
+    format: Option<String>,
+}
+
+impl Choice {
+    pub fn new(product: Product, flags: &[Flag]) -> Self {
+        let format = flags.iter().rfind(|flag| flag.name == "config-format");
+        Self { product, format: format.and_then(|flag| flag.value.clone()) }
+    }
+
+    /// `target` is where the path leads, if it is a link.
+    pub fn skips(&self, path: &str, target: &str, in_folder: bool) -> Option<Skip> {
+        match self.product {
+            Product::Nomad if !in_folder => None,
+            Product::Nomad if !has_extension(path) => Some(Skip::Extension),
+            Product::Nomad => name(path).starts_with(".#").then_some(Skip::EditorFile),
+            Product::Consul if self.format.is_some() || has_extension(target) => None,
+            Product::Consul if has_extension(path) => Some(Skip::TargetExtension),
+            Product::Consul => Some(Skip::Extension),
+        }
+    }
+
+    /// Nomad goes by content alone.
+    pub fn is_strict_json(&self, target: &str) -> bool {
+        self.product == Product::Consul
+            && self.format.as_ref().map_or(target.ends_with(".json"), |format| format == "json")
+    }
+}
+
+/// Neither agent has a default path: this is the one that the packages' service files name.
+pub fn usual_folder(product: Product) -> &'static str {
+    match product {
+        Product::Nomad => "/etc/nomad.d",
+        Product::Consul => "/etc/consul.d",
+    }
+}
+
+/// The paths on a command line, in the order in which they are read.
+pub fn paths(product: Product, flags: &[Flag]) -> Vec<String> {
+    flags
+        .iter()
+        .filter(|flag| names_a_path(product, flag))
+        .filter_map(|flag| flag.value.clone())
+        .collect()
+}
+
+pub fn names_a_path(product: Product, flag: &Flag) -> bool {
+    match product {
+        Product::Nomad => flag.name == "config",
+        Product::Consul => matches!(flag.name.as_str(), "config-dir" | "config-file"),
+    }
+}
+
+pub fn has_extension(path: &str) -> bool {
+    path.ends_with(".hcl") || path.ends_with(".json")
+}
+
+pub fn name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
+impl Skip {
+    pub fn reason(self, product: Product) -> String {
+        match self {
+            Self::Subfolder => format!("{product} does not read subfolders"),
+            Self::Extension => format!("{product} reads only names that end in .hcl or .json"),
+            Self::TargetExtension => {
+                format!("{product} follows a link only to a name that ends in .hcl or .json")
+            }
+            Self::EditorFile => {
+                format!("{product} takes a name that starts with .# for an editor's lock")
+            }
+            Self::Outside => "no flag names this file or its folder".into(),
+        }
+    }
+}

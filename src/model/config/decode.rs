@@ -1,0 +1,254 @@
+//! Reads one file into a [`Config`], by its agent's table of keys.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use super::merged::{Config, KeyPath, Refusal, Stray};
+use super::scalar;
+use crate::snapshot::Product;
+use crate::syntax::agent::keys::{Key, Kind, same_letters};
+use crate::syntax::agent::{Document, Item, Value};
+use crate::syntax::location::Location;
+
+/// Guessing at a key is slow, and a file with more unknown keys than this is no agent's.
+const MOST_STRAYS: usize = 100;
+
+struct Decoder<'a> {
+    config: &'a mut Config,
+    layer: usize,
+    strict_json: bool,
+}
+
+impl Config {
+    pub(super) fn read(&mut self, document: &Document, layer: usize) {
+        let table = self.table();
+        let mut decoder = Decoder { config: self, layer, strict_json: document.strict_json };
+        decoder.block(table, &KeyPath::default(), &document.items);
+    }
+}
+
+impl Decoder<'_> {
+    fn is_consul(&self) -> bool {
+        self.config.product == Product::Consul
+    }
+
+    fn block(&mut self, block: &'static Key, path: &KeyPath, items: &[Item]) {
+        let mut items: Vec<_> = items.iter().collect();
+        if self.strict_json {
+            items = items.into_iter().rev().unique_by(|item| item.key()).collect();
+            items.reverse();
+        }
+        let mut seen = HashMap::new();
+        for item in items {
+            // Consul also takes the spelling of its API, such as `EnableTagOverride`, in definitions.
+            let alias = block
+                .children
+                .iter()
+                .find(|key| block.adds.is_some() && same_letters(&key.name, item.key()));
+            let Some(key) = block.child(item.key()).or(alias) else {
+                self.stray(block, path, item);
+                continue;
+            };
+            let (times, first) = seen.entry(&key.name).or_insert((0, item.at.line));
+            *times += 1;
+            let path = path.join(key.adds.as_ref().unwrap_or(&key.name));
+            if *times > key.repeats && self.refuses_repeat(block, key, item) {
+                self.refuse(
+                    format!("{path} is written twice in one file, first on line {first}"),
+                    &item.at,
+                );
+            } else if let Some(label) = odd_label(block, key, item) {
+                self.refuse(label_message(&path, label, item), &item.at);
+            } else {
+                self.entry(key, path, item);
+            }
+        }
+    }
+
+    fn refuses_repeat(&self, block: &Key, key: &Key, item: &Item) -> bool {
+        match self.is_consul() {
+            true => {
+                matches!(key.kind, Kind::Block | Kind::Map) && !key.many && item.keys.len() == 1
+            }
+            false => block.strict && !key.labelled && !key.clusters,
+        }
+    }
+
+    fn entry(&mut self, key: &'static Key, path: KeyPath, item: &Item) {
+        let holds_keys = matches!(key.kind, Kind::Block | Kind::Map | Kind::Any);
+        // Nomad reads these two blocks with a still looser decoder.
+        let loosest = matches!(path.0[0].as_str(), "consul" | "vault") && !holds_keys;
+        match item.inner() {
+            Value::Null if self.is_consul() || loosest || key.kind == Kind::Text => {}
+            Value::String(text) if loosest && text.is_empty() => {}
+            one @ Value::String(_) if loosest && key.kind == Kind::List => {
+                self.value(key, key.kind, path, &Value::List(vec![one]), &item.at);
+            }
+            Value::Object(items) if key.labelled => {
+                items.iter().for_each(|each| self.labelled(key, &path, each))
+            }
+            Value::Object(items) if holds_keys => self.body(key, &path, &items, &item.at),
+            Value::List(all)
+                if holds_keys && (self.is_consul() || all.is_empty() && key.labelled) =>
+            {
+                if all.len() > 1 && !key.many && key.kind != Kind::Any {
+                    return self
+                        .refuse(format!("{path} must be one block, not a list of them"), &item.at);
+                }
+                for value in all {
+                    // An element has no place of its own, and its first key is the nearest thing.
+                    let first =
+                        if let Value::Object(items) = &value { items.first() } else { None };
+                    let at = first.map_or(&item.at, |first| &first.at).clone();
+                    self.entry(
+                        key,
+                        path.clone(),
+                        &Item { keys: vec![item.key().into()], value, at },
+                    );
+                }
+            }
+            _ if holds_keys => self.refuse(format!("{path} must be a block"), &item.at),
+            value => self.value(key, key.kind, path, &value, &item.at),
+        }
+    }
+
+    fn labelled(&mut self, key: &'static Key, path: &KeyPath, item: &Item) {
+        let path = path.join(item.key());
+        match item.inner() {
+            Value::Object(items) => self.body(key, &path, &items, &item.at),
+            // Without a label, each key becomes a block of its own name.
+            _ => {
+                self.config.unlabelled.push((path.clone(), item.at.clone()));
+                self.body(key, &path, std::slice::from_ref(item), &item.at);
+            }
+        }
+    }
+
+    fn body(&mut self, key: &'static Key, path: &KeyPath, items: &[Item], at: &Location) {
+        let path = &self.instance(key, path, items);
+        if key.whole && (key.kind == Kind::Block || !items.is_empty()) {
+            self.config.replace(path, at);
+        }
+        if key.whole || key.labelled || key.adds.is_some() {
+            self.config.blocks.insert(path.clone(), at.clone());
+        }
+        let strays_before = self.config.strays.len();
+        match key.kind {
+            Kind::Block => self.block(key, path, items),
+            Kind::Map => {
+                for item in items {
+                    self.value(key, Kind::Text, path.join(item.key()), &item.inner(), &item.at);
+                }
+            }
+            _ => items
+                .iter()
+                .for_each(|item| self.anything(key, path.join(item.key()), item.inner(), &item.at)),
+        }
+        // Nomad keeps one list of odd keys for a block, which the labels in a repeat of it overwrite.
+        if key.strict && items.iter().any(|item| item.keys.len() > 1) {
+            let earlier = self.config.strays[..strays_before].iter_mut();
+            earlier
+                .filter(|stray| stray.block == *path && stray.at.file == at.file)
+                .for_each(|stray| stray.fatal = false);
+        }
+        let mentions =
+            |child: &Key| items.iter().any(|item| item.key().eq_ignore_ascii_case(&child.name));
+        for child in key.children.iter().filter(|child| child.implied && !mentions(child)) {
+            self.config.leave_out(path.join(&child.name), child, at, self.layer);
+        }
+    }
+
+    /// The path of one of several blocks that are told apart by what they hold.
+    fn instance(&self, key: &Key, path: &KeyPath, items: &[Item]) -> KeyPath {
+        let text = |name: &str| {
+            items.iter().rev().find_map(|item| match &item.value {
+                Value::String(text)
+                    if item.key().eq_ignore_ascii_case(name) && !text.is_empty() =>
+                {
+                    Some(text.clone())
+                }
+                _ => None,
+            })
+        };
+        if key.adds.is_some() {
+            let number = (self.config.blocks.len() + 1).to_string();
+            let mut names = text("name").into_iter().chain(text("id")).map(|name| path.join(&name));
+            let small = (1..10).map(|number| path.join(&number.to_string()));
+            let free = |path: &KeyPath| !self.config.blocks.contains_key(path);
+            return names.by_ref().chain(small).find(free).unwrap_or(path.join(&number));
+        }
+        match text("name") {
+            Some(name) if key.clusters && name != "default" => path.join(&name),
+            _ => path.clone(),
+        }
+    }
+
+    fn anything(&mut self, key: &'static Key, path: KeyPath, value: Value, at: &Location) {
+        match value {
+            Value::Object(items) => {
+                items.iter().for_each(|item| {
+                    self.anything(key, path.join(item.key()), item.inner(), &item.at)
+                });
+            }
+            Value::List(all) if all.iter().any(|each| matches!(each, Value::Object(_))) => {
+                all.into_iter().for_each(|each| self.anything(key, path.clone(), each, at));
+            }
+            value => self.value(key, Kind::Any, path, &value, at),
+        }
+    }
+
+    fn value(
+        &mut self,
+        key: &'static Key,
+        kind: Kind,
+        path: KeyPath,
+        value: &Value,
+        at: &Location,
+    ) {
+        match scalar::typed(value, kind, self.config.product) {
+            Some(value) => self.config.set(path, key, value, at, self.layer),
+            None => self.refuse(format!("{path} must be {}", scalar::expectation(kind)), at),
+        }
+    }
+
+    fn stray(&mut self, block: &Key, path: &KeyPath, item: &Item) {
+        if self.config.strays.len() < MOST_STRAYS {
+            let fatal = self.is_consul()
+                || block.strict && !item.keys.iter().all(|key| tolerates(block, key));
+            let (name, guess) =
+                (item.key().to_owned(), self.config.table().guess(block, item.key()));
+            self.config.strays.push(Stray {
+                block: path.clone(),
+                name,
+                guess,
+                fatal,
+                at: item.at.clone(),
+            });
+        }
+    }
+
+    fn refuse(&mut self, message: String, at: &Location) {
+        self.config.refusals.push(Refusal { message, at: at.clone() });
+    }
+}
+
+fn tolerates(block: &Key, name: &str) -> bool {
+    block.tolerates.iter().any(|tolerated| tolerated.eq_ignore_ascii_case(name))
+}
+
+/// Nomad counts a label as a key of the block around it, and excuses only those that it expects.
+fn odd_label<'a>(block: &Key, key: &Key, item: &'a Item) -> Option<&'a str> {
+    let mut labels = item.keys.iter().skip(1 + usize::from(key.labelled));
+    labels.find(|label| block.strict && !tolerates(block, label)).map(String::as_str)
+}
+
+fn label_message(path: &KeyPath, label: &str, item: &Item) -> String {
+    match item.at.text.trim_start().starts_with('"') {
+        true => format!(
+            "in JSON, Nomad takes \"{label}\" for a label of {path}, because the object around it holds only objects: \
+             wrap each of these objects in [ ]"
+        ),
+        false => format!("{path} cannot have the label \"{label}\""),
+    }
+}

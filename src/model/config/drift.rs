@@ -1,0 +1,169 @@
+//! Where the files and the running agent part.
+
+use std::net::{IpAddr, SocketAddr};
+
+use serde_json::Value as Json;
+
+use super::merged::{Config, KeyPath, Setting, is_zero};
+use super::scalar::nanoseconds;
+use crate::snapshot::Product;
+use crate::snapshot::host::Reported;
+use crate::syntax::agent::keys::Kind;
+use crate::syntax::location::Location;
+use crate::syntax::secret::MASK;
+
+#[derive(Clone, Debug)]
+pub struct Difference {
+    /// A key, or a whole labelled block.
+    pub path: KeyPath,
+    pub change: Change,
+    pub reloads: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Change {
+    Added { at: Location },
+    Edited { at: Location, written: Json, running: Json },
+    Removed,
+}
+
+impl Difference {
+    pub fn at(&self) -> Option<&Location> {
+        match &self.change {
+            Change::Added { at } | Change::Edited { at, .. } => Some(at),
+            Change::Removed => None,
+        }
+    }
+}
+
+impl Config {
+    pub fn differences(&self, running: &Reported) -> Vec<Difference> {
+        let is_new = |path: &KeyPath| {
+            (1..path.0.len()).any(|cut| {
+                let members = running.members.get(&path.0[..cut].join("."));
+                members.is_some_and(|all| {
+                    !all.contains(&path.0[cut]) && !all.contains(&path.0[cut..].join("."))
+                })
+            })
+        };
+        let mut found: Vec<Difference> = Vec::new();
+        let within_one = |found: &[Difference], path: &KeyPath| {
+            found.iter().any(|known| path.is_in(&known.path))
+        };
+        for (path, at) in &self.blocks {
+            if is_new(path) && !within_one(&found, path) {
+                let reloads = self.under(path).any(|(_, setting)| setting.key.reloads);
+                found.push(Difference {
+                    path: path.clone(),
+                    change: Change::Added { at: at.clone() },
+                    reloads,
+                });
+            }
+        }
+        let new_blocks = found.len();
+        for (path, setting) in self.settings.iter().filter(|(_, setting)| !setting.is_flag()) {
+            let at = setting.at.clone();
+            let change = match running.values.get(&path.to_string()) {
+                Some(value) if self.differs(setting, value) => {
+                    Change::Edited { at, written: setting.value.clone(), running: value.clone() }
+                }
+                None if is_new(path) && !within_one(&found[..new_blocks], path) => {
+                    Change::Added { at }
+                }
+                _ => continue,
+            };
+            found.push(Difference { path: path.clone(), change, reloads: setting.key.reloads });
+        }
+        found.extend(self.removed(running));
+        found
+    }
+
+    fn removed(&self, running: &Reported) -> Vec<Difference> {
+        let written: Vec<_> =
+            self.settings.keys().chain(self.blocks.keys()).map(|path| format!("{path}.")).collect();
+        let mut removed: Vec<Difference> = Vec::new();
+        for (set, members) in &running.members {
+            // The agents add these to their own metadata.
+            for member in members
+                .iter()
+                .filter(|name| !name.starts_with("connect.") && !name.starts_with("consul-"))
+            {
+                let path = KeyPath::dotted(set).join(member);
+                let prefix = format!("{path}.");
+                if !written.iter().any(|path| path.starts_with(&prefix))
+                    && !removed.iter().any(|known| path.is_in(&known.path))
+                {
+                    removed.push(Difference {
+                        path,
+                        change: Change::Removed,
+                        reloads: self.product == Product::Consul,
+                    });
+                }
+            }
+        }
+        removed
+    }
+
+    fn differs(&self, setting: &Setting, running: &Json) -> bool {
+        let (written, key) = (&setting.value, setting.key);
+        // A secret is unknown, and a template or a cloud auto-join is reported as its result.
+        let opaque =
+            [MASK, "{{", "provider="].iter().any(|mark| written.to_string().contains(mark));
+        let means_default = is_zero(written)
+            && !key.resets
+            && !matches!(key.kind, Kind::Bool | Kind::Map | Kind::Any);
+        let exact = matches!(key.kind, Kind::Map | Kind::Any);
+        match (written, running) {
+            _ if opaque => is_zero(running),
+            _ if means_default || is_zero(written) && is_zero(running) => false,
+            // Every port below 1 means "off".
+            (Json::Number(a), Json::Number(b)) => {
+                a.as_f64() != b.as_f64() && [a, b].iter().any(|n| n.as_f64() > Some(0.0))
+            }
+            _ if exact => written != running,
+            (Json::String(text), _) if key.kind == Kind::Duration => {
+                nanoseconds(text)
+                    != running.as_str().map_or(running.as_f64(), nanoseconds).or(Some(0.0))
+            }
+            (Json::String(_) | Json::Array(_), _) => {
+                let (written, running) = (words(written), words(running));
+                let folds_case = self.product == Product::Consul || key.name == "log_level";
+                let same = |a: &str, b: &str| {
+                    same_address(a, b) || folds_case && a.eq_ignore_ascii_case(b)
+                };
+                !(written.iter().all(|a| running.iter().any(|b| same(a, b)))
+                    && running.iter().all(|b| written.iter().any(|a| same(a, b))))
+            }
+            _ => written != running,
+        }
+    }
+}
+
+/// One string may hold several addresses, which an agent may report as a list.
+fn words(value: &Json) -> Vec<&str> {
+    match value {
+        Json::Array(all) => all.iter().flat_map(words).collect(),
+        _ => value
+            .as_str()
+            .unwrap_or_default()
+            .split_whitespace()
+            .map(|word| word.trim_end_matches(['.', '/']))
+            .collect(),
+    }
+}
+
+/// The agents add a default port, and respell IPv6 addresses.
+fn same_address(written: &str, running: &str) -> bool {
+    let ip = |text: &str| text.trim_matches(['[', ']']).parse::<IpAddr>().ok();
+    let host = running
+        .rsplit_once(':')
+        .filter(|(_, port)| port.parse::<u16>().is_ok())
+        .map(|(host, _)| host);
+    let same_socket =
+        written.parse::<SocketAddr>().is_ok_and(|socket| running.parse() == Ok(socket));
+    same_socket
+        || host
+            .into_iter()
+            .chain([running])
+            .any(|host| written == host || ip(written).is_some() && ip(written) == ip(host))
+}

@@ -1,0 +1,80 @@
+//! What a value does to the one that was read before it.
+
+use serde_json::Value as Json;
+
+use super::merged::{Config, KeyPath, Loss, Lost, Setting, is_zero};
+use crate::snapshot::Product;
+use crate::syntax::agent::keys::{Key, Kind};
+use crate::syntax::location::Location;
+
+impl Config {
+    pub(super) fn set(
+        &mut self,
+        path: KeyPath,
+        key: &'static Key,
+        value: Json,
+        at: &Location,
+        layer: usize,
+    ) {
+        let mut new =
+            Setting { key, value, at: at.clone(), earlier: Vec::new(), appended: false, layer };
+        let lost = self.losses.remove(&path).filter(|loss| matches!(loss.how, Lost::Replaced(_)));
+        new.earlier.extend(lost.and_then(|loss| Some((loss.value, loss.written?))));
+        let Some(old) = self.settings.get_mut(&path) else {
+            self.settings.insert(path, new);
+            return;
+        };
+        // Within one file Nomad's decoder is at work and not its merge, and that acts as Consul does.
+        let plain = self.product == Product::Consul || old.layer == layer;
+        let counts_zero = plain || key.resets || matches!(key.kind, Kind::Map | Kind::Any);
+        if is_zero(&new.value) && !counts_zero {
+            if old.value == true {
+                let (written, by) = (Some(new.at), old.at.clone());
+                self.losses
+                    .insert(path, Loss { how: Lost::CannotUndo, value: new.value, written, by });
+            }
+            return;
+        }
+        new.earlier = std::mem::take(&mut old.earlier);
+        match (&mut old.value, &mut new.value) {
+            (Json::Array(first), Json::Array(more)) if plain || key.appends => {
+                first.append(more);
+                std::mem::swap(first, more);
+                new.appended = true;
+            }
+            _ => {}
+        }
+        new.earlier.push((old.value.take(), old.at.clone()));
+        *old = new;
+    }
+
+    /// Starts a block afresh. What the new one goes on to set again is no loss.
+    pub(super) fn replace(&mut self, block: &KeyPath, by: &Location) {
+        let paths: Vec<_> = self.under(block).map(|(path, _)| path.clone()).collect();
+        for (path, old) in paths.iter().filter_map(|path| self.settings.remove_entry(path)) {
+            if old.key.kind == Kind::Any || !is_zero(&old.value) {
+                let (how, written) = (Lost::Replaced(block.clone()), Some(old.at));
+                self.losses.insert(path, Loss { how, value: old.value, written, by: by.clone() });
+            }
+        }
+    }
+
+    /// Turns off a switch that is on by default, because the block at `by` does not mention it.
+    pub(super) fn leave_out(
+        &mut self,
+        path: KeyPath,
+        key: &'static Key,
+        by: &Location,
+        layer: usize,
+    ) {
+        let old = self.settings.get(&path);
+        if old.is_none_or(|old| old.value == true && old.layer != layer) {
+            let written = old.map(|old| old.at.clone());
+            self.set(path.clone(), key, false.into(), by, layer);
+            self.losses.insert(
+                path,
+                Loss { how: Lost::LeftOut, value: true.into(), written, by: by.clone() },
+            );
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! The result of reading an agent's files and flags: each setting with its origin, and what went wrong.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde_json::Value as Json;
+
+use crate::snapshot::Product;
+use crate::syntax::agent::keys::{Guess, Key};
+use crate::syntax::location::Location;
+
+/// Keys and labels from the top down. A map's key may hold dots, so this is not one string.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct KeyPath(pub Vec<String>);
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub product: Product,
+    pub settings: BTreeMap<KeyPath, Setting>,
+    /// Where each labelled block, definition or block that is replaced whole was last written.
+    pub blocks: BTreeMap<KeyPath, Location>,
+    /// Why the agent would not start.
+    pub refusals: Vec<Refusal>,
+    pub strays: Vec<Stray>,
+    /// Blocks that lack their label, and so took the name of a key.
+    pub unlabelled: Vec<(KeyPath, Location)>,
+    /// What was written and has no effect, though nothing sets the key to another value.
+    pub losses: BTreeMap<KeyPath, Loss>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Setting {
+    pub key: &'static Key,
+    pub value: Json,
+    /// Line 0 stands for a flag, which `file` then names.
+    pub at: Location,
+    /// Earlier values, oldest first: overridden, or the start of a list that this one continues.
+    pub earlier: Vec<(Json, Location)>,
+    pub appended: bool,
+    /// Counts files and flags in the order in which they are read.
+    pub(super) layer: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub message: String,
+    pub at: Location,
+}
+
+/// A key that its block does not know.
+#[derive(Clone, Debug)]
+pub struct Stray {
+    pub block: KeyPath,
+    pub name: String,
+    pub guess: Guess,
+    /// Whether the agent refuses it, or else ignores it.
+    pub fatal: bool,
+    pub at: Location,
+}
+
+#[derive(Clone, Debug)]
+pub struct Loss {
+    pub how: Lost,
+    pub value: Json,
+    /// Where the lost value is written. A built-in default is written nowhere.
+    pub written: Option<Location>,
+    /// What defeats it.
+    pub by: Location,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Lost {
+    /// With the whole of this block.
+    Replaced(KeyPath),
+    /// It is a `false` that comes after a `true`.
+    CannotUndo,
+    /// A later block leaves it out, which turns it off.
+    LeftOut,
+}
+
+impl Config {
+    pub fn new(product: Product) -> Self {
+        let (settings, blocks, refusals, strays, unlabelled, losses) = Default::default();
+        Self { product, settings, blocks, refusals, strays, unlabelled, losses }
+    }
+
+    pub fn table(&self) -> &'static Key {
+        super::table(self.product)
+    }
+
+    pub fn get(&self, dotted: &str) -> Option<&Setting> {
+        self.settings.get(&KeyPath::dotted(dotted))
+    }
+
+    pub fn text(&self, dotted: &str) -> Option<&str> {
+        self.get(dotted)?.value.as_str()
+    }
+
+    pub fn is_on(&self, dotted: &str) -> bool {
+        self.get(dotted).is_some_and(|setting| setting.value == true)
+    }
+
+    pub fn under<'a>(
+        &'a self,
+        block: &'a KeyPath,
+    ) -> impl Iterator<Item = (&'a KeyPath, &'a Setting)> {
+        self.settings.range(block..).take_while(|(path, _)| path.is_in(block))
+    }
+}
+
+impl Setting {
+    pub fn is_flag(&self) -> bool {
+        self.at.line == 0
+    }
+}
+
+impl KeyPath {
+    pub fn dotted(text: &str) -> Self {
+        Self(text.split('.').map(String::from).collect())
+    }
+
+    pub fn join(&self, name: &str) -> Self {
+        Self([&self.0[..], &[name.to_owned()]].concat())
+    }
+
+    pub fn is_in(&self, block: &KeyPath) -> bool {
+        self.0.starts_with(&block.0)
+    }
+
+    pub fn parts(&self) -> Vec<&str> {
+        self.0.iter().map(String::as_str).collect()
+    }
+}
+
+impl fmt::Display for KeyPath {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0.join("."))
+    }
+}
+
+/// Go's zero values, which Nomad takes for "not set".
+pub fn is_zero(value: &Json) -> bool {
+    match value {
+        Json::Null => true,
+        Json::Bool(on) => !on,
+        Json::Number(number) => number.as_f64() == Some(0.0),
+        Json::String(text) => text.is_empty(),
+        Json::Array(all) => all.is_empty(),
+        Json::Object(all) => all.is_empty(),
+    }
+}

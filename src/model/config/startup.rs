@@ -1,0 +1,80 @@
+//! What an agent demands of its merged settings when it starts, and what it keeps on disk.
+
+use super::merged::{Config, KeyPath, Refusal};
+use crate::snapshot::Product;
+use crate::snapshot::host::LocalAgent;
+use crate::syntax::location::Location;
+
+const NOMAD_FOLDERS: [&str; 5] =
+    ["data_dir", "plugin_dir", "client.alloc_dir", "client.alloc_mounts_dir", "client.state_dir"];
+
+impl Config {
+    /// Reasons not to start that no single file shows.
+    pub fn startup_refusals(&self, agent: &LocalAgent) -> Vec<Refusal> {
+        let mut refusals = Vec::new();
+        let mut refuse =
+            |message, at: &Location| refusals.push(Refusal { message, at: at.clone() });
+        for (key, path, at) in self
+            .needed_paths()
+            .filter(|(_, path, _)| agent.absent.iter().any(|absent| absent == path))
+        {
+            refuse(format!("{key} is {path}, which does not exist"), at);
+        }
+        if self.product == Product::Nomad {
+            for (key, setting) in NOMAD_FOLDERS.iter().filter_map(|key| Some((key, self.get(key)?)))
+            {
+                // A colon is a Windows drive's.
+                if setting.value.as_str().is_some_and(|path| {
+                    !path.is_empty() && !path.starts_with(['/', '\\']) && !path.contains(':')
+                }) {
+                    refuse(format!("{key} must be an absolute path"), &setting.at);
+                }
+            }
+            for (block, at) in &self.blocks {
+                if let ["client", "host_volume", _] = block.parts()[..]
+                    && self.settings.get(&block.join("path")).is_none_or(|path| path.value == "")
+                {
+                    refuse(format!("{block} has no path"), at);
+                }
+            }
+        }
+        refusals
+    }
+
+    /// The settings that name a file or folder without which the agent does not start.
+    pub fn needed_paths(&self) -> impl Iterator<Item = (&KeyPath, &str, &Location)> {
+        let needed = |key: &KeyPath| match (self.product, &key.parts()[..]) {
+            (Product::Nomad, ["client", "host_volume", _, "path"]) => self.is_on("client.enabled"),
+            (Product::Nomad, ["tls", "ca_file" | "cert_file" | "key_file"]) => {
+                self.is_on("tls.http") || self.is_on("tls.rpc")
+            }
+            (Product::Consul, [name] | ["tls", _, name]) => {
+                matches!(*name, "ca_file" | "cert_file" | "key_file")
+            }
+            _ => false,
+        };
+        let settings = self.settings.iter().filter(move |(key, _)| needed(key));
+        let paths =
+            settings.filter_map(|(key, setting)| Some((key, setting.value.as_str()?, &setting.at)));
+        paths.filter(|(_, path, _)| path.starts_with('/'))
+    }
+
+    /// Where the agent keeps the IDs by which the cluster knows it.
+    pub fn id_files(&self) -> Vec<String> {
+        let under = |own: &str, default: &str| {
+            let data = self.text("data_dir").map(|folder| format!("{folder}{default}"));
+            self.text(own).map(String::from).or(data)
+        };
+        let places = match self.product {
+            Product::Nomad => vec![
+                (under("client.state_dir", "/client"), "client-id"),
+                (under("server.data_dir", "/server"), "node-id"),
+            ],
+            Product::Consul => vec![(under("data_dir", ""), "node-id")],
+        };
+        places
+            .into_iter()
+            .filter_map(|(folder, file)| Some(format!("{}/{file}", folder?)))
+            .collect()
+    }
+}
