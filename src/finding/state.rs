@@ -13,6 +13,10 @@ pub enum State {
     /// The node takes no new work: it is down, draining or ineligible.
     NodeOut(String),
     DiskFull(String),
+    /// The node reports far less CPU or disk than it has.
+    CapacityMisread(String),
+    /// The agent at hand is refused by the others.
+    HandshakeFails,
     /// The node's Consul agent is dead, shared, or out of step with the catalog.
     ConsulAgentFaulty(String),
     /// The node's agent lacks a setting that its files have, by dotted key: `client.host_network.NAME`,

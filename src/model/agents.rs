@@ -4,7 +4,7 @@ use jiff::SignedDuration;
 
 use super::{Cluster, Seen};
 use crate::snapshot::endpoints::nomad;
-use crate::snapshot::nomad::{Agent, Node};
+use crate::snapshot::nomad::{Agent, Job, Node};
 use crate::snapshot::{Failure, FailureKind};
 
 impl<'s> Cluster<'s> {
@@ -41,6 +41,19 @@ impl<'s> Cluster<'s> {
             .find(|m| m.status == "alive" && m.tags.region == pool.server_region);
         let none = || Failure::new(FailureKind::Other, "no server is alive");
         Ok(&server.ok_or_else(|| self.cannot_judge("Nomad's version", none()))?.tags.build)
+    }
+
+    /// Whether the scheduler may evict work of lower priority for a job of this type.
+    pub fn preempts(&self, job: &Job) -> bool {
+        self.get(nomad::scheduler()).is_ok_and(|scheduler| {
+            let on = &scheduler.scheduler_config.preemption_config;
+            match job.r#type.as_str() {
+                "system" => on.system_scheduler_enabled,
+                "sysbatch" => on.sys_batch_scheduler_enabled,
+                "batch" => on.batch_scheduler_enabled,
+                _ => on.service_scheduler_enabled,
+            }
+        })
     }
 
     /// Whether the agent at hand is only a client, and no server answers its heartbeats.

@@ -13,6 +13,7 @@ mod jobs;
 pub mod mesh;
 pub mod names;
 mod nodes;
+pub mod placement;
 pub mod query;
 pub mod registry;
 mod scope;

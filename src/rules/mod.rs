@@ -3,6 +3,7 @@
 pub mod each;
 #[cfg(test)]
 pub mod testing;
+pub mod unplaced;
 
 use crate::finding::Fault;
 use crate::model::{Cluster, Seen};

@@ -68,6 +68,25 @@ kept! {
     }
 }
 
+impl Volume {
+    /// A claim that outlives its allocation shows in the list only as an access mode.
+    pub fn is_claimed(&self) -> bool {
+        self.current_readers + self.current_writers > 0 || !self.access_mode.is_empty()
+    }
+
+    /// The IDs of the allocations that hold it.
+    pub fn claims(&self) -> impl Iterator<Item = &str> {
+        self.write_allocs.keys().chain(self.read_allocs.keys()).map(String::as_str)
+    }
+}
+
+impl std::fmt::Display for Topology {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let segments = self.segments.iter().map(|(key, value)| format!("{key}={value}"));
+        f.write_str(&crate::syntax::prose::list(segments))
+    }
+}
+
 impl NodePlugin {
     pub(super) fn scrub(&mut self) {
         self.health_description = secret::reduce(&self.health_description);

@@ -69,6 +69,7 @@ kept! {
         pub specs: Vec<String>,
     }
 
+    #[derive(PartialEq, Eq, Hash)]
     pub struct Constraint {
         pub l_target: String,
         pub operand: String,

@@ -141,6 +141,16 @@ impl NodeResources {
     }
 }
 
+impl Allocated {
+    /// Each address and port that no other allocation can have.
+    pub fn ports(&self) -> impl Iterator<Item = (&String, i64)> {
+        let shared = self.shared.ports.iter().filter(|port| !port.ignore_collision);
+        let networks = self.tasks.values().flat_map(|task| &task.networks);
+        let of_tasks = networks.flat_map(|network| network.ports().map(|port| (&network.ip, port.value)));
+        shared.map(|port| (&port.host_ip, port.value)).chain(of_tasks)
+    }
+}
+
 impl Answer for Reservation {
     fn scrub(&mut self) {
         // There can be 100,000 of these, and spare capacity would double their size.

@@ -19,7 +19,7 @@ kept! {
     }
 
     pub struct PlacementFailure {
-        pub nodes_evaluated: i64,
+        pub nodes_evaluated: usize,
         pub constraint_filtered: BTreeMap<String, i64>,
         pub dimension_exhausted: BTreeMap<String, i64>,
         pub quota_exhausted: Vec<String>,
@@ -62,6 +62,16 @@ impl Deployment {
         self.status == "running"
             && waiting().any(|group| !group.auto_promote)
             && waiting().all(|group| group.healthy_allocs >= group.desired_canaries)
+    }
+}
+
+impl std::fmt::Display for PlacementFailure {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let filtered = self.constraint_filtered.iter().map(|(why, n)| format!("{n} filtered by {why}"));
+        let exhausted = self.dimension_exhausted.iter().map(|(what, n)| format!("{what} exhausted on {n}"));
+        let quotas = self.quota_exhausted.iter().map(|what| format!("quota exhausted: {what}"));
+        let evaluated = crate::syntax::prose::count(self.nodes_evaluated, "node") + " evaluated";
+        f.write_str(&[evaluated].into_iter().chain(filtered).chain(exhausted).chain(quotas).collect::<Vec<_>>().join("; "))
     }
 }
 

@@ -1,0 +1,148 @@
+//! The requirements that do not depend on what else runs on a node.
+
+use itertools::Itertools;
+
+use super::constraint::{self, Test};
+use super::volume::Volumes;
+use super::{Asker, Dependency, Need, Unmet, Written};
+use crate::model::{Group, Seen};
+use crate::snapshot::nomad::{Constraint, Node, NodeNetworking, NodeStub};
+use crate::snapshot::{Failure, FailureKind};
+use crate::syntax::prose::list;
+use crate::syntax::{glob, secret};
+
+pub struct Needs<'a> {
+    asker: &'a Asker<'a>,
+    constraints: Vec<(&'a Constraint, Need, Test<'a>)>,
+    volumes: Volumes<'a>,
+}
+
+/// False for text from a job file that depends on a variable without a value.
+pub fn is_known(text: &str) -> bool {
+    !text.contains(crate::syntax::job::UNKNOWN)
+}
+
+/// The constraints of the job, the group and its tasks.
+pub fn written<'a>(group: Group<'a>) -> impl Iterator<Item = (&'a Constraint, Written)> {
+    let of_tasks = group.spec.tasks.iter().map(move |task| (format!("{}/Tasks/{}/", group.path(), task.name), &task.constraints));
+    let levels = [(String::new(), &group.job.constraints), (group.path() + "/", &group.spec.constraints)];
+    let all = levels.into_iter().chain(of_tasks).flat_map(|(level, constraints)| {
+        constraints.iter().enumerate().map(move |(index, constraint)| {
+            (constraint, Written { constraint: constraint.clone(), path: format!("{level}Constraints/{index}") })
+        })
+    });
+    all.filter(|(constraint, _)| is_known(&constraint.to_string()))
+}
+
+impl<'a> Needs<'a> {
+    pub(super) fn of(asker: &'a Asker<'a>) -> Seen<Self> {
+        let plain = written(asker.group).filter(|(constraint, _)| !constraint.operand.starts_with("distinct_"));
+        let constraints = plain.map(|(constraint, written)| {
+            let need = constraint::dependency(constraint).map_or(Need::Constraint(written), Need::Dependency);
+            (constraint, need, Test::new(constraint, asker.since([1, 4, 1])))
+        });
+        Ok(Self { asker, constraints: constraints.collect(), volumes: Volumes::of(asker)? })
+    }
+
+    pub fn of_stub(&self, node: &NodeStub) -> Vec<Unmet> {
+        let job = self.asker.group.job;
+        let mut unmet = Vec::new();
+        if !node.takes_work() {
+            let state = if !node.is_ready() { &node.status } else if node.drain { "draining" } else { "ineligible" };
+            unmet.push(Need::InService.but(state));
+        }
+        if !job.datacenters.iter().any(|pattern| !is_known(pattern) || glob::matches(pattern, &node.datacenter)) {
+            unmet.push(Need::Datacenter(job.datacenters.clone()).but(&node.datacenter));
+        }
+        let [wanted, pool] = [&job.node_pool, &node.node_pool].map(|pool| if pool.is_empty() { "default" } else { pool });
+        if wanted != "all" && wanted != pool && is_known(wanted) {
+            unmet.push(Need::Pool(wanted.to_owned()).but(pool));
+        }
+        for (constraint, need, test) in &self.constraints {
+            let targets = [&constraint.l_target, &constraint.r_target].map(|target| constraint::resolve_in_stub(target, node));
+            if let [left @ Some(_), right @ Some(_)] = targets {
+                unmet.extend((!test.passes(left, right)).then(|| need.but(shown(left))));
+            }
+        }
+        unmet
+    }
+
+    pub fn of_node(&self, node: &Node) -> Seen<Vec<Unmet>> {
+        let group = self.asker.group;
+        let drivers = group.tasks.iter().map(|task| &task.driver).unique().filter(|name| is_known(name));
+        let mut unmet = self.constraints(node);
+        unmet.extend(drivers.filter_map(|name| driver(name, node)));
+        unmet.extend(network_mode(group.network_mode(), node));
+        let host_networks = group.networks.iter().flat_map(|network| network.ports()).map(|port| &port.host_network);
+        unmet.extend(host_networks.unique().filter_map(|name| host_network(name, node)));
+        unmet.extend(self.volumes.unmet_on(node)?);
+        Ok(unmet)
+    }
+
+    fn constraints(&self, node: &Node) -> Vec<Unmet> {
+        let mut unmet: Vec<Unmet> = Vec::new();
+        for (constraint, need, test) in &self.constraints {
+            let targets = [&constraint.l_target, &constraint.r_target];
+            let stub = NodeStub::default();
+            if targets.iter().all(|target| constraint::resolve_in_stub(target, &stub).is_some()) {
+                continue;
+            }
+            let [left, right] = targets.map(|target| constraint::resolve(target, node));
+            if constraint.r_target == secret::MASK {
+                let failure = Failure::new(FailureKind::Other, "its key looks secret, so its value is not kept");
+                self.asker.cluster.cannot_judge(format!("the constraint on {}", constraint.l_target), failure);
+            } else if !test.passes(left, right) && unmet.iter().all(|earlier| earlier.need != *need) {
+                unmet.push(need.but(match (need, left) {
+                    (Need::Dependency(_), None) => "not detected".to_owned(),
+                    (Need::Dependency(_), Some(value)) => format!("{value}, where {constraint} is needed"),
+                    _ => shown(left),
+                }));
+            }
+        }
+        // Without Consul there is no gRPC port to speak of.
+        if unmet.iter().any(|unmet| unmet.need == Need::Dependency(Dependency::Consul)) {
+            unmet.retain(|unmet| unmet.need != Need::Dependency(Dependency::ConsulGrpc));
+        }
+        unmet
+    }
+}
+
+pub fn shown(value: Option<&str>) -> String {
+    value.map_or("not set".to_owned(), |value| format!("\"{value}\""))
+}
+
+fn driver(name: &str, node: &Node) -> Option<Unmet> {
+    let (detected, has) = match node.drivers.get(name) {
+        Some(driver) if driver.detected && driver.healthy => return None,
+        None if matches!(node.attribute(&format!("driver.{name}")), Some("1" | "true")) => return None,
+        None => (false, "not installed".to_owned()),
+        Some(driver) => {
+            let state = if driver.detected { "unhealthy" } else { "not detected" };
+            (driver.detected, [state, &driver.health_description].iter().filter(|text| !text.is_empty()).join(": "))
+        }
+    };
+    Some(Unmet { by_design: !detected, ..Need::Driver(name.to_owned()).but(has) })
+}
+
+fn network_mode(mode: &str, node: &Node) -> Option<Unmet> {
+    let NodeNetworking::Modes(networks) = &node.node_resources.networks else { return None };
+    let modes = networks.iter().map(|network| if network.mode.is_empty() { "host" } else { &network.mode });
+    let modes: Vec<_> = modes.unique().collect();
+    let fits = mode == "none" || !is_known(mode) || modes.contains(&mode);
+    (!fits).then(|| Need::NetworkMode(mode.to_owned()).but(format!("only {}", list(modes))))
+}
+
+fn host_network(written: &str, node: &Node) -> Option<Unmet> {
+    // Nodes before 0.12 report no addresses, and jobs of then name no network.
+    if written.is_empty() || !is_known(written) {
+        return None;
+    }
+    let name = constraint::resolve(written, node).unwrap_or(written);
+    let aliases: Vec<_> = node.node_resources.addresses().map(|(_, address)| address.alias.as_str()).unique().collect();
+    let has = match node.host_networks.contains_key(name) {
+        _ if aliases.contains(&name) => return None,
+        true => "defined, with no address".to_owned(),
+        false => format!("not defined (it has {})", list(aliases)),
+    };
+    Some(Need::HostNetwork(name.to_owned()).but(has))
+}

@@ -1,0 +1,128 @@
+//! Where a group could run: every node against every requirement, as the scheduler would judge it.
+
+mod blame;
+mod capacity;
+mod constraint;
+mod demand;
+mod device;
+mod distinct;
+mod fit;
+mod need;
+mod volume;
+
+use std::rc::Rc;
+
+pub use blame::Blame;
+pub use demand::Demand;
+pub use need::{CsiSnag, Dependency, Need, Resource, Unmet, Written};
+
+use super::{Cluster, Group, Seen, all_seen};
+use crate::snapshot::nomad::NodeStub;
+use crate::syntax::version::at_least;
+
+pub struct Placement {
+    pub demand: Demand,
+    /// For a system job, only the nodes that lack it.
+    pub rows: Vec<Row>,
+}
+
+/// One node's answer.
+pub struct Row {
+    pub id: String,
+    pub name: String,
+    pub unmet: Vec<Unmet>,
+    /// How many more allocations it takes.
+    pub room: usize,
+    /// What stops it from taking more than that.
+    pub limits: Vec<Unmet>,
+}
+
+impl Placement {
+    /// `None` for a group that waits for no node.
+    pub fn of(cluster: &Cluster, group: Group) -> Seen<Option<Rc<Self>>> {
+        // Proposed jobs can share an ID, so a group is known by its address.
+        let found = cluster.derive(&format!("placement {:p}", group.spec), || {
+            let Some(demand) = Demand::of(cluster, group)? else { return Ok(None) };
+            let placement = Self::judge(cluster, group, demand)?;
+            let canaries = match placement.is_short() {
+                false => Demand::of_next_canaries(cluster, group)?,
+                true => None,
+            };
+            let canaries = canaries.map(|demand| Self::judge(cluster, group, demand)).transpose()?;
+            Ok(Some(Rc::new(canaries.filter(Self::is_short).unwrap_or(placement))))
+        })?;
+        Ok((*found).clone())
+    }
+
+    fn judge(cluster: &Cluster, group: Group, demand: Demand) -> Seen<Self> {
+        let version = cluster.server_version().ok();
+        let asker = Asker { cluster, group, demand: &demand, version };
+        let needs = fit::Needs::of(&asker)?;
+        let nodes = cluster.nodes()?.iter().filter(|node| !demand.served.contains(&node.id));
+        let mut rows = all_seen(nodes.map(|node| asker.row(&needs, node)))?;
+        rows.sort_by(|a, b| a.name.cmp(&b.name));
+        distinct::share_out(&asker, &mut rows)?;
+        Ok(Self { demand, rows })
+    }
+
+    pub fn room(&self) -> usize {
+        self.rows.iter().fold(0, |sum, row| row.room.saturating_add(sum))
+    }
+
+    /// Whether nclu's own answer is that something stays without a node.
+    pub fn is_short(&self) -> bool {
+        match self.demand.wanted {
+            Some(wanted) => self.room() < wanted,
+            None => self.runs_nowhere() || self.rows.iter().any(|row| row.is_meant() && row.room == 0),
+        }
+    }
+
+    pub fn runs_nowhere(&self) -> bool {
+        self.demand.running == 0 && self.demand.served.is_empty() && self.room() == 0
+    }
+}
+
+impl Row {
+    /// Whether a system job is evidently meant to run here.
+    pub fn is_meant(&self) -> bool {
+        !self.unmet.iter().any(|unmet| unmet.need.selects() || unmet.by_design)
+    }
+
+    fn lacks(&self, test: impl Fn(&Need) -> bool) -> usize {
+        self.unmet.iter().filter(|unmet| test(&unmet.need)).count()
+    }
+}
+
+/// A group that asks for nodes.
+struct Asker<'a> {
+    cluster: &'a Cluster<'a>,
+    group: Group<'a>,
+    demand: &'a Demand,
+    version: Option<&'a str>,
+}
+
+impl Asker<'_> {
+    /// Whether the scheduler has a behaviour. Where its version is not known, it is taken to.
+    fn since(&self, release: [u64; 3]) -> bool {
+        self.version.is_none_or(|version| at_least(version, release))
+    }
+
+    fn row(&self, needs: &fit::Needs, stub: &NodeStub) -> Seen<Row> {
+        let mut row = Row { id: stub.id.clone(), name: stub.name.clone(), unmet: needs.of_stub(stub), room: 0, limits: vec![] };
+        // A healthy system job skips nodes on purpose, and must not cost a request for each.
+        let is_settled = |row: &Row| self.demand.wanted.is_none() && !row.is_meant();
+        if is_settled(&row) && !self.demand.served.is_empty() {
+            return Ok(row);
+        }
+        let node = self.cluster.node(&stub.id)?;
+        row.unmet.extend(needs.of_node(node)?);
+        if !is_settled(&row) {
+            let bounds = capacity::bounds(self, node)?;
+            let least = bounds.iter().map(|bound| bound.room).min().unwrap_or(usize::MAX);
+            let tightest = bounds.into_iter().filter(|bound| bound.room == least).map(|bound| bound.unmet);
+            if least == 0 { row.unmet.extend(tightest) } else { row.limits.extend(tightest) }
+            row.room = if row.unmet.is_empty() { least } else { 0 };
+        }
+        Ok(row)
+    }
+}

@@ -1,0 +1,58 @@
+use crate::model::placement::{Dependency, Need};
+use crate::rules::prelude::*;
+use crate::rules::unplaced::{Case, each_case};
+
+pub const RULE: Rule = Rule {
+    id: "consul-not-detected",
+    title: "A job with a Consul service has no node that sees Consul",
+    fault: "A `service` block uses Consul unless it says otherwise, and Nomad then adds a \
+        constraint that nobody wrote. It fails where no Consul agent runs, Nomad has the wrong \
+        address, scheme or token for it, or that Consul is too old.",
+    not_a_fault: "Nodes that run only services with `provider = \"nomad\"`.",
+    fix: "Repair the link and restart or reload Nomad, or change the provider.",
+    check: |cluster| each_case(cluster, check),
+};
+
+fn check(case: &Case) -> Seen<Option<Fault>> {
+    let (Need::Dependency(Dependency::Consul), Some((row, _))) = (case.blame.need, case.blame.nodes.first()) else { return Ok(None) };
+    let (group, node) = (case.group, case.cluster.node(&row.id)?);
+    let service = group.all_services().find(|service| service.is_in_consul());
+    let user = service.map_or("the job".to_owned(), |service| format!("service \"{}\"", service.name));
+    let address = case.cluster.client_agent(node).ok().and_then(|agent| agent.config.consul()).map(|link| &link.addr);
+    let (state, fix) = match node.attribute("consul.version") {
+        Some(version) => (format!("Consul {version} is too old"), "upgrade Consul on the node, and restart Nomad"),
+        None => (
+            format!("Nomad finds no Consul{}", address.map(|address| format!(" at {address}")).unwrap_or_default()),
+            "run a Consul agent there that Nomad can read, and restart Nomad; or set provider = \"nomad\" in the service",
+        ),
+    };
+    let fault = case
+        .fault(format!("{group} needs Consul, which Nomad cannot use on {}", case.node_names()))
+        .alike("jobs {names} need Consul, which Nomad cannot use on their nodes")
+        .cause(format!("{user} is for Consul, the default provider, and on {} {state}", row.name))
+        .in_job(group.job, service.map_or(group.path(), |service| service.path()))
+        .fix(Risk::Safe, fix)
+        .caused_by(case.lost("consul.address"));
+    Ok(Some(fault))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn with_consul(version: &str) -> Fixture {
+        Fixture::recorded("placement-ports-and-hosts-7").edit("nomad /v1/node/", |node| node["Attributes"]["consul.version"] = version.into())
+    }
+
+    #[test]
+    fn tells_no_consul_from_an_old_one() {
+        Fixture::recorded("placement-ports-and-hosts-7").fires(&RULE, &["mail-relay", "finds no Consul at"]);
+        with_consul("1.7.3").fires(&RULE, &["1.7.3 is too old"]);
+    }
+
+    #[test]
+    fn a_recent_consul_is_no_fault() {
+        with_consul("1.20.1").silent(&RULE);
+    }
+}

@@ -1,0 +1,55 @@
+use crate::model::placement::Need;
+use crate::rules::prelude::*;
+use crate::rules::unplaced::{Case, each_case};
+
+pub const RULE: Rule = Rule {
+    id: "datacenter-empty",
+    title: "No node is in a job's datacenters or node pool",
+    fault: "The job names datacenters or a node pool in which there is no node, usually through a \
+        typo. The scheduler then evaluates no node at all.",
+    not_a_fault: "One empty datacenter among several, globs that match, and the pool `all`. Nodes \
+        that are there but down or ineligible have their own rules.",
+    fix: "Correct the name in the job, or the `datacenter` or `node_pool` of the clients.",
+    check: |cluster| each_case(cluster, check),
+};
+
+fn check(case: &Case) -> Seen<Option<Fault>> {
+    let (wanted, path, key) = match case.blame.need {
+        Need::Datacenter(patterns) => (patterns.first().map_or("", String::as_str), "Datacenters", "datacenter"),
+        Need::Pool(pool) => (pool.as_str(), "NodePool", "client.node_pool"),
+        _ => return Ok(None),
+    };
+    let existing: Vec<_> = case.blame.values().into_iter().map(|(value, _)| value).collect();
+    let meant = nearest(wanted, existing.iter().copied());
+    let fix = meant.map_or("name one that has nodes in the job, or start a client there".to_owned(), |meant| format!("write \"{meant}\" in the job, and run it again"));
+    let fault = case
+        .fault(format!("{} asks for {}, where there is no node for it", case.group, case.blame.need))
+        .cause(format!("the nodes are in {}", list(&existing)))
+        .in_job(case.group.job, path)
+        .underlining(wanted, meant)
+        .fix(Risk::Safe, fix)
+        .caused_by(case.lost(key));
+    Ok(Some(fault))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    #[test]
+    fn suggests_the_datacenter_that_was_meant() {
+        Fixture::recorded("placement-basics-1").fires(&RULE, &["eu-west1", "write \"eu-west-1\""]);
+    }
+
+    #[test]
+    fn an_empty_pool_is_the_same_fault() {
+        let job = |job: &mut serde_json::Value| (job["Datacenters"][0], job["NodePool"]) = ("*".into(), "gpu".into());
+        Fixture::recorded("placement-basics-1").edit("nomad /v1/job/invoice-api?", job).fires(&RULE, &["node pool gpu"]);
+    }
+
+    #[test]
+    fn a_glob_that_matches_is_no_fault() {
+        Fixture::recorded("placement-basics-1").edit("nomad /v1/job/invoice-api?", |job| job["Datacenters"][0] = "eu-*".into()).silent(&RULE);
+    }
+}

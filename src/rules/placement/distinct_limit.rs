@@ -1,0 +1,53 @@
+use crate::model::placement::Need;
+use crate::rules::prelude::*;
+use crate::rules::unplaced::{Case, each_case};
+
+pub const RULE: Rule = Rule {
+    id: "distinct-limit",
+    title: "A distinct constraint allows fewer allocations than the count",
+    fault: "With `distinct_hosts` or `distinct_property`, the count and any canaries exceed the \
+        suitable hosts or property values. At job level the constraint spans all groups.",
+    not_a_fault: "As many nodes as the count, with no canary.",
+    fix: "Use `spread`, which prefers without insisting; or lower the count, drop the canary, or \
+        add nodes.",
+    check: |cluster| each_case(cluster, check),
+};
+
+fn check(case: &Case) -> Seen<Option<Fault>> {
+    let Need::Distinct(written) = case.blame.need else { return Ok(None) };
+    let (group, demand) = (case.group, &case.placement.demand);
+    let canaries = if demand.canaries { " plus canaries" } else { "" };
+    let cause = match case.blame.is_for_now() {
+        true => format!("count is {}{canaries}, with only {} to choose from", group.count, count(case.blame.nodes.len(), "suitable node")),
+        false => format!("no suitable node has {}", written.constraint.l_target),
+    };
+    let fault = case
+        .fault(format!("{group} wants more allocations than {} allows", case.blame.need))
+        .cause(cause)
+        .in_job(group.job, &written.path)
+        .fix(Risk::Safe, "use a spread block in its place, lower the count, or add nodes");
+    Ok(Some(fault))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    #[test]
+    fn two_allocations_do_not_fit_one_host_or_one_value() {
+        let two = Fixture::recorded("placement-ports-and-hosts-3");
+        two.fires(&RULE, &["quote-cache", "distinct_hosts", "count is 2"]);
+        by_datacenter(two, "1").fires(&RULE, &["distinct_property", "takes only 1"]);
+    }
+
+    #[test]
+    fn a_property_that_allows_enough_is_no_fault() {
+        by_datacenter(Fixture::recorded("placement-ports-and-hosts-3"), "2").silent(&RULE);
+    }
+
+    fn by_datacenter(fixture: Fixture, allowed: &str) -> Fixture {
+        let constraint = serde_json::json!([{"LTarget": "${node.datacenter}", "Operand": "distinct_property", "RTarget": allowed}]);
+        fixture.edit_group("quote-cache", |group| group["Constraints"] = constraint.clone())
+    }
+}

@@ -1,0 +1,50 @@
+use crate::model::placement::Need;
+use crate::rules::prelude::*;
+use crate::rules::unplaced::{Case, each_case};
+
+pub const RULE: Rule = Rule {
+    id: "network-mode-missing",
+    title: "No suitable node offers a job's network mode",
+    fault: "A node offers `bridge` only on Linux with the bridge kernel module, and `cni/NAME` \
+        only with a CNI configuration of that name.",
+    not_a_fault: "The modes `none` and `host`.",
+    fix: "Load the module or add the CNI configuration, and restart the client.",
+    check: |cluster| each_case(cluster, check),
+};
+
+fn check(case: &Case) -> Seen<Option<Fault>> {
+    let Need::NetworkMode(mode) = case.blame.need else { return Ok(None) };
+    let (cause, fix) = match mode.strip_prefix("cni/") {
+        Some(name) => (format!("no CNI configuration named \"{name}\" was in cni_config_dir when the agent started"), "add the configuration or correct the name, and restart the client"),
+        None if mode == "bridge" => ("the agent did not find the bridge kernel module, or the host is not Linux".to_owned(), "load it with `modprobe bridge`, and restart the client"),
+        None => ("the agent found no such network".to_owned(), "use host, bridge, none or cni/NAME, and check the client's network_interface"),
+    };
+    let fault = case
+        .fault(format!("{} needs network mode {mode}, which is missing on {}", case.group, case.node_names()))
+        .alike(format!("jobs {{names}} need network mode {mode}, which is missing on their nodes"))
+        .cause(cause)
+        .in_job(case.group.job, format!("{}/Networks/0/Mode", case.group.path()))
+        .fix(Risk::Safe, fix)
+        .caused_by(case.lost("client.cni_config_dir"));
+    Ok(Some(fault))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn in_mode(mode: &str) -> Fixture {
+        Fixture::recorded("placement-ports-and-hosts-9").edit_group("pdf-render", |group| group["Networks"][0]["Mode"] = mode.into())
+    }
+
+    #[test]
+    fn names_the_cni_configuration() {
+        in_mode("cni/overlay").fires(&RULE, &["named \"overlay\""]);
+    }
+
+    #[test]
+    fn no_network_needs_no_mode() {
+        in_mode("none").silent(&RULE);
+    }
+}

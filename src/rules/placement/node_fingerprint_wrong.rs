@@ -1,0 +1,75 @@
+use crate::model::placement::{Need, Resource};
+use crate::rules::prelude::*;
+use crate::rules::unplaced::{Case, each_case};
+
+pub const RULE: Rule = Rule {
+    id: "node-fingerprint-wrong",
+    title: "A node reports far less CPU or disk than it has, and a job is blocked",
+    fault: "Nomad could not detect the CPU's frequency, as on ARM without `dmidecode`; or it \
+        measured the disk once at start, when less of it was free.",
+    not_a_fault: "A low total that blocks nothing.",
+    fix: "Install `dmidecode` or set `cpu_total_compute`. For disk, restart the client, which \
+        measures it again.",
+    check: |cluster| each_case(cluster, check),
+};
+
+fn check(case: &Case) -> Seen<Option<Fault>> {
+    const LEAST_MHZ_PER_CORE: i64 = 300;
+    const SAMPLES: usize = 3;
+    for (row, _) in case.blame.nodes.iter().take(SAMPLES) {
+        let node = case.cluster.node(&row.id)?;
+        let (has, cause, fix) = match case.blame.need {
+            Need::Resource(Resource::Cpu, _) => {
+                let cores = node.attribute("cpu.numcores").and_then(|cores| cores.parse::<i64>().ok()).unwrap_or(0);
+                let total = node.node_resources.cpu.cpu_shares;
+                if total >= cores.saturating_mul(LEAST_MHZ_PER_CORE) {
+                    continue;
+                }
+                (format!("{total} MHz for {cores} cores"), "Nomad could not detect the CPU's frequency", "install dmidecode or set client.cpu_total_compute, and restart the client")
+            }
+            Need::Resource(Resource::Disk, asked) => {
+                let usage = case.cluster.find(nomad::node_usage(&row.id))?.and_then(|usage| usage.alloc_dir_stats.as_ref());
+                let (free, total) = (usage.map_or(0, |disk| (disk.available >> 20) as i64), node.node_resources.disk.mb);
+                if free < *asked || free / 2 < total {
+                    continue;
+                }
+                (format!("{total} MB of disk while {free} MB are free"), "Nomad measures the disk once, when it starts", "restart the client; a reload does not measure it again")
+            }
+            _ => return Ok(None),
+        };
+        let fault = Fault::warning(node, format!("node {} reports {has}", node.name))
+            .likely()
+            .cause(cause)
+            .seen(nomad::node(&node.id), format!("NodeResources has {has}"))
+            .fix(Risk::Safe, fix)
+            .explains([State::CapacityMisread(node.id.clone())]);
+        return Ok(Some(fault));
+    }
+    Ok(None)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    /// Edited: the job asks for CPU in place of memory.
+    fn short_of_cpu(node_mhz: i64) -> Fixture {
+        Fixture::recorded("placement-basics-7")
+            .edit_group("report-builder", |group| group["Tasks"][0]["Resources"] = serde_json::json!({"CPU": 9000}))
+            .edit("nomad /v1/node/", |node| {
+                node["Attributes"]["cpu.numcores"] = "4".into();
+                node["NodeResources"]["Cpu"]["CpuShares"] = node_mhz.into();
+            })
+    }
+
+    #[test]
+    fn a_few_mhz_for_each_core_is_a_misreading() {
+        short_of_cpu(0).fires(&RULE, &["0 MHz for 4 cores", "dmidecode"]);
+    }
+
+    #[test]
+    fn a_node_that_is_just_too_small_is_read_rightly() {
+        short_of_cpu(8000).silent(&RULE);
+    }
+}

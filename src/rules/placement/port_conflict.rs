@@ -1,0 +1,52 @@
+use crate::model::placement::Need;
+use crate::rules::prelude::*;
+use crate::rules::unplaced::{Case, each_case};
+
+pub const RULE: Rule = Rule {
+    id: "port-conflict",
+    title: "A static port is taken on every suitable node",
+    fault: "Another job or the job's own running version holds the port, the count and canaries \
+        exceed the nodes, or the client reserves the port. The scheduler does not name the holder; \
+        nclu does.",
+    not_a_fault: "One port on different addresses, equal `to` values, and ports of allocations \
+        that have ended.",
+    fix: "Use a dynamic or another static port, drop the canary, or add nodes.",
+    check: |cluster| each_case(cluster, check),
+};
+
+fn check(case: &Case) -> Seen<Option<Fault>> {
+    let Need::Port(port) = case.blame.need else { return Ok(None) };
+    let (group, values) = (case.group, case.blame.values());
+    let obstacle = values.first().map_or("", |(obstacle, _)| obstacle);
+    let (cause, fix) = if case.placement.demand.canaries {
+        (format!("a canary runs beside the old version, and the port is {obstacle}"), "deploy without canaries, add a node, or use a dynamic port")
+    } else if obstacle.starts_with("free") || obstacle.ends_with(&group.job_key().to_string()) {
+        (format!("a static port allows one allocation for each node, and count is {}", group.count), "use a dynamic port, lower the count, or add nodes")
+    } else {
+        (format!("the port is {obstacle}"), "use another port, or a dynamic one")
+    };
+    let fault = case
+        .fault(format!("{group} needs port {port}, which is not free on {}", case.node_names()))
+        .cause(cause)
+        .in_job(group.job, format!("{}/Networks/0", group.path()))
+        .underlining(&port.to_string(), None)
+        .fix(Risk::Safe, fix);
+    Ok(Some(fault))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    #[test]
+    fn names_the_job_that_holds_the_port() {
+        Fixture::recorded("placement-ports-and-hosts-1").fires(&RULE, &["admin-portal", "18443", "edge-proxy"]);
+    }
+
+    #[test]
+    fn the_same_port_on_another_address_is_no_conflict() {
+        let elsewhere = |held: &mut serde_json::Value| held["AllocatedResources"]["Shared"]["Ports"][0]["HostIP"] = "10.9.9.9".into();
+        Fixture::recorded("placement-ports-and-hosts-1").edit_each("nomad /v1/allocations?namespace=*&resources", elsewhere).silent(&RULE);
+    }
+}

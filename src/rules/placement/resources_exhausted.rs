@@ -1,0 +1,67 @@
+use crate::model::placement::{Need, Resource};
+use crate::rules::prelude::*;
+use crate::rules::unplaced::{Case, each_case};
+
+pub const RULE: Rule = Rule {
+    id: "resources-exhausted",
+    title: "The nodes have too little CPU, memory, disk or devices left",
+    fault: "Reservations, not use, fill the nodes; or the group is larger than every node; or \
+        there is no room for a canary beside what runs. nclu says which. It does not model \
+        preemption.",
+    not_a_fault: "Full nodes with nothing waiting. Batch work that has queued for less than an \
+        hour is a note.",
+    fix: "Ask for less, stop something, or add a node.",
+    check: |cluster| each_case(cluster, check),
+};
+
+fn check(case: &Case) -> Seen<Option<Fault>> {
+    let (need, group) = (case.blame.need, case.group);
+    let field = match need {
+        Need::Resource(Resource::Cpu, _) => "Resources/CPU",
+        Need::Resource(Resource::Memory, _) => "Resources/MemoryMB",
+        Need::Resource(..) => "Resources",
+        Need::Device(_) if case.blame.is_for_now() => "Resources/Devices",
+        _ => return Ok(None),
+    };
+    let largest = group.tasks.iter().max_by_key(|task| if field.ends_with("CPU") { task.resources.cpu } else { task.resources.memory_mb });
+    let path = match (need, largest) {
+        (Need::Resource(Resource::Disk, _), _) | (_, None) => format!("{}/EphemeralDisk", group.path()),
+        (_, Some(task)) => format!("{}/Tasks/{}/{field}", group.path(), task.name),
+    };
+    let (summary, cause, fix) = if !case.blame.is_for_now() {
+        ("can never fit", "that is more than any suitable node has, even when empty", "ask for less, or add a larger node")
+    } else if case.placement.demand.canaries {
+        ("has no room for a canary", "a canary runs beside the old version, and the nodes are full", "make room for one more, or deploy without canaries")
+    } else {
+        ("does not fit now", "the nodes are full: Nomad counts what is reserved, not what is used", "ask for less, stop something, or add a node")
+    };
+    let fault = case
+        .fault(format!("{group} {summary}: each allocation needs {need}"))
+        .cause(cause)
+        .in_job(group.job, path)
+        .fix(Risk::Safe, fix)
+        .caused_by(case.blame.nodes.iter().map(|(row, _)| State::CapacityMisread(row.id.clone())));
+    let may_evict = group.job.proposed && case.blame.is_for_now() && case.cluster.preempts(group.job);
+    Ok(Some(if may_evict { fault.likely().seen(nomad::scheduler(), "preemption is on, and may make room") } else { fault }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn asking(megabytes: i64) -> Fixture {
+        Fixture::recorded("placement-basics-7").edit_group("report-builder", |group| group["Tasks"][0]["Resources"]["MemoryMB"] = megabytes.into())
+    }
+
+    #[test]
+    fn tells_never_from_not_now() {
+        asking(6000).fires(&RULE, &["can never fit", "6000 MB of memory", "4096 in all"]);
+        asking(4096).fires(&RULE, &["does not fit now", "free of 4096"]);
+    }
+
+    #[test]
+    fn what_fits_is_no_fault() {
+        asking(3000).silent(&RULE);
+    }
+}
