@@ -1,1 +1,10 @@
-//! Which address the scheduler, the network, the registry and each check hold.
+//! Which address Nomad gives a service and each of its checks.
+
+/// `10.0.0.2:80`, `[fd00::2]:80`, or the host alone where there is no port.
+pub fn socket(host: &str, port: i64) -> String {
+    match port {
+        0 => host.to_owned(),
+        _ if host.contains(':') => format!("[{host}]:{port}"),
+        _ => format!("{host}:{port}"),
+    }
+}

@@ -1,1 +1,9 @@
-//! What is registered for each allocation, in either provider.
+//! What jobs declare, held against what Consul's catalog and Nomad's own registry list.
+
+mod checks;
+mod offer;
+mod pairing;
+
+pub use checks::FailedCheck;
+pub use offer::{Listing, Member, Offer};
+pub use pairing::Pairing;

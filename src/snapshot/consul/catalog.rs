@@ -66,6 +66,10 @@ impl Instance {
         self.checks.is_empty()
     }
 
+    pub fn is_on_dead_agent(&self) -> bool {
+        self.checks.iter().any(Check::is_of_gossip)
+    }
+
     /// The address that clients are given.
     pub fn address(&self) -> &str {
         if self.service.address.is_empty() { &self.node.address } else { &self.service.address }
@@ -75,7 +79,28 @@ impl Instance {
 impl Service {
     /// The allocation for which Nomad registered it.
     pub fn alloc_id(&self) -> Option<&str> {
-        self.id.strip_prefix("_nomad-task-")?.get(..36)
+        let id = self.id.strip_prefix("_nomad-task-")?.get(..36)?;
+        (id.matches('-').count() == 4).then_some(id)
+    }
+
+    /// Whether a Nomad agent registered it to advertise itself.
+    pub fn is_nomad_agent(&self) -> bool {
+        self.is_nomad_client() || self.id.starts_with("_nomad-server-")
+    }
+
+    pub fn is_nomad_client(&self) -> bool {
+        self.id.starts_with("_nomad-client-")
+    }
+}
+
+impl Check {
+    /// The one that fails when the other agents no longer hear from the node's.
+    pub fn is_of_gossip(&self) -> bool {
+        self.id == "serfHealth"
+    }
+
+    pub fn is_maintenance(&self) -> bool {
+        self.id == "_node_maintenance" || self.id.starts_with("_service_maintenance")
     }
 }
 

@@ -1,0 +1,105 @@
+//! The checks that fail and what they last said, whether Consul runs them or Nomad.
+
+use std::fmt;
+
+use super::{Listing, Offer};
+use crate::model::{Cluster, Seen};
+use crate::snapshot::consul::Instance;
+use crate::snapshot::endpoints::{consul, nomad};
+use crate::snapshot::nomad::{Alloc, CheckResult};
+
+pub struct FailedCheck {
+    pub name: String,
+    pub status: String,
+    /// Empty where it is not known.
+    pub output: String,
+    /// The endpoint that says so.
+    pub source: String,
+}
+
+impl FailedCheck {
+    /// An instance's own checks and its node's. This may dial the node, so ask it of a sample.
+    pub fn of_instance(cluster: &Cluster, instance: &Instance) -> Vec<Self> {
+        // The catalog hears nothing of a check that has been critical since it was registered.
+        let is_mute = instance.checks.iter().any(|check| check.output.is_empty());
+        let on_agent = (is_mute && !instance.is_on_dead_agent()).then(|| {
+            let agent = cluster.consul().ok()?.url_of(&instance.node).ok()?;
+            cluster.get(consul::agent_checks().at(agent.as_deref())).ok()
+        });
+        let failed = instance.checks.iter().map(|check| {
+            let fresher = on_agent.flatten().and_then(|checks| checks.get(&check.id));
+            let fresher = fresher.filter(|local| local.node == check.node && local.status == check.status);
+            let (output, source) = match fresher {
+                Some(local) => (&local.output, consul::agent_checks().to_string()),
+                None => (&check.output, Listing::Consul(instance).source()),
+            };
+            Self { name: check.name.clone(), status: check.status.clone(), output: output.clone(), source }
+        });
+        failed.collect()
+    }
+
+    fn of_result(alloc: &Alloc, result: &CheckResult) -> Self {
+        let output = match result.status_code {
+            0 => result.output.trim_start_matches("nomad: ").to_owned(),
+            code => format!("HTTP status {code}"),
+        };
+        let source = nomad::alloc_checks(&alloc.id, "").to_string();
+        Self { name: result.check.clone(), status: "failing".into(), output, source }
+    }
+
+    /// Something answered, so the address is right.
+    pub fn got_answer(&self) -> bool {
+        self.output.starts_with("HTTP ")
+    }
+
+    pub fn was_refused(&self) -> bool {
+        self.output.contains("connection refused") || self.output.contains("actively refused")
+    }
+}
+
+impl fmt::Display for FailedCheck {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "check \"{}\" is {}", self.name, self.status)?;
+        if self.output.is_empty() { Ok(()) } else { write!(f, ": {}", self.output) }
+    }
+}
+
+impl Offer<'_> {
+    /// Nomad keeps the results of its own checks on the clients, at a request for each allocation.
+    pub const CHECKS_SAMPLED: usize = 5;
+
+    /// What fails in the first allocation, provided that something fails in every one.
+    pub fn failing_everywhere(&self, cluster: &Cluster) -> Seen<Vec<FailedCheck>> {
+        let mut instances = self.listed().filter_map(|(_, listing)| listing.instance()).peekable();
+        if let Some(&first) = instances.peek() {
+            let all_fail = instances.all(|instance| !instance.is_passing());
+            return Ok(if all_fail { FailedCheck::of_instance(cluster, first) } else { Vec::new() });
+        }
+        let mut first = None;
+        for (alloc, _) in self.listed().take(Self::CHECKS_SAMPLED) {
+            match self.failing_in_nomad(cluster, alloc)? {
+                none if none.is_empty() => return Ok(none),
+                failed => first.get_or_insert(failed),
+            };
+        }
+        Ok(first.unwrap_or_default())
+    }
+
+    /// What fails in one allocation.
+    pub fn failing_in(&self, cluster: &Cluster, alloc: &Alloc, listing: Listing) -> Seen<Vec<FailedCheck>> {
+        match listing {
+            Listing::Consul(instance) => Ok(FailedCheck::of_instance(cluster, instance)),
+            Listing::Nomad(_) => self.failing_in_nomad(cluster, alloc),
+        }
+    }
+
+    fn failing_in_nomad(&self, cluster: &Cluster, alloc: &Alloc) -> Seen<Vec<FailedCheck>> {
+        if self.service.checks.is_empty() {
+            return Ok(Vec::new());
+        }
+        let results = cluster.get(nomad::alloc_checks(&alloc.id, &alloc.namespace))?.values();
+        let own = results.filter(|result| [&self.name, &self.service.name].contains(&&result.service));
+        let failed = own.filter(|result| result.status == "failure");
+        Ok(failed.map(|result| FailedCheck::of_result(alloc, result)).collect())
+    }
+}

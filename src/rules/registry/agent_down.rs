@@ -1,0 +1,84 @@
+use crate::model::registry::Pairing;
+use crate::rules::prelude::*;
+use crate::snapshot::consul::Check;
+use crate::snapshot::nomad::{Node, NodeStub};
+
+pub const RULE: Rule = Rule {
+    id: "consul-agent-down",
+    title: "A Nomad client runs without its Consul agent",
+    fault: "The node's Consul agent has died, is cut off from gossip, or has left. Nomad keeps the \
+        node ready and its tasks running, but Consul hands out none of their services, and their \
+        templates and sidecars get no updates.",
+    not_a_fault: "A node that is down in Nomad too, which is one fault and not two. A dead agent on a \
+        machine that is no Nomad client is a note until a service has no other instance.",
+    fix: "Start the agent, or open port 8301 (TCP and UDP) between the nodes. Nomad registers its \
+        services again by itself.",
+    check: |cluster| Ok([each::cluster(cluster, failed)?, each::cluster(cluster, left)?].concat()),
+};
+
+/// An agent that dies stays in the catalog, with a failing node check.
+fn failed(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    cluster.consul()?;
+    let checks = cluster.get_some(consul::critical_checks(""))?;
+    each::of(checks.iter().filter(|check| check.is_of_gossip()), |check: &Check| {
+        let name = &check.node;
+        let twins = Pairing::of(cluster)?.twins(cluster, name);
+        let fault = match twins.iter().find(|node| node.is_ready()) {
+            Some(node) => without_agent(cluster, node, "is down")?,
+            None => Fault::note(Subject::node(name), format!("the Consul agent on {name} is down"))
+                .alike("the Consul agents on {names} are gone")
+                .fix(Risk::Safe, "start the agent, or remove it if the machine is gone for good")
+                .run(["consul", "force-leave", name])
+                .caused_by(twins.iter().map(|node| State::NodeDown(node.id.clone()))),
+        };
+        let fault = fault
+            .cause("the other agents no longer hear from it: it is dead, or cut off from port 8301")
+            .seen(consul::critical_checks(""), format!("serfHealth of {name} is critical"));
+        Ok(Some(fault.explains([State::ConsulAgentFaulty(name.clone())])))
+    })
+}
+
+/// One that is stopped in good order takes its node out of the catalog.
+fn left(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    if !cluster.uses_consul() {
+        return Ok(Vec::new());
+    }
+    let pairing = Pairing::of(cluster)?;
+    each::of(pairing.suspects(cluster)?, |node: &Node| {
+        let Some(stub) = cluster.node_stub(&node.id)? else { return Ok(None) };
+        let (source, seen) = match node.consul_name() {
+            Some(name) => {
+                let dc = cluster.consul()?.used_by(node)?.dc;
+                if cluster.find(consul::node(name, dc))?.is_some() {
+                    return Ok(None);
+                }
+                (consul::node(name, dc).to_string(), format!("the catalog has no node {name}"))
+            }
+            // Older clients drop the attribute when their agent stops answering.
+            None if pairing.unlisted.contains(&node.id) => {
+                (nomad::node(&node.id).to_string(), format!("{} has no unique.consul.name", node.name))
+            }
+            None => return Ok(None),
+        };
+        let fault = without_agent(cluster, stub, "is not in the cluster")?;
+        Ok(Some(fault.cause("it was stopped, has left, or has not joined the servers").seen(source, seen)))
+    })
+}
+
+fn without_agent(cluster: &Cluster, node: &NodeStub, state: &str) -> Seen<Fault> {
+    let running = cluster.allocs_on(&node.id)?.into_iter().filter(|alloc| alloc.is_running());
+    let groups = running.filter_map(|alloc| cluster.group_of(alloc).ok()?);
+    let hurt: Vec<_> = groups.filter(|group| group.uses_consul()).collect();
+    let severity = match hurt.len() {
+        1.. => Severity::Error,
+        0 if node.takes_work() && cluster.uses_consul() => Severity::Warning,
+        0 => Severity::Note,
+    };
+    let seen = format!("{} is ready, and runs {} in need of Consul", node.name, count(hurt.len(), "allocation"));
+    Ok(Fault::new(severity, node, format!("the Consul agent of {} {state}", node.name))
+        .also(hurt)
+        .alike("the Consul agents of {names} are down")
+        .seen(nomad::nodes(), seen)
+        .fix(Risk::Safe, format!("start Consul on {}, or read its log for why it cannot join", node.name))
+        .explains([State::ConsulAgentFaulty(node.id.clone())]))
+}

@@ -1,0 +1,45 @@
+use itertools::Itertools;
+
+use crate::model::registry::Pairing;
+use crate::rules::prelude::*;
+use crate::snapshot::nomad::Node;
+
+pub const RULE: Rule = Rule {
+    id: "consul-agent-shared",
+    title: "Several Nomad clients use one Consul agent",
+    fault: "Each Nomad client takes every Nomad service on its Consul agent for its own, and every half \
+        minute removes those that it does not run. Clients that share an agent keep removing one \
+        another's, so instances come and go.",
+    not_a_fault: "A Nomad server that shares an agent with one client, and an old node that is down. \
+        It is a note while no job uses Consul.",
+    fix: "Run a Consul agent with a name of its own beside each Nomad client, and point the client's \
+        `consul.address` at it.",
+    check: |cluster| each::cluster(cluster, check),
+};
+
+fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    let pairing = Pairing::of(cluster)?;
+    let mut nodes = pairing.suspects(cluster)?;
+    // The agent's rightful client pairs off with it, and so is no suspect.
+    let twins = nodes.iter().filter_map(|node| node.consul_name()).flat_map(|name| pairing.twins(cluster, name));
+    let twins = twins.filter(|twin| twin.is_ready()).unique_by(|twin| &twin.id).take(nodes.len());
+    nodes.extend(all_seen(twins.map(|twin| cluster.node(&twin.id)))?);
+
+    let nodes = nodes.into_iter().unique_by(|node| &node.id).sorted_by_key(|node| &node.name);
+    let by_agent = nodes.filter_map(|node| Some(((node.consul_name()?, node.attribute("consul.datacenter")), node)));
+    let shared = by_agent.into_group_map().into_iter().filter(|(_, nodes)| nodes.len() > 1);
+    Ok(shared.sorted_by_key(|(agent, _)| *agent).map(|((agent, _), nodes)| fault(cluster, agent, &nodes)).collect())
+}
+
+fn fault(cluster: &Cluster, agent: &str, nodes: &[&Node]) -> Fault {
+    let severity = if cluster.uses_consul() { Severity::Error } else { Severity::Note };
+    let summary = format!("{} share the Consul agent {agent}", list(nodes.iter().map(|node| &node.name)));
+    let fault = Fault::new(severity, Subject::node(agent), summary)
+        .also(nodes.iter().copied())
+        .cause("a Nomad client removes from its agent every Nomad service that it does not run itself")
+        .fix(Risk::Safe, "give each client a Consul agent with a name of its own, set consul.address to it, and restart the client")
+        .explains(nodes.iter().map(|node| State::ConsulAgentFaulty(node.id.clone())));
+    nodes.iter().fold(fault, |fault, node| {
+        fault.seen(nomad::node(&node.id), format!("{} has unique.consul.name = {agent}", node.name))
+    })
+}

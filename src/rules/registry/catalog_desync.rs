@@ -1,0 +1,93 @@
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use crate::model::registry::Pairing;
+use crate::rules::prelude::*;
+use crate::snapshot::consul::{NodeServices, Service};
+
+pub const RULE: Rule = Rule {
+    id: "consul-catalog-desync",
+    title: "A Consul agent has services that the catalog lacks",
+    fault: "An agent accepts a registration at once and copies it to the servers later. If they refuse \
+        its token, or another node ID holds its name, or it knows no server, the service looks fine on \
+        the agent and exists for nobody else.",
+    not_a_fault: "An agent that lacks other nodes' services: `/v1/agent/services` lists only its own, so \
+        on a server it shows little but Nomad. A lag of seconds.",
+    fix: "Give the agent a token with `node:write` on itself, or remove the stale node that holds its \
+        name. The agent's log names the refusal.",
+    check: |cluster| each::cluster(cluster, check),
+};
+
+/// How many nodes with unregistered allocations have their agent dialled.
+const DIALLED: usize = 3;
+
+fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    let ours = cluster.consul()?;
+    let (own, pairing) = (&ours.agent()?.config.node_name, Pairing::of(cluster)?);
+    let suspects = all_seen(pairing.unlisted.iter().take(DIALLED).map(|id| cluster.node(id)))?;
+    let names = suspects.iter().filter_map(|node| node.consul_name()).chain([own.as_str()]);
+    each::of(names.unique(), |name| {
+        // An agent that is not in the catalog at all is down, as far as others can tell.
+        let Some(catalog) = cluster.find(consul::node(name, ""))? else { return Ok(None) };
+        let url = ours.url_of(&catalog.node)?;
+        let held = cluster.get(consul::agent_services().at(url.as_deref()))?;
+        let unsynced = unsynced(cluster, held, catalog)?;
+        if unsynced.is_empty() {
+            return Ok(None);
+        }
+        let clients = suspects.iter().filter(|node| node.consul_name() == Some(name));
+        let states = clients.map(|node| State::ConsulAgentFaulty(node.id.clone()));
+        Ok(fault(cluster, catalog, url.as_deref(), &unsynced)?.map(|fault| fault.explains(states)))
+    })
+}
+
+/// What the agent holds and the catalog lacks, but for what is only coming or going.
+fn unsynced<'a>(cluster: &Cluster, held: &'a BTreeMap<String, Service>, catalog: &NodeServices) -> Seen<Vec<&'a Service>> {
+    let mut unsynced = Vec::new();
+    for service in held.values().filter(|service| !catalog.services.contains_key(&service.id)) {
+        let is_settled = match service.alloc_id() {
+            Some(id) => cluster.alloc(id)?.is_some_and(|alloc| alloc.is_running() && !cluster.is_fresh(alloc.modify_time)),
+            None => !service.is_nomad_agent(),
+        };
+        unsynced.extend(is_settled.then_some(service));
+    }
+    Ok(unsynced)
+}
+
+fn fault(cluster: &Cluster, catalog: &NodeServices, url: Option<&str>, unsynced: &[&Service]) -> Seen<Option<Fault>> {
+    let name = &catalog.node.name;
+    let agent = cluster.get(consul::agent().at(url))?;
+    if agent.config.node_name != *name {
+        return Ok(None);
+    }
+    let services = unsynced.iter().map(|service| &service.name).unique().collect_vec();
+    let summary = format!("the Consul agent on {name} has {}, and the catalog does not", list(&services));
+    let fault = Fault::error(Subject::node(name), summary)
+        .also(services.iter().map(|service| Subject::service(service)))
+        .seen(consul::agent_services().at(url), format!("lists {}", list(&services)))
+        .seen(consul::node(name, ""), format!("lacks {}", if services.len() == 1 { "it" } else { "them" }));
+    let (own_id, listed_id) = (&agent.config.node_id, &catalog.node.id);
+    Ok(Some(if agent.stats.consul.known_servers.as_deref() == Some("0") {
+        fault
+            .cause("the agent knows no Consul server")
+            .seen(consul::agent().at(url), "known_servers is 0")
+            .fix(Risk::Safe, "check the agent's retry_join, and ports 8300 and 8301 to the servers")
+    } else if !listed_id.is_empty() && own_id != listed_id {
+        fault
+            .cause("another node ID holds the agent's name, as after its data folder was wiped or a machine was cloned")
+            .seen(consul::agent().at(url), format!("its ID is {own_id}, and the catalog's {name} has {listed_id}"))
+            .fix(Risk::Safe, "give the agent a name of its own, or remove the old node if it is gone")
+            .run(["consul", "force-leave", "-prune", name])
+    } else if agent.debug_config.acls_enabled {
+        fault
+            .likely()
+            .cause("the servers refuse the agent's token, or the token with which the service was registered")
+            .seen(consul::agent().at(url), "ACLs are on")
+            .fix(Risk::Safe, format!("give acl.tokens.agent node:write on {name}, and the registering token service:write; the agent's log says which is \"blocked by ACLs\""))
+    } else {
+        fault
+            .cause("the agent's updates do not reach the servers, or are refused")
+            .fix(Risk::Safe, "read the agent's log for \"failed to sync\", and check port 8300 to the servers")
+    }))
+}

@@ -1,0 +1,162 @@
+use std::collections::HashSet;
+
+use itertools::Itertools;
+
+use super::service_subject;
+use crate::model::DeclaredService;
+use crate::model::registry::{FailedCheck, Offer};
+use crate::rules::prelude::*;
+use crate::snapshot::consul::{Check, Instance};
+use crate::snapshot::nomad::Alloc;
+
+pub const RULE: Rule = Rule {
+    id: "service-no-passing-instances",
+    title: "A service has no instance that passes its checks",
+    fault: "Every instance fails a check of its own or of its node, or a job declares the service \
+        and nothing registers it. Consul's catalog still lists failing instances, but templates, DNS \
+        and the mesh hand out none. Nomad's own registry goes on handing them out.",
+    not_a_fault: "Some instances failing while others pass, a group scaled to zero, and a batch job \
+        between runs. It is a note until the first check has had its time.",
+    fix: "Mend the application or its check. `nclu address SERVICE` shows where each check goes.",
+    check: |cluster| Ok([each::service(cluster, declared)?, each::cluster(cluster, undeclared)?].concat()),
+};
+
+fn declared(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
+    let group = service.group;
+    let Some(offer) = Offer::of(cluster, service)? else { return Ok(None) };
+    let instances = offer.listings.iter().filter_map(|listing| listing.instance()).collect_vec();
+    if group.count == 0 || instances.iter().any(|instance| instance.is_passing()) {
+        return Ok(None);
+    }
+    let allocs = cluster.allocs_of(group)?;
+    let listed: HashSet<_> = offer.listings.iter().filter_map(|listing| listing.alloc_id()).collect();
+    let owners = allocs.iter().filter(|alloc| alloc.is_running() && listed.contains(alloc.id.as_str()));
+    let owners = owners.copied().collect_vec();
+    let fault = match (service.is_in_consul(), owners.is_empty()) {
+        (true, false) => Some(failing_in_consul(cluster, &offer.name, &instances)),
+        (false, _) if !offer.listings.is_empty() => failing_in_nomad(cluster, &offer)?,
+        _ if group.job.is_batch() => None,
+        _ => Some(absent(cluster, &offer, &allocs)),
+    };
+    let starting = !owners.is_empty() && owners.iter().all(|alloc| offer.is_starting(cluster, alloc));
+    Ok(fault.map(|fault| of_group(fault, group).settling(starting).in_job(group.job, service.path())))
+}
+
+/// Services registered outside Nomad, and those whose name differs in each allocation.
+fn undeclared(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    let services = cluster.groups().flat_map(Group::all_services).filter(|service| service.is_in_consul());
+    let declared: HashSet<_> = services.filter_map(DeclaredService::registered_name).collect();
+    let ours = cluster.consul()?;
+    let names = ours.service_names()?.filter(|name| !declared.contains(*name));
+    each::of(names, |name| {
+        let instances = ours.instances(name)?.iter().collect_vec();
+        let Some(first) = instances.first() else { return Ok(None) };
+        // Sidecars are the mesh's business, and Nomad's agents are judged by their heartbeats.
+        let is_left_to_others = first.service.kind == "connect-proxy" || first.service.is_nomad_agent();
+        if is_left_to_others || instances.iter().any(|instance| instance.is_passing()) {
+            return Ok(None);
+        }
+        let Some(id) = first.service.alloc_id() else {
+            let fault = failing_in_consul(cluster, name, &instances);
+            return Ok(Some(Fault { severity: Severity::Warning, ..fault }));
+        };
+        let Some(alloc) = cluster.alloc(id)?.filter(|alloc| alloc.is_running()) else { return Ok(None) };
+        let Some(group) = cluster.group_of(alloc)? else { return Ok(None) };
+        let starting = alloc.task_states.values().any(|task| task.restarts < 2 && cluster.is_fresh(task.started_at));
+        Ok(Some(of_group(failing_in_consul(cluster, name, &instances), group).settling(starting)))
+    })
+}
+
+fn of_group(fault: Fault, group: Group) -> Fault {
+    let stages = [State::NotRunning, State::TaskHindered, State::CheckHindered];
+    fault.also([group]).explains([State::Unhealthy(group.into())]).caused_by(stages.map(|stage| stage(group.into())))
+}
+
+fn failing_in_consul(cluster: &Cluster, name: &str, instances: &[&Instance]) -> Fault {
+    let all_have = |test: fn(&Check) -> bool| instances.iter().all(|instance| instance.checks.iter().any(test));
+    let sample = instances.iter().find(|instance| !instance.is_on_dead_agent()).unwrap_or(&instances[0]);
+    let failed = FailedCheck::of_instance(cluster, sample);
+    let (severity, cause, fix) = if all_have(Check::is_maintenance) {
+        let fix = "end it on each node with `consul maint -disable`, with -service=ID for a service";
+        (Severity::Warning, "every instance is in maintenance mode", fix)
+    } else if all_have(Check::is_of_gossip) {
+        (Severity::Error, "the Consul agent of every instance is dead", "restore those agents")
+    } else if !all_have(|check| check.status == "critical") {
+        let cause = "its checks give warnings: templates drop such instances, and DNS keeps them by default";
+        (Severity::Warning, cause, "mend what the checks warn of")
+    } else {
+        let (cause, fix) = advice(&failed);
+        (Severity::Error, cause, fix)
+    };
+    let summary = format!("service \"{name}\" has no passing instance, of {} registered", instances.len());
+    let dead = instances.iter().filter(|instance| instance.is_on_dead_agent());
+    let fault = Fault::new(severity, Subject::service(name), summary)
+        .also(instances.iter().map(|instance| Subject::node(&instance.node.name)).unique())
+        .cause(cause)
+        .fix(Risk::Safe, fix)
+        .run(["nclu", "address", name])
+        .explains([State::ServiceDown(name.to_owned())])
+        .caused_by(dead.map(|instance| State::ConsulAgentFaulty(instance.node.name.clone())));
+    failed.iter().fold(fault, |fault, check| fault.seen(&check.source, format!("on {}, {check}", sample.node.name)))
+}
+
+/// This explains no empty template, because `nomadService` takes no notice of checks.
+fn failing_in_nomad(cluster: &Cluster, offer: &Offer) -> Seen<Option<Fault>> {
+    let Some((sample, _)) = offer.listed().next() else { return Ok(None) };
+    // Another job or version that has the name may be serving it well.
+    if offer.listed().count() < offer.listings.len() {
+        return Ok(None);
+    }
+    let failed = offer.failing_everywhere(cluster)?;
+    if failed.is_empty() {
+        return Ok(None);
+    }
+    let (name, total, (cause, fix)) = (&offer.name, offer.listings.len(), advice(&failed));
+    let summary = format!("service \"{name}\" has no passing instance, of {total} registered");
+    let fault = Fault::error(service_subject(offer), summary)
+        .also(offer.listed().map(|(alloc, _)| Subject::node(&alloc.node_name)).unique())
+        .cause(format!("{cause}; Nomad's registry hands out failing instances all the same"))
+        .fix(Risk::Safe, fix)
+        .run(offer.service.group.job_key().command(&["alloc", "checks"], &[sample.short_id()]));
+    let fault = if total > Offer::CHECKS_SAMPLED { fault.likely() } else { fault };
+    Ok(Some(failed.iter().fold(fault, |fault, check| fault.seen(&check.source, format!("on {}, {check}", sample.node_name)))))
+}
+
+fn advice(failed: &[FailedCheck]) -> (&'static str, &'static str) {
+    if failed.iter().any(FailedCheck::got_answer) {
+        let fix = "give the check a path that answers 2xx, or mend what the application reports";
+        ("the application answers its check with an error status", fix)
+    } else if failed.iter().any(FailedCheck::was_refused) {
+        ("nothing listens where the check goes", "start the application, or correct the check's address")
+    } else {
+        ("a check fails on every instance", "mend the application or the check")
+    }
+}
+
+/// No running allocation has an entry. Why is for the rules that this folds under.
+fn absent(cluster: &Cluster, offer: &Offer, allocs: &[&Alloc]) -> Fault {
+    let (group, name) = (offer.service.group, &offer.name);
+    let changing = allocs.iter().any(|alloc| cluster.is_fresh(alloc.modify_time));
+    let (cause, is_sure) = if !offer.members.is_empty() {
+        (format!("{group} runs and has not registered it"), true)
+    } else if allocs.iter().any(|alloc| alloc.is_live()) {
+        (format!("the tasks of {group} have not started"), false)
+    } else {
+        (format!("no allocation of {group} runs"), !group.job.is_system() || !allocs.is_empty())
+    };
+    let seen = match offer.listings.len() {
+        0 => "no instance is registered".to_owned(),
+        stale => format!("{} listed, and none passes", count(stale, "instance")),
+    };
+    let newest = allocs.iter().max_by_key(|alloc| alloc.create_time);
+    let lost = newest.filter(|alloc| matches!(alloc.client_status.as_str(), "lost" | "unknown"));
+    Fault::error(service_subject(offer), format!("service \"{name}\" has no instance"))
+        .cause(cause)
+        .seen(offer.source(), seen)
+        .fix(Risk::Safe, "find out what holds the job back")
+        .run(group.job_key().command(&["job", "status"], &[&group.job.id]))
+        .settling(!is_sure || changing || cluster.is_fresh(group.job.submit_time))
+        .explains([State::ServiceDown(name.clone())])
+        .caused_by([State::Unplaced(group.into())])
+        .caused_by(lost.map(|alloc| State::NodeDown(alloc.node_id.clone())))
+}

@@ -1,0 +1,76 @@
+use itertools::Itertools;
+
+use super::service_subject;
+use crate::model::registry::Offer;
+use crate::rules::prelude::*;
+use crate::snapshot::nomad::Alloc;
+
+pub const RULE: Rule = Rule {
+    id: "service-not-registered",
+    title: "An allocation runs, and its service is not in the registry",
+    fault: "Nomad registers services in the background, and a refusal shows only in the client's \
+        log: without a check, the deployment even succeeds. Consul refuses a token that may not write \
+        the service. Nomad's own registry loses entries when a client misses heartbeats, before 1.10.4.",
+    not_a_fault: "A task that has not started, or is restarting or stopping. A name that differs in \
+        each allocation is not judged.",
+    fix: "For Consul, let the token that Nomad uses write the service; Nomad then registers it by \
+        itself. For Nomad's registry, replace the allocation.",
+    check: |cluster| each::of(Offer::all(cluster), |offer| check(cluster, &offer)),
+};
+
+fn check(cluster: &Cluster, offer: &Offer) -> Seen<Option<Fault>> {
+    let (group, name) = (offer.service.group, &offer.name);
+    let (fresh, settled): (Vec<_>, Vec<_>) =
+        offer.unlisted(cluster)?.into_iter().partition(|alloc| cluster.is_fresh(alloc.modify_time));
+    let unlisted = if settled.is_empty() { &fresh } else { &settled };
+    let Some(sample) = unlisted.first() else { return Ok(None) };
+    let (severity, summary) = match (unlisted.len(), offer.members.len()) {
+        (some, all) if some < all => {
+            (Severity::Warning, format!("service \"{name}\" lacks {some} of the {all} allocations of {group}"))
+        }
+        _ => (Severity::Error, format!("{group} runs, but its service \"{name}\" is not registered")),
+    };
+    let running = list(unlisted.iter().map(|alloc| format!("{} on {}", alloc.short_id(), alloc.node_name)));
+    let fault = Fault::new(severity, service_subject(offer), summary)
+        .also([group])
+        .also(unlisted.iter().map(|alloc| Subject::node(&alloc.node_name)).unique())
+        .seen(offer.source(), format!("no entry for the running allocation {running}"))
+        .in_job(group.job, offer.service.path())
+        .settling(settled.is_empty())
+        .explains([State::CheckHindered(group.into())]);
+    Ok(Some(if offer.service.is_in_consul() {
+        in_consul(cluster, fault, offer, sample)
+            .caused_by(unlisted.iter().map(|alloc| State::ConsulAgentFaulty(alloc.node_id.clone())))
+    } else {
+        in_nomad(fault, offer, sample)
+    }))
+}
+
+fn in_consul(cluster: &Cluster, fault: Fault, offer: &Offer, sample: &Alloc) -> Fault {
+    let name = &offer.name;
+    let log = format!("{}'s Nomad log has Consul's answer", sample.node_name);
+    let agent = cluster.get(consul::agent()).ok().filter(|agent| agent.debug_config.acls_enabled);
+    let Some(agent) = agent else {
+        return fault
+            .cause("the Nomad client cannot reach its Consul agent, or the agent refuses or drops the service")
+            .fix(Risk::Safe, format!("check the client's consul.address and the agent; {log}"));
+    };
+    let policy = if agent.debug_config.denies_by_default() { "deny" } else { "allow" };
+    let fault = fault.likely().seen(consul::agent(), format!("ACLs are on, with default {policy}"));
+    if offer.service.identity.is_some() {
+        return fault
+            .cause(format!("the token of the service's workload identity lacks service:write on \"{name}\", or has expired"))
+            .fix(Risk::RestartsTasks, format!("bind the identity to the service, then replace the allocation; {log}"));
+    }
+    fault
+        .cause(format!("the Nomad client's Consul token lacks service:write on \"{name}\", or is absent or deleted"))
+        .fix(Risk::Safe, format!("add service_prefix \"\" {{ policy = \"write\" }} to that token's policy; {log}"))
+        .alike("services {names} run, but are not registered in Consul")
+}
+
+fn in_nomad(fault: Fault, offer: &Offer, sample: &Alloc) -> Fault {
+    fault
+        .cause("the entry was deleted, by hand or when its node missed heartbeats, and Nomad does not write it again")
+        .fix(Risk::RestartsTasks, "replace the allocation; from Nomad 1.10.4, missed heartbeats no longer cause this")
+        .run(offer.service.group.job_key().command(&["alloc", "stop"], &[sample.short_id()]))
+}

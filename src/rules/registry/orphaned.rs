@@ -1,0 +1,157 @@
+use std::collections::{BTreeSet, HashSet};
+
+use itertools::Itertools;
+
+use crate::model::JobKey;
+use crate::model::registry::{Listing, Offer, Pairing};
+use crate::rules::prelude::*;
+use crate::snapshot::consul::Instance;
+use crate::snapshot::nomad::{Alloc, short_id};
+
+pub const RULE: Rule = Rule {
+    id: "service-orphaned",
+    title: "A registration has outlived its allocation",
+    fault: "Only the Nomad client that registered a service removes it. If that client dies while its \
+        Consul agent lives, or its token is deleted, the entry stays and clients are sent to a dead \
+        address. Nomad's own registry left such entries before 1.8.",
+    not_a_fault: "An allocation that has just stopped or is only disconnected, an entry whose Consul \
+        agent is dead too, and the services of another Nomad cluster or region that shares this Consul.",
+    fix: "Start the node's Nomad client, which clears up, or deregister the entry on its Consul agent. \
+        In Nomad's registry, use `nomad service delete`.",
+    check,
+};
+
+/// How many of a service's allocations that no list holds are asked for by ID.
+const ASKED: usize = 5;
+
+fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    let offers = Offer::all(cluster).collect_vec();
+    let members = offers.iter().flat_map(|offer| offer.listed());
+    let accounted: HashSet<_> = members.map(|(_, listing)| listing.id()).collect();
+    let declared: BTreeSet<_> = offers.iter().map(|offer| offer.name.as_str()).collect();
+
+    let of_offers = offers.iter().map(|offer| (offer.service.group.job_key().namespace, offer.listings.clone()));
+    let others = if cluster.scope.is_about_jobs() { Vec::new() } else { every_service(cluster) };
+    let mut judged = HashSet::new();
+    let faults = of_offers.chain(others).flat_map(|(namespace, mut listings)| {
+        listings.retain(|listing| !accounted.contains(listing.id()) && judged.insert(listing.id()));
+        let mut asked = 0;
+        let orphan = |listing: Listing| judge(cluster, listing, &namespace, declared.contains(listing.name()), &mut asked);
+        each::of(listings, orphan).unwrap_or_default()
+    });
+    Ok(faults.collect())
+}
+
+/// The entries under each name in both registries, with the Nomad namespace where there is one.
+fn every_service<'a>(cluster: &'a Cluster<'a>) -> Vec<(String, Vec<Listing<'a>>)> {
+    let mut services = Vec::new();
+    for names in cluster.find(nomad::services()).ok().flatten().into_iter().flatten() {
+        for service in &names.services {
+            let entries = cluster.get(nomad::service(&service.service_name, &names.namespace));
+            services.push((names.namespace.clone(), entries.into_iter().flatten().map(Listing::Nomad).collect()));
+        }
+    }
+    if let Ok(ours) = cluster.consul() {
+        ours.sees_all_services().ok();
+        for name in ours.service_names().into_iter().flatten() {
+            services.push((String::new(), ours.instances(name).into_iter().flatten().map(Listing::Consul).collect()));
+        }
+    }
+    services
+}
+
+fn judge(cluster: &Cluster, listing: Listing, namespace: &str, is_declared: bool, asked: &mut usize) -> Seen<Option<Fault>> {
+    // A sidecar goes with its service, and a dead agent's entries are handed to nobody.
+    let is_moot = |instance: &Instance| instance.service.kind == "connect-proxy" || instance.is_on_dead_agent();
+    let Some(id) = listing.alloc_id().filter(|_| !listing.instance().is_some_and(is_moot)) else { return Ok(None) };
+    if let Some(alloc) = known_alloc(cluster, id)? {
+        return Ok(alloc.has_ended().then(|| ended(cluster, listing, alloc)));
+    }
+    cluster.sees_namespace(None)?;
+    let owner = listing.instance().map_or(Ok(Owner::Ours), |instance| owner(cluster, instance))?;
+    if owner == Owner::Foreign || *asked == ASKED {
+        return Ok(None);
+    }
+    *asked += 1;
+    // It may be younger than the list of allocations.
+    if cluster.find(nomad::alloc(id, ""))?.is_some() {
+        return Ok(None);
+    }
+    let fault = orphan(listing, namespace).seen(nomad::alloc(id, ""), "Nomad has no such allocation");
+    Ok(Some(match owner {
+        Owner::Ours => fault,
+        _ if is_declared || owner == Owner::Dead => fault.likely(),
+        _ => fault.likely().settling(true),
+    }))
+}
+
+/// The jobs in scope are looked at first, which spares a question about one job the whole list.
+fn known_alloc<'s>(cluster: &Cluster<'s>, id: &str) -> Seen<Option<&'s Alloc>> {
+    let named = if cluster.scope.jobs.is_empty() { Vec::new() } else { cluster.jobs() };
+    let allocs = all_seen(named.into_iter().map(|job| cluster.allocs_of_job(job)))?;
+    allocs.into_iter().flatten().find(|alloc| alloc.id == id).map_or_else(|| cluster.alloc(id), |alloc| Ok(Some(alloc)))
+}
+
+/// The Nomad client on the Consul node of an entry.
+#[derive(PartialEq)]
+enum Owner {
+    Ours,
+    Foreign,
+    /// It advertised itself, and no longer answers.
+    Dead,
+    Unknown,
+}
+
+fn owner(cluster: &Cluster, instance: &Instance) -> Seen<Owner> {
+    let name = &instance.node.name;
+    if !Pairing::of(cluster)?.twins(cluster, name).is_empty() {
+        return Ok(Owner::Ours);
+    }
+    let node = cluster.find(consul::node(name, ""))?;
+    let client = node.and_then(|node| node.services.values().find(|service| service.is_nomad_client()));
+    let Some(client) = client else {
+        let pool = cluster.get(nomad::members())?;
+        let is_federated = pool.members.iter().any(|server| server.tags.region != pool.server_region);
+        return Ok(if is_federated { Owner::Foreign } else { Owner::Unknown });
+    };
+    let clients = cluster.consul()?.instances(&client.name)?;
+    let lives = clients.iter().any(|client| client.node.name == *name && client.is_passing());
+    Ok(if lives { Owner::Foreign } else { Owner::Dead })
+}
+
+fn ended(cluster: &Cluster, listing: Listing, alloc: &Alloc) -> Fault {
+    let job = JobKey::from(alloc);
+    // A client that is gone has no sync pending.
+    let is_gone = cluster.node_stub(&alloc.node_id).is_ok_and(|node| node.is_none());
+    let seen = format!("{} of {job} on {} is {}", alloc.short_id(), alloc.node_name, alloc.client_status);
+    orphan(listing, &job.namespace)
+        .also([Subject::new(Kind::Job, &job.id).in_namespace(&job.namespace), Subject::node(&alloc.node_name)])
+        .seen(nomad::allocs(), seen)
+        .settling(!is_gone && cluster.is_fresh(alloc.modify_time))
+        .caused_by([State::NodeDown(alloc.node_id.clone())])
+}
+
+fn orphan(listing: Listing, namespace: &str) -> Fault {
+    let (name, id) = (listing.name(), listing.id());
+    let alloc = short_id(listing.alloc_id().unwrap_or_default());
+    let summary = format!("service \"{name}\" still lists {}, whose allocation is gone", listing.socket());
+    let Some(instance) = listing.instance() else {
+        return Fault::error(Subject::service(name).in_namespace(namespace), summary)
+            .cause("Nomad did not remove the entry when the allocation ended, so templates still render it")
+            .seen(listing.source(), format!("{} is registered for allocation {alloc}", listing.socket()))
+            .fix(Risk::Safe, "delete the entry; Nomad 1.8 mended the known ways in which this happens")
+            .run(JobKey::new(namespace, "").command(&["service", "delete"], &[name, id]));
+    };
+    let node = &instance.node.name;
+    let (severity, state) = match instance.is_passing() {
+        true => (Severity::Error, "passes, so clients are sent to it"),
+        false => (Severity::Warning, "fails its checks"),
+    };
+    Fault::new(severity, Subject::service(name), summary)
+        .also([Subject::node(node)])
+        .alike("services {names} still list allocations that are gone")
+        .cause(format!("only the Nomad client on {node} would remove the entry, and it is dead or Consul refuses its token"))
+        .seen(listing.source(), format!("the entry of allocation {alloc} on {node} {state}"))
+        .fix(Risk::Safe, format!("start that client, or run this on {node} (its agent would undo a removal from the catalog)"))
+        .run(["consul", "services", "deregister", &format!("-id={id}")])
+}
