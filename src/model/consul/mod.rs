@@ -56,7 +56,8 @@ impl<'a> Consul<'a> {
         if dc.is_empty() || self.datacenters()?.iter().any(|known| known == dc) {
             return self.in_datacenter(dc);
         }
-        Err(self.elsewhere(&format!("datacenter \"{dc}\""), "set CONSUL_HTTP_ADDR to an agent there"))
+        Err(self
+            .elsewhere(&format!("datacenter \"{dc}\""), "set CONSUL_HTTP_ADDR to an agent there"))
     }
 
     /// The datacenter in which this group runs, or else the one at hand.
@@ -88,7 +89,8 @@ impl<'a> Consul<'a> {
     }
 
     fn elsewhere(self, place: &str, remedy: &str) -> Unknown {
-        let failure = Failure::new(FailureKind::Other, format!("nclu does not read Consul {place}"));
+        let failure =
+            Failure::new(FailureKind::Other, format!("nclu does not read Consul {place}"));
         self.cluster.cannot_judge("some jobs' services", failure.remedy(remedy))
     }
 
@@ -100,7 +102,8 @@ impl<'a> Consul<'a> {
         }
         if !node.address.parse().is_ok_and(|ip: IpAddr| !ip.is_loopback()) {
             let reason = format!("{} has no address that is its own from here", node.name);
-            let failure = Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on that node");
+            let failure =
+                Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on that node");
             return Err(self.cluster.cannot_judge("a node's Consul agent", failure));
         }
         let (scheme, port) = match agent.debug_config.https_port {

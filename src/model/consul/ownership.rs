@@ -30,10 +30,14 @@ impl<'a> Consul<'a> {
         self.sees_all_nodes()?;
         // An agent that has left is in no catalog, but its pool remembers it.
         let members = self.cluster.get(consul::members()).map_or(&[][..], Vec::as_slice);
-        if members.iter().any(|member| witnesses.iter().any(|node| node.consul_name() == Some(&member.name))) {
+        if members
+            .iter()
+            .any(|member| witnesses.iter().any(|node| node.consul_name() == Some(&member.name)))
+        {
             return Ok(());
         }
-        let reason = format!("the Consul at {} knows none of this Nomad's nodes", connection.consul);
+        let reason =
+            format!("the Consul at {} knows none of this Nomad's nodes", connection.consul);
         let remedy = "set CONSUL_HTTP_ADDR to this cluster's Consul";
         Err(self.gap(Failure::new(FailureKind::Other, reason).remedy(remedy)))
     }
@@ -45,7 +49,8 @@ impl<'a> Consul<'a> {
         }
         let dc = node.attribute("consul.datacenter").unwrap_or_default();
         let federated = self.datacenters()?.iter().any(|known| known == dc);
-        Ok(federated && self.cluster.find(consul::node(name, self.in_datacenter(dc)?.dc))?.is_some())
+        Ok(federated
+            && self.cluster.find(consul::node(name, self.in_datacenter(dc)?.dc))?.is_some())
     }
 
     /// A few Nomad nodes that have a Consul agent. Whichever list the scope reads anyway comes first.

@@ -30,7 +30,11 @@ impl<'a> Consul<'a> {
     pub fn sees_all_nodes(self) -> Seen<()> {
         let whole = self.cluster.derive(&format!("sees the nodes of {}", self.dc), || {
             let whole = !self.may_have_acls() || self.counts_all_nodes()?;
-            if whole { Ok(()) } else { Err(self.cannot_see("every node", "node:read and agent:read")) }
+            if whole {
+                Ok(())
+            } else {
+                Err(self.cannot_see("every node", "node:read and agent:read"))
+            }
         });
         whole.map(|_| ())
     }
@@ -44,7 +48,9 @@ impl<'a> Consul<'a> {
             return Ok(());
         }
         match self.cluster.find(consul::service_defaults(name, self.dc)) {
-            Err(gap) if gap.failure().kind == FailureKind::Denied => Err(self.cannot_see(what, "service:read")),
+            Err(gap) if gap.failure().kind == FailureKind::Denied => {
+                Err(self.cannot_see(what, "service:read"))
+            }
             answer => answer.map(|_| ()),
         }
     }
@@ -63,10 +69,14 @@ impl<'a> Consul<'a> {
             };
         }
         // Without that count, the catalog holds at least Consul's servers and Nomad's clients.
-        let (catalog, peers) = (self.cluster.get(consul::nodes("")), self.cluster.get(consul::peers()));
-        let servers = peers?.iter().filter_map(|peer| Some(peer.rsplit_once(':')?.0.trim_matches(['[', ']'])));
+        let (catalog, peers) =
+            (self.cluster.get(consul::nodes("")), self.cluster.get(consul::peers()));
+        let servers = peers?
+            .iter()
+            .filter_map(|peer| Some(peer.rsplit_once(':')?.0.trim_matches(['[', ']'])));
         let clients = self.cluster.nodes()?.iter().filter(|node| node.is_ready());
-        let machines: HashSet<_> = servers.chain(clients.map(|node| node.address.as_str())).collect();
+        let machines: HashSet<_> =
+            servers.chain(clients.map(|node| node.address.as_str())).collect();
         Ok(catalog?.len() >= machines.len().max(1))
     }
 

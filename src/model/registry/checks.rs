@@ -28,12 +28,18 @@ impl FailedCheck {
         });
         let failed = instance.checks.iter().map(|check| {
             let fresher = on_agent.flatten().and_then(|checks| checks.get(&check.id));
-            let fresher = fresher.filter(|local| local.node == check.node && local.status == check.status);
+            let fresher =
+                fresher.filter(|local| local.node == check.node && local.status == check.status);
             let (output, source) = match fresher {
                 Some(local) => (&local.output, consul::agent_checks().to_string()),
                 None => (&check.output, Listing::Consul(instance).source()),
             };
-            Self { name: check.name.clone(), status: check.status.clone(), output: output.clone(), source }
+            Self {
+                name: check.name.clone(),
+                status: check.status.clone(),
+                output: output.clone(),
+                source,
+            }
         });
         failed.collect()
     }
@@ -73,7 +79,11 @@ impl Offer<'_> {
         let mut instances = self.listed().filter_map(|(_, listing)| listing.instance()).peekable();
         if let Some(&first) = instances.peek() {
             let all_fail = instances.all(|instance| !instance.is_passing());
-            return Ok(if all_fail { FailedCheck::of_instance(cluster, first) } else { Vec::new() });
+            return Ok(if all_fail {
+                FailedCheck::of_instance(cluster, first)
+            } else {
+                Vec::new()
+            });
         }
         let mut first = None;
         for (alloc, _) in self.listed().take(Self::CHECKS_SAMPLED) {
@@ -86,7 +96,12 @@ impl Offer<'_> {
     }
 
     /// What fails in one allocation.
-    pub fn failing_in(&self, cluster: &Cluster, alloc: &Alloc, listing: Listing) -> Seen<Vec<FailedCheck>> {
+    pub fn failing_in(
+        &self,
+        cluster: &Cluster,
+        alloc: &Alloc,
+        listing: Listing,
+    ) -> Seen<Vec<FailedCheck>> {
         match listing {
             Listing::Consul(instance) => Ok(FailedCheck::of_instance(cluster, instance)),
             Listing::Nomad(_) => self.failing_in_nomad(cluster, alloc),
@@ -98,7 +113,8 @@ impl Offer<'_> {
             return Ok(Vec::new());
         }
         let results = cluster.get(nomad::alloc_checks(&alloc.id, &alloc.namespace))?.values();
-        let own = results.filter(|result| [&self.name, &self.service.name].contains(&&result.service));
+        let own =
+            results.filter(|result| [&self.name, &self.service.name].contains(&&result.service));
         let failed = own.filter(|result| result.status == "failure");
         Ok(failed.map(|result| FailedCheck::of_result(alloc, result)).collect())
     }

@@ -147,9 +147,13 @@ impl<'a> Offer<'a> {
     /// Whether its checks have not had their time: one may wait a whole interval for its first run.
     pub fn is_starting(&self, cluster: &Cluster, alloc: &Alloc) -> bool {
         let interval = self.service.checks.iter().map(|check| check.interval).max().unwrap_or(0);
-        let patience = cluster.scope.settle.saturating_add(jiff::SignedDuration::from_nanos(interval));
+        let patience =
+            cluster.scope.settle.saturating_add(jiff::SignedDuration::from_nanos(interval));
         let young = |task: &TaskState| task.restarts < 2 && cluster.age(task.started_at) < patience;
-        alloc.task_states.values().any(|task| task.state == "pending" && task.restarts == 0 || young(task))
+        alloc
+            .task_states
+            .values()
+            .any(|task| task.state == "pending" && task.restarts == 0 || young(task))
     }
 }
 
@@ -157,7 +161,8 @@ impl<'s> Cluster<'s> {
     /// The group as it is written, then the older versions of it that still run.
     pub fn versions_of(&self, group: Group<'s>) -> Vec<Group<'s>> {
         let allocs = self.allocs_of(group).unwrap_or_default().into_iter();
-        let older = allocs.filter(|alloc| alloc.is_running() && alloc.job_version != group.job.version);
+        let older =
+            allocs.filter(|alloc| alloc.is_running() && alloc.job_version != group.job.version);
         let older = older.unique_by(|alloc| alloc.job_version);
         [group].into_iter().chain(older.filter_map(|alloc| self.group_of(alloc).ok()?)).collect()
     }
@@ -208,17 +213,22 @@ fn join<'a>(
 ) -> Seen<Vec<Member<'a>>> {
     let by_alloc: HashMap<_, _> = listings.iter().copied().into_group_map_by(|l| l.alloc_id());
     // Up to 0.9, an ID is a hash, from which the allocation cannot be told.
-    let hashed = by_alloc.get(&None).into_iter().flatten().filter(|l| l.id().starts_with("_nomad-task-"));
+    let hashed =
+        by_alloc.get(&None).into_iter().flatten().filter(|l| l.id().starts_with("_nomad-task-"));
     match (&hashed.collect_vec()[..], allocs) {
         ([], _) => {}
         ([listing], [alloc]) => return Ok(vec![Member { alloc, listing: Some(**listing) }]),
         _ => {
-            let failure = Failure::new(FailureKind::Other, "this Nomad's service IDs do not name allocations");
+            let failure = Failure::new(
+                FailureKind::Other,
+                "this Nomad's service IDs do not name allocations",
+            );
             return Err(cluster.cannot_judge("which allocation registered a service", failure));
         }
     }
     // An allocation may register one name from several tasks or on several ports.
-    let owner = service.task.map_or(format!("group-{}", service.group.name), |task| task.name.clone());
+    let owner =
+        service.task.map_or(format!("group-{}", service.group.name), |task| task.name.clone());
     let ending = format!("-{owner}-{name}-{}", service.port_label);
     let member = |alloc: &&'a Alloc| {
         let own = by_alloc.get(&Some(alloc.id.as_str())).map_or(&[][..], Vec::as_slice);

@@ -30,17 +30,24 @@ impl Pairing {
         cluster.derive("Nomad's and Consul's nodes, paired", || {
             cluster.consul()?.sees_all_nodes()?;
             let catalog = cluster.get(consul::nodes(""))?;
-            let by_name: HashMap<_, _> = catalog.iter().map(|node| (host_name(&node.name), &node.name)).collect();
-            let by_address: HashMap<_, _> = catalog.iter().map(|node| (&node.address, &node.name)).collect();
-            let twin = |node: &NodeStub| by_name.get(host_name(&node.name)).or(by_address.get(&node.address));
+            let by_name: HashMap<_, _> =
+                catalog.iter().map(|node| (host_name(&node.name), &node.name)).collect();
+            let by_address: HashMap<_, _> =
+                catalog.iter().map(|node| (&node.address, &node.name)).collect();
+            let twin = |node: &NodeStub| {
+                by_name.get(host_name(&node.name)).or(by_address.get(&node.address))
+            };
 
             let nodes = cluster.get_some(nomad::nodes())?;
-            let twins = nodes.iter().filter_map(|node| Some((twin(node)?.to_string(), node.id.clone())));
+            let twins =
+                nodes.iter().filter_map(|node| Some((twin(node)?.to_string(), node.id.clone())));
             let ready = nodes.iter().filter(|node| node.is_ready());
             let sharing = ready.clone().filter_map(twin).counts();
             let unlisted = nodes_with_unlisted_allocs(cluster);
             let hurt: HashSet<_> = unlisted.iter().collect();
-            let odd = ready.filter(|node| hurt.contains(&node.id) || twin(node).is_none_or(|name| sharing[name] > 1));
+            let odd = ready.filter(|node| {
+                hurt.contains(&node.id) || twin(node).is_none_or(|name| sharing[name] > 1)
+            });
             let odd = odd.sorted_by_key(|node| (!hurt.contains(&node.id), &node.name)).take(ASKED);
             let odd = odd.map(|node| node.id.clone()).collect();
             Ok(Self { twins: twins.into_group_map(), odd, unlisted })
@@ -66,7 +73,8 @@ fn host_name(name: &str) -> &str {
 
 fn nodes_with_unlisted_allocs(cluster: &Cluster) -> Vec<String> {
     let in_consul = Offer::all(cluster).filter(|offer| offer.service.is_in_consul());
-    let unlisted = in_consul.flat_map(|offer| offer.members).filter(|member| member.listing.is_none());
+    let unlisted =
+        in_consul.flat_map(|offer| offer.members).filter(|member| member.listing.is_none());
     let settled = unlisted.filter(|member| !cluster.is_fresh(member.alloc.modify_time));
     settled.map(|member| member.alloc.node_id.clone()).sorted().dedup().collect()
 }

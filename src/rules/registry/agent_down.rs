@@ -55,13 +55,18 @@ fn left(cluster: &Cluster) -> Seen<Vec<Fault>> {
                 (consul::node(name, dc).to_string(), format!("the catalog has no node {name}"))
             }
             // Older clients drop the attribute when their agent stops answering.
-            None if pairing.unlisted.contains(&node.id) => {
-                (nomad::node(&node.id).to_string(), format!("{} has no unique.consul.name", node.name))
-            }
+            None if pairing.unlisted.contains(&node.id) => (
+                nomad::node(&node.id).to_string(),
+                format!("{} has no unique.consul.name", node.name),
+            ),
             None => return Ok(None),
         };
         let fault = without_agent(cluster, stub, "is not in the cluster")?;
-        Ok(Some(fault.cause("it was stopped, has left, or has not joined the servers").seen(source, seen)))
+        Ok(Some(
+            fault
+                .cause("it was stopped, has left, or has not joined the servers")
+                .seen(source, seen),
+        ))
     })
 }
 
@@ -74,11 +79,18 @@ fn without_agent(cluster: &Cluster, node: &NodeStub, state: &str) -> Seen<Fault>
         0 if node.takes_work() && cluster.uses_consul() => Severity::Warning,
         0 => Severity::Note,
     };
-    let seen = format!("{} is ready, and runs {} in need of Consul", node.name, count(hurt.len(), "allocation"));
+    let seen = format!(
+        "{} is ready, and runs {} in need of Consul",
+        node.name,
+        count(hurt.len(), "allocation")
+    );
     Ok(Fault::new(severity, node, format!("the Consul agent of {} {state}", node.name))
         .also(hurt)
         .alike("the Consul agents of {names} are down")
         .seen(nomad::nodes(), seen)
-        .fix(Risk::Safe, format!("start Consul on {}, or read its log for why it cannot join", node.name))
+        .fix(
+            Risk::Safe,
+            format!("start Consul on {}, or read its log for why it cannot join", node.name),
+        )
         .explains([State::ConsulAgentFaulty(node.id.clone())]))
 }

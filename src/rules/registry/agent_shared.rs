@@ -21,19 +21,28 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let pairing = Pairing::of(cluster)?;
     let mut nodes = pairing.suspects(cluster)?;
     // The agent's rightful client pairs off with it, and so is no suspect.
-    let twins = nodes.iter().filter_map(|node| node.consul_name()).flat_map(|name| pairing.twins(cluster, name));
+    let twins = nodes
+        .iter()
+        .filter_map(|node| node.consul_name())
+        .flat_map(|name| pairing.twins(cluster, name));
     let twins = twins.filter(|twin| twin.is_ready()).unique_by(|twin| &twin.id).take(nodes.len());
     nodes.extend(all_seen(twins.map(|twin| cluster.node(&twin.id)))?);
 
     let nodes = nodes.into_iter().unique_by(|node| &node.id).sorted_by_key(|node| &node.name);
-    let by_agent = nodes.filter_map(|node| Some(((node.consul_name()?, node.attribute("consul.datacenter")), node)));
+    let by_agent = nodes.filter_map(|node| {
+        Some(((node.consul_name()?, node.attribute("consul.datacenter")), node))
+    });
     let shared = by_agent.into_group_map().into_iter().filter(|(_, nodes)| nodes.len() > 1);
-    Ok(shared.sorted_by_key(|(agent, _)| *agent).map(|((agent, _), nodes)| fault(cluster, agent, &nodes)).collect())
+    Ok(shared
+        .sorted_by_key(|(agent, _)| *agent)
+        .map(|((agent, _), nodes)| fault(cluster, agent, &nodes))
+        .collect())
 }
 
 fn fault(cluster: &Cluster, agent: &str, nodes: &[&Node]) -> Fault {
     let severity = if cluster.uses_consul() { Severity::Error } else { Severity::Note };
-    let summary = format!("{} share the Consul agent {agent}", list(nodes.iter().map(|node| &node.name)));
+    let summary =
+        format!("{} share the Consul agent {agent}", list(nodes.iter().map(|node| &node.name)));
     let fault = Fault::new(severity, Subject::node(agent), summary)
         .also(nodes.iter().copied())
         .cause("a Nomad client removes from its agent every Nomad service that it does not run itself")

@@ -43,11 +43,17 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
 }
 
 /// What the agent holds and the catalog lacks, but for what is only coming or going.
-fn unsynced<'a>(cluster: &Cluster, held: &'a BTreeMap<String, Service>, catalog: &NodeServices) -> Seen<Vec<&'a Service>> {
+fn unsynced<'a>(
+    cluster: &Cluster,
+    held: &'a BTreeMap<String, Service>,
+    catalog: &NodeServices,
+) -> Seen<Vec<&'a Service>> {
     let mut unsynced = Vec::new();
     for service in held.values().filter(|service| !catalog.services.contains_key(&service.id)) {
         let is_settled = match service.alloc_id() {
-            Some(id) => cluster.alloc(id)?.is_some_and(|alloc| alloc.is_running() && !cluster.is_fresh(alloc.modify_time)),
+            Some(id) => cluster
+                .alloc(id)?
+                .is_some_and(|alloc| alloc.is_running() && !cluster.is_fresh(alloc.modify_time)),
             None => !service.is_nomad_agent(),
         };
         unsynced.extend(is_settled.then_some(service));
@@ -55,18 +61,27 @@ fn unsynced<'a>(cluster: &Cluster, held: &'a BTreeMap<String, Service>, catalog:
     Ok(unsynced)
 }
 
-fn fault(cluster: &Cluster, catalog: &NodeServices, url: Option<&str>, unsynced: &[&Service]) -> Seen<Option<Fault>> {
+fn fault(
+    cluster: &Cluster,
+    catalog: &NodeServices,
+    url: Option<&str>,
+    unsynced: &[&Service],
+) -> Seen<Option<Fault>> {
     let name = &catalog.node.name;
     let agent = cluster.get(consul::agent().at(url))?;
     if agent.config.node_name != *name {
         return Ok(None);
     }
     let services = unsynced.iter().map(|service| &service.name).unique().collect_vec();
-    let summary = format!("the Consul agent on {name} has {}, and the catalog does not", list(&services));
+    let summary =
+        format!("the Consul agent on {name} has {}, and the catalog does not", list(&services));
     let fault = Fault::error(Subject::node(name), summary)
         .also(services.iter().map(|service| Subject::service(service)))
         .seen(consul::agent_services().at(url), format!("lists {}", list(&services)))
-        .seen(consul::node(name, ""), format!("lacks {}", if services.len() == 1 { "it" } else { "them" }));
+        .seen(
+            consul::node(name, ""),
+            format!("lacks {}", if services.len() == 1 { "it" } else { "them" }),
+        );
     let (own_id, listed_id) = (&agent.config.node_id, &catalog.node.id);
     Ok(Some(if agent.stats.consul.known_servers.as_deref() == Some("0") {
         fault
@@ -86,8 +101,9 @@ fn fault(cluster: &Cluster, catalog: &NodeServices, url: Option<&str>, unsynced:
             .seen(consul::agent().at(url), "ACLs are on")
             .fix(Risk::Safe, format!("give acl.tokens.agent node:write on {name}, and the registering token service:write; the agent's log says which is \"blocked by ACLs\""))
     } else {
-        fault
-            .cause("the agent's updates do not reach the servers, or are refused")
-            .fix(Risk::Safe, "read the agent's log for \"failed to sync\", and check port 8300 to the servers")
+        fault.cause("the agent's updates do not reach the servers, or are refused").fix(
+            Risk::Safe,
+            "read the agent's log for \"failed to sync\", and check port 8300 to the servers",
+        )
     }))
 }

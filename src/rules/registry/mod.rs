@@ -13,8 +13,12 @@ rules! {
     orphaned,
 }
 
-pub const FAMILY: Family =
-    Family { name: "registry", title: "Service registration and DNS", rules: RULES, foresee: |_| () };
+pub const FAMILY: Family = Family {
+    name: "registry",
+    title: "Service registration and DNS",
+    rules: RULES,
+    foresee: |_| (),
+};
 
 /// A name in Nomad's own registry belongs to a namespace.
 fn service_subject(offer: &Offer) -> Subject {

@@ -18,7 +18,9 @@ pub const RULE: Rule = Rule {
     not_a_fault: "Some instances failing while others pass, a group scaled to zero, and a batch job \
         between runs. It is a note until the first check has had its time.",
     fix: "Mend the application or its check. `nclu address SERVICE` shows where each check goes.",
-    check: |cluster| Ok([each::service(cluster, declared)?, each::cluster(cluster, undeclared)?].concat()),
+    check: |cluster| {
+        Ok([each::service(cluster, declared)?, each::cluster(cluster, undeclared)?].concat())
+    },
 };
 
 fn declared(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
@@ -29,8 +31,10 @@ fn declared(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> 
         return Ok(None);
     }
     let allocs = cluster.allocs_of(group)?;
-    let listed: HashSet<_> = offer.listings.iter().filter_map(|listing| listing.alloc_id()).collect();
-    let owners = allocs.iter().filter(|alloc| alloc.is_running() && listed.contains(alloc.id.as_str()));
+    let listed: HashSet<_> =
+        offer.listings.iter().filter_map(|listing| listing.alloc_id()).collect();
+    let owners =
+        allocs.iter().filter(|alloc| alloc.is_running() && listed.contains(alloc.id.as_str()));
     let owners = owners.copied().collect_vec();
     let fault = match (service.is_in_consul(), owners.is_empty()) {
         (true, false) => Some(failing_in_consul(cluster, &offer.name, &instances)),
@@ -38,13 +42,16 @@ fn declared(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> 
         _ if group.job.is_batch() => None,
         _ => Some(absent(cluster, &offer, &allocs)),
     };
-    let starting = !owners.is_empty() && owners.iter().all(|alloc| offer.is_starting(cluster, alloc));
-    Ok(fault.map(|fault| of_group(fault, group).settling(starting).in_job(group.job, service.path())))
+    let starting =
+        !owners.is_empty() && owners.iter().all(|alloc| offer.is_starting(cluster, alloc));
+    Ok(fault
+        .map(|fault| of_group(fault, group).settling(starting).in_job(group.job, service.path())))
 }
 
 /// Services registered outside Nomad, and those whose name differs in each allocation.
 fn undeclared(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let services = cluster.groups().flat_map(Group::all_services).filter(|service| service.is_in_consul());
+    let services =
+        cluster.groups().flat_map(Group::all_services).filter(|service| service.is_in_consul());
     let declared: HashSet<_> = services.filter_map(DeclaredService::registered_name).collect();
     let ours = cluster.consul()?;
     let names = ours.service_names()?.filter(|name| !declared.contains(*name));
@@ -52,7 +59,8 @@ fn undeclared(cluster: &Cluster) -> Seen<Vec<Fault>> {
         let instances = ours.instances(name)?.iter().collect_vec();
         let Some(first) = instances.first() else { return Ok(None) };
         // Sidecars are the mesh's business, and Nomad's agents are judged by their heartbeats.
-        let is_left_to_others = first.service.kind == "connect-proxy" || first.service.is_nomad_agent();
+        let is_left_to_others =
+            first.service.kind == "connect-proxy" || first.service.is_nomad_agent();
         if is_left_to_others || instances.iter().any(|instance| instance.is_passing()) {
             return Ok(None);
         }
@@ -60,24 +68,36 @@ fn undeclared(cluster: &Cluster) -> Seen<Vec<Fault>> {
             let fault = failing_in_consul(cluster, name, &instances);
             return Ok(Some(Fault { severity: Severity::Warning, ..fault }));
         };
-        let Some(alloc) = cluster.alloc(id)?.filter(|alloc| alloc.is_running()) else { return Ok(None) };
+        let Some(alloc) = cluster.alloc(id)?.filter(|alloc| alloc.is_running()) else {
+            return Ok(None);
+        };
         let Some(group) = cluster.group_of(alloc)? else { return Ok(None) };
-        let starting = alloc.task_states.values().any(|task| task.restarts < 2 && cluster.is_fresh(task.started_at));
+        let starting = alloc
+            .task_states
+            .values()
+            .any(|task| task.restarts < 2 && cluster.is_fresh(task.started_at));
         Ok(Some(of_group(failing_in_consul(cluster, name, &instances), group).settling(starting)))
     })
 }
 
 fn of_group(fault: Fault, group: Group) -> Fault {
     let stages = [State::NotRunning, State::TaskHindered, State::CheckHindered];
-    fault.also([group]).explains([State::Unhealthy(group.into())]).caused_by(stages.map(|stage| stage(group.into())))
+    fault
+        .also([group])
+        .explains([State::Unhealthy(group.into())])
+        .caused_by(stages.map(|stage| stage(group.into())))
 }
 
 fn failing_in_consul(cluster: &Cluster, name: &str, instances: &[&Instance]) -> Fault {
-    let all_have = |test: fn(&Check) -> bool| instances.iter().all(|instance| instance.checks.iter().any(test));
-    let sample = instances.iter().find(|instance| !instance.is_on_dead_agent()).unwrap_or(&instances[0]);
+    let all_have = |test: fn(&Check) -> bool| {
+        instances.iter().all(|instance| instance.checks.iter().any(test))
+    };
+    let sample =
+        instances.iter().find(|instance| !instance.is_on_dead_agent()).unwrap_or(&instances[0]);
     let failed = FailedCheck::of_instance(cluster, sample);
     let (severity, cause, fix) = if all_have(Check::is_maintenance) {
-        let fix = "end it on each node with `consul maint -disable`, with -service=ID for a service";
+        let fix =
+            "end it on each node with `consul maint -disable`, with -service=ID for a service";
         (Severity::Warning, "every instance is in maintenance mode", fix)
     } else if all_have(Check::is_of_gossip) {
         (Severity::Error, "the Consul agent of every instance is dead", "restore those agents")
@@ -88,7 +108,8 @@ fn failing_in_consul(cluster: &Cluster, name: &str, instances: &[&Instance]) -> 
         let (cause, fix) = advice(&failed);
         (Severity::Error, cause, fix)
     };
-    let summary = format!("service \"{name}\" has no passing instance, of {} registered", instances.len());
+    let summary =
+        format!("service \"{name}\" has no passing instance, of {} registered", instances.len());
     let dead = instances.iter().filter(|instance| instance.is_on_dead_agent());
     let fault = Fault::new(severity, Subject::service(name), summary)
         .also(instances.iter().map(|instance| Subject::node(&instance.node.name)).unique())
@@ -97,7 +118,9 @@ fn failing_in_consul(cluster: &Cluster, name: &str, instances: &[&Instance]) -> 
         .run(["nclu", "address", name])
         .explains([State::ServiceDown(name.to_owned())])
         .caused_by(dead.map(|instance| State::ConsulAgentFaulty(instance.node.name.clone())));
-    failed.iter().fold(fault, |fault, check| fault.seen(&check.source, format!("on {}, {check}", sample.node.name)))
+    failed.iter().fold(fault, |fault, check| {
+        fault.seen(&check.source, format!("on {}, {check}", sample.node.name))
+    })
 }
 
 /// This explains no empty template, because `nomadService` takes no notice of checks.
@@ -119,7 +142,9 @@ fn failing_in_nomad(cluster: &Cluster, offer: &Offer) -> Seen<Option<Fault>> {
         .fix(Risk::Safe, fix)
         .run(offer.service.group.job_key().command(&["alloc", "checks"], &[sample.short_id()]));
     let fault = if total > Offer::CHECKS_SAMPLED { fault.likely() } else { fault };
-    Ok(Some(failed.iter().fold(fault, |fault, check| fault.seen(&check.source, format!("on {}, {check}", sample.node_name)))))
+    Ok(Some(failed.iter().fold(fault, |fault, check| {
+        fault.seen(&check.source, format!("on {}, {check}", sample.node_name))
+    })))
 }
 
 fn advice(failed: &[FailedCheck]) -> (&'static str, &'static str) {
@@ -127,7 +152,10 @@ fn advice(failed: &[FailedCheck]) -> (&'static str, &'static str) {
         let fix = "give the check a path that answers 2xx, or mend what the application reports";
         ("the application answers its check with an error status", fix)
     } else if failed.iter().any(FailedCheck::was_refused) {
-        ("nothing listens where the check goes", "start the application, or correct the check's address")
+        (
+            "nothing listens where the check goes",
+            "start the application, or correct the check's address",
+        )
     } else {
         ("a check fails on every instance", "mend the application or the check")
     }

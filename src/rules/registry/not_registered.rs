@@ -25,12 +25,16 @@ fn check(cluster: &Cluster, offer: &Offer) -> Seen<Option<Fault>> {
     let unlisted = if settled.is_empty() { &fresh } else { &settled };
     let Some(sample) = unlisted.first() else { return Ok(None) };
     let (severity, summary) = match (unlisted.len(), offer.members.len()) {
-        (some, all) if some < all => {
-            (Severity::Warning, format!("service \"{name}\" lacks {some} of the {all} allocations of {group}"))
+        (some, all) if some < all => (
+            Severity::Warning,
+            format!("service \"{name}\" lacks {some} of the {all} allocations of {group}"),
+        ),
+        _ => {
+            (Severity::Error, format!("{group} runs, but its service \"{name}\" is not registered"))
         }
-        _ => (Severity::Error, format!("{group} runs, but its service \"{name}\" is not registered")),
     };
-    let running = list(unlisted.iter().map(|alloc| format!("{} on {}", alloc.short_id(), alloc.node_name)));
+    let running =
+        list(unlisted.iter().map(|alloc| format!("{} on {}", alloc.short_id(), alloc.node_name)));
     let fault = Fault::new(severity, service_subject(offer), summary)
         .also([group])
         .also(unlisted.iter().map(|alloc| Subject::node(&alloc.node_name)).unique())

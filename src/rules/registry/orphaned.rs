@@ -30,13 +30,17 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let accounted: HashSet<_> = members.map(|(_, listing)| listing.id()).collect();
     let declared: BTreeSet<_> = offers.iter().map(|offer| offer.name.as_str()).collect();
 
-    let of_offers = offers.iter().map(|offer| (offer.service.group.job_key().namespace, offer.listings.clone()));
+    let of_offers = offers
+        .iter()
+        .map(|offer| (offer.service.group.job_key().namespace, offer.listings.clone()));
     let others = if cluster.scope.is_about_jobs() { Vec::new() } else { every_service(cluster) };
     let mut judged = HashSet::new();
     let faults = of_offers.chain(others).flat_map(|(namespace, mut listings)| {
         listings.retain(|listing| !accounted.contains(listing.id()) && judged.insert(listing.id()));
         let mut asked = 0;
-        let orphan = |listing: Listing| judge(cluster, listing, &namespace, declared.contains(listing.name()), &mut asked);
+        let orphan = |listing: Listing| {
+            judge(cluster, listing, &namespace, declared.contains(listing.name()), &mut asked)
+        };
         each::of(listings, orphan).unwrap_or_default()
     });
     Ok(faults.collect())
@@ -48,22 +52,38 @@ fn every_service<'a>(cluster: &'a Cluster<'a>) -> Vec<(String, Vec<Listing<'a>>)
     for names in cluster.find(nomad::services()).ok().flatten().into_iter().flatten() {
         for service in &names.services {
             let entries = cluster.get(nomad::service(&service.service_name, &names.namespace));
-            services.push((names.namespace.clone(), entries.into_iter().flatten().map(Listing::Nomad).collect()));
+            services.push((
+                names.namespace.clone(),
+                entries.into_iter().flatten().map(Listing::Nomad).collect(),
+            ));
         }
     }
     if let Ok(ours) = cluster.consul() {
         ours.sees_all_services().ok();
         for name in ours.service_names().into_iter().flatten() {
-            services.push((String::new(), ours.instances(name).into_iter().flatten().map(Listing::Consul).collect()));
+            services.push((
+                String::new(),
+                ours.instances(name).into_iter().flatten().map(Listing::Consul).collect(),
+            ));
         }
     }
     services
 }
 
-fn judge(cluster: &Cluster, listing: Listing, namespace: &str, is_declared: bool, asked: &mut usize) -> Seen<Option<Fault>> {
+fn judge(
+    cluster: &Cluster,
+    listing: Listing,
+    namespace: &str,
+    is_declared: bool,
+    asked: &mut usize,
+) -> Seen<Option<Fault>> {
     // A sidecar goes with its service, and a dead agent's entries are handed to nobody.
-    let is_moot = |instance: &Instance| instance.service.kind == "connect-proxy" || instance.is_on_dead_agent();
-    let Some(id) = listing.alloc_id().filter(|_| !listing.instance().is_some_and(is_moot)) else { return Ok(None) };
+    let is_moot = |instance: &Instance| {
+        instance.service.kind == "connect-proxy" || instance.is_on_dead_agent()
+    };
+    let Some(id) = listing.alloc_id().filter(|_| !listing.instance().is_some_and(is_moot)) else {
+        return Ok(None);
+    };
     if let Some(alloc) = known_alloc(cluster, id)? {
         return Ok(alloc.has_ended().then(|| ended(cluster, listing, alloc)));
     }
@@ -77,7 +97,8 @@ fn judge(cluster: &Cluster, listing: Listing, namespace: &str, is_declared: bool
     if cluster.find(nomad::alloc(id, ""))?.is_some() {
         return Ok(None);
     }
-    let fault = orphan(listing, namespace).seen(nomad::alloc(id, ""), "Nomad has no such allocation");
+    let fault =
+        orphan(listing, namespace).seen(nomad::alloc(id, ""), "Nomad has no such allocation");
     Ok(Some(match owner {
         Owner::Ours => fault,
         _ if is_declared || owner == Owner::Dead => fault.likely(),
@@ -89,7 +110,11 @@ fn judge(cluster: &Cluster, listing: Listing, namespace: &str, is_declared: bool
 fn known_alloc<'s>(cluster: &Cluster<'s>, id: &str) -> Seen<Option<&'s Alloc>> {
     let named = if cluster.scope.jobs.is_empty() { Vec::new() } else { cluster.jobs() };
     let allocs = all_seen(named.into_iter().map(|job| cluster.allocs_of_job(job)))?;
-    allocs.into_iter().flatten().find(|alloc| alloc.id == id).map_or_else(|| cluster.alloc(id), |alloc| Ok(Some(alloc)))
+    allocs
+        .into_iter()
+        .flatten()
+        .find(|alloc| alloc.id == id)
+        .map_or_else(|| cluster.alloc(id), |alloc| Ok(Some(alloc)))
 }
 
 /// The Nomad client on the Consul node of an entry.
@@ -108,10 +133,12 @@ fn owner(cluster: &Cluster, instance: &Instance) -> Seen<Owner> {
         return Ok(Owner::Ours);
     }
     let node = cluster.find(consul::node(name, ""))?;
-    let client = node.and_then(|node| node.services.values().find(|service| service.is_nomad_client()));
+    let client =
+        node.and_then(|node| node.services.values().find(|service| service.is_nomad_client()));
     let Some(client) = client else {
         let pool = cluster.get(nomad::members())?;
-        let is_federated = pool.members.iter().any(|server| server.tags.region != pool.server_region);
+        let is_federated =
+            pool.members.iter().any(|server| server.tags.region != pool.server_region);
         return Ok(if is_federated { Owner::Foreign } else { Owner::Unknown });
     };
     let clients = cluster.consul()?.instances(&client.name)?;
@@ -123,9 +150,13 @@ fn ended(cluster: &Cluster, listing: Listing, alloc: &Alloc) -> Fault {
     let job = JobKey::from(alloc);
     // A client that is gone has no sync pending.
     let is_gone = cluster.node_stub(&alloc.node_id).is_ok_and(|node| node.is_none());
-    let seen = format!("{} of {job} on {} is {}", alloc.short_id(), alloc.node_name, alloc.client_status);
+    let seen =
+        format!("{} of {job} on {} is {}", alloc.short_id(), alloc.node_name, alloc.client_status);
     orphan(listing, &job.namespace)
-        .also([Subject::new(Kind::Job, &job.id).in_namespace(&job.namespace), Subject::node(&alloc.node_name)])
+        .also([
+            Subject::new(Kind::Job, &job.id).in_namespace(&job.namespace),
+            Subject::node(&alloc.node_name),
+        ])
         .seen(nomad::allocs(), seen)
         .settling(!is_gone && cluster.is_fresh(alloc.modify_time))
         .caused_by([State::NodeDown(alloc.node_id.clone())])
@@ -134,7 +165,8 @@ fn ended(cluster: &Cluster, listing: Listing, alloc: &Alloc) -> Fault {
 fn orphan(listing: Listing, namespace: &str) -> Fault {
     let (name, id) = (listing.name(), listing.id());
     let alloc = short_id(listing.alloc_id().unwrap_or_default());
-    let summary = format!("service \"{name}\" still lists {}, whose allocation is gone", listing.socket());
+    let summary =
+        format!("service \"{name}\" still lists {}, whose allocation is gone", listing.socket());
     let Some(instance) = listing.instance() else {
         return Fault::error(Subject::service(name).in_namespace(namespace), summary)
             .cause("Nomad did not remove the entry when the allocation ended, so templates still render it")
