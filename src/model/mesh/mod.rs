@@ -1,1 +1,57 @@
 //! The path of a call through the service mesh.
+//!
+//! A [`Member`] is a service with a `connect` block. Its [`Proxy`] must start, present a token and
+//! reach Consul's gRPC port. Each [`Call`] that it makes needs a destination and an intention.
+
+mod bugs;
+mod call;
+mod destination;
+mod foreign;
+mod intention;
+mod login;
+mod member;
+mod ports;
+mod proxy;
+mod router;
+mod start;
+mod stream;
+mod token;
+
+pub use bugs::{Bug, Symptom};
+pub use call::{Call, Via, protocol_of};
+pub use destination::Reach;
+pub use foreign::ForeignRoute;
+pub use intention::Access;
+pub use ports::Entrance;
+pub use login::{Login, LoginGap};
+pub use member::{Member, Role};
+pub use proxy::{Proxy, Standing};
+pub use router::Routing;
+pub use start::FailedStart;
+pub use stream::{Target, TlsGap};
+pub use token::{TokenGap, TokenSource};
+
+use super::Cluster;
+use crate::snapshot::endpoints::consul;
+
+/// A service that nothing names, so that Consul's answer for it is its answer for any new one.
+const STRANGER: &str = "nclu-no-such-service";
+
+/// Looks up what could be asked about a job that is not there yet.
+pub fn foresee(cluster: &Cluster) {
+    let Ok(ours) = cluster.consul() else { return };
+    ours.instances(STRANGER).ok();
+    for name in ours.service_names().into_iter().flatten() {
+        if ours.mesh_instances(name).is_ok_and(|proxies| !proxies.is_empty()) {
+            intention::access(ours, STRANGER, name).ok();
+            intention::allowed_by_default(ours, name).ok();
+        }
+    }
+    for kind in destination::STEERING.into_iter().chain(["service-defaults", "proxy-defaults"]) {
+        cluster.find(consul::config_entries(kind, "")).ok();
+    }
+    proxy::foresee(cluster);
+    if ours.agent().is_ok_and(|agent| agent.debug_config.acls_enabled) {
+        login::foresee(cluster);
+    }
+}

@@ -1,30 +1,151 @@
 //! Consul's side of the service mesh: proxies, intentions, config entries and logins.
 
-use crate::snapshot::Answer;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::snapshot::answer::Dropped;
+use crate::snapshot::nomad::{Listener, Present};
+use crate::snapshot::{Answer, Keys};
+use crate::syntax::secret;
 
 kept! {
     pub struct Proxy {
-        pub destination_service_name: String,
         pub local_service_port: i64,
+        pub config: FreeForm,
     }
 
+    pub struct ProxyConfig {
+        #[serde(rename = "protocol")]
+        pub protocol: String,
+        #[serde(rename = "envoy_gateway_bind_addresses")]
+        pub bind_addresses: BTreeMap<String, BindAddress>,
+    }
+
+    pub struct BindAddress {
+        #[serde(alias = "port")]
+        pub port: i64,
+    }
+
+    /// The fields in use of every kind of entry.
     pub struct ConfigEntry {
         pub name: String,
+        /// Of `service-defaults`.
+        pub protocol: String,
+        /// Of `service-defaults`, for an address outside the catalog.
+        pub destination: Option<Present>,
+        /// Of `proxy-defaults`.
+        pub config: FreeForm,
+        /// Of `ingress-gateway`.
+        pub listeners: Vec<Listener>,
+        /// Of `service-resolver`.
+        pub redirect: Option<Present>,
+        pub failover: Keys,
+        /// Of `service-splitter`.
+        pub splits: Vec<ServiceReference>,
+        /// Of `service-router`.
+        pub routes: Vec<Route>,
     }
 
-    pub struct Intention {}
+    pub struct Route {
+        pub destination: ServiceReference,
+    }
+
+    pub struct ServiceReference {
+        /// Empty for the entry's own service.
+        pub service: String,
+    }
+
+    pub struct Intention {
+        pub source_name: String,
+        #[serde(rename = "SourceNS")]
+        pub source_namespace: String,
+        pub source_peer: String,
+        pub destination_name: String,
+        /// Empty when it has permissions, which decide request by request.
+        pub action: String,
+        pub permissions: Vec<Permission>,
+    }
+
+    pub struct Permission {
+        pub action: String,
+    }
 
     pub struct Verdict {
         pub allowed: Option<bool>,
     }
 
-    pub struct AuthMethod {}
+    pub struct AuthMethod {
+        pub r#type: String,
+        /// Such as `1h0m0s`. Empty for tokens that never expire.
+        #[serde(rename = "MaxTokenTTL")]
+        pub max_token_ttl: String,
+        pub config: JwtConfig,
+    }
 
-    pub struct BindingRule {}
+    pub struct JwtConfig {
+        pub bound_audiences: Vec<String>,
+        #[serde(rename = "JWKSURL")]
+        pub jwks_url: String,
+        #[serde(rename = "JWTSupportedAlgs")]
+        pub algorithms: Vec<String>,
+    }
+
+    pub struct BindingRule {
+        pub selector: String,
+        pub bind_type: String,
+        pub bind_name: String,
+    }
+}
+
+/// Consul stores a proxy's settings unchecked, and an odd one must not cost the whole service.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum FreeForm {
+    Understood(ProxyConfig),
+    Odd(Dropped),
+}
+
+impl Default for FreeForm {
+    fn default() -> Self {
+        Self::Odd(Dropped)
+    }
+}
+
+impl FreeForm {
+    pub fn understood(&self) -> Option<&ProxyConfig> {
+        match self {
+            Self::Understood(config) => Some(config),
+            Self::Odd(_) => None,
+        }
+    }
 }
 
 impl Answer for ConfigEntry {}
 impl Answer for Intention {}
-impl Answer for Verdict {}
-impl Answer for AuthMethod {}
 impl Answer for BindingRule {}
+
+impl Answer for Verdict {
+    fn is_sound(&self) -> bool {
+        self.allowed.is_some()
+    }
+}
+
+impl Answer for AuthMethod {
+    fn scrub(&mut self) {
+        self.config.jwks_url = secret::reduce(&self.config.jwks_url);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn odd_settings_do_not_cost_the_proxy() {
+        let proxy = r#"{"LocalServicePort": 80, "Config": {"protocol": [7], "key": "hunter2"}}"#;
+        let proxy: Proxy = serde_json::from_str(proxy).unwrap();
+        let saved = serde_json::to_string(&proxy).unwrap();
+        assert_eq!(saved, r#"{"LocalServicePort":80,"Config":null}"#);
+    }
+}

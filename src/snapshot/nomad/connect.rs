@@ -1,5 +1,11 @@
-//! The `connect` block of a service.
+//! The `connect` block of a service, and what its proxy complains of.
 
+use std::sync::LazyLock;
+
+use regex::RegexSet;
+use serde::{Deserialize, Serialize};
+
+use super::{ConsulLink, Present};
 use crate::snapshot::Answer;
 use crate::syntax::secret;
 
@@ -7,13 +13,119 @@ kept! {
     pub struct Connect {
         pub native: bool,
         pub sidecar_service: Option<SidecarService>,
+        pub gateway: Option<Gateway>,
     }
 
     pub struct SidecarService {
         pub tags: Vec<String>,
+        #[serde(rename = "DisableDefaultTCPCheck")]
+        pub disable_default_tcp_check: bool,
+        pub proxy: SidecarProxy,
     }
 
-    pub struct SidecarLog {}
+    pub struct SidecarProxy {
+        pub local_service_address: String,
+        pub local_service_port: i64,
+        pub upstreams: Vec<Upstream>,
+    }
+
+    pub struct Upstream {
+        pub destination_name: String,
+        pub destination_namespace: String,
+        pub destination_partition: String,
+        pub destination_peer: String,
+        /// Empty, `service` or `prepared_query`.
+        pub destination_type: String,
+        pub datacenter: String,
+        pub local_bind_port: i64,
+    }
+
+    pub struct Gateway {
+        pub ingress: Option<Ingress>,
+        pub terminating: Option<Terminating>,
+        pub mesh: Option<Present>,
+    }
+
+    pub struct Ingress {
+        pub listeners: Vec<Listener>,
+    }
+
+    /// The same in a job and in Consul's config entry.
+    pub struct Listener {
+        pub port: i64,
+        pub protocol: String,
+        pub services: Vec<Backend>,
+    }
+
+    pub struct Terminating {
+        pub services: Vec<Backend>,
+    }
+
+    pub struct Backend {
+        /// `*` is every service.
+        pub name: String,
+        pub hosts: Vec<String>,
+    }
+
+    /// The log of Envoy, or of the command that writes its bootstrap file. No text is kept.
+    pub struct SidecarLog {
+        /// The last one, unless Envoy has had its configuration since.
+        pub complaint: Option<Complaint>,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Complaint {
+    UnknownToken,
+    Denied,
+    UnsupportedEnvoy,
+    ClientCertificateDemanded,
+    PlainToHttps,
+    HttpsToPlain,
+    UntrustedCertificate,
+    TlsFailed,
+    NotRegistered,
+    Unreachable,
+}
+
+/// Within a line, the first that matches counts. `None` is a sign of health.
+const SIGNS: &[(&str, Option<Complaint>)] = &[
+    (r"\b[cl]ds: add|all dependencies initialized", None),
+    ("ACL not found", Some(Complaint::UnknownToken)),
+    (r"config stream.* closed.*: (7|16),|response code: 403", Some(Complaint::Denied)),
+    ("too old and is not supported|is an unsupported", Some(Complaint::UnsupportedEnvoy)),
+    ("(bad.certificate|certificate.required)", Some(Complaint::ClientCertificateDemanded)),
+    ("HTTP request to an HTTPS server", Some(Complaint::PlainToHttps)),
+    ("HTTP response to HTTPS client", Some(Complaint::HttpsToPlain)),
+    ("x509: |CERTIFICATE_VERIFY_FAILED", Some(Complaint::UntrustedCertificate)),
+    ("config stream.* closed.*TLS.error", Some(Complaint::TlsFailed)),
+    ("unknown (proxy )?service ID|no sidecar proxy registered", Some(Complaint::NotRegistered)),
+    ("config stream.* closed.*: 14,|dial tcp .*: connect: ", Some(Complaint::Unreachable)),
+];
+
+impl Complaint {
+    /// What the log says, in short.
+    pub fn text(self) -> &'static str {
+        match self {
+            Self::UnknownToken => "Consul does not know the token (ACL not found)",
+            Self::Denied => "Consul refuses it: permission denied",
+            Self::UnsupportedEnvoy => "Consul does not support this release of Envoy",
+            Self::ClientCertificateDemanded => "Consul demands a client certificate",
+            Self::PlainToHttps => "it sent plain HTTP to an HTTPS port",
+            Self::HttpsToPlain => "it sent HTTPS to a plain HTTP port",
+            Self::UntrustedCertificate => "it does not trust Consul's certificate",
+            Self::TlsFailed => "the TLS handshake with Consul fails",
+            Self::NotRegistered => "the Consul agent does not know the proxy's service",
+            Self::Unreachable => "its connection to Consul fails",
+        }
+    }
+}
+
+impl ConsulLink {
+    pub fn uses_https(&self) -> bool {
+        self.ssl || self.addr.starts_with("https://")
+    }
 }
 
 impl Connect {
@@ -24,4 +136,45 @@ impl Connect {
     }
 }
 
-impl Answer for SidecarLog {}
+impl Answer for SidecarLog {
+    fn decode(body: &[u8]) -> Option<(Self, usize)> {
+        static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| {
+            RegexSet::new(SIGNS.iter().map(|(pattern, _)| format!("(?i){pattern}")))
+                .expect("patterns in the source are valid")
+        });
+        let text = String::from_utf8_lossy(body);
+        let sign = text.lines().rev().find_map(|line| PATTERNS.matches(line).iter().next());
+        Some((Self { complaint: sign.and_then(|index| SIGNS[index].1) }, 0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn complaint(log: &str) -> Option<Complaint> {
+        SidecarLog::decode(log.as_bytes()).unwrap().0.complaint
+    }
+
+    #[test]
+    fn the_status_and_reason_of_a_closed_stream_tell_the_faults_apart() {
+        let closed = "[warning][config] DeltaAggregatedResources gRPC config stream to local_agent closed since 42s ago";
+        let cases = [
+            ("7, permission denied", Complaint::Denied),
+            ("16, unauthenticated: ACL not found", Complaint::UnknownToken),
+            ("14, reset reason: connection termination", Complaint::Unreachable),
+            ("14, TLS error: SSLV3_ALERT_BAD_CERTIFICATE", Complaint::ClientCertificateDemanded),
+            ("14, TLS_error: WRONG_VERSION_NUMBER", Complaint::TlsFailed),
+        ];
+        for (reason, expected) in cases {
+            assert_eq!(complaint(&format!("{closed}: {reason}\n")), Some(expected), "{reason}");
+        }
+    }
+
+    #[test]
+    fn a_complaint_is_history_once_envoy_has_its_listeners() {
+        let denied = "gRPC config stream closed: 7, permission denied\n";
+        assert_eq!(complaint(&format!("{denied}[info] lds: add/update listener 'public'")), None);
+        assert_eq!(complaint(&format!("{denied}[info] draining")), Some(Complaint::Denied));
+    }
+}

@@ -1,0 +1,53 @@
+//! Whether Consul's intentions let one service call another.
+
+use super::member::is_default;
+use super::{Member, STRANGER};
+use crate::model::{Cluster, Consul, Seen};
+use crate::snapshot::consul::Intention;
+use crate::snapshot::endpoints::consul;
+
+/// With the intention that decides, unless the default does.
+#[derive(Clone, Copy)]
+pub enum Access<'a> {
+    Allowed(Option<&'a Intention>),
+    Denied(Option<&'a Intention>),
+    /// Its permissions let some HTTP requests through.
+    ByRequest(&'a Intention),
+}
+
+impl Access<'_> {
+    pub fn is_denied(self) -> bool {
+        matches!(self, Self::Denied(_))
+    }
+}
+
+impl<'a> Member<'a> {
+    /// Whether a service of this name may call it.
+    pub fn access_for(&self, cluster: &'a Cluster, source: &str) -> Seen<Access<'a>> {
+        access(self.consul(cluster)?, source, &self.name)
+    }
+}
+
+/// Consul's own verdict is not asked for: it reads permissions as "denied", and a snapshot cannot
+/// hold it for a source that does not exist yet.
+pub(super) fn access<'a>(consul: Consul<'a>, source: &str, destination: &str) -> Seen<Access<'a>> {
+    // They come in order of precedence.
+    let mut intentions = consul.cluster.get(consul::intentions(destination, consul.dc))?.values().flatten();
+    let deciding = intentions.find(|intention| {
+        [source, "*"].contains(&intention.source_name.as_str())
+            && intention.source_peer.is_empty()
+            && (intention.source_namespace == "*" || is_default(&intention.source_namespace))
+    });
+    Ok(match deciding {
+        Some(intention) if intention.action == "allow" => Access::Allowed(deciding),
+        Some(intention) if intention.action == "deny" => Access::Denied(deciding),
+        Some(intention) if intention.permissions.iter().any(|permission| permission.action == "allow") => Access::ByRequest(intention),
+        _ if allowed_by_default(consul, destination)? => deciding.map_or(Access::Allowed(None), Access::ByRequest),
+        _ => Access::Denied(deciding),
+    })
+}
+
+/// Asked of Consul, because both the ACL policy and `default_intention_policy` can set it.
+pub(super) fn allowed_by_default(consul: Consul, destination: &str) -> Seen<bool> {
+    Ok(consul.cluster.get(consul::intention_verdict(STRANGER, destination, consul.dc))?.allowed == Some(true))
+}

@@ -1,0 +1,132 @@
+//! A service that takes part in the mesh.
+
+use std::fmt;
+
+use crate::model::{Cluster, Consul, DeclaredService, Group, Seen};
+use crate::snapshot::nomad::{Connect, Listener, SidecarService, Task};
+use crate::snapshot::{Failure, FailureKind};
+
+#[derive(Clone)]
+pub struct Member<'a> {
+    pub service: DeclaredService<'a>,
+    pub role: Role,
+    /// As it is registered.
+    pub name: String,
+    pub(super) connect: &'a Connect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Sidecar,
+    /// The application speaks to the mesh itself.
+    Native,
+    Ingress,
+    Terminating,
+    MeshGateway,
+}
+
+impl<'a> Member<'a> {
+    /// Leaves out a service whose name differs from one allocation to the next.
+    pub fn all_of(group: Group<'a>) -> impl Iterator<Item = Self> {
+        group.all_services().filter_map(|service| {
+            let connect = service.spec.connect.as_ref()?;
+            let role = match &connect.gateway {
+                _ if connect.sidecar_service.is_some() => Role::Sidecar,
+                Some(gateway) if gateway.ingress.is_some() => Role::Ingress,
+                Some(gateway) if gateway.terminating.is_some() => Role::Terminating,
+                Some(gateway) if gateway.mesh.is_some() => Role::MeshGateway,
+                _ => connect.native.then_some(Role::Native)?,
+            };
+            Some(Self { service, role, name: service.registered_name()?, connect })
+        })
+    }
+
+    /// The members in scope that are meant to run.
+    pub fn in_scope(cluster: &Cluster<'a>) -> impl Iterator<Item = Self> + use<'a> {
+        cluster.groups().filter(|group| group.count > 0 || group.job.is_system()).flat_map(Self::all_of)
+    }
+
+    /// The members of every job, whatever the scope.
+    pub fn everywhere(cluster: &Cluster<'a>) -> Seen<impl Iterator<Item = Self> + use<'a>> {
+        Ok(cluster.all_jobs()?.into_iter().flat_map(Group::all_of).flat_map(Self::all_of))
+    }
+
+    pub fn group(&self) -> Group<'a> {
+        self.service.group
+    }
+
+    pub fn is_proposed(&self) -> bool {
+        self.group().job.proposed
+    }
+
+    pub fn sidecar(&self) -> Option<&'a SidecarService> {
+        self.connect.sidecar_service.as_ref()
+    }
+
+    pub fn listeners(&self) -> &'a [Listener] {
+        let ingress = self.connect.gateway.as_ref().and_then(|gateway| gateway.ingress.as_ref());
+        ingress.map_or(&[], |ingress| &ingress.listeners)
+    }
+
+    /// The task that runs its proxy.
+    pub fn proxy_task(&self) -> Option<&'a Task> {
+        let kind = match self.role {
+            Role::Sidecar => "proxy",
+            Role::Ingress => "ingress",
+            Role::Terminating => "terminating",
+            Role::MeshGateway => "mesh",
+            Role::Native => return None,
+        };
+        let kind = format!("connect-{kind}:{}", self.name);
+        self.group().spec.tasks.iter().find(|task| task.kind == kind)
+    }
+
+    /// Whether the job tells its proxy where Consul's gRPC port is, in place of Nomad.
+    pub fn overrides_grpc_address(&self) -> bool {
+        self.proxy_task().is_some_and(|task| task.env.contains_key("CONSUL_GRPC_ADDR"))
+    }
+
+    /// Whether the mesh can hand it a call for this service.
+    pub fn answers_for(&self, name: &str) -> bool {
+        let gateway = self.connect.gateway.iter().flat_map(|gateway| &gateway.terminating);
+        let mut linked = gateway.flat_map(|gateway| &gateway.services);
+        linked.any(|service| service.name == name || service.name == "*")
+            || matches!(self.role, Role::Sidecar | Role::Native) && self.name == name
+    }
+
+    /// The datacenter of Consul in which it is registered.
+    pub fn consul(&self, cluster: &'a Cluster) -> Seen<Consul<'a>> {
+        let block = self.group().spec.consul.iter();
+        let places = block.flat_map(|block| [&block.cluster, &block.namespace]);
+        match places.chain([&self.service.spec.cluster]).find(|place| !is_default(place)) {
+            Some(place) => {
+                let reason = format!("they are in Consul's cluster or namespace \"{place}\"");
+                Err(cluster.cannot_judge("mesh services", Failure::new(FailureKind::Other, reason)))
+            }
+            None => cluster.consul()?.of_group(self.group()),
+        }
+    }
+
+    /// Where a part of its `connect` block is in the job.
+    pub fn path(&self, within: &str) -> String {
+        format!("{}/Connect{within}", self.service.path())
+    }
+}
+
+pub(super) fn is_default(place: &str) -> bool {
+    place.is_empty() || place == "default"
+}
+
+/// `the sidecar of "web"`, `ingress gateway "edge"`.
+impl fmt::Display for Member<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let noun = match self.role {
+            Role::Sidecar => "the sidecar of",
+            Role::Native => "native service",
+            Role::Ingress => "ingress gateway",
+            Role::Terminating => "terminating gateway",
+            Role::MeshGateway => "mesh gateway",
+        };
+        write!(f, "{noun} \"{}\"", self.name)
+    }
+}

@@ -1,0 +1,207 @@
+//! One member's proxy on one node: whether it listens, and what can be read about it there.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use super::{Member, Role};
+use crate::model::{Cluster, Seen, all_seen};
+use crate::snapshot::consul::{Agent, Instance};
+use crate::snapshot::endpoints::{consul, nomad};
+use crate::snapshot::nomad::{Alloc, Complaint, ConsulLink, Node, NodeStub};
+use crate::snapshot::{Failure, FailureKind};
+use crate::syntax::glob;
+
+/// How many nodes are examined for one member. Each costs several requests and a dial.
+const SAMPLES: usize = 2;
+/// The limit of a read from a log.
+const LOG_TAIL: u64 = 16384;
+const LISTENING_CHECK: &str = "Connect Sidecar Listening";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// It opens its port only once Consul has configured it, so all that comes before is well.
+    Listening,
+    /// Its task runs, and its port is closed.
+    Deaf,
+    /// Its task runs, and no check says more. Nomad gives a gateway none.
+    Unchecked,
+    /// Its job is not submitted.
+    Planned,
+}
+
+pub struct Proxy<'a> {
+    pub cluster: &'a Cluster<'a>,
+    /// As the allocation runs it, which may be an older version.
+    pub member: Member<'a>,
+    pub node: &'a Node,
+    pub alloc: Option<&'a Alloc>,
+    pub standing: Standing,
+}
+
+impl<'a> Member<'a> {
+    /// The allocations in which its proxy runs, and Consul knows of it.
+    pub fn running(&self, cluster: &'a Cluster) -> Seen<Vec<(&'a Alloc, Standing)>> {
+        let Some(task) = self.proxy_task() else { return Ok(Vec::new()) };
+        let mut allocs = cluster.allocs_of(self.group())?;
+        allocs.retain(|alloc| {
+            alloc.is_live() && alloc.task_states.get(&task.name).is_some_and(|t| t.state == "running")
+        });
+        if allocs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let registered = self.registered(cluster)?.iter();
+        let by_alloc: HashMap<_, _> = registered.map(|proxy| (proxy.service.alloc_id(), proxy)).collect();
+        let standing = |alloc: &Alloc| Some(self.standing(by_alloc.get(&Some(&alloc.id))?));
+        Ok(allocs.into_iter().filter_map(|alloc| Some((alloc, standing(alloc)?))).collect())
+    }
+
+    /// A few proxies that are not known to work, each on another node.
+    pub fn suspects(&self, cluster: &'a Cluster) -> Seen<Vec<Proxy<'a>>> {
+        if self.is_proposed() && self.role != Role::Native {
+            return self.planned(cluster);
+        }
+        let mut running = self.running(cluster)?;
+        running.retain(|(_, standing)| *standing != Standing::Listening);
+        running.sort_by_key(|(alloc, standing)| (*standing != Standing::Deaf, alloc.create_time));
+        let samples = running.into_iter().unique_by(|(alloc, _)| &alloc.node_id).take(SAMPLES);
+        all_seen(samples.map(|(alloc, standing)| self.proxy_in(cluster, alloc, standing)))
+    }
+
+    pub fn proxy_in(&self, cluster: &'a Cluster, alloc: &'a Alloc, standing: Standing) -> Seen<Proxy<'a>> {
+        let (node, group) = (cluster.node(&alloc.node_id), cluster.group_of(alloc));
+        let as_run = group?.into_iter().flat_map(Member::all_of).find(|old| old.name == self.name);
+        let member = as_run.unwrap_or_else(|| self.clone());
+        Ok(Proxy { cluster, member, node: node?, alloc: Some(alloc), standing })
+    }
+
+    /// Its proxies in Consul's catalog.
+    pub fn registered(&self, cluster: &'a Cluster) -> Seen<&'a [Instance]> {
+        let consul = self.consul(cluster)?;
+        match self.role {
+            Role::Sidecar | Role::Native => consul.mesh_instances(&self.name),
+            _ => consul.instances(&self.name),
+        }
+    }
+
+    fn standing(&self, proxy: &Instance) -> Standing {
+        match self.sidecar() {
+            _ if proxy.checks.iter().any(|check| check.name == LISTENING_CHECK) => Standing::Deaf,
+            Some(sidecar) if !sidecar.disable_default_tcp_check => Standing::Listening,
+            _ => Standing::Unchecked,
+        }
+    }
+
+    fn planned(&self, cluster: &'a Cluster) -> Seen<Vec<Proxy<'a>>> {
+        let job = self.group().job;
+        let suits = |node: &&NodeStub| {
+            job.datacenters.iter().any(|pattern| glob::matches(pattern, &node.datacenter))
+                && ["", "all", &node.node_pool].contains(&job.node_pool.as_str())
+        };
+        let nodes = cluster.nodes()?.iter().filter(|node| node.takes_work()).filter(suits);
+        let nodes = all_seen(nodes.take(SAMPLES).map(|node| cluster.node(&node.id)))?;
+        let planned = |node| Proxy { cluster, member: self.clone(), node, alloc: None, standing: Standing::Planned };
+        Ok(nodes.into_iter().filter(|node| grpc_port(node).is_some()).map(planned).collect())
+    }
+}
+
+impl<'a> Proxy<'a> {
+    pub fn is_deaf(&self) -> bool {
+        self.standing == Standing::Deaf
+    }
+
+    /// Whether it has only just started, so that its first check may not have run.
+    pub fn is_fresh(&self) -> bool {
+        let state = self.alloc.and_then(|alloc| alloc.task_states.get(self.task_name()));
+        state.is_some_and(|state| state.restarts < 2 && self.cluster.is_fresh(state.started_at))
+    }
+
+    pub fn task_name(&self) -> &'a str {
+        self.member.proxy_task().map_or("", |task| &task.name)
+    }
+
+    pub fn nomad_version(&self) -> &'a str {
+        self.node.attribute("nomad.version").unwrap_or_default()
+    }
+
+    pub fn consul_version(&self) -> &'a str {
+        self.node.attribute("consul.version").unwrap_or_default()
+    }
+
+    /// The `consul` block that the node's Nomad agent runs with.
+    pub fn link(&self) -> Seen<&'a ConsulLink> {
+        self.cluster.client_agent(self.node)?.config.consul().ok_or_else(|| {
+            let failure = Failure::new(FailureKind::Other, "it has no default consul block");
+            self.cluster.cannot_judge("the Nomad agent's settings", failure)
+        })
+    }
+
+    /// The node's own Consul agent. It is dialled only for a proxy that is known to fail.
+    pub fn consul_agent(&self) -> Option<&'a Agent> {
+        let name = self.node.attribute("unique.consul.name")?;
+        let is_own = |agent: &&Agent| agent.config.node_name == name;
+        self.cluster.get(consul::agent()).ok().filter(is_own).or_else(|| {
+            let link = self.is_deaf().then(|| self.link().ok())??;
+            let (host, port) = (self.node.http_addr.rsplit_once(':')?.0, link.addr.rsplit_once(':')?.1);
+            let url = format!("http{}://{host}:{port}", if link.ssl { "s" } else { "" });
+            self.cluster.get(consul::agent().at(Some(&url))).ok().filter(is_own)
+        })
+    }
+
+    /// What the end of its log says, if it is deaf and the log can be read.
+    pub fn complaint(&self) -> Option<Complaint> {
+        self.is_deaf().then(|| self.read_log(self.task_name()).ok())??
+    }
+
+    /// The last complaint in the newest `alloc/logs/NAME.stderr.N`.
+    pub fn read_log(&self, name: &str) -> Seen<Option<Complaint>> {
+        let Some(alloc) = self.alloc else { return Ok(None) };
+        let files = self.cluster.get(nomad::alloc_files(&alloc.id, "alloc/logs", &alloc.namespace))?;
+        let prefix = format!("{name}.stderr.");
+        let numbered = files.iter().filter_map(|file| Some((file.name.strip_prefix(&prefix)?.parse::<u64>().ok()?, file)));
+        let Some((_, file)) = numbered.max_by_key(|(number, _)| *number) else { return Ok(None) };
+        let (path, offset) = (format!("alloc/logs/{}", file.name), file.size.saturating_sub(LOG_TAIL));
+        Ok(self.cluster.get(nomad::sidecar_log(&alloc.id, &path, &offset.to_string(), &alloc.namespace))?.complaint)
+    }
+
+    /// Whether it seems to work although its settings say that it cannot. The environment of Nomad
+    /// and Consul's default token can both stand in for a setting, and neither can be read.
+    pub(super) fn works_anyway(&self) -> bool {
+        match self.standing {
+            Standing::Listening => true,
+            Standing::Deaf => false,
+            Standing::Unchecked => matches!(self.read_log(self.task_name()), Ok(None)),
+            Standing::Planned => self.has_working_twin().unwrap_or(false),
+        }
+    }
+
+    /// Whether a sidecar that signs in as this one would listens on the node today.
+    fn has_working_twin(&self) -> Seen<bool> {
+        let has_identity = self.has_identity()?;
+        for alloc in self.cluster.allocs_on(&self.node.id)?.into_iter().filter(|alloc| alloc.is_running()) {
+            let members = self.cluster.group_of(alloc)?.into_iter().flat_map(Member::all_of);
+            for twin in members.filter(|twin| has_identity || twin.service.identity.is_none()) {
+                let listens = |(own, standing): &(&Alloc, _)| own.id == alloc.id && *standing == Standing::Listening;
+                if twin.running(self.cluster)?.iter().any(listens) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// Consul's gRPC port as Nomad last saw it, unless it was off.
+pub(super) fn grpc_port(node: &Node) -> Option<i64> {
+    node.attribute("consul.grpc")?.parse().ok().filter(|port| *port > 0)
+}
+
+/// Asks the clients that a job in each datacenter and pool would be judged by.
+pub(super) fn foresee(cluster: &Cluster) {
+    let nodes = cluster.nodes().unwrap_or_default().iter().filter(|node| node.takes_work());
+    let places = nodes.into_group_map_by(|node| (&node.datacenter, &node.node_pool));
+    let samples = places.values().flat_map(|nodes| nodes.iter().take(SAMPLES));
+    for node in samples.flat_map(|node| cluster.node(&node.id)).filter(|node| grpc_port(node).is_some()) {
+        cluster.client_agent(node).ok();
+    }
+}

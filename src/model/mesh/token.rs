@@ -1,0 +1,124 @@
+//! The Consul token that Nomad hands a proxy, release by release.
+
+use super::{Proxy, Standing};
+use crate::model::{Cluster, Seen};
+use crate::snapshot::endpoints::nomad;
+use crate::snapshot::nomad::{Complaint, Identity};
+use crate::snapshot::{Failure, FailureKind};
+use crate::syntax::version::at_least;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TokenSource {
+    /// A Nomad server creates it with its own token.
+    Minted,
+    /// The client logs in with the service's workload identity.
+    Identity,
+    /// The client's own `consul.token`.
+    Client,
+}
+
+impl TokenSource {
+    /// Where a proxy's token comes from on this release, if the client has a `consul.token`.
+    /// A client without one hands over nothing on any release, even after a login that worked.
+    pub fn on(nomad: &str, has_identity: bool) -> Option<Self> {
+        match has_identity {
+            true if at_least(nomad, [1, 7, 0]) => Some(Self::Identity),
+            _ if at_least(nomad, [2, 0, 4]) => Some(Self::Client),
+            _ if at_least(nomad, [1, 10, 0]) => None,
+            _ => Some(Self::Minted),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TokenGap {
+    NoIdentity,
+    ClientHasNone,
+    /// The client's settings cannot be read, and all else points to them.
+    ClientPresumablyHasNone,
+    /// The settings are right now, and were not when the task started.
+    StartedWithout,
+    /// It has one, which Consul does not accept.
+    Refused(TokenSource),
+}
+
+impl Proxy<'_> {
+    pub fn token_source(&self) -> Seen<Option<TokenSource>> {
+        let nomad = self.nomad_version();
+        Ok(TokenSource::on(nomad, at_least(nomad, [1, 7, 0]) && self.has_identity()?))
+    }
+
+    /// Why Consul does not let it have its configuration, if that is for want of a token.
+    pub fn token_gap(&self) -> Seen<Option<TokenGap>> {
+        let gap = self.token_gap_on_paper()?;
+        Ok(gap.filter(|_| !self.works_anyway()))
+    }
+
+    /// Whether `secrets/si_token` exists, for a deaf proxy. That folder may be listed, and not read.
+    pub fn has_token_file(&self) -> Option<bool> {
+        let alloc = self.alloc.filter(|_| self.is_deaf())?;
+        let folder = format!("{}/secrets", self.task_name());
+        let files = self.cluster.get(nomad::alloc_files(&alloc.id, &folder, &alloc.namespace));
+        Some(files.ok()?.iter().any(|file| file.name == "si_token"))
+    }
+
+    pub(super) fn has_identity(&self) -> Seen<bool> {
+        let is_implied = self.standing == Standing::Planned && at_least(self.nomad_version(), [1, 7, 0]);
+        Ok(self.member.service.identity.is_some() || is_implied && default_identity(self.cluster)?.is_some())
+    }
+
+    fn token_gap_on_paper(&self) -> Seen<Option<TokenGap>> {
+        let complaint = self.complaint();
+        let is_refused = matches!(complaint, Some(Complaint::Denied | Complaint::UnknownToken));
+        if !is_refused && !self.cluster.consul()?.agent()?.debug_config.denies_by_default() {
+            return Ok(None);
+        }
+        let (file, link) = (self.has_token_file(), self.link());
+        let is_blank = link.as_ref().is_ok_and(|link| link.token.is_empty());
+        let source = match self.token_source() {
+            Err(_) if is_blank => return Ok(Some(TokenGap::ClientHasNone)),
+            source => source?,
+        };
+        let refused = is_refused.then(|| TokenGap::Refused(source.unwrap_or(TokenSource::Minted)));
+        Ok(match link {
+            _ if file == Some(true) => refused,
+            _ if source.is_none() => Some(TokenGap::NoIdentity),
+            Ok(_) if is_blank => Some(TokenGap::ClientHasNone),
+            Ok(_) if file == Some(false) && source != Some(TokenSource::Client) => Some(TokenGap::StartedWithout),
+            Ok(_) => refused,
+            Err(_) if self.is_deaf() && (is_refused || complaint.is_none()) => Some(TokenGap::ClientPresumablyHasNone),
+            Err(unknown) => return Err(unknown),
+        })
+    }
+}
+
+/// The identity that the servers give a service that has none, when its job is submitted.
+pub(super) fn default_identity<'a>(cluster: &Cluster<'a>) -> Seen<Option<&'a Identity>> {
+    let config = &cluster.agent()?.config;
+    if !config.server.enabled {
+        let failure = Failure::new(FailureKind::Other, "the Nomad agent at hand is not a server");
+        let what = "the identity that the servers give a new service";
+        return Err(cluster.cannot_judge(what, failure.remedy("set NOMAD_ADDR to a server")));
+    }
+    Ok(config.consul().and_then(|link| link.service_identity.as_ref()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::TokenSource::{self, *};
+
+    #[test]
+    fn the_source_of_the_token_follows_the_release() {
+        let with_and_without_identity = [
+            ("1.6.3", Some(Minted), Some(Minted)),
+            ("1.7.0", Some(Identity), Some(Minted)),
+            ("1.9.7", Some(Identity), Some(Minted)),
+            ("1.10.0", Some(Identity), None),
+            ("2.0.3+ent", Some(Identity), None),
+            ("2.0.4", Some(Identity), Some(Client)),
+        ];
+        for (nomad, with, without) in with_and_without_identity {
+            assert_eq!([true, false].map(|has| TokenSource::on(nomad, has)), [with, without], "{nomad}");
+        }
+    }
+}

@@ -1,0 +1,91 @@
+use super::each_member;
+use super::proxy_fault::{self, citing, reading_log};
+use crate::model::mesh::{FailedStart, Member, Proxy, Standing, Symptom};
+use crate::rules::prelude::*;
+use crate::snapshot::nomad::Complaint;
+
+pub const RULE: Rule = Rule {
+    id: "connect-bootstrap-failed",
+    title: "A proxy does not come up",
+    fault: "Before Envoy starts, the Nomad client runs `consul connect envoy -bootstrap`. That fails when \
+        no consul program is on the client's PATH, or when it cannot use the Consul agent's HTTP API. A \
+        sidecar that starts and never listens is reported here too, if its token, gRPC port and TLS do \
+        not explain it.",
+    not_a_fault: "A failure after which the task started. A sidecar's first seconds.",
+    fix: "Do what alloc/logs/envoy_bootstrap.stderr.0 or the proxy's own log says.",
+    check: |cluster| each_member(cluster, check),
+};
+
+const PHRASES: &[&str] = &["error creating bootstrap configuration", "error retrieving supported Envoy versions"];
+const LOG: &str = "envoy_bootstrap";
+
+fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
+    let Some(task) = member.proxy_task().filter(|_| !member.is_proposed()) else { return Ok(None) };
+    let mut failures = FailedStart::all(cluster, member.group(), PHRASES)?;
+    failures.retain(|failure| failure.task == task.name);
+    let Some(first) = failures.first() else { return proxy_fault::first(cluster, member, never_listens) };
+    let node = &first.alloc.node_name;
+    let fault = Fault::error(member, format!("Nomad cannot write the bootstrap file of {member} on {node}"))
+        .alike(format!("Nomad cannot write the bootstrap files of the proxies of jobs {{names}} on {node}"))
+        .in_job(member.group().job, member.path(""));
+    let fault = proxy_fault::not_started(cluster, member.group(), &failures, fault);
+    if first.event.message.contains("executable file not found") {
+        let fault = fault
+            .cause("the client runs `consul connect envoy` to write it, and no consul program is on the PATH of the Nomad agent")
+            .fix(Risk::Safe, format!("install consul on {node} in a folder on Nomad's PATH, even if the Consul agent runs in a container"));
+        return Ok(Some(fault));
+    }
+    let proxy = member.proxy_in(cluster, first.alloc, Standing::Unchecked).ok();
+    let complaint = proxy.as_ref().and_then(|proxy| proxy.read_log(LOG).ok()?);
+    let fault = match complaint.and_then(remedy) {
+        Some(fix) => fault.fix(Risk::Safe, fix),
+        None => {
+            let file = format!("alloc/logs/{LOG}.stderr.0");
+            fault.fix(Risk::Safe, "read the command's own error").run(member.group().job_key().command(&["alloc", "fs"], &[first.alloc.short_id(), &file]))
+        }
+    };
+    let reason = complaint.map_or("that fails", Complaint::text);
+    let fault = fault.cause(format!("the client runs `consul connect envoy` against the local Consul agent, and {reason}"));
+    Ok(Some(citing(fault, proxy.iter().flat_map(|proxy| proxy.bugs(Symptom::BootstrapFails)))))
+}
+
+fn remedy(complaint: Complaint) -> Option<&'static str> {
+    Some(match complaint {
+        Complaint::PlainToHttps => "set ssl = true and ca_file in the client's consul block",
+        Complaint::HttpsToPlain => "point the client's consul.address at Consul's HTTPS port, or remove ssl",
+        Complaint::UntrustedCertificate => "point the client's consul.ca_file at the CA of the agent's certificate",
+        Complaint::ClientCertificateDemanded => "set cert_file and key_file in the client's consul block",
+        Complaint::Unreachable => "start the Consul agent, or correct the client's consul.address",
+        Complaint::Denied | Complaint::UnknownToken => "give the client a consul.token, and from Nomad 1.10 the service an identity, so that the proxy has a token",
+        Complaint::NotRegistered => "let Nomad's Consul token register the service: it needs service:write",
+        Complaint::TlsFailed | Complaint::UnsupportedEnvoy => return None,
+    })
+}
+
+fn never_listens(proxy: &Proxy) -> Seen<Option<Fault>> {
+    let is_explained = || {
+        proxy.member.overrides_grpc_address()
+            || matches!(proxy.token_gap(), Ok(Some(_)))
+            || matches!(proxy.closed_target(), Ok(Some(_)))
+            || matches!(proxy.tls_gap(), Ok(Some(_)))
+    };
+    if !proxy.is_deaf() || is_explained() {
+        return Ok(None);
+    }
+    let fault = proxy_fault::new(proxy, "runs and does not listen");
+    let fault = match proxy.complaint() {
+        Some(Complaint::UnsupportedEnvoy) => fault
+            .cause(format!("Consul {} does not configure this release of Envoy", proxy.consul_version()))
+            .fix(Risk::RestartsTasks, "remove the pinned image from sidecar_task or the client's meta.connect.sidecar_image, so that Nomad chooses one"),
+        Some(Complaint::Unreachable) => fault
+            .cause("it gets no answer from the gRPC port of the node's Consul agent")
+            .fix(Risk::Safe, "hold the client's consul.grpc_address and grpc_ca_file against the ports of that agent")
+            .likely(),
+        _ => reading_log(fault, proxy)
+            .cause("Envoy opens its port only once Consul has configured it; either that has not happened, or the Consul agent cannot reach the port")
+            .fix(Risk::Safe, "read the proxy's log")
+            .likely(),
+    };
+    let agent = proxy.node.attribute("unique.consul.name").map(|name| State::ConsulAgentFaulty(name.into()));
+    Ok(Some(citing(fault.caused_by(agent), proxy.bugs(Symptom::NeverListens))))
+}

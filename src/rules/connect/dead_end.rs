@@ -1,0 +1,72 @@
+//! Why a call finds no destination, in the same words for an upstream and for a gateway.
+
+use itertools::Itertools;
+
+use crate::model::mesh::{Call, Member, Reach};
+use crate::rules::prelude::*;
+
+/// `caller` begins the summary, and leads up to the destination's name.
+pub fn fault(cluster: &Cluster, subject: Subject, caller: &str, to: &str, reach: &Reach) -> Option<Fault> {
+    let error = |which: &str| Fault::error(subject, format!("{caller} \"{to}\", {which}")).also([Subject::service(to)]);
+    let source = consul::mesh_instances(to, "");
+    Some(match reach {
+        Reach::Passing { .. } | Reach::Planned | Reach::Steered(_) => return None,
+        Reach::Unknown(near) => error("which Consul does not know")
+            .cause(match near {
+                Some(near) => format!("no service has that name; \"{near}\" is the nearest"),
+                None => "no service has that name, and no job puts one in the mesh".into(),
+            })
+            .seen(source, "no instances")
+            .fix(Risk::Safe, near.as_ref().map_or(format!("correct the name, or run \"{to}\""), |near| format!("change the name to \"{near}\"")))
+            .caused_by([State::ServiceDown(to.into())]),
+        Reach::OutsideMesh(instances) => error("which is not in the mesh")
+            .cause("the mesh reaches a service only through a sidecar, a native instance or a terminating gateway, and it has none")
+            .seen(source, format!("no instances, though the catalog has {} without a sidecar", instances.len()))
+            .fix(Risk::RestartsTasks, format!("give service \"{to}\" `connect {{ sidecar_service {{}} }}`, or link it to a terminating gateway")),
+        Reach::NotRunning => {
+            let fault = error("which is not running").cause("a job puts it in the mesh, and no proxy of that job is registered");
+            awaiting(cluster, fault.seen(source, "no instances"), to)
+        }
+        Reach::Failing(instances) => {
+            let checks = instances.iter().flat_map(|instance| &instance.checks);
+            let names = checks.map(|check| check.name.split(" _nomad-task-").next().unwrap_or_default());
+            let fault = error("which has no passing instance")
+                .cause("the mesh sends calls only to instances without a critical check")
+                .seen(source, format!("{}, failing {}", count(instances.len(), "instance"), list(names.unique().map(|name| format!("\"{name}\"")))));
+            awaiting(cluster, fault, to)
+        }
+        Reach::NoDatacenter(known) => error("in a datacenter that Consul does not have")
+            .cause("an upstream's datacenter is one of Consul's, whose names need not be Nomad's")
+            .seen(consul::datacenters(), list(*known))
+            .fix(Risk::Safe, "correct the datacenter, or leave it out"),
+    })
+}
+
+/// Points at the word in the job that is wrong.
+pub fn in_job(fault: Fault, call: &Call, reach: &Reach) -> Fault {
+    let job = call.from.group().job;
+    match reach {
+        Reach::Unknown(near) => fault.in_job(job, &call.path).underlining(&call.to, near.as_deref()),
+        Reach::NoDatacenter(_) => fault.in_job(job, call.path.replace("DestinationName", "Datacenter")),
+        _ => fault.in_job(job, &call.path),
+    }
+}
+
+/// The caller is as it should be, and waits for whatever ails the destination.
+fn awaiting(cluster: &Cluster, fault: Fault, to: &str) -> Fault {
+    let providers = Member::everywhere(cluster).into_iter().flatten().filter(|member| member.answers_for(to));
+    let groups = providers.map(|member| member.group()).collect_vec();
+    let stages = [State::Unplaced, State::TaskHindered, State::NotRunning, State::CheckHindered];
+    let is_starting = |group: &Group| {
+        let allocs = cluster.allocs_of(*group).unwrap_or_default();
+        let mut tasks = allocs.iter().filter(|alloc| alloc.is_live()).flat_map(|alloc| alloc.task_states.values());
+        cluster.is_fresh(group.job.submit_time) || tasks.any(|task| task.restarts < 2 && cluster.is_fresh(task.started_at))
+    };
+    let severity = if cluster.scope.proposed.is_empty() { Severity::Error } else { Severity::Warning };
+    Fault { severity, ..fault }
+        .fix(Risk::Safe, format!("mend \"{to}\"; the caller needs no change"))
+        .with(groups.first().map(|group| group.job_key()), |fault, job| fault.run(["nclu", "doctor", "--namespace", &job.namespace, "--job", &job.id]))
+        .caused_by(groups.iter().flat_map(|group| stages.map(|stage| stage((*group).into()))))
+        .caused_by([State::ServiceDown(to.into())])
+        .settling(groups.iter().any(is_starting))
+}

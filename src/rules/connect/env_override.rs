@@ -1,0 +1,86 @@
+use super::{each_member, job_of};
+use crate::model::mesh::{Member, Standing};
+use crate::rules::prelude::*;
+use crate::snapshot::nomad::Task;
+
+pub const RULE: Rule = Rule {
+    id: "connect-env-override",
+    title: "A job tries to steer its proxy through env",
+    fault: "Nomad writes Envoy's bootstrap file from the client's consul block, and Envoy reads nothing \
+        else. So CONSUL_HTTP_TOKEN, CONSUL_HTTP_ADDR and the TLS variables in a job change nothing, and \
+        the token lies in clear text for all who may read the job. CONSUL_GRPC_ADDR does take effect, and \
+        bypasses Nomad's socket: in bridge mode, 127.0.0.1 is then the allocation's own loopback.",
+    not_a_fault: "An application that calls Consul itself, and a native service. CONSUL_GRPC_ADDR on a \
+        gateway in host networking. While the proxy works, this is a note.",
+    fix: "Remove the variables, put the settings in the client's consul block, and rotate an exposed token.",
+    check: |cluster| each_member(cluster, check),
+};
+
+const TOKEN: &str = "CONSUL_HTTP_TOKEN";
+const GRPC_ADDRESS: &str = "CONSUL_GRPC_ADDR";
+const IGNORED: [&str; 9] = [
+    TOKEN,
+    "CONSUL_HTTP_TOKEN_FILE",
+    "CONSUL_HTTP_ADDR",
+    "CONSUL_HTTP_SSL",
+    "CONSUL_HTTP_SSL_VERIFY",
+    "CONSUL_CACERT",
+    "CONSUL_GRPC_CACERT",
+    "CONSUL_CLIENT_CERT",
+    "CONSUL_CLIENT_KEY",
+];
+
+fn check(cluster: &Cluster, member: &Member) -> Seen<Vec<Fault>> {
+    let Some(proxy) = member.proxy_task() else { return Ok(Vec::new()) };
+    let group = member.group();
+    let redirects = member.overrides_grpc_address() && group.network_mode() != "host";
+    let ignored: Vec<_> = IGNORED.into_iter().filter(|name| proxy.env.contains_key(*name)).collect();
+    let holder = group.spec.tasks.iter().find(|task| task.kind.is_empty() && task.env.contains_key(TOKEN));
+    if !redirects && ignored.is_empty() && holder.is_none() {
+        return Ok(Vec::new());
+    }
+    let is_deaf = member.running(cluster).unwrap_or_default().iter().any(|(_, standing)| *standing == Standing::Deaf);
+    let mut faults = Vec::from_iter(redirects.then(|| redirected(cluster, member, proxy, is_deaf)));
+    let fault = match holder {
+        _ if !ignored.is_empty() => {
+            let is_problem = is_deaf || member.is_proposed() && ignored.contains(&TOKEN);
+            Some(in_vain(member, proxy, &ignored, is_problem))
+        }
+        // The application may well use it. It is worth a word only where it could be a remedy that failed.
+        Some(task) if is_deaf || member.is_proposed() => Some(in_vain(member, task, &[TOKEN], is_deaf).likely()),
+        _ => None,
+    };
+    faults.extend(fault.map(|fault| fault.caused_by(is_deaf.then(|| State::CheckHindered(group.into())))));
+    Ok(faults)
+}
+
+fn in_vain(member: &Member, task: &Task, names: &[&str], is_problem: bool) -> Fault {
+    let severity = if is_problem { Severity::Warning } else { Severity::Note };
+    let exposed = if names.contains(&TOKEN) { ", and rotate the token, which all who may read the job can see" } else { "" };
+    Fault::new(severity, member, format!("setting {} in the job does nothing for {member}", list(names)))
+        .cause("Envoy reads only its bootstrap file, which Nomad writes from the client's consul block without the task's environment")
+        .seen(job_of(member), format!("task \"{}\" has {} in its env", task.name, list(names)))
+        .fix(Risk::RestartsTasks, format!("unless the task itself calls Consul, move the setting to the Nomad client's consul block{exposed}"))
+        .in_job(member.group().job, path(member, task, names[0]))
+}
+
+fn redirected(cluster: &Cluster, member: &Member, proxy: &Task, is_deaf: bool) -> Fault {
+    let severity = match member.is_proposed() {
+        _ if is_deaf => Severity::Error,
+        true => Severity::Warning,
+        false => Severity::Note,
+    };
+    let is_fresh = is_deaf && member.suspects(cluster).unwrap_or_default().iter().all(|proxy| proxy.is_fresh());
+    Fault::new(severity, Subject::from(member).part(GRPC_ADDRESS), format!("{GRPC_ADDRESS} sends {member} past Nomad's socket to Consul"))
+        .cause("the proxy then dials from inside the allocation's network, where 127.0.0.1 is not the host, and Consul's port may be out of reach")
+        .seen(job_of(member), format!("task \"{}\" has {GRPC_ADDRESS} in its env", proxy.name))
+        .fix(Risk::RestartsTasks, "remove it, and set consul.grpc_address on the Nomad client if Consul's port is elsewhere")
+        .in_job(member.group().job, path(member, proxy, GRPC_ADDRESS))
+        .explains(is_deaf.then(|| State::CheckHindered(member.group().into())))
+        .settling(is_fresh)
+        .likely()
+}
+
+fn path(member: &Member, task: &Task, name: &str) -> String {
+    format!("{}/Tasks/{}/Env/{name}", member.group().path(), task.name)
+}

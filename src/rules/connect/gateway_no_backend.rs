@@ -1,0 +1,61 @@
+use super::{dead_end, each_call, job_of};
+use crate::model::mesh::{Call, ForeignRoute, Member, Reach, Via};
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    id: "gateway-no-backend",
+    title: "A gateway routes to a service that it cannot reach",
+    fault: "An ingress gateway hands calls to the sidecar of another service. Often the application's own \
+        service is declared the gateway and routes to its own name, behind which there is no sidecar. A \
+        terminating gateway likewise needs its linked service in the catalog.",
+    not_a_fault: "A gateway in the same group as an application of another name. The wildcard `*`. A name \
+        that a resolver, splitter or router sends elsewhere.",
+    fix: "Give the application's service `sidecar_service {}`, and put the gateway in a service with another name.",
+    check: |cluster| Ok([each_call(cluster, check)?, each::cluster(cluster, check_foreign)?].concat()),
+};
+
+fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
+    let (gateway, job) = (&call.from, call.from.group().job);
+    let (caller, written) = match call.via {
+        Via::Upstream(_) => return Ok(None),
+        Via::Link => (format!("{gateway} links"), format!("the gateway links \"{}\"", call.to)),
+        Via::Listener(listener, _) => {
+            let written = format!("the listener on port {} has the service \"{}\"", listener.port, call.to);
+            let has_sidecar = || Member::in_scope(cluster).any(|member| member.answers_for(&call.to));
+            if call.to == gateway.name && !has_sidecar() && !is_served(cluster, call) {
+                let fault = to_itself(call.into(), &call.to, listener.port);
+                return Ok(Some(fault.seen(job_of(gateway), written).in_job(job, &call.path)));
+            }
+            (format!("{gateway} routes port {} to", listener.port), written)
+        }
+    };
+    let reach = call.reach(cluster)?;
+    let fault = dead_end::fault(cluster, call.into(), &caller, &call.to, &reach);
+    Ok(fault.map(|fault| dead_end::in_job(fault, call, &reach).seen(job_of(gateway), written)))
+}
+
+/// The job alone shows that a gateway routes to itself, unless the cluster shows otherwise.
+fn is_served(cluster: &Cluster, call: &Call) -> bool {
+    matches!(call.reach(cluster), Ok(Reach::Passing { .. } | Reach::Failing(_) | Reach::Steered(_)))
+}
+
+fn check_foreign(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    let ours = cluster.consul()?;
+    each::of(ForeignRoute::all(ours)?, |ForeignRoute { gateway, port, to, source }| {
+        let subject = Subject::service(gateway).part(to);
+        let fault = match Reach::of(ours, to)? {
+            Reach::OutsideMesh(_) if to == gateway => Some(to_itself(subject, to, port)),
+            reach => dead_end::fault(cluster, subject, &format!("ingress gateway \"{gateway}\" routes port {port} to"), to, &reach),
+        };
+        Ok(fault.map(|fault| fault.seen(source, format!("\"{gateway}\" is an ingress gateway, with \"{to}\" on port {port}"))))
+    })
+}
+
+fn to_itself(subject: Subject, name: &str, port: i64) -> Fault {
+    Fault::error(subject, format!("ingress gateway \"{name}\" routes port {port} to itself"))
+        .cause(format!("a gateway hands calls to a sidecar, and \"{name}\" is the gateway's own name: no sidecar stands behind it"))
+        .fix(
+            Risk::RestartsTasks,
+            format!("give the application's service \"{name}\" `connect {{ sidecar_service {{}} }}`, and move the gateway to a service with another name, such as \"{name}-ingress\""),
+        )
+}

@@ -1,0 +1,77 @@
+use itertools::Itertools;
+
+use super::proxy_fault::{self, citing, client_of};
+use crate::model::mesh::{Bug, Member, Proxy, Symptom};
+use crate::rules::prelude::*;
+use crate::snapshot::nomad::{Complaint, Node};
+use crate::syntax::version::at_least;
+
+pub const RULE: Rule = Rule {
+    id: "connect-grpc-unreachable",
+    title: "Proxies cannot reach Consul's gRPC port",
+    fault: "Envoy gets its configuration over the gRPC port of its node's Consul agent, which is off by \
+        default. Nomad adds a constraint on that port to every sidecar and gateway, so no such node \
+        takes one. From Consul 1.14, a Nomad that reaches Consul by HTTPS looks only at ports.grpc_tls. \
+        A proxy that is placed can still be sent to the wrong address, by consul.grpc_address or, in \
+        host networking, by the fixed 127.0.0.1:8502.",
+    not_a_fault: "The port being off where no proxy needs to run. A sidecar that listens.",
+    fix: "Open the port and restart Consul, then reload Nomad, which looks at the port only then. Or \
+        correct consul.grpc_address.",
+    check: |cluster| {
+        let unplaced = each::group(cluster, check_placement)?;
+        let placed = super::each_member(cluster, |cluster, member| proxy_fault::first(cluster, member, check_proxy))?;
+        Ok([unplaced, placed].concat())
+    },
+};
+
+fn check_placement(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
+    let Some(member) = Member::all_of(group).find(|member| member.proxy_task().is_some()) else { return Ok(None) };
+    let nodes = kept_off(cluster, group)?;
+    let Some(first) = nodes.first() else { return Ok(None) };
+    let names = list(nodes.iter().map(|node| &node.name).sorted());
+    let fault = Fault::error(&member, format!("{group} cannot be placed: Consul's gRPC port is off on {names}"))
+        .alike(format!("jobs {{names}} cannot be placed: Consul's gRPC port is off on {names}"))
+        .also(nodes.iter().copied())
+        .cause("a proxy gets its configuration over that port, so Nomad adds the constraint ${attr.consul.grpc} > 0 to every job with a sidecar or a gateway")
+        .seen(nomad::node(&first.id), format!("{} has consul.grpc = \"{}\"", first.name, first.attribute("consul.grpc").unwrap_or_default()))
+        .fix(Risk::Safe, how_to_open(cluster, first))
+        .in_job(group.job, member.path(""))
+        .explains([State::Unplaced(group.into())]);
+    Ok(Some(citing(fault, Bug::on(first, Symptom::NoGrpcPort))))
+}
+
+fn kept_off<'a>(cluster: &Cluster<'a>, group: Group) -> Seen<Vec<&'a Node>> {
+    if cluster.allocs_of(group)?.iter().any(|a| a.is_live()) {
+        return Ok(vec![]);
+    }
+    let nodes = all_seen(cluster.nodes()?.iter().map(|n| cluster.node(&n.id)))?;
+    Ok(nodes.into_iter().filter(|n| n.attribute("consul.grpc") == Some("-1")).collect())
+}
+
+fn how_to_open(cluster: &Cluster, node: &Node) -> String {
+    const RELOAD: &str = "reload Nomad there (SIGHUP), which looks at the port only then";
+    let is_split = at_least(node.attribute("consul.version").unwrap_or_default(), [1, 14, 0]);
+    let uses_https = || cluster.client_agent(node).ok()?.config.consul().map(|link| link.uses_https());
+    let setting = match is_split.then(uses_https) {
+        None | Some(Some(false)) => "ports.grpc = 8502",
+        Some(Some(true)) => "ports.grpc_tls = 8503 (Nomad reaches Consul by HTTPS, so ports.grpc does not count)",
+        Some(None) => "ports.grpc = 8502, or ports.grpc_tls = 8503 if Nomad reaches Consul by HTTPS,",
+    };
+    format!("set {setting} in Consul's config on each such node, restart Consul, and {RELOAD}")
+}
+
+fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
+    let Some((target, open)) = proxy.closed_target()? else { return Ok(None) };
+    let fix = match open.first() {
+        None => how_to_open(proxy.cluster, proxy.node),
+        Some(_) if proxy.is_on_host() => "set CONSUL_GRPC_ADDR in the env of the gateway's sidecar_task to an address that Consul listens on".into(),
+        Some(_) => "set consul.grpc_address on the Nomad client to an address that Consul listens on, restart the client, and replace the allocation".into(),
+    };
+    let source = if proxy.is_on_host() { super::job_of(&proxy.member) } else { client_of(proxy) };
+    let fault = proxy_fault::new(proxy, "is sent to a gRPC port that Consul does not listen on")
+        .cause(format!("it asks for its configuration at {target}, where nothing answers"))
+        .seen(source, format!("{target} comes from {}", target.chosen_by))
+        .seen(format!("{} of {}", consul::agent(), proxy.node.name), format!("its gRPC addresses: {}", list(&open)))
+        .fix(Risk::RestartsTasks, fix);
+    Ok(Some(if proxy.complaint() == Some(Complaint::Unreachable) { fault } else { fault.likely() }))
+}

@@ -1,0 +1,38 @@
+use super::{each_member, job_of};
+use crate::model::mesh::{Member, Routing};
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    id: "sidecar-inherits-router-tags",
+    title: "A sidecar's tags mislead Traefik or Fabio",
+    fault: "A sidecar with no tags of its own gets all of its service's, and `tags = []` counts as none. \
+        The router then takes it for a second service with the same routes: it sends plain traffic to the \
+        sidecar's mTLS port, or drops the route as defined twice. In Traefik's Connect mode it is the other \
+        way round: routes are read from the sidecar, so one with other tags has none.",
+    not_a_fault: "Inheritance with traefik.consulcatalog.connect=true. Traefik's connectByDefault implies \
+        that tag and cannot be seen, so the finding is only likely.",
+    fix: "Give sidecar_service a tags list that is not empty; in Connect mode, leave the list out.",
+    check: |cluster| each_member(cluster, check),
+};
+
+fn check(_: &Cluster, member: &Member) -> Seen<Option<Fault>> {
+    let fault = match member.routing() {
+        Some((router, Routing::SidecarMistaken(tag))) => {
+            let (tags, instead) = match router {
+                "Traefik" => ("traefik.enable=false", "; if Traefik is to call through the mesh, add the tag traefik.consulcatalog.connect=true instead"),
+                _ => ("sidecar", ""),
+            };
+            Fault::warning(member, format!("{member} inherits its service's {router} tags"))
+                .alike(format!("the sidecars of jobs {{names}} inherit their services' {router} tags"))
+                .cause(format!("a sidecar without tags gets its service's, so {router} also routes to \"{}-sidecar-proxy\", whose port speaks only mTLS", member.name))
+                .seen(job_of(member), format!("\"{}\" has the tag {tag}, and its sidecar_service has no tags", member.name))
+                .fix(Risk::Safe, format!("set tags = [\"{tags}\"] in sidecar_service{instead}"))
+        }
+        Some((_, Routing::SidecarUntagged)) => Fault::warning(member, format!("{member} lacks its service's Traefik tags"))
+            .cause("in Connect mode Traefik reads its routes from the sidecar, which inherits tags only if it has none of its own")
+            .seen(job_of(member), format!("\"{}\" has traefik.consulcatalog.connect=true, and its sidecar_service has other tags", member.name))
+            .fix(Risk::Safe, "remove tags from sidecar_service, or repeat the Traefik tags there"),
+        _ => return Ok(None),
+    };
+    Ok(Some(fault.likely().in_job(member.group().job, member.path("/SidecarService"))))
+}

@@ -1,0 +1,161 @@
+use super::proxy_fault::not_started;
+use crate::model::mesh::{FailedStart, Login, LoginGap, Member};
+use crate::rules::prelude::*;
+use crate::snapshot::nomad::Complaint;
+
+pub const RULE: Rule = Rule {
+    id: "identity-login-broken",
+    title: "A workload identity cannot log in to Consul or Vault",
+    fault: "From Nomad 1.7, a client exchanges the identity of each service and task for a token before \
+        it starts them, and the allocation fails if it cannot. In Consul the auth method may be absent, \
+        want another audience or algorithm, or be unable to fetch Nomad's keys; no binding rule may \
+        match; or the bound role may not exist, as in any namespace but default after `nomad setup \
+        consul`. A method with a MaxTokenTTL gives tokens that expire under running proxies.",
+    not_a_fault: "A login that has worked since. A method whose type is not jwt. A missing role, if another rule binds.",
+    fix: "Run `nomad setup consul` or `nomad setup vault`, or create the missing rule or role. Remove MaxTokenTTL.",
+    check: |cluster| {
+        let checks = [check_consul, check_expiry, check_vault].map(|check| each::group(cluster, check));
+        Ok(all_seen(checks)?.concat())
+    },
+};
+
+fn check_consul(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
+    if group.job.proposed {
+        return Ok(each::of(Login::all_of(cluster, group), |login| forecast(cluster, &login))?.into_iter().next());
+    }
+    let logins = Login::all_of(cluster, group);
+    if logins.is_empty() {
+        return Ok(None);
+    }
+    let failures = FailedStart::all(cluster, group, &["failed to derive Consul token"])?;
+    let Some(first) = failures.first() else { return Ok(None) };
+    let is_named = |login: &&Login| first.event.message.contains(&format!("for {} {}:", noun(login), login.name));
+    let login = logins.iter().find(is_named).unwrap_or(&logins[0]);
+    let client = cluster.node(&first.alloc.node_id).and_then(|node| cluster.client_agent(node));
+    let method = login.method_name(client.ok().and_then(|agent| agent.config.consul()));
+    let fault = not_started(cluster, group, &failures, about(login, "cannot"));
+    Ok(Some(match login.gap(cluster, method) {
+        Ok(Some(gap)) => explained(fault, login, method, gap),
+        _ => unexplained(cluster, fault, method, &first.event.message),
+    }))
+}
+
+fn forecast(cluster: &Cluster, login: &Login) -> Seen<Option<Fault>> {
+    let method = login.method_name(cluster.agent()?.config.consul());
+    Ok(login.gap(cluster, method)?.map(|gap| explained(about(login, "would fail to"), login, method, gap).likely()))
+}
+
+fn noun(login: &Login) -> &'static str {
+    if login.is_service { "service" } else { "task" }
+}
+
+fn about(login: &Login, verb: &str) -> Fault {
+    Fault::error(login.group, format!("{} \"{}\" of {} {verb} log in to Consul", noun(login), login.name, login.group))
+        .in_job(login.group.job, &login.path)
+}
+
+fn explained(fault: Fault, login: &Login, method: &str, gap: LoginGap) -> Fault {
+    let source = consul::auth_method(method);
+    match gap {
+        LoginGap::AclsOff => fault
+            .alike("jobs {names} cannot log in to Consul, whose ACLs are off")
+            .cause("it has a workload identity, and a Consul without ACLs refuses every login")
+            .seen(consul::agent(), "ACLs are off")
+            .fix(Risk::Safe, "remove the identity from the job, or service_identity and task_identity from the servers' consul block, and submit the job again"),
+        LoginGap::NoMethod => fault
+            .alike(format!("jobs {{names}} cannot log in to Consul, which has no auth method \"{method}\""))
+            .cause(format!("Consul has no auth method \"{method}\""))
+            .seen(source, "not found")
+            .fix(Risk::Safe, format!("create it, or correct the client's consul.{}_auth_method", noun(login)))
+            .run(["nomad", "setup", "consul"]),
+        LoginGap::Audience { offered, accepted } => fault
+            .cause(format!("its identity is for the audience {}, which the auth method does not accept", list(offered)))
+            .seen(source, format!("BoundAudiences is {}", list(accepted)))
+            .fix(Risk::RestartsTasks, format!("set aud to {} in the identity, and submit the job again", list(accepted))),
+        LoginGap::Algorithm(accepted) => fault
+            .cause("Nomad signs identities with RS256, which the auth method does not accept")
+            .seen(source, format!("JWTSupportedAlgs is {}", list(accepted)))
+            .fix(Risk::Safe, "add RS256 to the auth method's JWTSupportedAlgs"),
+        LoginGap::NoRule => {
+            let (kind, name, selector) = match login.is_service {
+                true => ("service", "${value.nomad_service}", "\"nomad_service\" in value"),
+                false => ("role", "nomad-${value.nomad_namespace}-tasks", "\"nomad_service\" not in value"),
+            };
+            let flags = [format!("-method={method}"), format!("-bind-type={kind}"), format!("-bind-name={name}"), format!("-selector={selector}")];
+            fault
+                .cause(format!("no binding rule of \"{method}\" matches a {}, and Consul refuses a login that binds nothing", noun(login)))
+                .seen(consul::binding_rules(method), "none matches")
+                .fix(Risk::Safe, "add the rule")
+                .run(["consul", "acl", "binding-rule", "create"].map(String::from).into_iter().chain(flags))
+        }
+        LoginGap::NoRole(role) => fault
+            .alike(format!("jobs {{names}} cannot log in to Consul, which has no role \"{role}\""))
+            .cause(format!("its binding rule names the role \"{role}\", which does not exist, and Consul refuses a login that binds nothing"))
+            .seen(consul::role(&role), "not found")
+            .fix(Risk::Safe, "create the role, with a policy that grants what these tasks read")
+            .run(["consul", "acl", "role", "create", &format!("-name={role}"), "-policy-name=POLICY"]),
+    }
+}
+
+fn unexplained(cluster: &Cluster, fault: Fault, method: &str, message: &str) -> Fault {
+    let url = cluster.peek(consul::auth_method(method)).map(|method| &method.config.jwks_url);
+    let fault = match url.filter(|url| !url.is_empty()) {
+        Some(url) if message.contains("fetching keys") => fault
+            .cause(format!("Consul's servers cannot fetch Nomad's public keys from {url}"))
+            .fix(Risk::Safe, "set the auth method's JWKSURL to an address of Nomad that Consul's servers can reach"),
+        _ => fault
+            .cause(format!("Consul refuses its identity at the auth method \"{method}\""))
+            .fix(Risk::Safe, "check the method, and that one of its binding rules selects this workload")
+            .run(["consul", "acl", "binding-rule", "list", &format!("-method={method}")]),
+    };
+    fault.likely()
+}
+
+/// The auth method is read only once a proxy has lost its token, since that takes acl:read.
+fn check_expiry(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
+    let logins = if group.job.proposed { Vec::new() } else { Login::all_of(cluster, group) };
+    for member in Member::all_of(group) {
+        let Some(login) = logins.iter().find(|login| login.is_service && login.name == member.name) else { continue };
+        let suspects = member.suspects(cluster)?;
+        let Some(proxy) = suspects.iter().find(|proxy| proxy.complaint() == Some(Complaint::UnknownToken)) else { continue };
+        let name = login.method_name(proxy.link().ok());
+        let method = cluster.find(consul::auth_method(name))?;
+        if let Some(ttl) = method.map(|method| &method.max_token_ttl).filter(|ttl| !["", "0s"].contains(&ttl.as_str())) {
+            let fault = Fault::error(Subject::from(group).part("expiry"), format!("the Consul tokens of {group} expire after {ttl}"))
+                .alike(format!("the Consul tokens of jobs {{names}} expire after {ttl}"))
+                .cause("the auth method limits the life of its tokens, and Nomad logs in only once for each allocation")
+                .seen(consul::auth_method(name), format!("MaxTokenTTL is {ttl}"))
+                .fix(Risk::RestartsTasks, "remove MaxTokenTTL from the auth method, and replace the allocations")
+                .in_job(group.job, &login.path)
+                .explains([State::TaskHindered(group.into())]);
+            return Ok(Some(fault));
+        }
+    }
+    Ok(None)
+}
+
+fn check_vault(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
+    if group.tasks.iter().all(|task| task.vault.is_none()) {
+        return Ok(None);
+    }
+    let failures = FailedStart::all(cluster, group, &["failed to derive vault token"])?;
+    let Some(task) = failures.first().and_then(|first| group.task(first.task)) else { return Ok(None) };
+    let role = task.vault.as_ref().map(|vault| &vault.role).filter(|role| !role.is_empty());
+    let role = role.map_or("the default role".into(), |role| format!("the role \"{role}\""));
+    let (cause, fix) = match task.identities.iter().find(|identity| identity.name.starts_with("vault_")) {
+        Some(identity) => (
+            format!("Vault refuses its identity, which asks for {role} with the audience {}", list(&identity.audience)),
+            "check that the role exists at the client's vault.jwt_auth_backend_path, and that its bound_audiences and bound_claims fit",
+        ),
+        None => (
+            "it has no identity for Vault, and the servers cannot create a token for it".into(),
+            "set vault.default_identity on the servers, and submit the job again",
+        ),
+    };
+    let fault = Fault::error(Subject::from(group).part("vault"), format!("task \"{}\" of {group} gets no Vault token", task.name))
+        .cause(cause)
+        .fix(Risk::Safe, fix)
+        .in_job(group.job, format!("{}/Tasks/{}/Vault", group.path(), task.name))
+        .likely();
+    Ok(Some(not_started(cluster, group, &failures, fault)))
+}

@@ -1,0 +1,1 @@
+//! Jobs for the mesh rules' tests.

@@ -1,0 +1,79 @@
+use super::proxy_fault::{self, citing, client_of, replacing};
+use crate::model::mesh::{Proxy, Symptom, TlsGap};
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    id: "connect-tls-mismatch",
+    title: "A proxy and Consul's gRPC port disagree about TLS",
+    fault: "The Nomad client's consul block decides whether Envoy speaks TLS to Consul: grpc_ca_file from \
+        Consul 1.14, and ssl before that, when the gRPC port has TLS whenever the HTTPS port is on. If \
+        the port expects the opposite, or demands a client certificate, which Envoy never has, the proxy \
+        runs and never listens.",
+    not_a_fault: "HTTPS for the API with a plain gRPC port. TLS on 8502 before Consul 1.14. A sidecar that listens.",
+    fix: "Set grpc_ca_file and grpc_address (or, before Consul 1.14, ssl and ca_file) in the client's \
+        consul block, and tls.grpc.verify_incoming = false in Consul.",
+    check: |cluster| super::each_member(cluster, |cluster, member| proxy_fault::first(cluster, member, check)),
+};
+
+fn check(proxy: &Proxy) -> Seen<Option<Fault>> {
+    let Some(gap) = proxy.tls_gap()? else { return Ok(None) };
+    let (predicate, cause, fix) = wording(proxy, gap);
+    let mut fault = proxy_fault::new(proxy, predicate).cause(cause).fix(Risk::RestartsTasks, fix);
+    if let (Ok(link), Ok(Some(target))) = (proxy.link(), proxy.target()) {
+        let ca = if link.grpc_ca_file.is_empty() { "not set" } else { &link.grpc_ca_file };
+        let settings = format!("gRPC goes to {target}; ssl is {}; grpc_ca_file is {ca}", link.uses_https());
+        fault = fault.seen(client_of(proxy), settings);
+    }
+    let fault = fault.with(proxy.consul_agent(), |fault, agent| {
+        let ports = &agent.debug_config;
+        let text = match ports.grpc_tls_port {
+            Some(tls) => format!("ports.grpc is {}, ports.grpc_tls is {tls}, and tls.grpc.verify_incoming is {}", ports.grpc_port, ports.tls.grpc.verify_incoming),
+            None => format!("ports.grpc is {}, and ports.https is {}", ports.grpc_port, ports.https_port),
+        };
+        fault.seen(format!("{} of {}", consul::agent(), proxy.node.name), text)
+    });
+    let fault = citing(replacing(fault, proxy), proxy.bugs(Symptom::TlsFails));
+    Ok(Some(if proxy.complaint().is_some() { fault } else { fault.likely() }))
+}
+
+fn wording(proxy: &Proxy, gap: TlsGap) -> (&'static str, &'static str, &'static str) {
+    const PLAIN: &str = "speaks plain gRPC to a Consul port that has TLS";
+    const TLS: &str = "speaks TLS to a Consul port that is plain";
+    match (gap, proxy.has_split_ports()) {
+        (TlsGap::PlainToTls, true) if proxy.is_on_host() => (
+            PLAIN,
+            "in host networking a proxy dials 127.0.0.1:8502 without TLS",
+            "set CONSUL_GRPC_ADDR to an https:// address in the env of its sidecar_task",
+        ),
+        (TlsGap::PlainToTls, true) => (
+            PLAIN,
+            "Envoy uses TLS only if the Nomad client has consul.grpc_ca_file; ssl and ca_file are for the HTTP API alone",
+            "set consul.grpc_ca_file on the client to Consul's CA file, restart the client, and replace the allocation",
+        ),
+        (TlsGap::PlainToTls, false) => (
+            PLAIN,
+            "before 1.14, turning on Consul's HTTPS port puts TLS on its gRPC port too, and Envoy uses TLS only if the Nomad client reaches Consul by HTTPS",
+            "in the client's consul block, set ssl = true, ca_file, and an address with the HTTPS port; restart the client, and replace the allocation",
+        ),
+        (TlsGap::TlsToPlain, true) => (
+            TLS,
+            "consul.grpc_ca_file turns on TLS in Envoy, and from Consul 1.14 ports.grpc never has it",
+            "point consul.grpc_address at Consul's ports.grpc_tls, restart the client, and replace the allocation",
+        ),
+        (TlsGap::TlsToPlain, false) => (
+            TLS,
+            "Envoy uses TLS because the Nomad client reaches Consul by HTTPS, and the agent's own HTTPS port is off",
+            "turn on ports.https in Consul, or point the client at the plain HTTP port; then replace the allocation",
+        ),
+        (TlsGap::ClientCertificateDemanded, _) => (
+            "has no client certificate for Consul's gRPC port",
+            "Consul verifies incoming gRPC connections, and Envoy's bootstrap file holds a CA and a token, never a certificate",
+            "set tls.grpc.verify_incoming = false in Consul and restart it; the proxy's token still guards the port",
+        ),
+        (TlsGap::HandshakeFails, _) => (
+            "fails its TLS handshake with Consul",
+            "the CA in its bootstrap file did not sign the agent's certificate, or only one side uses TLS",
+            "point the client's consul.grpc_ca_file (ca_file before Consul 1.14) at the CA of the agent's certificate, restart the client, and replace the allocation",
+        ),
+    }
+}
