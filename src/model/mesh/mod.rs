@@ -51,6 +51,9 @@ pub fn foresee(cluster: &Cluster) {
         cluster.find(consul::config_entries(kind, "")).ok();
     }
     proxy::foresee(cluster);
+    for member in Member::in_scope(cluster) {
+        member.foresee(cluster).ok();
+    }
     if ours.agent().is_ok_and(|agent| agent.debug_config.acls_enabled) {
         login::foresee(cluster);
     }

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::{Member, Role};
+use crate::model::placement::Placement;
 use crate::model::{Cluster, Seen, all_seen};
 use crate::snapshot::consul::{Agent, Instance};
 use crate::snapshot::endpoints::{consul, nomad};
-use crate::snapshot::nomad::{Alloc, Complaint, ConsulLink, Node, NodeStub};
+use crate::snapshot::nomad::{Alloc, Complaint, ConsulLink, Node};
 use crate::snapshot::{Failure, FailureKind};
-use crate::syntax::glob;
 
 /// How many nodes are examined for one member. Each costs several requests and a dial.
 const SAMPLES: usize = 2;
@@ -68,6 +68,21 @@ impl<'a> Member<'a> {
         all_seen(samples.map(|(alloc, standing)| self.proxy_in(cluster, alloc, standing)))
     }
 
+    /// One proxy to speak for all: one in doubt, if there is any.
+    pub fn sample(&self, cluster: &'a Cluster) -> Seen<Option<Proxy<'a>>> {
+        if let Some(suspect) = self.suspects(cluster)?.into_iter().next() {
+            return Ok(Some(suspect));
+        }
+        let oldest = self.running(cluster)?.into_iter().min_by_key(|(alloc, _)| alloc.create_time);
+        oldest.map(|(alloc, standing)| self.proxy_in(cluster, alloc, standing)).transpose()
+    }
+
+    /// Looks up what its path shows even when all is well.
+    pub(super) fn foresee(&self, cluster: &'a Cluster) -> Seen<()> {
+        self.registered(cluster)?;
+        self.sample(cluster)?.map(|proxy| proxy.link()).transpose().map(drop)
+    }
+
     pub fn proxy_in(&self, cluster: &'a Cluster, alloc: &'a Alloc, standing: Standing) -> Seen<Proxy<'a>> {
         let (node, group) = (cluster.node(&alloc.node_id), cluster.group_of(alloc));
         let as_run = group?.into_iter().flat_map(Member::all_of).find(|old| old.name == self.name);
@@ -93,15 +108,11 @@ impl<'a> Member<'a> {
     }
 
     fn planned(&self, cluster: &'a Cluster) -> Seen<Vec<Proxy<'a>>> {
-        let job = self.group().job;
-        let suits = |node: &&NodeStub| {
-            job.datacenters.iter().any(|pattern| glob::matches(pattern, &node.datacenter))
-                && ["", "all", &node.node_pool].contains(&job.node_pool.as_str())
-        };
-        let nodes = cluster.nodes()?.iter().filter(|node| node.takes_work()).filter(suits);
-        let nodes = all_seen(nodes.take(SAMPLES).map(|node| cluster.node(&node.id)))?;
+        let placement = Placement::of(cluster, self.group())?;
+        let rows = placement.iter().flat_map(|placement| &placement.rows).filter(|row| row.room > 0);
+        let nodes = all_seen(rows.take(SAMPLES).map(|row| cluster.node(&row.id)))?;
         let planned = |node| Proxy { cluster, member: self.clone(), node, alloc: None, standing: Standing::Planned };
-        Ok(nodes.into_iter().filter(|node| grpc_port(node).is_some()).map(planned).collect())
+        Ok(nodes.into_iter().map(planned).collect())
     }
 }
 
@@ -196,11 +207,12 @@ pub(super) fn grpc_port(node: &Node) -> Option<i64> {
     node.attribute("consul.grpc")?.parse().ok().filter(|port| *port > 0)
 }
 
-/// Asks the clients that a job in each datacenter and pool would be judged by.
+/// Asks the first few clients of each kind, by which a new job is most likely to be judged.
 pub(super) fn foresee(cluster: &Cluster) {
     let nodes = cluster.nodes().unwrap_or_default().iter().filter(|node| node.takes_work());
-    let places = nodes.into_group_map_by(|node| (&node.datacenter, &node.node_pool));
-    let samples = places.values().flat_map(|nodes| nodes.iter().take(SAMPLES));
+    let nodes = nodes.sorted_by_key(|node| &node.name);
+    let kinds = nodes.into_group_map_by(|node| (&node.datacenter, &node.node_pool, &node.node_class));
+    let samples = kinds.values().flat_map(|nodes| nodes.iter().take(4 * SAMPLES));
     for node in samples.flat_map(|node| cluster.node(&node.id)).filter(|node| grpc_port(node).is_some()) {
         cluster.client_agent(node).ok();
     }

@@ -2,6 +2,7 @@ use itertools::Itertools;
 
 use super::proxy_fault::{self, citing, client_of};
 use crate::model::mesh::{Bug, Member, Proxy, Symptom};
+use crate::model::placement::{Dependency, Need, Placement};
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::{Complaint, Node};
 use crate::syntax::version::at_least;
@@ -40,12 +41,11 @@ fn check_placement(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     Ok(Some(citing(fault, Bug::on(first, Symptom::NoGrpcPort))))
 }
 
+/// The nodes that would take the group but for their gRPC port, if it waits for one.
 fn kept_off<'a>(cluster: &Cluster<'a>, group: Group) -> Seen<Vec<&'a Node>> {
-    if cluster.allocs_of(group)?.iter().any(|a| a.is_live()) {
-        return Ok(vec![]);
-    }
-    let nodes = all_seen(cluster.nodes()?.iter().map(|n| cluster.node(&n.id)))?;
-    Ok(nodes.into_iter().filter(|n| n.attribute("consul.grpc") == Some("-1")).collect())
+    let Some(placement) = Placement::of(cluster, group)? else { return Ok(Vec::new()) };
+    let blamed = placement.blame().into_iter().filter(|blame| *blame.need == Need::Dependency(Dependency::ConsulGrpc));
+    all_seen(blamed.flat_map(|blame| blame.nodes).map(|(row, _)| cluster.node(&row.id)))
 }
 
 fn how_to_open(cluster: &Cluster, node: &Node) -> String {

@@ -1,0 +1,64 @@
+//! One step of a path. It is broken only where a rule says so, and good only where that was seen.
+
+use crate::finding::{Fault, Subject};
+use crate::model::{Cluster, Seen};
+
+pub struct Hop {
+    pub name: &'static str,
+    pub state: State,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    Good,
+    Broken,
+    NotSeen,
+}
+
+impl State {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Good => "good",
+            Self::Broken => "broken",
+            Self::NotSeen => "not seen",
+        }
+    }
+
+    pub fn good_if(is_shown: bool) -> Self {
+        if is_shown { Self::Good } else { Self::NotSeen }
+    }
+}
+
+impl Hop {
+    pub fn new(name: &'static str, state: State, detail: impl Into<String>) -> Self {
+        Self { name, state, detail: detail.into() }
+    }
+
+    pub fn of(name: &'static str, seen: Seen<(State, String)>) -> Self {
+        let (state, detail) = seen.unwrap_or_else(|unknown| (State::NotSeen, unknown.failure().reason.clone()));
+        Self { name, state, detail }
+    }
+
+    /// What the fault says, if there is one, and else what was seen.
+    pub fn judged(name: &'static str, fault: Option<&Fault>, seen: impl FnOnce() -> Seen<(State, String)>) -> Self {
+        match fault {
+            Some(fault) if fault.is_problem() => Self::new(name, State::Broken, &fault.summary),
+            Some(note) => Self::new(name, State::NotSeen, &note.summary),
+            None => Self::of(name, seen()),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Judge<'a> {
+    pub cluster: &'a Cluster<'a>,
+    pub faults: &'a [Fault],
+}
+
+impl<'a> Judge<'a> {
+    pub fn fault(self, rule: &str, subject: impl Into<Subject>) -> Option<&'a Fault> {
+        let subject = subject.into();
+        self.faults.iter().find(|fault| fault.rule == rule && fault.subjects[0] == subject)
+    }
+}

@@ -1,0 +1,73 @@
+//! The tables of `nclu connect`: each mesh service's path, hop by hop.
+
+mod calls;
+mod hop;
+mod proxy;
+#[cfg(test)]
+mod tests;
+
+use hop::{Hop, Judge, State};
+
+use crate::finding::{Fault, Subject, Table, View};
+use crate::model::Cluster;
+use crate::model::mesh::Member;
+
+/// Beyond this many services, only those with a fault or named by job are shown in full.
+const MOST_PATHS: usize = 8;
+
+pub fn view(cluster: &Cluster, faults: &[Fault]) -> View {
+    let members: Vec<_> = Member::in_scope(cluster).collect();
+    let judge = Judge { cluster, faults };
+    let mut tables = if members.len() <= MOST_PATHS || !cluster.scope.jobs.is_empty() {
+        members.iter().map(|member| path(judge, member)).collect()
+    } else {
+        let faulty = members.iter().filter(|member| problems(faults, member).next().is_some());
+        let paths = faulty.take(MOST_PATHS).map(|member| path(judge, member));
+        [overview(judge, &members)].into_iter().chain(paths).collect::<Vec<_>>()
+    };
+    if !cluster.scope.is_about_jobs() {
+        tables.extend(calls::foreign_gateways(judge));
+    }
+    if tables.is_empty() && cluster.job_stubs().is_ok() {
+        tables.push(Table::new("mesh-path", "No job in scope has a service with a connect block", COLUMNS));
+    }
+    tables.into()
+}
+
+const COLUMNS: &[&str] = &["hop", "state", "detail"];
+
+fn table(title: String, hops: impl IntoIterator<Item = Hop>) -> Table {
+    let mut table = Table::new("mesh-path", title, COLUMNS);
+    hops.into_iter().for_each(|hop| table.row([hop.name, hop.state.word(), &hop.detail]));
+    table
+}
+
+fn path<'a>(judge: Judge<'a>, member: &Member<'a>) -> Table {
+    let hops = [proxy::hops(judge, member), calls::inbound(judge, member), calls::outbound(judge, member)];
+    table(format!("Service \"{}\" of {}", member.name, member.group()), hops.into_iter().flatten())
+}
+
+fn overview<'a>(judge: Judge<'a>, members: &[Member<'a>]) -> Table {
+    let columns = &["service", "job", "proxies", "calls", "problems"];
+    let mut table = Table::new("mesh-services", "Services in the mesh", columns);
+    for member in members {
+        let proxies = proxy::running(judge.cluster, member);
+        let proxies = if proxies.state == State::NotSeen { proxies.state.word() } else { &proxies.detail };
+        table.row([&member.name, &member.group().job.id, proxies, &member.calls().len().to_string(), ""]);
+        problems(judge.faults, member).for_each(|fault| table.line("problems", fault.rule));
+    }
+    table.note("`nclu connect JOB` shows a job's paths hop by hop.");
+    table
+}
+
+/// The problems of the member itself, or of one of its calls or listeners.
+fn problems<'f>(faults: &'f [Fault], member: &Member) -> impl Iterator<Item = &'f Fault> + use<'f> {
+    let own = Subject::from(member);
+    let within = format!("{}/", own.part.as_deref().unwrap_or_default());
+    faults.iter().filter(move |fault| {
+        let subject = &fault.subjects[0];
+        let is_part = (&subject.name, &subject.namespace) == (&own.name, &own.namespace)
+            && subject.part.as_ref().is_some_and(|part| part.starts_with(&within));
+        fault.is_problem() && (*subject == own || is_part)
+    })
+}

@@ -1,0 +1,101 @@
+//! The hops from the Nomad client's settings to a proxy that listens.
+
+use super::hop::{Hop, Judge, State};
+use crate::model::mesh::{Member, Proxy, Role, Standing, TokenGap, TokenSource};
+use crate::model::{Cluster, Seen};
+
+pub fn hops<'a>(judge: Judge<'a>, member: &Member<'a>) -> Vec<Hop> {
+    if member.role == Role::Native {
+        return vec![Hop::new("proxy", State::NotSeen, "none: the application speaks to the mesh itself")];
+    }
+    let sample = member.sample(judge.cluster);
+    let of_sample = |look: fn(&Proxy) -> Seen<(State, String)>| match sample.as_ref().map_err(Clone::clone)? {
+        Some(proxy) => look(proxy),
+        None => Ok((State::NotSeen, "no proxy runs".into())),
+    };
+    let fault = |rule| judge.fault(rule, member);
+    let login = judge.fault("identity-login-broken", member.group());
+    let running = running(judge.cluster, member);
+    let mut hops = vec![
+        Hop::of("Nomad client", of_sample(client)),
+        Hop::judged("token", login.or(fault("connect-token-missing")), || of_sample(token)),
+        Hop::judged("gRPC port", fault("connect-grpc-unreachable"), || of_sample(grpc_port)),
+        Hop::judged("gRPC TLS", fault("connect-tls-mismatch"), || of_sample(tls)),
+    ];
+    hops.push(Hop::judged(running.name, fault("connect-bootstrap-failed"), || Ok((running.state, running.detail))));
+    hops
+}
+
+/// How many of its proxies listen.
+pub fn running<'a>(cluster: &'a Cluster, member: &Member<'a>) -> Hop {
+    let count = |running: Vec<(_, Standing)>| {
+        let all = running.len();
+        let with = |wanted| running.iter().filter(|(_, standing)| *standing == wanted).count();
+        match (with(Standing::Listening), with(Standing::Deaf)) {
+            _ if all == 0 => (State::NotSeen, format!("none runs and is registered: see `nclu why {}`", member.group().job.id)),
+            (0, 0) => (State::NotSeen, format!("{all} running; no check shows whether it listens")),
+            (listening, 0) => (State::Good, format!("{listening} of {all} listening")),
+            (listening, _) => {
+                let is_starting = member.suspects(cluster).unwrap_or_default().iter().all(Proxy::is_fresh);
+                (if is_starting { State::NotSeen } else { State::Broken }, format!("{listening} of {all} listening"))
+            }
+        }
+    };
+    Hop::of(if member.role == Role::Sidecar { "sidecar" } else { "gateway" }, member.running(cluster).map(count))
+}
+
+fn client(proxy: &Proxy) -> Seen<(State, String)> {
+    let node = format!("{} (Nomad {}, Consul {})", proxy.node.name, proxy.nomad_version(), proxy.consul_version());
+    let Ok(link) = proxy.link() else {
+        return Ok((State::NotSeen, format!("{node}: its settings cannot be read from here")));
+    };
+    let is_at_fault = proxy.is_deaf() && !proxy.is_fresh() && matches!(proxy.token_gap(), Ok(Some(TokenGap::ClientHasNone)));
+    let scheme = if link.uses_https() { "HTTPS" } else { "HTTP" };
+    let token = if link.token.is_empty() { "no consul.token" } else { "a consul.token" };
+    let detail = format!("{node} reaches Consul at {} by {scheme}, with {token}", link.addr);
+    Ok((if is_at_fault { State::Broken } else { State::Good }, detail))
+}
+
+fn token(proxy: &Proxy) -> Seen<(State, String)> {
+    let listens = proxy.standing == Standing::Listening;
+    match proxy.cluster.consul()?.agent().map(|agent| &agent.debug_config) {
+        Ok(consul) if !consul.acls_enabled => return Ok((State::Good, "none is needed: Consul's ACLs are off".into())),
+        Ok(consul) if !consul.denies_by_default() => return Ok((State::Good, "none is needed: Consul allows by default".into())),
+        _ => {}
+    }
+    let hands_over = !proxy.link().is_ok_and(|link| link.token.is_empty());
+    let detail = match proxy.token_source()?.filter(|_| hands_over) {
+        Some(TokenSource::Identity) => "from the login of the service's workload identity",
+        Some(TokenSource::Minted) => "created for it by the Nomad servers",
+        Some(TokenSource::Client) => "the client's own consul.token",
+        None => "none from Nomad: Consul's default token or Nomad's environment must serve",
+    };
+    Ok((State::good_if(listens || proxy.has_token_file() == Some(true)), detail.into()))
+}
+
+fn has_connected(proxy: &Proxy) -> bool {
+    proxy.standing == Standing::Listening || proxy.has_reached_consul()
+}
+
+fn grpc_port(proxy: &Proxy) -> Seen<(State, String)> {
+    Ok(match proxy.target() {
+        Ok(Some(target)) => {
+            let is_open = has_connected(proxy) || proxy.consul_agent().is_some() && proxy.closed_target()?.is_none();
+            (State::good_if(is_open), format!("{target}, from {}", target.chosen_by))
+        }
+        _ if has_connected(proxy) => (State::Good, "Consul answers the proxy".into()),
+        Ok(None) => (State::NotSeen, "the job's CONSUL_GRPC_ADDR or a socket chooses it".into()),
+        Err(unknown) => return Err(unknown),
+    })
+}
+
+fn tls(proxy: &Proxy) -> Seen<(State, String)> {
+    let detail = match proxy.speaks_tls() {
+        _ if proxy.member.overrides_grpc_address() => "as the job's CONSUL_GRPC_ADDR says",
+        Ok(true) => "the proxy uses TLS",
+        Ok(false) => "the proxy uses no TLS",
+        Err(_) if has_connected(proxy) => "Consul answers the proxy",
+        Err(unknown) => return Err(unknown),
+    };
+    Ok((State::good_if(has_connected(proxy)), detail.into()))
+}
