@@ -26,7 +26,8 @@ impl Args {
     pub fn run(self) -> Result<u8> {
         let mut session = self.common.source.open()?;
         let scope = self.common.scope.resolve(&mut session, self.job.as_slice(), &[])?;
-        let found = Inquiry { scope: &scope, families: &["connect"], view: &view }.examine(&mut session);
+        let found =
+            Inquiry { scope: &scope, families: &["connect"], view: &view }.examine(&mut session);
         self.common.output.report(&session, found)
     }
 }

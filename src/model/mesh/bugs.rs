@@ -109,12 +109,23 @@ pub struct Bug<'a> {
 
 impl<'a> Bug<'a> {
     pub fn on(node: &'a Node, symptom: Symptom) -> impl Iterator<Item = Self> {
-        let release = |product: Product| node.attribute(&format!("{}.version", product.program())).unwrap_or_default();
-        KNOWN.iter().filter(move |known| known.symptoms.contains(&symptom)).filter_map(move |known| {
-            let own = release(known.product);
-            let (_, fixed_in) = *known.releases.iter().find(|(first, fixed)| at_least(own, *first) && !at_least(own, *fixed))?;
-            at_least(release(Consul), known.with_consul).then_some(Self { known, release: own, fixed_in })
-        })
+        let release = |product: Product| {
+            node.attribute(&format!("{}.version", product.program())).unwrap_or_default()
+        };
+        KNOWN.iter().filter(move |known| known.symptoms.contains(&symptom)).filter_map(
+            move |known| {
+                let own = release(known.product);
+                let (_, fixed_in) = *known
+                    .releases
+                    .iter()
+                    .find(|(first, fixed)| at_least(own, *first) && !at_least(own, *fixed))?;
+                at_least(release(Consul), known.with_consul).then_some(Self {
+                    known,
+                    release: own,
+                    fixed_in,
+                })
+            },
+        )
     }
 
     /// Where to read about it.
@@ -142,7 +153,10 @@ mod tests {
 
     fn numbers(nomad: &str, consul: &str, symptom: Symptom) -> Vec<u32> {
         let attributes = [("nomad.version", nomad), ("consul.version", consul)];
-        let node = Node { attributes: attributes.map(|(k, v)| (k.into(), v.into())).into(), ..Node::default() };
+        let node = Node {
+            attributes: attributes.map(|(k, v)| (k.into(), v.into())).into(),
+            ..Node::default()
+        };
         Bug::on(&node, symptom).map(|bug| bug.known.number).collect()
     }
 

@@ -27,7 +27,9 @@ impl<'a> Member<'a> {
     /// Leaves out wildcards, and names that differ from one allocation to the next.
     pub fn calls(&self) -> Vec<Call<'a>> {
         let mut written = Vec::new();
-        for (at, upstream) in self.sidecar().iter().flat_map(|sidecar| &sidecar.proxy.upstreams).enumerate() {
+        for (at, upstream) in
+            self.sidecar().iter().flat_map(|sidecar| &sidecar.proxy.upstreams).enumerate()
+        {
             let path = format!("/SidecarService/Proxy/Upstreams/{at}/DestinationName");
             written.push((&upstream.destination_name, Via::Upstream(upstream), path));
         }
@@ -39,7 +41,11 @@ impl<'a> Member<'a> {
         }
         let terminating = self.connect.gateway.iter().flat_map(|gateway| &gateway.terminating);
         for (at, backend) in terminating.flat_map(|gateway| &gateway.services).enumerate() {
-            written.push((&backend.name, Via::Link, format!("/Gateway/Terminating/Services/{at}/Name")));
+            written.push((
+                &backend.name,
+                Via::Link,
+                format!("/Gateway/Terminating/Services/{at}/Name"),
+            ));
         }
         let call = |(name, via, path): (&String, _, String)| {
             let to = self.group().interpolate(None, name).filter(|name| name != "*")?;
@@ -70,12 +76,18 @@ impl<'a> Call<'a> {
 
     /// `None` where intentions do not come into it, or apply to a service that is not known.
     pub fn access(&self, cluster: &'a Cluster) -> Seen<Option<Access<'a>>> {
-        if matches!(self.via, Via::Link) || !matches!(self.reach(cluster)?, Reach::Passing { .. } | Reach::Failing(_) | Reach::Planned) {
+        if matches!(self.via, Via::Link)
+            || !matches!(
+                self.reach(cluster)?,
+                Reach::Passing { .. } | Reach::Failing(_) | Reach::Planned
+            )
+        {
             return Ok(None);
         }
         let Some(consul) = self.consul(cluster)? else { return Ok(None) };
         let access = intention::access(consul, &self.from.name, &self.to)?;
-        Ok((!access.is_denied() || destination::steered_by(consul, &self.to)?.is_none()).then_some(access))
+        Ok((!access.is_denied() || destination::steered_by(consul, &self.to)?.is_none())
+            .then_some(access))
     }
 
     /// The destination's datacenter, if Consul has it.
@@ -84,15 +96,21 @@ impl<'a> Call<'a> {
         if let Via::Upstream(upstream) = self.via {
             let places = [&upstream.destination_namespace, &upstream.destination_partition];
             let is_query = upstream.destination_type == "prepared_query";
-            if is_query || !upstream.destination_peer.is_empty() || !places.iter().all(|place| is_default(place)) {
+            if is_query
+                || !upstream.destination_peer.is_empty()
+                || !places.iter().all(|place| is_default(place))
+            {
                 let reason = "they name a peer, a partition, a namespace or a prepared query";
-                return Err(cluster.cannot_judge("some upstreams", Failure::new(FailureKind::Other, reason)));
+                return Err(cluster
+                    .cannot_judge("some upstreams", Failure::new(FailureKind::Other, reason)));
             }
         }
         match self.datacenter() {
             "" => Ok(Some(own)),
             dc if dc.contains("${") => Ok(Some(own)),
-            dc if own.datacenters()?.iter().any(|known| known == dc) => own.in_datacenter(dc).map(Some),
+            dc if own.datacenters()?.iter().any(|known| known == dc) => {
+                own.in_datacenter(dc).map(Some)
+            }
             _ => Ok(None),
         }
     }
@@ -102,8 +120,13 @@ impl<'a> Call<'a> {
 pub fn protocol_of<'a>(consul: Consul<'a>, name: &str) -> Seen<(&'a str, Option<&'static str>)> {
     let entries = |kind| consul.cluster.get(consul::config_entries(kind, consul.dc));
     let (services, proxies) = (entries("service-defaults"), entries("proxy-defaults"));
-    let own = services?.iter().filter(|entry| entry.name == name).map(|entry| (&entry.protocol, "service-defaults"));
-    let global = proxies?.iter().filter_map(|entry| Some((&entry.config.understood()?.protocol, "proxy-defaults")));
+    let own = services?
+        .iter()
+        .filter(|entry| entry.name == name)
+        .map(|entry| (&entry.protocol, "service-defaults"));
+    let global = proxies?
+        .iter()
+        .filter_map(|entry| Some((&entry.config.understood()?.protocol, "proxy-defaults")));
     let set = own.chain(global).find(|(protocol, _)| !protocol.is_empty());
     Ok(set.map_or(("tcp", None), |(protocol, kind)| (protocol, Some(kind))))
 }

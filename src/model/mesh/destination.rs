@@ -10,7 +10,10 @@ use crate::syntax::near::nearest;
 pub(super) const STEERING: [&str; 3] = ["service-router", "service-splitter", "service-resolver"];
 
 pub enum Reach<'a> {
-    Passing { usable: usize, all: usize },
+    Passing {
+        usable: usize,
+        all: usize,
+    },
     /// A job that is not submitted yet brings it.
     Planned,
     /// A config entry of this kind sends calls elsewhere.
@@ -29,7 +32,9 @@ pub enum Reach<'a> {
 
 impl<'a> Reach<'a> {
     pub fn of(consul: Consul<'a>, name: &str) -> Seen<Self> {
-        let proposed = || consul.cluster.scope.proposed.iter().flat_map(Group::all_of).flat_map(Member::all_of);
+        let proposed = || {
+            consul.cluster.scope.proposed.iter().flat_map(Group::all_of).flat_map(Member::all_of)
+        };
         if proposed().any(|member| member.name == name && member.answers_for(name)) {
             return Ok(Self::Planned);
         }
@@ -47,18 +52,24 @@ impl<'a> Reach<'a> {
         Ok(match plain {
             _ if !proxies.is_empty() => Self::Failing(proxies),
             [_, ..] if proposed().any(|member| member.answers_for(name)) => Self::Planned,
-            _ if members.iter().any(|member| member.name == name && member.answers_for(name)) => Self::NotRunning,
+            _ if members.iter().any(|member| member.name == name && member.answers_for(name)) => {
+                Self::NotRunning
+            }
             [_, ..] => Self::OutsideMesh(plain),
             [] => {
                 let declared = members.iter().map(|member| member.name.as_str());
-                Self::Unknown(nearest(name, consul.service_names()?.map(|name| name as &str).chain(declared)).map(str::to_owned))
+                Self::Unknown(
+                    nearest(name, consul.service_names()?.map(|name| name as &str).chain(declared))
+                        .map(str::to_owned),
+                )
             }
         })
     }
 
     /// Envoy still sends calls to an instance with a warning.
     fn passing(instances: &[Instance]) -> Option<Self> {
-        let is_usable = |instance: &&Instance| instance.checks.iter().all(|check| check.status != "critical");
+        let is_usable =
+            |instance: &&Instance| instance.checks.iter().all(|check| check.status != "critical");
         let usable = instances.iter().filter(is_usable).count();
         (usable > 0).then_some(Self::Passing { usable, all: instances.len() })
     }
@@ -70,10 +81,13 @@ pub(super) fn outside<'a>(consul: Consul<'a>, name: &str) -> Seen<Reach<'a>> {
     if !instances.is_empty() {
         return Ok(Reach::passing(instances).unwrap_or(Reach::Failing(instances)));
     }
-    let mut services = consul.cluster.scope.proposed.iter().flat_map(Group::all_of).flat_map(Group::all_services);
+    let mut services =
+        consul.cluster.scope.proposed.iter().flat_map(Group::all_of).flat_map(Group::all_services);
     Ok(match entry(consul, "service-defaults", name)? {
         Some(defaults) if defaults.destination.is_some() => Reach::Steered("service-defaults"),
-        _ if services.any(|service| service.registered_name().is_some_and(|own| own == name)) => Reach::Planned,
+        _ if services.any(|service| service.registered_name().is_some_and(|own| own == name)) => {
+            Reach::Planned
+        }
         _ => Reach::Unknown(nearest(name, consul.service_names()?).map(str::to_owned)),
     })
 }
@@ -81,11 +95,18 @@ pub(super) fn outside<'a>(consul: Consul<'a>, name: &str) -> Seen<Reach<'a>> {
 /// The kind of config entry that sends this service's calls to another service or datacenter.
 pub(super) fn steered_by(consul: Consul, name: &str) -> Seen<Option<&'static str>> {
     let steers = |entry: &ConfigEntry| {
-        let mut targets = entry.splits.iter().chain(entry.routes.iter().map(|route| &route.destination));
-        entry.redirect.is_some() || !entry.failover.is_empty() || targets.any(|to| !to.service.is_empty() && to.service != name)
+        let mut targets =
+            entry.splits.iter().chain(entry.routes.iter().map(|route| &route.destination));
+        entry.redirect.is_some()
+            || !entry.failover.is_empty()
+            || targets.any(|to| !to.service.is_empty() && to.service != name)
     };
     let entries = all_seen(STEERING.map(|kind| entry(consul, kind, name)))?;
-    Ok(STEERING.into_iter().zip(entries).find(|(_, entry)| entry.is_some_and(steers)).map(|(kind, _)| kind))
+    Ok(STEERING
+        .into_iter()
+        .zip(entries)
+        .find(|(_, entry)| entry.is_some_and(steers))
+        .map(|(kind, _)| kind))
 }
 
 fn entry<'a>(consul: Consul<'a>, kind: &str, name: &str) -> Seen<Option<&'a ConfigEntry>> {

@@ -32,7 +32,8 @@ impl<'a> Member<'a> {
 /// hold it for a source that does not exist yet.
 pub(super) fn access<'a>(consul: Consul<'a>, source: &str, destination: &str) -> Seen<Access<'a>> {
     // They come in order of precedence.
-    let mut intentions = consul.cluster.get(consul::intentions(destination, consul.dc))?.values().flatten();
+    let mut intentions =
+        consul.cluster.get(consul::intentions(destination, consul.dc))?.values().flatten();
     let deciding = intentions.find(|intention| {
         [source, "*"].contains(&intention.source_name.as_str())
             && intention.source_peer.is_empty()
@@ -41,13 +42,20 @@ pub(super) fn access<'a>(consul: Consul<'a>, source: &str, destination: &str) ->
     Ok(match deciding {
         Some(intention) if intention.action == "allow" => Access::Allowed(deciding),
         Some(intention) if intention.action == "deny" => Access::Denied(deciding),
-        Some(intention) if intention.permissions.iter().any(|permission| permission.action == "allow") => Access::ByRequest(intention),
-        _ if allowed_by_default(consul, destination)? => deciding.map_or(Access::Allowed(None), Access::ByRequest),
+        Some(intention)
+            if intention.permissions.iter().any(|permission| permission.action == "allow") =>
+        {
+            Access::ByRequest(intention)
+        }
+        _ if allowed_by_default(consul, destination)? => {
+            deciding.map_or(Access::Allowed(None), Access::ByRequest)
+        }
         _ => Access::Denied(deciding),
     })
 }
 
 /// Asked of Consul, because both the ACL policy and `default_intention_policy` can set it.
 pub(super) fn allowed_by_default(consul: Consul, destination: &str) -> Seen<bool> {
-    Ok(consul.cluster.get(consul::intention_verdict(STRANGER, destination, consul.dc))?.allowed == Some(true))
+    Ok(consul.cluster.get(consul::intention_verdict(STRANGER, destination, consul.dc))?.allowed
+        == Some(true))
 }

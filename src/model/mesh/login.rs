@@ -44,7 +44,8 @@ impl<'a> Login<'a> {
             Some(Self { group, is_service: true, name, path: service.path(), identity })
         };
         let of_task = |task: &'a Task| {
-            let identity = task.identities.iter().find(|identity| identity.name == "consul_default")?;
+            let identity =
+                task.identities.iter().find(|identity| identity.name == "consul_default")?;
             let path = format!("{}/Tasks/{}", group.path(), task.name);
             Some(Self { group, is_service: false, name: task.name.clone(), path, identity })
         };
@@ -62,7 +63,8 @@ impl<'a> Login<'a> {
         if cluster.consul()?.agent().is_ok_and(|agent| !agent.debug_config.acls_enabled) {
             return Ok(Some(LoginGap::AclsOff));
         }
-        let (found, rules) = (cluster.find(consul::auth_method(method)), cluster.get(consul::binding_rules(method)));
+        let (found, rules) =
+            (cluster.find(consul::auth_method(method)), cluster.get(consul::binding_rules(method)));
         let Some(found) = found? else { return Ok(Some(LoginGap::NoMethod)) };
         if let Some(gap) = self.rejected_by(found) {
             return Ok(Some(gap));
@@ -71,7 +73,9 @@ impl<'a> Login<'a> {
         for rule in rules?.iter().filter(|rule| self.may_match(rule)) {
             let role = (rule.bind_type == "role").then(|| self.fill(&rule.bind_name)).flatten();
             match role {
-                Some(role) if cluster.find(consul::role(&role))?.is_none() => missing = LoginGap::NoRole(role),
+                Some(role) if cluster.find(consul::role(&role))?.is_none() => {
+                    missing = LoginGap::NoRole(role)
+                }
                 _ => return Ok(None),
             }
         }
@@ -83,10 +87,13 @@ impl<'a> Login<'a> {
         let algorithms = &method.config.algorithms;
         if method.r#type != "jwt" {
             None
-        } else if !accepted.is_empty() && !offered.iter().any(|audience| accepted.contains(audience)) {
+        } else if !accepted.is_empty()
+            && !offered.iter().any(|audience| accepted.contains(audience))
+        {
             Some(LoginGap::Audience { offered, accepted })
         } else {
-            (!algorithms.is_empty() && !algorithms.iter().any(|known| known == ALGORITHM)).then_some(LoginGap::Algorithm(algorithms))
+            (!algorithms.is_empty() && !algorithms.iter().any(|known| known == ALGORITHM))
+                .then_some(LoginGap::Algorithm(algorithms))
         }
     }
 
@@ -103,13 +110,21 @@ impl<'a> Login<'a> {
     fn fill(&self, bind_name: &str) -> Option<String> {
         let job = self.group.job_key();
         let own = if self.is_service { "${value.nomad_service}" } else { "${value.nomad_task}" };
-        let name = in_namespace(bind_name, &job.namespace).replace("${value.nomad_job_id}", &job.id).replace(own, &self.name);
+        let name = in_namespace(bind_name, &job.namespace)
+            .replace("${value.nomad_job_id}", &job.id)
+            .replace(own, &self.name);
         (!name.contains("${")).then_some(name)
     }
 }
 
 fn method_name(link: Option<&ConsulLink>, is_service: bool) -> &str {
-    let named = link.map(|link| if is_service { &link.service_identity_auth_method } else { &link.task_identity_auth_method });
+    let named = link.map(|link| {
+        if is_service {
+            &link.service_identity_auth_method
+        } else {
+            &link.task_identity_auth_method
+        }
+    });
     named.filter(|name| !name.is_empty()).map_or(DEFAULT_METHOD, String::as_str)
 }
 
@@ -124,7 +139,12 @@ pub(super) fn foresee(cluster: &Cluster) {
         cluster.find(consul::auth_method(method)).ok();
         let rules = cluster.get(consul::binding_rules(method)).into_iter().flatten();
         let roles = rules.filter(|rule| rule.bind_type == "role");
-        let roles = roles.flat_map(|rule| namespaces.iter().map(|namespace| in_namespace(&rule.bind_name, &namespace.name)));
-        all_seen(roles.filter(|role| !role.contains("${")).map(|role| cluster.find(consul::role(&role)))).ok();
+        let roles = roles.flat_map(|rule| {
+            namespaces.iter().map(|namespace| in_namespace(&rule.bind_name, &namespace.name))
+        });
+        all_seen(
+            roles.filter(|role| !role.contains("${")).map(|role| cluster.find(consul::role(&role))),
+        )
+        .ok();
     }
 }

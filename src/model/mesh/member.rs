@@ -43,7 +43,10 @@ impl<'a> Member<'a> {
 
     /// The members in scope that are meant to run.
     pub fn in_scope(cluster: &Cluster<'a>) -> impl Iterator<Item = Self> + use<'a> {
-        cluster.groups().filter(|group| group.count > 0 || group.job.is_system()).flat_map(Self::all_of)
+        cluster
+            .groups()
+            .filter(|group| group.count > 0 || group.job.is_system())
+            .flat_map(Self::all_of)
     }
 
     /// The members of every job, whatever the scope.

@@ -45,13 +45,15 @@ impl<'a> Member<'a> {
         let Some(task) = self.proxy_task() else { return Ok(Vec::new()) };
         let mut allocs = cluster.allocs_of(self.group())?;
         allocs.retain(|alloc| {
-            alloc.is_live() && alloc.task_states.get(&task.name).is_some_and(|t| t.state == "running")
+            alloc.is_live()
+                && alloc.task_states.get(&task.name).is_some_and(|t| t.state == "running")
         });
         if allocs.is_empty() {
             return Ok(Vec::new());
         }
         let registered = self.registered(cluster)?.iter();
-        let by_alloc: HashMap<_, _> = registered.map(|proxy| (proxy.service.alloc_id(), proxy)).collect();
+        let by_alloc: HashMap<_, _> =
+            registered.map(|proxy| (proxy.service.alloc_id(), proxy)).collect();
         let standing = |alloc: &Alloc| Some(self.standing(by_alloc.get(&Some(&alloc.id))?));
         Ok(allocs.into_iter().filter_map(|alloc| Some((alloc, standing(alloc)?))).collect())
     }
@@ -83,7 +85,12 @@ impl<'a> Member<'a> {
         self.sample(cluster)?.map(|proxy| proxy.link()).transpose().map(drop)
     }
 
-    pub fn proxy_in(&self, cluster: &'a Cluster, alloc: &'a Alloc, standing: Standing) -> Seen<Proxy<'a>> {
+    pub fn proxy_in(
+        &self,
+        cluster: &'a Cluster,
+        alloc: &'a Alloc,
+        standing: Standing,
+    ) -> Seen<Proxy<'a>> {
         let (node, group) = (cluster.node(&alloc.node_id), cluster.group_of(alloc));
         let as_run = group?.into_iter().flat_map(Member::all_of).find(|old| old.name == self.name);
         let member = as_run.unwrap_or_else(|| self.clone());
@@ -109,9 +116,16 @@ impl<'a> Member<'a> {
 
     fn planned(&self, cluster: &'a Cluster) -> Seen<Vec<Proxy<'a>>> {
         let placement = Placement::of(cluster, self.group())?;
-        let rows = placement.iter().flat_map(|placement| &placement.rows).filter(|row| row.room > 0);
+        let rows =
+            placement.iter().flat_map(|placement| &placement.rows).filter(|row| row.room > 0);
         let nodes = all_seen(rows.take(SAMPLES).map(|row| cluster.node(&row.id)))?;
-        let planned = |node| Proxy { cluster, member: self.clone(), node, alloc: None, standing: Standing::Planned };
+        let planned = |node| Proxy {
+            cluster,
+            member: self.clone(),
+            node,
+            alloc: None,
+            standing: Standing::Planned,
+        };
         Ok(nodes.into_iter().map(planned).collect())
     }
 }
@@ -153,7 +167,8 @@ impl<'a> Proxy<'a> {
         let is_own = |agent: &&Agent| agent.config.node_name == name;
         self.cluster.get(consul::agent()).ok().filter(is_own).or_else(|| {
             let link = self.is_deaf().then(|| self.link().ok())??;
-            let (host, port) = (self.node.http_addr.rsplit_once(':')?.0, link.addr.rsplit_once(':')?.1);
+            let (host, port) =
+                (self.node.http_addr.rsplit_once(':')?.0, link.addr.rsplit_once(':')?.1);
             let url = format!("http{}://{host}:{port}", if link.ssl { "s" } else { "" });
             self.cluster.get(consul::agent().at(Some(&url))).ok().filter(is_own)
         })
@@ -167,12 +182,19 @@ impl<'a> Proxy<'a> {
     /// The last complaint in the newest `alloc/logs/NAME.stderr.N`.
     pub fn read_log(&self, name: &str) -> Seen<Option<Complaint>> {
         let Some(alloc) = self.alloc else { return Ok(None) };
-        let files = self.cluster.get(nomad::alloc_files(&alloc.id, "alloc/logs", &alloc.namespace))?;
+        let files =
+            self.cluster.get(nomad::alloc_files(&alloc.id, "alloc/logs", &alloc.namespace))?;
         let prefix = format!("{name}.stderr.");
-        let numbered = files.iter().filter_map(|file| Some((file.name.strip_prefix(&prefix)?.parse::<u64>().ok()?, file)));
+        let numbered = files
+            .iter()
+            .filter_map(|file| Some((file.name.strip_prefix(&prefix)?.parse::<u64>().ok()?, file)));
         let Some((_, file)) = numbered.max_by_key(|(number, _)| *number) else { return Ok(None) };
-        let (path, offset) = (format!("alloc/logs/{}", file.name), file.size.saturating_sub(LOG_TAIL));
-        Ok(self.cluster.get(nomad::sidecar_log(&alloc.id, &path, &offset.to_string(), &alloc.namespace))?.complaint)
+        let (path, offset) =
+            (format!("alloc/logs/{}", file.name), file.size.saturating_sub(LOG_TAIL));
+        Ok(self
+            .cluster
+            .get(nomad::sidecar_log(&alloc.id, &path, &offset.to_string(), &alloc.namespace))?
+            .complaint)
     }
 
     /// Whether it seems to work although its settings say that it cannot. The environment of Nomad
@@ -189,10 +211,14 @@ impl<'a> Proxy<'a> {
     /// Whether a sidecar that signs in as this one would listens on the node today.
     fn has_working_twin(&self) -> Seen<bool> {
         let has_identity = self.has_identity()?;
-        for alloc in self.cluster.allocs_on(&self.node.id)?.into_iter().filter(|alloc| alloc.is_running()) {
+        for alloc in
+            self.cluster.allocs_on(&self.node.id)?.into_iter().filter(|alloc| alloc.is_running())
+        {
             let members = self.cluster.group_of(alloc)?.into_iter().flat_map(Member::all_of);
             for twin in members.filter(|twin| has_identity || twin.service.identity.is_none()) {
-                let listens = |(own, standing): &(&Alloc, _)| own.id == alloc.id && *standing == Standing::Listening;
+                let listens = |(own, standing): &(&Alloc, _)| {
+                    own.id == alloc.id && *standing == Standing::Listening
+                };
                 if twin.running(self.cluster)?.iter().any(listens) {
                     return Ok(true);
                 }
@@ -211,9 +237,12 @@ pub(super) fn grpc_port(node: &Node) -> Option<i64> {
 pub(super) fn foresee(cluster: &Cluster) {
     let nodes = cluster.nodes().unwrap_or_default().iter().filter(|node| node.takes_work());
     let nodes = nodes.sorted_by_key(|node| &node.name);
-    let kinds = nodes.into_group_map_by(|node| (&node.datacenter, &node.node_pool, &node.node_class));
+    let kinds =
+        nodes.into_group_map_by(|node| (&node.datacenter, &node.node_pool, &node.node_class));
     let samples = kinds.values().flat_map(|nodes| nodes.iter().take(4 * SAMPLES));
-    for node in samples.flat_map(|node| cluster.node(&node.id)).filter(|node| grpc_port(node).is_some()) {
+    for node in
+        samples.flat_map(|node| cluster.node(&node.id)).filter(|node| grpc_port(node).is_some())
+    {
         cluster.client_agent(node).ok();
     }
 }

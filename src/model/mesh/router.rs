@@ -34,9 +34,12 @@ impl<'a> Member<'a> {
 
 /// A tag that makes a router send traffic, with that router's name.
 fn route_tag(tags: &[String]) -> Option<(&'static str, &str)> {
-    let starting = |prefix: &str| tags.iter().map(String::as_str).find(|tag| tag.starts_with(prefix));
-    let traefik = ["traefik.enable=true", "traefik.http.routers.", "traefik.tcp.routers.", CONNECT_TAG];
-    let traefik = traefik.into_iter().find_map(starting).filter(|_| !has(tags, "traefik.enable=false"));
+    let starting =
+        |prefix: &str| tags.iter().map(String::as_str).find(|tag| tag.starts_with(prefix));
+    let traefik =
+        ["traefik.enable=true", "traefik.http.routers.", "traefik.tcp.routers.", CONNECT_TAG];
+    let traefik =
+        traefik.into_iter().find_map(starting).filter(|_| !has(tags, "traefik.enable=false"));
     traefik.map(|tag| ("Traefik", tag)).or(starting("urlprefix-").map(|tag| ("Fabio", tag)))
 }
 

@@ -16,7 +16,9 @@ impl<'a> FailedStart<'a> {
     /// The group's starts that failed with one of these phrases and have not worked since, newest first.
     pub fn all(cluster: &Cluster<'a>, group: Group, phrases: &[&str]) -> Seen<Vec<Self>> {
         let failure = |alloc: &'a Alloc| {
-            alloc.task_states.iter().find_map(|(task, state)| Some(Self { alloc, task, event: unmended(state, phrases)? }))
+            alloc.task_states.iter().find_map(|(task, state)| {
+                Some(Self { alloc, task, event: unmended(state, phrases)? })
+            })
         };
         let mut allocs = cluster.allocs_of(group)?;
         allocs.retain(|alloc| alloc.is_live() || alloc.job_version == group.job.version);
@@ -37,7 +39,9 @@ impl<'a> FailedStart<'a> {
     /// Whether it is the first try, and only just made.
     pub fn is_fresh(&self, cluster: &Cluster) -> bool {
         let restarts = self.alloc.task_states.get(self.task).map_or(0, |state| state.restarts);
-        self.alloc.reschedule_tracker.events.is_empty() && restarts < 2 && cluster.is_fresh(self.alloc.create_time)
+        self.alloc.reschedule_tracker.events.is_empty()
+            && restarts < 2
+            && cluster.is_fresh(self.alloc.create_time)
     }
 }
 

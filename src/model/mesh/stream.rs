@@ -49,25 +49,44 @@ impl<'a> Proxy<'a> {
         let link = self.link()?;
         Ok(match split(&link.grpc_addr) {
             Some((host, port)) => Some(Target { host, port, chosen_by: "consul.grpc_address" }),
-            None if link.grpc_addr.is_empty() => split(&link.addr).zip(grpc_port(self.node)).map(|((host, _), port)| {
-                Target { host, port, chosen_by: "consul.address and the attribute consul.grpc" }
-            }),
+            None if link.grpc_addr.is_empty() => {
+                split(&link.addr).zip(grpc_port(self.node)).map(|((host, _), port)| Target {
+                    host,
+                    port,
+                    chosen_by: "consul.address and the attribute consul.grpc",
+                })
+            }
             None => None,
         })
     }
 
     /// The target, if the node's Consul agent does not listen there, and where it does.
     pub fn closed_target(&self) -> Seen<Option<(Target<'a>, Vec<&'a str>)>> {
-        let Some(agent) = self.consul_agent().map(|agent| &agent.debug_config) else { return Ok(None) };
-        let open: Vec<_> = agent.grpc_addrs.iter().chain(&agent.grpc_tls_addrs).map(|a| a.trim_start_matches("tcp://")).collect();
-        let closed = self.target()?.filter(|target| !open.iter().any(|address| target.is_served_by(address)));
-        Ok(closed.filter(|_| !self.has_reached_consul() && !self.works_anyway()).map(|target| (target, open)))
+        let Some(agent) = self.consul_agent().map(|agent| &agent.debug_config) else {
+            return Ok(None);
+        };
+        let open: Vec<_> = agent
+            .grpc_addrs
+            .iter()
+            .chain(&agent.grpc_tls_addrs)
+            .map(|a| a.trim_start_matches("tcp://"))
+            .collect();
+        let closed = self
+            .target()?
+            .filter(|target| !open.iter().any(|address| target.is_served_by(address)));
+        Ok(closed
+            .filter(|_| !self.has_reached_consul() && !self.works_anyway())
+            .map(|target| (target, open)))
     }
 
     pub fn tls_gap(&self) -> Seen<Option<TlsGap>> {
         let logged = match self.complaint() {
-            Some(Complaint::ClientCertificateDemanded) => return Ok(Some(TlsGap::ClientCertificateDemanded)),
-            Some(Complaint::TlsFailed | Complaint::UntrustedCertificate) => Some(TlsGap::HandshakeFails),
+            Some(Complaint::ClientCertificateDemanded) => {
+                return Ok(Some(TlsGap::ClientCertificateDemanded));
+            }
+            Some(Complaint::TlsFailed | Complaint::UntrustedCertificate) => {
+                Some(TlsGap::HandshakeFails)
+            }
             _ if self.has_reached_consul() => return Ok(None),
             _ => None,
         };
@@ -103,7 +122,9 @@ impl<'a> Proxy<'a> {
             (Some(true), true) if agent.is_some_and(|agent| agent.tls.grpc.verify_incoming) => {
                 Some(TlsGap::ClientCertificateDemanded)
             }
-            (Some(true), true) if self.is_deaf() && self.bugs(Symptom::TlsFails).next().is_some() => {
+            (Some(true), true)
+                if self.is_deaf() && self.bugs(Symptom::TlsFails).next().is_some() =>
+            {
                 Some(TlsGap::HandshakeFails)
             }
             _ => None,
@@ -114,7 +135,9 @@ impl<'a> Proxy<'a> {
     fn expects_tls(&self, port: i64, agent: Option<&AgentConfig>) -> Seen<Option<bool>> {
         Ok(match agent {
             Some(agent) if agent.grpc_tls_port == Some(port) => Some(true),
-            Some(agent) => (agent.grpc_port == port).then_some(!self.has_split_ports() && agent.https_port > 0),
+            Some(agent) => {
+                (agent.grpc_port == port).then_some(!self.has_split_ports() && agent.https_port > 0)
+            }
             // Nomad records the port that goes with the scheme by which it reaches the HTTP API.
             None if grpc_port(self.node) == Some(port) => {
                 let https = self.link()?.uses_https();
@@ -130,7 +153,8 @@ impl Target<'_> {
     fn is_served_by(&self, address: &str) -> bool {
         let host = self.host.trim_matches(['[', ']']).parse::<IpAddr>().ok();
         address.parse::<SocketAddr>().is_ok_and(|open| {
-            i64::from(open.port()) == self.port && (open.ip().is_unspecified() || host.is_none_or(|host| host == open.ip()))
+            i64::from(open.port()) == self.port
+                && (open.ip().is_unspecified() || host.is_none_or(|host| host == open.ip()))
         })
     }
 }

@@ -63,8 +63,10 @@ impl Proxy<'_> {
     }
 
     pub(super) fn has_identity(&self) -> Seen<bool> {
-        let is_implied = self.standing == Standing::Planned && at_least(self.nomad_version(), [1, 7, 0]);
-        Ok(self.member.service.identity.is_some() || is_implied && default_identity(self.cluster)?.is_some())
+        let is_implied =
+            self.standing == Standing::Planned && at_least(self.nomad_version(), [1, 7, 0]);
+        Ok(self.member.service.identity.is_some()
+            || is_implied && default_identity(self.cluster)?.is_some())
     }
 
     fn token_gap_on_paper(&self) -> Seen<Option<TokenGap>> {
@@ -84,9 +86,13 @@ impl Proxy<'_> {
             _ if file == Some(true) => refused,
             _ if source.is_none() => Some(TokenGap::NoIdentity),
             Ok(_) if is_blank => Some(TokenGap::ClientHasNone),
-            Ok(_) if file == Some(false) && source != Some(TokenSource::Client) => Some(TokenGap::StartedWithout),
+            Ok(_) if file == Some(false) && source != Some(TokenSource::Client) => {
+                Some(TokenGap::StartedWithout)
+            }
             Ok(_) => refused,
-            Err(_) if self.is_deaf() && (is_refused || complaint.is_none()) => Some(TokenGap::ClientPresumablyHasNone),
+            Err(_) if self.is_deaf() && (is_refused || complaint.is_none()) => {
+                Some(TokenGap::ClientPresumablyHasNone)
+            }
             Err(unknown) => return Err(unknown),
         })
     }
@@ -118,7 +124,11 @@ mod tests {
             ("2.0.4", Some(Identity), Some(Client)),
         ];
         for (nomad, with, without) in with_and_without_identity {
-            assert_eq!([true, false].map(|has| TokenSource::on(nomad, has)), [with, without], "{nomad}");
+            assert_eq!(
+                [true, false].map(|has| TokenSource::on(nomad, has)),
+                [with, without],
+                "{nomad}"
+            );
         }
     }
 }

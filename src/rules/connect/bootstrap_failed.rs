@@ -16,18 +16,26 @@ pub const RULE: Rule = Rule {
     check: |cluster| each_member(cluster, check),
 };
 
-const PHRASES: &[&str] = &["error creating bootstrap configuration", "error retrieving supported Envoy versions"];
+const PHRASES: &[&str] =
+    &["error creating bootstrap configuration", "error retrieving supported Envoy versions"];
 const LOG: &str = "envoy_bootstrap";
 
 fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
     let Some(task) = member.proxy_task().filter(|_| !member.is_proposed()) else { return Ok(None) };
     let mut failures = FailedStart::all(cluster, member.group(), PHRASES)?;
     failures.retain(|failure| failure.task == task.name);
-    let Some(first) = failures.first() else { return proxy_fault::first(cluster, member, never_listens) };
+    let Some(first) = failures.first() else {
+        return proxy_fault::first(cluster, member, never_listens);
+    };
     let node = &first.alloc.node_name;
-    let fault = Fault::error(member, format!("Nomad cannot write the bootstrap file of {member} on {node}"))
-        .alike(format!("Nomad cannot write the bootstrap files of the proxies of jobs {{names}} on {node}"))
-        .in_job(member.group().job, member.path(""));
+    let fault = Fault::error(
+        member,
+        format!("Nomad cannot write the bootstrap file of {member} on {node}"),
+    )
+    .alike(format!(
+        "Nomad cannot write the bootstrap files of the proxies of jobs {{names}} on {node}"
+    ))
+    .in_job(member.group().job, member.path(""));
     let fault = proxy_fault::not_started(cluster, member.group(), &failures, fault);
     if first.event.message.contains("executable file not found") {
         let fault = fault
@@ -41,23 +49,40 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
         Some(fix) => fault.fix(Risk::Safe, fix),
         None => {
             let file = format!("alloc/logs/{LOG}.stderr.0");
-            fault.fix(Risk::Safe, "read the command's own error").run(member.group().job_key().command(&["alloc", "fs"], &[first.alloc.short_id(), &file]))
+            fault.fix(Risk::Safe, "read the command's own error").run(
+                member
+                    .group()
+                    .job_key()
+                    .command(&["alloc", "fs"], &[first.alloc.short_id(), &file]),
+            )
         }
     };
     let reason = complaint.map_or("that fails", Complaint::text);
-    let fault = fault.cause(format!("the client runs `consul connect envoy` against the local Consul agent, and {reason}"));
+    let fault = fault.cause(format!(
+        "the client runs `consul connect envoy` against the local Consul agent, and {reason}"
+    ));
     Ok(Some(citing(fault, proxy.iter().flat_map(|proxy| proxy.bugs(Symptom::BootstrapFails)))))
 }
 
 fn remedy(complaint: Complaint) -> Option<&'static str> {
     Some(match complaint {
         Complaint::PlainToHttps => "set ssl = true and ca_file in the client's consul block",
-        Complaint::HttpsToPlain => "point the client's consul.address at Consul's HTTPS port, or remove ssl",
-        Complaint::UntrustedCertificate => "point the client's consul.ca_file at the CA of the agent's certificate",
-        Complaint::ClientCertificateDemanded => "set cert_file and key_file in the client's consul block",
+        Complaint::HttpsToPlain => {
+            "point the client's consul.address at Consul's HTTPS port, or remove ssl"
+        }
+        Complaint::UntrustedCertificate => {
+            "point the client's consul.ca_file at the CA of the agent's certificate"
+        }
+        Complaint::ClientCertificateDemanded => {
+            "set cert_file and key_file in the client's consul block"
+        }
         Complaint::Unreachable => "start the Consul agent, or correct the client's consul.address",
-        Complaint::Denied | Complaint::UnknownToken => "give the client a consul.token, and from Nomad 1.10 the service an identity, so that the proxy has a token",
-        Complaint::NotRegistered => "let Nomad's Consul token register the service: it needs service:write",
+        Complaint::Denied | Complaint::UnknownToken => {
+            "give the client a consul.token, and from Nomad 1.10 the service an identity, so that the proxy has a token"
+        }
+        Complaint::NotRegistered => {
+            "let Nomad's Consul token register the service: it needs service:write"
+        }
         Complaint::TlsFailed | Complaint::UnsupportedEnvoy => return None,
     })
 }
@@ -86,6 +111,9 @@ fn never_listens(proxy: &Proxy) -> Seen<Option<Fault>> {
             .fix(Risk::Safe, "read the proxy's log")
             .likely(),
     };
-    let agent = proxy.node.attribute("unique.consul.name").map(|name| State::ConsulAgentFaulty(name.into()));
+    let agent = proxy
+        .node
+        .attribute("unique.consul.name")
+        .map(|name| State::ConsulAgentFaulty(name.into()));
     Ok(Some(citing(fault.caused_by(agent), proxy.bugs(Symptom::NeverListens))))
 }

@@ -6,8 +6,16 @@ use crate::model::mesh::{Call, Member, Reach};
 use crate::rules::prelude::*;
 
 /// `caller` begins the summary, and leads up to the destination's name.
-pub fn fault(cluster: &Cluster, subject: Subject, caller: &str, to: &str, reach: &Reach) -> Option<Fault> {
-    let error = |which: &str| Fault::error(subject, format!("{caller} \"{to}\", {which}")).also([Subject::service(to)]);
+pub fn fault(
+    cluster: &Cluster,
+    subject: Subject,
+    caller: &str,
+    to: &str,
+    reach: &Reach,
+) -> Option<Fault> {
+    let error = |which: &str| {
+        Fault::error(subject, format!("{caller} \"{to}\", {which}")).also([Subject::service(to)])
+    };
     let source = consul::mesh_instances(to, "");
     Some(match reach {
         Reach::Passing { .. } | Reach::Planned | Reach::Steered(_) => return None,
@@ -46,26 +54,38 @@ pub fn fault(cluster: &Cluster, subject: Subject, caller: &str, to: &str, reach:
 pub fn in_job(fault: Fault, call: &Call, reach: &Reach) -> Fault {
     let job = call.from.group().job;
     match reach {
-        Reach::Unknown(near) => fault.in_job(job, &call.path).underlining(&call.to, near.as_deref()),
-        Reach::NoDatacenter(_) => fault.in_job(job, call.path.replace("DestinationName", "Datacenter")),
+        Reach::Unknown(near) => {
+            fault.in_job(job, &call.path).underlining(&call.to, near.as_deref())
+        }
+        Reach::NoDatacenter(_) => {
+            fault.in_job(job, call.path.replace("DestinationName", "Datacenter"))
+        }
         _ => fault.in_job(job, &call.path),
     }
 }
 
 /// The caller is as it should be, and waits for whatever ails the destination.
 fn awaiting(cluster: &Cluster, fault: Fault, to: &str) -> Fault {
-    let providers = Member::everywhere(cluster).into_iter().flatten().filter(|member| member.answers_for(to));
+    let providers =
+        Member::everywhere(cluster).into_iter().flatten().filter(|member| member.answers_for(to));
     let groups = providers.map(|member| member.group()).collect_vec();
     let stages = [State::Unplaced, State::TaskHindered, State::NotRunning, State::CheckHindered];
     let is_starting = |group: &Group| {
         let allocs = cluster.allocs_of(*group).unwrap_or_default();
-        let mut tasks = allocs.iter().filter(|alloc| alloc.is_live()).flat_map(|alloc| alloc.task_states.values());
-        cluster.is_fresh(group.job.submit_time) || tasks.any(|task| task.restarts < 2 && cluster.is_fresh(task.started_at))
+        let mut tasks = allocs
+            .iter()
+            .filter(|alloc| alloc.is_live())
+            .flat_map(|alloc| alloc.task_states.values());
+        cluster.is_fresh(group.job.submit_time)
+            || tasks.any(|task| task.restarts < 2 && cluster.is_fresh(task.started_at))
     };
-    let severity = if cluster.scope.proposed.is_empty() { Severity::Error } else { Severity::Warning };
+    let severity =
+        if cluster.scope.proposed.is_empty() { Severity::Error } else { Severity::Warning };
     Fault { severity, ..fault }
         .fix(Risk::Safe, format!("mend \"{to}\"; the caller needs no change"))
-        .with(groups.first().map(|group| group.job_key()), |fault, job| fault.run(["nclu", "doctor", "--namespace", &job.namespace, "--job", &job.id]))
+        .with(groups.first().map(|group| group.job_key()), |fault, job| {
+            fault.run(["nclu", "doctor", "--namespace", &job.namespace, "--job", &job.id])
+        })
         .caused_by(groups.iter().flat_map(|group| stages.map(|stage| stage((*group).into()))))
         .caused_by([State::ServiceDown(to.into())])
         .settling(groups.iter().any(is_starting))

@@ -34,12 +34,18 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Vec<Fault>> {
     let Some(proxy) = member.proxy_task() else { return Ok(Vec::new()) };
     let group = member.group();
     let redirects = member.overrides_grpc_address() && group.network_mode() != "host";
-    let ignored: Vec<_> = IGNORED.into_iter().filter(|name| proxy.env.contains_key(*name)).collect();
-    let holder = group.spec.tasks.iter().find(|task| task.kind.is_empty() && task.env.contains_key(TOKEN));
+    let ignored: Vec<_> =
+        IGNORED.into_iter().filter(|name| proxy.env.contains_key(*name)).collect();
+    let holder =
+        group.spec.tasks.iter().find(|task| task.kind.is_empty() && task.env.contains_key(TOKEN));
     if !redirects && ignored.is_empty() && holder.is_none() {
         return Ok(Vec::new());
     }
-    let is_deaf = member.running(cluster).unwrap_or_default().iter().any(|(_, standing)| *standing == Standing::Deaf);
+    let is_deaf = member
+        .running(cluster)
+        .unwrap_or_default()
+        .iter()
+        .any(|(_, standing)| *standing == Standing::Deaf);
     let mut faults = Vec::from_iter(redirects.then(|| redirected(cluster, member, proxy, is_deaf)));
     let fault = match holder {
         _ if !ignored.is_empty() => {
@@ -47,16 +53,24 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Vec<Fault>> {
             Some(in_vain(member, proxy, &ignored, is_problem))
         }
         // The application may well use it. It is worth a word only where it could be a remedy that failed.
-        Some(task) if is_deaf || member.is_proposed() => Some(in_vain(member, task, &[TOKEN], is_deaf).likely()),
+        Some(task) if is_deaf || member.is_proposed() => {
+            Some(in_vain(member, task, &[TOKEN], is_deaf).likely())
+        }
         _ => None,
     };
-    faults.extend(fault.map(|fault| fault.caused_by(is_deaf.then(|| State::CheckHindered(group.into())))));
+    faults.extend(
+        fault.map(|fault| fault.caused_by(is_deaf.then(|| State::CheckHindered(group.into())))),
+    );
     Ok(faults)
 }
 
 fn in_vain(member: &Member, task: &Task, names: &[&str], is_problem: bool) -> Fault {
     let severity = if is_problem { Severity::Warning } else { Severity::Note };
-    let exposed = if names.contains(&TOKEN) { ", and rotate the token, which all who may read the job can see" } else { "" };
+    let exposed = if names.contains(&TOKEN) {
+        ", and rotate the token, which all who may read the job can see"
+    } else {
+        ""
+    };
     Fault::new(severity, member, format!("setting {} in the job does nothing for {member}", list(names)))
         .cause("Envoy reads only its bootstrap file, which Nomad writes from the client's consul block without the task's environment")
         .seen(job_of(member), format!("task \"{}\" has {} in its env", task.name, list(names)))
@@ -70,7 +84,8 @@ fn redirected(cluster: &Cluster, member: &Member, proxy: &Task, is_deaf: bool) -
         true => Severity::Warning,
         false => Severity::Note,
     };
-    let is_fresh = is_deaf && member.suspects(cluster).unwrap_or_default().iter().all(|proxy| proxy.is_fresh());
+    let is_fresh = is_deaf
+        && member.suspects(cluster).unwrap_or_default().iter().all(|proxy| proxy.is_fresh());
     Fault::new(severity, Subject::from(member).part(GRPC_ADDRESS), format!("{GRPC_ADDRESS} sends {member} past Nomad's socket to Consul"))
         .cause("the proxy then dials from inside the allocation's network, where 127.0.0.1 is not the host, and Consul's port may be out of reach")
         .seen(job_of(member), format!("task \"{}\" has {GRPC_ADDRESS} in its env", proxy.name))

@@ -11,7 +11,9 @@ pub const RULE: Rule = Rule {
     not_a_fault: "A gateway in the same group as an application of another name. The wildcard `*`. A name \
         that a resolver, splitter or router sends elsewhere.",
     fix: "Give the application's service `sidecar_service {}`, and put the gateway in a service with another name.",
-    check: |cluster| Ok([each_call(cluster, check)?, each::cluster(cluster, check_foreign)?].concat()),
+    check: |cluster| {
+        Ok([each_call(cluster, check)?, each::cluster(cluster, check_foreign)?].concat())
+    },
 };
 
 fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
@@ -20,8 +22,10 @@ fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
         Via::Upstream(_) => return Ok(None),
         Via::Link => (format!("{gateway} links"), format!("the gateway links \"{}\"", call.to)),
         Via::Listener(listener, _) => {
-            let written = format!("the listener on port {} has the service \"{}\"", listener.port, call.to);
-            let has_sidecar = || Member::in_scope(cluster).any(|member| member.answers_for(&call.to));
+            let written =
+                format!("the listener on port {} has the service \"{}\"", listener.port, call.to);
+            let has_sidecar =
+                || Member::in_scope(cluster).any(|member| member.answers_for(&call.to));
             if call.to == gateway.name && !has_sidecar() && !is_served(cluster, call) {
                 let fault = to_itself(call.into(), &call.to, listener.port);
                 return Ok(Some(fault.seen(job_of(gateway), written).in_job(job, &call.path)));
@@ -45,9 +49,20 @@ fn check_foreign(cluster: &Cluster) -> Seen<Vec<Fault>> {
         let subject = Subject::service(gateway).part(to);
         let fault = match Reach::of(ours, to)? {
             Reach::OutsideMesh(_) if to == gateway => Some(to_itself(subject, to, port)),
-            reach => dead_end::fault(cluster, subject, &format!("ingress gateway \"{gateway}\" routes port {port} to"), to, &reach),
+            reach => dead_end::fault(
+                cluster,
+                subject,
+                &format!("ingress gateway \"{gateway}\" routes port {port} to"),
+                to,
+                &reach,
+            ),
         };
-        Ok(fault.map(|fault| fault.seen(source, format!("\"{gateway}\" is an ingress gateway, with \"{to}\" on port {port}"))))
+        Ok(fault.map(|fault| {
+            fault.seen(
+                source,
+                format!("\"{gateway}\" is an ingress gateway, with \"{to}\" on port {port}"),
+            )
+        }))
     })
 }
 

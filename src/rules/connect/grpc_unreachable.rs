@@ -20,13 +20,17 @@ pub const RULE: Rule = Rule {
         correct consul.grpc_address.",
     check: |cluster| {
         let unplaced = each::group(cluster, check_placement)?;
-        let placed = super::each_member(cluster, |cluster, member| proxy_fault::first(cluster, member, check_proxy))?;
+        let placed = super::each_member(cluster, |cluster, member| {
+            proxy_fault::first(cluster, member, check_proxy)
+        })?;
         Ok([unplaced, placed].concat())
     },
 };
 
 fn check_placement(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
-    let Some(member) = Member::all_of(group).find(|member| member.proxy_task().is_some()) else { return Ok(None) };
+    let Some(member) = Member::all_of(group).find(|member| member.proxy_task().is_some()) else {
+        return Ok(None);
+    };
     let nodes = kept_off(cluster, group)?;
     let Some(first) = nodes.first() else { return Ok(None) };
     let names = list(nodes.iter().map(|node| &node.name).sorted());
@@ -44,18 +48,26 @@ fn check_placement(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
 /// The nodes that would take the group but for their gRPC port, if it waits for one.
 fn kept_off<'a>(cluster: &Cluster<'a>, group: Group) -> Seen<Vec<&'a Node>> {
     let Some(placement) = Placement::of(cluster, group)? else { return Ok(Vec::new()) };
-    let blamed = placement.blame().into_iter().filter(|blame| *blame.need == Need::Dependency(Dependency::ConsulGrpc));
+    let blamed = placement
+        .blame()
+        .into_iter()
+        .filter(|blame| *blame.need == Need::Dependency(Dependency::ConsulGrpc));
     all_seen(blamed.flat_map(|blame| blame.nodes).map(|(row, _)| cluster.node(&row.id)))
 }
 
 fn how_to_open(cluster: &Cluster, node: &Node) -> String {
     const RELOAD: &str = "reload Nomad there (SIGHUP), which looks at the port only then";
     let is_split = at_least(node.attribute("consul.version").unwrap_or_default(), [1, 14, 0]);
-    let uses_https = || cluster.client_agent(node).ok()?.config.consul().map(|link| link.uses_https());
+    let uses_https =
+        || cluster.client_agent(node).ok()?.config.consul().map(|link| link.uses_https());
     let setting = match is_split.then(uses_https) {
         None | Some(Some(false)) => "ports.grpc = 8502",
-        Some(Some(true)) => "ports.grpc_tls = 8503 (Nomad reaches Consul by HTTPS, so ports.grpc does not count)",
-        Some(None) => "ports.grpc = 8502, or ports.grpc_tls = 8503 if Nomad reaches Consul by HTTPS,",
+        Some(Some(true)) => {
+            "ports.grpc_tls = 8503 (Nomad reaches Consul by HTTPS, so ports.grpc does not count)"
+        }
+        Some(None) => {
+            "ports.grpc = 8502, or ports.grpc_tls = 8503 if Nomad reaches Consul by HTTPS,"
+        }
     };
     format!("set {setting} in Consul's config on each such node, restart Consul, and {RELOAD}")
 }
@@ -71,7 +83,10 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
     let fault = proxy_fault::new(proxy, "is sent to a gRPC port that Consul does not listen on")
         .cause(format!("it asks for its configuration at {target}, where nothing answers"))
         .seen(source, format!("{target} comes from {}", target.chosen_by))
-        .seen(format!("{} of {}", consul::agent(), proxy.node.name), format!("its gRPC addresses: {}", list(&open)))
+        .seen(
+            format!("{} of {}", consul::agent(), proxy.node.name),
+            format!("its gRPC addresses: {}", list(&open)),
+        )
         .fix(Risk::RestartsTasks, fix);
     Ok(Some(if proxy.complaint() == Some(Complaint::Unreachable) { fault } else { fault.likely() }))
 }

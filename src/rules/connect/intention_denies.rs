@@ -17,14 +17,23 @@ fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
     let Some(Access::Denied(intention)) = call.access(cluster)? else { return Ok(None) };
     let (from, to) = (&call.from.name, &call.to);
     let (cause, seen) = match intention {
-        None => ("Consul denies what no intention allows".into(), format!("none has \"{from}\" or \"*\" as its source")),
+        None => (
+            "Consul denies what no intention allows".into(),
+            format!("none has \"{from}\" or \"*\" as its source"),
+        ),
         Some(intention) => {
             let pair = format!("{} => {}", intention.source_name, intention.destination_name);
-            let effect = if intention.permissions.is_empty() { "denies it" } else { "allows no request" };
-            (format!("the intention {pair} {effect}, and no more specific one applies"), format!("{pair} {effect}"))
+            let effect =
+                if intention.permissions.is_empty() { "denies it" } else { "allows no request" };
+            (
+                format!("the intention {pair} {effect}, and no more specific one applies"),
+                format!("{pair} {effect}"),
+            )
         }
     };
-    let is_exact = intention.is_some_and(|intention| intention.source_name == *from && intention.destination_name == *to);
+    let is_exact = intention.is_some_and(|intention| {
+        intention.source_name == *from && intention.destination_name == *to
+    });
     let flags = is_exact.then_some("-replace").into_iter().chain(["-allow", from, to]);
     let fault = Fault::error(call, format!("\"{from}\" may not call \"{to}\""))
         .also([Subject::service(to)])

@@ -14,14 +14,17 @@ pub const RULE: Rule = Rule {
     not_a_fault: "A login that has worked since. A method whose type is not jwt. A missing role, if another rule binds.",
     fix: "Run `nomad setup consul` or `nomad setup vault`, or create the missing rule or role. Remove MaxTokenTTL.",
     check: |cluster| {
-        let checks = [check_consul, check_expiry, check_vault].map(|check| each::group(cluster, check));
+        let checks =
+            [check_consul, check_expiry, check_vault].map(|check| each::group(cluster, check));
         Ok(all_seen(checks)?.concat())
     },
 };
 
 fn check_consul(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     if group.job.proposed {
-        return Ok(each::of(Login::all_of(cluster, group), |login| forecast(cluster, &login))?.into_iter().next());
+        return Ok(each::of(Login::all_of(cluster, group), |login| forecast(cluster, &login))?
+            .into_iter()
+            .next());
     }
     let logins = Login::all_of(cluster, group);
     if logins.is_empty() {
@@ -29,7 +32,9 @@ fn check_consul(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     }
     let failures = FailedStart::all(cluster, group, &["failed to derive Consul token"])?;
     let Some(first) = failures.first() else { return Ok(None) };
-    let is_named = |login: &&Login| first.event.message.contains(&format!("for {} {}:", noun(login), login.name));
+    let is_named = |login: &&Login| {
+        first.event.message.contains(&format!("for {} {}:", noun(login), login.name))
+    };
     let login = logins.iter().find(is_named).unwrap_or(&logins[0]);
     let client = cluster.node(&first.alloc.node_id).and_then(|node| cluster.client_agent(node));
     let method = login.method_name(client.ok().and_then(|agent| agent.config.consul()));
@@ -42,7 +47,9 @@ fn check_consul(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
 
 fn forecast(cluster: &Cluster, login: &Login) -> Seen<Option<Fault>> {
     let method = login.method_name(cluster.agent()?.config.consul());
-    Ok(login.gap(cluster, method)?.map(|gap| explained(about(login, "would fail to"), login, method, gap).likely()))
+    Ok(login
+        .gap(cluster, method)?
+        .map(|gap| explained(about(login, "would fail to"), login, method, gap).likely()))
 }
 
 fn noun(login: &Login) -> &'static str {
@@ -50,8 +57,11 @@ fn noun(login: &Login) -> &'static str {
 }
 
 fn about(login: &Login, verb: &str) -> Fault {
-    Fault::error(login.group, format!("{} \"{}\" of {} {verb} log in to Consul", noun(login), login.name, login.group))
-        .in_job(login.group.job, &login.path)
+    Fault::error(
+        login.group,
+        format!("{} \"{}\" of {} {verb} log in to Consul", noun(login), login.name, login.group),
+    )
+    .in_job(login.group.job, &login.path)
 }
 
 fn explained(fault: Fault, login: &Login, method: &str, gap: LoginGap) -> Fault {
@@ -115,12 +125,22 @@ fn unexplained(cluster: &Cluster, fault: Fault, method: &str, message: &str) -> 
 fn check_expiry(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let logins = if group.job.proposed { Vec::new() } else { Login::all_of(cluster, group) };
     for member in Member::all_of(group) {
-        let Some(login) = logins.iter().find(|login| login.is_service && login.name == member.name) else { continue };
+        let Some(login) = logins.iter().find(|login| login.is_service && login.name == member.name)
+        else {
+            continue;
+        };
         let suspects = member.suspects(cluster)?;
-        let Some(proxy) = suspects.iter().find(|proxy| proxy.complaint() == Some(Complaint::UnknownToken)) else { continue };
+        let Some(proxy) =
+            suspects.iter().find(|proxy| proxy.complaint() == Some(Complaint::UnknownToken))
+        else {
+            continue;
+        };
         let name = login.method_name(proxy.link().ok());
         let method = cluster.find(consul::auth_method(name))?;
-        if let Some(ttl) = method.map(|method| &method.max_token_ttl).filter(|ttl| !["", "0s"].contains(&ttl.as_str())) {
+        if let Some(ttl) = method
+            .map(|method| &method.max_token_ttl)
+            .filter(|ttl| !["", "0s"].contains(&ttl.as_str()))
+        {
             let fault = Fault::error(Subject::from(group).part("expiry"), format!("the Consul tokens of {group} expire after {ttl}"))
                 .alike(format!("the Consul tokens of jobs {{names}} expire after {ttl}"))
                 .cause("the auth method limits the life of its tokens, and Nomad logs in only once for each allocation")
@@ -139,12 +159,21 @@ fn check_vault(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         return Ok(None);
     }
     let failures = FailedStart::all(cluster, group, &["failed to derive vault token"])?;
-    let Some(task) = failures.first().and_then(|first| group.task(first.task)) else { return Ok(None) };
+    let Some(task) = failures.first().and_then(|first| group.task(first.task)) else {
+        return Ok(None);
+    };
     let role = task.vault.as_ref().map(|vault| &vault.role).filter(|role| !role.is_empty());
     let role = role.map_or("the default role".into(), |role| format!("the role \"{role}\""));
-    let (cause, fix) = match task.identities.iter().find(|identity| identity.name.starts_with("vault_")) {
+    let (cause, fix) = match task
+        .identities
+        .iter()
+        .find(|identity| identity.name.starts_with("vault_"))
+    {
         Some(identity) => (
-            format!("Vault refuses its identity, which asks for {role} with the audience {}", list(&identity.audience)),
+            format!(
+                "Vault refuses its identity, which asks for {role} with the audience {}",
+                list(&identity.audience)
+            ),
             "check that the role exists at the client's vault.jwt_auth_backend_path, and that its bound_audiences and bound_claims fit",
         ),
         None => (
@@ -152,10 +181,13 @@ fn check_vault(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
             "set vault.default_identity on the servers, and submit the job again",
         ),
     };
-    let fault = Fault::error(Subject::from(group).part("vault"), format!("task \"{}\" of {group} gets no Vault token", task.name))
-        .cause(cause)
-        .fix(Risk::Safe, fix)
-        .in_job(group.job, format!("{}/Tasks/{}/Vault", group.path(), task.name))
-        .likely();
+    let fault = Fault::error(
+        Subject::from(group).part("vault"),
+        format!("task \"{}\" of {group} gets no Vault token", task.name),
+    )
+    .cause(cause)
+    .fix(Risk::Safe, fix)
+    .in_job(group.job, format!("{}/Tasks/{}/Vault", group.path(), task.name))
+    .likely();
     Ok(Some(not_started(cluster, group, &failures, fault)))
 }

@@ -26,14 +26,23 @@ rules! {
     protocol_mismatch,
 }
 
-pub const FAMILY: Family = Family { name: "connect", title: "The service mesh", rules: RULES, foresee: mesh::foresee };
+pub const FAMILY: Family =
+    Family { name: "connect", title: "The service mesh", rules: RULES, foresee: mesh::foresee };
 
-fn each_member<'a, F: each::Faults>(cluster: &'a Cluster, check: fn(&'a Cluster, &Member<'a>) -> Seen<F>) -> Seen<Vec<Fault>> {
+fn each_member<'a, F: each::Faults>(
+    cluster: &'a Cluster,
+    check: fn(&'a Cluster, &Member<'a>) -> Seen<F>,
+) -> Seen<Vec<Fault>> {
     each::of(Member::in_scope(cluster), |member| check(cluster, &member))
 }
 
-fn each_call<'a, F: each::Faults>(cluster: &'a Cluster, check: fn(&'a Cluster, &Call<'a>) -> Seen<F>) -> Seen<Vec<Fault>> {
-    each::of(Member::in_scope(cluster).flat_map(|member| member.calls()), |call| check(cluster, &call))
+fn each_call<'a, F: each::Faults>(
+    cluster: &'a Cluster,
+    check: fn(&'a Cluster, &Call<'a>) -> Seen<F>,
+) -> Seen<Vec<Fault>> {
+    each::of(Member::in_scope(cluster).flat_map(|member| member.calls()), |call| {
+        check(cluster, &call)
+    })
 }
 
 impl From<&Member<'_>> for Subject {

@@ -10,12 +10,15 @@ pub const RULE: Rule = Rule {
         also answers 404 unless the Host header, port included, is one of its hosts.",
     not_a_fault: "The wildcard `*`. The Host that clients send cannot be seen, so that part is a note.",
     fix: "Write the service-defaults entry before the job is submitted. Add host:port to hosts.",
-    check: |cluster| Ok([each_call(cluster, check_protocol)?, each_call(cluster, check_hosts)?].concat()),
+    check: |cluster| {
+        Ok([each_call(cluster, check_protocol)?, each_call(cluster, check_hosts)?].concat())
+    },
 };
 
 fn check_protocol(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
     let Via::Listener(listener, _) = call.via else { return Ok(None) };
-    let wanted = if listener.protocol.is_empty() { "tcp".into() } else { listener.protocol.to_lowercase() };
+    let wanted =
+        if listener.protocol.is_empty() { "tcp".into() } else { listener.protocol.to_lowercase() };
     // A token that cannot see the service is not shown its config entry either.
     call.reach(cluster)?;
     let (spoken, set_by) = protocol_of(call.from.consul(cluster)?, &call.to)?;
@@ -23,7 +26,9 @@ fn check_protocol(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
         return Ok(None);
     }
     let (gateway, to) = (&call.from, &call.to);
-    let seen = set_by.map_or(format!("no entry sets a protocol for \"{to}\""), |kind| format!("{kind} gives \"{to}\" the protocol {spoken}"));
+    let seen = set_by.map_or(format!("no entry sets a protocol for \"{to}\""), |kind| {
+        format!("{kind} gives \"{to}\" the protocol {spoken}")
+    });
     let severity = if gateway.is_proposed() { Severity::Error } else { Severity::Warning };
     let fault = Fault::new(severity, call, format!("{gateway} speaks {wanted} on port {}, and \"{to}\" speaks {spoken}", listener.port))
         .cause("Consul refuses a listener whose service has another protocol, so Nomad refuses the job when it is submitted")
@@ -35,17 +40,26 @@ fn check_protocol(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
 
 fn check_hosts(_: &Cluster, call: &Call) -> Seen<Option<Fault>> {
     let Via::Listener(listener, backend) = call.via else { return Ok(None) };
-    let takes_a_port = |host: &String| host.contains(':') || host.contains("${") || host.ends_with('*');
+    let takes_a_port =
+        |host: &String| host.contains(':') || host.contains("${") || host.ends_with('*');
     let Some(host) = backend.hosts.first() else { return Ok(None) };
     if [80, 443].contains(&listener.port) || backend.hosts.iter().any(takes_a_port) {
         return Ok(None);
     }
     let with_port = format!("{host}:{}", listener.port);
-    let fault = Fault::note(Subject::from(call).part("hosts"), format!("{} may answer 404 to http://{with_port}", call.from))
-        .cause("a client puts the port in its Host header, and the listed hosts have none")
-        .seen(job_of(&call.from), format!("the hosts of \"{}\" are {}", call.to, list(&backend.hosts)))
-        .fix(Risk::Safe, format!("unless a load balancer on port 80 or 443 stands in front, add \"{with_port}\" to hosts"))
-        .in_job(call.from.group().job, call.path.replace("/Name", "/Hosts"))
-        .likely();
+    let fault = Fault::note(
+        Subject::from(call).part("hosts"),
+        format!("{} may answer 404 to http://{with_port}", call.from),
+    )
+    .cause("a client puts the port in its Host header, and the listed hosts have none")
+    .seen(job_of(&call.from), format!("the hosts of \"{}\" are {}", call.to, list(&backend.hosts)))
+    .fix(
+        Risk::Safe,
+        format!(
+            "unless a load balancer on port 80 or 443 stands in front, add \"{with_port}\" to hosts"
+        ),
+    )
+    .in_job(call.from.group().job, call.path.replace("/Name", "/Hosts"))
+    .likely();
     Ok(Some(fault))
 }

@@ -6,7 +6,11 @@ use crate::model::mesh::{Bug, FailedStart, Member, Proxy, Standing};
 use crate::rules::prelude::*;
 
 /// The fault of the first of the member's suspect proxies that has one.
-pub fn first<'a>(cluster: &'a Cluster, member: &Member<'a>, check: fn(&Proxy<'a>) -> Seen<Option<Fault>>) -> Seen<Option<Fault>> {
+pub fn first<'a>(
+    cluster: &'a Cluster,
+    member: &Member<'a>,
+    check: fn(&Proxy<'a>) -> Seen<Option<Fault>>,
+) -> Seen<Option<Fault>> {
     Ok(each::of(&member.suspects(cluster)?, check)?.into_iter().next())
 }
 
@@ -15,7 +19,8 @@ pub fn new(proxy: &Proxy, predicate: &str) -> Fault {
     let (member, group) = (&proxy.member, proxy.member.group());
     let running = member.running(proxy.cluster).unwrap_or_default();
     let alike = running.iter().filter(|(_, standing)| *standing == proxy.standing);
-    let nodes = alike.map(|(alloc, _)| &alloc.node_name).chain([&proxy.node.name]).unique().collect_vec();
+    let nodes =
+        alike.map(|(alloc, _)| &alloc.node_name).chain([&proxy.node.name]).unique().collect_vec();
     let fault = Fault::warning(member, format!("{member} on {} {predicate}", list(&nodes)))
         .alike(format!("on {}, each proxy of jobs {{names}} {predicate}", list(&nodes)))
         .also(nodes.into_iter().map(|name| Subject::node(name)))
@@ -25,18 +30,29 @@ pub fn new(proxy: &Proxy, predicate: &str) -> Fault {
         .settling(proxy.is_fresh())
         .seen(
             consul::mesh_instances(&member.name, ""),
-            format!("the proxy runs in allocation {}, and \"Connect Sidecar Listening\" is critical", alloc.short_id()),
+            format!(
+                "the proxy runs in allocation {}, and \"Connect Sidecar Listening\" is critical",
+                alloc.short_id()
+            ),
         )
-        .with(proxy.complaint(), |fault, complaint| fault.seen(format!("log of {}", proxy.task_name()), complaint.text()))
+        .with(proxy.complaint(), |fault, complaint| {
+            fault.seen(format!("log of {}", proxy.task_name()), complaint.text())
+        })
         .explains([State::CheckHindered(group.into())])
 }
 
 /// A fault for tasks that never start. The first failure speaks for all.
-pub fn not_started(cluster: &Cluster, group: Group, failures: &[FailedStart], fault: Fault) -> Fault {
+pub fn not_started(
+    cluster: &Cluster,
+    group: Group,
+    failures: &[FailedStart],
+    fault: Fault,
+) -> Fault {
     fault
         .also(failures.iter().map(|failure| Subject::node(&failure.alloc.node_name)))
         .with(failures.first(), |fault, first| {
-            let source = format!("allocation {} on {}", first.alloc.short_id(), first.alloc.node_name);
+            let source =
+                format!("allocation {} on {}", first.alloc.short_id(), first.alloc.node_name);
             fault.seen(source, &first.event.message)
         })
         .settling(!failures.is_empty() && failures.iter().all(|failure| failure.is_fresh(cluster)))
@@ -55,12 +71,15 @@ pub fn client_of(proxy: &Proxy) -> String {
 /// A proxy is given its token and its bootstrap file when its task starts.
 pub fn replacing(fault: Fault, proxy: &Proxy) -> Fault {
     let job = proxy.member.group().job_key();
-    fault.with(proxy.alloc, |fault, alloc| fault.run(job.command(&["alloc", "stop"], &[alloc.short_id()])))
+    fault.with(proxy.alloc, |fault, alloc| {
+        fault.run(job.command(&["alloc", "stop"], &[alloc.short_id()]))
+    })
 }
 
 pub fn reading_log(fault: Fault, proxy: &Proxy) -> Fault {
     let job = proxy.member.group().job_key();
     fault.with(proxy.alloc, |fault, alloc| {
-        fault.run(job.command(&["alloc", "logs"], &["-stderr", alloc.short_id(), proxy.task_name()]))
+        fault
+            .run(job.command(&["alloc", "logs"], &["-stderr", alloc.short_id(), proxy.task_name()]))
     })
 }

@@ -12,7 +12,9 @@ pub const RULE: Rule = Rule {
     not_a_fault: "HTTPS for the API with a plain gRPC port. TLS on 8502 before Consul 1.14. A sidecar that listens.",
     fix: "Set grpc_ca_file and grpc_address (or, before Consul 1.14, ssl and ca_file) in the client's \
         consul block, and tls.grpc.verify_incoming = false in Consul.",
-    check: |cluster| super::each_member(cluster, |cluster, member| proxy_fault::first(cluster, member, check)),
+    check: |cluster| {
+        super::each_member(cluster, |cluster, member| proxy_fault::first(cluster, member, check))
+    },
 };
 
 fn check(proxy: &Proxy) -> Seen<Option<Fault>> {
@@ -21,14 +23,21 @@ fn check(proxy: &Proxy) -> Seen<Option<Fault>> {
     let mut fault = proxy_fault::new(proxy, predicate).cause(cause).fix(Risk::RestartsTasks, fix);
     if let (Ok(link), Ok(Some(target))) = (proxy.link(), proxy.target()) {
         let ca = if link.grpc_ca_file.is_empty() { "not set" } else { &link.grpc_ca_file };
-        let settings = format!("gRPC goes to {target}; ssl is {}; grpc_ca_file is {ca}", link.uses_https());
+        let settings =
+            format!("gRPC goes to {target}; ssl is {}; grpc_ca_file is {ca}", link.uses_https());
         fault = fault.seen(client_of(proxy), settings);
     }
     let fault = fault.with(proxy.consul_agent(), |fault, agent| {
         let ports = &agent.debug_config;
         let text = match ports.grpc_tls_port {
-            Some(tls) => format!("ports.grpc is {}, ports.grpc_tls is {tls}, and tls.grpc.verify_incoming is {}", ports.grpc_port, ports.tls.grpc.verify_incoming),
-            None => format!("ports.grpc is {}, and ports.https is {}", ports.grpc_port, ports.https_port),
+            Some(tls) => format!(
+                "ports.grpc is {}, ports.grpc_tls is {tls}, and tls.grpc.verify_incoming is {}",
+                ports.grpc_port, ports.tls.grpc.verify_incoming
+            ),
+            None => format!(
+                "ports.grpc is {}, and ports.https is {}",
+                ports.grpc_port, ports.https_port
+            ),
         };
         fault.seen(format!("{} of {}", consul::agent(), proxy.node.name), text)
     });

@@ -42,9 +42,14 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
     let fault = match gap {
         TokenGap::Refused(source) => return Ok(Some(refused(proxy, source))),
         TokenGap::NoIdentity => no_identity(proxy),
-        TokenGap::ClientHasNone => client_has_none(proxy).seen(client_of(proxy), "consul.token is empty"),
+        TokenGap::ClientHasNone => {
+            client_has_none(proxy).seen(client_of(proxy), "consul.token is empty")
+        }
         TokenGap::ClientPresumablyHasNone => {
-            let advice = format!("run this on {} to confirm it. If consul.token is empty there, set it to a token with agent:read, node:write and service:write, restart the client, and replace the allocation", proxy.node.name);
+            let advice = format!(
+                "run this on {} to confirm it. If consul.token is empty there, set it to a token with agent:read, node:write and service:write, restart the client, and replace the allocation",
+                proxy.node.name
+            );
             let job = proxy.member.group().job_key();
             tokenless(proxy, "seems to get no Consul token")
                 .cause(format!("its Nomad client, which cannot be reached from here, probably has no consul.token. {GATE}"))
@@ -52,9 +57,14 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
                 .run(["nclu", "connect", "--namespace", &job.namespace, &job.id])
                 .likely()
         }
-        TokenGap::StartedWithout => replacing(tokenless(proxy, "was started without a Consul token"), proxy)
-            .cause("the client has a consul.token now, but a proxy is given its token only when it starts")
-            .fix(Risk::RestartsTasks, "replace the allocation"),
+        TokenGap::StartedWithout => replacing(
+            tokenless(proxy, "was started without a Consul token"),
+            proxy,
+        )
+        .cause(
+            "the client has a consul.token now, but a proxy is given its token only when it starts",
+        )
+        .fix(Risk::RestartsTasks, "replace the allocation"),
     };
     Ok(Some(citing(fault, proxy.bugs(Symptom::NoToken))))
 }
@@ -62,11 +72,14 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
 const GATE: &str = "Nomad gives proxies a token only if the client has one of its own";
 
 fn tokenless(proxy: &Proxy, predicate: &str) -> Fault {
-    let denies = proxy.cluster.peek(consul::agent()).filter(|agent| agent.debug_config.denies_by_default());
+    let denies =
+        proxy.cluster.peek(consul::agent()).filter(|agent| agent.debug_config.denies_by_default());
     let no_file = proxy.has_token_file().filter(|exists| !exists);
     proxy_fault::new(proxy, predicate)
         .with(denies, |fault, _| fault.seen(consul::agent(), "ACLs are on, and deny by default"))
-        .with(no_file, |fault, _| fault.seen(format!("files of {}", proxy.task_name()), "secrets/ holds no si_token"))
+        .with(no_file, |fault, _| {
+            fault.seen(format!("files of {}", proxy.task_name()), "secrets/ holds no si_token")
+        })
 }
 
 fn client_has_none(proxy: &Proxy) -> Fault {
@@ -80,7 +93,8 @@ fn client_has_none(proxy: &Proxy) -> Fault {
 
 fn no_identity(proxy: &Proxy) -> Fault {
     let blank = proxy.link().ok().filter(|link| link.token.is_empty());
-    let also = blank.map_or("", |_| ". Give the client a consul.token too: without one it hands over nothing");
+    let also = blank
+        .map_or("", |_| ". Give the client a consul.token too: without one it hands over nothing");
     tokenless(proxy, "gets no Consul token: its service has no identity")
         .cause(format!(
             "since 1.10 a proxy's token comes only from a workload identity, and {} runs Nomad {}. The servers add one when a job is submitted, if they have consul.service_identity",
@@ -101,16 +115,31 @@ fn refused(proxy: &Proxy, source: TokenSource) -> Fault {
     let fault = proxy_fault::new(proxy, "has a token that Consul refuses");
     let (cause, fix) = match source {
         _ if proxy.complaint() == Some(Complaint::UnknownToken) => {
-            let expiry = if at_least(proxy.nomad_version(), [1, 7, 0]) { "; if the auth method has a MaxTokenTTL, remove that first" } else { "" };
+            let expiry = if at_least(proxy.nomad_version(), [1, 7, 0]) {
+                "; if the auth method has a MaxTokenTTL, remove that first"
+            } else {
+                ""
+            };
             let fault = fault
                 .cause("the token has expired or was deleted, and Nomad makes no new one while the allocation runs")
                 .fix(Risk::RestartsTasks, format!("replace the allocation{expiry}"));
-            return citing(replacing(fault, proxy), proxy.bugs(Symptom::UnknownToken)).caused_by([State::TaskHindered(proxy.member.group().into())]);
+            return citing(replacing(fault, proxy), proxy.bugs(Symptom::UnknownToken))
+                .caused_by([State::TaskHindered(proxy.member.group().into())]);
         }
-        TokenSource::Identity => ("its login", "bind the identity to its service (a binding rule of type service), and replace the allocation"),
-        TokenSource::Client => ("the client's consul.token", "give the service a workload identity, and submit the job again"),
-        TokenSource::Minted => ("the servers", "replace the allocation, so that it gets a new token"),
+        TokenSource::Identity => (
+            "its login",
+            "bind the identity to its service (a binding rule of type service), and replace the allocation",
+        ),
+        TokenSource::Client => (
+            "the client's consul.token",
+            "give the service a workload identity, and submit the job again",
+        ),
+        TokenSource::Minted => {
+            ("the servers", "replace the allocation, so that it gets a new token")
+        }
     };
-    let fault = fault.cause(format!("the token from {cause} lacks service:write on \"{name}\"")).fix(Risk::RestartsTasks, fix);
+    let fault = fault
+        .cause(format!("the token from {cause} lacks service:write on \"{name}\""))
+        .fix(Risk::RestartsTasks, fix);
     replacing(fault, proxy).likely()
 }

@@ -18,8 +18,13 @@ fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
     let Via::Upstream(upstream) = call.via else { return Ok(None) };
     let reach = call.reach(cluster)?;
     let caller = format!("\"{}\" has the upstream", call.from.name);
-    let place = if upstream.datacenter.is_empty() { String::new() } else { format!(" in \"{}\"", upstream.datacenter) };
-    let written = format!("local port {} leads to \"{}\"{place}", upstream.local_bind_port, call.to);
+    let place = if upstream.datacenter.is_empty() {
+        String::new()
+    } else {
+        format!(" in \"{}\"", upstream.datacenter)
+    };
+    let written =
+        format!("local port {} leads to \"{}\"{place}", upstream.local_bind_port, call.to);
     let fault = dead_end::fault(cluster, call.into(), &caller, &call.to, &reach);
     Ok(fault.map(|fault| dead_end::in_job(fault, call, &reach).seen(job_of(&call.from), written)))
 }

@@ -17,8 +17,12 @@ pub const RULE: Rule = Rule {
 fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
     let Some(port) = member.misdirected_port() else { return Ok(None) };
     // Consul has the last word on a job that runs: it may have been told otherwise.
-    let registered = if member.is_proposed() { &[][..] } else { member.registered(cluster).unwrap_or_default() };
-    let dialled: Vec<_> = registered.iter().filter_map(|proxy| Some(proxy.service.proxy.as_ref()?.local_service_port)).collect();
+    let registered =
+        if member.is_proposed() { &[][..] } else { member.registered(cluster).unwrap_or_default() };
+    let dialled: Vec<_> = registered
+        .iter()
+        .filter_map(|proxy| Some(proxy.service.proxy.as_ref()?.local_service_port))
+        .collect();
     let wrong = dialled.iter().find(|dialled| **dialled != port.to);
     if wrong.is_none() && !dialled.is_empty() {
         return Ok(None);

@@ -5,7 +5,9 @@ use itertools::Itertools;
 use super::hop::{Hop, Judge, State};
 use crate::finding::{Subject, Table};
 use crate::model::Seen;
-use crate::model::mesh::{Access, Call, Entrance, ForeignRoute, Member, Reach, Routing, Via, protocol_of};
+use crate::model::mesh::{
+    Access, Call, Entrance, ForeignRoute, Member, Reach, Routing, Via, protocol_of,
+};
 use crate::syntax::prose::count;
 
 /// The name under which Traefik joins the mesh, unless its provider is given another.
@@ -13,9 +15,12 @@ const TRAEFIK: &str = "traefik";
 
 pub fn inbound<'a>(judge: Judge<'a>, member: &Member<'a>) -> Vec<Hop> {
     let listeners = member.listeners().iter().map(|listener| {
-        let fault = judge.fault("gateway-listener-unmapped", Subject::from(member).part(listener.port));
+        let fault =
+            judge.fault("gateway-listener-unmapped", Subject::from(member).part(listener.port));
         let way = match member.entrance(listener) {
-            Entrance::Mapped(port) if port.value > 0 => format!(", from port {} of the host", port.value),
+            Entrance::Mapped(port) if port.value > 0 => {
+                format!(", from port {} of the host", port.value)
+            }
             Entrance::Mapped(port) => format!(", from the dynamic port \"{}\"", port.label),
             _ => String::new(),
         };
@@ -28,25 +33,39 @@ fn router<'a>(judge: Judge<'a>, member: &Member<'a>) -> Option<Hop> {
     let (router, routing) = member.routing()?;
     Some(Hop::judged(router, judge.fault("sidecar-inherits-router-tags", member), || {
         if routing != Routing::ThroughMesh {
-            return Ok((State::Good, "its tags route to the service's own port, outside the mesh".into()));
+            return Ok((
+                State::Good,
+                "its tags route to the service's own port, outside the mesh".into(),
+            ));
         }
         let (state, intentions) = match member.access_for(judge.cluster, TRAEFIK)? {
             Access::Denied(_) => (State::NotSeen, "do not let"),
             _ => (State::Good, "let"),
         };
-        Ok((state, format!("its tags route through the mesh, if Traefik has connectAware; intentions {intentions} \"{TRAEFIK}\" in")))
+        Ok((
+            state,
+            format!(
+                "its tags route through the mesh, if Traefik has connectAware; intentions {intentions} \"{TRAEFIK}\" in"
+            ),
+        ))
     }))
 }
 
 fn local_port<'a>(judge: Judge<'a>, member: &Member<'a>) -> Option<Hop> {
     member.sidecar()?;
     Some(Hop::judged("application", judge.fault("sidecar-wrong-local-port", member), || {
-        let proxies = member.registered(judge.cluster)?.iter().filter_map(|proxy| proxy.service.proxy.as_ref());
+        let proxies = member
+            .registered(judge.cluster)?
+            .iter()
+            .filter_map(|proxy| proxy.service.proxy.as_ref());
         Ok(match proxies.map(|proxy| proxy.local_service_port).unique().collect_vec()[..] {
             [] => (State::NotSeen, "no proxy is registered".into()),
             [0] => (State::Good, "the service has no port, and only makes calls".into()),
             [port] => (State::Good, format!("the sidecar hands calls to local port {port}")),
-            _ => (State::Good, format!("each sidecar hands calls to its port \"{}\"", member.service.port_label)),
+            _ => (
+                State::Good,
+                format!("each sidecar hands calls to its port \"{}\"", member.service.port_label),
+            ),
         })
     }))
 }
@@ -59,29 +78,54 @@ fn hops<'a>(judge: Judge<'a>, call: &Call<'a>) -> Vec<Hop> {
     let (cluster, to) = (judge.cluster, &call.to);
     let mut hops = vec![match call.via {
         Via::Upstream(upstream) => {
-            let place = if upstream.datacenter.is_empty() { String::new() } else { format!(" in {}", upstream.datacenter) };
-            let from = if upstream.local_bind_port > 0 { format!("local port {}", upstream.local_bind_port) } else { "a socket".into() };
+            let place = if upstream.datacenter.is_empty() {
+                String::new()
+            } else {
+                format!(" in {}", upstream.datacenter)
+            };
+            let from = if upstream.local_bind_port > 0 {
+                format!("local port {}", upstream.local_bind_port)
+            } else {
+                "a socket".into()
+            };
             Hop::new("upstream", State::Good, format!("{from} leads to \"{to}\"{place}"))
         }
-        Via::Listener(listener, _) => Hop::judged("route", judge.fault("mesh-protocol-mismatch", call), || {
-            let (protocol, _) = protocol_of(call.from.consul(cluster)?, to)?;
-            Ok((State::Good, format!("port {} leads to \"{to}\", by {protocol}", listener.port)))
-        }),
-        Via::Link => Hop::new("link", State::Good, format!("calls for \"{to}\" leave the mesh here")),
+        Via::Listener(listener, _) => {
+            Hop::judged("route", judge.fault("mesh-protocol-mismatch", call), || {
+                let (protocol, _) = protocol_of(call.from.consul(cluster)?, to)?;
+                Ok((
+                    State::Good,
+                    format!("port {} leads to \"{to}\", by {protocol}", listener.port),
+                ))
+            })
+        }
+        Via::Link => {
+            Hop::new("link", State::Good, format!("calls for \"{to}\" leave the mesh here"))
+        }
     }];
     if !matches!(call.via, Via::Link) {
-        hops.push(Hop::judged("intention", judge.fault("intention-denies-upstream", call), || Ok(intention(call.access(cluster)?))));
+        hops.push(Hop::judged("intention", judge.fault("intention-denies-upstream", call), || {
+            Ok(intention(call.access(cluster)?))
+        }));
     }
-    let fault = judge.fault("upstream-not-in-mesh", call).or(judge.fault("gateway-no-backend", call));
+    let fault =
+        judge.fault("upstream-not-in-mesh", call).or(judge.fault("gateway-no-backend", call));
     hops.push(Hop::judged("destination", fault, || destination(to, call.reach(cluster))));
     hops
 }
 
 fn intention(access: Option<Access>) -> (State, String) {
     match access {
-        Some(Access::Allowed(None)) => (State::Good, "none applies, and Consul allows by default".into()),
-        Some(Access::Allowed(Some(by))) => (State::Good, format!("{} => {} allows it", by.source_name, by.destination_name)),
-        Some(Access::ByRequest(by)) => (State::Good, format!("{} => {} decides request by request", by.source_name, by.destination_name)),
+        Some(Access::Allowed(None)) => {
+            (State::Good, "none applies, and Consul allows by default".into())
+        }
+        Some(Access::Allowed(Some(by))) => {
+            (State::Good, format!("{} => {} allows it", by.source_name, by.destination_name))
+        }
+        Some(Access::ByRequest(by)) => (
+            State::Good,
+            format!("{} => {} decides request by request", by.source_name, by.destination_name),
+        ),
         Some(Access::Denied(_)) => (State::Broken, "denied".into()),
         None => (State::NotSeen, "there is no destination to hold it against".into()),
     }
@@ -89,8 +133,12 @@ fn intention(access: Option<Access>) -> (State, String) {
 
 fn destination(to: &str, reach: Seen<Reach>) -> Seen<(State, String)> {
     Ok(match reach? {
-        Reach::Passing { usable, all } => (State::Good, format!("\"{to}\": {usable} of {} passing", count(all, "instance"))),
-        Reach::Steered(kind) => (State::NotSeen, format!("a {kind} entry decides where calls for \"{to}\" go")),
+        Reach::Passing { usable, all } => {
+            (State::Good, format!("\"{to}\": {usable} of {} passing", count(all, "instance")))
+        }
+        Reach::Steered(kind) => {
+            (State::NotSeen, format!("a {kind} entry decides where calls for \"{to}\" go"))
+        }
         _ => (State::NotSeen, format!("\"{to}\" has no passing instance")),
     })
 }
@@ -99,14 +147,22 @@ pub fn foreign_gateways(judge: Judge) -> Vec<Table> {
     let Ok(ours) = judge.cluster.consul() else { return Vec::new() };
     let routes = ForeignRoute::all(ours).unwrap_or_default();
     let hops = |route: &ForeignRoute| {
-        let fault = judge.fault("gateway-no-backend", Subject::service(route.gateway).part(route.to));
+        let fault =
+            judge.fault("gateway-no-backend", Subject::service(route.gateway).part(route.to));
         [
-            Hop::new("route", State::Good, format!("port {} leads to \"{}\"", route.port, route.to)),
+            Hop::new(
+                "route",
+                State::Good,
+                format!("port {} leads to \"{}\"", route.port, route.to),
+            ),
             Hop::judged("destination", fault, || destination(route.to, Reach::of(ours, route.to))),
         ]
     };
     let table = |routes: &[ForeignRoute]| {
-        super::table(format!("Ingress gateway \"{}\", which no job runs", routes[0].gateway), routes.iter().flat_map(hops))
+        super::table(
+            format!("Ingress gateway \"{}\", which no job runs", routes[0].gateway),
+            routes.iter().flat_map(hops),
+        )
     };
     routes.chunk_by(|a, b| a.gateway == b.gateway).map(table).collect()
 }

@@ -36,12 +36,17 @@ impl Hop {
     }
 
     pub fn of(name: &'static str, seen: Seen<(State, String)>) -> Self {
-        let (state, detail) = seen.unwrap_or_else(|unknown| (State::NotSeen, unknown.failure().reason.clone()));
+        let (state, detail) =
+            seen.unwrap_or_else(|unknown| (State::NotSeen, unknown.failure().reason.clone()));
         Self { name, state, detail }
     }
 
     /// What the fault says, if there is one, and else what was seen.
-    pub fn judged(name: &'static str, fault: Option<&Fault>, seen: impl FnOnce() -> Seen<(State, String)>) -> Self {
+    pub fn judged(
+        name: &'static str,
+        fault: Option<&Fault>,
+        seen: impl FnOnce() -> Seen<(State, String)>,
+    ) -> Self {
         match fault {
             Some(fault) if fault.is_problem() => Self::new(name, State::Broken, &fault.summary),
             Some(note) => Self::new(name, State::NotSeen, &note.summary),

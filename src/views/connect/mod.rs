@@ -29,7 +29,11 @@ pub fn view(cluster: &Cluster, faults: &[Fault]) -> View {
         tables.extend(calls::foreign_gateways(judge));
     }
     if tables.is_empty() && cluster.job_stubs().is_ok() {
-        tables.push(Table::new("mesh-path", "No job in scope has a service with a connect block", COLUMNS));
+        tables.push(Table::new(
+            "mesh-path",
+            "No job in scope has a service with a connect block",
+            COLUMNS,
+        ));
     }
     tables.into()
 }
@@ -43,7 +47,8 @@ fn table(title: String, hops: impl IntoIterator<Item = Hop>) -> Table {
 }
 
 fn path<'a>(judge: Judge<'a>, member: &Member<'a>) -> Table {
-    let hops = [proxy::hops(judge, member), calls::inbound(judge, member), calls::outbound(judge, member)];
+    let hops =
+        [proxy::hops(judge, member), calls::inbound(judge, member), calls::outbound(judge, member)];
     table(format!("Service \"{}\" of {}", member.name, member.group()), hops.into_iter().flatten())
 }
 
@@ -52,8 +57,15 @@ fn overview<'a>(judge: Judge<'a>, members: &[Member<'a>]) -> Table {
     let mut table = Table::new("mesh-services", "Services in the mesh", columns);
     for member in members {
         let proxies = proxy::running(judge.cluster, member);
-        let proxies = if proxies.state == State::NotSeen { proxies.state.word() } else { &proxies.detail };
-        table.row([&member.name, &member.group().job.id, proxies, &member.calls().len().to_string(), ""]);
+        let proxies =
+            if proxies.state == State::NotSeen { proxies.state.word() } else { &proxies.detail };
+        table.row([
+            &member.name,
+            &member.group().job.id,
+            proxies,
+            &member.calls().len().to_string(),
+            "",
+        ]);
         problems(judge.faults, member).for_each(|fault| table.line("problems", fault.rule));
     }
     table.note("`nclu connect JOB` shows a job's paths hop by hop.");

@@ -6,13 +6,18 @@ use crate::model::{Cluster, Seen};
 
 pub fn hops<'a>(judge: Judge<'a>, member: &Member<'a>) -> Vec<Hop> {
     if member.role == Role::Native {
-        return vec![Hop::new("proxy", State::NotSeen, "none: the application speaks to the mesh itself")];
+        return vec![Hop::new(
+            "proxy",
+            State::NotSeen,
+            "none: the application speaks to the mesh itself",
+        )];
     }
     let sample = member.sample(judge.cluster);
-    let of_sample = |look: fn(&Proxy) -> Seen<(State, String)>| match sample.as_ref().map_err(Clone::clone)? {
-        Some(proxy) => look(proxy),
-        None => Ok((State::NotSeen, "no proxy runs".into())),
-    };
+    let of_sample =
+        |look: fn(&Proxy) -> Seen<(State, String)>| match sample.as_ref().map_err(Clone::clone)? {
+            Some(proxy) => look(proxy),
+            None => Ok((State::NotSeen, "no proxy runs".into())),
+        };
     let fault = |rule| judge.fault(rule, member);
     let login = judge.fault("identity-login-broken", member.group());
     let running = running(judge.cluster, member);
@@ -22,7 +27,9 @@ pub fn hops<'a>(judge: Judge<'a>, member: &Member<'a>) -> Vec<Hop> {
         Hop::judged("gRPC port", fault("connect-grpc-unreachable"), || of_sample(grpc_port)),
         Hop::judged("gRPC TLS", fault("connect-tls-mismatch"), || of_sample(tls)),
     ];
-    hops.push(Hop::judged(running.name, fault("connect-bootstrap-failed"), || Ok((running.state, running.detail))));
+    hops.push(Hop::judged(running.name, fault("connect-bootstrap-failed"), || {
+        Ok((running.state, running.detail))
+    }));
     hops
 }
 
@@ -32,24 +39,41 @@ pub fn running<'a>(cluster: &'a Cluster, member: &Member<'a>) -> Hop {
         let all = running.len();
         let with = |wanted| running.iter().filter(|(_, standing)| *standing == wanted).count();
         match (with(Standing::Listening), with(Standing::Deaf)) {
-            _ if all == 0 => (State::NotSeen, format!("none runs and is registered: see `nclu why {}`", member.group().job.id)),
+            _ if all == 0 => (
+                State::NotSeen,
+                format!("none runs and is registered: see `nclu why {}`", member.group().job.id),
+            ),
             (0, 0) => (State::NotSeen, format!("{all} running; no check shows whether it listens")),
             (listening, 0) => (State::Good, format!("{listening} of {all} listening")),
             (listening, _) => {
-                let is_starting = member.suspects(cluster).unwrap_or_default().iter().all(Proxy::is_fresh);
-                (if is_starting { State::NotSeen } else { State::Broken }, format!("{listening} of {all} listening"))
+                let is_starting =
+                    member.suspects(cluster).unwrap_or_default().iter().all(Proxy::is_fresh);
+                (
+                    if is_starting { State::NotSeen } else { State::Broken },
+                    format!("{listening} of {all} listening"),
+                )
             }
         }
     };
-    Hop::of(if member.role == Role::Sidecar { "sidecar" } else { "gateway" }, member.running(cluster).map(count))
+    Hop::of(
+        if member.role == Role::Sidecar { "sidecar" } else { "gateway" },
+        member.running(cluster).map(count),
+    )
 }
 
 fn client(proxy: &Proxy) -> Seen<(State, String)> {
-    let node = format!("{} (Nomad {}, Consul {})", proxy.node.name, proxy.nomad_version(), proxy.consul_version());
+    let node = format!(
+        "{} (Nomad {}, Consul {})",
+        proxy.node.name,
+        proxy.nomad_version(),
+        proxy.consul_version()
+    );
     let Ok(link) = proxy.link() else {
         return Ok((State::NotSeen, format!("{node}: its settings cannot be read from here")));
     };
-    let is_at_fault = proxy.is_deaf() && !proxy.is_fresh() && matches!(proxy.token_gap(), Ok(Some(TokenGap::ClientHasNone)));
+    let is_at_fault = proxy.is_deaf()
+        && !proxy.is_fresh()
+        && matches!(proxy.token_gap(), Ok(Some(TokenGap::ClientHasNone)));
     let scheme = if link.uses_https() { "HTTPS" } else { "HTTP" };
     let token = if link.token.is_empty() { "no consul.token" } else { "a consul.token" };
     let detail = format!("{node} reaches Consul at {} by {scheme}, with {token}", link.addr);
@@ -59,8 +83,12 @@ fn client(proxy: &Proxy) -> Seen<(State, String)> {
 fn token(proxy: &Proxy) -> Seen<(State, String)> {
     let listens = proxy.standing == Standing::Listening;
     match proxy.cluster.consul()?.agent().map(|agent| &agent.debug_config) {
-        Ok(consul) if !consul.acls_enabled => return Ok((State::Good, "none is needed: Consul's ACLs are off".into())),
-        Ok(consul) if !consul.denies_by_default() => return Ok((State::Good, "none is needed: Consul allows by default".into())),
+        Ok(consul) if !consul.acls_enabled => {
+            return Ok((State::Good, "none is needed: Consul's ACLs are off".into()));
+        }
+        Ok(consul) if !consul.denies_by_default() => {
+            return Ok((State::Good, "none is needed: Consul allows by default".into()));
+        }
         _ => {}
     }
     let hands_over = !proxy.link().is_ok_and(|link| link.token.is_empty());
@@ -80,7 +108,8 @@ fn has_connected(proxy: &Proxy) -> bool {
 fn grpc_port(proxy: &Proxy) -> Seen<(State, String)> {
     Ok(match proxy.target() {
         Ok(Some(target)) => {
-            let is_open = has_connected(proxy) || proxy.consul_agent().is_some() && proxy.closed_target()?.is_none();
+            let is_open = has_connected(proxy)
+                || proxy.consul_agent().is_some() && proxy.closed_target()?.is_none();
             (State::good_if(is_open), format!("{target}, from {}", target.chosen_by))
         }
         _ if has_connected(proxy) => (State::Good, "Consul answers the proxy".into()),

@@ -6,7 +6,8 @@ no consul program to write the bootstrap file with.
 """
 
 from harness.api import wait
-from harness.host import NOMAD_BASE_FILE, SYSTEM_PATH, TOOLS
+from harness.host import NOMAD_BASE_FILE, TOOLS
+from harness.programs import SYSTEM_PATH
 from harness.stages import Broken, Healthy
 from kit.agents import CONSUL_MESH, consul_client, start_consul
 from kit.consul_acl import NOMAD_CLIENT_RULES, guarded_mesh
