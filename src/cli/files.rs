@@ -8,13 +8,18 @@ use anyhow::{Context, Result, ensure};
 
 /// Reads a file, or standard input for `-`.
 pub fn read(path: &Path, largest_mib: u64) -> Result<String> {
+    let text = String::from_utf8(read_bytes(path, largest_mib)?);
+    text.with_context(|| format!("cannot read {}: it is not UTF-8 text", path.display()))
+}
+
+pub fn read_bytes(path: &Path, largest_mib: u64) -> Result<Vec<u8>> {
     let read = || {
         let source: Box<dyn Read> =
             if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
         let mut bytes = Vec::new();
         source.take((largest_mib << 20) + 1).read_to_end(&mut bytes)?;
         ensure!(bytes.len() as u64 <= largest_mib << 20, "it is larger than {largest_mib} MiB");
-        String::from_utf8(bytes).context("it is not UTF-8 text")
+        Ok(bytes)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }
