@@ -1,12 +1,17 @@
 //! What one Consul agent says of itself and of its gossip pool.
 
+use serde::Deserialize;
+
 use crate::snapshot::Answer;
+use crate::snapshot::host::Reported;
 
 kept! {
     pub struct Agent {
         pub config: AgentIdentity,
         pub debug_config: AgentConfig,
         pub stats: AgentStats,
+        /// nclu's own digest of the answer.
+        pub settings: Option<Reported>,
     }
 
     pub struct AgentIdentity {
@@ -131,6 +136,14 @@ impl AgentConfig {
 }
 
 impl Answer for Agent {
+    fn decode(body: &[u8]) -> Option<(Self, usize)> {
+        let whole: serde_json::Value = serde_json::from_slice(body).ok()?;
+        let mut agent = Self::deserialize(&whole).ok().filter(Self::is_sound)?;
+        agent.scrub();
+        agent.settings = Some(Reported::of_consul(&whole));
+        Some((agent, 0))
+    }
+
     fn is_sound(&self) -> bool {
         !self.config.node_name.is_empty()
     }
