@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::session::{OFFLINE, Session, Source};
-use crate::finding::{About, Fault, Graph, Kind, Severity, Subject, View};
+use crate::finding::{About, Fault, Graph, Kind, Subject, View};
 use crate::model::{Cluster, Gaps, Scope};
 use crate::rules::{self, FAMILIES};
 use crate::snapshot::endpoints::{consul, nomad};
@@ -27,6 +27,9 @@ pub struct Examination {
     pub faults: Vec<Fault>,
     pub gaps: Gaps,
     pub view: View,
+    /// What was looked at, and by which rules.
+    pub scope: Scope,
+    pub rules: Vec<&'static str>,
 }
 
 impl<'a> Inquiry<'a> {
@@ -61,7 +64,7 @@ impl<'a> Inquiry<'a> {
                 .faults
                 .iter_mut()
                 .filter(|fault| self.asks_for(fault) && !before.contains(&fault.identity()));
-            once.for_each(|fault| fault.severity = Severity::Note);
+            once.for_each(|fault| *fault = fault.clone().settling(true));
         }
         second
     }
@@ -71,15 +74,16 @@ impl<'a> Inquiry<'a> {
         session.ask(self.scope, |cluster| {
             self.require_core_lists(cluster);
             let families = FAMILIES.iter().filter(|family| self.is_about(family.name));
-            let faults =
-                families.flat_map(|family| family.rules).flat_map(|rule| rule.run(cluster));
+            let rules = families.flat_map(|family| family.rules);
+            let faults = rules.clone().flat_map(|rule| rule.run(cluster));
             let faults = self
                 .with_relatives(faults.filter(|fault| self.is_in_scope(fault)).collect(), wider);
             let view = (self.view)(cluster, &faults);
             let about = about(cluster, source);
             let mut gaps = cluster.gaps();
             gaps.retain(|gap| gap.failure.reason != OFFLINE);
-            Examination { about, faults, gaps, view }
+            let (scope, rules) = (self.scope.clone(), rules.map(|rule| rule.id).collect());
+            Examination { about, faults, gaps, view, scope, rules }
         })
     }
 

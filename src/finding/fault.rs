@@ -87,6 +87,8 @@ pub struct Spot {
 pub struct Fault {
     pub rule: &'static str,
     pub severity: Severity,
+    /// A problem that counts as a note for now, because it may still mend itself.
+    pub unsettled: bool,
     pub confidence: Confidence,
     /// The first is the main one.
     pub subjects: Vec<Subject>,
@@ -106,6 +108,7 @@ impl Fault {
         Self {
             rule: "",
             severity,
+            unsettled: false,
             confidence: Confidence::Proven,
             subjects: vec![subject.into()],
             summary: plain(summary),
@@ -220,7 +223,8 @@ impl Fault {
 
     /// Makes it a note while it may still mend itself.
     pub fn settling(self, is_fresh: bool) -> Self {
-        if is_fresh { Self { severity: Severity::Note, ..self } } else { self }
+        let unsettled = is_fresh && self.is_problem();
+        if unsettled { Self { severity: Severity::Note, unsettled, ..self } } else { self }
     }
 
     /// Applies `change` only if there is a value for it.

@@ -44,6 +44,10 @@ impl Gaps {
         rules.extend(rule);
     }
 
+    pub fn merge(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+
     pub fn retain(&mut self, mut keep: impl FnMut(&mut Gap) -> bool) {
         self.0.retain(|_, (gap, _)| keep(gap));
     }

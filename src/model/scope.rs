@@ -4,6 +4,7 @@ use std::fmt;
 
 use jiff::SignedDuration;
 
+use crate::snapshot::Product;
 use crate::snapshot::nomad::{Alloc, Job, JobStub};
 
 #[derive(Clone, Debug)]
@@ -17,12 +18,14 @@ pub struct Scope {
     pub proposed: Vec<Job>,
     /// How long something that has just started may fail before that is a problem.
     pub settle: SignedDuration,
+    /// This host's agents of these products, whichever cluster they are in. Empty for this cluster's.
+    pub local_agents: Vec<Product>,
 }
 
 impl Default for Scope {
     fn default() -> Self {
         let settle = SignedDuration::from_secs(30);
-        Self { jobs: vec![], nodes: vec![], namespace: None, proposed: vec![], settle }
+        Self { jobs: vec![], nodes: vec![], namespace: None, proposed: vec![], settle, local_agents: vec![] }
     }
 }
 

@@ -139,6 +139,8 @@ pub mod consul {
             get("/v1/health/connect/{}?dc={}&stale", "Consul's mesh").needs(CATALOG).bulk();
         critical_checks(dc) -> Vec<Check> =
             get("/v1/health/state/critical?dc={}&stale", "Consul's failing checks").needs(CATALOG).bulk().core();
+        warning_checks(dc) -> Vec<Check> =
+            get("/v1/health/state/warning?dc={}&stale", "Consul's failing checks").needs(CATALOG).bulk().core();
         /// Unlike the catalog, this is denied rather than emptied, so it shows what a token may read.
         service_defaults(name, dc) -> ConfigEntry =
             get("/v1/config/service-defaults/{}?dc={}&stale", "a Consul service").needs(&[ConsulServices])
