@@ -1,11 +1,89 @@
 //! `nclu address`
 
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::Common;
+use crate::cli::examine::Inquiry;
+use crate::cli::scope;
+use crate::finding::{Fault, Subject};
+use crate::model::names::{matching, no_match, only};
+use crate::model::{Cluster, Group, JobKey, Scope};
+use crate::views::address::{Focus, registered, tables};
+
+const EXAMPLES: &str = "\
+Examples:
+  nclu address web          Each port of a job, in a few of its allocations
+  nclu address 5b3f09a1     One allocation, by the start of its ID
+  nclu address orders-api   One service, in either registry";
+
+/// Which address do the scheduler, the network, the registry and each check hold?
 #[derive(clap::Args)]
-#[command(hide = true)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// A job, an allocation or a service
+    #[arg(value_name = "JOB|ALLOC|SERVICE")]
+    target: String,
+    #[command(flatten)]
+    common: Common,
+}
 
 impl Args {
-    pub fn run(self) -> anyhow::Result<u8> {
-        anyhow::bail!("not built yet")
+    pub fn run(self) -> Result<u8> {
+        let mut session = self.common.source.open()?;
+        let scope = self.common.scope.resolve(&mut session, &[], &[])?;
+        let (jobs, focus) = session.ask(&scope, |cluster| resolve(cluster, &self.target))?;
+        let undeclared = focus.service.as_deref().filter(|_| jobs.is_empty());
+        let view = |cluster: &Cluster, _: &[Fault]| match undeclared {
+            Some(name) => vec![registered(cluster, name)].into(),
+            None => tables(cluster, &focus).into(),
+        };
+        let scope = Scope { jobs, ..scope };
+        let inquiry =
+            Inquiry { families: &["address", "registry"], view: &view, ..Inquiry::of(&scope) };
+        let mut found = inquiry.examine(&mut session);
+        if let Some(name) = undeclared {
+            found.faults.retain(|fault| fault.subjects.contains(&Subject::service(name)));
+        }
+        self.common.output.report(&session, found)
     }
+}
+
+/// The jobs that a name leads to. A whole name wins over the start of another.
+fn resolve(cluster: &Cluster, typed: &str) -> Result<(Vec<JobKey>, Focus)> {
+    let is_job = cluster.job_stubs().map_or(true, |jobs| jobs.iter().any(|job| job.id == typed));
+    if let Some(job) = is_job.then(|| scope::job(cluster, typed)).transpose()?.flatten() {
+        return Ok((vec![job], Focus::default()));
+    }
+    let services = cluster.groups().flat_map(Group::all_services);
+    let declared = services
+        .filter_map(|service| Some((service.registered_name()?, service.group.job_key())))
+        .collect_vec();
+    let in_consul = cluster.consul().and_then(|ours| ours.service_names()).into_iter().flatten();
+    let names =
+        declared.iter().map(|(name, _)| name.as_str()).chain(in_consul).unique().collect_vec();
+    let of_service = |name: &str| {
+        let jobs = declared.iter().filter(|(own, _)| own == name).map(|(_, job)| job.clone());
+        (jobs.unique().collect(), Focus { service: Some(name.to_owned()), alloc: None })
+    };
+    if names.contains(&typed) {
+        return Ok(of_service(typed));
+    }
+    if let Some(job) = scope::job(cluster, typed)? {
+        return Ok((vec![job], Focus::default()));
+    }
+    let allocs = matching(typed, cluster.allocs().unwrap_or_default(), |alloc| &alloc.id);
+    if only(typed, allocs.iter().map(|alloc| alloc.short_id()).collect(), "type more of it")?
+        .is_some()
+    {
+        return Ok((
+            vec![allocs[0].into()],
+            Focus { alloc: Some(allocs[0].id.clone()), service: None },
+        ));
+    }
+    let jobs = cluster.job_stubs().unwrap_or_default().iter().map(|job| job.id.as_str());
+    let service = only(typed, matching(typed, &names, |name| name), "type more of it")?;
+    service.map(|name| of_service(name)).ok_or_else(|| {
+        no_match("job, allocation or service", typed, jobs.chain(names.iter().copied()))
+    })
 }

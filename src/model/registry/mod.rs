@@ -1,9 +1,11 @@
 //! What jobs declare, held against what Consul's catalog and Nomad's own registry list.
 
 mod checks;
+mod dns;
 mod offer;
 mod pairing;
 
 pub use checks::FailedCheck;
+pub use dns::{DnsServer, Lookup};
 pub use offer::{Listing, Member, Offer};
 pub use pairing::Pairing;

@@ -67,7 +67,7 @@ impl Pairing {
 }
 
 /// One agent may go by the machine's full name and the other by its first part.
-fn host_name(name: &str) -> &str {
+pub(super) fn host_name(name: &str) -> &str {
     name.split('.').next().filter(|first| first.parse::<u8>().is_err()).unwrap_or(name)
 }
 

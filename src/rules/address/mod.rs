@@ -1,7 +1,69 @@
-//! Addresses.
+//! The addresses of services and checks.
+
+use itertools::Itertools;
 
 use super::Family;
+use crate::model::address::Exposure;
+use crate::model::{Cluster, DeclaredService};
+use crate::rules::prelude::*;
 
-rules! {}
+rules! {
+    mode_unusable,
+    check_mismatch,
+    loopback,
+    wrong_interface,
+    views_differ,
+}
 
-pub const FAMILY: Family = Family { name: "address", title: "Addresses", rules: RULES, foresee: |_| () };
+pub const FAMILY: Family = Family { name: "address", title: "Addresses of services and checks", rules: RULES, foresee };
+
+/// How many nodes are asked for details when many have the same fault.
+const DETAILED: usize = 3;
+
+fn foresee(cluster: &Cluster) {
+    for group in cluster.groups().filter(|group| group.has_own_network()) {
+        cluster.shown_allocs(group).into_iter().flatten().for_each(|alloc| drop(cluster.reservation(alloc)));
+    }
+}
+
+/// The name as it is registered, or else as it is written.
+fn name_of(service: DeclaredService) -> String {
+    service.registered_name().unwrap_or_else(|| service.name.clone())
+}
+
+/// A fault in how a job declares a service.
+fn of_service(severity: Severity, service: DeclaredService, part: &str, summary: String) -> Fault {
+    let name = name_of(service);
+    let subject = Subject::from(service.group).part(&name);
+    Fault::new(severity, if part.is_empty() { subject } else { subject.part(part) }, summary).also([Subject::service(&name)])
+}
+
+/// A fault in the address that a node gives its ports.
+fn of_node(severity: Severity, exposure: &Exposure) -> Fault {
+    let Exposure { node_name, address, service, registered, .. } = exposure;
+    let names = exposure.services().map(name_of).unique().collect_vec();
+    let verb = if registered.is_some() { "advertises" } else { "would advertise" };
+    let summary = format!("{node_name} {verb} {} at {address}", list(names.iter().map(|name| format!("\"{name}\""))));
+    Fault::new(severity, Subject::node(node_name), summary)
+        .also(exposure.services().map(|service| Subject::from(service.group)).unique())
+        .also(names.iter().map(|name| Subject::service(name)))
+        .in_job(service.group.job, service.path())
+        .with(*registered, |fault, (alloc, listing)| {
+            fault.seen(listing.source(), format!("allocation {} on {node_name} is at {}", alloc.short_id(), listing.socket()))
+        })
+}
+
+/// Adds the node's own view of its default address, which costs a request.
+fn with_interface(cluster: &Cluster, fault: Fault, exposure: &Exposure) -> Fault {
+    let current = cluster.node(exposure.node_id).ok().and_then(|node| node.default_address());
+    let Some((device, address)) = current else { return fault };
+    let seen = format!("{} gives ports {address}, of interface {device}", exposure.node_name);
+    let fault = fault.seen(nomad::node(exposure.node_id), seen);
+    match exposure.registered {
+        Some((alloc, _)) if address.parse() != Ok(exposure.address) => fault
+            .cause("the node's address has changed since, and an allocation keeps the one that it was given")
+            .fix(Risk::RestartsTasks, "replace the allocations on that node")
+            .run(exposure.service.group.job_key().command(&["alloc", "stop"], &[alloc.short_id()])),
+        _ => fault,
+    }
+}

@@ -11,6 +11,8 @@ rules! {
     not_registered,
     no_passing_instances,
     orphaned,
+    dns_token,
+    dns_not_forwarded,
 }
 
 pub const FAMILY: Family = Family {

@@ -1,0 +1,71 @@
+//! The network that a task's driver makes. Its address never reaches the servers.
+
+use serde_json::Value;
+
+use crate::model::Group;
+use crate::snapshot::nomad::Task;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DriverNetwork {
+    /// The driver reports none.
+    Absent,
+    /// It reports one without an address: the task is on the host's network or its group's.
+    Borrowed,
+    Private,
+    /// `address_mode = "auto"` registers its address.
+    Advertised,
+    /// A driver that nclu does not know. Only the registry shows what it did.
+    Unknown,
+}
+
+impl DriverNetwork {
+    /// A service of the group has no task, and so no driver.
+    pub fn of(group: Group, task: Option<&Task>) -> Self {
+        let Some(task) = task else { return Self::Absent };
+        match task.driver.as_str() {
+            "raw_exec" | "exec" | "exec2" | "java" => Self::Absent,
+            "docker" => Self::of_docker(group, task),
+            _ => Self::Unknown,
+        }
+    }
+
+    fn of_docker(group: Group, task: &Task) -> Self {
+        let wants_ipv6 = task.config.get("advertise_ipv6_address").is_some_and(|set| *set == true || *set == "true");
+        match task.config.get("network_mode").and_then(Value::as_str).unwrap_or_default() {
+            mode if mode.contains("${") => Self::Unknown,
+            "" if group.network_mode() != "host" => Self::Borrowed,
+            mode if matches!(mode, "host" | "none") || mode.starts_with("container:") => Self::Borrowed,
+            "" | "default" | "bridge" | "nat" if !wants_ipv6 => Self::Private,
+            _ => Self::Advertised,
+        }
+    }
+
+    /// Whether the task is known to have an address apart from its host's.
+    pub fn is_own(self) -> bool {
+        matches!(self, Self::Private | Self::Advertised)
+    }
+}
+
+impl Group<'_> {
+    /// Whether its allocations have an address apart from their host's.
+    pub fn has_own_network(self) -> bool {
+        self.network_mode() == "bridge" || self.network_mode().starts_with("cni/")
+    }
+}
+
+impl Task {
+    /// The port inside the task for a label, by the older `port_map`, which is a map or a list of them.
+    pub fn mapped_port(&self, label: &str) -> Option<i64> {
+        let map = self.config.get("port_map")?;
+        let port = map.as_array().map_or(map.get(label), |maps| maps.iter().find_map(|map| map.get(label)))?;
+        port.as_i64().or_else(|| port.as_str()?.parse().ok())
+    }
+
+    /// Whether Docker leads this port of the host into the container.
+    pub fn publishes(&self, label: &str) -> bool {
+        let may_be = |port: &Value| port.as_str().is_none_or(|port| port == label || port.contains("${"));
+        let is_listed = |ports: &Value| ports.as_array().is_none_or(|ports| ports.iter().any(may_be));
+        self.config.get("ports").is_some_and(is_listed)
+            || self.resources.networks.iter().flat_map(|network| network.ports()).any(|port| port.label == label)
+    }
+}

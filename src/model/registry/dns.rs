@@ -1,0 +1,122 @@
+//! The `.consul` names that running tasks use, and where to ask for them.
+
+use std::net::{IpAddr, SocketAddr};
+
+use itertools::Itertools;
+
+use super::pairing::host_name;
+use crate::model::{Cluster, Group, Seen};
+use crate::snapshot::dns::Resolution;
+use crate::snapshot::endpoints::{consul, local};
+use crate::snapshot::nomad::{Alloc, Task};
+use crate::snapshot::{Failure, FailureKind};
+
+/// DNS fails for every name alike, so a few are enough.
+const TRIED: usize = 8;
+
+/// A name that a task uses, and that should resolve, because its service has a passing instance.
+pub struct Lookup<'a> {
+    pub group: Group<'a>,
+    pub task: &'a Task,
+    pub name: &'a str,
+    pub service: &'a str,
+    /// One that runs on this host, if there is one.
+    pub alloc: &'a Alloc,
+    pub runs_here: bool,
+}
+
+/// A Consul agent's DNS port.
+pub struct DnsServer<'a> {
+    pub agent: &'a str,
+    pub address: SocketAddr,
+}
+
+impl<'a> Lookup<'a> {
+    /// A few, from the jobs in scope. Those that run on this host come first.
+    pub fn sample(cluster: &'a Cluster<'a>) -> Vec<Self> {
+        let tasks = cluster.groups().flat_map(|group| group.spec.tasks.iter().map(move |task| (group, task)));
+        let users = tasks.filter(|(_, task)| !task.consul_names.is_empty());
+        let lookups = users.filter_map(|(group, task)| Self::of(cluster, group, task).ok()?);
+        lookups.sorted_by_key(|lookup| !lookup.runs_here).take(TRIED).collect()
+    }
+
+    fn of(cluster: &'a Cluster<'a>, group: Group<'a>, task: &'a Task) -> Seen<Option<Self>> {
+        let is_here = |alloc: &Alloc| cluster.is_this_host(&alloc.node_name);
+        let running = cluster.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_running());
+        let Some(alloc) = running.min_by_key(|alloc| !is_here(alloc)) else { return Ok(None) };
+        let ours = cluster.consul()?.of_node(&alloc.node_id)?;
+        for name in &task.consul_names {
+            let Some((tag, service)) = parts(name) else { continue };
+            let mut passing = ours.instances(service)?.iter().filter(|instance| instance.is_passing());
+            if passing.any(|instance| tag.is_none_or(|tag| instance.service.tags.iter().any(|has| has == tag))) {
+                return Ok(Some(Self { group, task, name, service, alloc, runs_here: is_here(alloc) }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The Consul agent on the task's node.
+    pub fn own_server(&self, cluster: &'a Cluster<'a>) -> Seen<DnsServer<'a>> {
+        let (ours, node) = (cluster.consul()?, cluster.node(&self.alloc.node_id)?);
+        let (at_hand, name) = (ours.agent()?, node.consul_name().unwrap_or(&node.name));
+        if at_hand.config.node_name == name {
+            return DnsServer::at_hand(cluster);
+        }
+        let listed = cluster.find(consul::node(name, ours.used_by(node)?.dc))?;
+        let ip = listed.and_then(|listed| listed.node.address.parse::<IpAddr>().ok());
+        let address = ip.filter(|ip| !ip.is_loopback()).zip(at_hand.debug_config.dns_port.try_into().ok());
+        DnsServer::new(cluster, name, address.map(SocketAddr::from))
+    }
+
+    pub fn ask(&self, cluster: &Cluster<'a>, server: &DnsServer) -> Seen<&'a Resolution> {
+        cluster.get(local::resolve(self.name, &server.address.to_string()))
+    }
+
+    pub fn ask_this_host(&self, cluster: &Cluster<'a>) -> Seen<&'a Resolution> {
+        cluster.get(local::resolve(self.name, ""))
+    }
+}
+
+impl<'a> DnsServer<'a> {
+    /// The agent that nclu talks to. Behind a tunnel, its loopback address is not this host's.
+    pub fn at_hand(cluster: &'a Cluster<'a>) -> Seen<Self> {
+        let agent = cluster.consul()?.agent()?;
+        let (name, config) = (&agent.config.node_name, &agent.debug_config);
+        let bound = config.dns_addrs.iter().filter_map(|url| url.strip_prefix("udp://")?.parse::<SocketAddr>().ok());
+        let mut addresses = bound.filter_map(|bound| match bound.ip().is_unspecified() {
+            true => Some(SocketAddr::new(config.advertise_addr.parse().ok()?, bound.port())),
+            false => Some(bound),
+        });
+        Self::new(cluster, name, addresses.find(|address| !address.ip().is_loopback() || cluster.is_this_host(name)))
+    }
+
+    fn new(cluster: &Cluster, agent: &'a str, address: Option<SocketAddr>) -> Seen<Self> {
+        address.map(|address| Self { agent, address }).ok_or_else(|| {
+            let reason = format!("the DNS port of {agent}'s Consul agent is off, or only for that machine");
+            cluster.cannot_judge("DNS", Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on that node"))
+        })
+    }
+}
+
+impl Cluster<'_> {
+    /// Whether an agent of this name, in either product, runs where nclu does.
+    fn is_this_host(&self, agent: &str) -> bool {
+        self.get(local::host()).is_ok_and(|host| {
+            let runs_agents = host.agents.iter().any(|agent| agent.process.is_some());
+            let is_own = |id: &str| host.agents.iter().any(|agent| agent.ids.iter().any(|own| own == id));
+            let own_names = self.derive("the agents on this host", || {
+                let nomad = self.nodes().unwrap_or_default().iter().map(|node| (&node.id, &node.name));
+                let consul = self.peek(consul::agent()).map(|agent| (&agent.config.node_id, &agent.config.node_name));
+                Ok(nomad.chain(consul).filter(|(id, _)| is_own(id)).map(|(_, name)| name.clone()).collect_vec())
+            });
+            runs_agents
+                && (host_name(&host.name) == host_name(agent) || own_names.is_ok_and(|names| names.iter().any(|name| name == agent)))
+        })
+    }
+}
+
+/// The tag and the service in `[TAG.]SERVICE.service.consul`.
+fn parts(name: &str) -> Option<(Option<&str>, &str)> {
+    let labels = name.strip_suffix(".service.consul").filter(|labels| !labels.starts_with('_'))?;
+    Some(labels.rsplit_once('.').map_or((None, labels), |(tag, service)| (Some(tag), service)))
+}

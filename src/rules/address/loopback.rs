@@ -1,0 +1,62 @@
+use std::collections::HashSet;
+use std::net::IpAddr;
+
+use super::{DETAILED, name_of, of_node, of_service, with_interface};
+use crate::model::DeclaredService;
+use crate::model::address::Exposure;
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    id: "service-loopback-address",
+    title: "A service is advertised at a loopback address",
+    fault: "Ports take their address from the client's `network_interface`. If that is the loopback \
+        interface, as it is with `-dev`, services are registered at 127.0.0.1. Their checks run on the \
+        same machine and pass, and every other machine that follows the registry dials itself.",
+    not_a_fault: "A cluster of one machine, and a loopback `host_network` chosen on purpose. A loopback \
+        `address` written in the job is a note.",
+    fix: "Set `client.network_interface` and restart the client. Then replace its allocations, which \
+        keep the address that they were given.",
+    check: |cluster| Ok([each::service(cluster, written)?, check(cluster).unwrap_or_default()].concat()),
+};
+
+fn written(_: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
+    let (address, job) = (&service.address, service.group.job);
+    Ok((address == "localhost" || is_loopback(address)).then(|| {
+        of_service(Severity::Note, service, "", format!("service \"{}\" is advertised at {address}", name_of(service)))
+            .cause("the job says so, and only clients on the same machine reach it there")
+            .seen(nomad::job(&job.id, ""), format!("the service has address = \"{address}\""))
+            .fix(Risk::Safe, "remove `address`, unless every client runs on the same node")
+            .in_job(job, format!("{}/Address", service.path()))
+    }))
+}
+
+fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    let mut exposures = Exposure::all(cluster);
+    exposures.retain(|exposure| exposure.address.is_loopback());
+    if exposures.is_empty() || !has_several_machines(cluster)? {
+        return Ok(Vec::new());
+    }
+    let faults = exposures.iter().enumerate().map(|(index, exposure)| {
+        let severity = if exposure.registered.is_some() { Severity::Error } else { Severity::Warning };
+        let fault = of_node(severity, exposure)
+            .alike("{names} advertise services at a loopback address")
+            .cause("the client's network_interface is the loopback interface: checks pass, and no other machine reaches the service")
+            .fix(Risk::RestartsTasks, "set client.network_interface to the interface that other nodes reach, restart the client, and replace its allocations");
+        if index < DETAILED { with_interface(cluster, fault, exposure) } else { fault }
+    });
+    Ok(faults.collect())
+}
+
+fn has_several_machines(cluster: &Cluster) -> Seen<bool> {
+    let several = |addresses: Vec<&String>| addresses.into_iter().filter(|a| !is_loopback(a)).collect::<HashSet<_>>().len() > 1;
+    let nodes = cluster.nodes()?;
+    let is_client = |server: &str| nodes.iter().any(|node| server.rsplit_once('.').is_some_and(|(name, _)| name == node.name));
+    let servers = cluster.get(nomad::members())?.members.iter().filter(|server| !is_client(&server.name));
+    let clients = nodes.iter().filter(|node| node.is_ready()).map(|node| &node.address);
+    Ok(several(clients.chain(servers.map(|server| &server.addr)).collect())
+        || cluster.uses_consul() && several(cluster.get(consul::nodes(cluster.consul()?.dc))?.iter().map(|node| &node.address).collect()))
+}
+
+fn is_loopback(address: &str) -> bool {
+    address.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}

@@ -1,0 +1,72 @@
+use std::net::IpAddr;
+
+use crate::model::address::DriverNetwork;
+use crate::model::registry::{DnsServer, Lookup};
+use crate::rules::prelude::*;
+use crate::snapshot::nomad::Task;
+
+pub const RULE: Rule = Rule {
+    id: "dns-not-forwarded",
+    title: "A task uses a .consul name, and its queries do not reach Consul",
+    fault: "Consul answers DNS on port 8600, and programs ask port 53. Unless the host's resolver \
+        forwards the `consul.` domain, they get \"no such host\". A task in a network of its own also \
+        fails if its resolver is a loopback address, which there is the task itself.",
+    not_a_fault: "Consul on loopback behind dnsmasq or systemd-resolved, and a loopback resolver with \
+        host networking. A host's resolver is judged only when nclu runs on it, and for a container, \
+        whose runtime may give it another, that is a note.",
+    fix: "Forward the domain with systemd-resolved, dnsmasq or iptables, and give tasks in their own \
+        network a resolver at an address that they can reach.",
+    check: |cluster| {
+        let on_host = each::of(Lookup::sample(cluster), |lookup| host_resolver(cluster, &lookup));
+        Ok([each::group(cluster, loopback_resolver)?, on_host?].concat())
+    },
+};
+
+/// The resolvers that the job names for a task, with the place where it does.
+fn resolvers<'a>(group: Group<'a>, task: &'a Task) -> (Vec<&'a str>, String) {
+    if let Some(servers) = task.config.get("dns_servers").and_then(|servers| servers.as_array()) {
+        let path = format!("{}/Tasks/{}/Config/dns_servers", group.path(), task.name);
+        return (servers.iter().filter_map(|server| server.as_str()).collect(), path);
+    }
+    let servers = group.spec.networks.iter().flat_map(|network| &network.dns.servers);
+    (servers.map(String::as_str).collect(), format!("{}/Networks/0/DNS/Servers", group.path()))
+}
+
+fn loopback_resolver(_: &Cluster, group: Group) -> Seen<Option<Fault>> {
+    Ok(group.spec.tasks.iter().find_map(|task| {
+        let (name, (servers, path)) = (task.consul_names.first()?, resolvers(group, task));
+        // A task of the group may itself serve DNS there, and Docker does on 127.0.0.11.
+        let is_alone = group.tasks.iter().all(|other| other.name == task.name || !other.kind.is_empty());
+        let is_isolated = group.has_own_network() && is_alone || DriverNetwork::of(group, Some(task)).is_own();
+        let is_loopback = |server: &&str| *server != "127.0.0.11" && server.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        let server = servers.first().filter(|_| is_isolated && servers.iter().all(is_loopback))?;
+        let fault = Fault::error(Subject::from(group).part(&task.name), format!("{group} cannot resolve {name}: its resolver is {server}"))
+            .cause("the task has a network of its own, in which a loopback address is the task and not the host")
+            .seen(nomad::job(&group.job.id, ""), format!("task \"{}\" has the DNS server {server}", task.name))
+            .fix(Risk::RestartsTasks, "name an address of the host on which a forwarder listens, such as ${attr.unique.network.ip-address}")
+            .in_job(group.job, path)
+            .underlining(server, None);
+        Some(fault.explains([State::DnsBroken]))
+    }))
+}
+
+fn host_resolver(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
+    let Lookup { group, task, name, alloc, .. } = *lookup;
+    if !lookup.runs_here || !resolvers(group, task).0.is_empty() || lookup.ask_this_host(cluster)?.answers > 0 {
+        return Ok(None);
+    }
+    let server = lookup.own_server(cluster).or_else(|_| DnsServer::at_hand(cluster))?;
+    if lookup.ask(cluster, &server)?.answers == 0 {
+        return Ok(None);
+    }
+    let uses_hosts_resolver = matches!(task.driver.as_str(), "raw_exec" | "exec" | "exec2" | "java");
+    let severity = if uses_hosts_resolver { Severity::Warning } else { Severity::Note };
+    let node = &alloc.node_name;
+    let fault = Fault::new(severity, Subject::node(node), format!("{node} cannot resolve {name}, which {group} uses"))
+        .also([group])
+        .cause("nothing forwards the consul. domain from the host's resolver to Consul")
+        .seen("this host's resolver", format!("no address for {name}"))
+        .seen(format!("DNS {}", server.address), "Consul knows the name")
+        .fix(Risk::Safe, format!("forward it; with systemd-resolved, set DNS={} and Domains=~consul in /etc/systemd/resolved.conf.d/", server.address));
+    Ok(Some(fault.explains([State::DnsBroken])))
+}

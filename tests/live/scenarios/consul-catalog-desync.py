@@ -1,0 +1,27 @@
+"""A service is on its Consul agent and not in the catalog: the token that registered it is gone."""
+
+from harness.api import Api, wait
+from harness.stages import Broken, Healthy
+from kit.consul_acl import NOMAD_CLIENT_RULES, guarded_single, rules
+from kit.probes import passing, wait_consul_green
+
+SERVICE = {"Name": "legacy-db", "Port": 5432}
+
+
+def play(cluster):
+    host, consul = guarded_single(cluster, NOMAD_CLIENT_RULES)
+    wait_consul_green(host)
+    registrar = Api(host.consul.url)
+    registrar.token = consul.token("registrar", rules(service="write"))
+    registrar.put("/v1/agent/service/register", SERVICE)
+    wait("the service is in the catalog", lambda: passing(host, "legacy-db"))
+
+    consul.set_policy("registrar", rules(service="read"))
+    host.consul.put("/v1/catalog/deregister", {"Node": host.name, "ServiceID": "legacy-db"})
+    assert "legacy-db" in host.consul.get("/v1/agent/services") and not passing(host, "legacy-db")
+    mentions = ["legacy-db", "node-1", "service:write"]
+    yield Broken(host, rule="consul-catalog-desync", mentions=mentions, secrets=consul.secrets)
+
+    host.consul.put("/v1/agent/service/register", SERVICE)
+    wait("the service is back in the catalog", lambda: passing(host, "legacy-db"))
+    yield Healthy(host, secrets=consul.secrets)
