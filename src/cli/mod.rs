@@ -1,19 +1,23 @@
 //! The command line: arguments, one file for each command, and all printing.
 
 mod commands;
+mod complete;
 mod connection;
 mod examine;
 mod files;
+mod gate;
+#[cfg(test)]
+mod manual;
 mod output;
 mod scope;
 mod session;
+mod settings;
 mod terminal;
+mod wait;
 
 use std::process::ExitCode;
 
 use clap::Parser;
-
-use crate::syntax::prose::plain;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,14 +38,26 @@ Exit codes:
 struct Cli {
     #[command(subcommand)]
     command: commands::Command,
+    /// When to use colour; auto heeds NO_COLOR and pipes
+    #[arg(long, global = true, value_name = "WHEN", default_value_t, help_heading = "Terminal")]
+    color: clap::ColorChoice,
 }
 
 pub fn main() -> ExitCode {
-    match Cli::parse().command.run() {
-        Ok(code) => ExitCode::from(code),
-        Err(error) => {
-            terminal::log(format!("error: {}", plain(format!("{error:#}"))));
-            ExitCode::from(2)
-        }
+    let result = run();
+    terminal::end_progress();
+    ExitCode::from(result.unwrap_or_else(|error| {
+        terminal::log(format!("error: {error:#}"));
+        2
+    }))
+}
+
+fn run() -> anyhow::Result<u8> {
+    if let Ok(line) = std::env::var(complete::LINE_VARIABLE) {
+        let (candidates, code) = complete::answer(&line);
+        return terminal::print(&candidates).map(|()| code);
     }
+    let cli = Cli::parse();
+    terminal::set_colour(cli.color);
+    cli.command.run()
 }

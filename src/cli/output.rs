@@ -1,12 +1,15 @@
-//! From what was found to the printed report and the exit code.
+//! From the verdict to the printed report, the written files and the exit code.
+
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
 
 use super::examine::Examination;
+use super::gate::{GateArgs, Verdict};
 use super::session::Session;
-use super::terminal;
-use crate::finding::{Policy, Report, Severity};
+use super::{files, terminal};
+use crate::finding::Severity;
 use crate::render::{Format, Layout, render};
 
 #[derive(Args, Clone)]
@@ -15,25 +18,58 @@ pub struct OutputArgs {
     /// The form of the report
     #[arg(long, value_enum, default_value_t)]
     format: Format,
-    /// The least severity that makes the exit code 1
-    #[arg(long, value_enum, value_name = "SEVERITY", default_value = "warning")]
-    fail_on: Severity,
-    /// Exit with 3 if anything at all was not checked
-    #[arg(long)]
-    strict: bool,
-    /// Show notes in full, where the text form would only count them
+    /// Write that form to this file, and the text form to the terminal
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Show notes, which are otherwise only counted
     #[arg(long)]
     notes: bool,
+    /// Cut no list short
+    #[arg(long)]
+    full: bool,
+    #[command(flatten)]
+    pub gate: GateArgs,
 }
 
 impl OutputArgs {
     /// Prints the report, and returns the exit code.
     pub fn report(&self, session: &Session, found: Examination) -> Result<u8> {
-        let policy = Policy { fail_on: self.fail_on, strict: self.strict };
-        let notes = self.notes || self.fail_on == Severity::Note;
-        let report = Report::new(found.about, &found.faults, &found.gaps, found.view, policy);
-        let layout = Layout { width: terminal::width(), notes, elapsed: session.began.elapsed() };
-        terminal::print(&render(&report, self.format, &layout)?)?;
+        self.publish(session, &self.gate.open()?.judge(session, found))
+    }
+
+    /// The terminal comes first, so that a file that cannot be written does not cost the report.
+    pub fn publish(&self, session: &Session, verdict: &Verdict) -> Result<u8> {
+        let report = &verdict.report;
+        let notes = self.notes || self.gate.fail_on == Severity::Note;
+        let layout = Layout {
+            width: terminal::width(),
+            notes,
+            full: self.full,
+            elapsed: session.began.elapsed(),
+        };
+        let file = self.output.as_deref().filter(|path| *path != "-");
+        terminal::print(&render(
+            report,
+            if file.is_some() { Format::Text } else { self.format },
+            &layout,
+        )?)?;
+        if let Some(path) = file {
+            let text = render(report, self.format, &layout)?;
+            files::write(path, |out| write!(out, "{}", anstream::adapter::strip_str(&text)))?;
+        }
+        match (&self.gate.write_baseline, &verdict.baseline) {
+            (Some(path), Some(baseline)) => {
+                let text = baseline.to_json()?;
+                files::write(path, |out| out.write_all(text.as_bytes()))?;
+            }
+            (Some(path), None) => {
+                terminal::log(format!(
+                    "warning: {} was not written: nclu could not see enough",
+                    path.display()
+                ));
+            }
+            (None, _) => {}
+        }
         Ok(report.status.exit_code())
     }
 }

@@ -16,7 +16,7 @@ use crate::snapshot::endpoints::nomad;
 #[command(next_help_heading = "Scope")]
 pub struct ScopeArgs {
     /// Only this Nomad namespace [default: all]
-    #[arg(short, long, value_name = "NAME")]
+    #[arg(short, long, value_name = "NAMESPACE")]
     namespace: Option<String>,
     /// How long something that has just started may fail before that is a problem
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]

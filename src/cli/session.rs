@@ -1,6 +1,7 @@
 //! Where the facts come from: the live cluster, a saved snapshot, the demo, or files alone.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -11,7 +12,7 @@ use super::{files, terminal};
 use crate::collect::{HostOptions, Observer, Options, Reader};
 use crate::model::{Cluster, Scope};
 use crate::snapshot::{Outcome, Snapshot};
-use crate::syntax::prose::plain;
+use crate::syntax::prose::count;
 
 const DEMO: &str = include_str!("../demo.json");
 const LARGEST_SNAPSHOT_MIB: u64 = 1024;
@@ -108,16 +109,20 @@ impl SourceArgs {
     }
 
     fn observer(&self) -> Observer {
-        if !self.verbose {
-            return Box::new(|_, _, _| ());
-        }
-        Box::new(|request, outcome, time| {
+        let verbose = self.verbose;
+        let reads = AtomicUsize::new(0);
+        terminal::progress("connecting");
+        Box::new(move |request, outcome, time| {
+            let done = count(reads.fetch_add(1, Ordering::Relaxed) + 1, "read");
+            terminal::progress(format_args!("{done} done, the last for {}", request.endpoint.what));
             let result = match outcome {
                 Outcome::Known(_) => "ok",
                 Outcome::Absent => "absent",
                 Outcome::Partial(_, failure) | Outcome::Unknown(failure) => &failure.reason,
             };
-            terminal::log(plain(format!("{:5} ms  {}  {result}", time.as_millis(), request.key())));
+            if verbose {
+                terminal::log(format!("{:5} ms  {}  {result}", time.as_millis(), request.key()));
+            }
         })
     }
 }
@@ -133,6 +138,12 @@ impl Session {
             Some(reader) => reader.answer(&mut self.snapshot, attempt),
             None => attempt(&self.snapshot).0,
         }
+    }
+
+    /// Forgets all, failures too, and allows this long for reading again.
+    pub fn renew(&mut self, timeout: Duration) {
+        self.reader.iter_mut().for_each(|reader| reader.renew(timeout));
+        self.forget();
     }
 
     /// Makes the next question read the cluster afresh. A saved snapshot stays as it is.

@@ -1,9 +1,24 @@
 //! Standard output and standard error.
 
 use std::fmt::Display;
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::sync::{LazyLock, Once};
+use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use crate::render::defuse;
+use crate::syntax::prose::plain;
+
+/// A run that is quicker than this shows no progress.
+const SLOW: Duration = Duration::from_millis(800);
+
+static PROGRESS: LazyLock<ProgressBar> = LazyLock::new(|| {
+    let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}");
+    ProgressBar::hidden().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
+});
 
 /// The terminal's width up to what reads well, and 80 columns for a pipe.
 pub fn width() -> usize {
@@ -11,8 +26,18 @@ pub fn width() -> usize {
     size.map_or(80, |(width, _)| usize::from(width.0).clamp(40, 120))
 }
 
+/// `auto` leaves it to `NO_COLOR`, `CLICOLOR_FORCE`, `TERM`, and whether the stream is a terminal.
+pub fn set_colour(choice: clap::ColorChoice) {
+    match choice {
+        clap::ColorChoice::Auto => {}
+        clap::ColorChoice::Always => anstream::ColorChoice::Always.write_global(),
+        clap::ColorChoice::Never => anstream::ColorChoice::Never.write_global(),
+    }
+}
+
 /// A reader that has gone away, as `head` does, is no error.
 pub fn print(text: &str) -> Result<()> {
+    end_progress();
     match anstream::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to standard output"),
@@ -20,5 +45,29 @@ pub fn print(text: &str) -> Result<()> {
 }
 
 pub fn log(line: impl Display) {
-    writeln!(anstream::stderr().lock(), "{line}").ok();
+    let line = defuse(&plain(line), r"\[");
+    PROGRESS.suspend(|| writeln!(anstream::stderr().lock(), "{line}").ok());
+}
+
+/// What nclu is doing. It shows on standard error if that is a terminal, once the run is slow.
+pub fn progress(doing: impl Display) {
+    static START: Once = Once::new();
+    if !std::io::stderr().is_terminal() {
+        return;
+    }
+    PROGRESS.set_message(plain(doing));
+    START.call_once(|| {
+        thread::spawn(|| {
+            thread::sleep(SLOW);
+            PROGRESS.set_draw_target(ProgressDrawTarget::stderr());
+            while !PROGRESS.is_finished() {
+                PROGRESS.tick();
+                thread::sleep(Duration::from_millis(100));
+            }
+        });
+    });
+}
+
+pub fn end_progress() {
+    PROGRESS.finish_and_clear();
 }

@@ -46,6 +46,23 @@ impl Graph {
         reach(&self.effects, faults)
     }
 
+    /// These faults, their causes and their effects.
+    pub fn with_relatives(&self, faults: &[usize]) -> BTreeSet<usize> {
+        let mut relatives = self.with_causes(faults.iter().copied());
+        relatives.extend(self.with_effects(faults.iter().copied()));
+        relatives
+    }
+
+    /// What is left without the hidden faults, and without those that follow from them alone.
+    pub fn without(&self, is_hidden: impl Fn(usize) -> bool) -> BTreeSet<usize> {
+        let hidden: Vec<_> = (0..self.effects.len()).map(is_hidden).collect();
+        let shown = |faults: &Vec<usize>| {
+            faults.iter().copied().filter(|&fault| !hidden[fault]).collect_vec()
+        };
+        let effects = self.effects.iter().map(shown).collect_vec();
+        reach(&effects, shown(&self.roots())).into_iter().collect()
+    }
+
     /// The faults that nothing causes, and one of each circle of faults that cause one another.
     pub fn roots(&self) -> Vec<usize> {
         let all = 0..self.causes.len();

@@ -1,15 +1,23 @@
 //! Findings as data: what rules report, how effects fold under causes, and the verdict. No I/O.
 
+mod baseline;
+mod coverage;
 mod fault;
 mod fold;
+mod ignore;
 mod report;
+mod sieve;
 mod state;
 mod subject;
 mod table;
 
+pub use baseline::{Baseline, BaselineEntry};
+pub use coverage::Coverage;
 pub use fault::{Confidence, Evidence, Fault, Fix, Risk, Severity, Spot};
 pub use fold::{Graph, fold};
+pub use ignore::{IdleIgnore, Ignore, Rules, Target};
 pub use report::{About, Effect, Finding, NotChecked, Policy, Report, Status, Summary};
+pub use sieve::{Hidden, Sieve, only_new};
 pub use state::State;
 pub use subject::{Kind, Subject};
 pub use table::{Table, View};

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Confidence, Evidence, Fault, Fix, Severity, Subject, View, fold};
+use super::{Confidence, Evidence, Fault, Fix, Hidden, Severity, Subject, View, fold};
 use crate::model::Gaps;
 use crate::snapshot::FailureKind;
+use crate::syntax::location::Location;
 use crate::syntax::prose::plain;
 
 const SCHEMA: u32 = 1;
@@ -16,12 +18,15 @@ const SCHEMA: u32 = 1;
 /// What `nclu --format json` prints. Later releases add fields, and change none.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Report {
+    #[schemars(extend("const" = SCHEMA))]
     pub schema: u32,
     pub status: Status,
+    pub policy: Policy,
     pub about: About,
     pub summary: Summary,
     pub findings: Vec<Finding>,
     pub not_checked: Vec<NotChecked>,
+    pub hidden: Hidden,
     #[serde(flatten)]
     pub view: View,
 }
@@ -57,6 +62,8 @@ pub struct Summary {
     pub errors: usize,
     pub warnings: usize,
     pub notes: usize,
+    /// Findings that are ignored, or in the baseline.
+    pub hidden: usize,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -97,18 +104,45 @@ pub struct NotChecked {
 }
 
 /// What fails a run.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
 pub struct Policy {
     pub fail_on: Severity,
     pub strict: bool,
 }
 
+impl Policy {
+    pub fn fails(self, finding: &Finding) -> bool {
+        finding.severity >= self.fail_on
+    }
+
+    /// Whether there is no verdict without it.
+    pub fn needs(self, gap: &NotChecked) -> bool {
+        gap.core || self.strict
+    }
+}
+
+impl Finding {
+    /// Its evidence that is a line of a file, and then its effects'.
+    pub fn places(&self) -> impl Iterator<Item = (&Location, &Evidence)> {
+        let of_effects = self.effects.iter().flat_map(|effect| &effect.evidence);
+        let all = self.evidence.iter().chain(of_effects);
+        all.filter_map(|seen| Some((seen.location.as_ref()?, seen))).unique_by(|(at, _)| *at)
+    }
+}
+
 impl Report {
-    pub fn new(about: About, faults: &[Fault], gaps: &Gaps, view: View, policy: Policy) -> Self {
+    pub fn new(
+        about: About,
+        faults: &[Fault],
+        gaps: &Gaps,
+        hidden: Hidden,
+        view: View,
+        policy: Policy,
+    ) -> Self {
         let (findings, not_checked) = (fold(faults), not_checked(gaps));
-        let status = if findings.iter().any(|finding| finding.severity >= policy.fail_on) {
+        let status = if findings.iter().any(|finding| policy.fails(finding)) {
             Status::Problems
-        } else if not_checked.iter().any(|gap| gap.core || policy.strict) {
+        } else if not_checked.iter().any(|gap| policy.needs(gap)) {
             Status::Incomplete
         } else {
             Status::Healthy
@@ -119,12 +153,31 @@ impl Report {
             errors: count(Severity::Error),
             warnings: count(Severity::Warning),
             notes: count(Severity::Note),
+            hidden: hidden.ignored + hidden.known,
         };
-        Self { schema: SCHEMA, status, about, summary, findings, not_checked, view }
+        Self { schema: SCHEMA, status, policy, about, summary, findings, not_checked, hidden, view }
+    }
+}
+
+impl Severity {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Note => "note",
+            Self::Warning => "warning",
+            Self::Error => "error",
+        }
     }
 }
 
 impl Status {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Healthy => "healthy",
+            Self::Problems => "problems",
+            Self::Incomplete => "incomplete",
+        }
+    }
+
     pub fn exit_code(self) -> u8 {
         match self {
             Self::Healthy => 0,
@@ -151,4 +204,18 @@ fn not_checked(gaps: &Gaps) -> Vec<NotChecked> {
         entry.rules.extend(rules);
     }
     entries.into_values().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use schemars::generate::SchemaSettings;
+
+    use super::*;
+
+    #[test]
+    fn the_published_schema_is_current() {
+        let generator = SchemaSettings::draft2020_12().for_serialize().into_generator();
+        let schema = generator.into_root_schema_for::<Report>().to_value();
+        crate::generated::assert_current("docs/report.schema.json", &format!("{schema:#}\n"));
+    }
 }

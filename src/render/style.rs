@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use anstyle::{AnsiColor, Style};
+use unicode_width::UnicodeWidthStr;
 
 use crate::finding::Severity;
 
@@ -28,7 +29,7 @@ pub fn paint(style: Style, text: impl Display) -> String {
 pub fn wrap(text: &str, start: usize, indent: usize, width: usize) -> String {
     let (mut out, mut column) = (String::new(), start);
     for (index, word) in text.split(' ').enumerate() {
-        let length = word.chars().count();
+        let length = word.width();
         if index > 0 && column + 1 + length > width {
             out.extend(["\n", &" ".repeat(indent)]);
             column = indent;

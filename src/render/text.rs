@@ -1,180 +1,134 @@
 //! The text form, which reads like a compiler's errors: worst first, and long lists cut short.
 
-use std::time::Duration;
-
+use anstyle::Style;
 use itertools::Itertools;
+use unicode_width::UnicodeWidthStr;
 
 use super::style::{self, BOLD, DIM, GOOD, GUTTER, HELP, paint, wrap};
 use super::table;
-use crate::finding::{
-    About, Confidence, Evidence, Finding, NotChecked, Report, Risk, Severity, Status,
-};
-use crate::syntax::prose::{count, list};
-
-/// How many lines of each kind a finding shows. The JSON form has them all.
-const SHOWN: usize = 4;
-
-pub struct Layout {
-    pub width: usize,
-    /// Whether notes are shown, or only counted.
-    pub notes: bool,
-    pub elapsed: Duration,
-}
+use super::wording::{self, Layout, SHOWN};
+use crate::finding::{Evidence, Finding, NotChecked, Report, Severity, Status};
+use crate::syntax::location::Location;
 
 pub fn render(report: &Report, layout: &Layout) -> String {
     let width = layout.width;
-    let shown =
-        report.findings.iter().filter(|finding| layout.notes || finding.severity > Severity::Note);
-    let parts = about(&report.about, width)
-        .into_iter()
+    let item = |line: &String| wrap(line, 4, 4, width);
+    let upkeep = layout.upkeep(report).into_iter();
+    let parts = (wording::cluster(&report.about).into_iter())
+        .map(|line| paint(DIM, wrap(&line, 0, 0, width)))
         .chain(report.view.tables.iter().map(|table| table::render(table, width)))
-        .chain(shown.map(|shown| finding(shown, width)))
-        .chain(not_checked(&report.not_checked, width))
+        .chain(
+            layout
+                .findings(report)
+                .into_iter()
+                .map(|(shown, others)| finding(shown, &others, layout)),
+        )
+        .chain(not_checked(&report.not_checked, layout))
+        .chain(upkeep.map(|(heading, lines)| listing(heading, lines.iter().map(item))))
         .chain([closing(report, layout)]);
     parts.collect_vec().join("\n\n") + "\n"
 }
 
-fn about(about: &About, width: usize) -> Option<String> {
-    let product = |name: &str, version: &Option<String>, address: &Option<String>| {
-        let version = version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
-        address.as_ref().map(|address| format!("{name}{version} at {address}"))
-    };
-    let parts = [
-        product("Nomad", &about.nomad_version, &about.nomad_address),
-        about.region.as_ref().map(|region| format!("region {region}")),
-        product("Consul", &about.consul_version, &about.consul_address),
-        matches!(about.source, "snapshot" | "demo")
-            .then(|| format!("{} of {}", about.source, about.taken)),
-    ];
-    let line = parts.into_iter().flatten().join(" · ");
-    (!line.is_empty()).then(|| paint(DIM, wrap(&line, 0, 0, width)))
-}
+fn finding(finding: &Finding, others: &[String], layout: &Layout) -> String {
+    let (colour, label, width) =
+        (style::of(finding.severity), wording::label(finding), layout.width);
+    let summary = wrap(&format!(": {}", finding.summary), label.len(), 2, width);
+    let mut lines = vec![paint(colour, label) + &paint(BOLD, summary)];
 
-fn finding(finding: &Finding, width: usize) -> String {
-    let colour = style::of(finding.severity);
-    let head = format!("{}[{}]", format!("{:?}", finding.severity).to_lowercase(), finding.rule);
-    let summary = wrap(&format!(": {}", finding.summary), head.len(), 2, width);
-    let mut lines = vec![paint(colour, head) + &paint(BOLD, summary)];
-
-    let (in_files, seen): (Vec<_>, Vec<_>) =
-        finding.evidence.iter().partition(|seen| seen.location.is_some());
-    let of_effects = finding
-        .effects
-        .iter()
-        .flat_map(|effect| &effect.evidence)
-        .filter(|seen| seen.location.is_some());
-    lines.extend(
-        in_files.into_iter().chain(of_effects).take(SHOWN).filter_map(|seen| excerpt(seen, colour)),
-    );
-
-    let mut field = |name: &str, texts: Vec<String>| {
-        let more = texts.len().saturating_sub(SHOWN);
-        let texts = texts
-            .into_iter()
-            .take(SHOWN)
-            .chain((more > 0).then(|| format!("and {more} more (--format json has all)")));
-        lines.extend(texts.map(|text| {
-            format!("  {} {:7} {}", paint(GUTTER, "="), name, wrap(&text, 12, 12, width))
-        }));
-    };
-    field(
-        if finding.confidence == Confidence::Likely { "likely:" } else { "cause:" },
-        vec![finding.cause.clone()],
-    );
-    field("seen:", seen.iter().map(|seen| format!("{} ({})", seen.text, seen.source)).collect());
-    field("effect:", finding.effects.iter().map(|effect| effect.summary.clone()).collect());
-
-    let risk = match finding.fix.risk {
-        Risk::Safe => "safe",
-        Risk::RestartsTasks => "restarts tasks",
-        Risk::RisksData => "RISKS DATA",
-    };
+    let excerpts = finding.places().map(|(at, seen)| excerpt(at, seen, colour, width));
+    lines.extend(layout.cut(excerpts.collect(), 2 * SHOWN, "  ... "));
+    lines.extend(layout.details(finding).into_iter().map(|(label, text)| {
+        format!("  {} {:7} {}", paint(GUTTER, "="), format!("{label}:"), wrap(&text, 12, 12, width))
+    }));
     lines.push(format!(
         "{}: {}",
         paint(HELP, "help"),
-        wrap(&format!("{} [{risk}]", finding.fix.text), 6, 6, width)
+        wrap(&wording::fix(&finding.fix), 6, 6, width)
     ));
-    let commands = &finding.fix.commands;
     lines.extend(
-        commands.iter().take(SHOWN).map(|command| format!("      {}", paint(BOLD, command))),
+        layout.commands(&finding.fix).iter().map(|line| format!("      {}", paint(BOLD, line))),
     );
     lines.extend(
-        (commands.len() > SHOWN).then(|| format!("      # and {} more", commands.len() - SHOWN)),
+        others
+            .iter()
+            .map(|other| format!("{}: {}", paint(colour, "also"), wrap(other, 6, 6, width))),
     );
     lines.join("\n")
 }
 
-fn excerpt(seen: &Evidence, colour: anstyle::Style) -> Option<String> {
-    let at = seen.location.as_ref()?;
+fn excerpt(at: &Location, seen: &Evidence, colour: Style, width: usize) -> String {
     let margin = " ".repeat(at.line.to_string().len());
     let bar = paint(GUTTER, format!("{margin} |"));
-    let length = at.text.chars().count() + 1;
-    let underline =
-        " ".repeat(at.column.clamp(1, length) - 1) + &"^".repeat(at.width.clamp(1, length));
+    let (indent, start) = (margin.len() + 3, at.column.saturating_sub(1));
+    let room = width - indent;
+    // Of a line that is too long, such as JSON without breaks, the part around the mark is shown.
+    let is_in_view = start + at.width.min(room / 2) < room || at.text.chars().count() <= room;
+    let skipped = if is_in_view { 0 } else { start - room / 4 };
+    let line = window(&at.text, skipped, room);
+    let before = line.chars().take(start - skipped).collect::<String>().width();
+    let marked =
+        line.chars().skip(start - skipped).take(at.width).collect::<String>().width().max(1);
+    let label =
+        wrap(&format!("{} {}", "^".repeat(marked), seen.text), indent + before, indent, width);
     let mut lines = vec![
         format!("{} {}:{}", paint(GUTTER, format!("{margin}-->")), seen.source, at.column),
         bar.clone(),
-        format!("{} {}", paint(GUTTER, format!("{} |", at.line)), at.text),
-        format!("{bar} {}", paint(colour, format!("{underline} {}", seen.text).trim_end())),
+        format!("{} {line}", paint(GUTTER, format!("{} |", at.line))),
     ];
+    let label = " ".repeat(before) + label.trim_end();
+    let label = label
+        .lines()
+        .enumerate()
+        .map(|(index, text)| if index == 0 { text } else { text.trim_start() });
+    lines.extend(label.map(|text| format!("{bar} {}", paint(colour, text))));
     if let Some(corrected) = &seen.corrected {
-        lines.push(paint(style::of(Severity::Error), format!("{} - {}", at.line, at.text)));
-        lines.push(paint(GOOD, format!("{} + {corrected}", at.line)));
+        lines.push(paint(style::of(Severity::Error), format!("{} - {line}", at.line)));
+        lines.push(paint(GOOD, format!("{} + {}", at.line, window(corrected, skipped, room))));
     }
     lines.push(bar);
-    Some(lines.join("\n"))
+    lines.join("\n")
 }
 
-fn not_checked(entries: &[NotChecked], width: usize) -> Option<String> {
+/// At most `room` characters after `skipped`, with `…` in place of the first or last if more is there.
+fn window(text: &str, skipped: usize, room: usize) -> String {
+    let has_more = text.chars().count() > skipped + room;
+    let shown = text.chars().skip(skipped).take(room).enumerate();
+    shown
+        .map(
+            |(at, c)| {
+                if (at == 0 && skipped > 0) || (at + 1 == room && has_more) { '…' } else { c }
+            },
+        )
+        .collect()
+}
+
+fn not_checked(entries: &[NotChecked], layout: &Layout) -> Option<String> {
     let entry = |entry: &NotChecked| {
-        let text = wrap(&format!("{}: {}", list(&entry.what), entry.reason), 4, 4, width);
-        let remedy = entry.remedy.as_ref().map(|remedy| {
-            format!("\n    {} {}", paint(HELP, "help:"), wrap(remedy, 10, 10, width))
-        });
-        format!("  - {text}{}", remedy.unwrap_or_default())
+        let help = |remedy| {
+            format!("\n    {} {}", paint(HELP, "help:"), wrap(remedy, 10, 10, layout.width))
+        };
+        wrap(&wording::gap(entry), 4, 4, layout.width)
+            + &entry.remedy.as_deref().map(help).unwrap_or_default()
     };
-    let most = 2 * SHOWN;
-    let more = (entries.len() > most)
-        .then(|| format!("  - and {} more (--format json has all)", entries.len() - most));
-    let lines = entries.iter().take(most).map(entry).chain(more).join("\n");
-    (!entries.is_empty()).then(|| format!("{}\n{lines}", paint(BOLD, "not checked:")))
+    let entries = layout.cut(entries.iter().map(entry).collect(), 2 * SHOWN, "");
+    (!entries.is_empty()).then(|| listing("not checked", entries.into_iter()))
+}
+
+fn listing(heading: &str, items: impl Iterator<Item = String>) -> String {
+    paint(BOLD, format!("{heading}:")) + &items.map(|item| format!("\n  - {item}")).join("")
 }
 
 fn closing(report: &Report, layout: &Layout) -> String {
-    let counted = |counts: [(usize, &str); 3]| {
-        counts.iter().filter(|(n, _)| *n > 0).map(|&(n, noun)| count(n, noun)).join(", ")
+    let worst = report
+        .findings
+        .first()
+        .filter(|worst| worst.severity > Severity::Note || report.policy.fails(worst));
+    let colour = match worst {
+        _ if report.status == Status::Incomplete => style::of(Severity::Warning),
+        Some(worst) => style::of(worst.severity),
+        None => GOOD,
     };
-    let (summary, about) = (&report.summary, &report.about);
-    let found = counted([
-        (summary.errors, "error"),
-        (summary.warnings, "warning"),
-        (summary.notes, "note"),
-    ]);
-    let checked = counted([(about.nodes, "node"), (about.jobs, "job"), (about.files, "file")]);
-    let has_problems = summary.errors + summary.warnings > 0;
-    let worst = report.findings.first().filter(|_| has_problems);
-    let (colour, verdict) = match report.status {
-        Status::Incomplete => {
-            (style::of(Severity::Warning), "no verdict: nclu could not see enough")
-        }
-        Status::Healthy if !has_problems => (GOOD, "no problems"),
-        _ => (style::of(worst.map_or(Severity::Note, |finding| finding.severity)), ""),
-    };
-    let hidden = if summary.notes > 0 && !layout.notes { " (--notes)" } else { "" };
-    let parts = [
-        verdict.to_owned(),
-        found + hidden,
-        if checked.is_empty() {
-            checked
-        } else {
-            format!("{checked} checked in {:.1} s", layout.elapsed.as_secs_f32())
-        },
-    ];
-    let line = paint(
-        colour,
-        wrap(&parts.iter().filter(|part| !part.is_empty()).join(" · "), 0, 0, layout.width),
-    );
-    line + &worst
-        .map(|finding| paint(DIM, format!("\nmore: nclu explain {}", finding.rule)))
-        .unwrap_or_default()
+    let more = worst
+        .map(|worst| format!("\n{}", paint(DIM, format!("more: nclu explain {}", worst.rule))));
+    paint(colour, wrap(&layout.closing(report), 0, 0, layout.width)) + &more.unwrap_or_default()
 }

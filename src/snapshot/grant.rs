@@ -18,6 +18,20 @@ pub enum Grant {
     ConsulAcl,
 }
 
+/// How a policy gives a grant.
+pub enum Syntax {
+    /// In the `capabilities` of Nomad's `namespace` block.
+    Capability(&'static str),
+    /// In the `variables` of that block.
+    Variables(&'static str),
+    /// `HEAD { policy = "read" }`
+    Block(&'static str),
+    /// `KIND_prefix "" { policy = "read" }`
+    Prefix(&'static str),
+    /// `NAME = "read"`
+    Setting(&'static str),
+}
+
 impl Grant {
     /// As the product's own documentation writes it.
     pub fn name(self) -> &'static str {
@@ -33,6 +47,25 @@ impl Grant {
             Self::ConsulServices => "service:read",
             Self::ConsulKeys => "key:read",
             Self::ConsulAcl => "acl:read",
+        }
+    }
+
+    pub fn syntax(self) -> Syntax {
+        match self {
+            Self::NomadListJobs => Syntax::Capability("list-jobs"),
+            Self::NomadReadJob => Syntax::Capability("read-job"),
+            Self::NomadReadFiles => Syntax::Capability("read-fs"),
+            Self::NomadListVariables => Syntax::Variables("list"),
+            Self::NomadNodes => Syntax::Block("node"),
+            Self::NomadAgent => Syntax::Block("agent"),
+            Self::NomadOperator => Syntax::Block("operator"),
+            Self::NomadPlugins => Syntax::Block("plugin"),
+            Self::ConsulNodes => Syntax::Prefix("node"),
+            Self::ConsulServices => Syntax::Prefix("service"),
+            Self::ConsulAgent => Syntax::Prefix("agent"),
+            Self::ConsulKeys => Syntax::Prefix("key"),
+            Self::ConsulOperator => Syntax::Setting("operator"),
+            Self::ConsulAcl => Syntax::Setting("acl"),
         }
     }
 

@@ -1,11 +1,26 @@
 //! `nclu completions`
 
+use anyhow::Result;
+
+use crate::cli::complete::scripts::Shell;
+use crate::cli::terminal;
+
+const EXAMPLES: &str = "\
+Examples:
+  eval \"$(nclu completions bash)\"     In ~/.bashrc
+  eval \"$(nclu completions zsh)\"      In ~/.zshrc, after compinit
+  nclu completions fish | source      In ~/.config/fish/config.fish";
+
+/// Shell completion, including live job, node, service and plugin names
 #[derive(clap::Args)]
-#[command(hide = true)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The shell whose script to print
+    shell: Shell,
+}
 
 impl Args {
-    pub fn run(self) -> anyhow::Result<u8> {
-        anyhow::bail!("not built yet")
+    pub fn run(self) -> Result<u8> {
+        terminal::print(&self.shell.script()).map(|()| 0)
     }
 }

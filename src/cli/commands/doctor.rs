@@ -1,14 +1,20 @@
 //! `nclu doctor`
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 use super::Common;
 use crate::cli::examine::Inquiry;
+use crate::cli::session::duration;
+use crate::cli::wait::Wait;
 
 const EXAMPLES: &str = "\
 Examples:
   nclu doctor                          The whole cluster, and this host's agent files
   nclu doctor --job web --job api      These jobs, and what they depend on
+  nclu doctor --job web --wait 5m      After `nomad job run`: until it is deployed and healthy
+  nclu doctor --baseline known.json    Fail only on what is new
   nclu doctor --format json --strict   For a script that must not miss anything
   nclu doctor --demo                   A recording of a real, broken cluster";
 
@@ -22,15 +28,26 @@ pub struct Args {
     /// Only this node, by name or ID (repeatable)
     #[arg(long = "node", value_name = "NODE")]
     node: Vec<String>,
+    /// Look again until the scope is healthy and its deployments have finished, for at most this long
+    #[arg(long, value_name = "DURATION", value_parser = duration, conflicts_with_all = ["from", "demo", "offline", "settle"])]
+    wait: Option<Duration>,
     #[command(flatten)]
     common: Common,
 }
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let mut session = self.common.source.open()?;
-        let scope = self.common.scope.resolve(&mut session, &self.job, &self.node)?;
-        let found = Inquiry::of(&scope).examine(&mut session);
-        self.common.output.report(&session, found)
+        let Common { scope, output, source } = &self.common;
+        let (gate, mut session) = (output.gate.open()?, source.open()?);
+        let resolve = |session: &mut _| scope.resolve(session, &self.job, &self.node);
+        let verdict = match self.wait {
+            Some(limit) => Wait { gate, limit, timeout: source.timeout }
+                .until_healthy(&mut session, resolve)?,
+            None => {
+                let found = Inquiry::of(&resolve(&mut session)?).examine(&mut session);
+                gate.judge(&session, found)
+            }
+        };
+        output.publish(&session, &verdict)
     }
 }

@@ -27,12 +27,15 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let (typed, json, width) = (self.rule.as_deref(), self.format == "json", terminal::width());
-        let families: Vec<_> = FAMILIES.iter().filter(|family| typed.is_none_or(|name| name == family.name)).collect();
+        let families: Vec<_> =
+            FAMILIES.iter().filter(|family| typed.is_none_or(|name| name == family.name)).collect();
         let text = match rules::all().find(|rule| Some(rule.id) == typed) {
             Some(rule) if json => explanation::json([rule]),
             Some(rule) => explanation::rule(rule, width),
             None if families.is_empty() => {
-                let known = rules::all().map(|rule| rule.id).chain(FAMILIES.iter().map(|family| family.name));
+                let known = rules::all()
+                    .map(|rule| rule.id)
+                    .chain(FAMILIES.iter().map(|family| family.name));
                 return Err(no_match("rule", typed.unwrap_or_default(), known));
             }
             None if json => explanation::json(families.iter().flat_map(|family| family.rules)),

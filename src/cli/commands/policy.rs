@@ -1,11 +1,34 @@
 //! `nclu policy`
 
+use anyhow::Result;
+
+use crate::cli::terminal;
+use crate::render::policy;
+use crate::snapshot::Product;
+
+const EXAMPLES: &str = "\
+Examples:
+  nclu policy nomad | nomad acl policy apply nclu -
+  nomad acl token create -name nclu -policy nclu
+
+  nclu policy consul | consul acl policy create -name nclu -rules -
+  consul acl token create -description nclu -policy-name nclu";
+
+/// The smallest read-only ACL policy that nclu needs
 #[derive(clap::Args)]
-#[command(hide = true)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Whose policy to print
+    #[arg(value_parser = ["nomad", "consul"])]
+    product: String,
+    /// Add the grants that can expose secrets: allocations' files, Consul's keys and its ACL setup
+    #[arg(long)]
+    deep: bool,
+}
 
 impl Args {
-    pub fn run(self) -> anyhow::Result<u8> {
-        anyhow::bail!("not built yet")
+    pub fn run(self) -> Result<u8> {
+        let product = if self.product == "nomad" { Product::Nomad } else { Product::Consul };
+        terminal::print(&policy::render(product, self.deep)).map(|()| 0)
     }
 }

@@ -1,0 +1,179 @@
+//! Tab completion. A shell's script passes the line up to the cursor, and gets a candidate a line.
+
+mod names;
+pub mod scripts;
+
+use clap::{Arg, Command, CommandFactory, ValueHint};
+use clap_complete::{ArgValueCompleter, CompletionCandidate};
+use itertools::Itertools;
+
+use super::Cli;
+use super::settings::rule_names;
+
+/// Holds the line. It is a variable so that a token on the line stays out of the process list.
+pub const LINE_VARIABLE: &str = "NCLU_COMPLETE";
+/// The exit code that tells a script to leave it to the shell, which completes paths best.
+const WANTS_PATH: u8 = 10;
+
+/// What an argument takes, where its declaration cannot list it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Wanted {
+    Path,
+    Rule,
+    Namespace,
+    Node,
+    Job,
+    Service,
+    Alloc,
+    Plugin,
+}
+
+impl Wanted {
+    const ALL: [Self; 8] = [
+        Self::Path,
+        Self::Rule,
+        Self::Namespace,
+        Self::Node,
+        Self::Job,
+        Self::Service,
+        Self::Alloc,
+        Self::Plugin,
+    ];
+
+    /// The value's name in `--help` says what it is, as in `JOB|SERVICE`.
+    fn by(arg: &Arg) -> Vec<Self> {
+        let names =
+            arg.get_value_names().unwrap_or_default().iter().flat_map(|name| name.split('|'));
+        let named = names.filter_map(|name| match name {
+            "FILE" | "DIR" => Some(Self::Path),
+            _ => Self::ALL.into_iter().find(|wanted| wanted.tag().eq_ignore_ascii_case(name)),
+        });
+        match named.collect_vec() {
+            _ if !arg.get_action().takes_values() => Vec::new(),
+            none if none.is_empty() && arg.get_value_hint() == ValueHint::AnyPath => {
+                vec![Self::Path]
+            }
+            named => named,
+        }
+    }
+
+    fn tag(self) -> String {
+        format!("{self:?}")
+    }
+
+    fn of(candidate: &CompletionCandidate) -> Option<Self> {
+        let tag = candidate.get_tag()?.to_string();
+        Self::ALL.into_iter().find(|wanted| wanted.tag() == tag)
+    }
+}
+
+/// The lines for the script, and the exit code.
+pub fn answer(line: &str) -> (String, u8) {
+    let words = words(line);
+    let Some((typed, before)) = words.split_last() else { return (String::new(), 0) };
+    let arguments = words.iter().map(Into::into).collect();
+    let offered =
+        clap_complete::engine::complete(&mut marked(Cli::command()), arguments, before.len(), None);
+    let (marks, mut fixed): (Vec<_>, Vec<_>) = offered
+        .unwrap_or_default()
+        .into_iter()
+        .partition(|candidate| Wanted::of(candidate).is_some());
+    let is_flag = |candidate: &CompletionCandidate| value(candidate).starts_with('-');
+    if !typed.starts_with('-') && !(marks.is_empty() && fixed.iter().all(is_flag)) {
+        fixed.retain(|candidate| !is_flag(candidate));
+    }
+    // A mark's value is what precedes the name in the word, such as `--job=` or `node-down,`.
+    let prefix = marks.first().map(value).unwrap_or_default();
+    let start = typed.strip_prefix(&prefix).unwrap_or(typed);
+    let wanted =
+        marks.iter().filter_map(Wanted::of).filter(|_| !start.starts_with('-')).collect_vec();
+    if wanted.contains(&Wanted::Path) {
+        return (String::new(), WANTS_PATH);
+    }
+    let names = match wanted[..] {
+        [] => Vec::new(),
+        [Wanted::Rule] => {
+            rule_names().map(|(name, title)| (name.to_owned(), title.to_owned())).collect()
+        }
+        _ => names::live(before.to_vec(), wanted, start.to_owned()),
+    };
+    let names = names.into_iter().filter(|(name, _)| name.starts_with(start));
+    let help = |candidate: &CompletionCandidate| {
+        candidate.get_help().map(ToString::to_string).unwrap_or_default()
+    };
+    let lines = (names.map(|(name, help)| (format!("{prefix}{name}"), help)))
+        .chain(fixed.iter().map(|candidate| (value(candidate), help(candidate))))
+        .unique_by(|(value, _)| value.clone())
+        .map(|(value, help)| format!("{value}\t{}\n", help.lines().next().unwrap_or_default()));
+    (lines.collect(), 0)
+}
+
+fn value(candidate: &CompletionCandidate) -> String {
+    candidate.get_value().to_string_lossy().into_owned()
+}
+
+/// The last word is the one under the cursor: it may be empty, or have a quote open.
+fn words(line: &str) -> Vec<String> {
+    let closed = ["''", "'", "\""].iter().find_map(|end| shlex::split(&format!("{line}{end}")));
+    // Variables may be set before the command.
+    closed.unwrap_or_default().into_iter().skip_while(|word| word.contains('=')).collect()
+}
+
+/// Makes each argument that takes a path or a name offer an empty candidate that says so.
+fn marked(command: Command) -> Command {
+    command.mut_subcommands(marked).mut_args(|arg| match Wanted::by(&arg) {
+        none if none.is_empty() => arg,
+        wanted => arg.add(ArgValueCompleter::new(move |_: &std::ffi::OsStr| {
+            wanted
+                .iter()
+                .map(|wanted| CompletionCandidate::new("").tag(Some(wanted.tag().into())))
+                .collect()
+        })),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn offers(line: &str) -> Vec<String> {
+        answer(line)
+            .0
+            .lines()
+            .filter_map(|line| Some(line.split_once('\t')?.0.to_owned()))
+            .collect()
+    }
+
+    #[test]
+    fn completes_commands_flags_and_their_values() {
+        assert_eq!(offers("nclu doc"), ["doctor"]);
+        assert_eq!(offers("A=1 nclu doctor --write"), ["--write-baseline"]);
+        assert_eq!(offers("nclu doctor --format 's"), ["sarif"]);
+        assert_eq!(offers("nclu policy "), ["nomad", "consul"]);
+    }
+
+    #[test]
+    fn completes_a_rule_in_the_middle_of_a_word() {
+        assert_eq!(offers("nclu doctor --ignore=csi,node-do"), ["--ignore=csi,node-down"]);
+        assert!(offers("nclu explain ").contains(&"node-down".to_owned()));
+    }
+
+    #[test]
+    fn leaves_paths_to_the_shell_but_not_the_flags_beside_them() {
+        assert_eq!(answer("nclu doctor --from=~/s").1, WANTS_PATH);
+        assert_eq!(answer("nclu snapshot ").1, WANTS_PATH);
+        assert_eq!(offers("nclu snapshot --verb"), ["--verbose"]);
+    }
+
+    #[test]
+    fn every_positional_argument_says_what_it_takes() {
+        let mut cli = Cli::command();
+        cli.build();
+        for command in cli.get_subcommands() {
+            for arg in command.get_positionals() {
+                let is_known = !Wanted::by(arg).is_empty() || !arg.get_possible_values().is_empty();
+                assert!(is_known, "nclu {command} {arg}");
+            }
+        }
+    }
+}

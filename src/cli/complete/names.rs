@@ -1,0 +1,84 @@
+//! Names from the cluster that the command line points at.
+
+use std::sync::mpsc;
+use std::time::Duration;
+
+use clap::{CommandFactory, FromArgMatches};
+
+use super::Wanted;
+use crate::cli::Cli;
+use crate::cli::scope::ScopeArgs;
+use crate::cli::session::SourceArgs;
+use crate::model::Cluster;
+use crate::snapshot::endpoints::{consul, nomad};
+use crate::syntax::prose::plain;
+
+/// Reading stops first, so that a silent Consul does not cost Nomad's names.
+const READING: Duration = Duration::from_millis(300);
+const IN_ALL: Duration = Duration::from_millis(400);
+
+/// Each name with a description. Whatever goes wrong or takes long gives no names.
+pub fn live(words: Vec<String>, wanted: Vec<Wanted>, start: String) -> Vec<(String, String)> {
+    let (tell, told) = mpsc::channel();
+    std::thread::spawn(move || tell.send(read(&words, &wanted, &start)));
+    let mut names = told.recv_timeout(IN_ALL).ok().flatten().unwrap_or_default();
+    names.retain(|(name, _)| plain(name) == *name);
+    names.into_iter().map(|(name, help)| (name, plain(help))).collect()
+}
+
+fn read(words: &[String], wanted: &[Wanted], start: &str) -> Option<Vec<(String, String)>> {
+    let matches = Cli::command().ignore_errors(true).try_get_matches_from(words).ok()?;
+    let (_, flags) = matches.subcommand()?;
+    let mut source = SourceArgs::from_arg_matches(flags).ok()?;
+    source.timeout = READING;
+    let scope = ScopeArgs::from_arg_matches(flags).ok()?.unchecked().ok()?;
+    let all = |cluster: &Cluster| {
+        wanted.iter().flat_map(|&wanted| names(cluster, wanted, start)).collect()
+    };
+    Some(source.open().ok()?.ask(&scope, all))
+}
+
+fn names(cluster: &Cluster, wanted: Wanted, start: &str) -> Vec<(String, String)> {
+    let in_scope =
+        |namespace: &String| cluster.scope.namespace.iter().all(|only| only == namespace);
+    let named = |name: &str, help: &str| (name.to_owned(), help.to_owned());
+    match wanted {
+        Wanted::Namespace => all(cluster.get_some(nomad::namespaces()))
+            .map(|it| named(&it.name, "namespace"))
+            .collect(),
+        Wanted::Node => all(cluster.get_some(nomad::nodes()))
+            .map(|node| named(&node.name, &node.status))
+            .collect(),
+        Wanted::Plugin => all(cluster.get_some(nomad::plugins()))
+            .map(|plugin| named(&plugin.id, "CSI plugin"))
+            .collect(),
+        Wanted::Job => all(cluster.get_some(nomad::jobs()))
+            .filter(|job| {
+                in_scope(&job.namespace) && (job.parent_id.is_empty() || start.contains('/'))
+            })
+            .map(|job| named(&job.id, &format!("{} job in {}", job.r#type, job.namespace)))
+            .collect(),
+        Wanted::Service => {
+            let in_nomad =
+                all(cluster.get_some(nomad::services())).filter(|list| in_scope(&list.namespace));
+            let in_nomad = in_nomad
+                .flat_map(|list| &list.services)
+                .map(|it| named(&it.service_name, "Nomad service"));
+            let in_consul =
+                cluster.get_some(consul::services("")).into_iter().flat_map(|names| names.0.keys());
+            in_nomad.chain(in_consul.map(|name| named(name, "Consul service"))).collect()
+        }
+        // The list is costly for the servers, so it is read only for what starts like an ID.
+        Wanted::Alloc if !start.is_empty() && start.chars().all(|c| c.is_ascii_hexdigit()) => {
+            all(cluster.get_some(nomad::allocs()))
+                .filter(|alloc| alloc.is_live() && in_scope(&alloc.namespace))
+                .map(|alloc| named(alloc.short_id(), &alloc.name))
+                .collect()
+        }
+        Wanted::Alloc | Wanted::Path | Wanted::Rule => Vec::new(),
+    }
+}
+
+fn all<T>(list: crate::model::Seen<&Vec<T>>) -> impl Iterator<Item = &T> {
+    list.into_iter().flatten()
+}

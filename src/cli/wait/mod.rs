@@ -1,0 +1,167 @@
+//! `doctor --wait`: looks again until the scope is healthy and its deployments have finished.
+
+mod rollout;
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use itertools::Itertools;
+use jiff::SignedDuration;
+
+use super::examine::{Examination, Inquiry};
+use super::gate::{Gate, Verdict};
+use super::session::Session;
+use super::terminal;
+use crate::finding::{Fault, Graph, Status};
+use crate::model::{Cluster, JobKey, Scope, Seen, all_seen};
+use crate::snapshot::endpoints::nomad;
+use crate::snapshot::nomad::Job;
+use rollout::Rollout;
+
+const PAUSE: Duration = Duration::from_secs(1);
+
+pub struct Wait<'a> {
+    pub gate: Gate<'a>,
+    pub limit: Duration,
+    /// For each look.
+    pub timeout: Duration,
+}
+
+impl Wait<'_> {
+    pub fn until_healthy(
+        &self,
+        session: &mut Session,
+        resolve: impl Fn(&mut Session) -> Result<Scope>,
+    ) -> Result<Verdict> {
+        let deadline = session.began + self.limit;
+        let scope = self.scope(session, resolve, deadline)?;
+        let (mut pinned, mut recent) = (None, [Vec::new(), Vec::new()]);
+        let mut awaited_before = Some(String::new());
+        loop {
+            let began = Instant::now();
+            session.renew(self.timeout);
+            pinned = pinned.or_else(|| session.ask(&scope, newest_versions).ok());
+            let (rollouts, mut found) = look(session, &scope, pinned.as_deref());
+            let is_last =
+                rollouts.iter().any(|rollout| rollout.has_failed) || Instant::now() >= deadline;
+            if is_last {
+                add_rollouts(&mut found.faults, &rollouts, &recent.concat());
+            }
+            recent = [found.faults.clone(), std::mem::take(&mut recent[0])];
+
+            let verdict = self.gate.judge(session, found);
+            let awaited = awaited(&verdict, &rollouts);
+            // Twice in a row, because a job that was just submitted has no deployment yet.
+            if is_last || (awaited.is_none() && awaited_before.is_none()) {
+                return Ok(verdict);
+            }
+            if let Some(news) = awaited.as_ref().filter(|_| awaited != awaited_before) {
+                terminal::log(format!("waiting: {news}"));
+            }
+            awaited_before = awaited;
+            // The longer a look takes, the longer the cluster is left in peace.
+            sleep(
+                began.elapsed().max(PAUSE).min(deadline.saturating_duration_since(Instant::now())),
+            );
+        }
+    }
+
+    /// Names are resolved once the list of jobs can be read, and a follower has had time to catch up.
+    fn scope(
+        &self,
+        session: &mut Session,
+        resolve: impl Fn(&mut Session) -> Result<Scope>,
+        deadline: Instant,
+    ) -> Result<Scope> {
+        let mut chances = 1;
+        loop {
+            let scope = resolve(session);
+            let was_blind = scope
+                .as_ref()
+                .is_ok_and(|scope| session.ask(scope, |cluster| cluster.job_stubs().is_err()));
+            match scope {
+                Err(_) if chances > 0 => chances -= 1,
+                Ok(_) if was_blind && Instant::now() + PAUSE < deadline => {}
+                // The wait itself is the time to settle: what has not come up yet is waited for.
+                scope => return Ok(Scope { settle: SignedDuration::ZERO, ..scope? }),
+            }
+            sleep(PAUSE);
+            session.renew(self.timeout);
+        }
+    }
+}
+
+/// The named jobs, as the leader has them.
+fn newest_versions(cluster: &Cluster) -> Seen<Vec<Job>> {
+    let newest = |key: &JobKey| cluster.get(nomad::newest_job(&key.id, &key.namespace)).cloned();
+    all_seen(cluster.scope.jobs.iter().map(newest))
+}
+
+/// The rollouts are read first, so that the faults are no older than the end of a deployment.
+fn look(
+    session: &mut Session,
+    scope: &Scope,
+    pinned: Option<&[Job]>,
+) -> (Vec<Rollout>, Examination) {
+    let (rollouts, mut gaps) =
+        session.ask(scope, |cluster| (rollouts(cluster, pinned), cluster.gaps()));
+    let mut found = Inquiry::of(scope).examine(session);
+    if rollouts.is_err() {
+        // Without them there is no telling whether the deployments have finished.
+        gaps.retain(|gap| {
+            gap.core = true;
+            true
+        });
+        found.gaps.merge(gaps);
+    }
+    (rollouts.unwrap_or_default(), found)
+}
+
+/// Those that have failed or are under way.
+fn rollouts(cluster: &Cluster, pinned: Option<&[Job]>) -> Seen<Vec<Rollout>> {
+    let rollouts = match pinned {
+        // This fails again, for the not-checked list.
+        None => return newest_versions(cluster).map(|_| Vec::new()),
+        Some([]) if !cluster.scope.nodes.is_empty() => Vec::new(),
+        Some([]) => all_seen(cluster.jobs().into_iter().map(|job| Rollout::active(cluster, job)))?,
+        Some(jobs) => all_seen(jobs.iter().map(|job| Rollout::of_version(cluster, job)))?,
+    };
+    Ok(rollouts.into_iter().flatten().collect())
+}
+
+/// A revert stops the failed version at once, so its causes may show only in the recent looks.
+fn add_rollouts(faults: &mut Vec<Fault>, rollouts: &[Rollout], recent: &[Fault]) {
+    let failed =
+        rollouts.iter().filter(|rollout| rollout.has_failed).map(|rollout| rollout.fault.clone());
+    let past = failed
+        .clone()
+        .chain(recent.iter().filter(|fault| fault.is_problem()).cloned())
+        .collect_vec();
+    let failures = failed.count();
+    let causes = Graph::new(&past).with_causes(0..failures).split_off(&failures);
+    let causes = causes.into_iter().map(|index| past[index].clone());
+    *faults = faults.drain(..).chain(causes).unique_by(Fault::identity).collect();
+    for rollout in rollouts {
+        let is_told = |fault: &Fault| {
+            let (theirs, ours) = (&fault.subjects[0], &rollout.fault.subjects[0]);
+            fault.rule == rollout.fault.rule
+                && (&theirs.namespace, &theirs.name) == (&ours.namespace, &ours.name)
+        };
+        // What the rule says of the same deployment becomes part of this fault.
+        let told = faults.extract_if(.., |fault| is_told(fault)).collect_vec();
+        let evidence =
+            rollout.fault.evidence.iter().chain(told.iter().flat_map(|fault| &fault.evidence));
+        faults.push(Fault { evidence: evidence.cloned().collect(), ..rollout.fault.clone() });
+    }
+}
+
+fn awaited(verdict: &Verdict, rollouts: &[Rollout]) -> Option<String> {
+    let report = &verdict.report;
+    match (report.status, rollouts.first()) {
+        (Status::Incomplete, _) => report.not_checked.first().map(|gap| gap.reason.clone()),
+        (_, Some(rollout)) => Some(rollout.fault.summary.clone()),
+        (Status::Healthy, None) if !verdict.is_unsettled => None,
+        _ => report.findings.first().map(|finding| finding.summary.clone()),
+    }
+}

@@ -1,0 +1,161 @@
+//! The faults that were known at one time, so that only new ones fail a run.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use anyhow::{Context, Result, ensure};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{About, Coverage, Fault, Severity, Subject};
+use crate::syntax::prose::plain;
+
+const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug)]
+pub struct Baseline {
+    /// What was read to make it: `nomad`, `consul` and `files`.
+    read: BTreeSet<String>,
+    worst: BTreeMap<(String, Subject), Severity>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct BaselineEntry {
+    pub rule: String,
+    pub subject: Subject,
+    pub severity: Severity,
+}
+
+#[derive(Deserialize)]
+struct Version {
+    nclu_baseline: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    nclu_baseline: u32,
+    read: BTreeSet<String>,
+    findings: Vec<BaselineEntry>,
+}
+
+impl Baseline {
+    /// It keeps those of `earlier`'s entries that this run could not check.
+    pub fn of(faults: &[Fault], coverage: &Coverage, earlier: Option<&Self>) -> Self {
+        let found = faults.iter().map(|fault| BaselineEntry {
+            rule: fault.rule.to_owned(),
+            subject: fault.subjects[0].clone(),
+            severity: fault.severity,
+        });
+        let unchecked = earlier.into_iter().flat_map(|earlier| {
+            earlier.entries().filter(|entry| !earlier.is_checked(entry, coverage))
+        });
+        let unchecked: Vec<_> = unchecked.collect();
+        let mut read = sources(coverage.about);
+        read.extend(
+            earlier.filter(|_| !unchecked.is_empty()).into_iter().flat_map(|e| e.read.clone()),
+        );
+        Self::new(read, found.chain(unchecked))
+    }
+
+    fn new(read: BTreeSet<String>, entries: impl IntoIterator<Item = BaselineEntry>) -> Self {
+        let mut worst = BTreeMap::new();
+        for BaselineEntry { rule, subject, severity } in entries {
+            let known = worst.entry((rule, subject)).or_insert(severity);
+            *known = severity.max(*known);
+        }
+        Self { read, worst }
+    }
+
+    pub fn from_json(text: &str) -> Result<Self> {
+        let text = text.trim_start_matches('\u{feff}');
+        let Version { nclu_baseline } =
+            serde_json::from_str(text).context("it is not a file that --write-baseline wrote")?;
+        ensure!(
+            nclu_baseline == FORMAT,
+            "it has baseline format {nclu_baseline} and this nclu reads {FORMAT}: upgrade nclu"
+        );
+        let Saved { read, findings, .. } = serde_json::from_str(text)?;
+        let entries = findings.into_iter().map(|entry| {
+            let Subject { kind, namespace, name, part } = entry.subject;
+            let (namespace, part) = (namespace.map(plain), part.map(plain));
+            let subject = Subject { kind, namespace, name: plain(name), part };
+            BaselineEntry { rule: plain(entry.rule), subject, ..entry }
+        });
+        Ok(Self::new(read, entries))
+    }
+
+    /// Sorted and without a date, so that it changes only when the findings do.
+    pub fn to_json(&self) -> Result<String> {
+        let (read, findings) = (self.read.clone(), self.entries().collect());
+        Ok(serde_json::to_string_pretty(&Saved { nclu_baseline: FORMAT, read, findings })? + "\n")
+    }
+
+    /// A fault that has grown worse is new.
+    pub fn knows(&self, fault: &Fault) -> bool {
+        let known = self.worst.get(&(fault.rule.to_owned(), fault.subjects[0].clone()));
+        known.is_some_and(|&known| known >= fault.severity)
+    }
+
+    /// The entries that this run would have found, and did not.
+    pub fn gone(&self, faults: &[Fault], coverage: &Coverage) -> Vec<BaselineEntry> {
+        let found: HashSet<_> =
+            faults.iter().map(|fault| (fault.rule, &fault.subjects[0])).collect();
+        self.entries()
+            .filter(|entry| !found.contains(&(entry.rule.as_str(), &entry.subject)))
+            .filter(|entry| self.is_checked(entry, coverage))
+            .collect()
+    }
+
+    /// A run that asked less, such as one with `--offline`, lists no gap for what it left out.
+    fn is_checked(&self, entry: &BaselineEntry, coverage: &Coverage) -> bool {
+        self.read.is_subset(&sources(coverage.about))
+            && coverage.saw_all_for(&entry.rule)
+            && coverage.includes(&entry.subject)
+    }
+
+    fn entries(&self) -> impl Iterator<Item = BaselineEntry> {
+        self.worst.iter().map(|((rule, subject), &severity)| BaselineEntry {
+            rule: rule.clone(),
+            subject: subject.clone(),
+            severity,
+        })
+    }
+}
+
+fn sources(about: &About) -> BTreeSet<String> {
+    let sources = [
+        ("nomad", about.nomad_address.is_some()),
+        ("consul", about.consul_address.is_some()),
+        ("files", about.files > 0),
+    ];
+    sources.into_iter().filter(|(_, read)| *read).map(|(name, _)| name.to_owned()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::finding::Kind;
+
+    /// Every later release must read this. Never edit it.
+    const FORMAT_1: &str = include_str!("../../tests/frozen/baseline-1.json");
+
+    #[test]
+    fn reads_and_writes_format_1() {
+        let baseline = Baseline::from_json(FORMAT_1).unwrap();
+        let web = Subject::new(Kind::Job, "web").in_namespace("shop").part("app");
+        assert!(baseline.knows(&Fault { rule: "job-blocked", ..Fault::error(web, "") }));
+        assert_eq!(baseline.to_json().unwrap(), FORMAT_1);
+    }
+
+    #[test]
+    fn a_byte_order_mark_and_crlf_change_nothing() {
+        let saved = format!("\u{feff}{}", FORMAT_1.replace('\n', "\r\n"));
+        assert_eq!(Baseline::from_json(&saved).unwrap().to_json().unwrap(), FORMAT_1);
+    }
+
+    #[test]
+    fn says_why_a_file_is_no_baseline() {
+        let refusal = |text| Baseline::from_json(text).unwrap_err().to_string();
+        assert!(refusal(r#"{"nclu_baseline": 2}"#).contains("upgrade nclu"));
+        assert!(refusal(r#"{"schema": 1, "findings": []}"#).contains("--write-baseline"));
+    }
+}

@@ -1,0 +1,65 @@
+//! Annotations for GitHub Actions, and keeping cluster text from becoming one.
+
+use std::sync::LazyLock;
+
+use itertools::Itertools;
+use regex::Regex;
+
+use super::wording::{self, Layout};
+use crate::finding::{Finding, Report, Severity};
+use crate::syntax::secret::pattern;
+
+pub fn render(report: &Report, layout: &Layout) -> String {
+    let titled = |level, title: &str, text: &str| {
+        annotation(level, &[("title", format!("nclu: {title}"))], text)
+    };
+    let findings =
+        report.findings.iter().filter(|finding| layout.notes || finding.severity > Severity::Note);
+    let gaps = report.not_checked.iter().map(|gap| {
+        let level = if report.policy.needs(gap) { "error" } else { "notice" };
+        titled(level, "not checked", &wording::gap_with_remedy(gap))
+    });
+    let upkeep = layout
+        .upkeep(report)
+        .into_iter()
+        .map(|(heading, lines)| titled("notice", heading, &lines.join("\n")));
+    let closing =
+        wording::cluster(&report.about).into_iter().chain([layout.closing(report)]).join("\n");
+    (findings.map(|shown| finding(shown, layout)))
+        .chain(gaps)
+        .chain(upkeep)
+        .chain([titled("notice", report.status.name(), &closing)])
+        .collect()
+}
+
+fn finding(finding: &Finding, layout: &Layout) -> String {
+    let mut properties = vec![("title", format!("nclu: {}", finding.rule))];
+    if let Some((at, _)) = finding.places().next() {
+        properties.extend([
+            ("file", at.file.trim_start_matches("./").to_owned()),
+            ("line", at.line.to_string()),
+            ("col", at.column.to_string()),
+            ("endColumn", (at.column + at.width.saturating_sub(1)).to_string()),
+        ]);
+    }
+    let level = if finding.severity == Severity::Note { "notice" } else { finding.severity.name() };
+    annotation(level, &properties, &layout.description(finding))
+}
+
+fn annotation(level: &str, properties: &[(&str, String)], message: &str) -> String {
+    let data = |text: &str| {
+        defuse(text, r"\[").replace('%', "%25").replace('\r', "%0D").replace('\n', "%0A")
+    };
+    let property = |(name, value): &(&str, String)| {
+        format!("{name}={}", data(value).replace(':', "%3A").replace(',', "%2C"))
+    };
+    format!("::{level} {}::{}\n", properties.iter().map(property).join(","), data(message))
+}
+
+/// Runners obey `::name::` at the start of a line, and `##[name]` or `##vso[name]` anywhere in it.
+pub fn defuse(text: &str, bracket: &str) -> String {
+    static AT_THE_START: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?m)^((?:\s|\x1b\[[\d;]*m)*)(::.*::)"));
+    let text = AT_THE_START.replace_all(text, r"$1\$2");
+    text.replace("##[", &format!("##{bracket}")).replace("##vso[", &format!("##vso{bracket}"))
+}

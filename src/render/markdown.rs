@@ -1,0 +1,87 @@
+//! GitHub-flavoured Markdown, for a ticket or a job summary.
+
+use std::sync::LazyLock;
+
+use itertools::Itertools;
+use regex::Regex;
+
+use super::wording::{self, Layout, SHOWN};
+use crate::finding::{Evidence, Finding, Report, Table};
+use crate::syntax::location::Location;
+use crate::syntax::secret::pattern;
+
+pub fn render(report: &Report, layout: &Layout) -> String {
+    let gaps = report.not_checked.iter().map(wording::gap_with_remedy).collect_vec();
+    let lists =
+        [("not checked", layout.cut(gaps, 5 * SHOWN, ""))].into_iter().chain(layout.upkeep(report));
+    let lists = lists.filter(|(_, lines)| !lines.is_empty()).map(|(heading, lines)| {
+        format!(
+            "### {heading}\n\n{}",
+            lines.iter().map(|line| format!("- {}", escape(line))).join("\n")
+        )
+    });
+    let parts = [format!("## nclu: {}", report.status.name()), escape(&layout.closing(report))]
+        .into_iter()
+        .chain(wording::cluster(&report.about).as_deref().map(escape))
+        .chain(report.view.tables.iter().map(table))
+        .chain(
+            layout
+                .findings(report)
+                .into_iter()
+                .map(|(shown, others)| finding(shown, &others, layout)),
+        )
+        .chain(lists);
+    parts.collect_vec().join("\n\n") + "\n"
+}
+
+fn finding(finding: &Finding, others: &[String], layout: &Layout) -> String {
+    let details = layout.details(finding).into_iter().chain([("help", wording::fix(&finding.fix))]);
+    let commands = layout.commands(&finding.fix);
+    [format!("### {} `{}`: {}", finding.severity.name(), finding.rule, escape(&finding.summary))]
+        .into_iter()
+        .chain(layout.cut(finding.places().map(excerpt).collect(), 2 * SHOWN, ""))
+        .chain([details
+            .map(|(label, text)| format!("- **{label}:** {}", escape(&text)))
+            .join("\n")])
+        .chain((!commands.is_empty()).then(|| fenced("sh", &commands.join("\n"))))
+        .chain(others.iter().map(|other| format!("**also:** {}", escape(other))))
+        .join("\n\n")
+}
+
+fn excerpt((at, seen): (&Location, &Evidence)) -> String {
+    let lines = match &seen.corrected {
+        Some(corrected) => fenced("diff", &format!("-{}\n+{corrected}", at.text)),
+        None => fenced("", &at.text),
+    };
+    format!("{}\n\n{lines}", escape(&format!("{at}: {}", seen.text)).trim_end())
+}
+
+fn table(table: &Table) -> String {
+    let row = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+    let cell = |text: &String| text.lines().map(escape).join("<br>");
+    let head = [
+        row(table.columns.iter().map(|column| column.replace('_', " ")).collect()),
+        row(vec!["---".to_owned(); table.columns.len()]),
+    ];
+    let rows = table.rows.iter().map(|cells| row(cells.values().map(cell).collect()));
+    [format!("### {}", escape(&table.title))]
+        .into_iter()
+        .chain((!table.rows.is_empty()).then(|| head.into_iter().chain(rows).join("\n")))
+        .chain(table.notes.iter().map(|note| escape(note)))
+        .join("\n\n")
+}
+
+/// The fence is longer than any run of backticks inside it.
+fn fenced(language: &str, text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}{language}\n{text}\n{fence}")
+}
+
+/// Nothing becomes markup, a link or a mention. Mentions ignore backslashes, but not a word joiner.
+fn escape(text: &str) -> String {
+    static SPECIAL: LazyLock<Regex> = LazyLock::new(|| pattern(r"[\\`*_\[\]<>&|~#$]|://"));
+    static LEADING: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(\d*)([-+=.):])"));
+    let text = SPECIAL.replace_all(text.trim_start(), r"\$0");
+    LEADING.replace(&text, r"$1\$2").replace("www.", r"www\.").replace('@', "@&#8288;")
+}

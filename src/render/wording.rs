@@ -1,0 +1,226 @@
+//! The sentences that the formats share, with long lists cut short.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use crate::finding::{
+    About, Confidence, Effect, Finding, Fix, NotChecked, Report, Risk, Severity, Status, Subject,
+};
+use crate::syntax::prose::{count, list};
+
+/// How many lines of one kind are shown before the rest is counted.
+pub const SHOWN: usize = 4;
+
+pub struct Layout {
+    pub width: usize,
+    /// Whether notes are shown, or only counted.
+    pub notes: bool,
+    /// Whether nothing is cut short.
+    pub full: bool,
+    pub elapsed: Duration,
+}
+
+impl Layout {
+    /// A list of up to `most` lines stays whole. Of a longer one, half that many are an example.
+    pub fn cut(&self, mut lines: Vec<String>, most: usize, prefix: &str) -> Vec<String> {
+        if !self.full && lines.len() > most {
+            let more = lines.split_off(most / 2).len();
+            lines.push(format!("{prefix}and {more} more (--full)"));
+        }
+        lines
+    }
+
+    /// Each finding to show, with the summaries of those that it stands for. In a long report the
+    /// worst of a rule stands for the others, but never for one that has a line to mend.
+    pub fn findings<'a>(&self, report: &'a Report) -> Vec<(&'a Finding, Vec<String>)> {
+        let wanted = report
+            .findings
+            .iter()
+            .filter(|finding| self.notes || finding.severity > Severity::Note);
+        let is_long = !self.full && wanted.clone().count() > 2 * SHOWN;
+        let mut groups = IndexMap::<_, (&Finding, Vec<String>)>::new();
+        for (index, finding) in wanted.enumerate() {
+            let stands_alone = !is_long || finding.places().next().is_some();
+            groups
+                .entry((finding.rule, stands_alone.then_some(index)))
+                .and_modify(|(_, others)| others.push(finding.summary.clone()))
+                .or_insert((finding, Vec::new()));
+        }
+        groups
+            .into_values()
+            .map(|(finding, others)| (finding, self.cut(others, SHOWN + 1, "")))
+            .collect()
+    }
+
+    /// What lies between a finding's summary and its fix, each line with its label.
+    pub fn details(&self, finding: &Finding) -> Vec<(&'static str, String)> {
+        let cause = if finding.confidence == Confidence::Likely { "likely" } else { "cause" };
+        let seen = finding.evidence.iter().filter(|seen| seen.location.is_none());
+        let seen = self.cut(
+            seen.map(|seen| format!("{} ({})", seen.text, seen.source)).collect(),
+            SHOWN + 1,
+            "",
+        );
+        let labelled = [
+            (cause, vec![finding.cause.clone()]),
+            ("seen", seen),
+            ("effect", self.effects(finding)),
+        ];
+        labelled
+            .into_iter()
+            .flat_map(|(label, lines)| lines.into_iter().map(move |line| (label, line)))
+            .collect()
+    }
+
+    pub fn commands(&self, fix: &Fix) -> Vec<String> {
+        self.cut(fix.commands.clone(), SHOWN + 1, "# ")
+    }
+
+    /// Many effects become one line for each rule, so that no kind of harm goes unsaid.
+    fn effects(&self, finding: &Finding) -> Vec<String> {
+        if self.full || finding.effects.len() <= SHOWN + 1 {
+            return finding.effects.iter().map(|effect| effect.summary.clone()).collect();
+        }
+        let mut by_rule = IndexMap::<_, Vec<&Effect>>::new();
+        for effect in &finding.effects {
+            by_rule.entry(effect.rule).or_default().push(effect);
+        }
+        let line = |mut same: Vec<&Effect>| {
+            same.sort_by_key(|effect| Reverse(effect.severity));
+            match &same[1..] {
+                [] => same[0].summary.clone(),
+                rest => format!(
+                    "{}; likewise {}",
+                    same[0].summary,
+                    names(rest.iter().map(|e| &e.subjects[0]))
+                ),
+            }
+        };
+        by_rule.into_values().map(line).collect()
+    }
+
+    /// A finding as plain lines, for the formats that have one field for it.
+    pub fn description(&self, finding: &Finding) -> String {
+        let places = finding
+            .places()
+            .map(|(at, seen)| format!("at: {at} {}", seen.text).trim_end().to_owned());
+        let details =
+            self.details(finding).into_iter().map(|(label, text)| format!("{label}: {text}"));
+        let commands =
+            self.commands(&finding.fix).into_iter().map(|command| format!("  {command}"));
+        [finding.summary.clone()]
+            .into_iter()
+            .chain(self.cut(places.collect(), SHOWN, "at: "))
+            .chain(details)
+            .chain([format!("help: {}", fix(&finding.fix))])
+            .chain(commands)
+            .join("\n")
+    }
+
+    /// The verdict, the counts, and how much was looked at.
+    pub fn closing(&self, report: &Report) -> String {
+        let counted = |counts: [(usize, &str); 3]| {
+            counts.iter().filter(|(n, _)| *n > 0).map(|&(n, noun)| count(n, noun)).join(", ")
+        };
+        let (summary, about, hidden) = (&report.summary, &report.about, &report.hidden);
+        let verdict = match report.status {
+            Status::Incomplete => "no verdict: nclu could not see enough",
+            Status::Healthy if summary.errors + summary.warnings > 0 => "passed (--fail-on error)",
+            Status::Healthy if hidden.known > 0 => "no new problems",
+            Status::Healthy => "no problems",
+            Status::Problems => "",
+        };
+        let found = counted([
+            (summary.errors, "error"),
+            (summary.warnings, "warning"),
+            (summary.notes, "note"),
+        ]);
+        let checked = counted([(about.nodes, "node"), (about.jobs, "job"), (about.files, "file")]);
+        let time = format!(" in {:.1} s", self.elapsed.as_secs_f32());
+        let parts = [
+            (true, verdict.to_owned()),
+            (true, found + if summary.notes > 0 && !self.notes { " (--notes)" } else { "" }),
+            (hidden.ignored > 0, format!("{} ignored", hidden.ignored)),
+            (hidden.known > 0, format!("{} in the baseline", hidden.known)),
+            (
+                !checked.is_empty(),
+                format!("{checked} checked{}", if about.source == "live" { &time } else { "" }),
+            ),
+        ];
+        parts
+            .into_iter()
+            .filter(|(applies, part)| *applies && !part.is_empty())
+            .map(|(_, part)| part)
+            .join(" · ")
+    }
+
+    /// What the gate's own files need, under a heading each.
+    pub fn upkeep(&self, report: &Report) -> Vec<(&'static str, Vec<String>)> {
+        let gone =
+            report.hidden.gone.iter().map(|entry| format!("{} on {}", entry.rule, entry.subject));
+        let idle = report
+            .hidden
+            .idle_ignores
+            .iter()
+            .map(|idle| format!("{} in {}: {}", idle.rule, idle.source, idle.why));
+        [
+            ("gone since the baseline", gone.collect_vec()),
+            ("ignores that hide nothing", idle.collect()),
+        ]
+        .into_iter()
+        .filter(|(_, lines)| !lines.is_empty())
+        .map(|(heading, lines)| (heading, self.cut(lines, 2 * SHOWN, "")))
+        .collect()
+    }
+}
+
+fn names<'a>(subjects: impl Iterator<Item = &'a Subject>) -> String {
+    let name = |subject: &Subject| match subject.namespace.as_deref() {
+        None | Some("default") => subject.name.clone(),
+        Some(namespace) => format!("{namespace}/{}", subject.name),
+    };
+    list(subjects.map(name).unique())
+}
+
+pub fn cluster(about: &About) -> Option<String> {
+    let product = |name: &str, version: &Option<String>, address: &Option<String>| {
+        let version = version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
+        address.as_ref().map(|address| format!("{name}{version} at {address}"))
+    };
+    let parts = [
+        product("Nomad", &about.nomad_version, &about.nomad_address),
+        about.region.as_ref().map(|region| format!("region {region}")),
+        product("Consul", &about.consul_version, &about.consul_address),
+        matches!(about.source, "snapshot" | "demo")
+            .then(|| format!("{} of {}", about.source, about.taken)),
+    ];
+    Some(parts.into_iter().flatten().join(" · ")).filter(|line| !line.is_empty())
+}
+
+/// `error[node-down]`
+pub fn label(finding: &Finding) -> String {
+    format!("{}[{}]", finding.severity.name(), finding.rule)
+}
+
+pub fn fix(fix: &Fix) -> String {
+    let risk = match fix.risk {
+        Risk::Safe => "safe",
+        Risk::RestartsTasks => "restarts tasks",
+        Risk::RisksData => "RISKS DATA",
+    };
+    format!("{} [{risk}]", fix.text)
+}
+
+pub fn gap(gap: &NotChecked) -> String {
+    format!("{}: {}", list(&gap.what), gap.reason)
+}
+
+pub fn gap_with_remedy(entry: &NotChecked) -> String {
+    [gap(entry)]
+        .into_iter()
+        .chain(entry.remedy.iter().map(|remedy| format!("help: {remedy}")))
+        .join("; ")
+}
