@@ -26,6 +26,8 @@ pub enum State {
         key: String,
     },
     PluginDown(String),
+    /// An allocation that is gone still holds this CSI volume.
+    VolumeClaimed(String),
     /// `.consul` names do not resolve.
     DnsBroken,
 

@@ -57,6 +57,11 @@ impl<'s> Cluster<'s> {
         self.unknown(Gap { what: what.into(), failure, core: false, product: None })
     }
 
+    /// Makes a gap cost the verdict, for a command whose whole subject it hides.
+    pub fn require(&self, gap: &Unknown) {
+        self.unknown(Gap { core: true, ..Gap::clone(&gap.0) });
+    }
+
     /// Computes a value once for each pass over the rules. A key always holds the same type.
     pub fn derive<T: 'static>(&self, key: &str, compute: impl FnOnce() -> Seen<T>) -> Seen<Rc<T>> {
         let earlier = self.derived.borrow().get(key).cloned();

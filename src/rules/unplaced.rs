@@ -4,7 +4,8 @@ use std::fmt::Display;
 
 use super::each::{self, Faults};
 use super::prelude::*;
-use crate::model::placement::{Blame, Placement};
+use crate::model::placement::{Blame, Placement, Row};
+use crate::snapshot::nomad::Node;
 
 /// One need that keeps one group from being placed.
 pub struct Case<'a> {
@@ -34,6 +35,13 @@ impl Case<'_> {
         self.blame.values().into_iter().fold(fault, |fault, (has, nodes)| fault.seen("/v1/node/:id", format!("{}: {has}", list(nodes))))
     }
 
+    /// The same case on those of its nodes that pass a test, if any does.
+    pub fn on_nodes(&self, test: impl Fn(&Node) -> bool) -> Option<Self> {
+        let passes = |(row, _): &(&Row, _)| self.cluster.peek(nomad::node(&row.id)).is_some_and(&test);
+        let nodes: Vec<_> = self.blame.nodes.iter().copied().filter(passes).collect();
+        (!nodes.is_empty()).then_some(Self { blame: Blame { need: self.blame.need, nodes }, ..*self })
+    }
+
     /// That the blamed nodes' files have this setting, and their agents do not.
     pub fn lost(&self, key: impl Display) -> Vec<State> {
         self.blame.nodes.iter().map(|(row, _)| State::setting_lost(&row.id, key.to_string())).collect()
@@ -44,7 +52,7 @@ impl Case<'_> {
     }
 
     /// What any node has of something, to suggest a name from.
-    pub fn on_any_node<'a, I>(&'a self, names: impl Fn(&'a crate::snapshot::nomad::Node) -> I) -> Vec<&'a str>
+    pub fn on_any_node<'a, I>(&'a self, names: impl Fn(&'a Node) -> I) -> Vec<&'a str>
     where
         I: IntoIterator<Item = &'a str>,
     {
@@ -58,7 +66,7 @@ pub fn severity(cluster: &Cluster, group: Group, placement: &Placement) -> Sever
     const LONG_QUEUE: jiff::SignedDuration = jiff::SignedDuration::from_hours(1);
     let (demand, blame) = (&placement.demand, placement.blame());
     let is_full = !blame.is_empty() && blame.iter().all(Blame::is_for_now);
-    let is_stopping = |(row, _): &(&crate::model::placement::Row, _)| {
+    let is_stopping = |(row, _): &(&Row, _)| {
         cluster.allocs_on(&row.id).unwrap_or_default().iter().any(|alloc| !alloc.is_live() && !alloc.has_ended())
     };
     let passes = match &demand.blocked {

@@ -1,6 +1,7 @@
 //! Text to data, with the place that each value came from. No I/O.
 
 pub mod agent;
+pub mod cron;
 pub mod glob;
 pub mod job;
 pub mod location;

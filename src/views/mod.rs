@@ -3,4 +3,6 @@
 pub mod address;
 pub mod config;
 pub mod connect;
+pub mod csi;
 pub mod template;
+pub mod why;

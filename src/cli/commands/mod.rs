@@ -28,10 +28,12 @@ macro_rules! commands {
 
 commands! {
     Doctor: doctor,
+    Why: why,
     Config: config,
     Address: address,
     Connect: connect,
     Template: template,
+    Csi: csi,
     Lint: lint,
     Snapshot: snapshot,
     Explain: explain,

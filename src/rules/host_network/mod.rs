@@ -2,6 +2,9 @@
 
 use super::Family;
 
-rules! {}
+rules! {
+    missing,
+    unmatched,
+}
 
 pub const FAMILY: Family = Family { name: "host-network", title: "Host networks", rules: RULES, foresee: |_| () };

@@ -4,6 +4,11 @@ use super::Family;
 
 rules! {
     down,
+    disk_full,
+    ineligible,
+    drain_stuck,
+    client_not_registered,
+    advertise_unreachable,
 }
 
 pub const FAMILY: Family = Family { name: "node", title: "Client nodes", rules: RULES, foresee: |_| () };

@@ -1,7 +1,16 @@
 //! Running tasks.
 
+#[cfg(test)]
+mod testing;
+
 use super::Family;
 
-rules! {}
+rules! {
+    failing,
+    oom_killed,
+    vault_unavailable,
+    docker_feature_disabled,
+    alloc_not_replaced,
+}
 
 pub const FAMILY: Family = Family { name: "task", title: "Running tasks", rules: RULES, foresee: |_| () };

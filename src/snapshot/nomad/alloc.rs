@@ -86,6 +86,12 @@ impl Alloc {
         short_id(&self.id)
     }
 
+    /// Its place among its group's `count`.
+    pub fn index(&self) -> usize {
+        let digits = self.name.rsplit_once('[').map(|(_, rest)| rest.trim_end_matches(']'));
+        digits.and_then(|digits| digits.parse().ok()).unwrap_or(0)
+    }
+
     /// Wanted, and running or about to. Only these hold resources.
     pub fn is_live(&self) -> bool {
         self.desired_status == "run" && !self.has_ended()
@@ -97,6 +103,12 @@ impl Alloc {
 
     pub fn has_ended(&self) -> bool {
         matches!(self.client_status.as_str(), "complete" | "failed" | "lost")
+    }
+}
+
+impl TaskEvent {
+    pub fn is_out_of_memory(&self) -> bool {
+        self.details.oom_killed == "true" || self.message.contains("OOM Killed")
     }
 }
 

@@ -1,0 +1,112 @@
+//! What is wrong with a group's tasks now, as against what once was.
+
+use jiff::SignedDuration;
+
+use super::{Cluster, Group, Seen};
+use crate::snapshot::endpoints::nomad;
+use crate::snapshot::nomad::{Alloc, TaskEvent, TaskState};
+use crate::syntax::prose::{count, duration};
+
+/// A task that keeps failing, or that failed and ended its allocation.
+pub struct Trouble<'a> {
+    pub alloc: &'a Alloc,
+    pub task: &'a str,
+    pub state: &'a TaskState,
+    /// Oldest first, and never empty.
+    pub failures: Vec<&'a TaskEvent>,
+}
+
+impl<'a> Trouble<'a> {
+    pub fn last(&self) -> &'a TaskEvent {
+        self.failures[self.failures.len() - 1]
+    }
+
+    /// The allocation and its last failure, as evidence.
+    pub fn describe(&self, cluster: &Cluster) -> String {
+        let (alloc, event) = (self.alloc, self.last());
+        let (ago, restarts) = (duration(cluster.age(event.time)), count(self.state.restarts as usize, "restart"));
+        format!("{} on {}, {ago} ago: {}: {}; {restarts}", alloc.short_id(), alloc.node_name, event.r#type, event.message)
+    }
+
+    /// Whether it may be the one stumble of a start.
+    pub fn is_settling(&self, cluster: &Cluster) -> bool {
+        let again = self.failures.len() > 2 || self.alloc.reschedule_tracker.events.len() > 1;
+        !again && cluster.is_fresh(self.failures[0].time)
+    }
+}
+
+/// A task's failures, oldest first. An exit that Nomad or an operator asked for is none.
+pub fn failures(state: &TaskState, runs_to_an_end: bool) -> Vec<&TaskEvent> {
+    let mut was_asked = false;
+    let is_failure = |event: &&TaskEvent| match event.r#type.as_str() {
+        "Started" => {
+            was_asked = false;
+            false
+        }
+        "Restart Signaled" | "Killing" | "Leader Task Dead" | "Sibling Task Failed" | "Main Tasks Dead" => {
+            was_asked = true;
+            event.message.starts_with("healthcheck:") || (state.failed && event.message.contains("ailed") && event.r#type == "Killing")
+        }
+        "Terminated" => !was_asked && (event.exit_code != 0 || event.is_out_of_memory() || !runs_to_an_end),
+        "Driver Failure" | "Setup Failure" | "Failed Artifact Download" | "Failed Validation" | "Task hook failed" => true,
+        _ => false,
+    };
+    state.events.iter().filter(is_failure).collect()
+}
+
+impl<'s> Cluster<'s> {
+    pub fn troubles(&self, group: Group) -> Seen<Vec<Trouble<'s>>> {
+        let live = self.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_live());
+        let allocs = live.chain(self.casualties(group)?.into_iter().filter(|alloc| alloc.client_status == "failed"));
+        let tasks = allocs.flat_map(|alloc| alloc.task_states.iter().map(move |(task, state)| (alloc, task, state)));
+        let troubles = tasks.filter(|(.., state)| !state.events.is_empty()).filter_map(|(alloc, task, state)| {
+            let is_one_off = group.task(task).is_none_or(|task| task.lifecycle.as_ref().is_some_and(|phase| !phase.sidecar));
+            let failures = failures(state, group.job.is_batch() || is_one_off);
+            let is_now = match state.state.as_str() {
+                "running" => self.is_looping(&failures),
+                "pending" => failures.last().is_some_and(|last| state.started_at <= last.time),
+                _ => state.failed && !failures.is_empty(),
+            };
+            is_now.then_some(Trouble { alloc, task, state, failures })
+        });
+        Ok(troubles.collect())
+    }
+
+    /// A task that is up is still in a loop until it has outlived its last run twice over.
+    fn is_looping(&self, failures: &[&TaskEvent]) -> bool {
+        const LONGEST: SignedDuration = SignedDuration::from_mins(15);
+        let [.., before, last] = failures else { return false };
+        let period = last.time.since(before.time);
+        period < LONGEST && self.age(last.time) < period * 2
+    }
+
+    /// Allocations that failed or were lost, and that nothing has taken the place of.
+    pub fn casualties(&self, group: Group) -> Seen<Vec<&'s Alloc>> {
+        let allocs = self.allocs_of(group)?;
+        let is_short = allocs.iter().filter(|alloc| alloc.is_live()).count() < group.count;
+        let is_system = group.job.is_system();
+        let slot = |alloc: &'s Alloc| if is_system { &alloc.node_id } else { &alloc.name };
+        let mut newest = indexmap::IndexMap::<_, &Alloc>::new();
+        for alloc in allocs {
+            let known = newest.entry(slot(alloc)).or_insert(alloc);
+            *known = std::cmp::max_by_key(*known, alloc, |alloc| (alloc.job_version, alloc.is_live(), alloc.create_time));
+        }
+        let mut casualties = Vec::new();
+        for alloc in newest.into_values().filter(|alloc| matches!(alloc.client_status.as_str(), "failed" | "lost")) {
+            let is_current = alloc.job_version == group.job.version;
+            let is_missed = match is_system {
+                true => is_current && alloc.desired_status == "run" && self.node_stub(&alloc.node_id)?.is_some_and(|node| node.takes_work()),
+                false => alloc.index() < group.count && (is_short || (is_current && alloc.deployment_status.canary)),
+            };
+            casualties.extend(is_missed.then_some(alloc));
+        }
+        Ok(casualties)
+    }
+
+    /// Whether the scheduler has it in mind to act on this job again.
+    pub fn is_planned(&self, group: Group) -> Seen<bool> {
+        let key = group.job_key();
+        let evaluations = self.get(nomad::job_evaluations(&key.id, &key.namespace))?;
+        Ok(evaluations.iter().any(|evaluation| evaluation.status == "pending"))
+    }
+}

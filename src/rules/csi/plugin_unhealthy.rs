@@ -1,0 +1,82 @@
+use crate::model::csi::Recount;
+use crate::model::placement::{CsiSnag, Need};
+use crate::rules::unplaced::{Case, each_case};
+use crate::snapshot::nomad::Plugin;
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    id: "csi-plugin-unhealthy",
+    title: "A CSI plugin is really down, or missing where a volume needs it",
+    fault: "Fewer instances are healthy than the plugin's jobs want, or a job waits for a volume \
+        whose plugin has no healthy controller, or no healthy node plugin with room on a suitable \
+        node.",
+    not_a_fault: "No plugin on nodes that do not need it, and a stale count.",
+    fix: "Repair the plugin's job. If its task runs and the plugin stays unhealthy, check its \
+        socket's path against `mount_dir`.",
+    check: check,
+};
+
+fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    let down = each::cluster(cluster, |cluster| each::of(cluster.plugins()?, |plugin| down(cluster, plugin)));
+    Ok([down?, each_case(cluster, waiting)?].concat())
+}
+
+fn down(cluster: &Cluster, plugin: &Plugin) -> Seen<Vec<Fault>> {
+    let id = &plugin.id;
+    let fault = |Recount { side, stored, real, groups, is_changing, .. }: Recount| {
+        let volumes = cluster.volumes_of(id).unwrap_or_default();
+        let volumes = (!volumes.is_empty()).then(|| list(volumes.iter().map(|volume| &volume.id)));
+        let severity = if real.healthy == 0 { Severity::Error } else { Severity::Warning };
+        let keys = || groups.iter().map(|&group| group.into());
+        let job = groups[0].job_key();
+        Fault::new(severity, Subject::new(Kind::Plugin, id).part(side), format!("CSI plugin \"{id}\" has {real} {side}s healthy"))
+            .also(groups.iter().copied())
+            .cause(format!("the count is right: an instance of {} is down, or does not answer on its socket", list(&groups)))
+            .seen(nomad::plugin(id), format!("healthy {}, expected {}", stored.healthy, stored.expected))
+            .with(volumes, |fault, volumes| fault.seen(nomad::volumes(), format!("these volumes depend on it: {volumes}")))
+            .fix(Risk::Safe, "mend the plugin's job; if its task runs, check the socket's path against mount_dir")
+            .run(job.command(&["job", "status"], &[&job.id]))
+            .settling(is_changing)
+            .caused_by(keys().map(State::NotRunning).chain(keys().map(State::TaskHindered)))
+            .explains([State::PluginDown(id.clone())])
+    };
+    Ok(cluster.recount(plugin)?.into_iter().filter(Recount::is_down).map(fault).collect())
+}
+
+fn waiting(case: &Case) -> Seen<Option<Fault>> {
+    let Need::CsiVolume { id, plugin, snag } = case.blame.need else { return Ok(None) };
+    let (cause, fix) = match snag {
+        CsiSnag::ControllerDown => ("the volume cannot be scheduled while its plugin has no healthy instance", "mend the plugin's controller job"),
+        CsiSnag::NodePlugin => ("no suitable node has a healthy node plugin with room for it", "run the node plugin on those nodes, or correct the volume's plugin_id"),
+        _ => return Ok(None),
+    };
+    let fault = case
+        .fault(format!("{} waits for volume \"{id}\" of CSI plugin \"{plugin}\"", case.group))
+        .also([Subject::new(Kind::Plugin, plugin)])
+        .cause(cause)
+        .in_job(case.group.job, format!("{}/Volumes", case.group.path()))
+        .underlining(id, None)
+        .fix(Risk::Safe, fix)
+        .caused_by([State::PluginDown(plugin.clone())]);
+    Ok(Some(fault))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    #[test]
+    fn a_dead_controller_is_one_finding_with_the_volume_and_the_job_that_wait() {
+        let findings = Fixture::recorded("csi-controller-down-1").later(60).findings();
+        let problems: Vec<_> = findings.iter().filter(|finding| finding.severity > Severity::Note).collect();
+        let [problem] = problems[..] else { panic!("{problems:#?}") };
+        let effects: Vec<_> = problem.effects.iter().filter(|effect| effect.rule == RULE.id).map(|effect| &effect.summary).collect();
+        assert_eq!(effects, ["CSI plugin \"disks\" has 0/1 controllers healthy", "job \"books\" waits for volume \"ledger-data\" of CSI plugin \"disks\""]);
+    }
+
+    #[test]
+    fn a_stale_count_is_no_dead_controller() {
+        Fixture::recorded("csi-controller-count-2").later(60).silent(&RULE);
+    }
+}

@@ -1,0 +1,54 @@
+use crate::model::placement::{CsiSnag, Need};
+use crate::rules::unplaced::{Case, each_case};
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    id: "csi-topology-mismatch",
+    title: "No suitable node is in a CSI volume's zone",
+    fault: "The plugin is healthy, but the volume can be reached only from some zones, and no node \
+        that suits the job is in one. Before Nomad 1.9.4 a node with further segments does not \
+        match either.",
+    not_a_fault: "A volume without topologies.",
+    fix: "Add a suitable node in the volume's zone.",
+    check: |cluster| each_case(cluster, check),
+};
+
+fn check(case: &Case) -> Seen<Option<Fault>> {
+    let Need::CsiVolume { id, plugin, snag: CsiSnag::Topology } = case.blame.need else { return Ok(None) };
+    let namespace = case.group.job_key().namespace;
+    let volumes = case.cluster.volumes_of(plugin)?.into_iter().filter(|volume| volume.id == *id && volume.namespace == namespace);
+    let zones: Vec<_> = volumes.flat_map(|volume| volume.topologies.iter().flatten()).map(ToString::to_string).collect();
+    let fault = case
+        .fault(format!("no node for {} can reach CSI volume \"{id}\"", case.group))
+        .also([Subject::new(Kind::Plugin, plugin)])
+        .cause(format!("the volume is in {}, and no suitable node is", zones.join(" or ")))
+        .in_job(case.group.job, format!("{}/Volumes", case.group.path()))
+        .underlining(id, None)
+        .fix(Risk::Safe, "add a node in that zone, or let the job run on one that is there");
+    Ok(Some(fault))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+    use crate::rules::csi::testing::with_volume;
+    use serde_json::json;
+
+    fn node_in(zone: &str) -> Fixture {
+        with_volume(|volume| volume["Topologies"] = json!([null, {"Segments": {"zone": "a"}}])).edit("nomad /v1/node/", |node| {
+            node["CSINodePlugins"]["disks"]["NodeInfo"]["AccessibleTopology"] = json!({"Segments": {"zone": zone, "os": "linux"}});
+        })
+    }
+
+    #[test]
+    fn shows_both_zones() {
+        node_in("b").fires(&RULE, &["is in zone=a", "zone=b"]);
+    }
+
+    #[test]
+    fn further_segments_on_the_node_matter_only_before_1_9_4() {
+        node_in("a").silent(&RULE);
+        node_in("a").edit("nomad /v1/agent/self", |agent| agent["config"]["Version"]["Version"] = "1.9.3".into()).fires(&RULE, &["os=linux"]);
+    }
+}

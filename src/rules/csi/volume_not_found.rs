@@ -1,0 +1,63 @@
+use crate::model::placement::{CsiSnag, Need};
+use crate::rules::unplaced::{Case, each_case};
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    id: "csi-volume-not-found",
+    title: "A job names a CSI volume that its namespace does not have",
+    fault: "The volume is in another namespace, the job gives its name where its ID is meant, or \
+        `per_alloc` asks for `ID[0]` and onwards.",
+    not_a_fault: "A volume in a namespace that the token cannot see: that is listed as not \
+        checked.",
+    fix: "Register a volume with that ID, or correct `source`. Before Nomad 2.0.5 the job must \
+        then be evaluated again.",
+    check: |cluster| each_case(cluster, check),
+};
+
+fn check(case: &Case) -> Seen<Option<Fault>> {
+    let Need::CsiVolume { id, snag: CsiSnag::NotFound, .. } = case.blame.need else { return Ok(None) };
+    let (job, all) = (case.group.job_key(), case.cluster.get(nomad::volumes())?);
+    let own = || all.iter().filter(|volume| volume.namespace == job.namespace);
+    let by_name = own().find(|volume| volume.name == *id).map(|volume| volume.id.as_str());
+    let meant = by_name.or(nearest(id, own().map(|volume| volume.id.as_str()))).filter(|_| !id.ends_with(']'));
+    let cause = match (all.iter().find(|volume| volume.id == *id), meant) {
+        (Some(elsewhere), _) => format!("that volume is in namespace {}, and the job in {}", elsewhere.namespace, job.namespace),
+        _ if id.ends_with(']') => "with per_alloc, each allocation needs a volume whose ID ends in its index".to_owned(),
+        (_, Some(meant)) if by_name.is_some() => format!("that is a volume's name, and source takes its ID, \"{meant}\""),
+        (_, Some(meant)) => format!("the nearest ID is \"{meant}\""),
+        _ => "no volume has been registered with that ID".to_owned(),
+    };
+    let fault = case
+        .fault(format!("{} needs CSI volume \"{id}\", which does not exist", case.group))
+        .cause(cause)
+        .in_job(case.group.job, format!("{}/Volumes", case.group.path()))
+        .underlining(id.split('[').next().unwrap_or(id), meant)
+        .fix(Risk::Safe, "correct source in the job; or register the volume in the job's namespace, and evaluate the job again")
+        .run(job.command(&["job", "eval"], &[&job.id]));
+    let seen = format!("namespace {} has {}", job.namespace, list(own().map(|volume| &volume.id)));
+    Ok(Some(Fault { evidence: Vec::new(), ..fault }.seen(nomad::volumes(), seen)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+    use crate::rules::csi::testing::with_volume;
+
+    #[test]
+    fn tells_another_namespace_from_a_name() {
+        with_volume(|volume| volume["Namespace"] = "ops".into()).fires(&RULE, &["is in namespace ops"]);
+        with_volume(|volume| volume["ID"] = "vol-17".into()).fires(&RULE, &["takes its ID, \"vol-17\""]);
+    }
+
+    #[test]
+    fn per_alloc_needs_an_index() {
+        with_volume(|_| ()).edit_group("books", |group| group["Volumes"]["data"]["PerAlloc"] = true.into()).fires(&RULE, &["ledger-data[0]"]);
+    }
+
+    #[test]
+    fn a_volume_that_is_there_or_cannot_be_seen_is_not_missing() {
+        Fixture::recorded("csi-controller-down-1").silent(&RULE);
+        with_volume(|_| ()).deny(nomad::volumes()).not_checked(&RULE);
+    }
+}

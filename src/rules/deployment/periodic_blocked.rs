@@ -1,0 +1,65 @@
+use jiff::SignedDuration;
+
+use crate::model::JobKey;
+use crate::snapshot::nomad::Job;
+use crate::syntax::cron;
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    id: "periodic-blocked",
+    title: "A periodic job no longer fires, because one run never ends",
+    fault: "With `prohibit_overlap`, Nomad skips every launch while an earlier run is not dead, \
+        and says so only in its debug log.",
+    not_a_fault: "A run that is younger than the period. An older one is a note until ten launches \
+        have been skipped, or two and an hour has passed.",
+    fix: "Unblock or stop that run.",
+    check: |cluster| each::job(cluster, check),
+};
+
+fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
+    let Some(periodic) = job.periodic.as_ref().filter(|p| p.enabled && p.prohibit_overlap && !job.proposed) else { return Ok(None) };
+    let Some(period) = periodic.specs.iter().chain([&periodic.spec]).filter_map(|spec| cron::longest_gap(spec)).min() else { return Ok(None) };
+    let key = JobKey::from(job);
+    let runs = cluster.job_stubs()?.iter().filter(|run| run.parent_id == job.id && run.namespace == job.namespace);
+    let oldest = runs.filter(|run| run.status != "dead").min_by_key(|run| run.submit_time);
+    let Some(run) = oldest.filter(|run| cluster.age(run.submit_time) > period) else { return Ok(None) };
+
+    let age = cluster.age(run.submit_time);
+    let is_stuck = age > period * 10 || (age > period * 2 && age > SignedDuration::from_hours(1));
+    let groups = cluster.job(&run.into())?.into_iter().flat_map(Group::all_of);
+    let fault = Fault::new(if is_stuck { Severity::Warning } else { Severity::Note }, job, format!("periodic {key} has not fired for {}", duration(age)))
+        .cause(format!("it has prohibit_overlap, and its run {} has not ended", run.id))
+        .seen(nomad::jobs(), format!("{} is {}, and a launch is due at least every {}", run.id, run.status, duration(period)))
+        .in_job(job, "Periodic")
+        .fix(Risk::RestartsTasks, "find out what holds that run, or stop it")
+        .run(key.command(&["job", "stop"], &[&run.id]))
+        .settling(cluster.is_fresh(run.submit_time))
+        .caused_by(groups.flat_map(|group| [State::NotRunning(group.into()), State::TaskHindered(group.into())]));
+    Ok(Some(fault))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    /// Edited: the run of the daily job has not ended.
+    fn still_running() -> Fixture {
+        Fixture::recorded("healthy-but-odd-1").edit_each("nomad /v1/jobs", |job| {
+            if job["ParentID"] == "nightly" {
+                job["Status"] = "running".into();
+            }
+        })
+    }
+
+    #[test]
+    fn a_run_that_outlasts_two_launches_is_a_warning() {
+        assert_eq!(still_running().later(3 * 86_400).fires(&RULE, &["nightly/periodic-", "3 days"]).severity, Severity::Warning);
+    }
+
+    #[test]
+    fn a_run_within_the_period_or_one_that_ended_is_no_fault() {
+        still_running().later(3600).silent(&RULE);
+        Fixture::recorded("healthy-but-odd-1").later(3 * 86_400).silent(&RULE);
+    }
+}

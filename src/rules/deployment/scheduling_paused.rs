@@ -1,0 +1,52 @@
+use crate::snapshot::Product;
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    id: "scheduling-paused",
+    title: "A switch for incidents is still on, and stops the scheduler",
+    fault: "With the evaluation broker paused, nothing is placed or replaced. With job \
+        registration rejected, no job can be submitted, scaled or dispatched without a management \
+        token.",
+    not_a_fault: "Evaluations that are pending because they wait out a delay.",
+    fix: "Clear the switch with `nomad operator scheduler set-config`.",
+    check: check,
+};
+
+fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    let config = &cluster.get(nomad::scheduler())?.scheduler_config;
+    let fault = |severity, field: &str, flag: &str, summary: &str| {
+        Fault::new(severity, Subject::cluster(Product::Nomad).part(flag), summary)
+            .cause(format!("somebody set -{flag}, which lasts across restarts and elections"))
+            .seen(nomad::scheduler(), format!("{field} is true"))
+            .fix(Risk::Safe, "clear it once the incident is over")
+            .run(["nomad", "operator", "scheduler", "set-config", &format!("-{flag}=false")])
+    };
+    let paused = config.pause_eval_broker.then(|| {
+        fault(Severity::Error, "PauseEvalBroker", "pause-eval-broker", "the scheduler is paused: nothing is placed or replaced").explains([State::SchedulingPaused])
+    });
+    let closed = config.reject_job_registration.then(|| {
+        fault(Severity::Warning, "RejectJobRegistration", "reject-job-registration", "Nomad refuses to register, scale or dispatch jobs")
+    });
+    Ok(paused.into_iter().chain(closed).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn with(switch: &str) -> Fixture {
+        Fixture::recorded("workloads-1").edit("nomad /v1/operator/scheduler", |live| live["SchedulerConfig"][switch] = true.into())
+    }
+
+    #[test]
+    fn each_switch_has_its_own_command() {
+        with("PauseEvalBroker").fires(&RULE, &["-pause-eval-broker=false"]);
+        with("RejectJobRegistration").fires(&RULE, &["-reject-job-registration=false"]);
+    }
+
+    #[test]
+    fn another_setting_is_no_pause() {
+        with("MemoryOversubscriptionEnabled").silent(&RULE);
+    }
+}

@@ -1,0 +1,102 @@
+use crate::model::placement::Need;
+use crate::rules::unplaced::{Case, each_case};
+use crate::snapshot::endpoints::local;
+use crate::snapshot::nomad::{HostNetwork, Node};
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    id: "host-network-unmatched",
+    title: "A host network is defined, and matches none of the node's addresses",
+    fault: "The node lists the network, but that list only repeats its configuration. The `cidr` \
+        or `interface` matches no address, the CIDR is malformed, or the interface came up after \
+        the agent. Nomad logs nothing.",
+    not_a_fault: "One file for all nodes, of which only some have such an address, while every job \
+        finds enough of those.",
+    fix: "Correct the block, or start Nomad after the interface; then restart the client.",
+    check: |cluster| each_case(cluster, check),
+};
+
+fn check(case: &Case) -> Seen<Option<Fault>> {
+    let (cluster, group) = (case.cluster, case.group);
+    let Need::HostNetwork(name) = case.blame.need else { return Ok(None) };
+    let Some(case) = case.on_nodes(|node| node.host_networks.contains_key(name)) else { return Ok(None) };
+    let nodes = all_seen(case.blame.nodes.iter().map(|(row, _)| cluster.node(&row.id)))?;
+    let here = cluster.local_agents().unwrap_or_default();
+    let local = nodes.iter().find(|node| here.iter().any(|agent| agent.node_id() == Some(&node.id)));
+    let node = local.unwrap_or(&nodes[0]);
+    let network = &node.host_networks[name];
+
+    // Nomad reports only the addresses that are in some network, so the host's own list is better.
+    let host = local.and_then(|_| cluster.get(local::host()).ok());
+    let (source, addresses): (_, Vec<_>) = match host {
+        Some(host) => ("this host".to_owned(), host.addresses.iter().map(|a| (a.interface.as_str(), a.ip)).collect()),
+        None => (nomad::node(&node.id).to_string(), reported(node)),
+    };
+    let ranges: Result<Vec<ipnet::IpNet>, _> = network.cidr.split(',').filter(|range| !range.is_empty()).map(str::parse).collect();
+    let cause = match ranges {
+        Err(_) => format!("\"{}\" is no list of CIDR ranges, and Nomad skips it in silence", network.cidr),
+        Ok(ranges) if addresses.iter().any(|&address| matches(network, &ranges, address)) => {
+            "an address matches now, but came up after the agent started".to_owned()
+        }
+        Ok(_) => format!("no address of {} is {}", node.name, wanted(network)),
+    };
+    let addresses = addresses.iter().filter(|(_, ip)| !is_link_local(ip)).map(|(interface, ip)| format!("{ip} on {interface}"));
+    let fault = case
+        .fault(format!("{group} needs host network \"{name}\", which has no address on {}", case.node_names()))
+        .alike(format!("jobs {{names}} need host network \"{name}\", which has no address on their nodes"))
+        .cause(cause)
+        .seen(nomad::node(&node.id), format!("\"{name}\" is every address {}", wanted(network)))
+        .seen(source, format!("{} has {}", node.name, addresses.collect::<Vec<_>>().join(", ")))
+        .in_job(group.job, format!("{}/Networks/0", group.path()))
+        .underlining(name, None)
+        .fix(Risk::Safe, format!("make host_network \"{name}\" cover an address that the node has, and restart the client once that interface is up"))
+        .caused_by(case.lost(format!("client.host_network.{name}")));
+    Ok(Some(fault))
+}
+
+type Address<'a> = (&'a str, std::net::IpAddr);
+
+fn reported(node: &Node) -> Vec<Address<'_>> {
+    let addresses = node.node_resources.addresses();
+    addresses.filter_map(|(interface, address)| Some((interface.device.as_str(), address.address.parse().ok()?))).collect()
+}
+
+fn matches(network: &HostNetwork, ranges: &[ipnet::IpNet], (interface, ip): Address) -> bool {
+    (network.interface.is_empty() || network.interface == interface)
+        && (ranges.is_empty() || ranges.iter().any(|range| range.contains(&ip)))
+}
+
+fn is_link_local(ip: &std::net::IpAddr) -> bool {
+    matches!(ip, std::net::IpAddr::V6(ip) if ip.is_unicast_link_local() || ip.is_loopback())
+}
+
+fn wanted(network: &HostNetwork) -> String {
+    let parts = [("in", &network.cidr), ("on", &network.interface)].into_iter().filter(|(_, value)| !value.is_empty());
+    parts.map(|(word, value)| format!("{word} {value}")).collect::<Vec<_>>().join(" and ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn with_cidr(cidr: &str) -> Fixture {
+        Fixture::recorded("host-network-cidr-matches-nothing-1").edit("nomad /v1/node/", |node| node["HostNetworks"]["backplane"]["CIDR"] = cidr.into())
+    }
+
+    #[test]
+    fn shows_the_addresses_that_the_host_has() {
+        with_cidr("192.168.14.0/24").fires(&RULE, &["is in 192.168.14.0/24", "192.168.41.5 on ens10"]);
+    }
+
+    #[test]
+    fn tells_a_bad_range_from_a_late_interface() {
+        with_cidr("192.168.41.0").fires(&RULE, &["no list of CIDR ranges"]);
+        with_cidr("192.168.41.0/24").fires(&RULE, &["came up after the agent"]);
+    }
+
+    #[test]
+    fn one_file_for_all_nodes_is_no_fault() {
+        Fixture::recorded("healthy-but-odd-1").silent(&RULE);
+    }
+}

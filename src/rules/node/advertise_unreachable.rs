@@ -1,0 +1,71 @@
+use std::net::IpAddr;
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    id: "advertise-unreachable",
+    title: "An agent advertises an address that other machines cannot reach",
+    fault: "With a wildcard `bind_addr` and no `advertise`, Nomad picks the first private address, \
+        which is often Docker's bridge. Peers then dial themselves.",
+    not_a_fault: "A single machine, several agents on one, and a network that really is \
+        172.17.0.0/16.",
+    fix: "Set `advertise` in the agent's configuration, and restart it.",
+    check: |cluster| each::cluster(cluster, check),
+};
+
+fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    let nodes = cluster.nodes()?.iter().filter(|node| node.is_ready()).map(|node| (Subject::from(node), &node.address, nomad::nodes().to_string()));
+    let pool = cluster.get(nomad::members())?;
+    let servers = pool.members.iter().filter(|member| member.status != "left").flat_map(|member| {
+        [&member.addr, &member.tags.rpc_addr].map(|address| (Subject::new(Kind::Server, &member.name), address, nomad::members().to_string()))
+    });
+    let agents: Vec<_> = nodes.chain(servers).filter_map(|(subject, address, source)| Some((subject, address.parse().ok()?, source))).collect();
+    let on_docker_range = |ip: &IpAddr| matches!(ip, IpAddr::V4(ip) if ip.octets()[..2] == [172, 17]);
+    let is_real_network = agents.iter().any(|(_, ip, _)| on_docker_range(ip) && host_only(ip).is_none());
+    let spans_machines = agents.iter().any(|(_, ip, _)| host_only(ip).is_none());
+    let faults = agents.iter().filter(|(_, ip, _)| spans_machines && !(is_real_network && on_docker_range(ip)));
+    let faults = itertools::Itertools::unique_by(faults, |(subject, ..)| subject).filter_map(|(subject, ip, source)| {
+        let kind = host_only(ip)?;
+        // A client's address is dialled only for logs and exec, which the servers can carry too.
+        let severity = if subject.kind == Kind::Node && ip.is_loopback() { Severity::Note } else { Severity::Warning };
+        let fault = Fault::new(severity, subject.clone(), format!("{} advertises {ip}, which other machines cannot reach", subject.name))
+            .alike(format!("{{names}} advertise {ip}, which other machines cannot reach"))
+            .likely()
+            .cause(format!("that is {kind}, which Nomad may pick where advertise is not set"))
+            .seen(source, format!("{} has the address {ip}", subject.name))
+            .fix(Risk::Safe, "set http, rpc and serf in its advertise block to the machine's own address, and restart it");
+        Some(fault)
+    });
+    Ok(faults.collect())
+}
+
+fn host_only(ip: &IpAddr) -> Option<&'static str> {
+    match ip {
+        _ if ip.is_loopback() => Some("a loopback address"),
+        IpAddr::V4(ip) if ip.octets() == [172, 17, 0, 1] => Some("the address of Docker's bridge"),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn with_workers_at(addresses: [&str; 2]) -> Fixture {
+        Fixture::recorded("host-network-in-subfolder-1").edit_each("nomad /v1/nodes", |node| {
+            if let Some(at) = ["worker-1", "worker-2"].iter().position(|name| node["Name"] == *name) {
+                node["Address"] = addresses[at].into();
+            }
+        })
+    }
+
+    #[test]
+    fn dockers_bridge_is_no_address_to_advertise() {
+        with_workers_at(["172.17.0.1", "10.0.0.4"]).fires(&RULE, &["worker-1", "Docker's bridge"]);
+    }
+
+    #[test]
+    fn that_range_can_be_a_real_network() {
+        with_workers_at(["172.17.0.1", "172.17.0.2"]).silent(&RULE);
+    }
+}

@@ -1,0 +1,65 @@
+use jiff::SignedDuration;
+
+use crate::snapshot::Product;
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    id: "client-not-registered",
+    title: "The client agent at hand reaches no server",
+    fault: "The agent calls itself healthy, but no server answers it: `servers` has a wrong \
+        address or port, a firewall is in the way, or the region differs. The servers cannot know \
+        of it, so this shows only when nclu talks to that agent.",
+    not_a_fault: "An agent that has just started.",
+    fix: "Use the servers' RPC port, 4647 by default, open it, and match the region and TLS \
+        settings.",
+    check: check,
+};
+
+const RPC_PORT: &str = "4647";
+
+fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    let agent = cluster.agent()?;
+    let Some(stats) = agent.stats.client.as_ref().filter(|_| cluster.is_cut_off()) else { return Ok(Vec::new()) };
+    let silence = stats.last_heartbeat.parse::<SignedDuration>().unwrap_or_default();
+    let known: Vec<_> = stats.known_servers.split(',').filter(|server| !server.is_empty()).collect();
+    let servers = if known.is_empty() { agent.config.client.servers.iter().map(String::as_str).collect() } else { known };
+    let has_odd_port = |server: &&str| server.rsplit_once(':').is_some_and(|(_, port)| port != RPC_PORT);
+    let cause = match () {
+        _ if servers.is_empty() => "it knows no server: client.servers is empty, and neither retry_join nor Consul has given one".to_owned(),
+        _ if servers.iter().all(has_odd_port) => format!("it dials {}, and servers take RPC on port {RPC_PORT} unless told otherwise", list(&servers)),
+        _ => format!("{} gives it no answer: the servers are down or leaderless, a firewall is in the way, or region \"{}\" or the TLS settings differ from theirs", list(&servers), agent.config.region),
+    };
+    let name = [&agent.config.node_name, &agent.member.name, &agent.config.advertise_addrs.http].into_iter().find(|name| !name.is_empty());
+    let name = name.map_or("", String::as_str);
+    let what = if stats.heartbeat_ttl == "0s" { "has never registered with a server" } else { "has lost its servers" };
+    let fault = Fault::error(Subject::node(name), format!("the Nomad client {name} {what}"))
+        .also([Subject::cluster(Product::Nomad)])
+        .likely()
+        .cause(cause)
+        .seen(nomad::agent(), format!("no heartbeat for {}; servers: {}", duration(silence), list(&servers)))
+        .fix(Risk::Safe, format!("point client.servers at the servers' RPC port ({RPC_PORT}), open that port, and restart the agent"))
+        .settling(silence < cluster.scope.settle)
+        .caused_by([State::HandshakeFails, State::setting_lost(&stats.node_id, "client.servers")]);
+    Ok(vec![fault])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn silent_for(time: &str) -> Fixture {
+        Fixture::recorded("nodes-5").edit("nomad /v1/agent/self", |agent| agent["stats"]["client"]["last_heartbeat"] = time.into())
+    }
+
+    #[test]
+    fn names_the_odd_port_once_the_agent_has_had_time() {
+        assert_eq!(silent_for("2m3.5s").fires(&RULE, &[":4674", "4647"]).severity, Severity::Error);
+        assert_eq!(silent_for("800.2ms").fires(&RULE, &[]).severity, Severity::Note);
+    }
+
+    #[test]
+    fn a_client_that_heartbeats_is_registered() {
+        silent_for("4s").edit("nomad /v1/agent/self", |agent| agent["stats"]["client"]["heartbeat_ttl"] = "12.5s".into()).silent(&RULE);
+    }
+}

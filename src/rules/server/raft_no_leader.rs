@@ -1,0 +1,64 @@
+use crate::model::quorum::Quorum;
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    id: "raft-no-leader",
+    title: "Nomad or Consul has no leader",
+    fault: "Most voters are dead or cut off, or Raft holds addresses that the servers no longer \
+        have. Nothing can be changed, placed or registered. Running tasks and templates go on from \
+        stale data, so their working proves nothing.",
+    not_a_fault: "An election that has ended by the time nclu looks again.",
+    fix: "Bring the servers back. If a majority is lost for good, recover with `peers.json`; \
+        `remove-peer` needs a quorum.",
+    check: |cluster| each::of(cluster.quorums(), check),
+};
+
+fn check(quorum: Quorum) -> Seen<Option<Fault>> {
+    if quorum.has_leader {
+        return Ok(None);
+    }
+    let product = quorum.product;
+    let fault = Fault::error(Subject::cluster(product), format!("{product} has no leader"))
+        .seen(quorum.source("/v1/status/leader"), "no address is given")
+        .fix(Risk::Safe, "bring the missing servers back; recovery with peers.json is the last resort, and can lose data")
+        .run(quorum.members_command())
+        .caused_by([State::NoLeader(product), State::HandshakeFails])
+        .explains([State::NoLeader(product)]);
+    let (voters, servers) = (quorum.voters().unwrap_or_default(), quorum.servers().unwrap_or_default());
+    let missing = voters.iter().filter_map(|voter| match servers.iter().find(|server| server.address == *voter) {
+        Some(server) => (!server.is_alive()).then(|| format!("{server} has {}", server.status)),
+        None => Some(format!("no server has the address {voter}")),
+    });
+    let missing: Vec<_> = missing.filter(|_| !servers.is_empty()).collect();
+    let (needed, alive) = (voters.len() / 2 + 1, voters.len() - missing.len());
+    let fault = missing.iter().fold(fault, |fault, voter| fault.seen(quorum.source("/v1/agent/members"), voter));
+    Ok(Some(match () {
+        _ if voters.is_empty() => fault.likely().cause("its servers have never formed a cluster"),
+        _ if alive < needed => fault.cause(format!("it needs {needed} of its {} voters, and has {alive}", voters.len())),
+        _ => fault
+            .likely()
+            .cause("too few voters reach one another; gossip takes half a minute to show which are dead")
+            .seen(quorum.source("/v1/status/peers"), format!("the voters are {}", list(voters))),
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    #[test]
+    fn names_the_dead_voters() {
+        Fixture::recorded("raft-3").fires(&RULE, &["needs 2 of its 3 voters, and has 1", "server-2 (10.0.0.3:4647) has failed", "server-3"]);
+    }
+
+    #[test]
+    fn consul_is_judged_in_the_same_way() {
+        Fixture::recorded("dead-node-1").edit("consul /v1/status/leader", |leader| *leader = "".into()).fires(&RULE, &["Consul has no leader"]);
+    }
+
+    #[test]
+    fn one_dead_server_of_three_leaves_a_leader() {
+        Fixture::recorded("raft-2").silent(&RULE);
+    }
+}

@@ -1,0 +1,66 @@
+use jiff::SignedDuration;
+
+use crate::snapshot::Product;
+use crate::snapshot::tls::Certificate;
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    id: "tls-certificate-expiring",
+    title: "An agent's certificate has expired, or is about to",
+    fault: "When it expires, the agent's API and RPC stop, and nothing warns of it. nclu judges \
+        the certificates that the agents at hand serve, by the share of their life that is left: \
+        under 4% and 30 days is a warning, and under 10% a note.",
+    not_a_fault: "Short-lived certificates that are renewed in time.",
+    fix: "Issue a new one, and send the agent SIGHUP.",
+    check: |cluster| each::cluster(cluster, check),
+};
+
+const MONTH: SignedDuration = SignedDuration::from_hours(30 * 24);
+
+fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    let has_consul = cluster.snapshot.connection.consul.starts_with("https:");
+    let reads = [(Product::Nomad, nomad::certificate())].into_iter().chain(has_consul.then(|| (Product::Consul, consul::certificate())));
+    each::of(reads, |(product, read)| Ok(cluster.find(read)?.and_then(|served| judge(cluster, product, served))))
+}
+
+fn judge(cluster: &Cluster, product: Product, served: &Certificate) -> Option<Fault> {
+    let (left, life) = (-cluster.age(served.not_after), served.not_after.since(served.not_before));
+    let (severity, when) = match () {
+        _ if left.is_negative() => (Severity::Error, format!("expired {} ago", duration(left))),
+        _ if left < life / 25 && left < MONTH => (Severity::Warning, format!("expires in {}", duration(left))),
+        _ if left < life / 10 && left < MONTH * 2 => (Severity::Note, format!("expires in {}", duration(left))),
+        _ => return None,
+    };
+    let connection = &cluster.snapshot.connection;
+    let (address, file) = match product {
+        Product::Nomad => (&connection.nomad, cluster.agent().ok().map(|agent| &agent.config.tls.cert_file)),
+        Product::Consul => (&connection.consul, None),
+    };
+    let file = file.filter(|file| !file.is_empty()).map_or("the agent's cert_file", String::as_str);
+    let fault = Fault::new(severity, Subject::new(Kind::Server, address).part(product.program()), format!("the certificate of {product} at {address} {when}"))
+        .cause(format!("it was issued for {}, and has not been renewed, or the agent has not been reloaded since", duration(life)))
+        .seen("TLS handshake", format!("valid until {} for {}", served.not_after, list(&served.names)))
+        .fix(Risk::Safe, format!("put a new certificate in {file}, and send the agent SIGHUP; check those of the other agents too"))
+        .explains(left.is_negative().then_some(State::HandshakeFails));
+    Some(fault)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    #[test]
+    fn the_last_day_of_a_year_is_a_warning_and_then_an_error() {
+        let old = Fixture::recorded("mtls-and-acl-4");
+        assert_eq!(old.fires(&RULE, &["expires in 19 h", "server.global.nomad", "global-server-nomad.pem"]).severity, Severity::Warning);
+        assert_eq!(old.later(86_400).fires(&RULE, &["expired 4 h ago"]).severity, Severity::Error);
+    }
+
+    #[test]
+    fn twenty_hours_left_of_a_day_is_healthy() {
+        let old = Fixture::recorded("mtls-and-acl-4");
+        let issued = serde_json::json!(old.snapshot().taken.0 - SignedDuration::from_hours(4));
+        old.edit("tls nomad", |served| served["NotBefore"] = issued.clone()).silent(&RULE);
+    }
+}

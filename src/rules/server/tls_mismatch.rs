@@ -1,0 +1,58 @@
+use crate::snapshot::Product;
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    id: "tls-mismatch",
+    title: "An agent's certificate lacks the name that its peers verify",
+    fault: "With `verify_server_hostname`, servers must show `server.REGION.nomad` and clients \
+        `client.REGION.nomad`. A certificate for another role or region fails every RPC handshake. \
+        nclu judges the agent that it talks to.",
+    not_a_fault: "No IP address in the certificate, and `rpc_upgrade_mode`.",
+    fix: "Issue the certificate for the right role and region, and send the agent SIGHUP.",
+    check: |cluster| each::cluster(cluster, check),
+};
+
+fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
+    let config = &cluster.agent()?.config;
+    if !config.tls.rpc || !config.tls.verify_server_hostname || config.tls.rpc_upgrade_mode {
+        return Ok(None);
+    }
+    let Some(served) = cluster.find(nomad::certificate())? else { return Ok(None) };
+    let has = |role: &str| served.names.iter().any(|name| [role, "*"].map(|first| format!("{first}.{}.nomad", config.region)).contains(name));
+    let role = if config.server.enabled { "server" } else { "client" };
+    // Another kind of name is that of a proxy in front of the agent.
+    if has(role) || has("server") || !served.names.iter().any(|name| name.ends_with(".nomad")) {
+        return Ok(None);
+    }
+    let (address, wanted) = (&cluster.snapshot.connection.nomad, format!("{role}.{}.nomad", config.region));
+    let fault = Fault::error(Subject::new(Kind::Server, address).part(Product::Nomad.program()), format!("the Nomad {role} at {address} has no certificate for {wanted}"))
+        .cause("with verify_server_hostname, other agents refuse its RPC connections")
+        .seen("TLS handshake", format!("it is valid for {}", list(&served.names)))
+        .fix(Risk::Safe, format!("issue one for that name, put it in {}, and send the agent SIGHUP", config.tls.cert_file))
+        .run(["nomad", "tls", "cert", "create", &format!("-{role}"), &format!("-region={}", config.region)])
+        .explains([State::HandshakeFails]);
+    Ok(Some(fault))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn valid_for(name: &str) -> Fixture {
+        Fixture::recorded("mtls-and-acl-4").edit("tls nomad", |served| served["Names"] = serde_json::json!([name, "localhost"]))
+    }
+
+    #[test]
+    fn another_role_or_region_is_a_mismatch() {
+        valid_for("client.global.nomad").fires(&RULE, &["no certificate for server.global.nomad"]);
+        valid_for("server.west.nomad").fires(&RULE, &["server.west.nomad"]);
+    }
+
+    #[test]
+    fn the_right_name_a_wildcard_and_a_proxys_name_are_no_fault() {
+        for name in ["server.global.nomad", "*.global.nomad", "nomad.example.com"] {
+            valid_for(name).silent(&RULE);
+        }
+    }
+}
