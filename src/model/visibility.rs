@@ -41,20 +41,27 @@ impl Cluster<'_> {
 
     /// `None` where nothing is hidden: ACLs are off, or the token is a management token.
     fn rights(&self) -> Seen<Option<Rights>> {
-        let token = self.find(nomad::token())?;
-        let Some(token) =
-            token.filter(|t| t.accessor != Token::ACLS_OFF && t.r#type != "management")
-        else {
-            return Ok(None);
-        };
-        let roles = all_seen(token.roles.iter().map(|role| self.get(nomad::role(&role.id))))?;
-        let of_roles = roles.iter().flat_map(|role| &role.policies).map(|policy| &policy.name);
-        let policies = all_seen(
-            token.policies.iter().chain(of_roles).map(|name| self.find(nomad::policy(name))),
-        )?;
+        let Some(names) = self.policy_names()? else { return Ok(None) };
+        let policies = all_seen(names.into_iter().map(|name| self.find(nomad::policy(name))))?;
         let mut rights = Rights::new();
         policies.into_iter().flatten().for_each(|policy| add_rights(&policy.rules, &mut rights));
         Ok(Some(rights))
+    }
+
+    fn policy_names(&self) -> Seen<Option<Vec<&String>>> {
+        let Some(token) = self.find(nomad::token())? else {
+            // A workload identity is no token, but it may list the policies that it has.
+            let policies = self.find(nomad::own_policies())?;
+            return Ok(
+                policies.map(|policies| policies.iter().map(|policy| &policy.name).collect())
+            );
+        };
+        if token.accessor == Token::ACLS_OFF || token.r#type == "management" {
+            return Ok(None);
+        }
+        let roles = all_seen(token.roles.iter().map(|role| self.get(nomad::role(&role.id))))?;
+        let of_roles = roles.into_iter().flat_map(|role| &role.policies).map(|policy| &policy.name);
+        Ok(Some(token.policies.iter().chain(of_roles).collect()))
     }
 }
 

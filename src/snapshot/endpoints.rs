@@ -45,6 +45,8 @@ pub mod nomad {
 
         token() -> Token = get("/v1/acl/token/self?stale", "what the Nomad token may see")
             .absent_on(&["ACL support disabled"]);
+        own_policies() -> Vec<Link> = get("/v1/acl/policies?stale", "what the Nomad token may see")
+            .absent_on(&["ACL support disabled"]);
         policy(name) -> Policy = get("/v1/acl/policy/{}?stale", "what the Nomad token may see");
         role(id) -> Role = get("/v1/acl/role/{}?stale", "what the Nomad token may see");
 

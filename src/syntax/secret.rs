@@ -48,10 +48,13 @@ pub fn reduce(message: &str) -> String {
     const LONGEST: usize = 400;
     static USERINFO: LazyLock<Regex> = LazyLock::new(|| pattern(r"://[^/\s]*@"));
     static QUERY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(/[^\s?"]*)\?[^\s"]*[^\s":]"#));
+    // A template's error quotes the action that failed, with its arguments.
+    static ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"at <([\w.$]*).*>: "));
     static BEARER: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"\b(hv[sbr]\.[\w-]{20,}|eyJ[\w-]+\.[\w.-]+)"));
     let head = message.split(" Output:").next().unwrap_or_default();
     let head = head.split_whitespace().collect::<Vec<_>>().join(" ");
+    let head = ACTION.replace_all(&head, "at <$1>: ");
     let head = USERINFO.replace_all(&head, "://");
     let head = QUERY.replace_all(&head, "$1");
     let head = BEARER.replace_all(&head, MASK);
@@ -75,5 +78,11 @@ mod tests {
     fn check_output_loses_its_body_query_and_password() {
         let output = "HTTP GET http://u:pw@10.0.0.2:80/up?key=abc: 404 Not Found Output: hunter2";
         assert_eq!(reduce(output), "HTTP GET http://10.0.0.2:80/up: 404 Not Found");
+    }
+
+    #[test]
+    fn a_template_error_loses_the_arguments_of_its_action() {
+        let event = r#"executing "" at <keyOrDefault "a@" "hunter2">: invalid format"#;
+        assert_eq!(reduce(event), r#"executing "" at <keyOrDefault>: invalid format"#);
     }
 }

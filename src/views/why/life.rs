@@ -34,7 +34,7 @@ pub fn table(cluster: &Cluster, job: &Job, faults: &[Fault]) -> Seen<Table> {
     let is_waiting = cluster.allocs_of_job(job)?.iter().any(|alloc| alloc.is_live() && !alloc.is_running());
     for passed in STEPS.iter().take_while(|name| **name != failed) {
         // A task whose template blocks has not started, and that is the template's doing.
-        table.row([passed, if *passed == "started" && is_waiting { "waiting" } else { "ok" }, ""]);
+        table.row([*passed, if *passed == "started" && is_waiting { "waiting" } else { "ok" }, ""]);
     }
     let graph = Graph::new(faults);
     let causes = graph.with_causes([first]);
