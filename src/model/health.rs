@@ -24,8 +24,15 @@ impl<'a> Trouble<'a> {
     /// The allocation and its last failure, as evidence.
     pub fn describe(&self, cluster: &Cluster) -> String {
         let (alloc, event) = (self.alloc, self.last());
-        let (ago, restarts) = (duration(cluster.age(event.time)), count(self.state.restarts as usize, "restart"));
-        format!("{} on {}, {ago} ago: {}: {}; {restarts}", alloc.short_id(), alloc.node_name, event.r#type, event.message)
+        let (ago, restarts) =
+            (duration(cluster.age(event.time)), count(self.state.restarts as usize, "restart"));
+        format!(
+            "{} on {}, {ago} ago: {}: {}; {restarts}",
+            alloc.short_id(),
+            alloc.node_name,
+            event.r#type,
+            event.message
+        )
     }
 
     /// Whether it may be the one stumble of a start.
@@ -43,12 +50,23 @@ pub fn failures(state: &TaskState, runs_to_an_end: bool) -> Vec<&TaskEvent> {
             was_asked = false;
             false
         }
-        "Restart Signaled" | "Killing" | "Leader Task Dead" | "Sibling Task Failed" | "Main Tasks Dead" => {
+        "Restart Signaled"
+        | "Killing"
+        | "Leader Task Dead"
+        | "Sibling Task Failed"
+        | "Main Tasks Dead" => {
             was_asked = true;
-            event.message.starts_with("healthcheck:") || (state.failed && event.message.contains("ailed") && event.r#type == "Killing")
+            event.message.starts_with("healthcheck:")
+                || (state.failed && event.message.contains("ailed") && event.r#type == "Killing")
         }
-        "Terminated" => !was_asked && (event.exit_code != 0 || event.is_out_of_memory() || !runs_to_an_end),
-        "Driver Failure" | "Setup Failure" | "Failed Artifact Download" | "Failed Validation" | "Task hook failed" => true,
+        "Terminated" => {
+            !was_asked && (event.exit_code != 0 || event.is_out_of_memory() || !runs_to_an_end)
+        }
+        "Driver Failure"
+        | "Setup Failure"
+        | "Failed Artifact Download"
+        | "Failed Validation"
+        | "Task hook failed" => true,
         _ => false,
     };
     state.events.iter().filter(is_failure).collect()
@@ -57,18 +75,26 @@ pub fn failures(state: &TaskState, runs_to_an_end: bool) -> Vec<&TaskEvent> {
 impl<'s> Cluster<'s> {
     pub fn troubles(&self, group: Group) -> Seen<Vec<Trouble<'s>>> {
         let live = self.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_live());
-        let allocs = live.chain(self.casualties(group)?.into_iter().filter(|alloc| alloc.client_status == "failed"));
-        let tasks = allocs.flat_map(|alloc| alloc.task_states.iter().map(move |(task, state)| (alloc, task, state)));
-        let troubles = tasks.filter(|(.., state)| !state.events.is_empty()).filter_map(|(alloc, task, state)| {
-            let is_one_off = group.task(task).is_none_or(|task| task.lifecycle.as_ref().is_some_and(|phase| !phase.sidecar));
-            let failures = failures(state, group.job.is_batch() || is_one_off);
-            let is_now = match state.state.as_str() {
-                "running" => self.is_looping(&failures),
-                "pending" => failures.last().is_some_and(|last| state.started_at <= last.time),
-                _ => state.failed && !failures.is_empty(),
-            };
-            is_now.then_some(Trouble { alloc, task, state, failures })
+        let allocs = live.chain(
+            self.casualties(group)?.into_iter().filter(|alloc| alloc.client_status == "failed"),
+        );
+        let tasks = allocs.flat_map(|alloc| {
+            alloc.task_states.iter().map(move |(task, state)| (alloc, task, state))
         });
+        let troubles = tasks.filter(|(.., state)| !state.events.is_empty()).filter_map(
+            |(alloc, task, state)| {
+                let is_one_off = group
+                    .task(task)
+                    .is_none_or(|task| task.lifecycle.as_ref().is_some_and(|phase| !phase.sidecar));
+                let failures = failures(state, group.job.is_batch() || is_one_off);
+                let is_now = match state.state.as_str() {
+                    "running" => self.is_looping(&failures),
+                    "pending" => failures.last().is_some_and(|last| state.started_at <= last.time),
+                    _ => state.failed && !failures.is_empty(),
+                };
+                is_now.then_some(Trouble { alloc, task, state, failures })
+            },
+        );
         Ok(troubles.collect())
     }
 
@@ -89,14 +115,26 @@ impl<'s> Cluster<'s> {
         let mut newest = indexmap::IndexMap::<_, &Alloc>::new();
         for alloc in allocs {
             let known = newest.entry(slot(alloc)).or_insert(alloc);
-            *known = std::cmp::max_by_key(*known, alloc, |alloc| (alloc.job_version, alloc.is_live(), alloc.create_time));
+            *known = std::cmp::max_by_key(*known, alloc, |alloc| {
+                (alloc.job_version, alloc.is_live(), alloc.create_time)
+            });
         }
         let mut casualties = Vec::new();
-        for alloc in newest.into_values().filter(|alloc| matches!(alloc.client_status.as_str(), "failed" | "lost")) {
+        for alloc in newest
+            .into_values()
+            .filter(|alloc| matches!(alloc.client_status.as_str(), "failed" | "lost"))
+        {
             let is_current = alloc.job_version == group.job.version;
             let is_missed = match is_system {
-                true => is_current && alloc.desired_status == "run" && self.node_stub(&alloc.node_id)?.is_some_and(|node| node.takes_work()),
-                false => alloc.index() < group.count && (is_short || (is_current && alloc.deployment_status.canary)),
+                true => {
+                    is_current
+                        && alloc.desired_status == "run"
+                        && self.node_stub(&alloc.node_id)?.is_some_and(|node| node.takes_work())
+                }
+                false => {
+                    alloc.index() < group.count
+                        && (is_short || (is_current && alloc.deployment_status.canary))
+                }
             };
             casualties.extend(is_missed.then_some(alloc));
         }

@@ -27,44 +27,83 @@ pub struct Server<'s> {
 impl Cluster<'_> {
     /// Nomad's, and Consul's where it is in use. One that cannot be seen is left out.
     pub fn quorums(&self) -> Vec<Quorum<'_>> {
-        let of = |product, leader: Read<String>| Some(Quorum { cluster: self, product, has_leader: !self.get(leader).ok()?.is_empty() });
+        let of = |product, leader: Read<String>| {
+            Some(Quorum { cluster: self, product, has_leader: !self.get(leader).ok()?.is_empty() })
+        };
         // A Consul that never had a leader has no catalog to show whose it is.
         let may_be_ours = || self.consul().is_ok() || self.peek(consul::services("")).is_none();
-        let has_consul = (self.snapshot.connection.consul_named || self.uses_consul()) && may_be_ours();
-        [of(Product::Nomad, nomad::leader()), has_consul.then(|| of(Product::Consul, consul::leader())).flatten()].into_iter().flatten().collect()
+        let has_consul =
+            (self.snapshot.connection.consul_named || self.uses_consul()) && may_be_ours();
+        [
+            of(Product::Nomad, nomad::leader()),
+            has_consul.then(|| of(Product::Consul, consul::leader())).flatten(),
+        ]
+        .into_iter()
+        .flatten()
+        .collect()
     }
 }
 
 impl<'s> Quorum<'s> {
     /// The Raft addresses of the voters.
     pub fn voters(&self) -> Seen<&'s [String]> {
-        Ok(self.cluster.get(if self.product == Product::Nomad { nomad::peers() } else { consul::peers() })?)
+        Ok(self.cluster.get(if self.product == Product::Nomad {
+            nomad::peers()
+        } else {
+            consul::peers()
+        })?)
     }
 
     /// Only a leader answers this.
     pub fn autopilot(&self) -> Seen<&'s Autopilot> {
-        self.cluster.get(if self.product == Product::Nomad { nomad::autopilot() } else { consul::autopilot() })
+        self.cluster.get(if self.product == Product::Nomad {
+            nomad::autopilot()
+        } else {
+            consul::autopilot()
+        })
     }
 
     pub fn servers(&self) -> Seen<Vec<Server<'s>>> {
         let mut servers: Vec<_> = match self.product {
             Product::Nomad => {
                 let pool = self.cluster.get(nomad::members())?;
-                let ours = pool.members.iter().filter(|member| member.tags.region == pool.server_region);
+                let ours =
+                    pool.members.iter().filter(|member| member.tags.region == pool.server_region);
                 ours.map(|member| {
                     let tags = &member.tags;
                     let host = if tags.rpc_addr.is_empty() { &member.addr } else { &tags.rpc_addr };
-                    let name = member.name.strip_suffix(&format!(".{}", tags.region)).unwrap_or(&member.name);
-                    Server::new(name, [host, &tags.port], &member.status, &tags.build, [&tags.expect, &tags.bootstrap])
+                    let name = member
+                        .name
+                        .strip_suffix(&format!(".{}", tags.region))
+                        .unwrap_or(&member.name);
+                    Server::new(
+                        name,
+                        [host, &tags.port],
+                        &member.status,
+                        &tags.build,
+                        [&tags.expect, &tags.bootstrap],
+                    )
                 })
                 .collect()
             }
             Product::Consul => {
-                let pool = self.cluster.get(consul::members())?.iter().filter(|member| member.tags.role == "consul");
+                let pool = self
+                    .cluster
+                    .get(consul::members())?
+                    .iter()
+                    .filter(|member| member.tags.role == "consul");
                 pool.map(|member| {
                     let tags = &member.tags;
-                    let status = ["none", "alive", "leaving", "left", "failed"].get(member.status as usize).unwrap_or(&"none");
-                    Server::new(&member.name, [&member.addr, &tags.port], status, &tags.build, [&tags.expect, &tags.bootstrap])
+                    let status = ["none", "alive", "leaving", "left", "failed"]
+                        .get(member.status as usize)
+                        .unwrap_or(&"none");
+                    Server::new(
+                        &member.name,
+                        [&member.addr, &tags.port],
+                        status,
+                        &tags.build,
+                        [&tags.expect, &tags.bootstrap],
+                    )
                 })
                 .collect()
             }
@@ -79,13 +118,24 @@ impl<'s> Quorum<'s> {
     }
 
     pub fn members_command(&self) -> Vec<&'static str> {
-        if self.product == Product::Nomad { vec!["nomad", "server", "members"] } else { vec!["consul", "members"] }
+        if self.product == Product::Nomad {
+            vec!["nomad", "server", "members"]
+        } else {
+            vec!["consul", "members"]
+        }
     }
 }
 
 impl<'s> Server<'s> {
-    fn new(name: &'s str, [host, port]: [&String; 2], status: &'s str, build: &'s str, [expect, bootstrap]: [&String; 2]) -> Self {
-        let address = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+    fn new(
+        name: &'s str,
+        [host, port]: [&String; 2],
+        status: &'s str,
+        build: &'s str,
+        [expect, bootstrap]: [&String; 2],
+    ) -> Self {
+        let address =
+            if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
         let version = build.split(':').next().unwrap_or(build);
         Self { name, address, status, version, expects: expect.parse().or(bootstrap.parse()).ok() }
     }

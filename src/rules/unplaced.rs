@@ -19,7 +19,9 @@ pub struct Case<'a> {
 pub fn each_case<F: Faults>(cluster: &Cluster, check: fn(&Case) -> Seen<F>) -> Seen<Vec<Fault>> {
     each::of(cluster.groups(), |group| {
         let Some(placement) = Placement::of(cluster, group)? else { return Ok(Vec::new()) };
-        each::of(placement.blame(), |blame| check(&Case { cluster, group, placement: &placement, blame }))
+        each::of(placement.blame(), |blame| {
+            check(&Case { cluster, group, placement: &placement, blame })
+        })
     })
 }
 
@@ -27,24 +29,33 @@ impl Case<'_> {
     /// A fault with this case's subjects, severity, evidence and place in the folding.
     pub fn fault(&self, summary: impl Display) -> Fault {
         let subject = Subject::from(self.group).part(self.blame.need);
-        let fault = Fault::new(severity(self.cluster, self.group, self.placement), subject, summary)
-            .also(self.blame.nodes.iter().map(|(row, _)| Subject::node(&row.name)))
-            .in_job(self.group.job, self.group.path())
-            .explains([State::Unplaced(self.group.into())])
-            .caused_by(departed(self.cluster, self.group, self.placement));
-        self.blame.values().into_iter().fold(fault, |fault, (has, nodes)| fault.seen("/v1/node/:id", format!("{}: {has}", list(nodes))))
+        let fault =
+            Fault::new(severity(self.cluster, self.group, self.placement), subject, summary)
+                .also(self.blame.nodes.iter().map(|(row, _)| Subject::node(&row.name)))
+                .in_job(self.group.job, self.group.path())
+                .explains([State::Unplaced(self.group.into())])
+                .caused_by(departed(self.cluster, self.group, self.placement));
+        self.blame.values().into_iter().fold(fault, |fault, (has, nodes)| {
+            fault.seen("/v1/node/:id", format!("{}: {has}", list(nodes)))
+        })
     }
 
     /// The same case on those of its nodes that pass a test, if any does.
     pub fn on_nodes(&self, test: impl Fn(&Node) -> bool) -> Option<Self> {
-        let passes = |(row, _): &(&Row, _)| self.cluster.peek(nomad::node(&row.id)).is_some_and(&test);
+        let passes =
+            |(row, _): &(&Row, _)| self.cluster.peek(nomad::node(&row.id)).is_some_and(&test);
         let nodes: Vec<_> = self.blame.nodes.iter().copied().filter(passes).collect();
-        (!nodes.is_empty()).then_some(Self { blame: Blame { need: self.blame.need, nodes }, ..*self })
+        (!nodes.is_empty())
+            .then_some(Self { blame: Blame { need: self.blame.need, nodes }, ..*self })
     }
 
     /// That the blamed nodes' files have this setting, and their agents do not.
     pub fn lost(&self, key: impl Display) -> Vec<State> {
-        self.blame.nodes.iter().map(|(row, _)| State::setting_lost(&row.id, key.to_string())).collect()
+        self.blame
+            .nodes
+            .iter()
+            .map(|(row, _)| State::setting_lost(&row.id, key.to_string()))
+            .collect()
     }
 
     pub fn node_names(&self) -> String {
@@ -56,7 +67,8 @@ impl Case<'_> {
     where
         I: IntoIterator<Item = &'a str>,
     {
-        let nodes = self.placement.rows.iter().filter_map(|row| self.cluster.peek(nomad::node(&row.id)));
+        let nodes =
+            self.placement.rows.iter().filter_map(|row| self.cluster.peek(nomad::node(&row.id)));
         nodes.flat_map(names).collect()
     }
 }
@@ -67,12 +79,20 @@ pub fn severity(cluster: &Cluster, group: Group, placement: &Placement) -> Sever
     let (demand, blame) = (&placement.demand, placement.blame());
     let is_full = !blame.is_empty() && blame.iter().all(Blame::is_for_now);
     let is_stopping = |(row, _): &(&Row, _)| {
-        cluster.allocs_on(&row.id).unwrap_or_default().iter().any(|alloc| !alloc.is_live() && !alloc.has_ended())
+        cluster
+            .allocs_on(&row.id)
+            .unwrap_or_default()
+            .iter()
+            .any(|alloc| !alloc.is_live() && !alloc.has_ended())
     };
     let passes = match &demand.blocked {
         Some((since, _)) if is_full && group.job.is_batch() => cluster.age(*since) < LONG_QUEUE,
         Some((since, _)) if !placement.is_short() => cluster.is_fresh(*since),
-        Some((since, _)) => is_full && cluster.is_fresh(*since) && blame.iter().flat_map(|blame| &blame.nodes).any(is_stopping),
+        Some((since, _)) => {
+            is_full
+                && cluster.is_fresh(*since)
+                && blame.iter().flat_map(|blame| &blame.nodes).any(is_stopping)
+        }
         None => is_full && group.job.is_batch(),
     };
     match demand.wanted {
@@ -86,9 +106,12 @@ pub fn severity(cluster: &Cluster, group: Group, placement: &Placement) -> Sever
 /// The nodes out of service that are why the group is short: they alone suit it, or it ran there.
 pub fn departed(cluster: &Cluster, group: Group, placement: &Placement) -> Vec<State> {
     let allocs = cluster.allocs_of(group).unwrap_or_default();
-    let ran_on = |id: &str| allocs.iter().any(|alloc| alloc.node_id == id && alloc.job_version == group.job.version);
+    let ran_on = |id: &str| {
+        allocs.iter().any(|alloc| alloc.node_id == id && alloc.job_version == group.job.version)
+    };
     let alone_suit = placement.blame().is_empty();
     let is_system = placement.demand.wanted.is_none();
-    let absentees = placement.absentees().filter(|row| alone_suit || (!is_system && ran_on(&row.id)));
+    let absentees =
+        placement.absentees().filter(|row| alone_suit || (!is_system && ran_on(&row.id)));
     absentees.map(|row| State::NodeOut(row.id.clone())).collect()
 }

@@ -15,11 +15,12 @@ pub fn longest_gap(schedule: &str) -> Option<SignedDuration> {
         "@yearly" | "@annually" => "0 0 1 1 *",
         fields => fields,
     };
-    let (second, [minute, hour, day, month, weekday]) = match schedule.split_whitespace().collect::<Vec<_>>()[..] {
-        [a, b, c, d, e] | [a, b, c, d, e, _] => ("0", [a, b, c, d, e]),
-        [second, a, b, c, d, e, _] => (second, [a, b, c, d, e]),
-        _ => return None,
-    };
+    let (second, [minute, hour, day, month, weekday]) =
+        match schedule.split_whitespace().collect::<Vec<_>>()[..] {
+            [a, b, c, d, e] | [a, b, c, d, e, _] => ("0", [a, b, c, d, e]),
+            [second, a, b, c, d, e, _] => (second, [a, b, c, d, e]),
+            _ => return None,
+        };
     // The coarsest field that is restricted decides: by its step, or else by its whole cycle.
     let fields = [
         (month, 31 * DAY, 366 * DAY),
@@ -31,7 +32,10 @@ pub fn longest_gap(schedule: &str) -> Option<SignedDuration> {
     ];
     let restricted = fields.into_iter().find(|(field, ..)| !matches!(*field, "*" | "?"));
     Some(SignedDuration::from_secs(restricted.map_or(1, |(field, unit, cycle)| {
-        field.strip_prefix("*/").and_then(|step| step.parse::<u16>().ok()).map_or(cycle, |step| unit * i64::from(step.max(1)))
+        field
+            .strip_prefix("*/")
+            .and_then(|step| step.parse::<u16>().ok())
+            .map_or(cycle, |step| unit * i64::from(step.max(1)))
     })))
 }
 
@@ -41,7 +45,13 @@ mod tests {
 
     #[test]
     fn the_coarsest_restricted_field_decides() {
-        let cases = [("*/15 * * * *", 900), ("0 9-17 * * *", 86_400), ("@weekly", 604_800), ("*/5 * * * * * *", 5), ("* * * * *", 60)];
+        let cases = [
+            ("*/15 * * * *", 900),
+            ("0 9-17 * * *", 86_400),
+            ("@weekly", 604_800),
+            ("*/5 * * * * * *", 5),
+            ("* * * * *", 60),
+        ];
         for (schedule, seconds) in cases {
             assert_eq!(longest_gap(schedule).unwrap().as_secs(), seconds, "{schedule}");
         }

@@ -8,32 +8,64 @@ use crate::syntax::prose::list;
 
 pub fn tables(cluster: &Cluster, only: Option<&str>) -> Seen<Vec<Table>> {
     let is_asked = |plugin: &str| only.is_none_or(|only| only == plugin);
-    let mut plugins = Table::new("csi-plugins", "CSI plugins (healthy/expected)", &["plugin", "kind", "stored", "real", "jobs", "state"]);
+    let mut plugins = Table::new(
+        "csi-plugins",
+        "CSI plugins (healthy/expected)",
+        &["plugin", "kind", "stored", "real", "jobs", "state"],
+    );
     let listed = cluster.plugins()?;
     if listed.is_empty() {
         plugins.note("There are none.");
     }
-    listed.into_iter().filter(|plugin| is_asked(&plugin.id)).for_each(|plugin| count(cluster, plugin, &mut plugins));
+    listed
+        .into_iter()
+        .filter(|plugin| is_asked(&plugin.id))
+        .for_each(|plugin| count(cluster, plugin, &mut plugins));
 
-    let mut volumes = Table::new("csi-volumes", "CSI volumes", &["volume", "namespace", "plugin", "schedulable", "claims"]);
-    let in_scope = |volume: &&Volume| is_asked(&volume.plugin_id) && cluster.scope.namespace.iter().all(|only| *only == volume.namespace);
+    let mut volumes = Table::new(
+        "csi-volumes",
+        "CSI volumes",
+        &["volume", "namespace", "plugin", "schedulable", "claims"],
+    );
+    let in_scope = |volume: &&Volume| {
+        is_asked(&volume.plugin_id)
+            && cluster.scope.namespace.iter().all(|only| *only == volume.namespace)
+    };
     for volume in cluster.get_some(nomad::volumes()).into_iter().flatten().filter(in_scope) {
         let claims = claims(cluster, volume).map_or("not seen".to_owned(), list);
-        volumes.row([&volume.id, &volume.namespace, &volume.plugin_id, if volume.schedulable { "yes" } else { "no" }, &claims]);
+        volumes.row([
+            &volume.id,
+            &volume.namespace,
+            &volume.plugin_id,
+            if volume.schedulable { "yes" } else { "no" },
+            &claims,
+        ]);
     }
     Ok([plugins].into_iter().chain((!volumes.rows.is_empty()).then_some(volumes)).collect())
 }
 
 fn count(cluster: &Cluster, plugin: &Plugin, table: &mut Table) {
     let Ok(sides) = cluster.recount(plugin) else {
-        let stored = [("controller", plugin.controllers_healthy, plugin.controllers_expected), ("node", plugin.nodes_healthy, plugin.nodes_expected)];
+        let stored = [
+            ("controller", plugin.controllers_healthy, plugin.controllers_expected),
+            ("node", plugin.nodes_healthy, plugin.nodes_expected),
+        ];
         for (side, healthy, expected) in stored {
-            table.row([&plugin.id, side, &format!("{healthy}/{expected}"), "not seen", "not seen", "not seen"]);
+            table.row([
+                &plugin.id,
+                side,
+                &format!("{healthy}/{expected}"),
+                "not seen",
+                "not seen",
+                "not seen",
+            ]);
         }
         return;
     };
     let is_left = sides.iter().all(|side| side.groups.is_empty());
-    for side in sides.iter().filter(|side| is_left || !side.groups.is_empty() || side.stored.expected > 0) {
+    for side in
+        sides.iter().filter(|side| is_left || !side.groups.is_empty() || side.stored.expected > 0)
+    {
         let state = match () {
             _ if is_left => "left behind",
             _ if side.is_down() => "down",
@@ -42,7 +74,14 @@ fn count(cluster: &Cluster, plugin: &Plugin, table: &mut Table) {
             _ => "ok",
         };
         let jobs = list(side.by_job.keys().map(|job| &job.id));
-        table.row([&plugin.id, &side.side.to_string(), &side.stored.to_string(), &side.real.to_string(), &jobs, state]);
+        table.row([
+            &plugin.id,
+            &side.side.to_string(),
+            &side.stored.to_string(),
+            &side.real.to_string(),
+            &jobs,
+            state,
+        ]);
     }
 }
 
@@ -51,7 +90,9 @@ fn claims(cluster: &Cluster, listed: &Volume) -> Seen<Vec<String>> {
         return Ok(Vec::new());
     }
     let holder = |id| {
-        let state = cluster.alloc(id)?.map(|alloc| format!("{}, {}", JobKey::from(alloc).id, alloc.client_status));
+        let state = cluster
+            .alloc(id)?
+            .map(|alloc| format!("{}, {}", JobKey::from(alloc).id, alloc.client_status));
         Ok(format!("{} ({})", short_id(id), state.as_deref().unwrap_or("gone")))
     };
     cluster.get(nomad::volume(&listed.id, &listed.namespace))?.claims().map(holder).collect()
@@ -64,8 +105,16 @@ mod tests {
 
     #[test]
     fn shows_stored_against_real_for_both_sides() {
-        let tables = Fixture::recorded("csi-controller-count-2").later(60).ask(|cluster| tables(cluster, None).unwrap());
+        let tables = Fixture::recorded("csi-controller-count-2")
+            .later(60)
+            .ask(|cluster| tables(cluster, None).unwrap());
         let rows: Vec<Vec<_>> = tables[0].rows.iter().map(|row| row.values().collect()).collect();
-        assert_eq!(rows, [["disks", "controller", "1/2", "1/1", "ebs-controller", "stale count"], ["disks", "node", "2/2", "2/2", "ebs-nodes", "ok"]]);
+        assert_eq!(
+            rows,
+            [
+                ["disks", "controller", "1/2", "1/1", "ebs-controller", "stale count"],
+                ["disks", "node", "2/2", "2/2", "ebs-nodes", "ok"]
+            ]
+        );
     }
 }

@@ -29,17 +29,28 @@ impl Args {
     pub fn run(self) -> Result<u8> {
         let mut session = self.common.source.open()?;
         let scope = self.common.scope.resolve(&mut session, &[], &[])?;
-        let plugin = self.plugin.map(|typed| session.ask(&scope, |cluster| plugin_meant(cluster, &typed))).transpose()?;
+        let plugin = self
+            .plugin
+            .map(|typed| session.ask(&scope, |cluster| plugin_meant(cluster, &typed)))
+            .transpose()?;
         let view = |cluster: &Cluster, _: &[_]| {
             // The plugins are this command's whole subject.
-            let tables = views::csi::tables(cluster, plugin.as_deref()).inspect_err(|gap| cluster.require(gap));
+            let tables = views::csi::tables(cluster, plugin.as_deref())
+                .inspect_err(|gap| cluster.require(gap));
             tables.unwrap_or_default().into()
         };
-        let mut found = Inquiry { scope: &scope, families: &["csi"], view: &view }.examine(&mut session);
+        let mut found =
+            Inquiry { scope: &scope, families: &["csi"], view: &view }.examine(&mut session);
         if let Some(plugin) = &plugin {
             let graph = Graph::new(&found.faults);
-            let is_about = |at: &usize| found.faults[*at].subjects.iter().any(|s| s.kind == Kind::Plugin && s.name == *plugin);
-            let related = graph.with_causes(graph.with_effects((0..found.faults.len()).filter(is_about)));
+            let is_about = |at: &usize| {
+                found.faults[*at]
+                    .subjects
+                    .iter()
+                    .any(|s| s.kind == Kind::Plugin && s.name == *plugin)
+            };
+            let related =
+                graph.with_causes(graph.with_effects((0..found.faults.len()).filter(is_about)));
             found.faults = related.into_iter().map(|at| found.faults[at].clone()).collect();
         }
         self.common.output.report(&session, found)
@@ -48,6 +59,11 @@ impl Args {
 
 fn plugin_meant(cluster: &Cluster, typed: &str) -> Result<String> {
     let Ok(plugins) = cluster.get(nomad::plugins()) else { return Ok(typed.to_owned()) };
-    let found = matching(typed, plugins, |plugin| &plugin.id).into_iter().map(|plugin| plugin.id.clone()).collect();
-    only(typed, found, "type more of it")?.ok_or_else(|| no_match("CSI plugin", typed, plugins.iter().map(|plugin| plugin.id.as_str())))
+    let found = matching(typed, plugins, |plugin| &plugin.id)
+        .into_iter()
+        .map(|plugin| plugin.id.clone())
+        .collect();
+    only(typed, found, "type more of it")?.ok_or_else(|| {
+        no_match("CSI plugin", typed, plugins.iter().map(|plugin| plugin.id.as_str()))
+    })
 }

@@ -34,11 +34,18 @@ impl Args {
             survey(cluster);
             cluster.gaps()
         });
-        let mut core: Vec<_> = gaps.iter().filter(|(gap, _)| gap.core).map(|(gap, _)| &gap.failure.reason).collect();
+        let mut core: Vec<_> =
+            gaps.iter().filter(|(gap, _)| gap.core).map(|(gap, _)| &gap.failure.reason).collect();
         core.dedup();
-        core.iter().for_each(|reason| terminal::log(format!("warning: the snapshot is incomplete: {}", plain(reason))));
+        core.iter().for_each(|reason| {
+            terminal::log(format!("warning: the snapshot is incomplete: {}", plain(reason)))
+        });
         files::write(&self.file, |out| session.snapshot.write_json(out))?;
-        terminal::log(format!("saved {} to {}", count(session.snapshot.reads.len(), "read"), self.file.display()));
+        terminal::log(format!(
+            "saved {} to {}",
+            count(session.snapshot.reads.len(), "read"),
+            self.file.display()
+        ));
         Ok(if core.is_empty() { 0 } else { 3 })
     }
 }
@@ -59,8 +66,16 @@ fn survey(cluster: &Cluster) {
     cluster.get(nomad::deployments()).ok();
     cluster.get(nomad::reservations()).ok();
     cluster.find(nomad::certificate()).ok();
-    cluster.get(nomad::volumes()).into_iter().flatten().for_each(|v| drop(cluster.get(nomad::volume(&v.id, &v.namespace))));
-    cluster.get(nomad::plugins()).into_iter().flatten().for_each(|p| drop(cluster.get(nomad::plugin(&p.id))));
+    cluster
+        .get(nomad::volumes())
+        .into_iter()
+        .flatten()
+        .for_each(|v| drop(cluster.get(nomad::volume(&v.id, &v.namespace))));
+    cluster
+        .get(nomad::plugins())
+        .into_iter()
+        .flatten()
+        .for_each(|p| drop(cluster.get(nomad::plugin(&p.id))));
     for node in cluster.nodes().unwrap_or_default() {
         cluster.node(&node.id).ok();
     }

@@ -33,7 +33,13 @@ impl Args {
         let jobs = session.ask(&scope, |cluster| jobs_meant(cluster, &self.target))?;
         let scope = Scope { jobs, ..scope };
         let view = |cluster: &Cluster, faults: &[_]| {
-            scope.jobs.iter().flat_map(|job| views::why::tables(cluster, job, faults)).flatten().collect_vec().into()
+            scope
+                .jobs
+                .iter()
+                .flat_map(|job| views::why::tables(cluster, job, faults))
+                .flatten()
+                .collect_vec()
+                .into()
         };
         let found = Inquiry { view: &view, ..Inquiry::of(&scope) }.examine(&mut session);
         self.common.output.report(&session, found)
@@ -49,7 +55,9 @@ fn jobs_meant(cluster: &Cluster, typed: &str) -> Result<Vec<JobKey>> {
     let services = cluster.groups().flat_map(Group::all_services);
     let declaring = services.filter(|service| service.registered_name().as_deref() == Some(typed));
     match declaring.map(|service| service.group.job_key()).unique().collect_vec() {
-        none if none.is_empty() => Ok(vec![job?.ok_or_else(|| scope::no_job(cluster, "job or service", typed))?]),
+        none if none.is_empty() => {
+            Ok(vec![job?.ok_or_else(|| scope::no_job(cluster, "job or service", typed))?])
+        }
         jobs => Ok(jobs),
     }
 }

@@ -22,7 +22,9 @@ impl Blame<'_> {
     /// Each value that the nodes have instead, the commonest first, with those nodes' names.
     pub fn values(&self) -> Vec<(&str, Vec<&str>)> {
         let mut values = IndexMap::<&str, Vec<&str>>::new();
-        self.nodes.iter().for_each(|(row, unmet)| values.entry(&unmet.has).or_default().push(&row.name));
+        self.nodes
+            .iter()
+            .for_each(|(row, unmet)| values.entry(&unmet.has).or_default().push(&row.name));
         values.into_iter().sorted_by_key(|(_, nodes)| Reverse(nodes.len())).collect()
     }
 }
@@ -62,24 +64,40 @@ impl Placement {
         if !suited.is_empty() {
             return self.blame_capacity(&suited);
         }
-        let Some(closest) = self.closest().filter(|row| !row.would_suit()) else { return Vec::new() };
+        let Some(closest) = self.closest().filter(|row| !row.would_suit()) else {
+            return Vec::new();
+        };
         // Whatever else a node in the wrong place lacks says nothing about the nodes that were meant.
         let is_place = |need: &Need| matches!(need, Need::Datacenter(_) | Need::Pool(_));
-        let blamed = obstacles(closest).map(|(_, unmet)| &unmet.need).filter(|need| **need != Need::InService);
-        let blamed = blamed.filter(|need| closest.distance()[0] == 0 || is_place(need)).collect_vec();
+        let blamed = obstacles(closest)
+            .map(|(_, unmet)| &unmet.need)
+            .filter(|need| **need != Need::InService);
+        let blamed =
+            blamed.filter(|need| closest.distance()[0] == 0 || is_place(need)).collect_vec();
         let peers = self.rows.iter().filter(|row| row.distance()[..2] == closest.distance()[..2]);
         let peers = peers.filter(|row| row.distance()[3] <= closest.distance()[3]);
         gather(peers.flat_map(obstacles).filter(|(_, unmet)| blamed.contains(&&unmet.need)))
     }
 
     fn blame_capacity<'a>(&'a self, suited: &[&'a Row]) -> Vec<Blame<'a>> {
-        let tightest = |row: &&'a Row| if row.room == 0 { &row.unmet } else { &row.limits }.iter().map(|unmet| (*row, unmet)).collect_vec();
+        let tightest = |row: &&'a Row| {
+            if row.room == 0 { &row.unmet } else { &row.limits }
+                .iter()
+                .map(|unmet| (*row, unmet))
+                .collect_vec()
+        };
         let limits = gather(suited.iter().flat_map(tightest));
-        let Some(limit) = limits.into_iter().min_by_key(|blame| Reverse(blame.nodes.len())) else { return Vec::new() };
+        let Some(limit) = limits.into_iter().min_by_key(|blame| Reverse(blame.nodes.len())) else {
+            return Vec::new();
+        };
         // At one to a node, it is the nodes that lack the network that are short, not the limit.
-        let lack_network = self.rows.iter().filter(|row| row.unmet.iter().all(|unmet| matches!(unmet.need, Need::HostNetwork(_))));
+        let lack_network = self
+            .rows
+            .iter()
+            .filter(|row| row.unmet.iter().all(|unmet| matches!(unmet.need, Need::HostNetwork(_))));
         let lack_network = gather(lack_network.flat_map(obstacles));
-        let is_own = self.demand.running + self.room() > 0 && matches!(limit.need, Need::Distinct(_) | Need::Port(_));
+        let is_own = self.demand.running + self.room() > 0
+            && matches!(limit.need, Need::Distinct(_) | Need::Port(_));
         if is_own && !lack_network.is_empty() { lack_network } else { vec![limit] }
     }
 

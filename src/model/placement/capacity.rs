@@ -7,7 +7,9 @@ use itertools::Itertools;
 use super::{Asker, Need, Resource, Unmet, constraint, device, distinct};
 use crate::model::{JobKey, Seen, all_seen};
 use crate::snapshot::endpoints::nomad;
-use crate::snapshot::nomad::{Alloc, Allocated, AllocatedTask, Lifecycle, Node, NodeNetworking, Port, Resources};
+use crate::snapshot::nomad::{
+    Alloc, Allocated, AllocatedTask, Lifecycle, Node, NodeNetworking, Port, Resources,
+};
 use crate::snapshot::{Failure, FailureKind};
 
 pub struct Bound {
@@ -33,27 +35,56 @@ fn holders<'a>(asker: &Asker<'a>, node: &Node) -> Seen<Vec<Holder<'a>>> {
     let cluster = asker.cluster;
     let (allocs, reservations) = (cluster.allocs_on(&node.id), cluster.get(nomad::reservations())?);
     let index = cluster.derive("reservations by id", || {
-        Ok(reservations.iter().enumerate().map(|(at, held)| (held.id.clone(), at)).collect::<HashMap<_, _>>())
+        Ok(reservations
+            .iter()
+            .enumerate()
+            .map(|(at, held)| (held.id.clone(), at))
+            .collect::<HashMap<_, _>>())
     })?;
-    let holding = allocs?.into_iter().filter(|alloc| !alloc.has_ended() && !asker.demand.replaced.contains(&alloc.id));
-    let changed = || cluster.cannot_judge("the resources in use", Failure::new(FailureKind::Other, "they changed while they were read"));
-    all_seen(holding.map(|alloc| Ok((alloc, &reservations[*index.get(&alloc.id).ok_or_else(changed)?].allocated_resources))))
+    let holding = allocs?
+        .into_iter()
+        .filter(|alloc| !alloc.has_ended() && !asker.demand.replaced.contains(&alloc.id));
+    let changed = || {
+        cluster.cannot_judge(
+            "the resources in use",
+            Failure::new(FailureKind::Other, "they changed while they were read"),
+        )
+    };
+    all_seen(holding.map(|alloc| {
+        Ok((alloc, &reservations[*index.get(&alloc.id).ok_or_else(changed)?].allocated_resources))
+    }))
 }
 
 fn resources(asker: &Asker, node: &Node, holders: &[Holder]) -> Vec<Bound> {
     let (all, reserved) = (&node.node_resources, &node.reserved_resources);
     let per_core = all.cpu.cpu_shares / all.cpu.total_cpu_cores.max(1);
     let tasks = &asker.group.tasks;
-    let asked = |amount: &dyn Fn(&Resources) -> i64| peak(asker, tasks.iter().map(|task| (task.lifecycle.as_ref(), amount(&task.resources))));
-    let used = |amount: &dyn Fn(&Allocated) -> i64| sum(holders.iter().map(|(_, held)| amount(held)));
-    let used_by_tasks = |amount: &dyn Fn(&AllocatedTask) -> i64| {
-        used(&|held| peak(asker, held.tasks.iter().map(|(name, task)| (held.task_lifecycles.get(name).and_then(Option::as_ref), amount(task)))))
+    let asked = |amount: &dyn Fn(&Resources) -> i64| {
+        peak(asker, tasks.iter().map(|task| (task.lifecycle.as_ref(), amount(&task.resources))))
     };
-    let cores = all.cpu.reservable_cpu_cores.iter().filter(|core| !reserved.cpu.reserved_cores.contains(core));
+    let used =
+        |amount: &dyn Fn(&Allocated) -> i64| sum(holders.iter().map(|(_, held)| amount(held)));
+    let used_by_tasks = |amount: &dyn Fn(&AllocatedTask) -> i64| {
+        used(&|held| {
+            peak(
+                asker,
+                held.tasks.iter().map(|(name, task)| {
+                    (held.task_lifecycles.get(name).and_then(Option::as_ref), amount(task))
+                }),
+            )
+        })
+    };
+    let cores = all
+        .cpu
+        .reservable_cpu_cores
+        .iter()
+        .filter(|core| !reserved.cpu.reserved_cores.contains(core));
     let rows = [
         (
             Resource::Cpu,
-            asked(&|task| if task.cores > 0 { task.cores.saturating_mul(per_core) } else { task.cpu }),
+            asked(&|task| {
+                if task.cores > 0 { task.cores.saturating_mul(per_core) } else { task.cpu }
+            }),
             all.cpu.cpu_shares.saturating_sub(reserved.cpu.cpu_shares),
             used_by_tasks(&|task| task.cpu.cpu_shares),
         ),
@@ -61,7 +92,9 @@ fn resources(asker: &Asker, node: &Node, holders: &[Holder]) -> Vec<Bound> {
             Resource::Cores,
             sum(tasks.iter().map(|task| task.resources.cores)),
             cores.count() as i64,
-            used(&|held| held.tasks.values().map(|task| task.cpu.reserved_cores.len() as i64).sum()),
+            used(&|held| {
+                held.tasks.values().map(|task| task.cpu.reserved_cores.len() as i64).sum()
+            }),
         ),
         (
             Resource::Memory,
@@ -69,13 +102,30 @@ fn resources(asker: &Asker, node: &Node, holders: &[Holder]) -> Vec<Bound> {
             all.memory.mb.saturating_sub(reserved.memory.mb),
             used_by_tasks(&|task| task.memory.mb),
         ),
-        (Resource::Disk, asker.group.ephemeral_disk.size_mb, all.disk.mb.saturating_sub(reserved.disk.mb), used(&|held| held.shared.disk_mb)),
-        (Resource::Allocations, (node.node_max_allocs > 0).into(), node.node_max_allocs as i64, holders.len() as i64),
+        (
+            Resource::Disk,
+            asker.group.ephemeral_disk.size_mb,
+            all.disk.mb.saturating_sub(reserved.disk.mb),
+            used(&|held| held.shared.disk_mb),
+        ),
+        (
+            Resource::Allocations,
+            (node.node_max_allocs > 0).into(),
+            node.node_max_allocs as i64,
+            holders.len() as i64,
+        ),
     ];
     let bound = |(resource, asked, total, used): (Resource, i64, i64, i64)| {
         let free = total.saturating_sub(used).max(0);
-        let has = if total < asked { format!("{total} in all") } else { format!("{free} free of {total}") };
-        Bound { room: (free / asked) as usize, unmet: Unmet { for_now: total >= asked, ..Need::Resource(resource, asked).but(has) } }
+        let has = if total < asked {
+            format!("{total} in all")
+        } else {
+            format!("{free} free of {total}")
+        };
+        Bound {
+            room: (free / asked) as usize,
+            unmet: Unmet { for_now: total >= asked, ..Need::Resource(resource, asked).but(has) },
+        }
     };
     rows.into_iter().filter(|(_, asked, ..)| *asked > 0).map(bound).collect()
 }
@@ -105,17 +155,31 @@ fn peak<'a>(asker: &Asker, tasks: impl Iterator<Item = (Option<&'a Lifecycle>, i
 }
 
 fn port(asker: &Asker, wanted: &Port, node: &Node, holders: &[Holder]) -> Option<Bound> {
-    let network = constraint::resolve(&wanted.host_network, node).filter(|name| !name.is_empty()).unwrap_or("default");
-    let addresses = node.node_resources.addresses().map(|(_, address)| address).filter(|address| address.alias == network);
-    let addresses = addresses.unique_by(|address| &address.address).take(if asker.since([1, 8, 3]) { usize::MAX } else { 1 }).collect_vec();
+    let network = constraint::resolve(&wanted.host_network, node)
+        .filter(|name| !name.is_empty())
+        .unwrap_or("default");
+    let addresses = node
+        .node_resources
+        .addresses()
+        .map(|(_, address)| address)
+        .filter(|address| address.alias == network);
+    let addresses = addresses
+        .unique_by(|address| &address.address)
+        .take(if asker.since([1, 8, 3]) { usize::MAX } else { 1 })
+        .collect_vec();
     let set_aside = |ranges: &str| ranges.split(',').any(|range| covers(range, wanted.value));
     let by_client = matches!(&node.reserved_resources.networks, NodeNetworking::Reserved { ports } if set_aside(ports));
     let in_the_way = addresses.iter().map(|address| {
-        let by_network = node.node_resources.addresses().any(|(_, a)| a.address == address.address && set_aside(&a.reserved_ports));
+        let by_network = node
+            .node_resources
+            .addresses()
+            .any(|(_, a)| a.address == address.address && set_aside(&a.reserved_ports));
         if by_client || by_network {
             return Some((false, "reserved in the client's configuration".to_owned()));
         }
-        let (alloc, _) = holders.iter().find(|(_, held)| held.ports().any(|taken| taken == (&address.address, wanted.value)))?;
+        let (alloc, _) = holders.iter().find(|(_, held)| {
+            held.ports().any(|taken| taken == (&address.address, wanted.value))
+        })?;
         Some((true, format!("held by allocation {} of {}", alloc.short_id(), JobKey::from(*alloc))))
     });
     let in_the_way = in_the_way.collect_vec();

@@ -16,7 +16,12 @@ pub fn resolve<'a>(target: &'a str, node: &'a Node) -> Option<&'a str> {
     let value = match name.split_once('.')? {
         ("attr", key) => node.attributes.get(key)?,
         ("meta", key) => node.meta.get(key)?,
-        ("node", key) => return identity(key, [&node.id, &node.name, &node.datacenter, &node.node_class, &node.node_pool]),
+        ("node", key) => {
+            return identity(
+                key,
+                [&node.id, &node.name, &node.datacenter, &node.node_class, &node.node_pool],
+            );
+        }
         _ => return None,
     };
     Some(value)
@@ -116,13 +121,16 @@ mod tests {
     use super::*;
 
     fn passes(left: Option<&str>, operand: &str, right: &str, numeric: bool) -> bool {
-        let constraint = Constraint { operand: operand.into(), r_target: right.into(), ..Constraint::default() };
+        let constraint =
+            Constraint { operand: operand.into(), r_target: right.into(), ..Constraint::default() };
         Test::new(&constraint, numeric).passes(left, Some(right))
     }
 
     #[test]
     fn a_missing_value_passes_only_the_negative_operators() {
-        for (operand, expected) in [("=", false), ("!=", true), ("<", false), ("is_not_set", true), ("regexp", false)] {
+        for (operand, expected) in
+            [("=", false), ("!=", true), ("<", false), ("is_not_set", true), ("regexp", false)]
+        {
             assert_eq!(passes(None, operand, "x", true), expected, "{operand}");
         }
     }

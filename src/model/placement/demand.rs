@@ -31,31 +31,56 @@ impl Demand {
         }
         if job.proposed {
             let replaced = ids(stored_allocs(cluster, job)?);
-            return Ok(Some(Self { wanted: (!job.is_system()).then_some(group.count), replaced, ..Self::default() }));
+            return Ok(Some(Self {
+                wanted: (!job.is_system()).then_some(group.count),
+                replaced,
+                ..Self::default()
+            }));
         }
         let allocs = cluster.allocs_of(group)?;
         let running = allocs.iter().filter(|alloc| alloc.is_running()).count();
-        let summary = cluster.job_stub(&group.job_key())?.and_then(|stub| stub.job_summary.summary.get(&group.name));
+        let summary = cluster
+            .job_stub(&group.job_key())?
+            .and_then(|stub| stub.job_summary.summary.get(&group.name));
         let queued = summary.map_or(0, |summary| usize::try_from(summary.queued).unwrap_or(0));
         if job.is_system() {
-            let placed = allocs.iter().filter(|alloc| alloc.is_live() || (job.is_batch() && alloc.has_ended()));
+            let placed = allocs
+                .iter()
+                .filter(|alloc| alloc.is_live() || (job.is_batch() && alloc.has_ended()));
             let served = placed.map(|alloc| alloc.node_id.clone()).collect();
-            return Ok((!job.is_batch() || queued > 0).then(|| Self { running, served, ..Self::default() }));
+            return Ok((!job.is_batch() || queued > 0).then(|| Self {
+                running,
+                served,
+                ..Self::default()
+            }));
         }
 
         let live: Vec<_> = allocs.into_iter().filter(|alloc| alloc.is_live()).collect();
         if queued == 0 && (job.is_batch() || live.len() >= group.count) {
             return Ok(None);
         }
-        let evaluations = cluster.get(nomad::job_evaluations(&job.id, &group.job_key().namespace))?;
-        let Some(waiting) = evaluations.iter().find(|evaluation| evaluation.status == "blocked") else { return Ok(None) };
-        let latest = evaluations.iter().filter(|e| !e.failures.is_empty()).max_by_key(|e| e.modify_index);
-        let Some(failure) = latest.and_then(|evaluation| evaluation.failures.get(&group.name)) else { return Ok(None) };
+        let evaluations =
+            cluster.get(nomad::job_evaluations(&job.id, &group.job_key().namespace))?;
+        let Some(waiting) = evaluations.iter().find(|evaluation| evaluation.status == "blocked")
+        else {
+            return Ok(None);
+        };
+        let latest =
+            evaluations.iter().filter(|e| !e.failures.is_empty()).max_by_key(|e| e.modify_index);
+        let Some(failure) = latest.and_then(|evaluation| evaluation.failures.get(&group.name))
+        else {
+            return Ok(None);
+        };
 
-        let progress = cluster.deployment_of(job)?.and_then(|deployment| deployment.task_groups.get(&group.name));
-        let canaries = progress.is_some_and(|progress| progress.desired_canaries > 0 && !progress.promoted);
-        let (current, older): (Vec<_>, Vec<_>) = live.into_iter().partition(|alloc| alloc.job_version == job.version);
-        let still_to_come = if canaries || job.is_batch() { 0 } else { group.count.saturating_sub(current.len()) };
+        let progress = cluster
+            .deployment_of(job)?
+            .and_then(|deployment| deployment.task_groups.get(&group.name));
+        let canaries =
+            progress.is_some_and(|progress| progress.desired_canaries > 0 && !progress.promoted);
+        let (current, older): (Vec<_>, Vec<_>) =
+            live.into_iter().partition(|alloc| alloc.job_version == job.version);
+        let still_to_come =
+            if canaries || job.is_batch() { 0 } else { group.count.saturating_sub(current.len()) };
         Ok(Some(Self {
             wanted: Some(still_to_come.max(queued).max(1)),
             running,
@@ -73,13 +98,23 @@ impl Demand {
             return Ok(None);
         }
         let stored = stored_allocs(cluster, group.job)?;
-        let running = stored.iter().filter(|alloc| alloc.is_live() && alloc.task_group == group.name).count();
-        Ok((running > 0).then(|| Self { wanted: Some(canaries), running, canaries: true, ..Self::default() }))
+        let running =
+            stored.iter().filter(|alloc| alloc.is_live() && alloc.task_group == group.name).count();
+        Ok((running > 0).then(|| Self {
+            wanted: Some(canaries),
+            running,
+            canaries: true,
+            ..Self::default()
+        }))
     }
 }
 
 fn stored_allocs<'s>(cluster: &Cluster<'s>, job: &Job) -> Seen<Vec<&'s Alloc>> {
-    cluster.allocs_of_job(&Job { id: job.id.clone(), namespace: job.namespace.clone(), ..Job::default() })
+    cluster.allocs_of_job(&Job {
+        id: job.id.clone(),
+        namespace: job.namespace.clone(),
+        ..Job::default()
+    })
 }
 
 fn ids(allocs: Vec<&Alloc>) -> HashSet<String> {

@@ -17,11 +17,18 @@ pub fn bounds(group: Group, node: &Node, holders: &[Holder]) -> Vec<Bound> {
         // One request is served by one model.
         let counts = suited.map(|device| {
             let healthy = device.instances.iter().filter(|instance| instance.healthy).collect_vec();
-            (healthy.len(), healthy.iter().filter(|instance| !taken.contains(&&instance.id)).count())
+            (
+                healthy.len(),
+                healthy.iter().filter(|instance| !taken.contains(&&instance.id)).count(),
+            )
         });
         let counts = counts.collect_vec();
         let (all, free) = counts.iter().copied().max().unwrap_or_default();
-        let has = if counts.is_empty() { "none that matches".to_owned() } else { format!("{free} free of {all} healthy") };
+        let has = if counts.is_empty() {
+            "none that matches".to_owned()
+        } else {
+            format!("{free} free of {all} healthy")
+        };
         let need = Need::Device(format!("{} ({wanted})", request.name));
         let unmet = Unmet { for_now: all >= wanted, by_design: counts.is_empty(), ..need.but(has) };
         Bound { room: counts.iter().map(|(_, free)| free / wanted).sum(), unmet }
@@ -39,8 +46,10 @@ fn suits(device: &Device, request: &DeviceRequest) -> bool {
 }
 
 fn meets(device: &Device, constraint: &Constraint) -> bool {
-    let [left, right] = [&constraint.l_target, &constraint.r_target].map(|target| resolve(target, device));
-    let compares = ["<", "<=", ">", ">=", "=", "==", "is", "!=", "not"].contains(&constraint.operand.as_str());
+    let [left, right] =
+        [&constraint.l_target, &constraint.r_target].map(|target| resolve(target, device));
+    let compares =
+        ["<", "<=", ">", ">=", "=", "==", "is", "!=", "not"].contains(&constraint.operand.as_str());
     match [&left, &right].map(|side| side.as_deref().map(quantity)) {
         [Some(Some((left, unit))), Some(Some((right, same)))] if compares => {
             unit == same && is_ordered(&constraint.operand, left.partial_cmp(&right))
@@ -59,7 +68,11 @@ fn resolve(target: &str, device: &Device) -> Option<String> {
         "type" => Some(device.r#type.clone()),
         other => {
             let value = device.attributes.get(other.strip_prefix("attr.")?)?;
-            let number = value.int.map(|int| int as f64).or(value.float).map(|number| format!("{number} {}", value.unit));
+            let number = value
+                .int
+                .map(|int| int as f64)
+                .or(value.float)
+                .map(|number| format!("{number} {}", value.unit));
             number.or(value.string.clone()).or(value.bool.map(|flag| flag.to_string()))
         }
     }
@@ -67,11 +80,15 @@ fn resolve(target: &str, device: &Device) -> Option<String> {
 
 /// `2 GiB` as a number of its base unit.
 fn quantity(text: &str) -> Option<(f64, &'static str)> {
-    let (number, unit) = text.split_at(text.find(|c: char| c.is_alphabetic()).unwrap_or(text.len()));
+    let (number, unit) =
+        text.split_at(text.find(|c: char| c.is_alphabetic()).unwrap_or(text.len()));
     let base = ["B/s", "B", "Hz", "W", ""].into_iter().find(|base| unit.ends_with(base))?;
     let prefix = unit.strip_suffix(base)?;
-    let (step, prefix) = prefix.strip_suffix('i').map_or((1000_f64, prefix), |binary| (1024.0, binary));
-    let power = ["m", "", "K", "M", "G", "T", "P", "E"].iter().position(|known| *known == prefix.replace('k', "K"))?;
+    let (step, prefix) =
+        prefix.strip_suffix('i').map_or((1000_f64, prefix), |binary| (1024.0, binary));
+    let power = ["m", "", "K", "M", "G", "T", "P", "E"]
+        .iter()
+        .position(|known| *known == prefix.replace('k', "K"))?;
     let number: f64 = number.trim().parse().ok()?;
     (!base.is_empty() || unit.is_empty()).then(|| (number * step.powi(power as i32 - 1), base))
 }

@@ -10,12 +10,15 @@ use crate::snapshot::nomad::Alloc;
 
 fn counts(alloc: &Alloc, group: Group, written: &Written) -> bool {
     let spans_job = written.path.starts_with("Constraints");
-    (spans_job || alloc.task_group == group.name) && alloc.job_id == group.job.id && JobKey::from(alloc) == group.job_key()
+    (spans_job || alloc.task_group == group.name)
+        && alloc.job_id == group.job.id
+        && JobKey::from(alloc) == group.job_key()
 }
 
 pub fn hosts(group: Group, holders: &[Holder]) -> Option<Bound> {
     let is_off = |value: &str| matches!(value.to_lowercase().as_str(), "false" | "f" | "0");
-    let (_, written) = written(group).find(|(c, _)| c.operand == "distinct_hosts" && !is_off(&c.r_target))?;
+    let (_, written) =
+        written(group).find(|(c, _)| c.operand == "distinct_hosts" && !is_off(&c.r_target))?;
     let (room, has) = match holders.iter().find(|(alloc, _)| counts(alloc, group, &written)) {
         Some((alloc, _)) => (0, format!("already runs allocation {}", alloc.short_id())),
         None => (1, "room for only one".to_owned()),
@@ -28,10 +31,17 @@ pub(super) fn share_out(asker: &Asker, rows: &mut [Row]) -> Seen<()> {
     let (cluster, group) = (asker.cluster, asker.group);
     for (property, written) in written(group).filter(|(c, _)| c.operand == "distinct_property") {
         let allowed = property.r_target.parse().unwrap_or(1_usize);
-        let value_on = |node_id: &str| Ok(constraint::resolve(&property.l_target, cluster.node(node_id)?));
+        let value_on =
+            |node_id: &str| Ok(constraint::resolve(&property.l_target, cluster.node(node_id)?));
         let mut used = HashMap::<&str, usize>::new();
-        for alloc in cluster.allocs()?.iter().filter(|alloc| alloc.is_live() && counts(alloc, group, &written)) {
-            if let (Some(value), false) = (value_on(&alloc.node_id)?, asker.demand.replaced.contains(&alloc.id)) {
+        for alloc in cluster
+            .allocs()?
+            .iter()
+            .filter(|alloc| alloc.is_live() && counts(alloc, group, &written))
+        {
+            if let (Some(value), false) =
+                (value_on(&alloc.node_id)?, asker.demand.replaced.contains(&alloc.id))
+            {
                 *used.entry(value).or_default() += 1;
             }
         }
@@ -44,7 +54,10 @@ pub(super) fn share_out(asker: &Asker, rows: &mut [Row]) -> Seen<()> {
             };
             let used = used.entry(value).or_default();
             let left = allowed.saturating_sub(*used);
-            let full = Unmet { for_now: true, ..need.but(format!("\"{value}\", which takes only {allowed}")) };
+            let full = Unmet {
+                for_now: true,
+                ..need.but(format!("\"{value}\", which takes only {allowed}"))
+            };
             match left {
                 0 => row.unmet.push(full),
                 _ if left <= row.room => row.limits = vec![full],

@@ -24,11 +24,22 @@ pub fn is_known(text: &str) -> bool {
 
 /// The constraints of the job, the group and its tasks.
 pub fn written<'a>(group: Group<'a>) -> impl Iterator<Item = (&'a Constraint, Written)> {
-    let of_tasks = group.spec.tasks.iter().map(move |task| (format!("{}/Tasks/{}/", group.path(), task.name), &task.constraints));
-    let levels = [(String::new(), &group.job.constraints), (group.path() + "/", &group.spec.constraints)];
+    let of_tasks = group
+        .spec
+        .tasks
+        .iter()
+        .map(move |task| (format!("{}/Tasks/{}/", group.path(), task.name), &task.constraints));
+    let levels =
+        [(String::new(), &group.job.constraints), (group.path() + "/", &group.spec.constraints)];
     let all = levels.into_iter().chain(of_tasks).flat_map(|(level, constraints)| {
         constraints.iter().enumerate().map(move |(index, constraint)| {
-            (constraint, Written { constraint: constraint.clone(), path: format!("{level}Constraints/{index}") })
+            (
+                constraint,
+                Written {
+                    constraint: constraint.clone(),
+                    path: format!("{level}Constraints/{index}"),
+                },
+            )
         })
     });
     all.filter(|(constraint, _)| is_known(&constraint.to_string()))
@@ -36,9 +47,11 @@ pub fn written<'a>(group: Group<'a>) -> impl Iterator<Item = (&'a Constraint, Wr
 
 impl<'a> Needs<'a> {
     pub(super) fn of(asker: &'a Asker<'a>) -> Seen<Self> {
-        let plain = written(asker.group).filter(|(constraint, _)| !constraint.operand.starts_with("distinct_"));
+        let plain = written(asker.group)
+            .filter(|(constraint, _)| !constraint.operand.starts_with("distinct_"));
         let constraints = plain.map(|(constraint, written)| {
-            let need = constraint::dependency(constraint).map_or(Need::Constraint(written), Need::Dependency);
+            let need = constraint::dependency(constraint)
+                .map_or(Need::Constraint(written), Need::Dependency);
             (constraint, need, Test::new(constraint, asker.since([1, 4, 1])))
         });
         Ok(Self { asker, constraints: constraints.collect(), volumes: Volumes::of(asker)? })
@@ -48,18 +61,30 @@ impl<'a> Needs<'a> {
         let job = self.asker.group.job;
         let mut unmet = Vec::new();
         if !node.takes_work() {
-            let state = if !node.is_ready() { &node.status } else if node.drain { "draining" } else { "ineligible" };
+            let state = if !node.is_ready() {
+                &node.status
+            } else if node.drain {
+                "draining"
+            } else {
+                "ineligible"
+            };
             unmet.push(Need::InService.but(state));
         }
-        if !job.datacenters.iter().any(|pattern| !is_known(pattern) || glob::matches(pattern, &node.datacenter)) {
+        if !job
+            .datacenters
+            .iter()
+            .any(|pattern| !is_known(pattern) || glob::matches(pattern, &node.datacenter))
+        {
             unmet.push(Need::Datacenter(job.datacenters.clone()).but(&node.datacenter));
         }
-        let [wanted, pool] = [&job.node_pool, &node.node_pool].map(|pool| if pool.is_empty() { "default" } else { pool });
+        let [wanted, pool] = [&job.node_pool, &node.node_pool]
+            .map(|pool| if pool.is_empty() { "default" } else { pool });
         if wanted != "all" && wanted != pool && is_known(wanted) {
             unmet.push(Need::Pool(wanted.to_owned()).but(pool));
         }
         for (constraint, need, test) in &self.constraints {
-            let targets = [&constraint.l_target, &constraint.r_target].map(|target| constraint::resolve_in_stub(target, node));
+            let targets = [&constraint.l_target, &constraint.r_target]
+                .map(|target| constraint::resolve_in_stub(target, node));
             if let [left @ Some(_), right @ Some(_)] = targets {
                 unmet.extend((!test.passes(left, right)).then(|| need.but(shown(left))));
             }
@@ -69,11 +94,16 @@ impl<'a> Needs<'a> {
 
     pub fn of_node(&self, node: &Node) -> Seen<Vec<Unmet>> {
         let group = self.asker.group;
-        let drivers = group.tasks.iter().map(|task| &task.driver).unique().filter(|name| is_known(name));
+        let drivers =
+            group.tasks.iter().map(|task| &task.driver).unique().filter(|name| is_known(name));
         let mut unmet = self.constraints(node);
         unmet.extend(drivers.filter_map(|name| driver(name, node)));
         unmet.extend(network_mode(group.network_mode(), node));
-        let host_networks = group.networks.iter().flat_map(|network| network.ports()).map(|port| &port.host_network);
+        let host_networks = group
+            .networks
+            .iter()
+            .flat_map(|network| network.ports())
+            .map(|port| &port.host_network);
         unmet.extend(host_networks.unique().filter_map(|name| host_network(name, node)));
         unmet.extend(self.volumes.unmet_on(node)?);
         Ok(unmet)
@@ -89,12 +119,20 @@ impl<'a> Needs<'a> {
             }
             let [left, right] = targets.map(|target| constraint::resolve(target, node));
             if constraint.r_target == secret::MASK {
-                let failure = Failure::new(FailureKind::Other, "its key looks secret, so its value is not kept");
-                self.asker.cluster.cannot_judge(format!("the constraint on {}", constraint.l_target), failure);
-            } else if !test.passes(left, right) && unmet.iter().all(|earlier| earlier.need != *need) {
+                let failure = Failure::new(
+                    FailureKind::Other,
+                    "its key looks secret, so its value is not kept",
+                );
+                self.asker
+                    .cluster
+                    .cannot_judge(format!("the constraint on {}", constraint.l_target), failure);
+            } else if !test.passes(left, right) && unmet.iter().all(|earlier| earlier.need != *need)
+            {
                 unmet.push(need.but(match (need, left) {
                     (Need::Dependency(_), None) => "not detected".to_owned(),
-                    (Need::Dependency(_), Some(value)) => format!("{value}, where {constraint} is needed"),
+                    (Need::Dependency(_), Some(value)) => {
+                        format!("{value}, where {constraint} is needed")
+                    }
                     _ => shown(left),
                 }));
             }
@@ -114,11 +152,19 @@ pub fn shown(value: Option<&str>) -> String {
 fn driver(name: &str, node: &Node) -> Option<Unmet> {
     let (detected, has) = match node.drivers.get(name) {
         Some(driver) if driver.detected && driver.healthy => return None,
-        None if matches!(node.attribute(&format!("driver.{name}")), Some("1" | "true")) => return None,
+        None if matches!(node.attribute(&format!("driver.{name}")), Some("1" | "true")) => {
+            return None;
+        }
         None => (false, "not installed".to_owned()),
         Some(driver) => {
             let state = if driver.detected { "unhealthy" } else { "not detected" };
-            (driver.detected, [state, &driver.health_description].iter().filter(|text| !text.is_empty()).join(": "))
+            (
+                driver.detected,
+                [state, &driver.health_description]
+                    .iter()
+                    .filter(|text| !text.is_empty())
+                    .join(": "),
+            )
         }
     };
     Some(Unmet { by_design: !detected, ..Need::Driver(name.to_owned()).but(has) })
@@ -126,7 +172,8 @@ fn driver(name: &str, node: &Node) -> Option<Unmet> {
 
 fn network_mode(mode: &str, node: &Node) -> Option<Unmet> {
     let NodeNetworking::Modes(networks) = &node.node_resources.networks else { return None };
-    let modes = networks.iter().map(|network| if network.mode.is_empty() { "host" } else { &network.mode });
+    let modes =
+        networks.iter().map(|network| if network.mode.is_empty() { "host" } else { &network.mode });
     let modes: Vec<_> = modes.unique().collect();
     let fits = mode == "none" || !is_known(mode) || modes.contains(&mode);
     (!fits).then(|| Need::NetworkMode(mode.to_owned()).but(format!("only {}", list(modes))))
@@ -138,7 +185,12 @@ fn host_network(written: &str, node: &Node) -> Option<Unmet> {
         return None;
     }
     let name = constraint::resolve(written, node).unwrap_or(written);
-    let aliases: Vec<_> = node.node_resources.addresses().map(|(_, address)| address.alias.as_str()).unique().collect();
+    let aliases: Vec<_> = node
+        .node_resources
+        .addresses()
+        .map(|(_, address)| address.alias.as_str())
+        .unique()
+        .collect();
     let has = match node.host_networks.contains_key(name) {
         _ if aliases.contains(&name) => return None,
         true => "defined, with no address".to_owned(),

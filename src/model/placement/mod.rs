@@ -48,7 +48,8 @@ impl Placement {
                 false => Demand::of_next_canaries(cluster, group)?,
                 true => None,
             };
-            let canaries = canaries.map(|demand| Self::judge(cluster, group, demand)).transpose()?;
+            let canaries =
+                canaries.map(|demand| Self::judge(cluster, group, demand)).transpose()?;
             Ok(Some(Rc::new(canaries.filter(Self::is_short).unwrap_or(placement))))
         })?;
         Ok((*found).clone())
@@ -73,7 +74,9 @@ impl Placement {
     pub fn is_short(&self) -> bool {
         match self.demand.wanted {
             Some(wanted) => self.room() < wanted,
-            None => self.runs_nowhere() || self.rows.iter().any(|row| row.is_meant() && row.room == 0),
+            None => {
+                self.runs_nowhere() || self.rows.iter().any(|row| row.is_meant() && row.room == 0)
+            }
         }
     }
 
@@ -108,7 +111,13 @@ impl Asker<'_> {
     }
 
     fn row(&self, needs: &fit::Needs, stub: &NodeStub) -> Seen<Row> {
-        let mut row = Row { id: stub.id.clone(), name: stub.name.clone(), unmet: needs.of_stub(stub), room: 0, limits: vec![] };
+        let mut row = Row {
+            id: stub.id.clone(),
+            name: stub.name.clone(),
+            unmet: needs.of_stub(stub),
+            room: 0,
+            limits: vec![],
+        };
         // A healthy system job skips nodes on purpose, and must not cost a request for each.
         let is_settled = |row: &Row| self.demand.wanted.is_none() && !row.is_meant();
         if is_settled(&row) && !self.demand.served.is_empty() {
@@ -119,8 +128,13 @@ impl Asker<'_> {
         if !is_settled(&row) {
             let bounds = capacity::bounds(self, node)?;
             let least = bounds.iter().map(|bound| bound.room).min().unwrap_or(usize::MAX);
-            let tightest = bounds.into_iter().filter(|bound| bound.room == least).map(|bound| bound.unmet);
-            if least == 0 { row.unmet.extend(tightest) } else { row.limits.extend(tightest) }
+            let tightest =
+                bounds.into_iter().filter(|bound| bound.room == least).map(|bound| bound.unmet);
+            if least == 0 {
+                row.unmet.extend(tightest)
+            } else {
+                row.limits.extend(tightest)
+            }
             row.room = if row.unmet.is_empty() { least } else { 0 };
         }
         Ok(row)

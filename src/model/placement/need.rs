@@ -16,7 +16,11 @@ pub enum Need {
     NetworkMode(String),
     HostNetwork(String),
     HostVolume(String),
-    CsiVolume { id: String, plugin: String, snag: CsiSnag },
+    CsiVolume {
+        id: String,
+        plugin: String,
+        snag: CsiSnag,
+    },
     Device(String),
     Resource(Resource, i64),
     Port(i64),
@@ -85,8 +89,12 @@ impl fmt::Display for Need {
             Self::InService => write!(f, "ready and eligible"),
             Self::Datacenter(patterns) => write!(f, "datacenter {}", patterns.join(" or ")),
             Self::Pool(pool) => write!(f, "node pool {pool}"),
-            Self::Distinct(written) if written.constraint.operand == "distinct_hosts" => write!(f, "distinct_hosts"),
-            Self::Constraint(written) | Self::Distinct(written) => write!(f, "{}", written.constraint),
+            Self::Distinct(written) if written.constraint.operand == "distinct_hosts" => {
+                write!(f, "distinct_hosts")
+            }
+            Self::Constraint(written) | Self::Distinct(written) => {
+                write!(f, "{}", written.constraint)
+            }
             Self::Driver(name) => write!(f, "driver {name}"),
             Self::Dependency(Dependency::Consul) => write!(f, "a Consul agent"),
             Self::Dependency(Dependency::ConsulGrpc) => write!(f, "Consul's gRPC port"),

@@ -17,7 +17,8 @@ pub struct Volumes<'a> {
 
 impl<'a> Volumes<'a> {
     pub(super) fn of(asker: &'a Asker<'a>) -> Seen<Self> {
-        let requests = asker.group.spec.volumes.values().filter(|request| is_known(&request.source));
+        let requests =
+            asker.group.spec.volumes.values().filter(|request| is_known(&request.source));
         let requests = all_seen(requests.map(|request| Ok((request, sources(asker, request)?))))?;
         Ok(Self { asker, requests })
     }
@@ -36,21 +37,30 @@ impl<'a> Volumes<'a> {
     }
 
     fn csi(&self, request: &VolumeRequest, id: &str, node: &Node) -> Seen<Option<Unmet>> {
-        let need = |plugin: &str, snag| Need::CsiVolume { id: id.to_owned(), plugin: plugin.to_owned(), snag };
+        let need = |plugin: &str, snag| Need::CsiVolume {
+            id: id.to_owned(),
+            plugin: plugin.to_owned(),
+            snag,
+        };
         let Some(volume) = csi_volume(self.asker, id)? else {
             return Ok(Some(need("", CsiSnag::NotFound).but("no such volume")));
         };
         let name = &volume.plugin_id;
         let (snag, has) = match node.csi_plugins.get(name) {
             None => (CsiSnag::NodePlugin, format!("no node plugin \"{name}\"")),
-            Some(plugin) if !plugin.healthy => (CsiSnag::NodePlugin, format!("node plugin \"{name}\" is unhealthy")),
-            Some(_) if !volume.schedulable => (CsiSnag::ControllerDown, format!("plugin \"{name}\" has no healthy controller")),
+            Some(plugin) if !plugin.healthy => {
+                (CsiSnag::NodePlugin, format!("node plugin \"{name}\" is unhealthy"))
+            }
+            Some(_) if !volume.schedulable => {
+                (CsiSnag::ControllerDown, format!("plugin \"{name}\" has no healthy controller"))
+            }
             Some(plugin) if !self.reaches(volume, &plugin.node_info.accessible_topology) => {
                 (CsiSnag::Topology, plugin.node_info.accessible_topology.to_string())
             }
-            Some(plugin) if self.mounted(name, node)? >= plugin.node_info.max_volumes => {
-                (CsiSnag::NodePlugin, format!("at its limit of {} volumes", plugin.node_info.max_volumes))
-            }
+            Some(plugin) if self.mounted(name, node)? >= plugin.node_info.max_volumes => (
+                CsiSnag::NodePlugin,
+                format!("at its limit of {} volumes", plugin.node_info.max_volumes),
+            ),
             Some(_) => match self.rival_writer(request, volume)? {
                 Some(rival) => (CsiSnag::Claimed, format!("claimed by {rival}")),
                 None => return Ok(None),
@@ -64,29 +74,49 @@ impl<'a> Volumes<'a> {
             true => zone.segments.iter().all(|(key, value)| node.segments.get(key) == Some(value)),
             false => zone.segments == node.segments,
         };
-        volume.topologies.iter().flatten().next().is_none() || volume.topologies.iter().flatten().any(within)
+        volume.topologies.iter().flatten().next().is_none()
+            || volume.topologies.iter().flatten().any(within)
     }
 
     fn mounted(&self, plugin: &str, node: &Node) -> Seen<i64> {
         let cluster = self.asker.cluster;
-        let in_use = cluster.get(nomad::volumes())?.iter().filter(|v| v.plugin_id == plugin && v.is_claimed());
-        let volumes = all_seen(in_use.map(|volume| cluster.get(nomad::volume(&volume.id, &volume.namespace))))?;
+        let in_use = cluster
+            .get(nomad::volumes())?
+            .iter()
+            .filter(|v| v.plugin_id == plugin && v.is_claimed());
+        let volumes = all_seen(
+            in_use.map(|volume| cluster.get(nomad::volume(&volume.id, &volume.namespace))),
+        )?;
         let here = cluster.allocs_on(&node.id)?;
-        let here: Vec<_> = here.iter().filter(|alloc| alloc.is_live() && !self.asker.demand.replaced.contains(&alloc.id)).collect();
-        let is_here = |volume: &&&Volume| volume.claims().any(|id| here.iter().any(|alloc| alloc.id == id));
+        let here: Vec<_> = here
+            .iter()
+            .filter(|alloc| alloc.is_live() && !self.asker.demand.replaced.contains(&alloc.id))
+            .collect();
+        let is_here =
+            |volume: &&&Volume| volume.claims().any(|id| here.iter().any(|alloc| alloc.id == id));
         Ok(volumes.iter().filter(is_here).count() as i64)
     }
 
     /// The scheduler lets a job's own claims pass, and leaves those to the client.
     fn rival_writer(&self, request: &VolumeRequest, listed: &Volume) -> Seen<Option<String>> {
-        if request.read_only || listed.access_mode == "multi-node-multi-writer" || !listed.is_claimed() {
+        if request.read_only
+            || listed.access_mode == "multi-node-multi-writer"
+            || !listed.is_claimed()
+        {
             return Ok(None);
         }
         let cluster = self.asker.cluster;
         for id in cluster.get(nomad::volume(&listed.id, &listed.namespace))?.write_allocs.keys() {
             match cluster.alloc(id)? {
                 Some(alloc) if JobKey::from(alloc) == self.asker.group.job_key() => {}
-                Some(alloc) => return Ok(Some(format!("{} allocation {} of {}", alloc.client_status, alloc.short_id(), JobKey::from(alloc)))),
+                Some(alloc) => {
+                    return Ok(Some(format!(
+                        "{} allocation {} of {}",
+                        alloc.client_status,
+                        alloc.short_id(),
+                        JobKey::from(alloc)
+                    )));
+                }
                 None => return Ok(Some("an allocation that is gone".to_owned())),
             }
         }
@@ -96,7 +126,11 @@ impl<'a> Volumes<'a> {
 
 fn csi_volume<'a>(asker: &Asker<'a>, id: &str) -> Seen<Option<&'a Volume>> {
     let namespace = asker.group.job_key().namespace;
-    let found = asker.cluster.get(nomad::volumes())?.iter().find(|volume| volume.id == id && volume.namespace == namespace);
+    let found = asker
+        .cluster
+        .get(nomad::volumes())?
+        .iter()
+        .find(|volume| volume.id == id && volume.namespace == namespace);
     if found.is_none() {
         asker.cluster.sees_namespace(Some(&namespace))?;
     }
@@ -111,14 +145,19 @@ fn sources(asker: &Asker, request: &VolumeRequest) -> Seen<Vec<String>> {
     }
     let cluster = asker.cluster;
     let placed = cluster.allocs_of(asker.group)?;
-    let placed: Vec<_> = placed.iter().filter(|alloc| alloc.is_live() && !asker.demand.replaced.contains(&alloc.id)).collect();
+    let placed: Vec<_> = placed
+        .iter()
+        .filter(|alloc| alloc.is_live() && !asker.demand.replaced.contains(&alloc.id))
+        .collect();
     let indexes = (0..asker.group.count.min(MOST_INDEXES)).map(|index| format!("[{index}]"));
     let open = indexes.filter(|index| !placed.iter().any(|alloc| alloc.name.ends_with(index)));
     let names = open.map(|index| format!("{}{index}", request.source)).collect_vec();
     for name in &names {
         let exists = match request.r#type.as_str() {
             "csi" => csi_volume(asker, name)?.is_some(),
-            _ => all_seen(cluster.nodes()?.iter().map(|node| cluster.node(&node.id)))?.iter().any(|node| node.host_volumes.contains_key(name)),
+            _ => all_seen(cluster.nodes()?.iter().map(|node| cluster.node(&node.id)))?
+                .iter()
+                .any(|node| node.host_volumes.contains_key(name)),
         };
         if !exists {
             return Ok(vec![name.clone()]);
@@ -130,8 +169,13 @@ fn sources(asker: &Asker, request: &VolumeRequest) -> Seen<Vec<String>> {
 fn host(request: &VolumeRequest, name: &str, node: &Node) -> Option<Unmet> {
     let need = Need::HostVolume(name.to_owned());
     match node.host_volumes.get(name) {
-        None => Some(Unmet { by_design: true, ..need.but(format!("not defined (it has {})", list(node.host_volumes.keys().sorted()))) }),
-        Some(volume) if volume.read_only && !request.read_only && volume.id.is_empty() => Some(need.but("read-only")),
+        None => Some(Unmet {
+            by_design: true,
+            ..need.but(format!("not defined (it has {})", list(node.host_volumes.keys().sorted())))
+        }),
+        Some(volume) if volume.read_only && !request.read_only && volume.id.is_empty() => {
+            Some(need.but("read-only"))
+        }
         Some(_) => None,
     }
 }

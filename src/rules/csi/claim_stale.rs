@@ -1,8 +1,8 @@
 use crate::model::JobKey;
 use crate::model::placement::{CsiSnag, Need};
+use crate::rules::prelude::*;
 use crate::rules::unplaced::{Case, each_case};
 use crate::snapshot::nomad::{Volume, short_id};
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "csi-claim-stale",
@@ -22,8 +22,12 @@ const RELEASE: jiff::SignedDuration = jiff::SignedDuration::from_mins(10);
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let stale = each::cluster(cluster, |cluster| {
-        let is_exclusive = |volume: &&Volume| volume.is_claimed() && volume.access_mode != "multi-node-multi-writer";
-        each::of(cluster.get_some(nomad::volumes())?.iter().filter(is_exclusive), |volume| stale(cluster, volume))
+        let is_exclusive = |volume: &&Volume| {
+            volume.is_claimed() && volume.access_mode != "multi-node-multi-writer"
+        };
+        each::of(cluster.get_some(nomad::volumes())?.iter().filter(is_exclusive), |volume| {
+            stale(cluster, volume)
+        })
     });
     Ok([stale?, each_case(cluster, waiting)?].concat())
 }
@@ -31,8 +35,14 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
 fn stale(cluster: &Cluster, listed: &Volume) -> Seen<Option<Fault>> {
     let read = || nomad::volume(&listed.id, &listed.namespace);
     let claims = all_seen(cluster.get(read())?.claims().map(|id| Ok((id, cluster.alloc(id)?))))?;
-    let Some((id, holder)) = claims.into_iter().find(|(_, alloc)| alloc.is_none_or(|alloc| alloc.has_ended())) else { return Ok(None) };
-    let state = holder.map_or("no longer exists".to_owned(), |alloc| format!("is {} on {}", alloc.client_status, alloc.node_name));
+    let Some((id, holder)) =
+        claims.into_iter().find(|(_, alloc)| alloc.is_none_or(|alloc| alloc.has_ended()))
+    else {
+        return Ok(None);
+    };
+    let state = holder.map_or("no longer exists".to_owned(), |alloc| {
+        format!("is {} on {}", alloc.client_status, alloc.node_name)
+    });
     let users = cluster.users_of(listed)?;
     let (volume, owner) = (&listed.id, JobKey::new(&listed.namespace, ""));
     let subject = Subject::new(Kind::Volume, volume).in_namespace(&owner.namespace);
@@ -50,14 +60,19 @@ fn stale(cluster: &Cluster, listed: &Volume) -> Seen<Option<Fault>> {
 }
 
 fn waiting(case: &Case) -> Seen<Option<Fault>> {
-    let Need::CsiVolume { id, plugin, snag: CsiSnag::Claimed } = case.blame.need else { return Ok(None) };
+    let Need::CsiVolume { id, plugin, snag: CsiSnag::Claimed } = case.blame.need else {
+        return Ok(None);
+    };
     let fault = case
         .fault(format!("{} waits for CSI volume \"{id}\", which is claimed", case.group))
         .also([Subject::new(Kind::Plugin, plugin)])
         .cause(format!("the volume takes one writer, and is {}", case.blame.nodes[0].1.has))
         .in_job(case.group.job, format!("{}/Volumes", case.group.path()))
         .underlining(id, None)
-        .fix(Risk::RestartsTasks, "stop the job that holds it, or give this one a volume of its own")
+        .fix(
+            Risk::RestartsTasks,
+            "stop the job that holds it, or give this one a volume of its own",
+        )
         .caused_by([State::VolumeClaimed(id.clone())]);
     Ok(Some(fault))
 }
@@ -65,8 +80,8 @@ fn waiting(case: &Case) -> Seen<Option<Fault>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rules::testing::Fixture;
     use crate::rules::csi::testing::with_volume;
+    use crate::rules::testing::Fixture;
 
     fn claimed_by(alloc: &str) -> Fixture {
         with_volume(|volume| {
@@ -88,7 +103,9 @@ mod tests {
 
     #[test]
     fn a_live_holder_is_a_conflict_and_no_stale_claim() {
-        let live = with_volume(|_| ()).ask(|cluster| cluster.allocs().unwrap().iter().find(|alloc| alloc.is_running()).unwrap().id.clone());
+        let live = with_volume(|_| ()).ask(|cluster| {
+            cluster.allocs().unwrap().iter().find(|alloc| alloc.is_running()).unwrap().id.clone()
+        });
         claimed_by(&live).fires(&RULE, &["takes one writer", "running allocation"]);
     }
 

@@ -1,7 +1,7 @@
 use crate::model::csi::Recount;
+use crate::rules::prelude::*;
 use crate::snapshot::nomad::Plugin;
 use crate::syntax::version::at_least;
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "csi-count-stale",
@@ -16,7 +16,11 @@ pub const RULE: Rule = Rule {
     fix: "Make a new version of the job. Scaling it to its present count does that and restarts \
         nothing. Running the same file again does not help, nor does `nomad system reconcile \
         summaries`.",
-    check: |cluster| each::cluster(cluster, |cluster| each::of(cluster.plugins()?, |plugin| check(cluster, plugin))),
+    check: |cluster| {
+        each::cluster(cluster, |cluster| {
+            each::of(cluster.plugins()?, |plugin| check(cluster, plugin))
+        })
+    },
 };
 
 fn check(cluster: &Cluster, plugin: &Plugin) -> Seen<Vec<Fault>> {
@@ -26,23 +30,50 @@ fn check(cluster: &Cluster, plugin: &Plugin) -> Seen<Vec<Fault>> {
 
 fn fault(cluster: &Cluster, plugin: &Plugin, recount: &Recount) -> Fault {
     let Recount { side, stored, real, .. } = recount;
-    let miscounted: Vec<_> = recount.by_job.iter().filter_map(|(job, &(stored, real))| Some((job, stored.filter(|&stored| stored != real)?, real))).collect();
+    let miscounted: Vec<_> = recount
+        .by_job
+        .iter()
+        .filter_map(|(job, &(stored, real))| {
+            Some((job, stored.filter(|&stored| stored != real)?, real))
+        })
+        .collect();
     let is_behind = |group: &&Group| miscounted.iter().any(|(job, ..)| **job == group.job_key());
     let group = *recount.groups.iter().find(is_behind).unwrap_or(&recount.groups[0]);
-    let (job, blocks) = (group.job_key(), cluster.server_version().is_ok_and(|version| !at_least(version, [0, 11, 2])));
+    let (job, blocks) = (
+        group.job_key(),
+        cluster.server_version().is_ok_and(|version| !at_least(version, [0, 11, 2])),
+    );
     let meaning = match blocks {
         true => "on this Nomad that makes attaches fail with \"Device path not provided\"",
-        false => "on this Nomad scheduling is not affected, but tools that wait for a healthy plugin hang",
+        false => {
+            "on this Nomad scheduling is not affected, but tools that wait for a healthy plugin hang"
+        }
     };
-    let summary = format!("CSI plugin \"{}\" shows {stored} {side}s healthy, and really has {real}", plugin.id);
+    let summary = format!(
+        "CSI plugin \"{}\" shows {stored} {side}s healthy, and really has {real}",
+        plugin.id
+    );
     let subject = Subject::new(Kind::Plugin, &plugin.id).part(side);
-    let fault = Fault::new(if blocks { Severity::Error } else { Severity::Warning }, subject, summary)
-        .also([group])
-        .cause(format!("nothing is down: Nomad kept an earlier count of {}; {meaning}", miscounted.first().map_or(&job, |(job, ..)| job)))
-        .seen(nomad::plugin(&plugin.id), format!("healthy {}, expected {}", stored.healthy, stored.expected))
-        .seen(nomad::allocs(), format!("{} of {} wanted run and are healthy", real.healthy, real.expected));
+    let fault =
+        Fault::new(if blocks { Severity::Error } else { Severity::Warning }, subject, summary)
+            .also([group])
+            .cause(format!(
+                "nothing is down: Nomad kept an earlier count of {}; {meaning}",
+                miscounted.first().map_or(&job, |(job, ..)| job)
+            ))
+            .seen(
+                nomad::plugin(&plugin.id),
+                format!("healthy {}, expected {}", stored.healthy, stored.expected),
+            )
+            .seen(
+                nomad::allocs(),
+                format!("{} of {} wanted run and are healthy", real.healthy, real.expected),
+            );
     let fault = miscounted.iter().fold(fault, |fault, (job, stored, real)| {
-        fault.seen(nomad::plugin(&plugin.id), format!("{stored} expected of {job}, which wants {real}"))
+        fault.seen(
+            nomad::plugin(&plugin.id),
+            format!("{stored} expected of {job}, which wants {real}"),
+        )
     });
     match miscounted.iter().find(|(job, ..)| recount.groups.iter().all(|group| group.job_key() != **job)) {
         _ if blocks => fault.fix(Risk::RestartsTasks, "upgrade to Nomad 0.11.2 or later; until then, purge every job of the plugin and run it again"),
@@ -65,25 +96,43 @@ mod tests {
 
     #[test]
     fn names_the_job_and_the_cure() {
-        scaled_down().fires(&RULE, &["1/2 controllers", "really has 1/1", "nomad job scale ebs-controller controller 1", "not affected"]);
+        scaled_down().fires(
+            &RULE,
+            &[
+                "1/2 controllers",
+                "really has 1/1",
+                "nomad job scale ebs-controller controller 1",
+                "not affected",
+            ],
+        );
     }
 
     /// Edited into the shape of Nomad 0.11, which has no counts by job and no namespaces.
     #[test]
     fn on_nomad_0_11_it_breaks_attaches() {
         let old = scaled_down()
-            .edit("nomad /v1/agent/self", |agent| agent["config"]["Version"]["Version"] = "0.11.1".into())
-            .edit("nomad /v1/plugin/csi/", |plugin| plugin.as_object_mut().unwrap().retain(|key, _| !key.ends_with("Jobs")));
-        assert_eq!(old.fires(&RULE, &["ebs-controller", "Device path not provided"]).severity, Severity::Error);
+            .edit("nomad /v1/agent/self", |agent| {
+                agent["config"]["Version"]["Version"] = "0.11.1".into()
+            })
+            .edit("nomad /v1/plugin/csi/", |plugin| {
+                plugin.as_object_mut().unwrap().retain(|key, _| !key.ends_with("Jobs"))
+            });
+        assert_eq!(
+            old.fires(&RULE, &["ebs-controller", "Device path not provided"]).severity,
+            Severity::Error
+        );
     }
 
     /// Edited: the count that a node which has left would leave behind.
     #[test]
     fn node_plugins_are_recounted_too() {
-        let left = Fixture::recorded("csi-controller-count-3").later(60).edit("nomad /v1/plugin/csi/", |plugin| {
-            plugin["NodesExpected"] = 3.into();
-            plugin["NodeJobs"]["default"]["ebs-nodes"]["Expected"] = 3.into();
-        });
+        let left = Fixture::recorded("csi-controller-count-3").later(60).edit(
+            "nomad /v1/plugin/csi/",
+            |plugin| {
+                plugin["NodesExpected"] = 3.into();
+                plugin["NodeJobs"]["default"]["ebs-nodes"]["Expected"] = 3.into();
+            },
+        );
         left.fires(&RULE, &["2/3 nodes", "3 expected of job \"ebs-nodes\", which wants 2"]);
     }
 

@@ -14,4 +14,5 @@ rules! {
     topology_mismatch,
 }
 
-pub const FAMILY: Family = Family { name: "csi", title: "CSI plugins and volumes", rules: RULES, foresee: |_| () };
+pub const FAMILY: Family =
+    Family { name: "csi", title: "CSI plugins and volumes", rules: RULES, foresee: |_| () };

@@ -1,5 +1,5 @@
-use crate::snapshot::nomad::Plugin;
 use crate::rules::prelude::*;
+use crate::snapshot::nomad::Plugin;
 
 pub const RULE: Rule = Rule {
     id: "csi-plugin-orphaned",
@@ -10,7 +10,11 @@ pub const RULE: Rule = Rule {
         removes.",
     fix: "For a service job, add a group with `count = 0` that names the old ID, remove it again, \
         and run `nomad system gc`. A system job must run once with the old ID and be purged.",
-    check: |cluster| each::cluster(cluster, |cluster| each::of(cluster.plugins()?, |plugin| check(cluster, plugin))),
+    check: |cluster| {
+        each::cluster(cluster, |cluster| {
+            each::of(cluster.plugins()?, |plugin| check(cluster, plugin))
+        })
+    },
 };
 
 fn check(cluster: &Cluster, plugin: &Plugin) -> Seen<Option<Fault>> {
@@ -19,27 +23,51 @@ fn check(cluster: &Cluster, plugin: &Plugin) -> Seen<Option<Fault>> {
         return Ok(None);
     }
     let volumes = cluster.volumes_of(&plugin.id)?;
-    let expecting = sides.iter().flat_map(|side| &side.by_job).filter(|(_, (stored, _))| *stored > Some(0)).map(|(job, _)| job);
+    let expecting = sides
+        .iter()
+        .flat_map(|side| &side.by_job)
+        .filter(|(_, (stored, _))| *stored > Some(0))
+        .map(|(job, _)| job);
     let jobs: std::collections::BTreeSet<_> = expecting.collect();
     if volumes.is_empty() && sides.iter().all(|side| side.stored.expected == 0) {
         return Ok(None);
     }
     let id = &plugin.id;
-    let fault = Fault::warning(Subject::new(Kind::Plugin, id), format!("CSI plugin \"{id}\" is left behind: no job runs it"))
-        .also(jobs.iter().map(|job| Subject::new(Kind::Job, &job.id).in_namespace(&job.namespace)))
-        .seen(nomad::plugin(id), format!("controllers {}, nodes {}", sides[0].stored, sides[1].stored))
-        .explains([State::PluginDown(id.clone())]);
+    let fault = Fault::warning(
+        Subject::new(Kind::Plugin, id),
+        format!("CSI plugin \"{id}\" is left behind: no job runs it"),
+    )
+    .also(jobs.iter().map(|job| Subject::new(Kind::Job, &job.id).in_namespace(&job.namespace)))
+    .seen(nomad::plugin(id), format!("controllers {}, nodes {}", sides[0].stored, sides[1].stored))
+    .explains([State::PluginDown(id.clone())]);
     if !volumes.is_empty() {
         let names = list(volumes.iter().map(|volume| &volume.id));
-        let fault = fault.cause(format!("no current job declares it, and it still has volumes: {names}"));
-        return Ok(Some(fault.fix(Risk::Safe, "run its job again with this ID, or register the volumes with another plugin")));
+        let fault =
+            fault.cause(format!("no current job declares it, and it still has volumes: {names}"));
+        return Ok(Some(fault.fix(
+            Risk::Safe,
+            "run its job again with this ID, or register the volumes with another plugin",
+        )));
     }
     let runs = all_seen(jobs.iter().map(|job| cluster.job(job)))?;
     let (risk, fix) = match runs.into_iter().flatten().find(|job| !job.stop) {
-        Some(job) if job.is_system() => (Risk::RestartsTasks, format!("run the job with id = \"{id}\", stop it with -purge, run the new one, and collect")),
-        _ => (Risk::Safe, format!("run that job with one more group, of count = 0, whose csi_plugin has id = \"{id}\"; run it again without, and collect")),
+        Some(job) if job.is_system() => (
+            Risk::RestartsTasks,
+            format!(
+                "run the job with id = \"{id}\", stop it with -purge, run the new one, and collect"
+            ),
+        ),
+        _ => (
+            Risk::Safe,
+            format!(
+                "run that job with one more group, of count = 0, whose csi_plugin has id = \"{id}\"; run it again without, and collect"
+            ),
+        ),
     };
-    let fault = fault.cause(format!("{} no longer declares this ID, but Nomad still expects it, and so never collects it", list(&jobs)));
+    let fault = fault.cause(format!(
+        "{} no longer declares this ID, but Nomad still expects it, and so never collects it",
+        list(&jobs)
+    ));
     Ok(Some(fault.fix(risk, fix).run(["nomad", "system", "gc"])))
 }
 
@@ -50,7 +78,8 @@ mod tests {
 
     #[test]
     fn names_the_old_id_and_its_job() {
-        Fixture::recorded("csi-plugin-orphaned-1").fires(&RULE, &["disks-old", "storage-driver", "count = 0"]);
+        Fixture::recorded("csi-plugin-orphaned-1")
+            .fires(&RULE, &["disks-old", "storage-driver", "count = 0"]);
     }
 
     #[test]
@@ -60,6 +89,8 @@ mod tests {
 
     #[test]
     fn a_job_that_cannot_be_read_is_not_a_job_that_is_gone() {
-        Fixture::recorded("csi-plugin-orphaned-1").deny(nomad::job("storage-driver", "default")).not_checked(&RULE);
+        Fixture::recorded("csi-plugin-orphaned-1")
+            .deny(nomad::job("storage-driver", "default"))
+            .not_checked(&RULE);
     }
 }

@@ -1,8 +1,8 @@
 use crate::model::csi::Recount;
 use crate::model::placement::{CsiSnag, Need};
+use crate::rules::prelude::*;
 use crate::rules::unplaced::{Case, each_case};
 use crate::snapshot::nomad::Plugin;
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "csi-plugin-unhealthy",
@@ -17,7 +17,9 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let down = each::cluster(cluster, |cluster| each::of(cluster.plugins()?, |plugin| down(cluster, plugin)));
+    let down = each::cluster(cluster, |cluster| {
+        each::of(cluster.plugins()?, |plugin| down(cluster, plugin))
+    });
     Ok([down?, each_case(cluster, waiting)?].concat())
 }
 
@@ -29,16 +31,31 @@ fn down(cluster: &Cluster, plugin: &Plugin) -> Seen<Vec<Fault>> {
         let severity = if real.healthy == 0 { Severity::Error } else { Severity::Warning };
         let keys = || groups.iter().map(|&group| group.into());
         let job = groups[0].job_key();
-        Fault::new(severity, Subject::new(Kind::Plugin, id).part(side), format!("CSI plugin \"{id}\" has {real} {side}s healthy"))
-            .also(groups.iter().copied())
-            .cause(format!("the count is right: an instance of {} is down, or does not answer on its socket", list(&groups)))
-            .seen(nomad::plugin(id), format!("healthy {}, expected {}", stored.healthy, stored.expected))
-            .with(volumes, |fault, volumes| fault.seen(nomad::volumes(), format!("these volumes depend on it: {volumes}")))
-            .fix(Risk::Safe, "mend the plugin's job; if its task runs, check the socket's path against mount_dir")
-            .run(job.command(&["job", "status"], &[&job.id]))
-            .settling(is_changing)
-            .caused_by(keys().map(State::NotRunning).chain(keys().map(State::TaskHindered)))
-            .explains([State::PluginDown(id.clone())])
+        Fault::new(
+            severity,
+            Subject::new(Kind::Plugin, id).part(side),
+            format!("CSI plugin \"{id}\" has {real} {side}s healthy"),
+        )
+        .also(groups.iter().copied())
+        .cause(format!(
+            "the count is right: an instance of {} is down, or does not answer on its socket",
+            list(&groups)
+        ))
+        .seen(
+            nomad::plugin(id),
+            format!("healthy {}, expected {}", stored.healthy, stored.expected),
+        )
+        .with(volumes, |fault, volumes| {
+            fault.seen(nomad::volumes(), format!("these volumes depend on it: {volumes}"))
+        })
+        .fix(
+            Risk::Safe,
+            "mend the plugin's job; if its task runs, check the socket's path against mount_dir",
+        )
+        .run(job.command(&["job", "status"], &[&job.id]))
+        .settling(is_changing)
+        .caused_by(keys().map(State::NotRunning).chain(keys().map(State::TaskHindered)))
+        .explains([State::PluginDown(id.clone())])
     };
     Ok(cluster.recount(plugin)?.into_iter().filter(Recount::is_down).map(fault).collect())
 }
@@ -46,8 +63,14 @@ fn down(cluster: &Cluster, plugin: &Plugin) -> Seen<Vec<Fault>> {
 fn waiting(case: &Case) -> Seen<Option<Fault>> {
     let Need::CsiVolume { id, plugin, snag } = case.blame.need else { return Ok(None) };
     let (cause, fix) = match snag {
-        CsiSnag::ControllerDown => ("the volume cannot be scheduled while its plugin has no healthy instance", "mend the plugin's controller job"),
-        CsiSnag::NodePlugin => ("no suitable node has a healthy node plugin with room for it", "run the node plugin on those nodes, or correct the volume's plugin_id"),
+        CsiSnag::ControllerDown => (
+            "the volume cannot be scheduled while its plugin has no healthy instance",
+            "mend the plugin's controller job",
+        ),
+        CsiSnag::NodePlugin => (
+            "no suitable node has a healthy node plugin with room for it",
+            "run the node plugin on those nodes, or correct the volume's plugin_id",
+        ),
         _ => return Ok(None),
     };
     let fault = case
@@ -69,10 +92,22 @@ mod tests {
     #[test]
     fn a_dead_controller_is_one_finding_with_the_volume_and_the_job_that_wait() {
         let findings = Fixture::recorded("csi-controller-down-1").later(60).findings();
-        let problems: Vec<_> = findings.iter().filter(|finding| finding.severity > Severity::Note).collect();
+        let problems: Vec<_> =
+            findings.iter().filter(|finding| finding.severity > Severity::Note).collect();
         let [problem] = problems[..] else { panic!("{problems:#?}") };
-        let effects: Vec<_> = problem.effects.iter().filter(|effect| effect.rule == RULE.id).map(|effect| &effect.summary).collect();
-        assert_eq!(effects, ["CSI plugin \"disks\" has 0/1 controllers healthy", "job \"books\" waits for volume \"ledger-data\" of CSI plugin \"disks\""]);
+        let effects: Vec<_> = problem
+            .effects
+            .iter()
+            .filter(|effect| effect.rule == RULE.id)
+            .map(|effect| &effect.summary)
+            .collect();
+        assert_eq!(
+            effects,
+            [
+                "CSI plugin \"disks\" has 0/1 controllers healthy",
+                "job \"books\" waits for volume \"ledger-data\" of CSI plugin \"disks\""
+            ]
+        );
     }
 
     #[test]

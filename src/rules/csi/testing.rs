@@ -10,5 +10,7 @@ pub fn with_volume(change: impl Fn(&mut Value)) -> Fixture {
         volume["Schedulable"] = true.into();
         change(volume);
     };
-    Fixture::recorded("csi-controller-down-1").edit_each("nomad /v1/volumes", edit).edit("nomad /v1/volume/csi/", edit)
+    Fixture::recorded("csi-controller-down-1")
+        .edit_each("nomad /v1/volumes", edit)
+        .edit("nomad /v1/volume/csi/", edit)
 }

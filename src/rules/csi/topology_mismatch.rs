@@ -1,6 +1,6 @@
 use crate::model::placement::{CsiSnag, Need};
-use crate::rules::unplaced::{Case, each_case};
 use crate::rules::prelude::*;
+use crate::rules::unplaced::{Case, each_case};
 
 pub const RULE: Rule = Rule {
     id: "csi-topology-mismatch",
@@ -14,10 +14,19 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(case: &Case) -> Seen<Option<Fault>> {
-    let Need::CsiVolume { id, plugin, snag: CsiSnag::Topology } = case.blame.need else { return Ok(None) };
+    let Need::CsiVolume { id, plugin, snag: CsiSnag::Topology } = case.blame.need else {
+        return Ok(None);
+    };
     let namespace = case.group.job_key().namespace;
-    let volumes = case.cluster.volumes_of(plugin)?.into_iter().filter(|volume| volume.id == *id && volume.namespace == namespace);
-    let zones: Vec<_> = volumes.flat_map(|volume| volume.topologies.iter().flatten()).map(ToString::to_string).collect();
+    let volumes = case
+        .cluster
+        .volumes_of(plugin)?
+        .into_iter()
+        .filter(|volume| volume.id == *id && volume.namespace == namespace);
+    let zones: Vec<_> = volumes
+        .flat_map(|volume| volume.topologies.iter().flatten())
+        .map(ToString::to_string)
+        .collect();
     let fault = case
         .fault(format!("no node for {} can reach CSI volume \"{id}\"", case.group))
         .also([Subject::new(Kind::Plugin, plugin)])
@@ -31,14 +40,16 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rules::testing::Fixture;
     use crate::rules::csi::testing::with_volume;
+    use crate::rules::testing::Fixture;
     use serde_json::json;
 
     fn node_in(zone: &str) -> Fixture {
-        with_volume(|volume| volume["Topologies"] = json!([null, {"Segments": {"zone": "a"}}])).edit("nomad /v1/node/", |node| {
-            node["CSINodePlugins"]["disks"]["NodeInfo"]["AccessibleTopology"] = json!({"Segments": {"zone": zone, "os": "linux"}});
-        })
+        with_volume(|volume| volume["Topologies"] = json!([null, {"Segments": {"zone": "a"}}]))
+            .edit("nomad /v1/node/", |node| {
+                node["CSINodePlugins"]["disks"]["NodeInfo"]["AccessibleTopology"] =
+                    json!({"Segments": {"zone": zone, "os": "linux"}});
+            })
     }
 
     #[test]
@@ -49,6 +60,10 @@ mod tests {
     #[test]
     fn further_segments_on_the_node_matter_only_before_1_9_4() {
         node_in("a").silent(&RULE);
-        node_in("a").edit("nomad /v1/agent/self", |agent| agent["config"]["Version"]["Version"] = "1.9.3".into()).fires(&RULE, &["os=linux"]);
+        node_in("a")
+            .edit("nomad /v1/agent/self", |agent| {
+                agent["config"]["Version"]["Version"] = "1.9.3".into()
+            })
+            .fires(&RULE, &["os=linux"]);
     }
 }

@@ -1,6 +1,6 @@
 use crate::model::placement::{CsiSnag, Need};
-use crate::rules::unplaced::{Case, each_case};
 use crate::rules::prelude::*;
+use crate::rules::unplaced::{Case, each_case};
 
 pub const RULE: Rule = Rule {
     id: "csi-volume-not-found",
@@ -15,15 +15,26 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(case: &Case) -> Seen<Option<Fault>> {
-    let Need::CsiVolume { id, snag: CsiSnag::NotFound, .. } = case.blame.need else { return Ok(None) };
+    let Need::CsiVolume { id, snag: CsiSnag::NotFound, .. } = case.blame.need else {
+        return Ok(None);
+    };
     let (job, all) = (case.group.job_key(), case.cluster.get(nomad::volumes())?);
     let own = || all.iter().filter(|volume| volume.namespace == job.namespace);
     let by_name = own().find(|volume| volume.name == *id).map(|volume| volume.id.as_str());
-    let meant = by_name.or(nearest(id, own().map(|volume| volume.id.as_str()))).filter(|_| !id.ends_with(']'));
+    let meant = by_name
+        .or(nearest(id, own().map(|volume| volume.id.as_str())))
+        .filter(|_| !id.ends_with(']'));
     let cause = match (all.iter().find(|volume| volume.id == *id), meant) {
-        (Some(elsewhere), _) => format!("that volume is in namespace {}, and the job in {}", elsewhere.namespace, job.namespace),
-        _ if id.ends_with(']') => "with per_alloc, each allocation needs a volume whose ID ends in its index".to_owned(),
-        (_, Some(meant)) if by_name.is_some() => format!("that is a volume's name, and source takes its ID, \"{meant}\""),
+        (Some(elsewhere), _) => format!(
+            "that volume is in namespace {}, and the job in {}",
+            elsewhere.namespace, job.namespace
+        ),
+        _ if id.ends_with(']') => {
+            "with per_alloc, each allocation needs a volume whose ID ends in its index".to_owned()
+        }
+        (_, Some(meant)) if by_name.is_some() => {
+            format!("that is a volume's name, and source takes its ID, \"{meant}\"")
+        }
         (_, Some(meant)) => format!("the nearest ID is \"{meant}\""),
         _ => "no volume has been registered with that ID".to_owned(),
     };
@@ -41,18 +52,22 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rules::testing::Fixture;
     use crate::rules::csi::testing::with_volume;
+    use crate::rules::testing::Fixture;
 
     #[test]
     fn tells_another_namespace_from_a_name() {
-        with_volume(|volume| volume["Namespace"] = "ops".into()).fires(&RULE, &["is in namespace ops"]);
-        with_volume(|volume| volume["ID"] = "vol-17".into()).fires(&RULE, &["takes its ID, \"vol-17\""]);
+        with_volume(|volume| volume["Namespace"] = "ops".into())
+            .fires(&RULE, &["is in namespace ops"]);
+        with_volume(|volume| volume["ID"] = "vol-17".into())
+            .fires(&RULE, &["takes its ID, \"vol-17\""]);
     }
 
     #[test]
     fn per_alloc_needs_an_index() {
-        with_volume(|_| ()).edit_group("books", |group| group["Volumes"]["data"]["PerAlloc"] = true.into()).fires(&RULE, &["ledger-data[0]"]);
+        with_volume(|_| ())
+            .edit_group("books", |group| group["Volumes"]["data"]["PerAlloc"] = true.into())
+            .fires(&RULE, &["ledger-data[0]"]);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 use crate::model::JobKey;
-use crate::snapshot::nomad::{Job, short_id};
 use crate::rules::prelude::*;
+use crate::snapshot::nomad::{Job, short_id};
 
 pub const RULE: Rule = Rule {
     id: "deployment-awaiting-promotion",
@@ -14,14 +14,23 @@ pub const RULE: Rule = Rule {
 
 fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
     let key = JobKey::from(job);
-    Ok(cluster.deployment_of(job)?.filter(|deployment| deployment.awaits_promotion()).map(|deployment| {
-        let canaries = deployment.task_groups.values().map(|group| group.desired_canaries).sum();
-        Fault::note(job, format!("version {} of {key} waits to be promoted", deployment.job_version))
+    Ok(cluster.deployment_of(job)?.filter(|deployment| deployment.awaits_promotion()).map(
+        |deployment| {
+            let canaries =
+                deployment.task_groups.values().map(|group| group.desired_canaries).sum();
+            Fault::note(
+                job,
+                format!("version {} of {key} waits to be promoted", deployment.job_version),
+            )
             .cause("its canaries are healthy, and auto_promote is off")
-            .seen(nomad::deployments(), format!("{} healthy and not promoted", count(canaries, "canary allocation")))
+            .seen(
+                nomad::deployments(),
+                format!("{} healthy and not promoted", count(canaries, "canary allocation")),
+            )
             .fix(Risk::RestartsTasks, "promote it, or give it up with `nomad deployment fail`")
             .run(key.command(&["deployment", "promote"], &[short_id(&deployment.id)]))
-    }))
+        },
+    ))
 }
 
 #[cfg(test)]
@@ -31,11 +40,20 @@ mod tests {
 
     #[test]
     fn healthy_canaries_are_a_note() {
-        assert_eq!(Fixture::recorded("workloads-7").fires(&RULE, &["storefront", "deployment promote"]).severity, Severity::Note);
+        assert_eq!(
+            Fixture::recorded("workloads-7")
+                .fires(&RULE, &["storefront", "deployment promote"])
+                .severity,
+            Severity::Note
+        );
     }
 
     #[test]
     fn canaries_that_promote_themselves_wait_for_nobody() {
-        Fixture::recorded("workloads-7").edit_each("nomad /v1/deployments", |deployment| deployment["TaskGroups"]["app"]["AutoPromote"] = true.into()).silent(&RULE);
+        Fixture::recorded("workloads-7")
+            .edit_each("nomad /v1/deployments", |deployment| {
+                deployment["TaskGroups"]["app"]["AutoPromote"] = true.into()
+            })
+            .silent(&RULE);
     }
 }

@@ -10,4 +10,9 @@ rules! {
     scheduling_paused,
 }
 
-pub const FAMILY: Family = Family { name: "deployment", title: "Deployments and scheduling", rules: RULES, foresee: |_| () };
+pub const FAMILY: Family = Family {
+    name: "deployment",
+    title: "Deployments and scheduling",
+    rules: RULES,
+    foresee: |_| (),
+};

@@ -1,9 +1,9 @@
 use jiff::SignedDuration;
 
 use crate::model::JobKey;
+use crate::rules::prelude::*;
 use crate::snapshot::nomad::Job;
 use crate::syntax::cron;
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "periodic-blocked",
@@ -17,24 +17,56 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
-    let Some(periodic) = job.periodic.as_ref().filter(|p| p.enabled && p.prohibit_overlap && !job.proposed) else { return Ok(None) };
-    let Some(period) = periodic.specs.iter().chain([&periodic.spec]).filter_map(|spec| cron::longest_gap(spec)).min() else { return Ok(None) };
+    let Some(periodic) =
+        job.periodic.as_ref().filter(|p| p.enabled && p.prohibit_overlap && !job.proposed)
+    else {
+        return Ok(None);
+    };
+    let Some(period) = periodic
+        .specs
+        .iter()
+        .chain([&periodic.spec])
+        .filter_map(|spec| cron::longest_gap(spec))
+        .min()
+    else {
+        return Ok(None);
+    };
     let key = JobKey::from(job);
-    let runs = cluster.job_stubs()?.iter().filter(|run| run.parent_id == job.id && run.namespace == job.namespace);
+    let runs = cluster
+        .job_stubs()?
+        .iter()
+        .filter(|run| run.parent_id == job.id && run.namespace == job.namespace);
     let oldest = runs.filter(|run| run.status != "dead").min_by_key(|run| run.submit_time);
-    let Some(run) = oldest.filter(|run| cluster.age(run.submit_time) > period) else { return Ok(None) };
+    let Some(run) = oldest.filter(|run| cluster.age(run.submit_time) > period) else {
+        return Ok(None);
+    };
 
     let age = cluster.age(run.submit_time);
     let is_stuck = age > period * 10 || (age > period * 2 && age > SignedDuration::from_hours(1));
     let groups = cluster.job(&run.into())?.into_iter().flat_map(Group::all_of);
-    let fault = Fault::new(if is_stuck { Severity::Warning } else { Severity::Note }, job, format!("periodic {key} has not fired for {}", duration(age)))
-        .cause(format!("it has prohibit_overlap, and its run {} has not ended", run.id))
-        .seen(nomad::jobs(), format!("{} is {}, and a launch is due at least every {}", run.id, run.status, duration(period)))
-        .in_job(job, "Periodic")
-        .fix(Risk::RestartsTasks, "find out what holds that run, or stop it")
-        .run(key.command(&["job", "stop"], &[&run.id]))
-        .settling(cluster.is_fresh(run.submit_time))
-        .caused_by(groups.flat_map(|group| [State::NotRunning(group.into()), State::TaskHindered(group.into())]));
+    let fault = Fault::new(
+        if is_stuck { Severity::Warning } else { Severity::Note },
+        job,
+        format!("periodic {key} has not fired for {}", duration(age)),
+    )
+    .cause(format!("it has prohibit_overlap, and its run {} has not ended", run.id))
+    .seen(
+        nomad::jobs(),
+        format!(
+            "{} is {}, and a launch is due at least every {}",
+            run.id,
+            run.status,
+            duration(period)
+        ),
+    )
+    .in_job(job, "Periodic")
+    .fix(Risk::RestartsTasks, "find out what holds that run, or stop it")
+    .run(key.command(&["job", "stop"], &[&run.id]))
+    .settling(cluster.is_fresh(run.submit_time))
+    .caused_by(
+        groups
+            .flat_map(|group| [State::NotRunning(group.into()), State::TaskHindered(group.into())]),
+    );
     Ok(Some(fault))
 }
 
@@ -54,7 +86,13 @@ mod tests {
 
     #[test]
     fn a_run_that_outlasts_two_launches_is_a_warning() {
-        assert_eq!(still_running().later(3 * 86_400).fires(&RULE, &["nightly/periodic-", "3 days"]).severity, Severity::Warning);
+        assert_eq!(
+            still_running()
+                .later(3 * 86_400)
+                .fires(&RULE, &["nightly/periodic-", "3 days"])
+                .severity,
+            Severity::Warning
+        );
     }
 
     #[test]

@@ -1,5 +1,5 @@
-use crate::snapshot::Product;
 use crate::rules::prelude::*;
+use crate::snapshot::Product;
 
 pub const RULE: Rule = Rule {
     id: "scheduler-config-ignored",
@@ -18,13 +18,25 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
 }
 
 fn memory_max(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
-    let Some(task) = group.tasks.iter().find(|task| task.resources.memory_max_mb > task.resources.memory_mb) else { return Ok(None) };
+    let Some(task) =
+        group.tasks.iter().find(|task| task.resources.memory_max_mb > task.resources.memory_mb)
+    else {
+        return Ok(None);
+    };
     if cluster.get(nomad::scheduler())?.scheduler_config.memory_oversubscription_enabled {
         return Ok(None);
     }
-    let written = cluster.agent().ok().and_then(|agent| agent.config.server.default_scheduler_config.as_ref());
-    let (severity, cause) = match written.is_some_and(|written| written.memory_oversubscription_enabled) {
-        true => (Severity::Warning, "the server's file turns oversubscription on, but default_scheduler_config applies only when a cluster first forms"),
+    let written = cluster
+        .agent()
+        .ok()
+        .and_then(|agent| agent.config.server.default_scheduler_config.as_ref());
+    let (severity, cause) = match written
+        .is_some_and(|written| written.memory_oversubscription_enabled)
+    {
+        true => (
+            Severity::Warning,
+            "the server's file turns oversubscription on, but default_scheduler_config applies only when a cluster first forms",
+        ),
         false => (Severity::Note, "memory oversubscription is off, so memory is the hard limit"),
     };
     let fault = Fault::new(severity, group, format!("memory_max of {group} has no effect"))
@@ -38,14 +50,29 @@ fn memory_max(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
 }
 
 fn algorithm(cluster: &Cluster) -> Seen<Option<Fault>> {
-    let written = cluster.agent()?.config.server.default_scheduler_config.iter().map(|config| &config.scheduler_algorithm);
+    let written = cluster
+        .agent()?
+        .config
+        .server
+        .default_scheduler_config
+        .iter()
+        .map(|config| &config.scheduler_algorithm);
     let Some(written) = written.into_iter().find(|name| !name.is_empty()) else { return Ok(None) };
     let actual = &cluster.get(nomad::scheduler())?.scheduler_config.scheduler_algorithm;
-    let fault = Fault::note(Subject::cluster(Product::Nomad), format!("the scheduler uses {actual}, though the server's file says {written}"))
-        .cause("default_scheduler_config applies only when a cluster first forms")
-        .seen(nomad::scheduler(), format!("SchedulerAlgorithm is {actual}"))
-        .fix(Risk::Safe, "set it through the API, if the file is what you want")
-        .run(["nomad", "operator", "scheduler", "set-config", &format!("-scheduler-algorithm={written}")]);
+    let fault = Fault::note(
+        Subject::cluster(Product::Nomad),
+        format!("the scheduler uses {actual}, though the server's file says {written}"),
+    )
+    .cause("default_scheduler_config applies only when a cluster first forms")
+    .seen(nomad::scheduler(), format!("SchedulerAlgorithm is {actual}"))
+    .fix(Risk::Safe, "set it through the API, if the file is what you want")
+    .run([
+        "nomad",
+        "operator",
+        "scheduler",
+        "set-config",
+        &format!("-scheduler-algorithm={written}"),
+    ]);
     Ok((written != actual).then_some(fault))
 }
 
@@ -58,18 +85,30 @@ mod tests {
     /// Edited: the job sets `memory_max`, and the server's file holds these settings.
     fn with_file(settings: serde_json::Value) -> Fixture {
         Fixture::recorded("workloads-1")
-            .edit_group("ledger-sync", |group| group["Tasks"][0]["Resources"]["MemoryMaxMB"] = 512.into())
-            .edit("nomad /v1/agent/self", |agent| agent["config"]["Server"]["DefaultSchedulerConfig"] = settings.clone())
+            .edit_group("ledger-sync", |group| {
+                group["Tasks"][0]["Resources"]["MemoryMaxMB"] = 512.into()
+            })
+            .edit("nomad /v1/agent/self", |agent| {
+                agent["config"]["Server"]["DefaultSchedulerConfig"] = settings.clone()
+            })
     }
 
     fn turned_on(fixture: Fixture) -> Fixture {
-        fixture.edit("nomad /v1/operator/scheduler", |live| live["SchedulerConfig"]["MemoryOversubscriptionEnabled"] = true.into())
+        fixture.edit("nomad /v1/operator/scheduler", |live| {
+            live["SchedulerConfig"]["MemoryOversubscriptionEnabled"] = true.into()
+        })
     }
 
     #[test]
     fn a_setting_that_came_too_late_is_a_warning_when_a_job_relies_on_it() {
-        assert_eq!(with_file(json!({"MemoryOversubscriptionEnabled": true})).fires(&RULE, &["first forms"]).severity, Severity::Warning);
-        turned_on(with_file(json!({"SchedulerAlgorithm": "spread"}))).fires(&RULE, &["uses binpack", "=spread"]);
+        assert_eq!(
+            with_file(json!({"MemoryOversubscriptionEnabled": true}))
+                .fires(&RULE, &["first forms"])
+                .severity,
+            Severity::Warning
+        );
+        turned_on(with_file(json!({"SchedulerAlgorithm": "spread"})))
+            .fires(&RULE, &["uses binpack", "=spread"]);
     }
 
     #[test]

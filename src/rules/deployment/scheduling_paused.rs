@@ -1,5 +1,5 @@
-use crate::snapshot::Product;
 use crate::rules::prelude::*;
+use crate::snapshot::Product;
 
 pub const RULE: Rule = Rule {
     id: "scheduling-paused",
@@ -22,10 +22,21 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
             .run(["nomad", "operator", "scheduler", "set-config", &format!("-{flag}=false")])
     };
     let paused = config.pause_eval_broker.then(|| {
-        fault(Severity::Error, "PauseEvalBroker", "pause-eval-broker", "the scheduler is paused: nothing is placed or replaced").explains([State::SchedulingPaused])
+        fault(
+            Severity::Error,
+            "PauseEvalBroker",
+            "pause-eval-broker",
+            "the scheduler is paused: nothing is placed or replaced",
+        )
+        .explains([State::SchedulingPaused])
     });
     let closed = config.reject_job_registration.then(|| {
-        fault(Severity::Warning, "RejectJobRegistration", "reject-job-registration", "Nomad refuses to register, scale or dispatch jobs")
+        fault(
+            Severity::Warning,
+            "RejectJobRegistration",
+            "reject-job-registration",
+            "Nomad refuses to register, scale or dispatch jobs",
+        )
     });
     Ok(paused.into_iter().chain(closed).collect())
 }
@@ -36,7 +47,9 @@ mod tests {
     use crate::rules::testing::Fixture;
 
     fn with(switch: &str) -> Fixture {
-        Fixture::recorded("workloads-1").edit("nomad /v1/operator/scheduler", |live| live["SchedulerConfig"][switch] = true.into())
+        Fixture::recorded("workloads-1").edit("nomad /v1/operator/scheduler", |live| {
+            live["SchedulerConfig"][switch] = true.into()
+        })
     }
 
     #[test]

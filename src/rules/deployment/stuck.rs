@@ -1,6 +1,6 @@
+use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::nomad::{Deployment, Job};
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "deployment-stuck",
@@ -16,55 +16,111 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster, job: &Job) -> Seen<Vec<Fault>> {
-    let current = cluster.deployment_of(job)?.filter(|deployment| deployment.job_version == job.version);
-    let Some(deployment) = current.filter(|deployment| !deployment.awaits_promotion()) else { return Ok(Vec::new()) };
+    let current =
+        cluster.deployment_of(job)?.filter(|deployment| deployment.job_version == job.version);
+    let Some(deployment) = current.filter(|deployment| !deployment.awaits_promotion()) else {
+        return Ok(Vec::new());
+    };
     each::of(Group::all_of(job), |group| of_group(cluster, group, deployment))
 }
 
 fn of_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen<Option<Fault>> {
-    let Some(progress) = deployment.task_groups.get(&group.name).filter(|p| p.healthy_allocs < p.desired_total) else { return Ok(None) };
-    let is_overdue = progress.require_progress_by.is_set() && !cluster.is_fresh(progress.require_progress_by);
+    let Some(progress) =
+        deployment.task_groups.get(&group.name).filter(|p| p.healthy_allocs < p.desired_total)
+    else {
+        return Ok(None);
+    };
+    let is_overdue =
+        progress.require_progress_by.is_set() && !cluster.is_fresh(progress.require_progress_by);
     let what = match deployment.status.as_str() {
         "failed" => "has failed",
         "paused" => "is paused",
-        "running" if is_overdue && progress.healthy_allocs < progress.placed_allocs => "is past its deadline",
+        "running" if is_overdue && progress.healthy_allocs < progress.placed_allocs => {
+            "is past its deadline"
+        }
         _ => return Ok(None),
     };
     let allocs = cluster.allocs_of(group)?;
-    let (new, old): (Vec<_>, Vec<_>) = allocs.into_iter().filter(|alloc| alloc.is_running()).partition(|alloc| alloc.job_version == group.job.version);
-    let (unhealthy, fine): (Vec<_>, Vec<_>) = new.into_iter().partition(|alloc| alloc.deployment_status.healthy == Some(false));
+    let (new, old): (Vec<_>, Vec<_>) = allocs
+        .into_iter()
+        .filter(|alloc| alloc.is_running())
+        .partition(|alloc| alloc.job_version == group.job.version);
+    let (unhealthy, fine): (Vec<_>, Vec<_>) =
+        new.into_iter().partition(|alloc| alloc.deployment_status.healthy == Some(false));
     let severity = match () {
-        _ if deployment.status == "paused" || (fine.len() >= group.count && unhealthy.is_empty()) => Severity::Note,
+        _ if deployment.status == "paused"
+            || (fine.len() >= group.count && unhealthy.is_empty()) =>
+        {
+            Severity::Note
+        }
         _ if fine.is_empty() && old.is_empty() => Severity::Error,
         _ => Severity::Warning,
     };
     let (job, key) = (group.job_key(), || group.into());
-    let counts = format!("{} of {} healthy, {} placed", progress.healthy_allocs, progress.desired_total, progress.placed_allocs);
-    let fault = Fault::new(severity, group, format!("the deployment of version {} of {group} {what}", group.job.version))
-        .alike("the deployments of jobs {names} have stopped")
-        .seen(nomad::deployments(), format!("{}; {counts}", deployment.status_description))
-        .fix(Risk::RestartsTasks, "mend that and submit a new version, or go back with `nomad job revert`")
-        .run(job.command(&["deployment", "status"], &[crate::snapshot::nomad::short_id(&deployment.id)]))
-        .caused_by([State::NotRunning(key()), State::TaskHindered(key()), State::CheckHindered(key()), State::Unhealthy(key())])
-        .caused_by([State::SchedulingPaused, State::NoLeader(Product::Nomad)]);
+    let counts = format!(
+        "{} of {} healthy, {} placed",
+        progress.healthy_allocs, progress.desired_total, progress.placed_allocs
+    );
+    let fault = Fault::new(
+        severity,
+        group,
+        format!("the deployment of version {} of {group} {what}", group.job.version),
+    )
+    .alike("the deployments of jobs {names} have stopped")
+    .seen(nomad::deployments(), format!("{}; {counts}", deployment.status_description))
+    .fix(
+        Risk::RestartsTasks,
+        "mend that and submit a new version, or go back with `nomad job revert`",
+    )
+    .run(
+        job.command(&["deployment", "status"], &[crate::snapshot::nomad::short_id(&deployment.id)]),
+    )
+    .caused_by([
+        State::NotRunning(key()),
+        State::TaskHindered(key()),
+        State::CheckHindered(key()),
+        State::Unhealthy(key()),
+    ])
+    .caused_by([State::SchedulingPaused, State::NoLeader(Product::Nomad)]);
 
     let Some(alloc) = unhealthy.first() else {
         return Ok(Some(match deployment.status.as_str() {
-            "paused" => fault.cause("somebody paused it").fix(Risk::RestartsTasks, "go on with `nomad deployment resume`"),
+            "paused" => fault
+                .cause("somebody paused it")
+                .fix(Risk::RestartsTasks, "go on with `nomad deployment resume`"),
             _ => fault.cause("its allocations did not become healthy in time"),
         }));
     };
-    let has_own_checks = group.all_services().any(|service| !service.is_in_consul() && !service.checks.is_empty());
-    let results = has_own_checks.then(|| cluster.get(nomad::alloc_checks(&alloc.id, &job.namespace)).ok()).flatten();
-    Ok(Some(match results.and_then(|results| results.values().find(|result| result.status == "failure")) {
-        Some(result) => {
-            let answer = if result.status_code == 0 { result.output.clone() } else { format!("status {}", result.status_code) };
-            fault
-                .cause(format!("its tasks run, but check \"{}\" of service \"{}\" fails", result.check, result.service))
-                .seen(nomad::alloc_checks(alloc.short_id(), ""), format!("\"{}\" gets {answer}", result.check))
-        }
-        None => fault.cause(format!("allocation {} runs, but was not healthy within healthy_deadline", alloc.short_id())),
-    }))
+    let has_own_checks =
+        group.all_services().any(|service| !service.is_in_consul() && !service.checks.is_empty());
+    let results = has_own_checks
+        .then(|| cluster.get(nomad::alloc_checks(&alloc.id, &job.namespace)).ok())
+        .flatten();
+    Ok(Some(
+        match results.and_then(|results| results.values().find(|result| result.status == "failure"))
+        {
+            Some(result) => {
+                let answer = if result.status_code == 0 {
+                    result.output.clone()
+                } else {
+                    format!("status {}", result.status_code)
+                };
+                fault
+                    .cause(format!(
+                        "its tasks run, but check \"{}\" of service \"{}\" fails",
+                        result.check, result.service
+                    ))
+                    .seen(
+                        nomad::alloc_checks(alloc.short_id(), ""),
+                        format!("\"{}\" gets {answer}", result.check),
+                    )
+            }
+            None => fault.cause(format!(
+                "allocation {} runs, but was not healthy within healthy_deadline",
+                alloc.short_id()
+            )),
+        },
+    ))
 }
 
 #[cfg(test)]
@@ -74,7 +130,8 @@ mod tests {
 
     #[test]
     fn names_the_check_that_failed_the_deployment() {
-        Fixture::recorded("workloads-5").fires(&RULE, &["storefront", "check \"accepts-orders\"", "status 404"]);
+        Fixture::recorded("workloads-5")
+            .fires(&RULE, &["storefront", "check \"accepts-orders\"", "status 404"]);
     }
 
     #[test]

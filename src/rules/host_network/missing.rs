@@ -1,8 +1,8 @@
 use itertools::Itertools;
 
 use crate::model::placement::Need;
-use crate::rules::unplaced::{Case, each_case};
 use crate::rules::prelude::*;
+use crate::rules::unplaced::{Case, each_case};
 
 pub const RULE: Rule = Rule {
     id: "host-network-missing",
@@ -20,21 +20,42 @@ pub const RULE: Rule = Rule {
 fn check(case: &Case) -> Seen<Option<Fault>> {
     let (cluster, group) = (case.cluster, case.group);
     let Need::HostNetwork(name) = case.blame.need else { return Ok(None) };
-    let Some(case) = case.on_nodes(|node| !node.host_networks.contains_key(name)) else { return Ok(None) };
+    let Some(case) = case.on_nodes(|node| !node.host_networks.contains_key(name)) else {
+        return Ok(None);
+    };
     let allocs = cluster.allocs_of(group)?;
-    let running = allocs.iter().filter(|alloc| alloc.is_live() && alloc.job_version == group.job.version).map(|alloc| &alloc.node_name);
-    let has_it = |id: &str| cluster.peek(nomad::node(id)).is_some_and(|node| node.node_resources.addresses().any(|(_, a)| a.alias == *name));
+    let running = allocs
+        .iter()
+        .filter(|alloc| alloc.is_live() && alloc.job_version == group.job.version)
+        .map(|alloc| &alloc.node_name);
+    let has_it = |id: &str| {
+        cluster
+            .peek(nomad::node(id))
+            .is_some_and(|node| node.node_resources.addresses().any(|(_, a)| a.alias == *name))
+    };
     let others = case.placement.rows.iter().filter(|row| has_it(&row.id)).map(|row| &row.name);
-    let having: Vec<_> = running.filter(|_| case.placement.demand.wanted.is_none()).chain(others).unique().sorted().collect();
+    let having: Vec<_> = running
+        .filter(|_| case.placement.demand.wanted.is_none())
+        .chain(others)
+        .unique()
+        .sorted()
+        .collect();
     let defined = case.on_any_node(|node| node.host_networks.keys().map(String::as_str));
     let meant = nearest(name, defined).filter(|_| having.is_empty());
 
     let fault = case
-        .fault(format!("{group} needs host network \"{name}\", which is not defined on {}", case.node_names()))
-        .alike(format!("jobs {{names}} need host network \"{name}\", which is not defined on their nodes"))
+        .fault(format!(
+            "{group} needs host network \"{name}\", which is not defined on {}",
+            case.node_names()
+        ))
+        .alike(format!(
+            "jobs {{names}} need host network \"{name}\", which is not defined on their nodes"
+        ))
         .in_job(group.job, format!("{}/Networks/0", group.path()))
         .underlining(name, meant)
-        .with((!having.is_empty()).then_some(&having), |fault, having| fault.seen("/v1/node/:id", format!("{}: defined", list(having))))
+        .with((!having.is_empty()).then_some(&having), |fault, having| {
+            fault.seen("/v1/node/:id", format!("{}: defined", list(having)))
+        })
         .caused_by(case.lost(format!("client.host_network.{name}")));
     Ok(Some(match meant {
         _ if name == "default" => fault
@@ -61,19 +82,26 @@ mod tests {
 
     #[test]
     fn names_the_nodes_that_lack_it_and_those_that_have_it() {
-        let fault = on_the_server().fires(&RULE, &["private-1", "worker-1 and worker-2: not defined", "server: defined"]);
+        let fault = on_the_server()
+            .fires(&RULE, &["private-1", "worker-1 and worker-2: not defined", "server: defined"]);
         assert_eq!(fault.severity, Severity::Warning);
     }
 
     #[test]
     fn suggests_the_name_that_was_meant() {
-        let typo = |group: &mut serde_json::Value| group["Networks"][0]["DynamicPorts"][0]["HostNetwork"] = "backplain".into();
-        Fixture::recorded("host-network-cidr-matches-nothing-1").edit_group("replicator", typo).fires(&RULE, &["misspelt", "= \"backplane\""]);
+        let typo = |group: &mut serde_json::Value| {
+            group["Networks"][0]["DynamicPorts"][0]["HostNetwork"] = "backplain".into()
+        };
+        Fixture::recorded("host-network-cidr-matches-nothing-1")
+            .edit_group("replicator", typo)
+            .fires(&RULE, &["misspelt", "= \"backplane\""]);
     }
 
     #[test]
     fn nodes_that_the_job_leaves_out_are_no_fault() {
         let only = serde_json::json!([{"LTarget": "${attr.unique.hostname}", "Operand": "=", "RTarget": "server"}]);
-        on_the_server().edit_group("exporter", |group| group["Constraints"] = only.clone()).silent(&RULE);
+        on_the_server()
+            .edit_group("exporter", |group| group["Constraints"] = only.clone())
+            .silent(&RULE);
     }
 }

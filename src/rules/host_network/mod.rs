@@ -7,4 +7,5 @@ rules! {
     unmatched,
 }
 
-pub const FAMILY: Family = Family { name: "host-network", title: "Host networks", rules: RULES, foresee: |_| () };
+pub const FAMILY: Family =
+    Family { name: "host-network", title: "Host networks", rules: RULES, foresee: |_| () };

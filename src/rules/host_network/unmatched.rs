@@ -1,8 +1,8 @@
 use crate::model::placement::Need;
+use crate::rules::prelude::*;
 use crate::rules::unplaced::{Case, each_case};
 use crate::snapshot::endpoints::local;
 use crate::snapshot::nomad::{HostNetwork, Node};
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "host-network-unmatched",
@@ -19,28 +19,41 @@ pub const RULE: Rule = Rule {
 fn check(case: &Case) -> Seen<Option<Fault>> {
     let (cluster, group) = (case.cluster, case.group);
     let Need::HostNetwork(name) = case.blame.need else { return Ok(None) };
-    let Some(case) = case.on_nodes(|node| node.host_networks.contains_key(name)) else { return Ok(None) };
+    let Some(case) = case.on_nodes(|node| node.host_networks.contains_key(name)) else {
+        return Ok(None);
+    };
     let nodes = all_seen(case.blame.nodes.iter().map(|(row, _)| cluster.node(&row.id)))?;
-    let here = cluster.local_agents().unwrap_or_default();
-    let local = nodes.iter().find(|node| here.iter().any(|agent| agent.node_id() == Some(&node.id)));
+    let here = cluster.get(local::host()).ok();
+    let local = nodes.iter().find(|node| {
+        here.is_some_and(|host| node.attribute("unique.hostname") == Some(&host.name))
+    });
     let node = local.unwrap_or(&nodes[0]);
     let network = &node.host_networks[name];
 
     // Nomad reports only the addresses that are in some network, so the host's own list is better.
     let host = local.and_then(|_| cluster.get(local::host()).ok());
     let (source, addresses): (_, Vec<_>) = match host {
-        Some(host) => ("this host".to_owned(), host.addresses.iter().map(|a| (a.interface.as_str(), a.ip)).collect()),
+        Some(host) => (
+            "this host".to_owned(),
+            host.addresses.iter().map(|a| (a.interface.as_str(), a.ip)).collect(),
+        ),
         None => (nomad::node(&node.id).to_string(), reported(node)),
     };
-    let ranges: Result<Vec<ipnet::IpNet>, _> = network.cidr.split(',').filter(|range| !range.is_empty()).map(str::parse).collect();
+    let ranges: Result<Vec<ipnet::IpNet>, _> =
+        network.cidr.split(',').filter(|range| !range.is_empty()).map(str::parse).collect();
     let cause = match ranges {
-        Err(_) => format!("\"{}\" is no list of CIDR ranges, and Nomad skips it in silence", network.cidr),
+        Err(_) => {
+            format!("\"{}\" is no list of CIDR ranges, and Nomad skips it in silence", network.cidr)
+        }
         Ok(ranges) if addresses.iter().any(|&address| matches(network, &ranges, address)) => {
             "an address matches now, but came up after the agent started".to_owned()
         }
         Ok(_) => format!("no address of {} is {}", node.name, wanted(network)),
     };
-    let addresses = addresses.iter().filter(|(_, ip)| !is_link_local(ip)).map(|(interface, ip)| format!("{ip} on {interface}"));
+    let addresses = addresses
+        .iter()
+        .filter(|(_, ip)| !is_link_local(ip))
+        .map(|(interface, ip)| format!("{ip} on {interface}"));
     let fault = case
         .fault(format!("{group} needs host network \"{name}\", which has no address on {}", case.node_names()))
         .alike(format!("jobs {{names}} need host network \"{name}\", which has no address on their nodes"))
@@ -58,7 +71,11 @@ type Address<'a> = (&'a str, std::net::IpAddr);
 
 fn reported(node: &Node) -> Vec<Address<'_>> {
     let addresses = node.node_resources.addresses();
-    addresses.filter_map(|(interface, address)| Some((interface.device.as_str(), address.address.parse().ok()?))).collect()
+    addresses
+        .filter_map(|(interface, address)| {
+            Some((interface.device.as_str(), address.address.parse().ok()?))
+        })
+        .collect()
 }
 
 fn matches(network: &HostNetwork, ranges: &[ipnet::IpNet], (interface, ip): Address) -> bool {
@@ -71,7 +88,9 @@ fn is_link_local(ip: &std::net::IpAddr) -> bool {
 }
 
 fn wanted(network: &HostNetwork) -> String {
-    let parts = [("in", &network.cidr), ("on", &network.interface)].into_iter().filter(|(_, value)| !value.is_empty());
+    let parts = [("in", &network.cidr), ("on", &network.interface)]
+        .into_iter()
+        .filter(|(_, value)| !value.is_empty());
     parts.map(|(word, value)| format!("{word} {value}")).collect::<Vec<_>>().join(" and ")
 }
 
@@ -81,12 +100,14 @@ mod tests {
     use crate::rules::testing::Fixture;
 
     fn with_cidr(cidr: &str) -> Fixture {
-        Fixture::recorded("host-network-cidr-matches-nothing-1").edit("nomad /v1/node/", |node| node["HostNetworks"]["backplane"]["CIDR"] = cidr.into())
+        Fixture::recorded("host-network-cidr-matches-nothing-1")
+            .edit("nomad /v1/node/", |node| node["HostNetworks"]["backplane"]["CIDR"] = cidr.into())
     }
 
     #[test]
     fn shows_the_addresses_that_the_host_has() {
-        with_cidr("192.168.14.0/24").fires(&RULE, &["is in 192.168.14.0/24", "192.168.41.5 on ens10"]);
+        with_cidr("192.168.14.0/24")
+            .fires(&RULE, &["is in 192.168.14.0/24", "192.168.41.5 on ens10"]);
     }
 
     #[test]

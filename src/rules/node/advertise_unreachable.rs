@@ -1,5 +1,5 @@
-use std::net::IpAddr;
 use crate::rules::prelude::*;
+use std::net::IpAddr;
 
 pub const RULE: Rule = Rule {
     id: "advertise-unreachable",
@@ -13,16 +13,29 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let nodes = cluster.nodes()?.iter().filter(|node| node.is_ready()).map(|node| (Subject::from(node), &node.address, nomad::nodes().to_string()));
+    let nodes = cluster
+        .nodes()?
+        .iter()
+        .filter(|node| node.is_ready())
+        .map(|node| (Subject::from(node), &node.address, nomad::nodes().to_string()));
     let pool = cluster.get(nomad::members())?;
     let servers = pool.members.iter().filter(|member| member.status != "left").flat_map(|member| {
-        [&member.addr, &member.tags.rpc_addr].map(|address| (Subject::new(Kind::Server, &member.name), address, nomad::members().to_string()))
+        [&member.addr, &member.tags.rpc_addr].map(|address| {
+            (Subject::new(Kind::Server, &member.name), address, nomad::members().to_string())
+        })
     });
-    let agents: Vec<_> = nodes.chain(servers).filter_map(|(subject, address, source)| Some((subject, address.parse().ok()?, source))).collect();
-    let on_docker_range = |ip: &IpAddr| matches!(ip, IpAddr::V4(ip) if ip.octets()[..2] == [172, 17]);
-    let is_real_network = agents.iter().any(|(_, ip, _)| on_docker_range(ip) && host_only(ip).is_none());
+    let agents: Vec<_> = nodes
+        .chain(servers)
+        .filter_map(|(subject, address, source)| Some((subject, address.parse().ok()?, source)))
+        .collect();
+    let on_docker_range =
+        |ip: &IpAddr| matches!(ip, IpAddr::V4(ip) if ip.octets()[..2] == [172, 17]);
+    let is_real_network =
+        agents.iter().any(|(_, ip, _)| on_docker_range(ip) && host_only(ip).is_none());
     let spans_machines = agents.iter().any(|(_, ip, _)| host_only(ip).is_none());
-    let faults = agents.iter().filter(|(_, ip, _)| spans_machines && !(is_real_network && on_docker_range(ip)));
+    let faults = agents
+        .iter()
+        .filter(|(_, ip, _)| spans_machines && !(is_real_network && on_docker_range(ip)));
     let faults = itertools::Itertools::unique_by(faults, |(subject, ..)| subject).filter_map(|(subject, ip, source)| {
         let kind = host_only(ip)?;
         // A client's address is dialled only for logs and exec, which the servers can carry too.
@@ -53,7 +66,8 @@ mod tests {
 
     fn with_workers_at(addresses: [&str; 2]) -> Fixture {
         Fixture::recorded("host-network-in-subfolder-1").edit_each("nomad /v1/nodes", |node| {
-            if let Some(at) = ["worker-1", "worker-2"].iter().position(|name| node["Name"] == *name) {
+            if let Some(at) = ["worker-1", "worker-2"].iter().position(|name| node["Name"] == *name)
+            {
                 node["Address"] = addresses[at].into();
             }
         })

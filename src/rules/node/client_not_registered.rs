@@ -1,7 +1,7 @@
 use jiff::SignedDuration;
 
-use crate::snapshot::Product;
 use crate::rules::prelude::*;
+use crate::snapshot::Product;
 
 pub const RULE: Rule = Rule {
     id: "client-not-registered",
@@ -19,19 +19,33 @@ const RPC_PORT: &str = "4647";
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let agent = cluster.agent()?;
-    let Some(stats) = agent.stats.client.as_ref().filter(|_| cluster.is_cut_off()) else { return Ok(Vec::new()) };
+    let Some(stats) = agent.stats.client.as_ref().filter(|_| cluster.is_cut_off()) else {
+        return Ok(Vec::new());
+    };
     let silence = stats.last_heartbeat.parse::<SignedDuration>().unwrap_or_default();
-    let known: Vec<_> = stats.known_servers.split(',').filter(|server| !server.is_empty()).collect();
-    let servers = if known.is_empty() { agent.config.client.servers.iter().map(String::as_str).collect() } else { known };
-    let has_odd_port = |server: &&str| server.rsplit_once(':').is_some_and(|(_, port)| port != RPC_PORT);
+    let known: Vec<_> =
+        stats.known_servers.split(',').filter(|server| !server.is_empty()).collect();
+    let servers = if known.is_empty() {
+        agent.config.client.servers.iter().map(String::as_str).collect()
+    } else {
+        known
+    };
+    let has_odd_port =
+        |server: &&str| server.rsplit_once(':').is_some_and(|(_, port)| port != RPC_PORT);
     let cause = match () {
         _ if servers.is_empty() => "it knows no server: client.servers is empty, and neither retry_join nor Consul has given one".to_owned(),
         _ if servers.iter().all(has_odd_port) => format!("it dials {}, and servers take RPC on port {RPC_PORT} unless told otherwise", list(&servers)),
         _ => format!("{} gives it no answer: the servers are down or leaderless, a firewall is in the way, or region \"{}\" or the TLS settings differ from theirs", list(&servers), agent.config.region),
     };
-    let name = [&agent.config.node_name, &agent.member.name, &agent.config.advertise_addrs.http].into_iter().find(|name| !name.is_empty());
+    let name = [&agent.config.node_name, &agent.member.name, &agent.config.advertise_addrs.http]
+        .into_iter()
+        .find(|name| !name.is_empty());
     let name = name.map_or("", String::as_str);
-    let what = if stats.heartbeat_ttl == "0s" { "has never registered with a server" } else { "has lost its servers" };
+    let what = if stats.heartbeat_ttl == "0s" {
+        "has never registered with a server"
+    } else {
+        "has lost its servers"
+    };
     let fault = Fault::error(Subject::node(name), format!("the Nomad client {name} {what}"))
         .also([Subject::cluster(Product::Nomad)])
         .likely()
@@ -49,7 +63,9 @@ mod tests {
     use crate::rules::testing::Fixture;
 
     fn silent_for(time: &str) -> Fixture {
-        Fixture::recorded("nodes-5").edit("nomad /v1/agent/self", |agent| agent["stats"]["client"]["last_heartbeat"] = time.into())
+        Fixture::recorded("nodes-5").edit("nomad /v1/agent/self", |agent| {
+            agent["stats"]["client"]["last_heartbeat"] = time.into()
+        })
     }
 
     #[test]
@@ -60,6 +76,10 @@ mod tests {
 
     #[test]
     fn a_client_that_heartbeats_is_registered() {
-        silent_for("4s").edit("nomad /v1/agent/self", |agent| agent["stats"]["client"]["heartbeat_ttl"] = "12.5s".into()).silent(&RULE);
+        silent_for("4s")
+            .edit("nomad /v1/agent/self", |agent| {
+                agent["stats"]["client"]["heartbeat_ttl"] = "12.5s".into()
+            })
+            .silent(&RULE);
     }
 }

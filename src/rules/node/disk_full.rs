@@ -1,5 +1,5 @@
-use crate::snapshot::nomad::NodeStub;
 use crate::rules::prelude::*;
+use crate::snapshot::nomad::NodeStub;
 
 pub const RULE: Rule = Rule {
     id: "node-disk-full",
@@ -19,24 +19,41 @@ const ENOUGH_BYTES: u64 = 2 << 30;
 fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
     let is_asked = cluster.nodes()?.len() <= SMALL_CLUSTER || !cluster.scope.nodes.is_empty();
     let allocs = cluster.allocs_on(&node.id)?;
-    let mut events = allocs.iter().flat_map(|alloc| alloc.task_states.values()).flat_map(|state| &state.events);
+    let mut events =
+        allocs.iter().flat_map(|alloc| alloc.task_states.values()).flat_map(|state| &state.events);
     let complains = events.any(|event| event.message.contains("no space left on device"));
     if !node.is_ready() || !(is_asked || complains) {
         return Ok(None);
     }
-    let Some(disk) = cluster.find(nomad::node_usage(&node.id))?.and_then(|usage| usage.alloc_dir_stats.as_ref()) else { return Ok(None) };
+    let Some(disk) =
+        cluster.find(nomad::node_usage(&node.id))?.and_then(|usage| usage.alloc_dir_stats.as_ref())
+    else {
+        return Ok(None);
+    };
     let lack = match () {
         _ if disk.used_percent >= FULL_PERCENT && disk.available < ENOUGH_BYTES => "space",
         _ if disk.inodes_used_percent >= FULL_PERCENT => "inodes",
         _ => return Ok(None),
     };
-    let usage = format!("{}: {:.0}% of the space and {:.0}% of the inodes are used, {} MB free", node.name, disk.used_percent, disk.inodes_used_percent, disk.available >> 20);
-    let fault = Fault::new(if complains { Severity::Error } else { Severity::Warning }, node, format!("node {} is running out of disk {lack}", node.name))
-        .alike(format!("nodes {{names}} are running out of disk {lack}"))
-        .cause("the disk under its data_dir is nearly full, and the scheduler does not look at real use")
-        .seen(nomad::node_usage(&node.id), usage)
-        .fix(Risk::Safe, "make room there: old images, logs, and the folders of dead allocations")
-        .explains(complains.then(|| State::DiskFull(node.id.clone())));
+    let usage = format!(
+        "{}: {:.0}% of the space and {:.0}% of the inodes are used, {} MB free",
+        node.name,
+        disk.used_percent,
+        disk.inodes_used_percent,
+        disk.available >> 20
+    );
+    let fault = Fault::new(
+        if complains { Severity::Error } else { Severity::Warning },
+        node,
+        format!("node {} is running out of disk {lack}", node.name),
+    )
+    .alike(format!("nodes {{names}} are running out of disk {lack}"))
+    .cause(
+        "the disk under its data_dir is nearly full, and the scheduler does not look at real use",
+    )
+    .seen(nomad::node_usage(&node.id), usage)
+    .fix(Risk::Safe, "make room there: old images, logs, and the folders of dead allocations")
+    .explains(complains.then(|| State::DiskFull(node.id.clone())));
     Ok(Some(fault))
 }
 
@@ -47,7 +64,8 @@ mod tests {
 
     fn with_free(gibibytes: u64) -> Fixture {
         let disk = serde_json::json!({"UsedPercent": 97.0, "Available": gibibytes << 30});
-        Fixture::recorded("workloads-1").edit("nomad /v1/client/stats", |usage| usage["AllocDirStats"] = disk.clone())
+        Fixture::recorded("workloads-1")
+            .edit("nomad /v1/client/stats", |usage| usage["AllocDirStats"] = disk.clone())
     }
 
     #[test]

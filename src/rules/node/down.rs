@@ -23,7 +23,8 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
         return Ok(None);
     }
     let allocs = cluster.allocs_on(&node.id).unwrap_or_default();
-    let lost = allocs.iter().filter(|alloc| matches!(alloc.client_status.as_str(), "lost" | "unknown"));
+    let lost =
+        allocs.iter().filter(|alloc| matches!(alloc.client_status.as_str(), "lost" | "unknown"));
     let just_lost = lost.filter(|alloc| cluster.age(alloc.modify_time) < RECENT).count();
     let retired = node.scheduling_eligibility == "ineligible";
     let severity = if just_lost == 0 || retired { Severity::Note } else { Severity::Warning };
@@ -39,7 +40,12 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
 
 fn is_back(cluster: &Cluster, node: &NodeStub) -> Seen<bool> {
     let ready = cluster.derive("names of ready nodes", || {
-        Ok(cluster.nodes()?.iter().filter(|n| n.is_ready()).map(|n| n.name.clone()).collect::<HashSet<_>>())
+        Ok(cluster
+            .nodes()?
+            .iter()
+            .filter(|n| n.is_ready())
+            .map(|n| n.name.clone())
+            .collect::<HashSet<_>>())
     })?;
     Ok(ready.contains(&node.name))
 }
@@ -58,6 +64,8 @@ mod tests {
 
     #[test]
     fn an_old_id_with_a_ready_namesake_is_no_fault() {
-        Fixture::recorded("nodes-3").edit_each("nomad /v1/nodes", |node| node["Name"] = "same".into()).silent(&RULE);
+        Fixture::recorded("nodes-3")
+            .edit_each("nomad /v1/nodes", |node| node["Name"] = "same".into())
+            .silent(&RULE);
     }
 }

@@ -1,8 +1,8 @@
 use itertools::Itertools;
 
 use crate::model::placement::Demand;
-use crate::snapshot::nomad::NodeStub;
 use crate::rules::prelude::*;
+use crate::snapshot::nomad::NodeStub;
 
 pub const RULE: Rule = Rule {
     id: "drain-stuck",
@@ -25,17 +25,31 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
     }
     let Some(drain) = &cluster.node(&node.id)?.drain_strategy else { return Ok(None) };
     let here = cluster.allocs_on(&node.id)?;
-    let last_move = here.iter().filter(|alloc| !alloc.is_live()).map(|alloc| alloc.modify_time).fold(drain.started_at, Ord::max);
+    let last_move = here
+        .iter()
+        .filter(|alloc| !alloc.is_live())
+        .map(|alloc| alloc.modify_time)
+        .fold(drain.started_at, Ord::max);
     let stands_still = cluster.age(last_move) > STANDSTILL * 2;
     let mut held = Vec::new();
-    for alloc in here.iter().filter(|alloc| alloc.is_live()).unique_by(|alloc| (&alloc.namespace, &alloc.job_id, &alloc.task_group)) {
-        let groups = cluster.job(&(*alloc).into())?.filter(|job| job.r#type == "service").into_iter().flat_map(Group::all_of);
+    for alloc in here
+        .iter()
+        .filter(|alloc| alloc.is_live())
+        .unique_by(|alloc| (&alloc.namespace, &alloc.job_id, &alloc.task_group))
+    {
+        let groups = cluster
+            .job(&(*alloc).into())?
+            .filter(|job| job.r#type == "service")
+            .into_iter()
+            .flat_map(Group::all_of);
         for group in groups.filter(|group| group.name == alloc.task_group) {
             let is_blocked = Demand::of(cluster, group)?.is_some();
             held.extend((is_blocked || stands_still).then_some((group, is_blocked)));
         }
     }
-    let Some(&(group, is_blocked)) = held.iter().max_by_key(|(_, is_blocked)| is_blocked) else { return Ok(None) };
+    let Some(&(group, is_blocked)) = held.iter().max_by_key(|(_, is_blocked)| is_blocked) else {
+        return Ok(None);
+    };
     let keys = || held.iter().map(|(group, _)| (*group).into());
     let deadline = match drain.force_deadline.is_set() {
         true => format!("what is left is killed at {}", drain.force_deadline),
@@ -43,8 +57,14 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
     };
     let fault = Fault::warning(node, format!("the drain of node {} is stuck", node.name))
         .also(held.iter().map(|(group, _)| *group))
-        .cause(format!("{group} cannot leave: its replacement {}", if is_blocked { "has no node" } else { "does not become healthy" }))
-        .seen(nomad::node(&node.id), format!("draining for {}; {deadline}", duration(cluster.age(drain.started_at))))
+        .cause(format!(
+            "{group} cannot leave: its replacement {}",
+            if is_blocked { "has no node" } else { "does not become healthy" }
+        ))
+        .seen(
+            nomad::node(&node.id),
+            format!("draining for {}; {deadline}", duration(cluster.age(drain.started_at))),
+        )
         .fix(Risk::Safe, "make room for the replacement, or stop the drain")
         .run(["nclu", "why", "--namespace", &group.job_key().namespace, &group.job.id])
         .run(["nomad", "node", "drain", "-disable", &node.id])
@@ -63,7 +83,10 @@ mod tests {
     fn draining() -> Fixture {
         let fixture = Fixture::recorded("placement-ports-and-hosts-3");
         let began = serde_json::json!({"StartedAt": fixture.snapshot().taken});
-        fixture.edit_each("nomad /v1/nodes", |node| node["Drain"] = true.into()).edit("nomad /v1/node/", |node| node["DrainStrategy"] = began.clone()).later(60)
+        fixture
+            .edit_each("nomad /v1/nodes", |node| node["Drain"] = true.into())
+            .edit("nomad /v1/node/", |node| node["DrainStrategy"] = began.clone())
+            .later(60)
     }
 
     #[test]
@@ -73,6 +96,10 @@ mod tests {
 
     #[test]
     fn a_young_drain_whose_jobs_are_not_blocked_is_no_fault() {
-        draining().edit_each("nomad /v1/job/quote-cache/evaluations", |evaluation| evaluation["Status"] = "complete".into()).silent(&RULE);
+        draining()
+            .edit_each("nomad /v1/job/quote-cache/evaluations", |evaluation| {
+                evaluation["Status"] = "complete".into()
+            })
+            .silent(&RULE);
     }
 }

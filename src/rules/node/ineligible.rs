@@ -1,5 +1,5 @@
-use crate::snapshot::nomad::NodeStub;
 use crate::rules::prelude::*;
+use crate::snapshot::nomad::NodeStub;
 
 pub const RULE: Rule = Rule {
     id: "node-ineligible",
@@ -17,16 +17,21 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
         return Ok(None);
     }
     let cause = match node.last_drain.as_ref().filter(|drain| drain.status == "complete") {
-        Some(drain) => format!("a drain ended {} ago, and a node stays ineligible after one", duration(cluster.age(drain.updated_at))),
-        None => "an operator marked it so, or the servers did after it rejected too many plans".to_owned(),
+        Some(drain) => format!(
+            "a drain ended {} ago, and a node stays ineligible after one",
+            duration(cluster.age(drain.updated_at))
+        ),
+        None => "an operator marked it so, or the servers did after it rejected too many plans"
+            .to_owned(),
     };
-    let fault = Fault::note(node, format!("node {} is ready, but ineligible for new work", node.name))
-        .alike("nodes {names} are ready, but ineligible for new work")
-        .cause(cause)
-        .seen(nomad::nodes(), format!("{} has SchedulingEligibility \"ineligible\"", node.name))
-        .fix(Risk::Safe, "make it eligible, if it is meant to be back")
-        .run(["nomad", "node", "eligibility", "-enable", &node.id])
-        .explains([State::NodeOut(node.id.clone())]);
+    let fault =
+        Fault::note(node, format!("node {} is ready, but ineligible for new work", node.name))
+            .alike("nodes {names} are ready, but ineligible for new work")
+            .cause(cause)
+            .seen(nomad::nodes(), format!("{} has SchedulingEligibility \"ineligible\"", node.name))
+            .fix(Risk::Safe, "make it eligible, if it is meant to be back")
+            .run(["nomad", "node", "eligibility", "-enable", &node.id])
+            .explains([State::NodeOut(node.id.clone())]);
     Ok(Some(fault))
 }
 
@@ -40,11 +45,16 @@ mod tests {
         let drained = Fixture::recorded("nodes-1");
         drained.fires(&RULE, &["archive-1", "a drain ended"]);
         let finding = &drained.findings()[0];
-        assert_eq!((finding.rule, finding.severity, finding.effects[0].rule), (RULE.id, Severity::Error, "job-blocked"));
+        assert_eq!(
+            (finding.rule, finding.severity, finding.effects[0].rule),
+            (RULE.id, Severity::Error, "job-blocked")
+        );
     }
 
     #[test]
     fn a_drain_that_is_under_way_is_no_fault() {
-        Fixture::recorded("nodes-1").edit_each("nomad /v1/nodes", |node| node["Drain"] = true.into()).silent(&RULE);
+        Fixture::recorded("nodes-1")
+            .edit_each("nomad /v1/nodes", |node| node["Drain"] = true.into())
+            .silent(&RULE);
     }
 }

@@ -11,4 +11,5 @@ rules! {
     advertise_unreachable,
 }
 
-pub const FAMILY: Family = Family { name: "node", title: "Client nodes", rules: RULES, foresee: |_| () };
+pub const FAMILY: Family =
+    Family { name: "node", title: "Client nodes", rules: RULES, foresee: |_| () };

@@ -14,10 +14,15 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(case: &Case) -> Seen<Option<Fault>> {
-    let (Need::Dependency(Dependency::CniPlugins), Some((row, _))) = (case.blame.need, case.blame.nodes.first()) else { return Ok(None) };
+    let (Need::Dependency(Dependency::CniPlugins), Some((row, _))) =
+        (case.blame.need, case.blame.nodes.first())
+    else {
+        return Ok(None);
+    };
     let agent = case.cluster.client_agent(case.cluster.node(&row.id)?).ok();
     let folder = agent.map(|agent| &agent.config.client.cni_path);
-    let place = folder.map_or("its cni_path".to_owned(), |folder| format!("its cni_path, {folder},"));
+    let place =
+        folder.map_or("its cni_path".to_owned(), |folder| format!("its cni_path, {folder},"));
     let fault = case
         .fault(format!("{} needs the CNI plugins, which are missing on {}", case.group, case.node_names()))
         .alike("jobs {names} need the CNI plugins, which are missing on their nodes")
@@ -36,11 +41,14 @@ mod tests {
 
     #[test]
     fn names_the_folder_that_the_agent_looked_in() {
-        Fixture::recorded("placement-ports-and-hosts-9").fires(&RULE, &["pdf-render", "/usr/lib/cni/bin"]);
+        Fixture::recorded("placement-ports-and-hosts-9")
+            .fires(&RULE, &["pdf-render", "/usr/lib/cni/bin"]);
     }
 
     #[test]
     fn missing_plugins_that_no_job_needs_are_no_fault() {
-        Fixture::recorded("placement-ports-and-hosts-9").edit_group("pdf-render", |group| group["Constraints"] = serde_json::json!([])).silent(&RULE);
+        Fixture::recorded("placement-ports-and-hosts-9")
+            .edit_group("pdf-render", |group| group["Constraints"] = serde_json::json!([]))
+            .silent(&RULE);
     }
 }

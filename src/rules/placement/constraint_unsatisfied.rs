@@ -18,9 +18,17 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     let written = match case.blame.need {
         Need::Constraint(written) => written,
         Need::Device(_) if !case.blame.is_for_now() => {
-            let fault = case.fault(format!("{} needs {}, which no suitable node has", case.group, case.blame.need));
-            let fault = fault.cause("no device matches the name and constraints, or too few of them are healthy");
-            return Ok(Some(fault.fix(Risk::Safe, "correct the device block, or install the device's plugin on a node")));
+            let fault = case.fault(format!(
+                "{} needs {}, which no suitable node has",
+                case.group, case.blame.need
+            ));
+            let fault = fault.cause(
+                "no device matches the name and constraints, or too few of them are healthy",
+            );
+            return Ok(Some(fault.fix(
+                Risk::Safe,
+                "correct the device block, or install the device's plugin on a node",
+            )));
         }
         _ => return Ok(None),
     };
@@ -29,27 +37,53 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     let is_unset = values.iter().all(|(value, _)| *value == "not set");
     let (wrong, meant) = match target.split_once('.') {
         Some((kind, key)) if is_unset => {
-            let keys = case.on_any_node(|node| if kind == "meta" { &node.meta } else { &node.attributes }.keys().map(String::as_str));
+            let keys = case.on_any_node(|node| {
+                if kind == "meta" { &node.meta } else { &node.attributes }
+                    .keys()
+                    .map(String::as_str)
+            });
             (key, nearest(key, keys))
         }
         _ => {
-            let near = nearest(&constraint.r_target, values.iter().map(|(value, _)| value.trim_matches('"')));
-            (constraint.r_target.as_str(), near.filter(|_| ["=", "==", "is"].contains(&constraint.operand.as_str())))
+            let near = nearest(
+                &constraint.r_target,
+                values.iter().map(|(value, _)| value.trim_matches('"')),
+            );
+            (
+                constraint.r_target.as_str(),
+                near.filter(|_| ["=", "==", "is"].contains(&constraint.operand.as_str())),
+            )
         }
     };
-    let cause = match case.placement.rows.iter().find(|row| row.unmet.iter().all(|unmet| unmet.need != *case.blame.need)) {
-        Some(row) => format!("{} meets it, but not: {}", row.name, list(row.unmet.iter().map(|unmet| &unmet.need))),
+    let cause = match case
+        .placement
+        .rows
+        .iter()
+        .find(|row| row.unmet.iter().all(|unmet| unmet.need != *case.blame.need))
+    {
+        Some(row) => format!(
+            "{} meets it, but not: {}",
+            row.name,
+            list(row.unmet.iter().map(|unmet| &unmet.need))
+        ),
         None if is_unset => format!("no node has {target}"),
         None => format!("the nodes' {target} is {}", list(values.iter().map(|(value, _)| value))),
     };
-    let fix = meant.map_or("correct the constraint, or give a node that value".to_owned(), |meant| format!("write \"{meant}\" in place of \"{wrong}\", and run the job again"));
+    let fix = meant
+        .map_or("correct the constraint, or give a node that value".to_owned(), |meant| {
+            format!("write \"{meant}\" in place of \"{wrong}\", and run the job again")
+        });
     let fault = case
         .fault(format!("no node for {} meets {constraint}", case.group))
         .cause(cause)
         .in_job(case.group.job, &written.path)
         .underlining(wrong, meant)
         .fix(Risk::Safe, fix)
-        .caused_by(case.lost(if target == "node.class" { "client.node_class".to_owned() } else { format!("client.{target}") }));
+        .caused_by(case.lost(if target == "node.class" {
+            "client.node_class".to_owned()
+        } else {
+            format!("client.{target}")
+        }));
     Ok(Some(fault))
 }
 
@@ -65,8 +99,12 @@ mod tests {
 
     #[test]
     fn suggests_a_key_where_no_node_has_the_one_named() {
-        let typo = |group: &mut serde_json::Value| group["Constraints"][0]["LTarget"] = "${meta.storge}".into();
-        Fixture::recorded("placement-basics-5").edit_group("search-index", typo).fires(&RULE, &["no node has meta.storge", "write \"storage\""]);
+        let typo = |group: &mut serde_json::Value| {
+            group["Constraints"][0]["LTarget"] = "${meta.storge}".into()
+        };
+        Fixture::recorded("placement-basics-5")
+            .edit_group("search-index", typo)
+            .fires(&RULE, &["no node has meta.storge", "write \"storage\""]);
     }
 
     #[test]

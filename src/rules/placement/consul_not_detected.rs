@@ -14,15 +14,31 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(case: &Case) -> Seen<Option<Fault>> {
-    let (Need::Dependency(Dependency::Consul), Some((row, _))) = (case.blame.need, case.blame.nodes.first()) else { return Ok(None) };
+    let (Need::Dependency(Dependency::Consul), Some((row, _))) =
+        (case.blame.need, case.blame.nodes.first())
+    else {
+        return Ok(None);
+    };
     let (group, node) = (case.group, case.cluster.node(&row.id)?);
     let service = group.all_services().find(|service| service.is_in_consul());
-    let user = service.map_or("the job".to_owned(), |service| format!("service \"{}\"", service.name));
-    let address = case.cluster.client_agent(node).ok().and_then(|agent| agent.config.consul()).map(|link| &link.addr);
+    let user =
+        service.map_or("the job".to_owned(), |service| format!("service \"{}\"", service.name));
+    let address = case
+        .cluster
+        .client_agent(node)
+        .ok()
+        .and_then(|agent| agent.config.consul())
+        .map(|link| &link.addr);
     let (state, fix) = match node.attribute("consul.version") {
-        Some(version) => (format!("Consul {version} is too old"), "upgrade Consul on the node, and restart Nomad"),
+        Some(version) => (
+            format!("Consul {version} is too old"),
+            "upgrade Consul on the node, and restart Nomad",
+        ),
         None => (
-            format!("Nomad finds no Consul{}", address.map(|address| format!(" at {address}")).unwrap_or_default()),
+            format!(
+                "Nomad finds no Consul{}",
+                address.map(|address| format!(" at {address}")).unwrap_or_default()
+            ),
             "run a Consul agent there that Nomad can read, and restart Nomad; or set provider = \"nomad\" in the service",
         ),
     };
@@ -42,12 +58,14 @@ mod tests {
     use crate::rules::testing::Fixture;
 
     fn with_consul(version: &str) -> Fixture {
-        Fixture::recorded("placement-ports-and-hosts-7").edit("nomad /v1/node/", |node| node["Attributes"]["consul.version"] = version.into())
+        Fixture::recorded("placement-ports-and-hosts-7")
+            .edit("nomad /v1/node/", |node| node["Attributes"]["consul.version"] = version.into())
     }
 
     #[test]
     fn tells_no_consul_from_an_old_one() {
-        Fixture::recorded("placement-ports-and-hosts-7").fires(&RULE, &["mail-relay", "finds no Consul at"]);
+        Fixture::recorded("placement-ports-and-hosts-7")
+            .fires(&RULE, &["mail-relay", "finds no Consul at"]);
         with_consul("1.7.3").fires(&RULE, &["1.7.3 is too old"]);
     }
 

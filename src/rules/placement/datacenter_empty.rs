@@ -15,15 +15,23 @@ pub const RULE: Rule = Rule {
 
 fn check(case: &Case) -> Seen<Option<Fault>> {
     let (wanted, path, key) = match case.blame.need {
-        Need::Datacenter(patterns) => (patterns.first().map_or("", String::as_str), "Datacenters", "datacenter"),
+        Need::Datacenter(patterns) => {
+            (patterns.first().map_or("", String::as_str), "Datacenters", "datacenter")
+        }
         Need::Pool(pool) => (pool.as_str(), "NodePool", "client.node_pool"),
         _ => return Ok(None),
     };
     let existing: Vec<_> = case.blame.values().into_iter().map(|(value, _)| value).collect();
     let meant = nearest(wanted, existing.iter().copied());
-    let fix = meant.map_or("name one that has nodes in the job, or start a client there".to_owned(), |meant| format!("write \"{meant}\" in the job, and run it again"));
+    let fix = meant.map_or(
+        "name one that has nodes in the job, or start a client there".to_owned(),
+        |meant| format!("write \"{meant}\" in the job, and run it again"),
+    );
     let fault = case
-        .fault(format!("{} asks for {}, where there is no node for it", case.group, case.blame.need))
+        .fault(format!(
+            "{} asks for {}, where there is no node for it",
+            case.group, case.blame.need
+        ))
         .cause(format!("the nodes are in {}", list(&existing)))
         .in_job(case.group.job, path)
         .underlining(wanted, meant)
@@ -44,12 +52,18 @@ mod tests {
 
     #[test]
     fn an_empty_pool_is_the_same_fault() {
-        let job = |job: &mut serde_json::Value| (job["Datacenters"][0], job["NodePool"]) = ("*".into(), "gpu".into());
-        Fixture::recorded("placement-basics-1").edit("nomad /v1/job/invoice-api?", job).fires(&RULE, &["node pool gpu"]);
+        let job = |job: &mut serde_json::Value| {
+            (job["Datacenters"][0], job["NodePool"]) = ("*".into(), "gpu".into())
+        };
+        Fixture::recorded("placement-basics-1")
+            .edit("nomad /v1/job/invoice-api?", job)
+            .fires(&RULE, &["node pool gpu"]);
     }
 
     #[test]
     fn a_glob_that_matches_is_no_fault() {
-        Fixture::recorded("placement-basics-1").edit("nomad /v1/job/invoice-api?", |job| job["Datacenters"][0] = "eu-*".into()).silent(&RULE);
+        Fixture::recorded("placement-basics-1")
+            .edit("nomad /v1/job/invoice-api?", |job| job["Datacenters"][0] = "eu-*".into())
+            .silent(&RULE);
     }
 }

@@ -18,7 +18,11 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     let (group, demand) = (case.group, &case.placement.demand);
     let canaries = if demand.canaries { " plus canaries" } else { "" };
     let cause = match case.blame.is_for_now() {
-        true => format!("count is {}{canaries}, with only {} to choose from", group.count, count(case.blame.nodes.len(), "suitable node")),
+        true => format!(
+            "count is {}{canaries}, with only {} to choose from",
+            group.count,
+            count(case.blame.nodes.len(), "suitable node")
+        ),
         false => format!("no suitable node has {}", written.constraint.l_target),
     };
     let fault = case

@@ -18,18 +18,32 @@ pub const RULE: Rule = Rule {
 
 fn check(case: &Case) -> Seen<Option<Fault>> {
     let Need::Driver(driver) = case.blame.need else { return Ok(None) };
-    let working = case.on_any_node(|node| node.drivers.iter().filter(|(_, state)| state.healthy).map(|(name, _)| name.as_str()));
+    let working = case.on_any_node(|node| {
+        node.drivers.iter().filter(|(_, state)| state.healthy).map(|(name, _)| name.as_str())
+    });
     let meant = nearest(driver, working.iter().copied());
-    let task = case.group.tasks.iter().find(|task| task.driver == *driver).map_or("", |task| &task.name);
+    let task =
+        case.group.tasks.iter().find(|task| task.driver == *driver).map_or("", |task| &task.name);
     let state = case.blame.values().first().map_or("", |(state, _)| state).to_owned();
     let fix = match meant {
         Some(meant) => format!("write \"{meant}\" in the job, and run it again"),
-        None if state.contains("disabled") => format!("set enabled = true in the config of plugin \"{driver}\", and restart the client"),
-        None => format!("get {driver} working on those nodes, or use one that works: {}", list(working.iter().unique())),
+        None if state.contains("disabled") => format!(
+            "set enabled = true in the config of plugin \"{driver}\", and restart the client"
+        ),
+        None => format!(
+            "get {driver} working on those nodes, or use one that works: {}",
+            list(working.iter().unique())
+        ),
     };
     let fault = case
-        .fault(format!("{} needs the {driver} driver, which does not work on {}", case.group, case.node_names()))
-        .alike(format!("jobs {{names}} need the {driver} driver, which does not work on their nodes"))
+        .fault(format!(
+            "{} needs the {driver} driver, which does not work on {}",
+            case.group,
+            case.node_names()
+        ))
+        .alike(format!(
+            "jobs {{names}} need the {driver} driver, which does not work on their nodes"
+        ))
         .cause(format!("task \"{task}\" uses {driver}, and the driver is {state}"))
         .in_job(case.group.job, format!("{}/Tasks/{task}/Driver", case.group.path()))
         .underlining(driver, meant)
@@ -45,7 +59,8 @@ mod tests {
 
     #[test]
     fn names_the_driver_and_those_that_work() {
-        Fixture::recorded("placement-basics-3").fires(&RULE, &["thumbnailer", "docker", "raw_exec"]);
+        Fixture::recorded("placement-basics-3")
+            .fires(&RULE, &["thumbnailer", "docker", "raw_exec"]);
     }
 
     #[test]

@@ -17,17 +17,35 @@ pub const RULE: Rule = Rule {
 fn check(case: &Case) -> Seen<Option<Fault>> {
     let Need::HostVolume(name) = case.blame.need else { return Ok(None) };
     let group = case.group;
-    let meant = nearest(name, case.on_any_node(|node| node.host_volumes.keys().map(String::as_str)));
-    let label = group.volumes.iter().find(|(_, request)| name.starts_with(&request.source)).map_or("", |(label, _)| label);
+    let meant =
+        nearest(name, case.on_any_node(|node| node.host_volumes.keys().map(String::as_str)));
+    let label = group
+        .volumes
+        .iter()
+        .find(|(_, request)| name.starts_with(&request.source))
+        .map_or("", |(label, _)| label);
     let (cause, fix) = match meant {
-        _ if case.blame.nodes.iter().any(|(_, unmet)| !unmet.by_design) => {
-            ("the volume is read-only there, and the job wants to write".to_owned(), "set read_only = true in the job, or make the volume writable and restart the client".to_owned())
-        }
-        Some(meant) => (format!("the nodes call theirs \"{meant}\""), format!("write source = \"{meant}\" in the job, and run it again")),
-        None => ("no suitable node defines it".to_owned(), format!("add host_volume \"{name}\" to a client's configuration, and restart that client")),
+        _ if case.blame.nodes.iter().any(|(_, unmet)| !unmet.by_design) => (
+            "the volume is read-only there, and the job wants to write".to_owned(),
+            "set read_only = true in the job, or make the volume writable and restart the client"
+                .to_owned(),
+        ),
+        Some(meant) => (
+            format!("the nodes call theirs \"{meant}\""),
+            format!("write source = \"{meant}\" in the job, and run it again"),
+        ),
+        None => (
+            "no suitable node defines it".to_owned(),
+            format!(
+                "add host_volume \"{name}\" to a client's configuration, and restart that client"
+            ),
+        ),
     };
     let fault = case
-        .fault(format!("{group} needs host volume \"{name}\", which it cannot have on {}", case.node_names()))
+        .fault(format!(
+            "{group} needs host volume \"{name}\", which it cannot have on {}",
+            case.node_names()
+        ))
         .cause(cause)
         .in_job(group.job, format!("{}/Volumes/{label}/Source", group.path()))
         .underlining(name, meant)
@@ -42,17 +60,23 @@ mod tests {
     use crate::rules::testing::Fixture;
 
     fn named_rightly() -> Fixture {
-        Fixture::recorded("placement-ports-and-hosts-5").edit_group("orders-db", |group| group["Volumes"]["data"]["Source"] = "pg-data".into())
+        Fixture::recorded("placement-ports-and-hosts-5")
+            .edit_group("orders-db", |group| group["Volumes"]["data"]["Source"] = "pg-data".into())
     }
 
     #[test]
     fn suggests_the_volume_that_was_meant() {
-        Fixture::recorded("placement-ports-and-hosts-5").fires(&RULE, &["pgdata", "source = \"pg-data\""]);
+        Fixture::recorded("placement-ports-and-hosts-5")
+            .fires(&RULE, &["pgdata", "source = \"pg-data\""]);
     }
 
     #[test]
     fn the_right_name_is_a_fault_only_if_it_is_read_only() {
         named_rightly().silent(&RULE);
-        named_rightly().edit("nomad /v1/node/", |node| node["HostVolumes"]["pg-data"]["ReadOnly"] = true.into()).fires(&RULE, &["read-only"]);
+        named_rightly()
+            .edit("nomad /v1/node/", |node| {
+                node["HostVolumes"]["pg-data"]["ReadOnly"] = true.into()
+            })
+            .fires(&RULE, &["read-only"]);
     }
 }

@@ -18,13 +18,17 @@ pub const RULE: Rule = Rule {
 fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let fault = match Placement::of(cluster, group) {
         Ok(None) => return Ok(None),
-        Ok(Some(placement)) if placement.is_short() || placement.demand.blocked.is_some() => explained(cluster, group, &placement),
+        Ok(Some(placement)) if placement.is_short() || placement.demand.blocked.is_some() => {
+            explained(cluster, group, &placement)
+        }
         Ok(Some(_)) => return Ok(None),
         // The scheduler's word is enough to know that it is blocked, if not why.
         Err(_) => match Demand::of(cluster, group)? {
-            Some(demand @ Demand { blocked: Some((since, _)), .. }) => quoting_scheduler(Fault::error(group, waiting(group, &demand)), &demand)
-                .cause("the scheduler finds no node, and nclu could not see enough to say why")
-                .settling(cluster.is_fresh(since)),
+            Some(demand @ Demand { blocked: Some((since, _)), .. }) => {
+                quoting_scheduler(Fault::error(group, waiting(group, &demand)), &demand)
+                    .cause("the scheduler finds no node, and nclu could not see enough to say why")
+                    .settling(cluster.is_fresh(since))
+            }
             _ => return Ok(None),
         },
     };
@@ -52,11 +56,15 @@ fn explained(cluster: &Cluster, group: Group, placement: &Placement) -> Fault {
             let meant = placement.rows.iter().filter(|row| row.is_meant());
             let served = demand.served.len() + meant.clone().filter(|row| row.room > 0).count();
             let all = count(demand.served.len() + meant.count(), "node");
-            format!("system {group} {} on {served} of {all}", if proposed { "would run" } else { "runs" })
+            format!(
+                "system {group} {} on {served} of {all}",
+                if proposed { "would run" } else { "runs" }
+            )
         }
     };
-    let fault = quoting_scheduler(Fault::new(severity(cluster, group, placement), group, summary), demand)
-        .caused_by(departed(cluster, group, placement));
+    let fault =
+        quoting_scheduler(Fault::new(severity(cluster, group, placement), group, summary), demand)
+            .caused_by(departed(cluster, group, placement));
     let absentees: Vec<_> = placement.absentees().map(|row| &row.name).collect();
     match placement.blame().first() {
         _ if !placement.is_short() => fault
@@ -78,11 +86,16 @@ fn noun(demand: &Demand) -> &'static str {
 
 fn waiting(group: Group, demand: &Demand) -> String {
     let wanted = count(demand.wanted.unwrap_or_default(), noun(demand));
-    format!("{group} is blocked: no node for {wanted}, {} of {} running", demand.running, group.count)
+    format!(
+        "{group} is blocked: no node for {wanted}, {} of {} running",
+        demand.running, group.count
+    )
 }
 
 fn quoting_scheduler(fault: Fault, demand: &Demand) -> Fault {
-    fault.with(demand.blocked.as_ref(), |fault, (_, account)| fault.seen("/v1/job/:id/evaluations", format!("the scheduler says: {account}")))
+    fault.with(demand.blocked.as_ref(), |fault, (_, account)| {
+        fault.seen("/v1/job/:id/evaluations", format!("the scheduler says: {account}"))
+    })
 }
 
 #[cfg(test)]
@@ -92,20 +105,25 @@ mod tests {
 
     #[test]
     fn names_the_nodes_that_would_suit_were_they_in_service() {
-        let fault = Fixture::recorded("nodes-1").fires(&RULE, &["tape-index", "archive-1 would suit"]);
+        let fault =
+            Fixture::recorded("nodes-1").fires(&RULE, &["tape-index", "archive-1 would suit"]);
         assert!(fault.caused_by.iter().any(|state| matches!(state, State::NodeOut(_))));
     }
 
     #[test]
     fn shows_both_answers_where_they_differ() {
-        let fits = Fixture::recorded("placement-basics-7").edit_group("report-builder", |group| group["Tasks"][0]["Resources"]["MemoryMB"] = 10.into());
+        let fits = Fixture::recorded("placement-basics-7").edit_group("report-builder", |group| {
+            group["Tasks"][0]["Resources"]["MemoryMB"] = 10.into()
+        });
         let fault = fits.later(60).fires(&RULE, &["memory exhausted", "node-1 would take it"]);
         assert_eq!(fault.confidence, crate::finding::Confidence::Likely);
     }
 
     #[test]
     fn takes_the_schedulers_word_when_nodes_cannot_be_read() {
-        Fixture::recorded("placement-basics-7").deny(nomad::nodes()).fires(&RULE, &["memory exhausted"]);
+        Fixture::recorded("placement-basics-7")
+            .deny(nomad::nodes())
+            .fires(&RULE, &["memory exhausted"]);
     }
 
     #[test]

@@ -18,4 +18,5 @@ rules! {
     job_blocked,
 }
 
-pub const FAMILY: Family = Family { name: "placement", title: "Placement", rules: RULES, foresee: |_| () };
+pub const FAMILY: Family =
+    Family { name: "placement", title: "Placement", rules: RULES, foresee: |_| () };

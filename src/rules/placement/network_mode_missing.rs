@@ -15,12 +15,27 @@ pub const RULE: Rule = Rule {
 fn check(case: &Case) -> Seen<Option<Fault>> {
     let Need::NetworkMode(mode) = case.blame.need else { return Ok(None) };
     let (cause, fix) = match mode.strip_prefix("cni/") {
-        Some(name) => (format!("no CNI configuration named \"{name}\" was in cni_config_dir when the agent started"), "add the configuration or correct the name, and restart the client"),
-        None if mode == "bridge" => ("the agent did not find the bridge kernel module, or the host is not Linux".to_owned(), "load it with `modprobe bridge`, and restart the client"),
-        None => ("the agent found no such network".to_owned(), "use host, bridge, none or cni/NAME, and check the client's network_interface"),
+        Some(name) => (
+            format!(
+                "no CNI configuration named \"{name}\" was in cni_config_dir when the agent started"
+            ),
+            "add the configuration or correct the name, and restart the client",
+        ),
+        None if mode == "bridge" => (
+            "the agent did not find the bridge kernel module, or the host is not Linux".to_owned(),
+            "load it with `modprobe bridge`, and restart the client",
+        ),
+        None => (
+            "the agent found no such network".to_owned(),
+            "use host, bridge, none or cni/NAME, and check the client's network_interface",
+        ),
     };
     let fault = case
-        .fault(format!("{} needs network mode {mode}, which is missing on {}", case.group, case.node_names()))
+        .fault(format!(
+            "{} needs network mode {mode}, which is missing on {}",
+            case.group,
+            case.node_names()
+        ))
         .alike(format!("jobs {{names}} need network mode {mode}, which is missing on their nodes"))
         .cause(cause)
         .in_job(case.group.job, format!("{}/Networks/0/Mode", case.group.path()))
@@ -35,7 +50,8 @@ mod tests {
     use crate::rules::testing::Fixture;
 
     fn in_mode(mode: &str) -> Fixture {
-        Fixture::recorded("placement-ports-and-hosts-9").edit_group("pdf-render", |group| group["Networks"][0]["Mode"] = mode.into())
+        Fixture::recorded("placement-ports-and-hosts-9")
+            .edit_group("pdf-render", |group| group["Networks"][0]["Mode"] = mode.into())
     }
 
     #[test]

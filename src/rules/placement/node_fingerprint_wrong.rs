@@ -20,20 +20,37 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         let node = case.cluster.node(&row.id)?;
         let (has, cause, fix) = match case.blame.need {
             Need::Resource(Resource::Cpu, _) => {
-                let cores = node.attribute("cpu.numcores").and_then(|cores| cores.parse::<i64>().ok()).unwrap_or(0);
+                let cores = node
+                    .attribute("cpu.numcores")
+                    .and_then(|cores| cores.parse::<i64>().ok())
+                    .unwrap_or(0);
                 let total = node.node_resources.cpu.cpu_shares;
                 if total >= cores.saturating_mul(LEAST_MHZ_PER_CORE) {
                     continue;
                 }
-                (format!("{total} MHz for {cores} cores"), "Nomad could not detect the CPU's frequency", "install dmidecode or set client.cpu_total_compute, and restart the client")
+                (
+                    format!("{total} MHz for {cores} cores"),
+                    "Nomad could not detect the CPU's frequency",
+                    "install dmidecode or set client.cpu_total_compute, and restart the client",
+                )
             }
             Need::Resource(Resource::Disk, asked) => {
-                let usage = case.cluster.find(nomad::node_usage(&row.id))?.and_then(|usage| usage.alloc_dir_stats.as_ref());
-                let (free, total) = (usage.map_or(0, |disk| (disk.available >> 20) as i64), node.node_resources.disk.mb);
+                let usage = case
+                    .cluster
+                    .find(nomad::node_usage(&row.id))?
+                    .and_then(|usage| usage.alloc_dir_stats.as_ref());
+                let (free, total) = (
+                    usage.map_or(0, |disk| (disk.available >> 20) as i64),
+                    node.node_resources.disk.mb,
+                );
                 if free < *asked || free / 2 < total {
                     continue;
                 }
-                (format!("{total} MB of disk while {free} MB are free"), "Nomad measures the disk once, when it starts", "restart the client; a reload does not measure it again")
+                (
+                    format!("{total} MB of disk while {free} MB are free"),
+                    "Nomad measures the disk once, when it starts",
+                    "restart the client; a reload does not measure it again",
+                )
             }
             _ => return Ok(None),
         };
@@ -56,7 +73,9 @@ mod tests {
     /// Edited: the job asks for CPU in place of memory.
     fn short_of_cpu(node_mhz: i64) -> Fixture {
         Fixture::recorded("placement-basics-7")
-            .edit_group("report-builder", |group| group["Tasks"][0]["Resources"] = serde_json::json!({"CPU": 9000}))
+            .edit_group("report-builder", |group| {
+                group["Tasks"][0]["Resources"] = serde_json::json!({"CPU": 9000})
+            })
             .edit("nomad /v1/node/", |node| {
                 node["Attributes"]["cpu.numcores"] = "4".into();
                 node["NodeResources"]["Cpu"]["CpuShares"] = node_mhz.into();

@@ -19,9 +19,18 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     let (group, values) = (case.group, case.blame.values());
     let obstacle = values.first().map_or("", |(obstacle, _)| obstacle);
     let (cause, fix) = if case.placement.demand.canaries {
-        (format!("a canary runs beside the old version, and the port is {obstacle}"), "deploy without canaries, add a node, or use a dynamic port")
+        (
+            format!("a canary runs beside the old version, and the port is {obstacle}"),
+            "deploy without canaries, add a node, or use a dynamic port",
+        )
     } else if obstacle.starts_with("free") || obstacle.ends_with(&group.job_key().to_string()) {
-        (format!("a static port allows one allocation for each node, and count is {}", group.count), "use a dynamic port, lower the count, or add nodes")
+        (
+            format!(
+                "a static port allows one allocation for each node, and count is {}",
+                group.count
+            ),
+            "use a dynamic port, lower the count, or add nodes",
+        )
     } else {
         (format!("the port is {obstacle}"), "use another port, or a dynamic one")
     };
@@ -41,12 +50,17 @@ mod tests {
 
     #[test]
     fn names_the_job_that_holds_the_port() {
-        Fixture::recorded("placement-ports-and-hosts-1").fires(&RULE, &["admin-portal", "18443", "edge-proxy"]);
+        Fixture::recorded("placement-ports-and-hosts-1")
+            .fires(&RULE, &["admin-portal", "18443", "edge-proxy"]);
     }
 
     #[test]
     fn the_same_port_on_another_address_is_no_conflict() {
-        let elsewhere = |held: &mut serde_json::Value| held["AllocatedResources"]["Shared"]["Ports"][0]["HostIP"] = "10.9.9.9".into();
-        Fixture::recorded("placement-ports-and-hosts-1").edit_each("nomad /v1/allocations?namespace=*&resources", elsewhere).silent(&RULE);
+        let elsewhere = |held: &mut serde_json::Value| {
+            held["AllocatedResources"]["Shared"]["Ports"][0]["HostIP"] = "10.9.9.9".into()
+        };
+        Fixture::recorded("placement-ports-and-hosts-1")
+            .edit_each("nomad /v1/allocations?namespace=*&resources", elsewhere)
+            .silent(&RULE);
     }
 }

@@ -23,17 +23,33 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         Need::Device(_) if case.blame.is_for_now() => "Resources/Devices",
         _ => return Ok(None),
     };
-    let largest = group.tasks.iter().max_by_key(|task| if field.ends_with("CPU") { task.resources.cpu } else { task.resources.memory_mb });
+    let largest = group.tasks.iter().max_by_key(|task| {
+        if field.ends_with("CPU") { task.resources.cpu } else { task.resources.memory_mb }
+    });
     let path = match (need, largest) {
-        (Need::Resource(Resource::Disk, _), _) | (_, None) => format!("{}/EphemeralDisk", group.path()),
+        (Need::Resource(Resource::Disk, _), _) | (_, None) => {
+            format!("{}/EphemeralDisk", group.path())
+        }
         (_, Some(task)) => format!("{}/Tasks/{}/{field}", group.path(), task.name),
     };
     let (summary, cause, fix) = if !case.blame.is_for_now() {
-        ("can never fit", "that is more than any suitable node has, even when empty", "ask for less, or add a larger node")
+        (
+            "can never fit",
+            "that is more than any suitable node has, even when empty",
+            "ask for less, or add a larger node",
+        )
     } else if case.placement.demand.canaries {
-        ("has no room for a canary", "a canary runs beside the old version, and the nodes are full", "make room for one more, or deploy without canaries")
+        (
+            "has no room for a canary",
+            "a canary runs beside the old version, and the nodes are full",
+            "make room for one more, or deploy without canaries",
+        )
     } else {
-        ("does not fit now", "the nodes are full: Nomad counts what is reserved, not what is used", "ask for less, stop something, or add a node")
+        (
+            "does not fit now",
+            "the nodes are full: Nomad counts what is reserved, not what is used",
+            "ask for less, stop something, or add a node",
+        )
     };
     let fault = case
         .fault(format!("{group} {summary}: each allocation needs {need}"))
@@ -41,8 +57,13 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .in_job(group.job, path)
         .fix(Risk::Safe, fix)
         .caused_by(case.blame.nodes.iter().map(|(row, _)| State::CapacityMisread(row.id.clone())));
-    let may_evict = group.job.proposed && case.blame.is_for_now() && case.cluster.preempts(group.job);
-    Ok(Some(if may_evict { fault.likely().seen(nomad::scheduler(), "preemption is on, and may make room") } else { fault }))
+    let may_evict =
+        group.job.proposed && case.blame.is_for_now() && case.cluster.preempts(group.job);
+    Ok(Some(if may_evict {
+        fault.likely().seen(nomad::scheduler(), "preemption is on, and may make room")
+    } else {
+        fault
+    }))
 }
 
 #[cfg(test)]
@@ -51,7 +72,9 @@ mod tests {
     use crate::rules::testing::Fixture;
 
     fn asking(megabytes: i64) -> Fixture {
-        Fixture::recorded("placement-basics-7").edit_group("report-builder", |group| group["Tasks"][0]["Resources"]["MemoryMB"] = megabytes.into())
+        Fixture::recorded("placement-basics-7").edit_group("report-builder", |group| {
+            group["Tasks"][0]["Resources"]["MemoryMB"] = megabytes.into()
+        })
     }
 
     #[test]

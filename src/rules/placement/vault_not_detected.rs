@@ -14,14 +14,26 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(case: &Case) -> Seen<Option<Fault>> {
-    let (Need::Dependency(Dependency::Vault), Some((row, _))) = (case.blame.need, case.blame.nodes.first()) else { return Ok(None) };
-    let link = case.cluster.client_agent(case.cluster.node(&row.id)?).ok().and_then(|agent| agent.config.vault());
+    let (Need::Dependency(Dependency::Vault), Some((row, _))) =
+        (case.blame.need, case.blame.nodes.first())
+    else {
+        return Ok(None);
+    };
+    let link = case
+        .cluster
+        .client_agent(case.cluster.node(&row.id)?)
+        .ok()
+        .and_then(|agent| agent.config.vault());
     let cause = match link {
         Some(link) if link.enabled => format!("{} cannot reach Vault at {}", row.name, link.addr),
-        Some(_) => format!("{} has no vault block with enabled = true; that of the servers does not count", row.name),
+        Some(_) => format!(
+            "{} has no vault block with enabled = true; that of the servers does not count",
+            row.name
+        ),
         None => "the client has Vault off, or cannot reach it".to_owned(),
     };
-    let task = case.group.tasks.iter().find(|task| task.vault.is_some()).map_or("", |task| &task.name);
+    let task =
+        case.group.tasks.iter().find(|task| task.vault.is_some()).map_or("", |task| &task.name);
     let fault = case
         .fault(format!("{} needs Vault, which is not detected on {}", case.group, case.node_names()))
         .alike("jobs {names} need Vault, which is not detected on their nodes")
@@ -40,7 +52,9 @@ mod tests {
 
     /// Edited: the constraint that is injected for Consul becomes the one for Vault.
     fn needing_vault() -> Fixture {
-        Fixture::recorded("placement-ports-and-hosts-7").edit_group("mail-relay", |group| group["Constraints"][0]["LTarget"] = "${attr.vault.version}".into())
+        Fixture::recorded("placement-ports-and-hosts-7").edit_group("mail-relay", |group| {
+            group["Constraints"][0]["LTarget"] = "${attr.vault.version}".into()
+        })
     }
 
     #[test]
@@ -50,6 +64,8 @@ mod tests {
 
     #[test]
     fn a_node_that_sees_vault_is_no_fault() {
-        needing_vault().edit("nomad /v1/node/", |node| node["Attributes"]["vault.version"] = "1.18.0".into()).silent(&RULE);
+        needing_vault()
+            .edit("nomad /v1/node/", |node| node["Attributes"]["vault.version"] = "1.18.0".into())
+            .silent(&RULE);
     }
 }

@@ -23,11 +23,19 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
     let (summary, cause, risk, fix) = match values[..] {
         _ if loners.len() > 1 && loners.iter().any(|server| !voters.contains(&server.address)) => (
             "is split into several clusters",
-            format!("{} each have bootstrap_expect = 1, and so each elected itself", list(loners.iter().map(|server| server.name))),
+            format!(
+                "{} each have bootstrap_expect = 1, and so each elected itself",
+                list(loners.iter().map(|server| server.name))
+            ),
             Risk::RisksData,
             "choose the server whose state to keep; empty the others' data_dir and start them without bootstrap_expect = 1",
         ),
-        [_, _, ..] if is_forming => ("cannot form a cluster", format!("the servers expect different numbers: {}", list(&values)), Risk::Safe, same),
+        [_, _, ..] if is_forming => (
+            "cannot form a cluster",
+            format!("the servers expect different numbers: {}", list(&values)),
+            Risk::Safe,
+            same,
+        ),
         [expected] if is_forming && alive.len() < expected => (
             "cannot form a cluster",
             format!("the servers wait for {expected}, and only {} joined", alive.len()),
@@ -36,7 +44,13 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
         ),
         _ => return Ok(None),
     };
-    let each = alive.iter().map(|server| format!("{} expects {}", server.name, server.expects.map_or("nothing".to_owned(), |n| n.to_string())));
+    let each = alive.iter().map(|server| {
+        format!(
+            "{} expects {}",
+            server.name,
+            server.expects.map_or("nothing".to_owned(), |n| n.to_string())
+        )
+    });
     let fault = Fault::error(Subject::cluster(product), format!("{product} {summary}"))
         .cause(cause)
         .seen(quorum.source("/v1/agent/members"), list(each))
@@ -53,19 +67,28 @@ mod tests {
 
     fn expecting(values: [&str; 3]) -> Fixture {
         Fixture::recorded("raft-1").edit("nomad /v1/agent/members", |pool| {
-            pool["Members"].as_array_mut().unwrap().iter_mut().zip(values).for_each(|(member, value)| member["Tags"]["expect"] = value.into());
+            pool["Members"]
+                .as_array_mut()
+                .unwrap()
+                .iter_mut()
+                .zip(values)
+                .for_each(|(member, value)| member["Tags"]["expect"] = value.into());
         })
     }
 
     fn never_formed(fixture: Fixture) -> Fixture {
-        fixture.edit("nomad /v1/status/leader", |leader| *leader = json!("")).edit("nomad /v1/status/peers", |peers| *peers = json!([]))
+        fixture
+            .edit("nomad /v1/status/leader", |leader| *leader = json!(""))
+            .edit("nomad /v1/status/peers", |peers| *peers = json!([]))
     }
 
     #[test]
     fn tells_three_ways_of_not_forming_apart() {
         never_formed(expecting(["3", "3", "5"])).fires(&RULE, &["different numbers"]);
         never_formed(expecting(["5", "5", "5"])).fires(&RULE, &["wait for 5, and only 3"]);
-        expecting(["1", "1", "1"]).edit("nomad /v1/status/peers", |peers| *peers = json!(["10.0.0.2:4647"])).fires(&RULE, &["each elected itself"]);
+        expecting(["1", "1", "1"])
+            .edit("nomad /v1/status/peers", |peers| *peers = json!(["10.0.0.2:4647"]))
+            .fires(&RULE, &["each elected itself"]);
     }
 
     #[test]

@@ -11,4 +11,5 @@ rules! {
     tls_mismatch,
 }
 
-pub const FAMILY: Family = Family { name: "server", title: "Servers, Raft and TLS", rules: RULES, foresee: |_| () };
+pub const FAMILY: Family =
+    Family { name: "server", title: "Servers, Raft and TLS", rules: RULES, foresee: |_| () };

@@ -17,33 +17,68 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
     }
     let (cluster, product) = (quorum.cluster, quorum.product);
     let (voters, servers, health) = (quorum.voters()?, quorum.servers()?, quorum.autopilot().ok());
-    let expected = servers.iter().filter(|server| server.is_alive()).filter_map(|server| server.expects).max().unwrap_or(1);
+    let expected = servers
+        .iter()
+        .filter(|server| server.is_alive())
+        .filter_map(|server| server.expects)
+        .max()
+        .unwrap_or(1);
     let lags = |address: &str| {
         let mut reports = health.iter().flat_map(|health| &health.servers);
-        reports.any(|report| report.address == address && !report.healthy && !cluster.is_fresh(report.stable_since))
+        reports.any(|report| {
+            report.address == address && !report.healthy && !cluster.is_fresh(report.stable_since)
+        })
     };
-    let is_well = |voter: &&String| !lags(voter) && servers.iter().any(|server| server.address == **voter && server.is_alive());
+    let is_well = |voter: &&String| {
+        !lags(voter) && servers.iter().any(|server| server.address == **voter && server.is_alive())
+    };
     // A list of members that ACLs have emptied would make every voter look dead.
-    let well = if servers.iter().any(|server| server.is_alive()) { voters.iter().filter(is_well).count() } else { return Ok(None) };
+    let well = if servers.iter().any(|server| server.is_alive()) {
+        voters.iter().filter(is_well).count()
+    } else {
+        return Ok(None);
+    };
     let wanted = voters.len().max(expected);
     if well >= wanted {
         return Ok(None);
     }
     let margin = well.saturating_sub(voters.len() / 2 + 1);
-    let ailing: Vec<_> = servers.iter().filter(|server| !server.is_alive() || lags(&server.address)).collect();
-    let state = |status: &str| if status == "alive" { "lags or does not answer".to_owned() } else { format!("has {status}") };
+    let ailing: Vec<_> =
+        servers.iter().filter(|server| !server.is_alive() || lags(&server.address)).collect();
+    let state = |status: &str| {
+        if status == "alive" {
+            "lags or does not answer".to_owned()
+        } else {
+            format!("has {status}")
+        }
+    };
     let cause = match ailing.is_empty() {
         true => format!("bootstrap_expect is {expected}, and Raft has {}", list(voters)),
         false => list(ailing.iter().map(|server| format!("{server} {}", state(server.status)))),
     };
-    let outlook = if margin == 0 { "one more failure stops it".to_owned() } else { format!("it can lose {margin} more") };
-    let subject = ailing.first().map_or(Subject::new(Kind::Server, product.program()), |server| Subject::new(Kind::Server, server.name).part(product.program()));
-    let fault = Fault::warning(subject, format!("{product} has {well} of {wanted} servers: {outlook}"))
-        .also(ailing.iter().skip(1).map(|server| Subject::new(Kind::Server, server.name).part(product.program())))
-        .cause(cause)
-        .seen(quorum.source("/v1/status/peers"), format!("the voters are {}", list(voters)))
-        .fix(Risk::Safe, "start that server again or add another, and restart no other until then")
-        .run(quorum.members_command());
+    let outlook = if margin == 0 {
+        "one more failure stops it".to_owned()
+    } else {
+        format!("it can lose {margin} more")
+    };
+    let subject = ailing.first().map_or(Subject::new(Kind::Server, product.program()), |server| {
+        Subject::new(Kind::Server, server.name).part(product.program())
+    });
+    let fault =
+        Fault::warning(subject, format!("{product} has {well} of {wanted} servers: {outlook}"))
+            .also(
+                ailing
+                    .iter()
+                    .skip(1)
+                    .map(|server| Subject::new(Kind::Server, server.name).part(product.program())),
+            )
+            .cause(cause)
+            .seen(quorum.source("/v1/status/peers"), format!("the voters are {}", list(voters)))
+            .fix(
+                Risk::Safe,
+                "start that server again or add another, and restart no other until then",
+            )
+            .run(quorum.members_command());
     Ok(Some(fault))
 }
 
@@ -54,14 +89,19 @@ mod tests {
 
     #[test]
     fn names_the_dead_voter() {
-        Fixture::recorded("raft-2").fires(&RULE, &["2 of 3 servers: one more failure", "server-3 (10.0.0.4:4647) has failed"]);
+        Fixture::recorded("raft-2").fires(
+            &RULE,
+            &["2 of 3 servers: one more failure", "server-3 (10.0.0.4:4647) has failed"],
+        );
     }
 
     /// Edited: autopilot has cleaned up, as it does without `min_quorum`.
     #[test]
     fn a_removed_server_is_still_missed() {
         let two = serde_json::json!(["10.0.0.2:4647", "10.0.0.3:4647"]);
-        Fixture::recorded("raft-2").edit("nomad /v1/status/peers", |peers| *peers = two.clone()).fires(&RULE, &["2 of 3 servers"]);
+        Fixture::recorded("raft-2")
+            .edit("nomad /v1/status/peers", |peers| *peers = two.clone())
+            .fires(&RULE, &["2 of 3 servers"]);
     }
 
     #[test]

@@ -24,14 +24,19 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
         .run(quorum.members_command())
         .caused_by([State::NoLeader(product), State::HandshakeFails])
         .explains([State::NoLeader(product)]);
-    let (voters, servers) = (quorum.voters().unwrap_or_default(), quorum.servers().unwrap_or_default());
-    let missing = voters.iter().filter_map(|voter| match servers.iter().find(|server| server.address == *voter) {
-        Some(server) => (!server.is_alive()).then(|| format!("{server} has {}", server.status)),
-        None => Some(format!("no server has the address {voter}")),
+    let (voters, servers) =
+        (quorum.voters().unwrap_or_default(), quorum.servers().unwrap_or_default());
+    let missing = voters.iter().filter_map(|voter| {
+        match servers.iter().find(|server| server.address == *voter) {
+            Some(server) => (!server.is_alive()).then(|| format!("{server} has {}", server.status)),
+            None => Some(format!("no server has the address {voter}")),
+        }
     });
     let missing: Vec<_> = missing.filter(|_| !servers.is_empty()).collect();
     let (needed, alive) = (voters.len() / 2 + 1, voters.len() - missing.len());
-    let fault = missing.iter().fold(fault, |fault, voter| fault.seen(quorum.source("/v1/agent/members"), voter));
+    let fault = missing
+        .iter()
+        .fold(fault, |fault, voter| fault.seen(quorum.source("/v1/agent/members"), voter));
     Ok(Some(match () {
         _ if voters.is_empty() => fault.likely().cause("its servers have never formed a cluster"),
         _ if alive < needed => fault.cause(format!("it needs {needed} of its {} voters, and has {alive}", voters.len())),
@@ -49,12 +54,21 @@ mod tests {
 
     #[test]
     fn names_the_dead_voters() {
-        Fixture::recorded("raft-3").fires(&RULE, &["needs 2 of its 3 voters, and has 1", "server-2 (10.0.0.3:4647) has failed", "server-3"]);
+        Fixture::recorded("raft-3").fires(
+            &RULE,
+            &[
+                "needs 2 of its 3 voters, and has 1",
+                "server-2 (10.0.0.3:4647) has failed",
+                "server-3",
+            ],
+        );
     }
 
     #[test]
     fn consul_is_judged_in_the_same_way() {
-        Fixture::recorded("dead-node-1").edit("consul /v1/status/leader", |leader| *leader = "".into()).fires(&RULE, &["Consul has no leader"]);
+        Fixture::recorded("dead-node-1")
+            .edit("consul /v1/status/leader", |leader| *leader = "".into())
+            .fires(&RULE, &["Consul has no leader"]);
     }
 
     #[test]

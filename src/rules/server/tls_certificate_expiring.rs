@@ -1,8 +1,8 @@
 use jiff::SignedDuration;
 
+use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::tls::Certificate;
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "tls-certificate-expiring",
@@ -19,21 +19,31 @@ const MONTH: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let has_consul = cluster.snapshot.connection.consul.starts_with("https:");
-    let reads = [(Product::Nomad, nomad::certificate())].into_iter().chain(has_consul.then(|| (Product::Consul, consul::certificate())));
-    each::of(reads, |(product, read)| Ok(cluster.find(read)?.and_then(|served| judge(cluster, product, served))))
+    let reads = [(Product::Nomad, nomad::certificate())]
+        .into_iter()
+        .chain(has_consul.then(|| (Product::Consul, consul::certificate())));
+    each::of(reads, |(product, read)| {
+        Ok(cluster.find(read)?.and_then(|served| judge(cluster, product, served)))
+    })
 }
 
 fn judge(cluster: &Cluster, product: Product, served: &Certificate) -> Option<Fault> {
     let (left, life) = (-cluster.age(served.not_after), served.not_after.since(served.not_before));
     let (severity, when) = match () {
         _ if left.is_negative() => (Severity::Error, format!("expired {} ago", duration(left))),
-        _ if left < life / 25 && left < MONTH => (Severity::Warning, format!("expires in {}", duration(left))),
-        _ if left < life / 10 && left < MONTH * 2 => (Severity::Note, format!("expires in {}", duration(left))),
+        _ if left < life / 25 && left < MONTH => {
+            (Severity::Warning, format!("expires in {}", duration(left)))
+        }
+        _ if left < life / 10 && left < MONTH * 2 => {
+            (Severity::Note, format!("expires in {}", duration(left)))
+        }
         _ => return None,
     };
     let connection = &cluster.snapshot.connection;
     let (address, file) = match product {
-        Product::Nomad => (&connection.nomad, cluster.agent().ok().map(|agent| &agent.config.tls.cert_file)),
+        Product::Nomad => {
+            (&connection.nomad, cluster.agent().ok().map(|agent| &agent.config.tls.cert_file))
+        }
         Product::Consul => (&connection.consul, None),
     };
     let file = file.filter(|file| !file.is_empty()).map_or("the agent's cert_file", String::as_str);
@@ -53,7 +63,14 @@ mod tests {
     #[test]
     fn the_last_day_of_a_year_is_a_warning_and_then_an_error() {
         let old = Fixture::recorded("mtls-and-acl-4");
-        assert_eq!(old.fires(&RULE, &["expires in 19 h", "server.global.nomad", "global-server-nomad.pem"]).severity, Severity::Warning);
+        assert_eq!(
+            old.fires(
+                &RULE,
+                &["expires in 19 h", "server.global.nomad", "global-server-nomad.pem"]
+            )
+            .severity,
+            Severity::Warning
+        );
         assert_eq!(old.later(86_400).fires(&RULE, &["expired 4 h ago"]).severity, Severity::Error);
     }
 

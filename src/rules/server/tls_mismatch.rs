@@ -1,5 +1,5 @@
-use crate::snapshot::Product;
 use crate::rules::prelude::*;
+use crate::snapshot::Product;
 
 pub const RULE: Rule = Rule {
     id: "tls-mismatch",
@@ -18,19 +18,40 @@ fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
         return Ok(None);
     }
     let Some(served) = cluster.find(nomad::certificate())? else { return Ok(None) };
-    let has = |role: &str| served.names.iter().any(|name| [role, "*"].map(|first| format!("{first}.{}.nomad", config.region)).contains(name));
+    let has = |role: &str| {
+        served.names.iter().any(|name| {
+            [role, "*"].map(|first| format!("{first}.{}.nomad", config.region)).contains(name)
+        })
+    };
     let role = if config.server.enabled { "server" } else { "client" };
     // Another kind of name is that of a proxy in front of the agent.
     if has(role) || has("server") || !served.names.iter().any(|name| name.ends_with(".nomad")) {
         return Ok(None);
     }
-    let (address, wanted) = (&cluster.snapshot.connection.nomad, format!("{role}.{}.nomad", config.region));
-    let fault = Fault::error(Subject::new(Kind::Server, address).part(Product::Nomad.program()), format!("the Nomad {role} at {address} has no certificate for {wanted}"))
-        .cause("with verify_server_hostname, other agents refuse its RPC connections")
-        .seen("TLS handshake", format!("it is valid for {}", list(&served.names)))
-        .fix(Risk::Safe, format!("issue one for that name, put it in {}, and send the agent SIGHUP", config.tls.cert_file))
-        .run(["nomad", "tls", "cert", "create", &format!("-{role}"), &format!("-region={}", config.region)])
-        .explains([State::HandshakeFails]);
+    let (address, wanted) =
+        (&cluster.snapshot.connection.nomad, format!("{role}.{}.nomad", config.region));
+    let fault = Fault::error(
+        Subject::new(Kind::Server, address).part(Product::Nomad.program()),
+        format!("the Nomad {role} at {address} has no certificate for {wanted}"),
+    )
+    .cause("with verify_server_hostname, other agents refuse its RPC connections")
+    .seen("TLS handshake", format!("it is valid for {}", list(&served.names)))
+    .fix(
+        Risk::Safe,
+        format!(
+            "issue one for that name, put it in {}, and send the agent SIGHUP",
+            config.tls.cert_file
+        ),
+    )
+    .run([
+        "nomad",
+        "tls",
+        "cert",
+        "create",
+        &format!("-{role}"),
+        &format!("-region={}", config.region),
+    ])
+    .explains([State::HandshakeFails]);
     Ok(Some(fault))
 }
 
@@ -40,7 +61,8 @@ mod tests {
     use crate::rules::testing::Fixture;
 
     fn valid_for(name: &str) -> Fixture {
-        Fixture::recorded("mtls-and-acl-4").edit("tls nomad", |served| served["Names"] = serde_json::json!([name, "localhost"]))
+        Fixture::recorded("mtls-and-acl-4")
+            .edit("tls nomad", |served| served["Names"] = serde_json::json!([name, "localhost"]))
     }
 
     #[test]

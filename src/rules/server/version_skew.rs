@@ -1,9 +1,9 @@
 use itertools::Itertools;
 
 use crate::model::quorum::Quorum;
+use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::syntax::version::{Version, at_least};
-use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "version-skew",
@@ -17,40 +17,84 @@ pub const RULE: Rule = Rule {
 };
 
 fn series(version: &str) -> Option<[u64; 2]> {
-    Version::parse(version).map(|version| version.first_three()).map(|[major, minor, _]| [major, minor])
+    Version::parse(version)
+        .map(|version| version.first_three())
+        .map(|[major, minor, _]| [major, minor])
 }
 
 fn check(quorum: Quorum) -> Seen<Vec<Fault>> {
     let product = quorum.product;
     let servers = quorum.servers()?.into_iter().filter(|server| server.status != "left");
-    let servers = servers.filter_map(|server| Some((series(server.version)?, server))).sorted_by_key(|(series, _)| *series).collect_vec();
-    let (Some((low, oldest)), Some((high, newest))) = (servers.first(), servers.last()) else { return Ok(Vec::new()) };
+    let servers = servers
+        .filter_map(|server| Some((series(server.version)?, server)))
+        .sorted_by_key(|(series, _)| *series)
+        .collect_vec();
+    let (Some((low, oldest)), Some((high, newest))) = (servers.first(), servers.last()) else {
+        return Ok(Vec::new());
+    };
     let about_servers = |severity, part: &str, summary: String| {
         Fault::new(severity, Subject::new(Kind::Server, product.program()).part(part), summary)
-            .seen(quorum.source("/v1/agent/members"), list(servers.iter().map(|(_, server)| format!("{} runs {}", server.name, server.version))))
+            .seen(
+                quorum.source("/v1/agent/members"),
+                list(
+                    servers
+                        .iter()
+                        .map(|(_, server)| format!("{} runs {}", server.name, server.version)),
+                ),
+            )
     };
     let mut faults = Vec::new();
     if low != high {
         let is_far = low[0] == high[0] && high[1] - low[1] > 1;
-        let summary = format!("{product}'s servers run releases from {} to {}", oldest.version, newest.version);
-        let fault = about_servers(if is_far { Severity::Warning } else { Severity::Note }, "mixed", summary)
-            .cause(format!("features of the newer release are refused while {} is a member", oldest.name));
-        faults.push(fault.fix(Risk::Safe, "finish the upgrade, and force-leave servers that are gone"));
+        let summary = format!(
+            "{product}'s servers run releases from {} to {}",
+            oldest.version, newest.version
+        );
+        let fault = about_servers(
+            if is_far { Severity::Warning } else { Severity::Note },
+            "mixed",
+            summary,
+        )
+        .cause(format!(
+            "features of the newer release are refused while {} is a member",
+            oldest.name
+        ));
+        faults.push(
+            fault.fix(Risk::Safe, "finish the upgrade, and force-leave servers that are gone"),
+        );
     }
     let floor = if product == Product::Nomad { [1, 3, 0] } else { [1, 7, 0] };
     if !at_least(oldest.version, floor) {
-        let fault = about_servers(Severity::Note, "old", format!("{product} {} is older than nclu supports", oldest.version))
-            .cause(format!("nclu is made for {}.{} onwards, so this report is a best effort", floor[0], floor[1]));
-        faults.push(fault.fix(Risk::Safe, format!("upgrade {product}, one release series at a time")));
+        let fault = about_servers(
+            Severity::Note,
+            "old",
+            format!("{product} {} is older than nclu supports", oldest.version),
+        )
+        .cause(format!(
+            "nclu is made for {}.{} onwards, so this report is a best effort",
+            floor[0], floor[1]
+        ));
+        faults.push(
+            fault.fix(Risk::Safe, format!("upgrade {product}, one release series at a time")),
+        );
     }
     let nodes = if product == Product::Nomad { quorum.cluster.nodes()? } else { &[] };
     let ahead = nodes.iter().filter(|node| node.is_ready() && series(&node.version) > Some(*high));
     faults.extend(ahead.map(|node| {
-        Fault::warning(node, format!("node {} runs Nomad {}, which is newer than the servers", node.name, node.version))
-            .alike("nodes {names} run a newer Nomad than the servers")
-            .cause(format!("the servers run {}, and a client may make calls that they do not know", newest.version))
-            .seen(nomad::nodes(), format!("{} has Version {}", node.name, node.version))
-            .fix(Risk::Safe, "upgrade the servers")
+        Fault::warning(
+            node,
+            format!(
+                "node {} runs Nomad {}, which is newer than the servers",
+                node.name, node.version
+            ),
+        )
+        .alike("nodes {names} run a newer Nomad than the servers")
+        .cause(format!(
+            "the servers run {}, and a client may make calls that they do not know",
+            newest.version
+        ))
+        .seen(nomad::nodes(), format!("{} has Version {}", node.name, node.version))
+        .fix(Risk::Safe, "upgrade the servers")
     }));
     Ok(faults)
 }
@@ -61,16 +105,22 @@ mod tests {
     use crate::rules::testing::Fixture;
 
     fn one_server_at(version: &str) -> Fixture {
-        Fixture::recorded("raft-1").edit("nomad /v1/agent/members", |pool| pool["Members"][0]["Tags"]["build"] = version.into())
+        Fixture::recorded("raft-1").edit("nomad /v1/agent/members", |pool| {
+            pool["Members"][0]["Tags"]["build"] = version.into()
+        })
     }
 
     fn clients_at(version: &str) -> Fixture {
-        Fixture::recorded("raft-1").edit_each("nomad /v1/nodes", |node| node["Version"] = version.into())
+        Fixture::recorded("raft-1")
+            .edit_each("nomad /v1/nodes", |node| node["Version"] = version.into())
     }
 
     #[test]
     fn an_upgrade_is_a_note_and_a_server_left_far_behind_is_a_warning() {
-        assert_eq!(one_server_at("1.10.5").fires(&RULE, &["1.10.5 to 1.11.3"]).severity, Severity::Note);
+        assert_eq!(
+            one_server_at("1.10.5").fires(&RULE, &["1.10.5 to 1.11.3"]).severity,
+            Severity::Note
+        );
         assert_eq!(one_server_at("1.6.3").fires(&RULE, &[]).severity, Severity::Warning);
     }
 

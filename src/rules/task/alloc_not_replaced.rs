@@ -1,7 +1,7 @@
 use itertools::Itertools;
 
-use crate::snapshot::Product;
 use crate::rules::prelude::*;
+use crate::snapshot::Product;
 
 pub const RULE: Rule = Rule {
     id: "alloc-not-replaced",
@@ -17,39 +17,73 @@ pub const RULE: Rule = Rule {
 
 fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let casualties = if group.job.is_batch() { Vec::new() } else { cluster.casualties(group)? };
-    let casualties = casualties.into_iter().filter(|alloc| !alloc.deployment_status.canary).collect_vec();
+    let casualties =
+        casualties.into_iter().filter(|alloc| !alloc.deployment_status.canary).collect_vec();
     let are_lost = casualties.iter().all(|alloc| alloc.client_status == "lost");
     if casualties.is_empty() || (!are_lost && cluster.is_planned(group)?) {
         return Ok(None);
     }
     let cause = match &group.reschedule_policy {
         _ if are_lost => "the node went away, and no other has taken its work",
-        _ if group.job.is_system() => "Nomad does not reschedule a system job's allocation once its restarts are used up",
-        _ if cluster.deployment_of(group.job)?.is_some_and(|deployment| deployment.status != "successful") => "nothing is rescheduled while the deployment has not succeeded",
+        _ if group.job.is_system() => {
+            "Nomad does not reschedule a system job's allocation once its restarts are used up"
+        }
+        _ if cluster
+            .deployment_of(group.job)?
+            .is_some_and(|deployment| deployment.status != "successful") =>
+        {
+            "nothing is rescheduled while the deployment has not succeeded"
+        }
         Some(policy) if !policy.unlimited => "the attempts of its reschedule block are used up",
         _ => "no evaluation is planned for it",
     };
     let runs = cluster.allocs_of(group)?.iter().any(|alloc| alloc.is_running());
     let nodes = list(casualties.iter().map(|alloc| &alloc.node_name).unique());
-    let summary = format!("{group} {} {} on {nodes}, with no replacement", if are_lost { "lost" } else { "is short of" }, count(casualties.len(), "allocation"));
+    let summary = format!(
+        "{group} {} {} on {nodes}, with no replacement",
+        if are_lost { "lost" } else { "is short of" },
+        count(casualties.len(), "allocation")
+    );
     let fault = Fault::new(if runs { Severity::Warning } else { Severity::Error }, group, summary)
-        .alike(format!("jobs {{names}} have {} allocations with no replacement", if are_lost { "lost" } else { "failed" }))
+        .alike(format!(
+            "jobs {{names}} have {} allocations with no replacement",
+            if are_lost { "lost" } else { "failed" }
+        ))
         .also(casualties.iter().map(|alloc| Subject::node(&alloc.node_name)))
         .cause(cause)
         .fix(Risk::Safe, "once the cause is mended, have it placed again")
         .run(place_again(group))
         .settling(are_lost && casualties.iter().all(|alloc| cluster.is_fresh(alloc.modify_time)))
         .caused_by(casualties.iter().map(|alloc| State::NodeDown(alloc.node_id.clone())))
-        .caused_by([State::NotRunning(group.into()), State::SchedulingPaused, State::NoLeader(Product::Nomad)])
+        .caused_by([
+            State::NotRunning(group.into()),
+            State::SchedulingPaused,
+            State::NoLeader(Product::Nomad),
+        ])
         .explains([State::NotRunning(group.into())]);
     Ok(Some(casualties.iter().fold(fault, |fault, alloc| {
-        fault.seen(nomad::allocs(), format!("{} has been {} for {}", alloc.short_id(), alloc.client_status, duration(cluster.age(alloc.modify_time))))
+        fault.seen(
+            nomad::allocs(),
+            format!(
+                "{} has been {} for {}",
+                alloc.short_id(),
+                alloc.client_status,
+                duration(cluster.age(alloc.modify_time))
+            ),
+        )
     })))
 }
 
 pub fn place_again(group: Group) -> Vec<String> {
     let job = group.job_key();
-    job.command(if group.job.is_system() { &["job", "eval"] } else { &["job", "eval", "-force-reschedule"] }, &[&job.id])
+    job.command(
+        if group.job.is_system() {
+            &["job", "eval"]
+        } else {
+            &["job", "eval", "-force-reschedule"]
+        },
+        &[&job.id],
+    )
 }
 
 #[cfg(test)]
@@ -59,7 +93,8 @@ mod tests {
 
     #[test]
     fn a_dead_system_allocation_stays_dead() {
-        Fixture::recorded("workloads-3").fires(&RULE, &["log-shipper", "node-1", "does not reschedule"]);
+        Fixture::recorded("workloads-3")
+            .fires(&RULE, &["log-shipper", "node-1", "does not reschedule"]);
     }
 
     #[test]
@@ -71,6 +106,10 @@ mod tests {
     #[test]
     fn one_that_has_a_successor_or_a_planned_one_is_no_fault() {
         Fixture::recorded("workloads-7").silent(&RULE);
-        Fixture::recorded("workloads-3").edit_each("nomad /v1/job/log-shipper/evaluations", |evaluation| evaluation["Status"] = "pending".into()).silent(&RULE);
+        Fixture::recorded("workloads-3")
+            .edit_each("nomad /v1/job/log-shipper/evaluations", |evaluation| {
+                evaluation["Status"] = "pending".into()
+            })
+            .silent(&RULE);
     }
 }

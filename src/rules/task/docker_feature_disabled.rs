@@ -1,8 +1,8 @@
 use serde_json::Value;
 
 use crate::model::placement::Placement;
-use crate::snapshot::nomad::Task;
 use crate::rules::prelude::*;
+use crate::snapshot::nomad::Task;
 
 pub const RULE: Rule = Rule {
     id: "docker-feature-disabled",
@@ -52,14 +52,16 @@ fn strings(list: &Value) -> impl Iterator<Item = &str> {
 fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
     let tasks = group.tasks.iter().filter(|task| task.driver == "docker");
     each::of(tasks, |task| {
-        let features = FEATURES.iter().filter_map(|feature| refused(cluster, group, task, feature).ok()?);
+        let features =
+            FEATURES.iter().filter_map(|feature| refused(cluster, group, task, feature).ok()?);
         Ok(undefined_port(group, task).into_iter().chain(features).collect::<Vec<_>>())
     })
 }
 
 fn undefined_port(group: Group, task: &Task) -> Option<Fault> {
     let labels: Vec<_> = group.ports().map(|port| port.label.as_str()).collect();
-    let label = strings(task.config.get("ports")?).find(|label| !labels.contains(label) && !label.contains("${"))?;
+    let label = strings(task.config.get("ports")?)
+        .find(|label| !labels.contains(label) && !label.contains("${"))?;
     let fault = Fault::error(Subject::from(group).part(&task.name).part("ports"), format!("task \"{}\" of {group} names port \"{label}\", which is not defined", task.name))
         .cause("Docker's ports must be labels of the group's network block, or the task fails when it starts")
         .seen("the job", format!("the group's ports are: {}", list(&labels)))
@@ -72,44 +74,67 @@ fn undefined_port(group: Group, task: &Task) -> Option<Fault> {
 
 fn refused(cluster: &Cluster, group: Group, task: &Task, feature: &Feature) -> Seen<Option<Fault>> {
     let troubles = cluster.troubles(group)?;
-    let refusals = troubles.iter().filter(|trouble| trouble.task == task.name && trouble.last().message.contains(feature.refusal));
+    let refusals = troubles.iter().filter(|trouble| {
+        trouble.task == task.name && trouble.last().message.contains(feature.refusal)
+    });
     let mut ids: Vec<_> = refusals.map(|trouble| trouble.alloc.node_id.clone()).collect();
     if group.job.proposed && task.config.get(feature.key).is_some_and(feature.is_used) {
         let placement = Placement::of(cluster, group)?;
-        ids.extend(placement.iter().flat_map(|placement| &placement.rows).filter(|row| row.room > 0).map(|row| row.id.clone()));
+        ids.extend(
+            placement
+                .iter()
+                .flat_map(|placement| &placement.rows)
+                .filter(|row| row.room > 0)
+                .map(|row| row.id.clone()),
+        );
     }
     let mut nodes = all_seen(ids.iter().map(|id| cluster.node(id)))?;
     nodes.retain(|node| node.attribute(feature.attribute) != Some("true"));
     let names = list(nodes.iter().map(|node| &node.name));
-    let fault = Fault::error(Subject::from(group).part(&task.name).part(feature.key), format!("task \"{}\" of {group} needs {}, which Docker has off on {names}", task.name, feature.name))
-        .also(nodes.iter().copied())
-        .cause("the scheduler does not check this, so the task is placed there and fails")
-        .seen("/v1/node/:id", format!("{names}: {} is not true", feature.attribute))
-        .in_job(group.job, format!("{}/Tasks/{}/Config/{}", group.path(), task.name, feature.key))
-        .fix(Risk::Safe, format!("do without it, or set {} in the config of plugin \"docker\" and restart the client", feature.setting))
-        .caused_by(nodes.iter().map(|node| State::setting_lost(&node.id, "plugin.docker")))
-        .explains([State::TaskHindered(group.into())]);
+    let fault = Fault::error(
+        Subject::from(group).part(&task.name).part(feature.key),
+        format!(
+            "task \"{}\" of {group} needs {}, which Docker has off on {names}",
+            task.name, feature.name
+        ),
+    )
+    .also(nodes.iter().copied())
+    .cause("the scheduler does not check this, so the task is placed there and fails")
+    .seen("/v1/node/:id", format!("{names}: {} is not true", feature.attribute))
+    .in_job(group.job, format!("{}/Tasks/{}/Config/{}", group.path(), task.name, feature.key))
+    .fix(
+        Risk::Safe,
+        format!(
+            "do without it, or set {} in the config of plugin \"docker\" and restart the client",
+            feature.setting
+        ),
+    )
+    .caused_by(nodes.iter().map(|node| State::setting_lost(&node.id, "plugin.docker")))
+    .explains([State::TaskHindered(group.into())]);
     Ok((!nodes.is_empty()).then_some(fault))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rules::testing::Fixture;
     use crate::rules::task::testing::failing_to_start;
+    use crate::rules::testing::Fixture;
     use serde_json::json;
 
     /// Edited: the task runs under Docker with this configuration, and the driver refuses it.
     fn in_docker(config: Value, refusal: &str) -> Fixture {
         failing_to_start("Driver Failure", refusal).edit_group("ledger-sync", |group| {
-            (group["Tasks"][0]["Driver"], group["Tasks"][0]["Config"]) = ("docker".into(), config.clone());
+            (group["Tasks"][0]["Driver"], group["Tasks"][0]["Config"]) =
+                ("docker".into(), config.clone());
         })
     }
 
     #[test]
     fn names_the_setting_that_is_off() {
-        let refusal = "Failed to create container: volumes are not enabled; cannot mount host paths";
-        in_docker(json!({"volumes": ["/srv:/srv"]}), refusal).fires(&RULE, &["node-1", "volumes { enabled = true }"]);
+        let refusal =
+            "Failed to create container: volumes are not enabled; cannot mount host paths";
+        in_docker(json!({"volumes": ["/srv:/srv"]}), refusal)
+            .fires(&RULE, &["node-1", "volumes { enabled = true }"]);
     }
 
     #[test]

@@ -13,4 +13,5 @@ rules! {
     alloc_not_replaced,
 }
 
-pub const FAMILY: Family = Family { name: "task", title: "Running tasks", rules: RULES, foresee: |_| () };
+pub const FAMILY: Family =
+    Family { name: "task", title: "Running tasks", rules: RULES, foresee: |_| () };

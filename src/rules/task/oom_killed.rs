@@ -19,25 +19,53 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
     let live = cluster.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_live());
     let allocs: Vec<_> = live.chain(cluster.casualties(group)?).collect();
     each::of(&group.tasks, |task| {
-        let states = allocs.iter().filter_map(|alloc| Some((alloc, alloc.task_states.get(&task.name)?)));
-        let kills = states.flat_map(|(alloc, state)| failures(state, true).into_iter().map(move |event| (alloc, event)));
-        let is_down = troubles.iter().any(|trouble| trouble.task == task.name && trouble.last().is_out_of_memory());
-        let kills: Vec<_> = kills.filter(|(_, event)| event.is_out_of_memory() && (is_down || cluster.age(event.time) < RECENT)).collect();
-        let Some((alloc, last)) = kills.iter().max_by_key(|(_, event)| event.time) else { return Ok(None) };
+        let states =
+            allocs.iter().filter_map(|alloc| Some((alloc, alloc.task_states.get(&task.name)?)));
+        let kills = states.flat_map(|(alloc, state)| {
+            failures(state, true).into_iter().map(move |event| (alloc, event))
+        });
+        let is_down = troubles
+            .iter()
+            .any(|trouble| trouble.task == task.name && trouble.last().is_out_of_memory());
+        let kills: Vec<_> = kills
+            .filter(|(_, event)| {
+                event.is_out_of_memory() && (is_down || cluster.age(event.time) < RECENT)
+            })
+            .collect();
+        let Some((alloc, last)) = kills.iter().max_by_key(|(_, event)| event.time) else {
+            return Ok(None);
+        };
 
         let resources = &task.resources;
         let wants_more = resources.memory_max_mb > resources.memory_mb;
-        let may_grow = wants_more && cluster.get(nomad::scheduler())?.scheduler_config.memory_oversubscription_enabled;
+        let may_grow = wants_more
+            && cluster.get(nomad::scheduler())?.scheduler_config.memory_oversubscription_enabled;
         let limit = if may_grow { resources.memory_max_mb } else { resources.memory_mb };
-        let ignored = if wants_more && !may_grow { "; memory_max does nothing, as oversubscription is off" } else { "" };
+        let ignored = if wants_more && !may_grow {
+            "; memory_max does nothing, as oversubscription is off"
+        } else {
+            ""
+        };
         let severity = if kills.len() > 1 { Severity::Warning } else { Severity::Note };
-        let fault = Fault::new(severity, Subject::from(group).part(&task.name), format!("task \"{}\" of {group} runs out of memory", task.name))
-            .also(kills.iter().map(|(alloc, _)| Subject::node(&alloc.node_name)))
-            .cause(format!("it is killed at its limit of {limit} MB{ignored}"))
-            .seen(nomad::allocs(), format!("killed {}, last as {} {} ago", count(kills.len(), "time"), alloc.short_id(), duration(cluster.age(last.time))))
-            .in_job(group.job, format!("{}/Tasks/{}/Resources/MemoryMB", group.path(), task.name))
-            .fix(Risk::RestartsTasks, "raise memory in the task's resources, and run the job again")
-            .explains(is_down.then(|| State::TaskHindered(group.into())));
+        let fault = Fault::new(
+            severity,
+            Subject::from(group).part(&task.name),
+            format!("task \"{}\" of {group} runs out of memory", task.name),
+        )
+        .also(kills.iter().map(|(alloc, _)| Subject::node(&alloc.node_name)))
+        .cause(format!("it is killed at its limit of {limit} MB{ignored}"))
+        .seen(
+            nomad::allocs(),
+            format!(
+                "killed {}, last as {} {} ago",
+                count(kills.len(), "time"),
+                alloc.short_id(),
+                duration(cluster.age(last.time))
+            ),
+        )
+        .in_job(group.job, format!("{}/Tasks/{}/Resources/MemoryMB", group.path(), task.name))
+        .fix(Risk::RestartsTasks, "raise memory in the task's resources, and run the job again")
+        .explains(is_down.then(|| State::TaskHindered(group.into())));
         Ok(Some(fault))
     })
 }
@@ -45,14 +73,18 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rules::testing::Fixture;
     use crate::rules::task::testing::failing_with;
+    use crate::rules::testing::Fixture;
 
     #[test]
     fn names_the_limit_and_says_when_memory_max_is_ignored() {
         let killed = failing_with(|event| event["Details"]["oom_killed"] = "true".into());
         killed.fires(&RULE, &["limit of 32 MB"]);
-        killed.edit_group("ledger-sync", |group| group["Tasks"][0]["Resources"]["MemoryMaxMB"] = 512.into()).fires(&RULE, &["32 MB; memory_max does nothing"]);
+        killed
+            .edit_group("ledger-sync", |group| {
+                group["Tasks"][0]["Resources"]["MemoryMaxMB"] = 512.into()
+            })
+            .fires(&RULE, &["32 MB; memory_max does nothing"]);
     }
 
     #[test]

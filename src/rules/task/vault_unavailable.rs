@@ -1,5 +1,5 @@
-use crate::snapshot::nomad::TaskState;
 use crate::rules::prelude::*;
+use crate::snapshot::nomad::TaskState;
 
 pub const RULE: Rule = Rule {
     id: "vault-unavailable",
@@ -15,24 +15,40 @@ pub const RULE: Rule = Rule {
 const SIGNS: &[(&[&str], &str, &str)] = &[
     (&["is sealed"], "is sealed", "unseal Vault; waiting tasks then go on"),
     (
-        &["connection refused", "no such host", "i/o timeout", "no route to host", "code: 502", "code: 503", "x509:"],
+        &[
+            "connection refused",
+            "no such host",
+            "i/o timeout",
+            "no route to host",
+            "code: 502",
+            "code: 503",
+            "x509:",
+        ],
         "cannot be reached",
         "restore Vault, or correct the address and CA in the clients' vault block",
     ),
-    (&["permission denied", "code: 403"], "refuses the request", "mend the Vault role or policy, or the token that Nomad's servers use"),
+    (
+        &["permission denied", "code: 403"],
+        "refuses the request",
+        "mend the Vault role or policy, or the token that Nomad's servers use",
+    ),
 ];
 
 fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let live = cluster.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_live());
     let allocs: Vec<_> = live.chain(cluster.casualties(group)?).collect();
-    let mut tasks = allocs.iter().flat_map(|alloc| alloc.task_states.values().map(move |state| (alloc, state)));
+    let mut tasks =
+        allocs.iter().flat_map(|alloc| alloc.task_states.values().map(move |state| (alloc, state)));
     Ok(tasks.find_map(|(alloc, state): (_, &TaskState)| {
         let since_start = state.events.iter().rev().take_while(|event| event.r#type != "Started");
-        let (event, (_, meaning, fix)) = since_start.filter(|_| state.state != "running").find_map(|event| {
-            let message = event.message.to_lowercase();
-            let sign = SIGNS.iter().find(|(words, ..)| message.contains("vault") && words.iter().any(|word| message.contains(word)));
-            Some((event, sign?))
-        })?;
+        let (event, (_, meaning, fix)) =
+            since_start.filter(|_| state.state != "running").find_map(|event| {
+                let message = event.message.to_lowercase();
+                let sign = SIGNS.iter().find(|(words, ..)| {
+                    message.contains("vault") && words.iter().any(|word| message.contains(word))
+                });
+                Some((event, sign?))
+            })?;
         let fault = Fault::error(group, format!("{group} cannot start: Vault {meaning}"))
             .alike(format!("Vault {meaning}, and jobs {{names}} cannot start"))
             .also([Subject::node(&alloc.node_name)])
@@ -49,20 +65,26 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rules::testing::Fixture;
     use crate::rules::task::testing::failing_to_start;
+    use crate::rules::testing::Fixture;
 
     fn waiting_with(message: &str) -> Fixture {
         let events = serde_json::json!([{"Type": "Killing", "DisplayMessage": message}]);
-        failing_to_start("Setup Failure", "").edit_each("nomad /v1/allocations?namespace=*&stale", |alloc| {
-            (alloc["TaskStates"]["main"]["State"], alloc["TaskStates"]["main"]["Events"]) = ("pending".into(), events.clone());
-        })
+        failing_to_start("Setup Failure", "").edit_each(
+            "nomad /v1/allocations?namespace=*&stale",
+            |alloc| {
+                (alloc["TaskStates"]["main"]["State"], alloc["TaskStates"]["main"]["Events"]) =
+                    ("pending".into(), events.clone());
+            },
+        )
     }
 
     #[test]
     fn tells_sealed_from_unreachable() {
-        waiting_with("Vault: failed to derive vault token: Code: 503. Errors: * Vault is sealed").fires(&RULE, &["is sealed", "unseal"]);
-        waiting_with("Vault: dial tcp 10.0.0.9:8200: connect: connection refused").fires(&RULE, &["cannot be reached"]);
+        waiting_with("Vault: failed to derive vault token: Code: 503. Errors: * Vault is sealed")
+            .fires(&RULE, &["is sealed", "unseal"]);
+        waiting_with("Vault: dial tcp 10.0.0.9:8200: connect: connection refused")
+            .fires(&RULE, &["cannot be reached"]);
     }
 
     #[test]

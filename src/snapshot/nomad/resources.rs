@@ -146,7 +146,8 @@ impl Allocated {
     pub fn ports(&self) -> impl Iterator<Item = (&String, i64)> {
         let shared = self.shared.ports.iter().filter(|port| !port.ignore_collision);
         let networks = self.tasks.values().flat_map(|task| &task.networks);
-        let of_tasks = networks.flat_map(|network| network.ports().map(|port| (&network.ip, port.value)));
+        let of_tasks =
+            networks.flat_map(|network| network.ports().map(|port| (&network.ip, port.value)));
         shared.map(|port| (&port.host_ip, port.value)).chain(of_tasks)
     }
 }

@@ -67,11 +67,21 @@ impl Deployment {
 
 impl std::fmt::Display for PlacementFailure {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let filtered = self.constraint_filtered.iter().map(|(why, n)| format!("{n} filtered by {why}"));
-        let exhausted = self.dimension_exhausted.iter().map(|(what, n)| format!("{what} exhausted on {n}"));
+        let filtered =
+            self.constraint_filtered.iter().map(|(why, n)| format!("{n} filtered by {why}"));
+        let exhausted =
+            self.dimension_exhausted.iter().map(|(what, n)| format!("{what} exhausted on {n}"));
         let quotas = self.quota_exhausted.iter().map(|what| format!("quota exhausted: {what}"));
         let evaluated = crate::syntax::prose::count(self.nodes_evaluated, "node") + " evaluated";
-        f.write_str(&[evaluated].into_iter().chain(filtered).chain(exhausted).chain(quotas).collect::<Vec<_>>().join("; "))
+        f.write_str(
+            &[evaluated]
+                .into_iter()
+                .chain(filtered)
+                .chain(exhausted)
+                .chain(quotas)
+                .collect::<Vec<_>>()
+                .join("; "),
+        )
     }
 }
 

@@ -7,7 +7,8 @@ use crate::snapshot::nomad::Job;
 use crate::syntax::prose::count;
 
 pub const COLUMNS: &[&str] = &["step", "result", "because"];
-const STEPS: [&str; 6] = ["placed", "started", "templates rendered", "healthy", "registered", "deployed"];
+const STEPS: [&str; 6] =
+    ["placed", "started", "templates rendered", "healthy", "registered", "deployed"];
 
 /// The step of a job's life at which a fault of that job shows.
 fn step(fault: &Fault) -> &'static str {
@@ -23,22 +24,30 @@ fn step(fault: &Fault) -> &'static str {
 
 pub fn table(cluster: &Cluster, job: &Job, faults: &[Fault]) -> Seen<Table> {
     let (key, subject) = (JobKey::from(job), Subject::from(job));
-    let is_own = |fault: &Fault| fault.subjects.iter().any(|other| Subject { part: None, ..other.clone() } == subject);
-    let own: Vec<_> = (0..faults.len()).filter(|&at| (faults[at].is_problem() || faults[at].unsettled) && is_own(&faults[at])).collect();
-    let Some(&first) = STEPS.iter().find_map(|name| own.iter().find(|&&at| step(&faults[at]) == *name)) else {
+    let is_own = |fault: &Fault| {
+        fault.subjects.iter().any(|other| Subject { part: None, ..other.clone() } == subject)
+    };
+    let own: Vec<_> = (0..faults.len())
+        .filter(|&at| (faults[at].is_problem() || faults[at].unsettled) && is_own(&faults[at]))
+        .collect();
+    let Some(&first) =
+        STEPS.iter().find_map(|name| own.iter().find(|&&at| step(&faults[at]) == *name))
+    else {
         return Ok(Table::new("job-life", format!("{key} {}", state(cluster, job)?), COLUMNS));
     };
 
     let mut table = Table::new("job-life", format!("{key}, version {}", job.version), COLUMNS);
     let failed = step(&faults[first]);
-    let is_waiting = cluster.allocs_of_job(job)?.iter().any(|alloc| alloc.is_live() && !alloc.is_running());
+    let is_waiting =
+        cluster.allocs_of_job(job)?.iter().any(|alloc| alloc.is_live() && !alloc.is_running());
     for passed in STEPS.iter().take_while(|name| **name != failed) {
         // A task whose template blocks has not started, and that is the template's doing.
         table.row([*passed, if *passed == "started" && is_waiting { "waiting" } else { "ok" }, ""]);
     }
     let graph = Graph::new(faults);
     let causes = graph.with_causes([first]);
-    let root = &faults[graph.roots().into_iter().find(|root| causes.contains(root)).unwrap_or(first)];
+    let root =
+        &faults[graph.roots().into_iter().find(|root| causes.contains(root)).unwrap_or(first)];
     let result = if faults[first].is_problem() { "failed" } else { "not yet" };
     table.row([failed, result, &format!("{} [{}]", root.summary, root.rule)]);
     Ok(table)
@@ -47,15 +56,23 @@ pub fn table(cluster: &Cluster, job: &Job, faults: &[Fault]) -> Seen<Table> {
 /// What there is to say of a job that has no fault.
 fn state(cluster: &Cluster, job: &Job) -> Seen<String> {
     if job.is_parent() {
-        return Ok(format!("runs nothing itself, and has {} under way", count(cluster.jobs().len().saturating_sub(1), "run")));
+        return Ok(format!(
+            "runs nothing itself, and has {} under way",
+            count(cluster.jobs().len().saturating_sub(1), "run")
+        ));
     }
     let allocs = cluster.allocs_of_job(job)?;
-    let running = allocs.iter().filter(|alloc| alloc.is_running() && alloc.job_version == job.version).count();
+    let running = allocs
+        .iter()
+        .filter(|alloc| alloc.is_running() && alloc.job_version == job.version)
+        .count();
     let wanted: usize = job.task_groups.iter().map(|group| group.count).sum();
     let is_rolling = cluster.deployment_of(job)?.is_some_and(|deployment| deployment.is_active());
     let is_partly_seen = cluster.gaps().iter().any(|(gap, _)| gap.core);
     let state = match () {
-        _ if wanted == 0 => return Ok("is scaled to zero, so nothing of it is meant to run".to_owned()),
+        _ if wanted == 0 => {
+            return Ok("is scaled to zero, so nothing of it is meant to run".to_owned());
+        }
         _ if is_partly_seen => "shows no fault in what could be seen",
         _ if is_rolling => "is being deployed",
         _ if running < wanted && !job.is_system() && !job.is_batch() => "is starting",

@@ -11,8 +11,14 @@ use crate::syntax::prose::{count, list};
 pub fn table(group: Group, placement: &Placement) -> Table {
     let demand = &placement.demand;
     let title = match demand.wanted {
-        Some(wanted) => format!("Nodes for {group}: {} wanted, room for {}", count(wanted, "more allocation"), placement.room().min(wanted)),
-        None => format!("Nodes that lack {group} (it is on {})", count(demand.served.len(), "node")),
+        Some(wanted) => format!(
+            "Nodes for {group}: {} wanted, room for {}",
+            count(wanted, "more allocation"),
+            placement.room().min(wanted)
+        ),
+        None => {
+            format!("Nodes that lack {group} (it is on {})", count(demand.served.len(), "node"))
+        }
     };
     let mut table = Table::new("placement", title, &["nodes", "needs", "node_has"]);
     let mut alike = IndexMap::<Vec<&Need>, Vec<&Row>>::new();
@@ -22,7 +28,11 @@ pub fn table(group: Group, placement: &Placement) -> Table {
     for (needs, rows) in alike {
         let mut names = list(rows.iter().map(|row| &row.name));
         if needs.is_empty() {
-            let limits = rows.iter().flat_map(|row| &row.limits).map(|limit| format!("{}: {}", limit.need, limit.has)).unique();
+            let limits = rows
+                .iter()
+                .flat_map(|row| &row.limits)
+                .map(|limit| format!("{}: {}", limit.need, limit.has))
+                .unique();
             table.row([names.clone(), "(all met)".to_owned(), list(limits)]);
         }
         for (index, need) in needs.iter().enumerate() {
@@ -31,10 +41,15 @@ pub fn table(group: Group, placement: &Placement) -> Table {
         }
     }
     if let Some(closest) = placement.closest().filter(|_| placement.is_short()) {
-        table.note(format!("Closest: {}. To place it there, {}.", closest.name, closest.unmet.iter().map(|unmet| change(unmet, closest)).join("; and ")));
+        table.note(format!(
+            "Closest: {}. To place it there, {}.",
+            closest.name,
+            closest.unmet.iter().map(|unmet| change(unmet, closest)).join("; and ")
+        ));
     }
     if let Some((_, account)) = &demand.blocked {
-        let differs = if placement.is_short() { "" } else { "nclu finds room, and the scheduler does not. " };
+        let differs =
+            if placement.is_short() { "" } else { "nclu finds room, and the scheduler does not. " };
         table.note(format!("{differs}The scheduler says: {account}."));
     }
     if !placement.is_short() || placement.blame().iter().any(|blame| blame.is_for_now()) {
@@ -50,8 +65,13 @@ fn change(unmet: &Unmet, row: &Row) -> String {
         Need::InService => format!("bring {} back into service", row.name),
         Need::Datacenter(_) => format!("add \"{has}\" to the job's datacenters"),
         Need::Pool(_) => format!("set node_pool = \"{has}\""),
-        Need::Constraint(written) => format!("let the constraint on {} accept what the node has ({has})", written.constraint.l_target),
-        Need::Resource(..) | Need::Device(_) => format!("ask for less than {need} (the node has {has})"),
+        Need::Constraint(written) => format!(
+            "let the constraint on {} accept what the node has ({has})",
+            written.constraint.l_target
+        ),
+        Need::Resource(..) | Need::Device(_) => {
+            format!("ask for less than {need} (the node has {has})")
+        }
         Need::Port(port) => format!("use another port than {port}"),
         Need::Distinct(_) => format!("drop {need}"),
         _ => format!("give it {need}"),
