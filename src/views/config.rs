@@ -1,1 +1,150 @@
-//! The tables of `nclu config`.
+//! The tables of `nclu config`: an agent's files, its settings, and how the running agent differs.
+
+use serde_json::{Map, Value, json};
+
+use crate::finding::{Table, View};
+use crate::model::Cluster;
+use crate::model::config::{Change, Local, Lost, Setting, choice};
+use crate::snapshot::host::{Content, PathsFrom};
+use crate::syntax::agent::keys::Guess;
+use crate::syntax::location::Location;
+use crate::syntax::prose::list;
+
+pub fn view(cluster: &Cluster) -> View {
+    let agents = cluster.local_agents().unwrap_or_default();
+    let tables = agents
+        .iter()
+        .flat_map(|local| [Some(files(local)), Some(values(local)), differences(cluster, local)]);
+    let fields = if let [only] = &agents[..] { fields(only) } else { Map::new() };
+    View { tables: tables.flatten().collect(), fields }
+}
+
+fn files(Local { agent, .. }: &Local) -> Table {
+    let (product, paths) = (agent.product, list(&agent.paths));
+    let title = match (&agent.process, agent.paths_from) {
+        (Some(process), PathsFrom::Process) => {
+            format!(
+                "{product}'s files (process {}{})",
+                process.pid,
+                if process.in_container { ", in a container" } else { "" }
+            )
+        }
+        (_, PathsFrom::Convention) => {
+            format!("{product}'s files in {paths} (no process was found)")
+        }
+        _ => format!("{product}'s files in {paths}"),
+    };
+    let mut table = Table::new("config-files", title, &["order", "file", "status"]);
+    for (index, file) in agent.files.iter().enumerate() {
+        let status = match (&file.content, file.skipped) {
+            (_, Some(why)) => format!("skipped: {}", why.reason(product)),
+            (Content::Invalid(error), _) => format!("refused at line {}", error.at.line),
+            (Content::Missing, _) => "missing".into(),
+            (Content::Unreadable(reason), _) => format!("not checked: {reason}"),
+            (Content::Parsed(_) | Content::Other, _) => "loaded".into(),
+        };
+        let order = agent.files[..=index].iter().filter(|file| file.skipped.is_none()).count();
+        table.row([
+            if file.skipped.is_none() { order.to_string() } else { "-".into() },
+            file.path.clone(),
+            status,
+        ]);
+    }
+    if agent.files.is_empty() {
+        table.note("There are none.");
+    }
+    table
+}
+
+fn values(local: &Local) -> Table {
+    let config = &local.config;
+    let mut table = Table::new(
+        "config-values",
+        format!("{}'s settings", config.product),
+        &["key", "value", "from"],
+    );
+    for (path, setting) in &config.settings {
+        table.row([path.to_string(), setting.value.to_string(), origin(local, &setting.at)]);
+        for (value, at) in setting.earlier.iter().rev() {
+            table.line(
+                "value",
+                if setting.appended { "(continued)".into() } else { format!("(was {value})") },
+            );
+            table.line("from", origin(local, at));
+        }
+    }
+    for (path, loss) in &config.losses {
+        let Some(at) = loss.written.as_ref().map(|at| origin(local, at)) else { continue };
+        let verb = if loss.how == Lost::CannotUndo { "cannot undo" } else { "is dropped by" };
+        table.note(format!("{path} = {} in {at} {verb} {}.", loss.value, origin(local, &loss.by)));
+    }
+    for stray in config.strays.iter().filter(|stray| stray.guess == Guess::Unknown) {
+        let (key, at) = (stray.block.join(&stray.name), origin(local, &stray.at));
+        let fate = if stray.fatal { "refuses" } else { "ignores" };
+        table.note(format!(
+            "nclu does not know {key} in {at}. A {} that does not either {fate} it.",
+            config.product
+        ));
+    }
+    if !local.is_complete() {
+        table.note("Some files could not be read, and may add to these or override them.");
+    } else if config.settings.is_empty() {
+        table.note("All are defaults.");
+    }
+    table
+}
+
+fn differences<'s>(cluster: &Cluster<'s>, local: &Local<'s>) -> Option<Table> {
+    let title = format!("The running {} agent", local.agent.product);
+    let mut table =
+        Table::new("config-differences", title, &["key", "written", "running", "needs"]);
+    let Some(comparison) = local.comparison(cluster).ok().flatten() else {
+        table.note(
+            "Not compared: no agent that answers is shown to run on this host with these files.",
+        );
+        return (!cluster.snapshot.connection.nomad.is_empty()).then_some(table);
+    };
+    for difference in &comparison.differences {
+        let (written, running) = match &difference.change {
+            Change::Added { at } => (origin(local, at), "absent".into()),
+            Change::Edited { written, running, .. } => (written.to_string(), running.to_string()),
+            Change::Removed => ("absent".into(), "present".into()),
+        };
+        table.row([
+            difference.path.to_string(),
+            written,
+            running,
+            if difference.reloads { "reload" } else { "restart" }.into(),
+        ]);
+    }
+    if comparison.differences.is_empty() {
+        table.note("No difference was found. Secrets and address templates are not compared.");
+    }
+    Some(table)
+}
+
+/// A flag, or a file and line. The folder is left out where the name is enough.
+fn origin(local: &Local, at: &Location) -> String {
+    let name = choice::name(&at.file);
+    let is_shared =
+        local.agent.loaded().any(|file| file.path != at.file && choice::name(&file.path) == name);
+    match at.line {
+        0 => at.file.clone(),
+        line => format!("{}:{line}", if is_shared { &at.file } else { name }),
+    }
+}
+
+fn fields(local: &Local) -> Map<String, Value> {
+    // A flag stands in place of a file, and has no line.
+    let placed = |value: &Value, at: &Location| json!({"value": value, "file": at.file, "line": (at.line > 0).then_some(at.line)});
+    let entry = |setting: &Setting| {
+        let mut entry = placed(&setting.value, &setting.at);
+        let overridden = setting.earlier.iter().filter(|_| !setting.appended);
+        entry["overrides"] = overridden.map(|(value, at)| placed(value, at)).collect();
+        entry
+    };
+    let values =
+        local.config.settings.iter().map(|(path, setting)| (path.to_string(), entry(setting)));
+    let files = local.agent.loaded().map(|file| file.path.as_str());
+    Map::from_iter([("files".into(), files.collect()), ("values".into(), values.collect())])
+}

@@ -14,6 +14,9 @@ use crate::syntax::location::Location;
 /// Guessing at a key is slow, and a file with more unknown keys than this is no agent's.
 const MOST_STRAYS: usize = 100;
 
+/// Nameless definitions, such as watches, are numbered from 1 until the search would be slow.
+const MOST_NUMBERED: usize = 20;
+
 struct Decoder<'a> {
     config: &'a mut Config,
     layer: usize,
@@ -172,11 +175,24 @@ impl Decoder<'_> {
             })
         };
         if key.adds.is_some() {
-            let number = (self.config.blocks.len() + 1).to_string();
-            let mut names = text("name").into_iter().chain(text("id")).map(|name| path.join(&name));
-            let small = (1..10).map(|number| path.join(&number.to_string()));
-            let free = |path: &KeyPath| !self.config.blocks.contains_key(path);
-            return names.by_ref().chain(small).find(free).unwrap_or(path.join(&number));
+            let names = text("name").into_iter().chain(text("id")).map(|name| path.join(&name));
+            let mut paths = names.chain((1..).map(|number: usize| path.join(&number.to_string())));
+            // A service has an ID or else goes by its name, and one with the same replaces it.
+            let is_free = |other: &KeyPath| {
+                let known = |name| {
+                    self.config
+                        .settings
+                        .get(&other.join(name))
+                        .and_then(|setting| setting.value.as_str())
+                };
+                let is_same = key.whole
+                    && known("id")
+                        .or(known("name"))
+                        .is_some_and(|id| Some(id.into()) == text("id").or(text("name")));
+                is_same || !self.config.blocks.contains_key(other)
+            };
+            let free = paths.by_ref().take(MOST_NUMBERED).find(is_free);
+            return free.unwrap_or_else(|| path.join(&self.config.blocks.len().to_string()));
         }
         match text("name") {
             Some(name) if key.clusters && name != "default" => path.join(&name),
@@ -218,10 +234,15 @@ impl Decoder<'_> {
                 || block.strict && !item.keys.iter().all(|key| tolerates(block, key));
             let (name, guess) =
                 (item.key().to_owned(), self.config.table().guess(block, item.key()));
+            let holds = match item.inner() {
+                Value::Object(items) => items.iter().map(|item| item.key().to_owned()).collect(),
+                _ => Vec::new(),
+            };
             self.config.strays.push(Stray {
                 block: path.clone(),
                 name,
                 guess,
+                holds,
                 fatal,
                 at: item.at.clone(),
             });

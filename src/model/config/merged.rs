@@ -53,6 +53,8 @@ pub struct Stray {
     pub block: KeyPath,
     pub name: String,
     pub guess: Guess,
+    /// The keys directly under it, if it is a block.
+    pub holds: Vec<String>,
     /// Whether the agent refuses it, or else ignores it.
     pub fatal: bool,
     pub at: Location,
@@ -108,6 +110,26 @@ impl Config {
     }
 }
 
+impl Stray {
+    /// The settings that it would be, with the right name and in the right place.
+    pub fn meant(&self) -> Vec<KeyPath> {
+        let path = match &self.guess {
+            Guess::Misspelt(name) => self.block.join(name),
+            // A home is a path in the table, which has no labels.
+            Guess::Misplaced(homes) if homes[0] == "plugin.config" => {
+                self.block.join("config").join(&self.name)
+            }
+            Guess::Misplaced(homes) => KeyPath::dotted(&homes[0]).join(&self.name),
+            Guess::Unknown => return Vec::new(),
+        };
+        if self.holds.is_empty() {
+            vec![path]
+        } else {
+            self.holds.iter().map(|key| path.join(key)).collect()
+        }
+    }
+}
+
 impl Setting {
     pub fn is_flag(&self) -> bool {
         self.at.line == 0
@@ -116,7 +138,7 @@ impl Setting {
 
 impl KeyPath {
     pub fn dotted(text: &str) -> Self {
-        Self(text.split('.').map(String::from).collect())
+        Self(text.split_terminator('.').map(String::from).collect())
     }
 
     pub fn join(&self, name: &str) -> Self {

@@ -4,13 +4,17 @@ pub mod choice;
 mod decode;
 mod drift;
 mod flags;
+mod local;
 mod merge;
 mod merged;
+mod running;
 mod scalar;
 mod startup;
 
 pub use drift::{Change, Difference};
+pub use local::{Identity, Local};
 pub use merged::{Config, KeyPath, Loss, Lost, Refusal, Setting, Stray};
+pub use running::Comparison;
 
 use crate::snapshot::Product;
 use crate::snapshot::host::{Content, HCL_FLAG, LocalAgent};

@@ -216,7 +216,7 @@ agent {
     ttl                               = "duration"
     udp                               = "text"
   }
-  checks "many=check" "like=check" {}
+  checks "many=check" "reloads" "like=check" {}
 
   connect {
     ca_config                          = "any"
@@ -305,7 +305,7 @@ agent {
   }
   rpc { enable_streaming = "bool" }
 
-  service "one=service" "reloads" {
+  service "one=service" "whole" "reloads" {
     address             = "text"
     enable_tag_override = "bool"
     id                  = "text"
@@ -328,7 +328,7 @@ agent {
     connect { native = "bool", sidecar_service = "any" }
     weights { passing = "int", warning = "int" }
   }
-  services "many=service" "like=service" {}
+  services "many=service" "whole" "reloads" "like=service" {}
 
   telemetry {
     circonus_api_app                       = "text"

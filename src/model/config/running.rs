@@ -1,0 +1,129 @@
+//! Holds a local agent's files against what that agent says it runs with.
+
+use std::borrow::Cow;
+
+use super::drift::{Change, Difference};
+use super::local::{Identity, Local};
+use super::merged::KeyPath;
+use crate::model::{Cluster, Seen};
+use crate::snapshot::endpoints::{consul, nomad};
+use crate::snapshot::host::{PathsFrom, Reported};
+use crate::snapshot::nomad::Agent;
+
+#[derive(Default)]
+pub struct Comparison<'s> {
+    /// The endpoint that says what runs.
+    pub source: String,
+    /// What Nomad loaded when it started. Consul does not say.
+    pub files: Option<&'s [String]>,
+    pub differences: Vec<Difference>,
+}
+
+impl<'s> Local<'s> {
+    /// `None` when there is no running agent that these files belong to.
+    pub fn comparison(&self, cluster: &Cluster<'s>) -> Seen<Option<Comparison<'s>>> {
+        let is_running =
+            self.agent.process.is_some() || self.agent.paths_from == PathsFrom::Operator;
+        let is_untouched = self.agent.loaded().all(|file| self.agent.started_with(&file.path));
+        let (source, files, settings) = match self.identity {
+            Identity::Unknown | Identity::Stranger => return Ok(None),
+            _ if !is_running => return Ok(None),
+            Identity::NomadAtHand(agent) => of_nomad(nomad::agent().to_string(), agent),
+            Identity::ConsulAtHand(agent) => {
+                (consul::agent().to_string(), None, agent.settings.as_ref().map(Cow::Borrowed))
+            }
+            // Then the agent need not be dialled.
+            _ if is_untouched => return Ok(Some(Comparison::default())),
+            Identity::Node(stub) => {
+                let node = cluster.node(&stub.id)?;
+                match cluster.client_agent(node) {
+                    Ok(agent) => of_nomad(format!("{}{}", node.http_addr, nomad::agent()), agent),
+                    Err(_) => (
+                        nomad::node(&node.id).to_string(),
+                        None,
+                        Some(Cow::Owned(Reported::of_node(node))),
+                    ),
+                }
+            }
+            Identity::Member => {
+                let remedy = format!(
+                    "give this host's address with --{}-addr",
+                    self.agent.product.program()
+                );
+                return Err(self.cannot_compare(
+                    cluster,
+                    "nclu is talking to another agent",
+                    &remedy,
+                ));
+            }
+        };
+        let old = || {
+            self.cannot_compare(
+                cluster,
+                "the snapshot does not hold its settings",
+                "save a new one with `nclu snapshot`",
+            )
+        };
+        let mut differences = self.config.differences(settings.as_deref().ok_or_else(old)?);
+        differences.extend(self.service_differences(cluster).unwrap_or_default());
+
+        let started_with = files.unwrap_or_default();
+        let same_files = files.is_none_or(|files| files.len() == self.agent.loaded().count());
+        let sees_all = self.is_complete() && started_with.iter().all(|file| self.covers(file));
+        // An agent tidies some values, so only a file that changed since its start can be at odds with it.
+        differences.retain(|difference| match &difference.change {
+            _ if is_untouched && same_files => false,
+            Change::Added { at } => !self.agent.started_with(&at.file),
+            Change::Edited { at, .. } => {
+                sees_all && !(same_files && self.agent.started_with(&at.file))
+            }
+            Change::Removed => {
+                sees_all
+                    && !self.agent.is_dev()
+                    && (files.is_some() || self.agent.paths_from == PathsFrom::Process)
+            }
+        });
+        Ok(Some(Comparison { source, files, differences }))
+    }
+
+    fn service_differences(&self, cluster: &Cluster) -> Seen<Vec<Difference>> {
+        let is_service = |path: &KeyPath| matches!(path.parts()[..], ["service", _]);
+        let written: Vec<_> = self
+            .config
+            .blocks
+            .iter()
+            .filter(|(path, at)| is_service(path) && !self.agent.started_with(&at.file))
+            .collect();
+        let (Identity::ConsulAtHand(agent), false) = (self.identity, written.is_empty()) else {
+            return Ok(Vec::new());
+        };
+        let registered = cluster.get(consul::agent_services())?;
+        let differences = written.into_iter().filter_map(|(path, at)| {
+            let setting = |name| self.config.settings.get(&path.join(name));
+            let id = setting("id").or(setting("name"))?.value.as_str()?;
+            let (path, change) = match (registered.get(id), setting("port")) {
+                // ACLs hide services from this list without saying so.
+                (None, _) if agent.debug_config.denies_by_default() => return None,
+                (None, _) => (path.clone(), Change::Added { at: at.clone() }),
+                (Some(service), Some(port)) if port.value != service.port => (
+                    path.join("port"),
+                    Change::Edited {
+                        at: port.at.clone(),
+                        written: port.value.clone(),
+                        running: service.port.into(),
+                    },
+                ),
+                _ => return None,
+            };
+            Some(Difference { path, change, reloads: true })
+        });
+        Ok(differences.collect())
+    }
+}
+
+fn of_nomad(
+    source: String,
+    agent: &Agent,
+) -> (String, Option<&[String]>, Option<Cow<'_, Reported>>) {
+    (source, Some(&agent.config.files), agent.settings.as_ref().map(Cow::Borrowed))
+}

@@ -1,0 +1,180 @@
+use std::path::Path;
+
+use super::wording::named;
+use crate::model::config::{self, Config, Identity, KeyPath, Local, choice};
+use crate::rules::prelude::*;
+use crate::snapshot::Product;
+use crate::snapshot::endpoints::local::host;
+use crate::snapshot::host::{ConfigFile, Content, PathsFrom, Skip};
+use crate::syntax::location::Location;
+
+pub const RULE: Rule = Rule {
+    id: "config-file-not-loaded",
+    title: "An agent never reads a file that is meant for it",
+    fault: "A file holds settings for the agent that none of its loaded files has, and the agent passes it \
+        over in silence: it is in a subfolder, its name does not end in `.hcl` or `.json`, or no flag names it.",
+    not_a_fault: "Certificates, job files, policies and files that another agent on the host loads. A backup, \
+        or a file that contradicts the loaded ones and so is probably an alternative to them, is a note \
+        unless a job waits for what it holds.",
+    fix: "Move or rename the file, or name it with one more flag. Then restart the agent.",
+    check: |cluster| super::each_agent(cluster, |local| Ok(check(local))),
+};
+
+/// Words in a file's or folder's name by which people put it aside.
+const ASIDE: &str = "archive archived back backup backups bak copy default defaults disable disabled dist dpkg erb \
+    example examples inactive j2 new off old orig original prev previous rej rpmnew rpmsave sample samples save \
+    saved swp template templates tmp tmpl tpl ucf unused available";
+
+fn check(local: &Local) -> Vec<Fault> {
+    // Without a process its flags are unknown, and an unread file may hold the same settings.
+    if local.agent.paths_from == PathsFrom::Convention || !local.is_complete() {
+        return Vec::new();
+    }
+    local.agent.files.iter().filter_map(|file| judge(local, file, file.skipped?)).collect()
+}
+
+fn judge(local: &Local, file: &ConfigFile, why: Skip) -> Option<Fault> {
+    let Content::Parsed(document) = &file.content else { return None };
+    let (product, loaded) = (local.agent.product, &local.config);
+    let own = config::read_alone(product, document);
+    let new = additions(&own, loaded);
+    let differs = |(path, setting): &(&KeyPath, &config::Setting)| {
+        !setting.value.is_array()
+            && loaded.settings.get(path).is_some_and(|other| other.value != setting.value)
+    };
+    let changed: Vec<_> =
+        own.settings.iter().filter(differs).map(|(path, setting)| (path, &setting.at)).collect();
+    let is_aside = why == Skip::EditorFile || is_put_aside(local, &file.path);
+    let missed: Vec<_> = new.iter().chain(changed.iter().filter(|_| !is_aside)).copied().collect();
+    let (first, at) = missed.first()?;
+
+    let other_role = ["server", "server.enabled", "client.enabled"]
+        .iter()
+        .any(|key| own.is_on(key) && !loaded.is_on(key));
+    let severity = if is_aside || other_role || !changed.is_empty() {
+        Severity::Note
+    } else {
+        Severity::Warning
+    };
+    let verb = if own.blocks.contains_key(first) { "defines" } else { "sets" };
+    let more =
+        if missed.len() > 1 { format!(" and {} more", missed.len() - 1) } else { String::new() };
+    let summary =
+        format!("{} never reads the file that {verb} {}{more}", local.who(), named(first));
+    let fault = local
+        .fault(severity, &file.path, product.program(), summary)
+        .at(
+            at,
+            if new.is_empty() {
+                "the loaded files say otherwise"
+            } else {
+                "in none of the loaded files"
+            },
+        )
+        .cause(cause(local, &file.path, why))
+        .explains(local.lost(missed.iter().map(|(path, _)| *path).chain(new_leaves(&own, loaded))));
+    let fault = match local.identity {
+        Identity::NomadAtHand(agent) => {
+            fault.seen(nomad::agent(), format!("it loaded only {}", list(&agent.config.files)))
+        }
+        _ => fault.seen(
+            host().request.endpoint.what,
+            format!("it loads only {}", list(local.agent.loaded().map(|file| &file.path))),
+        ),
+    };
+    Some(mend(
+        local,
+        fault,
+        &file.path,
+        why,
+        own.settings.values().all(|setting| setting.key.reloads),
+    ))
+}
+
+/// Whole blocks first, then the keys outside them.
+fn additions<'a>(own: &'a Config, loaded: &Config) -> Vec<(&'a KeyPath, &'a Location)> {
+    let blocks = own.blocks.iter().filter(|(path, _)| !loaded.blocks.contains_key(path));
+    let keys = own.settings.iter().filter(|(path, _)| !loaded.settings.contains_key(path));
+    let mut found: Vec<(&KeyPath, _)> = Vec::new();
+    for (path, at) in blocks.chain(keys.map(|(path, setting)| (path, &setting.at))) {
+        if !found.iter().any(|(block, _)| path.is_in(block)) {
+            found.push((path, at));
+        }
+    }
+    found
+}
+
+fn new_leaves<'a>(own: &'a Config, loaded: &Config) -> impl Iterator<Item = &'a KeyPath> {
+    own.settings.keys().filter(|path| !loaded.settings.contains_key(path))
+}
+
+fn is_put_aside(local: &Local, path: &str) -> bool {
+    let below = local
+        .agent
+        .paths
+        .iter()
+        .find_map(|folder| path.strip_prefix(folder.as_str()))
+        .unwrap_or(choice::name(path));
+    // Ansible and others append a date or a number.
+    let is_dated = !choice::has_extension(path)
+        && path.ends_with(|c: char| c.is_ascii_digit() || "~#".contains(c));
+    is_dated
+        || below
+            .to_lowercase()
+            .split(|c: char| !c.is_alphanumeric())
+            .any(|word| ASIDE.split(' ').any(|aside| aside == word))
+}
+
+fn cause(local: &Local, path: &str, why: Skip) -> String {
+    let reason = why.reason(local.agent.product);
+    let flags =
+        local.agent.flags().iter().filter(|flag| choice::names_a_path(local.agent.product, flag));
+    let flags: Vec<_> = flags.filter_map(|flag| Some((&flag.name, flag.value.as_ref()?))).collect();
+    let near = flags
+        .iter()
+        .filter(|(_, value)| why == Skip::Outside || Path::new(path).starts_with(value));
+    match near.map(|(name, value)| format!("-{name}={value}")).collect::<Vec<_>>() {
+        none if none.is_empty() => reason,
+        flags => format!("the agent runs with {}, and {reason}", flags.join(" ")),
+    }
+}
+
+fn mend(local: &Local, fault: Fault, path: &str, why: Skip, reloads: bool) -> Fault {
+    let (file, name) = (Path::new(path), choice::name(path));
+    let folder = local
+        .agent
+        .paths
+        .iter()
+        .map(Path::new)
+        .find(|folder| file.starts_with(folder) && file != *folder);
+    let stem =
+        name.trim_start_matches(".#").split('.').find(|part| !part.is_empty()).unwrap_or(name);
+    let extension = if name.to_lowercase().contains(".json") { "json" } else { "hcl" };
+    let (edit, target) = match (why, folder) {
+        (Skip::Subfolder, Some(folder)) => ("move the file up", folder.join(name)),
+        (Skip::Extension | Skip::EditorFile, Some(folder)) => {
+            ("rename the file", folder.join(format!("{stem}.{extension}")))
+        }
+        (Skip::TargetExtension, _) => {
+            return local.then_apply(fault, "rename the file that this link leads to", reloads);
+        }
+        (Skip::Extension, None) => {
+            return local.then_apply(fault, "rename the file, in the agent's flags too", false);
+        }
+        _ => {
+            let flag =
+                if local.agent.product == Product::Nomad { "-config" } else { "-config-file" };
+            return local.then_apply(
+                fault,
+                &format!("add {flag}={path} to the agent's command line"),
+                false,
+            );
+        }
+    };
+    match local.agent.files.iter().find(|other| Path::new(&other.path) == target) {
+        Some(taken) => {
+            local.then_apply(fault, &format!("copy these settings into {}", taken.path), reloads)
+        }
+        None => local.then_apply(fault.run(["mv", path, &target.to_string_lossy()]), edit, reloads),
+    }
+}

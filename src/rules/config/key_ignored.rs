@@ -1,0 +1,86 @@
+use super::wording::named;
+use crate::model::config::{KeyPath, Local, Stray};
+use crate::rules::prelude::*;
+use crate::snapshot::host::Content;
+use crate::syntax::agent::keys::Guess;
+use crate::syntax::location::Location;
+
+pub const RULE: Rule = Rule {
+    id: "config-key-ignored",
+    title: "An agent accepts a key and does nothing with it",
+    fault: "Nomad lets a misspelt or misplaced key pass in `host_network`, `host_volume`, `plugin`, `consul`, \
+        `vault` and a few other blocks, and lets `servers`, `meta`, `options` and `server_join` pass at the top \
+        level. It gives a block without a label the name of its first key, and stops reading a JSON file at \
+        a missing comma. A `host_network` whose only key is ignored matches every address.",
+    not_a_fault: "The keys of `meta`, `options` and a plugin's `config`, which are the operator's choice. A key \
+        that nclu does not know, and that is no slip for one that it does, may belong to a newer version.",
+    fix: "Correct or move the key, and restart the agent.",
+    check: |cluster| super::each_agent(cluster, |local| Ok(check(local))),
+};
+
+fn check(local: &Local) -> Vec<Fault> {
+    let strays =
+        local.config.strays.iter().filter(|stray| !stray.fatal && stray.guess != Guess::Unknown);
+    let unread = local.agent.loaded().filter_map(|file| match &file.content {
+        Content::Parsed(document) => document.unread_from.as_ref(),
+        _ => None,
+    });
+    let faults = strays.map(|stray| ignored(local, stray));
+    let faults =
+        faults.chain(local.config.unlabelled.iter().map(|(path, at)| unlabelled(local, path, at)));
+    faults.chain(unread.map(|at| cut_short(local, at))).collect()
+}
+
+fn ignored(local: &Local, stray: &Stray) -> Fault {
+    let (place, config) = (stray.place(), &local.config);
+    let meant = stray.meant();
+    let is_open_network = matches!(stray.block.parts()[..], ["client", "host_network", _])
+        && ["cidr", "interface"]
+            .iter()
+            .all(|key| !config.settings.contains_key(&stray.block.join(key)));
+    let result = if is_open_network {
+        "; with neither cidr nor interface, the network matches every address"
+    } else {
+        ""
+    };
+    // Where the right key is set as well, this one is only litter.
+    let is_litter = meant.iter().all(|path| config.settings.contains_key(path));
+    let severity = if is_litter { Severity::Note } else { Severity::Warning };
+    let fault = local
+        .fault(
+            severity,
+            &stray.at.file,
+            stray.block.join(&stray.name),
+            format!("{} ignores {} {place}", local.who(), stray.name),
+        )
+        .cause(format!(
+            "{} has no such key {place}, and lets it pass without a word{result}",
+            config.product
+        ))
+        .explains(local.lost(meant.iter().filter(|_| !is_litter)));
+    let (fault, edit) = stray.point_out(fault);
+    local.then_apply(fault, &edit, false)
+}
+
+fn unlabelled(local: &Local, path: &KeyPath, at: &Location) -> Fault {
+    let fault = local
+        .fault(
+            Severity::Warning,
+            &at.file,
+            path,
+            format!("a block without a label has become {}", named(path)),
+        )
+        .alike(format!("blocks in {} have no label", at.file))
+        .at(at, "taken for the label")
+        .cause("Nomad makes a block of each key in it, under the name of that key");
+    local.then_apply(fault, "write the name in quotes before the block's {", false)
+}
+
+fn cut_short(local: &Local, at: &Location) -> Fault {
+    let summary = format!("{} stops reading {} at line {}", local.who(), at.file, at.line);
+    let fault = local
+        .fault(Severity::Warning, &at.file, "rest", summary)
+        .at(at, "ignored from here on")
+        .cause("a comma is missing before this, or a } comes too early, and HCL 1 takes that for the end of the file");
+    local.then_apply(fault, "add the comma, or remove the }", false)
+}
