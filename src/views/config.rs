@@ -1,5 +1,7 @@
 //! The tables of `nclu config`: an agent's files, its settings, and how the running agent differs.
 
+use std::path::Path;
+
 use serde_json::{Map, Value, json};
 
 use crate::finding::{Table, View};
@@ -63,8 +65,21 @@ fn values(local: &Local) -> Table {
         format!("{}'s settings", config.product),
         &["key", "value", "from"],
     );
+    let mut open: &[String] = &[];
     for (path, setting) in &config.settings {
-        table.row([path.to_string(), setting.value.to_string(), origin(local, &setting.at)]);
+        // Dotted keys are too long for a terminal, so they are laid out as a file would nest them.
+        let Some((name, blocks)) = path.0.split_last() else { continue };
+        let indent = |depth: usize, name: &str| "  ".repeat(depth) + name;
+        let shared = blocks.iter().zip(open).take_while(|(new, old)| new == old).count();
+        for (depth, block) in blocks.iter().enumerate().skip(shared) {
+            table.row([&indent(depth, block), "", ""]);
+        }
+        open = blocks;
+        table.row([
+            indent(blocks.len(), name),
+            setting.value.to_string(),
+            origin(local, &setting.at),
+        ]);
         for (value, at) in setting.earlier.iter().rev() {
             table.line(
                 "value",
@@ -82,7 +97,7 @@ fn values(local: &Local) -> Table {
         let (key, at) = (stray.block.join(&stray.name), origin(local, &stray.at));
         let fate = if stray.fatal { "refuses" } else { "ignores" };
         table.note(format!(
-            "nclu does not know {key} in {at}. A {} that does not either {fate} it.",
+            "nclu does not know {key} in {at}. If your {} does not either, it {fate} it.",
             config.product
         ));
     }
@@ -128,9 +143,11 @@ fn origin(local: &Local, at: &Location) -> String {
     let name = choice::name(&at.file);
     let is_shared =
         local.agent.loaded().any(|file| file.path != at.file && choice::name(&file.path) == name);
-    match at.line {
-        0 => at.file.clone(),
-        line => format!("{}:{line}", if is_shared { &at.file } else { name }),
+    let folder = Path::new(&at.file).parent().and_then(Path::file_name).filter(|_| is_shared);
+    match (at.line, folder) {
+        (0, _) => at.file.clone(),
+        (line, Some(folder)) => format!("{}/{name}:{line}", folder.display()),
+        (line, None) => format!("{name}:{line}"),
     }
 }
 

@@ -55,7 +55,8 @@ fn running_agent(running: &Running) -> LocalAgent {
     let process = Some(running.process.clone());
     let mut agent =
         files::agent(running.product, process, running.paths(), PathsFrom::Process, &running.root);
-    agent.files.extend(running.fragments.iter().cloned());
+    let loaded = agent.loaded().count();
+    agent.files.splice(loaded..loaded, running.fragments.iter().cloned());
     with_state(agent, &running.root)
 }
 

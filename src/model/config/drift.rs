@@ -64,9 +64,11 @@ impl Config {
         for (path, setting) in self.settings.iter().filter(|(_, setting)| !setting.is_flag()) {
             let at = setting.at.clone();
             let change = match running.values.get(&path.to_string()) {
-                Some(value) if self.differs(setting, value) => {
-                    Change::Edited { at, written: setting.value.clone(), running: value.clone() }
-                }
+                Some(value) if self.differs(setting, value) => Change::Edited {
+                    at,
+                    written: setting.value.clone(),
+                    running: readable(setting, value),
+                },
                 None if is_new(path) && !within_one(&found[..new_blocks], path) => {
                     Change::Added { at }
                 }
@@ -99,6 +101,18 @@ impl Config {
                         reloads: self.product == Product::Consul,
                     });
                 }
+            }
+        }
+        for (path, key) in self.table().descendants().into_iter().filter(|(_, key)| key.blank) {
+            let path = path.join(".");
+            if self.get(&path).is_none()
+                && running.values.get(&path).is_some_and(|value| !is_zero(value))
+            {
+                removed.push(Difference {
+                    path: KeyPath::dotted(&path),
+                    change: Change::Removed,
+                    reloads: key.reloads,
+                });
             }
         }
         removed
@@ -136,6 +150,16 @@ impl Config {
             }
             _ => written != running,
         }
+    }
+}
+
+/// Nomad reports most durations in nanoseconds.
+fn readable(setting: &Setting, running: &Json) -> Json {
+    match running.as_i64().filter(|_| setting.key.kind == Kind::Duration) {
+        Some(nanoseconds) => {
+            format!("{:#}", jiff::SignedDuration::from_nanos(nanoseconds)).replace(' ', "").into()
+        }
+        None => running.clone(),
     }
 }
 

@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::rc::Rc;
 
-use super::{Config, choice};
+use super::{Config, Refusal, Stray, choice};
 use crate::model::{Cluster, Seen, Unknown};
 use crate::snapshot::endpoints::{consul, local, nomad};
 use crate::snapshot::host::{Content, Host, LocalAgent, PathsFrom};
@@ -64,6 +64,25 @@ impl<'s> Local<'s> {
     /// Whether every file that it loads could be read, so that the merged settings are all of them.
     pub fn is_complete(&self) -> bool {
         self.agent.loaded().all(|file| matches!(file.content, Content::Parsed(_)))
+    }
+
+    /// Why it would not start now. What it has started with, it accepts, whatever the tables say.
+    pub fn refusals(&self) -> Vec<Refusal> {
+        let in_files = self
+            .config
+            .refusals
+            .iter()
+            .filter(|refusal| !self.agent.started_with(&refusal.at.file));
+        let at_start = self.is_complete().then(|| self.config.startup_refusals(self.agent));
+        in_files.cloned().chain(at_start.into_iter().flatten()).collect()
+    }
+
+    /// Likewise, the keys that would stop it.
+    pub fn fatal_strays(&self) -> impl Iterator<Item = &Stray> {
+        self.config
+            .strays
+            .iter()
+            .filter(|stray| stray.fatal && !self.agent.started_with(&stray.at.file))
     }
 
     pub fn node_id(&self) -> Option<&'s str> {

@@ -77,8 +77,10 @@ impl<'s> Local<'s> {
             Change::Edited { at, .. } => {
                 sees_all && !(same_files && self.agent.started_with(&at.file))
             }
+            // It may have come from a flag, or from the defaults of a development agent.
             Change::Removed => {
                 sees_all
+                    && self.agent.process.is_some()
                     && !self.agent.is_dev()
                     && (files.is_some() || self.agent.paths_from == PathsFrom::Process)
             }

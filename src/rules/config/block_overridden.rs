@@ -123,3 +123,62 @@ fn redirected(local: &Local, path: &KeyPath, setting: &Setting) -> Option<Fault>
         .explains(local.lost([path]));
     Some(local.then_apply(fault, "remove the definition that is wrong", false))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::healthy;
+    use super::*;
+
+    const FILE: &str = "/etc/nomad.d/zone.hcl";
+
+    #[test]
+    fn a_later_plugin_config_loses_the_keys_that_it_leaves_out() {
+        let later = |keys| {
+            healthy().with_file(FILE, &format!("plugin \"raw_exec\" {{ config {{ {keys} }} }}"))
+        };
+        let fault = later("no_cgroups = true").fires(&RULE, &[FILE, "raw_exec", "enabled = true"]);
+        assert!(
+            matches!(&fault.explains[..], [State::SettingLost { key, .. }] if key == "plugin.raw_exec")
+        );
+        for keeps_it in ["no_cgroups = true, enabled = true", "enabled = false", ""] {
+            later(keeps_it).silent(&RULE);
+        }
+    }
+
+    #[test]
+    fn false_undoes_true_only_for_some_switches() {
+        healthy()
+            .with_file(FILE, "server { enabled = false }")
+            .fires(&RULE, &["server.enabled stays true"]);
+        healthy().with_file(FILE, "client { no_host_uuid = false }").silent(&RULE);
+        healthy().with_file("/etc/consul.d/z.hcl", "connect { enabled = false }").silent(&RULE);
+    }
+
+    #[test]
+    fn a_ui_block_must_repeat_enabled() {
+        healthy()
+            .with_file(FILE, "ui { label { text = \"a\" } }")
+            .fires(&RULE, &["turns ui.enabled off"]);
+        healthy().with_file(FILE, "ui { enabled = false }").silent(&RULE);
+    }
+
+    #[test]
+    fn a_redefined_network_is_a_note_that_explains_its_absence() {
+        let text =
+            r#"client { host_network "private" { cidr = "10.9.0.0/24", reserved_ports = "22" } }"#;
+        let fault = healthy().with_file(FILE, text).fires(&RULE, &["10.9.0.0/24", "10.0.0.0/24"]);
+        assert!(!fault.is_problem() && !fault.explains.is_empty());
+    }
+
+    #[test]
+    fn a_consul_service_replaces_only_one_with_its_id() {
+        let later = |keys| {
+            healthy().with_file(
+                "/etc/consul.d/z.hcl",
+                &format!("service {{ name = \"backup\" {keys} }}"),
+            )
+        };
+        later("").fires(&RULE, &["service \"backup\"", "port = 873"]);
+        later("id = \"backup-2\"").silent(&RULE);
+    }
+}

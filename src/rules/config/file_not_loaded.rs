@@ -4,7 +4,7 @@ use super::wording::named;
 use crate::model::config::{self, Config, Identity, KeyPath, Local, choice};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
-use crate::snapshot::endpoints::local::host;
+
 use crate::snapshot::host::{ConfigFile, Content, PathsFrom, Skip};
 use crate::syntax::location::Location;
 
@@ -78,7 +78,7 @@ fn judge(local: &Local, file: &ConfigFile, why: Skip) -> Option<Fault> {
             fault.seen(nomad::agent(), format!("it loaded only {}", list(&agent.config.files)))
         }
         _ => fault.seen(
-            host().request.endpoint.what,
+            "this host",
             format!("it loads only {}", list(local.agent.loaded().map(|file| &file.path))),
         ),
     };
@@ -176,5 +176,79 @@ fn mend(local: &Local, fault: Fault, path: &str, why: Skip, reloads: bool) -> Fa
             local.then_apply(fault, &format!("copy these settings into {}", taken.path), reloads)
         }
         None => local.then_apply(fault.run(["mv", path, &target.to_string_lossy()]), edit, reloads),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::healthy;
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    const NETWORK: &str = r#"client { host_network "backup" { cidr = "10.9.0.0/24" } }"#;
+
+    #[test]
+    fn a_network_in_a_subfolder_explains_its_absence_from_the_node() {
+        let fixture =
+            healthy().with_skipped_file("/etc/nomad.d/more/net.hcl", Skip::Subfolder, NETWORK);
+        let mv = "mv /etc/nomad.d/more/net.hcl /etc/nomad.d/net.hcl";
+        let fault = fixture
+            .fires(&RULE, &["host network \"backup\"", "-config=/etc/nomad.d", "subfolders", mv]);
+        let lost = fixture.ask(|cluster| {
+            State::setting_lost(
+                cluster.agent().unwrap().node_id().unwrap(),
+                "client.host_network.backup",
+            )
+        });
+        assert!(fault.is_problem() && fault.explains.contains(&lost));
+    }
+
+    #[test]
+    fn the_fix_suits_the_reason_and_overwrites_nothing() {
+        for (path, why, fix) in [
+            ("/etc/nomad.d/net.conf", Skip::Extension, "/etc/nomad.d/net.hcl"),
+            ("/etc/defaults/net.hcl", Skip::Outside, "add -config=/etc/defaults/net.hcl"),
+            (
+                "/etc/nomad.d/more/site.hcl",
+                Skip::Subfolder,
+                "copy these settings into /etc/nomad.d/site.hcl",
+            ),
+        ] {
+            assert!(
+                healthy().with_skipped_file(path, why, NETWORK).fires(&RULE, &[fix]).is_problem()
+            );
+        }
+    }
+
+    #[test]
+    fn backups_jobs_and_policies_are_no_fault() {
+        healthy().silent(&RULE);
+    }
+
+    #[test]
+    fn what_is_put_aside_or_an_alternative_is_a_note() {
+        for (path, why, text) in [
+            ("/etc/nomad.d/net.hcl.disabled", Skip::Extension, NETWORK),
+            ("/etc/nomad.d/net.hcl.4711.2026-01-02@10:00:00~", Skip::Extension, NETWORK),
+            ("/etc/nomad.d/old/net.hcl", Skip::Subfolder, NETWORK),
+            ("/etc/nomad.d/roles/gpu.hcl", Skip::Subfolder, "client { node_class = \"gpu\" }"),
+        ] {
+            assert!(
+                !healthy().with_skipped_file(path, why, text).fires(&RULE, &[path]).is_problem()
+            );
+        }
+    }
+
+    #[test]
+    fn through_a_forwarded_port_another_agents_files_are_left_alone() {
+        for stage in ["config-elsewhere-3", "config-elsewhere-4"] {
+            Fixture::recorded(stage).not_checked(&RULE);
+        }
+    }
+
+    #[test]
+    fn a_container_has_its_own_files() {
+        Fixture::recorded("config-elsewhere-6")
+            .fires(&RULE, &["\"inner\"", "inside its container"]);
     }
 }

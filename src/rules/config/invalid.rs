@@ -17,21 +17,12 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(local: &Local) -> Vec<Fault> {
-    let (agent, config) = (local.agent, &local.config);
-    let mut refusals: Vec<_> = config
-        .refusals
-        .iter()
-        .filter(|refusal| !agent.started_with(&refusal.at.file))
-        .cloned()
-        .collect();
-    if local.is_complete() {
-        refusals.extend(config.startup_refusals(agent));
-    }
-    let strays =
-        config.strays.iter().filter(|stray| stray.fatal && !agent.started_with(&stray.at.file));
     // An unknown key is worth a note only where a running agent has yet to meet it.
-    let strays = strays.filter(|stray| stray.guess != Guess::Unknown || agent.process.is_some());
-    refusals
+    let strays = local
+        .fatal_strays()
+        .filter(|stray| stray.guess != Guess::Unknown || local.agent.process.is_some());
+    local
+        .refusals()
         .iter()
         .map(|refusal| refused(local, refusal))
         .chain(strays.map(|stray| unknown_key(local, stray)))
@@ -41,7 +32,7 @@ fn check(local: &Local) -> Vec<Fault> {
 fn refused(local: &Local, Refusal { message, at }: &Refusal) -> Fault {
     let fault = would_not_start(local, &at.file, message).cause(message);
     let fault = if at.line == 0 { fault.seen(&at.file, message) } else { fault.at(at, "") };
-    mend(local, fault, "correct this")
+    mend(local, fault, "correct the file")
 }
 
 fn unknown_key(local: &Local, stray: &Stray) -> Fault {
@@ -77,5 +68,76 @@ fn mend(local: &Local, fault: Fault, edit: &str) -> Fault {
             format!("{edit} before the next restart; the running agent keeps its old settings"),
         ),
         None => fault.fix(Risk::Safe, edit),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::healthy;
+    use super::*;
+    use crate::rules::testing::Fixture;
+    use crate::snapshot::Product;
+
+    const FILE: &str = "/etc/nomad.d/zone.hcl";
+
+    #[test]
+    fn says_why_nomad_would_refuse_a_file() {
+        for (text, why) in [
+            ("client {\n gc_max_alocs = 80\n}", "rename gc_max_alocs to gc_max_allocs"),
+            ("host_network \"a\" { cidr = \"10.0.0.0/8\" }", "belongs in client"),
+            ("client {", "never closed"),
+            ("tls {}\ntls {}", "written twice"),
+            ("client { gc_interval = \"7d\" }", "duration"),
+            ("client { servers = \"a\" }", "list of strings"),
+            ("client { host_volume \"a\" {} }", "has no path"),
+            ("data_dir = \"data\"", "absolute"),
+            (r#"{"client": {"reserved": {"cpu": 1}}}"#, "holds only objects"),
+        ] {
+            assert_eq!(
+                healthy().with_file(FILE, text).fires(&RULE, &[FILE, why]).severity,
+                Severity::Warning
+            );
+        }
+    }
+
+    #[test]
+    fn consul_is_strict_where_nomad_is_loose() {
+        healthy().with_file(FILE, "ports { rpc = \"4647\" }").silent(&RULE);
+        healthy()
+            .with_file("/etc/consul.d/z.hcl", "ports { dns = \"53\" }")
+            .fires(&RULE, &["whole number"]);
+    }
+
+    #[test]
+    fn a_dead_agent_whose_volume_is_gone_cannot_start() {
+        let fault =
+            Fixture::recorded("config-production-6").fires(&RULE, &["/etc/gone", "cannot start"]);
+        assert_eq!(fault.severity, Severity::Error);
+    }
+
+    #[test]
+    fn a_key_of_a_newer_version_is_no_problem() {
+        assert!(
+            !healthy()
+                .with_file(FILE, "client { quantum = true }")
+                .fires(&RULE, &["quantum"])
+                .is_problem()
+        );
+    }
+
+    #[test]
+    fn what_the_agent_started_with_it_accepts() {
+        let started_later = |agent: &mut serde_json::Value| {
+            agent["process"]["started"] = "2999-01-01T00:00:00Z".into()
+        };
+        healthy()
+            .with_file(FILE, "client { gc_max_alocs = 1 }")
+            .edit_agent(Product::Nomad, started_later)
+            .silent(&RULE);
+    }
+
+    #[test]
+    fn an_unreadable_file_is_not_checked() {
+        healthy().with_unreadable_file(FILE).not_checked(&RULE);
     }
 }

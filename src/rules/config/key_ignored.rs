@@ -84,3 +84,39 @@ fn cut_short(local: &Local, at: &Location) -> Fault {
         .cause("a comma is missing before this, or a } comes too early, and HCL 1 takes that for the end of the file");
     local.then_apply(fault, "add the comma, or remove the }", false)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::healthy;
+    use super::*;
+
+    const FILE: &str = "/etc/nomad.d/zone.hcl";
+
+    #[test]
+    fn points_at_what_nomad_passes_over() {
+        for (text, mention) in [
+            (r#"client { host_network "a" { cdir = "10.0.0.0/8" } }"#, "matches every address"),
+            (r#"client { host_network { cidr = "10.0.0.0/8" } }"#, "host network \"cidr\""),
+            (r#"meta { zone = "a" }"#, "belongs in client"),
+            (r#"plugin "exec" { no_pivot_root = true }"#, "belongs in plugin.config"),
+            ("{\"region\": \"a\"\n \"name\": \"b\"}", "at line 2"),
+        ] {
+            assert!(healthy().with_file(FILE, text).fires(&RULE, &[FILE, mention]).is_problem());
+        }
+    }
+
+    #[test]
+    fn a_misplaced_key_explains_the_setting_that_it_was_meant_for() {
+        let fault = healthy().with_file(FILE, "meta { zone = \"a\" }").fires(&RULE, &[]);
+        assert!(
+            matches!(&fault.explains[..], [State::SettingLost { key, .. }] if key == "client.meta.zone")
+        );
+    }
+
+    #[test]
+    fn free_keys_and_those_of_a_newer_version_are_no_fault() {
+        healthy()
+            .with_file(FILE, "client { meta { cdir = 1 } }\nconsul { quantum_routing = true }")
+            .silent(&RULE);
+    }
+}

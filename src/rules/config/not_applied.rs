@@ -3,6 +3,7 @@ use itertools::Itertools;
 use super::wording::named;
 use crate::model::config::{Change, Comparison, Difference, Local};
 use crate::rules::prelude::*;
+use crate::syntax::agent::keys::Guess;
 
 pub const RULE: Rule = Rule {
     id: "config-not-applied",
@@ -18,6 +19,12 @@ pub const RULE: Rule = Rule {
 
 /// One fault for the agent, because one restart mends them all.
 fn check<'s>(cluster: &Cluster<'s>, local: &Local<'s>) -> Seen<Option<Fault>> {
+    // A restart is no advice while it would fail.
+    if !local.refusals().is_empty()
+        || local.fatal_strays().any(|stray| stray.guess != Guess::Unknown)
+    {
+        return Ok(None);
+    }
     let Some(Comparison { source, files, differences }) = local.comparison(cluster)? else {
         return Ok(None);
     };
@@ -67,5 +74,71 @@ fn check<'s>(cluster: &Cluster<'s>, local: &Local<'s>) -> Seen<Option<Fault>> {
         .explains(local.lost(differences.iter().map(|difference| &difference.path)));
     let fault =
         local.then_apply(fault, "", differences.iter().all(|difference| difference.reloads));
-    Ok(Some(fault))
+    // Without the process, a flag may be what overrides the file.
+    Ok(Some(if local.agent.process.is_some() { fault } else { fault.likely() }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::healthy;
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    const FILE: &str = "/etc/nomad.d/zone.hcl";
+
+    #[test]
+    fn files_that_were_rewritten_as_they_were_differ_in_nothing() {
+        healthy().silent(&RULE);
+    }
+
+    #[test]
+    fn names_what_was_added_edited_or_removed() {
+        for (file, text, mention) in [
+            (FILE, r#"client { host_volume "a" { path = "/a" } }"#, "without host volume \"a\""),
+            (FILE, "client { gc_interval = \"3m\" }", "client.gc_interval = \"2m\""),
+            (FILE, "consul { auth = \"a:b\" }", "consul.auth"),
+            ("/etc/nomad.d/docker.json", "{}", "plugin \"docker\", which its files no longer have"),
+            ("/etc/nomad.d/nomad.hcl", "", "server.enabled"),
+            ("/etc/consul.d/z.hcl", "ports { grpc = 8503 }", "ports.grpc = 8502"),
+        ] {
+            healthy().with_file(file, text).fires(&RULE, &[mention, "restart"]);
+        }
+    }
+
+    #[test]
+    fn says_when_a_reload_is_enough() {
+        healthy()
+            .with_file(FILE, "log_level = \"debug\"")
+            .fires(&RULE, &["reload the agent", "kill -HUP"]);
+        Fixture::recorded("config-production-3")
+            .fires(&RULE, &["node_meta.rack", "web.hcl", "reload the agent"]);
+    }
+
+    #[test]
+    fn a_flag_a_template_or_another_spelling_is_no_difference() {
+        for text in [
+            "datacenter = \"dc9\"",
+            "bind_addr = \"{{ GetPrivateIP }}\"",
+            "client { gc_interval = \"120s\" }",
+        ] {
+            healthy().with_file(FILE, text).silent(&RULE);
+        }
+    }
+
+    #[test]
+    fn no_restart_is_advised_while_a_file_is_invalid_or_unread() {
+        healthy().with_file(FILE, "client { node_class = \"a\", gc_max_alocs = 1 }").silent(&RULE);
+        healthy().with_unreadable_file("/etc/nomad.d/client.hcl").not_checked(&RULE);
+    }
+
+    #[test]
+    fn the_client_here_is_compared_when_the_address_names_a_server() {
+        let as_nobody = Fixture::recorded("config-elsewhere-2");
+        as_nobody.fires(&RULE, &["worker-1 still runs without host network \"private\""]);
+        let client =
+            as_nobody.ask(|cluster| format!("http://{}:4646", cluster.nodes().unwrap()[0].address));
+        as_nobody
+            .deny(nomad::agent().at(Some(&client)))
+            .fires(&RULE, &["host network \"private\""]);
+    }
 }

@@ -68,6 +68,8 @@ pub struct Key {
     pub api: Vec<String>,
     /// `/v1/agent/self` leaves it out, or does not give it as written.
     pub unreported: bool,
+    /// It has no default, so an agent that has a value for it was given one.
+    pub blank: bool,
     /// A reload applies it. Everything else needs a restart.
     pub reloads: bool,
 }
@@ -141,6 +143,7 @@ fn build(item: &Item, root: &Item, parent: &Key) -> Key {
             "flag" => key.flag = Some(argument.into()),
             "api" => key.api = list(),
             "unreported" => key.unreported = true,
+            "blank" => key.blank = true,
             "reloads" => key.reloads = true,
             "like" => {
                 let step = |item, name| Item::items(item).iter().find(|child| child.key() == name);

@@ -1,0 +1,95 @@
+//! Holds `nclu config` against what real agents made of the files in `agent-cases/`.
+//!
+//! Each case has a `conf/` folder, and in `expected.json` the verdict of Nomad 1.11.3 or Consul
+//! 1.7.3: `refused`, or the `files` that it loaded and some `values` (`null` for unset).
+#![cfg(all(test, unix))]
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+fn config(folder: &Path, arguments: &[&str]) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_nclu"));
+    command.current_dir(folder).args(["config", "--offline"]).args(arguments).output().unwrap()
+}
+
+fn check(agent: &str, case: &Path) {
+    let expected: Value =
+        serde_json::from_slice(&fs::read(case.join("expected.json")).unwrap()).unwrap();
+    let scratch = tempfile::tempdir().unwrap();
+    assert!(
+        Command::new("cp")
+            .arg("-R")
+            .arg(case.join("conf"))
+            .arg(scratch.path())
+            .status()
+            .unwrap()
+            .success()
+    );
+    for (name, target) in expected["symlinks"].as_object().into_iter().flatten() {
+        std::os::unix::fs::symlink(
+            target.as_str().unwrap(),
+            scratch.path().join("conf").join(name),
+        )
+        .unwrap();
+    }
+    let output = config(scratch.path(), &["--agent", agent, "conf", "--format", "json"]);
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+
+    let refused = report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .any(|finding| finding["rule"] == "config-invalid");
+    assert_eq!(refused, expected.get("refused").is_some(), "{case:?}: {:#}", report["findings"]);
+    if refused {
+        return assert_eq!(output.status.code(), Some(1), "{case:?}");
+    }
+    let files = report["files"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|file| &file.as_str().unwrap()["conf/".len()..]);
+    assert_eq!(files.collect::<Value>(), expected["files"], "{case:?}");
+    for (key, value) in expected["values"].as_object().unwrap() {
+        assert_eq!(report["values"][key]["value"], *value, "{case:?}: {key}");
+    }
+}
+
+#[test]
+fn reads_every_case_as_the_real_agent_does() {
+    for agent in ["nomad", "consul"] {
+        let cases = fs::read_dir(
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/agent-cases").join(agent),
+        )
+        .unwrap();
+        assert!(cases.map(|case| check(agent, &case.unwrap().path())).count() >= 10);
+    }
+}
+
+#[test]
+fn a_value_names_its_line_and_what_it_overrode() {
+    let scratch = tempfile::tempdir().unwrap();
+    fs::write(scratch.path().join("nomad-1.hcl"), "datacenter = \"a\"").unwrap();
+    fs::write(scratch.path().join("nomad-2.hcl"), "\r\ndatacenter = \"b\"").unwrap();
+    let output = config(scratch.path(), &["nomad-1.hcl", "nomad-2.hcl", "--format", "json"]);
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let overrides = [serde_json::json!({"value": "a", "file": "nomad-1.hcl", "line": 1})];
+    let expected =
+        serde_json::json!({"value": "b", "file": "nomad-2.hcl", "line": 2, "overrides": overrides});
+    assert_eq!((output.status.code(), &report["values"]["datacenter"]), (Some(0), &expected));
+}
+
+#[test]
+fn a_missing_path_or_an_unnamed_agent_is_bad_usage() {
+    let scratch = tempfile::tempdir().unwrap();
+    for (arguments, cause) in
+        [(&["--agent", "nomad", "gone"][..], "cannot read gone"), (&["."], "--agent")]
+    {
+        let output = config(scratch.path(), arguments);
+        assert_eq!(output.status.code(), Some(2));
+        assert!(String::from_utf8_lossy(&output.stderr).contains(cause));
+    }
+}
