@@ -57,7 +57,7 @@ pub fn typed(value: &Value, kind: Kind, product: Product) -> Option<Json> {
 pub fn expectation(kind: Kind) -> &'static str {
     match kind {
         Kind::Text => "a string in double quotes",
-        Kind::Int => "a whole number, without quotes",
+        Kind::Int => "a whole number, without quotes or a decimal point",
         Kind::Float => "a number, without quotes",
         Kind::Bool => "true or false, without quotes",
         Kind::Duration => r#"a duration such as "30s" or "72h" (the largest unit is h)"#,

@@ -2,6 +2,7 @@ use super::wording::named;
 use crate::model::config::{KeyPath, Local, Stray};
 use crate::rules::prelude::*;
 use crate::snapshot::host::Content;
+use crate::syntax::agent::SyntaxError;
 use crate::syntax::agent::keys::Guess;
 use crate::syntax::location::Location;
 
@@ -22,13 +23,13 @@ fn check(local: &Local) -> Vec<Fault> {
     let strays =
         local.config.strays.iter().filter(|stray| !stray.fatal && stray.guess != Guess::Unknown);
     let unread = local.agent.loaded().filter_map(|file| match &file.content {
-        Content::Parsed(document) => document.unread_from.as_ref(),
+        Content::Parsed(document) => document.unread.as_ref(),
         _ => None,
     });
     let faults = strays.map(|stray| ignored(local, stray));
     let faults =
         faults.chain(local.config.unlabelled.iter().map(|(path, at)| unlabelled(local, path, at)));
-    faults.chain(unread.map(|at| cut_short(local, at))).collect()
+    faults.chain(unread.map(|slip| cut_short(local, slip))).collect()
 }
 
 fn ignored(local: &Local, stray: &Stray) -> Fault {
@@ -76,13 +77,13 @@ fn unlabelled(local: &Local, path: &KeyPath, at: &Location) -> Fault {
     local.then_apply(fault, "write the name in quotes before the block's {", false)
 }
 
-fn cut_short(local: &Local, at: &Location) -> Fault {
+fn cut_short(local: &Local, SyntaxError { message, at }: &SyntaxError) -> Fault {
     let summary = format!("{} stops reading {} at line {}", local.who(), at.file, at.line);
     let fault = local
         .fault(Severity::Warning, &at.file, "rest", summary)
         .at(at, "ignored from here on")
-        .cause("a comma is missing before this, or a } comes too early, and HCL 1 takes that for the end of the file");
-    local.then_apply(fault, "add the comma, or remove the }", false)
+        .cause(message);
+    local.then_apply(fault, "correct the file", false)
 }
 
 #[cfg(test)]

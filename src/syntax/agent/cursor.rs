@@ -23,12 +23,13 @@ pub struct Cursor<'a> {
     /// The keys around the cursor, which tell whether an error's line may be quoted.
     pub path: Vec<String>,
     depth: usize,
+    pub unread: Option<SyntaxError>,
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(file: &'a str, text: &'a str) -> Parsed<Self> {
         let here = Mark { offset: 0, line: 1, column: 1 };
-        let mut cursor = Self { file, text, here, path: Vec::new(), depth: 0 };
+        let mut cursor = Self { file, text, here, path: Vec::new(), depth: 0, unread: None };
         if text.len() > LARGEST_FILE {
             return cursor.fail(format!("the file is larger than {} MiB", LARGEST_FILE >> 20));
         }
@@ -123,14 +124,16 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn fail_at<T>(&self, mark: Mark, message: impl Into<String>) -> Parsed<T> {
-        Err(SyntaxError { message: message.into(), at: self.point_at(mark) })
+        Err(self.error_at(mark, message))
     }
 
-    /// A place in text that could not be parsed, with its whole line.
-    pub fn point_at(&self, mark: Mark) -> Location {
+    pub fn error_at(&self, mark: Mark, message: impl Into<String>) -> SyntaxError {
         let from = self.text[..mark.offset].rfind('\n').map_or(0, |at| at + 1);
         let line: String = first_line(&self.text[from..]).chars().take(WIDEST_QUOTE).collect();
-        self.locate(mark, 1, mask::unparsed_line(&self.path, &line))
+        SyntaxError {
+            message: message.into(),
+            at: self.locate(mark, 1, mask::unparsed_line(&self.path, &line)),
+        }
     }
 
     fn locate(&self, mark: Mark, width: usize, text: String) -> Location {

@@ -6,7 +6,7 @@ use super::{Document, Item, Value, literal};
 pub fn parse(mut cursor: Cursor) -> Parsed<Document> {
     let items = items(&mut cursor)?;
     match cursor.peek() {
-        None => Ok(Document { items, ..Document::default() }),
+        None => Ok(Document { items, strict_json: false, unread: cursor.unread }),
         Some(_) => cursor.fail("this } closes no block"),
     }
 }
@@ -38,7 +38,8 @@ fn item(cursor: &mut Cursor) -> Parsed<Option<Item>> {
                 }
             }
             (Some(':'), 1) => return cursor.fail("HCL 1 assigns with =, not with a colon"),
-            (_, 0) => return cursor.fail("expected a key"),
+            (Some('{'), 0) => return cursor.fail("a block needs a key, and JSON may have nothing before its first {, not even a comment"),
+            (Some(c), 0) => return cursor.fail(format!("expected a key, which cannot start with {c:?}")),
             _ => return cursor.fail_at(start, "expected = or { after this key"),
         }
         end = cursor.here;
@@ -102,7 +103,11 @@ fn next(cursor: &mut Cursor) -> Parsed<Option<char>> {
         cursor.skip_spaces();
         let start = cursor.here;
         if cursor.eat("#") || cursor.eat("//") {
-            cursor.take_while(|c| c != '\n');
+            if cursor.take_while(|c| c != '\n').trim_end().contains('\r') && cursor.unread.is_none()
+            {
+                let message = "the lines end in a carriage return alone, so HCL 1 takes those after this comment for part of it";
+                cursor.unread = Some(cursor.error_at(start, message));
+            }
         } else if cursor.eat("/*") {
             while !cursor.eat("*/") {
                 if cursor.bump().is_none() {

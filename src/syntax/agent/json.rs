@@ -18,16 +18,17 @@ struct Reader {
 pub fn parse(mut cursor: Cursor, dialect: Dialect) -> Parsed<Document> {
     let mut reader = Reader { dialect, stopped_at: None };
     if next(&mut cursor) != Some('{') {
-        return cursor.fail("expected {, which opens a JSON file");
+        return unexpected(&cursor, "the { that opens a JSON file");
     }
     let items = reader.object(&mut cursor)?;
-    let unread_from = next(&mut cursor).map(|_| cursor.point_at(cursor.here));
+    let message = "a comma is missing before this, or a } comes too early, and HCL 1 takes that for the end of the file";
+    let unread = next(&mut cursor).map(|_| cursor.error_at(cursor.here, message));
     let strict_json = dialect == Dialect::Strict;
-    if strict_json && unread_from.is_some() {
+    if strict_json && unread.is_some() {
         return unexpected(&cursor, "the end of the file");
     }
     let items = if strict_json { items } else { items.into_iter().flat_map(flatten).collect() };
-    Ok(Document { items, strict_json, unread_from })
+    Ok(Document { items, strict_json, unread })
 }
 
 impl Reader {

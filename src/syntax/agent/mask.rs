@@ -63,7 +63,7 @@ pub(super) fn unparsed_line(path: &[String], line: &str) -> String {
             .next()
             .filter(|key| is_key(key) && *key != line)
             .map_or(0, str::len),
-        false => [" #", " //"]
+        false => ["#", " //", "/*"]
             .iter()
             .filter_map(|comment| line.find(comment))
             .min()

@@ -21,9 +21,9 @@ pub struct Document {
     /// Whether it was read as JSON by the standard, and not as HCL 1.
     #[serde(default)]
     pub strict_json: bool,
-    /// HCL 1 stops reading its JSON form at a missing comma, and says nothing.
+    /// A slip that makes HCL 1 pass over part of the file, and say nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub unread_from: Option<Location>,
+    pub unread: Option<SyntaxError>,
 }
 
 /// `key = value` or `key "label" { … }`.

@@ -44,8 +44,17 @@ fn a_missing_comma_ends_the_json_form_in_silence() {
     let text = "{\"a\": {\"b\": 1\n  \"c\": 2},\n\"d\": 3}";
     let document = parse("a.json", text).unwrap();
     assert_eq!(plain(&document.items), json!({"a": {"b": 1}}));
-    assert_eq!(document.unread_from.map(|at| (at.line, at.column)), Some((2, 3)));
+    assert_eq!(document.unread.map(|slip| (slip.at.line, slip.at.column)), Some((2, 3)));
     assert!(parse_strict_json("a.json", text).is_err());
+}
+
+#[test]
+fn a_comment_swallows_lines_that_end_in_a_carriage_return_alone() {
+    let document = parse("a.hcl", "# note\ra = 1\r").unwrap();
+    assert!(
+        document.items.is_empty() && document.unread.unwrap().message.contains("carriage return")
+    );
+    assert_eq!(parse("a.hcl", "# note\r\na = 1\r\n").unwrap().unread, None);
 }
 
 #[test]
