@@ -18,7 +18,9 @@ from kit.workload_login import allow_service_logins
 
 IDENTITY = block("identity", 'aud = ["consul.io"]')
 DASHBOARD = connect_job("dashboard").replace('port = "9002"', f'port = "9002"\n{IDENTITY}', 1)
-CERTIFICATES = "mkdir /etc/tls && cd /etc/tls && consul tls ca create && consul tls cert create -client"
+CERTIFICATES = (
+    "mkdir /etc/tls && cd /etc/tls && consul tls ca create && consul tls cert create -client"
+)
 IMPATIENT = block("client", 'meta = { "consul.service_preflight_check.timeout" = "3s" }')
 HTTPS = """
     cert_file = "/etc/tls/dc1-client-consul-0.pem"
@@ -60,7 +62,9 @@ def play(cluster):
 
     restart('grpc_address = "127.0.0.1:8503"')
     wait_unavailable()
-    yield Broken(worker, rule="connect-grpc-unreachable", mentions=["8503", "8502"], secrets=secrets)
+    yield Broken(
+        worker, rule="connect-grpc-unreachable", mentions=["8503", "8502"], secrets=secrets
+    )
 
     restart()
     current_alloc(server, "dashboard")
@@ -76,7 +80,9 @@ def play(cluster):
     start_consul(worker, consul_client(worker, server), CONSUL_MESH + HTTPS)
     restart()
     wait_unavailable()
-    yield Broken(worker, rule="connect-tls-mismatch", mentions=["dashboard", "ssl"], secrets=secrets)
+    yield Broken(
+        worker, rule="connect-tls-mismatch", mentions=["dashboard", "ssl"], secrets=secrets
+    )
 
     worker.write("/etc/nomad.d/impatient.hcl", IMPATIENT)
     restart(path=SYSTEM_PATH)
