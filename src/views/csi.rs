@@ -34,7 +34,7 @@ pub fn tables(cluster: &Cluster, only: Option<&str>) -> Seen<Vec<Table>> {
     for volume in cluster.get_some(nomad::volumes()).into_iter().flatten().filter(in_scope) {
         let claims = claims(cluster, volume).map_or("not seen".to_owned(), list);
         volumes.row([
-            &volume.id,
+            volume.id.as_str(),
             &volume.namespace,
             &volume.plugin_id,
             if volume.schedulable { "yes" } else { "no" },
