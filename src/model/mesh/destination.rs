@@ -1,6 +1,6 @@
 //! What the mesh finds when it looks for a service.
 
-use super::{Member, STRANGER};
+use super::Member;
 use crate::model::{Consul, Group, Seen, all_seen};
 use crate::snapshot::consul::{ConfigEntry, Instance};
 use crate::snapshot::endpoints::consul;
@@ -24,6 +24,8 @@ pub enum Reach<'a> {
     NotRunning,
     /// It is registered, with no sidecar.
     OutsideMesh(&'a [Instance]),
+    /// It is the name of the sidecar of this service.
+    ProxyOf(&'a str),
     /// With the name that was probably meant.
     Unknown(Option<String>),
     /// With those that Consul has.
@@ -55,14 +57,11 @@ impl<'a> Reach<'a> {
             _ if members.iter().any(|member| member.name == name && member.answers_for(name)) => {
                 Self::NotRunning
             }
-            [_, ..] => Self::OutsideMesh(plain),
-            [] => {
-                let declared = members.iter().map(|member| member.name.as_str());
-                Self::Unknown(
-                    nearest(name, consul.service_names()?.map(|name| name as &str).chain(declared))
-                        .map(str::to_owned),
-                )
-            }
+            [first, ..] => match first.service.name.strip_suffix("-sidecar-proxy") {
+                Some(service) => Self::ProxyOf(service),
+                None => Self::OutsideMesh(plain),
+            },
+            [] => Self::Unknown(meant(name, consul.service_names()?, &members)),
         })
     }
 
@@ -73,6 +72,20 @@ impl<'a> Reach<'a> {
         let usable = instances.iter().filter(is_usable).count();
         (usable > 0).then_some(Self::Passing { usable, all: instances.len() })
     }
+}
+
+/// A slip of the keyboard, or the name of a job in place of its service's.
+fn meant<'a>(
+    typed: &str,
+    listed: impl Iterator<Item = &'a str>,
+    members: &[Member],
+) -> Option<String> {
+    let declared = members.iter().map(|member| member.name.as_str());
+    let near = nearest(typed, listed.map(|name| name as &str).chain(declared));
+    let of_job = members
+        .iter()
+        .find(|member| member.group().job.id == typed && member.answers_for(&member.name));
+    of_job.map(|member| member.name.as_str()).or(near).map(str::to_owned)
 }
 
 /// What a terminating gateway finds: plain instances, or an address in a config entry.
@@ -119,5 +132,5 @@ fn entry<'a>(consul: Consul<'a>, kind: &str, name: &str) -> Seen<Option<&'a Conf
 fn is_listed(consul: Consul, name: &str) -> Seen<bool> {
     let is_absent = !consul.cluster.scope.proposed.is_empty()
         && !consul.service_names()?.any(|listed| listed.eq_ignore_ascii_case(name));
-    Ok(!is_absent || consul.instances(STRANGER).is_err())
+    Ok(!is_absent || consul.sees_all_services().is_err())
 }

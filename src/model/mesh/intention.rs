@@ -1,10 +1,13 @@
 //! Whether Consul's intentions let one service call another.
 
+use super::Member;
 use super::member::is_default;
-use super::{Member, STRANGER};
 use crate::model::{Cluster, Consul, Seen};
 use crate::snapshot::consul::Intention;
 use crate::snapshot::endpoints::consul;
+
+/// A source that no intention names, so that Consul's verdict for it is its default.
+const STRANGER: &str = "0-any-service";
 
 /// With the intention that decides, unless the default does.
 #[derive(Clone, Copy)]
@@ -31,7 +34,6 @@ impl<'a> Member<'a> {
 /// Consul's own verdict is not asked for: it reads permissions as "denied", and a snapshot cannot
 /// hold it for a source that does not exist yet.
 pub(super) fn access<'a>(consul: Consul<'a>, source: &str, destination: &str) -> Seen<Access<'a>> {
-    // They come in order of precedence.
     let mut intentions =
         consul.cluster.get(consul::intentions(destination, consul.dc))?.values().flatten();
     let deciding = intentions.find(|intention| {
@@ -55,7 +57,12 @@ pub(super) fn access<'a>(consul: Consul<'a>, source: &str, destination: &str) ->
 }
 
 /// Asked of Consul, because both the ACL policy and `default_intention_policy` can set it.
-pub(super) fn allowed_by_default(consul: Consul, destination: &str) -> Seen<bool> {
+fn allowed_by_default(consul: Consul, destination: &str) -> Seen<bool> {
     Ok(consul.cluster.get(consul::intention_verdict(STRANGER, destination, consul.dc))?.allowed
         == Some(true))
+}
+
+pub(super) fn foresee(consul: Consul, destination: &str) {
+    consul.cluster.get(consul::intentions(destination, consul.dc)).ok();
+    allowed_by_default(consul, destination).ok();
 }

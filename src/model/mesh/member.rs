@@ -4,7 +4,6 @@ use std::fmt;
 
 use crate::model::{Cluster, Consul, DeclaredService, Group, Seen};
 use crate::snapshot::nomad::{Connect, Listener, SidecarService, Task};
-use crate::snapshot::{Failure, FailureKind};
 
 #[derive(Clone)]
 pub struct Member<'a> {
@@ -99,15 +98,7 @@ impl<'a> Member<'a> {
 
     /// The datacenter of Consul in which it is registered.
     pub fn consul(&self, cluster: &'a Cluster) -> Seen<Consul<'a>> {
-        let block = self.group().spec.consul.iter();
-        let places = block.flat_map(|block| [&block.cluster, &block.namespace]);
-        match places.chain([&self.service.spec.cluster]).find(|place| !is_default(place)) {
-            Some(place) => {
-                let reason = format!("they are in Consul's cluster or namespace \"{place}\"");
-                Err(cluster.cannot_judge("mesh services", Failure::new(FailureKind::Other, reason)))
-            }
-            None => cluster.consul()?.of_group(self.group()),
-        }
+        cluster.consul()?.of_service(self.service)
     }
 
     /// Where a part of its `connect` block is in the job.

@@ -28,23 +28,19 @@ pub use ports::Entrance;
 pub use proxy::{Proxy, Standing};
 pub use router::Routing;
 pub use start::FailedStart;
-pub use stream::{Target, TlsGap};
+pub use stream::TlsGap;
 pub use token::{TokenGap, TokenSource};
 
 use super::Cluster;
 use crate::snapshot::endpoints::consul;
 
-/// A service that nothing names, so that Consul's answer for it is its answer for any new one.
-const STRANGER: &str = "nclu-no-such-service";
-
 /// Looks up what could be asked about a job that is not there yet.
 pub fn foresee(cluster: &Cluster) {
     let Ok(ours) = cluster.consul() else { return };
-    ours.instances(STRANGER).ok();
+    ours.sees_all_services().ok();
     for name in ours.service_names().into_iter().flatten() {
         if ours.mesh_instances(name).is_ok_and(|proxies| !proxies.is_empty()) {
-            intention::access(ours, STRANGER, name).ok();
-            intention::allowed_by_default(ours, name).ok();
+            intention::foresee(ours, name);
         }
     }
     for kind in destination::STEERING.into_iter().chain(["service-defaults", "proxy-defaults"]) {

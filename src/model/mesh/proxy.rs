@@ -135,10 +135,11 @@ impl<'a> Proxy<'a> {
         self.standing == Standing::Deaf
     }
 
-    /// Whether it has only just started, so that its first check may not have run.
+    /// Whether it has only just started, so that it may yet listen. A refusal is final.
     pub fn is_fresh(&self) -> bool {
         let state = self.alloc.and_then(|alloc| alloc.task_states.get(self.task_name()));
         state.is_some_and(|state| state.restarts < 2 && self.cluster.is_fresh(state.started_at))
+            && self.complaint() != Some(Complaint::Denied)
     }
 
     pub fn task_name(&self) -> &'a str {
@@ -163,7 +164,7 @@ impl<'a> Proxy<'a> {
 
     /// The node's own Consul agent. It is dialled only for a proxy that is known to fail.
     pub fn consul_agent(&self) -> Option<&'a Agent> {
-        let name = self.node.attribute("unique.consul.name")?;
+        let name = self.node.consul_name()?;
         let is_own = |agent: &&Agent| agent.config.node_name == name;
         self.cluster.get(consul::agent()).ok().filter(is_own).or_else(|| {
             let link = self.is_deaf().then(|| self.link().ok())??;

@@ -111,9 +111,53 @@ fn never_listens(proxy: &Proxy) -> Seen<Option<Fault>> {
             .fix(Risk::Safe, "read the proxy's log")
             .likely(),
     };
-    let agent = proxy
-        .node
-        .attribute("unique.consul.name")
-        .map(|name| State::ConsulAgentFaulty(name.into()));
+    let agent = proxy.node.consul_name().map(|name| State::ConsulAgentFaulty(name.into()));
     Ok(Some(citing(fault.caused_by(agent), proxy.bugs(Symptom::NeverListens))))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::testing::*;
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    /// The sidecar is deaf, and its settings are all in order.
+    fn deaf() -> Fixture {
+        settled("connect-proxy-start-1").link("GRPCAddr", "")
+    }
+
+    #[test]
+    fn a_client_without_the_consul_program() {
+        settled("connect-proxy-start-5").fires(&RULE, &["worker-1", "PATH"]);
+    }
+
+    #[test]
+    fn a_failure_before_a_start_is_history() {
+        let events = json!([{"Type": "Task hook failed", "DisplayMessage": PHRASES[0]}, {"Type": "Started"}]);
+        guarded_mesh()
+            .edit_each("nomad /v1/allocations?namespace=*&stale", |alloc| {
+                alloc["TaskStates"]["connect-proxy-dashboard"]["Events"] = events.clone()
+            })
+            .silent(&RULE);
+    }
+
+    #[test]
+    fn a_deaf_sidecar_is_left_to_the_rule_that_knows_why() {
+        for explained in
+            ["connect-token-missing-1", "connect-proxy-start-1", "connect-proxy-start-4"]
+        {
+            settled(explained).silent(&RULE);
+        }
+    }
+
+    #[test]
+    fn a_deaf_sidecar_that_nothing_explains_is_reported_once_it_has_had_its_time() {
+        let quiet = deaf().logging(None);
+        assert_eq!(quiet.fires(&RULE, &["nomad alloc logs"]).severity, Severity::Error);
+        assert_eq!(quiet.clone().later(-605).fires(&RULE, &[]).severity, Severity::Note);
+        quiet.attribute("consul.version", "1.10.1").fires(&RULE, &["GH-10987"]);
+        deaf().logging(Some("unsupported_envoy")).fires(&RULE, &["pinned image"]);
+    }
 }

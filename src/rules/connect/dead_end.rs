@@ -27,6 +27,10 @@ pub fn fault(
             .seen(source, "no instances")
             .fix(Risk::Safe, near.as_ref().map_or(format!("correct the name, or run \"{to}\""), |near| format!("change the name to \"{near}\"")))
             .caused_by([State::ServiceDown(to.into())]),
+        Reach::ProxyOf(service) => error("which is a sidecar")
+            .cause("a destination goes by the name of its service, and the mesh finds the sidecar by itself")
+            .seen(source, "no instances")
+            .fix(Risk::Safe, format!("change the name to \"{service}\"")),
         Reach::OutsideMesh(instances) => error("which is not in the mesh")
             .cause("the mesh reaches a service only through a sidecar, a native instance or a terminating gateway, and it has none")
             .seen(source, format!("no instances, though the catalog has {} without a sidecar", instances.len()))
@@ -56,6 +60,9 @@ pub fn in_job(fault: Fault, call: &Call, reach: &Reach) -> Fault {
     match reach {
         Reach::Unknown(near) => {
             fault.in_job(job, &call.path).underlining(&call.to, near.as_deref())
+        }
+        Reach::ProxyOf(service) => {
+            fault.in_job(job, &call.path).underlining(&call.to, Some(service))
         }
         Reach::NoDatacenter(_) => {
             fault.in_job(job, call.path.replace("DestinationName", "Datacenter"))

@@ -1,5 +1,5 @@
 use super::{each_member, job_of};
-use crate::model::mesh::{Member, Standing};
+use crate::model::mesh::Member;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Task;
 
@@ -41,12 +41,13 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Vec<Fault>> {
     if !redirects && ignored.is_empty() && holder.is_none() {
         return Ok(Vec::new());
     }
-    let is_deaf = member
-        .running(cluster)
-        .unwrap_or_default()
-        .iter()
-        .any(|(_, standing)| *standing == Standing::Deaf);
-    let mut faults = Vec::from_iter(redirects.then(|| redirected(cluster, member, proxy, is_deaf)));
+    let suspects = if member.is_proposed() {
+        Vec::new()
+    } else {
+        member.suspects(cluster).unwrap_or_default()
+    };
+    let is_deaf = suspects.iter().any(|proxy| proxy.is_deaf() && !proxy.is_fresh());
+    let mut faults = Vec::from_iter(redirects.then(|| redirected(member, proxy, is_deaf)));
     let fault = match holder {
         _ if !ignored.is_empty() => {
             let is_problem = is_deaf || member.is_proposed() && ignored.contains(&TOKEN);
@@ -78,24 +79,68 @@ fn in_vain(member: &Member, task: &Task, names: &[&str], is_problem: bool) -> Fa
         .in_job(member.group().job, path(member, task, names[0]))
 }
 
-fn redirected(cluster: &Cluster, member: &Member, proxy: &Task, is_deaf: bool) -> Fault {
+fn redirected(member: &Member, proxy: &Task, is_deaf: bool) -> Fault {
     let severity = match member.is_proposed() {
         _ if is_deaf => Severity::Error,
         true => Severity::Warning,
         false => Severity::Note,
     };
-    let is_fresh = is_deaf
-        && member.suspects(cluster).unwrap_or_default().iter().all(|proxy| proxy.is_fresh());
     Fault::new(severity, Subject::from(member).part(GRPC_ADDRESS), format!("{GRPC_ADDRESS} sends {member} past Nomad's socket to Consul"))
         .cause("the proxy then dials from inside the allocation's network, where 127.0.0.1 is not the host, and Consul's port may be out of reach")
         .seen(job_of(member), format!("task \"{}\" has {GRPC_ADDRESS} in its env", proxy.name))
         .fix(Risk::RestartsTasks, "remove it, and set consul.grpc_address on the Nomad client if Consul's port is elsewhere")
         .in_job(member.group().job, path(member, proxy, GRPC_ADDRESS))
         .explains(is_deaf.then(|| State::CheckHindered(member.group().into())))
-        .settling(is_fresh)
+
         .likely()
 }
 
 fn path(member: &Member, task: &Task, name: &str) -> String {
     format!("{}/Tasks/{}/Env/{name}", member.group().path(), task.name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::*;
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn with_env(task: usize, name: &str) -> Fixture {
+        working_mesh().edit_group("payments", |group| group["Tasks"][task]["Env"][name] = "".into())
+    }
+
+    #[test]
+    fn a_token_in_env_is_listed_under_the_missing_token_that_it_was_to_mend() {
+        let denied = settled("connect-token-missing-1");
+        denied.fires(&RULE, &["CONSUL_HTTP_TOKEN", "rotate"]);
+        let findings = denied.findings();
+        let cause =
+            findings.iter().find(|finding| finding.rule == "connect-token-missing").unwrap();
+        assert!(cause.effects.iter().any(|effect| effect.rule == RULE.id));
+    }
+
+    #[test]
+    fn it_is_a_note_while_the_sidecar_listens_and_a_warning_in_a_file() {
+        let running = with_env(1, TOKEN);
+        assert_eq!(running.fires(&RULE, &[]).severity, Severity::Note);
+        assert_eq!(
+            running.linting("payments").offline().fires(&RULE, &[]).severity,
+            Severity::Warning
+        );
+    }
+
+    #[test]
+    fn an_application_may_call_consul_itself() {
+        with_env(0, TOKEN).silent(&RULE);
+        with_env(0, "CONSUL_HTTP_ADDR").linting("payments").silent(&RULE);
+    }
+
+    #[test]
+    fn a_grpc_address_belongs_only_in_host_networking() {
+        let bridged = with_env(1, GRPC_ADDRESS);
+        bridged.clone().linting("payments").fires(&RULE, &["past Nomad's socket"]);
+        bridged
+            .edit_group("payments", |group| group["Networks"][0]["Mode"] = "host".into())
+            .silent(&RULE);
+    }
 }

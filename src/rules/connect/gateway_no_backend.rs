@@ -74,3 +74,59 @@ fn to_itself(subject: Subject, name: &str, port: i64) -> Fault {
             format!("give the application's service \"{name}\" `connect {{ sidecar_service {{}} }}`, and move the gateway to a service with another name, such as \"{name}-ingress\""),
         )
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::testing::*;
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn routing_to(name: &str) -> Fixture {
+        working_mesh()
+            .gateway(json!({"Port": 889, "Services": [{"Name": name}]}))
+            .linting("storefront")
+    }
+
+    #[test]
+    fn a_gateway_in_the_catalog_that_routes_to_its_own_name() {
+        settled("gateway-routes-to-itself-1")
+            .fires(&RULE, &["\"orders\" routes port 889 to itself"]);
+        settled("gateway-routes-to-itself-2").silent(&RULE);
+    }
+
+    #[test]
+    fn the_file_alone_shows_a_route_to_itself() {
+        routing_to("storefront-web").offline().fires(&RULE, &["to itself"]);
+        routing_to("payments-api").offline().not_checked(&RULE);
+    }
+
+    #[test]
+    fn a_route_needs_a_service_in_the_mesh() {
+        routing_to("payment-api").fires(&RULE, &["port 889", "\"payments-api\""]);
+        routing_to("payments-api").silent(&RULE);
+        routing_to("*").silent(&RULE);
+    }
+
+    #[test]
+    fn edited_to_a_config_entry_it_counts_while_its_gateway_is_registered() {
+        let entry = |name| json!({"Name": name, "Listeners": [{"Port": 80, "Services": [{"Name": "consul"}]}]});
+        let with =
+            |name| settled("gateway-routes-to-itself-2").entry("ingress-gateway", entry(name));
+        with("edge").fires(&RULE, &["\"consul\", which is not in the mesh"]);
+        with("orders").silent(&RULE);
+    }
+
+    #[test]
+    fn edited_to_a_terminating_gateway_it_needs_only_a_plain_service() {
+        let linking = |name: &str| {
+            let connect = json!({"Gateway": {"Terminating": {"Services": [{"Name": name}]}}});
+            working_mesh()
+                .service("storefront", |service| service["Connect"] = connect.clone())
+                .linting("storefront")
+        };
+        linking("consul").silent(&RULE);
+        linking("mainframe").fires(&RULE, &["links \"mainframe\""]);
+    }
+}

@@ -90,3 +90,44 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
         .fix(Risk::RestartsTasks, fix);
     Ok(Some(if proxy.complaint() == Some(Complaint::Unreachable) { fault } else { fault.likely() }))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::*;
+    use super::*;
+
+    #[test]
+    fn a_port_that_is_off_keeps_a_job_and_its_file_from_being_placed() {
+        let blocked = settled("connect-grpc-disabled-1");
+        blocked.fires(&RULE, &["dashboard", "node-1", "ports.grpc = 8502"]);
+        blocked.linting("dashboard").fires(&RULE, &["cannot be placed"]);
+    }
+
+    #[test]
+    fn a_port_that_is_off_is_no_fault_where_no_proxy_waits() {
+        settled("connect-grpc-disabled-1")
+            .edit_group("dashboard", |group| group["Count"] = 0.into())
+            .silent(&RULE);
+    }
+
+    #[test]
+    fn edited_to_consul_1_14_a_nomad_on_https_needs_the_tls_port() {
+        let blocked = settled("connect-grpc-disabled-1")
+            .attribute("consul.version", "1.14.0")
+            .link("EnableSSL", true);
+        blocked.fires(&RULE, &["ports.grpc_tls = 8503"]);
+        blocked.attribute("nomad.version", "1.4.2").fires(&RULE, &["GH-15309"]);
+    }
+
+    #[test]
+    fn a_grpc_address_where_consul_does_not_listen() {
+        settled("connect-proxy-start-1")
+            .fires(&RULE, &["127.0.0.1:8503", "consul.grpc_address", ":8502"]);
+        settled("connect-proxy-start-4").silent(&RULE);
+    }
+
+    #[test]
+    fn an_odd_address_is_no_fault_while_the_sidecar_listens() {
+        guarded_mesh().link("GRPCAddr", "127.0.0.1:18502").silent(&RULE);
+    }
+}

@@ -36,3 +36,43 @@ fn check(_: &Cluster, member: &Member) -> Seen<Option<Fault>> {
     };
     Ok(Some(fault.likely().in_job(member.group().job, member.path("/SidecarService"))))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::testing::*;
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    const CONNECT_MODE: [&str; 2] = ["traefik.enable=true", "traefik.consulcatalog.connect=true"];
+
+    fn tagged(service: &[&str], sidecar: &[&str]) -> Fixture {
+        working_mesh().service("storefront", |spec| {
+            spec["Tags"] = json!(service);
+            spec["Connect"]["SidecarService"]["Tags"] = json!(sidecar);
+        })
+    }
+
+    #[test]
+    fn a_sidecar_without_tags_gets_the_routers() {
+        tagged(&["traefik.enable=true"], &[])
+            .linting("storefront")
+            .offline()
+            .fires(&RULE, &["storefront-web", "Traefik"]);
+        tagged(&["urlprefix-/shop"], &[]).fires(&RULE, &["Fabio", "urlprefix-/shop"]);
+    }
+
+    #[test]
+    fn its_own_tags_or_tags_that_route_nothing_are_fine() {
+        tagged(&["traefik.enable=true"], &["sidecar"]).silent(&RULE);
+        tagged(&["v2", "traefik.enable=false", "traefik.http.routers.a.rule=x"], &[]).silent(&RULE);
+    }
+
+    #[test]
+    fn connect_mode_needs_the_tags_on_the_sidecar() {
+        tagged(&CONNECT_MODE, &[]).silent(&RULE);
+        tagged(&CONNECT_MODE, &CONNECT_MODE).silent(&RULE);
+        tagged(&CONNECT_MODE, &["sidecar"]).fires(&RULE, &["lacks"]);
+    }
+}

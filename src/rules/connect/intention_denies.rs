@@ -44,3 +44,70 @@ fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
         .in_job(call.from.group().job, &call.path);
     Ok(Some(fault))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::testing::*;
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn with(intentions: serde_json::Value, allowed_by_default: bool) -> Fixture {
+        working_mesh()
+            .answer(consul::intentions("payments-api", ""), json!({"payments-api": intentions}))
+            .edit("consul /v1/connect/intentions/check", |verdict| {
+                verdict["Allowed"] = allowed_by_default.into()
+            })
+    }
+
+    fn from(source: &str, action: &str) -> serde_json::Value {
+        json!({"SourceName": source, "DestinationName": "payments-api", "Action": action})
+    }
+
+    #[test]
+    fn a_deny_intention_stops_a_job_and_its_file() {
+        settled("mesh-3").fires(&RULE, &["create -replace -allow storefront-web payments-api"]);
+        settled("mesh-3").linting("storefront").fires(&RULE, &[]);
+        working_mesh().silent(&RULE);
+    }
+
+    #[test]
+    fn under_default_deny_the_source_needs_an_allow() {
+        with(json!([from("storefront", "allow")]), false)
+            .fires(&RULE, &["no intention allows", "create -allow"]);
+        with(json!([from("*", "allow")]), false).silent(&RULE);
+    }
+
+    #[test]
+    fn the_most_specific_intention_decides() {
+        with(json!([from("storefront-web", "allow"), from("*", "deny")]), true).silent(&RULE);
+        with(json!([from("other", "allow"), from("*", "deny")]), true)
+            .fires(&RULE, &["* => payments-api"]);
+    }
+
+    #[test]
+    fn edited_to_permissions_only_an_intention_that_lets_nothing_through_denies() {
+        let by_request =
+            |action| json!([{"SourceName": "storefront-web", "Permissions": [{"Action": action}]}]);
+        with(by_request("allow"), false).silent(&RULE);
+        with(by_request("deny"), true).silent(&RULE);
+        with(by_request("deny"), false).fires(&RULE, &["allows no request"]);
+    }
+
+    #[test]
+    fn edited_to_a_peers_namesake_is_another_source() {
+        with(
+            json!([{"SourceName": "storefront-web", "SourcePeer": "east", "Action": "deny"}]),
+            true,
+        )
+        .silent(&RULE);
+    }
+
+    #[test]
+    fn an_ingress_gateway_is_a_source_too() {
+        settled("mesh-3")
+            .gateway(json!({"Port": 80, "Services": [{"Name": "payments-api"}]}))
+            .fires(&RULE, &[]);
+    }
+}

@@ -36,3 +36,37 @@ fn check(_: &Cluster, member: &Member) -> Seen<Vec<Fault>> {
     });
     Ok(faults.collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::testing::*;
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    /// Edited to a gateway on port 889, whose service has the port "http".
+    fn network(mode: &str, label: &str, value: u16, to: u16) -> Fixture {
+        let network =
+            json!([{"Mode": mode, "ReservedPorts": [{"Label": label, "Value": value, "To": to}]}]);
+        let gateway = working_mesh().gateway(json!({"Port": 889}));
+        gateway
+            .edit_group("storefront", |group| group["Networks"] = network.clone())
+            .linting("storefront")
+            .offline()
+    }
+
+    #[test]
+    fn a_bridged_listener_needs_a_port_that_leads_to_it() {
+        network("bridge", "http", 889, 80).fires(&RULE, &["static = 889 and to = 889"]);
+        network("bridge", "in", 889, 0).silent(&RULE);
+        network("bridge", "in", 80, 889).silent(&RULE);
+        network("host", "http", 0, 0).silent(&RULE);
+    }
+
+    #[test]
+    fn a_dynamic_port_must_be_advertised() {
+        network("bridge", "in", 0, 889).fires(&RULE, &["nobody is told"]);
+        network("bridge", "http", 0, 889).silent(&RULE);
+    }
+}

@@ -8,7 +8,7 @@ use crate::model::{Cluster, Seen};
 mod dead_end;
 mod proxy_fault;
 #[cfg(test)]
-mod testing;
+pub mod testing;
 
 rules! {
     token_missing,

@@ -63,3 +63,43 @@ fn check_hosts(_: &Cluster, call: &Call) -> Seen<Option<Fault>> {
     .likely();
     Ok(Some(fault))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::testing::*;
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn listener(protocol: &str, hosts: &[&str]) -> Fixture {
+        let listener = json!({"Port": 8080, "Protocol": protocol, "Services": [{"Name": "payments-api", "Hosts": hosts}]});
+        working_mesh().gateway(listener).linting("storefront")
+    }
+
+    fn all_http(fixture: Fixture) -> Fixture {
+        fixture.entry("proxy-defaults", json!({"Name": "global", "Config": {"protocol": "http"}}))
+    }
+
+    #[test]
+    fn a_service_speaks_tcp_unless_an_entry_says_otherwise() {
+        listener("http", &[]).fires(&RULE, &["\"payments-api\" speaks tcp", "Protocol = \"http\""]);
+        listener("tcp", &[]).silent(&RULE);
+        all_http(listener("http", &[])).silent(&RULE);
+    }
+
+    #[test]
+    fn service_defaults_beat_proxy_defaults() {
+        all_http(listener("http", &[]))
+            .entry("service-defaults", json!({"Name": "payments-api", "Protocol": "grpc"}))
+            .fires(&RULE, &["speaks grpc"]);
+    }
+
+    #[test]
+    fn hosts_without_the_listeners_port_get_a_note() {
+        let fault =
+            all_http(listener("http", &["pay.example"])).fires(&RULE, &["pay.example:8080"]);
+        assert_eq!(fault.severity, Severity::Note);
+        all_http(listener("http", &["pay.example", "pay.example:8080"])).silent(&RULE);
+    }
+}

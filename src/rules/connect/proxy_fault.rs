@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::model::mesh::{Bug, FailedStart, Member, Proxy, Standing};
+use crate::model::mesh::{Bug, FailedStart, Member, Proxy};
 use crate::rules::prelude::*;
 
 /// The fault of the first of the member's suspect proxies that has one.
@@ -11,7 +11,8 @@ pub fn first<'a>(
     member: &Member<'a>,
     check: fn(&Proxy<'a>) -> Seen<Option<Fault>>,
 ) -> Seen<Option<Fault>> {
-    Ok(each::of(&member.suspects(cluster)?, check)?.into_iter().next())
+    let diagnose = |proxy| Ok(check(proxy)?.map(|fault| with_symptoms(fault, proxy)));
+    Ok(each::of(&member.suspects(cluster)?, diagnose)?.into_iter().next())
 }
 
 /// Only a closed port shows that the proxy fails. Otherwise the fault is a forecast.
@@ -25,20 +26,25 @@ pub fn new(proxy: &Proxy, predicate: &str) -> Fault {
         .alike(format!("on {}, each proxy of jobs {{names}} {predicate}", list(&nodes)))
         .also(nodes.into_iter().map(|name| Subject::node(name)))
         .in_job(group.job, member.path(""));
-    let Some(alloc) = proxy.alloc.filter(|_| proxy.is_deaf()) else { return fault.likely() };
+    if !proxy.is_deaf() {
+        return fault.likely();
+    }
     Fault { severity: Severity::Error, ..fault }
         .settling(proxy.is_fresh())
-        .seen(
-            consul::mesh_instances(&member.name, ""),
-            format!(
-                "the proxy runs in allocation {}, and \"Connect Sidecar Listening\" is critical",
-                alloc.short_id()
-            ),
-        )
+        .explains([State::CheckHindered(group.into())])
+}
+
+/// These come last, because the text form shows only the first few pieces of evidence.
+fn with_symptoms(fault: Fault, proxy: &Proxy) -> Fault {
+    let Some(alloc) = proxy.alloc.filter(|_| proxy.is_deaf()) else { return fault };
+    fault
         .with(proxy.complaint(), |fault, complaint| {
             fault.seen(format!("log of {}", proxy.task_name()), complaint.text())
         })
-        .explains([State::CheckHindered(group.into())])
+        .seen(
+            consul::mesh_instances(&proxy.member.name, ""),
+            format!("\"Connect Sidecar Listening\" is critical in allocation {}", alloc.short_id()),
+        )
 }
 
 /// A fault for tasks that never start. The first failure speaks for all.

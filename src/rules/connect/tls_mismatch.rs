@@ -86,3 +86,67 @@ fn wording(proxy: &Proxy, gap: TlsGap) -> (&'static str, &'static str, &'static 
         ),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::testing::*;
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    /// Edited to a Consul with both gRPC ports. The sidecar is deaf, and is sent to 8503.
+    fn split_ports(release: &str, verify_incoming: bool) -> Fixture {
+        settled("connect-proxy-start-1").attribute("consul.version", release).edit(
+            "consul /v1/agent/self",
+            |agent| {
+                let config = &mut agent["DebugConfig"];
+                config["GRPCTLSPort"] = 8503.into();
+                config["GRPCTLSAddrs"] = json!(["tcp://127.0.0.1:8503"]);
+                config["TLS"]["GRPC"]["VerifyIncoming"] = verify_incoming.into();
+            },
+        )
+    }
+
+    #[test]
+    fn before_1_14_the_https_port_puts_tls_on_grpc() {
+        let plain = settled("connect-proxy-start-4");
+        plain.fires(&RULE, &["ssl = true", "ports.https is 8501"]);
+        plain.link("EnableSSL", true).silent(&RULE);
+    }
+
+    #[test]
+    fn the_tls_port_needs_a_grpc_ca_file_and_the_plain_one_must_have_none() {
+        split_ports("1.18.2", false).fires(&RULE, &["grpc_ca_file is not set"]);
+        let with_ca = split_ports("1.18.2", false).link("GRPCCAFile", "/ca.pem");
+        with_ca.silent(&RULE);
+        with_ca.link("GRPCAddr", "127.0.0.1:8502").fires(&RULE, &["speaks TLS", "ports.grpc_tls"]);
+    }
+
+    #[test]
+    fn https_with_plain_grpc_is_no_fault() {
+        split_ports("1.18.2", true)
+            .link("EnableSSL", true)
+            .link("GRPCAddr", "127.0.0.1:8502")
+            .silent(&RULE);
+    }
+
+    #[test]
+    fn envoy_has_no_client_certificate() {
+        split_ports("1.18.2", true)
+            .link("GRPCCAFile", "/ca.pem")
+            .fires(&RULE, &["verify_incoming = false"]);
+    }
+
+    #[test]
+    fn right_settings_on_a_release_that_ignores_them() {
+        split_ports("1.14.3", false)
+            .link("GRPCCAFile", "/ca.pem")
+            .fires(&RULE, &["GH-15913", "fixed in 1.14.4"]);
+    }
+
+    #[test]
+    fn a_sidecar_that_consul_answers_has_no_tls_fault() {
+        settled("connect-proxy-start-4").logging(Some("denied")).silent(&RULE);
+    }
+}

@@ -72,8 +72,8 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
 const GATE: &str = "Nomad gives proxies a token only if the client has one of its own";
 
 fn tokenless(proxy: &Proxy, predicate: &str) -> Fault {
-    let denies =
-        proxy.cluster.peek(consul::agent()).filter(|agent| agent.debug_config.denies_by_default());
+    // A refusal in the log says the same, and more.
+    let denies = proxy.cluster.peek(consul::agent()).filter(|_| !proxy.has_reached_consul());
     let no_file = proxy.has_token_file().filter(|exists| !exists);
     proxy_fault::new(proxy, predicate)
         .with(denies, |fault, _| fault.seen(consul::agent(), "ACLs are on, and deny by default"))
@@ -142,4 +142,95 @@ fn refused(proxy: &Proxy, source: TokenSource) -> Fault {
         .cause(format!("the token from {cause} lacks service:write on \"{name}\""))
         .fix(Risk::RestartsTasks, fix);
     replacing(fault, proxy).likely()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::testing::*;
+    use super::*;
+    use crate::finding::Confidence;
+
+    #[test]
+    fn a_client_without_a_token_gives_its_sidecars_none() {
+        let fault = settled("connect-token-missing-1")
+            .fires(&RULE, &["worker-1", "consul.token is empty", "no si_token"]);
+        assert_eq!((fault.severity, fault.confidence), (Severity::Error, Confidence::Proven));
+        settled("connect-token-missing-3").silent(&RULE);
+    }
+
+    #[test]
+    fn with_only_the_servers_in_reach_it_is_likely_and_says_what_to_run_on_the_node() {
+        let fault = settled("connect-token-missing-2")
+            .fires(&RULE, &["run this on worker-1", "nclu connect"]);
+        assert_eq!(fault.confidence, Confidence::Likely);
+    }
+
+    #[test]
+    fn from_1_10_the_service_needs_an_identity_until_the_clients_token_stands_in() {
+        let denied = settled("connect-token-missing-1-11-1");
+        denied.fires(&RULE, &["has no Identity", "service_identity"]);
+        denied
+            .attribute("nomad.version", "2.0.4")
+            .fires(&RULE, &["the client's consul.token lacks service:write"]);
+    }
+
+    #[test]
+    fn a_sidecar_that_listens_without_a_token_is_no_fault() {
+        guarded_mesh().link("Token", "").silent(&RULE);
+    }
+
+    #[test]
+    fn a_sidecar_that_has_its_token_and_fails_for_another_reason_is_not_this_fault() {
+        settled("connect-proxy-start-1").silent(&RULE);
+    }
+
+    #[test]
+    fn a_client_that_has_its_token_by_now_needs_only_a_new_allocation() {
+        settled("connect-token-missing-1")
+            .edit("nomad /v1/agent/self", |agent| {
+                agent["config"]["Consul"]["Token"] = "********".into()
+            })
+            .fires(&RULE, &["started without", "nomad alloc stop"]);
+    }
+
+    #[test]
+    fn a_release_with_a_known_bug_is_cited() {
+        settled("connect-token-missing-1")
+            .attribute("consul.version", "1.10.1")
+            .fires(&RULE, &["GH-10824", "fixed in 1.10.2"]);
+    }
+
+    #[test]
+    fn a_job_file_is_warned_unless_a_sidecar_like_it_works_on_the_node() {
+        let fault = settled("connect-token-missing-1")
+            .linting("dashboard")
+            .fires(&RULE, &["consul.token is empty"]);
+        assert_eq!(fault.severity, Severity::Warning);
+        settled("connect-token-missing-3").linting("dashboard").silent(&RULE);
+        guarded_mesh().link("Token", "").linting("dashboard").silent(&RULE);
+    }
+
+    #[test]
+    fn only_a_server_knows_whether_a_job_file_would_get_an_identity() {
+        let draft = settled("connect-token-missing-1-11-1").linting("dashboard");
+        draft.not_checked(&RULE);
+        let on_server = draft.edit("nomad /v1/agent/self", |agent| {
+            agent["config"]["Server"]["Enabled"] = true.into()
+        });
+        on_server.fires(&RULE, &["has no identity"]);
+        on_server.link("ServiceIdentity", json!({"Audience": ["consul.io"]})).silent(&RULE);
+    }
+
+    #[test]
+    fn a_server_that_cannot_create_tokens_is_named() {
+        let event = json!({"Type": "Killing", "DisplayMessage": "failed to derive SI token: 403"});
+        settled("connect-token-missing-3")
+            .edit_each("nomad /v1/allocations?namespace=*&stale", |alloc| {
+                alloc["TaskStates"]["connect-proxy-dashboard"] =
+                    json!({"State": "dead", "Events": [event]});
+            })
+            .fires(&RULE, &["acl = \"write\""]);
+    }
 }

@@ -28,3 +28,83 @@ fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
     let fault = dead_end::fault(cluster, call.into(), &caller, &call.to, &reach);
     Ok(fault.map(|fault| dead_end::in_job(fault, call, &reach).seen(job_of(&call.from), written)))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::super::testing::*;
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn failing(status: &str) -> Fixture {
+        let checks = json!([{"Name": "alive", "Status": status}]);
+        working_mesh().edit_each("consul /v1/health/connect/payments-api?", |proxy| {
+            proxy["Checks"] = checks.clone()
+        })
+    }
+
+    fn drafting(destination: &str) -> Fixture {
+        working_mesh().upstream("DestinationName", destination).linting("storefront")
+    }
+
+    #[test]
+    fn a_misspelt_name_gets_the_nearest() {
+        settled("mesh-1").fires(&RULE, &["\"payment-api\"", "change the name to \"payments-api\""]);
+        working_mesh().silent(&RULE);
+    }
+
+    #[test]
+    fn a_file_is_judged_by_a_snapshot_that_never_asked_for_its_upstream() {
+        let spot = drafting("paymants-api").fires(&RULE, &[]).spot.unwrap();
+        assert_eq!(spot.replacement.as_deref(), Some("payments-api"));
+        drafting("payments-api").silent(&RULE);
+    }
+
+    #[test]
+    fn the_name_of_a_job_a_sidecar_or_a_plain_service_is_told_apart() {
+        drafting("payments").fires(&RULE, &["change the name to \"payments-api\""]);
+        drafting("payments-api-sidecar-proxy").fires(&RULE, &["is a sidecar"]);
+        drafting("consul").fires(&RULE, &["not in the mesh", "sidecar_service"]);
+    }
+
+    #[test]
+    fn a_destination_linted_with_it_counts_as_deployed() {
+        drafting("ledger")
+            .service("payments", |service| service["Name"] = "ledger".into())
+            .linting("payments")
+            .silent(&RULE);
+    }
+
+    #[test]
+    fn a_destination_fails_only_on_critical_checks_and_once_it_has_had_its_time() {
+        assert_eq!(failing("critical").fires(&RULE, &["\"alive\""]).severity, Severity::Error);
+        assert_eq!(failing("critical").later(-605).fires(&RULE, &[]).severity, Severity::Note);
+        failing("warning").silent(&RULE);
+    }
+
+    #[test]
+    fn a_resolver_may_stand_for_a_service() {
+        let resolver = |entry| settled("mesh-1").entry("service-resolver", entry);
+        resolver(json!({"Name": "payment-api", "Redirect": {"Service": "payments-api"}}))
+            .silent(&RULE);
+        resolver(json!({"Name": "payment-api", "ConnectTimeout": "5s"})).fires(&RULE, &[]);
+    }
+
+    #[test]
+    fn a_datacenter_must_be_one_of_consuls() {
+        working_mesh().upstream("Datacenter", "eu-west").fires(&RULE, &["eu-west", "dc1"]);
+        working_mesh().upstream("Datacenter", "dc1").silent(&RULE);
+    }
+
+    #[test]
+    fn what_cannot_be_seen_is_not_missing() {
+        settled("mesh-1").upstream("DestinationPeer", "east").not_checked(&RULE);
+        settled("mesh-1")
+            .edit("consul /v1/agent/self", |agent| {
+                agent["DebugConfig"]["ACLsEnabled"] = true.into()
+            })
+            .deny(consul::service_defaults("payment-api", ""))
+            .not_checked(&RULE);
+    }
+}

@@ -55,3 +55,50 @@ fn severity(cluster: &Cluster, member: &Member) -> Severity {
         false => Severity::Note,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::*;
+    use super::*;
+
+    #[test]
+    fn a_label_with_another_to_is_an_error_for_a_service_that_is_called() {
+        assert_eq!(
+            settled("mesh-7").fires(&RULE, &["LocalServicePort is 27115", "8080"]).severity,
+            Severity::Error
+        );
+        working_mesh().silent(&RULE);
+    }
+
+    #[test]
+    fn the_file_alone_shows_it() {
+        let fault = settled("mesh-7").linting("payments").offline().fires(&RULE, &["27115"]);
+        assert_eq!(
+            (fault.severity, fault.spot.unwrap().replacement.as_deref()),
+            (Severity::Warning, Some("8080"))
+        );
+    }
+
+    #[test]
+    fn each_way_of_naming_the_inner_port_mends_it() {
+        let mends: [fn(&mut serde_json::Value); 3] = [
+            |group| group["Services"][0]["AddressMode"] = "alloc".into(),
+            |group| {
+                group["Services"][0]["Connect"]["SidecarService"]["Proxy"]["LocalServicePort"] =
+                    8080.into()
+            },
+            |group| group["Networks"][0]["ReservedPorts"][0]["Value"] = 8080.into(),
+        ];
+        for mend in mends {
+            settled("mesh-7").edit_group("payments", mend).linting("payments").silent(&RULE);
+        }
+    }
+
+    #[test]
+    fn it_is_a_note_for_a_sidecar_that_only_makes_calls() {
+        let caller = working_mesh().edit_group("storefront", |group| {
+            group["Networks"][0]["DynamicPorts"][0]["To"] = 3000.into()
+        });
+        assert_eq!(caller.fires(&RULE, &["storefront-web"]).severity, Severity::Note);
+    }
+}

@@ -98,6 +98,16 @@ kept! {
     }
 }
 
+/// By the one name that was asked for, in order of precedence. None at all comes as `null`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MatchingIntentions(BTreeMap<String, Option<Vec<Intention>>>);
+
+impl MatchingIntentions {
+    pub fn values(&self) -> impl Iterator<Item = &Vec<Intention>> {
+        self.0.values().flatten()
+    }
+}
+
 /// Consul stores a proxy's settings unchecked, and an odd one must not cost the whole service.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged)]
@@ -122,6 +132,7 @@ impl FreeForm {
 }
 
 impl Answer for ConfigEntry {}
+impl Answer for MatchingIntentions {}
 impl Answer for Intention {}
 impl Answer for BindingRule {}
 

@@ -9,7 +9,7 @@ from harness.api import wait
 from harness.host import NOMAD_BASE_FILE, TOOLS
 from harness.programs import SYSTEM_PATH
 from harness.stages import Broken, Healthy
-from kit.agents import CONSUL_MESH, consul_client, start_consul
+from kit.agents import consul_client, start_consul
 from kit.consul_acl import NOMAD_CLIENT_RULES, guarded_mesh
 from kit.hcl import block
 from kit.mesh import connect_job
@@ -26,7 +26,12 @@ HTTPS = """
     cert_file = "/etc/tls/dc1-client-consul-0.pem"
     key_file  = "/etc/tls/dc1-client-consul-0-key.pem"
 
+    connect {
+      enabled = true
+    }
+
     ports {
+      grpc  = 8502
       https = 8501
     }
 """
@@ -77,7 +82,7 @@ def play(cluster):
     yield Broken(worker, rule="identity-login-broken", mentions=["workloads"], secrets=secrets)
 
     worker.run("sh", "-c", CERTIFICATES)
-    start_consul(worker, consul_client(worker, server), CONSUL_MESH + HTTPS)
+    start_consul(worker, consul_client(worker, server), HTTPS)
     restart()
     wait_unavailable()
     yield Broken(
