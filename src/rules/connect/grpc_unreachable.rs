@@ -1,9 +1,8 @@
-use itertools::Itertools;
-
 use super::proxy_fault::{self, citing, client_of};
 use crate::model::mesh::{Bug, Member, Proxy, Symptom};
-use crate::model::placement::{Dependency, Need, Placement};
+use crate::model::placement::{Dependency, Need};
 use crate::rules::prelude::*;
+use crate::rules::unplaced::{Case, departed, each_case, severity};
 use crate::snapshot::nomad::{Complaint, Node};
 use crate::syntax::version::at_least;
 
@@ -19,7 +18,7 @@ pub const RULE: Rule = Rule {
     fix: "Open the port and restart Consul, then reload Nomad, which looks at the port only then. Or \
         correct consul.grpc_address.",
     check: |cluster| {
-        let unplaced = each::group(cluster, check_placement)?;
+        let unplaced = each_case(cluster, check_placement)?;
         let placed = super::each_member(cluster, |cluster, member| {
             proxy_fault::first(cluster, member, check_proxy)
         })?;
@@ -27,32 +26,25 @@ pub const RULE: Rule = Rule {
     },
 };
 
-fn check_placement(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
-    let Some(member) = Member::all_of(group).find(|member| member.proxy_task().is_some()) else {
+fn check_placement(case: &Case) -> Seen<Option<Fault>> {
+    let (cluster, group, nodes) = (case.cluster, case.group, &case.blame.nodes);
+    let is_grpc = *case.blame.need == Need::Dependency(Dependency::ConsulGrpc);
+    let member = Member::all_of(group).find(|member| member.proxy_task().is_some());
+    let Some((member, (first, _))) = member.filter(|_| is_grpc).zip(nodes.first()) else {
         return Ok(None);
     };
-    let nodes = kept_off(cluster, group)?;
-    let Some(first) = nodes.first() else { return Ok(None) };
-    let names = list(nodes.iter().map(|node| &node.name).sorted());
-    let fault = Fault::error(&member, format!("{group} cannot be placed: Consul's gRPC port is off on {names}"))
+    let (node, names) = (cluster.node(&first.id)?, case.node_names());
+    let summary = format!("{group} cannot be placed: Consul's gRPC port is off on {names}");
+    let fault = Fault::new(severity(cluster, group, case.placement), &member, summary)
         .alike(format!("jobs {{names}} cannot be placed: Consul's gRPC port is off on {names}"))
-        .also(nodes.iter().copied())
+        .also(nodes.iter().map(|(row, _)| Subject::node(&row.name)))
         .cause("a proxy gets its configuration over that port, so Nomad adds the constraint ${attr.consul.grpc} > 0 to every job with a sidecar or a gateway")
-        .seen(nomad::node(&first.id), format!("{} has consul.grpc = \"{}\"", first.name, first.attribute("consul.grpc").unwrap_or_default()))
-        .fix(Risk::Safe, how_to_open(cluster, first))
+        .seen(nomad::node(&node.id), format!("{} has consul.grpc = \"{}\"", node.name, node.attribute("consul.grpc").unwrap_or_default()))
+        .fix(Risk::Safe, how_to_open(cluster, node))
         .in_job(group.job, member.path(""))
-        .explains([State::Unplaced(group.into())]);
-    Ok(Some(citing(fault, Bug::on(first, Symptom::NoGrpcPort))))
-}
-
-/// The nodes that would take the group but for their gRPC port, if it waits for one.
-fn kept_off<'a>(cluster: &Cluster<'a>, group: Group) -> Seen<Vec<&'a Node>> {
-    let Some(placement) = Placement::of(cluster, group)? else { return Ok(Vec::new()) };
-    let blamed = placement
-        .blame()
-        .into_iter()
-        .filter(|blame| *blame.need == Need::Dependency(Dependency::ConsulGrpc));
-    all_seen(blamed.flat_map(|blame| blame.nodes).map(|(row, _)| cluster.node(&row.id)))
+        .explains([State::Unplaced(group.into())])
+        .caused_by(departed(cluster, group, case.placement));
+    Ok(Some(citing(fault, Bug::on(node, Symptom::NoGrpcPort))))
 }
 
 fn how_to_open(cluster: &Cluster, node: &Node) -> String {
