@@ -152,3 +152,51 @@ fn refuses_arguments_outside_the_grammar() {
     assert!(Target::parse(Function::NomadService, "a?ns=b").is_err());
     assert_eq!(last(r#"{{ key "" }}"#).target(), None);
 }
+
+mod properties {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const PIECES: &[&str] = &[
+        "{{", "}}", "{{- ", " -}}", " ", "\n", "é", "if", "else", "end", "range", "with", "define",
+        "(", ")", "|", "$a", ":=", "=", ".", ".A", "\"a\"", "\"", "key", "service", "printf", "/*",
+    ];
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn any_text_gives_lines_that_it_has(
+            pieces in prop::collection::vec(prop::sample::select(PIECES), 0..30),
+        ) {
+            let text = format!("{{{{ {} }}}}", pieces.join(" "));
+            let scan = read(&text);
+            let mut lines: Vec<_> = scan.queries.iter().map(|query| query.line).collect();
+            if let Some(ScanError::Syntax { line, .. }) = scan.error {
+                lines.push(line);
+            }
+            prop_assert!(lines.iter().all(|line| (1..=text.lines().count()).contains(line)));
+        }
+
+        #[test]
+        fn the_text_around_actions_changes_nothing(before in "[^{\n]{0,20}", after in "[^{]{0,20}") {
+            let action = r#"{{ range service "a" }}{{ key "b" }}{{ end }}"#;
+            prop_assert_eq!(read(&format!("{before}{action}{after}")), read(action));
+        }
+
+        #[test]
+        fn a_service_query_splits_into_what_it_was_made_of(
+            tag in "[a-z=:.-]{1,8}", name in "[A-Za-z0-9_-]{1,8}", datacenter in "[a-z.-]{1,8}",
+        ) {
+            let target = Target::parse(Function::Service, &format!("{tag}.{name}@{datacenter}"));
+            let (tag, datacenter) = (Some(tag), Some(datacenter));
+            prop_assert_eq!(target, Ok(Target { name, tag, datacenter, ..Target::default() }));
+        }
+    }
+}
