@@ -1,1 +1,190 @@
-//! The tables of `nclu template`.
+//! The tables of `nclu template`: for each template, what each of its queries returns.
+
+use itertools::Itertools;
+
+use crate::finding::{Table, View};
+use crate::model::query::{Call, Funnel, Renderer, Site, Step};
+use crate::model::{Cluster, Seen, Unknown};
+use crate::syntax::prose::{count, list};
+use crate::syntax::template::{Argument, Backend, Function, Query, ScanError};
+
+const COLUMNS: &[&str] = &["line", "query", "result", "detail"];
+
+struct Outcome {
+    result: String,
+    details: Vec<String>,
+    note: Option<String>,
+}
+
+fn outcome(result: &str, details: impl IntoIterator<Item = impl ToString>) -> Outcome {
+    let details = details.into_iter().map(|detail| detail.to_string()).collect();
+    Outcome { result: result.to_owned(), details, note: None }
+}
+
+pub fn view(cluster: &Cluster) -> View {
+    let mut tables = Vec::new();
+    for renderer in Renderer::all(cluster) {
+        let calls = renderer.calls(|_| true);
+        tables.extend(renderer.sites().filter_map(|site| table(site, &calls)));
+    }
+    if tables.is_empty() {
+        tables.push(Table::new("template", "No template in scope makes a query.", COLUMNS));
+    }
+    tables.into()
+}
+
+fn table(site: Site, calls: &[Call]) -> Option<Table> {
+    let title = match site.standalone {
+        true => site.renderer.to_string(),
+        false => format!("{}, template {}", site.renderer, site.dest_path),
+    };
+    let mut table = Table::new("template", title, COLUMNS);
+    let calls = calls.iter().filter(|call| call.site.path() == site.path()).collect_vec();
+    let known = calls.iter().map(|call| {
+        let unseen = |gap: Unknown| outcome("not seen", [&gap.failure().reason]);
+        (&call.query, of_call(call).unwrap_or_else(unseen))
+    });
+    let others = site.scan.queries.iter().filter_map(|query| Some((query, unasked(query)?)));
+    for (query, outcome) in known.chain(others).sorted_by_key(|(query, _)| query.line) {
+        table.row([query.line.to_string(), query.to_string(), outcome.result, String::new()]);
+        outcome.details.iter().for_each(|detail| table.line("detail", detail));
+        outcome.note.into_iter().for_each(|note| table.note(note));
+    }
+    match &site.scan.error {
+        Some(ScanError::Syntax { line, message }) => table.note(format!("Line {line}: {message}.")),
+        Some(ScanError::Unread { reason }) => table.note(format!("Not read: {reason}.")),
+        None if site.source_path.is_empty() => {}
+        None => table.note(format!("Its text is in {}, not in the job.", site.source_path)),
+    }
+    table.notes = table.notes.into_iter().unique().collect();
+    (!table.rows.is_empty() || !table.notes.is_empty()).then_some(table)
+}
+
+/// A query that cannot be put to the cluster.
+fn unasked(query: &Query) -> Option<Outcome> {
+    match (&query.argument, query.target()) {
+        (Argument::Unresolved(on), _) => Some(outcome("not seen", [format!("depends on {on}")])),
+        (_, Some(Err(refusal))) => Some(outcome("invalid", [refusal])),
+        (_, None) => Some(outcome("empty", ["an empty argument asks nothing"])),
+        (_, Some(Ok(_))) => None,
+    }
+}
+
+fn of_call(call: &Call) -> Seen<Outcome> {
+    let (function, name) = (call.query.function, &call.target.name);
+    let cluster = call.renderer().cluster;
+    let consul = (function.backend() == Backend::Consul).then(|| call.consul()).transpose()?;
+    let mut outcome = match (function, consul) {
+        (_, Some(None)) => outcome("invalid", ["Consul has no such datacenter"]),
+        _ if function.finds_instances() => match call.funnel()? {
+            Some(funnel) => of_funnel(call, &funnel),
+            None => outcome("invalid", ["Consul has no such datacenter"]),
+        },
+        (_, Some(Some(consul))) if function.reads_key() => of_value(call, consul.has_key(name)?),
+        (Function::NomadVar | Function::NomadVarExists, _) => {
+            of_value(call, cluster.has_variable(name, &call.namespace()?)?)
+        }
+        (Function::Services, Some(Some(consul))) => {
+            of_list(consul.service_names()?.count(), "service")
+        }
+        (
+            Function::Ls | Function::SafeLs | Function::Tree | Function::SafeTree,
+            Some(Some(consul)),
+        ) => {
+            let folder = format!("{}/", name.trim_end_matches('/'));
+            let below = consul
+                .keys()?
+                .iter()
+                .filter_map(|key| key.strip_prefix(folder.trim_start_matches('/')));
+            let is_deep = matches!(function, Function::Tree | Function::SafeTree);
+            of_list(
+                below.filter(|key| !key.is_empty() && (is_deep || !key.contains('/'))).count(),
+                "key",
+            )
+        }
+        (Function::NomadServices, _) => {
+            of_list(cluster.nomad_service_names(&call.namespace()?)?.len(), "service")
+        }
+        (Function::NomadVarList | Function::NomadVarListSafe, _) => {
+            let namespace = call.namespace()?;
+            let variables = cluster.variables()?.iter().filter(|v| v.path.starts_with(name));
+            of_list(
+                variables.filter(|v| namespace == "*" || v.namespace == namespace).count(),
+                "variable",
+            )
+        }
+        _ if call.renderer().has_rendered() && call.is_needed() => {
+            outcome("answered", ["the task has started"])
+        }
+        _ => outcome("not seen", ["nclu does not make this request"]),
+    };
+    if let Some(stall) = call.stall {
+        let verb = if stall.is_fatal() { "killed the task in" } else { "holds up" };
+        outcome.details.push(format!("{verb} allocation {}", stall.alloc.short_id()));
+    }
+    Ok(outcome)
+}
+
+fn of_value(call: &Call, exists: bool) -> Outcome {
+    match () {
+        _ if exists => outcome("exists", None::<&str>),
+        _ if call.query.optional => outcome("absent", ["the template provides for that"]),
+        _ if !call.is_needed() => outcome("absent", ["blocks if its branch is taken"]),
+        _ => outcome("absent", ["blocks until it exists"]),
+    }
+}
+
+fn of_list(number: usize, noun: &str) -> Outcome {
+    outcome(&count(number, noun), ["as your own token sees it"])
+}
+
+fn of_funnel(call: &Call, funnel: &Funnel) -> Outcome {
+    let emptied_by = funnel.emptied_by().map(|(step, _)| step);
+    let stages = funnel.stages.iter().map(|(step, left)| {
+        format!("{} {step}{}", left.len(), if emptied_by == Some(step) { " ◀" } else { "" })
+    });
+    let mut found = outcome("empty", stages);
+    if emptied_by.is_some() {
+        found.details.extend(call.query.optional.then(|| "the template provides for that".into()));
+        found.note = (call.query.function == Function::Service && !call.query.optional)
+            .then(|| dns(call, funnel))
+            .flatten();
+        return found;
+    }
+    match (call.witness(funnel), call.contradiction(funnel)) {
+        (_, Ok(Some(_))) => {
+            found.details.push("0 visible to its token (likely) ◀".into());
+            found.note = Some("DNS uses another token, so it may still answer.".into());
+            return found;
+        }
+        (Ok(Some(_)), Ok(None)) => found.details.push("visible to its token".into()),
+        (_, Ok(None)) => {}
+        (_, Err(_)) => found.details.push("its token's view is not seen".into()),
+    }
+    found.details.push(format!("at {}", list(funnel.result())));
+    Outcome { result: count(funnel.result().len(), "instance"), ..found }
+}
+
+/// DNS takes the same steps, but for its health filter.
+fn dns(call: &Call, funnel: &Funnel) -> Option<String> {
+    let (step, dropped) = funnel.emptied_by()?;
+    let config = &call.renderer().consul().ok()?.agent().ok()?.debug_config;
+    let answers = matches!(step, Step::Health(_))
+        && dropped.iter().any(|entry| match entry.status() {
+            "warning" => !config.dns_only_passing,
+            status => status == "passing",
+        });
+    let dc = call.target.datacenter.iter().map(|dc| format!("{dc}.")).join("");
+    let name =
+        format!("{}.service.{dc}{}", call.full_name(), config.dns_domain.trim_end_matches('.'));
+    Some(match step {
+        _ if answers => format!("DNS filters health differently, and still answers for {name}."),
+        Step::Registered(_) => format!(
+            "DNS has no {name} for the same reason. This is the whole catalog's view: \
+             /v1/agent/services lists only one agent's own services."
+        ),
+        _ => {
+            format!("DNS has no {name} for the same reason, though the catalog lists the service.")
+        }
+    })
+}

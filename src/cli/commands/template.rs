@@ -1,11 +1,113 @@
 //! `nclu template`
 
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+
+use super::Common;
+use crate::cli::connection::variable;
+use crate::cli::examine::Inquiry;
+use crate::cli::files;
+use crate::model::query::standalone;
+use crate::syntax::template::{Scan, ScanError, scan};
+use crate::views;
+
+const LARGEST_TEMPLATE_MIB: u64 = 2;
+const EXAMPLES: &str = "\
+Examples:
+  nclu template                             Every template of every job
+  nclu template proxy                       The templates of one job
+  nclu template --file nginx.ctmpl          A file for a stand-alone consul-template
+  nclu template --query 'service \"web\"'     One query";
+
+/// What does each template query return, and at which step are instances dropped?
 #[derive(clap::Args)]
-#[command(hide = true)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Only this job's templates
+    #[arg(conflicts_with_all = ["file", "query"])]
+    job: Option<String>,
+    /// A template outside any job, or - for standard input (repeatable); `env` reads this shell's variables
+    #[arg(long, value_name = "FILE")]
+    file: Vec<PathBuf>,
+    /// A query as a template would make it, such as 'service "web"' (repeatable)
+    #[arg(long, value_name = "QUERY")]
+    query: Vec<String>,
+    /// What opens an action in --file
+    #[arg(long, value_name = "TEXT", default_value = "{{", requires = "file")]
+    left_delimiter: String,
+    /// What closes an action in --file
+    #[arg(long, value_name = "TEXT", default_value = "}}", requires = "file")]
+    right_delimiter: String,
+    #[command(flatten)]
+    common: Common,
+}
 
 impl Args {
-    pub fn run(self) -> anyhow::Result<u8> {
-        anyhow::bail!("not built yet")
+    pub fn run(self) -> Result<u8> {
+        let templates = self.standalone_templates()?;
+        if self.common.source.offline && templates.is_empty() {
+            bail!("--offline needs --file or --query; for a job file, use `nclu lint --offline`");
+        }
+        let mut session = self.common.source.open()?;
+        let mut scope = self.common.scope.resolve(&mut session, self.job.as_slice(), &[])?;
+        let namespace = scope.namespace.clone().or(variable("NOMAD_NAMESPACE")).unwrap_or_default();
+        scope.proposed =
+            templates.into_iter().map(|(name, scan)| standalone(&name, &namespace, scan)).collect();
+        let inquiry = Inquiry {
+            scope: &scope,
+            families: &["template"],
+            view: &|cluster, _| views::template::view(cluster),
+        };
+        let mut found = inquiry.examine(&mut session);
+        if !scope.proposed.is_empty() {
+            (found.about.jobs, found.about.files) = (0, self.file.len());
+        }
+        self.common.output.report(&session, found)
+    }
+
+    /// Each with the name that the report gives it.
+    fn standalone_templates(&self) -> Result<Vec<(String, Scan)>> {
+        let of_files = self.file.iter().map(|path| {
+            let text = files::read(path, LARGEST_TEMPLATE_MIB)?;
+            let scan = scan(&text, &self.left_delimiter, &self.right_delimiter, &variable);
+            Ok((path.display().to_string(), scan))
+        });
+        let of_queries = self.query.iter().map(|text| Ok(("--query".to_owned(), query(text)?)));
+        of_files.chain(of_queries).collect()
+    }
+}
+
+/// A bare query, or an action copied from a template with or without its braces and `range`.
+fn query(typed: &str) -> Result<Scan> {
+    let bare =
+        typed.trim().trim_start_matches("{{").trim_end_matches("}}").trim_matches(['-', ' ']);
+    let bare =
+        ["range ", "with ", "if "].iter().find_map(|word| bare.strip_prefix(word)).unwrap_or(bare);
+    let scan = scan(&format!("{{{{ {bare} }}}}"), "", "", &variable);
+    let why = match &scan.error {
+        None if !scan.queries.is_empty() => return Ok(scan),
+        None => "it asks Consul, Nomad and Vault nothing",
+        Some(ScanError::Syntax { message: why, .. } | ScanError::Unread { reason: why }) => why,
+    };
+    bail!("cannot use --query: {why}; write it as --query 'service \"web\"'")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_query_may_be_pasted_from_a_template() {
+        for typed in [r#"service "web""#, r#" {{- range service "web" -}} "#] {
+            assert_eq!(query(typed).unwrap().queries[0].to_string(), r#"service "web""#);
+        }
+    }
+
+    #[test]
+    fn what_is_no_query_is_refused_with_an_example() {
+        for typed in ["web", "", r#"servce "web""#, r#"service "web"#] {
+            assert!(query(typed).unwrap_err().to_string().contains("write it as"), "{typed}");
+        }
     }
 }

@@ -1,7 +1,47 @@
-//! Templates.
+//! Templates that render nothing, wait for ever, or fail.
+
+mod empty_reasons;
+mod pointing;
+#[cfg(test)]
+mod testing;
 
 use super::Family;
+use crate::model::Cluster;
+use crate::model::query::Renderer;
+use crate::snapshot::endpoints::nomad;
 
-rules! {}
+rules! {
+    range_empty,
+    key_missing,
+    variable_missing,
+    query_invalid,
+    token_missing,
+    secret_unreadable,
+    restart_storm,
+}
 
-pub const FAMILY: Family = Family { name: "template", title: "Templates", rules: RULES, foresee: |_| () };
+pub const FAMILY: Family = Family { name: "template", title: "Templates", rules: RULES, foresee };
+
+fn foresee(cluster: &Cluster) {
+    cluster.variables().ok();
+    for list in cluster.get(nomad::services()).into_iter().flatten() {
+        for service in &list.services {
+            cluster.get(nomad::service(&service.service_name, &list.namespace)).ok();
+        }
+    }
+    if let Ok(consul) = cluster.consul() {
+        consul.keys().ok();
+        let names = consul.service_names().into_iter().flatten();
+        for name in names.filter_map(|name| name.strip_suffix("-sidecar-proxy")) {
+            consul.mesh_instances(name).ok();
+        }
+    }
+    // The view shows optional queries too, which no rule follows.
+    for call in Renderer::all(cluster).flat_map(|renderer| renderer.calls(|_| true)) {
+        if call.query.function.finds_instances() {
+            call.funnel().ok().flatten().map(|funnel| call.contradiction(&funnel));
+        } else if call.query.function.reads_key() {
+            call.consul().ok().flatten().map(|consul| consul.has_key(&call.target.name));
+        }
+    }
+}

@@ -1,4 +1,7 @@
-//! A task's templates, and what they read. No template text is kept.
+//! A task's templates, and what they read and write. No template text is kept.
+
+use std::collections::BTreeSet;
+use std::net::{Ipv4Addr, SocketAddrV4};
 
 use crate::snapshot::Answer;
 use crate::syntax::template::{self, Backend, Scan};
@@ -13,6 +16,9 @@ kept! {
         pub right_delim: String,
         pub change_mode: String,
         pub scan: Scan,
+        /// Rendered by a consul-template of its own, outside any job.
+        #[serde(skip)]
+        pub standalone: bool,
     }
 
     pub struct Variable {
@@ -20,7 +26,11 @@ kept! {
         pub path: String,
     }
 
-    pub struct RenderedFile {}
+    pub struct RenderedFile {
+        pub size: u64,
+        /// Each IPv4 address in it, alone and with the port that follows it.
+        pub addresses: BTreeSet<String>,
+    }
 }
 
 impl Template {
@@ -36,4 +46,30 @@ impl Template {
 }
 
 impl Answer for Variable {}
-impl Answer for RenderedFile {}
+
+impl Answer for RenderedFile {
+    fn decode(body: &[u8]) -> Option<(Self, usize)> {
+        let text = String::from_utf8_lossy(body);
+        let mut addresses = BTreeSet::new();
+        for run in text.split(|c: char| !c.is_ascii_digit() && !".:".contains(c)) {
+            let parts: Vec<_> = run.split(':').map(|part| part.trim_matches('.')).collect();
+            let hosts = parts.iter().filter_map(|part| part.parse::<Ipv4Addr>().ok());
+            let sockets =
+                parts.windows(2).filter_map(|two| two.join(":").parse::<SocketAddrV4>().ok());
+            addresses.extend(hosts.map(|ip| ip.to_string()).chain(sockets.map(|s| s.to_string())));
+        }
+        Some((Self { size: body.len() as u64, addresses }, 0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rendered_file_keeps_its_addresses_and_nothing_else() {
+        let body = b"pin=4417 db=pg://u:1234@10.0.0.2:5432/x host:10.0.0.3.\r\n";
+        let (file, _) = RenderedFile::decode(body).unwrap();
+        assert_eq!(Vec::from_iter(file.addresses), ["10.0.0.2", "10.0.0.2:5432", "10.0.0.3"]);
+    }
+}

@@ -93,6 +93,14 @@ impl Function {
         FUNCTIONS[self as usize].3
     }
 
+    pub fn finds_instances(self) -> bool {
+        matches!(self, Self::Service | Self::Connect | Self::NomadService)
+    }
+
+    pub fn reads_key(self) -> bool {
+        matches!(self, Self::Key | Self::KeyOrDefault | Self::KeyExists)
+    }
+
     /// Whether the template waits while nothing is there, so that no `else` branch can help.
     pub fn blocks(self) -> bool {
         use Function::*;

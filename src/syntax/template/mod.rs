@@ -2,6 +2,7 @@
 
 mod function;
 mod parse;
+mod prints;
 mod target;
 mod value;
 mod walk;
@@ -46,6 +47,17 @@ pub struct Query {
     pub optional: bool,
     /// The call is in a branch, a loop or a named template, so it may never be made.
     pub conditional: bool,
+    pub prints: Prints,
+}
+
+/// What a `range` over the query writes for every instance, and so what its output must hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Prints {
+    #[default]
+    Unknown,
+    Address,
+    AddressAndPort,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

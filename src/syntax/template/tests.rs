@@ -86,6 +86,21 @@ fn a_call_in_a_branch_is_conditional() {
 }
 
 #[test]
+fn knows_what_a_range_prints_only_if_it_does_for_every_instance() {
+    for (range, body, prints) in [
+        (r#"service "a""#, "to {{ .Address }}:{{ .Port }};", Prints::AddressAndPort),
+        (r#"$i, $s := service "a""#, "{{ $s.Address }} {{ $s.Port }}", Prints::Address),
+        (r#"service "a""#, "{{ if .Tags }}{{ .Address }}{{ end }}", Prints::Unknown),
+        (r#"service "a""#, "{{ if .Tags }}{{ continue }}{{ end }}{{ .Address }}", Prints::Unknown),
+        (r#"service "a""#, "{{ .Address | base64Encode }}", Prints::Unknown),
+        (r#"service "a" | sprig_rest"#, "{{ .Address }}", Prints::Unknown),
+    ] {
+        let text = ["{{ range ", range, " }}", body, "{{ end }}"].concat();
+        assert_eq!(last(&text).prints, prints, "{text}");
+    }
+}
+
+#[test]
 fn honours_delimiters_and_counts_lines() {
     let found = scan("{{ key \"a\" }}\r\n[[ key \"b\" ]]\r\n", "[[", "]]", &|_| None).queries;
     assert_eq!(found.len(), 1);

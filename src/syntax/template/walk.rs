@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::parse::Tree;
 use super::value::Value;
-use super::{Argument, Function, Query, ScanError};
+use super::{Argument, Function, Prints, Query, ScanError, prints};
 use crate::syntax::near::nearest;
 
 const MOST_QUERIES: usize = 2000;
@@ -79,6 +79,9 @@ impl<'a> Walk<'a> {
         match kind {
             Node::With(_) => self.variables.push((".", tested)),
             Node::Range(_) => {
+                if let Some(&at) = tested.queries.last().filter(|_| prints::is_bare(&block.pipe)) {
+                    self.queries[at].prints = prints::of(block);
+                }
                 let elements = block.pipe.decl.iter().map(|name| name.as_str()).chain(["."]);
                 self.variables.extend(elements.map(|name| (name, Value::unknown(name))));
             }
@@ -171,6 +174,7 @@ impl<'a> Walk<'a> {
                 Function::KeyOrDefault | Function::KeyExists | Function::NomadVarExists
             ),
             conditional: self.conditional,
+            prints: Prints::Unknown,
         });
         let result = Value::of_call(name, naming, self.env);
         Ok(Value { queries: BTreeSet::from([self.queries.len() - 1]), ..result })

@@ -1,0 +1,123 @@
+//! The queries of a task whose arguments are known, from its templates or else from its events.
+
+use itertools::Itertools;
+
+use super::{Renderer, Site, Stall};
+use crate::model::{Consul, Seen};
+use crate::snapshot::{Failure, FailureKind};
+use crate::syntax::template::{Argument, Function, Prints, Query, Target};
+
+#[derive(Clone)]
+pub struct Call<'a> {
+    pub site: Site<'a>,
+    pub query: Query,
+    pub target: Target,
+    /// Set if the task is held up by this very request.
+    pub stall: Option<Stall<'a>>,
+}
+
+impl<'a> Renderer<'a> {
+    /// Each valid query of the wanted functions.
+    pub fn calls(self, wanted: impl Fn(Function) -> bool) -> Vec<Call<'a>> {
+        let written = self.sites().flat_map(|site| {
+            let queries = site.scan.queries.iter().filter(|query| wanted(query.function));
+            queries.filter_map(|query| Call::new(site, query.clone())).collect_vec()
+        });
+        let mut calls = written.collect_vec();
+        for stall in self.stalls() {
+            for (function, name) in stall.dependencies().filter(|(function, _)| wanted(*function)) {
+                if !calls.iter().any(|call| call.makes(function, name)) {
+                    calls.extend(self.computed(function, name));
+                }
+                for call in calls.iter_mut().filter(|call| call.makes(function, name)) {
+                    call.stall.get_or_insert(stall);
+                }
+            }
+        }
+        calls
+    }
+
+    /// An event names what a computed argument came to, and what a `source` file asks for.
+    fn computed(self, function: Function, name: &str) -> Option<Call<'a>> {
+        let is_computed = |query: &&Query| {
+            query.function == function && matches!(query.argument, Argument::Unresolved(_))
+        };
+        let computing = self
+            .sites()
+            .find_map(|site| site.scan.queries.iter().find(is_computed).map(|q| (site, q.line)));
+        let from_file = || self.sites().find(|site| !site.source_path.is_empty());
+        let (site, line) = computing.or_else(|| from_file().map(|site| (site, 0)))?;
+        let query = Query {
+            function,
+            argument: Argument::Resolved(name.to_owned()),
+            written: format!("{name:?}"),
+            line,
+            optional: false,
+            conditional: false,
+            prints: Prints::Unknown,
+        };
+        Call::new(site, query)
+    }
+}
+
+impl<'a> Call<'a> {
+    pub fn new(site: Site<'a>, query: Query) -> Option<Self> {
+        Some(Self { site, target: query.target()?.ok()?, query, stall: None })
+    }
+
+    pub fn renderer(&self) -> Renderer<'a> {
+        self.site.renderer
+    }
+
+    /// Whether the template is known to ask this, and to depend on the answer.
+    pub fn is_needed(&self) -> bool {
+        self.stall.is_some() || !(self.query.optional || self.query.conditional)
+    }
+
+    /// Every request is "missing" until its first answer, so a short wait proves nothing.
+    pub fn has_just_stalled(&self) -> bool {
+        let cluster = self.renderer().cluster;
+        self.stall.is_some_and(|stall| !stall.is_fatal() && cluster.is_fresh(stall.event.time))
+    }
+
+    /// `[TAG.]NAME`, a key or a path.
+    pub fn full_name(&self) -> String {
+        self.target.tag.iter().chain([&self.target.name]).join(".")
+    }
+
+    fn makes(&self, function: Function, name: &str) -> bool {
+        self.query.function.dependency() == function.dependency()
+            && self.full_name().trim_matches('/') == name.trim_matches('/')
+    }
+
+    /// The datacenter that the query goes to, or `None` if it names one that Consul lacks.
+    pub fn consul(&self) -> Seen<Option<Consul<'a>>> {
+        let Renderer { cluster, group, task } = self.renderer();
+        let mut blocks = task.consul.iter().chain(&group.consul);
+        let is_default = |name: &str| ["", "default"].contains(&name);
+        if self.target.foreign
+            || !self.target.namespace.as_deref().is_none_or(is_default)
+            || !blocks.all(|block| is_default(&block.cluster) && is_default(&block.namespace))
+        {
+            let reason = "it asks another Consul namespace, partition, peer or cluster";
+            let failure = Failure::new(FailureKind::Other, reason);
+            return Err(cluster.cannot_judge("a template's query", failure));
+        }
+        let own = self.renderer().consul()?;
+        let Some(named) = &self.target.datacenter else { return Ok(Some(own)) };
+        let known = own.datacenters()?.iter().find(|known| known.eq_ignore_ascii_case(named));
+        known.map(|dc| own.in_datacenter(dc)).transpose()
+    }
+
+    /// The Nomad namespace that the query goes to, if that is in the region at hand.
+    pub fn namespace(&self) -> Seen<String> {
+        let Renderer { cluster, group, .. } = self.renderer();
+        if let Some(region) = &self.target.region
+            && *region != cluster.agent()?.config.region
+        {
+            let failure = Failure::new(FailureKind::Other, "it asks another Nomad region");
+            return Err(cluster.cannot_judge("a template's query", failure));
+        }
+        Ok(self.target.namespace.clone().unwrap_or_else(|| group.job_key().namespace))
+    }
+}

@@ -1,0 +1,205 @@
+//! The steps by which a service query narrows the registry down to what the template gets.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use super::Call;
+use crate::model::{Consul, Seen};
+use crate::snapshot::consul::{Check, Instance};
+use crate::snapshot::endpoints::{consul, nomad};
+use crate::snapshot::nomad::Registration;
+use crate::syntax::template::Function;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// In this datacenter or namespace.
+    Registered(String),
+    InMesh,
+    Tagged(String),
+    /// With one of these statuses.
+    Health(String),
+}
+
+/// An instance in either provider's registry.
+#[derive(Clone, Copy)]
+pub struct Entry<'a> {
+    pub address: &'a str,
+    pub port: i64,
+    pub tags: &'a [String],
+    /// Those that do not pass. Templates ignore the checks that Nomad runs itself.
+    pub checks: &'a [Check],
+}
+
+pub struct Funnel<'a> {
+    /// The endpoint that it was read from.
+    pub source: String,
+    /// Each step, with the instances that are left after it.
+    pub stages: Vec<(Step, Vec<Entry<'a>>)>,
+}
+
+impl<'a> Funnel<'a> {
+    pub fn result(&self) -> &[Entry<'a>] {
+        self.stages.last().map_or(&[], |(_, left)| left)
+    }
+
+    /// The step that leaves nothing, and the instances that came to it.
+    pub fn emptied_by(&self) -> Option<(&Step, &[Entry<'a>])> {
+        match self.stages.iter().rposition(|(_, left)| !left.is_empty()) {
+            Some(last) => Some((&self.stages.get(last + 1)?.0, &self.stages[last].1)),
+            None => Some((&self.stages.first()?.0, &[])),
+        }
+    }
+
+    fn keep(&mut self, step: Step, passes: impl Fn(&Entry) -> bool) {
+        let left = self.result().iter().copied().filter(passes).collect();
+        self.stages.push((step, left));
+    }
+}
+
+impl<'a> Call<'a> {
+    /// `None` if the query names a datacenter that does not exist, and so gets no answer at all.
+    pub fn funnel(&self) -> Seen<Option<Funnel<'a>>> {
+        if self.query.function == Function::NomadService {
+            return self.nomad_funnel().map(Some);
+        }
+        self.consul()?.map(|consul| self.consul_funnel(consul)).transpose()
+    }
+
+    fn nomad_funnel(&self) -> Seen<Funnel<'a>> {
+        let (cluster, namespace) = (self.renderer().cluster, self.namespace()?);
+        let read = nomad::service(&self.target.name, &namespace);
+        let source = read.to_string();
+        // A saved snapshot holds the list of names, but no answer for a name that is not in it.
+        let is_unlisted = self.renderer().group.job.proposed
+            && !cluster.nomad_service_names(&namespace)?.contains(&self.target.name.as_str());
+        let registered = if is_unlisted { &[][..] } else { cluster.get(read)? };
+        if registered.is_empty() {
+            cluster.sees_namespace(Some(&namespace))?;
+        }
+        let step = Step::Registered(format!("namespace {namespace}"));
+        let mut funnel = Funnel { source, stages: vec![(step, entries(registered))] };
+        if let Some(tag) = &self.target.tag {
+            funnel.keep(Step::Tagged(tag.clone()), |entry| entry.tags.contains(tag));
+        }
+        Ok(funnel)
+    }
+
+    fn consul_funnel(&self, consul: Consul<'a>) -> Seen<Funnel<'a>> {
+        let target = &self.target;
+        let is_unlisted = self.renderer().group.job.proposed
+            && !consul.has_acls()
+            && !consul.service_names()?.any(|name| name.eq_ignore_ascii_case(&target.name));
+        let registered = if is_unlisted { &[] } else { consul.instances(&target.name)? };
+        let own = consul.datacenters()?.first().map_or("", String::as_str);
+        let place = format!("datacenter {}", if consul.dc.is_empty() { own } else { consul.dc });
+        let mut funnel = Funnel {
+            source: consul::instances(&target.name, consul.dc).to_string(),
+            stages: vec![(Step::Registered(place), entries(registered))],
+        };
+
+        if self.query.function == Function::Connect && !is_unlisted {
+            funnel.source = consul::mesh_instances(&target.name, consul.dc).to_string();
+            funnel.stages.push((Step::InMesh, entries(consul.mesh_instances(&target.name)?)));
+        }
+        if let Some(tag) = &target.tag {
+            let has_tag = |entry: &Entry| entry.tags.iter().any(|t| t.eq_ignore_ascii_case(tag));
+            funnel.keep(Step::Tagged(tag.clone()), has_tag);
+        }
+        let statuses = match target.statuses.join(" or ") {
+            none if none.is_empty() => "passing".to_owned(),
+            some => some,
+        };
+        funnel.keep(Step::Health(statuses), |entry| target.accepts(entry.status()));
+        Ok(funnel)
+    }
+
+    /// Whether three short lists show that it finds instances, which spares a request for each name.
+    pub fn is_plainly_answered(&self) -> Seen<bool> {
+        let (cluster, target) = (self.renderer().cluster, &self.target);
+        let is_plain = self.query.function == Function::Service && target.tag.is_none();
+        if !is_plain || !target.accepts("passing") || !cluster.scope.is_whole() {
+            return Ok(false);
+        }
+        let Some(consul) = self.consul()?.filter(|consul| !consul.has_acls()) else {
+            return Ok(false);
+        };
+        let key = format!("services that pass everywhere in {}", consul.dc);
+        Ok(cluster.derive(&key, || passing_everywhere(consul))?.contains(&target.name))
+    }
+}
+
+fn passing_everywhere(consul: Consul) -> Seen<HashSet<String>> {
+    let [critical, warning] = [consul::critical_checks, consul::warning_checks]
+        .map(|checks| consul.cluster.get(checks(consul.dc)));
+    let mut names: HashSet<_> = consul.service_names()?.map(str::to_owned).collect();
+    for check in critical?.iter().chain(warning?) {
+        // A node's own check can take out any service.
+        if check.service_id.is_empty() {
+            return Ok(HashSet::new());
+        }
+        names.remove(&check.service_name);
+    }
+    Ok(names)
+}
+
+fn entries<'a, T>(instances: &'a [T]) -> Vec<Entry<'a>>
+where
+    Entry<'a>: From<&'a T>,
+{
+    instances.iter().map(Entry::from).collect()
+}
+
+impl Entry<'_> {
+    /// The worst of its own and its node's checks.
+    pub fn status(&self) -> &'static str {
+        let any = |test: fn(&Check) -> bool| self.checks.iter().any(test);
+        if any(|c| c.id == "_node_maintenance" || c.id.starts_with("_service_maintenance:")) {
+            "maintenance"
+        } else if any(|check| check.status == "critical") {
+            "critical"
+        } else if self.checks.is_empty() {
+            "passing"
+        } else {
+            "warning"
+        }
+    }
+}
+
+impl<'a> From<&'a Instance> for Entry<'a> {
+    fn from(instance: &'a Instance) -> Self {
+        let (service, checks) = (&instance.service, &instance.checks);
+        Self { address: instance.address(), port: service.port, tags: &service.tags, checks }
+    }
+}
+
+impl<'a> From<&'a Registration> for Entry<'a> {
+    fn from(entry: &'a Registration) -> Self {
+        Self { address: &entry.address, port: entry.port, tags: &entry.tags, checks: &[] }
+    }
+}
+
+impl fmt::Display for Entry<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}:{}", self.address, self.port)
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Registered(place) => write!(f, "registered in {place}"),
+            Self::InMesh => f.write_str("in the mesh"),
+            Self::Tagged(tag) => write!(f, "tagged \"{tag}\""),
+            Self::Health(statuses) if statuses == "any" => f.write_str("in any health"),
+            Self::Health(statuses) => f.write_str(statuses),
+        }
+    }
+}
+
+/// `2 registered in datacenter dc1, 0 passing`.
+impl fmt::Display for Funnel<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let stages = self.stages.iter().map(|(step, left)| format!("{} {step}", left.len()));
+        f.write_str(&stages.collect::<Vec<_>>().join(", "))
+    }
+}

@@ -1,0 +1,76 @@
+//! How far a task has come with its templates, as its allocations' events tell.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::Renderer;
+use crate::snapshot::nomad::{Alloc, TaskEvent, TaskState};
+use crate::syntax::secret::pattern;
+use crate::syntax::template::Function;
+
+/// A task that waits for its templates, or that they have killed.
+#[derive(Clone, Copy)]
+pub struct Stall<'a> {
+    pub alloc: &'a Alloc,
+    pub state: &'a TaskState,
+    pub event: &'a TaskEvent,
+}
+
+impl<'a> Renderer<'a> {
+    /// The task in each allocation that is wanted and has this version of the job.
+    pub fn runs(self) -> Vec<(&'a Alloc, &'a TaskState)> {
+        let allocs = self.cluster.allocs_of(self.group).unwrap_or_default().into_iter();
+        allocs
+            .filter(|a| a.job_version == self.group.job.version && a.desired_status == "run")
+            .filter_map(|alloc| Some((alloc, alloc.task_states.get(&self.task.name)?)))
+            .collect()
+    }
+
+    /// A task starts only once all its templates have rendered.
+    pub fn has_rendered(self) -> bool {
+        self.runs().iter().any(|(_, state)| state.started_at.is_set())
+    }
+
+    /// Newest first. A failure is history once the task has started again in any allocation.
+    pub fn stalls(self) -> Vec<Stall<'a>> {
+        let runs = self.runs();
+        let last_start = runs.iter().map(|(_, state)| state.started_at).max().unwrap_or_default();
+        let stall = |&(alloc, state): &(&'a Alloc, &'a TaskState)| {
+            let waiting = state.events.last().filter(|event| {
+                alloc.is_live() && state.state == "pending" && event.message.starts_with("Missing:")
+            });
+            let failed = || {
+                let is_failure = |event: &&TaskEvent| event.message.starts_with("Template failed");
+                state.events.iter().rfind(is_failure).filter(|event| event.time > last_start)
+            };
+            waiting.or_else(failed).map(|event| Stall { alloc, state, event })
+        };
+        let mut stalls: Vec<_> = runs.iter().filter_map(stall).collect();
+        stalls.sort_by_key(|stall| std::cmp::Reverse(stall.event.time));
+        stalls
+    }
+}
+
+impl<'a> Stall<'a> {
+    pub fn is_fatal(self) -> bool {
+        self.event.message.starts_with("Template failed")
+    }
+
+    /// Whether the error is an ACL's refusal.
+    pub fn is_refusal(self) -> bool {
+        let refusals = ["code: 403", "Code: 403", "ACL not found", "ermission denied"];
+        refusals.iter().any(|words| self.event.message.contains(words))
+    }
+
+    /// The requests that the event names, each with its `[TAG.]NAME` or path. Nomad lists three.
+    pub fn dependencies(self) -> impl Iterator<Item = (Function, &'a str)> {
+        static DEPENDENCY: LazyLock<Regex> = LazyLock::new(|| {
+            pattern(r"((?:health|catalog|kv|connect|nomad|vault)(?:\.[a-z]+)+)(?:\(([^@|~?)]*))?")
+        });
+        DEPENDENCY.captures_iter(&self.event.message).filter_map(|found| {
+            let function = Function::all().find(|function| function.dependency() == &found[1])?;
+            Some((function, found.get(2).map_or("", |name| name.as_str())))
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! Whether a template's token sees what the operator's does. Only the rendered file can tell.
+
+use std::net::Ipv4Addr;
+
+use super::{Call, Funnel, Renderer};
+use crate::model::{Seen, Unknown};
+use crate::snapshot::endpoints::nomad;
+use crate::snapshot::nomad::Alloc;
+use crate::snapshot::{Failure, FailureKind};
+use crate::syntax::template::{Function, Prints};
+
+/// A rendered file that holds none of the instances that its query should find.
+pub struct Contradiction<'a> {
+    pub alloc: &'a Alloc,
+    /// Within the allocation's folder.
+    pub path: String,
+}
+
+impl<'a> Call<'a> {
+    /// The allocation whose file shows the token's view, where ACLs could make that view differ.
+    pub fn witness(&self, funnel: &Funnel) -> Seen<Option<&'a Alloc>> {
+        let renderer = self.renderer();
+        if self.query.function == Function::NomadService
+            || self.query.conditional
+            || funnel.result().is_empty()
+            || !renderer.consul()?.agent()?.debug_config.denies_by_default()
+        {
+            return Ok(None);
+        }
+        let runs = renderer.runs().into_iter();
+        let running = runs.filter(|(alloc, state)| alloc.is_live() && state.state == "running");
+        Ok(running.min_by_key(|(_, state)| state.started_at).map(|(alloc, _)| alloc))
+    }
+
+    pub fn contradiction(&self, funnel: &Funnel) -> Seen<Option<Contradiction<'a>>> {
+        let Some(alloc) = self.witness(funnel)? else { return Ok(None) };
+        let (cluster, path) = (self.renderer().cluster, self.rendered_path()?);
+        let file = cluster.get(nomad::rendered_file(&alloc.id, &path, &alloc.namespace))?;
+        let is_in_file = funnel.result().iter().any(|entry| match self.query.prints {
+            Prints::AddressAndPort => file.addresses.contains(&entry.to_string()),
+            _ => file.addresses.contains(entry.address),
+        });
+        if is_in_file {
+            return Ok(None);
+        }
+        // An error arrives as the file's content, and only the size gives it away.
+        let (folder, name) = path.rsplit_once('/').unwrap_or_default();
+        let listing = cluster.get(nomad::alloc_files(&alloc.id, folder, &alloc.namespace))?;
+        if !listing.iter().any(|entry| entry.name == name && entry.size == file.size) {
+            return Err(self.not_seen("the rendered file is gone or has just changed"));
+        }
+        let are_ipv4 = funnel.result().iter().all(|e| e.address.parse::<Ipv4Addr>().is_ok());
+        if self.query.prints == Prints::Unknown || !are_ipv4 {
+            return Err(self.not_seen("the template does not simply print IPv4 addresses"));
+        }
+        Ok(Some(Contradiction { alloc, path }))
+    }
+
+    fn rendered_path(&self) -> Seen<String> {
+        let Renderer { group, task, .. } = self.renderer();
+        let written = self.site.dest_path.replace("${NOMAD_TASK_DIR}", "local");
+        let written = written.replace("${NOMAD_SECRETS_DIR}", "secrets");
+        let written = written.replace("${NOMAD_ALLOC_DIR}", "../alloc");
+        let path = group.interpolate(Some(task), &written);
+        let path = path.ok_or_else(|| self.not_seen("the file's name differs by allocation"))?;
+        match path.trim_start_matches("./").trim_start_matches('/') {
+            secret if secret.starts_with("secrets/") => {
+                Err(self.not_seen("Nomad lets nobody read a file in secrets/"))
+            }
+            shared if shared.starts_with("../") => Ok(shared["../".len()..].to_owned()),
+            own => Ok(format!("{}/{own}", task.name)),
+        }
+    }
+
+    fn not_seen(&self, reason: &str) -> Unknown {
+        let failure = Failure::new(FailureKind::Other, reason)
+            .remedy("look at the rendered file with `nomad alloc exec`");
+        self.renderer().cluster.cannot_judge("what a template's Consul token sees", failure)
+    }
+}

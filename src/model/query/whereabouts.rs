@@ -1,0 +1,119 @@
+//! Where a service is, when a query does not find it. This reads widely, so it is for suspects only.
+
+use super::Call;
+use crate::model::{Cluster, DeclaredService, Group, Seen};
+use crate::snapshot::endpoints::nomad;
+use crate::snapshot::nomad::Alloc;
+use crate::syntax::near::nearest;
+use crate::syntax::template::Function;
+
+pub enum Whereabouts<'a> {
+    /// A job declares it, and has no instance registered.
+    Declared(Group<'a>),
+    OtherProvider,
+    Namespace(&'a str),
+    Datacenter(&'a str),
+    Near(&'a str),
+    Nowhere,
+}
+
+impl<'s> Cluster<'s> {
+    pub fn nomad_service_names(&self, namespace: &str) -> Seen<Vec<&'s str>> {
+        let lists = self.get(nomad::services())?.iter().filter(|list| list.namespace == namespace);
+        Ok(lists.flat_map(|list| &list.services).map(|s| s.service_name.as_str()).collect())
+    }
+}
+
+impl<'a> Call<'a> {
+    fn asks_nomad(&self) -> bool {
+        self.query.function == Function::NomadService
+    }
+
+    /// The `service` blocks of that name, in any provider and namespace.
+    fn declarations(&self) -> Vec<DeclaredService<'a>> {
+        let cluster = self.renderer().cluster;
+        let jobs = cluster.all_jobs().unwrap_or_else(|_| cluster.jobs());
+        let services = jobs.into_iter().flat_map(Group::all_of).flat_map(Group::all_services);
+        let name = &self.target.name;
+        services.filter(|service| service.registered_name().as_ref() == Some(name)).collect()
+    }
+
+    /// The `service` blocks whose instances the query would find.
+    pub fn producers(&self) -> Vec<DeclaredService<'a>> {
+        let namespace = self.renderer().group.job_key().namespace;
+        let mut services = self.declarations();
+        services.retain(|service| match self.asks_nomad() {
+            true => !service.is_in_consul() && service.group.job_key().namespace == namespace,
+            false => service.is_in_consul(),
+        });
+        services
+    }
+
+    /// Whether a producer has not had its time to register, pass its checks and be rendered.
+    pub fn is_settling(&self) -> bool {
+        let cluster = self.renderer().cluster;
+        self.producers().iter().any(|service| {
+            let allocs = cluster.allocs_of(service.group).unwrap_or_default().into_iter();
+            let is_first_try = |alloc: &&Alloc| {
+                alloc.reschedule_tracker.events.len() < 2
+                    && alloc.task_states.values().all(|task| task.restarts < 2)
+            };
+            let starts =
+                allocs.filter(|alloc| alloc.is_live()).filter(is_first_try).flat_map(|a| {
+                    a.task_states.values().map(|task| task.started_at).chain([a.create_time])
+                });
+            starts.chain([service.group.job.submit_time]).any(|time| cluster.is_fresh(time))
+        })
+    }
+
+    /// The names in the registry that the query asks.
+    pub fn registered_names(&self) -> Seen<Vec<&'a str>> {
+        if self.asks_nomad() {
+            return self.renderer().cluster.nomad_service_names(&self.namespace()?);
+        }
+        self.consul()?.map_or(Ok(Vec::new()), |consul| Ok(consul.service_names()?.collect()))
+    }
+
+    /// A registry that cannot be read only makes the answer less helpful.
+    pub fn whereabouts(&self) -> Whereabouts<'a> {
+        let near = || nearest(&self.target.name, self.registered_names().ok()?);
+        (self.other_datacenter().map(Whereabouts::Datacenter))
+            .or_else(|| Some(Whereabouts::Declared(self.producers().first()?.group)))
+            .or_else(|| self.other_namespace().map(Whereabouts::Namespace))
+            .or_else(|| self.is_in_other_provider().then_some(Whereabouts::OtherProvider))
+            .or_else(|| near().map(Whereabouts::Near))
+            .unwrap_or(Whereabouts::Nowhere)
+    }
+
+    fn other_datacenter(&self) -> Option<&'a str> {
+        let own = (!self.asks_nomad()).then(|| self.renderer().consul().ok())??;
+        let has_it = |dc: &&'a String| {
+            let names = own.in_datacenter(dc).and_then(|other| other.service_names());
+            names.is_ok_and(|mut names| names.any(|name| name == self.target.name))
+        };
+        own.datacenters().ok()?.iter().find(has_it).map(String::as_str)
+    }
+
+    fn other_namespace(&self) -> Option<&'a str> {
+        self.asks_nomad().then(|| self.nomad_namespace_with_it())?
+    }
+
+    fn nomad_namespace_with_it(&self) -> Option<&'a str> {
+        let mut lists = self.renderer().cluster.get(nomad::services()).ok()?.iter();
+        let list = lists.find(|l| l.services.iter().any(|s| s.service_name == self.target.name))?;
+        Some(&list.namespace)
+    }
+
+    fn is_in_other_provider(&self) -> bool {
+        let is_in_consul = || {
+            let names = self.renderer().consul().and_then(|consul| consul.service_names());
+            names.is_ok_and(|mut names| names.any(|name| name == self.target.name))
+        };
+        self.declarations().iter().any(|service| service.is_in_consul() == self.asks_nomad())
+            || if self.asks_nomad() {
+                is_in_consul()
+            } else {
+                self.nomad_namespace_with_it().is_some()
+            }
+    }
+}

@@ -1,0 +1,82 @@
+//! How a fault names the template that it is about, and points at the query.
+
+use crate::model::query::{Call, Renderer, Site, Stall};
+use crate::rules::prelude::*;
+use crate::syntax::location::Location;
+use crate::syntax::template::Query;
+
+/// Runs a check on each task in scope that has templates.
+pub fn each_task<F: each::Faults>(
+    cluster: &Cluster,
+    check: fn(Renderer) -> Seen<F>,
+) -> Seen<Vec<Fault>> {
+    each::of(Renderer::all(cluster), check)
+}
+
+pub fn subject(renderer: Renderer) -> Subject {
+    match renderer.is_standalone() {
+        true => Subject::new(Kind::File, &renderer.group.job.id),
+        false => Subject::from(renderer.group).part(&renderer.task.name),
+    }
+}
+
+/// A fault at a line of a template, where the line is not 0.
+pub fn at_line(fault: Fault, site: Site, line: usize, shown: &str) -> Fault {
+    let job = site.renderer.group.job;
+    if site.standalone {
+        let (file, width) = (job.id.clone(), shown.chars().count());
+        return fault.at(&Location { file, line, column: 1, width, text: shown.to_owned() }, "");
+    }
+    let place = if line == 0 { site.source_path.clone() } else { format!("line {line}") };
+    let source = match job.proposed {
+        true => "the job".to_owned(),
+        false => nomad::job(&job.id, &job.namespace).to_string(),
+    };
+    let text = format!("template {}, {place}: {shown}", site.dest_path);
+    fault.seen(source, text).in_job(job, site.path())
+}
+
+pub fn at_query(severity: Severity, site: Site, query: &Query, summary: String) -> Fault {
+    let fault = Fault::new(severity, subject(site.renderer).part(query), summary);
+    let literal = query.written.split('"').nth(1).unwrap_or(query.function.name());
+    at_line(fault, site, query.line, &query.to_string()).underlining(literal, None)
+}
+
+pub fn at_call(severity: Severity, call: &Call, summary: String) -> Fault {
+    at_query(severity, call.site, &call.query, summary).with(call.stall, stalled(call.renderer()))
+}
+
+/// Offers the query with one part of its argument replaced, if that part is written out.
+pub fn correcting(fault: Fault, call: &Call, wrong: &str, right: &str) -> Fault {
+    let written = call.query.written.split('"').nth(1).filter(|literal| literal.contains(wrong));
+    let Some(literal) = written else { return fault };
+    let mended = literal.replacen(wrong, right, 1);
+    match call.site.standalone {
+        true => fault.corrected(format!("{} {mended:?}", call.query.function)),
+        false => fault.underlining(literal, Some(&mended)),
+    }
+}
+
+/// Adds the event as evidence, and makes the fault the reason why the task does not run.
+pub fn stalled<'a>(renderer: Renderer<'a>) -> impl Fn(Fault, Stall) -> Fault {
+    move |fault, stall| {
+        let alloc = stall.alloc;
+        let text = format!("{} on {}: {}", alloc.short_id(), alloc.node_name, stall.event.message);
+        fault
+            .also([Subject::node(&alloc.node_name)])
+            .seen(nomad::allocs(), text)
+            .explains([State::TaskHindered(renderer.group.into())])
+    }
+}
+
+/// For something that a template blocks on. A task that runs has it still, until it restarts.
+pub fn blocking(call: &Call, what: &str) -> (Severity, String) {
+    let renderer = call.renderer();
+    match call.stall {
+        Some(_) => (Severity::Error, format!("{renderer} waits for {what}")),
+        None if renderer.has_rendered() => {
+            (Severity::Warning, format!("{renderer} cannot start again without {what}"))
+        }
+        None => (Severity::Warning, format!("{renderer} would wait for {what}")),
+    }
+}

@@ -1,0 +1,102 @@
+use super::empty_reasons::explain;
+use super::pointing::{at_call, each_task};
+use crate::model::query::{Call, Contradiction, Funnel, Step};
+use crate::rules::prelude::*;
+use crate::syntax::template::Function;
+
+pub const RULE: Rule = Rule {
+    id: "template-range-empty",
+    title: "A template's service query finds no instance",
+    fault: "`service`, `connect` or `nomadService` returns nothing. That is no error to Nomad: the \
+        template renders an empty list, the task starts, and no event is written. The instances are \
+        dropped at one of these steps: registered under this name, with this provider, in this \
+        datacenter or namespace; in the mesh; with this tag; passing; visible to the template's token.",
+    not_a_fault: "A query with an `else` branch or a guard, one for failing instances or for canaries, \
+        and one of several for the same service of which another finds it, as with blue and green tags. \
+        A query that may never be made, or whose service has only just started, is a note.",
+    fix: "Correct the name, tag or function, mend the check, or let the template's token read both \
+        services and nodes. `nclu template JOB` shows each step.",
+    check: |cluster| {
+        each_task(cluster, |renderer| {
+            let calls = renderer.calls(Function::finds_instances);
+            each::of(&calls, |call| check(call, &calls))
+        })
+    },
+};
+
+fn check(call: &Call, siblings: &[Call]) -> Seen<Option<Fault>> {
+    if call.query.optional || !call.target.accepts("passing") || call.is_plainly_answered()? {
+        return Ok(None);
+    }
+    let Some(funnel) = call.funnel()? else { return Ok(None) };
+    let Some((step, dropped)) = funnel.emptied_by() else {
+        return call.contradiction(&funnel)?.map(|file| hidden(call, &funnel, file)).transpose();
+    };
+    if is_deliberate(call, step, siblings)? {
+        return Ok(None);
+    }
+    let fault = empty(call).seen(&funnel.source, &funnel);
+    Ok(Some(explain(fault, call, step, dropped)))
+}
+
+fn empty(call: &Call) -> Fault {
+    let renderer = call.renderer();
+    let severity = match () {
+        _ if call.query.conditional => Severity::Note,
+        _ if renderer.has_rendered() || renderer.is_standalone() => Severity::Error,
+        _ => Severity::Warning,
+    };
+    let query = &call.query;
+    let call = Call { stall: None, ..call.clone() };
+    at_call(severity, &call, format!("{query} finds nothing in {renderer}"))
+}
+
+fn is_deliberate(call: &Call, step: &Step, siblings: &[Call]) -> Seen<bool> {
+    let same_service = siblings.iter().filter(|other| other.target.name == call.target.name);
+    let variants = same_service.filter(|other| {
+        other.query.argument != call.query.argument || other.query.function != call.query.function
+    });
+    let funnels =
+        all_seen(variants.filter(|other| other.target.accepts("passing")).map(Call::funnel))?;
+    if !matches!(step, Step::Health(_) | Step::InMesh)
+        && funnels.iter().flatten().any(|funnel| !funnel.result().is_empty())
+    {
+        return Ok(true);
+    }
+    let tag = call.target.tag.as_ref();
+    Ok(call.producers().iter().any(|service| {
+        let is_canary_tag =
+            tag.is_some_and(|tag| service.canary_tags.contains(tag) && !service.tags.contains(tag));
+        // Jobs that are linted together count as deployed together.
+        let is_coming = service.group.job.proposed
+            && tag.is_none_or(|tag| service.tags.iter().any(|t| t == tag || t.contains("${")))
+            && (call.query.function != Function::Connect || service.connect.is_some());
+        is_coming || (is_canary_tag && matches!(step, Step::Tagged(_)))
+    }))
+}
+
+fn hidden(call: &Call, funnel: &Funnel, file: Contradiction) -> Seen<Fault> {
+    let (renderer, alloc, name) = (call.renderer(), file.alloc, &call.target.name);
+    let token = renderer.token_source(Some(alloc))?.describe();
+    let read = nomad::rendered_file(&alloc.id, &file.path, &alloc.namespace);
+    Ok(empty(call)
+        .likely()
+        .settling(call.is_settling())
+        .also([Subject::node(&alloc.node_name)])
+        .cause(format!(
+            "the template uses {token}, which lacks node:read or service:read: Consul then answers \
+             with an empty list and no error"
+        ))
+        .seen(&funnel.source, format!("your own token sees {funnel}"))
+        .seen(read, format!("{} lacks {}", file.path, list(funnel.result())))
+        .seen(consul::agent(), "ACLs deny by default")
+        .fix(
+            Risk::RestartsTasks,
+            format!(
+                "give that token node_prefix \"\" {{ policy = \"read\" }} and service \"{name}\" \
+                 {{ policy = \"read\" }}, then replace the allocations: a new policy does not wake the query"
+            ),
+        )
+        .run(renderer.group.job_key().command(&["alloc", "stop"], &[alloc.short_id()]))
+        .caused_by([State::TaskHindered(renderer.group.into())]))
+}

@@ -1,0 +1,77 @@
+use super::pointing::{at_call, at_query, each_task, stalled};
+use crate::model::query::{Call, Renderer};
+use crate::rules::prelude::*;
+use crate::syntax::template::{Backend, Function};
+
+pub const RULE: Rule = Rule {
+    id: "template-secret-unreadable",
+    title: "A template cannot read its Vault secret",
+    fault: "A task without a `vault` block has no Vault token, so `secret` fails until Nomad kills the \
+        task. With one, the path may lack `data/` on a KV version 2 mount, the policy may refuse it, or \
+        the secret may not exist. nclu does not ask Vault, so it cannot tell these three apart.",
+    not_a_fault: "A task that has started since it waited, also one that reaches Vault through a proxy \
+        that adds a token.",
+    fix: "Add a `vault` block. Otherwise try the path with `vault read`, and correct it or the policy.",
+    check: |cluster| each_task(cluster, check),
+};
+
+fn check(renderer: Renderer) -> Seen<Vec<Fault>> {
+    if renderer.is_standalone() {
+        return Ok(Vec::new());
+    }
+    let calls = renderer.calls(|function| function.backend() == Backend::Vault);
+    let waiting = calls.iter().filter(|call| call.stall.is_some());
+    if renderer.task.vault.is_none()
+        && let Some(fault) = tokenless(renderer, waiting.clone().next())
+    {
+        return Ok(vec![fault]);
+    }
+    Ok(waiting.map(unanswered).collect())
+}
+
+fn tokenless(renderer: Renderer, waiting: Option<&Call>) -> Option<Fault> {
+    let summary = format!("{renderer} reads from Vault without a vault block");
+    let fault = match waiting {
+        Some(call) => at_call(Severity::Error, call, summary),
+        None => renderer
+            .sites()
+            .find_map(|site| {
+                let mut queries = site.scan.queries.iter();
+                let query =
+                    queries.find(|q| q.function.backend() == Backend::Vault && !q.conditional)?;
+                (!renderer.has_rendered())
+                    .then(|| at_query(Severity::Warning, site, query, summary.clone()))
+            })?
+            .with(renderer.stalls().into_iter().next(), stalled(renderer)),
+    };
+    Some(fault
+        .cause("only a vault block gives a task a Vault token, and Vault refuses a request without one")
+        .fix(Risk::Safe, "add a vault {} block to the task, with the role that may read the secret"))
+}
+
+fn unanswered(call: &Call) -> Fault {
+    let path = &call.target.name;
+    let summary = format!("{} cannot read Vault secret \"{path}\"", call.renderer());
+    let fault = at_call(Severity::Error, call, summary).settling(call.has_just_stalled());
+    let says = |words| call.stall.is_some_and(|stall| stall.event.message.contains(words));
+    let fault = match () {
+        _ if says("no secret exists") => fault.cause("Vault has no secret at this path"),
+        _ if call.stall.is_some_and(|stall| stall.is_refusal()) => {
+            fault.cause("Vault's policy for the task refuses this path")
+        }
+        _ => fault
+            .likely()
+            .cause("the secret is absent, its policy refuses it, or Vault is out of reach"),
+    };
+    let lacks_data = call.query.function == Function::Secret && !path.contains("/data/");
+    let hint = match path.split_once('/').filter(|_| lacks_data) {
+        Some((mount, rest)) => format!("; on KV version 2, the path is {mount}/data/{rest}"),
+        None => String::new(),
+    };
+    fault.fix(Risk::Safe, format!("hold the path against Vault and the task's policy{hint}")).run([
+        "vault",
+        "token",
+        "capabilities",
+        path,
+    ])
+}

@@ -1,0 +1,105 @@
+use super::pointing::{at_call, each_task, stalled, subject};
+use crate::model::query::{Call, Renderer, TokenSource};
+use crate::rules::prelude::*;
+use crate::syntax::template::{Backend, Function};
+
+pub const RULE: Rule = Rule {
+    id: "template-token-missing",
+    title: "A template has no Consul token that lets it read",
+    fault: "Up to Nomad 1.9, templates fall back on the client's Consul token. From 1.10, a task \
+        without a Consul workload identity sends none, and from 2.0.4 an invalid one. Under ACLs, its \
+        keys then never arrive and its ranges are empty. A token that lacks a permission does the same.",
+    not_a_fault: "Consul without ACLs. A task that renders by way of the Consul agent's default token, \
+        the anonymous token, or `use_client_consul_token`.",
+    fix: "Set `consul.task_identity` on the servers (`nomad setup consul` prepares Consul), add a \
+        `consul {}` block to the task, and submit the job again.",
+    check: |cluster| each_task(cluster, check),
+};
+
+fn check(renderer: Renderer) -> Seen<Option<Fault>> {
+    let calls = renderer.calls(|function| function.backend() == Backend::Consul);
+    let Some(first) = calls.first().filter(|_| !renderer.is_standalone()) else { return Ok(None) };
+    if !renderer.consul()?.agent()?.debug_config.acls_enabled {
+        return Ok(None);
+    }
+    if renderer.group.job.proposed {
+        return foreseen(first);
+    }
+    let judge = |call: &Call| if call.stall.is_some() { refused(call) } else { blinded(call) };
+    Ok(each::of(&calls, judge)?.into_iter().next())
+}
+
+/// A request that keeps failing although there is an answer to it.
+fn refused(call: &Call) -> Seen<Option<Fault>> {
+    let (renderer, Some(stall), Some(consul)) = (call.renderer(), call.stall, call.consul()?)
+    else {
+        return Ok(None);
+    };
+    let is_key = call.query.function == Function::Key;
+    if !stall.is_refusal()
+        && (stall.is_fatal() || (is_key && !consul.has_key(&call.target.name)?))
+    {
+        return Ok(None);
+    }
+    let source = renderer.token_source(Some(stall.alloc))?;
+    let summary = format!("Consul refuses {} to {renderer}", call.query);
+    let fault = stalled(renderer)(Fault::error(subject(renderer), summary), stall);
+    let fault = fault.settling(call.has_just_stalled()).seen(consul::agent(), "ACLs are on");
+    Ok(Some(advise(if stall.is_refusal() { fault } else { fault.likely() }, call, source)))
+}
+
+/// A range that renders nothing, in a task that is given no token.
+fn blinded(call: &Call) -> Seen<Option<Fault>> {
+    let renderer = call.renderer();
+    let funnel = call.query.function.finds_instances().then(|| call.funnel()).transpose()?;
+    let file = funnel.flatten().map(|funnel| call.contradiction(&funnel)).transpose()?;
+    let Some(file) = file.flatten() else { return Ok(None) };
+    let source = renderer.token_source(Some(file.alloc))?;
+    let fault = Fault::error(
+        subject(renderer),
+        format!("the templates of {renderer} have no Consul token"),
+    )
+    .likely()
+    .settling(call.is_settling())
+    .also([Subject::node(&file.alloc.node_name)])
+    .seen(consul::agent(), format!("ACLs deny by default, and {} renders nothing", call.query))
+    .explains([State::TaskHindered(renderer.group.into())]);
+    Ok(source.is_none().then(|| advise(fault, call, source)))
+}
+
+/// Before the job runs, it cannot be known what a request without a token may read.
+fn foreseen(call: &Call) -> Seen<Option<Fault>> {
+    let renderer = call.renderer();
+    let denies = renderer.consul()?.agent()?.debug_config.denies_by_default();
+    let source = renderer.token_source(None)?;
+    let severity = match source {
+        TokenSource::Invalid => Severity::Warning,
+        TokenSource::Fallback if denies => Severity::Note,
+        _ => return Ok(None),
+    };
+    let summary = format!("the templates of {renderer} would have no Consul token");
+    let fault = at_call(severity, call, summary).likely().seen(consul::agent(), "ACLs are on");
+    Ok(Some(advise(fault, call, source)))
+}
+
+fn advise(fault: Fault, call: &Call, source: TokenSource) -> Fault {
+    let token = source.describe();
+    if source.is_none() {
+        return fault
+            .cause(format!(
+                "the task has no Consul identity, and since Nomad 1.10 templates do not get the \
+                 client's token: they use {token}"
+            ))
+            .fix(
+                Risk::RestartsTasks,
+                "set consul.task_identity on the servers, add a consul {} block to the task, and run the job again",
+            );
+    }
+    let grant = match call.query.function.dependency().starts_with("kv.") {
+        true => format!("key:read on \"{}\"", call.target.name),
+        false => "node:read and service:read".to_owned(),
+    };
+    fault
+        .cause(format!("the template uses {token}, which is unset, deleted, or lacks {grant}"))
+        .fix(Risk::Safe, format!("make sure that this token exists and has {grant}"))
+}

@@ -1,0 +1,109 @@
+use super::pointing::{at_call, blocking, correcting, each_task};
+use crate::model::JobKey;
+use crate::model::query::Call;
+use crate::rules::prelude::*;
+use crate::syntax::template::Function;
+
+pub const RULE: Rule = Rule {
+    id: "template-variable-missing",
+    title: "A template waits for a Nomad variable that it cannot get",
+    fault: "`nomadVar` blocks while its variable is absent, in another namespace, or not readable. \
+        With ACLs, a task may read only `nomad/jobs`, `nomad/jobs/JOB`, `nomad/jobs/JOB/GROUP` and \
+        `nomad/jobs/JOB/GROUP/TASK`, unless a policy is attached to its job.",
+    not_a_fault: "A variable behind `nomadVarExists`, a branch that is not taken, and the old events \
+        of a task that has since started or been stopped.",
+    fix: "Create or move the variable, correct its path, or attach a policy with `nomad acl policy apply -job`.",
+    check: |cluster| {
+        each_task(cluster, |renderer| each::of(&renderer.calls(|f| f == Function::NomadVar), check))
+    },
+};
+
+fn check(call: &Call) -> Seen<Option<Fault>> {
+    if !call.is_needed() {
+        return Ok(None);
+    }
+    let (cluster, path) = (call.renderer().cluster, &call.target.name);
+    let (severity, summary) = blocking(call, &format!("Nomad variable \"{path}\""));
+    let fault = at_call(severity, call, summary);
+    let folder = path.strip_prefix("nomad/").and_then(|rest| rest.split('/').next());
+    if let Some(folder) = folder.filter(|folder| !["jobs", "job-templates"].contains(folder)) {
+        let fault = correcting(fault, call, &format!("nomad/{folder}"), "nomad/jobs");
+        return Ok(Some(
+            fault
+                .cause(
+                    "under nomad/, variables can exist only in nomad/jobs and nomad/job-templates",
+                )
+                .fix(Risk::RestartsTasks, "correct the path"),
+        ));
+    }
+    let namespace = call.namespace()?;
+    let exists = cluster.has_variable(path, &namespace);
+    if matches!(exists, Ok(false)) {
+        return absent(fault, call, &namespace).map(Some);
+    }
+    if call.stall.is_none() {
+        return exists.map(|_| None);
+    }
+    let fault = fault.likely().settling(call.has_just_stalled());
+    let is_own = call.own_variable_paths().contains(path)
+        && namespace == call.renderer().group.job_key().namespace;
+    Ok(if !is_own && cluster.enforced_token()?.is_some() {
+        Some(forbidden(fault, call, exists.is_ok()))
+    } else {
+        exists.is_err().then(|| {
+            create(fault.cause("nomadVar blocks until the variable exists"), path, &namespace)
+        })
+    })
+}
+
+fn absent(fault: Fault, call: &Call, namespace: &str) -> Seen<Fault> {
+    let (variables, path) = (call.renderer().cluster.variables()?, &call.target.name);
+    let fault = fault.seen(nomad::variables(), format!("namespace {namespace} has no \"{path}\""));
+    if let Some(other) = variables.iter().find(|variable| variable.path == *path) {
+        let cause = format!("the variable is in namespace {}, not {namespace}", other.namespace);
+        return Ok(create(fault.cause(cause), path, namespace));
+    }
+    let neighbours = variables.iter().filter(|variable| variable.namespace == namespace);
+    let cause = "nomadVar blocks until the variable exists";
+    Ok(match nearest(path, neighbours.map(|variable| variable.path.as_str())) {
+        // The task's own path is the right one, and the variable is what is misspelt.
+        Some(near) if call.own_variable_paths().contains(path) => {
+            create(fault.cause(format!("{cause}; there is only \"{near}\"")), path, namespace)
+        }
+        Some(near) => correcting(fault, call, path, near)
+            .cause(format!("{cause}; there is only \"{near}\""))
+            .fix(Risk::RestartsTasks, format!("ask for \"{near}\", or create the variable")),
+        None => create(fault.cause(cause), path, namespace),
+    })
+}
+
+fn create(fault: Fault, path: &str, namespace: &str) -> Fault {
+    fault
+        .fix(Risk::Safe, "create the variable at the path that the template reads")
+        .run(JobKey::new(namespace, "").command(&["var", "put"], &[path, "KEY=VALUE"]))
+}
+
+fn forbidden(fault: Fault, call: &Call, exists: bool) -> Fault {
+    let [_, own, ..] = call.own_variable_paths();
+    let (job, path) = (own.trim_start_matches("nomad/jobs/"), &call.target.name);
+    let namespace = call.renderer().group.job_key().namespace;
+    let doubt = if exists { "the variable exists, but" } else { "if the variable exists:" };
+    fault
+        .cause(format!(
+            "{doubt} without a policy, a task may read only {}",
+            list(call.own_variable_paths())
+        ))
+        .fix(Risk::Safe, format!("move it to {own}, or attach a policy that reads path \"{path}\""))
+        .run([
+            "nomad",
+            "acl",
+            "policy",
+            "apply",
+            "-namespace",
+            &namespace,
+            "-job",
+            job,
+            "NAME",
+            "POLICY.hcl",
+        ])
+}
