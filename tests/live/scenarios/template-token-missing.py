@@ -1,0 +1,41 @@
+"""Since Nomad 1.10, a task without a Consul identity no longer renders with the client's token.
+
+That token may read everything. A key never arrives all the same, and a range is empty. A default
+token on the Consul agent mends both.
+"""
+
+from harness.api import wait
+from harness.stages import Broken, Healthy
+from kit.consul_acl import NOMAD_SERVER_RULES, guarded_single, rules
+from kit.jobs import IDLE, addresses, job, template
+from kit.probes import (
+    rendered,
+    replace_alloc,
+    wait_all_well,
+    wait_consul_green,
+    wait_deployed,
+    wait_template_blocked,
+)
+
+RULE = "template-token-missing"
+
+
+def play(cluster):
+    host, consul = guarded_single(cluster, NOMAD_SERVER_RULES + rules(key="read"))
+    host.consul.put("/v1/kv/app/colour", b"red")
+    wait_consul_green(host)
+    host.submit("app", job("app", task=IDLE + template('{{ key "app/colour" }}')))
+    wait_template_blocked(host, "app", "kv.block(app/colour)")
+    yield Broken(host, rule=RULE, mentions=["app/colour", "identity"], secrets=consul.secrets)
+
+    host.submit("app", job("app", task=IDLE + template(addresses("consul"))))
+    wait_deployed(host, "app")
+    wait("the range is empty", lambda: not rendered(host, "app").strip())
+    yield Broken(host, rule=RULE, mentions=["consul", "identity"], secrets=consul.secrets)
+
+    default = consul.token("default", rules(node="read", service="read"))
+    host.consul.put("/v1/agent/token/default", {"Token": default})
+    replace_alloc(host, "app")
+    wait("the instance is rendered", lambda: "server " in rendered(host, "app"))
+    wait_all_well(host)
+    yield Healthy(host, secrets=consul.secrets)
