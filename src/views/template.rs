@@ -22,13 +22,16 @@ fn outcome(result: &str, details: impl IntoIterator<Item = impl ToString>) -> Ou
 }
 
 pub fn view(cluster: &Cluster) -> View {
+    if cluster.scope.jobs.is_empty() && cluster.scope.proposed.is_empty() {
+        cluster.sees_namespace(cluster.scope.namespace.as_deref()).ok();
+    }
     let mut tables = Vec::new();
     for renderer in Renderer::all(cluster) {
         let calls = renderer.calls(|_| true);
         tables.extend(renderer.sites().filter_map(|site| table(site, &calls)));
     }
     if tables.is_empty() {
-        tables.push(Table::new("template", "No template in scope makes a query.", COLUMNS));
+        tables.push(Table::new("template", "No template that was seen makes a query.", COLUMNS));
     }
     tables.into()
 }
@@ -76,10 +79,11 @@ fn of_call(call: &Call) -> Seen<Outcome> {
     let consul = (function.backend() == Backend::Consul).then(|| call.consul()).transpose()?;
     let mut outcome = match (function, consul) {
         (_, Some(None)) => outcome("invalid", ["Consul has no such datacenter"]),
-        _ if function.finds_instances() => match call.funnel()? {
-            Some(funnel) => of_funnel(call, &funnel),
-            None => outcome("invalid", ["Consul has no such datacenter"]),
-        },
+        _ if function.finds_instances()
+            && let Some(funnel) = call.funnel()? =>
+        {
+            of_funnel(call, &funnel)
+        }
         (_, Some(Some(consul))) if function.reads_key() => of_value(call, consul.has_key(name)?),
         (Function::NomadVar | Function::NomadVarExists, _) => {
             of_value(call, cluster.has_variable(name, &call.namespace()?)?)
@@ -141,7 +145,7 @@ fn of_list(number: usize, noun: &str) -> Outcome {
 fn of_funnel(call: &Call, funnel: &Funnel) -> Outcome {
     let emptied_by = funnel.emptied_by().map(|(step, _)| step);
     let stages = funnel.stages.iter().map(|(step, left)| {
-        format!("{} {step}{}", left.len(), if emptied_by == Some(step) { " ◀" } else { "" })
+        format!("{} {step}{}", left.len(), if emptied_by == Some(step) { " ←" } else { "" })
     });
     let mut found = outcome("empty", stages);
     if emptied_by.is_some() {
@@ -153,7 +157,7 @@ fn of_funnel(call: &Call, funnel: &Funnel) -> Outcome {
     }
     match (call.witness(funnel), call.contradiction(funnel)) {
         (_, Ok(Some(_))) => {
-            found.details.push("0 visible to its token (likely) ◀".into());
+            found.details.push("0 visible to its token (likely) ←".into());
             found.note = Some("DNS uses another token, so it may still answer.".into());
             return found;
         }
@@ -187,4 +191,34 @@ fn dns(call: &Call, funnel: &Funnel) -> Option<String> {
             format!("DNS has no {name} for the same reason, though the catalog lists the service.")
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn shown(fixture: &str) -> Vec<String> {
+        let tables = Fixture::recorded(fixture).ask(view).tables;
+        let rows = tables.iter().flat_map(|table| &table.rows).map(|row| row.values().join(" | "));
+        rows.chain(tables.iter().flat_map(|table| table.notes.clone())).collect()
+    }
+
+    #[test]
+    fn marks_the_step_that_drops_the_instances_and_speaks_of_dns() {
+        let lines = shown("template-empty-range-1");
+        assert!(
+            lines[0].ends_with("empty | 1 registered in datacenter dc1\n0 passing ←"),
+            "{lines:?}"
+        );
+        assert!(lines[1].starts_with("DNS has no orders-api.service.consul"));
+        assert!(shown("template-acl-filtered-1")[0].ends_with("0 visible to its token (likely) ←"));
+    }
+
+    #[test]
+    fn a_snapshot_answers_for_optional_queries_too() {
+        let lines = shown("healthy-but-odd-consul-1");
+        assert_eq!(lines.len(), 8, "{lines:#?}");
+        assert!(lines.iter().all(|line| !line.contains("not seen")), "{lines:#?}");
+    }
 }

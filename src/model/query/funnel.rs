@@ -1,6 +1,5 @@
 //! The steps by which a service query narrows the registry down to what the template gets.
 
-use std::collections::HashSet;
 use std::fmt;
 
 use super::Call;
@@ -112,34 +111,6 @@ impl<'a> Call<'a> {
         funnel.keep(Step::Health(statuses), |entry| target.accepts(entry.status()));
         Ok(funnel)
     }
-
-    /// Whether three short lists show that it finds instances, which spares a request for each name.
-    pub fn is_plainly_answered(&self) -> Seen<bool> {
-        let (cluster, target) = (self.renderer().cluster, &self.target);
-        let is_plain = self.query.function == Function::Service && target.tag.is_none();
-        if !is_plain || !target.accepts("passing") || !cluster.scope.is_whole() {
-            return Ok(false);
-        }
-        let Some(consul) = self.consul()?.filter(|consul| !consul.has_acls()) else {
-            return Ok(false);
-        };
-        let key = format!("services that pass everywhere in {}", consul.dc);
-        Ok(cluster.derive(&key, || passing_everywhere(consul))?.contains(&target.name))
-    }
-}
-
-fn passing_everywhere(consul: Consul) -> Seen<HashSet<String>> {
-    let [critical, warning] = [consul::critical_checks, consul::warning_checks]
-        .map(|checks| consul.cluster.get(checks(consul.dc)));
-    let mut names: HashSet<_> = consul.service_names()?.map(str::to_owned).collect();
-    for check in critical?.iter().chain(warning?) {
-        // A node's own check can take out any service.
-        if check.service_id.is_empty() {
-            return Ok(HashSet::new());
-        }
-        names.remove(&check.service_name);
-    }
-    Ok(names)
 }
 
 fn entries<'a, T>(instances: &'a [T]) -> Vec<Entry<'a>>

@@ -5,6 +5,7 @@ mod funnel;
 mod progress;
 mod rendered;
 mod renderer;
+mod shortcut;
 mod store;
 mod token;
 mod whereabouts;

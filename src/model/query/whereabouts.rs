@@ -1,5 +1,7 @@
 //! Where a service is, when a query does not find it. This reads widely, so it is for suspects only.
 
+use itertools::Itertools;
+
 use super::Call;
 use crate::model::{Cluster, DeclaredService, Group, Seen};
 use crate::snapshot::endpoints::nomad;
@@ -31,11 +33,19 @@ impl<'a> Call<'a> {
 
     /// The `service` blocks of that name, in any provider and namespace.
     fn declarations(&self) -> Vec<DeclaredService<'a>> {
-        let cluster = self.renderer().cluster;
-        let jobs = cluster.all_jobs().unwrap_or_else(|_| cluster.jobs());
-        let services = jobs.into_iter().flat_map(Group::all_of).flat_map(Group::all_services);
-        let name = &self.target.name;
-        services.filter(|service| service.registered_name().as_ref() == Some(name)).collect()
+        let (cluster, name) = (self.renderer().cluster, &self.target.name);
+        let services = |job| Group::all_of(job).flat_map(Group::all_services);
+        let declarers = cluster.derive("jobs by the services that they declare", || {
+            let stored = cluster.all_jobs()?.into_iter().filter(|job| !job.proposed);
+            let named = stored
+                .flat_map(services)
+                .filter_map(|service| Some((service.registered_name()?, service.group.job_key())));
+            Ok(named.unique().into_group_map())
+        });
+        let keys = declarers.iter().filter_map(|declarers| declarers.get(name)).flatten();
+        let stored = keys.filter_map(|key| cluster.job(key).ok()?);
+        let declared = stored.chain(&cluster.scope.proposed).flat_map(services);
+        declared.filter(|service| service.registered_name().as_ref() == Some(name)).collect()
     }
 
     /// The `service` blocks whose instances the query would find.

@@ -59,3 +59,52 @@ fn unconfirmed(fault: Fault, call: &Call) -> Fault {
         .fix(Risk::Safe, "look for the key; if it is there, give the template's token key:read")
         .run(["consul", "kv", "get", "-keys", &call.target.name])
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::finding::Confidence;
+    use crate::rules::testing::Fixture;
+    use crate::snapshot::Outcome;
+
+    #[test]
+    fn a_pending_task_names_its_key_and_the_neighbour() {
+        let blocked = Fixture::recorded("template-blocked-1");
+        let fault = blocked.fires(&RULE, &["billing/database-url", "billing/database_url"]);
+        assert_eq!((fault.severity, fault.explains.len()), (Severity::Error, 1));
+    }
+
+    #[test]
+    fn defaults_guards_comments_and_stopped_jobs_are_fine() {
+        Fixture::recorded("healthy-but-odd-consul-1").silent(&RULE);
+    }
+
+    #[test]
+    fn the_event_names_a_computed_key() {
+        Fixture::recorded("template-failing-4").fires(&RULE, &["no key \"app/node-1\""]);
+    }
+
+    #[test]
+    fn a_key_deleted_under_a_running_task_is_a_warning() {
+        let running = Fixture::recorded("template-blocked-4");
+        running.silent(&RULE);
+        let deleted = running
+            .outcome(consul::keys(""), Outcome::Absent)
+            .outcome(consul::key("billing/database_url", ""), Outcome::Absent);
+        assert_eq!(deleted.fires(&RULE, &["cannot start again"]).severity, Severity::Warning);
+    }
+
+    #[test]
+    fn a_denied_key_is_only_likely_and_only_while_the_task_waits() {
+        let denied = |name| Fixture::recorded(name).deny(consul::keys(""));
+        assert_eq!(denied("template-blocked-1").fires(&RULE, &[]).confidence, Confidence::Likely);
+        denied("template-blocked-4").not_checked(&RULE);
+    }
+
+    #[test]
+    fn a_proposed_job_is_held_against_the_saved_names() {
+        let draft = |text| Fixture::recorded("template-blocked-4").proposing_template(text);
+        draft(r#"{{ key "billing/loglevel" }}"#).fires(&RULE, &["would wait", "billing/log_level"]);
+        draft(r#"{{ key "/billing/log_level" }}"#).silent(&RULE);
+    }
+}

@@ -1,6 +1,5 @@
 //! Templates that render nothing, wait for ever, or fail.
 
-mod empty_reasons;
 mod pointing;
 #[cfg(test)]
 mod testing;
@@ -8,7 +7,7 @@ mod testing;
 use super::Family;
 use crate::model::Cluster;
 use crate::model::query::Renderer;
-use crate::snapshot::endpoints::nomad;
+use crate::snapshot::endpoints::{consul, nomad};
 
 rules! {
     range_empty,
@@ -29,11 +28,13 @@ fn foresee(cluster: &Cluster) {
             cluster.get(nomad::service(&service.service_name, &list.namespace)).ok();
         }
     }
-    if let Ok(consul) = cluster.consul() {
-        consul.keys().ok();
-        let names = consul.service_names().into_iter().flatten();
+    if let Ok(ours) = cluster.consul() {
+        ours.keys().ok();
+        cluster.get(consul::critical_checks("")).ok();
+        cluster.get(consul::warning_checks("")).ok();
+        let names = ours.service_names().into_iter().flatten();
         for name in names.filter_map(|name| name.strip_suffix("-sidecar-proxy")) {
-            consul.mesh_instances(name).ok();
+            ours.mesh_instances(name).ok();
         }
     }
     // The view shows optional queries too, which no rule follows.

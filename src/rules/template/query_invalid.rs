@@ -120,3 +120,38 @@ fn unknown_datacenter(call: &Call) -> Seen<Option<Fault>> {
     let right = meant.map_or(String::new(), |meant| format!("@{meant}"));
     Ok(Some(correcting(fault, call, &format!("@{named}"), &right)))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    #[test]
+    fn a_query_takes_consuls_datacenter() {
+        let blocked = Fixture::recorded("template-blocked-5");
+        blocked.fires(&RULE, &["\"harbour\" is Nomad's", "Consul has north"]);
+        blocked.with_template("proxy", r#"{{ service "stock-api@north" }}"#).silent(&RULE);
+    }
+
+    #[test]
+    fn a_killed_task_is_explained_by_its_query_or_else_by_its_event() {
+        let grammar = Fixture::recorded("template-failing-1").fires(&RULE, &["takes the form"]);
+        let field = Fixture::recorded("template-failing-2").fires(&RULE, &["Adress"]);
+        assert!(!grammar.explains.is_empty() && !field.explains.is_empty());
+    }
+
+    #[test]
+    fn a_proposed_template_is_judged_by_itself() {
+        let draft = |text| Fixture::recorded("template-blocked-4").proposing_template(text);
+        draft("a\n{{ range services }}").fires(&RULE, &["line 2", "no `end`"]);
+        draft(r#"{{ service "${NOMAD_JOB_NAME}" }}"#).fires(&RULE, &["does not fill in"]);
+        draft(r#"{{ service "a.b|any" }}"#).silent(&RULE);
+        draft(r#"{{ service (env "NAME") }}"#).not_checked(&RULE);
+    }
+
+    #[test]
+    fn a_task_that_has_started_outweighs_the_parser() {
+        let running = Fixture::recorded("template-blocked-4");
+        running.with_template("billing", "{{ end }}").not_checked(&RULE);
+    }
+}

@@ -96,3 +96,42 @@ fn outlasted(renderer: Renderer) -> Option<Fault> {
     .caused_by([State::ConsulAgentFaulty(stall.alloc.node_id.clone())]);
     Some(stalled(renderer)(fault, stall))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn stormy() -> Fixture {
+        Fixture::recorded("template-failing-5")
+    }
+
+    #[test]
+    fn repeated_restarts_name_the_query_until_they_are_history() {
+        stormy().fires(&RULE, &["key \"app/colour\" keeps changing"]);
+        stormy().later(600).silent(&RULE);
+        stormy().edit_task("app", |task| task["Restarts"] = 2.into()).silent(&RULE);
+    }
+
+    #[test]
+    fn a_task_may_restart_itself() {
+        stormy()
+            .with_template("app", r#"{{ service "peers" }}"#)
+            .edit_group("app", |group| group["Services"] = serde_json::json!([{"Name": "peers"}]))
+            .fires(&RULE, &["own service"]);
+    }
+
+    /// Edited, with the event's text from consul-template's source.
+    #[test]
+    fn an_outage_kills_a_task_that_ran() {
+        let outage = "Template failed: kv.block(app/colour): connection refused";
+        let killed = |message| {
+            let earlier =
+                |task: &mut serde_json::Value| task["StartedAt"] = "2020-01-01T00:00:00Z".into();
+            stormy().later(600).with_event("app", message).edit_task("app", earlier)
+        };
+        killed(outage).fires(&RULE, &["Consul was away", "consul_retry"]);
+        killed("Template failed: kv.block(app/colour): Unexpected response code: 403")
+            .silent(&RULE);
+    }
+}

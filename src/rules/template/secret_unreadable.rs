@@ -75,3 +75,36 @@ fn unanswered(call: &Call) -> Fault {
         path,
     ])
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    const SECRET: &str = r#"{{ secret "kv/app/db" }}"#;
+
+    #[test]
+    fn a_secret_needs_a_vault_block_unless_the_task_has_started_without() {
+        Fixture::recorded("template-failing-3").fires(&RULE, &["without a vault block"]);
+        let healthy = Fixture::recorded("template-blocked-4");
+        healthy.clone().proposing_template(SECRET).fires(&RULE, &["without a vault block"]);
+        healthy.with_template("billing", SECRET).silent(&RULE);
+    }
+
+    /// Edited, with the event's text from consul-template's source: no Vault was run.
+    #[test]
+    fn with_a_vault_block_the_event_is_all_there_is() {
+        let waiting = Fixture::recorded("template-failing-3")
+            .edit_group("app", |group| group["Tasks"][0]["Vault"] = json!({}));
+        assert!(!waiting.fires(&RULE, &[]).is_problem());
+        assert!(waiting.clone().later(60).fires(&RULE, &["kv/data/app/db"]).is_problem());
+        waiting
+            .with_event(
+                "app",
+                "Template failed: vault.read(kv/app/db): no secret exists at kv/app/db",
+            )
+            .fires(&RULE, &["Vault has no secret"]);
+    }
+}

@@ -103,3 +103,54 @@ fn advise(fault: Fault, call: &Call, source: TokenSource) -> Fault {
         .cause(format!("the template uses {token}, which is unset, deleted, or lacks {grant}"))
         .fix(Risk::Safe, format!("make sure that this token exists and has {grant}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::rules::testing::Fixture;
+    use crate::snapshot::Outcome;
+
+    #[test]
+    fn a_key_that_exists_and_never_arrives_is_refused() {
+        let waiting = Fixture::recorded("template-token-missing-1");
+        assert!(waiting.fires(&RULE, &["app/colour", "no Consul identity"]).is_problem());
+        waiting
+            .outcome(consul::keys(""), Outcome::Absent)
+            .outcome(consul::key("app/colour", ""), Outcome::Absent)
+            .silent(&RULE);
+    }
+
+    #[test]
+    fn an_identity_moves_the_blame_to_its_policy() {
+        let identities = json!([{"Name": "consul_default"}]);
+        Fixture::recorded("template-token-missing-1")
+            .edit_group("app", |group| group["Tasks"][0]["Identities"] = identities.clone())
+            .fires(&RULE, &["workload identity", "key:read on \"app/colour\""]);
+    }
+
+    #[test]
+    fn the_empty_range_is_its_effect_until_a_default_token_fills_it() {
+        let findings = Fixture::recorded("template-token-missing-2").findings();
+        let finding = findings.iter().find(|finding| finding.rule == RULE.id).unwrap();
+        assert_eq!(finding.effects[0].rule, "template-range-empty");
+        Fixture::recorded("template-token-missing-3").silent(&RULE);
+    }
+
+    #[test]
+    fn older_clients_lend_their_token() {
+        Fixture::recorded("template-acl-filtered-1").silent(&RULE);
+    }
+
+    #[test]
+    fn a_proposed_job_gets_a_warning_only_where_no_fallback_is_left() {
+        let draft =
+            Fixture::recorded("template-token-missing-3").proposing_template("{{ services }}");
+        assert_eq!(draft.fires(&RULE, &[]).severity, Severity::Note);
+        let newer = draft.edit("nomad /v1/agent/self", |agent| {
+            agent["config"]["Version"]["Version"] = "2.0.4".into();
+        });
+        assert_eq!(newer.fires(&RULE, &["placeholder"]).severity, Severity::Warning);
+    }
+}

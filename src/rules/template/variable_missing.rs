@@ -107,3 +107,53 @@ fn forbidden(fault: Fault, call: &Call, exists: bool) -> Fault {
             "POLICY.hcl",
         ])
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn blocked() -> Fixture {
+        Fixture::recorded("template-blocked-3")
+    }
+
+    #[test]
+    fn a_pending_task_names_its_variable_until_that_exists() {
+        blocked().fires(&RULE, &["nomad/jobs/mailler", "nomad var put nomad/jobs/mailer"]);
+        Fixture::recorded("template-blocked-4").silent(&RULE);
+    }
+
+    #[test]
+    fn the_variable_may_be_in_another_namespace() {
+        let elsewhere = json!([{"Namespace": "mail", "Path": "nomad/jobs/mailer"}]);
+        blocked().answer(nomad::variables(), elsewhere).fires(&RULE, &["in namespace mail"]);
+    }
+
+    #[test]
+    fn under_acls_a_shared_path_needs_a_policy() {
+        let shared = blocked()
+            .with_template("mailer", r#"{{ nomadVar "shared/smtp" }}"#)
+            .with_event("mailer", "Missing: nomad.var.block(shared/smtp@default.global)")
+            .answer(nomad::variables(), json!([{"Namespace": "default", "Path": "shared/smtp"}]));
+        shared.silent(&RULE);
+        let guarded = shared.answer(nomad::token(), json!({"Type": "management"}));
+        guarded.fires(&RULE, &["nomad/jobs/mailer/app/main", "-job mailer"]);
+    }
+
+    #[test]
+    fn a_list_that_acls_may_have_shortened_proves_nothing() {
+        Fixture::recorded("template-blocked-4")
+            .answer(nomad::variables(), json!([]))
+            .answer(nomad::token(), json!({"Type": "client"}))
+            .not_checked(&RULE);
+    }
+
+    #[test]
+    fn a_path_that_cannot_exist_needs_no_cluster() {
+        let draft = blocked().proposing_template(r#"{{ nomadVar "nomad/job/draft" }}"#);
+        let spot = draft.deny(nomad::variables()).fires(&RULE, &[]).spot.unwrap();
+        assert_eq!(spot.replacement.as_deref(), Some("nomad/jobs/draft"));
+    }
+}

@@ -1,4 +1,7 @@
-use super::empty_reasons::explain;
+mod reasons;
+
+use reasons::explain;
+
 use super::pointing::{at_call, each_task};
 use crate::model::query::{Call, Contradiction, Funnel, Step};
 use crate::rules::prelude::*;
@@ -100,3 +103,6 @@ fn hidden(call: &Call, funnel: &Funnel, file: Contradiction) -> Seen<Fault> {
         .run(renderer.group.job_key().command(&["alloc", "stop"], &[alloc.short_id()]))
         .caused_by([State::TaskHindered(renderer.group.into())]))
 }
+
+#[cfg(test)]
+mod tests;

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::pointing::correcting;
+use crate::rules::template::pointing::correcting;
 use crate::model::DeclaredService;
 use crate::model::query::{Call, Entry, Step, Whereabouts};
 use crate::rules::prelude::*;
