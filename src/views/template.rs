@@ -67,7 +67,7 @@ fn table(site: Site, calls: &[Call]) -> Option<Table> {
 fn unasked(query: &Query) -> Option<Outcome> {
     match (&query.argument, query.target()) {
         (Argument::Unresolved(on), _) => Some(outcome("not seen", [format!("depends on {on}")])),
-        (_, Some(Err(refusal))) => Some(outcome("invalid", [refusal])),
+        (_, Some(Err(_))) => Some(outcome("invalid", ["the argument is malformed"])),
         (_, None) => Some(outcome("empty", ["an empty argument asks nothing"])),
         (_, Some(Ok(_))) => None,
     }
@@ -144,7 +144,8 @@ fn of_list(number: usize, noun: &str) -> Outcome {
 
 fn of_funnel(call: &Call, funnel: &Funnel) -> Outcome {
     let emptied_by = funnel.emptied_by().map(|(step, _)| step);
-    let stages = funnel.stages.iter().map(|(step, left)| {
+    let stages = funnel.stages.iter().take_while_inclusive(|(step, _)| emptied_by != Some(step));
+    let stages = stages.map(|(step, left)| {
         format!("{} {step}{}", left.len(), if emptied_by == Some(step) { " ←" } else { "" })
     });
     let mut found = outcome("empty", stages);
@@ -158,7 +159,7 @@ fn of_funnel(call: &Call, funnel: &Funnel) -> Outcome {
     match (call.witness(funnel), call.contradiction(funnel)) {
         (_, Ok(Some(_))) => {
             found.details.push("0 visible to its token (likely) ←".into());
-            found.note = Some("DNS uses another token, so it may still answer.".into());
+            found.note = Some("DNS may use another token, and still answer.".into());
             return found;
         }
         (Ok(Some(_)), Ok(None)) => found.details.push("visible to its token".into()),

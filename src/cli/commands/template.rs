@@ -9,7 +9,7 @@ use crate::cli::connection::variable;
 use crate::cli::examine::Inquiry;
 use crate::cli::files;
 use crate::model::query::standalone;
-use crate::syntax::template::{Scan, ScanError, scan};
+use crate::syntax::template::{Argument, Query, Scan, ScanError, scan};
 use crate::views;
 
 const LARGEST_TEMPLATE_MIB: u64 = 2;
@@ -85,9 +85,11 @@ fn query(typed: &str) -> Result<Scan> {
     let bare =
         ["range ", "with ", "if "].iter().find_map(|word| bare.strip_prefix(word)).unwrap_or(bare);
     let scan = scan(&format!("{{{{ {bare} }}}}"), "", "", &variable);
+    let is_known = |query: &Query| matches!(query.argument, Argument::Resolved(_));
     let why = match &scan.error {
-        None if !scan.queries.is_empty() => return Ok(scan),
-        None => "it asks Consul, Nomad and Vault nothing",
+        None if scan.queries.is_empty() => "it asks Consul, Nomad and Vault nothing",
+        None if scan.queries.iter().all(is_known) => return Ok(scan),
+        None => "its argument is neither in double quotes nor a variable that is set",
         Some(ScanError::Syntax { message: why, .. } | ScanError::Unread { reason: why }) => why,
     };
     bail!("cannot use --query: {why}; write it as --query 'service \"web\"'")
@@ -106,7 +108,7 @@ mod tests {
 
     #[test]
     fn what_is_no_query_is_refused_with_an_example() {
-        for typed in ["web", "", r#"servce "web""#, r#"service "web"#] {
+        for typed in ["web", "", "service web", r#"servce "web""#, r#"service "web"#] {
             assert!(query(typed).unwrap_err().to_string().contains("write it as"), "{typed}");
         }
     }

@@ -33,7 +33,7 @@ fn foresee(cluster: &Cluster) {
         cluster.get(consul::critical_checks("")).ok();
         cluster.get(consul::warning_checks("")).ok();
         let names = ours.service_names().into_iter().flatten();
-        for name in names.filter_map(|name| name.strip_suffix("-sidecar-proxy")) {
+        for name in names.filter(|name| !name.ends_with("-sidecar-proxy")) {
             ours.mesh_instances(name).ok();
         }
     }

@@ -10,7 +10,14 @@ pub fn each_task<F: each::Faults>(
     cluster: &Cluster,
     check: fn(Renderer) -> Seen<F>,
 ) -> Seen<Vec<Fault>> {
-    each::of(Renderer::all(cluster), check)
+    each::of(Renderer::all(cluster), |renderer| {
+        Ok(check(renderer)?.into_iter().map(move |mut fault| {
+            if renderer.is_standalone() {
+                fault.fix.risk = Risk::Safe;
+            }
+            fault
+        }))
+    })
 }
 
 pub fn subject(renderer: Renderer) -> Subject {

@@ -1,6 +1,7 @@
 use super::pointing::{at_call, at_query, each_task, stalled};
 use crate::model::query::{Call, Renderer};
 use crate::rules::prelude::*;
+use crate::snapshot::{Failure, FailureKind};
 use crate::syntax::template::{Backend, Function};
 
 pub const RULE: Rule = Rule {
@@ -16,12 +17,14 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(renderer: Renderer) -> Seen<Vec<Fault>> {
-    if renderer.is_standalone() {
-        return Ok(Vec::new());
-    }
     let calls = renderer.calls(|function| function.backend() == Backend::Vault);
+    if renderer.is_standalone() && !calls.is_empty() {
+        let failure = Failure::new(FailureKind::Other, "nclu does not ask Vault");
+        return Err(renderer.cluster.cannot_judge("a template's secrets", failure));
+    }
     let waiting = calls.iter().filter(|call| call.stall.is_some());
     if renderer.task.vault.is_none()
+        && !renderer.is_standalone()
         && let Some(fault) = tokenless(renderer, waiting.clone().next())
     {
         return Ok(vec![fault]);

@@ -45,7 +45,11 @@ fn refused(call: &Call) -> Seen<Option<Fault>> {
     let summary = format!("Consul refuses {} to {renderer}", call.query);
     let fault = stalled(renderer)(Fault::error(subject(renderer), summary), stall);
     let fault = fault.settling(call.has_just_stalled()).seen(consul::agent(), "ACLs are on");
-    Ok(Some(advise(if stall.is_refusal() { fault } else { fault.likely() }, call, source)))
+    let fault = match stall.is_refusal() {
+        true => fault,
+        false => fault.likely().caused_by([State::ConsulAgentFaulty(stall.alloc.node_id.clone())]),
+    };
+    Ok(Some(advise(fault, call, source)))
 }
 
 /// A range that renders nothing, in a task that is given no token.
