@@ -68,6 +68,9 @@ impl Visit for PrivateValues {
     }
 
     fn visit_expr(&mut self, expression: &Expression) {
+        if expression.as_func_call().is_some_and(|call| call.name.name.as_str() == "file") {
+            return;
+        }
         if self.inside && matches!(expression, Expression::String(_) | Expression::Number(_)) {
             self.ranges.extend(expression.span());
         }
@@ -85,6 +88,8 @@ impl Visit for PrivateValues {
 fn refusal(name: &str, text: &str, error: &Error) -> Box<Problem> {
     static OPEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|[^$%])([$%]\{[^}]*)$"));
     static QUOTED_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^\s*"[^"]*"\s*[={]"#));
+    static TEMPLATED: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"^[^"]*(\[\[[- .]|\{\{|\{%|<%)"#));
     let at = text.floor_char_boundary(error.location().offset());
     let start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
     let line = text[start..].lines().next().unwrap_or_default();
@@ -94,13 +99,28 @@ fn refusal(name: &str, text: &str, error: &Error) -> Box<Problem> {
     if text.contains('\0') {
         return Problem::invalid(&here, "the file is not UTF-8 text").help("save it as UTF-8");
     }
+    if !text.contains('\n') && text.contains('\r') {
+        return Problem::invalid(&here, "its lines end in CR alone")
+            .help("save it with LF or CRLF");
+    }
+    if let Some(odd) =
+        here.text().chars().find(|c| !c.is_ascii_graphic() && !c.is_ascii_whitespace())
+    {
+        let message =
+            format!("the character U+{:04X} cannot stand outside a string", u32::from(odd));
+        return Problem::invalid(&here, message).help("retype it as a plain space, quote or dash");
+    }
     if said.contains("at most") || said.contains("redefined object key") {
         return Problem::new(ProblemKind::Unsupported, &here, said);
     }
     if let Some(open) = OPEN.captures(&text[start..at]).and_then(|found| found.get(1)) {
         let (from, marker) = (start + open.start(), &open.as_str()[..2]);
         let escaped = format!("{}{marker}", &marker[..1]);
-        let file = Span::of_file(name, text, vec![start..from, from + 2..start + line.len()]);
+        // A bare name is shown, but not the default that a shell would give it.
+        let in_name = |c: char| c.is_alphanumeric() || "_.".contains(c);
+        let rest = open.as_str()[2..].trim_start_matches(in_name);
+        let file =
+            Span::of_file(name, text, vec![start..from, at - rest.len()..start + line.len()]);
         let message = format!("`{marker}` starts an HCL expression, and what follows is not one");
         let help = format!("if it is meant for a shell or the task, write `{escaped}`");
         let mut problem = Problem::invalid(&file.at(from..from + 2), message).help(help);
@@ -109,6 +129,10 @@ fn refusal(name: &str, text: &str, error: &Error) -> Box<Problem> {
     }
     if said.contains("redefined attribute") {
         return Problem::invalid(&here, "this key is set twice in its block").help("keep one");
+    }
+    if TEMPLATED.is_match(line) {
+        return Problem::invalid(&here, "this is a template for a job, not yet a job")
+            .help("render it first, and pipe the result into `nclu lint -`");
     }
     if QUOTED_KEY.is_match(line) {
         let help = "drop the quotes, or write the block as a map: `env = { \"a.b\" = 1 }`";

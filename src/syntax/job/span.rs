@@ -111,7 +111,8 @@ impl Span {
     }
 
     fn locate_showing(&self, shown: &[Range<usize>]) -> Location {
-        let header = self.text().lines().next().unwrap_or_default().trim_end_matches([' ', '{']);
+        let first = self.text().lines().next().unwrap_or_default();
+        let header = first.strip_suffix(" {").unwrap_or(first);
         let start = self.range.start;
         let mut location = self.file.source.locate(start..start + header.len());
         let from = self.line_start();

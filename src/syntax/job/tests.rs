@@ -110,6 +110,8 @@ fn faults_are_named_on_their_line() {
     for (above, body, kind, line, words) in [
         ("", "drivr = \"exec\"", Invalid, 5, "write \"driver\""),
         ("", "memory = 100", Invalid, 5, "belongs in a resources block"),
+        ("", "user =\u{a0}1", Invalid, 5, "U+00A0"),
+        ("", "user = [[ .name ]]", Invalid, 5, "render it first"),
         ("", "teleport = true", UnknownKey, 5, "teleport"),
         ("", "kill_timeout = \"1d\"", Invalid, 5, "duration"),
         ("", "logs {}\nlogs {}", Invalid, 6, "only one"),

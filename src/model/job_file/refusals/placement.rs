@@ -4,6 +4,7 @@ use regex::Regex;
 
 use super::{Judge, known};
 use crate::syntax::job::Node;
+use crate::syntax::version::Version;
 
 const COMPARISONS: [&str; 15] = [
     "=",
@@ -85,6 +86,9 @@ impl Judge<'_> {
                     "mind that it is not a glob, and has no look-around",
                 );
             }
+            ("version" | "semver", Some(bounds)) if !bounds.split(',').all(is_bound) => {
+                self.refuse(at, "this is not a version constraint", "write it as \">= 1.2, < 2\"");
+            }
             ("regexp", None) => {}
             (_, None) if COMPARISONS.contains(&operator) => {
                 self.needs(block, what, "RTarget", "value")
@@ -116,6 +120,10 @@ impl Judge<'_> {
             );
         }
     }
+}
+
+fn is_bound(bound: &str) -> bool {
+    Version::parse(bound.trim().trim_start_matches(['<', '>', '=', '!', '~', ' '])).is_some()
 }
 
 /// Only faults that are faults in Go's dialect too, which takes stray braces and escapes as text.

@@ -92,5 +92,6 @@ pub fn homes(key: &str, from: &'static Shape) -> Vec<&'static str> {
         next += 1;
     }
     let takers = blocks.into_iter().filter(|(_, shape)| shape.field(key).is_some());
-    takers.map(|(name, _)| name).unique().collect()
+    // Nomad accepts `reserved_ports` blocks, but discards them as soon as there is a `port`.
+    takers.map(|(name, _)| name).filter(|name| *name != "reserved_ports").unique().collect()
 }
