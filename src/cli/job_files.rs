@@ -1,1 +1,152 @@
 //! Finding and reading job files, with their variables.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueHint};
+use itertools::Itertools;
+use regex::Regex;
+
+use super::connection::variable;
+use super::files;
+use super::session::Session;
+use crate::model::Scope;
+use crate::model::job_file::{Destination, Submission};
+use crate::syntax::job::{self, Inputs, JobFile};
+use crate::syntax::secret::pattern;
+
+const LARGEST_MIB: u64 = 8;
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Job files")]
+pub struct VariableArgs {
+    /// A value for a job's variable, which wins over files and NOMAD_VAR_NAME (repeatable)
+    #[arg(long = "var", value_name = "NAME=VALUE")]
+    vars: Vec<String>,
+    /// A file of such values, in HCL or JSON (repeatable; the last wins)
+    #[arg(long = "var-file", value_name = "FILE", value_hint = ValueHint::FilePath)]
+    var_files: Vec<PathBuf>,
+}
+
+// For the commands that look at jobs that run.
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Job files")]
+pub struct JobFilesArgs {
+    /// Point findings at the lines of the job files in this folder (repeatable)
+    #[arg(long = "jobs", value_name = "DIR", value_hint = ValueHint::AnyPath)]
+    folders: Vec<PathBuf>,
+    #[command(flatten)]
+    variables: VariableArgs,
+}
+
+impl JobFilesArgs {
+    pub fn add_to(&self, scope: Scope, session: &mut Session) -> Result<Scope> {
+        if self.folders.is_empty() {
+            return Ok(scope);
+        }
+        Ok(Scope { files: submit(self.variables.read(&self.folders)?, session, &scope), ..scope })
+    }
+}
+
+impl VariableArgs {
+    /// The jobs in these files and folders, each with its file's name.
+    pub fn read(&self, paths: &[PathBuf]) -> Result<Vec<(String, JobFile)>> {
+        let mut texts = Vec::new();
+        for path in paths {
+            let before = texts.len();
+            gather(path, &mut texts)?;
+            ensure!(
+                texts.len() > before,
+                "{} holds no job file (*.nomad, or *.hcl or *.json with a job)",
+                path.display()
+            );
+        }
+        let texts = texts
+            .into_iter()
+            .unique_by(|(path, _)| path.canonicalize().unwrap_or(path.clone()))
+            .collect_vec();
+        let inputs = self.inputs(texts.len() > 1)?;
+        let read = |(path, text): (PathBuf, String)| {
+            let name =
+                if path == Path::new("-") { "stdin".into() } else { path.display().to_string() };
+            let file = job::read(&name, &text, &inputs, &included);
+            (name, file)
+        };
+        Ok(texts.into_iter().map(read).collect())
+    }
+
+    fn inputs(&self, shared: bool) -> Result<Inputs> {
+        // Not a value parser, whose error would repeat what may be a secret.
+        let vars =
+            self.vars.iter().map(|var| var.split_once('=').context("write --var as NAME=VALUE"));
+        let vars =
+            vars.map_ok(|(name, value)| (name.to_owned(), value.to_owned())).try_collect()?;
+        let var_files =
+            self.var_files.iter().map(|path| Ok((path.display().to_string(), text(path)?)));
+        let environment = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.to_str()?.strip_prefix("NOMAD_VAR_")?.to_owned(), value.into_string().ok()?))
+        });
+        Ok(Inputs {
+            environment: environment.collect(),
+            var_files: var_files.collect::<Result<_>>()?,
+            vars,
+            shared,
+        })
+    }
+}
+
+/// What the servers would make of these files.
+pub fn submit(
+    files: Vec<(String, JobFile)>,
+    session: &mut Session,
+    scope: &Scope,
+) -> Vec<Arc<Submission>> {
+    let to = session.ask(scope, |cluster| cluster.destination());
+    let namespace =
+        scope.namespace.clone().or(variable("NOMAD_NAMESPACE")).filter(|name| name != "*");
+    let to = Destination { namespace: namespace.unwrap_or(to.namespace), ..to };
+    files.into_iter().map(|(name, file)| Arc::new(Submission::new(&name, file, &to))).collect()
+}
+
+fn gather(path: &Path, texts: &mut Vec<(PathBuf, String)>) -> Result<()> {
+    static JOB: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r#"(?m)^[\s\x{feff}]*job[ \t]+("[^"\n]*"|[\w-]+)\s*\{|"TaskGroups"\s*:\s*\["#)
+    });
+    if !path.is_dir() {
+        texts.push((path.to_owned(), text(path)?));
+        return Ok(());
+    }
+    let entries: Vec<_> = (path.read_dir().and_then(Iterator::collect))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    for entry in entries.iter().sorted_by_key(|entry| entry.file_name()) {
+        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
+        // A link to a folder is not followed, as it may lead in a circle.
+        let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+        let is_named =
+            |endings: &[&str]| path.is_file() && endings.iter().any(|end| name.ends_with(end));
+        if name.starts_with('.') {
+        } else if is_folder || is_named(&[".nomad", ".nomad.hcl", ".nomad.json"]) {
+            gather(&path, texts)?;
+        } else if is_named(&[".hcl", ".json"]) {
+            texts.extend(
+                text(&path).ok().filter(|text| JOB.is_match(text)).map(|text| (path, text)),
+            );
+        }
+    }
+    Ok(())
+}
+
+fn text(path: &Path) -> Result<String> {
+    Ok(String::from_utf8_lossy(&files::read_bytes(path, LARGEST_MIB)?).into_owned())
+}
+
+/// For `file()`. A job must not make nclu wait on a pipe or a device.
+fn included(path: &str) -> Result<String, String> {
+    let path = Path::new(".").join(path);
+    match path.metadata() {
+        Ok(found) if found.is_file() => text(&path).map_err(|error| error.root_cause().to_string()),
+        Ok(_) => Err("it is not a file".into()),
+        Err(error) => Err(error.to_string()),
+    }
+}

@@ -8,6 +8,7 @@ mod files;
 mod gate;
 #[cfg(test)]
 mod manual;
+mod job_files;
 mod output;
 mod scope;
 mod session;

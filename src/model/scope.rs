@@ -1,9 +1,11 @@
 //! The part of the cluster that a question is about.
 
 use std::fmt;
+use std::sync::Arc;
 
 use jiff::SignedDuration;
 
+use super::job_file::Submission;
 use crate::snapshot::Product;
 use crate::snapshot::nomad::{Alloc, Job, JobStub};
 
@@ -16,6 +18,8 @@ pub struct Scope {
     pub namespace: Option<String>,
     /// Jobs from files, which are judged in place of those that run.
     pub proposed: Vec<Job>,
+    /// The job files at hand: those of the proposed jobs, or else of jobs that run.
+    pub files: Vec<Arc<Submission>>,
     /// How long something that has just started may fail before that is a problem.
     pub settle: SignedDuration,
     /// This host's agents of these products, whichever cluster they are in. Empty for this cluster's.
@@ -25,11 +29,28 @@ pub struct Scope {
 impl Default for Scope {
     fn default() -> Self {
         let settle = SignedDuration::from_secs(30);
-        Self { jobs: vec![], nodes: vec![], namespace: None, proposed: vec![], settle, local_agents: vec![] }
+        Self {
+            jobs: vec![],
+            nodes: vec![],
+            namespace: None,
+            proposed: vec![],
+            files: vec![],
+            settle,
+            local_agents: vec![],
+        }
     }
 }
 
 impl Scope {
+    pub fn proposing(self, files: Vec<Arc<Submission>>) -> Self {
+        Self { proposed: files.iter().map(|file| file.job.clone()).collect(), files, ..self }
+    }
+
+    /// The files that are themselves to be judged.
+    pub fn proposed_files(&self) -> &[Arc<Submission>] {
+        if self.proposed.is_empty() { &[] } else { &self.files }
+    }
+
     /// The whole cluster, with the same patience.
     pub fn widened(&self) -> Self {
         Self { settle: self.settle, ..Self::default() }

@@ -2,21 +2,24 @@
 
 use serde_json::json;
 
-use super::Release;
+use super::Destination;
 use crate::syntax::job::{Entries, Node, Value};
 
 pub const SECOND: f64 = 1e9;
 const MINUTE: f64 = 60.0 * SECOND;
 const HOUR: f64 = 60.0 * MINUTE;
 
-pub fn fill(job: &mut Node, namespace: &str, release: Release) {
+pub fn fill(job: &mut Node, to: &Destination) {
     drop_blanks(job);
     let (id, name) = (job.text("ID").to_owned(), job.text("Name").to_owned());
     job.default_to(json!({
-        "ID": name, "Name": id, "Namespace": namespace, "Region": "global", "Type": "service",
+        "ID": name, "Name": id, "Namespace": to.namespace, "Type": "service",
         "Priority": 50, "NodePool": "default",
     }));
-    if release >= (1, 5, 0) {
+    if matches!(job.text("Region"), "" | "global") || job.get("Multiregion").is_some() {
+        job.set("Region", to.region.as_deref().unwrap_or("global"));
+    }
+    if to.release >= (1, 5, 0) {
         job.default_to(json!({"Datacenters": ["*"]}));
     }
     if let Some(periodic) = job.get_mut("Periodic") {

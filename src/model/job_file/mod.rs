@@ -7,16 +7,32 @@ mod refusals;
 mod sidecars;
 
 use super::{Cluster, Gap};
+use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::Job;
 use crate::snapshot::{Failure, FailureKind};
 use crate::syntax::job::{JobFile, Node, Problem, ProblemKind};
+use crate::syntax::version::Version;
 pub use projection::Doubt;
 
 /// A version of Nomad.
 pub type Release = (u64, u64, u64);
 
-/// What a job is judged by when no server says otherwise.
-pub const NEWEST: Release = (u64::MAX, 0, 0);
+/// Where jobs are sent.
+#[derive(Clone, Debug)]
+pub struct Destination {
+    /// The servers' defaults, constraints and refusals depend on it.
+    pub release: Release,
+    pub region: Option<String>,
+    /// For a job that names none.
+    pub namespace: String,
+}
+
+/// Without a cluster, a job is judged as by the newest Nomad.
+impl Default for Destination {
+    fn default() -> Self {
+        Self { release: (u64::MAX, 0, 0), region: None, namespace: "default".into() }
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Submission {
@@ -32,24 +48,37 @@ pub struct Submission {
 }
 
 impl Submission {
-    /// `namespace` is for a job that names none.
-    pub fn new(file: &str, read: JobFile, namespace: &str, release: Release) -> Self {
+    pub fn new(file: &str, read: JobFile, to: &Destination) -> Self {
+        let release = to.release;
         let JobFile { job: mut tree, mut problems } = read;
         let breaks =
             |p: &Problem| matches!(p.kind, ProblemKind::Invalid | ProblemKind::Unsupported);
         let is_whole = !problems.iter().any(breaks);
         let (mut job, mut doubts) = (None, Vec::new());
         if let Some(tree) = &mut tree {
-            defaults::fill(tree, namespace, release);
+            defaults::fill(tree, to);
             sidecars::inject(tree, release);
             if is_whole {
                 problems.extend(refusals::find(tree, release));
             }
             constraints::inject(tree, release);
-            (job, doubts) = projection::project(tree, namespace);
+            (job, doubts) = projection::project(tree, &to.namespace);
             if job.is_none() && !problems.iter().any(breaks) {
                 problems.push(*Problem::invalid(&tree.span, "a value in this job is out of range"));
             }
+        }
+        let region = tree.as_ref().and_then(|tree| tree.get("Region")).filter(|r| r.is_known());
+        if let Some((region, here)) = region.zip(to.region.as_deref())
+            && region.as_text() != Some(here)
+        {
+            let message = format!("it is for another region than this one, \"{here}\"");
+            let problem = Problem::new(ProblemKind::Unsupported, &region.span, message);
+            problems.push(*problem.help("set NOMAD_REGION to the job's region, or use --offline"));
+            doubts.push(Doubt {
+                path: "Region".into(),
+                span: region.span.clone(),
+                is_left_out: true,
+            });
         }
         let is_whole = is_whole && job.is_some();
         let job = job.unwrap_or_else(|| Job { id: file.to_owned(), ..Job::default() });
@@ -63,11 +92,12 @@ impl Submission {
 }
 
 impl Cluster<'_> {
-    /// The servers' version, on which their defaults, constraints and refusals depend.
-    pub fn release(&self) -> Release {
-        let version = self.server_version().unwrap_or_default();
-        let mut numbers = version.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse);
-        itertools::Itertools::next_tuple(&mut numbers).unwrap_or(NEWEST)
+    pub fn destination(&self) -> Destination {
+        let version = self.server_version().ok().and_then(Version::parse);
+        let region = self.get(nomad::members()).ok().map(|pool| pool.server_region.clone());
+        let unseen = Destination::default();
+        let release = version.map_or(unseen.release, |version| version.first_three().into());
+        Destination { release, region: region.filter(|name| !name.is_empty()), ..unseen }
     }
 
     /// Lists as not checked what a file leaves unknown. One that nclu cannot follow has no verdict.
@@ -78,7 +108,8 @@ impl Cluster<'_> {
             let what = format!("the job in {}", problem.span.locate());
             self.unknown(Gap { what, failure, core: true, product: None });
         }
-        for doubt in submission.doubts.iter().filter(|_| submission.is_whole) {
+        let is_followed = submission.problems(ProblemKind::Unsupported).next().is_none();
+        for doubt in submission.doubts.iter().filter(|_| submission.is_whole && is_followed) {
             let failure =
                 Failure::new(FailureKind::Other, "it depends on a value that is not known").remedy(
                     "set every variable, or run `nomad job run -output FILE | nclu lint -`",

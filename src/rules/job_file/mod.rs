@@ -1,7 +1,43 @@
 //! Job files.
 
+pub mod pointing;
+#[cfg(test)]
+mod testing;
+
 use super::Family;
+use super::prelude::*;
+use crate::syntax::job::{Problem, ProblemKind};
 
-rules! {}
+rules! {
+    invalid,
+    variable_unset,
+    key_unknown,
+    path_relative,
+}
 
-pub const FAMILY: Family = Family { name: "job-file", title: "Job files", rules: RULES, foresee: |_| () };
+pub const FAMILY: Family = Family {
+    name: "job-file",
+    title: "Job files",
+    rules: RULES,
+    foresee: |cluster| drop((cluster.destination(), cluster.get(nomad::namespaces()))),
+};
+
+/// A fault for each problem of this kind in the files.
+fn faults(
+    cluster: &Cluster,
+    kind: ProblemKind,
+    severity: Severity,
+    cause: &str,
+    fix: &str,
+) -> Vec<Fault> {
+    let fault = |file: &str, problem: &Problem| {
+        let subject = Subject::new(Kind::File, file).part(&problem.message);
+        Fault::new(severity, subject, &problem.message)
+            .cause(cause)
+            .at(&problem.span.locate(), "")
+            .with(problem.replacement.as_ref(), Fault::corrected)
+            .fix(Risk::Safe, problem.help.as_deref().unwrap_or(fix))
+    };
+    let files = cluster.scope.proposed_files().iter();
+    files.flat_map(|file| file.problems(kind).map(|problem| fault(&file.file, problem))).collect()
+}

@@ -42,8 +42,11 @@ impl Judge<'_> {
         }
         let volumes = group.get("Volumes").into_iter().flat_map(Node::entries);
         let volumes: Vec<_> = volumes.map(|(name, _)| name.as_str()).collect();
-        task.blocks("VolumeMounts")
-            .for_each(|mount| self.declared(mount, "Volume", "volume", &volumes));
+        for mount in task.blocks("VolumeMounts") {
+            self.needs(mount, "a mount", "Volume", "volume");
+            self.needs(mount, "a mount", "Destination", "destination");
+            self.declared(mount, "Volume", "volume", &volumes);
+        }
         if let Some(lifecycle) = task.get("Lifecycle") {
             self.one_of(lifecycle, "Hook", "hook", &["prestart", "poststart", "poststop"]);
         }

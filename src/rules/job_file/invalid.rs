@@ -1,0 +1,151 @@
+use crate::model::JobKey;
+use crate::rules::prelude::*;
+use crate::snapshot::nomad::{Job, Task};
+use crate::syntax::job::ProblemKind;
+
+pub const RULE: Rule = Rule {
+    id: "job-invalid",
+    title: "Nomad would refuse a job file",
+    fault: "The file does not parse as HCL 2 or JSON, has a misspelt or misplaced key or a value of \
+        the wrong type, or describes a job that the servers reject, such as a check without an \
+        interval or a mount of a volume that the group lacks. Against a cluster, also a namespace that does not \
+        exist, a change of type, and Vault where the servers have none. Until a file parses, nothing else in \
+        it is judged.",
+    not_a_fault: "A key that resembles none that nclu knows, and a variable without a value: each \
+        has its own rule. Driver settings in `config` are judged only by the driver, on a node.",
+    fix: "Mend the line that is shown. `nomad job validate` gives Nomad's own words.",
+    check,
+};
+
+fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    cluster.scope.proposed_files().iter().for_each(|file| cluster.note_doubts(file));
+    let cause = "`nomad job run` stops at this, and submits nothing";
+    let mut faults =
+        super::faults(cluster, ProblemKind::Invalid, Severity::Error, cause, "mend this line");
+    let jobs = || cluster.scope.proposed_files().iter().map(|file| &file.job);
+    faults.extend(each::of(jobs(), |job| namespace_missing(cluster, job))?);
+    faults.extend(each::of(jobs(), |job| vault_disabled(cluster, job))?);
+    faults.extend(each::of(jobs(), |job| type_changed(cluster, job))?);
+    Ok(faults)
+}
+
+fn namespace_missing(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
+    let wanted = JobKey::from(job).namespace;
+    if wanted == "default" {
+        return Ok(None);
+    }
+    cluster.sees_namespace(Some(&wanted))?;
+    let names: Vec<_> = cluster.get(nomad::namespaces())?.iter().map(|n| n.name.as_str()).collect();
+    let fault = Fault::error(
+        Subject::from(job).part("namespace"),
+        format!("job \"{}\" is for namespace \"{wanted}\", which does not exist", job.id),
+    )
+    .cause("the servers refuse a job in a namespace that has not been created")
+    .seen(nomad::namespaces(), list(&names))
+    .in_job(job, "Namespace")
+    .underlining(&wanted, nearest(&wanted, names.iter().copied()))
+    .fix(Risk::Safe, "name a namespace that exists, or create this one")
+    .run(["nomad", "namespace", "apply", &wanted]);
+    Ok((!names.contains(&wanted.as_str())).then_some(fault))
+}
+
+fn type_changed(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
+    let key = JobKey::from(job);
+    let stored = cluster.job_stub(&key)?.filter(|stored| stored.r#type != job.r#type);
+    Ok(stored.map(|stored| {
+        Fault::error(
+            Subject::from(job).part("type"),
+            format!("{key} cannot change from {} to {}", stored.r#type, job.r#type),
+        )
+        .cause("the servers refuse to change the type of a job that they know, even a stopped one")
+        .seen(nomad::jobs(), format!("{} has Type \"{}\"", stored.id, stored.r#type))
+        .in_job(job, "Type")
+        .fix(Risk::RestartsTasks, "give the job another name, or purge the old one first")
+        .run(key.command(&["job", "stop"], &["-purge", &job.id]))
+    }))
+}
+
+/// Only a server's own settings tell, so this is not known through a client agent.
+fn vault_disabled(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
+    let mut tasks =
+        Group::all_of(job).flat_map(|group| group.spec.tasks.iter().map(move |task| (group, task)));
+    let uses_default =
+        |task: &Task| task.vault.as_ref().is_some_and(|vault| vault.cluster == "default");
+    let Some((group, task)) = tasks.find(|(_, task)| uses_default(task)) else { return Ok(None) };
+    let config = &cluster.agent()?.config;
+    let fault = Fault::error(
+        Subject::from(job).part("vault"),
+        format!("{group} uses Vault, which the servers have not enabled"),
+    )
+    .cause("the servers refuse a job with a vault block unless their own vault block is enabled")
+    .seen(nomad::agent(), "vault is not enabled")
+    .in_job(job, format!("{}/Tasks/{}/Vault", group.path(), task.name))
+    .fix(Risk::Safe, "remove the block, or enable Vault on the servers and clients");
+    Ok((config.server.enabled && config.vault().is_none_or(|vault| !vault.enabled))
+        .then_some(fault))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::{in_group, lint, only};
+    use super::*;
+
+    const CHECK: &str = "type = \"tcp\"\ninterval = \"5s\"\ntimeout = \"1s\"";
+
+    /// Each is refused by a 1.11.3 server as it stands, and accepted with the replacement.
+    #[test]
+    fn what_a_server_refuses_is_named_on_its_line() {
+        let task = |body: &str| format!("task \"u\" {{\ndriver = \"exec\"\n{body}\n}}");
+        let service = |body: &str| format!("service {{\nname = \"s\"\n{body}\n}}");
+        let (bridge, sidecar) = ("network { mode = \"host\" }", "connect {\nsidecar_service {}\n}");
+        for (lines, line, words, (wrong, right)) in [
+            ("restart { mode = \"fial\" }".into(), 3, "write \"fail\"", ("fial", "fail")),
+            ("update { healthy_deadline = \"10m\" }".into(), 3, "progress_deadline", ("10m", "9m")),
+            (
+                "constraint {\nattribute = \"${node.name}\"\nvalue = 1\n}".into(),
+                4,
+                "${node.unique.name}",
+                ("node.", "node.unique."),
+            ),
+            (
+                "network {\nport \"a\" { static = 53 }\nport \"b\" { static = 53 }\n}".into(),
+                5,
+                "twice",
+                ("\"b\" { static = 53", "\"b\" { static = 54"),
+            ),
+            ("service { name = \"a_b\" }".into(), 3, "a_b", ("a_b", "a-${JOB}")),
+            (
+                service(&format!("check {{\n{CHECK}\n}}")),
+                5,
+                "needs \"port\"",
+                ("type =", "port = 80\ntype ="),
+            ),
+            (format!("{bridge}\n{}", service(sidecar)), 3, "bridge", ("host", "bridge")),
+            (task("resources { memory_max = 200 }"), 5, "memory_max", ("200", "400")),
+            (task("logs { max_files = 30 }"), 5, "300 MB", ("30", "29")),
+            (
+                format!(
+                    "volume \"data\" {{\ntype = \"host\"\nsource = \"d\"\n}}\n{}",
+                    task("volume_mount {\nvolume = \"dta\"\ndestination = \"/d\"\n}")
+                ),
+                10,
+                "write \"data\"",
+                ("dta", "data"),
+            ),
+        ] {
+            let found = only(&RULE, &in_group(&lines));
+            assert!(found.0 == line && found.1.contains(words), "{lines}\n{found:?}");
+            assert!(lint([&RULE], &in_group(&lines.replace(wrong, right))).is_empty(), "{lines}");
+        }
+    }
+
+    #[test]
+    fn a_misspelt_key_is_one_fault_with_its_correction() {
+        let faults = lint([&RULE], &in_group("task \"u\" { drivr = \"exec\" }"));
+        let [fault] = &faults[..] else { panic!("{faults:#?}") };
+        assert_eq!(
+            fault.evidence[0].corrected.as_deref(),
+            Some("task \"u\" { driver = \"exec\" }")
+        );
+    }
+}

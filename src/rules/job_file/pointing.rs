@@ -1,0 +1,140 @@
+//! Turns the place that a fault names in a job into a line of that job's file.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use crate::finding::{Fault, Graph, Kind, Spot};
+use crate::model::job_file::{Doubt, Submission};
+use crate::model::{JobKey, Scope};
+use crate::rules::family_of;
+use crate::syntax::job::{Node, UNKNOWN};
+
+/// The families that could mistake a missing part of a group, by its key, for a fault.
+const READERS: [(&str, &[&str]); 5] = [
+    ("Networks", &["address", "connect"]),
+    ("Services", &["address", "connect", "template", "registry"]),
+    ("Config", &["address"]),
+    ("Resources", &["address"]),
+    ("Tasks", &["connect"]),
+];
+
+/// For the files' own jobs. What may be a fault only because of a gap in a file is withheld.
+pub fn for_proposal(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
+    let by_job: HashMap<_, _> = scope.files.iter().map(|f| (JobKey::from(&f.job), f)).collect();
+    let proposed: HashSet<_> = scope.proposed.iter().map(JobKey::from).collect();
+    let file_of = |fault: &Fault| by_job.get(&job_of(fault)?).copied();
+    let is_unsure = |fault: &Fault| match file_of(fault) {
+        Some(file) => {
+            !file.is_whole
+                || quotes_unknown(fault)
+                || file.doubts.iter().any(|doubt| bears_on(doubt, fault))
+        }
+        // A proposed job without a file is there only to be seen by the others.
+        None => job_of(fault).is_some_and(|job| proposed.contains(&job)),
+    };
+    let unsure = Graph::new(&faults).with_effects(faults.iter().positions(is_unsure));
+    let unsure: HashSet<_> = unsure.into_iter().collect();
+    let sure = faults.into_iter().enumerate().filter(|(index, _)| !unsure.contains(index));
+    point_all(sure.map(|(_, fault)| fault).collect(), |fault| Vec::from_iter(file_of(fault)))
+}
+
+/// For jobs that run, whose files may have changed since they were submitted.
+pub fn for_running(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
+    if scope.files.is_empty() || !scope.proposed.is_empty() {
+        return faults;
+    }
+    let by_job = scope.files.iter().into_group_map_by(|file| JobKey::from(&file.job));
+    point_all(faults, |fault| {
+        let of_job = job_of(fault).and_then(|job| by_job.get(&job)).into_iter().flatten();
+        let spot = fault.spot.as_ref();
+        of_job.copied().filter(|file| spot.is_some_and(|spot| agrees(spot, file))).collect()
+    })
+}
+
+/// An effect gets a line only if it has something of its own to underline.
+fn point_all<'f>(
+    faults: Vec<Fault>,
+    files_of: impl Fn(&Fault) -> Vec<&'f Arc<Submission>>,
+) -> Vec<Fault> {
+    let causes: HashSet<_> = Graph::new(&faults).roots().into_iter().collect();
+    let pointed = faults.into_iter().enumerate().map(|(index, fault)| {
+        let underlines = fault.spot.as_ref().is_some_and(|spot| spot.text.is_some());
+        let files =
+            if underlines || causes.contains(&index) { files_of(&fault) } else { Vec::new() };
+        files.into_iter().fold(fault, |fault, file| point(fault, file))
+    });
+    pointed.collect()
+}
+
+/// A periodic or dispatched job is written in its parent's file.
+fn job_of(fault: &Fault) -> Option<JobKey> {
+    let subject = fault.subjects.iter().find(|subject| subject.kind == Kind::Job);
+    let of_subject =
+        subject.map(|job| JobKey::new(job.namespace.as_deref().unwrap_or(""), &job.name));
+    match (&fault.spot, of_subject) {
+        (Some(spot), Some(parent)) if spot.job.id.starts_with(&format!("{}/", parent.id)) => {
+            Some(parent)
+        }
+        (spot, of_subject) => spot.as_ref().map(|spot| spot.job.clone()).or(of_subject),
+    }
+}
+
+fn bears_on(doubt: &Doubt, fault: &Fault) -> bool {
+    let family = family_of(fault.rule).map_or("", |family| family.name);
+    let steps: Vec<_> = doubt.path.split('/').collect();
+    match steps[..] {
+        // These decide which running job is replaced, and what the job may look up.
+        ["Namespace" | "Region" | "ID" | "Type"] => {
+            fault.evidence.iter().any(|seen| seen.source.contains("/v1/")) && family != "address"
+        }
+        ["TaskGroups", group, ..] if doubt.is_left_out => {
+            let elsewhere =
+                |spot: &Spot| spot.path.split('/').nth(1).is_some_and(|other| other != group);
+            let innermost =
+                steps.iter().rev().find_map(|step| READERS.iter().find(|(key, _)| key == step));
+            innermost.is_some_and(|(_, families)| families.contains(&family))
+                && !fault.spot.as_ref().is_some_and(elsewhere)
+        }
+        _ => false,
+    }
+}
+
+fn quotes_unknown(fault: &Fault) -> bool {
+    let evidence = fault.evidence.iter().map(|seen| &seen.text);
+    [&fault.summary, &fault.cause].into_iter().chain(evidence).any(|text| text.contains(UNKNOWN))
+}
+
+/// False if the file no longer holds what the fault is about.
+fn agrees(spot: &Spot, file: &Submission) -> bool {
+    let holds = |tree: &Node, text: &str| {
+        let node = tree.nearest(&spot.path);
+        let spelt = serde_json::Value::from(text).to_string();
+        node.find(text).is_some()
+            || !node.is_known()
+            || node.to_json().to_string().contains(&spelt[1..spelt.len() - 1])
+    };
+    file.tree.as_ref().is_some_and(|tree| spot.text.as_ref().is_none_or(|text| holds(tree, text)))
+}
+
+fn point(fault: Fault, file: &Submission) -> Fault {
+    let Some(tree) = &file.tree else { return fault };
+    let group = || Some(format!("TaskGroups/{}", fault.subjects[0].part.as_ref()?));
+    let spot = fault.spot.clone();
+    let node = tree
+        .nearest(&spot.as_ref().map(|spot| spot.path.clone()).or_else(group).unwrap_or_default());
+    let (text, replacement) = spot.map(|spot| (spot.text, spot.replacement)).unwrap_or_default();
+    let mut fault = match text.and_then(|text| node.find(&text)) {
+        Some(found) => {
+            // Inside a quoted string, quotes are escaped.
+            let escape = |text: String| {
+                if found.text().contains("\\\"") { text.replace('"', "\\\"") } else { text }
+            };
+            fault.at(&found.reveal(), "").with(replacement.map(escape), Fault::corrected)
+        }
+        None => fault.at(&node.span.locate(), ""),
+    };
+    fault.evidence.rotate_right(1);
+    fault
+}

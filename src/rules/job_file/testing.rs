@@ -1,0 +1,41 @@
+//! Job files for tests, judged without a cluster.
+
+use std::sync::Arc;
+
+use super::pointing;
+use crate::finding::Fault;
+use crate::model::job_file::{Destination, Submission};
+use crate::model::{Cluster, Scope};
+use crate::rules::Rule;
+use crate::snapshot::Snapshot;
+use crate::syntax::job::{Inputs, read};
+
+/// A job with these lines in its group from line 3 on, and a task after them.
+pub fn in_group(lines: &str) -> String {
+    format!("job \"j\" {{\ngroup \"g\" {{\n{lines}\ntask \"t\" {{ driver = \"exec\" }}\n}}\n}}\n")
+}
+
+pub fn submission(text: &str) -> Arc<Submission> {
+    let read_file = |path: &str| match path {
+        "jobs/beside" => Ok(String::new()),
+        _ => Err("no such file".to_owned()),
+    };
+    let file = read("jobs/j.nomad", text, &Inputs::default(), &read_file);
+    Arc::new(Submission::new("jobs/j.nomad", file, &Destination::default()))
+}
+
+pub fn lint<'r>(rules: impl IntoIterator<Item = &'r Rule>, text: &str) -> Vec<Fault> {
+    let scope = Scope::default().proposing(vec![submission(text)]);
+    let snapshot = Snapshot::default();
+    let cluster = Cluster::new(&snapshot, &scope);
+    let faults = rules.into_iter().flat_map(|rule| rule.run(&cluster)).collect();
+    pointing::for_proposal(faults, &scope)
+}
+
+/// The one fault's line, summary and fix.
+#[track_caller]
+pub fn only(rule: &Rule, text: &str) -> (usize, String) {
+    let [fault] = &lint([rule], text)[..] else { panic!("{text}\n{:#?}", lint([rule], text)) };
+    let line = fault.evidence[0].location.as_ref().unwrap().line;
+    (line, format!("{}: {}", fault.summary, fault.fix.text))
+}

@@ -1,0 +1,125 @@
+//! `nclu lint --offline` as a program. Each folder of `job-cases/` holds a job, and what
+//! `nomad job run -output` 1.11.3 made of it there: some `values`, or that it `refused` it.
+#![cfg(test)]
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use serde_json::Value;
+
+const JOB: &str = "job \"web\" {\n  group \"app\" {\n    task \"main\" {\n      driver = \"exec\"\n    }\n  }\n}\n";
+
+fn lint(folder: &Path, args: &[&str], stdin: &str) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_nclu"));
+    command.current_dir(folder).env_clear().env("NOMAD_VAR_from_env", "7");
+    command.args(["lint", "--offline"]).args(args);
+    let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = piped.spawn().unwrap();
+    child.stdin.take().unwrap().write_all(stdin.as_bytes()).unwrap();
+    child.wait_with_output().unwrap()
+}
+
+fn json(output: &Output) -> Value {
+    serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
+}
+
+/// The exit code, and each finding as `rule file:line`.
+fn verdict(folder: &Path, args: &[&str], stdin: &str) -> (i32, Vec<String>) {
+    let output = lint(folder, &[args, &["--format=json"]].concat(), stdin);
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let line = |found: &Value| text(&found["rule"]) + " " + &text(&found["evidence"][0]["source"]);
+    let findings = json(&output)["findings"].as_array().unwrap().iter().map(line).collect();
+    (output.status.code().unwrap(), findings)
+}
+
+fn sorted(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = folder.read_dir().unwrap().map(|e| e.unwrap().path()).collect();
+    paths.sort();
+    paths
+}
+
+fn folder_of(files: &[(&str, &str)]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    folder
+}
+
+#[test]
+fn every_case_is_read_as_nomad_reads_it() {
+    let mut cases = sorted(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/job-cases"));
+    cases.retain(|case| case.is_dir());
+    assert!(!cases.is_empty());
+    for case in cases {
+        let expected = fs::read(case.join("expected.json")).unwrap();
+        let expected: Value = serde_json::from_slice(&expected).unwrap();
+        let files = sorted(&case);
+        let var_files = files.iter().filter_map(|file| file.file_name()?.to_str());
+        let mut args = vec!["job.nomad.hcl"];
+        args.extend(
+            var_files.filter(|name| name.contains(".vars.")).flat_map(|n| ["--var-file", n]),
+        );
+        let Some(values) = expected["values"].as_object() else {
+            let (code, findings) = verdict(&case, &args, "");
+            let refused = findings[0].starts_with("job-invalid") || findings[0].contains("unset");
+            assert!(code == 1 && refused, "{case:?}: {findings:?}");
+            continue;
+        };
+        args.push("--print-job");
+        let printed = json(&lint(&case, &args, ""));
+        for (pointer, value) in values {
+            assert_eq!(printed["Job"].pointer(pointer), Some(value), "{case:?} {pointer}");
+        }
+    }
+}
+
+#[test]
+fn a_folder_gives_its_jobs_and_nothing_else() {
+    let broken = JOB.replace("driver", "drivr");
+    let folder = folder_of(&[
+        ("jobs/a.nomad", JOB),
+        ("jobs/deep/same-job.hcl", &broken),
+        ("jobs/.terraform/b.nomad", &broken),
+        ("jobs/volume.hcl", "id = \"data\"\n"),
+        ("jobs/package.json", "{}"),
+        ("empty/notes.txt", ""),
+    ]);
+    let found = vec!["job-invalid jobs/deep/same-job.hcl:4".to_owned()];
+    assert_eq!(verdict(folder.path(), &["jobs"], ""), (1, found));
+    for nothing in ["empty", "gone.nomad"] {
+        assert_eq!(lint(folder.path(), &[nothing], "").status.code(), Some(2));
+    }
+}
+
+#[test]
+fn a_printed_job_can_be_piped_back() {
+    let text = format!(
+        "variable \"from_env\" {{}}\n{}",
+        JOB.replace("task", "count = var.from_env\ntask")
+    );
+    let folder = folder_of(&[("a.nomad", &text)]);
+    let printed = json(&lint(folder.path(), &["--print-job", "a.nomad"], ""));
+    assert_eq!(printed["Job"]["TaskGroups"][0]["Count"], 7);
+    assert_eq!(verdict(folder.path(), &["-"], &printed.to_string()), (0, vec![]));
+}
+
+#[test]
+fn a_file_that_nclu_cannot_follow_has_no_verdict() {
+    assert_eq!(verdict(Path::new("."), &["-"], r#"{"job": {"web": {}}}"#), (3, vec![]));
+}
+
+#[test]
+fn a_wrong_value_is_never_repeated() {
+    let text = format!("variable \"n\" {{ type = number }}\n{JOB}");
+    let folder = folder_of(&[("a.nomad", &text), ("a.vars", "n = \"hunter2\"\n")]);
+    for flag in ["--var=n=hunter2", "--var=hunter2", "--var=other=hunter2", "--var-file=a.vars"] {
+        let output = lint(folder.path(), &[flag, "a.nomad"], "");
+        let said = [&output.stdout[..], &output.stderr].concat();
+        assert!(!output.status.success() && !String::from_utf8_lossy(&said).contains("hunter2"));
+    }
+}
