@@ -45,23 +45,25 @@ impl<'a> Reach<'a> {
         if let Some(passing) = Self::passing(proxies) {
             return Ok(passing);
         }
-        let (steering, members) = (steered_by(consul, name), Member::everywhere(consul.cluster));
+        let (steering, providers) =
+            (steered_by(consul, name), Member::providing(consul.cluster, name));
         if let Some(kind) = steering? {
             return Ok(Self::Steered(kind));
         }
         let plain = if is_listed { consul.instances(name)? } else { &[] };
-        let members: Vec<_> = members?.collect();
+
         Ok(match plain {
             _ if !proxies.is_empty() => Self::Failing(proxies),
             [_, ..] if proposed().any(|member| member.answers_for(name)) => Self::Planned,
-            _ if members.iter().any(|member| member.name == name && member.answers_for(name)) => {
-                Self::NotRunning
-            }
+            _ if !providers?.is_empty() => Self::NotRunning,
             [first, ..] => match first.service.name.strip_suffix("-sidecar-proxy") {
                 Some(service) => Self::ProxyOf(service),
                 None => Self::OutsideMesh(plain),
             },
-            [] => Self::Unknown(meant(name, consul.service_names()?, &members)),
+            [] => {
+                let members: Vec<_> = Member::everywhere(consul.cluster)?.collect();
+                Self::Unknown(meant(name, consul.service_names()?, &members))
+            }
         })
     }
 

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::model::{Cluster, Consul, DeclaredService, Group, Seen};
+use itertools::Itertools;
+
+use crate::model::{Cluster, Consul, DeclaredService, Group, JobKey, Seen};
 use crate::snapshot::nomad::{Connect, Listener, SidecarService, Task};
 
 #[derive(Clone)]
@@ -51,6 +53,29 @@ impl<'a> Member<'a> {
     /// The members of every job, whatever the scope.
     pub fn everywhere(cluster: &Cluster<'a>) -> Seen<impl Iterator<Item = Self> + use<'a>> {
         Ok(cluster.all_jobs()?.into_iter().flat_map(Group::all_of).flat_map(Self::all_of))
+    }
+
+    /// The members of every job that put this service in the mesh.
+    pub fn providing(cluster: &Cluster<'a>, name: &str) -> Seen<Vec<Self>> {
+        let index = cluster.derive("jobs by mesh service", || {
+            let members = Self::everywhere(cluster)?;
+            Ok(members
+                .map(|member| (member.name.clone(), member.group().job_key()))
+                .into_group_map())
+        })?;
+        let proposed =
+            |key: &JobKey| cluster.scope.proposed.iter().find(|job| JobKey::from(*job) == *key);
+        let jobs = index
+            .get(name)
+            .into_iter()
+            .flatten()
+            .unique()
+            .filter_map(|key| proposed(key).or_else(|| cluster.job(key).ok()?));
+        Ok(jobs
+            .flat_map(Group::all_of)
+            .flat_map(Self::all_of)
+            .filter(|member| member.answers_for(name))
+            .collect())
     }
 
     pub fn group(&self) -> Group<'a> {

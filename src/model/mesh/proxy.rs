@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Member, Role};
 use crate::model::placement::Placement;
 use crate::model::{Cluster, Seen, all_seen};
-use crate::snapshot::consul::{Agent, Instance};
+use crate::snapshot::consul::{Agent, Check, Instance};
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::nomad::{Alloc, Complaint, ConsulLink, Node};
 use crate::snapshot::{Failure, FailureKind};
@@ -140,6 +140,24 @@ impl<'a> Proxy<'a> {
         let state = self.alloc.and_then(|alloc| alloc.task_states.get(self.task_name()));
         state.is_some_and(|state| state.restarts < 2 && self.cluster.is_fresh(state.started_at))
             && self.complaint() != Some(Complaint::Denied)
+    }
+
+    /// Whether the check has not run since its Consul agent restarted, which also reads as critical.
+    /// Only that agent can tell, by the check's output.
+    pub fn awaits_check(&self) -> bool {
+        let is_at_hand =
+            |agent: &Agent| Some(agent.config.node_name.as_str()) == self.node.consul_name();
+        let has_not_run = |check: &Check| {
+            check.name == LISTENING_CHECK
+                && check.output.is_empty()
+                && self.alloc.is_some_and(|alloc| check.service_id.contains(&alloc.id))
+        };
+        self.complaint().is_none()
+            && self.cluster.peek(consul::agent()).is_some_and(is_at_hand)
+            && self
+                .cluster
+                .get(consul::agent_checks())
+                .is_ok_and(|checks| checks.values().any(has_not_run))
     }
 
     pub fn task_name(&self) -> &'a str {

@@ -97,7 +97,7 @@ fn never_listens(proxy: &Proxy) -> Seen<Option<Fault>> {
     if !proxy.is_deaf() || is_explained() {
         return Ok(None);
     }
-    let fault = proxy_fault::new(proxy, "runs and does not listen");
+    let fault = proxy_fault::new(proxy, "runs and does not listen").settling(proxy.awaits_check());
     let fault = match proxy.complaint() {
         Some(Complaint::UnsupportedEnvoy) => fault
             .cause(format!("Consul {} does not configure this release of Envoy", proxy.consul_version()))
@@ -153,10 +153,29 @@ mod tests {
     }
 
     #[test]
+    fn a_check_that_a_restarted_consul_has_not_run_yet_proves_nothing() {
+        let alloc = deaf().ask(|cluster| cluster.allocs().unwrap()[0].id.clone());
+        let severity = |output: &str| {
+            let check =
+                json!({"Name": "Connect Sidecar Listening", "ServiceID": alloc, "Output": output});
+            deaf()
+                .logging(None)
+                .answer(consul::agent_checks(), json!({"1": check}))
+                .fires(&RULE, &[])
+                .severity
+        };
+        assert_eq!(severity(""), Severity::Note);
+        assert_eq!(
+            severity("dial tcp 10.0.0.3:23886: connect: connection refused"),
+            Severity::Error
+        );
+    }
+
+    #[test]
     fn a_deaf_sidecar_that_nothing_explains_is_reported_once_it_has_had_its_time() {
         let quiet = deaf().logging(None);
         assert_eq!(quiet.fires(&RULE, &["nomad alloc logs"]).severity, Severity::Error);
-        assert_eq!(quiet.clone().later(-605).fires(&RULE, &[]).severity, Severity::Note);
+        assert_eq!(quiet.clone().patient().fires(&RULE, &[]).severity, Severity::Note);
         quiet.attribute("consul.version", "1.10.1").fires(&RULE, &["GH-10987"]);
         deaf().logging(Some("unsupported_envoy")).fires(&RULE, &["pinned image"]);
     }

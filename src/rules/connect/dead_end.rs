@@ -73,9 +73,8 @@ pub fn in_job(fault: Fault, call: &Call, reach: &Reach) -> Fault {
 
 /// The caller is as it should be, and waits for whatever ails the destination.
 fn awaiting(cluster: &Cluster, fault: Fault, to: &str) -> Fault {
-    let providers =
-        Member::everywhere(cluster).into_iter().flatten().filter(|member| member.answers_for(to));
-    let groups = providers.map(|member| member.group()).collect_vec();
+    let providers = Member::providing(cluster, to).unwrap_or_default();
+    let groups = providers.iter().map(Member::group).collect_vec();
     let stages = [State::Unplaced, State::TaskHindered, State::NotRunning, State::CheckHindered];
     let is_starting = |group: &Group| {
         let allocs = cluster.allocs_of(*group).unwrap_or_default();

@@ -35,6 +35,8 @@ pub trait MeshEdits {
     fn link(self, key: &str, value: impl Into<Value>) -> Self;
     fn entry(self, kind: &str, entry: Value) -> Self;
     fn logging(self, complaint: Option<&str>) -> Self;
+    /// Takes everything in the recording to have only just started.
+    fn patient(self) -> Self;
     /// Judges a recorded job as a file that is not submitted.
     fn linting(self, job: &str) -> Self;
     /// Leaves nothing of the cluster to be seen.
@@ -77,6 +79,11 @@ impl MeshEdits for Fixture {
 
     fn logging(self, complaint: Option<&str>) -> Self {
         self.edit("nomad /v1/client/fs/readat/", |log| log["Complaint"] = json!(complaint))
+    }
+
+    fn patient(mut self) -> Self {
+        self.scope.settle = jiff::SignedDuration::from_hours(1);
+        self
     }
 
     fn linting(self, job: &str) -> Self {

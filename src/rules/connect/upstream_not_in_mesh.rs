@@ -79,7 +79,7 @@ mod tests {
     #[test]
     fn a_destination_fails_only_on_critical_checks_and_once_it_has_had_its_time() {
         assert_eq!(failing("critical").fires(&RULE, &["\"alive\""]).severity, Severity::Error);
-        assert_eq!(failing("critical").later(-605).fires(&RULE, &[]).severity, Severity::Note);
+        assert_eq!(failing("critical").patient().fires(&RULE, &[]).severity, Severity::Note);
         failing("warning").silent(&RULE);
     }
 
