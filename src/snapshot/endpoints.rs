@@ -154,7 +154,7 @@ pub mod consul {
         config_entries(kind, dc) -> Vec<ConfigEntry> =
             get("/v1/config/{}?dc={}&stale", "Consul's config entries").needs(&[ConsulServices]).bulk()
                 .absent_on(&["invalid config entry kind"]);
-        intentions(destination, dc) -> BTreeMap<String, Vec<Intention>> =
+        intentions(destination, dc) -> MatchingIntentions =
             get("/v1/connect/intentions/match?by=destination&name={}&dc={}&stale", "intentions").needs(&[ConsulServices]);
         intention_verdict(source, destination, dc) -> Verdict =
             get("/v1/connect/intentions/check?source={}&destination={}&dc={}&stale", "intentions").needs(&[ConsulServices]);
