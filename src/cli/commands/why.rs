@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use super::Common;
 use crate::cli::examine::Inquiry;
+use crate::cli::job_files::JobFilesArgs;
 use crate::cli::scope;
 use crate::model::{Cluster, Group, JobKey, Scope};
 use crate::views;
@@ -24,6 +25,8 @@ pub struct Args {
     target: String,
     #[command(flatten)]
     common: Common,
+    #[command(flatten)]
+    job_files: JobFilesArgs,
 }
 
 impl Args {
@@ -31,7 +34,7 @@ impl Args {
         let mut session = self.common.source.open()?;
         let scope = self.common.scope.resolve(&mut session, &[], &[])?;
         let jobs = session.ask(&scope, |cluster| jobs_meant(cluster, &self.target))?;
-        let scope = Scope { jobs, ..scope };
+        let scope = self.job_files.add_to(Scope { jobs, ..scope }, &mut session)?;
         let view = |cluster: &Cluster, faults: &[_]| {
             scope
                 .jobs
