@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::each::{self, Faults};
 use super::prelude::*;
-use crate::model::placement::{Blame, Placement, Row};
+use crate::model::placement::{Blame, Need, Placement, Row};
 use crate::snapshot::nomad::Node;
 
 /// One need that keeps one group from being placed.
@@ -29,14 +29,20 @@ impl Case<'_> {
     /// A fault with this case's subjects, severity, evidence and place in the folding.
     pub fn fault(&self, summary: impl Display) -> Fault {
         let subject = Subject::from(self.group).part(self.blame.need);
+        let source = match self.blame.need {
+            Need::Datacenter(_) | Need::Pool(_) => "/v1/nodes",
+            _ if self.blame.is_for_now() => "/v1/allocations",
+            _ => "/v1/node/:id",
+        };
         let fault =
             Fault::new(severity(self.cluster, self.group, self.placement), subject, summary)
                 .also(self.blame.nodes.iter().map(|(row, _)| Subject::node(&row.name)))
+                .alike(format!("{} cannot have {}", self.group.job_key(), self.blame.need))
                 .in_job(self.group.job, self.group.path())
                 .explains([State::Unplaced(self.group.into())])
                 .caused_by(departed(self.cluster, self.group, self.placement));
         self.blame.values().into_iter().fold(fault, |fault, (has, nodes)| {
-            fault.seen("/v1/node/:id", format!("{}: {has}", list(nodes)))
+            fault.seen(source, format!("{}: {has}", list(nodes)))
         })
     }
 

@@ -1,7 +1,6 @@
 use crate::model::placement::Need;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{Case, each_case};
-use crate::snapshot::endpoints::local;
 use crate::snapshot::nomad::{HostNetwork, Node};
 
 pub const RULE: Rule = Rule {
@@ -23,17 +22,17 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         return Ok(None);
     };
     let nodes = all_seen(case.blame.nodes.iter().map(|(row, _)| cluster.node(&row.id)))?;
-    let here = cluster.get(local::host()).ok();
-    let local = nodes.iter().find(|node| {
-        here.is_some_and(|host| node.attribute("unique.hostname") == Some(&host.name))
+    let here = cluster.local_agents().unwrap_or_default();
+    let local = nodes.iter().find_map(|node| {
+        Some((node, here.iter().find(|agent| agent.node_id() == Some(&node.id))?.host))
     });
-    let node = local.unwrap_or(&nodes[0]);
+    let node = local.map_or(&nodes[0], |(node, _)| node);
     let network = &node.host_networks[name];
 
     // Nomad reports only the addresses that are in some network, so the host's own list is better.
-    let host = local.and_then(|_| cluster.get(local::host()).ok());
-    let (source, addresses): (_, Vec<_>) = match host {
-        Some(host) => (
+
+    let (source, addresses): (_, Vec<_>) = match local {
+        Some((_, host)) => (
             "this host".to_owned(),
             host.addresses.iter().map(|a| (a.interface.as_str(), a.ip)).collect(),
         ),
@@ -52,7 +51,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     };
     let addresses = addresses
         .iter()
-        .filter(|(_, ip)| !is_link_local(ip))
+        .filter(|(_, ip)| !is_beside_the_point(ip))
         .map(|(interface, ip)| format!("{ip} on {interface}"));
     let fault = case
         .fault(format!("{group} needs host network \"{name}\", which has no address on {}", case.node_names()))
@@ -83,7 +82,8 @@ fn matches(network: &HostNetwork, ranges: &[ipnet::IpNet], (interface, ip): Addr
         && (ranges.is_empty() || ranges.iter().any(|range| range.contains(&ip)))
 }
 
-fn is_link_local(ip: &std::net::IpAddr) -> bool {
+/// Every host has these.
+fn is_beside_the_point(ip: &std::net::IpAddr) -> bool {
     matches!(ip, std::net::IpAddr::V6(ip) if ip.is_unicast_link_local() || ip.is_loopback())
 }
 

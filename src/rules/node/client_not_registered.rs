@@ -1,23 +1,26 @@
 use jiff::SignedDuration;
 
+use crate::model::config;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
+use crate::snapshot::endpoints::local;
 
 pub const RULE: Rule = Rule {
     id: "client-not-registered",
-    title: "The client agent at hand reaches no server",
+    title: "A client agent reaches no server",
     fault: "The agent calls itself healthy, but no server answers it: `servers` has a wrong \
         address or port, a firewall is in the way, or the region differs. The servers cannot know \
-        of it, so this shows only when nclu talks to that agent.",
+        of it, so this shows only \
+        on that machine, or when nclu talks to that agent.",
     not_a_fault: "An agent that has just started.",
     fix: "Use the servers' RPC port, 4647 by default, open it, and match the region and TLS \
         settings.",
-    check: check,
+    check: |cluster| each::of([at_hand, on_this_host], |check| check(cluster)),
 };
 
 const RPC_PORT: &str = "4647";
 
-fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
+fn at_hand(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let agent = cluster.agent()?;
     let Some(stats) = agent.stats.client.as_ref().filter(|_| cluster.is_cut_off()) else {
         return Ok(Vec::new());
@@ -30,13 +33,6 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     } else {
         known
     };
-    let has_odd_port =
-        |server: &&str| server.rsplit_once(':').is_some_and(|(_, port)| port != RPC_PORT);
-    let cause = match () {
-        _ if servers.is_empty() => "it knows no server: client.servers is empty, and neither retry_join nor Consul has given one".to_owned(),
-        _ if servers.iter().all(has_odd_port) => format!("it dials {}, and servers take RPC on port {RPC_PORT} unless told otherwise", list(&servers)),
-        _ => format!("{} gives it no answer: the servers are down or leaderless, a firewall is in the way, or region \"{}\" or the TLS settings differ from theirs", list(&servers), agent.config.region),
-    };
     let name = [&agent.config.node_name, &agent.member.name, &agent.config.advertise_addrs.http]
         .into_iter()
         .find(|name| !name.is_empty());
@@ -46,15 +42,75 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     } else {
         "has lost its servers"
     };
-    let fault = Fault::error(Subject::node(name), format!("the Nomad client {name} {what}"))
+    let fault = cut_off(name, what, &servers)
         .also([Subject::cluster(Product::Nomad)])
-        .likely()
-        .cause(cause)
-        .seen(nomad::agent(), format!("no heartbeat for {}; servers: {}", duration(silence), list(&servers)))
-        .fix(Risk::Safe, format!("point client.servers at the servers' RPC port ({RPC_PORT}), open that port, and restart the agent"))
+        .seen(
+            nomad::agent(),
+            format!(
+                "no heartbeat for {}; region {}; servers: {}",
+                duration(silence),
+                agent.config.region,
+                list(&servers)
+            ),
+        )
         .settling(silence < cluster.scope.settle)
         .caused_by([State::HandshakeFails, State::setting_lost(&stats.node_id, "client.servers")]);
     Ok(vec![fault])
+}
+
+/// The operator is on the new machine, and NOMAD_ADDR names a server.
+fn on_this_host(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    if cluster.scope.is_about_jobs() || cluster.is_cut_off() {
+        return Ok(Vec::new());
+    }
+    let host = cluster.get(local::host())?;
+    each::of(host.agents.iter().filter(|agent| agent.product == Product::Nomad), |agent| {
+        let (Some(process), config) = (&agent.process, config::load(agent)) else {
+            return Ok(None);
+        };
+        let is_known = |local: &config::Local| {
+            std::ptr::eq(local.agent, agent)
+                && !matches!(local.identity, config::Identity::Stranger)
+        };
+        if !config.is_on("client.enabled") || cluster.local_agents()?.iter().any(is_known) {
+            return Ok(None);
+        }
+        let Some(setting) =
+            config.get("client.servers").or(config.get("client.server_join.retry_join"))
+        else {
+            return Ok(None);
+        };
+        let servers: Vec<_> = setting
+            .value
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(|server| server.as_str())
+            .collect();
+        // A client that dials none of this cluster's servers may well belong to another.
+        let ours = &cluster.get(nomad::members())?.members;
+        let is_ours = |server: &&str| {
+            ours.iter().any(|member| server.split(':').next() == Some(&member.addr))
+        };
+        let fault = cut_off(&host.name, "is not among the cluster's nodes", &servers)
+            .at(&setting.at, "no server has registered it")
+            .settling(process.started.is_some_and(|started| cluster.is_fresh(started)));
+        Ok(servers.iter().any(is_ours).then_some(fault))
+    })
+}
+
+fn cut_off(name: &str, what: &str, servers: &[&str]) -> Fault {
+    let has_odd_port =
+        |server: &&str| server.rsplit_once(':').is_some_and(|(_, port)| port != RPC_PORT);
+    let cause = match servers {
+        [] => "it knows no server: client.servers is empty, and neither retry_join nor Consul has given one".to_owned(),
+        _ if servers.iter().all(has_odd_port) => format!("it dials {}, and servers take RPC on port {RPC_PORT} unless told otherwise", list(servers)),
+        _ => format!("it gets no answer from {}: the servers are down or leaderless, a firewall is in the way, or its region or TLS settings differ from theirs", list(servers)),
+    };
+    Fault::error(Subject::node(name), format!("the Nomad client {name} {what}"))
+        .likely()
+        .cause(cause)
+        .fix(Risk::Safe, format!("point client.servers at the servers' RPC port ({RPC_PORT}), open that port, and restart the agent"))
 }
 
 #[cfg(test)]

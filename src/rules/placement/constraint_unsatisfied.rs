@@ -75,6 +75,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         });
     let fault = case
         .fault(format!("no node for {} meets {constraint}", case.group))
+        .alike(format!("no node for jobs {{names}} meets {constraint}"))
         .cause(cause)
         .in_job(case.group.job, &written.path)
         .underlining(wrong, meant)

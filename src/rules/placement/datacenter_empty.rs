@@ -32,6 +32,10 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
             "{} asks for {}, where there is no node for it",
             case.group, case.blame.need
         ))
+        .alike(format!(
+            "jobs {{names}} ask for {}, where there is no node for them",
+            case.blame.need
+        ))
         .cause(format!("the nodes are in {}", list(&existing)))
         .in_job(case.group.job, path)
         .underlining(wanted, meant)

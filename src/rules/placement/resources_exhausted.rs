@@ -51,8 +51,20 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
             "ask for less, stop something, or add a node",
         )
     };
+    // A full cluster is one fault, however many jobs wait.
+    let shortage = match need {
+        Need::Resource(resource, _)
+            if case.blame.is_for_now() && !case.placement.demand.canaries =>
+        {
+            Some(resource.unit())
+        }
+        _ => None,
+    };
     let fault = case
         .fault(format!("{group} {summary}: each allocation needs {need}"))
+        .with(shortage, |fault, unit| {
+            fault.alike(format!("jobs {{names}} do not fit now: too few {unit} are left"))
+        })
         .cause(cause)
         .in_job(group.job, path)
         .fix(Risk::Safe, fix)

@@ -1,0 +1,63 @@
+"""The scheduler holds work back: it is paused, a run never ends, a canary has no room, and so on.
+
+Each job is purged after its stage.
+"""
+
+from harness.api import wait
+from harness.stages import Broken, Healthy
+from kit.agents import single
+from kit.hcl import block
+from kit.jobs import SLEEP, job, shell
+from kit.probes import wait_at_rest, wait_blocked, wait_running
+
+VAULT = block("vault", "enabled = true", 'address = "http://127.0.0.1:8200"')
+IDENTITY = block("identity", 'name = "vault_default"', 'aud = ["vault.io"]', 'ttl = "1h"')
+EVERY_SECOND = block("periodic", 'cron = "* * * * * * *"', "prohibit_overlap = true")
+CSI_VOLUME = block(
+    'volume "data"',
+    'type = "csi"',
+    'source = "archive"',
+    'access_mode = "single-node-writer"',
+    'attachment_mode = "file-system"',
+)
+
+
+def purge(host, name):
+    for found in host.nomad.get(f"/v1/jobs?prefix={name}"):
+        host.run("nomad", "job", "stop", "-detach", "-purge", "-yes", found["ID"])
+    wait_at_rest(host)
+
+
+def blocked(host, name, rule, mentions, **settings):
+    host.submit(name, job(name, **settings))
+    wait_blocked(host, name)
+    yield Broken(host, rule=rule, mentions=[name, *mentions])
+    purge(host, name)
+
+
+def play(cluster):
+    host = single(cluster, nomad=VAULT)
+    overlay = block("network", 'mode = "cni/overlay"')
+    yield from blocked(host, "mesh", "network-mode-missing", ["overlay"], group=overlay)
+    yield from blocked(host, "files", "csi-volume-not-found", ["archive"], group=CSI_VOLUME)
+    secret_reader = shell(SLEEP) + block("vault") + IDENTITY
+    yield from blocked(host, "safe", "vault-not-detected", ["127.0.0.1:8200"], task=secret_reader)
+
+    large = {"resources": "memory = 3000", "update": "canary = 1"}
+    host.submit("cache", job("cache", **large))
+    wait_running(host, "cache")
+    newer = shell(f"true; {SLEEP}")
+    yield from blocked(host, "cache", "resources-exhausted", ["canary"], task=newer, **large)
+
+    host.run("nomad", "operator", "scheduler", "set-config", "-pause-eval-broker=true")
+    yield Broken(host, rule="scheduling-paused", mentions=["-pause-eval-broker=false"])
+    host.run("nomad", "operator", "scheduler", "set-config", "-pause-eval-broker=false")
+
+    host.submit("roomy", job("roomy", resources="memory = 32\nmemory_max = 256"))
+    wait_running(host, "roomy")
+    yield Healthy(host, rule="scheduler-config-ignored", mentions=["roomy", "memory_max"])
+
+    host.submit("ticker", job("ticker", kind="batch", top=EVERY_SECOND))
+    wait("a run has begun", lambda: len(host.nomad.get("/v1/jobs?prefix=ticker")) == 2)
+    wait("it has skipped a launch", lambda: host.allocs(host.nomad.get("/v1/jobs")[-1]["ID"]))
+    yield Broken(host, rule="periodic-blocked", mentions=["ticker/periodic-"])
