@@ -74,7 +74,6 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
 mod tests {
     use super::*;
     use crate::rules::task::testing::failing_with;
-    use crate::rules::testing::Fixture;
 
     #[test]
     fn names_the_limit_and_says_when_memory_max_is_ignored() {

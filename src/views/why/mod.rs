@@ -5,7 +5,7 @@ mod life;
 mod matrix;
 
 use crate::finding::{Fault, Table};
-use crate::model::placement::Placement;
+use crate::model::placement::{Placement, Row};
 use crate::model::{Cluster, Group, JobKey, Seen};
 
 pub fn tables(cluster: &Cluster, key: &JobKey, faults: &[Fault]) -> Seen<Vec<Table>> {
@@ -29,15 +29,23 @@ pub fn tables(cluster: &Cluster, key: &JobKey, faults: &[Fault]) -> Seen<Vec<Tab
     let mut shown = std::collections::HashSet::new();
     for group in groups.flat_map(|run| Group::all_of(run)) {
         let placement = Placement::of(cluster, group).ok().flatten();
-        let waits = |placement: &std::rc::Rc<Placement>| {
-            placement.is_short() || placement.demand.blocked.is_some()
-        };
-        if let Some(placement) = placement.filter(waits).filter(|_| shown.insert(&group.spec.name))
+        if let Some(placement) = placement
+            .filter(|placement| is_worth_showing(placement))
+            .filter(|_| shown.insert(&group.spec.name))
         {
             tables.push(matrix::table(group, &placement));
         }
     }
     Ok(tables)
+}
+
+/// A system job that skips a node for want of a driver or volume has no fault, but may surprise.
+fn is_worth_showing(placement: &Placement) -> bool {
+    let is_passed_over =
+        |row: &Row| !row.is_meant() && !row.unmet.iter().any(|unmet| unmet.need.selects());
+    placement.is_short()
+        || placement.demand.blocked.is_some()
+        || placement.rows.iter().any(is_passed_over)
 }
 
 #[cfg(test)]
