@@ -39,7 +39,7 @@ impl<'a> Inquiry<'a> {
 
     /// Reads are not atomic, so a problem must show in two looks in a row.
     pub fn examine(&self, session: &mut Session) -> Examination {
-        let first = self.look(session, &[]);
+        let first = self.glance(session);
         if !first.faults.iter().any(Fault::is_problem) || !self.scope.proposed.is_empty() {
             return first;
         }
@@ -67,6 +67,11 @@ impl<'a> Inquiry<'a> {
             once.for_each(|fault| *fault = fault.clone().settling(true));
         }
         second
+    }
+
+    /// One look, with no search for causes outside the scope.
+    pub fn glance(&self, session: &mut Session) -> Examination {
+        self.look(session, &[])
     }
 
     fn look(&self, session: &mut Session, wider: &[Fault]) -> Examination {

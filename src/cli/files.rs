@@ -6,6 +6,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::terminal;
+
 /// Reads a file, or standard input for `-`.
 pub fn read(path: &Path, largest_mib: u64) -> Result<String> {
     let text = String::from_utf8(read_bytes(path, largest_mib)?);
@@ -28,7 +30,7 @@ pub fn read_bytes(path: &Path, largest_mib: u64) -> Result<Vec<u8>> {
 pub fn write(path: &Path, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let write = || -> io::Result<()> {
         if path == "-" {
-            return content(&mut BufWriter::new(io::stdout().lock()));
+            return terminal::stream(io::stdout(), content);
         }
         // Renaming over a link or a device, such as /dev/stdout, would replace the thing itself.
         let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());

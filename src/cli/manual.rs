@@ -15,15 +15,25 @@ fn the_man_pages_are_current() {
     }
 }
 
+/// The library's own synopsis would list every flag, and its examples would lose their columns.
 fn page(command: &Command) -> String {
-    let bare = command.clone().after_help(None);
+    let man = Man::new(command.clone()).source("nclu").manual("nclu manual");
+    let usage = command.clone().render_usage().to_string().replacen("Usage: ", "Synopsis:\n", 1);
     let mut page = Vec::new();
-    Man::new(bare).source("nclu").manual("nclu manual").render(&mut page).unwrap();
+    man.render_title(&mut page).unwrap();
+    page.extend(b".nh\n");
+    man.render_name_section(&mut page).unwrap();
+    page.extend(section(&usage).bytes());
+    if command.has_subcommands() {
+        man.render_subcommands_section(&mut page).unwrap();
+    }
+    man.render_options_section(&mut page).unwrap();
     let epilogue = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-    String::from_utf8(page).unwrap() + &epilogue.split("\n\n").map(section).collect::<String>()
+    page.extend(epilogue.split("\n\n").flat_map(|paragraph| section(paragraph).into_bytes()));
+    String::from_utf8(page).unwrap()
 }
 
-/// Examples keep their columns. A first line that ends with a colon is a heading.
+/// A first line that ends with a colon is a heading.
 fn section(paragraph: &str) -> String {
     let (start, body) = match paragraph.split_once(":\n") {
         Some((heading, body)) if !heading.contains('\n') => {

@@ -111,7 +111,7 @@ impl SourceArgs {
     fn observer(&self) -> Observer {
         let verbose = self.verbose;
         let reads = AtomicUsize::new(0);
-        terminal::progress("connecting");
+        terminal::progress("reading");
         Box::new(move |request, outcome, time| {
             let done = count(reads.fetch_add(1, Ordering::Relaxed) + 1, "read");
             terminal::progress(format_args!("{done} done, the last for {}", request.endpoint.what));

@@ -1,7 +1,7 @@
 //! Standard output and standard error.
 
 use std::fmt::Display;
-use std::io::{ErrorKind, IsTerminal, Write};
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
 use std::sync::{LazyLock, Once};
 use std::thread;
 use std::time::Duration;
@@ -22,7 +22,7 @@ static PROGRESS: LazyLock<ProgressBar> = LazyLock::new(|| {
 
 /// The terminal's width up to what reads well, and 80 columns for a pipe.
 pub fn width() -> usize {
-    let size = terminal_size::terminal_size_of(std::io::stdout());
+    let size = terminal_size::terminal_size_of(io::stdout());
     size.map_or(80, |(width, _)| usize::from(width.0).clamp(40, 120))
 }
 
@@ -35,12 +35,21 @@ pub fn set_colour(choice: clap::ColorChoice) {
     }
 }
 
-/// A reader that has gone away, as `head` does, is no error.
 pub fn print(text: &str) -> Result<()> {
+    stream(anstream::stdout(), |out| out.write_all(text.as_bytes()))
+        .context("cannot write to standard output")
+}
+
+/// A reader that has gone away, as `head` does, is no error.
+pub fn stream(
+    to: impl Write,
+    content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
     end_progress();
-    match anstream::stdout().write_all(text.as_bytes()) {
+    let mut out = BufWriter::new(to);
+    match content(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("cannot write to standard output"),
+        result => result,
     }
 }
 
@@ -52,7 +61,7 @@ pub fn log(line: impl Display) {
 /// What nclu is doing. It shows on standard error if that is a terminal, once the run is slow.
 pub fn progress(doing: impl Display) {
     static START: Once = Once::new();
-    if !std::io::stderr().is_terminal() {
+    if !io::stderr().is_terminal() {
         return;
     }
     PROGRESS.set_message(plain(doing));

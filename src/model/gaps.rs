@@ -48,6 +48,11 @@ impl Gaps {
         self.0.extend(other.0);
     }
 
+    pub fn all_core(mut self) -> Self {
+        self.0.values_mut().for_each(|(gap, _)| gap.core = true);
+        self
+    }
+
     pub fn retain(&mut self, mut keep: impl FnMut(&mut Gap) -> bool) {
         self.0.retain(|_, (gap, _)| keep(gap));
     }

@@ -21,7 +21,8 @@ pub fn render(report: &Report, layout: &Layout) -> anyhow::Result<String> {
         suite.add_test_case(case("nclu", "healthy", TestCaseStatus::success()));
     }
     let mut all = quick_junit::Report::new("nclu");
-    Ok(all.add_test_suite(suite).to_string()?)
+    // XML has no way to write these two characters.
+    Ok(all.add_test_suite(suite).to_string()?.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}"))
 }
 
 /// It is named after the subject, so that a CI system can follow it from run to run.

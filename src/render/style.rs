@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use anstyle::{AnsiColor, Style};
+use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
 use crate::finding::Severity;
@@ -41,4 +42,13 @@ pub fn wrap(text: &str, start: usize, indent: usize, width: usize) -> String {
         column += length;
     }
     out
+}
+
+/// Breaks a line of parts that ` · ` joins between its parts, where that is enough.
+pub fn wrap_parts(text: &str, width: usize) -> String {
+    let lines = text.split(" · ").map(str::to_owned).coalesce(|line, part| {
+        let joined = format!("{line} · {part}");
+        if joined.width() <= width { Ok(joined) } else { Err((line, part)) }
+    });
+    lines.map(|line| wrap(&line, 0, 0, width)).join("\n")
 }

@@ -12,7 +12,7 @@ use crate::snapshot::{Failure, FailureKind};
 use crate::syntax::location::{Location, Source};
 
 const ODD: &str =
-    "x\u{1b}[2J\r\n::error::a ##[error]b <b>&\"'` ``` *c* [d](e) @f |g {0} 5% \\ http://h";
+    "\u{ffff}x\u{1b}[2J\r\n::error::a ##[error]b <b>&\"'` ``` *c* [d](e) @f |g {0} 5% \\ http://h";
 
 const LAYOUT: Layout = Layout { width: 80, notes: false, full: false, elapsed: Duration::ZERO };
 
@@ -113,7 +113,10 @@ fn sarif_has_no_placeholder_link_or_raw_path() {
 #[test]
 fn junit_has_no_element_from_the_cluster() {
     let xml = shown(&odd(), Format::Junit);
-    assert!(!xml.contains("<b>") && xml.contains("&lt;b&gt;&amp;&quot;"), "{xml}");
+    assert!(
+        !xml.contains("<b>") && !xml.contains('\u{ffff}') && xml.contains("&lt;b&gt;&amp;&quot;"),
+        "{xml}"
+    );
 }
 
 #[test]

@@ -4,7 +4,7 @@ use anstyle::Style;
 use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
-use super::style::{self, BOLD, DIM, GOOD, GUTTER, HELP, paint, wrap};
+use super::style::{self, BOLD, DIM, GOOD, GUTTER, HELP, paint, wrap, wrap_parts};
 use super::table;
 use super::wording::{self, Layout, SHOWN};
 use crate::finding::{Evidence, Finding, NotChecked, Report, Severity, Status};
@@ -15,7 +15,7 @@ pub fn render(report: &Report, layout: &Layout) -> String {
     let item = |line: &String| wrap(line, 4, 4, width);
     let upkeep = layout.upkeep(report).into_iter();
     let parts = (wording::cluster(&report.about).into_iter())
-        .map(|line| paint(DIM, wrap(&line, 0, 0, width)))
+        .map(|line| paint(DIM, wrap_parts(&line, width)))
         .chain(report.view.tables.iter().map(|table| table::render(table, width)))
         .chain(
             layout
@@ -130,5 +130,5 @@ fn closing(report: &Report, layout: &Layout) -> String {
     };
     let more = worst
         .map(|worst| format!("\n{}", paint(DIM, format!("more: nclu explain {}", worst.rule))));
-    paint(colour, wrap(&layout.closing(report), 0, 0, layout.width)) + &more.unwrap_or_default()
+    paint(colour, wrap_parts(&layout.closing(report), layout.width)) + &more.unwrap_or_default()
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use crate::cli::settings::rule_names;
 use crate::cli::terminal;
 use crate::model::names::no_match;
 use crate::render::explanation;
@@ -33,9 +34,7 @@ impl Args {
             Some(rule) if json => explanation::json([rule]),
             Some(rule) => explanation::rule(rule, width),
             None if families.is_empty() => {
-                let known = rules::all()
-                    .map(|rule| rule.id)
-                    .chain(FAMILIES.iter().map(|family| family.name));
+                let known = rule_names().map(|(name, _)| name);
                 return Err(no_match("rule", typed.unwrap_or_default(), known));
             }
             None if json => explanation::json(families.iter().flat_map(|family| family.rules)),

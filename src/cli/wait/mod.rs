@@ -9,12 +9,12 @@ use anyhow::Result;
 use itertools::Itertools;
 use jiff::SignedDuration;
 
-use super::examine::{Examination, Inquiry};
+use super::examine::Inquiry;
 use super::gate::{Gate, Verdict};
 use super::session::Session;
 use super::terminal;
 use crate::finding::{Fault, Graph, Status};
-use crate::model::{Cluster, JobKey, Scope, Seen, all_seen};
+use crate::model::{Cluster, Gaps, JobKey, Scope, Seen, all_seen};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::Job;
 use rollout::Rollout;
@@ -42,9 +42,16 @@ impl Wait<'_> {
             let began = Instant::now();
             session.renew(self.timeout);
             pinned = pinned.or_else(|| session.ask(&scope, newest_versions).ok());
-            let (rollouts, mut found) = look(session, &scope, pinned.as_deref());
+            // These come first, so that the faults are no older than the end of a deployment.
+            let (rollouts, unread) =
+                session.ask(&scope, |cluster| progress(cluster, pinned.as_deref()));
             let is_last =
                 rollouts.iter().any(|rollout| rollout.has_failed) || Instant::now() >= deadline;
+            // Tracing a problem reads the whole cluster, which is too much while a rollout goes on.
+            let examine =
+                if is_last || rollouts.is_empty() { Inquiry::examine } else { Inquiry::glance };
+            let mut found = examine(&Inquiry::of(&scope), session);
+            found.gaps.merge(unread);
             if is_last {
                 add_rollouts(&mut found.faults, &rollouts, &recent.concat());
             }
@@ -98,24 +105,12 @@ fn newest_versions(cluster: &Cluster) -> Seen<Vec<Job>> {
     all_seen(cluster.scope.jobs.iter().map(newest))
 }
 
-/// The rollouts are read first, so that the faults are no older than the end of a deployment.
-fn look(
-    session: &mut Session,
-    scope: &Scope,
-    pinned: Option<&[Job]>,
-) -> (Vec<Rollout>, Examination) {
-    let (rollouts, mut gaps) =
-        session.ask(scope, |cluster| (rollouts(cluster, pinned), cluster.gaps()));
-    let mut found = Inquiry::of(scope).examine(session);
-    if rollouts.is_err() {
-        // Without them there is no telling whether the deployments have finished.
-        gaps.retain(|gap| {
-            gap.core = true;
-            true
-        });
-        found.gaps.merge(gaps);
+/// The rollouts, or else why not: without them there is no verdict on the deployments.
+fn progress(cluster: &Cluster, pinned: Option<&[Job]>) -> (Vec<Rollout>, Gaps) {
+    match rollouts(cluster, pinned) {
+        Ok(rollouts) => (rollouts, Gaps::default()),
+        Err(_) => (Vec::new(), cluster.gaps().all_core()),
     }
-    (rollouts.unwrap_or_default(), found)
 }
 
 /// Those that have failed or are under way.
@@ -165,3 +160,6 @@ fn awaited(verdict: &Verdict, rollouts: &[Rollout]) -> Option<String> {
         _ => report.findings.first().map(|finding| finding.summary.clone()),
     }
 }
+
+#[cfg(test)]
+mod tests;
