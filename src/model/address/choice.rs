@@ -48,7 +48,10 @@ pub struct Choice<'a> {
 
 impl<'a> Choice<'a> {
     /// `driver` is the task's network, which [`super::Placed`] may know better than the job.
-    pub fn of_service(service: DeclaredService<'a>, driver: DriverNetwork) -> Result<Self, Unusable> {
+    pub fn of_service(
+        service: DeclaredService<'a>,
+        driver: DriverNetwork,
+    ) -> Result<Self, Unusable> {
         let spec = service.spec;
         let mode = match spec.address_mode.as_str() {
             "" | "auto" if driver == DriverNetwork::Advertised => "driver",
@@ -60,16 +63,26 @@ impl<'a> Choice<'a> {
     }
 
     /// A check takes its service's port and `address`, but not its `address_mode`.
-    pub fn of_check(service: DeclaredService<'a>, check: &'a ServiceCheck, driver: DriverNetwork) -> Result<Self, Unusable> {
+    pub fn of_check(
+        service: DeclaredService<'a>,
+        check: &'a ServiceCheck,
+        driver: DriverNetwork,
+    ) -> Result<Self, Unusable> {
         let mode = if check.address_mode.is_empty() { "host" } else { &check.address_mode };
-        let label = if check.port_label.is_empty() { &service.spec.port_label } else { &check.port_label };
+        let label =
+            if check.port_label.is_empty() { &service.spec.port_label } else { &check.port_label };
         if !check.dials() || !check.address_mode.is_empty() && !service.address.is_empty() {
             return Err(Unusable::NotJudged);
         }
         Self::new(service, driver, mode, label)
     }
 
-    fn new(service: DeclaredService<'a>, driver: DriverNetwork, mode: &str, label: &'a str) -> Result<Self, Unusable> {
+    fn new(
+        service: DeclaredService<'a>,
+        driver: DriverNetwork,
+        mode: &str,
+        label: &'a str,
+    ) -> Result<Self, Unusable> {
         let group = service.group;
         let port = group.ports().find(|port| port.label == label);
         let place = match mode {
@@ -80,18 +93,24 @@ impl<'a> Choice<'a> {
             "driver" if driver == DriverNetwork::Borrowed => Place::Blank,
             "driver" => Place::Driver,
             "alloc" | "alloc_ipv6" if service.task.is_some() => return Err(Unusable::NotJudged),
-            "alloc" | "alloc_ipv6" if group.network_mode() == "host" => return Err(Unusable::NoAllocNetwork),
+            "alloc" | "alloc_ipv6" if group.network_mode() == "host" => {
+                return Err(Unusable::NoAllocNetwork);
+            }
             "alloc" => Place::Alloc,
             "alloc_ipv6" => Place::AllocIpv6,
             _ => return Err(Unusable::NotJudged),
         };
         let is_open = label.contains("${") || group.ports().any(|port| port.label.contains("${"));
         let number = match port {
-            Some(port) if mode == "driver" && service.address.is_empty() => in_driver(service, port, driver),
+            Some(port) if mode == "driver" && service.address.is_empty() => {
+                in_driver(service, port, driver)
+            }
             Some(port) if matches!(place, Place::Alloc | Place::AllocIpv6) => inside(port),
             Some(port) => on_host(port),
             None if label.is_empty() => Number::None,
-            None if service.task.is_some() && mode != "driver" || is_open => return Err(Unusable::NotJudged),
+            None if service.task.is_some() && mode != "driver" || is_open => {
+                return Err(Unusable::NotJudged);
+            }
             None => Number::Fixed(label.parse().map_err(|_| Unusable::UnknownLabel)?),
         };
         Ok(Self { place, number, label, port })
@@ -100,9 +119,10 @@ impl<'a> Choice<'a> {
     /// The port on which the task must listen to be reached this way.
     pub fn lands_on(&self, service: DeclaredService) -> Number {
         match (self.place, self.port) {
-            (Place::Host | Place::Written(_), Some(port)) => {
-                service.task.and_then(|task| task.mapped_port(&port.label)).map_or(inside(port), Number::Fixed)
-            }
+            (Place::Host | Place::Written(_), Some(port)) => service
+                .task
+                .and_then(|task| task.mapped_port(&port.label))
+                .map_or(inside(port), Number::Fixed),
             _ => self.number,
         }
     }
@@ -122,7 +142,12 @@ fn inside(port: &Port) -> Number {
 
 /// Unlike the other modes, this one takes a group port's `to` even when it is not set.
 fn in_driver(service: DeclaredService, port: &Port, driver: DriverNetwork) -> Number {
-    let of_group = service.group.networks.iter().flat_map(|network| network.ports()).any(|own| own.label == port.label);
+    let of_group = service
+        .group
+        .networks
+        .iter()
+        .flat_map(|network| network.ports())
+        .any(|own| own.label == port.label);
     match service.task.and_then(|task| task.mapped_port(&port.label)) {
         Some(mapped) if !of_group => Number::Fixed(mapped),
         _ if port.to != 0 || !of_group && driver == DriverNetwork::Unknown => inside(port),

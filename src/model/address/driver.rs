@@ -30,11 +30,16 @@ impl DriverNetwork {
     }
 
     fn of_docker(group: Group, task: &Task) -> Self {
-        let wants_ipv6 = task.config.get("advertise_ipv6_address").is_some_and(|set| *set == true || *set == "true");
+        let wants_ipv6 = task
+            .config
+            .get("advertise_ipv6_address")
+            .is_some_and(|set| *set == true || *set == "true");
         match task.config.get("network_mode").and_then(Value::as_str).unwrap_or_default() {
             mode if mode.contains("${") => Self::Unknown,
             "" if group.network_mode() != "host" => Self::Borrowed,
-            mode if matches!(mode, "host" | "none") || mode.starts_with("container:") => Self::Borrowed,
+            mode if matches!(mode, "host" | "none") || mode.starts_with("container:") => {
+                Self::Borrowed
+            }
             "" | "default" | "bridge" | "nat" if !wants_ipv6 => Self::Private,
             _ => Self::Advertised,
         }
@@ -57,15 +62,24 @@ impl Task {
     /// The port inside the task for a label, by the older `port_map`, which is a map or a list of them.
     pub fn mapped_port(&self, label: &str) -> Option<i64> {
         let map = self.config.get("port_map")?;
-        let port = map.as_array().map_or(map.get(label), |maps| maps.iter().find_map(|map| map.get(label)))?;
+        let port = map
+            .as_array()
+            .map_or(map.get(label), |maps| maps.iter().find_map(|map| map.get(label)))?;
         port.as_i64().or_else(|| port.as_str()?.parse().ok())
     }
 
     /// Whether Docker leads this port of the host into the container.
     pub fn publishes(&self, label: &str) -> bool {
-        let may_be = |port: &Value| port.as_str().is_none_or(|port| port == label || port.contains("${"));
-        let is_listed = |ports: &Value| ports.as_array().is_none_or(|ports| ports.iter().any(may_be));
+        let may_be =
+            |port: &Value| port.as_str().is_none_or(|port| port == label || port.contains("${"));
+        let is_listed =
+            |ports: &Value| ports.as_array().is_none_or(|ports| ports.iter().any(may_be));
         self.config.get("ports").is_some_and(is_listed)
-            || self.resources.networks.iter().flat_map(|network| network.ports()).any(|port| port.label == label)
+            || self
+                .resources
+                .networks
+                .iter()
+                .flat_map(|network| network.ports())
+                .any(|port| port.label == label)
     }
 }

@@ -24,7 +24,8 @@ pub struct Exposure<'a> {
 impl<'a> Exposure<'a> {
     pub fn all(cluster: &'a Cluster<'a>) -> Vec<Self> {
         let mut by_node = IndexMap::<_, Self>::new();
-        let services = cluster.versioned_services().filter(|&service| takes_default_address(service));
+        let services =
+            cluster.versioned_services().filter(|&service| takes_default_address(service));
         for exposure in services.flat_map(|service| Self::of(cluster, service)).flatten() {
             let service = exposure.service;
             let key = (exposure.node_name, exposure.node_id, exposure.address);
@@ -35,17 +36,31 @@ impl<'a> Exposure<'a> {
 
     fn of(cluster: &'a Cluster<'a>, service: DeclaredService<'a>) -> Seen<Vec<Self>> {
         let at = |node_id, node_name, address: &str, registered| {
-            Some(Self { node_id, node_name, address: address.parse().ok()?, service, registered, others: Vec::new() })
+            Some(Self {
+                node_id,
+                node_name,
+                address: address.parse().ok()?,
+                service,
+                registered,
+                others: Vec::new(),
+            })
         };
         if service.group.job.proposed {
             let placement = Placement::of(cluster, service.group)?;
-            let fitting = placement.iter().flat_map(|placement| &placement.rows).filter(|row| row.room > 0);
+            let fitting =
+                placement.iter().flat_map(|placement| &placement.rows).filter(|row| row.room > 0);
             let nodes = all_seen(fitting.map(|row| cluster.node(&row.id)))?.into_iter();
-            return Ok(nodes.filter_map(|node| at(&node.id, &node.name, node.default_address()?.1, None)).collect());
+            return Ok(nodes
+                .filter_map(|node| at(&node.id, &node.name, node.default_address()?.1, None))
+                .collect());
         }
         let Some(offer) = Offer::of(cluster, service)? else { return Ok(Vec::new()) };
         let listed = offer.listed();
-        Ok(listed.filter_map(|(alloc, listing)| at(&alloc.node_id, &alloc.node_name, listing.host(), Some((alloc, listing)))).collect())
+        Ok(listed
+            .filter_map(|(alloc, listing)| {
+                at(&alloc.node_id, &alloc.node_name, listing.host(), Some((alloc, listing)))
+            })
+            .collect())
     }
 
     pub fn services(&self) -> impl Iterator<Item = DeclaredService<'a>> {
@@ -55,7 +70,9 @@ impl<'a> Exposure<'a> {
     /// False if a driver that nclu does not know has put its own address in the host's place.
     pub fn is_hosts(&self, cluster: &Cluster<'a>) -> Seen<bool> {
         match self.registered {
-            Some((alloc, listing)) if Placed::nowhere(self.service).driver == super::DriverNetwork::Unknown => {
+            Some((alloc, listing))
+                if Placed::nowhere(self.service).driver == super::DriverNetwork::Unknown =>
+            {
                 Ok(Placed::of(cluster, self.service, alloc, Some(listing))?.driver_host().is_none())
             }
             _ => Ok(true),
@@ -65,14 +82,16 @@ impl<'a> Exposure<'a> {
 
 fn takes_default_address(service: DeclaredService) -> bool {
     Placed::nowhere(service).choice().is_ok_and(|choice| {
-        choice.place == Place::Host && choice.port.is_some_and(|port| matches!(port.host_network.as_str(), "" | "default"))
+        choice.place == Place::Host
+            && choice.port.is_some_and(|port| matches!(port.host_network.as_str(), "" | "default"))
     })
 }
 
 impl Node {
     /// The interface and address that a port gets when it names no host network.
     pub fn default_address(&self) -> Option<(&str, &str)> {
-        let (interface, address) = self.node_resources.addresses().find(|(_, address)| address.alias == "default")?;
+        let (interface, address) =
+            self.node_resources.addresses().find(|(_, address)| address.alias == "default")?;
         Some((&interface.device, &address.address))
     }
 }

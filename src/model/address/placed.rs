@@ -19,18 +19,32 @@ pub struct Placed<'a> {
 
 impl<'a> Placed<'a> {
     pub fn nowhere(service: DeclaredService<'a>) -> Self {
-        Self { service, driver: DriverNetwork::of(service.group, service.task), reservation: None, listing: None }
+        Self {
+            service,
+            driver: DriverNetwork::of(service.group, service.task),
+            reservation: None,
+            listing: None,
+        }
     }
 
     /// This costs a request.
-    pub fn of(cluster: &Cluster<'a>, service: DeclaredService<'a>, alloc: &Alloc, listing: Option<Listing<'a>>) -> Seen<Self> {
+    pub fn of(
+        cluster: &Cluster<'a>,
+        service: DeclaredService<'a>,
+        alloc: &Alloc,
+        listing: Option<Listing<'a>>,
+    ) -> Seen<Self> {
         let reservation = cluster.addresses_of(alloc)?;
         let mut placed = Self { reservation: Some(reservation), listing, ..Self::nowhere(service) };
         // A driver that advertises its own address gives itself away in the registry.
         let reserved = reservation.host_port(&service.port_label).map(|(host, _)| host);
         let differs = listing.zip(reserved).is_some_and(|(listing, host)| listing.host() != host);
         if placed.driver == DriverNetwork::Unknown && service.address.is_empty() && differs {
-            placed.driver = if service.address_mode == "driver" { DriverNetwork::Private } else { DriverNetwork::Advertised };
+            placed.driver = if service.address_mode == "driver" {
+                DriverNetwork::Private
+            } else {
+                DriverNetwork::Advertised
+            };
         }
         Ok(placed)
     }
@@ -101,13 +115,19 @@ impl<'s> Cluster<'s> {
     /// The first few running allocations of a group, which stand for the rest.
     pub fn shown_allocs(&self, group: Group) -> Seen<Vec<&'s Alloc>> {
         let running = self.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_running());
-        Ok(running.k_smallest_by_key(3, |alloc| (alloc.name.len(), &alloc.name, &alloc.id)).collect())
+        Ok(running
+            .k_smallest_by_key(3, |alloc| (alloc.name.len(), &alloc.name, &alloc.id))
+            .collect())
     }
 
     /// A snapshot has every allocation's ports, but the network address of only a few.
     pub fn addresses_of(&self, alloc: &Alloc) -> Seen<&'s Reservation> {
         self.reservation(alloc).or_else(|gap| {
-            self.peek(nomad::reservations()).into_iter().flatten().find(|held| held.id == alloc.id).ok_or(gap)
+            self.peek(nomad::reservations())
+                .into_iter()
+                .flatten()
+                .find(|held| held.id == alloc.id)
+                .ok_or(gap)
         })
     }
 }

@@ -2,6 +2,8 @@
 
 mod ownership;
 mod rights;
+#[cfg(test)]
+mod tests;
 
 use std::net::IpAddr;
 

@@ -34,7 +34,9 @@ pub struct DnsServer<'a> {
 impl<'a> Lookup<'a> {
     /// A few, from the jobs in scope. Those that run on this host come first.
     pub fn sample(cluster: &'a Cluster<'a>) -> Vec<Self> {
-        let tasks = cluster.groups().flat_map(|group| group.spec.tasks.iter().map(move |task| (group, task)));
+        let tasks = cluster
+            .groups()
+            .flat_map(|group| group.spec.tasks.iter().map(move |task| (group, task)));
         let users = tasks.filter(|(_, task)| !task.consul_names.is_empty());
         let lookups = users.filter_map(|(group, task)| Self::of(cluster, group, task).ok()?);
         lookups.sorted_by_key(|lookup| !lookup.runs_here).take(TRIED).collect()
@@ -47,9 +49,19 @@ impl<'a> Lookup<'a> {
         let ours = cluster.consul()?.of_node(&alloc.node_id)?;
         for name in &task.consul_names {
             let Some((tag, service)) = parts(name) else { continue };
-            let mut passing = ours.instances(service)?.iter().filter(|instance| instance.is_passing());
-            if passing.any(|instance| tag.is_none_or(|tag| instance.service.tags.iter().any(|has| has == tag))) {
-                return Ok(Some(Self { group, task, name, service, alloc, runs_here: is_here(alloc) }));
+            let mut passing =
+                ours.instances(service)?.iter().filter(|instance| instance.is_passing());
+            if passing.any(|instance| {
+                tag.is_none_or(|tag| instance.service.tags.iter().any(|has| has == tag))
+            }) {
+                return Ok(Some(Self {
+                    group,
+                    task,
+                    name,
+                    service,
+                    alloc,
+                    runs_here: is_here(alloc),
+                }));
             }
         }
         Ok(None)
@@ -64,7 +76,8 @@ impl<'a> Lookup<'a> {
         }
         let listed = cluster.find(consul::node(name, ours.used_by(node)?.dc))?;
         let ip = listed.and_then(|listed| listed.node.address.parse::<IpAddr>().ok());
-        let address = ip.filter(|ip| !ip.is_loopback()).zip(at_hand.debug_config.dns_port.try_into().ok());
+        let address =
+            ip.filter(|ip| !ip.is_loopback()).zip(at_hand.debug_config.dns_port.try_into().ok());
         DnsServer::new(cluster, name, address.map(SocketAddr::from))
     }
 
@@ -82,18 +95,29 @@ impl<'a> DnsServer<'a> {
     pub fn at_hand(cluster: &'a Cluster<'a>) -> Seen<Self> {
         let agent = cluster.consul()?.agent()?;
         let (name, config) = (&agent.config.node_name, &agent.debug_config);
-        let bound = config.dns_addrs.iter().filter_map(|url| url.strip_prefix("udp://")?.parse::<SocketAddr>().ok());
+        let bound = config
+            .dns_addrs
+            .iter()
+            .filter_map(|url| url.strip_prefix("udp://")?.parse::<SocketAddr>().ok());
         let mut addresses = bound.filter_map(|bound| match bound.ip().is_unspecified() {
             true => Some(SocketAddr::new(config.advertise_addr.parse().ok()?, bound.port())),
             false => Some(bound),
         });
-        Self::new(cluster, name, addresses.find(|address| !address.ip().is_loopback() || cluster.is_this_host(name)))
+        Self::new(
+            cluster,
+            name,
+            addresses.find(|address| !address.ip().is_loopback() || cluster.is_this_host(name)),
+        )
     }
 
     fn new(cluster: &Cluster, agent: &'a str, address: Option<SocketAddr>) -> Seen<Self> {
         address.map(|address| Self { agent, address }).ok_or_else(|| {
-            let reason = format!("the DNS port of {agent}'s Consul agent is off, or only for that machine");
-            cluster.cannot_judge("DNS", Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on that node"))
+            let reason =
+                format!("the DNS port of {agent}'s Consul agent is off, or only for that machine");
+            cluster.cannot_judge(
+                "DNS",
+                Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on that node"),
+            )
         })
     }
 }
@@ -103,14 +127,23 @@ impl Cluster<'_> {
     fn is_this_host(&self, agent: &str) -> bool {
         self.get(local::host()).is_ok_and(|host| {
             let runs_agents = host.agents.iter().any(|agent| agent.process.is_some());
-            let is_own = |id: &str| host.agents.iter().any(|agent| agent.ids.iter().any(|own| own == id));
+            let is_own =
+                |id: &str| host.agents.iter().any(|agent| agent.ids.iter().any(|own| own == id));
             let own_names = self.derive("the agents on this host", || {
-                let nomad = self.nodes().unwrap_or_default().iter().map(|node| (&node.id, &node.name));
-                let consul = self.peek(consul::agent()).map(|agent| (&agent.config.node_id, &agent.config.node_name));
-                Ok(nomad.chain(consul).filter(|(id, _)| is_own(id)).map(|(_, name)| name.clone()).collect_vec())
+                let nomad =
+                    self.nodes().unwrap_or_default().iter().map(|node| (&node.id, &node.name));
+                let consul = self
+                    .peek(consul::agent())
+                    .map(|agent| (&agent.config.node_id, &agent.config.node_name));
+                Ok(nomad
+                    .chain(consul)
+                    .filter(|(id, _)| is_own(id))
+                    .map(|(_, name)| name.clone())
+                    .collect_vec())
             });
             runs_agents
-                && (host_name(&host.name) == host_name(agent) || own_names.is_ok_and(|names| names.iter().any(|name| name == agent)))
+                && (host_name(&host.name) == host_name(agent)
+                    || own_names.is_ok_and(|names| names.iter().any(|name| name == agent)))
         })
     }
 }

@@ -150,10 +150,13 @@ impl<'a> Offer<'a> {
         let patience =
             cluster.scope.settle.saturating_add(jiff::SignedDuration::from_nanos(interval));
         let young = |task: &TaskState| task.restarts < 2 && cluster.age(task.started_at) < patience;
-        alloc
-            .task_states
-            .values()
-            .any(|task| task.state == "pending" && task.restarts == 0 || young(task))
+        let is_due = |name: &str| {
+            let lifecycle = self.service.group.task(name).and_then(|task| task.lifecycle.as_ref());
+            lifecycle.is_none_or(|lifecycle| lifecycle.hook != "poststop")
+        };
+        let waits =
+            |name, task: &TaskState| task.state == "pending" && task.restarts == 0 && is_due(name);
+        alloc.task_states.iter().any(|(name, task)| young(task) || waits(name, task))
     }
 }
 

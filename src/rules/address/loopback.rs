@@ -16,17 +16,24 @@ pub const RULE: Rule = Rule {
         `address` written in the job is a note.",
     fix: "Set `client.network_interface` and restart the client. Then replace its allocations, which \
         keep the address that they were given.",
-    check: |cluster| Ok([each::service(cluster, written)?, check(cluster).unwrap_or_default()].concat()),
+    check: |cluster| {
+        Ok([each::service(cluster, written)?, check(cluster).unwrap_or_default()].concat())
+    },
 };
 
 fn written(_: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
     let (address, job) = (&service.address, service.group.job);
     Ok((address == "localhost" || is_loopback(address)).then(|| {
-        of_service(Severity::Note, service, "", format!("service \"{}\" is advertised at {address}", name_of(service)))
-            .cause("the job says so, and only clients on the same machine reach it there")
-            .seen(nomad::job(&job.id, ""), format!("the service has address = \"{address}\""))
-            .fix(Risk::Safe, "remove `address`, unless every client runs on the same node")
-            .in_job(job, format!("{}/Address", service.path()))
+        of_service(
+            Severity::Note,
+            service,
+            "",
+            format!("service \"{}\" is advertised at {address}", name_of(service)),
+        )
+        .cause("the job says so, and only clients on the same machine reach it there")
+        .seen(nomad::job(&job.id, ""), format!("the service has address = \"{address}\""))
+        .fix(Risk::Safe, "remove `address`, unless every client runs on the same node")
+        .in_job(job, format!("{}/Address", service.path()))
     }))
 }
 
@@ -48,15 +55,68 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
 }
 
 fn has_several_machines(cluster: &Cluster) -> Seen<bool> {
-    let several = |addresses: Vec<&String>| addresses.into_iter().filter(|a| !is_loopback(a)).collect::<HashSet<_>>().len() > 1;
+    let several = |addresses: Vec<&String>| {
+        addresses.into_iter().filter(|a| !is_loopback(a)).collect::<HashSet<_>>().len() > 1
+    };
     let nodes = cluster.nodes()?;
-    let is_client = |server: &str| nodes.iter().any(|node| server.rsplit_once('.').is_some_and(|(name, _)| name == node.name));
-    let servers = cluster.get(nomad::members())?.members.iter().filter(|server| !is_client(&server.name));
+    let is_client = |server: &str| {
+        nodes.iter().any(|node| server.rsplit_once('.').is_some_and(|(name, _)| name == node.name))
+    };
+    let servers =
+        cluster.get(nomad::members())?.members.iter().filter(|server| !is_client(&server.name));
     let clients = nodes.iter().filter(|node| node.is_ready()).map(|node| &node.address);
     Ok(several(clients.chain(servers.map(|server| &server.addr)).collect())
-        || cluster.uses_consul() && several(cluster.get(consul::nodes(cluster.consul()?.dc))?.iter().map(|node| &node.address).collect()))
+        || cluster.uses_consul()
+            && several(
+                cluster
+                    .get(consul::nodes(cluster.consul()?.dc))?
+                    .iter()
+                    .map(|node| &node.address)
+                    .collect(),
+            ))
 }
 
 fn is_loopback(address: &str) -> bool {
     address.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::rules::address::stories::{in_group, offline, proposed};
+    use crate::rules::testing::Fixture;
+
+    #[test]
+    fn loopback_is_a_fault_among_several_machines_and_not_on_one() {
+        Fixture::recorded("address-loopback-1")
+            .fires(&RULE, &["worker-1", "orders-api", "127.0.0.1", "interface lo"]);
+        Fixture::recorded("dev-agents-1").silent(&RULE);
+    }
+
+    #[test]
+    fn a_host_network_is_chosen_on_purpose() {
+        let chosen = |group: &mut serde_json::Value| {
+            group["Networks"][0]["DynamicPorts"][0]["HostNetwork"] = "local".into()
+        };
+        Fixture::recorded("address-loopback-1").edit_group("shop", chosen).silent(&RULE);
+    }
+
+    #[test]
+    fn an_allocation_keeps_the_address_of_a_node_that_has_been_mended() {
+        let mended = Fixture::recorded("address-loopback-1").edit("nomad /v1/node/", |node| {
+        node["NodeResources"]["NodeNetworks"] = json!([{"Device": "eth0", "Addresses": [{"Alias": "default", "Address": "10.0.0.3"}]}]);
+    });
+        mended.fires(&RULE, &["has changed since", "nomad alloc stop"]);
+    }
+
+    #[test]
+    fn a_proposed_job_is_warned_of_the_node_and_of_its_own_address() {
+        let group = in_group("host", 0, json!({"PortLabel": "http"}));
+        proposed(Fixture::recorded("address-loopback-1"), group)
+            .fires(&RULE, &["worker-1 would advertise"]);
+        let written = offline(in_group("host", 0, json!({"PortLabel": "http", "Address": "::1"})));
+        assert_eq!(written.fires(&RULE, &["::1"]).severity, Severity::Note);
+    }
 }

@@ -1,5 +1,8 @@
 //! The addresses of services and checks.
 
+#[cfg(test)]
+pub mod stories;
+
 use itertools::Itertools;
 
 use super::Family;
@@ -15,14 +18,19 @@ rules! {
     views_differ,
 }
 
-pub const FAMILY: Family = Family { name: "address", title: "Addresses of services and checks", rules: RULES, foresee };
+pub const FAMILY: Family =
+    Family { name: "address", title: "Addresses of services and checks", rules: RULES, foresee };
 
 /// How many nodes are asked for details when many have the same fault.
 const DETAILED: usize = 3;
 
 fn foresee(cluster: &Cluster) {
     for group in cluster.groups().filter(|group| group.has_own_network()) {
-        cluster.shown_allocs(group).into_iter().flatten().for_each(|alloc| drop(cluster.reservation(alloc)));
+        cluster
+            .shown_allocs(group)
+            .into_iter()
+            .flatten()
+            .for_each(|alloc| drop(cluster.reservation(alloc)));
     }
 }
 
@@ -35,7 +43,8 @@ fn name_of(service: DeclaredService) -> String {
 fn of_service(severity: Severity, service: DeclaredService, part: &str, summary: String) -> Fault {
     let name = name_of(service);
     let subject = Subject::from(service.group).part(&name);
-    Fault::new(severity, if part.is_empty() { subject } else { subject.part(part) }, summary).also([Subject::service(&name)])
+    Fault::new(severity, if part.is_empty() { subject } else { subject.part(part) }, summary)
+        .also([Subject::service(&name)])
 }
 
 /// A fault in the address that a node gives its ports.
@@ -43,13 +52,23 @@ fn of_node(severity: Severity, exposure: &Exposure) -> Fault {
     let Exposure { node_name, address, service, registered, .. } = exposure;
     let names = exposure.services().map(name_of).unique().collect_vec();
     let verb = if registered.is_some() { "advertises" } else { "would advertise" };
-    let summary = format!("{node_name} {verb} {} at {address}", list(names.iter().map(|name| format!("\"{name}\""))));
+    let summary = format!(
+        "{node_name} {verb} {} at {address}",
+        list(names.iter().map(|name| format!("\"{name}\"")))
+    );
     Fault::new(severity, Subject::node(node_name), summary)
         .also(exposure.services().map(|service| Subject::from(service.group)).unique())
         .also(names.iter().map(|name| Subject::service(name)))
         .in_job(service.group.job, service.path())
         .with(*registered, |fault, (alloc, listing)| {
-            fault.seen(listing.source(), format!("allocation {} on {node_name} is at {}", alloc.short_id(), listing.socket()))
+            fault.seen(
+                listing.source(),
+                format!(
+                    "allocation {} on {node_name} is at {}",
+                    alloc.short_id(),
+                    listing.socket()
+                ),
+            )
         })
 }
 

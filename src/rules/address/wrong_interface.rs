@@ -39,7 +39,8 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let odd = odd.collect_vec();
     // Whether the operator named the interface is on the client alone, so one speaks for all.
     let public = odd.iter().find(|(_, oddity, _)| *oddity == Oddity::Public);
-    let agent = public.and_then(|(exposure, ..)| cluster.client_agent(cluster.node(exposure.node_id).ok()?).ok());
+    let agent = public
+        .and_then(|(exposure, ..)| cluster.client_agent(cluster.node(exposure.node_id).ok()?).ok());
     let is_named = agent.map(|agent| !agent.config.client.network_interface.is_empty());
     let faults = odd.iter().enumerate().filter_map(|(index, &(exposure, oddity, own))| {
         let (severity, what) = match (oddity, is_named) {
@@ -62,7 +63,11 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
 }
 
 /// What is odd about the address, and the one by which the cluster knows the node.
-fn oddity(cluster: &Cluster, exposure: &Exposure, is_repeated: bool) -> Seen<Option<(Oddity, IpAddr)>> {
+fn oddity(
+    cluster: &Cluster,
+    exposure: &Exposure,
+    is_repeated: bool,
+) -> Seen<Option<(Oddity, IpAddr)>> {
     let address = exposure.address;
     let instance = exposure.registered.and_then(|(_, listing)| listing.instance());
     let is_plain = instance.is_some_and(|instance| instance.node.address == instance.address());
@@ -71,8 +76,11 @@ fn oddity(cluster: &Cluster, exposure: &Exposure, is_repeated: bool) -> Seen<Opt
     if address.is_loopback() || is_plain || is_minor {
         return Ok(None);
     }
-    let own = cluster.node_stub(exposure.node_id)?.and_then(|node| node.address.parse::<IpAddr>().ok());
-    let Some(own) = own.filter(|own| *own != address && !own.is_loopback()) else { return Ok(None) };
+    let own =
+        cluster.node_stub(exposure.node_id)?.and_then(|node| node.address.parse::<IpAddr>().ok());
+    let Some(own) = own.filter(|own| *own != address && !own.is_loopback()) else {
+        return Ok(None);
+    };
     let oddity = match address {
         IpAddr::V4(ip) if ip.is_link_local() => Oddity::LinkLocal,
         IpAddr::V6(ip) if ip.is_unicast_link_local() => Oddity::LinkLocal,
@@ -88,5 +96,69 @@ fn is_private(address: IpAddr) -> bool {
         // Overlay networks use 100.64.0.0/10.
         IpAddr::V4(ip) => ip.is_private() || matches!(ip.octets(), [100, 64..128, ..]),
         IpAddr::V6(ip) => ip.is_unique_local(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::rules::address::stories::{in_group, proposed};
+    use crate::rules::testing::Fixture;
+
+    fn severities(fixture: &Fixture) -> Vec<Severity> {
+        fixture.faults(&RULE).iter().map(|fault| fault.severity).collect()
+    }
+
+    /// Edited from two nodes behind NAT: each gets an address of its own that starts with this.
+    fn on_network(prefix: &str) -> Fixture {
+        let mut last = 0;
+        Fixture::recorded("address-wrong-interface-1").edit_each(
+            "consul /v1/health/service/feed?",
+            |entry| {
+                last += 1;
+                entry["Service"]["Address"] = format!("{prefix}.{last}").into();
+            },
+        )
+    }
+
+    #[test]
+    fn one_address_on_two_nodes_is_one_finding_also_for_a_proposed_job() {
+        let nat = Fixture::recorded("address-wrong-interface-1");
+        let findings = nat.findings();
+        assert_eq!(findings.iter().filter(|finding| finding.rule == RULE.id).count(), 1);
+        assert!(
+            findings[0].summary.starts_with("worker-1 and worker-2"),
+            "{}",
+            findings[0].summary
+        );
+        assert_eq!(
+            severities(&proposed(nat, in_group("host", 0, json!({"PortLabel": "http"})))),
+            [Severity::Warning; 2]
+        );
+    }
+
+    #[test]
+    fn link_local_is_a_warning_and_a_private_split_a_note() {
+        assert_eq!(severities(&on_network("169.254.0")), [Severity::Warning; 2]);
+        assert_eq!(severities(&on_network("192.168.7")), [Severity::Note; 2]);
+        Fixture::recorded("service-failing-1").silent(&RULE);
+    }
+
+    #[test]
+    fn a_public_address_is_a_warning_only_if_nobody_named_its_interface() {
+        let public = on_network("203.0.113");
+        let client = |interface: &str| {
+            let (id, url) = public.ask(|cluster| {
+                let node =
+                    cluster.nodes().unwrap().iter().find(|node| node.name == "worker-1").unwrap();
+                (node.id.clone(), format!("http://{}:4646", node.address))
+            });
+            let agent = json!({"config": {"Region": "global", "Client": {"NetworkInterface": interface}}, "stats": {"client": {"node_id": id}}});
+            public.clone().answer(nomad::agent().at(Some(&url)), agent)
+        };
+        assert_eq!(severities(&client("")), [Severity::Warning; 2]);
+        assert_eq!(severities(&client("eth1")), []);
     }
 }

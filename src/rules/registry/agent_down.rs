@@ -94,3 +94,40 @@ fn without_agent(cluster: &Cluster, node: &NodeStub, state: &str) -> Seen<Fault>
         )
         .explains([State::ConsulAgentFaulty(node.id.clone())]))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    #[test]
+    fn a_dead_agent_explains_the_service_that_it_held() {
+        let dead = Fixture::recorded("consul-agent-down-1").later(60);
+        assert_eq!(dead.fires(&RULE, &["worker-1", "serfHealth"]).severity, Severity::Error);
+        let problems: Vec<_> = dead
+            .findings()
+            .into_iter()
+            .filter(|finding| finding.severity > Severity::Note)
+            .collect();
+        assert_eq!(
+            (problems.len(), problems[0].effects[0].rule),
+            (1, "service-no-passing-instances")
+        );
+    }
+
+    #[test]
+    fn an_agent_that_has_left_is_missed_in_the_catalog() {
+        Fixture::recorded("consul-agent-down-3")
+            .later(60)
+            .fires(&RULE, &["the catalog has no node worker-1"]);
+        Fixture::recorded("address-loopback-1").silent(&RULE);
+    }
+
+    #[test]
+    fn on_a_dead_machine_it_is_only_an_effect() {
+        let down = Fixture::recorded("consul-agent-down-1")
+            .edit_each("nomad /v1/nodes", |node| node["Status"] = "down".into());
+        let fault = down.fires(&RULE, &[]);
+        assert!(!fault.is_problem() && matches!(fault.caused_by[..], [State::NodeDown(_)]));
+    }
+}

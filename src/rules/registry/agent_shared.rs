@@ -52,3 +52,28 @@ fn fault(cluster: &Cluster, agent: &str, nodes: &[&Node]) -> Fault {
         fault.seen(nomad::node(&node.id), format!("{} has unique.consul.name = {agent}", node.name))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    #[test]
+    fn two_ready_clients_with_one_agent_are_named() {
+        Fixture::recorded("consul-agent-shared-1")
+            .fires(&RULE, &["node-1 and worker-1", "consul-main"]);
+        Fixture::recorded("address-wrong-interface-1").silent(&RULE);
+    }
+
+    #[test]
+    fn a_predecessor_that_is_down_shares_nothing() {
+        let retire = |node: &mut serde_json::Value| {
+            if node["Name"] == "worker-1" {
+                node["Status"] = "down".into();
+            }
+        };
+        Fixture::recorded("consul-agent-shared-1")
+            .edit_each("nomad /v1/nodes", retire)
+            .silent(&RULE);
+    }
+}

@@ -107,3 +107,29 @@ fn fault(
         )
     }))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    #[test]
+    fn a_service_that_only_its_agent_has_was_refused_by_the_servers() {
+        Fixture::recorded("consul-catalog-desync-1")
+            .fires(&RULE, &["legacy-db", "node-1", "service:write"]);
+    }
+
+    /// Edited from a refused token.
+    #[test]
+    fn another_id_under_the_agents_name_is_the_cause_where_there_is_one() {
+        let cloned = |node: &mut serde_json::Value| node["Node"]["ID"] = "other".into();
+        Fixture::recorded("consul-catalog-desync-1")
+            .edit("consul /v1/catalog/node/", cloned)
+            .fires(&RULE, &["another node ID"]);
+    }
+
+    #[test]
+    fn a_server_that_lacks_the_workers_services_is_in_step() {
+        Fixture::recorded("address-loopback-1").silent(&RULE);
+    }
+}

@@ -52,14 +52,18 @@ fn loopback_resolver(_: &Cluster, group: Group) -> Seen<Option<Fault>> {
 
 fn host_resolver(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
     let Lookup { group, task, name, alloc, .. } = *lookup;
-    if !lookup.runs_here || !resolvers(group, task).0.is_empty() || lookup.ask_this_host(cluster)?.answers > 0 {
+    if !lookup.runs_here
+        || !resolvers(group, task).0.is_empty()
+        || lookup.ask_this_host(cluster)?.answers > 0
+    {
         return Ok(None);
     }
     let server = lookup.own_server(cluster).or_else(|_| DnsServer::at_hand(cluster))?;
     if lookup.ask(cluster, &server)?.answers == 0 {
         return Ok(None);
     }
-    let uses_hosts_resolver = matches!(task.driver.as_str(), "raw_exec" | "exec" | "exec2" | "java");
+    let uses_hosts_resolver =
+        matches!(task.driver.as_str(), "raw_exec" | "exec" | "exec2" | "java");
     let severity = if uses_hosts_resolver { Severity::Warning } else { Severity::Note };
     let node = &alloc.node_name;
     let fault = Fault::new(severity, Subject::node(node), format!("{node} cannot resolve {name}, which {group} uses"))
@@ -69,4 +73,45 @@ fn host_resolver(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
         .seen(format!("DNS {}", server.address), "Consul knows the name")
         .fix(Risk::Safe, format!("forward it; with systemd-resolved, set DNS={} and Domains=~consul in /etc/systemd/resolved.conf.d/", server.address));
     Ok(Some(fault.explains([State::DnsBroken])))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::rules::address::stories::offline;
+    use crate::rules::testing::Fixture;
+    use crate::snapshot::endpoints::local;
+
+    #[test]
+    fn consul_knows_the_name_and_the_nodes_resolver_does_not() {
+        Fixture::recorded("dns-not-forwarded-1")
+            .fires(&RULE, &["ledger-api.service.consul", "reports", ":8600"]);
+        Fixture::recorded("dns-token-2").silent(&RULE);
+    }
+
+    #[test]
+    fn a_name_that_consul_does_not_know_either_is_another_fault() {
+        Fixture::recorded("dns-token-1").silent(&RULE);
+    }
+
+    #[test]
+    fn a_laptops_resolver_says_nothing_of_the_nodes() {
+        Fixture::recorded("dns-not-forwarded-1")
+            .answer(local::host(), json!({"name": "laptop"}))
+            .silent(&RULE);
+    }
+
+    #[test]
+    fn a_loopback_resolver_works_only_on_the_hosts_network() {
+        let task = json!({"Name": "main", "Driver": "exec", "Env": {"DB": "db.service.consul"}});
+        let with = |mode: &str| {
+            offline(
+                json!({"Networks": [{"Mode": mode, "DNS": {"Servers": ["127.0.0.1"]}}], "Tasks": [task]}),
+            )
+        };
+        with("bridge").fires(&RULE, &["db.service.consul", "127.0.0.1"]);
+        with("host").silent(&RULE);
+    }
 }

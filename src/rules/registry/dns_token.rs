@@ -23,7 +23,9 @@ fn check(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
     let is_own = own.is_ok();
     let (answer, server) = own.or_else(|_| DnsServer::at_hand(cluster).and_then(ask))?;
     // The host may send its queries to another agent, which has a token.
-    if !answer.no_such_name || lookup.runs_here && lookup.ask_this_host(cluster).is_ok_and(|answer| answer.answers > 0) {
+    if !answer.no_such_name
+        || lookup.runs_here && lookup.ask_this_host(cluster).is_ok_and(|answer| answer.answers > 0)
+    {
         return Ok(None);
     }
     let Lookup { group, task, name, service, .. } = lookup;
@@ -37,4 +39,55 @@ fn check(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
         .fix(Risk::Safe, "make a token with read on node_prefix \"\" and service_prefix \"\", and set it as acl.tokens.default (from Consul 1.17, acl.tokens.dns)")
         .explains([State::DnsBroken]);
     Ok(Some(if is_own { fault } else { Fault { severity: Severity::Note, ..fault.likely() } }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    #[test]
+    fn nxdomain_for_a_passing_service_is_the_tokens_fault() {
+        let fault = Fixture::recorded("dns-token-1")
+            .fires(&RULE, &["ledger-api.service.consul", "anonymous"]);
+        assert_eq!(fault.severity, Severity::Error);
+        Fixture::recorded("dns-token-2").silent(&RULE);
+    }
+
+    #[test]
+    fn it_is_a_choice_where_no_job_uses_such_names() {
+        Fixture::recorded("dns-token-1")
+            .edit_group("reports", |group| drop(group["Tasks"][0]["ConsulNames"].take()))
+            .silent(&RULE);
+    }
+
+    #[test]
+    fn a_service_that_fails_is_rightly_unknown() {
+        let failing = |entry: &mut serde_json::Value| {
+            entry["Checks"] = serde_json::json!([{"Status": "critical"}])
+        };
+        Fixture::recorded("dns-token-1")
+            .edit_each("consul /v1/health/service/ledger-api?", failing)
+            .silent(&RULE);
+    }
+
+    #[test]
+    fn the_loopback_port_of_an_agent_behind_a_tunnel_is_not_asked() {
+        Fixture::recorded("dns-token-1")
+            .edit("consul /v1/agent/self", |agent| {
+                agent["DebugConfig"]["DNSAddrs"] = serde_json::json!(["udp://127.0.0.1:8600"])
+            })
+            .answer(
+                crate::snapshot::endpoints::local::host(),
+                serde_json::json!({"name": "laptop"}),
+            )
+            .answer(
+                crate::snapshot::endpoints::local::resolve(
+                    "ledger-api.service.consul",
+                    "127.0.0.1:8600",
+                ),
+                serde_json::json!({"NoSuchName": true}),
+            )
+            .not_checked(&RULE);
+    }
 }

@@ -78,3 +78,48 @@ fn in_nomad(fault: Fault, offer: &Offer, sample: &Alloc) -> Fault {
         .fix(Risk::RestartsTasks, "replace the allocation; from Nomad 1.10.4, missed heartbeats no longer cause this")
         .run(offer.service.group.job_key().command(&["alloc", "stop"], &[sample.short_id()]))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn refused() -> Fixture {
+        Fixture::recorded("service-not-registered-1")
+    }
+
+    #[test]
+    fn a_weak_token_is_the_likely_cause_under_acls() {
+        assert_eq!(
+            refused().fires(&RULE, &["invoices-http", "service:write"]).severity,
+            Severity::Error
+        );
+        assert_eq!(refused().later(-25).fires(&RULE, &[]).severity, Severity::Note);
+        Fixture::recorded("consul-token-partial-1").silent(&RULE);
+    }
+
+    #[test]
+    fn an_entry_deleted_from_nomads_registry_needs_a_new_allocation() {
+        Fixture::recorded("service-failing-4").fires(&RULE, &["orders-api", "nomad alloc stop"]);
+    }
+
+    #[test]
+    fn an_allocation_that_stopped_between_two_reads_is_not_missed() {
+        let stopped = |alloc: &mut serde_json::Value| alloc["DesiredStatus"] = "stop".into();
+        refused().edit_each("nomad /v1/job/invoices/allocations", stopped).silent(&RULE);
+    }
+
+    #[test]
+    fn a_task_that_is_restarting_has_withdrawn_its_service() {
+        let restarting =
+            |alloc: &mut serde_json::Value| alloc["TaskStates"]["main"]["State"] = "pending".into();
+        refused().edit_each("nomad /v1/allocations?", restarting).silent(&RULE);
+    }
+
+    #[test]
+    fn a_service_in_a_consul_namespace_is_not_looked_for_in_the_default_one() {
+        refused()
+            .edit_group("invoices", |group| group["Consul"]["Namespace"] = "team".into())
+            .not_checked(&RULE);
+    }
+}

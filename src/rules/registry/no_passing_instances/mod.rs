@@ -188,3 +188,6 @@ fn absent(cluster: &Cluster, offer: &Offer, allocs: &[&Alloc]) -> Fault {
         .caused_by([State::Unplaced(group.into())])
         .caused_by(lost.map(|alloc| State::NodeDown(alloc.node_id.clone())))
 }
+
+#[cfg(test)]
+mod tests;

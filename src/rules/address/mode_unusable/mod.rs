@@ -33,10 +33,15 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
     let own = flaw(&placed, placed.choice(), &service.port_label).or_else(|| dead_end(&placed));
     let of_checks = service.spec.checks.iter().enumerate().filter_map(|(index, check)| {
         let flaw = flaw(&placed, placed.choice_of(check), &check.port_label)?;
-        Some((format!("a check of service \"{}\"", name_of(service)), format!("/Checks/{index}"), flaw))
+        Some((
+            format!("a check of service \"{}\"", name_of(service)),
+            format!("/Checks/{index}"),
+            flaw,
+        ))
     });
     let who = format!("service \"{}\"", name_of(service));
-    let written = own.map(|flaw| (who.clone(), String::new(), flaw)).into_iter().chain(of_checks).next();
+    let written =
+        own.map(|flaw| (who.clone(), String::new(), flaw)).into_iter().chain(of_checks).next();
     let (who, path, flaw) = match written {
         Some(written) => written,
         None if group.job.proposed => return Ok(None),
@@ -45,8 +50,14 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
             None => return Ok(None),
         },
     };
-    let severity = if flaw.is_fatal && group.count > 0 { Severity::Error } else { Severity::Warning };
-    let settings = format!("{group} has network mode {}; the service has address_mode \"{}\" and port \"{}\"", group.network_mode(), service.address_mode, service.port_label);
+    let severity =
+        if flaw.is_fatal && group.count > 0 { Severity::Error } else { Severity::Warning };
+    let settings = format!(
+        "{group} has network mode {}; the service has address_mode \"{}\" and port \"{}\"",
+        group.network_mode(),
+        service.address_mode,
+        service.port_label
+    );
     let stage = if flaw.is_fatal { State::TaskHindered } else { State::CheckHindered };
     let fault = of_service(severity, service, "", format!("{who} {}", flaw.summary))
         .cause(flaw.cause)
@@ -90,7 +101,9 @@ fn flaw(placed: &Placed, choice: Result<Choice, Unusable>, label: &str) -> Optio
 }
 
 fn no_driver_network(service: DeclaredService) -> Flaw {
-    let owner = service.task.map_or("a service of the group has no driver".to_owned(), |task| format!("the {} driver makes none", task.driver));
+    let owner = service.task.map_or("a service of the group has no driver".to_owned(), |task| {
+        format!("the {} driver makes none", task.driver)
+    });
     Flaw {
         is_fatal: true,
         field: "AddressMode",
@@ -103,18 +116,29 @@ fn no_driver_network(service: DeclaredService) -> Flaw {
 /// A port number in host mode is registered without an address.
 fn dead_end(placed: &Placed) -> Option<Flaw> {
     let service = placed.service;
-    let Ok(Choice { place: Place::Blank, number: Number::Fixed(number), .. }) = placed.choice() else { return None };
+    let Ok(Choice { place: Place::Blank, number: Number::Fixed(number), .. }) = placed.choice()
+    else {
+        return None;
+    };
     let is_mapped = service.group.ports().any(|port| port.value == number);
     let (summary, cause) = if !service.is_in_consul() {
-        ("is registered without an address".to_owned(), "only a port's label brings an address with it, and Nomad's registry has no other to fall back on")
+        (
+            "is registered without an address".to_owned(),
+            "only a port's label brings an address with it, and Nomad's registry has no other to fall back on",
+        )
     } else if service.group.has_own_network() && !is_mapped && service.connect.is_none() {
-        (format!("is registered at port {number} of the host, where it does not listen"), "that port exists only inside the allocation's network, and nothing maps it to the host")
+        (
+            format!("is registered at port {number} of the host, where it does not listen"),
+            "that port exists only inside the allocation's network, and nothing maps it to the host",
+        )
     } else {
         return None;
     };
     let fix = match service.group.ports().find(|port| [port.to, port.value].contains(&number)) {
         Some(port) => format!("write port = \"{}\"", port.label),
-        None if service.group.has_own_network() => format!("declare a port with to = {number} and write its label, or set address_mode = \"alloc\""),
+        None if service.group.has_own_network() => format!(
+            "declare a port with to = {number} and write its label, or set address_mode = \"alloc\""
+        ),
         None => format!("declare a port with static = {number}, and write its label"),
     };
     Some(Flaw { is_fatal: false, field: "PortLabel", summary, cause: cause.into(), fix })
@@ -126,12 +150,18 @@ fn observed(cluster: &Cluster, placed: &Placed) -> Seen<Option<Flaw>> {
     if place == Ok(Place::Driver) && placed.driver == DriverNetwork::Unknown {
         let allocs = cluster.allocs_of(service.group)?.into_iter();
         let current = allocs.filter(|alloc| alloc.job_version == service.group.job.version);
-        let tasks = current.max_by_key(|alloc| alloc.create_time).into_iter().flat_map(|alloc| alloc.task_states.values());
-        let refused = tasks.flat_map(|task| &task.events).any(|event| event.message.contains("no driver network exists"));
+        let tasks = current
+            .max_by_key(|alloc| alloc.create_time)
+            .into_iter()
+            .flat_map(|alloc| alloc.task_states.values());
+        let refused = tasks
+            .flat_map(|task| &task.events)
+            .any(|event| event.message.contains("no driver network exists"));
         return Ok(refused.then(|| no_driver_network(service)));
     }
     let offer = if place == Ok(Place::AllocIpv6) { Offer::of(cluster, service)? } else { None };
-    let is_blank = offer.is_some_and(|offer| offer.listed().any(|(_, listing)| !listing.host().contains(':')));
+    let is_blank =
+        offer.is_some_and(|offer| offer.listed().any(|(_, listing)| !listing.host().contains(':')));
     Ok(is_blank.then(|| Flaw {
         is_fatal: false,
         field: "AddressMode",
@@ -140,3 +170,6 @@ fn observed(cluster: &Cluster, placed: &Placed) -> Seen<Option<Flaw>> {
         fix: "set client.bridge_network_subnet_ipv6, or an IPv6 range in the CNI network; or use \"alloc\"".into(),
     }))
 }
+
+#[cfg(test)]
+mod tests;

@@ -187,3 +187,6 @@ fn orphan(listing: Listing, namespace: &str) -> Fault {
         .fix(Risk::Safe, format!("start that client, or run this on {node} (its agent would undo a removal from the catalog)"))
         .run(["consul", "services", "deregister", &format!("-id={id}")])
 }
+
+#[cfg(test)]
+mod tests;

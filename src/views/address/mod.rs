@@ -1,12 +1,16 @@
 //! `nclu address`: for each port, every address that something holds for it.
 
+mod rows;
+#[cfg(test)]
+mod tests;
+
 use itertools::Itertools;
 
 use crate::finding::Table;
-use crate::model::address::{Choice, DriverNetwork, Number, Place, Placed, Unusable, socket};
+use crate::model::address::{Placed, socket};
 use crate::model::registry::{FailedCheck, Listing, Offer};
 use crate::model::{Cluster, DeclaredService, Group};
-use crate::snapshot::nomad::{Alloc, Port, Reservation, ServiceCheck};
+use crate::snapshot::nomad::{Alloc, Port, Reservation};
 
 const COLUMNS: &[&str] = &["view", "address", "chosen_by"];
 
@@ -137,26 +141,34 @@ impl<'a> Ports<'a> {
             None => format!("port {label}"),
         };
         let whose = self.alloc.map_or("not running".to_owned(), |alloc| {
-            format!("allocation {} on {}", alloc.short_id(), alloc.node_name)
+            let ended = if alloc.has_ended() {
+                format!(" ({})", alloc.client_status)
+            } else {
+                String::new()
+            };
+            format!("allocation {} on {}{ended}", alloc.short_id(), alloc.node_name)
         });
         let mut table =
             Table::new("addresses", format!("{} · {which} · {whose}", self.group), COLUMNS);
         let reserved = self.reservation.and_then(|held| held.host_port(label));
-        table.row(scheduler_row(port, reserved));
+        table.row(rows::scheduler(port, reserved));
         if self.group.has_own_network() {
             table.row(self.network_row(label, port, reserved));
         }
-        if let Some(row) = entries.iter().find_map(|(placed, _)| driver_row(placed)) {
+        if let Some(row) = entries.iter().find_map(|(placed, _)| rows::driver(placed)) {
             table.row(row);
         }
         for (placed, failed) in entries {
-            table.row(registry_row(placed));
+            table.row(rows::registry(placed));
             let checks = placed.service.spec.checks.iter().filter(|check| check.dials());
-            checks.for_each(|check| table.row(check_row(placed, check, failed.as_deref())));
-            table.note(advice(placed, reserved));
+            checks.for_each(|check| table.row(rows::check(placed, check, failed.as_deref())));
+            table.note(rows::advice(placed, reserved));
         }
+        let mut checks = self.group.all_services().flat_map(|service| &service.spec.checks);
         if entries.is_empty() && label.starts_with("connect-") {
             table.note("This is the mesh's own port, for other sidecars.");
+        } else if entries.is_empty() && checks.any(|check| check.port_label == label) {
+            table.note("No service is registered on this port, but a check probes it.");
         } else if entries.is_empty() {
             table.note(
                 "No service is registered on this port. Clients use the scheduler's address.",
@@ -187,132 +199,4 @@ impl<'a> Ports<'a> {
             format!("mode = \"{}\"{to}", self.group.network_mode()),
         ]
     }
-}
-
-fn scheduler_row(port: Option<&Port>, reserved: Option<(&str, i64)>) -> [String; 3] {
-    let Some(port) = port else {
-        return ["scheduler", "none", "no port is declared for it"].map(String::from);
-    };
-    let network = match port.host_network.as_str() {
-        "" | "default" => "client.network_interface".to_owned(),
-        name => format!("host_network = \"{name}\""),
-    };
-    let number = if port.value > 0 { format!(", static = {}", port.value) } else { String::new() };
-    let address = reserved.map_or("not known".to_owned(), |(host, port)| socket(host, port));
-    ["scheduler".into(), address, network + &number]
-}
-
-fn driver_row(placed: &Placed) -> Option<[String; 3]> {
-    let task =
-        placed.service.task.filter(|_| placed.driver.is_own() || placed.driver_host().is_some())?;
-    let address =
-        placed.driver_host().and(placed.advertised()).unwrap_or("known only to the node".into());
-    let network = task.config.get("network_mode").and_then(|mode| mode.as_str());
-    let network = network.map(|mode| format!(", network_mode = \"{mode}\"")).unwrap_or_default();
-    Some(["driver".into(), address, format!("driver = \"{}\"{network}", task.driver)])
-}
-
-fn registry_row(placed: &Placed) -> [String; 3] {
-    let service = placed.service;
-    let registry = if service.is_in_consul() { "Consul" } else { "Nomad" };
-    let address = match (placed.listing, placed.choice()) {
-        (Some(listing), _) => listing.socket(),
-        (None, choice) if placed.reservation.is_some() => describe(placed, choice) + " (expected)",
-        (None, choice) => describe(placed, choice),
-    };
-    let chosen_by =
-        match (service.address_mode.as_str(), placed.choice().map(|choice| choice.place)) {
-            (_, Ok(Place::Written(address))) => format!("address = \"{address}\""),
-            (_, Ok(Place::Blank)) => {
-                format!("port = \"{}\", which gives no address", service.port_label)
-            }
-            ("" | "auto", Ok(Place::Driver)) => "auto: the driver advertises".to_owned(),
-            ("" | "auto", _)
-                if placed.driver == DriverNetwork::Unknown && placed.listing.is_none() =>
-            {
-                "auto: the host, unless the driver advertises".to_owned()
-            }
-            ("" | "auto", _) => "auto: the host".to_owned(),
-            (mode, _) => format!("address_mode = \"{mode}\""),
-        };
-    [
-        format!("{registry} \"{}\"", service.registered_name().as_ref().unwrap_or(&service.name)),
-        address,
-        chosen_by,
-    ]
-}
-
-fn check_row<'a>(
-    placed: &Placed<'a>,
-    check: &'a ServiceCheck,
-    failed: Option<&[FailedCheck]>,
-) -> [String; 3] {
-    let service = placed.service;
-    let name =
-        service.group.interpolate(service.task, &check.name).unwrap_or_else(|| check.name.clone());
-    let health = match failed.map(|failed| failed.iter().any(|failed| failed.name == name)) {
-        Some(true) => " (failing)",
-        Some(false) => " (passing)",
-        None => "",
-    };
-    let mode = match check.address_mode.as_str() {
-        _ if check.expose => "expose = true".to_owned(),
-        "" if !service.address.is_empty() => "the service's address".to_owned(),
-        "" => "default: the host".to_owned(),
-        mode => format!("address_mode = \"{mode}\""),
-    };
-    let port = if check.port_label.is_empty() || check.expose {
-        String::new()
-    } else {
-        format!(", port = \"{}\"", check.port_label)
-    };
-    // Nomad's own name for a check repeats the service's.
-    let view = if name.starts_with("service: ") {
-        format!("{} check", check.r#type)
-    } else {
-        format!("check \"{name}\"")
-    };
-    [view, describe(placed, placed.choice_of(check)) + health, mode + &port]
-}
-
-fn describe(placed: &Placed, choice: Result<Choice, Unusable>) -> String {
-    match choice {
-        Ok(choice) => placed.describe(&choice),
-        Err(Unusable::NoDriverNetwork) => "none: no driver network".into(),
-        Err(Unusable::NoAllocNetwork) => "none: host networking".into(),
-        Err(Unusable::UnknownLabel) => "none: no such port".into(),
-        Err(Unusable::NotJudged) => "not known".into(),
-    }
-}
-
-fn advice(placed: &Placed, reserved: Option<(&str, i64)>) -> String {
-    let (service, choice) = (placed.service, placed.choice().ok());
-    let usable = choice.filter(|choice| choice.number != Number::None || choice.label.is_empty());
-    let Some(address) =
-        placed.advertised().filter(|_| usable.is_some() || placed.listing.is_some())
-    else {
-        return "Clients have no address to use.".into();
-    };
-    if service.connect.as_ref().is_some_and(|connect| connect.sidecar_service.is_some()) {
-        return "Clients should come through the mesh, by an upstream.".into();
-    }
-    let on_host = reserved.map(|(host, port)| socket(host, port));
-    let caveat = match (choice.map(|choice| choice.place), on_host) {
-        _ if address.starts_with("127.") || address.starts_with("[::1]") => {
-            " Only this machine reaches it.".into()
-        }
-        (Some(Place::Alloc), Some(on_host)) if service.group.network_mode() == "bridge" => {
-            format!(" Only this node reaches Nomad's bridge: other machines need {on_host}.")
-        }
-        (Some(Place::Alloc), None) if service.group.network_mode() == "bridge" => {
-            " Only its own node reaches Nomad's bridge.".into()
-        }
-        (Some(Place::Driver), Some(on_host)) => {
-            format!(
-                " `nomad alloc status` shows {on_host}, the scheduler's reservation: the driver's address never reaches the servers."
-            )
-        }
-        _ => String::new(),
-    };
-    format!("Clients should use {address}, from the registry.{caveat}")
 }

@@ -1,0 +1,93 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::rules::testing::Fixture;
+
+const STOREFRONT: &str = "consul /v1/health/service/storefront?";
+
+fn failing() -> Fixture {
+    Fixture::recorded("address-views-2")
+}
+
+#[test]
+fn a_check_that_fails_everywhere_is_an_error_once_it_has_had_its_time() {
+    let fault =
+        failing().fires(&RULE, &["storefront", "\"alive\" is critical", "connection refused"]);
+    assert_eq!(fault.severity, Severity::Error);
+    let slow = failing().edit_group("shop", |group| {
+        group["Services"][0]["Checks"][0]["Interval"] = 300_000_000_000_i64.into()
+    });
+    assert_eq!(slow.fires(&RULE, &[]).severity, Severity::Note);
+}
+
+#[test]
+fn a_task_that_waits_for_the_end_does_not_make_it_a_fresh_start() {
+    let with_cleanup = failing()
+        .edit_group("shop", |group| {
+            group["Tasks"]
+                .as_array_mut()
+                .unwrap()
+                .push(json!({"Name": "last", "Lifecycle": {"Hook": "poststop"}}))
+        })
+        .edit_each("nomad /v1/allocations?", |alloc| {
+            alloc["TaskStates"]["last"] = json!({"State": "pending"})
+        });
+    assert_eq!(with_cleanup.fires(&RULE, &[]).severity, Severity::Error);
+}
+
+#[test]
+fn one_passing_instance_is_enough() {
+    let other =
+        json!({"Node": {"Node": "other"}, "Service": {"ID": "by-hand", "Service": "storefront"}});
+    failing()
+        .edit(STOREFRONT, |list| list.as_array_mut().unwrap().push(other.clone()))
+        .silent(&RULE);
+}
+
+#[test]
+fn maintenance_and_warnings_are_named_as_such() {
+    let with =
+        |check: Value| failing().edit_each(STOREFRONT, |entry| entry["Checks"] = json!([check]));
+    with(json!({"CheckID": "_node_maintenance", "Status": "critical"}))
+        .fires(&RULE, &["maintenance mode"]);
+    let warned =
+        with(json!({"CheckID": "disk", "Status": "warning"})).fires(&RULE, &["DNS keeps them"]);
+    assert_eq!(warned.severity, Severity::Warning);
+}
+
+#[test]
+fn a_name_that_differs_in_each_allocation_is_traced_to_its_job() {
+    let indexed = failing().edit_group("shop", |group| {
+        group["Services"][0]["Name"] = "store${NOMAD_ALLOC_INDEX}".into()
+    });
+    assert!(
+        indexed.fires(&RULE, &["storefront"]).subjects.iter().any(|subject| subject.name == "shop")
+    );
+}
+
+#[test]
+fn nomads_own_checks_count_but_empty_no_template() {
+    let fault = Fixture::recorded("service-failing-1").fires(&RULE, &["orders-ready", "404"]);
+    assert!(!fault.explains.contains(&State::ServiceDown("orders-api".into())));
+}
+
+#[test]
+fn a_service_registered_outside_nomad_is_a_warning() {
+    let fault = Fixture::recorded("service-failing-3").fires(&RULE, &["legacy-db", "postgres"]);
+    assert_eq!(fault.severity, Severity::Warning);
+}
+
+#[test]
+fn a_job_that_does_not_run_has_no_instance_unless_it_is_not_meant_to() {
+    let lost = Fixture::recorded("dev-agents-1")
+        .edit("consul /v1/health/service/orders-api?", |list| *list = json!([]))
+        .edit_each("nomad /v1/allocations?", |alloc| alloc["ClientStatus"] = "lost".into())
+        .later(60);
+    let fault = lost.fires(&RULE, &["no allocation of job \"shop\" runs"]);
+    assert!(
+        fault.is_problem()
+            && fault.caused_by.iter().any(|state| matches!(state, State::NodeDown(_)))
+    );
+    lost.clone().edit_group("shop", |group| group["Count"] = 0.into()).silent(&RULE);
+    lost.edit("nomad /v1/job/shop?", |job| job["Type"] = "batch".into()).silent(&RULE);
+}

@@ -1,0 +1,65 @@
+use serde_json::json;
+
+use super::*;
+use crate::finding::Confidence;
+use crate::rules::testing::Fixture;
+
+const ENTRIES: &str = "consul /v1/health/service/search-http?";
+
+#[test]
+fn an_entry_of_a_lost_allocation_is_certain_however_young() {
+    let fault = Fixture::recorded("service-orphaned-1")
+        .fires(&RULE, &["worker-1", "is lost", "deregister"]);
+    assert_eq!((fault.severity, fault.confidence), (Severity::Error, Confidence::Proven));
+}
+
+#[test]
+fn a_disconnected_allocation_may_come_back() {
+    let cut_off = |alloc: &mut serde_json::Value| alloc["ClientStatus"] = "unknown".into();
+    Fixture::recorded("service-orphaned-1")
+        .edit_each("nomad /v1/allocations?", cut_off)
+        .silent(&RULE);
+}
+
+#[test]
+fn an_allocation_that_nomad_has_forgotten_is_likely_ours() {
+    let fault = Fixture::recorded("service-orphaned-2").fires(&RULE, &["no such allocation"]);
+    assert_eq!((fault.severity, fault.confidence), (Severity::Error, Confidence::Likely));
+}
+
+/// Edited: the entry's node gets a Nomad client that this cluster does not know.
+#[test]
+fn another_cluster_that_shares_this_consul_is_left_alone() {
+    let client = json!({"ID": "_nomad-client-abc", "Service": "other-client"});
+    Fixture::recorded("service-orphaned-2")
+        .edit("consul /v1/catalog/node/worker-1", |node| {
+            node["Services"]["client"] = client.clone()
+        })
+        .answer(
+            consul::instances("other-client", ""),
+            json!([{"Node": {"Node": "worker-1"}, "Service": client}]),
+        )
+        .silent(&RULE);
+}
+
+#[test]
+fn a_hidden_namespace_may_hold_the_allocation() {
+    Fixture::recorded("service-orphaned-2").deny(nomad::token()).not_checked(&RULE);
+}
+
+#[test]
+fn a_dead_agents_entries_are_handed_to_nobody() {
+    let dead = |entry: &mut serde_json::Value| {
+        entry["Checks"] = json!([{"CheckID": "serfHealth", "Status": "critical"}])
+    };
+    Fixture::recorded("service-orphaned-1").edit_each(ENTRIES, dead).silent(&RULE);
+}
+
+/// Edited: the recorded Nomad removes its entries as it should.
+#[test]
+fn an_entry_in_nomads_registry_is_an_orphan_once_the_allocation_has_settled() {
+    let ended = Fixture::recorded("service-failing-3")
+        .edit_each("nomad /v1/allocations?", |alloc| alloc["ClientStatus"] = "complete".into());
+    assert_eq!(ended.fires(&RULE, &["nomad service delete orders-api"]).severity, Severity::Note);
+    assert_eq!(ended.later(60).fires(&RULE, &[]).severity, Severity::Error);
+}
