@@ -34,7 +34,7 @@ impl<'a> Placed<'a> {
         alloc: &Alloc,
         listing: Option<Listing<'a>>,
     ) -> Seen<Self> {
-        let reservation = cluster.addresses_of(alloc)?;
+        let reservation = cluster.addresses_of(service.group, alloc)?;
         let mut placed = Self { reservation: Some(reservation), listing, ..Self::nowhere(service) };
         // A driver that advertises its own address gives itself away in the registry.
         let reserved = reservation.host_port(&service.port_label).map(|(host, _)| host);
@@ -121,13 +121,12 @@ impl<'s> Cluster<'s> {
     }
 
     /// A snapshot has every allocation's ports, but the network address of only a few.
-    pub fn addresses_of(&self, alloc: &Alloc) -> Seen<&'s Reservation> {
-        self.reservation(alloc).or_else(|gap| {
-            self.peek(nomad::reservations())
-                .into_iter()
-                .flatten()
-                .find(|held| held.id == alloc.id)
-                .ok_or(gap)
-        })
+    pub fn addresses_of(&self, group: Group, alloc: &Alloc) -> Seen<&'s Reservation> {
+        let listed = || self.peek(nomad::reservations())?.iter().find(|held| held.id == alloc.id);
+        let at_hand = self.peek(nomad::alloc(&alloc.id, &alloc.namespace));
+        match at_hand.or_else(|| if group.has_own_network() { None } else { listed() }) {
+            Some(held) => Ok(held),
+            None => self.reservation(alloc).or_else(|gap| listed().ok_or(gap)),
+        }
     }
 }

@@ -29,7 +29,7 @@ impl<'a> Consul<'a> {
     /// An instance on a hidden node is hidden too.
     pub fn sees_all_nodes(self) -> Seen<()> {
         let whole = self.cluster.derive(&format!("sees the nodes of {}", self.dc), || {
-            let whole = !self.may_have_acls() || self.counts_all_nodes()?;
+            let whole = !self.may_have_acls()? || self.counts_all_nodes()?;
             if whole {
                 Ok(())
             } else {
@@ -39,12 +39,19 @@ impl<'a> Consul<'a> {
         whole.map(|_| ())
     }
 
-    fn may_have_acls(self) -> bool {
-        self.agent().map_or(true, |agent| agent.debug_config.acls_enabled)
+    /// Consul logs an error for some of the tests, so none is made before its agent has answered.
+    fn may_have_acls(self) -> Seen<bool> {
+        match self.agent() {
+            Ok(agent) => Ok(agent.debug_config.acls_enabled),
+            Err(gap) if gap.failure().kind == FailureKind::Other => {
+                Err(self.gap(gap.failure().clone()))
+            }
+            Err(_) => Ok(true),
+        }
     }
 
     fn may_read(self, name: &str, what: &str) -> Seen<()> {
-        if !self.may_have_acls() {
+        if !self.may_have_acls()? {
             return Ok(());
         }
         match self.cluster.find(consul::service_defaults(name, self.dc)) {

@@ -25,12 +25,18 @@ pub const FAMILY: Family =
 const DETAILED: usize = 3;
 
 fn foresee(cluster: &Cluster) {
-    for group in cluster.groups().filter(|group| group.has_own_network()) {
-        cluster
-            .shown_allocs(group)
-            .into_iter()
-            .flatten()
-            .for_each(|alloc| drop(cluster.reservation(alloc)));
+    for group in cluster.groups() {
+        let has_own_checks = group
+            .all_services()
+            .any(|service| !service.is_in_consul() && !service.checks.is_empty());
+        for alloc in cluster.shown_allocs(group).unwrap_or_default() {
+            if group.has_own_network() {
+                cluster.reservation(alloc).ok();
+            }
+            if has_own_checks {
+                cluster.get(nomad::alloc_checks(&alloc.id, &alloc.namespace)).ok();
+            }
+        }
     }
 }
 

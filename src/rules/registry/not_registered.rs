@@ -41,7 +41,8 @@ fn check(cluster: &Cluster, offer: &Offer) -> Seen<Option<Fault>> {
         .seen(offer.source(), format!("no entry for the running allocation {running}"))
         .in_job(group.job, offer.service.path())
         .settling(settled.is_empty())
-        .explains([State::CheckHindered(group.into())]);
+        .explains([State::CheckHindered(group.into())])
+        .caused_by([State::TaskHindered(group.into())]);
     Ok(Some(if offer.service.is_in_consul() {
         in_consul(cluster, fault, offer, sample)
             .caused_by(unlisted.iter().map(|alloc| State::ConsulAgentFaulty(alloc.node_id.clone())))

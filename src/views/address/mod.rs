@@ -70,7 +70,7 @@ fn of_group<'a>(cluster: &'a Cluster<'a>, group: Group<'a>, focus: &Focus) -> Ve
     let mut tables = Vec::new();
     for &alloc in &shown {
         let group = cluster.group_of(alloc).ok().flatten().unwrap_or(group);
-        let reservation = cluster.addresses_of(alloc).ok();
+        let reservation = cluster.addresses_of(group, alloc).ok();
         tables.extend(Ports { cluster, group, alloc: Some(alloc), reservation }.tables(focus));
     }
     let running = all.iter().filter(|alloc| alloc.is_running()).count();

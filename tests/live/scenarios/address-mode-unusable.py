@@ -22,6 +22,8 @@ def play(cluster):
     wait_event(host, "no driver network exists")
     yield Broken(host, rule=RULE, mentions=["shop-http", "raw_exec"])
 
+    # An update in place would fail in the client's log alone.
+    host.run("nomad", "job", "stop", "-purge", "shop")
     in_group = http_service(NAME, 'address_mode = "alloc"')
     host.submit("shop", job("shop", group=in_group, task=listen()))
     wait_event(host, "no allocation network status")

@@ -9,8 +9,9 @@ pub const RULE: Rule = Rule {
     title: "A service or check asks for an address that its job cannot have",
     fault: "Nomad's servers accept the job, and its client then finds no address: `driver` mode with a \
         driver that makes no network, `alloc` mode in host networking, or a port label that no network \
-        declares. The allocation fails. Or it registers one that leads nowhere: port 0, for `driver` \
-        mode and a port without `to`; or the host with a port number that exists only inside a bridge.",
+        declares. The allocation fails, or runs without its services. Or the address leads nowhere: \
+        port 0, for `driver` mode and a port without `to`, or the host with a port number that exists \
+        only inside a bridge.",
     not_a_fault: "A Connect service on a port number, a port number in host networking with Consul, and \
         an explicit `address`.",
     fix: "Use `host` mode with a port's label, or `alloc` with bridge or CNI networking, or `driver` \
@@ -20,7 +21,7 @@ pub const RULE: Rule = Rule {
 
 /// What is wrong with one `service` or `check` block.
 struct Flaw {
-    /// Whether the allocation fails, rather than registering an address that leads nowhere.
+    /// Whether the client gives up, rather than registering an address that leads nowhere.
     is_fatal: bool,
     field: &'static str,
     summary: String,

@@ -16,8 +16,10 @@ fn driver_mode_needs_a_driver_network() {
 
 #[test]
 fn an_unknown_driver_is_judged_by_its_events() {
-    let unknown = Fixture::recorded("address-mode-unusable-1")
-        .edit_group("shop", |group| group["Tasks"][0]["Driver"] = "microvm".into());
+    let unknown = Fixture::recorded("address-mode-unusable-1").edit_group("shop", |group| {
+        group["Tasks"][0]["Driver"] = "microvm".into();
+        group["Networks"][0]["DynamicPorts"][0]["To"] = 80.into();
+    });
     unknown.fires(&RULE, &["microvm"]);
     unknown
         .edit_each("nomad /v1/allocations?", |alloc| alloc["TaskStates"] = json!({}))

@@ -77,9 +77,13 @@ fn judge(
     is_declared: bool,
     asked: &mut usize,
 ) -> Seen<Option<Fault>> {
-    // A sidecar goes with its service, and a dead agent's entries are handed to nobody.
+    // A sidecar goes with its service, and a failing node's entries are handed to nobody.
     let is_moot = |instance: &Instance| {
-        instance.service.kind == "connect-proxy" || instance.is_on_dead_agent()
+        instance.service.kind == "connect-proxy"
+            || instance
+                .checks
+                .iter()
+                .any(|check| check.service_id.is_empty() && check.status == "critical")
     };
     let Some(id) = listing.alloc_id().filter(|_| !listing.instance().is_some_and(is_moot)) else {
         return Ok(None);
