@@ -7,5 +7,5 @@ mod pairing;
 
 pub use checks::FailedCheck;
 pub use dns::{DnsServer, Lookup};
-pub use offer::{Listing, Member, Offer};
+pub use offer::{Listing, Offer};
 pub use pairing::Pairing;
