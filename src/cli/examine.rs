@@ -83,6 +83,7 @@ impl<'a> Inquiry<'a> {
             let faults = rules.clone().flat_map(|rule| rule.run(cluster));
             let faults = self
                 .with_relatives(faults.filter(|fault| self.is_in_scope(fault)).collect(), wider);
+            let faults = rules::job_file::pointing::for_running(faults, self.scope);
             let view = (self.view)(cluster, &faults);
             let about = about(cluster, source);
             let mut gaps = cluster.gaps();
@@ -191,8 +192,9 @@ fn about(cluster: &Cluster, source: Source) -> About {
         consul_version: consul_agent.map(|agent| plain(&agent.config.version)),
         nodes: cluster.peek(nomad::nodes()).map_or(0, Vec::len),
         jobs: if read_jobs { cluster.jobs().len() } else { 0 },
-        files: cluster
-            .peek(crate::snapshot::endpoints::local::host())
-            .map_or(0, |host| host.file_count()),
+        files: cluster.scope.files.len()
+            + cluster
+                .peek(crate::snapshot::endpoints::local::host())
+                .map_or(0, |host| host.file_count()),
     }
 }

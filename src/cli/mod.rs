@@ -6,9 +6,9 @@ mod connection;
 mod examine;
 mod files;
 mod gate;
+mod job_files;
 #[cfg(test)]
 mod manual;
-mod job_files;
 mod output;
 mod scope;
 mod session;

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::Common;
 use crate::cli::examine::Inquiry;
+use crate::cli::job_files::JobFilesArgs;
 use crate::cli::session::duration;
 use crate::cli::wait::Wait;
 
@@ -33,13 +34,17 @@ pub struct Args {
     wait: Option<Duration>,
     #[command(flatten)]
     common: Common,
+    #[command(flatten)]
+    job_files: JobFilesArgs,
 }
 
 impl Args {
     pub fn run(self) -> Result<u8> {
         let Common { scope, output, source } = &self.common;
         let (gate, mut session) = (output.gate.open()?, source.open()?);
-        let resolve = |session: &mut _| scope.resolve(session, &self.job, &self.node);
+        let resolve = |session: &mut _| {
+            self.job_files.add_to(scope.resolve(session, &self.job, &self.node)?, session)
+        };
         let verdict = match self.wait {
             Some(limit) => Wait { gate, limit, timeout: source.timeout }
                 .until_healthy(&mut session, resolve)?,

@@ -9,8 +9,9 @@ use super::Wanted;
 use crate::cli::Cli;
 use crate::cli::scope::ScopeArgs;
 use crate::cli::session::SourceArgs;
-use crate::model::Cluster;
+use crate::model::{Cluster, Seen};
 use crate::snapshot::endpoints::{consul, nomad};
+use crate::snapshot::{Failure, FailureKind, Outcome};
 use crate::syntax::prose::plain;
 
 /// Reading stops first, so that a silent Consul does not cost Nomad's names.
@@ -35,7 +36,11 @@ fn read(words: &[String], wanted: &[Wanted], start: &str) -> Option<Vec<(String,
     let all = |cluster: &Cluster| {
         wanted.iter().flat_map(|&wanted| names(cluster, wanted, start)).collect()
     };
-    Some(source.open().ok()?.ask(&scope, all))
+    let mut session = source.open().ok()?;
+    // Other runs ask the agent about itself first, lest a request hang. Here that only costs time.
+    let skipped = Outcome::Unknown(Failure::new(FailureKind::Skipped, "completion is in a hurry"));
+    session.snapshot.reads.insert(nomad::agent().request.key(), skipped);
+    Some(session.ask(&scope, all))
 }
 
 fn names(cluster: &Cluster, wanted: Wanted, start: &str) -> Vec<(String, String)> {
@@ -79,6 +84,6 @@ fn names(cluster: &Cluster, wanted: Wanted, start: &str) -> Vec<(String, String)
     }
 }
 
-fn all<T>(list: crate::model::Seen<&Vec<T>>) -> impl Iterator<Item = &T> {
+fn all<T>(list: Seen<&Vec<T>>) -> impl Iterator<Item = &T> {
     list.into_iter().flatten()
 }
