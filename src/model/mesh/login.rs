@@ -1,11 +1,9 @@
 //! A workload identity's login to Consul: auth method, binding rule and role.
 
-use super::token::default_identity;
 use crate::model::{Cluster, DeclaredService, Group, Seen, all_seen};
 use crate::snapshot::consul::{AuthMethod, BindingRule};
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::nomad::{ConsulLink, Identity, Task};
-use crate::syntax::version::at_least;
 
 const DEFAULT_METHOD: &str = "nomad-workloads";
 /// What Nomad signs identities with.
@@ -34,9 +32,15 @@ pub enum LoginGap<'a> {
 impl<'a> Login<'a> {
     /// The logins that a client makes before it starts the group's tasks.
     pub fn all_of(cluster: &Cluster<'a>, group: Group<'a>) -> Vec<Self> {
+        // The servers add it at submission, and only a server's own settings show it.
         let implied = || {
-            let is_due = group.job.proposed && at_least(cluster.server_version().ok()?, [1, 7, 0]);
-            is_due.then(|| default_identity(cluster).ok())??
+            let server = group.job.proposed.then(|| cluster.agent().ok())??;
+            server
+                .config
+                .consul()
+                .filter(|_| server.config.server.enabled)?
+                .service_identity
+                .as_ref()
         };
         let of_service = |service: DeclaredService<'a>| {
             let identity = service.spec.identity.as_ref().or_else(implied)?;

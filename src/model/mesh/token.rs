@@ -99,7 +99,7 @@ impl Proxy<'_> {
 }
 
 /// The identity that the servers give a service that has none, when its job is submitted.
-pub(super) fn default_identity<'a>(cluster: &Cluster<'a>) -> Seen<Option<&'a Identity>> {
+fn default_identity<'a>(cluster: &Cluster<'a>) -> Seen<Option<&'a Identity>> {
     let config = &cluster.agent()?.config;
     if !config.server.enabled {
         let failure = Failure::new(FailureKind::Other, "the Nomad agent at hand is not a server");

@@ -1,5 +1,6 @@
 use super::proxy_fault::not_started;
 use crate::model::mesh::{FailedStart, Login, LoginGap, Member};
+use crate::model::placement::Placement;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Complaint;
 
@@ -53,11 +54,15 @@ fn check_consul(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     }))
 }
 
+/// The client names the auth method. Where none can be asked, the default name is only a guess.
 fn forecast(cluster: &Cluster, login: &Login) -> Seen<Option<Fault>> {
-    let method = login.method_name(cluster.agent()?.config.consul());
-    Ok(login
-        .gap(cluster, method)?
-        .map(|gap| explained(about(login, "would fail to"), login, method, gap).likely()))
+    let placement = Placement::of(cluster, login.group)?;
+    let row = placement.iter().flat_map(|placement| &placement.rows).find(|row| row.room > 0);
+    let client = row.and_then(|row| cluster.client_agent(cluster.node(&row.id).ok()?).ok());
+    let method = login.method_name(client.and_then(|agent| agent.config.consul()));
+    let severity = if client.is_some() { Severity::Error } else { Severity::Warning };
+    let fault = Fault { severity, ..about(login, "would fail to").likely() };
+    Ok(login.gap(cluster, method)?.map(|gap| explained(fault, login, method, gap)))
 }
 
 fn noun(login: &Login) -> &'static str {
@@ -166,35 +171,25 @@ fn check_vault(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     if group.tasks.iter().all(|task| task.vault.is_none()) {
         return Ok(None);
     }
-    let failures = FailedStart::all(cluster, group, &["failed to derive vault token"])?;
+    let mut failures = FailedStart::all(cluster, group, &["failed to derive vault token"])?;
+    // Vault answers a wrong role or audience with 400. Any other error is about Vault itself.
+    failures.retain(|failure| failure.event.message.contains("Code: 400"));
     let Some(task) = failures.first().and_then(|first| group.task(first.task)) else {
         return Ok(None);
     };
     let role = task.vault.as_ref().map(|vault| &vault.role).filter(|role| !role.is_empty());
     let role = role.map_or("the default role".into(), |role| format!("the role \"{role}\""));
-    let (cause, fix) = match task
-        .identities
-        .iter()
-        .find(|identity| identity.name.starts_with("vault_"))
-    {
-        Some(identity) => (
-            format!(
-                "Vault refuses its identity, which asks for {role} with the audience {}",
-                list(&identity.audience)
-            ),
-            "check that the role exists at the client's vault.jwt_auth_backend_path, and that its bound_audiences and bound_claims fit",
-        ),
-        None => (
-            "it has no identity for Vault, and the servers cannot create a token for it".into(),
-            "set vault.default_identity on the servers, and submit the job again",
-        ),
+    let Some(identity) =
+        task.identities.iter().find(|identity| identity.name.starts_with("vault_"))
+    else {
+        return Ok(None);
     };
     let fault = Fault::error(
         Subject::from(group).part("vault"),
         format!("task \"{}\" of {group} gets no Vault token", task.name),
     )
-    .cause(cause)
-    .fix(Risk::Safe, fix)
+    .cause(format!("Vault refuses its identity, which asks for {role} with the audience {}", list(&identity.audience)))
+        .fix(Risk::Safe, "check that the role exists at the client's vault.jwt_auth_backend_path, and that its bound_audiences and bound_claims fit")
     .in_job(group.job, format!("{}/Tasks/{}/Vault", group.path(), task.name))
     .likely();
     Ok(Some(not_started(cluster, group, &failures, fault)))
@@ -281,7 +276,7 @@ mod tests {
 
     #[test]
     fn edited_to_a_task_that_vault_refuses() {
-        let event = json!({"Type": "Killing", "DisplayMessage": "Vault: failed to derive vault token: role not found"});
+        let event = json!({"Type": "Killing", "DisplayMessage": "Vault: failed to derive vault token: Code: 400. role not found"});
         let with_vault = guarded_mesh().edit_group("dashboard", |group| {
             group["Tasks"][0]["Vault"] = json!({"Role": "billing"});
             group["Tasks"][0]["Identities"] =

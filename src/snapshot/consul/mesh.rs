@@ -133,7 +133,7 @@ impl FreeForm {
 
 impl Answer for ConfigEntry {}
 impl Answer for MatchingIntentions {}
-impl Answer for Intention {}
+
 impl Answer for BindingRule {}
 
 impl Answer for Verdict {
