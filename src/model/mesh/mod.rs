@@ -13,6 +13,7 @@ mod member;
 mod ports;
 mod proxy;
 mod router;
+mod sample;
 mod start;
 mod stream;
 mod token;
@@ -46,7 +47,7 @@ pub fn foresee(cluster: &Cluster) {
     for kind in destination::STEERING.into_iter().chain(["service-defaults", "proxy-defaults"]) {
         cluster.find(consul::config_entries(kind, "")).ok();
     }
-    proxy::foresee(cluster);
+    sample::foresee(cluster);
     for member in Member::in_scope(cluster) {
         member.foresee(cluster).ok();
     }

@@ -1,0 +1,120 @@
+//! Which of a member's proxies run, and which few of them are examined.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use super::proxy::{LISTENING_CHECK, grpc_port};
+use super::{Member, Proxy, Role, Standing};
+use crate::model::placement::Placement;
+use crate::model::{Cluster, Seen, all_seen};
+use crate::snapshot::consul::Instance;
+use crate::snapshot::nomad::Alloc;
+
+/// How many nodes are examined for one member. Each costs several requests and a dial.
+const SAMPLES: usize = 2;
+
+impl<'a> Member<'a> {
+    /// The allocations in which its proxy runs, and Consul knows of it.
+    pub fn running(&self, cluster: &'a Cluster) -> Seen<Vec<(&'a Alloc, Standing)>> {
+        let Some(task) = self.proxy_task() else { return Ok(Vec::new()) };
+        let mut allocs = cluster.allocs_of(self.group())?;
+        allocs.retain(|alloc| {
+            alloc.is_live()
+                && alloc.task_states.get(&task.name).is_some_and(|t| t.state == "running")
+        });
+        if allocs.is_empty() {
+            return Ok(Vec::new());
+        }
+        let registered = self.registered(cluster)?.iter();
+        let by_alloc: HashMap<_, _> =
+            registered.map(|proxy| (proxy.service.alloc_id(), proxy)).collect();
+        let standing = |alloc: &Alloc| Some(self.standing(by_alloc.get(&Some(&alloc.id))?));
+        Ok(allocs.into_iter().filter_map(|alloc| Some((alloc, standing(alloc)?))).collect())
+    }
+
+    /// A few proxies that are not known to work, each on another node.
+    pub fn suspects(&self, cluster: &'a Cluster) -> Seen<Vec<Proxy<'a>>> {
+        if self.is_proposed() && self.role != Role::Native {
+            return self.planned(cluster);
+        }
+        let mut running = self.running(cluster)?;
+        running.retain(|(_, standing)| *standing != Standing::Listening);
+        running.sort_by_key(|(alloc, standing)| (*standing != Standing::Deaf, alloc.create_time));
+        let samples = running.into_iter().unique_by(|(alloc, _)| &alloc.node_id).take(SAMPLES);
+        all_seen(samples.map(|(alloc, standing)| self.proxy_in(cluster, alloc, standing)))
+    }
+
+    /// One proxy to speak for all: one in doubt, if there is any.
+    pub fn sample(&self, cluster: &'a Cluster) -> Seen<Option<Proxy<'a>>> {
+        if let Some(suspect) = self.suspects(cluster)?.into_iter().next() {
+            return Ok(Some(suspect));
+        }
+        let oldest = self.running(cluster)?.into_iter().min_by_key(|(alloc, _)| alloc.create_time);
+        oldest.map(|(alloc, standing)| self.proxy_in(cluster, alloc, standing)).transpose()
+    }
+
+    /// Looks up what its path shows even when all is well.
+    pub(super) fn foresee(&self, cluster: &'a Cluster) -> Seen<()> {
+        self.registered(cluster)?;
+        self.sample(cluster)?.map(|proxy| proxy.link()).transpose().map(drop)
+    }
+
+    pub fn proxy_in(
+        &self,
+        cluster: &'a Cluster,
+        alloc: &'a Alloc,
+        standing: Standing,
+    ) -> Seen<Proxy<'a>> {
+        let (node, group) = (cluster.node(&alloc.node_id), cluster.group_of(alloc));
+        let as_run = group?.into_iter().flat_map(Member::all_of).find(|old| old.name == self.name);
+        let member = as_run.unwrap_or_else(|| self.clone());
+        Ok(Proxy { cluster, member, node: node?, alloc: Some(alloc), standing })
+    }
+
+    /// Its proxies in Consul's catalog.
+    pub fn registered(&self, cluster: &'a Cluster) -> Seen<&'a [Instance]> {
+        let consul = self.consul(cluster)?;
+        match self.role {
+            Role::Sidecar | Role::Native => consul.mesh_instances(&self.name),
+            _ => consul.instances(&self.name),
+        }
+    }
+
+    fn standing(&self, proxy: &Instance) -> Standing {
+        match self.sidecar() {
+            _ if proxy.checks.iter().any(|check| check.name == LISTENING_CHECK) => Standing::Deaf,
+            Some(sidecar) if !sidecar.disable_default_tcp_check => Standing::Listening,
+            _ => Standing::Unchecked,
+        }
+    }
+
+    fn planned(&self, cluster: &'a Cluster) -> Seen<Vec<Proxy<'a>>> {
+        let placement = Placement::of(cluster, self.group())?;
+        let rows =
+            placement.iter().flat_map(|placement| &placement.rows).filter(|row| row.room > 0);
+        let nodes = all_seen(rows.take(SAMPLES).map(|row| cluster.node(&row.id)))?;
+        let planned = |node| Proxy {
+            cluster,
+            member: self.clone(),
+            node,
+            alloc: None,
+            standing: Standing::Planned,
+        };
+        Ok(nodes.into_iter().map(planned).collect())
+    }
+}
+
+/// Asks the first few clients of each kind, by which a new job is most likely to be judged.
+pub(super) fn foresee(cluster: &Cluster) {
+    let nodes = cluster.nodes().unwrap_or_default().iter().filter(|node| node.takes_work());
+    let nodes = nodes.sorted_by_key(|node| &node.name);
+    let kinds =
+        nodes.into_group_map_by(|node| (&node.datacenter, &node.node_pool, &node.node_class));
+    let samples = kinds.values().flat_map(|nodes| nodes.iter().take(4 * SAMPLES));
+    for node in
+        samples.flat_map(|node| cluster.node(&node.id)).filter(|node| grpc_port(node).is_some())
+    {
+        cluster.client_agent(node).ok();
+    }
+}
