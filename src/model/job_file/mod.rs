@@ -118,3 +118,69 @@ impl Cluster<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::syntax::job::{Inputs, read};
+
+    const JOB: &str = r#"
+        variable "v" {}
+        job "shop" {
+          datacenters = var.v
+          constraint {
+            attribute = meta.rack
+            value     = "r${var.v}"
+          }
+          group "app" {
+            count = var.v
+            network { mode = "bridge" }
+            service {
+              name = "${JOB}-api"
+              connect {
+                sidecar_service {}
+              }
+            }
+            task "main" {
+              driver = "exec"
+              env { A = var.v }
+            }
+          }
+        }"#;
+
+    fn submit(release: Release) -> Submission {
+        let file = read("j", JOB, &Inputs::default(), &|_| Err(String::new()));
+        Submission::new("j", file, &Destination { release, ..Destination::default() })
+    }
+
+    #[test]
+    fn a_sidecar_brings_a_task_a_port_and_constraints() {
+        let job = submit((1, 11, 3)).job;
+        let (group, proxy) = (&job.task_groups[0], &job.task_groups[0].tasks[1]);
+        assert_eq!(
+            (proxy.kind.as_str(), proxy.driver.as_str()),
+            ("connect-proxy:shop-api", "docker")
+        );
+        assert_eq!((proxy.resources.cpu, proxy.resources.memory_mb), (250, 128));
+        assert_eq!(proxy.constraints[1].to_string(), "${attr.consul.grpc} > 0");
+        assert_eq!(group.networks[0].dynamic_ports[0].label, "connect-proxy-shop-api");
+        assert_eq!(group.constraints[0].to_string(), "${attr.consul.version} semver >= 1.8.0");
+        assert_eq!(group.constraints.len(), 6);
+    }
+
+    #[test]
+    fn an_older_server_asks_for_less() {
+        let job = submit((1, 6, 3)).job;
+        let [only] = &job.task_groups[0].constraints[..] else { panic!("{job:#?}") };
+        assert_eq!(only.r_target, ">= 1.7.0");
+    }
+
+    #[test]
+    fn what_is_not_known_rules_out_no_node_and_is_listed_if_a_rule_reads_it() {
+        let Submission { job, doubts, .. } = submit((1, 11, 3));
+        assert!(job.datacenters == ["*"] && job.constraints.is_empty());
+        assert_eq!(job.task_groups[0].count, 1);
+        let paths: Vec<_> = doubts.iter().map(|doubt| doubt.path.as_str()).collect();
+        assert_eq!(paths, ["Constraints/0/RTarget", "Datacenters", "TaskGroups/app/Count"]);
+    }
+}

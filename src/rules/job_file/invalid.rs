@@ -87,8 +87,12 @@ fn vault_disabled(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::testing::{in_group, lint, only};
+    use serde_json::json;
+
+    use super::super::testing::{in_group, lint, only, submission};
     use super::*;
+    use crate::model::Scope;
+    use crate::rules::testing::Fixture;
 
     const CHECK: &str = "type = \"tcp\"\ninterval = \"5s\"\ntimeout = \"1s\"";
 
@@ -137,6 +141,25 @@ mod tests {
             assert!(found.0 == line && found.1.contains(words), "{lines}\n{found:?}");
             assert!(lint([&RULE], &in_group(&lines.replace(wrong, right))).is_empty(), "{lines}");
         }
+    }
+
+    fn on_a_cluster(name: &str, lines: &str) -> Fixture {
+        let text = in_group("").replace("job \"j\" {", &format!("job \"{name}\" {{\n{lines}"));
+        let mut fixture = Fixture::recorded("mesh-2");
+        fixture.scope = Scope::default().proposing(vec![submission(&text)]);
+        fixture
+    }
+
+    #[test]
+    fn what_only_these_servers_refuse_is_found_against_them() {
+        let namespace = on_a_cluster("new", "namespace = \"defualt\"");
+        let fault = namespace
+            .answer(nomad::namespaces(), json!([{"Name": "default"}]))
+            .fires(&RULE, &["defualt"]);
+        assert_eq!(fault.spot.unwrap().replacement.as_deref(), Some("default"));
+        on_a_cluster("new", "vault {}").fires(&RULE, &["Vault"]);
+        on_a_cluster("payments", "type = \"batch\"").fires(&RULE, &["from service to batch"]);
+        on_a_cluster("new", "type = \"batch\"").silent(&RULE);
     }
 
     #[test]

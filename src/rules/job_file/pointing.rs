@@ -9,11 +9,15 @@ use crate::finding::{Fault, Graph, Kind, Spot};
 use crate::model::job_file::{Doubt, Submission};
 use crate::model::{JobKey, Scope};
 use crate::rules::family_of;
+use crate::snapshot::endpoints::nomad;
 use crate::syntax::job::{Node, UNKNOWN};
 
-/// The families that could mistake a missing part of a group, by its key, for a fault.
-const READERS: [(&str, &[&str]); 5] = [
-    ("Networks", &["address", "connect"]),
+/// The families that could mistake a missing part of a group for a fault, by its innermost key.
+const READERS: [(&str, &[&str]); 8] = [
+    ("Value", &["connect"]),
+    ("To", &["connect"]),
+    ("Templates", &[]),
+    ("Networks", &["address", "connect", "task"]),
     ("Services", &["address", "connect", "template", "registry"]),
     ("Config", &["address"]),
     ("Resources", &["address"]),
@@ -22,6 +26,7 @@ const READERS: [(&str, &[&str]); 5] = [
 
 /// For the files' own jobs. What may be a fault only because of a gap in a file is withheld.
 pub fn for_proposal(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
+    let faults = faults.into_iter().map(citing_the_file).collect_vec();
     let by_job: HashMap<_, _> = scope.files.iter().map(|f| (JobKey::from(&f.job), f)).collect();
     let proposed: HashSet<_> = scope.proposed.iter().map(JobKey::from).collect();
     let file_of = |fault: &Fault| by_job.get(&job_of(fault)?).copied();
@@ -120,21 +125,81 @@ fn agrees(spot: &Spot, file: &Submission) -> bool {
 
 fn point(fault: Fault, file: &Submission) -> Fault {
     let Some(tree) = &file.tree else { return fault };
-    let group = || Some(format!("TaskGroups/{}", fault.subjects[0].part.as_ref()?));
-    let spot = fault.spot.clone();
-    let node = tree
-        .nearest(&spot.as_ref().map(|spot| spot.path.clone()).or_else(group).unwrap_or_default());
-    let (text, replacement) = spot.map(|spot| (spot.text, spot.replacement)).unwrap_or_default();
-    let mut fault = match text.and_then(|text| node.find(&text)) {
+    let of_group = || Some(format!("TaskGroups/{}", fault.subjects[0].part.as_ref()?));
+    let path =
+        fault.spot.as_ref().map(|spot| spot.path.clone()).or_else(of_group).unwrap_or_default();
+    let (text, replacement) =
+        fault.spot.clone().map(|s| (s.text, s.replacement)).unwrap_or_default();
+    let node = tree.nearest(&path);
+    // A last step into a text, such as a template, is one of its lines.
+    let line = path.rsplit('/').next().and_then(|step| node.line(step.parse().ok()?));
+    let in_line = |text: &str| line.as_ref()?.find(text);
+    let found = match &text {
+        Some(text) => in_line(text).or_else(|| node.find(text)),
+        None => in_line("{{"),
+    };
+    let mut fault = match found {
         Some(found) => {
-            // Inside a quoted string, quotes are escaped.
-            let escape = |text: String| {
-                if found.text().contains("\\\"") { text.replace('"', "\\\"") } else { text }
-            };
+            let in_quotes = found.text().contains("\\\"");
+            let escape = |text: String| if in_quotes { text.replace('"', "\\\"") } else { text };
             fault.at(&found.reveal(), "").with(replacement.map(escape), Fault::corrected)
         }
-        None => fault.at(&node.span.locate(), ""),
+        None => fault.at(&line.as_ref().unwrap_or(&node.span).locate(), ""),
     };
     fault.evidence.rotate_right(1);
     fault
+}
+
+/// A rule cites the API for what it read in a job, also when that came from a file.
+fn citing_the_file(mut fault: Fault) -> Fault {
+    let Some(Spot { job, .. }) = &fault.spot else { return fault };
+    let endpoint = nomad::job(&job.id, &job.namespace).to_string();
+    for seen in fault.evidence.iter_mut().filter(|seen| seen.source == endpoint) {
+        seen.source = "the job".into();
+    }
+    fault
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::{in_group, lint, submission};
+    use super::*;
+    use crate::finding::Subject;
+    use crate::rules::all;
+
+    const TEMPLATE: &str = "task \"u\" {\ndriver = \"exec\"\ntemplate {\ndestination = \"a\"\n\
+        data = <<-E\n  {{ key \"db\" }}\n  to {{ service \"db\" }}\n  E\n}\n}";
+
+    fn about_the_template(line: usize, text: &str) -> Vec<Fault> {
+        let file = submission(&in_group(TEMPLATE));
+        let fault = Fault::error(Subject::from(&file.job), "")
+            .in_job(&file.job, format!("TaskGroups/g/Tasks/u/Templates/0/EmbeddedTmpl/{line}"))
+            .underlining(text, Some("api"));
+        for_running(vec![fault], &Scope { files: vec![file], ..Scope::default() })
+    }
+
+    #[test]
+    fn text_is_underlined_on_its_own_line_of_a_heredoc() {
+        let seen = &about_the_template(2, "db")[0].evidence[0];
+        assert_eq!(seen.source, "jobs/j.nomad:9");
+        assert_eq!(seen.corrected.as_deref(), Some("  ** {{ service \"api\" }}"));
+    }
+
+    #[test]
+    fn a_file_that_has_changed_since_is_not_pointed_at() {
+        assert!(about_the_template(2, "cache")[0].evidence.is_empty());
+    }
+
+    #[test]
+    fn a_port_is_missing_unless_a_gap_in_the_file_may_hold_it() {
+        let rules = |ports: &str| {
+            let lines = format!("network {{\n{ports}\n}}\nservice {{ port = \"http\" }}");
+            let faults = lint(all(), &(in_group(&lines) + "variable \"v\" {}"));
+            let others = faults.into_iter().filter(|fault| fault.rule != "job-variable-unset");
+            others.map(|fault| fault.rule).collect_vec()
+        };
+        assert_eq!(rules("port \"web\" { static = var.v }"), ["address-mode-unusable"]);
+        assert!(rules("dynamic \"port\" {\nfor_each = var.v\ncontent {}\n}").is_empty());
+        assert_eq!(rules("prot \"http\" {}"), ["job-invalid"]);
+    }
 }

@@ -61,7 +61,7 @@ fn find_private(text: &str, raw: &str, inside: bool, found: &mut Vec<Range<usize
 }
 
 fn node(file: &Span, raw: &str) -> Node {
-    let span = file.at(range_in(file.text(), raw));
+    let span = file.part(raw);
     if let Some(members) = members(raw) {
         let entries = members.into_iter().map(|(key, value)| (key, node(file, value.get())));
         Node::new(entries.collect::<Entries>(), &span)

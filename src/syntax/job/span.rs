@@ -55,6 +55,11 @@ impl Span {
         self.at(syntax.span().unwrap_or(self.range.clone()))
     }
 
+    /// The span of a slice of this span's text.
+    pub fn part(&self, slice: &str) -> Self {
+        self.at(range_in(&self.file.source.text, slice))
+    }
+
     pub fn range(&self) -> Range<usize> {
         self.range.clone()
     }

@@ -201,6 +201,14 @@ impl Node {
         here.or_else(|| self.children().find_map(|child| child.find(text)))
     }
 
+    /// The source of a line of this text, from 1, if a heredoc or a file has it line for line.
+    pub fn line(&self, number: usize) -> Option<Span> {
+        let (lines, source) = (self.as_text()?.lines().count(), self.origin.text());
+        let markers = usize::from(source.starts_with("<<"));
+        let line = source.lines().nth((number + markers).checked_sub(1)?)?;
+        (source.lines().count() == lines + 2 * markers).then(|| self.origin.part(line.trim()))
+    }
+
     /// The deepest node on a path such as `TaskGroups/app/Networks/0`. A step into a list is an
     /// element's name, or else its index.
     pub fn nearest(&self, path: &str) -> &Node {

@@ -41,14 +41,12 @@ impl Evaluator<'_> {
             }
             ("file" | "filebase64" | "fileexists", Some(path), None) => {
                 let Some(path) = self.known(path, convert::text)? else { return unknown() };
-                let text = self.include(&path, read_file, span);
+                let file = self.include(&path, read_file, span);
                 return match name {
-                    "fileexists" => Ok(Node::new(text.is_ok(), span)),
-                    "filebase64" => Ok(Node::new(BASE64_STANDARD.encode(text?), span)),
-                    _ => text.map(|text| {
-                        let origin = Span::of_private_file(&path, &text);
-                        Node { origin, ..Node::new(text, span) }
-                    }),
+                    "fileexists" => Ok(Node::new(file.is_ok(), span)),
+                    "filebase64" => Ok(Node::new(BASE64_STANDARD.encode(file?.text()), span)),
+                    _ => file
+                        .map(|file| Node { span: span.clone(), ..Node::new(file.text(), &file) }),
                 };
             }
             _ if SPECIAL.contains(&name) => return Err(wrong("is missing or too many".into())),
@@ -107,20 +105,21 @@ impl Evaluator<'_> {
     }
 
     /// Nomad reads from the working directory, but a job is often submitted from its own folder.
-    fn include(&mut self, path: &str, read_file: ReadFile, span: &Span) -> Outcome<String> {
+    fn include(&mut self, path: &str, read_file: ReadFile, span: &Span) -> Outcome<Span> {
         self.spend(super::BUDGET >> 12, span)?;
         let why = match read_file(path) {
-            Ok(text) => return Ok(text),
+            Ok(text) => return Ok(Span::of_private_file(path, &text)),
             Err(why) => why,
         };
         let folder = Path::new(self.file.file_name()).parent().unwrap_or(Path::new(""));
-        let text = read_file(&folder.join(path).to_string_lossy()).map_err(|_| {
+        let beside = folder.join(path).display().to_string();
+        let text = read_file(&beside).map_err(|_| {
             Problem::invalid(span, format!("cannot read {path}: {why}"))
                 .help("the path is relative to the directory in which Nomad is run")
         })?;
         let message = format!("{path} is beside the job file, not in the working directory");
         let help = format!("run `nomad job run` from {}", folder.display());
         self.report(Problem::new(ProblemKind::RelativePath, span, message).help(help));
-        Ok(text)
+        Ok(Span::of_private_file(&beside, &text))
     }
 }
