@@ -40,7 +40,7 @@ pub fn at_line(fault: Fault, site: Site, line: usize, shown: &str) -> Fault {
         false => nomad::job(&job.id, &job.namespace).to_string(),
     };
     let text = format!("template {}, {place}: {shown}", site.dest_path);
-    fault.seen(source, text).in_job(job, site.path())
+    fault.seen(source, text).in_job(job, format!("{}/{line}", site.path()))
 }
 
 pub fn at_query(severity: Severity, site: Site, query: &Query, summary: String) -> Fault {

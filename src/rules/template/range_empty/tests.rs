@@ -122,7 +122,7 @@ fn an_error_in_place_of_the_file_is_not_an_empty_range() {
 fn a_proposed_job_is_judged_with_those_proposed_beside_it() {
     let draft = healthy().proposing_template(&range(r#"service "order-api""#));
     let spot = draft.fires(&RULE, &["orders-api"]).spot.unwrap();
-    assert_eq!(spot.path, "TaskGroups/app/Tasks/main/Templates/0/EmbeddedTmpl");
+    assert_eq!(spot.path, "TaskGroups/app/Tasks/main/Templates/0/EmbeddedTmpl/1");
     let group = json!({"Name": "api", "Services": [{"Name": "order-api"}]});
     draft.proposing(json!({"ID": "new", "TaskGroups": [group]})).silent(&RULE);
 }
