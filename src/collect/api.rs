@@ -1,15 +1,16 @@
 //! One product's HTTP API: GET only, with a time limit, a size limit and no redirects.
 
 use std::collections::HashMap;
-use std::io::Read;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use reqwest::blocking::{Client, RequestBuilder};
-use reqwest::header::{ACCEPT_ENCODING, HeaderMap};
+use reqwest::header::ACCEPT_ENCODING;
 
 use super::diagnose::Attempt;
+use super::reply::{Reply, Unread};
 use super::tls::{self, Verifier};
 use super::{Link, local};
 use crate::snapshot::{Channel, Failure, FailureKind, Outcome, Pace, Request};
@@ -18,8 +19,10 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// Agents on the nodes are often behind a firewall, and nothing depends on them alone.
 const PATIENCE_WITH_AGENTS: Duration = Duration::from_millis(1500);
 const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
-const LARGEST_LIST: u64 = 1 << 30;
-const LARGEST_OBJECT: u64 = 64 << 20;
+/// For a whole run: a server that is struggling must not get three times the load.
+const MOST_RETRIES: usize = 30;
+/// When this many requests to agents have met silence, a firewall is in the way of the rest too.
+const MOST_SILENCES: usize = 10;
 
 pub struct Api {
     pub link: Link,
@@ -30,12 +33,8 @@ pub struct Api {
     trust_agents: bool,
     /// Each address that could not be reached is dialled once.
     unreachable: Mutex<HashMap<Option<String>, Failure>>,
-}
-
-struct Reply {
-    status: u16,
-    headers: HeaderMap,
-    body: Vec<u8>,
+    retries: AtomicUsize,
+    silences: AtomicUsize,
 }
 
 impl Api {
@@ -68,11 +67,15 @@ impl Api {
             trust_agents,
             link,
             unreachable: Mutex::default(),
+            retries: AtomicUsize::default(),
+            silences: AtomicUsize::default(),
         })
     }
 
     pub fn forgive(&self) {
         self.unreachable.lock().iter_mut().for_each(|unreachable| unreachable.clear());
+        self.retries.store(0, Relaxed);
+        self.silences.store(0, Relaxed);
     }
 
     pub fn fetch(&self, request: &Request, deadline: Instant) -> Outcome {
@@ -87,7 +90,9 @@ impl Api {
                 Ok(reply) => reply.is_worth_repeating(request),
                 Err(failure) => failure.kind == FailureKind::Failed,
             };
-            match pauses.next().filter(|&&pause| passing && Instant::now() + pause < deadline) {
+            let pause =
+                pauses.next().filter(|&&pause| passing && Instant::now() + pause < deadline);
+            match pause.filter(|_| self.retries.fetch_add(1, Relaxed) < MOST_RETRIES) {
                 Some(pause) => std::thread::sleep(*pause),
                 None => {
                     return reply.map_or_else(Outcome::Unknown, |reply| reply.outcome(&attempt));
@@ -110,7 +115,8 @@ impl Api {
     }
 
     fn attempt<'a>(&'a self, request: &'a Request) -> Attempt<'a> {
-        let verified = |agent: &String| agent.starts_with("https://") && !self.link.tls.skip_verify;
+        let verified =
+            |agent: &String| agent.starts_with("https://") && self.link.tls.verify_privately();
         let trusted = self.trust_agents || request.agent.iter().all(verified);
         Attempt { link: &self.link, request, trusted }
     }
@@ -122,50 +128,55 @@ impl Api {
         {
             return Err(failure);
         }
+        if request.agent.is_some() && self.silences.load(Relaxed) >= MOST_SILENCES {
+            let reason =
+                format!("{}'s agents on the nodes do not answer from here", self.link.product);
+            return Err(Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on a node"));
+        }
         let left = deadline.saturating_duration_since(Instant::now());
-        let (patience, largest) = match request.endpoint.pace {
-            _ if request.agent.is_some() => (PATIENCE_WITH_AGENTS, LARGEST_OBJECT),
-            Pace::Bulk => (left, LARGEST_LIST),
-            Pace::Local | Pace::Small => (PATIENCE, LARGEST_OBJECT),
+        if left.is_zero() {
+            return Err(attempt.out_of_time());
+        }
+        let patience = match request.endpoint.pace {
+            _ if request.agent.is_some() => PATIENCE_WITH_AGENTS,
+            Pace::Bulk => left,
+            Pace::Local | Pace::Small => PATIENCE,
         };
-        let broken =
-            |error: &(dyn std::error::Error + 'static)| attempt.broken(error, patience >= left);
         let response =
             self.build(attempt)?.timeout(patience.min(left)).send().map_err(|error| {
-                let failure = broken(&error);
+                let failure = attempt.broken(&error, patience >= left);
                 let lasting = failure.kind == FailureKind::Unreachable
                     && (error.is_connect() || request.agent.is_some());
                 if let (true, Ok(mut known)) = (lasting, self.unreachable.lock()) {
                     known.insert(request.agent.clone(), failure.clone());
                 }
+                self.silences
+                    .fetch_add((request.agent.is_some() && error.is_timeout()).into(), Relaxed);
                 failure
             })?;
-        let (status, headers) = (response.status().as_u16(), response.headers().clone());
-        let mut body = Vec::new();
-        response.take(largest + 1).read_to_end(&mut body).map_err(|error| broken(&error))?;
-        if body.len() as u64 > largest {
-            let reason = format!("the answer is larger than {} MiB", largest >> 20);
-            return Err(Failure::new(FailureKind::Malformed, reason));
-        }
-        Ok(Reply { status, headers, body })
+        Reply::read(response, request).map_err(|unread| match unread {
+            Unread::LargerThan(limit) => attempt.too_large(&limit),
+            Unread::Broken(error) => attempt.broken(&error, patience >= left),
+        })
     }
 
     fn build(&self, attempt: &Attempt) -> Result<RequestBuilder, Failure> {
         let (link, request) = (&self.link, attempt.request);
         let path = request.path();
-        // URLs and Go's router resolve these, even when escaped, which would change the route.
-        let route = path.split('?').next().unwrap_or_default().replace("%2F", "/");
-        if route.split('/').any(|segment| segment == "." || segment == "..") {
-            return Err(Failure::new(
-                FailureKind::Other,
-                "a name with a \".\" or \"..\" segment cannot be asked for",
-            ));
+        if !request.keeps_its_route() {
+            let route = path.split('?').next().unwrap_or_default();
+            let reason = format!(
+                "{} would take {route} for another request, because of the name in it",
+                link.product
+            );
+            return Err(Failure::new(FailureKind::Other, reason));
         }
         let base = request.agent.as_deref().unwrap_or(link.url.as_str()).trim_end_matches('/');
         let url = reqwest::Url::parse(&format!("{base}{path}")).ok().filter(|url| {
             // The cluster chose this address, so it must be an address and no more.
             request.agent.is_none()
-                || reqwest::Url::parse(base).is_ok_and(|bare| bare.join(&path).as_ref() == Ok(url))
+                || reqwest::Url::parse(base)
+                    .is_ok_and(|bare| !base.contains('@') && bare.join(&path).as_ref() == Ok(url))
         });
         let mut url =
             url.ok_or_else(|| Failure::new(FailureKind::Other, "an agent's address is malformed"))?;
@@ -190,49 +201,5 @@ impl Api {
             get = get.basic_auth(user, Some(password));
         }
         Ok(get)
-    }
-}
-
-impl Reply {
-    fn says(&self, words: &str) -> bool {
-        self.body.len() < 4096 && String::from_utf8_lossy(&self.body).contains(words)
-    }
-
-    fn is_answer(&self, request: &Request) -> bool {
-        self.status == 200
-            || (self.status == 429
-                && request.endpoint.unhealthy_is_429
-                && self.body.starts_with(b"{"))
-    }
-
-    fn is_worth_repeating(&self, request: &Request) -> bool {
-        let lasting =
-            ["No cluster leader", "No path to", "Unknown allocation", "ACL", "failed to get conn"];
-        matches!(self.status, 429 | 500 | 502..=504)
-            && !self.is_answer(request)
-            && !lasting.iter().chain(request.endpoint.absent_on).any(|words| self.says(words))
-    }
-
-    fn outcome(self, attempt: &Attempt) -> Outcome {
-        let request = attempt.request;
-        if !self.is_answer(request) {
-            // A proxy's own 404 page says nothing of what the agent has.
-            let absent = (self.status == 404 && !self.body.trim_ascii_start().starts_with(b"<"))
-                || request.endpoint.absent_on.iter().any(|words| self.says(words));
-            return if absent {
-                Outcome::Absent
-            } else {
-                Outcome::Unknown(attempt.refused(self.status, &self.body))
-            };
-        }
-        let filtered = self
-            .headers
-            .get("X-Consul-Results-Filtered-By-ACLs")
-            .is_some_and(|value| value == "true");
-        match request.outcome(&self.body) {
-            Outcome::Known(held) if filtered => Outcome::Partial(held, attempt.filtered()),
-            Outcome::Absent if filtered => Outcome::Unknown(attempt.filtered()),
-            outcome => outcome,
-        }
     }
 }

@@ -5,9 +5,33 @@ use std::error::Error;
 use itertools::Itertools;
 
 use super::Link;
-use crate::snapshot::FailureKind::{Denied, Failed, Filtered, Other, Unreachable};
+use crate::snapshot::FailureKind::{Denied, Failed, Filtered, Malformed, Other, Unreachable};
 use crate::snapshot::{Failure, Request};
-use crate::syntax::secret;
+
+/// What may be repeated of an error's text. The rest could hold anything, the token included.
+const KNOWN_ERRORS: &[&str] = &[
+    "ACL not found",
+    "ACL token not found",
+    "ACL token expired",
+    "ACL support disabled",
+    "HTTP request to an HTTPS server",
+    "No cluster leader",
+    "No known Consul servers",
+    "no servers",
+    "No path to region",
+    "No path to datacenter",
+    "No path to node",
+    "Unknown allocation",
+    "Unknown node",
+    "Permission denied",
+    "too many concurrent connections",
+    "rate limit exceeded",
+    "Not ready to serve consistent reads",
+    "Connect must be enabled",
+    "failed to get conn",
+    "no such file or directory",
+    "i/o timeout",
+];
 
 pub struct Attempt<'a> {
     pub link: &'a Link,
@@ -26,18 +50,14 @@ impl Attempt<'_> {
         let has = |words: &[&str]| words.iter().any(|word| all.contains(word));
         let address = link.variable("NOMAD_ADDR", "CONSUL_HTTP_ADDR");
         let (kind, what, remedy) = if has(&["timed out", "deadline has elapsed"]) {
-            match out_of_time {
-                true => (
-                    Unreachable,
-                    "did not answer before the time ran out".into(),
-                    "raise --timeout".into(),
-                ),
-                false => (
-                    Unreachable,
-                    "did not answer in time".into(),
-                    format!("check {address}, the network and the agent's load"),
-                ),
+            if out_of_time {
+                return self.out_of_time();
             }
+            (
+                Unreachable,
+                "did not answer in time".into(),
+                format!("check {address}, the network and the agent's load"),
+            )
         } else if has(&["tunnel error", "socks", "SOCKS"]) {
             (
                 Unreachable,
@@ -104,10 +124,27 @@ impl Attempt<'_> {
         self.failure(kind, &what, remedy)
     }
 
+    pub fn out_of_time(&self) -> Failure {
+        self.failure(
+            Unreachable,
+            "did not answer before the time ran out",
+            "raise --timeout".into(),
+        )
+    }
+
+    pub fn too_large(&self, than: &str) -> Failure {
+        let remedy = "name jobs with --job, and check that the address is the agent's own";
+        self.failure(
+            Malformed,
+            &format!("sent an answer that is larger than {than}"),
+            remedy.into(),
+        )
+    }
+
     /// An answer came, with this status.
     pub fn refused(&self, status: u16, body: &[u8]) -> Failure {
         let link = self.link;
-        let message = self.message(body);
+        let message = known_error(body);
         let address = link.variable("NOMAD_ADDR", "CONSUL_HTTP_ADDR");
         let token = link.variable("NOMAD_TOKEN", "CONSUL_HTTP_TOKEN");
         let unknown_token = ["ACL not found", "ACL token not found", "ACL token expired"]
@@ -130,7 +167,7 @@ impl Attempt<'_> {
             }
             403 if !self.trusted && link.token.is_some() => {
                 let reason = format!(
-                    "{}'s agents want a token, which goes to them only over verified TLS",
+                    "{}'s agents want a token, which goes to them only over TLS with your own CA",
                     link.product
                 );
                 Failure::new(Denied, reason).remedy("run nclu on that node, or add --trust-agents")
@@ -163,18 +200,6 @@ impl Attempt<'_> {
         Failure::new(Filtered, "the Consul token cannot see all of it").remedy(self.use_token())
     }
 
-    /// An agent's error is one line of text. Anything else could hold anything, the token included.
-    fn message(&self, body: &[u8]) -> String {
-        let text = String::from_utf8_lossy(body.trim_ascii());
-        if text.len() > 300 || text.starts_with(['<', '{', '[']) || text.contains('\n') {
-            return String::new();
-        }
-        let secrets = self.link.token.iter().chain(&self.link.basic_auth);
-        secret::reduce(
-            &secrets.fold(text.into_owned(), |text, secret| text.replace(secret, secret::MASK)),
-        )
-    }
-
     fn grants(&self) -> String {
         match self.request.endpoint.grants {
             [] => "access".to_owned(),
@@ -203,4 +228,9 @@ impl Attempt<'_> {
             None => Failure::new(kind, format!("{product} at {} {what}", self.link)).remedy(remedy),
         }
     }
+}
+
+fn known_error(body: &[u8]) -> &'static str {
+    let text = String::from_utf8_lossy(body);
+    KNOWN_ERRORS.iter().find(|error| text.contains(**error)).unwrap_or(&"")
 }

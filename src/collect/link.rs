@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
@@ -36,6 +36,13 @@ pub struct TlsFiles {
     pub skip_verify: bool,
 }
 
+impl TlsFiles {
+    /// Whether only the cluster's own CA can vouch for an agent. Anyone can get a public certificate.
+    pub(super) fn verify_privately(&self) -> bool {
+        !self.skip_verify && (self.ca_cert.is_some() || self.ca_path.is_some())
+    }
+}
+
 impl Link {
     /// Reads an address as the product's own CLI does. `https` is Consul's `CONSUL_HTTP_SSL`.
     pub fn new(product: Product, address: Option<&str>, https: bool) -> Result<Self> {
@@ -54,6 +61,12 @@ impl Link {
         let scheme = if https { "https" } else { scheme };
         let mut url = Url::parse(&format!("{scheme}://{rest}"))
             .with_context(|| format!("{variable} is no address"))?;
+        // The rest of such a password would be shown as the address.
+        ensure!(
+            rest.matches('@').count()
+                == rest.split(['/', '?', '#']).next().unwrap_or_default().matches('@').count(),
+            "{variable} is no address: in a password, write / as %2F, ? as %3F and # as %23"
+        );
         let userinfo = format!("{}:{}", url.username(), url.password().unwrap_or_default());
         let basic_auth = (userinfo != ":")
             .then(|| percent_decode_str(&userinfo).decode_utf8_lossy().into_owned());
@@ -127,5 +140,6 @@ mod tests {
             (link.to_string().as_str(), link.basic_auth.as_deref()),
             ("http://n.example", Some("ops:p@ss"))
         );
+        assert!(shown(Product::Consul, "http://ops:12/ss@c.example", false).contains("%2F"));
     }
 }

@@ -6,6 +6,7 @@ mod dns;
 mod host;
 mod link;
 mod reading;
+mod reply;
 mod tls;
 
 use std::time::{Duration, Instant};
@@ -54,6 +55,10 @@ impl Reader {
         self.nomad.iter().chain(&self.consul).for_each(Api::forgive);
     }
 
+    pub fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+
     pub fn connection(&self) -> Connection {
         let address =
             |api: &Result<Api, _>| api.as_ref().map(|api| api.link.to_string()).unwrap_or_default();
@@ -69,6 +74,10 @@ impl Reader {
                 Err(why) => Outcome::Unknown(Failure::new(FailureKind::Skipped, *why)),
             },
             Channel::Host => local(request, Ok(host::read(&self.host))),
+            Channel::Dns if self.time_left().is_zero() => Outcome::Unknown(
+                Failure::new(FailureKind::Unreachable, "the time ran out")
+                    .remedy("raise --timeout"),
+            ),
             Channel::Dns => {
                 local(request, dns::resolve(&request.arguments[0], &request.arguments[1]))
             }

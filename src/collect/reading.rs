@@ -1,12 +1,13 @@
 //! The reading loop: ask, fetch what was missed, and ask again until nothing is.
 
 use std::collections::HashSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::Reader;
-use crate::snapshot::{Request, Snapshot, Time};
+use crate::snapshot::{Failure, FailureKind, Outcome, Request, Snapshot, Time};
 
 /// Below 16, because a request that finds no idle connection opens one that may end up spare.
 const WORKERS: usize = 10;
@@ -28,7 +29,9 @@ impl Reader {
             for _ in 0..WORKERS {
                 workers.spawn(|| {
                     while let Some(request) = next() {
-                        tell.send((request.key(), self.fetch(&request))).ok();
+                        // A worker that died would leave the loop waiting for ever.
+                        let outcome = catch_unwind(AssertUnwindSafe(|| self.fetch(&request)));
+                        tell.send((request.key(), outcome.unwrap_or_else(|_| own_bug()))).ok();
                     }
                 });
             }
@@ -57,4 +60,8 @@ impl Reader {
             }
         })
     }
+}
+
+fn own_bug() -> Outcome {
+    Outcome::Unknown(Failure::new(FailureKind::Other, "nclu has a bug in reading it"))
 }

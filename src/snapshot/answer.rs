@@ -55,8 +55,9 @@ impl<T: Answer> Answer for Vec<T> {
     fn decode(body: &[u8]) -> Option<(Self, usize)> {
         let raw: Option<Vec<&RawValue>> = serde_json::from_slice(body).ok()?;
         let raw = raw.unwrap_or_default();
-        let mut items = Vec::with_capacity(raw.len());
-        items.extend(raw.iter().filter_map(|item| Some(T::decode(item.get().as_bytes())?.0)));
+        let mut items: Self =
+            raw.iter().filter_map(|item| Some(T::decode(item.get().as_bytes())?.0)).collect();
+        items.shrink_to_fit();
         let odd = raw.len() - items.len();
         Some((items, odd))
     }
@@ -65,6 +66,17 @@ impl<T: Answer> Answer for Vec<T> {
 impl<T: Answer> Answer for BTreeMap<String, T> {
     fn scrub(&mut self) {
         self.values_mut().for_each(T::scrub);
+    }
+
+    fn decode(body: &[u8]) -> Option<(Self, usize)> {
+        let raw: BTreeMap<String, &RawValue> = serde_json::from_slice(body).ok()?;
+        let (mut items, mut odd) = (Self::new(), 0);
+        for (key, item) in raw {
+            let decoded = T::decode(item.get().as_bytes());
+            odd += decoded.as_ref().map_or(1, |(_, odd)| *odd);
+            items.extend(decoded.map(|(item, _)| (key, item)));
+        }
+        Some((items, odd))
     }
 }
 
@@ -144,6 +156,13 @@ mod tests {
         let body = br#"[{"ID": "web", "Datacenters": null}, {"ID": 7}, {}, {"ID": "db"}]"#;
         let (jobs, odd) = Vec::<JobStub>::decode(body).unwrap();
         assert_eq!((jobs.len(), odd), (2, 2));
+    }
+
+    #[test]
+    fn nor_the_rest_of_its_map() {
+        let body = br#"{"a": [{"ID": "web"}, {"ID": 7}], "b": null, "c": 7}"#;
+        let (jobs, odd) = BTreeMap::<String, Vec<JobStub>>::decode(body).unwrap();
+        assert_eq!((jobs["a"].len(), jobs["b"].len(), odd), (1, 0, 2));
     }
 
     #[test]

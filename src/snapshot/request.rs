@@ -128,6 +128,26 @@ impl Request {
         if given.is_empty() { route.to_owned() } else { format!("{route}?{}", given.join("&")) }
     }
 
+    /// Whether the agent takes it for what it is. Agents unescape a path before they route it, so
+    /// a name can still turn one request into another: `/v1/job/web/action` runs a command.
+    pub fn keeps_its_route(&self) -> bool {
+        const JOB: &str = "/v1/job/{}";
+        const JOB_ROUTES: &str = "action actions allocations deployment deployments dispatch \
+            dispatch/payload evaluate evaluations periodic/force plan revert scale services stable \
+            submission summary tag versions";
+        let route = self.endpoint.path.split('?').next().unwrap_or_default();
+        // Consul takes the rest of a path for the name. Nomad does so only for a job.
+        let may_nest =
+            self.endpoint.channel == Channel::Api(Product::Consul) || route.starts_with(JOB);
+        self.arguments.iter().take(route.matches("{}").count()).all(|name| {
+            let ends_in = |end| name.strip_suffix(end).is_some_and(|rest| rest.ends_with('/'));
+            !name.is_empty()
+                && !name.split('/').any(|segment| segment == "." || segment == "..")
+                && (may_nest || !name.contains('/'))
+                && !(route == JOB && JOB_ROUTES.split(' ').any(ends_in))
+        })
+    }
+
     /// Its name in a snapshot, such as `nomad /v1/job/web?namespace=default&stale`.
     pub fn key(&self) -> String {
         let (channel, product) = match self.endpoint.channel {
@@ -184,6 +204,28 @@ mod tests {
     fn a_name_cannot_leave_its_place_in_the_path() {
         let path = nomad::job("../client/gc?#%2F", "a&b=").request.path();
         assert_eq!(path, "/v1/job/..%2Fclient%2Fgc%3F%23%252F?namespace=a%26b%3D&stale");
+    }
+
+    #[test]
+    fn a_name_that_an_agent_would_route_elsewhere_is_not_asked_for() {
+        let rerouted = [
+            nomad::job("../client/gc", "default").request,
+            nomad::job("web/action", "default").request,
+            nomad::newest_job("web/submission", "default").request,
+            nomad::alloc("a/stop", "default").request,
+            nomad::alloc_checks("", "default").request,
+            nomad::node("n/purge").request,
+            consul::key("a/../../agent/leave", "").request,
+        ];
+        let ordinary = [
+            nomad::job("backup/periodic-1700000000", "default").request,
+            nomad::job("plan", "default").request,
+            nomad::job_allocs("web/action", "default").request,
+            nomad::alloc_files("a", "../local", "default").request,
+            consul::key("app/..db/", "").request,
+        ];
+        rerouted.iter().for_each(|request| assert!(!request.keeps_its_route(), "{request:?}"));
+        ordinary.iter().for_each(|request| assert!(request.keeps_its_route(), "{request:?}"));
     }
 
     #[test]

@@ -25,7 +25,8 @@ struct Saved {
 
 impl Snapshot {
     pub fn from_json(text: &str) -> Result<Self> {
-        let error = match serde_json::from_str(text.trim_start_matches('\u{feff}')) {
+        let text = text.trim_start_matches('\u{feff}');
+        let error = match serde_json::from_str(text) {
             Ok(Saved { nclu_snapshot: FORMAT, taken, connection, reads }) => {
                 return Ok(Self { taken, connection, reads });
             }

@@ -1,0 +1,158 @@
+//! Recognising secrets in keys, lines and messages, so that they are dropped on the way in.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// What stands in for a value that is set and not shown.
+pub const MASK: &str = "********";
+
+/// Text that is a secret by its form alone. The group that matches is the secret.
+const SHAPES: &[&str] = &[
+    // After a colon, digits and a slash are a port and a path.
+    r#"://[^/ :@"]*:([^ /"]+|[^ "0-9/][^ "]*)@"#,
+    r#"://([^/ :@"]+)@"#,
+    r#":([^ :"]+)@(?:tcp|unix)\("#,
+    r#"/[^ ?"]*\?([[:word:].%-]+=[^ "]*)"#,
+    r"(?:[Bb]earer|[:=] ?Basic) ([[:word:].~+/=-]{8,})",
+    r#"(?:[Tt]oken|Secret ?ID) "?([[:xdigit:]]{8}-[[:xdigit:]-]{27})"#,
+    r"(?-u:\b)(hv[sbr]\.[[:word:]-]{20,}|eyJ[[:word:]-]+\.[[:word:].-]+)",
+    r"PRIVATE KEY-----(.+)",
+];
+
+const QUOTED: &str = r#""(?:[^"\\]|\\.)*"?"#;
+
+/// Compiles a pattern that is written in the source.
+pub fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("patterns in the source are valid")
+}
+
+/// Whether a key's name suggests that its value is a secret.
+pub fn looks_secret(key: &str) -> bool {
+    const ANYWHERE: &str = "token|secret|passw|passphrase|pwd|credential|encrypt|licen[sc]e|auth|webhook|(private|api|access)[_-]?key";
+    const LAST_WORD: &str = "key|pass|pw|psk|jwt|dsn|signature";
+    static SECRET: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(&format!("(?-u)[a-z]Key$|(?i){ANYWHERE}|(^|[._-])({LAST_WORD})$"))
+    });
+    static NAMES_ONE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern("(?i-u)[._-](file|path|dir|method|ttl|policy|enabled|version)$|author$")
+    });
+    SECRET.is_match(key) && !NAMES_ONE.is_match(key)
+}
+
+/// Masks the secrets in a line of a file, a tag or a value, character for character.
+pub fn mask_line(line: &str) -> String {
+    static KEY: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"([[:word:].-]+)\\?"?[ \t]*[=:][ \t]*"#));
+    // A value without quotes, as in a tag, may hold spaces and commas.
+    static VALUE: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(&format!(r#"(?s)^(?:{QUOTED}|\[(?:{QUOTED}|[^\]"])*|[^{{"](?:[^"\\]|\\.)*)"#))
+    });
+    let is_port =
+        |key: &str, value: &str| key.ends_with(':') && value.starts_with(char::is_numeric);
+    let secrets =
+        values(line, &KEY, &VALUE, |name, key, value| looks_secret(name) && !is_port(key, value));
+    let stars =
+        |secret: &str| secret.chars().map(|c| if "\"[".contains(c) { c } else { '*' }).collect();
+    replace(line, secrets, stars)
+}
+
+/// Tags are how proxies are configured, so some hold credentials.
+pub fn mask_tags(tags: &mut [String]) {
+    tags.iter_mut()
+        .filter(|tag| tag.contains(['=', '@', ':']))
+        .for_each(|tag| *tag = mask_line(tag));
+}
+
+/// Reduces a message to status, address and error: no response body, query string or password.
+pub fn reduce(message: &str) -> String {
+    const LONGEST: usize = 400;
+    static USERINFO: LazyLock<Regex> = LazyLock::new(|| pattern(r"://[^/ ]*@"));
+    static QUERY: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"((?:://|/)[^ ?"]*)\?[^ "]*[^ ":]"#));
+    // A template's error quotes the action that failed, with its arguments.
+    static ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"at <([[:word:].$]*).*>: "));
+    let head = message.split(" Output:").next().unwrap_or_default();
+    let head = head.split_whitespace().collect::<Vec<_>>().join(" ");
+    if !head.contains([':', '=', '-', '/', '.', '"']) {
+        return head.chars().take(LONGEST).collect();
+    }
+    let head = ACTION.replace_all(&head, "at <$1>: ");
+    let head = USERINFO.replace_all(&head, "://");
+    let head = QUERY.replace_all(&head, "$1");
+    mask_prose(&head).chars().take(LONGEST).collect()
+}
+
+fn mask_prose(text: &str) -> String {
+    static KEY: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"([[:word:].-]+)(?:\\?"?(?:=| = |: ?)| )"#));
+    static VALUE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(&format!(r#"^(?:{QUOTED}|'[^']*'?|[^ ]+)"#)));
+    let is_variable = |name: &str| {
+        name.bytes().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == b'_')
+    };
+    // "token: permission denied" is the error itself, and "token: 4f2a9c" is not.
+    let is_random = |value: &str| {
+        let has = |kind: fn(char) -> bool| value.contains(kind);
+        value.len() > 5
+            && has(char::is_numeric)
+            && has(char::is_alphabetic)
+            && !value.contains([':', '('])
+    };
+    let secrets = values(text, &KEY, &VALUE, |name, key, value| match key[name.len()..].trim() {
+        // Go quotes the value that it could not convert.
+        "" if name == "parsing" => value.starts_with('"'),
+        "" => name.starts_with('-') && !value.starts_with('-') && looks_secret(name),
+        ":" => looks_secret(name) && is_random(value),
+        "=" => looks_secret(name) || is_variable(name),
+        _ => looks_secret(name),
+    });
+    replace(text, secrets, |_| MASK.to_owned())
+}
+
+/// Where the secret values are. `is_secret` gets a key's name, the key with its separator, and the value.
+fn values(
+    text: &str,
+    key: &Regex,
+    value: &Regex,
+    is_secret: impl Fn(&str, &str, &str) -> bool,
+) -> Vec<Range<usize>> {
+    /// Enough to judge a value by, so that a long line is not read once for each of its keys.
+    const GLANCE: usize = 64;
+    let mut found: Vec<Range<usize>> = Vec::new();
+    for captures in key.captures_iter(text) {
+        let start = captures.get_match().end();
+        let rest = &text[start..];
+        let is_new = found.last().is_none_or(|last| last.end <= start);
+        let glance = value.find(&rest[..rest.floor_char_boundary(GLANCE)]);
+        if is_new
+            && glance.is_some_and(|glance| is_secret(&captures[1], &captures[0], glance.as_str()))
+        {
+            found.extend(value.find(rest).map(|value| start..start + value.end()));
+        }
+    }
+    found
+}
+
+/// Replaces these secrets, and those that show by their form.
+fn replace(text: &str, mut secrets: Vec<Range<usize>>, mask: impl Fn(&str) -> String) -> String {
+    static SHAPE: LazyLock<Regex> = LazyLock::new(|| pattern(&SHAPES.join("|")));
+    let shaped =
+        SHAPE.captures_iter(text).filter_map(|groups| groups.iter().skip(1).flatten().next());
+    secrets.extend(shaped.map(|secret| secret.range()));
+    secrets.sort_by_key(|secret| secret.start);
+    let (mut masked, mut done) = (String::new(), 0);
+    for secret in secrets {
+        if secret.end > done {
+            let start = secret.start.max(done);
+            masked += &text[done..start];
+            masked += &mask(&text[start..secret.end]);
+            done = secret.end;
+        }
+    }
+    masked + &text[done..]
+}
+
+#[cfg(test)]
+mod tests;
