@@ -13,6 +13,7 @@ const SHAPES: &[&str] = &[
     // After a colon, digits and a slash are a port and a path.
     r#"://[^/ :@"]*:([^ /"]+|[^ "0-9/][^ "]*)@"#,
     r#"://([^/ :@"]+)@"#,
+    r"^[^ :/]+:([^ /]+)@[^ ]+:[0-9]+$",
     r#":([^ :"]+)@(?:tcp|unix)\("#,
     r#"/[^ ?"]*\?([[:word:].%-]+=[^ "]*)"#,
     r"(?:[Bb]earer|[:=] ?Basic) ([[:word:].~+/=-]{8,})",
@@ -45,16 +46,17 @@ pub fn looks_secret(key: &str) -> bool {
 pub fn mask_line(line: &str) -> String {
     static KEY: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"([[:word:].-]+)\\?"?[ \t]*[=:][ \t]*"#));
-    // A value without quotes, as in a tag, may hold spaces and commas.
+    // A value without quotes, as in a tag, may hold spaces and commas. It ends at a template action.
+    const BARE: &str = r#"(?:[^"\\{]|\\.)"#;
     static VALUE: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(&format!(r#"(?s)^(?:{QUOTED}|\[(?:{QUOTED}|[^\]"])*|[^{{"](?:[^"\\]|\\.)*)"#))
+        pattern(&format!(r#"(?s)^(?:{QUOTED}|\[(?:{QUOTED}|[^\]"])*|{BARE}(?:{BARE}|\{{[^{{"])*)"#))
     });
     let is_port =
         |key: &str, value: &str| key.ends_with(':') && value.starts_with(char::is_numeric);
     let secrets =
         values(line, &KEY, &VALUE, |name, key, value| looks_secret(name) && !is_port(key, value));
     let stars =
-        |secret: &str| secret.chars().map(|c| if "\"[".contains(c) { c } else { '*' }).collect();
+        |secret: &str| secret.chars().map(|c| if "\"[ ".contains(c) { c } else { '*' }).collect();
     replace(line, secrets, stars)
 }
 
