@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::merged::{Config, KeyPath, Refusal, Stray};
 use super::scalar;
 use crate::snapshot::Product;
-use crate::syntax::agent::keys::{Key, Kind, same_letters};
+use crate::syntax::agent::keys::{Guess, Key, Kind, same_letters};
 use crate::syntax::agent::{Document, Item, Value};
 use crate::syntax::location::Location;
 
@@ -28,6 +28,23 @@ impl Config {
         let table = self.table();
         let mut decoder = Decoder { config: self, layer, strict_json: document.strict_json };
         decoder.block(table, &KeyPath::default(), &document.items);
+    }
+
+    pub(super) fn add_stray(
+        &mut self,
+        block: &KeyPath,
+        item: &Item,
+        fatal: bool,
+        guess: impl FnOnce() -> Guess,
+    ) {
+        if self.strays.len() < MOST_STRAYS {
+            let holds = match item.inner() {
+                Value::Object(items) => items.iter().map(|item| item.key().to_owned()).collect(),
+                _ => Vec::new(),
+            };
+            let (block, name, at) = (block.clone(), item.key().to_owned(), item.at.clone());
+            self.strays.push(Stray { block, name, guess: guess(), holds, fatal, at });
+        }
     }
 }
 
@@ -136,6 +153,7 @@ impl Decoder<'_> {
         if key.whole || key.labelled || key.adds.is_some() {
             self.config.blocks.insert(path.clone(), at.clone());
         }
+        self.config.check_driver(path, items);
         let strays_before = self.config.strays.len();
         match key.kind {
             Kind::Block => self.block(key, path, items),
@@ -150,7 +168,7 @@ impl Decoder<'_> {
         }
         // Nomad keeps one list of odd keys for a block, which the labels in a repeat of it overwrite.
         if key.strict && items.iter().any(|item| item.keys.len() > 1) {
-            let earlier = self.config.strays[..strays_before].iter_mut();
+            let earlier = self.config.strays.iter_mut().take(strays_before);
             earlier
                 .filter(|stray| stray.block == *path && stray.at.file == at.file)
                 .for_each(|stray| stray.fatal = false);
@@ -177,19 +195,10 @@ impl Decoder<'_> {
         if key.adds.is_some() {
             let names = text("name").into_iter().chain(text("id")).map(|name| path.join(&name));
             let mut paths = names.chain((1..).map(|number: usize| path.join(&number.to_string())));
-            // A service has an ID or else goes by its name, and one with the same replaces it.
+            let id = text("id").or(text("name")).filter(|_| key.whole);
             let is_free = |other: &KeyPath| {
-                let known = |name| {
-                    self.config
-                        .settings
-                        .get(&other.join(name))
-                        .and_then(|setting| setting.value.as_str())
-                };
-                let is_same = key.whole
-                    && known("id")
-                        .or(known("name"))
-                        .is_some_and(|id| Some(id.into()) == text("id").or(text("name")));
-                is_same || !self.config.blocks.contains_key(other)
+                !self.config.blocks.contains_key(other)
+                    || id.is_some() && self.config.service_id(other) == id.as_deref()
             };
             let free = paths.by_ref().take(MOST_NUMBERED).find(is_free);
             return free.unwrap_or_else(|| path.join(&self.config.blocks.len().to_string()));
@@ -229,24 +238,10 @@ impl Decoder<'_> {
     }
 
     fn stray(&mut self, block: &Key, path: &KeyPath, item: &Item) {
-        if self.config.strays.len() < MOST_STRAYS {
-            let fatal = self.is_consul()
-                || block.strict && !item.keys.iter().all(|key| tolerates(block, key));
-            let (name, guess) =
-                (item.key().to_owned(), self.config.table().guess(block, item.key()));
-            let holds = match item.inner() {
-                Value::Object(items) => items.iter().map(|item| item.key().to_owned()).collect(),
-                _ => Vec::new(),
-            };
-            self.config.strays.push(Stray {
-                block: path.clone(),
-                name,
-                guess,
-                holds,
-                fatal,
-                at: item.at.clone(),
-            });
-        }
+        let fatal =
+            self.is_consul() || block.strict && !item.keys.iter().all(|key| tolerates(block, key));
+        let table = self.config.table();
+        self.config.add_stray(path, item, fatal, || table.guess(block, item.key()));
     }
 
     fn refuse(&mut self, message: String, at: &Location) {

@@ -38,14 +38,7 @@ impl Difference {
 
 impl Config {
     pub fn differences(&self, running: &Reported) -> Vec<Difference> {
-        let is_new = |path: &KeyPath| {
-            (1..path.0.len()).any(|cut| {
-                let members = running.members.get(&path.0[..cut].join("."));
-                members.is_some_and(|all| {
-                    !all.contains(&path.0[cut]) && !all.contains(&path.0[cut..].join("."))
-                })
-            })
-        };
+        let is_new = |path: &KeyPath| is_absent(path, running);
         let mut found: Vec<Difference> = Vec::new();
         let within_one = |found: &[Difference], path: &KeyPath| {
             found.iter().any(|known| path.is_in(&known.path))
@@ -78,6 +71,19 @@ impl Config {
         }
         found.extend(self.removed(running));
         found
+    }
+
+    /// Whether the agent runs with this key or block as it is written here, if it says.
+    pub fn is_running(&self, path: &KeyPath, running: &Reported) -> Option<bool> {
+        match (self.settings.get(path), running.values.get(&path.to_string())) {
+            (Some(setting), Some(value))
+                if !self.differs(setting, value) && is_opaque(&setting.value) =>
+            {
+                None
+            }
+            (Some(setting), Some(value)) => Some(!self.differs(setting, value)),
+            _ => is_absent(path, running).then_some(false),
+        }
     }
 
     fn removed(&self, running: &Reported) -> Vec<Difference> {
@@ -120,15 +126,12 @@ impl Config {
 
     fn differs(&self, setting: &Setting, running: &Json) -> bool {
         let (written, key) = (&setting.value, setting.key);
-        // A secret is unknown, and a template or a cloud auto-join is reported as its result.
-        let opaque =
-            [MASK, "{{", "provider="].iter().any(|mark| written.to_string().contains(mark));
         let means_default = is_zero(written)
             && !key.resets
             && !matches!(key.kind, Kind::Bool | Kind::Map | Kind::Any);
         let exact = matches!(key.kind, Kind::Map | Kind::Any);
         match (written, running) {
-            _ if opaque => is_zero(running),
+            _ if is_opaque(written) => is_zero(running),
             _ if means_default || is_zero(written) && is_zero(running) => false,
             // Every port below 1 means "off".
             (Json::Number(a), Json::Number(b)) => {
@@ -151,6 +154,20 @@ impl Config {
             _ => written != running,
         }
     }
+}
+
+fn is_absent(path: &KeyPath, running: &Reported) -> bool {
+    (1..path.0.len()).any(|cut| {
+        let members = running.members.get(&path.0[..cut].join("."));
+        members.is_some_and(|all| {
+            !all.contains(&path.0[cut]) && !all.contains(&path.0[cut..].join("."))
+        })
+    })
+}
+
+/// A secret is unknown, and a template or a cloud auto-join is reported as its result.
+fn is_opaque(written: &Json) -> bool {
+    [MASK, "{{", "provider="].iter().any(|mark| written.to_string().contains(mark))
 }
 
 /// Nomad reports most durations in nanoseconds.

@@ -102,6 +102,12 @@ impl Config {
         self.get(dotted).is_some_and(|setting| setting.value == true)
     }
 
+    /// A Consul service without an ID goes by its name.
+    pub fn service_id(&self, service: &KeyPath) -> Option<&str> {
+        let setting = |name| self.settings.get(&service.join(name));
+        setting("id").or(setting("name"))?.value.as_str()
+    }
+
     pub fn under<'a>(
         &'a self,
         block: &'a KeyPath,

@@ -3,6 +3,7 @@
 pub mod choice;
 mod decode;
 mod drift;
+mod drivers;
 mod flags;
 mod local;
 mod merge;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::drift::{Change, Difference};
 use super::local::{Identity, Local};
-use super::merged::KeyPath;
+use super::merged::{Config, KeyPath};
 use crate::model::{Cluster, Seen};
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::host::{PathsFrom, Reported};
@@ -88,6 +88,25 @@ impl<'s> Local<'s> {
         Ok(Some(Comparison { source, files, differences }))
     }
 
+    /// Whether the agent has what a file that it does not load would give it, if that can be seen.
+    pub fn runs_with(&self, cluster: &Cluster, unloaded: &Config, path: &KeyPath) -> Option<bool> {
+        match (self.identity, &path.parts()[..]) {
+            (Identity::NomadAtHand(agent), _) => {
+                unloaded.is_running(path, agent.settings.as_ref()?)
+            }
+            // `consul services register` takes the same files.
+            (Identity::ConsulAtHand(_), ["service", _]) => cluster
+                .get(consul::agent_services())
+                .ok()?
+                .contains_key(unloaded.service_id(path)?)
+                .then_some(true),
+            (Identity::ConsulAtHand(agent), _) => {
+                unloaded.is_running(path, agent.settings.as_ref()?)
+            }
+            _ => None,
+        }
+    }
+
     fn service_differences(&self, cluster: &Cluster) -> Seen<Vec<Difference>> {
         let is_service = |path: &KeyPath| matches!(path.parts()[..], ["service", _]);
         let written: Vec<_> = self
@@ -101,9 +120,9 @@ impl<'s> Local<'s> {
         };
         let registered = cluster.get(consul::agent_services())?;
         let differences = written.into_iter().filter_map(|(path, at)| {
-            let setting = |name| self.config.settings.get(&path.join(name));
-            let id = setting("id").or(setting("name"))?.value.as_str()?;
-            let (path, change) = match (registered.get(id), setting("port")) {
+            let (id, port) =
+                (self.config.service_id(path)?, self.config.settings.get(&path.join("port")));
+            let (path, change) = match (registered.get(id), port) {
                 // ACLs hide services from this list without saying so.
                 (None, _) if agent.debug_config.denies_by_default() => return None,
                 (None, _) => (path.clone(), Change::Added { at: at.clone() }),

@@ -8,6 +8,9 @@ use crate::syntax::location::Location;
 const NOMAD_FOLDERS: [&str; 5] =
     ["data_dir", "plugin_dir", "client.alloc_dir", "client.alloc_mounts_dir", "client.state_dir"];
 
+/// Of both agents, in any version.
+const LOG_LEVELS: [&str; 7] = ["trace", "debug", "info", "warn", "err", "error", "off"];
+
 impl Config {
     /// Reasons not to start that no single file shows.
     pub fn startup_refusals(&self, agent: &LocalAgent) -> Vec<Refusal> {
@@ -20,7 +23,25 @@ impl Config {
         {
             refuse(format!("{key} is {path}, which does not exist"), at);
         }
+        let is_level = |level: &str| {
+            level.is_empty() || LOG_LEVELS.iter().any(|known| known.eq_ignore_ascii_case(level))
+        };
+        if let Some(level) =
+            self.get("log_level").filter(|level| !level.value.as_str().is_some_and(is_level))
+        {
+            refuse("log_level must be one of trace, debug, info, warn and error".into(), &level.at);
+        }
         if self.product == Product::Nomad {
+            for (key, ports) in
+                self.settings.iter().filter(|(_, setting)| setting.key.name == "reserved_ports")
+            {
+                if !ports.value.as_str().is_some_and(is_port_list) {
+                    refuse(
+                        format!(r#"{key} must list ports and ranges, as in "22,8500-8600""#),
+                        &ports.at,
+                    );
+                }
+            }
             for (key, setting) in NOMAD_FOLDERS.iter().filter_map(|key| Some((key, self.get(key)?)))
             {
                 // A colon is a Windows drive's.
@@ -77,4 +98,8 @@ impl Config {
             .filter_map(|(folder, file)| Some(format!("{}/{file}", folder?)))
             .collect()
     }
+}
+
+fn is_port_list(text: &str) -> bool {
+    text.is_empty() || text.split([',', '-']).all(|port| port.trim().parse::<u32>().is_ok())
 }

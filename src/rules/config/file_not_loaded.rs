@@ -17,7 +17,7 @@ pub const RULE: Rule = Rule {
         or a file that contradicts the loaded ones and so is probably an alternative to them, is a note \
         unless a job waits for what it holds.",
     fix: "Move or rename the file, or name it with one more flag. Then restart the agent.",
-    check: |cluster| super::each_agent(cluster, |local| Ok(check(local))),
+    check: |cluster| super::each_agent(cluster, |local| Ok(check(cluster, local))),
 };
 
 /// Words in a file's or folder's name by which people put it aside.
@@ -25,19 +25,23 @@ const ASIDE: &str = "archive archived back backup backups bak copy default defau
     example examples inactive j2 new off old orig original prev previous rej rpmnew rpmsave sample samples save \
     saved swp template templates tmp tmpl tpl ucf unused available";
 
-fn check(local: &Local) -> Vec<Fault> {
-    // Without a process its flags are unknown, and an unread file may hold the same settings.
-    if local.agent.paths_from == PathsFrom::Convention || !local.is_complete() {
+fn check(cluster: &Cluster, local: &Local) -> Vec<Fault> {
+    // Without a process, its flags are unknown.
+    if local.agent.paths_from == PathsFrom::Convention {
         return Vec::new();
     }
-    local.agent.files.iter().filter_map(|file| judge(local, file, file.skipped?)).collect()
+    local.agent.files.iter().filter_map(|file| judge(cluster, local, file, file.skipped?)).collect()
 }
 
-fn judge(local: &Local, file: &ConfigFile, why: Skip) -> Option<Fault> {
+fn judge(cluster: &Cluster, local: &Local, file: &ConfigFile, why: Skip) -> Option<Fault> {
     let Content::Parsed(document) = &file.content else { return None };
     let (product, loaded) = (local.agent.product, &local.config);
     let own = config::read_alone(product, document);
-    let new = additions(&own, loaded);
+    let mut new = additions(&own, loaded);
+    // A file that could not be read may hold the same, and then only the running agent can tell.
+    new.retain(|(path, _)| {
+        local.runs_with(cluster, &own, path).map_or(local.is_complete(), |has| !has)
+    });
     let differs = |(path, setting): &(&KeyPath, &config::Setting)| {
         !setting.value.is_array()
             && loaded.settings.get(path).is_some_and(|other| other.value != setting.value)
@@ -45,7 +49,11 @@ fn judge(local: &Local, file: &ConfigFile, why: Skip) -> Option<Fault> {
     let changed: Vec<_> =
         own.settings.iter().filter(differs).map(|(path, setting)| (path, &setting.at)).collect();
     let is_aside = why == Skip::EditorFile || is_put_aside(local, &file.path);
-    let missed: Vec<_> = new.iter().chain(changed.iter().filter(|_| !is_aside)).copied().collect();
+    let missed: Vec<_> = new
+        .iter()
+        .chain(changed.iter().filter(|_| !is_aside && local.is_complete()))
+        .copied()
+        .collect();
     let (first, at) = missed.first()?;
 
     let other_role = ["server", "server.enabled", "client.enabled"]
@@ -218,6 +226,17 @@ mod tests {
                 healthy().with_skipped_file(path, why, NETWORK).fires(&RULE, &[fix]).is_problem()
             );
         }
+    }
+
+    #[test]
+    fn the_running_agent_settles_what_the_files_cannot() {
+        let skipped =
+            |text| healthy().with_skipped_file("/etc/nomad.d/more/a.hcl", Skip::Subfolder, text);
+        skipped(NETWORK).with_unreadable_file("/etc/nomad.d/site.hcl").fires(&RULE, &["backup"]);
+        skipped("client { node_class = \"general\" }")
+            .with_unreadable_file("/etc/nomad.d/client.hcl")
+            .not_checked(&RULE);
+        skipped("ports { serf = 4648 }").silent(&RULE);
     }
 
     #[test]

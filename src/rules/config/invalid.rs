@@ -86,6 +86,13 @@ mod tests {
             ("client {\n gc_max_alocs = 80\n}", "rename gc_max_alocs to gc_max_allocs"),
             ("host_network \"a\" { cidr = \"10.0.0.0/8\" }", "belongs in client"),
             ("client {", "never closed"),
+            (
+                "plugin \"docker\" { config { volume { enabled = true } } }",
+                "rename volume to volumes",
+            ),
+            ("plugin \"docker\" { config { image_delay = \"1h\" } }", "belongs in config.gc"),
+            ("log_level = \"warning\"", "must be one of"),
+            ("client { reserved { reserved_ports = \"22 80\" } }", "ports and ranges"),
             ("tls {}\ntls {}", "written twice"),
             ("client { gc_interval = \"7d\" }", "duration"),
             ("client { servers = \"a\" }", "list of strings"),

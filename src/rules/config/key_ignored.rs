@@ -11,7 +11,7 @@ pub const RULE: Rule = Rule {
     title: "An agent accepts a key and does nothing with it",
     fault: "Nomad lets a misspelt or misplaced key pass in `host_network`, `host_volume`, `plugin`, `consul`, \
         `vault` and a few other blocks, and lets `servers`, `meta`, `options` and `server_join` pass at the top \
-        level. It gives a block without a label the name of its first key, and stops reading a JSON file at \
+        level. It passes over a plugin whose name is misspelt, gives a block without a label the name of its first key, and stops reading a JSON file at \
         a missing comma. A `host_network` whose only key is ignored matches every address.",
     not_a_fault: "The keys of `meta`, `options` and a plugin's `config`, which are the operator's choice. A key \
         that nclu does not know, and that is no slip for one that it does, may belong to a newer version.",
@@ -29,6 +29,9 @@ fn check(local: &Local) -> Vec<Fault> {
     let faults = strays.map(|stray| ignored(local, stray));
     let faults =
         faults.chain(local.config.unlabelled.iter().map(|(path, at)| unlabelled(local, path, at)));
+    let faults = faults.chain(
+        local.config.misnamed_plugins().map(|(label, meant, at)| misnamed(local, label, meant, at)),
+    );
     faults.chain(unread.map(|slip| cut_short(local, slip))).collect()
 }
 
@@ -77,6 +80,22 @@ fn unlabelled(local: &Local, path: &KeyPath, at: &Location) -> Fault {
     local.then_apply(fault, "write the name in quotes before the block's {", false)
 }
 
+fn misnamed(local: &Local, label: &str, meant: &str, at: &Location) -> Fault {
+    let plugin = KeyPath::dotted("plugin");
+    let fault = local
+        .fault(
+            Severity::Warning,
+            &at.file,
+            plugin.join(label),
+            format!("{} has no plugin \"{label}\", and ignores its block", local.who()),
+        )
+        .at(at, format!("did you mean \"{meant}\"?"))
+        .cause("Nomad passes over the block of a plugin that it does not have")
+        .explains(local.lost([&plugin.join(meant)]))
+        .likely();
+    local.then_apply(fault, &format!("rename it to \"{meant}\""), false)
+}
+
 fn cut_short(local: &Local, SyntaxError { message, at }: &SyntaxError) -> Fault {
     let summary = format!("{} stops reading {} at line {}", local.who(), at.file, at.line);
     let fault = local
@@ -98,6 +117,7 @@ mod tests {
         for (text, mention) in [
             (r#"client { host_network "a" { cdir = "10.0.0.0/8" } }"#, "matches every address"),
             (r#"client { host_network { cidr = "10.0.0.0/8" } }"#, "host network \"cidr\""),
+            (r#"plugin "raw-exec" { config { enabled = true } }"#, "did you mean \"raw_exec\""),
             (r#"meta { zone = "a" }"#, "belongs in client"),
             (r#"plugin "exec" { no_pivot_root = true }"#, "belongs in plugin.config"),
             ("{\"region\": \"a\"\n \"name\": \"b\"}", "at line 2"),

@@ -13,6 +13,7 @@ use super::{Item, Value};
 
 pub static NOMAD: LazyLock<Key> = LazyLock::new(|| table(include_str!("nomad.hcl")));
 pub static CONSUL: LazyLock<Key> = LazyLock::new(|| table(include_str!("consul.hcl")));
+pub static DRIVERS: LazyLock<Key> = LazyLock::new(|| table(include_str!("drivers.hcl")));
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Kind {

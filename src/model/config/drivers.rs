@@ -1,0 +1,54 @@
+//! The plugin blocks of Nomad's built-in drivers.
+
+use super::merged::{Config, KeyPath};
+use crate::syntax::agent::keys::{DRIVERS, Guess, Key, Kind};
+use crate::syntax::agent::{Item, Value};
+use crate::syntax::location::Location;
+use crate::syntax::near::nearest;
+
+impl Config {
+    /// Notes the keys that a driver would refuse, if this is the `config` of one.
+    pub(super) fn check_driver(&mut self, path: &KeyPath, items: &[Item]) {
+        if let ["plugin", name, "config"] = path.parts()[..]
+            && let Some(driver) = DRIVERS.children.iter().find(|driver| driver.name == name)
+        {
+            self.check_driver_block(driver, driver, path, items);
+        }
+    }
+
+    fn check_driver_block(&mut self, driver: &Key, block: &Key, path: &KeyPath, items: &[Item]) {
+        for item in items {
+            match (block.child(item.key()), item.inner()) {
+                (Some(key), Value::Object(items)) if key.kind == Kind::Block => {
+                    self.check_driver_block(driver, key, &path.join(&key.name), &items);
+                }
+                (Some(_), _) => {}
+                (None, _) => {
+                    self.add_stray(path, item, true, || match driver.guess(block, item.key()) {
+                        Guess::Misplaced(homes) => Guess::Misplaced(
+                            homes
+                                .iter()
+                                .map(|home| format!("config.{home}").trim_end_matches('.').into())
+                                .collect(),
+                        ),
+                        other => other,
+                    })
+                }
+            }
+        }
+    }
+
+    /// Plugin blocks whose label is a slip for a built-in driver's name, with that name.
+    pub fn misnamed_plugins(&self) -> impl Iterator<Item = (&str, &'static str, &Location)> {
+        self.blocks.iter().filter_map(|(path, at)| {
+            let ["plugin", label] = path.parts()[..] else { return None };
+            // Other plugins are one letter from the short names, as `exec2` is.
+            let names = DRIVERS
+                .children
+                .iter()
+                .map(|driver| driver.name.as_str())
+                .filter(|name| name.len() > 4);
+            Some((label, nearest(label, names)?, at))
+        })
+    }
+}
