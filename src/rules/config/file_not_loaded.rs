@@ -54,7 +54,7 @@ fn judge(cluster: &Cluster, local: &Local, file: &ConfigFile, why: Skip) -> Opti
         .chain(changed.iter().filter(|_| !is_aside && local.is_complete()))
         .copied()
         .collect();
-    let (first, at) = missed.first()?;
+    let (first, at) = missed.first().filter(|_| !is_aside || local.is_complete())?;
 
     let other_role = ["server", "server.enabled", "client.enabled"]
         .iter()
@@ -237,6 +237,18 @@ mod tests {
             .with_unreadable_file("/etc/nomad.d/client.hcl")
             .not_checked(&RULE);
         skipped("ports { serf = 4648 }").silent(&RULE);
+    }
+
+    #[test]
+    fn the_lost_host_network_is_one_finding_before_and_after_the_file_is_moved() {
+        for (stage, cause) in [(2, RULE.id), (3, "config-not-applied")] {
+            let findings =
+                Fixture::recorded(&format!("host-network-in-subfolder-{stage}")).findings();
+            let problems = findings.iter().filter(|finding| finding.severity > Severity::Note);
+            let shapes: Vec<_> =
+                problems.map(|finding| (finding.rule, finding.effects[0].rule)).collect();
+            assert_eq!(shapes, [(cause, "host-network-missing")]);
+        }
     }
 
     #[test]
