@@ -2,7 +2,8 @@
 //!
 //! Each case has a `conf/` folder, and in `expected.json` the verdict of Nomad 1.11.3 or Consul
 //! 1.7.3: `refused`, or the `files` that it loaded and some `values` (`null` for unset).
-#![cfg(all(test, unix))]
+#![cfg(test)]
+#![cfg(unix)]
 
 use std::fs;
 use std::path::Path;
