@@ -19,12 +19,15 @@ SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 DEBIAN_PACKAGES = {
     "containernetworking-plugins": "/usr/lib/cni/bridge",
     "curl": "curl",
+    "fish": "fish",
     "iproute2": "ip",
     "iptables": "iptables",
     "jq": "jq",
     "procps": "pgrep",
     "socat": "socat",
     "time": "time",
+    "tmux": "tmux",
+    "zsh": "zsh",
 }
 
 

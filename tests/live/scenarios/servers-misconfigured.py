@@ -1,4 +1,4 @@
-"""Servers expect different numbers, a client on Docker's bridge, a certificate of the wrong role."""
+"""Servers expect different numbers, a client on Docker's bridge, a certificate's wrong role."""
 
 from harness.api import wait
 from harness.stages import Broken

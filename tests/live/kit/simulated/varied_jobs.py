@@ -1,7 +1,7 @@
 """Seeded jobs, in the API's JSON form, that ask for what `varied_nodes` may or may not have.
 
 Whether a job fits must not depend on the order in which the scheduler tries nodes. So a job has
-one group that competes for room, and at most one `distinct_property`.
+one group that competes for room, at most one `distinct_property`, and one kind of device request.
 """
 
 from random import Random
@@ -91,12 +91,13 @@ def varied_job(random: Random, name: str) -> Json:
 def pinned_job(random: Random, name: str, node: Node) -> Json:
     """One allocation that can run on this node alone, so that the load is seeded too."""
     driver = random.choice(list(node.drivers) or ["exec"])
-    group = {
+    group: Json = {
         "Name": "app",
         "EphemeralDisk": {"SizeMB": random.choice([300, 1000, 6000])},
         "Networks": [{"Mode": "host", "ReservedPorts": _ports(random, random.choice([0, 1, 2]))}],
         "Tasks": [_task("app", driver, _resources(random))],
     }
+    _add_devices(random, group["Tasks"])
     return {
         "ID": name,
         "Name": name,
@@ -129,6 +130,7 @@ def _group(random: Random) -> Json:
     drivers = random.choices(list(CONFIGS), [10, 10, 2, 2, 0.5], k=random.choice([1, 1, 1, 2]))
     tasks = [_task(f"task-{n}", driver, _resources(random)) for n, driver in enumerate(drivers)]
     tasks[0]["Constraints"] = _constraints(random)
+    _add_devices(random, tasks)
     if len(tasks) > 1 and random.random() < 0.5:
         tasks[1]["Lifecycle"] = {"Hook": "prestart", "Sidecar": random.random() < 0.5}
     group: Json = {
@@ -154,6 +156,8 @@ def _small_group(random: Random) -> Json:
         "Name": "helper",
         "Constraints": _constraints(random),
         "EphemeralDisk": {"SizeMB": 40},
+        # Without a network, a group is held to that of the group that happens to be tried first.
+        "Networks": [{"Mode": "host"}],
         "Tasks": [_task("helper", "exec", {"CPU": 20, "MemoryMB": 20})],
     }
 
@@ -190,6 +194,17 @@ def _task(name: str, driver: str, resources: Json) -> Json:
     }
 
 
+def _add_devices(random: Random, tasks: list[Json]) -> None:
+    if random.random() < 0.12:
+        device = {
+            "Name": random.choice(DEVICE_NAMES),
+            "Count": random.choice([1, 1, 2, 3]),
+            "Constraints": some(random, DEVICE_CONSTRAINTS, 0.15),
+        }
+        for task in tasks:
+            task["Resources"]["Devices"] = [device]
+
+
 def _resources(random: Random) -> Json:
     memory = random.choices([100, 500, 1500, 4000, 15_000, 20_000], [20, 10, 6, 3, 1, 0.5])[0]
     resources: Json = {"MemoryMB": memory}
@@ -197,7 +212,4 @@ def _resources(random: Random) -> Json:
         resources["Cores"] = random.choice([1, 1, 2, 4, 8])
     else:
         resources["CPU"] = random.choices([100, 1000, 4000, 9500, 19_900], [20, 8, 4, 1, 0.5])[0]
-    if random.random() < 0.1:
-        device = {"Name": random.choice(DEVICE_NAMES), "Count": random.choice([1, 1, 2, 3])}
-        resources["Devices"] = [device | {"Constraints": some(random, DEVICE_CONSTRAINTS, 0.15)}]
     return resources
