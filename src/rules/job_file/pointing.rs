@@ -21,7 +21,7 @@ const READERS: [(&str, &[&str]); 8] = [
     ("Services", &["address", "connect", "template", "registry"]),
     ("Config", &["address"]),
     ("Resources", &["address"]),
-    ("Tasks", &["connect"]),
+    ("Tasks", &["address", "connect"]),
 ];
 
 /// For the files' own jobs. What may be a fault only because of a gap in a file is withheld.
