@@ -61,6 +61,7 @@ impl OutputArgs {
             (Some(path), Some(baseline)) => {
                 let text = baseline.to_json()?;
                 files::write(path, |out| out.write_all(text.as_bytes()))?;
+                terminal::log(format!("saved the baseline to {}", path.display()));
             }
             (Some(path), None) => {
                 terminal::log(format!(

@@ -7,6 +7,7 @@ use regex::Regex;
 
 use super::wording::{self, Layout};
 use crate::finding::{Finding, Report, Severity};
+use crate::syntax::location::Location;
 use crate::syntax::secret::pattern;
 
 pub fn render(report: &Report, layout: &Layout) -> String {
@@ -32,18 +33,24 @@ pub fn render(report: &Report, layout: &Layout) -> String {
         .collect()
 }
 
+/// One annotation in each file that it points at, or else one in none.
 fn finding(finding: &Finding, layout: &Layout) -> String {
-    let mut properties = vec![("title", format!("nclu: {}", finding.rule))];
-    if let Some((at, _)) = finding.places().next() {
-        properties.extend([
+    let level = if finding.severity == Severity::Note { "notice" } else { finding.severity.name() };
+    let (title, message) =
+        (("title", format!("nclu: {}", finding.rule)), layout.description(finding));
+    let in_file = |at: &Location| {
+        let properties = [
+            title.clone(),
             ("file", at.file.trim_start_matches("./").to_owned()),
             ("line", at.line.to_string()),
             ("col", at.column.to_string()),
             ("endColumn", (at.column + at.width.saturating_sub(1)).to_string()),
-        ]);
-    }
-    let level = if finding.severity == Severity::Note { "notice" } else { finding.severity.name() };
-    annotation(level, &properties, &layout.description(finding))
+        ];
+        annotation(level, &properties, &message)
+    };
+    let in_files =
+        finding.places().map(|(at, _)| at).unique_by(|at| &at.file).map(in_file).join("");
+    if in_files.is_empty() { annotation(level, &[title], &message) } else { in_files }
 }
 
 fn annotation(level: &str, properties: &[(&str, String)], message: &str) -> String {

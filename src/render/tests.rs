@@ -128,6 +128,14 @@ fn an_annotation_keeps_its_properties_and_its_message_apart() {
 }
 
 #[test]
+fn a_finding_in_two_files_is_annotated_in_both() {
+    let at = |file| Source::new(file, "text").locate(0..4);
+    let fault = down("a").at(&at("./a.hcl"), "").at(&at("b.hcl"), "");
+    let text = shown(&report(&[fault], &Gaps::default(), vec![], false), Format::Github);
+    assert!(text.contains(",file=a.hcl,") && text.contains(",file=b.hcl,"), "{text}");
+}
+
+#[test]
 fn markdown_escapes_prose_and_outfences_code() {
     let text = shown(&odd(), Format::Markdown);
     assert!(

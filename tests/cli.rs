@@ -1,0 +1,164 @@
+//! The program as a script meets it, on the demo's cluster.
+
+#![cfg(test)]
+
+use std::fs;
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+const FORMATS: [&str; 7] = ["text", "json", "sarif", "junit", "github", "markdown", "prometheus"];
+
+/// An empty folder to run nclu in.
+struct Folder(TempDir);
+
+struct Run {
+    code: i32,
+    out: String,
+    err: String,
+}
+
+impl Folder {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_nclu"));
+        command.current_dir(&self.0).env_clear();
+        command
+    }
+
+    fn doctor(&self, flags: &[&str]) -> Run {
+        run(self.command().args(["doctor", "--demo"]).args(flags))
+    }
+
+    fn report(&self, flags: &[&str]) -> Value {
+        serde_json::from_str(&self.doctor(&[flags, &["--format", "json"]].concat()).out).unwrap()
+    }
+
+    fn read(&self, file: &str) -> String {
+        fs::read_to_string(self.0.path().join(file)).unwrap()
+    }
+
+    fn write(&self, file: &str, text: &str) {
+        fs::write(self.0.path().join(file), text).unwrap();
+    }
+}
+
+fn run(command: &mut Command) -> Run {
+    let done = command.output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Run { code: done.status.code().unwrap(), out: text(done.stdout), err: text(done.stderr) }
+}
+
+fn rules(report: &Value) -> Vec<&str> {
+    let findings = report["findings"].as_array().unwrap().iter();
+    findings.map(|finding| finding["rule"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn a_finding_and_its_verdict_reach_every_format_while_the_terminal_gets_text() {
+    let folder = Folder::new();
+    let (report, text) = (folder.report(&[]), folder.doctor(&[]).out);
+    for format in FORMATS {
+        let printed = folder.doctor(&["--format", format]);
+        let written = folder.doctor(&["--format", format, "--output", "report"]);
+        assert_eq!((printed.code, written.code, &written.out), (1, 1, &text), "{format}");
+        for form in [printed.out, folder.read("report")] {
+            assert!(form.contains(rules(&report)[0]) && !form.contains('\u{1b}'), "{form}");
+        }
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_written_is_exit_2_after_the_report() {
+    let done = Folder::new().doctor(&["--output", "missing/report"]);
+    assert!(
+        done.code == 2
+            && done.err.contains("cannot write missing/report")
+            && done.out.contains("error[")
+    );
+}
+
+#[test]
+fn a_baseline_passes_what_it_holds_fails_the_rest_and_lists_what_is_gone() {
+    let folder = Folder::new();
+    assert_eq!(folder.doctor(&["--write-baseline", "known"]).code, 0);
+    let same = folder.doctor(&["--baseline", "known"]);
+    assert!(same.code == 0 && same.out.contains("no new problems"), "{}", same.out);
+
+    let (report, known) = (folder.report(&[]), folder.read("known"));
+    let mut other: Value = serde_json::from_str(&known).unwrap();
+    for entry in other["findings"].as_array_mut().unwrap() {
+        entry["subject"]["name"] = "retired".into();
+    }
+    folder.write("known", &other.to_string());
+    let changed = folder.report(&["--baseline", "known"]);
+    assert_eq!((rules(&changed), &changed["status"]), (rules(&report), &report["status"]));
+    assert_eq!(changed["hidden"]["gone"][0]["subject"]["name"], "retired");
+}
+
+#[test]
+fn a_run_that_sees_nothing_leaves_the_baseline_alone() {
+    let folder = Folder::new();
+    folder.doctor(&["--write-baseline", "known"]);
+    let known = folder.read("known");
+    folder.write("empty", r#"{"nclu_snapshot":1,"taken":"2030-01-01T00:00:00Z","connection":{"nomad":"n","consul":"c","consul_named":false},"reads":{}}"#);
+    let flags = ["doctor", "--from", "empty", "--baseline", "known", "--write-baseline", "known"];
+    let blind = run(folder.command().args(flags));
+    assert!(blind.code == 3 && !blind.out.contains("gone") && blind.err.contains("not written"));
+    assert_eq!(folder.read("known"), known);
+}
+
+#[test]
+fn the_flag_and_the_folders_file_ignore_alike_and_say_so() {
+    let folder = Folder::new();
+    let all = folder.report(&[]);
+    let worst = rules(&all)[0];
+    let by_flag = folder.report(&["--ignore", worst]);
+    assert!(!rules(&by_flag).contains(&worst) && by_flag["summary"]["hidden"] != 0);
+
+    let ignore = format!("[[ignore]]\nrule = '{worst}'\nreason = 'known'\n");
+    folder.write("nclu.toml", &format!("{ignore}{ignore}subject = 'nothing'"));
+    assert_eq!(folder.report(&[])["findings"], by_flag["findings"]);
+    assert!(folder.doctor(&[]).out.contains("nclu.toml:4: it matches nothing"));
+}
+
+#[test]
+fn a_mistyped_rule_is_exit_2_with_the_nearest() {
+    let done = Folder::new().doctor(&["--select", "node-dwon"]);
+    assert!(done.code == 2 && done.err.contains("nearest: node-down"), "{}", done.err);
+}
+
+#[test]
+fn the_flag_decides_colour_before_no_color_does() {
+    let is_coloured = |flag, variables: &[&str]| {
+        let folder = Folder::new();
+        let mut command = folder.command();
+        command
+            .args(["doctor", "--demo", "--color", flag])
+            .envs(variables.iter().map(|name| (name, "1")));
+        run(&mut command).out.contains('\u{1b}')
+    };
+    assert!(!is_coloured("auto", &[]) && is_coloured("auto", &["CLICOLOR_FORCE"]));
+    assert!(
+        !is_coloured("auto", &["CLICOLOR_FORCE", "NO_COLOR"])
+            && is_coloured("always", &["NO_COLOR"])
+    );
+    assert!(!is_coloured("never", &["CLICOLOR_FORCE"]));
+}
+
+#[test]
+fn a_closed_pipe_changes_nothing() {
+    let folder = Folder::new();
+    for (flags, code) in
+        [(&["doctor", "--demo"][..], 1), (&["snapshot", "--demo", "-"], 0), (&["explain"], 0)]
+    {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let done = run(folder.command().args(flags).stdout(Stdio::from(writer)));
+        assert_eq!(done.code, code, "{}", done.err);
+    }
+}
