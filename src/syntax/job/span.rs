@@ -93,12 +93,12 @@ impl Span {
     }
 
     /// The same, for a span that is known to be harmless although it may lie in a template or
-    /// in `env`. The template action around it is shown too, but for its other strings.
+    /// in `env`. The template action around it is shown too, up to its first string.
     pub fn reveal(&self) -> Location {
         static ACTION: LazyLock<Regex> = LazyLock::new(|| secret::pattern(r"\{\{.*?\}\}"));
-        static STRING: LazyLock<Regex> = LazyLock::new(|| {
-            secret::pattern(r#"(?s)"(?:[^"\\]|\\[^"])*(?:\\?"|$)|`[^`]*`?|/\*.*"#)
-        });
+        // All from the first quote on, so that no escape or `}}` inside a string can expose it.
+        static STRING: LazyLock<Regex> =
+            LazyLock::new(|| secret::pattern(r#"(["`]|/\*).*[^\s}-]"#));
         let from = self.line_start();
         let line = self.file.source.text[from..].lines().next().unwrap_or_default();
         let mut actions = ACTION.find_iter(line);

@@ -154,6 +154,15 @@ fn a_line_shows_no_env_value_and_no_template_text() {
 }
 
 #[test]
+fn no_spelling_of_a_string_in_an_action_exposes_it() {
+    for default in [r#""a\"hunter2""#, r#""hunter2}}""#, "`hunter2`"] {
+        let line = format!("{{{{ keyOrDefault \"app/db\" {default} }}}}");
+        let shown = Span::of_private_file("t", &line).find("app/db").unwrap().reveal().text;
+        assert!(shown.starts_with("{{ keyOrDefault \"app/db\"") && !shown.contains("hunter"));
+    }
+}
+
+#[test]
 fn a_line_that_does_not_parse_shows_no_value() {
     for body in [
         "env {\nDB = hunter2 x\n}",
