@@ -6,6 +6,7 @@ DIFFERENTIAL_JOBS and DIFFERENTIAL_SEED choose the run. The operator's host keep
 
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 from harness.api import wait
@@ -95,7 +96,9 @@ def play(cluster):
             findings = operator.report("lint", f"/etc/jobs/{name}.json").body["findings"]
             return "job-blocked" in rules(with_effects(findings))
 
-        wrong = [name for name in blocked if said_blocked(name) != bool(blocked[name])]
+        with ThreadPoolExecutor(4) as pool:
+            said = dict(zip(blocked, pool.map(said_blocked, blocked), strict=True))
+        wrong = [name for name in blocked if said[name] != bool(blocked[name])]
         missed = [name for name in wrong if blocked[name]]
         alarms = [name for name in wrong if not blocked[name]]
         expect(not wrong, f"{len(wrong)} of {JOBS} differ; missed: {missed}; false: {alarms}")
