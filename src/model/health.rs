@@ -37,7 +37,8 @@ impl<'a> Trouble<'a> {
 
     /// Whether it may be the one stumble of a start.
     pub fn is_settling(&self, cluster: &Cluster) -> bool {
-        let again = self.failures.len() > 2 || self.alloc.reschedule_tracker.events.len() > 1;
+        let again = (self.failures.len() > 1 && self.state.restarts > 1)
+            || self.alloc.reschedule_tracker.events.len() > 1;
         !again && cluster.is_fresh(self.failures[0].time)
     }
 }
@@ -56,8 +57,10 @@ pub fn failures(state: &TaskState, runs_to_an_end: bool) -> Vec<&TaskEvent> {
         | "Sibling Task Failed"
         | "Main Tasks Dead" => {
             was_asked = true;
-            event.message.starts_with("healthcheck:")
-                || (state.failed && event.message.contains("ailed") && event.r#type == "Killing")
+            // Unless it was asked for by a failing check, or by a template or token that failed.
+            let is_fatal =
+                state.failed && event.r#type == "Killing" && event.message.contains("failed");
+            is_fatal || event.message.starts_with("healthcheck:")
         }
         "Terminated" => {
             !was_asked && (event.exit_code != 0 || event.is_out_of_memory() || !runs_to_an_end)

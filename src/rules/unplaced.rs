@@ -104,6 +104,13 @@ pub fn severity(cluster: &Cluster, group: Group, placement: &Placement) -> Sever
     match demand.wanted {
         _ if passes => Severity::Note,
         None if !placement.runs_nowhere() => Severity::Warning,
+        // A system job goes with its nodes, and their absence is judged by itself.
+        None if blame.is_empty()
+            && placement.absentees().next().is_some()
+            && !group.job.proposed =>
+        {
+            Severity::Note
+        }
         Some(_) if demand.running >= group.count => Severity::Warning,
         _ => Severity::Error,
     }

@@ -29,15 +29,12 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
             report.address == address && !report.healthy && !cluster.is_fresh(report.stable_since)
         })
     };
-    let is_well = |voter: &&String| {
-        !lags(voter) && servers.iter().any(|server| server.address == **voter && server.is_alive())
+    let is_well = |voter: &&String| match servers.iter().find(|server| server.address == **voter) {
+        Some(server) => server.is_alive() && !lags(voter),
+        // Consul's ACLs hide members, so one that is not listed need not be dead.
+        None => !lags(voter),
     };
-    // A list of members that ACLs have emptied would make every voter look dead.
-    let well = if servers.iter().any(|server| server.is_alive()) {
-        voters.iter().filter(is_well).count()
-    } else {
-        return Ok(None);
-    };
+    let well = voters.iter().filter(is_well).count();
     let wanted = voters.len().max(expected);
     if well >= wanted {
         return Ok(None);
@@ -102,6 +99,13 @@ mod tests {
         Fixture::recorded("raft-2")
             .edit("nomad /v1/status/peers", |peers| *peers = two.clone())
             .fires(&RULE, &["2 of 3 servers"]);
+    }
+
+    #[test]
+    fn a_member_that_is_not_listed_is_not_taken_for_dead() {
+        let hide_one =
+            |pool: &mut serde_json::Value| drop(pool["Members"].as_array_mut().unwrap().pop());
+        Fixture::recorded("raft-1").edit("nomad /v1/agent/members", hide_one).silent(&RULE);
     }
 
     #[test]
