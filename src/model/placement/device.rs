@@ -11,29 +11,53 @@ use crate::snapshot::nomad::{Constraint, Device, DeviceRequest, Node};
 pub fn bounds(group: Group, node: &Node, holders: &[Holder]) -> Vec<Bound> {
     let tasks = holders.iter().flat_map(|(_, held)| held.tasks.values());
     let taken = tasks.flat_map(|task| &task.devices).flat_map(|device| &device.ids).collect_vec();
-    let bound = |request: &DeviceRequest| {
-        let wanted = request.count.max(1);
-        let suited = node.node_resources.devices.iter().filter(|device| suits(device, request));
-        // One request is served by one model.
-        let counts = suited.map(|device| {
-            let healthy = device.instances.iter().filter(|instance| instance.healthy).collect_vec();
-            (
-                healthy.len(),
-                healthy.iter().filter(|instance| !taken.contains(&&instance.id)).count(),
-            )
-        });
-        let counts = counts.collect_vec();
-        let (all, free) = counts.iter().copied().max().unwrap_or_default();
-        let has = if counts.is_empty() {
-            "none that matches".to_owned()
-        } else {
-            format!("{free} free of {all} healthy")
+    let models = &node.node_resources.devices;
+    let count = |only_free: bool| {
+        let of_model = |device: &Device| {
+            let healthy = device.instances.iter().filter(|instance| instance.healthy);
+            healthy.filter(|instance| !(only_free && taken.contains(&&instance.id))).count()
         };
-        let need = Need::Device(format!("{} ({wanted})", request.name));
-        let unmet = Unmet { for_now: all >= wanted, by_design: counts.is_empty(), ..need.but(has) };
-        Bound { room: counts.iter().map(|(_, free)| free / wanted).sum(), unmet }
+        models.iter().map(of_model).collect_vec()
     };
-    group.tasks.iter().flat_map(|task| &task.resources.devices).map(bound).collect()
+    let (healthy, free) = (count(false), count(true));
+    let requests = group.tasks.iter().flat_map(|task| &task.resources.devices).collect_vec();
+    let asks = requests.iter().map(|request| Ask {
+        count: request.count.max(1),
+        models: models.iter().positions(|device| suits(device, request)).collect(),
+    });
+    let asks = asks.collect_vec();
+    let bound = |(at, ask): (usize, &Ask)| {
+        let best = ask.models.iter().map(|&model| (healthy[model], free[model])).max();
+        let has = best.map_or("none that matches".to_owned(), |(all, free)| {
+            format!("{free} free of {all} healthy")
+        });
+        let need = Need::Device(format!("{} ({})", requests[at].name, ask.count));
+        let for_now = best.is_some_and(|(all, _)| all >= ask.count);
+        let unmet = Unmet { for_now, by_design: best.is_none(), ..need.but(has) };
+        let room = match deal(&asks, free.clone()) {
+            Some((rounds, short)) if short == at => rounds,
+            _ => ask.models.iter().map(|&model| free[model] / ask.count).sum(),
+        };
+        Bound { room, unmet }
+    };
+    asks.iter().enumerate().map(bound).collect()
+}
+
+/// A request, and the positions of the node's models that suit it. One model must serve it whole.
+struct Ask {
+    count: usize,
+    models: Vec<usize>,
+}
+
+/// Tasks draw on the same devices: how often all requests are served, and which then runs out.
+fn deal(asks: &[Ask], mut free: Vec<usize>) -> Option<(usize, usize)> {
+    for (served, ask) in asks.iter().cycle().enumerate() {
+        match ask.models.iter().find(|&&model| free[model] >= ask.count) {
+            Some(&model) => free[model] -= ask.count,
+            None => return Some((served / asks.len(), served % asks.len())),
+        }
+    }
+    None
 }
 
 fn suits(device: &Device, request: &DeviceRequest) -> bool {
@@ -95,7 +119,14 @@ fn quantity(text: &str) -> Option<(f64, &'static str)> {
 
 #[cfg(test)]
 mod tests {
-    use super::quantity;
+    use super::{Ask, deal, quantity};
+
+    #[test]
+    fn tasks_share_the_free_devices() {
+        let ask = |count| Ask { count, models: vec![0] };
+        assert_eq!(deal(&[ask(1), ask(2)], vec![4]), Some((1, 1)));
+        assert_eq!(deal(&[ask(2)], vec![4]), Some((2, 0)));
+    }
 
     #[test]
     fn units_of_one_kind_compare() {

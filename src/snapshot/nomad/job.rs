@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{Service, Task, mask_meta};
+use super::{Service, Task, mask_meta, names_secret_meta};
 use crate::snapshot::{Answer, Time};
 use crate::syntax::secret;
 
@@ -172,8 +172,12 @@ impl Network {
 
 impl Constraint {
     pub(super) fn scrub(&mut self) {
-        let key = self.l_target.strip_prefix("${meta.").map(|key| key.trim_end_matches('}'));
-        if key.is_some_and(secret::looks_secret) && !self.r_target.is_empty() {
+        if names_secret_meta(&self.r_target) {
+            self.l_target = self.r_target.clone();
+        }
+        let is_secret =
+            names_secret_meta(&self.l_target) || secret::mask_line(&self.r_target) != self.r_target;
+        if is_secret && !self.r_target.is_empty() {
             self.r_target = secret::MASK.into();
         }
     }

@@ -29,3 +29,9 @@ fn mask_meta(meta: &mut BTreeMap<String, String>) {
             if secret::looks_secret(key) { secret::MASK.into() } else { secret::mask_line(value) };
     }
 }
+
+/// Whether a constraint's text holds `${meta.KEY}` for a key that looks secret.
+fn names_secret_meta(text: &str) -> bool {
+    let mut keys = text.split("${meta.").skip(1).filter_map(|rest| rest.split('}').next());
+    keys.any(secret::looks_secret)
+}

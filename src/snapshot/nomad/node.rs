@@ -130,6 +130,13 @@ impl Answer for NodeStub {
 impl Answer for Node {
     fn scrub(&mut self) {
         mask_meta(&mut self.meta);
+        // Google Cloud's instance metadata, which holds start-up scripts and keys.
+        for (key, value) in self.attributes.iter_mut().filter(|(key, _)| key.contains("gce.attr."))
+        {
+            let is_secret = secret::looks_secret(key) || value.contains(char::is_whitespace);
+            *value = if is_secret { secret::MASK.into() } else { secret::mask_line(value) };
+        }
+        self.events.iter_mut().for_each(|event| event.message = secret::reduce(&event.message));
         for driver in
             self.drivers.values_mut().filter(|driver| !driver.health_description.is_empty())
         {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::names_secret_meta;
 use crate::snapshot::{Answer, Time};
 use crate::syntax::secret;
 
@@ -89,11 +90,9 @@ impl Answer for Evaluation {
     fn scrub(&mut self) {
         // The keys quote constraints, and one on a secret meta key holds the secret.
         for failure in self.failures.values_mut() {
-            failure.constraint_filtered.retain(|text, _| {
-                !text
-                    .split_once('}')
-                    .is_some_and(|(key, _)| key.starts_with("${meta.") && secret::looks_secret(key))
-            });
+            failure
+                .constraint_filtered
+                .retain(|text, _| !names_secret_meta(text) && secret::mask_line(text) == *text);
         }
     }
 }
