@@ -45,6 +45,9 @@ impl<'a> Inquiry<'a> {
         }
         let is_narrow = !self.scope.is_whole() || !self.families.is_empty();
         if session.source == Source::Live {
+            if session.reader.iter().any(|reader| reader.time_left() < PAUSE) {
+                return first;
+            }
             std::thread::sleep(PAUSE);
             session.forget();
         } else if !is_narrow {

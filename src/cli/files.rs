@@ -19,8 +19,11 @@ pub fn read_bytes(path: &Path, largest_mib: u64) -> Result<Vec<u8>> {
         let source: Box<dyn Read> =
             if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
         let mut bytes = Vec::new();
-        source.take((largest_mib << 20) + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= largest_mib << 20, "it is larger than {largest_mib} MiB");
+        let largest = largest_mib << 20;
+        // A pipe has no size until it has been read.
+        let fits = path.metadata().map_or(0, |file| file.len()) <= largest
+            && source.take(largest + 1).read_to_end(&mut bytes)? as u64 <= largest;
+        ensure!(fits, "it is larger than {largest_mib} MiB");
         Ok(bytes)
     };
     read().with_context(|| format!("cannot read {}", path.display()))

@@ -75,7 +75,6 @@ pub struct Fix {
 #[derive(Clone, Debug)]
 pub struct Spot {
     pub job: JobKey,
-    pub version: u64,
     /// In the API's shape. A step into a list is an element's name or label, or else an index.
     pub path: String,
     /// The text to underline there, and what should stand in its place.
@@ -183,13 +182,7 @@ impl Fault {
     }
 
     pub fn in_job(self, job: &Job, path: impl Into<String>) -> Self {
-        let spot = Spot {
-            job: job.into(),
-            version: job.version,
-            path: path.into(),
-            text: None,
-            replacement: None,
-        };
+        let spot = Spot { job: job.into(), path: path.into(), text: None, replacement: None };
         Self { spot: Some(spot), ..self }
     }
 

@@ -16,7 +16,7 @@ pub use coverage::Coverage;
 pub use fault::{Confidence, Evidence, Fault, Fix, Risk, Severity, Spot};
 pub use fold::{Graph, fold};
 pub use ignore::{IdleIgnore, Ignore, Rules, Target};
-pub use report::{About, Effect, Finding, NotChecked, Policy, Report, Status, Summary};
+pub use report::{About, Effect, Finding, NotChecked, Policy, Report, Status};
 pub use sieve::{Hidden, Sieve, only_new};
 pub use state::State;
 pub use subject::{Kind, Subject};

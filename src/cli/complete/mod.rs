@@ -79,7 +79,8 @@ pub fn answer(line: &str) -> (String, u8) {
         .into_iter()
         .partition(|candidate| Wanted::of(candidate).is_some());
     let is_flag = |candidate: &CompletionCandidate| value(candidate).starts_with('-');
-    if !typed.starts_with('-') && !(marks.is_empty() && fixed.iter().all(is_flag)) {
+    let takes_a_value = !marks.is_empty() || !fixed.iter().all(is_flag);
+    if takes_a_value && !typed.starts_with('-') {
         fixed.retain(|candidate| !is_flag(candidate));
     }
     // A mark's value is what precedes the name in the word, such as `--job=` or `node-down,`.
