@@ -7,7 +7,8 @@ pub const RULE: Rule = Rule {
     title: "A deployment has failed, or is past its deadline",
     fault: "The job's newest version does not become healthy: a check fails, a task crashes or \
         starts too slowly, or nothing is placed. Nomad's own event blames `min_healthy_time` even \
-        when a check is at fault. This is usually listed as the effect of that cause.",
+        when a check is at fault. This is usually listed as the effect of that cause. `--wait` also reports it for a \
+        rollout that is cancelled, reverted or not done in time.",
     not_a_fault: "A rollout within its deadline, one that a newer version replaced, and one that \
         was reverted. A failed one whose allocations all run by now is a note, as is a paused \
         one.",
