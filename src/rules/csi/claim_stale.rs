@@ -14,7 +14,7 @@ pub const RULE: Rule = Rule {
         releases by itself, and volumes that take many writers.",
     fix: "Make sure that the old node no longer writes to the volume, then `nomad volume detach` \
         it.",
-    check: check,
+    check,
 };
 
 /// The claim collector's interval and threshold together.

@@ -13,7 +13,7 @@ pub const RULE: Rule = Rule {
     not_a_fault: "No plugin on nodes that do not need it, and a stale count.",
     fix: "Repair the plugin's job. If its task runs and the plugin stays unhealthy, check its \
         socket's path against `mount_dir`.",
-    check: check,
+    check,
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {

@@ -10,7 +10,7 @@ pub const RULE: Rule = Rule {
         job relies on it, and otherwise a note.",
     not_a_fault: "Settings that agree, and jobs without `memory_max`.",
     fix: "`nomad operator scheduler set-config`, then replace the allocations.",
-    check: check,
+    check,
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {

@@ -9,7 +9,7 @@ pub const RULE: Rule = Rule {
         token.",
     not_a_fault: "Evaluations that are pending because they wait out a delay.",
     fix: "Clear the switch with `nomad operator scheduler set-config`.",
-    check: check,
+    check,
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
