@@ -55,6 +55,12 @@ def wait_takes_nodes(server: Host) -> None:
         wait("the server has a signing key", lambda: server.nomad.get("/v1/operator/keyring/keys"))
 
 
+def bootstrap_acls(host: Host) -> None:
+    """Gives the scenario and the host's operator Nomad's first management token."""
+    token = wait("ACLs are set up", lambda: host.nomad.put("/v1/acl/bootstrap"))["SecretID"]
+    host.nomad.token = host.env["NOMAD_TOKEN"] = token
+
+
 def single(cluster: Cluster, nomad: str = "", consul: str | None = None) -> Host:
     """One host that is Nomad server and client, and a Consul server unless `consul` is None.
 

@@ -2,10 +2,10 @@
 
 import ssl
 
-from harness.api import Api, wait
+from harness.api import Api
 from harness.cluster import Cluster
 from harness.host import Host
-from kit.agents import NOMAD_SERVER, nomad_client
+from kit.agents import NOMAD_SERVER, bootstrap_acls, nomad_client
 
 TLS = "/etc/nomad.d/tls"
 CA, CERT, KEY = (
@@ -65,8 +65,7 @@ def secured_host(cluster: Cluster) -> Host:
     start_with_new_certificate(host)
 
     host.nomad = Api(f"https://{host.ip}:4646", operator_context(host))
-    bootstrap = wait("ACLs are set up", lambda: host.nomad.put("/v1/acl/bootstrap"))
-    host.nomad.token = bootstrap["SecretID"]
+    bootstrap_acls(host)
     host.wait_nodes(1)
 
     needed = {

@@ -6,7 +6,7 @@ from pathlib import Path
 from harness.api import wait
 from harness.report import expect
 from harness.stages import Claim
-from kit.agents import NOMAD_SERVER, nomad_client, start_nomad
+from kit.agents import NOMAD_SERVER, bootstrap_acls, nomad_client, start_nomad
 from kit.hcl import block
 from kit.jobs import job
 from kit.probes import wait_blocked, wait_running
@@ -22,8 +22,7 @@ def recipe(language):
 def play(cluster):
     host = cluster.host("node-1")
     start_nomad(host, NOMAD_SERVER + nomad_client(host), block("acl", "enabled = true"))
-    bootstrap = wait("ACLs are set up", lambda: host.nomad.put("/v1/acl/bootstrap"))
-    host.nomad.token = host.env["NOMAD_TOKEN"] = bootstrap["SecretID"]
+    bootstrap_acls(host)
     host.wait_nodes(1)
     host.submit("shop", job("shop"))
     wait_running(host, "shop")

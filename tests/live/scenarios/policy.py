@@ -1,10 +1,9 @@
 """A token with `nclu policy` finds what a management token does. A weaker one names its gaps."""
 
-from harness.api import wait
 from harness.report import Operator, expect, rules, unmentioned, with_effects
 from harness.stages import Blind, Claim, Fault, Healthy, settled_report
 from kit import consul_acl
-from kit.agents import NOMAD_SERVER, nomad_client, start_nomad
+from kit.agents import NOMAD_SERVER, bootstrap_acls, nomad_client, start_nomad
 from kit.consul_acl import NOMAD_SERVER_RULES, GuardedConsul, give_nomad_token
 from kit.hcl import block
 from kit.jobs import IDLE, constraint, job, template
@@ -36,9 +35,8 @@ def play(cluster):
     nomad_rules = NOMAD_SERVER_RULES + consul_acl.rules(key="read")
     give_nomad_token(host, consul.token("nomad-agents", nomad_rules))
     start_nomad(host, NOMAD_SERVER + nomad_client(host), block("acl", "enabled = true"))
-    bootstrap = wait("ACLs are set up", lambda: host.nomad.put("/v1/acl/bootstrap"))
-    host.nomad.token = bootstrap["SecretID"]
-    host.env |= {"NOMAD_TOKEN": host.nomad.token, "CONSUL_HTTP_TOKEN": consul.management}
+    bootstrap_acls(host)
+    host.env["CONSUL_HTTP_TOKEN"] = consul.management
     host.wait_nodes(1)
     host.run("nomad", "namespace", "apply", "analytics")
     host.submit("shop", backend_job())
