@@ -50,6 +50,7 @@ pub fn configure(link: &Link, for_agents: bool) -> Result<(ClientConfig, Arc<Ver
         ServerName::try_from(name.to_owned())
             .with_context(|| format!("\"{name}\" is no TLS server name"))
     });
+    #[allow(deprecated, reason = "it lacks only post-quantum key exchange, and builds anywhere")]
     let provider = Arc::new(crypto::ring::default_provider());
     let verifier = Arc::new(Verifier {
         provider: provider.clone(),

@@ -33,7 +33,10 @@ fn check(renderer: Renderer) -> Seen<Vec<Fault>> {
 
 fn not_checked(site: Site, reason: &str, remedy: &str) {
     let failure = Failure::new(FailureKind::Other, reason).remedy(remedy);
-    site.renderer.cluster.cannot_judge("some templates' queries", failure);
+    let gap = site.renderer.cluster.cannot_judge("some templates' queries", failure);
+    if site.standalone {
+        site.renderer.cluster.require(&gap);
+    }
 }
 
 fn unparsed(site: Site) -> Option<Fault> {

@@ -162,8 +162,10 @@ impl Answer for Check {
         let known = own.iter().find(|start| self.output.starts_with(**start));
         self.output = match known {
             Some(&"TTL expired") => "TTL expired".into(),
-            Some(_) => secret::reduce(&self.output),
-            None => String::new(),
+            Some(_) if !matches!(self.r#type.as_str(), "script" | "docker" | "ttl") => {
+                secret::reduce(&self.output)
+            }
+            _ => String::new(),
         };
     }
 }

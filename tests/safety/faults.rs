@@ -1,0 +1,220 @@
+//! Each request of a run fails in turn, in each way.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::Duration;
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::recording::{Recording, visit};
+use crate::run::{items, nclu, side_by_side};
+use crate::server::{Door, Request, Response, Server};
+
+type Fault = fn(answer: Value) -> Response;
+
+const FAULTS: [(&str, Fault); 10] = [
+    ("403", |_| Response::Status(403, "Permission denied".into())),
+    ("429", |_| Response::Status(429, "too many concurrent connections".into())),
+    ("500", |_| Response::Status(500, "rpc error".into())),
+    ("reset", |_| Response::Reset),
+    ("stall", |_| Response::Stall),
+    ("endless", |_| Response::Endless(Duration::from_millis(50))),
+    ("cut", |answer| Response::Cut(answer.to_string())),
+    ("html", |_| Response::Status(200, "<html>Please log in</html>".into())),
+    ("other type", |answer| Response::Status(200, with_other_types(answer).to_string())),
+    ("redirect", |_| Response::Redirect("/redirected".into())),
+];
+
+/// Numbers in place of text: in a list, in its first item only.
+fn with_other_types(answer: Value) -> Value {
+    let mut odd = answer.clone();
+    let part = if odd.get(0).is_some() { &mut odd[0] } else { &mut odd };
+    visit(part, &|value| {
+        if value.is_string() {
+            *value = json!(7);
+        }
+    });
+    if odd == answer { json!(7) } else { odd }
+}
+
+fn doctor(server: &Server, timeout: &str) -> Value {
+    let arguments = ["doctor", "--format=json", "--settle=0s", "--timeout", timeout];
+    let ran = nclu(&arguments).against(server).run();
+    assert!(matches!(ran.code, Some(0 | 1 | 3)), "{}", ran.all());
+    ran.json()
+}
+
+/// Each rule with each of its subjects, whether as a finding or as an effect.
+fn reported(report: &Value) -> BTreeSet<String> {
+    let findings = items(&report["findings"]);
+    let all = findings.iter().chain(findings.iter().flat_map(|finding| items(&finding["effects"])));
+    // Those depend on the processes of this machine.
+    let of_the_cluster =
+        all.filter(|fault| !fault["rule"].as_str().unwrap().starts_with("config-"));
+    of_the_cluster.map(|fault| fault["rule"].to_string()).collect()
+}
+
+fn gaps(report: &Value) -> BTreeSet<String> {
+    items(&report["not_checked"])
+        .iter()
+        .map(|gap| format!("{}: {}", gap["what"], gap["reason"]))
+        .collect()
+}
+
+fn failing(
+    recording: &Arc<Recording>,
+    fails: impl Fn(&Request) -> bool + Send + Sync + 'static,
+    fault: Fault,
+) -> Server {
+    let recording = recording.clone();
+    Server::start(move |request| match recording.answer(request) {
+        Response::Status(_, body) if fails(request) => fault(body.parse().unwrap_or(json!({}))),
+        answer => answer,
+    })
+}
+
+fn fail_each_request(recording: Recording) {
+    let server = recording.clone().serve();
+    let (before, recording) = (doctor(&server, "50s"), Arc::new(recording));
+    let is_answered =
+        |request: &Request| !matches!(recording.answer(request), Response::Status(501, _));
+    let requests = server
+        .requests()
+        .into_iter()
+        .filter(is_answered)
+        .unique_by(|request| (request.door as u8, request.target.clone()));
+    let cases = requests.cartesian_product(FAULTS).collect_vec();
+    assert!(cases.len() >= 10 * FAULTS.len());
+    side_by_side(cases, |(failed, (name, fault))| {
+        let holds_anything = ["/fs/cat/", "/fs/readat/", "/v1/kv/"]
+            .iter()
+            .any(|route| failed.target.contains(route));
+        if holds_anything && matches!(name, "html" | "other type") {
+            return;
+        }
+        let case = format!("{name} for {:?} {}", failed.door, failed.target);
+        let is_it =
+            move |request: &Request| request.door == failed.door && request.target == failed.target;
+        let server = failing(&recording, is_it.clone(), fault);
+        let after =
+            doctor(&server, if matches!(name, "stall" | "endless") { "1500ms" } else { "50s" });
+        let new = &reported(&after) - &reported(&before);
+        assert!(new.is_empty(), "{case} raised {new:?}");
+        let asked = server.requests().into_iter().filter(is_it).count();
+        assert!(asked == 0 || !gaps(&after).is_subset(&gaps(&before)), "{case} is not listed");
+        assert!(asked <= 6, "{case} was asked for {asked} times in two looks");
+        assert!(
+            server.requests().iter().all(|request| !request.target.contains("redirected")),
+            "{case}"
+        );
+    });
+}
+
+#[test]
+fn a_failed_request_raises_nothing_new_and_is_listed() {
+    fail_each_request(Recording::demo());
+}
+
+#[test]
+#[ignore = "takes several minutes"]
+fn nor_in_any_other_kind_of_cluster() {
+    Recording::of_every_kind().into_iter().skip(1).for_each(fail_each_request);
+}
+
+#[test]
+fn without_a_core_list_there_is_no_clean_bill() {
+    let demo = Arc::new(Recording::demo());
+    side_by_side(["/v1/nodes?", "/v1/jobs?", "/v1/allocations?"], |list| {
+        let server = failing(&demo, move |request| request.target.starts_with(list), FAULTS[2].1);
+        let ran = nclu(&["doctor", "--select=server"]).against(&server).run();
+        ran.says(3, "answered 500");
+    });
+}
+
+#[test]
+fn a_passing_failure_costs_nothing() {
+    let (demo, failed) = (Arc::new(Recording::demo()), AtomicBool::new(false));
+    let once = move |request: &Request| {
+        request.target.starts_with("/v1/nodes?") && !failed.swap(true, SeqCst)
+    };
+    let report = doctor(&failing(&demo, once, |_| Response::Reset), "50s");
+    assert_eq!(report["about"]["nodes"], demo.list("nomad /v1/nodes?", "/ID").len());
+    assert!(!report["not_checked"].to_string().contains("broke off"));
+}
+
+#[test]
+fn a_429_that_means_unhealthy_is_an_answer_and_is_not_repeated() {
+    let is_health =
+        |request: &Request| request.door == Door::Nomad && request.target.contains("autopilot");
+    let unhealthy = |answer: Value| Response::Status(429, answer.to_string());
+    let server = failing(&Arc::new(Recording::demo()), is_health, unhealthy);
+    let saved = nclu(&["snapshot", "-"]).against(&server).run().json();
+    assert!(saved["reads"]["nomad /v1/operator/autopilot/health"]["known"].is_object());
+    assert_eq!(server.requests().into_iter().filter(is_health).count(), 1);
+}
+
+#[test]
+fn a_struggling_server_gets_few_retries() {
+    let jobs = (0..200).map(|job| json!({"ID": format!("job-{job}"), "Namespace": "default"}));
+    let mut demo = Recording::demo();
+    demo.0.insert("nomad /v1/jobs?namespace=*&stale".into(), Some(jobs.collect()));
+    let is_job = |request: &Request| request.target.starts_with("/v1/job/job-");
+    let server = failing(&Arc::new(demo), is_job, FAULTS[2].1);
+    nclu(&["snapshot", "-"]).against(&server).run().says(3, "answered 500");
+    let asked =
+        server.requests().into_iter().filter(is_job).map(|request| request.target).collect_vec();
+    assert!((1..=30).contains(&(asked.len() - asked.iter().unique().count())));
+}
+
+#[test]
+fn one_odd_job_does_not_cost_the_others() {
+    let demo = Recording::demo();
+    let before = doctor(&demo.clone().serve(), "50s");
+    let odd = |mut jobs: Value| {
+        jobs.as_array_mut().unwrap().insert(0, json!({"ID": ["odd"]}));
+        Response::Status(200, jobs.to_string())
+    };
+    let server =
+        failing(&Arc::new(demo.clone()), |request| request.target.starts_with("/v1/jobs?"), odd);
+    let after = doctor(&server, "50s");
+    assert!(after["not_checked"].to_string().contains("1 of its entries"));
+    let about_a_job = |report: &Value| report["findings"].to_string().contains(r#""kind":"job""#);
+    assert!(about_a_job(&before) && about_a_job(&after));
+}
+
+#[test]
+fn silent_agents_on_the_nodes_cost_no_verdict() {
+    let server = failing(
+        &Arc::new(Recording::demo()),
+        |request| request.door == Door::Proxy,
+        |_| Response::Stall,
+    );
+    let report = doctor(&server, "50s");
+    let agents = server.requests().into_iter().filter(|request| request.door == Door::Proxy);
+    assert!(agents.map(|request| request.target).all_unique());
+    assert!(!report["not_checked"].to_string().contains("the time ran out"));
+    assert_eq!(report["status"], "problems");
+}
+
+#[test]
+fn each_way_of_not_connecting_is_named() {
+    let cases = [
+        (
+            Response::Status(400, "Client sent an HTTP request to an HTTPS server.".into()),
+            "use https://",
+        ),
+        (Response::Status(401, String::new()), "NOMAD_HTTP_AUTH"),
+        (Response::Status(403, "Permission denied".into()), "no token is set"),
+        (Response::Status(500, "No cluster leader".into()), "No cluster leader"),
+        (Response::Status(404, "<html>nginx</html>".into()), "answered 404"),
+        (Response::Raw("SSH-2.0-OpenSSH_9.2\r\n"), "check the scheme and port"),
+        (Response::Stall, "raise --timeout"),
+    ];
+    side_by_side(cases, |(response, words)| {
+        let timeout = if matches!(response, Response::Stall) { "1s" } else { "50s" };
+        let server = Server::start(move |_| response.clone());
+        nclu(&["doctor", "--timeout", timeout]).against(&server).run().says(3, words);
+    });
+}

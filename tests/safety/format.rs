@@ -1,0 +1,101 @@
+//! A snapshot in format 1 is read for ever, and what it lacks is unknown, never absent.
+//!
+//! `docs/snapshots.md` says how to add a field.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+
+use regex::Regex;
+use serde_json::Value;
+
+use crate::run::{items, nclu};
+
+const SAMPLE: &str = "tests/frozen/snapshot-1.json";
+const FIELDS: &str = "tests/frozen/snapshot-1-fields.txt";
+
+/// Fields that came after format 1, as `Struct.field`. Each is an `Option` whose `None` is unknown.
+const ADDED: &[&str] = &[];
+
+fn sample() -> Value {
+    serde_json::from_slice(&fs::read(SAMPLE).unwrap()).unwrap()
+}
+
+#[test]
+fn the_sample_still_tells_its_story() {
+    let report = nclu(&["doctor", "--format=json", "--from", SAMPLE]).run().json();
+    let findings = report["findings"].to_string();
+    for rule in ["config-file-not-loaded", "host-network-missing", "connect-token-missing"] {
+        assert!(findings.contains(rule), "{rule}");
+    }
+    assert!(!report["not_checked"].to_string().contains("damaged"));
+}
+
+#[test]
+fn a_request_that_a_snapshot_lacks_is_unknown() {
+    let mut sample = sample();
+    sample["reads"].as_object_mut().unwrap().retain(|key, _| !key.starts_with("nomad /v1/nodes"));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, sample.to_string()).unwrap();
+    let report =
+        nclu(&["doctor", "--format=json", "--from", file.path().to_str().unwrap()]).run().json();
+    let is_listed =
+        |gap: &Value| gap["core"] == true && gap["reason"] == "the snapshot does not hold it";
+    assert!(items(&report["not_checked"]).iter().any(is_listed));
+}
+
+/// Saving a snapshot again writes each answer as it was decoded.
+#[test]
+fn reading_the_sample_makes_up_no_value() {
+    fn compare(path: &str, saved: &Value, read: &Value) {
+        match read {
+            Value::Object(fields) => fields
+                .iter()
+                .for_each(|(key, field)| compare(&format!("{path}.{key}"), &saved[key], field)),
+            Value::Array(items) if saved.is_array() => {
+                items.iter().enumerate().for_each(|(at, item)| compare(path, &saved[at], item))
+            }
+            _ => assert_eq!(saved, read, "{path}"),
+        }
+    }
+    compare(
+        "",
+        &sample()["reads"],
+        &nclu(&["snapshot", "-", "--from", SAMPLE]).run().json()["reads"],
+    );
+}
+
+/// No one recording has an instance of every struct, so their declarations are frozen too.
+#[test]
+fn no_field_has_joined_that_would_read_as_empty() {
+    let mut fields = BTreeSet::new();
+    declared("src/snapshot".as_ref(), &mut fields);
+    if !Path::new(FIELDS).exists() {
+        fs::write(FIELDS, fields.iter().map(|field| format!("{field}\n")).collect::<String>())
+            .unwrap();
+        panic!("{FIELDS} was missing, and has been written");
+    }
+    let frozen = fs::read_to_string(FIELDS).unwrap();
+    let is_added =
+        |field: &str| ADDED.iter().any(|added| field.starts_with(&format!("{added}: Option<")));
+    fields.retain(|field| !frozen.lines().any(|line| line == field) && !is_added(field));
+    assert!(fields.is_empty(), "older snapshots lack {fields:#?}: see docs/snapshots.md");
+}
+
+/// `Struct.field: Type` for the structs in `kept!`, which take a missing field for an empty one.
+fn declared(path: &Path, fields: &mut BTreeSet<String>) {
+    if let Ok(entries) = fs::read_dir(path) {
+        return entries.for_each(|entry| declared(&entry.unwrap().path(), fields));
+    }
+    let source = fs::read_to_string(path).unwrap();
+    let declaration = Regex::new(r"(?m)^ +pub (?:struct ([[:word:]]+)|(.+: .+),$)").unwrap();
+    for block in source.split("\nkept! {").skip(1).filter_map(|rest| rest.split("\n}").next()) {
+        let mut owner = String::new();
+        for found in declaration.captures_iter(block) {
+            match found.get(1) {
+                Some(name) => owner = name.as_str().to_owned(),
+                None => _ = fields.insert(format!("{owner}.{}", &found[2])),
+            }
+        }
+    }
+}

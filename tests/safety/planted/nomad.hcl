@@ -1,0 +1,27 @@
+data_dir = "/var/lib/nomad"
+server {
+  enabled = true
+  encrypt = "HUSH0-gossip"
+  server_join { retry_join = ["provider=aws secret_access_key=HUSH0-join"] }
+}
+client {
+  enabled = true
+  meta {
+    db_password = "HUSH0-meta"
+    database    = "postgres://app:HUSH0-url@db/app"
+  }
+}
+consul {
+  token = "HUSH0-consul"
+  tokn  = "HUSH0-misspelt"
+  auth  = "ops:HUSH0-auth"
+}
+vault {
+  token = <<END
+HUSH0-heredoc
+END
+  # token = "HUSH0-comment"
+}
+plugin "docker" {
+  config { auth { helper = "HUSH0-plugin" } }
+}

@@ -1,0 +1,170 @@
+//! A marker stands wherever a secret can, and must come out nowhere.
+
+use std::fs;
+
+use itertools::Itertools;
+
+use crate::planting::{planted, plantings};
+use crate::recording::Recording;
+use crate::run::{FORMATS, Ran, commands, nclu, side_by_side};
+use crate::server::{Door, Response, Server};
+
+/// What follows it says where it was planted.
+const MARKER: &str = "HUSH0";
+
+#[track_caller]
+fn assert_kept(text: &str) {
+    let leaks =
+        text.match_indices(MARKER).map(|(at, _)| text[at..].chars().take(30).collect::<String>());
+    let leaks = leaks.unique().collect_vec();
+    assert!(leaks.is_empty(), "leaked: {leaks:#?}");
+}
+
+fn serve(recording: Recording) -> Server {
+    let recording = planted(recording);
+    Server::start(move |request| match request.target.split('/').collect_vec()[..] {
+        [_, "v1", "kv", key, ..] if !key.starts_with('?') => {
+            Response::Status(200, r#"[{"Value": "HUSH0-kv"}]"#.into())
+        }
+        [_, "v1", "client", "fs", "cat" | "readat", _] => {
+            Response::Status(200, "ACL not found HUSH0-file\n".into())
+        }
+        _ => recording.answer(request),
+    })
+}
+
+fn live(arguments: &[&str], server: &Server) -> Ran {
+    let address = server.url(Door::Nomad).replace("//", "//ops:HUSH0-address@");
+    nclu(arguments)
+        .args(&["-v", "--consul-token=HUSH0-consul-token"])
+        .against(server)
+        .env("NOMAD_ADDR", &address)
+        .env("NOMAD_TOKEN", "HUSH0-nomad-token")
+        .env("CONSUL_HTTP_AUTH", "ops:HUSH0-basic")
+        .run()
+}
+
+#[test]
+fn every_planting_finds_its_place() {
+    let recordings = Recording::of_every_kind();
+    let text = |key: &str| {
+        recordings
+            .iter()
+            .flat_map(|recording| &recording.0)
+            .filter(|(saved, _)| saved.starts_with(key))
+            .filter_map(|(_, answer)| answer.as_ref())
+            .join("")
+    };
+    let lost = plantings()
+        .into_iter()
+        .filter(|(key, mark, _)| !text(key).contains(&format!("\"{mark}\":")));
+    assert_eq!(lost.map(|(key, mark, _)| (key, mark)).collect_vec(), []);
+}
+
+#[test]
+fn a_snapshot_holds_none() {
+    side_by_side(Recording::of_every_kind(), |recording| {
+        let ran = live(&["snapshot", "-"], &serve(recording));
+        assert!(
+            ran.stdout.contains("********") && !ran.stdout.contains("of its entries"),
+            "{}",
+            ran.stderr
+        );
+        assert_kept(&ran.all());
+    });
+}
+
+#[test]
+fn no_command_prints_one_in_any_format() {
+    let demo = Recording::demo();
+    let (job, server) = (demo.jobs().remove(0), serve(demo));
+    side_by_side(commands(&job).into_iter().cartesian_product(FORMATS), |(command, format)| {
+        let ran =
+            live(&[&command[..], &["--notes", "--full", "--format", format]].concat(), &server);
+        assert!(ran.code != Some(2) || command == ["config"], "{}", ran.all());
+        assert_kept(&ran.all());
+    });
+}
+
+#[test]
+fn an_error_that_echoes_one_is_not_repeated() {
+    let bodies = [
+        "failed near HUSH0-line",
+        "<p>HUSH0-page</p>",
+        r#"{"config": "HUSH0-json"}"#,
+        r#"["HUSH0-item"#,
+    ];
+    side_by_side([200, 403, 404, 500].into_iter().cartesian_product(bodies), |(status, body)| {
+        let server = Server::start(move |_| Response::Status(status, body.into()));
+        let ran = live(&["snapshot", "-"], &server);
+        assert_eq!(ran.code, Some(3));
+        assert_kept(&ran.all());
+    });
+}
+
+#[test]
+fn nor_is_a_setting_that_cannot_be_used() {
+    let server = Recording::demo().serve();
+    let cases = [
+        ("NOMAD_TOKEN", "HUSH0 a"),
+        ("NOMAD_ADDR", "ops:HUSH0@127.0.0.1"),
+        ("NOMAD_ADDR", "http://ops:HUSH0@["),
+        ("CONSUL_HTTP_ADDR", "http://127.0.0.1:1/HUSH0@127.0.0.1"),
+    ];
+    for (variable, value) in cases {
+        let ran = nclu(&["doctor"]).against(&server).env(variable, value).run();
+        ran.says(2, "error");
+        assert_kept(&ran.all());
+        assert_kept(&nclu(&["doctor", "--help"]).env(variable, value).run().all());
+    }
+}
+
+/// Each line in turn is also broken, so that the error points at it or next to it.
+fn with_each_line_broken(file: &str, commands: &[&[&str]]) {
+    let text = fs::read_to_string(format!("tests/safety/planted/{file}")).unwrap();
+    let lines = text.lines().filter(|line| line.contains(MARKER));
+    let broken = lines.flat_map(|line| {
+        [format!("{line} ]"), line.replacen('"', "", 1)].map(|new| text.replacen(line, &new, 1))
+    });
+    let cases = FORMATS
+        .map(|format| (text.clone(), format))
+        .into_iter()
+        .chain(broken.map(|text| (text, "json")));
+    side_by_side(cases, |(text, format)| {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join(file);
+        fs::write(&path, &text).unwrap();
+        for command in commands {
+            let ran = nclu(command).args(&[path.to_str().unwrap(), "--offline", "-v"]);
+            let ran = if command[0] == "snapshot" {
+                ran
+            } else {
+                ran.args(&["--notes", "--full", "--format", format])
+            }
+            .run();
+            assert!(ran.code != Some(2), "{}", ran.all());
+            assert_kept(&ran.all());
+        }
+    });
+}
+
+#[test]
+fn none_leaves_a_nomad_config_file() {
+    with_each_line_broken(
+        "nomad.hcl",
+        &[&["config", "--agent=nomad"], &["snapshot", "-", "--nomad-config"]],
+    );
+}
+
+#[test]
+fn none_leaves_a_consul_config_file() {
+    with_each_line_broken(
+        "consul.json",
+        &[&["config", "--agent=consul"], &["snapshot", "-", "--consul-config"]],
+    );
+}
+
+#[test]
+fn none_leaves_a_job_file() {
+    with_each_line_broken("web.nomad.hcl", &[&["lint"]]);
+}
