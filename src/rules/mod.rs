@@ -1,5 +1,7 @@
 //! The rules, one to a file, in families. Each is a plain function of a snapshot.
 
+#[cfg(test)]
+mod blindfold;
 pub mod each;
 #[cfg(test)]
 pub mod testing;

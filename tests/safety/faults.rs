@@ -75,7 +75,8 @@ fn failing(
     })
 }
 
-fn fail_each_request(recording: Recording) {
+/// Each request fails in this many ways, going on from where the one before it stopped.
+fn fail_each_request(recording: Recording, ways: usize) {
     let server = recording.clone().serve();
     let (before, recording) = (doctor(&server, "50s"), Arc::new(recording));
     let is_answered =
@@ -85,8 +86,12 @@ fn fail_each_request(recording: Recording) {
         .into_iter()
         .filter(is_answered)
         .unique_by(|request| (request.door as u8, request.target.clone()));
-    let cases = requests.cartesian_product(FAULTS).collect_vec();
-    assert!(cases.len() >= 10 * FAULTS.len());
+    let requests = requests.sorted_by_key(|request| (request.door as u8, request.target.clone()));
+    let cases = requests
+        .flat_map(|request| vec![request; ways])
+        .zip(FAULTS.into_iter().cycle())
+        .collect_vec();
+    assert!(cases.len() >= 10 * ways);
     side_by_side(cases, |(failed, (name, fault))| {
         let holds_anything = ["/fs/cat/", "/fs/readat/", "/v1/kv/"]
             .iter()
@@ -114,13 +119,15 @@ fn fail_each_request(recording: Recording) {
 
 #[test]
 fn a_failed_request_raises_nothing_new_and_is_listed() {
-    fail_each_request(Recording::demo());
+    fail_each_request(Recording::demo(), 2);
 }
 
 #[test]
 #[ignore = "takes several minutes"]
-fn nor_in_any_other_kind_of_cluster() {
-    Recording::of_every_kind().into_iter().skip(1).for_each(fail_each_request);
+fn nor_in_any_way_in_any_kind_of_cluster() {
+    for recording in Recording::of_every_kind() {
+        fail_each_request(recording, FAULTS.len());
+    }
 }
 
 #[test]

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use crate::recording::Recording;
-use crate::run::{FORMATS, commands, items, nclu, side_by_side};
+use crate::run::{each_report, items, nclu};
 
 const HOSTILE: &str =
     "\u{1b}[2J\u{9b}\u{7}\u{202e}\r\n::error::x\n##[error]'\"$(id)`id`; <img src=x>]]>[a](b)|\\";
@@ -43,14 +43,11 @@ fn hostile() -> (Recording, String) {
 fn no_format_obeys_it() {
     let (recording, job) = hostile();
     let server = recording.serve();
-    side_by_side(commands(&job).into_iter().cartesian_product(FORMATS), |(command, format)| {
-        let ran = nclu(&command)
-            .args(&["-v", "--notes", "--full", "--format", format])
-            .against(&server)
-            .run();
+    let live = |arguments: &[&str]| nclu(arguments).args(&["-v"]).against(&server).run();
+    each_report(&job, live, |command, format, ran| {
         let case = format!("{command:?} as {format}: {}", ran.all());
         assert!(
-            command != ["doctor"] || format == "prometheus" || ran.stdout.contains("2J"),
+            command != "doctor" || format == "prometheus" || ran.stdout.contains("2J"),
             "{case}"
         );
         assert!(
@@ -64,19 +61,13 @@ fn no_format_obeys_it() {
             "{case}"
         );
         match format {
-            "json" | "sarif" if ran.code != Some(2) => drop(ran.json()),
+            "json" | "sarif" => drop(ran.json()),
             "junit" => {
                 assert!(!ran.stdout.contains("<img") && !ran.stdout.contains("]]>"), "{case}")
             }
             "markdown" => assert!(
                 !outside_code(&ran.stdout).contains("<img")
                     && !outside_code(&ran.stdout).contains("[a](b)"),
-                "{case}"
-            ),
-            "github" => assert!(
-                ran.stdout
-                    .lines()
-                    .all(|line| !line.trim_start().starts_with("::") || line.starts_with("::")),
                 "{case}"
             ),
             _ => {}

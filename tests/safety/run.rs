@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use itertools::Itertools;
 use serde_json::Value;
 
 use crate::server::{Door, Server};
@@ -100,28 +101,47 @@ impl Ran {
     }
 }
 
-/// Runs spend most of their time waiting, so many go side by side.
+/// Runs spend most of their time waiting, so many go side by side, or `RUST_TEST_THREADS`.
 pub fn side_by_side<T: Send>(cases: impl IntoIterator<Item = T>, test: impl Fn(T) + Sync) {
     let cases = Mutex::new(cases.into_iter().collect::<Vec<_>>());
     let next = || cases.lock().unwrap().pop();
+    let width = std::env::var("RUST_TEST_THREADS").map_or(12, |width| width.parse().unwrap());
     thread::scope(|threads| {
-        for _ in 0..12 {
+        for _ in 0..width {
             threads.spawn(|| std::iter::from_fn(next).for_each(&test));
         }
     });
 }
 
-/// Each command that reports on a cluster, with this job where it takes one.
-pub fn commands(job: &str) -> [Vec<&str>; 7] {
-    [
-        vec!["doctor"],
-        vec!["why", job],
-        vec!["address", job],
-        vec!["connect"],
-        vec!["template"],
-        vec!["csi"],
-        vec!["config"],
-    ]
+/// Runs each command that reports in each format, and gives `check` its name and the format.
+///
+/// The text form is read live. The others are quicker from a snapshot, which holds the same facts.
+pub fn each_report(
+    job: &str,
+    live: impl Fn(&[&str]) -> Ran + Sync,
+    check: impl Fn(&str, &str, Ran) + Sync,
+) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let snapshot = file.path().to_str().unwrap();
+    live(&["snapshot", snapshot]).says(0, "saved");
+    let commands: [&[&str]; 7] = [
+        &["doctor"],
+        &["why", job],
+        &["address", job],
+        &["connect"],
+        &["template"],
+        &["csi"],
+        &["config"],
+    ];
+    side_by_side(commands.into_iter().cartesian_product(FORMATS), |(command, format)| {
+        let arguments = [command, &["--notes", "--full", "--format", format]].concat();
+        let ran = match format {
+            "text" => live(&arguments),
+            _ => nclu(&arguments).args(&["--from", snapshot]).run(),
+        };
+        assert!(ran.code != Some(2), "{arguments:?}: {}", ran.stderr);
+        check(command[0], format, ran);
+    });
 }
 
 pub fn items(list: &Value) -> &[Value] {

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use crate::planting::{planted, plantings};
 use crate::recording::Recording;
-use crate::run::{FORMATS, Ran, commands, nclu, side_by_side};
+use crate::run::{FORMATS, Ran, each_report, nclu, side_by_side};
 use crate::server::{Door, Response, Server};
 
 /// What follows it says where it was planted.
@@ -78,12 +78,7 @@ fn a_snapshot_holds_none() {
 fn no_command_prints_one_in_any_format() {
     let demo = Recording::demo();
     let (job, server) = (demo.jobs().remove(0), serve(demo));
-    side_by_side(commands(&job).into_iter().cartesian_product(FORMATS), |(command, format)| {
-        let ran =
-            live(&[&command[..], &["--notes", "--full", "--format", format]].concat(), &server);
-        assert!(ran.code != Some(2) || command == ["config"], "{}", ran.all());
-        assert_kept(&ran.all());
-    });
+    each_report(&job, |arguments| live(arguments, &server), |_, _, ran| assert_kept(&ran.all()));
 }
 
 #[test]

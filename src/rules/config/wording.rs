@@ -113,8 +113,9 @@ impl Stray {
         match &self.guess {
             Guess::Misspelt(meant) => {
                 let fault = fault.at(&self.at, format!("did you mean {meant}?"));
+                let start = self.at.column.saturating_sub(1);
                 let underlined: String =
-                    self.at.text.chars().skip(self.at.column - 1).take(self.at.width).collect();
+                    self.at.text.chars().skip(start).take(self.at.width).collect();
                 let fixed = underlined.contains(name).then(|| underlined.replacen(name, meant, 1));
                 (fault.with(fixed, Fault::corrected), format!("rename {name} to {meant}"))
             }

@@ -50,13 +50,18 @@ pub fn text(text: &str) -> String {
     let text = QUERY.replace_all(&text, format!("${{1}}{MASK}"));
     let pair =
         |c: &Captures| if hides(&c[1]) { format!("{}={MASK}", &c[1]) } else { c[0].to_owned() };
-    PAIR.replace_all(&text, pair).into_owned()
+    let text = PAIR.replace_all(&text, pair);
+    // One word may be a tag, whose value goes on past a comma.
+    if text.contains(' ') { text.into_owned() } else { secret::mask_line(&text) }
 }
 
 /// A line that did not parse. Where its values start and end is unknown, so any doubt hides them all.
 pub(super) fn unparsed_line(path: &[String], line: &str) -> String {
     let words = line.split(|c: char| !c.is_alphanumeric() && c != '_');
-    let doubtful = path.iter().map(String::as_str).chain(words).any(hides) || text(line) != line;
+    let misspelt =
+        |word| ["token", "encrypt"].iter().any(|key| strsim::osa_distance(word, key) < 2);
+    let doubtful = text(line) != line
+        || path.iter().map(String::as_str).chain(words).any(|word| hides(word) || misspelt(word));
     let from = match doubtful {
         true => line
             .split(['=', ':'])
