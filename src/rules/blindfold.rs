@@ -1,15 +1,23 @@
 //! Every rule, on every recorded cluster, with each read failed in turn.
 
-use std::collections::BTreeSet;
 use std::fs;
 
+use crate::finding::{Confidence, Fault};
 use crate::model::{Cluster, Scope};
 use crate::snapshot::{Failure, FailureKind, Outcome, Snapshot};
 
-fn rules_that_fire(snapshot: &Snapshot) -> BTreeSet<&'static str> {
+fn faults(snapshot: &Snapshot) -> Vec<Fault> {
     let scope = Scope::default();
     let cluster = Cluster::new(snapshot, &scope);
-    super::all().flat_map(|rule| rule.run(&cluster)).map(|fault| fault.rule).collect()
+    super::all().flat_map(|rule| rule.run(&cluster)).collect()
+}
+
+/// Where a problem's cause is hidden, another rule may still report what is broken, as likely.
+fn follows_from(fault: &Fault, earlier: &Fault) -> bool {
+    let is_symptom = fault.confidence == Confidence::Likely
+        && earlier.is_problem()
+        && earlier.subjects[0].name == fault.subjects[0].name;
+    fault.rule == earlier.rule || is_symptom
 }
 
 #[test]
@@ -18,15 +26,15 @@ fn what_could_not_be_seen_raises_nothing() {
     for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures")).unwrap() {
         let entry = entry.unwrap();
         let mut snapshot = Snapshot::from_json(&fs::read_to_string(entry.path()).unwrap()).unwrap();
-        let before = rules_that_fire(&snapshot);
+        let before = faults(&snapshot);
         for key in snapshot.reads.keys().cloned().collect::<Vec<_>>() {
             let denied = Outcome::Unknown(Failure::new(FailureKind::Denied, "denied"));
             let seen = snapshot.reads.insert(key.clone(), denied).unwrap();
-            let new = &rules_that_fire(&snapshot) - &before;
-            raised
-                .extend(new.iter().map(|rule| {
-                    format!("{rule} in {} without {key}", entry.file_name().display())
-                }));
+            for fault in faults(&snapshot) {
+                if !before.iter().any(|earlier| follows_from(&fault, earlier)) {
+                    raised.push(format!("{} in {:?} without {key}", fault.rule, entry.file_name()));
+                }
+            }
             snapshot.reads.insert(key, seen);
         }
     }

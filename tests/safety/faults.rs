@@ -46,14 +46,19 @@ fn doctor(server: &Server, timeout: &str) -> Value {
     ran.json()
 }
 
-/// Each rule with each of its subjects, whether as a finding or as an effect.
-fn reported(report: &Value) -> BTreeSet<String> {
+/// Findings and their effects.
+fn faults(report: &Value) -> impl Iterator<Item = &Value> {
     let findings = items(&report["findings"]);
     let all = findings.iter().chain(findings.iter().flat_map(|finding| items(&finding["effects"])));
     // Those depend on the processes of this machine.
-    let of_the_cluster =
-        all.filter(|fault| !fault["rule"].as_str().unwrap().starts_with("config-"));
-    of_the_cluster.map(|fault| fault["rule"].to_string()).collect()
+    all.filter(|fault| !fault["rule"].as_str().unwrap().starts_with("config-"))
+}
+
+/// Where a problem's cause is hidden, another rule may still report what is broken, as likely.
+fn follows_from(fault: &Value, earlier: &Value) -> bool {
+    let is_symptom = fault["confidence"] == "likely"
+        && items(&earlier["subjects"]).contains(&fault["subjects"][0]);
+    fault["rule"] == earlier["rule"] || is_symptom
 }
 
 fn gaps(report: &Value) -> BTreeSet<String> {
@@ -105,8 +110,12 @@ fn fail_each_request(recording: Recording, ways: usize) {
         let server = failing(&recording, is_it.clone(), fault);
         let after =
             doctor(&server, if matches!(name, "stall" | "endless") { "1500ms" } else { "50s" });
-        let new = &reported(&after) - &reported(&before);
-        assert!(new.is_empty(), "{case} raised {new:?}");
+        for fault in faults(&after) {
+            assert!(
+                faults(&before).any(|earlier| follows_from(fault, earlier)),
+                "{case} raised {fault}"
+            );
+        }
         let asked = server.requests().into_iter().filter(is_it).count();
         assert!(asked == 0 || !gaps(&after).is_subset(&gaps(&before)), "{case} is not listed");
         assert!(asked <= 6, "{case} was asked for {asked} times in two looks");

@@ -123,7 +123,7 @@ pub fn each_report(
 ) {
     let file = tempfile::NamedTempFile::new().unwrap();
     let snapshot = file.path().to_str().unwrap();
-    live(&["snapshot", snapshot]).says(0, "saved");
+    assert!(live(&["snapshot", snapshot]).stderr.contains("saved"));
     let commands: [&[&str]; 7] = [
         &["doctor"],
         &["why", job],

@@ -205,7 +205,11 @@ impl<'s> Local<'s> {
     fn matters(&self, cluster: &Cluster) -> bool {
         let program = self.agent.product.program();
         match (self.agent.paths_from, self.identity) {
-            (PathsFrom::Operator | PathsFrom::Unrelated, _) | (_, Identity::Unknown) => true,
+            (PathsFrom::Operator | PathsFrom::Unrelated, _) => true,
+            // The files may be why nothing answers. If another agent does, they may be a stranger's.
+            (_, Identity::Unknown) => {
+                self.agent.product == Product::Consul || cluster.agent().is_err()
+            }
             (PathsFrom::Process, Identity::Stranger) => {
                 let what = format!("the files of the {} agent on this host", self.agent.product);
                 let failure =
