@@ -87,6 +87,8 @@ fn on_this_host(cluster: &Cluster) -> Seen<Vec<Fault>> {
             .flatten()
             .filter_map(|server| server.as_str())
             .collect();
+        // Only the list of nodes can show that it is not among them.
+        cluster.nodes()?;
         // A client that dials none of this cluster's servers may well belong to another.
         let ours = &cluster.get(nomad::members())?.members;
         let is_ours = |server: &&str| {
