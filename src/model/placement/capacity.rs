@@ -8,7 +8,7 @@ use super::{Asker, Need, Resource, Unmet, constraint, device, distinct};
 use crate::model::{JobKey, Seen, all_seen};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{
-    Alloc, Allocated, AllocatedTask, Lifecycle, Node, NodeNetworking, Port, Resources,
+    Alloc, Allocated, AllocatedTask, Lifecycle, Node, NodeNetworking, Port, Task,
 };
 use crate::snapshot::{Failure, FailureKind};
 
@@ -59,21 +59,15 @@ fn resources(asker: &Asker, node: &Node, holders: &[Holder]) -> Vec<Bound> {
     let (all, reserved) = (&node.node_resources, &node.reserved_resources);
     let per_core = all.cpu.cpu_shares / all.cpu.total_cpu_cores.max(1);
     let tasks = &asker.group.tasks;
-    let asked = |amount: &dyn Fn(&Resources) -> i64| {
-        peak(asker, tasks.iter().map(|task| (task.lifecycle.as_ref(), amount(&task.resources))))
-    };
     let used =
         |amount: &dyn Fn(&Allocated) -> i64| sum(holders.iter().map(|(_, held)| amount(held)));
-    let used_by_tasks = |amount: &dyn Fn(&AllocatedTask) -> i64| {
-        used(&|held| {
-            peak(
-                asker,
-                held.tasks.iter().map(|(name, task)| {
-                    (held.task_lifecycles.get(name).and_then(Option::as_ref), amount(task))
-                }),
-            )
-        })
-    };
+    let asked_cpu = tasks.iter().map(|Task { lifecycle, resources, .. }| match resources.cores {
+        ..=0 => (lifecycle.as_ref(), resources.cpu, false),
+        cores => (lifecycle.as_ref(), cores.saturating_mul(per_core), true),
+    });
+    let asked_memory = tasks.iter().map(|Task { lifecycle, resources, .. }| {
+        (lifecycle.as_ref(), resources.memory_mb.saturating_add(resources.secrets_mb))
+    });
     let cores = all
         .cpu
         .reservable_cpu_cores
@@ -82,11 +76,14 @@ fn resources(asker: &Asker, node: &Node, holders: &[Holder]) -> Vec<Bound> {
     let rows = [
         (
             Resource::Cpu,
-            asked(&|task| {
-                if task.cores > 0 { task.cores.saturating_mul(per_core) } else { task.cpu }
-            }),
+            peak_cpu(asker, asked_cpu),
             all.cpu.cpu_shares.saturating_sub(reserved.cpu.cpu_shares),
-            used_by_tasks(&|task| task.cpu.cpu_shares),
+            used(&|held| {
+                let tasks = staged(held).map(|(lifecycle, AllocatedTask { cpu, .. })| {
+                    (lifecycle, cpu.cpu_shares, !cpu.reserved_cores.is_empty())
+                });
+                peak_cpu(asker, tasks)
+            }),
         ),
         (
             Resource::Cores,
@@ -98,9 +95,11 @@ fn resources(asker: &Asker, node: &Node, holders: &[Holder]) -> Vec<Bound> {
         ),
         (
             Resource::Memory,
-            asked(&|task| task.memory_mb.saturating_add(task.secrets_mb)),
+            peak(asker, asked_memory),
             all.memory.mb.saturating_sub(reserved.memory.mb),
-            used_by_tasks(&|task| task.memory.mb),
+            used(&|held| {
+                peak(asker, staged(held).map(|(lifecycle, task)| (lifecycle, task.memory.mb)))
+            }),
         ),
         (
             Resource::Disk,
@@ -132,6 +131,22 @@ fn resources(asker: &Asker, node: &Node, holders: &[Holder]) -> Vec<Bound> {
 
 fn sum(amounts: impl IntoIterator<Item = i64>) -> i64 {
     amounts.into_iter().fold(0, i64::saturating_add)
+}
+
+fn staged(held: &Allocated) -> impl Iterator<Item = (Option<&Lifecycle>, &AllocatedTask)> {
+    let lifecycle = |name| held.task_lifecycles.get(name).and_then(Option::as_ref);
+    held.tasks.iter().map(move |(name, task)| (lifecycle(name), task))
+}
+
+/// From Nomad 1.9.2, a task with cores of its own keeps their MHz for the allocation's whole life.
+fn peak_cpu<'a>(
+    asker: &Asker,
+    tasks: impl Iterator<Item = (Option<&'a Lifecycle>, i64, bool)>,
+) -> i64 {
+    let (kept, shared): (Vec<_>, Vec<_>) =
+        tasks.partition(|&(.., has_cores)| has_cores && asker.since([1, 9, 2]));
+    let shared = peak(asker, shared.into_iter().map(|(lifecycle, mhz, _)| (lifecycle, mhz)));
+    sum(kept.into_iter().map(|(_, mhz, _)| mhz)).saturating_add(shared)
 }
 
 /// Tasks that never run at the same time share their reservation.
