@@ -34,8 +34,6 @@ kept! {
         #[serde(rename = "AdvertiseAddrLAN")]
         pub advertise_addr: String,
         pub data_dir: String,
-        pub dev_mode: bool,
-        pub connect_enabled: bool,
         #[serde(rename = "HTTPPort")]
         pub http_port: i64,
         #[serde(rename = "HTTPSPort")]

@@ -28,7 +28,6 @@ kept! {
         pub node_name: String,
         pub data_dir: String,
         pub bind_addr: String,
-        pub dev_mode: bool,
         pub files: Vec<String>,
         pub version: Release,
         pub advertise_addrs: Advertised,
