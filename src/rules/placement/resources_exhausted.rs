@@ -99,4 +99,26 @@ mod tests {
     fn what_fits_is_no_fault() {
         asking(3000).silent(&RULE);
     }
+
+    #[test]
+    fn from_1_9_2_a_task_keeps_the_mhz_of_its_cores_after_its_phase() {
+        let on = |version: &str| {
+            asking(32)
+                .edit("nomad /v1/agent/self", |agent| agent["config"]["Version"]["Version"] = version.into())
+                .edit("nomad /v1/node/", |node| {
+                    let cpu = &mut node["NodeResources"]["Cpu"];
+                    (cpu["CpuShares"], cpu["TotalCpuCores"]) = (4000.into(), 2.into());
+                    cpu["ReservableCpuCores"] = serde_json::json!([0, 1]);
+                })
+                .edit_group("report-builder", |group| {
+                    let mut setup = group["Tasks"][0].clone();
+                    (setup["Name"], setup["Resources"]["Cores"]) = ("setup".into(), 1.into());
+                    setup["Lifecycle"] = serde_json::json!({"Hook": "prestart", "Sidecar": false});
+                    group["Tasks"][0]["Resources"]["CPU"] = 2500.into();
+                    group["Tasks"].as_array_mut().unwrap().push(setup);
+                })
+        };
+        on("1.9.2").fires(&RULE, &["4500 MHz"]);
+        on("1.9.1").silent(&RULE);
+    }
 }
