@@ -84,6 +84,11 @@ impl<'a> Call<'a> {
         {
             return Ok(None);
         }
+        self.access_by_name(cluster)
+    }
+
+    /// Intentions go by names, so they decide whether or not anything answers to the destination's.
+    pub fn access_by_name(&self, cluster: &'a Cluster) -> Seen<Option<Access<'a>>> {
         let Some(consul) = self.consul(cluster)? else { return Ok(None) };
         let access = intention::access(consul, &self.from.name, &self.to)?;
         Ok((!access.is_denied() || destination::steered_by(consul, &self.to)?.is_none())

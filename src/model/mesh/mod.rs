@@ -50,6 +50,9 @@ pub fn foresee(cluster: &Cluster) {
     sample::foresee(cluster);
     for member in Member::in_scope(cluster) {
         member.foresee(cluster).ok();
+        for call in member.calls() {
+            call.access_by_name(cluster).ok();
+        }
     }
     if ours.agent().is_ok_and(|agent| agent.debug_config.acls_enabled) {
         login::foresee(cluster);

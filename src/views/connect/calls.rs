@@ -105,7 +105,7 @@ fn hops<'a>(judge: Judge<'a>, call: &Call<'a>) -> Vec<Hop> {
     }];
     if !matches!(call.via, Via::Link) {
         hops.push(Hop::judged("intention", judge.fault("intention-denies-upstream", call), || {
-            Ok(intention(call.access(cluster)?))
+            Ok(intention(call.access_by_name(cluster)?))
         }));
     }
     let fault =
@@ -126,8 +126,13 @@ fn intention(access: Option<Access>) -> (State, String) {
             State::Good,
             format!("{} => {} decides request by request", by.source_name, by.destination_name),
         ),
-        Some(Access::Denied(_)) => (State::Broken, "denied".into()),
-        None => (State::NotSeen, "there is no destination to hold it against".into()),
+        Some(Access::Denied(None)) => {
+            (State::Broken, "none applies, and Consul denies by default".into())
+        }
+        Some(Access::Denied(Some(by))) => {
+            (State::Broken, format!("{} => {} denies it", by.source_name, by.destination_name))
+        }
+        None => (State::NotSeen, "that depends on where the call ends up".into()),
     }
 }
 

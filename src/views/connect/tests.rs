@@ -53,6 +53,18 @@ fn what_is_out_of_reach_is_not_seen() {
 }
 
 #[test]
+fn an_intention_decides_though_the_destination_is_away() {
+    let away = |action: &str| {
+        let all = json!({"SourceName": "*", "DestinationName": "*", "Action": action});
+        working_mesh()
+            .answer(consul::mesh_instances("payments-api", ""), json!([]))
+            .answer(consul::intentions("payments-api", ""), json!({"payments-api": [all]}))
+    };
+    assert_eq!(hops(&away("deny"), "broken"), ["intention", "destination"]);
+    assert_eq!(hops(&away("allow"), "broken"), ["destination"]);
+}
+
+#[test]
 fn traefik_is_a_hop_of_a_service_with_its_tags() {
     let tagged =
         |tags: &[&str]| working_mesh().service("payments", |service| service["Tags"] = json!(tags));
