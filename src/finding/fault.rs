@@ -42,10 +42,14 @@ pub enum Confidence {
     Proven,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Risk {
     Safe,
+    /// A Nomad client is restarted, and its tasks keep running.
+    RestartsClient,
+    /// A Nomad server or a Consul agent is restarted.
+    MayInterrupt,
     RestartsTasks,
     RisksData,
 }

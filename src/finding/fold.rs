@@ -1,7 +1,7 @@
 //! One fault, one finding: effects go under their causes, and faults that are alike go together.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -96,7 +96,8 @@ fn reach(edges: &[Vec<usize>], from: impl IntoIterator<Item = usize>) -> Vec<usi
 /// The findings, worst first.
 pub fn fold(faults: &[Fault]) -> Vec<Finding> {
     let graph = Graph::new(faults);
-    let findings = alike(faults, graph.roots()).map(|roots| {
+    let findings = alike(faults, graph.roots()).flat_map(|same| by_story(faults, same));
+    let findings = findings.map(|roots| {
         let effects = graph.with_effects(roots.iter().copied()).split_off(roots.len());
         let effects = alike(faults, effects).map(|same| effect(&pick(faults, &same))).collect();
         finding(&pick(faults, &roots), effects)
@@ -119,6 +120,28 @@ fn alike(faults: &[Fault], chosen: Vec<usize>) -> impl Iterator<Item = Vec<usize
     groups.into_values().collect::<Vec<_>>().into_iter()
 }
 
+/// A finding has one cause and one fix, so these may differ only in the subjects that they name.
+fn by_story(faults: &[Fault], same: Vec<usize>) -> impl Iterator<Item = Vec<usize>> {
+    let subjects = same.iter().flat_map(|&index| &faults[index].subjects);
+    let names: HashSet<_> = subjects.map(|subject| subject.name.as_str()).collect();
+    let mut groups = IndexMap::<_, Vec<usize>>::new();
+    for index in same {
+        let Fault { cause, fix, .. } = &faults[index];
+        let story = [cause, &fix.text].map(|text| {
+            let words = text.split([' ', '"', '\'', ',', ';', ':', '(', ')']);
+            words.map(|word| (!names.contains(word)).then_some(word)).collect_vec()
+        });
+        groups.entry((story, fix.risk)).or_default().push(index);
+    }
+    groups.into_values()
+}
+
+/// The first one's text, which stands for the others' where those name other subjects.
+fn speaking_for(same: &[&Fault], text: fn(&Fault) -> &String) -> String {
+    let is_shared = same.iter().map(|fault| text(fault)).all_equal();
+    format!("{}{}", text(same[0]), if is_shared { "" } else { " (likewise for the others)" })
+}
+
 /// The worst comes first, and speaks for the others.
 fn pick<'a>(faults: &'a [Fault], chosen: &[usize]) -> Vec<&'a Fault> {
     chosen
@@ -130,7 +153,7 @@ fn pick<'a>(faults: &'a [Fault], chosen: &[usize]) -> Vec<&'a Fault> {
 
 fn summary(same: &[&Fault]) -> String {
     let names: Vec<_> =
-        same.iter().map(|fault| &fault.subjects[0].name).unique().sorted().collect();
+        same.iter().map(|fault| fault.subjects[0].label()).unique().sorted().collect();
     match &same[0].alike {
         Some(summary) if names.len() > 1 => summary.replace("{names}", &prose::list(names)),
         _ if same.len() > 1 => format!("{} (and {} more like it)", same[0].summary, same.len() - 1),
@@ -161,11 +184,15 @@ fn finding(same: &[&Fault], effects: Vec<Effect>) -> Finding {
         severity: effects.iter().map(|effect| effect.severity).fold(severity, Ord::max),
         confidence: same.iter().map(|fault| fault.confidence).fold(Confidence::Likely, Ord::max),
         summary,
-        cause: same[0].cause.clone(),
+        cause: speaking_for(same, |fault| &fault.cause),
         fingerprints: subjects.iter().map(|subject| subject.fingerprint(rule)).collect(),
         subjects,
         evidence,
-        fix: Fix { commands, ..same[0].fix.clone() },
+        fix: Fix {
+            text: speaking_for(same, |fault| &fault.fix.text),
+            risk: same[0].fix.risk,
+            commands,
+        },
         effects,
     }
 }
@@ -173,7 +200,7 @@ fn finding(same: &[&Fault], effects: Vec<Effect>) -> Finding {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::finding::Severity;
+    use crate::finding::{Risk, Severity};
 
     fn fault(rule: &'static str, name: &str, explains: &str, caused_by: &str) -> Fault {
         let states = |names: &str| {
@@ -223,5 +250,31 @@ mod tests {
         let [finding] = &fold(&faults)[..] else { panic!("not one finding") };
         assert_eq!(finding.summary, "100, 101, 102, 103 and 396 more are down");
         assert_eq!(finding.subjects.len(), 400);
+    }
+
+    #[test]
+    fn faults_with_another_cause_or_fix_are_another_finding() {
+        let down = |name: &str, cause: &str, fix: &str| {
+            let fault = fault("a", name, "", "").alike("{names} are down");
+            fault.cause(cause).fix(Risk::Safe, format!("{fix} {name}, and wait"))
+        };
+        let findings = fold(&[
+            down("n1", "dead", "start"),
+            down("n2", "cut off", "start"),
+            down("n3", "dead", "replace"),
+            down("n4", "dead", "start"),
+        ]);
+        let summaries = findings.iter().map(|finding| &finding.summary).collect_vec();
+        assert_eq!(summaries, ["n1 and n4 are down", "n2", "n3"]);
+        assert_eq!(findings[0].cause, "dead");
+        assert_eq!(findings[0].fix.text, "start n1, and wait (likewise for the others)");
+    }
+
+    #[test]
+    fn namesakes_keep_their_namespaces() {
+        let faults = ["default", "shop"].map(|namespace| {
+            Fault::note(Subject::service("api").in_namespace(namespace), "").alike("{names} fail")
+        });
+        assert_eq!(fold(&faults)[0].summary, "api and api (shop) fail");
     }
 }

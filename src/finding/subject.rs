@@ -5,12 +5,14 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::Group;
+use crate::model::{Group, JobKey};
 use crate::snapshot::Product;
 use crate::snapshot::nomad::{Job, Node, NodeStub};
 use crate::syntax::prose::plain;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub struct Subject {
     pub kind: Kind,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -22,7 +24,9 @@ pub struct Subject {
     pub part: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     /// Nomad or Consul as a whole, on which everything in any scope depends.
@@ -34,6 +38,12 @@ pub enum Kind {
     Plugin,
     Volume,
     File,
+}
+
+impl Kind {
+    pub fn noun(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
 }
 
 impl Subject {
@@ -63,6 +73,14 @@ impl Subject {
         Self { part: Some(parts.join("/")), ..self }
     }
 
+    /// For a list in a sentence: `web`, with its namespace unless that is the default.
+    pub fn label(&self) -> String {
+        match self.namespace.as_deref() {
+            None | Some("default") => self.name.clone(),
+            Some(namespace) => format!("{} ({namespace})", self.name),
+        }
+    }
+
     pub fn fingerprint(&self, rule: &str) -> String {
         format!("{rule}:{self}")
     }
@@ -71,7 +89,7 @@ impl Subject {
 /// `job:default/web#app`, `node:worker-1`.
 impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}:", format!("{:?}", self.kind).to_lowercase())?;
+        write!(f, "{}:", self.kind.noun())?;
         self.namespace.iter().try_for_each(|namespace| write!(f, "{namespace}/"))?;
         f.write_str(&self.name)?;
         self.part.iter().try_for_each(|part| write!(f, "#{part}"))
@@ -80,8 +98,8 @@ impl fmt::Display for Subject {
 
 impl From<&Job> for Subject {
     fn from(job: &Job) -> Self {
-        let name = if job.parent_id.is_empty() { &job.id } else { &job.parent_id };
-        Self::new(Kind::Job, name).in_namespace(&crate::model::JobKey::from(job).namespace)
+        let key = JobKey::origin(job);
+        Self::new(Kind::Job, key.id).in_namespace(&key.namespace)
     }
 }
 

@@ -87,6 +87,11 @@ impl JobKey {
         Self { namespace: namespace.to_owned(), id: id.to_owned() }
     }
 
+    /// The job as it was written, which for a periodic or dispatched run is its parent.
+    pub fn origin(job: &Job) -> Self {
+        Self::new(&job.namespace, if job.parent_id.is_empty() { &job.id } else { &job.parent_id })
+    }
+
     /// `nomad job stop -purge web` from `["job", "stop"]` and `["-purge", "web"]`, in this namespace.
     pub fn command(&self, verb: &[&str], arguments: &[&str]) -> Vec<String> {
         let namespace =

@@ -11,9 +11,11 @@ use crate::syntax::location::Location;
 use crate::syntax::secret::pattern;
 
 pub fn render(report: &Report, layout: &Layout) -> String {
+    let (whole, brief) = layout.findings(report);
     let gaps = report.not_checked.iter().map(wording::gap_with_remedy).collect_vec();
-    let lists =
-        [("not checked", layout.cut(gaps, 5 * SHOWN, ""))].into_iter().chain(layout.upkeep(report));
+    let lists = [(wording::IN_BRIEF, brief), ("not checked", layout.cut(gaps, 5 * SHOWN, ""))]
+        .into_iter()
+        .chain(layout.upkeep(report));
     let lists = lists.filter(|(_, lines)| !lines.is_empty()).map(|(heading, lines)| {
         format!(
             "### {heading}\n\n{}",
@@ -24,17 +26,12 @@ pub fn render(report: &Report, layout: &Layout) -> String {
         .into_iter()
         .chain(wording::cluster(&report.about).as_deref().map(escape))
         .chain(report.view.tables.iter().map(table))
-        .chain(
-            layout
-                .findings(report)
-                .into_iter()
-                .map(|(shown, others)| finding(shown, &others, layout)),
-        )
+        .chain(whole.into_iter().map(|shown| finding(shown, layout)))
         .chain(lists);
     parts.collect_vec().join("\n\n") + "\n"
 }
 
-fn finding(finding: &Finding, others: &[String], layout: &Layout) -> String {
+fn finding(finding: &Finding, layout: &Layout) -> String {
     let details = layout.details(finding).into_iter().chain([("help", wording::fix(&finding.fix))]);
     let commands = layout.commands(&finding.fix);
     [format!("### {} `{}`: {}", finding.severity.name(), finding.rule, escape(&finding.summary))]
@@ -44,7 +41,6 @@ fn finding(finding: &Finding, others: &[String], layout: &Layout) -> String {
             .map(|(label, text)| format!("- **{label}:** {}", escape(&text)))
             .join("\n")])
         .chain((!commands.is_empty()).then(|| fenced("sh", &commands.join("\n"))))
-        .chain(others.iter().map(|other| format!("**also:** {}", escape(other))))
         .join("\n\n")
 }
 

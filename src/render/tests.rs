@@ -195,6 +195,27 @@ fn a_thousand_dead_nodes_and_hundreds_of_jobs_fit_two_screens() {
 }
 
 #[test]
+fn a_long_report_lends_no_finding_the_cause_of_another_and_lists_all_that_it_counts() {
+    let of_rule = |rule| (0..5).map(move |n| Fault { rule, ..down(&format!("{rule}-{n}")) });
+    let faults = of_rule("a").chain(of_rule("b")).collect_vec();
+    let text = shown(&report(&faults, &Gaps::default(), vec![], false), Format::Text);
+    let (whole, brief) = text.split_once("more findings").unwrap();
+    assert_eq!([whole, brief].map(|part| part.matches("warning[").count()), [2, 8], "{text}");
+    assert!(brief.contains("10 warnings") && !brief.contains("no heartbeat"), "{text}");
+}
+
+#[test]
+fn many_effects_are_named_by_kind_and_namespace() {
+    let effect = |n| {
+        let subject = Subject::service(&format!("s{n}")).in_namespace("shop");
+        Fault { rule: "b", ..Fault::error(subject, "s0 is gone") }.caused_by([State::DnsBroken])
+    };
+    let faults = (0..6).map(effect).chain([down("a").explains([State::DnsBroken])]).collect_vec();
+    let text = shown(&report(&faults, &Gaps::default(), vec![], false), Format::Text);
+    assert!(text.contains("s0 is gone; likewise for services s1 (shop), s2 (shop),"), "{text}");
+}
+
+#[test]
 fn full_leaves_nothing_out() {
     let text = render(&outage(), Format::Text, &Layout { full: true, ..LAYOUT }).unwrap();
     assert!(

@@ -13,23 +13,20 @@ use crate::syntax::location::Location;
 pub fn render(report: &Report, layout: &Layout) -> String {
     let width = layout.width;
     let item = |line: &String| wrap(line, 4, 4, width);
+    let (whole, brief) = layout.findings(report);
     let upkeep = layout.upkeep(report).into_iter();
     let parts = (wording::cluster(&report.about).into_iter())
         .map(|line| paint(DIM, wrap_parts(&line, width)))
         .chain(report.view.tables.iter().map(|table| table::render(table, width)))
-        .chain(
-            layout
-                .findings(report)
-                .into_iter()
-                .map(|(shown, others)| finding(shown, &others, layout)),
-        )
+        .chain(whole.into_iter().map(|shown| finding(shown, layout)))
+        .chain((!brief.is_empty()).then(|| listing(wording::IN_BRIEF, brief.iter().map(item))))
         .chain(not_checked(&report.not_checked, layout))
         .chain(upkeep.map(|(heading, lines)| listing(heading, lines.iter().map(item))))
         .chain([closing(report, layout)]);
     parts.collect_vec().join("\n\n") + "\n"
 }
 
-fn finding(finding: &Finding, others: &[String], layout: &Layout) -> String {
+fn finding(finding: &Finding, layout: &Layout) -> String {
     let (colour, label, width) =
         (style::of(finding.severity), wording::label(finding), layout.width);
     let summary = wrap(&format!(": {}", finding.summary), label.len(), 2, width);
@@ -47,11 +44,6 @@ fn finding(finding: &Finding, others: &[String], layout: &Layout) -> String {
     ));
     lines.extend(
         layout.commands(&finding.fix).iter().map(|line| format!("      {}", paint(BOLD, line))),
-    );
-    lines.extend(
-        others
-            .iter()
-            .map(|other| format!("{}: {}", paint(colour, "also"), wrap(other, 6, 6, width))),
     );
     lines.join("\n")
 }

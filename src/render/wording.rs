@@ -1,6 +1,7 @@
 //! The sentences that the formats share, with long lists cut short.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -13,6 +14,9 @@ use crate::syntax::prose::{count, list};
 
 /// How many lines of one kind are shown before the rest is counted.
 pub const SHOWN: usize = 4;
+
+/// The heading of the findings that a long report has no room for.
+pub const IN_BRIEF: &str = "more findings, each with its own cause (--full)";
 
 pub struct Layout {
     pub width: usize,
@@ -33,26 +37,28 @@ impl Layout {
         lines
     }
 
-    /// Each finding to show, with the summaries of those that it stands for. In a long report the
-    /// worst of a rule stands for the others, but never for one that has a line to mend.
-    pub fn findings<'a>(&self, report: &'a Report) -> Vec<(&'a Finding, Vec<String>)> {
+    /// The findings to show in full, and a line for each of the others. A long report has in full
+    /// the worst of each rule, and those that have a line to mend.
+    pub fn findings<'a>(&self, report: &'a Report) -> (Vec<&'a Finding>, Vec<String>) {
         let wanted = report
             .findings
             .iter()
             .filter(|finding| self.notes || finding.severity > Severity::Note);
         let is_long = !self.full && wanted.clone().count() > 2 * SHOWN;
-        let mut groups = IndexMap::<_, (&Finding, Vec<String>)>::new();
-        for (index, finding) in wanted.enumerate() {
-            let stands_alone = !is_long || finding.places().next().is_some();
-            groups
-                .entry((finding.rule, stands_alone.then_some(index)))
-                .and_modify(|(_, others)| others.push(finding.summary.clone()))
-                .or_insert((finding, Vec::new()));
+        let (mut whole, mut brief) = (Vec::new(), IndexMap::<_, Vec<String>>::new());
+        for finding in wanted {
+            match brief.get_mut(finding.rule) {
+                Some(lines) if is_long && finding.places().next().is_none() => {
+                    lines.push(format!("{}: {}", label(finding), finding.summary));
+                }
+                _ => {
+                    brief.entry(finding.rule).or_default();
+                    whole.push(finding);
+                }
+            }
         }
-        groups
-            .into_values()
-            .map(|(finding, others)| (finding, self.cut(others, SHOWN + 1, "")))
-            .collect()
+        let cut = |(rule, lines)| self.cut(lines, SHOWN + 1, &format!("{rule}: "));
+        (whole, brief.into_iter().flat_map(cut).collect())
     }
 
     /// What lies between a finding's summary and its fix, each line with its label.
@@ -90,13 +96,11 @@ impl Layout {
         }
         let line = |mut same: Vec<&Effect>| {
             same.sort_by_key(|effect| Reverse(effect.severity));
-            match &same[1..] {
-                [] => same[0].summary.clone(),
-                rest => format!(
-                    "{}; likewise {}",
-                    same[0].summary,
-                    names(rest.iter().map(|e| &e.subjects[0]))
-                ),
+            let first = same[0];
+            match (same.len() - 1, others(first, &same[1..])) {
+                (0, _) => first.summary.clone(),
+                (more, None) => format!("{} (and {more} more like it)", first.summary),
+                (_, Some(others)) => format!("{}; likewise for {others}", first.summary),
             }
         };
         by_rule.into_values().map(line).collect()
@@ -177,12 +181,17 @@ impl Layout {
     }
 }
 
-fn names<'a>(subjects: impl Iterator<Item = &'a Subject>) -> String {
-    let name = |subject: &Subject| match subject.namespace.as_deref() {
-        None | Some("default") => subject.name.clone(),
-        Some(namespace) => format!("{namespace}/{}", subject.name),
+/// `jobs api and web (shop)`: what the rest is about, and the first is not.
+fn others(first: &Effect, rest: &[&Effect]) -> Option<String> {
+    let kind = first.subjects[0].kind;
+    let labels = |effect: &Effect| {
+        effect.subjects.iter().filter(|it| it.kind == kind).map(Subject::label).collect_vec()
     };
-    list(subjects.map(name).unique())
+    let told: HashSet<_> = labels(first).into_iter().collect();
+    let names = rest.iter().flat_map(|effect| labels(effect)).filter(|name| !told.contains(name));
+    let names = names.unique().collect_vec();
+    let plural = if names.len() > 1 { "s" } else { "" };
+    (!names.is_empty()).then(|| format!("{}{plural} {}", kind.noun(), list(&names)))
 }
 
 pub fn cluster(about: &About) -> Option<String> {
@@ -208,6 +217,8 @@ pub fn label(finding: &Finding) -> String {
 pub fn fix(fix: &Fix) -> String {
     let risk = match fix.risk {
         Risk::Safe => "safe",
+        Risk::RestartsClient => "restarts the client, not its tasks",
+        Risk::MayInterrupt => "may interrupt service",
         Risk::RestartsTasks => "restarts tasks",
         Risk::RisksData => "RISKS DATA",
     };

@@ -4,11 +4,15 @@
 mod blindfold;
 pub mod each;
 #[cfg(test)]
+mod risks;
+#[cfg(test)]
 pub mod testing;
 pub mod unplaced;
 
 use crate::finding::Fault;
-use crate::model::{Cluster, Seen};
+use crate::model::{Cluster, JobKey, Seen};
+use crate::snapshot::endpoints::nomad;
+use crate::syntax::prose::plain;
 
 /// Declares the families' modules, and `FAMILIES`.
 macro_rules! families {
@@ -75,8 +79,21 @@ impl Rule {
     /// What it could not see is in the cluster's gaps.
     pub fn run(&self, cluster: &Cluster) -> Vec<Fault> {
         let faults = cluster.on_behalf_of(self.id, || (self.check)(cluster)).unwrap_or_default();
-        faults.into_iter().map(|fault| Fault { rule: self.id, ..fault }).collect()
+        faults
+            .into_iter()
+            .map(|fault| Fault { rule: self.id, ..naming_parent(cluster, fault) })
+            .collect()
     }
+}
+
+/// A periodic or dispatched run cannot be edited, so advice on its job has to say where that is.
+fn naming_parent(cluster: &Cluster, mut fault: Fault) -> Fault {
+    let spot = fault.spot.as_ref();
+    let job = spot.and_then(|spot| cluster.peek(nomad::job(&spot.job.id, &spot.job.namespace)));
+    if let Some(parent) = job.filter(|job| !job.parent_id.is_empty()).map(JobKey::origin) {
+        fault.fix.text += &plain(format!(" (a change to the job belongs in its parent, {parent})"));
+    }
+    fault
 }
 
 pub fn all() -> impl Iterator<Item = &'static Rule> {

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use super::each::{self, Faults};
 use super::prelude::*;
+use crate::model::JobKey;
 use crate::model::placement::{Blame, Need, Placement, Row};
 use crate::snapshot::nomad::Node;
 
@@ -37,7 +38,11 @@ impl Case<'_> {
         let fault =
             Fault::new(severity(self.cluster, self.group, self.placement), subject, summary)
                 .also(self.blame.nodes.iter().map(|(row, _)| Subject::node(&row.name)))
-                .alike(format!("{} cannot have {}", self.group.job_key(), self.blame.need))
+                .alike(format!(
+                    "{} cannot have {}",
+                    JobKey::origin(self.group.job),
+                    self.blame.need
+                ))
                 .in_job(self.group.job, self.group.path())
                 .explains([State::Unplaced(self.group.into())])
                 .caused_by(departed(self.cluster, self.group, self.placement));

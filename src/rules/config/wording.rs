@@ -62,13 +62,24 @@ impl Local<'_> {
         } else {
             format!("{edit}, then {step}{place}")
         };
-        // Tasks outlive their agent, unless it keeps no state.
-        let fault = fault
-            .fix(if self.agent.is_dev() && !reloads { Risk::RisksData } else { Risk::Safe }, text);
+        let fault = fault.fix(if reloads { Risk::Safe } else { self.risk_of_restart() }, text);
         match process.map(|process| (process.pid, &process.unit)) {
             Some((pid, _)) if reloads => fault.run(["kill", "-HUP", &pid.to_string()]),
             Some((_, Some(unit))) => fault.run(["systemctl", "restart", unit]),
             _ => fault,
+        }
+    }
+
+    /// Tasks outlive their client, unless it keeps no state.
+    fn risk_of_restart(&self) -> Risk {
+        let is_only_client = match self.identity {
+            Identity::NomadAtHand(agent) => !agent.config.server.enabled,
+            _ => self.agent.product == Product::Nomad && !self.config.is_on("server.enabled"),
+        };
+        match () {
+            _ if self.agent.is_dev() => Risk::RisksData,
+            _ if is_only_client => Risk::RestartsClient,
+            _ => Risk::MayInterrupt,
         }
     }
 

@@ -40,7 +40,7 @@ fn check_placement(case: &Case) -> Seen<Option<Fault>> {
         .also(nodes.iter().map(|(row, _)| Subject::node(&row.name)))
         .cause("a proxy gets its configuration over that port, so Nomad adds the constraint ${attr.consul.grpc} > 0 to every job with a sidecar or a gateway")
         .seen(nomad::node(&node.id), format!("{} has consul.grpc = \"{}\"", node.name, node.attribute("consul.grpc").unwrap_or_default()))
-        .fix(Risk::Safe, how_to_open(cluster, node))
+        .fix(Risk::MayInterrupt, how_to_open(cluster, node))
         .in_job(group.job, member.path(""))
         .explains([State::Unplaced(group.into())])
         .caused_by(departed(cluster, group, case.placement));
@@ -79,7 +79,7 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
             format!("{} of {}", consul::agent(), proxy.node.name),
             format!("its gRPC addresses: {}", list(&open)),
         )
-        .fix(Risk::RestartsTasks, fix);
+        .fix(if open.is_empty() { Risk::MayInterrupt } else { Risk::RestartsTasks }, fix);
     Ok(Some(if proxy.complaint() == Some(Complaint::Unreachable) { fault } else { fault.likely() }))
 }
 

@@ -44,7 +44,7 @@ fn check_consul(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         let agent = cluster.node(&first.alloc.node_id).ok().and_then(|node| node.consul_name());
         let fault = fault
             .cause("the Nomad client's request does not get through to its Consul agent")
-            .fix(Risk::Safe, "start that agent, or correct the address and TLS settings in the client's consul block")
+            .fix(Risk::RestartsClient, "start that agent, or correct the address and TLS settings in the client's consul block")
             .caused_by(agent.map(|name| State::ConsulAgentFaulty(name.into())));
         return Ok(Some(fault));
     }
@@ -84,7 +84,7 @@ fn explained(fault: Fault, login: &Login, method: &str, gap: LoginGap) -> Fault 
             .alike("jobs {names} cannot log in to Consul, whose ACLs are off")
             .cause("it has a workload identity, and a Consul without ACLs refuses every login")
             .seen(consul::agent(), "ACLs are off")
-            .fix(Risk::Safe, "remove the identity from the job, or service_identity and task_identity from the servers' consul block, and submit the job again"),
+            .fix(Risk::MayInterrupt, "remove the identity from the job, or service_identity and task_identity from the servers' consul block, and submit the job again"),
         LoginGap::NoMethod => fault
             .alike(format!("jobs {{names}} cannot log in to Consul, which has no auth method \"{method}\""))
             .cause(format!("Consul has no auth method \"{method}\""))

@@ -19,8 +19,12 @@ pub const RULE: Rule = Rule {
 
 fn check(proxy: &Proxy) -> Seen<Option<Fault>> {
     let Some(gap) = proxy.tls_gap()? else { return Ok(None) };
+    let risk = match gap {
+        TlsGap::ClientCertificateDemanded => Risk::MayInterrupt,
+        _ => Risk::RestartsTasks,
+    };
     let (predicate, cause, fix) = wording(proxy, gap);
-    let mut fault = proxy_fault::new(proxy, predicate).cause(cause).fix(Risk::RestartsTasks, fix);
+    let mut fault = proxy_fault::new(proxy, predicate).cause(cause).fix(risk, fix);
     if let (Ok(link), Ok(Some(target))) = (proxy.link(), proxy.target()) {
         let ca = if link.grpc_ca_file.is_empty() { "not set" } else { &link.grpc_ca_file };
         let settings =

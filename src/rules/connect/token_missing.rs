@@ -31,7 +31,7 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
     }
     let fault = Fault::error(member, format!("the Nomad servers cannot create a Consul token for {member}"))
         .cause("without a workload identity, a server creates each proxy's token with its own consul.token, and Consul refuses that")
-        .fix(Risk::Safe, "give the servers a consul.token whose policy has acl = \"write\", and restart them")
+        .fix(Risk::MayInterrupt, "give the servers a consul.token whose policy has acl = \"write\", and restart them")
         .in_job(member.group().job, member.path(""))
         .likely();
     Ok(Some(proxy_fault::not_started(cluster, member.group(), &failures, fault)))

@@ -116,10 +116,9 @@ fn of_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen<Op
                         format!("\"{}\" gets {answer}", result.check),
                     )
             }
-            None => fault.cause(format!(
-                "allocation {} runs, but was not healthy within healthy_deadline",
-                alloc.short_id()
-            )),
+            None => fault
+                .cause("an allocation runs, but was not healthy within healthy_deadline")
+                .seen(nomad::allocs(), format!("{} is marked unhealthy", alloc.short_id())),
         },
     ))
 }

@@ -60,13 +60,13 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     Ok(Some(match meant {
         _ if name == "default" => fault
             .cause("up to Nomad 1.6.1, a host_network on the default interface takes the place of \"default\"")
-            .fix(Risk::Safe, "upgrade Nomad, or add host_network \"default\" on that interface and restart the client"),
+            .fix(Risk::RestartsClient, "upgrade Nomad, or add host_network \"default\" on that interface and restart the client"),
         Some(meant) => fault
             .cause(format!("the name is misspelt in the job: the nodes have \"{meant}\""))
             .fix(Risk::Safe, format!("write host_network = \"{meant}\", and run the job again")),
         None => fault
             .cause("those agents have loaded no such host_network block: it was never written, it is in a file that they do not read, or they have not been restarted since")
-            .fix(Risk::Safe, format!("add host_network \"{name}\" to the client block there, and restart the agent; on one of those nodes, nclu shows whether a file has it already"))
+            .fix(Risk::RestartsClient, format!("add host_network \"{name}\" to the client block there, and restart the agent; on one of those nodes, nclu shows whether a file has it already"))
             .run(["nclu", "config"]),
     }))
 }

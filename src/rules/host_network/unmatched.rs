@@ -61,7 +61,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .seen(source, format!("{} has {}", node.name, addresses.collect::<Vec<_>>().join(", ")))
         .in_job(group.job, format!("{}/Networks/0", group.path()))
         .underlining(name, None)
-        .fix(Risk::Safe, format!("make host_network \"{name}\" cover an address that the node has, and restart the client once that interface is up"))
+        .fix(Risk::RestartsClient, format!("make host_network \"{name}\" cover an address that the node has, and restart the client once that interface is up"))
         .caused_by(case.lost(format!("client.host_network.{name}")));
     Ok(Some(fault))
 }

@@ -45,7 +45,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
             .likely()
             .cause(format!("that is {kind}, which Nomad may pick where advertise is not set"))
             .seen(source, format!("{} has the address {ip}", subject.name))
-            .fix(Risk::Safe, "set http, rpc and serf in its advertise block to the machine's own address, and restart it");
+            .fix(if subject.kind == Kind::Node { Risk::RestartsClient } else { Risk::MayInterrupt }, "set http, rpc and serf in its advertise block to the machine's own address, and restart it");
         Some(fault)
     });
     Ok(faults.collect())

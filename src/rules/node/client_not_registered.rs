@@ -112,7 +112,7 @@ fn cut_off(name: &str, what: &str, servers: &[&str]) -> Fault {
     Fault::error(Subject::node(name), format!("the Nomad client {name} {what}"))
         .likely()
         .cause(cause)
-        .fix(Risk::Safe, format!("point client.servers at the servers' RPC port ({RPC_PORT}), open that port, and restart the agent"))
+        .fix(Risk::RestartsClient, format!("point client.servers at the servers' RPC port ({RPC_PORT}), open that port, and restart the agent"))
 }
 
 #[cfg(test)]

@@ -29,7 +29,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .cause(format!("bridge networking needs them, and {} found none or old ones in {place} when it started", row.name))
         .with(folder, |fault, folder| fault.seen(nomad::agent(), format!("{} has cni_path {folder}", row.name)))
         .in_job(case.group.job, format!("{}/Networks/0/Mode", case.group.path()))
-        .fix(Risk::Safe, "install the plugins there or point client.cni_path at them, then restart the client")
+        .fix(Risk::RestartsClient, "install the plugins there or point client.cni_path at them, then restart the client")
         .caused_by(case.lost("client.cni_path"));
     Ok(Some(fault))
 }

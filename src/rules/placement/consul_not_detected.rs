@@ -21,8 +21,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     };
     let (group, node) = (case.group, case.cluster.node(&row.id)?);
     let service = group.all_services().find(|service| service.is_in_consul());
-    let user =
-        service.map_or("the job".to_owned(), |service| format!("service \"{}\"", service.name));
+    let user = if service.is_some() { "a service" } else { "the job" };
     let address = case
         .cluster
         .client_agent(node)
@@ -46,8 +45,12 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .fault(format!("{group} needs Consul, which Nomad cannot use on {}", case.node_names()))
         .alike("jobs {names} need Consul, which Nomad cannot use on their nodes")
         .cause(format!("{user} is for Consul, the default provider, and on {} {state}", row.name))
+        .with(service, |fault, service| {
+            let read = nomad::job(&group.job.id, &group.job.namespace);
+            fault.seen(read, format!("service \"{}\" has the provider consul", service.name))
+        })
         .in_job(group.job, service.map_or(group.path(), |service| service.path()))
-        .fix(Risk::Safe, fix)
+        .fix(if node.attribute("consul.version").is_some() { Risk::MayInterrupt } else { Risk::RestartsClient }, fix)
         .caused_by(case.lost("consul.address"));
     Ok(Some(fault))
 }

@@ -25,15 +25,15 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     let task =
         case.group.tasks.iter().find(|task| task.driver == *driver).map_or("", |task| &task.name);
     let state = case.blame.values().first().map_or("", |(state, _)| state).to_owned();
-    let fix = match meant {
-        Some(meant) => format!("write \"{meant}\" in the job, and run it again"),
-        None if state.contains("disabled") => format!(
+    let (risk, fix) = match meant {
+        Some(meant) => (Risk::Safe, format!("write \"{meant}\" in the job, and run it again")),
+        None if state.contains("disabled") => (Risk::RestartsClient, format!(
             "set enabled = true in the config of plugin \"{driver}\", and restart the client"
-        ),
-        None => format!(
+        )),
+        None => (Risk::Safe, format!(
             "get {driver} working on those nodes, or use one that works: {}",
             list(working.iter().unique())
-        ),
+        )),
     };
     let fault = case
         .fault(format!(
@@ -44,10 +44,10 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .alike(format!(
             "jobs {{names}} need the {driver} driver, which does not work on their nodes"
         ))
-        .cause(format!("task \"{task}\" uses {driver}, and the driver is {state}"))
+        .cause(format!("a task uses {driver}, and the driver is {state}"))
         .in_job(case.group.job, format!("{}/Tasks/{task}/Driver", case.group.path()))
         .underlining(driver, meant)
-        .fix(Risk::Safe, fix)
+        .fix(risk, fix)
         .caused_by(case.lost(format!("plugin.{driver}")));
     Ok(Some(fault))
 }

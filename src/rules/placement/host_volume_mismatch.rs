@@ -24,18 +24,21 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .iter()
         .find(|(_, request)| name.starts_with(&request.source))
         .map_or("", |(label, _)| label);
-    let (cause, fix) = match meant {
+    let (cause, risk, fix) = match meant {
         _ if case.blame.nodes.iter().any(|(_, unmet)| !unmet.by_design) => (
             "the volume is read-only there, and the job wants to write".to_owned(),
+Risk::RestartsClient,
             "set read_only = true in the job, or make the volume writable and restart the client"
                 .to_owned(),
         ),
         Some(meant) => (
             format!("the nodes call theirs \"{meant}\""),
+Risk::Safe,
             format!("write source = \"{meant}\" in the job, and run it again"),
         ),
         None => (
             "no suitable node defines it".to_owned(),
+Risk::RestartsClient,
             format!(
                 "add host_volume \"{name}\" to a client's configuration, and restart that client"
             ),
@@ -49,7 +52,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .cause(cause)
         .in_job(group.job, format!("{}/Volumes/{label}/Source", group.path()))
         .underlining(name, meant)
-        .fix(Risk::Safe, fix)
+        .fix(risk, fix)
         .caused_by(case.lost(format!("client.host_volume.{name}")));
     Ok(Some(fault))
 }

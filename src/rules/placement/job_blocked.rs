@@ -1,3 +1,4 @@
+use crate::model::JobKey;
 use crate::model::placement::{Demand, Placement};
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{departed, severity};
@@ -32,7 +33,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
             _ => return Ok(None),
         },
     };
-    let key = group.job_key();
+    let key = JobKey::origin(group.job);
     let fault = fault
         .in_job(group.job, group.path())
         .alike("jobs {names} cannot be placed in full")

@@ -39,7 +39,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .alike(format!("jobs {{names}} need network mode {mode}, which is missing on their nodes"))
         .cause(cause)
         .in_job(case.group.job, format!("{}/Networks/0/Mode", case.group.path()))
-        .fix(Risk::Safe, fix)
+        .fix(Risk::RestartsClient, fix)
         .caused_by(case.lost("client.cni_config_dir"));
     Ok(Some(fault))
 }

@@ -58,7 +58,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
             .likely()
             .cause(cause)
             .seen(nomad::node(&node.id), format!("NodeResources has {has}"))
-            .fix(Risk::Safe, fix)
+            .fix(Risk::RestartsClient, fix)
             .explains([State::CapacityMisread(node.id.clone())]);
         return Ok(Some(fault));
     }

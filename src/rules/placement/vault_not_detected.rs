@@ -39,7 +39,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .alike("jobs {names} need Vault, which is not detected on their nodes")
         .cause(cause)
         .in_job(case.group.job, format!("{}/Tasks/{task}/Vault", case.group.path()))
-        .fix(Risk::Safe, "give the client a vault block with enabled = true and an address that it can reach, then restart it")
+        .fix(Risk::RestartsClient, "give the client a vault block with enabled = true and an address that it can reach, then restart it")
         .caused_by(case.lost("vault.enabled"))
         .caused_by(link.filter(|link| link.enabled && link.addr.contains(".consul")).map(|_| State::DnsBroken));
     Ok(Some(fault))

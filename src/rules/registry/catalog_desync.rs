@@ -94,7 +94,7 @@ fn fault(
         fault
             .cause("another node ID holds the agent's name, as after its data folder was wiped or a machine was cloned")
             .seen(consul::agent().at(url), format!("its ID is {own_id}, and the catalog's {name} has {listed_id}"))
-            .fix(Risk::Safe, "give the agent a name of its own, or remove the old node if it is gone")
+            .fix(Risk::MayInterrupt, "give the agent a name of its own, or remove the old node if it is gone")
             .run(["consul", "force-leave", "-prune", name])
     } else if agent.debug_config.acls_enabled {
         fault

@@ -33,7 +33,7 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
         [_, _, ..] if is_forming => (
             "cannot form a cluster",
             format!("the servers expect different numbers: {}", list(&values)),
-            Risk::Safe,
+            Risk::MayInterrupt,
             same,
         ),
         [expected] if is_forming && alive.len() < expected => (

@@ -103,7 +103,7 @@ fn refused(cluster: &Cluster, group: Group, task: &Task, feature: &Feature) -> S
     .seen("/v1/node/:id", format!("{names}: {} is not true", feature.attribute))
     .in_job(group.job, format!("{}/Tasks/{}/Config/{}", group.path(), task.name, feature.key))
     .fix(
-        Risk::Safe,
+        Risk::RestartsClient,
         format!(
             "do without it, or set {} in the config of plugin \"docker\" and restart the client",
             feature.setting
