@@ -8,9 +8,11 @@ use itertools::Itertools;
 
 use super::connection::variable;
 use super::session::{Session, duration};
+use super::terminal;
 use crate::model::names::no_match;
 use crate::model::{Cluster, JobKey, Scope};
 use crate::snapshot::endpoints::nomad;
+use crate::syntax::prose::plain;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Scope")]
@@ -43,7 +45,9 @@ impl ScopeArgs {
                 .map(|typed| cluster.node_named(typed).unwrap_or_else(|_| Ok(typed.clone())));
             Ok((jobs.try_collect()?, nodes.try_collect()?))
         })?;
-        Ok(Scope { jobs, nodes, ..scope })
+        let scope = Scope { jobs, nodes, ..scope };
+        mention_namesakes(session, &scope);
+        Ok(scope)
     }
 
     /// The namespace as it was typed, without a look at the cluster.
@@ -51,6 +55,13 @@ impl ScopeArgs {
         let namespace = self.namespace.clone().filter(|namespace| namespace != "*");
         Ok(Scope { namespace, settle: self.settle.try_into()?, ..Scope::default() })
     }
+}
+
+/// Keeps a verdict on one job from being taken for one on its namesake.
+pub fn mention_namesakes(session: &Session, scope: &Scope) {
+    let cluster = Cluster::new(&session.snapshot, scope);
+    let notes = scope.jobs.iter().filter_map(|job| cluster.namesakes(job));
+    notes.for_each(|note| terminal::log(plain(note)));
 }
 
 /// The job that a name means. Where the list cannot be read, the name is taken as it is.

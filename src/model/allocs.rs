@@ -15,13 +15,15 @@ impl<'s> Cluster<'s> {
 
     /// History and older versions included. A proposed job has none.
     pub fn allocs_of_job(&self, job: &Job) -> Seen<Vec<&'s Alloc>> {
-        let key = JobKey::from(job);
-        if job.proposed {
-            Ok(Vec::new())
-        } else if !self.scope.jobs.is_empty() && self.peek(nomad::allocs()).is_none() {
+        if job.proposed { Ok(Vec::new()) } else { self.allocs_of_key(&job.into()) }
+    }
+
+    /// History and older versions included.
+    pub fn allocs_of_key(&self, key: &JobKey) -> Seen<Vec<&'s Alloc>> {
+        if !self.scope.jobs.is_empty() && self.peek(nomad::allocs()).is_none() {
             Ok(self.get(nomad::job_allocs(&key.id, &key.namespace))?.iter().collect())
         } else {
-            self.allocs_by("allocs by job", |alloc| alloc.into(), &key)
+            self.allocs_by("allocs by job", |alloc| alloc.into(), key)
         }
     }
 

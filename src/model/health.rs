@@ -1,11 +1,16 @@
 //! What is wrong with a group's tasks now, as against what once was.
 
+use std::collections::HashMap;
+
 use jiff::SignedDuration;
 
 use super::{Cluster, Group, Seen};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Alloc, TaskEvent, TaskState};
 use crate::syntax::prose::{count, duration};
+
+/// Failures that are further apart than this are no loop.
+const LONGEST_LOOP: SignedDuration = SignedDuration::from_mins(15);
 
 /// A task that keeps failing, or that failed and ended its allocation.
 pub struct Trouble<'a> {
@@ -14,6 +19,8 @@ pub struct Trouble<'a> {
     pub state: &'a TaskState,
     /// Oldest first, and never empty.
     pub failures: Vec<&'a TaskEvent>,
+    /// What has taken the allocation's place, and has yet to do better.
+    pub successor: Option<&'a Alloc>,
 }
 
 impl<'a> Trouble<'a> {
@@ -26,8 +33,9 @@ impl<'a> Trouble<'a> {
         let (alloc, event) = (self.alloc, self.last());
         let (ago, restarts) =
             (duration(cluster.age(event.time)), count(self.state.restarts as usize, "restart"));
+        let relapse = if self.is_relapse() { "; it had replaced another that failed" } else { "" };
         format!(
-            "{} on {}, {ago} ago: {}: {}; {restarts}",
+            "{} on {}, {ago} ago: {}: {}; {restarts}{relapse}",
             alloc.short_id(),
             alloc.node_name,
             event.r#type,
@@ -37,9 +45,28 @@ impl<'a> Trouble<'a> {
 
     /// Whether it may be the one stumble of a start.
     pub fn is_settling(&self, cluster: &Cluster) -> bool {
-        let again = (self.failures.len() > 1 && self.state.restarts > 1)
-            || self.alloc.reschedule_tracker.events.len() > 1;
+        let again = (self.failures.len() > 1 && self.state.restarts > 1) || self.is_relapse();
         !again && cluster.is_fresh(self.failures[0].time)
+    }
+
+    /// Whether it failed soon after it took the place of an allocation that had failed too.
+    pub fn is_relapse(&self) -> bool {
+        let placed = self.alloc.reschedule_tracker.events.last();
+        placed.is_some_and(|at| self.failures[0].time.since(at.reschedule_time) < LONGEST_LOOP)
+    }
+
+    /// Whether the same task in a later allocation has ended well, or lasted twice as long.
+    fn is_outlived_by(&self, successor: &Alloc, cluster: &Cluster) -> bool {
+        /// For a task that fails at once, twice as long proves nothing.
+        const LEAST: SignedDuration = SignedDuration::from_secs(10);
+        let lasted = self.last().time.since(self.alloc.create_time);
+        let began = match successor.task_states.get(self.task) {
+            Some(state) if state.state == "dead" && !state.failed => return true,
+            Some(state) if state.restarts > 0 => successor.create_time,
+            Some(state) if state.started_at.is_set() => state.started_at,
+            _ => return cluster.age(successor.create_time) > LONGEST_LOOP,
+        };
+        cluster.age(began) > LEAST.max(lasted * 2)
     }
 }
 
@@ -77,36 +104,56 @@ pub fn failures(state: &TaskState, runs_to_an_end: bool) -> Vec<&TaskEvent> {
 
 impl<'s> Cluster<'s> {
     pub fn troubles(&self, group: Group) -> Seen<Vec<Trouble<'s>>> {
-        let live = self.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_live());
-        let allocs = live.chain(
-            self.casualties(group)?.into_iter().filter(|alloc| alloc.client_status == "failed"),
-        );
-        let tasks = allocs.flat_map(|alloc| {
-            alloc.task_states.iter().map(move |(task, state)| (alloc, task, state))
+        let allocs = self.allocs_of(group)?;
+        let is_failed = |alloc: &&Alloc| alloc.client_status == "failed";
+        let failed: HashMap<_, _> =
+            allocs.iter().copied().filter(is_failed).map(|alloc| (&alloc.id, alloc)).collect();
+        let mut troubles = Vec::new();
+        for alloc in allocs.iter().filter(|alloc| alloc.is_live()) {
+            let own = self.troubles_in(group, alloc);
+            let rescheduled = alloc.reschedule_tracker.events.last();
+            troubles.extend(match rescheduled.and_then(|event| failed.get(&event.previous)) {
+                Some(previous) if own.is_empty() => self.inherited(group, previous, alloc),
+                _ => own,
+            });
+        }
+        let casualties = self.casualties(group)?.into_iter().filter(is_failed);
+        troubles.extend(casualties.flat_map(|alloc| self.troubles_in(group, alloc)));
+        Ok(troubles)
+    }
+
+    fn troubles_in(&self, group: Group, alloc: &'s Alloc) -> Vec<Trouble<'s>> {
+        let tasks = alloc.task_states.iter().filter(|(_, state)| !state.events.is_empty());
+        let troubles = tasks.filter_map(|(task, state)| {
+            let is_one_off = group
+                .task(task)
+                .is_none_or(|task| task.lifecycle.as_ref().is_some_and(|phase| !phase.sidecar));
+            let failures = failures(state, group.job.is_batch() || is_one_off);
+            let is_now = match state.state.as_str() {
+                "running" => self.is_looping(&failures),
+                "pending" => failures.last().is_some_and(|last| state.started_at <= last.time),
+                _ => state.failed && !failures.is_empty(),
+            };
+            is_now.then_some(Trouble { alloc, task, state, failures, successor: None })
         });
-        let troubles = tasks.filter(|(.., state)| !state.events.is_empty()).filter_map(
-            |(alloc, task, state)| {
-                let is_one_off = group
-                    .task(task)
-                    .is_none_or(|task| task.lifecycle.as_ref().is_some_and(|phase| !phase.sidecar));
-                let failures = failures(state, group.job.is_batch() || is_one_off);
-                let is_now = match state.state.as_str() {
-                    "running" => self.is_looping(&failures),
-                    "pending" => failures.last().is_some_and(|last| state.started_at <= last.time),
-                    _ => state.failed && !failures.is_empty(),
-                };
-                is_now.then_some(Trouble { alloc, task, state, failures })
-            },
-        );
-        Ok(troubles.collect())
+        troubles.collect()
+    }
+
+    /// In a loop of reschedules each replacement looks well for a moment. A new version starts afresh.
+    fn inherited(&self, group: Group, previous: &'s Alloc, alloc: &'s Alloc) -> Vec<Trouble<'s>> {
+        let troubles = self.troubles_in(group, previous).into_iter().filter(|trouble| {
+            previous.job_version == alloc.job_version
+                && trouble.is_relapse()
+                && !trouble.is_outlived_by(alloc, self)
+        });
+        troubles.map(|trouble| Trouble { successor: Some(alloc), ..trouble }).collect()
     }
 
     /// A task that is up is still in a loop until it has outlived its last run twice over.
     fn is_looping(&self, failures: &[&TaskEvent]) -> bool {
-        const LONGEST: SignedDuration = SignedDuration::from_mins(15);
         let [.., before, last] = failures else { return false };
         let period = last.time.since(before.time);
-        period < LONGEST && self.age(last.time) < period * 2
+        period < LONGEST_LOOP && self.age(last.time) < period * 2
     }
 
     /// Allocations that failed or were lost, and that nothing has taken the place of.

@@ -8,8 +8,7 @@ use crate::snapshot::nomad::{Alloc, Deployment, Job, JobStub};
 
 /// Stopped jobs and finished batch runs are history. A dead service job is not: it should run.
 fn is_current(job: &JobStub) -> bool {
-    let finished = job.status == "dead" && job.r#type.ends_with("batch");
-    !job.stop && !finished
+    !job.stop && !job.has_ended()
 }
 
 impl<'s> Cluster<'s> {

@@ -19,6 +19,7 @@ pub mod placement;
 pub mod query;
 pub mod quorum;
 pub mod registry;
+pub mod runs;
 mod scope;
 mod visibility;
 

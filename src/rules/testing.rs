@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Rule;
 use crate::finding::{Fault, Finding, fold};
-use crate::model::{Cluster, Scope};
+use crate::model::{Cluster, JobKey, Scope};
 use crate::snapshot::nomad::Job;
 use crate::snapshot::{Answer, Failure, FailureKind, Outcome, Read, Snapshot};
 
@@ -58,6 +58,12 @@ impl Fixture {
     pub fn outcome<T: Answer>(mut self, read: Read<T>, outcome: Outcome) -> Self {
         self.saved["reads"][read.request.key()] =
             serde_json::from_str(&serde_json::to_string(&outcome).unwrap()).unwrap();
+        self
+    }
+
+    /// Narrows the scope to a job, as `--job` does.
+    pub fn about(mut self, job: &str) -> Self {
+        self.scope.jobs.push(JobKey::new("default", job));
         self
     }
 

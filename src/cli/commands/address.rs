@@ -39,6 +39,9 @@ impl Args {
             None => tables(cluster, &focus).into(),
         };
         let scope = Scope { jobs, ..scope };
+        if focus.service.is_none() && focus.alloc.is_none() {
+            scope::mention_namesakes(&session, &scope);
+        }
         let inquiry =
             Inquiry { families: &["address", "registry"], view: &view, ..Inquiry::of(&scope) };
         let mut found = inquiry.examine(&mut session);

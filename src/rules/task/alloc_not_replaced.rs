@@ -1,5 +1,6 @@
 use itertools::Itertools;
 
+use super::retry::Retry;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 
@@ -34,6 +35,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         {
             "nothing is rescheduled while the deployment has not succeeded"
         }
+        Some(policy) if !policy.unlimited && policy.attempts == 0 => "its reschedule block allows no attempt",
         Some(policy) if !policy.unlimited => "the attempts of its reschedule block are used up",
         _ => "no evaluation is planned for it",
     };
@@ -51,8 +53,6 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         ))
         .also(casualties.iter().map(|alloc| Subject::node(&alloc.node_name)))
         .cause(cause)
-        .fix(Risk::Safe, "once the cause is mended, have it placed again")
-        .run(place_again(group))
         .settling(are_lost && casualties.iter().all(|alloc| cluster.is_fresh(alloc.modify_time)))
         .caused_by(casualties.iter().map(|alloc| State::NodeDown(alloc.node_id.clone())))
         .caused_by([
@@ -61,6 +61,8 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
             State::NoLeader(Product::Nomad),
         ])
         .explains([State::NotRunning(group.into())]);
+    let retry = if are_lost { Retry::of_lost(group) } else { Retry::of_failed(group) };
+    let fault = retry.after("mend the cause", fault);
     Ok(Some(casualties.iter().fold(fault, |fault, alloc| {
         fault.seen(
             nomad::allocs(),
@@ -72,18 +74,6 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
             ),
         )
     })))
-}
-
-pub fn place_again(group: Group) -> Vec<String> {
-    let job = group.job_key();
-    job.command(
-        if group.job.is_system() {
-            &["job", "eval"]
-        } else {
-            &["job", "eval", "-force-reschedule"]
-        },
-        &[&job.id],
-    )
 }
 
 #[cfg(test)]

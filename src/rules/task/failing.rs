@@ -1,53 +1,94 @@
+use std::collections::HashSet;
+
 use itertools::Itertools;
 
+use super::retry::Retry;
+use crate::model::JobKey;
 use crate::model::health::Trouble;
+use crate::model::runs::LastRun;
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "task-failing",
     title: "A task keeps exiting, or cannot start",
     fault: "The task exits, its driver or an artifact fails, or `check_restart` keeps restarting \
-        it. A fast crash loop shows in Nomad only as a pending allocation of a running job.",
+        it. A fast crash loop shows in Nomad only as a pending allocation of a running job, and a \
+        batch job is dead whether its run failed or not. After two failed allocations in a row, the \
+        next counts as failing until it has lasted twice as long, and at least 10 s.",
     not_a_fault: "Old restarts, restarts by a template or an operator, and lifecycle tasks that \
-        have finished. A first or second failure is a note until it has had time to settle.",
+        have finished. A first failure is a note until it has had time to settle. A batch job whose \
+        last run failed is an error only where `why` or `--job` names it, and else a note for an hour.",
     fix: "Read the task's log, and address the first error.",
-    check: |cluster| each::group(cluster, check),
+    check: |cluster| {
+        let ended = each::of(cluster.last_runs(), |run| {
+            each::of(Group::all_of(run.job), |group| of_ended(cluster, &run, group))
+        });
+        Ok([each::group(cluster, of_current)?, ended?].concat())
+    },
 };
 
-fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
-    let by_task = cluster.troubles(group)?.into_iter().into_group_map_by(|trouble| trouble.task);
-    all_seen(
-        by_task
-            .into_iter()
-            .sorted_by_key(|(task, _)| *task)
-            .map(|(_, troubles)| fault(cluster, group, &troubles)),
-    )
+fn of_current(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
+    let allocs = cluster.allocs_of(group)?;
+    all_seen(by_task(cluster, group)?.map(|troubles| {
+        let troubled: HashSet<_> =
+            troubles.iter().map(|trouble| &trouble.successor.unwrap_or(trouble.alloc).id).collect();
+        let others_run = allocs.iter().any(|alloc| alloc.is_running() && !troubled.contains(&alloc.id));
+        let severity =
+            if others_run || group.job.is_batch() { Severity::Warning } else { Severity::Error };
+        let latest = latest(&troubles);
+        let is_given_up =
+            latest.successor.is_none() && latest.alloc.has_ended() && !cluster.is_planned(group)?;
+        let retry = is_given_up.then(|| Retry::of_failed(group));
+        Ok(fault(cluster, group, &troubles, severity, retry)
+            .settling(troubles.iter().all(|trouble| trouble.is_settling(cluster))))
+    }))
 }
 
-fn fault(cluster: &Cluster, group: Group, troubles: &[Trouble]) -> Seen<Fault> {
-    let latest = troubles
-        .iter()
-        .fold(&troubles[0], |a, b| std::cmp::max_by_key(a, b, |trouble| trouble.last().time));
+/// To the cluster as a whole a dead run is history. Whoever names its job wants to know.
+fn of_ended(cluster: &Cluster, run: &LastRun, group: Group) -> Seen<Vec<Fault>> {
+    let names = |job| cluster.scope.jobs.contains(&JobKey::from(job));
+    let is_asked = names(run.job) || (run.parent.is_some_and(names) && !run.is_outdated());
+    let severity = if is_asked { Severity::Error } else { Severity::Note };
+    let retry = || run.parent.map_or_else(|| Retry::of_failed(group), Retry::launching);
+    let faults = by_task(cluster, group)?
+        .map(|troubles| fault(cluster, group, &troubles, severity, Some(retry())));
+    Ok(faults.collect())
+}
+
+fn by_task<'s>(
+    cluster: &Cluster<'s>,
+    group: Group,
+) -> Seen<impl Iterator<Item = Vec<Trouble<'s>>> + use<'s>> {
+    let by_task = cluster.troubles(group)?.into_iter().into_group_map_by(|trouble| trouble.task);
+    Ok(by_task.into_iter().sorted_by_key(|(task, _)| *task).map(|(_, troubles)| troubles))
+}
+
+fn latest<'a, 's>(troubles: &'a [Trouble<'s>]) -> &'a Trouble<'s> {
+    troubles.iter().fold(&troubles[0], |a, b| std::cmp::max_by_key(a, b, |it| it.last().time))
+}
+
+fn fault(
+    cluster: &Cluster,
+    group: Group,
+    troubles: &[Trouble],
+    severity: Severity,
+    retry: Option<Retry>,
+) -> Fault {
+    let latest = latest(troubles);
     let (task, event, job) = (latest.task, latest.last(), group.job_key());
-    let is_troubled = |id: &str| troubles.iter().any(|trouble| trouble.alloc.id == id);
-    let others_run =
-        cluster.allocs_of(group)?.iter().any(|alloc| alloc.is_running() && !is_troubled(&alloc.id));
-    let severity =
-        if others_run || group.job.is_batch() { Severity::Warning } else { Severity::Error };
     let has_started = event.r#type == "Terminated" || event.r#type == "Restart Signaled";
+    let goes_on = retry.is_none() && (latest.is_relapse() || !latest.alloc.has_ended());
+    let (what, exits) = if goes_on { ("keeps failing", "exits") } else { ("has failed", "exited") };
     let (what, cause) = match event.r#type.as_str() {
-        "Terminated" if event.exit_code == 0 && !event.is_out_of_memory() => (
+        "Terminated" if event.is_out_of_memory() => (what, "it ran out of memory".to_owned()),
+        "Terminated" if event.exit_code == 0 => (
             "keeps ending",
             "it exits with code 0, and a task of this job is meant to stay up".to_owned(),
         ),
-        "Terminated" if latest.alloc.has_ended() => {
-            ("has failed", format!("it exited with code {}", event.exit_code))
-        }
-        "Terminated" => ("keeps failing", format!("it exits with code {}", event.exit_code)),
+        "Terminated" => (what, format!("it {exits} with code {}", event.exit_code)),
         "Restart Signaled" => ("keeps being restarted", event.message.clone()),
         _ => ("cannot start", event.message.clone()),
     };
-    let is_given_up = latest.alloc.has_ended() && !cluster.is_planned(group)?;
     let fix = match has_started {
         true => "read the task's log, and mend what it reports",
         false => "mend what the event reports",
@@ -60,27 +101,17 @@ fn fault(cluster: &Cluster, group: Group, troubles: &[Trouble]) -> Seen<Fault> {
     .also(troubles.iter().map(|trouble| Subject::node(&trouble.alloc.node_name)))
     .cause(cause)
     .in_job(group.job, format!("{}/Tasks/{task}", group.path()))
-    .fix(
-        Risk::Safe,
-        if is_given_up {
-            format!("{fix}; then have it placed again, as Nomad has given up")
-        } else {
-            fix.to_owned()
-        },
-    )
+    .fix(Risk::Safe, fix)
     .run(match has_started {
         true => job.command(&["alloc", "logs"], &["-stderr", latest.alloc.short_id(), task]),
         false => job.command(&["alloc", "status"], &[latest.alloc.short_id()]),
     })
-    .with(is_given_up.then(|| super::alloc_not_replaced::place_again(group)), Fault::run)
-    .settling(troubles.iter().all(|trouble| trouble.is_settling(cluster)))
+    .with(retry, |fault, retry| retry.after(fix, fault))
     .caused_by([State::TaskHindered(group.into())])
     .caused_by(troubles.iter().map(|trouble| State::DiskFull(trouble.alloc.node_id.clone())))
     .caused_by((event.r#type == "Restart Signaled").then(|| State::CheckHindered(group.into())))
     .explains([State::NotRunning(group.into())]);
-    Ok(troubles
-        .iter()
-        .fold(fault, |fault, trouble| fault.seen(nomad::allocs(), trouble.describe(cluster))))
+    troubles.iter().fold(fault, |fault, trouble| fault.seen(nomad::allocs(), trouble.describe(cluster)))
 }
 
 #[cfg(test)]
@@ -109,5 +140,66 @@ mod tests {
     fn one_old_restart_and_a_replaced_allocation_are_history() {
         Fixture::recorded("healthy-but-odd-1").silent(&RULE);
         Fixture::recorded("workloads-7").silent(&RULE);
+    }
+
+    fn severities(fixture: &Fixture) -> Vec<Severity> {
+        fixture.faults(&RULE).iter().map(|fault| fault.severity).collect()
+    }
+
+    #[test]
+    fn a_dead_run_that_failed_is_an_error_for_whoever_names_its_job() {
+        let dead = || Fixture::recorded("failed-runs-1").later(86_400);
+        let plain = dead().about("etl").fires(&RULE, &["has failed", "submit a new version"]);
+        let child = dead().about("backup").fires(&RULE, &["periodic force backup", "its parent, job \"backup\""]);
+        assert_eq!([plain.severity, child.severity], [Severity::Error; 2]);
+    }
+
+    #[test]
+    fn to_the_whole_cluster_it_is_a_note_and_then_history() {
+        assert_eq!(severities(&Fixture::recorded("failed-runs-1")), [Severity::Note; 2]);
+        Fixture::recorded("failed-runs-1").later(3700).silent(&RULE);
+    }
+
+    #[test]
+    fn a_later_success_or_a_stop_makes_it_history() {
+        let parent = |change: fn(&mut serde_json::Value)| {
+            Fixture::recorded("failed-runs-1").about("backup").edit("nomad /v1/job/backup?", change)
+        };
+        Fixture::recorded("failed-runs-4").about("etl").about("backup").silent(&RULE);
+        parent(|job| job["Stop"] = true.into()).silent(&RULE);
+        let changed = parent(|job| job["SubmitTime"] = "2100-01-01T00:00:00Z".into());
+        assert_eq!(severities(&changed), [Severity::Note]);
+    }
+
+    /// The third allocation in a row has just started.
+    fn rescheduled() -> Fixture {
+        Fixture::recorded("failed-runs-5")
+    }
+
+    #[test]
+    fn a_replacement_in_a_loop_fails_until_it_has_outlived_the_last() {
+        let fault = rescheduled().fires(&RULE, &["keeps failing", "code 9", "had replaced another"]);
+        assert_eq!(fault.severity, Severity::Error);
+        rescheduled().later(60).silent(&RULE);
+    }
+
+    #[test]
+    fn a_new_version_or_the_first_replacement_starts_afresh() {
+        let edited = |is_failed: bool, field: &'static str, value: serde_json::Value| {
+            rescheduled().edit_each("nomad /v1/allocations?namespace=*&stale", |alloc| {
+                if alloc["JobID"] == "worker" && (alloc["ClientStatus"] == "failed") == is_failed {
+                    alloc[field] = value.clone();
+                }
+            })
+        };
+        edited(false, "JobVersion", 1.into()).silent(&RULE);
+        edited(true, "RescheduleTracker", serde_json::json!({"Events": []})).silent(&RULE);
+    }
+
+    #[test]
+    fn a_reschedule_can_be_forced_only_where_the_job_allows_any() {
+        let allowed = Fixture::recorded("failed-runs-1")
+            .edit_group("etl", |group| group["ReschedulePolicy"]["Attempts"] = 1.into());
+        allowed.about("etl").fires(&RULE, &["nomad job eval -force-reschedule etl"]);
     }
 }

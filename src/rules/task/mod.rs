@@ -1,5 +1,6 @@
 //! Running tasks.
 
+mod retry;
 #[cfg(test)]
 mod testing;
 

@@ -17,7 +17,8 @@ const RECENT: jiff::SignedDuration = jiff::SignedDuration::from_hours(1);
 fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
     let troubles = cluster.troubles(group)?;
     let live = cluster.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_live());
-    let allocs: Vec<_> = live.chain(cluster.casualties(group)?).collect();
+    let replaced = troubles.iter().filter_map(|trouble| trouble.successor.and(Some(trouble.alloc)));
+    let allocs: Vec<_> = live.chain(cluster.casualties(group)?).chain(replaced).collect();
     each::of(&group.tasks, |task| {
         let states =
             allocs.iter().filter_map(|alloc| Some((alloc, alloc.task_states.get(&task.name)?)));

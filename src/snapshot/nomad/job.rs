@@ -148,6 +148,13 @@ kept! {
     }
 }
 
+impl JobStub {
+    /// Whether it is a batch run that is over, for better or worse.
+    pub fn has_ended(&self) -> bool {
+        self.status == "dead" && self.r#type.ends_with("batch")
+    }
+}
+
 impl Job {
     /// One allocation on every node that suits it.
     pub fn is_system(&self) -> bool {

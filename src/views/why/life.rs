@@ -1,10 +1,12 @@
 //! The steps of a job's life, and the fault at which it stops.
 
+use itertools::Itertools;
+
 use crate::finding::{Fault, Graph, Subject, Table};
 use crate::model::{Cluster, JobKey, Seen};
 use crate::rules::family_of;
 use crate::snapshot::nomad::Job;
-use crate::syntax::prose::count;
+use crate::syntax::prose::{count, list};
 
 pub const COLUMNS: &[&str] = &["step", "result", "because"];
 const STEPS: [&str; 6] =
@@ -62,6 +64,11 @@ fn state(cluster: &Cluster, job: &Job) -> Seen<String> {
         ));
     }
     let allocs = cluster.allocs_of_job(job)?;
+    if cluster.job_stub(&job.into())?.is_some_and(|stub| stub.has_ended()) {
+        let outcomes = allocs.iter().map(|alloc| &alloc.client_status).sorted().dedup_with_count();
+        let outcomes = list(outcomes.map(|(number, status)| format!("{number} {status}")));
+        return Ok(format!("has ended; its allocations: {outcomes}"));
+    }
     let running = allocs
         .iter()
         .filter(|alloc| alloc.is_running() && alloc.job_version == job.version)

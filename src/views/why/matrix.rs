@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use crate::finding::Table;
-use crate::model::Group;
-use crate::model::placement::{Need, Placement, Row, Unmet};
+use crate::model::placement::{CsiSnag, Need, Placement, Resource, Row, Unmet};
+use crate::model::{Group, JobKey};
 use crate::syntax::prose::{count, list};
 
 pub fn table(group: Group, placement: &Placement) -> Table {
@@ -46,6 +46,12 @@ pub fn table(group: Group, placement: &Placement) -> Table {
             closest.name,
             closest.unmet.iter().map(|unmet| change(unmet, closest)).join("; and ")
         ));
+        if !group.job.parent_id.is_empty() {
+            table.note(format!(
+                "A change to the job belongs in its parent, {}.",
+                JobKey::origin(group.job)
+            ));
+        }
     }
     if let Some((_, account)) = &demand.blocked {
         let differs =
@@ -65,15 +71,44 @@ fn change(unmet: &Unmet, row: &Row) -> String {
         Need::InService => format!("bring {} back into service", row.name),
         Need::Datacenter(_) => format!("add \"{has}\" to the job's datacenters"),
         Need::Pool(_) => format!("set node_pool = \"{has}\""),
-        Need::Constraint(written) => format!(
-            "let the constraint on {} accept what the node has ({has})",
-            written.constraint.l_target
-        ),
+        Need::Constraint(written) | Need::Distinct(written) if has == "not set" => {
+            match written.constraint.l_target.trim_start_matches("${").trim_end_matches('}') {
+                target if target.starts_with("meta.") || target == "node.class" => {
+                    format!("set {target} on the node, or drop the constraint")
+                }
+                target => {
+                    format!("drop the constraint on {target}, which the node does not report")
+                }
+            }
+        }
+        Need::Constraint(written) => {
+            format!("let the constraint on {} accept {has}", written.constraint.l_target)
+        }
+        Need::Distinct(_) => format!("drop {need}"),
+        Need::Driver(_) | Need::NetworkMode(_) | Need::Dependency(_) => {
+            format!("make {need} available on the node")
+        }
+        Need::HostVolume(_) if !unmet.by_design => {
+            format!("make {need} writable, or ask for it read-only")
+        }
+        Need::HostVolume(_) => format!("define {need} on the node"),
+        Need::HostNetwork(_) => format!("define {need} on the node, for an address that it has"),
+        Need::CsiVolume { plugin, snag, .. } => match snag {
+            CsiSnag::NotFound => format!("register {need}, or correct the volume's source"),
+            CsiSnag::ControllerDown => format!("restore the controller of plugin \"{plugin}\""),
+            CsiSnag::NodePlugin => {
+                format!(
+                    "run plugin \"{plugin}\" on the node, healthy and below its limit of volumes"
+                )
+            }
+            CsiSnag::Topology => format!("use a volume that can be reached from {has}"),
+            CsiSnag::Claimed => format!("release the other claim on {need}"),
+        },
+        Need::Resource(Resource::Allocations, _) => "raise the node's node_max_allocs".to_owned(),
+        Need::Device(_) if unmet.by_design => format!("add {need} to the node, or do without it"),
         Need::Resource(..) | Need::Device(_) => {
             format!("ask for less than {need} (the node has {has})")
         }
         Need::Port(port) => format!("use another port than {port}"),
-        Need::Distinct(_) => format!("drop {need}"),
-        _ => format!("give it {need}"),
     }
 }

@@ -9,25 +9,28 @@ use crate::model::placement::{Placement, Row};
 use crate::model::{Cluster, Group, JobKey, Seen};
 
 pub fn tables(cluster: &Cluster, key: &JobKey, faults: &[Fault]) -> Seen<Vec<Table>> {
-    let line =
-        |text: &str| Ok(vec![Table::new("job-life", format!("{key} {text}"), life::COLUMNS)]);
-    let Some(stub) = cluster.job_stub(key)? else { return line("does not exist") };
-    let in_scope = cluster.jobs();
-    let Some(job) = in_scope.iter().find(|job| JobKey::from(**job) == *key) else {
-        cluster.job(key)?;
-        return line(if stub.stop {
-            "is stopped, so nothing of it is meant to run"
-        } else {
-            "has ended"
-        });
+    let line = |text: &str| Table::new("job-life", format!("{key} {text}"), life::COLUMNS);
+    let Some(stub) = cluster.job_stub(key)? else { return Ok(vec![line("does not exist")]) };
+    let mut tables = match cluster.job(key)? {
+        None => vec![line("does not exist")],
+        Some(_) if stub.stop => vec![line("is stopped, so nothing of it is meant to run")],
+        Some(job) => {
+            let life = life::table(cluster, job, faults)?;
+            [life].into_iter().chain(matrices(cluster, key)).collect()
+        }
     };
-    let mut tables = vec![life::table(cluster, job, faults)?];
+    cluster.namesakes(key).into_iter().for_each(|note| tables[0].note(note));
+    Ok(tables)
+}
+
+fn matrices(cluster: &Cluster, job: &JobKey) -> Vec<Table> {
+    let mut tables = Vec::new();
     // The runs of a periodic job fail alike, so the first stands for all.
-    let groups = in_scope.iter().filter(|run| {
+    let groups = cluster.jobs().into_iter().filter(|run| {
         run.namespace == job.namespace && [&run.id, &run.parent_id].contains(&&job.id)
     });
     let mut shown = std::collections::HashSet::new();
-    for group in groups.flat_map(|run| Group::all_of(run)) {
+    for group in groups.flat_map(Group::all_of) {
         let placement = Placement::of(cluster, group).ok().flatten();
         if let Some(placement) = placement
             .filter(|placement| is_worth_showing(placement))
@@ -36,7 +39,7 @@ pub fn tables(cluster: &Cluster, key: &JobKey, faults: &[Fault]) -> Seen<Vec<Tab
             tables.push(matrix::table(group, &placement));
         }
     }
-    Ok(tables)
+    tables
 }
 
 /// A system job that skips a node for want of a driver or volume has no fault, but may surprise.
@@ -107,5 +110,38 @@ mod tests {
             text(&odd, "retired"),
             "job \"retired\" is stopped, so nothing of it is meant to run"
         );
+    }
+
+    #[test]
+    fn a_dead_batch_job_has_failed_or_completed() {
+        for job in ["etl", "backup"] {
+            let text = text(&Fixture::recorded("failed-runs-1").about(job), job);
+            assert!(text.contains("started | failed"), "{text}");
+        }
+        assert_eq!(
+            text(&Fixture::recorded("failed-runs-4").about("etl"), "etl"),
+            "job \"etl\" has ended; its allocations: 1 complete and 1 failed"
+        );
+    }
+
+    #[test]
+    fn says_that_other_namespaces_have_a_job_of_that_name() {
+        let mut twins = Fixture::recorded("workloads-1").edit("nomad /v1/jobs", |jobs| {
+            let mut twin = jobs[0].clone();
+            twin["Namespace"] = "shop".into();
+            jobs.as_array_mut().unwrap().push(twin);
+        });
+        assert!(text(&twins, "ledger-sync").contains("There is also one in shop"));
+        twins.scope.namespace = Some("default".into());
+        assert!(!text(&twins, "ledger-sync").contains("shop"));
+    }
+
+    #[test]
+    fn a_value_that_a_node_lacks_is_none_to_accept() {
+        let unset = Fixture::recorded("placement-basics-5").edit_group("search-index", |group| {
+            group["Constraints"][0]["LTarget"] = "${meta.rack}".into()
+        });
+        let text = text(&unset, "search-index");
+        assert!(text.contains("set meta.rack on the node, or drop the constraint"), "{text}");
     }
 }

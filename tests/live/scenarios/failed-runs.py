@@ -1,0 +1,84 @@
+"""Failures that leave nothing broken in sight: batch runs that are dead, and a reschedule loop.
+
+A dead run is history to the whole cluster, and an error to whoever asks about its job. In the loop,
+each replacement runs for a moment, and must not turn the doctor green. LOOP_SECONDS sets how long
+that is watched.
+"""
+
+import os
+import time
+
+from harness.api import wait
+from harness.report import expect
+from harness.stages import Broken, Claim, Healthy
+from kit.agents import single
+from kit.hcl import block
+from kit.jobs import NEVER_RESTART, SLEEP, job, shell
+from kit.probes import newest_alloc, wait_running
+
+LOOP_SECONDS = int(os.environ.get("LOOP_SECONDS", "40"))
+NO_RETRY = NEVER_RESTART + block("reschedule", "attempts = 0", "unlimited = false")
+BACK_OFF = NEVER_RESTART + block(
+    "reschedule", 'delay = "5s"', 'delay_function = "exponential"', 'max_delay = "10s"'
+)
+NEEDS_INPUT = shell("test -e /run/input || exit 7")
+NEEDS_QUEUE = shell(f"sleep 4; test -e /run/queue-down && exit 9; {SLEEP}")
+
+
+def batch_runs(host):
+    def ended(outcome, count):
+        statuses = [a["ClientStatus"] for a in host.nomad.get("/v1/allocations")]
+        runs = [j for j in host.nomad.get("/v1/jobs") if not j["Periodic"]]
+        return statuses.count(outcome) == count and all(j["Status"] == "dead" for j in runs)
+
+    def submit(name, top=""):
+        host.submit(name, job(name, kind="batch", top=top, group=NO_RETRY, task=NEEDS_INPUT))
+
+    submit("etl")
+    submit("backup", block("periodic", 'cron = "0 0 29 2 *"'))
+    host.run("nomad", "job", "periodic", "force", "-detach", "backup")
+    wait("both runs have failed", lambda: ended("failed", 2))
+    yield Broken(host, args=["why", "etl"], rule="task-failing", mentions=["code 7"])
+    yield Broken(host, args=["doctor", "--job", "backup"], mentions=["periodic force backup"])
+    yield Healthy(host, rule="task-failing", mentions=["etl"])
+
+    host.write("/run/input", "")
+    submit("etl", block("meta", 'attempt = "2"'))
+    time.sleep(1)  # a run is named after its second
+    host.run("nomad", "job", "periodic", "force", "-detach", "backup")
+    wait("both have run again", lambda: ended("complete", 2))
+    yield Healthy(host, args=["doctor", "--job", "etl", "--job", "backup", "--fail-on", "note"])
+
+
+def reschedule_loop(host):
+    def is_replacement_up(reschedules):
+        alloc = newest_alloc(host, "worker")
+        events = (alloc["RescheduleTracker"] or {}).get("Events") or []
+        return len(events) >= reschedules and alloc["ClientStatus"] == "running"
+
+    def stays_red(operator):
+        deadline, codes = time.monotonic() + LOOP_SECONDS, []
+        while time.monotonic() < deadline:
+            codes.append(operator.report("doctor").code)
+        expect(set(codes) == {1}, f"the exit codes were {codes}")
+
+    host.submit("worker", job("worker", group=BACK_OFF, task=NEEDS_QUEUE))
+    wait_running(host, "worker")
+    time.sleep(4)
+    host.write("/run/queue-down", "")
+    host.run("nomad", "alloc", "signal", "-s", "SIGKILL", newest_alloc(host, "worker")["ID"])
+    wait("the second replacement runs", lambda: is_replacement_up(2))
+    yield Broken(host, rule="task-failing", mentions=["worker", "code 9"])
+    yield Claim(host, stays_red)
+
+    host.path("/run/queue-down").unlink()
+    time.sleep(5)
+    wait_running(host, "worker")
+    time.sleep(15)  # it has to outlive those before it
+    yield Healthy(host)
+
+
+def play(cluster):
+    host = single(cluster)
+    yield from batch_runs(host)
+    yield from reschedule_loop(host)
