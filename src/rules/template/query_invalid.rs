@@ -58,7 +58,7 @@ fn unparsed(site: Site) -> Option<Fault> {
     let subject = subject(renderer);
     let subject = if site.standalone { subject } else { subject.part(&site.dest_path) };
     let fault = Fault::error(subject, format!("a template of {renderer} does not parse"))
-        .cause(format!("line {line}: {message}"))
+        .cause(format!("line {line} of the template: {message}"))
         .fix(Risk::Safe, "correct it; if the braces are for another program, set left_delimiter and right_delimiter");
     Some(killing(at_line(fault, site, *line, message), renderer))
 }

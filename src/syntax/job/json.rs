@@ -1,17 +1,19 @@
 //! A job in the API's JSON form, and JSON variable files.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 use super::eval::convert;
+use super::privacy::Place;
 use super::problem::{Outcome, Problem, ProblemKind};
 use super::schema::{self, Kind, Shape};
-use super::span::{Span, is_private, range_in};
+use super::span::{Span, range_in};
 use super::tree::{Entries, Node, Value};
-use crate::syntax::secret::looks_secret;
+use crate::syntax::secret::pattern;
 
 /// Fields that the API has and a job file has not.
 const API_ONLY: [&str; 4] = ["Identity", "SpecType", "Stop", "ParentID"];
@@ -20,17 +22,35 @@ pub fn is_json(text: &str) -> bool {
     text.trim_start().starts_with('{')
 }
 
-/// With `all_private`, none of the file's values is ever shown.
-pub fn parse(name: &str, text: &str, all_private: bool) -> Outcome<Node> {
+/// Whether a text is meant for a job, though it may be cut off or otherwise broken.
+pub fn is_job(text: &str) -> bool {
+    static MARK: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"^\s*\{\s*"Job"\s*:|"(TaskGroups|Datacenters)"\s*:"#));
+    let text = text.trim_start_matches('\u{feff}').trim();
+    match members(text) {
+        Some(top) => top.keys().any(|key| key == "Job" || key.eq_ignore_ascii_case("TaskGroups")),
+        None => is_json(text) && MARK.is_match(text),
+    }
+}
+
+/// `place` tells which of the file's values may be shown.
+pub fn parse(name: &str, text: &str, place: Place) -> Outcome<Node> {
+    static TOKEN: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#""(?:[^"\\]|\\.)*"(?:\s*:)?|-?[0-9][0-9.eE+-]*"#));
     // This also bounds the depth, which raw values do not.
     if let Err(error) = serde_json::from_str::<Json>(text) {
         let lines = text.split_inclusive('\n').take(error.line().saturating_sub(1));
         let at = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
         let span = Span::of_private_file(name, text).at(at..at);
-        return Err(Problem::invalid(&span, format!("this is not valid JSON: {error}")));
+        // A message is part of a fingerprint, which must outlast a change of line.
+        let said = error.to_string();
+        let said = said.split(" at line ").next().unwrap_or_default();
+        return Err(Problem::invalid(&span, format!("this is not valid JSON: {said}")));
     }
-    let mut private = Vec::new();
-    find_private(text, text.trim(), all_private, &mut private);
+    let mut shown = HashSet::new();
+    find_shown(text, text.trim(), place, &mut shown);
+    let values = TOKEN.find_iter(text).filter(|token| !token.as_str().ends_with(':'));
+    let private = values.map(|value| value.range()).filter(|r| !shown.contains(&r.start)).collect();
     let file = Span::of_file(name, text, private);
     Ok(node(&file, file.text().trim()))
 }
@@ -43,20 +63,16 @@ fn elements(raw: &str) -> Option<Vec<&RawValue>> {
     raw.starts_with('[').then(|| serde_json::from_str(raw).ok())?
 }
 
-fn find_private(text: &str, raw: &str, inside: bool, found: &mut Vec<Range<usize>>) {
+/// Collects where the values start that may be shown.
+fn find_shown(text: &str, raw: &str, place: Place, found: &mut HashSet<usize>) {
     if let Some(members) = members(raw) {
         for (key, value) in members {
-            find_private(
-                text,
-                value.get(),
-                inside || is_private(&key) || looks_secret(&key),
-                found,
-            );
+            find_shown(text, value.get(), place.enter(&key), found);
         }
     } else if let Some(elements) = elements(raw) {
-        elements.iter().for_each(|element| find_private(text, element.get(), inside, found));
-    } else if inside {
-        found.push(range_in(text, raw));
+        elements.iter().for_each(|element| find_shown(text, element.get(), place, found));
+    } else if place.is_shown() {
+        found.insert(range_in(text, raw).start);
     }
 }
 

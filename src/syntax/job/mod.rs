@@ -3,7 +3,9 @@
 mod decode;
 mod eval;
 mod json;
+mod outline;
 mod parse;
+mod privacy;
 mod problem;
 mod schema;
 mod shorthands;
@@ -17,6 +19,8 @@ use hcl_edit::structure::{Block, Body, Structure};
 
 use crate::syntax::near::nearest;
 use eval::{Evaluator, ReadFile};
+pub use json::is_job as is_json_job;
+use privacy::Place;
 use problem::Outcome;
 pub use problem::{Problem, ProblemKind};
 pub use span::Span;
@@ -45,7 +49,9 @@ pub fn read(name: &str, text: &str, inputs: &Inputs, read_file: ReadFile) -> Job
     let text = text.trim_start_matches('\u{feff}');
     let mut problems = Vec::new();
     let job = match json::is_json(text) {
-        true => json::parse(name, text, false).and_then(|all| json::job(&all, &mut problems)),
+        true => {
+            json::parse(name, text, Place::top()).and_then(|all| json::job(&all, &mut problems))
+        }
         false => read_hcl(name, text, inputs, read_file, &mut problems),
     };
     let job = job.map_err(|problem| problems.push(*problem)).ok();
@@ -59,7 +65,7 @@ fn read_hcl(
     read_file: ReadFile,
     problems: &mut Vec<Problem>,
 ) -> Outcome<Node> {
-    let (body, file) = parse::parse(name, text, false)?;
+    let (body, file) = parse::parse(name, text, Place::top())?;
     let (block, label) = job_block(&body, &file)?;
     let mut evaluator = Evaluator::new(&file, Some(read_file));
     variables::define(&body, inputs, &mut evaluator);

@@ -3,28 +3,37 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use hcl_edit::Span as _;
-use hcl_edit::expr::Expression;
 use hcl_edit::parser::{Error, parse_body};
-use hcl_edit::structure::{Body, Structure};
-use hcl_edit::template::Element;
-use hcl_edit::visit::{self, Visit};
+use hcl_edit::structure::Body;
 use regex::Regex;
 
+use super::outline::{Opened, Opening, Outline, outline};
+use super::privacy::{Place, private_values};
 use super::problem::{Outcome, Problem, ProblemKind};
-use super::span::{Span, is_private, range_in};
+use super::span::{Span, range_in};
 use crate::syntax::agent;
 use crate::syntax::secret::pattern;
 
 pub const HCL1_HELP: &str = "Nomad reads HCL 1 jobs only with -hcl1, up to version 1.8; with such \
     a version, `nomad job run -hcl1 -output FILE | nclu lint -` checks the job as it is";
 
-/// The file's body and its span. With `all_private`, none of its values is ever shown.
-pub fn parse(name: &str, text: &str, all_private: bool) -> Outcome<(Body, Span)> {
-    let body = parse_allowing_repeated_keys(text).map_err(|error| refusal(name, text, &error))?;
-    let mut private = PrivateValues { inside: all_private, ranges: Vec::new() };
-    private.visit_body(&body);
-    Ok((body, Span::of_file(name, text, private.ranges)))
+/// The file's body and its span. `place` tells which of its values may be shown.
+pub fn parse(name: &str, text: &str, place: Place) -> Outcome<(Body, Span)> {
+    let Outline { comments, unclosed } = outline(text);
+    let parsed = parse_allowing_repeated_keys(text);
+    // Unlike Nomad, hcl-edit lets a string run on past its line, and fails later or never.
+    if let Some(quote) = unclosed.as_ref().filter(|opening| opening.what == Opened::Quote)
+        && parsed.as_ref().err().is_none_or(|error| {
+            text[quote.mark.end..]
+                .find('\n')
+                .is_some_and(|end| quote.mark.end + end < error.location().offset())
+        })
+    {
+        return Err(never_closed(name, text, quote));
+    }
+    let body = parsed.map_err(|error| refusal(name, text, &error, unclosed))?;
+    let private = [private_values(&body, place), comments].concat();
+    Ok((body, Span::of_file(name, text, private)))
 }
 
 /// Nomad lets a later key of `{ a = 1, a = 2 }` win, where hcl-edit refuses it. So a repeated
@@ -47,45 +56,23 @@ fn parse_allowing_repeated_keys(text: &str) -> Result<Body, Error> {
     parsed
 }
 
-struct PrivateValues {
-    inside: bool,
-    ranges: Vec<Range<usize>>,
+fn never_closed(name: &str, text: &str, Opening { what, mark, .. }: &Opening) -> Box<Problem> {
+    let start = text[..mark.start].rfind('\n').map_or(0, |newline| newline + 1);
+    let line = text[start..].lines().next().unwrap_or_default();
+    let here = Span::of_file(name, text, values_of(text, line)).at(mark.clone());
+    let (noun, help) = match what {
+        Opened::Quote => {
+            ("string".into(), "close it on this line; for several lines, use a heredoc".into())
+        }
+        Opened::Heredoc => ("heredoc".into(), "end it with its word on a line of its own".into()),
+        Opened::Bracket(closer) => {
+            (format!("`{}`", here.text()), format!("add its `{}`", char::from(*closer)))
+        }
+    };
+    Problem::invalid(&here, format!("this {noun} is never closed")).help(help)
 }
 
-impl Visit for PrivateValues {
-    fn visit_structure(&mut self, item: &Structure) {
-        let key = match item {
-            Structure::Attribute(attribute) => attribute.key.as_str(),
-            Structure::Block(block) if block.has_ident("dynamic") => {
-                block.labels.first().map_or("", |label| label.as_str())
-            }
-            Structure::Block(block) => block.ident.as_str(),
-        };
-        let outside = self.inside;
-        self.inside |= is_private(key);
-        visit::visit_structure(self, item);
-        self.inside = outside;
-    }
-
-    fn visit_expr(&mut self, expression: &Expression) {
-        if expression.as_func_call().is_some_and(|call| call.name.name.as_str() == "file") {
-            return;
-        }
-        if self.inside && matches!(expression, Expression::String(_) | Expression::Number(_)) {
-            self.ranges.extend(expression.span());
-        }
-        visit::visit_expr(self, expression);
-    }
-
-    fn visit_element(&mut self, element: &Element) {
-        if self.inside && element.is_literal() {
-            self.ranges.extend(element.span());
-        }
-        visit::visit_element(self, element);
-    }
-}
-
-fn refusal(name: &str, text: &str, error: &Error) -> Box<Problem> {
+fn refusal(name: &str, text: &str, error: &Error, unclosed: Option<Opening>) -> Box<Problem> {
     static OPEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|[^$%])([$%]\{[^}]*)$"));
     static QUOTED_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^\s*"[^"]*"\s*[={]"#));
     static TEMPLATED: LazyLock<Regex> =
@@ -133,6 +120,9 @@ fn refusal(name: &str, text: &str, error: &Error) -> Box<Problem> {
     if TEMPLATED.is_match(line) {
         return Problem::invalid(&here, "this is a template for a job, not yet a job")
             .help("render it first, and pipe the result into `nclu lint -`");
+    }
+    if let Some(opening) = unclosed.filter(|opening| opening.mark.start <= start + line.len()) {
+        return never_closed(name, text, &opening);
     }
     if QUOTED_KEY.is_match(line) {
         let help = "drop the quotes, or write the block as a map: `env = { \"a.b\" = 1 }`";

@@ -9,15 +9,6 @@ use regex::Regex;
 use crate::syntax::location::{Location, Source};
 use crate::syntax::secret;
 
-/// Keys, of files and of the API, whose values are never shown.
-const PRIVATE_KEYS: &str = "env data embeddedtmpl default locals variables args command entrypoint \
-    auth body header headers getterheaders options getteroptions mount_flags mountflags payload \
-    request_headers requestheaders for_each";
-
-pub fn is_private(key: &str) -> bool {
-    PRIVATE_KEYS.split(' ').any(|private| private.eq_ignore_ascii_case(key))
-}
-
 struct File {
     source: Source,
     private: Vec<Range<usize>>,
@@ -121,17 +112,17 @@ impl Span {
         let start = self.range.start;
         let mut location = self.file.source.locate(start..start + header.len());
         let from = self.line_start();
-        let line =
-            from..from + self.file.source.text[from..].find('\n').unwrap_or(usize::MAX - from);
-        let private = self.file.private.iter().filter(|r| r.start < line.end && line.start < r.end);
-        let private: Vec<_> = private.collect();
-        let offsets = self.file.source.text[from..].char_indices().map(|(at, _)| from + at);
-        let mask = |(c, at): (char, usize)| {
-            let hidden = private.iter().any(|range| range.contains(&at))
-                && !shown.iter().any(|range| range.contains(&at));
-            if hidden && !matches!(c, ' ' | '\t' | '"') { '*' } else { c }
+        let line = self.file.source.text[from..].lines().next().unwrap_or_default();
+        let mut hidden = vec![false; line.len()];
+        let marks = self.file.private.iter().map(|range| (range, true));
+        for (range, hide) in marks.chain(shown.iter().map(|range| (range, false))) {
+            let in_line = |at: usize| at.saturating_sub(from).min(line.len());
+            hidden[in_line(range.start)..in_line(range.end.max(range.start))].fill(hide);
+        }
+        let mask = |(c, (at, _)): (char, (usize, char))| {
+            if hidden[at] && !matches!(c, ' ' | '\t' | '"') { '*' } else { c }
         };
-        location.text = location.text.chars().zip(offsets).map(mask).collect();
+        location.text = location.text.chars().zip(line.char_indices()).map(mask).collect();
         location
     }
 }

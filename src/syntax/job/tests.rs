@@ -120,6 +120,13 @@ fn faults_are_named_on_their_line() {
         ("", "env {\n\"A\" = 1\n}", Invalid, 6, "-hcl1 -output FILE | nclu lint -"),
         ("", "logs { max_files = 1, disabled = true }", Invalid, 5, "HCL 1"),
         ("", "user = \"${A:-b}\"", Invalid, 5, "write `$${`"),
+        ("", "user = \"a\ndriver = \"é\"", Invalid, 5, "string is never closed"),
+        ("", "user = \"a\nb\"", Invalid, 5, "string is never closed"),
+        ("", "user = \"a", Invalid, 5, "string is never closed"),
+        ("", "  config {\n    a = \"}\" # }\n  logs {\n  }", Invalid, 5, "`{` is never closed"),
+        ("", "config {\na = [1,\n2\n}", Invalid, 6, "`[` is never closed"),
+        ("", "user = <<E\na\nF", Invalid, 5, "heredoc is never closed"),
+        ("", "user = <<E\n\"$${\na ${b\nc\nE", Invalid, 7, "`${` is never closed"),
         ("", "user = file(\"gone\")", Invalid, 5, "no such file"),
         ("", "user = file(\"near.tpl\")", RelativePath, 5, "from jobs"),
         ("locals { a = local.a }", "", Invalid, 1, "depends on itself"),
@@ -151,6 +158,67 @@ fn a_line_shows_no_env_value_and_no_template_text() {
         task(&file).nearest("Templates/0/EmbeddedTmpl").origin.find("app/db").unwrap().reveal();
     assert_eq!(query.text, "  ******* {{ keyOrDefault \"app/db\" \"*******\" }} *******");
     assert_eq!((query.line, query.column, query.width), (8, 28, 6));
+}
+
+/// Every line of a file, as a report would show it.
+fn shown(text: &str) -> String {
+    let job = file(text).job.unwrap().span;
+    let starts = text.match_indices('\n').map(|(at, _)| at + 1).chain([0]);
+    starts.map(|at| job.at(at..at).locate().text + "\n").collect()
+}
+
+#[test]
+fn only_the_values_of_known_and_harmless_keys_are_shown() {
+    for body in [
+        r#"evn { DB = "hunter2" }"#,
+        r#"pasword = "hunter2""#,
+        "pasword = hunter2",
+        "Env = {\nDB = \"hunter2\"\n}",
+        r#"user { a = "hunter2" }"#,
+        r#"user = { a = "hunter2" }"#,
+        r#"resources = { a = "hunter2" }"#,
+        r#"config { pasword = "hunter2" }"#,
+        r#"meta { pasword = "hunter2" }"#,
+        "template {\ndta = <<E\nhunter2\nE\n}",
+        "dynamic \"evn\" {\nfor_each = [\"hunter2\"]\ncontent { a = \"hunter2\" }\n}",
+        r#"artifact { source = "https://h.test/hunter2" }"#,
+        r#"service { name = "${meta.url}?sig=hunter2" }"#,
+        "user = \"#\" # hunter2\n/* hunter2\nhunter2 */ leader = true // hunter2",
+    ] {
+        let text = in_task("variable \"v\" { defualt = \"hunter2\" }", body);
+        let shown = shown(&text.replace("group", "type = \"batch\" # x\ngroup"));
+        assert!(!shown.contains("hunter") && shown.contains("type = \"batch\" # *"), "{shown}");
+    }
+    let task = r#"{"Name": "t", "Evn": {"A": "hunter2"}, "Env": {"A": "hunter2", "A": ""}}"#;
+    let shown = shown(&format!(r#"{{"ID": "j", "TaskGroups": [{{"Tasks": [{task}]}}]}}"#));
+    assert!(!shown.contains("hunter") && shown.contains(r#""Name": "t""#), "{shown}");
+}
+
+#[test]
+fn a_fault_at_column_0_is_shown_at_the_start_of_its_line() {
+    // serde_json counts columns from 1, but for an end of file that follows a line break.
+    let at = problem("{\"ID\":\n").span.locate();
+    assert_eq!((at.line, at.column), (2, 1));
+    let at = Span::of_private_file("t", "{{ a }}\n").at(0..0).reveal();
+    assert_eq!((at.line, at.column), (1, 1));
+}
+
+#[test]
+fn a_bad_line_of_a_variable_file_leaves_no_variable_unset() {
+    let text = in_task("variable \"a\" {}\nvariable \"b\" {}", "");
+    for values in ["a = nope()\nb = 1", "a = \"x\nb = 1", "{\"a\": x, \"b\": 1}"] {
+        let inputs = Inputs { var_files: vec![("v".into(), values.into())], ..Inputs::default() };
+        let [only] = &read_with(&text, &inputs).problems[..] else { panic!("{values}") };
+        assert_eq!((only.kind, only.span.locate().to_string()), (Invalid, "v:1".into()));
+    }
+}
+
+#[test]
+fn a_template_s_line_is_found_past_a_directive() {
+    let data = "template {\ndata = <<E\n%{ if true ~}\na\n%{ endif ~}\nb\nE\n}";
+    let file = file(&in_task("", data));
+    let line = task(&file).nearest("Templates/0/EmbeddedTmpl").line(2).unwrap();
+    assert_eq!(line.locate().line, 10);
 }
 
 #[test]

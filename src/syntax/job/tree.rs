@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde_json::Value as Json;
 
 use super::span::Span;
@@ -201,12 +202,18 @@ impl Node {
         here.or_else(|| self.children().find_map(|child| child.find(text)))
     }
 
-    /// The source of a line of this text, from 1, if a heredoc or a file has it line for line.
+    /// The source of a line of this text, from 1, if a heredoc or a file has it line for line, or
+    /// else has it just once.
     pub fn line(&self, number: usize) -> Option<Span> {
-        let (lines, source) = (self.as_text()?.lines().count(), self.origin.text());
-        let markers = usize::from(source.starts_with("<<"));
-        let line = source.lines().nth((number + markers).checked_sub(1)?)?;
-        (source.lines().count() == lines + 2 * markers).then(|| self.origin.part(line.trim()))
+        let (text, source) = (self.as_text()?, self.origin.text());
+        let (index, markers) = (number.checked_sub(1)?, usize::from(source.starts_with("<<")));
+        let line = if source.lines().count() == text.lines().count() + 2 * markers {
+            source.lines().nth(index + markers)?
+        } else {
+            let wanted = text.lines().nth(index)?.trim();
+            source.lines().filter(|line| line.trim() == wanted).exactly_one().ok()?
+        };
+        Some(self.origin.part(line.trim()))
     }
 
     /// The deepest node on a path such as `TaskGroups/app/Networks/0`. A step into a list is an

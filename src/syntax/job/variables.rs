@@ -8,6 +8,7 @@ use hcl_edit::structure::{Attribute, Block, Body};
 
 use super::eval::Evaluator;
 use super::eval::convert::{self, Type};
+use super::privacy::Place;
 use super::problem::{Outcome, Problem, ProblemKind};
 use super::span::Span;
 use super::tree::{Node, Value};
@@ -33,9 +34,14 @@ pub fn define(body: &Body, inputs: &Inputs, evaluator: &mut Evaluator) {
     }
     let mut given = Vec::new();
     for (file, text) in &inputs.var_files {
-        match read_file(file, text) {
+        match read_file(file, text, evaluator) {
             Ok(values) => given.extend(values),
-            Err(problem) => evaluator.report(problem),
+            Err(problem) => {
+                // The file may have been meant to set any of them.
+                let unknown = Node::new(Value::Unknown, &problem.span);
+                variables.values_mut().for_each(|variable| variable.value = Some(unknown.clone()));
+                evaluator.report(problem);
+            }
         }
     }
     for (name, text) in &inputs.vars {
@@ -121,20 +127,21 @@ fn constant(expression: &Expression, file: &Span) -> Outcome<Node> {
     Evaluator::new(file, None).evaluate(expression)
 }
 
-fn read_file(name: &str, text: &str) -> Outcome<Vec<(String, Node)>> {
+fn read_file(name: &str, text: &str, evaluator: &mut Evaluator) -> Outcome<Vec<(String, Node)>> {
     let text = text.trim_start_matches('\u{feff}');
     if json::is_json(text) {
-        let values = json::parse(name, text, true)?;
+        let values = json::parse(name, text, Place::Private)?;
         return Ok(values.entries().map(|(key, node)| (key.clone(), node.clone())).collect());
     }
-    let (body, file) = parse::parse(name, text, true)?;
+    let (body, file) = parse::parse(name, text, Place::Private)?;
     if let Some(block) = body.blocks().next() {
         return Err(Problem::invalid(&file.of(block), "a variable file holds only `name = value`"));
     }
     let value = |item: &Attribute| {
-        Ok((item.key.to_string(), Node { span: file.of(item), ..constant(&item.value, &file)? }))
+        let value = evaluator.or_unknown(constant(&item.value, &file));
+        (item.key.to_string(), Node { span: file.of(item), ..value })
     };
-    body.attributes().map(value).collect()
+    Ok(body.attributes().map(value).collect())
 }
 
 impl Variable<'_> {

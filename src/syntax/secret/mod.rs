@@ -16,6 +16,8 @@ const SHAPES: &[&str] = &[
     r"^[^ :/]+:([^ /]+)@[^ ]+:[0-9]+$",
     r#":([^ :"]+)@(?:tcp|unix)\("#,
     r#"/[^ ?"]*\?([[:word:].%-]+=[^ "]*)"#,
+    // A query that a job joins to an address from elsewhere.
+    r#"[}"][?&]([[:word:].%-]+=[^ "]*)"#,
     r"(?:[Bb]earer|[:=] ?Basic) ([[:word:].~+/=-]{8,})",
     r#"(?:[Tt]oken|Secret ?ID) "?([[:xdigit:]]{8}-[[:xdigit:]-]{27})"#,
     r"(?-u:\b)(hv[sbr]\.[[:word:]-]{20,}|eyJ[[:word:]-]+\.[[:word:].-]+)",

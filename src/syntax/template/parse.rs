@@ -21,7 +21,14 @@ pub fn parse(text: &str, left: &str, right: &str) -> Result<Tree, ScanError> {
         return Err(unread("it is too large"));
     }
     let parse = |text: &str| Parser::new(text, left, right)?.parse();
-    let tree = parse(text).map_err(explain)?;
+    let tree =
+        parse(text).map_err(|error| match (explain(error), unclosed(text, left, right)) {
+            (ScanError::Syntax { line: noticed, .. }, Some(line)) if line < noticed => {
+                let message = "an action, or a string in it, is never closed".to_owned();
+                ScanError::Syntax { line, message }
+            }
+            (error, _) => error,
+        })?;
 
     // gotmpl lets the end of the text close a block, and stops at a stray `end`. One more action
     // shows both: it lands inside the block, or is never reached.
@@ -33,6 +40,25 @@ pub fn parse(text: &str, left: &str, right: &str) -> Result<Tree, ScanError> {
         _ => (last_line(&tree.0), "a block has no `end`"),
     };
     Err(ScanError::Syntax { line, message: message.to_owned() })
+}
+
+/// The line of the first action that is left open. gotmpl reads on, and fails at a later one.
+fn unclosed(text: &str, left: &str, right: &str) -> Option<usize> {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r#"^(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|`[^`]*`|(?s:/\*.*?\*/)|[^"'`/])"#)
+    });
+    let mut rest = text;
+    loop {
+        rest = rest.split_once(left)?.1;
+        let start = text.len() - rest.len();
+        while !rest.starts_with(right) {
+            match TOKEN.find(rest).filter(|_| !rest.starts_with(left)) {
+                Some(token) => rest = &rest[token.end()..],
+                None => return Some(text[..start].matches('\n').count() + 1),
+            }
+        }
+        rest = &rest[right.len()..];
+    }
 }
 
 /// The line at which the outermost level was last seen.

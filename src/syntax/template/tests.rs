@@ -145,6 +145,24 @@ fn leaves_unread_what_go_may_accept() {
 }
 
 #[test]
+fn what_is_never_closed_is_blamed_on_the_line_that_opens_it() {
+    for open in [r#"{{ key "a }}"#, r#"{{ key "a""#, "{{ key `a }}", "{{/* a }}"] {
+        let text = format!("{{{{ \"{{{{\" }}}}\n{open}\nb\n{{{{ key \"c\" }}}}\n");
+        assert_eq!(syntax_error(&text).0, 2, "{open}");
+    }
+}
+
+#[test]
+fn a_slip_in_a_function_is_refused_and_another_function_is_not() {
+    for (slip, meant) in [("servce", "service"), ("kye", "key"), ("evn", "env")] {
+        assert!(syntax_error(&format!("{{{{ {slip} 1 }}}}")).1.ends_with(meant));
+    }
+    for other in ["env", "keys", "len", "sprig_keys", "peerings"] {
+        assert_eq!(read(&format!("{{{{ {other} 1 }}}}")).error, None);
+    }
+}
+
+#[test]
 fn splits_an_argument_into_its_parts() {
     let full = Target::parse(Function::Service, "v1.2.web?ns=shop@eu.1~_agent|warning").unwrap();
     assert_eq!((full.name.as_str(), full.tag.as_deref()), ("web", Some("v1.2")));

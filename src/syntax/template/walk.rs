@@ -192,9 +192,12 @@ fn naming_arguments(function: Function, arguments: &[Value]) -> (&[Value], &'sta
     }
 }
 
-/// Releases differ in their functions, so only a slip in a long, known name is sure to be wrong.
+/// Releases differ in their functions, so only a slip in a long, known name is sure to be wrong,
+/// or swapped letters in a short one.
 fn refuse_misspelt(name: &str, line: usize) -> Walked<()> {
-    let known = Function::all().map(Function::name).filter(|known| known.len() > 5);
+    let is_telling =
+        |known: &&str| known.len() > 5 || known.chars().sorted().eq(name.chars().sorted());
+    let known = Function::all().map(Function::name).chain(["env"]).filter(is_telling);
     nearest(name, known).map_or(Ok(()), |meant| {
         let message = format!("there is no function {name}, but there is {meant}");
         Err(ScanError::Syntax { line, message })
