@@ -10,6 +10,9 @@ use tempfile::TempDir;
 
 const FORMATS: [&str; 7] = ["text", "json", "sarif", "junit", "github", "markdown", "prometheus"];
 
+/// An old snapshot that holds nothing.
+const BLIND: &str = r#"{"nclu_snapshot":1,"taken":"2020-01-01T00:00:00Z","connection":{"nomad":"n","consul":"c","consul_named":false},"reads":{}}"#;
+
 /// An empty folder to run nclu in.
 struct Folder(TempDir);
 
@@ -105,7 +108,7 @@ fn a_run_that_sees_nothing_leaves_the_baseline_alone() {
     let folder = Folder::new();
     folder.doctor(&["--write-baseline", "known"]);
     let known = folder.read("known");
-    folder.write("empty", r#"{"nclu_snapshot":1,"taken":"2030-01-01T00:00:00Z","connection":{"nomad":"n","consul":"c","consul_named":false},"reads":{}}"#);
+    folder.write("empty", BLIND);
     let flags = ["doctor", "--from", "empty", "--baseline", "known", "--write-baseline", "known"];
     let blind = run(folder.command().args(flags));
     assert!(blind.code == 3 && !blind.out.contains("gone") && blind.err.contains("not written"));
@@ -161,4 +164,49 @@ fn a_closed_pipe_changes_nothing() {
         let done = run(folder.command().args(flags).stdout(Stdio::from(writer)));
         assert_eq!(done.code, code, "{}", done.err);
     }
+}
+
+#[test]
+fn a_run_that_sees_nothing_leaves_an_earlier_snapshot_alone() {
+    let folder = Folder::new();
+    folder.write("empty", BLIND);
+    folder.write("good", "earlier");
+    let save = |file| run(folder.command().args(["snapshot", "--from", "empty", file])).code;
+    assert_eq!((save("good"), save("new")), (3, 3));
+    assert!(folder.read("good") == "earlier" && folder.read("new").contains("nclu_snapshot"));
+}
+
+#[test]
+fn an_old_snapshot_says_how_old_it_is() {
+    let folder = Folder::new();
+    folder.write("empty", BLIND);
+    assert!(run(folder.command().args(["doctor", "--from", "empty"])).out.contains("days old"));
+}
+
+#[test]
+fn a_job_whose_placement_cannot_be_judged_has_no_verdict() {
+    let folder = Folder::new();
+    let mut saved: Value =
+        serde_json::from_str(&run(folder.command().args(["snapshot", "--demo", "-"])).out).unwrap();
+    folder.write("a.nomad", "job \"a\" {\ntask \"t\" { driver = \"raw_exec\" }\n}\n");
+    let lint = |saved: &Value| {
+        folder.write("saved", &saved.to_string());
+        run(folder.command().args(["lint", "--from", "saved", "a.nomad"])).code
+    };
+    assert_eq!(lint(&saved), 0);
+    saved["reads"].as_object_mut().unwrap().retain(|key, _| !key.contains("/v1/node/"));
+    assert_eq!(lint(&saved), 3);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_report_to_standard_output_adds_to_the_log_behind_it() {
+    let folder = Folder::new();
+    folder.write("log", "earlier\n");
+    let log = fs::File::options().append(true).open(folder.0.path().join("log")).unwrap();
+    run(folder
+        .command()
+        .args(["doctor", "--demo", "--format=json", "-o", "/dev/stdout"])
+        .stdout(log));
+    assert!(folder.read("log").starts_with("earlier\n{"));
 }

@@ -94,3 +94,20 @@ fn a_missing_path_or_an_unnamed_agent_is_bad_usage() {
         assert!(String::from_utf8_lossy(&output.stderr).contains(cause));
     }
 }
+
+#[test]
+fn a_named_file_that_is_too_large_has_no_verdict() {
+    let scratch = tempfile::tempdir().unwrap();
+    fs::File::create(scratch.path().join("nomad.hcl")).unwrap().set_len(5 << 20).unwrap();
+    assert_eq!(config(scratch.path(), &["nomad.hcl"]).status.code(), Some(3));
+}
+
+#[test]
+fn a_file_has_one_name_and_no_report_replaces_it() {
+    let scratch = tempfile::tempdir().unwrap();
+    let path = scratch.path().join("nomad.hcl");
+    fs::write(&path, "client {").unwrap();
+    let output = config(scratch.path(), &[path.to_str().unwrap(), "-o", "nomad.hcl"]);
+    assert!(String::from_utf8_lossy(&output.stdout).contains("--> nomad.hcl:1"));
+    assert_eq!((output.status.code(), fs::read(&path).unwrap()), (Some(2), b"client {".into()));
+}

@@ -123,3 +123,65 @@ fn a_wrong_value_is_never_repeated() {
         assert!(!output.status.success() && !String::from_utf8_lossy(&said).contains("hunter2"));
     }
 }
+
+#[test]
+fn a_file_that_does_not_parse_has_no_verdict_when_its_finding_is_hidden() {
+    for flag in ["--ignore=job-invalid", "--select=template"] {
+        assert_eq!(verdict(Path::new("."), &[flag, "-"], "job \"web\" {"), (3, vec![]));
+    }
+}
+
+#[test]
+fn a_broken_job_in_a_folder_is_not_passed_over() {
+    let snapshot = r#"{"reads": {"job": {"TaskGroups": []}}}"#;
+    let folder =
+        folder_of(&[("a.nomad", JOB), ("cut.json", r#"{"Job": {"ID": "#), ("s.json", snapshot)]);
+    assert_eq!(verdict(folder.path(), &["."], ""), (1, vec!["job-invalid cut.json:1".into()]));
+    #[cfg(unix)]
+    for name in ["link.nomad", "link.hcl"] {
+        let folder = folder_of(&[("a.nomad", JOB)]);
+        std::os::unix::fs::symlink("gone", folder.path().join(name)).unwrap();
+        let output = lint(folder.path(), &["."], "");
+        assert!(
+            output.status.code() == Some(2)
+                && String::from_utf8_lossy(&output.stderr).contains(name)
+        );
+    }
+}
+
+#[test]
+fn a_file_has_one_name_however_it_is_spelt() {
+    let folder = folder_of(&[("jobs/a.nomad", &JOB.replace("driver", "drivr")), ("ci/a", "")]);
+    let whole = folder.path().join("jobs/a.nomad");
+    for path in ["./jobs/a.nomad", "jobs//", ".", "ci/../jobs/a.nomad", whole.to_str().unwrap()] {
+        assert_eq!(verdict(folder.path(), &[path], "").1, ["job-invalid jobs/a.nomad:4"]);
+    }
+    let from_beside = verdict(&folder.path().join("ci"), &[whole.to_str().unwrap()], "");
+    assert_eq!(from_beside.1, ["job-invalid ../jobs/a.nomad:4"]);
+}
+
+#[test]
+fn each_file_of_a_job_gets_its_annotation() {
+    let text = JOB.replace("    task", "    service { port = \"none\" }\n    task");
+    let folder = folder_of(&[("a.nomad", &text), ("b.nomad", &text)]);
+    let said =
+        String::from_utf8(lint(folder.path(), &[".", "--format=github"], "").stdout).unwrap();
+    assert!(said.contains("file=a.nomad,line=3") && said.contains("file=b.nomad,line=3"), "{said}");
+    assert!(said.contains("no cluster was asked") && !said.contains("/v1/"), "{said}");
+}
+
+#[test]
+fn a_report_never_replaces_an_input() {
+    let folder = folder_of(&[("a.nomad", JOB), ("a.vars", "\n"), ("nclu.toml", "\n")]);
+    for name in ["a.nomad", "./a.vars", "nclu.toml"] {
+        let earlier = fs::read(folder.path().join(name)).unwrap();
+        for flag in ["--output", "--write-baseline"] {
+            let output = lint(folder.path(), &[".", "--var-file=a.vars", flag, name], "");
+            assert_eq!(output.status.code(), Some(2));
+            assert_eq!(fs::read(folder.path().join(name)).unwrap(), earlier);
+        }
+    }
+    for _ in 0..2 {
+        assert!(lint(folder.path(), &[".", "--format=json", "-o", "r.json"], "").status.success());
+    }
+}

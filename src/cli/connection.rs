@@ -184,7 +184,7 @@ fn given(value: &Option<String>) -> Option<String> {
 }
 
 fn path(value: &Option<String>) -> Option<PathBuf> {
-    given(value).map(PathBuf::from)
+    given(value).map(PathBuf::from).inspect(|path| files::note_input(path))
 }
 
 pub fn variable(name: &str) -> Option<String> {

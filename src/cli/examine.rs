@@ -184,6 +184,8 @@ fn about(cluster: &Cluster, source: Source) -> About {
             Source::Offline => "offline",
         },
         taken: cluster.snapshot.taken.to_string(),
+        age: (source == Source::Snapshot)
+            .then(|| jiff::Timestamp::now().duration_since(cluster.snapshot.taken.0)),
         nomad_address: shown(&connection.nomad),
         nomad_version: nomad_agent.map(|agent| plain(&agent.config.version.version)),
         region: servers

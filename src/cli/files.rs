@@ -2,11 +2,15 @@
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 
 use super::terminal;
+
+/// What this run has read, and so must not write over.
+static INPUTS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// Reads a file, or standard input for `-`.
 pub fn read(path: &Path, largest_mib: u64) -> Result<String> {
@@ -15,6 +19,12 @@ pub fn read(path: &Path, largest_mib: u64) -> Result<String> {
 }
 
 pub fn read_bytes(path: &Path, largest_mib: u64) -> Result<Vec<u8>> {
+    note_input(if path == "-" { "/dev/stdin".as_ref() } else { path });
+    peek(path, largest_mib)
+}
+
+/// Reads a file that may turn out to be no input.
+pub fn peek(path: &Path, largest_mib: u64) -> Result<Vec<u8>> {
     let read = || {
         let source: Box<dyn Read> =
             if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
@@ -29,17 +39,61 @@ pub fn read_bytes(path: &Path, largest_mib: u64) -> Result<Vec<u8>> {
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
+pub fn note_input(path: &Path) {
+    INPUTS.lock().unwrap_or_else(PoisonError::into_inner).push(path.to_owned());
+}
+
+pub fn ensure_no_input(path: &Path) -> Result<()> {
+    let inputs = INPUTS.lock().unwrap_or_else(PoisonError::into_inner);
+    let is_input = inputs.iter().any(|input| is_same(path, input)) && path.is_file();
+    ensure!(!is_input, "cannot write {}: it is one of this command's inputs", path.display());
+    Ok(())
+}
+
+pub fn is_same(path: &Path, other: &Path) -> bool {
+    path == other
+        || path.canonicalize().is_ok_and(|path| other.canonicalize().is_ok_and(|o| o == path))
+}
+
+pub fn is_stdout(path: &Path) -> bool {
+    path == "-" || is_same(path, "/dev/stdout".as_ref())
+}
+
+/// One name for a file however it was spelt, so that fingerprints and annotations hold: from the
+/// working folder, unless the two have only `/` in common.
+pub fn name(path: &Path) -> PathBuf {
+    let whole = || match path.file_name() {
+        // A link keeps its own name, and a pipe has no other.
+        Some(name) if path.is_file() || path.is_dir() => {
+            Some(Path::new(".").join(path.parent()?).canonicalize().ok()?.join(name))
+        }
+        Some(_) => None,
+        None => path.canonicalize().ok(),
+    };
+    let (Some(whole), Ok(here)) = (whole(), std::env::current_dir()) else { return path.into() };
+    let mut above = here.ancestors().filter(|folder| folder.parent().is_some()).enumerate();
+    let near = above.find_map(|(steps, folder)| {
+        let up = std::iter::repeat_n("..".as_ref(), steps);
+        Some(up.chain(whole.strip_prefix(folder).ok()?).collect::<PathBuf>())
+    });
+    near.map(|near| if near == *"" { ".".into() } else { near }).unwrap_or(whole)
+}
+
 /// Replaces a file in one step, so that Ctrl-C or a full disk leaves the earlier one whole.
 pub fn write(path: &Path, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let write = || -> io::Result<()> {
-        if path == "-" {
+        if is_stdout(path) {
             return terminal::stream(io::stdout(), content);
         }
-        // Renaming over a link or a device, such as /dev/stdout, would replace the thing itself.
+        if is_same(path, "/dev/stderr".as_ref()) {
+            return terminal::stream(io::stderr(), content);
+        }
+        // Renaming would replace a device or a link itself, or the log behind a descriptor.
+        let is_descriptor = path.starts_with("/dev/fd") || path.starts_with("/proc");
         let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let earlier = path.metadata().ok();
-        if earlier.as_ref().is_some_and(|earlier| !earlier.is_file()) {
-            return content(&mut File::create(path)?);
+        if is_descriptor || earlier.as_ref().is_some_and(|earlier| !earlier.is_file()) {
+            return content(&mut File::options().append(true).open(path)?);
         }
         let folder = path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
         let draft = tempfile::Builder::new()

@@ -34,7 +34,7 @@ pub struct GateArgs {
     settings: Option<PathBuf>,
     /// Fail only on findings that this file does not hold
     #[arg(long, value_name = "FILE")]
-    baseline: Option<PathBuf>,
+    pub baseline: Option<PathBuf>,
     /// Save today's findings as a baseline
     #[arg(long, value_name = "FILE")]
     pub write_baseline: Option<PathBuf>,

@@ -68,8 +68,7 @@ impl VariableArgs {
             .collect_vec();
         let inputs = self.inputs(texts.len() > 1)?;
         let read = |(path, text): (PathBuf, String)| {
-            let name =
-                if path == Path::new("-") { "stdin".into() } else { path.display().to_string() };
+            let name = name(&path);
             let file = job::read(&name, &text, &inputs, &included);
             (name, file)
         };
@@ -82,8 +81,7 @@ impl VariableArgs {
             self.vars.iter().map(|var| var.split_once('=').context("write --var as NAME=VALUE"));
         let vars =
             vars.map_ok(|(name, value)| (name.to_owned(), value.to_owned())).try_collect()?;
-        let var_files =
-            self.var_files.iter().map(|path| Ok((path.display().to_string(), text(path)?)));
+        let var_files = self.var_files.iter().map(|path| Ok((name(path), text(path)?)));
         let environment = std::env::vars_os().filter_map(|(name, value)| {
             Some((name.to_str()?.strip_prefix("NOMAD_VAR_")?.to_owned(), value.into_string().ok()?))
         });
@@ -110,9 +108,6 @@ pub fn submit(
 }
 
 fn gather(path: &Path, texts: &mut Vec<(PathBuf, String)>) -> Result<()> {
-    static JOB: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r#"(?m)^[\s\x{feff}]*job[ \t]+("[^"\n]*"|[\w-]+)\s*\{|"TaskGroups"\s*:\s*\["#)
-    });
     if !path.is_dir() {
         texts.push((path.to_owned(), text(path)?));
         return Ok(());
@@ -123,18 +118,34 @@ fn gather(path: &Path, texts: &mut Vec<(PathBuf, String)>) -> Result<()> {
         let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
         // A link to a folder is not followed, as it may lead in a circle.
         let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-        let is_named =
-            |endings: &[&str]| path.is_file() && endings.iter().any(|end| name.ends_with(end));
-        if name.starts_with('.') {
-        } else if is_folder || is_named(&[".nomad", ".nomad.hcl", ".nomad.json"]) {
+        // One that leads nowhere may have been a job, and must not pass in silence.
+        let is_file = path.is_file() || !path.exists();
+        let is_named = |endings: &[&str]| is_file && endings.iter().any(|end| name.ends_with(end));
+        if !name.starts_with('.')
+            && (is_folder
+                || is_named(&[".nomad", ".nomad.hcl", ".nomad.json"])
+                || is_named(&[".hcl", ".json"]) && holds_job(&path)?)
+        {
             gather(&path, texts)?;
-        } else if is_named(&[".hcl", ".json"]) {
-            texts.extend(
-                text(&path).ok().filter(|text| JOB.is_match(text)).map(|text| (path, text)),
-            );
         }
     }
     Ok(())
+}
+
+fn holds_job(path: &Path) -> Result<bool> {
+    static JOB: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"(?m)^[\s\x{feff}]*job[ \t]+("|[\w-]+\s*\{)"#));
+    // Such as a snapshot or a lock file.
+    if path.metadata().is_ok_and(|file| file.len() > LARGEST_MIB << 20) {
+        return Ok(false);
+    }
+    let bytes = files::peek(path, LARGEST_MIB)?;
+    let text = String::from_utf8_lossy(&bytes);
+    Ok(JOB.is_match(&text) || job::is_json_job(&text))
+}
+
+fn name(path: &Path) -> String {
+    if path == "-" { "stdin".into() } else { files::name(path).display().to_string() }
 }
 
 fn text(path: &Path) -> Result<String> {

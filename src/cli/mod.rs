@@ -30,7 +30,7 @@ Examples:
 nclu reads the same variables as the nomad and consul commands, and changes nothing.
 
 Exit codes:
-  0  no finding at or above --fail-on      2  bad usage, or an input cannot be opened
+  0  no finding at or above --fail-on      2  bad usage, or a file cannot be read or written
   1  at least one such finding             3  no verdict: nclu could not see enough";
 
 /// Finds where Nomad, Consul and their files disagree, and explains the cause and the fix

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::examine::Examination;
@@ -47,12 +47,13 @@ impl OutputArgs {
             full: self.full,
             elapsed: session.began.elapsed(),
         };
-        let file = self.output.as_deref().filter(|path| *path != "-");
+        let file = self.output.as_deref().filter(|path| !files::is_stdout(path));
         terminal::print(&render(
             report,
             if file.is_some() { Format::Text } else { self.format },
             &layout,
         )?)?;
+        self.spare_inputs(session)?;
         if let Some(path) = file {
             let text = render(report, self.format, &layout)?;
             files::write(path, |out| write!(out, "{}", anstream::adapter::strip_str(&text)))?;
@@ -72,5 +73,16 @@ impl OutputArgs {
             (None, _) => {}
         }
         Ok(report.status.exit_code())
+    }
+
+    /// Only a baseline may take the place of what was read: the earlier baseline.
+    fn spare_inputs(&self, session: &Session) -> Result<()> {
+        let GateArgs { baseline: old, write_baseline: new, .. } = &self.gate;
+        let both = |one: &Option<PathBuf>, other: &Option<PathBuf>| {
+            one.iter().zip(other).any(|(one, other)| one != "-" && files::is_same(one, other))
+        };
+        ensure!(!both(&self.output, new), "--output and --write-baseline name the same file");
+        let mut targets = self.output.iter().chain(new.iter().filter(|_| !both(old, new)));
+        targets.try_for_each(|path| session.ensure_no_input(path))
     }
 }

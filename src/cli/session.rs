@@ -1,6 +1,6 @@
 //! Where the facts come from: the live cluster, a saved snapshot, the demo, or files alone.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,7 @@ use super::connection::{ConsulArgs, NomadArgs};
 use super::{files, terminal};
 use crate::collect::{HostOptions, Observer, Options, Reader};
 use crate::model::{Cluster, Scope};
+use crate::snapshot::endpoints::local;
 use crate::snapshot::{Outcome, Snapshot};
 use crate::syntax::prose::count;
 
@@ -138,6 +139,15 @@ impl Session {
             Some(reader) => reader.answer(&mut self.snapshot, attempt),
             None => attempt(&self.snapshot).0,
         }
+    }
+
+    /// Refuses a path to write if this run has read it, as an agent's file or otherwise.
+    pub fn ensure_no_input(&self, path: &Path) -> Result<()> {
+        let host = Cluster::new(&self.snapshot, &Scope::default()).peek(local::host()).cloned();
+        for agent in host.iter().filter(|_| self.reader.is_some()).flat_map(|host| &host.agents) {
+            agent.loaded().for_each(|file| files::note_input(file.path.as_ref()));
+        }
+        files::ensure_no_input(path)
     }
 
     /// Forgets all, failures too, and allows this long for reading again.

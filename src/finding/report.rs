@@ -46,6 +46,9 @@ pub struct About {
     /// `live`, `snapshot`, `demo` or `offline`.
     pub source: &'static str,
     pub taken: String,
+    /// Of a saved snapshot, at the time of this run.
+    #[serde(skip)]
+    pub age: Option<jiff::SignedDuration>,
     pub nomad_address: Option<String>,
     pub nomad_version: Option<String>,
     pub region: Option<String>,

@@ -8,6 +8,8 @@ use crate::snapshot::Product;
 pub enum State {
     NoLeader(Product),
     SchedulingPaused,
+    /// The node's Nomad agent is not running, and would refuse its files.
+    AgentCannotStart(String),
     /// The node is dead, so that what ran on it is lost.
     NodeDown(String),
     /// The node takes no new work: it is down, draining or ineligible.

@@ -33,7 +33,7 @@ pub fn render(report: &Report, layout: &Layout) -> String {
         .collect()
 }
 
-/// One annotation in each file that it points at, or else one in none.
+/// One annotation on each line that it points at, or else one in no file.
 fn finding(finding: &Finding, layout: &Layout) -> String {
     let level = if finding.severity == Severity::Note { "notice" } else { finding.severity.name() };
     let (title, message) =
@@ -48,8 +48,12 @@ fn finding(finding: &Finding, layout: &Layout) -> String {
         ];
         annotation(level, &properties, &message)
     };
-    let in_files =
-        finding.places().map(|(at, _)| at).unique_by(|at| &at.file).map(in_file).join("");
+    let in_files = finding
+        .places()
+        .map(|(at, _)| at)
+        .unique_by(|at| (&at.file, at.line))
+        .map(in_file)
+        .join("");
     if in_files.is_empty() { annotation(level, &[title], &message) } else { in_files }
 }
 

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use crate::finding::{
     About, Confidence, Effect, Finding, Fix, NotChecked, Report, Risk, Severity, Status, Subject,
 };
-use crate::syntax::prose::{count, list};
+use crate::syntax::prose::{count, duration, list};
 
 /// How many lines of one kind are shown before the rest is counted.
 pub const SHOWN: usize = 4;
@@ -205,6 +205,8 @@ pub fn cluster(about: &About) -> Option<String> {
         product("Consul", &about.consul_version, &about.consul_address),
         matches!(about.source, "snapshot" | "demo")
             .then(|| format!("{} of {}", about.source, about.taken)),
+        about.age.filter(|age| age.as_hours() > 1).map(|age| format!("{} old", duration(age))),
+        (about.source == "offline").then(|| "offline: no cluster was asked".into()),
     ];
     Some(parts.into_iter().flatten().join(" · ")).filter(|line| !line.is_empty())
 }

@@ -8,6 +8,7 @@ use itertools::Itertools;
 
 use super::Common;
 use crate::cli::examine::Inquiry;
+use crate::cli::files;
 use crate::model::Scope;
 use crate::snapshot::Product;
 use crate::snapshot::endpoints::local;
@@ -39,6 +40,10 @@ impl Args {
     pub fn run(mut self) -> Result<u8> {
         let products = self.products()?;
         let source = &mut self.common.source;
+        // A running agent's files keep the names that it knows them by.
+        if source.offline {
+            self.paths.iter_mut().for_each(|path| *path = files::name(path));
+        }
         match products[0] {
             Product::Nomad => source.nomad_config.append(&mut self.paths),
             Product::Consul => source.consul_config.append(&mut self.paths),

@@ -19,7 +19,7 @@ use crate::syntax::job::{JobFile, ProblemKind};
 
 const EXAMPLES: &str = "\
 Examples:
-  nclu lint web.nomad.hcl                     Against the cluster, with a read-only token
+  nclu lint web.nomad.hcl                     Against the cluster, with read-only tokens
   nclu lint --from nightly.json jobs/         In CI, against a snapshot
   nclu lint --offline --var tag=1.2 web.hcl   What the file alone shows
   nomad job run -output web.hcl | nclu lint -";

@@ -30,9 +30,12 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let mut session = self.source.open()?;
-        let gaps = session.ask(&Scope::default(), |cluster| {
+        let (gaps, is_blind) = session.ask(&Scope::default(), |cluster| {
             survey(cluster);
-            cluster.gaps()
+            let is_blind = cluster.get_some(nomad::nodes()).is_err()
+                && cluster.get_some(nomad::jobs()).is_err()
+                && cluster.get_some(nomad::allocs()).is_err();
+            (cluster.gaps(), is_blind)
         });
         let mut core: Vec<_> =
             gaps.iter().filter(|(gap, _)| gap.core).map(|(gap, _)| &gap.failure.reason).collect();
@@ -40,6 +43,15 @@ impl Args {
         core.iter().for_each(|reason| {
             terminal::log(format!("warning: the snapshot is incomplete: {}", plain(reason)))
         });
+        session.ensure_no_input(&self.file)?;
+        let replaces = !files::is_stdout(&self.file) && self.file.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
+        if is_blind && replaces {
+            terminal::log(format!(
+                "warning: {} was not replaced: nclu could read no nodes, jobs or allocations",
+                self.file.display()
+            ));
+            return Ok(3);
+        }
         files::write(&self.file, |out| session.snapshot.write_json(out))?;
         terminal::log(format!(
             "saved {} to {}",

@@ -71,7 +71,7 @@ impl Args {
         let of_files = self.file.iter().map(|path| {
             let text = files::read(path, LARGEST_TEMPLATE_MIB)?;
             let scan = scan(&text, &self.left_delimiter, &self.right_delimiter, &variable);
-            Ok((path.display().to_string(), scan))
+            Ok((files::name(path).display().to_string(), scan))
         });
         let of_queries = self.query.iter().map(|text| Ok(("--query".to_owned(), query(text)?)));
         of_files.chain(of_queries).collect()

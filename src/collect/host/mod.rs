@@ -1,6 +1,7 @@
 //! Looks at this machine: which agents run here, and what they would read if they started now.
 
 mod files;
+mod mounts;
 mod process;
 mod root;
 

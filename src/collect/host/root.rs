@@ -1,44 +1,44 @@
-//! The file system as one process sees it, which for a container is not nclu's.
+//! The file system as one process sees it, which in another mount namespace is not nclu's.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
 
+use super::mounts::Mounts;
 use crate::syntax::agent::LARGEST_FILE;
 
 pub struct Root {
-    /// Where its `/` is to be found. `None` is nclu's own.
-    container: Option<PathBuf>,
+    /// `None` if its mounts are nclu's own.
+    apart: Option<Apart>,
     /// Only its owner and root may know this.
     working_folder: Option<PathBuf>,
 }
 
+struct Apart {
+    /// Where its `/` is to be found, by its owner and root.
+    root: PathBuf,
+    theirs: Mounts,
+    ours: Mounts,
+}
+
 impl Root {
     pub fn own() -> Self {
-        Self { container: None, working_folder: std::env::current_dir().ok() }
+        Self { apart: None, working_folder: std::env::current_dir().ok() }
     }
 
     /// `folder` is the process's, in `/proc`.
     pub fn of_process(folder: &Path) -> Self {
-        // Anyone may read this. Comparing namespaces would take systemd's sandbox for a container.
-        let mounted_at_root = |folder: &Path| {
-            let mounts = fs::read_to_string(folder.join("mountinfo")).ok()?;
-            let mut mounts = mounts
-                .lines()
-                .rev()
-                .map(|line| line.split(' ').skip(2).take(3).collect::<Vec<_>>());
-            mounts.find(|mount| mount.last() == Some(&"/")).map(|mount| mount.join(" "))
-        };
-        let apart = mounted_at_root(folder) != mounted_at_root(Path::new("/proc/self"));
+        let (theirs, ours) = (Mounts::of(folder), Mounts::of(Path::new("/proc/self")));
         Self {
-            container: apart.then(|| folder.join("root")),
+            apart: (theirs != ours).then(|| Apart { root: folder.join("root"), theirs, ours }),
             working_folder: fs::read_link(folder.join("cwd")).ok(),
         }
     }
 
+    /// systemd's sandbox has mounts of its own too, but the host's `/`.
     pub fn is_container(&self) -> bool {
-        self.container.is_some()
+        self.apart.as_ref().is_some_and(|apart| !apart.shares(Path::new("/")))
     }
 
     /// Stays relative if the working folder is unknown.
@@ -50,10 +50,10 @@ impl Root {
     /// Where nclu finds what the process finds at this path, after every link.
     pub fn resolve(&self, path: &str) -> io::Result<PathBuf> {
         let path = PathBuf::from(self.absolute(path));
-        match &self.container {
+        match &self.apart {
             _ if path.is_relative() => Err(ErrorKind::PermissionDenied.into()),
             None => fs::canonicalize(path),
-            Some(root) => resolve_under(root, &path),
+            Some(apart) => apart.resolve(&path),
         }
     }
 
@@ -74,6 +74,20 @@ impl Root {
         let mut bytes = Vec::new();
         File::open(path)?.take(LARGEST_FILE as u64).read_to_end(&mut bytes)?;
         Ok(bytes)
+    }
+}
+
+impl Apart {
+    fn shares(&self, path: &Path) -> bool {
+        self.theirs.agree(&self.ours, path)
+    }
+
+    /// What both see alike is read in nclu's own view, which needs no rights over the process.
+    fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
+        match fs::canonicalize(path) {
+            Ok(own) if self.shares(path) && self.shares(&own) => Ok(own),
+            _ => resolve_under(&self.root, path),
+        }
     }
 }
 
@@ -106,6 +120,25 @@ mod tests {
 
     use super::*;
 
+    const HOST: &str = "1 0 8:1 / / rw";
+
+    fn with_mounts(root: &Path, table: &str) -> Root {
+        let (theirs, ours) = (Mounts::parse(table), Mounts::parse(HOST));
+        let apart = Some(Apart { root: root.into(), theirs, ours });
+        Root { apart, working_folder: Some("/etc".into()) }
+    }
+
+    #[test]
+    fn only_what_a_process_has_mounted_for_itself_is_read_in_its_view() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::create_dir(folder.path().join("etc")).unwrap();
+        fs::write(folder.path().join("etc/passwd"), "inside").unwrap();
+        let private = with_mounts(folder.path(), &format!("{HOST}\n2 1 0:9 / /etc rw"));
+        assert!(!private.is_container() && private.read("passwd").unwrap() == b"inside");
+        let sandbox = with_mounts(folder.path(), &format!("{HOST}\n2 1 8:1 /etc /etc ro"));
+        assert_eq!(sandbox.read("passwd").unwrap(), fs::read("/etc/passwd").unwrap());
+    }
+
     #[test]
     fn a_link_in_a_container_stays_in_it() {
         let folder = tempfile::tempdir().unwrap();
@@ -113,8 +146,7 @@ mod tests {
         fs::write(folder.path().join("etc/passwd"), "inside").unwrap();
         symlink("/etc/../../etc/passwd", folder.path().join("a.hcl")).unwrap();
         symlink("b.hcl", folder.path().join("b.hcl")).unwrap();
-        let root =
-            Root { container: Some(folder.path().into()), working_folder: Some("/etc".into()) };
+        let root = with_mounts(folder.path(), "2 1 0:9 / / rw");
         assert_eq!(root.read("../a.hcl").unwrap(), b"inside");
         assert!(root.read("/b.hcl").is_err() && !root.lacks("/b.hcl") && root.lacks("/c.hcl"));
     }

@@ -102,6 +102,15 @@ impl Decoder<'_> {
         match item.inner() {
             Value::Null if self.is_consul() || loosest || key.kind == Kind::Text => {}
             Value::String(text) if loosest && text.is_empty() => {}
+            Value::String(letter)
+                if loosest
+                    && key.kind == Kind::Bool
+                    && "tTfF".contains(&letter)
+                    && letter.len() == 1 =>
+            {
+                let on = Value::Bool(letter.eq_ignore_ascii_case("t"));
+                self.value(key, key.kind, path, &on, &item.at);
+            }
             one @ Value::String(_) if loosest && key.kind == Kind::List => {
                 self.value(key, key.kind, path, &Value::List(vec![one]), &item.at);
             }

@@ -237,6 +237,11 @@ impl<'s> Local<'s> {
     }
 
     fn list_unreadable(&self, cluster: &Cluster) {
+        // A file of mode 0600 is usual. But `nclu config` needs those that it is given, and at least one.
+        let is_named = matches!(self.agent.paths_from, PathsFrom::Operator | PathsFrom::Unrelated);
+        let is_blind =
+            self.agent.loaded().all(|file| matches!(file.content, Content::Unreadable(_)));
+        let needs_all = !cluster.scope.local_agents.is_empty() && (is_named || is_blind);
         for file in &self.agent.files {
             if let Content::Unreadable(reason) = &file.content {
                 let failure = match reason.contains("denied") {
@@ -244,7 +249,10 @@ impl<'s> Local<'s> {
                         .remedy("run nclu as root, or as the agent's user"),
                     false => Failure::new(FailureKind::Failed, reason),
                 };
-                cluster.cannot_judge(&file.path, failure);
+                let gap = cluster.cannot_judge(&file.path, failure);
+                if needs_all && file.skipped.is_none() {
+                    cluster.require(&gap);
+                }
             }
         }
     }

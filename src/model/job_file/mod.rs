@@ -109,6 +109,11 @@ impl Cluster<'_> {
             self.unknown(Gap { what, failure, core: true, product: None });
         }
         let is_followed = submission.problems(ProblemKind::Unsupported).next().is_none();
+        // The finding that says why may be ignored, and the job must not pass for that.
+        if is_followed && !submission.is_whole {
+            let failure = Failure::new(FailureKind::Other, "Nomad would refuse its file");
+            self.require(&self.cannot_judge(format!("the job in {}", submission.file), failure));
+        }
         for doubt in submission.doubts.iter().filter(|_| submission.is_whole && is_followed) {
             let failure =
                 Failure::new(FailureKind::Other, "it depends on a value that is not known").remedy(

@@ -51,6 +51,12 @@ impl Placement {
             let canaries =
                 canaries.map(|demand| Self::judge(cluster, group, demand)).transpose()?;
             Ok(Some(Rc::new(canaries.filter(Self::is_short).unwrap_or(placement))))
+        });
+        // Nothing else tells whether a job that is not submitted yet would run.
+        let found = found.inspect_err(|gap| {
+            if group.job.proposed {
+                cluster.require(gap);
+            }
         })?;
         Ok((*found).clone())
     }

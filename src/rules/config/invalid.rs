@@ -57,7 +57,10 @@ fn would_not_start(local: &Local, file: &str, part: &str) -> Fault {
         Some(_) => (Severity::Warning, "would not start again"),
         None => (Severity::Error, "cannot start"),
     };
-    let fault = local.fault(severity, file, part, format!("{} {verb} with {file}", local.who()));
+    let dead = local.node_id().filter(|_| local.agent.process.is_none());
+    let fault = local
+        .fault(severity, file, part, format!("{} {verb} with {file}", local.who()))
+        .explains(dead.map(|node| State::AgentCannotStart(node.to_owned())));
     if local.agent.paths_from == PathsFrom::Convention { fault.likely() } else { fault }
 }
 
@@ -120,6 +123,36 @@ mod tests {
         let fault =
             Fixture::recorded("config-production-6").fires(&RULE, &["/etc/gone", "cannot start"]);
         assert_eq!(fault.severity, Severity::Error);
+    }
+
+    #[test]
+    fn it_is_the_cause_of_its_node_being_down() {
+        let nodes = Fixture::recorded("nodes-3");
+        let down = nodes.ask(|cluster| {
+            cluster.nodes().unwrap().iter().find(|node| node.is_down()).unwrap().id.clone()
+        });
+        let on_that_node = nodes.edit_agent(Product::Nomad, |agent| {
+            agent["ids"] = vec![down.clone()].into();
+            agent["process"].take();
+            agent["paths_from"] = "convention".into();
+        });
+        let findings = on_that_node.with_file(FILE, "client {").findings();
+        let cause = findings.iter().find(|finding| finding.rule == RULE.id).unwrap();
+        assert!(cause.effects.iter().any(|effect| effect.rule == "node-down"), "{findings:#?}");
+    }
+
+    #[test]
+    fn only_the_consul_and_vault_blocks_take_a_letter_for_a_switch() {
+        healthy().with_file(FILE, "consul { ssl = \"t\" }\nvault { enabled = \"F\" }").silent(&RULE);
+        healthy().with_file(FILE, "enable_debug = \"t\"").fires(&RULE, &["true or false"]);
+    }
+
+    #[test]
+    fn an_excerpt_keeps_the_blocks_that_open_on_its_line_and_no_neighbour() {
+        let text = "client { node_class = \"a\", reserved { cpux = 1 } }";
+        let fault = healthy().with_file(FILE, text).fires(&RULE, &[]);
+        let shown = &fault.evidence[0].location.as_ref().unwrap().text;
+        assert_eq!(shown, "client {                   reserved { cpux = 1");
     }
 
     #[test]

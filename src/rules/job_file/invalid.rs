@@ -168,7 +168,7 @@ mod tests {
         let [fault] = &faults[..] else { panic!("{faults:#?}") };
         assert_eq!(
             fault.evidence[0].corrected.as_deref(),
-            Some("task \"u\" { driver = \"exec\" }")
+            Some("task \"u\" { driver = \"****\" }")
         );
     }
 }

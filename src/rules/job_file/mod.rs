@@ -6,13 +6,15 @@ mod testing;
 
 use super::Family;
 use super::prelude::*;
-use crate::syntax::job::{Problem, ProblemKind};
+use crate::syntax::job::{Node, Problem, ProblemKind};
 
 rules! {
     invalid,
     variable_unset,
     key_unknown,
     path_relative,
+    port_undefined,
+    token_in_env,
 }
 
 pub const FAMILY: Family = Family {
@@ -40,4 +42,13 @@ fn faults(
     };
     let files = cluster.scope.proposed_files().iter();
     files.flat_map(|file| file.problems(kind).map(|problem| fault(&file.file, problem))).collect()
+}
+
+/// Runs a check on each group of the files, with the values that a stored job does not keep.
+fn each_group(cluster: &Cluster, check: fn(Group, &Node) -> Vec<Fault>) -> Seen<Vec<Fault>> {
+    let groups = cluster.scope.proposed_files().iter().flat_map(|file| {
+        let written = file.tree.iter().flat_map(|tree| tree.blocks("TaskGroups"));
+        Group::all_of(&file.job).zip(written)
+    });
+    Ok(groups.flat_map(|(group, written)| check(group, written)).collect())
 }

@@ -10,7 +10,9 @@ use crate::model::job_file::{Doubt, Submission};
 use crate::model::{JobKey, Scope};
 use crate::rules::family_of;
 use crate::snapshot::endpoints::nomad;
+use crate::snapshot::nomad::Job;
 use crate::syntax::job::{Node, UNKNOWN};
+use crate::syntax::secret::mask_urls;
 
 /// The families that could mistake a missing part of a group for a fault, by its innermost key.
 const READERS: [(&str, &[&str]); 8] = [
@@ -26,7 +28,7 @@ const READERS: [(&str, &[&str]); 8] = [
 
 /// For the files' own jobs. What may be a fault only because of a gap in a file is withheld.
 pub fn for_proposal(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
-    let faults = faults.into_iter().map(citing_the_file).collect_vec();
+    let faults = citing_the_files(faults, scope);
     let by_job: HashMap<_, _> = scope.files.iter().map(|f| (JobKey::from(&f.job), f)).collect();
     let proposed: HashSet<_> = scope.proposed.iter().map(JobKey::from).collect();
     let file_of = |fault: &Fault| by_job.get(&job_of(fault)?).copied();
@@ -42,7 +44,19 @@ pub fn for_proposal(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
     let unsure = Graph::new(&faults).with_effects(faults.iter().positions(is_unsure));
     let unsure: HashSet<_> = unsure.into_iter().collect();
     let sure = faults.into_iter().enumerate().filter(|(index, _)| !unsure.contains(index));
-    point_all(sure.map(|(_, fault)| fault).collect(), |fault| Vec::from_iter(file_of(fault)))
+    let sure = sure.map(|(_, fault)| fault).collect();
+    let mut faults = point_all(sure, |fault| Vec::from_iter(file_of(fault)));
+    faults.iter_mut().for_each(mask_quotations);
+    faults
+}
+
+/// A rule quotes the value that is wrong, and that may be a URL in the wrong place.
+fn mask_quotations(fault: &mut Fault) {
+    let Fault { summary, cause, evidence, fix, subjects, alike, .. } = fault;
+    let texts = ([summary, cause, &mut fix.text].into_iter().chain(alike).chain(&mut fix.commands))
+        .chain(evidence.iter_mut().map(|seen| &mut seen.text))
+        .chain(subjects.iter_mut().flat_map(|subject| &mut subject.part));
+    texts.for_each(|text| *text = mask_urls(text));
 }
 
 /// For jobs that run, whose files may have changed since they were submitted.
@@ -151,13 +165,14 @@ fn point(fault: Fault, file: &Submission) -> Fault {
 }
 
 /// A rule cites the API for what it read in a job, also when that came from a file.
-fn citing_the_file(mut fault: Fault) -> Fault {
-    let Some(Spot { job, .. }) = &fault.spot else { return fault };
-    let endpoint = nomad::job(&job.id, &job.namespace).to_string();
-    for seen in fault.evidence.iter_mut().filter(|seen| seen.source == endpoint) {
+fn citing_the_files(mut faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
+    let endpoint = |job: &Job| nomad::job(&job.id, &job.namespace).to_string();
+    let endpoints: HashSet<_> = scope.proposed.iter().map(endpoint).collect();
+    let evidence = faults.iter_mut().flat_map(|fault| &mut fault.evidence);
+    for seen in evidence.filter(|seen| endpoints.contains(&seen.source)) {
         seen.source = "the job".into();
     }
-    fault
+    faults
 }
 
 #[cfg(test)]
@@ -188,6 +203,16 @@ mod tests {
     #[test]
     fn a_file_that_has_changed_since_is_not_pointed_at() {
         assert!(about_the_template(2, "cache")[0].evidence.is_empty());
+    }
+
+    #[test]
+    fn a_url_in_the_wrong_place_is_quoted_without_its_secrets() {
+        for key in ["port", "provider", "name"] {
+            let url = "https://u:hunter2@h.test/?a=b&token=hunter2";
+            let faults = lint(all(), &in_group(&format!("service {{ {key} = \"{url}\" }}")));
+            let said = serde_json::to_string(&crate::finding::fold(&faults)).unwrap();
+            assert!(said.contains("h.test") && !said.contains("hunter2"), "{said}");
+        }
     }
 
     #[test]

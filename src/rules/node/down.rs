@@ -34,6 +34,7 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
         .seen(nomad::nodes(), format!("{} ({}) has Status \"{}\"", node.name, node.address, node.status))
         .fix(Risk::Safe, "check that the machine is up, and read its Nomad agent's log")
         .run(["nomad", "node", "status", "-verbose", &node.id])
+        .caused_by([State::AgentCannotStart(node.id.clone())])
         .explains([State::NodeDown(node.id.clone()), State::NodeOut(node.id.clone())]);
     Ok(Some(fault))
 }

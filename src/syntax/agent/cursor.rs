@@ -22,6 +22,8 @@ pub struct Cursor<'a> {
     pub here: Mark,
     /// The keys around the cursor, which tell whether an error's line may be quoted.
     pub path: Vec<String>,
+    /// Where each item around the cursor starts, and its text up to its `{` or `[`.
+    headers: Vec<(Mark, &'a str)>,
     depth: usize,
     pub unread: Option<SyntaxError>,
 }
@@ -29,7 +31,8 @@ pub struct Cursor<'a> {
 impl<'a> Cursor<'a> {
     pub fn new(file: &'a str, text: &'a str) -> Parsed<Self> {
         let here = Mark { offset: 0, line: 1, column: 1 };
-        let mut cursor = Self { file, text, here, path: Vec::new(), depth: 0, unread: None };
+        let (path, headers) = Default::default();
+        let mut cursor = Self { file, text, here, path, headers, depth: 0, unread: None };
         if text.len() > LARGEST_FILE {
             return cursor.fail(format!("the file is larger than {} MiB", LARGEST_FILE >> 20));
         }
@@ -103,7 +106,10 @@ impl<'a> Cursor<'a> {
     ) -> Parsed<Item> {
         let (opening, outer) = (self.here, self.path.len());
         self.path.extend(keys.iter().cloned());
+        let header = &self.text[start.offset..self.text.ceil_char_boundary(opening.offset + 1)];
+        self.headers.push((start, header));
         let value = read(self)?;
+        self.headers.pop();
         self.path.truncate(outer);
 
         let plain = |value: &Value| !matches!(value, Value::Object(_) | Value::List(_));
@@ -111,10 +117,14 @@ impl<'a> Cursor<'a> {
             Value::List(all) => opening.line == self.here.line && all.iter().all(plain),
             other => plain(other),
         };
-        let own =
-            &self.text[start.offset..if whole { self.here.offset } else { opening.offset + 1 }];
-        let indent = std::iter::repeat_n(' ', start.column - 1);
-        let quote: String = indent.chain(first_line(own).chars()).take(WIDEST_QUOTE).collect();
+        let own = if whole { self.since(start) } else { header };
+        let mut quote = Vec::new();
+        let parents = self.headers.iter().copied().filter(|(mark, _)| mark.line == start.line);
+        for (mark, text) in parents.chain([(start, own)]) {
+            quote.resize((mark.column - 1).min(WIDEST_QUOTE), ' ');
+            quote.extend(first_line(text).chars().take(WIDEST_QUOTE - quote.len()));
+        }
+        let quote = String::from_iter(quote);
         let width = first_line(&self.text[start.offset..end.offset]).chars().count();
         Ok(Item { keys, value, at: self.locate(start, width, quote.trim_end().to_owned()) })
     }

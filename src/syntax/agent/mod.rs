@@ -32,7 +32,7 @@ pub struct Item {
     /// The key, then its labels.
     pub keys: Vec<String>,
     pub value: Value,
-    /// Underlines the keys. Its text holds this item alone: no neighbour and no comment.
+    /// Underlines the keys. Its text holds this item and its parents' keys: no neighbour and no comment.
     pub at: Location,
 }
 

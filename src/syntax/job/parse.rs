@@ -59,7 +59,9 @@ fn parse_allowing_repeated_keys(text: &str) -> Result<Body, Error> {
 fn never_closed(name: &str, text: &str, Opening { what, mark, .. }: &Opening) -> Box<Problem> {
     let start = text[..mark.start].rfind('\n').map_or(0, |newline| newline + 1);
     let line = text[start..].lines().next().unwrap_or_default();
-    let here = Span::of_file(name, text, values_of(text, line)).at(mark.clone());
+    let around = |r: Range<usize>| [r.start..r.end.min(mark.start), r.start.max(mark.end)..r.end];
+    let private = values_of(text, line).into_iter().flat_map(around).collect();
+    let here = Span::of_file(name, text, private).at(mark.clone());
     let (noun, help) = match what {
         Opened::Quote => {
             ("string".into(), "close it on this line; for several lines, use a heredoc".into())

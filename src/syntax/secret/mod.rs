@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 /// What stands in for a value that is set and not shown.
 pub const MASK: &str = "********";
@@ -60,6 +60,18 @@ pub fn mask_line(line: &str) -> String {
     let stars =
         |secret: &str| secret.chars().map(|c| if "\"[ ".contains(c) { c } else { '*' }).collect();
     replace(line, secrets, stars)
+}
+
+/// Masks the passwords and secret parameters of the URLs that a sentence quotes.
+pub fn mask_urls(text: &str) -> String {
+    static SECRET: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"(://[^/ :@"]*:)[^ /"]+(@)|([?&]([[:word:].-]+)=)[^ "&]+"#));
+    let mask = |found: &Captures| match found.get(4) {
+        Some(key) if !looks_secret(key.as_str()) && key.as_str() != "sig" => found[0].to_owned(),
+        Some(_) => format!("{}{MASK}", &found[3]),
+        None => format!("{}{MASK}@", &found[1]),
+    };
+    SECRET.replace_all(text, mask).into_owned()
 }
 
 /// Tags are how proxies are configured, so some hold credentials.

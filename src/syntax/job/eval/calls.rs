@@ -12,7 +12,6 @@ use crate::syntax::job::problem::{Outcome, Problem, ProblemKind};
 use crate::syntax::job::span::Span;
 use crate::syntax::job::tree::{Node, Value};
 use crate::syntax::near::nearest;
-use crate::syntax::secret::mask_line;
 
 const SPECIAL: [&str; 6] = ["try", "can", "convert", "file", "filebase64", "fileexists"];
 
@@ -115,7 +114,7 @@ impl Evaluator<'_> {
         let folder = Path::new(self.file.file_name()).parent().unwrap_or(Path::new(""));
         let beside = folder.join(path).display().to_string();
         let text = read_file(&beside).map_err(|_| {
-            Problem::invalid(span, format!("cannot read {}: {why}", mask_line(path)))
+            Problem::invalid(span, format!("cannot read {path}: {why}"))
                 .help("the path is relative to the directory in which Nomad is run")
         })?;
         let message = format!("{path} is beside the job file, not in the working directory");
