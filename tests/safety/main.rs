@@ -2,7 +2,8 @@
 //!
 //! Nothing leaves the loopback interface: both addresses are the server's, it is the proxy for
 //! every agent that a recording names, and recordings lose the names that nclu would resolve.
-#![cfg(all(test, unix))]
+#![cfg(test)]
+#![cfg(unix)]
 
 mod faults;
 mod files;

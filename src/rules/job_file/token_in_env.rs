@@ -20,7 +20,8 @@ fn check(group: Group, written: &Node) -> Vec<Fault> {
     let has_proxy = group.tasks.iter().any(|task| is_proxy(&task.kind));
     let holds = |task: &Node, name: &str| {
         let value = task.get("Env").map_or("", |env| env.text(name));
-        !value.is_empty() && !value.contains("${") && !(has_proxy && name == "CONSUL_HTTP_TOKEN")
+        let is_literal = !value.is_empty() && !value.contains("${");
+        is_literal && (!has_proxy || name != "CONSUL_HTTP_TOKEN")
     };
     let tasks = written.blocks("Tasks");
     let held = tasks.flat_map(|task| {
