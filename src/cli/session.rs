@@ -10,7 +10,7 @@ use clap::Args;
 use super::connection::{ConsulArgs, NomadArgs};
 use super::{files, terminal};
 use crate::collect::{HostOptions, Observer, Options, Reader};
-use crate::model::{Cluster, Scope};
+use crate::model::{Cluster, Memory, Scope};
 use crate::snapshot::endpoints::local;
 use crate::snapshot::{Outcome, Snapshot};
 use crate::syntax::prose::count;
@@ -131,9 +131,12 @@ impl SourceArgs {
 impl Session {
     /// Answers a question about the cluster, reading what it needs. The question runs many times.
     pub fn ask<T>(&mut self, scope: &Scope, question: impl Fn(&Cluster) -> T) -> T {
-        let attempt = |snapshot: &Snapshot| {
-            let cluster = Cluster::new(snapshot, scope);
-            (question(&cluster), cluster.into_misses())
+        let mut memory = Memory::default();
+        let mut attempt = |snapshot: &Snapshot| {
+            let cluster = Cluster::resume(snapshot, scope, std::mem::take(&mut memory));
+            let (answer, misses);
+            (answer, (memory, misses)) = (question(&cluster), cluster.pause());
+            (answer, misses)
         };
         match &self.reader {
             Some(reader) => reader.answer(&mut self.snapshot, attempt),
@@ -161,5 +164,12 @@ impl Session {
         if self.source == Source::Live {
             self.snapshot.reads.clear();
         }
+    }
+}
+
+/// A session lasts as long as the process, and freeing a large snapshot takes a tenth of a run.
+impl Drop for Session {
+    fn drop(&mut self) {
+        std::mem::forget(std::mem::take(&mut self.snapshot));
     }
 }

@@ -17,7 +17,7 @@ impl Reader {
     pub fn answer<T>(
         &self,
         snapshot: &mut Snapshot,
-        question: impl Fn(&Snapshot) -> (T, Vec<Request>),
+        mut question: impl FnMut(&Snapshot) -> (T, Vec<Request>),
     ) -> T {
         let (ask, asked) = mpsc::channel::<Request>();
         let (tell, told) = mpsc::channel();

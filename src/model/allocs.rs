@@ -20,15 +20,19 @@ impl<'s> Cluster<'s> {
 
     /// History and older versions included.
     pub fn allocs_of_key(&self, key: &JobKey) -> Seen<Vec<&'s Alloc>> {
-        if !self.scope.jobs.is_empty() && self.peek(nomad::allocs()).is_none() {
-            Ok(self.get(nomad::job_allocs(&key.id, &key.namespace))?.iter().collect())
-        } else {
+        if self.uses_list_of_allocs() {
             self.allocs_by("allocs by job", |alloc| alloc.into(), key)
+        } else {
+            Ok(self.get(nomad::job_allocs(&key.id, &key.namespace))?.iter().collect())
         }
     }
 
     /// History and older versions included. A proposed job has none.
     pub fn allocs_of(&self, group: Group) -> Seen<Vec<&'s Alloc>> {
+        if !group.job.proposed && self.uses_list_of_allocs() {
+            let key = (group.job_key(), group.name.clone());
+            return self.allocs_by("allocs by group", |a| (a.into(), a.task_group.clone()), &key);
+        }
         let mut allocs = self.allocs_of_job(group.job)?;
         allocs.retain(|alloc| alloc.task_group == group.name);
         Ok(allocs)
@@ -46,6 +50,11 @@ impl<'s> Cluster<'s> {
     /// An allocation's ports and network address. One request each, so ask it of suspects only.
     pub fn reservation(&self, alloc: &Alloc) -> Seen<&'s Reservation> {
         self.get(nomad::alloc(&alloc.id, &alloc.namespace))
+    }
+
+    /// A question about a few jobs is spared that list, unless it is at hand.
+    fn uses_list_of_allocs(&self) -> bool {
+        self.scope.jobs.is_empty() || self.peek(nomad::allocs()).is_some()
     }
 
     fn allocs_by<K>(&self, name: &str, key_of: fn(&Alloc) -> K, key: &K) -> Seen<Vec<&'s Alloc>>

@@ -1,13 +1,14 @@
 //! The rules' window on a snapshot. A look-up that misses is unknown, and records its request.
 
 use std::any::Any;
-use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, HashMap};
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use jiff::SignedDuration;
 
-use super::{Gap, Gaps, Scope, Seen, Unknown};
+use super::memory::{Derived, Trace};
+use super::{Gap, Gaps, Memory, Scope, Seen, Unknown};
 use crate::snapshot::{
     Answer, Channel, Failure, FailureKind, Outcome, Pace, Product, Read, Request, Snapshot, Time,
 };
@@ -16,15 +17,25 @@ pub struct Cluster<'s> {
     pub snapshot: &'s Snapshot,
     pub scope: &'s Scope,
     misses: RefCell<BTreeMap<String, Request>>,
-    gaps: RefCell<Gaps>,
-    rule: Cell<Option<&'static str>>,
-    derived: RefCell<HashMap<String, Seen<Rc<dyn Any>>>>,
+    /// Of the innermost computation that is under way.
+    trace: RefCell<Trace>,
+    memory: RefCell<Memory>,
 }
 
 impl<'s> Cluster<'s> {
     pub fn new(snapshot: &'s Snapshot, scope: &'s Scope) -> Self {
-        let (misses, gaps, rule, derived) = Default::default();
-        Self { snapshot, scope, misses, gaps, rule, derived }
+        Self::resume(snapshot, scope, Memory::default())
+    }
+
+    /// Goes on from an earlier pass over the same scope, when the snapshot has grown.
+    pub fn resume(snapshot: &'s Snapshot, scope: &'s Scope, memory: Memory) -> Self {
+        let (misses, trace) = Default::default();
+        Self { snapshot, scope, misses, trace, memory: memory.revised(snapshot).into() }
+    }
+
+    /// What to resume with, and the requests that this pass found no outcome for.
+    pub fn pause(self) -> (Memory, Vec<Request>) {
+        (self.memory.into_inner(), self.misses.into_inner().into_values().collect())
     }
 
     /// The whole answer. Part of a list is unknown, so that nothing is taken to be missing from it.
@@ -46,7 +57,11 @@ impl<'s> Cluster<'s> {
 
     /// What has been read already. This makes no request and leaves no gap.
     pub fn peek<T: Answer>(&self, read: Read<T>) -> Option<&'s T> {
-        match self.snapshot.reads.get(&read.request.key())? {
+        self.peek_at(&read.request.key())
+    }
+
+    pub(super) fn peek_at<T: Answer>(&self, key: &str) -> Option<&'s T> {
+        match self.outcome(key)? {
             Outcome::Known(held) => held.get(),
             _ => None,
         }
@@ -62,17 +77,20 @@ impl<'s> Cluster<'s> {
         self.unknown(Gap { core: true, ..Gap::clone(&gap.0) });
     }
 
-    /// Computes a value once for each pass over the rules. A key always holds the same type.
+    /// Computes a value once, or again when a read that it lacked has come.
+    ///
+    /// A key always holds the same type, and `compute` looks up for itself all that may be partial.
     pub fn derive<T: 'static>(&self, key: &str, compute: impl FnOnce() -> Seen<T>) -> Seen<Rc<T>> {
-        let earlier = self.derived.borrow().get(key).cloned();
-        let value = earlier.unwrap_or_else(|| {
-            let value = compute().map(|value| Rc::new(value) as Rc<dyn Any>);
-            self.derived.borrow_mut().insert(key.to_owned(), value.clone());
-            value
-        });
-        let value =
-            value.inspect_err(|gap| self.gaps.borrow_mut().note(&gap.0, self.rule.get()))?;
-        Ok(value.downcast().expect("a key always holds the same type"))
+        self.remember(key, None, compute)
+    }
+
+    /// Derives a rule's result. The rule is then named beside the gaps that it meets.
+    pub fn on_behalf_of<T: 'static>(
+        &self,
+        rule: &'static str,
+        check: impl FnOnce() -> Seen<T>,
+    ) -> Seen<Rc<T>> {
+        self.remember(rule, Some(rule), check)
     }
 
     pub fn age(&self, time: Time) -> SignedDuration {
@@ -84,17 +102,9 @@ impl<'s> Cluster<'s> {
         self.age(began) < self.scope.settle
     }
 
-    /// Runs a rule, which is then named beside the gaps that it meets.
-    pub fn on_behalf_of<T>(&self, rule: &'static str, check: impl FnOnce() -> T) -> T {
-        self.rule.set(Some(rule));
-        let result = check();
-        self.rule.set(None);
-        result
-    }
-
     /// What is not checked so far.
     pub fn gaps(&self) -> Gaps {
-        let mut gaps = self.gaps.borrow().clone();
+        let mut gaps = self.trace.borrow().gaps.clone();
         // A cluster that does not use Consul is complete without it.
         let about_consul = |gap: &Gap| gap.product == Some(Product::Consul);
         if gaps.iter().any(|(gap, _)| about_consul(gap)) && !self.uses_consul() {
@@ -106,19 +116,41 @@ impl<'s> Cluster<'s> {
         gaps
     }
 
-    /// The requests that the snapshot had no outcome for.
-    pub fn into_misses(self) -> Vec<Request> {
-        self.misses.into_inner().into_values().collect()
+    pub(super) fn unknown(&self, gap: Gap) -> Unknown {
+        self.trace.borrow_mut().gaps.note(&gap, None);
+        Unknown(Rc::new(gap))
     }
 
-    pub(super) fn unknown(&self, gap: Gap) -> Unknown {
-        self.gaps.borrow_mut().note(&gap, self.rule.get());
-        Unknown(Rc::new(gap))
+    fn remember<T: 'static>(
+        &self,
+        key: &str,
+        rule: Option<&'static str>,
+        compute: impl FnOnce() -> Seen<T>,
+    ) -> Seen<Rc<T>> {
+        let earlier = self.memory.borrow().0.get(key).cloned();
+        let derived = earlier.unwrap_or_else(|| {
+            let outer = self.trace.take();
+            let value = compute().map(|value| Rc::new(value) as Rc<dyn Any>);
+            let derived = Rc::new(Derived { value, trace: self.trace.replace(outer) });
+            self.memory.borrow_mut().0.insert(key.to_owned(), derived.clone());
+            derived
+        });
+        self.trace.borrow_mut().include(key, &derived.trace, rule);
+        Ok(derived.value.clone()?.downcast().expect("a key always holds the same type"))
+    }
+
+    /// The one way into the snapshot's reads, so that every vain look is traced.
+    fn outcome(&self, key: &str) -> Option<&'s Outcome> {
+        let outcome = self.snapshot.reads.get(key);
+        if outcome.is_none() {
+            self.trace.borrow_mut().lacked.insert(key.to_owned());
+        }
+        outcome
     }
 
     fn look_up<T: Answer>(&self, request: &Request) -> Seen<Option<(&'s T, Option<Unknown>)>> {
         let key = request.key();
-        let (held, shortened) = match self.snapshot.reads.get(&key) {
+        let (held, shortened) = match self.outcome(&key) {
             Some(Outcome::Known(held)) => (held, None),
             Some(Outcome::Partial(held, failure)) => {
                 (held, Some(self.failed(request, failure.clone())))
@@ -149,7 +181,7 @@ impl<'s> Cluster<'s> {
     /// A client that has no server lets forwarded requests hang, so its own state is read first.
     fn reason_not_to_forward(&self) -> Option<Failure> {
         let agent = crate::snapshot::endpoints::nomad::agent().request;
-        if !self.snapshot.reads.contains_key(&agent.key()) {
+        if self.outcome(&agent.key()).is_none() {
             self.misses.borrow_mut().insert(agent.key(), agent);
             return Some(not_recorded());
         }

@@ -159,6 +159,9 @@ impl<'s> Cluster<'s> {
     /// Allocations that failed or were lost, and that nothing has taken the place of.
     pub fn casualties(&self, group: Group) -> Seen<Vec<&'s Alloc>> {
         let allocs = self.allocs_of(group)?;
+        if !allocs.iter().any(|alloc| alloc.has_ended()) {
+            return Ok(Vec::new());
+        }
         let is_short = allocs.iter().filter(|alloc| alloc.is_live()).count() < group.count;
         let is_system = group.job.is_system();
         let slot = |alloc: &'s Alloc| if is_system { &alloc.node_id } else { &alloc.name };

@@ -17,9 +17,16 @@ impl<'s> Cluster<'s> {
         if !self.scope.proposed.is_empty() {
             return self.scope.proposed.iter().collect();
         }
-        let stubs = self.get_some(nomad::jobs()).map_or(&[][..], Vec::as_slice);
-        let in_scope = stubs.iter().filter(|job| is_current(job) && self.scope.holds(job));
-        in_scope.filter_map(|job| self.job(&job.into()).ok()?).collect()
+        // Nearly every rule starts here.
+        let keys = self.derive("the reads of the jobs in scope", || {
+            let stubs = self.get_some(nomad::jobs())?.iter();
+            let in_scope = stubs.filter(|job| is_current(job) && self.scope.holds(job));
+            let seen = in_scope.map(JobKey::from).filter(|job| self.job(job).is_ok());
+            Ok(seen
+                .map(|job| nomad::job(&job.id, &job.namespace).request.key())
+                .collect::<Vec<_>>())
+        });
+        keys.unwrap_or_default().iter().filter_map(|key| self.peek_at(key)).collect()
     }
 
     pub fn groups(&self) -> impl Iterator<Item = Group<'s>> + use<'s> {

@@ -80,8 +80,8 @@ impl Rule {
     pub fn run(&self, cluster: &Cluster) -> Vec<Fault> {
         let faults = cluster.on_behalf_of(self.id, || (self.check)(cluster)).unwrap_or_default();
         faults
-            .into_iter()
-            .map(|fault| Fault { rule: self.id, ..naming_parent(cluster, fault) })
+            .iter()
+            .map(|fault| Fault { rule: self.id, ..naming_parent(cluster, fault.clone()) })
             .collect()
     }
 }

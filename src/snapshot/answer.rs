@@ -51,14 +51,34 @@ pub trait Answer: Serialize + DeserializeOwned + Send + Sync + 'static {
     }
 }
 
+/// A list's item, scrubbed as soon as it is decoded, which keeps a long list small.
+struct Item<T>(Option<T>);
+
+impl<'de, T: Answer> Deserialize<'de> for Item<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut item = Some(T::deserialize(deserializer)?).filter(T::is_sound);
+        item.iter_mut().for_each(T::scrub);
+        Ok(Self(item))
+    }
+}
+
 impl<T: Answer> Answer for Vec<T> {
+    fn scrub(&mut self) {
+        self.iter_mut().for_each(T::scrub);
+    }
+
     fn decode(body: &[u8]) -> Option<(Self, usize)> {
-        let raw: Option<Vec<&RawValue>> = serde_json::from_slice(body).ok()?;
-        let raw = raw.unwrap_or_default();
-        let mut items: Self =
-            raw.iter().filter_map(|item| Some(T::decode(item.get().as_bytes())?.0)).collect();
+        let text = str::from_utf8(body).ok()?;
+        // This takes twice as long, and lets an odd item fail alone.
+        let one_by_one = || {
+            let raw: Option<Vec<&RawValue>> = serde_json::from_str(text).ok()?;
+            let item = |raw: &RawValue| serde_json::from_str(raw.get()).unwrap_or(Item(None));
+            Some(raw.into_iter().flatten().map(item).collect())
+        };
+        let all: Vec<Item<T>> = serde_json::from_str(text).ok().or_else(one_by_one)?;
+        let odd = all.iter().filter(|item| item.0.is_none()).count();
+        let mut items: Self = all.into_iter().filter_map(|item| item.0).collect();
         items.shrink_to_fit();
-        let odd = raw.len() - items.len();
         Some((items, odd))
     }
 }

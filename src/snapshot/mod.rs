@@ -13,7 +13,7 @@ mod request;
 mod saved;
 pub mod tls;
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +27,7 @@ pub struct Snapshot {
     pub taken: Time,
     pub connection: Connection,
     /// By [`Request::key`].
-    pub reads: BTreeMap<String, Outcome>,
+    pub reads: HashMap<String, Outcome>,
 }
 
 /// How the cluster was reached. Addresses hold no password.

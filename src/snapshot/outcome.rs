@@ -73,7 +73,7 @@ impl Failure {
 /// An answer of any type. A saved one is decoded when it is first asked for.
 #[derive(Clone)]
 pub struct Held {
-    saved: Option<Arc<RawValue>>,
+    saved: Option<Box<RawValue>>,
     decoded: OnceLock<Option<Arc<dyn AnyAnswer>>>,
 }
 
@@ -114,6 +114,6 @@ impl Serialize for Held {
 impl<'de> Deserialize<'de> for Held {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let saved = <&RawValue>::deserialize(deserializer)?.to_owned();
-        Ok(Self { saved: Some(saved.into()), decoded: OnceLock::new() })
+        Ok(Self { saved: Some(saved), decoded: OnceLock::new() })
     }
 }

@@ -1,9 +1,10 @@
 //! The saved form: one JSON object that maps each request to its outcome, one to a line.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::io::{self, Write};
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use serde::Deserialize;
 
 use super::{Connection, Outcome, Snapshot, Time};
@@ -20,7 +21,7 @@ struct Saved {
     nclu_snapshot: u32,
     taken: Time,
     connection: Connection,
-    reads: BTreeMap<String, Outcome>,
+    reads: HashMap<String, Outcome>,
 }
 
 impl Snapshot {
@@ -53,7 +54,8 @@ impl Snapshot {
             out,
             r#"{{"nclu_snapshot":{FORMAT},"taken":"{taken}","connection":{connection},"reads":{{"#
         )?;
-        for (index, (key, outcome)) in self.reads.iter().enumerate() {
+        for (index, (key, outcome)) in self.reads.iter().sorted_by_key(|(key, _)| *key).enumerate()
+        {
             out.write_all(if index == 0 { b"\n" } else { b",\n" })?;
             serde_json::to_writer(&mut out, key)?;
             out.write_all(b":")?;

@@ -158,7 +158,9 @@ fn only_what_was_checked_is_gone() {
         |run: Run| earlier.gone(&[], &run.coverage()).iter().map(|e| &e.subject.name).join(" ");
     let one_rule_blind = Run::with_gap(|cluster| {
         let denied = Failure::new(FailureKind::Denied, "denied");
-        cluster.on_behalf_of("down", || cluster.cannot_judge("nodes", denied));
+        cluster
+            .on_behalf_of::<()>("down", || Err(cluster.cannot_judge("nodes", denied)))
+            .unwrap_err();
     });
     let one_job = Scope { jobs: vec![JobKey::new("default", "web")], ..Scope::default() };
     let other_namespace = Scope { namespace: Some("shop".into()), ..Scope::default() };

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 
 use super::{Place, Placed};
 use crate::model::placement::Placement;
@@ -22,16 +23,19 @@ pub struct Exposure<'a> {
 }
 
 impl<'a> Exposure<'a> {
-    pub fn all(cluster: &'a Cluster<'a>) -> Vec<Self> {
+    /// Those at the addresses that are wanted.
+    pub fn all(cluster: &'a Cluster<'a>, is_wanted: fn(&IpAddr) -> bool) -> Vec<Self> {
         let mut by_node = IndexMap::<_, Self>::new();
         let services =
             cluster.versioned_services().filter(|&service| takes_default_address(service));
-        for exposure in services.flat_map(|service| Self::of(cluster, service)).flatten() {
+        let exposures = services.flat_map(|service| Self::of(cluster, service)).flatten();
+        for exposure in exposures.filter(|exposure| is_wanted(&exposure.address)) {
             let service = exposure.service;
-            let key = (exposure.node_name, exposure.node_id, exposure.address);
+            let key = (exposure.node_id, exposure.address);
             by_node.entry(key).and_modify(|first| first.others.push(service)).or_insert(exposure);
         }
-        by_node.sorted_by(|a, _, b, _| a.cmp(b)).map(|(_, exposure)| exposure).collect()
+        let order = |exposure: &Self| (exposure.node_name, exposure.node_id, exposure.address);
+        by_node.into_values().sorted_unstable_by_key(order).collect()
     }
 
     fn of(cluster: &'a Cluster<'a>, service: DeclaredService<'a>) -> Seen<Vec<Self>> {

@@ -49,8 +49,15 @@ impl<'a> Consul<'a> {
         }
         let dc = node.attribute("consul.datacenter").unwrap_or_default();
         let federated = self.datacenters()?.iter().any(|known| known == dc);
-        Ok(federated
-            && self.cluster.find(consul::node(name, self.in_datacenter(dc)?.dc))?.is_some())
+        if !federated {
+            return Ok(false);
+        }
+        let dc = self.in_datacenter(dc)?.dc;
+        // A snapshot holds the list of nodes, and not each of them.
+        match self.cluster.peek(consul::nodes(dc)) {
+            Some(catalog) => Ok(catalog.iter().any(|node| node.name == name)),
+            None => Ok(self.cluster.find(consul::node(name, dc))?.is_some()),
+        }
     }
 
     /// A few Nomad nodes that have a Consul agent. Whichever list the scope reads anyway comes first.

@@ -4,6 +4,7 @@ mod checks;
 mod dns;
 mod offer;
 mod pairing;
+mod roster;
 
 pub use checks::FailedCheck;
 pub use dns::{DnsServer, Lookup};

@@ -1,14 +1,14 @@
 //! A declared service, the allocations that should offer it, and their entries in its registry.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use itertools::Itertools;
 
+use super::roster::{Roster, registers};
 use crate::model::{Cluster, DeclaredService, Group, Seen};
 use crate::snapshot::consul::Instance;
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::nomad::{Alloc, Registration, TaskState};
-use crate::snapshot::{Failure, FailureKind};
 
 /// One entry of either registry.
 #[derive(Clone, Copy)]
@@ -102,16 +102,15 @@ impl<'a> Offer<'a> {
         let job = service.group.job;
         let name = service.registered_name().filter(|_| !job.proposed && !job.is_parent());
         let Some(name) = name else { return Ok(None) };
-        let mut allocs = cluster.allocs_of(service.group)?;
-        allocs.retain(|alloc| alloc.job_version == job.version && registers(alloc, service));
-        allocs.sort_by_key(|alloc| (alloc.name.len(), &alloc.name, &alloc.id));
-        let listings = if service.is_in_consul() {
-            in_consul(cluster, service, &name, &allocs)?
-        } else {
-            let registered = cluster.get(nomad::service(&name, &service.group.job_key().namespace));
-            registered?.iter().map(Listing::Nomad).collect()
+        let key = format!("roster of {:p}", service.spec);
+        let roster = cluster.derive(&key, || Roster::of(cluster, service, &name))?;
+        let (allocs, listings) =
+            (cluster.allocs_of(service.group)?, roster.listings(cluster, service, &name)?);
+        let member = |&(alloc, listing): &(usize, Option<usize>)| Member {
+            alloc: allocs[alloc],
+            listing: listing.map(|at| listings[at]),
         };
-        let members = join(cluster, service, &name, &allocs, &listings)?;
+        let members = roster.members.iter().map(member).collect();
         Ok(Some(Self { service, name, members, listings }))
     }
 
@@ -165,7 +164,7 @@ impl<'s> Cluster<'s> {
     pub fn versions_of(&self, group: Group<'s>) -> Vec<Group<'s>> {
         let allocs = self.allocs_of(group).unwrap_or_default().into_iter();
         let older =
-            allocs.filter(|alloc| alloc.is_running() && alloc.job_version != group.job.version);
+            allocs.filter(|alloc| alloc.job_version != group.job.version && alloc.is_running());
         let older = older.unique_by(|alloc| alloc.job_version);
         [group].into_iter().chain(older.filter_map(|alloc| self.group_of(alloc).ok()?)).collect()
     }
@@ -175,68 +174,4 @@ impl<'s> Cluster<'s> {
         let with_services = self.groups().filter(|group| group.all_services().next().is_some());
         with_services.flat_map(|group| self.versions_of(group)).flat_map(Group::all_services)
     }
-}
-
-/// Nomad registers a task's services when it has started, and withdraws them while it restarts.
-fn registers(alloc: &Alloc, service: DeclaredService) -> bool {
-    let runs = |task: &TaskState| task.state == "running";
-    alloc.is_running()
-        && match service.task {
-            Some(task) => alloc.task_states.get(&task.name).is_some_and(runs),
-            None => alloc.task_states.values().any(runs),
-        }
-}
-
-/// One group can span Consul datacenters, so an allocation without an entry is followed to its own.
-fn in_consul<'a>(
-    cluster: &'a Cluster<'a>,
-    service: DeclaredService<'a>,
-    name: &str,
-    allocs: &[&Alloc],
-) -> Seen<Vec<Listing<'a>>> {
-    let (mut asked, mut listings) = (Vec::new(), Vec::new());
-    let mut consul = cluster.consul()?.of_service(service)?;
-    while !asked.contains(&consul.dc) {
-        asked.push(consul.dc);
-        listings.extend(consul.instances(name)?.iter().map(Listing::Consul));
-        let listed: HashSet<_> = listings.iter().filter_map(|listing| listing.alloc_id()).collect();
-        if let Some(alloc) = allocs.iter().find(|alloc| !listed.contains(alloc.id.as_str())) {
-            consul = consul.used_by(cluster.node(&alloc.node_id)?)?;
-        }
-    }
-    Ok(listings)
-}
-
-fn join<'a>(
-    cluster: &Cluster,
-    service: DeclaredService,
-    name: &str,
-    allocs: &[&'a Alloc],
-    listings: &[Listing<'a>],
-) -> Seen<Vec<Member<'a>>> {
-    let by_alloc: HashMap<_, _> = listings.iter().copied().into_group_map_by(|l| l.alloc_id());
-    // Up to 0.9, an ID is a hash, from which the allocation cannot be told.
-    let hashed =
-        by_alloc.get(&None).into_iter().flatten().filter(|l| l.id().starts_with("_nomad-task-"));
-    match (&hashed.collect_vec()[..], allocs) {
-        ([], _) => {}
-        ([listing], [alloc]) => return Ok(vec![Member { alloc, listing: Some(**listing) }]),
-        _ => {
-            let failure = Failure::new(
-                FailureKind::Other,
-                "this Nomad's service IDs do not name allocations",
-            );
-            return Err(cluster.cannot_judge("which allocation registered a service", failure));
-        }
-    }
-    // An allocation may register one name from several tasks or on several ports.
-    let owner =
-        service.task.map_or(format!("group-{}", service.group.name), |task| task.name.clone());
-    let ending = format!("-{owner}-{name}-{}", service.port_label);
-    let member = |alloc: &&'a Alloc| {
-        let own = by_alloc.get(&Some(alloc.id.as_str())).map_or(&[][..], Vec::as_slice);
-        let listing = own.iter().find(|listing| listing.id().ends_with(&ending)).or(own.first());
-        Member { alloc, listing: listing.copied() }
-    };
-    Ok(allocs.iter().map(member).collect())
 }

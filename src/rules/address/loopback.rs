@@ -38,8 +38,7 @@ fn written(_: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
 }
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let mut exposures = Exposure::all(cluster);
-    exposures.retain(|exposure| exposure.address.is_loopback());
+    let exposures = Exposure::all(cluster, IpAddr::is_loopback);
     if exposures.is_empty() || !has_several_machines(cluster)? {
         return Ok(Vec::new());
     }

@@ -30,7 +30,7 @@ enum Oddity {
 }
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let exposures = Exposure::all(cluster);
+    let exposures = Exposure::all(cluster, |address| !address.is_loopback());
     let holders = exposures.iter().counts_by(|exposure| exposure.address);
     let odd = exposures.iter().filter_map(|exposure| {
         let (oddity, own) = oddity(cluster, exposure, holders[&exposure.address] > 1).ok()??;
@@ -73,7 +73,7 @@ fn oddity(
     let is_plain = instance.is_some_and(|instance| instance.node.address == instance.address());
     // A note is not worth the list of nodes to a question about one job.
     let is_minor = !cluster.scope.jobs.is_empty() && is_private(address) && !is_repeated;
-    if address.is_loopback() || is_plain || is_minor {
+    if is_plain || is_minor {
         return Ok(None);
     }
     let own =

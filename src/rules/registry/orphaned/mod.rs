@@ -27,7 +27,8 @@ const ASKED: usize = 5;
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let offers = Offer::all(cluster).collect_vec();
     let members = offers.iter().flat_map(|offer| offer.listed());
-    let accounted: HashSet<_> = members.map(|(_, listing)| listing.id()).collect();
+    // An entry is known by its place in memory, which is far quicker to hash than its ID.
+    let accounted: HashSet<_> = members.map(|(_, listing)| listing.id().as_ptr()).collect();
     let declared: BTreeSet<_> = offers.iter().map(|offer| offer.name.as_str()).collect();
 
     let of_offers = offers
@@ -36,7 +37,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let others = if cluster.scope.is_about_jobs() { Vec::new() } else { every_service(cluster) };
     let mut judged = HashSet::new();
     let faults = of_offers.chain(others).flat_map(|(namespace, mut listings)| {
-        listings.retain(|listing| !accounted.contains(listing.id()) && judged.insert(listing.id()));
+        listings.retain(|listing| !accounted.contains(&listing.id().as_ptr()) && judged.insert(listing.id()));
         let mut asked = 0;
         let orphan = |listing: Listing| {
             judge(cluster, listing, &namespace, declared.contains(listing.name()), &mut asked)
