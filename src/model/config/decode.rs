@@ -102,13 +102,8 @@ impl Decoder<'_> {
         match item.inner() {
             Value::Null if self.is_consul() || loosest || key.kind == Kind::Text => {}
             Value::String(text) if loosest && text.is_empty() => {}
-            Value::String(letter)
-                if loosest
-                    && key.kind == Kind::Bool
-                    && "tTfF".contains(&letter)
-                    && letter.len() == 1 =>
-            {
-                let on = Value::Bool(letter.eq_ignore_ascii_case("t"));
+            value if loosest && key.kind == Kind::Bool && value != Value::Secret => {
+                let on = scalar::loosest_switch(&value).map_or(Value::Null, Value::Bool);
                 self.value(key, key.kind, path, &on, &item.at);
             }
             one @ Value::String(_) if loosest && key.kind == Kind::List => {

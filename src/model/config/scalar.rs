@@ -53,6 +53,20 @@ pub fn typed(value: &Value, kind: Kind, product: Product) -> Option<Json> {
     })
 }
 
+/// A switch in Nomad's `consul` and `vault` blocks: any number, or a spelling that Go takes.
+pub fn loosest_switch(value: &Value) -> Option<bool> {
+    match value {
+        Value::Bool(on) => Some(*on),
+        Value::Number(number) => Some(number.parse() != Ok(0.0)),
+        Value::String(text) => match text.as_str() {
+            "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
+            "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
 /// Completes "… must be".
 pub fn expectation(kind: Kind) -> &'static str {
     match kind {
