@@ -78,7 +78,7 @@ impl SourceArgs {
         let began = Instant::now();
         let saved = |source, snapshot| Session { source, snapshot, reader: None, began };
         if let Some(path) = &self.from {
-            let snapshot = Snapshot::from_json(&files::read(path, LARGEST_SNAPSHOT_MIB)?);
+            let snapshot = Snapshot::from_json(files::read_bytes(path, LARGEST_SNAPSHOT_MIB)?);
             return Ok(saved(
                 Source::Snapshot,
                 snapshot.with_context(|| format!("cannot read {}", path.display()))?,

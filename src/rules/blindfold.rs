@@ -25,7 +25,7 @@ fn what_could_not_be_seen_raises_nothing() {
     let mut raised = Vec::new();
     for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures")).unwrap() {
         let entry = entry.unwrap();
-        let mut snapshot = Snapshot::from_json(&fs::read_to_string(entry.path()).unwrap()).unwrap();
+        let mut snapshot = Snapshot::from_json(fs::read(entry.path()).unwrap()).unwrap();
         let before = faults(&snapshot);
         for key in snapshot.reads.keys().cloned().collect::<Vec<_>>() {
             let denied = Outcome::Unknown(Failure::new(FailureKind::Denied, "denied"));

@@ -82,7 +82,7 @@ impl Fixture {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        Snapshot::from_json(&self.saved.to_string()).unwrap()
+        Snapshot::from_json(self.saved.to_string()).unwrap()
     }
 
     pub fn ask<T>(&self, question: impl FnOnce(&Cluster) -> T) -> T {

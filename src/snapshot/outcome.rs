@@ -3,22 +3,37 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::Answer;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
-    Known(Held),
+pub enum Outcome<A = Held> {
+    Known(A),
     /// Part of a list, and why the rest is missing.
-    Partial(Held, Failure),
+    Partial(A, Failure),
     Absent,
     Unknown(Failure),
 }
 
 impl Outcome {
+    /// Of an entry that was found in `file`, with which it shares its text.
+    pub(super) fn saved(entry: Outcome<&RawValue>, file: &Bytes) -> Self {
+        let held = |raw: &RawValue| Held {
+            saved: file.slice_ref(raw.get().as_bytes()),
+            decoded: OnceLock::new(),
+        };
+        match entry {
+            Outcome::Known(raw) => Self::Known(held(raw)),
+            Outcome::Partial(raw, failure) => Self::Partial(held(raw), failure),
+            Outcome::Absent => Self::Absent,
+            Outcome::Unknown(failure) => Self::Unknown(failure),
+        }
+    }
+
     pub(super) fn decoded(answer: Option<(Held, usize)>, body: &[u8]) -> Self {
         let odd = |reason: String| {
             Failure::new(FailureKind::Malformed, reason).remedy(
@@ -73,7 +88,8 @@ impl Failure {
 /// An answer of any type. A saved one is decoded when it is first asked for.
 #[derive(Clone)]
 pub struct Held {
-    saved: Option<Box<RawValue>>,
+    /// Empty for a live answer.
+    saved: Bytes,
     decoded: OnceLock<Option<Arc<dyn AnyAnswer>>>,
 }
 
@@ -89,31 +105,24 @@ impl<T: Answer> AnyAnswer for T {
 
 impl Held {
     pub(super) fn new<T: Answer>(answer: T) -> Self {
-        Self { saved: None, decoded: OnceLock::from(Some(Arc::new(answer) as _)) }
+        Self { saved: Bytes::new(), decoded: OnceLock::from(Some(Arc::new(answer) as _)) }
     }
 
     /// `None` when a snapshot holds something else in this place.
     pub fn get<T: Answer>(&self) -> Option<&T> {
-        let decode =
-            || Some(Arc::new(serde_json::from_str::<T>(self.saved.as_ref()?.get()).ok()?) as _);
+        let decode = || Some(Arc::new(self.parse::<T>().ok()?) as _);
         (self.decoded.get_or_init(decode).as_deref()? as &dyn Any).downcast_ref()
+    }
+
+    fn parse<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
+        serde_json::from_str(str::from_utf8(&self.saved).unwrap_or_default())
     }
 }
 
 impl Serialize for Held {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.decoded.get().and_then(Option::as_deref) {
-            Some(answer) => {
-                answer.to_json().map_err(serde::ser::Error::custom)?.serialize(serializer)
-            }
-            None => self.saved.serialize(serializer),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Held {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let saved = <&RawValue>::deserialize(deserializer)?.to_owned();
-        Ok(Self { saved: Some(saved), decoded: OnceLock::new() })
+        let decoded = self.decoded.get().and_then(Option::as_deref);
+        let json = decoded.map_or_else(|| self.parse(), AnyAnswer::to_json);
+        json.map_err(serde::ser::Error::custom)?.serialize(serializer)
     }
 }

@@ -141,10 +141,10 @@ impl Request {
             self.endpoint.channel == Channel::Api(Product::Consul) || route.starts_with(JOB);
         self.arguments.iter().take(route.matches("{}").count()).all(|name| {
             let ends_in = |end| name.strip_suffix(end).is_some_and(|rest| rest.ends_with('/'));
-            !name.is_empty()
-                && !name.split('/').any(|segment| segment == "." || segment == "..")
-                && (may_nest || !name.contains('/'))
-                && !(route == JOB && JOB_ROUTES.split(' ').any(ends_in))
+            let climbs = name.split('/').any(|segment| segment == "." || segment == "..");
+            let nests = !may_nest && name.contains('/');
+            let names_a_route = route == JOB && JOB_ROUTES.split(' ').any(ends_in);
+            !(name.is_empty() || climbs || nests || names_a_route)
         })
     }
 

@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 use std::io::{self, Write};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
+use bytes::Bytes;
 use itertools::Itertools;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::{Connection, Outcome, Snapshot, Time};
 
@@ -17,19 +19,24 @@ struct Version {
 }
 
 #[derive(Deserialize)]
-struct Saved {
+struct Saved<'a> {
     nclu_snapshot: u32,
     taken: Time,
     connection: Connection,
-    reads: HashMap<String, Outcome>,
+    #[serde(borrow)]
+    reads: HashMap<String, Outcome<&'a RawValue>>,
 }
 
 impl Snapshot {
-    pub fn from_json(text: &str) -> Result<Self> {
-        let text = text.trim_start_matches('\u{feff}');
+    pub fn from_json(file: impl Into<Bytes>) -> Result<Self> {
+        let file = file.into();
+        let text =
+            str::from_utf8(&file).context("it is not UTF-8 text")?.trim_start_matches('\u{feff}');
         let error = match serde_json::from_str(text) {
             Ok(Saved { nclu_snapshot: FORMAT, taken, connection, reads }) => {
-                return Ok(Self { taken, connection, reads });
+                let reads =
+                    reads.into_iter().map(|(key, entry)| (key, Outcome::saved(entry, &file)));
+                return Ok(Self { taken, connection, reads: reads.collect() });
             }
             other => other.err(),
         };
@@ -70,7 +77,7 @@ impl Snapshot {
 mod tests {
     use super::*;
 
-    fn refusal(text: &str) -> String {
+    fn refusal(text: &'static str) -> String {
         Snapshot::from_json(text).err().unwrap().to_string()
     }
 
