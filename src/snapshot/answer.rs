@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::io::{self, Read};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::de::{self, DeserializeOwned, IgnoredAny};
@@ -49,16 +50,12 @@ pub trait Answer: Serialize + DeserializeOwned + Send + Sync + 'static {
         answer.scrub();
         Some((answer, 0))
     }
-}
 
-/// A list's item, scrubbed as soon as it is decoded, which keeps a long list small.
-struct Item<T>(Option<T>);
-
-impl<'de, T: Answer> Deserialize<'de> for Item<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut item = Some(T::deserialize(deserializer)?).filter(T::is_sound);
-        item.iter_mut().for_each(T::scrub);
-        Ok(Self(item))
+    /// Like `decode`, of a body that is still arriving.
+    fn read(body: &mut dyn Read) -> io::Result<Option<(Self, usize)>> {
+        let mut whole = Vec::new();
+        body.read_to_end(&mut whole)?;
+        Ok(Self::decode(&whole))
     }
 }
 
@@ -67,19 +64,12 @@ impl<T: Answer> Answer for Vec<T> {
         self.iter_mut().for_each(T::scrub);
     }
 
-    fn decode(body: &[u8]) -> Option<(Self, usize)> {
-        let text = str::from_utf8(body).ok()?;
-        // This takes twice as long, and lets an odd item fail alone.
-        let one_by_one = || {
-            let raw: Option<Vec<&RawValue>> = serde_json::from_str(text).ok()?;
-            let item = |raw: &RawValue| serde_json::from_str(raw.get()).unwrap_or(Item(None));
-            Some(raw.into_iter().flatten().map(item).collect())
-        };
-        let all: Vec<Item<T>> = serde_json::from_str(text).ok().or_else(one_by_one)?;
-        let odd = all.iter().filter(|item| item.0.is_none()).count();
-        let mut items: Self = all.into_iter().filter_map(|item| item.0).collect();
-        items.shrink_to_fit();
-        Some((items, odd))
+    fn decode(mut body: &[u8]) -> Option<(Self, usize)> {
+        Self::read(&mut body).ok()?
+    }
+
+    fn read(body: &mut dyn Read) -> io::Result<Option<(Self, usize)>> {
+        super::list::read(body)
     }
 }
 

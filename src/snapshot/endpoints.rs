@@ -137,6 +137,9 @@ pub mod consul {
             get("/v1/catalog/services?dc={}&stale", "Consul's catalog").needs(&[ConsulServices]).bulk().core();
         instances(name, dc) -> Vec<Instance> =
             get("/v1/health/service/{}?dc={}&stale", "Consul's services and checks").needs(CATALOG).bulk().core();
+        /// It says nothing of checks, so ask it only of a service that is known to have no failing one.
+        passing_instances(name, dc) -> PassingInstances =
+            get("/v1/catalog/service/{}?dc={}&stale", "Consul's services and checks").needs(CATALOG).bulk().core();
         mesh_instances(name, dc) -> Vec<Instance> =
             get("/v1/health/connect/{}?dc={}&stale", "Consul's mesh").needs(CATALOG).bulk();
         critical_checks(dc) -> Vec<Check> =

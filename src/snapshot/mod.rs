@@ -7,6 +7,7 @@ pub mod dns;
 pub mod endpoints;
 pub mod grant;
 pub mod host;
+mod list;
 pub mod nomad;
 mod outcome;
 mod request;

@@ -20,12 +20,9 @@ pub enum Outcome<A = Held> {
 }
 
 impl Outcome {
-    /// Of an entry that was found in `file`, with which it shares its text.
+    /// Of an entry that was found in `file`.
     pub(super) fn saved(entry: Outcome<&RawValue>, file: &Bytes) -> Self {
-        let held = |raw: &RawValue| Held {
-            saved: file.slice_ref(raw.get().as_bytes()),
-            decoded: OnceLock::new(),
-        };
+        let held = |raw: &RawValue| Held::saved(raw.get(), file);
         match entry {
             Outcome::Known(raw) => Self::Known(held(raw)),
             Outcome::Partial(raw, failure) => Self::Partial(held(raw), failure),
@@ -34,7 +31,7 @@ impl Outcome {
         }
     }
 
-    pub(super) fn decoded(answer: Option<(Held, usize)>, body: &[u8]) -> Self {
+    pub(super) fn decoded(answer: Option<(Held, usize)>, start: &[u8]) -> Self {
         let odd = |reason: String| {
             Failure::new(FailureKind::Malformed, reason).remedy(
                 "check that the address is the agent's own, and that no proxy rewrites answers",
@@ -45,7 +42,7 @@ impl Outcome {
             Some((held, count)) => {
                 Self::Partial(held, odd(format!("{count} of its entries could not be understood")))
             }
-            None if body.trim_ascii() == b"null" => Self::Absent,
+            None if start.trim_ascii() == b"null" => Self::Absent,
             None => Self::Unknown(odd("the answer is not in the form that this API gives".into())),
         }
     }
@@ -106,6 +103,11 @@ impl<T: Answer> AnyAnswer for T {
 impl Held {
     pub(super) fn new<T: Answer>(answer: T) -> Self {
         Self { saved: Bytes::new(), decoded: OnceLock::from(Some(Arc::new(answer) as _)) }
+    }
+
+    /// `json` is a part of `file`, and is not copied.
+    pub(super) fn saved(json: &str, file: &Bytes) -> Self {
+        Self { saved: file.slice_ref(json.as_bytes()), decoded: OnceLock::new() }
     }
 
     /// `None` when a snapshot holds something else in this place.

@@ -1,6 +1,7 @@
 //! A request: an endpoint from the table, with its arguments.
 
 use std::fmt;
+use std::io::{self, Read as _};
 use std::marker::PhantomData;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -109,8 +110,10 @@ pub struct Request {
     pub arguments: Vec<String>,
     /// The URL of an agent that the cluster named, in place of the one that the operator did.
     pub agent: Option<String>,
-    decode: fn(&[u8]) -> Option<(Held, usize)>,
+    decode: Decode,
 }
+
+type Decode = fn(&mut dyn io::Read) -> io::Result<Option<(Held, usize)>>;
 
 impl Request {
     /// The path and query, in which no argument can be anything but text.
@@ -161,7 +164,15 @@ impl Request {
 
     /// Keeps what is in use of a body, which is JSON unless the answer's type says otherwise.
     pub fn outcome(&self, body: &[u8]) -> Outcome {
-        Outcome::decoded((self.decode)(body), body)
+        self.receive(body).expect("memory is read without fail")
+    }
+
+    /// Like `outcome`, of a body that is still arriving.
+    pub fn receive(&self, mut body: impl io::Read) -> io::Result<Outcome> {
+        // Enough to tell `null`.
+        let mut start = Vec::new();
+        body.by_ref().take(16).read_to_end(&mut start)?;
+        Ok(Outcome::decoded((self.decode)(&mut start.chain(body))?, &start))
     }
 }
 
@@ -174,7 +185,8 @@ pub struct Read<T> {
 impl<T: Answer> Read<T> {
     pub(super) fn new(endpoint: &'static Endpoint, arguments: &[&str]) -> Self {
         let arguments = arguments.iter().map(|argument| argument.to_string()).collect();
-        let decode = |body: &[u8]| T::decode(body).map(|(answer, odd)| (Held::new(answer), odd));
+        let decode: Decode =
+            |body| Ok(T::read(body)?.map(|(answer, odd)| (Held::new(answer), odd)));
         Self { request: Request { endpoint, arguments, agent: None, decode }, answer: PhantomData }
     }
 

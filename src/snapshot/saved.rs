@@ -9,6 +9,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::outcome::Held;
 use super::{Connection, Outcome, Snapshot, Time};
 
 const FORMAT: u32 = 1;
@@ -32,6 +33,9 @@ impl Snapshot {
         let file = file.into();
         let text =
             str::from_utf8(&file).context("it is not UTF-8 text")?.trim_start_matches('\u{feff}');
+        if let Some(snapshot) = Self::from_lines(text, &file) {
+            return Ok(snapshot);
+        }
         let error = match serde_json::from_str(text) {
             Ok(Saved { nclu_snapshot: FORMAT, taken, connection, reads }) => {
                 let reads =
@@ -52,6 +56,27 @@ impl Snapshot {
                 bail!("it is not a file that `nclu snapshot` wrote (see line {line})")
             }
         }
+    }
+
+    /// A file as nclu wrote it, whose answers need not be parsed before they are asked for.
+    fn from_lines(text: &str, file: &Bytes) -> Option<Self> {
+        let mut lines = text.lines();
+        let (head, tail) = (lines.next()?, lines.next_back().filter(|tail| *tail == "}}")?);
+        let empty = [head, tail].concat();
+        let Saved { nclu_snapshot: FORMAT, taken, connection, .. } =
+            serde_json::from_str(&empty).ok()?
+        else {
+            return None;
+        };
+        let read = |line: &str| {
+            let (key, entry) = line.trim_end_matches(',').strip_prefix('"')?.split_once("\":")?;
+            let outcome = match entry.strip_prefix("{\"known\":") {
+                Some(rest) => Outcome::Known(Held::saved(rest.strip_suffix('}')?, file)),
+                None => Outcome::saved(serde_json::from_str(entry).ok()?, file),
+            };
+            (!key.contains('\\')).then(|| (key.to_owned(), outcome))
+        };
+        Some(Self { taken, connection, reads: lines.map(read).collect::<Option<_>>()? })
     }
 
     pub fn write_json(&self, mut out: impl Write) -> io::Result<()> {
@@ -79,6 +104,23 @@ mod tests {
 
     fn refusal(text: &'static str) -> String {
         Snapshot::from_json(text).err().unwrap().to_string()
+    }
+
+    #[test]
+    fn line_endings_and_reformatting_change_nothing() {
+        let saved = |file: String| {
+            let mut json = Vec::new();
+            Snapshot::from_json(file).unwrap().write_json(&mut json).unwrap();
+            serde_json::from_slice::<serde_json::Value>(&json).unwrap()
+        };
+        let demo = include_str!("../demo.json");
+        let whole: serde_json::Value = serde_json::from_str(demo).unwrap();
+        for form in
+            [demo.into(), demo.replace('\n', "\r\n"), format!("{whole:#}"), whole.to_string()]
+        {
+            assert_eq!(saved(form), whole);
+        }
+        assert!(refusal(&demo[..demo.len() - 3]).contains("cut short"));
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! The Consul that this Nomad uses, and catalog look-ups that never take "hidden" for "missing".
 
 mod ownership;
+mod passing;
 mod rights;
 #[cfg(test)]
 mod tests;
@@ -122,8 +123,7 @@ impl<'a> Consul<'a> {
 
     /// Every instance of a service, whatever its health. Empty only if there truly is none.
     pub fn instances(self, name: &str) -> Seen<&'a [Instance]> {
-        let instances = self.cluster.get(consul::instances(name, self.dc))?;
-        self.vouch_for(name, instances)
+        self.vouch_for(name, self.cluster.visible_instances(name, self.dc)?)
     }
 
     /// The sidecars, native instances and gateways through which the mesh reaches a service.

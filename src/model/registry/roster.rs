@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::Listing;
 use crate::model::{Cluster, DeclaredService, Seen};
-use crate::snapshot::endpoints::{consul, nomad};
+use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Alloc, TaskState};
 use crate::snapshot::{Failure, FailureKind};
 
@@ -55,7 +55,7 @@ impl Roster {
             let registered = cluster.get(nomad::service(name, &service.group.job_key().namespace));
             return Ok(registered?.iter().map(Listing::Nomad).collect());
         }
-        let lists = self.datacenters.iter().map(|dc| cluster.get(consul::instances(name, dc)));
+        let lists = self.datacenters.iter().map(|dc| cluster.visible_instances(name, dc));
         lists.flatten_ok().map_ok(Listing::Consul).collect()
     }
 

@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::{DETAILED, of_node, with_interface};
 use crate::model::address::Exposure;
+use crate::model::registry::{Listing, Offer};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -30,6 +31,10 @@ enum Oddity {
 }
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    let is_all_plain = |offer: Offer| offer.listed().all(|(_, listing)| is_plain(listing));
+    if cluster.scope.proposed.is_empty() && Offer::all(cluster).all(is_all_plain) {
+        return Ok(Vec::new());
+    }
     let exposures = Exposure::all(cluster, |address| !address.is_loopback());
     let holders = exposures.iter().counts_by(|exposure| exposure.address);
     let odd = exposures.iter().filter_map(|exposure| {
@@ -69,11 +74,10 @@ fn oddity(
     is_repeated: bool,
 ) -> Seen<Option<(Oddity, IpAddr)>> {
     let address = exposure.address;
-    let instance = exposure.registered.and_then(|(_, listing)| listing.instance());
-    let is_plain = instance.is_some_and(|instance| instance.node.address == instance.address());
+    
     // A note is not worth the list of nodes to a question about one job.
     let is_minor = !cluster.scope.jobs.is_empty() && is_private(address) && !is_repeated;
-    if is_plain || is_minor {
+    if exposure.registered.is_some_and(|(_, listing)| is_plain(listing)) || is_minor {
         return Ok(None);
     }
     let own =
@@ -89,6 +93,11 @@ fn oddity(
         _ => Oddity::Apart,
     };
     Ok(Some((oddity, own)))
+}
+
+/// Whether it is at the address by which Consul knows its node.
+fn is_plain(listing: Listing) -> bool {
+    listing.instance().is_some_and(|instance| instance.node.address == instance.address())
 }
 
 fn is_private(address: IpAddr) -> bool {

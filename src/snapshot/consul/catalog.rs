@@ -12,6 +12,10 @@ use crate::syntax::secret;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ServiceNames(pub Keys);
 
+/// The catalog's entries for one service, in the shape of the health API's.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PassingInstances(pub Vec<Instance>);
+
 kept! {
     pub struct Node {
         #[serde(rename = "ID")]
@@ -44,6 +48,21 @@ kept! {
         pub port: i64,
         pub tags: Vec<String>,
         pub proxy: Option<Box<Proxy>>,
+    }
+
+    pub struct CatalogEntry {
+        #[serde(rename = "ID")]
+        pub node_id: String,
+        pub node: String,
+        pub address: String,
+        #[serde(rename = "ServiceID")]
+        pub service_id: String,
+        pub service_name: String,
+        pub service_kind: String,
+        pub service_address: String,
+        pub service_port: i64,
+        pub service_tags: Vec<String>,
+        pub service_proxy: Option<Box<Proxy>>,
     }
 
     pub struct Check {
@@ -132,6 +151,34 @@ impl Answer for Instance {
 
     fn is_sound(&self) -> bool {
         self.node.is_sound() && !self.service.name.is_empty()
+    }
+}
+
+impl Answer for CatalogEntry {
+    fn is_sound(&self) -> bool {
+        !self.node.is_empty() && !self.service_name.is_empty()
+    }
+}
+
+impl Answer for PassingInstances {
+    fn decode(body: &[u8]) -> Option<(Self, usize)> {
+        let instance = |entry: CatalogEntry| Instance {
+            node: Node { id: entry.node_id, name: entry.node, address: entry.address },
+            service: Service {
+                id: entry.service_id,
+                name: entry.service_name,
+                kind: entry.service_kind,
+                address: entry.service_address,
+                port: entry.service_port,
+                tags: entry.service_tags,
+                proxy: entry.service_proxy,
+            },
+            checks: Vec::new(),
+        };
+        let (entries, odd) = Vec::<CatalogEntry>::decode(body)?;
+        let mut instances: Vec<_> = entries.into_iter().map(instance).collect();
+        instances.scrub();
+        Some((Self(instances), odd))
     }
 }
 

@@ -1,0 +1,92 @@
+//! Decodes a JSON list as it arrives. A cluster's allocations are many times what is kept of them.
+
+use std::io::{self, Read};
+
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use super::Answer;
+
+const CHUNK: usize = 256 << 10;
+
+/// The items and the number that could not be decoded, or `None` for what is no list.
+pub fn read<T: Answer>(body: &mut dyn Read) -> io::Result<Option<(Vec<T>, usize)>> {
+    let (mut items, mut odd) = (Vec::new(), 0);
+    let (mut buffer, mut separator) = (Vec::new(), '[');
+    loop {
+        // Doubling keeps a long item from being parsed many times over.
+        let wanted = CHUNK.max(buffer.len());
+        // With room to spare, `read_to_end` does not grow it, which could abort.
+        buffer.try_reserve(wanted + 1)?;
+        let is_last = body.take(wanted as u64).read_to_end(&mut buffer)? < wanted;
+        // A chunk may end inside a character.
+        let text =
+            str::from_utf8(&buffer).or_else(|cut| str::from_utf8(&buffer[..cut.valid_up_to()]));
+        let text = text.unwrap_or_default();
+        let mut rest = text;
+        while let Some((item, after)) =
+            rest.trim_ascii_start().strip_prefix(separator).and_then(item)
+        {
+            odd += usize::from(item.is_none());
+            items.try_reserve(1)?;
+            items.extend(item);
+            (rest, separator) = (after, ',');
+        }
+        buffer.drain(..text.len() - rest.len());
+        if is_last {
+            buffer.retain(|byte| !byte.is_ascii_whitespace());
+            let is_closed =
+                matches!((separator, &buffer[..]), (',', b"]") | ('[', b"[]" | b"null"));
+            items.shrink_to_fit();
+            return Ok(is_closed.then_some((items, odd)));
+        }
+    }
+}
+
+/// The item at the start, unless it is odd, and what follows it. `None` until it is all there.
+fn item<T: Answer>(text: &str) -> Option<(Option<T>, &str)> {
+    let Some((item, rest)) = value::<T>(text) else {
+        return value::<IgnoredAny>(text).map(|(_, rest)| (None, rest));
+    };
+    let mut item = Some(item).filter(T::is_sound);
+    item.iter_mut().for_each(T::scrub);
+    Some((item, rest))
+}
+
+fn value<T: DeserializeOwned>(text: &str) -> Option<(T, &str)> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter();
+    let value = values.next()?.ok()?;
+    // A number at the very end may go on.
+    Some((value, &text[values.byte_offset()..])).filter(|(_, rest)| !rest.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn strings(body: &str) -> Option<(Vec<String>, usize)> {
+        read(&mut body.as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn a_chunk_may_end_anywhere() {
+        let tail = r#"" , "é€", 1234, {"a": [1]} ,"z"] "#;
+        for pad in (CHUNK - tail.len() - 4..CHUNK).chain([5 * CHUNK]) {
+            let (items, odd) = strings(&format!(" [\"{}{tail}", "x".repeat(pad))).unwrap();
+            assert_eq!(
+                (items[0].len(), &items[1..], odd),
+                (pad, &["é€".into(), "z".into()][..], 2)
+            );
+        }
+    }
+
+    #[test]
+    fn only_a_whole_list_is_one() {
+        for empty in ["[]", "[ ]\n", "null"] {
+            assert_eq!(strings(empty), Some((vec![], 0)));
+        }
+        for other in ["", "[", "{}", "<html>", r#"["a""#, r#"["a",]"#, r#"["a" "b"]"#, r#"["a"]]"#]
+        {
+            assert_eq!(strings(other), None, "{other}");
+        }
+    }
+}
