@@ -210,3 +210,23 @@ fn a_report_to_standard_output_adds_to_the_log_behind_it() {
         .stdout(log));
     assert!(folder.read("log").starts_with("earlier\n{"));
 }
+
+#[test]
+fn a_snapshot_holds_all_that_a_question_about_one_job_asks_for() {
+    let folder = Folder::new();
+    for name in ["src/demo", "tests/fixtures/mesh-1", "tests/fixtures/healthy-but-odd-consul-1"] {
+        let file = format!("{}/{name}.json", env!("CARGO_MANIFEST_DIR"));
+        let saved: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+        let jobs = saved["reads"]["nomad /v1/jobs?namespace=*&stale"]["known"].as_array().unwrap();
+        for job in jobs.iter().map(|job| job["ID"].as_str().unwrap()) {
+            for command in ["why", "address", "template", "connect"] {
+                let out =
+                    run(folder.command().args([command, job, "--format=json", "--from", &file]))
+                        .out;
+                let report: Value = serde_json::from_str(&out).unwrap();
+                let gaps = report["not_checked"].to_string();
+                assert!(!gaps.contains("snapshot"), "{command} {job} in {name}: {gaps}");
+            }
+        }
+    }
+}

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::{Cluster, Group, JobKey, Seen, all_seen};
 use crate::snapshot::endpoints::nomad;
-use crate::snapshot::nomad::{Alloc, Plugin, Volume};
+use crate::snapshot::nomad::{Plugin, Volume};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Side {
@@ -40,8 +40,10 @@ pub struct Recount<'s> {
     pub groups: Vec<Group<'s>>,
     /// For each job, the count that Nomad has stored and the real one. Releases before 0.12.4 store none.
     pub by_job: BTreeMap<JobKey, (Option<i64>, i64)>,
-    /// Instances are being started or stopped, so the counts will move.
+    /// Instances are being deployed or stopped, so the counts will move.
     pub is_changing: bool,
+    /// One has just been placed, and may not have registered yet.
+    pub is_fresh: bool,
 }
 
 impl Recount<'_> {
@@ -120,7 +122,7 @@ impl<'s> Cluster<'s> {
             jobs.iter().map(|(id, job)| (JobKey::new(namespace, id), (Some(job.expected), 0)))
         });
         let mut by_job: BTreeMap<_, _> = stored.collect();
-        let mut is_changing = false;
+        let (mut is_changing, mut is_fresh) = (false, false);
         for &group in &groups {
             let allocs = self.allocs_of(group)?;
             let wanted = match group.job.is_system() {
@@ -131,7 +133,9 @@ impl<'s> Cluster<'s> {
                 false => group.count,
             };
             by_job.entry(group.job_key()).or_default().1 += wanted as i64;
-            is_changing |= allocs.iter().any(|alloc| self.is_on_the_move(alloc))
+            is_fresh |=
+                allocs.iter().any(|alloc| alloc.is_live() && self.is_fresh(alloc.create_time));
+            is_changing |= allocs.iter().any(|alloc| !alloc.has_ended() && !alloc.is_live())
                 || self.deployment_of(group.job)?.is_some_and(|deployment| deployment.is_active());
         }
 
@@ -147,10 +151,14 @@ impl<'s> Cluster<'s> {
             healthy: serving as i64,
             expected: by_job.values().map(|(_, real)| real).sum(),
         };
-        Ok(Recount { side, stored: Tally { healthy, expected }, real, groups, by_job, is_changing })
-    }
-
-    fn is_on_the_move(&self, alloc: &Alloc) -> bool {
-        !alloc.has_ended() && (!alloc.is_live() || self.is_fresh(alloc.create_time))
+        Ok(Recount {
+            side,
+            stored: Tally { healthy, expected },
+            real,
+            groups,
+            by_job,
+            is_changing,
+            is_fresh,
+        })
     }
 }

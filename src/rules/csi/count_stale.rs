@@ -57,6 +57,7 @@ fn fault(cluster: &Cluster, plugin: &Plugin, recount: &Recount) -> Fault {
     let fault =
         Fault::new(if blocks { Severity::Error } else { Severity::Warning }, subject, summary)
             .also([group])
+.settling(recount.is_fresh)
             .cause(format!(
                 "nothing is down: Nomad kept an earlier count of {}; {meaning}",
                 miscounted.first().map_or(&job, |(job, ..)| job)
@@ -91,7 +92,15 @@ mod tests {
     use crate::rules::testing::Fixture;
 
     fn scaled_down() -> Fixture {
-        Fixture::recorded("csi-controller-count-2")
+        Fixture::recorded("csi-controller-count-2").later(60)
+    }
+
+    #[test]
+    fn beside_a_young_instance_it_is_a_note_and_never_silent() {
+        assert_eq!(scaled_down().fires(&RULE, &[]).severity, Severity::Warning);
+        let mut patient = scaled_down();
+        patient.scope.settle = jiff::SignedDuration::from_hours(1);
+        assert_eq!(patient.fires(&RULE, &[]).severity, Severity::Note);
     }
 
     #[test]

@@ -25,7 +25,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
 
 fn down(cluster: &Cluster, plugin: &Plugin) -> Seen<Vec<Fault>> {
     let id = &plugin.id;
-    let fault = |Recount { side, stored, real, groups, is_changing, .. }: Recount| {
+    let fault = |Recount { side, stored, real, groups, is_changing, is_fresh, .. }: Recount| {
         let volumes = cluster.volumes_of(id).unwrap_or_default();
         let volumes = (!volumes.is_empty()).then(|| list(volumes.iter().map(|volume| &volume.id)));
         let severity = if real.healthy == 0 { Severity::Error } else { Severity::Warning };
@@ -53,7 +53,7 @@ fn down(cluster: &Cluster, plugin: &Plugin) -> Seen<Vec<Fault>> {
             "mend the plugin's job; if its task runs, check the socket's path against mount_dir",
         )
         .run(job.command(&["job", "status"], &[&job.id]))
-        .settling(is_changing)
+        .settling(is_changing || is_fresh)
         .caused_by(keys().map(State::NotRunning).chain(keys().map(State::TaskHindered)))
         .explains([State::PluginDown(id.clone())])
     };

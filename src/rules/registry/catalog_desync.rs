@@ -32,7 +32,9 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
         let Some(catalog) = cluster.find(consul::node(name, ""))? else { return Ok(None) };
         let url = ours.url_of(&catalog.node)?;
         let held = cluster.get(consul::agent_services().at(url.as_deref()))?;
-        let unsynced = unsynced(cluster, held, catalog)?;
+        let (fresh, settled) = unsynced(cluster, held, catalog)?;
+        let is_fresh = settled.is_empty();
+        let unsynced = if is_fresh { fresh } else { settled };
         if unsynced.is_empty() {
             return Ok(None);
         }
@@ -40,27 +42,25 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
         ours.sees_all_services()?;
         let clients = suspects.iter().filter(|node| node.consul_name() == Some(name));
         let states = clients.map(|node| State::ConsulAgentFaulty(node.id.clone()));
-        Ok(fault(cluster, catalog, url.as_deref(), &unsynced)?.map(|fault| fault.explains(states)))
+        Ok(fault(cluster, catalog, url.as_deref(), &unsynced)?.map(|fault| fault.settling(is_fresh).explains(states)))
     })
 }
 
-/// What the agent holds and the catalog lacks, but for what is only coming or going.
-fn unsynced<'a>(
-    cluster: &Cluster,
-    held: &'a BTreeMap<String, Service>,
-    catalog: &NodeServices,
-) -> Seen<Vec<&'a Service>> {
-    let mut unsynced = Vec::new();
+/// What the agent holds and the catalog lacks: what has only just come, and the rest.
+fn unsynced<'a>(cluster: &Cluster, held: &'a BTreeMap<String, Service>, catalog: &NodeServices) -> Seen<(Vec<&'a Service>, Vec<&'a Service>)> {
+    let (mut fresh, mut settled) = (Vec::new(), Vec::new());
     for service in held.values().filter(|service| !catalog.services.contains_key(&service.id)) {
-        let is_settled = match service.alloc_id() {
-            Some(id) => cluster
-                .alloc(id)?
-                .is_some_and(|alloc| alloc.is_running() && !cluster.is_fresh(alloc.modify_time)),
-            None => !service.is_nomad_agent(),
+        let Some(id) = service.alloc_id() else {
+            settled.extend((!service.is_nomad_agent()).then_some(service));
+            continue;
         };
-        unsynced.extend(is_settled.then_some(service));
+        match cluster.alloc(id)?.filter(|alloc| alloc.is_running()) {
+            Some(alloc) if cluster.is_fresh(alloc.modify_time) => fresh.push(service),
+            Some(_) => settled.push(service),
+            None => {}
+        }
     }
-    Ok(unsynced)
+    Ok((fresh, settled))
 }
 
 fn fault(
@@ -128,6 +128,19 @@ mod tests {
         Fixture::recorded("consul-catalog-desync-1")
             .edit("consul /v1/catalog/node/", cloned)
             .fires(&RULE, &["another node ID"]);
+    }
+
+    /// Edited: the node's entries are taken out of the catalog.
+    #[test]
+    fn the_entry_of_an_allocation_that_has_just_started_is_a_note() {
+        let mut lagging = Fixture::recorded("dev-agents-1")
+            .edit("consul /v1/catalog/node/", |node| {
+                node["Services"].as_object_mut().unwrap().retain(|id, _| !id.starts_with("_nomad-task"))
+            })
+            .later(60);
+        assert_eq!(lagging.fires(&RULE, &[]).severity, Severity::Error);
+        lagging.scope.settle = jiff::SignedDuration::from_hours(1);
+        assert_eq!(lagging.fires(&RULE, &[]).severity, Severity::Note);
     }
 
     #[test]
