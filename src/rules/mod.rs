@@ -52,7 +52,7 @@ pub mod prelude {
     pub use crate::finding::{Fault, Kind, Risk, Severity, State, Subject};
     pub use crate::model::{Cluster, Group, Seen, all_seen};
     pub use crate::snapshot::endpoints::{consul, nomad};
-    pub use crate::syntax::near::nearest;
+    pub use crate::syntax::near::{misspelt, nearest};
     pub use crate::syntax::prose::{count, duration, list};
 }
 

@@ -6,6 +6,17 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     ranked(name, candidates).into_iter().find(|(distance, _)| *distance <= slips).map(|(_, c)| c)
 }
 
+/// Like `nearest`, where a name may well have siblings: `v2` is no slip for `v1`, nor `zone-b` for `zone-a`.
+pub fn misspelt<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let stem = |name: &str| {
+        let words = name.split(|character: char| !character.is_alphabetic());
+        words.filter(|word| word.chars().count() > 1).collect::<Vec<_>>().concat()
+    };
+    let marks = |name: &str| name.replace(|character: char| character.is_alphanumeric(), "");
+    let is_sibling = |other: &&str| stem(other) == stem(name) && marks(other) == marks(name);
+    nearest(name, candidates.into_iter().filter(|other| !is_sibling(other)))
+}
+
 /// Up to three candidates, likeliest first, for a message about a name that matches nothing.
 pub fn suggestions<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     ranked(name, candidates).into_iter().take(3).map(|(_, candidate)| candidate).collect()
@@ -30,5 +41,15 @@ mod tests {
         assert_eq!(nearest("cdir", ["interface", "cidr"]), Some("cidr"));
         assert_eq!(nearest("storage", ["private", "public"]), None);
         assert_eq!(nearest("web", ["web"]), None);
+    }
+
+    #[test]
+    fn another_of_a_series_is_not_misspelt() {
+        for (name, other) in [("v2", "v1"), ("zone-b", "zone-a"), ("racks/r2/gw", "racks/r1/gw")] {
+            assert_eq!(misspelt(name, [other]), None);
+        }
+        for (name, meant) in [("replcia", "replica"), ("db_url", "db-url")] {
+            assert_eq!(misspelt(name, [meant]), Some(meant));
+        }
     }
 }

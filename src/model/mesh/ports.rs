@@ -1,7 +1,7 @@
 //! The ports by which calls enter an allocation.
 
 use super::Member;
-use crate::snapshot::nomad::{Listener, Port};
+use crate::snapshot::nomad::{Listener, Port, Upstream};
 
 /// How a client outside the allocation reaches a gateway's listener.
 pub enum Entrance<'a> {
@@ -17,13 +17,26 @@ impl<'a> Member<'a> {
     /// Its service's port, if the sidecar dials the host's side of it while the task is on `to`.
     pub fn misdirected_port(&self) -> Option<&'a Port> {
         let proxy = &self.sidecar()?.proxy;
-        let dials_loopback =
-            ["", "127.0.0.1", "localhost"].contains(&proxy.local_service_address.as_str());
+        let dials_loopback = is_loopback(&proxy.local_service_address);
         let follows_host_port = proxy.local_service_port == 0
             && ["", "auto", "host"].contains(&self.service.address_mode.as_str());
         let port = self.group().ports().find(|port| port.label == self.service.port_label)?;
         (dials_loopback && follows_host_port && port.to > 0 && port.to != port.value)
             .then_some(port)
+    }
+
+    /// The name of a service of its group that listens where this upstream is to.
+    pub fn service_beside(&self, upstream: &Upstream) -> Option<String> {
+        let is_there = |member: &Member| {
+            let Some(proxy) = member.sidecar().map(|sidecar| &sidecar.proxy) else { return false };
+            let label = &member.service.port_label;
+            let mapped = self.group().ports().find(|port| port.label == *label).map(|port| port.to);
+            let told = Some(proxy.local_service_port).filter(|&port| port > 0);
+            is_loopback(&proxy.local_service_address)
+                && told.or(mapped).or(label.parse().ok()) == Some(upstream.local_bind_port)
+        };
+        let may_clash = upstream.local_bind_port > 0 && is_loopback(&upstream.local_bind_address);
+        Some(Self::all_of(self.group()).find(|member| may_clash && is_there(member))?.name)
     }
 
     pub fn entrance(&self, listener: &Listener) -> Entrance<'a> {
@@ -46,4 +59,9 @@ impl<'a> Member<'a> {
             None => Entrance::Unmapped,
         }
     }
+}
+
+/// Of an address in a proxy's settings, where that is the default.
+fn is_loopback(address: &str) -> bool {
+    ["", "127.0.0.1", "localhost"].contains(&address)
 }

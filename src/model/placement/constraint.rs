@@ -41,6 +41,14 @@ fn identity<'a>(key: &str, values: [&'a String; 5]) -> Option<&'a str> {
     keys.iter().position(|known| *known == key).map(|at| values[at].as_str())
 }
 
+impl Constraint {
+    /// `${meta.rack}`, if the attribute is written as `meta.rack`.
+    pub fn unbraced_target(&self) -> Option<String> {
+        let (kind, _) = self.l_target.split_once('.')?;
+        ["attr", "meta", "node"].contains(&kind).then(|| format!("${{{}}}", self.l_target))
+    }
+}
+
 /// The constraints that the servers add for what a job uses. A written one means the same.
 pub fn dependency(constraint: &Constraint) -> Option<Dependency> {
     let attribute = constraint.l_target.strip_prefix("${attr.")?.strip_suffix('}')?;

@@ -57,6 +57,11 @@ impl<'a> Stall<'a> {
         self.event.message.starts_with("Template failed")
     }
 
+    /// Whether it asked for an item of a list that was too short, as an empty result is.
+    pub fn indexed_nothing(self) -> bool {
+        self.is_fatal() && self.event.message.contains("index out of range")
+    }
+
     /// Whether the error is an ACL's refusal.
     pub fn is_refusal(self) -> bool {
         let refusals = ["code: 403", "Code: 403", "ACL not found", "ermission denied"];

@@ -12,6 +12,8 @@ use crate::syntax::template::Function;
 pub enum Whereabouts<'a> {
     /// A job declares it, and has no instance registered.
     Declared(Group<'a>),
+    /// Only a job that was stopped declares it.
+    Stopped(Group<'a>),
     OtherProvider,
     Namespace(&'a str),
     Datacenter(&'a str),
@@ -50,13 +52,15 @@ impl<'a> Call<'a> {
 
     /// The `service` blocks whose instances the query would find.
     pub fn producers(&self) -> Vec<DeclaredService<'a>> {
+        self.declarations().into_iter().filter(|service| self.would_find(service)).collect()
+    }
+
+    fn would_find(&self, service: &DeclaredService) -> bool {
         let namespace = self.renderer().group.job_key().namespace;
-        let mut services = self.declarations();
-        services.retain(|service| match self.asks_nomad() {
+        match self.asks_nomad() {
             true => !service.is_in_consul() && service.group.job_key().namespace == namespace,
             false => service.is_in_consul(),
-        });
-        services
+        }
     }
 
     /// Whether a producer has not had its time to register, pass its checks and be rendered.
@@ -91,8 +95,23 @@ impl<'a> Call<'a> {
             .or_else(|| Some(Whereabouts::Declared(self.producers().first()?.group)))
             .or_else(|| self.other_namespace().map(Whereabouts::Namespace))
             .or_else(|| self.is_in_other_provider().then_some(Whereabouts::OtherProvider))
+            .or_else(|| self.stopped_producer().map(Whereabouts::Stopped))
             .or_else(|| near().map(Whereabouts::Near))
             .unwrap_or(Whereabouts::Nowhere)
+    }
+
+    fn stopped_producer(&self) -> Option<Group<'a>> {
+        /// Each costs a request.
+        const ASKED: usize = 50;
+        let cluster = self.renderer().cluster;
+        let stubs = cluster.job_stubs().ok()?.iter();
+        let stopped = stubs.filter(|job| job.stop && job.parent_id.is_empty()).take(ASKED);
+        let jobs = stopped.filter_map(|job| cluster.job(&job.into()).ok()?).collect_vec();
+        let mut services = jobs.into_iter().flat_map(Group::all_of).flat_map(Group::all_services);
+        let is_named = |service: &DeclaredService| {
+            service.registered_name().as_ref() == Some(&self.target.name)
+        };
+        Some(services.find(|service| is_named(service) && self.would_find(service))?.group)
     }
 
     fn other_datacenter(&self) -> Option<&'a str> {

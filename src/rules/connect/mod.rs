@@ -20,6 +20,7 @@ rules! {
     upstream_not_in_mesh,
     intention_denies,
     wrong_local_port,
+    upstream_port_taken,
     inherits_router_tags,
     gateway_no_backend,
     listener_unmapped,

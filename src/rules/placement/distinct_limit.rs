@@ -17,9 +17,11 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     let Need::Distinct(written) = case.blame.need else { return Ok(None) };
     let (group, demand) = (case.group, &case.placement.demand);
     let canaries = if demand.canaries { " plus canaries" } else { "" };
+    let spans_groups = !written.path.starts_with("TaskGroups/") && group.job.task_groups.len() > 1;
+    let shared = if spans_groups { ", which the job's other groups use too" } else { "" };
     let cause = match case.blame.is_for_now() {
         true => format!(
-            "count is {}{canaries}, with only {} to choose from",
+            "count is {}{canaries}, with only {} to choose from{shared}",
             group.count,
             count(case.blame.nodes.len(), "suitable node")
         ),

@@ -39,7 +39,7 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
     };
     let fault = fault.seen(consul::keys(consul.dc), format!("there is no key \"{key}\""));
     let keys = consul.keys().unwrap_or_default().iter().map(String::as_str);
-    Ok(Some(match nearest(key, keys) {
+    Ok(Some(match misspelt(key, keys) {
         Some(meant) => correcting(fault, call, key, meant)
             .cause(format!("key blocks until the key exists; there is only \"{meant}\""))
             .fix(Risk::RestartsTasks, format!("ask for \"{meant}\", or write the key")),

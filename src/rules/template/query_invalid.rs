@@ -2,7 +2,7 @@ use super::pointing::{at_call, at_line, at_query, correcting, each_task, stalled
 use crate::model::query::{Call, Renderer, Site};
 use crate::rules::prelude::*;
 use crate::snapshot::{Failure, FailureKind};
-use crate::syntax::template::{Argument, Backend, Query, ScanError};
+use crate::syntax::template::{Argument, Backend, Function, Query, ScanError};
 
 pub const RULE: Rule = Rule {
     id: "template-query-invalid",
@@ -92,6 +92,10 @@ fn killing(fault: Fault, renderer: Renderer) -> Fault {
 fn failed(renderer: Renderer) -> Option<Fault> {
     let is_own_error = |message: &str| ["parse:", "execute:"].iter().any(|at| message.contains(at));
     let stall = renderer.stalls().into_iter().find(|stall| is_own_error(&stall.event.message))?;
+    let is_empty = |call: &Call| !call.query.optional && matches!(call.funnel(), Ok(Some(funnel)) if funnel.result().is_empty());
+    if stall.indexed_nothing() && renderer.calls(Function::finds_instances).iter().any(is_empty) {
+        return None;
+    }
     let fault =
         Fault::error(subject(renderer), format!("a template of {renderer} fails to render"))
             .cause("the template has an error, for which Nomad kills the task")

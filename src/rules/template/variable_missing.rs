@@ -2,6 +2,7 @@ use super::pointing::{at_call, blocking, correcting, each_task};
 use crate::model::JobKey;
 use crate::model::query::Call;
 use crate::rules::prelude::*;
+use crate::snapshot::{Failure, FailureKind};
 use crate::syntax::template::Function;
 
 pub const RULE: Rule = Rule {
@@ -41,12 +42,17 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
     if matches!(exists, Ok(false)) {
         return absent(fault, call, &namespace).map(Some);
     }
+    let group = call.renderer().group;
+    let is_own = call.own_variable_paths().contains(path) && namespace == group.job_key().namespace;
     if call.stall.is_none() {
+        if group.job.proposed && !is_own && !call.site.standalone && cluster.enforced_token()?.is_some() {
+            let reason = format!("\"{path}\" is outside the job's own paths, so it needs a policy that is attached to the job");
+            let failure = Failure::new(FailureKind::Other, reason).remedy("look for one with `nomad acl policy list`");
+            return Err(cluster.cannot_judge("whether a job may read a variable", failure));
+        }
         return exists.map(|_| None);
     }
     let fault = fault.likely().settling(call.has_just_stalled());
-    let is_own = call.own_variable_paths().contains(path)
-        && namespace == call.renderer().group.job_key().namespace;
     Ok(if !is_own && cluster.enforced_token()?.is_some() {
         Some(forbidden(fault, call, exists.is_ok()))
     } else {
@@ -140,6 +146,15 @@ mod tests {
         shared.silent(&RULE);
         let guarded = shared.answer(nomad::token(), json!({"Type": "management"}));
         guarded.fires(&RULE, &["nomad/jobs/mailer/app/main", "-job mailer"]);
+    }
+
+    #[test]
+    fn whether_a_draft_has_that_policy_is_not_known() {
+        let draft = blocked()
+            .proposing_template(r#"{{ nomadVar "shared/smtp" }}"#)
+            .answer(nomad::variables(), json!([{"Namespace": "default", "Path": "shared/smtp"}]));
+        draft.silent(&RULE);
+        draft.answer(nomad::token(), json!({"Type": "management"})).not_checked(&RULE);
     }
 
     #[test]

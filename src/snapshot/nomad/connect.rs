@@ -37,6 +37,7 @@ kept! {
         /// Empty, `service` or `prepared_query`.
         pub destination_type: String,
         pub datacenter: String,
+        pub local_bind_address: String,
         pub local_bind_port: i64,
     }
 

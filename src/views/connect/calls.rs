@@ -88,7 +88,9 @@ fn hops<'a>(judge: Judge<'a>, call: &Call<'a>) -> Vec<Hop> {
             } else {
                 "a socket".into()
             };
-            Hop::new("upstream", State::Good, format!("{from} leads to \"{to}\"{place}"))
+            Hop::judged("upstream", judge.fault("upstream-port-taken", call), || {
+                Ok((State::Good, format!("{from} leads to \"{to}\"{place}")))
+            })
         }
         Via::Listener(listener, _) => {
             Hop::judged("route", judge.fault("mesh-protocol-mismatch", call), || {

@@ -81,9 +81,10 @@ fn change(unmet: &Unmet, row: &Row) -> String {
                 }
             }
         }
-        Need::Constraint(written) => {
-            format!("let the constraint on {} accept {has}", written.constraint.l_target)
-        }
+        Need::Constraint(written) => match written.constraint.unbraced_target() {
+            Some(meant) => format!("write the constraint's attribute as {meant}"),
+            None => format!("let the constraint on {} accept {has}", written.constraint.l_target),
+        },
         Need::Distinct(_) => format!("drop {need}"),
         Need::Driver(_) | Need::NetworkMode(_) | Need::Dependency(_) => {
             format!("make {need} available on the node")

@@ -3,7 +3,7 @@ mod reasons;
 use reasons::explain;
 
 use super::pointing::{at_call, each_task};
-use crate::model::query::{Call, Contradiction, Funnel, Step};
+use crate::model::query::{Call, Contradiction, Entry, Funnel, Step};
 use crate::rules::prelude::*;
 use crate::syntax::template::Function;
 
@@ -15,7 +15,8 @@ pub const RULE: Rule = Rule {
         dropped at one of these steps: registered under this name, with this provider, in this \
         datacenter or namespace; in the mesh; with this tag; passing; visible to the template's token.",
     not_a_fault: "A query with an `else` branch or a guard, one for failing instances or for canaries, \
-        and one of several for the same service of which another finds it, as with blue and green tags. \
+        and one of several for the same service of which another finds it, as with blue and green tags, \
+        unless its tag is a slip away from a real one. \
         A query that may never be made, or whose service has only just started, is a note.",
     fix: "Correct the name, tag or function, mend the check, or let the template's token read both \
         services and nodes. `nclu template JOB` shows each step.",
@@ -35,7 +36,7 @@ fn check(call: &Call, siblings: &[Call]) -> Seen<Option<Fault>> {
     let Some((step, dropped)) = funnel.emptied_by() else {
         return call.contradiction(&funnel)?.map(|file| hidden(call, &funnel, file)).transpose();
     };
-    if is_deliberate(call, step, siblings)? {
+    if is_deliberate(call, step, dropped, siblings)? {
         return Ok(None);
     }
     let fault = empty(call).seen(&funnel.source, &funnel);
@@ -44,24 +45,28 @@ fn check(call: &Call, siblings: &[Call]) -> Seen<Option<Fault>> {
 
 fn empty(call: &Call) -> Fault {
     let renderer = call.renderer();
-    let severity = match () {
-        _ if call.query.conditional => Severity::Note,
+ let stall = renderer.stalls().into_iter().find(|stall| stall.indexed_nothing());
+ let severity = match () {
+        _ if stall.is_some() => Severity::Error,
+ _ if call.query.conditional => Severity::Note,
         _ if renderer.has_rendered() || renderer.is_standalone() => Severity::Error,
         _ => Severity::Warning,
     };
     let query = &call.query;
-    let call = Call { stall: None, ..call.clone() };
+    let call = Call { stall, ..call.clone() };
     at_call(severity, &call, format!("{query} finds nothing in {renderer}"))
 }
 
-fn is_deliberate(call: &Call, step: &Step, siblings: &[Call]) -> Seen<bool> {
+fn is_deliberate(call: &Call, step: &Step, dropped: &[Entry], siblings: &[Call]) -> Seen<bool> {
+    let tags = dropped.iter().flat_map(|entry| entry.tags).map(String::as_str);
+    let is_slip = matches!(step, Step::Tagged(tag) if misspelt(tag, tags).is_some());
     let same_service = siblings.iter().filter(|other| other.target.name == call.target.name);
     let variants = same_service.filter(|other| {
         other.query.argument != call.query.argument || other.query.function != call.query.function
     });
     let funnels =
         all_seen(variants.filter(|other| other.target.accepts("passing")).map(Call::funnel))?;
-    if !matches!(step, Step::Health(_) | Step::InMesh)
+    if !is_slip && !matches!(step, Step::Health(_) | Step::InMesh)
         && funnels.iter().flatten().any(|funnel| !funnel.result().is_empty())
     {
         return Ok(true);

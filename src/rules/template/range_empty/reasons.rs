@@ -54,6 +54,10 @@ fn unregistered(fault: Fault, call: &Call, place: &str) -> Fault {
             .cause(format!("{group} declares \"{name}\", but no instance of it is registered"))
             .fix(Risk::Safe, format!("get {group} running"))
             .run(group.job_key().command(&["job", "status"], &[&group.job.id])),
+        Whereabouts::Stopped(group) => fault
+            .cause(format!("{group} declares \"{name}\", and has been stopped"))
+            .fix(Risk::Safe, "run that job again, or take the query out of the template")
+            .run(group.job_key().command(&["job", "status"], &[&group.job.id])),
         Whereabouts::OtherProvider => {
             let (asked, other, function) = match call.query.function {
                 Function::NomadService => ("Nomad", "Consul", Function::Service),

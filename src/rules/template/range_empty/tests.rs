@@ -126,3 +126,33 @@ fn a_proposed_job_is_judged_with_those_proposed_beside_it() {
     let group = json!({"Name": "api", "Services": [{"Name": "order-api"}]});
     draft.proposing(json!({"ID": "new", "TaskGroups": [group]})).silent(&RULE);
 }
+
+#[test]
+fn a_misspelt_tag_is_no_variant_that_may_be_empty() {
+    let beside_stable = |tag: &str| {
+        let queries = ["stable", tag].map(|tag| range(&format!("service \"{tag}.orders-api\"")));
+        healthy().with_template("front", &queries.concat())
+    };
+    beside_stable("stabel").fires(&RULE, &["they have \"stable\""]);
+    beside_stable("green").silent(&RULE);
+}
+
+/// Edited: the job that provides the service is stopped, and its instances are gone.
+#[test]
+fn a_stopped_provider_is_named() {
+    healthy()
+        .edit_each("nomad /v1/jobs", |job| job["Stop"] = (job["ID"] == "shop").into())
+        .edit(INSTANCES, |instances| *instances = json!([]))
+        .edit("consul /v1/catalog/services", |names| drop(names.as_object_mut().unwrap().remove("orders-api")))
+        .fires(&RULE, &["job \"shop\" declares \"orders-api\", and has been stopped"]);
+}
+
+#[test]
+fn an_index_into_an_empty_result_is_one_fault() {
+    let killed = Fixture::recorded("template-blocked-1")
+        .with_template("billing", r#"{{ index (service "nothing") 0 }}"#)
+        .with_event("billing", "Template failed: execute: reflect: slice index out of range")
+        .answer(consul::instances("nothing", ""), json!([]));
+    assert_eq!(killed.fires(&RULE, &["index out of range"]).severity, Severity::Error);
+    assert!(killed.findings().iter().all(|finding| finding.rule != "template-query-invalid"));
+}
