@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use jiff::SignedDuration;
 
 use super::{Cluster, Group, Seen};
 use crate::snapshot::endpoints::nomad;
-use crate::snapshot::nomad::{Alloc, TaskEvent, TaskState};
-use crate::syntax::prose::{count, duration};
+use crate::snapshot::nomad::{Alloc, Task, TaskEvent, TaskState};
+use crate::syntax::prose::{count, duration, list};
 
 /// Failures that are further apart than this are no loop.
 const LONGEST_LOOP: SignedDuration = SignedDuration::from_mins(15);
@@ -102,6 +103,27 @@ pub fn failures(state: &TaskState, runs_to_an_end: bool) -> Vec<&TaskEvent> {
     state.events.iter().filter(is_failure).collect()
 }
 
+/// Why an allocation was marked unhealthy although its tasks ran. Nomad's own event blames
+/// `min_healthy_time`, and the results of the checks go with the allocation.
+pub fn suspected_checks(group: Group, alloc: &Alloc) -> Option<String> {
+    let ran = |task: &Task| {
+        let state = alloc.task_states.get(&task.name);
+        state.is_some_and(|it| it.started_at.is_set() && failures(it, false).is_empty())
+    };
+    let names = group.all_services().flat_map(|service| &service.spec.checks);
+    let names = names.map(|check| format!("\"{}\"", check.name.replace('"', ""))).unique();
+    let names = names.collect_vec();
+    let is_suspect = alloc.deployment_status.healthy == Some(false)
+        && !names.is_empty()
+        && group.tasks.iter().filter(|task| !task.is_one_off()).all(ran);
+    is_suspect.then(|| {
+        format!(
+            "its tasks ran, so most likely a check did not pass in time: it has {}",
+            list(names)
+        )
+    })
+}
+
 impl<'s> Cluster<'s> {
     pub fn troubles(&self, group: Group) -> Seen<Vec<Trouble<'s>>> {
         let allocs = self.allocs_of(group)?;
@@ -125,9 +147,7 @@ impl<'s> Cluster<'s> {
     fn troubles_in(&self, group: Group, alloc: &'s Alloc) -> Vec<Trouble<'s>> {
         let tasks = alloc.task_states.iter().filter(|(_, state)| !state.events.is_empty());
         let troubles = tasks.filter_map(|(task, state)| {
-            let is_one_off = group
-                .task(task)
-                .is_none_or(|task| task.lifecycle.as_ref().is_some_and(|phase| !phase.sidecar));
+            let is_one_off = group.task(task).is_none_or(Task::is_one_off);
             let failures = failures(state, group.job.is_batch() || is_one_off);
             let is_now = match state.state.as_str() {
                 "running" => self.is_looping(&failures),

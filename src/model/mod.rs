@@ -12,6 +12,7 @@ mod group;
 pub mod health;
 pub mod job_file;
 mod jobs;
+pub mod lifecycle;
 mod memory;
 pub mod mesh;
 pub mod names;

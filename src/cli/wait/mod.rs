@@ -129,10 +129,10 @@ fn rollouts(cluster: &Cluster, pinned: Option<&[Job]>) -> Seen<Vec<Rollout>> {
 fn add_rollouts(faults: &mut Vec<Fault>, rollouts: &[Rollout], recent: &[Fault]) {
     let failed =
         rollouts.iter().filter(|rollout| rollout.has_failed).map(|rollout| rollout.fault.clone());
-    let past = failed
-        .clone()
-        .chain(recent.iter().filter(|fault| fault.is_problem()).cloned())
-        .collect_vec();
+    // A failing check is only a note until the deadline, which may be the moment of the revert.
+    let notes_count = rollouts.iter().any(|rollout| rollout.suspects_a_check);
+    let counts = |fault: &&Fault| fault.is_problem() || (fault.unsettled && notes_count);
+    let past = failed.clone().chain(recent.iter().filter(counts).cloned()).collect_vec();
     let failures = failed.count();
     let causes = Graph::new(&past).with_causes(0..failures).split_off(&failures);
     let causes = causes.into_iter().map(|index| past[index].clone());

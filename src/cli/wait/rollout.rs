@@ -5,6 +5,8 @@ use std::fmt::Display;
 use itertools::Itertools;
 
 use crate::finding::{Fault, Risk, State, Subject};
+use crate::model::health::suspected_checks;
+use crate::model::lifecycle::Holdup;
 use crate::model::{Cluster, Group, JobKey, Seen};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Alloc, Deployment, Job, TaskEvent};
@@ -14,6 +16,8 @@ const RULE: &str = "deployment-stuck";
 /// A version that is not, or not yet, in service.
 pub struct Rollout {
     pub has_failed: bool,
+    /// It failed although its tasks ran.
+    pub suspects_a_check: bool,
     /// What to report if the wait ends now.
     pub fault: Fault,
 }
@@ -47,13 +51,10 @@ impl Rollout {
             None if is_queued => {
                 Some(under_way(job, "is not scheduled yet").seen(evaluations, "one is pending"))
             }
-            None => {
-                allocs.iter().find(|alloc| alloc.is_live() && !alloc.is_running()).map(|alloc| {
-                    let read = nomad::job_allocs(&key.id, &key.namespace);
-                    under_way(job, "has not started yet")
-                        .seen(read, format!("{} is {}", alloc.name, alloc.client_status))
-                })
-            }
+            None => allocs.iter().find_map(|alloc| unstarted(job, alloc)).map(|state| {
+                let read = nomad::job_allocs(&key.id, &key.namespace);
+                under_way(job, "has not started yet").seen(read, state)
+            }),
         })
     }
 
@@ -83,11 +84,23 @@ fn deploying(job: &Job, deployment: &Deployment) -> Option<Rollout> {
     Some(rollout.seen(nomad::deployments(), &deployment.status_description))
 }
 
+fn group_of<'a>(job: &'a Job, alloc: &Alloc) -> Option<Group<'a>> {
+    Group::all_of(job).find(|group| group.name == alloc.task_group)
+}
+
+fn unstarted(job: &Job, alloc: &Alloc) -> Option<String> {
+    if alloc.is_live() && !alloc.is_running() {
+        return Some(format!("{} is {}", alloc.name, alloc.client_status));
+    }
+    let Holdup { task, prestart, .. } = Holdup::of(group_of(job, alloc)?, alloc)?;
+    Some(format!("in {}, task \"{task}\" waits for prestart task \"{prestart}\"", alloc.name))
+}
+
 fn under_way(job: &Job, state: &str) -> Rollout {
     let fault = fault(job, state)
         .cause("the time of --wait ran out first")
         .fix(Risk::Safe, "see what it waits for, or wait longer");
-    Rollout { has_failed: false, fault }
+    Rollout { has_failed: false, suspects_a_check: false, fault }
 }
 
 fn failed(job: &Job, deployment: &Deployment, allocs: &[&Alloc]) -> Rollout {
@@ -107,6 +120,10 @@ fn failed(job: &Job, deployment: &Deployment, allocs: &[&Alloc]) -> Rollout {
         .unique_by(|(_, text)| text.clone())
         .collect_vec();
     fault = fault.cause(mishaps.first().map_or(&deployment.status_description, |(_, text)| text));
+    let suspicion = mishaps.iter().map(|(alloc, _)| suspected_checks(group_of(job, alloc)?, alloc));
+    let suspicion = suspicion.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().next());
+    let suspects_a_check = suspicion.is_some();
+    fault = fault.with(suspicion, |fault, cause| fault.cause(cause).likely());
     for (alloc, text) in &mishaps {
         fault = fault
             .seen(
@@ -115,7 +132,7 @@ fn failed(job: &Job, deployment: &Deployment, allocs: &[&Alloc]) -> Rollout {
             )
             .run(key.command(&["alloc", "status"], &[alloc.short_id()]));
     }
-    Rollout { has_failed: true, fault }
+    Rollout { has_failed: true, suspects_a_check, fault }
 }
 
 /// What went wrong first. A task's own failure says more than the verdict on its health.

@@ -89,6 +89,32 @@ fn a_cause_that_the_revert_removed_is_still_reported_and_nothing_else_of_the_pas
 }
 
 #[test]
+fn a_version_whose_tasks_ran_suspects_its_checks_and_recalls_the_note_on_them() {
+    let (rollout, unhealthy) = Fixture::recorded("half-up-1").ask(|cluster| {
+        let job = cluster.job(&JobKey::new("default", "shop")).unwrap().unwrap();
+        let unhealthy = State::Unhealthy(Group::all_of(job).next().unwrap().into());
+        (Rollout::of_version(cluster, job).unwrap().unwrap(), unhealthy)
+    });
+    assert!(rollout.fault.cause.ends_with("did not pass in time: it has \"ready\""));
+    let note = Fault { rule: "check", ..Fault::warning(Subject::service("shop"), "") };
+    let mut faults = Vec::new();
+    add_rollouts(&mut faults, &[rollout], &[note.settling(true).explains([unhealthy])]);
+    assert_eq!(fold(&faults)[0].rule, "check");
+}
+
+#[test]
+fn a_version_without_a_deployment_is_waited_for_while_a_prestart_task_runs() {
+    let plain = Fixture::recorded("half-up-1").edit("nomad /v1/deployments", |it| *it = json!([]));
+    let is_awaited = |id| {
+        plain.ask(|cluster| {
+            let job = cluster.job(&JobKey::new("default", id)).unwrap().unwrap();
+            Rollout::of_version(cluster, job).unwrap().is_some()
+        })
+    };
+    assert!(is_awaited("ledger") && !is_awaited("blue"));
+}
+
+#[test]
 fn deployments_that_cannot_be_read_leave_no_verdict() {
     let blind = canary().deny(nomad::deployments());
     let (_, gaps) = blind.ask(|cluster| progress(cluster, Some(&[storefront(cluster, 1)])));

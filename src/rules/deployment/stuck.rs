@@ -1,3 +1,4 @@
+use crate::model::health::suspected_checks;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::nomad::{Deployment, Job};
@@ -43,7 +44,8 @@ fn of_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen<Op
     };
     let allocs = cluster.allocs_of(group)?;
     let (new, old): (Vec<_>, Vec<_>) = allocs
-        .into_iter()
+        .iter()
+        .copied()
         .filter(|alloc| alloc.is_running())
         .partition(|alloc| alloc.job_version == group.job.version);
     let (unhealthy, fine): (Vec<_>, Vec<_>) =
@@ -84,12 +86,15 @@ fn of_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen<Op
     ])
     .caused_by([State::SchedulingPaused, State::NoLeader(Product::Nomad)]);
 
+    let mut of_version = allocs.iter().filter(|alloc| alloc.job_version == group.job.version);
+    let suspicion = of_version.find_map(|alloc| suspected_checks(group, alloc));
+    let suspecting = |fault: Fault| fault.with(suspicion, |fault, it| fault.cause(it).likely());
     let Some(alloc) = unhealthy.first() else {
         return Ok(Some(match deployment.status.as_str() {
             "paused" => fault
                 .cause("somebody paused it")
                 .fix(Risk::RestartsTasks, "go on with `nomad deployment resume`"),
-            _ => fault.cause("its allocations did not become healthy in time"),
+            _ => suspecting(fault.cause("its allocations did not become healthy in time")),
         }));
     };
     let has_own_checks =
@@ -116,9 +121,9 @@ fn of_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen<Op
                         format!("\"{}\" gets {answer}", result.check),
                     )
             }
-            None => fault
+            None => suspecting(fault
                 .cause("an allocation runs, but was not healthy within healthy_deadline")
-                .seen(nomad::allocs(), format!("{} is marked unhealthy", alloc.short_id())),
+                .seen(nomad::allocs(), format!("{} is marked unhealthy", alloc.short_id()))),
         },
     ))
 }
@@ -132,6 +137,17 @@ mod tests {
     fn names_the_check_that_failed_the_deployment() {
         Fixture::recorded("workloads-5")
             .fires(&RULE, &["storefront", "check \"accepts-orders\"", "status 404"]);
+    }
+
+    #[test]
+    fn suspects_the_checks_of_an_allocation_that_is_gone_only_if_its_tasks_ran() {
+        let gone = Fixture::recorded("half-up-1")
+            .edit_each("nomad /v1/allocations?", |alloc| alloc["DesiredStatus"] = "stop".into());
+        gone.clone().about("shop").fires(&RULE, &["most likely a check", "\"ready\""]);
+        let never_ran = gone.about("ledger").edit_group("ledger", |group| {
+            group["Services"] = serde_json::json!([{"Checks": [{"Name": "ready"}]}])
+        });
+        never_ran.fires(&RULE, &["did not become healthy in time"]);
     }
 
     #[test]

@@ -4,6 +4,7 @@ use super::Family;
 
 rules! {
     down,
+    alloc_disconnected,
     disk_full,
     ineligible,
     drain_stuck,

@@ -2,7 +2,7 @@
 
 use super::Family;
 use crate::finding::Subject;
-use crate::model::registry::Offer;
+use crate::model::registry::{FailedCheck, Offer};
 
 rules! {
     agent_down,
@@ -10,6 +10,7 @@ rules! {
     catalog_desync,
     not_registered,
     no_passing_instances,
+    instances_failing,
     orphaned,
     dns_token,
     dns_not_forwarded,
@@ -28,5 +29,20 @@ fn service_subject(offer: &Offer) -> Subject {
     match offer.service.is_in_consul() {
         true => subject,
         false => subject.in_namespace(&offer.service.group.job_key().namespace),
+    }
+}
+
+/// The cause and the fix.
+fn advice(failed: &[FailedCheck]) -> (&'static str, &'static str) {
+    if failed.iter().any(FailedCheck::got_answer) {
+        let fix = "give the check a path that answers 2xx, or mend what the application reports";
+        ("the application answers its check with an error status", fix)
+    } else if failed.iter().any(FailedCheck::was_refused) {
+        (
+            "nothing listens where the check goes",
+            "start the application, or correct the check's address",
+        )
+    } else {
+        ("a check fails", "mend the application or the check")
     }
 }

@@ -11,6 +11,7 @@ rules! {
     oom_killed,
     vault_unavailable,
     docker_feature_disabled,
+    prestart_unfinished,
     alloc_not_replaced,
 }
 

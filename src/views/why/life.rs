@@ -15,7 +15,8 @@ const STEPS: [&str; 6] =
 /// The step of a job's life at which a fault of that job shows.
 fn step(fault: &Fault) -> &'static str {
     match (family_of(fault.rule).map_or("", |family| family.name), fault.rule) {
-        (_, "service-no-passing-instances") | ("address" | "connect", _) => "healthy",
+        (_, "service-no-passing-instances" | "service-instances-failing")
+        | ("address" | "connect", _) => "healthy",
         ("placement" | "host-network" | "csi" | "node" | "server", _) => "placed",
         ("task", _) => "started",
         ("template", _) => "templates rendered",

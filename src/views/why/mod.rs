@@ -100,6 +100,15 @@ mod tests {
     }
 
     #[test]
+    fn a_job_that_reads_as_running_stops_at_its_check_or_its_prestart_task() {
+        let steps = [("shop", "healthy"), ("green", "healthy"), ("ledger", "started")];
+        for (job, step) in steps {
+            let text = text(&Fixture::recorded("half-up-1"), job);
+            assert!(text.contains(&format!("{step} | failed")), "{text}");
+        }
+    }
+
+    #[test]
     fn a_healthy_or_stopped_job_takes_one_line() {
         let odd = Fixture::recorded("healthy-but-odd-1");
         assert_eq!(

@@ -2,12 +2,12 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::service_subject;
+use super::{advice, service_subject};
 use crate::model::DeclaredService;
 use crate::model::registry::{FailedCheck, Offer};
 use crate::rules::prelude::*;
 use crate::snapshot::consul::{Check, Instance};
-use crate::snapshot::nomad::Alloc;
+use crate::snapshot::nomad::{Alloc, Task};
 
 pub const RULE: Rule = Rule {
     id: "service-no-passing-instances",
@@ -15,8 +15,8 @@ pub const RULE: Rule = Rule {
     fault: "Every instance fails a check of its own or of its node, or a job declares the service \
         and nothing registers it. Consul's catalog still lists failing instances, but templates, DNS \
         and the mesh hand out none. Nomad's own registry goes on handing them out.",
-    not_a_fault: "Some instances failing while others pass, a group scaled to zero, and a batch job \
-        between runs. It is a note until the first check has had its time.",
+    not_a_fault: "Some instances failing while others pass, a group scaled to zero, a batch job \
+        between runs, and a task that only runs before or after the main ones. It is a note until the first check has had its time.",
     fix: "Mend the application or its check. `nclu address SERVICE` shows where each check goes.",
     check: |cluster| {
         Ok([each::service(cluster, declared)?, each::cluster(cluster, undeclared)?].concat())
@@ -39,7 +39,7 @@ fn declared(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> 
     let fault = match (service.is_in_consul(), owners.is_empty()) {
         (true, false) => Some(failing_in_consul(cluster, &offer.name, &instances)),
         (false, _) if !offer.listings.is_empty() => failing_in_nomad(cluster, &offer)?,
-        _ if group.job.is_batch() => None,
+        _ if group.job.is_batch() || service.task.is_some_and(Task::is_one_off) => None,
         _ => Some(absent(cluster, &offer, &allocs)),
     };
     let starting =
@@ -147,27 +147,13 @@ fn failing_in_nomad(cluster: &Cluster, offer: &Offer) -> Seen<Option<Fault>> {
     })))
 }
 
-fn advice(failed: &[FailedCheck]) -> (&'static str, &'static str) {
-    if failed.iter().any(FailedCheck::got_answer) {
-        let fix = "give the check a path that answers 2xx, or mend what the application reports";
-        ("the application answers its check with an error status", fix)
-    } else if failed.iter().any(FailedCheck::was_refused) {
-        (
-            "nothing listens where the check goes",
-            "start the application, or correct the check's address",
-        )
-    } else {
-        ("a check fails on every instance", "mend the application or the check")
-    }
-}
-
 /// No running allocation has an entry. Why is for the rules that this folds under.
 fn absent(cluster: &Cluster, offer: &Offer, allocs: &[&Alloc]) -> Fault {
     let (group, name) = (offer.service.group, &offer.name);
     let changing = allocs.iter().any(|alloc| cluster.is_fresh(alloc.modify_time));
     let (cause, is_sure) = if !offer.members.is_empty() {
         (format!("{group} runs and has not registered it"), true)
-    } else if allocs.iter().any(|alloc| alloc.is_live()) {
+    } else if allocs.iter().any(|alloc| alloc.is_live() && alloc.client_status != "unknown") {
         (format!("the tasks of {group} have not started"), false)
     } else {
         (format!("no allocation of {group} runs"), !group.job.is_system() || !allocs.is_empty())

@@ -91,3 +91,11 @@ fn a_job_that_does_not_run_has_no_instance_unless_it_is_not_meant_to() {
     lost.clone().edit_group("shop", |group| group["Count"] = 0.into()).silent(&RULE);
     lost.edit("nomad /v1/job/shop?", |job| job["Type"] = "batch".into()).silent(&RULE);
 }
+
+#[test]
+fn a_task_that_runs_before_or_after_the_main_one_is_not_missed() {
+    let blue = Fixture::recorded("half-up-1").about("blue");
+    blue.silent(&RULE);
+    blue.edit_group("blue", |group| group["Tasks"][0]["Lifecycle"]["Sidecar"] = true.into())
+        .fires(&RULE, &["service \"prestart\" has no instance"]);
+}

@@ -1,0 +1,185 @@
+use std::collections::HashSet;
+
+use itertools::Itertools;
+
+use super::{advice, service_subject};
+use crate::model::DeclaredService;
+use crate::model::registry::{FailedCheck, Listing, Offer};
+use crate::rules::prelude::*;
+use crate::snapshot::consul::Check;
+use crate::snapshot::nomad::Alloc;
+
+pub const RULE: Rule = Rule {
+    id: "service-instances-failing",
+    title: "A job's instances fail their checks, and others hide it",
+    fault: "The service still has instances, of an older version or of another job. But a check \
+        keeps the new version from becoming healthy, or fails in every instance of this job.",
+    not_a_fault: "An active and standby pair, where some of a job's instances pass. It is a note \
+        while a rollout is within its deadline, and for maintenance mode and checks that only warn.",
+    fix: "Mend the application or its check. `nclu address JOB` shows where each check goes.",
+    check: |cluster| each::service(cluster, check),
+};
+
+fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
+    let offer = if service.checks.is_empty() { None } else { Offer::of(cluster, service)? };
+    let Some(offer) = offer else { return Ok(None) };
+    let fault = match rejected(cluster, &offer)? {
+        None => outnumbered(cluster, &offer)?,
+        rejected => rejected,
+    };
+    let group = service.group;
+    let stages = [State::NotRunning, State::TaskHindered, State::CheckHindered];
+    Ok(fault.map(|fault| {
+        fault
+            .in_job(group.job, service.path())
+            .explains([State::Unhealthy(group.into())])
+            .caused_by(stages.map(|stage| stage(group.into())))
+    }))
+}
+
+/// An allocation has missed its deadline, and a check of it still fails.
+fn rejected(cluster: &Cluster, offer: &Offer) -> Seen<Option<Fault>> {
+    let marked = offer.listed().filter(|(alloc, _)| alloc.deployment_status.healthy == Some(false));
+    for (alloc, listing) in marked.take(Offer::CHECKS_SAMPLED) {
+        let failed = offer.failing_in(cluster, alloc, listing)?;
+        if !failed.is_empty() {
+            let group = offer.service.group;
+            let summary = format!(
+                "version {} of {group} fails a check of service \"{}\"",
+                group.job.version, offer.name
+            );
+            let is_hidden =
+                others(offer).next().is_some() || offer.failing_everywhere(cluster)?.is_empty();
+            return Ok(is_hidden.then(|| fault(offer, summary, (alloc, listing), &failed)));
+        }
+    }
+    Ok(None)
+}
+
+/// Every instance of this version fails.
+fn outnumbered(cluster: &Cluster, offer: &Offer) -> Seen<Option<Fault>> {
+    let is_passing = |(_, listing): (_, Listing)| listing.instance().is_some_and(|it| it.is_passing());
+    let Some(sample) = offer.listed().next() else { return Ok(None) };
+    let is_alone = offer.listed().count() == offer.listings.len();
+    if is_alone || offer.listed().any(is_passing) || others(offer).next().is_none() {
+        return Ok(None);
+    }
+    let group = offer.service.group;
+    let is_deploying = cluster.deployment_of(group.job)?.is_some_and(|it| it.is_active());
+    let is_on_trial = is_deploying
+        && offer.listed().all(|(alloc, _)| alloc.deployment_status.healthy.is_none());
+    let is_starting = offer.listed().all(|(alloc, _)| offer.is_starting(cluster, alloc));
+    let allocs = cluster.allocs_of_job(group.job)?;
+    let own: HashSet<_> = allocs.iter().map(|alloc| alloc.id.as_str()).collect();
+    let job_serves = others(offer).filter_map(Listing::alloc_id).any(|id| own.contains(id));
+    // Beside the job's own passing instances these are standbys, unless a deployment waits for them.
+    if job_serves && (is_starting || !is_on_trial) {
+        return Ok(None);
+    }
+    let failed = offer.failing_everywhere(cluster)?;
+    if failed.is_empty() {
+        return Ok(None);
+    }
+    let version = format!("version {} of ", group.job.version);
+    let summary = format!(
+        "{}{group} has 0 of {} passing in service \"{}\"",
+        if job_serves { &version } else { "" },
+        count(offer.listed().count(), "instance"),
+        offer.name
+    );
+    Ok(Some(fault(offer, summary, sample, &failed).settling(is_on_trial || is_starting)))
+}
+
+/// The entries that keep the service up. Nomad's own registry does not say which pass.
+fn others<'a>(offer: &Offer<'a>) -> impl Iterator<Item = Listing<'a>> {
+    let own: HashSet<_> = offer.listed().map(|(_, listing)| listing.id()).collect();
+    offer.listings.iter().copied().filter(move |listing| {
+        !own.contains(listing.id()) && listing.instance().is_none_or(|it| it.is_passing())
+    })
+}
+
+fn fault(
+    offer: &Offer,
+    summary: String,
+    (alloc, listing): (&Alloc, Listing),
+    failed: &[FailedCheck],
+) -> Fault {
+    let (group, instance) = (offer.service.group, listing.instance());
+    let is_meant = instance.is_some_and(|instance| {
+        let is_mild = |check: &Check| check.status != "critical";
+        instance.checks.iter().any(Check::is_maintenance) || instance.checks.iter().all(is_mild)
+    });
+    let severity = if is_meant { Severity::Note } else { Severity::Warning };
+    let (cause, fix) = advice(failed);
+    let rest = match instance {
+        Some(_) => "other instances keep the service up",
+        None => "Nomad's registry hands out failing instances with the others",
+    };
+    let dead = instance.filter(|instance| instance.is_on_dead_agent());
+    let fault = Fault::new(severity, Subject::from(group).part(&offer.name), summary)
+        .also([service_subject(offer)])
+        .also(offer.listed().map(|(alloc, _)| Subject::node(&alloc.node_name)).unique())
+        .cause(format!("{cause}; {rest}"))
+        .fix(Risk::Safe, fix)
+        .run(["nclu", "address", alloc.short_id()])
+        .caused_by(dead.map(|instance| State::ConsulAgentFaulty(instance.node.name.clone())));
+    failed.iter().fold(fault, |fault, check| {
+        fault.seen(&check.source, format!("{} on {}: {check}", alloc.short_id(), alloc.node_name))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn about(job: &str) -> Fixture {
+        Fixture::recorded("half-up-1").about(job)
+    }
+
+    #[test]
+    fn a_check_that_stops_a_rollout_is_named_though_the_old_version_passes() {
+        let fault = about("shop").fires(&RULE, &["version 1", "check \"ready\"", "404"]);
+        assert_eq!(fault.severity, Severity::Warning);
+    }
+
+    #[test]
+    fn a_rollout_within_its_deadline_is_a_note_at_most() {
+        let on_trial = about("shop")
+            .edit_each("nomad /v1/deployments", |it| it["Status"] = "running".into())
+            .edit_each("nomad /v1/allocations?", |it| it["DeploymentStatus"] = json!({}));
+        assert!(on_trial.clone().later(60).fires(&RULE, &["version 1", "404"]).unsettled);
+        on_trial.later(-25).silent(&RULE);
+    }
+
+    #[test]
+    fn another_jobs_instance_does_not_hide_that_none_of_this_one_passes() {
+        assert!(about("green").fires(&RULE, &["0 of 2 instances", "front", "404"]).is_problem());
+        assert!(about("green").later(-30).fires(&RULE, &[]).unsettled);
+        about("blue").silent(&RULE);
+    }
+
+    #[test]
+    fn a_standby_is_no_fault_in_the_same_group_or_another() {
+        let front = "consul /v1/health/service/front?";
+        let one_active = about("green").edit(front, |list| {
+            let mut entries = list.as_array_mut().unwrap().iter_mut();
+            entries.find(|it| it["Checks"] != json!([])).unwrap()["Checks"] = json!([]);
+        });
+        one_active.silent(&RULE);
+        let one_job = about("green").edit_each("nomad /v1/allocations?", |alloc| {
+            if alloc["JobID"] == "blue" {
+                (alloc["JobID"], alloc["TaskGroup"]) = ("green".into(), "active".into());
+            }
+        });
+        one_job.silent(&RULE);
+    }
+
+    #[test]
+    fn a_service_that_is_down_altogether_is_not_reported_twice() {
+        Fixture::recorded("address-views-2").silent(&RULE);
+        Fixture::recorded("workloads-5").silent(&RULE);
+    }
+}

@@ -1,0 +1,94 @@
+use std::collections::HashSet;
+
+use itertools::Itertools;
+use jiff::SignedDuration;
+
+use crate::model::lifecycle::Holdup;
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    id: "prestart-unfinished",
+    title: "A task waits for a prestart task that does not end",
+    fault: "Nomad starts the main tasks when every prestart task that is no sidecar has ended. It \
+        waits without limit, and the allocation reads as running meanwhile.",
+    not_a_fault: "A long migration: it is a note until the group's `healthy_deadline` (5 minutes \
+        if it has none), and always in a batch job.",
+    fix: "Read the prestart task's log for what it waits for. If it is meant to keep running, set \
+        `sidecar = true` in its lifecycle block.",
+    check: |cluster| each::group(cluster, check),
+};
+
+/// Nomad's default healthy_deadline.
+const PATIENCE: SignedDuration = SignedDuration::from_mins(5);
+
+fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
+    if group.prestart_tasks().next().is_none() {
+        return Ok(None);
+    }
+    let allocs = cluster.allocs_of(group)?;
+    let mut held = allocs.into_iter().filter_map(|alloc| Holdup::of(group, alloc)).collect_vec();
+    if !held.is_empty() {
+        // One that keeps failing is a fault of its own.
+        let troubles = cluster.troubles(group)?;
+        let failing: HashSet<_> = troubles.iter().map(|it| (&it.alloc.id, it.task)).collect();
+        held.retain(|it| !failing.contains(&(&it.alloc.id, it.prestart)));
+    }
+    let Some(longest) = held.iter().min_by_key(|it| it.since) else { return Ok(None) };
+    let Holdup { alloc, task, prestart, since } = *longest;
+    let deadline = group.update.as_ref().map(|update| update.healthy_deadline).filter(|&it| it > 0);
+    let is_overdue = alloc.deployment_status.healthy == Some(false)
+        || cluster.age(since) > deadline.map_or(PATIENCE, SignedDuration::from_nanos);
+    let summary = format!("task \"{task}\" of {group} waits for prestart task \"{prestart}\"");
+    let fault = Fault::warning(Subject::from(group).part(prestart), summary)
+        .also(held.iter().map(|it| Subject::node(&it.alloc.node_name)).unique())
+        .cause("the main tasks start only when it has ended, and it is still running")
+        .seen(
+            nomad::allocs(),
+            format!(
+                "{} on {}: \"{prestart}\" has run for {}, and \"{task}\" is pending",
+                alloc.short_id(),
+                alloc.node_name,
+                duration(cluster.age(since))
+            ),
+        )
+        .in_job(group.job, format!("{}/Tasks/{prestart}", group.path()))
+        .fix(Risk::Safe, "read its log for what it waits for; if it is meant to stay up, make it a sidecar")
+        .run(group.job_key().command(&["alloc", "logs"], &[alloc.short_id(), prestart]))
+        .settling(group.job.is_batch() || !is_overdue)
+        .explains([State::NotRunning(group.into())]);
+    Ok(Some(fault))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn waiting() -> Fixture {
+        Fixture::recorded("half-up-1").about("ledger")
+    }
+
+    #[test]
+    fn it_is_a_note_until_the_deadline_and_in_a_batch_job() {
+        assert!(waiting().fires(&RULE, &["task \"main\"", "\"await-db\""]).is_problem());
+        let unjudged = waiting()
+            .edit_group("ledger", |group| group["Update"] = Value::Null)
+            .edit_each("nomad /v1/allocations?", |alloc| alloc["DeploymentStatus"] = json!({}));
+        assert!(unjudged.fires(&RULE, &[]).unsettled);
+        let late = unjudged.later(300);
+        assert!(late.fires(&RULE, &[]).is_problem());
+        let batch = late.edit("nomad /v1/job/ledger?", |job| job["Type"] = "batch".into());
+        assert!(batch.fires(&RULE, &[]).unsettled);
+    }
+
+    #[test]
+    fn one_that_has_ended_and_a_sidecar_hold_nothing_up() {
+        Fixture::recorded("half-up-1").about("blue").silent(&RULE);
+        let as_sidecar = waiting().edit_group("ledger", |group| {
+            group["Tasks"][0]["Lifecycle"]["Sidecar"] = true.into()
+        });
+        as_sidecar.silent(&RULE);
+    }
+}
