@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times `nclu lint --offline` on generated job files, beside `nomad job run -output` on each.
 
-Nomad is the one on PATH, or --nomad. It contacts no agent. See docs/lint.md.
+Nomad is the one on PATH, or --nomad. It contacts no agent. See docs/performance.md.
 """
 
 import argparse
