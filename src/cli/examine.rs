@@ -39,11 +39,15 @@ impl<'a> Inquiry<'a> {
 
     /// Reads are not atomic, so a problem must show in two looks in a row.
     pub fn examine(&self, session: &mut Session) -> Examination {
+        let is_narrow = !self.scope.is_whole() || !self.families.is_empty();
+        if session.source == Source::Snapshot && !is_narrow {
+            session.unpack();
+        }
         let first = self.glance(session);
         if !first.faults.iter().any(Fault::is_problem) || !self.scope.proposed.is_empty() {
             return first;
         }
-        let is_narrow = !self.scope.is_whole() || !self.families.is_empty();
+
         if session.source == Source::Live {
             if session.reader.iter().any(|reader| reader.time_left() < PAUSE) {
                 return first;

@@ -153,6 +153,22 @@ impl Session {
         files::ensure_no_input(path)
     }
 
+    /// Decodes a saved snapshot's longest answers side by side, for a question that needs them all.
+    pub fn unpack(&self) {
+        let (snapshot, scope) = (&self.snapshot, &Scope::default());
+        std::thread::scope(|threads| {
+            threads.spawn(|| Cluster::new(snapshot, &Scope::default()).allocs().is_ok());
+            let cluster = Cluster::new(snapshot, scope);
+            cluster.jobs();
+            if let Ok(ours) = cluster.consul() {
+                ours.service_names()
+                    .into_iter()
+                    .flatten()
+                    .for_each(|name| drop(ours.instances(name)));
+            }
+        });
+    }
+
     /// Forgets all, failures too, and allows this long for reading again.
     pub fn renew(&mut self, timeout: Duration) {
         self.reader.iter_mut().for_each(|reader| reader.renew(timeout));

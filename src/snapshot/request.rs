@@ -59,7 +59,7 @@ pub enum Pace {
 #[derive(Clone, Copy, Debug)]
 pub struct Endpoint {
     pub channel: Channel,
-    /// With `{}` for each argument. A query parameter whose argument is empty is left out.
+    /// With `{}` for an argument: one in the route, one in each parameter. An empty parameter is left out.
     pub path: &'static str,
     /// What it tells, for the not-checked list.
     pub what: &'static str,
@@ -119,16 +119,36 @@ impl Request {
     /// The path and query, in which no argument can be anything but text.
     pub fn path(&self) -> String {
         const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-        let mut path = String::new();
-        for (index, piece) in self.endpoint.path.split("{}").enumerate() {
-            path.push_str(piece);
-            path.extend(
-                self.arguments.get(index).into_iter().flat_map(|a| utf8_percent_encode(a, ESCAPED)),
-            );
+        let mut path = String::with_capacity(128);
+        // Rules build a path for every look-up, so this allocates once.
+        let mut arguments = self.arguments.iter();
+        let mut fill = |path: &mut String, pattern: &str| {
+            let (before, after) = pattern.split_once('{').unwrap_or((pattern, ""));
+            path.push_str(before);
+            if let Some(after) = after.strip_prefix('}') {
+                path.extend(
+                    arguments
+                        .next()
+                        .into_iter()
+                        .flat_map(|text| utf8_percent_encode(text, ESCAPED)),
+                );
+                path.push_str(after);
+            }
+        };
+        let (route, query) = self.endpoint.path.split_once('?').unwrap_or((self.endpoint.path, ""));
+        fill(&mut path, route);
+        let mut separator = '?';
+        for pair in query.split_terminator('&') {
+            let start = path.len();
+            path.push(separator);
+            fill(&mut path, pair);
+            if path.ends_with('=') {
+                path.truncate(start);
+            } else {
+                separator = '&';
+            }
         }
-        let Some((route, query)) = path.split_once('?') else { return path };
-        let given: Vec<_> = query.split('&').filter(|pair| !pair.ends_with('=')).collect();
-        if given.is_empty() { route.to_owned() } else { format!("{route}?{}", given.join("&")) }
+        path
     }
 
     /// Whether the agent takes it for what it is. Agents unescape a path before they route it, so
@@ -159,7 +179,7 @@ impl Request {
             Channel::Host => ("host", ""),
             Channel::Dns => ("dns", ""),
         };
-        format!("{channel}{product} {}{}", self.agent.as_deref().unwrap_or_default(), self.path())
+        [channel, product, " ", self.agent.as_deref().unwrap_or_default(), &self.path()].concat()
     }
 
     /// Keeps what is in use of a body, which is JSON unless the answer's type says otherwise.

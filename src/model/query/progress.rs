@@ -34,6 +34,12 @@ impl<'a> Renderer<'a> {
 
     /// Newest first. A failure is history once the task has started again in any allocation.
     pub fn stalls(self) -> Vec<Stall<'a>> {
+        // Every template rule asks, and most tasks have no events to go through.
+        let has_events = || Ok(self.runs().iter().any(|(_, state)| !state.events.is_empty()));
+        let key = format!("events of {:p}", self.task);
+        if !self.cluster.derive(&key, has_events).is_ok_and(|has_events| *has_events) {
+            return Vec::new();
+        }
         let runs = self.runs();
         let last_start = runs.iter().map(|(_, state)| state.started_at).max().unwrap_or_default();
         let stall = |&(alloc, state): &(&'a Alloc, &'a TaskState)| {

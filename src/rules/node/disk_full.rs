@@ -1,5 +1,7 @@
+use std::collections::HashSet;
+
 use crate::rules::prelude::*;
-use crate::snapshot::nomad::NodeStub;
+use crate::snapshot::nomad::{Alloc, NodeStub};
 
 pub const RULE: Rule = Rule {
     id: "node-disk-full",
@@ -18,10 +20,14 @@ const ENOUGH_BYTES: u64 = 2 << 30;
 
 fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
     let is_asked = cluster.nodes()?.len() <= SMALL_CLUSTER || !cluster.scope.nodes.is_empty();
-    let allocs = cluster.allocs_on(&node.id)?;
-    let mut events =
-        allocs.iter().flat_map(|alloc| alloc.task_states.values()).flat_map(|state| &state.events);
-    let complains = events.any(|event| event.message.contains("no space left on device"));
+    let complaining = cluster.derive("nodes with no space left", || {
+        let complains = |alloc: &&Alloc| {
+            let mut events = alloc.task_states.values().flat_map(|state| &state.events);
+            events.any(|event| event.message.contains("no space left on device"))
+        };
+        Ok(cluster.allocs()?.iter().filter(complains).map(|alloc| alloc.node_id.clone()).collect::<HashSet<_>>())
+    })?;
+    let complains = complaining.contains(&node.id);
     if !node.is_ready() || !(is_asked || complains) {
         return Ok(None);
     }
