@@ -1,7 +1,7 @@
 """A large healthy cluster, then a job that needs a host network which no node has, then an outage.
 
 FLEET_NODES sets the size. On two cores the default of 500 takes a minute to set up, and 5000 takes
-eight minutes and 7 GB.
+five minutes and 7 GB.
 """
 
 import os
