@@ -44,7 +44,8 @@ impl Args {
             terminal::log(format!("warning: the snapshot is incomplete: {}", plain(reason)))
         });
         session.ensure_no_input(&self.file)?;
-        let replaces = !files::is_stdout(&self.file) && self.file.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
+        let replaces = !files::is_stdout(&self.file)
+            && self.file.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
         if is_blind && replaces {
             terminal::log(format!(
                 "warning: {} was not replaced: nclu could read no nodes, jobs or allocations",

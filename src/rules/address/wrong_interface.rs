@@ -74,7 +74,7 @@ fn oddity(
     is_repeated: bool,
 ) -> Seen<Option<(Oddity, IpAddr)>> {
     let address = exposure.address;
-    
+
     // A note is not worth the list of nodes to a question about one job.
     let is_minor = !cluster.scope.jobs.is_empty() && is_private(address) && !is_repeated;
     if exposure.registered.is_some_and(|(_, listing)| is_plain(listing)) || is_minor {

@@ -143,7 +143,9 @@ mod tests {
 
     #[test]
     fn only_the_consul_and_vault_blocks_take_a_letter_for_a_switch() {
-        healthy().with_file(FILE, "consul { ssl = \"t\", verify_ssl = 2 }\nvault { enabled = \"F\" }").silent(&RULE);
+        healthy()
+            .with_file(FILE, "consul { ssl = \"t\", verify_ssl = 2 }\nvault { enabled = \"F\" }")
+            .silent(&RULE);
         healthy().with_file(FILE, "enable_debug = \"t\"").fires(&RULE, &["true or false"]);
     }
 

@@ -17,7 +17,8 @@ fn check(_: &Cluster, call: &Call) -> Seen<Option<Fault>> {
     let Via::Upstream(upstream) = call.via else { return Ok(None) };
     let Some(service) = call.from.service_beside(upstream) else { return Ok(None) };
     let (port, member) = (upstream.local_bind_port, &call.from);
-    let summary = format!("{member} offers \"{}\" on port {port}, which is the application's", call.to);
+    let summary =
+        format!("{member} offers \"{}\" on port {port}, which is the application's", call.to);
     let fault = Fault::warning(call, summary)
         .likely()
         .cause("only one of the two can listen there, and it gets the calls that are meant for the other")
@@ -37,7 +38,8 @@ mod tests {
         working_mesh().silent(&RULE);
         let clash = working_mesh().service("storefront", |service| {
             service["PortLabel"] = "9090".into();
-            service["Connect"]["SidecarService"]["Proxy"]["Upstreams"][0]["LocalBindPort"] = 9090.into();
+            service["Connect"]["SidecarService"]["Proxy"]["Upstreams"][0]["LocalBindPort"] =
+                9090.into();
         });
         clash.clone().linting("storefront").offline().fires(&RULE, &["payments-api", "port 9090"]);
         clash.upstream("LocalBindAddress", "127.0.0.2").silent(&RULE);

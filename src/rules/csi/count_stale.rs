@@ -57,7 +57,7 @@ fn fault(cluster: &Cluster, plugin: &Plugin, recount: &Recount) -> Fault {
     let fault =
         Fault::new(if blocks { Severity::Error } else { Severity::Warning }, subject, summary)
             .also([group])
-.settling(recount.is_fresh)
+            .settling(recount.is_fresh)
             .cause(format!(
                 "nothing is down: Nomad kept an earlier count of {}; {meaning}",
                 miscounted.first().map_or(&job, |(job, ..)| job)

@@ -121,9 +121,11 @@ fn of_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen<Op
                         format!("\"{}\" gets {answer}", result.check),
                     )
             }
-            None => suspecting(fault
-                .cause("an allocation runs, but was not healthy within healthy_deadline")
-                .seen(nomad::allocs(), format!("{} is marked unhealthy", alloc.short_id()))),
+            None => suspecting(
+                fault
+                    .cause("an allocation runs, but was not healthy within healthy_deadline")
+                    .seen(nomad::allocs(), format!("{} is marked unhealthy", alloc.short_id())),
+            ),
         },
     ))
 }

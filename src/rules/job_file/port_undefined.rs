@@ -44,19 +44,30 @@ fn check(group: Group, written: &Node) -> Vec<Fault> {
             || group.tasks.iter().any(|task| task.env.contains_key(&format!("{prefix}{label}")))
             || texts.clone().any(|(_, text)| text.contains(&format!("{prefix}{label}=")))
     };
-    let unset = uses.unique_by(|(_, name)| *name).filter(|(_, [prefix, label])| !is_set(prefix, label));
+    let unset =
+        uses.unique_by(|(_, name)| *name).filter(|(_, [prefix, label])| !is_set(prefix, label));
     unset.map(|(path, [prefix, label])| fault(group, path, prefix, label)).collect()
 }
 
 fn fault(group: Group, path: &str, prefix: &str, label: &str) -> Fault {
-    let (name, ports) = (format!("{prefix}{label}"), || group.ports().map(|port| port.label.as_str()));
+    let (name, ports) =
+        (format!("{prefix}{label}"), || group.ports().map(|port| port.label.as_str()));
     let meant = nearest(label, ports()).map(|meant| format!("{prefix}{}", as_variable(meant)));
-    let fix = meant.as_ref().map_or(format!("add port \"{label}\" to the group's network"), |meant| format!("write {meant}"));
-    Fault::warning(Subject::from(group).part(&name), format!("{group} uses {name}, but has no port \"{label}\""))
-        .cause(format!("Nomad sets such variables only for the group's ports, which are: {}", list(ports())))
-        .in_job(group.job, path)
-        .underlining(&name, meant.as_deref())
-        .fix(Risk::Safe, fix)
+    let fix =
+        meant.as_ref().map_or(format!("add port \"{label}\" to the group's network"), |meant| {
+            format!("write {meant}")
+        });
+    Fault::warning(
+        Subject::from(group).part(&name),
+        format!("{group} uses {name}, but has no port \"{label}\""),
+    )
+    .cause(format!(
+        "Nomad sets such variables only for the group's ports, which are: {}",
+        list(ports())
+    ))
+    .in_job(group.job, path)
+    .underlining(&name, meant.as_deref())
+    .fix(Risk::Safe, fix)
 }
 
 /// A task's own ports also go by `TASK_LABEL`, and Docker sets a variable for each key of `port_map`.

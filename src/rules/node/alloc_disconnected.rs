@@ -44,8 +44,13 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let fault = Fault::warning(group, summary)
         .alike("jobs {names} have allocations out of reach, with no replacement")
         .also(nodes.iter().map(|name| Subject::node(name)))
-        .cause("the node is disconnected, and Nomad waits for it as the group's disconnect block asks")
-        .fix(Risk::Safe, "restore the node, or find out whether the tasks still run there before replacing them")
+        .cause(
+            "the node is disconnected, and Nomad waits for it as the group's disconnect block asks",
+        )
+        .fix(
+            Risk::Safe,
+            "restore the node, or find out whether the tasks still run there before replacing them",
+        )
         .settling(missed.iter().all(|alloc| cluster.is_fresh(alloc.modify_time)))
         .caused_by(missed.iter().map(|alloc| State::NodeDown(alloc.node_id.clone())))
         .explains([State::NotRunning(group.into())]);
@@ -79,11 +84,14 @@ mod tests {
 
     #[test]
     fn one_that_is_replaced_or_whose_node_is_back_is_no_fault() {
-        cut_off().edit_each("nomad /v1/nodes", |node| node["Status"] = "ready".into()).silent(&RULE);
+        cut_off()
+            .edit_each("nomad /v1/nodes", |node| node["Status"] = "ready".into())
+            .silent(&RULE);
         let replaced = cut_off().edit("nomad /v1/allocations?namespace=*&stale", |allocs| {
             let allocs = allocs.as_array_mut().unwrap();
             let mut new = allocs.iter().find(|it| it["ClientStatus"] == "unknown").unwrap().clone();
-            (new["ClientStatus"], new["CreateTime"]) = ("running".into(), new["ModifyTime"].clone());
+            (new["ClientStatus"], new["CreateTime"]) =
+                ("running".into(), new["ModifyTime"].clone());
             allocs.push(new);
         });
         replaced.silent(&RULE);

@@ -25,7 +25,12 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
             let mut events = alloc.task_states.values().flat_map(|state| &state.events);
             events.any(|event| event.message.contains("no space left on device"))
         };
-        Ok(cluster.allocs()?.iter().filter(complains).map(|alloc| alloc.node_id.clone()).collect::<HashSet<_>>())
+        Ok(cluster
+            .allocs()?
+            .iter()
+            .filter(complains)
+            .map(|alloc| alloc.node_id.clone())
+            .collect::<HashSet<_>>())
     })?;
     let complains = complaining.contains(&node.id);
     if !node.is_ready() || !(is_asked || complains) {

@@ -21,13 +21,19 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
             "a drain ended, and a node stays ineligible after one",
             format!(", and was drained {} ago", duration(cluster.age(drain.updated_at))),
         ),
-        None => ("an operator marked it so, or the servers did after it rejected too many plans", String::new()),
+        None => (
+            "an operator marked it so, or the servers did after it rejected too many plans",
+            String::new(),
+        ),
     };
     let fault =
         Fault::note(node, format!("node {} is ready, but ineligible for new work", node.name))
             .alike("nodes {names} are ready, but ineligible for new work")
             .cause(cause)
-            .seen(nomad::nodes(), format!("{} has SchedulingEligibility \"ineligible\"{since}", node.name))
+            .seen(
+                nomad::nodes(),
+                format!("{} has SchedulingEligibility \"ineligible\"{since}", node.name),
+            )
             .fix(Risk::Safe, "make it eligible, if it is meant to be back")
             .run(["nomad", "node", "eligibility", "-enable", &node.id])
             .explains([State::NodeOut(node.id.clone())]);

@@ -62,11 +62,18 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .alike(format!("no node for jobs {{names}} meets {constraint}"))
         .cause(match is_unset {
             true => format!("no node has {target}"),
-            false => format!("the nodes' {target} is {}", list(values.iter().map(|(value, _)| value))),
+            false => {
+                format!("the nodes' {target} is {}", list(values.iter().map(|(value, _)| value)))
+            }
         })
         .in_job(case.group.job, &written.path)
         .underlining(wrong, meant)
-        .fix(Risk::Safe, meant.map_or("correct the constraint, or give a node that value".to_owned(), |meant| format!("write \"{meant}\" in place of \"{wrong}\", and run the job again")))
+        .fix(
+            Risk::Safe,
+            meant.map_or("correct the constraint, or give a node that value".to_owned(), |meant| {
+                format!("write \"{meant}\" in place of \"{wrong}\", and run the job again")
+            }),
+        )
         .caused_by(case.lost(if target == "node.class" {
             "client.node_class".to_owned()
         } else {
@@ -75,24 +82,38 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     let mut rows = case.placement.rows.iter();
     Ok(Some(match rows.find(|row| row.unmet.iter().all(|unmet| unmet.need != *case.blame.need)) {
         Some(row) => Fault { summary: format!("{} and its other needs", fault.summary), ..fault }
-            .cause(format!("{} meets it, but not: {}", row.name, list(row.unmet.iter().map(|unmet| &unmet.need)))),
+            .cause(format!(
+                "{} meets it, but not: {}",
+                row.name,
+                list(row.unmet.iter().map(|unmet| &unmet.need))
+            )),
         None => misread(fault, constraint, values.iter().map(|(value, _)| value.trim_matches('"'))),
     }))
 }
 
 /// Explains a constraint that does not mean what it seems to.
-fn misread<'a>(fault: Fault, constraint: &Constraint, mut values: impl Iterator<Item = &'a str>) -> Fault {
+fn misread<'a>(
+    fault: Fault,
+    constraint: &Constraint,
+    mut values: impl Iterator<Item = &'a str>,
+) -> Fault {
     let Constraint { l_target, operand, r_target } = constraint;
     if let Some(meant) = constraint.unbraced_target() {
         return fault
-            .cause(format!("without ${{…}}, \"{l_target}\" is plain text, and no node is asked for its value"))
+            .cause(format!(
+                "without ${{…}}, \"{l_target}\" is plain text, and no node is asked for its value"
+            ))
             .underlining(l_target, Some(&meant))
             .fix(Risk::Safe, format!("write attribute = \"{meant}\""));
     }
     let as_version = format!("{operand} {r_target}");
-    if operand.starts_with(['<', '>']) && values.any(|value| satisfies(value, &as_version, Dialect::Version)) {
+    if operand.starts_with(['<', '>'])
+        && values.any(|value| satisfies(value, &as_version, Dialect::Version))
+    {
         return fault
-            .cause(format!("{operand} does not compare versions: it orders these values as text or as decimals"))
+            .cause(format!(
+                "{operand} does not compare versions: it orders these values as text or as decimals"
+            ))
             .fix(Risk::Safe, format!("write operator = \"version\" and value = \"{as_version}\""));
     }
     fault
@@ -121,10 +142,13 @@ mod tests {
     #[test]
     fn explains_a_constraint_that_means_something_else() {
         let with = |target: &str, operand: &str, value: &str| {
-            let constraint = serde_json::json!({"LTarget": target, "Operand": operand, "RTarget": value});
-            Fixture::recorded("placement-basics-5").edit_group("search-index", |group| group["Constraints"][0] = constraint.clone())
+            let constraint =
+                serde_json::json!({"LTarget": target, "Operand": operand, "RTarget": value});
+            Fixture::recorded("placement-basics-5")
+                .edit_group("search-index", |group| group["Constraints"][0] = constraint.clone())
         };
-        with("meta.storage", "=", "nvme-ssd").fires(&RULE, &["plain text", "attribute = \"${meta.storage}\""]);
+        with("meta.storage", "=", "nvme-ssd")
+            .fires(&RULE, &["plain text", "attribute = \"${meta.storage}\""]);
         with("${attr.nomad.version}", ">", "1.9.5").fires(&RULE, &["value = \"> 1.9.5\""]);
         with("${attr.nomad.version}", ">", "9.0.0").fires(&RULE, &["attr.nomad.version is"]);
     }

@@ -50,7 +50,14 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
             fault.seen(read, format!("service \"{}\" has the provider consul", service.name))
         })
         .in_job(group.job, service.map_or(group.path(), |service| service.path()))
-        .fix(if node.attribute("consul.version").is_some() { Risk::MayInterrupt } else { Risk::RestartsClient }, fix)
+        .fix(
+            if node.attribute("consul.version").is_some() {
+                Risk::MayInterrupt
+            } else {
+                Risk::RestartsClient
+            },
+            fix,
+        )
         .caused_by(case.lost("consul.address"));
     Ok(Some(fault))
 }

@@ -27,13 +27,19 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     let state = case.blame.values().first().map_or("", |(state, _)| state).to_owned();
     let (risk, fix) = match meant {
         Some(meant) => (Risk::Safe, format!("write \"{meant}\" in the job, and run it again")),
-        None if state.contains("disabled") => (Risk::RestartsClient, format!(
-            "set enabled = true in the config of plugin \"{driver}\", and restart the client"
-        )),
-        None => (Risk::Safe, format!(
-            "get {driver} working on those nodes, or use one that works: {}",
-            list(working.iter().unique())
-        )),
+        None if state.contains("disabled") => (
+            Risk::RestartsClient,
+            format!(
+                "set enabled = true in the config of plugin \"{driver}\", and restart the client"
+            ),
+        ),
+        None => (
+            Risk::Safe,
+            format!(
+                "get {driver} working on those nodes, or use one that works: {}",
+                list(working.iter().unique())
+            ),
+        ),
     };
     let fault = case
         .fault(format!(

@@ -27,18 +27,18 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     let (cause, risk, fix) = match meant {
         _ if case.blame.nodes.iter().any(|(_, unmet)| !unmet.by_design) => (
             "the volume is read-only there, and the job wants to write".to_owned(),
-Risk::RestartsClient,
+            Risk::RestartsClient,
             "set read_only = true in the job, or make the volume writable and restart the client"
                 .to_owned(),
         ),
         Some(meant) => (
             format!("the nodes call theirs \"{meant}\""),
-Risk::Safe,
+            Risk::Safe,
             format!("write source = \"{meant}\" in the job, and run it again"),
         ),
         None => (
             "no suitable node defines it".to_owned(),
-Risk::RestartsClient,
+            Risk::RestartsClient,
             format!(
                 "add host_volume \"{name}\" to a client's configuration, and restart that client"
             ),

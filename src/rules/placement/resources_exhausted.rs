@@ -104,7 +104,9 @@ mod tests {
     fn from_1_9_2_a_task_keeps_the_mhz_of_its_cores_after_its_phase() {
         let on = |version: &str| {
             asking(32)
-                .edit("nomad /v1/agent/self", |agent| agent["config"]["Version"]["Version"] = version.into())
+                .edit("nomad /v1/agent/self", |agent| {
+                    agent["config"]["Version"]["Version"] = version.into()
+                })
                 .edit("nomad /v1/node/", |node| {
                     let cpu = &mut node["NodeResources"]["Cpu"];
                     (cpu["CpuShares"], cpu["TotalCpuCores"]) = (4000.into(), 2.into());

@@ -42,12 +42,17 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
         ours.sees_all_services()?;
         let clients = suspects.iter().filter(|node| node.consul_name() == Some(name));
         let states = clients.map(|node| State::ConsulAgentFaulty(node.id.clone()));
-        Ok(fault(cluster, catalog, url.as_deref(), &unsynced)?.map(|fault| fault.settling(is_fresh).explains(states)))
+        Ok(fault(cluster, catalog, url.as_deref(), &unsynced)?
+            .map(|fault| fault.settling(is_fresh).explains(states)))
     })
 }
 
 /// What the agent holds and the catalog lacks: what has only just come, and the rest.
-fn unsynced<'a>(cluster: &Cluster, held: &'a BTreeMap<String, Service>, catalog: &NodeServices) -> Seen<(Vec<&'a Service>, Vec<&'a Service>)> {
+fn unsynced<'a>(
+    cluster: &Cluster,
+    held: &'a BTreeMap<String, Service>,
+    catalog: &NodeServices,
+) -> Seen<(Vec<&'a Service>, Vec<&'a Service>)> {
     let (mut fresh, mut settled) = (Vec::new(), Vec::new());
     for service in held.values().filter(|service| !catalog.services.contains_key(&service.id)) {
         let Some(id) = service.alloc_id() else {
@@ -135,7 +140,10 @@ mod tests {
     fn the_entry_of_an_allocation_that_has_just_started_is_a_note() {
         let mut lagging = Fixture::recorded("dev-agents-1")
             .edit("consul /v1/catalog/node/", |node| {
-                node["Services"].as_object_mut().unwrap().retain(|id, _| !id.starts_with("_nomad-task"))
+                node["Services"]
+                    .as_object_mut()
+                    .unwrap()
+                    .retain(|id, _| !id.starts_with("_nomad-task"))
             })
             .later(60);
         assert_eq!(lagging.fires(&RULE, &[]).severity, Severity::Error);

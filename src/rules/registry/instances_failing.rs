@@ -58,7 +58,8 @@ fn rejected(cluster: &Cluster, offer: &Offer) -> Seen<Option<Fault>> {
 
 /// Every instance of this version fails.
 fn outnumbered(cluster: &Cluster, offer: &Offer) -> Seen<Option<Fault>> {
-    let is_passing = |(_, listing): (_, Listing)| listing.instance().is_some_and(|it| it.is_passing());
+    let is_passing =
+        |(_, listing): (_, Listing)| listing.instance().is_some_and(|it| it.is_passing());
     let Some(sample) = offer.listed().next() else { return Ok(None) };
     let is_alone = offer.listed().count() == offer.listings.len();
     if is_alone || offer.listed().any(is_passing) || others(offer).next().is_none() {
@@ -66,8 +67,8 @@ fn outnumbered(cluster: &Cluster, offer: &Offer) -> Seen<Option<Fault>> {
     }
     let group = offer.service.group;
     let is_deploying = cluster.deployment_of(group.job)?.is_some_and(|it| it.is_active());
-    let is_on_trial = is_deploying
-        && offer.listed().all(|(alloc, _)| alloc.deployment_status.healthy.is_none());
+    let is_on_trial =
+        is_deploying && offer.listed().all(|(alloc, _)| alloc.deployment_status.healthy.is_none());
     let is_starting = offer.listed().all(|(alloc, _)| offer.is_starting(cluster, alloc));
     let allocs = cluster.allocs_of_job(group.job)?;
     let own: HashSet<_> = allocs.iter().map(|alloc| alloc.id.as_str()).collect();

@@ -60,7 +60,10 @@ fn check(quorum: Quorum) -> Seen<Vec<Fault>> {
             oldest.name
         ));
         faults.push(
-            fault.fix(Risk::MayInterrupt, "finish the upgrade, and force-leave servers that are gone"),
+            fault.fix(
+                Risk::MayInterrupt,
+                "finish the upgrade, and force-leave servers that are gone",
+            ),
         );
     }
     let floor = if product == Product::Nomad { [1, 3, 0] } else { [1, 7, 0] };
@@ -75,7 +78,10 @@ fn check(quorum: Quorum) -> Seen<Vec<Fault>> {
             floor[0], floor[1]
         ));
         faults.push(
-            fault.fix(Risk::MayInterrupt, format!("upgrade {product}, one release series at a time")),
+            fault.fix(
+                Risk::MayInterrupt,
+                format!("upgrade {product}, one release series at a time"),
+            ),
         );
     }
     let nodes = if product == Product::Nomad { quorum.cluster.nodes()? } else { &[] };

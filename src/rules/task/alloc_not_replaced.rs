@@ -35,7 +35,9 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         {
             "nothing is rescheduled while the deployment has not succeeded"
         }
-        Some(policy) if !policy.unlimited && policy.attempts == 0 => "its reschedule block allows no attempt",
+        Some(policy) if !policy.unlimited && policy.attempts == 0 => {
+            "its reschedule block allows no attempt"
+        }
         Some(policy) if !policy.unlimited => "the attempts of its reschedule block are used up",
         _ => "no evaluation is planned for it",
     };

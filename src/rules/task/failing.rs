@@ -32,7 +32,8 @@ fn of_current(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
     all_seen(by_task(cluster, group)?.map(|troubles| {
         let troubled: HashSet<_> =
             troubles.iter().map(|trouble| &trouble.successor.unwrap_or(trouble.alloc).id).collect();
-        let others_run = allocs.iter().any(|alloc| alloc.is_running() && !troubled.contains(&alloc.id));
+        let others_run =
+            allocs.iter().any(|alloc| alloc.is_running() && !troubled.contains(&alloc.id));
         let severity =
             if others_run || group.job.is_batch() { Severity::Warning } else { Severity::Error };
         let latest = latest(&troubles);
@@ -111,7 +112,9 @@ fn fault(
     .caused_by(troubles.iter().map(|trouble| State::DiskFull(trouble.alloc.node_id.clone())))
     .caused_by((event.r#type == "Restart Signaled").then(|| State::CheckHindered(group.into())))
     .explains([State::NotRunning(group.into())]);
-    troubles.iter().fold(fault, |fault, trouble| fault.seen(nomad::allocs(), trouble.describe(cluster)))
+    troubles
+        .iter()
+        .fold(fault, |fault, trouble| fault.seen(nomad::allocs(), trouble.describe(cluster)))
 }
 
 #[cfg(test)]
@@ -150,7 +153,9 @@ mod tests {
     fn a_dead_run_that_failed_is_an_error_for_whoever_names_its_job() {
         let dead = || Fixture::recorded("failed-runs-1").later(86_400);
         let plain = dead().about("etl").fires(&RULE, &["has failed", "submit a new version"]);
-        let child = dead().about("backup").fires(&RULE, &["periodic force backup", "its parent, job \"backup\""]);
+        let child = dead()
+            .about("backup")
+            .fires(&RULE, &["periodic force backup", "its parent, job \"backup\""]);
         assert_eq!([plain.severity, child.severity], [Severity::Error; 2]);
     }
 
@@ -178,7 +183,8 @@ mod tests {
 
     #[test]
     fn a_replacement_in_a_loop_fails_until_it_has_outlived_the_last() {
-        let fault = rescheduled().fires(&RULE, &["keeps failing", "code 9", "had replaced another"]);
+        let fault =
+            rescheduled().fires(&RULE, &["keeps failing", "code 9", "had replaced another"]);
         assert_eq!(fault.severity, Severity::Error);
         rescheduled().later(60).silent(&RULE);
     }

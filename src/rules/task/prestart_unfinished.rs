@@ -52,7 +52,10 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
             ),
         )
         .in_job(group.job, format!("{}/Tasks/{prestart}", group.path()))
-        .fix(Risk::Safe, "read its log for what it waits for; if it is meant to stay up, make it a sidecar")
+        .fix(
+            Risk::Safe,
+            "read its log for what it waits for; if it is meant to stay up, make it a sidecar",
+        )
         .run(group.job_key().command(&["alloc", "logs"], &[alloc.short_id(), prestart]))
         .settling(group.job.is_batch() || !is_overdue)
         .explains([State::NotRunning(group.into())]);
@@ -86,9 +89,8 @@ mod tests {
     #[test]
     fn one_that_has_ended_and_a_sidecar_hold_nothing_up() {
         Fixture::recorded("half-up-1").about("blue").silent(&RULE);
-        let as_sidecar = waiting().edit_group("ledger", |group| {
-            group["Tasks"][0]["Lifecycle"]["Sidecar"] = true.into()
-        });
+        let as_sidecar = waiting()
+            .edit_group("ledger", |group| group["Tasks"][0]["Lifecycle"]["Sidecar"] = true.into());
         as_sidecar.silent(&RULE);
     }
 }

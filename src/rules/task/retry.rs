@@ -22,7 +22,9 @@ impl Retry {
             // Neither a forced reschedule nor the same job again has any effect here.
             _ => Self {
                 risk: Risk::RestartsTasks,
-                advice: "submit a new version (any change to its meta will do), as rescheduling is off".into(),
+                advice:
+                    "submit a new version (any change to its meta will do), as rescheduling is off"
+                        .into(),
                 command: None,
             },
         }

@@ -92,7 +92,10 @@ fn killing(fault: Fault, renderer: Renderer) -> Fault {
 fn failed(renderer: Renderer) -> Option<Fault> {
     let is_own_error = |message: &str| ["parse:", "execute:"].iter().any(|at| message.contains(at));
     let stall = renderer.stalls().into_iter().find(|stall| is_own_error(&stall.event.message))?;
-    let is_empty = |call: &Call| !call.query.optional && matches!(call.funnel(), Ok(Some(funnel)) if funnel.result().is_empty());
+    let is_empty = |call: &Call| {
+        !call.query.optional
+            && matches!(call.funnel(), Ok(Some(funnel)) if funnel.result().is_empty())
+    };
     if stall.indexed_nothing() && renderer.calls(Function::finds_instances).iter().any(is_empty) {
         return None;
     }

@@ -45,9 +45,16 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
     let group = call.renderer().group;
     let is_own = call.own_variable_paths().contains(path) && namespace == group.job_key().namespace;
     if call.stall.is_none() {
-        if group.job.proposed && !is_own && !call.site.standalone && cluster.enforced_token()?.is_some() {
-            let reason = format!("\"{path}\" is outside the job's own paths, so it needs a policy that is attached to the job");
-            let failure = Failure::new(FailureKind::Other, reason).remedy("look for one with `nomad acl policy list`");
+        if group.job.proposed
+            && !is_own
+            && !call.site.standalone
+            && cluster.enforced_token()?.is_some()
+        {
+            let reason = format!(
+                "\"{path}\" is outside the job's own paths, so it needs a policy that is attached to the job"
+            );
+            let failure = Failure::new(FailureKind::Other, reason)
+                .remedy("look for one with `nomad acl policy list`");
             return Err(cluster.cannot_judge("whether a job may read a variable", failure));
         }
         return exists.map(|_| None);

@@ -37,7 +37,9 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let others = if cluster.scope.is_about_jobs() { Vec::new() } else { every_service(cluster) };
     let mut judged = HashSet::new();
     let faults = of_offers.chain(others).flat_map(|(namespace, mut listings)| {
-        listings.retain(|listing| !accounted.contains(&listing.id().as_ptr()) && judged.insert(listing.id()));
+        listings.retain(|listing| {
+            !accounted.contains(&listing.id().as_ptr()) && judged.insert(listing.id())
+        });
         let mut asked = 0;
         let orphan = |listing: Listing| {
             judge(cluster, listing, &namespace, declared.contains(listing.name()), &mut asked)

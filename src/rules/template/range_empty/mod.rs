@@ -45,10 +45,10 @@ fn check(call: &Call, siblings: &[Call]) -> Seen<Option<Fault>> {
 
 fn empty(call: &Call) -> Fault {
     let renderer = call.renderer();
- let stall = renderer.stalls().into_iter().find(|stall| stall.indexed_nothing());
- let severity = match () {
+    let stall = renderer.stalls().into_iter().find(|stall| stall.indexed_nothing());
+    let severity = match () {
         _ if stall.is_some() => Severity::Error,
- _ if call.query.conditional => Severity::Note,
+        _ if call.query.conditional => Severity::Note,
         _ if renderer.has_rendered() || renderer.is_standalone() => Severity::Error,
         _ => Severity::Warning,
     };
@@ -66,7 +66,8 @@ fn is_deliberate(call: &Call, step: &Step, dropped: &[Entry], siblings: &[Call])
     });
     let funnels =
         all_seen(variants.filter(|other| other.target.accepts("passing")).map(Call::funnel))?;
-    if !is_slip && !matches!(step, Step::Health(_) | Step::InMesh)
+    if !is_slip
+        && !matches!(step, Step::Health(_) | Step::InMesh)
         && funnels.iter().flatten().any(|funnel| !funnel.result().is_empty())
     {
         return Ok(true);

@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 
-use crate::rules::template::pointing::correcting;
 use crate::model::DeclaredService;
 use crate::model::query::{Call, Entry, Step, Whereabouts};
 use crate::rules::prelude::*;
+use crate::rules::template::pointing::correcting;
 use crate::syntax::template::Function;
 
 /// `dropped` are the instances that came to the step.

@@ -59,13 +59,17 @@ fn a_service_with_no_failing_check_needs_no_request_of_its_own() {
 
 #[test]
 fn a_failing_node_takes_its_services_with_it() {
-    let dead = json!([{"CheckID": "serfHealth", "Name": "Serf", "Node": "node-1", "Status": "critical"}]);
+    let dead =
+        json!([{"CheckID": "serfHealth", "Name": "Serf", "Node": "node-1", "Status": "critical"}]);
     let services = json!({"id": {"Service": "orders-api"}});
     healthy()
         .with_template("front", &range(r#"service "orders-api""#))
         .edit_each(INSTANCES, |instance| instance["Checks"] = dead.clone())
         .answer(consul::critical_checks(""), dead.clone())
-        .answer(consul::node("node-1", ""), json!({"Node": {"Node": "node-1"}, "Services": services}))
+        .answer(
+            consul::node("node-1", ""),
+            json!({"Node": {"Node": "node-1"}, "Services": services}),
+        )
         .fires(&RULE, &["\"Serf\" is critical on node-1"]);
 }
 
@@ -84,7 +88,10 @@ fn a_result_that_is_meant_to_be_empty_is_no_fault() {
 #[test]
 fn a_query_in_a_branch_or_for_a_fresh_service_is_a_note() {
     let branch = ["{{ if env \"X\" }}", &range(r#"service "x.orders-api""#), "{{ end }}"].concat();
-    assert_eq!(healthy().with_template("front", &branch).fires(&RULE, &[]).severity, Severity::Note);
+    assert_eq!(
+        healthy().with_template("front", &branch).fires(&RULE, &[]).severity,
+        Severity::Note
+    );
     let fresh = Fixture::recorded("template-empty-range-1").later(-25);
     assert_eq!(fresh.fires(&RULE, &[]).severity, Severity::Note);
 }
@@ -143,7 +150,9 @@ fn a_stopped_provider_is_named() {
     healthy()
         .edit_each("nomad /v1/jobs", |job| job["Stop"] = (job["ID"] == "shop").into())
         .edit(INSTANCES, |instances| *instances = json!([]))
-        .edit("consul /v1/catalog/services", |names| drop(names.as_object_mut().unwrap().remove("orders-api")))
+        .edit("consul /v1/catalog/services", |names| {
+            drop(names.as_object_mut().unwrap().remove("orders-api"))
+        })
         .fires(&RULE, &["job \"shop\" declares \"orders-api\", and has been stopped"]);
 }
 
