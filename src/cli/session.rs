@@ -146,7 +146,8 @@ impl Session {
 
     /// Refuses a path to write if this run has read it, as an agent's file or otherwise.
     pub fn ensure_no_input(&self, path: &Path) -> Result<()> {
-        let host = Cluster::new(&self.snapshot, &Scope::default()).peek(local::host()).cloned();
+        let scope = Scope::default();
+        let host = Cluster::new(&self.snapshot, &scope).peek(local::host());
         for agent in host.iter().filter(|_| self.reader.is_some()).flat_map(|host| &host.agents) {
             agent.loaded().for_each(|file| files::note_input(file.path.as_ref()));
         }

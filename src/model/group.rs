@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 
 use super::JobKey;
-use crate::snapshot::nomad::{Job, Port, Service, Task, TaskGroup, Template};
+use crate::snapshot::nomad::{Alloc, Job, Port, Service, Task, TaskGroup, Template};
 
 #[derive(Clone, Copy)]
 pub struct Group<'a> {
@@ -15,6 +15,11 @@ pub struct Group<'a> {
 impl<'a> Group<'a> {
     pub fn all_of(job: &'a Job) -> impl Iterator<Item = Self> {
         job.task_groups.iter().map(move |spec| Self { job, spec })
+    }
+
+    /// The one in this version of a job that an allocation is named after.
+    pub fn of_alloc(job: &'a Job, alloc: &Alloc) -> Option<Self> {
+        Self::all_of(job).find(|group| group.name == alloc.task_group)
     }
 
     pub fn job_key(self) -> JobKey {

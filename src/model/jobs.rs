@@ -74,7 +74,7 @@ impl<'s> Cluster<'s> {
             }
             newest => newest,
         };
-        Ok(job.and_then(|job| Group::all_of(job).find(|group| group.name == alloc.task_group)))
+        Ok(job.and_then(|job| Group::of_alloc(job, alloc)))
     }
 
     /// The job's latest deployment, which may be of an older version.

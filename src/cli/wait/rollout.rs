@@ -84,15 +84,11 @@ fn deploying(job: &Job, deployment: &Deployment) -> Option<Rollout> {
     Some(rollout.seen(nomad::deployments(), &deployment.status_description))
 }
 
-fn group_of<'a>(job: &'a Job, alloc: &Alloc) -> Option<Group<'a>> {
-    Group::all_of(job).find(|group| group.name == alloc.task_group)
-}
-
 fn unstarted(job: &Job, alloc: &Alloc) -> Option<String> {
     if alloc.is_live() && !alloc.is_running() {
         return Some(format!("{} is {}", alloc.name, alloc.client_status));
     }
-    let Holdup { task, prestart, .. } = Holdup::of(group_of(job, alloc)?, alloc)?;
+    let Holdup { task, prestart, .. } = Holdup::of(Group::of_alloc(job, alloc)?, alloc)?;
     Some(format!("in {}, task \"{task}\" waits for prestart task \"{prestart}\"", alloc.name))
 }
 
@@ -120,7 +116,8 @@ fn failed(job: &Job, deployment: &Deployment, allocs: &[&Alloc]) -> Rollout {
         .unique_by(|(_, text)| text.clone())
         .collect_vec();
     fault = fault.cause(mishaps.first().map_or(&deployment.status_description, |(_, text)| text));
-    let suspicion = mishaps.iter().map(|(alloc, _)| suspected_checks(group_of(job, alloc)?, alloc));
+    let suspicion =
+        mishaps.iter().map(|(alloc, _)| suspected_checks(Group::of_alloc(job, alloc)?, alloc));
     let suspicion = suspicion.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().next());
     let suspects_a_check = suspicion.is_some();
     fault = fault.with(suspicion, |fault, cause| fault.cause(cause).likely());

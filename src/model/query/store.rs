@@ -1,7 +1,7 @@
 //! Whether the Consul keys and Nomad variables that templates read exist. Values are never kept.
 
 use super::Call;
-use crate::model::{Cluster, Consul, Seen};
+use crate::model::{Cluster, Consul, JobKey, Seen};
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::nomad::{Token, Variable};
 use crate::snapshot::{Failure, FailureKind};
@@ -56,8 +56,8 @@ impl Call<'_> {
     /// The paths that a task may read under ACLs without a policy of its own.
     pub fn own_variable_paths(&self) -> [String; 4] {
         let (group, task) = (self.renderer().group, self.renderer().task);
-        let job = if group.job.parent_id.is_empty() { &group.job.id } else { &group.job.parent_id };
-        let steps = ["nomad/jobs", job, &group.name, &task.name];
+        let job = JobKey::origin(group.job);
+        let steps = ["nomad/jobs", &job.id, &group.name, &task.name];
         [1, 2, 3, 4].map(|depth| steps[..depth].join("/"))
     }
 }

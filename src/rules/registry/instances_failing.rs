@@ -2,7 +2,7 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::{advice, service_subject};
+use super::{advice, as_ill_health, service_subject};
 use crate::model::DeclaredService;
 use crate::model::registry::{FailedCheck, Listing, Offer};
 use crate::rules::prelude::*;
@@ -28,13 +28,7 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
         rejected => rejected,
     };
     let group = service.group;
-    let stages = [State::NotRunning, State::TaskHindered, State::CheckHindered];
-    Ok(fault.map(|fault| {
-        fault
-            .in_job(group.job, service.path())
-            .explains([State::Unhealthy(group.into())])
-            .caused_by(stages.map(|stage| stage(group.into())))
-    }))
+    Ok(fault.map(|fault| as_ill_health(fault.in_job(group.job, service.path()), group)))
 }
 
 /// An allocation has missed its deadline, and a check of it still fails.

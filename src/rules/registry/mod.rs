@@ -1,7 +1,8 @@
 //! Service registration and DNS.
 
 use super::Family;
-use crate::finding::Subject;
+use crate::finding::{Fault, State, Subject};
+use crate::model::Group;
 use crate::model::registry::{FailedCheck, Offer};
 
 rules! {
@@ -30,6 +31,14 @@ fn service_subject(offer: &Offer) -> Subject {
         true => subject,
         false => subject.in_namespace(&offer.service.group.job_key().namespace),
     }
+}
+
+/// Makes it why the group is unhealthy, unless the group is held back before its checks.
+fn as_ill_health(fault: Fault, group: Group) -> Fault {
+    let stages = [State::NotRunning, State::TaskHindered, State::CheckHindered];
+    fault
+        .explains([State::Unhealthy(group.into())])
+        .caused_by(stages.map(|stage| stage(group.into())))
 }
 
 /// The cause and the fix.

@@ -2,7 +2,7 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::{advice, service_subject};
+use super::{advice, as_ill_health, service_subject};
 use crate::model::DeclaredService;
 use crate::model::registry::{FailedCheck, Offer};
 use crate::rules::prelude::*;
@@ -81,11 +81,7 @@ fn undeclared(cluster: &Cluster) -> Seen<Vec<Fault>> {
 }
 
 fn of_group(fault: Fault, group: Group) -> Fault {
-    let stages = [State::NotRunning, State::TaskHindered, State::CheckHindered];
-    fault
-        .also([group])
-        .explains([State::Unhealthy(group.into())])
-        .caused_by(stages.map(|stage| stage(group.into())))
+    as_ill_health(fault.also([group]), group)
 }
 
 fn failing_in_consul(cluster: &Cluster, name: &str, instances: &[&Instance]) -> Fault {
