@@ -1,8 +1,8 @@
 //! Blocks and attributes to the API's fields, by the schema.
 
-use hcl_edit::Ident;
-use hcl_edit::expr::Expression;
-use hcl_edit::structure::{Attribute, Block, Body, Structure};
+use hcl::edit::Ident;
+use hcl::edit::expr::Expression;
+use hcl::edit::structure::{Attribute, Block, Body, Structure};
 use itertools::Itertools;
 
 use super::eval::Evaluator;

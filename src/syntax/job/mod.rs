@@ -15,7 +15,7 @@ mod tests;
 mod tree;
 mod variables;
 
-use hcl_edit::structure::{Block, Body, Structure};
+use hcl::edit::structure::{Block, Body, Structure};
 
 use crate::syntax::near::nearest;
 use eval::{Evaluator, ReadFile};

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use hcl_edit::parser::{Error, parse_body};
-use hcl_edit::structure::Body;
+use hcl::edit::parser::{Error, parse_body};
+use hcl::edit::structure::Body;
 use regex::Regex;
 
 use super::outline::{Opened, Opening, Outline, outline};

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use hcl_edit::Span as _;
-use hcl_edit::expr::Expression;
-use hcl_edit::structure::{Attribute, Block, Body};
-use hcl_edit::template::Element;
-use hcl_edit::visit::{self, Visit};
+use hcl::edit::Span as _;
+use hcl::edit::expr::Expression;
+use hcl::edit::structure::{Attribute, Block, Body};
+use hcl::edit::template::Element;
+use hcl::edit::visit::{self, Visit};
 
 use super::schema::{self, Kind, Shape};
 use crate::syntax::secret::looks_secret;

@@ -42,7 +42,7 @@ impl Span {
         Self { file: self.file.clone(), range }
     }
 
-    pub fn of(&self, syntax: &impl hcl_edit::Span) -> Self {
+    pub fn of(&self, syntax: &impl hcl::edit::Span) -> Self {
         self.at(syntax.span().unwrap_or(self.range.clone()))
     }
 

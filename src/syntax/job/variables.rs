@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use hcl_edit::expr::Expression;
-use hcl_edit::parser::parse_expr;
-use hcl_edit::structure::{Attribute, Block, Body};
+use hcl::edit::expr::Expression;
+use hcl::edit::parser::parse_expr;
+use hcl::edit::structure::{Attribute, Block, Body};
 
 use super::eval::Evaluator;
 use super::eval::convert::{self, Type};

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use hcl_edit::expr::FuncCall;
+use hcl::edit::expr::FuncCall;
 
 use super::convert::{self, Type};
 use super::functions::{self, Call};

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use hcl_edit::expr::Expression;
+use hcl::edit::expr::Expression;
 use regex::Regex;
 
 use crate::syntax::job::tree::{Entries, Node, UNKNOWN, Value, rounded, whole};

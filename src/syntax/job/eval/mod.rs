@@ -10,7 +10,7 @@ mod template;
 
 use std::collections::BTreeMap;
 
-use hcl_edit::expr::{Expression, ForExpr, Object, ObjectKey};
+use hcl::edit::expr::{Expression, ForExpr, Object, ObjectKey};
 
 use super::problem::{Outcome, Problem, ProblemKind};
 use super::span::Span;

@@ -1,8 +1,8 @@
 //! Names and the steps after them: variables, locals, iterators, and run-time names.
 
-use hcl_edit::expr::{Expression, TraversalOperator};
-use hcl_edit::structure::Attribute;
-use hcl_edit::{Decorated, Span as _};
+use hcl::edit::expr::{Expression, TraversalOperator};
+use hcl::edit::structure::Attribute;
+use hcl::edit::{Decorated, Span as _};
 
 use super::{Evaluator, Local, convert};
 use crate::syntax::job::problem::{Outcome, Problem};

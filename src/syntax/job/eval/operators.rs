@@ -1,6 +1,6 @@
 //! Arithmetic, comparison, logic and `? :`.
 
-use hcl_edit::expr::{BinaryOp, BinaryOperator, Conditional, UnaryOp, UnaryOperator};
+use hcl::edit::expr::{BinaryOp, BinaryOperator, Conditional, UnaryOp, UnaryOperator};
 
 use super::{Evaluator, convert};
 use crate::syntax::job::problem::Outcome;

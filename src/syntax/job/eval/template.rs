@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use hcl_edit::Span as _;
-use hcl_edit::parser::parse_expr;
-use hcl_edit::template::{Directive, Element, HeredocTemplate, Strip, Template};
+use hcl::edit::Span as _;
+use hcl::edit::parser::parse_expr;
+use hcl::edit::template::{Directive, Element, HeredocTemplate, Strip, Template};
 
 use super::{Evaluator, convert};
 use crate::syntax::job::problem::{Outcome, Problem};
