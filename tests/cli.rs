@@ -170,10 +170,11 @@ fn a_closed_pipe_changes_nothing() {
 fn a_run_that_sees_nothing_leaves_an_earlier_snapshot_alone() {
     let folder = Folder::new();
     folder.write("empty", BLIND);
-    folder.write("good", "earlier");
+    run(folder.command().args(["snapshot", "--demo", "good"]));
+    let earlier = folder.read("good");
     let save = |file| run(folder.command().args(["snapshot", "--from", "empty", file])).code;
     assert_eq!((save("good"), save("new")), (3, 3));
-    assert!(folder.read("good") == "earlier" && folder.read("new").contains("nclu_snapshot"));
+    assert!(folder.read("good") == earlier && folder.read("new").contains("nclu_snapshot"));
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Reading and writing the files that the operator names.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, ErrorKind, Read, Write};
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -51,8 +52,14 @@ pub fn ensure_no_input(path: &Path) -> Result<()> {
 }
 
 pub fn is_same(path: &Path, other: &Path) -> bool {
-    path == other
-        || path.canonicalize().is_ok_and(|path| other.canonicalize().is_ok_and(|o| o == path))
+    // A file that is yet to be written has no name of its own to resolve, but its folder has.
+    let resolve = |path: &Path| {
+        let end = Path::new(".").join(links(path).last()?);
+        end.canonicalize()
+            .ok()
+            .or_else(|| Some(end.parent()?.canonicalize().ok()?.join(end.file_name()?)))
+    };
+    path == other || resolve(path).is_some_and(|path| resolve(other) == Some(path))
 }
 
 pub fn is_stdout(path: &Path) -> bool {
@@ -79,32 +86,68 @@ pub fn name(path: &Path) -> PathBuf {
     near.map(|near| if near == *"" { ".".into() } else { near }).unwrap_or(whole)
 }
 
+/// Whether [`write`] would take the place of something, and not start a file or add to a stream.
+pub fn would_replace(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0)
+        && !is_stdout(path)
+        && !is_stderr(path)
+        && !links(path).any(|step| is_descriptor(&step))
+}
+
+fn is_stderr(path: &Path) -> bool {
+    is_same(path, "/dev/stderr".as_ref())
+}
+
+fn is_descriptor(path: &Path) -> bool {
+    let is_in_fd = path.parent().is_some_and(|folder| folder.ends_with("fd"));
+    is_in_fd && (path.starts_with("/dev") || path.starts_with("/proc"))
+}
+
+/// The path, and where each link leads in turn. The last one need not exist.
+fn links(path: &Path) -> impl Iterator<Item = PathBuf> {
+    const MOST_LINKS: usize = 64;
+    let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+    std::iter::successors(Some(path.to_owned()), follow).take(MOST_LINKS)
+}
+
 /// Replaces a file in one step, so that Ctrl-C or a full disk leaves the earlier one whole.
+/// As with a shell's `>`, a symbolic link is followed, and the owner and mode stay.
 pub fn write(path: &Path, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let write = || -> io::Result<()> {
         if is_stdout(path) {
             return terminal::stream(io::stdout(), content);
         }
-        if is_same(path, "/dev/stderr".as_ref()) {
+        if is_stderr(path) {
             return terminal::stream(io::stderr(), content);
         }
-        // Renaming would replace a device or a link itself, or the log behind a descriptor.
-        let is_descriptor = path.starts_with("/dev/fd") || path.starts_with("/proc");
-        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let earlier = path.metadata().ok();
-        if is_descriptor || earlier.as_ref().is_some_and(|earlier| !earlier.is_file()) {
+        let earlier = match path.metadata() {
+            Err(error) if error.kind() == ErrorKind::NotFound => None,
+            // Such as links in a circle, or a link that the kernel refuses to follow.
+            other => Some(other?),
+        };
+        // Renaming would replace a device itself, or the log behind a descriptor.
+        if links(path).any(|step| is_descriptor(&step))
+            || earlier.as_ref().is_some_and(|earlier| !earlier.is_file())
+        {
             return content(&mut File::options().append(true).open(path)?);
         }
+        let path = links(path).last().unwrap_or_default();
         let folder = path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
         let draft = tempfile::Builder::new()
             .prefix(".nclu-")
             .make_in(folder, |draft| File::create_new(draft))?;
-        earlier
-            .iter()
-            .try_for_each(|earlier| draft.as_file().set_permissions(earlier.permissions()))?;
+        let mut keeps_owner = true;
+        if let Some(earlier) = earlier {
+            keeps_owner = fchown(&draft, Some(earlier.uid()), Some(earlier.gid())).is_ok();
+            draft.as_file().set_permissions(earlier.permissions())?;
+        }
         let mut out = BufWriter::new(draft.as_file());
         content(&mut out)?;
         out.into_inner()?.sync_all()?;
+        // Only root can give a file away. Others keep its owner by writing into it, if they may.
+        if !keeps_owner && let Ok(mut file) = File::create(&path) {
+            return io::copy(&mut draft.reopen()?, &mut file).and_then(|_| file.sync_all());
+        }
         draft.persist(&path).map(drop).map_err(|failure| failure.error)
     };
     write().with_context(|| format!("cannot write {}", path.display()))

@@ -15,6 +15,7 @@ mod session;
 mod settings;
 mod terminal;
 mod wait;
+mod written;
 
 use std::process::ExitCode;
 

@@ -8,6 +8,7 @@ use clap::Args;
 use super::examine::Examination;
 use super::gate::{GateArgs, Verdict};
 use super::session::Session;
+use super::written::Kind;
 use super::{files, terminal};
 use crate::finding::Severity;
 use crate::render::{Format, Layout, render};
@@ -54,6 +55,9 @@ impl OutputArgs {
             &layout,
         )?)?;
         self.spare_inputs(session)?;
+        file.iter().try_for_each(|path| Kind::Report.ensure_may_replace(path))?;
+        (self.gate.write_baseline.iter())
+            .try_for_each(|path| Kind::Baseline.ensure_may_replace(path))?;
         if let Some(path) = file {
             let text = render(report, self.format, &layout)?;
             files::write(path, |out| write!(out, "{}", anstream::adapter::strip_str(&text)))?;

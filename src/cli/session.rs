@@ -16,7 +16,7 @@ use crate::snapshot::{Outcome, Snapshot};
 use crate::syntax::prose::count;
 
 const DEMO: &str = include_str!("../demo.json");
-const LARGEST_SNAPSHOT_MIB: u64 = 1024;
+pub const LARGEST_SNAPSHOT_MIB: u64 = 1024;
 pub const OFFLINE: &str = "--offline was given";
 
 #[derive(Args, Clone)]

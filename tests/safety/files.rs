@@ -1,8 +1,12 @@
-//! A write that is cut off leaves the earlier snapshot, report or baseline whole.
+//! No write costs a file that nclu did not write, or an earlier output that was more complete.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
+use std::path::Path;
 
-use crate::run::{Ran, nclu_after};
+use crate::recording::Recording;
+use crate::run::{FORMATS, Ran, nclu, nclu_after, side_by_side};
+use crate::server::{Response, Server};
 
 const WRITES: [&[&str]; 3] = [
     &["snapshot", "--demo"],
@@ -10,15 +14,24 @@ const WRITES: [&[&str]; 3] = [
     &["doctor", "--demo", "--write-baseline"],
 ];
 
+fn write(arguments: &[&str], path: &Path) -> Ran {
+    nclu(arguments).args(&[path.to_str().unwrap()]).run()
+}
+
+fn read(path: &Path) -> String {
+    fs::read_to_string(path).unwrap()
+}
+
 /// How each run ended, and how many files it left. No file may grow at all.
 fn cut_off(shell: &str) -> [(Ran, usize); 3] {
     WRITES.map(|arguments| {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("earlier");
-        fs::write(&path, "earlier").unwrap();
+        write(arguments, &path);
+        let earlier = read(&path);
         let shell = format!("exec >/dev/null 2>&1; ulimit -c 0; ulimit -f 0; {shell}");
         let ran = nclu_after(&shell, arguments).args(&[path.to_str().unwrap()]).run();
-        assert_eq!(fs::read_to_string(&path).unwrap(), "earlier");
+        assert_eq!(read(&path), earlier);
         (ran, folder.path().read_dir().unwrap().count())
     })
 }
@@ -35,5 +48,129 @@ fn a_full_disk_is_an_error_and_leaves_no_draft() {
 fn a_signal_in_the_middle_does_no_harm() {
     for (ran, _) in cut_off("true") {
         assert_eq!(ran.code, None);
+    }
+}
+
+#[test]
+fn a_file_that_nclu_did_not_write_is_kept() {
+    let others = [
+        "job \"web\" {}\n",
+        r#"{"Job": {"ID": "web", "Meta": {"nclu_snapshot": "1", "nclu_baseline": "1"}}}"#,
+        r#"{"$schema": "sarif-2.1.0.json", "runs": [{"tool": {"driver": {"name": "other"}}}]}"#,
+        "<?xml version=\"1.0\"?>\n<testsuites name=\"other\"/>\n",
+        "# HELP node_load1 The load.\n",
+        "Nomad 1.9 at work\n\nno problems\n\nMy own notes.\n",
+        "My own notes.\n\nno problems\n",
+        "\0\u{1}",
+    ];
+    side_by_side(others, |text| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, text).unwrap();
+        for arguments in WRITES {
+            write(arguments, file.path()).says(2, "so it was kept");
+            assert_eq!(read(file.path()), text);
+        }
+    });
+}
+
+#[test]
+fn an_output_replaces_only_its_own_kind() {
+    side_by_side(WRITES, |first| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        write(first, file.path());
+        let earlier = read(file.path());
+        for second in WRITES {
+            let ran = write(second, file.path());
+            assert_eq!(ran.code == Some(2), first != second, "{first:?}, then {second:?}");
+            assert_eq!(read(file.path()), earlier);
+        }
+    });
+}
+
+#[test]
+fn a_report_replaces_a_report_of_any_format_and_verdict() {
+    let server = Server::start(|_| Response::Status(500, String::new()));
+    let commands: [&[&str]; 4] = [
+        &["doctor", "--demo"],
+        &["csi", "--demo"],
+        &["lint", "--offline", "tests/job-cases/functions/job.nomad.hcl"],
+        &["doctor", "--timeout=1s"],
+    ];
+    side_by_side(itertools::iproduct!(commands, FORMATS), |(command, format)| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut first = nclu(command).args(&["--format", format, "--color=always"]);
+        if command.contains(&"--timeout=1s") {
+            first = first.against(&server);
+        }
+        let report = first.run().stdout;
+        assert!(!report.is_empty());
+        fs::write(&file, &report).unwrap();
+        let ran = write(&["csi", "--demo", "--output"], file.path());
+        assert_ne!(ran.code, Some(2), "{report}");
+    });
+}
+
+#[test]
+fn the_files_of_the_first_release_are_replaced() {
+    for (name, arguments) in [("snapshot-1.json", WRITES[0]), ("baseline-1.json", WRITES[2])] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, read(&Path::new("tests/frozen").join(name))).unwrap();
+        write(arguments, file.path()).says(0, "saved");
+    }
+}
+
+#[test]
+fn a_snapshot_never_replaces_a_more_complete_one() {
+    let failing = |routes: &'static [&'static str], status| {
+        let recording = Recording::demo();
+        Server::start(move |request| match routes.iter().any(|it| request.target.contains(it)) {
+            true => Response::Status(status, String::new()),
+            false => recording.answer(request),
+        })
+    };
+    let cases: [(&[&str], &[&str], u16, bool); 8] = [
+        (&[], &["/v1/jobs", "/v1/allocations"], 500, false),
+        (&[], &["/v1/job/"], 403, false),
+        (&[], &["/v1/node/"], 500, false),
+        (&[], &["/v1/client/"], 500, true),
+        (&[], &["/v1/operator/"], 403, true),
+        (&["/v1/jobs"], &["/v1/jobs", "/v1/nodes"], 500, false),
+        (&["/v1/jobs"], &["/v1/jobs"], 500, true),
+        (&["/v1/jobs"], &["/v1/deployments"], 500, true),
+    ];
+    side_by_side(cases, |(before, now, status, is_replaced)| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let save = |routes| {
+            let server = failing(routes, status);
+            nclu(&["snapshot", file.path().to_str().unwrap()]).against(&server).run()
+        };
+        save(before);
+        let earlier = read(file.path());
+        let ran = save(now);
+        assert_eq!(read(file.path()) != earlier, is_replaced, "{before:?}, then {now:?}");
+        if !is_replaced {
+            ran.says(3, "was not replaced");
+        }
+    });
+}
+
+#[test]
+fn links_the_owner_and_the_mode_stay() {
+    for arguments in WRITES {
+        let folder = tempfile::tempdir().unwrap();
+        let [link, between, target] =
+            ["link", "between", "target"].map(|it| folder.path().join(it));
+        symlink("between", &link).unwrap();
+        symlink("target", &between).unwrap();
+        write(arguments, &link);
+        fs::set_permissions(&target, Permissions::from_mode(0o640)).unwrap();
+        // Only root can give the file away. For others the test is of their own file.
+        chown(&target, Some(1234), Some(1234)).ok();
+        let access = || target.metadata().map(|it| (it.uid(), it.gid(), it.mode())).unwrap();
+        let before = access();
+        fs::write(&target, "").unwrap();
+        write(arguments, &link);
+        assert!(link.is_symlink() && between.is_symlink() && read(&target).starts_with('{'));
+        assert_eq!(access(), before);
     }
 }

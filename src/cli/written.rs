@@ -1,0 +1,95 @@
+//! Recognising nclu's own output, which is all that it may replace.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+
+use super::files;
+use crate::syntax::secret::pattern;
+
+const START_BYTES: u64 = 4096;
+const LARGEST_MIB: u64 = 256;
+
+/// No kind replaces another: a report can be made again, but last night's snapshot cannot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Report,
+    Baseline,
+    Snapshot,
+}
+
+/// How each output starts, and what it holds further on if other files can start in the same way.
+/// Files of earlier releases must match too, so a pattern may only become wider.
+const MARKS: [(Kind, &str, Option<&str>); 9] = [
+    (Kind::Snapshot, r#"(?s)\{(.*,)?\s*"nclu_snapshot"\s*:\s*\d"#, None),
+    (Kind::Report, r#"\{\s*"schema":\s*\d+,\s*"status":\s*"\w+",\s*"policy":"#, None),
+    (
+        Kind::Report,
+        r#"\{\s*"\$schema":\s*"[^"]*sarif"#,
+        Some(r#""driver":\s*\{\s*"name":\s*"nclu""#),
+    ),
+    (Kind::Baseline, r"\{", Some(r#"[{,]\s*"nclu_baseline"\s*:\s*\d"#)),
+    (Kind::Report, r#"<\?xml[^>]*>\s*<testsuites name="nclu""#, None),
+    (Kind::Report, "::(error|warning|notice) title=nclu%3A ", None),
+    (Kind::Report, r"## nclu: (healthy|problems|incomplete)\r?\n", None),
+    (Kind::Report, "# HELP nclu_status ", None),
+    (Kind::Report, TEXT_START, Some(TEXT_END)),
+];
+
+/// The line that names the cluster.
+const TEXT_START: &str = r"(Nomad|Consul|Vault)(\s\S+)?\sat\s|(snapshot|demo) of \d|offline: ";
+
+/// The last paragraph: the verdict or the counts.
+const TEXT_END: &str = concat!(
+    r"\n\r?\n(no verdict|no (new )?problems|passed \(|[\d,]+ (error|warning|note))",
+    r".*(\n[^\r\n].*)*\s*$"
+);
+
+impl Kind {
+    fn noun(self) -> &'static str {
+        match self {
+            Self::Report => "report",
+            Self::Baseline => "baseline",
+            Self::Snapshot => "snapshot",
+        }
+    }
+
+    /// Refuses a file that holds anything but an earlier output of this kind.
+    pub fn ensure_may_replace(self, path: &Path) -> Result<()> {
+        if !files::would_replace(path) {
+            return Ok(());
+        }
+        let check = || {
+            let wanted = self.noun();
+            let what = match Self::of(path).context("cannot tell what the file holds")? {
+                Some(kind) if kind == self => return Ok(()),
+                Some(kind) => format!("a {}, not a {wanted}", kind.noun()),
+                None => format!("something other than a {wanted} from nclu"),
+            };
+            bail!("the file holds {what}, so it was kept. Name another file, or remove it first")
+        };
+        check().with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    fn of(path: &Path) -> Result<Option<Self>> {
+        // A report that the shell redirected may have colours.
+        let read = |bytes: u64| -> Result<String> {
+            let mut content = Vec::new();
+            File::open(path)?.take(bytes).read_to_end(&mut content)?;
+            Ok(anstream::adapter::strip_str(&String::from_utf8_lossy(&content)).to_string())
+        };
+        let start = read(START_BYTES)?;
+        for (kind, first, further) in MARKS {
+            if !pattern(&format!(r"^\x{{feff}}?(?:{first})")).is_match(&start) {
+                continue;
+            }
+            match further {
+                Some(mark) if !pattern(mark).is_match(&read(LARGEST_MIB << 20)?) => {}
+                _ => return Ok(Some(kind)),
+            }
+        }
+        Ok(None)
+    }
+}
