@@ -11,7 +11,7 @@ mod style;
 mod table;
 #[cfg(test)]
 mod tests;
-mod text;
+pub mod text;
 mod wording;
 
 pub use github::defuse;

@@ -26,7 +26,7 @@ pub fn render(report: &Report, layout: &Layout) -> String {
     parts.collect_vec().join("\n\n") + "\n"
 }
 
-fn finding(finding: &Finding, layout: &Layout) -> String {
+pub fn finding(finding: &Finding, layout: &Layout) -> String {
     let (colour, label, width) =
         (style::of(finding.severity), wording::label(finding), layout.width);
     let summary = wrap(&format!(": {}", finding.summary), label.len(), 2, width);

@@ -6,6 +6,8 @@ pub mod each;
 #[cfg(test)]
 mod risks;
 #[cfg(test)]
+mod snapshots;
+#[cfg(test)]
 pub mod testing;
 pub mod unplaced;
 

@@ -4,6 +4,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::Rule;
+use super::snapshots::assert_snapshots;
 use crate::finding::{Fault, Finding, fold};
 use crate::model::{Cluster, JobKey, Scope};
 use crate::snapshot::nomad::Job;
@@ -90,7 +91,9 @@ impl Fixture {
     }
 
     pub fn faults(&self, rule: &Rule) -> Vec<Fault> {
-        self.ask(|cluster| rule.run(cluster))
+        let faults = self.ask(|cluster| rule.run(cluster));
+        assert_snapshots(&faults);
+        faults
     }
 
     /// What all rules make of it, folded.
@@ -118,6 +121,7 @@ impl Fixture {
             !fault.cause.is_empty() && !fault.fix.text.is_empty() && !fault.evidence.is_empty(),
             "{fault:#?}"
         );
+        assert_snapshots(&faults);
         fault.clone()
     }
 

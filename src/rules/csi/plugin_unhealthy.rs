@@ -91,7 +91,9 @@ mod tests {
 
     #[test]
     fn a_dead_controller_is_one_finding_with_the_volume_and_the_job_that_wait() {
-        let findings = Fixture::recorded("csi-controller-down-1").later(60).findings();
+        let controller_down = Fixture::recorded("csi-controller-down-1").later(60);
+        assert_eq!(controller_down.faults(&RULE).len(), 2);
+        let findings = controller_down.findings();
         let problems: Vec<_> =
             findings.iter().filter(|finding| finding.severity > Severity::Note).collect();
         let [problem] = problems[..] else { panic!("{problems:#?}") };

@@ -7,6 +7,7 @@ use crate::finding::Fault;
 use crate::model::job_file::{Destination, Submission};
 use crate::model::{Cluster, Scope};
 use crate::rules::Rule;
+use crate::rules::snapshots::assert_snapshots;
 use crate::snapshot::Snapshot;
 use crate::syntax::job::{Inputs, read};
 
@@ -29,7 +30,9 @@ pub fn lint<'r>(rules: impl IntoIterator<Item = &'r Rule>, text: &str) -> Vec<Fa
     let snapshot = Snapshot::default();
     let cluster = Cluster::new(&snapshot, &scope);
     let faults = rules.into_iter().flat_map(|rule| rule.run(&cluster)).collect();
-    pointing::for_proposal(faults, &scope)
+    let faults = pointing::for_proposal(faults, &scope);
+    assert_snapshots(&faults);
+    faults
 }
 
 /// The one fault's line, summary and fix.

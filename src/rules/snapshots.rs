@@ -1,0 +1,46 @@
+//! Every fault that a rule's test produces is also held, whole, against `tests/snapshots/rules/`.
+
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use itertools::Itertools;
+
+use crate::finding::{Fault, fold};
+use crate::render::{Layout, text};
+
+thread_local! {
+    /// How many snapshots this test has taken. Each test has a thread of its own.
+    static TAKEN: Cell<usize> = const { Cell::new(0) };
+}
+
+fn folder(rule: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/snapshots/rules").join(rule)
+}
+
+pub fn assert_snapshots(faults: &[Fault]) {
+    let Some(first) = faults.first() else { return };
+    let thread = std::thread::current();
+    let test = thread.name().unwrap().rsplit("::").next().unwrap();
+    TAKEN.set(TAKEN.get() + 1);
+    let mut settings = insta::Settings::clone_current();
+    settings.set_snapshot_path(folder(first.rule));
+    settings.set_prepend_module_to_snapshot(false);
+    settings.set_omit_expression(true);
+    let shown = faults.iter().map(shown).join("\n\n");
+    settings.bind(|| insta::assert_snapshot!(format!("{test}-{}", TAKEN.get()), shown));
+}
+
+fn shown(fault: &Fault) -> String {
+    let layout = Layout { width: 100, notes: true, full: true, elapsed: Duration::ZERO };
+    let finding = fold(std::slice::from_ref(fault)).remove(0);
+    let text = anstream::adapter::strip_str(&text::finding(&finding, &layout)).to_string();
+    format!("{text}\nsubjects: {}", finding.subjects.iter().join(", "))
+}
+
+#[test]
+fn every_rule_has_a_snapshot() {
+    let has_none = |rule: &&str| folder(rule).read_dir().map_or(0, Iterator::count) == 0;
+    let missing = super::all().map(|rule| rule.id).filter(has_none).collect_vec();
+    assert!(missing.is_empty(), "no test makes these rules fire: {missing:?}");
+}
