@@ -138,7 +138,7 @@ impl Session {
             (answer, (memory, misses)) = (question(&cluster), cluster.pause());
             (answer, misses)
         };
-        match &self.reader {
+        match &mut self.reader {
             Some(reader) => reader.answer(&mut self.snapshot, attempt),
             None => attempt(&self.snapshot).0,
         }

@@ -6,23 +6,24 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::header::ACCEPT_ENCODING;
+use reqwest::{Client, RequestBuilder};
 
-use super::diagnose::Attempt;
-use super::reply::{Reply, Unread};
+use super::failure::Call;
+use super::reply::{BodyError, Reply};
 use super::tls::{self, Verifier};
 use super::{Link, local};
-use crate::snapshot::{Channel, Failure, FailureKind, Outcome, Pace, Request};
+use crate::snapshot::{Channel, Cost, Failure, FailureKind, Outcome, Request};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Agents on the nodes are often behind a firewall, and nothing depends on them alone.
-const PATIENCE_WITH_AGENTS: Duration = Duration::from_millis(1500);
-const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
+const AGENT_TIMEOUT: Duration = Duration::from_millis(1500);
+const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
 /// For a whole run: a server that is struggling must not get three times the load.
-const MOST_RETRIES: usize = 30;
-/// When this many requests to agents have met silence, a firewall is in the way of the rest too.
-const MOST_SILENCES: usize = 10;
+const MAX_RETRIES: usize = 30;
+/// When this many requests to agents have timed out, a firewall is in the way of the rest too.
+const MAX_AGENT_TIMEOUTS: usize = 10;
 
 pub struct Api {
     pub link: Link,
@@ -34,7 +35,7 @@ pub struct Api {
     /// Each address that could not be reached is dialled once.
     unreachable: Mutex<HashMap<Option<String>, Failure>>,
     retries: AtomicUsize,
-    silences: AtomicUsize,
+    agent_timeouts: AtomicUsize,
 }
 
 impl Api {
@@ -50,7 +51,7 @@ impl Api {
             builder.redirect(reqwest::redirect::Policy::none()).tls_backend_preconfigured(config)
         };
         let (config, verifier) = tls::configure(&link, false)?;
-        let mut client = builder(config).connect_timeout(PATIENCE / 2);
+        let mut client = builder(config).connect_timeout(CONNECT_TIMEOUT);
         if link.is_on_this_host() {
             // As Go does, whatever NO_PROXY says.
             client = client.no_proxy();
@@ -68,100 +69,108 @@ impl Api {
             link,
             unreachable: Mutex::default(),
             retries: AtomicUsize::default(),
-            silences: AtomicUsize::default(),
+            agent_timeouts: AtomicUsize::default(),
         })
     }
 
-    pub fn forgive(&self) {
+    pub fn forget_failures(&self) {
         self.unreachable.lock().iter_mut().for_each(|unreachable| unreachable.clear());
         self.retries.store(0, Relaxed);
-        self.silences.store(0, Relaxed);
+        self.agent_timeouts.store(0, Relaxed);
     }
 
-    pub fn fetch(&self, request: &Request, deadline: Instant) -> Outcome {
+    pub async fn fetch(&self, request: &Request, deadline: Instant) -> Outcome {
         if let Channel::Tls(_) = request.endpoint.channel {
-            return self.certificate(request, deadline);
+            return self.certificate(request, deadline).await;
         }
-        let attempt = self.attempt(request);
-        let mut pauses = PAUSES.iter().filter(|_| request.agent.is_none());
-        loop {
-            let reply = self.send(&attempt, deadline);
-            let passing = match &reply {
-                Ok(reply) => reply.is_worth_repeating(request),
+        let call = self.call(request);
+        let mut reply = self.send(&call, deadline).await;
+        for delay in RETRY_DELAYS {
+            let is_transient = match &reply {
+                Ok(reply) => reply.is_transient(request),
                 Err(failure) => failure.kind == FailureKind::Failed,
             };
-            let pause =
-                pauses.next().filter(|&&pause| passing && Instant::now() + pause < deadline);
-            match pause.filter(|_| self.retries.fetch_add(1, Relaxed) < MOST_RETRIES) {
-                Some(pause) => std::thread::sleep(*pause),
-                None => {
-                    return reply.map_or_else(Outcome::Unknown, |reply| reply.outcome(&attempt));
-                }
+            let may_retry = request.agent.is_none() && Instant::now() + delay < deadline;
+            if !(is_transient && may_retry && self.retries.fetch_add(1, Relaxed) < MAX_RETRIES) {
+                break;
             }
+            tokio::time::sleep(delay).await;
+            reply = self.send(&call, deadline).await;
         }
+        reply.map_or_else(Outcome::Unknown, |reply| reply.outcome(&call))
     }
 
     /// The verifier sees the certificate even when it refuses it, as it does an expired one.
-    fn certificate(&self, request: &Request, deadline: Instant) -> Outcome {
+    async fn certificate(&self, request: &Request, deadline: Instant) -> Outcome {
         if self.link.url.scheme() != "https" {
             return Outcome::Absent;
         }
         let served = || self.verifier.served.lock().ok().and_then(|served| served.clone());
-        let failure =
-            served().is_none().then(|| self.send(&self.attempt(request), deadline).err()).flatten();
+        let failure = match served() {
+            Some(_) => None,
+            None => self.send(&self.call(request), deadline).await.err(),
+        };
         let odd =
             || Failure::new(FailureKind::Malformed, "the certificate could not be understood");
         local(request, served().ok_or_else(|| failure.unwrap_or_else(odd)))
     }
 
-    fn attempt<'a>(&'a self, request: &'a Request) -> Attempt<'a> {
+    fn call<'a>(&'a self, request: &'a Request) -> Call<'a> {
         let verified =
             |agent: &String| agent.starts_with("https://") && self.link.tls.verify_privately();
         let trusted = self.trust_agents || request.agent.iter().all(verified);
-        Attempt { link: &self.link, request, trusted }
+        Call { link: &self.link, request, trusted }
     }
 
-    fn send(&self, attempt: &Attempt, deadline: Instant) -> Result<Reply, Failure> {
-        let request = attempt.request;
+    async fn send(&self, call: &Call<'_>, deadline: Instant) -> Result<Reply, Failure> {
+        let request = call.request;
         if let Some(failure) =
             self.unreachable.lock().ok().and_then(|known| known.get(&request.agent).cloned())
         {
             return Err(failure);
         }
-        if request.agent.is_some() && self.silences.load(Relaxed) >= MOST_SILENCES {
+        if request.agent.is_some() && self.agent_timeouts.load(Relaxed) >= MAX_AGENT_TIMEOUTS {
             let reason =
                 format!("{}'s agents on the nodes do not answer from here", self.link.product);
             return Err(Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on a node"));
         }
         let left = deadline.saturating_duration_since(Instant::now());
         if left.is_zero() {
-            return Err(attempt.out_of_time());
+            return Err(call.out_of_time());
         }
-        let patience = match request.endpoint.pace {
-            _ if request.agent.is_some() => PATIENCE_WITH_AGENTS,
-            Pace::Bulk => left,
-            Pace::Local | Pace::Small => PATIENCE,
+        let timeout = match request.endpoint.cost {
+            _ if request.agent.is_some() => AGENT_TIMEOUT,
+            Cost::Bulk => left,
+            Cost::Local | Cost::Small => REQUEST_TIMEOUT,
         };
-        let response =
-            self.build(attempt)?.timeout(patience.min(left)).send().map_err(|error| {
-                let failure = attempt.broken(&error, patience >= left);
-                let lasting = failure.kind == FailureKind::Unreachable
-                    && (error.is_connect() || request.agent.is_some());
-                if let (true, Ok(mut known)) = (lasting, self.unreachable.lock()) {
-                    known.insert(request.agent.clone(), failure.clone());
-                }
-                self.silences
-                    .fetch_add((request.agent.is_some() && error.is_timeout()).into(), Relaxed);
-                failure
-            })?;
-        Reply::read(response, request).map_err(|unread| match unread {
-            Unread::LargerThan(limit) => attempt.too_large(&limit),
-            Unread::Broken(error) => attempt.broken(&error, patience >= left),
+        let out_of_time = timeout >= left;
+        let response = self.build(call)?.timeout(timeout.min(left)).send().await;
+        let response = response.map_err(|error| {
+            let failure = call.transport_failure(&error, out_of_time);
+            self.remember_failure(request, &error, &failure);
+            failure
+        })?;
+        Reply::read(response, request).await.map_err(|error| match error {
+            BodyError::LargerThan(limit) => call.too_large(&limit),
+            BodyError::Io(error) => call.transport_failure(&error, out_of_time),
         })
     }
 
-    fn build(&self, attempt: &Attempt) -> Result<RequestBuilder, Failure> {
-        let (link, request) = (&self.link, attempt.request);
+    fn remember_failure(&self, request: &Request, error: &reqwest::Error, failure: &Failure) {
+        let is_to_agent = request.agent.is_some();
+        if failure.kind == FailureKind::Unreachable
+            && (error.is_connect() || is_to_agent)
+            && let Ok(mut unreachable) = self.unreachable.lock()
+        {
+            unreachable.insert(request.agent.clone(), failure.clone());
+        }
+        if is_to_agent && error.is_timeout() {
+            self.agent_timeouts.fetch_add(1, Relaxed);
+        }
+    }
+
+    fn build(&self, call: &Call) -> Result<RequestBuilder, Failure> {
+        let (link, request) = (&self.link, call.request);
         let path = request.path();
         if !request.keeps_its_route() {
             let route = path.split('?').next().unwrap_or_default();
@@ -181,7 +190,7 @@ impl Api {
         let mut url =
             url.ok_or_else(|| Failure::new(FailureKind::Other, "an agent's address is malformed"))?;
         for (name, value) in &link.parameters {
-            if request.endpoint.pace != Pace::Local
+            if request.endpoint.cost != Cost::Local
                 && !url.query_pairs().any(|(given, _)| given == *name)
             {
                 url.query_pairs_mut().append_pair(name, value);
@@ -190,13 +199,13 @@ impl Api {
         let mut get =
             if request.agent.is_some() { &self.agent_client } else { &self.client }.get(url);
         // Compression costs the server several times what a small answer does.
-        if request.endpoint.pace != Pace::Bulk || link.is_on_this_host() {
+        if request.endpoint.cost != Cost::Bulk || link.is_on_this_host() {
             get = get.header(ACCEPT_ENCODING, "identity");
         }
-        if let Some(token) = link.token.as_ref().filter(|_| attempt.trusted) {
+        if let Some(token) = link.token.as_ref().filter(|_| call.trusted) {
             get = get.header(format!("X-{}-Token", link.product), token);
         }
-        if let Some(login) = link.basic_auth.as_ref().filter(|_| attempt.trusted) {
+        if let Some(login) = link.basic_auth.as_ref().filter(|_| call.trusted) {
             let (user, password) = login.split_once(':').unwrap_or((login, ""));
             get = get.basic_auth(user, Some(password));
         }

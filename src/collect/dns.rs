@@ -1,56 +1,54 @@
 //! Asks Consul's DNS port, or this host's resolver, for a name.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket};
-use std::sync::mpsc;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use hickory_proto::op::{Message, Query, ResponseCode};
 use hickory_proto::rr::{Name, RecordType};
+use tokio::net::{UdpSocket, lookup_host};
+use tokio::time::timeout;
 
 use crate::snapshot::dns::Resolution;
 use crate::snapshot::{Failure, FailureKind};
 
-const PATIENCE: Duration = Duration::from_millis(1500);
+const TIMEOUT: Duration = Duration::from_millis(1500);
 
 /// An empty `server` is this host's resolver.
-pub fn resolve(name: &str, server: &str) -> Result<Resolution, Failure> {
+pub async fn resolve(name: &str, server: &str) -> Result<Resolution, Failure> {
     // The final dot keeps a resolver from trying its search domains.
     let name = format!("{name}.");
     let (who, answer) = match server {
-        "" => ("this host's resolver".to_owned(), ask_resolver(name)),
-        _ => (format!("Consul's DNS at {server}"), ask_server(&name, server)),
+        "" => ("this host's resolver".to_owned(), timeout(TIMEOUT, ask_resolver(&name)).await),
+        _ => {
+            (format!("Consul's DNS at {server}"), timeout(TIMEOUT, ask_server(&name, server)).await)
+        }
     };
-    answer.map_err(|error| {
+    answer.context("timed out").flatten().map_err(|error| {
         Failure::new(FailureKind::Unreachable, format!("{who} gave no answer ({error})"))
             .remedy("try the name with `getent hosts` on the job's node")
     })
 }
 
-/// As a program would, so that nsswitch.conf and systemd-resolved count. It has no time limit.
-fn ask_resolver(name: String) -> Result<Resolution> {
-    let (tell, told) = mpsc::channel();
-    std::thread::spawn(move || tell.send((name, 0).to_socket_addrs().map_or(0, Iterator::count)));
-    Ok(Resolution {
-        answers: told.recv_timeout(PATIENCE).context("timed out")?,
-        no_such_name: false,
-    })
+/// As a program would, so that nsswitch.conf and systemd-resolved count.
+async fn ask_resolver(name: &str) -> Result<Resolution> {
+    let answers = lookup_host((name, 0)).await.map_or(0, Iterator::count);
+    Ok(Resolution { answers, no_such_name: false })
 }
 
-fn ask_server(name: &str, server: &str) -> Result<Resolution> {
+async fn ask_server(name: &str, server: &str) -> Result<Resolution> {
     let server: SocketAddr = server.parse()?;
     let any: IpAddr =
         if server.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
-    let socket = UdpSocket::bind((any, 0))?;
-    socket.connect(server)?;
-    socket.set_read_timeout(Some(PATIENCE))?;
+    let socket = UdpSocket::bind((any, 0)).await?;
+    socket.connect(server).await?;
 
     // Unlike an A record, this is there for an instance with any kind of address.
     let mut query = Message::query();
     query.add_query(Query::query(Name::from_ascii(name)?, RecordType::SRV));
-    socket.send(&query.to_vec()?)?;
+    socket.send(&query.to_vec()?).await?;
     let mut buffer = [0; 4096];
-    let length = socket.recv(&mut buffer)?;
+    let length = socket.recv(&mut buffer).await?;
     let reply = Message::from_vec(&buffer[..length])?;
     ensure!(reply.metadata.id == query.metadata.id, "it answered another question");
     let no_such_name = reply.metadata.response_code == ResponseCode::NXDomain;
@@ -61,6 +59,11 @@ fn ask_server(name: &str, server: &str) -> Result<Resolution> {
 mod tests {
     use super::*;
 
+    fn resolve(name: &str, server: &str) -> Result<Resolution, Failure> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(super::resolve(name, server))
+    }
+
     #[test]
     fn a_server_that_is_no_address_is_not_looked_up() {
         assert!(resolve("web.service.consul", "example.org:53").is_err());
@@ -68,7 +71,7 @@ mod tests {
 
     #[test]
     fn nxdomain_is_an_answer() {
-        let server = UdpSocket::bind("127.0.0.1:0").unwrap();
+        let server = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
         let address = server.local_addr().unwrap().to_string();
         std::thread::spawn(move || {
             let mut buffer = [0; 512];

@@ -10,7 +10,7 @@ use jiff::SignedDuration;
 use super::memory::{Derived, Trace};
 use super::{Gap, Gaps, Memory, Scope, Seen, Unknown};
 use crate::snapshot::{
-    Answer, Channel, Failure, FailureKind, Outcome, Pace, Product, Read, Request, Snapshot, Time,
+    Answer, Channel, Cost, Failure, FailureKind, Outcome, Product, Read, Request, Snapshot, Time,
 };
 
 pub struct Cluster<'s> {
@@ -168,7 +168,7 @@ impl<'s> Cluster<'s> {
     fn miss(&self, key: String, request: &Request) -> Unknown {
         let endpoint = request.endpoint;
         let forwarded =
-            endpoint.channel == Channel::Api(Product::Nomad) && endpoint.pace != Pace::Local;
+            endpoint.channel == Channel::Api(Product::Nomad) && endpoint.cost != Cost::Local;
         match forwarded.then(|| self.reason_not_to_forward()).flatten() {
             Some(failure) => self.failed(request, failure),
             None => {

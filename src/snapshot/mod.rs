@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 pub use answer::{Answer, Keys, Time};
 pub use outcome::{Failure, FailureKind, Outcome};
-pub use request::{Channel, Endpoint, Pace, Product, Read, Request};
+pub use request::{Channel, Cost, Endpoint, Product, Read, Request};
 
 #[derive(Default)]
 pub struct Snapshot {

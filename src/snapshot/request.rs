@@ -47,7 +47,7 @@ pub enum Channel {
 
 /// What a request costs, and who answers it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pace {
+pub enum Cost {
     /// The agent answers by itself, even when it cannot reach a server.
     Local,
     Small,
@@ -64,7 +64,7 @@ pub struct Endpoint {
     /// What it tells, for the not-checked list.
     pub what: &'static str,
     pub grants: &'static [Grant],
-    pub pace: Pace,
+    pub cost: Cost,
     /// Without it there is no verdict.
     pub core: bool,
     /// Error messages that mean "there is no such thing".
@@ -75,8 +75,8 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub const fn new(channel: Channel, path: &'static str, what: &'static str) -> Self {
-        let (grants, absent_on, pace) = (&[], &[], Pace::Small);
-        Self { channel, path, what, grants, pace, core: false, absent_on, unhealthy_is_429: false }
+        let (grants, absent_on, cost) = (&[], &[], Cost::Small);
+        Self { channel, path, what, grants, cost, core: false, absent_on, unhealthy_is_429: false }
     }
 
     pub const fn needs(self, grants: &'static [Grant]) -> Self {
@@ -84,11 +84,11 @@ impl Endpoint {
     }
 
     pub const fn local(self) -> Self {
-        Self { pace: Pace::Local, ..self }
+        Self { cost: Cost::Local, ..self }
     }
 
     pub const fn bulk(self) -> Self {
-        Self { pace: Pace::Bulk, ..self }
+        Self { cost: Cost::Bulk, ..self }
     }
 
     pub const fn core(self) -> Self {
@@ -208,6 +208,11 @@ impl<T: Answer> Read<T> {
         let decode: Decode =
             |body| Ok(T::read(body)?.map(|(answer, odd)| (Held::new(answer), odd)));
         Self { request: Request { endpoint, arguments, agent: None, decode }, answer: PhantomData }
+    }
+
+    #[cfg(test)]
+    pub fn decoded_as<U: Answer>(self) -> Read<U> {
+        Read::new(self.request.endpoint, &[])
     }
 
     /// Asks the agent at this URL. `None` is the one that the operator named.

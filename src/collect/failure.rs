@@ -5,6 +5,7 @@ use std::error::Error;
 use itertools::Itertools;
 
 use super::Link;
+use super::transport::{self, TransportError};
 use crate::snapshot::FailureKind::{Denied, Failed, Filtered, Malformed, Other, Unreachable};
 use crate::snapshot::{Failure, Request};
 
@@ -33,94 +34,74 @@ const KNOWN_ERRORS: &[&str] = &[
     "i/o timeout",
 ];
 
-pub struct Attempt<'a> {
+/// One request to one product, which is what the words of a failure depend on.
+pub struct Call<'a> {
     pub link: &'a Link,
     pub request: &'a Request,
     /// Whether credentials go with it.
     pub trusted: bool,
 }
 
-impl Attempt<'_> {
+impl Call<'_> {
     /// No answer came. Only `Failed` is worth another try.
-    pub fn broken(&self, error: &(dyn Error + 'static), out_of_time: bool) -> Failure {
+    pub fn transport_failure(&self, error: &(dyn Error + 'static), out_of_time: bool) -> Failure {
         let link = self.link;
-        let chain: Vec<_> = std::iter::successors(Some(error), |&error| error.source()).collect();
-        let deepest = chain.last().map(ToString::to_string).unwrap_or_default();
-        let all = chain.iter().skip(1).join(": ") + &deepest;
-        let has = |words: &[&str]| words.iter().any(|word| all.contains(word));
+        let (class, cause) = (TransportError::of(error), transport::root_cause(error));
         let address = link.variable("NOMAD_ADDR", "CONSUL_HTTP_ADDR");
-        let (kind, what, remedy) = if has(&["timed out", "deadline has elapsed"]) {
-            if out_of_time {
-                return self.out_of_time();
-            }
-            (
-                Unreachable,
+        let (what, remedy) = match class {
+            TransportError::TimedOut if out_of_time => return self.out_of_time(),
+            TransportError::TimedOut => (
                 "did not answer in time".into(),
                 format!("check {address}, the network and the agent's load"),
-            )
-        } else if has(&["tunnel error", "socks", "SOCKS"]) {
-            (
-                Unreachable,
-                format!("could not be reached through the proxy ({deepest})"),
+            ),
+            TransportError::Proxy => (
+                format!("could not be reached through the proxy ({cause})"),
                 "check HTTPS_PROXY, HTTP_PROXY and NO_PROXY".into(),
-            )
-        } else if has(&["Connection refused", "No such file"]) {
-            (
-                Unreachable,
+            ),
+            TransportError::Refused => (
                 "refused the connection".into(),
                 format!("start the agent, or set {address} to one that runs"),
-            )
-        } else if has(&["UnknownIssuer", "BadSignature"]) {
-            let ca = link.variable("NOMAD_CACERT", "CONSUL_CACERT");
-            (
-                Unreachable,
+            ),
+            TransportError::UnknownCa => (
                 "has a certificate from an unknown CA".into(),
-                format!("set {ca} to the cluster's CA"),
-            )
-        } else if has(&["not valid for name", "NotValidForName"]) {
-            let name = link.variable("NOMAD_TLS_SERVER_NAME", "CONSUL_TLS_SERVER_NAME");
-            let detail = deepest.replace("invalid peer certificate: ", "");
-            (
-                Unreachable,
-                format!("has a certificate for another name ({detail})"),
-                format!("set {name} to a name that it has"),
-            )
-        } else if has(&["certificate expired", "Expired"]) && !has(&["alert"]) {
-            (
-                Unreachable,
+                format!(
+                    "set {} to the cluster's CA",
+                    link.variable("NOMAD_CACERT", "CONSUL_CACERT")
+                ),
+            ),
+            TransportError::WrongName => {
+                let name = link.variable("NOMAD_TLS_SERVER_NAME", "CONSUL_TLS_SERVER_NAME");
+                let detail = cause.trim_start_matches("invalid peer certificate: ");
+                (
+                    format!("has a certificate for another name ({detail})"),
+                    format!("set {name} to a name that it has"),
+                )
+            }
+            TransportError::Expired => (
                 "has a certificate that has expired".into(),
                 "reissue the agent's certificate".into(),
-            )
-        } else if has(&["received fatal alert"]) {
-            let files = link.variable(
-                "NOMAD_CLIENT_CERT and NOMAD_CLIENT_KEY",
-                "CONSUL_CLIENT_CERT and CONSUL_CLIENT_KEY",
-            );
-            (
-                Unreachable,
-                format!("wants a valid client certificate ({deepest})"),
-                format!("set {files}"),
-            )
-        } else if has(&["corrupt message"]) {
-            (Unreachable, "does not speak TLS".into(), format!("use http:// in {address}"))
-        } else if has(&[
-            "tcp connect error",
-            "dns error",
-            "invalid peer certificate",
-            "Permission denied",
-        ]) {
-            (
-                Unreachable,
-                format!("could not be reached ({deepest})"),
+            ),
+            TransportError::TlsAlert => (
+                format!("wants a valid client certificate ({cause})"),
+                format!(
+                    "set {} and {}",
+                    link.variable("NOMAD_CLIENT_CERT", "CONSUL_CLIENT_CERT"),
+                    link.variable("NOMAD_CLIENT_KEY", "CONSUL_CLIENT_KEY")
+                ),
+            ),
+            TransportError::NotTls => {
+                ("does not speak TLS".into(), format!("use http:// in {address}"))
+            }
+            TransportError::Unreachable => (
+                format!("could not be reached ({cause})"),
                 format!("check {address} and the network"),
-            )
-        } else {
-            (
-                Failed,
+            ),
+            TransportError::Interrupted => (
                 "broke off the connection".into(),
                 format!("run nclu again; if it lasts, check the scheme and port in {address}"),
-            )
+            ),
         };
+        let kind = if class == TransportError::Interrupted { Failed } else { Unreachable };
         self.failure(kind, &what, remedy)
     }
 
@@ -142,7 +123,7 @@ impl Attempt<'_> {
     }
 
     /// An answer came, with this status.
-    pub fn refused(&self, status: u16, body: &[u8]) -> Failure {
+    pub fn status_failure(&self, status: u16, body: &[u8]) -> Failure {
         let link = self.link;
         let message = known_error(body);
         let address = link.variable("NOMAD_ADDR", "CONSUL_HTTP_ADDR");

@@ -1,0 +1,136 @@
+//! Runs requests side by side on tokio, for callers that are synchronous.
+
+use std::collections::HashSet;
+use std::mem::ManuallyDrop;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use tokio::runtime::{self, Runtime};
+use tokio::sync::Semaphore;
+
+use super::sources::{Options, Sources};
+use crate::snapshot::{Connection, Failure, FailureKind, Outcome, Request, Snapshot, Time};
+
+/// Below 16, because a request that finds no idle connection opens one that may end up spare.
+const MAX_CONCURRENT_REQUESTS: usize = 10;
+/// They do little but wait, and glibc gives each thread a heap of its own.
+const WORKER_THREADS: usize = 2;
+
+/// Is told of each request when it ends.
+pub type Observer = Box<dyn Fn(&Request, &Outcome, Duration)>;
+
+type Finished = (Request, Outcome, Duration);
+
+pub struct Reader {
+    /// Never shut down, because that would wait for a resolver that hangs.
+    runtime: ManuallyDrop<Runtime>,
+    sources: Arc<Sources>,
+    permits: Arc<Semaphore>,
+    /// The keys of the requests that have been started and not yet handed back.
+    pending: HashSet<String>,
+    sender: mpsc::Sender<Finished>,
+    receiver: mpsc::Receiver<Finished>,
+    observer: Observer,
+    deadline: Instant,
+}
+
+impl Reader {
+    pub fn new(options: Options, limit: Duration, observer: Observer) -> Result<Self> {
+        let sources = Arc::new(Sources::new(options)?);
+        let runtime = runtime::Builder::new_multi_thread()
+            .worker_threads(WORKER_THREADS)
+            .enable_all()
+            .build()
+            .context("cannot start the threads that make requests")?;
+        let (sender, receiver) = mpsc::channel();
+        Ok(Self {
+            runtime: ManuallyDrop::new(runtime),
+            sources,
+            permits: Arc::new(Semaphore::new(MAX_CONCURRENT_REQUESTS)),
+            pending: HashSet::new(),
+            sender,
+            receiver,
+            observer,
+            deadline: Instant::now() + limit,
+        })
+    }
+
+    /// Sets a new time limit, and forgets which agents did not answer.
+    pub fn renew(&mut self, limit: Duration) {
+        self.deadline = Instant::now() + limit;
+        self.sources.forget_failures();
+    }
+
+    pub fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+
+    pub fn connection(&self) -> Connection {
+        self.sources.connection()
+    }
+
+    /// Starts a request in the background, unless the same one is pending.
+    pub fn start(&mut self, request: Request) {
+        if !self.pending.insert(request.key()) {
+            return;
+        }
+        let (sources, permits) = (self.sources.clone(), self.permits.clone());
+        let (sender, deadline) = (self.sender.clone(), self.deadline);
+        self.runtime.spawn(async move {
+            let _permit = permits.acquire().await;
+            let (began, copy) = (Instant::now(), request.clone());
+            // A task of its own, so that a panic fails this read and nothing else.
+            let fetched = tokio::spawn(async move { sources.fetch(&copy, deadline).await }).await;
+            let outcome = fetched.unwrap_or_else(|_| {
+                Outcome::Unknown(Failure::new(FailureKind::Other, "nclu has a bug in reading it"))
+            });
+            sender.send((request, outcome, began.elapsed())).ok();
+        });
+    }
+
+    /// How many requests have been started and not yet handed back by [`Self::wait`].
+    pub fn pending(&self) -> usize {
+        self.pending.len()
+    }
+
+    /// The key and the outcome of the next request to finish.
+    ///
+    /// `None` when no request is pending, or when `timeout` passes first.
+    pub fn wait(&mut self, timeout: Option<Duration>) -> Option<(String, Outcome)> {
+        if self.pending.is_empty() {
+            return None;
+        }
+        let (request, outcome, time) = match timeout {
+            Some(timeout) => self.receiver.recv_timeout(timeout).ok()?,
+            None => self.receiver.recv().ok()?,
+        };
+        (self.observer)(&request, &outcome, time);
+        Some((self.pending.take(&request.key())?, outcome))
+    }
+
+    /// Fills the snapshot until `question`, which returns its misses, can be answered in full.
+    pub fn answer<T>(
+        &mut self,
+        snapshot: &mut Snapshot,
+        mut question: impl FnMut(&Snapshot) -> (T, Vec<Request>),
+    ) -> T {
+        loop {
+            snapshot.taken = Time(jiff::Timestamp::now());
+            let began = Instant::now();
+            let (answer, misses) = question(snapshot);
+            // A slow list must not hold up the reads that do not depend on it, so the question
+            // is asked again when nothing has arrived for about as long as the question takes.
+            let pause = began.elapsed().max(Duration::from_millis(5));
+            misses.into_iter().for_each(|request| self.start(request));
+            if self.pending() == 0 {
+                return answer;
+            }
+            snapshot.reads.extend(self.wait(None));
+            snapshot.reads.extend(std::iter::from_fn(|| self.wait(Some(pause))));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
