@@ -1,5 +1,6 @@
 //! Where the facts come from: the live cluster, a saved snapshot, the demo, or files alone.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -9,10 +10,10 @@ use clap::Args;
 
 use super::connection::{ConsulArgs, NomadArgs};
 use super::{files, terminal};
-use crate::collect::{HostOptions, Observer, Options, Reader};
+use crate::collect::{HostOptions, Link, Observer, Options, Reader};
 use crate::model::{Cluster, Memory, Scope};
 use crate::snapshot::endpoints::local;
-use crate::snapshot::{Outcome, Snapshot};
+use crate::snapshot::{Outcome, Product, Snapshot};
 use crate::syntax::prose::count;
 
 const DEMO: &str = include_str!("../demo.json");
@@ -87,26 +88,33 @@ impl SourceArgs {
         if self.demo {
             return Ok(saved(Source::Demo, Snapshot::from_json(DEMO)?));
         }
-        for path in self.nomad_config.iter().chain(&self.consul_config) {
+        let config_paths = BTreeMap::from([
+            (Product::Nomad, self.nomad_config.clone()),
+            (Product::Consul, self.consul_config.clone()),
+        ]);
+        for path in config_paths.values().flatten() {
             path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
         }
+        let apis = Product::ALL.into_iter().map(|product| Ok((product, self.api(product)?)));
         let options = Options {
-            nomad: if self.offline { Err(OFFLINE) } else { Ok(self.nomad.link()?) },
-            consul: match () {
-                _ if self.offline => Err(OFFLINE),
-                _ if self.consul.no_consul => Err("--no-consul was given"),
-                _ => Ok(self.consul.link()?),
-            },
-            host: HostOptions {
-                nomad_config: self.nomad_config.clone(),
-                consul_config: self.consul_config.clone(),
-            },
+            apis: apis.collect::<Result<_>>()?,
+            host: HostOptions { config_paths },
             trust_agents: self.trust_agents,
         };
         let reader = Reader::new(options, self.timeout, self.observer())?;
         let snapshot = Snapshot { connection: reader.connection(), ..Snapshot::default() };
         let source = if self.offline { Source::Offline } else { Source::Live };
         Ok(Session { source, snapshot, reader: Some(reader), began })
+    }
+
+    /// How to reach a product, or why it is not to be asked.
+    fn api(&self, product: Product) -> Result<Result<Link, &'static str>> {
+        Ok(match product {
+            _ if self.offline => Err(OFFLINE),
+            Product::Nomad => Ok(self.nomad.link()?),
+            Product::Consul if self.consul.no_consul => Err("--no-consul was given"),
+            Product::Consul => Ok(self.consul.link()?),
+        })
     }
 
     fn observer(&self) -> Observer {

@@ -150,7 +150,7 @@ impl Api {
             self.remember_failure(request, &error, &failure);
             failure
         })?;
-        Reply::read(response, request).await.map_err(|error| match error {
+        Reply::read(response, call).await.map_err(|error| match error {
             BodyError::LargerThan(limit) => call.too_large(&limit),
             BodyError::Io(error) => call.transport_failure(&error, out_of_time),
         })
@@ -203,7 +203,7 @@ impl Api {
             get = get.header(ACCEPT_ENCODING, "identity");
         }
         if let Some(token) = link.token.as_ref().filter(|_| call.trusted) {
-            get = get.header(format!("X-{}-Token", link.product), token);
+            get = get.header(link.product.description().token_header, token);
         }
         if let Some(login) = link.basic_auth.as_ref().filter(|_| call.trusted) {
             let (user, password) = login.split_once(':').unwrap_or((login, ""));

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::Link;
 use super::transport::{self, TransportError};
 use crate::snapshot::FailureKind::{Denied, Failed, Filtered, Malformed, Other, Unreachable};
-use crate::snapshot::{Failure, Request};
+use crate::snapshot::{Failure, FailureKind, Request};
 
 /// What may be repeated of an error's text. The rest could hold anything, the token included.
 const KNOWN_ERRORS: &[&str] = &[
@@ -45,9 +45,9 @@ pub struct Call<'a> {
 impl Call<'_> {
     /// No answer came. Only `Failed` is worth another try.
     pub fn transport_failure(&self, error: &(dyn Error + 'static), out_of_time: bool) -> Failure {
-        let link = self.link;
+        let variables = self.link.product.variables();
         let (class, cause) = (TransportError::of(error), transport::root_cause(error));
-        let address = link.variable("NOMAD_ADDR", "CONSUL_HTTP_ADDR");
+        let address = variables.address;
         let (what, remedy) = match class {
             TransportError::TimedOut if out_of_time => return self.out_of_time(),
             TransportError::TimedOut => (
@@ -64,13 +64,10 @@ impl Call<'_> {
             ),
             TransportError::UnknownCa => (
                 "has a certificate from an unknown CA".into(),
-                format!(
-                    "set {} to the cluster's CA",
-                    link.variable("NOMAD_CACERT", "CONSUL_CACERT")
-                ),
+                format!("set {} to the cluster's CA", variables.ca_cert),
             ),
             TransportError::WrongName => {
-                let name = link.variable("NOMAD_TLS_SERVER_NAME", "CONSUL_TLS_SERVER_NAME");
+                let name = variables.tls_server_name;
                 let detail = cause.trim_start_matches("invalid peer certificate: ");
                 (
                     format!("has a certificate for another name ({detail})"),
@@ -83,11 +80,7 @@ impl Call<'_> {
             ),
             TransportError::TlsAlert => (
                 format!("wants a valid client certificate ({cause})"),
-                format!(
-                    "set {} and {}",
-                    link.variable("NOMAD_CLIENT_CERT", "CONSUL_CLIENT_CERT"),
-                    link.variable("NOMAD_CLIENT_KEY", "CONSUL_CLIENT_KEY")
-                ),
+                format!("set {} and {}", variables.client_cert, variables.client_key),
             ),
             TransportError::NotTls => {
                 ("does not speak TLS".into(), format!("use http:// in {address}"))
@@ -124,10 +117,10 @@ impl Call<'_> {
 
     /// An answer came, with this status.
     pub fn status_failure(&self, status: u16, body: &[u8]) -> Failure {
-        let link = self.link;
+        let (link, variables) = (self.link, self.link.product.variables());
         let message = known_error(body);
-        let address = link.variable("NOMAD_ADDR", "CONSUL_HTTP_ADDR");
-        let token = link.variable("NOMAD_TOKEN", "CONSUL_HTTP_TOKEN");
+        let address = variables.address;
+        let token = variables.token;
         let unknown_token = ["ACL not found", "ACL token not found", "ACL token expired"]
             .iter()
             .any(|words| message.contains(words));
@@ -143,7 +136,7 @@ impl Call<'_> {
                 format!("set {address} to the agent itself"),
             ),
             401 => {
-                let login = link.variable("NOMAD_HTTP_AUTH", "CONSUL_HTTP_AUTH");
+                let login = variables.http_auth;
                 self.failure(Denied, "wants a login (401)", format!("set {login} to user:password"))
             }
             403 if !self.trusted && link.token.is_some() => {
@@ -178,7 +171,8 @@ impl Call<'_> {
     }
 
     pub fn filtered(&self) -> Failure {
-        Failure::new(Filtered, "the Consul token cannot see all of it").remedy(self.use_token())
+        let reason = format!("the {} token cannot see all of it", self.link.product);
+        Failure::new(Filtered, reason).remedy(self.use_token())
     }
 
     fn grants(&self) -> String {
@@ -189,7 +183,7 @@ impl Call<'_> {
     }
 
     fn use_token(&self) -> String {
-        let token = self.link.variable("NOMAD_TOKEN", "CONSUL_HTTP_TOKEN");
+        let token = self.link.product.variables().token;
         let deep = if self.request.endpoint.grants.iter().any(|grant| grant.is_deep()) {
             " --deep"
         } else {
@@ -201,7 +195,7 @@ impl Call<'_> {
         )
     }
 
-    fn failure(&self, kind: crate::snapshot::FailureKind, what: &str, remedy: String) -> Failure {
+    fn failure(&self, kind: FailureKind, what: &str, remedy: String) -> Failure {
         let product = self.link.product;
         match &self.request.agent {
             Some(agent) => Failure::new(kind, format!("the {product} agent at {agent} {what}"))

@@ -37,7 +37,7 @@ pub struct TlsFiles {
 }
 
 impl TlsFiles {
-    /// Whether only the cluster's own CA can vouch for an agent. Anyone can get a public certificate.
+    /// Whether only the cluster's own CA vouches for an agent. Anyone can get a public certificate.
     pub(super) fn verify_privately(&self) -> bool {
         !self.skip_verify && (self.ca_cert.is_some() || self.ca_path.is_some())
     }
@@ -46,16 +46,13 @@ impl TlsFiles {
 impl Link {
     /// Reads an address as the product's own CLI does. `https` is Consul's `CONSUL_HTTP_SSL`.
     pub fn new(product: Product, address: Option<&str>, https: bool) -> Result<Self> {
-        let (variable, default) = match product {
-            Product::Nomad => ("NOMAD_ADDR", "http://127.0.0.1:4646"),
-            Product::Consul => ("CONSUL_HTTP_ADDR", "127.0.0.1:8500"),
-        };
-        let text = address.unwrap_or(default).trim();
+        let (description, variable) = (product.description(), product.variables().address);
+        let text = address.unwrap_or(description.default_address).trim();
         let socket = text.strip_prefix("unix://").map(PathBuf::from);
         let (scheme, rest) = match text.split_once("://") {
             _ if socket.is_some() => ("http", "localhost"),
             Some(parts @ ("http" | "https", _)) => parts,
-            None if product == Product::Consul => ("http", text),
+            None if description.scheme_is_optional => ("http", text),
             _ => bail!("{variable} must start with http://, https:// or unix://"),
         };
         let scheme = if https { "https" } else { scheme };
@@ -73,7 +70,7 @@ impl Link {
         url.set_username("").and(url.set_password(None)).ok();
         url.set_query(None);
         url.set_fragment(None);
-        if product == Product::Nomad {
+        if !description.keeps_address_path {
             url.set_path("");
         }
         let (named, tls) = (address.is_some(), TlsFiles::default());
@@ -87,11 +84,6 @@ impl Link {
             tls,
             parameters: Vec::new(),
         })
-    }
-
-    /// The name of one of the product's variables, from the names in Nomad and in Consul.
-    pub(super) fn variable(&self, nomad: &'static str, consul: &'static str) -> &'static str {
-        if self.product == Product::Nomad { nomad } else { consul }
     }
 
     pub(super) fn is_on_this_host(&self) -> bool {

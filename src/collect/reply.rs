@@ -18,7 +18,7 @@ const STREAM_FROM_BYTES: u64 = 256 << 10;
 
 pub struct Reply {
     status: u16,
-    /// Whether Consul says that ACLs shortened it.
+    /// Whether the agent says that ACLs shortened it.
     filtered: bool,
     /// `None` for an error.
     answer: Option<Outcome>,
@@ -41,12 +41,11 @@ impl From<io::Error> for BodyError {
 }
 
 impl Reply {
-    pub async fn read(mut response: Response, request: &Request) -> Result<Self, BodyError> {
-        let status = response.status().as_u16();
-        let filtered = response
-            .headers()
-            .get("X-Consul-Results-Filtered-By-ACLs")
-            .is_some_and(|value| value == "true");
+    pub async fn read(mut response: Response, call: &Call<'_>) -> Result<Self, BodyError> {
+        let (request, status) = (call.request, response.status().as_u16());
+        let header = call.link.product.description().filtered_header;
+        let filtered =
+            header.and_then(|name| response.headers().get(name)).is_some_and(|it| it == "true");
         if status != 200 {
             let may_answer = status == 429 && request.endpoint.unhealthy_is_429;
             let limit = if may_answer { MAX_OBJECT_BYTES } else { MAX_ERROR_BYTES };

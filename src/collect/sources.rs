@@ -1,5 +1,6 @@
 //! Sends each request to its source: a product's API, this host or DNS.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -10,30 +11,29 @@ use crate::snapshot::{Channel, Connection, Failure, FailureKind, Outcome, Produc
 
 pub struct Options {
     /// `Err` says why a product is not to be asked.
-    pub nomad: Result<Link, &'static str>,
-    pub consul: Result<Link, &'static str>,
+    pub apis: BTreeMap<Product, Result<Link, &'static str>>,
     pub host: HostOptions,
     /// Whether credentials may go to an address that the cluster named without verified TLS.
     pub trust_agents: bool,
 }
 
 pub struct Sources {
-    nomad: Result<Api, &'static str>,
-    consul: Result<Api, &'static str>,
+    apis: BTreeMap<Product, Result<Api, &'static str>>,
     host: HostOptions,
 }
 
 impl Sources {
     pub fn new(options: Options) -> Result<Self> {
-        let api = |link: Result<Link, &'static str>| match link {
-            Ok(link) => Api::new(link, options.trust_agents).map(Ok),
-            Err(why) => Ok(Err(why)),
+        let connect = |(product, link)| match link {
+            Ok(link) => Ok((product, Ok(Api::new(link, options.trust_agents)?))),
+            Err(why) => Ok((product, Err(why))),
         };
-        Ok(Self { nomad: api(options.nomad)?, consul: api(options.consul)?, host: options.host })
+        let apis = options.apis.into_iter().map(connect).collect::<Result<_>>()?;
+        Ok(Self { apis, host: options.host })
     }
 
     pub fn forget_failures(&self) {
-        self.nomad.iter().chain(&self.consul).for_each(Api::forget_failures);
+        self.apis.values().flatten().for_each(Api::forget_failures);
     }
 
     pub fn connection(&self) -> Connection {
@@ -67,10 +67,6 @@ impl Sources {
     }
 
     fn api(&self, product: Product) -> Result<&Api, &'static str> {
-        let api = match product {
-            Product::Nomad => &self.nomad,
-            Product::Consul => &self.consul,
-        };
-        api.as_ref().map_err(|why| *why)
+        self.apis.get(&product).ok_or("no address is set")?.as_ref().map_err(|why| *why)
     }
 }

@@ -82,8 +82,8 @@ pub fn configure(link: &Link, for_agents: bool) -> Result<(ClientConfig, Arc<Ver
         }
         _ => bail!(
             "set both {} and {}, or neither",
-            link.variable("NOMAD_CLIENT_CERT", "CONSUL_CLIENT_CERT"),
-            link.variable("NOMAD_CLIENT_KEY", "CONSUL_CLIENT_KEY")
+            link.product.variables().client_cert,
+            link.product.variables().client_key
         ),
     };
     Ok((config, verifier))

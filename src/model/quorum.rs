@@ -47,19 +47,17 @@ impl Cluster<'_> {
 impl<'s> Quorum<'s> {
     /// The Raft addresses of the voters.
     pub fn voters(&self) -> Seen<&'s [String]> {
-        Ok(self.cluster.get(if self.product == Product::Nomad {
-            nomad::peers()
-        } else {
-            consul::peers()
+        Ok(self.cluster.get(match self.product {
+            Product::Nomad => nomad::peers(),
+            Product::Consul => consul::peers(),
         })?)
     }
 
     /// Only a leader answers this.
     pub fn autopilot(&self) -> Seen<&'s Autopilot> {
-        self.cluster.get(if self.product == Product::Nomad {
-            nomad::autopilot()
-        } else {
-            consul::autopilot()
+        self.cluster.get(match self.product {
+            Product::Nomad => nomad::autopilot(),
+            Product::Consul => consul::autopilot(),
         })
     }
 
@@ -114,14 +112,13 @@ impl<'s> Quorum<'s> {
 
     /// An endpoint that both products have, as evidence names it.
     pub fn source(&self, path: &str) -> String {
-        format!("{}{path}", if self.product == Product::Consul { "Consul " } else { "" })
+        format!("{}{path}", self.product.description().evidence_prefix)
     }
 
     pub fn members_command(&self) -> Vec<&'static str> {
-        if self.product == Product::Nomad {
-            vec!["nomad", "server", "members"]
-        } else {
-            vec!["consul", "members"]
+        match self.product {
+            Product::Nomad => vec!["nomad", "server", "members"],
+            Product::Consul => vec!["consul", "members"],
         }
     }
 }

@@ -10,6 +10,7 @@ pub mod host;
 mod list;
 pub mod nomad;
 mod outcome;
+mod product;
 mod request;
 mod saved;
 pub mod tls;
@@ -20,7 +21,8 @@ use serde::{Deserialize, Serialize};
 
 pub use answer::{Answer, Keys, Time};
 pub use outcome::{Failure, FailureKind, Outcome};
-pub use request::{Channel, Cost, Endpoint, Product, Read, Request};
+pub use product::Product;
+pub use request::{Channel, Cost, Endpoint, Read, Request};
 
 #[derive(Default)]
 pub struct Snapshot {

@@ -5,34 +5,10 @@ use std::io::{self, Read as _};
 use std::marker::PhantomData;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::{Deserialize, Serialize};
 
-use super::Answer;
 use super::grant::Grant;
 use super::outcome::{Held, Outcome};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Product {
-    Nomad,
-    Consul,
-}
-
-impl Product {
-    /// The name of its program.
-    pub fn program(self) -> &'static str {
-        match self {
-            Self::Nomad => "nomad",
-            Self::Consul => "consul",
-        }
-    }
-}
-
-impl fmt::Display for Product {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
-}
+use super::{Answer, Product};
 
 /// The way by which an answer is had.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -159,9 +135,8 @@ impl Request {
             dispatch/payload evaluate evaluations periodic/force plan revert scale services stable \
             submission summary tag versions";
         let route = self.endpoint.path.split('?').next().unwrap_or_default();
-        // Consul takes the rest of a path for the name. Nomad does so only for a job.
-        let may_nest =
-            self.endpoint.channel == Channel::Api(Product::Consul) || route.starts_with(JOB);
+        let may_nest = matches!(self.endpoint.channel, Channel::Api(product)
+            if route.starts_with(product.description().slashes_allowed_under));
         self.arguments.iter().take(route.matches("{}").count()).all(|name| {
             let ends_in = |end| name.strip_suffix(end).is_some_and(|rest| rest.ends_with('/'));
             let climbs = name.split('/').any(|segment| segment == "." || segment == "..");
@@ -226,8 +201,8 @@ impl<T: Answer> Read<T> {
 impl<T> fmt::Display for Read<T> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (agent, path) = (self.request.agent.as_deref(), self.request.path());
-        if self.request.endpoint.channel == Channel::Api(Product::Consul) {
-            f.write_str("Consul ")?;
+        if let Channel::Api(product) = self.request.endpoint.channel {
+            f.write_str(product.description().evidence_prefix)?;
         }
         write!(f, "{}{}", agent.unwrap_or_default(), path.split('?').next().unwrap_or_default())
     }

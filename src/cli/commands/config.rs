@@ -20,8 +20,6 @@ Examples:
   nclu config --agent consul                    Only Consul
   nclu config --offline --agent nomad deploy/   These files, before they are installed";
 
-const PRODUCTS: [Product; 2] = [Product::Nomad, Product::Consul];
-
 /// Which files does this agent load, where does each value come from, and is it running with it?
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -30,7 +28,7 @@ pub struct Args {
     #[arg(value_name = "PATH", value_hint = ValueHint::AnyPath, conflicts_with_all = ["from", "demo"])]
     paths: Vec<PathBuf>,
     /// Whose configuration it is [default: both, or the one that the paths name]
-    #[arg(long, value_parser = PRODUCTS.map(Product::program))]
+    #[arg(long, value_parser = Product::ALL.map(Product::program))]
     agent: Option<String>,
     #[command(flatten)]
     common: Common,
@@ -81,7 +79,7 @@ impl Args {
                 self.paths.iter().all(|path| path.to_string_lossy().contains(product.program()))
             }
         };
-        let products = PRODUCTS.into_iter().filter(named).collect_vec();
+        let products = Product::ALL.into_iter().filter(named).collect_vec();
         Some(products)
             .filter(|products| self.paths.is_empty() || products.len() == 1)
             .context("whose files are these? Add --agent nomad or --agent consul")

@@ -1,6 +1,6 @@
 //! `nclu policy`
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::cli::terminal;
 use crate::render::policy;
@@ -19,7 +19,7 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Whose policy to print
-    #[arg(value_parser = ["nomad", "consul"])]
+    #[arg(value_parser = Product::ALL.map(Product::program))]
     product: String,
     /// Add the grants that can expose secrets: allocations' files, Consul's keys and its ACL setup
     #[arg(long)]
@@ -28,7 +28,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let product = if self.product == "nomad" { Product::Nomad } else { Product::Consul };
+        let product = Product::ALL.into_iter().find(|product| product.program() == self.product);
+        let product = product.context("no such product")?;
         terminal::print(&policy::render(product, self.deep)).map(|()| 0)
     }
 }

@@ -5,6 +5,7 @@ mod mounts;
 mod process;
 mod root;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::model::config::{self, choice};
@@ -13,19 +14,17 @@ use crate::snapshot::host::{Address, Host, LocalAgent, PathsFrom};
 use process::Running;
 use root::Root;
 
-/// Configuration paths that the operator named, in place of those of the running process.
 #[derive(Clone, Debug, Default)]
 pub struct HostOptions {
-    pub nomad_config: Vec<PathBuf>,
-    pub consul_config: Vec<PathBuf>,
+    /// Configuration paths that the operator named, in place of those of the running process.
+    pub config_paths: BTreeMap<Product, Vec<PathBuf>>,
 }
 
 pub fn read(options: &HostOptions) -> Host {
     let running = process::agents();
     let mut agents = Vec::new();
-    for (product, paths) in
-        [(Product::Nomad, &options.nomad_config), (Product::Consul, &options.consul_config)]
-    {
+    for product in Product::ALL {
+        let paths = options.config_paths.get(&product).map_or(&[][..], Vec::as_slice);
         let running: Vec<_> = running.iter().filter(|agent| agent.product == product).collect();
         let usual = choice::usual_folder(product);
         if !paths.is_empty() {
@@ -69,7 +68,8 @@ fn named_agent(product: Product, paths: &[PathBuf], running: &[&Running]) -> Loc
         whole.iter().any(|path| path == own || path.is_file() && path.parent() == Some(own))
     };
     let reads_one = |agent: &&&Running| agent.paths().iter().any(|own| is_read(Path::new(own)));
-    // A process still lends its flags, which override any file. A container knows its files by other names.
+    // A process still lends its flags, which override any file.
+    // A container knows its files by other names.
     let owner =
         running.iter().find(reads_one).or(running.iter().find(|agent| agent.process.in_container));
     let from = if owner.is_none() && !running.is_empty() {

@@ -73,7 +73,7 @@ fn agent(folder: &Path, pid: u32) -> Option<Running> {
 /// `nomad_1.9.7` is Nomad, and `nomad-autoscaler`, which also has an `agent` command, is not.
 fn product(program: &str) -> Option<Product> {
     let name = program.rsplit('/').next()?;
-    [Product::Nomad, Product::Consul].into_iter().find(|product| {
+    Product::ALL.into_iter().find(|product| {
         let rest = name
             .strip_prefix(product.program())
             .map(|rest| rest.trim_start_matches(['-', '_', 'v']));

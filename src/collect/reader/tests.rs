@@ -14,12 +14,9 @@ const LIMIT: Duration = Duration::from_secs(600);
 fn connected() -> (Reader, TcpListener) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
-    let options = Options {
-        nomad: Ok(Link::new(Product::Nomad, Some(&address), false).unwrap()),
-        consul: Err("not in this test"),
-        host: HostOptions::default(),
-        trust_agents: false,
-    };
+    let link = Link::new(Product::Nomad, Some(&address), false).unwrap();
+    let apis = [(Product::Nomad, Ok(link))].into();
+    let options = Options { apis, host: HostOptions::default(), trust_agents: false };
     (Reader::new(options, LIMIT, Box::new(|_, _, _| ())).unwrap(), listener)
 }
 

@@ -1,5 +1,6 @@
 //! Which files an agent reads, and in which syntax.
 
+use super::Dialect;
 use crate::snapshot::Product;
 use crate::snapshot::host::Skip;
 use crate::syntax::agent::flags::Flag;
@@ -28,9 +29,8 @@ impl Choice {
         }
     }
 
-    /// Nomad goes by content alone.
     pub fn is_strict_json(&self, target: &str) -> bool {
-        self.product == Product::Consul
+        Dialect::of(self.product).json_by_name
             && self.format.as_ref().map_or(target.ends_with(".json"), |format| format == "json")
     }
 }

@@ -50,7 +50,10 @@ impl Config {
 
 impl Decoder<'_> {
     fn is_consul(&self) -> bool {
-        self.config.product == Product::Consul
+        match self.config.product {
+            Product::Nomad => false,
+            Product::Consul => true,
+        }
     }
 
     fn block(&mut self, block: &'static Key, path: &KeyPath, items: &[Item]) {

@@ -4,9 +4,9 @@ use std::net::{IpAddr, SocketAddr};
 
 use serde_json::Value as Json;
 
+use super::Dialect;
 use super::merged::{Config, KeyPath, Setting, is_zero};
 use super::scalar::nanoseconds;
-use crate::snapshot::Product;
 use crate::snapshot::host::Reported;
 use crate::syntax::agent::keys::Kind;
 use crate::syntax::location::Location;
@@ -104,7 +104,7 @@ impl Config {
                     removed.push(Difference {
                         path,
                         change: Change::Removed,
-                        reloads: self.product == Product::Consul,
+                        reloads: Dialect::of(self.product).reload_removes,
                     });
                 }
             }
@@ -144,7 +144,7 @@ impl Config {
             }
             (Json::String(_) | Json::Array(_), _) => {
                 let (written, running) = (words(written), words(running));
-                let folds_case = self.product == Product::Consul || key.name == "log_level";
+                let folds_case = Dialect::of(self.product).folds_case || key.name == "log_level";
                 let same = |a: &str, b: &str| {
                     same_address(a, b) || folds_case && a.eq_ignore_ascii_case(b)
                 };

@@ -1,5 +1,6 @@
 //! Settings that come from the command line.
 
+use super::Dialect;
 use super::merged::{Config, KeyPath};
 use super::scalar;
 use crate::snapshot::Product;
@@ -27,12 +28,12 @@ impl Config {
             let value = match key.kind {
                 Kind::List if flag.name == "servers" => Some(text.split(',').collect()),
                 Kind::List => Some([text].into_iter().collect()),
-                Kind::Map => text
-                    .split_once(if self.product == Product::Nomad { '=' } else { ':' })
-                    .map(|(name, value)| {
+                Kind::Map => text.split_once(Dialect::of(self.product).map_flag_separator).map(
+                    |(name, value)| {
                         path = path.join(name);
                         value.into()
-                    }),
+                    },
+                ),
                 // A flag's value is text, which both agents convert as loosely as Nomad does a file's.
                 kind => scalar::typed(&Value::String(text.into()), kind, Product::Nomad),
             };

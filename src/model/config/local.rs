@@ -40,7 +40,7 @@ impl<'s> Cluster<'s> {
         let connection = &self.snapshot.connection;
         let leaves_out_consul = connection.consul.is_empty() && !connection.nomad.is_empty();
         let wanted = |product| match asked_for.is_empty() {
-            true => product == Product::Nomad || !leaves_out_consul,
+            true => !(product == Product::Consul && leaves_out_consul),
             false => asked_for.contains(&product),
         };
         let mut locals = Vec::new();
@@ -207,9 +207,10 @@ impl<'s> Local<'s> {
         match (self.agent.paths_from, self.identity) {
             (PathsFrom::Operator | PathsFrom::Unrelated, _) => true,
             // The files may be why nothing answers. If another agent does, they may be a stranger's.
-            (_, Identity::Unknown) => {
-                self.agent.product == Product::Consul || cluster.agent().is_err()
-            }
+            (_, Identity::Unknown) => match self.agent.product {
+                Product::Nomad => cluster.agent().is_err(),
+                Product::Consul => true,
+            },
             (PathsFrom::Process, Identity::Stranger) => {
                 let what = format!("the files of the {} agent on this host", self.agent.product);
                 let failure =

@@ -2,6 +2,7 @@
 
 use serde_json::Value as Json;
 
+use super::Dialect;
 use super::merged::{Config, KeyPath, Loss, Lost, Setting, is_zero};
 use crate::snapshot::Product;
 use crate::syntax::agent::keys::{Key, Kind};
@@ -25,7 +26,7 @@ impl Config {
             return;
         };
         // Within one file Nomad's decoder is at work and not its merge, and that acts as Consul does.
-        let plain = self.product == Product::Consul || old.layer == layer;
+        let plain = Dialect::of(self.product).plain_merge || old.layer == layer;
         let counts_zero = plain || key.resets || matches!(key.kind, Kind::Map | Kind::Any);
         if is_zero(&new.value) && !counts_zero {
             if old.value == true {

@@ -2,6 +2,7 @@
 
 pub mod choice;
 mod decode;
+mod dialect;
 mod drift;
 mod drivers;
 mod flags;
@@ -12,6 +13,7 @@ mod running;
 mod scalar;
 mod startup;
 
+pub use dialect::Dialect;
 pub use drift::{Change, Difference};
 pub use local::{Identity, Local};
 pub use merged::{Config, KeyPath, Loss, Lost, Refusal, Setting, Stray};
@@ -34,7 +36,7 @@ pub fn table(product: Product) -> &'static Key {
 pub fn load(agent: &LocalAgent) -> Config {
     let mut config = Config::new(agent.product);
     // Flags come after the files, except that Consul puts its list flags first and `-hcl` last.
-    let early = |kind| agent.product == Product::Consul && kind == Kind::List;
+    let early = |kind| Dialect::of(agent.product).list_flags_first && kind == Kind::List;
     let (fragments, files): (Vec<_>, Vec<_>) =
         agent.loaded().partition(|file| file.path == HCL_FLAG);
     config.read_flags(agent.flags(), 0, early);

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value as Json;
 
+use super::Dialect;
 use crate::snapshot::Product;
 use crate::syntax::agent::Value;
 use crate::syntax::agent::keys::Kind;
@@ -12,7 +13,7 @@ use crate::syntax::secret::{self, MASK};
 
 /// `None` if the agent refuses it.
 pub fn typed(value: &Value, kind: Kind, product: Product) -> Option<Json> {
-    let loose = product == Product::Nomad;
+    let loose = Dialect::of(product).loose_types;
     Some(match (kind, value) {
         (Kind::List, Value::List(all)) => {
             all.iter().map(|each| typed(each, Kind::Text, product)).collect::<Option<_>>()?

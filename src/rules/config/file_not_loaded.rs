@@ -1,10 +1,8 @@
 use std::path::Path;
 
 use super::wording::named;
-use crate::model::config::{self, Config, Identity, KeyPath, Local, choice};
+use crate::model::config::{self, Config, Dialect, Identity, KeyPath, Local, choice};
 use crate::rules::prelude::*;
-use crate::snapshot::Product;
-
 use crate::snapshot::host::{ConfigFile, Content, PathsFrom, Skip};
 use crate::syntax::location::Location;
 
@@ -171,7 +169,7 @@ fn mend(local: &Local, fault: Fault, path: &str, why: Skip, reloads: bool) -> Fa
         }
         _ => {
             let flag =
-                if local.agent.product == Product::Nomad { "-config" } else { "-config-file" };
+                Dialect::of(local.agent.product).file_flag;
             return local.then_apply(
                 fault,
                 &format!("add {flag}={path} to the agent's command line"),

@@ -66,7 +66,10 @@ fn check(quorum: Quorum) -> Seen<Vec<Fault>> {
             ),
         );
     }
-    let floor = if product == Product::Nomad { [1, 3, 0] } else { [1, 7, 0] };
+    let floor = match product {
+Product::Nomad => [1, 3, 0],
+Product::Consul => [1, 7, 0],
+};
     if !at_least(oldest.version, floor) {
         let fault = about_servers(
             Severity::Note,

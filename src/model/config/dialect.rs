@@ -1,0 +1,49 @@
+//! What differs between the ways in which the agents read their configuration.
+
+use crate::snapshot::Product;
+
+pub struct Dialect {
+    /// The flag that names one more file.
+    pub file_flag: &'static str,
+    /// What stands between the key and the value in a flag that adds to a map.
+    pub map_flag_separator: char,
+    /// Whether flags that hold lists come before the files. Other flags come after them.
+    pub list_flags_first: bool,
+    /// Whether a file's name, and not its content, says that it is JSON.
+    pub json_by_name: bool,
+    /// Whether text, numbers and booleans may stand for each other.
+    pub loose_types: bool,
+    /// Whether a later file always wins, with a zero too, and always appends to a list.
+    pub plain_merge: bool,
+    /// Whether the running agent may report a value in another case than was written.
+    pub folds_case: bool,
+    /// Whether a reload drops a block that is no longer in the files.
+    pub reload_removes: bool,
+}
+
+impl Dialect {
+    pub fn of(product: Product) -> Self {
+        match product {
+            Product::Nomad => Self {
+                file_flag: "-config",
+                map_flag_separator: '=',
+                list_flags_first: false,
+                json_by_name: false,
+                loose_types: true,
+                plain_merge: false,
+                folds_case: false,
+                reload_removes: false,
+            },
+            Product::Consul => Self {
+                file_flag: "-config-file",
+                map_flag_separator: ':',
+                list_flags_first: true,
+                json_by_name: true,
+                loose_types: false,
+                plain_merge: true,
+                folds_case: true,
+                reload_removes: true,
+            },
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! The products that nclu reads, and what differs between their APIs.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Product {
+    Nomad,
+    Consul,
+}
+
+pub struct Description {
+    pub name: &'static str,
+    pub program: &'static str,
+    pub variables: Variables,
+    pub default_address: &'static str,
+    /// Whether its CLI takes `host:port` for `http://host:port`.
+    pub scheme_is_optional: bool,
+    /// Whether its CLI puts the path of the address before each route.
+    pub keeps_address_path: bool,
+    pub token_header: &'static str,
+    /// The header that is `true` when ACLs shortened an answer.
+    pub filtered_header: Option<&'static str>,
+    /// How the routes start in which the agent takes a slash for a part of the name.
+    pub slashes_allowed_under: &'static str,
+    /// What evidence puts before a route, to say whose it is.
+    pub evidence_prefix: &'static str,
+}
+
+/// The environment variables of the product's own CLI, which advice names.
+pub struct Variables {
+    pub address: &'static str,
+    pub token: &'static str,
+    pub http_auth: &'static str,
+    pub ca_cert: &'static str,
+    pub client_cert: &'static str,
+    pub client_key: &'static str,
+    pub tls_server_name: &'static str,
+}
+
+const NOMAD: Description = Description {
+    name: "Nomad",
+    program: "nomad",
+    variables: Variables {
+        address: "NOMAD_ADDR",
+        token: "NOMAD_TOKEN",
+        http_auth: "NOMAD_HTTP_AUTH",
+        ca_cert: "NOMAD_CACERT",
+        client_cert: "NOMAD_CLIENT_CERT",
+        client_key: "NOMAD_CLIENT_KEY",
+        tls_server_name: "NOMAD_TLS_SERVER_NAME",
+    },
+    default_address: "http://127.0.0.1:4646",
+    scheme_is_optional: false,
+    keeps_address_path: false,
+    token_header: "X-Nomad-Token",
+    filtered_header: None,
+    slashes_allowed_under: "/v1/job/",
+    evidence_prefix: "",
+};
+
+const CONSUL: Description = Description {
+    name: "Consul",
+    program: "consul",
+    variables: Variables {
+        address: "CONSUL_HTTP_ADDR",
+        token: "CONSUL_HTTP_TOKEN",
+        http_auth: "CONSUL_HTTP_AUTH",
+        ca_cert: "CONSUL_CACERT",
+        client_cert: "CONSUL_CLIENT_CERT",
+        client_key: "CONSUL_CLIENT_KEY",
+        tls_server_name: "CONSUL_TLS_SERVER_NAME",
+    },
+    default_address: "127.0.0.1:8500",
+    scheme_is_optional: true,
+    keeps_address_path: true,
+    token_header: "X-Consul-Token",
+    filtered_header: Some("X-Consul-Results-Filtered-By-ACLs"),
+    slashes_allowed_under: "/v1/",
+    evidence_prefix: "Consul ",
+};
+
+impl Product {
+    pub const ALL: [Self; 2] = [Self::Nomad, Self::Consul];
+
+    pub fn description(self) -> &'static Description {
+        match self {
+            Self::Nomad => &NOMAD,
+            Self::Consul => &CONSUL,
+        }
+    }
+
+    /// The name of its program.
+    pub fn program(self) -> &'static str {
+        self.description().program
+    }
+
+    pub fn variables(self) -> &'static Variables {
+        &self.description().variables
+    }
+}
+
+impl fmt::Display for Product {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.description().name)
+    }
+}
