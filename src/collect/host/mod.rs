@@ -2,6 +2,8 @@
 
 mod files;
 mod mounts;
+#[cfg(target_os = "linux")]
+mod proc;
 mod process;
 mod root;
 
@@ -13,6 +15,18 @@ use crate::snapshot::Product;
 use crate::snapshot::host::{Address, Host, LocalAgent, PathsFrom};
 use process::Running;
 use root::Root;
+
+/// Other systems have no `/proc`, so no process is found.
+#[cfg(not(target_os = "linux"))]
+mod proc {
+    pub fn processes(_: impl Fn(&[String]) -> bool) -> Vec<super::process::ProcessInfo> {
+        Vec::new()
+    }
+
+    pub fn hostname() -> String {
+        String::new()
+    }
+}
 
 #[derive(Clone, Debug, Default)]
 pub struct HostOptions {
@@ -48,7 +62,7 @@ pub fn read(options: &HostOptions) -> Host {
     for agent in &mut agents {
         agent.files.retain(|file| file.skipped.is_none() || !loaded.contains(&file.path));
     }
-    Host { name: process::hostname(), addresses: addresses(), agents }
+    Host { name: proc::hostname(), addresses: addresses(), agents }
 }
 
 fn running_agent(running: &Running) -> LocalAgent {

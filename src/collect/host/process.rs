@@ -1,16 +1,22 @@
-//! Finds the agents' processes in `/proc`. Where there is none, as on macOS, it finds nothing.
+//! Finds the agents among this host's processes.
 
-use std::fs;
-use std::path::Path;
-
-use jiff::{SignedDuration, Timestamp};
-
-use super::files;
 use super::root::Root;
+use super::{files, proc};
 use crate::model::config::choice;
 use crate::snapshot::host::{ConfigFile, HCL_FLAG, Process};
 use crate::snapshot::{Product, Time};
 use crate::syntax::agent::{flags, mask};
+
+/// What the system tells of any process.
+pub struct ProcessInfo {
+    pub pid: u32,
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    pub started: Option<Time>,
+    /// The paths of its control groups.
+    pub cgroups: Vec<String>,
+    pub root: Root,
+}
 
 pub struct Running {
     pub product: Product,
@@ -30,21 +36,19 @@ impl Running {
 }
 
 pub fn agents() -> Vec<Running> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries
-        .filter_map(|entry| agent(&entry.path(), entry.file_name().to_str()?.parse().ok()?))
-        .collect()
+    let processes = proc::processes(|command| agent_command(command).is_some());
+    processes.into_iter().filter_map(agent).collect()
 }
 
-pub fn hostname() -> String {
-    fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned()
+/// The product and the arguments of a command that starts an agent.
+fn agent_command(command: &[String]) -> Option<(Product, &[String])> {
+    let [program, subcommand, arguments @ ..] = command else { return None };
+    Some((product(program).filter(|_| subcommand == "agent")?, arguments))
 }
 
-fn agent(folder: &Path, pid: u32) -> Option<Running> {
-    let command = fs::read(folder.join("cmdline")).ok()?;
-    let command = String::from_utf8_lossy(&command);
-    let mut words = command.split_terminator('\0');
-    let product = product(words.next()?).filter(|_| words.next() == Some("agent"))?;
+fn agent(ProcessInfo { pid, command, started, cgroups, root }: ProcessInfo) -> Option<Running> {
+    let (product, arguments) = agent_command(&command)?;
+    let words = arguments.iter().map(String::as_str);
     let (fragments, flags): (Vec<_>, _) =
         flags::parse(words).into_iter().partition(|flag| flag.name == "hcl");
     let fragment = |flag: flags::Flag| ConfigFile {
@@ -53,14 +57,13 @@ fn agent(folder: &Path, pid: u32) -> Option<Running> {
         changed: Some(Time::default()),
         content: files::parse(product, HCL_FLAG, flag.value.unwrap_or_default().as_bytes(), false),
     };
-    let root = Root::of_process(folder);
     let flags = flags.into_iter().map(mask::flag).collect();
     let process = Process {
         pid,
-        started: started(folder),
+        started,
         flags,
         in_container: root.is_container(),
-        unit: unit(folder, product),
+        unit: unit(&cgroups, product),
     };
     Some(Running {
         product,
@@ -81,25 +84,12 @@ fn product(program: &str) -> Option<Product> {
     })
 }
 
-/// An agent that was started by hand is in the service of a shell, which must not be restarted for it.
-fn unit(folder: &Path, product: Product) -> Option<String> {
-    let groups = fs::read_to_string(folder.join("cgroup")).ok()?;
-    let mut services = groups
-        .lines()
-        .filter_map(|line| line.split_once("/system.slice/")?.1.strip_suffix(".service"));
+/// An agent that was started by hand is in a shell's service, which must not be restarted for it.
+fn unit(cgroups: &[String], product: Product) -> Option<String> {
+    let mut services = cgroups
+        .iter()
+        .filter_map(|path| path.split_once("/system.slice/")?.1.strip_suffix(".service"));
     services.find(|name| name.contains(product.program()) && !name.contains('/')).map(String::from)
-}
-
-/// A little early, so that a file written in the same instant counts as changed since.
-fn started(folder: &Path) -> Option<Time> {
-    const TICKS_A_SECOND: f64 = 100.0;
-    let now = Timestamp::now();
-    let uptime: f64 = fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
-    let status = fs::read_to_string(folder.join("stat")).ok()?;
-    let ticks: f64 = status.rsplit_once(") ")?.1.split(' ').nth(19)?.parse().ok()?;
-    // LXC shows a container's own uptime, which makes the age negative.
-    let age = Some(uptime - ticks / TICKS_A_SECOND).filter(|age| *age >= 0.0)?;
-    now.checked_sub(SignedDuration::try_from_secs_f64(age + 0.02).ok()?).ok().map(Time)
 }
 
 #[cfg(test)]

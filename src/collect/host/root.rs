@@ -10,12 +10,12 @@ use crate::syntax::agent::LARGEST_FILE;
 
 pub struct Root {
     /// `None` if its mounts are nclu's own.
-    apart: Option<Apart>,
+    namespace: Option<MountNamespace>,
     /// Only its owner and root may know this.
     working_folder: Option<PathBuf>,
 }
 
-struct Apart {
+struct MountNamespace {
     /// Where its `/` is to be found, by its owner and root.
     root: PathBuf,
     theirs: Mounts,
@@ -24,21 +24,24 @@ struct Apart {
 
 impl Root {
     pub fn own() -> Self {
-        Self { apart: None, working_folder: std::env::current_dir().ok() }
+        Self { namespace: None, working_folder: std::env::current_dir().ok() }
     }
 
-    /// `folder` is the process's, in `/proc`.
-    pub fn of_process(folder: &Path) -> Self {
-        let (theirs, ours) = (Mounts::of(folder), Mounts::of(Path::new("/proc/self")));
-        Self {
-            apart: (theirs != ours).then(|| Apart { root: folder.join("root"), theirs, ours }),
-            working_folder: fs::read_link(folder.join("cwd")).ok(),
-        }
+    /// `root` leads to the process's `/`. `theirs` are its mounts, and `ours` are nclu's.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "no process is found"))]
+    pub fn of_process(
+        root: PathBuf,
+        theirs: Mounts,
+        ours: Mounts,
+        working_folder: Option<PathBuf>,
+    ) -> Self {
+        let namespace = (theirs != ours).then_some(MountNamespace { root, theirs, ours });
+        Self { namespace, working_folder }
     }
 
     /// systemd's sandbox has mounts of its own too, but the host's `/`.
     pub fn is_container(&self) -> bool {
-        self.apart.as_ref().is_some_and(|apart| !apart.shares(Path::new("/")))
+        self.namespace.as_ref().is_some_and(|namespace| !namespace.shares(Path::new("/")))
     }
 
     /// Stays relative if the working folder is unknown.
@@ -50,10 +53,10 @@ impl Root {
     /// Where nclu finds what the process finds at this path, after every link.
     pub fn resolve(&self, path: &str) -> io::Result<PathBuf> {
         let path = PathBuf::from(self.absolute(path));
-        match &self.apart {
+        match &self.namespace {
             _ if path.is_relative() => Err(ErrorKind::PermissionDenied.into()),
             None => fs::canonicalize(path),
-            Some(apart) => apart.resolve(&path),
+            Some(namespace) => namespace.resolve(&path),
         }
     }
 
@@ -77,7 +80,7 @@ impl Root {
     }
 }
 
-impl Apart {
+impl MountNamespace {
     fn shares(&self, path: &Path) -> bool {
         self.theirs.agree(&self.ours, path)
     }
@@ -118,14 +121,20 @@ fn resolve_under(root: &Path, path: &Path) -> io::Result<PathBuf> {
 mod tests {
     use std::os::unix::fs::symlink;
 
+    use super::super::mounts::Mount;
     use super::*;
 
-    const HOST: &str = "1 0 8:1 / / rw";
+    const HOST: (&str, &str) = ("8:1", "/");
 
-    fn with_mounts(root: &Path, table: &str) -> Root {
-        let (theirs, ours) = (Mounts::parse(table), Mounts::parse(HOST));
-        let apart = Some(Apart { root: root.into(), theirs, ours });
-        Root { apart, working_folder: Some("/etc".into()) }
+    /// Each mount is a device and a folder that appears under its own name.
+    fn with_mounts(root: &Path, theirs: &[(&str, &str)]) -> Root {
+        let mount = |&(device, folder): &(&str, &str)| Mount {
+            device: device.into(),
+            root: folder.into(),
+            point: folder.into(),
+        };
+        let (theirs, ours) = (theirs.iter().map(mount).collect(), vec![mount(&HOST)]);
+        Root::of_process(root.into(), Mounts(theirs), Mounts(ours), Some("/etc".into()))
     }
 
     #[test]
@@ -133,9 +142,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         fs::create_dir(folder.path().join("etc")).unwrap();
         fs::write(folder.path().join("etc/passwd"), "inside").unwrap();
-        let private = with_mounts(folder.path(), &format!("{HOST}\n2 1 0:9 / /etc rw"));
+        let private = with_mounts(folder.path(), &[HOST, ("0:9", "/etc")]);
         assert!(!private.is_container() && private.read("passwd").unwrap() == b"inside");
-        let sandbox = with_mounts(folder.path(), &format!("{HOST}\n2 1 8:1 /etc /etc ro"));
+        let sandbox = with_mounts(folder.path(), &[HOST, ("8:1", "/etc")]);
         assert_eq!(sandbox.read("passwd").unwrap(), fs::read("/etc/passwd").unwrap());
     }
 
@@ -146,7 +155,7 @@ mod tests {
         fs::write(folder.path().join("etc/passwd"), "inside").unwrap();
         symlink("/etc/../../etc/passwd", folder.path().join("a.hcl")).unwrap();
         symlink("b.hcl", folder.path().join("b.hcl")).unwrap();
-        let root = with_mounts(folder.path(), "2 1 0:9 / / rw");
+        let root = with_mounts(folder.path(), &[("0:9", "/")]);
         assert_eq!(root.read("../a.hcl").unwrap(), b"inside");
         assert!(root.read("/b.hcl").is_err() && !root.lacks("/b.hcl") && root.lacks("/c.hcl"));
     }
