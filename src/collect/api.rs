@@ -6,9 +6,11 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use reqwest::header::ACCEPT_ENCODING;
+use jiff::Timestamp;
+use reqwest::header::{ACCEPT_ENCODING, DATE};
 use reqwest::{Client, RequestBuilder};
 
+use super::clock::Clock;
 use super::failure::Call;
 use super::reply::{BodyError, Reply};
 use super::tls::{self, Verifier};
@@ -27,6 +29,8 @@ const MAX_AGENT_TIMEOUTS: usize = 10;
 
 pub struct Api {
     pub link: Link,
+    /// Of the agent that the operator named.
+    pub clock: Clock,
     client: Client,
     verifier: Arc<Verifier>,
     /// For agents at addresses that the cluster named.
@@ -67,6 +71,7 @@ impl Api {
             agent_client,
             trust_agents,
             link,
+            clock: Clock::default(),
             unreachable: Mutex::default(),
             retries: AtomicUsize::default(),
             agent_timeouts: AtomicUsize::default(),
@@ -143,13 +148,20 @@ impl Api {
             Cost::Bulk => left,
             Cost::Local | Cost::Small => REQUEST_TIMEOUT,
         };
-        let out_of_time = timeout >= left;
+        let (out_of_time, sent) = (timeout >= left, Timestamp::now());
         let response = self.build(call)?.timeout(timeout.min(left)).send().await;
         let response = response.map_err(|error| {
             let failure = call.transport_failure(&error, out_of_time);
             self.remember_failure(request, &error, &failure);
             failure
         })?;
+        // An error may be a proxy's own, and so may its date.
+        if request.agent.is_none()
+            && response.status().is_success()
+            && let Some(date) = response.headers().get(DATE)
+        {
+            self.clock.observe(date.as_bytes(), sent, Timestamp::now());
+        }
         Reply::read(response, call).await.map_err(|error| match error {
             BodyError::LargerThan(limit) => call.too_large(&limit),
             BodyError::Io(error) => call.transport_failure(&error, out_of_time),

@@ -1,6 +1,7 @@
 //! Fills a snapshot from the APIs and the local host. It knows no rule: it fetches what they miss.
 
 mod api;
+mod clock;
 mod dns;
 mod failure;
 mod host;

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::api::Api;
 use super::{HostOptions, Link, dns, host, local, unblock};
-use crate::snapshot::{Channel, Connection, Failure, FailureKind, Outcome, Product, Request};
+use crate::snapshot::{Channel, Connection, Failure, FailureKind, Outcome, Product, Request, Time};
 
 pub struct Options {
     /// `Err` says why a product is not to be asked.
@@ -44,6 +44,11 @@ impl Sources {
             consul: address(Product::Consul),
             consul_named: self.api(Product::Consul).is_ok_and(|api| api.link.named),
         }
+    }
+
+    pub fn now(&self) -> Time {
+        self.api(Product::Nomad)
+            .map_or_else(|_| Time(jiff::Timestamp::now()), |api| api.clock.now())
     }
 
     pub async fn fetch(&self, request: &Request, deadline: Instant) -> Outcome {

@@ -26,7 +26,7 @@ pub use request::{Channel, Cost, Endpoint, Read, Request};
 
 #[derive(Default)]
 pub struct Snapshot {
-    /// The rules' clock.
+    /// The rules' clock, which is the cluster's. Times on this host go by [`host::Host::age`].
     pub taken: Time,
     pub connection: Connection,
     /// By [`Request::key`].

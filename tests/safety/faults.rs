@@ -74,7 +74,7 @@ fn failing(
     fault: Fault,
 ) -> Server {
     let recording = recording.clone();
-    Server::start(move |request| match recording.answer(request) {
+    Server::start_at(recording.taken(), move |request| match recording.answer(request) {
         Response::Status(_, body) if fails(request) => fault(body.parse().unwrap_or(json!({}))),
         answer => answer,
     })

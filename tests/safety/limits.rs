@@ -34,7 +34,7 @@ fn an_answer_past_a_limit_is_refused() {
     )));
     for (route, response, words) in cases {
         let demo = Recording::demo();
-        let server = Server::start(move |request| {
+        let server = Server::start_at(demo.taken(), move |request| {
             match request.door == Door::Nomad && request.target.starts_with(route) {
                 true => response.clone(),
                 false => demo.answer(request),

@@ -5,6 +5,7 @@
 #![cfg(test)]
 #![cfg(unix)]
 
+mod clock;
 mod faults;
 mod files;
 mod format;

@@ -5,14 +5,15 @@ use std::fs;
 use std::path::Path;
 
 use itertools::Itertools;
+use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
 use crate::server::{Door, Request, Response, Server};
 
-/// By a snapshot's keys, unescaped. `None` is "no such thing".
+/// The answers by a snapshot's keys, unescaped, and when it was taken. `None` is "no such thing".
 #[derive(Clone)]
-pub struct Recording(pub BTreeMap<String, Option<Value>>);
+pub struct Recording(pub BTreeMap<String, Option<Value>>, Timestamp);
 
 impl Recording {
     pub fn demo() -> Self {
@@ -53,7 +54,7 @@ impl Recording {
                 if outcome == "absent" { None } else { Some(outcome.get("known")?.clone()) };
             Some((percent_decode_str(key).decode_utf8_lossy().into_owned(), answer))
         });
-        Self(reads.collect())
+        Self(reads.collect(), saved["taken"].as_str().unwrap().parse().unwrap())
             .edit("consul ", |object| {
                 if object.get("DNSPort").is_some() {
                     (object["DNSPort"], object["DNSAddrs"]) = (json!(-1), json!([]));
@@ -87,7 +88,7 @@ impl Recording {
                 object[new] = value;
             }
         });
-        Self(renamed.0.into_iter().map(|(key, answer)| (in_key(key), answer)).collect())
+        Self(renamed.0.into_iter().map(|(key, answer)| (in_key(key), answer)).collect(), renamed.1)
     }
 
     fn rewrite(mut self, change: impl Fn(&str) -> String) -> Self {
@@ -129,7 +130,11 @@ impl Recording {
     }
 
     pub fn serve(self) -> Server {
-        Server::start(move |request| self.answer(request))
+        Server::start_at(self.taken(), move |request| self.answer(request))
+    }
+
+    pub fn taken(&self) -> Timestamp {
+        self.1
     }
 }
 

@@ -7,6 +7,8 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimePrinter;
 use percent_encoding::percent_decode_str;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -47,6 +49,8 @@ pub struct Server {
 
 struct Shared {
     respond: Box<dyn Fn(&Request) -> Response + Send + Sync>,
+    /// The `Date` of every answer.
+    date: String,
     requests: Mutex<Vec<Request>>,
     closed: AtomicBool,
 }
@@ -60,8 +64,17 @@ impl Request {
 
 impl Server {
     pub fn start(respond: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Self {
+        Self::start_at(Timestamp::now(), respond)
+    }
+
+    /// With a clock that stands at this time.
+    pub fn start_at(
+        time: Timestamp,
+        respond: impl Fn(&Request) -> Response + Send + Sync + 'static,
+    ) -> Self {
+        let date = DateTimePrinter::new().timestamp_to_rfc9110_string(&time).unwrap();
         let (requests, closed) = Default::default();
-        let shared = Arc::new(Shared { respond: Box::new(respond), requests, closed });
+        let shared = Arc::new(Shared { respond: Box::new(respond), date, requests, closed });
         let addresses = [Door::Nomad, Door::Consul, Door::Proxy].map(|door| {
             let (listener, shared) = (TcpListener::bind("127.0.0.1:0").unwrap(), shared.clone());
             let address = listener.local_addr().unwrap();
@@ -118,8 +131,8 @@ impl Shared {
         if !matches!(response, Response::Reset) {
             stream.read_exact(&mut [0])?;
         }
-        let head =
-            |status, header| format!("HTTP/1.1 {status} \r\nConnection: close\r\n{header}\r\n\r\n");
+        let common = format!("Date: {}\r\nConnection: close", self.date);
+        let head = |status, header| format!("HTTP/1.1 {status} \r\n{common}\r\n{header}\r\n\r\n");
         let sized =
             |status, body: &str| head(status, format!("Content-Length: {}", body.len())) + body;
         match response {

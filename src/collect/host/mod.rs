@@ -11,8 +11,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::model::config::{self, choice};
-use crate::snapshot::Product;
 use crate::snapshot::host::{Address, Host, LocalAgent, PathsFrom};
+use crate::snapshot::{Product, Time};
 use process::Running;
 use root::Root;
 
@@ -62,7 +62,8 @@ pub fn read(options: &HostOptions) -> Host {
     for agent in &mut agents {
         agent.files.retain(|file| file.skipped.is_none() || !loaded.contains(&file.path));
     }
-    Host { name: proc::hostname(), addresses: addresses(), agents }
+    let read_at = Some(Time(jiff::Timestamp::now()));
+    Host { name: proc::hostname(), addresses: addresses(), agents, read_at }
 }
 
 fn running_agent(running: &Running) -> LocalAgent {

@@ -70,6 +70,11 @@ impl Reader {
         self.sources.connection()
     }
 
+    /// By Nomad's clock, which stamped the times that rules judge. This host's until Nomad answers.
+    pub fn now(&self) -> Time {
+        self.sources.now()
+    }
+
     /// Starts a request in the background, unless the same one is pending.
     pub fn start(&mut self, request: Request) {
         if !self.pending.insert(request.key()) {
@@ -116,7 +121,7 @@ impl Reader {
         mut question: impl FnMut(&Snapshot) -> (T, Vec<Request>),
     ) -> T {
         loop {
-            snapshot.taken = Time(jiff::Timestamp::now());
+            snapshot.taken = self.now();
             let began = Instant::now();
             let (answer, misses) = question(snapshot);
             // A slow list must not hold up the reads that do not depend on it, so the question

@@ -46,8 +46,8 @@ fn check<'s>(cluster: &Cluster<'s>, local: &Local<'s>) -> Seen<Option<Fault>> {
             .is_some_and(|files| !files.iter().any(|old| std::path::Path::new(file).ends_with(old)))
     };
     let started = local.agent.process.as_ref().and_then(|process| process.started);
-    let ago =
-        started.map(|time| format!(" {} ago", duration(cluster.age(time)))).unwrap_or_default();
+    let age = started.map(|time| local.host.age(time, cluster.snapshot));
+    let ago = age.map(|age| format!(" {} ago", duration(age))).unwrap_or_default();
     let cause = match &changed[..] {
         [file] if is_new(file) => format!("{file} was not there when the agent started{ago}"),
         [] => format!("its files have changed since the agent started{ago}"),

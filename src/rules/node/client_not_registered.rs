@@ -94,9 +94,10 @@ fn on_this_host(cluster: &Cluster) -> Seen<Vec<Fault>> {
         let is_ours = |server: &&str| {
             ours.iter().any(|member| server.split(':').next() == Some(&member.addr))
         };
+        let age = process.started.map(|started| host.age(started, cluster.snapshot));
         let fault = cut_off(&host.name, "is not among the cluster's nodes", &servers)
             .at(&setting.at, "no server has registered it")
-            .settling(process.started.is_some_and(|started| cluster.is_fresh(started)));
+            .settling(age.is_some_and(|age| age < cluster.scope.settle));
         Ok(servers.iter().any(is_ours).then_some(fault))
     })
 }

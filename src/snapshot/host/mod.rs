@@ -4,11 +4,12 @@ mod reported;
 
 use std::net::IpAddr;
 
+use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 pub use reported::Reported;
 
-use super::{Answer, Product, Time};
+use super::{Answer, Product, Snapshot, Time};
 use crate::syntax::agent::flags::Flag;
 use crate::syntax::agent::{Document, SyntaxError};
 
@@ -18,6 +19,9 @@ pub struct Host {
     pub name: String,
     pub addresses: Vec<Address>,
     pub agents: Vec<LocalAgent>,
+    /// By this host's clock, as the times of its processes and files are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_at: Option<Time>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -123,6 +127,12 @@ impl LocalAgent {
 }
 
 impl Host {
+    /// The age of a time that this host's clock gave. That clock may differ from the cluster's.
+    pub fn age(&self, time: Time, snapshot: &Snapshot) -> SignedDuration {
+        // A snapshot without `read_at` was taken by this host's clock.
+        self.read_at.unwrap_or(snapshot.taken).since(time)
+    }
+
     /// How many configuration files were read.
     pub fn file_count(&self) -> usize {
         let files = self.agents.iter().flat_map(|agent| &agent.files);
@@ -133,3 +143,16 @@ impl Host {
 }
 
 impl Answer for Host {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_age_on_this_host_does_not_depend_on_the_clusters_clock() {
+        let at = |second| Time(jiff::Timestamp::from_second(second).unwrap());
+        let snapshot = Snapshot { taken: at(3700), ..Snapshot::default() };
+        let age = |read_at| Host { read_at, ..Host::default() }.age(at(90), &snapshot).as_secs();
+        assert_eq!([age(Some(at(100))), age(None)], [10, 3610]);
+    }
+}

@@ -1,0 +1,20 @@
+//! Ages go by the cluster's clock, whatever this host's says.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::recording::Recording;
+use crate::run::{nclu, side_by_side};
+use crate::server::Server;
+
+#[test]
+fn a_run_takes_its_time_from_nomads_answers_and_keeps_this_hosts_time_apart() {
+    side_by_side(["2001-02-03T04:05:06Z", "2101-02-03T04:05:06Z"], |date| {
+        let (demo, date) = (Recording::demo(), date.parse::<Timestamp>().unwrap());
+        let server = Server::start_at(date, move |request| demo.answer(request));
+        let before = Timestamp::now();
+        let saved = nclu(&["snapshot", "-"]).against(&server).run().json();
+        let time = |pointer| saved.pointer(pointer).unwrap().as_str().unwrap().parse().unwrap();
+        assert!((date..date + SignedDuration::from_hours(1)).contains(&time("/taken")));
+        assert!((before..Timestamp::now()).contains(&time("/reads/host agents/known/read_at")));
+    });
+}
