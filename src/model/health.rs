@@ -8,6 +8,7 @@ use jiff::SignedDuration;
 use super::{Cluster, Group, Seen};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Alloc, Task, TaskEvent, TaskState};
+use crate::syntax::error::EventKind;
 use crate::syntax::prose::{count, duration, list};
 
 /// Failures that are further apart than this are no loop.
@@ -40,7 +41,7 @@ impl<'a> Trouble<'a> {
             alloc.short_id(),
             alloc.node_name,
             event.r#type,
-            event.message
+            alloc.quote(&event.message, "status")
         )
     }
 
@@ -73,32 +74,25 @@ impl<'a> Trouble<'a> {
 
 /// A task's failures, oldest first. An exit that Nomad or an operator asked for is none.
 pub fn failures(state: &TaskState, runs_to_an_end: bool) -> Vec<&TaskEvent> {
+    use EventKind::*;
     let mut was_asked = false;
-    let is_failure = |event: &&TaskEvent| match event.r#type.as_str() {
-        "Started" => {
+    let is_failure = |event: &&TaskEvent| match event.kind() {
+        Started => {
             was_asked = false;
             false
         }
-        "Restart Signaled"
-        | "Killing"
-        | "Leader Task Dead"
-        | "Sibling Task Failed"
-        | "Main Tasks Dead" => {
+        RestartByTemplate | RestartByRequest | Killing | GroupEnded | SiblingFailed => {
             was_asked = true;
-            // Unless it was asked for by a failing check, or by a template or token that failed.
-            let is_fatal =
-                state.failed && event.r#type == "Killing" && event.message.contains("failed");
-            is_fatal || event.message.starts_with("healthcheck:")
+            false
         }
-        "Terminated" => {
+        kind @ (RestartByCheck | KillingForFailure) => {
+            was_asked = true;
+            kind == RestartByCheck || state.failed
+        }
+        Exited => {
             !was_asked && (event.exit_code != 0 || event.is_out_of_memory() || !runs_to_an_end)
         }
-        "Driver Failure"
-        | "Setup Failure"
-        | "Failed Artifact Download"
-        | "Failed Validation"
-        | "Task hook failed" => true,
-        _ => false,
+        kind => kind == StartFailed,
     };
     state.events.iter().filter(is_failure).collect()
 }

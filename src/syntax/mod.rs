@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod cron;
+pub mod error;
 pub mod glob;
 pub mod job;
 pub mod location;

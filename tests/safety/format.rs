@@ -89,12 +89,17 @@ fn declared(path: &Path, fields: &mut BTreeSet<String>) {
     }
     let source = fs::read_to_string(path).unwrap();
     let declaration = Regex::new(r"(?m)^ +pub (?:struct ([[:word:]]+)|(.+: .+),$)").unwrap();
+    // These are saved as strings.
+    let text_types = Regex::new(": (Message|Address|EventType)$").unwrap();
     for block in source.split("\nkept! {").skip(1).filter_map(|rest| rest.split("\n}").next()) {
         let mut owner = String::new();
         for found in declaration.captures_iter(block) {
             match found.get(1) {
                 Some(name) => owner = name.as_str().to_owned(),
-                None => _ = fields.insert(format!("{owner}.{}", &found[2])),
+                None => {
+                    let field = text_types.replace(&found[2], ": String");
+                    fields.insert(format!("{owner}.{field}"));
+                }
             }
         }
     }

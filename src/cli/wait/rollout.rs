@@ -10,6 +10,7 @@ use crate::model::lifecycle::Holdup;
 use crate::model::{Cluster, Group, JobKey, Seen};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Alloc, Deployment, Job, TaskEvent};
+use crate::syntax::error::EventKind;
 
 const RULE: &str = "deployment-stuck";
 
@@ -115,7 +116,10 @@ fn failed(job: &Job, deployment: &Deployment, allocs: &[&Alloc]) -> Rollout {
         .filter_map(|alloc| Some((alloc, mishap(alloc)?)))
         .unique_by(|(_, text)| text.clone())
         .collect_vec();
-    fault = fault.cause(mishaps.first().map_or(&deployment.status_description, |(_, text)| text));
+    fault = match mishaps.first() {
+        Some((_, text)) => fault.cause(text),
+        None => fault.cause(&deployment.status_description),
+    };
     let suspicion =
         mishaps.iter().map(|(alloc, _)| suspected_checks(Group::of_alloc(job, alloc)?, alloc));
     let suspicion = suspicion.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().next());
@@ -134,20 +138,20 @@ fn failed(job: &Job, deployment: &Deployment, allocs: &[&Alloc]) -> Rollout {
 
 /// What went wrong first. A task's own failure says more than the verdict on its health.
 fn mishap(alloc: &Alloc) -> Option<String> {
-    let is_failure = |event: &TaskEvent| match event.r#type.as_str() {
-        "Terminated" => event.exit_code != 0,
-        "Template" => event.message.starts_with("Missing"),
-        other => other.contains("Fail"),
+    use EventKind::*;
+    let is_failure = |event: &TaskEvent| match event.kind() {
+        Exited => event.exit_code != 0,
+        kind => matches!(kind, WaitingForTemplate | StartFailed | SiblingFailed | RestoreFailed),
     };
     let before_the_stop = alloc.task_states.iter().flat_map(|(task, state)| {
         state
             .events
             .iter()
-            .take_while(|event| event.r#type != "Killing")
+            .take_while(|event| !matches!(event.kind(), Killing | KillingForFailure))
             .map(move |event| (task, event))
     });
     let telling =
-        before_the_stop.filter(|(_, event)| is_failure(event) || event.r#type == "Alloc Unhealthy");
+        before_the_stop.filter(|(_, event)| is_failure(event) || event.kind() == AllocUnhealthy);
     let (task, event) = telling.min_by_key(|(_, event)| (!is_failure(event), event.time))?;
     Some(format!("task \"{task}\": {}", event.message))
 }

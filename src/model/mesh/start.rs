@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use crate::model::{Cluster, Group, Seen};
-use crate::snapshot::nomad::{Alloc, TaskEvent, TaskState};
+use crate::snapshot::nomad::{Alloc, TaskEvent};
+use crate::syntax::error::ErrorKind;
 
 pub struct FailedStart<'a> {
     pub alloc: &'a Alloc,
@@ -13,11 +14,12 @@ pub struct FailedStart<'a> {
 }
 
 impl<'a> FailedStart<'a> {
-    /// The group's starts that failed with one of these phrases and have not worked since, newest first.
-    pub fn all(cluster: &Cluster<'a>, group: Group, phrases: &[&str]) -> Seen<Vec<Self>> {
+    /// The group's starts that failed with this error and have not worked since, newest first.
+    pub fn all(cluster: &Cluster<'a>, group: Group, error: ErrorKind) -> Seen<Vec<Self>> {
         let failure = |alloc: &'a Alloc| {
             alloc.task_states.iter().find_map(|(task, state)| {
-                Some(Self { alloc, task, event: unmended(state, phrases)? })
+                let event = state.events_since_start().find(|event| event.message.is(error))?;
+                Some(Self { alloc, task, event })
             })
         };
         let mut allocs = cluster.allocs_of(group)?;
@@ -43,9 +45,4 @@ impl<'a> FailedStart<'a> {
             && restarts < 2
             && cluster.is_fresh(self.alloc.create_time)
     }
-}
-
-fn unmended<'a>(state: &'a TaskState, phrases: &[&str]) -> Option<&'a TaskEvent> {
-    let mut since_start = state.events.iter().rev().take_while(|event| event.r#type != "Started");
-    since_start.find(|event| phrases.iter().any(|phrase| event.message.contains(phrase)))
 }

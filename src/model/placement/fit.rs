@@ -158,9 +158,10 @@ fn driver(name: &str, node: &Node) -> Option<Unmet> {
         None => (false, "not installed".to_owned()),
         Some(driver) => {
             let state = if driver.detected { "unhealthy" } else { "not detected" };
+            let command = ["nomad", "node", "status", "-verbose", "NODE_ID"];
             (
                 driver.detected,
-                [state, &driver.health_description]
+                [state, &driver.health_description.with_source(&command)]
                     .iter()
                     .filter(|text| !text.is_empty())
                     .join(": "),

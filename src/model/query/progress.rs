@@ -1,12 +1,8 @@
 //! How far a task has come with its templates, as its allocations' events tell.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use super::Renderer;
 use crate::snapshot::nomad::{Alloc, TaskEvent, TaskState};
-use crate::syntax::secret::pattern;
+use crate::syntax::error::{ErrorKind, EventKind};
 use crate::syntax::template::Function;
 
 /// A task that waits for its templates, or that they have killed.
@@ -44,10 +40,12 @@ impl<'a> Renderer<'a> {
         let last_start = runs.iter().map(|(_, state)| state.started_at).max().unwrap_or_default();
         let stall = |&(alloc, state): &(&'a Alloc, &'a TaskState)| {
             let waiting = state.events.last().filter(|event| {
-                alloc.is_live() && state.state == "pending" && event.message.starts_with("Missing:")
+                alloc.is_live()
+                    && state.state == "pending"
+                    && event.kind() == EventKind::WaitingForTemplate
             });
             let failed = || {
-                let is_failure = |event: &&TaskEvent| event.message.starts_with("Template failed");
+                let is_failure = |event: &&TaskEvent| event.message.is(ErrorKind::TemplateFailed);
                 state.events.iter().rfind(is_failure).filter(|event| event.time > last_start)
             };
             waiting.or_else(failed).map(|event| Stall { alloc, state, event })
@@ -60,28 +58,23 @@ impl<'a> Renderer<'a> {
 
 impl<'a> Stall<'a> {
     pub fn is_fatal(self) -> bool {
-        self.event.message.starts_with("Template failed")
+        self.event.message.is(ErrorKind::TemplateFailed)
     }
 
     /// Whether it asked for an item of a list that was too short, as an empty result is.
     pub fn indexed_nothing(self) -> bool {
-        self.is_fatal() && self.event.message.contains("index out of range")
+        self.is_fatal() && self.event.message.is(ErrorKind::IndexOutOfRange)
     }
 
     /// Whether the error is an ACL's refusal.
     pub fn is_refusal(self) -> bool {
-        let refusals = ["code: 403", "Code: 403", "ACL not found", "ermission denied"];
-        refusals.iter().any(|words| self.event.message.contains(words))
+        let error = self.event.message.error();
+        error.status() == Some(403)
+            || error.is_any(&[ErrorKind::UnknownToken, ErrorKind::PermissionDenied])
     }
 
     /// The requests that the event names, each with its `[TAG.]NAME` or path. Nomad lists three.
     pub fn dependencies(self) -> impl Iterator<Item = (Function, &'a str)> {
-        static DEPENDENCY: LazyLock<Regex> = LazyLock::new(|| {
-            pattern(r"((?:health|catalog|kv|connect|nomad|vault)(?:\.[a-z]+)+)(?:\(([^@|~?)]*))?")
-        });
-        DEPENDENCY.captures_iter(&self.event.message).filter_map(|found| {
-            let function = Function::all().find(|function| function.dependency() == &found[1])?;
-            Some((function, found.get(2).map_or("", |name| name.as_str())))
-        })
+        self.event.message.error().queries()
     }
 }

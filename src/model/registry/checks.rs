@@ -7,12 +7,15 @@ use crate::model::{Cluster, Seen};
 use crate::snapshot::consul::Instance;
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::nomad::{Alloc, CheckResult};
+use crate::syntax::error::{ErrorKind, Message};
 
 pub struct FailedCheck {
     pub name: String,
     pub status: String,
     /// Empty where it is not known.
-    pub output: String,
+    output: Message,
+    /// The output as evidence.
+    quoted: String,
     /// The endpoint that says so.
     pub source: String,
 }
@@ -30,14 +33,15 @@ impl FailedCheck {
             let fresher = on_agent.flatten().and_then(|checks| checks.get(&check.id));
             let fresher =
                 fresher.filter(|local| local.node == check.node && local.status == check.status);
-            let (output, source) = match fresher {
-                Some(local) => (&local.output, consul::agent_checks().to_string()),
-                None => (&check.output, Listing::Consul(instance).source()),
+            let (latest, source) = match fresher {
+                Some(local) => (local, consul::agent_checks().to_string()),
+                None => (check, Listing::Consul(instance).source()),
             };
             Self {
                 name: check.name.clone(),
                 status: check.status.clone(),
-                output: output.clone(),
+                output: latest.output.clone(),
+                quoted: latest.quote(),
                 source,
             }
         });
@@ -46,27 +50,28 @@ impl FailedCheck {
 
     fn of_result(alloc: &Alloc, result: &CheckResult) -> Self {
         let output = match result.status_code {
-            0 => result.output.trim_start_matches("nomad: ").to_owned(),
-            code => format!("HTTP status {code}"),
+            0 => result.output.clone(),
+            code => format!("HTTP status {code}").into(),
         };
         let source = nomad::alloc_checks(&alloc.id, "").to_string();
-        Self { name: result.check.clone(), status: "failing".into(), output, source }
+        let quoted = alloc.quote(&output, "checks");
+        Self { name: result.check.clone(), status: "failing".into(), output, quoted, source }
     }
 
     /// Something answered, so the address is right.
     pub fn got_answer(&self) -> bool {
-        self.output.starts_with("HTTP ")
+        self.output.is(ErrorKind::HttpAnswer)
     }
 
     pub fn was_refused(&self) -> bool {
-        self.output.contains("connection refused") || self.output.contains("actively refused")
+        self.output.is(ErrorKind::ConnectionRefused)
     }
 }
 
 impl fmt::Display for FailedCheck {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "check \"{}\" is {}", self.name, self.status)?;
-        if self.output.is_empty() { Ok(()) } else { write!(f, ": {}", self.output) }
+        if self.output.is_empty() { Ok(()) } else { write!(f, ": {}", self.quoted) }
     }
 }
 

@@ -3,6 +3,7 @@ use super::proxy_fault::{self, citing, reading_log};
 use crate::model::mesh::{FailedStart, Member, Proxy, Standing, Symptom};
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Complaint;
+use crate::syntax::error::ErrorKind;
 
 pub const RULE: Rule = Rule {
     id: "connect-bootstrap-failed",
@@ -16,13 +17,11 @@ pub const RULE: Rule = Rule {
     check: |cluster| each_member(cluster, check),
 };
 
-const PHRASES: &[&str] =
-    &["error creating bootstrap configuration", "error retrieving supported Envoy versions"];
 const LOG: &str = "envoy_bootstrap";
 
 fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
     let Some(task) = member.proxy_task().filter(|_| !member.is_proposed()) else { return Ok(None) };
-    let mut failures = FailedStart::all(cluster, member.group(), PHRASES)?;
+    let mut failures = FailedStart::all(cluster, member.group(), ErrorKind::EnvoyBootstrapFailed)?;
     failures.retain(|failure| failure.task == task.name);
     let Some(first) = failures.first() else {
         return proxy_fault::first(cluster, member, never_listens);
@@ -37,7 +36,7 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
     ))
     .in_job(member.group().job, member.path(""));
     let fault = proxy_fault::not_started(cluster, member.group(), &failures, fault);
-    if first.event.message.contains("executable file not found") {
+    if first.event.message.is(ErrorKind::NoSuchProgram) {
         let fault = fault
             .cause("the client runs `consul connect envoy` to write it, and no consul program is on the PATH of the Nomad agent")
             .fix(Risk::Safe, format!("install consul on {node} in a folder on Nomad's PATH, even if the Consul agent runs in a container"));
@@ -135,7 +134,7 @@ mod tests {
 
     #[test]
     fn a_failure_before_a_start_is_history() {
-        let events = json!([{"Type": "Task hook failed", "DisplayMessage": PHRASES[0]}, {"Type": "Started"}]);
+        let events = json!([{"Type": "Task hook failed", "DisplayMessage": "error creating bootstrap configuration"}, {"Type": "Started"}]);
         guarded_mesh()
             .edit_each("nomad /v1/allocations?namespace=*&stale", |alloc| {
                 alloc["TaskStates"]["connect-proxy-dashboard"]["Events"] = events.clone()

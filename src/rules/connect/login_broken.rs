@@ -3,6 +3,7 @@ use crate::model::mesh::{FailedStart, Login, LoginGap, Member};
 use crate::model::placement::Placement;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Complaint;
+use crate::syntax::error::{Error, ErrorKind, Part};
 
 pub const RULE: Rule = Rule {
     id: "identity-login-broken",
@@ -31,16 +32,19 @@ fn check_consul(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     if logins.is_empty() {
         return Ok(None);
     }
-    let failures = FailedStart::all(cluster, group, &["failed to derive Consul token"])?;
+    let failures = FailedStart::all(cluster, group, ErrorKind::ConsulLoginFailed)?;
     let Some(first) = failures.first() else { return Ok(None) };
+    let error = first.event.message.error();
     let is_named = |login: &&Login| {
-        first.event.message.contains(&format!("for {} {}:", noun(login), login.name))
+        let part = if login.is_service { Part::Service } else { Part::Task };
+        error.parts(part).any(|name| name == login.name)
     };
     let login = logins.iter().find(is_named).unwrap_or(&logins[0]);
     let client = cluster.node(&first.alloc.node_id).and_then(|node| cluster.client_agent(node));
     let method = login.method_name(client.ok().and_then(|agent| agent.config.consul()));
     let fault = not_started(cluster, group, &failures, about(login, "cannot"));
-    if first.event.message.contains("/v1/acl/login\": ") {
+    // Go names the URL of a request that got no response.
+    if error.status().is_none() && error.parts(Part::Url).next().is_some() {
         let agent = cluster.node(&first.alloc.node_id).ok().and_then(|node| node.consul_name());
         let fault = fault
             .cause("the Nomad client's request does not get through to its Consul agent")
@@ -50,7 +54,7 @@ fn check_consul(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     }
     Ok(Some(match login.gap(cluster, method) {
         Ok(Some(gap)) => explained(fault, login, method, gap),
-        _ => unexplained(cluster, fault, method, &first.event.message),
+        _ => unexplained(cluster, fault, method, error),
     }))
 }
 
@@ -120,10 +124,10 @@ fn explained(fault: Fault, login: &Login, method: &str, gap: LoginGap) -> Fault 
     }
 }
 
-fn unexplained(cluster: &Cluster, fault: Fault, method: &str, message: &str) -> Fault {
+fn unexplained(cluster: &Cluster, fault: Fault, method: &str, error: &Error) -> Fault {
     let url = cluster.peek(consul::auth_method(method)).map(|method| &method.config.jwks_url);
     let fault = match url.filter(|url| !url.is_empty()) {
-        Some(url) if message.contains("fetching keys") => fault
+        Some(url) if error.is(ErrorKind::JwksUnreachable) => fault
             .cause(format!("Consul's servers cannot fetch Nomad's public keys from {url}"))
             .fix(Risk::Safe, "set the auth method's JWKSURL to an address of Nomad that Consul's servers can reach"),
         _ => fault
@@ -171,9 +175,9 @@ fn check_vault(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     if group.tasks.iter().all(|task| task.vault.is_none()) {
         return Ok(None);
     }
-    let mut failures = FailedStart::all(cluster, group, &["failed to derive vault token"])?;
+    let mut failures = FailedStart::all(cluster, group, ErrorKind::VaultLoginFailed)?;
     // Vault answers a wrong role or audience with 400. Any other error is about Vault itself.
-    failures.retain(|failure| failure.event.message.contains("Code: 400"));
+    failures.retain(|failure| failure.event.message.error().status() == Some(400));
     let Some(task) = failures.first().and_then(|first| group.task(first.task)) else {
         return Ok(None);
     };

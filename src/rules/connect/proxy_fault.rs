@@ -59,7 +59,7 @@ pub fn not_started(
         .with(failures.first(), |fault, first| {
             let source =
                 format!("allocation {} on {}", first.alloc.short_id(), first.alloc.node_name);
-            fault.seen(source, &first.event.message)
+            fault.seen(source, first.alloc.quote(&first.event.message, "status"))
         })
         .settling(!failures.is_empty() && failures.iter().all(|failure| failure.is_fresh(cluster)))
         .explains([State::TaskHindered(group.into())])

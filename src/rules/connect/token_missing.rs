@@ -3,6 +3,7 @@ use super::{each_member, job_of};
 use crate::model::mesh::{FailedStart, Member, Proxy, Symptom, TokenGap, TokenSource};
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Complaint;
+use crate::syntax::error::ErrorKind;
 use crate::syntax::version::at_least;
 
 pub const RULE: Rule = Rule {
@@ -24,7 +25,7 @@ pub const RULE: Rule = Rule {
 const CLIENT_RULES: &str = r#"agent_prefix "" { policy = "read" } node_prefix "" { policy = "write" } service_prefix "" { policy = "write" }"#;
 
 fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
-    let mut failures = FailedStart::all(cluster, member.group(), &["failed to derive SI token"])?;
+    let mut failures = FailedStart::all(cluster, member.group(), ErrorKind::ProxyTokenFailed)?;
     failures.retain(|failure| member.proxy_task().is_none_or(|task| task.name == failure.task));
     if failures.is_empty() {
         return proxy_fault::first(cluster, member, check_proxy);

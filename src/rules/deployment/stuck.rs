@@ -107,7 +107,7 @@ fn of_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen<Op
         {
             Some(result) => {
                 let answer = if result.status_code == 0 {
-                    result.output.clone()
+                    alloc.quote(&result.output, "checks")
                 } else {
                     format!("status {}", result.status_code)
                 };

@@ -2,6 +2,7 @@ use std::collections::HashSet;
 
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::{Alloc, NodeStub};
+use crate::syntax::error::{ErrorKind, EventKind};
 
 pub const RULE: Rule = Rule {
     id: "node-disk-full",
@@ -23,7 +24,10 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
     let complaining = cluster.derive("nodes with no space left", || {
         let complains = |alloc: &&Alloc| {
             let mut events = alloc.task_states.values().flat_map(|state| &state.events);
-            events.any(|event| event.message.contains("no space left on device"))
+            // Each restart's message is unique and holds no error, so it is not worth parsing.
+            events.any(|event| {
+                event.kind() != EventKind::Restarting && event.message.is(ErrorKind::NoSpace)
+            })
         };
         Ok(cluster
             .allocs()?

@@ -3,6 +3,7 @@ use serde_json::Value;
 use crate::model::placement::Placement;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Task;
+use crate::syntax::error::ErrorKind;
 
 pub const RULE: Rule = Rule {
     id: "docker-feature-disabled",
@@ -21,7 +22,7 @@ struct Feature {
     key: &'static str,
     is_used: fn(&Value) -> bool,
     /// What the driver says when it refuses.
-    refusal: &'static str,
+    refusal: ErrorKind,
     attribute: &'static str,
     setting: &'static str,
 }
@@ -31,7 +32,7 @@ const FEATURES: [Feature; 2] = [
         name: "host paths as volumes",
         key: "volumes",
         is_used: |volumes| strings(volumes).any(|volume| volume.starts_with('/')),
-        refusal: "volumes are not enabled",
+        refusal: ErrorKind::DockerVolumesDisabled,
         attribute: "driver.docker.volumes.enabled",
         setting: "volumes { enabled = true }",
     },
@@ -39,7 +40,7 @@ const FEATURES: [Feature; 2] = [
         name: "privileged mode",
         key: "privileged",
         is_used: |privileged| *privileged == true || *privileged == "true",
-        refusal: "privileged mode is disabled",
+        refusal: ErrorKind::DockerPrivilegedDisabled,
         attribute: "driver.docker.privileged.enabled",
         setting: "allow_privileged = true",
     },
@@ -74,9 +75,9 @@ fn undefined_port(group: Group, task: &Task) -> Option<Fault> {
 
 fn refused(cluster: &Cluster, group: Group, task: &Task, feature: &Feature) -> Seen<Option<Fault>> {
     let troubles = cluster.troubles(group)?;
-    let refusals = troubles.iter().filter(|trouble| {
-        trouble.task == task.name && trouble.last().message.contains(feature.refusal)
-    });
+    let refusals = troubles
+        .iter()
+        .filter(|trouble| trouble.task == task.name && trouble.last().message.is(feature.refusal));
     let mut ids: Vec<_> = refusals.map(|trouble| trouble.alloc.node_id.clone()).collect();
     if group.job.proposed && task.config.get(feature.key).is_some_and(feature.is_used) {
         let placement = Placement::of(cluster, group)?;

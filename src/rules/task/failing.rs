@@ -7,6 +7,7 @@ use crate::model::JobKey;
 use crate::model::health::Trouble;
 use crate::model::runs::LastRun;
 use crate::rules::prelude::*;
+use crate::syntax::error::EventKind;
 
 pub const RULE: Rule = Rule {
     id: "task-failing",
@@ -77,18 +78,18 @@ fn fault(
 ) -> Fault {
     let latest = latest(troubles);
     let (task, event, job) = (latest.task, latest.last(), group.job_key());
-    let has_started = event.r#type == "Terminated" || event.r#type == "Restart Signaled";
+    let has_started = matches!(event.kind(), EventKind::Exited | EventKind::RestartByCheck);
     let goes_on = retry.is_none() && (latest.is_relapse() || !latest.alloc.has_ended());
     let (what, exits) = if goes_on { ("keeps failing", "exits") } else { ("has failed", "exited") };
-    let (what, cause) = match event.r#type.as_str() {
-        "Terminated" if event.is_out_of_memory() => (what, "it ran out of memory".to_owned()),
-        "Terminated" if event.exit_code == 0 => (
+    let (what, cause) = match event.kind() {
+        EventKind::Exited if event.is_out_of_memory() => (what, "it ran out of memory".to_owned()),
+        EventKind::Exited if event.exit_code == 0 => (
             "keeps ending",
             "it exits with code 0, and a task of this job is meant to stay up".to_owned(),
         ),
-        "Terminated" => (what, format!("it {exits} with code {}", event.exit_code)),
-        "Restart Signaled" => ("keeps being restarted", event.message.clone()),
-        _ => ("cannot start", event.message.clone()),
+        EventKind::Exited => (what, format!("it {exits} with code {}", event.exit_code)),
+        EventKind::RestartByCheck => ("keeps being restarted", event.message.to_string()),
+        _ => ("cannot start", event.message.to_string()),
     };
     let fix = match has_started {
         true => "read the task's log, and mend what it reports",
@@ -110,7 +111,9 @@ fn fault(
     .with(retry, |fault, retry| retry.after(fix, fault))
     .caused_by([State::TaskHindered(group.into())])
     .caused_by(troubles.iter().map(|trouble| State::DiskFull(trouble.alloc.node_id.clone())))
-    .caused_by((event.r#type == "Restart Signaled").then(|| State::CheckHindered(group.into())))
+    .caused_by(
+        (event.kind() == EventKind::RestartByCheck).then(|| State::CheckHindered(group.into())),
+    )
     .explains([State::NotRunning(group.into())]);
     troubles
         .iter()
@@ -137,6 +140,15 @@ mod tests {
             dead.later(60).fires(&RULE, &["nomad job eval log-shipper"]).severity,
             Severity::Error
         );
+    }
+
+    /// Edited to the text that release 0.1.0 saved.
+    #[test]
+    fn a_secret_in_an_older_snapshot_is_not_shown() {
+        let saved = "exec: \"mysql -uroot -phunter2\": executable file not found in $PATH";
+        let fault = crate::rules::task::testing::failing_to_start("Driver Failure", saved)
+            .fires(&RULE, &["\"mysql …\": executable", "full text: nomad alloc status"]);
+        assert!(!format!("{fault:?}").contains("hunter2"));
     }
 
     #[test]

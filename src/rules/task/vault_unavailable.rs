@@ -1,5 +1,6 @@
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::TaskState;
+use crate::syntax::error::{Error, ErrorKind, Part};
 
 pub const RULE: Rule = Rule {
     id: "vault-unavailable",
@@ -11,28 +12,24 @@ pub const RULE: Rule = Rule {
     check: |cluster| each::group(cluster, check),
 };
 
-/// What an event says, what that means, and what to do.
-const SIGNS: &[(&[&str], &str, &str)] = &[
-    (&["is sealed"], "is sealed", "unseal Vault; waiting tasks then go on"),
-    (
-        &[
-            "connection refused",
-            "no such host",
-            "i/o timeout",
-            "no route to host",
-            "code: 502",
-            "code: 503",
-            "x509:",
-        ],
-        "cannot be reached",
-        "restore Vault, or correct the address and CA in the clients' vault block",
-    ),
-    (
-        &["permission denied", "code: 403"],
-        "refuses the request",
-        "mend the Vault role or policy, or the token that Nomad's servers use",
-    ),
-];
+/// What an error says of Vault, and what to do.
+fn diagnose(error: &Error) -> Option<(&'static str, &'static str)> {
+    use ErrorKind::*;
+    let unreachable = [ConnectionRefused, NoSuchHost, Timeout, NoRoute, BadCertificate];
+    Some(match error.status() {
+        _ if !error.concerns_vault() => return None,
+        _ if error.is(VaultSealed) => ("is sealed", "unseal Vault; waiting tasks then go on"),
+        status if error.is_any(&unreachable) || matches!(status, Some(502 | 503)) => (
+            "cannot be reached",
+            "restore Vault, or correct the address and CA in the clients' vault block",
+        ),
+        status if error.is(PermissionDenied) || status == Some(403) => (
+            "refuses the request",
+            "mend the Vault role or policy, or the token that Nomad's servers use",
+        ),
+        _ => return None,
+    })
+}
 
 fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let live = cluster.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_live());
@@ -40,23 +37,21 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let mut tasks =
         allocs.iter().flat_map(|alloc| alloc.task_states.values().map(move |state| (alloc, state)));
     Ok(tasks.find_map(|(alloc, state): (_, &TaskState)| {
-        let since_start = state.events.iter().rev().take_while(|event| event.r#type != "Started");
-        let (event, (_, meaning, fix)) =
-            since_start.filter(|_| state.state != "running").find_map(|event| {
-                let message = event.message.to_lowercase();
-                let sign = SIGNS.iter().find(|(words, ..)| {
-                    message.contains("vault") && words.iter().any(|word| message.contains(word))
-                });
-                Some((event, sign?))
-            })?;
+        let (event, (meaning, fix)) = state
+            .events_since_start()
+            .filter(|_| state.state != "running")
+            .find_map(|event| Some((event, diagnose(event.message.error())?)))?;
+        let message = alloc.quote(&event.message, "status");
+        let needs_consul_dns =
+            event.message.error().parts(Part::Host).any(|host| host.ends_with(".consul"));
         let fault = Fault::error(group, format!("{group} cannot start: Vault {meaning}"))
             .alike(format!("Vault {meaning}, and jobs {{names}} cannot start"))
             .also([Subject::node(&alloc.node_name)])
             .cause(format!("its tasks need Vault, which {meaning}"))
-            .seen(nomad::allocs(), format!("{} of {group}: {}", alloc.short_id(), event.message))
+            .seen(nomad::allocs(), format!("{} of {group}: {message}", alloc.short_id()))
             .fix(Risk::Safe, fix)
             .run(["vault", "status"])
-            .caused_by(event.message.contains(".consul").then_some(State::DnsBroken))
+            .caused_by(needs_consul_dns.then_some(State::DnsBroken))
             .explains([State::TaskHindered(group.into()), State::NotRunning(group.into())]);
         Some(fault)
     }))
@@ -90,5 +85,20 @@ mod tests {
     #[test]
     fn another_refused_connection_is_not_vaults() {
         waiting_with("failed to download artifact: connection refused").silent(&RULE);
+    }
+
+    #[test]
+    fn vault_in_a_name_or_a_path_is_not_vault() {
+        for failure in [
+            "Failed to pull `vaultwarden/server:1`",
+            "Failed to pull `vault:1.13`",
+            "pull access denied for vault, repository does not exist",
+            "failed to download artifact \"https://files.example/vault/vault.zip\"",
+            "failed to derive Consul token for service vault",
+            "Template failed: kv.block(vault/token)",
+            "mkdir /srv/vault",
+        ] {
+            waiting_with(&format!("{failure}: connection refused")).silent(&RULE);
+        }
     }
 }

@@ -68,7 +68,8 @@ pub fn correcting(fault: Fault, call: &Call, wrong: &str, right: &str) -> Fault 
 pub fn stalled<'a>(renderer: Renderer<'a>) -> impl Fn(Fault, Stall) -> Fault {
     move |fault, stall| {
         let alloc = stall.alloc;
-        let text = format!("{} on {}: {}", alloc.short_id(), alloc.node_name, stall.event.message);
+        let message = alloc.quote(&stall.event.message, "status");
+        let text = format!("{} on {}: {message}", alloc.short_id(), alloc.node_name);
         fault
             .also([Subject::node(&alloc.node_name)])
             .seen(nomad::allocs(), text)

@@ -2,6 +2,7 @@ use super::pointing::{at_call, at_line, at_query, correcting, each_task, stalled
 use crate::model::query::{Call, Renderer, Site};
 use crate::rules::prelude::*;
 use crate::snapshot::{Failure, FailureKind};
+use crate::syntax::error::ErrorKind;
 use crate::syntax::template::{Argument, Backend, Function, Query, ScanError};
 
 pub const RULE: Rule = Rule {
@@ -90,8 +91,10 @@ fn killing(fault: Fault, renderer: Renderer) -> Fault {
 
 /// What only rendering shows, such as a field that the data lacks.
 fn failed(renderer: Renderer) -> Option<Fault> {
-    let is_own_error = |message: &str| ["parse:", "execute:"].iter().any(|at| message.contains(at));
-    let stall = renderer.stalls().into_iter().find(|stall| is_own_error(&stall.event.message))?;
+    let stall = renderer
+        .stalls()
+        .into_iter()
+        .find(|stall| stall.event.message.is(ErrorKind::TemplateInvalid))?;
     let is_empty = |call: &Call| {
         !call.query.optional
             && matches!(call.funnel(), Ok(Some(funnel)) if funnel.result().is_empty())

@@ -4,6 +4,7 @@ use super::pointing::{each_task, stalled, subject};
 use crate::model::query::Renderer;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::{TaskEvent, TaskState};
+use crate::syntax::error::EventKind;
 use crate::syntax::template::Backend;
 
 pub const RULE: Rule = Rule {
@@ -25,7 +26,7 @@ const RECENT: SignedDuration = SignedDuration::from_mins(5);
 
 fn restarting(renderer: Renderer) -> Option<Fault> {
     let is_recent_restart = |event: &&TaskEvent| {
-        event.message.contains("change_mode restart") && renderer.cluster.age(event.time) < RECENT
+        event.kind() == EventKind::RestartByTemplate && renderer.cluster.age(event.time) < RECENT
     };
     // Nomad keeps ten events of a task, which hold only its last two restarts.
     let is_stormy = |task: &TaskState| {

@@ -2,6 +2,7 @@ use super::pointing::{at_call, at_query, each_task, stalled};
 use crate::model::query::{Call, Renderer};
 use crate::rules::prelude::*;
 use crate::snapshot::{Failure, FailureKind};
+use crate::syntax::error::ErrorKind;
 use crate::syntax::template::{Backend, Function};
 
 pub const RULE: Rule = Rule {
@@ -56,9 +57,9 @@ fn unanswered(call: &Call) -> Fault {
     let path = &call.target.name;
     let summary = format!("{} cannot read Vault secret \"{path}\"", call.renderer());
     let fault = at_call(Severity::Error, call, summary).settling(call.has_just_stalled());
-    let says = |words| call.stall.is_some_and(|stall| stall.event.message.contains(words));
+    let says = |error| call.stall.is_some_and(|stall| stall.event.message.is(error));
     let fault = match () {
-        _ if says("no secret exists") => fault.cause("Vault has no secret at this path"),
+        _ if says(ErrorKind::NoSuchSecret) => fault.cause("Vault has no secret at this path"),
         _ if call.stall.is_some_and(|stall| stall.is_refusal()) => {
             fault.cause("Vault's policy for the task refuses this path")
         }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Proxy;
 use crate::snapshot::{Answer, Keys};
+use crate::syntax::error::{ErrorKind, Message};
 use crate::syntax::secret;
 
 /// The name of every service that the token may see.
@@ -75,7 +76,7 @@ kept! {
         #[serde(rename = "ServiceID")]
         pub service_id: String,
         pub service_name: String,
-        pub output: String,
+        pub output: Message,
         pub r#type: String,
     }
 }
@@ -113,6 +114,12 @@ impl Service {
 }
 
 impl Check {
+    /// Its output as evidence.
+    pub fn quote(&self) -> String {
+        let state = format!("-state={}", self.status);
+        self.output.with_source(&["consul", "watch", "-type=checks", &state])
+    }
+
     /// The one that fails when the other agents no longer hear from the node's.
     pub fn is_of_gossip(&self) -> bool {
         self.id == "serfHealth"
@@ -194,25 +201,11 @@ impl Answer for Service {
 impl Answer for Check {
     fn scrub(&mut self) {
         // Only Consul's own probes have a known form. A script may print anything.
-        let own = [
-            "HTTP ",
-            "Get ",
-            "Post ",
-            "Head ",
-            "dial ",
-            "TCP ",
-            "gRPC ",
-            "rpc error",
-            "Agent ",
-            "TTL expired",
-        ];
-        let known = own.iter().find(|start| self.output.starts_with(**start));
-        self.output = match known {
-            Some(&"TTL expired") => "TTL expired".into(),
-            Some(_) if !matches!(self.r#type.as_str(), "script" | "docker" | "ttl") => {
-                secret::reduce(&self.output)
-            }
-            _ => String::new(),
-        };
+        let is_probe = !matches!(self.r#type.as_str(), "script" | "docker" | "ttl");
+        if self.output.is(ErrorKind::TtlExpired) {
+            self.output = "TTL expired".into();
+        } else if !(is_probe && self.output.is(ErrorKind::ProbeResult)) {
+            self.output = Message::default();
+        }
     }
 }

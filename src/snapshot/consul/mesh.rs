@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::snapshot::answer::Dropped;
 use crate::snapshot::nomad::{Listener, Present};
 use crate::snapshot::{Answer, Keys};
-use crate::syntax::secret;
+use crate::syntax::error::Address;
 
 kept! {
     pub struct Proxy {
@@ -86,7 +86,7 @@ kept! {
     pub struct JwtConfig {
         pub bound_audiences: Vec<String>,
         #[serde(rename = "JWKSURL")]
-        pub jwks_url: String,
+        pub jwks_url: Address,
         #[serde(rename = "JWTSupportedAlgs")]
         pub algorithms: Vec<String>,
     }
@@ -142,11 +142,7 @@ impl Answer for Verdict {
     }
 }
 
-impl Answer for AuthMethod {
-    fn scrub(&mut self) {
-        self.config.jwks_url = secret::reduce(&self.config.jwks_url);
-    }
-}
+impl Answer for AuthMethod {}
 
 #[cfg(test)]
 mod tests {

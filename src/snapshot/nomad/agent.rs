@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::{HostNetwork, HostVolume, Member, mask_meta};
 use crate::snapshot::Answer;
 use crate::snapshot::host::Reported;
+use crate::syntax::error::Address;
 use crate::syntax::secret;
 
 kept! {
@@ -91,9 +92,9 @@ kept! {
 
     pub struct ConsulLink {
         pub name: String,
-        pub addr: String,
+        pub addr: Address,
         #[serde(rename = "GRPCAddr")]
-        pub grpc_addr: String,
+        pub grpc_addr: Address,
         #[serde(rename = "EnableSSL")]
         pub ssl: bool,
         #[serde(rename = "CAFile")]
@@ -113,7 +114,7 @@ kept! {
     pub struct VaultLink {
         pub name: String,
         pub enabled: bool,
-        pub addr: String,
+        pub addr: Address,
     }
 
     pub struct AgentStats {
@@ -166,13 +167,9 @@ impl Answer for Agent {
         let config = &mut self.config;
         mask_meta(&mut config.client.meta);
         for link in config.consuls.iter_mut().chain(&mut config.consul) {
-            link.addr = secret::reduce(&link.addr);
             if !link.token.is_empty() {
                 link.token = secret::MASK.into();
             }
-        }
-        for link in config.vaults.iter_mut().chain(&mut config.vault) {
-            link.addr = secret::reduce(&link.addr);
         }
     }
 

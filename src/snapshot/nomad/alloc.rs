@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use crate::snapshot::{Answer, Time};
-use crate::syntax::secret;
+use crate::syntax::error::{ErrorKind, EventKind, EventType, Message};
 
 kept! {
     pub struct Alloc {
@@ -61,10 +61,10 @@ kept! {
     }
 
     pub struct TaskEvent {
-        pub r#type: String,
+        pub r#type: EventType,
         pub time: Time,
         #[serde(rename = "DisplayMessage")]
-        pub message: String,
+        pub message: Message,
         pub exit_code: i64,
         pub details: EventDetails,
     }
@@ -104,11 +104,32 @@ impl Alloc {
     pub fn has_ended(&self) -> bool {
         matches!(self.client_status.as_str(), "complete" | "failed" | "lost")
     }
+
+    /// A message about it as evidence. `nomad alloc VERB` shows what was dropped from the message.
+    pub fn quote(&self, message: &Message, verb: &str) -> String {
+        let namespace = format!("-namespace={}", self.namespace);
+        match self.namespace.as_str() {
+            "default" => message.with_source(&["nomad", "alloc", verb, self.short_id()]),
+            _ => message.with_source(&["nomad", "alloc", verb, &namespace, self.short_id()]),
+        }
+    }
+}
+
+impl TaskState {
+    /// Newest first.
+    pub fn events_since_start(&self) -> impl Iterator<Item = &TaskEvent> {
+        self.events.iter().rev().take_while(|event| event.kind() != EventKind::Started)
+    }
 }
 
 impl TaskEvent {
+    pub fn kind(&self) -> EventKind {
+        self.r#type.classify(&self.message)
+    }
+
     pub fn is_out_of_memory(&self) -> bool {
-        self.details.oom_killed == "true" || self.message.contains("OOM Killed")
+        self.details.oom_killed == "true"
+            || (self.kind() == EventKind::Exited && self.message.is(ErrorKind::OutOfMemory))
     }
 }
 
@@ -118,14 +139,12 @@ pub fn short_id(id: &str) -> &str {
 
 impl Answer for Alloc {
     fn scrub(&mut self) {
-        let routine = |event: &TaskEvent| {
-            matches!(event.r#type.as_str(), "Received" | "Task Setup" | "Driver" | "Started")
-        };
+        let routine =
+            |event: &TaskEvent| matches!(event.kind(), EventKind::Preparing | EventKind::Started);
         for task in self.task_states.values_mut() {
             if task.state == "running" && task.events.iter().all(routine) {
                 task.events = Vec::new();
             }
-            task.events.iter_mut().for_each(|event| event.message = secret::reduce(&event.message));
         }
         self.task_states.sort_keys();
         self.task_states.shrink_to_fit();

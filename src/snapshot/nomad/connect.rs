@@ -1,12 +1,10 @@
 //! The `connect` block of a service, and what its proxy complains of.
 
-use std::sync::LazyLock;
-
-use regex::RegexSet;
 use serde::{Deserialize, Serialize};
 
 use super::{ConsulLink, Present};
 use crate::snapshot::Answer;
+use crate::syntax::error::{Error, ErrorKind};
 use crate::syntax::secret;
 
 kept! {
@@ -90,22 +88,25 @@ pub enum Complaint {
     Unreachable,
 }
 
-/// Within a line, the first that matches counts. `None` is a sign of health.
-const SIGNS: &[(&str, Option<Complaint>)] = &[
-    (r"\b[cl]ds: add|all dependencies initialized", None),
-    ("ACL not found", Some(Complaint::UnknownToken)),
-    (r"config stream.* closed.*: (7|16),|response code: 403", Some(Complaint::Denied)),
-    ("too old and is not supported|is an unsupported", Some(Complaint::UnsupportedEnvoy)),
-    ("(bad.certificate|certificate.required)", Some(Complaint::ClientCertificateDemanded)),
-    ("HTTP request to an HTTPS server", Some(Complaint::PlainToHttps)),
-    ("HTTP response to HTTPS client", Some(Complaint::HttpsToPlain)),
-    ("x509: |CERTIFICATE_VERIFY_FAILED", Some(Complaint::UntrustedCertificate)),
-    ("config stream.* closed.*TLS.error", Some(Complaint::TlsFailed)),
-    ("unknown (proxy )?service ID|no sidecar proxy registered", Some(Complaint::NotRegistered)),
-    ("config stream.* closed.*: 14,|dial tcp .*: connect: ", Some(Complaint::Unreachable)),
-];
-
 impl Complaint {
+    /// Of several errors in one line, the most specific counts.
+    fn of(error: &Error) -> Option<Self> {
+        use ErrorKind::*;
+        Some(match () {
+            _ if error.is(UnknownToken) => Self::UnknownToken,
+            _ if error.is(StreamDenied) || error.status() == Some(403) => Self::Denied,
+            _ if error.is(EnvoyUnsupported) => Self::UnsupportedEnvoy,
+            _ if error.is(ClientCertificateDemanded) => Self::ClientCertificateDemanded,
+            _ if error.is(PlainToHttps) => Self::PlainToHttps,
+            _ if error.is(HttpsToPlain) => Self::HttpsToPlain,
+            _ if error.is(BadCertificate) => Self::UntrustedCertificate,
+            _ if error.is(StreamTlsFailed) => Self::TlsFailed,
+            _ if error.is(ProxyNotRegistered) => Self::NotRegistered,
+            _ if error.is_any(&[StreamUnavailable, DialFailed]) => Self::Unreachable,
+            _ => return None,
+        })
+    }
+
     /// What the log says, in short.
     pub fn text(self) -> &'static str {
         match self {
@@ -139,13 +140,10 @@ impl Connect {
 
 impl Answer for SidecarLog {
     fn decode(body: &[u8]) -> Option<(Self, usize)> {
-        static PATTERNS: LazyLock<RegexSet> = LazyLock::new(|| {
-            RegexSet::new(SIGNS.iter().map(|(pattern, _)| format!("(?i){pattern}")))
-                .expect("patterns in the source are valid")
-        });
         let text = String::from_utf8_lossy(body);
-        let sign = text.lines().rev().find_map(|line| PATTERNS.matches(line).iter().next());
-        Some((Self { complaint: sign.and_then(|index| SIGNS[index].1) }, 0))
+        let errors = text.lines().rev().map(Error::parse);
+        let mut current = errors.take_while(|error| !error.is(ErrorKind::EnvoyConfigured));
+        Some((Self { complaint: current.find_map(|error| Complaint::of(&error)) }, 0))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::snapshot::{Answer, Keys};
-use crate::syntax::secret;
+use crate::syntax::error::Message;
 
 kept! {
     pub struct PluginStub {
@@ -35,7 +35,7 @@ kept! {
         #[serde(rename = "AllocID")]
         pub alloc_id: String,
         pub healthy: bool,
-        pub health_description: String,
+        pub health_description: Message,
         pub node_info: NodePluginInfo,
     }
 
@@ -87,12 +87,6 @@ impl std::fmt::Display for Topology {
     }
 }
 
-impl NodePlugin {
-    pub(super) fn scrub(&mut self) {
-        self.health_description = secret::reduce(&self.health_description);
-    }
-}
-
 impl Answer for PluginStub {
     fn is_sound(&self) -> bool {
         !self.id.is_empty()
@@ -100,10 +94,6 @@ impl Answer for PluginStub {
 }
 
 impl Answer for Plugin {
-    fn scrub(&mut self) {
-        self.controllers.values_mut().chain(self.nodes.values_mut()).for_each(NodePlugin::scrub);
-    }
-
     fn is_sound(&self) -> bool {
         !self.id.is_empty()
     }

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 
 use super::{NodePlugin, NodeResources, mask_meta};
 use crate::snapshot::{Answer, Time};
+use crate::syntax::error::Message;
 use crate::syntax::secret;
 
 kept! {
@@ -59,7 +60,7 @@ kept! {
     pub struct Driver {
         pub detected: bool,
         pub healthy: bool,
-        pub health_description: String,
+        pub health_description: Message,
     }
 
     pub struct HostNetwork {
@@ -84,7 +85,7 @@ kept! {
     }
 
     pub struct NodeEvent {
-        pub message: String,
+        pub message: Message,
         pub timestamp: Time,
     }
 
@@ -136,13 +137,6 @@ impl Answer for Node {
             let is_secret = secret::looks_secret(key) || value.contains(char::is_whitespace);
             *value = if is_secret { secret::MASK.into() } else { secret::mask_line(value) };
         }
-        self.events.iter_mut().for_each(|event| event.message = secret::reduce(&event.message));
-        for driver in
-            self.drivers.values_mut().filter(|driver| !driver.health_description.is_empty())
-        {
-            driver.health_description = secret::reduce(&driver.health_description);
-        }
-        self.csi_plugins.values_mut().for_each(NodePlugin::scrub);
     }
 
     fn is_sound(&self) -> bool {

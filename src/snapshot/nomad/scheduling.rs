@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::names_secret_meta;
 use crate::snapshot::{Answer, Time};
+use crate::syntax::error::Message;
 use crate::syntax::secret;
 
 kept! {
@@ -11,7 +12,7 @@ kept! {
         #[serde(rename = "ID")]
         pub id: String,
         pub status: String,
-        pub status_description: String,
+        pub status_description: Message,
         pub wait_until: Time,
         pub create_time: Time,
         pub modify_index: u64,
@@ -34,7 +35,7 @@ kept! {
         pub job_id: String,
         pub job_version: u64,
         pub status: String,
-        pub status_description: String,
+        pub status_description: Message,
         pub task_groups: BTreeMap<String, GroupProgress>,
         pub create_index: u64,
     }

@@ -2,6 +2,7 @@
 
 use super::{Connect, Identity};
 use crate::snapshot::Answer;
+use crate::syntax::error::{Address, Message};
 use crate::syntax::secret;
 
 kept! {
@@ -24,7 +25,7 @@ kept! {
     pub struct ServiceCheck {
         pub name: String,
         pub r#type: String,
-        pub path: String,
+        pub path: Address,
         pub port_label: String,
         pub address_mode: String,
         pub expose: bool,
@@ -62,7 +63,7 @@ kept! {
         pub service: String,
         pub status: String,
         pub status_code: i64,
-        pub output: String,
+        pub output: Message,
     }
 }
 
@@ -74,9 +75,6 @@ impl Service {
     pub(super) fn scrub(&mut self) {
         secret::mask_tags(&mut self.tags);
         secret::mask_tags(&mut self.canary_tags);
-        for check in &mut self.checks {
-            check.path = secret::reduce(&check.path);
-        }
         self.connect.iter_mut().for_each(Connect::scrub);
     }
 }
@@ -92,7 +90,8 @@ impl Answer for Registration {
 impl Answer for CheckResult {
     fn scrub(&mut self) {
         // With a status code, the output is the response's body.
-        self.output =
-            if self.status_code == 0 { secret::reduce(&self.output) } else { String::new() };
+        if self.status_code != 0 {
+            self.output = Message::default();
+        }
     }
 }

@@ -81,52 +81,6 @@ pub fn mask_tags(tags: &mut [String]) {
         .for_each(|tag| *tag = mask_line(tag));
 }
 
-/// Reduces a message to status, address and error: no response body, query string or password.
-pub fn reduce(message: &str) -> String {
-    const LONGEST: usize = 400;
-    static USERINFO: LazyLock<Regex> = LazyLock::new(|| pattern(r"://[^/ ]*@"));
-    static QUERY: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"((?:://|/)[^ ?"]*)\?[^ "]*[^ ":]"#));
-    // A template's error quotes the action that failed, with its arguments.
-    static ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"at <([[:word:].$]*).*>: "));
-    let head = message.split(" Output:").next().unwrap_or_default();
-    let head = head.split_whitespace().collect::<Vec<_>>().join(" ");
-    if !head.contains([':', '=', '-', '/', '.', '"']) {
-        return head.chars().take(LONGEST).collect();
-    }
-    let head = ACTION.replace_all(&head, "at <$1>: ");
-    let head = USERINFO.replace_all(&head, "://");
-    let head = QUERY.replace_all(&head, "$1");
-    mask_prose(&head).chars().take(LONGEST).collect()
-}
-
-fn mask_prose(text: &str) -> String {
-    static KEY: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"([[:word:].-]+)(?:\\?"?(?:=| = |: ?)| )"#));
-    static VALUE: LazyLock<Regex> =
-        LazyLock::new(|| pattern(&format!(r#"^(?:{QUOTED}|'[^']*'?|[^ ]+)"#)));
-    let is_variable = |name: &str| {
-        name.bytes().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == b'_')
-    };
-    // "token: permission denied" is the error itself, and "token: 4f2a9c" is not.
-    let is_random = |value: &str| {
-        let has = |kind: fn(char) -> bool| value.contains(kind);
-        value.len() > 5
-            && has(char::is_numeric)
-            && has(char::is_alphabetic)
-            && !value.contains([':', '('])
-    };
-    let secrets = values(text, &KEY, &VALUE, |name, key, value| match key[name.len()..].trim() {
-        // Go quotes the value that it could not convert.
-        "" if name == "parsing" => value.starts_with('"'),
-        "" => name.starts_with('-') && !value.starts_with('-') && looks_secret(name),
-        ":" => looks_secret(name) && is_random(value),
-        "=" => looks_secret(name) || is_variable(name),
-        _ => looks_secret(name),
-    });
-    replace(text, secrets, |_| MASK.to_owned())
-}
-
 /// Where the secret values are. `is_secret` gets a key's name, the key with its separator, and the value.
 fn values(
     text: &str,

@@ -3,6 +3,7 @@ use crate::model::DeclaredService;
 use crate::model::address::{Choice, DriverNetwork, Number, Place, Placed, Unusable};
 use crate::model::registry::Offer;
 use crate::rules::prelude::*;
+use crate::syntax::error::ErrorKind;
 
 pub const RULE: Rule = Rule {
     id: "address-mode-unusable",
@@ -157,7 +158,7 @@ fn observed(cluster: &Cluster, placed: &Placed) -> Seen<Option<Flaw>> {
             .flat_map(|alloc| alloc.task_states.values());
         let refused = tasks
             .flat_map(|task| &task.events)
-            .any(|event| event.message.contains("no driver network exists"));
+            .any(|event| event.message.is(ErrorKind::NoDriverNetwork));
         return Ok(refused.then(|| no_driver_network(service)));
     }
     let offer = if place == Ok(Place::AllocIpv6) { Offer::of(cluster, service)? } else { None };

@@ -123,7 +123,7 @@ fn unhealthy(fault: Fault, call: &Call, dropped: &[Entry]) -> Fault {
     let fault = checks.take(SHOWN).fold(waiting_for_service(fault, call), |fault, check| {
         let output = if check.output.is_empty() { "" } else { ": " };
         let text = format!("check \"{}\" is {} on {}", check.name, check.status, check.node);
-        fault.seen(consul::instances(name, ""), format!("{text}{output}{}", check.output))
+        fault.seen(consul::instances(name, ""), format!("{text}{output}{}", check.quote()))
     });
     if dropped.iter().any(|entry| entry.status() == "warning") {
         let fix = format!("mend the check, or ask for \"{}|passing,warning\"", call.full_name());

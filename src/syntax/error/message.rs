@@ -1,0 +1,113 @@
+//! Free text from the cluster, which can be shown and matched by type, but not searched.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::part::DROPPED;
+use super::{Error, ErrorKind, scan};
+
+/// In bytes.
+const LONGEST: usize = 2000;
+
+/// A task event, a check's output or a description.
+///
+/// Only its reduced form can be printed or saved, whether it came from an agent or from a snapshot.
+/// It is reduced and parsed when first needed, since most messages never are.
+#[derive(Clone, Default, Deserialize)]
+#[serde(from = "String")]
+pub struct Message {
+    written: Box<str>,
+    parsed: OnceLock<Arc<Parsed>>,
+}
+
+struct Parsed {
+    reduced: String,
+    error: Error,
+}
+
+impl Message {
+    pub fn is_empty(&self) -> bool {
+        self.written.is_empty()
+    }
+
+    pub fn error(&self) -> &Error {
+        &self.parsed().error
+    }
+
+    pub fn is(&self, kind: ErrorKind) -> bool {
+        self.error().is(kind)
+    }
+
+    /// The message, and the command that shows all of it if anything was dropped.
+    pub fn with_source(&self, command: &[impl AsRef<str>]) -> String {
+        let reduced = &self.parsed().reduced;
+        match shlex::try_join(command.iter().map(AsRef::as_ref)) {
+            Ok(command) if reduced.contains(DROPPED) => format!("{reduced} (full text: {command})"),
+            _ => reduced.clone(),
+        }
+    }
+
+    fn parsed(&self) -> &Parsed {
+        // Thousands of allocations have the same few messages.
+        static SEEN: LazyLock<Mutex<HashMap<Box<str>, Arc<Parsed>>>> =
+            LazyLock::new(Mutex::default);
+        self.parsed.get_or_init(|| {
+            let mut seen = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
+            let parsed = seen.entry(self.written.clone()).or_insert_with(|| {
+                // Parsing the reduced form gives a live run and its snapshot the same result.
+                let reduced = scan::reduce(&self.written);
+                Arc::new(Parsed { error: Error::parse(&reduced), reduced })
+            });
+            Arc::clone(parsed)
+        })
+    }
+}
+
+impl From<String> for Message {
+    fn from(text: String) -> Self {
+        // Nomad signs the errors of its own checks.
+        if let Some(error) = text.strip_prefix("nomad: ") {
+            return error.trim_start_matches("nomad: ").into();
+        }
+        // Consul appends the body of the response to a check's status.
+        let (head, body) = text.split_once(" Output:").unwrap_or((&text, ""));
+        // Half a URL could pass a login for a host, so the cut is between words.
+        let end = match head.len() > LONGEST {
+            true => head[..head.floor_char_boundary(LONGEST)].rfind(' ').unwrap_or(0),
+            false => head.len(),
+        };
+        let written = match end < head.len() || !body.trim().is_empty() {
+            true => format!("{} {DROPPED}", &head[..end]),
+            false if end < text.len() => head.to_owned(),
+            false => text,
+        };
+        Self { written: written.into(), parsed: OnceLock::new() }
+    }
+}
+
+impl From<&str> for Message {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl fmt::Display for Message {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.parsed().reduced)
+    }
+}
+
+impl fmt::Debug for Message {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Debug::fmt(&self.parsed().reduced, f)
+    }
+}
+
+impl Serialize for Message {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.parsed().reduced)
+    }
+}

@@ -1,0 +1,78 @@
+//! Error text to typed errors. No other code searches the text of a message.
+//!
+//! `table` has a row for each kind of error. `scan` splits a text into known words, typed parts
+//! and the rest. The rest is never shown or saved, because any of it could be a password.
+
+mod address;
+mod event;
+mod message;
+mod part;
+mod scan;
+mod table;
+mod words;
+
+pub use address::Address;
+pub use event::{EventKind, EventType};
+pub use message::Message;
+pub use part::Part;
+pub use table::ErrorKind;
+
+use scan::Class;
+
+/// What a text reports. Go wraps one error in another, so a text can be of several kinds.
+#[derive(Debug)]
+pub struct Error {
+    /// In the order of the table, each with the phrase that matched.
+    kinds: Vec<(ErrorKind, &'static str)>,
+    /// In the order of the text.
+    parts: Vec<(Part, String)>,
+}
+
+impl Error {
+    /// Reads a line of a log, or the body of an agent's error.
+    pub fn parse(text: &str) -> Self {
+        let words = scan::scan(text);
+        let mut parts = Vec::new();
+        for word in &words {
+            let Class::Part(part) = word.class else { continue };
+            parts.push((part, word.kept.clone()));
+            parts.extend(part.host_in(&word.kept).map(|host| (Part::Host, host.to_owned())));
+        }
+        Self { kinds: table::matches(words.iter().map(scan::Word::prose)), parts }
+    }
+
+    pub fn is(&self, kind: ErrorKind) -> bool {
+        self.phrase(kind).is_some()
+    }
+
+    pub fn is_any(&self, kinds: &[ErrorKind]) -> bool {
+        kinds.iter().any(|kind| self.is(*kind))
+    }
+
+    /// The table's own wording of the phrase that matched.
+    pub fn phrase(&self, kind: ErrorKind) -> Option<&'static str> {
+        self.kinds.iter().find(|(found, _)| *found == kind).map(|(_, phrase)| *phrase)
+    }
+
+    pub fn parts(&self, part: Part) -> impl Iterator<Item = &str> {
+        self.parts.iter().filter(move |(found, _)| *found == part).map(|(_, text)| text.as_str())
+    }
+
+    /// The first HTTP status.
+    pub fn status(&self) -> Option<u16> {
+        self.parts(Part::Status).next()?.parse().ok()
+    }
+
+    /// Whether Vault, or the way to it, is what fails.
+    pub fn concerns_vault(&self) -> bool {
+        self.is(ErrorKind::FromVault) || self.parts(Part::Query).any(|it| it.starts_with("vault."))
+    }
+
+    /// The requests of a template that it names, each with its `[TAG.]NAME` or path.
+    pub fn queries(&self) -> impl Iterator<Item = (super::template::Function, &str)> {
+        self.parts(Part::Query).filter_map(part::split_query)
+    }
+}
+
+#[cfg(test)]
+mod tests;
