@@ -156,9 +156,6 @@ class Host:
                 start_new_session=True,
             )
 
-    def runs(self, name: str) -> bool:
-        return self._daemons[name].poll() is None
-
     def stop(self, name: str) -> None:
         """Kills a daemon as a crash would: it does not leave its cluster."""
         if (daemon := self._daemons.pop(name, None)) and daemon.poll() is None:

@@ -1,10 +1,12 @@
 """Installs, once, what the live tests run: system tools, Python packages, Nomad and Consul."""
 
 import fcntl
+import hashlib
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +16,8 @@ REPOSITORY = LIVE.parents[1]
 CACHE = Path(os.environ.get("NCLU_LIVE_CACHE", "/var/tmp/nclu-live"))
 PYTHON_PACKAGES = CACHE / "python"
 NOMAD_LATEST = "1.11.3"
+CONSUL_VERSION = "1.8.7+dfsg1-2+b3"
+CONSUL_SHA256 = "e4e888bba104daba1d9161f49bfc52649a7e4efd45b1a7ead5bc54f2cb9c89d9"
 ON_PATH = "installed"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 DEBIAN_PACKAGES = {
@@ -39,8 +43,8 @@ def _install_lock() -> Iterator[None]:
         yield
 
 
-def _install(*argv: str | Path) -> None:
-    subprocess.run(argv, check=True, stdout=sys.stderr)
+def _install(*argv: str | Path, cwd: Path | None = None) -> None:
+    subprocess.run(argv, cwd=cwd, check=True, stdout=sys.stderr)
 
 
 def install_tools() -> None:
@@ -68,7 +72,7 @@ def nclu(profile: str) -> Path:
 
 
 def agents(nomad_version: str) -> list[Path]:
-    """The Nomad and Consul programs: conda-forge's, or without micromamba those on PATH."""
+    """conda-forge's Nomad and Debian's Consul, or without micromamba those on PATH."""
     if nomad_version == ON_PATH or not shutil.which("micromamba"):
         return [_on_path("nomad"), _on_path("consul")]
     return [_conda("nomad", nomad_version), _consul()]
@@ -89,18 +93,37 @@ def _conda(name: str, version: str) -> Path:
 
 
 def _consul() -> Path:
-    """A Consul 1.7.3 that reports itself as 1.8.3.
-
-    conda-forge has no newer Consul, and Nomad places Consul services and Connect jobs only on
-    nodes that report 1.8.0 or later. Only the version string differs: what Consul added from
-    1.8 on (ingress gateways, JWT auth methods, grpc_tls, ...) is absent.
-    """
-    original, program = _conda("consul", "1.7.3"), CACHE / "consul-as-1.8.3" / "consul"
+    """Consul from Debian 11. conda-forge's is older than the 1.8 that Nomad places services on."""
+    program = CACHE / f"consul-{CONSUL_VERSION}" / "consul"
     with _install_lock():
         if not program.exists():
-            program.parent.mkdir(exist_ok=True)
-            staged = program.with_suffix(".new")
-            staged.write_bytes(original.read_bytes().replace(b"1.7.3", b"1.8.3"))
-            staged.chmod(0o755)
-            staged.rename(program)
+            with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+                folder = Path(scratch)
+                package = _download_from_debian(f"consul={CONSUL_VERSION}", "bullseye", folder)
+                if hashlib.sha256(package.read_bytes()).hexdigest() != CONSUL_SHA256:
+                    sys.exit(f"{package.name} does not have the SHA-256 of the amd64 package")
+                _install("dpkg-deb", "--extract", package, folder / "files")
+                (folder / "files/usr/bin").rename(program.parent)
     return program
+
+
+def _download_from_debian(package: str, release: str, folder: Path) -> Path:
+    """Downloads a package of another release from this machine's mirror, installing nothing."""
+    _install("apt-get", "update", "-qq")  # apt names only the mirrors whose lists it has
+    ask = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
+    mirrors = subprocess.check_output(ask, text=True).split()
+    if not mirrors:
+        sys.exit(f"apt knows no Debian mirror: put the agents on PATH, and use NAME@{ON_PATH}")
+    (folder / "lists/partial").mkdir(parents=True)
+    (folder / "sources.list").write_text(f"deb {mirrors[0]} {release} main\n")
+    settings = {
+        "Dir::Etc::SourceList": folder / "sources.list",
+        "Dir::Etc::SourceParts": "-",
+        "Dir::State::Lists": folder / "lists",
+        "Dir::Cache": folder,
+        "APT::Sandbox::User": "root",  # apt's own user cannot write to the folder
+    }
+    apt = ["apt-get", "-qq", *(f"-o{key}={value}" for key, value in settings.items())]
+    _install(*apt, "update")
+    _install(*apt, "download", package, cwd=folder)
+    return next(folder.glob("*.deb"))

@@ -33,13 +33,7 @@ def start_consul(host: Host, role: str, site: str = "") -> None:
     if site:
         host.write("/etc/consul.d/site.hcl", site)
     host.start_consul()
-
-    def leader() -> object:
-        if not host.runs("consul"):  # with ACLs on, a 1.7 client sometimes panics as it starts
-            host.start_consul()
-        return host.consul.get("/v1/status/leader")
-
-    wait(f"Consul on {host.name} has a leader", leader)
+    wait(f"Consul on {host.name} has a leader", lambda: host.consul.get("/v1/status/leader"))
 
 
 def start_nomad(host: Host, role: str, site: str = "") -> None:

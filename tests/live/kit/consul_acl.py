@@ -67,6 +67,29 @@ class GuardedConsul:
         self.secrets.append(self.server.consul.put("/v1/acl/token", body)["SecretID"])
         return self.secrets[-1]
 
+    def allow_service_logins(self) -> None:
+        """Adds the auth method that Nomad uses by default, and a rule that binds services to it.
+
+        The Nomad server on this host must be running: Consul fetches its signing keys.
+        """
+        keys = "/.well-known/jwks.json"
+        wait("Nomad has a signing key", lambda: self.server.nomad.get(keys)["keys"])
+        config = {
+            "JWKSURL": self.server.nomad.url + keys,
+            "JWTSupportedAlgs": ["RS256"],
+            "BoundAudiences": ["consul.io"],
+            "ClaimMappings": {"nomad_service": "nomad_service"},
+        }
+        method = {"Name": "nomad-workloads", "Type": "jwt", "Config": config}
+        self.server.consul.put("/v1/acl/auth-method", method)
+        rule = {
+            "AuthMethod": method["Name"],
+            "Selector": '"nomad_service" in value',
+            "BindType": "service",
+            "BindName": "${value.nomad_service}",
+        }
+        self.server.consul.put("/v1/acl/binding-rule", rule)
+
     def join(self, worker: Host) -> None:
         """Starts a client agent whose default token may register any service."""
         token = self.token(f"{worker.name}-default", NOMAD_CLIENT_RULES)

@@ -14,7 +14,6 @@ from kit.consul_acl import NOMAD_CLIENT_RULES, guarded_mesh
 from kit.hcl import block
 from kit.mesh import connect_job
 from kit.probes import alloc_file, current_alloc, newest_alloc, only_failing_check, wait_all_well
-from kit.workload_login import allow_service_logins
 
 IDENTITY = block("identity", 'aud = ["consul.io"]')
 DASHBOARD = connect_job("dashboard").replace('port = "9002"', f'port = "9002"\n{IDENTITY}', 1)
@@ -40,7 +39,7 @@ HTTPS = """
 def play(cluster):
     server, worker, consul = guarded_mesh(cluster)
     secrets = consul.secrets
-    allow_service_logins(server)
+    consul.allow_service_logins()
     token = f'token = "{consul.token("nomad-client", NOMAD_CLIENT_RULES)}"'
 
     def restart(*settings, path=f"{TOOLS}/bin:{SYSTEM_PATH}"):

@@ -9,7 +9,6 @@ from harness.stages import Broken, Healthy
 from kit.consul_acl import NOMAD_CLIENT_RULES, give_nomad_token, guarded_mesh
 from kit.mesh import connect_job, wait_sidecar_denied, wait_sidecar_token
 from kit.probes import current_alloc, replace_alloc, wait_all_well
-from kit.workload_login import allow_service_logins
 
 RULE = "connect-token-missing"
 IDENTITY = """
@@ -25,7 +24,7 @@ IDENTITY = """
 def play(cluster):
     server, worker, consul = guarded_mesh(cluster)
     secrets = consul.secrets
-    allow_service_logins(server)
+    consul.allow_service_logins()
     client_token = consul.token("nomad-client", NOMAD_CLIENT_RULES)
 
     def start_worker(token):
@@ -38,7 +37,7 @@ def play(cluster):
     job_token = consul.token("dashboard", 'service_prefix "dashboard" { policy = "write" }')
     worker.submit("dashboard", connect_job("dashboard", job_token))
     wait_sidecar_denied(worker, current_alloc(server, "dashboard"))
-    yield Broken(worker, rule=RULE, mentions=["dashboard", "identity"], secrets=secrets)
+    yield Broken(worker, rule=RULE, mentions=["dashboard", "service_identity"], secrets=secrets)
 
     server.write("/etc/nomad.d/identity.hcl", IDENTITY)
     server.start_nomad()

@@ -19,7 +19,7 @@ ALLOCS_PER_JOB = 50
 NAMESPACES = ("default", "payments", "search", "platform")
 CLASSES = ("general", "compute", "memory")
 SPREAD = block("server", block("default_scheduler_config", 'scheduler_algorithm = "spread"'))
-TXN_OPERATIONS = 64  # the most that Consul 1.7 takes in one transaction
+TXN_OPERATIONS = 64  # the most that Consul 1.8 takes in one transaction
 PATIENCE = 1800  # seconds, for each phase
 
 
