@@ -15,9 +15,8 @@ pub struct ForeignRoute<'a> {
 impl<'a> ForeignRoute<'a> {
     pub fn all(ours: Consul<'a>) -> Seen<Vec<Self>> {
         let read = || consul::config_entries("ingress-gateway", ours.dc);
-        let Some(entries) = ours.cluster.find(read())? else {
-            return Self::from_bind_addresses(ours);
-        };
+        // Before 1.8, Consul has neither this kind of entry nor ingress gateways.
+        let Some(entries) = ours.cluster.find(read())? else { return Ok(Vec::new()) };
         let mut routes = Vec::new();
         // An entry outlives its gateway, and then routes nothing.
         for entry in entries.iter().filter(|entry| foreign_gateway(ours, &entry.name).is_some()) {
@@ -30,31 +29,6 @@ impl<'a> ForeignRoute<'a> {
                     source: read().to_string(),
                 }));
             }
-        }
-        Ok(routes)
-    }
-
-    /// Where Consul has no such entries, only the bind addresses tell: Nomad names each after its target.
-    fn from_bind_addresses(ours: Consul<'a>) -> Seen<Vec<Self>> {
-        let names = ours.service_names()?.filter(|name| !name.ends_with("-sidecar-proxy"));
-        let mut routes = Vec::new();
-        for gateway in
-            names.filter_map(|name| foreign_gateway(ours, name)).map(|instance| &instance.service)
-        {
-            let binds = gateway
-                .proxy
-                .iter()
-                .filter_map(|proxy| proxy.config.understood())
-                .flat_map(|config| &config.bind_addresses);
-            let targets =
-                binds.filter(|(name, _)| !["*", "default", "lan", "wan"].contains(&name.as_str()));
-            let source = || consul::instances(&gateway.name, ours.dc).to_string();
-            routes.extend(targets.map(|(to, bind)| Self {
-                gateway: &gateway.name,
-                port: bind.port,
-                to,
-                source: source(),
-            }));
         }
         Ok(routes)
     }

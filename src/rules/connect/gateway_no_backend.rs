@@ -82,6 +82,8 @@ mod tests {
     use super::super::testing::*;
     use super::*;
     use crate::rules::testing::Fixture;
+    use crate::snapshot::Outcome;
+    use crate::snapshot::endpoints::consul;
 
     fn routing_to(name: &str) -> Fixture {
         working_mesh()
@@ -94,6 +96,13 @@ mod tests {
         settled("gateway-routes-to-itself-1")
             .fires(&RULE, &["\"orders\" routes port 889 to itself"]);
         settled("gateway-routes-to-itself-2").silent(&RULE);
+    }
+
+    #[test]
+    fn only_its_config_entry_shows_where_such_a_gateway_routes() {
+        let entries = || consul::config_entries("ingress-gateway", "");
+        settled("gateway-routes-to-itself-1").outcome(entries(), Outcome::Absent).silent(&RULE);
+        settled("gateway-routes-to-itself-2").deny(entries()).not_checked(&RULE);
     }
 
     #[test]
@@ -110,12 +119,15 @@ mod tests {
     }
 
     #[test]
-    fn edited_to_a_config_entry_it_counts_while_its_gateway_is_registered() {
-        let entry = |name| json!({"Name": name, "Listeners": [{"Port": 80, "Services": [{"Name": "consul"}]}]});
-        let with =
-            |name| settled("gateway-routes-to-itself-2").entry("ingress-gateway", entry(name));
-        with("edge").fires(&RULE, &["\"consul\", which is not in the mesh"]);
-        with("orders").silent(&RULE);
+    fn edited_to_another_route_an_entry_counts_while_its_gateway_is_registered() {
+        let routing = |gateway: &str, to: &str| {
+            let listener = json!({"Port": 80, "Services": [{"Name": to}]});
+            let entry = json!({"Name": gateway, "Listeners": [listener]});
+            settled("gateway-routes-to-itself-2").entry("ingress-gateway", entry)
+        };
+        routing("edge", "consul").fires(&RULE, &["\"consul\", which is not in the mesh"]);
+        routing("edge", "*").silent(&RULE);
+        routing("orders", "consul").silent(&RULE);
     }
 
     #[test]

@@ -18,6 +18,7 @@ kept! {
     pub struct ProxyConfig {
         #[serde(rename = "protocol")]
         pub protocol: String,
+        /// No rule reads it. Snapshots of format 1 hold it.
         #[serde(rename = "envoy_gateway_bind_addresses")]
         pub bind_addresses: BTreeMap<String, BindAddress>,
     }

@@ -1,8 +1,7 @@
 """An application's own service is declared an ingress gateway, and routes to its own name.
 
-No sidecar stands behind that name, so the listener has no backend. The Consul in use has no ingress
-config entries, which Nomad needs to run a gateway, so the gateways here are registered through the
-agent API in the shape Nomad gives them. Nothing forwards traffic.
+No sidecar stands behind that name, so the listener has no backend. No job runs the gateways: they
+and their config entries are written through Consul's API. Nothing forwards traffic.
 """
 
 from harness.api import wait
@@ -21,19 +20,16 @@ def server_job(name, *port_settings):
 
 
 def register_gateway(host, name, port, target):
-    listeners = {target: {"Address": "0.0.0.0", "Port": LISTENER}}
-    config = {"envoy_gateway_bind_addresses": listeners, "envoy_gateway_no_default_bind": True}
-    service = {"Kind": "ingress-gateway", "Name": name, "Address": host.ip, "Port": port}
-    host.consul.put("/v1/agent/service/register", service | {"Proxy": {"Config": config}})
+    listener = {"Port": LISTENER, "Protocol": "tcp", "Services": [{"Name": target}]}
+    gateway = {"Kind": "ingress-gateway", "Name": name}
+    host.consul.put("/v1/config", gateway | {"Listeners": [listener]})
+    host.consul.put("/v1/agent/service/register", gateway | {"Address": host.ip, "Port": port})
 
-    def listed():
-        entry = host.consul.get(f"/v1/catalog/service/{name}")[0]
-        return (entry["ServiceKind"], entry["ServiceProxy"]["Config"]) == (
-            "ingress-gateway",
-            config,
-        )
+    def routed():
+        instances = host.consul.get(f"/v1/health/ingress/{target}")
+        return name in [instance["Service"]["Service"] for instance in instances]
 
-    wait("the catalog lists the gateway", listed)
+    wait(f"Consul lists {name} as a gateway to {target}", routed)
 
 
 def play(cluster):
@@ -47,6 +43,7 @@ def play(cluster):
     assert not reaches(host, host.ip, LISTENER)
     yield Broken(host, rule="gateway-no-backend", mentions=["orders", str(LISTENER)])
 
+    # The config entry of "orders" stays behind, and routes nothing without its gateway.
     host.consul.put("/v1/agent/service/deregister/orders")
     host.submit("orders", connect_job("orders"))
     host.submit("edge", server_job("edge", f"static = {LISTENER}"))
