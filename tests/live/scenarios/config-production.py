@@ -174,13 +174,13 @@ def play(cluster):
 
     edited = NOMAD_CLIENT.replace("general", "storage").replace('rack = "r7", ', "")
     host.write(NOMAD_CLIENT_FILE, edited)
-    mentions = ["node_class", "client.meta.rack", "restart"]
+    mentions = ["node_class", "client.meta.rack", "may-interrupt"]
     yield Broken(host, args=["config"], rule="config-not-applied", mentions=mentions)
 
     host.write(NOMAD_CLIENT_FILE, NOMAD_CLIENT)
     host.write(CONSUL_FILE, CONSUL_SITE.replace("r7", "r8"))
     host.write("/etc/consul.d/web.hcl", 'service { name = "web", port = 80 }\n')
-    mentions = ["node_meta.rack", "web.hcl", "reload the agent"]
+    mentions = ["node_meta.rack", "web.hcl", "kill -HUP"]
     yield Broken(host, args=["config"], rule="config-not-applied", mentions=mentions)
 
     host.run("consul", "reload")

@@ -22,7 +22,7 @@ def play(cluster):
         ({"NOMAD_TLS_SERVER_NAME": ""}, "certificate is valid for", ["NOMAD_TLS_SERVER_NAME"]),
         ({"NOMAD_CLIENT_CERT": "", "NOMAD_CLIENT_KEY": ""}, "Error", ["NOMAD_CLIENT_CERT"]),
         ({"NOMAD_TOKEN": ""}, "403", ["NOMAD_TOKEN"]),
-        ({"NOMAD_TOKEN": str(uuid.uuid4())}, "403", ["token"]),
+        ({"NOMAD_TOKEN": str(uuid.uuid4())}, "403", ["NOMAD_TOKEN"]),
     ]
     for env, symptom, mentions in failures:
         stage = Blind(host, env=env, mentions=mentions, secrets=tls_secrets(host))

@@ -12,7 +12,7 @@ from kit.jobs import IDLE, addresses, job, template, web_job
 from kit.probes import rendered, wait_all_well
 
 NOMAD = "1.6.3"  # renders templates with the client's own token
-ONE_SERVICE = block('service "orders-api"', 'policy = "read"')
+ONE_SERVICE = rules(agent="read", node="read") + block('service "orders-api"', 'policy = "read"')
 
 
 def play(cluster):
@@ -31,11 +31,11 @@ def play(cluster):
 
     # A token, how many instances of orders-api it sees, and the permission that it lacks.
     narrow = [
-        (consul.token("one-service", rules(agent="read", node="read") + ONE_SERVICE), 1, "service"),
-        (consul.token("no-nodes", rules(agent="read", service="read")), 0, "node"),
-        ("", 0, "token"),
+        (consul.token("one-service", ONE_SERVICE), 1, "service:read"),
+        (consul.token("no-nodes", rules(agent="read", service="read")), 0, "node:read"),
+        ("", 0, "node:read"),
     ]
     for token, orders, lacking in narrow:
         assert (instances(token, "orders-api"), instances(token, "billing-api")) == (orders, 0)
         env = {"CONSUL_HTTP_TOKEN": token}
-        yield Blind(host, env=env, mentions=["consul", lacking], secrets=consul.secrets)
+        yield Blind(host, env=env, mentions=["CONSUL_HTTP_TOKEN", lacking], secrets=consul.secrets)

@@ -53,7 +53,7 @@ def play(cluster):
     yield Broken(
         host,
         rule="dns-token-cannot-read",
-        mentions=["ledger-api", "anonymous|tokens.default|default token"],
+        mentions=["ledger-api", "acl.tokens.default"],
         secrets=consul.secrets,
     )
 

@@ -38,7 +38,7 @@ def batch_runs(host):
     submit("backup", block("periodic", 'cron = "0 0 29 2 *"'))
     host.run("nomad", "job", "periodic", "force", "-detach", "backup")
     wait("both runs have failed", lambda: ended("failed", 2))
-    yield Broken(host, args=["why", "etl"], rule="task-failing", mentions=["code 7"])
+    yield Broken(host, args=["why", "etl"], rule="task-failing", mentions=["Exit Code: 7"])
     yield Broken(host, args=["doctor", "--job", "backup"], mentions=["periodic force backup"])
     yield Healthy(host, rule="task-failing", mentions=["etl"])
 
@@ -68,7 +68,7 @@ def reschedule_loop(host):
     host.write("/run/queue-down", "")
     host.run("nomad", "alloc", "signal", "-s", "SIGKILL", newest_alloc(host, "worker")["ID"])
     wait("the second replacement runs", lambda: is_replacement_up(2))
-    yield Broken(host, rule="task-failing", mentions=["worker", "code 9"])
+    yield Broken(host, rule="task-failing", mentions=["worker", "Exit Code: 9"])
     yield Claim(host, stays_red)
 
     host.path("/run/queue-down").unlink()

@@ -70,7 +70,7 @@ def play(cluster):
 
     for worker in workers:
         worker.run("mv", "/etc/nomad.d/config/networks.hcl", "/etc/nomad.d/")
-    yield Broken(workers[0], rule="config-not-applied", mentions=["private-1", "restart"])
+    yield Broken(workers[0], rule="config-not-applied", mentions=["private-1", "restarts-client"])
 
     for worker in workers:
         worker.start_nomad()

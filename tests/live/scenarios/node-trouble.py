@@ -35,7 +35,7 @@ def play(cluster):
     for node_id in ids:
         server.run("nomad", "node", "drain", "-enable", "-yes", "-detach", node_id)
     wait_blocked(server, "pair")
-    yield Broken(server, rule="drain-stuck", mentions=["pair", "has no node"])
+    yield Broken(server, rule="drain-stuck", mentions=["pair", "job-blocked"])
     for node_id in ids:
         server.run("nomad", "node", "drain", "-disable", "-yes", "-detach", node_id)
     wait_running(server, "pair", 2)

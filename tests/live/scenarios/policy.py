@@ -56,8 +56,8 @@ def play(cluster):
     one_namespace = plain | {"NOMAD_TOKEN": default_only}
     secrets = [*consul.secrets, host.nomad.token, *plain.values(), *deep.values(), default_only]
     yield Healthy(host, env=plain, secrets=secrets)
-    yield Blind(host, env=no_nodes, mentions=["node", "read"], secrets=secrets)
-    yield Blind(host, env=one_namespace, mentions=["namespace"], secrets=secrets)
+    yield Blind(host, env=no_nodes, mentions=["node:read"], secrets=secrets)
+    yield Blind(host, env=one_namespace, mentions=["--namespace"], secrets=secrets)
 
     top = 'namespace = "analytics"'
     host.submit("notebook", job("notebook", top=top, group=constraint("node.class", "gpu")))
@@ -84,7 +84,7 @@ def play(cluster):
         report = operator.report("doctor")
         false = set(rules(with_effects(report.problems))) - known
         expect(not false, f"false alarm: {false}")
-        expect(not unmentioned(report.body["not_checked"], ["node"]), "the gap is not listed")
+        expect(not unmentioned(report.body["not_checked"], ["node:read"]), "the gap is not listed")
 
     yield Claim(host, finds_the_same(FAULTS), env=plain, secrets=secrets)
     yield Claim(host, invents_nothing, env=no_nodes, secrets=secrets)

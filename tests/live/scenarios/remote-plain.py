@@ -33,7 +33,7 @@ def play(cluster):
     nomad, consul = (basic_auth_gate((host.ip, port), LOGIN) for port in (4646, 8500))
     gates = {"NOMAD_ADDR": f"http://{nomad}", "CONSUL_HTTP_ADDR": consul}
     assert not official_clis_work(Operator(laptop, env=gates))
-    yield Blind(laptop, env=gates, mentions=["401|auth", "NOMAD_HTTP_AUTH"])
+    yield Blind(laptop, env=gates, mentions=["401", "NOMAD_HTTP_AUTH"])
 
     logins = gates | {"NOMAD_HTTP_AUTH": LOGIN, "CONSUL_HTTP_AUTH": LOGIN}
     in_address = logins | {"NOMAD_ADDR": f"http://{LOGIN}@{nomad}", "NOMAD_HTTP_AUTH": ""}

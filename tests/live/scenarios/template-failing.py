@@ -42,7 +42,7 @@ def play(cluster):
 
     submit('{{ with secret "kv/app/db" }}{{ .Data.password }}{{ end }}')
     wait_template_blocked(host, "app", "vault.read(kv/app/db)")
-    yield Broken(host, rule="template-secret-unreadable", mentions=["kv/app/db", "vault block"])
+    yield Broken(host, rule="template-secret-unreadable", mentions=["kv/app/db", "vault {"])
 
     submit('{{ key (printf "app/%s" (env "node.unique.name")) }}')
     wait_template_blocked(host, "app", "kv.block(app/node-1)")

@@ -26,12 +26,12 @@ def play(cluster):
     wait_consul_green(host)
     host.submit("app", job("app", task=IDLE + template('{{ key "app/colour" }}')))
     wait_template_blocked(host, "app", "kv.block(app/colour)")
-    yield Broken(host, rule=RULE, mentions=["app/colour", "identity"], secrets=consul.secrets)
+    yield Broken(host, rule=RULE, mentions=["app/colour", "task_identity"], secrets=consul.secrets)
 
     host.submit("app", job("app", task=IDLE + template(addresses("consul"))))
     wait_deployed(host, "app")
     wait("the range is empty", lambda: not rendered(host, "app").strip())
-    yield Broken(host, rule=RULE, mentions=["consul", "identity"], secrets=consul.secrets)
+    yield Broken(host, rule=RULE, mentions=["consul", "task_identity"], secrets=consul.secrets)
 
     default = consul.token("default", rules(node="read", service="read"))
     host.consul.put("/v1/agent/token/default", {"Token": default})
