@@ -10,6 +10,11 @@ fn meta(place: &str) -> Value {
         "API-KEY": format!("HUSH0-{place}-key"),
         "database": format!("postgres://app:HUSH0-{place}-url@db/app"),
         "hook": format!("https://h.test/in?k=HUSH0-{place}-query"),
+        "notify": format!("https://hooks.test/services/HUSH0-{place}-path"),
+        "settings": format!(r#"{{"db": {{"password": "HUSH0-{place}-json"}}}}"#),
+        "dsn_of_app": format!("host=db user=app password=HUSH0-{place}-dsn"),
+        "bundle": format!("-----BEGIN PRIVATE KEY-----\nHUSH0-{place}-pem\n"),
+        "colour": "HUSH0q7Zk2LxP9vRt4NwB8cYd",
     })
 }
 
@@ -22,8 +27,11 @@ fn message(place: &str) -> String {
 
 /// Which objects get which fields: those of answers with this key that have this field.
 pub fn plantings() -> Vec<(&'static str, &'static str, Value)> {
-    let tags =
-        json!(["traefik.http.middlewares.a.basicauth.users=a:b,c:HUSH0-tag", "token=HUSH0-tag"]);
+    let tags = json!([
+        "traefik.http.middlewares.a.basicauth.users=a:b,c:HUSH0-tag",
+        "token=HUSH0-tag",
+        "HUSH0q7Zk2LxP9vRt4NwB8cYd"
+    ]);
     let template =
         r#"HUSH0-template {{ keyOrDefault "a" "HUSH0-default" }} {{/* HUSH0-comment */}}"#;
     let constraints = json!([
@@ -44,9 +52,14 @@ pub fn plantings() -> Vec<(&'static str, &'static str, Value)> {
             "nomad /v1/job/",
             "Driver",
             json!({
-                "Meta": meta("task"),
+                "Meta": {"unused": "HUSH0-task"},
                 "Env": {"PLAIN": "HUSH0-env"},
-                "Config": {"args": ["HUSH0-args"], "auth": [{"password": "HUSH0-registry"}], "labels": [{"a": "HUSH0-label"}]},
+                "Config": {
+                    "volumes": ["smb://u:HUSH0-volume@nas:/data"],
+                    "args": ["HUSH0-args"],
+                    "auth": [{"password": "HUSH0-registry"}],
+                    "labels": [{"a": "HUSH0-label"}],
+                },
                 "Templates": [{"EmbeddedTmpl": template, "DestPath": "local/a"}, {"EmbeddedTmpl": "{{ HUSH0 \"HUSH0-broken }}", "DestPath": "local/b"}],
                 "Artifacts": [{"GetterSource": "https://u:HUSH0-artifact@h.test", "GetterHeaders": {"a": "HUSH0-header"}}],
             }),
@@ -77,7 +90,11 @@ pub fn plantings() -> Vec<(&'static str, &'static str, Value)> {
             json!({
                 "SecretID": "HUSH0-node",
                 "Meta": meta("node"),
-                "Attributes": {"platform.gce.attr.db_password": "HUSH0-attribute", "unique.platform.gce.attr.startup-script": "#!/bin/sh\necho HUSH0-script"},
+                "Attributes": {
+                    "plugin.url": "https://u:HUSH0-attribute@h.test",
+                    "platform.gce.attr.db_password": "HUSH0-attribute",
+                    "unique.platform.gce.attr.startup-script": "#!/bin/sh\necho HUSH0-script",
+                },
                 "Events": [{"Message": message("node-event"), "Details": {"a": "HUSH0-details"}}],
             }),
         ),

@@ -10,7 +10,7 @@ use super::scalar::nanoseconds;
 use crate::snapshot::host::Reported;
 use crate::syntax::agent::keys::Kind;
 use crate::syntax::location::Location;
-use crate::syntax::secret::MASK;
+use crate::syntax::secret::{self, MASK};
 
 #[derive(Clone, Debug)]
 pub struct Difference {
@@ -131,6 +131,11 @@ impl Config {
             && !matches!(key.kind, Kind::Bool | Kind::Map | Kind::Any);
         let exact = matches!(key.kind, Kind::Map | Kind::Any);
         match (written, running) {
+            (Json::String(a), Json::String(b))
+                if exact && secret::is_masked(a) && !b.is_empty() =>
+            {
+                !secret::is_unknown(a) && secret::same(a, b) == Some(false)
+            }
             _ if is_opaque(written) => is_zero(running),
             _ if means_default || is_zero(written) && is_zero(running) => false,
             // Every port below 1 means "off".

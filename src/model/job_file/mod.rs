@@ -10,7 +10,7 @@ use super::{Cluster, Gap};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::Job;
 use crate::snapshot::{Failure, FailureKind};
-use crate::syntax::job::{JobFile, Node, Problem, ProblemKind};
+use crate::syntax::job::{JobFile, Node, Problem, ProblemKind, Secrets};
 use crate::syntax::version::Version;
 pub use projection::Doubt;
 
@@ -43,6 +43,7 @@ pub struct Submission {
     pub tree: Option<Node>,
     pub problems: Vec<Problem>,
     pub doubts: Vec<Doubt>,
+    pub secrets: Secrets,
     /// False if parts of the file were left out, so that the job may lack what its author wrote.
     pub is_whole: bool,
 }
@@ -50,7 +51,7 @@ pub struct Submission {
 impl Submission {
     pub fn new(file: &str, read: JobFile, to: &Destination) -> Self {
         let release = to.release;
-        let JobFile { job: mut tree, mut problems } = read;
+        let JobFile { job: mut tree, mut problems, secrets } = read;
         let breaks =
             |p: &Problem| matches!(p.kind, ProblemKind::Invalid | ProblemKind::Unsupported);
         let is_whole = !problems.iter().any(breaks);
@@ -83,7 +84,7 @@ impl Submission {
         let is_whole = is_whole && job.is_some();
         let job = job.unwrap_or_else(|| Job { id: file.to_owned(), ..Job::default() });
         let job = Job { proposed: true, ..job };
-        Self { file: file.to_owned(), job, tree, problems, doubts, is_whole }
+        Self { file: file.to_owned(), job, tree, problems, doubts, secrets, is_whole }
     }
 
     pub fn problems(&self, kind: ProblemKind) -> impl Iterator<Item = &Problem> {

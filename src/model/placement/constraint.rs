@@ -7,6 +7,7 @@ use regex::Regex;
 
 use super::Dependency;
 use crate::snapshot::nomad::{Constraint, Node, NodeStub};
+use crate::syntax::secret;
 use crate::syntax::version::{Dialect, satisfies};
 
 /// A target's value on a node. Text that does not start with `${` is itself.
@@ -77,6 +78,19 @@ impl<'a> Test<'a> {
         Self { operand: &constraint.operand, numeric, literal_pattern }
     }
 
+    /// `None` where the answer depends on a part of a value that was masked.
+    pub fn verdict(&self, left: Option<&str>, right: Option<&str>) -> Option<bool> {
+        let is_masked = [left, right].into_iter().flatten().any(secret::is_masked);
+        match (self.operand, left, right) {
+            ("is_set" | "is_not_set", ..) => Some(self.passes(left, right)),
+            (_, _, Some(secret::MASK)) => None,
+            ("=" | "==" | "is", Some(left), Some(right)) => secret::same(left, right),
+            ("!=" | "not", Some(left), Some(right)) => secret::same(left, right).map(|same| !same),
+            (_, Some(_), Some(_)) if is_masked => None,
+            _ => Some(self.passes(left, right)),
+        }
+    }
+
     pub fn passes(&self, left: Option<&str>, right: Option<&str>) -> bool {
         let (left, right) = match (self.operand, left, right) {
             ("is_set", ..) => return left.is_some(),
@@ -141,6 +155,20 @@ mod tests {
         {
             assert_eq!(passes(None, operand, "x", true), expected, "{operand}");
         }
+    }
+
+    #[test]
+    fn a_masked_value_is_unknown_and_not_different() {
+        let verdict = |left: &str, operand: &str, right: &str| {
+            let constraint = Constraint { operand: operand.into(), ..Constraint::default() };
+            Test::new(&constraint, true).verdict(Some(&secret::mask_value("", left)), Some(right))
+        };
+        let random = "q7Zk2LxP9vRt4NwB8cYd";
+        assert_eq!(verdict("pg://u:pw@db", "regexp", "u:pw"), None);
+        assert_eq!(verdict("pg://u:pw@db", "!=", "pg://u:other@db"), None);
+        assert_eq!(verdict("pg://u:pw@db", "is_set", ""), Some(true));
+        assert_eq!(verdict(random, "=", random), Some(true));
+        assert_eq!(verdict(random, "=", "blue"), Some(false));
     }
 
     #[test]

@@ -7,6 +7,8 @@ use super::fit::written;
 use super::{Asker, Need, Row, Unmet, Written, constraint};
 use crate::model::{Group, JobKey, Seen};
 use crate::snapshot::nomad::Alloc;
+use crate::snapshot::{Failure, FailureKind};
+use crate::syntax::secret;
 
 fn counts(alloc: &Alloc, group: Group, written: &Written) -> bool {
     let spans_job = written.path.starts_with("Constraints");
@@ -52,6 +54,12 @@ pub(super) fn share_out(asker: &Asker, rows: &mut [Row]) -> Seen<()> {
                 row.unmet.push(need.but("not set"));
                 continue;
             };
+            if secret::is_unknown(value) {
+                let why = "its key or value looks secret, so the value is not kept";
+                let what = format!("the constraint on {}", property.l_target);
+                cluster.cannot_judge(what, Failure::new(FailureKind::Other, why));
+                continue;
+            }
             let used = used.entry(value).or_default();
             let left = allowed.saturating_sub(*used);
             let full = Unmet {

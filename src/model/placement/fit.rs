@@ -8,8 +8,8 @@ use super::{Asker, Dependency, Need, Unmet, Written};
 use crate::model::{Group, Seen};
 use crate::snapshot::nomad::{Constraint, Node, NodeNetworking, NodeStub};
 use crate::snapshot::{Failure, FailureKind};
+use crate::syntax::glob;
 use crate::syntax::prose::list;
-use crate::syntax::{glob, secret};
 
 pub struct Needs<'a> {
     asker: &'a Asker<'a>,
@@ -86,7 +86,9 @@ impl<'a> Needs<'a> {
             let targets = [&constraint.l_target, &constraint.r_target]
                 .map(|target| constraint::resolve_in_stub(target, node));
             if let [left @ Some(_), right @ Some(_)] = targets {
-                unmet.extend((!test.passes(left, right)).then(|| need.but(shown(left))));
+                unmet.extend(
+                    (test.verdict(left, right) == Some(false)).then(|| need.but(shown(left))),
+                );
             }
         }
         unmet
@@ -118,16 +120,16 @@ impl<'a> Needs<'a> {
                 continue;
             }
             let [left, right] = targets.map(|target| constraint::resolve(target, node));
-            if constraint.r_target == secret::MASK {
+            let verdict = test.verdict(left, right);
+            if verdict.is_none() {
                 let failure = Failure::new(
                     FailureKind::Other,
-                    "its key looks secret, so its value is not kept",
+                    "its key or value looks secret, so the value is not kept",
                 );
                 self.asker
                     .cluster
                     .cannot_judge(format!("the constraint on {}", constraint.l_target), failure);
-            } else if !test.passes(left, right) && unmet.iter().all(|earlier| earlier.need != *need)
-            {
+            } else if verdict == Some(false) && unmet.iter().all(|earlier| earlier.need != *need) {
                 unmet.push(need.but(match (need, left) {
                     (Need::Dependency(_), None) => "not detected".to_owned(),
                     (Need::Dependency(_), Some(value)) => {

@@ -7,6 +7,7 @@ use crate::model::{Consul, Seen};
 use crate::snapshot::consul::{Check, Instance};
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::nomad::Registration;
+use crate::syntax::secret::may_hold;
 use crate::syntax::template::Function;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -78,7 +79,7 @@ impl<'a> Call<'a> {
         let step = Step::Registered(format!("namespace {namespace}"));
         let mut funnel = Funnel { source, stages: vec![(step, entries(registered))] };
         if let Some(tag) = &self.target.tag {
-            funnel.keep(Step::Tagged(tag.clone()), |entry| entry.tags.contains(tag));
+            funnel.keep(Step::Tagged(tag.clone()), |entry| may_hold(entry.tags, tag));
         }
         Ok(funnel)
     }
@@ -101,7 +102,9 @@ impl<'a> Call<'a> {
             funnel.stages.push((Step::InMesh, entries(consul.mesh_instances(&target.name)?)));
         }
         if let Some(tag) = &target.tag {
-            let has_tag = |entry: &Entry| entry.tags.iter().any(|t| t.eq_ignore_ascii_case(tag));
+            let has_tag = |entry: &Entry| {
+                entry.tags.iter().any(|t| t.eq_ignore_ascii_case(tag)) || may_hold(entry.tags, tag)
+            };
             funnel.keep(Step::Tagged(tag.clone()), has_tag);
         }
         let statuses = match target.statuses.join(" or ") {

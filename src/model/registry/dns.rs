@@ -10,6 +10,7 @@ use crate::snapshot::dns::Resolution;
 use crate::snapshot::endpoints::{consul, local};
 use crate::snapshot::nomad::{Alloc, Task};
 use crate::snapshot::{Failure, FailureKind};
+use crate::syntax::secret::may_hold;
 
 /// DNS fails for every name alike, so a few are enough.
 const TRIED: usize = 8;
@@ -51,9 +52,7 @@ impl<'a> Lookup<'a> {
             let Some((tag, service)) = parts(name) else { continue };
             let mut passing =
                 ours.instances(service)?.iter().filter(|instance| instance.is_passing());
-            if passing.any(|instance| {
-                tag.is_none_or(|tag| instance.service.tags.iter().any(|has| has == tag))
-            }) {
+            if passing.any(|instance| tag.is_none_or(|tag| may_hold(&instance.service.tags, tag))) {
                 return Ok(Some(Self {
                     group,
                     task,

@@ -11,7 +11,7 @@ use crate::model::{JobKey, Scope};
 use crate::rules::family_of;
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::Job;
-use crate::syntax::job::{Node, UNKNOWN};
+use crate::syntax::job::{Node, Secrets, UNKNOWN};
 use crate::syntax::secret::mask_urls;
 
 /// The families that could mistake a missing part of a group for a fault, by its innermost key.
@@ -46,17 +46,30 @@ pub fn for_proposal(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
     let sure = faults.into_iter().enumerate().filter(|(index, _)| !unsure.contains(index));
     let sure = sure.map(|(_, fault)| fault).collect();
     let mut faults = point_all(sure, |fault| Vec::from_iter(file_of(fault)));
-    faults.iter_mut().for_each(mask_quotations);
+    for fault in &mut faults {
+        let is_subject = |file: &&Arc<Submission>| file.file == fault.subjects[0].name;
+        let file = file_of(fault).or_else(|| scope.files.iter().find(is_subject));
+        mask_quotations(fault, file.map(|file| &file.secrets).unwrap_or(&Secrets::default()));
+    }
     faults
 }
 
-/// A rule quotes the value that is wrong, and that may be a URL in the wrong place.
-fn mask_quotations(fault: &mut Fault) {
+/// A rule quotes the value that is wrong, and that may be a secret in the wrong place.
+fn mask_quotations(fault: &mut Fault, secrets: &Secrets) {
     let Fault { summary, cause, evidence, fix, subjects, alike, .. } = fault;
     let texts = ([summary, cause, &mut fix.text].into_iter().chain(alike).chain(&mut fix.commands))
         .chain(evidence.iter_mut().map(|seen| &mut seen.text))
         .chain(subjects.iter_mut().flat_map(|subject| &mut subject.part));
-    texts.for_each(|text| *text = mask_urls(text));
+    texts.for_each(|text| *text = mask_urls(&secrets.mask_sentence(text)));
+    subjects.iter_mut().for_each(|subject| subject.name = secrets.mask_line(&subject.name));
+    mask_lines(fault, secrets);
+}
+
+fn mask_lines(fault: &mut Fault, secrets: &Secrets) {
+    for seen in &mut fault.evidence {
+        let lines = seen.location.iter_mut().map(|at| &mut at.text).chain(&mut seen.corrected);
+        lines.for_each(|line| *line = secrets.mask_line(line));
+    }
 }
 
 /// For jobs that run, whose files may have changed since they were submitted.
@@ -161,6 +174,7 @@ fn point(fault: Fault, file: &Submission) -> Fault {
         None => fault.at(&line.as_ref().unwrap_or(&node.span).locate(), ""),
     };
     fault.evidence.rotate_right(1);
+    mask_lines(&mut fault, &file.secrets);
     fault
 }
 
@@ -212,6 +226,23 @@ mod tests {
             let faults = lint(all(), &in_group(&format!("service {{ {key} = \"{url}\" }}")));
             let said = serde_json::to_string(&crate::finding::fold(&faults)).unwrap();
             assert!(said.contains("h.test") && !said.contains("hunter2"), "{said}");
+        }
+    }
+
+    #[test]
+    fn a_secret_variable_in_a_harmless_key_is_not_quoted() {
+        for lines in [
+            "service { port = var.db_password }",
+            "service { name = \"${local.db.password}!\" }",
+            "restart { mode = var.db_password }",
+            "count = file(var.db_password)",
+            "restart { mode = \"Hunter2xQ9vLp4Zk7Rt3W\" }",
+        ] {
+            let above = "variable \"db_password\" { default = \"Hunter2\" }\n\
+                locals { db = { password = \"Hunter2\" } }\n";
+            let faults = lint(all(), &(above.to_owned() + &in_group(lines)));
+            let said = serde_json::to_string(&crate::finding::fold(&faults)).unwrap();
+            assert!(!faults.is_empty() && !said.contains("Hunter2"), "{said}");
         }
     }
 

@@ -89,7 +89,10 @@ impl Reported {
                 self.values
                     .extend(leaves.into_iter().map(|(name, leaf)| (join(path, &name), leaf)));
             }
-            _ => _ = self.values.insert(path.to_owned(), masked(value, mask::hides(&key.name))),
+            _ => {
+                let value = masked(value, mask::hides(&key.name), &|it| mask::text(&key.name, it));
+                self.values.insert(path.to_owned(), value);
+            }
         }
     }
 }
@@ -105,15 +108,15 @@ fn flatten(path: &str, value: &Json, secret: bool, leaves: &mut BTreeMap<String,
         Json::Array(all) if all.iter().any(Json::is_object) => {
             all.iter().for_each(|each| flatten(path, each, secret, leaves))
         }
-        _ => _ = leaves.insert(path.to_owned(), masked(value, secret)),
+        _ => _ = leaves.insert(path.to_owned(), masked(value, secret, &|it| mask::label(path, it))),
     }
 }
 
-fn masked(value: &Json, secret: bool) -> Json {
+fn masked(value: &Json, secret: bool, mask: &dyn Fn(&str) -> String) -> Json {
     match value {
         Json::Null | Json::Bool(_) => value.clone(),
-        Json::Array(all) => all.iter().map(|each| masked(each, secret)).collect(),
-        Json::String(text) if !secret || text.is_empty() => mask::text(text).into(),
+        Json::Array(all) => all.iter().map(|each| masked(each, secret, mask)).collect(),
+        Json::String(text) if !secret || text.is_empty() => mask(text).into(),
         Json::Number(_) if !secret => value.clone(),
         _ => MASK.into(),
     }

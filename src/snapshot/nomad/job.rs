@@ -171,6 +171,32 @@ impl Job {
     }
 }
 
+impl Job {
+    /// Rules read a job's meta only where a service or a template's destination refers to it, and
+    /// nclu's own keys. The queries of templates have been resolved by now.
+    fn drop_unused_meta(&mut self) {
+        let services = self.task_groups.iter().flat_map(|group| {
+            group.services.iter().chain(group.tasks.iter().flat_map(|task| &task.services))
+        });
+        let tasks = self.task_groups.iter().flat_map(|group| &group.tasks);
+        let paths: Vec<_> =
+            tasks.flat_map(|task| &task.templates).map(|it| &it.dest_path).collect();
+        let text = serde_json::to_string(&(Vec::from_iter(services), paths)).unwrap_or_default();
+        let keep_used = |meta: &mut BTreeMap<String, String>| {
+            for (key, value) in meta {
+                if !key.starts_with("nclu_") && !text.contains(&format!("NOMAD_META_{key}}}")) {
+                    *value = secret::MASK.into();
+                }
+            }
+        };
+        keep_used(&mut self.meta);
+        for group in &mut self.task_groups {
+            keep_used(&mut group.meta);
+            group.tasks.iter_mut().for_each(|task| keep_used(&mut task.meta));
+        }
+    }
+}
+
 impl Network {
     pub fn ports(&self) -> impl Iterator<Item = &Port> {
         self.reserved_ports.iter().chain(&self.dynamic_ports)
@@ -182,10 +208,16 @@ impl Constraint {
         if names_secret_meta(&self.r_target) {
             self.l_target = self.r_target.clone();
         }
-        let is_secret =
-            names_secret_meta(&self.l_target) || secret::mask_line(&self.r_target) != self.r_target;
-        if is_secret && !self.r_target.is_empty() {
+        let masked = |text: &str, other: &str| {
+            let masked = secret::mask_value(other.trim_end_matches('}'), text);
+            if secret::is_unknown(&masked) { secret::MASK.into() } else { masked }
+        };
+        if names_secret_meta(&self.l_target) && !self.r_target.is_empty() {
             self.r_target = secret::MASK.into();
+        }
+        self.r_target = masked(&self.r_target, &self.l_target);
+        if !self.l_target.starts_with("${") {
+            self.l_target = masked(&self.l_target, &self.r_target);
         }
     }
 }
@@ -210,6 +242,7 @@ impl Answer for Job {
             group.tasks = tasks;
         }
         self.task_groups = groups;
+        self.drop_unused_meta();
     }
 
     fn is_sound(&self) -> bool {

@@ -21,17 +21,13 @@ pub use {
     servers::*, service::*, task::*, template::*,
 };
 
-use crate::syntax::secret;
+use crate::syntax::secret::{self, names_secret_meta};
 
 fn mask_meta(meta: &mut BTreeMap<String, String>) {
     for (key, value) in meta {
-        *value =
-            if secret::looks_secret(key) { secret::MASK.into() } else { secret::mask_line(value) };
+        *value = match secret::looks_secret(key) {
+            true => secret::MASK.into(),
+            false => secret::mask_label(key, value),
+        };
     }
-}
-
-/// Whether a constraint's text holds `${meta.KEY}` for a key that looks secret.
-fn names_secret_meta(text: &str) -> bool {
-    let mut keys = text.split("${meta.").skip(1).filter_map(|rest| rest.split('}').next());
-    keys.any(secret::looks_secret)
 }

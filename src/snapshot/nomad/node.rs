@@ -131,11 +131,13 @@ impl Answer for NodeStub {
 impl Answer for Node {
     fn scrub(&mut self) {
         mask_meta(&mut self.meta);
-        // Google Cloud's instance metadata, which holds start-up scripts and keys.
-        for (key, value) in self.attributes.iter_mut().filter(|(key, _)| key.contains("gce.attr."))
-        {
-            let is_secret = secret::looks_secret(key) || value.contains(char::is_whitespace);
-            *value = if is_secret { secret::MASK.into() } else { secret::mask_line(value) };
+        for (key, value) in &mut self.attributes {
+            // A cloud machine's metadata holds start-up scripts and keys.
+            let is_script = key.contains("gce.attr.") && value.contains(char::is_whitespace);
+            *value = match secret::is_cloud_meta(key) {
+                true if is_script || secret::looks_secret(key) => secret::MASK.into(),
+                _ => secret::mask_label(key, value),
+            };
         }
     }
 

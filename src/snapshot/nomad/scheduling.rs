@@ -91,9 +91,11 @@ impl Answer for Evaluation {
     fn scrub(&mut self) {
         // The keys quote constraints, and one on a secret meta key holds the secret.
         for failure in self.failures.values_mut() {
-            failure
-                .constraint_filtered
-                .retain(|text, _| !names_secret_meta(text) && secret::mask_line(text) == *text);
+            let kept = std::mem::take(&mut failure.constraint_filtered).into_iter();
+            let kept = kept.filter(|(text, _)| !names_secret_meta(text)).map(|(text, count)| {
+                (secret::mask_value(text.split('}').next().unwrap_or_default(), &text), count)
+            });
+            failure.constraint_filtered = kept.filter(|(it, _)| !secret::is_unknown(it)).collect();
         }
     }
 }

@@ -104,7 +104,7 @@ impl Task {
                 .map(String::as_str),
         }
         .or_else(|| group.variable(job, name))
-        .filter(|value| *value != secret::MASK)
+        .filter(|value| !secret::is_masked(value))
     }
 
     pub(super) fn scrub(&mut self, job: &Job, group: &TaskGroup) {
@@ -123,7 +123,9 @@ impl Task {
         let mut templates = std::mem::take(&mut self.templates);
         let env = |name: &str| match self.env.get(name) {
             Some(value) => {
-                (!secret::looks_secret(name) && !value.contains("${")).then(|| value.clone())
+                let is_plain =
+                    !secret::looks_secret(name) && secret::mask_label(name, value) == *value;
+                (is_plain && !value.contains("${")).then(|| value.clone())
             }
             None => self.variable(job, group, name).map(str::to_owned),
         };
@@ -132,8 +134,19 @@ impl Task {
 
         self.env.values_mut().for_each(|value| *value = String::new());
         self.config.retain(|key, _| DRIVER_KEYS.contains(&key.as_str()));
+        self.config.values_mut().for_each(mask_strings);
         self.constraints.iter_mut().for_each(Constraint::scrub);
         self.services.iter_mut().for_each(Service::scrub);
+    }
+}
+
+/// A volume's source may hold a login. Its name may be a container's or a volume's ID.
+fn mask_strings(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = secret::mask_value("name", text),
+        Value::Array(all) => all.iter_mut().for_each(mask_strings),
+        Value::Object(all) => all.values_mut().for_each(mask_strings),
+        _ => {}
     }
 }
 
@@ -153,6 +166,6 @@ impl TaskGroup {
         };
         // A parent's children get other IDs, names and meta.
         let differs_in_children = name.starts_with("NOMAD_JOB_") || name.starts_with("NOMAD_META_");
-        (value != secret::MASK && !(job.is_parent() && differs_in_children)).then_some(value)
+        (!(secret::is_masked(value) || job.is_parent() && differs_in_children)).then_some(value)
     }
 }

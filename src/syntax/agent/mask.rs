@@ -17,7 +17,7 @@ const HARMLESS: &str =
 
 /// `table` holds the keys of the agent that the document is for.
 pub fn document(mut document: Document, table: &Key) -> Document {
-    let top = Place { table, block: Some(table), at_label: false, secret: false };
+    let top = Place { table, block: Some(table), at_label: false, secret: false, is_free: false };
     document.items.iter_mut().for_each(|each| item(each, top));
     document
 }
@@ -26,7 +26,9 @@ pub fn flag(Flag { name, value }: Flag) -> Flag {
     let masked = |value: String| match value.split_once(':') {
         _ if hides(&name.replace('-', "_")) => MASK.to_owned(),
         Some((key, _)) if name == "node-meta" && hides(key) => format!("{key}:{MASK}"),
-        _ => text(&value),
+        Some((key, label)) if name == "node-meta" => format!("{key}:{}", self::label(key, label)),
+        // `-node` is the node's name.
+        _ => text(if name == "node" { "name" } else { &name }, &value),
     };
     Flag { value: value.map(masked), name }
 }
@@ -37,22 +39,28 @@ pub fn hides(key: &str) -> bool {
     among(OPAQUE) || secret::looks_secret(key) && !among(HARMLESS)
 }
 
-/// A string without the passwords and query strings of its URLs, or the keys of a cloud auto-join.
-pub fn text(text: &str) -> String {
+/// The string under a key, without the secrets inside it, such as those of a cloud auto-join.
+pub fn text(key: &str, text: &str) -> String {
     static USER: LazyLock<Regex> = LazyLock::new(|| secret::pattern(r"(://|^[^/\s:]+:)[^/\s]+@"));
     static QUERY: LazyLock<Regex> = LazyLock::new(|| secret::pattern(r"(://[^\s?]*\?)\S+"));
     static PAIR: LazyLock<Regex> =
         LazyLock::new(|| secret::pattern(r#"([\w.-]+)=("[^"]*"|[^\s,;]+)"#));
     if !text.contains(['=', '@', '?']) {
-        return text.to_owned();
+        return secret::mask_value(key, text);
     }
     let text = USER.replace_all(text, format!("${{1}}{MASK}@"));
     let text = QUERY.replace_all(&text, format!("${{1}}{MASK}"));
     let pair =
         |c: &Captures| if hides(&c[1]) { format!("{}={MASK}", &c[1]) } else { c[0].to_owned() };
-    let text = PAIR.replace_all(&text, pair);
-    // One word may be a tag, whose value goes on past a comma.
-    if text.contains(' ') { text.into_owned() } else { secret::mask_line(&text) }
+    secret::mask_value(key, &PAIR.replace_all(&text, pair))
+}
+
+/// As [`text`], where the operator chooses the key, as in `meta` and a plugin's `config`.
+pub fn label(key: &str, label: &str) -> String {
+    match secret::mask_label(key, label) {
+        dropped if dropped == MASK => dropped,
+        _ => text(key, label),
+    }
 }
 
 /// A line that did not parse. Where its values start and end is unknown, so any doubt hides them all.
@@ -60,7 +68,7 @@ pub(super) fn unparsed_line(path: &[String], line: &str) -> String {
     let words = line.split(|c: char| !c.is_alphanumeric() && c != '_');
     let misspelt =
         |word| ["token", "encrypt"].iter().any(|key| strsim::osa_distance(word, key) < 2);
-    let doubtful = text(line) != line
+    let doubtful = text("", line) != line
         || path.iter().map(String::as_str).chain(words).any(|word| hides(word) || misspelt(word));
     let from = match doubtful {
         true => line
@@ -89,6 +97,8 @@ struct Place<'a> {
     block: Option<&'a Key>,
     at_label: bool,
     secret: bool,
+    /// Whether the last key was the operator's choice.
+    is_free: bool,
 }
 
 impl Place<'_> {
@@ -110,6 +120,7 @@ impl Place<'_> {
             block: known.filter(|key| key.kind == Kind::Block),
             at_label: known.is_some_and(|key| key.labelled),
             secret: self.secret || doubtful || hides(name),
+            is_free: known.is_none(),
             ..self
         }
     }
@@ -120,7 +131,7 @@ fn item(item: &mut Item, outside: Place) {
     // In a block that lacks its label, a key stands where the label should.
     place.secret |=
         outside.at_label && !matches!(item.value, Value::Object(_)) && hides(item.key());
-    if value(&mut item.value, place) {
+    if value(item.keys.last().map_or("", String::as_str), &mut item.value, place) {
         let line = &item.at.text;
         let keys_end = line.char_indices().nth(item.at.column - 1 + item.at.width);
         let (keys, value) = line.split_at(keys_end.map_or(line.len(), |(at, _)| at));
@@ -129,7 +140,7 @@ fn item(item: &mut Item, outside: Place) {
 }
 
 /// Says whether the item's own line needs masking too.
-fn value(value: &mut Value, place: Place) -> bool {
+fn value(key: &str, value: &mut Value, place: Place) -> bool {
     match value {
         Value::Null | Value::Bool(_) | Value::Secret => false,
         Value::String(written) if written.is_empty() => false,
@@ -139,10 +150,12 @@ fn value(value: &mut Value, place: Place) -> bool {
         }
         Value::Number(_) => false,
         Value::String(written) => {
-            let masked = text(written);
+            let masked = if place.is_free { label(key, written) } else { text(key, written) };
             std::mem::replace(written, masked) != *written
         }
-        Value::List(all) => all.iter_mut().fold(false, |any, each| self::value(each, place) | any),
+        Value::List(all) => {
+            all.iter_mut().fold(false, |any, each| self::value(key, each, place) | any)
+        }
         Value::Object(all) => {
             all.iter_mut().for_each(|each| item(each, place));
             false

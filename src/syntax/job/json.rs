@@ -1,6 +1,7 @@
 //! A job in the API's JSON form, and JSON variable files.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -13,7 +14,7 @@ use super::problem::{Outcome, Problem, ProblemKind};
 use super::schema::{self, Kind, Shape};
 use super::span::{Span, range_in};
 use super::tree::{Entries, Node, Value};
-use crate::syntax::secret::pattern;
+use crate::syntax::secret::{names_secret_meta, pattern};
 
 /// Fields that the API has and a job file has not.
 const API_ONLY: [&str; 4] = ["Identity", "SpecType", "Stop", "ParentID"];
@@ -41,7 +42,7 @@ pub fn parse(name: &str, text: &str, place: Place) -> Outcome<Node> {
     if let Err(error) = serde_json::from_str::<Json>(text) {
         let lines = text.split_inclusive('\n').take(error.line().saturating_sub(1));
         let at = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
-        let span = Span::of_private_file(name, text).at(at..at);
+        let span = Span::of_file(name, text, private_up_to(text, at, place)).at(at..at);
         // A message is part of a fingerprint, which must outlast a change of line.
         let said = error.to_string();
         let said = said.split(" at line ").next().unwrap_or_default();
@@ -55,6 +56,29 @@ pub fn parse(name: &str, text: &str, place: Place) -> Outcome<Node> {
     Ok(node(&file, file.text().trim()))
 }
 
+/// The text is sound up to its error, so that far each value has its place. The rest is private.
+fn private_up_to(text: &str, error: usize, top: Place) -> Vec<Range<usize>> {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r#"("(?:[^"\\]|\\.)*")\s*:|"(?:[^"\\]|\\.)*"?|[\[\]{}]|[^\s\[\]{},"]+"#)
+    });
+    let sound = &text[..text.floor_char_boundary(error)];
+    let (mut open, mut place, mut private) = (Vec::new(), top, Vec::new());
+    for token in TOKEN.captures_iter(sound) {
+        match (&token[0], token.get(1).map(|key| key.as_str().trim_matches('"'))) {
+            (_, Some("RTarget" | "LTarget")) if names_secret_meta(text) => place = Place::Private,
+            (_, Some(key)) => {
+                place = open.last().map_or(Place::Private, |it: &Place| it.enter(key))
+            }
+            ("{" | "[", _) => open.push(place),
+            ("}" | "]", _) => place = open.pop().unwrap_or(Place::Private),
+            _ if place.is_shown() => {}
+            _ => private.push(token.get_match().range()),
+        }
+    }
+    private.push(sound.len()..text.len());
+    private
+}
+
 fn members(raw: &str) -> Option<BTreeMap<String, &RawValue>> {
     raw.starts_with('{').then(|| serde_json::from_str(raw).ok())?
 }
@@ -66,8 +90,14 @@ fn elements(raw: &str) -> Option<Vec<&RawValue>> {
 /// Collects where the values start that may be shown.
 fn find_shown(text: &str, raw: &str, place: Place, found: &mut HashSet<usize>) {
     if let Some(members) = members(raw) {
+        // A constraint or an affinity on a secret holds that secret.
+        let is_target = |key: &str| key.to_lowercase().ends_with("target");
+        let has_secret =
+            members.iter().any(|(key, it)| is_target(key) && names_secret_meta(it.get()));
         for (key, value) in members {
-            find_shown(text, value.get(), place.enter(&key), found);
+            if !(has_secret && is_target(&key)) || names_secret_meta(value.get()) {
+                find_shown(text, value.get(), place.enter(&key), found);
+            }
         }
     } else if let Some(elements) = elements(raw) {
         elements.iter().for_each(|element| find_shown(text, element.get(), place, found));

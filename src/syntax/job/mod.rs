@@ -8,6 +8,7 @@ mod parse;
 mod privacy;
 mod problem;
 mod schema;
+mod secrets;
 mod shorthands;
 mod span;
 #[cfg(test)]
@@ -23,6 +24,7 @@ pub use json::is_job as is_json_job;
 use privacy::Place;
 use problem::Outcome;
 pub use problem::{Problem, ProblemKind};
+pub use secrets::Secrets;
 pub use span::Span;
 pub use tree::{Entries, Node, UNKNOWN, Value};
 
@@ -43,19 +45,23 @@ pub struct JobFile {
     /// As `nomad job run -output` gives it, without the fields that are unset.
     pub job: Option<Node>,
     pub problems: Vec<Problem>,
+    pub secrets: Secrets,
 }
 
 pub fn read(name: &str, text: &str, inputs: &Inputs, read_file: ReadFile) -> JobFile {
     let text = text.trim_start_matches('\u{feff}');
-    let mut problems = Vec::new();
+    let (mut problems, mut named) = (Vec::new(), Vec::new());
     let job = match json::is_json(text) {
         true => {
             json::parse(name, text, Place::top()).and_then(|all| json::job(&all, &mut problems))
         }
-        false => read_hcl(name, text, inputs, read_file, &mut problems),
+        false => read_hcl(name, text, inputs, read_file, &mut problems, &mut named),
     };
     let job = job.map_err(|problem| problems.push(*problem)).ok();
-    JobFile { job, problems }
+    secrets::drop_common_words(&mut named, text);
+    problems.iter_mut().for_each(|problem| secrets::mask_problem(problem, &named));
+    let secrets = job.as_ref().map(|job| Secrets::of(job, &named)).unwrap_or_default();
+    JobFile { job, problems, secrets }
 }
 
 fn read_hcl(
@@ -64,6 +70,7 @@ fn read_hcl(
     inputs: &Inputs,
     read_file: ReadFile,
     problems: &mut Vec<Problem>,
+    named_secrets: &mut Vec<String>,
 ) -> Outcome<Node> {
     let (body, file) = parse::parse(name, text, Place::top())?;
     let (block, label) = job_block(&body, &file)?;
@@ -72,6 +79,7 @@ fn read_hcl(
     let locals = body.get_blocks("locals").flat_map(|block| block.body.attributes());
     evaluator.define_locals(&locals.collect::<Vec<_>>());
     let mut job = evaluator.decode("job", &block.body, &schema::JOB, &file.of(block));
+    named_secrets.extend(evaluator.named().flat_map(|(name, it)| secrets::named(name, it, false)));
     problems.append(&mut evaluator.problems);
     shorthands::expand(&mut job, label, problems);
     Ok(job)

@@ -41,11 +41,21 @@ struct Scanner<'t> {
     comments: Vec<Range<usize>>,
 }
 
-pub fn outline(text: &str) -> Outline {
+fn scan(text: &str) -> Scanner<'_> {
     let (at, indent, line_start, open, misfit, comments) = Default::default();
     let mut scanner = Scanner { text, at, indent, line_start, open, misfit, comments };
     while scanner.at < text.len() && scanner.step() {}
-    let Scanner { mut open, misfit, comments, at, .. } = scanner;
+    scanner
+}
+
+/// What is open where a text ends, outermost first. `None` if it ends in a comment or is broken.
+pub fn open_at_end(text: &str) -> Option<Vec<Opening>> {
+    let Scanner { open, comments, at, .. } = scan(text);
+    (at >= text.len() && comments.last().is_none_or(|last| last.end < text.len())).then_some(open)
+}
+
+pub fn outline(text: &str) -> Outline {
+    let Scanner { mut open, misfit, comments, at, .. } = scan(text);
     let unclosed = open.pop().map(|last| match last.what {
         Opened::Bracket(_) if at >= text.len() => misfit.unwrap_or(last),
         _ => last,

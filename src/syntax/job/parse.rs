@@ -7,12 +7,12 @@ use hcl::edit::parser::{Error, parse_body};
 use hcl::edit::structure::Body;
 use regex::Regex;
 
-use super::outline::{Opened, Opening, Outline, outline};
+use super::outline::{Opened, Opening, Outline, open_at_end, outline};
 use super::privacy::{Place, private_values};
 use super::problem::{Outcome, Problem, ProblemKind};
 use super::span::{Span, range_in};
 use crate::syntax::agent;
-use crate::syntax::secret::pattern;
+use crate::syntax::secret::{names_secret_meta, pattern};
 
 pub const HCL1_HELP: &str = "Nomad reads HCL 1 jobs only with -hcl1, up to version 1.8; with such \
     a version, `nomad job run -hcl1 -output FILE | nclu lint -` checks the job as it is";
@@ -29,9 +29,9 @@ pub fn parse(name: &str, text: &str, place: Place) -> Outcome<(Body, Span)> {
                 .is_some_and(|end| quote.mark.end + end < error.location().offset())
         })
     {
-        return Err(never_closed(name, text, quote));
+        return Err(never_closed(name, text, quote, place));
     }
-    let body = parsed.map_err(|error| refusal(name, text, &error, unclosed))?;
+    let body = parsed.map_err(|error| refusal(name, text, &error, unclosed, place))?;
     let private = [private_values(&body, place), comments].concat();
     Ok((body, Span::of_file(name, text, private)))
 }
@@ -56,11 +56,16 @@ fn parse_allowing_repeated_keys(text: &str) -> Result<Body, Error> {
     parsed
 }
 
-fn never_closed(name: &str, text: &str, Opening { what, mark, .. }: &Opening) -> Box<Problem> {
+fn never_closed(
+    name: &str,
+    text: &str,
+    Opening { what, mark, .. }: &Opening,
+    top: Place,
+) -> Box<Problem> {
     let start = text[..mark.start].rfind('\n').map_or(0, |newline| newline + 1);
     let line = text[start..].lines().next().unwrap_or_default();
     let around = |r: Range<usize>| [r.start..r.end.min(mark.start), r.start.max(mark.end)..r.end];
-    let private = values_of(text, line).into_iter().flat_map(around).collect();
+    let private = values_of(text, line, top).into_iter().flat_map(around).collect();
     let here = Span::of_file(name, text, private).at(mark.clone());
     let (noun, help) = match what {
         Opened::Quote => {
@@ -74,7 +79,13 @@ fn never_closed(name: &str, text: &str, Opening { what, mark, .. }: &Opening) ->
     Problem::invalid(&here, format!("this {noun} is never closed")).help(help)
 }
 
-fn refusal(name: &str, text: &str, error: &Error, unclosed: Option<Opening>) -> Box<Problem> {
+fn refusal(
+    name: &str,
+    text: &str,
+    error: &Error,
+    unclosed: Option<Opening>,
+    top: Place,
+) -> Box<Problem> {
     static OPEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|[^$%])([$%]\{[^}]*)$"));
     static QUOTED_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^\s*"[^"]*"\s*[={]"#));
     static TEMPLATED: LazyLock<Regex> =
@@ -82,7 +93,7 @@ fn refusal(name: &str, text: &str, error: &Error, unclosed: Option<Opening>) -> 
     let at = text.floor_char_boundary(error.location().offset());
     let start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
     let line = text[start..].lines().next().unwrap_or_default();
-    let file = Span::of_file(name, text, values_of(text, line));
+    let file = Span::of_file(name, text, values_of(text, line, top));
     let here = file.at(at..text.ceil_char_boundary(at + 1));
     let said = error.message();
     if text.contains('\0') {
@@ -108,8 +119,12 @@ fn refusal(name: &str, text: &str, error: &Error, unclosed: Option<Opening>) -> 
         // A bare name is shown, but not the default that a shell would give it.
         let in_name = |c: char| c.is_alphanumeric() || "_.".contains(c);
         let rest = open.as_str()[2..].trim_start_matches(in_name);
-        let file =
-            Span::of_file(name, text, vec![start..from, at - rest.len()..start + line.len()]);
+        let name_part = from..at - rest.len();
+        let around = |r: Range<usize>| {
+            [r.start..r.end.min(name_part.start), r.start.max(name_part.end)..r.end]
+        };
+        let private = values_of(text, line, top).into_iter().flat_map(around).collect();
+        let file = Span::of_file(name, text, private);
         let message = format!("`{marker}` starts an HCL expression, and what follows is not one");
         let help = format!("if it is meant for a shell or the task, write `{escaped}`");
         let mut problem = Problem::invalid(&file.at(from..from + 2), message).help(help);
@@ -124,7 +139,7 @@ fn refusal(name: &str, text: &str, error: &Error, unclosed: Option<Opening>) -> 
             .help("render it first, and pipe the result into `nclu lint -`");
     }
     if let Some(opening) = unclosed.filter(|opening| opening.mark.start <= start + line.len()) {
-        return never_closed(name, text, &opening);
+        return never_closed(name, text, &opening, top);
     }
     if QUOTED_KEY.is_match(line) {
         let help = "drop the quotes, or write the block as a map: `env = { \"a.b\" = 1 }`";
@@ -138,12 +153,43 @@ fn refusal(name: &str, text: &str, error: &Error, unclosed: Option<Opening>) -> 
     Problem::invalid(&here, format!("this is not valid HCL: {said}"))
 }
 
-/// Without a syntax tree, nothing says what a line belongs to: all but its key is private.
-fn values_of(text: &str, line: &str) -> Vec<Range<usize>> {
+/// The private parts of a line that does not parse: all but its key, and the value of a key that
+/// is harmless in the blocks that are open there.
+fn values_of(text: &str, line: &str, top: Place) -> Vec<Range<usize>> {
     static KEY: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"^\s*(?:"?[\w.-]+"?\s*=|[\w-]+(?:\s+"[\w.-]*")*\s*\{)"#));
+        LazyLock::new(|| pattern(r#"^\s*(?:"?([\w.-]+)"?\s*=|([\w-]+)(?:\s+"[\w.-]*")*\s*\{)"#));
     static VALUE: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#""(?:[^"\\]|\\.)*"?|[^\s\[\]{}(),="]+"#));
-    let key = KEY.find(line).map_or(0, |key| key.end());
-    VALUE.find_iter(&line[key..]).map(|value| range_in(text, value.as_str())).collect()
+    // Up to a comment, an object or another key.
+    static OWN_VALUE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"^(?:"(?:[^"\\]|\\.)*"|\$\{|\{\{|[^"={\#/<])*"#));
+    let place = place_after(&text[..range_in(text, line).start], top);
+    // In a heredoc or a comment, what looks like a key is text.
+    let key = KEY.captures(line).filter(|_| place.is_some());
+    let mut shown = key.as_ref().map_or(0, |key| key[0].len());
+    let place = match key.map(|key| key.get(1).map(|name| name.as_str())) {
+        Some(Some("value" | "attribute")) if names_secret_meta(text) => None,
+        Some(name) => place.zip(name).map(|(place, name)| place.enter(name)),
+        None => place,
+    };
+    if place.is_some_and(Place::is_shown) {
+        shown += OWN_VALUE.find(&line[shown..]).map_or(0, |value| value.end());
+    }
+    VALUE.find_iter(&line[shown..]).map(|value| range_in(text, value.as_str())).collect()
+}
+
+/// Where the line after this text stands, by the keys of the brackets that are open.
+fn place_after(text: &str, top: Place) -> Option<Place> {
+    static HEADER: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r#"(?:^|[\s{])(?:dynamic\s+"([\w-]+)"|([\w-]+)(?:\s+"[^"]*")*(?:\s*=)?)\s*$"#)
+    });
+    open_at_end(text)?.iter().try_fold(top, |place, opening| {
+        let Opened::Bracket(_) = opening.what else { return None };
+        let line = text[..opening.mark.start].rsplit('\n').next()?;
+        let key = HEADER.captures(line).and_then(|found| found.get(1).or(found.get(2)));
+        Some(match key.map(|key| place.enter(key.as_str())) {
+            Some(Place::Keyed(shape)) => Place::Block(shape),
+            place => place.unwrap_or(Place::Private),
+        })
+    })
 }

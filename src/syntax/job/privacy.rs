@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use hcl::edit::Span as _;
-use hcl::edit::expr::Expression;
+use hcl::edit::expr::{Expression, ObjectValue};
 use hcl::edit::structure::{Attribute, Block, Body};
 use hcl::edit::template::Element;
 use hcl::edit::visit::{self, Visit};
 
 use super::schema::{self, Kind, Shape};
-use crate::syntax::secret::looks_secret;
+use crate::syntax::secret::{looks_secret, names_secret_meta};
 
 /// The API's fields whose values are never shown.
 const PRIVATE: &str = "Env EmbeddedTmpl Args Command Body Header GetterHeaders GetterOptions \
@@ -101,6 +101,15 @@ impl Visit for PrivateValues {
             place => place,
         };
         self.within(place, |this| this.visit_body(&block.body));
+        // A constraint or an affinity on a secret holds that secret.
+        let targets = ["attribute", "value"].map(|key| block.body.get_attribute(key));
+        if let [Some(one), Some(other)] = targets {
+            for (named, compared) in [(one, other), (other, one)] {
+                if names_secret_meta(&named.value.to_string()) {
+                    self.within(Place::Private, |this| this.visit_expr(&compared.value));
+                }
+            }
+        }
     }
 
     fn visit_attr(&mut self, attribute: &Attribute) {
@@ -115,11 +124,20 @@ impl Visit for PrivateValues {
         match expression {
             Expression::FuncCall(call) if call.name.name.as_str() == "file" => {}
             Expression::String(_) | Expression::Number(_) => self.hide(expression.span()),
+            Expression::Array(items) => {
+                items.iter().for_each(|item| self.hide(item.as_variable().and(item.span())));
+                visit::visit_expr(self, expression);
+            }
             Expression::Object(_) => {
                 self.within(Place::Private, |this| visit::visit_expr(this, expression));
             }
             _ => visit::visit_expr(self, expression),
         }
+    }
+
+    fn visit_object_value(&mut self, value: &ObjectValue) {
+        self.hide(value.expr().as_variable().and(value.expr().span()));
+        self.visit_expr(value.expr());
     }
 
     fn visit_element(&mut self, element: &Element) {

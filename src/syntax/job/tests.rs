@@ -178,6 +178,9 @@ fn only_the_values_of_known_and_harmless_keys_are_shown() {
         r#"user = { a = "hunter2" }"#,
         r#"resources = { a = "hunter2" }"#,
         r#"config { pasword = "hunter2" }"#,
+        "config { args = [hunter2] }",
+        "env = { A = hunter2 }",
+        "constraint {\nattribute = \"${meta.db_password}\"\nvalue = \"hunter2\"\n}",
         r#"meta { pasword = "hunter2" }"#,
         "template {\ndta = <<E\nhunter2\nE\n}",
         "dynamic \"evn\" {\nfor_each = [\"hunter2\"]\ncontent { a = \"hunter2\" }\n}",
@@ -236,10 +239,27 @@ fn a_line_that_does_not_parse_shows_no_value() {
         "env {\nDB = hunter2 x\n}",
         "user = <<E\nhunter2 ${A:-hunter2}\nE",
         "env {\n\"DB\" = \"hunter2\"\n}",
+        "env {\nuser = \"hunter2\" x\n}",
+        "config {\nargs = [\n\"a\" \"hunter2\"\n]\n}",
+        "user = \"a\" env { A = \"hunter2\" }",
+        "user = \"a\" \"b\" # hunter2",
+        "template {\ndata = <<E\nhunter2 = ${A:-b}\nE\n}",
     ] {
         assert!(!problem(&in_task("", body)).span.locate().text.contains("hunter"), "{body}");
     }
     assert!(!problem("{\"Env\": {\"DB\": \"hunter2\",}}").span.locate().text.contains("hunter"));
+}
+
+#[test]
+fn a_harmless_line_that_does_not_parse_is_shown() {
+    for line in ["user = ${user}", r#"user = "a" "b""#, r#"kill_timeout = [[ var "t" . ]]"#] {
+        assert_eq!(problem(&in_task("", line)).span.locate().text, line);
+    }
+    let list = in_task("", "service {\ntags = [\n\"a\" \"b\"\n]\n}");
+    assert_eq!(problem(&list).span.locate().text, r#""a" "b""#);
+    let json = r#"{"ID": "j", "Meta": {"A": "hunter2"}, "Priority": 5 x"#;
+    let shown = r#"{"ID": "j", "Meta": {"A": "*******"}, "Priority": 5 *"#;
+    assert_eq!(problem(json).span.locate().text, shown);
 }
 
 #[test]

@@ -1,9 +1,17 @@
 //! Recognising secrets in keys, lines and messages, so that they are dropped on the way in.
 
+mod form;
+mod value;
+
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
+
+pub use value::{
+    is_cloud_meta, is_masked, is_unknown, mask_label, mask_line, mask_tags, mask_value, may_hold,
+    names_secret_meta, same, tokens_in,
+};
 
 /// What stands in for a value that is set and not shown.
 pub const MASK: &str = "********";
@@ -44,24 +52,6 @@ pub fn looks_secret(key: &str) -> bool {
     SECRET.is_match(key) && !NAMES_ONE.is_match(key)
 }
 
-/// Masks the secrets in a line of a file, a tag or a value, character for character.
-pub fn mask_line(line: &str) -> String {
-    static KEY: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"([[:word:].-]+)\\?"?[ \t]*[=:][ \t]*"#));
-    // A value without quotes, as in a tag, may hold spaces and commas. It ends at a template action.
-    const BARE: &str = r#"(?:[^"\\{]|\\.)"#;
-    static VALUE: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(&format!(r#"(?s)^(?:{QUOTED}|\[(?:{QUOTED}|[^\]"])*|{BARE}(?:{BARE}|\{{[^{{"])*)"#))
-    });
-    let is_port =
-        |key: &str, value: &str| key.ends_with(':') && value.starts_with(char::is_numeric);
-    let secrets =
-        values(line, &KEY, &VALUE, |name, key, value| looks_secret(name) && !is_port(key, value));
-    let stars =
-        |secret: &str| secret.chars().map(|c| if "\"[ ".contains(c) { c } else { '*' }).collect();
-    replace(line, secrets, stars)
-}
-
 /// Masks the passwords and secret parameters of the URLs that a sentence quotes.
 pub fn mask_urls(text: &str) -> String {
     static SECRET: LazyLock<Regex> =
@@ -72,13 +62,6 @@ pub fn mask_urls(text: &str) -> String {
         None => format!("{}{MASK}@", &found[1]),
     };
     SECRET.replace_all(text, mask).into_owned()
-}
-
-/// Tags are how proxies are configured, so some hold credentials.
-pub fn mask_tags(tags: &mut [String]) {
-    tags.iter_mut()
-        .filter(|tag| tag.contains(['=', '@', ':']))
-        .for_each(|tag| *tag = mask_line(tag));
 }
 
 /// Where the secret values are. `is_secret` gets a key's name, the key with its separator, and the value.

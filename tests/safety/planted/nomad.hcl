@@ -9,6 +9,9 @@ client {
   meta {
     db_password = "HUSH0-meta"
     database    = "postgres://app:HUSH0-url@db/app"
+    notify      = "https://hooks.test/services/HUSH0-path"
+    settings    = "{\"db\": {\"password\": \"HUSH0-json\"}}"
+    colour      = "HUSH0q7Zk2LxP9vRt4NwB8cYd"
   }
 }
 consul {

@@ -5,6 +5,7 @@ use reasons::explain;
 use super::pointing::{at_call, each_task};
 use crate::model::query::{Call, Contradiction, Entry, Funnel, Step};
 use crate::rules::prelude::*;
+use crate::syntax::secret::may_hold;
 use crate::syntax::template::Function;
 
 pub const RULE: Rule = Rule {
@@ -78,7 +79,9 @@ fn is_deliberate(call: &Call, step: &Step, dropped: &[Entry], siblings: &[Call])
             tag.is_some_and(|tag| service.canary_tags.contains(tag) && !service.tags.contains(tag));
         // Jobs that are linted together count as deployed together.
         let is_coming = service.group.job.proposed
-            && tag.is_none_or(|tag| service.tags.iter().any(|t| t == tag || t.contains("${")))
+            && tag.is_none_or(|tag| {
+                may_hold(&service.tags, tag) || service.tags.iter().any(|t| t.contains("${"))
+            })
             && (call.query.function != Function::Connect || service.connect.is_some());
         is_coming || (is_canary_tag && matches!(step, Step::Tagged(_)))
     }))

@@ -6,6 +6,7 @@ use crate::model::DeclaredService;
 use crate::model::query::{Call, Entry, Step, Whereabouts};
 use crate::rules::prelude::*;
 use crate::rules::template::pointing::correcting;
+use crate::syntax::secret::may_hold;
 use crate::syntax::template::Function;
 
 /// `dropped` are the instances that came to the step.
@@ -93,7 +94,7 @@ fn untagged(fault: Fault, call: &Call, tag: &str, dropped: &[Entry]) -> Fault {
     let tags =
         dropped.iter().flat_map(|entry| entry.tags).map(String::as_str).unique().collect_vec();
     let lacking = format!("no instance of \"{name}\" has the tag \"{tag}\"");
-    let is_declared = |service: &DeclaredService| service.tags.iter().any(|t| t == tag);
+    let is_declared = |service: &DeclaredService| may_hold(&service.tags, tag);
     if let Some(service) = call.producers().into_iter().find(is_declared) {
         let why = match service.canary_tags.is_empty() {
             true => "has none that runs its newest version",

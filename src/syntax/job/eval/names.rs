@@ -13,6 +13,15 @@ use crate::syntax::near::nearest;
 type Step = Decorated<TraversalOperator>;
 
 impl<'a> Evaluator<'a> {
+    /// The variables and locals, with their values.
+    pub fn named(&self) -> impl Iterator<Item = (&str, &Node)> {
+        let locals = self.locals.iter().filter_map(|(name, local)| match local {
+            Local::Done(node) => Some((*name, node)),
+            _ => None,
+        });
+        self.variables.iter().map(|(name, node)| (name.as_str(), node)).chain(locals)
+    }
+
     /// Locals may use each other in any order, and a broken one counts even if it is unused.
     pub fn define_locals(&mut self, locals: &[&'a Attribute]) {
         for local in locals {
