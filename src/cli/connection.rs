@@ -1,13 +1,17 @@
 //! The flags and variables that say how to reach Nomad and Consul, as their own CLIs read them.
 
-use std::path::PathBuf;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::files;
 use crate::collect::{Link, TlsFiles};
 use crate::snapshot::Product;
+use crate::syntax::secret;
+
+pub const NOT_SHOWN: &str = "Its value may be a token, a key or a password, and is not shown";
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Nomad")]
@@ -16,7 +20,13 @@ pub struct NomadArgs {
     #[arg(long, env = "NOMAD_ADDR", hide_env_values = true, value_name = "URL")]
     nomad_addr: Option<String>,
     /// The region to ask about
-    #[arg(long, env = "NOMAD_REGION", hide_short_help = true, value_name = "NAME")]
+    #[arg(
+        long,
+        env = "NOMAD_REGION",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "NAME"
+    )]
     nomad_region: Option<String>,
     /// The ACL token
     #[arg(
@@ -40,13 +50,31 @@ pub struct NomadArgs {
     )]
     nomad_http_auth: Option<String>,
     /// The CA's certificate
-    #[arg(long, env = "NOMAD_CACERT", hide_short_help = true, value_name = "FILE")]
+    #[arg(
+        long,
+        env = "NOMAD_CACERT",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "FILE"
+    )]
     nomad_ca_cert: Option<String>,
     /// A folder of CA certificates
-    #[arg(long, env = "NOMAD_CAPATH", hide_short_help = true, value_name = "DIR")]
+    #[arg(
+        long,
+        env = "NOMAD_CAPATH",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "DIR"
+    )]
     nomad_ca_path: Option<String>,
     /// The client certificate
-    #[arg(long, env = "NOMAD_CLIENT_CERT", hide_short_help = true, value_name = "FILE")]
+    #[arg(
+        long,
+        env = "NOMAD_CLIENT_CERT",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "FILE"
+    )]
     nomad_client_cert: Option<String>,
     /// The client certificate's key
     #[arg(
@@ -58,7 +86,13 @@ pub struct NomadArgs {
     )]
     nomad_client_key: Option<String>,
     /// The name that the agent's certificate must have
-    #[arg(long, env = "NOMAD_TLS_SERVER_NAME", hide_short_help = true, value_name = "NAME")]
+    #[arg(
+        long,
+        env = "NOMAD_TLS_SERVER_NAME",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "NAME"
+    )]
     nomad_tls_server_name: Option<String>,
     /// Accept any certificate [env: NOMAD_SKIP_VERIFY]
     #[arg(long, hide_short_help = true)]
@@ -78,10 +112,22 @@ pub struct ConsulArgs {
     #[arg(long, hide_short_help = true, value_name = "NAME")]
     consul_datacenter: Option<String>,
     /// The namespace to ask about (Enterprise)
-    #[arg(long, env = "CONSUL_NAMESPACE", hide_short_help = true, value_name = "NAME")]
+    #[arg(
+        long,
+        env = "CONSUL_NAMESPACE",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "NAME"
+    )]
     consul_namespace: Option<String>,
     /// The admin partition to ask about (Enterprise)
-    #[arg(long, env = "CONSUL_PARTITION", hide_short_help = true, value_name = "NAME")]
+    #[arg(
+        long,
+        env = "CONSUL_PARTITION",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "NAME"
+    )]
     consul_partition: Option<String>,
     /// The ACL token [env: CONSUL_HTTP_TOKEN]
     #[arg(long, hide_short_help = true, value_name = "TOKEN")]
@@ -102,13 +148,31 @@ pub struct ConsulArgs {
     #[arg(long, hide_short_help = true)]
     consul_ssl: bool,
     /// The CA's certificate
-    #[arg(long, env = "CONSUL_CACERT", hide_short_help = true, value_name = "FILE")]
+    #[arg(
+        long,
+        env = "CONSUL_CACERT",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "FILE"
+    )]
     consul_ca_cert: Option<String>,
     /// A folder of CA certificates
-    #[arg(long, env = "CONSUL_CAPATH", hide_short_help = true, value_name = "DIR")]
+    #[arg(
+        long,
+        env = "CONSUL_CAPATH",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "DIR"
+    )]
     consul_ca_path: Option<String>,
     /// The client certificate
-    #[arg(long, env = "CONSUL_CLIENT_CERT", hide_short_help = true, value_name = "FILE")]
+    #[arg(
+        long,
+        env = "CONSUL_CLIENT_CERT",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "FILE"
+    )]
     consul_client_cert: Option<String>,
     /// The client certificate's key
     #[arg(
@@ -120,7 +184,13 @@ pub struct ConsulArgs {
     )]
     consul_client_key: Option<String>,
     /// The name that the agent's certificate must have
-    #[arg(long, env = "CONSUL_TLS_SERVER_NAME", hide_short_help = true, value_name = "NAME")]
+    #[arg(
+        long,
+        env = "CONSUL_TLS_SERVER_NAME",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "NAME"
+    )]
     consul_tls_server_name: Option<String>,
     /// Accept any certificate [env: CONSUL_HTTP_SSL_VERIFY=false]
     #[arg(long, hide_short_help = true)]
@@ -129,19 +199,21 @@ pub struct ConsulArgs {
 
 impl NomadArgs {
     pub fn link(&self) -> Result<Link> {
-        let link = Link::new(Product::Nomad, given(&self.nomad_addr).as_deref(), false)?;
+        let address = address("NOMAD_ADDR", &self.nomad_addr)?;
+        let link = Link::new(Product::Nomad, address.as_deref(), false)?;
         Ok(Link {
-            token: token_in(given(&self.nomad_token_file))?.or(given(&self.nomad_token)),
+            token: token_in("--nomad-token-file", &self.nomad_token_file)?
+                .or(given(&self.nomad_token)),
             basic_auth: link.basic_auth.clone().or(given(&self.nomad_http_auth)),
             tls: TlsFiles {
-                ca_cert: path(&self.nomad_ca_cert),
-                ca_path: path(&self.nomad_ca_path),
-                client_cert: path(&self.nomad_client_cert),
-                client_key: path(&self.nomad_client_key),
-                server_name: given(&self.nomad_tls_server_name),
+                ca_cert: path("NOMAD_CACERT", &self.nomad_ca_cert)?,
+                ca_path: path("NOMAD_CAPATH", &self.nomad_ca_path)?,
+                client_cert: path("NOMAD_CLIENT_CERT", &self.nomad_client_cert)?,
+                client_key: path("NOMAD_CLIENT_KEY", &self.nomad_client_key)?,
+                server_name: name("NOMAD_TLS_SERVER_NAME", &self.nomad_tls_server_name)?,
                 skip_verify: self.nomad_skip_verify || switch("NOMAD_SKIP_VERIFY") == Some(true),
             },
-            parameters: parameters([("region", &self.nomad_region)]),
+            parameters: parameters([("region", name("NOMAD_REGION", &self.nomad_region)?)]),
             ..link
         })
     }
@@ -150,28 +222,31 @@ impl NomadArgs {
 impl ConsulArgs {
     pub fn link(&self) -> Result<Link> {
         let https = self.consul_ssl || switch("CONSUL_HTTP_SSL") == Some(true);
-        let link = Link::new(Product::Consul, given(&self.consul_addr).as_deref(), https)?;
+        let address = address("CONSUL_HTTP_ADDR", &self.consul_addr)?;
+        let link = Link::new(Product::Consul, address.as_deref(), https)?;
         // A flag beats a variable, and between two of a kind the file wins.
-        let token = match token_in(given(&self.consul_token_file))?.or(given(&self.consul_token)) {
-            None => token_in(variable("CONSUL_HTTP_TOKEN_FILE"))?.or(variable("CONSUL_HTTP_TOKEN")),
+        let in_file = token_in("--consul-token-file", &self.consul_token_file)?;
+        let token = match in_file.or(given(&self.consul_token)) {
+            None => token_in("CONSUL_HTTP_TOKEN_FILE", &variable("CONSUL_HTTP_TOKEN_FILE"))?
+                .or(variable("CONSUL_HTTP_TOKEN")),
             flag => flag,
         };
         Ok(Link {
             token,
             basic_auth: link.basic_auth.clone().or(given(&self.consul_http_auth)),
             tls: TlsFiles {
-                ca_cert: path(&self.consul_ca_cert),
-                ca_path: path(&self.consul_ca_path),
-                client_cert: path(&self.consul_client_cert),
-                client_key: path(&self.consul_client_key),
-                server_name: given(&self.consul_tls_server_name),
+                ca_cert: path("CONSUL_CACERT", &self.consul_ca_cert)?,
+                ca_path: path("CONSUL_CAPATH", &self.consul_ca_path)?,
+                client_cert: path("CONSUL_CLIENT_CERT", &self.consul_client_cert)?,
+                client_key: path("CONSUL_CLIENT_KEY", &self.consul_client_key)?,
+                server_name: name("CONSUL_TLS_SERVER_NAME", &self.consul_tls_server_name)?,
                 skip_verify: self.consul_skip_verify
                     || switch("CONSUL_HTTP_SSL_VERIFY") == Some(false),
             },
             parameters: parameters([
-                ("dc", &self.consul_datacenter),
-                ("ns", &self.consul_namespace),
-                ("partition", &self.consul_partition),
+                ("dc", name("--consul-datacenter", &self.consul_datacenter)?),
+                ("ns", name("CONSUL_NAMESPACE", &self.consul_namespace)?),
+                ("partition", name("CONSUL_PARTITION", &self.consul_partition)?),
             ]),
             ..link
         })
@@ -183,8 +258,52 @@ fn given(value: &Option<String>) -> Option<String> {
     value.as_deref().map(str::trim).filter(|value| !value.is_empty()).map(str::to_owned)
 }
 
-fn path(value: &Option<String>) -> Option<PathBuf> {
-    given(value).map(PathBuf::from).inspect(|path| files::note_input(path))
+/// Later messages quote a path, so one that leads nowhere must at least look like a path.
+fn path(setting: &str, value: &Option<String>) -> Result<Option<PathBuf>> {
+    let Some(text) = given(value) else { return Ok(None) };
+    let path = Path::new(&text);
+    let is_spelt_as_one = || {
+        let has_ending = path.extension().and_then(|it| it.to_str()).is_some_and(|ending| {
+            ending.len() <= 5 && ending.starts_with(|c: char| c.is_ascii_lowercase())
+        });
+        (has_ending || text.contains('/'))
+            && !text.contains(['\n', ':', '='])
+            && secret::tokens_in(&text).is_empty()
+    };
+    ensure!(
+        path.exists() || is_spelt_as_one(),
+        "{setting} takes a path, and there is no such file or folder. {NOT_SHOWN}"
+    );
+    files::note_input(path);
+    Ok(Some(path.to_owned()))
+}
+
+/// A name is sent in URLs, and reports and snapshots repeat it.
+fn name(setting: &str, value: &Option<String>) -> Result<Option<String>> {
+    let name = given(value);
+    ensure!(name.as_deref().is_none_or(is_name), "{setting} takes a name. {NOT_SHOWN}");
+    Ok(name)
+}
+
+/// A host may have its port.
+pub fn is_name(text: &str) -> bool {
+    let with_port = text.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
+    let is_plain = |c: char| c.is_alphanumeric() || "._-* ".contains(c);
+    text.parse::<IpAddr>().is_ok()
+        || with_port.map_or(text, |(host, _)| host).chars().all(is_plain)
+            && secret::tokens_in(text).is_empty()
+}
+
+/// The login and the query are never shown. The rest is, and the host goes to a DNS server.
+fn address(setting: &str, value: &Option<String>) -> Result<Option<String>> {
+    let Some(text) = given(value) else { return Ok(None) };
+    let rest = text.split_once("://").map_or(&*text, |(_, rest)| rest);
+    let shown = rest.rsplit('@').next().and_then(|it| it.split(['?', '#']).next()).unwrap_or(rest);
+    // Nomad's path is dropped, so that an address copied from its web UI works.
+    let is_nomad_url = setting == "NOMAD_ADDR" && text.starts_with("http");
+    let shown = if is_nomad_url { shown.split('/').next().unwrap_or(shown) } else { shown };
+    ensure!(secret::tokens_in(shown).is_empty(), "{setting} takes an address. {NOT_SHOWN}");
+    Ok(Some(text))
 }
 
 pub fn variable(name: &str) -> Option<String> {
@@ -196,13 +315,13 @@ fn switch(name: &str) -> Option<bool> {
     variable(name).map(|value| matches!(value.to_lowercase().as_str(), "1" | "t" | "true"))
 }
 
-fn token_in(file: Option<String>) -> Result<Option<String>> {
-    let text = file.map(|file| files::read(file.as_ref(), 1)).transpose()?;
+fn token_in(setting: &str, file: &Option<String>) -> Result<Option<String>> {
+    let text = path(setting, file)?.map(|file| files::read(&file, 1)).transpose()?;
     Ok(given(&text.map(|text| text.replace('\u{feff}', ""))))
 }
 
 fn parameters<const N: usize>(
-    all: [(&'static str, &Option<String>); N],
+    all: [(&'static str, Option<String>); N],
 ) -> Vec<(&'static str, String)> {
-    all.into_iter().filter_map(|(name, value)| Some((name, given(value)?))).collect()
+    all.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }

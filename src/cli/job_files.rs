@@ -8,7 +8,7 @@ use clap::{Args, ValueHint};
 use itertools::Itertools;
 use regex::Regex;
 
-use super::connection::variable;
+use super::connection::{is_name, variable};
 use super::files;
 use super::session::Session;
 use crate::model::Scope;
@@ -77,8 +77,11 @@ impl VariableArgs {
 
     fn inputs(&self, shared: bool) -> Result<Inputs> {
         // Not a value parser, whose error would repeat what may be a secret.
-        let vars =
-            self.vars.iter().map(|var| var.split_once('=').context("write --var as NAME=VALUE"));
+        let vars = self.vars.iter().map(|var| {
+            var.split_once('=')
+                .filter(|(name, _)| is_name(name))
+                .context("write --var as NAME=VALUE")
+        });
         let vars =
             vars.map_ok(|(name, value)| (name.to_owned(), value.to_owned())).try_collect()?;
         let var_files = self.var_files.iter().map(|path| Ok((name(path), text(path)?)));

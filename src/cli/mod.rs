@@ -14,6 +14,7 @@ mod scope;
 mod session;
 mod settings;
 mod terminal;
+mod usage;
 mod wait;
 mod written;
 
@@ -59,7 +60,7 @@ fn run() -> anyhow::Result<u8> {
         let (candidates, code) = complete::answer(&line);
         return terminal::print(&candidates).map(|()| code);
     }
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| usage::hide_value(error).exit());
     terminal::set_colour(cli.color);
     cli.command.run()
 }

@@ -6,9 +6,10 @@ use anyhow::Result;
 use clap::Args;
 use itertools::Itertools;
 
-use super::connection::variable;
+use super::connection::{NOT_SHOWN, is_name, variable};
 use super::session::{Session, duration};
 use super::terminal;
+use super::usage::{is_token, without_secrets};
 use crate::model::names::no_match;
 use crate::model::{Cluster, JobKey, Scope};
 use crate::snapshot::endpoints::nomad;
@@ -33,21 +34,37 @@ impl ScopeArgs {
         jobs: &[String],
         nodes: &[String],
     ) -> Result<Scope> {
-        let scope = self.unchecked()?;
+        let scope = self.as_typed(session)?;
         let (jobs, nodes) = session.ask(&scope, |cluster| -> Result<_> {
             check_namespace(cluster)?;
             let jobs = jobs
                 .iter()
                 .map(|typed| job(cluster, typed)?.ok_or_else(|| no_job(cluster, "job", typed)));
             // Where the list cannot be read, the report says so.
-            let nodes = nodes
-                .iter()
-                .map(|typed| cluster.node_named(typed).unwrap_or_else(|_| Ok(typed.clone())));
+            let nodes = nodes.iter().map(|typed| {
+                cluster.node_named(typed).unwrap_or_else(|_| Ok(without_secrets(typed)))
+            });
             Ok((jobs.try_collect()?, nodes.try_collect()?))
         })?;
         let scope = Scope { jobs, nodes, ..scope };
         mention_namesakes(session, &scope);
         Ok(scope)
+    }
+
+    /// The namespace as it was typed. Only one that looks like a token must be the cluster's.
+    pub fn as_typed(&self, session: &mut Session) -> Result<Scope> {
+        let typed =
+            [("--namespace", &self.namespace), ("NOMAD_NAMESPACE", &variable("NOMAD_NAMESPACE"))];
+        for (setting, name) in typed {
+            let Some(name) = name.as_deref().filter(|name| !is_name(name)) else { continue };
+            let exists = session.ask(&Scope::default(), |cluster| {
+                cluster
+                    .get(nomad::namespaces())
+                    .is_ok_and(|all| all.iter().any(|it| it.name == name))
+            });
+            anyhow::ensure!(exists, "{setting} names no namespace that nclu can see. {NOT_SHOWN}");
+        }
+        self.unchecked()
     }
 
     /// The namespace as it was typed, without a look at the cluster.
@@ -68,9 +85,11 @@ pub fn mention_namesakes(session: &Session, scope: &Scope) {
 pub fn job(cluster: &Cluster, typed: &str) -> Result<Option<JobKey>> {
     let preferred =
         cluster.scope.namespace.clone().or(variable("NOMAD_NAMESPACE")).unwrap_or("default".into());
-    cluster
-        .job_named(typed, &preferred)
-        .unwrap_or_else(|_| Ok(Some(JobKey::new(&preferred, typed))))
+    cluster.job_named(typed, &preferred).unwrap_or_else(|gap| {
+        let why = &gap.failure().reason;
+        anyhow::ensure!(!is_token(typed), "cannot look up the job: {why}. {NOT_SHOWN}");
+        Ok(Some(JobKey::new(&preferred, typed)))
+    })
 }
 
 pub fn no_job(cluster: &Cluster, kind: &str, typed: &str) -> anyhow::Error {

@@ -54,7 +54,7 @@ pub fn stream(
 }
 
 pub fn log(line: impl Display) {
-    let line = defuse(&plain(line), r"\[");
+    let line = defuse(&plain(super::usage::without_secrets(&line.to_string())), r"\[");
     PROGRESS.suspend(|| writeln!(anstream::stderr().lock(), "{line}").ok());
 }
 

@@ -114,6 +114,59 @@ fn nor_is_a_setting_that_cannot_be_used() {
     }
 }
 
+/// The variables and flags are read from the help, so that a new one is tried too.
+#[test]
+fn a_secret_in_the_wrong_variable_or_flag_is_not_repeated() {
+    let secrets = [
+        "0badc0de-7d4a-4e9b-a6c5-0badc0de4a5b",
+        "-----BEGIN EC PRIVATE KEY-----\nHUSH0\n-----END EC PRIVATE KEY-----\n",
+    ];
+    let help = ["doctor", "lint"].map(|command| nclu(&[command, "--help"]).run().stdout).concat();
+    let words = help.split_whitespace().tuple_windows().filter_map(|pair| match pair {
+        ("[env:", variable) => variable.split(['=', ']']).next(),
+        // The value of these two is the name of a new file.
+        ("--output" | "--write-baseline", _) => None,
+        (flag, value) => (flag.starts_with("--") && value.starts_with('<')).then_some(flag),
+    });
+    let places = words.chain(["NOMAD_NAMESPACE", "NOMAD_VAR_a", ""]).unique().collect_vec();
+    assert!(places.len() > 50, "{places:?}");
+    let server = Server::start(|_| Response::Status(403, "Permission denied".into()));
+    let job = "tests/job-cases/functions/job.nomad.hcl";
+    side_by_side(places.into_iter().cartesian_product(secrets), |(place, secret)| {
+        let commands: &[&[&str]] = match place {
+            "" => &[&[], &["doctor"], &["why"], &["lint"], &["explain"], &["address"]],
+            _ if place.starts_with("--") => &[&["doctor"], &["lint", job]],
+            _ => &[&["doctor", "--help"], &["lint", job], &["snapshot", "-"]],
+        };
+        for command in commands {
+            let run = nclu(command);
+            let run = match place {
+                "" => run.args(&[secret]).args(&["-v"]).against(&server),
+                _ if place.starts_with("--") => {
+                    run.args(&["-v", &format!("{place}={secret}")]).against(&server)
+                }
+                _ => run.args(&["-v"]).against(&server).env(place, secret),
+            };
+            let said = run.run().all();
+            assert!(!said.contains(MARKER) && !said.contains("0badc0de"), "{place}: {said:.900}");
+        }
+    });
+}
+
+#[test]
+fn a_password_is_not_taken_for_a_path_or_an_argument() {
+    let server = Recording::demo().serve();
+    for variable in ["NOMAD_CLIENT_KEY", "CONSUL_HTTP_TOKEN_FILE", "NOMAD_CACERT"] {
+        let ran = nclu(&["doctor"]).against(&server).env(variable, "HUSH0").run();
+        ran.says(2, variable);
+        assert_kept(&ran.all());
+    }
+    nclu(&["doctor"]).against(&server).env("NOMAD_CACERT", "lost.pem").run().says(2, "lost.pem");
+    let ran = nclu(&["doctor", "--nomad-http-auth", "ops", "swordfish"]).run();
+    ran.says(2, "unexpected argument '********'");
+    nclu(&["doctor", "--format", "jsno"]).run().says(2, "jsno");
+}
+
 /// Each line in turn is also broken, so that the error points at it or next to it.
 fn with_each_line_broken(file: &str, commands: &[&[&str]]) {
     let text = fs::read_to_string(format!("tests/safety/planted/{file}")).unwrap();

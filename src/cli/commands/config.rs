@@ -50,7 +50,7 @@ impl Args {
         let scope = Scope {
             local_agents: products.clone(),
             namespace: None,
-            ..self.common.scope.unchecked()?
+            ..self.common.scope.as_typed(&mut session)?
         };
         let any = session.ask(&scope, |cluster| {
             cluster

@@ -47,7 +47,7 @@ impl Args {
             return print_jobs(&files);
         }
         let mut session = self.common.source.open()?;
-        let scope = self.common.scope.unchecked()?;
+        let scope = self.common.scope.as_typed(&mut session)?;
         let files = job_files::submit(files, &mut session, &scope);
         let found = examine(&files, &mut session, &scope);
         self.common.output.report(&session, found)
