@@ -130,7 +130,9 @@ pub mod consul {
         autopilot() -> Autopilot = get("/v1/operator/autopilot/health", "the health of Consul's servers")
             .needs(&[ConsulOperator]).unhealthy_is_429();
 
-        datacenters() -> Vec<String> = get("/v1/catalog/datacenters?stale", "Consul's datacenters");
+        /// Without it no node's catalog can be found.
+        datacenters() -> Vec<String> =
+            get("/v1/catalog/datacenters?stale", "Consul's datacenters").core();
         nodes(dc) -> Vec<Node> = get("/v1/catalog/nodes?dc={}&stale", "Consul's nodes").needs(&[ConsulNodes]).bulk().core();
         node(name, dc) -> NodeServices = get("/v1/catalog/node/{}?dc={}&stale", "a Consul node").needs(CATALOG).core();
         services(dc) -> ServiceNames =
