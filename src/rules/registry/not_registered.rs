@@ -54,8 +54,10 @@ fn check(cluster: &Cluster, offer: &Offer) -> Seen<Option<Fault>> {
 fn in_consul(cluster: &Cluster, fault: Fault, offer: &Offer, sample: &Alloc) -> Fault {
     let name = &offer.name;
     let log = format!("{}'s Nomad log has Consul's answer", sample.node_name);
-    let agent = cluster.get(consul::agent()).ok().filter(|agent| agent.debug_config.acls_enabled);
-    let Some(agent) = agent else {
+    let agent = cluster.get(consul::agent()).ok();
+    // Only an agent that is seen to have no ACLs rules out a token as the cause.
+    let fault = if agent.is_some() { fault } else { fault.likely() };
+    let Some(agent) = agent.filter(|agent| agent.debug_config.acls_enabled) else {
         return fault
             .cause("the Nomad client cannot reach its Consul agent, or the agent refuses or drops the service")
             .fix(Risk::Safe, format!("check the client's consul.address and the agent; {log}"));
