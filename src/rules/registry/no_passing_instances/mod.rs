@@ -72,10 +72,14 @@ fn undeclared(cluster: &Cluster) -> Seen<Vec<Fault>> {
             return Ok(None);
         };
         let Some(group) = cluster.group_of(alloc)? else { return Ok(None) };
+        // As for a declared service, the first check may take an interval to run.
+        let longest = |service: DeclaredService| service.checks.iter().map(|it| it.interval).max();
+        let interval = group.all_services().filter_map(longest).max().unwrap_or(0);
+        let wait = cluster.scope.settle.saturating_add(jiff::SignedDuration::from_nanos(interval));
         let starting = alloc
             .task_states
             .values()
-            .any(|task| task.restarts < 2 && cluster.is_fresh(task.started_at));
+            .any(|task| task.restarts < 2 && cluster.age(task.started_at) < wait);
         Ok(Some(of_group(failing_in_consul(cluster, name, &instances), group).settling(starting)))
     })
 }
