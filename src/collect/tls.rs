@@ -92,7 +92,10 @@ pub fn configure(link: &Link, for_agents: bool) -> Result<(ClientConfig, Arc<Ver
 impl Verifier {
     fn role_name(&self, certificate: &Certificate) -> Option<ServerName<'static>> {
         let domain = self.agent_domain?;
-        let is_role = |name: &&String| matches!(name.split('.').collect::<Vec<_>>()[..], ["client" | "server", _, end] if end == domain);
+        let is_role = |name: &&String| {
+            let labels: Vec<_> = name.split('.').collect();
+            matches!(labels[..], ["client" | "server", _, end] if end == domain)
+        };
         ServerName::try_from(certificate.names.iter().find(is_role)?.clone()).ok()
     }
 }

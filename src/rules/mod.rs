@@ -1,8 +1,8 @@
 //! The rules, one to a file, in families. Each is a plain function of a snapshot.
 
-#[cfg(test)]
-mod blindfold;
 pub mod each;
+#[cfg(test)]
+mod failed_reads;
 #[cfg(test)]
 mod risks;
 #[cfg(test)]

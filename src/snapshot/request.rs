@@ -35,7 +35,8 @@ pub enum Cost {
 #[derive(Clone, Copy, Debug)]
 pub struct Endpoint {
     pub channel: Channel,
-    /// With `{}` for an argument: one in the route, one in each parameter. An empty parameter is left out.
+    /// With `{}` for an argument: one in the route, one in each parameter.
+    /// An empty parameter is left out.
     pub path: &'static str,
     /// What it tells, for the not-checked list.
     pub what: &'static str,

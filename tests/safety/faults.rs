@@ -14,17 +14,18 @@ use crate::server::{Door, Request, Response, Server};
 
 type Fault = fn(answer: Value) -> Response;
 
-const FAULTS: [(&str, Fault); 10] = [
-    ("403", |_| Response::Status(403, "Permission denied".into())),
-    ("429", |_| Response::Status(429, "too many concurrent connections".into())),
-    ("500", |_| Response::Status(500, "rpc error".into())),
-    ("reset", |_| Response::Reset),
-    ("stall", |_| Response::Stall),
-    ("endless", |_| Response::Endless(Duration::from_millis(50))),
-    ("cut", |answer| Response::Cut(answer.to_string())),
-    ("html", |_| Response::Status(200, "<html>Please log in</html>".into())),
-    ("other type", |answer| Response::Status(200, with_other_types(answer).to_string())),
-    ("redirect", |_| Response::Redirect("/redirected".into())),
+/// Each with the words by which a report tells of it.
+const FAULTS: [(&str, Fault, &str); 10] = [
+    ("403", |_| Response::Status(403, "Permission denied".into()), "has ACLs"),
+    ("429", |_| Response::Status(429, "too many concurrent connections".into()), "answered 429"),
+    ("500", |_| Response::Status(500, "rpc error".into()), "answered 500"),
+    ("reset", |_| Response::Reset, "broke off"),
+    ("stall", |_| Response::Stall, "did not answer"),
+    ("endless", |_| Response::Endless(Duration::from_millis(50)), "did not answer"),
+    ("cut", |answer| Response::Cut(answer.to_string()), "broke off"),
+    ("html", |_| Response::Status(200, "<html>Please log in</html>".into()), "not in the form"),
+    ("other type", |answer| Response::Status(200, with_other_types(answer).to_string()), "proxy"),
+    ("redirect", |_| Response::Redirect("/redirected".into()), "redirected the request"),
 ];
 
 /// Numbers in place of text: in a list, in its first item only.
@@ -42,8 +43,14 @@ fn with_other_types(answer: Value) -> Value {
 fn doctor(server: &Server, timeout: &str) -> Value {
     let arguments = ["doctor", "--format=json", "--settle=0s", "--timeout", timeout];
     let ran = nclu(&arguments).against(server).run();
-    assert!(matches!(ran.code, Some(0 | 1 | 3)), "{}", ran.all());
-    ran.json()
+    let report = ran.json();
+    let code = match report["status"].as_str().unwrap() {
+        "healthy" => 0,
+        "problems" => 1,
+        _ => 3,
+    };
+    assert_eq!(ran.code, Some(code), "{}", ran.all());
+    report
 }
 
 /// Findings and their effects.
@@ -54,18 +61,46 @@ fn faults(report: &Value) -> impl Iterator<Item = &Value> {
     all.filter(|fault| !fault["rule"].as_str().unwrap().starts_with("config-"))
 }
 
+/// Each rule with each subject that it reports.
+fn reported(report: &Value) -> BTreeSet<(String, String)> {
+    faults(report).flat_map(rule_and_subjects).collect()
+}
+
+fn rule_and_subjects(fault: &Value) -> impl Iterator<Item = (String, String)> {
+    let rule = fault["rule"].as_str().unwrap();
+    items(&fault["subjects"]).iter().map(|subject| (rule.to_owned(), subject.to_string()))
+}
+
 /// Where a problem's cause is hidden, another rule may still report what is broken, as likely.
-fn follows_from(fault: &Value, earlier: &Value) -> bool {
-    let is_symptom = fault["confidence"] == "likely"
-        && items(&earlier["subjects"]).contains(&fault["subjects"][0]);
-    fault["rule"] == earlier["rule"] || is_symptom
+fn is_symptom(fault: &Value, earlier: &Value) -> bool {
+    fault["confidence"] == "likely"
+        && earlier["severity"] != "note"
+        && items(&earlier["subjects"]).contains(&fault["subjects"][0])
+}
+
+fn assert_nothing_is_raised(before: &Value, after: &Value, case: &str) {
+    let known = reported(before);
+    for fault in faults(after) {
+        let is_known = rule_and_subjects(fault).all(|pair| known.contains(&pair));
+        let follows = faults(before).any(|earlier| is_symptom(fault, earlier));
+        assert!(is_known || follows, "{case} raised {fault}");
+    }
+}
+
+/// A rule that no longer reports anything is listed as not checked, or there is no verdict.
+fn assert_nothing_is_lost_in_silence(before: &Value, after: &Value, case: &str) {
+    for earlier in faults(before).filter(|earlier| earlier["severity"] != "note") {
+        let rule = &earlier["rule"];
+        let excuses = |gap: &Value| gap["core"] == true || items(&gap["rules"]).contains(rule);
+        let is_listed = items(&after["not_checked"]).iter().any(excuses);
+        let is_kept = faults(after).any(|fault| fault["rule"] == *rule);
+        assert!(is_kept || is_listed, "{case} lost {rule}");
+    }
 }
 
 fn gaps(report: &Value) -> BTreeSet<String> {
-    items(&report["not_checked"])
-        .iter()
-        .map(|gap| format!("{}: {}", gap["what"], gap["reason"]))
-        .collect()
+    let told = |gap: &Value| format!("{}: {}; {}", gap["what"], gap["reason"], gap["remedy"]);
+    items(&report["not_checked"]).iter().map(told).collect()
 }
 
 fn failing(
@@ -97,7 +132,7 @@ fn fail_each_request(recording: Recording, ways: usize) {
         .zip(FAULTS.into_iter().cycle())
         .collect_vec();
     assert!(cases.len() >= 10 * ways);
-    side_by_side(cases, |(failed, (name, fault))| {
+    side_by_side(cases, |(failed, (name, fault, words))| {
         let holds_anything = ["/fs/cat/", "/fs/readat/", "/v1/kv/"]
             .iter()
             .any(|route| failed.target.contains(route));
@@ -108,16 +143,15 @@ fn fail_each_request(recording: Recording, ways: usize) {
         let is_it =
             move |request: &Request| request.door == failed.door && request.target == failed.target;
         let server = failing(&recording, is_it.clone(), fault);
-        let after =
-            doctor(&server, if matches!(name, "stall" | "endless") { "1500ms" } else { "50s" });
-        for fault in faults(&after) {
-            assert!(
-                faults(&before).any(|earlier| follows_from(fault, earlier)),
-                "{case} raised {fault}"
-            );
-        }
+        let hangs = matches!(name, "stall" | "endless");
+        let after = doctor(&server, if hangs { "1500ms" } else { "50s" });
+        assert_nothing_is_raised(&before, &after, &case);
+        assert_nothing_is_lost_in_silence(&before, &after, &case);
+        let new_gaps = &gaps(&after) - &gaps(&before);
+        assert!(new_gaps.iter().any(|gap| gap.contains(words)), "{case} lists {new_gaps:?}");
         let asked = server.requests().into_iter().filter(is_it).count();
-        assert!(asked == 0 || !gaps(&after).is_subset(&gaps(&before)), "{case} is not listed");
+        // On a busy machine the short time limit can pass before the request is made.
+        assert!(asked > 0 || hangs, "{case} was not asked for");
         assert!(asked <= 6, "{case} was asked for {asked} times in two looks");
         assert!(
             server.requests().iter().all(|request| !request.target.contains("redirected")),
@@ -150,14 +184,25 @@ fn without_a_core_list_there_is_no_clean_bill() {
 }
 
 #[test]
+fn nor_without_the_datacenters_that_lead_to_consuls_catalog() {
+    let is_it = |request: &Request| request.target.starts_with("/v1/catalog/datacenters");
+    let server = failing(&Arc::new(Recording::demo()), is_it, FAULTS[2].1);
+    nclu(&["doctor", "--select=registry"]).against(&server).run().says(3, "answered 500");
+}
+
+#[test]
 fn a_passing_failure_costs_nothing() {
     let (demo, failed) = (Arc::new(Recording::demo()), AtomicBool::new(false));
     let once = move |request: &Request| {
         request.target.starts_with("/v1/nodes?") && !failed.swap(true, SeqCst)
     };
-    let report = doctor(&failing(&demo, once, |_| Response::Reset), "50s");
-    assert_eq!(report["about"]["nodes"], demo.list("nomad /v1/nodes?", "/ID").len());
-    assert!(!report["not_checked"].to_string().contains("broke off"));
+    let server = failing(&demo, once, |_| Response::Reset);
+    let (before, after) = (doctor(&(*demo).clone().serve(), "50s"), doctor(&server, "50s"));
+    assert_eq!(after["about"]["nodes"], demo.list("nomad /v1/nodes?", "/ID").len());
+    assert_eq!(reported(&after), reported(&before));
+    assert!(!after["not_checked"].to_string().contains("broke off"));
+    let asked = server.requests().into_iter().filter(|it| it.target.starts_with("/v1/nodes?"));
+    assert_eq!(asked.count(), 3, "once in each of two looks, and once more");
 }
 
 #[test]
@@ -196,21 +241,27 @@ fn one_odd_job_does_not_cost_the_others() {
         failing(&Arc::new(demo.clone()), |request| request.target.starts_with("/v1/jobs?"), odd);
     let after = doctor(&server, "50s");
     assert!(after["not_checked"].to_string().contains("1 of its entries"));
-    let about_a_job = |report: &Value| report["findings"].to_string().contains(r#""kind":"job""#);
-    assert!(about_a_job(&before) && about_a_job(&after));
+    assert_nothing_is_raised(&before, &after, "an odd job");
+    assert_nothing_is_lost_in_silence(&before, &after, "an odd job");
+    // Placement is judged only with all the jobs. These faults need no job but their own.
+    for rule in ["check-address-mismatch", "connect-token-missing"] {
+        assert!(faults(&after).any(|fault| fault["rule"] == rule), "{rule}");
+    }
 }
 
 #[test]
 fn silent_agents_on_the_nodes_cost_no_verdict() {
     let server = failing(
-        &Arc::new(Recording::demo()),
+        &Arc::new(Recording::read("tests/fixtures/connect-token-missing-2.json".as_ref())),
         |request| request.door == Door::Proxy,
         |_| Response::Stall,
     );
     let report = doctor(&server, "50s");
     let agents = server.requests().into_iter().filter(|request| request.door == Door::Proxy);
-    assert!(agents.map(|request| request.target).all_unique());
-    assert!(!report["not_checked"].to_string().contains("the time ran out"));
+    let asked = agents.map(|request| request.target).collect_vec();
+    assert!(!asked.is_empty() && asked.iter().all_unique(), "{asked:?}");
+    let not_checked = report["not_checked"].to_string();
+    assert!(not_checked.contains("did not answer in time") && !not_checked.contains("ran out"));
     assert_eq!(report["status"], "problems");
 }
 

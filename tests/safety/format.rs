@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
+use itertools::Itertools;
 use regex::Regex;
 use serde_json::Value;
 
@@ -13,6 +14,17 @@ use crate::run::{items, nclu};
 
 const SAMPLE: &str = "tests/frozen/snapshot-1.json";
 const FIELDS: &str = "tests/frozen/snapshot-1-fields.txt";
+const SAMPLE_RULES: [&str; 9] = [
+    "address-views-differ",
+    "check-address-mismatch",
+    "config-file-not-loaded",
+    "connect-token-missing",
+    "csi-count-stale",
+    "host-network-missing",
+    "job-blocked",
+    "service-no-passing-instances",
+    "template-range-empty",
+];
 
 /// Fields that came after format 1, as `Struct.field`. Each is an `Option` whose `None` is unknown.
 const ADDED: &[&str] = &[];
@@ -21,13 +33,19 @@ fn sample() -> Value {
     serde_json::from_slice(&fs::read(SAMPLE).unwrap()).unwrap()
 }
 
+/// The rules of a report's findings and of their effects.
+fn rules(report: &Value) -> BTreeSet<&str> {
+    let findings = items(&report["findings"]);
+    let effects = findings.iter().flat_map(|finding| items(&finding["effects"]));
+    findings.iter().chain(effects).map(|fault| fault["rule"].as_str().unwrap()).collect()
+}
+
 #[test]
-fn the_sample_still_tells_its_story() {
-    let report = nclu(&["doctor", "--format=json", "--from", SAMPLE]).run().json();
-    let findings = report["findings"].to_string();
-    for rule in ["config-file-not-loaded", "host-network-missing", "connect-token-missing"] {
-        assert!(findings.contains(rule), "{rule}");
-    }
+fn the_sample_still_shows_its_faults() {
+    let ran = nclu(&["doctor", "--format=json", "--from", SAMPLE]).run();
+    let report = ran.json();
+    let lost = &BTreeSet::from(SAMPLE_RULES) - &rules(&report);
+    assert!(ran.code == Some(1) && lost.is_empty(), "{:?}, without {lost:?}", ran.code);
     assert!(!report["not_checked"].to_string().contains("damaged"));
 }
 
@@ -42,18 +60,23 @@ fn a_request_that_a_snapshot_lacks_is_unknown() {
     let is_listed =
         |gap: &Value| gap["core"] == true && gap["reason"] == "the snapshot does not hold it";
     assert!(items(&report["not_checked"]).iter().any(is_listed));
+    let whole = nclu(&["doctor", "--format=json", "--from", SAMPLE]).run().json();
+    assert!(rules(&report).is_subset(&rules(&whole)), "{:?}", rules(&report));
 }
 
 /// Saving a snapshot again writes each answer as it was decoded.
 #[test]
-fn reading_the_sample_makes_up_no_value() {
+fn reading_the_sample_loses_no_value_and_makes_up_none() {
     fn compare(path: &str, saved: &Value, read: &Value) {
-        match read {
-            Value::Object(fields) => fields
-                .iter()
-                .for_each(|(key, field)| compare(&format!("{path}.{key}"), &saved[key], field)),
-            Value::Array(items) if saved.is_array() => {
-                items.iter().enumerate().for_each(|(at, item)| compare(path, &saved[at], item))
+        match (saved, read) {
+            (Value::Object(old), Value::Object(new)) => {
+                for key in old.keys().chain(new.keys()).unique() {
+                    compare(&format!("{path}.{key}"), &saved[key], &read[key]);
+                }
+            }
+            (Value::Array(old), Value::Array(new)) => {
+                assert_eq!(old.len(), new.len(), "{path}");
+                old.iter().zip(new).for_each(|(old, new)| compare(path, old, new));
             }
             _ => assert_eq!(saved, read, "{path}"),
         }
@@ -67,18 +90,16 @@ fn reading_the_sample_makes_up_no_value() {
 
 /// No one recording has an instance of every struct, so their declarations are frozen too.
 #[test]
-fn no_field_has_joined_that_would_read_as_empty() {
+fn no_field_has_left_and_none_has_joined_that_would_read_as_empty() {
     let mut fields = BTreeSet::new();
     declared("src/snapshot".as_ref(), &mut fields);
-    if !Path::new(FIELDS).exists() {
-        fs::write(FIELDS, fields.iter().map(|field| format!("{field}\n")).collect::<String>())
-            .unwrap();
-        panic!("{FIELDS} was missing, and has been written");
-    }
-    let frozen = fs::read_to_string(FIELDS).unwrap();
+    let frozen: BTreeSet<_> =
+        fs::read_to_string(FIELDS).unwrap().lines().map(String::from).collect();
+    let gone = &frozen - &fields;
+    assert!(gone.is_empty(), "older snapshots hold {gone:#?}, which would be dropped");
     let is_added =
         |field: &str| ADDED.iter().any(|added| field.starts_with(&format!("{added}: Option<")));
-    fields.retain(|field| !frozen.lines().any(|line| line == field) && !is_added(field));
+    fields.retain(|field| !frozen.contains(field) && !is_added(field));
     assert!(fields.is_empty(), "older snapshots lack {fields:#?}: see docs/snapshots.md");
 }
 

@@ -47,7 +47,7 @@ impl Recording {
             .collect()
     }
 
-    fn read(path: &Path) -> Self {
+    pub fn read(path: &Path) -> Self {
         let saved: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
         let reads = saved["reads"].as_object().unwrap().iter().filter_map(|(key, outcome)| {
             let answer =
