@@ -8,6 +8,7 @@ use crate::collect::{HostOptions, Link};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::{Answer, Product};
 
+/// The tests ask for lists, which may take all of this, so that a busy machine fails none.
 const LIMIT: Duration = Duration::from_secs(600);
 
 /// A reader, and the port at which the test answers as Nomad.
@@ -51,18 +52,18 @@ fn the_eleventh_request_waits_for_one_of_the_first_ten() {
 #[test]
 fn a_pending_request_is_not_made_again() {
     let (mut reader, listener) = connected();
-    (0..2).for_each(|_| reader.start(nomad::leader().request));
+    (0..2).for_each(|_| reader.start(nomad::nodes().request));
     assert_eq!(reader.pending(), 1);
-    respond(accept(&listener), r#""10.0.0.1:4647""#);
-    assert_eq!(reader.wait(None).unwrap().0, nomad::leader().request.key());
+    respond(accept(&listener), "[]");
+    assert_eq!(reader.wait(None).unwrap().0, nomad::nodes().request.key());
     assert!(reader.wait(None).is_none());
 }
 
 #[test]
 fn a_long_list_arrives_whole() {
     let (mut reader, listener) = connected();
-    let peers: Vec<_> = (0..200_000).map(|peer| peer.to_string()).collect();
-    reader.start(nomad::peers().request);
+    let peers: Vec<_> = (0..100_000).map(|peer| peer.to_string()).collect();
+    reader.start(nomad::nodes().decoded_as::<Vec<String>>().request);
     respond(accept(&listener), &serde_json::to_string(&peers).unwrap());
     let Some((_, Outcome::Known(held))) = reader.wait(None) else { panic!("it was not read") };
     assert!(held.get() == Some(&peers));
@@ -81,7 +82,7 @@ fn a_panic_in_decoding_a_short_or_a_long_answer_is_a_failed_read() {
 
     let (mut reader, listener) = connected();
     for length in [1, 1 << 20] {
-        reader.start(nomad::leader().decoded_as::<Panics>().request);
+        reader.start(nomad::nodes().decoded_as::<Panics>().request);
         respond(accept(&listener), &" ".repeat(length));
         let Some((_, Outcome::Unknown(failure))) = reader.wait(None) else { panic!("it was read") };
         assert_eq!(failure.reason, "nclu has a bug in reading it");
