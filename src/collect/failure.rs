@@ -1,37 +1,30 @@
 //! Why a request failed, and what would open it.
 
-use std::error::Error;
-
 use itertools::Itertools;
 
 use super::Link;
 use super::transport::{self, TransportError};
 use crate::snapshot::FailureKind::{Denied, Failed, Filtered, Malformed, Other, Unreachable};
 use crate::snapshot::{Failure, FailureKind, Request};
+use crate::syntax::error::{Error, ErrorKind};
 
-/// What may be repeated of an error's text. The rest could hold anything, the token included.
-const KNOWN_ERRORS: &[&str] = &[
-    "ACL not found",
-    "ACL token not found",
-    "ACL token expired",
-    "ACL support disabled",
-    "HTTP request to an HTTPS server",
-    "No cluster leader",
-    "No known Consul servers",
-    "no servers",
-    "No path to region",
-    "No path to datacenter",
-    "No path to node",
-    "Unknown allocation",
-    "Unknown node",
-    "Permission denied",
-    "too many concurrent connections",
-    "rate limit exceeded",
-    "Not ready to serve consistent reads",
-    "Connect must be enabled",
-    "failed to get conn",
-    "no such file or directory",
-    "i/o timeout",
+/// The errors that a failure names. The rest of a body could hold anything, the token included.
+const KNOWN_ERRORS: &[ErrorKind] = &[
+    ErrorKind::UnknownToken,
+    ErrorKind::AclsDisabled,
+    ErrorKind::PlainToHttps,
+    ErrorKind::NoLeader,
+    ErrorKind::NoServers,
+    ErrorKind::NoPath,
+    ErrorKind::UnknownAllocation,
+    ErrorKind::UnknownNode,
+    ErrorKind::PermissionDenied,
+    ErrorKind::RateLimited,
+    ErrorKind::NotReadyForReads,
+    ErrorKind::ConnectDisabled,
+    ErrorKind::RpcConnectionFailed,
+    ErrorKind::NoSuchFile,
+    ErrorKind::Timeout,
 ];
 
 /// One request to one product, which is what the words of a failure depend on.
@@ -44,7 +37,11 @@ pub struct Call<'a> {
 
 impl Call<'_> {
     /// No answer came. Only `Failed` is worth another try.
-    pub fn transport_failure(&self, error: &(dyn Error + 'static), out_of_time: bool) -> Failure {
+    pub fn transport_failure(
+        &self,
+        error: &(dyn std::error::Error + 'static),
+        out_of_time: bool,
+    ) -> Failure {
         let variables = self.link.product.variables();
         let (class, cause) = (TransportError::of(error), transport::root_cause(error));
         let address = variables.address;
@@ -116,16 +113,13 @@ impl Call<'_> {
     }
 
     /// An answer came, with this status.
-    pub fn status_failure(&self, status: u16, body: &[u8]) -> Failure {
+    pub fn status_failure(&self, status: u16, error: &Error) -> Failure {
         let (link, variables) = (self.link, self.link.product.variables());
-        let message = known_error(body);
+        let message = KNOWN_ERRORS.iter().find_map(|&kind| error.phrase(kind)).unwrap_or_default();
         let address = variables.address;
         let token = variables.token;
-        let unknown_token = ["ACL not found", "ACL token not found", "ACL token expired"]
-            .iter()
-            .any(|words| message.contains(words));
         match status {
-            400 if message.contains("HTTP request to an HTTPS") => self.failure(
+            400 if error.is(ErrorKind::PlainToHttps) => self.failure(
                 Unreachable,
                 "wants HTTPS, and was sent HTTP",
                 format!("use https:// in {address}"),
@@ -150,7 +144,7 @@ impl Call<'_> {
                 Failure::new(Denied, format!("{} has ACLs, and no token is set", link.product))
                     .remedy(self.use_token())
             }
-            _ if unknown_token && link.token.is_some() => {
+            _ if error.is(ErrorKind::UnknownToken) && link.token.is_some() => {
                 Failure::new(Denied, format!("{} does not know this token", link.product))
                     .remedy(format!("check {token}"))
             }
@@ -203,9 +197,4 @@ impl Call<'_> {
             None => Failure::new(kind, format!("{product} at {} {what}", self.link)).remedy(remedy),
         }
     }
-}
-
-fn known_error(body: &[u8]) -> &'static str {
-    let text = String::from_utf8_lossy(body);
-    KNOWN_ERRORS.iter().find(|error| text.contains(**error)).unwrap_or(&"")
 }

@@ -9,6 +9,7 @@ use tokio::runtime::Handle;
 use super::failure::Call;
 use super::unblock;
 use crate::snapshot::{Cost, Outcome, Request};
+use crate::syntax::error::{Error, ErrorKind};
 
 const MAX_LIST_BYTES: u64 = 1 << 30;
 const MAX_OBJECT_BYTES: u64 = 64 << 20;
@@ -16,14 +17,26 @@ const MAX_ERROR_BYTES: u64 = 4096;
 /// A shorter answer is decoded in a millisecond or two, which needs no thread of its own.
 const STREAM_FROM_BYTES: u64 = 256 << 10;
 
+/// Errors that a retry within a second will not mend.
+const PERMANENT_ERRORS: &[ErrorKind] = &[
+    ErrorKind::NoLeader,
+    ErrorKind::NoPath,
+    ErrorKind::UnknownAllocation,
+    ErrorKind::UnknownToken,
+    ErrorKind::AclsDisabled,
+    ErrorKind::RpcConnectionFailed,
+];
+
 pub struct Reply {
     status: u16,
     /// Whether the agent says that ACLs shortened it.
     filtered: bool,
-    /// `None` for an error.
-    answer: Option<Outcome>,
-    /// An error's text.
-    body: Vec<u8>,
+    body: Body,
+}
+
+enum Body {
+    Answer(Outcome),
+    Error { error: Error, is_html: bool },
 }
 
 pub enum BodyError {
@@ -41,53 +54,52 @@ impl From<io::Error> for BodyError {
 }
 
 impl Reply {
-    pub async fn read(mut response: Response, call: &Call<'_>) -> Result<Self, BodyError> {
+    pub async fn read(response: Response, call: &Call<'_>) -> Result<Self, BodyError> {
         let (request, status) = (call.request, response.status().as_u16());
         let header = call.link.product.description().filtered_header;
         let filtered =
             header.and_then(|name| response.headers().get(name)).is_some_and(|it| it == "true");
-        if status != 200 {
-            let may_answer = status == 429 && request.endpoint.unhealthy_is_429;
-            let limit = if may_answer { MAX_OBJECT_BYTES } else { MAX_ERROR_BYTES };
-            let mut body = read_at_least(&mut response, limit).await?;
-            body.truncate(limit as usize);
-            let answer = (may_answer && body.starts_with(b"{")).then(|| request.outcome(&body));
-            return Ok(Self { status, filtered, answer, body });
-        }
-        let answer = Some(decode(response, request).await?);
-        Ok(Self { status, filtered, answer, body: Vec::new() })
-    }
-
-    fn says(&self, words: &str) -> bool {
-        String::from_utf8_lossy(&self.body).contains(words)
+        let body = match status {
+            200 => Body::Answer(decode(response, request).await?),
+            _ => read_error(response, request).await?,
+        };
+        Ok(Self { status, filtered, body })
     }
 
     pub fn is_transient(&self, request: &Request) -> bool {
-        let lasting =
-            ["No cluster leader", "No path to", "Unknown allocation", "ACL", "failed to get conn"];
+        let Body::Error { error, .. } = &self.body else { return false };
         matches!(self.status, 429 | 500 | 502..=504)
-            && self.answer.is_none()
-            && !lasting.iter().chain(request.endpoint.absent_on).any(|words| self.says(words))
+            && !error.is_any(PERMANENT_ERRORS)
+            && !error.is_any(request.endpoint.absent_on)
     }
 
-    pub fn outcome(mut self, call: &Call) -> Outcome {
-        let request = call.request;
-        let Some(answer) = self.answer.take() else {
+    pub fn outcome(self, call: &Call) -> Outcome {
+        match self.body {
+            Body::Answer(Outcome::Known(held)) if self.filtered => {
+                Outcome::Partial(held, call.filtered())
+            }
+            Body::Answer(Outcome::Absent) if self.filtered => Outcome::Unknown(call.filtered()),
+            Body::Answer(outcome) => outcome,
             // A proxy's own 404 page says nothing of what the agent has.
-            let absent = (self.status == 404 && !self.body.trim_ascii_start().starts_with(b"<"))
-                || request.endpoint.absent_on.iter().any(|words| self.says(words));
-            return if absent {
+            Body::Error { is_html: false, .. } if self.status == 404 => Outcome::Absent,
+            Body::Error { error, .. } if error.is_any(call.request.endpoint.absent_on) => {
                 Outcome::Absent
-            } else {
-                Outcome::Unknown(call.status_failure(self.status, &self.body))
-            };
-        };
-        match answer {
-            Outcome::Known(held) if self.filtered => Outcome::Partial(held, call.filtered()),
-            Outcome::Absent if self.filtered => Outcome::Unknown(call.filtered()),
-            outcome => outcome,
+            }
+            Body::Error { error, .. } => Outcome::Unknown(call.status_failure(self.status, &error)),
         }
     }
+}
+
+async fn read_error(mut response: Response, request: &Request) -> io::Result<Body> {
+    let may_answer = response.status() == 429 && request.endpoint.unhealthy_is_429;
+    let limit = if may_answer { MAX_OBJECT_BYTES } else { MAX_ERROR_BYTES };
+    let mut body = read_at_least(&mut response, limit).await?;
+    if may_answer && body.starts_with(b"{") {
+        return request.receive(body.as_slice()).map(Body::Answer);
+    }
+    body.truncate(MAX_ERROR_BYTES as usize);
+    let is_html = body.trim_ascii_start().starts_with(b"<");
+    Ok(Body::Error { error: Error::parse(&String::from_utf8_lossy(&body)), is_html })
 }
 
 async fn decode(mut response: Response, request: &Request) -> Result<Outcome, BodyError> {

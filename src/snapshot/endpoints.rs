@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use super::answer::Dropped;
 use super::grant::Grant::*;
 use super::{Channel, Endpoint, Product, Read};
+use crate::syntax::error::ErrorKind;
 
 /// Declares one function for each row, and `ALL`.
 macro_rules! endpoints {
@@ -44,9 +45,9 @@ pub mod nomad {
             get("/v1/operator/scheduler/configuration?stale", "the scheduler's settings").needs(&[NomadOperator]);
 
         token() -> Token = get("/v1/acl/token/self?stale", "what the Nomad token may see")
-            .absent_on(&["ACL support disabled"]);
+            .absent_on(&[ErrorKind::AclsDisabled]);
         own_policies() -> Vec<Link> = get("/v1/acl/policies?stale", "what the Nomad token may see")
-            .absent_on(&["ACL support disabled"]);
+            .absent_on(&[ErrorKind::AclsDisabled]);
         policy(name) -> Policy = get("/v1/acl/policy/{}?stale", "what the Nomad token may see");
         role(id) -> Role = get("/v1/acl/role/{}?stale", "what the Nomad token may see");
 
@@ -151,14 +152,14 @@ pub mod consul {
         /// Unlike the catalog, this is denied rather than emptied, so it shows what a token may read.
         service_defaults(name, dc) -> ConfigEntry =
             get("/v1/config/service-defaults/{}?dc={}&stale", "a Consul service").needs(&[ConsulServices])
-                .absent_on(&["Config entry not found"]);
+                .absent_on(&[ErrorKind::NoConfigEntry]);
 
         keys(dc) -> Vec<String> = get("/v1/kv/?keys&dc={}&stale", "the names of Consul keys").needs(&[ConsulKeys]).bulk();
         key(path, dc) -> Dropped = get("/v1/kv/{}?dc={}&stale", "a Consul key").needs(&[ConsulKeys]);
 
         config_entries(kind, dc) -> Vec<ConfigEntry> =
             get("/v1/config/{}?dc={}&stale", "Consul's config entries").needs(&[ConsulServices]).bulk()
-                .absent_on(&["invalid config entry kind"]);
+                .absent_on(&[ErrorKind::UnknownConfigKind]);
         intentions(destination, dc) -> MatchingIntentions =
             get("/v1/connect/intentions/match?by=destination&name={}&dc={}&stale", "intentions").needs(&[ConsulServices]);
         intention_verdict(source, destination, dc) -> Verdict =

@@ -9,6 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::grant::Grant;
 use super::outcome::{Held, Outcome};
 use super::{Answer, Product};
+use crate::syntax::error::ErrorKind;
 
 /// The way by which an answer is had.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,8 +45,8 @@ pub struct Endpoint {
     pub cost: Cost,
     /// Without it there is no verdict.
     pub core: bool,
-    /// Error messages that mean "there is no such thing".
-    pub absent_on: &'static [&'static str],
+    /// Errors that mean "there is no such thing".
+    pub absent_on: &'static [ErrorKind],
     /// Whether 429 means "unhealthy", and comes with the usual answer.
     pub unhealthy_is_429: bool,
 }
@@ -72,7 +73,7 @@ impl Endpoint {
         Self { core: true, ..self }
     }
 
-    pub const fn absent_on(self, absent_on: &'static [&'static str]) -> Self {
+    pub const fn absent_on(self, absent_on: &'static [ErrorKind]) -> Self {
         Self { absent_on, ..self }
     }
 
