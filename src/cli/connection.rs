@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::files;
-use crate::collect::{Link, TlsFiles};
+use crate::collect::{ApiConfig, TlsConfig};
 use crate::snapshot::Product;
 use crate::syntax::secret;
 
@@ -198,14 +198,14 @@ pub struct ConsulArgs {
 }
 
 impl NomadArgs {
-    pub fn link(&self) -> Result<Link> {
-        let address = address("NOMAD_ADDR", &self.nomad_addr)?;
-        let link = Link::new(Product::Nomad, address.as_deref(), false)?;
-        Ok(Link {
+    pub fn config(&self) -> Result<ApiConfig> {
+        let address = address(Product::Nomad, &self.nomad_addr)?;
+        let config = ApiConfig::new(Product::Nomad, address.as_deref(), false)?;
+        Ok(ApiConfig {
             token: token_in("--nomad-token-file", &self.nomad_token_file)?
                 .or(given(&self.nomad_token)),
-            basic_auth: link.basic_auth.clone().or(given(&self.nomad_http_auth)),
-            tls: TlsFiles {
+            basic_auth: config.basic_auth.clone().or(given(&self.nomad_http_auth)),
+            tls: TlsConfig {
                 ca_cert: path("NOMAD_CACERT", &self.nomad_ca_cert)?,
                 ca_path: path("NOMAD_CAPATH", &self.nomad_ca_path)?,
                 client_cert: path("NOMAD_CLIENT_CERT", &self.nomad_client_cert)?,
@@ -214,16 +214,16 @@ impl NomadArgs {
                 skip_verify: self.nomad_skip_verify || switch("NOMAD_SKIP_VERIFY") == Some(true),
             },
             parameters: parameters([("region", name("NOMAD_REGION", &self.nomad_region)?)]),
-            ..link
+            ..config
         })
     }
 }
 
 impl ConsulArgs {
-    pub fn link(&self) -> Result<Link> {
+    pub fn config(&self) -> Result<ApiConfig> {
         let https = self.consul_ssl || switch("CONSUL_HTTP_SSL") == Some(true);
-        let address = address("CONSUL_HTTP_ADDR", &self.consul_addr)?;
-        let link = Link::new(Product::Consul, address.as_deref(), https)?;
+        let address = address(Product::Consul, &self.consul_addr)?;
+        let config = ApiConfig::new(Product::Consul, address.as_deref(), https)?;
         // A flag beats a variable, and between two of a kind the file wins.
         let in_file = token_in("--consul-token-file", &self.consul_token_file)?;
         let token = match in_file.or(given(&self.consul_token)) {
@@ -231,10 +231,10 @@ impl ConsulArgs {
                 .or(variable("CONSUL_HTTP_TOKEN")),
             flag => flag,
         };
-        Ok(Link {
+        Ok(ApiConfig {
             token,
-            basic_auth: link.basic_auth.clone().or(given(&self.consul_http_auth)),
-            tls: TlsFiles {
+            basic_auth: config.basic_auth.clone().or(given(&self.consul_http_auth)),
+            tls: TlsConfig {
                 ca_cert: path("CONSUL_CACERT", &self.consul_ca_cert)?,
                 ca_path: path("CONSUL_CAPATH", &self.consul_ca_path)?,
                 client_cert: path("CONSUL_CLIENT_CERT", &self.consul_client_cert)?,
@@ -248,7 +248,7 @@ impl ConsulArgs {
                 ("ns", name("CONSUL_NAMESPACE", &self.consul_namespace)?),
                 ("partition", name("CONSUL_PARTITION", &self.consul_partition)?),
             ]),
-            ..link
+            ..config
         })
     }
 }
@@ -295,13 +295,14 @@ pub fn is_name(text: &str) -> bool {
 }
 
 /// The login and the query are never shown. The rest is, and the host goes to a DNS server.
-fn address(setting: &str, value: &Option<String>) -> Result<Option<String>> {
+fn address(product: Product, value: &Option<String>) -> Result<Option<String>> {
     let Some(text) = given(value) else { return Ok(None) };
     let rest = text.split_once("://").map_or(&*text, |(_, rest)| rest);
     let shown = rest.rsplit('@').next().and_then(|it| it.split(['?', '#']).next()).unwrap_or(rest);
     // Nomad's path is dropped, so that an address copied from its web UI works.
-    let is_nomad_url = setting == "NOMAD_ADDR" && text.starts_with("http");
-    let shown = if is_nomad_url { shown.split('/').next().unwrap_or(shown) } else { shown };
+    let drops_path = !product.description().keeps_address_path && text.starts_with("http");
+    let shown = if drops_path { shown.split('/').next().unwrap_or(shown) } else { shown };
+    let setting = product.variables().address;
     ensure!(secret::tokens_in(shown).is_empty(), "{setting} takes an address. {NOT_SHOWN}");
     Ok(Some(text))
 }

@@ -10,7 +10,7 @@ use clap::Args;
 
 use super::connection::{ConsulArgs, NomadArgs};
 use super::{files, terminal};
-use crate::collect::{HostOptions, Link, Observer, Options, Reader};
+use crate::collect::{ApiConfig, HostOptions, Observer, Options, Reader};
 use crate::model::{Cluster, Memory, Scope};
 use crate::snapshot::endpoints::local;
 use crate::snapshot::{Outcome, Product, Snapshot};
@@ -108,12 +108,12 @@ impl SourceArgs {
     }
 
     /// How to reach a product, or why it is not to be asked.
-    fn api(&self, product: Product) -> Result<Result<Link, &'static str>> {
+    fn api(&self, product: Product) -> Result<Result<ApiConfig, &'static str>> {
         Ok(match product {
             _ if self.offline => Err(OFFLINE),
-            Product::Nomad => Ok(self.nomad.link()?),
+            Product::Nomad => Ok(self.nomad.config()?),
             Product::Consul if self.consul.no_consul => Err("--no-consul was given"),
-            Product::Consul => Ok(self.consul.link()?),
+            Product::Consul => Ok(self.consul.config()?),
         })
     }
 

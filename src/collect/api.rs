@@ -14,7 +14,7 @@ use super::clock::Clock;
 use super::failure::Call;
 use super::reply::{BodyError, Reply};
 use super::tls::{self, Verifier};
-use super::{Link, local};
+use super::{ApiConfig, local};
 use crate::snapshot::{Channel, Cost, Failure, FailureKind, Outcome, Request};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -28,7 +28,7 @@ const MAX_RETRIES: usize = 30;
 const MAX_AGENT_TIMEOUTS: usize = 10;
 
 pub struct Api {
-    pub link: Link,
+    pub config: ApiConfig,
     /// Of the agent that the operator named.
     pub clock: Clock,
     client: Client,
@@ -43,34 +43,36 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn new(link: Link, trust_agents: bool) -> Result<Self> {
+    pub fn new(config: ApiConfig, trust_agents: bool) -> Result<Self> {
         let printable = |token: &String| token.bytes().all(|byte| byte.is_ascii_graphic());
         ensure!(
-            link.token.iter().all(printable),
+            config.token.iter().all(printable),
             "the {} token holds a space or a line break",
-            link.product
+            config.product
         );
-        let builder = |config| {
+        let builder = |tls_config| {
             let builder = Client::builder().user_agent(concat!("nclu/", env!("CARGO_PKG_VERSION")));
-            builder.redirect(reqwest::redirect::Policy::none()).tls_backend_preconfigured(config)
+            builder
+                .redirect(reqwest::redirect::Policy::none())
+                .tls_backend_preconfigured(tls_config)
         };
-        let (config, verifier) = tls::configure(&link, false)?;
-        let mut client = builder(config).connect_timeout(CONNECT_TIMEOUT);
-        if link.is_on_this_host() {
+        let (tls_config, verifier) = tls::configure(&config, false)?;
+        let mut client = builder(tls_config).connect_timeout(CONNECT_TIMEOUT);
+        if config.is_on_this_host() {
             // As Go does, whatever NO_PROXY says.
             client = client.no_proxy();
         }
         #[cfg(unix)]
-        if let Some(socket) = &link.socket {
+        if let Some(socket) = &config.socket {
             client = client.unix_socket(socket.clone());
         }
-        let agent_client = builder(tls::configure(&link, true)?.0).build()?;
+        let agent_client = builder(tls::configure(&config, true)?.0).build()?;
         Ok(Self {
             client: client.build()?,
             verifier,
             agent_client,
             trust_agents,
-            link,
+            config,
             clock: Clock::default(),
             unreachable: Mutex::default(),
             retries: AtomicUsize::default(),
@@ -107,7 +109,7 @@ impl Api {
 
     /// The verifier sees the certificate even when it refuses it, as it does an expired one.
     async fn certificate(&self, request: &Request, deadline: Instant) -> Outcome {
-        if self.link.url.scheme() != "https" {
+        if self.config.url.scheme() != "https" {
             return Outcome::Absent;
         }
         let served = || self.verifier.served.lock().ok().and_then(|served| served.clone());
@@ -122,9 +124,9 @@ impl Api {
 
     fn call<'a>(&'a self, request: &'a Request) -> Call<'a> {
         let verified =
-            |agent: &String| agent.starts_with("https://") && self.link.tls.verify_privately();
+            |agent: &String| agent.starts_with("https://") && self.config.tls.verify_privately();
         let trusted = self.trust_agents || request.agent.iter().all(verified);
-        Call { link: &self.link, request, trusted }
+        Call { config: &self.config, request, trusted }
     }
 
     async fn send(&self, call: &Call<'_>, deadline: Instant) -> Result<Reply, Failure> {
@@ -136,7 +138,7 @@ impl Api {
         }
         if request.agent.is_some() && self.agent_timeouts.load(Relaxed) >= MAX_AGENT_TIMEOUTS {
             let reason =
-                format!("{}'s agents on the nodes do not answer from here", self.link.product);
+                format!("{}'s agents on the nodes do not answer from here", self.config.product);
             return Err(Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on a node"));
         }
         let left = deadline.saturating_duration_since(Instant::now());
@@ -182,17 +184,17 @@ impl Api {
     }
 
     fn build(&self, call: &Call) -> Result<RequestBuilder, Failure> {
-        let (link, request) = (&self.link, call.request);
+        let (config, request) = (&self.config, call.request);
         let path = request.path();
         if !request.keeps_its_route() {
             let route = path.split('?').next().unwrap_or_default();
             let reason = format!(
                 "{} would take {route} for another request, because of the name in it",
-                link.product
+                config.product
             );
             return Err(Failure::new(FailureKind::Other, reason));
         }
-        let base = request.agent.as_deref().unwrap_or(link.url.as_str()).trim_end_matches('/');
+        let base = request.agent.as_deref().unwrap_or(config.url.as_str()).trim_end_matches('/');
         let url = reqwest::Url::parse(&format!("{base}{path}")).ok().filter(|url| {
             // The cluster chose this address, so it must be an address and no more.
             request.agent.is_none()
@@ -201,7 +203,7 @@ impl Api {
         });
         let mut url =
             url.ok_or_else(|| Failure::new(FailureKind::Other, "an agent's address is malformed"))?;
-        for (name, value) in &link.parameters {
+        for (name, value) in &config.parameters {
             if request.endpoint.cost != Cost::Local
                 && !url.query_pairs().any(|(given, _)| given == *name)
             {
@@ -211,13 +213,13 @@ impl Api {
         let mut get =
             if request.agent.is_some() { &self.agent_client } else { &self.client }.get(url);
         // Compression costs the server several times what a small answer does.
-        if request.endpoint.cost != Cost::Bulk || link.is_on_this_host() {
+        if request.endpoint.cost != Cost::Bulk || config.is_on_this_host() {
             get = get.header(ACCEPT_ENCODING, "identity");
         }
-        if let Some(token) = link.token.as_ref().filter(|_| call.trusted) {
-            get = get.header(link.product.description().token_header, token);
+        if let Some(token) = config.token.as_ref().filter(|_| call.trusted) {
+            get = get.header(config.product.description().token_header, token);
         }
-        if let Some(login) = link.basic_auth.as_ref().filter(|_| call.trusted) {
+        if let Some(login) = config.basic_auth.as_ref().filter(|_| call.trusted) {
             let (user, password) = login.split_once(':').unwrap_or((login, ""));
             get = get.basic_auth(user, Some(password));
         }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::Link;
+use super::ApiConfig;
 use super::transport::{self, TransportError};
 use crate::snapshot::FailureKind::{Denied, Failed, Filtered, Malformed, Other, Unreachable};
 use crate::snapshot::{Failure, FailureKind, Request};
@@ -29,7 +29,7 @@ const KNOWN_ERRORS: &[ErrorKind] = &[
 
 /// One request to one product, which is what the words of a failure depend on.
 pub struct Call<'a> {
-    pub link: &'a Link,
+    pub config: &'a ApiConfig,
     pub request: &'a Request,
     /// Whether credentials go with it.
     pub trusted: bool,
@@ -42,7 +42,7 @@ impl Call<'_> {
         error: &(dyn std::error::Error + 'static),
         out_of_time: bool,
     ) -> Failure {
-        let variables = self.link.product.variables();
+        let variables = self.config.product.variables();
         let (class, cause) = (TransportError::of(error), transport::root_cause(error));
         let address = variables.address;
         let (what, remedy) = match class {
@@ -114,7 +114,7 @@ impl Call<'_> {
 
     /// An answer came, with this status.
     pub fn status_failure(&self, status: u16, error: &Error) -> Failure {
-        let (link, variables) = (self.link, self.link.product.variables());
+        let (config, variables) = (self.config, self.config.product.variables());
         let message = KNOWN_ERRORS.iter().find_map(|&kind| error.phrase(kind)).unwrap_or_default();
         let address = variables.address;
         let token = variables.token;
@@ -133,25 +133,25 @@ impl Call<'_> {
                 let login = variables.http_auth;
                 self.failure(Denied, "wants a login (401)", format!("set {login} to user:password"))
             }
-            403 if !self.trusted && link.token.is_some() => {
+            403 if !self.trusted && config.token.is_some() => {
                 let reason = format!(
                     "{}'s agents want a token, which goes to them only over TLS with your own CA",
-                    link.product
+                    config.product
                 );
                 Failure::new(Denied, reason).remedy("run nclu on that node, or add --trust-agents")
             }
-            403 if link.token.is_none() => {
-                Failure::new(Denied, format!("{} has ACLs, and no token is set", link.product))
+            403 if config.token.is_none() => {
+                Failure::new(Denied, format!("{} has ACLs, and no token is set", config.product))
                     .remedy(self.use_token())
             }
-            _ if error.is(ErrorKind::UnknownToken) && link.token.is_some() => {
-                Failure::new(Denied, format!("{} does not know this token", link.product))
+            _ if error.is(ErrorKind::UnknownToken) && config.token.is_some() => {
+                Failure::new(Denied, format!("{} does not know this token", config.product))
                     .remedy(format!("check {token}"))
             }
             403 => {
                 let reason = format!(
                     "{} denied the token: it lacks {}, or is unknown",
-                    link.product,
+                    config.product,
                     self.grants()
                 );
                 Failure::new(Denied, reason).remedy(self.use_token())
@@ -165,7 +165,7 @@ impl Call<'_> {
     }
 
     pub fn filtered(&self) -> Failure {
-        let reason = format!("the {} token cannot see all of it", self.link.product);
+        let reason = format!("the {} token cannot see all of it", self.config.product);
         Failure::new(Filtered, reason).remedy(self.use_token())
     }
 
@@ -177,7 +177,7 @@ impl Call<'_> {
     }
 
     fn use_token(&self) -> String {
-        let token = self.link.product.variables().token;
+        let token = self.config.product.variables().token;
         let deep = if self.request.endpoint.grants.iter().any(|grant| grant.is_deep()) {
             " --deep"
         } else {
@@ -185,16 +185,18 @@ impl Call<'_> {
         };
         format!(
             "set {token} to a token with the rules of `nclu policy {}{deep}`",
-            self.link.product.program()
+            self.config.product.program()
         )
     }
 
     fn failure(&self, kind: FailureKind, what: &str, remedy: String) -> Failure {
-        let product = self.link.product;
+        let product = self.config.product;
         match &self.request.agent {
             Some(agent) => Failure::new(kind, format!("the {product} agent at {agent} {what}"))
                 .remedy("run nclu on that node"),
-            None => Failure::new(kind, format!("{product} at {} {what}", self.link)).remedy(remedy),
+            None => {
+                Failure::new(kind, format!("{product} at {} {what}", self.config)).remedy(remedy)
+            }
         }
     }
 }

@@ -2,18 +2,18 @@
 
 mod api;
 mod clock;
+mod config;
 mod dns;
 mod failure;
 mod host;
-mod link;
 mod reader;
 mod reply;
 mod sources;
 mod tls;
 mod transport;
 
+pub use config::{ApiConfig, TlsConfig};
 pub use host::HostOptions;
-pub use link::{Link, TlsFiles};
 pub use reader::{Observer, Reader};
 pub use sources::Options;
 

@@ -56,7 +56,7 @@ impl From<io::Error> for BodyError {
 impl Reply {
     pub async fn read(response: Response, call: &Call<'_>) -> Result<Self, BodyError> {
         let (request, status) = (call.request, response.status().as_u16());
-        let header = call.link.product.description().filtered_header;
+        let header = call.config.product.description().filtered_header;
         let filtered =
             header.and_then(|name| response.headers().get(name)).is_some_and(|it| it == "true");
         let body = match status {

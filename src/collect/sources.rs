@@ -6,12 +6,12 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::api::Api;
-use super::{HostOptions, Link, dns, host, local, unblock};
+use super::{ApiConfig, HostOptions, dns, host, local, unblock};
 use crate::snapshot::{Channel, Connection, Failure, FailureKind, Outcome, Product, Request, Time};
 
 pub struct Options {
     /// `Err` says why a product is not to be asked.
-    pub apis: BTreeMap<Product, Result<Link, &'static str>>,
+    pub apis: BTreeMap<Product, Result<ApiConfig, &'static str>>,
     pub host: HostOptions,
     /// Whether credentials may go to an address that the cluster named without verified TLS.
     pub trust_agents: bool,
@@ -24,8 +24,8 @@ pub struct Sources {
 
 impl Sources {
     pub fn new(options: Options) -> Result<Self> {
-        let connect = |(product, link)| match link {
-            Ok(link) => Ok((product, Ok(Api::new(link, options.trust_agents)?))),
+        let connect = |(product, config)| match config {
+            Ok(config) => Ok((product, Ok(Api::new(config, options.trust_agents)?))),
             Err(why) => Ok((product, Err(why))),
         };
         let apis = options.apis.into_iter().map(connect).collect::<Result<_>>()?;
@@ -38,11 +38,11 @@ impl Sources {
 
     pub fn connection(&self) -> Connection {
         let address =
-            |product| self.api(product).map(|api| api.link.to_string()).unwrap_or_default();
+            |product| self.api(product).map(|api| api.config.to_string()).unwrap_or_default();
         Connection {
             nomad: address(Product::Nomad),
             consul: address(Product::Consul),
-            consul_named: self.api(Product::Consul).is_ok_and(|api| api.link.named),
+            consul_named: self.api(Product::Consul).is_ok_and(|api| api.config.named),
         }
     }
 

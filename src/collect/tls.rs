@@ -12,7 +12,7 @@ use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
 
-use super::Link;
+use super::ApiConfig;
 use crate::snapshot::tls::Certificate;
 
 #[derive(Debug)]
@@ -27,8 +27,8 @@ pub struct Verifier {
     pub served: Mutex<Option<Certificate>>,
 }
 
-pub fn configure(link: &Link, for_agents: bool) -> Result<(ClientConfig, Arc<Verifier>)> {
-    let files = &link.tls;
+pub fn configure(config: &ApiConfig, for_agents: bool) -> Result<(ClientConfig, Arc<Verifier>)> {
+    let files = &config.tls;
     let roots = OnceLock::new();
     if let Some(named) = files.ca_cert.as_ref().or(files.ca_path.as_ref()) {
         let folder = files.ca_path.as_deref().filter(|_| files.ca_cert.is_none());
@@ -56,14 +56,14 @@ pub fn configure(link: &Link, for_agents: bool) -> Result<(ClientConfig, Arc<Ver
         provider: provider.clone(),
         roots,
         server_name: server_name.transpose()?,
-        agent_domain: for_agents.then_some(link.product.program()),
+        agent_domain: for_agents.then_some(config.product.program()),
         skip: files.skip_verify,
         served: Mutex::new(None),
     });
     let builder =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let builder = builder.dangerous().with_custom_certificate_verifier(verifier.clone());
-    let config = match (&files.client_cert, &files.client_key) {
+    let tls_config = match (&files.client_cert, &files.client_key) {
         (None, None) => builder.with_no_client_auth(),
         (Some(cert), Some(key)) => {
             let chain = CertificateDer::pem_file_iter(cert).and_then(Iterator::collect);
@@ -82,11 +82,11 @@ pub fn configure(link: &Link, for_agents: bool) -> Result<(ClientConfig, Arc<Ver
         }
         _ => bail!(
             "set both {} and {}, or neither",
-            link.product.variables().client_cert,
-            link.product.variables().client_key
+            config.product.variables().client_cert,
+            config.product.variables().client_key
         ),
     };
-    Ok((config, verifier))
+    Ok((tls_config, verifier))
 }
 
 impl Verifier {

@@ -4,7 +4,7 @@ use std::net::{TcpListener, TcpStream};
 use serde::{Deserialize, Serialize};
 
 use super::*;
-use crate::collect::{HostOptions, Link};
+use crate::collect::{ApiConfig, HostOptions};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::{Answer, Product};
 
@@ -15,8 +15,8 @@ const LIMIT: Duration = Duration::from_secs(600);
 fn connected() -> (Reader, TcpListener) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = format!("http://{}", listener.local_addr().unwrap());
-    let link = Link::new(Product::Nomad, Some(&address), false).unwrap();
-    let apis = [(Product::Nomad, Ok(link))].into();
+    let config = ApiConfig::new(Product::Nomad, Some(&address), false).unwrap();
+    let apis = [(Product::Nomad, Ok(config))].into();
     let options = Options { apis, host: HostOptions::default(), trust_agents: false };
     (Reader::new(options, LIMIT, Box::new(|_, _, _| ())).unwrap(), listener)
 }

@@ -11,7 +11,7 @@ use crate::snapshot::Product;
 
 /// It holds secrets, so it has no `Debug`.
 #[derive(Clone)]
-pub struct Link {
+pub struct ApiConfig {
     pub product: Product,
     /// Without a user or password.
     pub url: Url,
@@ -21,13 +21,13 @@ pub struct Link {
     pub token: Option<String>,
     /// `user[:password]`.
     pub basic_auth: Option<String>,
-    pub tls: TlsFiles,
+    pub tls: TlsConfig,
     /// Added to every request that does not set them: region, datacenter, namespace, partition.
     pub parameters: Vec<(&'static str, String)>,
 }
 
 #[derive(Clone, Default)]
-pub struct TlsFiles {
+pub struct TlsConfig {
     pub ca_cert: Option<PathBuf>,
     pub ca_path: Option<PathBuf>,
     pub client_cert: Option<PathBuf>,
@@ -36,14 +36,14 @@ pub struct TlsFiles {
     pub skip_verify: bool,
 }
 
-impl TlsFiles {
+impl TlsConfig {
     /// Whether only the cluster's own CA vouches for an agent. Anyone can get a public certificate.
     pub(super) fn verify_privately(&self) -> bool {
         !self.skip_verify && (self.ca_cert.is_some() || self.ca_path.is_some())
     }
 }
 
-impl Link {
+impl ApiConfig {
     /// Reads an address as the product's own CLI does. `https` is Consul's `CONSUL_HTTP_SSL`.
     pub fn new(product: Product, address: Option<&str>, https: bool) -> Result<Self> {
         let (description, variable) = (product.description(), product.variables().address);
@@ -73,7 +73,7 @@ impl Link {
         if !description.keeps_address_path {
             url.set_path("");
         }
-        let (named, tls) = (address.is_some(), TlsFiles::default());
+        let (named, tls) = (address.is_some(), TlsConfig::default());
         Ok(Self {
             product,
             url,
@@ -92,7 +92,7 @@ impl Link {
     }
 }
 
-impl fmt::Display for Link {
+impl fmt::Display for ApiConfig {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.socket {
             Some(socket) => write!(f, "unix://{}", socket.display()),
@@ -106,8 +106,8 @@ mod tests {
     use super::*;
 
     fn shown(product: Product, address: &str, https: bool) -> String {
-        Link::new(product, Some(address), https)
-            .map_or_else(|error| error.to_string(), |link| link.to_string())
+        ApiConfig::new(product, Some(address), https)
+            .map_or_else(|error| error.to_string(), |config| config.to_string())
     }
 
     #[test]
@@ -127,9 +127,10 @@ mod tests {
 
     #[test]
     fn a_password_in_the_address_is_used_and_not_shown() {
-        let link = Link::new(Product::Nomad, Some("http://ops:p%40ss@n.example"), false).unwrap();
+        let config =
+            ApiConfig::new(Product::Nomad, Some("http://ops:p%40ss@n.example"), false).unwrap();
         assert_eq!(
-            (link.to_string().as_str(), link.basic_auth.as_deref()),
+            (config.to_string().as_str(), config.basic_auth.as_deref()),
             ("http://n.example", Some("ops:p@ss"))
         );
         assert!(shown(Product::Consul, "http://ops:12/ss@c.example", false).contains("%2F"));
