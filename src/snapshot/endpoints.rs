@@ -33,16 +33,21 @@ pub mod nomad {
     }
 
     endpoints! {
-        agent() -> Agent = get("/v1/agent/self", "the Nomad agent's settings").needs(&[NomadAgent]).local();
+        agent() -> Agent =
+            get("/v1/agent/self", "the Nomad agent's settings").needs(&[NomadAgent]).local();
         certificate() -> Certificate =
-            Endpoint::new(Channel::Tls(Product::Nomad), "/v1/agent/health", "Nomad's certificate").local();
-        members() -> Members = get("/v1/agent/members?stale", "Nomad's servers").needs(&[NomadNodes]);
+            Endpoint::new(Channel::Tls(Product::Nomad), "/v1/agent/health", "Nomad's certificate")
+                .local();
+        members() -> Members =
+            get("/v1/agent/members?stale", "Nomad's servers").needs(&[NomadNodes]);
         leader() -> String = get("/v1/status/leader?stale", "Nomad's leader");
         peers() -> Vec<String> = get("/v1/status/peers?stale", "Nomad's Raft peers");
-        autopilot() -> Autopilot = get("/v1/operator/autopilot/health", "the health of Nomad's servers")
-            .needs(&[NomadOperator]).unhealthy_is_429();
+        autopilot() -> Autopilot =
+            get("/v1/operator/autopilot/health", "the health of Nomad's servers")
+                .needs(&[NomadOperator]).unhealthy_is_429();
         scheduler() -> Scheduler =
-            get("/v1/operator/scheduler/configuration?stale", "the scheduler's settings").needs(&[NomadOperator]);
+            get("/v1/operator/scheduler/configuration?stale", "the scheduler's settings")
+                .needs(&[NomadOperator]);
 
         token() -> Token = get("/v1/acl/token/self?stale", "what the Nomad token may see")
             .absent_on(&[ErrorKind::AclsDisabled]);
@@ -51,56 +56,80 @@ pub mod nomad {
         policy(name) -> Policy = get("/v1/acl/policy/{}?stale", "what the Nomad token may see");
         role(id) -> Role = get("/v1/acl/role/{}?stale", "what the Nomad token may see");
 
-        namespaces() -> Vec<Link> = get("/v1/namespaces?stale", "namespaces").needs(&[NomadListJobs]);
+        namespaces() -> Vec<Link> =
+            get("/v1/namespaces?stale", "namespaces").needs(&[NomadListJobs]);
 
-        nodes() -> Vec<NodeStub> = get("/v1/nodes?stale", "nodes").needs(&[NomadNodes]).bulk().core();
+        nodes() -> Vec<NodeStub> =
+            get("/v1/nodes?stale", "nodes").needs(&[NomadNodes]).bulk().core();
         node(id) -> Node = get("/v1/node/{}?stale", "a node's attributes").needs(&[NomadNodes]);
-        node_usage(id) -> NodeUsage = get("/v1/client/stats?node_id={}&stale", "a node's disk use").needs(&[NomadNodes]);
+        node_usage(id) -> NodeUsage =
+            get("/v1/client/stats?node_id={}&stale", "a node's disk use").needs(&[NomadNodes]);
 
-        jobs() -> Vec<JobStub> = get("/v1/jobs?namespace=*&stale", "jobs").needs(&[NomadListJobs]).bulk().core();
-        job(id, namespace) -> Job = get("/v1/job/{}?namespace={}&stale", "a job").needs(&[NomadReadJob]).core();
+        jobs() -> Vec<JobStub> =
+            get("/v1/jobs?namespace=*&stale", "jobs").needs(&[NomadListJobs]).bulk().core();
+        job(id, namespace) -> Job =
+            get("/v1/job/{}?namespace={}&stale", "a job").needs(&[NomadReadJob]).core();
         /// Read from the leader, so that it is never older than a submission that has returned.
-        newest_job(id, namespace) -> Job = get("/v1/job/{}?namespace={}", "a job").needs(&[NomadReadJob]).core();
+        newest_job(id, namespace) -> Job =
+            get("/v1/job/{}?namespace={}", "a job").needs(&[NomadReadJob]).core();
         job_versions(id, namespace) -> JobVersions =
-            get("/v1/job/{}/versions?namespace={}&stale", "a job's older versions").needs(&[NomadReadJob]);
+            get("/v1/job/{}/versions?namespace={}&stale", "a job's older versions")
+                .needs(&[NomadReadJob]);
         job_allocs(id, namespace) -> Vec<Alloc> =
-            get("/v1/job/{}/allocations?namespace={}&stale", "allocations").needs(&[NomadReadJob]).core();
+            get("/v1/job/{}/allocations?namespace={}&stale", "allocations")
+                .needs(&[NomadReadJob]).core();
         job_evaluations(id, namespace) -> Vec<Evaluation> =
-            get("/v1/job/{}/evaluations?namespace={}&stale", "a job's evaluations").needs(&[NomadReadJob]);
+            get("/v1/job/{}/evaluations?namespace={}&stale", "a job's evaluations")
+                .needs(&[NomadReadJob]);
         deployments() -> Vec<Deployment> =
             get("/v1/deployments?namespace=*&stale", "deployments").needs(&[NomadReadJob]).bulk();
 
         allocs() -> Vec<Alloc> =
-            get("/v1/allocations?namespace=*&stale", "allocations").needs(&[NomadReadJob]).bulk().core();
-        reservations() -> Vec<Reservation> =
-            get("/v1/allocations?namespace=*&resources=true&task_states=false&stale", "the resources and ports in use")
-                .needs(&[NomadReadJob]).bulk();
+            get("/v1/allocations?namespace=*&stale", "allocations")
+                .needs(&[NomadReadJob]).bulk().core();
+        reservations() -> Vec<Reservation> = get(
+            "/v1/allocations?namespace=*&resources=true&task_states=false&stale",
+            "the resources and ports in use",
+        ).needs(&[NomadReadJob]).bulk();
         alloc(id, namespace) -> Reservation =
-            get("/v1/allocation/{}?namespace={}&stale", "an allocation's addresses").needs(&[NomadReadJob]);
+            get("/v1/allocation/{}?namespace={}&stale", "an allocation's addresses")
+                .needs(&[NomadReadJob]);
         alloc_checks(id, namespace) -> BTreeMap<String, CheckResult> =
-            get("/v1/client/allocation/{}/checks?namespace={}", "an allocation's checks").needs(&[NomadReadJob]);
+            get("/v1/client/allocation/{}/checks?namespace={}", "an allocation's checks")
+                .needs(&[NomadReadJob]);
         alloc_files(id, folder, namespace) -> Vec<FileEntry> =
-            get("/v1/client/fs/ls/{}?path={}&namespace={}", "an allocation's files").needs(&[NomadReadFiles]);
+            get("/v1/client/fs/ls/{}?path={}&namespace={}", "an allocation's files")
+                .needs(&[NomadReadFiles]);
         /// Errors arrive as its content, with status 200: hold its size against `alloc_files`.
         rendered_file(id, path, namespace) -> RenderedFile =
-            get("/v1/client/fs/cat/{}?path={}&namespace={}", "a rendered template").needs(&[NomadReadFiles]);
+            get("/v1/client/fs/cat/{}?path={}&namespace={}", "a rendered template")
+                .needs(&[NomadReadFiles]);
         /// The last few kilobytes of a log file.
-        sidecar_log(id, path, offset, namespace) -> SidecarLog =
-            get("/v1/client/fs/readat/{}?path={}&offset={}&limit=16384&namespace={}", "a sidecar's log").needs(&[NomadReadFiles]);
+        sidecar_log(id, path, offset, namespace) -> SidecarLog = get(
+            "/v1/client/fs/readat/{}?path={}&offset={}&limit=16384&namespace={}",
+            "a sidecar's log",
+        ).needs(&[NomadReadFiles]);
 
         services() -> Vec<ServiceNames> =
-            get("/v1/services?namespace=*&stale", "Nomad's service registry").needs(&[NomadReadJob]).bulk();
+            get("/v1/services?namespace=*&stale", "Nomad's service registry")
+                .needs(&[NomadReadJob]).bulk();
         service(name, namespace) -> Vec<Registration> =
-            get("/v1/service/{}?namespace={}&stale", "Nomad's service registry").needs(&[NomadReadJob]);
+            get("/v1/service/{}?namespace={}&stale", "Nomad's service registry")
+                .needs(&[NomadReadJob]);
         variables() -> Vec<Variable> =
-            get("/v1/vars?namespace=*&stale", "the paths of Nomad variables").needs(&[NomadListVariables]).bulk();
+            get("/v1/vars?namespace=*&stale", "the paths of Nomad variables")
+                .needs(&[NomadListVariables]).bulk();
 
-        plugins() -> Vec<PluginStub> = get("/v1/plugins?type=csi&stale", "CSI plugins").needs(&[NomadPlugins]);
-        plugin(id) -> Plugin = get("/v1/plugin/csi/{}?stale", "CSI plugins").needs(&[NomadPlugins]).bulk();
+        plugins() -> Vec<PluginStub> =
+            get("/v1/plugins?type=csi&stale", "CSI plugins").needs(&[NomadPlugins]);
+        plugin(id) -> Plugin =
+            get("/v1/plugin/csi/{}?stale", "CSI plugins").needs(&[NomadPlugins]).bulk();
         volumes() -> Vec<Volume> =
-            get("/v1/volumes?type=csi&namespace=*&stale", "CSI volumes").needs(&[NomadListJobs]).bulk();
+            get("/v1/volumes?type=csi&namespace=*&stale", "CSI volumes")
+                .needs(&[NomadListJobs]).bulk();
         volume(id, namespace) -> Volume =
-            get("/v1/volume/csi/{}?namespace={}&stale", "a CSI volume's claims").needs(&[NomadReadJob]);
+            get("/v1/volume/csi/{}?namespace={}&stale", "a CSI volume's claims")
+                .needs(&[NomadReadJob]);
     }
 }
 
@@ -118,56 +147,80 @@ pub mod consul {
     const CATALOG: &[crate::snapshot::grant::Grant] = &[ConsulNodes, ConsulServices];
 
     endpoints! {
-        agent() -> Agent = get("/v1/agent/self", "the Consul agent's settings").needs(&[ConsulAgent]).local();
-        certificate() -> Certificate =
-            Endpoint::new(Channel::Tls(Product::Consul), "/v1/status/leader", "Consul's certificate").local();
-        members() -> Vec<Member> = get("/v1/agent/members", "Consul's members").needs(&[ConsulNodes]).bulk();
+        agent() -> Agent =
+            get("/v1/agent/self", "the Consul agent's settings").needs(&[ConsulAgent]).local();
+        certificate() -> Certificate = Endpoint::new(
+            Channel::Tls(Product::Consul),
+            "/v1/status/leader",
+            "Consul's certificate",
+        ).local();
+        members() -> Vec<Member> =
+            get("/v1/agent/members", "Consul's members").needs(&[ConsulNodes]).bulk();
         agent_services() -> BTreeMap<String, Service> =
-            get("/v1/agent/services", "a Consul agent's own services").needs(&[ConsulServices]).local();
+            get("/v1/agent/services", "a Consul agent's own services")
+                .needs(&[ConsulServices]).local();
         agent_checks() -> BTreeMap<String, Check> =
             get("/v1/agent/checks", "a Consul agent's own checks").needs(CATALOG).local();
         leader() -> String = get("/v1/status/leader", "Consul's leader");
         peers() -> Vec<String> = get("/v1/status/peers", "Consul's Raft peers");
-        autopilot() -> Autopilot = get("/v1/operator/autopilot/health", "the health of Consul's servers")
-            .needs(&[ConsulOperator]).unhealthy_is_429();
+        autopilot() -> Autopilot =
+            get("/v1/operator/autopilot/health", "the health of Consul's servers")
+                .needs(&[ConsulOperator]).unhealthy_is_429();
 
         /// Without it no node's catalog can be found.
         datacenters() -> Vec<String> =
             get("/v1/catalog/datacenters?stale", "Consul's datacenters").core();
-        nodes(dc) -> Vec<Node> = get("/v1/catalog/nodes?dc={}&stale", "Consul's nodes").needs(&[ConsulNodes]).bulk().core();
-        node(name, dc) -> NodeServices = get("/v1/catalog/node/{}?dc={}&stale", "a Consul node").needs(CATALOG).core();
+        nodes(dc) -> Vec<Node> =
+            get("/v1/catalog/nodes?dc={}&stale", "Consul's nodes")
+                .needs(&[ConsulNodes]).bulk().core();
+        node(name, dc) -> NodeServices =
+            get("/v1/catalog/node/{}?dc={}&stale", "a Consul node").needs(CATALOG).core();
         services(dc) -> ServiceNames =
-            get("/v1/catalog/services?dc={}&stale", "Consul's catalog").needs(&[ConsulServices]).bulk().core();
+            get("/v1/catalog/services?dc={}&stale", "Consul's catalog")
+                .needs(&[ConsulServices]).bulk().core();
         instances(name, dc) -> Vec<Instance> =
-            get("/v1/health/service/{}?dc={}&stale", "Consul's services and checks").needs(CATALOG).bulk().core();
-        /// It says nothing of checks, so ask it only of a service that is known to have no failing one.
+            get("/v1/health/service/{}?dc={}&stale", "Consul's services and checks")
+                .needs(CATALOG).bulk().core();
+        /// It says nothing of checks, so ask it only of a service that is known to have no failing
+        /// one.
         passing_instances(name, dc) -> PassingInstances =
-            get("/v1/catalog/service/{}?dc={}&stale", "Consul's services and checks").needs(CATALOG).bulk().core();
+            get("/v1/catalog/service/{}?dc={}&stale", "Consul's services and checks")
+                .needs(CATALOG).bulk().core();
         mesh_instances(name, dc) -> Vec<Instance> =
             get("/v1/health/connect/{}?dc={}&stale", "Consul's mesh").needs(CATALOG).bulk();
         critical_checks(dc) -> Vec<Check> =
-            get("/v1/health/state/critical?dc={}&stale", "Consul's failing checks").needs(CATALOG).bulk().core();
+            get("/v1/health/state/critical?dc={}&stale", "Consul's failing checks")
+                .needs(CATALOG).bulk().core();
         warning_checks(dc) -> Vec<Check> =
-            get("/v1/health/state/warning?dc={}&stale", "Consul's failing checks").needs(CATALOG).bulk().core();
-        /// Unlike the catalog, this is denied rather than emptied, so it shows what a token may read.
+            get("/v1/health/state/warning?dc={}&stale", "Consul's failing checks")
+                .needs(CATALOG).bulk().core();
+        /// Unlike the catalog, this is denied rather than emptied, so it shows what a token may
+        /// read.
         service_defaults(name, dc) -> ConfigEntry =
-            get("/v1/config/service-defaults/{}?dc={}&stale", "a Consul service").needs(&[ConsulServices])
-                .absent_on(&[ErrorKind::NoConfigEntry]);
+            get("/v1/config/service-defaults/{}?dc={}&stale", "a Consul service")
+                .needs(&[ConsulServices]).absent_on(&[ErrorKind::NoConfigEntry]);
 
-        keys(dc) -> Vec<String> = get("/v1/kv/?keys&dc={}&stale", "the names of Consul keys").needs(&[ConsulKeys]).bulk();
-        key(path, dc) -> Dropped = get("/v1/kv/{}?dc={}&stale", "a Consul key").needs(&[ConsulKeys]);
+        keys(dc) -> Vec<String> =
+            get("/v1/kv/?keys&dc={}&stale", "the names of Consul keys").needs(&[ConsulKeys]).bulk();
+        key(path, dc) -> Dropped =
+            get("/v1/kv/{}?dc={}&stale", "a Consul key").needs(&[ConsulKeys]);
 
         config_entries(kind, dc) -> Vec<ConfigEntry> =
-            get("/v1/config/{}?dc={}&stale", "Consul's config entries").needs(&[ConsulServices]).bulk()
-                .absent_on(&[ErrorKind::UnknownConfigKind]);
+            get("/v1/config/{}?dc={}&stale", "Consul's config entries")
+                .needs(&[ConsulServices]).bulk().absent_on(&[ErrorKind::UnknownConfigKind]);
         intentions(destination, dc) -> MatchingIntentions =
-            get("/v1/connect/intentions/match?by=destination&name={}&dc={}&stale", "intentions").needs(&[ConsulServices]);
+            get("/v1/connect/intentions/match?by=destination&name={}&dc={}&stale", "intentions")
+                .needs(&[ConsulServices]);
         intention_verdict(source, destination, dc) -> Verdict =
-            get("/v1/connect/intentions/check?source={}&destination={}&dc={}&stale", "intentions").needs(&[ConsulServices]);
-        auth_method(name) -> AuthMethod = get("/v1/acl/auth-method/{}?stale", "Consul's auth methods").needs(&[ConsulAcl]);
+            get("/v1/connect/intentions/check?source={}&destination={}&dc={}&stale", "intentions")
+                .needs(&[ConsulServices]);
+        auth_method(name) -> AuthMethod =
+            get("/v1/acl/auth-method/{}?stale", "Consul's auth methods").needs(&[ConsulAcl]);
         binding_rules(method) -> Vec<BindingRule> =
-            get("/v1/acl/binding-rules?authmethod={}&stale", "Consul's binding rules").needs(&[ConsulAcl]);
-        role(name) -> Dropped = get("/v1/acl/role/name/{}?stale", "Consul's roles").needs(&[ConsulAcl]);
+            get("/v1/acl/binding-rules?authmethod={}&stale", "Consul's binding rules")
+                .needs(&[ConsulAcl]);
+        role(name) -> Dropped =
+            get("/v1/acl/role/name/{}?stale", "Consul's roles").needs(&[ConsulAcl]);
     }
 }
 
@@ -177,8 +230,10 @@ pub mod local {
     use crate::snapshot::host::Host;
 
     endpoints! {
-        host() -> Host = Endpoint::new(Channel::Host, "agents", "this host's agents and their files").local();
+        host() -> Host =
+            Endpoint::new(Channel::Host, "agents", "this host's agents and their files").local();
         /// `server` is `address:port`. An empty one is this host's resolver.
-        resolve(name, server) -> Resolution = Endpoint::new(Channel::Dns, "{}?server={}", "DNS").local();
+        resolve(name, server) -> Resolution =
+            Endpoint::new(Channel::Dns, "{}?server={}", "DNS").local();
     }
 }
