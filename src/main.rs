@@ -2,14 +2,17 @@
 
 mod cli;
 mod collect;
+mod engine;
+mod facts;
 mod finding;
 #[cfg(test)]
 mod generated;
 mod model;
+mod parse;
 mod render;
 mod rules;
 mod snapshot;
-mod syntax;
+mod text;
 mod views;
 
 fn main() -> std::process::ExitCode {

@@ -9,7 +9,7 @@ use clap::Args;
 use super::files;
 use crate::collect::{ApiConfig, TlsConfig};
 use crate::snapshot::Product;
-use crate::syntax::secret;
+use crate::text::secret;
 
 pub const NOT_SHOWN: &str = "Its value may be a token, a key or a password, and is not shown";
 

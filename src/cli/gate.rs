@@ -1,18 +1,15 @@
-//! From what was found to the verdict: which findings count, and which fail the run.
+//! The flags that say which findings count, and which fail the run.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use itertools::Itertools;
-use jiff::tz::Offset;
 
-use super::examine::Examination;
 use super::files;
-use super::session::Session;
-use super::settings::{Settings, rules_named};
-use crate::finding::{Baseline, Coverage, Policy, Report, Rules, Severity, Sieve, only_new};
-use crate::model::Cluster;
+use crate::engine::Gate;
+use crate::engine::settings::{DEFAULT_FILE, Settings, rules_named};
+use crate::finding::{Baseline, Policy, Rules, Severity};
+use crate::text::location::Source;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Gate")]
@@ -40,66 +37,24 @@ pub struct GateArgs {
     pub write_baseline: Option<PathBuf>,
 }
 
-/// The flags, with the files that they name.
-pub struct Gate<'a> {
-    args: &'a GateArgs,
-    settings: Settings,
-    baseline: Option<Baseline>,
-}
-
-pub struct Verdict {
-    pub report: Report,
-    /// For `--write-baseline`. A run that could not see the cluster gives none.
-    pub baseline: Option<Baseline>,
-    /// Whether a fault that counts is a note only for now.
-    pub is_unsettled: bool,
-}
-
 impl GateArgs {
-    pub fn open(&self) -> Result<Gate<'_>> {
+    /// Reads the files that the flags name.
+    pub fn open(&self) -> Result<Gate> {
         let baseline = self.baseline.as_deref().map(|path| {
             Baseline::from_json(&files::read(path, 256)?)
                 .with_context(|| format!("cannot read {}", path.display()))
         });
+        let default_file = Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists());
+        let settings = self.settings.as_deref().or(default_file).map(|path| {
+            Settings::parse(&Source::new(path.display().to_string(), files::read(path, 1)?))
+        });
         Ok(Gate {
-            args: self,
-            settings: Settings::load(self.settings.as_deref())?,
+            policy: Policy { fail_on: self.fail_on, strict: self.strict },
+            selected: self.select.clone(),
+            deselected: self.ignore.clone(),
+            settings: settings.transpose()?.unwrap_or_default(),
             baseline: baseline.transpose()?,
+            writes_baseline: self.write_baseline.is_some(),
         })
-    }
-}
-
-impl Gate<'_> {
-    pub fn judge(&self, session: &Session, found: Examination) -> Verdict {
-        let Examination { about, faults, mut gaps, view, scope, rules } = found;
-        let jobs = Cluster::new(&session.snapshot, &scope).jobs();
-        let opt_outs = jobs
-            .iter()
-            .filter(|job| job.parent_id.is_empty())
-            .flat_map(|job| self.settings.opt_outs(job));
-        let (opt_outs, refused): (Vec<_>, Vec<_>) = opt_outs.partition_result();
-        let sieve = Sieve {
-            selected: self.args.select.clone(),
-            deselected: self.args.ignore.clone(),
-            severities: self.settings.severities.clone(),
-            ignores: [self.settings.ignores.clone(), opt_outs].concat(),
-            today: Offset::UTC.to_datetime(jiff::Timestamp::now()).date(),
-        };
-        let coverage = Coverage { about: &about, scope: &scope, rules: &rules, gaps: &gaps };
-        let (mut counted, mut hidden) = sieve.sift(&faults, &coverage);
-        hidden.idle_ignores.extend(refused);
-
-        let is_blind = gaps.iter().any(|(gap, _)| gap.core);
-        let baseline = (self.args.write_baseline.is_some() && !is_blind)
-            .then(|| Baseline::of(&counted, &coverage, self.baseline.as_ref()));
-        if let Some(known) = self.baseline.as_ref().or(baseline.as_ref()) {
-            hidden.gone = known.gone(&faults, &coverage);
-            (counted, hidden.known) = only_new(&counted, known);
-        }
-
-        sieve.drop_unwanted(&mut gaps);
-        let policy = Policy { fail_on: self.args.fail_on, strict: self.args.strict };
-        let report = Report::new(about, &counted, &gaps, hidden, view, policy);
-        Verdict { report, baseline, is_unsettled: counted.iter().any(|fault| fault.unsettled) }
     }
 }

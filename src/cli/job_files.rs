@@ -10,11 +10,12 @@ use regex::Regex;
 
 use super::connection::{is_name, variable};
 use super::files;
-use super::session::Session;
-use crate::model::Scope;
-use crate::model::job_file::{Destination, Submission};
-use crate::syntax::job::{self, Inputs, JobFile};
-use crate::syntax::secret::pattern;
+use crate::engine::Session;
+use crate::facts::{Scope, Submission};
+use crate::model::job_file::Destination;
+use crate::parse::job;
+use crate::parse::job::{Inputs, JobFile};
+use crate::text::secret::pattern;
 
 const LARGEST_MIB: u64 = 8;
 
@@ -45,7 +46,10 @@ impl JobFilesArgs {
         if self.folders.is_empty() {
             return Ok(scope);
         }
-        Ok(Scope { files: submit(self.variables.read(&self.folders)?, session, &scope), ..scope })
+        Ok(Scope {
+            job_files: submit(self.variables.read(&self.folders)?, session, &scope),
+            ..scope
+        })
     }
 }
 
@@ -103,7 +107,7 @@ pub fn submit(
     session: &mut Session,
     scope: &Scope,
 ) -> Vec<Arc<Submission>> {
-    let to = session.ask(scope, |cluster| cluster.destination());
+    let to = session.ask(scope, Destination::of);
     let namespace =
         scope.namespace.clone().or(variable("NOMAD_NAMESPACE")).filter(|name| name != "*");
     let to = Destination { namespace: namespace.unwrap_or(to.namespace), ..to };

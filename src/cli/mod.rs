@@ -3,7 +3,6 @@
 mod commands;
 mod complete;
 mod connection;
-mod examine;
 mod files;
 mod gate;
 mod job_files;
@@ -11,11 +10,9 @@ mod job_files;
 mod manual;
 mod output;
 mod scope;
-mod session;
-mod settings;
+mod source;
 mod terminal;
 mod usage;
-mod wait;
 mod written;
 
 use std::process::ExitCode;

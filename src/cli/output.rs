@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::examine::Examination;
-use super::gate::{GateArgs, Verdict};
-use super::session::Session;
+use super::gate::GateArgs;
+use super::source::ensure_no_input;
 use super::written::Kind;
 use super::{files, terminal};
+use crate::engine::{Session, Verdict};
 use crate::finding::Severity;
 use crate::render::{Format, Layout, render};
 
@@ -33,11 +33,8 @@ pub struct OutputArgs {
 }
 
 impl OutputArgs {
-    /// Prints the report, and returns the exit code.
-    pub fn report(&self, session: &Session, found: Examination) -> Result<u8> {
-        self.publish(session, &self.gate.open()?.judge(session, found))
-    }
-
+    /// Prints the report, writes the files, and returns the exit code.
+    ///
     /// The terminal comes first, so that a file that cannot be written does not cost the report.
     pub fn publish(&self, session: &Session, verdict: &Verdict) -> Result<u8> {
         let report = &verdict.report;
@@ -87,6 +84,6 @@ impl OutputArgs {
         };
         ensure!(!both(&self.output, new), "--output and --write-baseline name the same file");
         let mut targets = self.output.iter().chain(new.iter().filter(|_| !both(old, new)));
-        targets.try_for_each(|path| session.ensure_no_input(path))
+        targets.try_for_each(|path| ensure_no_input(session, path))
     }
 }

@@ -7,13 +7,14 @@ use clap::Args;
 use itertools::Itertools;
 
 use super::connection::{NOT_SHOWN, is_name, variable};
-use super::session::{Session, duration};
+use super::source::duration;
 use super::terminal;
 use super::usage::{is_token, without_secrets};
-use crate::model::names::no_match;
-use crate::model::{Cluster, JobKey, Scope};
+use crate::engine::Session;
+use crate::facts::names::no_match;
+use crate::facts::{Cluster, JobKey, Scope};
 use crate::snapshot::endpoints::nomad;
-use crate::syntax::prose::plain;
+use crate::text::prose::plain;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Scope")]

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::render::defuse;
-use crate::syntax::prose::plain;
+use crate::text::prose::plain;
 
 /// A run that is quicker than this shows no progress.
 const SLOW: Duration = Duration::from_millis(800);

@@ -7,8 +7,9 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use itertools::Itertools;
 use regex::Regex;
 
-use crate::syntax::prose::plain;
-use crate::syntax::secret::{self, MASK, pattern};
+use crate::text::prose::plain;
+use crate::text::secret;
+use crate::text::secret::{MASK, pattern};
 
 fn arguments() -> impl Iterator<Item = String> {
     std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned())

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 
 use super::files;
-use crate::syntax::secret::pattern;
+use crate::text::secret::pattern;
 
 const START_BYTES: u64 = 4096;
 const LARGEST_MIB: u64 = 256;

@@ -4,9 +4,9 @@ use itertools::Itertools;
 
 use super::ApiConfig;
 use super::transport::{self, TransportError};
+use crate::parse::error::{Error, ErrorKind};
 use crate::snapshot::FailureKind::{Denied, Failed, Filtered, Malformed, Other, Unreachable};
 use crate::snapshot::{Failure, FailureKind, Request};
-use crate::syntax::error::{Error, ErrorKind};
 
 /// The errors that a failure names. The rest of a body could hold anything, the token included.
 const KNOWN_ERRORS: &[ErrorKind] = &[

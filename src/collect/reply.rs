@@ -8,8 +8,8 @@ use tokio::runtime::Handle;
 
 use super::failure::Call;
 use super::unblock;
+use crate::parse::error::{Error, ErrorKind};
 use crate::snapshot::{Cost, Outcome, Request};
-use crate::syntax::error::{Error, ErrorKind};
 
 const MAX_LIST_BYTES: u64 = 1 << 30;
 const MAX_OBJECT_BYTES: u64 = 64 << 20;

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{About, Coverage, Fault, Severity, Subject};
-use crate::syntax::prose::plain;
+use crate::text::prose::plain;
 
 const FORMAT: u32 = 1;
 

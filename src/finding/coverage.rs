@@ -1,8 +1,8 @@
 //! What a run looked at, and so where its silence means something.
 
 use super::{About, Kind, Subject};
-use crate::model::{Gaps, JobKey, Scope};
-use crate::syntax::prose::plain;
+use crate::facts::{Gaps, JobKey, Scope};
+use crate::text::prose::plain;
 
 pub struct Coverage<'a> {
     pub about: &'a About,
@@ -25,7 +25,7 @@ impl Coverage<'_> {
             return scope.nodes.is_empty()
                 || (subject.kind == Kind::Node && scope.nodes.contains(&subject.name));
         }
-        let proposed = scope.proposed.iter().map(JobKey::from);
+        let proposed = scope.overlay.jobs.iter().map(JobKey::from);
         let jobs: Vec<_> = scope.jobs.iter().cloned().chain(proposed).collect();
         let is_subject = |job: &JobKey| {
             subject.namespace.as_ref() == Some(&job.namespace) && plain(&job.id) == subject.name

@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{State, Subject};
-use crate::model::JobKey;
+use crate::facts::JobKey;
 use crate::snapshot::nomad::Job;
-use crate::syntax::location::Location;
-use crate::syntax::prose::plain;
+use crate::text::location::Location;
+use crate::text::prose::plain;
 
 #[derive(
     Clone,
@@ -245,6 +245,11 @@ impl Fault {
     /// `{names}` in the summary stands for the main subjects, such as "a, b and 398 more".
     pub fn alike(self, summary: impl Display) -> Self {
         Self { alike: Some(plain(summary)), ..self }
+    }
+
+    /// Whether one of its subjects is this one, or a part of it.
+    pub fn is_about(&self, whole: &Subject) -> bool {
+        self.subjects.iter().any(|subject| subject.whole() == *whole)
     }
 
     pub fn is_problem(&self) -> bool {

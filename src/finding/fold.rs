@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::{Confidence, Effect, Fault, Finding, Fix, State, Subject};
-use crate::syntax::prose;
+use crate::text::prose;
 
 /// Which fault causes which, by their places in a list.
 pub struct Graph {

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Fault, Kind, Subject};
-use crate::syntax::glob;
-use crate::syntax::prose::plain;
+use crate::parse::glob;
+use crate::text::prose::plain;
 
 /// A rule or a family as it was named, and the rules that the name stands for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,7 +70,7 @@ impl Ignore {
 
 impl Target {
     fn matches(&self, subject: &Subject) -> bool {
-        let whole = Subject { part: None, ..subject.clone() };
+        let whole = subject.whole();
         match self {
             Self::Job(job) => whole == *job,
             Self::Pattern(pattern) => [&subject.to_string(), &whole.to_string(), &subject.name]

@@ -8,10 +8,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Confidence, Evidence, Fault, Fix, Hidden, Severity, Subject, View, fold};
-use crate::model::Gaps;
+use crate::facts::Gaps;
 use crate::snapshot::FailureKind;
-use crate::syntax::location::Location;
-use crate::syntax::prose::plain;
+use crate::text::location::Location;
+use crate::text::prose::plain;
 
 const SCHEMA: u32 = 1;
 

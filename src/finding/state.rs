@@ -1,6 +1,6 @@
 //! The states through which one fault causes another. A rule names these, and never another rule.
 
-use crate::model::{Group, JobKey};
+use crate::facts::{Group, JobKey};
 use crate::snapshot::Product;
 
 /// Nodes go by their ID, but for Consul's, which go by name.

@@ -5,10 +5,10 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Group, JobKey};
+use crate::facts::{Group, JobKey};
 use crate::snapshot::Product;
 use crate::snapshot::nomad::{Job, Node, NodeStub};
-use crate::syntax::prose::plain;
+use crate::text::prose::plain;
 
 #[derive(
     Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
@@ -71,6 +71,11 @@ impl Subject {
     pub fn part(self, part: impl fmt::Display) -> Self {
         let parts = self.part.into_iter().chain([plain(part)]).collect::<Vec<_>>();
         Self { part: Some(parts.join("/")), ..self }
+    }
+
+    /// The job, node or file, without the part within it.
+    pub fn whole(&self) -> Self {
+        Self { part: None, ..self.clone() }
     }
 
     /// For a list in a sentence: `web`, with its namespace unless that is the default.

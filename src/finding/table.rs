@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::syntax::prose::plain;
+use crate::text::prose::plain;
 
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct View {

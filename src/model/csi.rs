@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{Cluster, Group, JobKey, Seen, all_seen};
-use crate::snapshot::endpoints::nomad;
-use crate::snapshot::nomad::{Plugin, Volume};
+use crate::facts::{Cluster, Group, JobKey, Seen, all_seen};
+use crate::model::task::failure::casualties;
+use crate::snapshot::nomad::Plugin;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Side {
@@ -56,109 +56,80 @@ impl Recount<'_> {
     }
 }
 
-impl<'s> Cluster<'s> {
-    pub fn plugins(&self) -> Seen<Vec<&'s Plugin>> {
-        Ok(self
-            .get_some(nomad::plugins())?
-            .iter()
-            .filter_map(|stub| self.find(nomad::plugin(&stub.id)).ok()?)
-            .collect())
-    }
+/// A plugin's job can be in any namespace, so all must be seen.
+pub fn recount<'s>(cluster: &Cluster<'s>, plugin: &Plugin) -> Seen<[Recount<'s>; 2]> {
+    cluster.sees_namespace(None)?;
+    Ok([
+        recount_side(cluster, plugin, Side::Controller)?,
+        recount_side(cluster, plugin, Side::Node)?,
+    ])
+}
 
-    pub fn volumes_of(&self, plugin: &str) -> Seen<Vec<&'s Volume>> {
-        Ok(self.get(nomad::volumes())?.iter().filter(|volume| volume.plugin_id == plugin).collect())
-    }
-
-    /// The groups that ask for a volume.
-    pub fn users_of(&self, volume: &Volume) -> Seen<Vec<Group<'s>>> {
-        let base = volume.id.rsplit_once('[').map_or(volume.id.as_str(), |(base, _)| base);
-        let asks = |group: &Group| {
-            let mut requests = group.volumes.values().filter(|request| request.r#type == "csi");
-            requests
-                .any(|request| request.source == if request.per_alloc { base } else { &volume.id })
-        };
-        let jobs = self
-            .all_jobs()?
-            .into_iter()
-            .filter(|job| JobKey::from(*job) == JobKey::new(&volume.namespace, &job.id));
-        Ok(jobs.flat_map(Group::all_of).filter(asks).collect())
-    }
-
-    /// A plugin's job can be in any namespace, so all must be seen.
-    pub fn recount(&self, plugin: &Plugin) -> Seen<[Recount<'s>; 2]> {
-        self.sees_namespace(None)?;
-        Ok([self.recount_side(plugin, Side::Controller)?, self.recount_side(plugin, Side::Node)?])
-    }
-
-    fn recount_side(&self, plugin: &Plugin, side: Side) -> Seen<Recount<'s>> {
-        let (healthy, expected, instances, jobs) = match side {
-            Side::Controller => (
-                plugin.controllers_healthy,
-                plugin.controllers_expected,
-                &plugin.controllers,
-                &plugin.controller_jobs,
-            ),
-            Side::Node => {
-                (plugin.nodes_healthy, plugin.nodes_expected, &plugin.nodes, &plugin.node_jobs)
-            }
-        };
-        // A monolith whose plugin has no controller service never shows as a controller.
-        let is_absent =
-            side == Side::Controller && !plugin.controller_required && instances.is_empty();
-        let declares = |group: &Group| {
-            let mut declared = group
-                .tasks
-                .iter()
-                .filter_map(|task| task.csi_plugin.as_ref())
-                .filter(|task| task.id == plugin.id);
-            declared.any(|task| {
-                task.r#type == side.to_string() || (task.r#type == "monolith" && !is_absent)
-            })
-        };
-        let groups: Vec<_> =
-            self.all_jobs()?.into_iter().flat_map(Group::all_of).filter(declares).collect();
-
-        let stored = jobs.iter().flat_map(|(namespace, jobs)| {
-            jobs.iter().map(|(id, job)| (JobKey::new(namespace, id), (Some(job.expected), 0)))
-        });
-        let mut by_job: BTreeMap<_, _> = stored.collect();
-        let (mut is_changing, mut is_fresh) = (false, false);
-        for &group in &groups {
-            let allocs = self.allocs_of(group)?;
-            let wanted = match group.job.is_system() {
-                true => {
-                    allocs.iter().filter(|alloc| alloc.is_live()).count()
-                        + self.casualties(group)?.len()
-                }
-                false => group.count,
-            };
-            by_job.entry(group.job_key()).or_default().1 += wanted as i64;
-            is_fresh |=
-                allocs.iter().any(|alloc| alloc.is_live() && self.is_fresh(alloc.create_time));
-            is_changing |= allocs.iter().any(|alloc| !alloc.has_ended() && !alloc.is_live())
-                || self.deployment_of(group.job)?.is_some_and(|deployment| deployment.is_active());
+fn recount_side<'s>(cluster: &Cluster<'s>, plugin: &Plugin, side: Side) -> Seen<Recount<'s>> {
+    let (healthy, expected, instances, jobs) = match side {
+        Side::Controller => (
+            plugin.controllers_healthy,
+            plugin.controllers_expected,
+            &plugin.controllers,
+            &plugin.controller_jobs,
+        ),
+        Side::Node => {
+            (plugin.nodes_healthy, plugin.nodes_expected, &plugin.nodes, &plugin.node_jobs)
         }
-
-        let behind = all_seen(
-            instances
-                .values()
-                .filter(|instance| instance.healthy)
-                .map(|instance| self.alloc(&instance.alloc_id)),
-        )?;
-        let serving =
-            behind.into_iter().flatten().filter(|alloc| alloc.client_status == "running").count();
-        let real = Tally {
-            healthy: serving as i64,
-            expected: by_job.values().map(|(_, real)| real).sum(),
-        };
-        Ok(Recount {
-            side,
-            stored: Tally { healthy, expected },
-            real,
-            groups,
-            by_job,
-            is_changing,
-            is_fresh,
+    };
+    // A monolith whose plugin has no controller service never shows as a controller.
+    let is_absent = side == Side::Controller && !plugin.controller_required && instances.is_empty();
+    let declares = |group: &Group| {
+        let mut declared = group
+            .tasks
+            .iter()
+            .filter_map(|task| task.csi_plugin.as_ref())
+            .filter(|task| task.id == plugin.id);
+        declared.any(|task| {
+            task.r#type == side.to_string() || (task.r#type == "monolith" && !is_absent)
         })
+    };
+    let groups: Vec<_> =
+        cluster.all_jobs()?.into_iter().flat_map(Group::all_of).filter(declares).collect();
+
+    let stored = jobs.iter().flat_map(|(namespace, jobs)| {
+        jobs.iter().map(|(id, job)| (JobKey::new(namespace, id), (Some(job.expected), 0)))
+    });
+    let mut by_job: BTreeMap<_, _> = stored.collect();
+    let (mut is_changing, mut is_fresh) = (false, false);
+    for &group in &groups {
+        let allocs = cluster.allocs_of(group)?;
+        let wanted = match group.job.is_system() {
+            true => {
+                allocs.iter().filter(|alloc| alloc.is_live()).count()
+                    + casualties(cluster, group)?.len()
+            }
+            false => group.count,
+        };
+        by_job.entry(group.job_key()).or_default().1 += wanted as i64;
+        is_fresh |=
+            allocs.iter().any(|alloc| alloc.is_live() && cluster.is_fresh(alloc.create_time));
+        is_changing |= allocs.iter().any(|alloc| !alloc.has_ended() && !alloc.is_live())
+            || cluster.deployment_of(group.job)?.is_some_and(|deployment| deployment.is_active());
     }
+
+    let behind = all_seen(
+        instances
+            .values()
+            .filter(|instance| instance.healthy)
+            .map(|instance| cluster.alloc(&instance.alloc_id)),
+    )?;
+    let serving =
+        behind.into_iter().flatten().filter(|alloc| alloc.client_status == "running").count();
+    let real =
+        Tally { healthy: serving as i64, expected: by_job.values().map(|(_, real)| real).sum() };
+    Ok(Recount {
+        side,
+        stored: Tally { healthy, expected },
+        real,
+        groups,
+        by_job,
+        is_changing,
+        is_fresh,
+    })
 }

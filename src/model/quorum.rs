@@ -1,6 +1,6 @@
 //! The servers of Nomad or Consul, in one shape.
 
-use super::{Cluster, Seen};
+use crate::facts::{Cluster, Seen};
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::nomad::Autopilot;
 use crate::snapshot::{Product, Read};
@@ -24,24 +24,22 @@ pub struct Server<'s> {
     pub expects: Option<usize>,
 }
 
-impl Cluster<'_> {
-    /// Nomad's, and Consul's where it is in use. One that cannot be seen is left out.
-    pub fn quorums(&self) -> Vec<Quorum<'_>> {
-        let of = |product, leader: Read<String>| {
-            Some(Quorum { cluster: self, product, has_leader: !self.get(leader).ok()?.is_empty() })
-        };
-        // A Consul that never had a leader has no catalog to show whose it is.
-        let may_be_ours = || self.consul().is_ok() || self.peek(consul::services("")).is_none();
-        let has_consul =
-            (self.snapshot.connection.consul_named || self.uses_consul()) && may_be_ours();
-        [
-            of(Product::Nomad, nomad::leader()),
-            has_consul.then(|| of(Product::Consul, consul::leader())).flatten(),
-        ]
-        .into_iter()
-        .flatten()
-        .collect()
-    }
+/// Nomad's, and Consul's where it is in use. One that cannot be seen is left out.
+pub fn quorums<'s>(cluster: &'s Cluster) -> Vec<Quorum<'s>> {
+    let of = |product, leader: Read<String>| {
+        Some(Quorum { cluster, product, has_leader: !cluster.get(leader).ok()?.is_empty() })
+    };
+    // A Consul that never had a leader has no catalog to show whose it is.
+    let may_be_ours = || cluster.consul().is_ok() || cluster.peek(consul::services("")).is_none();
+    let has_consul =
+        (cluster.snapshot.connection.consul_named || cluster.uses_consul()) && may_be_ours();
+    [
+        of(Product::Nomad, nomad::leader()),
+        has_consul.then(|| of(Product::Consul, consul::leader())).flatten(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 impl<'s> Quorum<'s> {

@@ -7,8 +7,8 @@ use regex::Regex;
 
 use super::wording::{self, Layout};
 use crate::finding::{Finding, Report, Severity};
-use crate::syntax::location::Location;
-use crate::syntax::secret::pattern;
+use crate::text::location::Location;
+use crate::text::secret::pattern;
 
 pub fn render(report: &Report, layout: &Layout) -> String {
     let titled = |level, title: &str, text: &str| {

@@ -7,8 +7,8 @@ use regex::Regex;
 
 use super::wording::{self, Layout, SHOWN};
 use crate::finding::{Evidence, Finding, Report, Table};
-use crate::syntax::location::Location;
-use crate::syntax::secret::pattern;
+use crate::text::location::Location;
+use crate::text::secret::pattern;
 
 pub fn render(report: &Report, layout: &Layout) -> String {
     let (whole, brief) = layout.findings(report);

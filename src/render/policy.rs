@@ -58,7 +58,7 @@ fn comment(product: Product, endpoints: &[Endpoint], withheld: &[Grant]) -> Stri
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::syntax::agent;
+    use crate::parse::agent;
 
     fn rules(product: Product, deep: bool) -> String {
         let policy = render(product, deep);

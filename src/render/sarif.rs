@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::wording::{self, Layout};
 use crate::finding::{Finding, Report, Subject};
 use crate::rules::{self, Rule};
-use crate::syntax::location::Location;
+use crate::text::location::Location;
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";

@@ -6,10 +6,10 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::*;
+use crate::facts::{Cluster, Gaps};
 use crate::finding::{About, Fault, Hidden, Kind, Policy, Risk, Severity, State, Subject, Table};
-use crate::model::{Cluster, Gaps};
 use crate::snapshot::{Failure, FailureKind};
-use crate::syntax::location::{Location, Source};
+use crate::text::location::{Location, Source};
 
 const ODD: &str =
     "\u{ffff}x\u{1b}[2J\r\n::error::a ##[error]b <b>&\"'` ``` *c* [d](e) @f |g {0} 5% \\ http://h";
@@ -97,7 +97,7 @@ fn no_format_lets_cluster_text_command_a_terminal_or_a_runner() {
 #[test]
 fn json_keeps_the_text_that_it_spells_differently() {
     let json: Value = serde_json::from_str(&shown(&odd(), Format::Json)).unwrap();
-    assert_eq!(json["findings"][0]["cause"], crate::syntax::prose::plain(ODD));
+    assert_eq!(json["findings"][0]["cause"], crate::text::prose::plain(ODD));
 }
 
 #[test]

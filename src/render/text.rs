@@ -8,7 +8,7 @@ use super::style::{self, BOLD, DIM, GOOD, GUTTER, HELP, paint, wrap, wrap_parts}
 use super::table;
 use super::wording::{self, Layout, SHOWN};
 use crate::finding::{Evidence, Finding, NotChecked, Report, Severity, Status};
-use crate::syntax::location::Location;
+use crate::text::location::Location;
 
 pub fn render(report: &Report, layout: &Layout) -> String {
     let width = layout.width;

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use crate::finding::{
     About, Confidence, Effect, Finding, Fix, NotChecked, Report, Risk, Severity, Status, Subject,
 };
-use crate::syntax::prose::{count, duration, list};
+use crate::text::prose::{count, duration, list};
 
 /// How many lines of one kind are shown before the rest is counted.
 pub const SHOWN: usize = 4;

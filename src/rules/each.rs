@@ -1,8 +1,7 @@
 //! Runs a check on each subject in scope. What is unknown about one does not stop the others.
 
+use crate::facts::{Cluster, DeclaredService, Group, Seen};
 use crate::finding::Fault;
-use crate::model::{Cluster, DeclaredService, Group, Seen};
-use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Job, NodeStub};
 
 /// A check returns `Option<Fault>` or `Vec<Fault>`.
@@ -38,15 +37,7 @@ pub fn node<F: Faults>(
     cluster: &Cluster,
     check: fn(&Cluster, &NodeStub) -> Seen<F>,
 ) -> Seen<Vec<Fault>> {
-    if cluster.scope.is_about_jobs() {
-        return Ok(Vec::new());
-    }
-    let named = &cluster.scope.nodes;
-    let nodes = cluster
-        .get_some(nomad::nodes())?
-        .iter()
-        .filter(|node| named.is_empty() || named.contains(&node.name));
-    of(nodes, |node| check(cluster, node))
+    of(cluster.nodes_in_scope()?, |node| check(cluster, node))
 }
 
 /// For a check that starts from no job. A question about jobs runs it only to find a cause.

@@ -2,8 +2,8 @@
 
 use std::fs;
 
+use crate::facts::{Cluster, Gaps, Scope};
 use crate::finding::{Confidence, Fault, Severity};
-use crate::model::{Cluster, Gaps, Scope};
 use crate::snapshot::{Failure, FailureKind, Outcome, Snapshot};
 
 /// How the keys start of the lists without which `docs/gate.md` promises no verdict.

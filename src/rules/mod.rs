@@ -1,61 +1,58 @@
 //! The rules, one to a file, in families. Each is a plain function of a snapshot.
 
+pub mod address;
+pub mod config;
+pub mod connect;
+pub mod csi;
+pub mod deployment;
 pub mod each;
 #[cfg(test)]
 mod failed_reads;
+pub mod host_network;
+pub mod job_file;
+pub mod node;
+pub mod placement;
+pub mod registry;
 #[cfg(test)]
 mod risks;
+pub mod server;
 #[cfg(test)]
 mod snapshots;
+pub mod task;
+pub mod template;
 #[cfg(test)]
 pub mod testing;
 pub mod unplaced;
 
+use crate::facts::{Cluster, Seen};
 use crate::finding::Fault;
-use crate::model::{Cluster, JobKey, Seen};
-use crate::snapshot::endpoints::nomad;
-use crate::syntax::prose::plain;
+use crate::text::prose::plain;
 
-/// Declares the families' modules, and `FAMILIES`.
-macro_rules! families {
-    ($($family:ident,)*) => {
-        $(pub mod $family;)*
-        pub const FAMILIES: &[Family] = &[$($family::FAMILY),*];
-    };
-}
-
-/// Declares a family's rule modules, and `RULES`.
-macro_rules! rules {
-    ($($rule:ident,)*) => {
-        $(mod $rule;)*
-        const RULES: &[crate::rules::Rule] = &[$($rule::RULE),*];
-    };
-}
-
-families! {
-    server,
-    node,
-    config,
-    host_network,
-    csi,
-    placement,
-    task,
-    deployment,
-    address,
-    template,
-    connect,
-    registry,
-    job_file,
-}
+/// In the order in which findings of the same weight are reported.
+pub const FAMILIES: &[Family] = &[
+    server::FAMILY,
+    node::FAMILY,
+    config::FAMILY,
+    host_network::FAMILY,
+    csi::FAMILY,
+    placement::FAMILY,
+    task::FAMILY,
+    deployment::FAMILY,
+    address::FAMILY,
+    template::FAMILY,
+    connect::FAMILY,
+    registry::FAMILY,
+    job_file::FAMILY,
+];
 
 /// What every rule file needs.
 pub mod prelude {
     pub use super::{Rule, each};
+    pub use crate::facts::{Cluster, Group, Seen, all_seen};
     pub use crate::finding::{Fault, Kind, Risk, Severity, State, Subject};
-    pub use crate::model::{Cluster, Group, Seen, all_seen};
     pub use crate::snapshot::endpoints::{consul, nomad};
-    pub use crate::syntax::near::{misspelt, nearest};
-    pub use crate::syntax::prose::{count, duration, list};
+    pub use crate::text::near::{misspelt, nearest};
+    pub use crate::text::prose::{count, duration, list};
 }
 
 pub struct Family {
@@ -90,9 +87,7 @@ impl Rule {
 
 /// A periodic or dispatched run cannot be edited, so advice on its job has to say where that is.
 fn naming_parent(cluster: &Cluster, mut fault: Fault) -> Fault {
-    let spot = fault.spot.as_ref();
-    let job = spot.and_then(|spot| cluster.peek(nomad::job(&spot.job.id, &spot.job.namespace)));
-    if let Some(parent) = job.filter(|job| !job.parent_id.is_empty()).map(JobKey::origin) {
+    if let Some(parent) = fault.spot.as_ref().and_then(|spot| cluster.parent_of(&spot.job)) {
         fault.fix.text += &plain(format!(" (a change to the job belongs in its parent, {parent})"));
     }
     fault

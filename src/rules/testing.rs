@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::Rule;
 use super::snapshots::assert_snapshots;
+use crate::facts::{Cluster, JobKey, Scope};
 use crate::finding::{Fault, Finding, fold};
-use crate::model::{Cluster, JobKey, Scope};
 use crate::snapshot::nomad::Job;
 use crate::snapshot::{Answer, Failure, FailureKind, Outcome, Read, Snapshot};
 
@@ -78,7 +78,7 @@ impl Fixture {
     /// Judges a job in the API's shape, with its defaults filled in, as one that is not submitted.
     pub fn proposing(mut self, job: Value) -> Self {
         let (job, _) = Job::decode(job.to_string().as_bytes()).unwrap();
-        self.scope.proposed.push(Job { proposed: true, ..job });
+        self.scope.overlay.jobs.push(Job { proposed: true, ..job });
         self
     }
 

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use super::each::{self, Faults};
 use super::prelude::*;
-use crate::model::JobKey;
+use crate::facts::JobKey;
 use crate::model::placement::{Blame, Need, Placement, Row};
 use crate::snapshot::nomad::Node;
 
@@ -53,8 +53,7 @@ impl Case<'_> {
 
     /// The same case on those of its nodes that pass a test, if any does.
     pub fn on_nodes(&self, test: impl Fn(&Node) -> bool) -> Option<Self> {
-        let passes =
-            |(row, _): &(&Row, _)| self.cluster.peek(nomad::node(&row.id)).is_some_and(&test);
+        let passes = |(row, _): &(&Row, _)| self.cluster.node_if_read(&row.id).is_some_and(&test);
         let nodes: Vec<_> = self.blame.nodes.iter().copied().filter(passes).collect();
         (!nodes.is_empty())
             .then_some(Self { blame: Blame { need: self.blame.need, nodes }, ..*self })
@@ -78,8 +77,7 @@ impl Case<'_> {
     where
         I: IntoIterator<Item = &'a str>,
     {
-        let nodes =
-            self.placement.rows.iter().filter_map(|row| self.cluster.peek(nomad::node(&row.id)));
+        let nodes = self.placement.rows.iter().filter_map(|row| self.cluster.node_if_read(&row.id));
         nodes.flat_map(names).collect()
     }
 }

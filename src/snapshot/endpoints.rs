@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use super::answer::Dropped;
 use super::grant::Grant::*;
 use super::{Channel, Endpoint, Product, Read};
-use crate::syntax::error::ErrorKind;
+use crate::parse::error::ErrorKind;
 
 /// Declares one function for each row, and `ALL`.
 macro_rules! endpoints {

@@ -9,7 +9,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::grant::Grant;
 use super::outcome::{Held, Outcome};
 use super::{Answer, Product};
-use crate::syntax::error::ErrorKind;
+use crate::parse::error::ErrorKind;
 
 /// The way by which an answer is had.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

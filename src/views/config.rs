@@ -4,16 +4,16 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
+use crate::facts::Cluster;
 use crate::finding::{Table, View};
-use crate::model::Cluster;
-use crate::model::config::{Change, Local, Lost, Setting, choice};
+use crate::model::config::{Change, Local, Lost, Setting, choice, local_agents};
+use crate::parse::agent::keys::Guess;
 use crate::snapshot::host::{Content, PathsFrom};
-use crate::syntax::agent::keys::Guess;
-use crate::syntax::location::Location;
-use crate::syntax::prose::list;
+use crate::text::location::Location;
+use crate::text::prose::list;
 
 pub fn view(cluster: &Cluster) -> View {
-    let agents = cluster.local_agents().unwrap_or_default();
+    let agents = local_agents(cluster).unwrap_or_default();
     let tables = agents
         .iter()
         .flat_map(|local| [Some(files(local)), Some(values(local)), differences(cluster, local)]);

@@ -1,10 +1,11 @@
 //! The tables of `nclu csi`: stored counts against real ones, and who holds each volume.
 
+use crate::facts::{Cluster, JobKey, Seen};
 use crate::finding::Table;
-use crate::model::{Cluster, JobKey, Seen};
+use crate::model::csi::recount;
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Plugin, Volume, short_id};
-use crate::syntax::prose::list;
+use crate::text::prose::list;
 
 pub fn tables(cluster: &Cluster, only: Option<&str>) -> Seen<Vec<Table>> {
     let is_asked = |plugin: &str| only.is_none_or(|only| only == plugin);
@@ -45,7 +46,7 @@ pub fn tables(cluster: &Cluster, only: Option<&str>) -> Seen<Vec<Table>> {
 }
 
 fn count(cluster: &Cluster, plugin: &Plugin, table: &mut Table) {
-    let Ok(sides) = cluster.recount(plugin) else {
+    let Ok(sides) = recount(cluster, plugin) else {
         let stored = [
             ("controller", plugin.controllers_healthy, plugin.controllers_expected),
             ("node", plugin.nodes_healthy, plugin.nodes_expected),

@@ -2,11 +2,11 @@
 
 use itertools::Itertools;
 
+use crate::facts::{Cluster, Seen, Unknown};
 use crate::finding::{Table, View};
 use crate::model::query::{Call, Funnel, Renderer, Site, Step};
-use crate::model::{Cluster, Seen, Unknown};
-use crate::syntax::prose::{count, list};
-use crate::syntax::template::{Argument, Backend, Function, Query, ScanError};
+use crate::parse::template::{Argument, Backend, Function, Query, ScanError};
+use crate::text::prose::{count, list};
 
 const COLUMNS: &[&str] = &["line", "query", "result", "detail"];
 
@@ -22,7 +22,7 @@ fn outcome(result: &str, details: impl IntoIterator<Item = impl ToString>) -> Ou
 }
 
 pub fn view(cluster: &Cluster) -> View {
-    if cluster.scope.jobs.is_empty() && cluster.scope.proposed.is_empty() {
+    if cluster.scope.jobs.is_empty() && cluster.proposed_jobs().is_empty() {
         cluster.sees_namespace(cluster.scope.namespace.as_deref()).ok();
     }
     let mut tables = Vec::new();

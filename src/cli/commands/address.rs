@@ -4,11 +4,12 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::Common;
-use crate::cli::examine::Inquiry;
 use crate::cli::scope;
+use crate::engine::Question;
+use crate::facts::names::{matching, no_match, only};
+use crate::facts::{Cluster, Group, JobKey, Scope};
 use crate::finding::{Fault, Subject};
-use crate::model::names::{matching, no_match, only};
-use crate::model::{Cluster, Group, JobKey, Scope};
+use crate::rules::{address, registry};
 use crate::views::address::{Focus, registered, tables};
 
 const EXAMPLES: &str = "\
@@ -42,13 +43,9 @@ impl Args {
         if focus.service.is_none() && focus.alloc.is_none() {
             scope::mention_namesakes(&session, &scope);
         }
-        let inquiry =
-            Inquiry { families: &["address", "registry"], view: &view, ..Inquiry::of(&scope) };
-        let mut found = inquiry.examine(&mut session);
-        if let Some(name) = undeclared {
-            found.faults.retain(|fault| fault.subjects.contains(&Subject::service(name)));
-        }
-        self.common.output.report(&session, found)
+        let families = &[address::FAMILY, registry::FAMILY];
+        let subject = undeclared.map(Subject::service);
+        self.common.answer(&mut session, &Question { scope, families, subject, view: &view })
     }
 }
 

@@ -7,9 +7,10 @@ use clap::ValueHint;
 use itertools::Itertools;
 
 use super::Common;
-use crate::cli::examine::Inquiry;
 use crate::cli::files;
-use crate::model::Scope;
+use crate::engine::Question;
+use crate::facts::{Cluster, Scope};
+use crate::rules::config;
 use crate::snapshot::Product;
 use crate::snapshot::endpoints::local;
 use crate::views;
@@ -63,13 +64,9 @@ impl Args {
             products.iter().join(" or "),
             products[0].program()
         );
-        let inquiry = Inquiry {
-            scope: &scope,
-            families: &["config"],
-            view: &|cluster, _| views::config::view(cluster),
-        };
-        let found = inquiry.examine(&mut session);
-        self.common.output.report(&session, found)
+        let view = &|cluster: &Cluster, _: &[_]| views::config::view(cluster);
+        let question = Question { families: &[config::FAMILY], view, ..Question::about(scope) };
+        self.common.answer(&mut session, &question)
     }
 
     fn products(&self) -> Result<Vec<Product>> {

@@ -3,7 +3,8 @@
 use anyhow::Result;
 
 use super::Common;
-use crate::cli::examine::Inquiry;
+use crate::engine::Question;
+use crate::rules::connect;
 use crate::views::connect::view;
 
 const EXAMPLES: &str = "\
@@ -26,8 +27,8 @@ impl Args {
     pub fn run(self) -> Result<u8> {
         let mut session = self.common.source.open()?;
         let scope = self.common.scope.resolve(&mut session, self.job.as_slice(), &[])?;
-        let found =
-            Inquiry { scope: &scope, families: &["connect"], view: &view }.examine(&mut session);
-        self.common.output.report(&session, found)
+        let question =
+            Question { families: &[connect::FAMILY], view: &view, ..Question::about(scope) };
+        self.common.answer(&mut session, &question)
     }
 }

@@ -3,10 +3,11 @@
 use anyhow::Result;
 
 use super::Common;
-use crate::cli::examine::Inquiry;
-use crate::finding::{Graph, Kind};
-use crate::model::Cluster;
-use crate::model::names::{matching, no_match, only};
+use crate::engine::Question;
+use crate::facts::Cluster;
+use crate::facts::names::{matching, no_match, only};
+use crate::finding::{Kind, Subject};
+use crate::rules::csi;
 use crate::snapshot::endpoints::nomad;
 use crate::views;
 
@@ -39,21 +40,9 @@ impl Args {
                 .inspect_err(|gap| cluster.require(gap));
             tables.unwrap_or_default().into()
         };
-        let mut found =
-            Inquiry { scope: &scope, families: &["csi"], view: &view }.examine(&mut session);
-        if let Some(plugin) = &plugin {
-            let graph = Graph::new(&found.faults);
-            let is_about = |at: &usize| {
-                found.faults[*at]
-                    .subjects
-                    .iter()
-                    .any(|s| s.kind == Kind::Plugin && s.name == *plugin)
-            };
-            let related =
-                graph.with_causes(graph.with_effects((0..found.faults.len()).filter(is_about)));
-            found.faults = related.into_iter().map(|at| found.faults[at].clone()).collect();
-        }
-        self.common.output.report(&session, found)
+        let subject = plugin.as_ref().map(|plugin| Subject::new(Kind::Plugin, plugin));
+        let question = Question { scope, families: &[csi::FAMILY], subject, view: &view };
+        self.common.answer(&mut session, &question)
     }
 }
 

@@ -5,10 +5,11 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::Common;
-use crate::cli::examine::Inquiry;
 use crate::cli::job_files::JobFilesArgs;
-use crate::cli::session::duration;
-use crate::cli::wait::Wait;
+use crate::cli::source::duration;
+use crate::cli::terminal;
+use crate::engine::wait::Wait;
+use crate::engine::{Question, examine};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -46,11 +47,14 @@ impl Args {
             self.job_files.add_to(scope.resolve(session, &self.job, &self.node)?, session)
         };
         let verdict = match self.wait {
-            Some(limit) => Wait { gate, limit, timeout: source.timeout }
-                .until_healthy(&mut session, resolve)?,
+            Some(limit) => {
+                let on_change = &|awaited: &str| terminal::log(format!("waiting: {awaited}"));
+                let wait = Wait { gate: &gate, limit, timeout: source.timeout, on_change };
+                wait.until_healthy(&mut session, resolve)?
+            }
             None => {
-                let found = Inquiry::of(&resolve(&mut session)?).examine(&mut session);
-                gate.judge(&session, found)
+                let question = Question::about(resolve(&mut session)?);
+                examine(&mut session, &question, &gate)
             }
         };
         output.publish(&session, &verdict)

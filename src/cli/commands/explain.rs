@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use crate::cli::settings::rule_names;
 use crate::cli::terminal;
-use crate::model::names::no_match;
+use crate::engine::settings::rule_names;
+use crate::facts::names::no_match;
 use crate::render::explanation;
 use crate::rules::{self, FAMILIES};
 

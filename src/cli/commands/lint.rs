@@ -1,21 +1,16 @@
 //! `nclu lint`
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::Result;
 use clap::ValueHint;
-use itertools::Itertools;
 
 use super::Common;
-use crate::cli::examine::{Examination, Inquiry};
 use crate::cli::job_files::{self, VariableArgs};
-use crate::cli::session::{Session, Source};
 use crate::cli::terminal;
-use crate::model::job_file::Submission;
-use crate::model::{JobKey, Scope};
-use crate::rules::job_file::pointing;
-use crate::syntax::job::{JobFile, ProblemKind};
+use crate::engine::Question;
+use crate::facts::{Overlay, Scope};
+use crate::parse::job::{JobFile, ProblemKind};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -48,9 +43,10 @@ impl Args {
         }
         let mut session = self.common.source.open()?;
         let scope = self.common.scope.as_typed(&mut session)?;
-        let files = job_files::submit(files, &mut session, &scope);
-        let found = examine(&files, &mut session, &scope);
-        self.common.output.report(&session, found)
+        let overlay = Overlay::submitting(job_files::submit(files, &mut session, &scope));
+        // --namespace only stands in for a namespace that a file leaves out.
+        let question = Question::about(Scope { overlay, namespace: None, ..scope });
+        self.common.answer(&mut session, &question)
     }
 }
 
@@ -63,31 +59,4 @@ fn print_jobs(files: &[(String, JobFile)]) -> Result<u8> {
         terminal::print(&format!("{:#}\n", serde_json::json!({"Job": job.to_json()})))?;
     }
     Ok(0)
-}
-
-/// The files count as deployed together. But several files for one job replace each other, so
-/// each further one is judged in a round of its own, beside the first file of the other jobs.
-fn examine(files: &[Arc<Submission>], session: &mut Session, scope: &Scope) -> Examination {
-    let by_job = files.iter().into_group_map_by(|file| JobKey::from(&file.job));
-    let by_job = by_job.into_values().sorted_by_key(|files| &files[0].file).collect_vec();
-    let mut round = |number: usize| {
-        let judged = by_job.iter().filter_map(|files| files.get(number).copied().cloned());
-        let mut scope = Scope { namespace: None, ..scope.clone() }.proposing(judged.collect());
-        // Without a cluster nothing can be called missing, so the others make no difference.
-        if session.source != Source::Offline {
-            let others = by_job.iter().filter(|files| files.len() <= number);
-            scope.proposed.extend(others.map(|files| files[0].job.clone()));
-        }
-        let mut found = Inquiry::of(&scope).examine(session);
-        found.faults = pointing::for_proposal(found.faults, &scope);
-        found
-    };
-    let mut found = round(0);
-    for later in (1..by_job.iter().map(Vec::len).max().unwrap_or(0)).map(round) {
-        found.faults.extend(later.faults);
-        found.gaps.merge(later.gaps);
-    }
-    (found.about.jobs, found.about.files) = (by_job.len(), files.len());
-    found.scope = found.scope.proposing(files.to_vec());
-    found
 }

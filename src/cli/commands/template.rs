@@ -6,10 +6,12 @@ use anyhow::{Result, bail};
 
 use super::Common;
 use crate::cli::connection::variable;
-use crate::cli::examine::Inquiry;
 use crate::cli::files;
+use crate::engine::Question;
+use crate::facts::{Cluster, Overlay};
 use crate::model::query::standalone;
-use crate::syntax::template::{Argument, Query, Scan, ScanError, scan};
+use crate::parse::template::{Argument, Query, Scan, ScanError, scan};
+use crate::rules::template;
 use crate::views;
 
 const LARGEST_TEMPLATE_MIB: u64 = 2;
@@ -52,18 +54,15 @@ impl Args {
         let mut session = self.common.source.open()?;
         let mut scope = self.common.scope.resolve(&mut session, self.job.as_slice(), &[])?;
         let namespace = scope.namespace.clone().or(variable("NOMAD_NAMESPACE")).unwrap_or_default();
-        scope.proposed =
-            templates.into_iter().map(|(name, scan)| standalone(&name, &namespace, scan)).collect();
-        let inquiry = Inquiry {
-            scope: &scope,
-            families: &["template"],
-            view: &|cluster, _| views::template::view(cluster),
+        let jobs = templates.into_iter().map(|(name, scan)| standalone(&name, &namespace, scan));
+        scope.overlay = Overlay {
+            jobs: jobs.collect(),
+            job_files: Vec::new(),
+            template_files: self.file.len(),
         };
-        let mut found = inquiry.examine(&mut session);
-        if !scope.proposed.is_empty() {
-            (found.about.jobs, found.about.files) = (0, self.file.len());
-        }
-        self.common.output.report(&session, found)
+        let view = &|cluster: &Cluster, _: &[_]| views::template::view(cluster);
+        let question = Question { families: &[template::FAMILY], view, ..Question::about(scope) };
+        self.common.answer(&mut session, &question)
     }
 
     /// Each with the name that the report gives it.

@@ -4,10 +4,10 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::Common;
-use crate::cli::examine::Inquiry;
 use crate::cli::job_files::JobFilesArgs;
 use crate::cli::scope;
-use crate::model::{Cluster, Group, JobKey, Scope};
+use crate::engine::Question;
+use crate::facts::{Cluster, Group, JobKey, Scope};
 use crate::views;
 
 const EXAMPLES: &str = "\
@@ -36,16 +36,13 @@ impl Args {
         let jobs = session.ask(&scope, |cluster| jobs_meant(cluster, &self.target))?;
         let scope = self.job_files.add_to(Scope { jobs, ..scope }, &mut session)?;
         let view = |cluster: &Cluster, faults: &[_]| {
-            scope
-                .jobs
-                .iter()
-                .flat_map(|job| views::why::tables(cluster, job, faults))
+            let jobs = cluster.scope.jobs.iter();
+            jobs.flat_map(|job| views::why::tables(cluster, job, faults))
                 .flatten()
                 .collect_vec()
                 .into()
         };
-        let found = Inquiry { view: &view, ..Inquiry::of(&scope) }.examine(&mut session);
-        self.common.output.report(&session, found)
+        self.common.answer(&mut session, &Question { view: &view, ..Question::about(scope) })
     }
 }
 

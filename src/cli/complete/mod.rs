@@ -8,7 +8,7 @@ use clap_complete::{ArgValueCompleter, CompletionCandidate};
 use itertools::Itertools;
 
 use super::Cli;
-use super::settings::rule_names;
+use crate::engine::settings::rule_names;
 
 /// Holds the line. It is a variable so that a token on the line stays out of the process list.
 pub const LINE_VARIABLE: &str = "NCLU_COMPLETE";

@@ -8,11 +8,11 @@ use clap::{CommandFactory, FromArgMatches};
 use super::Wanted;
 use crate::cli::Cli;
 use crate::cli::scope::ScopeArgs;
-use crate::cli::session::SourceArgs;
-use crate::model::{Cluster, Seen};
+use crate::cli::source::SourceArgs;
+use crate::facts::{Cluster, Seen};
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::{Failure, FailureKind, Outcome};
-use crate::syntax::prose::plain;
+use crate::text::prose::plain;
 
 /// Reading stops first, so that a silent Consul does not cost Nomad's names.
 const READING: Duration = Duration::from_millis(300);
@@ -51,13 +51,13 @@ fn names(cluster: &Cluster, wanted: Wanted, start: &str) -> Vec<(String, String)
         Wanted::Namespace => all(cluster.get_some(nomad::namespaces()))
             .map(|it| named(&it.name, "namespace"))
             .collect(),
-        Wanted::Node => all(cluster.get_some(nomad::nodes()))
-            .map(|node| named(&node.name, &node.status))
-            .collect(),
+        Wanted::Node => {
+            all(cluster.visible_nodes()).map(|node| named(&node.name, &node.status)).collect()
+        }
         Wanted::Plugin => all(cluster.get_some(nomad::plugins()))
             .map(|plugin| named(&plugin.id, "CSI plugin"))
             .collect(),
-        Wanted::Job => all(cluster.get_some(nomad::jobs()))
+        Wanted::Job => all(cluster.visible_job_stubs())
             .filter(|job| {
                 in_scope(&job.namespace) && (job.parent_id.is_empty() || start.contains('/'))
             })
@@ -75,7 +75,7 @@ fn names(cluster: &Cluster, wanted: Wanted, start: &str) -> Vec<(String, String)
         }
         // The list is costly for the servers, so it is read only for what starts like an ID.
         Wanted::Alloc if !start.is_empty() && start.chars().all(|c| c.is_ascii_hexdigit()) => {
-            all(cluster.get_some(nomad::allocs()))
+            all(cluster.visible_allocs())
                 .filter(|alloc| alloc.is_live() && in_scope(&alloc.namespace))
                 .map(|alloc| named(alloc.short_id(), &alloc.name))
                 .collect()
@@ -84,6 +84,6 @@ fn names(cluster: &Cluster, wanted: Wanted, start: &str) -> Vec<(String, String)
     }
 }
 
-fn all<T>(list: Seen<&Vec<T>>) -> impl Iterator<Item = &T> {
+fn all<L: IntoIterator>(list: Seen<L>) -> impl Iterator<Item = L::Item> {
     list.into_iter().flatten()
 }

@@ -8,9 +8,9 @@ use itertools::Itertools;
 
 use super::root::Root;
 use crate::model::config::{self, choice};
+use crate::parse::agent::{self as syntax, mask};
 use crate::snapshot::host::{ConfigFile, Content, LocalAgent, PathsFrom, Process, Skip};
 use crate::snapshot::{Product, Time};
-use crate::syntax::agent::{self as syntax, mask};
 
 /// A data folder or a checkout may lie among the configuration, and is not worth walking.
 const DEEPEST_SUBFOLDER: usize = 3;

@@ -3,9 +3,9 @@
 use super::root::Root;
 use super::{files, proc};
 use crate::model::config::choice;
+use crate::parse::agent::{flags, mask};
 use crate::snapshot::host::{ConfigFile, HCL_FLAG, Process};
 use crate::snapshot::{Product, Time};
-use crate::syntax::agent::{flags, mask};
 
 /// What the system tells of any process.
 pub struct ProcessInfo {

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
 
 use super::mounts::Mounts;
-use crate::syntax::agent::LARGEST_FILE;
+use crate::parse::agent::LARGEST_FILE;
 
 pub struct Root {
     /// `None` if its mounts are nclu's own.

@@ -10,7 +10,7 @@ use tokio::runtime::{self, Runtime};
 use tokio::sync::Semaphore;
 
 use super::sources::{Options, Sources};
-use crate::snapshot::{Connection, Failure, FailureKind, Outcome, Request, Snapshot, Time};
+use crate::snapshot::{Connection, Failure, FailureKind, Outcome, Request, Time};
 
 /// Below 16, because a request that finds no idle connection opens one that may end up spare.
 const MAX_CONCURRENT_REQUESTS: usize = 10;
@@ -112,28 +112,6 @@ impl Reader {
         };
         (self.observer)(&request, &outcome, time);
         Some((self.pending.take(&request.key())?, outcome))
-    }
-
-    /// Fills the snapshot until `question`, which returns its misses, can be answered in full.
-    pub fn answer<T>(
-        &mut self,
-        snapshot: &mut Snapshot,
-        mut question: impl FnMut(&Snapshot) -> (T, Vec<Request>),
-    ) -> T {
-        loop {
-            snapshot.taken = self.now();
-            let began = Instant::now();
-            let (answer, misses) = question(snapshot);
-            // A slow list must not hold up the reads that do not depend on it, so the question
-            // is asked again when nothing has arrived for about as long as the question takes.
-            let pause = began.elapsed().max(Duration::from_millis(5));
-            misses.into_iter().for_each(|request| self.start(request));
-            if self.pending() == 0 {
-                return answer;
-            }
-            snapshot.reads.extend(self.wait(None));
-            snapshot.reads.extend(std::iter::from_fn(|| self.wait(Some(pause))));
-        }
     }
 }
 

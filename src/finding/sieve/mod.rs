@@ -10,7 +10,7 @@ use super::{
     Baseline, BaselineEntry, Coverage, Fault, Graph, IdleIgnore, Ignore, Rules, Severity, Target,
     fold,
 };
-use crate::model::{Gap, Gaps};
+use crate::facts::{Gap, Gaps};
 
 #[derive(Default)]
 pub struct Sieve {

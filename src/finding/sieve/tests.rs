@@ -2,8 +2,8 @@ use itertools::Itertools;
 use jiff::civil::date;
 
 use super::*;
+use crate::facts::{Cluster, Gaps, JobKey, Scope};
 use crate::finding::{About, Kind, State, Subject};
-use crate::model::{Cluster, Gaps, JobKey, Scope};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::{Failure, FailureKind, Snapshot};
 

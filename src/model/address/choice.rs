@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::DriverNetwork;
-use crate::model::DeclaredService;
+use crate::facts::DeclaredService;
 use crate::snapshot::nomad::{Port, ServiceCheck};
 
 /// Whose address it is.

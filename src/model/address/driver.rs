@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::Group;
+use crate::facts::Group;
 use crate::snapshot::nomad::Task;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,13 +48,6 @@ impl DriverNetwork {
     /// Whether the task is known to have an address apart from its host's.
     pub fn is_own(self) -> bool {
         matches!(self, Self::Private | Self::Advertised)
-    }
-}
-
-impl Group<'_> {
-    /// Whether its allocations have an address apart from their host's.
-    pub fn has_own_network(self) -> bool {
-        self.network_mode() == "bridge" || self.network_mode().starts_with("cni/")
     }
 }
 

@@ -6,9 +6,9 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::{Place, Placed};
+use crate::facts::{Cluster, DeclaredService, Seen, all_seen};
 use crate::model::placement::Placement;
 use crate::model::registry::{Listing, Offer};
-use crate::model::{Cluster, DeclaredService, Seen, all_seen};
 use crate::snapshot::nomad::{Alloc, Node};
 
 /// One node's default address, and the services in scope that are on it or would be.

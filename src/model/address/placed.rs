@@ -1,12 +1,10 @@
 //! A service's addresses in one allocation: the job's choices, with the numbers filled in.
 
-use itertools::Itertools;
-
-use super::{Choice, DriverNetwork, Number, Place, Unusable, socket};
+use super::{Choice, DriverNetwork, Number, Place, Unusable};
+use crate::facts::{Cluster, DeclaredService, Seen};
 use crate::model::registry::Listing;
-use crate::model::{Cluster, DeclaredService, Group, Seen};
-use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Alloc, Reservation, ServiceCheck};
+use crate::text::prose::socket;
 
 #[derive(Clone, Copy)]
 pub struct Placed<'a> {
@@ -108,25 +106,5 @@ impl Reservation {
         let of_tasks = networks.flat_map(|network| network.ports().map(|port| (port, &network.ip)));
         let (port, host) = of_group.chain(of_tasks).find(|(port, _)| port.label == label)?;
         Some((host, port.value))
-    }
-}
-
-impl<'s> Cluster<'s> {
-    /// The first few running allocations of a group, which stand for the rest.
-    pub fn shown_allocs(&self, group: Group) -> Seen<Vec<&'s Alloc>> {
-        let running = self.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_running());
-        Ok(running
-            .k_smallest_by_key(3, |alloc| (alloc.name.len(), &alloc.name, &alloc.id))
-            .collect())
-    }
-
-    /// A snapshot has every allocation's ports, but the network address of only a few.
-    pub fn addresses_of(&self, group: Group, alloc: &Alloc) -> Seen<&'s Reservation> {
-        let listed = || self.peek(nomad::reservations())?.iter().find(|held| held.id == alloc.id);
-        let at_hand = self.peek(nomad::alloc(&alloc.id, &alloc.namespace));
-        match at_hand.or_else(|| if group.has_own_network() { None } else { listed() }) {
-            Some(held) => Ok(held),
-            None => self.reservation(alloc).or_else(|gap| listed().ok_or(gap)),
-        }
     }
 }

@@ -1,9 +1,9 @@
 //! Which files an agent reads, and in which syntax.
 
 use super::Dialect;
+use crate::parse::agent::flags::Flag;
 use crate::snapshot::Product;
 use crate::snapshot::host::Skip;
-use crate::syntax::agent::flags::Flag;
 
 pub struct Choice {
     pub product: Product,

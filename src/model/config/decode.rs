@@ -6,10 +6,10 @@ use itertools::Itertools;
 
 use super::merged::{Config, KeyPath, Refusal, Stray};
 use super::scalar;
+use crate::parse::agent::keys::{Guess, Key, Kind, same_letters};
+use crate::parse::agent::{Document, Item, Value};
 use crate::snapshot::Product;
-use crate::syntax::agent::keys::{Guess, Key, Kind, same_letters};
-use crate::syntax::agent::{Document, Item, Value};
-use crate::syntax::location::Location;
+use crate::text::location::Location;
 
 /// Guessing at a key is slow, and a file with more unknown keys than this is no agent's.
 const MOST_STRAYS: usize = 100;

@@ -7,10 +7,11 @@ use serde_json::Value as Json;
 use super::Dialect;
 use super::merged::{Config, KeyPath, Setting, is_zero};
 use super::scalar::nanoseconds;
+use crate::parse::agent::keys::Kind;
 use crate::snapshot::host::Reported;
-use crate::syntax::agent::keys::Kind;
-use crate::syntax::location::Location;
-use crate::syntax::secret::{self, MASK};
+use crate::text::location::Location;
+use crate::text::secret;
+use crate::text::secret::MASK;
 
 #[derive(Clone, Debug)]
 pub struct Difference {

@@ -1,10 +1,10 @@
 //! The plugin blocks of Nomad's built-in drivers.
 
 use super::merged::{Config, KeyPath};
-use crate::syntax::agent::keys::{DRIVERS, Guess, Key, Kind};
-use crate::syntax::agent::{Item, Value};
-use crate::syntax::location::Location;
-use crate::syntax::near::nearest;
+use crate::parse::agent::keys::{DRIVERS, Guess, Key, Kind};
+use crate::parse::agent::{Item, Value};
+use crate::text::location::Location;
+use crate::text::near::nearest;
 
 impl Config {
     /// Notes the keys that a driver would refuse, if this is the `config` of one.

@@ -1,13 +1,12 @@
 //! Settings that come from the command line.
 
-use super::Dialect;
 use super::merged::{Config, KeyPath};
-use super::scalar;
+use super::{Dialect, scalar};
+use crate::parse::agent::Value;
+use crate::parse::agent::flags::Flag;
+use crate::parse::agent::keys::Kind;
 use crate::snapshot::Product;
-use crate::syntax::agent::Value;
-use crate::syntax::agent::flags::Flag;
-use crate::syntax::agent::keys::Kind;
-use crate::syntax::location::Location;
+use crate::text::location::Location;
 
 impl Config {
     /// Reads the flags whose kind of value is `wanted`.

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use super::{Config, Refusal, Stray, choice};
-use crate::model::{Cluster, Seen, Unknown};
+use crate::facts::{Cluster, Seen, Unknown};
 use crate::snapshot::endpoints::{consul, local, nomad};
 use crate::snapshot::host::{Content, Host, LocalAgent, PathsFrom};
 use crate::snapshot::nomad::NodeStub;
@@ -33,31 +33,27 @@ pub enum Identity<'s> {
     Unknown,
 }
 
-impl<'s> Cluster<'s> {
-    /// The agents whose files are worth judging. Those of some other cluster are not.
-    pub fn local_agents(&self) -> Seen<Vec<Local<'s>>> {
-        let (host, asked_for) = (self.get(local::host())?, &self.scope.local_agents);
-        let connection = &self.snapshot.connection;
-        let leaves_out_consul = connection.consul.is_empty() && !connection.nomad.is_empty();
-        let wanted = |product| match asked_for.is_empty() {
-            true => !(product == Product::Consul && leaves_out_consul),
-            false => asked_for.contains(&product),
-        };
-        let mut locals = Vec::new();
-        for (index, agent) in
-            host.agents.iter().enumerate().filter(|(_, agent)| wanted(agent.product))
-        {
-            let config =
-                self.derive(&format!("local config {index}"), || Ok(super::load(agent)))?;
-            let mut local = Local { host, agent, config, identity: Identity::Unknown };
-            local.identity = local.identify(self);
-            if !asked_for.is_empty() || local.matters(self) {
-                local.list_unreadable(self);
-                locals.push(local);
-            }
+/// The agents whose files are worth judging. Those of some other cluster are not.
+pub fn local_agents<'s>(cluster: &Cluster<'s>) -> Seen<Vec<Local<'s>>> {
+    let (host, asked_for) = (cluster.get(local::host())?, &cluster.scope.local_agents);
+    let connection = &cluster.snapshot.connection;
+    let leaves_out_consul = connection.consul.is_empty() && !connection.nomad.is_empty();
+    let wanted = |product| match asked_for.is_empty() {
+        true => !(product == Product::Consul && leaves_out_consul),
+        false => asked_for.contains(&product),
+    };
+    let mut locals = Vec::new();
+    for (index, agent) in host.agents.iter().enumerate().filter(|(_, agent)| wanted(agent.product))
+    {
+        let config = cluster.derive(&format!("local config {index}"), || Ok(super::load(agent)))?;
+        let mut local = Local { host, agent, config, identity: Identity::Unknown };
+        local.identity = local.identify(cluster);
+        if !asked_for.is_empty() || local.matters(cluster) {
+            local.list_unreadable(cluster);
+            locals.push(local);
         }
-        Ok(locals)
     }
+    Ok(locals)
 }
 
 impl<'s> Local<'s> {

@@ -4,9 +4,9 @@ use serde_json::Value as Json;
 
 use super::Dialect;
 use super::merged::{Config, KeyPath, Loss, Lost, Setting, is_zero};
+use crate::parse::agent::keys::{Key, Kind};
 use crate::snapshot::Product;
-use crate::syntax::agent::keys::{Key, Kind};
-use crate::syntax::location::Location;
+use crate::text::location::Location;
 
 impl Config {
     pub(super) fn set(

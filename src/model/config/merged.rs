@@ -5,9 +5,9 @@ use std::fmt;
 
 use serde_json::Value as Json;
 
+use crate::parse::agent::keys::{Guess, Key};
 use crate::snapshot::Product;
-use crate::syntax::agent::keys::{Guess, Key};
-use crate::syntax::location::Location;
+use crate::text::location::Location;
 
 /// Keys and labels from the top down. A map's key may hold dots, so this is not one string.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

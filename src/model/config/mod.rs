@@ -15,15 +15,15 @@ mod startup;
 
 pub use dialect::Dialect;
 pub use drift::{Change, Difference};
-pub use local::{Identity, Local};
+pub use local::{Identity, Local, local_agents};
 pub use merged::{Config, KeyPath, Loss, Lost, Refusal, Setting, Stray};
 pub use running::Comparison;
 
+use crate::parse::agent::keys::{Guess, Key, Kind};
+use crate::parse::agent::{Document, keys};
 use crate::snapshot::Product;
 use crate::snapshot::host::{Content, HCL_FLAG, LocalAgent};
-use crate::syntax::agent::Document;
-use crate::syntax::agent::keys::{self, Guess, Key, Kind};
-use crate::syntax::location::Location;
+use crate::text::location::Location;
 
 pub fn table(product: Product) -> &'static Key {
     match product {

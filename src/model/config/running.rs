@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::drift::{Change, Difference};
 use super::local::{Identity, Local};
 use super::merged::{Config, KeyPath};
-use crate::model::{Cluster, Seen};
+use crate::facts::{Cluster, Seen};
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::host::{PathsFrom, Reported};
 use crate::snapshot::nomad::Agent;

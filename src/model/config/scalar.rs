@@ -6,10 +6,11 @@ use regex::Regex;
 use serde_json::Value as Json;
 
 use super::Dialect;
+use crate::parse::agent::Value;
+use crate::parse::agent::keys::Kind;
 use crate::snapshot::Product;
-use crate::syntax::agent::Value;
-use crate::syntax::agent::keys::Kind;
-use crate::syntax::secret::{self, MASK};
+use crate::text::secret;
+use crate::text::secret::MASK;
 
 /// `None` if the agent refuses it.
 pub fn typed(value: &Value, kind: Kind, product: Product) -> Option<Json> {

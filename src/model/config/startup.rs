@@ -3,7 +3,7 @@
 use super::merged::{Config, KeyPath, Refusal};
 use crate::snapshot::Product;
 use crate::snapshot::host::LocalAgent;
-use crate::syntax::location::Location;
+use crate::text::location::Location;
 
 const NOMAD_FOLDERS: [&str; 5] =
     ["data_dir", "plugin_dir", "client.alloc_dir", "client.alloc_mounts_dir", "client.state_dir"];

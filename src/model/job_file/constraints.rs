@@ -4,7 +4,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::Release;
-use crate::syntax::job::Node;
+use crate::parse::job::Node;
 
 const BRIDGE_PLUGINS: [&str; 5] = ["bridge", "firewall", "host-local", "loopback", "portmap"];
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::Destination;
-use crate::syntax::job::{Entries, Node, Value};
+use crate::parse::job::{Entries, Node, Value};
 
 pub const SECOND: f64 = 1e9;
 const MINUTE: f64 = 60.0 * SECOND;

@@ -6,13 +6,12 @@ mod projection;
 mod refusals;
 mod sidecars;
 
-use super::{Cluster, Gap};
+use crate::facts::{Cluster, Doubt, Submission};
+use crate::parse::job::{JobFile, Problem, ProblemKind};
+use crate::parse::version::Version;
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::Job;
 use crate::snapshot::{Failure, FailureKind};
-use crate::syntax::job::{JobFile, Node, Problem, ProblemKind, Secrets};
-use crate::syntax::version::Version;
-pub use projection::Doubt;
 
 /// A version of Nomad.
 pub type Release = (u64, u64, u64);
@@ -32,20 +31,6 @@ impl Default for Destination {
     fn default() -> Self {
         Self { release: (u64::MAX, 0, 0), region: None, namespace: "default".into() }
     }
-}
-
-#[derive(Clone, Debug)]
-pub struct Submission {
-    pub file: String,
-    /// Empty, but for its name, if the file gives no job.
-    pub job: Job,
-    /// The same job, with the place that each value came from.
-    pub tree: Option<Node>,
-    pub problems: Vec<Problem>,
-    pub doubts: Vec<Doubt>,
-    pub secrets: Secrets,
-    /// False if parts of the file were left out, so that the job may lack what its author wrote.
-    pub is_whole: bool,
 }
 
 impl Submission {
@@ -86,49 +71,43 @@ impl Submission {
         let job = Job { proposed: true, ..job };
         Self { file: file.to_owned(), job, tree, problems, doubts, secrets, is_whole }
     }
-
-    pub fn problems(&self, kind: ProblemKind) -> impl Iterator<Item = &Problem> {
-        self.problems.iter().filter(move |problem| problem.kind == kind)
-    }
 }
 
-impl Cluster<'_> {
-    pub fn destination(&self) -> Destination {
-        let version = self.server_version().ok().and_then(Version::parse);
-        let region = self.get(nomad::members()).ok().map(|pool| pool.server_region.clone());
+impl Destination {
+    pub fn of(cluster: &Cluster) -> Self {
+        let version = cluster.server_version().ok().and_then(Version::parse);
+        let region = cluster.get(nomad::members()).ok().map(|pool| pool.server_region.clone());
         let unseen = Destination::default();
         let release = version.map_or(unseen.release, |version| version.first_three().into());
         Destination { release, region: region.filter(|name| !name.is_empty()), ..unseen }
     }
+}
 
-    /// Lists as not checked what a file leaves unknown. One that nclu cannot follow has no verdict.
-    pub fn note_doubts(&self, submission: &Submission) {
-        for problem in submission.problems(ProblemKind::Unsupported) {
-            let failure = Failure::new(FailureKind::Other, &problem.message);
-            let failure = Failure { remedy: problem.help.clone(), ..failure };
-            let what = format!("the job in {}", problem.span.locate());
-            self.unknown(Gap { what, failure, core: true, product: None });
-        }
-        let is_followed = submission.problems(ProblemKind::Unsupported).next().is_none();
-        // The finding that says why may be ignored, and the job must not pass for that.
-        if is_followed && !submission.is_whole {
-            let failure = Failure::new(FailureKind::Other, "Nomad would refuse its file");
-            self.require(&self.cannot_judge(format!("the job in {}", submission.file), failure));
-        }
-        for doubt in submission.doubts.iter().filter(|_| submission.is_whole && is_followed) {
-            let failure =
-                Failure::new(FailureKind::Other, "it depends on a value that is not known").remedy(
-                    "set every variable, or run `nomad job run -output FILE | nclu lint -`",
-                );
-            self.cannot_judge(doubt.span.locate().to_string(), failure);
-        }
+/// Lists as not checked what a file leaves unknown. One that nclu cannot follow has no verdict.
+pub fn note_doubts(cluster: &Cluster, submission: &Submission) {
+    for problem in submission.problems(ProblemKind::Unsupported) {
+        let failure = Failure::new(FailureKind::Other, &problem.message);
+        let failure = Failure { remedy: problem.help.clone(), ..failure };
+        let what = format!("the job in {}", problem.span.locate());
+        cluster.require(&cluster.cannot_judge(what, failure));
+    }
+    let is_followed = submission.problems(ProblemKind::Unsupported).next().is_none();
+    // The finding that says why may be ignored, and the job must not pass for that.
+    if is_followed && !submission.is_whole {
+        let failure = Failure::new(FailureKind::Other, "Nomad would refuse its file");
+        cluster.require(&cluster.cannot_judge(format!("the job in {}", submission.file), failure));
+    }
+    for doubt in submission.doubts.iter().filter(|_| submission.is_whole && is_followed) {
+        let failure = Failure::new(FailureKind::Other, "it depends on a value that is not known")
+            .remedy("set every variable, or run `nomad job run -output FILE | nclu lint -`");
+        cluster.cannot_judge(doubt.span.locate().to_string(), failure);
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::syntax::job::{Inputs, read};
+    use crate::parse::job::{Inputs, read};
 
     const JOB: &str = r#"
         variable "v" {}

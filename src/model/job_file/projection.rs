@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
+use crate::facts::Doubt;
+use crate::parse::job::{Node, Value};
 use crate::snapshot::Answer;
 use crate::snapshot::nomad::Job;
-use crate::syntax::job::{Node, Span, Value};
 
 /// No rule reads these, so that it does not matter what they hold.
 const UNREAD: [&str; 12] = [
@@ -24,16 +25,6 @@ const UNREAD: [&str; 12] = [
 
 /// The driver settings that decide an address.
 const NETWORK_SETTINGS: [&str; 3] = ["network_mode", "port_map", "ports"];
-
-/// A value that a rule may read, and that is not known.
-#[derive(Clone, Debug)]
-pub struct Doubt {
-    /// In the API's shape, with names for the steps into lists where there are any.
-    pub path: String,
-    pub span: Span,
-    /// The job lacks it altogether. A text stays, with a mark in the place of what is not known.
-    pub is_left_out: bool,
-}
 
 pub fn project(tree: &Node, namespace: &str) -> (Option<Job>, Vec<Doubt>) {
     let mut doubts = Vec::new();

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::defaults::{self, SECOND};
 use super::{Release, constraints};
-use crate::syntax::job::{Entries, Node, UNKNOWN};
+use crate::parse::job::{Entries, Node, UNKNOWN};
 
 pub fn inject(job: &mut Node, release: Release) {
     let (id, name) = (job.text("ID").to_owned(), job.text("Name").to_owned());

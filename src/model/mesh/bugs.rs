@@ -3,9 +3,9 @@
 use std::fmt;
 
 use super::Proxy;
+use crate::parse::version::at_least;
 use crate::snapshot::Product::{self, Consul, Nomad};
 use crate::snapshot::nomad::Node;
-use crate::syntax::version::at_least;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Symptom {

@@ -2,7 +2,7 @@
 
 use super::member::is_default;
 use super::{Access, Member, Reach, destination, intention};
-use crate::model::{Cluster, Consul, Seen};
+use crate::facts::{Cluster, Consul, Seen};
 use crate::snapshot::endpoints::consul;
 use crate::snapshot::nomad::{Backend, Listener, Upstream};
 use crate::snapshot::{Failure, FailureKind};

@@ -1,10 +1,10 @@
 //! What the mesh finds when it looks for a service.
 
 use super::Member;
-use crate::model::{Consul, Group, Seen, all_seen};
+use crate::facts::{Consul, Group, Seen, all_seen};
 use crate::snapshot::consul::{ConfigEntry, Instance};
 use crate::snapshot::endpoints::consul;
-use crate::syntax::near::nearest;
+use crate::text::near::nearest;
 
 /// The config entries that can send a service's calls to another.
 pub(super) const STEERING: [&str; 3] = ["service-router", "service-splitter", "service-resolver"];
@@ -35,7 +35,7 @@ pub enum Reach<'a> {
 impl<'a> Reach<'a> {
     pub fn of(consul: Consul<'a>, name: &str) -> Seen<Self> {
         let proposed = || {
-            consul.cluster.scope.proposed.iter().flat_map(Group::all_of).flat_map(Member::all_of)
+            consul.cluster.proposed_jobs().iter().flat_map(Group::all_of).flat_map(Member::all_of)
         };
         if proposed().any(|member| member.name == name && member.answers_for(name)) {
             return Ok(Self::Planned);
@@ -97,7 +97,7 @@ pub(super) fn outside<'a>(consul: Consul<'a>, name: &str) -> Seen<Reach<'a>> {
         return Ok(Reach::passing(instances).unwrap_or(Reach::Failing(instances)));
     }
     let mut services =
-        consul.cluster.scope.proposed.iter().flat_map(Group::all_of).flat_map(Group::all_services);
+        consul.cluster.proposed_jobs().iter().flat_map(Group::all_of).flat_map(Group::all_services);
     Ok(match entry(consul, "service-defaults", name)? {
         Some(defaults) if defaults.destination.is_some() => Reach::Steered("service-defaults"),
         _ if services.any(|service| service.registered_name().is_some_and(|own| own == name)) => {
@@ -132,7 +132,7 @@ fn entry<'a>(consul: Consul<'a>, kind: &str, name: &str) -> Seen<Option<&'a Conf
 /// False where there is no need to ask for it. A snapshot cannot hold an answer for every name
 /// that a job file may bring, so there the list counts, if the token may see any service.
 fn is_listed(consul: Consul, name: &str) -> Seen<bool> {
-    let is_absent = !consul.cluster.scope.proposed.is_empty()
+    let is_absent = !consul.cluster.proposed_jobs().is_empty()
         && !consul.service_names()?.any(|listed| listed.eq_ignore_ascii_case(name));
     Ok(!is_absent || consul.sees_all_services().is_err())
 }

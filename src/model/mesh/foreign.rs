@@ -1,6 +1,6 @@
 //! Ingress gateways that no Nomad job runs.
 
-use crate::model::{Consul, Seen};
+use crate::facts::{Consul, Seen};
 use crate::snapshot::consul::Instance;
 use crate::snapshot::endpoints::consul;
 

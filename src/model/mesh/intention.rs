@@ -2,7 +2,7 @@
 
 use super::Member;
 use super::member::is_default;
-use crate::model::{Cluster, Consul, Seen};
+use crate::facts::{Cluster, Consul, Seen};
 use crate::snapshot::consul::Intention;
 use crate::snapshot::endpoints::consul;
 

@@ -1,6 +1,6 @@
 //! A workload identity's login to Consul: auth method, binding rule and role.
 
-use crate::model::{Cluster, DeclaredService, Group, Seen, all_seen};
+use crate::facts::{Cluster, DeclaredService, Group, Seen, all_seen};
 use crate::snapshot::consul::{AuthMethod, BindingRule};
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::nomad::{ConsulLink, Identity, Task};

@@ -4,7 +4,7 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use crate::model::{Cluster, Consul, DeclaredService, Group, JobKey, Seen};
+use crate::facts::{Cluster, Consul, DeclaredService, Group, Seen};
 use crate::snapshot::nomad::{Connect, Listener, SidecarService, Task};
 
 #[derive(Clone)]
@@ -63,14 +63,12 @@ impl<'a> Member<'a> {
                 .map(|member| (member.name.clone(), member.group().job_key()))
                 .into_group_map())
         })?;
-        let proposed =
-            |key: &JobKey| cluster.scope.proposed.iter().find(|job| JobKey::from(*job) == *key);
         let jobs = index
             .get(name)
             .into_iter()
             .flatten()
             .unique()
-            .filter_map(|key| proposed(key).or_else(|| cluster.job(key).ok()?));
+            .filter_map(|key| cluster.current_job(key).ok()?);
         Ok(jobs
             .flat_map(Group::all_of)
             .flat_map(Self::all_of)

@@ -32,7 +32,7 @@ pub use start::FailedStart;
 pub use stream::TlsGap;
 pub use token::{TokenGap, TokenSource};
 
-use super::Cluster;
+use crate::facts::Cluster;
 use crate::snapshot::endpoints::consul;
 
 /// Looks up what could be asked about a job that is not there yet.

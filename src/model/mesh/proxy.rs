@@ -1,7 +1,7 @@
 //! One member's proxy on one node: whether it listens, and what can be read about it there.
 
 use super::Member;
-use crate::model::{Cluster, Seen};
+use crate::facts::{Cluster, Seen};
 use crate::snapshot::consul::{Agent, Check};
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::nomad::{Alloc, Complaint, ConsulLink, Node};

@@ -6,8 +6,8 @@ use itertools::Itertools;
 
 use super::proxy::{LISTENING_CHECK, grpc_port};
 use super::{Member, Proxy, Role, Standing};
+use crate::facts::{Cluster, Seen, all_seen};
 use crate::model::placement::Placement;
-use crate::model::{Cluster, Seen, all_seen};
 use crate::snapshot::consul::Instance;
 use crate::snapshot::nomad::Alloc;
 

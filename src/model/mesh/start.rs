@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use crate::model::{Cluster, Group, Seen};
+use crate::facts::{Cluster, Group, Seen};
+use crate::parse::error::ErrorKind;
 use crate::snapshot::nomad::{Alloc, TaskEvent};
-use crate::syntax::error::ErrorKind;
 
 pub struct FailedStart<'a> {
     pub alloc: &'a Alloc,

@@ -5,10 +5,10 @@ use std::net::{IpAddr, SocketAddr};
 
 use super::proxy::grpc_port;
 use super::{Proxy, Symptom};
-use crate::model::Seen;
+use crate::facts::Seen;
+use crate::parse::version::at_least;
 use crate::snapshot::consul::AgentConfig;
 use crate::snapshot::nomad::Complaint;
-use crate::syntax::version::at_least;
 
 /// Where the stream goes.
 pub struct Target<'a> {

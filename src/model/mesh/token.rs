@@ -1,11 +1,11 @@
 //! The Consul token that Nomad hands a proxy, release by release.
 
 use super::{Proxy, Standing};
-use crate::model::{Cluster, Seen};
+use crate::facts::{Cluster, Seen};
+use crate::parse::version::at_least;
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Complaint, Identity};
 use crate::snapshot::{Failure, FailureKind};
-use crate::syntax::version::at_least;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TokenSource {

@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::{Asker, Need, Resource, Unmet, constraint, device, distinct};
-use crate::model::{JobKey, Seen, all_seen};
-use crate::snapshot::endpoints::nomad;
+use crate::facts::{JobKey, Seen, all_seen};
 use crate::snapshot::nomad::{
     Alloc, Allocated, AllocatedTask, Lifecycle, Node, NodeNetworking, Port, Task,
 };
@@ -33,7 +32,7 @@ pub(super) fn bounds(asker: &Asker, node: &Node) -> Seen<Vec<Bound>> {
 /// An allocation that is stopping holds its share until it has ended.
 fn holders<'a>(asker: &Asker<'a>, node: &Node) -> Seen<Vec<Holder<'a>>> {
     let cluster = asker.cluster;
-    let (allocs, reservations) = (cluster.allocs_on(&node.id), cluster.get(nomad::reservations())?);
+    let (allocs, reservations) = (cluster.allocs_on(&node.id), cluster.reservations()?);
     let index = cluster.derive("reservations by id", || {
         Ok(reservations
             .iter()

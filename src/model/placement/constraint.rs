@@ -6,9 +6,9 @@ use std::collections::HashSet;
 use regex::Regex;
 
 use super::Dependency;
+use crate::parse::version::{Dialect, satisfies};
 use crate::snapshot::nomad::{Constraint, Node, NodeStub};
-use crate::syntax::secret;
-use crate::syntax::version::{Dialect, satisfies};
+use crate::text::secret;
 
 /// A target's value on a node. Text that does not start with `${` is itself.
 pub fn resolve<'a>(target: &'a str, node: &'a Node) -> Option<&'a str> {

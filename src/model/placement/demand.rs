@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use crate::model::{Cluster, Group, Seen};
+use crate::facts::{Cluster, Group, Seen};
 use crate::snapshot::Time;
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Alloc, Job, PlacementFailure};

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::capacity::{Bound, Holder};
 use super::constraint::{Test, is_ordered};
 use super::{Need, Unmet};
-use crate::model::Group;
+use crate::facts::Group;
 use crate::snapshot::nomad::{Constraint, Device, DeviceRequest, Node};
 
 pub fn bounds(group: Group, node: &Node, holders: &[Holder]) -> Vec<Bound> {

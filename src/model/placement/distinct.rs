@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use super::capacity::{Bound, Holder};
 use super::fit::written;
 use super::{Asker, Need, Row, Unmet, Written, constraint};
-use crate::model::{Group, JobKey, Seen};
+use crate::facts::{Group, JobKey, Seen};
 use crate::snapshot::nomad::Alloc;
 use crate::snapshot::{Failure, FailureKind};
-use crate::syntax::secret;
+use crate::text::secret;
 
 fn counts(alloc: &Alloc, group: Group, written: &Written) -> bool {
     let spans_job = written.path.starts_with("Constraints");

@@ -5,11 +5,11 @@ use itertools::Itertools;
 use super::constraint::{self, Test};
 use super::volume::Volumes;
 use super::{Asker, Dependency, Need, Unmet, Written};
-use crate::model::{Group, Seen};
+use crate::facts::{Group, Seen};
+use crate::parse::glob;
 use crate::snapshot::nomad::{Constraint, Node, NodeNetworking, NodeStub};
 use crate::snapshot::{Failure, FailureKind};
-use crate::syntax::glob;
-use crate::syntax::prose::list;
+use crate::text::prose::list;
 
 pub struct Needs<'a> {
     asker: &'a Asker<'a>,
@@ -19,7 +19,7 @@ pub struct Needs<'a> {
 
 /// False for text from a job file that depends on a variable without a value.
 pub fn is_known(text: &str) -> bool {
-    !text.contains(crate::syntax::job::UNKNOWN)
+    !text.contains(crate::parse::job::UNKNOWN)
 }
 
 /// The constraints of the job, the group and its tasks.

@@ -16,9 +16,9 @@ pub use blame::Blame;
 pub use demand::Demand;
 pub use need::{CsiSnag, Dependency, Need, Resource, Unmet, Written};
 
-use super::{Cluster, Group, Seen, all_seen};
+use crate::facts::{Cluster, Group, Seen, all_seen};
+use crate::parse::version::at_least;
 use crate::snapshot::nomad::NodeStub;
-use crate::syntax::version::at_least;
 
 pub struct Placement {
     pub demand: Demand,

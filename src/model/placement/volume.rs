@@ -4,10 +4,10 @@ use itertools::Itertools;
 
 use super::fit::is_known;
 use super::{Asker, CsiSnag, Need, Unmet};
-use crate::model::{JobKey, Seen, all_seen};
+use crate::facts::{JobKey, Seen, all_seen};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Node, Topology, Volume, VolumeRequest};
-use crate::syntax::prose::list;
+use crate::text::prose::list;
 
 /// Each request, with the names of which a node must offer one.
 pub struct Volumes<'a> {

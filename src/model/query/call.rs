@@ -3,9 +3,9 @@
 use itertools::Itertools;
 
 use super::{Renderer, Site, Stall};
-use crate::model::{Consul, Seen};
+use crate::facts::{Consul, JobKey, Seen};
+use crate::parse::template::{Argument, Function, Prints, Query, Target};
 use crate::snapshot::{Failure, FailureKind};
-use crate::syntax::template::{Argument, Function, Prints, Query, Target};
 
 #[derive(Clone)]
 pub struct Call<'a> {
@@ -107,6 +107,14 @@ impl<'a> Call<'a> {
         let Some(named) = &self.target.datacenter else { return Ok(Some(own)) };
         let known = own.datacenters()?.iter().find(|known| known.eq_ignore_ascii_case(named));
         known.map(|dc| own.in_datacenter(dc)).transpose()
+    }
+
+    /// The paths that a task may read under ACLs without a policy of its own.
+    pub fn own_variable_paths(&self) -> [String; 4] {
+        let (group, task) = (self.renderer().group, self.renderer().task);
+        let job = JobKey::origin(group.job);
+        let steps = ["nomad/jobs", &job.id, &group.name, &task.name];
+        [1, 2, 3, 4].map(|depth| steps[..depth].join("/"))
     }
 
     /// The Nomad namespace that the query goes to, if that is in the region at hand.

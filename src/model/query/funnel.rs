@@ -3,12 +3,12 @@
 use std::fmt;
 
 use super::Call;
-use crate::model::{Consul, Seen};
+use crate::facts::{Consul, Seen};
+use crate::parse::template::Function;
 use crate::snapshot::consul::{Check, Instance};
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::nomad::Registration;
-use crate::syntax::secret::may_hold;
-use crate::syntax::template::Function;
+use crate::text::secret::may_hold;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {

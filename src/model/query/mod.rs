@@ -6,7 +6,6 @@ mod progress;
 mod rendered;
 mod renderer;
 mod shortcut;
-mod store;
 mod token;
 mod whereabouts;
 

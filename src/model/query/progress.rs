@@ -1,9 +1,9 @@
 //! How far a task has come with its templates, as its allocations' events tell.
 
 use super::Renderer;
+use crate::parse::error::{ErrorKind, EventKind};
+use crate::parse::template::Function;
 use crate::snapshot::nomad::{Alloc, TaskEvent, TaskState};
-use crate::syntax::error::{ErrorKind, EventKind};
-use crate::syntax::template::Function;
 
 /// A task that waits for its templates, or that they have killed.
 #[derive(Clone, Copy)]

@@ -3,11 +3,11 @@
 use std::net::Ipv4Addr;
 
 use super::{Call, Funnel, Renderer};
-use crate::model::{Seen, Unknown};
+use crate::facts::{Seen, Unknown};
+use crate::parse::template::{Function, Prints};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::Alloc;
 use crate::snapshot::{Failure, FailureKind};
-use crate::syntax::template::{Function, Prints};
 
 /// A rendered file that holds none of the instances that its query should find.
 pub struct Contradiction<'a> {

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::ops::Deref;
 
-use crate::model::{Cluster, Consul, Group, Seen};
+use crate::facts::{Cluster, Consul, Group, Seen};
+use crate::parse::template::Scan;
 use crate::snapshot::nomad::{Job, Task, TaskGroup, Template};
-use crate::syntax::template::Scan;
 
 #[derive(Clone, Copy)]
 pub struct Renderer<'a> {

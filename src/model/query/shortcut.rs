@@ -1,8 +1,8 @@
 //! Shows from a few short lists that a query finds instances, which spares a request for each name.
 
 use super::Call;
-use crate::model::Seen;
-use crate::syntax::template::Function;
+use crate::facts::Seen;
+use crate::parse::template::Function;
 
 impl Call<'_> {
     /// False says nothing: the funnel has to be worked out.

@@ -1,9 +1,9 @@
 //! Which Consul token a task's templates use. It has changed three times between Nomad's releases.
 
 use super::Renderer;
-use crate::model::{Consul, Seen};
+use crate::facts::Seen;
+use crate::parse::version::at_least;
 use crate::snapshot::nomad::Alloc;
-use crate::syntax::version::at_least;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TokenSource {
@@ -62,13 +62,6 @@ impl Renderer<'_> {
             true => Ok(TokenSource::Client),
             false => Ok(source),
         }
-    }
-}
-
-impl Consul<'_> {
-    /// True also if that cannot be seen, since it is ACLs that would hide it.
-    pub fn has_acls(self) -> bool {
-        !self.agent().is_ok_and(|agent| !agent.debug_config.acls_enabled)
     }
 }
 

@@ -3,11 +3,11 @@
 use itertools::Itertools;
 
 use super::Call;
-use crate::model::{Cluster, DeclaredService, Group, Seen};
+use crate::facts::{DeclaredService, Group, Seen};
+use crate::parse::template::Function;
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::Alloc;
-use crate::syntax::near::nearest;
-use crate::syntax::template::Function;
+use crate::text::near::nearest;
 
 pub enum Whereabouts<'a> {
     /// A job declares it, and has no instance registered.
@@ -19,13 +19,6 @@ pub enum Whereabouts<'a> {
     Datacenter(&'a str),
     Near(&'a str),
     Nowhere,
-}
-
-impl<'s> Cluster<'s> {
-    pub fn nomad_service_names(&self, namespace: &str) -> Seen<Vec<&'s str>> {
-        let lists = self.get(nomad::services())?.iter().filter(|list| list.namespace == namespace);
-        Ok(lists.flat_map(|list| &list.services).map(|s| s.service_name.as_str()).collect())
-    }
 }
 
 impl<'a> Call<'a> {
@@ -46,7 +39,7 @@ impl<'a> Call<'a> {
         });
         let keys = declarers.iter().filter_map(|declarers| declarers.get(name)).flatten();
         let stored = keys.filter_map(|key| cluster.job(key).ok()?);
-        let declared = stored.chain(&cluster.scope.proposed).flat_map(services);
+        let declared = stored.chain(cluster.proposed_jobs()).flat_map(services);
         declared.filter(|service| service.registered_name().as_ref() == Some(name)).collect()
     }
 

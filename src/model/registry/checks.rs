@@ -3,11 +3,11 @@
 use std::fmt;
 
 use super::{Listing, Offer};
-use crate::model::{Cluster, Seen};
+use crate::facts::{Cluster, Seen};
+use crate::parse::error::{ErrorKind, Message};
 use crate::snapshot::consul::Instance;
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::nomad::{Alloc, CheckResult};
-use crate::syntax::error::{ErrorKind, Message};
 
 pub struct FailedCheck {
     pub name: String,

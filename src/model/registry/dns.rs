@@ -5,12 +5,12 @@ use std::net::{IpAddr, SocketAddr};
 use itertools::Itertools;
 
 use super::pairing::host_name;
-use crate::model::{Cluster, Group, Seen};
+use crate::facts::{Cluster, Group, Seen};
 use crate::snapshot::dns::Resolution;
 use crate::snapshot::endpoints::{consul, local};
 use crate::snapshot::nomad::{Alloc, Task};
 use crate::snapshot::{Failure, FailureKind};
-use crate::syntax::secret::may_hold;
+use crate::text::secret::may_hold;
 
 /// DNS fails for every name alike, so a few are enough.
 const TRIED: usize = 8;
@@ -44,7 +44,7 @@ impl<'a> Lookup<'a> {
     }
 
     fn of(cluster: &'a Cluster<'a>, group: Group<'a>, task: &'a Task) -> Seen<Option<Self>> {
-        let is_here = |alloc: &Alloc| cluster.is_this_host(&alloc.node_name);
+        let is_here = |alloc: &Alloc| is_this_host(cluster, &alloc.node_name);
         let running = cluster.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_running());
         let Some(alloc) = running.min_by_key(|alloc| !is_here(alloc)) else { return Ok(None) };
         let ours = cluster.consul()?.of_node(&alloc.node_id)?;
@@ -105,7 +105,7 @@ impl<'a> DnsServer<'a> {
         Self::new(
             cluster,
             name,
-            addresses.find(|address| !address.ip().is_loopback() || cluster.is_this_host(name)),
+            addresses.find(|address| !address.ip().is_loopback() || is_this_host(cluster, name)),
         )
     }
 
@@ -121,30 +121,28 @@ impl<'a> DnsServer<'a> {
     }
 }
 
-impl Cluster<'_> {
-    /// Whether an agent of this name, in either product, runs where nclu does.
-    fn is_this_host(&self, agent: &str) -> bool {
-        self.get(local::host()).is_ok_and(|host| {
-            let runs_agents = host.agents.iter().any(|agent| agent.process.is_some());
-            let is_own =
-                |id: &str| host.agents.iter().any(|agent| agent.ids.iter().any(|own| own == id));
-            let own_names = self.derive("the agents on this host", || {
-                let nomad =
-                    self.nodes().unwrap_or_default().iter().map(|node| (&node.id, &node.name));
-                let consul = self
-                    .peek(consul::agent())
-                    .map(|agent| (&agent.config.node_id, &agent.config.node_name));
-                Ok(nomad
-                    .chain(consul)
-                    .filter(|(id, _)| is_own(id))
-                    .map(|(_, name)| name.clone())
-                    .collect_vec())
-            });
-            runs_agents
-                && (host_name(&host.name) == host_name(agent)
-                    || own_names.is_ok_and(|names| names.iter().any(|name| name == agent)))
-        })
-    }
+/// Whether an agent of this name, in either product, runs where nclu does.
+fn is_this_host(cluster: &Cluster, agent: &str) -> bool {
+    cluster.get(local::host()).is_ok_and(|host| {
+        let runs_agents = host.agents.iter().any(|agent| agent.process.is_some());
+        let is_own =
+            |id: &str| host.agents.iter().any(|agent| agent.ids.iter().any(|own| own == id));
+        let own_names = cluster.derive("the agents on this host", || {
+            let nomad =
+                cluster.nodes().unwrap_or_default().iter().map(|node| (&node.id, &node.name));
+            let consul = cluster
+                .peek(consul::agent())
+                .map(|agent| (&agent.config.node_id, &agent.config.node_name));
+            Ok(nomad
+                .chain(consul)
+                .filter(|(id, _)| is_own(id))
+                .map(|(_, name)| name.clone())
+                .collect_vec())
+        });
+        runs_agents
+            && (host_name(&host.name) == host_name(agent)
+                || own_names.is_ok_and(|names| names.iter().any(|name| name == agent)))
+    })
 }
 
 /// The tag and the service in `[TAG.]SERVICE.service.consul`.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::roster::{Roster, registers};
-use crate::model::{Cluster, DeclaredService, Group, Seen};
+use crate::facts::{Cluster, DeclaredService, Seen};
 use crate::snapshot::consul::Instance;
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::nomad::{Alloc, Registration, TaskState};
@@ -56,7 +56,7 @@ impl<'a> Listing<'a> {
 
     /// `10.0.0.2:80`, `[fd00::2]:80`.
     pub fn socket(self) -> String {
-        crate::model::address::socket(self.host(), self.port())
+        crate::text::prose::socket(self.host(), self.port())
     }
 
     pub fn instance(self) -> Option<&'a Instance> {
@@ -135,8 +135,7 @@ impl<'a> Offer<'a> {
             return Ok(unlisted);
         }
         // Read after the registry, this leaves out those that stopped between the two lists.
-        let job = self.service.group.job_key();
-        let later = cluster.get(nomad::job_allocs(&job.id, &job.namespace))?;
+        let later = cluster.allocs_read_again(&self.service.group.job_key())?;
         let still: HashSet<_> =
             later.iter().filter(|alloc| registers(alloc, self.service)).map(|a| &a.id).collect();
         unlisted.retain(|alloc| still.contains(&alloc.id));
@@ -156,22 +155,5 @@ impl<'a> Offer<'a> {
         let waits =
             |name, task: &TaskState| task.state == "pending" && task.restarts == 0 && is_due(name);
         alloc.task_states.iter().any(|(name, task)| young(task) || waits(name, task))
-    }
-}
-
-impl<'s> Cluster<'s> {
-    /// The group as it is written, then the older versions of it that still run.
-    pub fn versions_of(&self, group: Group<'s>) -> Vec<Group<'s>> {
-        let allocs = self.allocs_of(group).unwrap_or_default().into_iter();
-        let older =
-            allocs.filter(|alloc| alloc.job_version != group.job.version && alloc.is_running());
-        let older = older.unique_by(|alloc| alloc.job_version);
-        [group].into_iter().chain(older.filter_map(|alloc| self.group_of(alloc).ok()?)).collect()
-    }
-
-    /// The services in scope, as they are written and as older allocations still run them.
-    pub fn versioned_services(&self) -> impl Iterator<Item = DeclaredService<'s>> {
-        let with_services = self.groups().filter(|group| group.all_services().next().is_some());
-        with_services.flat_map(|group| self.versions_of(group)).flat_map(Group::all_services)
     }
 }

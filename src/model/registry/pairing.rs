@@ -9,8 +9,8 @@ use std::rc::Rc;
 use itertools::Itertools;
 
 use super::Offer;
-use crate::model::{Cluster, Seen, all_seen};
-use crate::snapshot::endpoints::{consul, nomad};
+use crate::facts::{Cluster, Seen, all_seen};
+use crate::snapshot::endpoints::consul;
 use crate::snapshot::nomad::{Node, NodeStub};
 
 /// How many of the nodes that do not pair off are asked.
@@ -38,7 +38,7 @@ impl Pairing {
                 by_name.get(host_name(&node.name)).or(by_address.get(&node.address))
             };
 
-            let nodes = cluster.get_some(nomad::nodes())?;
+            let nodes = cluster.visible_nodes()?;
             let twins =
                 nodes.iter().filter_map(|node| Some((twin(node)?.to_string(), node.id.clone())));
             let ready = nodes.iter().filter(|node| node.is_ready());
@@ -77,11 +77,4 @@ fn nodes_with_unlisted_allocs(cluster: &Cluster) -> Vec<String> {
         in_consul.flat_map(|offer| offer.members).filter(|member| member.listing.is_none());
     let settled = unlisted.filter(|member| !cluster.is_fresh(member.alloc.modify_time));
     settled.map(|member| member.alloc.node_id.clone()).sorted().dedup().collect()
-}
-
-impl Node {
-    /// The name of the Consul agent that this client found.
-    pub fn consul_name(&self) -> Option<&str> {
-        self.attribute("unique.consul.name")
-    }
 }

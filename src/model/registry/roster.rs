@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::Listing;
-use crate::model::{Cluster, DeclaredService, Seen};
+use crate::facts::{Cluster, DeclaredService, Seen};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Alloc, TaskState};
 use crate::snapshot::{Failure, FailureKind};

@@ -2,7 +2,7 @@ use std::collections::HashSet;
 use std::net::IpAddr;
 
 use super::{DETAILED, name_of, of_node, of_service, with_interface};
-use crate::model::DeclaredService;
+use crate::facts::DeclaredService;
 use crate::model::address::Exposure;
 use crate::rules::prelude::*;
 

@@ -1,25 +1,32 @@
 //! The addresses of services and checks.
 
+pub mod check_mismatch;
+pub mod loopback;
+pub mod mode_unusable;
 #[cfg(test)]
 pub mod stories;
+pub mod views_differ;
+pub mod wrong_interface;
 
 use itertools::Itertools;
 
 use super::Family;
+use crate::facts::{Cluster, DeclaredService};
 use crate::model::address::Exposure;
-use crate::model::{Cluster, DeclaredService};
 use crate::rules::prelude::*;
 
-rules! {
-    mode_unusable,
-    check_mismatch,
-    loopback,
-    wrong_interface,
-    views_differ,
-}
-
-pub const FAMILY: Family =
-    Family { name: "address", title: "Addresses of services and checks", rules: RULES, foresee };
+pub const FAMILY: Family = Family {
+    name: "address",
+    title: "Addresses of services and checks",
+    rules: &[
+        mode_unusable::RULE,
+        check_mismatch::RULE,
+        loopback::RULE,
+        wrong_interface::RULE,
+        views_differ::RULE,
+    ],
+    foresee,
+};
 
 /// How many nodes are asked for details when many have the same fault.
 const DETAILED: usize = 3;

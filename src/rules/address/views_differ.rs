@@ -1,8 +1,9 @@
 use super::{name_of, of_service};
-use crate::model::DeclaredService;
-use crate::model::address::{DriverNetwork, Place, Placed, socket};
+use crate::facts::DeclaredService;
+use crate::model::address::{DriverNetwork, Place, Placed};
 use crate::model::registry::Offer;
 use crate::rules::prelude::*;
+use crate::text::prose::socket;
 
 pub const RULE: Rule = Rule {
     id: "address-views-differ",
@@ -105,7 +106,7 @@ mod tests {
             let story = virtual_machine(shape, None);
             story.fires(&RULE, &["at 172.18.0.2:80, not at 127.0.0.1:80", "microvm"]);
             let of_addresses =
-                crate::rules::address::RULES.iter().flat_map(|rule| story.faults(rule));
+                crate::rules::address::FAMILY.rules.iter().flat_map(|rule| story.faults(rule));
             assert_eq!(of_addresses.count(), 1);
         }
     }

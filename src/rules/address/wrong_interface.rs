@@ -32,7 +32,7 @@ enum Oddity {
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let is_all_plain = |offer: Offer| offer.listed().all(|(_, listing)| is_plain(listing));
-    if cluster.scope.proposed.is_empty() && Offer::all(cluster).all(is_all_plain) {
+    if cluster.proposed_jobs().is_empty() && Offer::all(cluster).all(is_all_plain) {
         return Ok(Vec::new());
     }
     let exposures = Exposure::all(cluster, |address| !address.is_loopback());

@@ -4,7 +4,7 @@ use super::wording::named;
 use crate::model::config::{self, Config, Dialect, Identity, KeyPath, Local, choice};
 use crate::rules::prelude::*;
 use crate::snapshot::host::{ConfigFile, Content, PathsFrom, Skip};
-use crate::syntax::location::Location;
+use crate::text::location::Location;
 
 pub const RULE: Rule = Rule {
     id: "config-file-not-loaded",
@@ -168,8 +168,7 @@ fn mend(local: &Local, fault: Fault, path: &str, why: Skip, reloads: bool) -> Fa
             return local.then_apply(fault, "rename the file, in the agent's flags too", false);
         }
         _ => {
-            let flag =
-                Dialect::of(local.agent.product).file_flag;
+            let flag = Dialect::of(local.agent.product).file_flag;
             return local.then_apply(
                 fault,
                 &format!("add {flag}={path} to the agent's command line"),

@@ -1,7 +1,7 @@
 use crate::model::config::{Local, Refusal, Stray};
+use crate::parse::agent::keys::Guess;
 use crate::rules::prelude::*;
 use crate::snapshot::host::PathsFrom;
-use crate::syntax::agent::keys::Guess;
 
 pub const RULE: Rule = Rule {
     id: "config-invalid",

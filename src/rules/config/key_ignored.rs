@@ -1,10 +1,10 @@
 use super::wording::named;
 use crate::model::config::{KeyPath, Local, Stray};
+use crate::parse::agent::SyntaxError;
+use crate::parse::agent::keys::Guess;
 use crate::rules::prelude::*;
 use crate::snapshot::host::Content;
-use crate::syntax::agent::SyntaxError;
-use crate::syntax::agent::keys::Guess;
-use crate::syntax::location::Location;
+use crate::text::location::Location;
 
 pub const RULE: Rule = Rule {
     id: "config-key-ignored",

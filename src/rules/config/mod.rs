@@ -1,23 +1,30 @@
 //! The files of the agents on this host, against what those agents read, accept and run with.
 
+pub mod block_overridden;
+pub mod file_not_loaded;
+pub mod invalid;
+pub mod key_ignored;
+pub mod not_applied;
 #[cfg(test)]
 mod testing;
 mod wording;
 
 use super::prelude::*;
 use super::{Family, each::Faults};
-use crate::model::config::Local;
+use crate::model::config::{Local, local_agents};
 
-rules! {
-    invalid,
-    file_not_loaded,
-    key_ignored,
-    block_overridden,
-    not_applied,
-}
-
-pub const FAMILY: Family =
-    Family { name: "config", title: "Agent configuration", rules: RULES, foresee: |_| () };
+pub const FAMILY: Family = Family {
+    name: "config",
+    title: "Agent configuration",
+    rules: &[
+        invalid::RULE,
+        file_not_loaded::RULE,
+        key_ignored::RULE,
+        block_overridden::RULE,
+        not_applied::RULE,
+    ],
+    foresee: |_| (),
+};
 
 fn each_agent<'s, F: Faults>(
     cluster: &Cluster<'s>,
@@ -26,5 +33,5 @@ fn each_agent<'s, F: Faults>(
     if cluster.scope.is_about_jobs() {
         return Ok(Vec::new());
     }
-    each::of(&cluster.local_agents()?, check)
+    each::of(&local_agents(cluster)?, check)
 }

@@ -2,8 +2,8 @@ use itertools::Itertools;
 
 use super::wording::named;
 use crate::model::config::{Change, Comparison, Difference, Local};
+use crate::parse::agent::keys::Guess;
 use crate::rules::prelude::*;
-use crate::syntax::agent::keys::Guess;
 
 pub const RULE: Rule = Rule {
     id: "config-not-applied",

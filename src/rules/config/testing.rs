@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::model::config;
+use crate::parse::agent;
+use crate::parse::agent::mask;
 use crate::rules::testing::Fixture;
 use crate::snapshot::Product;
 use crate::snapshot::host::{ConfigFile, Content, Skip};
-use crate::syntax::agent::{self, mask};
 
 /// Real Nomad and Consul agents with large configurations, all of which they run with.
 pub fn healthy() -> Fixture {

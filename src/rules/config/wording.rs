@@ -3,9 +3,9 @@
 use std::fmt::Display;
 
 use crate::model::config::{Identity, KeyPath, Local, Stray};
+use crate::parse::agent::keys::Guess;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
-use crate::syntax::agent::keys::Guess;
 
 impl Local<'_> {
     /// A fault in one part of a file.

@@ -1,9 +1,9 @@
 use super::each_member;
 use super::proxy_fault::{self, citing, reading_log};
 use crate::model::mesh::{FailedStart, Member, Proxy, Standing, Symptom};
+use crate::parse::error::ErrorKind;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Complaint;
-use crate::syntax::error::ErrorKind;
 
 pub const RULE: Rule = Rule {
     id: "connect-bootstrap-failed",

@@ -86,7 +86,7 @@ fn awaiting(cluster: &Cluster, fault: Fault, to: &str) -> Fault {
             || tasks.any(|task| task.restarts < 2 && cluster.is_fresh(task.started_at))
     };
     let severity =
-        if cluster.scope.proposed.is_empty() { Severity::Error } else { Severity::Warning };
+        if cluster.proposed_jobs().is_empty() { Severity::Error } else { Severity::Warning };
     Fault { severity, ..fault }
         .fix(Risk::Safe, format!("mend \"{to}\"; the caller needs no change"))
         .with(groups.first().map(|group| group.job_key()), |fault, job| {

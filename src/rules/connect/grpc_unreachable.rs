@@ -1,10 +1,10 @@
 use super::proxy_fault::{self, citing, client_of};
 use crate::model::mesh::{Bug, Member, Proxy, Symptom};
 use crate::model::placement::{Dependency, Need};
+use crate::parse::version::at_least;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{Case, departed, each_case, severity};
 use crate::snapshot::nomad::{Complaint, Node};
-use crate::syntax::version::at_least;
 
 pub const RULE: Rule = Rule {
     id: "connect-grpc-unreachable",

@@ -1,9 +1,9 @@
 use super::proxy_fault::not_started;
 use crate::model::mesh::{FailedStart, Login, LoginGap, Member};
 use crate::model::placement::Placement;
+use crate::parse::error::{Error, ErrorKind, Part};
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Complaint;
-use crate::syntax::error::{Error, ErrorKind, Part};
 
 pub const RULE: Rule = Rule {
     id: "identity-login-broken",

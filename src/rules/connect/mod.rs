@@ -1,34 +1,50 @@
 //! The service mesh.
 
-use super::{Family, each};
-use crate::finding::{Fault, Subject};
-use crate::model::mesh::{self, Call, Member};
-use crate::model::{Cluster, Seen};
-
+pub mod bootstrap_failed;
 mod dead_end;
+pub mod env_override;
+pub mod gateway_no_backend;
+pub mod grpc_unreachable;
+pub mod inherits_router_tags;
+pub mod intention_denies;
+pub mod listener_unmapped;
+pub mod login_broken;
+pub mod protocol_mismatch;
 mod proxy_fault;
 #[cfg(test)]
 pub mod testing;
+pub mod tls_mismatch;
+pub mod token_missing;
+pub mod upstream_not_in_mesh;
+pub mod upstream_port_taken;
+pub mod wrong_local_port;
 
-rules! {
-    token_missing,
-    grpc_unreachable,
-    tls_mismatch,
-    env_override,
-    bootstrap_failed,
-    login_broken,
-    upstream_not_in_mesh,
-    intention_denies,
-    wrong_local_port,
-    upstream_port_taken,
-    inherits_router_tags,
-    gateway_no_backend,
-    listener_unmapped,
-    protocol_mismatch,
-}
+use super::{Family, each};
+use crate::facts::{Cluster, Seen};
+use crate::finding::{Fault, Subject};
+use crate::model::mesh::{self, Call, Member};
 
-pub const FAMILY: Family =
-    Family { name: "connect", title: "The service mesh", rules: RULES, foresee: mesh::foresee };
+pub const FAMILY: Family = Family {
+    name: "connect",
+    title: "The service mesh",
+    rules: &[
+        token_missing::RULE,
+        grpc_unreachable::RULE,
+        tls_mismatch::RULE,
+        env_override::RULE,
+        bootstrap_failed::RULE,
+        login_broken::RULE,
+        upstream_not_in_mesh::RULE,
+        intention_denies::RULE,
+        wrong_local_port::RULE,
+        upstream_port_taken::RULE,
+        inherits_router_tags::RULE,
+        gateway_no_backend::RULE,
+        listener_unmapped::RULE,
+        protocol_mismatch::RULE,
+    ],
+    foresee: mesh::foresee,
+};
 
 fn each_member<'a, F: each::Faults>(
     cluster: &'a Cluster,

@@ -1,10 +1,10 @@
 use super::proxy_fault::{self, citing, client_of, replacing};
 use super::{each_member, job_of};
 use crate::model::mesh::{FailedStart, Member, Proxy, Symptom, TokenGap, TokenSource};
+use crate::parse::error::ErrorKind;
+use crate::parse::version::at_least;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Complaint;
-use crate::syntax::error::ErrorKind;
-use crate::syntax::version::at_least;
 
 pub const RULE: Rule = Rule {
     id: "connect-token-missing",

@@ -1,4 +1,4 @@
-use crate::model::JobKey;
+use crate::facts::JobKey;
 use crate::model::placement::{CsiSnag, Need};
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{Case, each_case};

@@ -1,7 +1,7 @@
-use crate::model::csi::Recount;
+use crate::model::csi::{Recount, recount};
+use crate::parse::version::at_least;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Plugin;
-use crate::syntax::version::at_least;
 
 pub const RULE: Rule = Rule {
     id: "csi-count-stale",
@@ -24,7 +24,7 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster, plugin: &Plugin) -> Seen<Vec<Fault>> {
-    let stale = cluster.recount(plugin)?.into_iter().filter(Recount::is_stale);
+    let stale = recount(cluster, plugin)?.into_iter().filter(Recount::is_stale);
     Ok(stale.map(|recount| fault(cluster, plugin, &recount)).collect())
 }
 

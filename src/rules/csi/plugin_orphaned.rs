@@ -1,3 +1,4 @@
+use crate::model::csi::recount;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Plugin;
 
@@ -18,7 +19,7 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster, plugin: &Plugin) -> Seen<Option<Fault>> {
-    let sides = cluster.recount(plugin)?;
+    let sides = recount(cluster, plugin)?;
     if sides.iter().any(|side| !side.groups.is_empty() || side.real.healthy > 0) {
         return Ok(None);
     }

@@ -1,4 +1,4 @@
-use crate::model::csi::Recount;
+use crate::model::csi::{Recount, recount};
 use crate::model::placement::{CsiSnag, Need};
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{Case, each_case};
@@ -57,7 +57,7 @@ fn down(cluster: &Cluster, plugin: &Plugin) -> Seen<Vec<Fault>> {
         .caused_by(keys().map(State::NotRunning).chain(keys().map(State::TaskHindered)))
         .explains([State::PluginDown(id.clone())])
     };
-    Ok(cluster.recount(plugin)?.into_iter().filter(Recount::is_down).map(fault).collect())
+    Ok(recount(cluster, plugin)?.into_iter().filter(Recount::is_down).map(fault).collect())
 }
 
 fn waiting(case: &Case) -> Seen<Option<Fault>> {

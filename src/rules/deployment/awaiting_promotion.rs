@@ -1,4 +1,4 @@
-use crate::model::JobKey;
+use crate::facts::JobKey;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::{Job, short_id};
 

@@ -1,18 +1,22 @@
 //! Deployments and scheduling.
 
-use super::Family;
+pub mod awaiting_promotion;
+pub mod periodic_blocked;
+pub mod scheduler_config_ignored;
+pub mod scheduling_paused;
+pub mod stuck;
 
-rules! {
-    stuck,
-    awaiting_promotion,
-    periodic_blocked,
-    scheduler_config_ignored,
-    scheduling_paused,
-}
+use super::Family;
 
 pub const FAMILY: Family = Family {
     name: "deployment",
     title: "Deployments and scheduling",
-    rules: RULES,
+    rules: &[
+        stuck::RULE,
+        awaiting_promotion::RULE,
+        periodic_blocked::RULE,
+        scheduler_config_ignored::RULE,
+        scheduling_paused::RULE,
+    ],
     foresee: |_| (),
 };

@@ -1,9 +1,9 @@
 use jiff::SignedDuration;
 
-use crate::model::JobKey;
+use crate::facts::JobKey;
+use crate::parse::cron;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Job;
-use crate::syntax::cron;
 
 pub const RULE: Rule = Rule {
     id: "periodic-blocked",

@@ -1,4 +1,4 @@
-use crate::model::health::suspected_checks;
+use crate::model::task::failure::suspected_checks;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::nomad::{Deployment, Job};

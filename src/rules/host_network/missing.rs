@@ -30,7 +30,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .map(|alloc| &alloc.node_name);
     let has_it = |id: &str| {
         cluster
-            .peek(nomad::node(id))
+            .node_if_read(id)
             .is_some_and(|node| node.node_resources.addresses().any(|(_, a)| a.alias == *name))
     };
     let others = case.placement.rows.iter().filter(|row| has_it(&row.id)).map(|row| &row.name);

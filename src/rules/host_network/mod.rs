@@ -1,11 +1,13 @@
 //! Host networks.
 
+pub mod missing;
+pub mod unmatched;
+
 use super::Family;
 
-rules! {
-    missing,
-    unmatched,
-}
-
-pub const FAMILY: Family =
-    Family { name: "host-network", title: "Host networks", rules: RULES, foresee: |_| () };
+pub const FAMILY: Family = Family {
+    name: "host-network",
+    title: "Host networks",
+    rules: &[missing::RULE, unmatched::RULE],
+    foresee: |_| (),
+};

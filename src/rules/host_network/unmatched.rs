@@ -1,3 +1,4 @@
+use crate::model::config::local_agents;
 use crate::model::placement::Need;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{Case, each_case};
@@ -22,7 +23,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         return Ok(None);
     };
     let nodes = all_seen(case.blame.nodes.iter().map(|(row, _)| cluster.node(&row.id)))?;
-    let here = cluster.local_agents().unwrap_or_default();
+    let here = local_agents(cluster).unwrap_or_default();
     let local = nodes.iter().find_map(|node| {
         Some((node, here.iter().find(|agent| agent.node_id() == Some(&node.id))?.host))
     });

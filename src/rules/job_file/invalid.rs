@@ -1,7 +1,8 @@
-use crate::model::JobKey;
+use crate::facts::JobKey;
+use crate::model::job_file::note_doubts;
+use crate::parse::job::ProblemKind;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::{Job, Task};
-use crate::syntax::job::ProblemKind;
 
 pub const RULE: Rule = Rule {
     id: "job-invalid",
@@ -18,11 +19,11 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    cluster.scope.proposed_files().iter().for_each(|file| cluster.note_doubts(file));
+    cluster.proposed_files().iter().for_each(|file| note_doubts(cluster, file));
     let cause = "`nomad job run` stops at this, and submits nothing";
     let mut faults =
         super::faults(cluster, ProblemKind::Invalid, Severity::Error, cause, "mend this line");
-    let jobs = || cluster.scope.proposed_files().iter().map(|file| &file.job);
+    let jobs = || cluster.proposed_files().iter().map(|file| &file.job);
     faults.extend(each::of(jobs(), |job| namespace_missing(cluster, job))?);
     faults.extend(each::of(jobs(), |job| vault_disabled(cluster, job))?);
     faults.extend(each::of(jobs(), |job| type_changed(cluster, job))?);
@@ -91,7 +92,7 @@ mod tests {
 
     use super::super::testing::{in_group, lint, only, submission};
     use super::*;
-    use crate::model::Scope;
+    use crate::facts::Scope;
     use crate::rules::testing::Fixture;
 
     const CHECK: &str = "type = \"tcp\"\ninterval = \"5s\"\ntimeout = \"1s\"";
@@ -146,7 +147,10 @@ mod tests {
     fn on_a_cluster(name: &str, lines: &str) -> Fixture {
         let text = in_group("").replace("job \"j\" {", &format!("job \"{name}\" {{\n{lines}"));
         let mut fixture = Fixture::recorded("mesh-2");
-        fixture.scope = Scope::default().proposing(vec![submission(&text)]);
+        fixture.scope = Scope {
+            overlay: crate::facts::Overlay::submitting(vec![submission(&text)]),
+            ..Scope::default()
+        };
         fixture
     }
 

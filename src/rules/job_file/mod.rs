@@ -1,27 +1,33 @@
 //! Job files.
 
+pub mod invalid;
+pub mod key_unknown;
+pub mod path_relative;
 pub mod pointing;
+pub mod port_undefined;
 #[cfg(test)]
 mod testing;
+pub mod token_in_env;
+pub mod variable_unset;
 
 use super::Family;
 use super::prelude::*;
-use crate::syntax::job::{Node, Problem, ProblemKind};
-
-rules! {
-    invalid,
-    variable_unset,
-    key_unknown,
-    path_relative,
-    port_undefined,
-    token_in_env,
-}
+use crate::parse::job::{Node, Problem, ProblemKind};
 
 pub const FAMILY: Family = Family {
     name: "job-file",
     title: "Job files",
-    rules: RULES,
-    foresee: |cluster| drop((cluster.destination(), cluster.get(nomad::namespaces()))),
+    rules: &[
+        invalid::RULE,
+        variable_unset::RULE,
+        key_unknown::RULE,
+        path_relative::RULE,
+        port_undefined::RULE,
+        token_in_env::RULE,
+    ],
+    foresee: |cluster| {
+        drop((crate::model::job_file::Destination::of(cluster), cluster.get(nomad::namespaces())))
+    },
 };
 
 /// A fault for each problem of this kind in the files.
@@ -40,13 +46,13 @@ fn faults(
             .with(problem.replacement.as_ref(), Fault::corrected)
             .fix(Risk::Safe, problem.help.as_deref().unwrap_or(fix))
     };
-    let files = cluster.scope.proposed_files().iter();
+    let files = cluster.proposed_files().iter();
     files.flat_map(|file| file.problems(kind).map(|problem| fault(&file.file, problem))).collect()
 }
 
 /// Runs a check on each group of the files, with the values that a stored job does not keep.
 fn each_group(cluster: &Cluster, check: fn(Group, &Node) -> Vec<Fault>) -> Seen<Vec<Fault>> {
-    let groups = cluster.scope.proposed_files().iter().flat_map(|file| {
+    let groups = cluster.proposed_files().iter().flat_map(|file| {
         let written = file.tree.iter().flat_map(|tree| tree.blocks("TaskGroups"));
         Group::all_of(&file.job).zip(written)
     });

@@ -1,5 +1,5 @@
+use crate::parse::job::ProblemKind;
 use crate::rules::prelude::*;
-use crate::syntax::job::ProblemKind;
 
 pub const RULE: Rule = Rule {
     id: "job-path-relative",

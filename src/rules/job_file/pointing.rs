@@ -5,14 +5,13 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use crate::facts::{Doubt, JobKey, Scope, Submission};
 use crate::finding::{Fault, Graph, Kind, Spot};
-use crate::model::job_file::{Doubt, Submission};
-use crate::model::{JobKey, Scope};
+use crate::parse::job::{Node, Secrets, UNKNOWN};
 use crate::rules::family_of;
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::Job;
-use crate::syntax::job::{Node, Secrets, UNKNOWN};
-use crate::syntax::secret::mask_urls;
+use crate::text::secret::mask_urls;
 
 /// The families that could mistake a missing part of a group for a fault, by its innermost key.
 const READERS: [(&str, &[&str]); 8] = [
@@ -26,11 +25,20 @@ const READERS: [(&str, &[&str]); 8] = [
     ("Tasks", &["address", "connect"]),
 ];
 
+/// Gives each fault the line that it is about, where its job's file is at hand.
+pub fn at_job_files(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
+    match scope.overlay.job_files.is_empty() {
+        true => for_running(faults, scope),
+        false => for_proposal(faults, scope),
+    }
+}
+
 /// For the files' own jobs. What may be a fault only because of a gap in a file is withheld.
-pub fn for_proposal(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
+fn for_proposal(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
     let faults = citing_the_files(faults, scope);
-    let by_job: HashMap<_, _> = scope.files.iter().map(|f| (JobKey::from(&f.job), f)).collect();
-    let proposed: HashSet<_> = scope.proposed.iter().map(JobKey::from).collect();
+    let by_job: HashMap<_, _> =
+        scope.overlay.job_files.iter().map(|f| (JobKey::from(&f.job), f)).collect();
+    let proposed: HashSet<_> = scope.overlay.jobs.iter().map(JobKey::from).collect();
     let file_of = |fault: &Fault| by_job.get(&job_of(fault)?).copied();
     let is_unsure = |fault: &Fault| match file_of(fault) {
         Some(file) => {
@@ -48,7 +56,7 @@ pub fn for_proposal(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
     let mut faults = point_all(sure, |fault| Vec::from_iter(file_of(fault)));
     for fault in &mut faults {
         let is_subject = |file: &&Arc<Submission>| file.file == fault.subjects[0].name;
-        let file = file_of(fault).or_else(|| scope.files.iter().find(is_subject));
+        let file = file_of(fault).or_else(|| scope.overlay.job_files.iter().find(is_subject));
         mask_quotations(fault, file.map(|file| &file.secrets).unwrap_or(&Secrets::default()));
     }
     faults
@@ -73,11 +81,11 @@ fn mask_lines(fault: &mut Fault, secrets: &Secrets) {
 }
 
 /// For jobs that run, whose files may have changed since they were submitted.
-pub fn for_running(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
-    if scope.files.is_empty() || !scope.proposed.is_empty() {
+fn for_running(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
+    if scope.job_files.is_empty() {
         return faults;
     }
-    let by_job = scope.files.iter().into_group_map_by(|file| JobKey::from(&file.job));
+    let by_job = scope.job_files.iter().into_group_map_by(|file| JobKey::from(&file.job));
     point_all(faults, |fault| {
         let of_job = job_of(fault).and_then(|job| by_job.get(&job)).into_iter().flatten();
         let spot = fault.spot.as_ref();
@@ -181,7 +189,7 @@ fn point(fault: Fault, file: &Submission) -> Fault {
 /// A rule cites the API for what it read in a job, also when that came from a file.
 fn citing_the_files(mut faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
     let endpoint = |job: &Job| nomad::job(&job.id, &job.namespace).to_string();
-    let endpoints: HashSet<_> = scope.proposed.iter().map(endpoint).collect();
+    let endpoints: HashSet<_> = scope.overlay.jobs.iter().map(endpoint).collect();
     let evidence = faults.iter_mut().flat_map(|fault| &mut fault.evidence);
     for seen in evidence.filter(|seen| endpoints.contains(&seen.source)) {
         seen.source = "the job".into();
@@ -204,7 +212,7 @@ mod tests {
         let fault = Fault::error(Subject::from(&file.job), "")
             .in_job(&file.job, format!("TaskGroups/g/Tasks/u/Templates/0/EmbeddedTmpl/{line}"))
             .underlining(text, Some("api"));
-        for_running(vec![fault], &Scope { files: vec![file], ..Scope::default() })
+        for_running(vec![fault], &Scope { job_files: vec![file], ..Scope::default() })
     }
 
     #[test]

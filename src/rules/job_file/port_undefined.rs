@@ -3,9 +3,9 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 use regex::Regex;
 
+use crate::parse::job::{Node, Value};
 use crate::rules::prelude::*;
-use crate::syntax::job::{Node, Value};
-use crate::syntax::secret::pattern;
+use crate::text::secret::pattern;
 
 pub const RULE: Rule = Rule {
     id: "job-port-undefined",

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::pointing;
+use crate::facts::{Cluster, Scope, Submission};
 use crate::finding::Fault;
-use crate::model::job_file::{Destination, Submission};
-use crate::model::{Cluster, Scope};
+use crate::model::job_file::Destination;
+use crate::parse::job::{Inputs, read};
 use crate::rules::Rule;
 use crate::rules::snapshots::assert_snapshots;
 use crate::snapshot::Snapshot;
-use crate::syntax::job::{Inputs, read};
 
 /// A job with these lines in its group from line 3 on, and a task after them.
 pub fn in_group(lines: &str) -> String {
@@ -26,11 +26,14 @@ pub fn submission(text: &str) -> Arc<Submission> {
 }
 
 pub fn lint<'r>(rules: impl IntoIterator<Item = &'r Rule>, text: &str) -> Vec<Fault> {
-    let scope = Scope::default().proposing(vec![submission(text)]);
+    let scope = Scope {
+        overlay: crate::facts::Overlay::submitting(vec![submission(text)]),
+        ..Scope::default()
+    };
     let snapshot = Snapshot::default();
     let cluster = Cluster::new(&snapshot, &scope);
     let faults = rules.into_iter().flat_map(|rule| rule.run(&cluster)).collect();
-    let faults = pointing::for_proposal(faults, &scope);
+    let faults = pointing::at_job_files(faults, &scope);
     assert_snapshots(&faults);
     faults
 }

@@ -1,5 +1,5 @@
+use crate::parse::job::Node;
 use crate::rules::prelude::*;
-use crate::syntax::job::Node;
 
 pub const RULE: Rule = Rule {
     id: "job-token-in-env",

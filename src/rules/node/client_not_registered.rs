@@ -1,6 +1,7 @@
 use jiff::SignedDuration;
 
 use crate::model::config;
+use crate::model::config::local_agents;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::endpoints::local;
@@ -72,7 +73,7 @@ fn on_this_host(cluster: &Cluster) -> Seen<Vec<Fault>> {
             std::ptr::eq(local.agent, agent)
                 && !matches!(local.identity, config::Identity::Stranger)
         };
-        if !config.is_on("client.enabled") || cluster.local_agents()?.iter().any(is_known) {
+        if !config.is_on("client.enabled") || local_agents(cluster)?.iter().any(is_known) {
             return Ok(None);
         }
         let Some(setting) =

@@ -1,8 +1,8 @@
 use std::collections::HashSet;
 
+use crate::parse::error::{ErrorKind, EventKind};
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::{Alloc, NodeStub};
-use crate::syntax::error::{ErrorKind, EventKind};
 
 pub const RULE: Rule = Rule {
     id: "node-disk-full",

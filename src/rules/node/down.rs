@@ -1,5 +1,3 @@
-use std::collections::HashSet;
-
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::NodeStub;
 
@@ -19,7 +17,7 @@ pub const RULE: Rule = Rule {
 const RECENT: jiff::SignedDuration = jiff::SignedDuration::from_hours(1);
 
 fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
-    if !node.is_down() || is_back(cluster, node)? {
+    if !node.is_down() || cluster.has_ready_node_named(&node.name)? {
         return Ok(None);
     }
     let allocs = cluster.allocs_on(&node.id).unwrap_or_default();
@@ -37,18 +35,6 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
         .caused_by([State::AgentCannotStart(node.id.clone())])
         .explains([State::NodeDown(node.id.clone()), State::NodeOut(node.id.clone())]);
     Ok(Some(fault))
-}
-
-fn is_back(cluster: &Cluster, node: &NodeStub) -> Seen<bool> {
-    let ready = cluster.derive("names of ready nodes", || {
-        Ok(cluster
-            .nodes()?
-            .iter()
-            .filter(|n| n.is_ready())
-            .map(|n| n.name.clone())
-            .collect::<HashSet<_>>())
-    })?;
-    Ok(ready.contains(&node.name))
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 use crate::model::placement::Need;
+use crate::parse::version::{Dialect, satisfies};
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{Case, each_case};
 use crate::snapshot::nomad::Constraint;
-use crate::syntax::version::{Dialect, satisfies};
 
 pub const RULE: Rule = Rule {
     id: "constraint-unsatisfied",

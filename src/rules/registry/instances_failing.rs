@@ -3,7 +3,7 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::{advice, as_ill_health, service_subject};
-use crate::model::DeclaredService;
+use crate::facts::DeclaredService;
 use crate::model::registry::{FailedCheck, Listing, Offer};
 use crate::rules::prelude::*;
 use crate::snapshot::consul::Check;

@@ -1,26 +1,34 @@
 //! Service registration and DNS.
 
-use super::Family;
-use crate::finding::{Fault, State, Subject};
-use crate::model::Group;
-use crate::model::registry::{FailedCheck, Offer};
+pub mod agent_down;
+pub mod agent_shared;
+pub mod catalog_desync;
+pub mod dns_not_forwarded;
+pub mod dns_token;
+pub mod instances_failing;
+pub mod no_passing_instances;
+pub mod not_registered;
+pub mod orphaned;
 
-rules! {
-    agent_down,
-    agent_shared,
-    catalog_desync,
-    not_registered,
-    no_passing_instances,
-    instances_failing,
-    orphaned,
-    dns_token,
-    dns_not_forwarded,
-}
+use super::Family;
+use crate::facts::Group;
+use crate::finding::{Fault, State, Subject};
+use crate::model::registry::{FailedCheck, Offer};
 
 pub const FAMILY: Family = Family {
     name: "registry",
     title: "Service registration and DNS",
-    rules: RULES,
+    rules: &[
+        agent_down::RULE,
+        agent_shared::RULE,
+        catalog_desync::RULE,
+        not_registered::RULE,
+        no_passing_instances::RULE,
+        instances_failing::RULE,
+        orphaned::RULE,
+        dns_token::RULE,
+        dns_not_forwarded::RULE,
+    ],
     foresee: |_| (),
 };
 

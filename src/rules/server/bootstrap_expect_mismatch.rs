@@ -1,6 +1,6 @@
 use itertools::Itertools;
 
-use crate::model::quorum::Quorum;
+use crate::model::quorum::{Quorum, quorums};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -10,7 +10,7 @@ pub const RULE: Rule = Rule {
         they expect. Where several have the value 1, each leads a cluster of its own.",
     not_a_fault: "A formed cluster that has grown past the value, and servers of other regions.",
     fix: "Set the same value on every server, and have that many join.",
-    check: |cluster| each::cluster(cluster, |cluster| each::of(cluster.quorums(), check)),
+    check: |cluster| each::cluster(cluster, |cluster| each::of(quorums(cluster), check)),
 };
 
 fn check(quorum: Quorum) -> Seen<Option<Fault>> {

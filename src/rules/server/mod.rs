@@ -1,15 +1,24 @@
 //! Servers, Raft and TLS.
 
+pub mod bootstrap_expect_mismatch;
+pub mod raft_degraded;
+pub mod raft_no_leader;
+pub mod tls_certificate_expiring;
+pub mod tls_mismatch;
+pub mod version_skew;
+
 use super::Family;
 
-rules! {
-    raft_no_leader,
-    raft_degraded,
-    bootstrap_expect_mismatch,
-    version_skew,
-    tls_certificate_expiring,
-    tls_mismatch,
-}
-
-pub const FAMILY: Family =
-    Family { name: "server", title: "Servers, Raft and TLS", rules: RULES, foresee: |_| () };
+pub const FAMILY: Family = Family {
+    name: "server",
+    title: "Servers, Raft and TLS",
+    rules: &[
+        raft_no_leader::RULE,
+        raft_degraded::RULE,
+        bootstrap_expect_mismatch::RULE,
+        version_skew::RULE,
+        tls_certificate_expiring::RULE,
+        tls_mismatch::RULE,
+    ],
+    foresee: |_| (),
+};

@@ -1,4 +1,4 @@
-use crate::model::quorum::Quorum;
+use crate::model::quorum::{Quorum, quorums};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -8,7 +8,7 @@ pub const RULE: Rule = Rule {
         healthy, so nclu also holds the number of voters against `bootstrap_expect`.",
     not_a_fault: "A new server that does not vote yet, and one that left and was replaced.",
     fix: "Restore the server, or add another in its place.",
-    check: |cluster| each::cluster(cluster, |cluster| each::of(cluster.quorums(), check)),
+    check: |cluster| each::cluster(cluster, |cluster| each::of(quorums(cluster), check)),
 };
 
 fn check(quorum: Quorum) -> Seen<Option<Fault>> {

@@ -1,4 +1,4 @@
-use crate::model::quorum::Quorum;
+use crate::model::quorum::{Quorum, quorums};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -10,7 +10,7 @@ pub const RULE: Rule = Rule {
     not_a_fault: "An election that has ended by the time nclu looks again.",
     fix: "Bring the servers back. If a majority is lost for good, recover with `peers.json`; \
         `remove-peer` needs a quorum.",
-    check: |cluster| each::of(cluster.quorums(), check),
+    check: |cluster| each::of(quorums(cluster), check),
 };
 
 fn check(quorum: Quorum) -> Seen<Option<Fault>> {

@@ -1,9 +1,9 @@
 use itertools::Itertools;
 
-use crate::model::quorum::Quorum;
+use crate::model::quorum::{Quorum, quorums};
+use crate::parse::version::{Version, at_least};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
-use crate::syntax::version::{Version, at_least};
 
 pub const RULE: Rule = Rule {
     id: "version-skew",
@@ -13,7 +13,7 @@ pub const RULE: Rule = Rule {
         upgrade. So is a release older than those that nclu supports.",
     not_a_fault: "Clients that are older than the servers.",
     fix: "Finish the upgrade, servers first, and `force-leave` dead members.",
-    check: |cluster| each::cluster(cluster, |cluster| each::of(cluster.quorums(), check)),
+    check: |cluster| each::cluster(cluster, |cluster| each::of(quorums(cluster), check)),
 };
 
 fn series(version: &str) -> Option<[u64; 2]> {
@@ -67,9 +67,9 @@ fn check(quorum: Quorum) -> Seen<Vec<Fault>> {
         );
     }
     let floor = match product {
-Product::Nomad => [1, 3, 0],
-Product::Consul => [1, 7, 0],
-};
+        Product::Nomad => [1, 3, 0],
+        Product::Consul => [1, 7, 0],
+    };
     if !at_least(oldest.version, floor) {
         let fault = about_servers(
             Severity::Note,

@@ -1,6 +1,7 @@
 use itertools::Itertools;
 
 use super::retry::Retry;
+use crate::model::task::failure::{casualties, is_planned};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 
@@ -17,11 +18,11 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
-    let casualties = if group.job.is_batch() { Vec::new() } else { cluster.casualties(group)? };
+    let casualties = if group.job.is_batch() { Vec::new() } else { casualties(cluster, group)? };
     let casualties =
         casualties.into_iter().filter(|alloc| !alloc.deployment_status.canary).collect_vec();
     let are_lost = casualties.iter().all(|alloc| alloc.client_status == "lost");
-    if casualties.is_empty() || (!are_lost && cluster.is_planned(group)?) {
+    if casualties.is_empty() || (!are_lost && is_planned(cluster, group)?) {
         return Ok(None);
     }
     let cause = match &group.reschedule_policy {

@@ -1,9 +1,10 @@
 use serde_json::Value;
 
 use crate::model::placement::Placement;
+use crate::model::task::failure::troubles;
+use crate::parse::error::ErrorKind;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Task;
-use crate::syntax::error::ErrorKind;
 
 pub const RULE: Rule = Rule {
     id: "docker-feature-disabled",
@@ -74,7 +75,7 @@ fn undefined_port(group: Group, task: &Task) -> Option<Fault> {
 }
 
 fn refused(cluster: &Cluster, group: Group, task: &Task, feature: &Feature) -> Seen<Option<Fault>> {
-    let troubles = cluster.troubles(group)?;
+    let troubles = troubles(cluster, group)?;
     let refusals = troubles
         .iter()
         .filter(|trouble| trouble.task == task.name && trouble.last().message.is(feature.refusal));

@@ -3,11 +3,11 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::retry::Retry;
-use crate::model::JobKey;
-use crate::model::health::Trouble;
-use crate::model::runs::LastRun;
+use crate::facts::JobKey;
+use crate::model::task::batch_run::{LastRun, last_runs};
+use crate::model::task::failure::{Trouble, is_planned, troubles};
+use crate::parse::error::EventKind;
 use crate::rules::prelude::*;
-use crate::syntax::error::EventKind;
 
 pub const RULE: Rule = Rule {
     id: "task-failing",
@@ -21,7 +21,7 @@ pub const RULE: Rule = Rule {
         last run failed is an error only where `why` or `--job` names it, and else a note for an hour.",
     fix: "Read the task's log, and address the first error.",
     check: |cluster| {
-        let ended = each::of(cluster.last_runs(), |run| {
+        let ended = each::of(last_runs(cluster), |run| {
             each::of(Group::all_of(run.job), |group| of_ended(cluster, &run, group))
         });
         Ok([each::group(cluster, of_current)?, ended?].concat())
@@ -39,7 +39,7 @@ fn of_current(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
             if others_run || group.job.is_batch() { Severity::Warning } else { Severity::Error };
         let latest = latest(&troubles);
         let is_given_up =
-            latest.successor.is_none() && latest.alloc.has_ended() && !cluster.is_planned(group)?;
+            latest.successor.is_none() && latest.alloc.has_ended() && !is_planned(cluster, group)?;
         let retry = is_given_up.then(|| Retry::of_failed(group));
         Ok(fault(cluster, group, &troubles, severity, retry)
             .settling(troubles.iter().all(|trouble| trouble.is_settling(cluster))))
@@ -61,7 +61,7 @@ fn by_task<'s>(
     cluster: &Cluster<'s>,
     group: Group,
 ) -> Seen<impl Iterator<Item = Vec<Trouble<'s>>> + use<'s>> {
-    let by_task = cluster.troubles(group)?.into_iter().into_group_map_by(|trouble| trouble.task);
+    let by_task = troubles(cluster, group)?.into_iter().into_group_map_by(|trouble| trouble.task);
     Ok(by_task.into_iter().sorted_by_key(|(task, _)| *task).map(|(_, troubles)| troubles))
 }
 

@@ -1,19 +1,27 @@
 //! Running tasks.
 
+pub mod alloc_not_replaced;
+pub mod docker_feature_disabled;
+pub mod failing;
+pub mod oom_killed;
+pub mod prestart_unfinished;
 mod retry;
 #[cfg(test)]
 mod testing;
+pub mod vault_unavailable;
 
 use super::Family;
 
-rules! {
-    failing,
-    oom_killed,
-    vault_unavailable,
-    docker_feature_disabled,
-    prestart_unfinished,
-    alloc_not_replaced,
-}
-
-pub const FAMILY: Family =
-    Family { name: "task", title: "Running tasks", rules: RULES, foresee: |_| () };
+pub const FAMILY: Family = Family {
+    name: "task",
+    title: "Running tasks",
+    rules: &[
+        failing::RULE,
+        oom_killed::RULE,
+        vault_unavailable::RULE,
+        docker_feature_disabled::RULE,
+        prestart_unfinished::RULE,
+        alloc_not_replaced::RULE,
+    ],
+    foresee: |_| (),
+};

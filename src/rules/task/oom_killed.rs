@@ -1,4 +1,4 @@
-use crate::model::health::failures;
+use crate::model::task::failure::{casualties, failures, troubles};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -15,10 +15,10 @@ pub const RULE: Rule = Rule {
 const RECENT: jiff::SignedDuration = jiff::SignedDuration::from_hours(1);
 
 fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
-    let troubles = cluster.troubles(group)?;
+    let troubles = troubles(cluster, group)?;
     let live = cluster.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_live());
     let replaced = troubles.iter().filter_map(|trouble| trouble.successor.and(Some(trouble.alloc)));
-    let allocs: Vec<_> = live.chain(cluster.casualties(group)?).chain(replaced).collect();
+    let allocs: Vec<_> = live.chain(casualties(cluster, group)?).chain(replaced).collect();
     each::of(&group.tasks, |task| {
         let states =
             allocs.iter().filter_map(|alloc| Some((alloc, alloc.task_states.get(&task.name)?)));

@@ -3,7 +3,8 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use jiff::SignedDuration;
 
-use crate::model::lifecycle::Holdup;
+use crate::model::task::failure::troubles;
+use crate::model::task::lifecycle::Holdup;
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -29,7 +30,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let mut held = allocs.into_iter().filter_map(|alloc| Holdup::of(group, alloc)).collect_vec();
     if !held.is_empty() {
         // One that keeps failing is a fault of its own.
-        let troubles = cluster.troubles(group)?;
+        let troubles = troubles(cluster, group)?;
         let failing: HashSet<_> = troubles.iter().map(|it| (&it.alloc.id, it.task)).collect();
         held.retain(|it| !failing.contains(&(&it.alloc.id, it.prestart)));
     }

@@ -1,6 +1,6 @@
 //! How to have failed work run again, where Nomad will not by itself.
 
-use crate::model::JobKey;
+use crate::facts::JobKey;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Job;
 

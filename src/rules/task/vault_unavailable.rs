@@ -1,6 +1,7 @@
+use crate::model::task::failure::casualties;
+use crate::parse::error::{Error, ErrorKind, Part};
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::TaskState;
-use crate::syntax::error::{Error, ErrorKind, Part};
 
 pub const RULE: Rule = Rule {
     id: "vault-unavailable",
@@ -33,7 +34,7 @@ fn diagnose(error: &Error) -> Option<(&'static str, &'static str)> {
 
 fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let live = cluster.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_live());
-    let allocs: Vec<_> = live.chain(cluster.casualties(group)?).collect();
+    let allocs: Vec<_> = live.chain(casualties(cluster, group)?).collect();
     let mut tasks =
         allocs.iter().flat_map(|alloc| alloc.task_states.values().map(move |state| (alloc, state)));
     Ok(tasks.find_map(|(alloc, state): (_, &TaskState)| {

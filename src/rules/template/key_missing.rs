@@ -1,7 +1,7 @@
 use super::pointing::{at_call, blocking, correcting, each_task};
 use crate::model::query::Call;
+use crate::parse::template::Function;
 use crate::rules::prelude::*;
-use crate::syntax::template::Function;
 
 pub const RULE: Rule = Rule {
     id: "template-key-missing",

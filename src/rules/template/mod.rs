@@ -1,25 +1,35 @@
 //! Templates that render nothing, wait for ever, or fail.
 
+pub mod key_missing;
 mod pointing;
+pub mod query_invalid;
+pub mod range_empty;
+pub mod restart_storm;
+pub mod secret_unreadable;
 #[cfg(test)]
 mod testing;
+pub mod token_missing;
+pub mod variable_missing;
 
 use super::Family;
-use crate::model::Cluster;
+use crate::facts::Cluster;
 use crate::model::query::Renderer;
 use crate::snapshot::endpoints::{consul, nomad};
 
-rules! {
-    range_empty,
-    key_missing,
-    variable_missing,
-    query_invalid,
-    token_missing,
-    secret_unreadable,
-    restart_storm,
-}
-
-pub const FAMILY: Family = Family { name: "template", title: "Templates", rules: RULES, foresee };
+pub const FAMILY: Family = Family {
+    name: "template",
+    title: "Templates",
+    rules: &[
+        range_empty::RULE,
+        key_missing::RULE,
+        variable_missing::RULE,
+        query_invalid::RULE,
+        token_missing::RULE,
+        secret_unreadable::RULE,
+        restart_storm::RULE,
+    ],
+    foresee,
+};
 
 fn foresee(cluster: &Cluster) {
     cluster.variables().ok();

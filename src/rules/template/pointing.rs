@@ -1,9 +1,9 @@
 //! How a fault names the template that it is about, and points at the query.
 
 use crate::model::query::{Call, Renderer, Site, Stall};
+use crate::parse::template::Query;
 use crate::rules::prelude::*;
-use crate::syntax::location::Location;
-use crate::syntax::template::Query;
+use crate::text::location::Location;
 
 /// Runs a check on each task in scope that has templates.
 pub fn each_task<F: each::Faults>(

@@ -1,9 +1,9 @@
 use super::pointing::{at_call, at_line, at_query, correcting, each_task, stalled, subject};
 use crate::model::query::{Call, Renderer, Site};
+use crate::parse::error::ErrorKind;
+use crate::parse::template::{Argument, Backend, Function, Query, ScanError};
 use crate::rules::prelude::*;
 use crate::snapshot::{Failure, FailureKind};
-use crate::syntax::error::ErrorKind;
-use crate::syntax::template::{Argument, Backend, Function, Query, ScanError};
 
 pub const RULE: Rule = Rule {
     id: "template-query-invalid",

@@ -2,10 +2,10 @@ use jiff::SignedDuration;
 
 use super::pointing::{each_task, stalled, subject};
 use crate::model::query::Renderer;
+use crate::parse::error::EventKind;
+use crate::parse::template::Backend;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::{TaskEvent, TaskState};
-use crate::syntax::error::EventKind;
-use crate::syntax::template::Backend;
 
 pub const RULE: Rule = Rule {
     id: "template-restart-storm",

@@ -1,9 +1,9 @@
 use super::pointing::{at_call, at_query, each_task, stalled};
 use crate::model::query::{Call, Renderer};
+use crate::parse::error::ErrorKind;
+use crate::parse::template::{Backend, Function};
 use crate::rules::prelude::*;
 use crate::snapshot::{Failure, FailureKind};
-use crate::syntax::error::ErrorKind;
-use crate::syntax::template::{Backend, Function};
 
 pub const RULE: Rule = Rule {
     id: "template-secret-unreadable",

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::parse::template::scan;
 use crate::rules::testing::Fixture;
-use crate::syntax::template::scan;
 
 impl Fixture {
     /// Gives the first template of a recorded job another text.

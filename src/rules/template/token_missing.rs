@@ -1,7 +1,7 @@
 use super::pointing::{at_call, each_task, stalled, subject};
 use crate::model::query::{Call, Renderer, TokenSource};
+use crate::parse::template::{Backend, Function};
 use crate::rules::prelude::*;
-use crate::syntax::template::{Backend, Function};
 
 pub const RULE: Rule = Rule {
     id: "template-token-missing",

@@ -1,9 +1,9 @@
 use super::pointing::{at_call, blocking, correcting, each_task};
-use crate::model::JobKey;
+use crate::facts::JobKey;
 use crate::model::query::Call;
+use crate::parse::template::Function;
 use crate::rules::prelude::*;
 use crate::snapshot::{Failure, FailureKind};
-use crate::syntax::template::Function;
 
 pub const RULE: Rule = Rule {
     id: "template-variable-missing",

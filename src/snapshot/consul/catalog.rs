@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Proxy;
+use crate::parse::error::{ErrorKind, Message};
 use crate::snapshot::{Answer, Keys};
-use crate::syntax::error::{ErrorKind, Message};
-use crate::syntax::secret;
+use crate::text::secret;
 
 /// The name of every service that the token may see.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::parse::error::Address;
 use crate::snapshot::answer::Dropped;
 use crate::snapshot::nomad::{Listener, Present};
 use crate::snapshot::{Answer, Keys};
-use crate::syntax::error::Address;
 
 kept! {
     pub struct Proxy {

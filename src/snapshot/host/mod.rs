@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 pub use reported::Reported;
 
 use super::{Answer, Product, Snapshot, Time};
-use crate::syntax::agent::flags::Flag;
-use crate::syntax::agent::{Document, SyntaxError};
+use crate::parse::agent::flags::Flag;
+use crate::parse::agent::{Document, SyntaxError};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

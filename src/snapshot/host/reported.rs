@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
+use crate::parse::agent::keys::{Key, Kind, same_letters};
+use crate::parse::agent::{keys, mask};
 use crate::snapshot::nomad::Node;
-use crate::syntax::agent::keys::{self, Key, Kind, same_letters};
-use crate::syntax::agent::mask;
-use crate::syntax::secret::MASK;
+use crate::text::secret::MASK;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Reported {

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::{HostNetwork, HostVolume, Member, mask_meta};
+use crate::parse::error::Address;
 use crate::snapshot::Answer;
 use crate::snapshot::host::Reported;
-use crate::syntax::error::Address;
-use crate::syntax::secret;
+use crate::text::secret;
 
 kept! {
     pub struct Agent {

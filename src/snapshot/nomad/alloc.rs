@@ -2,8 +2,8 @@
 
 use indexmap::IndexMap;
 
+use crate::parse::error::{ErrorKind, EventKind, EventType, Message};
 use crate::snapshot::{Answer, Time};
-use crate::syntax::error::{ErrorKind, EventKind, EventType, Message};
 
 kept! {
     pub struct Alloc {

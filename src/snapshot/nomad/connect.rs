@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{ConsulLink, Present};
+use crate::parse::error::{Error, ErrorKind};
 use crate::snapshot::Answer;
-use crate::syntax::error::{Error, ErrorKind};
-use crate::syntax::secret;
+use crate::text::secret;
 
 kept! {
     pub struct Connect {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::parse::error::Message;
 use crate::snapshot::{Answer, Keys};
-use crate::syntax::error::Message;
 
 kept! {
     pub struct PluginStub {
@@ -83,7 +83,7 @@ impl Volume {
 impl std::fmt::Display for Topology {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         let segments = self.segments.iter().map(|(key, value)| format!("{key}={value}"));
-        f.write_str(&crate::syntax::prose::list(segments))
+        f.write_str(&crate::text::prose::list(segments))
     }
 }
 

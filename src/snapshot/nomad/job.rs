@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::{Service, Task, mask_meta, names_secret_meta};
 use crate::snapshot::{Answer, Time};
-use crate::syntax::secret;
+use crate::text::secret;
 
 kept! {
     pub struct JobStub {

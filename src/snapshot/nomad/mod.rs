@@ -21,7 +21,8 @@ pub use {
     servers::*, service::*, task::*, template::*,
 };
 
-use crate::syntax::secret::{self, names_secret_meta};
+use crate::text::secret;
+use crate::text::secret::names_secret_meta;
 
 fn mask_meta(meta: &mut BTreeMap<String, String>) {
     for (key, value) in meta {

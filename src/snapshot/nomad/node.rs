@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 
 use super::{NodePlugin, NodeResources, mask_meta};
+use crate::parse::error::Message;
 use crate::snapshot::{Answer, Time};
-use crate::syntax::error::Message;
-use crate::syntax::secret;
+use crate::text::secret;
 
 kept! {
     pub struct NodeStub {
@@ -117,6 +117,11 @@ impl NodeStub {
 }
 
 impl Node {
+    /// The name of the Consul agent that this client found.
+    pub fn consul_name(&self) -> Option<&str> {
+        self.attribute("unique.consul.name")
+    }
+
     pub fn attribute(&self, name: &str) -> Option<&str> {
         self.attributes.get(name).map(String::as_str)
     }

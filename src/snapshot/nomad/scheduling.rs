@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::names_secret_meta;
+use crate::parse::error::Message;
 use crate::snapshot::{Answer, Time};
-use crate::syntax::error::Message;
-use crate::syntax::secret;
+use crate::text::secret;
 
 kept! {
     pub struct Evaluation {
@@ -74,7 +74,7 @@ impl std::fmt::Display for PlacementFailure {
         let exhausted =
             self.dimension_exhausted.iter().map(|(what, n)| format!("{what} exhausted on {n}"));
         let quotas = self.quota_exhausted.iter().map(|what| format!("quota exhausted: {what}"));
-        let evaluated = crate::syntax::prose::count(self.nodes_evaluated, "node") + " evaluated";
+        let evaluated = crate::text::prose::count(self.nodes_evaluated, "node") + " evaluated";
         f.write_str(
             &[evaluated]
                 .into_iter()

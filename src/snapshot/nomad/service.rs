@@ -1,9 +1,9 @@
 //! Services as a job declares them, and as Nomad's own registry holds them.
 
 use super::{Connect, Identity};
+use crate::parse::error::{Address, Message};
 use crate::snapshot::Answer;
-use crate::syntax::error::{Address, Message};
-use crate::syntax::secret;
+use crate::text::secret;
 
 kept! {
     pub struct Service {

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::{Constraint, ConsulBlock, Job, Network, Service, TaskGroup, Template, mask_meta};
-use crate::syntax::secret;
+use crate::text::secret;
 
 kept! {
     pub struct Task {

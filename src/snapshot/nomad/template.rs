@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, SocketAddrV4};
 
+use crate::parse::template;
+use crate::parse::template::{Backend, Scan};
 use crate::snapshot::Answer;
-use crate::syntax::template::{self, Backend, Scan};
 
 kept! {
     pub struct Template {

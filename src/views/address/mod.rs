@@ -6,11 +6,12 @@ mod tests;
 
 use itertools::Itertools;
 
+use crate::facts::{Cluster, DeclaredService, Group};
 use crate::finding::Table;
-use crate::model::address::{Placed, socket};
+use crate::model::address::Placed;
 use crate::model::registry::{FailedCheck, Listing, Offer};
-use crate::model::{Cluster, DeclaredService, Group};
 use crate::snapshot::nomad::{Alloc, Port, Reservation};
+use crate::text::prose::socket;
 
 const COLUMNS: &[&str] = &["view", "address", "chosen_by"];
 

@@ -1,8 +1,9 @@
 //! One row for each party that holds an address: who it is, the address, and the setting behind it.
 
-use crate::model::address::{Choice, DriverNetwork, Number, Place, Placed, Unusable, socket};
+use crate::model::address::{Choice, DriverNetwork, Number, Place, Placed, Unusable};
 use crate::model::registry::FailedCheck;
 use crate::snapshot::nomad::{Port, ServiceCheck};
+use crate::text::prose::socket;
 
 pub fn scheduler(port: Option<&Port>, reserved: Option<(&str, i64)>) -> [String; 3] {
     let Some(port) = port else {

@@ -3,12 +3,12 @@
 use itertools::Itertools;
 
 use super::hop::{Hop, Judge, State};
+use crate::facts::Seen;
 use crate::finding::{Subject, Table};
-use crate::model::Seen;
 use crate::model::mesh::{
     Access, Call, Entrance, ForeignRoute, Member, Reach, Routing, Via, protocol_of,
 };
-use crate::syntax::prose::count;
+use crate::text::prose::count;
 
 /// The name under which Traefik joins the mesh, unless its provider is given another.
 const TRAEFIK: &str = "traefik";

@@ -1,7 +1,7 @@
 //! One step of a path. It is broken only where a rule says so, and good only where that was seen.
 
+use crate::facts::{Cluster, Seen};
 use crate::finding::{Fault, Subject};
-use crate::model::{Cluster, Seen};
 
 pub struct Hop {
     pub name: &'static str,

@@ -8,8 +8,8 @@ mod tests;
 
 use hop::{Hop, Judge, State};
 
+use crate::facts::Cluster;
 use crate::finding::{Fault, Subject, Table, View};
-use crate::model::Cluster;
 use crate::model::mesh::Member;
 
 /// Beyond this many services, only those with a fault or named by job are shown in full.

@@ -1,8 +1,8 @@
 //! The hops from the Nomad client's settings to a proxy that listens.
 
 use super::hop::{Hop, Judge, State};
+use crate::facts::{Cluster, Seen};
 use crate::model::mesh::{Member, Proxy, Role, Standing, TokenGap, TokenSource};
-use crate::model::{Cluster, Seen};
 
 pub fn hops<'a>(judge: Judge<'a>, member: &Member<'a>) -> Vec<Hop> {
     if member.role == Role::Native {

@@ -2,11 +2,11 @@
 
 use itertools::Itertools;
 
+use crate::facts::{Cluster, JobKey, Seen};
 use crate::finding::{Fault, Graph, Subject, Table};
-use crate::model::{Cluster, JobKey, Seen};
 use crate::rules::family_of;
 use crate::snapshot::nomad::Job;
-use crate::syntax::prose::{count, list};
+use crate::text::prose::{count, list};
 
 pub const COLUMNS: &[&str] = &["step", "result", "because"];
 const STEPS: [&str; 6] =
@@ -27,11 +27,10 @@ fn step(fault: &Fault) -> &'static str {
 
 pub fn table(cluster: &Cluster, job: &Job, faults: &[Fault]) -> Seen<Table> {
     let (key, subject) = (JobKey::from(job), Subject::from(job));
-    let is_own = |fault: &Fault| {
-        fault.subjects.iter().any(|other| Subject { part: None, ..other.clone() } == subject)
-    };
     let own: Vec<_> = (0..faults.len())
-        .filter(|&at| (faults[at].is_problem() || faults[at].unsettled) && is_own(&faults[at]))
+        .filter(|&at| {
+            (faults[at].is_problem() || faults[at].unsettled) && faults[at].is_about(&subject)
+        })
         .collect();
     let Some(&first) =
         STEPS.iter().find_map(|name| own.iter().find(|&&at| step(&faults[at]) == *name))

@@ -3,10 +3,10 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use crate::facts::{Group, JobKey};
 use crate::finding::Table;
 use crate::model::placement::{CsiSnag, Need, Placement, Resource, Row, Unmet};
-use crate::model::{Group, JobKey};
-use crate::syntax::prose::{count, list};
+use crate::text::prose::{count, list};
 
 pub fn table(group: Group, placement: &Placement) -> Table {
     let demand = &placement.demand;

@@ -4,9 +4,9 @@
 mod life;
 mod matrix;
 
+use crate::facts::{Cluster, Group, JobKey, Seen};
 use crate::finding::{Fault, Table};
 use crate::model::placement::{Placement, Row};
-use crate::model::{Cluster, Group, JobKey, Seen};
 
 pub fn tables(cluster: &Cluster, key: &JobKey, faults: &[Fault]) -> Seen<Vec<Table>> {
     let line = |text: &str| Table::new("job-life", format!("{key} {text}"), life::COLUMNS);

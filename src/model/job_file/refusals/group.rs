@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Judge, known, less};
 use crate::model::job_file::defaults::SECOND;
-use crate::syntax::job::Node;
+use crate::parse::job::Node;
 
 const NO_LIMIT: f64 = f64::INFINITY;
 

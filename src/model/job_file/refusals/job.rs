@@ -1,7 +1,7 @@
 //! The job block.
 
 use super::{Judge, known};
-use crate::syntax::job::Node;
+use crate::parse::job::Node;
 
 impl Judge<'_> {
     pub(super) fn job(&mut self, job: &Node) {

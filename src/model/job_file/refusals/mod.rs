@@ -11,8 +11,8 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::Release;
-use crate::syntax::job::{Node, Problem, UNKNOWN, Value};
-use crate::syntax::near::nearest;
+use crate::parse::job::{Node, Problem, UNKNOWN, Value};
+use crate::text::near::nearest;
 
 /// `job` has its defaults and sidecars.
 pub fn find(job: &Node, release: Release) -> Vec<Problem> {

@@ -3,8 +3,8 @@
 use regex::Regex;
 
 use super::{Judge, known};
-use crate::syntax::job::Node;
-use crate::syntax::version::Version;
+use crate::parse::job::Node;
+use crate::parse::version::Version;
 
 const COMPARISONS: [&str; 15] = [
     "=",

@@ -9,8 +9,8 @@ use super::group::ports;
 use super::{Judge, known, may_be_absent};
 use crate::model::job_file::defaults::SECOND;
 use crate::model::job_file::sidecars::is_isolated;
-use crate::syntax::job::{Node, UNKNOWN};
-use crate::syntax::secret::pattern;
+use crate::parse::job::{Node, UNKNOWN};
+use crate::text::secret::pattern;
 
 impl Judge<'_> {
     pub(super) fn services(&mut self, group: &Node) {

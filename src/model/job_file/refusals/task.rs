@@ -1,7 +1,7 @@
 //! The task block.
 
 use super::{Judge, known, less};
-use crate::syntax::job::{Node, Value};
+use crate::parse::job::{Node, Value};
 
 impl Judge<'_> {
     pub(super) fn task(&mut self, task: &Node, group: &Node) {

@@ -1,5 +1,5 @@
 use super::{name_of, of_service};
-use crate::model::DeclaredService;
+use crate::facts::DeclaredService;
 use crate::model::address::{Choice, DriverNetwork, Number, Place, Placed};
 use crate::model::registry::{FailedCheck, Offer};
 use crate::rules::prelude::*;

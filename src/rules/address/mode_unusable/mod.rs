@@ -1,9 +1,9 @@
 use super::{name_of, of_service};
-use crate::model::DeclaredService;
+use crate::facts::DeclaredService;
 use crate::model::address::{Choice, DriverNetwork, Number, Place, Placed, Unusable};
 use crate::model::registry::Offer;
+use crate::parse::error::ErrorKind;
 use crate::rules::prelude::*;
-use crate::syntax::error::ErrorKind;
 
 pub const RULE: Rule = Rule {
     id: "address-mode-unusable",

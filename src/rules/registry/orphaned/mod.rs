@@ -2,7 +2,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
 
-use crate::model::JobKey;
+use crate::facts::JobKey;
 use crate::model::registry::{Listing, Offer, Pairing};
 use crate::rules::prelude::*;
 use crate::snapshot::consul::Instance;
@@ -101,7 +101,7 @@ fn judge(
     }
     *asked += 1;
     // It may be younger than the list of allocations.
-    if cluster.find(nomad::alloc(id, ""))?.is_some() {
+    if cluster.alloc_exists(id)? {
         return Ok(None);
     }
     let fault =

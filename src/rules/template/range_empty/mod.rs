@@ -4,9 +4,9 @@ use reasons::explain;
 
 use super::pointing::{at_call, each_task};
 use crate::model::query::{Call, Contradiction, Entry, Funnel, Step};
+use crate::parse::template::Function;
 use crate::rules::prelude::*;
-use crate::syntax::secret::may_hold;
-use crate::syntax::template::Function;
+use crate::text::secret::may_hold;
 
 pub const RULE: Rule = Rule {
     id: "template-range-empty",

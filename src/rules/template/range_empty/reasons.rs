@@ -2,12 +2,12 @@
 
 use itertools::Itertools;
 
-use crate::model::DeclaredService;
+use crate::facts::DeclaredService;
 use crate::model::query::{Call, Entry, Step, Whereabouts};
+use crate::parse::template::Function;
 use crate::rules::prelude::*;
 use crate::rules::template::pointing::correcting;
-use crate::syntax::secret::may_hold;
-use crate::syntax::template::Function;
+use crate::text::secret::may_hold;
 
 /// `dropped` are the instances that came to the step.
 pub fn explain(fault: Fault, call: &Call, step: &Step, dropped: &[Entry]) -> Fault {

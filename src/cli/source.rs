@@ -1,0 +1,133 @@
+//! The flags that say where the facts come from: the cluster, a snapshot, the demo, or files.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use super::connection::{ConsulArgs, NomadArgs};
+use super::{files, terminal};
+use crate::collect::{ApiConfig, HostOptions, Observer, Options, Reader};
+use crate::engine::{Session, Source};
+use crate::facts::{Cluster, Scope};
+use crate::snapshot::endpoints::local;
+use crate::snapshot::{Outcome, Product, Snapshot};
+use crate::text::prose::count;
+
+const DEMO: &str = include_str!("../demo.json");
+pub const LARGEST_SNAPSHOT_MIB: u64 = 1024;
+const OFFLINE: &str = "--offline was given";
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Source")]
+pub struct SourceArgs {
+    /// Read a file that `nclu snapshot` saved, in place of the cluster
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["demo", "offline"])]
+    from: Option<PathBuf>,
+    /// Read a built-in recording of a real, broken cluster
+    #[arg(long, conflicts_with = "offline")]
+    demo: bool,
+    /// Read files only
+    #[arg(long)]
+    pub offline: bool,
+    /// The local Nomad agent's -config path, in place of the running process's (repeatable)
+    #[arg(long, value_name = "PATH", hide_short_help = true, conflicts_with_all = ["from", "demo"])]
+    pub nomad_config: Vec<PathBuf>,
+    /// The local Consul agent's config file or folder, likewise (repeatable)
+    #[arg(long, value_name = "PATH", hide_short_help = true, conflicts_with_all = ["from", "demo"])]
+    pub consul_config: Vec<PathBuf>,
+    /// Send tokens to the agents on the nodes even without verified TLS
+    #[arg(long, hide_short_help = true)]
+    trust_agents: bool,
+    /// Stop reading after this long; the rest is listed as not checked
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = duration)]
+    pub timeout: Duration,
+    /// Show each request and its time on standard error
+    #[arg(short, long)]
+    verbose: bool,
+    #[command(flatten)]
+    nomad: NomadArgs,
+    #[command(flatten)]
+    consul: ConsulArgs,
+}
+
+pub fn duration(text: &str) -> Result<Duration> {
+    let duration = humantime::parse_duration(text).context("write it as 30s, 5m or 1h")?;
+    anyhow::ensure!(duration.as_secs() < 1 << 30, "that is too long");
+    Ok(duration)
+}
+
+impl SourceArgs {
+    pub fn open(&self) -> Result<Session> {
+        let began = Instant::now();
+        let saved = |source, snapshot| Session { source, snapshot, reader: None, began };
+        if let Some(path) = &self.from {
+            let snapshot = Snapshot::from_json(files::read_bytes(path, LARGEST_SNAPSHOT_MIB)?);
+            return Ok(saved(
+                Source::Snapshot,
+                snapshot.with_context(|| format!("cannot read {}", path.display()))?,
+            ));
+        }
+        if self.demo {
+            return Ok(saved(Source::Demo, Snapshot::from_json(DEMO)?));
+        }
+        let config_paths = BTreeMap::from([
+            (Product::Nomad, self.nomad_config.clone()),
+            (Product::Consul, self.consul_config.clone()),
+        ]);
+        for path in config_paths.values().flatten() {
+            path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+        }
+        let apis = Product::ALL.into_iter().map(|product| Ok((product, self.api(product)?)));
+        let options = Options {
+            apis: apis.collect::<Result<_>>()?,
+            host: HostOptions { config_paths },
+            trust_agents: self.trust_agents,
+        };
+        let reader = Reader::new(options, self.timeout, self.observer())?;
+        let snapshot = Snapshot { connection: reader.connection(), ..Snapshot::default() };
+        let source = if self.offline { Source::Offline } else { Source::Live };
+        Ok(Session { source, snapshot, reader: Some(reader), began })
+    }
+
+    /// How to reach a product, or why it is not to be asked.
+    fn api(&self, product: Product) -> Result<Result<ApiConfig, &'static str>> {
+        Ok(match product {
+            _ if self.offline => Err(OFFLINE),
+            Product::Nomad => Ok(self.nomad.config()?),
+            Product::Consul if self.consul.no_consul => Err("--no-consul was given"),
+            Product::Consul => Ok(self.consul.config()?),
+        })
+    }
+
+    fn observer(&self) -> Observer {
+        let verbose = self.verbose;
+        let reads = AtomicUsize::new(0);
+        terminal::progress("reading");
+        Box::new(move |request, outcome, time| {
+            let done = count(reads.fetch_add(1, Ordering::Relaxed) + 1, "read");
+            terminal::progress(format_args!("{done} done, the last for {}", request.endpoint.what));
+            let result = match outcome {
+                Outcome::Known(_) => "ok",
+                Outcome::Absent => "absent",
+                Outcome::Partial(_, failure) | Outcome::Unknown(failure) => &failure.reason,
+            };
+            if verbose {
+                terminal::log(format!("{:5} ms  {}  {result}", time.as_millis(), request.key()));
+            }
+        })
+    }
+}
+
+/// Refuses a path to write if this run has read it, as an agent's file or otherwise.
+pub fn ensure_no_input(session: &Session, path: &Path) -> Result<()> {
+    let scope = Scope::default();
+    let host = Cluster::new(&session.snapshot, &scope).peek(local::host());
+    for agent in host.iter().filter(|_| session.reader.is_some()).flat_map(|host| &host.agents) {
+        agent.loaded().for_each(|file| files::note_input(file.path.as_ref()));
+    }
+    files::ensure_no_input(path)
+}

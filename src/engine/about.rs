@@ -1,0 +1,44 @@
+//! What a report says of the cluster, and of how much was looked at.
+
+use itertools::Itertools;
+
+use super::Source;
+use crate::facts::{Cluster, JobKey, Overlay};
+use crate::finding::About;
+use crate::snapshot::endpoints::{consul, local, nomad};
+use crate::text::prose::plain;
+
+/// Only from what the rules have read anyway. `proposed` is the overlay of all rounds together.
+pub fn of(cluster: &Cluster, source: Source, proposed: &Overlay) -> About {
+    let (connection, taken) = (&cluster.snapshot.connection, cluster.snapshot.taken);
+    let nomad_agent = cluster.peek(nomad::agent());
+    let region = (cluster.peek(nomad::members()).map(|servers| &servers.server_region))
+        .or(nomad_agent.map(|agent| &agent.config.region));
+    let shown = |address: &String| (!address.is_empty()).then(|| plain(address));
+    let has_consul = cluster.peek(consul::services("")).is_some();
+    let (jobs, files) = if proposed.is_empty() {
+        let config_files = cluster.peek(local::host()).map_or(0, |host| host.file_count());
+        (cluster.jobs_read(), cluster.scope.job_files.len() + config_files)
+    } else {
+        let jobs = proposed.job_files.iter().map(|file| JobKey::from(&file.job)).unique();
+        (jobs.count(), proposed.job_files.len() + proposed.template_files)
+    };
+    About {
+        source: match source {
+            Source::Live => "live",
+            Source::Snapshot => "snapshot",
+            Source::Demo => "demo",
+            Source::Offline => "offline",
+        },
+        taken: taken.to_string(),
+        age: (source == Source::Snapshot).then(|| jiff::Timestamp::now().duration_since(taken.0)),
+        nomad_address: shown(&connection.nomad),
+        nomad_version: nomad_agent.map(|agent| plain(&agent.config.version.version)),
+        region: region.map(plain),
+        consul_address: shown(&connection.consul).filter(|_| has_consul),
+        consul_version: cluster.peek(consul::agent()).map(|agent| plain(&agent.config.version)),
+        nodes: cluster.nodes_read(),
+        jobs,
+        files,
+    }
+}

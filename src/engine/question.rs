@@ -1,0 +1,102 @@
+//! What a command wants to know, and which faults belong in the answer.
+
+use std::collections::HashSet;
+
+use crate::facts::{Cluster, JobKey, Scope};
+use crate::finding::{Fault, Graph, Kind, Subject, View};
+use crate::rules::{FAMILIES, Family, Rule};
+use crate::text::prose::plain;
+
+pub struct Question<'a> {
+    pub scope: Scope,
+    /// The rules to run. Those of other families run only in search of a cause.
+    pub families: &'a [Family],
+    /// Only the faults of this service or plugin, with their causes and effects.
+    pub subject: Option<Subject>,
+    /// Makes the command's tables. It is given the faults, with their causes.
+    pub view: &'a dyn Fn(&Cluster, &[Fault]) -> View,
+}
+
+impl Question<'_> {
+    /// What is wrong in this scope, by every rule?
+    pub fn about(scope: Scope) -> Self {
+        Self { scope, families: FAMILIES, subject: None, view: &|_, _| View::default() }
+    }
+
+    pub(super) fn rules(&self) -> impl Iterator<Item = &'static Rule> {
+        self.families.iter().flat_map(|family| family.rules)
+    }
+
+    fn has_all_rules(&self) -> bool {
+        self.families.len() == FAMILIES.len()
+    }
+
+    pub(super) fn is_about_everything(&self) -> bool {
+        self.scope.is_whole() && self.has_all_rules()
+    }
+
+    /// A verdict needs these whether or not a rule gets as far as asking for them.
+    pub(super) fn require_core_lists(&self, cluster: &Cluster) {
+        let scope = &self.scope;
+        if !self.has_all_rules() || !scope.overlay.is_empty() {
+            return;
+        }
+        if scope.jobs.is_empty() {
+            cluster.sees_namespace(scope.namespace.as_deref()).ok();
+            cluster.allocs().ok();
+        }
+        if !scope.is_about_jobs() {
+            cluster.nodes().ok();
+        }
+        if cluster.uses_consul() {
+            cluster.consul().ok();
+        }
+    }
+
+    /// Adds what causes these faults, and what follows from them within the scope.
+    pub(super) fn with_relatives(&self, mut faults: Vec<Fault>, elsewhere: &[Fault]) -> Vec<Fault> {
+        let own = 0..faults.len();
+        let known: HashSet<_> = faults.iter().map(Fault::identity).collect();
+        faults.extend(elsewhere.iter().filter(|fault| !known.contains(&fault.identity())).cloned());
+        let graph = Graph::new(&faults);
+        let mut kept = graph.with_causes(own.clone());
+        let is_wanted = |&at: &usize| !self.scope.is_about_jobs() || self.is_in_scope(&faults[at]);
+        kept.extend(graph.with_effects(own).into_iter().filter(is_wanted));
+        let faults = faults.into_iter().enumerate().filter(|(at, _)| kept.contains(at));
+        faults.map(|(_, fault)| fault).collect()
+    }
+
+    /// Leaves out what has nothing to do with the question's subject, if it has one.
+    pub(super) fn on_subject(&self, faults: Vec<Fault>) -> Vec<Fault> {
+        let Some(subject) = &self.subject else { return faults };
+        let graph = Graph::new(&faults);
+        let about = (0..faults.len()).filter(|&at| faults[at].is_about(subject));
+        let related = graph.with_causes(graph.with_effects(about));
+        related.into_iter().map(|at| faults[at].clone()).collect()
+    }
+
+    /// False for a fault that is in the answer only as a cause or an effect.
+    pub(super) fn asks_for(&self, fault: &Fault) -> bool {
+        self.is_in_scope(fault) && self.rules().any(|rule| rule.id == fault.rule)
+    }
+
+    pub(super) fn is_in_scope(&self, fault: &Fault) -> bool {
+        let Scope { jobs, nodes, namespace, overlay, .. } = &self.scope;
+        let any = |test: &dyn Fn(&Subject) -> bool| fault.subjects.iter().any(test);
+        let of_jobs = jobs.is_empty() || any(&|it| jobs.iter().any(|job| is_job(it, job)));
+        let of_namespace = namespace.is_none() || any(&|it| it.namespace == *namespace);
+        let of_nodes =
+            nodes.is_empty() || any(&|it| it.kind == Kind::Node && nodes.contains(&it.name));
+        let concerns_all = any(&|it| it.kind == Kind::Cluster);
+        concerns_all || !overlay.is_empty() || (of_jobs && of_namespace && of_nodes)
+    }
+}
+
+/// The subject of a periodic or dispatched run is its parent.
+fn is_job(subject: &Subject, job: &JobKey) -> bool {
+    let id = plain(&job.id);
+    let rest = id.strip_prefix(&subject.name);
+    subject.kind == Kind::Job
+        && subject.namespace.as_ref() == Some(&job.namespace)
+        && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}

@@ -1,0 +1,88 @@
+//! A snapshot that grows as the rules ask for more.
+
+use std::time::{Duration, Instant};
+
+use crate::collect::Reader;
+use crate::facts::{Cluster, Memory, Scope};
+use crate::snapshot::Snapshot;
+
+/// The pause before reading again, so that a write in progress can finish.
+const PAUSE: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    Live,
+    Snapshot,
+    Demo,
+    Offline,
+}
+
+pub struct Session {
+    pub source: Source,
+    pub snapshot: Snapshot,
+    /// `None` for a saved snapshot, which has all that it will ever have.
+    pub reader: Option<Reader>,
+    pub began: Instant,
+}
+
+impl Session {
+    /// Runs `question`, reads what it lacked, and runs it again, until it lacks nothing.
+    pub fn ask<T>(&mut self, scope: &Scope, question: impl Fn(&Cluster) -> T) -> T {
+        let Self { snapshot, reader, .. } = self;
+        let Some(reader) = reader else { return question(&Cluster::new(snapshot, scope)) };
+        let mut memory = Memory::default();
+        loop {
+            snapshot.taken = reader.now();
+            let began = Instant::now();
+            let cluster = Cluster::resume(snapshot, scope, memory);
+            let (answer, missing);
+            (answer, (memory, missing)) = (question(&cluster), cluster.pause());
+            let cost = began.elapsed().max(Duration::from_millis(5));
+            missing.into_iter().for_each(|request| reader.start(request));
+            if reader.pending() == 0 {
+                return answer;
+            }
+            // A slow list must not hold up the reads that do not depend on it, so the question
+            // runs again when nothing has arrived for about as long as the question takes.
+            snapshot.reads.extend(reader.wait(None));
+            snapshot.reads.extend(std::iter::from_fn(|| reader.wait(Some(cost))));
+        }
+    }
+
+    /// Pauses, and drops what has been read. False if no time is left for another reading.
+    pub(super) fn start_reading_again(&mut self) -> bool {
+        let has_time = self.reader.iter().all(|reader| reader.time_left() >= PAUSE);
+        if has_time {
+            std::thread::sleep(PAUSE);
+            self.snapshot.reads.clear();
+        }
+        has_time
+    }
+
+    /// Drops what has been read, failures too, and allows this long for reading again.
+    pub(super) fn restart(&mut self, timeout: Duration) {
+        self.reader.iter_mut().for_each(|reader| reader.renew(timeout));
+        self.snapshot.reads.clear();
+    }
+
+    /// A saved answer is decoded on first use. This does that on two threads for the longest ones.
+    pub(super) fn decode_largest_answers(&self) {
+        let (snapshot, scope) = (&self.snapshot, &Scope::default());
+        std::thread::scope(|threads| {
+            threads.spawn(|| Cluster::new(snapshot, &Scope::default()).allocs().is_ok());
+            let cluster = Cluster::new(snapshot, scope);
+            cluster.jobs();
+            if let Ok(consul) = cluster.consul() {
+                let names = consul.service_names().into_iter().flatten();
+                names.for_each(|name| drop(consul.instances(name)));
+            }
+        });
+    }
+}
+
+/// A session lasts as long as the process, and freeing a large snapshot takes a tenth of a run.
+impl Drop for Session {
+    fn drop(&mut self) {
+        std::mem::forget(std::mem::take(&mut self.snapshot));
+    }
+}

@@ -1,0 +1,120 @@
+//! What `nclu snapshot` saves: all that any command could ask for.
+
+use anyhow::Result;
+
+use crate::facts::{Cluster, Scope};
+use crate::rules::FAMILIES;
+use crate::snapshot::endpoints::{consul, local, nomad};
+use crate::snapshot::{FailureKind, Outcome, Snapshot};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Completeness {
+    /// No nodes, jobs or allocations.
+    Empty,
+    /// Something is missing that a verdict needs.
+    Incomplete,
+    Complete,
+}
+
+impl Completeness {
+    /// This asks for everything, so on a live cluster it also fills the snapshot.
+    pub fn of(cluster: &Cluster) -> Self {
+        ask_for_everything(cluster);
+        if cluster.visible_nodes().is_err()
+            && cluster.visible_job_stubs().is_err()
+            && cluster.visible_allocs().is_err()
+        {
+            Self::Empty
+        } else if cluster.gaps().iter().any(|(gap, _)| gap.core) {
+            Self::Incomplete
+        } else {
+            Self::Complete
+        }
+    }
+
+    /// The requests that count against a snapshot. For a complete one those are only the servers'
+    /// failures: a dead node or a narrow token lasts, and must not stop every later snapshot.
+    fn failures(self, snapshot: &Snapshot) -> impl Iterator<Item = &String> {
+        let counts = move |key: &str, outcome: &Outcome| {
+            let (Outcome::Unknown(failure) | Outcome::Partial(_, failure)) = outcome else {
+                return false;
+            };
+            let asks_servers = key.split_once(" /v1/").is_some_and(|(product, route)| {
+                ["nomad", "consul"].contains(&product) && !route.starts_with("client/")
+            });
+            match failure.kind {
+                FailureKind::Skipped => false,
+                FailureKind::Denied | FailureKind::Filtered => self != Self::Complete,
+                _ => asks_servers,
+            }
+        };
+        snapshot.reads.iter().filter(move |(key, it)| counts(key, it)).map(|(key, _)| key)
+    }
+
+    /// Whether an earlier snapshot is more complete than `new`, which is this complete. Size does
+    /// not tell, because a cluster may shrink. `earlier` is called only if it could be.
+    pub fn is_below(
+        self,
+        new: &Snapshot,
+        earlier: impl FnOnce() -> Result<Option<Snapshot>>,
+    ) -> Result<bool> {
+        if self == Self::Complete && self.failures(new).next().is_none() {
+            return Ok(false);
+        }
+        let Some(earlier) = earlier()? else { return Ok(false) };
+        let missed = |by: &Snapshot, other: &Snapshot| {
+            let is_answered = |key: &&String| {
+                matches!(other.reads.get(*key), Some(Outcome::Known(_) | Outcome::Absent))
+            };
+            self.failures(by).filter(is_answered).count()
+        };
+        let order = Self::of(&Cluster::new(&earlier, &Scope::default())).cmp(&self);
+        Ok(order.then_with(|| missed(new, &earlier).cmp(&missed(&earlier, new))).is_gt())
+    }
+}
+
+/// The answers are not needed here: asking is what saves them.
+fn ask_for_everything(cluster: &Cluster) {
+    for family in FAMILIES {
+        family.rules.iter().for_each(|rule| drop(rule.run(cluster)));
+        (family.foresee)(cluster);
+    }
+    cluster.sees_namespace(None).ok();
+    cluster.get(local::host()).ok();
+    cluster.get(nomad::namespaces()).ok();
+    cluster.get(nomad::members()).ok();
+    cluster.get(nomad::peers()).ok();
+    cluster.get(nomad::autopilot()).ok();
+    cluster.get(nomad::scheduler()).ok();
+    cluster.get(nomad::deployments()).ok();
+    cluster.reservations().ok();
+    cluster.find(nomad::certificate()).ok();
+    cluster
+        .get(nomad::volumes())
+        .into_iter()
+        .flatten()
+        .for_each(|v| drop(cluster.get(nomad::volume(&v.id, &v.namespace))));
+    cluster
+        .get(nomad::plugins())
+        .into_iter()
+        .flatten()
+        .for_each(|p| drop(cluster.get(nomad::plugin(&p.id))));
+    for node in cluster.nodes().unwrap_or_default() {
+        cluster.node(&node.id).ok();
+    }
+    for job in cluster.job_stubs().unwrap_or_default() {
+        cluster.job(&job.into()).ok();
+        cluster.get(nomad::job_evaluations(&job.id, &job.namespace)).ok();
+    }
+    for alloc in cluster.allocs().unwrap_or_default().iter().filter(|alloc| alloc.is_live()) {
+        cluster.group_of(alloc).ok();
+    }
+    if let Ok(ours) = cluster.consul() {
+        cluster.get(consul::members()).ok();
+        cluster.get(consul::leader()).ok();
+        cluster.get(consul::peers()).ok();
+        cluster.get(consul::autopilot()).ok();
+        ours.datacenters().ok();
+        ours.service_names().into_iter().flatten().for_each(|name| drop(ours.instances(name)));
+    }
+}

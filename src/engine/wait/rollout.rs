@@ -1,0 +1,169 @@
+//! How far one version of a job has come. The rules let a rollout be; a wait must see its end.
+
+use std::fmt::Display;
+
+use itertools::Itertools;
+
+use crate::facts::{Cluster, Group, JobKey, Seen};
+use crate::finding::{Fault, Risk, State, Subject};
+use crate::model::task::failure::suspected_checks;
+use crate::model::task::lifecycle::Holdup;
+use crate::parse::error::EventKind;
+use crate::snapshot::endpoints::nomad;
+use crate::snapshot::nomad::{Alloc, Deployment, Job, TaskEvent};
+
+const RULE: &str = "deployment-stuck";
+
+/// A version that is not, or not yet, in service.
+pub struct Rollout {
+    pub has_failed: bool,
+    /// It failed although its tasks ran.
+    pub suspects_a_check: bool,
+    /// What to report if the wait ends now.
+    pub fault: Fault,
+}
+
+impl Rollout {
+    /// Each read waits for the one before, so that none is older than what led to it.
+    pub fn of_version(cluster: &Cluster, job: &Job) -> Seen<Option<Self>> {
+        let key = JobKey::from(job);
+        let (stored, evaluations) =
+            (nomad::job(&key.id, &key.namespace), nomad::job_evaluations(&key.id, &key.namespace));
+        if cluster.job(&key)?.is_none_or(|stored| stored.version < job.version) {
+            return Ok(Some(
+                under_way(job, "is not on this server").seen(stored, "it lacks the version"),
+            ));
+        }
+        let is_queued = cluster
+            .get(nomad::job_evaluations(&key.id, &key.namespace))?
+            .iter()
+            .any(|evaluation| evaluation.status == "pending" && !evaluation.wait_until.is_set());
+        let is_its = |d: &&Deployment| {
+            JobKey::new(&d.namespace, &d.job_id) == key && d.job_version == job.version
+        };
+        let deployment =
+            cluster.get(nomad::deployments())?.iter().filter(is_its).max_by_key(|d| d.create_index);
+        let mut allocs = cluster.allocs_of_job(job)?;
+        allocs.retain(|alloc| alloc.job_version == job.version);
+        Ok(match deployment {
+            Some(deployment) if deployment.is_active() => deploying(job, deployment),
+            Some(deployment) if deployment.status == "successful" => None,
+            Some(deployment) => Some(failed(job, deployment, &allocs)),
+            None if is_queued => {
+                Some(under_way(job, "is not scheduled yet").seen(evaluations, "one is pending"))
+            }
+            None => allocs.iter().find_map(|alloc| unstarted(job, alloc)).map(|state| {
+                let read = nomad::job_allocs(&key.id, &key.namespace);
+                under_way(job, "has not started yet").seen(read, state)
+            }),
+        })
+    }
+
+    /// The job's deployment, if one is under way.
+    pub fn active(cluster: &Cluster, job: &Job) -> Seen<Option<Self>> {
+        let deployment = cluster.deployment_of(job)?.filter(|deployment| deployment.is_active());
+        Ok(deployment.and_then(|deployment| deploying(job, deployment)))
+    }
+
+    fn seen(self, source: impl Display, text: impl Display) -> Self {
+        Self { fault: self.fault.seen(source, text), ..self }
+    }
+}
+
+/// Healthy canaries have come as far as they can without a person.
+fn deploying(job: &Job, deployment: &Deployment) -> Option<Rollout> {
+    let groups = || deployment.task_groups.values();
+    let others_are_done = groups()
+        .filter(|group| group.desired_canaries == 0 || group.promoted)
+        .all(|group| group.healthy_allocs >= group.desired_total);
+    if deployment.awaits_promotion() && others_are_done {
+        return None;
+    }
+    let healthy: usize = groups().map(|group| group.healthy_allocs).sum();
+    let desired: usize = groups().map(|group| group.desired_total).sum();
+    let rollout = under_way(job, &format!("is still deploying: {healthy} of {desired} healthy"));
+    Some(rollout.seen(nomad::deployments(), &deployment.status_description))
+}
+
+fn unstarted(job: &Job, alloc: &Alloc) -> Option<String> {
+    if alloc.is_live() && !alloc.is_running() {
+        return Some(format!("{} is {}", alloc.name, alloc.client_status));
+    }
+    let Holdup { task, prestart, .. } = Holdup::of(Group::of_alloc(job, alloc)?, alloc)?;
+    Some(format!("in {}, task \"{task}\" waits for prestart task \"{prestart}\"", alloc.name))
+}
+
+fn under_way(job: &Job, state: &str) -> Rollout {
+    let fault = fault(job, state)
+        .cause("the time of --wait ran out first")
+        .fix(Risk::Safe, "see what it waits for, or wait longer");
+    Rollout { has_failed: false, suspects_a_check: false, fault }
+}
+
+fn failed(job: &Job, deployment: &Deployment, allocs: &[&Alloc]) -> Rollout {
+    let key = JobKey::from(job);
+    let was_cancelled = deployment.status == "cancelled";
+    let mut fault = fault(
+        job,
+        if was_cancelled { "was cancelled before it was deployed" } else { "failed to deploy" },
+    )
+    .seen(nomad::deployments(), &deployment.status_description)
+    .fix(Risk::RestartsTasks, "mend the cause, and run the job again");
+    let mishaps = allocs
+        .iter()
+        .filter(|alloc| !was_cancelled && alloc.deployment_status.healthy != Some(true));
+    let mishaps = mishaps
+        .filter_map(|alloc| Some((alloc, mishap(alloc)?)))
+        .unique_by(|(_, text)| text.clone())
+        .collect_vec();
+    fault = match mishaps.first() {
+        Some((_, text)) => fault.cause(text),
+        None => fault.cause(&deployment.status_description),
+    };
+    let suspicion =
+        mishaps.iter().map(|(alloc, _)| suspected_checks(Group::of_alloc(job, alloc)?, alloc));
+    let suspicion = suspicion.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().next());
+    let suspects_a_check = suspicion.is_some();
+    fault = fault.with(suspicion, |fault, cause| fault.cause(cause).likely());
+    for (alloc, text) in &mishaps {
+        fault = fault
+            .seen(
+                nomad::job_allocs(&key.id, &key.namespace),
+                format!("{} on {}: {text}", alloc.short_id(), alloc.node_name),
+            )
+            .run(key.command(&["alloc", "status"], &[alloc.short_id()]));
+    }
+    Rollout { has_failed: true, suspects_a_check, fault }
+}
+
+/// What went wrong first. A task's own failure says more than the verdict on its health.
+fn mishap(alloc: &Alloc) -> Option<String> {
+    use EventKind::*;
+    let is_failure = |event: &TaskEvent| match event.kind() {
+        Exited => event.exit_code != 0,
+        kind => matches!(kind, WaitingForTemplate | StartFailed | SiblingFailed | RestoreFailed),
+    };
+    let before_the_stop = alloc.task_states.iter().flat_map(|(task, state)| {
+        state
+            .events
+            .iter()
+            .take_while(|event| !matches!(event.kind(), Killing | KillingForFailure))
+            .map(move |event| (task, event))
+    });
+    let telling =
+        before_the_stop.filter(|(_, event)| is_failure(event) || event.kind() == AllocUnhealthy);
+    let (task, event) = telling.min_by_key(|(_, event)| (!is_failure(event), event.time))?;
+    Some(format!("task \"{task}\": {}", event.message))
+}
+
+/// The version is part of the subject, so that a baseline does not hide the next one's failure.
+fn fault(job: &Job, state: &str) -> Fault {
+    let (key, version) = (JobKey::from(job), job.version);
+    let states = [State::NotRunning, State::TaskHindered, State::CheckHindered, State::Unhealthy];
+    let causes =
+        Group::all_of(job).cartesian_product(states).map(|(group, state)| state(group.into()));
+    let subject = Subject::from(job).part(format!("version {version}"));
+    Fault { rule: RULE, ..Fault::error(subject, format!("version {version} of {key} {state}")) }
+        .caused_by(causes)
+        .run(key.command(&["job", "status"], &[&key.id]))
+}

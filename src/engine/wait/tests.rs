@@ -1,0 +1,123 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::facts::{Group, JobKey};
+use crate::finding::{State, Subject, fold};
+use crate::rules::testing::Fixture;
+use crate::snapshot::endpoints::nomad;
+
+/// Version 0 has failed for its check, version 1 is deployed, and version 2's canary waits.
+fn canary() -> Fixture {
+    Fixture::recorded("workloads-7")
+}
+
+fn storefront(cluster: &Cluster, version: u64) -> Job {
+    Job { version, ..cluster.job(&JobKey::new("default", "storefront")).unwrap().unwrap().clone() }
+}
+
+fn rollout(fixture: &Fixture, version: u64) -> Option<Rollout> {
+    fixture.ask(|cluster| Rollout::of_version(cluster, &storefront(cluster, version)).unwrap())
+}
+
+fn awaited_in(fixture: &Fixture, version: u64) -> String {
+    let rollout = rollout(fixture, version).unwrap();
+    assert!(!rollout.has_failed);
+    rollout.fault.summary
+}
+
+fn edit_deployments(change: impl FnMut(&mut Value)) -> Fixture {
+    canary().edit_each("nomad /v1/deployments", change)
+}
+
+#[test]
+fn the_pinned_version_is_judged_and_not_the_newest() {
+    assert!(rollout(&canary(), 0).unwrap().has_failed);
+    assert!(rollout(&canary(), 1).is_none());
+    assert!(awaited_in(&canary(), 3).ends_with("is not on this server"));
+}
+
+#[test]
+fn canaries_end_the_wait_only_when_healthy_and_promoted_by_hand() {
+    assert!(rollout(&canary(), 2).is_none());
+    for (field, value) in [("HealthyAllocs", json!(0)), ("AutoPromote", json!(true))] {
+        let on_its_way = edit_deployments(|it| it["TaskGroups"]["app"][field] = value.clone());
+        assert!(awaited_in(&on_its_way, 2).contains("is still deploying"), "{field}");
+    }
+    let with_a_slow_group =
+        edit_deployments(|it| it["TaskGroups"]["cache"] = json!({"DesiredTotal": 2}));
+    assert!(awaited_in(&with_a_slow_group, 2).ends_with("1 of 3 healthy"));
+}
+
+#[test]
+fn a_version_without_a_deployment_is_waited_for_until_it_is_scheduled_and_runs() {
+    let plain = || edit_deployments(|it| it["JobID"] = "other".into());
+    assert!(rollout(&plain(), 2).is_none());
+    let queued = plain()
+        .edit_each("nomad /v1/job/storefront/evaluations", |it| it["Status"] = "pending".into());
+    assert!(awaited_in(&queued, 2).ends_with("is not scheduled yet"));
+    let starting =
+        plain().edit_each("nomad /v1/allocations", |it| it["ClientStatus"] = "pending".into());
+    assert!(awaited_in(&starting, 2).ends_with("has not started yet"));
+}
+
+#[test]
+fn a_failure_names_the_tasks_own_exit_and_not_that_of_its_being_stopped() {
+    let cause = |events: Value| {
+        let fixture = canary().edit_each("nomad /v1/allocations", |alloc| {
+            alloc["JobVersion"] = 0.into();
+            alloc["DeploymentStatus"] = json!({"Healthy": false});
+            alloc["TaskStates"] = json!({"main": {"Events": events}});
+        });
+        rollout(&fixture, 0).unwrap().fault.cause
+    };
+    let exit = json!({"Type": "Terminated", "ExitCode": 173, "DisplayMessage": "Exit Code: 173"});
+    let unhealthy = json!({"Type": "Alloc Unhealthy", "DisplayMessage": "too slow"});
+    assert_eq!(cause(json!([unhealthy, exit])), "task \"main\": Exit Code: 173");
+    assert_eq!(cause(json!([unhealthy, {"Type": "Killing"}, exit])), "task \"main\": too slow");
+}
+
+#[test]
+fn a_cause_that_the_revert_removed_is_still_reported_and_nothing_else_of_the_past() {
+    let hindered = canary().ask(|cluster| {
+        State::TaskHindered(Group::all_of(&storefront(cluster, 0)).next().unwrap().into())
+    });
+    let fault = |rule| Fault { rule, ..Fault::error(Subject::service("shop"), "") };
+    let recent = [fault("cause").explains([hindered]), fault("stranger")];
+    let mut faults = Vec::new();
+    add_rollouts(&mut faults, &[rollout(&canary(), 0).unwrap()], &recent);
+    let [finding] = &fold(&faults)[..] else { panic!("{faults:#?}") };
+    assert_eq!((finding.rule, finding.effects[0].rule), ("cause", "deployment-stuck"));
+}
+
+#[test]
+fn a_version_whose_tasks_ran_suspects_its_checks_and_recalls_the_note_on_them() {
+    let (rollout, unhealthy) = Fixture::recorded("half-up-1").ask(|cluster| {
+        let job = cluster.job(&JobKey::new("default", "shop")).unwrap().unwrap();
+        let unhealthy = State::Unhealthy(Group::all_of(job).next().unwrap().into());
+        (Rollout::of_version(cluster, job).unwrap().unwrap(), unhealthy)
+    });
+    assert!(rollout.fault.cause.ends_with("did not pass in time: it has \"ready\""));
+    let note = Fault { rule: "check", ..Fault::warning(Subject::service("shop"), "") };
+    let mut faults = Vec::new();
+    add_rollouts(&mut faults, &[rollout], &[note.settling(true).explains([unhealthy])]);
+    assert_eq!(fold(&faults)[0].rule, "check");
+}
+
+#[test]
+fn a_version_without_a_deployment_is_waited_for_while_a_prestart_task_runs() {
+    let plain = Fixture::recorded("half-up-1").edit("nomad /v1/deployments", |it| *it = json!([]));
+    let is_awaited = |id| {
+        plain.ask(|cluster| {
+            let job = cluster.job(&JobKey::new("default", id)).unwrap().unwrap();
+            Rollout::of_version(cluster, job).unwrap().is_some()
+        })
+    };
+    assert!(is_awaited("ledger") && !is_awaited("blue"));
+}
+
+#[test]
+fn deployments_that_cannot_be_read_leave_no_verdict() {
+    let blind = canary().deny(nomad::deployments());
+    let (_, gaps) = blind.ask(|cluster| progress(cluster, Some(&[storefront(cluster, 1)])));
+    assert!(gaps.iter().any(|(gap, _)| gap.core && gap.what == "deployments"));
+}

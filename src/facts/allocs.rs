@@ -1,0 +1,115 @@
+//! Allocations, by job, node and ID.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use itertools::Itertools;
+
+use super::{Cluster, Group, JobKey, Seen};
+use crate::snapshot::endpoints::nomad;
+use crate::snapshot::nomad::{Alloc, Job, Reservation};
+
+impl<'s> Cluster<'s> {
+    /// Every allocation that the token may see. On a large cluster this is the costliest read.
+    pub fn allocs(&self) -> Seen<&'s [Alloc]> {
+        Ok(self.get(nomad::allocs())?)
+    }
+
+    /// History and older versions included. A proposed job has none.
+    pub fn allocs_of_job(&self, job: &Job) -> Seen<Vec<&'s Alloc>> {
+        if job.proposed { Ok(Vec::new()) } else { self.allocs_of_key(&job.into()) }
+    }
+
+    /// History and older versions included.
+    pub fn allocs_of_key(&self, key: &JobKey) -> Seen<Vec<&'s Alloc>> {
+        if self.uses_list_of_allocs() {
+            self.allocs_by("allocs by job", |alloc| alloc.into(), key)
+        } else {
+            Ok(self.get(nomad::job_allocs(&key.id, &key.namespace))?.iter().collect())
+        }
+    }
+
+    /// History and older versions included. A proposed job has none.
+    pub fn allocs_of(&self, group: Group) -> Seen<Vec<&'s Alloc>> {
+        if !group.job.proposed && self.uses_list_of_allocs() {
+            let key = (group.job_key(), group.name.clone());
+            return self.allocs_by("allocs by group", |a| (a.into(), a.task_group.clone()), &key);
+        }
+        let mut allocs = self.allocs_of_job(group.job)?;
+        allocs.retain(|alloc| alloc.task_group == group.name);
+        Ok(allocs)
+    }
+
+    pub fn allocs_on(&self, node_id: &str) -> Seen<Vec<&'s Alloc>> {
+        self.allocs_by("allocs by node", |alloc| alloc.node_id.clone(), &node_id.to_owned())
+    }
+
+    /// `None` proves that it is gone only if [`Cluster::sees_namespace`] holds for all.
+    pub fn alloc(&self, id: &str) -> Seen<Option<&'s Alloc>> {
+        Ok(self.allocs_by("allocs by id", |alloc| alloc.id.clone(), &id.to_owned())?.pop())
+    }
+
+    /// An allocation's ports and network address. One request each, so ask it of suspects only.
+    pub fn reservation(&self, alloc: &Alloc) -> Seen<&'s Reservation> {
+        self.get(nomad::alloc(&alloc.id, &alloc.namespace))
+    }
+
+    /// A question about a few jobs is spared that list, unless it is at hand.
+    fn uses_list_of_allocs(&self) -> bool {
+        self.scope.jobs.is_empty() || self.peek(nomad::allocs()).is_some()
+    }
+
+    fn allocs_by<K>(&self, name: &str, key_of: fn(&Alloc) -> K, key: &K) -> Seen<Vec<&'s Alloc>>
+    where
+        K: Eq + Hash + 'static,
+    {
+        let allocs = self.allocs()?;
+        let index = self.derive(name, || {
+            let mut index = HashMap::<K, Vec<usize>>::new();
+            allocs
+                .iter()
+                .enumerate()
+                .for_each(|(at, alloc)| index.entry(key_of(alloc)).or_default().push(at));
+            Ok(index)
+        })?;
+        Ok(index.get(key).into_iter().flatten().map(|&at| &allocs[at]).collect())
+    }
+
+    /// The first few running allocations of a group, which stand for the rest.
+    pub fn shown_allocs(&self, group: Group) -> Seen<Vec<&'s Alloc>> {
+        let running = self.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_running());
+        Ok(running
+            .k_smallest_by_key(3, |alloc| (alloc.name.len(), &alloc.name, &alloc.id))
+            .collect())
+    }
+
+    /// A snapshot has every allocation's ports, but the network address of only a few.
+    pub fn addresses_of(&self, group: Group, alloc: &Alloc) -> Seen<&'s Reservation> {
+        let listed = || self.peek(nomad::reservations())?.iter().find(|held| held.id == alloc.id);
+        let at_hand = self.peek(nomad::alloc(&alloc.id, &alloc.namespace));
+        match at_hand.or_else(|| if group.has_own_network() { None } else { listed() }) {
+            Some(held) => Ok(held),
+            None => self.reservation(alloc).or_else(|gap| listed().ok_or(gap)),
+        }
+    }
+
+    /// As many allocations as could be listed. What is missing is listed as not checked.
+    pub fn visible_allocs(&self) -> Seen<&'s [Alloc]> {
+        Ok(self.get_some(nomad::allocs())?)
+    }
+
+    /// A job's allocations from a request of their own, which is newer than the list of all.
+    pub fn allocs_read_again(&self, key: &JobKey) -> Seen<&'s [Alloc]> {
+        Ok(self.get(nomad::job_allocs(&key.id, &key.namespace))?)
+    }
+
+    /// Asks for one allocation by its ID, which works when the list of all may be out of date.
+    pub fn alloc_exists(&self, id: &str) -> Seen<bool> {
+        Ok(self.find(nomad::alloc(id, ""))?.is_some())
+    }
+
+    /// What every allocation holds of its node.
+    pub fn reservations(&self) -> Seen<&'s [Reservation]> {
+        Ok(self.get(nomad::reservations())?)
+    }
+}

@@ -1,0 +1,217 @@
+//! The rules' window on a snapshot. A look-up that misses is unknown, and records its request.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use jiff::SignedDuration;
+
+use super::cache::{Derived, Trace};
+use super::{Gap, Gaps, Memory, Scope, Seen, Unknown};
+use crate::snapshot::{
+    Answer, Channel, Cost, Failure, FailureKind, Outcome, Product, Read, Request, Snapshot, Time,
+};
+
+pub struct Cluster<'s> {
+    pub snapshot: &'s Snapshot,
+    pub scope: &'s Scope,
+    misses: RefCell<BTreeMap<String, Request>>,
+    /// Of the innermost computation that is under way.
+    trace: RefCell<Trace>,
+    memory: RefCell<Memory>,
+}
+
+impl<'s> Cluster<'s> {
+    pub fn new(snapshot: &'s Snapshot, scope: &'s Scope) -> Self {
+        Self::resume(snapshot, scope, Memory::default())
+    }
+
+    /// Goes on from an earlier pass over the same scope, when the snapshot has grown.
+    pub fn resume(snapshot: &'s Snapshot, scope: &'s Scope, memory: Memory) -> Self {
+        let (misses, trace) = Default::default();
+        Self { snapshot, scope, misses, trace, memory: memory.revised(snapshot).into() }
+    }
+
+    /// What to resume with, and the requests that this pass found no outcome for.
+    pub fn pause(self) -> (Memory, Vec<Request>) {
+        (self.memory.into_inner(), self.misses.into_inner().into_values().collect())
+    }
+
+    /// The whole answer. Part of a list is unknown, so that nothing is taken to be missing from it.
+    pub fn get<T: Answer>(&self, read: Read<T>) -> Seen<&'s T> {
+        self.look_up(&read.request)?.map_or_else(|| Err(self.not_found(&read.request)), whole)
+    }
+
+    /// Like `get`, where "there is no such thing" is an answer.
+    pub fn find<T: Answer>(&self, read: Read<T>) -> Seen<Option<&'s T>> {
+        self.look_up(&read.request)?.map(whole).transpose()
+    }
+
+    /// As much of a list as was seen, to go through. What it lacks is listed as not checked.
+    pub fn get_some<T: Answer>(&self, read: Read<T>) -> Seen<&'s T> {
+        self.look_up(&read.request)?
+            .map(|(answer, _)| answer)
+            .ok_or_else(|| self.not_found(&read.request))
+    }
+
+    /// What has been read already. This makes no request and leaves no gap.
+    pub fn peek<T: Answer>(&self, read: Read<T>) -> Option<&'s T> {
+        self.peek_at(&read.request.key())
+    }
+
+    pub(super) fn peek_at<T: Answer>(&self, key: &str) -> Option<&'s T> {
+        match self.outcome(key)? {
+            Outcome::Known(held) => held.get(),
+            _ => None,
+        }
+    }
+
+    /// Lists something as not checked for a reason other than a failed request.
+    pub fn cannot_judge(&self, what: impl Into<String>, failure: Failure) -> Unknown {
+        self.unknown(Gap { what: what.into(), failure, core: false, product: None })
+    }
+
+    /// Makes a gap cost the verdict, for a command whose whole subject it hides.
+    pub fn require(&self, gap: &Unknown) {
+        self.unknown(Gap { core: true, ..Gap::clone(&gap.0) });
+    }
+
+    /// Computes a value once, or again when a read that it lacked has come.
+    ///
+    /// A key always holds the same type, and `compute` looks up for itself all that may be partial.
+    pub fn derive<T: 'static>(&self, key: &str, compute: impl FnOnce() -> Seen<T>) -> Seen<Rc<T>> {
+        self.remember(key, None, compute)
+    }
+
+    /// Derives a rule's result. The rule is then named beside the gaps that it meets.
+    pub fn on_behalf_of<T: 'static>(
+        &self,
+        rule: &'static str,
+        check: impl FnOnce() -> Seen<T>,
+    ) -> Seen<Rc<T>> {
+        self.remember(rule, Some(rule), check)
+    }
+
+    pub fn age(&self, time: Time) -> SignedDuration {
+        self.snapshot.taken.since(time)
+    }
+
+    /// Whether something that began then has not had its time to settle.
+    pub fn is_fresh(&self, began: Time) -> bool {
+        self.age(began) < self.scope.settle
+    }
+
+    /// What is not checked so far.
+    pub fn gaps(&self) -> Gaps {
+        let mut gaps = self.trace.borrow().gaps.clone();
+        // A cluster that does not use Consul is complete without it.
+        let about_consul = |gap: &Gap| gap.product == Some(Product::Consul);
+        if gaps.iter().any(|(gap, _)| about_consul(gap)) && !self.uses_consul() {
+            gaps.retain(|gap| {
+                gap.core &= !about_consul(gap);
+                !about_consul(gap) || self.snapshot.connection.consul_named
+            });
+        }
+        gaps
+    }
+
+    pub(super) fn unknown(&self, gap: Gap) -> Unknown {
+        self.trace.borrow_mut().gaps.note(&gap, None);
+        Unknown(Rc::new(gap))
+    }
+
+    fn remember<T: 'static>(
+        &self,
+        key: &str,
+        rule: Option<&'static str>,
+        compute: impl FnOnce() -> Seen<T>,
+    ) -> Seen<Rc<T>> {
+        let earlier = self.memory.borrow().0.get(key).cloned();
+        let derived = earlier.unwrap_or_else(|| {
+            let outer = self.trace.take();
+            let value = compute().map(|value| Rc::new(value) as Rc<dyn Any>);
+            let derived = Rc::new(Derived { value, trace: self.trace.replace(outer) });
+            self.memory.borrow_mut().0.insert(key.to_owned(), derived.clone());
+            derived
+        });
+        self.trace.borrow_mut().include(key, &derived.trace, rule);
+        Ok(derived.value.clone()?.downcast().expect("a key always holds the same type"))
+    }
+
+    /// The one way into the snapshot's reads, so that every vain look is traced.
+    fn outcome(&self, key: &str) -> Option<&'s Outcome> {
+        let outcome = self.snapshot.reads.get(key);
+        if outcome.is_none() {
+            self.trace.borrow_mut().lacked.insert(key.to_owned());
+        }
+        outcome
+    }
+
+    fn look_up<T: Answer>(&self, request: &Request) -> Seen<Option<(&'s T, Option<Unknown>)>> {
+        let key = request.key();
+        let (held, shortened) = match self.outcome(&key) {
+            Some(Outcome::Known(held)) => (held, None),
+            Some(Outcome::Partial(held, failure)) => {
+                (held, Some(self.failed(request, failure.clone())))
+            }
+            Some(Outcome::Absent) => return Ok(None),
+            Some(Outcome::Unknown(failure)) => return Err(self.failed(request, failure.clone())),
+            None => return Err(self.miss(key, request)),
+        };
+        let damaged =
+            || Failure::new(FailureKind::Malformed, "the snapshot's entry for it is damaged");
+        let answer = held.get().ok_or_else(|| self.failed(request, damaged()))?;
+        Ok(Some((answer, shortened)))
+    }
+
+    fn miss(&self, key: String, request: &Request) -> Unknown {
+        let endpoint = request.endpoint;
+        let forwarded =
+            endpoint.channel == Channel::Api(Product::Nomad) && endpoint.cost != Cost::Local;
+        match forwarded.then(|| self.reason_not_to_forward()).flatten() {
+            Some(failure) => self.failed(request, failure),
+            None => {
+                self.misses.borrow_mut().entry(key).or_insert_with(|| request.clone());
+                self.failed(request, not_recorded())
+            }
+        }
+    }
+
+    /// A client that has no server lets forwarded requests hang, so its own state is read first.
+    fn reason_not_to_forward(&self) -> Option<Failure> {
+        let agent = crate::snapshot::endpoints::nomad::agent().request;
+        if self.outcome(&agent.key()).is_none() {
+            self.misses.borrow_mut().insert(agent.key(), agent);
+            return Some(not_recorded());
+        }
+        self.is_cut_off().then(|| {
+            Failure::new(FailureKind::Unreachable, "this Nomad agent cannot reach its servers")
+                .remedy("set NOMAD_ADDR to a server")
+        })
+    }
+
+    fn not_found(&self, request: &Request) -> Unknown {
+        let route = request.endpoint.path.split(['?', '{']).next().unwrap_or_default();
+        self.failed(request, Failure::new(FailureKind::Failed, format!("{route} was not found")))
+    }
+
+    fn failed(&self, request: &Request, failure: Failure) -> Unknown {
+        let endpoint = request.endpoint;
+        let core = endpoint.core && request.agent.is_none() && failure.kind != FailureKind::Skipped;
+        let product = match endpoint.channel {
+            Channel::Api(product) | Channel::Tls(product) => Some(product),
+            Channel::Host | Channel::Dns => None,
+        };
+        self.unknown(Gap { what: endpoint.what.to_owned(), failure, core, product })
+    }
+}
+
+fn whole<T>((answer, shortened): (T, Option<Unknown>)) -> Seen<T> {
+    shortened.map_or(Ok(answer), Err)
+}
+
+fn not_recorded() -> Failure {
+    Failure::new(FailureKind::Other, "the snapshot does not hold it")
+        .remedy("save a new one with `nclu snapshot`")
+}

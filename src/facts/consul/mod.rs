@@ -1,0 +1,142 @@
+//! The Consul that this Nomad uses, and catalog look-ups that never take "hidden" for "missing".
+
+mod keys;
+mod ownership;
+mod passing;
+mod rights;
+#[cfg(test)]
+mod tests;
+
+use std::net::IpAddr;
+
+use super::{Cluster, DeclaredService, Gap, Group, Seen, Unknown};
+use crate::snapshot::consul::{self as catalog, Agent, Instance};
+use crate::snapshot::endpoints::consul;
+use crate::snapshot::nomad::Node;
+use crate::snapshot::{Failure, FailureKind, Product};
+use crate::text::prose::socket;
+
+/// One datacenter of Consul.
+#[derive(Clone, Copy)]
+pub struct Consul<'a> {
+    pub cluster: &'a Cluster<'a>,
+    /// Empty for that of the agent at hand.
+    pub dc: &'a str,
+}
+
+impl Cluster<'_> {
+    /// Known once the Consul at hand has been shown to be the one that Nomad's nodes use.
+    pub fn consul(&self) -> Seen<Consul<'_>> {
+        let consul = Consul { cluster: self, dc: "" };
+        self.derive("this Consul is ours", || consul.belongs()).map(|_| consul)
+    }
+}
+
+impl<'a> Consul<'a> {
+    pub fn agent(self) -> Seen<&'a Agent> {
+        self.cluster.get(consul::agent())
+    }
+
+    /// The agent's own comes first.
+    pub fn datacenters(self) -> Seen<&'a [String]> {
+        Ok(self.cluster.get(consul::datacenters())?)
+    }
+
+    pub fn in_datacenter(self, dc: &'a str) -> Seen<Self> {
+        let is_own = dc.is_empty() || self.datacenters()?.first().is_some_and(|own| own == dc);
+        Ok(Self { dc: if is_own { "" } else { dc }, ..self })
+    }
+
+    /// The datacenter of this node's Consul agent. One Nomad region can span several.
+    pub fn of_node(self, node_id: &str) -> Seen<Self> {
+        if self.datacenters()?.len() == 1 {
+            return Ok(self);
+        }
+        self.used_by(self.cluster.node(node_id)?)
+    }
+
+    /// Like `of_node`, and unknown for a node whose Consul is not federated with this one.
+    pub fn used_by(self, node: &'a Node) -> Seen<Self> {
+        let dc = node.attribute("consul.datacenter").unwrap_or_default();
+        if dc.is_empty() || self.datacenters()?.iter().any(|known| known == dc) {
+            return self.in_datacenter(dc);
+        }
+        Err(self
+            .elsewhere(&format!("datacenter \"{dc}\""), "set CONSUL_HTTP_ADDR to an agent there"))
+    }
+
+    /// The datacenter in which this group runs, or else the one at hand.
+    pub fn of_group(self, group: Group) -> Seen<Self> {
+        if let Some(block) = &group.consul {
+            self.require_default("cluster", &block.cluster)?;
+            self.require_default("namespace", &block.namespace)?;
+        }
+        if self.datacenters()?.len() == 1 {
+            return Ok(self);
+        }
+        let allocs = self.cluster.allocs_of(group)?;
+        let live = allocs.iter().find(|alloc| alloc.is_live());
+        live.map_or(Ok(self), |alloc| self.of_node(&alloc.node_id))
+    }
+
+    /// Where this service is registered.
+    pub fn of_service(self, service: DeclaredService) -> Seen<Self> {
+        self.require_default("cluster", &service.cluster)?;
+        self.of_group(service.group)
+    }
+
+    /// Enterprise editions can register elsewhere, where every service would look missing.
+    fn require_default(self, kind: &str, name: &str) -> Seen<()> {
+        match name {
+            "" | "default" => Ok(()),
+            _ => Err(self.elsewhere(&format!("{kind} \"{name}\""), "look there with Consul's CLI")),
+        }
+    }
+
+    fn elsewhere(self, place: &str, remedy: &str) -> Unknown {
+        let failure =
+            Failure::new(FailureKind::Other, format!("nclu does not read Consul {place}"));
+        self.cluster.cannot_judge("some jobs' services", failure.remedy(remedy))
+    }
+
+    /// Where a node's own agent listens, if it is set up like the one at hand. `None` is that one.
+    pub fn url_of(self, node: &catalog::Node) -> Seen<Option<String>> {
+        let agent = self.agent()?;
+        if agent.config.node_name == node.name && self.dc.is_empty() {
+            return Ok(None);
+        }
+        if !node.address.parse().is_ok_and(|ip: IpAddr| !ip.is_loopback()) {
+            let reason = format!("{} has no address that is its own from here", node.name);
+            let failure =
+                Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on that node");
+            return Err(self.cluster.cannot_judge("a node's Consul agent", failure));
+        }
+        let (scheme, port) = match agent.debug_config.https_port {
+            port @ 1.. => ("https", port),
+            _ => ("http", agent.debug_config.http_port),
+        };
+        Ok(Some(format!("{scheme}://{}", socket(&node.address, port))))
+    }
+
+    /// The names that the token may see, to go through or to suggest. Absence proves nothing.
+    pub fn service_names(self) -> Seen<impl Iterator<Item = &'a str>> {
+        Ok(self.cluster.get_some(consul::services(self.dc))?.0.keys().map(String::as_str))
+    }
+
+    /// Every instance of a service, whatever its health. Empty only if there truly is none.
+    pub fn instances(self, name: &str) -> Seen<&'a [Instance]> {
+        self.vouch_for(name, self.cluster.visible_instances(name, self.dc)?)
+    }
+
+    /// The sidecars, native instances and gateways through which the mesh reaches a service.
+    pub fn mesh_instances(self, name: &str) -> Seen<&'a [Instance]> {
+        let instances = self.cluster.get(consul::mesh_instances(name, self.dc))?;
+        self.vouch_for(name, instances)?;
+        self.vouch_for(&format!("{name}-sidecar-proxy"), instances)
+    }
+
+    fn gap(self, failure: Failure) -> Unknown {
+        let what = "Consul's services and checks".to_owned();
+        self.cluster.unknown(Gap { what, failure, core: true, product: Some(Product::Consul) })
+    }
+}

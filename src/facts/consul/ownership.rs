@@ -1,0 +1,91 @@
+//! Whether the Consul that answers is this Nomad's.
+//!
+//! One on a laptop's 127.0.0.1 answers too, and would make every service look missing.
+
+use itertools::Itertools;
+
+use super::Consul;
+use crate::facts::{Seen, all_seen};
+use crate::snapshot::endpoints::consul;
+use crate::snapshot::nomad::Node;
+use crate::snapshot::{Failure, FailureKind};
+
+/// How many nodes are asked for their Consul agent's name. One of them may be at fault itself.
+const WITNESSES: usize = 3;
+
+impl<'a> Consul<'a> {
+    pub(super) fn belongs(self) -> Seen<()> {
+        let connection = &self.cluster.snapshot.connection;
+        self.cluster.get_some(consul::services(""))?;
+        let witnesses = match self.witnesses() {
+            Ok(witnesses) if !witnesses.is_empty() => witnesses,
+            _ if connection.consul_named => return Ok(()),
+            other => other?,
+        };
+        for node in &witnesses {
+            if self.knows(node)? {
+                return Ok(());
+            }
+        }
+        self.sees_all_nodes()?;
+        // An agent that has left is in no catalog, but its pool remembers it.
+        let members = self.cluster.get(consul::members()).map_or(&[][..], Vec::as_slice);
+        if members
+            .iter()
+            .any(|member| witnesses.iter().any(|node| node.consul_name() == Some(&member.name)))
+        {
+            return Ok(());
+        }
+        let reason =
+            format!("the Consul at {} knows none of this Nomad's nodes", connection.consul);
+        let remedy = "set CONSUL_HTTP_ADDR to this cluster's Consul";
+        Err(self.gap(Failure::new(FailureKind::Other, reason).remedy(remedy)))
+    }
+
+    fn knows(self, node: &'a Node) -> Seen<bool> {
+        let name = node.consul_name().unwrap_or_default();
+        if self.agent().is_ok_and(|agent| agent.config.node_name == name) {
+            return Ok(true);
+        }
+        let dc = node.attribute("consul.datacenter").unwrap_or_default();
+        let federated = self.datacenters()?.iter().any(|known| known == dc);
+        if !federated {
+            return Ok(false);
+        }
+        let dc = self.in_datacenter(dc)?.dc;
+        // A snapshot holds the list of nodes, and not each of them.
+        match self.cluster.peek(consul::nodes(dc)) {
+            Some(catalog) => Ok(catalog.iter().any(|node| node.name == name)),
+            None => Ok(self.cluster.find(consul::node(name, dc))?.is_some()),
+        }
+    }
+
+    /// A few Nomad nodes that have a Consul agent. Whichever list the scope reads anyway comes first.
+    fn witnesses(self) -> Seen<Vec<&'a Node>> {
+        let mut sources = [Self::ready_nodes, Self::nodes_of_jobs];
+        if !self.cluster.scope.jobs.is_empty() {
+            sources.reverse();
+        }
+        for source in sources {
+            let ids = source(self)?.into_iter().unique().take(WITNESSES);
+            let mut nodes = all_seen(ids.map(|id| self.cluster.node(id)))?;
+            nodes.retain(|node| node.consul_name().is_some());
+            if !nodes.is_empty() {
+                return Ok(nodes);
+            }
+        }
+        Ok(Vec::new())
+    }
+
+    fn ready_nodes(self) -> Seen<Vec<&'a str>> {
+        let ready = self.cluster.nodes()?.iter().filter(|node| node.is_ready());
+        Ok(ready.map(|node| node.id.as_str()).collect())
+    }
+
+    fn nodes_of_jobs(self) -> Seen<Vec<&'a str>> {
+        let groups = self.cluster.groups().filter(|group| group.uses_consul());
+        let allocs = all_seen(groups.map(|group| self.cluster.allocs_of(group)))?;
+        let live = allocs.into_iter().flatten().filter(|alloc| alloc.is_live());
+        Ok(live.map(|alloc| alloc.node_id.as_str()).collect())
+    }
+}

@@ -1,0 +1,100 @@
+//! Whether the token's view is whole. ACLs drop what it may not read, and mostly say nothing.
+//!
+//! From 1.11 a header tells of it, but never to a request without a token, so rights are tested.
+
+use std::collections::HashSet;
+
+use super::Consul;
+use crate::facts::{Seen, Unknown};
+use crate::snapshot::consul::Instance;
+use crate::snapshot::endpoints::consul;
+use crate::snapshot::{Failure, FailureKind};
+
+/// No rule is written for this name, so only one for every service covers it.
+const ANY_SERVICE: &str = "0-any-service";
+
+impl<'a> Consul<'a> {
+    pub(super) fn vouch_for(self, name: &str, instances: &'a [Instance]) -> Seen<&'a [Instance]> {
+        self.sees_all_nodes()?;
+        if instances.is_empty() {
+            self.may_read(name, &format!("service \"{name}\""))?;
+        }
+        Ok(instances)
+    }
+
+    /// True also if that cannot be seen, since it is ACLs that would hide it.
+    pub fn has_acls(self) -> bool {
+        !self.agent().is_ok_and(|agent| !agent.debug_config.acls_enabled)
+    }
+
+    pub fn sees_all_services(self) -> Seen<()> {
+        self.may_read(ANY_SERVICE, "every service")
+    }
+
+    /// An instance on a hidden node is hidden too.
+    pub fn sees_all_nodes(self) -> Seen<()> {
+        let whole = self.cluster.derive(&format!("sees the nodes of {}", self.dc), || {
+            let whole = !self.may_have_acls()? || self.counts_all_nodes()?;
+            if whole {
+                Ok(())
+            } else {
+                Err(self.cannot_see("every node", "node:read and agent:read"))
+            }
+        });
+        whole.map(|_| ())
+    }
+
+    /// Consul logs an error for some of the tests, so none is made before its agent has answered.
+    fn may_have_acls(self) -> Seen<bool> {
+        match self.agent() {
+            Ok(agent) => Ok(agent.debug_config.acls_enabled),
+            Err(gap) if gap.failure().kind == FailureKind::Other => {
+                Err(self.gap(gap.failure().clone()))
+            }
+            Err(_) => Ok(true),
+        }
+    }
+
+    fn may_read(self, name: &str, what: &str) -> Seen<()> {
+        if !self.may_have_acls()? {
+            return Ok(());
+        }
+        match self.cluster.find(consul::service_defaults(name, self.dc)) {
+            Err(gap) if gap.failure().kind == FailureKind::Denied => {
+                Err(self.cannot_see(what, "service:read"))
+            }
+            answer => answer.map(|_| ()),
+        }
+    }
+
+    fn counts_all_nodes(self) -> Seen<bool> {
+        if !self.dc.is_empty() {
+            return Ok(!self.cluster.get(consul::nodes(self.dc))?.is_empty());
+        }
+        // ACLs shorten the list of members, and not the agent's count of them.
+        if let Ok(agent) = self.agent() {
+            let gossiping = agent.stats.gossip.members.parse().unwrap_or(1);
+            return match self.cluster.get(consul::members()) {
+                Ok(members) => Ok(members.len() >= gossiping),
+                Err(gap) if gap.failure().kind == FailureKind::Filtered => Ok(false),
+                Err(gap) => Err(self.gap(gap.failure().clone())),
+            };
+        }
+        // Without that count, the catalog holds at least Consul's servers and Nomad's clients.
+        let (catalog, peers) =
+            (self.cluster.get(consul::nodes("")), self.cluster.get(consul::peers()));
+        let servers = peers?
+            .iter()
+            .filter_map(|peer| Some(peer.rsplit_once(':')?.0.trim_matches(['[', ']'])));
+        let clients = self.cluster.nodes()?.iter().filter(|node| node.is_ready());
+        let machines: HashSet<_> =
+            servers.chain(clients.map(|node| node.address.as_str())).collect();
+        Ok(catalog?.len() >= machines.len().max(1))
+    }
+
+    fn cannot_see(self, what: &str, grant: &str) -> Unknown {
+        let reason = format!("the Consul token cannot see {what}");
+        let remedy = format!("set CONSUL_HTTP_TOKEN to one with {grant} (`nclu policy consul`)");
+        self.gap(Failure::new(FailureKind::Filtered, reason).remedy(remedy))
+    }
+}

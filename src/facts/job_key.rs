@@ -1,0 +1,60 @@
+//! A job's namespace and ID.
+
+use std::fmt;
+
+use crate::snapshot::nomad::{Alloc, Job, JobStub};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobKey {
+    pub namespace: String,
+    pub id: String,
+}
+
+impl JobKey {
+    pub fn new(namespace: &str, id: &str) -> Self {
+        // Namespaces came with 1.0 outside Enterprise.
+        let namespace = if namespace.is_empty() { "default" } else { namespace };
+        Self { namespace: namespace.to_owned(), id: id.to_owned() }
+    }
+
+    /// The job as it was written, which for a periodic or dispatched run is its parent.
+    pub fn origin(job: &Job) -> Self {
+        Self::new(&job.namespace, if job.parent_id.is_empty() { &job.id } else { &job.parent_id })
+    }
+
+    /// `nomad job stop -purge web` from `["job", "stop"]` and `["-purge", "web"]`, in this namespace.
+    pub fn command(&self, verb: &[&str], arguments: &[&str]) -> Vec<String> {
+        let namespace =
+            (self.namespace != "default").then(|| format!("-namespace={}", self.namespace));
+        let words = |words: &[&str]| words.iter().map(|word| word.to_string()).collect::<Vec<_>>();
+        [words(&["nomad"]), words(verb), Vec::from_iter(namespace), words(arguments)].concat()
+    }
+}
+
+impl From<&Job> for JobKey {
+    fn from(job: &Job) -> Self {
+        Self::new(&job.namespace, &job.id)
+    }
+}
+
+impl From<&JobStub> for JobKey {
+    fn from(job: &JobStub) -> Self {
+        Self::new(&job.namespace, &job.id)
+    }
+}
+
+impl From<&Alloc> for JobKey {
+    fn from(alloc: &Alloc) -> Self {
+        Self::new(&alloc.namespace, &alloc.job_id)
+    }
+}
+
+/// `job "web"`, with its namespace unless that is the default.
+impl fmt::Display for JobKey {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.namespace.as_str() {
+            "default" => write!(f, "job \"{}\"", self.id),
+            namespace => write!(f, "job \"{}\" ({namespace})", self.id),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The jobs that are meant to run, and their deployments.
+
+use std::collections::HashMap;
+
+use super::{Cluster, Group, JobKey, Seen, all_seen};
+use crate::snapshot::endpoints::nomad;
+use crate::snapshot::nomad::{Alloc, Deployment, Job, JobStub};
+
+/// Stopped jobs and finished batch runs are history. A dead service job is not: it should run.
+fn is_current(job: &JobStub) -> bool {
+    !job.stop && !job.has_ended()
+}
+
+impl<'s> Cluster<'s> {
+    /// The jobs in scope that could be read.
+    pub fn jobs(&self) -> Vec<&'s Job> {
+        if !self.proposed_jobs().is_empty() {
+            return self.proposed_jobs().iter().collect();
+        }
+        // Nearly every rule starts here.
+        let keys = self.derive("the reads of the jobs in scope", || {
+            let in_scope = self.job_stubs_in_scope().filter(|job| is_current(job));
+            let seen = in_scope.map(JobKey::from).filter(|job| self.job(job).is_ok());
+            Ok(seen
+                .map(|job| nomad::job(&job.id, &job.namespace).request.key())
+                .collect::<Vec<_>>())
+        });
+        keys.unwrap_or_default().iter().filter_map(|key| self.peek_at(key)).collect()
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = Group<'s>> + use<'s> {
+        self.jobs().into_iter().flat_map(Group::all_of)
+    }
+
+    /// Every current job that the token may see, with proposed jobs in place of their namesakes.
+    pub fn all_jobs(&self) -> Seen<Vec<&'s Job>> {
+        let proposed = self.proposed_jobs();
+        let keys = self.job_stubs()?.iter().filter(|job| is_current(job)).map(JobKey::from);
+        let stored = keys.filter(|key| !proposed.iter().any(|job| JobKey::from(job) == *key));
+        let stored = all_seen(stored.map(|key| self.job(&key)))?;
+        Ok(stored.into_iter().flatten().chain(proposed).collect())
+    }
+
+    /// History included.
+    pub fn job_stubs(&self) -> Seen<&'s [JobStub]> {
+        Ok(self.get(nomad::jobs())?)
+    }
+
+    pub fn job_stub(&self, key: &JobKey) -> Seen<Option<&'s JobStub>> {
+        let stubs = self.job_stubs()?;
+        let index = self.derive("jobs by key", || {
+            Ok(stubs
+                .iter()
+                .enumerate()
+                .map(|(at, job)| (job.into(), at))
+                .collect::<HashMap<JobKey, _>>())
+        })?;
+        Ok(index.get(key).map(|&at| &stubs[at]))
+    }
+
+    /// The newest stored version.
+    pub fn job(&self, key: &JobKey) -> Seen<Option<&'s Job>> {
+        self.find(nomad::job(&key.id, &key.namespace))
+    }
+
+    /// The group as this allocation runs it, which during or after a rollout is an older version.
+    pub fn group_of(&self, alloc: &Alloc) -> Seen<Option<Group<'s>>> {
+        let key = JobKey::from(alloc);
+        let job = match self.job(&key)? {
+            Some(job) if job.version != alloc.job_version => {
+                let history = self.get(nomad::job_versions(&key.id, &key.namespace))?;
+                history.versions.iter().find(|job| job.version == alloc.job_version)
+            }
+            newest => newest,
+        };
+        Ok(job.and_then(|job| Group::of_alloc(job, alloc)))
+    }
+
+    /// The job's latest deployment, which may be of an older version.
+    pub fn deployment_of(&self, job: &Job) -> Seen<Option<&'s Deployment>> {
+        if job.proposed {
+            return Ok(None);
+        }
+        let deployments = self.get(nomad::deployments())?;
+        let latest = self.derive("latest deployments", || {
+            let mut order: Vec<_> = deployments.iter().enumerate().collect();
+            order.sort_by_key(|(_, deployment)| deployment.create_index);
+            let keyed = order.into_iter().map(|(at, d)| (JobKey::new(&d.namespace, &d.job_id), at));
+            Ok(keyed.collect::<HashMap<_, _>>())
+        })?;
+        Ok(latest.get(&job.into()).map(|&at| &deployments[at]))
+    }
+
+    pub fn uses_consul(&self) -> bool {
+        self.groups().any(Group::uses_consul)
+    }
+
+    /// As many jobs as could be listed, history included. What is missing is listed as not checked.
+    pub fn visible_job_stubs(&self) -> Seen<&'s [JobStub]> {
+        Ok(self.get_some(nomad::jobs())?)
+    }
+
+    /// The stored jobs in scope, history included. A question about proposed jobs has none.
+    pub fn job_stubs_in_scope(&self) -> impl Iterator<Item = &'s JobStub> + use<'s> {
+        let scope = self.scope;
+        let stubs = scope.overlay.is_empty().then(|| self.visible_job_stubs().ok()).flatten();
+        stubs.into_iter().flatten().filter(|job| scope.holds(job))
+    }
+
+    /// How many jobs are in scope, if their list has been read. This makes no new request.
+    pub fn jobs_read(&self) -> usize {
+        self.peek(nomad::jobs()).map_or(0, |_| self.jobs().len())
+    }
+
+    /// The proposed job with this key, or else the stored one.
+    pub fn current_job(&self, key: &JobKey) -> Seen<Option<&'s Job>> {
+        let proposed = self.proposed_jobs().iter().find(|job| JobKey::from(*job) == *key);
+        proposed.map_or_else(|| self.job(key), |job| Ok(Some(job)))
+    }
+
+    /// As the leader has it, so it is never older than a submission that has returned.
+    pub fn job_from_leader(&self, key: &JobKey) -> Seen<&'s Job> {
+        self.get(nomad::newest_job(&key.id, &key.namespace))
+    }
+
+    /// The periodic or parameterized job that launched this one. This makes no request.
+    pub fn parent_of(&self, key: &JobKey) -> Option<JobKey> {
+        let job = self.peek(nomad::job(&key.id, &key.namespace))?;
+        (!job.parent_id.is_empty()).then(|| JobKey::origin(job))
+    }
+}

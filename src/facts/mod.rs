@@ -1,0 +1,30 @@
+//! The `Cluster` that rules ask: look-ups and joins over a snapshot, within a scope. No I/O.
+//!
+//! Nodes, jobs and allocations come only from here, so an [`Overlay`] changes them for every rule.
+
+mod agents;
+mod allocs;
+mod cache;
+mod cluster;
+mod consul;
+mod gaps;
+mod group;
+mod job_key;
+mod jobs;
+pub mod names;
+mod namespaces;
+mod nodes;
+mod overlay;
+mod scope;
+mod services;
+mod variables;
+mod volumes;
+
+pub use cache::Memory;
+pub use cluster::Cluster;
+pub use consul::Consul;
+pub use gaps::{Gap, Gaps, Seen, Unknown, all_seen};
+pub use group::{DeclaredService, Group};
+pub use job_key::JobKey;
+pub use overlay::{Doubt, Overlay, Submission};
+pub use scope::Scope;

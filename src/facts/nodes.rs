@@ -1,0 +1,62 @@
+//! Nomad's client nodes.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{Cluster, Seen};
+use crate::snapshot::endpoints::nomad;
+use crate::snapshot::nomad::{Node, NodeStub};
+
+impl<'s> Cluster<'s> {
+    /// Every node, whatever the scope.
+    pub fn nodes(&self) -> Seen<&'s [NodeStub]> {
+        Ok(self.get(nomad::nodes())?)
+    }
+
+    /// `None` for a node that Nomad has forgotten.
+    pub fn node_stub(&self, id: &str) -> Seen<Option<&'s NodeStub>> {
+        let nodes = self.nodes()?;
+        let index = self.derive("nodes by id", || {
+            Ok(nodes
+                .iter()
+                .enumerate()
+                .map(|(at, node)| (node.id.clone(), at))
+                .collect::<HashMap<_, _>>())
+        })?;
+        Ok(index.get(id).map(|&at| &nodes[at]))
+    }
+
+    /// One request for each node, so ask it of suspects only.
+    pub fn node(&self, id: &str) -> Seen<&'s Node> {
+        self.get(nomad::node(id))
+    }
+
+    /// As many nodes as could be read, whatever the scope. What is missing is listed as not checked.
+    pub fn visible_nodes(&self) -> Seen<&'s [NodeStub]> {
+        Ok(self.get_some(nomad::nodes())?)
+    }
+
+    /// The nodes to judge for their own sake. A question about jobs has none.
+    pub fn nodes_in_scope(&self) -> Seen<Vec<&'s NodeStub>> {
+        let nodes = if self.scope.is_about_jobs() { &[] } else { self.visible_nodes()? };
+        let named = &self.scope.nodes;
+        Ok(nodes.iter().filter(|node| named.is_empty() || named.contains(&node.name)).collect())
+    }
+
+    /// How many nodes there are, if the list has been read. This makes no request.
+    pub fn nodes_read(&self) -> usize {
+        self.peek(nomad::nodes()).map_or(0, Vec::len)
+    }
+
+    /// Like `node`, but this makes no request.
+    pub fn node_if_read(&self, id: &str) -> Option<&'s Node> {
+        self.peek(nomad::node(id))
+    }
+
+    pub fn has_ready_node_named(&self, name: &str) -> Seen<bool> {
+        let names = self.derive("names of ready nodes", || {
+            let ready = self.nodes()?.iter().filter(|node| node.is_ready());
+            Ok(ready.map(|node| node.name.clone()).collect::<HashSet<_>>())
+        })?;
+        Ok(names.contains(name))
+    }
+}

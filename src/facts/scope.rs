@@ -1,0 +1,59 @@
+//! The part of the cluster that a question is about.
+
+use std::sync::Arc;
+
+use jiff::SignedDuration;
+
+use super::{JobKey, Overlay, Submission};
+use crate::snapshot::Product;
+use crate::snapshot::nomad::JobStub;
+
+#[derive(Clone, Debug)]
+pub struct Scope {
+    /// Empty for all. A parent stands for its children too.
+    pub jobs: Vec<JobKey>,
+    /// By name. Empty for all.
+    pub nodes: Vec<String>,
+    pub namespace: Option<String>,
+    /// What has not happened yet, and is judged as if it had.
+    pub overlay: Overlay,
+    /// The files of jobs that run, for findings to point at.
+    pub job_files: Vec<Arc<Submission>>,
+    /// How long something that has just started may fail before that is a problem.
+    pub settle: SignedDuration,
+    /// The products whose agents on this host are judged, whichever cluster they are in.
+    /// If empty, only the agents of this cluster are.
+    pub local_agents: Vec<Product>,
+}
+
+impl Default for Scope {
+    fn default() -> Self {
+        let (jobs, nodes, namespace, overlay, job_files, local_agents) = Default::default();
+        let settle = SignedDuration::from_secs(30);
+        Self { jobs, nodes, namespace, overlay, job_files, settle, local_agents }
+    }
+}
+
+impl Scope {
+    /// The whole cluster, with the same time to settle.
+    pub fn widened(&self) -> Self {
+        Self { settle: self.settle, ..Self::default() }
+    }
+
+    /// Whether it names jobs, so that nodes and agents matter only through those.
+    pub fn is_about_jobs(&self) -> bool {
+        !self.jobs.is_empty() || !self.overlay.is_empty() || self.namespace.is_some()
+    }
+
+    pub fn is_whole(&self) -> bool {
+        !self.is_about_jobs() && self.nodes.is_empty()
+    }
+
+    pub(super) fn holds(&self, job: &JobStub) -> bool {
+        let named = |key: &JobKey| {
+            key.namespace == job.namespace && [&job.id, &job.parent_id].contains(&&key.id)
+        };
+        self.namespace.as_ref().is_none_or(|namespace| *namespace == job.namespace)
+            && (self.jobs.is_empty() || self.jobs.iter().any(named))
+    }
+}

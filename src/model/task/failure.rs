@@ -1,0 +1,220 @@
+//! What is wrong with a group's tasks now, as against what once was.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+use jiff::SignedDuration;
+
+use crate::facts::{Cluster, Group, Seen};
+use crate::parse::error::EventKind;
+use crate::snapshot::endpoints::nomad;
+use crate::snapshot::nomad::{Alloc, Task, TaskEvent, TaskState};
+use crate::text::prose::{count, duration, list};
+
+/// Failures that are further apart than this are no loop.
+const LONGEST_LOOP: SignedDuration = SignedDuration::from_mins(15);
+
+/// A task that keeps failing, or that failed and ended its allocation.
+pub struct Trouble<'a> {
+    pub alloc: &'a Alloc,
+    pub task: &'a str,
+    pub state: &'a TaskState,
+    /// Oldest first, and never empty.
+    pub failures: Vec<&'a TaskEvent>,
+    /// What has taken the allocation's place, and has yet to do better.
+    pub successor: Option<&'a Alloc>,
+}
+
+impl<'a> Trouble<'a> {
+    pub fn last(&self) -> &'a TaskEvent {
+        self.failures[self.failures.len() - 1]
+    }
+
+    /// The allocation and its last failure, as evidence.
+    pub fn describe(&self, cluster: &Cluster) -> String {
+        let (alloc, event) = (self.alloc, self.last());
+        let (ago, restarts) =
+            (duration(cluster.age(event.time)), count(self.state.restarts as usize, "restart"));
+        let relapse = if self.is_relapse() { "; it had replaced another that failed" } else { "" };
+        format!(
+            "{} on {}, {ago} ago: {}: {}; {restarts}{relapse}",
+            alloc.short_id(),
+            alloc.node_name,
+            event.r#type,
+            alloc.quote(&event.message, "status")
+        )
+    }
+
+    /// Whether it may be the one stumble of a start.
+    pub fn is_settling(&self, cluster: &Cluster) -> bool {
+        let again = (self.failures.len() > 1 && self.state.restarts > 1) || self.is_relapse();
+        !again && cluster.is_fresh(self.failures[0].time)
+    }
+
+    /// Whether it failed soon after it took the place of an allocation that had failed too.
+    pub fn is_relapse(&self) -> bool {
+        let placed = self.alloc.reschedule_tracker.events.last();
+        placed.is_some_and(|at| self.failures[0].time.since(at.reschedule_time) < LONGEST_LOOP)
+    }
+
+    /// Whether the same task in a later allocation has ended well, or lasted twice as long.
+    fn is_outlived_by(&self, successor: &Alloc, cluster: &Cluster) -> bool {
+        /// For a task that fails at once, twice as long proves nothing.
+        const LEAST: SignedDuration = SignedDuration::from_secs(10);
+        let lasted = self.last().time.since(self.alloc.create_time);
+        let began = match successor.task_states.get(self.task) {
+            Some(state) if state.state == "dead" && !state.failed => return true,
+            Some(state) if state.restarts > 0 => successor.create_time,
+            Some(state) if state.started_at.is_set() => state.started_at,
+            _ => return cluster.age(successor.create_time) > LONGEST_LOOP,
+        };
+        cluster.age(began) > LEAST.max(lasted * 2)
+    }
+}
+
+/// A task's failures, oldest first. An exit that Nomad or an operator asked for is none.
+pub fn failures(state: &TaskState, runs_to_an_end: bool) -> Vec<&TaskEvent> {
+    use EventKind::*;
+    let mut was_asked = false;
+    let is_failure = |event: &&TaskEvent| match event.kind() {
+        Started => {
+            was_asked = false;
+            false
+        }
+        RestartByTemplate | RestartByRequest | Killing | GroupEnded | SiblingFailed => {
+            was_asked = true;
+            false
+        }
+        kind @ (RestartByCheck | KillingForFailure) => {
+            was_asked = true;
+            kind == RestartByCheck || state.failed
+        }
+        Exited => {
+            !was_asked && (event.exit_code != 0 || event.is_out_of_memory() || !runs_to_an_end)
+        }
+        kind => kind == StartFailed,
+    };
+    state.events.iter().filter(is_failure).collect()
+}
+
+/// Why an allocation was marked unhealthy although its tasks ran. Nomad's own event blames
+/// `min_healthy_time`, and the results of the checks go with the allocation.
+pub fn suspected_checks(group: Group, alloc: &Alloc) -> Option<String> {
+    let ran = |task: &Task| {
+        let state = alloc.task_states.get(&task.name);
+        state.is_some_and(|it| it.started_at.is_set() && failures(it, false).is_empty())
+    };
+    let names = group.all_services().flat_map(|service| &service.spec.checks);
+    let names = names.map(|check| format!("\"{}\"", check.name.replace('"', ""))).unique();
+    let names = names.collect_vec();
+    let is_suspect = alloc.deployment_status.healthy == Some(false)
+        && !names.is_empty()
+        && group.tasks.iter().filter(|task| !task.is_one_off()).all(ran);
+    is_suspect.then(|| {
+        format!(
+            "its tasks ran, so most likely a check did not pass in time: it has {}",
+            list(names)
+        )
+    })
+}
+
+pub fn troubles<'s>(cluster: &Cluster<'s>, group: Group) -> Seen<Vec<Trouble<'s>>> {
+    let allocs = cluster.allocs_of(group)?;
+    let is_failed = |alloc: &&Alloc| alloc.client_status == "failed";
+    let failed: HashMap<_, _> =
+        allocs.iter().copied().filter(is_failed).map(|alloc| (&alloc.id, alloc)).collect();
+    let mut troubles = Vec::new();
+    for alloc in allocs.iter().filter(|alloc| alloc.is_live()) {
+        let own = troubles_in(cluster, group, alloc);
+        let rescheduled = alloc.reschedule_tracker.events.last();
+        troubles.extend(match rescheduled.and_then(|event| failed.get(&event.previous)) {
+            Some(previous) if own.is_empty() => inherited(cluster, group, previous, alloc),
+            _ => own,
+        });
+    }
+    let casualties = casualties(cluster, group)?.into_iter().filter(is_failed);
+    troubles.extend(casualties.flat_map(|alloc| troubles_in(cluster, group, alloc)));
+    Ok(troubles)
+}
+
+fn troubles_in<'s>(cluster: &Cluster<'s>, group: Group, alloc: &'s Alloc) -> Vec<Trouble<'s>> {
+    let tasks = alloc.task_states.iter().filter(|(_, state)| !state.events.is_empty());
+    let troubles = tasks.filter_map(|(task, state)| {
+        let is_one_off = group.task(task).is_none_or(Task::is_one_off);
+        let failures = failures(state, group.job.is_batch() || is_one_off);
+        let is_now = match state.state.as_str() {
+            "running" => is_looping(cluster, &failures),
+            "pending" => failures.last().is_some_and(|last| state.started_at <= last.time),
+            _ => state.failed && !failures.is_empty(),
+        };
+        is_now.then_some(Trouble { alloc, task, state, failures, successor: None })
+    });
+    troubles.collect()
+}
+
+/// In a loop of reschedules each replacement looks well for a moment. A new version starts afresh.
+fn inherited<'s>(
+    cluster: &Cluster<'s>,
+    group: Group,
+    previous: &'s Alloc,
+    alloc: &'s Alloc,
+) -> Vec<Trouble<'s>> {
+    let troubles = troubles_in(cluster, group, previous).into_iter().filter(|trouble| {
+        previous.job_version == alloc.job_version
+            && trouble.is_relapse()
+            && !trouble.is_outlived_by(alloc, cluster)
+    });
+    troubles.map(|trouble| Trouble { successor: Some(alloc), ..trouble }).collect()
+}
+
+/// A task that is up is still in a loop until it has outlived its last run twice over.
+fn is_looping(cluster: &Cluster, failures: &[&TaskEvent]) -> bool {
+    let [.., before, last] = failures else { return false };
+    let period = last.time.since(before.time);
+    period < LONGEST_LOOP && cluster.age(last.time) < period * 2
+}
+
+/// Allocations that failed or were lost, and that nothing has taken the place of.
+pub fn casualties<'s>(cluster: &Cluster<'s>, group: Group) -> Seen<Vec<&'s Alloc>> {
+    let allocs = cluster.allocs_of(group)?;
+    if !allocs.iter().any(|alloc| alloc.has_ended()) {
+        return Ok(Vec::new());
+    }
+    let is_short = allocs.iter().filter(|alloc| alloc.is_live()).count() < group.count;
+    let is_system = group.job.is_system();
+    let slot = |alloc: &'s Alloc| if is_system { &alloc.node_id } else { &alloc.name };
+    let mut newest = indexmap::IndexMap::<_, &Alloc>::new();
+    for alloc in allocs {
+        let known = newest.entry(slot(alloc)).or_insert(alloc);
+        *known = std::cmp::max_by_key(*known, alloc, |alloc| {
+            (alloc.job_version, alloc.is_live(), alloc.create_time)
+        });
+    }
+    let mut casualties = Vec::new();
+    for alloc in newest
+        .into_values()
+        .filter(|alloc| matches!(alloc.client_status.as_str(), "failed" | "lost"))
+    {
+        let is_current = alloc.job_version == group.job.version;
+        let is_missed = match is_system {
+            true => {
+                is_current
+                    && alloc.desired_status == "run"
+                    && cluster.node_stub(&alloc.node_id)?.is_some_and(|node| node.takes_work())
+            }
+            false => {
+                alloc.index() < group.count
+                    && (is_short || (is_current && alloc.deployment_status.canary))
+            }
+        };
+        casualties.extend(is_missed.then_some(alloc));
+    }
+    Ok(casualties)
+}
+
+/// Whether the scheduler has it in mind to act on this job again.
+pub fn is_planned(cluster: &Cluster, group: Group) -> Seen<bool> {
+    let key = group.job_key();
+    let evaluations = cluster.get(nomad::job_evaluations(&key.id, &key.namespace))?;
+    Ok(evaluations.iter().any(|evaluation| evaluation.status == "pending"))
+}

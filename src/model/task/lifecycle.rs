@@ -1,0 +1,47 @@
+//! The order in which a group's tasks run.
+
+use crate::facts::Group;
+use crate::snapshot::Time;
+use crate::snapshot::nomad::{Alloc, Task};
+
+impl Task {
+    /// Whether it runs to an end before, beside or after the main tasks.
+    pub fn is_one_off(&self) -> bool {
+        self.lifecycle.as_ref().is_some_and(|phase| !phase.sidecar || phase.hook == "poststop")
+    }
+}
+
+impl<'a> Group<'a> {
+    /// Those that must end before the main tasks start.
+    pub fn prestart_tasks(self) -> impl Iterator<Item = &'a Task> {
+        self.spec.tasks.iter().filter(|task| {
+            task.lifecycle.as_ref().is_some_and(|phase| phase.hook == "prestart" && !phase.sidecar)
+        })
+    }
+}
+
+/// A main task that waits for a prestart task, in an allocation that reads as running.
+#[derive(Clone, Copy)]
+pub struct Holdup<'a> {
+    pub alloc: &'a Alloc,
+    pub task: &'a str,
+    pub prestart: &'a str,
+    pub since: Time,
+}
+
+impl<'a> Holdup<'a> {
+    pub fn of(group: Group<'a>, alloc: &'a Alloc) -> Option<Self> {
+        if !alloc.is_running() || alloc.task_states.values().all(|task| task.state != "pending") {
+            return None;
+        }
+        let in_state = |task: &'a Task, state: &str| {
+            let found = alloc.task_states.get(&task.name).filter(|it| it.state == state)?;
+            Some((task.name.as_str(), found.started_at))
+        };
+        let (prestart, since) =
+            group.prestart_tasks().find_map(|task| in_state(task, "running"))?;
+        let mut main = group.spec.tasks.iter().filter(|task| task.lifecycle.is_none());
+        let (task, _) = main.find_map(|task| in_state(task, "pending"))?;
+        Some(Self { alloc, task, prestart, since })
+    }
+}

@@ -1,0 +1,5 @@
+//! How tasks start, fail and end.
+
+pub mod batch_run;
+pub mod failure;
+pub mod lifecycle;

@@ -1,0 +1,75 @@
+//! What was meant by a key that a block does not know.
+
+use super::Key;
+use crate::text::near;
+
+/// A name that this many blocks share, such as `enabled`, says nothing about where it belongs.
+const COMMON: usize = 5;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Guess {
+    Misspelt(String),
+    /// The blocks that know it, nearest first. The top level is empty.
+    Misplaced(Vec<String>),
+    /// Perhaps a key of a newer version.
+    Unknown,
+}
+
+impl Key {
+    /// `self` is the table, and `block` the part of it in which the name was written.
+    pub fn guess(&self, block: &Key, name: &str) -> Guess {
+        let keys = self.descendants();
+        let here = keys
+            .iter()
+            .find(|(_, key)| std::ptr::eq(*key, block))
+            .map_or(&[][..], |(path, _)| path);
+        let named = keys.iter().filter(|(_, key)| key.name.eq_ignore_ascii_case(name));
+        let mut homes: Vec<_> = named.map(|(path, _)| &path[..path.len() - 1]).collect();
+        let related = |home: &[&str]| home.starts_with(here) || here.starts_with(home);
+        homes.sort_by_key(|home| (!related(home), home.len().abs_diff(here.len())));
+        let misplaced =
+            |homes: &[&[&str]]| Guess::Misplaced(homes.iter().map(|home| home.join(".")).collect());
+
+        let close = homes.iter().take_while(|home| related(home)).count();
+        let siblings = block.children.iter().map(|child| child.name.as_str());
+        // `servers` at the top is meant for `client`, though it is one letter from `server`.
+        if (1..COMMON).contains(&close) {
+            misplaced(&homes[..close])
+        } else if let Some(meant) = near::nearest(name, siblings) {
+            Guess::Misspelt(meant.to_owned())
+        } else if let Some(child) = &block.strays {
+            misplaced(&[&[here, &[child.as_str()]].concat()])
+        } else if (1..COMMON).contains(&homes.len()) {
+            misplaced(&homes)
+        } else {
+            Guess::Unknown
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::NOMAD;
+    use super::*;
+
+    fn guess(block: &str, name: &str) -> Guess {
+        NOMAD.guess(NOMAD.child(block).unwrap_or(&NOMAD), name)
+    }
+
+    #[test]
+    fn tells_a_slip_from_a_misplaced_key_and_from_a_newer_one() {
+        assert_eq!(guess("client", "gc_max_alocs"), Guess::Misspelt("gc_max_allocs".into()));
+        assert_eq!(guess("", "servers"), Guess::Misplaced(vec!["client".into()]));
+        assert_eq!(
+            guess("client", "retry_join"),
+            Guess::Misplaced(vec!["client.server_join".into()])
+        );
+        assert_eq!(guess("server", "host_network"), Guess::Misplaced(vec!["client".into()]));
+        assert_eq!(
+            guess("plugin", "allow_privileged"),
+            Guess::Misplaced(vec!["plugin.config".into()])
+        );
+        assert_eq!(guess("client", "quantum_scheduling"), Guess::Unknown);
+        assert_eq!(guess("consul", "enabled"), Guess::Unknown);
+    }
+}

@@ -1,0 +1,191 @@
+//! A job in the API's JSON form, and JSON variable files.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value as Json;
+use serde_json::value::RawValue;
+
+use super::eval::convert;
+use super::privacy::Place;
+use super::problem::{Outcome, Problem, ProblemKind};
+use super::schema::{self, Kind, Shape};
+use super::span::{Span, range_in};
+use super::tree::{Entries, Node, Value};
+use crate::text::secret::{names_secret_meta, pattern};
+
+/// Fields that the API has and a job file has not.
+const API_ONLY: [&str; 4] = ["Identity", "SpecType", "Stop", "ParentID"];
+
+pub fn is_json(text: &str) -> bool {
+    text.trim_start().starts_with('{')
+}
+
+/// Whether a text is meant for a job, though it may be cut off or otherwise broken.
+pub fn is_job(text: &str) -> bool {
+    static MARK: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"^\s*\{\s*"Job"\s*:|"(TaskGroups|Datacenters)"\s*:"#));
+    let text = text.trim_start_matches('\u{feff}').trim();
+    match members(text) {
+        Some(top) => top.keys().any(|key| key == "Job" || key.eq_ignore_ascii_case("TaskGroups")),
+        None => is_json(text) && MARK.is_match(text),
+    }
+}
+
+/// `place` tells which of the file's values may be shown.
+pub fn parse(name: &str, text: &str, place: Place) -> Outcome<Node> {
+    static TOKEN: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#""(?:[^"\\]|\\.)*"(?:\s*:)?|-?[0-9][0-9.eE+-]*"#));
+    // This also bounds the depth, which raw values do not.
+    if let Err(error) = serde_json::from_str::<Json>(text) {
+        let lines = text.split_inclusive('\n').take(error.line().saturating_sub(1));
+        let at = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
+        let span = Span::of_file(name, text, private_up_to(text, at, place)).at(at..at);
+        // A message is part of a fingerprint, which must outlast a change of line.
+        let said = error.to_string();
+        let said = said.split(" at line ").next().unwrap_or_default();
+        return Err(Problem::invalid(&span, format!("this is not valid JSON: {said}")));
+    }
+    let mut shown = HashSet::new();
+    find_shown(text, text.trim(), place, &mut shown);
+    let values = TOKEN.find_iter(text).filter(|token| !token.as_str().ends_with(':'));
+    let private = values.map(|value| value.range()).filter(|r| !shown.contains(&r.start)).collect();
+    let file = Span::of_file(name, text, private);
+    Ok(node(&file, file.text().trim()))
+}
+
+/// The text is sound up to its error, so that far each value has its place. The rest is private.
+fn private_up_to(text: &str, error: usize, top: Place) -> Vec<Range<usize>> {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r#"("(?:[^"\\]|\\.)*")\s*:|"(?:[^"\\]|\\.)*"?|[\[\]{}]|[^\s\[\]{},"]+"#)
+    });
+    let sound = &text[..text.floor_char_boundary(error)];
+    let (mut open, mut place, mut private) = (Vec::new(), top, Vec::new());
+    for token in TOKEN.captures_iter(sound) {
+        match (&token[0], token.get(1).map(|key| key.as_str().trim_matches('"'))) {
+            (_, Some("RTarget" | "LTarget")) if names_secret_meta(text) => place = Place::Private,
+            (_, Some(key)) => {
+                place = open.last().map_or(Place::Private, |it: &Place| it.enter(key))
+            }
+            ("{" | "[", _) => open.push(place),
+            ("}" | "]", _) => place = open.pop().unwrap_or(Place::Private),
+            _ if place.is_shown() => {}
+            _ => private.push(token.get_match().range()),
+        }
+    }
+    private.push(sound.len()..text.len());
+    private
+}
+
+fn members(raw: &str) -> Option<BTreeMap<String, &RawValue>> {
+    raw.starts_with('{').then(|| serde_json::from_str(raw).ok())?
+}
+
+fn elements(raw: &str) -> Option<Vec<&RawValue>> {
+    raw.starts_with('[').then(|| serde_json::from_str(raw).ok())?
+}
+
+/// Collects where the values start that may be shown.
+fn find_shown(text: &str, raw: &str, place: Place, found: &mut HashSet<usize>) {
+    if let Some(members) = members(raw) {
+        // A constraint or an affinity on a secret holds that secret.
+        let is_target = |key: &str| key.to_lowercase().ends_with("target");
+        let has_secret =
+            members.iter().any(|(key, it)| is_target(key) && names_secret_meta(it.get()));
+        for (key, value) in members {
+            if !(has_secret && is_target(&key)) || names_secret_meta(value.get()) {
+                find_shown(text, value.get(), place.enter(&key), found);
+            }
+        }
+    } else if let Some(elements) = elements(raw) {
+        elements.iter().for_each(|element| find_shown(text, element.get(), place, found));
+    } else if place.is_shown() {
+        found.insert(range_in(text, raw).start);
+    }
+}
+
+fn node(file: &Span, raw: &str) -> Node {
+    let span = file.part(raw);
+    if let Some(members) = members(raw) {
+        let entries = members.into_iter().map(|(key, value)| (key, node(file, value.get())));
+        Node::new(entries.collect::<Entries>(), &span)
+    } else if let Some(elements) = elements(raw) {
+        Node::new(elements.iter().map(|item| node(file, item.get())).collect::<Vec<_>>(), &span)
+    } else {
+        Node::from_json(serde_json::from_str(raw).unwrap_or_default(), &span)
+    }
+}
+
+/// The job in a document, which may wrap it in `{"Job": …}`.
+pub fn job(document: &Node, problems: &mut Vec<Problem>) -> Outcome<Node> {
+    let job = member(document, "Job").unwrap_or(document);
+    if ["TaskGroups", "ID", "Name"].iter().any(|key| member(job, key).is_some()) {
+        return Ok(block(job, &schema::JOB, problems));
+    }
+    Err(match document.get("job") {
+        Some(job) => {
+            Problem::new(ProblemKind::Unsupported, &job.span, "this is HCL in JSON syntax")
+                .help("pipe it through Nomad: `nomad job run -output FILE | nclu lint -`")
+        }
+        None => Problem::invalid(&document.span, "this JSON holds no job")
+            .help("a job has \"ID\" and \"TaskGroups\", as `nomad job run -output` prints it"),
+    })
+}
+
+/// Nomad ignores the letter case of JSON keys, and takes null for unset.
+fn member<'a>(object: &'a Node, key: &str) -> Option<&'a Node> {
+    let mut set = object.entries().filter(|(_, node)| node.value != Value::Null);
+    set.find(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, node)| node)
+}
+
+fn block(object: &Node, shape: &Shape, problems: &mut Vec<Problem>) -> Node {
+    let mut block = object.derive(Entries::new());
+    for key in shape.label.into_iter().chain(API_ONLY) {
+        member(object, key).into_iter().for_each(|node| block.insert(key, node.clone()));
+    }
+    for &(_, key, kind) in shape.fields {
+        if let Some(written) = member(object, key) {
+            let value = field(written, kind, problems).unwrap_or_else(|wanted| {
+                let found = convert::describe(&written.value);
+                let message = format!("\"{key}\" must be {wanted}, not {found}");
+                problems.push(*Problem::invalid(&written.span, message));
+                written.derive(Value::Unknown)
+            });
+            block.insert(key, value);
+        }
+    }
+    block
+}
+
+/// Unlike HCL, JSON is never converted. The error is what was wanted.
+fn field(node: &Node, kind: Kind, problems: &mut Vec<Problem>) -> Result<Node, &'static str> {
+    let each = |test: fn(&Node) -> bool| node.children().all(test);
+    let (objects, texts) = (each(|n| n.as_map().is_some()), each(|n| n.as_text().is_some()));
+    let (list, map) = (matches!(node.value, Value::List(_)), node.as_map().is_some());
+    let (fits, wanted) = match kind {
+        Kind::Text => (node.as_text().is_some(), "a string"),
+        Kind::Bool => (matches!(node.value, Value::Bool(_)), "true or false"),
+        Kind::Integer => (node.to_json().is_i64(), "a whole number"),
+        Kind::Duration => (node.to_json().is_i64(), "a number of nanoseconds"),
+        Kind::Texts => (list && texts, "a list of strings"),
+        Kind::Integers => (list && each(|n| n.to_json().is_i64()), "a list of numbers"),
+        Kind::Map | Kind::MapBlock | Kind::MapOrBlock => (map && texts, "an object of strings"),
+        Kind::ListsBlock | Kind::FreeBlock | Kind::Block(_) => (map, "an object"),
+        Kind::Blocks(_) => (list && objects, "a list of objects"),
+        Kind::Keyed(_) => (map && objects, "an object of objects"),
+    };
+    Ok(match kind {
+        _ if !fits => return Err(wanted),
+        Kind::Block(shape) => block(node, shape, problems),
+        Kind::Blocks(shape) => {
+            node.derive(node.children().map(|n| block(n, shape, problems)).collect::<Vec<_>>())
+        }
+        Kind::Keyed(shape) => {
+            let blocks = node.entries().map(|(key, n)| (key.clone(), block(n, shape, problems)));
+            node.derive(blocks.collect::<Entries>())
+        }
+        _ => node.clone(),
+    })
+}

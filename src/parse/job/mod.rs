@@ -1,0 +1,111 @@
+//! Job files: HCL 2, evaluated to the shape of the API.
+
+mod decode;
+mod eval;
+mod json;
+mod outline;
+mod parse;
+mod privacy;
+mod problem;
+mod schema;
+mod secrets;
+mod shorthands;
+mod span;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod variables;
+
+use hcl::edit::structure::{Block, Body, Structure};
+
+use crate::text::near::nearest;
+use eval::{Evaluator, ReadFile};
+pub use json::is_job as is_json_job;
+use privacy::Place;
+use problem::Outcome;
+pub use problem::{Problem, ProblemKind};
+pub use secrets::Secrets;
+pub use span::Span;
+pub use tree::{Entries, Node, UNKNOWN, Value};
+
+/// The values that come from outside a job file.
+#[derive(Clone, Debug, Default)]
+pub struct Inputs {
+    /// `NOMAD_VAR_*`, without that prefix.
+    pub environment: Vec<(String, String)>,
+    /// Names and texts.
+    pub var_files: Vec<(String, String)>,
+    pub vars: Vec<(String, String)>,
+    /// The values serve several jobs, so one job need not declare them all.
+    pub shared: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct JobFile {
+    /// As `nomad job run -output` gives it, without the fields that are unset.
+    pub job: Option<Node>,
+    pub problems: Vec<Problem>,
+    pub secrets: Secrets,
+}
+
+pub fn read(name: &str, text: &str, inputs: &Inputs, read_file: ReadFile) -> JobFile {
+    let text = text.trim_start_matches('\u{feff}');
+    let (mut problems, mut named) = (Vec::new(), Vec::new());
+    let job = match json::is_json(text) {
+        true => {
+            json::parse(name, text, Place::top()).and_then(|all| json::job(&all, &mut problems))
+        }
+        false => read_hcl(name, text, inputs, read_file, &mut problems, &mut named),
+    };
+    let job = job.map_err(|problem| problems.push(*problem)).ok();
+    secrets::drop_common_words(&mut named, text);
+    problems.iter_mut().for_each(|problem| secrets::mask_problem(problem, &named));
+    let secrets = job.as_ref().map(|job| Secrets::of(job, &named)).unwrap_or_default();
+    JobFile { job, problems, secrets }
+}
+
+fn read_hcl(
+    name: &str,
+    text: &str,
+    inputs: &Inputs,
+    read_file: ReadFile,
+    problems: &mut Vec<Problem>,
+    named_secrets: &mut Vec<String>,
+) -> Outcome<Node> {
+    let (body, file) = parse::parse(name, text, Place::top())?;
+    let (block, label) = job_block(&body, &file)?;
+    let mut evaluator = Evaluator::new(&file, Some(read_file));
+    variables::define(&body, inputs, &mut evaluator);
+    let locals = body.get_blocks("locals").flat_map(|block| block.body.attributes());
+    evaluator.define_locals(&locals.collect::<Vec<_>>());
+    let mut job = evaluator.decode("job", &block.body, &schema::JOB, &file.of(block));
+    named_secrets.extend(evaluator.named().flat_map(|(name, it)| secrets::named(name, it, false)));
+    problems.append(&mut evaluator.problems);
+    shorthands::expand(&mut job, label, problems);
+    Ok(job)
+}
+
+fn job_block<'b>(body: &'b Body, file: &Span) -> Outcome<(&'b Block, &'b str)> {
+    const TOP_LEVEL: [&str; 4] = ["job", "variable", "variables", "locals"];
+    for item in body.iter() {
+        let key = match item {
+            Structure::Block(block) if TOP_LEVEL.contains(&block.ident.as_str()) => continue,
+            Structure::Block(block) => &block.ident,
+            Structure::Attribute(attribute) => &attribute.key,
+        };
+        let message = format!("\"{}\" cannot stand at the top of a job file", key.as_str());
+        return Err(Problem::invalid(&file.of(key), message)
+            .help("only job, variable, variables and locals blocks can; check the braces above it")
+            .meant(nearest(key.as_str(), TOP_LEVEL)));
+    }
+    let mut jobs = body.get_blocks("job");
+    match (jobs.next(), jobs.next()) {
+        (None, _) => Err(Problem::invalid(&file.at(0..0), "the file holds no job block")),
+        (_, Some(second)) => Err(Problem::invalid(&file.of(second), "a file holds only one job")
+            .help("move this one to a file of its own")),
+        (Some(job), None) => match job.labels.as_slice() {
+            [label] => Ok((job, label.as_str())),
+            _ => Err(Problem::invalid(&file.of(job), "a job block takes one name before its `{`")),
+        },
+    }
+}

@@ -1,0 +1,205 @@
+//! Follows values through a parsed template to the calls that make queries.
+
+use std::collections::BTreeSet;
+
+use gotmpl::parse::{BranchNode, Expr, ListNode, Node, Number, PipeNode};
+use itertools::Itertools;
+
+use super::parse::Tree;
+use super::value::Value;
+use super::{Argument, Function, Prints, Query, ScanError, prints};
+use crate::text::near::nearest;
+
+const MOST_QUERIES: usize = 2000;
+
+type Walked<T> = Result<T, ScanError>;
+
+pub fn queries(tree: &Tree, env: &dyn Fn(&str) -> Option<String>) -> Walked<Vec<Query>> {
+    let mut walk = Walk { env, queries: Vec::new(), variables: Vec::new(), conditional: false };
+    let (main, named) = tree;
+    for body in std::iter::once(main).chain(named.iter().map(|define| &define.body)) {
+        walk.variables = vec![("$", Value::unknown("$")), (".", Value::unknown("."))];
+        walk.list(body)?;
+        walk.conditional = true;
+    }
+    let mut queries = walk.queries;
+    spread_guards(&mut queries);
+    queries.sort_by_key(|query| query.line);
+    Ok(queries)
+}
+
+/// A guard asks once to test and again to use: `if keyExists "a"`, and inside it `key "a"`.
+fn spread_guards(queries: &mut [Query]) {
+    let guards: Vec<_> = queries.iter().filter(|query| query.optional).cloned().collect();
+    for query in queries.iter_mut().filter(|query| query.conditional) {
+        let tested_by = match query.function {
+            Function::Key => Function::KeyExists,
+            Function::NomadVar => Function::NomadVarExists,
+            same => same,
+        };
+        query.optional |= guards
+            .iter()
+            .any(|guard| guard.function == tested_by && guard.argument == query.argument);
+    }
+}
+
+struct Walk<'a> {
+    env: &'a dyn Fn(&str) -> Option<String>,
+    queries: Vec<Query>,
+    /// Innermost last. The dot is scoped like a variable, and kept as one.
+    variables: Vec<(&'a str, Value)>,
+    conditional: bool,
+}
+
+impl<'a> Walk<'a> {
+    fn list(&mut self, list: &'a ListNode) -> Walked<()> {
+        for node in &list.nodes {
+            match node {
+                Node::Action(action) => drop(self.pipe(&action.pipe)?),
+                Node::Template(call) => drop(call.pipe.as_ref().map(|p| self.pipe(p)).transpose()?),
+                Node::If(block) | Node::Range(block) | Node::With(block) => {
+                    self.block(node, block)?
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn block(&mut self, kind: &Node, block: &'a BranchNode) -> Walked<()> {
+        let (outer, was_conditional) = (self.variables.len(), self.conditional);
+        let tested = self.pipe(&block.pipe)?;
+        // `with` alone is no guard: it is how a template takes the first instance.
+        if matches!(kind, Node::If(_)) || block.else_body.is_some() {
+            self.mark_optional(&tested.queries);
+        }
+        let waits = tested.queries.iter().any(|&at| self.queries[at].function.blocks());
+        let declared = self.variables.len();
+        self.conditional |= !(waits && matches!(kind, Node::With(_)));
+        match kind {
+            Node::With(_) => self.variables.push((".", tested)),
+            Node::Range(_) => {
+                if let Some(&at) = tested.queries.last().filter(|_| prints::is_bare(&block.pipe)) {
+                    self.queries[at].prints = prints::of(block);
+                }
+                let elements = block.pipe.decl.iter().map(|name| name.as_str()).chain(["."]);
+                self.variables.extend(elements.map(|name| (name, Value::unknown(name))));
+            }
+            _ => {}
+        }
+        self.list(&block.body)?;
+        self.variables.truncate(declared);
+        self.conditional = true;
+        block.else_body.iter().try_for_each(|body| self.list(body))?;
+        self.variables.truncate(outer);
+        self.conditional = was_conditional;
+        Ok(())
+    }
+
+    fn mark_optional(&mut self, queries: &BTreeSet<usize>) {
+        for &at in queries {
+            self.queries[at].optional |= !self.queries[at].function.blocks();
+        }
+    }
+
+    fn pipe(&mut self, pipe: &'a PipeNode) -> Walked<Value> {
+        let mut piped = None;
+        for command in &pipe.commands {
+            let Some((head, rest)) = command.args.split_first() else { continue };
+            let mut arguments: Vec<_> = rest.iter().map(|a| self.expression(a)).try_collect()?;
+            arguments.extend(piped);
+            piped = Some(match head {
+                Expr::Identifier(at, name) => self.call(name, &arguments, at.line)?,
+                _ => self.expression(head)?,
+            });
+        }
+        let value = piped.unwrap_or_else(|| Value::unknown(""));
+        for name in &pipe.decl {
+            if pipe.is_assign {
+                // Which assignment holds depends on the branches taken.
+                let variable = self.variable(name, pipe.pos.line)?;
+                variable.text = Err(name.to_string());
+                variable.queries.extend(&value.queries);
+            } else {
+                self.variables.push((name, value.clone()));
+            }
+        }
+        Ok(value)
+    }
+
+    fn variable(&mut self, name: &str, line: usize) -> Walked<&mut Value> {
+        let found = self.variables.iter_mut().rfind(|(declared, _)| *declared == name);
+        let undefined =
+            || ScanError::Syntax { line, message: format!("undefined variable {name}") };
+        found.map(|(_, value)| value).ok_or_else(undefined)
+    }
+
+    fn expression(&mut self, expression: &'a Expr) -> Walked<Value> {
+        let line = expression.pos().line;
+        let field = |of: &str, path: &[_]| Value::unknown(&format!("{of}.{}", path.join(".")));
+        Ok(match expression {
+            Expr::String(_, text) => Value::new(Ok(text.to_string()), &format!("{text:?}")),
+            Expr::Number(_, Number::Int(n)) => Value::new(Ok(n.to_string()), &n.to_string()),
+            Expr::Number(..) | Expr::Bool(..) | Expr::Nil(_) => Value::unknown("…"),
+            Expr::Dot(_) => self.variable(".", line)?.written_as("."),
+            Expr::Field(_, path) => field("", path),
+            Expr::Variable(_, name, path) => {
+                let value = self.variable(name, line)?;
+                if path.is_empty() { value.written_as(name) } else { field(name, path) }
+            }
+            Expr::Identifier(_, name) => self.call(name, &[], line)?,
+            Expr::Pipe(_, pipe) => self.pipe(pipe)?,
+            Expr::Chain(_, inner, path) => field(&self.expression(inner)?.written, path),
+        })
+    }
+
+    fn call(&mut self, name: &str, arguments: &[Value], line: usize) -> Walked<Value> {
+        let Some(function) = Function::named(name) else {
+            refuse_misspelt(name, line)?;
+            return Ok(Value::of_call(name, arguments, self.env));
+        };
+        if self.queries.len() == MOST_QUERIES {
+            return Err(ScanError::Unread { reason: "it makes too many queries".to_owned() });
+        }
+        let (naming, separator) = naming_arguments(function, arguments);
+        let texts: Result<Vec<_>, _> = naming.iter().map(|value| value.text.clone()).collect();
+        self.queries.push(Query {
+            function,
+            argument: texts
+                .map_or_else(Argument::Unresolved, |t| Argument::Resolved(t.join(separator))),
+            written: naming.iter().map(|value| &value.written).join(" "),
+            line,
+            optional: matches!(
+                function,
+                Function::KeyOrDefault | Function::KeyExists | Function::NomadVarExists
+            ),
+            conditional: self.conditional,
+            prints: Prints::Unknown,
+        });
+        let result = Value::of_call(name, naming, self.env);
+        Ok(Value { queries: BTreeSet::from([self.queries.len() - 1]), ..result })
+    }
+}
+
+/// The arguments that make up the query, and what joins them. The others may be secret: a default
+/// value, or data to write to Vault.
+fn naming_arguments(function: Function, arguments: &[Value]) -> (&[Value], &'static str) {
+    match function {
+        Function::Service | Function::Connect => (arguments, "|"),
+        Function::Services | Function::Nodes | Function::NomadServices => (arguments, ""),
+        Function::NomadService => (&arguments[arguments.len().saturating_sub(1)..], ""),
+        _ => (&arguments[..arguments.len().min(1)], ""),
+    }
+}
+
+/// Releases differ in their functions, so only a slip in a long, known name is sure to be wrong,
+/// or swapped letters in a short one.
+fn refuse_misspelt(name: &str, line: usize) -> Walked<()> {
+    let is_telling =
+        |known: &&str| known.len() > 5 || known.chars().sorted().eq(name.chars().sorted());
+    let known = Function::all().map(Function::name).chain(["env"]).filter(is_telling);
+    nearest(name, known).map_or(Ok(()), |meant| {
+        let message = format!("there is no function {name}, but there is {meant}");
+        Err(ScanError::Syntax { line, message })
+    })
+}
