@@ -1,6 +1,7 @@
 //! What one rule says of one subject. All text passes through here, and comes out plain.
 
 use std::fmt::Display;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -102,8 +103,27 @@ pub struct Fault {
     pub spot: Option<Spot>,
     pub explains: Vec<State>,
     pub caused_by: Vec<State>,
-    /// The summary for several faults that are the same one. Those that share it are one finding.
-    pub alike: Option<String>,
+    pub merge: Option<Merge>,
+    /// Stands for the cause and the fix, where those name the subject.
+    pub cause_key: Option<Key>,
+}
+
+/// What makes faults of one rule the same fault on several subjects.
+#[derive(Clone, Debug)]
+pub struct Merge {
+    pub key: Key,
+    /// The summary of them all, with `{names}` in place of their subjects.
+    pub summary: String,
+}
+
+/// Values of any type, which are only ever compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Key(u64);
+
+impl Key {
+    pub fn of(values: impl Hash) -> Self {
+        Self(BuildHasherDefault::<DefaultHasher>::new().hash_one(values))
+    }
 }
 
 impl Fault {
@@ -121,7 +141,8 @@ impl Fault {
             spot: None,
             explains: Vec::new(),
             caused_by: Vec::new(),
-            alike: None,
+            merge: None,
+            cause_key: None,
         }
     }
 
@@ -242,9 +263,16 @@ impl Fault {
         self
     }
 
-    /// `{names}` in the summary stands for the main subjects, such as "a, b and 398 more".
-    pub fn alike(self, summary: impl Display) -> Self {
-        Self { alike: Some(plain(summary)), ..self }
+    /// Reports it together with this rule's other faults that have the same `key`, which holds the
+    /// values that `summary` quotes. `{names}` stands for the subjects: "a, b and 398 more".
+    pub fn merge(self, key: impl Hash, summary: impl Display) -> Self {
+        Self { merge: Some(Merge { key: Key::of(key), summary: plain(summary) }), ..self }
+    }
+
+    /// Faults merge only if their cause and fix are equal. Where those name the subject, `key`
+    /// holds the other values that they depend on, and is compared instead.
+    pub fn same_cause(self, key: impl Hash) -> Self {
+        Self { cause_key: Some(Key::of(key)), ..self }
     }
 
     /// Whether one of its subjects is this one, or a part of it.

@@ -1,138 +1,45 @@
-//! One fault, one finding: effects go under their causes, and faults that are alike go together.
+//! One fault, one finding: effects go under their causes, and equal faults are merged.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::hash::Hash;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{Confidence, Effect, Fault, Finding, Fix, State, Subject};
+use super::{Confidence, Effect, Fault, Finding, Fix, Graph, Key, Subject};
 use crate::text::prose;
-
-/// Which fault causes which, by their places in a list.
-pub struct Graph {
-    causes: Vec<Vec<usize>>,
-    effects: Vec<Vec<usize>>,
-}
-
-impl Graph {
-    pub fn new(faults: &[Fault]) -> Self {
-        let mut explainers = HashMap::<&State, Vec<usize>>::new();
-        for (index, fault) in faults.iter().enumerate() {
-            fault
-                .explains
-                .iter()
-                .for_each(|state| explainers.entry(state).or_default().push(index));
-        }
-        let mut graph =
-            Self { causes: vec![vec![]; faults.len()], effects: vec![vec![]; faults.len()] };
-        for (effect, fault) in faults.iter().enumerate() {
-            let causes = fault.caused_by.iter().filter_map(|state| explainers.get(state)).flatten();
-            for &cause in causes.unique().filter(|&&cause| cause != effect) {
-                graph.causes[effect].push(cause);
-                graph.effects[cause].push(effect);
-            }
-        }
-        graph
-    }
-
-    /// These faults and all that leads to them.
-    pub fn with_causes(&self, faults: impl IntoIterator<Item = usize>) -> BTreeSet<usize> {
-        reach(&self.causes, faults).into_iter().collect()
-    }
-
-    /// These faults and all that follows from them, nearest first.
-    pub fn with_effects(&self, faults: impl IntoIterator<Item = usize>) -> Vec<usize> {
-        reach(&self.effects, faults)
-    }
-
-    /// These faults, their causes and their effects.
-    pub fn with_relatives(&self, faults: &[usize]) -> BTreeSet<usize> {
-        let mut relatives = self.with_causes(faults.iter().copied());
-        relatives.extend(self.with_effects(faults.iter().copied()));
-        relatives
-    }
-
-    /// What is left without the hidden faults, and without those that follow from them alone.
-    pub fn without(&self, is_hidden: impl Fn(usize) -> bool) -> BTreeSet<usize> {
-        let hidden: Vec<_> = (0..self.effects.len()).map(is_hidden).collect();
-        let shown = |faults: &Vec<usize>| {
-            faults.iter().copied().filter(|&fault| !hidden[fault]).collect_vec()
-        };
-        let effects = self.effects.iter().map(shown).collect_vec();
-        reach(&effects, shown(&self.roots())).into_iter().collect()
-    }
-
-    /// The faults that nothing causes, and one of each circle of faults that cause one another.
-    pub fn roots(&self) -> Vec<usize> {
-        let all = 0..self.causes.len();
-        let mut roots: Vec<_> =
-            all.clone().filter(|&fault| self.causes[fault].is_empty()).collect();
-        let mut covered: BTreeSet<_> =
-            self.with_effects(roots.iter().copied()).into_iter().collect();
-        for fault in all {
-            if !covered.contains(&fault) {
-                let effects: BTreeSet<_> = self.with_effects([fault]).into_iter().collect();
-                if self.with_causes([fault]).is_subset(&effects) {
-                    roots.push(fault);
-                    covered.extend(effects);
-                }
-            }
-        }
-        roots
-    }
-}
-
-fn reach(edges: &[Vec<usize>], from: impl IntoIterator<Item = usize>) -> Vec<usize> {
-    let mut reached: indexmap::IndexSet<_> = from.into_iter().collect();
-    let mut next = 0;
-    while let Some(&fault) = reached.get_index(next) {
-        reached.extend(&edges[fault]);
-        next += 1;
-    }
-    reached.into_iter().collect()
-}
 
 /// The findings, worst first.
 pub fn fold(faults: &[Fault]) -> Vec<Finding> {
     let graph = Graph::new(faults);
-    let findings = alike(faults, graph.roots()).flat_map(|same| by_story(faults, same));
-    let findings = findings.map(|roots| {
+    let same_symptom = group_by(faults, graph.roots(), symptom);
+    let findings = same_symptom.flat_map(|same| group_by(faults, same, diagnosis)).map(|roots| {
         let effects = graph.with_effects(roots.iter().copied()).split_off(roots.len());
-        let effects = alike(faults, effects).map(|same| effect(&pick(faults, &same))).collect();
-        finding(&pick(faults, &roots), effects)
+        let effects = group_by(faults, effects, symptom).map(|same| effect(&pick(faults, &same)));
+        finding(&pick(faults, &roots), effects.collect())
     });
     findings
         .sorted_by_key(|finding| (Reverse(finding.severity), Reverse(finding.effects.len())))
         .collect()
 }
 
-/// Groups faults that say they are alike, and a parent job's children.
-fn alike(faults: &[Fault], chosen: Vec<usize>) -> impl Iterator<Item = Vec<usize>> {
-    let mut groups = IndexMap::<_, Vec<usize>>::new();
-    for index in chosen {
-        let fault = &faults[index];
-        groups
-            .entry((fault.rule, fault.alike.as_ref().ok_or(&fault.subjects[0])))
-            .or_default()
-            .push(index);
-    }
-    groups.into_values().collect::<Vec<_>>().into_iter()
+/// Without a key to merge by, it is the subject, which all runs of a periodic job share.
+fn symptom(fault: &Fault) -> impl Hash + Eq {
+    (fault.rule, fault.merge.as_ref().map(|merge| merge.key).ok_or(&fault.subjects[0]))
 }
 
-/// A finding has one cause and one fix, so these may differ only in the subjects that they name.
-fn by_story(faults: &[Fault], same: Vec<usize>) -> impl Iterator<Item = Vec<usize>> {
-    let subjects = same.iter().flat_map(|&index| &faults[index].subjects);
-    let names: HashSet<_> = subjects.map(|subject| subject.name.as_str()).collect();
-    let mut groups = IndexMap::<_, Vec<usize>>::new();
-    for index in same {
-        let Fault { cause, fix, .. } = &faults[index];
-        let story = [cause, &fix.text].map(|text| {
-            let words = text.split([' ', '"', '\'', ',', ';', ':', '(', ')']);
-            words.map(|word| (!names.contains(word)).then_some(word)).collect_vec()
-        });
-        groups.entry((story, fix.risk)).or_default().push(index);
-    }
+/// A finding has one cause and one fix.
+fn diagnosis(fault: &Fault) -> impl Hash + Eq {
+    (fault.fix.risk, fault.cause_key.unwrap_or_else(|| Key::of((&fault.cause, &fault.fix.text))))
+}
+
+fn group_by<'a, K: Hash + Eq>(
+    faults: &'a [Fault],
+    chosen: Vec<usize>,
+    key: fn(&'a Fault) -> K,
+) -> impl Iterator<Item = Vec<usize>> {
+    let mut groups = IndexMap::<K, Vec<usize>>::new();
+    chosen.into_iter().for_each(|at| groups.entry(key(&faults[at])).or_default().push(at));
     groups.into_values()
 }
 
@@ -154,8 +61,8 @@ fn pick<'a>(faults: &'a [Fault], chosen: &[usize]) -> Vec<&'a Fault> {
 fn summary(same: &[&Fault]) -> String {
     let names: Vec<_> =
         same.iter().map(|fault| fault.subjects[0].label()).unique().sorted().collect();
-    match &same[0].alike {
-        Some(summary) if names.len() > 1 => summary.replace("{names}", &prose::list(names)),
+    match &same[0].merge {
+        Some(merge) if names.len() > 1 => merge.summary.replace("{names}", &prose::list(names)),
         _ if same.len() > 1 => format!("{} (and {} more like it)", same[0].summary, same.len() - 1),
         _ => same[0].summary.clone(),
     }
@@ -200,7 +107,7 @@ fn finding(same: &[&Fault], effects: Vec<Effect>) -> Finding {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::finding::{Risk, Severity};
+    use crate::finding::{Risk, Severity, State};
 
     fn fault(rule: &'static str, name: &str, explains: &str, caused_by: &str) -> Fault {
         let states = |names: &str| {
@@ -245,7 +152,7 @@ mod tests {
     #[test]
     fn the_same_fault_on_400_nodes_is_one_finding_with_400_subjects() {
         let faults: Vec<_> = (100..500)
-            .map(|n| fault("a", &n.to_string(), "", "").alike("{names} are down"))
+            .map(|n| fault("a", &n.to_string(), "", "").merge((), "{names} are down"))
             .collect();
         let [finding] = &fold(&faults)[..] else { panic!("not one finding") };
         assert_eq!(finding.summary, "100, 101, 102, 103 and 396 more are down");
@@ -255,8 +162,11 @@ mod tests {
     #[test]
     fn faults_with_another_cause_or_fix_are_another_finding() {
         let down = |name: &str, cause: &str, fix: &str| {
-            let fault = fault("a", name, "", "").alike("{names} are down");
-            fault.cause(cause).fix(Risk::Safe, format!("{fix} {name}, and wait"))
+            let fault = fault("a", name, "", "").merge((), "{names} are down");
+            fault
+                .cause(cause)
+                .fix(Risk::Safe, format!("{fix} {name}, and wait"))
+                .same_cause((cause, fix))
         };
         let findings = fold(&[
             down("n1", "dead", "start"),
@@ -271,9 +181,19 @@ mod tests {
     }
 
     #[test]
+    fn words_do_not_decide_what_merges() {
+        let down = |name: &str, key: u8, summary| fault("a", name, "", "").merge(key, summary);
+        assert_eq!(fold(&[down("n1", 1, "{names} fail"), down("n2", 2, "{names} fail")]).len(), 2);
+        assert_eq!(fold(&[down("n1", 1, "{names} fail"), down("n2", 1, "{names} die")]).len(), 1);
+        let blaming = |name: &str| down(name, 1, "{names} fail").cause(format!("{name} is full"));
+        assert_eq!(fold(&[blaming("n1"), blaming("n2")]).len(), 2);
+    }
+
+    #[test]
     fn namesakes_keep_their_namespaces() {
         let faults = ["default", "shop"].map(|namespace| {
-            Fault::note(Subject::service("api").in_namespace(namespace), "").alike("{names} fail")
+            Fault::note(Subject::service("api").in_namespace(namespace), "")
+                .merge((), "{names} fail")
         });
         assert_eq!(fold(&faults)[0].summary, "api and api (shop) fail");
     }

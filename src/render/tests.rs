@@ -151,15 +151,20 @@ fn prometheus_escapes_labels_and_repeats_no_series() {
         shown(&odd(), Format::Prometheus)
             .contains(r#"<b>&\"'` ``` *c* [d](e) @f |g {0} 5% \\ http://h"} 1"#)
     );
-    let twice =
-        report(&[down("a").alike("one"), down("a").alike("two")], &Gaps::default(), vec![], false);
+    let twice = report(
+        &[down("a").merge(1, "one"), down("a").merge(2, "two")],
+        &Gaps::default(),
+        vec![],
+        false,
+    );
     assert_eq!(shown(&twice, Format::Prometheus).matches("node:a").count(), 1);
 }
 
 fn outage() -> Report {
     let nodes = (0..1000).map(|n| format!("worker-{n}"));
-    let nodes = nodes
-        .map(|name| down(&name).alike("nodes {names} are down").explains([State::NodeDown(name)]));
+    let nodes = nodes.map(|name| {
+        down(&name).merge((), "nodes {names} are down").explains([State::NodeDown(name)])
+    });
     let job = |rule, n| {
         let subject = Subject::new(Kind::Job, format!("job-{n}")).in_namespace("default");
         Fault {

@@ -13,8 +13,6 @@ pub mod job_file;
 pub mod node;
 pub mod placement;
 pub mod registry;
-#[cfg(test)]
-mod risks;
 pub mod server;
 #[cfg(test)]
 mod snapshots;
@@ -63,6 +61,12 @@ pub struct Family {
     pub foresee: fn(&Cluster),
 }
 
+impl Family {
+    pub fn has(&self, rule: &str) -> bool {
+        self.rules.iter().any(|member| member.id == rule)
+    }
+}
+
 pub struct Rule {
     pub id: &'static str,
     /// One line, without a full stop.
@@ -98,5 +102,5 @@ pub fn all() -> impl Iterator<Item = &'static Rule> {
 }
 
 pub fn family_of(rule: &str) -> Option<&'static Family> {
-    FAMILIES.iter().find(|family| family.rules.iter().any(|member| member.id == rule))
+    FAMILIES.iter().find(|family| family.has(rule))
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 
-use crate::finding::{Fault, fold};
+use crate::finding::{Fault, Risk, fold};
 use crate::render::{Layout, text};
 
 thread_local! {
@@ -20,6 +20,7 @@ fn folder(rule: &str) -> PathBuf {
 
 pub fn assert_snapshots(faults: &[Fault]) {
     let Some(first) = faults.first() else { return };
+    faults.iter().for_each(assert_risk_fits_commands);
     let thread = std::thread::current();
     let test = thread.name().unwrap().rsplit("::").next().unwrap();
     TAKEN.set(TAKEN.get() + 1);
@@ -29,6 +30,16 @@ pub fn assert_snapshots(faults: &[Fault]) {
     settings.set_omit_expression(true);
     let shown = faults.iter().map(shown).join("\n\n");
     settings.bind(|| insta::assert_snapshot!(format!("{test}-{}", TAKEN.get()), shown));
+}
+
+fn assert_risk_fits_commands(fault: &Fault) {
+    let interrupts = |command: &String| {
+        let words = shlex::split(command).unwrap();
+        let words = words.iter().map(String::as_str).collect_vec();
+        matches!(words[..], ["systemctl", "restart", ..] | ["nomad", "alloc" | "job", "stop", ..])
+    };
+    let is_called_safe = fault.fix.risk == Risk::Safe;
+    assert!(!is_called_safe || !fault.fix.commands.iter().any(interrupts), "{:?}", fault.fix);
 }
 
 fn shown(fault: &Fault) -> String {

@@ -38,11 +38,10 @@ impl Case<'_> {
         let fault =
             Fault::new(severity(self.cluster, self.group, self.placement), subject, summary)
                 .also(self.blame.nodes.iter().map(|(row, _)| Subject::node(&row.name)))
-                .alike(format!(
-                    "{} cannot have {}",
-                    JobKey::origin(self.group.job),
-                    self.blame.need
-                ))
+                .merge(
+                    (JobKey::origin(self.group.job), self.blame.need.to_string()),
+                    format!("{} cannot have {}", JobKey::origin(self.group.job), self.blame.need),
+                )
                 .in_job(self.group.job, self.group.path())
                 .explains([State::Unplaced(self.group.into())])
                 .caused_by(departed(self.cluster, self.group, self.placement));

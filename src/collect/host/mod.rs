@@ -5,6 +5,7 @@ mod mounts;
 #[cfg(target_os = "linux")]
 mod proc;
 mod process;
+mod process_info;
 mod root;
 
 use std::collections::BTreeMap;
@@ -19,7 +20,7 @@ use root::Root;
 /// Other systems have no `/proc`, so no process is found.
 #[cfg(not(target_os = "linux"))]
 mod proc {
-    pub fn processes(_: impl Fn(&[String]) -> bool) -> Vec<super::process::ProcessInfo> {
+    pub fn processes(_: impl Fn(&[String]) -> bool) -> Vec<super::process_info::ProcessInfo> {
         Vec::new()
     }
 

@@ -9,7 +9,7 @@ use procfs::process::{self, MountInfo};
 use procfs::{Current, Uptime};
 
 use super::mounts::{Mount, Mounts};
-use super::process::ProcessInfo;
+use super::process_info::ProcessInfo;
 use super::root::Root;
 use crate::snapshot::Time;
 

@@ -1,22 +1,12 @@
 //! Finds the agents among this host's processes.
 
+use super::process_info::ProcessInfo;
 use super::root::Root;
 use super::{files, proc};
 use crate::model::config::choice;
 use crate::parse::agent::{flags, mask};
 use crate::snapshot::host::{ConfigFile, HCL_FLAG, Process};
 use crate::snapshot::{Product, Time};
-
-/// What the system tells of any process.
-pub struct ProcessInfo {
-    pub pid: u32,
-    /// The program and its arguments.
-    pub command: Vec<String>,
-    pub started: Option<Time>,
-    /// The paths of its control groups.
-    pub cgroups: Vec<String>,
-    pub root: Root,
-}
 
 pub struct Running {
     pub product: Product,

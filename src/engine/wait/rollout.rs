@@ -9,10 +9,9 @@ use crate::finding::{Fault, Risk, State, Subject};
 use crate::model::task::failure::suspected_checks;
 use crate::model::task::lifecycle::Holdup;
 use crate::parse::error::EventKind;
+use crate::rules::deployment::stuck;
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Alloc, Deployment, Job, TaskEvent};
-
-const RULE: &str = "deployment-stuck";
 
 /// A version that is not, or not yet, in service.
 pub struct Rollout {
@@ -163,7 +162,10 @@ fn fault(job: &Job, state: &str) -> Fault {
     let causes =
         Group::all_of(job).cartesian_product(states).map(|(group, state)| state(group.into()));
     let subject = Subject::from(job).part(format!("version {version}"));
-    Fault { rule: RULE, ..Fault::error(subject, format!("version {version} of {key} {state}")) }
-        .caused_by(causes)
-        .run(key.command(&["job", "status"], &[&key.id]))
+    Fault {
+        rule: stuck::RULE.id,
+        ..Fault::error(subject, format!("version {version} of {key} {state}"))
+    }
+    .caused_by(causes)
+    .run(key.command(&["job", "status"], &[&key.id]))
 }

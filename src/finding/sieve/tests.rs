@@ -9,7 +9,7 @@ use crate::snapshot::{Failure, FailureKind, Snapshot};
 
 fn down(node: &str) -> Fault {
     Fault { rule: "down", ..Fault::warning(Subject::node(node), node) }
-        .alike("{names}")
+        .merge((), "{names}")
         .explains([State::NodeDown(node.into())])
 }
 

@@ -18,7 +18,7 @@ pub struct Target<'a> {
     pub chosen_by: &'static str,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum TlsGap {
     PlainToTls,
     TlsToPlain,

@@ -7,7 +7,7 @@ use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Complaint, Identity};
 use crate::snapshot::{Failure, FailureKind};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum TokenSource {
     /// A Nomad server creates it with its own token.
     Minted,
@@ -30,7 +30,7 @@ impl TokenSource {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum TokenGap {
     NoIdentity,
     ClientHasNone,

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{Need, Placement, Row, Unmet};
+use super::{Actual, Need, Placement, Row, Unmet};
 
 /// One need, and the nodes on which it is in the way.
 pub struct Blame<'a> {
@@ -20,8 +20,8 @@ impl Blame<'_> {
     }
 
     /// Each value that the nodes have instead, the commonest first, with those nodes' names.
-    pub fn values(&self) -> Vec<(&str, Vec<&str>)> {
-        let mut values = IndexMap::<&str, Vec<&str>>::new();
+    pub fn values(&self) -> Vec<(&Actual, Vec<&str>)> {
+        let mut values = IndexMap::<&Actual, Vec<&str>>::new();
         self.nodes
             .iter()
             .for_each(|(row, unmet)| values.entry(&unmet.has).or_default().push(&row.name));

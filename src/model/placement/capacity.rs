@@ -4,20 +4,13 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::{Asker, Need, Resource, Unmet, constraint, device, distinct};
+use super::need::{Bound, Holder};
+use super::{Actual, Asker, Need, Resource, Unmet, constraint, device, distinct};
 use crate::facts::{JobKey, Seen, all_seen};
 use crate::snapshot::nomad::{
-    Alloc, Allocated, AllocatedTask, Lifecycle, Node, NodeNetworking, Port, Task,
+    Allocated, AllocatedTask, Lifecycle, Node, NodeNetworking, Port, Task,
 };
 use crate::snapshot::{Failure, FailureKind};
-
-pub struct Bound {
-    pub room: usize,
-    pub unmet: Unmet,
-}
-
-/// An allocation that holds part of a node.
-pub type Holder<'a> = (&'a Alloc, &'a Allocated);
 
 pub(super) fn bounds(asker: &Asker, node: &Node) -> Seen<Vec<Bound>> {
     let holders = holders(asker, node)?;
@@ -189,18 +182,21 @@ fn port(asker: &Asker, wanted: &Port, node: &Node, holders: &[Holder]) -> Option
             .addresses()
             .any(|(_, a)| a.address == address.address && set_aside(&a.reserved_ports));
         if by_client || by_network {
-            return Some((false, "reserved in the client's configuration".to_owned()));
+            return Some((false, "reserved in the client's configuration".into()));
         }
         let (alloc, _) = holders.iter().find(|(_, held)| {
             held.ports().any(|taken| taken == (&address.address, wanted.value))
         })?;
-        Some((true, format!("held by allocation {} of {}", alloc.short_id(), JobKey::from(*alloc))))
+        Some((
+            true,
+            Actual::PortHeld { alloc: alloc.short_id().to_owned(), job: JobKey::from(*alloc) },
+        ))
     });
     let in_the_way = in_the_way.collect_vec();
     let room = in_the_way.iter().filter(|obstacle| obstacle.is_none()).count();
     let (for_now, has) = match in_the_way.into_iter().next()? {
         Some(obstacle) if room == 0 => obstacle,
-        _ => (true, format!("free for only {room}")),
+        _ => (true, Actual::PortFree(room)),
     };
     Some(Bound { room, unmet: Unmet { for_now, ..Need::Port(wanted.value).but(has) } })
 }

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 
 use regex::Regex;
 
-use super::Dependency;
+use super::{Dependency, Written};
+use crate::facts::Group;
 use crate::parse::version::{Dialect, satisfies};
 use crate::snapshot::nomad::{Constraint, Node, NodeStub};
 use crate::text::secret;
@@ -136,6 +137,34 @@ pub fn is_ordered(operand: &str, order: Option<Ordering>) -> bool {
 
 fn set(list: &str) -> HashSet<&str> {
     list.split(',').map(str::trim).collect()
+}
+
+/// False for text from a job file that depends on a variable without a value.
+pub fn is_known(text: &str) -> bool {
+    !text.contains(crate::parse::job::UNKNOWN)
+}
+
+/// The constraints of the job, the group and its tasks.
+pub fn written<'a>(group: Group<'a>) -> impl Iterator<Item = (&'a Constraint, Written)> {
+    let of_tasks = group
+        .spec
+        .tasks
+        .iter()
+        .map(move |task| (format!("{}/Tasks/{}/", group.path(), task.name), &task.constraints));
+    let levels =
+        [(String::new(), &group.job.constraints), (group.path() + "/", &group.spec.constraints)];
+    let all = levels.into_iter().chain(of_tasks).flat_map(|(level, constraints)| {
+        constraints.iter().enumerate().map(move |(index, constraint)| {
+            (
+                constraint,
+                Written {
+                    constraint: constraint.clone(),
+                    path: format!("{level}Constraints/{index}"),
+                },
+            )
+        })
+    });
+    all.filter(|(constraint, _)| is_known(&constraint.to_string()))
 }
 
 #[cfg(test)]

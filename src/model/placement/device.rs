@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::capacity::{Bound, Holder};
 use super::constraint::{Test, is_ordered};
+use super::need::{Bound, Holder};
 use super::{Need, Unmet};
 use crate::facts::Group;
 use crate::snapshot::nomad::{Constraint, Device, DeviceRequest, Node};

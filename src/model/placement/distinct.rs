@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::capacity::{Bound, Holder};
-use super::fit::written;
-use super::{Asker, Need, Row, Unmet, Written, constraint};
+use super::constraint::written;
+use super::need::{Bound, Holder};
+use super::{Actual, Asker, Need, Row, Unmet, Written, constraint};
 use crate::facts::{Group, JobKey, Seen};
 use crate::snapshot::nomad::Alloc;
 use crate::snapshot::{Failure, FailureKind};
@@ -51,7 +51,7 @@ pub(super) fn share_out(asker: &Asker, rows: &mut [Row]) -> Seen<()> {
         for row in rows.iter_mut() {
             let Some(value) = value_on(&row.id)? else {
                 row.room = 0;
-                row.unmet.push(need.but("not set"));
+                row.unmet.push(need.but(Actual::NotSet));
                 continue;
             };
             if secret::is_unknown(value) {

@@ -2,10 +2,11 @@
 
 use itertools::Itertools;
 
-use super::constraint::{self, Test};
+use super::constraint::{self, Test, is_known, written};
 use super::volume::Volumes;
-use super::{Asker, Dependency, Need, Unmet, Written};
-use crate::facts::{Group, Seen};
+use super::{Actual, Asker, Dependency, Need, Unmet};
+use crate::facts::Seen;
+use crate::parse::error::ErrorKind;
 use crate::parse::glob;
 use crate::snapshot::nomad::{Constraint, Node, NodeNetworking, NodeStub};
 use crate::snapshot::{Failure, FailureKind};
@@ -15,34 +16,6 @@ pub struct Needs<'a> {
     asker: &'a Asker<'a>,
     constraints: Vec<(&'a Constraint, Need, Test<'a>)>,
     volumes: Volumes<'a>,
-}
-
-/// False for text from a job file that depends on a variable without a value.
-pub fn is_known(text: &str) -> bool {
-    !text.contains(crate::parse::job::UNKNOWN)
-}
-
-/// The constraints of the job, the group and its tasks.
-pub fn written<'a>(group: Group<'a>) -> impl Iterator<Item = (&'a Constraint, Written)> {
-    let of_tasks = group
-        .spec
-        .tasks
-        .iter()
-        .map(move |task| (format!("{}/Tasks/{}/", group.path(), task.name), &task.constraints));
-    let levels =
-        [(String::new(), &group.job.constraints), (group.path() + "/", &group.spec.constraints)];
-    let all = levels.into_iter().chain(of_tasks).flat_map(|(level, constraints)| {
-        constraints.iter().enumerate().map(move |(index, constraint)| {
-            (
-                constraint,
-                Written {
-                    constraint: constraint.clone(),
-                    path: format!("{level}Constraints/{index}"),
-                },
-            )
-        })
-    });
-    all.filter(|(constraint, _)| is_known(&constraint.to_string()))
 }
 
 impl<'a> Needs<'a> {
@@ -75,19 +48,23 @@ impl<'a> Needs<'a> {
             .iter()
             .any(|pattern| !is_known(pattern) || glob::matches(pattern, &node.datacenter))
         {
-            unmet.push(Need::Datacenter(job.datacenters.clone()).but(&node.datacenter));
+            unmet.push(
+                Need::Datacenter(job.datacenters.clone())
+                    .but(Actual::Name(node.datacenter.clone())),
+            );
         }
         let [wanted, pool] = [&job.node_pool, &node.node_pool]
             .map(|pool| if pool.is_empty() { "default" } else { pool });
         if wanted != "all" && wanted != pool && is_known(wanted) {
-            unmet.push(Need::Pool(wanted.to_owned()).but(pool));
+            unmet.push(Need::Pool(wanted.to_owned()).but(Actual::Name(pool.to_owned())));
         }
         for (constraint, need, test) in &self.constraints {
             let targets = [&constraint.l_target, &constraint.r_target]
                 .map(|target| constraint::resolve_in_stub(target, node));
             if let [left @ Some(_), right @ Some(_)] = targets {
                 unmet.extend(
-                    (test.verdict(left, right) == Some(false)).then(|| need.but(shown(left))),
+                    (test.verdict(left, right) == Some(false))
+                        .then(|| need.but(Actual::of_attribute(left))),
                 );
             }
         }
@@ -131,11 +108,11 @@ impl<'a> Needs<'a> {
                     .cannot_judge(format!("the constraint on {}", constraint.l_target), failure);
             } else if verdict == Some(false) && unmet.iter().all(|earlier| earlier.need != *need) {
                 unmet.push(need.but(match (need, left) {
-                    (Need::Dependency(_), None) => "not detected".to_owned(),
+                    (Need::Dependency(_), None) => "not detected".into(),
                     (Need::Dependency(_), Some(value)) => {
-                        format!("{value}, where {constraint} is needed")
+                        format!("{value}, where {constraint} is needed").into()
                     }
-                    _ => shown(left),
+                    _ => Actual::of_attribute(left),
                 }));
             }
         }
@@ -147,27 +124,20 @@ impl<'a> Needs<'a> {
     }
 }
 
-pub fn shown(value: Option<&str>) -> String {
-    value.map_or("not set".to_owned(), |value| format!("\"{value}\""))
-}
-
 fn driver(name: &str, node: &Node) -> Option<Unmet> {
     let (detected, has) = match node.drivers.get(name) {
         Some(driver) if driver.detected && driver.healthy => return None,
         None if matches!(node.attribute(&format!("driver.{name}")), Some("1" | "true")) => {
             return None;
         }
-        None => (false, "not installed".to_owned()),
+        None => (false, "not installed".into()),
         Some(driver) => {
             let state = if driver.detected { "unhealthy" } else { "not detected" };
             let command = ["nomad", "node", "status", "-verbose", "NODE_ID"];
-            (
-                driver.detected,
-                [state, &driver.health_description.with_source(&command)]
-                    .iter()
-                    .filter(|text| !text.is_empty())
-                    .join(": "),
-            )
+            let description = driver.health_description.with_source(&command);
+            let text = [state, &description].iter().filter(|text| !text.is_empty()).join(": ");
+            let is_off = driver.health_description.is(ErrorKind::Disabled);
+            (driver.detected, if is_off { Actual::DriverDisabled(text) } else { text.into() })
         }
     };
     Some(Unmet { by_design: !detected, ..Need::Driver(name.to_owned()).but(has) })

@@ -14,7 +14,7 @@ use std::rc::Rc;
 
 pub use blame::Blame;
 pub use demand::Demand;
-pub use need::{CsiSnag, Dependency, Need, Resource, Unmet, Written};
+pub use need::{Actual, CsiSnag, Dependency, Need, Resource, Unmet, Written};
 
 use crate::facts::{Cluster, Group, Seen, all_seen};
 use crate::parse::version::at_least;

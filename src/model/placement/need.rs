@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::snapshot::nomad::Constraint;
+use crate::facts::JobKey;
+use crate::snapshot::nomad::{Alloc, Allocated, Constraint};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Need {
@@ -64,16 +65,67 @@ pub enum Resource {
 #[derive(Clone, Debug)]
 pub struct Unmet {
     pub need: Need,
-    /// The node's real value.
-    pub has: String,
+    pub has: Actual,
     /// Only what runs there now is in the way.
     pub for_now: bool,
     /// The node was never given it, which for a system job is a usual way to leave a node out.
     pub by_design: bool,
 }
 
+/// What a node has in place of what is needed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Actual {
+    /// The value of a constraint's attribute.
+    Value(String),
+    NotSet,
+    /// Its datacenter or node pool.
+    Name(String),
+    PortHeld {
+        alloc: String,
+        job: JobKey,
+    },
+    /// On how many of its addresses the port is free.
+    PortFree(usize),
+    /// A driver that the client's config turns off, and how Nomad describes it.
+    DriverDisabled(String),
+    /// A description for the reader. No rule looks into it.
+    Text(String),
+}
+
+impl Actual {
+    pub fn of_attribute(value: Option<&str>) -> Self {
+        value.map_or(Self::NotSet, |value| Self::Value(value.to_owned()))
+    }
+
+    /// The value or name, as a job would have to write it.
+    pub fn value(&self) -> Option<&str> {
+        match self {
+            Self::Value(value) | Self::Name(value) => Some(value),
+            _ => None,
+        }
+    }
+}
+
+impl<T: Into<String>> From<T> for Actual {
+    fn from(text: T) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl fmt::Display for Actual {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Value(value) => write!(f, "\"{value}\""),
+            Self::NotSet => f.write_str("not set"),
+            Self::Name(text) | Self::DriverDisabled(text) | Self::Text(text) => f.write_str(text),
+            Self::PortHeld { alloc, job } => write!(f, "held by allocation {alloc} of {job}"),
+            Self::PortFree(room) => write!(f, "free for only {room}"),
+        }
+    }
+}
+
 impl Need {
-    pub fn but(&self, has: impl Into<String>) -> Unmet {
+    pub fn but(&self, has: impl Into<Actual>) -> Unmet {
         Unmet { need: self.clone(), has: has.into(), for_now: false, by_design: false }
     }
 
@@ -83,6 +135,7 @@ impl Need {
     }
 }
 
+/// This text is part of subjects and fingerprints, which baselines store. It must not change.
 impl fmt::Display for Need {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
@@ -123,3 +176,12 @@ impl Resource {
         }
     }
 }
+
+/// How many more allocations one need allows on a node, and what stops the next.
+pub struct Bound {
+    pub room: usize,
+    pub unmet: Unmet,
+}
+
+/// An allocation that holds part of a node.
+pub type Holder<'a> = (&'a Alloc, &'a Allocated);

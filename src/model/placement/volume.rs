@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::fit::is_known;
+use super::constraint::is_known;
 use super::{Asker, CsiSnag, Need, Unmet};
 use crate::facts::{JobKey, Seen, all_seen};
 use crate::snapshot::endpoints::nomad;

@@ -1,12 +1,13 @@
 //! What is wrong with a group's tasks now, as against what once was.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 use itertools::Itertools;
 use jiff::SignedDuration;
 
 use crate::facts::{Cluster, Group, Seen};
-use crate::parse::error::EventKind;
+use crate::parse::error::{ErrorKind, EventKind};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Alloc, Task, TaskEvent, TaskState};
 use crate::text::prose::{count, duration, list};
@@ -217,4 +218,23 @@ pub fn is_planned(cluster: &Cluster, group: Group) -> Seen<bool> {
     let key = group.job_key();
     let evaluations = cluster.get(nomad::job_evaluations(&key.id, &key.namespace))?;
     Ok(evaluations.iter().any(|evaluation| evaluation.status == "pending"))
+}
+
+/// The IDs of the nodes on which a task has met a full disk.
+pub fn nodes_without_space(cluster: &Cluster) -> Seen<Rc<HashSet<String>>> {
+    cluster.derive("nodes with no space left", || {
+        let complains = |alloc: &&Alloc| {
+            let mut events = alloc.task_states.values().flat_map(|state| &state.events);
+            // Each restart's message is unique and holds no error, so it is not worth parsing.
+            events.any(|event| {
+                event.kind() != EventKind::Restarting && event.message.is(ErrorKind::NoSpace)
+            })
+        };
+        Ok(cluster
+            .allocs()?
+            .iter()
+            .filter(complains)
+            .map(|alloc| alloc.node_id.clone())
+            .collect::<HashSet<_>>())
+    })
 }

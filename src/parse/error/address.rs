@@ -6,7 +6,7 @@ use std::ops::Deref;
 
 use serde::{Deserialize, Serialize};
 
-use super::part::{DROPPED, fits, is_plain, reduce_path};
+use super::shape::{DROPPED, fits, is_plain, reduce_path};
 use super::words;
 
 /// A URL, a `host:port` or a URL's path from a setting. Decoding reduces it, also from a snapshot.

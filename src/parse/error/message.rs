@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::part::DROPPED;
+use super::shape::DROPPED;
 use super::{Error, ErrorKind, scan};
 
 /// In bytes.

@@ -8,6 +8,7 @@ mod event;
 mod message;
 mod part;
 mod scan;
+mod shape;
 mod table;
 mod words;
 

@@ -7,7 +7,8 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
-use super::part::{DROPPED, Part, fits, is_plain, is_query};
+use super::part::{Part, is_query};
+use super::shape::{DROPPED, fits, is_plain};
 use super::{address, words};
 use crate::text::secret::pattern;
 

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 /// Declares `ErrorKind` and `ROWS`.
 macro_rules! errors {
     ($( $(#[$doc:meta])* $kind:ident: $($phrase:literal),+; )*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum ErrorKind { $( $(#[$doc])* $kind, )* }
 
         pub(super) const ROWS: &[(ErrorKind, &str)] = &[$($( (ErrorKind::$kind, $phrase), )+)*];
@@ -68,6 +68,8 @@ errors! {
     // Nomad's client and drivers
     /// Nomad says so of whatever ends a task against its will.
     Failed: "failed";
+    /// How a client describes a driver that its config turns off.
+    Disabled: "disabled";
     DockerVolumesDisabled: "volumes are not enabled";
     DockerPrivilegedDisabled: "privileged mode is disabled";
     NoDriverNetwork: "no driver network exists";

@@ -33,7 +33,7 @@ pub enum Function {
     PkiCert,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Backend {
     Consul,
     Nomad,

@@ -45,7 +45,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let faults = exposures.iter().enumerate().map(|(index, exposure)| {
         let severity = if exposure.registered.is_some() { Severity::Error } else { Severity::Warning };
         let fault = of_node(severity, exposure)
-            .alike("{names} advertise services at a loopback address")
+            .merge((), "{names} advertise services at a loopback address")
             .cause("the client's network_interface is the loopback interface: checks pass, and no other machine reaches the service")
             .fix(Risk::RestartsTasks, "set client.network_interface to the interface that other nodes reach, restart the client, and replace its allocations");
         if index < DETAILED { with_interface(cluster, fault, exposure) } else { fault }

@@ -21,7 +21,7 @@ pub const RULE: Rule = Rule {
     check,
 };
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Hash)]
 enum Oddity {
     LinkLocal,
     /// Several nodes have it.
@@ -58,7 +58,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
         };
         let fault = of_node(severity, exposure);
         let fault = Fault { summary: format!("{}, {what}", fault.summary), ..fault }
-            .alike(format!("{{names}} each advertise services at {what}"))
+            .merge(oddity, format!("{{names}} each advertise services at {what}"))
             .cause("ports take their address from client.network_interface, by default that of the default route, and not from bind_addr or advertise")
             .seen(nomad::nodes(), format!("{} itself is at {own}", exposure.node_name))
             .fix(Risk::RestartsTasks, "set client.network_interface to the interface that clients reach, restart the client, and replace its allocations");

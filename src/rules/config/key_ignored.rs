@@ -74,7 +74,7 @@ fn unlabelled(local: &Local, path: &KeyPath, at: &Location) -> Fault {
             path,
             format!("a block without a label has become {}", named(path)),
         )
-        .alike(format!("blocks in {} have no label", at.file))
+        .merge(&at.file, format!("blocks in {} have no label", at.file))
         .at(at, "taken for the label")
         .cause("Nomad makes a block of each key in it, under the name of that key");
     local.then_apply(fault, "write the name in quotes before the block's {", false)

@@ -31,9 +31,12 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
         member,
         format!("Nomad cannot write the bootstrap file of {member} on {node}"),
     )
-    .alike(format!(
-        "Nomad cannot write the bootstrap files of the proxies of jobs {{names}} on {node}"
-    ))
+    .merge(
+        node,
+        format!(
+            "Nomad cannot write the bootstrap files of the proxies of jobs {{names}} on {node}"
+        ),
+    )
     .in_job(member.group().job, member.path(""));
     let fault = proxy_fault::not_started(cluster, member.group(), &failures, fault);
     if first.event.message.is(ErrorKind::NoSuchProgram) {
@@ -96,7 +99,8 @@ fn never_listens(proxy: &Proxy) -> Seen<Option<Fault>> {
     if !proxy.is_deaf() || is_explained() {
         return Ok(None);
     }
-    let fault = proxy_fault::new(proxy, "runs and does not listen").settling(proxy.awaits_check());
+    let fault =
+        proxy_fault::new(proxy, (), "runs and does not listen").settling(proxy.awaits_check());
     let fault = match proxy.complaint() {
         Some(Complaint::UnsupportedEnvoy) => fault
             .cause(format!("Consul {} does not configure this release of Envoy", proxy.consul_version()))

@@ -36,7 +36,7 @@ fn check_placement(case: &Case) -> Seen<Option<Fault>> {
     let (node, names) = (cluster.node(&first.id)?, case.node_names());
     let summary = format!("{group} cannot be placed: Consul's gRPC port is off on {names}");
     let fault = Fault::new(severity(cluster, group, case.placement), &member, summary)
-        .alike(format!("jobs {{names}} cannot be placed: Consul's gRPC port is off on {names}"))
+        .merge(nodes.iter().map(|(row, _)| &row.id).collect::<Vec<_>>(), format!("jobs {{names}} cannot be placed: Consul's gRPC port is off on {names}"))
         .also(nodes.iter().map(|(row, _)| Subject::node(&row.name)))
         .cause("a proxy gets its configuration over that port, so Nomad adds the constraint ${attr.consul.grpc} > 0 to every job with a sidecar or a gateway")
         .seen(nomad::node(&node.id), format!("{} has consul.grpc = \"{}\"", node.name, node.attribute("consul.grpc").unwrap_or_default()))
@@ -72,14 +72,15 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
         Some(_) => "set consul.grpc_address on the Nomad client to an address that Consul listens on, restart the client, and replace the allocation".into(),
     };
     let source = if proxy.is_on_host() { super::job_of(&proxy.member) } else { client_of(proxy) };
-    let fault = proxy_fault::new(proxy, "is sent to a gRPC port that Consul does not listen on")
-        .cause(format!("it asks for its configuration at {target}, where nothing answers"))
-        .seen(source, format!("{target} comes from {}", target.chosen_by))
-        .seen(
-            format!("{} of {}", consul::agent(), proxy.node.name),
-            format!("its gRPC addresses: {}", list(&open)),
-        )
-        .fix(if open.is_empty() { Risk::MayInterrupt } else { Risk::RestartsTasks }, fix);
+    let fault =
+        proxy_fault::new(proxy, (), "is sent to a gRPC port that Consul does not listen on")
+            .cause(format!("it asks for its configuration at {target}, where nothing answers"))
+            .seen(source, format!("{target} comes from {}", target.chosen_by))
+            .seen(
+                format!("{} of {}", consul::agent(), proxy.node.name),
+                format!("its gRPC addresses: {}", list(&open)),
+            )
+            .fix(if open.is_empty() { Risk::MayInterrupt } else { Risk::RestartsTasks }, fix);
     Ok(Some(if proxy.complaint() == Some(Complaint::Unreachable) { fault } else { fault.likely() }))
 }
 

@@ -23,7 +23,7 @@ fn check(_: &Cluster, member: &Member) -> Seen<Option<Fault>> {
                 _ => ("sidecar", ""),
             };
             Fault::warning(member, format!("{member} inherits its service's {router} tags"))
-                .alike(format!("the sidecars of jobs {{names}} inherit their services' {router} tags"))
+                .merge(router, format!("the sidecars of jobs {{names}} inherit their services' {router} tags"))
                 .cause(format!("a sidecar without tags gets its service's, so {router} also routes to the sidecar, whose port speaks only mTLS"))
                 .seen(job_of(member), format!("\"{}\" has the tag {tag}, and its sidecar_service has no tags", member.name))
                 .fix(Risk::Safe, format!("set tags = [\"{tags}\"] in sidecar_service{instead}"))

@@ -82,15 +82,15 @@ fn about(login: &Login, verb: &str) -> Fault {
 }
 
 fn explained(fault: Fault, login: &Login, method: &str, gap: LoginGap) -> Fault {
-    let source = consul::auth_method(method);
+    let (source, kind) = (consul::auth_method(method), std::mem::discriminant(&gap));
     match gap {
         LoginGap::AclsOff => fault
-            .alike("jobs {names} cannot log in to Consul, whose ACLs are off")
+            .merge(kind, "jobs {names} cannot log in to Consul, whose ACLs are off")
             .cause("it has a workload identity, and a Consul without ACLs refuses every login")
             .seen(consul::agent(), "ACLs are off")
             .fix(Risk::MayInterrupt, "remove the identity from the job, or service_identity and task_identity from the servers' consul block, and submit the job again"),
         LoginGap::NoMethod => fault
-            .alike(format!("jobs {{names}} cannot log in to Consul, which has no auth method \"{method}\""))
+            .merge((kind, method), format!("jobs {{names}} cannot log in to Consul, which has no auth method \"{method}\""))
             .cause(format!("Consul has no auth method \"{method}\""))
             .seen(source, "not found")
             .fix(Risk::Safe, format!("create it, or correct the client's consul.{}_auth_method", noun(login)))
@@ -116,7 +116,7 @@ fn explained(fault: Fault, login: &Login, method: &str, gap: LoginGap) -> Fault 
                 .run(["consul", "acl", "binding-rule", "create"].map(String::from).into_iter().chain(flags))
         }
         LoginGap::NoRole(role) => fault
-            .alike(format!("jobs {{names}} cannot log in to Consul, which has no role \"{role}\""))
+            .merge((kind, &role), format!("jobs {{names}} cannot log in to Consul, which has no role \"{role}\""))
             .cause(format!("its binding rule names the role \"{role}\", which does not exist, and Consul refuses a login that binds nothing"))
             .seen(consul::role(&role), "not found")
             .fix(Risk::Safe, "create the role, with a policy that grants what these tasks read")
@@ -125,7 +125,8 @@ fn explained(fault: Fault, login: &Login, method: &str, gap: LoginGap) -> Fault 
 }
 
 fn unexplained(cluster: &Cluster, fault: Fault, method: &str, error: &Error) -> Fault {
-    let url = cluster.peek(consul::auth_method(method)).map(|method| &method.config.jwks_url);
+    let url = cluster.consul().and_then(|_| cluster.find(consul::auth_method(method)));
+    let url = url.ok().flatten().map(|method| &method.config.jwks_url);
     let fault = match url.filter(|url| !url.is_empty()) {
         Some(url) if error.is(ErrorKind::JwksUnreachable) => fault
             .cause(format!("Consul's servers cannot fetch Nomad's public keys from {url}"))
@@ -159,7 +160,7 @@ fn check_expiry(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
             .filter(|ttl| !["", "0s"].contains(&ttl.as_str()))
         {
             let fault = Fault::error(Subject::from(group).part("expiry"), format!("the Consul tokens of {group} expire after {ttl}"))
-                .alike(format!("the Consul tokens of jobs {{names}} expire after {ttl}"))
+                .merge(ttl, format!("the Consul tokens of jobs {{names}} expire after {ttl}"))
                 .cause("the auth method limits the life of its tokens, and Nomad logs in only once for each allocation")
                 .seen(consul::auth_method(name), format!("MaxTokenTTL is {ttl}"))
                 .fix(Risk::RestartsTasks, "remove MaxTokenTTL from the auth method, and replace the allocations")

@@ -1,5 +1,7 @@
 //! What the faults that keep a proxy from its configuration have in common.
 
+use std::hash::Hash;
+
 use itertools::Itertools;
 
 use crate::model::mesh::{Bug, FailedStart, Member, Proxy};
@@ -16,14 +18,19 @@ pub fn first<'a>(
 }
 
 /// Only a closed port shows that the proxy fails. Otherwise the fault is a forecast.
-pub fn new(proxy: &Proxy, predicate: &str) -> Fault {
+///
+/// `predicate` ends the summary, and `symptom` is the value that it stands for.
+pub fn new(proxy: &Proxy, symptom: impl Hash, predicate: &str) -> Fault {
     let (member, group) = (&proxy.member, proxy.member.group());
     let running = member.running(proxy.cluster).unwrap_or_default();
     let alike = running.iter().filter(|(_, standing)| *standing == proxy.standing);
     let nodes =
         alike.map(|(alloc, _)| &alloc.node_name).chain([&proxy.node.name]).unique().collect_vec();
     let fault = Fault::warning(member, format!("{member} on {} {predicate}", list(&nodes)))
-        .alike(format!("on {}, each proxy of jobs {{names}} {predicate}", list(&nodes)))
+        .merge(
+            (symptom, &nodes),
+            format!("on {}, each proxy of jobs {{names}} {predicate}", list(&nodes)),
+        )
         .also(nodes.into_iter().map(|name| Subject::node(name)))
         .in_job(group.job, member.path(""));
     if !proxy.is_deaf() {

@@ -24,7 +24,7 @@ fn check(proxy: &Proxy) -> Seen<Option<Fault>> {
         _ => Risk::RestartsTasks,
     };
     let (predicate, cause, fix) = wording(proxy, gap);
-    let mut fault = proxy_fault::new(proxy, predicate).cause(cause).fix(risk, fix);
+    let mut fault = proxy_fault::new(proxy, gap, predicate).cause(cause).fix(risk, fix);
     if let (Ok(link), Ok(Some(target))) = (proxy.link(), proxy.target()) {
         let ca = if link.grpc_ca_file.is_empty() { "not set" } else { &link.grpc_ca_file };
         let settings =

@@ -52,14 +52,14 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
                 proxy.node.name
             );
             let job = proxy.member.group().job_key();
-            tokenless(proxy, "seems to get no Consul token")
+            tokenless(proxy, gap, "seems to get no Consul token")
                 .cause(format!("its Nomad client, which cannot be reached from here, probably has no consul.token. {GATE}"))
                 .fix(Risk::RestartsTasks, advice)
                 .run(["nclu", "connect", "--namespace", &job.namespace, &job.id])
                 .likely()
         }
         TokenGap::StartedWithout => replacing(
-            tokenless(proxy, "was started without a Consul token"),
+            tokenless(proxy, gap, "was started without a Consul token"),
             proxy,
         )
         .cause(
@@ -67,16 +67,19 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
         )
         .fix(Risk::RestartsTasks, "replace the allocation"),
     };
+    let client = (proxy.nomad_version(), proxy.link().map(|link| link.token.is_empty()).ok());
+    let fault = fault.same_cause((gap == TokenGap::NoIdentity).then_some(client));
     Ok(Some(citing(fault, proxy.bugs(Symptom::NoToken))))
 }
 
 const GATE: &str = "Nomad gives proxies a token only if the client has one of its own";
 
-fn tokenless(proxy: &Proxy, predicate: &str) -> Fault {
+fn tokenless(proxy: &Proxy, gap: TokenGap, predicate: &str) -> Fault {
     // A refusal in the log says the same, and more.
-    let denies = proxy.cluster.peek(consul::agent()).filter(|_| !proxy.has_reached_consul());
+    let denies =
+        (!proxy.has_reached_consul()).then(|| proxy.cluster.get(consul::agent()).ok()).flatten();
     let no_file = proxy.has_token_file().filter(|exists| !exists);
-    proxy_fault::new(proxy, predicate)
+    proxy_fault::new(proxy, gap, predicate)
         .with(denies, |fault, _| fault.seen(consul::agent(), "ACLs are on, and deny by default"))
         .with(no_file, |fault, _| {
             fault.seen(format!("files of {}", proxy.task_name()), "secrets/ holds no si_token")
@@ -84,7 +87,7 @@ fn tokenless(proxy: &Proxy, predicate: &str) -> Fault {
 }
 
 fn client_has_none(proxy: &Proxy) -> Fault {
-    let fault = tokenless(proxy, "gets no Consul token")
+    let fault = tokenless(proxy, TokenGap::ClientHasNone, "gets no Consul token")
         .cause(format!("{GATE}, and the consul block of {} has none. The Consul agent's default token lets Nomad register services, which hides this", proxy.node.name))
         .fix(Risk::RestartsTasks, format!("set consul.token in the Nomad client's config on {} to a token with this policy (no management token is needed), restart the client, and replace the allocation", proxy.node.name))
         .run(["consul", "acl", "policy", "create", "-name=nomad-client", "-rules", CLIENT_RULES])
@@ -96,7 +99,7 @@ fn no_identity(proxy: &Proxy) -> Fault {
     let blank = proxy.link().ok().filter(|link| link.token.is_empty());
     let also = blank
         .map_or("", |_| ". Give the client a consul.token too: without one it hands over nothing");
-    tokenless(proxy, "gets no Consul token: its service has no identity")
+    tokenless(proxy, TokenGap::NoIdentity, "gets no Consul token: its service has no identity")
         .cause(format!(
             "since 1.10 a proxy's token comes only from a workload identity, and {} runs Nomad {}. The servers add one when a job is submitted, if they have consul.service_identity",
             proxy.node.name,
@@ -113,7 +116,7 @@ fn no_identity(proxy: &Proxy) -> Fault {
 
 fn refused(proxy: &Proxy, source: TokenSource) -> Fault {
     let name = &proxy.member.name;
-    let fault = proxy_fault::new(proxy, "has a token that Consul refuses");
+    let fault = proxy_fault::new(proxy, (), "has a token that Consul refuses");
     let (cause, fix) = match source {
         _ if proxy.complaint() == Some(Complaint::UnknownToken) => {
             let expiry = if at_least(proxy.nomad_version(), [1, 7, 0]) {

@@ -40,7 +40,7 @@ fn memory_max(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         false => (Severity::Note, "memory oversubscription is off, so memory is the hard limit"),
     };
     let fault = Fault::new(severity, group, format!("memory_max of {group} has no effect"))
-        .alike("memory_max of jobs {names} has no effect")
+        .merge((), "memory_max of jobs {names} has no effect")
         .cause(cause)
         .seen(nomad::scheduler(), "MemoryOversubscriptionEnabled is false")
         .in_job(group.job, format!("{}/Tasks/{}/Resources/MemoryMaxMB", group.path(), task.name))

@@ -69,7 +69,7 @@ fn of_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen<Op
         group,
         format!("the deployment of version {} of {group} {what}", group.job.version),
     )
-    .alike("the deployments of jobs {names} have stopped")
+    .merge((), "the deployments of jobs {names} have stopped")
     .seen(nomad::deployments(), format!("{}; {counts}", deployment.status_description))
     .fix(
         Risk::RestartsTasks,

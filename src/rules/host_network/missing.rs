@@ -48,9 +48,12 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
             "{group} needs host network \"{name}\", which is not defined on {}",
             case.node_names()
         ))
-        .alike(format!(
-            "jobs {{names}} need host network \"{name}\", which is not defined on their nodes"
-        ))
+        .merge(
+            name,
+            format!(
+                "jobs {{names}} need host network \"{name}\", which is not defined on their nodes"
+            ),
+        )
         .in_job(group.job, format!("{}/Networks/0", group.path()))
         .underlining(name, meant)
         .with((!having.is_empty()).then_some(&having), |fault, having| {

@@ -41,11 +41,14 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     };
     let ranges: Result<Vec<ipnet::IpNet>, _> =
         network.cidr.split(',').filter(|range| !range.is_empty()).map(str::parse).collect();
+    let matches_now = ranges
+        .as_ref()
+        .is_ok_and(|ranges| addresses.iter().any(|&address| matches(network, ranges, address)));
     let cause = match ranges {
         Err(_) => {
             format!("\"{}\" is no list of CIDR ranges, and Nomad skips it in silence", network.cidr)
         }
-        Ok(ranges) if addresses.iter().any(|&address| matches(network, &ranges, address)) => {
+        Ok(_) if matches_now => {
             "an address matches now, but came up after the agent started".to_owned()
         }
         Ok(_) => format!("no address of {} is {}", node.name, wanted(network)),
@@ -56,8 +59,8 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .map(|(interface, ip)| format!("{ip} on {interface}"));
     let fault = case
         .fault(format!("{group} needs host network \"{name}\", which has no address on {}", case.node_names()))
-        .alike(format!("jobs {{names}} need host network \"{name}\", which has no address on their nodes"))
-        .cause(cause)
+        .merge(name, format!("jobs {{names}} need host network \"{name}\", which has no address on their nodes"))
+        .cause(cause).same_cause((&network.cidr, &network.interface, matches_now))
         .seen(nomad::node(&node.id), format!("\"{name}\" is every address {}", wanted(network)))
         .seen(source, format!("{} has {}", node.name, addresses.collect::<Vec<_>>().join(", ")))
         .in_job(group.job, format!("{}/Networks/0", group.path()))

@@ -8,21 +8,21 @@ use itertools::Itertools;
 use crate::facts::{Doubt, JobKey, Scope, Submission};
 use crate::finding::{Fault, Graph, Kind, Spot};
 use crate::parse::job::{Node, Secrets, UNKNOWN};
-use crate::rules::family_of;
+use crate::rules::{Family, address, connect, registry, task, template};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::Job;
 use crate::text::secret::mask_urls;
 
 /// The families that could mistake a missing part of a group for a fault, by its innermost key.
-const READERS: [(&str, &[&str]); 8] = [
-    ("Value", &["connect"]),
-    ("To", &["connect"]),
+const READERS: [(&str, &[Family]); 8] = [
+    ("Value", &[connect::FAMILY]),
+    ("To", &[connect::FAMILY]),
     ("Templates", &[]),
-    ("Networks", &["address", "connect", "task"]),
-    ("Services", &["address", "connect", "template", "registry"]),
-    ("Config", &["address"]),
-    ("Resources", &["address"]),
-    ("Tasks", &["address", "connect"]),
+    ("Networks", &[address::FAMILY, connect::FAMILY, task::FAMILY]),
+    ("Services", &[address::FAMILY, connect::FAMILY, template::FAMILY, registry::FAMILY]),
+    ("Config", &[address::FAMILY]),
+    ("Resources", &[address::FAMILY]),
+    ("Tasks", &[address::FAMILY, connect::FAMILY]),
 ];
 
 /// Gives each fault the line that it is about, where its job's file is at hand.
@@ -64,10 +64,13 @@ fn for_proposal(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
 
 /// A rule quotes the value that is wrong, and that may be a secret in the wrong place.
 fn mask_quotations(fault: &mut Fault, secrets: &Secrets) {
-    let Fault { summary, cause, evidence, fix, subjects, alike, .. } = fault;
-    let texts = ([summary, cause, &mut fix.text].into_iter().chain(alike).chain(&mut fix.commands))
-        .chain(evidence.iter_mut().map(|seen| &mut seen.text))
-        .chain(subjects.iter_mut().flat_map(|subject| &mut subject.part));
+    let Fault { summary, cause, evidence, fix, subjects, merge, .. } = fault;
+    let texts = ([summary, cause, &mut fix.text]
+        .into_iter()
+        .chain(merge.iter_mut().map(|merge| &mut merge.summary))
+        .chain(&mut fix.commands))
+    .chain(evidence.iter_mut().map(|seen| &mut seen.text))
+    .chain(subjects.iter_mut().flat_map(|subject| &mut subject.part));
     texts.for_each(|text| *text = mask_urls(&secrets.mask_sentence(text)));
     subjects.iter_mut().for_each(|subject| subject.name = secrets.mask_line(&subject.name));
     mask_lines(fault, secrets);
@@ -122,19 +125,19 @@ fn job_of(fault: &Fault) -> Option<JobKey> {
 }
 
 fn bears_on(doubt: &Doubt, fault: &Fault) -> bool {
-    let family = family_of(fault.rule).map_or("", |family| family.name);
     let steps: Vec<_> = doubt.path.split('/').collect();
     match steps[..] {
         // These decide which running job is replaced, and what the job may look up.
         ["Namespace" | "Region" | "ID" | "Type"] => {
-            fault.evidence.iter().any(|seen| seen.source.contains("/v1/")) && family != "address"
+            fault.evidence.iter().any(|seen| seen.source.contains("/v1/"))
+                && !address::FAMILY.has(fault.rule)
         }
         ["TaskGroups", group, ..] if doubt.is_left_out => {
             let elsewhere =
                 |spot: &Spot| spot.path.split('/').nth(1).is_some_and(|other| other != group);
             let innermost =
                 steps.iter().rev().find_map(|step| READERS.iter().find(|(key, _)| key == step));
-            innermost.is_some_and(|(_, families)| families.contains(&family))
+            innermost.is_some_and(|(_, families)| families.iter().any(|it| it.has(fault.rule)))
                 && !fault.spot.as_ref().is_some_and(elsewhere)
         }
         _ => false,

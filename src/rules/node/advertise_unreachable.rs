@@ -41,7 +41,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
         // A client's address is dialled only for logs and exec, which the servers can carry too.
         let severity = if subject.kind == Kind::Node && ip.is_loopback() { Severity::Note } else { Severity::Warning };
         let fault = Fault::new(severity, subject.clone(), format!("{} advertises {ip}, which other machines cannot reach", subject.name))
-            .alike(format!("{{names}} advertise {ip}, which other machines cannot reach"))
+            .merge(ip, format!("{{names}} advertise {ip}, which other machines cannot reach"))
             .likely()
             .cause(format!("that is {kind}, which Nomad may pick where advertise is not set"))
             .seen(source, format!("{} has the address {ip}", subject.name))

@@ -42,7 +42,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         list(&nodes)
     );
     let fault = Fault::warning(group, summary)
-        .alike("jobs {names} have allocations out of reach, with no replacement")
+        .merge((), "jobs {names} have allocations out of reach, with no replacement")
         .also(nodes.iter().map(|name| Subject::node(name)))
         .cause(
             "the node is disconnected, and Nomad waits for it as the group's disconnect block asks",

@@ -1,8 +1,6 @@
-use std::collections::HashSet;
-
-use crate::parse::error::{ErrorKind, EventKind};
+use crate::model::task::failure::nodes_without_space;
 use crate::rules::prelude::*;
-use crate::snapshot::nomad::{Alloc, NodeStub};
+use crate::snapshot::nomad::NodeStub;
 
 pub const RULE: Rule = Rule {
     id: "node-disk-full",
@@ -21,22 +19,7 @@ const ENOUGH_BYTES: u64 = 2 << 30;
 
 fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
     let is_asked = cluster.nodes()?.len() <= SMALL_CLUSTER || !cluster.scope.nodes.is_empty();
-    let complaining = cluster.derive("nodes with no space left", || {
-        let complains = |alloc: &&Alloc| {
-            let mut events = alloc.task_states.values().flat_map(|state| &state.events);
-            // Each restart's message is unique and holds no error, so it is not worth parsing.
-            events.any(|event| {
-                event.kind() != EventKind::Restarting && event.message.is(ErrorKind::NoSpace)
-            })
-        };
-        Ok(cluster
-            .allocs()?
-            .iter()
-            .filter(complains)
-            .map(|alloc| alloc.node_id.clone())
-            .collect::<HashSet<_>>())
-    })?;
-    let complains = complaining.contains(&node.id);
+    let complains = nodes_without_space(cluster)?.contains(&node.id);
     if !node.is_ready() || !(is_asked || complains) {
         return Ok(None);
     }
@@ -62,7 +45,7 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
         node,
         format!("node {} is running out of disk {lack}", node.name),
     )
-    .alike(format!("nodes {{names}} are running out of disk {lack}"))
+    .merge(lack, format!("nodes {{names}} are running out of disk {lack}"))
     .cause(
         "the disk under its data_dir is nearly full, and the scheduler does not look at real use",
     )

@@ -27,7 +27,7 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
     let retired = node.scheduling_eligibility == "ineligible";
     let severity = if just_lost == 0 || retired { Severity::Note } else { Severity::Warning };
     let fault = Fault::new(severity, node, format!("node {} is {}", node.name, node.status))
-        .alike(if severity == Severity::Note { "nodes {names} are gone" } else { "nodes {names} are down" })
+        .merge(severity, if severity == Severity::Note { "nodes {names} are gone" } else { "nodes {names} are down" })
         .cause("the servers get no heartbeat: the Nomad agent is dead, cut off from port 4647, or overloaded")
         .seen(nomad::nodes(), format!("{} ({}) has Status \"{}\"", node.name, node.address, node.status))
         .fix(Risk::Safe, "check that the machine is up, and read its Nomad agent's log")

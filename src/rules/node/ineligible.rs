@@ -28,7 +28,7 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
     };
     let fault =
         Fault::note(node, format!("node {} is ready, but ineligible for new work", node.name))
-            .alike("nodes {names} are ready, but ineligible for new work")
+            .merge((), "nodes {names} are ready, but ineligible for new work")
             .cause(cause)
             .seen(
                 nomad::nodes(),

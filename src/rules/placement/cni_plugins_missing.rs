@@ -25,7 +25,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         folder.map_or("its cni_path".to_owned(), |folder| format!("its cni_path, {folder},"));
     let fault = case
         .fault(format!("{} needs the CNI plugins, which are missing on {}", case.group, case.node_names()))
-        .alike("jobs {names} need the CNI plugins, which are missing on their nodes")
+        .merge((), "jobs {names} need the CNI plugins, which are missing on their nodes").same_cause(folder)
         .cause(format!("bridge networking needs them, and {} found none or old ones in {place} when it started", row.name))
         .with(folder, |fault, folder| fault.seen(nomad::agent(), format!("{} has cni_path {folder}", row.name)))
         .in_job(case.group.job, format!("{}/Networks/0/Mode", case.group.path()))

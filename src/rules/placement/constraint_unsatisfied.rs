@@ -1,4 +1,4 @@
-use crate::model::placement::Need;
+use crate::model::placement::{Actual, Need};
 use crate::parse::version::{Dialect, satisfies};
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{Case, each_case};
@@ -36,7 +36,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     };
     let (constraint, values) = (&written.constraint, case.blame.values());
     let target = constraint.l_target.trim_start_matches("${").trim_end_matches('}');
-    let is_unset = values.iter().all(|(value, _)| *value == "not set");
+    let is_unset = values.iter().all(|(value, _)| **value == Actual::NotSet);
     let (wrong, meant) = match target.split_once('.') {
         Some((kind, key)) if is_unset => {
             let keys = case.on_any_node(|node| {
@@ -47,10 +47,8 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
             (key, nearest(key, keys))
         }
         _ => {
-            let near = nearest(
-                &constraint.r_target,
-                values.iter().map(|(value, _)| value.trim_matches('"')),
-            );
+            let near =
+                nearest(&constraint.r_target, values.iter().filter_map(|(has, _)| has.value()));
             (
                 constraint.r_target.as_str(),
                 near.filter(|_| ["=", "==", "is"].contains(&constraint.operand.as_str())),
@@ -59,7 +57,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     };
     let fault = case
         .fault(format!("no node for {} meets {constraint}", case.group))
-        .alike(format!("no node for jobs {{names}} meets {constraint}"))
+        .merge(constraint, format!("no node for jobs {{names}} meets {constraint}"))
         .cause(match is_unset {
             true => format!("no node has {target}"),
             false => {
@@ -87,7 +85,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
                 row.name,
                 list(row.unmet.iter().map(|unmet| &unmet.need))
             )),
-        None => misread(fault, constraint, values.iter().map(|(value, _)| value.trim_matches('"'))),
+        None => misread(fault, constraint, values.iter().filter_map(|(has, _)| has.value())),
     }))
 }
 

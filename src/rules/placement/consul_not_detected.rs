@@ -43,7 +43,12 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     };
     let fault = case
         .fault(format!("{group} needs Consul, which Nomad cannot use on {}", case.node_names()))
-        .alike("jobs {names} need Consul, which Nomad cannot use on their nodes")
+        .merge((), "jobs {names} need Consul, which Nomad cannot use on their nodes")
+        .same_cause((
+            service.is_some(),
+            node.attribute("consul.version"),
+            address.map(ToString::to_string),
+        ))
         .cause(format!("{user} is for Consul, the default provider, and on {} {state}", row.name))
         .with(service, |fault, service| {
             let read = nomad::job(&group.job.id, &group.job.namespace);

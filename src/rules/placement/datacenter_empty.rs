@@ -21,7 +21,8 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         Need::Pool(pool) => (pool.as_str(), "NodePool", "client.node_pool"),
         _ => return Ok(None),
     };
-    let existing: Vec<_> = case.blame.values().into_iter().map(|(value, _)| value).collect();
+    let existing: Vec<_> =
+        case.blame.values().into_iter().filter_map(|(has, _)| has.value()).collect();
     let meant = nearest(wanted, existing.iter().copied());
     let fix = meant.map_or(
         "name one that has nodes in the job, or start a client there".to_owned(),
@@ -32,10 +33,10 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
             "{} asks for {}, where there is no node for it",
             case.group, case.blame.need
         ))
-        .alike(format!(
-            "jobs {{names}} ask for {}, where there is no node for them",
-            case.blame.need
-        ))
+        .merge(
+            case.blame.need,
+            format!("jobs {{names}} ask for {}, where there is no node for them", case.blame.need),
+        )
         .cause(format!("the nodes are in {}", list(&existing)))
         .in_job(case.group.job, path)
         .underlining(wanted, meant)

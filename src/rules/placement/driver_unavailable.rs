@@ -1,6 +1,6 @@
 use itertools::Itertools;
 
-use crate::model::placement::Need;
+use crate::model::placement::{Actual, Need};
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{Case, each_case};
 
@@ -24,10 +24,10 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     let meant = nearest(driver, working.iter().copied());
     let task =
         case.group.tasks.iter().find(|task| task.driver == *driver).map_or("", |task| &task.name);
-    let state = case.blame.values().first().map_or("", |(state, _)| state).to_owned();
+    let Some(&(state, _)) = case.blame.values().first() else { return Ok(None) };
     let (risk, fix) = match meant {
         Some(meant) => (Risk::Safe, format!("write \"{meant}\" in the job, and run it again")),
-        None if state.contains("disabled") => (
+        None if matches!(state, Actual::DriverDisabled(_)) => (
             Risk::RestartsClient,
             format!(
                 "set enabled = true in the config of plugin \"{driver}\", and restart the client"
@@ -47,9 +47,10 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
             case.group,
             case.node_names()
         ))
-        .alike(format!(
-            "jobs {{names}} need the {driver} driver, which does not work on their nodes"
-        ))
+        .merge(
+            driver,
+            format!("jobs {{names}} need the {driver} driver, which does not work on their nodes"),
+        )
         .cause(format!("a task uses {driver}, and the driver is {state}"))
         .in_job(case.group.job, format!("{}/Tasks/{task}/Driver", case.group.path()))
         .underlining(driver, meant)

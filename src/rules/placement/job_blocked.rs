@@ -36,7 +36,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let key = JobKey::origin(group.job);
     let fault = fault
         .in_job(group.job, group.path())
-        .alike("jobs {names} cannot be placed in full")
+        .merge((), "jobs {names} cannot be placed in full")
         .caused_by([State::Unplaced(group.into())])
         .explains([State::NotRunning(group.into())])
         .fix(Risk::Safe, "see every node against every requirement")

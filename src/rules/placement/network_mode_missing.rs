@@ -36,7 +36,10 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
             case.group,
             case.node_names()
         ))
-        .alike(format!("jobs {{names}} need network mode {mode}, which is missing on their nodes"))
+        .merge(
+            mode,
+            format!("jobs {{names}} need network mode {mode}, which is missing on their nodes"),
+        )
         .cause(cause)
         .in_job(case.group.job, format!("{}/Networks/0/Mode", case.group.path()))
         .fix(Risk::RestartsClient, fix)

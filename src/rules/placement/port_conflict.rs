@@ -1,4 +1,4 @@
-use crate::model::placement::Need;
+use crate::model::placement::{Actual, Need};
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{Case, each_case};
 
@@ -17,13 +17,18 @@ pub const RULE: Rule = Rule {
 fn check(case: &Case) -> Seen<Option<Fault>> {
     let Need::Port(port) = case.blame.need else { return Ok(None) };
     let (group, values) = (case.group, case.blame.values());
-    let obstacle = values.first().map_or("", |(obstacle, _)| obstacle);
+    let Some(&(obstacle, _)) = values.first() else { return Ok(None) };
+    let is_held_by_itself = match obstacle {
+        Actual::PortFree(_) => true,
+        Actual::PortHeld { job, .. } => *job == group.job_key(),
+        _ => false,
+    };
     let (cause, fix) = if case.placement.demand.canaries {
         (
             format!("a canary runs beside the old version, and the port is {obstacle}"),
             "deploy without canaries, add a node, or use a dynamic port",
         )
-    } else if obstacle.starts_with("free") || obstacle.ends_with(&group.job_key().to_string()) {
+    } else if is_held_by_itself {
         (
             format!(
                 "a static port allows one allocation for each node, and count is {}",

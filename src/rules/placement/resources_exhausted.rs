@@ -56,14 +56,15 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         Need::Resource(resource, _)
             if case.blame.is_for_now() && !case.placement.demand.canaries =>
         {
-            Some(resource.unit())
+            Some(resource)
         }
         _ => None,
     };
     let fault = case
         .fault(format!("{group} {summary}: each allocation needs {need}"))
-        .with(shortage, |fault, unit| {
-            fault.alike(format!("jobs {{names}} do not fit now: too few {unit} are left"))
+        .with(shortage, |fault, resource| {
+            let unit = resource.unit();
+            fault.merge(resource, format!("jobs {{names}} do not fit now: too few {unit} are left"))
         })
         .cause(cause)
         .in_job(group.job, path)

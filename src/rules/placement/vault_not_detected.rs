@@ -36,7 +36,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         case.group.tasks.iter().find(|task| task.vault.is_some()).map_or("", |task| &task.name);
     let fault = case
         .fault(format!("{} needs Vault, which is not detected on {}", case.group, case.node_names()))
-        .alike("jobs {names} need Vault, which is not detected on their nodes")
+        .merge((), "jobs {names} need Vault, which is not detected on their nodes").same_cause(link.map(|link| (link.enabled, link.addr.to_string())))
         .cause(cause)
         .in_job(case.group.job, format!("{}/Tasks/{task}/Vault", case.group.path()))
         .fix(Risk::RestartsClient, "give the client a vault block with enabled = true and an address that it can reach, then restart it")

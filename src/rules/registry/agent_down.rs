@@ -16,6 +16,20 @@ pub const RULE: Rule = Rule {
     check: |cluster| Ok([each::cluster(cluster, failed)?, each::cluster(cluster, left)?].concat()),
 };
 
+/// The state of the Nomad client beside the Consul agent.
+#[derive(Hash)]
+enum Client {
+    Ready,
+    Gone,
+}
+
+/// How the Consul agent went.
+#[derive(Hash)]
+enum Agent {
+    Failed,
+    Left,
+}
+
 /// An agent that dies stays in the catalog, with a failing node check.
 fn failed(cluster: &Cluster) -> Seen<Vec<Fault>> {
     cluster.consul()?;
@@ -26,13 +40,14 @@ fn failed(cluster: &Cluster) -> Seen<Vec<Fault>> {
         let fault = match twins.iter().find(|node| node.is_ready()) {
             Some(node) => without_agent(cluster, node, "is down")?,
             None => Fault::note(Subject::node(name), format!("the Consul agent on {name} is down"))
-                .alike("the Consul agents on {names} are gone")
+                .merge(Client::Gone, "the Consul agents on {names} are gone")
                 .fix(Risk::Safe, "start the agent, or remove it if the machine is gone for good")
                 .run(["consul", "force-leave", name])
                 .caused_by(twins.iter().map(|node| State::NodeDown(node.id.clone()))),
         };
         let fault = fault
             .cause("the other agents no longer hear from it: it is dead, or cut off from port 8301")
+            .same_cause(Agent::Failed)
             .seen(consul::critical_checks(""), format!("serfHealth of {name} is critical"));
         Ok(Some(fault.explains([State::ConsulAgentFaulty(name.clone())])))
     })
@@ -65,6 +80,7 @@ fn left(cluster: &Cluster) -> Seen<Vec<Fault>> {
         Ok(Some(
             fault
                 .cause("it was stopped, has left, or has not joined the servers")
+                .same_cause(Agent::Left)
                 .seen(source, seen),
         ))
     })
@@ -86,7 +102,7 @@ fn without_agent(cluster: &Cluster, node: &NodeStub, state: &str) -> Seen<Fault>
     );
     Ok(Fault::new(severity, node, format!("the Consul agent of {} {state}", node.name))
         .also(hurt)
-        .alike("the Consul agents of {names} are down")
+        .merge(Client::Ready, "the Consul agents of {names} are down")
         .seen(nomad::nodes(), seen)
         .fix(
             Risk::Safe,

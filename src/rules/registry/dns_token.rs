@@ -31,7 +31,7 @@ fn check(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
     let Lookup { group, task, name, service, .. } = lookup;
     let fault = Fault::error(Subject::node(server.agent), format!("Consul's DNS on {} does not know {name}, which passes", server.agent))
         .also([Subject::service(service), (*group).into()])
-        .alike("Consul's DNS on {names} does not know services that pass")
+        .merge((), "Consul's DNS on {names} does not know services that pass")
         .cause("DNS uses the agent's default token, or else the anonymous one, and that lacks node:read or service:read")
         .seen(format!("DNS {}", server.address), format!("NXDOMAIN for {name}"))
         .seen(consul::instances(service, ""), format!("with your token, \"{service}\" has a passing instance"))

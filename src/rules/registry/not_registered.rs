@@ -72,7 +72,7 @@ fn in_consul(cluster: &Cluster, fault: Fault, offer: &Offer, sample: &Alloc) -> 
     fault
         .cause(format!("the Nomad client's Consul token lacks service:write on \"{name}\", or is absent or deleted"))
         .fix(Risk::Safe, format!("add service_prefix \"\" {{ policy = \"write\" }} to that token's policy; {log}"))
-        .alike("services {names} run, but are not registered in Consul")
+        .merge((), "services {names} run, but are not registered in Consul").same_cause(())
 }
 
 fn in_nomad(fault: Fault, offer: &Offer, sample: &Alloc) -> Fault {

@@ -97,7 +97,7 @@ fn check(quorum: Quorum) -> Seen<Vec<Fault>> {
                 node.name, node.version
             ),
         )
-        .alike("nodes {names} run a newer Nomad than the servers")
+        .merge((), "nodes {names} run a newer Nomad than the servers")
         .cause(format!(
             "the servers run {}, and a client may make calls that they do not know",
             newest.version

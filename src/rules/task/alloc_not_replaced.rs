@@ -50,10 +50,13 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         count(casualties.len(), "allocation")
     );
     let fault = Fault::new(if runs { Severity::Warning } else { Severity::Error }, group, summary)
-        .alike(format!(
-            "jobs {{names}} have {} allocations with no replacement",
-            if are_lost { "lost" } else { "failed" }
-        ))
+        .merge(
+            are_lost,
+            format!(
+                "jobs {{names}} have {} allocations with no replacement",
+                if are_lost { "lost" } else { "failed" }
+            ),
+        )
         .also(casualties.iter().map(|alloc| Subject::node(&alloc.node_name)))
         .cause(cause)
         .settling(are_lost && casualties.iter().all(|alloc| cluster.is_fresh(alloc.modify_time)))

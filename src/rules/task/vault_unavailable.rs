@@ -14,17 +14,21 @@ pub const RULE: Rule = Rule {
 };
 
 /// What an error says of Vault, and what to do.
-fn diagnose(error: &Error) -> Option<(&'static str, &'static str)> {
+fn diagnose(error: &Error) -> Option<(ErrorKind, &'static str, &'static str)> {
     use ErrorKind::*;
     let unreachable = [ConnectionRefused, NoSuchHost, Timeout, NoRoute, BadCertificate];
     Some(match error.status() {
         _ if !error.concerns_vault() => return None,
-        _ if error.is(VaultSealed) => ("is sealed", "unseal Vault; waiting tasks then go on"),
+        _ if error.is(VaultSealed) => {
+            (VaultSealed, "is sealed", "unseal Vault; waiting tasks then go on")
+        }
         status if error.is_any(&unreachable) || matches!(status, Some(502 | 503)) => (
+            DialFailed,
             "cannot be reached",
             "restore Vault, or correct the address and CA in the clients' vault block",
         ),
         status if error.is(PermissionDenied) || status == Some(403) => (
+            PermissionDenied,
             "refuses the request",
             "mend the Vault role or policy, or the token that Nomad's servers use",
         ),
@@ -38,7 +42,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let mut tasks =
         allocs.iter().flat_map(|alloc| alloc.task_states.values().map(move |state| (alloc, state)));
     Ok(tasks.find_map(|(alloc, state): (_, &TaskState)| {
-        let (event, (meaning, fix)) = state
+        let (event, (kind, meaning, fix)) = state
             .events_since_start()
             .filter(|_| state.state != "running")
             .find_map(|event| Some((event, diagnose(event.message.error())?)))?;
@@ -46,7 +50,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         let needs_consul_dns =
             event.message.error().parts(Part::Host).any(|host| host.ends_with(".consul"));
         let fault = Fault::error(group, format!("{group} cannot start: Vault {meaning}"))
-            .alike(format!("Vault {meaning}, and jobs {{names}} cannot start"))
+            .merge(kind, format!("Vault {meaning}, and jobs {{names}} cannot start"))
             .also([Subject::node(&alloc.node_name)])
             .cause(format!("its tasks need Vault, which {meaning}"))
             .seen(nomad::allocs(), format!("{} of {group}: {message}", alloc.short_id()))

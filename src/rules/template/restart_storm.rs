@@ -86,7 +86,7 @@ fn outlasted(renderer: Renderer) -> Option<Fault> {
         subject(renderer),
         format!("a template killed {renderer} while {backend:?} was away"),
     )
-    .alike(format!("templates killed jobs {{names}} while {backend:?} was away"))
+    .merge(backend, format!("templates killed jobs {{names}} while {backend:?} was away"))
     .cause(format!("{backend:?} failed for longer than the template's retries last"))
     .fix(
         Risk::Safe,

@@ -8,6 +8,10 @@ use crate::finding::{Subject, Table};
 use crate::model::mesh::{
     Access, Call, Entrance, ForeignRoute, Member, Reach, Routing, Via, protocol_of,
 };
+use crate::rules::connect::{
+    gateway_no_backend, inherits_router_tags, intention_denies, listener_unmapped,
+    protocol_mismatch, upstream_not_in_mesh, upstream_port_taken, wrong_local_port,
+};
 use crate::text::prose::count;
 
 /// The name under which Traefik joins the mesh, unless its provider is given another.
@@ -16,7 +20,7 @@ const TRAEFIK: &str = "traefik";
 pub fn inbound<'a>(judge: Judge<'a>, member: &Member<'a>) -> Vec<Hop> {
     let listeners = member.listeners().iter().map(|listener| {
         let fault =
-            judge.fault("gateway-listener-unmapped", Subject::from(member).part(listener.port));
+            judge.fault(&listener_unmapped::RULE, Subject::from(member).part(listener.port));
         let way = match member.entrance(listener) {
             Entrance::Mapped(port) if port.value > 0 => {
                 format!(", from port {} of the host", port.value)
@@ -31,7 +35,7 @@ pub fn inbound<'a>(judge: Judge<'a>, member: &Member<'a>) -> Vec<Hop> {
 
 fn router<'a>(judge: Judge<'a>, member: &Member<'a>) -> Option<Hop> {
     let (router, routing) = member.routing()?;
-    Some(Hop::judged(router, judge.fault("sidecar-inherits-router-tags", member), || {
+    Some(Hop::judged(router, judge.fault(&inherits_router_tags::RULE, member), || {
         if routing != Routing::ThroughMesh {
             return Ok((
                 State::Good,
@@ -53,7 +57,7 @@ fn router<'a>(judge: Judge<'a>, member: &Member<'a>) -> Option<Hop> {
 
 fn local_port<'a>(judge: Judge<'a>, member: &Member<'a>) -> Option<Hop> {
     member.sidecar()?;
-    Some(Hop::judged("application", judge.fault("sidecar-wrong-local-port", member), || {
+    Some(Hop::judged("application", judge.fault(&wrong_local_port::RULE, member), || {
         let proxies = member
             .registered(judge.cluster)?
             .iter()
@@ -88,12 +92,12 @@ fn hops<'a>(judge: Judge<'a>, call: &Call<'a>) -> Vec<Hop> {
             } else {
                 "a socket".into()
             };
-            Hop::judged("upstream", judge.fault("upstream-port-taken", call), || {
+            Hop::judged("upstream", judge.fault(&upstream_port_taken::RULE, call), || {
                 Ok((State::Good, format!("{from} leads to \"{to}\"{place}")))
             })
         }
         Via::Listener(listener, _) => {
-            Hop::judged("route", judge.fault("mesh-protocol-mismatch", call), || {
+            Hop::judged("route", judge.fault(&protocol_mismatch::RULE, call), || {
                 let (protocol, _) = protocol_of(call.from.consul(cluster)?, to)?;
                 Ok((
                     State::Good,
@@ -106,12 +110,13 @@ fn hops<'a>(judge: Judge<'a>, call: &Call<'a>) -> Vec<Hop> {
         }
     }];
     if !matches!(call.via, Via::Link) {
-        hops.push(Hop::judged("intention", judge.fault("intention-denies-upstream", call), || {
+        hops.push(Hop::judged("intention", judge.fault(&intention_denies::RULE, call), || {
             Ok(intention(call.access_by_name(cluster)?))
         }));
     }
-    let fault =
-        judge.fault("upstream-not-in-mesh", call).or(judge.fault("gateway-no-backend", call));
+    let fault = judge
+        .fault(&upstream_not_in_mesh::RULE, call)
+        .or(judge.fault(&gateway_no_backend::RULE, call));
     hops.push(Hop::judged("destination", fault, || destination(to, call.reach(cluster))));
     hops
 }
@@ -155,7 +160,7 @@ pub fn foreign_gateways(judge: Judge) -> Vec<Table> {
     let routes = ForeignRoute::all(ours).unwrap_or_default();
     let hops = |route: &ForeignRoute| {
         let fault =
-            judge.fault("gateway-no-backend", Subject::service(route.gateway).part(route.to));
+            judge.fault(&gateway_no_backend::RULE, Subject::service(route.gateway).part(route.to));
         [
             Hop::new(
                 "route",

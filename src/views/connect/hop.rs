@@ -2,6 +2,7 @@
 
 use crate::facts::{Cluster, Seen};
 use crate::finding::{Fault, Subject};
+use crate::rules::Rule;
 
 pub struct Hop {
     pub name: &'static str,
@@ -62,8 +63,8 @@ pub struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub fn fault(self, rule: &str, subject: impl Into<Subject>) -> Option<&'a Fault> {
+    pub fn fault(self, rule: &Rule, subject: impl Into<Subject>) -> Option<&'a Fault> {
         let subject = subject.into();
-        self.faults.iter().find(|fault| fault.rule == rule && fault.subjects[0] == subject)
+        self.faults.iter().find(|fault| fault.rule == rule.id && fault.subjects[0] == subject)
     }
 }

@@ -3,6 +3,9 @@
 use super::hop::{Hop, Judge, State};
 use crate::facts::{Cluster, Seen};
 use crate::model::mesh::{Member, Proxy, Role, Standing, TokenGap, TokenSource};
+use crate::rules::connect::{
+    bootstrap_failed, grpc_unreachable, login_broken, tls_mismatch, token_missing,
+};
 
 pub fn hops<'a>(judge: Judge<'a>, member: &Member<'a>) -> Vec<Hop> {
     if member.role == Role::Native {
@@ -19,15 +22,15 @@ pub fn hops<'a>(judge: Judge<'a>, member: &Member<'a>) -> Vec<Hop> {
             None => Ok((State::NotSeen, "no proxy runs".into())),
         };
     let fault = |rule| judge.fault(rule, member);
-    let login = judge.fault("identity-login-broken", member.group());
+    let login = judge.fault(&login_broken::RULE, member.group());
     let running = running(judge.cluster, member);
     let mut hops = vec![
         Hop::of("Nomad client", of_sample(client)),
-        Hop::judged("token", login.or(fault("connect-token-missing")), || of_sample(token)),
-        Hop::judged("gRPC port", fault("connect-grpc-unreachable"), || of_sample(grpc_port)),
-        Hop::judged("gRPC TLS", fault("connect-tls-mismatch"), || of_sample(tls)),
+        Hop::judged("token", login.or(fault(&token_missing::RULE)), || of_sample(token)),
+        Hop::judged("gRPC port", fault(&grpc_unreachable::RULE), || of_sample(grpc_port)),
+        Hop::judged("gRPC TLS", fault(&tls_mismatch::RULE), || of_sample(tls)),
     ];
-    hops.push(Hop::judged(running.name, fault("connect-bootstrap-failed"), || {
+    hops.push(Hop::judged(running.name, fault(&bootstrap_failed::RULE), || {
         Ok((running.state, running.detail))
     }));
     hops

@@ -4,24 +4,68 @@ use itertools::Itertools;
 
 use crate::facts::{Cluster, JobKey, Seen};
 use crate::finding::{Fault, Graph, Subject, Table};
-use crate::rules::family_of;
+use crate::rules::registry::{self, instances_failing, no_passing_instances};
+use crate::rules::{
+    Family, address, connect, csi, host_network, node, placement, server, task, template,
+};
 use crate::snapshot::nomad::Job;
 use crate::text::prose::{count, list};
 
 pub const COLUMNS: &[&str] = &["step", "result", "because"];
-const STEPS: [&str; 6] =
-    ["placed", "started", "templates rendered", "healthy", "registered", "deployed"];
+#[derive(Clone, Copy, PartialEq)]
+enum Step {
+    Placed,
+    Started,
+    Rendered,
+    Healthy,
+    Registered,
+    Deployed,
+}
 
-/// The step of a job's life at which a fault of that job shows.
-fn step(fault: &Fault) -> &'static str {
-    match (family_of(fault.rule).map_or("", |family| family.name), fault.rule) {
-        (_, "service-no-passing-instances" | "service-instances-failing")
-        | ("address" | "connect", _) => "healthy",
-        ("placement" | "host-network" | "csi" | "node" | "server", _) => "placed",
-        ("task", _) => "started",
-        ("template", _) => "templates rendered",
-        ("registry", _) => "registered",
-        _ => "deployed",
+impl Step {
+    const ALL: [Self; 6] = [
+        Self::Placed,
+        Self::Started,
+        Self::Rendered,
+        Self::Healthy,
+        Self::Registered,
+        Self::Deployed,
+    ];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Placed => "placed",
+            Self::Started => "started",
+            Self::Rendered => "templates rendered",
+            Self::Healthy => "healthy",
+            Self::Registered => "registered",
+            Self::Deployed => "deployed",
+        }
+    }
+
+    /// The step at which a fault of the job shows.
+    fn of(fault: &Fault) -> Self {
+        let is_in = |families: &[Family]| families.iter().any(|family| family.has(fault.rule));
+        let of_checks = [no_passing_instances::RULE.id, instances_failing::RULE.id];
+        if of_checks.contains(&fault.rule) || is_in(&[address::FAMILY, connect::FAMILY]) {
+            Self::Healthy
+        } else if is_in(&[
+            placement::FAMILY,
+            host_network::FAMILY,
+            csi::FAMILY,
+            node::FAMILY,
+            server::FAMILY,
+        ]) {
+            Self::Placed
+        } else if is_in(&[task::FAMILY]) {
+            Self::Started
+        } else if is_in(&[template::FAMILY]) {
+            Self::Rendered
+        } else if is_in(&[registry::FAMILY]) {
+            Self::Registered
+        } else {
+            Self::Deployed
+        }
     }
 }
 
@@ -33,25 +77,29 @@ pub fn table(cluster: &Cluster, job: &Job, faults: &[Fault]) -> Seen<Table> {
         })
         .collect();
     let Some(&first) =
-        STEPS.iter().find_map(|name| own.iter().find(|&&at| step(&faults[at]) == *name))
+        Step::ALL.iter().find_map(|step| own.iter().find(|&&at| Step::of(&faults[at]) == *step))
     else {
         return Ok(Table::new("job-life", format!("{key} {}", state(cluster, job)?), COLUMNS));
     };
 
     let mut table = Table::new("job-life", format!("{key}, version {}", job.version), COLUMNS);
-    let failed = step(&faults[first]);
+    let failed = Step::of(&faults[first]);
     let is_waiting =
         cluster.allocs_of_job(job)?.iter().any(|alloc| alloc.is_live() && !alloc.is_running());
-    for passed in STEPS.iter().take_while(|name| **name != failed) {
+    for passed in Step::ALL.into_iter().take_while(|step| *step != failed) {
         // A task whose template blocks has not started, and that is the template's doing.
-        table.row([*passed, if *passed == "started" && is_waiting { "waiting" } else { "ok" }, ""]);
+        table.row([
+            passed.name(),
+            if passed == Step::Started && is_waiting { "waiting" } else { "ok" },
+            "",
+        ]);
     }
     let graph = Graph::new(faults);
     let causes = graph.with_causes([first]);
     let root =
         &faults[graph.roots().into_iter().find(|root| causes.contains(root)).unwrap_or(first)];
     let result = if faults[first].is_problem() { "failed" } else { "not yet" };
-    table.row([failed, result, &format!("{} [{}]", root.summary, root.rule)]);
+    table.row([failed.name(), result, &format!("{} [{}]", root.summary, root.rule)]);
     Ok(table)
 }
 

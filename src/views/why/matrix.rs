@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use crate::facts::{Group, JobKey};
 use crate::finding::Table;
-use crate::model::placement::{CsiSnag, Need, Placement, Resource, Row, Unmet};
+use crate::model::placement::{Actual, CsiSnag, Need, Placement, Resource, Row, Unmet};
 use crate::text::prose::{count, list};
 
 pub fn table(group: Group, placement: &Placement) -> Table {
@@ -71,7 +71,7 @@ fn change(unmet: &Unmet, row: &Row) -> String {
         Need::InService => format!("bring {} back into service", row.name),
         Need::Datacenter(_) => format!("add \"{has}\" to the job's datacenters"),
         Need::Pool(_) => format!("set node_pool = \"{has}\""),
-        Need::Constraint(written) | Need::Distinct(written) if has == "not set" => {
+        Need::Constraint(written) | Need::Distinct(written) if *has == Actual::NotSet => {
             match written.constraint.l_target.trim_start_matches("${").trim_end_matches('}') {
                 target if target.starts_with("meta.") || target == "node.class" => {
                     format!("set {target} on the node, or drop the constraint")

@@ -5,8 +5,9 @@ use std::path::Path;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hcl::edit::expr::FuncCall;
 
+use super::arguments::Call;
 use super::convert::{self, Type};
-use super::functions::{self, Call};
+use super::functions;
 use super::{Evaluator, ReadFile};
 use crate::parse::job::problem::{Outcome, Problem, ProblemKind};
 use crate::parse::job::span::Span;

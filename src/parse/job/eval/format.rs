@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::arguments::{Call, LARGEST};
 use super::convert::{self, Converted};
-use super::functions::{Call, LARGEST};
 use crate::parse::job::tree::{Node, Value};
 use crate::text::secret::pattern;
 

@@ -5,15 +5,12 @@ use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::Regex;
 
+use super::arguments::{Call, LARGEST};
 use super::convert::{self, Converted};
 use super::format;
 use super::names::element;
 use super::operators::finite;
-use crate::parse::job::span::Span;
 use crate::parse::job::tree::{Entries, Node, Value};
-
-/// A result that could outgrow this many bytes is not computed, and so is unknown.
-pub const LARGEST: usize = 16 << 20;
 
 type Function = fn(&Call) -> Converted<Value>;
 
@@ -91,55 +88,6 @@ pub fn find(name: &str) -> Option<Function> {
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     FUNCTIONS.iter().map(|(name, _)| *name)
-}
-
-pub struct Call<'a> {
-    pub args: &'a [Node],
-    pub span: &'a Span,
-}
-
-impl<'a> Call<'a> {
-    fn arg(&self, at: usize) -> Converted<&'a Node> {
-        self.args.get(at).ok_or_else(|| "is missing".to_owned())
-    }
-
-    pub fn text(&self, at: usize) -> Converted<String> {
-        convert::text(self.arg(at)?)
-    }
-
-    fn number(&self, at: usize) -> Converted<f64> {
-        convert::number(self.arg(at)?)
-    }
-
-    fn integer(&self, at: usize) -> Converted<i64> {
-        convert::integer(self.arg(at)?)
-    }
-
-    fn count(&self, at: usize) -> Converted<usize> {
-        usize::try_from(self.integer(at)?).map_err(|_| "must not be negative".to_owned())
-    }
-
-    fn list(&self, at: usize) -> Converted<&'a [Node]> {
-        convert::list(self.arg(at)?)
-    }
-
-    fn map(&self, at: usize) -> Converted<&'a Entries> {
-        convert::map(self.arg(at)?)
-    }
-
-    fn each<T>(&self, convert: fn(&'a Node) -> Converted<T>) -> Converted<Vec<T>> {
-        self.args.iter().map(convert).collect()
-    }
-
-    fn first(&self, wanted: fn(&&Node) -> bool) -> Converted<Value> {
-        Ok(self.args.iter().find(wanted).ok_or("must be set")?.value.clone())
-    }
-
-    pub fn nodes<V: Into<Value>>(&self, values: impl IntoIterator<Item = V>) -> Value {
-        let most = LARGEST / size_of::<Node>();
-        let nodes = values.into_iter().take(most).map(|v| Node::new(v, self.span)).collect_vec();
-        if nodes.len() < most { nodes.into() } else { Value::Unknown }
-    }
 }
 
 fn texts(items: &[Node]) -> Converted<Vec<String>> {

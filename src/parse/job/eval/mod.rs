@@ -1,5 +1,6 @@
 //! HCL 2 expressions to values. Whatever depends on an unknown value is unknown, never an error.
 
+mod arguments;
 mod calls;
 pub mod convert;
 mod format;

@@ -2,7 +2,7 @@
 
 use super::Kind::*;
 use super::Shape;
-use super::task::{IDENTITY, LOGS, RESOURCES, VOLUME_MOUNT};
+use super::shared::{IDENTITY, LOGS, RESOURCES, VOLUME_MOUNT};
 
 pub static CONNECT: Shape = Shape::of(&[
     ("native", "Native", Bool),

@@ -2,9 +2,12 @@
 
 use super::Kind::*;
 use super::Shape;
-use super::job::{AFFINITY, CONSTRAINT, MIGRATE, RESCHEDULE, SPREAD, UPDATE};
 use super::service::SERVICE;
-use super::task::{SECRET, TASK, VAULT};
+use super::shared::{
+    AFFINITY, CONSTRAINT, CONSUL, MIGRATE, NETWORK, RESCHEDULE, RESTART, SCALING, SECRET, SPREAD,
+    UPDATE, VAULT,
+};
+use super::task::TASK;
 
 pub static GROUP: Shape = Shape::of(&[
     ("count", "Count", Integer),
@@ -33,35 +36,6 @@ pub static GROUP: Shape = Shape::of(&[
 ])
 .labelled("Name");
 
-pub static NETWORK: Shape = Shape::of(&[
-    ("mode", "Mode", Text),
-    ("device", "Device", Text),
-    ("cidr", "CIDR", Text),
-    ("ip", "IP", Text),
-    ("dns", "DNS", Block(&DNS)),
-    ("reserved_ports", "ReservedPorts", Blocks(&PORT)),
-    ("port", "DynamicPorts", Blocks(&PORT)),
-    ("hostname", "Hostname", Text),
-    ("mbits", "MBits", Integer),
-    ("cni", "CNI", Block(&CNI)),
-]);
-
-static PORT: Shape = Shape::of(&[
-    ("static", "Value", Integer),
-    ("to", "To", Integer),
-    ("host_network", "HostNetwork", Text),
-    ("ignore_collision", "IgnoreCollision", Bool),
-])
-.labelled("Label");
-
-static DNS: Shape = Shape::of(&[
-    ("servers", "Servers", Texts),
-    ("searches", "Searches", Texts),
-    ("options", "Options", Texts),
-]);
-
-static CNI: Shape = Shape::of(&[("args", "Args", Map)]);
-
 static VOLUME: Shape = Shape::of(&[
     ("type", "Type", Text),
     ("source", "Source", Text),
@@ -77,14 +51,6 @@ static VOLUME: Shape = Shape::of(&[
 static MOUNT_OPTIONS: Shape =
     Shape::of(&[("fs_type", "FSType", Text), ("mount_flags", "MountFlags", Texts)]);
 
-pub static RESTART: Shape = Shape::of(&[
-    ("interval", "Interval", Duration),
-    ("attempts", "Attempts", Integer),
-    ("delay", "Delay", Duration),
-    ("mode", "Mode", Text),
-    ("render_templates", "RenderTemplates", Bool),
-]);
-
 static DISCONNECT: Shape = Shape::of(&[
     ("lost_after", "LostAfter", Duration),
     ("stop_on_client_after", "StopOnClientAfter", Duration),
@@ -96,20 +62,4 @@ static EPHEMERAL_DISK: Shape = Shape::of(&[
     ("sticky", "Sticky", Bool),
     ("migrate", "Migrate", Bool),
     ("size", "SizeMB", Integer),
-]);
-
-static SCALING: Shape = Shape::of(&[
-    ("min", "Min", Integer),
-    ("max", "Max", Integer),
-    ("policy", "Policy", FreeBlock),
-    ("enabled", "Enabled", Bool),
-    ("type", "Type", Text),
-]);
-
-pub static TASK_SCALING: Shape = Shape::of(SCALING.fields).labelled("Resource");
-
-pub static CONSUL: Shape = Shape::of(&[
-    ("namespace", "Namespace", Text),
-    ("cluster", "Cluster", Text),
-    ("partition", "Partition", Text),
 ]);

@@ -3,7 +3,8 @@
 use super::Kind::*;
 use super::Shape;
 use super::group::GROUP;
-use super::task::{SECRET, TASK, VAULT};
+use super::shared::{AFFINITY, CONSTRAINT, MIGRATE, RESCHEDULE, SECRET, SPREAD, UPDATE, VAULT};
+use super::task::TASK;
 
 /// `task`, `vault` and `secret` are not in the API's job: they are handed down to groups and tasks.
 pub static JOB: Shape = Shape::of(&[
@@ -31,72 +32,6 @@ pub static JOB: Shape = Shape::of(&[
     ("task", "Tasks", Blocks(&TASK)),
     ("vault", "Vault", Block(&VAULT)),
     ("secret", "Secrets", Blocks(&SECRET)),
-]);
-
-/// The keys in lower case are shorthands for an operator and its value.
-pub static CONSTRAINT: Shape = Shape::of(&[
-    ("attribute", "LTarget", Text),
-    ("value", "RTarget", Text),
-    ("operator", "Operand", Text),
-    ("version", "version", Text),
-    ("semver", "semver", Text),
-    ("regexp", "regexp", Text),
-    ("set_contains", "set_contains", Text),
-    ("set_contains_all", "set_contains_all", Text),
-    ("set_contains_any", "set_contains_any", Text),
-    ("is_set", "is_set", Text),
-    ("is_not_set", "is_not_set", Text),
-    ("distinct_property", "distinct_property", Text),
-    ("distinct_hosts", "distinct_hosts", Bool),
-]);
-
-pub static AFFINITY: Shape = Shape::of(&[
-    ("attribute", "LTarget", Text),
-    ("value", "RTarget", Text),
-    ("operator", "Operand", Text),
-    ("weight", "Weight", Integer),
-    ("version", "version", Text),
-    ("semver", "semver", Text),
-    ("regexp", "regexp", Text),
-    ("set_contains", "set_contains", Text),
-    ("set_contains_all", "set_contains_all", Text),
-    ("set_contains_any", "set_contains_any", Text),
-]);
-
-pub static SPREAD: Shape = Shape::of(&[
-    ("attribute", "Attribute", Text),
-    ("weight", "Weight", Integer),
-    ("target", "SpreadTarget", Blocks(&SPREAD_TARGET)),
-]);
-
-static SPREAD_TARGET: Shape = Shape::of(&[("percent", "Percent", Integer)]).labelled("Value");
-
-pub static UPDATE: Shape = Shape::of(&[
-    ("stagger", "Stagger", Duration),
-    ("max_parallel", "MaxParallel", Integer),
-    ("health_check", "HealthCheck", Text),
-    ("min_healthy_time", "MinHealthyTime", Duration),
-    ("healthy_deadline", "HealthyDeadline", Duration),
-    ("progress_deadline", "ProgressDeadline", Duration),
-    ("canary", "Canary", Integer),
-    ("auto_revert", "AutoRevert", Bool),
-    ("auto_promote", "AutoPromote", Bool),
-]);
-
-pub static RESCHEDULE: Shape = Shape::of(&[
-    ("attempts", "Attempts", Integer),
-    ("interval", "Interval", Duration),
-    ("delay", "Delay", Duration),
-    ("delay_function", "DelayFunction", Text),
-    ("max_delay", "MaxDelay", Duration),
-    ("unlimited", "Unlimited", Bool),
-]);
-
-pub static MIGRATE: Shape = Shape::of(&[
-    ("max_parallel", "MaxParallel", Integer),
-    ("health_check", "HealthCheck", Text),
-    ("min_healthy_time", "MinHealthyTime", Duration),
-    ("healthy_deadline", "HealthyDeadline", Duration),
 ]);
 
 static PERIODIC: Shape = Shape::of(&[

@@ -4,6 +4,7 @@ mod connect;
 mod group;
 mod job;
 mod service;
+mod shared;
 mod task;
 
 use itertools::Itertools;

@@ -3,7 +3,7 @@
 use super::Kind::*;
 use super::Shape;
 use super::connect::CONNECT;
-use super::task::IDENTITY;
+use super::shared::IDENTITY;
 
 pub static SERVICE: Shape = Shape::of(&[
     ("name", "Name", Text),

@@ -2,9 +2,11 @@
 
 use super::Kind::*;
 use super::Shape;
-use super::group::{CONSUL, NETWORK, RESTART, TASK_SCALING};
-use super::job::{AFFINITY, CONSTRAINT};
 use super::service::SERVICE;
+use super::shared::{
+    AFFINITY, CONSTRAINT, CONSUL, IDENTITY, LOGS, RESOURCES, RESTART, SECRET, TASK_SCALING, VAULT,
+    VOLUME_MOUNT,
+};
 
 pub static TASK: Shape = Shape::of(&[
     ("driver", "Driver", Text),
@@ -41,35 +43,6 @@ pub static TASK: Shape = Shape::of(&[
 
 static LIFECYCLE: Shape =
     Shape::of(&[("hook", "Hook", Text), ("sidecar", "Sidecar", Bool)]).requiring("hook");
-
-pub static RESOURCES: Shape = Shape::of(&[
-    ("cpu", "CPU", Integer),
-    ("cores", "Cores", Integer),
-    ("memory", "MemoryMB", Integer),
-    ("memory_max", "MemoryMaxMB", Integer),
-    ("disk", "DiskMB", Integer),
-    ("network", "Networks", Blocks(&NETWORK)),
-    ("device", "Devices", Blocks(&DEVICE)),
-    ("numa", "NUMA", Block(&NUMA)),
-    ("secrets", "SecretsMB", Integer),
-    ("iops", "IOPS", Integer),
-]);
-
-static DEVICE: Shape = Shape::of(&[
-    ("count", "Count", Integer),
-    ("constraint", "Constraints", Blocks(&CONSTRAINT)),
-    ("affinity", "Affinities", Blocks(&AFFINITY)),
-])
-.labelled("Name");
-
-static NUMA: Shape = Shape::of(&[("affinity", "Affinity", Text), ("devices", "Devices", Texts)]);
-
-pub static LOGS: Shape = Shape::of(&[
-    ("max_files", "MaxFiles", Integer),
-    ("max_file_size", "MaxFileSizeMB", Integer),
-    ("enabled", "Enabled", Bool),
-    ("disabled", "Disabled", Bool),
-]);
 
 static ARTIFACT: Shape = Shape::of(&[
     ("source", "GetterSource", Text),
@@ -109,46 +82,6 @@ static CHANGE_SCRIPT: Shape = Shape::of(&[
 ]);
 
 static WAIT: Shape = Shape::of(&[("min", "Min", Duration), ("max", "Max", Duration)]);
-
-pub static VAULT: Shape = Shape::of(&[
-    ("policies", "Policies", Texts),
-    ("role", "Role", Text),
-    ("namespace", "Namespace", Text),
-    ("cluster", "Cluster", Text),
-    ("env", "Env", Bool),
-    ("disable_file", "DisableFile", Bool),
-    ("change_mode", "ChangeMode", Text),
-    ("change_signal", "ChangeSignal", Text),
-    ("allow_token_expiration", "AllowTokenExpiration", Bool),
-]);
-
-pub static SECRET: Shape = Shape::of(&[
-    ("provider", "Provider", Text),
-    ("path", "Path", Text),
-    ("config", "Config", FreeBlock),
-    ("env", "Env", MapBlock),
-])
-.labelled("Name");
-
-pub static IDENTITY: Shape = Shape::of(&[
-    ("name", "Name", Text),
-    ("aud", "Audience", Texts),
-    ("change_mode", "ChangeMode", Text),
-    ("change_signal", "ChangeSignal", Text),
-    ("env", "Env", Bool),
-    ("file", "File", Bool),
-    ("filepath", "Filepath", Text),
-    ("service_name", "ServiceName", Text),
-    ("ttl", "TTL", Duration),
-]);
-
-pub static VOLUME_MOUNT: Shape = Shape::of(&[
-    ("volume", "Volume", Text),
-    ("destination", "Destination", Text),
-    ("read_only", "ReadOnly", Bool),
-    ("propagation_mode", "PropagationMode", Text),
-    ("selinux_label", "SELinuxLabel", Text),
-]);
 
 static CSI_PLUGIN: Shape = Shape::of(&[
     ("id", "ID", Text),

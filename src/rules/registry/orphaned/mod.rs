@@ -188,7 +188,7 @@ fn orphan(listing: Listing, namespace: &str) -> Fault {
     };
     Fault::new(severity, Subject::service(name), summary)
         .also([Subject::node(node)])
-        .alike("services {names} still list allocations that are gone")
+        .merge((), "services {names} still list allocations that are gone").same_cause(())
         .cause(format!("only the Nomad client on {node} would remove the entry, and it is dead or Consul refuses its token"))
         .seen(listing.source(), format!("the entry of allocation {alloc} on {node} {state}"))
         .fix(Risk::Safe, format!("start that client, or run this on {node} (its agent would undo a removal from the catalog)"))

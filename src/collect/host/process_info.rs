@@ -1,0 +1,14 @@
+//! What the system tells of any process.
+
+use super::root::Root;
+use crate::snapshot::Time;
+
+pub struct ProcessInfo {
+    pub pid: u32,
+    /// The program and its arguments.
+    pub command: Vec<String>,
+    pub started: Option<Time>,
+    /// The paths of its control groups.
+    pub cgroups: Vec<String>,
+    pub root: Root,
+}

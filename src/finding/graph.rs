@@ -1,0 +1,91 @@
+//! Which fault causes which, by the states that they name.
+
+use std::collections::{BTreeSet, HashMap};
+
+use itertools::Itertools;
+
+use super::{Fault, State};
+
+/// Faults go by their positions in a list.
+pub struct Graph {
+    causes: Vec<Vec<usize>>,
+    effects: Vec<Vec<usize>>,
+}
+
+impl Graph {
+    pub fn new(faults: &[Fault]) -> Self {
+        let mut explainers = HashMap::<&State, Vec<usize>>::new();
+        for (index, fault) in faults.iter().enumerate() {
+            fault
+                .explains
+                .iter()
+                .for_each(|state| explainers.entry(state).or_default().push(index));
+        }
+        let mut graph =
+            Self { causes: vec![vec![]; faults.len()], effects: vec![vec![]; faults.len()] };
+        for (effect, fault) in faults.iter().enumerate() {
+            let causes = fault.caused_by.iter().filter_map(|state| explainers.get(state)).flatten();
+            for &cause in causes.unique().filter(|&&cause| cause != effect) {
+                graph.causes[effect].push(cause);
+                graph.effects[cause].push(effect);
+            }
+        }
+        graph
+    }
+
+    /// These faults and all that leads to them.
+    pub fn with_causes(&self, faults: impl IntoIterator<Item = usize>) -> BTreeSet<usize> {
+        reach(&self.causes, faults).into_iter().collect()
+    }
+
+    /// These faults and all that follows from them, nearest first.
+    pub fn with_effects(&self, faults: impl IntoIterator<Item = usize>) -> Vec<usize> {
+        reach(&self.effects, faults)
+    }
+
+    /// These faults, their causes and their effects.
+    pub fn with_relatives(&self, faults: &[usize]) -> BTreeSet<usize> {
+        let mut relatives = self.with_causes(faults.iter().copied());
+        relatives.extend(self.with_effects(faults.iter().copied()));
+        relatives
+    }
+
+    /// What is left without the hidden faults, and without those that follow from them alone.
+    pub fn without(&self, is_hidden: impl Fn(usize) -> bool) -> BTreeSet<usize> {
+        let hidden: Vec<_> = (0..self.effects.len()).map(is_hidden).collect();
+        let shown = |faults: &Vec<usize>| {
+            faults.iter().copied().filter(|&fault| !hidden[fault]).collect_vec()
+        };
+        let effects = self.effects.iter().map(shown).collect_vec();
+        reach(&effects, shown(&self.roots())).into_iter().collect()
+    }
+
+    /// The faults that nothing causes, and one of each circle of faults that cause one another.
+    pub fn roots(&self) -> Vec<usize> {
+        let all = 0..self.causes.len();
+        let mut roots: Vec<_> =
+            all.clone().filter(|&fault| self.causes[fault].is_empty()).collect();
+        let mut covered: BTreeSet<_> =
+            self.with_effects(roots.iter().copied()).into_iter().collect();
+        for fault in all {
+            if !covered.contains(&fault) {
+                let effects: BTreeSet<_> = self.with_effects([fault]).into_iter().collect();
+                if self.with_causes([fault]).is_subset(&effects) {
+                    roots.push(fault);
+                    covered.extend(effects);
+                }
+            }
+        }
+        roots
+    }
+}
+
+fn reach(edges: &[Vec<usize>], from: impl IntoIterator<Item = usize>) -> Vec<usize> {
+    let mut reached: indexmap::IndexSet<_> = from.into_iter().collect();
+    let mut next = 0;
+    while let Some(&fault) = reached.get_index(next) {
+        reached.extend(&edges[fault]);
+        next += 1;
+    }
+    reached.into_iter().collect()
+}
