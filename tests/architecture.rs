@@ -89,14 +89,14 @@ fn no_modules_of_a_folder_import_each_other() {
 /// Otherwise an overlay would change what some rules see, and not others.
 #[test]
 fn nodes_jobs_and_allocations_come_only_from_facts() {
-    let read = r"\.(get|get_some|find|peek)\(\s*nomad::(nodes?|jobs?|allocs?|job_allocs|job_versions|newest_job|reservations)\(";
+    let read = r"\.(get|get_some|find|already_read)\(\s*nomad::(nodes?|jobs?|allocs?|job_allocs|job_versions|newest_job|reservations)\(";
     assert_ne!(occurrences(read, ["facts"]), [""; 0]);
     assert_eq!(occurrences(read, LAYERS.into_iter().filter(|it| *it != "facts")), [""; 0]);
 }
 
 #[test]
 fn rules_and_views_need_not_know_about_caching() {
-    let caching = r"cluster\s*\.(derive|peek)\(";
+    let caching = r"cluster\s*\.(cached|already_read)\(";
     assert_ne!(occurrences(caching, ["model"]), [""; 0]);
     assert_eq!(occurrences(caching, ["rules", "views"]), [""; 0]);
 }

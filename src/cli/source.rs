@@ -125,7 +125,7 @@ impl SourceArgs {
 /// Refuses a path to write if this run has read it, as an agent's file or otherwise.
 pub fn ensure_no_input(session: &Session, path: &Path) -> Result<()> {
     let scope = Scope::default();
-    let host = Cluster::new(&session.snapshot, &scope).peek(local::host());
+    let host = Cluster::new(&session.snapshot, &scope).already_read(local::host());
     for agent in host.iter().filter(|_| session.reader.is_some()).flat_map(|host| &host.agents) {
         agent.loaded().for_each(|file| files::note_input(file.path.as_ref()));
     }

@@ -11,13 +11,13 @@ use crate::text::prose::plain;
 /// Only from what the rules have read anyway. `proposed` is the overlay of all rounds together.
 pub fn of(cluster: &Cluster, source: Source, proposed: &Overlay) -> About {
     let (connection, taken) = (&cluster.snapshot.connection, cluster.snapshot.taken);
-    let nomad_agent = cluster.peek(nomad::agent());
-    let region = (cluster.peek(nomad::members()).map(|servers| &servers.server_region))
+    let nomad_agent = cluster.already_read(nomad::agent());
+    let region = (cluster.already_read(nomad::members()).map(|servers| &servers.server_region))
         .or(nomad_agent.map(|agent| &agent.config.region));
     let shown = |address: &String| (!address.is_empty()).then(|| plain(address));
-    let has_consul = cluster.peek(consul::services("")).is_some();
+    let has_consul = cluster.already_read(consul::services("")).is_some();
     let (jobs, files) = if proposed.is_empty() {
-        let config_files = cluster.peek(local::host()).map_or(0, |host| host.file_count());
+        let config_files = cluster.already_read(local::host()).map_or(0, |host| host.file_count());
         (cluster.jobs_read(), cluster.scope.job_files.len() + config_files)
     } else {
         let jobs = proposed.job_files.iter().map(|file| JobKey::from(&file.job)).unique();
@@ -36,7 +36,9 @@ pub fn of(cluster: &Cluster, source: Source, proposed: &Overlay) -> About {
         nomad_version: nomad_agent.map(|agent| plain(&agent.config.version.version)),
         region: region.map(plain),
         consul_address: shown(&connection.consul).filter(|_| has_consul),
-        consul_version: cluster.peek(consul::agent()).map(|agent| plain(&agent.config.version)),
+        consul_version: cluster
+            .already_read(consul::agent())
+            .map(|agent| plain(&agent.config.version)),
         nodes: cluster.nodes_read(),
         jobs,
         files,

@@ -6,7 +6,7 @@ use jiff::tz::Offset;
 use super::settings::Settings;
 use super::{Found, Question, Session};
 use crate::facts::Cluster;
-use crate::finding::{Baseline, Coverage, Policy, Report, Rules, Sieve, only_new};
+use crate::finding::{Baseline, Coverage, Filter, Policy, Report, Rules, only_new};
 
 pub struct Gate {
     pub policy: Policy,
@@ -35,7 +35,7 @@ impl Gate {
         let written = jobs.iter().filter(|job| job.parent_id.is_empty());
         let opt_outs = written.flat_map(|job| self.settings.opt_outs(job));
         let (opt_outs, refused): (Vec<_>, Vec<_>) = opt_outs.partition_result();
-        let sieve = Sieve {
+        let filter = Filter {
             selected: self.selected.clone(),
             deselected: self.deselected.clone(),
             severities: self.settings.severities.clone(),
@@ -45,7 +45,7 @@ impl Gate {
         };
         let rules = question.rules().map(|rule| rule.id).collect_vec();
         let coverage = Coverage { about: &about, scope, rules: &rules, gaps: &gaps };
-        let (mut counted, mut hidden) = sieve.sift(&faults, &coverage);
+        let (mut counted, mut hidden) = filter.apply(&faults, &coverage);
         hidden.idle_ignores.extend(refused);
 
         let has_verdict = !gaps.iter().any(|(gap, _)| gap.core);
@@ -56,7 +56,7 @@ impl Gate {
             (counted, hidden.known) = only_new(&counted, known);
         }
 
-        sieve.drop_unwanted(&mut gaps);
+        filter.drop_unwanted(&mut gaps);
         let report = Report::new(about, &counted, &gaps, hidden, view, self.policy);
         Verdict { report, baseline, is_unsettled: counted.iter().any(|fault| fault.unsettled) }
     }

@@ -118,7 +118,7 @@ fn confirm(session: &mut Session, question: &Question, first: Found) -> Found {
         let before: HashSet<_> = first.faults.iter().map(Fault::identity).collect();
         for fault in &mut second.faults {
             let is_seen_once = question.asks_for(fault) && !before.contains(&fault.identity());
-            *fault = fault.clone().settling(is_seen_once);
+            *fault = fault.clone().note_while(is_seen_once);
         }
     }
     second

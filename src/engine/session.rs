@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::collect::Reader;
-use crate::facts::{Cluster, Memory, Scope};
+use crate::facts::{Cache, Cluster, Scope};
 use crate::snapshot::Snapshot;
 
 /// The pause before reading again, so that a write in progress can finish.
@@ -30,13 +30,13 @@ impl Session {
     pub fn ask<T>(&mut self, scope: &Scope, question: impl Fn(&Cluster) -> T) -> T {
         let Self { snapshot, reader, .. } = self;
         let Some(reader) = reader else { return question(&Cluster::new(snapshot, scope)) };
-        let mut memory = Memory::default();
+        let mut cache = Cache::default();
         loop {
             snapshot.taken = reader.now();
             let began = Instant::now();
-            let cluster = Cluster::resume(snapshot, scope, memory);
+            let cluster = Cluster::resume(snapshot, scope, cache);
             let (answer, missing);
-            (answer, (memory, missing)) = (question(&cluster), cluster.pause());
+            (answer, (cache, missing)) = (question(&cluster), cluster.pause());
             let cost = began.elapsed().max(Duration::from_millis(5));
             missing.into_iter().for_each(|request| reader.start(request));
             if reader.pending() == 0 {

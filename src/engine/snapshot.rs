@@ -77,7 +77,7 @@ impl Completeness {
 fn ask_for_everything(cluster: &Cluster) {
     for family in FAMILIES {
         family.rules.iter().for_each(|rule| drop(rule.run(cluster)));
-        (family.foresee)(cluster);
+        (family.prefetch)(cluster);
     }
     cluster.sees_namespace(None).ok();
     cluster.get(local::host()).ok();

@@ -59,7 +59,7 @@ impl<'s> Cluster<'s> {
     /// Whether the agent at hand is only a client, and no server answers its heartbeats.
     pub fn is_cut_off(&self) -> bool {
         const GRACE: SignedDuration = SignedDuration::from_secs(20);
-        let agent = self.peek(nomad::agent()).filter(|agent| !agent.config.server.enabled);
+        let agent = self.already_read(nomad::agent()).filter(|agent| !agent.config.server.enabled);
         agent.and_then(|agent| agent.stats.client.as_ref()).is_some_and(|stats| {
             let [ttl, silence] = [&stats.heartbeat_ttl, &stats.last_heartbeat].map(|text| text.parse::<SignedDuration>());
             matches!((ttl, silence), (Ok(ttl), Ok(silence)) if ttl.is_zero() || silence > ttl.saturating_add(GRACE))

@@ -56,7 +56,7 @@ impl<'s> Cluster<'s> {
 
     /// A question about a few jobs is spared that list, unless it is at hand.
     fn uses_list_of_allocs(&self) -> bool {
-        self.scope.jobs.is_empty() || self.peek(nomad::allocs()).is_some()
+        self.scope.jobs.is_empty() || self.already_read(nomad::allocs()).is_some()
     }
 
     fn allocs_by<K>(&self, name: &str, key_of: fn(&Alloc) -> K, key: &K) -> Seen<Vec<&'s Alloc>>
@@ -64,7 +64,7 @@ impl<'s> Cluster<'s> {
         K: Eq + Hash + 'static,
     {
         let allocs = self.allocs()?;
-        let index = self.derive(name, || {
+        let index = self.cached(name, || {
             let mut index = HashMap::<K, Vec<usize>>::new();
             allocs
                 .iter()
@@ -85,8 +85,9 @@ impl<'s> Cluster<'s> {
 
     /// A snapshot has every allocation's ports, but the network address of only a few.
     pub fn addresses_of(&self, group: Group, alloc: &Alloc) -> Seen<&'s Reservation> {
-        let listed = || self.peek(nomad::reservations())?.iter().find(|held| held.id == alloc.id);
-        let at_hand = self.peek(nomad::alloc(&alloc.id, &alloc.namespace));
+        let listed =
+            || self.already_read(nomad::reservations())?.iter().find(|held| held.id == alloc.id);
+        let at_hand = self.already_read(nomad::alloc(&alloc.id, &alloc.namespace));
         match at_hand.or_else(|| if group.has_own_network() { None } else { listed() }) {
             Some(held) => Ok(held),
             None => self.reservation(alloc).or_else(|gap| listed().ok_or(gap)),

@@ -10,16 +10,16 @@ use super::{Gaps, Seen};
 use crate::snapshot::Snapshot;
 
 #[derive(Default)]
-pub struct Memory(pub(super) HashMap<String, Rc<Derived>>);
+pub struct Cache(pub(super) HashMap<String, Rc<Cached>>);
 
-pub(super) struct Derived {
+pub(super) struct Cached {
     pub value: Seen<Rc<dyn Any>>,
-    pub trace: Trace,
+    pub misses: Misses,
 }
 
 /// What a computation had to do without.
 #[derive(Default)]
-pub(super) struct Trace {
+pub(super) struct Misses {
     pub gaps: Gaps,
     /// The keys that it looked for in the snapshot in vain.
     pub lacked: HashSet<String>,
@@ -27,18 +27,18 @@ pub(super) struct Trace {
     parts: HashSet<String>,
 }
 
-impl Memory {
+impl Cache {
     /// Drops what the snapshot has outdated. Its reads are only ever added to.
     pub(super) fn revised(mut self, snapshot: &Snapshot) -> Self {
         let has_arrived = |key: &String| snapshot.reads.contains_key(key);
-        self.0.retain(|_, derived| !derived.trace.lacked.iter().any(has_arrived));
+        self.0.retain(|_, cached| !cached.misses.lacked.iter().any(has_arrived));
         self
     }
 }
 
-impl Trace {
+impl Misses {
     /// Whoever uses a value has also done without all that it did.
-    pub fn include(&mut self, key: &str, part: &Trace, rule: Option<&'static str>) {
+    pub fn include(&mut self, key: &str, part: &Misses, rule: Option<&'static str>) {
         let is_clean = part.lacked.is_empty() && part.gaps.iter().next().is_none();
         if !is_clean && self.parts.insert(key.to_owned()) {
             self.lacked.extend(part.lacked.iter().cloned());
@@ -58,16 +58,16 @@ mod tests {
     #[test]
     fn a_value_is_worked_out_again_only_when_a_read_that_its_parts_lacked_has_come() {
         let (mut snapshot, scope, runs) = (Snapshot::default(), Scope::default(), Cell::new(0));
-        let mut memory = Memory::default();
+        let mut cache = Cache::default();
         let mut pass = |snapshot: &Snapshot| {
-            let cluster = Cluster::resume(snapshot, &scope, std::mem::take(&mut memory));
-            let leader = || cluster.derive("leader", || cluster.get(consul::leader()).cloned());
+            let cluster = Cluster::resume(snapshot, &scope, std::mem::take(&mut cache));
+            let leader = || cluster.cached("leader", || cluster.get(consul::leader()).cloned());
             leader().ok();
-            let known = cluster.on_behalf_of("rule", || {
+            let known = cluster.cached_for_rule("rule", || {
                 runs.set(runs.get() + 1);
                 Ok(leader().is_ok())
             });
-            memory = cluster.pause().0;
+            cache = cluster.pause().0;
             (*known.unwrap(), runs.get())
         };
         let arrive = |snapshot: &mut Snapshot, request: crate::snapshot::Request, body: &str| {

@@ -7,8 +7,8 @@ use std::rc::Rc;
 
 use jiff::SignedDuration;
 
-use super::cache::{Derived, Trace};
-use super::{Gap, Gaps, Memory, Scope, Seen, Unknown};
+use super::cache::{Cached, Misses};
+use super::{Cache, Gap, Gaps, Scope, Seen, Unknown};
 use crate::snapshot::{
     Answer, Channel, Cost, Failure, FailureKind, Outcome, Product, Read, Request, Snapshot, Time,
 };
@@ -16,26 +16,26 @@ use crate::snapshot::{
 pub struct Cluster<'s> {
     pub snapshot: &'s Snapshot,
     pub scope: &'s Scope,
-    misses: RefCell<BTreeMap<String, Request>>,
+    requests: RefCell<BTreeMap<String, Request>>,
     /// Of the innermost computation that is under way.
-    trace: RefCell<Trace>,
-    memory: RefCell<Memory>,
+    misses: RefCell<Misses>,
+    cache: RefCell<Cache>,
 }
 
 impl<'s> Cluster<'s> {
     pub fn new(snapshot: &'s Snapshot, scope: &'s Scope) -> Self {
-        Self::resume(snapshot, scope, Memory::default())
+        Self::resume(snapshot, scope, Cache::default())
     }
 
     /// Goes on from an earlier pass over the same scope, when the snapshot has grown.
-    pub fn resume(snapshot: &'s Snapshot, scope: &'s Scope, memory: Memory) -> Self {
-        let (misses, trace) = Default::default();
-        Self { snapshot, scope, misses, trace, memory: memory.revised(snapshot).into() }
+    pub fn resume(snapshot: &'s Snapshot, scope: &'s Scope, cache: Cache) -> Self {
+        let (requests, misses) = Default::default();
+        Self { snapshot, scope, requests, misses, cache: cache.revised(snapshot).into() }
     }
 
     /// What to resume with, and the requests that this pass found no outcome for.
-    pub fn pause(self) -> (Memory, Vec<Request>) {
-        (self.memory.into_inner(), self.misses.into_inner().into_values().collect())
+    pub fn pause(self) -> (Cache, Vec<Request>) {
+        (self.cache.into_inner(), self.requests.into_inner().into_values().collect())
     }
 
     /// The whole answer. Part of a list is unknown, so that nothing is taken to be missing from it.
@@ -56,11 +56,11 @@ impl<'s> Cluster<'s> {
     }
 
     /// What has been read already. This makes no request and leaves no gap.
-    pub fn peek<T: Answer>(&self, read: Read<T>) -> Option<&'s T> {
-        self.peek_at(&read.request.key())
+    pub fn already_read<T: Answer>(&self, read: Read<T>) -> Option<&'s T> {
+        self.already_read_at(&read.request.key())
     }
 
-    pub(super) fn peek_at<T: Answer>(&self, key: &str) -> Option<&'s T> {
+    pub(super) fn already_read_at<T: Answer>(&self, key: &str) -> Option<&'s T> {
         match self.outcome(key)? {
             Outcome::Known(held) => held.get(),
             _ => None,
@@ -80,12 +80,12 @@ impl<'s> Cluster<'s> {
     /// Computes a value once, or again when a read that it lacked has come.
     ///
     /// A key always holds the same type, and `compute` looks up for itself all that may be partial.
-    pub fn derive<T: 'static>(&self, key: &str, compute: impl FnOnce() -> Seen<T>) -> Seen<Rc<T>> {
+    pub fn cached<T: 'static>(&self, key: &str, compute: impl FnOnce() -> Seen<T>) -> Seen<Rc<T>> {
         self.remember(key, None, compute)
     }
 
     /// Derives a rule's result. The rule is then named beside the gaps that it meets.
-    pub fn on_behalf_of<T: 'static>(
+    pub fn cached_for_rule<T: 'static>(
         &self,
         rule: &'static str,
         check: impl FnOnce() -> Seen<T>,
@@ -104,7 +104,7 @@ impl<'s> Cluster<'s> {
 
     /// What is not checked so far.
     pub fn gaps(&self) -> Gaps {
-        let mut gaps = self.trace.borrow().gaps.clone();
+        let mut gaps = self.misses.borrow().gaps.clone();
         // A cluster that does not use Consul is complete without it.
         let about_consul = |gap: &Gap| gap.product == Some(Product::Consul);
         if gaps.iter().any(|(gap, _)| about_consul(gap)) && !self.uses_consul() {
@@ -117,7 +117,7 @@ impl<'s> Cluster<'s> {
     }
 
     pub(super) fn unknown(&self, gap: Gap) -> Unknown {
-        self.trace.borrow_mut().gaps.note(&gap, None);
+        self.misses.borrow_mut().gaps.note(&gap, None);
         Unknown(Rc::new(gap))
     }
 
@@ -127,23 +127,23 @@ impl<'s> Cluster<'s> {
         rule: Option<&'static str>,
         compute: impl FnOnce() -> Seen<T>,
     ) -> Seen<Rc<T>> {
-        let earlier = self.memory.borrow().0.get(key).cloned();
-        let derived = earlier.unwrap_or_else(|| {
-            let outer = self.trace.take();
+        let earlier = self.cache.borrow().0.get(key).cloned();
+        let cached = earlier.unwrap_or_else(|| {
+            let outer = self.misses.take();
             let value = compute().map(|value| Rc::new(value) as Rc<dyn Any>);
-            let derived = Rc::new(Derived { value, trace: self.trace.replace(outer) });
-            self.memory.borrow_mut().0.insert(key.to_owned(), derived.clone());
-            derived
+            let cached = Rc::new(Cached { value, misses: self.misses.replace(outer) });
+            self.cache.borrow_mut().0.insert(key.to_owned(), cached.clone());
+            cached
         });
-        self.trace.borrow_mut().include(key, &derived.trace, rule);
-        Ok(derived.value.clone()?.downcast().expect("a key always holds the same type"))
+        self.misses.borrow_mut().include(key, &cached.misses, rule);
+        Ok(cached.value.clone()?.downcast().expect("a key always holds the same type"))
     }
 
     /// The one way into the snapshot's reads, so that every vain look is traced.
     fn outcome(&self, key: &str) -> Option<&'s Outcome> {
         let outcome = self.snapshot.reads.get(key);
         if outcome.is_none() {
-            self.trace.borrow_mut().lacked.insert(key.to_owned());
+            self.misses.borrow_mut().lacked.insert(key.to_owned());
         }
         outcome
     }
@@ -172,7 +172,7 @@ impl<'s> Cluster<'s> {
         match forwarded.then(|| self.reason_not_to_forward()).flatten() {
             Some(failure) => self.failed(request, failure),
             None => {
-                self.misses.borrow_mut().entry(key).or_insert_with(|| request.clone());
+                self.requests.borrow_mut().entry(key).or_insert_with(|| request.clone());
                 self.failed(request, not_recorded())
             }
         }
@@ -182,7 +182,7 @@ impl<'s> Cluster<'s> {
     fn reason_not_to_forward(&self) -> Option<Failure> {
         let agent = crate::snapshot::endpoints::nomad::agent().request;
         if self.outcome(&agent.key()).is_none() {
-            self.misses.borrow_mut().insert(agent.key(), agent);
+            self.requests.borrow_mut().insert(agent.key(), agent);
             return Some(not_recorded());
         }
         self.is_cut_off().then(|| {

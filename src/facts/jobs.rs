@@ -18,14 +18,14 @@ impl<'s> Cluster<'s> {
             return self.proposed_jobs().iter().collect();
         }
         // Nearly every rule starts here.
-        let keys = self.derive("the reads of the jobs in scope", || {
+        let keys = self.cached("the reads of the jobs in scope", || {
             let in_scope = self.job_stubs_in_scope().filter(|job| is_current(job));
             let seen = in_scope.map(JobKey::from).filter(|job| self.job(job).is_ok());
             Ok(seen
                 .map(|job| nomad::job(&job.id, &job.namespace).request.key())
                 .collect::<Vec<_>>())
         });
-        keys.unwrap_or_default().iter().filter_map(|key| self.peek_at(key)).collect()
+        keys.unwrap_or_default().iter().filter_map(|key| self.already_read_at(key)).collect()
     }
 
     pub fn groups(&self) -> impl Iterator<Item = Group<'s>> + use<'s> {
@@ -48,7 +48,7 @@ impl<'s> Cluster<'s> {
 
     pub fn job_stub(&self, key: &JobKey) -> Seen<Option<&'s JobStub>> {
         let stubs = self.job_stubs()?;
-        let index = self.derive("jobs by key", || {
+        let index = self.cached("jobs by key", || {
             Ok(stubs
                 .iter()
                 .enumerate()
@@ -82,7 +82,7 @@ impl<'s> Cluster<'s> {
             return Ok(None);
         }
         let deployments = self.get(nomad::deployments())?;
-        let latest = self.derive("latest deployments", || {
+        let latest = self.cached("latest deployments", || {
             let mut order: Vec<_> = deployments.iter().enumerate().collect();
             order.sort_by_key(|(_, deployment)| deployment.create_index);
             let keyed = order.into_iter().map(|(at, d)| (JobKey::new(&d.namespace, &d.job_id), at));
@@ -109,7 +109,7 @@ impl<'s> Cluster<'s> {
 
     /// How many jobs are in scope, if their list has been read. This makes no new request.
     pub fn jobs_read(&self) -> usize {
-        self.peek(nomad::jobs()).map_or(0, |_| self.jobs().len())
+        self.already_read(nomad::jobs()).map_or(0, |_| self.jobs().len())
     }
 
     /// The proposed job with this key, or else the stored one.
@@ -125,7 +125,7 @@ impl<'s> Cluster<'s> {
 
     /// The periodic or parameterized job that launched this one. This makes no request.
     pub fn parent_of(&self, key: &JobKey) -> Option<JobKey> {
-        let job = self.peek(nomad::job(&key.id, &key.namespace))?;
+        let job = self.already_read(nomad::job(&key.id, &key.namespace))?;
         (!job.parent_id.is_empty()).then(|| JobKey::origin(job))
     }
 }

@@ -20,11 +20,11 @@ mod services;
 mod variables;
 mod volumes;
 
-pub use cache::Memory;
+pub use cache::Cache;
 pub use cluster::Cluster;
 pub use consul::Consul;
 pub use gaps::{Gap, Gaps, Seen, Unknown, all_seen};
 pub use group::{DeclaredService, Group};
 pub use job_key::JobKey;
-pub use overlay::{Doubt, Overlay, Submission};
+pub use overlay::{Overlay, Submission, UnknownValue};
 pub use scope::Scope;

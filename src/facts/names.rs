@@ -54,7 +54,7 @@ impl Cluster<'_> {
 
     /// A sentence on the jobs of the same name that were passed over, unless a namespace was named.
     pub fn namesakes(&self, job: &JobKey) -> Option<String> {
-        let stubs = self.peek(nomad::jobs()).filter(|_| self.scope.namespace.is_none())?;
+        let stubs = self.already_read(nomad::jobs()).filter(|_| self.scope.namespace.is_none())?;
         let others =
             stubs.iter().filter(|other| other.id == job.id && !other.stop).map(JobKey::from);
         let others = others.filter(|other| other != job && !self.scope.jobs.contains(other));

@@ -15,7 +15,7 @@ type Rights = BTreeMap<String, BTreeSet<String>>;
 impl Cluster<'_> {
     /// Known only if the token lists and reads every job in this namespace, or with `None` in all.
     pub fn sees_namespace(&self, namespace: Option<&str>) -> Seen<()> {
-        let rights = self.derive("namespace rights", || self.rights())?;
+        let rights = self.cached("namespace rights", || self.rights())?;
         let Some(rights) = &*rights else { return Ok(()) };
         if covers(rights, namespace) {
             return Ok(());

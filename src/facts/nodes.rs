@@ -15,7 +15,7 @@ impl<'s> Cluster<'s> {
     /// `None` for a node that Nomad has forgotten.
     pub fn node_stub(&self, id: &str) -> Seen<Option<&'s NodeStub>> {
         let nodes = self.nodes()?;
-        let index = self.derive("nodes by id", || {
+        let index = self.cached("nodes by id", || {
             Ok(nodes
                 .iter()
                 .enumerate()
@@ -44,16 +44,16 @@ impl<'s> Cluster<'s> {
 
     /// How many nodes there are, if the list has been read. This makes no request.
     pub fn nodes_read(&self) -> usize {
-        self.peek(nomad::nodes()).map_or(0, Vec::len)
+        self.already_read(nomad::nodes()).map_or(0, Vec::len)
     }
 
     /// Like `node`, but this makes no request.
     pub fn node_if_read(&self, id: &str) -> Option<&'s Node> {
-        self.peek(nomad::node(id))
+        self.already_read(nomad::node(id))
     }
 
     pub fn has_ready_node_named(&self, name: &str) -> Seen<bool> {
-        let names = self.derive("names of ready nodes", || {
+        let names = self.cached("names of ready nodes", || {
             let ready = self.nodes()?.iter().filter(|node| node.is_ready());
             Ok(ready.map(|node| node.name.clone()).collect::<HashSet<_>>())
         })?;

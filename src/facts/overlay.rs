@@ -36,7 +36,7 @@ pub struct Submission {
     /// The same job, with the place that each value came from.
     pub tree: Option<Node>,
     pub problems: Vec<Problem>,
-    pub doubts: Vec<Doubt>,
+    pub unknown_values: Vec<UnknownValue>,
     pub secrets: Secrets,
     /// False if parts of the file were left out, so that the job may lack what its author wrote.
     pub is_whole: bool,
@@ -50,7 +50,7 @@ impl Submission {
 
 /// A value that a rule may read, and that is not known.
 #[derive(Clone, Debug)]
-pub struct Doubt {
+pub struct UnknownValue {
     /// In the API's shape, with names for the steps into lists where there are any.
     pub path: String,
     pub span: Span,

@@ -78,7 +78,7 @@ pub struct Fix {
 
 /// A place in a job, which becomes a file and line when the job's file is at hand.
 #[derive(Clone, Debug)]
-pub struct Spot {
+pub struct JobLocation {
     pub job: JobKey,
     /// In the API's shape. A step into a list is an element's name or label, or else an index.
     pub path: String,
@@ -100,7 +100,7 @@ pub struct Fault {
     pub cause: String,
     pub evidence: Vec<Evidence>,
     pub fix: Fix,
-    pub spot: Option<Spot>,
+    pub job_location: Option<JobLocation>,
     pub explains: Vec<State>,
     pub caused_by: Vec<State>,
     pub merge: Option<Merge>,
@@ -138,7 +138,7 @@ impl Fault {
             cause: String::new(),
             evidence: Vec::new(),
             fix: Fix { text: String::new(), risk: Risk::Safe, commands: Vec::new() },
-            spot: None,
+            job_location: None,
             explains: Vec::new(),
             caused_by: Vec::new(),
             merge: None,
@@ -206,15 +206,17 @@ impl Fault {
         self
     }
 
-    pub fn in_job(self, job: &Job, path: impl Into<String>) -> Self {
-        let spot = Spot { job: job.into(), path: path.into(), text: None, replacement: None };
-        Self { spot: Some(spot), ..self }
+    pub fn in_job_file(self, job: &Job, path: impl Into<String>) -> Self {
+        let job_location =
+            JobLocation { job: job.into(), path: path.into(), text: None, replacement: None };
+        Self { job_location: Some(job_location), ..self }
     }
 
-    /// The text to underline at the last `in_job`, and its replacement if there is an obvious one.
+    /// The text to underline at the last `in_job_file`, and its replacement if there is an obvious one.
     pub fn underlining(mut self, text: &str, replacement: Option<&str>) -> Self {
-        if let Some(spot) = &mut self.spot {
-            (spot.text, spot.replacement) = (Some(text.to_owned()), replacement.map(str::to_owned));
+        if let Some(job_location) = &mut self.job_location {
+            (job_location.text, job_location.replacement) =
+                (Some(text.to_owned()), replacement.map(str::to_owned));
         }
         self
     }
@@ -225,7 +227,7 @@ impl Fault {
     }
 
     /// A command for the fix, word by word, so that no name can become shell syntax.
-    pub fn run(mut self, words: impl IntoIterator<Item = impl Display>) -> Self {
+    pub fn command(mut self, words: impl IntoIterator<Item = impl Display>) -> Self {
         let quoted = words.into_iter().map(plain).map(|word| {
             let harmless = !word.is_empty()
                 && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=./:,@".contains(c));
@@ -240,7 +242,7 @@ impl Fault {
     }
 
     /// Makes it a note while it may still mend itself.
-    pub fn settling(self, is_fresh: bool) -> Self {
+    pub fn note_while(self, is_fresh: bool) -> Self {
         let unsettled = is_fresh && self.is_problem();
         if unsettled { Self { severity: Severity::Note, unsettled, ..self } } else { self }
     }
@@ -297,7 +299,8 @@ mod tests {
     #[test]
     fn a_name_stays_one_word_of_a_command() {
         let name = "it's $(reboot); `x` \"y\"";
-        let fault = Fault::note(Subject::node("n"), "").run(["nomad", "job", "stop", name, "a\nb"]);
+        let fault =
+            Fault::note(Subject::node("n"), "").command(["nomad", "job", "stop", name, "a\nb"]);
         let words = shlex::split(&fault.fix.commands[0]).unwrap();
         assert_eq!(words, ["nomad", "job", "stop", name, r"a\nb"]);
     }

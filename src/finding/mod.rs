@@ -3,23 +3,23 @@
 mod baseline;
 mod coverage;
 mod fault;
+mod filter;
 mod fold;
 mod graph;
 mod ignore;
 mod report;
-mod sieve;
 mod state;
 mod subject;
 mod table;
 
 pub use baseline::{Baseline, BaselineEntry};
 pub use coverage::Coverage;
-pub use fault::{Confidence, Evidence, Fault, Fix, Key, Risk, Severity, Spot};
+pub use fault::{Confidence, Evidence, Fault, Fix, JobLocation, Key, Risk, Severity};
+pub use filter::{Filter, Hidden, only_new};
 pub use fold::fold;
 pub use graph::Graph;
 pub use ignore::{IdleIgnore, Ignore, Rules, Target};
 pub use report::{About, Effect, Finding, NotChecked, Policy, Report, Status};
-pub use sieve::{Hidden, Sieve, only_new};
 pub use state::State;
 pub use subject::{Kind, Subject};
 pub use table::{Table, View};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use crate::facts::{Cluster, Group, JobKey, Seen, all_seen};
-use crate::model::task::failure::casualties;
+use crate::model::task::failure::unreplaced_allocs;
 use crate::snapshot::nomad::Plugin;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,22 +20,22 @@ impl fmt::Display for Side {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Tally {
+pub struct Counts {
     pub healthy: i64,
     pub expected: i64,
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}/{}", self.healthy, self.expected)
     }
 }
 
 /// One side of one plugin.
-pub struct Recount<'s> {
+pub struct PluginCount<'s> {
     pub side: Side,
-    pub stored: Tally,
-    pub real: Tally,
+    pub stored: Counts,
+    pub real: Counts,
     /// The groups that declare it now.
     pub groups: Vec<Group<'s>>,
     /// For each job, the count that Nomad has stored and the real one. Releases before 0.12.4 store none.
@@ -46,7 +46,7 @@ pub struct Recount<'s> {
     pub is_fresh: bool,
 }
 
-impl Recount<'_> {
+impl PluginCount<'_> {
     pub fn is_down(&self) -> bool {
         self.real.healthy < self.real.expected
     }
@@ -57,15 +57,12 @@ impl Recount<'_> {
 }
 
 /// A plugin's job can be in any namespace, so all must be seen.
-pub fn recount<'s>(cluster: &Cluster<'s>, plugin: &Plugin) -> Seen<[Recount<'s>; 2]> {
+pub fn plugin_count<'s>(cluster: &Cluster<'s>, plugin: &Plugin) -> Seen<[PluginCount<'s>; 2]> {
     cluster.sees_namespace(None)?;
-    Ok([
-        recount_side(cluster, plugin, Side::Controller)?,
-        recount_side(cluster, plugin, Side::Node)?,
-    ])
+    Ok([count_side(cluster, plugin, Side::Controller)?, count_side(cluster, plugin, Side::Node)?])
 }
 
-fn recount_side<'s>(cluster: &Cluster<'s>, plugin: &Plugin, side: Side) -> Seen<Recount<'s>> {
+fn count_side<'s>(cluster: &Cluster<'s>, plugin: &Plugin, side: Side) -> Seen<PluginCount<'s>> {
     let (healthy, expected, instances, jobs) = match side {
         Side::Controller => (
             plugin.controllers_healthy,
@@ -102,7 +99,7 @@ fn recount_side<'s>(cluster: &Cluster<'s>, plugin: &Plugin, side: Side) -> Seen<
         let wanted = match group.job.is_system() {
             true => {
                 allocs.iter().filter(|alloc| alloc.is_live()).count()
-                    + casualties(cluster, group)?.len()
+                    + unreplaced_allocs(cluster, group)?.len()
             }
             false => group.count,
         };
@@ -122,10 +119,10 @@ fn recount_side<'s>(cluster: &Cluster<'s>, plugin: &Plugin, side: Side) -> Seen<
     let serving =
         behind.into_iter().flatten().filter(|alloc| alloc.client_status == "running").count();
     let real =
-        Tally { healthy: serving as i64, expected: by_job.values().map(|(_, real)| real).sum() };
-    Ok(Recount {
+        Counts { healthy: serving as i64, expected: by_job.values().map(|(_, real)| real).sum() };
+    Ok(PluginCount {
         side,
-        stored: Tally { healthy, expected },
+        stored: Counts { healthy, expected },
         real,
         groups,
         by_job,

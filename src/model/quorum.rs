@@ -30,7 +30,8 @@ pub fn quorums<'s>(cluster: &'s Cluster) -> Vec<Quorum<'s>> {
         Some(Quorum { cluster, product, has_leader: !cluster.get(leader).ok()?.is_empty() })
     };
     // A Consul that never had a leader has no catalog to show whose it is.
-    let may_be_ours = || cluster.consul().is_ok() || cluster.peek(consul::services("")).is_none();
+    let may_be_ours =
+        || cluster.consul().is_ok() || cluster.already_read(consul::services("")).is_none();
     let has_consul =
         (cluster.snapshot.connection.consul_named || cluster.uses_consul()) && may_be_ours();
     [

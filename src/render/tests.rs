@@ -41,7 +41,7 @@ fn down(name: &str) -> Fault {
     .cause("no heartbeat")
     .seen("/v1/nodes", name)
     .fix(Risk::Safe, "start it")
-    .run(["nomad", "node", "status", name])
+    .command(["nomad", "node", "status", name])
 }
 
 /// A report in which every text is [`ODD`].
@@ -58,7 +58,7 @@ fn odd() -> Report {
 fn every_format_holds_the_finding_the_gap_and_the_same_verdict() {
     let broken = report(&[down("worker-1")], &gap("leases"), vec![], false);
     let blind = report(&[], &gap("leases"), vec![], true);
-    let well = report(&[down("worker-1").settling(true)], &gap("leases"), vec![], false);
+    let well = report(&[down("worker-1").note_while(true)], &gap("leases"), vec![], false);
     for &format in Format::value_variants() {
         let verdicts = match format {
             Format::Text => ["1 warning", "no verdict", "no problems"],

@@ -5,9 +5,9 @@ pub mod config;
 pub mod connect;
 pub mod csi;
 pub mod deployment;
-pub mod each;
 #[cfg(test)]
 mod failed_reads;
+pub mod for_each;
 pub mod host_network;
 pub mod job_file;
 pub mod node;
@@ -45,7 +45,7 @@ pub const FAMILIES: &[Family] = &[
 
 /// What every rule file needs.
 pub mod prelude {
-    pub use super::{Rule, each};
+    pub use super::{Rule, for_each};
     pub use crate::facts::{Cluster, Group, Seen, all_seen};
     pub use crate::finding::{Fault, Kind, Risk, Severity, State, Subject};
     pub use crate::snapshot::endpoints::{consul, nomad};
@@ -58,7 +58,7 @@ pub struct Family {
     pub title: &'static str,
     pub rules: &'static [Rule],
     /// Looks up what its rules could ask of a job that is not there yet, so that a snapshot has it.
-    pub foresee: fn(&Cluster),
+    pub prefetch: fn(&Cluster),
 }
 
 impl Family {
@@ -81,7 +81,7 @@ pub struct Rule {
 impl Rule {
     /// What it could not see is in the cluster's gaps.
     pub fn run(&self, cluster: &Cluster) -> Vec<Fault> {
-        let faults = cluster.on_behalf_of(self.id, || (self.check)(cluster)).unwrap_or_default();
+        let faults = cluster.cached_for_rule(self.id, || (self.check)(cluster)).unwrap_or_default();
         faults
             .iter()
             .map(|fault| Fault { rule: self.id, ..naming_parent(cluster, fault.clone()) })
@@ -91,7 +91,9 @@ impl Rule {
 
 /// A periodic or dispatched run cannot be edited, so advice on its job has to say where that is.
 fn naming_parent(cluster: &Cluster, mut fault: Fault) -> Fault {
-    if let Some(parent) = fault.spot.as_ref().and_then(|spot| cluster.parent_of(&spot.job)) {
+    if let Some(parent) =
+        fault.job_location.as_ref().and_then(|job_location| cluster.parent_of(&job_location.job))
+    {
         fault.fix.text += &plain(format!(" (a change to the job belongs in its parent, {parent})"));
     }
     fault

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::each::{self, Faults};
+use super::for_each::{self, Faults};
 use super::prelude::*;
 use crate::facts::JobKey;
 use crate::model::placement::{Blame, Need, Placement, Row};
@@ -18,9 +18,9 @@ pub struct Case<'a> {
 
 /// Runs a check on each need that is to blame, in each group in scope.
 pub fn each_case<F: Faults>(cluster: &Cluster, check: fn(&Case) -> Seen<F>) -> Seen<Vec<Fault>> {
-    each::of(cluster.groups(), |group| {
+    for_each::of(cluster.groups(), |group| {
         let Some(placement) = Placement::of(cluster, group)? else { return Ok(Vec::new()) };
-        each::of(placement.blame(), |blame| {
+        for_each::of(placement.blame(), |blame| {
             check(&Case { cluster, group, placement: &placement, blame })
         })
     })
@@ -42,9 +42,9 @@ impl Case<'_> {
                     (JobKey::origin(self.group.job), self.blame.need.to_string()),
                     format!("{} cannot have {}", JobKey::origin(self.group.job), self.blame.need),
                 )
-                .in_job(self.group.job, self.group.path())
+                .in_job_file(self.group.job, self.group.path())
                 .explains([State::Unplaced(self.group.into())])
-                .caused_by(departed(self.cluster, self.group, self.placement));
+                .caused_by(nodes_out_of_service(self.cluster, self.group, self.placement));
         self.blame.values().into_iter().fold(fault, |fault, (has, nodes)| {
             fault.seen(source, format!("{}: {has}", list(nodes)))
         })
@@ -108,7 +108,7 @@ pub fn severity(cluster: &Cluster, group: Group, placement: &Placement) -> Sever
         None if !placement.runs_nowhere() => Severity::Warning,
         // A system job goes with its nodes, and their absence is judged by itself.
         None if blame.is_empty()
-            && placement.absentees().next().is_some()
+            && placement.out_of_service().next().is_some()
             && !group.job.proposed =>
         {
             Severity::Note
@@ -119,14 +119,14 @@ pub fn severity(cluster: &Cluster, group: Group, placement: &Placement) -> Sever
 }
 
 /// The nodes out of service that are why the group is short: they alone suit it, or it ran there.
-pub fn departed(cluster: &Cluster, group: Group, placement: &Placement) -> Vec<State> {
+pub fn nodes_out_of_service(cluster: &Cluster, group: Group, placement: &Placement) -> Vec<State> {
     let allocs = cluster.allocs_of(group).unwrap_or_default();
     let ran_on = |id: &str| {
         allocs.iter().any(|alloc| alloc.node_id == id && alloc.job_version == group.job.version)
     };
     let alone_suit = placement.blame().is_empty();
     let is_system = placement.demand.wanted.is_none();
-    let absentees =
-        placement.absentees().filter(|row| alone_suit || (!is_system && ran_on(&row.id)));
-    absentees.map(|row| State::NodeOut(row.id.clone())).collect()
+    let out_of_service =
+        placement.out_of_service().filter(|row| alone_suit || (!is_system && ran_on(&row.id)));
+    out_of_service.map(|row| State::NodeOut(row.id.clone())).collect()
 }

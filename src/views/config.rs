@@ -93,9 +93,9 @@ fn values(local: &Local) -> Table {
         let verb = if loss.how == Lost::CannotUndo { "cannot undo" } else { "is dropped by" };
         table.note(format!("{path} = {} in {at} {verb} {}.", loss.value, origin(local, &loss.by)));
     }
-    for stray in config.strays.iter().filter(|stray| stray.guess == Guess::Unknown) {
-        let (key, at) = (stray.block.join(&stray.name), origin(local, &stray.at));
-        let fate = if stray.fatal { "refuses" } else { "ignores" };
+    for unknown in config.unknown_keys.iter().filter(|unknown| unknown.guess == Guess::Unknown) {
+        let (key, at) = (unknown.block.join(&unknown.name), origin(local, &unknown.at));
+        let fate = if unknown.fatal { "refuses" } else { "ignores" };
         table.note(format!(
             "nclu does not know {key} in {at}. If your {} does not either, it {fate} it.",
             config.product

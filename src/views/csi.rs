@@ -2,7 +2,7 @@
 
 use crate::facts::{Cluster, JobKey, Seen};
 use crate::finding::Table;
-use crate::model::csi::recount;
+use crate::model::csi::plugin_count;
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Plugin, Volume, short_id};
 use crate::text::prose::list;
@@ -46,7 +46,7 @@ pub fn tables(cluster: &Cluster, only: Option<&str>) -> Seen<Vec<Table>> {
 }
 
 fn count(cluster: &Cluster, plugin: &Plugin, table: &mut Table) {
-    let Ok(sides) = recount(cluster, plugin) else {
+    let Ok(sides) = plugin_count(cluster, plugin) else {
         let stored = [
             ("controller", plugin.controllers_healthy, plugin.controllers_expected),
             ("node", plugin.nodes_healthy, plugin.nodes_expected),

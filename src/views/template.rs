@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use crate::facts::{Cluster, Seen, Unknown};
 use crate::finding::{Table, View};
-use crate::model::query::{Call, Funnel, Renderer, Site, Step};
+use crate::model::query::{Call, QueryTrace, Renderer, Step, TaskTemplate};
 use crate::parse::template::{Argument, Backend, Function, Query, ScanError};
 use crate::text::prose::{count, list};
 
@@ -36,7 +36,7 @@ pub fn view(cluster: &Cluster) -> View {
     tables.into()
 }
 
-fn table(site: Site, calls: &[Call]) -> Option<Table> {
+fn table(site: TaskTemplate, calls: &[Call]) -> Option<Table> {
     let title = match site.standalone {
         true => site.renderer.to_string(),
         false => format!("{}, template {}", site.renderer, site.dest_path),
@@ -80,9 +80,9 @@ fn of_call(call: &Call) -> Seen<Outcome> {
     let mut outcome = match (function, consul) {
         (_, Some(None)) => outcome("invalid", ["Consul has no such datacenter"]),
         _ if function.finds_instances()
-            && let Some(funnel) = call.funnel()? =>
+            && let Some(trace) = call.trace()? =>
         {
-            of_funnel(call, &funnel)
+            of_trace(call, &trace)
         }
         (_, Some(Some(consul))) if function.reads_key() => of_value(call, consul.has_key(name)?),
         (Function::NomadVar | Function::NomadVarExists, _) => {
@@ -142,9 +142,9 @@ fn of_list(number: usize, noun: &str) -> Outcome {
     outcome(&count(number, noun), ["as your own token sees it"])
 }
 
-fn of_funnel(call: &Call, funnel: &Funnel) -> Outcome {
-    let emptied_by = funnel.emptied_by().map(|(step, _)| step);
-    let stages = funnel.stages.iter().take_while_inclusive(|(step, _)| emptied_by != Some(step));
+fn of_trace(call: &Call, trace: &QueryTrace) -> Outcome {
+    let emptied_by = trace.emptied_by().map(|(step, _)| step);
+    let stages = trace.stages.iter().take_while_inclusive(|(step, _)| emptied_by != Some(step));
     let stages = stages.map(|(step, left)| {
         format!("{} {step}{}", left.len(), if emptied_by == Some(step) { " ←" } else { "" })
     });
@@ -152,11 +152,11 @@ fn of_funnel(call: &Call, funnel: &Funnel) -> Outcome {
     if emptied_by.is_some() {
         found.details.extend(call.query.optional.then(|| "the template provides for that".into()));
         found.note = (call.query.function == Function::Service && !call.query.optional)
-            .then(|| dns(call, funnel))
+            .then(|| dns(call, trace))
             .flatten();
         return found;
     }
-    match (call.witness(funnel), call.contradiction(funnel)) {
+    match (call.sample_alloc(trace), call.contradiction(trace)) {
         (_, Ok(Some(_))) => {
             found.details.push("0 visible to its token (likely) ←".into());
             found.note = Some("DNS may use another token, and still answer.".into());
@@ -166,13 +166,13 @@ fn of_funnel(call: &Call, funnel: &Funnel) -> Outcome {
         (_, Ok(None)) => {}
         (_, Err(_)) => found.details.push("its token's view is not seen".into()),
     }
-    found.details.push(format!("at {}", list(funnel.result())));
-    Outcome { result: count(funnel.result().len(), "instance"), ..found }
+    found.details.push(format!("at {}", list(trace.result())));
+    Outcome { result: count(trace.result().len(), "instance"), ..found }
 }
 
 /// DNS takes the same steps, but for its health filter.
-fn dns(call: &Call, funnel: &Funnel) -> Option<String> {
-    let (step, dropped) = funnel.emptied_by()?;
+fn dns(call: &Call, trace: &QueryTrace) -> Option<String> {
+    let (step, dropped) = trace.emptied_by()?;
     let config = &call.renderer().consul().ok()?.agent().ok()?.debug_config;
     let answers = matches!(step, Step::Health(_))
         && dropped.iter().any(|entry| match entry.status() {

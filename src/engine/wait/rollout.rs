@@ -7,7 +7,7 @@ use itertools::Itertools;
 use crate::facts::{Cluster, Group, JobKey, Seen};
 use crate::finding::{Fault, Risk, State, Subject};
 use crate::model::task::failure::suspected_checks;
-use crate::model::task::lifecycle::Holdup;
+use crate::model::task::lifecycle::PrestartWait;
 use crate::parse::error::EventKind;
 use crate::rules::deployment::stuck;
 use crate::snapshot::endpoints::nomad;
@@ -88,7 +88,8 @@ fn unstarted(job: &Job, alloc: &Alloc) -> Option<String> {
     if alloc.is_live() && !alloc.is_running() {
         return Some(format!("{} is {}", alloc.name, alloc.client_status));
     }
-    let Holdup { task, prestart, .. } = Holdup::of(Group::of_alloc(job, alloc)?, alloc)?;
+    let PrestartWait { task, prestart, .. } =
+        PrestartWait::of(Group::of_alloc(job, alloc)?, alloc)?;
     Some(format!("in {}, task \"{task}\" waits for prestart task \"{prestart}\"", alloc.name))
 }
 
@@ -130,7 +131,7 @@ fn failed(job: &Job, deployment: &Deployment, allocs: &[&Alloc]) -> Rollout {
                 nomad::job_allocs(&key.id, &key.namespace),
                 format!("{} on {}: {text}", alloc.short_id(), alloc.node_name),
             )
-            .run(key.command(&["alloc", "status"], &[alloc.short_id()]));
+            .command(key.command(&["alloc", "status"], &[alloc.short_id()]));
     }
     Rollout { has_failed: true, suspects_a_check, fault }
 }
@@ -167,5 +168,5 @@ fn fault(job: &Job, state: &str) -> Fault {
         ..Fault::error(subject, format!("version {version} of {key} {state}"))
     }
     .caused_by(causes)
-    .run(key.command(&["job", "status"], &[&key.id]))
+    .command(key.command(&["job", "status"], &[&key.id]))
 }

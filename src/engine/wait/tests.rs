@@ -99,7 +99,7 @@ fn a_version_whose_tasks_ran_suspects_its_checks_and_recalls_the_note_on_them() 
     assert!(rollout.fault.cause.ends_with("did not pass in time: it has \"ready\""));
     let note = Fault { rule: "check", ..Fault::warning(Subject::service("shop"), "") };
     let mut faults = Vec::new();
-    add_rollouts(&mut faults, &[rollout], &[note.settling(true).explains([unhealthy])]);
+    add_rollouts(&mut faults, &[rollout], &[note.note_while(true).explains([unhealthy])]);
     assert_eq!(fold(&faults)[0].rule, "check");
 }
 

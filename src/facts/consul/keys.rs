@@ -13,7 +13,7 @@ impl<'a> Consul<'a> {
     pub fn has_key(self, key: &str) -> Seen<bool> {
         let scope = self.cluster.scope;
         // One list serves every job; for a few jobs, their keys cost less than the whole store.
-        if scope.jobs.is_empty() || self.cluster.peek(consul::keys(self.dc)).is_some() {
+        if scope.jobs.is_empty() || self.cluster.already_read(consul::keys(self.dc)).is_some() {
             let is_listed = self.keys()?.binary_search_by(|known| known.as_str().cmp(key)).is_ok();
             if is_listed || (!scope.overlay.is_empty() && !self.has_acls()) {
                 return Ok(is_listed);

@@ -28,7 +28,7 @@ impl Cluster<'_> {
     /// Known once the Consul at hand has been shown to be the one that Nomad's nodes use.
     pub fn consul(&self) -> Seen<Consul<'_>> {
         let consul = Consul { cluster: self, dc: "" };
-        self.derive("this Consul is ours", || consul.belongs()).map(|_| consul)
+        self.cached("this Consul is ours", || consul.belongs()).map(|_| consul)
     }
 }
 
@@ -125,14 +125,14 @@ impl<'a> Consul<'a> {
 
     /// Every instance of a service, whatever its health. Empty only if there truly is none.
     pub fn instances(self, name: &str) -> Seen<&'a [Instance]> {
-        self.vouch_for(name, self.cluster.visible_instances(name, self.dc)?)
+        self.if_complete(name, self.cluster.visible_instances(name, self.dc)?)
     }
 
     /// The sidecars, native instances and gateways through which the mesh reaches a service.
     pub fn mesh_instances(self, name: &str) -> Seen<&'a [Instance]> {
         let instances = self.cluster.get(consul::mesh_instances(name, self.dc))?;
-        self.vouch_for(name, instances)?;
-        self.vouch_for(&format!("{name}-sidecar-proxy"), instances)
+        self.if_complete(name, instances)?;
+        self.if_complete(&format!("{name}-sidecar-proxy"), instances)
     }
 
     fn gap(self, failure: Failure) -> Unknown {

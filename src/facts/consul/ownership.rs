@@ -11,18 +11,18 @@ use crate::snapshot::nomad::Node;
 use crate::snapshot::{Failure, FailureKind};
 
 /// How many nodes are asked for their Consul agent's name. One of them may be at fault itself.
-const WITNESSES: usize = 3;
+const SAMPLE_NODES: usize = 3;
 
 impl<'a> Consul<'a> {
     pub(super) fn belongs(self) -> Seen<()> {
         let connection = &self.cluster.snapshot.connection;
         self.cluster.get_some(consul::services(""))?;
-        let witnesses = match self.witnesses() {
-            Ok(witnesses) if !witnesses.is_empty() => witnesses,
+        let sample_nodes = match self.sample_nodes() {
+            Ok(sample_nodes) if !sample_nodes.is_empty() => sample_nodes,
             _ if connection.consul_named => return Ok(()),
             other => other?,
         };
-        for node in &witnesses {
+        for node in &sample_nodes {
             if self.knows(node)? {
                 return Ok(());
             }
@@ -32,7 +32,7 @@ impl<'a> Consul<'a> {
         let members = self.cluster.get(consul::members()).map_or(&[][..], Vec::as_slice);
         if members
             .iter()
-            .any(|member| witnesses.iter().any(|node| node.consul_name() == Some(&member.name)))
+            .any(|member| sample_nodes.iter().any(|node| node.consul_name() == Some(&member.name)))
         {
             return Ok(());
         }
@@ -54,20 +54,20 @@ impl<'a> Consul<'a> {
         }
         let dc = self.in_datacenter(dc)?.dc;
         // A snapshot holds the list of nodes, and not each of them.
-        match self.cluster.peek(consul::nodes(dc)) {
+        match self.cluster.already_read(consul::nodes(dc)) {
             Some(catalog) => Ok(catalog.iter().any(|node| node.name == name)),
             None => Ok(self.cluster.find(consul::node(name, dc))?.is_some()),
         }
     }
 
     /// A few Nomad nodes that have a Consul agent. Whichever list the scope reads anyway comes first.
-    fn witnesses(self) -> Seen<Vec<&'a Node>> {
+    fn sample_nodes(self) -> Seen<Vec<&'a Node>> {
         let mut sources = [Self::ready_nodes, Self::nodes_of_jobs];
         if !self.cluster.scope.jobs.is_empty() {
             sources.reverse();
         }
         for source in sources {
-            let ids = source(self)?.into_iter().unique().take(WITNESSES);
+            let ids = source(self)?.into_iter().unique().take(SAMPLE_NODES);
             let mut nodes = all_seen(ids.map(|id| self.cluster.node(id)))?;
             nodes.retain(|node| node.consul_name().is_some());
             if !nodes.is_empty() {

@@ -30,17 +30,17 @@ impl Consul<'_> {
     /// False says nothing.
     pub fn passes_everywhere(self, name: &str) -> Seen<bool> {
         let key = format!("services that pass everywhere in {}", self.dc);
-        Ok(self.cluster.derive(&key, || self.passing_everywhere())?.contains(name))
+        Ok(self.cluster.cached(&key, || self.passing_everywhere())?.contains(name))
     }
 
     fn can_spare_checks(self, name: &str) -> Seen<bool> {
         let cluster = self.cluster;
-        let names = cluster.peek(consul::services(self.dc));
+        let names = cluster.already_read(consul::services(self.dc));
         if names.is_none_or(|names| names.0.len() < LARGE_CATALOG) {
             return Ok(false);
         }
         if !cluster.scope.is_whole() {
-            return Ok(cluster.peek(consul::passing_instances(name, self.dc)).is_some());
+            return Ok(cluster.already_read(consul::passing_instances(name, self.dc)).is_some());
         }
         match self.sees_all_services().and_then(|()| self.passes_everywhere(name)) {
             // Only a read that is still to come is waited for.

@@ -14,7 +14,7 @@ use crate::snapshot::{Failure, FailureKind};
 const ANY_SERVICE: &str = "0-any-service";
 
 impl<'a> Consul<'a> {
-    pub(super) fn vouch_for(self, name: &str, instances: &'a [Instance]) -> Seen<&'a [Instance]> {
+    pub(super) fn if_complete(self, name: &str, instances: &'a [Instance]) -> Seen<&'a [Instance]> {
         self.sees_all_nodes()?;
         if instances.is_empty() {
             self.may_read(name, &format!("service \"{name}\""))?;
@@ -33,7 +33,7 @@ impl<'a> Consul<'a> {
 
     /// An instance on a hidden node is hidden too.
     pub fn sees_all_nodes(self) -> Seen<()> {
-        let whole = self.cluster.derive(&format!("sees the nodes of {}", self.dc), || {
+        let whole = self.cluster.cached(&format!("sees the nodes of {}", self.dc), || {
             let whole = !self.may_have_acls()? || self.counts_all_nodes()?;
             if whole {
                 Ok(())

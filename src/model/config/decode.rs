@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::merged::{Config, KeyPath, Refusal, Stray};
+use super::merged::{Config, KeyPath, Refusal, UnknownKey};
 use super::scalar;
 use crate::parse::agent::keys::{Guess, Key, Kind, same_letters};
 use crate::parse::agent::{Document, Item, Value};
@@ -30,20 +30,20 @@ impl Config {
         decoder.block(table, &KeyPath::default(), &document.items);
     }
 
-    pub(super) fn add_stray(
+    pub(super) fn add_unknown_key(
         &mut self,
         block: &KeyPath,
         item: &Item,
         fatal: bool,
         guess: impl FnOnce() -> Guess,
     ) {
-        if self.strays.len() < MOST_STRAYS {
+        if self.unknown_keys.len() < MOST_STRAYS {
             let holds = match item.inner() {
                 Value::Object(items) => items.iter().map(|item| item.key().to_owned()).collect(),
                 _ => Vec::new(),
             };
             let (block, name, at) = (block.clone(), item.key().to_owned(), item.at.clone());
-            self.strays.push(Stray { block, name, guess: guess(), holds, fatal, at });
+            self.unknown_keys.push(UnknownKey { block, name, guess: guess(), holds, fatal, at });
         }
     }
 }
@@ -70,7 +70,7 @@ impl Decoder<'_> {
                 .iter()
                 .find(|key| block.adds.is_some() && same_letters(&key.name, item.key()));
             let Some(key) = block.child(item.key()).or(alias) else {
-                self.stray(block, path, item);
+                self.unknown(block, path, item);
                 continue;
             };
             let (times, first) = seen.entry(&key.name).or_insert((0, item.at.line));
@@ -161,7 +161,7 @@ impl Decoder<'_> {
             self.config.blocks.insert(path.clone(), at.clone());
         }
         self.config.check_driver(path, items);
-        let strays_before = self.config.strays.len();
+        let strays_before = self.config.unknown_keys.len();
         match key.kind {
             Kind::Block => self.block(key, path, items),
             Kind::Map => {
@@ -175,10 +175,10 @@ impl Decoder<'_> {
         }
         // Nomad keeps one list of odd keys for a block, which the labels in a repeat of it overwrite.
         if key.strict && items.iter().any(|item| item.keys.len() > 1) {
-            let earlier = self.config.strays.iter_mut().take(strays_before);
+            let earlier = self.config.unknown_keys.iter_mut().take(strays_before);
             earlier
-                .filter(|stray| stray.block == *path && stray.at.file == at.file)
-                .for_each(|stray| stray.fatal = false);
+                .filter(|unknown| unknown.block == *path && unknown.at.file == at.file)
+                .for_each(|unknown| unknown.fatal = false);
         }
         let mentions =
             |child: &Key| items.iter().any(|item| item.key().eq_ignore_ascii_case(&child.name));
@@ -244,11 +244,11 @@ impl Decoder<'_> {
         }
     }
 
-    fn stray(&mut self, block: &Key, path: &KeyPath, item: &Item) {
+    fn unknown(&mut self, block: &Key, path: &KeyPath, item: &Item) {
         let fatal =
             self.is_consul() || block.strict && !item.keys.iter().all(|key| tolerates(block, key));
         let table = self.config.table();
-        self.config.add_stray(path, item, fatal, || table.guess(block, item.key()));
+        self.config.add_unknown_key(path, item, fatal, || table.guess(block, item.key()));
     }
 
     fn refuse(&mut self, message: String, at: &Location) {

@@ -23,8 +23,8 @@ impl Config {
                     self.check_driver_block(driver, key, &path.join(&key.name), &items);
                 }
                 (Some(_), _) => {}
-                (None, _) => {
-                    self.add_stray(path, item, true, || match driver.guess(block, item.key()) {
+                (None, _) => self.add_unknown_key(path, item, true, || {
+                    match driver.guess(block, item.key()) {
                         Guess::Misplaced(homes) => Guess::Misplaced(
                             homes
                                 .iter()
@@ -32,8 +32,8 @@ impl Config {
                                 .collect(),
                         ),
                         other => other,
-                    })
-                }
+                    }
+                }),
             }
         }
     }

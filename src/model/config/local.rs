@@ -4,7 +4,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::rc::Rc;
 
-use super::{Config, Refusal, Stray, choice};
+use super::{Config, Refusal, UnknownKey, choice};
 use crate::facts::{Cluster, Seen, Unknown};
 use crate::snapshot::endpoints::{consul, local, nomad};
 use crate::snapshot::host::{Content, Host, LocalAgent, PathsFrom};
@@ -45,7 +45,7 @@ pub fn local_agents<'s>(cluster: &Cluster<'s>) -> Seen<Vec<Local<'s>>> {
     let mut locals = Vec::new();
     for (index, agent) in host.agents.iter().enumerate().filter(|(_, agent)| wanted(agent.product))
     {
-        let config = cluster.derive(&format!("local config {index}"), || Ok(super::load(agent)))?;
+        let config = cluster.cached(&format!("local config {index}"), || Ok(super::load(agent)))?;
         let mut local = Local { host, agent, config, identity: Identity::Unknown };
         local.identity = local.identify(cluster);
         if !asked_for.is_empty() || local.matters(cluster) {
@@ -74,11 +74,11 @@ impl<'s> Local<'s> {
     }
 
     /// Likewise, the keys that would stop it.
-    pub fn fatal_strays(&self) -> impl Iterator<Item = &Stray> {
+    pub fn fatal_unknown_keys(&self) -> impl Iterator<Item = &UnknownKey> {
         self.config
-            .strays
+            .unknown_keys
             .iter()
-            .filter(|stray| stray.fatal && !self.agent.started_with(&stray.at.file))
+            .filter(|unknown| unknown.fatal && !self.agent.started_with(&unknown.at.file))
     }
 
     pub fn node_id(&self) -> Option<&'s str> {

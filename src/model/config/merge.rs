@@ -52,7 +52,7 @@ impl Config {
     /// Starts a block afresh. What the new one goes on to set again is no loss.
     pub(super) fn replace(&mut self, block: &KeyPath, by: &Location) {
         if self.product == Product::Nomad {
-            self.strays.retain(|stray| !stray.block.is_in(block));
+            self.unknown_keys.retain(|unknown| !unknown.block.is_in(block));
         }
         let paths: Vec<_> = self.under(block).map(|(path, _)| path.clone()).collect();
         for (path, old) in paths.iter().filter_map(|path| self.settings.remove_entry(path)) {

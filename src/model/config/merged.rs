@@ -21,7 +21,7 @@ pub struct Config {
     pub blocks: BTreeMap<KeyPath, Location>,
     /// Why the agent would not start.
     pub refusals: Vec<Refusal>,
-    pub strays: Vec<Stray>,
+    pub unknown_keys: Vec<UnknownKey>,
     /// Blocks that lack their label, and so took the name of a key.
     pub unlabelled: Vec<(KeyPath, Location)>,
     /// What was written and has no effect, though nothing sets the key to another value.
@@ -49,7 +49,7 @@ pub struct Refusal {
 
 /// A key that its block does not know.
 #[derive(Clone, Debug)]
-pub struct Stray {
+pub struct UnknownKey {
     pub block: KeyPath,
     pub name: String,
     pub guess: Guess,
@@ -82,8 +82,8 @@ pub enum Lost {
 
 impl Config {
     pub fn new(product: Product) -> Self {
-        let (settings, blocks, refusals, strays, unlabelled, losses) = Default::default();
-        Self { product, settings, blocks, refusals, strays, unlabelled, losses }
+        let (settings, blocks, refusals, unknown_keys, unlabelled, losses) = Default::default();
+        Self { product, settings, blocks, refusals, unknown_keys, unlabelled, losses }
     }
 
     pub fn table(&self) -> &'static Key {
@@ -116,7 +116,7 @@ impl Config {
     }
 }
 
-impl Stray {
+impl UnknownKey {
     /// The settings that it would be, with the right name and in the right place.
     pub fn meant(&self) -> Vec<KeyPath> {
         let path = match &self.guess {

@@ -16,7 +16,7 @@ mod startup;
 pub use dialect::Dialect;
 pub use drift::{Change, Difference};
 pub use local::{Identity, Local, local_agents};
-pub use merged::{Config, KeyPath, Loss, Lost, Refusal, Setting, Stray};
+pub use merged::{Config, KeyPath, Loss, Lost, Refusal, Setting, UnknownKey};
 pub use running::Comparison;
 
 use crate::parse::agent::keys::{Guess, Key, Kind};
@@ -76,7 +76,8 @@ pub fn read_alone(product: Product, document: &Document) -> Config {
 /// Whether a document is configuration for this agent, and not a job, a policy or another program's.
 pub fn is_for(product: Product, document: &Document) -> bool {
     let config = read_alone(product, document);
-    let foreign = config.strays.iter().any(|stray| !matches!(stray.guess, Guess::Misspelt(_)));
+    let foreign =
+        config.unknown_keys.iter().any(|unknown| !matches!(unknown.guess, Guess::Misspelt(_)));
     !foreign
         && config.refusals.is_empty()
         && config.unlabelled.is_empty()

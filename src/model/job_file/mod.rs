@@ -6,7 +6,7 @@ mod projection;
 mod refusals;
 mod sidecars;
 
-use crate::facts::{Cluster, Doubt, Submission};
+use crate::facts::{Cluster, Submission, UnknownValue};
 use crate::parse::job::{JobFile, Problem, ProblemKind};
 use crate::parse::version::Version;
 use crate::snapshot::endpoints::nomad;
@@ -40,7 +40,7 @@ impl Submission {
         let breaks =
             |p: &Problem| matches!(p.kind, ProblemKind::Invalid | ProblemKind::Unsupported);
         let is_whole = !problems.iter().any(breaks);
-        let (mut job, mut doubts) = (None, Vec::new());
+        let (mut job, mut unknown_values) = (None, Vec::new());
         if let Some(tree) = &mut tree {
             defaults::fill(tree, to);
             sidecars::inject(tree, release);
@@ -48,7 +48,7 @@ impl Submission {
                 problems.extend(refusals::find(tree, release));
             }
             constraints::inject(tree, release);
-            (job, doubts) = projection::project(tree, &to.namespace);
+            (job, unknown_values) = projection::project(tree, &to.namespace);
             if job.is_none() && !problems.iter().any(breaks) {
                 problems.push(*Problem::invalid(&tree.span, "a value in this job is out of range"));
             }
@@ -60,7 +60,7 @@ impl Submission {
             let message = format!("it is for another region than this one, \"{here}\"");
             let problem = Problem::new(ProblemKind::Unsupported, &region.span, message);
             problems.push(*problem.help("set NOMAD_REGION to the job's region, or use --offline"));
-            doubts.push(Doubt {
+            unknown_values.push(UnknownValue {
                 path: "Region".into(),
                 span: region.span.clone(),
                 is_left_out: true,
@@ -69,7 +69,7 @@ impl Submission {
         let is_whole = is_whole && job.is_some();
         let job = job.unwrap_or_else(|| Job { id: file.to_owned(), ..Job::default() });
         let job = Job { proposed: true, ..job };
-        Self { file: file.to_owned(), job, tree, problems, doubts, secrets, is_whole }
+        Self { file: file.to_owned(), job, tree, problems, unknown_values, secrets, is_whole }
     }
 }
 
@@ -84,7 +84,7 @@ impl Destination {
 }
 
 /// Lists as not checked what a file leaves unknown. One that nclu cannot follow has no verdict.
-pub fn note_doubts(cluster: &Cluster, submission: &Submission) {
+pub fn list_unknown_values(cluster: &Cluster, submission: &Submission) {
     for problem in submission.problems(ProblemKind::Unsupported) {
         let failure = Failure::new(FailureKind::Other, &problem.message);
         let failure = Failure { remedy: problem.help.clone(), ..failure };
@@ -97,10 +97,10 @@ pub fn note_doubts(cluster: &Cluster, submission: &Submission) {
         let failure = Failure::new(FailureKind::Other, "Nomad would refuse its file");
         cluster.require(&cluster.cannot_judge(format!("the job in {}", submission.file), failure));
     }
-    for doubt in submission.doubts.iter().filter(|_| submission.is_whole && is_followed) {
+    for unknown in submission.unknown_values.iter().filter(|_| submission.is_whole && is_followed) {
         let failure = Failure::new(FailureKind::Other, "it depends on a value that is not known")
             .remedy("set every variable, or run `nomad job run -output FILE | nclu lint -`");
-        cluster.cannot_judge(doubt.span.locate().to_string(), failure);
+        cluster.cannot_judge(unknown.span.locate().to_string(), failure);
     }
 }
 
@@ -162,10 +162,10 @@ mod tests {
 
     #[test]
     fn what_is_not_known_rules_out_no_node_and_is_listed_if_a_rule_reads_it() {
-        let Submission { job, doubts, .. } = submit((1, 11, 3));
+        let Submission { job, unknown_values, .. } = submit((1, 11, 3));
         assert!(job.datacenters == ["*"] && job.constraints.is_empty());
         assert_eq!(job.task_groups[0].count, 1);
-        let paths: Vec<_> = doubts.iter().map(|doubt| doubt.path.as_str()).collect();
+        let paths: Vec<_> = unknown_values.iter().map(|unknown| unknown.path.as_str()).collect();
         assert_eq!(paths, ["Constraints/0/RTarget", "Datacenters", "TaskGroups/app/Count"]);
     }
 }

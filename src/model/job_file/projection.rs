@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::facts::Doubt;
+use crate::facts::UnknownValue;
 use crate::parse::job::{Node, Value};
 use crate::snapshot::Answer;
 use crate::snapshot::nomad::Job;
@@ -26,9 +26,9 @@ const UNREAD: [&str; 12] = [
 /// The driver settings that decide an address.
 const NETWORK_SETTINGS: [&str; 3] = ["network_mode", "port_map", "ports"];
 
-pub fn project(tree: &Node, namespace: &str) -> (Option<Job>, Vec<Doubt>) {
-    let mut doubts = Vec::new();
-    find_doubts(tree, "", &mut doubts);
+pub fn project(tree: &Node, namespace: &str) -> (Option<Job>, Vec<UnknownValue>) {
+    let mut unknown_values = Vec::new();
+    find_unknown_values(tree, "", &mut unknown_values);
     let mut tree = tree.clone();
     // What is not known must not rule out any node.
     let anywhere = json!({"Datacenters": ["*"], "NodePool": "all", "Namespace": namespace});
@@ -39,13 +39,17 @@ pub fn project(tree: &Node, namespace: &str) -> (Option<Job>, Vec<Doubt>) {
     }
     leave_out_unknowns(&mut tree);
     tree.blocks_mut("TaskGroups").for_each(|group| group.default_to(json!({"Count": 1})));
-    (Job::decode(tree.to_json().to_string().as_bytes()).map(|(job, _)| job), doubts)
+    (Job::decode(tree.to_json().to_string().as_bytes()).map(|(job, _)| job), unknown_values)
 }
 
-fn find_doubts(node: &Node, path: &str, doubts: &mut Vec<Doubt>) {
+fn find_unknown_values(node: &Node, path: &str, unknown_values: &mut Vec<UnknownValue>) {
     if !node.is_known() && node.children().next().is_none() {
         let is_left_out = node.value == Value::Unknown;
-        doubts.push(Doubt { path: path.to_owned(), span: node.span.clone(), is_left_out });
+        unknown_values.push(UnknownValue {
+            path: path.to_owned(),
+            span: node.span.clone(),
+            is_left_out,
+        });
     }
     let below =
         |step: &str| if path.is_empty() { step.to_owned() } else { format!("{path}/{step}") };
@@ -54,10 +58,14 @@ fn find_doubts(node: &Node, path: &str, doubts: &mut Vec<Doubt>) {
         false => !UNREAD.contains(&key),
     };
     for (key, child) in node.entries().filter(|(key, _)| is_read(key)) {
-        find_doubts(child, &below(key), doubts);
+        find_unknown_values(child, &below(key), unknown_values);
     }
     for (index, item) in node.items().iter().enumerate() {
-        find_doubts(item, &below(item.name().unwrap_or(&index.to_string())), doubts);
+        find_unknown_values(
+            item,
+            &below(item.name().unwrap_or(&index.to_string())),
+            unknown_values,
+        );
     }
 }
 

@@ -62,7 +62,7 @@ fn allowed_by_default(consul: Consul, destination: &str) -> Seen<bool> {
         == Some(true))
 }
 
-pub(super) fn foresee(consul: Consul, destination: &str) {
+pub(super) fn prefetch(consul: Consul, destination: &str) {
     consul.cluster.get(consul::intentions(destination, consul.dc)).ok();
     allowed_by_default(consul, destination).ok();
 }

@@ -136,7 +136,7 @@ fn in_namespace(bind_name: &str, namespace: &str) -> String {
     bind_name.replace("${value.nomad_namespace}", namespace)
 }
 
-pub(super) fn foresee(cluster: &Cluster) {
+pub(super) fn prefetch(cluster: &Cluster) {
     let link = cluster.agent().ok().and_then(|agent| agent.config.consul());
     let namespaces = cluster.get(nomad::namespaces()).map_or(&[][..], Vec::as_slice);
     for method in [true, false].map(|is_service| method_name(link, is_service)) {

@@ -57,7 +57,7 @@ impl<'a> Member<'a> {
 
     /// The members of every job that put this service in the mesh.
     pub fn providing(cluster: &Cluster<'a>, name: &str) -> Seen<Vec<Self>> {
-        let index = cluster.derive("jobs by mesh service", || {
+        let index = cluster.cached("jobs by mesh service", || {
             let members = Self::everywhere(cluster)?;
             Ok(members
                 .map(|member| (member.name.clone(), member.group().job_key()))

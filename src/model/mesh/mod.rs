@@ -26,7 +26,7 @@ pub use intention::Access;
 pub use login::{Login, LoginGap};
 pub use member::{Member, Role};
 pub use ports::Entrance;
-pub use proxy::{Proxy, Standing};
+pub use proxy::{Proxy, ProxyState};
 pub use router::Routing;
 pub use start::FailedStart;
 pub use stream::TlsGap;
@@ -36,25 +36,25 @@ use crate::facts::Cluster;
 use crate::snapshot::endpoints::consul;
 
 /// Looks up what could be asked about a job that is not there yet.
-pub fn foresee(cluster: &Cluster) {
+pub fn prefetch(cluster: &Cluster) {
     let Ok(ours) = cluster.consul() else { return };
     ours.sees_all_services().ok();
     for name in ours.service_names().into_iter().flatten() {
         if ours.mesh_instances(name).is_ok_and(|proxies| !proxies.is_empty()) {
-            intention::foresee(ours, name);
+            intention::prefetch(ours, name);
         }
     }
     for kind in destination::STEERING.into_iter().chain(["service-defaults", "proxy-defaults"]) {
         cluster.find(consul::config_entries(kind, "")).ok();
     }
-    sample::foresee(cluster);
+    sample::prefetch(cluster);
     for member in Member::in_scope(cluster) {
-        member.foresee(cluster).ok();
+        member.prefetch(cluster).ok();
         for call in member.calls() {
             call.access_by_name(cluster).ok();
         }
     }
     if ours.agent().is_ok_and(|agent| agent.debug_config.acls_enabled) {
-        login::foresee(cluster);
+        login::prefetch(cluster);
     }
 }

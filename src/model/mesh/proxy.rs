@@ -12,11 +12,11 @@ const LOG_TAIL: u64 = 16384;
 pub(super) const LISTENING_CHECK: &str = "Connect Sidecar Listening";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum ProxyState {
     /// It opens its port only once Consul has configured it, so all that comes before is well.
     Listening,
     /// Its task runs, and its port is closed.
-    Deaf,
+    NotListening,
     /// Its task runs, and no check says more. Nomad gives a gateway none.
     Unchecked,
     /// Its job is not submitted.
@@ -29,12 +29,12 @@ pub struct Proxy<'a> {
     pub member: Member<'a>,
     pub node: &'a Node,
     pub alloc: Option<&'a Alloc>,
-    pub standing: Standing,
+    pub proxy_state: ProxyState,
 }
 
 impl<'a> Proxy<'a> {
-    pub fn is_deaf(&self) -> bool {
-        self.standing == Standing::Deaf
+    pub fn is_not_listening(&self) -> bool {
+        self.proxy_state == ProxyState::NotListening
     }
 
     /// Whether it has only just started, so that it may yet listen. A refusal is final.
@@ -55,7 +55,7 @@ impl<'a> Proxy<'a> {
                 && self.alloc.is_some_and(|alloc| check.service_id.contains(&alloc.id))
         };
         self.complaint().is_none()
-            && self.cluster.peek(consul::agent()).is_some_and(is_at_hand)
+            && self.cluster.already_read(consul::agent()).is_some_and(is_at_hand)
             && self
                 .cluster
                 .get(consul::agent_checks())
@@ -87,7 +87,7 @@ impl<'a> Proxy<'a> {
         let name = self.node.consul_name()?;
         let is_own = |agent: &&Agent| agent.config.node_name == name;
         self.cluster.get(consul::agent()).ok().filter(is_own).or_else(|| {
-            let link = self.is_deaf().then(|| self.link().ok())??;
+            let link = self.is_not_listening().then(|| self.link().ok())??;
             let (host, port) =
                 (self.node.http_addr.rsplit_once(':')?.0, link.addr.rsplit_once(':')?.1);
             let url = format!("http{}://{host}:{port}", if link.ssl { "s" } else { "" });
@@ -97,7 +97,7 @@ impl<'a> Proxy<'a> {
 
     /// What the end of its log says, if it is deaf and the log can be read.
     pub fn complaint(&self) -> Option<Complaint> {
-        self.is_deaf().then(|| self.read_log(self.task_name()).ok())??
+        self.is_not_listening().then(|| self.read_log(self.task_name()).ok())??
     }
 
     /// The last complaint in the newest `alloc/logs/NAME.stderr.N`.
@@ -121,11 +121,11 @@ impl<'a> Proxy<'a> {
     /// Whether it seems to work although its settings say that it cannot. The environment of Nomad
     /// and Consul's default token can both stand in for a setting, and neither can be read.
     pub(super) fn works_anyway(&self) -> bool {
-        match self.standing {
-            Standing::Listening => true,
-            Standing::Deaf => false,
-            Standing::Unchecked => matches!(self.read_log(self.task_name()), Ok(None)),
-            Standing::Planned => self.has_working_twin().unwrap_or(false),
+        match self.proxy_state {
+            ProxyState::Listening => true,
+            ProxyState::NotListening => false,
+            ProxyState::Unchecked => matches!(self.read_log(self.task_name()), Ok(None)),
+            ProxyState::Planned => self.has_working_twin().unwrap_or(false),
         }
     }
 
@@ -137,8 +137,8 @@ impl<'a> Proxy<'a> {
         {
             let members = self.cluster.group_of(alloc)?.into_iter().flat_map(Member::all_of);
             for twin in members.filter(|twin| has_identity || twin.service.identity.is_none()) {
-                let listens = |(own, standing): &(&Alloc, _)| {
-                    own.id == alloc.id && *standing == Standing::Listening
+                let listens = |(own, proxy_state): &(&Alloc, _)| {
+                    own.id == alloc.id && *proxy_state == ProxyState::Listening
                 };
                 if twin.running(self.cluster)?.iter().any(listens) {
                     return Ok(true);

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::proxy::{LISTENING_CHECK, grpc_port};
-use super::{Member, Proxy, Role, Standing};
+use super::{Member, Proxy, ProxyState, Role};
 use crate::facts::{Cluster, Seen, all_seen};
 use crate::model::placement::Placement;
 use crate::snapshot::consul::Instance;
@@ -16,7 +16,7 @@ const SAMPLES: usize = 2;
 
 impl<'a> Member<'a> {
     /// The allocations in which its proxy runs, and Consul knows of it.
-    pub fn running(&self, cluster: &'a Cluster) -> Seen<Vec<(&'a Alloc, Standing)>> {
+    pub fn running(&self, cluster: &'a Cluster) -> Seen<Vec<(&'a Alloc, ProxyState)>> {
         let Some(task) = self.proxy_task() else { return Ok(Vec::new()) };
         let mut allocs = cluster.allocs_of(self.group())?;
         allocs.retain(|alloc| {
@@ -29,8 +29,8 @@ impl<'a> Member<'a> {
         let registered = self.registered(cluster)?.iter();
         let by_alloc: HashMap<_, _> =
             registered.map(|proxy| (proxy.service.alloc_id(), proxy)).collect();
-        let standing = |alloc: &Alloc| Some(self.standing(by_alloc.get(&Some(&alloc.id))?));
-        Ok(allocs.into_iter().filter_map(|alloc| Some((alloc, standing(alloc)?))).collect())
+        let proxy_state = |alloc: &Alloc| Some(self.proxy_state(by_alloc.get(&Some(&alloc.id))?));
+        Ok(allocs.into_iter().filter_map(|alloc| Some((alloc, proxy_state(alloc)?))).collect())
     }
 
     /// A few proxies that are not known to work, each on another node.
@@ -39,10 +39,12 @@ impl<'a> Member<'a> {
             return self.planned(cluster);
         }
         let mut running = self.running(cluster)?;
-        running.retain(|(_, standing)| *standing != Standing::Listening);
-        running.sort_by_key(|(alloc, standing)| (*standing != Standing::Deaf, alloc.create_time));
+        running.retain(|(_, proxy_state)| *proxy_state != ProxyState::Listening);
+        running.sort_by_key(|(alloc, proxy_state)| {
+            (*proxy_state != ProxyState::NotListening, alloc.create_time)
+        });
         let samples = running.into_iter().unique_by(|(alloc, _)| &alloc.node_id).take(SAMPLES);
-        all_seen(samples.map(|(alloc, standing)| self.proxy_in(cluster, alloc, standing)))
+        all_seen(samples.map(|(alloc, proxy_state)| self.proxy_in(cluster, alloc, proxy_state)))
     }
 
     /// One proxy to speak for all: one in doubt, if there is any.
@@ -51,11 +53,11 @@ impl<'a> Member<'a> {
             return Ok(Some(suspect));
         }
         let oldest = self.running(cluster)?.into_iter().min_by_key(|(alloc, _)| alloc.create_time);
-        oldest.map(|(alloc, standing)| self.proxy_in(cluster, alloc, standing)).transpose()
+        oldest.map(|(alloc, proxy_state)| self.proxy_in(cluster, alloc, proxy_state)).transpose()
     }
 
     /// Looks up what its path shows even when all is well.
-    pub(super) fn foresee(&self, cluster: &'a Cluster) -> Seen<()> {
+    pub(super) fn prefetch(&self, cluster: &'a Cluster) -> Seen<()> {
         self.registered(cluster)?;
         self.sample(cluster)?.map(|proxy| proxy.link()).transpose().map(drop)
     }
@@ -64,12 +66,12 @@ impl<'a> Member<'a> {
         &self,
         cluster: &'a Cluster,
         alloc: &'a Alloc,
-        standing: Standing,
+        proxy_state: ProxyState,
     ) -> Seen<Proxy<'a>> {
         let (node, group) = (cluster.node(&alloc.node_id), cluster.group_of(alloc));
         let as_run = group?.into_iter().flat_map(Member::all_of).find(|old| old.name == self.name);
         let member = as_run.unwrap_or_else(|| self.clone());
-        Ok(Proxy { cluster, member, node: node?, alloc: Some(alloc), standing })
+        Ok(Proxy { cluster, member, node: node?, alloc: Some(alloc), proxy_state })
     }
 
     /// Its proxies in Consul's catalog.
@@ -81,11 +83,13 @@ impl<'a> Member<'a> {
         }
     }
 
-    fn standing(&self, proxy: &Instance) -> Standing {
+    fn proxy_state(&self, proxy: &Instance) -> ProxyState {
         match self.sidecar() {
-            _ if proxy.checks.iter().any(|check| check.name == LISTENING_CHECK) => Standing::Deaf,
-            Some(sidecar) if !sidecar.disable_default_tcp_check => Standing::Listening,
-            _ => Standing::Unchecked,
+            _ if proxy.checks.iter().any(|check| check.name == LISTENING_CHECK) => {
+                ProxyState::NotListening
+            }
+            Some(sidecar) if !sidecar.disable_default_tcp_check => ProxyState::Listening,
+            _ => ProxyState::Unchecked,
         }
     }
 
@@ -99,14 +103,14 @@ impl<'a> Member<'a> {
             member: self.clone(),
             node,
             alloc: None,
-            standing: Standing::Planned,
+            proxy_state: ProxyState::Planned,
         };
         Ok(nodes.into_iter().map(planned).collect())
     }
 }
 
 /// Asks the first few clients of each kind, by which a new job is most likely to be judged.
-pub(super) fn foresee(cluster: &Cluster) {
+pub(super) fn prefetch(cluster: &Cluster) {
     let nodes = cluster.nodes().unwrap_or_default().iter().filter(|node| node.takes_work());
     let nodes = nodes.sorted_by_key(|node| &node.name);
     let kinds =

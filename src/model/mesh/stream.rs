@@ -123,7 +123,7 @@ impl<'a> Proxy<'a> {
                 Some(TlsGap::ClientCertificateDemanded)
             }
             (Some(true), true)
-                if self.is_deaf() && self.bugs(Symptom::TlsFails).next().is_some() =>
+                if self.is_not_listening() && self.bugs(Symptom::TlsFails).next().is_some() =>
             {
                 Some(TlsGap::HandshakeFails)
             }

@@ -1,6 +1,6 @@
 //! The Consul token that Nomad hands a proxy, release by release.
 
-use super::{Proxy, Standing};
+use super::{Proxy, ProxyState};
 use crate::facts::{Cluster, Seen};
 use crate::parse::version::at_least;
 use crate::snapshot::endpoints::nomad;
@@ -56,7 +56,7 @@ impl Proxy<'_> {
 
     /// Whether `secrets/si_token` exists, for a deaf proxy. That folder may be listed, and not read.
     pub fn has_token_file(&self) -> Option<bool> {
-        let alloc = self.alloc.filter(|_| self.is_deaf())?;
+        let alloc = self.alloc.filter(|_| self.is_not_listening())?;
         let folder = format!("{}/secrets", self.task_name());
         let files = self.cluster.get(nomad::alloc_files(&alloc.id, &folder, &alloc.namespace));
         Some(files.ok()?.iter().any(|file| file.name == "si_token"))
@@ -64,7 +64,7 @@ impl Proxy<'_> {
 
     pub(super) fn has_identity(&self) -> Seen<bool> {
         let is_implied =
-            self.standing == Standing::Planned && at_least(self.nomad_version(), [1, 7, 0]);
+            self.proxy_state == ProxyState::Planned && at_least(self.nomad_version(), [1, 7, 0]);
         Ok(self.member.service.identity.is_some()
             || is_implied && default_identity(self.cluster)?.is_some())
     }
@@ -90,7 +90,7 @@ impl Proxy<'_> {
                 Some(TokenGap::StartedWithout)
             }
             Ok(_) => refused,
-            Err(_) if self.is_deaf() && (is_refused || complaint.is_none()) => {
+            Err(_) if self.is_not_listening() && (is_refused || complaint.is_none()) => {
                 Some(TokenGap::ClientPresumablyHasNone)
             }
             Err(unknown) => return Err(unknown),

@@ -106,7 +106,7 @@ impl Placement {
     }
 
     /// The nodes that would suit it, were they in service.
-    pub fn absentees(&self) -> impl Iterator<Item = &Row> {
+    pub fn out_of_service(&self) -> impl Iterator<Item = &Row> {
         self.rows.iter().filter(|row| row.would_suit())
     }
 }

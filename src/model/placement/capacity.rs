@@ -5,28 +5,29 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::need::{Bound, Holder};
-use super::{Actual, Asker, Need, Resource, Unmet, constraint, device, distinct};
+use super::{Actual, Need, PlacementRequest, Resource, Unmet, constraint, device, distinct};
 use crate::facts::{JobKey, Seen, all_seen};
 use crate::snapshot::nomad::{
     Allocated, AllocatedTask, Lifecycle, Node, NodeNetworking, Port, Task,
 };
 use crate::snapshot::{Failure, FailureKind};
 
-pub(super) fn bounds(asker: &Asker, node: &Node) -> Seen<Vec<Bound>> {
-    let holders = holders(asker, node)?;
-    let static_ports = asker.group.ports().filter(|port| port.value > 0 && !port.ignore_collision);
-    let mut bounds = resources(asker, node, &holders);
-    bounds.extend(static_ports.filter_map(|wanted| port(asker, wanted, node, &holders)));
-    bounds.extend(device::bounds(asker.group, node, &holders));
-    bounds.extend(distinct::hosts(asker.group, &holders));
+pub(super) fn bounds(placing: &PlacementRequest, node: &Node) -> Seen<Vec<Bound>> {
+    let holders = holders(placing, node)?;
+    let static_ports =
+        placing.group.ports().filter(|port| port.value > 0 && !port.ignore_collision);
+    let mut bounds = resources(placing, node, &holders);
+    bounds.extend(static_ports.filter_map(|wanted| port(placing, wanted, node, &holders)));
+    bounds.extend(device::bounds(placing.group, node, &holders));
+    bounds.extend(distinct::hosts(placing.group, &holders));
     Ok(bounds)
 }
 
 /// An allocation that is stopping holds its share until it has ended.
-fn holders<'a>(asker: &Asker<'a>, node: &Node) -> Seen<Vec<Holder<'a>>> {
-    let cluster = asker.cluster;
+fn holders<'a>(placing: &PlacementRequest<'a>, node: &Node) -> Seen<Vec<Holder<'a>>> {
+    let cluster = placing.cluster;
     let (allocs, reservations) = (cluster.allocs_on(&node.id), cluster.reservations()?);
-    let index = cluster.derive("reservations by id", || {
+    let index = cluster.cached("reservations by id", || {
         Ok(reservations
             .iter()
             .enumerate()
@@ -35,7 +36,7 @@ fn holders<'a>(asker: &Asker<'a>, node: &Node) -> Seen<Vec<Holder<'a>>> {
     })?;
     let holding = allocs?
         .into_iter()
-        .filter(|alloc| !alloc.has_ended() && !asker.demand.replaced.contains(&alloc.id));
+        .filter(|alloc| !alloc.has_ended() && !placing.demand.replaced.contains(&alloc.id));
     let changed = || {
         cluster.cannot_judge(
             "the resources in use",
@@ -47,10 +48,10 @@ fn holders<'a>(asker: &Asker<'a>, node: &Node) -> Seen<Vec<Holder<'a>>> {
     }))
 }
 
-fn resources(asker: &Asker, node: &Node, holders: &[Holder]) -> Vec<Bound> {
+fn resources(placing: &PlacementRequest, node: &Node, holders: &[Holder]) -> Vec<Bound> {
     let (all, reserved) = (&node.node_resources, &node.reserved_resources);
     let per_core = all.cpu.cpu_shares / all.cpu.total_cpu_cores.max(1);
-    let tasks = &asker.group.tasks;
+    let tasks = &placing.group.tasks;
     let used =
         |amount: &dyn Fn(&Allocated) -> i64| sum(holders.iter().map(|(_, held)| amount(held)));
     let asked_cpu = tasks.iter().map(|Task { lifecycle, resources, .. }| match resources.cores {
@@ -68,13 +69,13 @@ fn resources(asker: &Asker, node: &Node, holders: &[Holder]) -> Vec<Bound> {
     let rows = [
         (
             Resource::Cpu,
-            peak_cpu(asker, asked_cpu),
+            peak_cpu(placing, asked_cpu),
             all.cpu.cpu_shares.saturating_sub(reserved.cpu.cpu_shares),
             used(&|held| {
                 let tasks = staged(held).map(|(lifecycle, AllocatedTask { cpu, .. })| {
                     (lifecycle, cpu.cpu_shares, !cpu.reserved_cores.is_empty())
                 });
-                peak_cpu(asker, tasks)
+                peak_cpu(placing, tasks)
             }),
         ),
         (
@@ -87,15 +88,15 @@ fn resources(asker: &Asker, node: &Node, holders: &[Holder]) -> Vec<Bound> {
         ),
         (
             Resource::Memory,
-            peak(asker, asked_memory),
+            peak(placing, asked_memory),
             all.memory.mb.saturating_sub(reserved.memory.mb),
             used(&|held| {
-                peak(asker, staged(held).map(|(lifecycle, task)| (lifecycle, task.memory.mb)))
+                peak(placing, staged(held).map(|(lifecycle, task)| (lifecycle, task.memory.mb)))
             }),
         ),
         (
             Resource::Disk,
-            asker.group.ephemeral_disk.size_mb,
+            placing.group.ephemeral_disk.size_mb,
             all.disk.mb.saturating_sub(reserved.disk.mb),
             used(&|held| held.shared.disk_mb),
         ),
@@ -132,17 +133,20 @@ fn staged(held: &Allocated) -> impl Iterator<Item = (Option<&Lifecycle>, &Alloca
 
 /// From Nomad 1.9.2, a task with cores of its own keeps their MHz for the allocation's whole life.
 fn peak_cpu<'a>(
-    asker: &Asker,
+    placing: &PlacementRequest,
     tasks: impl Iterator<Item = (Option<&'a Lifecycle>, i64, bool)>,
 ) -> i64 {
     let (kept, shared): (Vec<_>, Vec<_>) =
-        tasks.partition(|&(.., has_cores)| has_cores && asker.since([1, 9, 2]));
-    let shared = peak(asker, shared.into_iter().map(|(lifecycle, mhz, _)| (lifecycle, mhz)));
+        tasks.partition(|&(.., has_cores)| has_cores && placing.since([1, 9, 2]));
+    let shared = peak(placing, shared.into_iter().map(|(lifecycle, mhz, _)| (lifecycle, mhz)));
     sum(kept.into_iter().map(|(_, mhz, _)| mhz)).saturating_add(shared)
 }
 
 /// Tasks that never run at the same time share their reservation.
-fn peak<'a>(asker: &Asker, tasks: impl Iterator<Item = (Option<&'a Lifecycle>, i64)>) -> i64 {
+fn peak<'a>(
+    placing: &PlacementRequest,
+    tasks: impl Iterator<Item = (Option<&'a Lifecycle>, i64)>,
+) -> i64 {
     let mut phases = [0_i64; 5];
     for (lifecycle, amount) in tasks {
         let phase = match lifecycle.map(|lifecycle| (lifecycle.hook.as_str(), lifecycle.sidecar)) {
@@ -155,13 +159,18 @@ fn peak<'a>(asker: &Asker, tasks: impl Iterator<Item = (Option<&'a Lifecycle>, i
         phases[phase] = phases[phase].saturating_add(amount);
     }
     let [sidecars, before, main, beside, after] = phases;
-    match asker.since([1, 9, 2]) {
+    match placing.since([1, 9, 2]) {
         true => sum([sidecars, before.max(sum([main, beside]))]).max(after),
         false => sum([sidecars, before.max(main).max(after)]),
     }
 }
 
-fn port(asker: &Asker, wanted: &Port, node: &Node, holders: &[Holder]) -> Option<Bound> {
+fn port(
+    placing: &PlacementRequest,
+    wanted: &Port,
+    node: &Node,
+    holders: &[Holder],
+) -> Option<Bound> {
     let network = constraint::resolve(&wanted.host_network, node)
         .filter(|name| !name.is_empty())
         .unwrap_or("default");
@@ -172,7 +181,7 @@ fn port(asker: &Asker, wanted: &Port, node: &Node, holders: &[Holder]) -> Option
         .filter(|address| address.alias == network);
     let addresses = addresses
         .unique_by(|address| &address.address)
-        .take(if asker.since([1, 8, 3]) { usize::MAX } else { 1 })
+        .take(if placing.since([1, 8, 3]) { usize::MAX } else { 1 })
         .collect_vec();
     let set_aside = |ranges: &str| ranges.split(',').any(|range| covers(range, wanted.value));
     let by_client = matches!(&node.reserved_resources.networks, NodeNetworking::Reserved { ports } if set_aside(ports));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::constraint::written;
 use super::need::{Bound, Holder};
-use super::{Actual, Asker, Need, Row, Unmet, Written, constraint};
+use super::{Actual, Need, PlacementRequest, Row, Unmet, Written, constraint};
 use crate::facts::{Group, JobKey, Seen};
 use crate::snapshot::nomad::Alloc;
 use crate::snapshot::{Failure, FailureKind};
@@ -29,8 +29,8 @@ pub fn hosts(group: Group, holders: &[Holder]) -> Option<Bound> {
 }
 
 /// Nodes with one value of a property share that value's allowance.
-pub(super) fn share_out(asker: &Asker, rows: &mut [Row]) -> Seen<()> {
-    let (cluster, group) = (asker.cluster, asker.group);
+pub(super) fn apply_property_limits(placing: &PlacementRequest, rows: &mut [Row]) -> Seen<()> {
+    let (cluster, group) = (placing.cluster, placing.group);
     for (property, written) in written(group).filter(|(c, _)| c.operand == "distinct_property") {
         let allowed = property.r_target.parse().unwrap_or(1_usize);
         let value_on =
@@ -42,7 +42,7 @@ pub(super) fn share_out(asker: &Asker, rows: &mut [Row]) -> Seen<()> {
             .filter(|alloc| alloc.is_live() && counts(alloc, group, &written))
         {
             if let (Some(value), false) =
-                (value_on(&alloc.node_id)?, asker.demand.replaced.contains(&alloc.id))
+                (value_on(&alloc.node_id)?, placing.demand.replaced.contains(&alloc.id))
             {
                 *used.entry(value).or_default() += 1;
             }

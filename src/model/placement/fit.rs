@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::constraint::{self, Test, is_known, written};
 use super::volume::Volumes;
-use super::{Actual, Asker, Dependency, Need, Unmet};
+use super::{Actual, Dependency, Need, PlacementRequest, Unmet};
 use crate::facts::Seen;
 use crate::parse::error::ErrorKind;
 use crate::parse::glob;
@@ -13,25 +13,25 @@ use crate::snapshot::{Failure, FailureKind};
 use crate::text::prose::list;
 
 pub struct Needs<'a> {
-    asker: &'a Asker<'a>,
+    placing: &'a PlacementRequest<'a>,
     constraints: Vec<(&'a Constraint, Need, Test<'a>)>,
     volumes: Volumes<'a>,
 }
 
 impl<'a> Needs<'a> {
-    pub(super) fn of(asker: &'a Asker<'a>) -> Seen<Self> {
-        let plain = written(asker.group)
+    pub(super) fn of(placing: &'a PlacementRequest<'a>) -> Seen<Self> {
+        let plain = written(placing.group)
             .filter(|(constraint, _)| !constraint.operand.starts_with("distinct_"));
         let constraints = plain.map(|(constraint, written)| {
             let need = constraint::dependency(constraint)
                 .map_or(Need::Constraint(written), Need::Dependency);
-            (constraint, need, Test::new(constraint, asker.since([1, 4, 1])))
+            (constraint, need, Test::new(constraint, placing.since([1, 4, 1])))
         });
-        Ok(Self { asker, constraints: constraints.collect(), volumes: Volumes::of(asker)? })
+        Ok(Self { placing, constraints: constraints.collect(), volumes: Volumes::of(placing)? })
     }
 
     pub fn of_stub(&self, node: &NodeStub) -> Vec<Unmet> {
-        let job = self.asker.group.job;
+        let job = self.placing.group.job;
         let mut unmet = Vec::new();
         if !node.takes_work() {
             let state = if !node.is_ready() {
@@ -72,7 +72,7 @@ impl<'a> Needs<'a> {
     }
 
     pub fn of_node(&self, node: &Node) -> Seen<Vec<Unmet>> {
-        let group = self.asker.group;
+        let group = self.placing.group;
         let drivers =
             group.tasks.iter().map(|task| &task.driver).unique().filter(|name| is_known(name));
         let mut unmet = self.constraints(node);
@@ -103,7 +103,7 @@ impl<'a> Needs<'a> {
                     FailureKind::Other,
                     "its key or value looks secret, so the value is not kept",
                 );
-                self.asker
+                self.placing
                     .cluster
                     .cannot_judge(format!("the constraint on {}", constraint.l_target), failure);
             } else if verdict == Some(false) && unmet.iter().all(|earlier| earlier.need != *need) {

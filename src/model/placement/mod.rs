@@ -14,7 +14,7 @@ use std::rc::Rc;
 
 pub use blame::Blame;
 pub use demand::Demand;
-pub use need::{Actual, CsiSnag, Dependency, Need, Resource, Unmet, Written};
+pub use need::{Actual, CsiProblem, Dependency, Need, Resource, Unmet, Written};
 
 use crate::facts::{Cluster, Group, Seen, all_seen};
 use crate::parse::version::at_least;
@@ -41,7 +41,7 @@ impl Placement {
     /// `None` for a group that waits for no node.
     pub fn of(cluster: &Cluster, group: Group) -> Seen<Option<Rc<Self>>> {
         // Proposed jobs can share an ID, so a group is known by its address.
-        let found = cluster.derive(&format!("placement {:p}", group.spec), || {
+        let found = cluster.cached(&format!("placement {:p}", group.spec), || {
             let Some(demand) = Demand::of(cluster, group)? else { return Ok(None) };
             let placement = Self::judge(cluster, group, demand)?;
             let canaries = match placement.is_short() {
@@ -63,12 +63,12 @@ impl Placement {
 
     fn judge(cluster: &Cluster, group: Group, demand: Demand) -> Seen<Self> {
         let version = cluster.server_version().ok();
-        let asker = Asker { cluster, group, demand: &demand, version };
-        let needs = fit::Needs::of(&asker)?;
+        let placing = PlacementRequest { cluster, group, demand: &demand, version };
+        let needs = fit::Needs::of(&placing)?;
         let nodes = cluster.nodes()?.iter().filter(|node| !demand.served.contains(&node.id));
-        let mut rows = all_seen(nodes.map(|node| asker.row(&needs, node)))?;
+        let mut rows = all_seen(nodes.map(|node| placing.row(&needs, node)))?;
         rows.sort_by(|a, b| a.name.cmp(&b.name));
-        distinct::share_out(&asker, &mut rows)?;
+        distinct::apply_property_limits(&placing, &mut rows)?;
         Ok(Self { demand, rows })
     }
 
@@ -103,14 +103,14 @@ impl Row {
 }
 
 /// A group that asks for nodes.
-struct Asker<'a> {
+struct PlacementRequest<'a> {
     cluster: &'a Cluster<'a>,
     group: Group<'a>,
     demand: &'a Demand,
     version: Option<&'a str>,
 }
 
-impl Asker<'_> {
+impl PlacementRequest<'_> {
     /// Whether the scheduler has a behaviour. Where its version is not known, it is taken to.
     fn since(&self, release: [u64; 3]) -> bool {
         self.version.is_none_or(|version| at_least(version, release))

@@ -20,7 +20,7 @@ pub enum Need {
     CsiVolume {
         id: String,
         plugin: String,
-        snag: CsiSnag,
+        problem: CsiProblem,
     },
     Device(String),
     Resource(Resource, i64),
@@ -45,7 +45,7 @@ pub enum Dependency {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum CsiSnag {
+pub enum CsiProblem {
     NotFound,
     ControllerDown,
     NodePlugin,

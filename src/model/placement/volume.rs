@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::constraint::is_known;
-use super::{Asker, CsiSnag, Need, Unmet};
+use super::{CsiProblem, Need, PlacementRequest, Unmet};
 use crate::facts::{JobKey, Seen, all_seen};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Node, Topology, Volume, VolumeRequest};
@@ -11,66 +11,66 @@ use crate::text::prose::list;
 
 /// Each request, with the names of which a node must offer one.
 pub struct Volumes<'a> {
-    asker: &'a Asker<'a>,
+    placing: &'a PlacementRequest<'a>,
     requests: Vec<(&'a VolumeRequest, Vec<String>)>,
 }
 
 impl<'a> Volumes<'a> {
-    pub(super) fn of(asker: &'a Asker<'a>) -> Seen<Self> {
+    pub(super) fn of(placing: &'a PlacementRequest<'a>) -> Seen<Self> {
         let requests =
-            asker.group.spec.volumes.values().filter(|request| is_known(&request.source));
-        let requests = all_seen(requests.map(|request| Ok((request, sources(asker, request)?))))?;
-        Ok(Self { asker, requests })
+            placing.group.spec.volumes.values().filter(|request| is_known(&request.source));
+        let requests = all_seen(requests.map(|request| Ok((request, sources(placing, request)?))))?;
+        Ok(Self { placing, requests })
     }
 
     pub fn unmet_on(&self, node: &Node) -> Seen<Vec<Unmet>> {
         let mut unmet = Vec::new();
         for (request, sources) in &self.requests {
-            let snags = all_seen(sources.iter().map(|source| match request.r#type.as_str() {
+            let problems = all_seen(sources.iter().map(|source| match request.r#type.as_str() {
                 "csi" => self.csi(request, source, node),
                 _ => Ok(host(request, source, node)),
             }))?;
-            let snags: Option<Vec<_>> = snags.into_iter().collect();
-            unmet.extend(snags.into_iter().flatten().next());
+            let problems: Option<Vec<_>> = problems.into_iter().collect();
+            unmet.extend(problems.into_iter().flatten().next());
         }
         Ok(unmet)
     }
 
     fn csi(&self, request: &VolumeRequest, id: &str, node: &Node) -> Seen<Option<Unmet>> {
-        let need = |plugin: &str, snag| Need::CsiVolume {
+        let need = |plugin: &str, problem| Need::CsiVolume {
             id: id.to_owned(),
             plugin: plugin.to_owned(),
-            snag,
+            problem,
         };
-        let Some(volume) = csi_volume(self.asker, id)? else {
-            return Ok(Some(need("", CsiSnag::NotFound).but("no such volume")));
+        let Some(volume) = csi_volume(self.placing, id)? else {
+            return Ok(Some(need("", CsiProblem::NotFound).but("no such volume")));
         };
         let name = &volume.plugin_id;
-        let (snag, has) = match node.csi_plugins.get(name) {
-            None => (CsiSnag::NodePlugin, format!("no node plugin \"{name}\"")),
+        let (problem, has) = match node.csi_plugins.get(name) {
+            None => (CsiProblem::NodePlugin, format!("no node plugin \"{name}\"")),
             Some(plugin) if !plugin.healthy => {
-                (CsiSnag::NodePlugin, format!("node plugin \"{name}\" is unhealthy"))
+                (CsiProblem::NodePlugin, format!("node plugin \"{name}\" is unhealthy"))
             }
             Some(_) if !volume.schedulable => {
-                (CsiSnag::ControllerDown, format!("plugin \"{name}\" has no healthy controller"))
+                (CsiProblem::ControllerDown, format!("plugin \"{name}\" has no healthy controller"))
             }
             Some(plugin) if !self.reaches(volume, &plugin.node_info.accessible_topology) => {
-                (CsiSnag::Topology, plugin.node_info.accessible_topology.to_string())
+                (CsiProblem::Topology, plugin.node_info.accessible_topology.to_string())
             }
             Some(plugin) if self.mounted(name, node)? >= plugin.node_info.max_volumes => (
-                CsiSnag::NodePlugin,
+                CsiProblem::NodePlugin,
                 format!("at its limit of {} volumes", plugin.node_info.max_volumes),
             ),
             Some(_) => match self.rival_writer(request, volume)? {
-                Some(rival) => (CsiSnag::Claimed, format!("claimed by {rival}")),
+                Some(rival) => (CsiProblem::Claimed, format!("claimed by {rival}")),
                 None => return Ok(None),
             },
         };
-        Ok(Some(need(name, snag).but(has)))
+        Ok(Some(need(name, problem).but(has)))
     }
 
     fn reaches(&self, volume: &Volume, node: &Topology) -> bool {
-        let within = |zone: &Topology| match self.asker.since([1, 9, 4]) {
+        let within = |zone: &Topology| match self.placing.since([1, 9, 4]) {
             true => zone.segments.iter().all(|(key, value)| node.segments.get(key) == Some(value)),
             false => zone.segments == node.segments,
         };
@@ -79,7 +79,7 @@ impl<'a> Volumes<'a> {
     }
 
     fn mounted(&self, plugin: &str, node: &Node) -> Seen<i64> {
-        let cluster = self.asker.cluster;
+        let cluster = self.placing.cluster;
         let in_use = cluster
             .get(nomad::volumes())?
             .iter()
@@ -90,7 +90,7 @@ impl<'a> Volumes<'a> {
         let here = cluster.allocs_on(&node.id)?;
         let here: Vec<_> = here
             .iter()
-            .filter(|alloc| alloc.is_live() && !self.asker.demand.replaced.contains(&alloc.id))
+            .filter(|alloc| alloc.is_live() && !self.placing.demand.replaced.contains(&alloc.id))
             .collect();
         let is_here =
             |volume: &&&Volume| volume.claims().any(|id| here.iter().any(|alloc| alloc.id == id));
@@ -105,10 +105,10 @@ impl<'a> Volumes<'a> {
         {
             return Ok(None);
         }
-        let cluster = self.asker.cluster;
+        let cluster = self.placing.cluster;
         for id in cluster.get(nomad::volume(&listed.id, &listed.namespace))?.write_allocs.keys() {
             match cluster.alloc(id)? {
-                Some(alloc) if JobKey::from(alloc) == self.asker.group.job_key() => {}
+                Some(alloc) if JobKey::from(alloc) == self.placing.group.job_key() => {}
                 Some(alloc) => {
                     return Ok(Some(format!(
                         "{} allocation {} of {}",
@@ -124,37 +124,37 @@ impl<'a> Volumes<'a> {
     }
 }
 
-fn csi_volume<'a>(asker: &Asker<'a>, id: &str) -> Seen<Option<&'a Volume>> {
-    let namespace = asker.group.job_key().namespace;
-    let found = asker
+fn csi_volume<'a>(placing: &PlacementRequest<'a>, id: &str) -> Seen<Option<&'a Volume>> {
+    let namespace = placing.group.job_key().namespace;
+    let found = placing
         .cluster
         .get(nomad::volumes())?
         .iter()
         .find(|volume| volume.id == id && volume.namespace == namespace);
     if found.is_none() {
-        asker.cluster.sees_namespace(Some(&namespace))?;
+        placing.cluster.sees_namespace(Some(&namespace))?;
     }
     Ok(found)
 }
 
 /// With `per_alloc`, each index has its own volume. One that exists nowhere blocks the group.
-fn sources(asker: &Asker, request: &VolumeRequest) -> Seen<Vec<String>> {
+fn sources(placing: &PlacementRequest, request: &VolumeRequest) -> Seen<Vec<String>> {
     const MOST_INDEXES: usize = 1000;
     if !request.per_alloc {
         return Ok(vec![request.source.clone()]);
     }
-    let cluster = asker.cluster;
-    let placed = cluster.allocs_of(asker.group)?;
+    let cluster = placing.cluster;
+    let placed = cluster.allocs_of(placing.group)?;
     let placed: Vec<_> = placed
         .iter()
-        .filter(|alloc| alloc.is_live() && !asker.demand.replaced.contains(&alloc.id))
+        .filter(|alloc| alloc.is_live() && !placing.demand.replaced.contains(&alloc.id))
         .collect();
-    let indexes = (0..asker.group.count.min(MOST_INDEXES)).map(|index| format!("[{index}]"));
+    let indexes = (0..placing.group.count.min(MOST_INDEXES)).map(|index| format!("[{index}]"));
     let open = indexes.filter(|index| !placed.iter().any(|alloc| alloc.name.ends_with(index)));
     let names = open.map(|index| format!("{}{index}", request.source)).collect_vec();
     for name in &names {
         let exists = match request.r#type.as_str() {
-            "csi" => csi_volume(asker, name)?.is_some(),
+            "csi" => csi_volume(placing, name)?.is_some(),
             _ => all_seen(cluster.nodes()?.iter().map(|node| cluster.node(&node.id)))?
                 .iter()
                 .any(|node| node.host_volumes.contains_key(name)),

@@ -2,14 +2,14 @@
 
 use itertools::Itertools;
 
-use super::{Renderer, Site, Stall};
+use super::{Renderer, Stall, TaskTemplate};
 use crate::facts::{Consul, JobKey, Seen};
 use crate::parse::template::{Argument, Function, Prints, Query, Target};
 use crate::snapshot::{Failure, FailureKind};
 
 #[derive(Clone)]
 pub struct Call<'a> {
-    pub site: Site<'a>,
+    pub site: TaskTemplate<'a>,
     pub query: Query,
     pub target: Target,
     /// Set if the task is held up by this very request.
@@ -61,7 +61,7 @@ impl<'a> Renderer<'a> {
 }
 
 impl<'a> Call<'a> {
-    pub fn new(site: Site<'a>, query: Query) -> Option<Self> {
+    pub fn new(site: TaskTemplate<'a>, query: Query) -> Option<Self> {
         Some(Self { site, target: query.target()?.ok()?, query, stall: None })
     }
 

@@ -33,7 +33,7 @@ impl<'a> Renderer<'a> {
         // Every template rule asks, and most tasks have no events to go through.
         let has_events = || Ok(self.runs().iter().any(|(_, state)| !state.events.is_empty()));
         let key = format!("events of {:p}", self.task);
-        if !self.cluster.derive(&key, has_events).is_ok_and(|has_events| *has_events) {
+        if !self.cluster.cached(&key, has_events).is_ok_and(|has_events| *has_events) {
             return Vec::new();
         }
         let runs = self.runs();

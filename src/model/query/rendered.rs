@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use super::{Call, Funnel, Renderer};
+use super::{Call, QueryTrace, Renderer};
 use crate::facts::{Seen, Unknown};
 use crate::parse::template::{Function, Prints};
 use crate::snapshot::endpoints::nomad;
@@ -18,11 +18,11 @@ pub struct Contradiction<'a> {
 
 impl<'a> Call<'a> {
     /// The allocation whose file shows the token's view, where ACLs could make that view differ.
-    pub fn witness(&self, funnel: &Funnel) -> Seen<Option<&'a Alloc>> {
+    pub fn sample_alloc(&self, trace: &QueryTrace) -> Seen<Option<&'a Alloc>> {
         let renderer = self.renderer();
         if self.query.function == Function::NomadService
             || self.query.conditional
-            || funnel.result().is_empty()
+            || trace.result().is_empty()
             || !renderer.consul()?.agent()?.debug_config.denies_by_default()
         {
             return Ok(None);
@@ -32,11 +32,11 @@ impl<'a> Call<'a> {
         Ok(running.min_by_key(|(_, state)| state.started_at).map(|(alloc, _)| alloc))
     }
 
-    pub fn contradiction(&self, funnel: &Funnel) -> Seen<Option<Contradiction<'a>>> {
-        let Some(alloc) = self.witness(funnel)? else { return Ok(None) };
+    pub fn contradiction(&self, trace: &QueryTrace) -> Seen<Option<Contradiction<'a>>> {
+        let Some(alloc) = self.sample_alloc(trace)? else { return Ok(None) };
         let (cluster, path) = (self.renderer().cluster, self.rendered_path()?);
         let file = cluster.get(nomad::rendered_file(&alloc.id, &path, &alloc.namespace))?;
-        let is_in_file = funnel.result().iter().any(|entry| match self.query.prints {
+        let is_in_file = trace.result().iter().any(|entry| match self.query.prints {
             Prints::AddressAndPort => file.addresses.contains(&entry.to_string()),
             _ => file.addresses.contains(entry.address),
         });
@@ -49,7 +49,7 @@ impl<'a> Call<'a> {
         if !listing.iter().any(|entry| entry.name == name && entry.size == file.size) {
             return Err(self.not_seen("the rendered file is gone or has just changed"));
         }
-        let are_ipv4 = funnel.result().iter().all(|e| e.address.parse::<Ipv4Addr>().is_ok());
+        let are_ipv4 = trace.result().iter().all(|e| e.address.parse::<Ipv4Addr>().is_ok());
         if self.query.prints == Prints::Unknown || !are_ipv4 {
             return Err(self.not_seen("the template does not simply print IPv4 addresses"));
         }

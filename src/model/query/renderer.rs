@@ -16,7 +16,7 @@ pub struct Renderer<'a> {
 
 /// One of a task's templates.
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub struct TaskTemplate<'a> {
     pub renderer: Renderer<'a>,
     index: usize,
 }
@@ -44,8 +44,8 @@ impl<'a> Renderer<'a> {
         })
     }
 
-    pub fn sites(self) -> impl Iterator<Item = Site<'a>> {
-        (0..self.task.templates.len()).map(move |index| Site { renderer: self, index })
+    pub fn sites(self) -> impl Iterator<Item = TaskTemplate<'a>> {
+        (0..self.task.templates.len()).map(move |index| TaskTemplate { renderer: self, index })
     }
 
     pub fn is_standalone(self) -> bool {
@@ -72,7 +72,7 @@ impl fmt::Display for Renderer<'_> {
     }
 }
 
-impl Site<'_> {
+impl TaskTemplate<'_> {
     /// Where its text is in its job, for a fault that points into a job file.
     pub fn path(self) -> String {
         let Renderer { group, task, .. } = self.renderer;
@@ -80,7 +80,7 @@ impl Site<'_> {
     }
 }
 
-impl Deref for Site<'_> {
+impl Deref for TaskTemplate<'_> {
     type Target = Template;
 
     fn deref(&self) -> &Template {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Listing, Offer};
+use super::{DeployedService, Listing};
 use crate::facts::{Cluster, Seen};
 use crate::parse::error::{ErrorKind, Message};
 use crate::snapshot::consul::Instance;
@@ -75,7 +75,7 @@ impl fmt::Display for FailedCheck {
     }
 }
 
-impl Offer<'_> {
+impl DeployedService<'_> {
     /// Nomad keeps the results of its own checks on the clients, at a request for each allocation.
     pub const CHECKS_SAMPLED: usize = 5;
 

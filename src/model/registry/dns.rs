@@ -127,11 +127,11 @@ fn is_this_host(cluster: &Cluster, agent: &str) -> bool {
         let runs_agents = host.agents.iter().any(|agent| agent.process.is_some());
         let is_own =
             |id: &str| host.agents.iter().any(|agent| agent.ids.iter().any(|own| own == id));
-        let own_names = cluster.derive("the agents on this host", || {
+        let own_names = cluster.cached("the agents on this host", || {
             let nomad =
                 cluster.nodes().unwrap_or_default().iter().map(|node| (&node.id, &node.name));
             let consul = cluster
-                .peek(consul::agent())
+                .already_read(consul::agent())
                 .map(|agent| (&agent.config.node_id, &agent.config.node_name));
             Ok(nomad
                 .chain(consul)

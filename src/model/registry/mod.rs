@@ -1,12 +1,12 @@
 //! What jobs declare, held against what Consul's catalog and Nomad's own registry list.
 
 mod checks;
+mod deployed;
 mod dns;
-mod offer;
+mod entry_index;
 mod pairing;
-mod roster;
 
 pub use checks::FailedCheck;
+pub use deployed::{DeployedService, Listing};
 pub use dns::{DnsServer, Lookup};
-pub use offer::{Listing, Offer};
 pub use pairing::Pairing;

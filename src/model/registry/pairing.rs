@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use itertools::Itertools;
 
-use super::Offer;
+use super::DeployedService;
 use crate::facts::{Cluster, Seen, all_seen};
 use crate::snapshot::endpoints::consul;
 use crate::snapshot::nomad::{Node, NodeStub};
@@ -27,7 +27,7 @@ pub struct Pairing {
 
 impl Pairing {
     pub fn of(cluster: &Cluster) -> Seen<Rc<Self>> {
-        cluster.derive("Nomad's and Consul's nodes, paired", || {
+        cluster.cached("Nomad's and Consul's nodes, paired", || {
             cluster.consul()?.sees_all_nodes()?;
             let catalog = cluster.get(consul::nodes(""))?;
             let by_name: HashMap<_, _> =
@@ -72,9 +72,10 @@ pub(super) fn host_name(name: &str) -> &str {
 }
 
 fn nodes_with_unlisted_allocs(cluster: &Cluster) -> Vec<String> {
-    let in_consul = Offer::all(cluster).filter(|offer| offer.service.is_in_consul());
+    let in_consul =
+        DeployedService::all(cluster).filter(|deployed| deployed.service.is_in_consul());
     let unlisted =
-        in_consul.flat_map(|offer| offer.members).filter(|member| member.listing.is_none());
+        in_consul.flat_map(|deployed| deployed.members).filter(|member| member.listing.is_none());
     let settled = unlisted.filter(|member| !cluster.is_fresh(member.alloc.modify_time));
     settled.map(|member| member.alloc.node_id.clone()).sorted().dedup().collect()
 }

@@ -16,7 +16,7 @@ use crate::text::prose::{count, duration, list};
 const LONGEST_LOOP: SignedDuration = SignedDuration::from_mins(15);
 
 /// A task that keeps failing, or that failed and ended its allocation.
-pub struct Trouble<'a> {
+pub struct TaskFailure<'a> {
     pub alloc: &'a Alloc,
     pub task: &'a str,
     pub state: &'a TaskState,
@@ -26,7 +26,7 @@ pub struct Trouble<'a> {
     pub successor: Option<&'a Alloc>,
 }
 
-impl<'a> Trouble<'a> {
+impl<'a> TaskFailure<'a> {
     pub fn last(&self) -> &'a TaskEvent {
         self.failures[self.failures.len() - 1]
     }
@@ -36,7 +36,8 @@ impl<'a> Trouble<'a> {
         let (alloc, event) = (self.alloc, self.last());
         let (ago, restarts) =
             (duration(cluster.age(event.time)), count(self.state.restarts as usize, "restart"));
-        let relapse = if self.is_relapse() { "; it had replaced another that failed" } else { "" };
+        let relapse =
+            if self.has_failed_again() { "; it had replaced another that failed" } else { "" };
         format!(
             "{} on {}, {ago} ago: {}: {}; {restarts}{relapse}",
             alloc.short_id(),
@@ -48,12 +49,12 @@ impl<'a> Trouble<'a> {
 
     /// Whether it may be the one stumble of a start.
     pub fn is_settling(&self, cluster: &Cluster) -> bool {
-        let again = (self.failures.len() > 1 && self.state.restarts > 1) || self.is_relapse();
+        let again = (self.failures.len() > 1 && self.state.restarts > 1) || self.has_failed_again();
         !again && cluster.is_fresh(self.failures[0].time)
     }
 
     /// Whether it failed soon after it took the place of an allocation that had failed too.
-    pub fn is_relapse(&self) -> bool {
+    pub fn has_failed_again(&self) -> bool {
         let placed = self.alloc.reschedule_tracker.events.last();
         placed.is_some_and(|at| self.failures[0].time.since(at.reschedule_time) < LONGEST_LOOP)
     }
@@ -119,28 +120,33 @@ pub fn suspected_checks(group: Group, alloc: &Alloc) -> Option<String> {
     })
 }
 
-pub fn troubles<'s>(cluster: &Cluster<'s>, group: Group) -> Seen<Vec<Trouble<'s>>> {
+pub fn task_failures<'s>(cluster: &Cluster<'s>, group: Group) -> Seen<Vec<TaskFailure<'s>>> {
     let allocs = cluster.allocs_of(group)?;
     let is_failed = |alloc: &&Alloc| alloc.client_status == "failed";
     let failed: HashMap<_, _> =
         allocs.iter().copied().filter(is_failed).map(|alloc| (&alloc.id, alloc)).collect();
-    let mut troubles = Vec::new();
+    let mut task_failures = Vec::new();
     for alloc in allocs.iter().filter(|alloc| alloc.is_live()) {
-        let own = troubles_in(cluster, group, alloc);
+        let own = task_failures_in(cluster, group, alloc);
         let rescheduled = alloc.reschedule_tracker.events.last();
-        troubles.extend(match rescheduled.and_then(|event| failed.get(&event.previous)) {
+        task_failures.extend(match rescheduled.and_then(|event| failed.get(&event.previous)) {
             Some(previous) if own.is_empty() => inherited(cluster, group, previous, alloc),
             _ => own,
         });
     }
-    let casualties = casualties(cluster, group)?.into_iter().filter(is_failed);
-    troubles.extend(casualties.flat_map(|alloc| troubles_in(cluster, group, alloc)));
-    Ok(troubles)
+    let unreplaced_allocs = unreplaced_allocs(cluster, group)?.into_iter().filter(is_failed);
+    task_failures
+        .extend(unreplaced_allocs.flat_map(|alloc| task_failures_in(cluster, group, alloc)));
+    Ok(task_failures)
 }
 
-fn troubles_in<'s>(cluster: &Cluster<'s>, group: Group, alloc: &'s Alloc) -> Vec<Trouble<'s>> {
+fn task_failures_in<'s>(
+    cluster: &Cluster<'s>,
+    group: Group,
+    alloc: &'s Alloc,
+) -> Vec<TaskFailure<'s>> {
     let tasks = alloc.task_states.iter().filter(|(_, state)| !state.events.is_empty());
-    let troubles = tasks.filter_map(|(task, state)| {
+    let task_failures = tasks.filter_map(|(task, state)| {
         let is_one_off = group.task(task).is_none_or(Task::is_one_off);
         let failures = failures(state, group.job.is_batch() || is_one_off);
         let is_now = match state.state.as_str() {
@@ -148,9 +154,9 @@ fn troubles_in<'s>(cluster: &Cluster<'s>, group: Group, alloc: &'s Alloc) -> Vec
             "pending" => failures.last().is_some_and(|last| state.started_at <= last.time),
             _ => state.failed && !failures.is_empty(),
         };
-        is_now.then_some(Trouble { alloc, task, state, failures, successor: None })
+        is_now.then_some(TaskFailure { alloc, task, state, failures, successor: None })
     });
-    troubles.collect()
+    task_failures.collect()
 }
 
 /// In a loop of reschedules each replacement looks well for a moment. A new version starts afresh.
@@ -159,13 +165,13 @@ fn inherited<'s>(
     group: Group,
     previous: &'s Alloc,
     alloc: &'s Alloc,
-) -> Vec<Trouble<'s>> {
-    let troubles = troubles_in(cluster, group, previous).into_iter().filter(|trouble| {
+) -> Vec<TaskFailure<'s>> {
+    let task_failures = task_failures_in(cluster, group, previous).into_iter().filter(|failure| {
         previous.job_version == alloc.job_version
-            && trouble.is_relapse()
-            && !trouble.is_outlived_by(alloc, cluster)
+            && failure.has_failed_again()
+            && !failure.is_outlived_by(alloc, cluster)
     });
-    troubles.map(|trouble| Trouble { successor: Some(alloc), ..trouble }).collect()
+    task_failures.map(|failure| TaskFailure { successor: Some(alloc), ..failure }).collect()
 }
 
 /// A task that is up is still in a loop until it has outlived its last run twice over.
@@ -176,7 +182,7 @@ fn is_looping(cluster: &Cluster, failures: &[&TaskEvent]) -> bool {
 }
 
 /// Allocations that failed or were lost, and that nothing has taken the place of.
-pub fn casualties<'s>(cluster: &Cluster<'s>, group: Group) -> Seen<Vec<&'s Alloc>> {
+pub fn unreplaced_allocs<'s>(cluster: &Cluster<'s>, group: Group) -> Seen<Vec<&'s Alloc>> {
     let allocs = cluster.allocs_of(group)?;
     if !allocs.iter().any(|alloc| alloc.has_ended()) {
         return Ok(Vec::new());
@@ -191,7 +197,7 @@ pub fn casualties<'s>(cluster: &Cluster<'s>, group: Group) -> Seen<Vec<&'s Alloc
             (alloc.job_version, alloc.is_live(), alloc.create_time)
         });
     }
-    let mut casualties = Vec::new();
+    let mut unreplaced_allocs = Vec::new();
     for alloc in newest
         .into_values()
         .filter(|alloc| matches!(alloc.client_status.as_str(), "failed" | "lost"))
@@ -208,9 +214,9 @@ pub fn casualties<'s>(cluster: &Cluster<'s>, group: Group) -> Seen<Vec<&'s Alloc
                     && (is_short || (is_current && alloc.deployment_status.canary))
             }
         };
-        casualties.extend(is_missed.then_some(alloc));
+        unreplaced_allocs.extend(is_missed.then_some(alloc));
     }
-    Ok(casualties)
+    Ok(unreplaced_allocs)
 }
 
 /// Whether the scheduler has it in mind to act on this job again.
@@ -222,7 +228,7 @@ pub fn is_planned(cluster: &Cluster, group: Group) -> Seen<bool> {
 
 /// The IDs of the nodes on which a task has met a full disk.
 pub fn nodes_without_space(cluster: &Cluster) -> Seen<Rc<HashSet<String>>> {
-    cluster.derive("nodes with no space left", || {
+    cluster.cached("nodes with no space left", || {
         let complains = |alloc: &&Alloc| {
             let mut events = alloc.task_states.values().flat_map(|state| &state.events);
             // Each restart's message is unique and holds no error, so it is not worth parsing.

@@ -22,14 +22,14 @@ impl<'a> Group<'a> {
 
 /// A main task that waits for a prestart task, in an allocation that reads as running.
 #[derive(Clone, Copy)]
-pub struct Holdup<'a> {
+pub struct PrestartWait<'a> {
     pub alloc: &'a Alloc,
     pub task: &'a str,
     pub prestart: &'a str,
     pub since: Time,
 }
 
-impl<'a> Holdup<'a> {
+impl<'a> PrestartWait<'a> {
     pub fn of(group: Group<'a>, alloc: &'a Alloc) -> Option<Self> {
         if !alloc.is_running() || alloc.task_states.values().all(|task| task.state != "pending") {
             return None;

@@ -109,8 +109,8 @@ impl Place<'_> {
         }
         let known = self.block.and_then(|block| block.child(name));
         // A misspelt `encrypt` holds the gossip key all the same.
-        let stray = self.block.filter(|_| known.is_none() && !self.secret);
-        let doubtful = stray.is_some_and(|block| match self.table.guess(block, name) {
+        let unknown = self.block.filter(|_| known.is_none() && !self.secret);
+        let doubtful = unknown.is_some_and(|block| match self.table.guess(block, name) {
             Guess::Misspelt(meant) => {
                 hides(&meant) || block.child(&meant).is_some_and(|key| !key.children.is_empty())
             }

@@ -3,7 +3,7 @@ use std::net::IpAddr;
 
 use super::{DETAILED, name_of, of_node, of_service, with_interface};
 use crate::facts::DeclaredService;
-use crate::model::address::Exposure;
+use crate::model::address::DefaultAddress;
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -17,7 +17,7 @@ pub const RULE: Rule = Rule {
     fix: "Set `client.network_interface` and restart the client. Then replace its allocations, which \
         keep the address that they were given.",
     check: |cluster| {
-        Ok([each::service(cluster, written)?, check(cluster).unwrap_or_default()].concat())
+        Ok([for_each::service(cluster, written)?, check(cluster).unwrap_or_default()].concat())
     },
 };
 
@@ -33,22 +33,22 @@ fn written(_: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
         .cause("the job says so, and only clients on the same machine reach it there")
         .seen(nomad::job(&job.id, ""), format!("the service has address = \"{address}\""))
         .fix(Risk::Safe, "remove `address`, unless every client runs on the same node")
-        .in_job(job, format!("{}/Address", service.path()))
+        .in_job_file(job, format!("{}/Address", service.path()))
     }))
 }
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let exposures = Exposure::all(cluster, IpAddr::is_loopback);
-    if exposures.is_empty() || !has_several_machines(cluster)? {
+    let defaults = DefaultAddress::all(cluster, IpAddr::is_loopback);
+    if defaults.is_empty() || !has_several_machines(cluster)? {
         return Ok(Vec::new());
     }
-    let faults = exposures.iter().enumerate().map(|(index, exposure)| {
-        let severity = if exposure.registered.is_some() { Severity::Error } else { Severity::Warning };
-        let fault = of_node(severity, exposure)
+    let faults = defaults.iter().enumerate().map(|(index, default)| {
+        let severity = if default.registered.is_some() { Severity::Error } else { Severity::Warning };
+        let fault = of_node(severity, default)
             .merge((), "{names} advertise services at a loopback address")
             .cause("the client's network_interface is the loopback interface: checks pass, and no other machine reaches the service")
             .fix(Risk::RestartsTasks, "set client.network_interface to the interface that other nodes reach, restart the client, and replace its allocations");
-        if index < DETAILED { with_interface(cluster, fault, exposure) } else { fault }
+        if index < DETAILED { with_interface(cluster, fault, default) } else { fault }
     });
     Ok(faults.collect())
 }
@@ -84,7 +84,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::rules::address::stories::{in_group, offline, proposed};
+    use crate::rules::address::testing::{in_group, offline, proposed};
     use crate::rules::testing::Fixture;
 
     #[test]

@@ -4,7 +4,7 @@ pub mod check_mismatch;
 pub mod loopback;
 pub mod mode_unusable;
 #[cfg(test)]
-pub mod stories;
+pub mod testing;
 pub mod views_differ;
 pub mod wrong_interface;
 
@@ -12,7 +12,7 @@ use itertools::Itertools;
 
 use super::Family;
 use crate::facts::{Cluster, DeclaredService};
-use crate::model::address::Exposure;
+use crate::model::address::DefaultAddress;
 use crate::rules::prelude::*;
 
 pub const FAMILY: Family = Family {
@@ -25,13 +25,13 @@ pub const FAMILY: Family = Family {
         wrong_interface::RULE,
         views_differ::RULE,
     ],
-    foresee,
+    prefetch,
 };
 
 /// How many nodes are asked for details when many have the same fault.
 const DETAILED: usize = 3;
 
-fn foresee(cluster: &Cluster) {
+fn prefetch(cluster: &Cluster) {
     for group in cluster.groups() {
         let has_own_checks = group
             .all_services()
@@ -61,18 +61,18 @@ fn of_service(severity: Severity, service: DeclaredService, part: &str, summary:
 }
 
 /// A fault in the address that a node gives its ports.
-fn of_node(severity: Severity, exposure: &Exposure) -> Fault {
-    let Exposure { node_name, address, service, registered, .. } = exposure;
-    let names = exposure.services().map(name_of).unique().collect_vec();
+fn of_node(severity: Severity, default: &DefaultAddress) -> Fault {
+    let DefaultAddress { node_name, address, service, registered, .. } = default;
+    let names = default.services().map(name_of).unique().collect_vec();
     let verb = if registered.is_some() { "advertises" } else { "would advertise" };
     let summary = format!(
         "{node_name} {verb} {} at {address}",
         list(names.iter().map(|name| format!("\"{name}\"")))
     );
     Fault::new(severity, Subject::node(node_name), summary)
-        .also(exposure.services().map(|service| Subject::from(service.group)).unique())
+        .also(default.services().map(|service| Subject::from(service.group)).unique())
         .also(names.iter().map(|name| Subject::service(name)))
-        .in_job(service.group.job, service.path())
+        .in_job_file(service.group.job, service.path())
         .with(*registered, |fault, (alloc, listing)| {
             fault.seen(
                 listing.source(),
@@ -86,16 +86,16 @@ fn of_node(severity: Severity, exposure: &Exposure) -> Fault {
 }
 
 /// Adds the node's own view of its default address, which costs a request.
-fn with_interface(cluster: &Cluster, fault: Fault, exposure: &Exposure) -> Fault {
-    let current = cluster.node(exposure.node_id).ok().and_then(|node| node.default_address());
+fn with_interface(cluster: &Cluster, fault: Fault, default: &DefaultAddress) -> Fault {
+    let current = cluster.node(default.node_id).ok().and_then(|node| node.default_address());
     let Some((device, address)) = current else { return fault };
-    let seen = format!("{} gives ports {address}, of interface {device}", exposure.node_name);
-    let fault = fault.seen(nomad::node(exposure.node_id), seen);
-    match exposure.registered {
-        Some((alloc, _)) if address.parse() != Ok(exposure.address) => fault
+    let seen = format!("{} gives ports {address}, of interface {device}", default.node_name);
+    let fault = fault.seen(nomad::node(default.node_id), seen);
+    match default.registered {
+        Some((alloc, _)) if address.parse() != Ok(default.address) => fault
             .cause("the node's address has changed since, and an allocation keeps the one that it was given")
             .fix(Risk::RestartsTasks, "replace the allocations on that node")
-            .run(exposure.service.group.job_key().command(&["alloc", "stop"], &[alloc.short_id()])),
+            .command(default.service.group.job_key().command(&["alloc", "stop"], &[alloc.short_id()])),
         _ => fault,
     }
 }

@@ -1,7 +1,7 @@
 use super::{name_of, of_service};
 use crate::facts::DeclaredService;
 use crate::model::address::{DriverNetwork, Place, Placed};
-use crate::model::registry::Offer;
+use crate::model::registry::DeployedService;
 use crate::rules::prelude::*;
 use crate::text::prose::socket;
 
@@ -15,7 +15,7 @@ pub const RULE: Rule = Rule {
     not_a_fault: "All of it, as long as clients can route to the registered address. It is always a note.",
     fix: "Clients should use the registry's address. If they cannot reach it, set `address_mode = \"host\"` \
         and map the port. Checks go to the host unless they have an `address_mode` of their own.",
-    check: |cluster| each::service(cluster, check),
+    check: |cluster| for_each::service(cluster, check),
 };
 
 fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
@@ -26,8 +26,8 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
         return Ok(None);
     }
     let mut alloc = None;
-    if let Some(offer) = Offer::of(cluster, service)? {
-        let Some((first, listing)) = offer.listed().next() else { return Ok(None) };
+    if let Some(deployed) = DeployedService::of(cluster, service)? {
+        let Some((first, listing)) = deployed.listed().next() else { return Ok(None) };
         if listing.instance().is_some_and(|instance| instance.address() == instance.node.address) {
             return Ok(None);
         }
@@ -80,8 +80,8 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
                 "clients should use the registry's address; {reach}, set address_mode = \"host\""
             ),
         )
-        .run(["nclu", "address", &name])
-        .in_job(group.job, format!("{}/AddressMode", service.path()));
+        .command(["nclu", "address", &name])
+        .in_job_file(group.job, format!("{}/AddressMode", service.path()));
     Ok(Some(fault))
 }
 
@@ -90,7 +90,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::rules::address::stories::{SHAPES, in_group, offline, virtual_machine};
+    use crate::rules::address::testing::{SHAPES, in_group, offline, virtual_machine};
     use crate::rules::testing::Fixture;
 
     #[test]

@@ -3,8 +3,8 @@ use std::net::IpAddr;
 use itertools::Itertools;
 
 use super::{DETAILED, of_node, with_interface};
-use crate::model::address::Exposure;
-use crate::model::registry::{Listing, Offer};
+use crate::model::address::DefaultAddress;
+use crate::model::registry::{DeployedService, Listing};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -31,23 +31,24 @@ enum Oddity {
 }
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let is_all_plain = |offer: Offer| offer.listed().all(|(_, listing)| is_plain(listing));
-    if cluster.proposed_jobs().is_empty() && Offer::all(cluster).all(is_all_plain) {
+    let is_all_plain =
+        |deployed: DeployedService| deployed.listed().all(|(_, listing)| is_plain(listing));
+    if cluster.proposed_jobs().is_empty() && DeployedService::all(cluster).all(is_all_plain) {
         return Ok(Vec::new());
     }
-    let exposures = Exposure::all(cluster, |address| !address.is_loopback());
-    let holders = exposures.iter().counts_by(|exposure| exposure.address);
-    let odd = exposures.iter().filter_map(|exposure| {
-        let (oddity, own) = oddity(cluster, exposure, holders[&exposure.address] > 1).ok()??;
-        exposure.is_hosts(cluster).ok()?.then_some((exposure, oddity, own))
+    let defaults = DefaultAddress::all(cluster, |address| !address.is_loopback());
+    let holders = defaults.iter().counts_by(|default| default.address);
+    let odd = defaults.iter().filter_map(|default| {
+        let (oddity, own) = oddity(cluster, default, holders[&default.address] > 1).ok()??;
+        default.is_hosts(cluster).ok()?.then_some((default, oddity, own))
     });
     let odd = odd.collect_vec();
     // Whether the operator named the interface is on the client alone, so one speaks for all.
     let public = odd.iter().find(|(_, oddity, _)| *oddity == Oddity::Public);
     let agent = public
-        .and_then(|(exposure, ..)| cluster.client_agent(cluster.node(exposure.node_id).ok()?).ok());
+        .and_then(|(default, ..)| cluster.client_agent(cluster.node(default.node_id).ok()?).ok());
     let is_named = agent.map(|agent| !agent.config.client.network_interface.is_empty());
-    let faults = odd.iter().enumerate().filter_map(|(index, &(exposure, oddity, own))| {
+    let faults = odd.iter().enumerate().filter_map(|(index, &(default, oddity, own))| {
         let (severity, what) = match (oddity, is_named) {
             (Oddity::LinkLocal, _) => (Severity::Warning, "a link-local address"),
             (Oddity::Repeated, _) => (Severity::Warning, "an address that other nodes have too"),
@@ -56,13 +57,13 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
             (Oddity::Public, None) => (Severity::Note, "a public address"),
             (Oddity::Apart, _) => (Severity::Note, "an address on another network than the agents'"),
         };
-        let fault = of_node(severity, exposure);
+        let fault = of_node(severity, default);
         let fault = Fault { summary: format!("{}, {what}", fault.summary), ..fault }
             .merge(oddity, format!("{{names}} each advertise services at {what}"))
             .cause("ports take their address from client.network_interface, by default that of the default route, and not from bind_addr or advertise")
-            .seen(nomad::nodes(), format!("{} itself is at {own}", exposure.node_name))
+            .seen(nomad::nodes(), format!("{} itself is at {own}", default.node_name))
             .fix(Risk::RestartsTasks, "set client.network_interface to the interface that clients reach, restart the client, and replace its allocations");
-        Some(if index < DETAILED { with_interface(cluster, fault, exposure) } else { fault })
+        Some(if index < DETAILED { with_interface(cluster, fault, default) } else { fault })
     });
     Ok(faults.collect())
 }
@@ -70,18 +71,18 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
 /// What is odd about the address, and the one by which the cluster knows the node.
 fn oddity(
     cluster: &Cluster,
-    exposure: &Exposure,
+    default: &DefaultAddress,
     is_repeated: bool,
 ) -> Seen<Option<(Oddity, IpAddr)>> {
-    let address = exposure.address;
+    let address = default.address;
 
     // A note is not worth the list of nodes to a question about one job.
     let is_minor = !cluster.scope.jobs.is_empty() && is_private(address) && !is_repeated;
-    if exposure.registered.is_some_and(|(_, listing)| is_plain(listing)) || is_minor {
+    if default.registered.is_some_and(|(_, listing)| is_plain(listing)) || is_minor {
         return Ok(None);
     }
     let own =
-        cluster.node_stub(exposure.node_id)?.and_then(|node| node.address.parse::<IpAddr>().ok());
+        cluster.node_stub(default.node_id)?.and_then(|node| node.address.parse::<IpAddr>().ok());
     let Some(own) = own.filter(|own| *own != address && !own.is_loopback()) else {
         return Ok(None);
     };
@@ -113,7 +114,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::rules::address::stories::{in_group, proposed};
+    use crate::rules::address::testing::{in_group, proposed};
     use crate::rules::testing::Fixture;
 
     fn severities(fixture: &Fixture) -> Vec<Severity> {

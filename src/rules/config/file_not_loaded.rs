@@ -180,7 +180,9 @@ fn mend(local: &Local, fault: Fault, path: &str, why: Skip, reloads: bool) -> Fa
         Some(taken) => {
             local.then_apply(fault, &format!("copy these settings into {}", taken.path), reloads)
         }
-        None => local.then_apply(fault.run(["mv", path, &target.to_string_lossy()]), edit, reloads),
+        None => {
+            local.then_apply(fault.command(["mv", path, &target.to_string_lossy()]), edit, reloads)
+        }
     }
 }
 

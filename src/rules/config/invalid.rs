@@ -1,4 +1,4 @@
-use crate::model::config::{Local, Refusal, Stray};
+use crate::model::config::{Local, Refusal, UnknownKey};
 use crate::parse::agent::keys::Guess;
 use crate::rules::prelude::*;
 use crate::snapshot::host::PathsFrom;
@@ -18,14 +18,14 @@ pub const RULE: Rule = Rule {
 
 fn check(local: &Local) -> Vec<Fault> {
     // An unknown key is worth a note only where a running agent has yet to meet it.
-    let strays = local
-        .fatal_strays()
-        .filter(|stray| stray.guess != Guess::Unknown || local.agent.process.is_some());
+    let unknown_keys = local
+        .fatal_unknown_keys()
+        .filter(|unknown| unknown.guess != Guess::Unknown || local.agent.process.is_some());
     local
         .refusals()
         .iter()
         .map(|refusal| refused(local, refusal))
-        .chain(strays.map(|stray| unknown_key(local, stray)))
+        .chain(unknown_keys.map(|unknown| unknown_key(local, unknown)))
         .collect()
 }
 
@@ -35,20 +35,22 @@ fn refused(local: &Local, Refusal { message, at }: &Refusal) -> Fault {
     mend(local, fault, "correct the file")
 }
 
-fn unknown_key(local: &Local, stray: &Stray) -> Fault {
-    let (product, place) = (local.agent.product, stray.place());
+fn unknown_key(local: &Local, unknown: &UnknownKey) -> Fault {
+    let (product, place) = (local.agent.product, unknown.place());
     let mut fault =
-        would_not_start(local, &stray.at.file, &stray.block.join(&stray.name).to_string()).cause(
-            format!("{product} refuses an unknown key {place}, and has no {} there", stray.name),
-        );
-    if stray.guess == Guess::Unknown {
-        let summary = format!("{} may not start again with {}", local.who(), stray.at.file);
+        would_not_start(local, &unknown.at.file, &unknown.block.join(&unknown.name).to_string())
+            .cause(format!(
+                "{product} refuses an unknown key {place}, and has no {} there",
+                unknown.name
+            ));
+    if unknown.guess == Guess::Unknown {
+        let summary = format!("{} may not start again with {}", local.who(), unknown.at.file);
         fault = local
-            .fault(Severity::Note, &stray.at.file, stray.block.join(&stray.name), summary)
+            .fault(Severity::Note, &unknown.at.file, unknown.block.join(&unknown.name), summary)
             .cause(fault.cause)
             .likely();
     }
-    let (fault, edit) = stray.point_out(fault);
+    let (fault, edit) = unknown.point_out(fault);
     mend(local, fault, &edit)
 }
 

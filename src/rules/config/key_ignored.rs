@@ -1,5 +1,5 @@
 use super::wording::named;
-use crate::model::config::{KeyPath, Local, Stray};
+use crate::model::config::{KeyPath, Local, UnknownKey};
 use crate::parse::agent::SyntaxError;
 use crate::parse::agent::keys::Guess;
 use crate::rules::prelude::*;
@@ -20,13 +20,16 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(local: &Local) -> Vec<Fault> {
-    let strays =
-        local.config.strays.iter().filter(|stray| !stray.fatal && stray.guess != Guess::Unknown);
+    let unknown_keys = local
+        .config
+        .unknown_keys
+        .iter()
+        .filter(|unknown| !unknown.fatal && unknown.guess != Guess::Unknown);
     let unread = local.agent.loaded().filter_map(|file| match &file.content {
         Content::Parsed(document) => document.unread.as_ref(),
         _ => None,
     });
-    let faults = strays.map(|stray| ignored(local, stray));
+    let faults = unknown_keys.map(|unknown| ignored(local, unknown));
     let faults =
         faults.chain(local.config.unlabelled.iter().map(|(path, at)| unlabelled(local, path, at)));
     let faults = faults.chain(
@@ -35,13 +38,13 @@ fn check(local: &Local) -> Vec<Fault> {
     faults.chain(unread.map(|slip| cut_short(local, slip))).collect()
 }
 
-fn ignored(local: &Local, stray: &Stray) -> Fault {
-    let (place, config) = (stray.place(), &local.config);
-    let meant = stray.meant();
-    let is_open_network = matches!(stray.block.parts()[..], ["client", "host_network", _])
+fn ignored(local: &Local, unknown: &UnknownKey) -> Fault {
+    let (place, config) = (unknown.place(), &local.config);
+    let meant = unknown.meant();
+    let is_open_network = matches!(unknown.block.parts()[..], ["client", "host_network", _])
         && ["cidr", "interface"]
             .iter()
-            .all(|key| !config.settings.contains_key(&stray.block.join(key)));
+            .all(|key| !config.settings.contains_key(&unknown.block.join(key)));
     let result = if is_open_network {
         "; with neither cidr nor interface, the network matches every address"
     } else {
@@ -53,16 +56,16 @@ fn ignored(local: &Local, stray: &Stray) -> Fault {
     let fault = local
         .fault(
             severity,
-            &stray.at.file,
-            stray.block.join(&stray.name),
-            format!("{} ignores {} {place}", local.who(), stray.name),
+            &unknown.at.file,
+            unknown.block.join(&unknown.name),
+            format!("{} ignores {} {place}", local.who(), unknown.name),
         )
         .cause(format!(
             "{} has no such key {place}, and lets it pass without a word{result}",
             config.product
         ))
         .explains(local.lost(meant.iter().filter(|_| !is_litter)));
-    let (fault, edit) = stray.point_out(fault);
+    let (fault, edit) = unknown.point_out(fault);
     local.then_apply(fault, &edit, false)
 }
 

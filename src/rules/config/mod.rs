@@ -10,7 +10,7 @@ mod testing;
 mod wording;
 
 use super::prelude::*;
-use super::{Family, each::Faults};
+use super::{Family, for_each::Faults};
 use crate::model::config::{Local, local_agents};
 
 pub const FAMILY: Family = Family {
@@ -23,7 +23,7 @@ pub const FAMILY: Family = Family {
         block_overridden::RULE,
         not_applied::RULE,
     ],
-    foresee: |_| (),
+    prefetch: |_| (),
 };
 
 fn each_agent<'s, F: Faults>(
@@ -33,5 +33,5 @@ fn each_agent<'s, F: Faults>(
     if cluster.scope.is_about_jobs() {
         return Ok(Vec::new());
     }
-    each::of(&local_agents(cluster)?, check)
+    for_each::of(&local_agents(cluster)?, check)
 }

@@ -21,7 +21,7 @@ pub const RULE: Rule = Rule {
 fn check<'s>(cluster: &Cluster<'s>, local: &Local<'s>) -> Seen<Option<Fault>> {
     // A restart is no advice while it would fail.
     if !local.refusals().is_empty()
-        || local.fatal_strays().any(|stray| stray.guess != Guess::Unknown)
+        || local.fatal_unknown_keys().any(|unknown| unknown.guess != Guess::Unknown)
     {
         return Ok(None);
     }

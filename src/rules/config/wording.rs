@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use crate::model::config::{Identity, KeyPath, Local, Stray};
+use crate::model::config::{Identity, KeyPath, Local, UnknownKey};
 use crate::parse::agent::keys::Guess;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
@@ -64,8 +64,8 @@ impl Local<'_> {
         };
         let fault = fault.fix(if reloads { Risk::Safe } else { self.risk_of_restart() }, text);
         match process.map(|process| (process.pid, &process.unit)) {
-            Some((pid, _)) if reloads => fault.run(["kill", "-HUP", &pid.to_string()]),
-            Some((_, Some(unit))) => fault.run(["systemctl", "restart", unit]),
+            Some((pid, _)) if reloads => fault.command(["kill", "-HUP", &pid.to_string()]),
+            Some((_, Some(unit))) => fault.command(["systemctl", "restart", unit]),
             _ => fault,
         }
     }
@@ -112,7 +112,7 @@ pub fn named(path: &KeyPath) -> String {
     }
 }
 
-impl Stray {
+impl UnknownKey {
     /// `in client`, or `at the top level`.
     pub(super) fn place(&self) -> String {
         place(&named(&self.block))

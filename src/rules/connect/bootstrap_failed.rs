@@ -1,6 +1,6 @@
 use super::each_member;
 use super::proxy_fault::{self, citing, reading_log};
-use crate::model::mesh::{FailedStart, Member, Proxy, Standing, Symptom};
+use crate::model::mesh::{FailedStart, Member, Proxy, ProxyState, Symptom};
 use crate::parse::error::ErrorKind;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Complaint;
@@ -37,7 +37,7 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
             "Nomad cannot write the bootstrap files of the proxies of jobs {{names}} on {node}"
         ),
     )
-    .in_job(member.group().job, member.path(""));
+    .in_job_file(member.group().job, member.path(""));
     let fault = proxy_fault::not_started(cluster, member.group(), &failures, fault);
     if first.event.message.is(ErrorKind::NoSuchProgram) {
         let fault = fault
@@ -45,13 +45,13 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
             .fix(Risk::Safe, format!("install consul on {node} in a folder on Nomad's PATH, even if the Consul agent runs in a container"));
         return Ok(Some(fault));
     }
-    let proxy = member.proxy_in(cluster, first.alloc, Standing::Unchecked).ok();
+    let proxy = member.proxy_in(cluster, first.alloc, ProxyState::Unchecked).ok();
     let complaint = proxy.as_ref().and_then(|proxy| proxy.read_log(LOG).ok()?);
     let fault = match complaint.and_then(remedy) {
         Some(fix) => fault.fix(Risk::Safe, fix),
         None => {
             let file = format!("alloc/logs/{LOG}.stderr.0");
-            fault.fix(Risk::Safe, "read the command's own error").run(
+            fault.fix(Risk::Safe, "read the command's own error").command(
                 member
                     .group()
                     .job_key()
@@ -96,11 +96,11 @@ fn never_listens(proxy: &Proxy) -> Seen<Option<Fault>> {
             || matches!(proxy.closed_target(), Ok(Some(_)))
             || matches!(proxy.tls_gap(), Ok(Some(_)))
     };
-    if !proxy.is_deaf() || is_explained() {
+    if !proxy.is_not_listening() || is_explained() {
         return Ok(None);
     }
     let fault =
-        proxy_fault::new(proxy, (), "runs and does not listen").settling(proxy.awaits_check());
+        proxy_fault::new(proxy, (), "runs and does not listen").note_while(proxy.awaits_check());
     let fault = match proxy.complaint() {
         Some(Complaint::UnsupportedEnvoy) => fault
             .cause(format!("Consul {} does not configure this release of Envoy", proxy.consul_version()))

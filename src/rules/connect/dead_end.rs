@@ -55,19 +55,19 @@ pub fn fault(
 }
 
 /// Points at the word in the job that is wrong.
-pub fn in_job(fault: Fault, call: &Call, reach: &Reach) -> Fault {
+pub fn in_job_file(fault: Fault, call: &Call, reach: &Reach) -> Fault {
     let job = call.from.group().job;
     match reach {
         Reach::Unknown(near) => {
-            fault.in_job(job, &call.path).underlining(&call.to, near.as_deref())
+            fault.in_job_file(job, &call.path).underlining(&call.to, near.as_deref())
         }
         Reach::ProxyOf(service) => {
-            fault.in_job(job, &call.path).underlining(&call.to, Some(service))
+            fault.in_job_file(job, &call.path).underlining(&call.to, Some(service))
         }
         Reach::NoDatacenter(_) => {
-            fault.in_job(job, call.path.replace("DestinationName", "Datacenter"))
+            fault.in_job_file(job, call.path.replace("DestinationName", "Datacenter"))
         }
-        _ => fault.in_job(job, &call.path),
+        _ => fault.in_job_file(job, &call.path),
     }
 }
 
@@ -90,9 +90,9 @@ fn awaiting(cluster: &Cluster, fault: Fault, to: &str) -> Fault {
     Fault { severity, ..fault }
         .fix(Risk::Safe, format!("mend \"{to}\"; the caller needs no change"))
         .with(groups.first().map(|group| group.job_key()), |fault, job| {
-            fault.run(["nclu", "doctor", "--namespace", &job.namespace, "--job", &job.id])
+            fault.command(["nclu", "doctor", "--namespace", &job.namespace, "--job", &job.id])
         })
         .caused_by(groups.iter().flat_map(|group| stages.map(|stage| stage((*group).into()))))
         .caused_by([State::ServiceDown(to.into())])
-        .settling(groups.iter().any(is_starting))
+        .note_while(groups.iter().any(is_starting))
 }

@@ -46,22 +46,23 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Vec<Fault>> {
     } else {
         member.suspects(cluster).unwrap_or_default()
     };
-    let is_deaf = suspects.iter().any(|proxy| proxy.is_deaf() && !proxy.is_fresh());
-    let mut faults = Vec::from_iter(redirects.then(|| redirected(member, proxy, is_deaf)));
+    let is_not_listening =
+        suspects.iter().any(|proxy| proxy.is_not_listening() && !proxy.is_fresh());
+    let mut faults = Vec::from_iter(redirects.then(|| redirected(member, proxy, is_not_listening)));
     let fault = match holder {
         _ if !ignored.is_empty() => {
-            let is_problem = is_deaf || member.is_proposed() && ignored.contains(&TOKEN);
+            let is_problem = is_not_listening || member.is_proposed() && ignored.contains(&TOKEN);
             Some(in_vain(member, proxy, &ignored, is_problem))
         }
         // The application may well use it. It is worth a word only where it could be a remedy that failed.
-        Some(task) if is_deaf || member.is_proposed() => {
-            Some(in_vain(member, task, &[TOKEN], is_deaf).likely())
+        Some(task) if is_not_listening || member.is_proposed() => {
+            Some(in_vain(member, task, &[TOKEN], is_not_listening).likely())
         }
         _ => None,
     };
-    faults.extend(
-        fault.map(|fault| fault.caused_by(is_deaf.then(|| State::CheckHindered(group.into())))),
-    );
+    faults.extend(fault.map(|fault| {
+        fault.caused_by(is_not_listening.then(|| State::CheckHindered(group.into())))
+    }));
     Ok(faults)
 }
 
@@ -76,12 +77,12 @@ fn in_vain(member: &Member, task: &Task, names: &[&str], is_problem: bool) -> Fa
         .cause("Envoy reads only its bootstrap file, which Nomad writes from the client's consul block without the task's environment")
         .seen(job_of(member), format!("task \"{}\" has {} in its env", task.name, list(names)))
         .fix(Risk::RestartsTasks, format!("unless the task itself calls Consul, move the setting to the Nomad client's consul block{exposed}"))
-        .in_job(member.group().job, path(member, task, names[0]))
+        .in_job_file(member.group().job, path(member, task, names[0]))
 }
 
-fn redirected(member: &Member, proxy: &Task, is_deaf: bool) -> Fault {
+fn redirected(member: &Member, proxy: &Task, is_not_listening: bool) -> Fault {
     let severity = match member.is_proposed() {
-        _ if is_deaf => Severity::Error,
+        _ if is_not_listening => Severity::Error,
         true => Severity::Warning,
         false => Severity::Note,
     };
@@ -89,8 +90,8 @@ fn redirected(member: &Member, proxy: &Task, is_deaf: bool) -> Fault {
         .cause("the proxy then dials from inside the allocation's network, where 127.0.0.1 is not the host, and Consul's port may be out of reach")
         .seen(job_of(member), format!("task \"{}\" has {GRPC_ADDRESS} in its env", proxy.name))
         .fix(Risk::RestartsTasks, "remove it, and set consul.grpc_address on the Nomad client if Consul's port is elsewhere")
-        .in_job(member.group().job, path(member, proxy, GRPC_ADDRESS))
-        .explains(is_deaf.then(|| State::CheckHindered(member.group().into())))
+        .in_job_file(member.group().job, path(member, proxy, GRPC_ADDRESS))
+        .explains(is_not_listening.then(|| State::CheckHindered(member.group().into())))
 
         .likely()
 }

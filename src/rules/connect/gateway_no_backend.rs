@@ -12,7 +12,7 @@ pub const RULE: Rule = Rule {
         that a resolver, splitter or router sends elsewhere.",
     fix: "Give the application's service `sidecar_service {}`, and put the gateway in a service with another name.",
     check: |cluster| {
-        Ok([each_call(cluster, check)?, each::cluster(cluster, check_foreign)?].concat())
+        Ok([each_call(cluster, check)?, for_each::cluster(cluster, check_foreign)?].concat())
     },
 };
 
@@ -28,14 +28,14 @@ fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
                 || Member::in_scope(cluster).any(|member| member.answers_for(&call.to));
             if call.to == gateway.name && !has_sidecar() && !is_served(cluster, call) {
                 let fault = to_itself(call.into(), &call.to, listener.port);
-                return Ok(Some(fault.seen(job_of(gateway), written).in_job(job, &call.path)));
+                return Ok(Some(fault.seen(job_of(gateway), written).in_job_file(job, &call.path)));
             }
             (format!("{gateway} routes port {} to", listener.port), written)
         }
     };
     let reach = call.reach(cluster)?;
     let fault = dead_end::fault(cluster, call.into(), &caller, &call.to, &reach);
-    Ok(fault.map(|fault| dead_end::in_job(fault, call, &reach).seen(job_of(gateway), written)))
+    Ok(fault.map(|fault| dead_end::in_job_file(fault, call, &reach).seen(job_of(gateway), written)))
 }
 
 /// The job alone shows that a gateway routes to itself, unless the cluster shows otherwise.
@@ -45,7 +45,7 @@ fn is_served(cluster: &Cluster, call: &Call) -> bool {
 
 fn check_foreign(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let ours = cluster.consul()?;
-    each::of(ForeignRoute::all(ours)?, |ForeignRoute { gateway, port, to, source }| {
+    for_each::of(ForeignRoute::all(ours)?, |ForeignRoute { gateway, port, to, source }| {
         let subject = Subject::service(gateway).part(to);
         let fault = match Reach::of(ours, to)? {
             Reach::OutsideMesh(_) if to == gateway => Some(to_itself(subject, to, port)),

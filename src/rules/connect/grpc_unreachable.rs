@@ -3,7 +3,7 @@ use crate::model::mesh::{Bug, Member, Proxy, Symptom};
 use crate::model::placement::{Dependency, Need};
 use crate::parse::version::at_least;
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{Case, departed, each_case, severity};
+use crate::rules::unplaced::{Case, each_case, nodes_out_of_service, severity};
 use crate::snapshot::nomad::{Complaint, Node};
 
 pub const RULE: Rule = Rule {
@@ -41,9 +41,9 @@ fn check_placement(case: &Case) -> Seen<Option<Fault>> {
         .cause("a proxy gets its configuration over that port, so Nomad adds the constraint ${attr.consul.grpc} > 0 to every job with a sidecar or a gateway")
         .seen(nomad::node(&node.id), format!("{} has consul.grpc = \"{}\"", node.name, node.attribute("consul.grpc").unwrap_or_default()))
         .fix(Risk::MayInterrupt, how_to_open(cluster, node))
-        .in_job(group.job, member.path(""))
+        .in_job_file(group.job, member.path(""))
         .explains([State::Unplaced(group.into())])
-        .caused_by(departed(cluster, group, case.placement));
+        .caused_by(nodes_out_of_service(cluster, group, case.placement));
     Ok(Some(citing(fault, Bug::on(node, Symptom::NoGrpcPort))))
 }
 

@@ -34,7 +34,7 @@ fn check(_: &Cluster, member: &Member) -> Seen<Option<Fault>> {
             .fix(Risk::Safe, "remove tags from sidecar_service, or repeat the Traefik tags there"),
         _ => return Ok(None),
     };
-    Ok(Some(fault.likely().in_job(member.group().job, member.path("/SidecarService"))))
+    Ok(Some(fault.likely().in_job_file(member.group().job, member.path("/SidecarService"))))
 }
 
 #[cfg(test)]

@@ -40,8 +40,8 @@ fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
         .cause(cause)
         .seen(consul::intentions(to, ""), seen)
         .fix(Risk::Safe, "if the call is meant to be made, allow this one pair")
-        .run(["consul", "intention", "create"].into_iter().chain(flags))
-        .in_job(call.from.group().job, &call.path);
+        .command(["consul", "intention", "create"].into_iter().chain(flags))
+        .in_job_file(call.from.group().job, &call.path);
     Ok(Some(fault))
 }
 

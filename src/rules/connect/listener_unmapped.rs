@@ -32,7 +32,7 @@ fn check(_: &Cluster, member: &Member) -> Seen<Vec<Fault>> {
                     .fix(Risk::RestartsTasks, format!("add a port with static = {port} and to = {port} to the group's network"))
             }
         };
-        Some(fault.in_job(group.job, member.path(&format!("/Gateway/Ingress/Listeners/{at}/Port"))))
+        Some(fault.in_job_file(group.job, member.path(&format!("/Gateway/Ingress/Listeners/{at}/Port"))))
     });
     Ok(faults.collect())
 }

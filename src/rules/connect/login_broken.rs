@@ -17,14 +17,14 @@ pub const RULE: Rule = Rule {
     fix: "Run `nomad setup consul` or `nomad setup vault`, or create the missing rule or role. Remove MaxTokenTTL.",
     check: |cluster| {
         let checks =
-            [check_consul, check_expiry, check_vault].map(|check| each::group(cluster, check));
+            [check_consul, check_expiry, check_vault].map(|check| for_each::group(cluster, check));
         Ok(all_seen(checks)?.concat())
     },
 };
 
 fn check_consul(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     if group.job.proposed {
-        return Ok(each::of(Login::all_of(cluster, group), |login| forecast(cluster, &login))?
+        return Ok(for_each::of(Login::all_of(cluster, group), |login| forecast(cluster, &login))?
             .into_iter()
             .next());
     }
@@ -78,7 +78,7 @@ fn about(login: &Login, verb: &str) -> Fault {
         login.group,
         format!("{} \"{}\" of {} {verb} log in to Consul", noun(login), login.name, login.group),
     )
-    .in_job(login.group.job, &login.path)
+    .in_job_file(login.group.job, &login.path)
 }
 
 fn explained(fault: Fault, login: &Login, method: &str, gap: LoginGap) -> Fault {
@@ -94,7 +94,7 @@ fn explained(fault: Fault, login: &Login, method: &str, gap: LoginGap) -> Fault 
             .cause(format!("Consul has no auth method \"{method}\""))
             .seen(source, "not found")
             .fix(Risk::Safe, format!("create it, or correct the client's consul.{}_auth_method", noun(login)))
-            .run(["nomad", "setup", "consul"]),
+            .command(["nomad", "setup", "consul"]),
         LoginGap::Audience { offered, accepted } => fault
             .cause(format!("its identity is for the audience {}, which the auth method does not accept", list(offered)))
             .seen(source, format!("BoundAudiences is {}", list(accepted)))
@@ -113,14 +113,14 @@ fn explained(fault: Fault, login: &Login, method: &str, gap: LoginGap) -> Fault 
                 .cause(format!("no binding rule of \"{method}\" matches a {}, and Consul refuses a login that binds nothing", noun(login)))
                 .seen(consul::binding_rules(method), "none matches")
                 .fix(Risk::Safe, "add the rule")
-                .run(["consul", "acl", "binding-rule", "create"].map(String::from).into_iter().chain(flags))
+                .command(["consul", "acl", "binding-rule", "create"].map(String::from).into_iter().chain(flags))
         }
         LoginGap::NoRole(role) => fault
             .merge((kind, &role), format!("jobs {{names}} cannot log in to Consul, which has no role \"{role}\""))
             .cause(format!("its binding rule names the role \"{role}\", which does not exist, and Consul refuses a login that binds nothing"))
             .seen(consul::role(&role), "not found")
             .fix(Risk::Safe, "create the role, with a policy that grants what these tasks read")
-            .run(["consul", "acl", "role", "create", &format!("-name={role}"), "-policy-name=POLICY"]),
+            .command(["consul", "acl", "role", "create", &format!("-name={role}"), "-policy-name=POLICY"]),
     }
 }
 
@@ -134,7 +134,7 @@ fn unexplained(cluster: &Cluster, fault: Fault, method: &str, error: &Error) -> 
         _ => fault
             .cause(format!("Consul refuses its identity at the auth method \"{method}\""))
             .fix(Risk::Safe, "check the method, and that one of its binding rules selects this workload")
-            .run(["consul", "acl", "binding-rule", "list", &format!("-method={method}")]),
+            .command(["consul", "acl", "binding-rule", "list", &format!("-method={method}")]),
     };
     fault.likely()
 }
@@ -164,7 +164,7 @@ fn check_expiry(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
                 .cause("the auth method limits the life of its tokens, and Nomad logs in only once for each allocation")
                 .seen(consul::auth_method(name), format!("MaxTokenTTL is {ttl}"))
                 .fix(Risk::RestartsTasks, "remove MaxTokenTTL from the auth method, and replace the allocations")
-                .in_job(group.job, &login.path)
+                .in_job_file(group.job, &login.path)
                 .explains([State::TaskHindered(group.into())]);
             return Ok(Some(fault));
         }
@@ -195,7 +195,7 @@ fn check_vault(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     )
     .cause(format!("Vault refuses its identity, which asks for {role} with the audience {}", list(&identity.audience)))
         .fix(Risk::Safe, "check that the role exists at the client's vault.jwt_auth_backend_path, and that its bound_audiences and bound_claims fit")
-    .in_job(group.job, format!("{}/Tasks/{}/Vault", group.path(), task.name))
+    .in_job_file(group.job, format!("{}/Tasks/{}/Vault", group.path(), task.name))
     .likely();
     Ok(Some(not_started(cluster, group, &failures, fault)))
 }

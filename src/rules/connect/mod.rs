@@ -19,7 +19,7 @@ pub mod upstream_not_in_mesh;
 pub mod upstream_port_taken;
 pub mod wrong_local_port;
 
-use super::{Family, each};
+use super::{Family, for_each};
 use crate::facts::{Cluster, Seen};
 use crate::finding::{Fault, Subject};
 use crate::model::mesh::{self, Call, Member};
@@ -43,21 +43,21 @@ pub const FAMILY: Family = Family {
         listener_unmapped::RULE,
         protocol_mismatch::RULE,
     ],
-    foresee: mesh::foresee,
+    prefetch: mesh::prefetch,
 };
 
-fn each_member<'a, F: each::Faults>(
+fn each_member<'a, F: for_each::Faults>(
     cluster: &'a Cluster,
     check: fn(&'a Cluster, &Member<'a>) -> Seen<F>,
 ) -> Seen<Vec<Fault>> {
-    each::of(Member::in_scope(cluster), |member| check(cluster, &member))
+    for_each::of(Member::in_scope(cluster), |member| check(cluster, &member))
 }
 
-fn each_call<'a, F: each::Faults>(
+fn each_call<'a, F: for_each::Faults>(
     cluster: &'a Cluster,
     check: fn(&'a Cluster, &Call<'a>) -> Seen<F>,
 ) -> Seen<Vec<Fault>> {
-    each::of(Member::in_scope(cluster).flat_map(|member| member.calls()), |call| {
+    for_each::of(Member::in_scope(cluster).flat_map(|member| member.calls()), |call| {
         check(cluster, &call)
     })
 }

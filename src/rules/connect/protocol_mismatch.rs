@@ -34,7 +34,7 @@ fn check_protocol(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
         .cause("Consul refuses a listener whose service has another protocol, so Nomad refuses the job when it is submitted")
         .seen(consul::config_entries(set_by.unwrap_or("service-defaults"), ""), seen)
         .fix(Risk::Safe, format!("set the listener's protocol to \"{spoken}\", or first write a service-defaults entry for \"{to}\" with Protocol = \"{wanted}\""))
-        .in_job(gateway.group().job, &call.path);
+        .in_job_file(gateway.group().job, &call.path);
     Ok(Some(fault))
 }
 
@@ -59,7 +59,7 @@ fn check_hosts(_: &Cluster, call: &Call) -> Seen<Option<Fault>> {
             "unless a load balancer on port 80 or 443 stands in front, add \"{with_port}\" to hosts"
         ),
     )
-    .in_job(call.from.group().job, call.path.replace("/Name", "/Hosts"))
+    .in_job_file(call.from.group().job, call.path.replace("/Name", "/Hosts"))
     .likely();
     Ok(Some(fault))
 }

@@ -14,7 +14,7 @@ pub fn first<'a>(
     check: fn(&Proxy<'a>) -> Seen<Option<Fault>>,
 ) -> Seen<Option<Fault>> {
     let diagnose = |proxy| Ok(check(proxy)?.map(|fault| with_symptoms(fault, proxy)));
-    Ok(each::of(&member.suspects(cluster)?, diagnose)?.into_iter().next())
+    Ok(for_each::of(&member.suspects(cluster)?, diagnose)?.into_iter().next())
 }
 
 /// Only a closed port shows that the proxy fails. Otherwise the fault is a forecast.
@@ -23,7 +23,7 @@ pub fn first<'a>(
 pub fn new(proxy: &Proxy, symptom: impl Hash, predicate: &str) -> Fault {
     let (member, group) = (&proxy.member, proxy.member.group());
     let running = member.running(proxy.cluster).unwrap_or_default();
-    let alike = running.iter().filter(|(_, standing)| *standing == proxy.standing);
+    let alike = running.iter().filter(|(_, proxy_state)| *proxy_state == proxy.proxy_state);
     let nodes =
         alike.map(|(alloc, _)| &alloc.node_name).chain([&proxy.node.name]).unique().collect_vec();
     let fault = Fault::warning(member, format!("{member} on {} {predicate}", list(&nodes)))
@@ -32,18 +32,18 @@ pub fn new(proxy: &Proxy, symptom: impl Hash, predicate: &str) -> Fault {
             format!("on {}, each proxy of jobs {{names}} {predicate}", list(&nodes)),
         )
         .also(nodes.into_iter().map(|name| Subject::node(name)))
-        .in_job(group.job, member.path(""));
-    if !proxy.is_deaf() {
+        .in_job_file(group.job, member.path(""));
+    if !proxy.is_not_listening() {
         return fault.likely();
     }
     Fault { severity: Severity::Error, ..fault }
-        .settling(proxy.is_fresh())
+        .note_while(proxy.is_fresh())
         .explains([State::CheckHindered(group.into())])
 }
 
 /// These come last, because the text form shows only the first few pieces of evidence.
 fn with_symptoms(fault: Fault, proxy: &Proxy) -> Fault {
-    let Some(alloc) = proxy.alloc.filter(|_| proxy.is_deaf()) else { return fault };
+    let Some(alloc) = proxy.alloc.filter(|_| proxy.is_not_listening()) else { return fault };
     fault
         .with(proxy.complaint(), |fault, complaint| {
             fault.seen(format!("log of {}", proxy.task_name()), complaint.text())
@@ -68,7 +68,9 @@ pub fn not_started(
                 format!("allocation {} on {}", first.alloc.short_id(), first.alloc.node_name);
             fault.seen(source, first.alloc.quote(&first.event.message, "status"))
         })
-        .settling(!failures.is_empty() && failures.iter().all(|failure| failure.is_fresh(cluster)))
+        .note_while(
+            !failures.is_empty() && failures.iter().all(|failure| failure.is_fresh(cluster)),
+        )
         .explains([State::TaskHindered(group.into())])
 }
 
@@ -85,14 +87,15 @@ pub fn client_of(proxy: &Proxy) -> String {
 pub fn replacing(fault: Fault, proxy: &Proxy) -> Fault {
     let job = proxy.member.group().job_key();
     fault.with(proxy.alloc, |fault, alloc| {
-        fault.run(job.command(&["alloc", "stop"], &[alloc.short_id()]))
+        fault.command(job.command(&["alloc", "stop"], &[alloc.short_id()]))
     })
 }
 
 pub fn reading_log(fault: Fault, proxy: &Proxy) -> Fault {
     let job = proxy.member.group().job_key();
     fault.with(proxy.alloc, |fault, alloc| {
-        fault
-            .run(job.command(&["alloc", "logs"], &["-stderr", alloc.short_id(), proxy.task_name()]))
+        fault.command(
+            job.command(&["alloc", "logs"], &["-stderr", alloc.short_id(), proxy.task_name()]),
+        )
     })
 }

@@ -33,7 +33,7 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
     let fault = Fault::error(member, format!("the Nomad servers cannot create a Consul token for {member}"))
         .cause("without a workload identity, a server creates each proxy's token with its own consul.token, and Consul refuses that")
         .fix(Risk::MayInterrupt, "give the servers a consul.token whose policy has acl = \"write\", and restart them")
-        .in_job(member.group().job, member.path(""))
+        .in_job_file(member.group().job, member.path(""))
         .likely();
     Ok(Some(proxy_fault::not_started(cluster, member.group(), &failures, fault)))
 }
@@ -55,7 +55,7 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
             tokenless(proxy, gap, "seems to get no Consul token")
                 .cause(format!("its Nomad client, which cannot be reached from here, probably has no consul.token. {GATE}"))
                 .fix(Risk::RestartsTasks, advice)
-                .run(["nclu", "connect", "--namespace", &job.namespace, &job.id])
+                .command(["nclu", "connect", "--namespace", &job.namespace, &job.id])
                 .likely()
         }
         TokenGap::StartedWithout => replacing(
@@ -90,8 +90,8 @@ fn client_has_none(proxy: &Proxy) -> Fault {
     let fault = tokenless(proxy, TokenGap::ClientHasNone, "gets no Consul token")
         .cause(format!("{GATE}, and the consul block of {} has none. The Consul agent's default token lets Nomad register services, which hides this", proxy.node.name))
         .fix(Risk::RestartsTasks, format!("set consul.token in the Nomad client's config on {} to a token with this policy (no management token is needed), restart the client, and replace the allocation", proxy.node.name))
-        .run(["consul", "acl", "policy", "create", "-name=nomad-client", "-rules", CLIENT_RULES])
-        .run(["consul", "acl", "token", "create", "-policy-name=nomad-client"]);
+        .command(["consul", "acl", "policy", "create", "-name=nomad-client", "-rules", CLIENT_RULES])
+        .command(["consul", "acl", "token", "create", "-policy-name=nomad-client"]);
     replacing(fault, proxy)
 }
 
@@ -111,7 +111,7 @@ fn no_identity(proxy: &Proxy) -> Fault {
             Risk::RestartsTasks,
             format!("let workloads log in to Consul, set `consul {{ service_identity {{ aud = [\"consul.io\"] }} }}` on the servers, restart them, and submit the job again{also}"),
         )
-        .run(["nomad", "setup", "consul"])
+        .command(["nomad", "setup", "consul"])
 }
 
 fn refused(proxy: &Proxy, source: TokenSource) -> Fault {

@@ -26,7 +26,8 @@ fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
     let written =
         format!("local port {} leads to \"{}\"{place}", upstream.local_bind_port, call.to);
     let fault = dead_end::fault(cluster, call.into(), &caller, &call.to, &reach);
-    Ok(fault.map(|fault| dead_end::in_job(fault, call, &reach).seen(job_of(&call.from), written)))
+    Ok(fault
+        .map(|fault| dead_end::in_job_file(fault, call, &reach).seen(job_of(&call.from), written)))
 }
 
 #[cfg(test)]
@@ -56,8 +57,8 @@ mod tests {
 
     #[test]
     fn a_file_is_judged_by_a_snapshot_that_never_asked_for_its_upstream() {
-        let spot = drafting("paymants-api").fires(&RULE, &[]).spot.unwrap();
-        assert_eq!(spot.replacement.as_deref(), Some("payments-api"));
+        let job_location = drafting("paymants-api").fires(&RULE, &[]).job_location.unwrap();
+        assert_eq!(job_location.replacement.as_deref(), Some("payments-api"));
         drafting("payments-api").silent(&RULE);
     }
 

@@ -24,7 +24,7 @@ fn check(_: &Cluster, call: &Call) -> Seen<Option<Fault>> {
         .cause("only one of the two can listen there, and it gets the calls that are meant for the other")
         .seen(job_of(member), format!("local_bind_port is {port}, and so is the port of service \"{service}\""))
         .fix(Risk::RestartsTasks, "give the upstream another local_bind_port, and have the application call that")
-        .in_job(member.group().job, call.path.replace("/DestinationName", "/LocalBindPort"));
+        .in_job_file(member.group().job, call.path.replace("/DestinationName", "/LocalBindPort"));
     Ok(Some(fault))
 }
 

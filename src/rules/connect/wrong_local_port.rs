@@ -38,7 +38,7 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
         .seen(job_of(member), format!("the service's port is \"{label}\", which maps {host_port} to {to}"))
         .with(wrong, |fault, wrong| fault.seen(consul::mesh_instances(&member.name, ""), format!("LocalServicePort is {wrong}")))
         .fix(Risk::RestartsTasks, format!("set port = \"{to}\" on the service, or keep the label and set local_service_port = {to} in sidecar_service.proxy"))
-        .in_job(member.group().job, format!("{}/PortLabel", member.service.path()))
+        .in_job_file(member.group().job, format!("{}/PortLabel", member.service.path()))
         .underlining(label, Some(&to));
     Ok(Some(fault))
 }
@@ -74,7 +74,7 @@ mod tests {
     fn the_file_alone_shows_it() {
         let fault = settled("mesh-7").linting("payments").offline().fires(&RULE, &["27115"]);
         assert_eq!(
-            (fault.severity, fault.spot.unwrap().replacement.as_deref()),
+            (fault.severity, fault.job_location.unwrap().replacement.as_deref()),
             (Severity::Warning, Some("8080"))
         );
     }

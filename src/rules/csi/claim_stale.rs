@@ -1,5 +1,5 @@
 use crate::facts::JobKey;
-use crate::model::placement::{CsiSnag, Need};
+use crate::model::placement::{CsiProblem, Need};
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{Case, each_case};
 use crate::snapshot::nomad::{Volume, short_id};
@@ -21,11 +21,11 @@ pub const RULE: Rule = Rule {
 const RELEASE: jiff::SignedDuration = jiff::SignedDuration::from_mins(10);
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let stale = each::cluster(cluster, |cluster| {
+    let stale = for_each::cluster(cluster, |cluster| {
         let is_exclusive = |volume: &&Volume| {
             volume.is_claimed() && volume.access_mode != "multi-node-multi-writer"
         };
-        each::of(cluster.get_some(nomad::volumes())?.iter().filter(is_exclusive), |volume| {
+        for_each::of(cluster.get_some(nomad::volumes())?.iter().filter(is_exclusive), |volume| {
             stale(cluster, volume)
         })
     });
@@ -51,8 +51,8 @@ fn stale(cluster: &Cluster, listed: &Volume) -> Seen<Option<Fault>> {
         .cause(format!("that allocation {state}, and its claim was never released"))
         .seen(read(), format!("{id} holds a claim"))
         .fix(Risk::RisksData, "with the plugins healthy and the old node known not to be writing, detach the volume from that node")
-        .with(holder, |fault, alloc| fault.run(owner.command(&["volume", "detach"], &[volume, &alloc.node_id])))
-        .settling(holder.is_some_and(|alloc| cluster.age(alloc.modify_time) < RELEASE))
+        .with(holder, |fault, alloc| fault.command(owner.command(&["volume", "detach"], &[volume, &alloc.node_id])))
+        .note_while(holder.is_some_and(|alloc| cluster.age(alloc.modify_time) < RELEASE))
         .caused_by(holder.map(|alloc| State::NodeDown(alloc.node_id.clone())))
         .explains([State::VolumeClaimed(volume.clone())])
         .explains(users.into_iter().map(|group| State::TaskHindered(group.into())));
@@ -60,14 +60,14 @@ fn stale(cluster: &Cluster, listed: &Volume) -> Seen<Option<Fault>> {
 }
 
 fn waiting(case: &Case) -> Seen<Option<Fault>> {
-    let Need::CsiVolume { id, plugin, snag: CsiSnag::Claimed } = case.blame.need else {
+    let Need::CsiVolume { id, plugin, problem: CsiProblem::Claimed } = case.blame.need else {
         return Ok(None);
     };
     let fault = case
         .fault(format!("{} waits for CSI volume \"{id}\", which is claimed", case.group))
         .also([Subject::new(Kind::Plugin, plugin)])
         .cause(format!("the volume takes one writer, and is {}", case.blame.nodes[0].1.has))
-        .in_job(case.group.job, format!("{}/Volumes", case.group.path()))
+        .in_job_file(case.group.job, format!("{}/Volumes", case.group.path()))
         .underlining(id, None)
         .fix(
             Risk::RestartsTasks,

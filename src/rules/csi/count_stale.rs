@@ -1,4 +1,4 @@
-use crate::model::csi::{Recount, recount};
+use crate::model::csi::{PluginCount, plugin_count};
 use crate::parse::version::at_least;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Plugin;
@@ -17,20 +17,20 @@ pub const RULE: Rule = Rule {
         nothing. Running the same file again does not help, nor does `nomad system reconcile \
         summaries`.",
     check: |cluster| {
-        each::cluster(cluster, |cluster| {
-            each::of(cluster.plugins()?, |plugin| check(cluster, plugin))
+        for_each::cluster(cluster, |cluster| {
+            for_each::of(cluster.plugins()?, |plugin| check(cluster, plugin))
         })
     },
 };
 
 fn check(cluster: &Cluster, plugin: &Plugin) -> Seen<Vec<Fault>> {
-    let stale = recount(cluster, plugin)?.into_iter().filter(Recount::is_stale);
-    Ok(stale.map(|recount| fault(cluster, plugin, &recount)).collect())
+    let stale = plugin_count(cluster, plugin)?.into_iter().filter(PluginCount::is_stale);
+    Ok(stale.map(|plugin_count| fault(cluster, plugin, &plugin_count)).collect())
 }
 
-fn fault(cluster: &Cluster, plugin: &Plugin, recount: &Recount) -> Fault {
-    let Recount { side, stored, real, .. } = recount;
-    let miscounted: Vec<_> = recount
+fn fault(cluster: &Cluster, plugin: &Plugin, plugin_count: &PluginCount) -> Fault {
+    let PluginCount { side, stored, real, .. } = plugin_count;
+    let miscounted: Vec<_> = plugin_count
         .by_job
         .iter()
         .filter_map(|(job, &(stored, real))| {
@@ -38,7 +38,7 @@ fn fault(cluster: &Cluster, plugin: &Plugin, recount: &Recount) -> Fault {
         })
         .collect();
     let is_behind = |group: &&Group| miscounted.iter().any(|(job, ..)| **job == group.job_key());
-    let group = *recount.groups.iter().find(is_behind).unwrap_or(&recount.groups[0]);
+    let group = *plugin_count.groups.iter().find(is_behind).unwrap_or(&plugin_count.groups[0]);
     let (job, blocks) = (
         group.job_key(),
         cluster.server_version().is_ok_and(|version| !at_least(version, [0, 11, 2])),
@@ -57,7 +57,7 @@ fn fault(cluster: &Cluster, plugin: &Plugin, recount: &Recount) -> Fault {
     let fault =
         Fault::new(if blocks { Severity::Error } else { Severity::Warning }, subject, summary)
             .also([group])
-            .settling(recount.is_fresh)
+            .note_while(plugin_count.is_fresh)
             .cause(format!(
                 "nothing is down: Nomad kept an earlier count of {}; {meaning}",
                 miscounted.first().map_or(&job, |(job, ..)| job)
@@ -76,13 +76,13 @@ fn fault(cluster: &Cluster, plugin: &Plugin, recount: &Recount) -> Fault {
             format!("{stored} expected of {job}, which wants {real}"),
         )
     });
-    match miscounted.iter().find(|(job, ..)| recount.groups.iter().all(|group| group.job_key() != **job)) {
+    match miscounted.iter().find(|(job, ..)| plugin_count.groups.iter().all(|group| group.job_key() != **job)) {
         _ if blocks => fault.fix(Risk::RestartsTasks, "upgrade to Nomad 0.11.2 or later; until then, purge every job of the plugin and run it again"),
         Some((gone, ..)) => fault.fix(Risk::Safe, format!("run {gone} once more with this plugin and count = 0, then remove it")),
         None if group.job.is_system() => fault.fix(Risk::RestartsTasks, format!("make a new version of {job}, by any change to its meta, so that Nomad counts it afresh")),
         None => fault
             .fix(Risk::Safe, "scale the job to its present count: that makes a new version, which is counted afresh")
-            .run(job.command(&["job", "scale"], &[&job.id, &group.name, &group.count.to_string()])),
+            .command(job.command(&["job", "scale"], &[&job.id, &group.name, &group.count.to_string()])),
     }
 }
 

@@ -22,5 +22,5 @@ pub const FAMILY: Family = Family {
         volume_not_found::RULE,
         topology_mismatch::RULE,
     ],
-    foresee: |_| (),
+    prefetch: |_| (),
 };

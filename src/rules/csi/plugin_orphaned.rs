@@ -1,4 +1,4 @@
-use crate::model::csi::recount;
+use crate::model::csi::plugin_count;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Plugin;
 
@@ -12,14 +12,14 @@ pub const RULE: Rule = Rule {
     fix: "For a service job, add a group with `count = 0` that names the old ID, remove it again, \
         and run `nomad system gc`. A system job must run once with the old ID and be purged.",
     check: |cluster| {
-        each::cluster(cluster, |cluster| {
-            each::of(cluster.plugins()?, |plugin| check(cluster, plugin))
+        for_each::cluster(cluster, |cluster| {
+            for_each::of(cluster.plugins()?, |plugin| check(cluster, plugin))
         })
     },
 };
 
 fn check(cluster: &Cluster, plugin: &Plugin) -> Seen<Option<Fault>> {
-    let sides = recount(cluster, plugin)?;
+    let sides = plugin_count(cluster, plugin)?;
     if sides.iter().any(|side| !side.groups.is_empty() || side.real.healthy > 0) {
         return Ok(None);
     }
@@ -69,7 +69,7 @@ fn check(cluster: &Cluster, plugin: &Plugin) -> Seen<Option<Fault>> {
         "{} no longer declares this ID, but Nomad still expects it, and so never collects it",
         list(&jobs)
     ));
-    Ok(Some(fault.fix(risk, fix).run(["nomad", "system", "gc"])))
+    Ok(Some(fault.fix(risk, fix).command(["nomad", "system", "gc"])))
 }
 
 #[cfg(test)]

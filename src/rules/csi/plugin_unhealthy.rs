@@ -1,5 +1,5 @@
-use crate::model::csi::{Recount, recount};
-use crate::model::placement::{CsiSnag, Need};
+use crate::model::csi::{PluginCount, plugin_count};
+use crate::model::placement::{CsiProblem, Need};
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{Case, each_case};
 use crate::snapshot::nomad::Plugin;
@@ -17,21 +17,23 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let down = each::cluster(cluster, |cluster| {
-        each::of(cluster.plugins()?, |plugin| down(cluster, plugin))
+    let down = for_each::cluster(cluster, |cluster| {
+        for_each::of(cluster.plugins()?, |plugin| down(cluster, plugin))
     });
     Ok([down?, each_case(cluster, waiting)?].concat())
 }
 
 fn down(cluster: &Cluster, plugin: &Plugin) -> Seen<Vec<Fault>> {
     let id = &plugin.id;
-    let fault = |Recount { side, stored, real, groups, is_changing, is_fresh, .. }: Recount| {
-        let volumes = cluster.volumes_of(id).unwrap_or_default();
-        let volumes = (!volumes.is_empty()).then(|| list(volumes.iter().map(|volume| &volume.id)));
-        let severity = if real.healthy == 0 { Severity::Error } else { Severity::Warning };
-        let keys = || groups.iter().map(|&group| group.into());
-        let job = groups[0].job_key();
-        Fault::new(
+    let fault =
+        |PluginCount { side, stored, real, groups, is_changing, is_fresh, .. }: PluginCount| {
+            let volumes = cluster.volumes_of(id).unwrap_or_default();
+            let volumes =
+                (!volumes.is_empty()).then(|| list(volumes.iter().map(|volume| &volume.id)));
+            let severity = if real.healthy == 0 { Severity::Error } else { Severity::Warning };
+            let keys = || groups.iter().map(|&group| group.into());
+            let job = groups[0].job_key();
+            Fault::new(
             severity,
             Subject::new(Kind::Plugin, id).part(side),
             format!("CSI plugin \"{id}\" has {real} {side}s healthy"),
@@ -52,22 +54,22 @@ fn down(cluster: &Cluster, plugin: &Plugin) -> Seen<Vec<Fault>> {
             Risk::Safe,
             "mend the plugin's job; if its task runs, check the socket's path against mount_dir",
         )
-        .run(job.command(&["job", "status"], &[&job.id]))
-        .settling(is_changing || is_fresh)
+        .command(job.command(&["job", "status"], &[&job.id]))
+        .note_while(is_changing || is_fresh)
         .caused_by(keys().map(State::NotRunning).chain(keys().map(State::TaskHindered)))
         .explains([State::PluginDown(id.clone())])
-    };
-    Ok(recount(cluster, plugin)?.into_iter().filter(Recount::is_down).map(fault).collect())
+        };
+    Ok(plugin_count(cluster, plugin)?.into_iter().filter(PluginCount::is_down).map(fault).collect())
 }
 
 fn waiting(case: &Case) -> Seen<Option<Fault>> {
-    let Need::CsiVolume { id, plugin, snag } = case.blame.need else { return Ok(None) };
-    let (cause, fix) = match snag {
-        CsiSnag::ControllerDown => (
+    let Need::CsiVolume { id, plugin, problem } = case.blame.need else { return Ok(None) };
+    let (cause, fix) = match problem {
+        CsiProblem::ControllerDown => (
             "the volume cannot be scheduled while its plugin has no healthy instance",
             "mend the plugin's controller job",
         ),
-        CsiSnag::NodePlugin => (
+        CsiProblem::NodePlugin => (
             "no suitable node has a healthy node plugin with room for it",
             "run the node plugin on those nodes, or correct the volume's plugin_id",
         ),
@@ -77,7 +79,7 @@ fn waiting(case: &Case) -> Seen<Option<Fault>> {
         .fault(format!("{} waits for volume \"{id}\" of CSI plugin \"{plugin}\"", case.group))
         .also([Subject::new(Kind::Plugin, plugin)])
         .cause(cause)
-        .in_job(case.group.job, format!("{}/Volumes", case.group.path()))
+        .in_job_file(case.group.job, format!("{}/Volumes", case.group.path()))
         .underlining(id, None)
         .fix(Risk::Safe, fix)
         .caused_by([State::PluginDown(plugin.clone())]);

@@ -1,4 +1,4 @@
-use crate::model::placement::{CsiSnag, Need};
+use crate::model::placement::{CsiProblem, Need};
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{Case, each_case};
 
@@ -14,7 +14,7 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(case: &Case) -> Seen<Option<Fault>> {
-    let Need::CsiVolume { id, plugin, snag: CsiSnag::Topology } = case.blame.need else {
+    let Need::CsiVolume { id, plugin, problem: CsiProblem::Topology } = case.blame.need else {
         return Ok(None);
     };
     let namespace = case.group.job_key().namespace;
@@ -31,7 +31,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .fault(format!("no node for {} can reach CSI volume \"{id}\"", case.group))
         .also([Subject::new(Kind::Plugin, plugin)])
         .cause(format!("the volume is in {}, and no suitable node is", zones.join(" or ")))
-        .in_job(case.group.job, format!("{}/Volumes", case.group.path()))
+        .in_job_file(case.group.job, format!("{}/Volumes", case.group.path()))
         .underlining(id, None)
         .fix(Risk::Safe, "add a node in that zone, or let the job run on one that is there");
     Ok(Some(fault))

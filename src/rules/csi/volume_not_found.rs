@@ -1,4 +1,4 @@
-use crate::model::placement::{CsiSnag, Need};
+use crate::model::placement::{CsiProblem, Need};
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{Case, each_case};
 
@@ -15,7 +15,7 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(case: &Case) -> Seen<Option<Fault>> {
-    let Need::CsiVolume { id, snag: CsiSnag::NotFound, .. } = case.blame.need else {
+    let Need::CsiVolume { id, problem: CsiProblem::NotFound, .. } = case.blame.need else {
         return Ok(None);
     };
     let (job, all) = (case.group.job_key(), case.cluster.get(nomad::volumes())?);
@@ -41,10 +41,10 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     let fault = case
         .fault(format!("{} needs CSI volume \"{id}\", which does not exist", case.group))
         .cause(cause)
-        .in_job(case.group.job, format!("{}/Volumes", case.group.path()))
+        .in_job_file(case.group.job, format!("{}/Volumes", case.group.path()))
         .underlining(id.split('[').next().unwrap_or(id), meant)
         .fix(Risk::Safe, "correct source in the job; or register the volume in the job's namespace, and evaluate the job again")
-        .run(job.command(&["job", "eval"], &[&job.id]));
+        .command(job.command(&["job", "eval"], &[&job.id]));
     let seen = format!("namespace {} has {}", job.namespace, list(own().map(|volume| &volume.id)));
     Ok(Some(Fault { evidence: Vec::new(), ..fault }.seen(nomad::volumes(), seen)))
 }

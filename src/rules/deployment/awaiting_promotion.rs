@@ -9,7 +9,7 @@ pub const RULE: Rule = Rule {
         somebody acts. It is a note.",
     not_a_fault: "Canaries that are not healthy yet.",
     fix: "`nomad deployment promote`, or set `auto_promote`.",
-    check: |cluster| each::job(cluster, check),
+    check: |cluster| for_each::job(cluster, check),
 };
 
 fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
@@ -28,7 +28,7 @@ fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
                 format!("{} healthy and not promoted", count(canaries, "canary allocation")),
             )
             .fix(Risk::RestartsTasks, "promote it, or give it up with `nomad deployment fail`")
-            .run(key.command(&["deployment", "promote"], &[short_id(&deployment.id)]))
+            .command(key.command(&["deployment", "promote"], &[short_id(&deployment.id)]))
         },
     ))
 }

@@ -18,5 +18,5 @@ pub const FAMILY: Family = Family {
         scheduler_config_ignored::RULE,
         scheduling_paused::RULE,
     ],
-    foresee: |_| (),
+    prefetch: |_| (),
 };

@@ -13,7 +13,7 @@ pub const RULE: Rule = Rule {
     not_a_fault: "A run that is younger than the period. An older one is a note until ten launches \
         have been skipped, or two and an hour has passed.",
     fix: "Unblock or stop that run.",
-    check: |cluster| each::job(cluster, check),
+    check: |cluster| for_each::job(cluster, check),
 };
 
 fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
@@ -59,10 +59,10 @@ fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
             duration(period)
         ),
     )
-    .in_job(job, "Periodic")
+    .in_job_file(job, "Periodic")
     .fix(Risk::RestartsTasks, "find out what holds that run, or stop it")
-    .run(key.command(&["job", "stop"], &[&run.id]))
-    .settling(cluster.is_fresh(run.submit_time))
+    .command(key.command(&["job", "stop"], &[&run.id]))
+    .note_while(cluster.is_fresh(run.submit_time))
     .caused_by(
         groups
             .flat_map(|group| [State::NotRunning(group.into()), State::TaskHindered(group.into())]),

@@ -14,7 +14,7 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    Ok([each::group(cluster, memory_max)?, each::cluster(cluster, algorithm)?].concat())
+    Ok([for_each::group(cluster, memory_max)?, for_each::cluster(cluster, algorithm)?].concat())
 }
 
 fn memory_max(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
@@ -43,9 +43,12 @@ fn memory_max(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         .merge((), "memory_max of jobs {names} has no effect")
         .cause(cause)
         .seen(nomad::scheduler(), "MemoryOversubscriptionEnabled is false")
-        .in_job(group.job, format!("{}/Tasks/{}/Resources/MemoryMaxMB", group.path(), task.name))
+        .in_job_file(
+            group.job,
+            format!("{}/Tasks/{}/Resources/MemoryMaxMB", group.path(), task.name),
+        )
         .fix(Risk::RestartsTasks, "turn it on, then replace the allocations")
-        .run(["nomad", "operator", "scheduler", "set-config", "-memory-oversubscription=true"]);
+        .command(["nomad", "operator", "scheduler", "set-config", "-memory-oversubscription=true"]);
     Ok(Some(fault))
 }
 
@@ -66,7 +69,7 @@ fn algorithm(cluster: &Cluster) -> Seen<Option<Fault>> {
     .cause("default_scheduler_config applies only when a cluster first forms")
     .seen(nomad::scheduler(), format!("SchedulerAlgorithm is {actual}"))
     .fix(Risk::Safe, "set it through the API, if the file is what you want")
-    .run([
+    .command([
         "nomad",
         "operator",
         "scheduler",

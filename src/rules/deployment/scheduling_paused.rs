@@ -19,7 +19,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
             .cause(format!("somebody set -{flag}, which lasts across restarts and elections"))
             .seen(nomad::scheduler(), format!("{field} is true"))
             .fix(Risk::Safe, "clear it once the incident is over")
-            .run(["nomad", "operator", "scheduler", "set-config", &format!("-{flag}=false")])
+            .command(["nomad", "operator", "scheduler", "set-config", &format!("-{flag}=false")])
     };
     let paused = config.pause_eval_broker.then(|| {
         fault(

@@ -14,7 +14,7 @@ pub const RULE: Rule = Rule {
         was reverted. A failed one whose allocations all run by now is a note, as is a paused \
         one.",
     fix: "Mend the cause or raise the deadlines, and submit a new version.",
-    check: |cluster| each::job(cluster, check),
+    check: |cluster| for_each::job(cluster, check),
 };
 
 fn check(cluster: &Cluster, job: &Job) -> Seen<Vec<Fault>> {
@@ -23,7 +23,7 @@ fn check(cluster: &Cluster, job: &Job) -> Seen<Vec<Fault>> {
     let Some(deployment) = current.filter(|deployment| !deployment.awaits_promotion()) else {
         return Ok(Vec::new());
     };
-    each::of(Group::all_of(job), |group| of_group(cluster, group, deployment))
+    for_each::of(Group::all_of(job), |group| of_group(cluster, group, deployment))
 }
 
 fn of_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen<Option<Fault>> {
@@ -75,7 +75,7 @@ fn of_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen<Op
         Risk::RestartsTasks,
         "mend that and submit a new version, or go back with `nomad job revert`",
     )
-    .run(
+    .command(
         job.command(&["deployment", "status"], &[crate::snapshot::nomad::short_id(&deployment.id)]),
     )
     .caused_by([

@@ -54,7 +54,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
                 "jobs {{names}} need host network \"{name}\", which is not defined on their nodes"
             ),
         )
-        .in_job(group.job, format!("{}/Networks/0", group.path()))
+        .in_job_file(group.job, format!("{}/Networks/0", group.path()))
         .underlining(name, meant)
         .with((!having.is_empty()).then_some(&having), |fault, having| {
             fault.seen("/v1/node/:id", format!("{}: defined", list(having)))
@@ -70,7 +70,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         None => fault
             .cause("those agents have loaded no such host_network block: it was never written, it is in a file that they do not read, or they have not been restarted since")
             .fix(Risk::RestartsClient, format!("add host_network \"{name}\" to the client block there, and restart the agent; on one of those nodes, nclu shows whether a file has it already"))
-            .run(["nclu", "config"]),
+            .command(["nclu", "config"]),
     }))
 }
 

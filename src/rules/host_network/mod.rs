@@ -9,5 +9,5 @@ pub const FAMILY: Family = Family {
     name: "host-network",
     title: "Host networks",
     rules: &[missing::RULE, unmatched::RULE],
-    foresee: |_| (),
+    prefetch: |_| (),
 };

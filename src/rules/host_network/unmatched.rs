@@ -63,7 +63,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .cause(cause).same_cause((&network.cidr, &network.interface, matches_now))
         .seen(nomad::node(&node.id), format!("\"{name}\" is every address {}", wanted(network)))
         .seen(source, format!("{} has {}", node.name, addresses.collect::<Vec<_>>().join(", ")))
-        .in_job(group.job, format!("{}/Networks/0", group.path()))
+        .in_job_file(group.job, format!("{}/Networks/0", group.path()))
         .underlining(name, None)
         .fix(Risk::RestartsClient, format!("make host_network \"{name}\" cover an address that the node has, and restart the client once that interface is up"))
         .caused_by(case.lost(format!("client.host_network.{name}")));

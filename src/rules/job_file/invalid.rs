@@ -1,5 +1,5 @@
 use crate::facts::JobKey;
-use crate::model::job_file::note_doubts;
+use crate::model::job_file::list_unknown_values;
 use crate::parse::job::ProblemKind;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::{Job, Task};
@@ -19,14 +19,14 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    cluster.proposed_files().iter().for_each(|file| note_doubts(cluster, file));
+    cluster.proposed_files().iter().for_each(|file| list_unknown_values(cluster, file));
     let cause = "`nomad job run` stops at this, and submits nothing";
     let mut faults =
         super::faults(cluster, ProblemKind::Invalid, Severity::Error, cause, "mend this line");
     let jobs = || cluster.proposed_files().iter().map(|file| &file.job);
-    faults.extend(each::of(jobs(), |job| namespace_missing(cluster, job))?);
-    faults.extend(each::of(jobs(), |job| vault_disabled(cluster, job))?);
-    faults.extend(each::of(jobs(), |job| type_changed(cluster, job))?);
+    faults.extend(for_each::of(jobs(), |job| namespace_missing(cluster, job))?);
+    faults.extend(for_each::of(jobs(), |job| vault_disabled(cluster, job))?);
+    faults.extend(for_each::of(jobs(), |job| type_changed(cluster, job))?);
     Ok(faults)
 }
 
@@ -43,10 +43,10 @@ fn namespace_missing(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
     )
     .cause("the servers refuse a job in a namespace that has not been created")
     .seen(nomad::namespaces(), list(&names))
-    .in_job(job, "Namespace")
+    .in_job_file(job, "Namespace")
     .underlining(&wanted, nearest(&wanted, names.iter().copied()))
     .fix(Risk::Safe, "name a namespace that exists, or create this one")
-    .run(["nomad", "namespace", "apply", &wanted]);
+    .command(["nomad", "namespace", "apply", &wanted]);
     Ok((!names.contains(&wanted.as_str())).then_some(fault))
 }
 
@@ -60,9 +60,9 @@ fn type_changed(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
         )
         .cause("the servers refuse to change the type of a job that they know, even a stopped one")
         .seen(nomad::jobs(), format!("{} has Type \"{}\"", stored.id, stored.r#type))
-        .in_job(job, "Type")
+        .in_job_file(job, "Type")
         .fix(Risk::RestartsTasks, "give the job another name, or purge the old one first")
-        .run(key.command(&["job", "stop"], &["-purge", &job.id]))
+        .command(key.command(&["job", "stop"], &["-purge", &job.id]))
     }))
 }
 
@@ -80,7 +80,7 @@ fn vault_disabled(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
     )
     .cause("the servers refuse a job with a vault block unless their own vault block is enabled")
     .seen(nomad::agent(), "vault is not enabled")
-    .in_job(job, format!("{}/Tasks/{}/Vault", group.path(), task.name))
+    .in_job_file(job, format!("{}/Tasks/{}/Vault", group.path(), task.name))
     .fix(Risk::Safe, "remove the block, or enable Vault on the servers and clients");
     Ok((config.server.enabled && config.vault().is_none_or(|vault| !vault.enabled))
         .then_some(fault))
@@ -160,7 +160,7 @@ mod tests {
         let fault = namespace
             .answer(nomad::namespaces(), json!([{"Name": "default"}]))
             .fires(&RULE, &["defualt"]);
-        assert_eq!(fault.spot.unwrap().replacement.as_deref(), Some("default"));
+        assert_eq!(fault.job_location.unwrap().replacement.as_deref(), Some("default"));
         on_a_cluster("new", "vault {}").fires(&RULE, &["Vault"]);
         on_a_cluster("payments", "type = \"batch\"").fires(&RULE, &["from service to batch"]);
         on_a_cluster("new", "type = \"batch\"").silent(&RULE);

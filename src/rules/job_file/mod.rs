@@ -25,7 +25,7 @@ pub const FAMILY: Family = Family {
         port_undefined::RULE,
         token_in_env::RULE,
     ],
-    foresee: |cluster| {
+    prefetch: |cluster| {
         drop((crate::model::job_file::Destination::of(cluster), cluster.get(nomad::namespaces())))
     },
 };

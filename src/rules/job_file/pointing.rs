@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use crate::facts::{Doubt, JobKey, Scope, Submission};
-use crate::finding::{Fault, Graph, Kind, Spot};
+use crate::facts::{JobKey, Scope, Submission, UnknownValue};
+use crate::finding::{Fault, Graph, JobLocation, Kind};
 use crate::parse::job::{Node, Secrets, UNKNOWN};
 use crate::rules::{Family, address, connect, registry, task, template};
 use crate::snapshot::endpoints::nomad;
@@ -44,7 +44,7 @@ fn for_proposal(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
         Some(file) => {
             !file.is_whole
                 || quotes_unknown(fault)
-                || file.doubts.iter().any(|doubt| bears_on(doubt, fault))
+                || file.unknown_values.iter().any(|unknown| bears_on(unknown, fault))
         }
         // A proposed job without a file is there only to be seen by the others.
         None => job_of(fault).is_some_and(|job| proposed.contains(&job)),
@@ -91,8 +91,11 @@ fn for_running(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
     let by_job = scope.job_files.iter().into_group_map_by(|file| JobKey::from(&file.job));
     point_all(faults, |fault| {
         let of_job = job_of(fault).and_then(|job| by_job.get(&job)).into_iter().flatten();
-        let spot = fault.spot.as_ref();
-        of_job.copied().filter(|file| spot.is_some_and(|spot| agrees(spot, file))).collect()
+        let job_location = fault.job_location.as_ref();
+        of_job
+            .copied()
+            .filter(|file| job_location.is_some_and(|job_location| agrees(job_location, file)))
+            .collect()
     })
 }
 
@@ -103,7 +106,8 @@ fn point_all<'f>(
 ) -> Vec<Fault> {
     let causes: HashSet<_> = Graph::new(&faults).roots().into_iter().collect();
     let pointed = faults.into_iter().enumerate().map(|(index, fault)| {
-        let underlines = fault.spot.as_ref().is_some_and(|spot| spot.text.is_some());
+        let underlines =
+            fault.job_location.as_ref().is_some_and(|job_location| job_location.text.is_some());
         let files =
             if underlines || causes.contains(&index) { files_of(&fault) } else { Vec::new() };
         files.into_iter().fold(fault, |fault, file| point(fault, file))
@@ -116,29 +120,34 @@ fn job_of(fault: &Fault) -> Option<JobKey> {
     let subject = fault.subjects.iter().find(|subject| subject.kind == Kind::Job);
     let of_subject =
         subject.map(|job| JobKey::new(job.namespace.as_deref().unwrap_or(""), &job.name));
-    match (&fault.spot, of_subject) {
-        (Some(spot), Some(parent)) if spot.job.id.starts_with(&format!("{}/", parent.id)) => {
+    match (&fault.job_location, of_subject) {
+        (Some(job_location), Some(parent))
+            if job_location.job.id.starts_with(&format!("{}/", parent.id)) =>
+        {
             Some(parent)
         }
-        (spot, of_subject) => spot.as_ref().map(|spot| spot.job.clone()).or(of_subject),
+        (job_location, of_subject) => {
+            job_location.as_ref().map(|job_location| job_location.job.clone()).or(of_subject)
+        }
     }
 }
 
-fn bears_on(doubt: &Doubt, fault: &Fault) -> bool {
-    let steps: Vec<_> = doubt.path.split('/').collect();
+fn bears_on(unknown: &UnknownValue, fault: &Fault) -> bool {
+    let steps: Vec<_> = unknown.path.split('/').collect();
     match steps[..] {
         // These decide which running job is replaced, and what the job may look up.
         ["Namespace" | "Region" | "ID" | "Type"] => {
             fault.evidence.iter().any(|seen| seen.source.contains("/v1/"))
                 && !address::FAMILY.has(fault.rule)
         }
-        ["TaskGroups", group, ..] if doubt.is_left_out => {
-            let elsewhere =
-                |spot: &Spot| spot.path.split('/').nth(1).is_some_and(|other| other != group);
+        ["TaskGroups", group, ..] if unknown.is_left_out => {
+            let elsewhere = |job_location: &JobLocation| {
+                job_location.path.split('/').nth(1).is_some_and(|other| other != group)
+            };
             let innermost =
                 steps.iter().rev().find_map(|step| READERS.iter().find(|(key, _)| key == step));
             innermost.is_some_and(|(_, families)| families.iter().any(|it| it.has(fault.rule)))
-                && !fault.spot.as_ref().is_some_and(elsewhere)
+                && !fault.job_location.as_ref().is_some_and(elsewhere)
         }
         _ => false,
     }
@@ -150,24 +159,30 @@ fn quotes_unknown(fault: &Fault) -> bool {
 }
 
 /// False if the file no longer holds what the fault is about.
-fn agrees(spot: &Spot, file: &Submission) -> bool {
+fn agrees(job_location: &JobLocation, file: &Submission) -> bool {
     let holds = |tree: &Node, text: &str| {
-        let node = tree.nearest(&spot.path);
+        let node = tree.nearest(&job_location.path);
         let spelt = serde_json::Value::from(text).to_string();
         node.find(text).is_some()
             || !node.is_known()
             || node.to_json().to_string().contains(&spelt[1..spelt.len() - 1])
     };
-    file.tree.as_ref().is_some_and(|tree| spot.text.as_ref().is_none_or(|text| holds(tree, text)))
+    file.tree
+        .as_ref()
+        .is_some_and(|tree| job_location.text.as_ref().is_none_or(|text| holds(tree, text)))
 }
 
 fn point(fault: Fault, file: &Submission) -> Fault {
     let Some(tree) = &file.tree else { return fault };
     let of_group = || Some(format!("TaskGroups/{}", fault.subjects[0].part.as_ref()?));
-    let path =
-        fault.spot.as_ref().map(|spot| spot.path.clone()).or_else(of_group).unwrap_or_default();
+    let path = fault
+        .job_location
+        .as_ref()
+        .map(|job_location| job_location.path.clone())
+        .or_else(of_group)
+        .unwrap_or_default();
     let (text, replacement) =
-        fault.spot.clone().map(|s| (s.text, s.replacement)).unwrap_or_default();
+        fault.job_location.clone().map(|s| (s.text, s.replacement)).unwrap_or_default();
     let node = tree.nearest(&path);
     // A last step into a text, such as a template, is one of its lines.
     let line = path.rsplit('/').next().and_then(|step| node.line(step.parse().ok()?));
@@ -213,7 +228,7 @@ mod tests {
     fn about_the_template(line: usize, text: &str) -> Vec<Fault> {
         let file = submission(&in_group(TEMPLATE));
         let fault = Fault::error(Subject::from(&file.job), "")
-            .in_job(&file.job, format!("TaskGroups/g/Tasks/u/Templates/0/EmbeddedTmpl/{line}"))
+            .in_job_file(&file.job, format!("TaskGroups/g/Tasks/u/Templates/0/EmbeddedTmpl/{line}"))
             .underlining(text, Some("api"));
         for_running(vec![fault], &Scope { job_files: vec![file], ..Scope::default() })
     }

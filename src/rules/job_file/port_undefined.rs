@@ -65,7 +65,7 @@ fn fault(group: Group, path: &str, prefix: &str, label: &str) -> Fault {
         "Nomad sets such variables only for the group's ports, which are: {}",
         list(ports())
     ))
-    .in_job(group.job, path)
+    .in_job_file(group.job, path)
     .underlining(&name, meant.as_deref())
     .fix(Risk::Safe, fix)
 }

@@ -31,7 +31,7 @@ fn check(group: Group, written: &Node) -> Vec<Fault> {
         let subject = Subject::from(group).part(task).part(name);
         Fault::note(subject, format!("task \"{task}\" of {group} has {name} in its env"))
             .cause("the servers store it in clear text, and show it to all who may read the job")
-            .in_job(group.job, format!("{}/Tasks/{task}/Env/{name}", group.path()))
+            .in_job_file(group.job, format!("{}/Tasks/{task}/Env/{name}", group.path()))
             .fix(Risk::Safe, "use a workload identity, or a template that reads a Nomad variable, and rotate the token")
     };
     held.map(fault).collect()

@@ -9,7 +9,7 @@ pub const RULE: Rule = Rule {
     not_a_fault: "A single machine, several agents on one, and a network that really is \
         172.17.0.0/16.",
     fix: "Set `advertise` in the agent's configuration, and restart it.",
-    check: |cluster| each::cluster(cluster, check),
+    check: |cluster| for_each::cluster(cluster, check),
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {

@@ -13,7 +13,7 @@ pub const RULE: Rule = Rule {
         Nomad starts no others. This is usually listed as the effect of the node's being down.",
     not_a_fault: "One that has a replacement, and a system job's, which belongs to its node.",
     fix: "Restore the node. If it is gone for good, stop the allocation so that it is replaced.",
-    check: |cluster| each::group(cluster, check),
+    check: |cluster| for_each::group(cluster, check),
 };
 
 fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
@@ -51,7 +51,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
             Risk::Safe,
             "restore the node, or find out whether the tasks still run there before replacing them",
         )
-        .settling(missed.iter().all(|alloc| cluster.is_fresh(alloc.modify_time)))
+        .note_while(missed.iter().all(|alloc| cluster.is_fresh(alloc.modify_time)))
         .caused_by(missed.iter().map(|alloc| State::NodeDown(alloc.node_id.clone())))
         .explains([State::NotRunning(group.into())]);
     Ok(Some(missed.iter().fold(fault, |fault, alloc| {

@@ -16,7 +16,7 @@ pub const RULE: Rule = Rule {
     not_a_fault: "An agent that has just started.",
     fix: "Use the servers' RPC port, 4647 by default, open it, and match the region and TLS \
         settings.",
-    check: |cluster| each::of([at_hand, on_this_host], |check| check(cluster)),
+    check: |cluster| for_each::of([at_hand, on_this_host], |check| check(cluster)),
 };
 
 const RPC_PORT: &str = "4647";
@@ -54,7 +54,7 @@ fn at_hand(cluster: &Cluster) -> Seen<Vec<Fault>> {
                 list(&servers)
             ),
         )
-        .settling(silence < cluster.scope.settle)
+        .note_while(silence < cluster.scope.settle)
         .caused_by([State::HandshakeFails, State::setting_lost(&stats.node_id, "client.servers")]);
     Ok(vec![fault])
 }
@@ -65,7 +65,7 @@ fn on_this_host(cluster: &Cluster) -> Seen<Vec<Fault>> {
         return Ok(Vec::new());
     }
     let host = cluster.get(local::host())?;
-    each::of(host.agents.iter().filter(|agent| agent.product == Product::Nomad), |agent| {
+    for_each::of(host.agents.iter().filter(|agent| agent.product == Product::Nomad), |agent| {
         let (Some(process), config) = (&agent.process, config::load(agent)) else {
             return Ok(None);
         };
@@ -98,7 +98,7 @@ fn on_this_host(cluster: &Cluster) -> Seen<Vec<Fault>> {
         let age = process.started.map(|started| host.age(started, cluster.snapshot));
         let fault = cut_off(&host.name, "is not among the cluster's nodes", &servers)
             .at(&setting.at, "no server has registered it")
-            .settling(age.is_some_and(|age| age < cluster.scope.settle));
+            .note_while(age.is_some_and(|age| age < cluster.scope.settle));
         Ok(servers.iter().any(is_ours).then_some(fault))
     })
 }

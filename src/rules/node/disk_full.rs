@@ -10,7 +10,7 @@ pub const RULE: Rule = Rule {
         `--node`, and those on which a task reports no space, are asked.",
     not_a_fault: "A large disk with a small share but plenty of room left.",
     fix: "Free space or inodes under the client's `data_dir`.",
-    check: |cluster| each::node(cluster, check),
+    check: |cluster| for_each::node(cluster, check),
 };
 
 const SMALL_CLUSTER: usize = 16;

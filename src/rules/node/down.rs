@@ -10,7 +10,7 @@ pub const RULE: Rule = Rule {
         the same name. One that held no work, or went over an hour ago, is a note unless a job still \
         waits for it.",
     fix: "Restore the agent or its network. If the machine is gone for good, `nomad system gc` forgets it.",
-    check: |cluster| each::node(cluster, check),
+    check: |cluster| for_each::node(cluster, check),
 };
 
 /// After this, whatever still suffers shows as an effect, and the node itself is history.
@@ -31,7 +31,7 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
         .cause("the servers get no heartbeat: the Nomad agent is dead, cut off from port 4647, or overloaded")
         .seen(nomad::nodes(), format!("{} ({}) has Status \"{}\"", node.name, node.address, node.status))
         .fix(Risk::Safe, "check that the machine is up, and read its Nomad agent's log")
-        .run(["nomad", "node", "status", "-verbose", &node.id])
+        .command(["nomad", "node", "status", "-verbose", &node.id])
         .caused_by([State::AgentCannotStart(node.id.clone())])
         .explains([State::NodeDown(node.id.clone()), State::NodeOut(node.id.clone())]);
     Ok(Some(fault))

@@ -13,7 +13,7 @@ pub const RULE: Rule = Rule {
     not_a_fault: "Steady progress. Batch work, which may run until the deadline, and system jobs, \
         which leave last.",
     fix: "Unblock the replacement, or stop the drain.",
-    check: |cluster| each::node(cluster, check),
+    check: |cluster| for_each::node(cluster, check),
 };
 
 /// A migration's default healthy_deadline.
@@ -66,9 +66,9 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
             format!("draining for {}; {deadline}", duration(cluster.age(drain.started_at))),
         )
         .fix(Risk::Safe, "make room for the replacement, or stop the drain")
-        .run(["nclu", "why", "--namespace", &group.job_key().namespace, &group.job.id])
-        .run(["nomad", "node", "drain", "-disable", &node.id])
-        .settling(cluster.is_fresh(drain.started_at))
+        .command(["nclu", "why", "--namespace", &group.job_key().namespace, &group.job.id])
+        .command(["nomad", "node", "drain", "-disable", &node.id])
+        .note_while(cluster.is_fresh(drain.started_at))
         .caused_by(keys().map(State::TaskHindered).chain(keys().map(State::CheckHindered)))
         .explains([State::NodeOut(node.id.clone())]);
     Ok(Some(fault))

@@ -9,7 +9,7 @@ pub const RULE: Rule = Rule {
     not_a_fault: "A drain that is under way. A node that is out on purpose is a note until a job \
         waits for it.",
     fix: "`nomad node eligibility -enable`.",
-    check: |cluster| each::node(cluster, check),
+    check: |cluster| for_each::node(cluster, check),
 };
 
 fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
@@ -35,7 +35,7 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
                 format!("{} has SchedulingEligibility \"ineligible\"{since}", node.name),
             )
             .fix(Risk::Safe, "make it eligible, if it is meant to be back")
-            .run(["nomad", "node", "eligibility", "-enable", &node.id])
+            .command(["nomad", "node", "eligibility", "-enable", &node.id])
             .explains([State::NodeOut(node.id.clone())]);
     Ok(Some(fault))
 }

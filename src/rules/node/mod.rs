@@ -22,5 +22,5 @@ pub const FAMILY: Family = Family {
         client_not_registered::RULE,
         advertise_unreachable::RULE,
     ],
-    foresee: |_| (),
+    prefetch: |_| (),
 };

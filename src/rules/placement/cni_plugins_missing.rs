@@ -28,7 +28,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .merge((), "jobs {names} need the CNI plugins, which are missing on their nodes").same_cause(folder)
         .cause(format!("bridge networking needs them, and {} found none or old ones in {place} when it started", row.name))
         .with(folder, |fault, folder| fault.seen(nomad::agent(), format!("{} has cni_path {folder}", row.name)))
-        .in_job(case.group.job, format!("{}/Networks/0/Mode", case.group.path()))
+        .in_job_file(case.group.job, format!("{}/Networks/0/Mode", case.group.path()))
         .fix(Risk::RestartsClient, "install the plugins there or point client.cni_path at them, then restart the client")
         .caused_by(case.lost("client.cni_path"));
     Ok(Some(fault))

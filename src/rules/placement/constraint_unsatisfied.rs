@@ -64,7 +64,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
                 format!("the nodes' {target} is {}", list(values.iter().map(|(value, _)| value)))
             }
         })
-        .in_job(case.group.job, &written.path)
+        .in_job_file(case.group.job, &written.path)
         .underlining(wrong, meant)
         .fix(
             Risk::Safe,

@@ -54,7 +54,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
             let read = nomad::job(&group.job.id, &group.job.namespace);
             fault.seen(read, format!("service \"{}\" has the provider consul", service.name))
         })
-        .in_job(group.job, service.map_or(group.path(), |service| service.path()))
+        .in_job_file(group.job, service.map_or(group.path(), |service| service.path()))
         .fix(
             if node.attribute("consul.version").is_some() {
                 Risk::MayInterrupt

@@ -38,7 +38,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
             format!("jobs {{names}} ask for {}, where there is no node for them", case.blame.need),
         )
         .cause(format!("the nodes are in {}", list(&existing)))
-        .in_job(case.group.job, path)
+        .in_job_file(case.group.job, path)
         .underlining(wanted, meant)
         .fix(Risk::Safe, fix)
         .caused_by(case.lost(key));

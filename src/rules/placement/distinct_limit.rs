@@ -30,7 +30,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     let fault = case
         .fault(format!("{group} wants more allocations than {} allows", case.blame.need))
         .cause(cause)
-        .in_job(group.job, &written.path)
+        .in_job_file(group.job, &written.path)
         .fix(Risk::Safe, "use a spread block in its place, lower the count, or add nodes");
     Ok(Some(fault))
 }

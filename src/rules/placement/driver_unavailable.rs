@@ -52,7 +52,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
             format!("jobs {{names}} need the {driver} driver, which does not work on their nodes"),
         )
         .cause(format!("a task uses {driver}, and the driver is {state}"))
-        .in_job(case.group.job, format!("{}/Tasks/{task}/Driver", case.group.path()))
+        .in_job_file(case.group.job, format!("{}/Tasks/{task}/Driver", case.group.path()))
         .underlining(driver, meant)
         .fix(risk, fix)
         .caused_by(case.lost(format!("plugin.{driver}")));

@@ -50,7 +50,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
             case.node_names()
         ))
         .cause(cause)
-        .in_job(group.job, format!("{}/Volumes/{label}/Source", group.path()))
+        .in_job_file(group.job, format!("{}/Volumes/{label}/Source", group.path()))
         .underlining(name, meant)
         .fix(risk, fix)
         .caused_by(case.lost(format!("client.host_volume.{name}")));

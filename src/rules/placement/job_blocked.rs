@@ -1,7 +1,7 @@
 use crate::facts::JobKey;
 use crate::model::placement::{Demand, Placement};
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{departed, severity};
+use crate::rules::unplaced::{nodes_out_of_service, severity};
 
 pub const RULE: Rule = Rule {
     id: "job-blocked",
@@ -13,7 +13,7 @@ pub const RULE: Rule = Rule {
     not_a_fault: "Failures that old evaluations keep after a fix. Nodes that a system job's own \
         datacenters, pool or constraints leave out, or that never had its driver, volume or device.",
     fix: "`nclu why JOB` shows every node against every requirement.",
-    check: |cluster| each::group(cluster, check),
+    check: |cluster| for_each::group(cluster, check),
 };
 
 fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
@@ -28,19 +28,19 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
             Some(demand @ Demand { blocked: Some((since, _)), .. }) => {
                 quoting_scheduler(Fault::error(group, waiting(group, &demand)), &demand)
                     .cause("the scheduler finds no node, and nclu could not see enough to say why")
-                    .settling(cluster.is_fresh(since))
+                    .note_while(cluster.is_fresh(since))
             }
             _ => return Ok(None),
         },
     };
     let key = JobKey::origin(group.job);
     let fault = fault
-        .in_job(group.job, group.path())
+        .in_job_file(group.job, group.path())
         .merge((), "jobs {names} cannot be placed in full")
         .caused_by([State::Unplaced(group.into())])
         .explains([State::NotRunning(group.into())])
         .fix(Risk::Safe, "see every node against every requirement")
-        .run(["nclu", "why", "--namespace", &key.namespace, &key.id]);
+        .command(["nclu", "why", "--namespace", &key.namespace, &key.id]);
     Ok(Some(fault))
 }
 
@@ -65,19 +65,19 @@ fn explained(cluster: &Cluster, group: Group, placement: &Placement) -> Fault {
     };
     let fault =
         quoting_scheduler(Fault::new(severity(cluster, group, placement), group, summary), demand)
-            .caused_by(departed(cluster, group, placement));
-    let absentees: Vec<_> = placement.absentees().map(|row| &row.name).collect();
+            .caused_by(nodes_out_of_service(cluster, group, placement));
+    let out_of_service: Vec<_> = placement.out_of_service().map(|row| &row.name).collect();
     match placement.blame().first() {
         _ if !placement.is_short() => fault
             .likely()
             .cause("nclu finds room for it and the scheduler does not: the reason is one that nclu does not model, such as a quota, a dynamic volume's state or free dynamic ports")
             .seen("nclu", format!("{} would take it", list(placement.rows.iter().filter(|row| row.room > 0).map(|row| &row.name)))),
         Some(blame) => fault.cause(format!("it needs {}", blame.need)),
-        None if absentees.is_empty() => fault.cause("the cluster has no client nodes").seen(nomad::nodes(), "the list is empty"),
+        None if out_of_service.is_empty() => fault.cause("the cluster has no client nodes").seen(nomad::nodes(), "the list is empty"),
         None => fault
             .cause("every node that suits it is out of service")
-            .seen(nomad::nodes(), format!("{} would suit it", list(&absentees)))
-            .also(absentees.into_iter().map(|name| Subject::node(name))),
+            .seen(nomad::nodes(), format!("{} would suit it", list(&out_of_service)))
+            .also(out_of_service.into_iter().map(|name| Subject::node(name))),
     }
 }
 

@@ -34,5 +34,5 @@ pub const FAMILY: Family = Family {
         node_fingerprint_wrong::RULE,
         job_blocked::RULE,
     ],
-    foresee: |_| (),
+    prefetch: |_| (),
 };

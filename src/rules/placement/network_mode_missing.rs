@@ -41,7 +41,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
             format!("jobs {{names}} need network mode {mode}, which is missing on their nodes"),
         )
         .cause(cause)
-        .in_job(case.group.job, format!("{}/Networks/0/Mode", case.group.path()))
+        .in_job_file(case.group.job, format!("{}/Networks/0/Mode", case.group.path()))
         .fix(Risk::RestartsClient, fix)
         .caused_by(case.lost("client.cni_config_dir"));
     Ok(Some(fault))

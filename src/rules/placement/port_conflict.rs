@@ -42,7 +42,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     let fault = case
         .fault(format!("{group} needs port {port}, which is not free on {}", case.node_names()))
         .cause(cause)
-        .in_job(group.job, format!("{}/Networks/0", group.path()))
+        .in_job_file(group.job, format!("{}/Networks/0", group.path()))
         .underlining(&port.to_string(), None)
         .fix(Risk::Safe, fix);
     Ok(Some(fault))

@@ -67,7 +67,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
             fault.merge(resource, format!("jobs {{names}} do not fit now: too few {unit} are left"))
         })
         .cause(cause)
-        .in_job(group.job, path)
+        .in_job_file(group.job, path)
         .fix(Risk::Safe, fix)
         .caused_by(case.blame.nodes.iter().map(|(row, _)| State::CapacityMisread(row.id.clone())));
     let may_evict =

@@ -38,7 +38,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .fault(format!("{} needs Vault, which is not detected on {}", case.group, case.node_names()))
         .merge((), "jobs {names} need Vault, which is not detected on their nodes").same_cause(link.map(|link| (link.enabled, link.addr.to_string())))
         .cause(cause)
-        .in_job(case.group.job, format!("{}/Tasks/{task}/Vault", case.group.path()))
+        .in_job_file(case.group.job, format!("{}/Tasks/{task}/Vault", case.group.path()))
         .fix(Risk::RestartsClient, "give the client a vault block with enabled = true and an address that it can reach, then restart it")
         .caused_by(case.lost("vault.enabled"))
         .caused_by(link.filter(|link| link.enabled && link.addr.contains(".consul")).map(|_| State::DnsBroken));

@@ -13,7 +13,9 @@ pub const RULE: Rule = Rule {
         machine that is no Nomad client is a note until a service has no other instance.",
     fix: "Start the agent, or open port 8301 (TCP and UDP) between the nodes. Nomad registers its \
         services again by itself.",
-    check: |cluster| Ok([each::cluster(cluster, failed)?, each::cluster(cluster, left)?].concat()),
+    check: |cluster| {
+        Ok([for_each::cluster(cluster, failed)?, for_each::cluster(cluster, left)?].concat())
+    },
 };
 
 /// The state of the Nomad client beside the Consul agent.
@@ -34,7 +36,7 @@ enum Agent {
 fn failed(cluster: &Cluster) -> Seen<Vec<Fault>> {
     cluster.consul()?;
     let checks = cluster.get_some(consul::critical_checks(""))?;
-    each::of(checks.iter().filter(|check| check.is_of_gossip()), |check: &Check| {
+    for_each::of(checks.iter().filter(|check| check.is_of_gossip()), |check: &Check| {
         let name = &check.node;
         let twins = Pairing::of(cluster)?.twins(cluster, name);
         let fault = match twins.iter().find(|node| node.is_ready()) {
@@ -42,7 +44,7 @@ fn failed(cluster: &Cluster) -> Seen<Vec<Fault>> {
             None => Fault::note(Subject::node(name), format!("the Consul agent on {name} is down"))
                 .merge(Client::Gone, "the Consul agents on {names} are gone")
                 .fix(Risk::Safe, "start the agent, or remove it if the machine is gone for good")
-                .run(["consul", "force-leave", name])
+                .command(["consul", "force-leave", name])
                 .caused_by(twins.iter().map(|node| State::NodeDown(node.id.clone()))),
         };
         let fault = fault
@@ -59,7 +61,7 @@ fn left(cluster: &Cluster) -> Seen<Vec<Fault>> {
         return Ok(Vec::new());
     }
     let pairing = Pairing::of(cluster)?;
-    each::of(pairing.suspects(cluster)?, |node: &Node| {
+    for_each::of(pairing.suspects(cluster)?, |node: &Node| {
         let Some(stub) = cluster.node_stub(&node.id)? else { return Ok(None) };
         let (source, seen) = match node.consul_name() {
             Some(name) => {

@@ -14,7 +14,7 @@ pub const RULE: Rule = Rule {
         It is a note while no job uses Consul.",
     fix: "Run a Consul agent with a name of its own beside each Nomad client, and point the client's \
         `consul.address` at it.",
-    check: |cluster| each::cluster(cluster, check),
+    check: |cluster| for_each::cluster(cluster, check),
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {

@@ -16,7 +16,7 @@ pub const RULE: Rule = Rule {
         on a server it shows little but Nomad. A lag of seconds.",
     fix: "Give the agent a token with `node:write` on itself, or remove the stale node that holds its \
         name. The agent's log names the refusal.",
-    check: |cluster| each::cluster(cluster, check),
+    check: |cluster| for_each::cluster(cluster, check),
 };
 
 /// How many nodes with unregistered allocations have their agent dialled.
@@ -27,7 +27,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let (own, pairing) = (&ours.agent()?.config.node_name, Pairing::of(cluster)?);
     let suspects = all_seen(pairing.unlisted.iter().take(DIALLED).map(|id| cluster.node(id)))?;
     let names = suspects.iter().filter_map(|node| node.consul_name()).chain([own.as_str()]);
-    each::of(names.unique(), |name| {
+    for_each::of(names.unique(), |name| {
         // An agent that is not in the catalog at all is down, as far as others can tell.
         let Some(catalog) = cluster.find(consul::node(name, ""))? else { return Ok(None) };
         let url = ours.url_of(&catalog.node)?;
@@ -43,7 +43,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
         let clients = suspects.iter().filter(|node| node.consul_name() == Some(name));
         let states = clients.map(|node| State::ConsulAgentFaulty(node.id.clone()));
         Ok(fault(cluster, catalog, url.as_deref(), &unsynced)?
-            .map(|fault| fault.settling(is_fresh).explains(states)))
+            .map(|fault| fault.note_while(is_fresh).explains(states)))
     })
 }
 
@@ -100,7 +100,7 @@ fn fault(
             .cause("another node ID holds the agent's name, as after its data folder was wiped or a machine was cloned")
             .seen(consul::agent().at(url), format!("its ID is {own_id}, and the catalog's {name} has {listed_id}"))
             .fix(Risk::MayInterrupt, "give the agent a name of its own, or remove the old node if it is gone")
-            .run(["consul", "force-leave", "-prune", name])
+            .command(["consul", "force-leave", "-prune", name])
     } else if agent.debug_config.acls_enabled {
         fault
             .likely()

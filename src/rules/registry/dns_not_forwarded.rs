@@ -17,8 +17,9 @@ pub const RULE: Rule = Rule {
     fix: "Forward the domain with systemd-resolved, dnsmasq or iptables, and give tasks in their own \
         network a resolver at an address that they can reach.",
     check: |cluster| {
-        let on_host = each::of(Lookup::sample(cluster), |lookup| host_resolver(cluster, &lookup));
-        Ok([each::group(cluster, loopback_resolver)?, on_host?].concat())
+        let on_host =
+            for_each::of(Lookup::sample(cluster), |lookup| host_resolver(cluster, &lookup));
+        Ok([for_each::group(cluster, loopback_resolver)?, on_host?].concat())
     },
 };
 
@@ -44,7 +45,7 @@ fn loopback_resolver(_: &Cluster, group: Group) -> Seen<Option<Fault>> {
             .cause("the task has a network of its own, in which a loopback address is the task and not the host")
             .seen(nomad::job(&group.job.id, ""), format!("task \"{}\" has the DNS server {server}", task.name))
             .fix(Risk::RestartsTasks, "name an address of the host on which a forwarder listens, such as ${attr.unique.network.ip-address}")
-            .in_job(group.job, path)
+            .in_job_file(group.job, path)
             .underlining(server, None);
         Some(fault.explains([State::DnsBroken]))
     }))
@@ -80,7 +81,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::rules::address::stories::offline;
+    use crate::rules::address::testing::offline;
     use crate::rules::testing::Fixture;
     use crate::snapshot::endpoints::local;
 

@@ -11,7 +11,7 @@ pub const RULE: Rule = Rule {
         another node than the job's could be asked, because each agent has its own tokens.",
     fix: "Make a token with `node:read` and `service:read`, and set it on each agent as \
         `acl.tokens.default` (from Consul 1.17, `acl.tokens.dns`), or give the anonymous token that policy.",
-    check: |cluster| each::of(Lookup::sample(cluster), |lookup| check(cluster, &lookup)),
+    check: |cluster| for_each::of(Lookup::sample(cluster), |lookup| check(cluster, &lookup)),
 };
 
 fn check(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {

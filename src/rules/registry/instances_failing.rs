@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{advice, as_ill_health, service_subject};
 use crate::facts::DeclaredService;
-use crate::model::registry::{FailedCheck, Listing, Offer};
+use crate::model::registry::{DeployedService, FailedCheck, Listing};
 use crate::rules::prelude::*;
 use crate::snapshot::consul::Check;
 use crate::snapshot::nomad::Alloc;
@@ -17,61 +17,63 @@ pub const RULE: Rule = Rule {
     not_a_fault: "An active and standby pair, where some of a job's instances pass. It is a note \
         while a rollout is within its deadline, and for maintenance mode and checks that only warn.",
     fix: "Mend the application or its check. `nclu address JOB` shows where each check goes.",
-    check: |cluster| each::service(cluster, check),
+    check: |cluster| for_each::service(cluster, check),
 };
 
 fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
-    let offer = if service.checks.is_empty() { None } else { Offer::of(cluster, service)? };
-    let Some(offer) = offer else { return Ok(None) };
-    let fault = match rejected(cluster, &offer)? {
-        None => outnumbered(cluster, &offer)?,
+    let deployed =
+        if service.checks.is_empty() { None } else { DeployedService::of(cluster, service)? };
+    let Some(deployed) = deployed else { return Ok(None) };
+    let fault = match rejected(cluster, &deployed)? {
+        None => outnumbered(cluster, &deployed)?,
         rejected => rejected,
     };
     let group = service.group;
-    Ok(fault.map(|fault| as_ill_health(fault.in_job(group.job, service.path()), group)))
+    Ok(fault.map(|fault| as_ill_health(fault.in_job_file(group.job, service.path()), group)))
 }
 
 /// An allocation has missed its deadline, and a check of it still fails.
-fn rejected(cluster: &Cluster, offer: &Offer) -> Seen<Option<Fault>> {
-    let marked = offer.listed().filter(|(alloc, _)| alloc.deployment_status.healthy == Some(false));
-    for (alloc, listing) in marked.take(Offer::CHECKS_SAMPLED) {
-        let failed = offer.failing_in(cluster, alloc, listing)?;
+fn rejected(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fault>> {
+    let marked =
+        deployed.listed().filter(|(alloc, _)| alloc.deployment_status.healthy == Some(false));
+    for (alloc, listing) in marked.take(DeployedService::CHECKS_SAMPLED) {
+        let failed = deployed.failing_in(cluster, alloc, listing)?;
         if !failed.is_empty() {
-            let group = offer.service.group;
+            let group = deployed.service.group;
             let summary = format!(
                 "version {} of {group} fails a check of service \"{}\"",
-                group.job.version, offer.name
+                group.job.version, deployed.name
             );
-            let is_hidden =
-                others(offer).next().is_some() || offer.failing_everywhere(cluster)?.is_empty();
-            return Ok(is_hidden.then(|| fault(offer, summary, (alloc, listing), &failed)));
+            let is_hidden = others(deployed).next().is_some()
+                || deployed.failing_everywhere(cluster)?.is_empty();
+            return Ok(is_hidden.then(|| fault(deployed, summary, (alloc, listing), &failed)));
         }
     }
     Ok(None)
 }
 
 /// Every instance of this version fails.
-fn outnumbered(cluster: &Cluster, offer: &Offer) -> Seen<Option<Fault>> {
+fn outnumbered(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fault>> {
     let is_passing =
         |(_, listing): (_, Listing)| listing.instance().is_some_and(|it| it.is_passing());
-    let Some(sample) = offer.listed().next() else { return Ok(None) };
-    let is_alone = offer.listed().count() == offer.listings.len();
-    if is_alone || offer.listed().any(is_passing) || others(offer).next().is_none() {
+    let Some(sample) = deployed.listed().next() else { return Ok(None) };
+    let is_alone = deployed.listed().count() == deployed.listings.len();
+    if is_alone || deployed.listed().any(is_passing) || others(deployed).next().is_none() {
         return Ok(None);
     }
-    let group = offer.service.group;
+    let group = deployed.service.group;
     let is_deploying = cluster.deployment_of(group.job)?.is_some_and(|it| it.is_active());
-    let is_on_trial =
-        is_deploying && offer.listed().all(|(alloc, _)| alloc.deployment_status.healthy.is_none());
-    let is_starting = offer.listed().all(|(alloc, _)| offer.is_starting(cluster, alloc));
+    let is_on_trial = is_deploying
+        && deployed.listed().all(|(alloc, _)| alloc.deployment_status.healthy.is_none());
+    let is_starting = deployed.listed().all(|(alloc, _)| deployed.is_starting(cluster, alloc));
     let allocs = cluster.allocs_of_job(group.job)?;
     let own: HashSet<_> = allocs.iter().map(|alloc| alloc.id.as_str()).collect();
-    let job_serves = others(offer).filter_map(Listing::alloc_id).any(|id| own.contains(id));
+    let job_serves = others(deployed).filter_map(Listing::alloc_id).any(|id| own.contains(id));
     // Beside the job's own passing instances these are standbys, unless a deployment waits for them.
     if job_serves && (is_starting || !is_on_trial) {
         return Ok(None);
     }
-    let failed = offer.failing_everywhere(cluster)?;
+    let failed = deployed.failing_everywhere(cluster)?;
     if failed.is_empty() {
         return Ok(None);
     }
@@ -79,27 +81,27 @@ fn outnumbered(cluster: &Cluster, offer: &Offer) -> Seen<Option<Fault>> {
     let summary = format!(
         "{}{group} has 0 of {} passing in service \"{}\"",
         if job_serves { &version } else { "" },
-        count(offer.listed().count(), "instance"),
-        offer.name
+        count(deployed.listed().count(), "instance"),
+        deployed.name
     );
-    Ok(Some(fault(offer, summary, sample, &failed).settling(is_on_trial || is_starting)))
+    Ok(Some(fault(deployed, summary, sample, &failed).note_while(is_on_trial || is_starting)))
 }
 
 /// The entries that keep the service up. Nomad's own registry does not say which pass.
-fn others<'a>(offer: &Offer<'a>) -> impl Iterator<Item = Listing<'a>> {
-    let own: HashSet<_> = offer.listed().map(|(_, listing)| listing.id()).collect();
-    offer.listings.iter().copied().filter(move |listing| {
+fn others<'a>(deployed: &DeployedService<'a>) -> impl Iterator<Item = Listing<'a>> {
+    let own: HashSet<_> = deployed.listed().map(|(_, listing)| listing.id()).collect();
+    deployed.listings.iter().copied().filter(move |listing| {
         !own.contains(listing.id()) && listing.instance().is_none_or(|it| it.is_passing())
     })
 }
 
 fn fault(
-    offer: &Offer,
+    deployed: &DeployedService,
     summary: String,
     (alloc, listing): (&Alloc, Listing),
     failed: &[FailedCheck],
 ) -> Fault {
-    let (group, instance) = (offer.service.group, listing.instance());
+    let (group, instance) = (deployed.service.group, listing.instance());
     let is_meant = instance.is_some_and(|instance| {
         let is_mild = |check: &Check| check.status != "critical";
         instance.checks.iter().any(Check::is_maintenance) || instance.checks.iter().all(is_mild)
@@ -111,12 +113,12 @@ fn fault(
         None => "Nomad's registry hands out failing instances with the others",
     };
     let dead = instance.filter(|instance| instance.is_on_dead_agent());
-    let fault = Fault::new(severity, Subject::from(group).part(&offer.name), summary)
-        .also([service_subject(offer)])
-        .also(offer.listed().map(|(alloc, _)| Subject::node(&alloc.node_name)).unique())
+    let fault = Fault::new(severity, Subject::from(group).part(&deployed.name), summary)
+        .also([service_subject(deployed)])
+        .also(deployed.listed().map(|(alloc, _)| Subject::node(&alloc.node_name)).unique())
         .cause(format!("{cause}; {rest}"))
         .fix(Risk::Safe, fix)
-        .run(["nclu", "address", alloc.short_id()])
+        .command(["nclu", "address", alloc.short_id()])
         .caused_by(dead.map(|instance| State::ConsulAgentFaulty(instance.node.name.clone())));
     failed.iter().fold(fault, |fault, check| {
         fault.seen(&check.source, format!("{} on {}: {check}", alloc.short_id(), alloc.node_name))

@@ -13,7 +13,7 @@ pub mod orphaned;
 use super::Family;
 use crate::facts::Group;
 use crate::finding::{Fault, State, Subject};
-use crate::model::registry::{FailedCheck, Offer};
+use crate::model::registry::{DeployedService, FailedCheck};
 
 pub const FAMILY: Family = Family {
     name: "registry",
@@ -29,15 +29,15 @@ pub const FAMILY: Family = Family {
         dns_token::RULE,
         dns_not_forwarded::RULE,
     ],
-    foresee: |_| (),
+    prefetch: |_| (),
 };
 
 /// A name in Nomad's own registry belongs to a namespace.
-fn service_subject(offer: &Offer) -> Subject {
-    let subject = Subject::service(&offer.name);
-    match offer.service.is_in_consul() {
+fn service_subject(deployed: &DeployedService) -> Subject {
+    let subject = Subject::service(&deployed.name);
+    match deployed.service.is_in_consul() {
         true => subject,
-        false => subject.in_namespace(&offer.service.group.job_key().namespace),
+        false => subject.in_namespace(&deployed.service.group.job_key().namespace),
     }
 }
 

@@ -1,7 +1,7 @@
 use itertools::Itertools;
 
 use super::service_subject;
-use crate::model::registry::Offer;
+use crate::model::registry::DeployedService;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Alloc;
 
@@ -15,16 +15,20 @@ pub const RULE: Rule = Rule {
         each allocation is not judged.",
     fix: "For Consul, let the token that Nomad uses write the service; Nomad then registers it by \
         itself. For Nomad's registry, replace the allocation.",
-    check: |cluster| each::of(Offer::all(cluster), |offer| check(cluster, &offer)),
+    check: |cluster| {
+        for_each::of(DeployedService::all(cluster), |deployed| check(cluster, &deployed))
+    },
 };
 
-fn check(cluster: &Cluster, offer: &Offer) -> Seen<Option<Fault>> {
-    let (group, name) = (offer.service.group, &offer.name);
-    let (fresh, settled): (Vec<_>, Vec<_>) =
-        offer.unlisted(cluster)?.into_iter().partition(|alloc| cluster.is_fresh(alloc.modify_time));
+fn check(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fault>> {
+    let (group, name) = (deployed.service.group, &deployed.name);
+    let (fresh, settled): (Vec<_>, Vec<_>) = deployed
+        .unlisted(cluster)?
+        .into_iter()
+        .partition(|alloc| cluster.is_fresh(alloc.modify_time));
     let unlisted = if settled.is_empty() { &fresh } else { &settled };
     let Some(sample) = unlisted.first() else { return Ok(None) };
-    let (severity, summary) = match (unlisted.len(), offer.members.len()) {
+    let (severity, summary) = match (unlisted.len(), deployed.members.len()) {
         (some, all) if some < all => (
             Severity::Warning,
             format!("service \"{name}\" lacks {some} of the {all} allocations of {group}"),
@@ -35,24 +39,24 @@ fn check(cluster: &Cluster, offer: &Offer) -> Seen<Option<Fault>> {
     };
     let running =
         list(unlisted.iter().map(|alloc| format!("{} on {}", alloc.short_id(), alloc.node_name)));
-    let fault = Fault::new(severity, service_subject(offer), summary)
+    let fault = Fault::new(severity, service_subject(deployed), summary)
         .also([group])
         .also(unlisted.iter().map(|alloc| Subject::node(&alloc.node_name)).unique())
-        .seen(offer.source(), format!("no entry for the running allocation {running}"))
-        .in_job(group.job, offer.service.path())
-        .settling(settled.is_empty())
+        .seen(deployed.source(), format!("no entry for the running allocation {running}"))
+        .in_job_file(group.job, deployed.service.path())
+        .note_while(settled.is_empty())
         .explains([State::CheckHindered(group.into())])
         .caused_by([State::TaskHindered(group.into())]);
-    Ok(Some(if offer.service.is_in_consul() {
-        in_consul(cluster, fault, offer, sample)
+    Ok(Some(if deployed.service.is_in_consul() {
+        in_consul(cluster, fault, deployed, sample)
             .caused_by(unlisted.iter().map(|alloc| State::ConsulAgentFaulty(alloc.node_id.clone())))
     } else {
-        in_nomad(fault, offer, sample)
+        in_nomad(fault, deployed, sample)
     }))
 }
 
-fn in_consul(cluster: &Cluster, fault: Fault, offer: &Offer, sample: &Alloc) -> Fault {
-    let name = &offer.name;
+fn in_consul(cluster: &Cluster, fault: Fault, deployed: &DeployedService, sample: &Alloc) -> Fault {
+    let name = &deployed.name;
     let log = format!("{}'s Nomad log has Consul's answer", sample.node_name);
     let agent = cluster.get(consul::agent()).ok();
     // Only an agent that is seen to have no ACLs rules out a token as the cause.
@@ -64,7 +68,7 @@ fn in_consul(cluster: &Cluster, fault: Fault, offer: &Offer, sample: &Alloc) -> 
     };
     let policy = if agent.debug_config.denies_by_default() { "deny" } else { "allow" };
     let fault = fault.likely().seen(consul::agent(), format!("ACLs are on, with default {policy}"));
-    if offer.service.identity.is_some() {
+    if deployed.service.identity.is_some() {
         return fault
             .cause(format!("the token of the service's workload identity lacks service:write on \"{name}\", or has expired"))
             .fix(Risk::RestartsTasks, format!("bind the identity to the service, then replace the allocation; {log}"));
@@ -75,11 +79,11 @@ fn in_consul(cluster: &Cluster, fault: Fault, offer: &Offer, sample: &Alloc) -> 
         .merge((), "services {names} run, but are not registered in Consul").same_cause(())
 }
 
-fn in_nomad(fault: Fault, offer: &Offer, sample: &Alloc) -> Fault {
+fn in_nomad(fault: Fault, deployed: &DeployedService, sample: &Alloc) -> Fault {
     fault
         .cause("the entry was deleted, by hand or when its node missed heartbeats, and Nomad does not write it again")
         .fix(Risk::RestartsTasks, "replace the allocation; from Nomad 1.10.4, missed heartbeats no longer cause this")
-        .run(offer.service.group.job_key().command(&["alloc", "stop"], &[sample.short_id()]))
+        .command(deployed.service.group.job_key().command(&["alloc", "stop"], &[sample.short_id()]))
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ pub const RULE: Rule = Rule {
         they expect. Where several have the value 1, each leads a cluster of its own.",
     not_a_fault: "A formed cluster that has grown past the value, and servers of other regions.",
     fix: "Set the same value on every server, and have that many join.",
-    check: |cluster| each::cluster(cluster, |cluster| each::of(quorums(cluster), check)),
+    check: |cluster| for_each::cluster(cluster, |cluster| for_each::of(quorums(cluster), check)),
 };
 
 fn check(quorum: Quorum) -> Seen<Option<Fault>> {

@@ -20,5 +20,5 @@ pub const FAMILY: Family = Family {
         tls_certificate_expiring::RULE,
         tls_mismatch::RULE,
     ],
-    foresee: |_| (),
+    prefetch: |_| (),
 };

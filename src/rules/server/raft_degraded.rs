@@ -8,7 +8,7 @@ pub const RULE: Rule = Rule {
         healthy, so nclu also holds the number of voters against `bootstrap_expect`.",
     not_a_fault: "A new server that does not vote yet, and one that left and was replaced.",
     fix: "Restore the server, or add another in its place.",
-    check: |cluster| each::cluster(cluster, |cluster| each::of(quorums(cluster), check)),
+    check: |cluster| for_each::cluster(cluster, |cluster| for_each::of(quorums(cluster), check)),
 };
 
 fn check(quorum: Quorum) -> Seen<Option<Fault>> {
@@ -75,7 +75,7 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
                 Risk::Safe,
                 "start that server again or add another, and restart no other until then",
             )
-            .run(quorum.members_command());
+            .command(quorum.members_command());
     Ok(Some(fault))
 }
 

@@ -10,7 +10,7 @@ pub const RULE: Rule = Rule {
     not_a_fault: "An election that has ended by the time nclu looks again.",
     fix: "Bring the servers back. If a majority is lost for good, recover with `peers.json`; \
         `remove-peer` needs a quorum.",
-    check: |cluster| each::of(quorums(cluster), check),
+    check: |cluster| for_each::of(quorums(cluster), check),
 };
 
 fn check(quorum: Quorum) -> Seen<Option<Fault>> {
@@ -21,7 +21,7 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
     let fault = Fault::error(Subject::cluster(product), format!("{product} has no leader"))
         .seen(quorum.source("/v1/status/leader"), "no address is given")
         .fix(Risk::Safe, "bring the missing servers back; recovery with peers.json is the last resort, and can lose data")
-        .run(quorum.members_command())
+        .command(quorum.members_command())
         .caused_by([State::NoLeader(product), State::HandshakeFails])
         .explains([State::NoLeader(product)]);
     let (voters, servers) =

@@ -12,7 +12,7 @@ pub const RULE: Rule = Rule {
         under 4% and 30 days is a warning, and under 10% a note.",
     not_a_fault: "Short-lived certificates that are renewed in time.",
     fix: "Issue a new one, and send the agent SIGHUP.",
-    check: |cluster| each::cluster(cluster, check),
+    check: |cluster| for_each::cluster(cluster, check),
 };
 
 const MONTH: SignedDuration = SignedDuration::from_hours(30 * 24);
@@ -22,7 +22,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let reads = [(Product::Nomad, nomad::certificate())]
         .into_iter()
         .chain(has_consul.then(|| (Product::Consul, consul::certificate())));
-    each::of(reads, |(product, read)| {
+    for_each::of(reads, |(product, read)| {
         Ok(cluster.find(read)?.and_then(|served| judge(cluster, product, served)))
     })
 }

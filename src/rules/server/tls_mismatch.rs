@@ -9,7 +9,7 @@ pub const RULE: Rule = Rule {
         nclu judges the agent that it talks to.",
     not_a_fault: "No IP address in the certificate, and `rpc_upgrade_mode`.",
     fix: "Issue the certificate for the right role and region, and send the agent SIGHUP.",
-    check: |cluster| each::cluster(cluster, check),
+    check: |cluster| for_each::cluster(cluster, check),
 };
 
 fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
@@ -43,7 +43,7 @@ fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
             config.tls.cert_file
         ),
     )
-    .run([
+    .command([
         "nomad",
         "tls",
         "cert",

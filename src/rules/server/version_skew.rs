@@ -13,7 +13,7 @@ pub const RULE: Rule = Rule {
         upgrade. So is a release older than those that nclu supports.",
     not_a_fault: "Clients that are older than the servers.",
     fix: "Finish the upgrade, servers first, and `force-leave` dead members.",
-    check: |cluster| each::cluster(cluster, |cluster| each::of(quorums(cluster), check)),
+    check: |cluster| for_each::cluster(cluster, |cluster| for_each::of(quorums(cluster), check)),
 };
 
 fn series(version: &str) -> Option<[u64; 2]> {

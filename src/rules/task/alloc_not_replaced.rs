@@ -1,7 +1,7 @@
 use itertools::Itertools;
 
 use super::retry::Retry;
-use crate::model::task::failure::{casualties, is_planned};
+use crate::model::task::failure::{is_planned, unreplaced_allocs};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 
@@ -14,15 +14,16 @@ pub const RULE: Rule = Rule {
         its delay.",
     fix: "Mend the cause, then `nomad job eval` or submit a new version. Give system jobs the \
         restart mode `delay`.",
-    check: |cluster| each::group(cluster, check),
+    check: |cluster| for_each::group(cluster, check),
 };
 
 fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
-    let casualties = if group.job.is_batch() { Vec::new() } else { casualties(cluster, group)? };
-    let casualties =
-        casualties.into_iter().filter(|alloc| !alloc.deployment_status.canary).collect_vec();
-    let are_lost = casualties.iter().all(|alloc| alloc.client_status == "lost");
-    if casualties.is_empty() || (!are_lost && is_planned(cluster, group)?) {
+    let unreplaced_allocs =
+        if group.job.is_batch() { Vec::new() } else { unreplaced_allocs(cluster, group)? };
+    let unreplaced_allocs =
+        unreplaced_allocs.into_iter().filter(|alloc| !alloc.deployment_status.canary).collect_vec();
+    let are_lost = unreplaced_allocs.iter().all(|alloc| alloc.client_status == "lost");
+    if unreplaced_allocs.is_empty() || (!are_lost && is_planned(cluster, group)?) {
         return Ok(None);
     }
     let cause = match &group.reschedule_policy {
@@ -43,11 +44,11 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         _ => "no evaluation is planned for it",
     };
     let runs = cluster.allocs_of(group)?.iter().any(|alloc| alloc.is_running());
-    let nodes = list(casualties.iter().map(|alloc| &alloc.node_name).unique());
+    let nodes = list(unreplaced_allocs.iter().map(|alloc| &alloc.node_name).unique());
     let summary = format!(
         "{group} {} {} on {nodes}, with no replacement",
         if are_lost { "lost" } else { "is short of" },
-        count(casualties.len(), "allocation")
+        count(unreplaced_allocs.len(), "allocation")
     );
     let fault = Fault::new(if runs { Severity::Warning } else { Severity::Error }, group, summary)
         .merge(
@@ -57,10 +58,12 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
                 if are_lost { "lost" } else { "failed" }
             ),
         )
-        .also(casualties.iter().map(|alloc| Subject::node(&alloc.node_name)))
+        .also(unreplaced_allocs.iter().map(|alloc| Subject::node(&alloc.node_name)))
         .cause(cause)
-        .settling(are_lost && casualties.iter().all(|alloc| cluster.is_fresh(alloc.modify_time)))
-        .caused_by(casualties.iter().map(|alloc| State::NodeDown(alloc.node_id.clone())))
+        .note_while(
+            are_lost && unreplaced_allocs.iter().all(|alloc| cluster.is_fresh(alloc.modify_time)),
+        )
+        .caused_by(unreplaced_allocs.iter().map(|alloc| State::NodeDown(alloc.node_id.clone())))
         .caused_by([
             State::NotRunning(group.into()),
             State::SchedulingPaused,
@@ -69,7 +72,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         .explains([State::NotRunning(group.into())]);
     let retry = if are_lost { Retry::of_lost(group) } else { Retry::of_failed(group) };
     let fault = retry.after("mend the cause", fault);
-    Ok(Some(casualties.iter().fold(fault, |fault, alloc| {
+    Ok(Some(unreplaced_allocs.iter().fold(fault, |fault, alloc| {
         fault.seen(
             nomad::allocs(),
             format!(

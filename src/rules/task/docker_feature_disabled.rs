@@ -1,7 +1,7 @@
 use serde_json::Value;
 
 use crate::model::placement::Placement;
-use crate::model::task::failure::troubles;
+use crate::model::task::failure::task_failures;
 use crate::parse::error::ErrorKind;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Task;
@@ -15,7 +15,7 @@ pub const RULE: Rule = Rule {
     not_a_fault: "Paths inside the allocation's folder, and `volume_mount`.",
     fix: "Use a host volume, enable the feature on purpose and restart the client, or define the \
         port.",
-    check: |cluster| each::group(cluster, check),
+    check: |cluster| for_each::group(cluster, check),
 };
 
 struct Feature {
@@ -53,7 +53,7 @@ fn strings(list: &Value) -> impl Iterator<Item = &str> {
 
 fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
     let tasks = group.tasks.iter().filter(|task| task.driver == "docker");
-    each::of(tasks, |task| {
+    for_each::of(tasks, |task| {
         let features =
             FEATURES.iter().filter_map(|feature| refused(cluster, group, task, feature).ok()?);
         Ok(undefined_port(group, task).into_iter().chain(features).collect::<Vec<_>>())
@@ -67,7 +67,7 @@ fn undefined_port(group: Group, task: &Task) -> Option<Fault> {
     let fault = Fault::error(Subject::from(group).part(&task.name).part("ports"), format!("task \"{}\" of {group} names port \"{label}\", which is not defined", task.name))
         .cause("Docker's ports must be labels of the group's network block, or the task fails when it starts")
         .seen("the job", format!("the group's ports are: {}", list(&labels)))
-        .in_job(group.job, format!("{}/Tasks/{}/Config/ports", group.path(), task.name))
+        .in_job_file(group.job, format!("{}/Tasks/{}/Config/ports", group.path(), task.name))
         .underlining(label, nearest(label, labels.iter().copied()))
         .fix(Risk::Safe, "correct the label, or add the port to the network block")
         .explains([State::TaskHindered(group.into())]);
@@ -75,11 +75,11 @@ fn undefined_port(group: Group, task: &Task) -> Option<Fault> {
 }
 
 fn refused(cluster: &Cluster, group: Group, task: &Task, feature: &Feature) -> Seen<Option<Fault>> {
-    let troubles = troubles(cluster, group)?;
-    let refusals = troubles
+    let task_failures = task_failures(cluster, group)?;
+    let refusals = task_failures
         .iter()
-        .filter(|trouble| trouble.task == task.name && trouble.last().message.is(feature.refusal));
-    let mut ids: Vec<_> = refusals.map(|trouble| trouble.alloc.node_id.clone()).collect();
+        .filter(|failure| failure.task == task.name && failure.last().message.is(feature.refusal));
+    let mut ids: Vec<_> = refusals.map(|failure| failure.alloc.node_id.clone()).collect();
     if group.job.proposed && task.config.get(feature.key).is_some_and(feature.is_used) {
         let placement = Placement::of(cluster, group)?;
         ids.extend(
@@ -103,7 +103,7 @@ fn refused(cluster: &Cluster, group: Group, task: &Task, feature: &Feature) -> S
     .also(nodes.iter().copied())
     .cause("the scheduler does not check this, so the task is placed there and fails")
     .seen("/v1/node/:id", format!("{names}: {} is not true", feature.attribute))
-    .in_job(group.job, format!("{}/Tasks/{}/Config/{}", group.path(), task.name, feature.key))
+    .in_job_file(group.job, format!("{}/Tasks/{}/Config/{}", group.path(), task.name, feature.key))
     .fix(
         Risk::RestartsClient,
         format!(

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::retry::Retry;
 use crate::facts::JobKey;
 use crate::model::task::batch_run::{LastRun, last_runs};
-use crate::model::task::failure::{Trouble, is_planned, troubles};
+use crate::model::task::failure::{TaskFailure, is_planned, task_failures};
 use crate::parse::error::EventKind;
 use crate::rules::prelude::*;
 
@@ -21,28 +21,30 @@ pub const RULE: Rule = Rule {
         last run failed is an error only where `why` or `--job` names it, and else a note for an hour.",
     fix: "Read the task's log, and address the first error.",
     check: |cluster| {
-        let ended = each::of(last_runs(cluster), |run| {
-            each::of(Group::all_of(run.job), |group| of_ended(cluster, &run, group))
+        let ended = for_each::of(last_runs(cluster), |run| {
+            for_each::of(Group::all_of(run.job), |group| of_ended(cluster, &run, group))
         });
-        Ok([each::group(cluster, of_current)?, ended?].concat())
+        Ok([for_each::group(cluster, of_current)?, ended?].concat())
     },
 };
 
 fn of_current(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
     let allocs = cluster.allocs_of(group)?;
-    all_seen(by_task(cluster, group)?.map(|troubles| {
-        let troubled: HashSet<_> =
-            troubles.iter().map(|trouble| &trouble.successor.unwrap_or(trouble.alloc).id).collect();
+    all_seen(by_task(cluster, group)?.map(|task_failures| {
+        let failing_allocs: HashSet<_> = task_failures
+            .iter()
+            .map(|failure| &failure.successor.unwrap_or(failure.alloc).id)
+            .collect();
         let others_run =
-            allocs.iter().any(|alloc| alloc.is_running() && !troubled.contains(&alloc.id));
+            allocs.iter().any(|alloc| alloc.is_running() && !failing_allocs.contains(&alloc.id));
         let severity =
             if others_run || group.job.is_batch() { Severity::Warning } else { Severity::Error };
-        let latest = latest(&troubles);
+        let latest = latest(&task_failures);
         let is_given_up =
             latest.successor.is_none() && latest.alloc.has_ended() && !is_planned(cluster, group)?;
         let retry = is_given_up.then(|| Retry::of_failed(group));
-        Ok(fault(cluster, group, &troubles, severity, retry)
-            .settling(troubles.iter().all(|trouble| trouble.is_settling(cluster))))
+        Ok(fault(cluster, group, &task_failures, severity, retry)
+            .note_while(task_failures.iter().all(|failure| failure.is_settling(cluster))))
     }))
 }
 
@@ -53,33 +55,36 @@ fn of_ended(cluster: &Cluster, run: &LastRun, group: Group) -> Seen<Vec<Fault>> 
     let severity = if is_asked { Severity::Error } else { Severity::Note };
     let retry = || run.parent.map_or_else(|| Retry::of_failed(group), Retry::launching);
     let faults = by_task(cluster, group)?
-        .map(|troubles| fault(cluster, group, &troubles, severity, Some(retry())));
+        .map(|task_failures| fault(cluster, group, &task_failures, severity, Some(retry())));
     Ok(faults.collect())
 }
 
 fn by_task<'s>(
     cluster: &Cluster<'s>,
     group: Group,
-) -> Seen<impl Iterator<Item = Vec<Trouble<'s>>> + use<'s>> {
-    let by_task = troubles(cluster, group)?.into_iter().into_group_map_by(|trouble| trouble.task);
-    Ok(by_task.into_iter().sorted_by_key(|(task, _)| *task).map(|(_, troubles)| troubles))
+) -> Seen<impl Iterator<Item = Vec<TaskFailure<'s>>> + use<'s>> {
+    let by_task =
+        task_failures(cluster, group)?.into_iter().into_group_map_by(|failure| failure.task);
+    Ok(by_task.into_iter().sorted_by_key(|(task, _)| *task).map(|(_, task_failures)| task_failures))
 }
 
-fn latest<'a, 's>(troubles: &'a [Trouble<'s>]) -> &'a Trouble<'s> {
-    troubles.iter().fold(&troubles[0], |a, b| std::cmp::max_by_key(a, b, |it| it.last().time))
+fn latest<'a, 's>(task_failures: &'a [TaskFailure<'s>]) -> &'a TaskFailure<'s> {
+    task_failures
+        .iter()
+        .fold(&task_failures[0], |a, b| std::cmp::max_by_key(a, b, |it| it.last().time))
 }
 
 fn fault(
     cluster: &Cluster,
     group: Group,
-    troubles: &[Trouble],
+    task_failures: &[TaskFailure],
     severity: Severity,
     retry: Option<Retry>,
 ) -> Fault {
-    let latest = latest(troubles);
+    let latest = latest(task_failures);
     let (task, event, job) = (latest.task, latest.last(), group.job_key());
     let has_started = matches!(event.kind(), EventKind::Exited | EventKind::RestartByCheck);
-    let goes_on = retry.is_none() && (latest.is_relapse() || !latest.alloc.has_ended());
+    let goes_on = retry.is_none() && (latest.has_failed_again() || !latest.alloc.has_ended());
     let (what, exits) = if goes_on { ("keeps failing", "exits") } else { ("has failed", "exited") };
     let (what, cause) = match event.kind() {
         EventKind::Exited if event.is_out_of_memory() => (what, "it ran out of memory".to_owned()),
@@ -100,24 +105,24 @@ fn fault(
         Subject::from(group).part(task),
         format!("task \"{task}\" of {group} {what}"),
     )
-    .also(troubles.iter().map(|trouble| Subject::node(&trouble.alloc.node_name)))
+    .also(task_failures.iter().map(|failure| Subject::node(&failure.alloc.node_name)))
     .cause(cause)
-    .in_job(group.job, format!("{}/Tasks/{task}", group.path()))
+    .in_job_file(group.job, format!("{}/Tasks/{task}", group.path()))
     .fix(Risk::Safe, fix)
-    .run(match has_started {
+    .command(match has_started {
         true => job.command(&["alloc", "logs"], &["-stderr", latest.alloc.short_id(), task]),
         false => job.command(&["alloc", "status"], &[latest.alloc.short_id()]),
     })
     .with(retry, |fault, retry| retry.after(fix, fault))
     .caused_by([State::TaskHindered(group.into())])
-    .caused_by(troubles.iter().map(|trouble| State::DiskFull(trouble.alloc.node_id.clone())))
+    .caused_by(task_failures.iter().map(|failure| State::DiskFull(failure.alloc.node_id.clone())))
     .caused_by(
         (event.kind() == EventKind::RestartByCheck).then(|| State::CheckHindered(group.into())),
     )
     .explains([State::NotRunning(group.into())]);
-    troubles
+    task_failures
         .iter()
-        .fold(fault, |fault, trouble| fault.seen(nomad::allocs(), trouble.describe(cluster)))
+        .fold(fault, |fault, failure| fault.seen(nomad::allocs(), failure.describe(cluster)))
 }
 
 #[cfg(test)]

@@ -23,5 +23,5 @@ pub const FAMILY: Family = Family {
         prestart_unfinished::RULE,
         alloc_not_replaced::RULE,
     ],
-    foresee: |_| (),
+    prefetch: |_| (),
 };

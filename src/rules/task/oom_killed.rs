@@ -1,4 +1,4 @@
-use crate::model::task::failure::{casualties, failures, troubles};
+use crate::model::task::failure::{failures, task_failures, unreplaced_allocs};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -9,25 +9,26 @@ pub const RULE: Rule = Rule {
     not_a_fault: "Exit code 137 alone, which any SIGKILL gives. One kill that the task recovered \
         from is a note for an hour.",
     fix: "Raise `memory`, or find what the task needs so much for.",
-    check: |cluster| each::group(cluster, check),
+    check: |cluster| for_each::group(cluster, check),
 };
 
 const RECENT: jiff::SignedDuration = jiff::SignedDuration::from_hours(1);
 
 fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
-    let troubles = troubles(cluster, group)?;
+    let task_failures = task_failures(cluster, group)?;
     let live = cluster.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_live());
-    let replaced = troubles.iter().filter_map(|trouble| trouble.successor.and(Some(trouble.alloc)));
-    let allocs: Vec<_> = live.chain(casualties(cluster, group)?).chain(replaced).collect();
-    each::of(&group.tasks, |task| {
+    let replaced =
+        task_failures.iter().filter_map(|failure| failure.successor.and(Some(failure.alloc)));
+    let allocs: Vec<_> = live.chain(unreplaced_allocs(cluster, group)?).chain(replaced).collect();
+    for_each::of(&group.tasks, |task| {
         let states =
             allocs.iter().filter_map(|alloc| Some((alloc, alloc.task_states.get(&task.name)?)));
         let kills = states.flat_map(|(alloc, state)| {
             failures(state, true).into_iter().map(move |event| (alloc, event))
         });
-        let is_down = troubles
+        let is_down = task_failures
             .iter()
-            .any(|trouble| trouble.task == task.name && trouble.last().is_out_of_memory());
+            .any(|failure| failure.task == task.name && failure.last().is_out_of_memory());
         let kills: Vec<_> = kills
             .filter(|(_, event)| {
                 event.is_out_of_memory() && (is_down || cluster.age(event.time) < RECENT)
@@ -64,7 +65,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
                 duration(cluster.age(last.time))
             ),
         )
-        .in_job(group.job, format!("{}/Tasks/{}/Resources/MemoryMB", group.path(), task.name))
+        .in_job_file(group.job, format!("{}/Tasks/{}/Resources/MemoryMB", group.path(), task.name))
         .fix(Risk::RestartsTasks, "raise memory in the task's resources, and run the job again")
         .explains(is_down.then(|| State::TaskHindered(group.into())));
         Ok(Some(fault))

@@ -3,8 +3,8 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use jiff::SignedDuration;
 
-use crate::model::task::failure::troubles;
-use crate::model::task::lifecycle::Holdup;
+use crate::model::task::failure::task_failures;
+use crate::model::task::lifecycle::PrestartWait;
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -16,7 +16,7 @@ pub const RULE: Rule = Rule {
         if it has none), and always in a batch job.",
     fix: "Read the prestart task's log for what it waits for. If it is meant to keep running, set \
         `sidecar = true` in its lifecycle block.",
-    check: |cluster| each::group(cluster, check),
+    check: |cluster| for_each::group(cluster, check),
 };
 
 /// Nomad's default healthy_deadline.
@@ -27,15 +27,16 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         return Ok(None);
     }
     let allocs = cluster.allocs_of(group)?;
-    let mut held = allocs.into_iter().filter_map(|alloc| Holdup::of(group, alloc)).collect_vec();
+    let mut held =
+        allocs.into_iter().filter_map(|alloc| PrestartWait::of(group, alloc)).collect_vec();
     if !held.is_empty() {
         // One that keeps failing is a fault of its own.
-        let troubles = troubles(cluster, group)?;
-        let failing: HashSet<_> = troubles.iter().map(|it| (&it.alloc.id, it.task)).collect();
+        let task_failures = task_failures(cluster, group)?;
+        let failing: HashSet<_> = task_failures.iter().map(|it| (&it.alloc.id, it.task)).collect();
         held.retain(|it| !failing.contains(&(&it.alloc.id, it.prestart)));
     }
     let Some(longest) = held.iter().min_by_key(|it| it.since) else { return Ok(None) };
-    let Holdup { alloc, task, prestart, since } = *longest;
+    let PrestartWait { alloc, task, prestart, since } = *longest;
     let deadline = group.update.as_ref().map(|update| update.healthy_deadline).filter(|&it| it > 0);
     let is_overdue = alloc.deployment_status.healthy == Some(false)
         || cluster.age(since) > deadline.map_or(PATIENCE, SignedDuration::from_nanos);
@@ -52,13 +53,13 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
                 duration(cluster.age(since))
             ),
         )
-        .in_job(group.job, format!("{}/Tasks/{prestart}", group.path()))
+        .in_job_file(group.job, format!("{}/Tasks/{prestart}", group.path()))
         .fix(
             Risk::Safe,
             "read its log for what it waits for; if it is meant to stay up, make it a sidecar",
         )
-        .run(group.job_key().command(&["alloc", "logs"], &[alloc.short_id(), prestart]))
-        .settling(group.job.is_batch() || !is_overdue)
+        .command(group.job_key().command(&["alloc", "logs"], &[alloc.short_id(), prestart]))
+        .note_while(group.job.is_batch() || !is_overdue)
         .explains([State::NotRunning(group.into())]);
     Ok(Some(fault))
 }

@@ -52,6 +52,6 @@ impl Retry {
     /// Makes it the fault's fix, after a first step.
     pub fn after(self, first: &str, fault: Fault) -> Fault {
         let fault = fault.fix(self.risk, format!("{first}; then {}", self.advice));
-        fault.with(self.command, Fault::run)
+        fault.with(self.command, Fault::command)
     }
 }

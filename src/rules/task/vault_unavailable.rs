@@ -1,4 +1,4 @@
-use crate::model::task::failure::casualties;
+use crate::model::task::failure::unreplaced_allocs;
 use crate::parse::error::{Error, ErrorKind, Part};
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::TaskState;
@@ -10,7 +10,7 @@ pub const RULE: Rule = Rule {
         one finding for all jobs. nclu does not talk to Vault itself.",
     not_a_fault: "An error that is followed by a start.",
     fix: "Unseal Vault, restore the way to it, or mend the role or policy that it refuses.",
-    check: |cluster| each::group(cluster, check),
+    check: |cluster| for_each::group(cluster, check),
 };
 
 /// What an error says of Vault, and what to do.
@@ -38,7 +38,7 @@ fn diagnose(error: &Error) -> Option<(ErrorKind, &'static str, &'static str)> {
 
 fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let live = cluster.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_live());
-    let allocs: Vec<_> = live.chain(casualties(cluster, group)?).collect();
+    let allocs: Vec<_> = live.chain(unreplaced_allocs(cluster, group)?).collect();
     let mut tasks =
         allocs.iter().flat_map(|alloc| alloc.task_states.values().map(move |state| (alloc, state)));
     Ok(tasks.find_map(|(alloc, state): (_, &TaskState)| {
@@ -55,7 +55,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
             .cause(format!("its tasks need Vault, which {meaning}"))
             .seen(nomad::allocs(), format!("{} of {group}: {message}", alloc.short_id()))
             .fix(Risk::Safe, fix)
-            .run(["vault", "status"])
+            .command(["vault", "status"])
             .caused_by(needs_consul_dns.then_some(State::DnsBroken))
             .explains([State::TaskHindered(group.into()), State::NotRunning(group.into())]);
         Some(fault)

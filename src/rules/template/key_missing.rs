@@ -12,7 +12,7 @@ pub const RULE: Rule = Rule {
         taken, and the old events of a task that has since started or been stopped.",
     fix: "Write the key, correct its path, or use `keyOrDefault`.",
     check: |cluster| {
-        each_task(cluster, |renderer| each::of(&renderer.calls(|f| f == Function::Key), check))
+        each_task(cluster, |renderer| for_each::of(&renderer.calls(|f| f == Function::Key), check))
     },
 };
 
@@ -46,7 +46,7 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
         None => fault
             .cause("key blocks until the key exists")
             .fix(Risk::Safe, "write the key, or use keyOrDefault")
-            .run(["consul", "kv", "put", key, "VALUE"]),
+            .command(["consul", "kv", "put", key, "VALUE"]),
     }))
 }
 
@@ -54,10 +54,10 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
 fn unconfirmed(fault: Fault, call: &Call) -> Fault {
     fault
         .likely()
-        .settling(call.has_just_stalled())
+        .note_while(call.has_just_stalled())
         .cause("the key does not exist, or the template's token may not read it")
         .fix(Risk::Safe, "look for the key; if it is there, give the template's token key:read")
-        .run(["consul", "kv", "get", "-keys", &call.target.name])
+        .command(["consul", "kv", "get", "-keys", &call.target.name])
 }
 
 #[cfg(test)]

@@ -28,10 +28,10 @@ pub const FAMILY: Family = Family {
         secret_unreadable::RULE,
         restart_storm::RULE,
     ],
-    foresee,
+    prefetch,
 };
 
-fn foresee(cluster: &Cluster) {
+fn prefetch(cluster: &Cluster) {
     cluster.variables().ok();
     for list in cluster.get(nomad::services()).into_iter().flatten() {
         for service in &list.services {
@@ -50,7 +50,7 @@ fn foresee(cluster: &Cluster) {
     // The view shows optional queries too, which no rule follows.
     for call in Renderer::all(cluster).flat_map(|renderer| renderer.calls(|_| true)) {
         if call.query.function.finds_instances() {
-            call.funnel().ok().flatten().map(|funnel| call.contradiction(&funnel));
+            call.trace().ok().flatten().map(|trace| call.contradiction(&trace));
         } else if call.query.function.reads_key() {
             call.consul().ok().flatten().map(|consul| consul.has_key(&call.target.name));
         }

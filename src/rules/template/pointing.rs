@@ -1,16 +1,16 @@
 //! How a fault names the template that it is about, and points at the query.
 
-use crate::model::query::{Call, Renderer, Site, Stall};
+use crate::model::query::{Call, Renderer, Stall, TaskTemplate};
 use crate::parse::template::Query;
 use crate::rules::prelude::*;
 use crate::text::location::Location;
 
 /// Runs a check on each task in scope that has templates.
-pub fn each_task<F: each::Faults>(
+pub fn each_task<F: for_each::Faults>(
     cluster: &Cluster,
     check: fn(Renderer) -> Seen<F>,
 ) -> Seen<Vec<Fault>> {
-    each::of(Renderer::all(cluster), |renderer| {
+    for_each::of(Renderer::all(cluster), |renderer| {
         Ok(check(renderer)?.into_iter().map(move |mut fault| {
             if renderer.is_standalone() {
                 fault.fix.risk = Risk::Safe;
@@ -28,7 +28,7 @@ pub fn subject(renderer: Renderer) -> Subject {
 }
 
 /// A fault at a line of a template, where the line is not 0.
-pub fn at_line(fault: Fault, site: Site, line: usize, shown: &str) -> Fault {
+pub fn at_line(fault: Fault, site: TaskTemplate, line: usize, shown: &str) -> Fault {
     let job = site.renderer.group.job;
     if site.standalone {
         let (file, width) = (job.id.clone(), shown.chars().count());
@@ -40,10 +40,10 @@ pub fn at_line(fault: Fault, site: Site, line: usize, shown: &str) -> Fault {
         false => nomad::job(&job.id, &job.namespace).to_string(),
     };
     let text = format!("template {}, {place}: {shown}", site.dest_path);
-    fault.seen(source, text).in_job(job, format!("{}/{line}", site.path()))
+    fault.seen(source, text).in_job_file(job, format!("{}/{line}", site.path()))
 }
 
-pub fn at_query(severity: Severity, site: Site, query: &Query, summary: String) -> Fault {
+pub fn at_query(severity: Severity, site: TaskTemplate, query: &Query, summary: String) -> Fault {
     let fault = Fault::new(severity, subject(site.renderer).part(query), summary);
     let literal = query.written.split('"').nth(1).unwrap_or(query.function.name());
     at_line(fault, site, query.line, &query.to_string()).underlining(literal, None)

@@ -1,5 +1,5 @@
 use super::pointing::{at_call, at_line, at_query, correcting, each_task, stalled, subject};
-use crate::model::query::{Call, Renderer, Site};
+use crate::model::query::{Call, Renderer, TaskTemplate};
 use crate::parse::error::ErrorKind;
 use crate::parse::template::{Argument, Backend, Function, Query, ScanError};
 use crate::rules::prelude::*;
@@ -28,11 +28,11 @@ fn check(renderer: Renderer) -> Seen<Vec<Fault>> {
     }
     let calls = renderer.calls(|function| function.backend() == Backend::Consul);
     let placed = calls.iter().filter(|call| call.target.datacenter.is_some());
-    faults.extend(each::of(placed, unknown_datacenter)?);
+    faults.extend(for_each::of(placed, unknown_datacenter)?);
     Ok(faults)
 }
 
-fn not_checked(site: Site, reason: &str, remedy: &str) {
+fn not_checked(site: TaskTemplate, reason: &str, remedy: &str) {
     let failure = Failure::new(FailureKind::Other, reason).remedy(remedy);
     let gap = site.renderer.cluster.cannot_judge("some templates' queries", failure);
     if site.standalone {
@@ -40,7 +40,7 @@ fn not_checked(site: Site, reason: &str, remedy: &str) {
     }
 }
 
-fn unparsed(site: Site) -> Option<Fault> {
+fn unparsed(site: TaskTemplate) -> Option<Fault> {
     let renderer = site.renderer;
     if !site.source_path.is_empty() {
         not_checked(
@@ -64,7 +64,7 @@ fn unparsed(site: Site) -> Option<Fault> {
     Some(killing(at_line(fault, site, *line, message), renderer))
 }
 
-fn malformed(site: Site, query: &Query) -> Option<Fault> {
+fn malformed(site: TaskTemplate, query: &Query) -> Option<Fault> {
     let renderer = site.renderer;
     if matches!(query.argument, Argument::Unresolved(_)) && !query.optional {
         let remedy = "`nclu template` shows which; try their values with --query";
@@ -96,8 +96,7 @@ fn failed(renderer: Renderer) -> Option<Fault> {
         .into_iter()
         .find(|stall| stall.event.message.is(ErrorKind::TemplateInvalid))?;
     let is_empty = |call: &Call| {
-        !call.query.optional
-            && matches!(call.funnel(), Ok(Some(funnel)) if funnel.result().is_empty())
+        !call.query.optional && matches!(call.trace(), Ok(Some(trace)) if trace.result().is_empty())
     };
     if stall.indexed_nothing() && renderer.calls(Function::finds_instances).iter().any(is_empty) {
         return None;

@@ -56,7 +56,7 @@ fn tokenless(renderer: Renderer, waiting: Option<&Call>) -> Option<Fault> {
 fn unanswered(call: &Call) -> Fault {
     let path = &call.target.name;
     let summary = format!("{} cannot read Vault secret \"{path}\"", call.renderer());
-    let fault = at_call(Severity::Error, call, summary).settling(call.has_just_stalled());
+    let fault = at_call(Severity::Error, call, summary).note_while(call.has_just_stalled());
     let says = |error| call.stall.is_some_and(|stall| stall.event.message.is(error));
     let fault = match () {
         _ if says(ErrorKind::NoSuchSecret) => fault.cause("Vault has no secret at this path"),
@@ -72,12 +72,9 @@ fn unanswered(call: &Call) -> Fault {
         Some((mount, rest)) => format!("; on KV version 2, the path is {mount}/data/{rest}"),
         None => String::new(),
     };
-    fault.fix(Risk::Safe, format!("hold the path against Vault and the task's policy{hint}")).run([
-        "vault",
-        "token",
-        "capabilities",
-        path,
-    ])
+    fault
+        .fix(Risk::Safe, format!("hold the path against Vault and the task's policy{hint}"))
+        .command(["vault", "token", "capabilities", path])
 }
 
 #[cfg(test)]

@@ -26,7 +26,7 @@ fn check(renderer: Renderer) -> Seen<Option<Fault>> {
         return foreseen(first);
     }
     let judge = |call: &Call| if call.stall.is_some() { refused(call) } else { blinded(call) };
-    Ok(each::of(&calls, judge)?.into_iter().next())
+    Ok(for_each::of(&calls, judge)?.into_iter().next())
 }
 
 /// A request that keeps failing although there is an answer to it.
@@ -44,7 +44,7 @@ fn refused(call: &Call) -> Seen<Option<Fault>> {
     let source = renderer.token_source(Some(stall.alloc))?;
     let summary = format!("Consul refuses {} to {renderer}", call.query);
     let fault = stalled(renderer)(Fault::error(subject(renderer), summary), stall);
-    let fault = fault.settling(call.has_just_stalled()).seen(consul::agent(), "ACLs are on");
+    let fault = fault.note_while(call.has_just_stalled()).seen(consul::agent(), "ACLs are on");
     let fault = match stall.is_refusal() {
         true => fault,
         false => fault.likely().caused_by([State::ConsulAgentFaulty(stall.alloc.node_id.clone())]),
@@ -55,8 +55,8 @@ fn refused(call: &Call) -> Seen<Option<Fault>> {
 /// A range that renders nothing, in a task that is given no token.
 fn blinded(call: &Call) -> Seen<Option<Fault>> {
     let renderer = call.renderer();
-    let funnel = call.query.function.finds_instances().then(|| call.funnel()).transpose()?;
-    let file = funnel.flatten().map(|funnel| call.contradiction(&funnel)).transpose()?;
+    let trace = call.query.function.finds_instances().then(|| call.trace()).transpose()?;
+    let file = trace.flatten().map(|trace| call.contradiction(&trace)).transpose()?;
     let Some(file) = file.flatten() else { return Ok(None) };
     let source = renderer.token_source(Some(file.alloc))?;
     let fault = Fault::error(
@@ -64,7 +64,7 @@ fn blinded(call: &Call) -> Seen<Option<Fault>> {
         format!("the templates of {renderer} have no Consul token"),
     )
     .likely()
-    .settling(call.is_settling())
+    .note_while(call.is_settling())
     .also([Subject::node(&file.alloc.node_name)])
     .seen(consul::agent(), format!("ACLs deny by default, and {} renders nothing", call.query))
     .explains([State::TaskHindered(renderer.group.into())]);

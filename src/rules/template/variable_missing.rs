@@ -15,7 +15,9 @@ pub const RULE: Rule = Rule {
         of a task that has since started or been stopped.",
     fix: "Create or move the variable, correct its path, or attach a policy with `nomad acl policy apply -job`.",
     check: |cluster| {
-        each_task(cluster, |renderer| each::of(&renderer.calls(|f| f == Function::NomadVar), check))
+        each_task(cluster, |renderer| {
+            for_each::of(&renderer.calls(|f| f == Function::NomadVar), check)
+        })
     },
 };
 
@@ -59,7 +61,7 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
         }
         return exists.map(|_| None);
     }
-    let fault = fault.likely().settling(call.has_just_stalled());
+    let fault = fault.likely().note_while(call.has_just_stalled());
     Ok(if !is_own && cluster.enforced_token()?.is_some() {
         Some(forbidden(fault, call, exists.is_ok()))
     } else {
@@ -93,7 +95,7 @@ fn absent(fault: Fault, call: &Call, namespace: &str) -> Seen<Fault> {
 fn create(fault: Fault, path: &str, namespace: &str) -> Fault {
     fault
         .fix(Risk::Safe, "create the variable at the path that the template reads")
-        .run(JobKey::new(namespace, "").command(&["var", "put"], &[path, "KEY=VALUE"]))
+        .command(JobKey::new(namespace, "").command(&["var", "put"], &[path, "KEY=VALUE"]))
 }
 
 fn forbidden(fault: Fault, call: &Call, exists: bool) -> Fault {
@@ -107,7 +109,7 @@ fn forbidden(fault: Fault, call: &Call, exists: bool) -> Fault {
             list(call.own_variable_paths())
         ))
         .fix(Risk::Safe, format!("move it to {own}, or attach a policy that reads path \"{path}\""))
-        .run([
+        .command([
             "nomad",
             "acl",
             "policy",
@@ -175,7 +177,7 @@ mod tests {
     #[test]
     fn a_path_that_cannot_exist_needs_no_cluster() {
         let draft = blocked().proposing_template(r#"{{ nomadVar "nomad/job/draft" }}"#);
-        let spot = draft.deny(nomad::variables()).fires(&RULE, &[]).spot.unwrap();
-        assert_eq!(spot.replacement.as_deref(), Some("nomad/jobs/draft"));
+        let job_location = draft.deny(nomad::variables()).fires(&RULE, &[]).job_location.unwrap();
+        assert_eq!(job_location.replacement.as_deref(), Some("nomad/jobs/draft"));
     }
 }

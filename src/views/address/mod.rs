@@ -9,7 +9,7 @@ use itertools::Itertools;
 use crate::facts::{Cluster, DeclaredService, Group};
 use crate::finding::Table;
 use crate::model::address::Placed;
-use crate::model::registry::{FailedCheck, Listing, Offer};
+use crate::model::registry::{DeployedService, FailedCheck, Listing};
 use crate::snapshot::nomad::{Alloc, Port, Reservation};
 use crate::text::prose::socket;
 
@@ -121,15 +121,15 @@ impl<'a> Ports<'a> {
 
     fn entry(&self, service: DeclaredService<'a>) -> Entry<'a> {
         let Some(alloc) = self.alloc else { return (Placed::nowhere(service), None) };
-        let offer = Offer::of(self.cluster, service).ok().flatten();
-        let listing = offer
+        let deployed = DeployedService::of(self.cluster, service).ok().flatten();
+        let listing = deployed
             .iter()
-            .flat_map(Offer::listed)
+            .flat_map(DeployedService::listed)
             .find(|(listed, _)| listed.id == alloc.id)
             .map(|(_, listing)| listing);
-        let failed = offer
+        let failed = deployed
             .zip(listing)
-            .and_then(|(offer, listing)| offer.failing_in(self.cluster, alloc, listing).ok());
+            .and_then(|(deployed, listing)| deployed.failing_in(self.cluster, alloc, listing).ok());
         let placed = Placed::of(self.cluster, service, alloc, listing);
         (placed.unwrap_or(Placed { listing, ..Placed::nowhere(service) }), failed)
     }

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::rules::address::stories::{SHAPES, in_group, in_task, offline, virtual_machine};
+use crate::rules::address::testing::{SHAPES, in_group, in_task, offline, virtual_machine};
 use crate::rules::testing::Fixture;
 
 /// Each row as `view | address | chosen by`, then the notes.

@@ -2,7 +2,7 @@
 
 use super::hop::{Hop, Judge, State};
 use crate::facts::{Cluster, Seen};
-use crate::model::mesh::{Member, Proxy, Role, Standing, TokenGap, TokenSource};
+use crate::model::mesh::{Member, Proxy, ProxyState, Role, TokenGap, TokenSource};
 use crate::rules::connect::{
     bootstrap_failed, grpc_unreachable, login_broken, tls_mismatch, token_missing,
 };
@@ -38,10 +38,11 @@ pub fn hops<'a>(judge: Judge<'a>, member: &Member<'a>) -> Vec<Hop> {
 
 /// How many of its proxies listen.
 pub fn running<'a>(cluster: &'a Cluster, member: &Member<'a>) -> Hop {
-    let count = |running: Vec<(_, Standing)>| {
+    let count = |running: Vec<(_, ProxyState)>| {
         let all = running.len();
-        let with = |wanted| running.iter().filter(|(_, standing)| *standing == wanted).count();
-        match (with(Standing::Listening), with(Standing::Deaf)) {
+        let with =
+            |wanted| running.iter().filter(|(_, proxy_state)| *proxy_state == wanted).count();
+        match (with(ProxyState::Listening), with(ProxyState::NotListening)) {
             _ if all == 0 => (
                 State::NotSeen,
                 format!("none runs and is registered: see `nclu why {}`", member.group().job.id),
@@ -74,7 +75,7 @@ fn client(proxy: &Proxy) -> Seen<(State, String)> {
     let Ok(link) = proxy.link() else {
         return Ok((State::NotSeen, format!("{node}: its settings cannot be read from here")));
     };
-    let is_at_fault = proxy.is_deaf()
+    let is_at_fault = proxy.is_not_listening()
         && !proxy.is_fresh()
         && matches!(proxy.token_gap(), Ok(Some(TokenGap::ClientHasNone)));
     let scheme = if link.uses_https() { "HTTPS" } else { "HTTP" };
@@ -84,7 +85,7 @@ fn client(proxy: &Proxy) -> Seen<(State, String)> {
 }
 
 fn token(proxy: &Proxy) -> Seen<(State, String)> {
-    let listens = proxy.standing == Standing::Listening;
+    let listens = proxy.proxy_state == ProxyState::Listening;
     match proxy.cluster.consul()?.agent().map(|agent| &agent.debug_config) {
         Ok(consul) if !consul.acls_enabled => {
             return Ok((State::Good, "none is needed: Consul's ACLs are off".into()));
@@ -105,7 +106,7 @@ fn token(proxy: &Proxy) -> Seen<(State, String)> {
 }
 
 fn has_connected(proxy: &Proxy) -> bool {
-    proxy.standing == Standing::Listening || proxy.has_reached_consul()
+    proxy.proxy_state == ProxyState::Listening || proxy.has_reached_consul()
 }
 
 fn grpc_port(proxy: &Proxy) -> Seen<(State, String)> {

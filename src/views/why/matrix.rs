@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use crate::facts::{Group, JobKey};
 use crate::finding::Table;
-use crate::model::placement::{Actual, CsiSnag, Need, Placement, Resource, Row, Unmet};
+use crate::model::placement::{Actual, CsiProblem, Need, Placement, Resource, Row, Unmet};
 use crate::text::prose::{count, list};
 
 pub fn table(group: Group, placement: &Placement) -> Table {
@@ -94,16 +94,16 @@ fn change(unmet: &Unmet, row: &Row) -> String {
         }
         Need::HostVolume(_) => format!("define {need} on the node"),
         Need::HostNetwork(_) => format!("define {need} on the node, for an address that it has"),
-        Need::CsiVolume { plugin, snag, .. } => match snag {
-            CsiSnag::NotFound => format!("register {need}, or correct the volume's source"),
-            CsiSnag::ControllerDown => format!("restore the controller of plugin \"{plugin}\""),
-            CsiSnag::NodePlugin => {
+        Need::CsiVolume { plugin, problem, .. } => match problem {
+            CsiProblem::NotFound => format!("register {need}, or correct the volume's source"),
+            CsiProblem::ControllerDown => format!("restore the controller of plugin \"{plugin}\""),
+            CsiProblem::NodePlugin => {
                 format!(
                     "run plugin \"{plugin}\" on the node, healthy and below its limit of volumes"
                 )
             }
-            CsiSnag::Topology => format!("use a volume that can be reached from {has}"),
-            CsiSnag::Claimed => format!("release the other claim on {need}"),
+            CsiProblem::Topology => format!("use a volume that can be reached from {has}"),
+            CsiProblem::Claimed => format!("release the other claim on {need}"),
         },
         Need::Resource(Resource::Allocations, _) => "raise the node's node_max_allocs".to_owned(),
         Need::Device(_) if unmet.by_design => format!("add {need} to the node, or do without it"),

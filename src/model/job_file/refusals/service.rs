@@ -125,9 +125,10 @@ impl Judge<'_> {
             "a service with a sidecar cannot have a TCP check",
             "use an HTTP or gRPC check with expose = true, or a script check",
         );
-        let stray = check.flag("Expose") && sidecar.is_none() && !may_be_absent(service, "Connect");
+        let unknown =
+            check.flag("Expose") && sidecar.is_none() && !may_be_absent(service, "Connect");
         self.refuse_if(
-            stray,
+            unknown,
             check.nearest("Expose"),
             "expose needs a sidecar",
             "remove it, or add a sidecar_service",

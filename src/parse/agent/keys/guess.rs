@@ -37,7 +37,7 @@ impl Key {
             misplaced(&homes[..close])
         } else if let Some(meant) = near::nearest(name, siblings) {
             Guess::Misspelt(meant.to_owned())
-        } else if let Some(child) = &block.strays {
+        } else if let Some(child) = &block.unknown_keys {
             misplaced(&[&[here, &[child.as_str()]].concat()])
         } else if (1..COMMON).contains(&homes.len()) {
             misplaced(&homes)

@@ -52,7 +52,7 @@ pub struct Key {
     pub adds: Option<String>,
     pub many: bool,
     /// The child in which any unknown key belongs.
-    pub strays: Option<String>,
+    pub unknown_keys: Option<String>,
 
     /// A later block replaces an earlier one, instead of merging with it.
     pub whole: bool,
@@ -136,7 +136,7 @@ fn build(item: &Item, root: &Item, parent: &Key) -> Key {
             "labelled" => key.labelled = true,
             "clusters" => key.clusters = true,
             "one" | "many" => (key.adds, key.many) = (Some(argument.into()), word == "many"),
-            "strays" => key.strays = Some(argument.into()),
+            "strays" => key.unknown_keys = Some(argument.into()),
             "whole" => key.whole = true,
             "appends" => key.appends = true,
             "resets" => key.resets = true,

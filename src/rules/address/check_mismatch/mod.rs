@@ -1,7 +1,7 @@
 use super::{name_of, of_service};
 use crate::facts::DeclaredService;
 use crate::model::address::{Choice, DriverNetwork, Number, Place, Placed};
-use crate::model::registry::{FailedCheck, Offer};
+use crate::model::registry::{DeployedService, FailedCheck};
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::ServiceCheck;
 
@@ -21,7 +21,7 @@ pub const RULE: Rule = Rule {
             cluster.versioned_services().partition(|service| service.group.job.proposed);
         Ok([
             proposed.into_iter().flat_map(as_written).collect(),
-            each::of(running, |service| as_run(cluster, service))?,
+            for_each::of(running, |service| as_run(cluster, service))?,
         ]
         .concat())
     },
@@ -45,20 +45,20 @@ fn as_written(service: DeclaredService) -> Vec<Fault> {
 }
 
 fn as_run(cluster: &Cluster, service: DeclaredService) -> Seen<Vec<Fault>> {
-    let offer = if service.checks.iter().any(ServiceCheck::dials) {
-        Offer::of(cluster, service)?
+    let deployed = if service.checks.iter().any(ServiceCheck::dials) {
+        DeployedService::of(cluster, service)?
     } else {
         None
     };
-    let Some(offer) = offer else { return Ok(Vec::new()) };
-    let failed = offer.failing_everywhere(cluster)?;
-    let Some((alloc, listing)) = offer.listed().next().filter(|_| !failed.is_empty()) else {
+    let Some(deployed) = deployed else { return Ok(Vec::new()) };
+    let failed = deployed.failing_everywhere(cluster)?;
+    let Some((alloc, listing)) = deployed.listed().next().filter(|_| !failed.is_empty()) else {
         return Ok(Vec::new());
     };
     let (placed, group) = (Placed::of(cluster, service, alloc, Some(listing))?, service.group);
-    let is_starting = offer.listed().all(|(alloc, _)| offer.is_starting(cluster, alloc));
+    let is_starting = deployed.listed().all(|(alloc, _)| deployed.is_starting(cluster, alloc));
     // A new version may be slow to open its port, and does no harm while an old one serves.
-    let is_served = offer
+    let is_served = deployed
         .listings
         .iter()
         .filter_map(|listing| listing.instance())
@@ -76,7 +76,7 @@ fn as_run(cluster: &Cluster, service: DeclaredService) -> Seen<Vec<Fault>> {
         let fault = fault(Severity::Error, &placed, index, &probe, miss)
             .also([Subject::node(&alloc.node_name)])
             .seen(&result.source, format!("on {}, {result}", alloc.node_name))
-            .settling(may_mend)
+            .note_while(may_mend)
             .explains([State::CheckHindered(group.into())]);
         Some(
             fault.caused_by(
@@ -118,7 +118,7 @@ fn fault(severity: Severity, placed: &Placed, index: usize, probe: &Choice, miss
         .cause(miss.cause)
         .seen(nomad::job(&job.id, ""), settings)
         .fix(Risk::RestartsTasks, miss.fix)
-        .in_job(job, format!("{}/Checks/{index}", service.path()));
+        .in_job_file(job, format!("{}/Checks/{index}", service.path()));
     if miss.is_certain { fault } else { fault.likely() }
 }
 

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::rules::address::stories::{SHAPES, in_group, in_task, offline, virtual_machine};
+use crate::rules::address::testing::{SHAPES, in_group, in_task, offline, virtual_machine};
 use crate::rules::testing::Fixture;
 
 const REFUSED: &str = "dial tcp 127.0.0.1:80: connect: connection refused";

@@ -1,7 +1,7 @@
 use super::{name_of, of_service};
 use crate::facts::DeclaredService;
 use crate::model::address::{Choice, DriverNetwork, Number, Place, Placed, Unusable};
-use crate::model::registry::Offer;
+use crate::model::registry::DeployedService;
 use crate::parse::error::ErrorKind;
 use crate::rules::prelude::*;
 
@@ -17,7 +17,7 @@ pub const RULE: Rule = Rule {
         an explicit `address`.",
     fix: "Use `host` mode with a port's label, or `alloc` with bridge or CNI networking, or `driver` \
         with a container's network and `to`.",
-    check: |cluster| each::service(cluster, check),
+    check: |cluster| for_each::service(cluster, check),
 };
 
 /// What is wrong with one `service` or `check` block.
@@ -65,7 +65,7 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
         .cause(flaw.cause)
         .seen(nomad::job(&group.job.id, ""), settings)
         .fix(Risk::RestartsTasks, flaw.fix)
-        .in_job(group.job, format!("{}{path}/{}", service.path(), flaw.field))
+        .in_job_file(group.job, format!("{}{path}/{}", service.path(), flaw.field))
         .explains([stage(group.into())]);
     Ok(Some(fault))
 }
@@ -161,9 +161,11 @@ fn observed(cluster: &Cluster, placed: &Placed) -> Seen<Option<Flaw>> {
             .any(|event| event.message.is(ErrorKind::NoDriverNetwork));
         return Ok(refused.then(|| no_driver_network(service)));
     }
-    let offer = if place == Ok(Place::AllocIpv6) { Offer::of(cluster, service)? } else { None };
-    let is_blank =
-        offer.is_some_and(|offer| offer.listed().any(|(_, listing)| !listing.host().contains(':')));
+    let deployed =
+        if place == Ok(Place::AllocIpv6) { DeployedService::of(cluster, service)? } else { None };
+    let is_blank = deployed.is_some_and(|deployed| {
+        deployed.listed().any(|(_, listing)| !listing.host().contains(':'))
+    });
     Ok(is_blank.then(|| Flaw {
         is_fatal: false,
         field: "AddressMode",

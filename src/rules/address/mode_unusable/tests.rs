@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::rules::address::stories::{in_group, in_task, offline};
+use crate::rules::address::testing::{in_group, in_task, offline};
 use crate::rules::testing::Fixture;
 
 fn service(mode: &str, port: &str) -> Value {

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{advice, as_ill_health, service_subject};
 use crate::facts::DeclaredService;
-use crate::model::registry::{FailedCheck, Offer};
+use crate::model::registry::{DeployedService, FailedCheck};
 use crate::rules::prelude::*;
 use crate::snapshot::consul::{Check, Instance};
 use crate::snapshot::nomad::{Alloc, Task};
@@ -19,33 +19,35 @@ pub const RULE: Rule = Rule {
         between runs, and a task that only runs before or after the main ones. It is a note until the first check has had its time.",
     fix: "Mend the application or its check. `nclu address SERVICE` shows where each check goes.",
     check: |cluster| {
-        Ok([each::service(cluster, declared)?, each::cluster(cluster, undeclared)?].concat())
+        Ok([for_each::service(cluster, declared)?, for_each::cluster(cluster, undeclared)?]
+            .concat())
     },
 };
 
 fn declared(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
     let group = service.group;
-    let Some(offer) = Offer::of(cluster, service)? else { return Ok(None) };
-    let instances = offer.listings.iter().filter_map(|listing| listing.instance()).collect_vec();
+    let Some(deployed) = DeployedService::of(cluster, service)? else { return Ok(None) };
+    let instances = deployed.listings.iter().filter_map(|listing| listing.instance()).collect_vec();
     if group.count == 0 || instances.iter().any(|instance| instance.is_passing()) {
         return Ok(None);
     }
     let allocs = cluster.allocs_of(group)?;
     let listed: HashSet<_> =
-        offer.listings.iter().filter_map(|listing| listing.alloc_id()).collect();
+        deployed.listings.iter().filter_map(|listing| listing.alloc_id()).collect();
     let owners =
         allocs.iter().filter(|alloc| alloc.is_running() && listed.contains(alloc.id.as_str()));
     let owners = owners.copied().collect_vec();
     let fault = match (service.is_in_consul(), owners.is_empty()) {
-        (true, false) => Some(failing_in_consul(cluster, &offer.name, &instances)),
-        (false, _) if !offer.listings.is_empty() => failing_in_nomad(cluster, &offer)?,
+        (true, false) => Some(failing_in_consul(cluster, &deployed.name, &instances)),
+        (false, _) if !deployed.listings.is_empty() => failing_in_nomad(cluster, &deployed)?,
         _ if group.job.is_batch() || service.task.is_some_and(Task::is_one_off) => None,
-        _ => Some(absent(cluster, &offer, &allocs)),
+        _ => Some(absent(cluster, &deployed, &allocs)),
     };
     let starting =
-        !owners.is_empty() && owners.iter().all(|alloc| offer.is_starting(cluster, alloc));
-    Ok(fault
-        .map(|fault| of_group(fault, group).settling(starting).in_job(group.job, service.path())))
+        !owners.is_empty() && owners.iter().all(|alloc| deployed.is_starting(cluster, alloc));
+    Ok(fault.map(|fault| {
+        of_group(fault, group).note_while(starting).in_job_file(group.job, service.path())
+    }))
 }
 
 /// Services registered outside Nomad, and those whose name differs in each allocation.
@@ -55,7 +57,7 @@ fn undeclared(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let declared: HashSet<_> = services.filter_map(DeclaredService::registered_name).collect();
     let ours = cluster.consul()?;
     let names = ours.service_names()?.filter(|name| !declared.contains(*name));
-    each::of(names, |name| {
+    for_each::of(names, |name| {
         let instances = ours.instances(name)?.iter().collect_vec();
         let Some(first) = instances.first() else { return Ok(None) };
         // Sidecars are the mesh's business, and Nomad's agents are judged by their heartbeats.
@@ -80,7 +82,7 @@ fn undeclared(cluster: &Cluster) -> Seen<Vec<Fault>> {
             .task_states
             .values()
             .any(|task| task.restarts < 2 && cluster.age(task.started_at) < wait);
-        Ok(Some(of_group(failing_in_consul(cluster, name, &instances), group).settling(starting)))
+        Ok(Some(of_group(failing_in_consul(cluster, name, &instances), group).note_while(starting)))
     })
 }
 
@@ -115,7 +117,7 @@ fn failing_in_consul(cluster: &Cluster, name: &str, instances: &[&Instance]) -> 
         .also(instances.iter().map(|instance| Subject::node(&instance.node.name)).unique())
         .cause(cause)
         .fix(Risk::Safe, fix)
-        .run(["nclu", "address", name])
+        .command(["nclu", "address", name])
         .explains([State::ServiceDown(name.to_owned())])
         .caused_by(dead.map(|instance| State::ConsulAgentFaulty(instance.node.name.clone())));
     failed.iter().fold(fault, |fault, check| {
@@ -124,52 +126,54 @@ fn failing_in_consul(cluster: &Cluster, name: &str, instances: &[&Instance]) -> 
 }
 
 /// This explains no empty template, because `nomadService` takes no notice of checks.
-fn failing_in_nomad(cluster: &Cluster, offer: &Offer) -> Seen<Option<Fault>> {
-    let Some((sample, _)) = offer.listed().next() else { return Ok(None) };
+fn failing_in_nomad(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fault>> {
+    let Some((sample, _)) = deployed.listed().next() else { return Ok(None) };
     // Another job or version that has the name may be serving it well.
-    if offer.listed().count() < offer.listings.len() {
+    if deployed.listed().count() < deployed.listings.len() {
         return Ok(None);
     }
-    let failed = offer.failing_everywhere(cluster)?;
+    let failed = deployed.failing_everywhere(cluster)?;
     if failed.is_empty() {
         return Ok(None);
     }
-    let (name, total, (cause, fix)) = (&offer.name, offer.listings.len(), advice(&failed));
+    let (name, total, (cause, fix)) = (&deployed.name, deployed.listings.len(), advice(&failed));
     let summary = format!("service \"{name}\" has no passing instance, of {total} registered");
-    let fault = Fault::error(service_subject(offer), summary)
-        .also(offer.listed().map(|(alloc, _)| Subject::node(&alloc.node_name)).unique())
+    let fault = Fault::error(service_subject(deployed), summary)
+        .also(deployed.listed().map(|(alloc, _)| Subject::node(&alloc.node_name)).unique())
         .cause(format!("{cause}; Nomad's registry hands out failing instances all the same"))
         .fix(Risk::Safe, fix)
-        .run(offer.service.group.job_key().command(&["alloc", "checks"], &[sample.short_id()]));
-    let fault = if total > Offer::CHECKS_SAMPLED { fault.likely() } else { fault };
+        .command(
+            deployed.service.group.job_key().command(&["alloc", "checks"], &[sample.short_id()]),
+        );
+    let fault = if total > DeployedService::CHECKS_SAMPLED { fault.likely() } else { fault };
     Ok(Some(failed.iter().fold(fault, |fault, check| {
         fault.seen(&check.source, format!("on {}, {check}", sample.node_name))
     })))
 }
 
 /// No running allocation has an entry. Why is for the rules that this folds under.
-fn absent(cluster: &Cluster, offer: &Offer, allocs: &[&Alloc]) -> Fault {
-    let (group, name) = (offer.service.group, &offer.name);
+fn absent(cluster: &Cluster, deployed: &DeployedService, allocs: &[&Alloc]) -> Fault {
+    let (group, name) = (deployed.service.group, &deployed.name);
     let changing = allocs.iter().any(|alloc| cluster.is_fresh(alloc.modify_time));
-    let (cause, is_sure) = if !offer.members.is_empty() {
+    let (cause, is_sure) = if !deployed.members.is_empty() {
         (format!("{group} runs and has not registered it"), true)
     } else if allocs.iter().any(|alloc| alloc.is_live() && alloc.client_status != "unknown") {
         (format!("the tasks of {group} have not started"), false)
     } else {
         (format!("no allocation of {group} runs"), !group.job.is_system() || !allocs.is_empty())
     };
-    let seen = match offer.listings.len() {
+    let seen = match deployed.listings.len() {
         0 => "no instance is registered".to_owned(),
         stale => format!("{} listed, and none passes", count(stale, "instance")),
     };
     let newest = allocs.iter().max_by_key(|alloc| alloc.create_time);
     let lost = newest.filter(|alloc| matches!(alloc.client_status.as_str(), "lost" | "unknown"));
-    Fault::error(service_subject(offer), format!("service \"{name}\" has no instance"))
+    Fault::error(service_subject(deployed), format!("service \"{name}\" has no instance"))
         .cause(cause)
-        .seen(offer.source(), seen)
+        .seen(deployed.source(), seen)
         .fix(Risk::Safe, "find out what holds the job back")
-        .run(group.job_key().command(&["job", "status"], &[&group.job.id]))
-        .settling(!is_sure || changing || cluster.is_fresh(group.job.submit_time))
+        .command(group.job_key().command(&["job", "status"], &[&group.job.id]))
+        .note_while(!is_sure || changing || cluster.is_fresh(group.job.submit_time))
         .explains([State::ServiceDown(name.clone())])
         .caused_by([State::Unplaced(group.into())])
         .caused_by(lost.map(|alloc| State::NodeDown(alloc.node_id.clone())))

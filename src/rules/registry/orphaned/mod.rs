@@ -3,7 +3,7 @@ use std::collections::{BTreeSet, HashSet};
 use itertools::Itertools;
 
 use crate::facts::JobKey;
-use crate::model::registry::{Listing, Offer, Pairing};
+use crate::model::registry::{DeployedService, Listing, Pairing};
 use crate::rules::prelude::*;
 use crate::snapshot::consul::Instance;
 use crate::snapshot::nomad::{Alloc, short_id};
@@ -25,18 +25,19 @@ pub const RULE: Rule = Rule {
 const ASKED: usize = 5;
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let offers = Offer::all(cluster).collect_vec();
-    let members = offers.iter().flat_map(|offer| offer.listed());
+    let deployed_services = DeployedService::all(cluster).collect_vec();
+    let members = deployed_services.iter().flat_map(|deployed| deployed.listed());
     // An entry is known by its place in memory, which is far quicker to hash than its ID.
     let accounted: HashSet<_> = members.map(|(_, listing)| listing.id().as_ptr()).collect();
-    let declared: BTreeSet<_> = offers.iter().map(|offer| offer.name.as_str()).collect();
+    let declared: BTreeSet<_> =
+        deployed_services.iter().map(|deployed| deployed.name.as_str()).collect();
 
-    let of_offers = offers
+    let of_declared = deployed_services
         .iter()
-        .map(|offer| (offer.service.group.job_key().namespace, offer.listings.clone()));
+        .map(|deployed| (deployed.service.group.job_key().namespace, deployed.listings.clone()));
     let others = if cluster.scope.is_about_jobs() { Vec::new() } else { every_service(cluster) };
     let mut judged = HashSet::new();
-    let faults = of_offers.chain(others).flat_map(|(namespace, mut listings)| {
+    let faults = of_declared.chain(others).flat_map(|(namespace, mut listings)| {
         listings.retain(|listing| {
             !accounted.contains(&listing.id().as_ptr()) && judged.insert(listing.id())
         });
@@ -44,7 +45,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
         let orphan = |listing: Listing| {
             judge(cluster, listing, &namespace, declared.contains(listing.name()), &mut asked)
         };
-        each::of(listings, orphan).unwrap_or_default()
+        for_each::of(listings, orphan).unwrap_or_default()
     });
     Ok(faults.collect())
 }
@@ -109,7 +110,7 @@ fn judge(
     Ok(Some(match owner {
         Owner::Ours => fault,
         _ if is_declared || owner == Owner::Dead => fault.likely(),
-        _ => fault.likely().settling(true),
+        _ => fault.likely().note_while(true),
     }))
 }
 
@@ -165,7 +166,7 @@ fn ended(cluster: &Cluster, listing: Listing, alloc: &Alloc) -> Fault {
             Subject::node(&alloc.node_name),
         ])
         .seen(nomad::allocs(), seen)
-        .settling(!is_gone && cluster.is_fresh(alloc.modify_time))
+        .note_while(!is_gone && cluster.is_fresh(alloc.modify_time))
         .caused_by([State::NodeDown(alloc.node_id.clone())])
 }
 
@@ -179,7 +180,7 @@ fn orphan(listing: Listing, namespace: &str) -> Fault {
             .cause("Nomad did not remove the entry when the allocation ended, so templates still render it")
             .seen(listing.source(), format!("{} is registered for allocation {alloc}", listing.socket()))
             .fix(Risk::Safe, "delete the entry; Nomad 1.8 mended the known ways in which this happens")
-            .run(JobKey::new(namespace, "").command(&["service", "delete"], &[name, id]));
+            .command(JobKey::new(namespace, "").command(&["service", "delete"], &[name, id]));
     };
     let node = &instance.node.name;
     let (severity, state) = match instance.is_passing() {
@@ -192,7 +193,7 @@ fn orphan(listing: Listing, namespace: &str) -> Fault {
         .cause(format!("only the Nomad client on {node} would remove the entry, and it is dead or Consul refuses its token"))
         .seen(listing.source(), format!("the entry of allocation {alloc} on {node} {state}"))
         .fix(Risk::Safe, format!("start that client, or run this on {node} (its agent would undo a removal from the catalog)"))
-        .run(["consul", "services", "deregister", &format!("-id={id}")])
+        .command(["consul", "services", "deregister", &format!("-id={id}")])
 }
 
 #[cfg(test)]

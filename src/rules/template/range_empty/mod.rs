@@ -3,7 +3,7 @@ mod reasons;
 use reasons::explain;
 
 use super::pointing::{at_call, each_task};
-use crate::model::query::{Call, Contradiction, Entry, Funnel, Step};
+use crate::model::query::{Call, Contradiction, Entry, QueryTrace, Step};
 use crate::parse::template::Function;
 use crate::rules::prelude::*;
 use crate::text::secret::may_hold;
@@ -24,7 +24,7 @@ pub const RULE: Rule = Rule {
     check: |cluster| {
         each_task(cluster, |renderer| {
             let calls = renderer.calls(Function::finds_instances);
-            each::of(&calls, |call| check(call, &calls))
+            for_each::of(&calls, |call| check(call, &calls))
         })
     },
 };
@@ -33,14 +33,14 @@ fn check(call: &Call, siblings: &[Call]) -> Seen<Option<Fault>> {
     if call.query.optional || !call.target.accepts("passing") || call.is_plainly_answered()? {
         return Ok(None);
     }
-    let Some(funnel) = call.funnel()? else { return Ok(None) };
-    let Some((step, dropped)) = funnel.emptied_by() else {
-        return call.contradiction(&funnel)?.map(|file| hidden(call, &funnel, file)).transpose();
+    let Some(trace) = call.trace()? else { return Ok(None) };
+    let Some((step, dropped)) = trace.emptied_by() else {
+        return call.contradiction(&trace)?.map(|file| hidden(call, &trace, file)).transpose();
     };
     if is_deliberate(call, step, dropped, siblings)? {
         return Ok(None);
     }
-    let fault = empty(call).seen(&funnel.source, &funnel);
+    let fault = empty(call).seen(&trace.source, &trace);
     Ok(Some(explain(fault, call, step, dropped)))
 }
 
@@ -65,11 +65,11 @@ fn is_deliberate(call: &Call, step: &Step, dropped: &[Entry], siblings: &[Call])
     let variants = same_service.filter(|other| {
         other.query.argument != call.query.argument || other.query.function != call.query.function
     });
-    let funnels =
-        all_seen(variants.filter(|other| other.target.accepts("passing")).map(Call::funnel))?;
+    let traces =
+        all_seen(variants.filter(|other| other.target.accepts("passing")).map(Call::trace))?;
     if !is_slip
         && !matches!(step, Step::Health(_) | Step::InMesh)
-        && funnels.iter().flatten().any(|funnel| !funnel.result().is_empty())
+        && traces.iter().flatten().any(|trace| !trace.result().is_empty())
     {
         return Ok(true);
     }
@@ -87,20 +87,20 @@ fn is_deliberate(call: &Call, step: &Step, dropped: &[Entry], siblings: &[Call])
     }))
 }
 
-fn hidden(call: &Call, funnel: &Funnel, file: Contradiction) -> Seen<Fault> {
+fn hidden(call: &Call, trace: &QueryTrace, file: Contradiction) -> Seen<Fault> {
     let (renderer, alloc, name) = (call.renderer(), file.alloc, &call.target.name);
     let token = renderer.token_source(Some(alloc))?.describe();
     let read = nomad::rendered_file(&alloc.id, &file.path, &alloc.namespace);
     Ok(empty(call)
         .likely()
-        .settling(call.is_settling())
+        .note_while(call.is_settling())
         .also([Subject::node(&alloc.node_name)])
         .cause(format!(
             "the template uses {token}, which lacks node:read or service:read: Consul then answers \
              with an empty list and no error"
         ))
-        .seen(&funnel.source, format!("your own token sees {funnel}"))
-        .seen(read, format!("{} lacks {}", file.path, list(funnel.result())))
+        .seen(&trace.source, format!("your own token sees {trace}"))
+        .seen(read, format!("{} lacks {}", file.path, list(trace.result())))
         .seen(consul::agent(), "ACLs deny by default")
         .fix(
             Risk::RestartsTasks,
@@ -109,7 +109,7 @@ fn hidden(call: &Call, funnel: &Funnel, file: Contradiction) -> Seen<Fault> {
                  {{ policy = \"read\" }}, then replace the allocations: a new policy does not wake the query"
             ),
         )
-        .run(renderer.group.job_key().command(&["alloc", "stop"], &[alloc.short_id()]))
+        .command(renderer.group.job_key().command(&["alloc", "stop"], &[alloc.short_id()]))
         .caused_by([State::TaskHindered(renderer.group.into())]))
 }
 

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::facts::DeclaredService;
-use crate::model::query::{Call, Entry, Step, Whereabouts};
+use crate::model::query::{Call, Entry, ServiceLocation, Step};
 use crate::parse::template::Function;
 use crate::rules::prelude::*;
 use crate::rules::template::pointing::correcting;
@@ -18,7 +18,7 @@ pub fn explain(fault: Fault, call: &Call, step: &Step, dropped: &[Entry]) -> Fau
     match step {
         Step::Registered(place) => unregistered(fault, call, place),
         Step::InMesh => fault
-            .settling(call.is_settling())
+            .note_while(call.is_settling())
             .cause(format!(
                 "connect lists only sidecars and native instances, and \"{name}\" has none"
             ))
@@ -50,16 +50,16 @@ fn unregistered(fault: Fault, call: &Call, place: &str) -> Fault {
     let name = &call.target.name;
     let mend =
         |cause: String, fix: String| fault.clone().cause(cause).fix(Risk::RestartsTasks, fix);
-    match call.whereabouts() {
-        Whereabouts::Declared(group) => waiting_for_service(fault, call)
+    match call.locate_service() {
+        ServiceLocation::Declared(group) => waiting_for_service(fault, call)
             .cause(format!("{group} declares \"{name}\", but no instance of it is registered"))
             .fix(Risk::Safe, format!("get {group} running"))
-            .run(group.job_key().command(&["job", "status"], &[&group.job.id])),
-        Whereabouts::Stopped(group) => fault
+            .command(group.job_key().command(&["job", "status"], &[&group.job.id])),
+        ServiceLocation::Stopped(group) => fault
             .cause(format!("{group} declares \"{name}\", and has been stopped"))
             .fix(Risk::Safe, "run that job again, or take the query out of the template")
-            .run(group.job_key().command(&["job", "status"], &[&group.job.id])),
-        Whereabouts::OtherProvider => {
+            .command(group.job_key().command(&["job", "status"], &[&group.job.id])),
+        ServiceLocation::OtherProvider => {
             let (asked, other, function) = match call.query.function {
                 Function::NomadService => ("Nomad", "Consul", Function::Service),
                 _ => ("Consul", "Nomad", Function::NomadService),
@@ -69,19 +69,19 @@ fn unregistered(fault: Fault, call: &Call, place: &str) -> Fault {
                 format!("ask with {function}, or give the service provider = \"{}\"", asked.to_lowercase()),
             )
         }
-        Whereabouts::Namespace(namespace) => mend(
+        ServiceLocation::Namespace(namespace) => mend(
             format!("\"{name}\" is in namespace {namespace}, and nomadService sees only its job's own"),
             "run both jobs in one namespace, or register the service in Consul".into(),
         ),
-        Whereabouts::Datacenter(dc) => mend(
+        ServiceLocation::Datacenter(dc) => mend(
             format!("\"{name}\" is not in {place}, but in {dc}"),
             format!("ask for \"{}@{dc}\"", call.full_name()),
         ),
-        Whereabouts::Near(meant) => {
+        ServiceLocation::Near(meant) => {
             let cause = format!("no service \"{name}\" is registered, but \"{meant}\" is");
             correcting(mend(cause, format!("ask for \"{meant}\"")), call, name, meant)
         }
-        Whereabouts::Nowhere => mend(
+        ServiceLocation::Nowhere => mend(
             format!("no service \"{name}\" is registered in {place}, and no job that was seen declares it"),
             "start what provides it, correct the name, or add an else branch if it is optional".into(),
         )
@@ -103,7 +103,9 @@ fn untagged(fault: Fault, call: &Call, tag: &str, dropped: &[Entry]) -> Fault {
         return waiting_for_service(fault, call)
             .cause(format!("{lacking}: {}, which declares it, {why}", service.group))
             .fix(Risk::Safe, "let that job's deployment finish, or promote it")
-            .run(service.group.job_key().command(&["job", "status"], &[&service.group.job.id]));
+            .command(
+                service.group.job_key().command(&["job", "status"], &[&service.group.job.id]),
+            );
     }
     let fault = fault
         .cause(format!(
@@ -143,5 +145,5 @@ fn unhealthy(fault: Fault, call: &Call, dropped: &[Entry]) -> Fault {
 
 /// The query is right, and the service is not there for it.
 fn waiting_for_service(fault: Fault, call: &Call) -> Fault {
-    fault.settling(call.is_settling()).caused_by([State::ServiceDown(call.target.name.clone())])
+    fault.note_while(call.is_settling()).caused_by([State::ServiceDown(call.target.name.clone())])
 }

@@ -36,8 +36,8 @@ fn computed_optional_and_outside_names_are_fine() {
 #[test]
 fn a_dns_name_is_read_as_a_tag() {
     let dns = healthy().with_template("front", &range(r#"service "orders-api.service.consul""#));
-    let spot = dns.fires(&RULE, &["tagged \"orders-api.service\""]).spot.unwrap();
-    assert_eq!(spot.replacement.as_deref(), Some("orders-api"));
+    let job_location = dns.fires(&RULE, &["tagged \"orders-api.service\""]).job_location.unwrap();
+    assert_eq!(job_location.replacement.as_deref(), Some("orders-api"));
 }
 
 #[test]
@@ -128,8 +128,8 @@ fn an_error_in_place_of_the_file_is_not_an_empty_range() {
 #[test]
 fn a_proposed_job_is_judged_with_those_proposed_beside_it() {
     let draft = healthy().proposing_template(&range(r#"service "order-api""#));
-    let spot = draft.fires(&RULE, &["orders-api"]).spot.unwrap();
-    assert_eq!(spot.path, "TaskGroups/app/Tasks/main/Templates/0/EmbeddedTmpl/1");
+    let job_location = draft.fires(&RULE, &["orders-api"]).job_location.unwrap();
+    assert_eq!(job_location.path, "TaskGroups/app/Tasks/main/Templates/0/EmbeddedTmpl/1");
     let group = json!({"Name": "api", "Services": [{"Name": "order-api"}]});
     draft.proposing(json!({"ID": "new", "TaskGroups": [group]})).silent(&RULE);
 }

@@ -23,10 +23,10 @@ fn rules(name: &str, ids: &[&'static str]) -> Rules {
     Rules { name: name.into(), ids: ids.into() }
 }
 
-fn ignoring(pattern: &str, expires: Option<Date>) -> Sieve {
+fn ignoring(pattern: &str, expires: Option<Date>) -> Filter {
     let (rules, target) = (rules("down", &["down"]), Target::Pattern(pattern.into()));
     let ignore = Ignore { rules, target, expires, source: "nclu.toml:1".into() };
-    Sieve { ignores: vec![ignore], today: date(2030, 6, 15), ..Sieve::default() }
+    Filter { ignores: vec![ignore], today: date(2030, 6, 15), ..Filter::default() }
 }
 
 struct Run {
@@ -62,8 +62,8 @@ fn names(faults: &[Fault]) -> String {
     faults.iter().map(|fault| &fault.summary).join(" ")
 }
 
-fn sift(sieve: &Sieve, faults: &[Fault]) -> (String, Hidden) {
-    let (kept, hidden) = sieve.sift(faults, &Run::whole().coverage());
+fn apply(filter: &Filter, faults: &[Fault]) -> (String, Hidden) {
+    let (kept, hidden) = filter.apply(faults, &Run::whole().coverage());
     (names(&kept), hidden)
 }
 
@@ -80,39 +80,39 @@ fn ignoring_a_cause_hides_only_its_own_effects() {
         blocked("both", &["a", "b"]),
         blocked("apart", &[]),
     ];
-    let (kept, hidden) = sift(&ignoring("a", None), &faults);
+    let (kept, hidden) = apply(&ignoring("a", None), &faults);
     assert_eq!((kept.as_str(), hidden.ignored), ("b both apart", 1));
     assert!(hidden.idle_ignores.is_empty());
 }
 
 #[test]
 fn ignoring_an_effect_leaves_its_cause() {
-    let sieve = Sieve { deselected: vec![rules("blocked", &["blocked"])], ..Sieve::default() };
-    assert_eq!(sift(&sieve, &[down("a"), blocked("web", &["a"])]).0, "a");
+    let filter = Filter { deselected: vec![rules("blocked", &["blocked"])], ..Filter::default() };
+    assert_eq!(apply(&filter, &[down("a"), blocked("web", &["a"])]).0, "a");
 }
 
 #[test]
 fn a_selected_fault_brings_its_cause_and_no_stranger() {
-    let sieve = Sieve { selected: vec![rules("blocked", &["blocked"])], ..Sieve::default() };
-    let (kept, hidden) = sift(&sieve, &[down("a"), down("b"), blocked("web", &["a"])]);
+    let filter = Filter { selected: vec![rules("blocked", &["blocked"])], ..Filter::default() };
+    let (kept, hidden) = apply(&filter, &[down("a"), down("b"), blocked("web", &["a"])]);
     assert_eq!((kept.as_str(), hidden.ignored), ("a web", 1));
 }
 
 #[test]
 fn an_ignore_holds_through_its_last_day_and_is_reported_after() {
-    assert_eq!(sift(&ignoring("a", Some(date(2030, 6, 15))), &[down("a")]).0, "");
-    let (kept, hidden) = sift(&ignoring("a", Some(date(2030, 6, 14))), &[down("a")]);
+    assert_eq!(apply(&ignoring("a", Some(date(2030, 6, 15))), &[down("a")]).0, "");
+    let (kept, hidden) = apply(&ignoring("a", Some(date(2030, 6, 14))), &[down("a")]);
     assert_eq!(kept, "a");
     assert_eq!(hidden.idle_ignores[0].why, "it expired on 2030-06-14");
 }
 
 #[test]
 fn an_ignore_that_matches_nothing_is_reported_unless_the_scope_is_narrow() {
-    let sieve = ignoring("b", None);
-    assert_eq!(sift(&sieve, &[down("a")]).1.idle_ignores[0].why, "it matches nothing");
+    let filter = ignoring("b", None);
+    assert_eq!(apply(&filter, &[down("a")]).1.idle_ignores[0].why, "it matches nothing");
     let mut narrow = Run::whole();
     narrow.scope.nodes.push("a".into());
-    assert!(sieve.sift(&[down("a")], &narrow.coverage()).1.idle_ignores.is_empty());
+    assert!(filter.apply(&[down("a")], &narrow.coverage()).1.idle_ignores.is_empty());
 }
 
 #[test]
@@ -121,9 +121,9 @@ fn a_rule_beats_its_family_and_a_fresh_fault_stays_a_note() {
         (rules("down", &["down"]), Severity::Error),
         (rules("family", &["down", "blocked"]), Severity::Warning),
     ];
-    let faults = [down("a"), blocked("web", &[]), down("b").settling(true)];
+    let faults = [down("a"), blocked("web", &[]), down("b").note_while(true)];
     let (kept, _) =
-        Sieve { severities, ..Sieve::default() }.sift(&faults, &Run::whole().coverage());
+        Filter { severities, ..Filter::default() }.apply(&faults, &Run::whole().coverage());
     let severities = kept.iter().map(|fault| fault.severity).collect_vec();
     assert_eq!(severities, [Severity::Error, Severity::Warning, Severity::Note]);
 }
@@ -145,7 +145,7 @@ fn a_known_fault_is_new_when_it_grows_worse_and_not_when_it_moves() {
 #[test]
 fn a_new_effect_of_a_known_cause_is_shown_under_it_at_its_own_severity() {
     let earlier = [down("a"), blocked("old", &["a"])];
-    let fresh = blocked("new", &["a"]).settling(true);
+    let fresh = blocked("new", &["a"]).note_while(true);
     let (new, _) = only_new(&[&earlier[..], &[fresh]].concat(), &baseline(&earlier));
     assert_eq!(names(&new), "a new");
     assert_eq!(fold(&new)[0].severity, Severity::Note);
@@ -159,7 +159,7 @@ fn only_what_was_checked_is_gone() {
     let one_rule_blind = Run::with_gap(|cluster| {
         let denied = Failure::new(FailureKind::Denied, "denied");
         cluster
-            .on_behalf_of::<()>("down", || Err(cluster.cannot_judge("nodes", denied)))
+            .cached_for_rule::<()>("down", || Err(cluster.cannot_judge("nodes", denied)))
             .unwrap_err();
     });
     let one_job = Scope { jobs: vec![JobKey::new("default", "web")], ..Scope::default() };

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::roster::{Roster, registers};
+use super::entry_index::{EntryIndex, registers};
 use crate::facts::{Cluster, DeclaredService, Seen};
 use crate::snapshot::consul::Instance;
 use crate::snapshot::endpoints::{consul, nomad};
@@ -81,7 +81,7 @@ fn source(in_consul: bool, name: &str) -> String {
 }
 
 /// One `service` block of one version of a job.
-pub struct Offer<'a> {
+pub struct DeployedService<'a> {
     pub service: DeclaredService<'a>,
     pub name: String,
     /// The allocations that have got far enough to register it, by name.
@@ -96,21 +96,21 @@ pub struct Member<'a> {
     pub listing: Option<Listing<'a>>,
 }
 
-impl<'a> Offer<'a> {
+impl<'a> DeployedService<'a> {
     /// `None` for a job that runs nothing itself, and for a name that each allocation makes up.
     pub fn of(cluster: &'a Cluster<'a>, service: DeclaredService<'a>) -> Seen<Option<Self>> {
         let job = service.group.job;
         let name = service.registered_name().filter(|_| !job.proposed && !job.is_parent());
         let Some(name) = name else { return Ok(None) };
         let key = format!("roster of {:p}", service.spec);
-        let roster = cluster.derive(&key, || Roster::of(cluster, service, &name))?;
+        let entry_index = cluster.cached(&key, || EntryIndex::of(cluster, service, &name))?;
         let (allocs, listings) =
-            (cluster.allocs_of(service.group)?, roster.listings(cluster, service, &name)?);
+            (cluster.allocs_of(service.group)?, entry_index.listings(cluster, service, &name)?);
         let member = |&(alloc, listing): &(usize, Option<usize>)| Member {
             alloc: allocs[alloc],
             listing: listing.map(|at| listings[at]),
         };
-        let members = roster.members.iter().map(member).collect();
+        let members = entry_index.members.iter().map(member).collect();
         Ok(Some(Self { service, name, members, listings }))
     }
 

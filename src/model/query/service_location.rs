@@ -9,7 +9,7 @@ use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::Alloc;
 use crate::text::near::nearest;
 
-pub enum Whereabouts<'a> {
+pub enum ServiceLocation<'a> {
     /// A job declares it, and has no instance registered.
     Declared(Group<'a>),
     /// Only a job that was stopped declares it.
@@ -30,7 +30,7 @@ impl<'a> Call<'a> {
     fn declarations(&self) -> Vec<DeclaredService<'a>> {
         let (cluster, name) = (self.renderer().cluster, &self.target.name);
         let services = |job| Group::all_of(job).flat_map(Group::all_services);
-        let declarers = cluster.derive("jobs by the services that they declare", || {
+        let declarers = cluster.cached("jobs by the services that they declare", || {
             let stored = cluster.all_jobs()?.into_iter().filter(|job| !job.proposed);
             let named = stored
                 .flat_map(services)
@@ -82,15 +82,15 @@ impl<'a> Call<'a> {
     }
 
     /// A registry that cannot be read only makes the answer less helpful.
-    pub fn whereabouts(&self) -> Whereabouts<'a> {
+    pub fn locate_service(&self) -> ServiceLocation<'a> {
         let near = || nearest(&self.target.name, self.registered_names().ok()?);
-        (self.other_datacenter().map(Whereabouts::Datacenter))
-            .or_else(|| Some(Whereabouts::Declared(self.producers().first()?.group)))
-            .or_else(|| self.other_namespace().map(Whereabouts::Namespace))
-            .or_else(|| self.is_in_other_provider().then_some(Whereabouts::OtherProvider))
-            .or_else(|| self.stopped_producer().map(Whereabouts::Stopped))
-            .or_else(|| near().map(Whereabouts::Near))
-            .unwrap_or(Whereabouts::Nowhere)
+        (self.other_datacenter().map(ServiceLocation::Datacenter))
+            .or_else(|| Some(ServiceLocation::Declared(self.producers().first()?.group)))
+            .or_else(|| self.other_namespace().map(ServiceLocation::Namespace))
+            .or_else(|| self.is_in_other_provider().then_some(ServiceLocation::OtherProvider))
+            .or_else(|| self.stopped_producer().map(ServiceLocation::Stopped))
+            .or_else(|| near().map(ServiceLocation::Near))
+            .unwrap_or(ServiceLocation::Nowhere)
     }
 
     fn stopped_producer(&self) -> Option<Group<'a>> {

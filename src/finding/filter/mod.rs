@@ -13,7 +13,7 @@ use super::{
 use crate::facts::{Gap, Gaps};
 
 #[derive(Default)]
-pub struct Sieve {
+pub struct Filter {
     /// Empty for all.
     pub selected: Vec<Rules>,
     pub deselected: Vec<Rules>,
@@ -34,7 +34,7 @@ pub struct Hidden {
     pub idle_ignores: Vec<IdleIgnore>,
 }
 
-impl Sieve {
+impl Filter {
     /// Whether the command line leaves this rule in.
     fn wants(&self, rule: &str) -> bool {
         (self.selected.is_empty() || Rules::any_has(&self.selected, rule))
@@ -42,7 +42,7 @@ impl Sieve {
     }
 
     /// The faults that count. A selected fault brings its causes and effects.
-    pub fn sift(&self, faults: &[Fault], coverage: &Coverage) -> (Vec<Fault>, Hidden) {
+    pub fn apply(&self, faults: &[Fault], coverage: &Coverage) -> (Vec<Fault>, Hidden) {
         let graph = Graph::new(faults);
         let mut kept = graph.without(|index| self.ignores(&faults[index]));
         let selected: Vec<_> =

@@ -30,14 +30,14 @@ pub struct Entry<'a> {
     pub checks: &'a [Check],
 }
 
-pub struct Funnel<'a> {
+pub struct QueryTrace<'a> {
     /// The endpoint that it was read from.
     pub source: String,
     /// Each step, with the instances that are left after it.
     pub stages: Vec<(Step, Vec<Entry<'a>>)>,
 }
 
-impl<'a> Funnel<'a> {
+impl<'a> QueryTrace<'a> {
     pub fn result(&self) -> &[Entry<'a>] {
         self.stages.last().map_or(&[], |(_, left)| left)
     }
@@ -58,14 +58,14 @@ impl<'a> Funnel<'a> {
 
 impl<'a> Call<'a> {
     /// `None` if the query names a datacenter that does not exist, and so gets no answer at all.
-    pub fn funnel(&self) -> Seen<Option<Funnel<'a>>> {
+    pub fn trace(&self) -> Seen<Option<QueryTrace<'a>>> {
         if self.query.function == Function::NomadService {
-            return self.nomad_funnel().map(Some);
+            return self.nomad_trace().map(Some);
         }
-        self.consul()?.map(|consul| self.consul_funnel(consul)).transpose()
+        self.consul()?.map(|consul| self.consul_trace(consul)).transpose()
     }
 
-    fn nomad_funnel(&self) -> Seen<Funnel<'a>> {
+    fn nomad_trace(&self) -> Seen<QueryTrace<'a>> {
         let (cluster, namespace) = (self.renderer().cluster, self.namespace()?);
         let read = nomad::service(&self.target.name, &namespace);
         let source = read.to_string();
@@ -77,14 +77,14 @@ impl<'a> Call<'a> {
             cluster.sees_namespace(Some(&namespace))?;
         }
         let step = Step::Registered(format!("namespace {namespace}"));
-        let mut funnel = Funnel { source, stages: vec![(step, entries(registered))] };
+        let mut trace = QueryTrace { source, stages: vec![(step, entries(registered))] };
         if let Some(tag) = &self.target.tag {
-            funnel.keep(Step::Tagged(tag.clone()), |entry| may_hold(entry.tags, tag));
+            trace.keep(Step::Tagged(tag.clone()), |entry| may_hold(entry.tags, tag));
         }
-        Ok(funnel)
+        Ok(trace)
     }
 
-    fn consul_funnel(&self, consul: Consul<'a>) -> Seen<Funnel<'a>> {
+    fn consul_trace(&self, consul: Consul<'a>) -> Seen<QueryTrace<'a>> {
         let target = &self.target;
         let is_unlisted = self.renderer().group.job.proposed
             && !consul.has_acls()
@@ -92,27 +92,27 @@ impl<'a> Call<'a> {
         let registered = if is_unlisted { &[] } else { consul.instances(&target.name)? };
         let own = consul.datacenters()?.first().map_or("", String::as_str);
         let place = format!("datacenter {}", if consul.dc.is_empty() { own } else { consul.dc });
-        let mut funnel = Funnel {
+        let mut trace = QueryTrace {
             source: consul::instances(&target.name, consul.dc).to_string(),
             stages: vec![(Step::Registered(place), entries(registered))],
         };
 
         if self.query.function == Function::Connect && !is_unlisted {
-            funnel.source = consul::mesh_instances(&target.name, consul.dc).to_string();
-            funnel.stages.push((Step::InMesh, entries(consul.mesh_instances(&target.name)?)));
+            trace.source = consul::mesh_instances(&target.name, consul.dc).to_string();
+            trace.stages.push((Step::InMesh, entries(consul.mesh_instances(&target.name)?)));
         }
         if let Some(tag) = &target.tag {
             let has_tag = |entry: &Entry| {
                 entry.tags.iter().any(|t| t.eq_ignore_ascii_case(tag)) || may_hold(entry.tags, tag)
             };
-            funnel.keep(Step::Tagged(tag.clone()), has_tag);
+            trace.keep(Step::Tagged(tag.clone()), has_tag);
         }
         let statuses = match target.statuses.join(" or ") {
             none if none.is_empty() => "passing".to_owned(),
             some => some,
         };
-        funnel.keep(Step::Health(statuses), |entry| target.accepts(entry.status()));
-        Ok(funnel)
+        trace.keep(Step::Health(statuses), |entry| target.accepts(entry.status()));
+        Ok(trace)
     }
 }
 
@@ -171,7 +171,7 @@ impl fmt::Display for Step {
 }
 
 /// `2 registered in datacenter dc1, 0 passing`.
-impl fmt::Display for Funnel<'_> {
+impl fmt::Display for QueryTrace<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let stages = self.stages.iter().map(|(step, left)| format!("{} {step}", left.len()));
         f.write_str(&stages.collect::<Vec<_>>().join(", "))

@@ -11,14 +11,14 @@ use crate::snapshot::nomad::{Alloc, TaskState};
 use crate::snapshot::{Failure, FailureKind};
 
 #[derive(Default)]
-pub struct Roster {
+pub struct EntryIndex {
     /// Those of Consul in which the service is looked for.
     datacenters: Vec<String>,
-    /// Positions among the group's allocations and in [`Roster::listings`], by allocation name.
+    /// Positions among the group's allocations and in [`EntryIndex::listings`], by allocation name.
     pub members: Vec<(usize, Option<usize>)>,
 }
 
-impl Roster {
+impl EntryIndex {
     pub fn of(cluster: &Cluster, service: DeclaredService, name: &str) -> Seen<Self> {
         let allocs = cluster.allocs_of(service.group)?;
         let is_due = |alloc: &&Alloc| {
@@ -26,22 +26,24 @@ impl Roster {
         };
         let order = |&at: &usize| (allocs[at].name.len(), &allocs[at].name, &allocs[at].id);
         let members = allocs.iter().positions(is_due).sorted_by_key(order).map(|at| (at, None));
-        let mut roster = Self { members: members.collect(), ..Self::default() };
+        let mut entry_index = Self { members: members.collect(), ..Self::default() };
         if !service.is_in_consul() {
-            roster.join(cluster, service, name, &allocs)?;
-            return Ok(roster);
+            entry_index.join(cluster, service, name, &allocs)?;
+            return Ok(entry_index);
         }
         // One group can span datacenters, so an allocation without an entry is followed to its own.
         let mut consul = cluster.consul()?.of_service(service)?;
-        while !roster.datacenters.iter().any(|asked| asked == consul.dc) {
+        while !entry_index.datacenters.iter().any(|asked| asked == consul.dc) {
             consul.instances(name)?;
-            roster.datacenters.push(consul.dc.to_owned());
-            roster.join(cluster, service, name, &allocs)?;
-            if let Some(&(at, _)) = roster.members.iter().find(|(_, listing)| listing.is_none()) {
+            entry_index.datacenters.push(consul.dc.to_owned());
+            entry_index.join(cluster, service, name, &allocs)?;
+            if let Some(&(at, _)) =
+                entry_index.members.iter().find(|(_, listing)| listing.is_none())
+            {
                 consul = consul.used_by(cluster.node(&allocs[at].node_id)?)?;
             }
         }
-        Ok(roster)
+        Ok(entry_index)
     }
 
     /// All that the registry has under this name, whoever registered it.

@@ -8,11 +8,11 @@ use itertools::Itertools;
 use super::{Place, Placed};
 use crate::facts::{Cluster, DeclaredService, Seen, all_seen};
 use crate::model::placement::Placement;
-use crate::model::registry::{Listing, Offer};
+use crate::model::registry::{DeployedService, Listing};
 use crate::snapshot::nomad::{Alloc, Node};
 
 /// One node's default address, and the services in scope that are on it or would be.
-pub struct Exposure<'a> {
+pub struct DefaultAddress<'a> {
     pub node_id: &'a str,
     pub node_name: &'a str,
     pub address: IpAddr,
@@ -22,19 +22,19 @@ pub struct Exposure<'a> {
     pub others: Vec<DeclaredService<'a>>,
 }
 
-impl<'a> Exposure<'a> {
+impl<'a> DefaultAddress<'a> {
     /// Those at the addresses that are wanted.
     pub fn all(cluster: &'a Cluster<'a>, is_wanted: fn(&IpAddr) -> bool) -> Vec<Self> {
         let mut by_node = IndexMap::<_, Self>::new();
         let services =
             cluster.versioned_services().filter(|&service| takes_default_address(service));
-        let exposures = services.flat_map(|service| Self::of(cluster, service)).flatten();
-        for exposure in exposures.filter(|exposure| is_wanted(&exposure.address)) {
-            let service = exposure.service;
-            let key = (exposure.node_id, exposure.address);
-            by_node.entry(key).and_modify(|first| first.others.push(service)).or_insert(exposure);
+        let defaults = services.flat_map(|service| Self::of(cluster, service)).flatten();
+        for default in defaults.filter(|default| is_wanted(&default.address)) {
+            let service = default.service;
+            let key = (default.node_id, default.address);
+            by_node.entry(key).and_modify(|first| first.others.push(service)).or_insert(default);
         }
-        let order = |exposure: &Self| (exposure.node_name, exposure.node_id, exposure.address);
+        let order = |default: &Self| (default.node_name, default.node_id, default.address);
         by_node.into_values().sorted_unstable_by_key(order).collect()
     }
 
@@ -58,8 +58,8 @@ impl<'a> Exposure<'a> {
                 .filter_map(|node| at(&node.id, &node.name, node.default_address()?.1, None))
                 .collect());
         }
-        let Some(offer) = Offer::of(cluster, service)? else { return Ok(Vec::new()) };
-        let listed = offer.listed();
+        let Some(deployed) = DeployedService::of(cluster, service)? else { return Ok(Vec::new()) };
+        let listed = deployed.listed();
         Ok(listed
             .filter_map(|(alloc, listing)| {
                 at(&alloc.node_id, &alloc.node_name, listing.host(), Some((alloc, listing)))
