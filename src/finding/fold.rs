@@ -89,7 +89,7 @@ fn finding(same: &[&Fault], effects: Vec<Effect>) -> Finding {
         rule,
         // A cordoned node is a note until a job waits for it.
         severity: effects.iter().map(|effect| effect.severity).fold(severity, Ord::max),
-        confidence: same.iter().map(|fault| fault.confidence).fold(Confidence::Likely, Ord::max),
+        confidence: same.iter().map(|fault| fault.confidence).fold(Confidence::Proven, Ord::min),
         summary,
         cause: speaking_for(same, |fault| &fault.cause),
         fingerprints: subjects.iter().map(|subject| subject.fingerprint(rule)).collect(),
@@ -111,7 +111,7 @@ mod tests {
 
     fn fault(rule: &'static str, name: &str, explains: &str, caused_by: &str) -> Fault {
         let states = |names: &str| {
-            names.split_whitespace().map(|n| State::ServiceDown(n.into())).collect::<Vec<_>>()
+            names.split_whitespace().map(|n| State::PluginDown(n.into())).collect::<Vec<_>>()
         };
         Fault { rule, ..Fault::note(Subject::node(name), name) }
             .explains(states(explains))
@@ -187,6 +187,13 @@ mod tests {
         assert_eq!(fold(&[down("n1", 1, "{names} fail"), down("n2", 1, "{names} die")]).len(), 1);
         let blaming = |name: &str| down(name, 1, "{names} fail").cause(format!("{name} is full"));
         assert_eq!(fold(&[blaming("n1"), blaming("n2")]).len(), 2);
+    }
+
+    #[test]
+    fn a_group_is_as_sure_as_its_least_sure_member() {
+        let down = |name| fault("a", name, "", "").merge((), "{names} are down");
+        assert_eq!(fold(&[down("n1"), down("n2")])[0].confidence, Confidence::Proven);
+        assert_eq!(fold(&[down("n1"), down("n2").likely()])[0].confidence, Confidence::Likely);
     }
 
     #[test]

@@ -1,52 +1,60 @@
 //! The states through which one fault causes another. A rule names these, and never another rule.
 
+use super::Subject;
 use crate::facts::{Group, JobKey};
 use crate::snapshot::Product;
 
-/// Nodes go by their ID, but for Consul's, which go by name.
+/// A Nomad node's ID.
+pub type NodeId = String;
+
+/// Each state holds its subject, so that a fault of one cannot explain a symptom of another.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum State {
     NoLeader(Product),
-    SchedulingPaused,
+    SchedulingPaused(Product),
+    /// Other agents refuse the certificate of the agent that nclu talks to.
+    CertificateRefused(Product),
+
     /// The node's Nomad agent is not running, and would refuse its files.
-    AgentCannotStart(String),
+    AgentCannotStart(NodeId),
     /// The node is dead, so that what ran on it is lost.
-    NodeDown(String),
-    /// The node takes no new work: it is down, draining or ineligible.
-    NodeOut(String),
-    DiskFull(String),
+    NodeDown(NodeId),
+    /// The node is down, draining or ineligible.
+    NodeTakesNoWork(NodeId),
+    DiskFull(NodeId),
     /// The node reports far less CPU or disk than it has.
-    CapacityMisread(String),
-    /// The agent at hand is refused by the others.
-    HandshakeFails,
+    FingerprintWrong(NodeId),
     /// The node's Consul agent is dead, shared, or out of step with the catalog.
-    ConsulAgentFaulty(String),
-    /// The node's agent lacks a setting that its files have, by dotted key: `client.host_network.NAME`,
-    /// `client.host_volume.NAME`, `client.meta.KEY`, `plugin.NAME` and so on.
-    SettingLost {
-        node: String,
+    ConsulUnusable(NodeId),
+    /// The node cannot resolve `.consul` names.
+    DnsBroken(NodeId),
+    /// The node's agent lacks a setting that its files have. The key is dotted, such as
+    /// `client.host_network.NAME`, `client.meta.KEY` or `plugin.NAME`.
+    SettingMissing {
+        node: NodeId,
         key: String,
     },
+
+    /// By the name of the node in Consul.
+    ConsulAgentDown(String),
+    /// By the CSI plugin's ID.
     PluginDown(String),
     /// An allocation that is gone still holds this CSI volume.
-    VolumeClaimed(String),
-    /// `.consul` names do not resolve.
-    DnsBroken,
+    VolumeClaimed(Subject),
+    /// Clients find no passing instance. Only a service in Nomad's registry has a namespace.
+    ServiceDown(Subject),
 
     // A group's life, in order. Each stage can cause the next.
     /// Some of its allocations have no node.
     Unplaced(GroupKey),
     /// Something keeps its tasks from starting or staying up.
-    TaskHindered(GroupKey),
+    TasksCannotRun(GroupKey),
     /// Fewer allocations run than should.
     NotRunning(GroupKey),
     /// Something keeps its checks from passing, or its services from being registered.
-    CheckHindered(GroupKey),
+    ChecksCannotPass(GroupKey),
     /// It runs, but its checks fail.
     Unhealthy(GroupKey),
-
-    /// Clients find no passing instance of this service, in either provider.
-    ServiceDown(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -59,7 +67,7 @@ impl From<Group<'_>> for GroupKey {
 }
 
 impl State {
-    pub fn setting_lost(node_id: &str, key: impl Into<String>) -> Self {
-        Self::SettingLost { node: node_id.to_owned(), key: key.into() }
+    pub fn setting_missing(node_id: &str, key: impl Into<String>) -> Self {
+        Self::SettingMissing { node: node_id.to_owned(), key: key.into() }
     }
 }

@@ -213,9 +213,13 @@ fn a_long_report_lends_no_finding_the_cause_of_another_and_lists_all_that_it_cou
 fn many_effects_are_named_by_kind_and_namespace() {
     let effect = |n| {
         let subject = Subject::service(&format!("s{n}")).in_namespace("shop");
-        Fault { rule: "b", ..Fault::error(subject, "s0 is gone") }.caused_by([State::DnsBroken])
+        Fault { rule: "b", ..Fault::error(subject, "s0 is gone") }
+            .caused_by([State::DnsBroken("a".into())])
     };
-    let faults = (0..6).map(effect).chain([down("a").explains([State::DnsBroken])]).collect_vec();
+    let faults = (0..6)
+        .map(effect)
+        .chain([down("a").explains([State::DnsBroken("a".into())])])
+        .collect_vec();
     let text = shown(&report(&faults, &Gaps::default(), vec![], false), Format::Text);
     assert!(text.contains("s0 is gone; likewise for services s1 (shop), s2 (shop),"), "{text}");
 }

@@ -1,6 +1,8 @@
 //! The rules, one to a file, in families. Each is a plain function of a snapshot.
 
 pub mod address;
+#[cfg(test)]
+mod causes;
 pub mod config;
 pub mod connect;
 pub mod csi;

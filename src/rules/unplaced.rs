@@ -63,7 +63,7 @@ impl Case<'_> {
         self.blame
             .nodes
             .iter()
-            .map(|(row, _)| State::setting_lost(&row.id, key.to_string()))
+            .map(|(row, _)| State::setting_missing(&row.id, key.to_string()))
             .collect()
     }
 
@@ -128,5 +128,5 @@ pub fn nodes_out_of_service(cluster: &Cluster, group: Group, placement: &Placeme
     let is_system = placement.demand.wanted.is_none();
     let out_of_service =
         placement.out_of_service().filter(|row| alone_suit || (!is_system && ran_on(&row.id)));
-    out_of_service.map(|row| State::NodeOut(row.id.clone())).collect()
+    out_of_service.map(|row| State::NodeTakesNoWork(row.id.clone())).collect()
 }

@@ -159,7 +159,8 @@ fn mishap(alloc: &Alloc) -> Option<String> {
 /// The version is part of the subject, so that a baseline does not hide the next one's failure.
 fn fault(job: &Job, state: &str) -> Fault {
     let (key, version) = (JobKey::from(job), job.version);
-    let states = [State::NotRunning, State::TaskHindered, State::CheckHindered, State::Unhealthy];
+    let states =
+        [State::NotRunning, State::TasksCannotRun, State::ChecksCannotPass, State::Unhealthy];
     let causes =
         Group::all_of(job).cartesian_product(states).map(|(group, state)| state(group.into()));
     let subject = Subject::from(job).part(format!("version {version}"));

@@ -79,7 +79,7 @@ fn a_failure_names_the_tasks_own_exit_and_not_that_of_its_being_stopped() {
 #[test]
 fn a_cause_that_the_revert_removed_is_still_reported_and_nothing_else_of_the_past() {
     let hindered = canary().ask(|cluster| {
-        State::TaskHindered(Group::all_of(&storefront(cluster, 0)).next().unwrap().into())
+        State::TasksCannotRun(Group::all_of(&storefront(cluster, 0)).next().unwrap().into())
     });
     let fault = |rule| Fault { rule, ..Fault::error(Subject::service("shop"), "") };
     let recent = [fault("cause").explains([hindered]), fault("stranger")];

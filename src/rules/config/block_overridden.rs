@@ -138,7 +138,7 @@ mod tests {
         };
         let fault = later("no_cgroups = true").fires(&RULE, &[FILE, "raw_exec", "enabled = true"]);
         assert!(
-            matches!(&fault.explains[..], [State::SettingLost { key, .. }] if key == "plugin.raw_exec")
+            matches!(&fault.explains[..], [State::SettingMissing { key, .. }] if key == "plugin.raw_exec")
         );
         for keeps_it in ["no_cgroups = true, enabled = true", "enabled = false", ""] {
             later(keeps_it).silent(&RULE);

@@ -202,7 +202,7 @@ mod tests {
         let fault = fixture
             .fires(&RULE, &["host network \"backup\"", "-config=/etc/nomad.d", "subfolders", mv]);
         let lost = fixture.ask(|cluster| {
-            State::setting_lost(
+            State::setting_missing(
                 cluster.agent().unwrap().node_id().unwrap(),
                 "client.host_network.backup",
             )

@@ -133,7 +133,7 @@ mod tests {
     fn a_misplaced_key_explains_the_setting_that_it_was_meant_for() {
         let fault = healthy().with_file(FILE, "meta { zone = \"a\" }").fires(&RULE, &[]);
         assert!(
-            matches!(&fault.explains[..], [State::SettingLost { key, .. }] if key == "client.meta.zone")
+            matches!(&fault.explains[..], [State::SettingMissing { key, .. }] if key == "client.meta.zone")
         );
     }
 

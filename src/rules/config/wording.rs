@@ -97,7 +97,7 @@ impl Local<'_> {
             _ => Some(path.to_string()),
         };
         let Some(node) = self.node_id() else { return Vec::new() };
-        paths.into_iter().filter_map(key).map(|key| State::setting_lost(node, key)).collect()
+        paths.into_iter().filter_map(key).map(|key| State::setting_missing(node, key)).collect()
     }
 }
 

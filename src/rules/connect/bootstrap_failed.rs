@@ -114,7 +114,7 @@ fn never_listens(proxy: &Proxy) -> Seen<Option<Fault>> {
             .fix(Risk::Safe, "read the proxy's log")
             .likely(),
     };
-    let agent = proxy.node.consul_name().map(|name| State::ConsulAgentFaulty(name.into()));
+    let agent = proxy.node.consul_name().map(|name| State::ConsulAgentDown(name.into()));
     Ok(Some(citing(fault.caused_by(agent), proxy.bugs(Symptom::NeverListens))))
 }
 

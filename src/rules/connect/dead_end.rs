@@ -26,7 +26,7 @@ pub fn fault(
             })
             .seen(source, "no instances")
             .fix(Risk::Safe, near.as_ref().map_or(format!("correct the name, or run \"{to}\""), |near| format!("change the name to \"{near}\"")))
-            .caused_by([State::ServiceDown(to.into())]),
+            .caused_by([State::ServiceDown(Subject::service(to))]),
         Reach::ProxyOf(service) => error("which is a sidecar")
             .cause("a destination goes by the name of its service, and the mesh finds the sidecar by itself")
             .seen(source, "no instances")
@@ -75,7 +75,8 @@ pub fn in_job_file(fault: Fault, call: &Call, reach: &Reach) -> Fault {
 fn awaiting(cluster: &Cluster, fault: Fault, to: &str) -> Fault {
     let providers = Member::providing(cluster, to).unwrap_or_default();
     let groups = providers.iter().map(Member::group).collect_vec();
-    let stages = [State::Unplaced, State::TaskHindered, State::NotRunning, State::CheckHindered];
+    let stages =
+        [State::Unplaced, State::TasksCannotRun, State::NotRunning, State::ChecksCannotPass];
     let is_starting = |group: &Group| {
         let allocs = cluster.allocs_of(*group).unwrap_or_default();
         let mut tasks = allocs
@@ -93,6 +94,6 @@ fn awaiting(cluster: &Cluster, fault: Fault, to: &str) -> Fault {
             fault.command(["nclu", "doctor", "--namespace", &job.namespace, "--job", &job.id])
         })
         .caused_by(groups.iter().flat_map(|group| stages.map(|stage| stage((*group).into()))))
-        .caused_by([State::ServiceDown(to.into())])
+        .caused_by([State::ServiceDown(Subject::service(to))])
         .note_while(groups.iter().any(is_starting))
 }

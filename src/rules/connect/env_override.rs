@@ -61,7 +61,7 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Vec<Fault>> {
         _ => None,
     };
     faults.extend(fault.map(|fault| {
-        fault.caused_by(is_not_listening.then(|| State::CheckHindered(group.into())))
+        fault.caused_by(is_not_listening.then(|| State::ChecksCannotPass(group.into())))
     }));
     Ok(faults)
 }
@@ -91,7 +91,7 @@ fn redirected(member: &Member, proxy: &Task, is_not_listening: bool) -> Fault {
         .seen(job_of(member), format!("task \"{}\" has {GRPC_ADDRESS} in its env", proxy.name))
         .fix(Risk::RestartsTasks, "remove it, and set consul.grpc_address on the Nomad client if Consul's port is elsewhere")
         .in_job_file(member.group().job, path(member, proxy, GRPC_ADDRESS))
-        .explains(is_not_listening.then(|| State::CheckHindered(member.group().into())))
+        .explains(is_not_listening.then(|| State::ChecksCannotPass(member.group().into())))
 
         .likely()
 }

@@ -49,7 +49,7 @@ fn check_consul(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         let fault = fault
             .cause("the Nomad client's request does not get through to its Consul agent")
             .fix(Risk::RestartsClient, "start that agent, or correct the address and TLS settings in the client's consul block")
-            .caused_by(agent.map(|name| State::ConsulAgentFaulty(name.into())));
+            .caused_by(agent.map(|name| State::ConsulAgentDown(name.into())));
         return Ok(Some(fault));
     }
     Ok(Some(match login.gap(cluster, method) {
@@ -165,7 +165,7 @@ fn check_expiry(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
                 .seen(consul::auth_method(name), format!("MaxTokenTTL is {ttl}"))
                 .fix(Risk::RestartsTasks, "remove MaxTokenTTL from the auth method, and replace the allocations")
                 .in_job_file(group.job, &login.path)
-                .explains([State::TaskHindered(group.into())]);
+                .explains([State::TasksCannotRun(group.into())]);
             return Ok(Some(fault));
         }
     }

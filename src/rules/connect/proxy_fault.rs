@@ -38,7 +38,7 @@ pub fn new(proxy: &Proxy, symptom: impl Hash, predicate: &str) -> Fault {
     }
     Fault { severity: Severity::Error, ..fault }
         .note_while(proxy.is_fresh())
-        .explains([State::CheckHindered(group.into())])
+        .explains([State::ChecksCannotPass(group.into())])
 }
 
 /// These come last, because the text form shows only the first few pieces of evidence.
@@ -71,7 +71,7 @@ pub fn not_started(
         .note_while(
             !failures.is_empty() && failures.iter().all(|failure| failure.is_fresh(cluster)),
         )
-        .explains([State::TaskHindered(group.into())])
+        .explains([State::TasksCannotRun(group.into())])
 }
 
 pub fn citing<'a>(fault: Fault, bugs: impl Iterator<Item = Bug<'a>>) -> Fault {

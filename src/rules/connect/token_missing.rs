@@ -128,7 +128,7 @@ fn refused(proxy: &Proxy, source: TokenSource) -> Fault {
                 .cause("the token has expired or was deleted, and Nomad makes no new one while the allocation runs")
                 .fix(Risk::RestartsTasks, format!("replace the allocation{expiry}"));
             return citing(replacing(fault, proxy), proxy.bugs(Symptom::UnknownToken))
-                .caused_by([State::TaskHindered(proxy.member.group().into())]);
+                .caused_by([State::TasksCannotRun(proxy.member.group().into())]);
         }
         TokenSource::Identity => (
             "its login",

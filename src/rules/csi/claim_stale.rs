@@ -46,7 +46,7 @@ fn stale(cluster: &Cluster, listed: &Volume) -> Seen<Option<Fault>> {
     let users = cluster.users_of(listed)?;
     let (volume, owner) = (&listed.id, JobKey::new(&listed.namespace, ""));
     let subject = Subject::new(Kind::Volume, volume).in_namespace(&owner.namespace);
-    let fault = Fault::warning(subject, format!("CSI volume \"{volume}\" is still claimed by allocation {}", short_id(id)))
+    let fault = Fault::warning(subject.clone(), format!("CSI volume \"{volume}\" is still claimed by allocation {}", short_id(id)))
         .also([Subject::new(Kind::Plugin, &listed.plugin_id)])
         .cause(format!("that allocation {state}, and its claim was never released"))
         .seen(read(), format!("{id} holds a claim"))
@@ -54,8 +54,8 @@ fn stale(cluster: &Cluster, listed: &Volume) -> Seen<Option<Fault>> {
         .with(holder, |fault, alloc| fault.command(owner.command(&["volume", "detach"], &[volume, &alloc.node_id])))
         .note_while(holder.is_some_and(|alloc| cluster.age(alloc.modify_time) < RELEASE))
         .caused_by(holder.map(|alloc| State::NodeDown(alloc.node_id.clone())))
-        .explains([State::VolumeClaimed(volume.clone())])
-        .explains(users.into_iter().map(|group| State::TaskHindered(group.into())));
+        .explains([State::VolumeClaimed(subject)])
+        .explains(users.into_iter().map(|group| State::TasksCannotRun(group.into())));
     Ok(Some(fault))
 }
 
@@ -73,7 +73,9 @@ fn waiting(case: &Case) -> Seen<Option<Fault>> {
             Risk::RestartsTasks,
             "stop the job that holds it, or give this one a volume of its own",
         )
-        .caused_by([State::VolumeClaimed(id.clone())]);
+        .caused_by([State::VolumeClaimed(
+            Subject::new(Kind::Volume, id).in_namespace(&case.group.job_key().namespace),
+        )]);
     Ok(Some(fault))
 }
 

@@ -56,7 +56,7 @@ fn down(cluster: &Cluster, plugin: &Plugin) -> Seen<Vec<Fault>> {
         )
         .command(job.command(&["job", "status"], &[&job.id]))
         .note_while(is_changing || is_fresh)
-        .caused_by(keys().map(State::NotRunning).chain(keys().map(State::TaskHindered)))
+        .caused_by(keys().map(State::NotRunning).chain(keys().map(State::TasksCannotRun)))
         .explains([State::PluginDown(id.clone())])
         };
     Ok(plugin_count(cluster, plugin)?.into_iter().filter(PluginCount::is_down).map(fault).collect())

@@ -44,29 +44,29 @@ fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
     let age = cluster.age(run.submit_time);
     let is_stuck = age > period * 10 || (age > period * 2 && age > SignedDuration::from_hours(1));
     let groups = cluster.job(&run.into())?.into_iter().flat_map(Group::all_of);
-    let fault = Fault::new(
-        if is_stuck { Severity::Warning } else { Severity::Note },
-        job,
-        format!("periodic {key} has not fired for {}", duration(age)),
-    )
-    .cause(format!("it has prohibit_overlap, and its run {} has not ended", run.id))
-    .seen(
-        nomad::jobs(),
-        format!(
-            "{} is {}, and a launch is due at least every {}",
-            run.id,
-            run.status,
-            duration(period)
-        ),
-    )
-    .in_job_file(job, "Periodic")
-    .fix(Risk::RestartsTasks, "find out what holds that run, or stop it")
-    .command(key.command(&["job", "stop"], &[&run.id]))
-    .note_while(cluster.is_fresh(run.submit_time))
-    .caused_by(
-        groups
-            .flat_map(|group| [State::NotRunning(group.into()), State::TaskHindered(group.into())]),
-    );
+    let fault =
+        Fault::new(
+            if is_stuck { Severity::Warning } else { Severity::Note },
+            job,
+            format!("periodic {key} has not fired for {}", duration(age)),
+        )
+        .cause(format!("it has prohibit_overlap, and its run {} has not ended", run.id))
+        .seen(
+            nomad::jobs(),
+            format!(
+                "{} is {}, and a launch is due at least every {}",
+                run.id,
+                run.status,
+                duration(period)
+            ),
+        )
+        .in_job_file(job, "Periodic")
+        .fix(Risk::RestartsTasks, "find out what holds that run, or stop it")
+        .command(key.command(&["job", "stop"], &[&run.id]))
+        .note_while(cluster.is_fresh(run.submit_time))
+        .caused_by(groups.flat_map(|group| {
+            [State::NotRunning(group.into()), State::TasksCannotRun(group.into())]
+        }));
     Ok(Some(fault))
 }
 

@@ -28,7 +28,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
             "pause-eval-broker",
             "the scheduler is paused: nothing is placed or replaced",
         )
-        .explains([State::SchedulingPaused])
+        .explains([State::SchedulingPaused(Product::Nomad)])
     });
     let closed = config.reject_job_registration.then(|| {
         fault(

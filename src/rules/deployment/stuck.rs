@@ -80,11 +80,11 @@ fn of_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen<Op
     )
     .caused_by([
         State::NotRunning(key()),
-        State::TaskHindered(key()),
-        State::CheckHindered(key()),
+        State::TasksCannotRun(key()),
+        State::ChecksCannotPass(key()),
         State::Unhealthy(key()),
     ])
-    .caused_by([State::SchedulingPaused, State::NoLeader(Product::Nomad)]);
+    .caused_by([State::SchedulingPaused(Product::Nomad), State::NoLeader(Product::Nomad)]);
 
     let mut of_version = allocs.iter().filter(|alloc| alloc.job_version == group.job.version);
     let suspicion = of_version.find_map(|alloc| suspected_checks(group, alloc));

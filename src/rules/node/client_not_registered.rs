@@ -55,7 +55,10 @@ fn at_hand(cluster: &Cluster) -> Seen<Vec<Fault>> {
             ),
         )
         .note_while(silence < cluster.scope.settle)
-        .caused_by([State::HandshakeFails, State::setting_lost(&stats.node_id, "client.servers")]);
+        .caused_by([
+            State::CertificateRefused(Product::Nomad),
+            State::setting_missing(&stats.node_id, "client.servers"),
+        ]);
     Ok(vec![fault])
 }
 

@@ -33,7 +33,7 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
         .fix(Risk::Safe, "check that the machine is up, and read its Nomad agent's log")
         .command(["nomad", "node", "status", "-verbose", &node.id])
         .caused_by([State::AgentCannotStart(node.id.clone())])
-        .explains([State::NodeDown(node.id.clone()), State::NodeOut(node.id.clone())]);
+        .explains([State::NodeDown(node.id.clone()), State::NodeTakesNoWork(node.id.clone())]);
     Ok(Some(fault))
 }
 

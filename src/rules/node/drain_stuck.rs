@@ -69,8 +69,8 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
         .command(["nclu", "why", "--namespace", &group.job_key().namespace, &group.job.id])
         .command(["nomad", "node", "drain", "-disable", &node.id])
         .note_while(cluster.is_fresh(drain.started_at))
-        .caused_by(keys().map(State::TaskHindered).chain(keys().map(State::CheckHindered)))
-        .explains([State::NodeOut(node.id.clone())]);
+        .caused_by(keys().map(State::TasksCannotRun).chain(keys().map(State::ChecksCannotPass)))
+        .explains([State::NodeTakesNoWork(node.id.clone())]);
     Ok(Some(fault))
 }
 

@@ -36,7 +36,7 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
             )
             .fix(Risk::Safe, "make it eligible, if it is meant to be back")
             .command(["nomad", "node", "eligibility", "-enable", &node.id])
-            .explains([State::NodeOut(node.id.clone())]);
+            .explains([State::NodeTakesNoWork(node.id.clone())]);
     Ok(Some(fault))
 }
 

@@ -108,7 +108,7 @@ mod tests {
     fn names_the_nodes_that_would_suit_were_they_in_service() {
         let fault =
             Fixture::recorded("nodes-1").fires(&RULE, &["tape-index", "archive-1 would suit"]);
-        assert!(fault.caused_by.iter().any(|state| matches!(state, State::NodeOut(_))));
+        assert!(fault.caused_by.iter().any(|state| matches!(state, State::NodeTakesNoWork(_))));
     }
 
     #[test]

@@ -59,7 +59,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
             .cause(cause)
             .seen(nomad::node(&node.id), format!("NodeResources has {has}"))
             .fix(Risk::RestartsClient, fix)
-            .explains([State::CapacityMisread(node.id.clone())]);
+            .explains([State::FingerprintWrong(node.id.clone())]);
         return Ok(Some(fault));
     }
     Ok(None)

@@ -69,7 +69,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .cause(cause)
         .in_job_file(group.job, path)
         .fix(Risk::Safe, fix)
-        .caused_by(case.blame.nodes.iter().map(|(row, _)| State::CapacityMisread(row.id.clone())));
+        .caused_by(case.blame.nodes.iter().map(|(row, _)| State::FingerprintWrong(row.id.clone())));
     let may_evict =
         group.job.proposed && case.blame.is_for_now() && case.cluster.preempts(group.job);
     Ok(Some(if may_evict {

@@ -41,7 +41,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .in_job_file(case.group.job, format!("{}/Tasks/{task}/Vault", case.group.path()))
         .fix(Risk::RestartsClient, "give the client a vault block with enabled = true and an address that it can reach, then restart it")
         .caused_by(case.lost("vault.enabled"))
-        .caused_by(link.filter(|link| link.enabled && link.addr.contains(".consul")).map(|_| State::DnsBroken));
+        .caused_by(link.filter(|link| link.enabled && link.addr.contains(".consul")).map(|_| State::DnsBroken(row.id.clone())));
     Ok(Some(fault))
 }
 

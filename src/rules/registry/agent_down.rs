@@ -51,7 +51,7 @@ fn failed(cluster: &Cluster) -> Seen<Vec<Fault>> {
             .cause("the other agents no longer hear from it: it is dead, or cut off from port 8301")
             .same_cause(Agent::Failed)
             .seen(consul::critical_checks(""), format!("serfHealth of {name} is critical"));
-        Ok(Some(fault.explains([State::ConsulAgentFaulty(name.clone())])))
+        Ok(Some(fault.explains([State::ConsulAgentDown(name.clone())])))
     })
 }
 
@@ -110,7 +110,7 @@ fn without_agent(cluster: &Cluster, node: &NodeStub, state: &str) -> Seen<Fault>
             Risk::Safe,
             format!("start Consul on {}, or read its log for why it cannot join", node.name),
         )
-        .explains([State::ConsulAgentFaulty(node.id.clone())]))
+        .explains([State::ConsulUnusable(node.id.clone())]))
 }
 
 #[cfg(test)]

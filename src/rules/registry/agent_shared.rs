@@ -47,7 +47,7 @@ fn fault(cluster: &Cluster, agent: &str, nodes: &[&Node]) -> Fault {
         .also(nodes.iter().copied())
         .cause("a Nomad client removes from its agent every Nomad service that it does not run itself")
         .fix(Risk::RestartsClient, "give each client a Consul agent with a name of its own, set consul.address to it, and restart the client")
-        .explains(nodes.iter().map(|node| State::ConsulAgentFaulty(node.id.clone())));
+        .explains(nodes.iter().map(|node| State::ConsulUnusable(node.id.clone())));
     nodes.iter().fold(fault, |fault, node| {
         fault.seen(nomad::node(&node.id), format!("{} has unique.consul.name = {agent}", node.name))
     })

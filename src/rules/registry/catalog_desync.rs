@@ -41,7 +41,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
         // Some releases hide a node's services by their IDs, even from a token that may read them.
         ours.sees_all_services()?;
         let clients = suspects.iter().filter(|node| node.consul_name() == Some(name));
-        let states = clients.map(|node| State::ConsulAgentFaulty(node.id.clone()));
+        let states = clients.map(|node| State::ConsulUnusable(node.id.clone()));
         Ok(fault(cluster, catalog, url.as_deref(), &unsynced)?
             .map(|fault| fault.note_while(is_fresh).explains(states)))
     })

@@ -47,7 +47,7 @@ fn loopback_resolver(_: &Cluster, group: Group) -> Seen<Option<Fault>> {
             .fix(Risk::RestartsTasks, "name an address of the host on which a forwarder listens, such as ${attr.unique.network.ip-address}")
             .in_job_file(group.job, path)
             .underlining(server, None);
-        Some(fault.explains([State::DnsBroken]))
+        Some(fault)
     }))
 }
 
@@ -73,7 +73,7 @@ fn host_resolver(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
         .seen("this host's resolver", format!("no address for {name}"))
         .seen(format!("DNS {}", server.address), "Consul knows the name")
         .fix(Risk::Safe, format!("forward it; with systemd-resolved, set DNS={} and Domains=~consul in /etc/systemd/resolved.conf.d/", server.address));
-    Ok(Some(fault.explains([State::DnsBroken])))
+    Ok(Some(fault.explains([State::DnsBroken(alloc.node_id.clone())])))
 }
 
 #[cfg(test)]

@@ -37,7 +37,7 @@ fn check(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
         .seen(consul::instances(service, ""), format!("with your token, \"{service}\" has a passing instance"))
         .seen(nomad::job(&group.job.id, ""), format!("task \"{}\" of {group} uses the name", task.name))
         .fix(Risk::Safe, "make a token with read on node_prefix \"\" and service_prefix \"\", and set it as acl.tokens.default (from Consul 1.17, acl.tokens.dns)")
-        .explains([State::DnsBroken]);
+        .explains(is_own.then(|| State::DnsBroken(lookup.alloc.node_id.clone())));
     Ok(Some(if is_own { fault } else { Fault { severity: Severity::Note, ..fault.likely() } }))
 }
 

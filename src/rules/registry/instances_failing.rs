@@ -119,7 +119,7 @@ fn fault(
         .cause(format!("{cause}; {rest}"))
         .fix(Risk::Safe, fix)
         .command(["nclu", "address", alloc.short_id()])
-        .caused_by(dead.map(|instance| State::ConsulAgentFaulty(instance.node.name.clone())));
+        .caused_by(dead.map(|instance| State::ConsulAgentDown(instance.node.name.clone())));
     failed.iter().fold(fault, |fault, check| {
         fault.seen(&check.source, format!("{} on {}: {check}", alloc.short_id(), alloc.node_name))
     })

@@ -43,7 +43,7 @@ fn service_subject(deployed: &DeployedService) -> Subject {
 
 /// Makes it why the group is unhealthy, unless the group is held back before its checks.
 fn as_ill_health(fault: Fault, group: Group) -> Fault {
-    let stages = [State::NotRunning, State::TaskHindered, State::CheckHindered];
+    let stages = [State::NotRunning, State::TasksCannotRun, State::ChecksCannotPass];
     fault
         .explains([State::Unhealthy(group.into())])
         .caused_by(stages.map(|stage| stage(group.into())))

@@ -45,11 +45,11 @@ fn check(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fault>> {
         .seen(deployed.source(), format!("no entry for the running allocation {running}"))
         .in_job_file(group.job, deployed.service.path())
         .note_while(settled.is_empty())
-        .explains([State::CheckHindered(group.into())])
-        .caused_by([State::TaskHindered(group.into())]);
+        .explains([State::ChecksCannotPass(group.into())])
+        .caused_by([State::TasksCannotRun(group.into())]);
     Ok(Some(if deployed.service.is_in_consul() {
         in_consul(cluster, fault, deployed, sample)
-            .caused_by(unlisted.iter().map(|alloc| State::ConsulAgentFaulty(alloc.node_id.clone())))
+            .caused_by(unlisted.iter().map(|alloc| State::ConsulUnusable(alloc.node_id.clone())))
     } else {
         in_nomad(fault, deployed, sample)
     }))

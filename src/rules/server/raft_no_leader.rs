@@ -22,7 +22,7 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
         .seen(quorum.source("/v1/status/leader"), "no address is given")
         .fix(Risk::Safe, "bring the missing servers back; recovery with peers.json is the last resort, and can lose data")
         .command(quorum.members_command())
-        .caused_by([State::NoLeader(product), State::HandshakeFails])
+        .caused_by([State::NoLeader(product), State::CertificateRefused(product)])
         .explains([State::NoLeader(product)]);
     let (voters, servers) =
         (quorum.voters().unwrap_or_default(), quorum.servers().unwrap_or_default());

@@ -51,7 +51,7 @@ fn judge(cluster: &Cluster, product: Product, served: &Certificate) -> Option<Fa
         .cause(format!("it was issued for {}, and has not been renewed, or the agent has not been reloaded since", duration(life)))
         .seen("TLS handshake", format!("valid until {} for {}", served.not_after, list(&served.names)))
         .fix(Risk::Safe, format!("put a new certificate in {file}, and send the agent SIGHUP; check those of the other agents too"))
-        .explains(left.is_negative().then_some(State::HandshakeFails));
+        .explains(left.is_negative().then_some(State::CertificateRefused(product)));
     Some(fault)
 }
 

@@ -51,7 +51,7 @@ fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
         &format!("-{role}"),
         &format!("-region={}", config.region),
     ])
-    .explains([State::HandshakeFails]);
+    .explains([State::CertificateRefused(Product::Nomad)]);
     Ok(Some(fault))
 }
 

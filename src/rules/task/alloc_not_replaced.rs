@@ -66,7 +66,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         .caused_by(unreplaced_allocs.iter().map(|alloc| State::NodeDown(alloc.node_id.clone())))
         .caused_by([
             State::NotRunning(group.into()),
-            State::SchedulingPaused,
+            State::SchedulingPaused(Product::Nomad),
             State::NoLeader(Product::Nomad),
         ])
         .explains([State::NotRunning(group.into())]);

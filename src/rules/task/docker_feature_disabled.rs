@@ -70,7 +70,7 @@ fn undefined_port(group: Group, task: &Task) -> Option<Fault> {
         .in_job_file(group.job, format!("{}/Tasks/{}/Config/ports", group.path(), task.name))
         .underlining(label, nearest(label, labels.iter().copied()))
         .fix(Risk::Safe, "correct the label, or add the port to the network block")
-        .explains([State::TaskHindered(group.into())]);
+        .explains([State::TasksCannotRun(group.into())]);
     (group.count > 0 && labels.iter().all(|label| !label.contains("${"))).then_some(fault)
 }
 
@@ -111,8 +111,8 @@ fn refused(cluster: &Cluster, group: Group, task: &Task, feature: &Feature) -> S
             feature.setting
         ),
     )
-    .caused_by(nodes.iter().map(|node| State::setting_lost(&node.id, "plugin.docker")))
-    .explains([State::TaskHindered(group.into())]);
+    .caused_by(nodes.iter().map(|node| State::setting_missing(&node.id, "plugin.docker")))
+    .explains([State::TasksCannotRun(group.into())]);
     Ok((!nodes.is_empty()).then_some(fault))
 }
 

@@ -114,10 +114,10 @@ fn fault(
         false => job.command(&["alloc", "status"], &[latest.alloc.short_id()]),
     })
     .with(retry, |fault, retry| retry.after(fix, fault))
-    .caused_by([State::TaskHindered(group.into())])
+    .caused_by([State::TasksCannotRun(group.into())])
     .caused_by(task_failures.iter().map(|failure| State::DiskFull(failure.alloc.node_id.clone())))
     .caused_by(
-        (event.kind() == EventKind::RestartByCheck).then(|| State::CheckHindered(group.into())),
+        (event.kind() == EventKind::RestartByCheck).then(|| State::ChecksCannotPass(group.into())),
     )
     .explains([State::NotRunning(group.into())]);
     task_failures

@@ -67,7 +67,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
         )
         .in_job_file(group.job, format!("{}/Tasks/{}/Resources/MemoryMB", group.path(), task.name))
         .fix(Risk::RestartsTasks, "raise memory in the task's resources, and run the job again")
-        .explains(is_down.then(|| State::TaskHindered(group.into())));
+        .explains(is_down.then(|| State::TasksCannotRun(group.into())));
         Ok(Some(fault))
     })
 }

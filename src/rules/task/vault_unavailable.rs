@@ -56,8 +56,8 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
             .seen(nomad::allocs(), format!("{} of {group}: {message}", alloc.short_id()))
             .fix(Risk::Safe, fix)
             .command(["vault", "status"])
-            .caused_by(needs_consul_dns.then_some(State::DnsBroken))
-            .explains([State::TaskHindered(group.into()), State::NotRunning(group.into())]);
+            .caused_by(needs_consul_dns.then(|| State::DnsBroken(alloc.node_id.clone())))
+            .explains([State::TasksCannotRun(group.into()), State::NotRunning(group.into())]);
         Some(fault)
     }))
 }

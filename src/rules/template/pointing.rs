@@ -73,7 +73,7 @@ pub fn stalled<'a>(renderer: Renderer<'a>) -> impl Fn(Fault, Stall) -> Fault {
         fault
             .also([Subject::node(&alloc.node_name)])
             .seen(nomad::allocs(), text)
-            .explains([State::TaskHindered(renderer.group.into())])
+            .explains([State::TasksCannotRun(renderer.group.into())])
     }
 }
 

@@ -68,7 +68,7 @@ fn restarting(renderer: Renderer) -> Option<Fault> {
                 Risk::RestartsTasks,
                 "use change_mode = \"signal\" or \"noop\", or damp the changes with a wait block",
             )
-            .explains([State::TaskHindered(renderer.group.into())]),
+            .explains([State::TasksCannotRun(renderer.group.into())]),
     )
 }
 
@@ -94,7 +94,7 @@ fn outlasted(renderer: Renderer) -> Option<Fault> {
             "restore {backend:?}; attempts = 0 in the clients' template.{retry} lifts the limit"
         ),
     )
-    .caused_by([State::ConsulAgentFaulty(stall.alloc.node_id.clone())]);
+    .caused_by([State::ConsulUnusable(stall.alloc.node_id.clone())]);
     Some(stalled(renderer)(fault, stall))
 }
 

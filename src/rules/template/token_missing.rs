@@ -47,7 +47,7 @@ fn refused(call: &Call) -> Seen<Option<Fault>> {
     let fault = fault.note_while(call.has_just_stalled()).seen(consul::agent(), "ACLs are on");
     let fault = match stall.is_refusal() {
         true => fault,
-        false => fault.likely().caused_by([State::ConsulAgentFaulty(stall.alloc.node_id.clone())]),
+        false => fault.likely().caused_by([State::ConsulUnusable(stall.alloc.node_id.clone())]),
     };
     Ok(Some(advise(fault, call, source)))
 }
@@ -67,7 +67,7 @@ fn blinded(call: &Call) -> Seen<Option<Fault>> {
     .note_while(call.is_settling())
     .also([Subject::node(&file.alloc.node_name)])
     .seen(consul::agent(), format!("ACLs deny by default, and {} renders nothing", call.query))
-    .explains([State::TaskHindered(renderer.group.into())]);
+    .explains([State::TasksCannotRun(renderer.group.into())]);
     Ok(source.is_none().then(|| advise(fault, call, source)))
 }
 

@@ -77,11 +77,11 @@ fn as_run(cluster: &Cluster, service: DeclaredService) -> Seen<Vec<Fault>> {
             .also([Subject::node(&alloc.node_name)])
             .seen(&result.source, format!("on {}, {result}", alloc.node_name))
             .note_while(may_mend)
-            .explains([State::CheckHindered(group.into())]);
+            .explains([State::ChecksCannotPass(group.into())]);
         Some(
             fault.caused_by(
                 is_guess
-                    .then(|| [State::TaskHindered(group.into()), State::NotRunning(group.into())])
+                    .then(|| [State::TasksCannotRun(group.into()), State::NotRunning(group.into())])
                     .into_iter()
                     .flatten(),
             ),

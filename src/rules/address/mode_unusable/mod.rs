@@ -60,7 +60,7 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
         service.address_mode,
         service.port_label
     );
-    let stage = if flaw.is_fatal { State::TaskHindered } else { State::CheckHindered };
+    let stage = if flaw.is_fatal { State::TasksCannotRun } else { State::ChecksCannotPass };
     let fault = of_service(severity, service, "", format!("{who} {}", flaw.summary))
         .cause(flaw.cause)
         .seen(nomad::job(&group.job.id, ""), settings)

@@ -118,8 +118,8 @@ fn failing_in_consul(cluster: &Cluster, name: &str, instances: &[&Instance]) -> 
         .cause(cause)
         .fix(Risk::Safe, fix)
         .command(["nclu", "address", name])
-        .explains([State::ServiceDown(name.to_owned())])
-        .caused_by(dead.map(|instance| State::ConsulAgentFaulty(instance.node.name.clone())));
+        .explains([State::ServiceDown(Subject::service(name))])
+        .caused_by(dead.map(|instance| State::ConsulAgentDown(instance.node.name.clone())));
     failed.iter().fold(fault, |fault, check| {
         fault.seen(&check.source, format!("on {}, {check}", sample.node.name))
     })
@@ -174,7 +174,7 @@ fn absent(cluster: &Cluster, deployed: &DeployedService, allocs: &[&Alloc]) -> F
         .fix(Risk::Safe, "find out what holds the job back")
         .command(group.job_key().command(&["job", "status"], &[&group.job.id]))
         .note_while(!is_sure || changing || cluster.is_fresh(group.job.submit_time))
-        .explains([State::ServiceDown(name.clone())])
+        .explains([State::ServiceDown(service_subject(deployed))])
         .caused_by([State::Unplaced(group.into())])
         .caused_by(lost.map(|alloc| State::NodeDown(alloc.node_id.clone())))
 }

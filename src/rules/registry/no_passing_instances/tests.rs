@@ -68,7 +68,7 @@ fn a_name_that_differs_in_each_allocation_is_traced_to_its_job() {
 #[test]
 fn nomads_own_checks_count_but_empty_no_template() {
     let fault = Fixture::recorded("service-failing-1").fires(&RULE, &["orders-ready", "404"]);
-    assert!(!fault.explains.contains(&State::ServiceDown("orders-api".into())));
+    assert!(!fault.explains.iter().any(|state| matches!(state, State::ServiceDown(_))));
 }
 
 #[test]

@@ -110,7 +110,7 @@ fn hidden(call: &Call, trace: &QueryTrace, file: Contradiction) -> Seen<Fault> {
             ),
         )
         .command(renderer.group.job_key().command(&["alloc", "stop"], &[alloc.short_id()]))
-        .caused_by([State::TaskHindered(renderer.group.into())]))
+        .caused_by([State::TasksCannotRun(renderer.group.into())]))
 }
 
 #[cfg(test)]

@@ -85,7 +85,7 @@ fn unregistered(fault: Fault, call: &Call, place: &str) -> Fault {
             format!("no service \"{name}\" is registered in {place}, and no job that was seen declares it"),
             "start what provides it, correct the name, or add an else branch if it is optional".into(),
         )
-        .caused_by([State::ServiceDown(name.clone())]),
+        .caused_by([service_down(call)]),
     }
 }
 
@@ -145,5 +145,14 @@ fn unhealthy(fault: Fault, call: &Call, dropped: &[Entry]) -> Fault {
 
 /// The query is right, and the service is not there for it.
 fn waiting_for_service(fault: Fault, call: &Call) -> Fault {
-    fault.note_while(call.is_settling()).caused_by([State::ServiceDown(call.target.name.clone())])
+    fault.note_while(call.is_settling()).caused_by([service_down(call)])
+}
+
+/// `nomadService` sees only its job's namespace, and nothing of Consul.
+fn service_down(call: &Call) -> State {
+    let service = Subject::service(&call.target.name);
+    State::ServiceDown(match call.query.function {
+        Function::NomadService => service.in_namespace(&call.renderer().group.job_key().namespace),
+        _ => service,
+    })
 }
