@@ -22,22 +22,16 @@ fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
     else {
         return Ok(None);
     };
-    let Some(period) = periodic
-        .specs
-        .iter()
-        .chain([&periodic.spec])
-        .filter_map(|spec| cron::longest_gap(spec))
-        .min()
-    else {
-        return Ok(None);
-    };
     let key = JobKey::from(job);
     let runs = cluster
         .job_stubs()?
         .iter()
         .filter(|run| run.parent_id == job.id && run.namespace == job.namespace);
     let oldest = runs.filter(|run| run.status != "dead").min_by_key(|run| run.submit_time);
-    let Some(run) = oldest.filter(|run| cluster.age(run.submit_time) > period) else {
+    let Some(run) = oldest else { return Ok(None) };
+    let schedules = periodic.specs.iter().chain([&periodic.spec]);
+    let period = schedules.filter_map(|schedule| cron::longest_gap(schedule)).min();
+    let Some(period) = period.filter(|period| cluster.age(run.submit_time) > *period) else {
         return Ok(None);
     };
 
