@@ -2,28 +2,28 @@
 
 use std::fmt::Display;
 
-use anstyle::{AnsiColor, Style};
 use itertools::Itertools;
+use owo_colors::Style;
 use unicode_width::UnicodeWidthStr;
 
 use crate::finding::Severity;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
-pub const GUTTER: Style = AnsiColor::Blue.on_default().bold();
-pub const GOOD: Style = AnsiColor::Green.on_default().bold();
-pub const HELP: Style = AnsiColor::Cyan.on_default().bold();
+pub const GUTTER: Style = Style::new().blue().bold();
+pub const GOOD: Style = Style::new().green().bold();
+pub const HELP: Style = Style::new().cyan().bold();
 
 pub fn of(severity: Severity) -> Style {
     match severity {
-        Severity::Error => AnsiColor::Red.on_default().bold(),
-        Severity::Warning => AnsiColor::Yellow.on_default().bold(),
+        Severity::Error => Style::new().red().bold(),
+        Severity::Warning => Style::new().yellow().bold(),
         Severity::Note => HELP,
     }
 }
 
 pub fn paint(style: Style, text: impl Display) -> String {
-    format!("{style}{text}{style:#}")
+    style.style(text).to_string()
 }
 
 /// Breaks text that starts at column `start` into lines that go on at column `indent`.

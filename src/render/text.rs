@@ -1,14 +1,11 @@
 //! The text form, which reads like a compiler's errors: worst first, and long lists cut short.
 
-use anstyle::Style;
 use itertools::Itertools;
-use unicode_width::UnicodeWidthStr;
 
 use super::style::{self, BOLD, DIM, GOOD, GUTTER, HELP, paint, wrap, wrap_parts};
-use super::table;
 use super::wording::{self, Layout, SHOWN};
-use crate::finding::{Evidence, Finding, NotChecked, Report, Severity, Status};
-use crate::text::location::Location;
+use super::{excerpt, table};
+use crate::finding::{Finding, NotChecked, Report, Severity, Status};
 
 pub fn render(report: &Report, layout: &Layout) -> String {
     let width = layout.width;
@@ -32,7 +29,8 @@ pub fn finding(finding: &Finding, layout: &Layout) -> String {
     let summary = wrap(&format!(": {}", finding.summary), label.len(), 2, width);
     let mut lines = vec![paint(colour, label) + &paint(BOLD, summary)];
 
-    let excerpts = finding.places().map(|(at, seen)| excerpt(at, seen, colour, width));
+    let excerpts =
+        finding.places().map(|(at, seen)| excerpt::render(at, seen, finding.severity, width));
     lines.extend(layout.cut(excerpts.collect(), 2 * SHOWN, "  ... "));
     lines.extend(layout.details(finding).into_iter().map(|(label, text)| {
         format!("  {} {:7} {}", paint(GUTTER, "="), format!("{label}:"), wrap(&text, 12, 12, width))
@@ -46,52 +44,6 @@ pub fn finding(finding: &Finding, layout: &Layout) -> String {
         layout.commands(&finding.fix).iter().map(|line| format!("      {}", paint(BOLD, line))),
     );
     lines.join("\n")
-}
-
-fn excerpt(at: &Location, seen: &Evidence, colour: Style, width: usize) -> String {
-    let margin = " ".repeat(at.line.to_string().len());
-    let bar = paint(GUTTER, format!("{margin} |"));
-    let (indent, start) = (margin.len() + 3, at.column.saturating_sub(1));
-    let room = width - indent;
-    // Of a line that is too long, such as JSON without breaks, the part around the mark is shown.
-    let is_in_view = start + at.width.min(room / 2) < room || at.text.chars().count() <= room;
-    let skipped = if is_in_view { 0 } else { start - room / 4 };
-    let line = window(&at.text, skipped, room);
-    let before = line.chars().take(start - skipped).collect::<String>().width();
-    let marked =
-        line.chars().skip(start - skipped).take(at.width).collect::<String>().width().max(1);
-    let label =
-        wrap(&format!("{} {}", "^".repeat(marked), seen.text), indent + before, indent, width);
-    let mut lines = vec![
-        format!("{} {}:{}", paint(GUTTER, format!("{margin}-->")), seen.source, at.column),
-        bar.clone(),
-        format!("{} {line}", paint(GUTTER, format!("{} |", at.line))),
-    ];
-    let label = " ".repeat(before) + label.trim_end();
-    let label = label
-        .lines()
-        .enumerate()
-        .map(|(index, text)| if index == 0 { text } else { text.trim_start() });
-    lines.extend(label.map(|text| format!("{bar} {}", paint(colour, text))));
-    if let Some(corrected) = &seen.corrected {
-        lines.push(paint(style::of(Severity::Error), format!("{} - {line}", at.line)));
-        lines.push(paint(GOOD, format!("{} + {}", at.line, window(corrected, skipped, room))));
-    }
-    lines.push(bar);
-    lines.join("\n")
-}
-
-/// At most `room` characters after `skipped`, with `…` in place of the first or last if more is there.
-fn window(text: &str, skipped: usize, room: usize) -> String {
-    let has_more = text.chars().count() > skipped + room;
-    let shown = text.chars().skip(skipped).take(room).enumerate();
-    shown
-        .map(
-            |(at, c)| {
-                if (at == 0 && skipped > 0) || (at + 1 == room && has_more) { '…' } else { c }
-            },
-        )
-        .collect()
 }
 
 fn not_checked(entries: &[NotChecked], layout: &Layout) -> Option<String> {
