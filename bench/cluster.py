@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures nclu on fleets of simulated nodes, beside two yardsticks, and prints Markdown tables.
+"""Times nclu and two reference tools on fleets of simulated nodes, and prints Markdown tables.
 
 It needs what the live tests need, and a quiet machine. See docs/performance.md.
 """
@@ -37,7 +37,7 @@ COMMANDS = {
     DOWNLOAD: [str(BENCH / "download-all.sh")],
     BUNDLE: ["sh", "-c", f"cd $(mktemp -dp /run) && {DEBUG} && rm *"],
 }
-# A command, its yardstick, and the most that it may take of the yardstick's time.
+# A command, its reference, and the largest share of the reference's time that it may take.
 TARGETS = [
     (DOCTOR, DOWNLOAD, 0.6),
     (DOCTOR, BUNDLE, 0.5),
@@ -59,7 +59,7 @@ Results = dict[int, dict[str, Figures]]
 
 
 class Meter:
-    """Stands before one agent, and counts requests and the most connections open at once."""
+    """A relay in front of one agent. It counts requests, and the peak of open connections."""
 
     def __init__(self, host: Host, port: int) -> None:
         self.requests = self.connections = self._open = 0
@@ -89,7 +89,7 @@ def time_and_memory(host: Host, argv: Sequence[str]) -> tuple[float, float]:
 
 
 def load(host: Host, argv: Sequence[str]) -> tuple[int, int]:
-    """Requests in all, and connections to one agent. A run of its own, as the meters slow it."""
+    """Total requests, and peak connections to one agent. A separate run, as meters slow it."""
     nomad, consul = Meter(host, 4646), Meter(host, 8500)
     host.run("env", f"NOMAD_ADDR={nomad.url}", f"CONSUL_HTTP_ADDR={consul.url}", *argv)
     return nomad.requests + consul.requests, max(nomad.connections, consul.connections)
@@ -100,8 +100,8 @@ def measure(nclu: Path, size: int, runs: int) -> dict[str, Figures]:
 
     server = Fleet(Cluster(nclu, programs.agents(programs.NOMAD_LATEST)), size).server
     server.run("nclu", "snapshot", SNAPSHOT)
-    loads = {name: load(server, argv) for name, argv in COMMANDS.items()}  # warms up, too
-    # The commands take turns, so that a slow minute falls on all of them.
+    loads = {name: load(server, argv) for name, argv in COMMANDS.items()}  # also warms up
+    # The commands take turns, so that a slow minute affects all of them equally.
     rounds = [
         {name: time_and_memory(server, argv) for name, argv in COMMANDS.items()}
         for _ in range(runs)
@@ -160,7 +160,7 @@ def main() -> None:
         return
 
     nclu = options.nclu or programs.nclu("release")
-    programs.agents(programs.NOMAD_LATEST)  # nothing can be installed from inside
+    programs.agents(programs.NOMAD_LATEST)  # the namespaces have no network access
     results: Results = {}
     for size in options.sizes:
         with tempfile.NamedTemporaryFile() as file:

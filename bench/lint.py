@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Times `nclu lint --offline` on generated job files, beside `nomad job run -output` on each.
+"""Times `nclu lint --offline` on generated job files, and `nomad job run -output` on each file.
 
-Nomad is the one on PATH, or --nomad. It contacts no agent. See docs/performance.md.
+It uses the Nomad on PATH, or --nomad. It contacts no agent. See docs/performance.md.
 """
 
 import argparse
@@ -89,7 +89,7 @@ GROUP = """
 
 
 def write_jobs(folder: Path, count: int) -> list[Path]:
-    """Jobs of one to three groups: 70 to 180 lines."""
+    """Writes jobs of one to three groups, which are 70 to 180 lines long."""
     files = [folder / f"app-{number}.nomad.hcl" for number in range(count)]
     for number, file in enumerate(files):
         groups = "".join(GROUP.replace("@G@", str(group)) for group in range(1 + number % 3))

@@ -1,1 +1,1 @@
-"""Throwaway hosts with real agents, and the machinery that plays scenarios on them."""
+"""Throwaway hosts with real agents, and the code that plays scenarios on them."""

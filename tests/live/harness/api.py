@@ -1,4 +1,4 @@
-"""How a scenario talks to an agent, and waits for it."""
+"""An API client and a polling helper for scenarios."""
 
 import json
 import ssl

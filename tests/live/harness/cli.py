@@ -1,4 +1,4 @@
-"""Breaks real Nomad and Consul clusters on purpose, mends them, and checks what nclu says."""
+"""Breaks real Nomad and Consul clusters on purpose, fixes them, and checks what nclu reports."""
 
 import argparse
 import sys
@@ -46,8 +46,8 @@ def chosen(options: argparse.Namespace) -> list[Scenario]:
 
 
 def play_isolated(one: Scenario, nclu: Path) -> int:
-    """Plays a scenario, and once more if it could not be played, as on a starved machine."""
-    programs.agents(one.nomad)  # nothing can be installed from inside
+    """Plays a scenario, and retries once if it could not be played, as on an overloaded machine."""
+    programs.agents(one.nomad)  # the namespaces have no network access
     started = time.monotonic()
     args = [one.spec, "--nclu", str(nclu), *sys.argv[1:]]
     code = run_isolated(*args)

@@ -1,4 +1,4 @@
-"""A bridge with no uplink and the hosts on it, so that nothing an agent sends can leave."""
+"""Hosts on a bridge with no uplink, so that no traffic from an agent leaves the machine."""
 
 import shutil
 import subprocess
@@ -13,14 +13,14 @@ INSIDE = "--inside"
 
 
 def run_isolated(*args: str) -> int:
-    """Runs this script again with `--inside ARGS`, in namespaces that end with it."""
+    """Runs this script again with `--inside ARGS`, in namespaces that end with the script."""
     unshare = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
-    tied = ["setpriv", "--pdeathsig", "KILL"]  # or the agents would outlive a killed run
+    tied = ["setpriv", "--pdeathsig", "KILL"]  # otherwise the agents would outlive a killed run
     return subprocess.run([*tied, *unshare, sys.executable, sys.argv[0], INSIDE, *args]).returncode
 
 
 class Cluster:
-    """The hosts, 10.0.0.2 upwards. It can be made only under `run_isolated`."""
+    """The hosts, with addresses from 10.0.0.2. Create a cluster only under `run_isolated`."""
 
     def __init__(self, nclu: Path, agents: Sequence[Path]) -> None:
         self.hosts: list[Host] = []

@@ -18,7 +18,7 @@ from harness.programs import SYSTEM_PATH
 
 STATE = Path("/run/hosts")
 BRIDGE, GATEWAY = "bridge0", "10.0.0.1"
-TOOLS = Path("/opt/tools")  # the same on every machine, so that no recording names a real folder
+TOOLS = Path("/opt/tools")  # fixed, so that no recording names a real directory
 ENV = {
     "PATH": f"{TOOLS}/bin:{SYSTEM_PATH}",
     "PYTHONPATH": f"{TOOLS}/python",
@@ -78,7 +78,7 @@ def sh(*argv: str | Path) -> None:
 
 
 class Host:
-    """One machine. `env` is what an operator's shell on it holds."""
+    """One machine. `env` is the environment of an operator's shell on the machine."""
 
     def __init__(self, name: str, ip: str, nic: str) -> None:
         self.name, self.ip, self.env = name, ip, dict(ENV)
@@ -110,7 +110,7 @@ class Host:
         self.run("ip", "route", "add", "default", "via", GATEWAY)
 
     def add_nic(self, name: str, cidr: str) -> None:
-        """Adds an interface that has an address and leads nowhere."""
+        """Adds an interface that has an address but is connected to nothing."""
         self.run("ip", "link", "add", name, "type", "bridge")
         self.run("ip", "addr", "add", cidr, "dev", name)
         self.run("ip", "link", "set", name, "up")
@@ -121,7 +121,7 @@ class Host:
             self.run(*f"iptables -A INPUT -s {other.ip} -p tcp --dport {port} -j DROP".split())
 
     def path(self, inside: str) -> Path:
-        """Where a file of this host can be reached from outside it."""
+        """The path at which a file of this host can be reached from outside the host."""
         return Path(f"/proc/{self._pid}/root{inside}")
 
     def write(self, inside: str, text: str) -> None:
@@ -141,9 +141,9 @@ class Host:
         return done
 
     def start(self, name: str, *argv: str) -> None:
-        """Starts a daemon, after stopping the one that had this name.
+        """Starts a daemon, after stopping any earlier daemon with this name.
 
-        As under a service manager, it gets nothing from the operator's shell.
+        As under a service manager, the daemon inherits nothing from the operator's shell.
         """
         self.stop(name)
         with open(self._state / f"{name}.log", "ab") as log:
@@ -157,7 +157,7 @@ class Host:
             )
 
     def stop(self, name: str) -> None:
-        """Kills a daemon as a crash would: it does not leave its cluster."""
+        """Kills a daemon as a crash would, so an agent does not leave its cluster gracefully."""
         if (daemon := self._daemons.pop(name, None)) and daemon.poll() is None:
             os.killpg(daemon.pid, signal.SIGKILL)
             daemon.wait()

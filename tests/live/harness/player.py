@@ -12,7 +12,7 @@ from harness.report import Wrong
 from harness.scenario import Scenario
 from harness.stages import Stage
 
-UNPLAYABLE = 70  # the scenario could not bring about its own symptom, which says nothing of nclu
+UNPLAYABLE = 70  # the scenario could not produce its own symptom, so nclu is not at fault
 
 
 def play(scenario: Scenario, options: Namespace) -> int:
@@ -52,7 +52,7 @@ def _check(scenario: Scenario, number: int, stage: Stage, options: Namespace) ->
 def _record(scenario: Scenario, number: int, stage: Stage, options: Namespace) -> bool:
     file = scenario.recording(number)
     if options.scenarios or file.exists():
-        # Judging lets a fresh fault settle. Its rule may be unwritten, so any verdict will do.
+        # Judging lets a new fault settle. The result is ignored: the rule may not exist yet.
         _judge(scenario, number, stage)
         file.parent.mkdir(exist_ok=True)
         file.write_text(stage.snapshot())

@@ -72,7 +72,7 @@ def nclu(profile: str) -> Path:
 
 
 def agents(nomad_version: str) -> list[Path]:
-    """conda-forge's Nomad and Debian's Consul, or without micromamba those on PATH."""
+    """Nomad from conda-forge and Consul from Debian. Without micromamba, the programs on PATH."""
     if nomad_version == ON_PATH or not shutil.which("micromamba"):
         return [_on_path("nomad"), _on_path("consul")]
     return [_conda("nomad", nomad_version), _consul()]
@@ -93,7 +93,7 @@ def _conda(name: str, version: str) -> Path:
 
 
 def _consul() -> Path:
-    """Consul from Debian 11. conda-forge's is older than the 1.8 that Nomad places services on."""
+    """Consul from Debian 11. Nomad's services need Consul 1.8, and conda-forge's is older."""
     program = CACHE / f"consul-{CONSUL_VERSION}" / "consul"
     with _install_lock():
         if not program.exists():

@@ -31,7 +31,7 @@ def with_effects(findings: Sequence[Json]) -> list[Json]:
 
 
 def unmentioned(value: Any, facts: Sequence[str]) -> list[str]:
-    """The facts that no string in `value` holds, in any letter case. "a|b" takes either."""
+    """The facts that no string in `value` contains, ignoring case. "a|b" matches a or b."""
     text = "\n".join(_strings(value)).lower()
     return [fact for fact in facts if not any(word in text for word in fact.lower().split("|"))]
 
@@ -71,9 +71,9 @@ class Operator:
     """Someone with a shell on `host`."""
 
     host: Host
-    env: Mapping[str, str] = field(default_factory=dict, kw_only=True)  # beside the host's own
+    env: Mapping[str, str] = field(default_factory=dict, kw_only=True)  # added to the host's own
     root: bool = field(default=True, kw_only=True)
-    secrets: Sequence[str] = field(default=(), kw_only=True)  # that nclu must never print
+    secrets: Sequence[str] = field(default=(), kw_only=True)  # nclu must never print these
 
     def shell(self) -> list[str]:
         """The command prefix that runs a program as this operator, on the host."""

@@ -1,4 +1,4 @@
-"""Finds scenario files, and plays one."""
+"""Finds and loads scenario files."""
 
 import runpy
 from collections.abc import Callable, Iterator
@@ -17,9 +17,10 @@ def names() -> list[str]:
 
 
 class Scenario:
-    """A file with a `play(cluster)` that yields stages, and perhaps the `NOMAD` that it needs.
+    """A file with a `play(cluster)` that yields stages. It may set `NOMAD` to the version it needs.
 
-    It is named as in `scenarios/`, or by its path. `NAME@VERSION` plays it on another Nomad.
+    A scenario is given by its name in `scenarios/`, or by its path. `NAME@VERSION` plays it on
+    another version of Nomad.
     """
 
     def __init__(self, spec: str) -> None:

@@ -1,4 +1,4 @@
-"""The moments that a scenario yields, each with what it expects of nclu then."""
+"""The stages that a scenario yields, and what each stage expects of nclu."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from harness.api import Json
 from harness.report import Operator, Report, Wrong, expect, rules, unmentioned, with_effects
 
-MOST_PROBLEMS = 3  # for one fault: more is a wall of symptoms, not a diagnosis
-SETTLE_SECONDS = 45  # how long a fresh fault may stay a note
+MOST_PROBLEMS = 3  # for one fault; more would be a list of symptoms, not a diagnosis
+SETTLE_SECONDS = 45  # how long a new fault may stay a note
 
 
 @dataclass
@@ -20,13 +20,13 @@ class Stage(Operator):
 
 @dataclass
 class Fault:
-    """A finding that is, or has as an effect, each of `rules`, and holds all of `mentions`."""
+    """A finding that has each of `rules`, itself or in an effect, and contains all `mentions`."""
 
     rules: Sequence[str]
     mentions: Sequence[str] = ()
 
     def unexplained(self, findings: Sequence[Json]) -> str | None:
-        """Why none of the findings is this one, or None."""
+        """Why no finding matches this fault, or None if a finding matches."""
         named = [f for f in findings if set(self.rules) <= set(rules(with_effects([f])))]
         if not named:
             reported = [" > ".join(rules(with_effects([finding]))) for finding in findings]
@@ -40,12 +40,12 @@ class Fault:
 
 
 def let_settle() -> None:
-    """Waits until nclu would let nothing off for being fresh."""
+    """Waits until no fault is new enough for nclu to excuse it."""
     time.sleep(35)
 
 
 def settled_report(operator: Operator, args: Sequence[str], faults: Sequence[Fault]) -> Report:
-    """Runs nclu again, for a while, as long as one of the faults is only a note."""
+    """Runs nclu again while one of the faults is only a note, for a limited time."""
     deadline = time.monotonic() + SETTLE_SECONDS
     while True:
         report = operator.report(*args)
@@ -59,10 +59,10 @@ def settled_report(operator: Operator, args: Sequence[str], faults: Sequence[Fau
 
 @dataclass
 class Diagnosis(Stage):
-    """A run of `nclu ARGS`, and the one finding that it is about."""
+    """A run of `nclu ARGS`, and the one finding that the run must report."""
 
     args: Sequence[str] = ("doctor",)
-    rule: str | None = None  # None where any will do
+    rule: str | None = None  # None accepts any
     mentions: Sequence[str] = ()
 
     def fault(self) -> Fault:
@@ -92,7 +92,7 @@ class Healthy(Diagnosis):
 
 
 class Blind(Diagnosis):
-    """nclu cannot see enough: no problem, exit 3, and `mentions` among what was not checked."""
+    """nclu cannot see enough: no problem, exit 3, and `mentions` in the not-checked list."""
 
     def judge(self) -> None:
         report = self.report(*self.args)

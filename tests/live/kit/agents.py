@@ -49,14 +49,14 @@ def nomad_version(server: Host) -> tuple[int, ...]:
 
 
 def wait_takes_nodes(server: Host) -> None:
-    """Waits for a leader that can sign nodes in: one that it refuses stays away for 15 to 30 s."""
+    """Waits for a leader that can register nodes. A refused node retries only after 15 to 30 s."""
     wait("Nomad has a leader", lambda: server.nomad.get("/v1/status/leader"))
     if nomad_version(server) >= (1, 11):
         wait("the server has a signing key", lambda: server.nomad.get("/v1/operator/keyring/keys"))
 
 
 def bootstrap_acls(host: Host) -> None:
-    """Gives the scenario and the host's operator Nomad's first management token."""
+    """Bootstraps Nomad's ACLs, and gives the token to the scenario and the host's operator."""
     token = wait("ACLs are set up", lambda: host.nomad.put("/v1/acl/bootstrap"))["SecretID"]
     host.nomad.token = host.env["NOMAD_TOKEN"] = token
 
@@ -75,7 +75,7 @@ def single(cluster: Cluster, nomad: str = "", consul: str | None = None) -> Host
 
 
 def add_server(cluster: Cluster, nomad: str = "", consul: str | None = None) -> Host:
-    """A host with the servers, which runs no jobs."""
+    """Adds a host that runs the servers and no jobs."""
     host = cluster.host("server")
     if consul is not None:
         start_consul(host, consul_server(host), consul)
@@ -87,7 +87,7 @@ def add_server(cluster: Cluster, nomad: str = "", consul: str | None = None) -> 
 def add_worker(
     cluster: Cluster, name: str = "worker-1", nomad: str = "", consul: str | None = None
 ) -> Host:
-    """A host whose agents have joined those of the cluster's first host."""
+    """Adds a host whose agents have joined the agents of the cluster's first host."""
     server, host = cluster.hosts[0], cluster.host(name)
     if consul is not None:
         start_consul(host, consul_client(host, server), consul)
@@ -97,7 +97,7 @@ def add_worker(
 
 
 def node(server: Host, name: str) -> Json:
-    """All that the servers know of a Nomad node."""
+    """The servers' full record of a Nomad node."""
     ids = {stub["Name"]: stub["ID"] for stub in server.nomad.get("/v1/nodes")}
     found: Json = server.nomad.get(f"/v1/node/{ids[name]}")
     return found

@@ -1,4 +1,4 @@
-"""Consul with ACLs on: its policies and tokens, and the layouts that start from it."""
+"""Consul with ACLs enabled: policies, tokens, and host layouts that use them."""
 
 import uuid
 

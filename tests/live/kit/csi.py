@@ -1,4 +1,4 @@
-"""Jobs that run the stand-in CSI plugin, and ways to read what Nomad makes of them."""
+"""Jobs that run the stand-in CSI plugin, and probes of the plugin's state in Nomad."""
 
 import json
 from collections.abc import Sequence
@@ -43,7 +43,7 @@ def plugin_group(
 def plugin_job(
     name: str, kind: str, plugin: str, count: int = 1, flags: Sequence[str] = (), more: str = ""
 ) -> str:
-    """A node plugin runs on every node, other kinds `count` times. `more` is further groups."""
+    """A node plugin runs on every node, other kinds `count` times. `more` adds groups."""
     return f"""
     job "{name}" {{
       datacenters = ["dc1"]

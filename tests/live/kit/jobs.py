@@ -44,7 +44,7 @@ def job(
     task: str = IDLE,
     resources: str = "memory = 32",
 ) -> str:
-    """A job of one group, "app", and one task, "main". `top` and `group` add HCL there."""
+    """A job with one group, "app", and one task, "main". `top` and `group` add HCL to each."""
     return block(
         f'job "{name}"',
         f"datacenters = {json.dumps(list(datacenters))}",

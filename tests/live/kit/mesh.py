@@ -1,4 +1,4 @@
-"""Service mesh jobs, with one of two stand-ins in Envoy's place, and probes of their sidecars."""
+"""Service mesh jobs that run one of two stand-ins for Envoy, and probes of their sidecars."""
 
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ def mesh_service(
 
 
 def connect_job(name: str, token: str = "") -> str:
-    """A web server whose sidecar signs in to Consul as Envoy does. Both tasks get `token`."""
+    """A web server whose sidecar connects to Consul as Envoy does. Both tasks get `token`."""
     env = block("env", f'CONSUL_HTTP_TOKEN = "{token}"') if token else ""
     envoy = command(
         "python3", f"{TOOLS}/standins/envoy.py", f"${{NOMAD_PORT_connect_proxy_{name}}}"
@@ -45,12 +45,12 @@ def answers(host: Host, job: str, port: int) -> bool:
 
 
 def sidecar_file(host: Host, alloc: Any, name: str) -> Path:
-    """A file in the secrets folder of the sidecar of a `connect_job`."""
+    """A file in the secrets directory of the sidecar of a `connect_job`."""
     return alloc_file(host, alloc, f"connect-proxy-{alloc['JobID']}/secrets/{name}")
 
 
 def wait_sidecar_denied(host: Host, alloc: Any) -> None:
-    """Waits until Consul has refused the sidecar, and proves that it was given no token."""
+    """Waits until Consul has refused the sidecar, and proves that the sidecar got no token."""
     job = alloc["JobID"]
     log = alloc_file(host, alloc, f"alloc/logs/connect-proxy-{job}.stderr.0")
     wait("Consul refuses the sidecar", lambda: "7, permission denied" in log.read_text())
@@ -60,7 +60,7 @@ def wait_sidecar_denied(host: Host, alloc: Any) -> None:
 
 
 def wait_sidecar_token(host: Host, alloc: Any) -> str:
-    """Waits until the sidecar has a token of its own, in its bootstrap file too."""
+    """Waits until the sidecar has its own token, and the token is in its bootstrap file."""
     token = wait("the sidecar has a token", sidecar_file(host, alloc, "si_token").read_text)
     bootstrap = sidecar_file(host, alloc, "envoy_bootstrap.json")
     wait("the bootstrap file holds the token", lambda: token in bootstrap.read_text())

@@ -1,4 +1,4 @@
-"""Questions that scenarios put to a running cluster, to prove a symptom or a recovery."""
+"""Probes of a running cluster, with which scenarios prove a symptom or a recovery."""
 
 import json
 from pathlib import Path
@@ -31,7 +31,7 @@ def current_alloc(host: Host, job: str) -> Any:
 
 
 def replace_alloc(host: Host, job: str) -> Any:
-    """Stops the job's allocation, and waits for the one that takes its place."""
+    """Stops the job's allocation, and waits for its replacement."""
     old = current_alloc(host, job)["ID"]
     host.nomad.put(f"/v1/allocation/{old}/stop")
     return wait(f"{job} is replaced", lambda: [a for a in host.allocs(job) if a["ID"] != old])[0]
@@ -53,7 +53,7 @@ def host_port(host: Host, alloc: Any, label: str) -> tuple[str, int]:
 
 
 def wait_blocked(host: Host, job: str, reason: str = "") -> None:
-    """Waits for a blocked evaluation whose latest metrics, as JSON, hold `reason`."""
+    """Waits for a blocked evaluation whose latest metrics, as JSON, contain `reason`."""
 
     def blocked() -> bool:
         evals = host.nomad.get(f"/v1/job/{job}/evaluations")
@@ -66,7 +66,7 @@ def wait_blocked(host: Host, job: str, reason: str = "") -> None:
 
 
 def wait_template_blocked(host: Host, job: str, dependency: str) -> None:
-    """Waits until the job's task is pending and says that its template lacks the dependency."""
+    """Waits until the job's task is pending and reports the template's dependency as missing."""
 
     def blocked() -> bool:
         state = newest_alloc(host, job)["TaskStates"]["main"]
@@ -122,14 +122,15 @@ def wait_at_rest(host: Host) -> None:
 
 
 def passing(host: Host, service: str, kind: str = "service") -> Any:
-    """The instances of a Consul service that templates and DNS hand out."""
+    """The instances of a Consul service that templates and DNS return."""
     return host.consul.get(f"/v1/health/{kind}/{service}?passing")
 
 
 def only_failing_check(host: Host, service: str) -> Any:
-    """Waits until one check alone fails, it is this service's, and this host's agent has run it.
+    """Waits until the only failing check is this service's, and this host's agent has run it.
 
-    The output is the agent's. While a check stays critical, the catalog's copy lags by minutes.
+    The output comes from the agent. While a check stays critical, the catalog's copy of the output
+    is minutes behind.
     """
 
     def probe() -> Any:
@@ -143,10 +144,10 @@ def only_failing_check(host: Host, service: str) -> Any:
 
 
 def wait_consul_green(host: Host) -> None:
-    """Waits until every check passes, those of Nomad's own agents included."""
+    """Waits until every check passes, including the checks of Nomad's own agents."""
 
     def green() -> bool:
-        # A restarted agent's checks are critical before the catalog knows it.
+        # A restarted agent's checks are critical before the catalog shows them as critical.
         checks = [*host.consul.get("/v1/agent/checks").values()]
         checks += host.consul.get("/v1/health/state/any")
         nomad = any(check["ServiceName"] == "nomad-client" for check in checks)

@@ -1,4 +1,4 @@
-"""What can stand between an operator and an agent. The proxies run on the bridge's address."""
+"""Tunnels and proxies between an operator and an agent. Proxies use the bridge's address."""
 
 import base64
 import select
@@ -15,7 +15,7 @@ Address = tuple[str, int]
 
 
 def forward(host: Host, listener: str, target: str) -> None:
-    """Forwards a port or a socket of the host, as `ssh -L` does. `listener` is socat's."""
+    """Forwards a port or socket of the host, as `ssh -L` does. `listener` is in socat's syntax."""
     host.start(f"forward-{target}", "socat", f"{listener},fork", f"tcp:{target}")
 
 
@@ -39,7 +39,7 @@ def serve(handle: Callable[[socket.socket], None]) -> str:
 def relay(
     client: socket.socket, target: Address, sent: Callable[[bytes], None] = lambda _: None
 ) -> None:
-    """Copies both ways until one side closes, and shows `sent` what the client sends."""
+    """Copies both ways until one side closes, and calls `sent` with the client's data."""
     with socket.create_connection(target) as agent:
         while True:
             for source in select.select([client, agent], [], [])[0]:
@@ -57,7 +57,7 @@ def _peek_head(client: socket.socket) -> bytes:
 
 
 def http_proxy() -> str:
-    """A proxy that takes CONNECT."""
+    """An HTTP proxy that supports CONNECT."""
 
     def handle(client: socket.socket) -> None:
         head = client.recv(len(_peek_head(client)))
@@ -83,7 +83,7 @@ def socks_proxy() -> str:
 
 
 def basic_auth_gate(target: Address, credentials: str) -> str:
-    """A reverse proxy that wants USER:PASSWORD in the first request of each connection."""
+    """A reverse proxy that requires USER:PASSWORD in the first request of each connection."""
 
     def handle(client: socket.socket) -> None:
         head = _peek_head(client)

@@ -55,7 +55,7 @@ def tls_secrets(host: Host) -> list[str]:
 
 
 def secured_host(cluster: Cluster) -> Host:
-    """A server and client that answers nothing without every NOMAD_* variable in its `env`."""
+    """Starts a server and client that answers only when every NOMAD_* variable in `env` is set."""
     host = cluster.host("node-1")
     nomad_tls(host, "ca create")
     nomad_tls(host, "cert create -cli")

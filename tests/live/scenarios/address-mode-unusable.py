@@ -1,4 +1,4 @@
-"""Nomad accepts address modes that the job's network cannot serve, and fails on the client."""
+"""Nomad accepts address modes that the job's network does not support. The client then fails."""
 
 from harness.api import wait
 from harness.stages import Broken, Healthy
@@ -22,7 +22,7 @@ def play(cluster):
     wait_event(host, "no driver network exists")
     yield Broken(host, rule=RULE, mentions=["shop-http", "raw_exec"])
 
-    # An update in place would fail in the client's log alone.
+    # An in-place update would show its failure only in the client's log.
     host.run("nomad", "job", "stop", "-purge", "shop")
     in_group = http_service(NAME, 'address_mode = "alloc"')
     host.submit("shop", job("shop", group=in_group, task=listen()))

@@ -1,7 +1,8 @@
-"""Nomad shows one address for a service and Consul another: harmless, until a check mixes them up.
+"""Nomad and Consul show different addresses for a service, and then a check uses the wrong one.
 
-A service in bridge mode advertises the address inside its allocation, while the scheduler shows
-the host's. A check does not inherit its service's address mode, so it goes to the host by default.
+A service in bridge mode advertises the address inside its allocation, while the scheduler shows the
+host's address. A check does not inherit its service's address mode, so by default it connects to
+the host's address.
 """
 
 from harness.api import wait
@@ -52,7 +53,7 @@ MIXED_UP = JOB % {"mapping": "", "port": "8080", "check": 'port     = "http"'}
 
 
 def advertised(host):
-    """The address that Consul hands out for the running allocation, whatever its health."""
+    """The address that Consul returns for the running allocation, whatever its health."""
     alloc = current_alloc(host, "shop")
 
     def entry():

@@ -1,4 +1,4 @@
-"""Each worker's default route leaves by a NAT interface, which has the same address on both.
+"""Each worker's default route uses a NAT interface, which has the same address on both workers.
 
 Ports take their address from that interface, whatever the agent advertises. Checks pass.
 """

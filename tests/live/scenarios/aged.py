@@ -1,7 +1,8 @@
-"""No fault: a cluster with a past.
+"""No fault: a cluster with a history.
 
-It has a stopped job, one at `count = 0`, a node that was drained and switched off, batch runs that
-ended well and badly, a job that was blocked once, and a deployment that failed and was reverted.
+It has a stopped job, a job with `count = 0`, a node that was drained and switched off, batch runs
+that succeeded and failed, a job that was blocked once, and a deployment that failed and was
+reverted.
 """
 
 import time
@@ -57,7 +58,7 @@ def run_backup(host, outcome):
         )
 
     wait(f"a backup is {outcome}", ended)
-    time.sleep(1)  # a run is named after its second
+    time.sleep(1)  # a run's name has its launch time, in seconds
 
 
 def play(cluster):

@@ -1,6 +1,6 @@
-"""No fault: under steady rolling deployments, scaling and batch runs, the doctor raises no alarm.
+"""No fault: during rolling deployments, scaling and batch runs, the doctor reports no problem.
 
-Reads are not atomic, so any one run may see a service before its allocation or after it.
+Reads are not atomic, so a run may see a service before its allocation starts or after it ends.
 CHURN_RUNS sets the number of runs.
 """
 

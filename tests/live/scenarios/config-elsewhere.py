@@ -1,7 +1,7 @@
-"""The agent that nclu talks to is not the one on its host.
+"""The agent that nclu talks to is not the agent on nclu's host.
 
-First NOMAD_ADDR names the server while a client of the same cluster runs here. Then a laptop, which
-has an agent and faulty files of its own, reaches the cluster through a forwarded port. Last, the
+First, NOMAD_ADDR names the server while a client of the same cluster runs on nclu's host. Then a
+laptop with its own agent and faulty files reaches the cluster through a forwarded port. Last, the
 client moves into a container.
 """
 

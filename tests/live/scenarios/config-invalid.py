@@ -1,7 +1,8 @@
 """A config file is edited so that the running agent would refuse to start again.
 
-First a misspelt key, then a lost brace. The API shows nothing until the next restart, so the proof
-is a second agent with the same flags that exits on that file while the first one answers.
+First a key is misspelled, then a brace is missing. The API shows nothing until the next restart. So
+the proof is a second agent with the same flags, which exits on that file while the first agent
+still answers.
 """
 
 from harness.api import wait

@@ -1,6 +1,7 @@
-"""A later file's plugin config replaces an earlier file's whole, which turns raw_exec off.
+"""A later file's plugin config replaces all of an earlier file's, which turns raw_exec off.
 
-The later file only means to add one setting. Most blocks merge key by key; this one does not.
+The later file is only meant to add one setting. Most blocks merge key by key, but a plugin's config
+does not.
 """
 
 from harness.api import wait
@@ -36,7 +37,7 @@ def play(cluster):
         host, rule="config-block-overridden", mentions=["hardening.hcl", "raw_exec", "enabled"]
     )
 
-    # The earlier block is still replaced, but now by one that loses nothing.
+    # The earlier block is still replaced, but the later block now has all of its settings.
     host.write("/etc/nomad.d/hardening.hcl", raw_exec(ENABLED, HIDE_SECRETS))
     host.start_nomad()
     wait_running(host, "backup-agent")

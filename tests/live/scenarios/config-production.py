@@ -1,6 +1,7 @@
-"""Both agents run with files as large and varied as real ones, which are then edited.
+"""Both agents run with large, realistic config files, which are then edited.
 
-Touching every file makes nclu compare every value with the running agents, which tidy many of them.
+Touching every file makes nclu compare every value with the running agents, which normalise many of
+the values.
 """
 
 import json

@@ -1,6 +1,7 @@
 """Consul has Connect on and its gRPC port off, which is the default, so no sidecar can be placed.
 
-Nomad adds a constraint on that port to every Connect job. Nobody wrote it, and it filters the node.
+Nomad adds a constraint on that port to every Connect job. The constraint is not in the job file,
+and it filters out the node.
 """
 
 from harness.api import wait

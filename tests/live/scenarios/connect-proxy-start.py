@@ -1,8 +1,8 @@
-"""Four things between a placed sidecar and its first configuration, each broken alone.
+"""Four faults, one at a time, that keep a placed sidecar from getting its first configuration.
 
-In turn: the client sends gRPC to a port where Consul is not, the service's identity has no
-auth method to log in to, Consul's gRPC port gains TLS along with its HTTPS port, and the client has
-no consul program to write the bootstrap file with.
+In turn: the client sends gRPC to a port where Consul does not listen, the service's identity has no
+auth method to log in to, HTTPS also turns on TLS for Consul's gRPC port, and the client has no
+consul program to write the bootstrap file.
 """
 
 from harness.api import wait
@@ -43,7 +43,7 @@ def play(cluster):
     token = f'token = "{consul.token("nomad-client", NOMAD_CLIENT_RULES)}"'
 
     def restart(*settings, path=f"{TOOLS}/bin:{SYSTEM_PATH}"):
-        """Starts the client with these Consul settings, and the job anew."""
+        """Starts the client with these Consul settings, and starts the job again."""
         if server.nomad.get("/v1/jobs"):
             server.run("nomad", "job", "stop", "-detach", "-purge", "dashboard")
             services = "/v1/catalog/services"

@@ -1,7 +1,7 @@
-"""On Nomad 1.11 a sidecar needs a service identity and a client token, and gets no token otherwise.
+"""On Nomad 1.11, a sidecar gets a token only with both a service identity and a client token.
 
-First the servers give services no identity. Later the identity is there and logs in to Consul, but
-the client has no consul.token, so Nomad never hands the result to the sidecar.
+First, the servers give services no identity. Later, the identity exists and logs in to Consul. But
+the client has no consul.token, so Nomad never gives the login's token to the sidecar.
 """
 
 from harness.api import wait

@@ -1,6 +1,6 @@
-"""Each way of not getting through to Nomad is named with its remedy, and gives no verdict.
+"""Each failure to connect to Nomad is reported with its fix, and gives no verdict.
 
-The agent's files can be read all the same, so a fault in them is still found.
+nclu can still read the agent's files, so it still finds a fault in them.
 """
 
 import uuid
@@ -14,7 +14,7 @@ def play(cluster):
     host = secured_host(cluster)
     wait_at_rest(host)
     refused = {"NOMAD_ADDR": f"https://{host.ip}:4464"}
-    # What is wrong in the shell, what Nomad's own CLI says of it, and what nclu must name.
+    # What is wrong in the shell, the error from Nomad's own CLI, and what nclu must name.
     failures = [
         (refused, "connection refused", ["refused", "4464"]),
         ({"NOMAD_ADDR": f"http://{host.ip}:4646"}, "HTTPS server", ["https://"]),

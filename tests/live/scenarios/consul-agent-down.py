@@ -1,4 +1,4 @@
-"""A worker's Consul agent dies, and later is stopped in good order. Nomad keeps the node ready."""
+"""A worker's Consul agent dies, and later is stopped gracefully. Nomad keeps the node ready."""
 
 from harness.api import wait
 from harness.stages import Broken, Healthy

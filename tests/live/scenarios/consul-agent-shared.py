@@ -1,7 +1,7 @@
 """Two Nomad clients use one Consul agent, and each removes the services of the other.
 
-A client spares registrations that it does not know for its first minute, and syncs every half
-minute after that, so this scenario cannot be short.
+For its first minute, a client leaves unknown registrations alone. After that it syncs every half
+minute, so this scenario is slow.
 """
 
 from harness.api import wait

@@ -1,7 +1,7 @@
-"""The operator's Consul token sees only part of a healthy catalog. What it hides is not missing.
+"""The operator's Consul token sees only part of a healthy catalog. The rest is not missing.
 
-Consul shortens its answers without an error: to one service, to names without instances, and for
-no token at all to nothing.
+Consul filters its responses without an error. Depending on the token, it returns one service, or
+names without instances. Without a token, it returns nothing.
 """
 
 from harness.api import Api, wait
@@ -29,7 +29,7 @@ def play(cluster):
         api.token = token
         return len(api.get(f"/v1/health/service/{service}"))
 
-    # A token, how many instances of orders-api it sees, and the permission that it lacks.
+    # A token, how many instances of orders-api it sees, and its missing permission.
     narrow = [
         (consul.token("one-service", ONE_SERVICE), 1, "service:read"),
         (consul.token("no-nodes", rules(agent="read", service="read")), 0, "node:read"),

@@ -1,8 +1,8 @@
 """A CSI controller job goes from two instances to one, and Nomad still expects two.
 
-When an allocation ends, Nomad takes the expected count from the job version that allocation ran.
-A finished deployment puts the count right, so it sticks only if the old controller takes longer
-to shut down than the deployment takes to finish.
+When an allocation ends, Nomad takes the expected count from the job version that the allocation
+ran. A finished deployment corrects the count. So the wrong count stays only if the old controller
+takes longer to shut down than the deployment takes to finish.
 """
 
 from harness.api import wait
@@ -44,7 +44,7 @@ def play(cluster):
     assert counts(server, "disks") == ("1/2", "2/2")
     yield Broken(server, rule="csi-count-stale", mentions=["disks", "ebs-controller"])
 
-    # Any new version is counted afresh. Scaling to the present count makes one, with no restart.
+    # Any new version is counted again. Scaling to the current count makes one, with no restart.
     server.run("nomad", "job", "scale", "-detach", "ebs-controller", "1")
     wait_at_rest(server)
     wait_counts(server, "disks", controllers="1/1", nodes="2/2")

@@ -1,6 +1,6 @@
-"""A CSI plugin's job changes its plugin id, and the old id stays listed with nothing behind it.
+"""A CSI plugin's job changes its plugin id, and the old id stays listed with no instances.
 
-The old id still expects an instance from that job, so garbage collection passes it over.
+The old id still expects an instance from that job, so garbage collection skips it.
 """
 
 from harness.api import wait
@@ -27,7 +27,7 @@ def play(cluster):
     assert plugins() == ["disks-new", "disks-old"] and counts(host, "disks-old") == ("0/1", "0/1")
     yield Broken(host, rule="csi-plugin-orphaned", mentions=["disks-old", "storage-driver"])
 
-    # A version of the job that names the old id with a count of zero empties it, with no restart.
+    # A job version with the old id and a count of zero empties the old plugin, with no restart.
     for more in (plugin_group("retired", "monolith", "disks-old", count=0), ""):
         host.submit(
             "storage-driver", plugin_job("storage-driver", "monolith", "disks-new", more=more)

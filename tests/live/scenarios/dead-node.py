@@ -1,7 +1,7 @@
-"""A machine dies, and all that follows is one problem.
+"""A machine dies, and nclu reports all the consequences as one problem.
 
-Its allocation is lost, the job fits nowhere else, the service has no instance, and a proxy's
-template on another node renders no server.
+The machine's allocation is lost, the job fits nowhere else, the service has no instance, and a
+proxy's template on another node renders no server.
 """
 
 from harness.api import wait

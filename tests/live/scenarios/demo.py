@@ -1,8 +1,8 @@
 """The cluster behind `nclu --demo`, with five faults at once that Nomad's own commands do not show.
 
-The operator is on worker-1, which has an unread file with a host network, and no Consul token for
-sidecars. A check probes another address than its service has, nginx asks for a tag that no instance
-carries, and a CSI plugin expects a controller that was scaled away.
+The operator is on worker-1, which does not load the file with its host network, and has no Consul
+token for sidecars. A check probes a different address from its service's, nginx asks for a tag that
+no instance has, and a CSI plugin expects a controller that was scaled away.
 """
 
 from harness.stages import Exactly, Fault, let_settle

@@ -1,4 +1,4 @@
-"""No fault: both agents run with -dev, on loopback, with no config files of the operator's."""
+"""No fault: both agents run with -dev, on loopback, with no config files from the operator."""
 
 import json
 

@@ -1,8 +1,8 @@
-"""Failures that leave nothing broken in sight: batch runs that are dead, and a reschedule loop.
+"""Failures that are easy to miss: dead batch runs, and a reschedule loop.
 
-A dead run is history to the whole cluster, and an error to whoever asks about its job. In the loop,
-each replacement runs for a moment, and must not turn the doctor green. LOOP_SECONDS sets how long
-that is watched.
+A dead run is only history in a report on the whole cluster, but an error in a report on its job. In
+the loop, each replacement runs for a moment, and the doctor must not report healthy then.
+LOOP_SECONDS sets how long the loop is watched.
 """
 
 import os
@@ -44,7 +44,7 @@ def batch_runs(host):
 
     host.write("/run/input", "")
     submit("etl", block("meta", 'attempt = "2"'))
-    time.sleep(1)  # a run is named after its second
+    time.sleep(1)  # a run's name has its launch time, in seconds
     host.run("nomad", "job", "periodic", "force", "-detach", "backup")
     wait("both have run again", lambda: ended("complete", 2))
     yield Healthy(host, args=["doctor", "--job", "etl", "--job", "backup", "--fail-on", "note"])
@@ -74,7 +74,7 @@ def reschedule_loop(host):
     host.path("/run/queue-down").unlink()
     time.sleep(5)
     wait_running(host, "worker")
-    time.sleep(15)  # it has to outlive those before it
+    time.sleep(15)  # the allocation must run for longer than the failed ones did
     yield Healthy(host)
 
 

@@ -1,7 +1,7 @@
 """An application's own service is declared an ingress gateway, and routes to its own name.
 
-No sidecar stands behind that name, so the listener has no backend. No job runs the gateways: they
-and their config entries are written through Consul's API. Nothing forwards traffic.
+That name has no sidecar, so the listener has no backend. No job runs the gateways: they and their
+config entries are written through Consul's API. Nothing forwards traffic.
 """
 
 from harness.api import wait

@@ -1,4 +1,4 @@
-"""Jobs that read as running: others hide their failing checks, or a prestart task never ends."""
+"""Jobs that look healthy: passing instances hide failing ones, or a prestart task never ends."""
 
 from harness.api import wait
 from harness.report import expect, unmentioned
@@ -14,7 +14,7 @@ HASTY = 'healthy_deadline = "8s"\nprogress_deadline = "10s"'
 
 def web(name, service, path, group="", **settings):
     checked = http_service(f'name = "{service}"', http_check(path, 'name = "ready"'))
-    task = listen() + block("env", f'CHECKED = "{path}"')  # so that no update is in place
+    task = listen() + block("env", f'CHECKED = "{path}"')  # prevents in-place updates
     return job(name, group=checked + group, task=task, **settings)
 
 

@@ -85,7 +85,7 @@ def play(cluster):
     server.submit("catalog", web_job("catalog", 'name = "${NOMAD_JOB_NAME}-http"'))
     server.submit("thumbs", web_job("thumbs"))
 
-    # A job that never started, for want of a key, and was then given up.
+    # A job that never started because a key was missing, and was then abandoned.
     server.submit("pilot", job("pilot", task=IDLE + template('{{ key "pilot/settings" }}')))
     server.submit("old-site", web_job("old-site", 'name = "old-site"'))
     wait_deployed(server, "old-site", "catalog", "thumbs")

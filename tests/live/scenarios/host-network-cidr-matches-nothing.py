@@ -1,6 +1,6 @@
 """A host_network's cidr covers none of the node's addresses, so a job that needs it is blocked.
 
-The node lists the network all the same: that list only repeats the configuration.
+The node still lists the network, because that list only repeats the configuration.
 """
 
 from harness.stages import Broken, Healthy

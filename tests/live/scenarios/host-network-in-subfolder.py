@@ -1,7 +1,7 @@
-"""A host_network block sits in a subfolder of the config folder, which Nomad does not read.
+"""A host_network block is in a subdirectory of the config directory, which Nomad does not read.
 
-Every machine has the file. Only the server names the subfolder on its command line, so a system
-job that needs the network runs there alone.
+Every machine has the file. Only the server names the subdirectory on its command line, so a system
+job that needs the network runs only on the server.
 """
 
 from harness.api import wait
@@ -58,7 +58,7 @@ def play(cluster):
     server.submit("exporter", JOB)
     wait("the job runs on the server alone", lambda: len(server.allocs("exporter")) == 1)
 
-    # From the server only the API can tell; on a worker the unread file is there to be found.
+    # On the server, nclu has only the API. On a worker, it can also find the unread file.
     yield Broken(
         server, rule="host-network-missing", mentions=["private-1", "worker-1", "worker-2"]
     )

@@ -1,6 +1,6 @@
-"""Before a job is run, `lint` names the rule that `doctor` names after, at the line that is wrong.
+"""`lint` reports the faulty line of a job, with the rule that `doctor` reports once the job runs.
 
-The same file with that one word mended gets no warning.
+The same file with that one word fixed gets no warning.
 """
 
 import re
@@ -40,7 +40,7 @@ def calls_upstream(name):
     return job("draft", group=bridge() + service, task=listen("8080"))
 
 
-# The rule, the job as a function of one word, that word wrong and right, and how the job fares.
+# The rule, the job as a function of one word, the wrong and right word, and the job's outcome.
 CASES = [
     ("constraint-unsatisfied", needs_storage, "nvme_ssd", "nvme-ssd", wait_blocked),
     ("host-network-missing", needs_network, "privat", "private", wait_blocked),

@@ -1,7 +1,8 @@
-"""Service mesh faults that leave every allocation running and every check green.
+"""Service mesh faults that leave every allocation running and every check passing.
 
-In turn: an upstream with a misspelt name, an intention that denies the call, a sidecar that
-inherits its service's Traefik router tags, and a sidecar that dials the host side of a mapped port.
+In turn: an upstream with a misspelled name, an intention that denies the call, a sidecar that
+inherits its service's Traefik router tags, and a sidecar that connects to the host port instead of
+the mapped port.
 """
 
 import time
@@ -46,7 +47,7 @@ def play(cluster):
         return answers(host, "storefront", UPSTREAM_PORT)
 
     def calls_fail():
-        for _ in range(3):  # once could be a sidecar that is still starting
+        for _ in range(3):  # one failure could be a sidecar that is still starting
             if call_succeeds():
                 return False
             time.sleep(1)

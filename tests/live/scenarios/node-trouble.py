@@ -1,4 +1,4 @@
-"""A node misreads its CPU, fills its disk and will not drain. A newcomer dials the wrong port."""
+"""A node misreads its CPU, fills its disk and does not drain. A new client uses the wrong port."""
 
 from harness.api import wait
 from harness.stages import Broken

@@ -18,7 +18,7 @@ def start_client(host, server_address):
 
 
 def cut_off(host):
-    """The client calls itself well, yet has never heartbeated, and a query through it hangs."""
+    """The client reports itself healthy, but never sent a heartbeat. A query through it hangs."""
     stats = host.nomad.get("/v1/agent/self")["stats"]["client"]
     query = host.run("timeout", "3", "nomad", "node", "status", check=False)
     well = host.nomad.get("/v1/agent/health")["client"]["ok"]

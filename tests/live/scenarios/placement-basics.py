@@ -1,6 +1,6 @@
 """Jobs that no node can take: a datacenter typo, an absent driver, a meta typo, too much memory.
 
-One node, one fault at a time. Each is mended in the job file.
+One node, one fault at a time. Each fault is fixed in the job file.
 """
 
 from functools import partial

@@ -1,7 +1,7 @@
 """Jobs blocked by a taken port, distinct_hosts, a volume name, no Consul, and a wrong cni_path.
 
-One server and one client, on which the operator sits. One fault at a time: the last is in the
-client's configuration, the others are in job files.
+One server and one client, with the operator on the client. One fault at a time: the last is in the
+client's configuration, and the others are in job files.
 """
 
 from harness.api import wait

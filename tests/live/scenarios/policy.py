@@ -1,4 +1,7 @@
-"""A token with `nclu policy` finds what a management token does. A weaker one names its gaps."""
+"""A token with the policy from `nclu policy` finds what a management token finds.
+
+With a weaker token, nclu names the missing permissions.
+"""
 
 from harness.report import Operator, expect, rules, unmentioned, with_effects
 from harness.stages import Blind, Claim, Fault, Healthy, settled_report

@@ -13,7 +13,7 @@ from kit.raft import start_three_servers, wait_can_lose_a_server
 
 
 def answer(host, path):
-    """The reply as text, also where Nomad sends it with an error status."""
+    """The response as text, even if Nomad sends it with an error status."""
     try:
         return json.dumps(host.nomad.get(path), separators=(",", ":"))
     except OSError as error:

@@ -1,7 +1,7 @@
 """From a laptop, both products are reached through basic auth and through unix sockets.
 
-Then Nomad alone is forwarded, and the Consul at the default address is the laptop's own. It knows
-none of the cluster's services, which does not make them missing.
+Then only Nomad is forwarded, and the Consul at the default address is the laptop's own. That Consul
+knows none of the cluster's services, and nclu must not report them as missing.
 """
 
 from harness.api import wait

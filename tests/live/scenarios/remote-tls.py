@@ -20,7 +20,7 @@ OWN_PORTS = block("ports", "http = 5646")
 
 
 def broken_local_agent(laptop):
-    """Returns the variables that lead to it."""
+    """Starts the laptop's own agent, and returns the variables that point to that agent."""
     start_nomad(laptop, NOMAD_SERVER, OWN_PORTS)
     env = {"NOMAD_ADDR": "http://127.0.0.1:5646"}
     local = Operator(laptop, env=env)
@@ -53,7 +53,7 @@ def play(cluster):
         wait("Nomad's CLI gets through", lambda: "payroll" in stage.run("nomad", "status").stdout)
         yield stage
 
-    # No proxy listens there, and NO_PROXY keeps it out of the way.
+    # No proxy listens at this address, so the run works only if nclu follows NO_PROXY.
     bypass = {"HTTPS_PROXY": f"http://{bastion.ip}:3128", "NO_PROXY": "10.0.0.0/24"}
     assert "payroll" in Operator(host, env=bypass).run("nomad", "status").stdout
     yield Healthy(host, env=bypass, secrets=tls_secrets(host))

@@ -28,7 +28,7 @@ UPDATES = 0.05  # the share of jobs that are new versions of a running one
 
 
 def failures(server, job):
-    """Why the scheduler would not place all of the job: nothing, if it would."""
+    """The scheduler's reasons for not placing all of the job. Empty if the whole job fits."""
     plan = server.nomad.put(f"/v1/job/{job['ID']}/plan", {"Job": job})
     return plan["FailedTGAllocs"] or {}
 

@@ -1,4 +1,4 @@
-"""Servers expect different numbers, a client on Docker's bridge, a certificate's wrong role."""
+"""bootstrap_expect differs, a client advertises Docker's bridge, a server has a client's cert."""
 
 from harness.api import wait
 from harness.stages import Broken

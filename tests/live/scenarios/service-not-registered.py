@@ -1,4 +1,4 @@
-"""Nomad's Consul token may register Nomad itself but no other service, so a job's never appears.
+"""Nomad's Consul token may register only Nomad itself, so a job's service never appears.
 
 The allocation runs and its deployment succeeds, because the service has no check to wait for.
 """

@@ -1,8 +1,9 @@
-"""A service stays in Consul after its allocation is gone, and clients are still sent to it.
+"""A service stays in Consul after its allocation is gone, and callers are still sent to it.
 
 A worker's Nomad client dies with its task and is purged from Nomad, but the worker's Consul agent
-lives on. Only that Nomad client would have removed the registration, and it has no check to fail.
-With the node gone no sync is pending, so the orphan is certain however young it is.
+keeps running. Only that Nomad client would have removed the registration, and the service has no
+check that could fail. With the node gone, no sync is pending. So the registration is certainly
+orphaned, however new it is.
 """
 
 from harness.api import wait

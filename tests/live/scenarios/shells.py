@@ -11,7 +11,7 @@ from kit.csi import plugin_job, wait_counts
 from kit.jobs import web_job
 from kit.probes import wait_running
 
-# How each is started, and how its script is installed.
+# How each shell is started, and how its completion script is installed.
 SHELLS = {
     "bash": ("bash --norc", 'eval "$(nclu completions bash)"'),
     "zsh": (
@@ -45,7 +45,7 @@ class Terminal:
         raise Wrong(f"{self.shell} does not show {shows}:\n{self.screen().strip()}")
 
     def completes(self, typed, word):
-        """Has the shell print the word as it would reach nclu: Ctrl-A goes to the line's start."""
+        """Makes the shell print the word as nclu would get it. Ctrl-A goes to the line's start."""
         self.enter(f"nclu {typed}\t\x01printf '<%s>\\n' ", f"<{word}>")
 
 

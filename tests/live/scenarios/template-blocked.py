@@ -1,7 +1,7 @@
 """A template waits for something that never comes, so its task stays pending.
 
-In turn: a Consul key whose name is nearly that of one that exists, a Nomad variable that was
-stored at another path, and a query that names Nomad's datacenter where Consul's is meant.
+In turn: a misspelled Consul key, a Nomad variable that was stored at another path, and a query that
+names Nomad's datacenter instead of Consul's.
 """
 
 from harness.api import wait
@@ -58,7 +58,7 @@ def play(cluster):
         secrets=SECRETS,
     )
 
-    # The same allocation goes on, so its "Missing" event stays in its history.
+    # The same allocation keeps running, so its "Missing" event stays in its history.
     host.nomad.put("/v1/var/nomad/jobs/mailer", variable)
     wait("the variable is rendered", lambda: IN_VARIABLE in rendered(host, "mailer"))
     wait_deployed(host, "mailer")

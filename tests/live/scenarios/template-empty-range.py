@@ -1,6 +1,7 @@
 """A proxy's template renders no server, because the service's only instance fails its check.
 
-The catalog lists the instance, and the instance answers. Its check asks for a path it lacks.
+The catalog lists the instance, and the instance answers. The check asks for a path that the
+instance does not serve.
 """
 
 from harness.api import wait

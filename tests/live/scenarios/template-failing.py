@@ -1,7 +1,7 @@
 """A template fails or restarts its task.
 
-In turn: a query outside the grammar, a field that the data lacks, a Vault secret in a task with no
-vault block, a computed key that does not exist, and a key that keeps changing.
+In turn: a query with invalid syntax, a field that the data does not have, a Vault secret in a task
+with no vault block, a computed key that does not exist, and a key that keeps changing.
 """
 
 import time

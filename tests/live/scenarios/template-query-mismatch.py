@@ -1,6 +1,6 @@
 """A proxy's template renders no server, because its query misses a service that is healthy.
 
-First the name is misspelt, then the query asks for a tag that no instance has.
+First the name is misspelled, then the query asks for a tag that no instance has.
 """
 
 from harness.api import wait

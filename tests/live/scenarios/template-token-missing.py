@@ -1,7 +1,7 @@
 """Since Nomad 1.10, a task without a Consul identity no longer renders with the client's token.
 
-That token may read everything. A key never arrives all the same, and a range is empty. A default
-token on the Consul agent mends both.
+That token may read everything, but a key still never arrives and a range is empty. A default token
+on the Consul agent fixes both.
 """
 
 from harness.api import wait

@@ -1,4 +1,4 @@
-"""Three faults that have nothing to do with each other are three problems, until each is mended."""
+"""Three unrelated faults are three problems, and each problem goes away when it is fixed."""
 
 from harness.api import wait
 from harness.stages import Exactly, Fault

@@ -16,7 +16,7 @@ AT_ONCE = 60  # seconds: far less than the wait, with room for a slow machine
 
 
 def shop(script, update=""):
-    """Each version takes long enough for nclu to see it on its way."""
+    """Each version deploys slowly enough for nclu to see the deployment in progress."""
     return job("shop", group=NEVER_RESTART, task=shell(script), update=update, healthy_after="12s")
 
 

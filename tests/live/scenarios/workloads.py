@@ -1,6 +1,6 @@
 """Placed work goes wrong: a crash loop, a system task left dead, a check that fails a deployment.
 
-It ends with canaries that wait for promotion, which is no fault but is worth a note.
+The scenario ends with canaries that wait for promotion, which is a note and not a fault.
 """
 
 from harness.api import wait

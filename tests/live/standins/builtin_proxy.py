@@ -1,7 +1,7 @@
 """The sidecar task of an allocation: Consul's built-in proxy, set up as its registration says.
 
-The proxy's own -sidecar-for would listen on the host's address, which a bridged task lacks.
-Nomad changes upstreams in place, so the proxy is started again when its registration changes.
+The proxy's own -sidecar-for would listen on the host's address, which a task in bridge mode does
+not have. Nomad changes upstreams in place, so the proxy is restarted when its registration changes.
 """
 
 import json

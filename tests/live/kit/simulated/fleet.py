@@ -19,7 +19,7 @@ ALLOCS_PER_JOB = 50
 NAMESPACES = ("default", "payments", "search", "platform")
 CLASSES = ("general", "compute", "memory")
 SPREAD = block("server", block("default_scheduler_config", 'scheduler_algorithm = "spread"'))
-TXN_OPERATIONS = 64  # the most that Consul 1.8 takes in one transaction
+TXN_OPERATIONS = 64  # the most operations that Consul 1.8 accepts in one transaction
 PATIENCE = 1800  # seconds, for each phase
 
 
@@ -106,7 +106,7 @@ class Fleet:
         return found
 
     def lose_nodes(self, count: int) -> None:
-        """The first nodes die, and the others take their work."""
+        """Takes the first nodes down. The other nodes take over their allocations."""
         dead, alive = self.nodes[:count], self.nodes[count:]
         on_each_node(self.server, dead, lambda node, rpc: node.report_status(rpc, "down"))
         self._write_catalog([agent_check(node, alive=False) for node in dead])

@@ -43,7 +43,7 @@ def stable_id(*words: str) -> str:
 class Node:
     """One simulated machine, which runs a Nomad client and a Consul client.
 
-    `drivers` are those detected, each with whether it is healthy.
+    `drivers` maps each detected driver to whether it is healthy.
     """
 
     number: int
@@ -55,14 +55,14 @@ class Node:
     cores: int = 16
     memory_mb: int = 65536
     disk_mb: int = 500_000
-    attributes: Mapping[str, str | None] = field(default_factory=dict)  # None takes one away
+    attributes: Mapping[str, str | None] = field(default_factory=dict)  # None removes one
     meta: Mapping[str, str] = field(default_factory=dict)
     drivers: Mapping[str, bool] = field(default_factory=lambda: {"docker": True, "exec": True})
     network_modes: Sequence[str] = ("bridge",)  # besides "host"
     host_networks: Sequence[str] = (HOST_NETWORK,)  # besides "default"
     unmatched_networks: Sequence[str] = ()  # configured, but with no address
     reserved: Json = field(default_factory=lambda: RESERVED)
-    volumes: Mapping[str, bool] = field(default_factory=dict)  # whether each is read-only
+    volumes: Mapping[str, bool] = field(default_factory=dict)  # name to whether it is read-only
     devices: Sequence[Json] = ()
 
     @property
@@ -218,7 +218,7 @@ class Node:
 
 
 def running(alloc: Json) -> Json:
-    """What a client reports of an allocation whose task has started and passed its checks."""
+    """What a client reports for an allocation whose task has started and passed its checks."""
     now = time.time_ns()
     events = [
         {"Type": "Received", "Time": now, "DisplayMessage": "Task received by client"},

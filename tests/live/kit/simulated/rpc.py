@@ -1,4 +1,4 @@
-"""The wire between a Nomad client and its server."""
+"""The RPC protocol between a Nomad client and its server."""
 
 import socket
 import struct

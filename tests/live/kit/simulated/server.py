@@ -27,7 +27,7 @@ def on_each_node(server: Host, nodes: Sequence[Node], action: Callable[[Node, Rp
 
 
 def start_allocs(server: Host, nodes: Sequence[Node]) -> dict[str, list[Json]]:
-    """Has the nodes run what is pending on them, and returns those allocations by node ID."""
+    """Makes the nodes run their pending allocations, and returns those by node ID."""
     pending = defaultdict(list)
     for namespace in server.nomad.get("/v1/namespaces"):
         path = f"/v1/allocations?namespace={namespace['Name']}&resources=true&task_states=false"

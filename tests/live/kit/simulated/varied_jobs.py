@@ -89,7 +89,7 @@ def varied_job(random: Random, name: str) -> Json:
 
 
 def pinned_job(random: Random, name: str, node: Node) -> Json:
-    """One allocation that can run on this node alone, so that the load is seeded too."""
+    """A job with one allocation that can run only on this node, so that the load is seeded too."""
     driver = random.choice(list(node.drivers) or ["exec"])
     group: Json = {
         "Name": "app",
@@ -156,7 +156,7 @@ def _small_group(random: Random) -> Json:
         "Name": "helper",
         "Constraints": _constraints(random),
         "EphemeralDisk": {"SizeMB": 40},
-        # Without a network, a group is held to that of the group that happens to be tried first.
+        # A group without a network is checked against the network of the group tried first.
         "Networks": [{"Mode": "host"}],
         "Tasks": [_task("helper", "exec", {"CPU": 20, "MemoryMB": 20})],
     }

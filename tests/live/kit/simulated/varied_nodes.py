@@ -37,12 +37,12 @@ def varied_node(random: Random, number: int, nomad_version: str) -> Node:
         pool=random.choice(["default", "default", "default", "render"]),
         node_class=random.choice(["general", "general", "compute", ""]),
         cores=random.choice([2, 4, 8]),
-        # Requests come in hundreds. The odd 50 are for the small second group of some jobs.
+        # Requests are multiples of 100. The extra 50 is for the small second group of some jobs.
         memory_mb=random.choice([2050, 4050, 8050, 16050]),
         disk_mb=random.choice([2050, 10_050, 50_050]),
         attributes=_attributes(random),
-        # The scheduler judges one node for all that look alike, but does not compare all that they
-        # have. With no two alike, its answer does not depend on which it tries first.
+        # The scheduler checks one node for each computed class, but a class does not cover all
+        # that a node has. With a class for each node, the result does not depend on their order.
         meta=meta | {"serial": str(number)},
         drivers={
             name: random.random() < 0.85
