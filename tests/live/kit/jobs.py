@@ -44,7 +44,10 @@ def job(
     task: str = IDLE,
     resources: str = "memory = 32",
 ) -> str:
-    """A job with one group, "app", and one task, "main". `top` and `group` add HCL to each."""
+    """A job with one group, "app", and one task, "main".
+
+    `top` adds HCL to the job block, and `group` adds HCL to the group block.
+    """
     return block(
         f'job "{name}"',
         f"datacenters = {json.dumps(list(datacenters))}",

@@ -2,7 +2,7 @@
 
 A service in bridge mode advertises the address inside its allocation, while the scheduler shows the
 host's address. A check does not inherit its service's address mode, so by default it connects to
-the host's address.
+the host's address. The difference alone is harmless.
 """
 
 from harness.api import wait
