@@ -9,7 +9,7 @@ pub struct Version {
     prerelease: String,
 }
 
-/// Whether a release is `major.minor.patch` or later. False for text that is no version.
+/// Whether a release is `major.minor.patch` or later. False if the text is not a version.
 pub fn at_least(release: &str, floor: [u64; 3]) -> bool {
     Version::parse(release).is_some_and(|version| version.first_three() >= floor)
 }
@@ -41,7 +41,7 @@ impl Version {
     }
 
     pub fn compare(&self, other: &Self) -> Ordering {
-        // A release follows its prereleases, and within those a number precedes a word.
+        // A release sorts after its prereleases. Within a prerelease, a number sorts before a word.
         fn rank(version: &Version) -> (bool, Vec<Result<u64, &str>>) {
             let parts = version.prerelease.split('.').map(|part| part.parse().map_err(|_| part));
             (version.prerelease.is_empty(), parts.collect())
@@ -52,13 +52,13 @@ impl Version {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
-    /// Has `~>`, and a prerelease meets only a bound that is a prerelease of the same numbers.
+    /// Supports `~>`. A prerelease matches only a bound that is a prerelease of the same version.
     Version,
     /// Orders prereleases as semantic versioning does.
     Semver,
 }
 
-/// Whether a version meets a list such as `>= 1.2, < 2`. Anything malformed does not.
+/// Whether a version matches a list such as `>= 1.2, < 2`. False if either is malformed.
 pub fn satisfies(version: &str, bounds: &str, dialect: Dialect) -> bool {
     let Some(version) = Version::parse(version) else { return false };
     bounds.split(',').all(|bound| meets(&version, bound.trim(), dialect) == Some(true))
@@ -68,10 +68,11 @@ fn meets(version: &Version, bound: &str, dialect: Dialect) -> Option<bool> {
     let (operator, bound) = bound.split_at(bound.find(|c| !"<>=!~".contains(c))?);
     let bound = Version::parse(bound.trim_start())?;
     let order = version.compare(&bound);
-    let [is_early, bound_is_early] = [version, &bound].map(|side| !side.prerelease.is_empty());
+    let [is_prerelease, bound_is_prerelease] =
+        [version, &bound].map(|side| !side.prerelease.is_empty());
     let comparable = dialect == Dialect::Semver
-        || !is_early
-        || (bound_is_early && version.compare_numbers(&bound).is_eq());
+        || !is_prerelease
+        || (bound_is_prerelease && version.compare_numbers(&bound).is_eq());
     Some(match operator {
         "" | "=" => order.is_eq(),
         "!=" => order.is_ne(),
@@ -82,7 +83,7 @@ fn meets(version: &Version, bound: &str, dialect: Dialect) -> Option<bool> {
         "~>" if dialect == Dialect::Version => {
             let same_series = (0..bound.numbers.len() - 1)
                 .all(|place| version.number(place) == bound.number(place));
-            comparable && is_early == bound_is_early && order.is_ge() && same_series
+            comparable && is_prerelease == bound_is_prerelease && order.is_ge() && same_series
         }
         _ => return None,
     })

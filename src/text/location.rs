@@ -1,4 +1,4 @@
-//! A place in a file, with the one line that a report may show of it.
+//! A location in a file, with the one line that a report may show.
 
 use std::fmt;
 use std::ops::Range;

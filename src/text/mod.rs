@@ -1,4 +1,4 @@
-//! Plain text: lists, near names, masking and places in files. No I/O.
+//! Text helpers: lists, similar names, masking and locations in files. No I/O.
 
 pub mod location;
 pub mod near;

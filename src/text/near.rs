@@ -1,12 +1,16 @@
-//! The name that somebody probably meant.
+//! Suggestions for misspelled names.
 
-/// The candidate that is a slip of the keyboard away from `name`, if there is one.
+/// The closest candidate, if `name` could be a typo for it.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let slips = (name.chars().count() / 4).clamp(1, 3);
-    ranked(name, candidates).into_iter().find(|(distance, _)| *distance <= slips).map(|(_, c)| c)
+    let max_distance = (name.chars().count() / 4).clamp(1, 3);
+    ranked(name, candidates)
+        .into_iter()
+        .find(|(distance, _)| *distance <= max_distance)
+        .map(|(_, c)| c)
 }
 
-/// Like `nearest`, where a name may well have siblings: `v2` is no slip for `v1`, nor `zone-b` for `zone-a`.
+/// Like `nearest`, for names that may form a series: `v2` is not a typo for `v1`, and `zone-b` is
+/// not a typo for `zone-a`.
 pub fn misspelt<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let stem = |name: &str| {
         let words = name.split(|character: char| !character.is_alphabetic());
@@ -37,14 +41,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_slip_is_near_and_another_word_is_not() {
+    fn a_typo_is_near_and_another_word_is_not() {
         assert_eq!(nearest("cdir", ["interface", "cidr"]), Some("cidr"));
         assert_eq!(nearest("storage", ["private", "public"]), None);
         assert_eq!(nearest("web", ["web"]), None);
     }
 
     #[test]
-    fn another_of_a_series_is_not_misspelt() {
+    fn another_name_in_a_series_is_not_a_typo() {
         for (name, other) in [("v2", "v1"), ("zone-b", "zone-a"), ("racks/r2/gw", "racks/r1/gw")] {
             assert_eq!(misspelt(name, [other]), None);
         }

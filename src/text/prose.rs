@@ -34,18 +34,20 @@ pub fn duration(span: SignedDuration) -> String {
     }
 }
 
-/// Text from the cluster with every character that a terminal or a reader would obey spelt out.
+/// Escapes the control and text-direction characters in text from the cluster, so that the text
+/// cannot change what a terminal shows.
 pub fn plain(text: impl Display) -> String {
-    let obeyed = |c: char| {
+    let needs_escape = |c: char| {
         c.is_control()
-            || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+            || matches!(c, '\u{200e}' | '\u{200f}')
+            || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
     let text = text.to_string();
-    if !text.contains(obeyed) {
+    if !text.contains(needs_escape) {
         return text;
     }
     text.chars()
-        .map(|c| if obeyed(c) { c.escape_default().to_string() } else { c.to_string() })
+        .map(|c| if needs_escape(c) { c.escape_default().to_string() } else { c.to_string() })
         .collect()
 }
 
@@ -69,7 +71,7 @@ mod tests {
     }
 
     #[test]
-    fn escapes_and_line_breaks_are_spelt_out() {
+    fn control_characters_and_line_breaks_are_escaped() {
         assert_eq!(plain("é\u{1b}[2J\n\u{202e}"), r"é\u{1b}[2J\n\u{202e}");
     }
 }

@@ -53,7 +53,7 @@ fn files(Local { agent, .. }: &Local) -> Table {
         ]);
     }
     if agent.files.is_empty() {
-        table.note("There are none.");
+        table.note("No files were found.");
     }
     table
 }
@@ -67,7 +67,7 @@ fn values(local: &Local) -> Table {
     );
     let mut open: &[String] = &[];
     for (path, setting) in &config.settings {
-        // Dotted keys are too long for a terminal, so they are laid out as a file would nest them.
+        // Dotted keys are too long for a terminal, so the keys are nested as they are in a file.
         let Some((name, blocks)) = path.0.split_last() else { continue };
         let indent = |depth: usize, name: &str| "  ".repeat(depth) + name;
         let shared = blocks.iter().zip(open).take_while(|(new, old)| new == old).count();
@@ -90,21 +90,25 @@ fn values(local: &Local) -> Table {
     }
     for (path, loss) in &config.losses {
         let Some(at) = loss.written.as_ref().map(|at| origin(local, at)) else { continue };
-        let verb = if loss.how == Lost::CannotUndo { "cannot undo" } else { "is dropped by" };
+        let verb = if loss.how == Lost::CannotUndo { "cannot override" } else { "is dropped by" };
         table.note(format!("{path} = {} in {at} {verb} {}.", loss.value, origin(local, &loss.by)));
     }
     for unknown in config.unknown_keys.iter().filter(|unknown| unknown.guess == Guess::Unknown) {
         let (key, at) = (unknown.block.join(&unknown.name), origin(local, &unknown.at));
-        let fate = if unknown.fatal { "refuses" } else { "ignores" };
+        let reaction = if unknown.fatal { "rejects" } else { "ignores" };
         table.note(format!(
-            "nclu does not know {key} in {at}. If your {} does not either, it {fate} it.",
+            "nclu does not know {key} in {at}. If your version of {} does not know the key \
+                either, the agent {reaction} the key.",
             config.product
         ));
     }
     if !local.is_complete() {
-        table.note("Some files could not be read, and may add to these or override them.");
+        table.note(
+            "Some files could not be read. Those files may add settings or override these \
+                settings.",
+        );
     } else if config.settings.is_empty() {
-        table.note("All are defaults.");
+        table.note("All settings have their default values.");
     }
     table
 }
@@ -115,7 +119,7 @@ fn differences<'s>(cluster: &Cluster<'s>, local: &Local<'s>) -> Option<Table> {
         Table::new("config-differences", title, &["key", "written", "running", "needs"]);
     let Some(comparison) = local.comparison(cluster).ok().flatten() else {
         table.note(
-            "Not compared: no agent that answers is shown to run on this host with these files.",
+            "Not compared: nclu found no responding agent that runs on this host with these files.",
         );
         return (!cluster.snapshot.connection.nomad.is_empty()).then_some(table);
     };
@@ -138,7 +142,8 @@ fn differences<'s>(cluster: &Cluster<'s>, local: &Local<'s>) -> Option<Table> {
     Some(table)
 }
 
-/// A flag, or a file and line. The folder is left out where the name is enough.
+/// Where a setting comes from: a flag, or a file and line. The directory is shown only if two files
+/// have the same name.
 fn origin(local: &Local, at: &Location) -> String {
     let name = choice::name(&at.file);
     let is_shared =
@@ -152,12 +157,15 @@ fn origin(local: &Local, at: &Location) -> String {
 }
 
 fn fields(local: &Local) -> Map<String, Value> {
-    // A flag stands in place of a file, and has no line.
-    let placed = |value: &Value, at: &Location| json!({"value": value, "file": at.file, "line": (at.line > 0).then_some(at.line)});
+    // For a flag, `file` is the flag's name and there is no line.
+    let with_origin = |value: &Value, at: &Location| {
+        let line = (at.line > 0).then_some(at.line);
+        json!({"value": value, "file": at.file, "line": line})
+    };
     let entry = |setting: &Setting| {
-        let mut entry = placed(&setting.value, &setting.at);
+        let mut entry = with_origin(&setting.value, &setting.at);
         let overridden = setting.earlier.iter().filter(|_| !setting.appended);
-        entry["overrides"] = overridden.map(|(value, at)| placed(value, at)).collect();
+        entry["overrides"] = overridden.map(|(value, at)| with_origin(value, at)).collect();
         entry
     };
     let values =

@@ -7,7 +7,7 @@ use crate::snapshot::host::Skip;
 
 pub struct Choice {
     pub product: Product,
-    /// Consul's `-config-format`, which makes it read every file whatever its name.
+    /// Consul's `-config-format`, which makes Consul read every file, whatever its name.
     format: Option<String>,
 }
 
@@ -17,7 +17,8 @@ impl Choice {
         Self { product, format: format.and_then(|flag| flag.value.clone()) }
     }
 
-    /// `target` is where the path leads, if it is a link.
+    /// Why the agent skips a file, if it does. `target` is the link's target, if the path is a
+    /// link.
     pub fn skips(&self, path: &str, target: &str, in_folder: bool) -> Option<Skip> {
         match self.product {
             Product::Nomad if !in_folder => None,
@@ -35,7 +36,7 @@ impl Choice {
     }
 }
 
-/// Neither agent has a default path: this is the one that the packages' service files name.
+/// The directory that the packages' service files name. Neither agent has a default path.
 pub fn usual_folder(product: Product) -> &'static str {
     match product {
         Product::Nomad => "/etc/nomad.d",
@@ -70,15 +71,19 @@ pub fn name(path: &str) -> &str {
 impl Skip {
     pub fn reason(self, product: Product) -> String {
         match self {
-            Self::Subfolder => format!("{product} does not read subfolders"),
-            Self::Extension => format!("{product} reads only names that end in .hcl or .json"),
+            Self::Subfolder => format!("{product} does not read subdirectories"),
+            Self::Extension => {
+                format!("{product} reads only files whose names end in .hcl or .json")
+            }
             Self::TargetExtension => {
-                format!("{product} follows a link only to a name that ends in .hcl or .json")
+                format!("{product} follows a link only if the target's name ends in .hcl or .json")
             }
             Self::EditorFile => {
-                format!("{product} takes a name that starts with .# for an editor's lock")
+                format!(
+                    "{product} treats a file whose name starts with .# as an editor's lock file"
+                )
             }
-            Self::Outside => "no flag names this file or its folder".into(),
+            Self::Outside => "no flag names this file or its directory".into(),
         }
     }
 }

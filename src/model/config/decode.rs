@@ -1,4 +1,4 @@
-//! Reads one file into a [`Config`], by its agent's table of keys.
+//! Reads one file into a [`Config`], using the agent's table of keys.
 
 use std::collections::HashMap;
 
@@ -11,11 +11,13 @@ use crate::parse::agent::{Document, Item, Value};
 use crate::snapshot::Product;
 use crate::text::location::Location;
 
-/// Guessing at a key is slow, and a file with more unknown keys than this is no agent's.
-const MOST_STRAYS: usize = 100;
+/// Guessing the intended key is slow, and a file with more unknown keys than this is not agent
+/// configuration.
+const MAX_UNKNOWN_KEYS: usize = 100;
 
-/// Nameless definitions, such as watches, are numbered from 1 until the search would be slow.
-const MOST_NUMBERED: usize = 20;
+/// Definitions without a name, such as watches, are numbered from 1. The search for a free number
+/// stops at this limit, because it would become slow.
+const MAX_NUMBERED: usize = 20;
 
 struct Decoder<'a> {
     config: &'a mut Config,
@@ -37,7 +39,7 @@ impl Config {
         fatal: bool,
         guess: impl FnOnce() -> Guess,
     ) {
-        if self.unknown_keys.len() < MOST_STRAYS {
+        if self.unknown_keys.len() < MAX_UNKNOWN_KEYS {
             let holds = match item.inner() {
                 Value::Object(items) => items.iter().map(|item| item.key().to_owned()).collect(),
                 _ => Vec::new(),
@@ -64,7 +66,7 @@ impl Decoder<'_> {
         }
         let mut seen = HashMap::new();
         for item in items {
-            // Consul also takes the spelling of its API, such as `EnableTagOverride`, in definitions.
+            // In definitions, Consul also accepts the API's spelling, such as `EnableTagOverride`.
             let alias = block
                 .children
                 .iter()
@@ -81,7 +83,7 @@ impl Decoder<'_> {
                     format!("{path} is written twice in one file, first on line {first}"),
                     &item.at,
                 );
-            } else if let Some(label) = odd_label(block, key, item) {
+            } else if let Some(label) = unexpected_label(block, key, item) {
                 self.refuse(label_message(&path, label, item), &item.at);
             } else {
                 self.entry(key, path, item);
@@ -100,13 +102,13 @@ impl Decoder<'_> {
 
     fn entry(&mut self, key: &'static Key, path: KeyPath, item: &Item) {
         let holds_keys = matches!(key.kind, Kind::Block | Kind::Map | Kind::Any);
-        // Nomad reads these two blocks with a still looser decoder.
+        // Nomad reads these two blocks with an even looser decoder.
         let loosest = matches!(path.0[0].as_str(), "consul" | "vault") && !holds_keys;
         match item.inner() {
             Value::Null if self.is_consul() || loosest || key.kind == Kind::Text => {}
             Value::String(text) if loosest && text.is_empty() => {}
             value if loosest && key.kind == Kind::Bool && value != Value::Secret => {
-                let on = scalar::loosest_switch(&value).map_or(Value::Null, Value::Bool);
+                let on = scalar::loose_bool(&value).map_or(Value::Null, Value::Bool);
                 self.value(key, key.kind, path, &on, &item.at);
             }
             one @ Value::String(_) if loosest && key.kind == Kind::List => {
@@ -124,7 +126,8 @@ impl Decoder<'_> {
                         .refuse(format!("{path} must be one block, not a list of them"), &item.at);
                 }
                 for value in all {
-                    // An element has no place of its own, and its first key is the nearest thing.
+                    // A list element has no location of its own, so use the location of its first
+                    // key.
                     let first =
                         if let Value::Object(items) = &value { items.first() } else { None };
                     let at = first.map_or(&item.at, |first| &first.at).clone();
@@ -161,7 +164,7 @@ impl Decoder<'_> {
             self.config.blocks.insert(path.clone(), at.clone());
         }
         self.config.check_driver(path, items);
-        let strays_before = self.config.unknown_keys.len();
+        let unknown_before = self.config.unknown_keys.len();
         match key.kind {
             Kind::Block => self.block(key, path, items),
             Kind::Map => {
@@ -169,13 +172,14 @@ impl Decoder<'_> {
                     self.value(key, Kind::Text, path.join(item.key()), &item.inner(), &item.at);
                 }
             }
-            _ => items
-                .iter()
-                .for_each(|item| self.anything(key, path.join(item.key()), item.inner(), &item.at)),
+            _ => items.iter().for_each(|item| {
+                self.free_form(key, path.join(item.key()), item.inner(), &item.at)
+            }),
         }
-        // Nomad keeps one list of odd keys for a block, which the labels in a repeat of it overwrite.
+        // Nomad keeps one list of unknown keys for a block. If the block is repeated with labels,
+        // the labels overwrite that list.
         if key.strict && items.iter().any(|item| item.keys.len() > 1) {
-            let earlier = self.config.unknown_keys.iter_mut().take(strays_before);
+            let earlier = self.config.unknown_keys.iter_mut().take(unknown_before);
             earlier
                 .filter(|unknown| unknown.block == *path && unknown.at.file == at.file)
                 .for_each(|unknown| unknown.fatal = false);
@@ -187,7 +191,8 @@ impl Decoder<'_> {
         }
     }
 
-    /// The path of one of several blocks that are told apart by what they hold.
+    /// The path of one of several blocks that differ only by their content, such as a name or an
+    /// ID.
     fn instance(&self, key: &Key, path: &KeyPath, items: &[Item]) -> KeyPath {
         let text = |name: &str| {
             items.iter().rev().find_map(|item| match &item.value {
@@ -207,7 +212,7 @@ impl Decoder<'_> {
                 !self.config.blocks.contains_key(other)
                     || id.is_some() && self.config.service_id(other) == id.as_deref()
             };
-            let free = paths.by_ref().take(MOST_NUMBERED).find(is_free);
+            let free = paths.by_ref().take(MAX_NUMBERED).find(is_free);
             return free.unwrap_or_else(|| path.join(&self.config.blocks.len().to_string()));
         }
         match text("name") {
@@ -216,15 +221,15 @@ impl Decoder<'_> {
         }
     }
 
-    fn anything(&mut self, key: &'static Key, path: KeyPath, value: Value, at: &Location) {
+    fn free_form(&mut self, key: &'static Key, path: KeyPath, value: Value, at: &Location) {
         match value {
             Value::Object(items) => {
                 items.iter().for_each(|item| {
-                    self.anything(key, path.join(item.key()), item.inner(), &item.at)
+                    self.free_form(key, path.join(item.key()), item.inner(), &item.at)
                 });
             }
             Value::List(all) if all.iter().any(|each| matches!(each, Value::Object(_))) => {
-                all.into_iter().for_each(|each| self.anything(key, path.clone(), each, at));
+                all.into_iter().for_each(|each| self.free_form(key, path.clone(), each, at));
             }
             value => self.value(key, Kind::Any, path, &value, at),
         }
@@ -260,8 +265,9 @@ fn tolerates(block: &Key, name: &str) -> bool {
     block.tolerates.iter().any(|tolerated| tolerated.eq_ignore_ascii_case(name))
 }
 
-/// Nomad counts a label as a key of the block around it, and excuses only those that it expects.
-fn odd_label<'a>(block: &Key, key: &Key, item: &'a Item) -> Option<&'a str> {
+/// Nomad counts a label as a key of the enclosing block, and allows only the labels that it
+/// expects.
+fn unexpected_label<'a>(block: &Key, key: &Key, item: &'a Item) -> Option<&'a str> {
     let mut labels = item.keys.iter().skip(1 + usize::from(key.labelled));
     labels.find(|label| block.strict && !tolerates(block, label)).map(String::as_str)
 }
@@ -269,8 +275,8 @@ fn odd_label<'a>(block: &Key, key: &Key, item: &'a Item) -> Option<&'a str> {
 fn label_message(path: &KeyPath, label: &str, item: &Item) -> String {
     match item.at.text.trim_start().starts_with('"') {
         true => format!(
-            "in JSON, Nomad takes \"{label}\" for a label of {path}, because the object around it holds only objects: \
-             wrap each of these objects in [ ]"
+            "in JSON, Nomad takes \"{label}\" for a label of {path}, because the object around it \
+                holds only objects: wrap each of these objects in [ ]"
         ),
         false => format!("{path} cannot have the label \"{label}\""),
     }

@@ -1,21 +1,21 @@
-//! What differs between the ways in which the agents read their configuration.
+//! How Nomad and Consul differ in reading their configuration.
 
 use crate::snapshot::Product;
 
 pub struct Dialect {
-    /// The flag that names one more file.
+    /// The flag that adds a configuration file.
     pub file_flag: &'static str,
-    /// What stands between the key and the value in a flag that adds to a map.
+    /// The character between the key and the value in a flag that adds to a map.
     pub map_flag_separator: char,
     /// Whether flags that hold lists come before the files. Other flags come after them.
     pub list_flags_first: bool,
-    /// Whether a file's name, and not its content, says that it is JSON.
+    /// Whether the file's name, not its content, decides that the file is JSON.
     pub json_by_name: bool,
-    /// Whether text, numbers and booleans may stand for each other.
+    /// Whether strings, numbers and booleans are converted to each other.
     pub loose_types: bool,
-    /// Whether a later file always wins, with a zero too, and always appends to a list.
+    /// Whether a later file always wins, even with a zero value, and always appends to a list.
     pub plain_merge: bool,
-    /// Whether the running agent may report a value in another case than was written.
+    /// Whether the running agent may report a value in a different letter case.
     pub folds_case: bool,
     /// Whether a reload drops a block that is no longer in the files.
     pub reload_removes: bool,

@@ -1,4 +1,4 @@
-//! Where the files and the running agent part.
+//! The differences between the files and the running agent.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -41,11 +41,11 @@ impl Config {
     pub fn differences(&self, running: &Reported) -> Vec<Difference> {
         let is_new = |path: &KeyPath| is_absent(path, running);
         let mut found: Vec<Difference> = Vec::new();
-        let within_one = |found: &[Difference], path: &KeyPath| {
+        let is_covered = |found: &[Difference], path: &KeyPath| {
             found.iter().any(|known| path.is_in(&known.path))
         };
         for (path, at) in &self.blocks {
-            if is_new(path) && !within_one(&found, path) {
+            if is_new(path) && !is_covered(&found, path) {
                 let reloads = self.under(path).any(|(_, setting)| setting.key.reloads);
                 found.push(Difference {
                     path: path.clone(),
@@ -63,7 +63,7 @@ impl Config {
                     written: setting.value.clone(),
                     running: readable(setting, value),
                 },
-                None if is_new(path) && !within_one(&found[..new_blocks], path) => {
+                None if is_new(path) && !is_covered(&found[..new_blocks], path) => {
                     Change::Added { at }
                 }
                 _ => continue,
@@ -74,7 +74,8 @@ impl Config {
         found
     }
 
-    /// Whether the agent runs with this key or block as it is written here, if it says.
+    /// Whether the agent runs with this key or block as it is written. `None` if the agent does not
+    /// report it.
     pub fn is_running(&self, path: &KeyPath, running: &Reported) -> Option<bool> {
         match (self.settings.get(path), running.values.get(&path.to_string())) {
             (Some(setting), Some(value))
@@ -92,7 +93,7 @@ impl Config {
             self.settings.keys().chain(self.blocks.keys()).map(|path| format!("{path}.")).collect();
         let mut removed: Vec<Difference> = Vec::new();
         for (set, members) in &running.members {
-            // The agents add these to their own metadata.
+            // The agents add keys with these prefixes to their own metadata.
             for member in members
                 .iter()
                 .filter(|name| !name.starts_with("connect.") && !name.starts_with("consul-"))
@@ -171,7 +172,8 @@ fn is_absent(path: &KeyPath, running: &Reported) -> bool {
     })
 }
 
-/// A secret is unknown, and a template or a cloud auto-join is reported as its result.
+/// Whether a value cannot be compared. A secret is masked, and the agent reports only the result of
+/// a template or a cloud auto-join.
 fn is_opaque(written: &Json) -> bool {
     [MASK, "{{", "provider="].iter().any(|mark| written.to_string().contains(mark))
 }
@@ -199,7 +201,7 @@ fn words(value: &Json) -> Vec<&str> {
     }
 }
 
-/// The agents add a default port, and respell IPv6 addresses.
+/// The agents add a default port, and normalize IPv6 addresses.
 fn same_address(written: &str, running: &str) -> bool {
     let ip = |text: &str| text.trim_matches(['[', ']']).parse::<IpAddr>().ok();
     let host = running

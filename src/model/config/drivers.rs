@@ -7,7 +7,7 @@ use crate::text::location::Location;
 use crate::text::near::nearest;
 
 impl Config {
-    /// Notes the keys that a driver would refuse, if this is the `config` of one.
+    /// Records the keys that a built-in driver would reject, if `path` is that driver's `config`.
     pub(super) fn check_driver(&mut self, path: &KeyPath, items: &[Item]) {
         if let ["plugin", name, "config"] = path.parts()[..]
             && let Some(driver) = DRIVERS.children.iter().find(|driver| driver.name == name)
@@ -38,11 +38,12 @@ impl Config {
         }
     }
 
-    /// Plugin blocks whose label is a slip for a built-in driver's name, with that name.
+    /// Plugin blocks whose label is a misspelled name of a built-in driver, with the correct name.
     pub fn misnamed_plugins(&self) -> impl Iterator<Item = (&str, &'static str, &Location)> {
         self.blocks.iter().filter_map(|(path, at)| {
             let ["plugin", label] = path.parts()[..] else { return None };
-            // Other plugins are one letter from the short names, as `exec2` is.
+            // Skip short names, because real plugins differ from them by one letter, such as
+            // `exec2`.
             let names = DRIVERS
                 .children
                 .iter()

@@ -33,7 +33,8 @@ impl Config {
                         value.into()
                     },
                 ),
-                // A flag's value is text, which both agents convert as loosely as Nomad does a file's.
+                // A flag's value is text. Both agents convert it as loosely as Nomad converts a
+                // value in a file.
                 kind => scalar::typed(&Value::String(text.into()), kind, Product::Nomad),
             };
             let at = Location { file: format!("-{}", flag.name), ..Location::default() };

@@ -1,4 +1,4 @@
-//! This host's agents, and which of the cluster's agents each is shown to be.
+//! The agents on this host, and which member of the cluster each agent is.
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
@@ -20,20 +20,20 @@ pub struct Local<'s> {
 
 #[derive(Clone, Copy)]
 pub enum Identity<'s> {
-    /// The agent at the address that the operator gave.
-    NomadAtHand(&'s snapshot::nomad::Agent),
-    ConsulAtHand(&'s snapshot::consul::Agent),
-    /// Another client of that cluster.
+    /// The agent that nclu talks to.
+    ConnectedNomad(&'s snapshot::nomad::Agent),
+    ConnectedConsul(&'s snapshot::consul::Agent),
+    /// Another client of the same cluster.
     Node(&'s NodeStub),
-    /// Another member of that cluster, which nclu has no way to ask.
+    /// Another member of the same cluster, which nclu cannot query.
     Member,
-    /// The cluster answers, and does not know it.
+    /// The cluster responds, and does not know this agent.
     Stranger,
-    /// The cluster does not answer.
+    /// The cluster does not respond.
     Unknown,
 }
 
-/// The agents whose files are worth judging. Those of some other cluster are not.
+/// The agents whose files are checked. Agents of other clusters are skipped.
 pub fn local_agents<'s>(cluster: &Cluster<'s>) -> Seen<Vec<Local<'s>>> {
     let (host, asked_for) = (cluster.get(local::host())?, &cluster.scope.local_agents);
     let connection = &cluster.snapshot.connection;
@@ -48,7 +48,7 @@ pub fn local_agents<'s>(cluster: &Cluster<'s>) -> Seen<Vec<Local<'s>>> {
         let config = cluster.cached(&format!("local config {index}"), || Ok(super::load(agent)))?;
         let mut local = Local { host, agent, config, identity: Identity::Unknown };
         local.identity = local.identify(cluster);
-        if !asked_for.is_empty() || local.matters(cluster) {
+        if !asked_for.is_empty() || local.should_check(cluster) {
             local.list_unreadable(cluster);
             locals.push(local);
         }
@@ -57,12 +57,13 @@ pub fn local_agents<'s>(cluster: &Cluster<'s>) -> Seen<Vec<Local<'s>>> {
 }
 
 impl<'s> Local<'s> {
-    /// Whether every file that it loads could be read, so that the merged settings are all of them.
+    /// Whether nclu could read every file that the agent loads, so that no setting is missing.
     pub fn is_complete(&self) -> bool {
         self.agent.loaded().all(|file| matches!(file.content, Content::Parsed(_)))
     }
 
-    /// Why it would not start now. What it has started with, it accepts, whatever the tables say.
+    /// Why the agent would not start now. A file that the agent started with is valid, even if
+    /// nclu's key tables disagree.
     pub fn refusals(&self) -> Vec<Refusal> {
         let in_files = self
             .config
@@ -73,7 +74,8 @@ impl<'s> Local<'s> {
         in_files.cloned().chain(at_start.into_iter().flatten()).collect()
     }
 
-    /// Likewise, the keys that would stop it.
+    /// The unknown keys that would stop the agent from starting, except in files that it started
+    /// with.
     pub fn fatal_unknown_keys(&self) -> impl Iterator<Item = &UnknownKey> {
         self.config
             .unknown_keys
@@ -83,15 +85,15 @@ impl<'s> Local<'s> {
 
     pub fn node_id(&self) -> Option<&'s str> {
         match self.identity {
-            Identity::NomadAtHand(agent) => agent.node_id(),
+            Identity::ConnectedNomad(agent) => agent.node_id(),
             Identity::Node(node) => Some(&node.id),
             _ => None,
         }
     }
 
-    /// Whether a file that the running agent names is one that these paths would yield.
+    /// Whether this agent's paths include a file that the running agent reports.
     pub fn covers(&self, file: &str) -> bool {
-        // The agent names files as its flags do, which may be relative, or from inside a container.
+        // The agent reports paths as its flags give them: possibly relative, or inside a container.
         let (file, by_name) = (Path::new(file), self.agent.paths_from != PathsFrom::Process);
         let holds = |path: &Path| {
             path.ends_with(file) || file.parent().is_some_and(|folder| path.ends_with(folder))
@@ -109,31 +111,33 @@ impl<'s> Local<'s> {
     fn identify(&self, cluster: &Cluster<'s>) -> Identity<'s> {
         let found = match self.agent.product {
             _ if self.agent.paths_from == PathsFrom::Unrelated => Ok(Identity::Stranger),
-            Product::Nomad => self.among_nomad(cluster),
-            Product::Consul => self.among_consul(cluster),
+            Product::Nomad => self.identify_nomad(cluster),
+            Product::Consul => self.identify_consul(cluster),
         };
         found.unwrap_or(Identity::Unknown)
     }
 
-    fn among_nomad(&self, cluster: &Cluster<'s>) -> Seen<Identity<'s>> {
+    fn identify_nomad(&self, cluster: &Cluster<'s>) -> Seen<Identity<'s>> {
         match cluster.agent() {
-            Ok(agent) if self.is_nomad(cluster, agent) => return Ok(Identity::NomadAtHand(agent)),
-            Err(gap) if gap.failure().kind != FailureKind::Denied => return Err(gap),
+            Ok(agent) if self.is_nomad(cluster, agent) => {
+                return Ok(Identity::ConnectedNomad(agent));
+            }
+            Err(unknown) if unknown.failure().kind != FailureKind::Denied => return Err(unknown),
             _ => {}
         }
         let is_only_server = self.is_complete()
             && self.config.is_on("server.enabled")
             && !self.config.is_on("client.enabled");
-        let nodes = cluster
-            .nodes()?
-            .iter()
-            .filter(|node| !is_only_server && self.is(&[&node.id], &node.name, &[&node.address]));
+        let nodes = cluster.nodes()?.iter().filter(|node| {
+            !is_only_server && self.matches(&[&node.id], &node.name, &[&node.address])
+        });
         if let Some(node) = nodes.min_by_key(|node| node.is_down()) {
             return Ok(Identity::Node(node));
         }
         let servers = &cluster.get(nomad::members())?.members;
-        let is_server =
-            servers.iter().any(|server| self.is_at(server_name(&server.name), &[&server.addr]));
+        let is_server = servers
+            .iter()
+            .any(|server| self.has_name_and_address(server_name(&server.name), &[&server.addr]));
         Ok(if is_server { Identity::Member } else { Identity::Stranger })
     }
 
@@ -145,88 +149,94 @@ impl<'s> Local<'s> {
             ("", false) if self.agent.ids.is_empty() => node().map_or("", |node| &node.name),
             (name, _) => name,
         };
-        // A server and a client may share this host, and then only their files tell them apart.
+        // A server and a client may share this host. Then only their files tell them apart.
         let shares_host =
             self.host.agents.iter().filter(|other| other.product == Product::Nomad).count() > 1;
-        self.is(
+        self.matches(
             &[id, &agent.server_id],
             name,
             &[&config.advertise_addrs.http, &config.advertise_addrs.rpc],
         ) && (!shares_host || config.files.iter().all(|file| self.covers(file)))
     }
 
-    fn among_consul(&self, cluster: &Cluster<'s>) -> Seen<Identity<'s>> {
+    fn identify_consul(&self, cluster: &Cluster<'s>) -> Seen<Identity<'s>> {
         match cluster.get(consul::agent()) {
             Ok(agent)
-                if self.is(
+                if self.matches(
                     &[&agent.config.node_id],
                     &agent.config.node_name,
                     &[&agent.debug_config.advertise_addr],
                 ) =>
             {
-                return Ok(Identity::ConsulAtHand(agent));
+                return Ok(Identity::ConnectedConsul(agent));
             }
-            Err(gap) if gap.failure().kind != FailureKind::Denied => return Err(gap),
+            Err(unknown) if unknown.failure().kind != FailureKind::Denied => return Err(unknown),
             _ => {}
         }
         let is_member = cluster
             .get(consul::members())?
             .iter()
-            .any(|member| self.is_at(&member.name, &[&member.addr]));
+            .any(|member| self.has_name_and_address(&member.name, &[&member.addr]));
         Ok(if is_member { Identity::Member } else { Identity::Stranger })
     }
 
-    /// The IDs on disk settle it. Only root may read those, and a development agent keeps none.
-    fn is(&self, ids: &[&str], name: &str, addresses: &[&str]) -> bool {
+    /// Whether this is the agent with these IDs, name and addresses. The IDs on disk decide if nclu
+    /// has them. Only root can read the IDs, and a development agent stores none.
+    fn matches(&self, ids: &[&str], name: &str, addresses: &[&str]) -> bool {
         match self.agent.ids.is_empty() || self.agent.is_dev() {
-            true => self.is_at(name, addresses),
+            true => self.has_name_and_address(name, addresses),
             false => self.agent.ids.iter().any(|id| ids.contains(&id.as_str())),
         }
     }
 
-    /// Takes both a name and an address, because a laptop may well have a remote agent's private address.
-    fn is_at(&self, name: &str, addresses: &[&str]) -> bool {
+    /// Both must match, because a laptop can have the same private address as a remote agent.
+    fn has_name_and_address(&self, name: &str, addresses: &[&str]) -> bool {
         let ip = |address: &&str| {
             address.parse::<IpAddr>().or(address.parse().map(|socket: SocketAddr| socket.ip())).ok()
         };
         let is_own = |ip: &IpAddr| self.host.addresses.iter().any(|own| own.ip == *ip);
         let configured = self.config.text("name").or(self.config.text("node_name"));
         addresses.iter().filter_map(ip).filter(is_own).any(|ip| {
-            // Every host has a loopback address, and a file with a name in it may be copied to any.
+            // Every host has a loopback address, and a file that sets a name can be copied to any
+            // host.
             name.eq_ignore_ascii_case(&self.host.name)
                 || !ip.is_loopback() && configured == Some(name)
         })
     }
 
-    fn matters(&self, cluster: &Cluster) -> bool {
+    fn should_check(&self, cluster: &Cluster) -> bool {
         let program = self.agent.product.program();
         match (self.agent.paths_from, self.identity) {
             (PathsFrom::Operator | PathsFrom::Unrelated, _) => true,
-            // The files may be why nothing answers. If another agent does, they may be a stranger's.
+            // The files may be the reason that no agent responds. If another agent responds, the
+            // files may belong to a different cluster.
             (_, Identity::Unknown) => match self.agent.product {
                 Product::Nomad => cluster.agent().is_err(),
                 Product::Consul => true,
             },
             (PathsFrom::Process, Identity::Stranger) => {
                 let what = format!("the files of the {} agent on this host", self.agent.product);
-                let failure =
-                    Failure::new(FailureKind::Other, "nothing shows that it is in this cluster");
+                let failure = Failure::new(
+                    FailureKind::Other,
+                    "nothing shows that the agent belongs to this cluster",
+                );
                 cluster.cannot_judge(
                     what,
-                    failure.remedy(format!("`nclu config --agent {program}` checks them")),
+                    failure
+                        .remedy(format!("run `nclu config --agent {program}` to check the files")),
                 );
                 false
             }
             (PathsFrom::Process, _) => true,
-            // No process runs, and the files may be why.
+            // The agent is not running, and the files may be the reason.
             (PathsFrom::Convention, Identity::Node(node)) if node.is_down() => true,
             (PathsFrom::Convention, Identity::Member) => true,
             (PathsFrom::Convention, Identity::Stranger) => false,
             (PathsFrom::Convention, _) => {
                 self.cannot_compare(
                     cluster,
-                    "its process is not visible",
-                    &format!("name its paths with --{program}-config"),
+                    "the agent's process is not visible",
+                    &format!("pass the agent's configuration paths with --{program}-config"),
                 );
                 true
             }
@@ -234,11 +244,12 @@ impl<'s> Local<'s> {
     }
 
     fn list_unreadable(&self, cluster: &Cluster) {
-        // A file of mode 0600 is usual. But `nclu config` needs those that it is given, and at least one.
+        // Files with mode 0600 are common, so an unreadable file is usually not fatal. But `nclu
+        // config` needs every file that the operator names, and at least one readable file.
         let is_named = matches!(self.agent.paths_from, PathsFrom::Operator | PathsFrom::Unrelated);
-        let is_blind =
+        let none_readable =
             self.agent.loaded().all(|file| matches!(file.content, Content::Unreadable(_)));
-        let needs_all = !cluster.scope.local_agents.is_empty() && (is_named || is_blind);
+        let needs_all = !cluster.scope.local_agents.is_empty() && (is_named || none_readable);
         for file in &self.agent.files {
             if let Content::Unreadable(reason) = &file.content {
                 let failure = match reason.contains("denied") {
@@ -246,9 +257,9 @@ impl<'s> Local<'s> {
                         .remedy("run nclu as root, or as the agent's user"),
                     false => Failure::new(FailureKind::Failed, reason),
                 };
-                let gap = cluster.cannot_judge(&file.path, failure);
+                let unknown = cluster.cannot_judge(&file.path, failure);
                 if needs_all && file.skipped.is_none() {
-                    cluster.require(&gap);
+                    cluster.require(&unknown);
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! What a value does to the one that was read before it.
+//! Merges a value with the value that was read before it.
 
 use serde_json::Value as Json;
 
@@ -25,7 +25,8 @@ impl Config {
             self.settings.insert(path, new);
             return;
         };
-        // Within one file Nomad's decoder is at work and not its merge, and that acts as Consul does.
+        // Within one file, Nomad uses its decoder and not its merge. The decoder behaves like
+        // Consul.
         let plain = Dialect::of(self.product).plain_merge || old.layer == layer;
         let counts_zero = plain || key.resets || matches!(key.kind, Kind::Map | Kind::Any);
         if is_zero(&new.value) && !counts_zero {
@@ -49,7 +50,8 @@ impl Config {
         *old = new;
     }
 
-    /// Starts a block afresh. What the new one goes on to set again is no loss.
+    /// Clears a block that a later block replaces. A key that the later block sets again is not
+    /// lost.
     pub(super) fn replace(&mut self, block: &KeyPath, by: &Location) {
         if self.product == Product::Nomad {
             self.unknown_keys.retain(|unknown| !unknown.block.is_in(block));
@@ -63,7 +65,7 @@ impl Config {
         }
     }
 
-    /// Turns off a switch that is on by default, because the block at `by` does not mention it.
+    /// Turns off a setting that is true by default, because the block at `by` omits the setting.
     pub(super) fn leave_out(
         &mut self,
         path: KeyPath,

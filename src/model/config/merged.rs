@@ -1,4 +1,4 @@
-//! The result of reading an agent's files and flags: each setting with its origin, and what went wrong.
+//! The result of reading an agent's files and flags: the settings, their origins and the errors.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -17,14 +17,15 @@ pub struct KeyPath(pub Vec<String>);
 pub struct Config {
     pub product: Product,
     pub settings: BTreeMap<KeyPath, Setting>,
-    /// Where each labelled block, definition or block that is replaced whole was last written.
+    /// Where each block was last written. Covers labelled blocks, definitions, and blocks that a
+    /// later block replaces completely.
     pub blocks: BTreeMap<KeyPath, Location>,
     /// Why the agent would not start.
     pub refusals: Vec<Refusal>,
     pub unknown_keys: Vec<UnknownKey>,
-    /// Blocks that lack their label, and so took the name of a key.
+    /// Blocks without a label, which are therefore named after a key.
     pub unlabelled: Vec<(KeyPath, Location)>,
-    /// What was written and has no effect, though nothing sets the key to another value.
+    /// Values that are written but have no effect, although nothing sets the key to another value.
     pub losses: BTreeMap<KeyPath, Loss>,
 }
 
@@ -32,9 +33,9 @@ pub struct Config {
 pub struct Setting {
     pub key: &'static Key,
     pub value: Json,
-    /// Line 0 stands for a flag, which `file` then names.
+    /// Line 0 means that the value comes from a flag. `file` is then the flag's name.
     pub at: Location,
-    /// Earlier values, oldest first: overridden, or the start of a list that this one continues.
+    /// Earlier values, oldest first. They were overridden, or this value appends to them.
     pub earlier: Vec<(Json, Location)>,
     pub appended: bool,
     /// Counts files and flags in the order in which they are read.
@@ -43,6 +44,7 @@ pub struct Setting {
 
 #[derive(Clone, Debug)]
 pub struct Refusal {
+    /// Do not reword: this becomes the subject's `part`, which baselines store byte for byte.
     pub message: String,
     pub at: Location,
 }
@@ -53,9 +55,9 @@ pub struct UnknownKey {
     pub block: KeyPath,
     pub name: String,
     pub guess: Guess,
-    /// The keys directly under it, if it is a block.
+    /// The keys directly under this key, if it is a block.
     pub holds: Vec<String>,
-    /// Whether the agent refuses it, or else ignores it.
+    /// Whether the agent rejects the key. Otherwise the agent ignores the key.
     pub fatal: bool,
     pub at: Location,
 }
@@ -64,19 +66,19 @@ pub struct UnknownKey {
 pub struct Loss {
     pub how: Lost,
     pub value: Json,
-    /// Where the lost value is written. A built-in default is written nowhere.
+    /// Where the lost value is written. `None` for a built-in default.
     pub written: Option<Location>,
-    /// What defeats it.
+    /// The setting or block that causes the loss.
     pub by: Location,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Lost {
-    /// With the whole of this block.
+    /// A later block replaced this whole block.
     Replaced(KeyPath),
-    /// It is a `false` that comes after a `true`.
+    /// The value is a `false` that comes after a `true`.
     CannotUndo,
-    /// A later block leaves it out, which turns it off.
+    /// A later block omits the setting, which turns the setting off.
     LeftOut,
 }
 
@@ -102,7 +104,7 @@ impl Config {
         self.get(dotted).is_some_and(|setting| setting.value == true)
     }
 
-    /// A Consul service without an ID goes by its name.
+    /// A Consul service without an ID uses its name as the ID.
     pub fn service_id(&self, service: &KeyPath) -> Option<&str> {
         let setting = |name| self.settings.get(&service.join(name));
         setting("id").or(setting("name"))?.value.as_str()
@@ -117,11 +119,11 @@ impl Config {
 }
 
 impl UnknownKey {
-    /// The settings that it would be, with the right name and in the right place.
+    /// The settings that this key would set if it had the correct name and place.
     pub fn meant(&self) -> Vec<KeyPath> {
         let path = match &self.guess {
-            Guess::Misspelt(name) => self.block.join(name),
-            // A home is a path in the table, which has no labels.
+            Guess::Misspelled(name) => self.block.join(name),
+            // The guessed block is a path in the key table, which has no labels.
             Guess::Misplaced(homes) if homes[0] == "plugin.config" => {
                 self.block.join("config").join(&self.name)
             }
@@ -166,7 +168,7 @@ impl fmt::Display for KeyPath {
     }
 }
 
-/// Go's zero values, which Nomad takes for "not set".
+/// Whether this is a Go zero value, which Nomad treats as "not set".
 pub fn is_zero(value: &Json) -> bool {
     match value {
         Json::Null => true,

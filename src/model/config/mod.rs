@@ -1,4 +1,4 @@
-//! What an agent makes of its configuration files and flags.
+//! How an agent interprets its configuration files and flags.
 
 pub mod choice;
 mod decode;
@@ -32,7 +32,7 @@ pub fn table(product: Product) -> &'static Key {
     }
 }
 
-/// The settings that the agent would have if it started now, as far as its files could be read.
+/// The settings that the agent would have if it started now, from the files that nclu could read.
 pub fn load(agent: &LocalAgent) -> Config {
     let mut config = Config::new(agent.product);
     // Flags come after the files, except that Consul puts its list flags first and `-hcl` last.
@@ -66,18 +66,19 @@ pub fn load(agent: &LocalAgent) -> Config {
     config
 }
 
-/// What one file says, by itself.
+/// The settings of one file, without the agent's other files.
 pub fn read_alone(product: Product, document: &Document) -> Config {
     let mut config = Config::new(product);
     config.read(document, 0);
     config
 }
 
-/// Whether a document is configuration for this agent, and not a job, a policy or another program's.
+/// Whether a document is configuration for this agent, and not a job, a policy or the configuration
+/// of another program.
 pub fn is_for(product: Product, document: &Document) -> bool {
     let config = read_alone(product, document);
     let foreign =
-        config.unknown_keys.iter().any(|unknown| !matches!(unknown.guess, Guess::Misspelt(_)));
+        config.unknown_keys.iter().any(|unknown| !matches!(unknown.guess, Guess::Misspelled(_)));
     !foreign
         && config.refusals.is_empty()
         && config.unlabelled.is_empty()

@@ -1,4 +1,4 @@
-//! Holds a local agent's files against what that agent says it runs with.
+//! Compares a local agent's files with the settings that the running agent reports.
 
 use std::borrow::Cow;
 
@@ -12,9 +12,9 @@ use crate::snapshot::nomad::Agent;
 
 #[derive(Default)]
 pub struct Comparison<'s> {
-    /// The endpoint that says what runs.
+    /// The endpoint that reports the running settings.
     pub source: String,
-    /// What Nomad loaded when it started. Consul does not say.
+    /// The files that Nomad loaded when it started. Consul does not report its files.
     pub files: Option<&'s [String]>,
     pub differences: Vec<Difference>,
 }
@@ -28,11 +28,11 @@ impl<'s> Local<'s> {
         let (source, files, settings) = match self.identity {
             Identity::Unknown | Identity::Stranger => return Ok(None),
             _ if !is_running => return Ok(None),
-            Identity::NomadAtHand(agent) => of_nomad(nomad::agent().to_string(), agent),
-            Identity::ConsulAtHand(agent) => {
+            Identity::ConnectedNomad(agent) => of_nomad(nomad::agent().to_string(), agent),
+            Identity::ConnectedConsul(agent) => {
                 (consul::agent().to_string(), None, agent.settings.as_ref().map(Cow::Borrowed))
             }
-            // Then the agent need not be dialled.
+            // No file has changed, so there is no need to connect to the agent.
             _ if is_untouched => return Ok(Some(Comparison::default())),
             Identity::Node(stub) => {
                 let node = cluster.node(&stub.id)?;
@@ -47,7 +47,7 @@ impl<'s> Local<'s> {
             }
             Identity::Member => {
                 let remedy = format!(
-                    "give this host's address with --{}-addr",
+                    "pass this host's address with --{}-addr",
                     self.agent.product.program()
                 );
                 return Err(self.cannot_compare(
@@ -57,27 +57,28 @@ impl<'s> Local<'s> {
                 ));
             }
         };
-        let old = || {
+        let no_settings = || {
             self.cannot_compare(
                 cluster,
-                "the snapshot does not hold its settings",
-                "save a new one with `nclu snapshot`",
+                "the snapshot does not have the agent's settings",
+                "save a new snapshot with `nclu snapshot`",
             )
         };
-        let mut differences = self.config.differences(settings.as_deref().ok_or_else(old)?);
+        let mut differences = self.config.differences(settings.as_deref().ok_or_else(no_settings)?);
         differences.extend(self.service_differences(cluster).unwrap_or_default());
 
         let started_with = files.unwrap_or_default();
         let same_files = files.is_none_or(|files| files.len() == self.agent.loaded().count());
         let sees_all = self.is_complete() && started_with.iter().all(|file| self.covers(file));
-        // An agent tidies some values, so only a file that changed since its start can be at odds with it.
+        // An agent normalizes some values, so a difference counts only in a file that changed after
+        // the agent started.
         differences.retain(|difference| match &difference.change {
             _ if is_untouched && same_files => false,
             Change::Added { at } => !self.agent.started_with(&at.file),
             Change::Edited { at, .. } => {
                 sees_all && !(same_files && self.agent.started_with(&at.file))
             }
-            // It may have come from a flag, or from the defaults of a development agent.
+            // The setting may come from a flag, or from the defaults of a development agent.
             Change::Removed => {
                 sees_all
                     && self.agent.process.is_some()
@@ -88,19 +89,20 @@ impl<'s> Local<'s> {
         Ok(Some(Comparison { source, files, differences }))
     }
 
-    /// Whether the agent has what a file that it does not load would give it, if that can be seen.
+    /// Whether the agent already has a setting of a file that it does not load. `None` if nclu
+    /// cannot tell.
     pub fn runs_with(&self, cluster: &Cluster, unloaded: &Config, path: &KeyPath) -> Option<bool> {
         match (self.identity, &path.parts()[..]) {
-            (Identity::NomadAtHand(agent), _) => {
+            (Identity::ConnectedNomad(agent), _) => {
                 unloaded.is_running(path, agent.settings.as_ref()?)
             }
             // `consul services register` takes the same files.
-            (Identity::ConsulAtHand(_), ["service", _]) => cluster
+            (Identity::ConnectedConsul(_), ["service", _]) => cluster
                 .get(consul::agent_services())
                 .ok()?
                 .contains_key(unloaded.service_id(path)?)
                 .then_some(true),
-            (Identity::ConsulAtHand(agent), _) => {
+            (Identity::ConnectedConsul(agent), _) => {
                 unloaded.is_running(path, agent.settings.as_ref()?)
             }
             _ => None,
@@ -115,7 +117,7 @@ impl<'s> Local<'s> {
             .iter()
             .filter(|(path, at)| is_service(path) && !self.agent.started_with(&at.file))
             .collect();
-        let (Identity::ConsulAtHand(agent), false) = (self.identity, written.is_empty()) else {
+        let (Identity::ConnectedConsul(agent), false) = (self.identity, written.is_empty()) else {
             return Ok(Vec::new());
         };
         let registered = cluster.get(consul::agent_services())?;

@@ -1,4 +1,4 @@
-//! The type that each agent gives a written value: Nomad is loose about it, and Consul strict.
+//! Converts a written value to its type. Nomad converts loosely, and Consul is strict.
 
 use std::sync::LazyLock;
 
@@ -12,7 +12,7 @@ use crate::snapshot::Product;
 use crate::text::secret;
 use crate::text::secret::MASK;
 
-/// `None` if the agent refuses it.
+/// The converted value, or `None` if the agent rejects the value.
 pub fn typed(value: &Value, kind: Kind, product: Product) -> Option<Json> {
     let loose = Dialect::of(product).loose_types;
     Some(match (kind, value) {
@@ -55,8 +55,8 @@ pub fn typed(value: &Value, kind: Kind, product: Product) -> Option<Json> {
     })
 }
 
-/// A switch in Nomad's `consul` and `vault` blocks: any number, or a spelling that Go takes.
-pub fn loosest_switch(value: &Value) -> Option<bool> {
+/// A boolean in Nomad's `consul` and `vault` blocks: any number, or a spelling that Go accepts.
+pub fn loose_bool(value: &Value) -> Option<bool> {
     match value {
         Value::Bool(on) => Some(*on),
         Value::Number(number) => Some(number.parse() != Ok(0.0)),
@@ -69,7 +69,7 @@ pub fn loosest_switch(value: &Value) -> Option<bool> {
     }
 }
 
-/// Completes "… must be".
+/// Completes "… must be" in a `Refusal::message`, so these texts must not change.
 pub fn expectation(kind: Kind) -> &'static str {
     match kind {
         Kind::Text => "a string in double quotes",
@@ -109,7 +109,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn durations_are_gos() {
+    fn durations_follow_go_syntax() {
         assert_eq!(["1h30m", "1.5h", "0"].map(nanoseconds), [Some(54e11), Some(54e11), Some(0.0)]);
         assert_eq!(["7d", "30", "5 s", "s", ""].map(nanoseconds), [None; 5]);
     }

@@ -1,18 +1,18 @@
-//! What an agent demands of its merged settings when it starts, and what it keeps on disk.
+//! The checks that an agent runs on its merged settings at startup, and the IDs that it stores.
 
 use super::merged::{Config, KeyPath, Refusal};
 use crate::snapshot::Product;
 use crate::snapshot::host::LocalAgent;
 use crate::text::location::Location;
 
-const NOMAD_FOLDERS: [&str; 5] =
+const NOMAD_DIRECTORIES: [&str; 5] =
     ["data_dir", "plugin_dir", "client.alloc_dir", "client.alloc_mounts_dir", "client.state_dir"];
 
-/// Of both agents, in any version.
+/// The log levels of both agents, in any version.
 const LOG_LEVELS: [&str; 7] = ["trace", "debug", "info", "warn", "err", "error", "off"];
 
 impl Config {
-    /// Reasons not to start that no single file shows.
+    /// Reasons why the agent would not start that show only after the files are merged.
     pub fn startup_refusals(&self, agent: &LocalAgent) -> Vec<Refusal> {
         let mut refusals = Vec::new();
         let mut refuse =
@@ -42,9 +42,10 @@ impl Config {
                     );
                 }
             }
-            for (key, setting) in NOMAD_FOLDERS.iter().filter_map(|key| Some((key, self.get(key)?)))
+            for (key, setting) in
+                NOMAD_DIRECTORIES.iter().filter_map(|key| Some((key, self.get(key)?)))
             {
-                // A colon is a Windows drive's.
+                // A path with a colon starts with a Windows drive letter.
                 if setting.value.as_str().is_some_and(|path| {
                     !path.is_empty() && !path.starts_with(['/', '\\']) && !path.contains(':')
                 }) {
@@ -62,7 +63,7 @@ impl Config {
         refusals
     }
 
-    /// The settings that name a file or folder without which the agent does not start.
+    /// The settings that name a file or directory that the agent needs in order to start.
     pub fn needed_paths(&self) -> impl Iterator<Item = (&KeyPath, &str, &Location)> {
         let needed = |key: &KeyPath| match (self.product, &key.parts()[..]) {
             (Product::Nomad, ["client", "host_volume", _, "path"]) => self.is_on("client.enabled"),
@@ -80,7 +81,7 @@ impl Config {
         paths.filter(|(_, path, _)| path.starts_with('/'))
     }
 
-    /// Where the agent keeps the IDs by which the cluster knows it.
+    /// The files in which the agent stores its IDs.
     pub fn id_files(&self) -> Vec<String> {
         let under = |own: &str, default: &str| {
             let data = self.text("data_dir").map(|folder| format!("{folder}{default}"));

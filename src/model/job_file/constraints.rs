@@ -1,4 +1,5 @@
-//! The constraints that a server adds for the features that a job uses. Each points at its cause.
+//! The constraints that a server adds for the features that a job uses. Each constraint points at
+//! the block that causes it.
 
 use itertools::Itertools;
 use serde_json::json;
@@ -31,12 +32,12 @@ pub fn inject(job: &mut Node, release: Release) {
 
 pub fn for_proxy(task: &mut Node, service: &Node, release: Release) {
     let (connect, consul) = (service.nearest("Connect"), in_cluster("consul", service));
-    let least = if release >= (1, 7, 0) || connect.get("Gateway").is_some() {
+    let min_version = if release >= (1, 7, 0) || connect.get("Gateway").is_some() {
         ">= 1.8.0"
     } else {
         ">= 1.6.0-beta1"
     };
-    add(task, connect, &format!("{consul}.version"), "semver", least);
+    add(task, connect, &format!("{consul}.version"), "semver", min_version);
     add(task, connect, &format!("{consul}.grpc"), ">", "0");
 }
 
@@ -45,8 +46,8 @@ fn for_tasks(group: &mut Node, written: &Node) {
     for task in written.blocks("Tasks") {
         if let Some(vault) = task.get("Vault") {
             let product = in_cluster("vault", vault);
-            let least = if product == "vault" { ">= 0.6.1" } else { ">= 1.11.0" };
-            add(group, vault, &format!("{product}.version"), "semver", least);
+            let min_version = if product == "vault" { ">= 0.6.1" } else { ">= 1.11.0" };
+            add(group, vault, &format!("{product}.version"), "semver", min_version);
         }
         for secret in task.blocks("Secrets") {
             add(
@@ -69,7 +70,7 @@ fn for_tasks(group: &mut Node, written: &Node) {
 }
 
 fn for_services(group: &mut Node, written: &Node, release: Release) {
-    let least = if release >= (1, 7, 0) { ">= 1.8.0" } else { ">= 1.7.0" };
+    let min_version = if release >= (1, 7, 0) { ">= 1.8.0" } else { ">= 1.7.0" };
     let needs_consul = |owner: &mut Node, service: &Node| {
         if service.text("Provider") == "consul" {
             add(
@@ -77,7 +78,7 @@ fn for_services(group: &mut Node, written: &Node, release: Release) {
                 service,
                 &format!("{}.version", in_cluster("consul", service)),
                 "semver",
-                least,
+                min_version,
             );
         }
     };
@@ -99,7 +100,8 @@ fn for_services(group: &mut Node, written: &Node, release: Release) {
     }
 }
 
-/// A node names the attributes of any cluster but the default one after that cluster.
+/// The prefix of a node's attributes. It includes the cluster's name, except for the default
+/// cluster.
 fn in_cluster(product: &str, block: &Node) -> String {
     match block.text("Cluster") {
         "" | "default" => product.to_owned(),
@@ -107,7 +109,7 @@ fn in_cluster(product: &str, block: &Node) -> String {
     }
 }
 
-/// A constraint of the user's own on the version of another program replaces the server's.
+/// The user's own constraint on the version of another program replaces the server's constraint.
 fn add(owner: &mut Node, cause: &Node, attribute: &str, operator: &str, value: &str) {
     let target = format!("${{attr.{attribute}}}");
     let replaceable = !attribute.starts_with("nomad.") && !attribute.starts_with("os.");

@@ -25,7 +25,7 @@ pub fn fill(job: &mut Node, to: &Destination) {
     if let Some(periodic) = job.get_mut("Periodic") {
         periodic.default_to(json!({"Enabled": true, "SpecType": "cron", "TimeZone": "UTC"}));
     }
-    weigh(job);
+    fill_weights(job);
     let Some(mut groups) = job.remove("TaskGroups") else { return };
     if let Value::List(groups) = &mut groups.value {
         groups.iter_mut().for_each(|group| fill_group(group, job));
@@ -33,14 +33,14 @@ pub fn fill(job: &mut Node, to: &Destination) {
     job.insert("TaskGroups", groups);
 }
 
-/// The API cannot tell an empty text or list from one that is unset.
+/// The API treats an empty string or list as unset.
 fn drop_blanks(node: &mut Node) {
-    const OPEN: [&str; 4] = ["Config", "Env", "Meta", "CanaryMeta"];
+    const FREE_FORM: [&str; 4] = ["Config", "Env", "Meta", "CanaryMeta"];
     match &mut node.value {
         Value::List(items) => items.iter_mut().for_each(drop_blanks),
         Value::Map(map) => {
             map.retain(|_, node| node.as_text() != Some("") && node.value != Value::List(vec![]));
-            let typed = map.iter_mut().filter(|(key, _)| !OPEN.contains(&key.as_str()));
+            let typed = map.iter_mut().filter(|(key, _)| !FREE_FORM.contains(&key.as_str()));
             typed.for_each(|(_, node)| drop_blanks(node));
         }
         _ => {}
@@ -56,8 +56,8 @@ fn fill_group(group: &mut Node, job: &Node) {
             group.inherit(&job.derive(Entries::from([(of_group.into(), inherited.clone())])));
         }
     }
-    if let Some(least) = group.get("Scaling").and_then(|scaling| scaling.get("Min")).cloned() {
-        group.inherit(&least.derive(Entries::from([("Count".into(), least.clone())])));
+    if let Some(min) = group.get("Scaling").and_then(|scaling| scaling.get("Min")).cloned() {
+        group.inherit(&min.derive(Entries::from([("Count".into(), min.clone())])));
     }
     let (attempts, interval) = match kind {
         "service" | "system" => (2, 30.0 * MINUTE),
@@ -66,7 +66,9 @@ fn fill_group(group: &mut Node, job: &Node) {
     group.default_to(json!({
         "Count": 1,
         "EphemeralDisk": {"SizeMB": 300},
-        "RestartPolicy": {"Attempts": attempts, "Interval": interval, "Delay": 15.0 * SECOND, "Mode": "fail"},
+        "RestartPolicy": {
+            "Attempts": attempts, "Interval": interval, "Delay": 15.0 * SECOND, "Mode": "fail",
+        },
     }));
     if matches!(kind, "service" | "system") || group.get("Update").is_some() {
         group.default_to(json!({"Update": {
@@ -89,7 +91,7 @@ fn fill_group(group: &mut Node, job: &Node) {
         }})),
         _ => {}
     }
-    weigh(group);
+    fill_weights(group);
     group.blocks_mut("Networks").for_each(fill_network);
     let (job_name, group_name) = (job.text("Name"), group.text("Name").to_owned());
     group.blocks_mut("Services").for_each(|s| fill_service(s, job_name, &group_name, None));
@@ -104,7 +106,7 @@ fn fill_group(group: &mut Node, job: &Node) {
     }
 }
 
-fn weigh(owner: &mut Node) {
+fn fill_weights(owner: &mut Node) {
     for list in ["Affinities", "Spreads"] {
         owner.blocks_mut(list).for_each(|item| item.default_to(json!({"Weight": 50})));
     }
@@ -125,7 +127,7 @@ pub fn fill_task(task: &mut Node) {
         "KillTimeout": 5.0 * SECOND,
         "LogConfig": {"MaxFiles": 10, "MaxFileSizeMB": 10},
     }));
-    weigh(task);
+    fill_weights(task);
     if let Some(resources) = task.get_mut("Resources") {
         resources.blocks_mut("Networks").for_each(fill_network);
         resources.blocks_mut("Devices").for_each(|device| device.default_to(json!({"Count": 1})));

@@ -19,14 +19,14 @@ pub type Release = (u64, u64, u64);
 /// Where jobs are sent.
 #[derive(Clone, Debug)]
 pub struct Destination {
-    /// The servers' defaults, constraints and refusals depend on it.
+    /// The servers' defaults, constraints and validation depend on the version.
     pub release: Release,
     pub region: Option<String>,
-    /// For a job that names none.
+    /// The namespace for a job that does not set one.
     pub namespace: String,
 }
 
-/// Without a cluster, a job is judged as by the newest Nomad.
+/// Without a cluster, a job is checked as the newest Nomad would check it.
 impl Default for Destination {
     fn default() -> Self {
         Self { release: (u64::MAX, 0, 0), region: None, namespace: "default".into() }
@@ -37,9 +37,9 @@ impl Submission {
     pub fn new(file: &str, read: JobFile, to: &Destination) -> Self {
         let release = to.release;
         let JobFile { job: mut tree, mut problems, secrets } = read;
-        let breaks =
+        let is_fatal =
             |p: &Problem| matches!(p.kind, ProblemKind::Invalid | ProblemKind::Unsupported);
-        let is_whole = !problems.iter().any(breaks);
+        let is_whole = !problems.iter().any(is_fatal);
         let (mut job, mut unknown_values) = (None, Vec::new());
         if let Some(tree) = &mut tree {
             defaults::fill(tree, to);
@@ -49,7 +49,7 @@ impl Submission {
             }
             constraints::inject(tree, release);
             (job, unknown_values) = projection::project(tree, &to.namespace);
-            if job.is_none() && !problems.iter().any(breaks) {
+            if job.is_none() && !problems.iter().any(is_fatal) {
                 problems.push(*Problem::invalid(&tree.span, "a value in this job is out of range"));
             }
         }
@@ -77,13 +77,13 @@ impl Destination {
     pub fn of(cluster: &Cluster) -> Self {
         let version = cluster.server_version().ok().and_then(Version::parse);
         let region = cluster.get(nomad::members()).ok().map(|pool| pool.server_region.clone());
-        let unseen = Destination::default();
-        let release = version.map_or(unseen.release, |version| version.first_three().into());
-        Destination { release, region: region.filter(|name| !name.is_empty()), ..unseen }
+        let offline = Destination::default();
+        let release = version.map_or(offline.release, |version| version.first_three().into());
+        Destination { release, region: region.filter(|name| !name.is_empty()), ..offline }
     }
 }
 
-/// Lists as not checked what a file leaves unknown. One that nclu cannot follow has no verdict.
+/// Lists a file's unknown values as not checked. A file that nclu cannot evaluate gets no verdict.
 pub fn list_unknown_values(cluster: &Cluster, submission: &Submission) {
     for problem in submission.problems(ProblemKind::Unsupported) {
         let failure = Failure::new(FailureKind::Other, &problem.message);
@@ -91,15 +91,19 @@ pub fn list_unknown_values(cluster: &Cluster, submission: &Submission) {
         let what = format!("the job in {}", problem.span.locate());
         cluster.require(&cluster.cannot_judge(what, failure));
     }
-    let is_followed = submission.problems(ProblemKind::Unsupported).next().is_none();
-    // The finding that says why may be ignored, and the job must not pass for that.
-    if is_followed && !submission.is_whole {
-        let failure = Failure::new(FailureKind::Other, "Nomad would refuse its file");
+    let is_supported = submission.problems(ProblemKind::Unsupported).next().is_none();
+    // The operator may ignore the finding that gives the reason. The job must still not pass.
+    if is_supported && !submission.is_whole {
+        let failure = Failure::new(FailureKind::Other, "Nomad would reject the job file");
         cluster.require(&cluster.cannot_judge(format!("the job in {}", submission.file), failure));
     }
-    for unknown in submission.unknown_values.iter().filter(|_| submission.is_whole && is_followed) {
-        let failure = Failure::new(FailureKind::Other, "it depends on a value that is not known")
-            .remedy("set every variable, or run `nomad job run -output FILE | nclu lint -`");
+    for unknown in submission.unknown_values.iter().filter(|_| submission.is_whole && is_supported)
+    {
+        let failure = Failure::new(
+            FailureKind::Other,
+            "this line depends on a value that nclu does not know",
+        )
+        .remedy("set every variable, or run `nomad job run -output FILE | nclu lint -`");
         cluster.cannot_judge(unknown.span.locate().to_string(), failure);
     }
 }
@@ -139,7 +143,7 @@ mod tests {
     }
 
     #[test]
-    fn a_sidecar_brings_a_task_a_port_and_constraints() {
+    fn a_sidecar_adds_a_task_a_port_and_constraints() {
         let job = submit((1, 11, 3)).job;
         let (group, proxy) = (&job.task_groups[0], &job.task_groups[0].tasks[1]);
         assert_eq!(
@@ -154,14 +158,14 @@ mod tests {
     }
 
     #[test]
-    fn an_older_server_asks_for_less() {
+    fn an_older_server_adds_fewer_constraints() {
         let job = submit((1, 6, 3)).job;
         let [only] = &job.task_groups[0].constraints[..] else { panic!("{job:#?}") };
         assert_eq!(only.r_target, ">= 1.7.0");
     }
 
     #[test]
-    fn what_is_not_known_rules_out_no_node_and_is_listed_if_a_rule_reads_it() {
+    fn an_unknown_value_excludes_no_node_and_is_listed_if_a_rule_reads_it() {
         let Submission { job, unknown_values, .. } = submit((1, 11, 3));
         assert!(job.datacenters == ["*"] && job.constraints.is_empty());
         assert_eq!(job.task_groups[0].count, 1);

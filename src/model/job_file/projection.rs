@@ -1,4 +1,4 @@
-//! From a job's tree to the rules' job, by the same decoder as an answer of the API.
+//! Converts a job's tree to the `Job` that rules read, with the decoder for API responses.
 
 use serde_json::json;
 
@@ -7,7 +7,7 @@ use crate::parse::job::{Node, Value};
 use crate::snapshot::Answer;
 use crate::snapshot::nomad::Job;
 
-/// No rule reads these, so that it does not matter what they hold.
+/// No rule reads these fields, so unknown values in them do not matter.
 const UNREAD: [&str; 12] = [
     "Affinities",
     "Artifacts",
@@ -30,7 +30,7 @@ pub fn project(tree: &Node, namespace: &str) -> (Option<Job>, Vec<UnknownValue>)
     let mut unknown_values = Vec::new();
     find_unknown_values(tree, "", &mut unknown_values);
     let mut tree = tree.clone();
-    // What is not known must not rule out any node.
+    // An unknown value must not exclude any node.
     let anywhere = json!({"Datacenters": ["*"], "NodePool": "all", "Namespace": namespace});
     for (key, widest) in Node::from_json(anywhere, &tree.span).entries() {
         if tree.get(key).is_some_and(|node| !node.is_known()) {

@@ -113,16 +113,16 @@ fn expose_checks(service: &mut Node, group: &mut Node) {
     }
 }
 
-/// In a network namespace, a gateway that is not told where to listen does so on every address.
+/// In a network namespace, a gateway without bind settings listens on every address.
 fn bind_gateway(service: &mut Node, group: &Node) {
     let Some(gateway) = service.at_mut("Connect/Gateway") else { return };
-    let told = gateway.get("Proxy").is_some_and(|proxy| {
+    let has_bind_settings = gateway.get("Proxy").is_some_and(|proxy| {
         proxy.flag("EnvoyGatewayNoDefaultBind")
             || proxy.flag("EnvoyGatewayBindTaggedAddresses")
             || proxy.get("EnvoyGatewayBindAddresses").is_some()
     });
     gateway.default_to(json!({"Proxy": {"ConnectTimeout": 5.0 * SECOND}}));
-    if told || !group.blocks("Networks").any(is_isolated) {
+    if has_bind_settings || !group.blocks("Networks").any(is_isolated) {
         return;
     }
     let ports: Vec<(&str, f64)> = match gateway.get("Ingress") {
@@ -156,7 +156,8 @@ fn proxy_task(service: &Node, group: &Node, role: &str, release: Release) -> Nod
     let driver =
         connect.get("SidecarTask").filter(|_| written.is_none()).map_or(driver, |_| UNKNOWN);
     if written.is_some() {
-        // A sidecar_task block is first completed as any task is, which replaces a proxy's sizes.
+        // A sidecar_task block first gets the defaults of any task, which replace a proxy's default
+        // sizes.
         defaults::fill_task(&mut task);
     }
     task.default_to(json!({

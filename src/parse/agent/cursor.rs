@@ -1,11 +1,11 @@
-//! A position in the text, shared by both grammars, and the limits that they both keep.
+//! A position in the text, and the size limits. Both grammars use them.
 
 use super::{Item, LARGEST_FILE, SyntaxError, Value, mask};
 use crate::text::location::Location;
 
-const DEEPEST: usize = 32;
+const MAX_DEPTH: usize = 32;
 /// A minified file is one long line, of which only the start is quoted.
-const WIDEST_QUOTE: usize = 240;
+const MAX_QUOTE_WIDTH: usize = 240;
 
 pub type Parsed<T> = Result<T, SyntaxError>;
 
@@ -20,9 +20,9 @@ pub struct Cursor<'a> {
     file: &'a str,
     text: &'a str,
     pub here: Mark,
-    /// The keys around the cursor, which tell whether an error's line may be quoted.
+    /// The enclosing keys, which decide whether the line of an error may be quoted.
     pub path: Vec<String>,
-    /// Where each item around the cursor starts, and its text up to its `{` or `[`.
+    /// Where each enclosing item starts, and its text up to its `{` or `[`.
     headers: Vec<(Mark, &'a str)>,
     depth: usize,
     pub unread: Option<SyntaxError>,
@@ -86,10 +86,10 @@ impl<'a> Cursor<'a> {
         self.take_while(|c| matches!(c, ' ' | '\t' | '\r' | '\n'));
     }
 
-    /// Reads a list or an object, one level further in.
+    /// Reads a list or an object, one level deeper.
     pub fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Parsed<T>) -> Parsed<T> {
-        if self.depth.max(self.path.len()) >= DEEPEST {
-            return self.fail(format!("nested more than {DEEPEST} levels deep"));
+        if self.depth.max(self.path.len()) >= MAX_DEPTH {
+            return self.fail(format!("nested more than {MAX_DEPTH} levels deep"));
         }
         self.depth += 1;
         let inner = read(self);
@@ -121,8 +121,8 @@ impl<'a> Cursor<'a> {
         let mut quote = Vec::new();
         let parents = self.headers.iter().copied().filter(|(mark, _)| mark.line == start.line);
         for (mark, text) in parents.chain([(start, own)]) {
-            quote.resize((mark.column - 1).min(WIDEST_QUOTE), ' ');
-            quote.extend(first_line(text).chars().take(WIDEST_QUOTE - quote.len()));
+            quote.resize((mark.column - 1).min(MAX_QUOTE_WIDTH), ' ');
+            quote.extend(first_line(text).chars().take(MAX_QUOTE_WIDTH - quote.len()));
         }
         let quote = String::from_iter(quote);
         let width = first_line(&self.text[start.offset..end.offset]).chars().count();
@@ -139,7 +139,7 @@ impl<'a> Cursor<'a> {
 
     pub fn error_at(&self, mark: Mark, message: impl Into<String>) -> SyntaxError {
         let from = self.text[..mark.offset].rfind('\n').map_or(0, |at| at + 1);
-        let line: String = first_line(&self.text[from..]).chars().take(WIDEST_QUOTE).collect();
+        let line: String = first_line(&self.text[from..]).chars().take(MAX_QUOTE_WIDTH).collect();
         SyntaxError {
             message: message.into(),
             at: self.locate(mark, 1, mask::unparsed_line(&self.path, &line)),

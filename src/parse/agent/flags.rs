@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Flag {
     pub name: String,
-    /// A switch has none.
+    /// `None` for a boolean flag without a value.
     pub value: Option<String>,
 }
 
-/// Agents take no other arguments, so a word that is no flag is the value of the flag before it.
+/// Agents take no positional arguments, so any other word is the value of the flag before it.
 pub fn parse<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Vec<Flag> {
     let is_flag = |word: &str| word.starts_with('-') && word.parse::<i64>().is_err();
     let mut words = arguments.into_iter().peekable();

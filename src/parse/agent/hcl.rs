@@ -21,7 +21,7 @@ fn items(cursor: &mut Cursor) -> Parsed<Vec<Item>> {
     Ok(items)
 }
 
-/// Nothing for a `key =` that ends the file, which HCL 1 drops.
+/// Returns `None` for a `key =` at the end of the file, which HCL 1 drops.
 fn item(cursor: &mut Cursor) -> Parsed<Option<Item>> {
     let (start, mut end) = (cursor.here, cursor.here);
     let mut keys = Vec::new();
@@ -38,8 +38,15 @@ fn item(cursor: &mut Cursor) -> Parsed<Option<Item>> {
                 }
             }
             (Some(':'), 1) => return cursor.fail("HCL 1 assigns with =, not with a colon"),
-            (Some('{'), 0) => return cursor.fail("a block needs a key, and JSON may have nothing before its first {, not even a comment"),
-            (Some(c), 0) => return cursor.fail(format!("expected a key, which cannot start with {c:?}")),
+            (Some('{'), 0) => {
+                return cursor.fail(
+                    "a block needs a key, and JSON may have nothing before its first {, not even \
+                        a comment",
+                );
+            }
+            (Some(c), 0) => {
+                return cursor.fail(format!("expected a key, which cannot start with {c:?}"));
+            }
             _ => return cursor.fail_at(start, "expected = or { after this key"),
         }
         end = cursor.here;
@@ -105,7 +112,8 @@ fn next(cursor: &mut Cursor) -> Parsed<Option<char>> {
         if cursor.eat("#") || cursor.eat("//") {
             if cursor.take_while(|c| c != '\n').trim_end().contains('\r') && cursor.unread.is_none()
             {
-                let message = "the lines end in a carriage return alone, so HCL 1 takes those after this comment for part of it";
+                let message = "the lines end in a carriage return alone, so HCL 1 takes those \
+                    after this comment for part of it";
                 cursor.unread = Some(cursor.error_at(start, message));
             }
         } else if cursor.eat("/*") {

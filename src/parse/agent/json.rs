@@ -1,4 +1,4 @@
-//! JSON, by the standard or as HCL 1 reads it.
+//! JSON, either standard or as HCL 1 reads it.
 
 use super::cursor::{Cursor, Mark, Parsed};
 use super::{Document, Item, Value};
@@ -6,7 +6,7 @@ use super::{Document, Item, Value};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Dialect {
     Strict,
-    /// Allows a trailing comma, and ends the document wherever an object lacks a comma.
+    /// Allows a trailing comma, and ends the document where a comma is missing in an object.
     Hcl,
 }
 
@@ -21,7 +21,8 @@ pub fn parse(mut cursor: Cursor, dialect: Dialect) -> Parsed<Document> {
         return unexpected(&cursor, "the { that opens a JSON file");
     }
     let items = reader.object(&mut cursor)?;
-    let message = "a comma is missing before this, or a } comes too early, and HCL 1 takes that for the end of the file";
+    let message = "a comma is missing before this, or a } comes too early, and HCL 1 takes that \
+        for the end of the file";
     let unread = next(&mut cursor).map(|_| cursor.error_at(cursor.here, message));
     let strict_json = dialect == Dialect::Strict;
     if strict_json && unread.is_some() {

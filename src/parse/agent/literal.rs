@@ -59,7 +59,8 @@ pub fn heredoc(cursor: &mut Cursor) -> Parsed<String> {
     let indent = loop {
         let line = cursor.take_while(|c| c != '\n').trim_end_matches('\r');
         if !cursor.eat("\n") {
-            let message = "this heredoc never ends: its marker needs a line of its own, and a line break after it";
+            let message = "this heredoc never ends: its marker needs a line of its own, and a \
+                line break after it";
             return cursor.fail_at(start, message);
         }
         match line.strip_suffix(marker).filter(|indent| indent.trim().is_empty()) {
@@ -90,7 +91,8 @@ pub fn number(cursor: &mut Cursor) -> Parsed<Value> {
     }
     let spelling = cursor.since(start);
     let valid = Value::integer(spelling).is_some() || spelling.parse::<f64>().is_ok();
-    // `5s` and `10.0.0.1` are the usual slips. Only `a = 1b = 2` is refused here and not by HCL 1.
+    // `5s` and `10.0.0.1` are the common mistakes. The only input that HCL 1 accepts and this check
+    // rejects is of the form `a = 1b = 2`.
     match valid && !cursor.peek().is_some_and(|c| c.is_alphabetic() || c == '.') {
         true => Ok(Value::Number(spelling.to_owned())),
         false => cursor.fail_at(start, "this is no number: put it in double quotes"),

@@ -1,4 +1,4 @@
-//! Takes the secrets out of a parsed file, so that it can be stored and shown.
+//! Removes the secrets from a parsed file, so that the file can be stored and shown.
 
 use std::sync::LazyLock;
 
@@ -10,9 +10,10 @@ use super::{Document, Item, Value};
 use crate::text::secret;
 use crate::text::secret::MASK;
 
-/// Keys under which anything may be a credential, whatever it is called.
-const OPAQUE: &str = "add_headers args body circonus_submission_url env header headers script script_args scriptargs";
-/// Keys that only sound secret.
+/// Keys under which any value may be a credential, whatever its name.
+const OPAQUE: &str = "add_headers args body circonus_submission_url env header headers script \
+    script_args scriptargs";
+/// Keys whose names look secret, but whose values are not.
 const HARMLESS: &str =
     "acl_token_gc_threshold allow_unauthenticated authoritative_region auto_encrypt";
 
@@ -34,13 +35,13 @@ pub fn flag(Flag { name, value }: Flag) -> Flag {
     Flag { value: value.map(masked), name }
 }
 
-/// Whether whatever lies under this key is left out.
+/// Whether every value under this key is masked.
 pub fn hides(key: &str) -> bool {
     let among = |keys: &str| keys.split(' ').any(|known| known.eq_ignore_ascii_case(key));
     among(OPAQUE) || secret::looks_secret(key) && !among(HARMLESS)
 }
 
-/// The string under a key, without the secrets inside it, such as those of a cloud auto-join.
+/// Masks the secrets inside a key's string, such as the credentials of a cloud auto-join.
 pub fn text(key: &str, text: &str) -> String {
     static USER: LazyLock<Regex> = LazyLock::new(|| secret::pattern(r"(://|^[^/\s:]+:)[^/\s]+@"));
     static QUERY: LazyLock<Regex> = LazyLock::new(|| secret::pattern(r"(://[^\s?]*\?)\S+"));
@@ -56,7 +57,7 @@ pub fn text(key: &str, text: &str) -> String {
     secret::mask_value(key, &PAIR.replace_all(&text, pair))
 }
 
-/// As [`text`], where the operator chooses the key, as in `meta` and a plugin's `config`.
+/// Like [`text`], for a key that the operator chooses, as in `meta` and a plugin's `config`.
 pub fn label(key: &str, label: &str) -> String {
     match secret::mask_label(key, label) {
         dropped if dropped == MASK => dropped,
@@ -64,14 +65,15 @@ pub fn label(key: &str, label: &str) -> String {
     }
 }
 
-/// A line that did not parse. Where its values start and end is unknown, so any doubt hides them all.
+/// Masks a line that did not parse. The bounds of its values are unknown, so all values are masked
+/// if any of them may be secret.
 pub(super) fn unparsed_line(path: &[String], line: &str) -> String {
     let words = line.split(|c: char| !c.is_alphanumeric() && c != '_');
-    let misspelt =
+    let misspelled =
         |word| ["token", "encrypt"].iter().any(|key| strsim::osa_distance(word, key) < 2);
-    let doubtful = text("", line) != line
-        || path.iter().map(String::as_str).chain(words).any(|word| hides(word) || misspelt(word));
-    let from = match doubtful {
+    let may_be_secret = text("", line) != line
+        || path.iter().map(String::as_str).chain(words).any(|word| hides(word) || misspelled(word));
+    let from = match may_be_secret {
         true => line
             .split(['=', ':'])
             .next()
@@ -94,11 +96,11 @@ fn is_key(text: &str) -> bool {
 #[derive(Clone, Copy)]
 struct Place<'a> {
     table: &'a Key,
-    /// `None` where keys are the operator's choice.
+    /// `None` where the operator chooses the keys.
     block: Option<&'a Key>,
     at_label: bool,
     secret: bool,
-    /// Whether the last key was the operator's choice.
+    /// Whether the operator chose the last key.
     is_free: bool,
 }
 
@@ -108,10 +110,10 @@ impl Place<'_> {
             return Self { at_label: false, ..self };
         }
         let known = self.block.and_then(|block| block.child(name));
-        // A misspelt `encrypt` holds the gossip key all the same.
+        // A misspelled `encrypt` still contains the gossip key.
         let unknown = self.block.filter(|_| known.is_none() && !self.secret);
-        let doubtful = unknown.is_some_and(|block| match self.table.guess(block, name) {
-            Guess::Misspelt(meant) => {
+        let may_be_secret = unknown.is_some_and(|block| match self.table.guess(block, name) {
+            Guess::Misspelled(meant) => {
                 hides(&meant) || block.child(&meant).is_some_and(|key| !key.children.is_empty())
             }
             Guess::Misplaced(homes) => homes.iter().flat_map(|home| home.split('.')).any(hides),
@@ -120,7 +122,7 @@ impl Place<'_> {
         Self {
             block: known.filter(|key| key.kind == Kind::Block),
             at_label: known.is_some_and(|key| key.labelled),
-            secret: self.secret || doubtful || hides(name),
+            secret: self.secret || may_be_secret || hides(name),
             is_free: known.is_none(),
             ..self
         }
@@ -129,7 +131,7 @@ impl Place<'_> {
 
 fn item(item: &mut Item, outside: Place) {
     let mut place = item.keys.iter().fold(outside, |place, key| place.enter(key));
-    // In a block that lacks its label, a key stands where the label should.
+    // In a block without a label, a key is in the label's position.
     place.secret |=
         outside.at_label && !matches!(item.value, Value::Object(_)) && hides(item.key());
     if value(item.keys.last().map_or("", String::as_str), &mut item.value, place) {
@@ -140,7 +142,7 @@ fn item(item: &mut Item, outside: Place) {
     }
 }
 
-/// Says whether the item's own line needs masking too.
+/// Masks a value, and returns whether the item's own line needs masking too.
 fn value(key: &str, value: &mut Value, place: Place) -> bool {
     match value {
         Value::Null | Value::Bool(_) | Value::Secret => false,

@@ -12,16 +12,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::location::Location;
 
-/// Far more than any real configuration holds.
+/// Much larger than any real configuration file.
 pub const LARGEST_FILE: usize = 4 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Document {
     pub items: Vec<Item>,
-    /// Whether it was read as JSON by the standard, and not as HCL 1.
+    /// Whether the file was read as standard JSON, and not as HCL 1.
     #[serde(default)]
     pub strict_json: bool,
-    /// A slip that makes HCL 1 pass over part of the file, and say nothing.
+    /// A mistake that makes HCL 1 skip part of the file without an error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unread: Option<SyntaxError>,
 }
@@ -32,7 +32,8 @@ pub struct Item {
     /// The key, then its labels.
     pub keys: Vec<String>,
     pub value: Value,
-    /// Underlines the keys. Its text holds this item and its parents' keys: no neighbour and no comment.
+    /// Underlines the keys. The text has this item and its parents' keys, but no other items and no
+    /// comments.
     pub at: Location,
 }
 
@@ -41,10 +42,10 @@ pub struct Item {
 pub enum Value {
     Null,
     Bool(bool),
-    /// As spelt, because `010` in a string field stays `010`.
+    /// The number as it is written, because `010` in a string field stays `010`.
     Number(String),
     String(String),
-    /// A string or number that is set and was not kept.
+    /// A string or number that is set, but that nclu did not store.
     Secret,
     List(Vec<Value>),
     Object(Vec<Item>),
@@ -52,6 +53,7 @@ pub enum Value {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SyntaxError {
+    /// Do not reword: this becomes the subject's `part`, which baselines store byte for byte.
     pub message: String,
     pub at: Location,
 }
@@ -65,7 +67,7 @@ pub fn parse(file: &str, text: &str) -> Result<Document, SyntaxError> {
     }
 }
 
-/// As [`parse`], for a file's bytes. HCL 1 refuses what is not UTF-8, even in a comment.
+/// Like [`parse`], for a file's bytes. HCL 1 rejects invalid UTF-8, even in a comment.
 pub fn parse_bytes(file: &str, bytes: &[u8]) -> Result<Document, SyntaxError> {
     let Some(chunk) = bytes.utf8_chunks().next() else { return Ok(Document::default()) };
     if chunk.invalid().is_empty() {
@@ -76,7 +78,7 @@ pub fn parse_bytes(file: &str, bytes: &[u8]) -> Result<Document, SyntaxError> {
     cursor.fail("the file is not UTF-8 from here on: save it as UTF-8")
 }
 
-/// Reads JSON by the standard, as Consul reads a `.json` file.
+/// Reads standard JSON, as Consul reads a `.json` file.
 pub fn parse_strict_json(file: &str, text: &str) -> Result<Document, SyntaxError> {
     json::parse(cursor::Cursor::new(file, text)?, json::Dialect::Strict)
 }
@@ -94,7 +96,7 @@ impl Item {
         }
     }
 
-    /// What lies under the first key, with labels read as nesting: `a "b" { … }` holds `b { … }`.
+    /// The value of the first key, with labels read as nesting: `a "b" { … }` contains `b { … }`.
     pub fn inner(&self) -> Value {
         match self.keys.get(1..) {
             None | Some([]) => self.value.clone(),
@@ -104,7 +106,7 @@ impl Item {
 }
 
 impl Value {
-    /// The whole number that a spelling such as `17`, `0x11` or `021` stands for.
+    /// Parses an integer such as `17`, `0x11` or `021`.
     pub fn integer(spelling: &str) -> Option<i64> {
         let digits = spelling.strip_prefix(['-', '+']).unwrap_or(spelling);
         let (digits, radix) = match digits.as_bytes() {

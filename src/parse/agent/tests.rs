@@ -23,7 +23,7 @@ fn read(text: &str) -> Json {
     plain(&parse("a.hcl", text).unwrap().items)
 }
 
-/// All that would be stored of a text.
+/// Everything that a snapshot would store of a text.
 fn stored(text: &str, table: &keys::Key) -> String {
     json!(parse("a.hcl", text).map(|document| mask::document(document, table))).to_string()
 }
@@ -40,11 +40,11 @@ fn json_objects_of_objects_become_labels() {
 }
 
 #[test]
-fn a_missing_comma_ends_the_json_form_in_silence() {
+fn a_missing_comma_silently_ends_the_json_form() {
     let text = "{\"a\": {\"b\": 1\n  \"c\": 2},\n\"d\": 3}";
     let document = parse("a.json", text).unwrap();
     assert_eq!(plain(&document.items), json!({"a": {"b": 1}}));
-    assert_eq!(document.unread.map(|slip| (slip.at.line, slip.at.column)), Some((2, 3)));
+    assert_eq!(document.unread.map(|error| (error.at.line, error.at.column)), Some((2, 3)));
     assert!(parse_strict_json("a.json", text).is_err());
 }
 
@@ -119,7 +119,7 @@ fn no_secret_is_stored() {
 }
 
 #[test]
-fn what_only_sounds_secret_is_kept() {
+fn a_harmless_value_with_a_secret_like_name_is_kept() {
     let text =
         r#"client { host_volume "secrets" { path = "/srv/a" } } tls { key_file = "/k.pem" }"#;
     let kept = stored(text, &keys::NOMAD);
@@ -157,10 +157,18 @@ fn hcl(value: &Json, gap: &str, comma: &str) -> String {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
-    fn layout_changes_nothing(tree in tree(), gap in r"( |\t|\n|\r\n| # c\n| /\* c \*/ ){1,2}", comma in ",?") {
+    fn layout_changes_nothing(
+        tree in tree(),
+        gap in r"( |\t|\n|\r\n| # c\n| /\* c \*/ ){1,2}",
+        comma in ",?",
+    ) {
         prop_assert_eq!(&read(&format!("top {}", hcl(&tree, &gap, &comma)))["top"], &tree);
     }
 
@@ -169,11 +177,14 @@ proptest! {
         let mut text = format!("{tree:#}");
         prop_assert_eq!(plain(&parse_strict_json("a.json", &text).unwrap().items), tree);
         text.remove(text.floor_char_boundary(cut.index(text.len())));
-        prop_assert_eq!(parse_strict_json("a.json", &text).is_ok(), serde_json::from_str::<Json>(&text).is_ok());
+        let is_valid = serde_json::from_str::<Json>(&text).is_ok();
+        prop_assert_eq!(parse_strict_json("a.json", &text).is_ok(), is_valid);
     }
 
     #[test]
-    fn any_text_is_read_or_refused_at_one_of_its_lines(text in r#"(client|token|é|[={}\[\],:"\\ \n#]|<<-?E\n|E\n|\$\{|/\*|0x|-?1|\.){0,30}"#) {
+    fn any_text_is_read_or_refused_at_one_of_its_lines(
+        text in r#"(client|token|é|[={}\[\],:"\\ \n#]|<<-?E\n|E\n|\$\{|/\*|0x|-?1|\.){0,30}"#,
+    ) {
         match parse("a.hcl", &text) {
             Ok(document) => _ = mask::document(document, &keys::NOMAD),
             Err(error) => prop_assert!(error.at.line <= text.split('\n').count()),

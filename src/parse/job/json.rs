@@ -16,14 +16,14 @@ use super::span::{Span, range_in};
 use super::tree::{Entries, Node, Value};
 use crate::text::secret::{names_secret_meta, pattern};
 
-/// Fields that the API has and a job file has not.
+/// Fields that exist in the API but not in a job file.
 const API_ONLY: [&str; 4] = ["Identity", "SpecType", "Stop", "ParentID"];
 
 pub fn is_json(text: &str) -> bool {
     text.trim_start().starts_with('{')
 }
 
-/// Whether a text is meant for a job, though it may be cut off or otherwise broken.
+/// Whether a text is meant to be a job, even if it is truncated or otherwise malformed.
 pub fn is_job(text: &str) -> bool {
     static MARK: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"^\s*\{\s*"Job"\s*:|"(TaskGroups|Datacenters)"\s*:"#));
@@ -34,19 +34,20 @@ pub fn is_job(text: &str) -> bool {
     }
 }
 
-/// `place` tells which of the file's values may be shown.
+/// `place` decides which of the file's values may be shown.
 pub fn parse(name: &str, text: &str, place: Place) -> Outcome<Node> {
     static TOKEN: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#""(?:[^"\\]|\\.)*"(?:\s*:)?|-?[0-9][0-9.eE+-]*"#));
-    // This also bounds the depth, which raw values do not.
+    // This parse also limits the nesting depth, which `RawValue` does not.
     if let Err(error) = serde_json::from_str::<Json>(text) {
         let lines = text.split_inclusive('\n').take(error.line().saturating_sub(1));
         let at = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
         let span = Span::of_file(name, text, private_up_to(text, at, place)).at(at..at);
-        // A message is part of a fingerprint, which must outlast a change of line.
-        let said = error.to_string();
-        let said = said.split(" at line ").next().unwrap_or_default();
-        return Err(Problem::invalid(&span, format!("this is not valid JSON: {said}")));
+        // The message is part of a fingerprint, which must stay the same if the line number
+        // changes.
+        let reason = error.to_string();
+        let reason = reason.split(" at line ").next().unwrap_or_default();
+        return Err(Problem::invalid(&span, format!("this is not valid JSON: {reason}")));
     }
     let mut shown = HashSet::new();
     find_shown(text, text.trim(), place, &mut shown);
@@ -56,18 +57,19 @@ pub fn parse(name: &str, text: &str, place: Place) -> Outcome<Node> {
     Ok(node(&file, file.text().trim()))
 }
 
-/// The text is sound up to its error, so that far each value has its place. The rest is private.
+/// The private ranges of invalid JSON. The text is valid up to the error, so the place of each
+/// value before the error is known. Everything after the error is private.
 fn private_up_to(text: &str, error: usize, top: Place) -> Vec<Range<usize>> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r#"("(?:[^"\\]|\\.)*")\s*:|"(?:[^"\\]|\\.)*"?|[\[\]{}]|[^\s\[\]{},"]+"#)
     });
-    let sound = &text[..text.floor_char_boundary(error)];
+    let valid = &text[..text.floor_char_boundary(error)];
     let (mut open, mut place, mut private) = (Vec::new(), top, Vec::new());
-    for token in TOKEN.captures_iter(sound) {
+    for token in TOKEN.captures_iter(valid) {
         match (&token[0], token.get(1).map(|key| key.as_str().trim_matches('"'))) {
             (_, Some("RTarget" | "LTarget")) if names_secret_meta(text) => place = Place::Private,
             (_, Some(key)) => {
-                place = open.last().map_or(Place::Private, |it: &Place| it.enter(key))
+                place = open.last().map_or(Place::Private, |outer: &Place| outer.enter(key))
             }
             ("{" | "[", _) => open.push(place),
             ("}" | "]", _) => place = open.pop().unwrap_or(Place::Private),
@@ -75,7 +77,7 @@ fn private_up_to(text: &str, error: usize, top: Place) -> Vec<Range<usize>> {
             _ => private.push(token.get_match().range()),
         }
     }
-    private.push(sound.len()..text.len());
+    private.push(valid.len()..text.len());
     private
 }
 
@@ -87,13 +89,13 @@ fn elements(raw: &str) -> Option<Vec<&RawValue>> {
     raw.starts_with('[').then(|| serde_json::from_str(raw).ok())?
 }
 
-/// Collects where the values start that may be shown.
+/// Collects the start offsets of the values that may be shown.
 fn find_shown(text: &str, raw: &str, place: Place, found: &mut HashSet<usize>) {
     if let Some(members) = members(raw) {
-        // A constraint or an affinity on a secret holds that secret.
+        // A constraint or affinity that tests a secret contains that secret.
         let is_target = |key: &str| key.to_lowercase().ends_with("target");
         let has_secret =
-            members.iter().any(|(key, it)| is_target(key) && names_secret_meta(it.get()));
+            members.iter().any(|(key, value)| is_target(key) && names_secret_meta(value.get()));
         for (key, value) in members {
             if !(has_secret && is_target(&key)) || names_secret_meta(value.get()) {
                 find_shown(text, value.get(), place.enter(&key), found);
@@ -127,14 +129,16 @@ pub fn job(document: &Node, problems: &mut Vec<Problem>) -> Outcome<Node> {
     Err(match document.get("job") {
         Some(job) => {
             Problem::new(ProblemKind::Unsupported, &job.span, "this is HCL in JSON syntax")
-                .help("pipe it through Nomad: `nomad job run -output FILE | nclu lint -`")
+                .help("convert the file with Nomad: `nomad job run -output FILE | nclu lint -`")
         }
-        None => Problem::invalid(&document.span, "this JSON holds no job")
-            .help("a job has \"ID\" and \"TaskGroups\", as `nomad job run -output` prints it"),
+        None => Problem::invalid(&document.span, "this JSON holds no job").help(
+            "use the JSON that `nomad job run -output` prints, which has \"ID\" and \
+                \"TaskGroups\"",
+        ),
     })
 }
 
-/// Nomad ignores the letter case of JSON keys, and takes null for unset.
+/// Nomad ignores the letter case of JSON keys, and treats null as unset.
 fn member<'a>(object: &'a Node, key: &str) -> Option<&'a Node> {
     let mut set = object.entries().filter(|(_, node)| node.value != Value::Null);
     set.find(|(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, node)| node)
@@ -159,7 +163,7 @@ fn block(object: &Node, shape: &Shape, problems: &mut Vec<Problem>) -> Node {
     block
 }
 
-/// Unlike HCL, JSON is never converted. The error is what was wanted.
+/// Unlike HCL values, JSON values are never converted. The error names the expected type.
 fn field(node: &Node, kind: Kind, problems: &mut Vec<Problem>) -> Result<Node, &'static str> {
     let each = |test: fn(&Node) -> bool| node.children().all(test);
     let (objects, texts) = (each(|n| n.as_map().is_some()), each(|n| n.as_text().is_some()));

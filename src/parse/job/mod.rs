@@ -33,16 +33,16 @@ pub use tree::{Entries, Node, UNKNOWN, Value};
 pub struct Inputs {
     /// `NOMAD_VAR_*`, without that prefix.
     pub environment: Vec<(String, String)>,
-    /// Names and texts.
+    /// The name and text of each variable file.
     pub var_files: Vec<(String, String)>,
     pub vars: Vec<(String, String)>,
-    /// The values serve several jobs, so one job need not declare them all.
+    /// Whether the values are for several jobs, so that one job does not have to declare them all.
     pub shared: bool,
 }
 
 #[derive(Clone, Debug)]
 pub struct JobFile {
-    /// As `nomad job run -output` gives it, without the fields that are unset.
+    /// The job as `nomad job run -output` prints it, without the unset fields.
     pub job: Option<Node>,
     pub problems: Vec<Problem>,
     pub secrets: Secrets,
@@ -79,7 +79,8 @@ fn read_hcl(
     let locals = body.get_blocks("locals").flat_map(|block| block.body.attributes());
     evaluator.define_locals(&locals.collect::<Vec<_>>());
     let mut job = evaluator.decode("job", &block.body, &schema::JOB, &file.of(block));
-    named_secrets.extend(evaluator.named().flat_map(|(name, it)| secrets::named(name, it, false)));
+    named_secrets
+        .extend(evaluator.named().flat_map(|(name, node)| secrets::named(name, node, false)));
     problems.append(&mut evaluator.problems);
     shorthands::expand(&mut job, label, problems);
     Ok(job)
@@ -95,17 +96,21 @@ fn job_block<'b>(body: &'b Body, file: &Span) -> Outcome<(&'b Block, &'b str)> {
         };
         let message = format!("\"{}\" cannot stand at the top of a job file", key.as_str());
         return Err(Problem::invalid(&file.of(key), message)
-            .help("only job, variable, variables and locals blocks can; check the braces above it")
+            .help(
+                "check the braces above this line. Only job, variable, variables and locals \
+                    blocks are allowed at the top level",
+            )
             .meant(nearest(key.as_str(), TOP_LEVEL)));
     }
     let mut jobs = body.get_blocks("job");
     match (jobs.next(), jobs.next()) {
         (None, _) => Err(Problem::invalid(&file.at(0..0), "the file holds no job block")),
         (_, Some(second)) => Err(Problem::invalid(&file.of(second), "a file holds only one job")
-            .help("move this one to a file of its own")),
+            .help("move this job to its own file")),
         (Some(job), None) => match job.labels.as_slice() {
             [label] => Ok((job, label.as_str())),
-            _ => Err(Problem::invalid(&file.of(job), "a job block takes one name before its `{`")),
+            _ => Err(Problem::invalid(&file.of(job), "a job block takes one name before its `{`")
+                .help("write `job \"NAME\" {`")),
         },
     }
 }

@@ -1,4 +1,4 @@
-//! The comments of an HCL 2 text, and what it leaves open. The parser keeps no place for either.
+//! Finds the comments and unclosed delimiters in HCL 2 text. The parser reports neither location.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -9,7 +9,7 @@ use crate::text::secret::pattern;
 
 #[derive(Default)]
 pub struct Outline {
-    /// Without their opening marks.
+    /// The text of each comment, without its opening marker.
     pub comments: Vec<Range<usize>>,
     pub unclosed: Option<Opening>,
 }
@@ -18,7 +18,7 @@ pub struct Outline {
 pub enum Opened {
     Quote,
     Heredoc,
-    /// With the character that closes it.
+    /// A bracket, with the character that closes it.
     Bracket(u8),
 }
 
@@ -32,39 +32,41 @@ pub struct Opening {
 struct Scanner<'t> {
     text: &'t str,
     at: usize,
-    /// Of the line that is being read.
+    /// The indentation of the current line.
     indent: usize,
     line_start: usize,
     open: Vec<Opening>,
-    /// The first bracket that was closed further left than it was opened, and so by another's closer.
-    misfit: Option<Opening>,
+    /// The first bracket whose closer is indented less than its opening line. That closer probably
+    /// belongs to another bracket.
+    mismatched: Option<Opening>,
     comments: Vec<Range<usize>>,
 }
 
 fn scan(text: &str) -> Scanner<'_> {
-    let (at, indent, line_start, open, misfit, comments) = Default::default();
-    let mut scanner = Scanner { text, at, indent, line_start, open, misfit, comments };
+    let (at, indent, line_start, open, mismatched, comments) = Default::default();
+    let mut scanner = Scanner { text, at, indent, line_start, open, mismatched, comments };
     while scanner.at < text.len() && scanner.step() {}
     scanner
 }
 
-/// What is open where a text ends, outermost first. `None` if it ends in a comment or is broken.
+/// The delimiters that are open at the end of a text, outermost first. `None` if the text ends in a
+/// comment or is malformed.
 pub fn open_at_end(text: &str) -> Option<Vec<Opening>> {
     let Scanner { open, comments, at, .. } = scan(text);
     (at >= text.len() && comments.last().is_none_or(|last| last.end < text.len())).then_some(open)
 }
 
 pub fn outline(text: &str) -> Outline {
-    let Scanner { mut open, misfit, comments, at, .. } = scan(text);
+    let Scanner { mut open, mismatched, comments, at, .. } = scan(text);
     let unclosed = open.pop().map(|last| match last.what {
-        Opened::Bracket(_) if at >= text.len() => misfit.unwrap_or(last),
+        Opened::Bracket(_) if at >= text.len() => mismatched.unwrap_or(last),
         _ => last,
     });
     Outline { comments, unclosed }
 }
 
 impl Scanner<'_> {
-    /// False where the innermost opening can no longer be closed.
+    /// Advances the scanner. Returns false if the innermost delimiter can no longer be closed.
     fn step(&mut self) -> bool {
         let inside = self.open.last().map(|opening| opening.what);
         match (inside, &self.text.as_bytes()[self.at..]) {
@@ -100,7 +102,7 @@ impl Scanner<'_> {
     fn close(&mut self) {
         let starts_line = self.at == self.line_start + self.indent;
         let closed = self.open.pop().filter(|opening| starts_line && self.indent < opening.indent);
-        self.misfit = self.misfit.take().or(closed);
+        self.mismatched = self.mismatched.take().or(closed);
         self.at += 1;
     }
 

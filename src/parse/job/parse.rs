@@ -1,4 +1,4 @@
-//! HCL 2 text to a syntax tree, and what to say when it is not HCL 2.
+//! Parses HCL 2 text to a syntax tree, and explains syntax errors.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -14,14 +14,15 @@ use super::span::{Span, range_in};
 use crate::parse::agent;
 use crate::text::secret::{names_secret_meta, pattern};
 
-pub const HCL1_HELP: &str = "Nomad reads HCL 1 jobs only with -hcl1, up to version 1.8; with such \
-    a version, `nomad job run -hcl1 -output FILE | nclu lint -` checks the job as it is";
+pub const HCL1_HELP: &str = "Nomad reads HCL 1 jobs only with -hcl1, up to version 1.8. With \
+    those versions, check the unchanged job with `nomad job run -hcl1 -output FILE | nclu lint -`";
 
-/// The file's body and its span. `place` tells which of its values may be shown.
+/// The file's body and its span. `place` decides which of the file's values may be shown.
 pub fn parse(name: &str, text: &str, place: Place) -> Outcome<(Body, Span)> {
     let Outline { comments, unclosed } = outline(text);
     let parsed = parse_allowing_repeated_keys(text);
-    // Unlike Nomad, hcl-edit lets a string run on past its line, and fails later or never.
+    // Unlike Nomad, hcl-edit lets a string continue past the end of its line, so hcl-edit fails
+    // later or not at all.
     if let Some(quote) = unclosed.as_ref().filter(|opening| opening.what == Opened::Quote)
         && parsed.as_ref().err().is_none_or(|error| {
             text[quote.mark.end..]
@@ -31,16 +32,16 @@ pub fn parse(name: &str, text: &str, place: Place) -> Outcome<(Body, Span)> {
     {
         return Err(never_closed(name, text, quote, place));
     }
-    let body = parsed.map_err(|error| refusal(name, text, &error, unclosed, place))?;
+    let body = parsed.map_err(|error| syntax_problem(name, text, &error, unclosed, place))?;
     let private = [private_values(&body, place), comments].concat();
     Ok((body, Span::of_file(name, text, private)))
 }
 
-/// Nomad lets a later key of `{ a = 1, a = 2 }` win, where hcl-edit refuses it. So a repeated
-/// key is respelt for the parser alone: the evaluator takes keys from the original text.
+/// In `{ a = 1, a = 2 }`, Nomad uses the later key, but hcl-edit rejects the object. So a repeated
+/// key is renamed for the parser only. The evaluator takes keys from the original text.
 fn parse_allowing_repeated_keys(text: &str) -> Result<Body, Error> {
     let mut parsed = parse_body(text);
-    let mut respelt = None;
+    let mut renamed = None;
     for letter in ('A'..='Z').chain('a'..='z') {
         let Err(error) = &parsed else { break };
         let at = error.location().offset();
@@ -49,9 +50,9 @@ fn parse_allowing_repeated_keys(text: &str) -> Result<Body, Error> {
         if !plain || !error.message().contains("redefined object key") {
             break;
         }
-        let respelt = respelt.get_or_insert_with(|| text.to_owned());
-        respelt.replace_range(at..=at, &letter.to_string());
-        parsed = parse_body(respelt);
+        let renamed = renamed.get_or_insert_with(|| text.to_owned());
+        renamed.replace_range(at..=at, &letter.to_string());
+        parsed = parse_body(renamed);
     }
     parsed
 }
@@ -65,21 +66,24 @@ fn never_closed(
     let start = text[..mark.start].rfind('\n').map_or(0, |newline| newline + 1);
     let line = text[start..].lines().next().unwrap_or_default();
     let around = |r: Range<usize>| [r.start..r.end.min(mark.start), r.start.max(mark.end)..r.end];
-    let private = values_of(text, line, top).into_iter().flat_map(around).collect();
+    let private = private_ranges(text, line, top).into_iter().flat_map(around).collect();
     let here = Span::of_file(name, text, private).at(mark.clone());
     let (noun, help) = match what {
-        Opened::Quote => {
-            ("string".into(), "close it on this line; for several lines, use a heredoc".into())
+        Opened::Quote => (
+            "string".into(),
+            "close the string on this line. For several lines, use a heredoc".into(),
+        ),
+        Opened::Heredoc => {
+            ("heredoc".into(), "end the heredoc with its marker, alone on a line".into())
         }
-        Opened::Heredoc => ("heredoc".into(), "end it with its word on a line of its own".into()),
         Opened::Bracket(closer) => {
-            (format!("`{}`", here.text()), format!("add its `{}`", char::from(*closer)))
+            (format!("`{}`", here.text()), format!("add the closing `{}`", char::from(*closer)))
         }
     };
     Problem::invalid(&here, format!("this {noun} is never closed")).help(help)
 }
 
-fn refusal(
+fn syntax_problem(
     name: &str,
     text: &str,
     error: &Error,
@@ -93,69 +97,73 @@ fn refusal(
     let at = text.floor_char_boundary(error.location().offset());
     let start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
     let line = text[start..].lines().next().unwrap_or_default();
-    let file = Span::of_file(name, text, values_of(text, line, top));
+    let file = Span::of_file(name, text, private_ranges(text, line, top));
     let here = file.at(at..text.ceil_char_boundary(at + 1));
-    let said = error.message();
+    let reason = error.message();
     if text.contains('\0') {
-        return Problem::invalid(&here, "the file is not UTF-8 text").help("save it as UTF-8");
+        return Problem::invalid(&here, "the file is not UTF-8 text")
+            .help("save the file as UTF-8");
     }
     if !text.contains('\n') && text.contains('\r') {
         return Problem::invalid(&here, "its lines end in CR alone")
-            .help("save it with LF or CRLF");
+            .help("save the file with LF or CRLF line endings");
     }
-    if let Some(odd) =
+    if let Some(character) =
         here.text().chars().find(|c| !c.is_ascii_graphic() && !c.is_ascii_whitespace())
     {
         let message =
-            format!("the character U+{:04X} cannot stand outside a string", u32::from(odd));
-        return Problem::invalid(&here, message).help("retype it as a plain space, quote or dash");
+            format!("the character U+{:04X} cannot stand outside a string", u32::from(character));
+        return Problem::invalid(&here, message)
+            .help("replace the character with a plain space, quote or dash");
     }
-    if said.contains("at most") || said.contains("redefined object key") {
-        return Problem::new(ProblemKind::Unsupported, &here, said);
+    if reason.contains("at most") || reason.contains("redefined object key") {
+        return Problem::new(ProblemKind::Unsupported, &here, reason);
     }
     if let Some(open) = OPEN.captures(&text[start..at]).and_then(|found| found.get(1)) {
         let (from, marker) = (start + open.start(), &open.as_str()[..2]);
         let escaped = format!("{}{marker}", &marker[..1]);
-        // A bare name is shown, but not the default that a shell would give it.
+        // Show the name, but not a shell default such as the `b` in `${A:-b}`.
         let in_name = |c: char| c.is_alphanumeric() || "_.".contains(c);
         let rest = open.as_str()[2..].trim_start_matches(in_name);
         let name_part = from..at - rest.len();
         let around = |r: Range<usize>| {
             [r.start..r.end.min(name_part.start), r.start.max(name_part.end)..r.end]
         };
-        let private = values_of(text, line, top).into_iter().flat_map(around).collect();
+        let private = private_ranges(text, line, top).into_iter().flat_map(around).collect();
         let file = Span::of_file(name, text, private);
         let message = format!("`{marker}` starts an HCL expression, and what follows is not one");
-        let help = format!("if it is meant for a shell or the task, write `{escaped}`");
+        let help = format!("if the text is meant for a shell or the task, write `{escaped}`");
         let mut problem = Problem::invalid(&file.at(from..from + 2), message).help(help);
         problem.replacement = Some(escaped);
         return problem;
     }
-    if said.contains("redefined attribute") {
-        return Problem::invalid(&here, "this key is set twice in its block").help("keep one");
+    if reason.contains("redefined attribute") {
+        return Problem::invalid(&here, "this key is set twice in its block")
+            .help("remove one of the two lines that set the key");
     }
     if TEMPLATED.is_match(line) {
         return Problem::invalid(&here, "this is a template for a job, not yet a job")
-            .help("render it first, and pipe the result into `nclu lint -`");
+            .help("render the template first, and pipe the result into `nclu lint -`");
     }
     if let Some(opening) = unclosed.filter(|opening| opening.mark.start <= start + line.len()) {
         return never_closed(name, text, &opening, top);
     }
     if QUOTED_KEY.is_match(line) {
-        let help = "drop the quotes, or write the block as a map: `env = { \"a.b\" = 1 }`";
+        let help = "remove the quotes, or write the block as a map: `env = { \"a.b\" = 1 }`";
         return Problem::invalid(&here, "a quoted key is HCL 1, and Nomad reads jobs as HCL 2")
             .help(format!("{help}. {HCL1_HELP}"));
     }
     if agent::parse(name, text).is_ok() {
-        let message = format!("this is HCL 1, and Nomad reads jobs as HCL 2: {said}");
-        return Problem::invalid(&here, message).help(format!("rewrite this line. {HCL1_HELP}"));
+        let message = format!("this is HCL 1, and Nomad reads jobs as HCL 2: {reason}");
+        return Problem::invalid(&here, message)
+            .help(format!("rewrite this line in HCL 2. {HCL1_HELP}"));
     }
-    Problem::invalid(&here, format!("this is not valid HCL: {said}"))
+    Problem::invalid(&here, format!("this is not valid HCL: {reason}"))
 }
 
-/// The private parts of a line that does not parse: all but its key, and the value of a key that
-/// is harmless in the blocks that are open there.
-fn values_of(text: &str, line: &str, top: Place) -> Vec<Range<usize>> {
+/// The private ranges of a line that does not parse. Only the key is shown, and its value too if
+/// the key is harmless in the enclosing blocks.
+fn private_ranges(text: &str, line: &str, top: Place) -> Vec<Range<usize>> {
     static KEY: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"^\s*(?:"?([\w.-]+)"?\s*=|([\w-]+)(?:\s+"[\w.-]*")*\s*\{)"#));
     static VALUE: LazyLock<Regex> =
@@ -178,7 +186,7 @@ fn values_of(text: &str, line: &str, top: Place) -> Vec<Range<usize>> {
     VALUE.find_iter(&line[shown..]).map(|value| range_in(text, value.as_str())).collect()
 }
 
-/// Where the line after this text stands, by the keys of the brackets that are open.
+/// The place of the line after this text, from the keys of the open brackets.
 fn place_after(text: &str, top: Place) -> Option<Place> {
     static HEADER: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r#"(?:^|[\s{])(?:dynamic\s+"([\w-]+)"|([\w-]+)(?:\s+"[^"]*")*(?:\s*=)?)\s*$"#)

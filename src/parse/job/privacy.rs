@@ -1,4 +1,4 @@
-//! Which text of a job file a report may show: only the values of keys that are known to be harmless.
+//! Decides which text of a job file a report may show: only the values of known, harmless keys.
 
 use std::ops::Range;
 
@@ -15,15 +15,15 @@ use crate::text::secret::{looks_secret, names_secret_meta};
 const PRIVATE: &str = "Env EmbeddedTmpl Args Command Body Header GetterHeaders GetterOptions \
     GetterSource MountFlags RequestHeaders Meta";
 
-/// The keys that are shown among those that the author chooses.
+/// The free-form keys, such as a driver's, whose values may be shown.
 const HARMLESS: &str = "advertise_ipv6_address dns_servers network_mode ports privileged protocol \
     type volume_driver volumes";
 
-/// Where in a job a value stands.
+/// The position of a value in a job.
 #[derive(Clone, Copy)]
 pub enum Place {
     Block(&'static Shape),
-    /// Before the label of such a block.
+    /// Before the label of a keyed block.
     Keyed(&'static Shape),
     /// Among keys that the schema does not list, such as a driver's.
     Free,
@@ -36,7 +36,7 @@ impl Place {
         Self::Block(&schema::JOB)
     }
 
-    /// `key` is as in a file, or as in the API.
+    /// `key` is the name in a job file, or the name in the API.
     pub fn enter(self, key: &str) -> Self {
         let is = |name: &str| name.eq_ignore_ascii_case(key);
         match self {
@@ -101,7 +101,7 @@ impl Visit for PrivateValues {
             place => place,
         };
         self.within(place, |this| this.visit_body(&block.body));
-        // A constraint or an affinity on a secret holds that secret.
+        // A constraint or affinity that tests a secret contains that secret.
         let targets = ["attribute", "value"].map(|key| block.body.get_attribute(key));
         if let [Some(one), Some(other)] = targets {
             for (named, compared) in [(one, other), (other, one)] {
@@ -114,7 +114,7 @@ impl Visit for PrivateValues {
 
     fn visit_attr(&mut self, attribute: &Attribute) {
         self.within(self.place.enter(&attribute.key), |this| {
-            // A lone word may be text that lacks its quotes.
+            // A bare word may be a string whose quotes are missing.
             this.hide(attribute.value.as_variable().and(attribute.value.span()));
             this.visit_expr(&attribute.value);
         });

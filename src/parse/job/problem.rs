@@ -1,17 +1,17 @@
-//! What is wrong with a job file as a file. Messages name keys and types, never values.
+//! The errors in a job file itself. Messages name keys and types, never values.
 
 use super::span::Span;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProblemKind {
-    /// Nomad would refuse the file.
+    /// Nomad would reject the file.
     Invalid,
     UnsetVariable,
     /// A key that another version of Nomad may know.
     UnknownKey,
-    /// `file()` finds its file only when Nomad is run from the job's folder.
+    /// `file()` finds its file only if Nomad is run in the job file's directory.
     RelativePath,
-    /// Nomad may well accept it, but nclu cannot follow.
+    /// Nomad may accept the file, but nclu cannot evaluate it.
     Unsupported,
 }
 
@@ -19,7 +19,9 @@ pub enum ProblemKind {
 pub struct Problem {
     pub kind: ProblemKind,
     pub span: Span,
+    /// Do not reword: this becomes the subject's `part`, which baselines store byte for byte.
     pub message: String,
+    /// The fix. Its text can change, so it also explains an unclear `message`.
     pub help: Option<String>,
     /// What to write instead of the span.
     pub replacement: Option<String>,
@@ -42,7 +44,7 @@ impl Problem {
         self
     }
 
-    /// Offers the name that was probably meant, if there is one.
+    /// Suggests the name that was probably meant, if there is one.
     pub fn meant(mut self: Box<Self>, name: Option<&str>) -> Box<Self> {
         let Some(name) = name else { return self };
         self.replacement = Some(name.to_owned());

@@ -1,4 +1,4 @@
-//! The secrets of a job file that a message may quote, because they stand in a harmless key.
+//! The secrets of a job file that a message could quote, because they are in a harmless key.
 
 use std::sync::LazyLock;
 
@@ -12,12 +12,12 @@ use crate::text::prose::plain;
 use crate::text::secret;
 use crate::text::secret::{MASK, pattern};
 
-/// Each value, with what to say in its place.
+/// Each secret value, with its masked replacement.
 #[derive(Clone, Debug, Default)]
 pub struct Secrets(Vec<(String, String)>);
 
 impl Secrets {
-    /// `named` holds the values of the variables and locals that are called secrets.
+    /// `named` has the values of the variables and locals whose names look secret.
     pub(super) fn of(job: &Node, named: &[String]) -> Self {
         let mut secrets = Self::default();
         secrets.gather("", job, Place::top(), named);
@@ -27,8 +27,10 @@ impl Secrets {
 
     fn gather(&mut self, key: &str, node: &Node, place: Place, named: &[String]) {
         if let Some(text) = node.as_text().filter(|_| place.is_shown()) {
-            let is_inserted = |it: &&String| text.contains(*it) && !node.span.text().contains(*it);
-            self.0.extend(named.iter().filter(is_inserted).map(|it| (it.clone(), MASK.into())));
+            let is_inserted =
+                |value: &&String| text.contains(*value) && !node.span.text().contains(*value);
+            self.0
+                .extend(named.iter().filter(is_inserted).map(|value| (value.clone(), MASK.into())));
             let masked = secret::mask_value(key, text);
             self.0.extend((masked != text).then(|| (text.to_owned(), masked)));
         }
@@ -43,7 +45,7 @@ impl Secrets {
         self.0.iter().fold(text.to_owned(), mask)
     }
 
-    /// Character for character, so that columns still fit.
+    /// Masks character for character, so that column numbers stay correct.
     pub fn mask_line(&self, line: &str) -> String {
         let mask = |line: String, (value, _): &(String, String)| {
             line.replace(value, &"*".repeat(value.chars().count()))
@@ -52,7 +54,8 @@ impl Secrets {
     }
 }
 
-/// The texts under a name, at any depth, that ends in a word for a secret. `auth_service` does not.
+/// The strings, at any depth, under a name that ends in a word for a secret. `auth_service` is not
+/// such a name.
 pub(super) fn named(name: &str, node: &Node, is_secret: bool) -> Vec<String> {
     static SECRET: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
@@ -68,15 +71,15 @@ pub(super) fn named(name: &str, node: &Node, is_secret: bool) -> Vec<String> {
     own.map(str::to_owned).into_iter().chain(items).chain(entries).collect()
 }
 
-/// A weak password such as `postgres` may also be a task's name, which must stay as it is.
+/// A weak password such as `postgres` may also be a task's name, which must not be masked.
 pub(super) fn drop_common_words(named: &mut Vec<String>, text: &str) {
     let counts = named.iter().cloned().counts();
     named.retain(|value| text.matches(value.as_str()).count() <= counts[value]);
 }
 
-/// A few messages quote a path, a key or a name, which may be a secret in the wrong place.
+/// A few messages quote a path, a key or a name, which may be a misplaced secret.
 pub(super) fn mask_problem(problem: &mut Problem, named: &[String]) {
-    let inserted = named.iter().filter(|it| !problem.span.text().contains(*it)).collect_vec();
+    let inserted = named.iter().filter(|value| !problem.span.text().contains(*value)).collect_vec();
     for text in [&mut problem.message].into_iter().chain(&mut problem.help) {
         let tokens = secret::tokens_in(text).into_iter().map(str::to_owned).collect_vec();
         for secret in inserted.iter().copied().chain(&tokens) {

@@ -1,4 +1,4 @@
-//! What Nomad's CLI makes of a job file before it sends it: the short forms, spelt out.
+//! Expands the short forms in a job file, as Nomad's CLI does before it sends the job.
 
 use serde_json::json;
 
@@ -24,7 +24,8 @@ pub fn expand(job: &mut Node, label: &str, problems: &mut Vec<Problem>) {
         if let Some(scaling) = group.get_mut("Scaling") {
             scaling.default_to(json!({"Type": "horizontal"}));
             if scaling.as_map().is_some_and(|scaling| !scaling.contains_key("Max")) {
-                problems.push(*Problem::invalid(&scaling.span, "a scaling block needs \"max\""));
+                let problem = Problem::invalid(&scaling.span, "a scaling block needs \"max\"");
+                problems.push(*problem.help("add max to this block"));
             }
         }
         let of_group = (group.remove("Vault"), group.remove("Secrets"));
@@ -40,7 +41,7 @@ pub fn expand(job: &mut Node, label: &str, problems: &mut Vec<Problem>) {
     }
 }
 
-/// A task outside any group gets one of its own, ahead of the others.
+/// A task outside any group gets its own group, which comes before the other groups.
 fn group_lone_tasks(job: &mut Node) {
     let Some(tasks) = job.remove("Tasks") else { return };
     let groups = job.remove("TaskGroups");
@@ -89,7 +90,7 @@ fn expand_task(task: &mut Node) {
 fn operators(owner: &mut Node) {
     for list in ["Constraints", "Affinities"] {
         for condition in owner.blocks_mut(list) {
-            let mut spell = |operator: &str, target: &str| {
+            let mut expand_operator = |operator: &str, target: &str| {
                 if let Some(value) = condition.remove(operator).filter(|v| v.as_text() != Some(""))
                 {
                     condition.insert("Operand", value.derive(operator));
@@ -99,11 +100,14 @@ fn operators(owner: &mut Node) {
                     );
                 }
             };
-            // A constraint accepts the keys that only an affinity acts on, and ignores them.
-            let acts = |key: &&str| list == "Affinities" || !key.starts_with("set_contains_");
-            OPERATORS.into_iter().filter(acts).for_each(|operator| spell(operator, "RTarget"));
-            spell("distinct_hosts", "RTarget");
-            spell("distinct_property", "LTarget");
+            // A constraint accepts the keys that only an affinity uses, and ignores them.
+            let applies = |key: &&str| list == "Affinities" || !key.starts_with("set_contains_");
+            OPERATORS
+                .into_iter()
+                .filter(applies)
+                .for_each(|operator| expand_operator(operator, "RTarget"));
+            expand_operator("distinct_hosts", "RTarget");
+            expand_operator("distinct_property", "LTarget");
             for ignored in ["set_contains_any", "set_contains_all", "is_set", "is_not_set"] {
                 condition.remove(ignored);
             }

@@ -1,4 +1,4 @@
-//! A stretch of a job file, and how to show it without the secrets around it.
+//! A range of a job file, and how to show it without the secrets around it.
 
 use std::fmt;
 use std::ops::Range;
@@ -27,7 +27,7 @@ impl fmt::Debug for Span {
 }
 
 impl Span {
-    /// All of a file, of which the `private` ranges are masked when a line is shown.
+    /// A whole file. The `private` ranges are masked when a line is shown.
     pub fn of_file(name: &str, text: &str, private: Vec<Range<usize>>) -> Self {
         let file = Arc::new(File { source: Source::new(name, text), private });
         Self { file, range: 0..text.len() }
@@ -63,7 +63,7 @@ impl Span {
         self.file.source.text.get(self.range.clone()).unwrap_or_default()
     }
 
-    /// Where `needle` stands in this span: by preference quoted, or else as a whole word.
+    /// Finds `needle` in this span. Prefers a quoted match, then a whole word.
     pub fn find(&self, needle: &str) -> Option<Self> {
         let text = Some(self.text()).filter(|_| !needle.is_empty())?;
         let in_word = |c: char| c.is_alphanumeric() || "_-".contains(c);
@@ -83,11 +83,12 @@ impl Span {
         self.locate_showing(&[])
     }
 
-    /// The same, for a span that is known to be harmless although it may lie in a template or
-    /// in `env`. The template action around it is shown too, up to its first string.
+    /// Like `locate`, for a span that is known to be harmless although it may be in a template or
+    /// in `env`. The enclosing template action is shown too, up to its first string.
     pub fn reveal(&self) -> Location {
         static ACTION: LazyLock<Regex> = LazyLock::new(|| secret::pattern(r"\{\{.*?\}\}"));
-        // All from the first quote on, so that no escape or `}}` inside a string can expose it.
+        // Matches everything from the first quote, so that an escape or `}}` inside a string cannot
+        // expose the string.
         static STRING: LazyLock<Regex> =
             LazyLock::new(|| secret::pattern(r#"(["`]|/\*).*[^\s}-]"#));
         let from = self.line_start();
@@ -127,7 +128,7 @@ impl Span {
     }
 }
 
-/// Where `part`, a slice of `whole`, lies in it.
+/// The range of `part` in `whole`. `part` must be a slice of `whole`.
 pub fn range_in(whole: &str, part: &str) -> Range<usize> {
     let start = part.as_ptr() as usize - whole.as_ptr() as usize;
     start..start + part.len()

@@ -111,7 +111,7 @@ fn faults_are_named_on_their_line() {
         ("", "drivr = \"exec\"", Invalid, 5, "write \"driver\""),
         ("", "memory = 100", Invalid, 5, "belongs in a resources block"),
         ("", "user =\u{a0}1", Invalid, 5, "U+00A0"),
-        ("", "user = [[ .name ]]", Invalid, 5, "render it first"),
+        ("", "user = [[ .name ]]", Invalid, 5, "render the template first"),
         ("", "teleport = true", UnknownKey, 5, "teleport"),
         ("", "kill_timeout = \"1d\"", Invalid, 5, "duration"),
         ("", "logs {}\nlogs {}", Invalid, 6, "only one"),
@@ -128,22 +128,23 @@ fn faults_are_named_on_their_line() {
         ("", "user = <<E\na\nF", Invalid, 5, "heredoc is never closed"),
         ("", "user = <<E\n\"$${\na ${b\nc\nE", Invalid, 7, "`${` is never closed"),
         ("", "user = file(\"gone\")", Invalid, 5, "no such file"),
-        ("", "user = file(\"near.tpl\")", RelativePath, 5, "from jobs"),
+        ("", "user = file(\"near.tpl\")", RelativePath, 5, "in the directory jobs"),
         ("locals { a = local.a }", "", Invalid, 1, "depends on itself"),
         ("variables { name = 1 }", "user = var.nme", Invalid, 5, "write \"var.name\""),
         ("variable \"a\" { type = \"string\"\n}", "", Invalid, 1, "HCL 1"),
         (validated, "", Invalid, 4, "fails its validation"),
     ] {
         let found = problem(&in_task(above, body));
-        let said = format!("{} {}", found.message, found.help.unwrap_or_default());
-        assert_eq!((found.kind, found.span.locate().line), (kind, line), "{body}: {said}");
-        assert!(said.contains(words), "{body}: {said}");
+        let output = format!("{} {}", found.message, found.help.unwrap_or_default());
+        assert_eq!((found.kind, found.span.locate().line), (kind, line), "{body}: {output}");
+        assert!(output.contains(words), "{body}: {output}");
     }
 }
 
 #[test]
 fn json_is_read_in_any_letter_case_and_is_not_converted() {
-    let text = "{\"job\": {\"id\": \"j\", \"Meta\": null,\n\"TaskGroups\": [{\"Name\": \"g\",\n\"Count\": \"2\"}]}}";
+    let text = "{\"job\": {\"id\": \"j\", \"Meta\": null,\n\"TaskGroups\": [{\"Name\": \
+        \"g\",\n\"Count\": \"2\"}]}}";
     assert_eq!(problem(text).span.locate().line, 3);
     let job = file(&text.replace("\"2\"", "2")).job.unwrap();
     assert_eq!(job.to_json(), json!({"ID": "j", "TaskGroups": [{"Name": "g", "Count": 2}]}));
@@ -151,7 +152,8 @@ fn json_is_read_in_any_letter_case_and_is_not_converted() {
 
 #[test]
 fn a_line_shows_no_env_value_and_no_template_text() {
-    let data = "template {\ndata = <<-E\n  hunter2 {{ keyOrDefault \"app/db\" \"hunter2\" }} hunter2\n  E\n}";
+    let data = "template {\ndata = <<-E\n  hunter2 {{ keyOrDefault \"app/db\" \"hunter2\" }} \
+        hunter2\n  E\n}";
     let file = file(&in_task("", &format!("env {{ DB = \"hunter2\" }}\n{data}")));
     assert_eq!(task(&file).nearest("Env/DB").span.locate().text, "env { DB = \"*******\" }");
     let query =
@@ -199,7 +201,7 @@ fn only_the_values_of_known_and_harmless_keys_are_shown() {
 
 #[test]
 fn a_fault_at_column_0_is_shown_at_the_start_of_its_line() {
-    // serde_json counts columns from 1, but for an end of file that follows a line break.
+    // serde_json counts columns from 1, except for an end of file after a line break.
     let at = problem("{\"ID\":\n").span.locate();
     assert_eq!((at.line, at.column), (2, 1));
     let at = Span::of_private_file("t", "{{ a }}\n").at(0..0).reveal();
@@ -277,7 +279,7 @@ fn text_is_found_in_the_local_or_file_that_it_came_from() {
 }
 
 #[test]
-fn evaluation_that_explodes_is_stopped() {
+fn evaluation_stops_at_its_budget() {
     let chain = |link: fn(usize) -> String| {
         let links: String = (0..300).map(|n| format!("l{n} = {}\n", link(n + 1))).collect();
         format!("locals {{\n{links}l300 = \"x\"\n}}")
@@ -314,10 +316,18 @@ job "j" {
 "#;
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        rng_seed: RngSeed::Fixed(5),
+        failure_persistence: None,
+        ..Config::default()
+    })]
 
     #[test]
-    fn a_damaged_file_gives_a_job_or_a_problem_that_can_be_shown(at in 0..SAMPLE.len(), cut in 0..9_usize, junk in r#"[\]\[{}$%"~<.*é0a\n ]{0,3}"#) {
+    fn a_damaged_file_gives_a_job_or_a_problem_that_can_be_shown(
+        at in 0..SAMPLE.len(),
+        cut in 0..9_usize,
+        junk in r#"[\]\[{}$%"~<.*é0a\n ]{0,3}"#,
+    ) {
         let mut text = SAMPLE.to_owned();
         text.replace_range(text.floor_char_boundary(at)..text.floor_char_boundary(at + cut), &junk);
         let file = file(&text);
@@ -329,7 +339,8 @@ proptest! {
 
     #[test]
     fn a_job_reads_back_from_its_json_form(count in 0..999_u32, text in r"[a-z é\n<]{0,12}") {
-        let hcl = SAMPLE.replace("* 2", &format!("* {count}")).replace("${attr.x}", &text.replace('\n', "\\n"));
+        let hcl = SAMPLE.replace("* 2", &format!("* {count}"));
+        let hcl = hcl.replace("${attr.x}", &text.replace('\n', "\\n"));
         let job = file(&hcl).job.unwrap().to_json();
         prop_assert_eq!(file(&job.to_string()).job.unwrap().to_json(), job);
     }

@@ -1,4 +1,4 @@
-//! Values that remember where they were written: what expressions give, and the job itself.
+//! Values with their source locations: the results of expressions, and the job itself.
 
 use std::collections::BTreeMap;
 
@@ -7,8 +7,8 @@ use serde_json::Value as Json;
 
 use super::span::Span;
 
-/// Stands in a text for a part that could not be evaluated. It looks like a run-time name, so
-/// whatever leaves those unjudged leaves this too.
+/// The placeholder for a part of a string that could not be evaluated. It looks like a runtime
+/// variable, so any check that skips runtime variables skips it too.
 pub const UNKNOWN: &str = "${nclu.unknown}";
 
 pub type Entries = BTreeMap<String, Node>;
@@ -21,7 +21,7 @@ pub enum Value {
     Number(f64),
     Text(String),
     List(Vec<Node>),
-    /// Sorted and without repeats. Unlike a list, it is iterated with its values as keys.
+    /// Sorted and without duplicates. Unlike a list, a set is iterated with its values as keys.
     Set(Vec<Node>),
     Map(Entries),
 }
@@ -31,7 +31,7 @@ pub struct Node {
     pub value: Value,
     /// The attribute or block that holds the value.
     pub span: Span,
-    /// Where the value is spelt out, which may be a local, a variable or another file.
+    /// Where the value is written, which may be a local, a variable or another file.
     pub origin: Span,
 }
 
@@ -46,7 +46,7 @@ impl Node {
         Self { value: value.into(), span: span.clone(), origin: span.clone() }
     }
 
-    /// A value that follows from this one, and so points at the same place.
+    /// A value derived from this node, with the same source location.
     pub fn derive(&self, value: impl Into<Value>) -> Self {
         Self { value: value.into(), span: self.span.clone(), origin: self.origin.clone() }
     }
@@ -78,7 +78,7 @@ impl Node {
         }
     }
 
-    /// Whether this and everything in it is known.
+    /// Whether this value and everything in it is known.
     pub fn is_known(&self) -> bool {
         match &self.value {
             Value::Unknown => false,
@@ -164,7 +164,7 @@ impl Node {
         if let Value::Map(map) = &mut self.value { map.remove(key) } else { None }
     }
 
-    /// Sets a value, which keeps the place of the one that it replaces.
+    /// Sets a value, and keeps the source location of the value that it replaces.
     pub fn set(&mut self, key: &str, value: impl Into<Value>) {
         self.insert(key, self.get(key).unwrap_or(self).derive(value));
     }
@@ -177,7 +177,7 @@ impl Node {
         }
     }
 
-    /// Takes from `defaults` what is not set here, in nested blocks too.
+    /// Copies from `defaults` every value that is not set here, in nested blocks too.
     pub fn inherit(&mut self, defaults: &Node) {
         for (key, default) in defaults.entries() {
             match self.get_mut(key) {
@@ -191,19 +191,19 @@ impl Node {
         self.inherit(&Self::from_json(defaults, &self.span));
     }
 
-    /// What a path calls this element of a list.
+    /// The name of this list element in a path.
     pub fn name(&self) -> Option<&str> {
         self.get("Name").or(self.get("Label"))?.as_text()
     }
 
-    /// Where this node's source spells out `text`, which may be in a local or another file.
+    /// Finds `text` in this node's source, which may be a local or another file.
     pub fn find(&self, text: &str) -> Option<Span> {
         let here = self.origin.find(text).or_else(|| self.span.find(text));
         here.or_else(|| self.children().find_map(|child| child.find(text)))
     }
 
-    /// The source of a line of this text, from 1, if a heredoc or a file has it line for line, or
-    /// else has it just once.
+    /// The source of a line of this text, counted from 1. The line is found if a heredoc or file
+    /// matches the text line for line, or contains the line exactly once.
     pub fn line(&self, number: usize) -> Option<Span> {
         let (text, source) = (self.as_text()?, self.origin.text());
         let (index, markers) = (number.checked_sub(1)?, usize::from(source.starts_with("<<")));
@@ -219,7 +219,8 @@ impl Node {
     /// The deepest node on a path such as `TaskGroups/app/Networks/0`. A step into a list is an
     /// element's name, or else its index.
     pub fn nearest(&self, path: &str) -> &Node {
-        // A name may itself hold a slash, so it is matched against the path, not the reverse.
+        // A name may contain a slash, so match each name against the path instead of splitting the
+        // path.
         let after = |name: &str| match path.strip_prefix(name)? {
             "" => Some(""),
             rest => rest.strip_prefix('/'),
@@ -239,7 +240,7 @@ pub fn whole(number: f64) -> Option<i64> {
     (number.fract() == 0.0 && number.abs() < i64::MAX as f64).then_some(number as i64)
 }
 
-/// Nomad computes with far more digits, so that `0.1 + 0.2` has no tail.
+/// Rounds away floating-point error. Nomad computes with more digits, so `0.1 + 0.2` is `0.3`.
 pub fn rounded(number: f64) -> f64 {
     format!("{number:.14e}").parse().unwrap_or(number)
 }
@@ -254,4 +255,6 @@ macro_rules! values_from {
     )*};
 }
 
-values_from!(bool => Bool, f64 => Number, &str => Text, String => Text, Vec<Node> => List, Entries => Map);
+values_from! {
+    bool => Bool, f64 => Number, &str => Text, String => Text, Vec<Node> => List, Entries => Map
+}

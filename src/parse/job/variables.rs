@@ -37,7 +37,7 @@ pub fn define(body: &Body, inputs: &Inputs, evaluator: &mut Evaluator) {
         match read_file(file, text, evaluator) {
             Ok(values) => given.extend(values),
             Err(problem) => {
-                // The file may have been meant to set any of them.
+                // The invalid file may have been meant to set any variable.
                 let unknown = Node::new(Value::Unknown, &problem.span);
                 variables.values_mut().for_each(|variable| variable.value = Some(unknown.clone()));
                 evaluator.report(problem);
@@ -68,7 +68,8 @@ pub fn define(body: &Body, inputs: &Inputs, evaluator: &mut Evaluator) {
         let value = variable.value.clone().ok_or_else(|| {
             let message = format!("variable \"{name}\" has no value");
             let help = format!(
-                "pass --var {name}=… or --var-file, set NOMAD_VAR_{name}, or give it a default"
+                "pass --var {name}=… or --var-file, set NOMAD_VAR_{name}, or give the variable a \
+                    default"
             );
             Problem::new(ProblemKind::UnsetVariable, &variable.declaration, message).help(help)
         });
@@ -89,10 +90,9 @@ fn declarations<'a>(body: &'a Body, evaluator: &mut Evaluator) -> Variables<'a> 
     let mut variables = Variables::new();
     for (name, declaration, default, body) in short.chain(long) {
         if variables.contains_key(name) {
-            evaluator.report(Problem::invalid(
-                &declaration,
-                format!("variable \"{name}\" is declared twice"),
-            ));
+            let message = format!("variable \"{name}\" is declared twice");
+            let help = "remove one of the two declarations";
+            evaluator.report(Problem::invalid(&declaration, message).help(help));
         }
         let validations = body.iter().flat_map(|body| body.get_blocks("validation")).collect();
         let kind = body.and_then(|body| declared_type(body, evaluator));
@@ -111,7 +111,8 @@ fn declared_type(body: &Body, evaluator: &mut Evaluator) -> Option<Type> {
     const KEYS: [&str; 3] = ["type", "default", "description"];
     for key in body.attributes().map(|item| &item.key).filter(|key| !KEYS.contains(&key.as_str())) {
         let message = format!("a variable has no \"{}\"", key.as_str());
-        let problem = Problem::invalid(&evaluator.file.of(key), message).help("remove it");
+        let help = format!("remove {} from the variable block", key.as_str());
+        let problem = Problem::invalid(&evaluator.file.of(key), message).help(help);
         evaluator.report(problem.meant(nearest(key.as_str(), KEYS)));
     }
     let written = &body.get_attribute("type")?.value;
@@ -145,7 +146,7 @@ fn read_file(name: &str, text: &str, evaluator: &mut Evaluator) -> Outcome<Vec<(
 }
 
 impl Variable<'_> {
-    /// A value from a flag or the environment is plain text, unless the type calls for more.
+    /// A value from a flag or the environment is plain text, unless the variable's type needs HCL.
     fn read(&self, name: &str, text: &str) -> Outcome<Node> {
         if matches!(self.kind, None | Some(Type::Text | Type::Number)) {
             return Ok(Node::new(text, &self.declaration));
@@ -158,7 +159,10 @@ impl Variable<'_> {
                 &self.declaration,
                 format!("the value given for \"{name}\" is not valid HCL"),
             )
-            .help("write a list as [\"a\", \"b\"] and a map as {a = \"b\"}, quoted for the shell")
+            .help(
+                "write a list as [\"a\", \"b\"] and a map as {a = \"b\"}. Quote the value for the \
+                    shell",
+            )
         })
     }
 

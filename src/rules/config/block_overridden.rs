@@ -6,19 +6,21 @@ use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "config-block-overridden",
-    title: "One file undoes what another sets",
-    fault: "Most of Nomad's blocks merge key by key, but a later `host_network`, `host_volume`, \
-        `default_scheduler_config` or plugin `config` replaces the earlier one whole, so that the keys it leaves \
-        out are lost. A later `false` cannot undo `true` for most switches, and a `ui` block that omits `enabled` \
-        turns the UI off. In Consul, a later service replaces an earlier one with the same ID.",
-    not_a_fault: "A later block that repeats every key of the earlier one, and a value that is overridden on \
-        purpose. A host network that a later file points elsewhere is a note unless a job waits for it.",
-    fix: "Keep each such block or switch in one file, and restart the agent.",
+    title: "One configuration file undoes a setting of another file",
+    fault: "Nomad merges most blocks key by key. But a later `host_network`, `host_volume`, \
+        `default_scheduler_config` or plugin `config` replaces the whole earlier block, so the \
+        keys that the later block omits are lost. For most boolean settings, a later `false` \
+        cannot override `true`. A `ui` block that omits `enabled` turns the UI off. In Consul, a \
+        later service replaces an earlier service with the same ID.",
+    not_a_fault: "A later block that repeats every key of the earlier block. A value that is \
+        overridden on purpose. A host network that a later file redefines is only a note, unless \
+        a job is waiting for that network.",
+    fix: "Keep each of these blocks and boolean settings in one file, and restart the agent.",
     check: |cluster| super::each_agent(cluster, |local| Ok(check(local))),
 };
 
 fn check(local: &Local) -> Vec<Fault> {
-    // A file that could not be read may set these again.
+    // An unreadable file may set the lost keys again.
     if !local.is_complete() {
         return Vec::new();
     }
@@ -30,15 +32,9 @@ fn check(local: &Local) -> Vec<Fault> {
         }
         Lost::LeftOut => losses.map(|(path, loss)| left_out(local, path, loss)).collect(),
     });
-    faults
-        .chain(
-            local
-                .config
-                .settings
-                .iter()
-                .filter_map(|(path, setting)| redirected(local, path, setting)),
-        )
-        .collect()
+    let settings = local.config.settings.iter();
+    let redefined = settings.filter_map(|(path, setting)| redefined_network(local, path, setting));
+    faults.chain(redefined).collect()
 }
 
 fn replaced(local: &Local, block: &KeyPath, losses: &[(&KeyPath, &Loss)]) -> Fault {
@@ -55,9 +51,9 @@ fn replaced(local: &Local, block: &KeyPath, losses: &[(&KeyPath, &Loss)]) -> Fau
             block,
             format!("{} replaces {name}, and {keys} is lost", by.file),
         )
-        .at(by, "replaces the earlier block whole")
+        .at(by, "replaces the whole earlier block")
         .cause(format!(
-            "{} does not merge this block key by key: the one that it reads last wins",
+            "{} does not merge this block key by key. The block that is read last wins",
             local.agent.product
         ))
         .explains(local.lost(losses.iter().map(|(path, _)| *path)));
@@ -67,12 +63,12 @@ fn replaced(local: &Local, block: &KeyPath, losses: &[(&KeyPath, &Loss)]) -> Fau
     let reloads = local.config.under(block).any(|(_, setting)| setting.key.reloads);
     local.then_apply(
         fault,
-        &format!("keep one block that holds all the keys, or repeat {keys} in {by}"),
+        &format!("keep one block with all the keys, or repeat {keys} in {by}"),
         reloads,
     )
 }
 
-/// A flag is there to override the files.
+/// Reports nothing if a flag is involved, because flags are meant to override the files.
 fn cannot_undo(local: &Local, path: &KeyPath, loss: &Loss) -> Option<Fault> {
     let at = loss.written.as_ref().filter(|at| at.line > 0 && loss.by.line > 0)?;
     let fault = local
@@ -80,14 +76,15 @@ fn cannot_undo(local: &Local, path: &KeyPath, loss: &Loss) -> Option<Fault> {
             Severity::Warning,
             &at.file,
             path,
-            format!("{path} stays true, though {} sets it to false", at.file),
+            format!("{path} stays true, although {} sets it to false", at.file),
         )
         .at(at, "has no effect")
         .at(&loss.by, "wins")
         .cause(
-            "for this switch Nomad takes false for \"not set\", so a later file cannot turn it off",
+            "Nomad treats false as \"not set\" for this setting, so a later file cannot turn the \
+                setting off",
         );
-    Some(local.then_apply(fault, &format!("remove it from {}", loss.by), false))
+    Some(local.then_apply(fault, &format!("remove {path} from {}", loss.by), false))
 }
 
 fn left_out(local: &Local, path: &KeyPath, loss: &Loss) -> Fault {
@@ -97,16 +94,19 @@ fn left_out(local: &Local, path: &KeyPath, loss: &Loss) -> Fault {
             severity,
             &loss.by.file,
             path,
-            format!("{} turns {path} off by leaving it out", loss.by.file),
+            format!("{} turns {path} off, because its block omits the setting", loss.by.file),
         )
-        .at(&loss.by, "does not repeat it")
+        .at(&loss.by, format!("does not set {path}"))
         .with(loss.written.as_ref(), |fault, at| fault.at(at, "lost"))
-        .cause("Nomad takes this switch from the last such block, even if that does not mention it")
+        .cause(
+            "Nomad takes this setting from the last block of this type, even if that block omits \
+                the setting",
+        )
         .likely();
-    local.then_apply(fault, &format!("set {path} in that block"), false)
+    local.then_apply(fault, &format!("set {path} = true in the block at {}", loss.by), false)
 }
 
-fn redirected(local: &Local, path: &KeyPath, setting: &Setting) -> Option<Fault> {
+fn redefined_network(local: &Local, path: &KeyPath, setting: &Setting) -> Option<Fault> {
     let ["client", "host_network", name, key @ ("cidr" | "interface")] = path.parts()[..] else {
         return None;
     };
@@ -119,9 +119,15 @@ fn redirected(local: &Local, path: &KeyPath, setting: &Setting) -> Option<Fault>
         .fault(Severity::Note, &setting.at.file, path, summary)
         .at(&setting.at, "wins")
         .at(at, "replaced")
-        .cause("of two host networks with one name, Nomad uses the one that it reads last")
+        .cause(
+            "if two host networks have the same name, Nomad uses the definition that it reads last",
+        )
         .explains(local.lost([path]));
-    Some(local.then_apply(fault, "remove the definition that is wrong", false))
+    Some(local.then_apply(
+        fault,
+        &format!("remove the wrong definition, at {at} or at {}", setting.at),
+        false,
+    ))
 }
 
 #[cfg(test)]
@@ -137,16 +143,15 @@ mod tests {
             healthy().with_file(FILE, &format!("plugin \"raw_exec\" {{ config {{ {keys} }} }}"))
         };
         let fault = later("no_cgroups = true").fires(&RULE, &[FILE, "raw_exec", "enabled = true"]);
-        assert!(
-            matches!(&fault.explains[..], [State::SettingMissing { key, .. }] if key == "plugin.raw_exec")
-        );
+        let [State::SettingMissing { key, .. }] = &fault.explains[..] else { panic!("{fault:?}") };
+        assert_eq!(key, "plugin.raw_exec");
         for keeps_it in ["no_cgroups = true, enabled = true", "enabled = false", ""] {
             later(keeps_it).silent(&RULE);
         }
     }
 
     #[test]
-    fn false_undoes_true_only_for_some_switches() {
+    fn false_overrides_true_only_for_some_settings() {
         healthy()
             .with_file(FILE, "server { enabled = false }")
             .fires(&RULE, &["server.enabled stays true"]);

@@ -8,35 +8,43 @@ use crate::text::location::Location;
 
 pub const RULE: Rule = Rule {
     id: "config-file-not-loaded",
-    title: "An agent never reads a file that is meant for it",
-    fault: "A file holds settings for the agent that none of its loaded files has, and the agent passes it \
-        over in silence: it is in a subfolder, its name does not end in `.hcl` or `.json`, or no flag names it.",
-    not_a_fault: "Certificates, job files, policies and files that another agent on the host loads. A backup, \
-        or a file that contradicts the loaded ones and so is probably an alternative to them, is a note \
-        unless a job waits for what it holds.",
-    fix: "Move or rename the file, or name it with one more flag. Then restart the agent.",
+    title: "An agent does not load one of its configuration files",
+    fault: "A file has settings for the agent that are in none of the loaded files, and the agent \
+        skips the file without a warning. The file is in a subdirectory, or its name does not end \
+        in `.hcl` or `.json`, or no flag names the file.",
+    not_a_fault: "Certificates, job files, policies and files that another agent on the host \
+        loads. A backup is only a note, unless a job is waiting for one of its settings. The same \
+        applies to a file that contradicts the loaded files, because that file is probably an \
+        alternative to them.",
+    fix: "Move or rename the file, or add a flag that names the file. Then restart the agent.",
     check: |cluster| super::each_agent(cluster, |local| Ok(check(cluster, local))),
 };
 
-/// Words in a file's or folder's name by which people put it aside.
-const ASIDE: &str = "archive archived back backup backups bak copy default defaults disable disabled dist dpkg erb \
-    example examples inactive j2 new off old orig original prev previous rej rpmnew rpmsave sample samples save \
-    saved swp template templates tmp tmpl tpl ucf unused available";
+/// Words in the name of a file or directory that mark it as a backup or as disabled.
+const INACTIVE_WORDS: &str = "archive archived back backup backups bak copy default defaults \
+    disable disabled dist dpkg erb example examples inactive j2 new off old orig original prev \
+    previous rej rpmnew rpmsave sample samples save saved swp template templates tmp tmpl tpl ucf \
+    unused available";
 
 fn check(cluster: &Cluster, local: &Local) -> Vec<Fault> {
-    // Without a process, its flags are unknown.
+    // If no process was found, the agent's flags are unknown.
     if local.agent.paths_from == PathsFrom::Convention {
         return Vec::new();
     }
-    local.agent.files.iter().filter_map(|file| judge(cluster, local, file, file.skipped?)).collect()
+    local
+        .agent
+        .files
+        .iter()
+        .filter_map(|file| check_file(cluster, local, file, file.skipped?))
+        .collect()
 }
 
-fn judge(cluster: &Cluster, local: &Local, file: &ConfigFile, why: Skip) -> Option<Fault> {
+fn check_file(cluster: &Cluster, local: &Local, file: &ConfigFile, why: Skip) -> Option<Fault> {
     let Content::Parsed(document) = &file.content else { return None };
     let (product, loaded) = (local.agent.product, &local.config);
     let own = config::read_alone(product, document);
     let mut new = additions(&own, loaded);
-    // A file that could not be read may hold the same, and then only the running agent can tell.
+    // An unreadable file may have the same settings. In that case only the running agent can tell.
     new.retain(|(path, _)| {
         local.runs_with(cluster, &own, path).map_or(local.is_complete(), |has| !has)
     });
@@ -46,18 +54,18 @@ fn judge(cluster: &Cluster, local: &Local, file: &ConfigFile, why: Skip) -> Opti
     };
     let changed: Vec<_> =
         own.settings.iter().filter(differs).map(|(path, setting)| (path, &setting.at)).collect();
-    let is_aside = why == Skip::EditorFile || is_put_aside(local, &file.path);
+    let is_inactive = why == Skip::EditorFile || looks_inactive(local, &file.path);
     let missed: Vec<_> = new
         .iter()
-        .chain(changed.iter().filter(|_| !is_aside && local.is_complete()))
+        .chain(changed.iter().filter(|_| !is_inactive && local.is_complete()))
         .copied()
         .collect();
-    let (first, at) = missed.first().filter(|_| !is_aside || local.is_complete())?;
+    let (first, at) = missed.first().filter(|_| !is_inactive || local.is_complete())?;
 
     let other_role = ["server", "server.enabled", "client.enabled"]
         .iter()
         .any(|key| own.is_on(key) && !loaded.is_on(key));
-    let severity = if is_aside || other_role || !changed.is_empty() {
+    let severity = if is_inactive || other_role || !changed.is_empty() {
         Severity::Note
     } else {
         Severity::Warning
@@ -72,32 +80,28 @@ fn judge(cluster: &Cluster, local: &Local, file: &ConfigFile, why: Skip) -> Opti
         .at(
             at,
             if new.is_empty() {
-                "the loaded files say otherwise"
+                "the loaded files set a different value"
             } else {
                 "in none of the loaded files"
             },
         )
         .cause(cause(local, &file.path, why))
-        .explains(local.lost(missed.iter().map(|(path, _)| *path).chain(new_leaves(&own, loaded))));
+        .explains(
+            local.lost(missed.iter().map(|(path, _)| *path).chain(new_settings(&own, loaded))),
+        );
     let fault = match local.identity {
-        Identity::NomadAtHand(agent) => {
-            fault.seen(nomad::agent(), format!("it loaded only {}", list(&agent.config.files)))
-        }
+        Identity::ConnectedNomad(agent) => fault
+            .seen(nomad::agent(), format!("the agent loaded only {}", list(&agent.config.files))),
         _ => fault.seen(
             "this host",
-            format!("it loads only {}", list(local.agent.loaded().map(|file| &file.path))),
+            format!("the agent loads only {}", list(local.agent.loaded().map(|file| &file.path))),
         ),
     };
-    Some(mend(
-        local,
-        fault,
-        &file.path,
-        why,
-        own.settings.values().all(|setting| setting.key.reloads),
-    ))
+    let reloads = own.settings.values().all(|setting| setting.key.reloads);
+    Some(with_fix(local, fault, &file.path, why, reloads))
 }
 
-/// Whole blocks first, then the keys outside them.
+/// What `own` adds to `loaded`: whole blocks first, then the keys outside those blocks.
 fn additions<'a>(own: &'a Config, loaded: &Config) -> Vec<(&'a KeyPath, &'a Location)> {
     let blocks = own.blocks.iter().filter(|(path, _)| !loaded.blocks.contains_key(path));
     let keys = own.settings.iter().filter(|(path, _)| !loaded.settings.contains_key(path));
@@ -110,11 +114,11 @@ fn additions<'a>(own: &'a Config, loaded: &Config) -> Vec<(&'a KeyPath, &'a Loca
     found
 }
 
-fn new_leaves<'a>(own: &'a Config, loaded: &Config) -> impl Iterator<Item = &'a KeyPath> {
+fn new_settings<'a>(own: &'a Config, loaded: &Config) -> impl Iterator<Item = &'a KeyPath> {
     own.settings.keys().filter(|path| !loaded.settings.contains_key(path))
 }
 
-fn is_put_aside(local: &Local, path: &str) -> bool {
+fn looks_inactive(local: &Local, path: &str) -> bool {
     let below = local
         .agent
         .paths
@@ -128,7 +132,7 @@ fn is_put_aside(local: &Local, path: &str) -> bool {
         || below
             .to_lowercase()
             .split(|c: char| !c.is_alphanumeric())
-            .any(|word| ASIDE.split(' ').any(|aside| aside == word))
+            .any(|word| INACTIVE_WORDS.split(' ').any(|inactive| inactive == word))
 }
 
 fn cause(local: &Local, path: &str, why: Skip) -> String {
@@ -136,16 +140,16 @@ fn cause(local: &Local, path: &str, why: Skip) -> String {
     let flags =
         local.agent.flags().iter().filter(|flag| choice::names_a_path(local.agent.product, flag));
     let flags: Vec<_> = flags.filter_map(|flag| Some((&flag.name, flag.value.as_ref()?))).collect();
-    let near = flags
+    let relevant = flags
         .iter()
         .filter(|(_, value)| why == Skip::Outside || Path::new(path).starts_with(value));
-    match near.map(|(name, value)| format!("-{name}={value}")).collect::<Vec<_>>() {
-        none if none.is_empty() => reason,
+    match relevant.map(|(name, value)| format!("-{name}={value}")).collect::<Vec<_>>() {
+        flags if flags.is_empty() => reason,
         flags => format!("the agent runs with {}, and {reason}", flags.join(" ")),
     }
 }
 
-fn mend(local: &Local, fault: Fault, path: &str, why: Skip, reloads: bool) -> Fault {
+fn with_fix(local: &Local, fault: Fault, path: &str, why: Skip, reloads: bool) -> Fault {
     let (file, name) = (Path::new(path), choice::name(path));
     let folder = local
         .agent
@@ -157,15 +161,26 @@ fn mend(local: &Local, fault: Fault, path: &str, why: Skip, reloads: bool) -> Fa
         name.trim_start_matches(".#").split('.').find(|part| !part.is_empty()).unwrap_or(name);
     let extension = if name.to_lowercase().contains(".json") { "json" } else { "hcl" };
     let (edit, target) = match (why, folder) {
-        (Skip::Subfolder, Some(folder)) => ("move the file up", folder.join(name)),
+        (Skip::Subfolder, Some(folder)) => {
+            ("move the file out of the subdirectory", folder.join(name))
+        }
         (Skip::Extension | Skip::EditorFile, Some(folder)) => {
             ("rename the file", folder.join(format!("{stem}.{extension}")))
         }
         (Skip::TargetExtension, _) => {
-            return local.then_apply(fault, "rename the file that this link leads to", reloads);
+            return local.then_apply(
+                fault,
+                "rename the link's target so that its name ends in .hcl or .json",
+                reloads,
+            );
         }
         (Skip::Extension, None) => {
-            return local.then_apply(fault, "rename the file, in the agent's flags too", false);
+            return local.then_apply(
+                fault,
+                "rename the file so that its name ends in .hcl or .json, and update the agent's \
+                    flags",
+                false,
+            );
         }
         _ => {
             let flag = Dialect::of(local.agent.product).file_flag;
@@ -199,8 +214,10 @@ mod tests {
         let fixture =
             healthy().with_skipped_file("/etc/nomad.d/more/net.hcl", Skip::Subfolder, NETWORK);
         let mv = "mv /etc/nomad.d/more/net.hcl /etc/nomad.d/net.hcl";
-        let fault = fixture
-            .fires(&RULE, &["host network \"backup\"", "-config=/etc/nomad.d", "subfolders", mv]);
+        let fault = fixture.fires(
+            &RULE,
+            &["host network \"backup\"", "-config=/etc/nomad.d", "subdirectories", mv],
+        );
         let lost = fixture.ask(|cluster| {
             State::setting_missing(
                 cluster.agent().unwrap().node_id().unwrap(),
@@ -228,7 +245,7 @@ mod tests {
     }
 
     #[test]
-    fn the_running_agent_settles_what_the_files_cannot() {
+    fn the_running_agent_decides_when_a_file_is_unreadable() {
         let skipped =
             |text| healthy().with_skipped_file("/etc/nomad.d/more/a.hcl", Skip::Subfolder, text);
         skipped(NETWORK).with_unreadable_file("/etc/nomad.d/site.hcl").fires(&RULE, &["backup"]);
@@ -256,7 +273,7 @@ mod tests {
     }
 
     #[test]
-    fn what_is_put_aside_or_an_alternative_is_a_note() {
+    fn a_disabled_or_alternative_file_is_a_note() {
         for (path, why, text) in [
             ("/etc/nomad.d/net.hcl.disabled", Skip::Extension, NETWORK),
             ("/etc/nomad.d/net.hcl.4711.2026-01-02@10:00:00~", Skip::Extension, NETWORK),
@@ -279,6 +296,6 @@ mod tests {
     #[test]
     fn a_container_has_its_own_files() {
         Fixture::recorded("config-elsewhere-6")
-            .fires(&RULE, &["\"inner\"", "inside its container"]);
+            .fires(&RULE, &["\"inner\"", "inside the agent's container"]);
     }
 }

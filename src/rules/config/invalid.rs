@@ -1,3 +1,4 @@
+use super::wording::edit_for;
 use crate::model::config::{Local, Refusal, UnknownKey};
 use crate::parse::agent::keys::Guess;
 use crate::rules::prelude::*;
@@ -5,53 +6,51 @@ use crate::snapshot::host::PathsFrom;
 
 pub const RULE: Rule = Rule {
     id: "config-invalid",
-    title: "An agent would refuse its files at the next start",
-    fault: "A file that the agent loads has a syntax error, a misspelt or misplaced key, a value of the \
-        wrong type or a block that may not be repeated, or it names a host volume or certificate that does \
-        not exist. A running agent carries on with what it read before, so nothing shows until it restarts.",
-    not_a_fault: "A file that the agent does not load, or that it started with as it is now. A key that \
-        nclu does not know, and that is no slip for one that it does, may belong to a newer version.",
-    fix: "Correct the file before the agent next starts. `nomad config validate` and `consul validate` \
-        give the agent's own verdict.",
+    title: "An agent would reject its configuration files at the next start",
+    fault: "A file that the agent loads has a syntax error, a misspelled or misplaced key, a \
+        value of the wrong type or a repeated block that is allowed only once. Or the file names \
+        a host volume or certificate that does not exist. A running agent keeps the settings that \
+        it read earlier, so the error shows only when the agent restarts.",
+    not_a_fault: "A file that the agent does not load. A file that has not changed since the \
+        agent started. A key that nclu does not know may belong to a newer version, unless it \
+        looks like a misspelling of a known key.",
+    fix: "Fix the line that the finding shows before the agent starts again. To check the files \
+        with the agent's own parser, run `nomad config validate` or `consul validate`.",
     check: |cluster| super::each_agent(cluster, |local| Ok(check(local))),
 };
 
 fn check(local: &Local) -> Vec<Fault> {
-    // An unknown key is worth a note only where a running agent has yet to meet it.
+    // A key that nclu does not know gets a note only if the agent is running and has not read the
+    // key yet.
     let unknown_keys = local
         .fatal_unknown_keys()
         .filter(|unknown| unknown.guess != Guess::Unknown || local.agent.process.is_some());
     local
         .refusals()
         .iter()
-        .map(|refusal| refused(local, refusal))
+        .map(|refusal| refusal_fault(local, refusal))
         .chain(unknown_keys.map(|unknown| unknown_key(local, unknown)))
         .collect()
 }
 
-fn refused(local: &Local, Refusal { message, at }: &Refusal) -> Fault {
+fn refusal_fault(local: &Local, Refusal { message, at }: &Refusal) -> Fault {
     let fault = would_not_start(local, &at.file, message).cause(message);
     let fault = if at.line == 0 { fault.seen(&at.file, message) } else { fault.at(at, "") };
-    mend(local, fault, "correct the file")
+    with_fix(local, fault, &edit_for(message, at))
 }
 
 fn unknown_key(local: &Local, unknown: &UnknownKey) -> Fault {
     let (product, place) = (local.agent.product, unknown.place());
-    let mut fault =
-        would_not_start(local, &unknown.at.file, &unknown.block.join(&unknown.name).to_string())
-            .cause(format!(
-                "{product} refuses an unknown key {place}, and has no {} there",
-                unknown.name
-            ));
+    let (file, name) = (&unknown.at.file, &unknown.name);
+    let key = unknown.block.join(name).to_string();
+    let cause = format!("{product} has no key {name} {place}, and rejects unknown keys");
+    let mut fault = would_not_start(local, file, &key).cause(&cause);
     if unknown.guess == Guess::Unknown {
-        let summary = format!("{} may not start again with {}", local.who(), unknown.at.file);
-        fault = local
-            .fault(Severity::Note, &unknown.at.file, unknown.block.join(&unknown.name), summary)
-            .cause(fault.cause)
-            .likely();
+        let summary = format!("{} may not start again with {file}", local.who());
+        fault = local.fault(Severity::Note, file, key, summary).cause(cause).likely();
     }
-    let (fault, edit) = unknown.point_out(fault);
-    mend(local, fault, &edit)
+    let (fault, edit) = unknown.add_evidence(fault);
+    with_fix(local, fault, &edit)
 }
 
 fn would_not_start(local: &Local, file: &str, part: &str) -> Fault {
@@ -59,18 +58,18 @@ fn would_not_start(local: &Local, file: &str, part: &str) -> Fault {
         Some(_) => (Severity::Warning, "would not start again"),
         None => (Severity::Error, "cannot start"),
     };
-    let dead = local.node_id().filter(|_| local.agent.process.is_none());
+    let stopped_node = local.node_id().filter(|_| local.agent.process.is_none());
     let fault = local
         .fault(severity, file, part, format!("{} {verb} with {file}", local.who()))
-        .explains(dead.map(|node| State::AgentCannotStart(node.to_owned())));
+        .explains(stopped_node.map(|node| State::AgentCannotStart(node.to_owned())));
     if local.agent.paths_from == PathsFrom::Convention { fault.likely() } else { fault }
 }
 
-fn mend(local: &Local, fault: Fault, edit: &str) -> Fault {
+fn with_fix(local: &Local, fault: Fault, edit: &str) -> Fault {
     match local.agent.process {
         Some(_) => fault.fix(
             Risk::Safe,
-            format!("{edit} before the next restart; the running agent keeps its old settings"),
+            format!("{edit} before the next restart. The running agent keeps its old settings"),
         ),
         None => fault.fix(Risk::Safe, edit),
     }
@@ -128,7 +127,7 @@ mod tests {
     }
 
     #[test]
-    fn it_is_the_cause_of_its_node_being_down() {
+    fn an_invalid_file_is_the_cause_of_a_down_node() {
         let nodes = Fixture::recorded("nodes-3");
         let down = nodes.ask(|cluster| {
             cluster.nodes().unwrap().iter().find(|node| node.is_down()).unwrap().id.clone()
@@ -144,7 +143,7 @@ mod tests {
     }
 
     #[test]
-    fn only_the_consul_and_vault_blocks_take_a_letter_for_a_switch() {
+    fn only_the_consul_and_vault_blocks_accept_a_letter_as_a_boolean() {
         healthy()
             .with_file(FILE, "consul { ssl = \"t\", verify_ssl = 2 }\nvault { enabled = \"F\" }")
             .silent(&RULE);
@@ -170,7 +169,7 @@ mod tests {
     }
 
     #[test]
-    fn what_the_agent_started_with_it_accepts() {
+    fn a_file_that_the_agent_started_with_is_valid() {
         let started_later = |agent: &mut serde_json::Value| {
             agent["process"]["started"] = "2999-01-01T00:00:00Z".into()
         };

@@ -1,4 +1,4 @@
-use super::wording::named;
+use super::wording::{edit_for, named};
 use crate::model::config::{KeyPath, Local, UnknownKey};
 use crate::parse::agent::SyntaxError;
 use crate::parse::agent::keys::Guess;
@@ -8,14 +8,17 @@ use crate::text::location::Location;
 
 pub const RULE: Rule = Rule {
     id: "config-key-ignored",
-    title: "An agent accepts a key and does nothing with it",
-    fault: "Nomad lets a misspelt or misplaced key pass in `host_network`, `host_volume`, `plugin`, `consul`, \
-        `vault` and a few other blocks, and lets `servers`, `meta`, `options` and `server_join` pass at the top \
-        level. It passes over a plugin whose name is misspelt, gives a block without a label the name of its first key, and stops reading a JSON file at \
-        a missing comma. A `host_network` whose only key is ignored matches every address.",
-    not_a_fault: "The keys of `meta`, `options` and a plugin's `config`, which are the operator's choice. A key \
-        that nclu does not know, and that is no slip for one that it does, may belong to a newer version.",
-    fix: "Correct or move the key, and restart the agent.",
+    title: "An agent ignores a key in its configuration",
+    fault: "Nomad ignores a misspelled or misplaced key in `host_network`, `host_volume`, \
+        `plugin`, `consul`, `vault` and a few other blocks. It ignores `servers`, `meta`, \
+        `options` and `server_join` at the top level. It ignores a plugin whose name is \
+        misspelled. It names a block without a label after the block's first key. It stops \
+        reading a JSON file at a missing comma. A `host_network` whose only key is ignored \
+        matches every address.",
+    not_a_fault: "The keys of `meta`, `options` and a plugin's `config`, which the operator \
+        chooses. A key that nclu does not know may belong to a newer version, unless it looks \
+        like a misspelling of a known key.",
+    fix: "Rename or move the key, and restart the agent.",
     check: |cluster| super::each_agent(cluster, |local| Ok(check(local))),
 };
 
@@ -35,7 +38,7 @@ fn check(local: &Local) -> Vec<Fault> {
     let faults = faults.chain(
         local.config.misnamed_plugins().map(|(label, meant, at)| misnamed(local, label, meant, at)),
     );
-    faults.chain(unread.map(|slip| cut_short(local, slip))).collect()
+    faults.chain(unread.map(|error| partly_read(local, error))).collect()
 }
 
 fn ignored(local: &Local, unknown: &UnknownKey) -> Fault {
@@ -46,13 +49,13 @@ fn ignored(local: &Local, unknown: &UnknownKey) -> Fault {
             .iter()
             .all(|key| !config.settings.contains_key(&unknown.block.join(key)));
     let result = if is_open_network {
-        "; with neither cidr nor interface, the network matches every address"
+        ". Without cidr or interface, the host network matches every address"
     } else {
         ""
     };
-    // Where the right key is set as well, this one is only litter.
-    let is_litter = meant.iter().all(|path| config.settings.contains_key(path));
-    let severity = if is_litter { Severity::Note } else { Severity::Warning };
+    // If the correct key is also set, the ignored key does no harm.
+    let is_redundant = meant.iter().all(|path| config.settings.contains_key(path));
+    let severity = if is_redundant { Severity::Note } else { Severity::Warning };
     let fault = local
         .fault(
             severity,
@@ -61,11 +64,11 @@ fn ignored(local: &Local, unknown: &UnknownKey) -> Fault {
             format!("{} ignores {} {place}", local.who(), unknown.name),
         )
         .cause(format!(
-            "{} has no such key {place}, and lets it pass without a word{result}",
-            config.product
+            "{} has no key {} {place}, and ignores the key without a warning{result}",
+            config.product, unknown.name
         ))
-        .explains(local.lost(meant.iter().filter(|_| !is_litter)));
-    let (fault, edit) = unknown.point_out(fault);
+        .explains(local.lost(meant.iter().filter(|_| !is_redundant)));
+    let (fault, edit) = unknown.add_evidence(fault);
     local.then_apply(fault, &edit, false)
 }
 
@@ -75,12 +78,15 @@ fn unlabelled(local: &Local, path: &KeyPath, at: &Location) -> Fault {
             Severity::Warning,
             &at.file,
             path,
-            format!("a block without a label has become {}", named(path)),
+            format!("a block has no label, so Nomad reads it as {}", named(path)),
         )
         .merge(&at.file, format!("blocks in {} have no label", at.file))
-        .at(at, "taken for the label")
-        .cause("Nomad makes a block of each key in it, under the name of that key");
-    local.then_apply(fault, "write the name in quotes before the block's {", false)
+        .at(at, "used as the label")
+        .cause(
+            "without a label, Nomad turns each key of the block into a separate block, named \
+                after the key",
+        );
+    local.then_apply(fault, "add the block's name, in double quotes, before its {", false)
 }
 
 fn misnamed(local: &Local, label: &str, meant: &str, at: &Location) -> Fault {
@@ -93,19 +99,19 @@ fn misnamed(local: &Local, label: &str, meant: &str, at: &Location) -> Fault {
             format!("{} has no plugin \"{label}\", and ignores its block", local.who()),
         )
         .at(at, format!("did you mean \"{meant}\"?"))
-        .cause("Nomad passes over the block of a plugin that it does not have")
+        .cause("Nomad ignores the plugin block of a plugin that it does not have")
         .explains(local.lost([&plugin.join(meant)]))
         .likely();
-    local.then_apply(fault, &format!("rename it to \"{meant}\""), false)
+    local.then_apply(fault, &format!("rename the plugin to \"{meant}\""), false)
 }
 
-fn cut_short(local: &Local, SyntaxError { message, at }: &SyntaxError) -> Fault {
+fn partly_read(local: &Local, SyntaxError { message, at }: &SyntaxError) -> Fault {
     let summary = format!("{} stops reading {} at line {}", local.who(), at.file, at.line);
     let fault = local
         .fault(Severity::Warning, &at.file, "rest", summary)
-        .at(at, "ignored from here on")
+        .at(at, "the rest of the file is ignored")
         .cause(message);
-    local.then_apply(fault, "correct the file", false)
+    local.then_apply(fault, &edit_for(message, at), false)
 }
 
 #[cfg(test)]
@@ -116,7 +122,7 @@ mod tests {
     const FILE: &str = "/etc/nomad.d/zone.hcl";
 
     #[test]
-    fn points_at_what_nomad_passes_over() {
+    fn points_at_what_nomad_ignores() {
         for (text, mention) in [
             (r#"client { host_network "a" { cdir = "10.0.0.0/8" } }"#, "matches every address"),
             (r#"client { host_network { cidr = "10.0.0.0/8" } }"#, "host network \"cidr\""),
@@ -132,9 +138,8 @@ mod tests {
     #[test]
     fn a_misplaced_key_explains_the_setting_that_it_was_meant_for() {
         let fault = healthy().with_file(FILE, "meta { zone = \"a\" }").fires(&RULE, &[]);
-        assert!(
-            matches!(&fault.explains[..], [State::SettingMissing { key, .. }] if key == "client.meta.zone")
-        );
+        let [State::SettingMissing { key, .. }] = &fault.explains[..] else { panic!("{fault:?}") };
+        assert_eq!(key, "client.meta.zone");
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The files of the agents on this host, against what those agents read, accept and run with.
+//! Compares the configuration files on this host with what the agents read, accept and run with.
 
 pub mod block_overridden;
 pub mod file_not_loaded;

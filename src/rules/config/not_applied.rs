@@ -7,19 +7,22 @@ use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "config-not-applied",
-    title: "An agent's files have changed since it read them",
-    fault: "A file was added, edited or removed, and the agent still runs with what it read before. A reload \
-        applies little: in Nomad the log level, TLS and some server tuning, in Consul services, checks and node \
-        metadata. It adds no host network, host volume or `meta`.",
-    not_a_fault: "A value that a flag overrides, a go-sockaddr template, a change of comments or layout, and \
-        metadata that was set through the API. nclu keeps no secrets, so it cannot see that one has changed.",
-    fix: "Restart the agent, or reload it where the finding says that this is enough. Tasks outlive a restart.",
+    title: "An agent's configuration files changed after the agent read them",
+    fault: "A file was added, edited or removed, and the agent still runs with its old settings. \
+        A reload applies only a few settings. Nomad reloads the log level, TLS and some server \
+        tuning. Consul reloads services, checks and node metadata. A reload does not add a host \
+        network, a host volume or `meta`.",
+    not_a_fault: "A value that a flag overrides, a go-sockaddr template, a change of comments or \
+        layout, and metadata that was set through the API. nclu does not store secrets, so it \
+        cannot see that a secret has changed.",
+    fix: "Restart the agent, or reload the agent if the finding says that a reload is enough. \
+        Tasks keep running during a restart.",
     check: |cluster| super::each_agent(cluster, |local| check(cluster, local)),
 };
 
-/// One fault for the agent, because one restart mends them all.
+/// Reports one fault for the agent, because one restart applies all the changes.
 fn check<'s>(cluster: &Cluster<'s>, local: &Local<'s>) -> Seen<Option<Fault>> {
-    // A restart is no advice while it would fail.
+    // Do not advise a restart that would fail.
     if !local.refusals().is_empty()
         || local.fatal_unknown_keys().any(|unknown| unknown.guess != Guess::Unknown)
     {
@@ -49,8 +52,8 @@ fn check<'s>(cluster: &Cluster<'s>, local: &Local<'s>) -> Seen<Option<Fault>> {
     let age = started.map(|time| local.host.age(time, cluster.snapshot));
     let ago = age.map(|age| format!(" {} ago", duration(age))).unwrap_or_default();
     let cause = match &changed[..] {
-        [file] if is_new(file) => format!("{file} was not there when the agent started{ago}"),
-        [] => format!("its files have changed since the agent started{ago}"),
+        [file] if is_new(file) => format!("{file} did not exist when the agent started{ago}"),
+        [] => format!("the configuration files changed after the agent started{ago}"),
         files => format!("{} changed after the agent started{ago}", list(files)),
     };
     let summary = format!("{} still runs {what}{more}", local.who());
@@ -62,19 +65,20 @@ fn check<'s>(cluster: &Cluster<'s>, local: &Local<'s>) -> Seen<Option<Fault>> {
             Change::Edited { at, running, .. } => {
                 fault.at(at, format!("the running agent has {running}"))
             }
-            Change::Removed => {
-                fault.seen(&source, format!("the agent has {}, and no file does", named(path)))
-            }
+            Change::Removed => fault.seen(
+                &source,
+                format!("the running agent has {}, but no file sets it", named(path)),
+            ),
         };
     }
     let fault = fault
         .with(files.filter(|_| changed.iter().any(|file| is_new(file))), |fault, files| {
-            fault.seen(&source, format!("it loaded only {}", list(files)))
+            fault.seen(&source, format!("the agent loaded only {}", list(files)))
         })
         .explains(local.lost(differences.iter().map(|difference| &difference.path)));
     let fault =
         local.then_apply(fault, "", differences.iter().all(|difference| difference.reloads));
-    // Without the process, a flag may be what overrides the file.
+    // If the process is not visible, its flags are unknown, and a flag may override the file.
     Ok(Some(if local.agent.process.is_some() { fault } else { fault.likely() }))
 }
 
@@ -87,7 +91,7 @@ mod tests {
     const FILE: &str = "/etc/nomad.d/zone.hcl";
 
     #[test]
-    fn files_that_were_rewritten_as_they_were_differ_in_nothing() {
+    fn files_rewritten_with_the_same_content_have_no_difference() {
         healthy().silent(&RULE);
     }
 
@@ -132,12 +136,12 @@ mod tests {
     }
 
     #[test]
-    fn the_client_here_is_compared_when_the_address_names_a_server() {
-        let as_nobody = Fixture::recorded("config-elsewhere-2");
-        as_nobody.fires(&RULE, &["worker-1 still runs without host network \"private\""]);
-        let client =
-            as_nobody.ask(|cluster| format!("http://{}:4646", cluster.nodes().unwrap()[0].address));
-        as_nobody
+    fn the_local_client_is_compared_when_the_address_names_a_server() {
+        let unprivileged = Fixture::recorded("config-elsewhere-2");
+        unprivileged.fires(&RULE, &["worker-1 still runs without host network \"private\""]);
+        let client = unprivileged
+            .ask(|cluster| format!("http://{}:4646", cluster.nodes().unwrap()[0].address));
+        unprivileged
             .deny(nomad::agent().at(Some(&client)))
             .fires(&RULE, &["host network \"private\""]);
     }

@@ -9,13 +9,14 @@ use crate::rules::testing::Fixture;
 use crate::snapshot::Product;
 use crate::snapshot::host::{ConfigFile, Content, Skip};
 
-/// Real Nomad and Consul agents with large configurations, all of which they run with.
+/// Real Nomad and Consul agents with large configurations that are fully applied.
 pub fn healthy() -> Fixture {
     Fixture::recorded("config-production-1")
 }
 
 impl Fixture {
-    /// Writes a file just now. A new one is read last. Its folder tells whose it is.
+    /// Writes a file with the current time. A new file is read last. The directory decides which
+    /// agent owns the file.
     pub(super) fn with_file(self, path: &str, text: &str) -> Self {
         self.with_content(path, None, parsed(path, text))
     }

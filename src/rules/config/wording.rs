@@ -1,4 +1,4 @@
-//! What the configuration rules say in the same way.
+//! Wording that the configuration rules share.
 
 use std::fmt::Display;
 
@@ -6,6 +6,7 @@ use crate::model::config::{Identity, KeyPath, Local, UnknownKey};
 use crate::parse::agent::keys::Guess;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
+use crate::text::location::Location;
 
 impl Local<'_> {
     /// A fault in one part of a file.
@@ -20,7 +21,7 @@ impl Local<'_> {
         Fault::new(severity, Subject::new(Kind::File, file).part(part), summary).also(node)
     }
 
-    /// `worker-1`, or `Consul on worker-1`.
+    /// The agent's name in a sentence: `worker-1`, or `Consul on worker-1`.
     pub(super) fn who(&self) -> String {
         match (self.agent.product, self.name()) {
             (Product::Nomad, Some(name)) => name.to_owned(),
@@ -32,11 +33,11 @@ impl Local<'_> {
     fn name(&self) -> Option<&str> {
         match self.identity {
             Identity::Node(node) => Some(&node.name),
-            Identity::ConsulAtHand(agent) => Some(&agent.config.node_name),
-            Identity::NomadAtHand(agent) if !agent.config.node_name.is_empty() => {
+            Identity::ConnectedConsul(agent) => Some(&agent.config.node_name),
+            Identity::ConnectedNomad(agent) if !agent.config.node_name.is_empty() => {
                 Some(&agent.config.node_name)
             }
-            Identity::NomadAtHand(_) | Identity::Member => Some(&self.host.name),
+            Identity::ConnectedNomad(_) | Identity::Member => Some(&self.host.name),
             Identity::Stranger | Identity::Unknown => None,
         }
     }
@@ -47,20 +48,17 @@ impl Local<'_> {
         if process.is_none() && !edit.is_empty() {
             return fault.fix(Risk::Safe, edit);
         }
-        let step = if reloads {
-            "reload the agent"
-        } else {
-            "restart the agent (a reload does not apply this)"
-        };
-        let place = if process.is_some_and(|process| process.in_container) {
-            "; these paths are inside its container"
+        let step =
+            if reloads { "reload the agent" } else { "restart the agent. A reload is not enough" };
+        let container_note = if process.is_some_and(|process| process.in_container) {
+            ". The paths are inside the agent's container"
         } else {
             ""
         };
         let text = if edit.is_empty() {
-            format!("{step}{place}")
+            format!("{step}{container_note}")
         } else {
-            format!("{edit}, then {step}{place}")
+            format!("{edit}, then {step}{container_note}")
         };
         let fault = fault.fix(if reloads { Risk::Safe } else { self.risk_of_restart() }, text);
         match process.map(|process| (process.pid, &process.unit)) {
@@ -70,10 +68,10 @@ impl Local<'_> {
         }
     }
 
-    /// Tasks outlive their client, unless it keeps no state.
+    /// Tasks keep running while their client restarts, unless the client keeps no state.
     fn risk_of_restart(&self) -> Risk {
         let is_only_client = match self.identity {
-            Identity::NomadAtHand(agent) => !agent.config.server.enabled,
+            Identity::ConnectedNomad(agent) => !agent.config.server.enabled,
             _ => self.agent.product == Product::Nomad && !self.config.is_on("server.enabled"),
         };
         match () {
@@ -83,13 +81,13 @@ impl Local<'_> {
         }
     }
 
-    /// The states that follow when the node goes without these settings.
+    /// The states that result when the node does not have these settings.
     pub(super) fn lost<'a>(&self, paths: impl IntoIterator<Item = &'a KeyPath>) -> Vec<State> {
         let key = |path: &KeyPath| match path.parts()[..] {
             ["client", set @ ("host_network" | "host_volume"), name, ..] => {
                 Some(format!("client.{set}.{name}"))
             }
-            // A driver's other settings do not turn it off.
+            // Losing any other setting of a driver does not disable the driver.
             ["plugin", name] | ["plugin", name, "config", "enabled"] => {
                 Some(format!("plugin.{name}"))
             }
@@ -101,7 +99,7 @@ impl Local<'_> {
     }
 }
 
-/// `host network "private"`, or else the dotted key.
+/// The name of a block, such as `host network "private"`, or else the dotted key.
 pub fn named(path: &KeyPath) -> String {
     match path.parts()[..] {
         ["client", "host_network", name] => format!("host network \"{name}\""),
@@ -118,11 +116,11 @@ impl UnknownKey {
         place(&named(&self.block))
     }
 
-    /// Points at the key and says what to do with it.
-    pub(super) fn point_out(&self, fault: Fault) -> (Fault, String) {
+    /// Adds the key's line as evidence, and returns the edit that fixes the key.
+    pub(super) fn add_evidence(&self, fault: Fault) -> (Fault, String) {
         let name = &self.name;
         match &self.guess {
-            Guess::Misspelt(meant) => {
+            Guess::Misspelled(meant) => {
                 let fault = fault.at(&self.at, format!("did you mean {meant}?"));
                 let start = self.at.column.saturating_sub(1);
                 let underlined: String =
@@ -134,14 +132,36 @@ impl UnknownKey {
                 let homes = homes.iter().map(|home| place(home)).collect::<Vec<_>>().join(" or ");
                 (
                     fault.at(&self.at, format!("belongs {homes}")),
-                    format!("move {name} to where it belongs, {homes}"),
+                    format!("move {name}: it belongs {homes}"),
                 )
             }
             Guess::Unknown => (
                 fault.at(&self.at, "unknown to nclu"),
-                format!("check {name} against the manual of your version"),
+                format!("look up {name} in the documentation for your version"),
             ),
         }
+    }
+}
+
+/// The edit that fixes a refusal or a syntax error.
+///
+/// Baselines store the messages, so their text cannot change. This explains the unclear ones.
+pub fn edit_for(message: &str, at: &Location) -> String {
+    let Location { file, line, column, .. } = at;
+    let place = format!("line {line} of {file}");
+    match line {
+        0 if file.starts_with('-') => format!("fix the value of the {file} flag"),
+        0 => format!("restore {file}, or remove the link or flag that names this file"),
+        _ if message.starts_with("a comma is missing") => format!(
+            "add the missing comma, or remove the extra }}, before column {column} on {place}"
+        ),
+        _ if message.starts_with("the lines end in a carriage return") => {
+            format!("save {file} with LF or CRLF line endings")
+        }
+        _ if message.starts_with("this is no plain space") => {
+            format!("replace the character in column {column} on {place} with a normal space")
+        }
+        _ => format!("fix {place}"),
     }
 }
 

@@ -6,23 +6,27 @@ use crate::snapshot::nomad::{Job, Task};
 
 pub const RULE: Rule = Rule {
     id: "job-invalid",
-    title: "Nomad would refuse a job file",
-    fault: "The file does not parse as HCL 2 or JSON, has a misspelt or misplaced key or a value of \
-        the wrong type, or describes a job that the servers reject, such as a check without an \
-        interval or a mount of a volume that the group lacks. Against a cluster, also a namespace that does not \
-        exist, a change of type, and Vault where the servers have none. Until a file parses, nothing else in \
-        it is judged.",
-    not_a_fault: "A key that resembles none that nclu knows, and a variable without a value: each \
-        has its own rule. Driver settings in `config` are judged only by the driver, on a node.",
-    fix: "Mend the line that is shown. `nomad job validate` gives Nomad's own words.",
+    title: "Nomad would reject a job file",
+    fault: "The file is not valid HCL 2 or JSON, or has a misspelled key, a misplaced key or a \
+        value of the wrong type. Or the servers would reject the job, for example for a check \
+        without an interval, or for a mount of a volume that the group does not have. With a \
+        cluster, nclu also finds a namespace that does not exist, a change of the job's type, and \
+        a `vault` block when Vault is not enabled on the servers. If a file does not parse, nclu \
+        checks nothing else in that file.",
+    not_a_fault: "A key that is not similar to any key that nclu knows, and a variable without a \
+        value. Other rules report these two cases. Only the task driver, on a node, checks the \
+        settings in `config`.",
+    fix: "Fix the line that the finding shows. To see Nomad's own error message, run `nomad job \
+        validate`.",
     check,
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     cluster.proposed_files().iter().for_each(|file| list_unknown_values(cluster, file));
-    let cause = "`nomad job run` stops at this, and submits nothing";
-    let mut faults =
-        super::faults(cluster, ProblemKind::Invalid, Severity::Error, cause, "mend this line");
+    let cause = "`nomad job run` fails with this error, and submits nothing";
+    let mut faults = super::faults(cluster, ProblemKind::Invalid, Severity::Error, cause, |at| {
+        format!("fix line {} of {}", at.line, at.file)
+    });
     let jobs = || cluster.proposed_files().iter().map(|file| &file.job);
     faults.extend(for_each::of(jobs(), |job| namespace_missing(cluster, job))?);
     faults.extend(for_each::of(jobs(), |job| vault_disabled(cluster, job))?);
@@ -41,11 +45,11 @@ fn namespace_missing(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
         Subject::from(job).part("namespace"),
         format!("job \"{}\" is for namespace \"{wanted}\", which does not exist", job.id),
     )
-    .cause("the servers refuse a job in a namespace that has not been created")
+    .cause("the servers reject a job whose namespace does not exist")
     .seen(nomad::namespaces(), list(&names))
     .in_job_file(job, "Namespace")
     .underlining(&wanted, nearest(&wanted, names.iter().copied()))
-    .fix(Risk::Safe, "name a namespace that exists, or create this one")
+    .fix(Risk::Safe, format!("use an existing namespace, or create namespace \"{wanted}\""))
     .command(["nomad", "namespace", "apply", &wanted]);
     Ok((!names.contains(&wanted.as_str())).then_some(fault))
 }
@@ -58,15 +62,19 @@ fn type_changed(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
             Subject::from(job).part("type"),
             format!("{key} cannot change from {} to {}", stored.r#type, job.r#type),
         )
-        .cause("the servers refuse to change the type of a job that they know, even a stopped one")
+        .cause(
+            "the servers do not allow a registered job to change its type, even if the job is \
+                stopped",
+        )
         .seen(nomad::jobs(), format!("{} has Type \"{}\"", stored.id, stored.r#type))
         .in_job_file(job, "Type")
-        .fix(Risk::RestartsTasks, "give the job another name, or purge the old one first")
+        .fix(Risk::RestartsTasks, "give the job another name, or purge the old job first")
         .command(key.command(&["job", "stop"], &["-purge", &job.id]))
     }))
 }
 
-/// Only a server's own settings tell, so this is not known through a client agent.
+/// Only a server's own settings show whether Vault is enabled, so this check finds nothing when
+/// nclu talks to a client.
 fn vault_disabled(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
     let mut tasks =
         Group::all_of(job).flat_map(|group| group.spec.tasks.iter().map(move |task| (group, task)));
@@ -76,12 +84,15 @@ fn vault_disabled(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
     let config = &cluster.agent()?.config;
     let fault = Fault::error(
         Subject::from(job).part("vault"),
-        format!("{group} uses Vault, which the servers have not enabled"),
+        format!("{group} uses Vault, but Vault is not enabled on the servers"),
     )
-    .cause("the servers refuse a job with a vault block unless their own vault block is enabled")
+    .cause(
+        "the servers reject a job with a vault block unless Vault is enabled in their \
+            configuration",
+    )
     .seen(nomad::agent(), "vault is not enabled")
     .in_job_file(job, format!("{}/Tasks/{}/Vault", group.path(), task.name))
-    .fix(Risk::Safe, "remove the block, or enable Vault on the servers and clients");
+    .fix(Risk::Safe, "remove the job's vault block, or enable Vault on the servers and clients");
     Ok((config.server.enabled && config.vault().is_none_or(|vault| !vault.enabled))
         .then_some(fault))
 }
@@ -97,7 +108,7 @@ mod tests {
 
     const CHECK: &str = "type = \"tcp\"\ninterval = \"5s\"\ntimeout = \"1s\"";
 
-    /// Each is refused by a 1.11.3 server as it stands, and accepted with the replacement.
+    /// A 1.11.3 server rejects each case as it is written, and accepts it with the replacement.
     #[test]
     fn what_a_server_refuses_is_named_on_its_line() {
         let task = |body: &str| format!("task \"u\" {{\ndriver = \"exec\"\n{body}\n}}");
@@ -155,7 +166,7 @@ mod tests {
     }
 
     #[test]
-    fn what_only_these_servers_refuse_is_found_against_them() {
+    fn errors_that_depend_on_the_cluster_are_found() {
         let namespace = on_a_cluster("new", "namespace = \"defualt\"");
         let fault = namespace
             .answer(nomad::namespaces(), json!([{"Name": "default"}]))
@@ -167,7 +178,7 @@ mod tests {
     }
 
     #[test]
-    fn a_misspelt_key_is_one_fault_with_its_correction() {
+    fn a_misspelled_key_is_one_fault_with_its_correction() {
         let faults = lint([&RULE], &in_group("task \"u\" { drivr = \"exec\" }"));
         let [fault] = &faults[..] else { panic!("{faults:#?}") };
         assert_eq!(

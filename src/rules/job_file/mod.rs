@@ -1,4 +1,4 @@
-//! Job files.
+//! Rules about errors in job files.
 
 pub mod invalid;
 pub mod key_unknown;
@@ -13,6 +13,7 @@ pub mod variable_unset;
 use super::Family;
 use super::prelude::*;
 use crate::parse::job::{Node, Problem, ProblemKind};
+use crate::text::location::Location;
 
 pub const FAMILY: Family = Family {
     name: "job-file",
@@ -30,27 +31,30 @@ pub const FAMILY: Family = Family {
     },
 };
 
-/// A fault for each problem of this kind in the files.
+/// A fault for each problem of this kind in the files. `default_fix` words the fix for a problem
+/// that has no `help`.
 fn faults(
     cluster: &Cluster,
     kind: ProblemKind,
     severity: Severity,
     cause: &str,
-    fix: &str,
+    default_fix: fn(&Location) -> String,
 ) -> Vec<Fault> {
     let fault = |file: &str, problem: &Problem| {
         let subject = Subject::new(Kind::File, file).part(&problem.message);
+        let at = problem.span.locate();
         Fault::new(severity, subject, &problem.message)
             .cause(cause)
-            .at(&problem.span.locate(), "")
+            .at(&at, "")
             .with(problem.replacement.as_ref(), Fault::corrected)
-            .fix(Risk::Safe, problem.help.as_deref().unwrap_or(fix))
+            .fix(Risk::Safe, problem.help.clone().unwrap_or_else(|| default_fix(&at)))
     };
     let files = cluster.proposed_files().iter();
     files.flat_map(|file| file.problems(kind).map(|problem| fault(&file.file, problem))).collect()
 }
 
-/// Runs a check on each group of the files, with the values that a stored job does not keep.
+/// Runs a check on each group in the files. The check also gets the group as it is written, which
+/// has the values that a stored job does not keep.
 fn each_group(cluster: &Cluster, check: fn(Group, &Node) -> Vec<Fault>) -> Seen<Vec<Fault>> {
     let groups = cluster.proposed_files().iter().flat_map(|file| {
         let written = file.tree.iter().flat_map(|tree| tree.blocks("TaskGroups"));

@@ -3,17 +3,21 @@ use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "job-path-relative",
-    title: "A job reads a file that Nomad finds only from the job's folder",
-    fault: "`file()` takes a path from the working directory, not from the job file. This file is \
-        only beside the job, so nclu read it there, and `nomad job run` fails from here.",
-    not_a_fault: "A job that is always submitted from its own folder.",
-    fix: "Run Nomad from the job's folder, or write the path from where Nomad is run.",
+    title: "A job reads a file that Nomad finds only from the job file's directory",
+    fault: "`file()` resolves a path from the working directory, not from the job file. The file \
+        exists only next to the job file, so nclu read that copy. `nomad job run` fails in the \
+        current directory.",
+    not_a_fault: "A job that is always submitted from its own directory.",
+    fix: "Run `nomad job run` in the job file's directory, or make the path relative to the \
+        directory where you run the command.",
     check,
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let cause = "Nomad resolves the path of file() from the directory in which it is run";
-    Ok(super::faults(cluster, ProblemKind::RelativePath, Severity::Note, cause, RULE.fix))
+    let cause = "Nomad resolves the path of file() from the working directory";
+    Ok(super::faults(cluster, ProblemKind::RelativePath, Severity::Note, cause, |at| {
+        format!("make the path at {at} relative to the working directory")
+    }))
 }
 
 #[cfg(test)]
@@ -22,7 +26,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_path_from_the_job_is_a_note_and_one_from_here_is_not() {
+    fn only_a_path_relative_to_the_job_file_is_a_note() {
         assert_eq!(only(&RULE, &in_group("meta { a = file(\"beside\") }")).0, 3);
         assert!(lint([&RULE], &in_group("meta { a = file(\"jobs/beside\") }")).is_empty());
     }

@@ -1,4 +1,4 @@
-//! Turns the place that a fault names in a job into a line of that job's file.
+//! Finds the line of a job file that a fault is about, from the fault's path in the job.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -13,8 +13,9 @@ use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::Job;
 use crate::text::secret::mask_urls;
 
-/// The families that could mistake a missing part of a group for a fault, by its innermost key.
-const READERS: [(&str, &[Family]); 8] = [
+/// For each key of a group, the rule families that could report a false fault if the value under
+/// that key is unknown. The innermost key of a path decides.
+const FAMILIES_BY_KEY: [(&str, &[Family]); 8] = [
     ("Value", &[connect::FAMILY]),
     ("To", &[connect::FAMILY]),
     ("Templates", &[]),
@@ -25,7 +26,7 @@ const READERS: [(&str, &[Family]); 8] = [
     ("Tasks", &[address::FAMILY, connect::FAMILY]),
 ];
 
-/// Gives each fault the line that it is about, where its job's file is at hand.
+/// Adds to each fault the line that it is about, if nclu has the job's file.
 pub fn at_job_files(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
     match scope.overlay.job_files.is_empty() {
         true => for_running(faults, scope),
@@ -33,9 +34,10 @@ pub fn at_job_files(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
     }
 }
 
-/// For the files' own jobs. What may be a fault only because of a gap in a file is withheld.
+/// For jobs that are proposed in files. Drops each fault that may exist only because a part of the
+/// file is unknown.
 fn for_proposal(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
-    let faults = citing_the_files(faults, scope);
+    let faults = cite_files(faults, scope);
     let by_job: HashMap<_, _> =
         scope.overlay.job_files.iter().map(|f| (JobKey::from(&f.job), f)).collect();
     let proposed: HashSet<_> = scope.overlay.jobs.iter().map(JobKey::from).collect();
@@ -44,16 +46,16 @@ fn for_proposal(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
         Some(file) => {
             !file.is_whole
                 || quotes_unknown(fault)
-                || file.unknown_values.iter().any(|unknown| bears_on(unknown, fault))
+                || file.unknown_values.iter().any(|unknown| may_cause(unknown, fault))
         }
-        // A proposed job without a file is there only to be seen by the others.
+        // A proposed job without a file is only context for the other jobs.
         None => job_of(fault).is_some_and(|job| proposed.contains(&job)),
     };
     let unsure = Graph::new(&faults).with_effects(faults.iter().positions(is_unsure));
     let unsure: HashSet<_> = unsure.into_iter().collect();
     let sure = faults.into_iter().enumerate().filter(|(index, _)| !unsure.contains(index));
     let sure = sure.map(|(_, fault)| fault).collect();
-    let mut faults = point_all(sure, |fault| Vec::from_iter(file_of(fault)));
+    let mut faults = add_lines(sure, |fault| Vec::from_iter(file_of(fault)));
     for fault in &mut faults {
         let is_subject = |file: &&Arc<Submission>| file.file == fault.subjects[0].name;
         let file = file_of(fault).or_else(|| scope.overlay.job_files.iter().find(is_subject));
@@ -62,7 +64,7 @@ fn for_proposal(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
     faults
 }
 
-/// A rule quotes the value that is wrong, and that may be a secret in the wrong place.
+/// Masks secrets in a fault. A rule quotes the wrong value, which may be a misplaced secret.
 fn mask_quotations(fault: &mut Fault, secrets: &Secrets) {
     let Fault { summary, cause, evidence, fix, subjects, merge, .. } = fault;
     let texts = ([summary, cause, &mut fix.text]
@@ -83,34 +85,34 @@ fn mask_lines(fault: &mut Fault, secrets: &Secrets) {
     }
 }
 
-/// For jobs that run, whose files may have changed since they were submitted.
+/// For running jobs, whose files may have changed since the jobs were submitted.
 fn for_running(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
     if scope.job_files.is_empty() {
         return faults;
     }
     let by_job = scope.job_files.iter().into_group_map_by(|file| JobKey::from(&file.job));
-    point_all(faults, |fault| {
+    add_lines(faults, |fault| {
         let of_job = job_of(fault).and_then(|job| by_job.get(&job)).into_iter().flatten();
-        let job_location = fault.job_location.as_ref();
+        let location = fault.job_location.as_ref();
         of_job
             .copied()
-            .filter(|file| job_location.is_some_and(|job_location| agrees(job_location, file)))
+            .filter(|file| location.is_some_and(|location| still_matches(location, file)))
             .collect()
     })
 }
 
-/// An effect gets a line only if it has something of its own to underline.
-fn point_all<'f>(
+/// Adds a line to each root cause. An effect gets a line only if it has its own text to underline.
+fn add_lines<'f>(
     faults: Vec<Fault>,
     files_of: impl Fn(&Fault) -> Vec<&'f Arc<Submission>>,
 ) -> Vec<Fault> {
     let causes: HashSet<_> = Graph::new(&faults).roots().into_iter().collect();
     let pointed = faults.into_iter().enumerate().map(|(index, fault)| {
         let underlines =
-            fault.job_location.as_ref().is_some_and(|job_location| job_location.text.is_some());
+            fault.job_location.as_ref().is_some_and(|location| location.text.is_some());
         let files =
             if underlines || causes.contains(&index) { files_of(&fault) } else { Vec::new() };
-        files.into_iter().fold(fault, |fault, file| point(fault, file))
+        files.into_iter().fold(fault, |fault, file| add_line(fault, file))
     });
     pointed.collect()
 }
@@ -121,32 +123,35 @@ fn job_of(fault: &Fault) -> Option<JobKey> {
     let of_subject =
         subject.map(|job| JobKey::new(job.namespace.as_deref().unwrap_or(""), &job.name));
     match (&fault.job_location, of_subject) {
-        (Some(job_location), Some(parent))
-            if job_location.job.id.starts_with(&format!("{}/", parent.id)) =>
+        (Some(location), Some(parent))
+            if location.job.id.starts_with(&format!("{}/", parent.id)) =>
         {
             Some(parent)
         }
-        (job_location, of_subject) => {
-            job_location.as_ref().map(|job_location| job_location.job.clone()).or(of_subject)
+        (location, of_subject) => {
+            location.as_ref().map(|location| location.job.clone()).or(of_subject)
         }
     }
 }
 
-fn bears_on(unknown: &UnknownValue, fault: &Fault) -> bool {
+fn may_cause(unknown: &UnknownValue, fault: &Fault) -> bool {
     let steps: Vec<_> = unknown.path.split('/').collect();
     match steps[..] {
-        // These decide which running job is replaced, and what the job may look up.
+        // These fields decide which running job is replaced, and what the job may look up.
         ["Namespace" | "Region" | "ID" | "Type"] => {
             fault.evidence.iter().any(|seen| seen.source.contains("/v1/"))
                 && !address::FAMILY.has(fault.rule)
         }
         ["TaskGroups", group, ..] if unknown.is_left_out => {
-            let elsewhere = |job_location: &JobLocation| {
-                job_location.path.split('/').nth(1).is_some_and(|other| other != group)
+            let elsewhere = |location: &JobLocation| {
+                location.path.split('/').nth(1).is_some_and(|other| other != group)
             };
-            let innermost =
-                steps.iter().rev().find_map(|step| READERS.iter().find(|(key, _)| key == step));
-            innermost.is_some_and(|(_, families)| families.iter().any(|it| it.has(fault.rule)))
+            let innermost = steps
+                .iter()
+                .rev()
+                .find_map(|step| FAMILIES_BY_KEY.iter().find(|(key, _)| key == step));
+            innermost
+                .is_some_and(|(_, families)| families.iter().any(|family| family.has(fault.rule)))
                 && !fault.job_location.as_ref().is_some_and(elsewhere)
         }
         _ => false,
@@ -158,33 +163,33 @@ fn quotes_unknown(fault: &Fault) -> bool {
     [&fault.summary, &fault.cause].into_iter().chain(evidence).any(|text| text.contains(UNKNOWN))
 }
 
-/// False if the file no longer holds what the fault is about.
-fn agrees(job_location: &JobLocation, file: &Submission) -> bool {
+/// Whether the file still has the text that the fault is about.
+fn still_matches(location: &JobLocation, file: &Submission) -> bool {
     let holds = |tree: &Node, text: &str| {
-        let node = tree.nearest(&job_location.path);
-        let spelt = serde_json::Value::from(text).to_string();
+        let node = tree.nearest(&location.path);
+        let quoted = serde_json::Value::from(text).to_string();
         node.find(text).is_some()
             || !node.is_known()
-            || node.to_json().to_string().contains(&spelt[1..spelt.len() - 1])
+            || node.to_json().to_string().contains(&quoted[1..quoted.len() - 1])
     };
     file.tree
         .as_ref()
-        .is_some_and(|tree| job_location.text.as_ref().is_none_or(|text| holds(tree, text)))
+        .is_some_and(|tree| location.text.as_ref().is_none_or(|text| holds(tree, text)))
 }
 
-fn point(fault: Fault, file: &Submission) -> Fault {
+fn add_line(fault: Fault, file: &Submission) -> Fault {
     let Some(tree) = &file.tree else { return fault };
     let of_group = || Some(format!("TaskGroups/{}", fault.subjects[0].part.as_ref()?));
     let path = fault
         .job_location
         .as_ref()
-        .map(|job_location| job_location.path.clone())
+        .map(|location| location.path.clone())
         .or_else(of_group)
         .unwrap_or_default();
     let (text, replacement) =
         fault.job_location.clone().map(|s| (s.text, s.replacement)).unwrap_or_default();
     let node = tree.nearest(&path);
-    // A last step into a text, such as a template, is one of its lines.
+    // If the path ends inside a text, such as a template, its last step is a line number.
     let line = path.rsplit('/').next().and_then(|step| node.line(step.parse().ok()?));
     let in_line = |text: &str| line.as_ref()?.find(text);
     let found = match &text {
@@ -204,8 +209,9 @@ fn point(fault: Fault, file: &Submission) -> Fault {
     fault
 }
 
-/// A rule cites the API for what it read in a job, also when that came from a file.
-fn citing_the_files(mut faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
+/// Corrects the source of evidence. A rule cites the API for what it read in a job, even if the job
+/// came from a file.
+fn cite_files(mut faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
     let endpoint = |job: &Job| nomad::job(&job.id, &job.namespace).to_string();
     let endpoints: HashSet<_> = scope.overlay.jobs.iter().map(endpoint).collect();
     let evidence = faults.iter_mut().flat_map(|fault| &mut fault.evidence);
@@ -250,8 +256,8 @@ mod tests {
         for key in ["port", "provider", "name"] {
             let url = "https://u:hunter2@h.test/?a=b&token=hunter2";
             let faults = lint(all(), &in_group(&format!("service {{ {key} = \"{url}\" }}")));
-            let said = serde_json::to_string(&crate::finding::fold(&faults)).unwrap();
-            assert!(said.contains("h.test") && !said.contains("hunter2"), "{said}");
+            let output = serde_json::to_string(&crate::finding::fold(&faults)).unwrap();
+            assert!(output.contains("h.test") && !output.contains("hunter2"), "{output}");
         }
     }
 
@@ -267,8 +273,8 @@ mod tests {
             let above = "variable \"db_password\" { default = \"Hunter2\" }\n\
                 locals { db = { password = \"Hunter2\" } }\n";
             let faults = lint(all(), &(above.to_owned() + &in_group(lines)));
-            let said = serde_json::to_string(&crate::finding::fold(&faults)).unwrap();
-            assert!(!faults.is_empty() && !said.contains("Hunter2"), "{said}");
+            let output = serde_json::to_string(&crate::finding::fold(&faults)).unwrap();
+            assert!(!faults.is_empty() && !output.contains("Hunter2"), "{output}");
         }
     }
 

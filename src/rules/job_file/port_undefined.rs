@@ -9,12 +9,14 @@ use crate::text::secret::pattern;
 
 pub const RULE: Rule = Rule {
     id: "job-port-undefined",
-    title: "A job uses the variable of a port that its group lacks",
-    fault: "Nomad sets `NOMAD_PORT_<label>`, `NOMAD_ADDR_<label>` and their like only for the ports of \
-        the task's own group, in the label's letter case. The servers accept any other name. In `env` it \
-        then stays as it is written, in a template it is empty, and in `config` it fails the task.",
-    not_a_fault: "A variable that the job sets itself, and one that a template tests before it uses it.",
-    fix: "Correct the label, or add the port to the group's `network` block.",
+    title: "A job uses the variable of a port that its group does not have",
+    fault: "Nomad sets `NOMAD_PORT_<label>`, `NOMAD_ADDR_<label>` and similar variables only for \
+        the ports of the task's own group. The label is case-sensitive. The servers accept a job \
+        that uses any other label. In `env`, the variable then stays as literal text. In a \
+        template, the variable is empty. In `config`, the variable makes the task fail.",
+    not_a_fault: "A variable that the job sets itself. A variable that a template tests before \
+        using it.",
+    fix: "Fix the label, or add the port to the group's `network` block.",
     check: |cluster| super::each_group(cluster, check),
 };
 
@@ -25,12 +27,12 @@ fn check(group: Group, written: &Node) -> Vec<Fault> {
     static IN_TEMPLATE: LazyLock<Regex> =
         LazyLock::new(|| pattern(&format!(r#"\{{\{{-?\s*env\s+"{VARIABLE}"\s*-?\}}\}}"#)));
     let all = leaves(written, &group.path());
-    // A `dynamic` block that could not be expanded may hold the port.
-    let is_open = |(path, node): &(String, &Node)| {
+    // A `dynamic` block that could not be expanded may define the port.
+    let is_unexpanded = |(path, node): &(String, &Node)| {
         let is_block = path.rsplit('/').next().is_some_and(|step| step.parse::<usize>().is_ok());
         node.value == Value::Unknown && path.contains("/Networks/") && is_block
     };
-    if all.iter().any(is_open) || group.ports().any(|port| port.label.contains("${")) {
+    if all.iter().any(is_unexpanded) || group.ports().any(|port| port.label.contains("${")) {
         return Vec::new();
     }
     let texts = all.iter().filter_map(|(path, node)| Some((path, node.as_text()?)));
@@ -53,16 +55,17 @@ fn fault(group: Group, path: &str, prefix: &str, label: &str) -> Fault {
     let (name, ports) =
         (format!("{prefix}{label}"), || group.ports().map(|port| port.label.as_str()));
     let meant = nearest(label, ports()).map(|meant| format!("{prefix}{}", as_variable(meant)));
-    let fix =
-        meant.as_ref().map_or(format!("add port \"{label}\" to the group's network"), |meant| {
-            format!("write {meant}")
+    let fix = meant
+        .as_ref()
+        .map_or(format!("add port \"{label}\" to the group's network block"), |meant| {
+            format!("change {name} to {meant}")
         });
     Fault::warning(
         Subject::from(group).part(&name),
         format!("{group} uses {name}, but has no port \"{label}\""),
     )
     .cause(format!(
-        "Nomad sets such variables only for the group's ports, which are: {}",
+        "Nomad sets port variables only for the group's ports. The group's ports are: {}",
         list(ports())
     ))
     .in_job_file(group.job, path)
@@ -70,7 +73,8 @@ fn fault(group: Group, path: &str, prefix: &str, label: &str) -> Fault {
     .fix(Risk::Safe, fix)
 }
 
-/// A task's own ports also go by `TASK_LABEL`, and Docker sets a variable for each key of `port_map`.
+/// The labels that have port variables. A task's own ports are also named `TASK_LABEL`, and Docker
+/// sets a variable for each key of `port_map`.
 fn labels(group: Group, leaves: &[(String, &Node)]) -> Vec<String> {
     let of_tasks = group.tasks.iter().cartesian_product(group.ports().collect_vec());
     let mapped = leaves.iter().filter(|(path, _)| path.contains("/Config/port_map/"));
@@ -106,10 +110,13 @@ mod tests {
     }
 
     #[test]
-    fn a_label_that_the_group_lacks_is_named_on_its_line() {
+    fn an_undefined_label_is_named_on_its_line() {
         for (body, fix) in [
-            (r#"env { A = "hunter2:${NOMAD_PORT_htp}" }"#, "write NOMAD_PORT_http"),
-            (r#"config { args = [NOMAD_ADDR_HTTP] }"#, "write NOMAD_ADDR_http"),
+            (
+                r#"env { A = "hunter2:${NOMAD_PORT_htp}" }"#,
+                "change NOMAD_PORT_htp to NOMAD_PORT_http",
+            ),
+            (r#"config { args = [NOMAD_ADDR_HTTP] }"#, "change NOMAD_ADDR_HTTP to NOMAD_ADDR_http"),
             (r#"template { data = "{{ env \"NOMAD_HOST_PORT_admin\" }}" }"#, "add port \"admin\""),
         ] {
             let (line, words) = only(&RULE, &job(body));
@@ -120,7 +127,8 @@ mod tests {
     #[test]
     fn a_variable_that_is_set_or_may_be_is_no_fault() {
         for body in [
-            r#"env { A = "${NOMAD_PORT_http} ${NOMAD_IP_my_db} ${NOMAD_ADDR_my-db} ${NOMAD_ADDR}" }"#,
+            "env { A = \"${NOMAD_PORT_http} ${NOMAD_IP_my_db} ${NOMAD_ADDR_my-db} ${NOMAD_ADDR}\" \
+                }",
             "env {\nNOMAD_PORT_own = 1\nA = NOMAD_PORT_own\n}",
             "config {\nport_map { web = 80 }\nargs = [NOMAD_PORT_web, \"$${NOMAD_PORT_a:-1}\"]\n}",
             "resources {\nnetwork {\nport \"old\" {}\n}\n}\nenv { A = NOMAD_PORT_u_old }",

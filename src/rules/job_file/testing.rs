@@ -1,4 +1,4 @@
-//! Job files for tests, judged without a cluster.
+//! Job files for tests, checked without a cluster.
 
 use std::sync::Arc;
 
@@ -38,7 +38,7 @@ pub fn lint<'r>(rules: impl IntoIterator<Item = &'r Rule>, text: &str) -> Vec<Fa
     faults
 }
 
-/// The one fault's line, summary and fix.
+/// The line, summary and fix of the only fault. Panics unless there is exactly one fault.
 #[track_caller]
 pub fn only(rule: &Rule, text: &str) -> (usize, String) {
     let [fault] = &lint([rule], text)[..] else { panic!("{text}\n{:#?}", lint([rule], text)) };

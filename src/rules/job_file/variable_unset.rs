@@ -4,17 +4,21 @@ use crate::rules::prelude::*;
 pub const RULE: Rule = Rule {
     id: "job-variable-unset",
     title: "A job's variable has no value",
-    fault: "A variable has no default, and no `--var`, `--var-file` or `NOMAD_VAR_` gives it a value. \
-        Nomad refuses such a job even if the variable is unused. nclu checks the rest of the file, \
-        and lists what depends on the variable as not checked.",
+    fault: "A variable has no default, and no `--var`, `--var-file` or `NOMAD_VAR_` sets it. \
+        Nomad rejects the job even if the variable is unused. nclu checks the rest of the file, \
+        and lists the values that depend on the variable as not checked.",
     not_a_fault: "A variable whose default is empty or null.",
-    fix: "Give nclu the same variables as `nomad job run` gets, or give the variable a default.",
+    fix: "Pass nclu the same variables that you pass to `nomad job run`, or give the variable a \
+        default.",
     check,
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let cause = "Nomad refuses the job without it; what depends on it is not checked";
-    Ok(super::faults(cluster, ProblemKind::UnsetVariable, Severity::Warning, cause, RULE.fix))
+    let cause = "Nomad rejects a job with an unset variable. nclu did not check the values that \
+        depend on this variable";
+    Ok(super::faults(cluster, ProblemKind::UnsetVariable, Severity::Warning, cause, |at| {
+        format!("set the variable that is declared at {at}")
+    }))
 }
 
 #[cfg(test)]
@@ -24,7 +28,7 @@ mod tests {
     use crate::rules::all;
 
     #[test]
-    fn it_is_one_warning_however_often_it_is_used_and_the_rest_is_checked() {
+    fn an_unset_variable_is_one_warning_and_the_rest_is_checked() {
         let lines = "count = var.n\nephemeral_disk { size = var.n }\nrestart { mode = \"no\" }";
         let text = format!("variable \"n\" {{}}\n{}", in_group(lines));
         assert_eq!(only(&RULE, &text).0, 1);

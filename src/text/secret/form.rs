@@ -1,4 +1,4 @@
-//! Secrets that show by their form, whatever their key is called.
+//! Secrets that are recognized by their format, whatever the name of their key.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -8,7 +8,7 @@ use regex::Regex;
 
 use super::pattern;
 
-/// Keys and hashes that announce themselves. Most would pass as random too, but not all.
+/// Keys and hashes with a well-known prefix. Most of them also look random, but not all.
 const MARKED: &[&str] = &[
     r"(?s)PRIVATE KEY(?: BLOCK)?-----(.+)",
     r"(?-u:\b)((?:gh[opsur]_|github_pat_|glpat-|xox[a-z]-|[rs]k_(?:live|test)_)[[:word:]-]{10,})",
@@ -17,16 +17,16 @@ const MARKED: &[&str] = &[
     r"(\$(?:apr1|2[aby]|[156]|argon2id?)\$[[:word:]$./+=,]{8,})",
 ];
 
-/// The keys and hashes in a text that have a well-known start.
+/// The keys and hashes in a text that have a well-known prefix.
 pub(super) fn marked(text: &str) -> impl Iterator<Item = Range<usize>> {
     static MARK: LazyLock<Regex> = LazyLock::new(|| pattern(&MARKED.join("|")));
     MARK.captures_iter(text).filter_map(|all| Some(all.iter().skip(1).flatten().next()?.range()))
 }
 
-/// The words that a machine made up. `key` is the name under which the whole text stands.
+/// The words that look randomly generated. `key` is the key of the whole text.
 ///
-/// In lower case alone, such a word may as well be an ID, a commit or a part of a host's name. It
-/// is kept where its key or its neighbours say so.
+/// A random word in lower case may also be an ID, a commit or part of a hostname. The word is kept
+/// if its key or the text around it suggests that.
 pub(super) fn random_words(key: &str, text: &str) -> Vec<Range<usize>> {
     static WORD: LazyLock<Regex> = LazyLock::new(|| pattern("[A-Za-z0-9+/_-]{16,}={0,2}"));
     let is_secret = |word: &regex::Match| {
@@ -38,7 +38,7 @@ pub(super) fn random_words(key: &str, text: &str) -> Vec<Range<usize>> {
             return runs().any(|run| run.len() >= 20 && is_mixed_random(run));
         }
         let is_in_host =
-            after.strip_prefix('.').is_some_and(|it| it.starts_with(char::is_alphanumeric));
+            after.strip_prefix('.').is_some_and(|rest| rest.starts_with(char::is_alphanumeric));
         is_base64(word, after)
             || is_mixed_random(word)
             || runs().any(is_mixed_random)
@@ -48,7 +48,7 @@ pub(super) fn random_words(key: &str, text: &str) -> Vec<Range<usize>> {
     WORD.find_iter(text).filter(is_secret).map(|word| word.range()).collect()
 }
 
-/// Of each URL, the rest of its path from the first step that may be a token.
+/// For each URL, the rest of its path from the first segment that may be a token.
 pub(super) fn url_paths(text: &str) -> impl Iterator<Item = Range<usize>> {
     static URL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"://[^\s/"'`]+/([^\s"'`\\?]+)"#));
     let is_token = |run: &str| {
@@ -99,7 +99,7 @@ fn has_uuid(word: &str) -> bool {
     UUID.is_match(word)
 }
 
-/// An `=` that a value follows is no padding.
+/// An `=` that is followed by a value is not base64 padding.
 fn is_base64(word: &str, after: &str) -> bool {
     word.ends_with('=')
         && word.len().is_multiple_of(4)
@@ -108,7 +108,7 @@ fn is_base64(word: &str, after: &str) -> bool {
         && after.chars().next().is_none_or(|next| " \t\r\n\",;\\".contains(next))
 }
 
-/// How often a digit, a small letter or a capital follows one of the other two. A capital that
+/// How often the word switches between digits, lowercase letters and capitals. A capital that
 /// starts a word does not count.
 fn changes(word: &str) -> usize {
     let differ = |(a, b): &(u8, u8)| {
@@ -128,8 +128,8 @@ fn is_mixed_random(word: &str) -> bool {
         return false;
     }
     let syllables = SYLLABLES.find_iter(word).map(|found| found.as_str());
-    let readable =
-        syllables.filter(|it| it.to_lowercase().contains(['a', 'e', 'i', 'o', 'u', 'y']));
+    let readable = syllables
+        .filter(|syllable| syllable.to_lowercase().contains(['a', 'e', 'i', 'o', 'u', 'y']));
     let is_long_run = length == word.len() && length >= 32 && count(u8::is_ascii_digit) > 2;
     // A name has a separator after each of its words.
     let is_name = (word.len() - length) * 6 > length;

@@ -1,4 +1,4 @@
-//! Recognising secrets in keys, lines and messages, so that they are dropped on the way in.
+//! Recognizes secrets in keys, lines and messages, so that they are dropped when they are read.
 
 mod form;
 mod value;
@@ -13,10 +13,10 @@ pub use value::{
     names_secret_meta, same, tokens_in,
 };
 
-/// What stands in for a value that is set and not shown.
+/// The placeholder for a value that is set but not shown.
 pub const MASK: &str = "********";
 
-/// Text that is a secret by its form alone. The group that matches is the secret.
+/// Patterns that identify a secret by its format alone. The group that matches is the secret.
 const SHAPES: &[&str] = &[
     // After a colon, digits and a slash are a port and a path.
     r#"://[^/ :@"]*:([^ /"]+|[^ "0-9/][^ "]*)@"#,
@@ -24,7 +24,7 @@ const SHAPES: &[&str] = &[
     r"^[^ :/]+:([^ /]+)@[^ ]+:[0-9]+$",
     r#":([^ :"]+)@(?:tcp|unix)\("#,
     r#"/[^ ?"]*\?([[:word:].%-]+=[^ "]*)"#,
-    // A query that a job joins to an address from elsewhere.
+    // A query string that a job appends to an interpolated address.
     r#"[}"][?&]([[:word:].%-]+=[^ "]*)"#,
     r"(?:[Bb]earer|[:=] ?Basic) ([[:word:].~+/=-]{8,})",
     r#"(?:[Tt]oken|Secret ?ID) "?([[:xdigit:]]{8}-[[:xdigit:]-]{27})"#,
@@ -41,15 +41,16 @@ pub fn pattern(source: &str) -> Regex {
 
 /// Whether a key's name suggests that its value is a secret.
 pub fn looks_secret(key: &str) -> bool {
-    const ANYWHERE: &str = "token|secret|passw|passphrase|pwd|credential|encrypt|licen[sc]e|auth|webhook|(private|api|access)[_-]?key";
+    const ANYWHERE: &str = "token|secret|passw|passphrase|pwd|credential|encrypt|licen[sc]e|\
+        auth|webhook|(private|api|access)[_-]?key";
     const LAST_WORD: &str = "key|pass|pw|psk|jwt|dsn|signature";
     static SECRET: LazyLock<Regex> = LazyLock::new(|| {
         pattern(&format!("(?-u)[a-z]Key$|(?i){ANYWHERE}|(^|[._-])({LAST_WORD})$"))
     });
-    static NAMES_ONE: LazyLock<Regex> = LazyLock::new(|| {
+    static ONLY_REFERS_TO_SECRET: LazyLock<Regex> = LazyLock::new(|| {
         pattern("(?i-u)[._-](file|path|dir|method|ttl|policy|enabled|version)$|author$")
     });
-    SECRET.is_match(key) && !NAMES_ONE.is_match(key)
+    SECRET.is_match(key) && !ONLY_REFERS_TO_SECRET.is_match(key)
 }
 
 /// Masks the passwords and secret parameters of the URLs that a sentence quotes.
@@ -64,23 +65,25 @@ pub fn mask_urls(text: &str) -> String {
     SECRET.replace_all(text, mask).into_owned()
 }
 
-/// Where the secret values are. `is_secret` gets a key's name, the key with its separator, and the value.
+/// The ranges of the secret values. `is_secret` gets a key's name, the key with its separator, and
+/// the value.
 fn values(
     text: &str,
     key: &Regex,
     value: &Regex,
     is_secret: impl Fn(&str, &str, &str) -> bool,
 ) -> Vec<Range<usize>> {
-    /// Enough to judge a value by, so that a long line is not read once for each of its keys.
-    const GLANCE: usize = 64;
+    /// Enough bytes to classify a value, so that a long line is not read again for each of its
+    /// keys.
+    const PREFIX_LENGTH: usize = 64;
     let mut found: Vec<Range<usize>> = Vec::new();
     for captures in key.captures_iter(text) {
         let start = captures.get_match().end();
         let rest = &text[start..];
         let is_new = found.last().is_none_or(|last| last.end <= start);
-        let glance = value.find(&rest[..rest.floor_char_boundary(GLANCE)]);
+        let prefix = value.find(&rest[..rest.floor_char_boundary(PREFIX_LENGTH)]);
         if is_new
-            && glance.is_some_and(|glance| is_secret(&captures[1], &captures[0], glance.as_str()))
+            && prefix.is_some_and(|prefix| is_secret(&captures[1], &captures[0], prefix.as_str()))
         {
             found.extend(value.find(rest).map(|value| start..start + value.end()));
         }
@@ -88,7 +91,7 @@ fn values(
     found
 }
 
-/// Replaces these secrets, and those that show by their form.
+/// Replaces these secrets, and the secrets that are recognized by their format.
 fn replace(text: &str, mut secrets: Vec<Range<usize>>, mask: impl Fn(&str) -> String) -> String {
     static SHAPE: LazyLock<Regex> = LazyLock::new(|| pattern(&SHAPES.join("|")));
     let shaped =

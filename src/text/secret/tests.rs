@@ -11,7 +11,7 @@ fn masks_values_and_keeps_columns() {
 }
 
 #[test]
-fn a_line_or_tag_loses_each_kind_of_secret() {
+fn each_kind_of_secret_is_masked_in_a_line_or_tag() {
     let lines = [
         "traefik.http.middlewares.a.basicauth.users=ann:$apr1$x,bob:hunter2",
         "traefik.http.middlewares.a.headers.customrequestheaders.Authorization=Token hunter2",
@@ -58,7 +58,7 @@ proptest! {
     }
 
     #[test]
-    fn no_neighbour_uncovers_a_secret(before in "[a-z=:/é ]{0,20}", after in ".{0,20}") {
+    fn surrounding_text_never_exposes_a_secret(before in "[a-z=:/é ]{0,20}", after in ".{0,20}") {
         let text = format!("{before} token=hunter2 {after}");
         prop_assert!(!mask_line(&text).contains("hunter2"));
     }

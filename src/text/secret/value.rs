@@ -14,10 +14,11 @@ pub fn mask_line(line: &str) -> String {
     replace(line, [secrets(line), form::random_words("", line)].concat(), stars)
 }
 
-/// Masks the secrets inside a value that stands under `key`.
+/// Masks the secrets inside the value of `key`.
 ///
-/// A random word leaves a short checksum, so that [`same`] can still compare it. That does not help
-/// to guess such a word. It would help to guess a password, which so leaves none.
+/// A random word is replaced with a short checksum, so that [`same`] can still compare it. The
+/// checksum does not help to guess a random word. It would help to guess a password, so a password
+/// gets no checksum.
 pub fn mask_value(key: &str, value: &str) -> String {
     if value.len() < 16 && !value.contains(['=', '@', ':', ' ', '$']) {
         return value.to_owned();
@@ -31,8 +32,8 @@ pub fn mask_value(key: &str, value: &str) -> String {
     masked
 }
 
-/// As [`mask_value`], where the operator chooses both key and value. Rules compare such a value as
-/// a label, so a script, a document or anything like a password is dropped whole.
+/// Like [`mask_value`], where the operator chooses both key and value. Rules compare such a value
+/// as a label, so a script, a document or anything like a password is masked completely.
 pub fn mask_label(key: &str, value: &str) -> String {
     static DOCUMENT: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"\n.|\{\s*\\*["']|</[[:alpha:]]|^#!|(^|\s)--?[[:alpha:]].*\s"#));
@@ -52,12 +53,12 @@ pub fn mask_label(key: &str, value: &str) -> String {
     }
 }
 
-/// Tags are how proxies are configured, so some hold credentials.
+/// Proxies are configured with tags, so some tags contain credentials.
 pub fn mask_tags(tags: &mut [String]) {
     tags.iter_mut().for_each(|tag| *tag = mask_value("", tag));
 }
 
-/// The keys and tokens in a text, by their form alone.
+/// The keys and tokens in a text, recognized by their format alone.
 pub fn tokens_in(text: &str) -> Vec<&str> {
     let found = form::marked(text).chain(form::random_words("", text));
     found.map(|token| &text[token]).collect()
@@ -68,12 +69,12 @@ pub fn is_masked(value: &str) -> bool {
     value.contains("***")
 }
 
-/// Whether a part of it was dropped without a checksum, so that it cannot be compared.
+/// Whether a part of the value was masked without a checksum, so that the value cannot be compared.
 pub fn is_unknown(value: &str) -> bool {
     is_masked(value) && is_masked(&value.replace(&format!("{MASK}#"), ""))
 }
 
-/// Whether two values were the same before either was masked. `None` if that cannot be told.
+/// Whether two values were equal before they were masked. `None` if nclu cannot tell.
 pub fn same(one: &str, other: &str) -> Option<bool> {
     if !is_masked(one) && !is_masked(other) {
         return Some(one == other);
@@ -88,12 +89,12 @@ pub fn same(one: &str, other: &str) -> Option<bool> {
     (!may_be(&one, &other) && !may_be(&other, &one)).then_some(false)
 }
 
-/// A masked tag counts, unless it is known to be another.
+/// Whether the tags may include `wanted`. A masked tag counts, unless it is known to differ.
 pub fn may_hold(tags: &[String], wanted: &str) -> bool {
     tags.iter().any(|tag| same(tag, wanted) != Some(false))
 }
 
-/// Whether a constraint's text names a node's meta, or a cloud's, by a key that looks secret.
+/// Whether a constraint's text refers to node or cloud metadata with a key that looks secret.
 pub fn names_secret_meta(text: &str) -> bool {
     let names = text.split("${").skip(1).filter_map(|rest| rest.split('}').next());
     names.filter_map(|name| name.split_once('.')).any(|(kind, key)| {
@@ -101,12 +102,12 @@ pub fn names_secret_meta(text: &str) -> bool {
     })
 }
 
-/// Whether a node's attribute repeats what the operator wrote on a cloud machine.
+/// Whether a node attribute is a copy of metadata that the operator set on a cloud machine.
 pub fn is_cloud_meta(attribute: &str) -> bool {
     attribute.contains("gce.attr.") || attribute.contains("azure.tag.")
 }
 
-/// All but the random words.
+/// The ranges of all secrets except the random words.
 fn secrets(text: &str) -> Vec<Range<usize>> {
     let by_form = form::marked(text).chain(form::url_paths(text));
     by_form.chain(after_keys(text)).chain(after_flags(text)).chain(logins(text)).collect()
@@ -130,7 +131,7 @@ fn after_keys(text: &str) -> Vec<Range<usize>> {
     const BARE: &str = r#"(?:[^"\\{]|\\.)"#;
     static VALUE: LazyLock<Regex> = LazyLock::new(|| {
         let list = format!(r#"\[(?:{QUOTED}|[^\]"])*"#);
-        // An object or, in a connection string, a password in braces. Not a block that opens.
+        // An object, or a password in braces in a connection string, but not the start of a block.
         let braces = r#"\{(?:\\*["']|[^\s{}=]+\}).*"#;
         pattern(&format!(r#"(?s)^(?:{QUOTED}|{list}|{braces}|{BARE}(?:{BARE}|\{{[^{{"])*)"#))
     });
@@ -181,7 +182,7 @@ mod tests {
     const COMMIT: &str = "9f8a7b6c5d4e3f2a1b0c9d8e7f6a5b4c3d2e1f0a";
 
     #[test]
-    fn an_inner_key_or_a_login_gives_a_secret_away() {
+    fn a_secret_is_recognized_by_an_inner_key_or_a_login() {
         for value in [
             "provider=aws region=eu-west-1 secret_access_key=hunter2",
             r#"{"db": {"password": "hunter2"}}"#,

@@ -2,20 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use super::{Judge, known, less};
+use super::{Validator, known, less};
 use crate::model::job_file::defaults::SECOND;
 use crate::parse::job::Node;
 
 const NO_LIMIT: f64 = f64::INFINITY;
 
-impl Judge<'_> {
+impl Validator<'_> {
     pub(super) fn group(&mut self, group: &Node) {
         self.needs(group, "a group", "Name", "name");
         self.needs(group, "a group", "Tasks", "task");
         self.within(group, "Count", "count", 0.0, NO_LIMIT);
-        let several = self.kind == "system" && group.number("Count").is_some_and(|n| n > 1.0);
+        let count_above_one =
+            self.kind == "system" && group.number("Count").is_some_and(|n| n > 1.0);
         self.refuse_if(
-            several,
+            count_above_one,
             group.nearest("Count"),
             "a system job runs once on each node, so count cannot exceed 1",
             "remove count",
@@ -23,14 +24,14 @@ impl Judge<'_> {
         self.placement(group);
         self.not_in(&["batch", "sysbatch"], group, "Update", "update");
         self.not_in(&["batch", "sysbatch", "system"], group, "Migrate", "migrate");
-        let fixed: &[&str] =
+        let never_rescheduled: &[&str] =
             if self.release >= (1, 11, 0) { &["system", "sysbatch"] } else { &["system"] };
-        self.not_in(fixed, group, "ReschedulePolicy", "reschedule");
+        self.not_in(never_rescheduled, group, "ReschedulePolicy", "reschedule");
         self.update(group.nearest("Update"));
         let migrate = group.nearest("Migrate");
-        let late = less(migrate, "HealthyDeadline", "MinHealthyTime");
+        let deadline_too_short = less(migrate, "HealthyDeadline", "MinHealthyTime");
         self.refuse_if(
-            late,
+            deadline_too_short,
             migrate,
             "min_healthy_time is longer than healthy_deadline",
             "raise healthy_deadline",
@@ -58,7 +59,7 @@ impl Judge<'_> {
             self.refuse(
                 leader.nearest("Leader"),
                 "a group has at most one leader",
-                "remove this one",
+                "remove leader from this task",
             );
         }
         group.blocks("Tasks").for_each(|task| self.task(task, group));
@@ -67,9 +68,9 @@ impl Judge<'_> {
     fn update(&mut self, update: &Node) {
         self.one_of(update, "HealthCheck", "health_check", &["checks", "task_states", "manual"]);
         self.within(update, "MaxParallel", "max_parallel", 0.0, NO_LIMIT);
-        let idle = update.flag("AutoPromote") && update.number("Canary") == Some(0.0);
+        let has_no_canary = update.flag("AutoPromote") && update.number("Canary") == Some(0.0);
         self.refuse_if(
-            idle,
+            has_no_canary,
             update.nearest("AutoPromote"),
             "auto_promote needs a canary",
             "set canary to 1 or more",
@@ -79,35 +80,37 @@ impl Judge<'_> {
             not_below("MinHealthyTime", "HealthyDeadline"),
             update.nearest("MinHealthyTime"),
             "min_healthy_time must be less than healthy_deadline",
-            "raise healthy_deadline, which is 5m unless it is set",
+            "raise healthy_deadline. The default is 5m",
         );
         self.refuse_if(
             not_below("HealthyDeadline", "ProgressDeadline")
                 && update.number("ProgressDeadline") != Some(0.0),
             update.nearest("HealthyDeadline"),
             "healthy_deadline must be less than progress_deadline",
-            "raise progress_deadline, which is 10m unless it is set",
+            "raise progress_deadline. The default is 10m",
         );
     }
 
     fn restart(&mut self, policy: &Node) {
         self.one_of(policy, "Mode", "mode", &["fail", "delay"]);
-        let endless = policy.number("Attempts") == Some(0.0) && policy.text("Mode") == "delay";
+        let delays_without_attempts =
+            policy.number("Attempts") == Some(0.0) && policy.text("Mode") == "delay";
         self.refuse_if(
-            endless,
+            delays_without_attempts,
             policy.nearest("Attempts"),
             "0 attempts need mode = \"fail\"",
-            "change one of the two",
+            "set mode = \"fail\", or set attempts to 1 or more",
         );
         self.at_least_five_seconds(policy, "Interval", "interval");
         let needed =
             policy.number("Attempts").zip(policy.number("Delay")).map(|(n, delay)| n * delay);
-        let tight = needed.zip(policy.number("Interval")).is_some_and(|(needed, has)| needed > has);
+        let interval_too_short =
+            needed.zip(policy.number("Interval")).is_some_and(|(needed, has)| needed > has);
         self.refuse_if(
-            tight,
+            interval_too_short,
             policy,
             "attempts times delay does not fit into the restart interval",
-            "raise interval, or lower attempts or delay (15s unless it is set)",
+            "raise interval, or lower attempts or delay. The default delay is 15s",
         );
     }
 
@@ -121,7 +124,7 @@ impl Judge<'_> {
             both,
             policy.nearest("Attempts"),
             "attempts cannot be combined with unlimited, which a service job has unless it is set",
-            "add unlimited = false",
+            "add unlimited = false. In a service job, unlimited is true by default",
         );
         self.one_of(
             policy,
@@ -137,19 +140,23 @@ impl Judge<'_> {
             "max_delay is less than delay",
             "raise max_delay",
         );
-        let short =
+        let interval_too_short =
             limited && !both && policy.number("Interval").is_some_and(|i| i < 15.0 * SECOND);
         self.refuse_if(
-            short,
+            interval_too_short,
             policy.nearest("Interval"),
             "attempts need an interval of at least 15s",
-            "set interval",
+            "set interval to 15s or more",
         );
     }
 
     fn at_least_five_seconds(&mut self, policy: &Node, field: &str, key: &str) {
         if policy.number(field).is_some_and(|duration| duration < 5.0 * SECOND) {
-            self.refuse(policy.nearest(field), format!("{key} is too short"), "write 5s or more");
+            self.refuse(
+                policy.nearest(field),
+                format!("{key} is too short"),
+                format!("set {key} to 5s or more"),
+            );
         }
     }
 
@@ -168,7 +175,7 @@ impl Judge<'_> {
                 self.refuse(
                     port.nearest("Value"),
                     format!("static port {number} is reserved twice"),
-                    "one port serves both TCP and UDP: keep one label",
+                    "keep one port block for this number. One port covers both TCP and UDP",
                 );
             }
         }
@@ -185,7 +192,7 @@ impl Judge<'_> {
                 canaries,
                 volume.nearest("PerAlloc"),
                 "per_alloc cannot be combined with canaries",
-                "remove one of the two",
+                "remove per_alloc, or remove canary from the update block",
             );
         }
         if volume.text("Type") != "csi" {
@@ -208,7 +215,7 @@ impl Judge<'_> {
             exclusive && shared,
             at,
             "this access mode allows one allocation, and count is higher",
-            "set per_alloc = true with a volume for each, or count = 1",
+            "set per_alloc = true and provide a volume for each allocation, or set count = 1",
         );
     }
 }

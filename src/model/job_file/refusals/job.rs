@@ -1,13 +1,23 @@
 //! The job block.
 
-use super::{Judge, known};
+use super::{Validator, known};
 use crate::parse::job::Node;
 
-impl Judge<'_> {
+impl Validator<'_> {
     pub(super) fn job(&mut self, job: &Node) {
-        let spaced = known(job, "ID").is_some_and(|id| id.contains(' '));
-        self.refuse_if(spaced, job.nearest("ID"), "a job's ID cannot hold a space", "use dashes");
-        self.refuse_if(known(job, "ID") == Some(""), job, "the job has no name", "name it");
+        let has_space = known(job, "ID").is_some_and(|id| id.contains(' '));
+        self.refuse_if(
+            has_space,
+            job.nearest("ID"),
+            "a job's ID cannot hold a space",
+            "replace the spaces with dashes",
+        );
+        self.refuse_if(
+            known(job, "ID") == Some(""),
+            job,
+            "the job has no name",
+            "give the job a name",
+        );
         self.one_of(job, "Type", "type", &["service", "batch", "system", "sysbatch"]);
         // The upper limit is a setting of the servers.
         self.within(job, "Priority", "priority", 0.0, f64::INFINITY);
@@ -16,12 +26,12 @@ impl Judge<'_> {
             self.needs(job, "before Nomad 1.5, a job", "Datacenters", "datacenters");
         }
         let datacenters = job.get("Datacenters").map(Node::items).unwrap_or_default();
-        let blank = datacenters.iter().any(|name| name.as_text() == Some(""));
+        let has_empty_name = datacenters.iter().any(|name| name.as_text() == Some(""));
         self.refuse_if(
-            blank,
+            has_empty_name,
             job.nearest("Datacenters"),
             "a datacenter's name is empty",
-            "name it, or write \"*\"",
+            "write the datacenter's name, or \"*\"",
         );
         self.placement(job);
         if let Some(periodic) = job.get("Periodic").filter(|periodic| periodic.flag("Enabled")) {
@@ -29,20 +39,20 @@ impl Judge<'_> {
             let specs = ["Spec", "Specs"].iter().filter_map(|key| periodic.get(key));
             for spec in specs.clone().flat_map(|spec| std::iter::once(spec).chain(spec.items())) {
                 let text = spec.as_text().filter(|text| spec.is_known() && !text.starts_with('@'));
-                let short = text.is_some_and(|text| text.split_whitespace().count() < 5);
+                let too_few_fields = text.is_some_and(|text| text.split_whitespace().count() < 5);
                 self.refuse_if(
-                    short,
+                    too_few_fields,
                     spec,
                     "a cron expression has at least five fields",
-                    "write minute, hour, day, month and weekday",
+                    "write five fields: minute, hour, day, month and weekday",
                 );
             }
-            let wrong = specs.clone().all(Node::is_known) && specs.count() != 1;
+            let not_exactly_one = specs.clone().all(Node::is_known) && specs.count() != 1;
             self.refuse_if(
-                wrong,
+                not_exactly_one,
                 periodic,
                 "a periodic block needs either \"cron\" or \"crons\"",
-                "set exactly one of them",
+                "set either cron or crons, but not both",
             );
         }
         if let Some(parameterized) = job.get("ParameterizedJob") {

@@ -1,4 +1,4 @@
-//! What a server refuses in a job that parses. Nothing that is unknown is judged.
+//! The errors for which a server rejects a job that parses. Unknown values are not checked.
 
 mod group;
 mod job;
@@ -14,22 +14,23 @@ use super::Release;
 use crate::parse::job::{Node, Problem, UNKNOWN, Value};
 use crate::text::near::nearest;
 
-/// `job` has its defaults and sidecars.
+/// `job` must already have its defaults and sidecars.
 pub fn find(job: &Node, release: Release) -> Vec<Problem> {
-    let mut judge = Judge { kind: job.text("Type"), release, problems: Vec::new() };
-    judge.job(job);
-    // Groups and tasks inherit blocks, and with them their faults.
-    judge.problems.into_iter().unique_by(|p| (p.span.range(), p.message.clone())).collect()
+    let mut validator = Validator { kind: job.text("Type"), release, problems: Vec::new() };
+    validator.job(job);
+    // Groups and tasks inherit blocks, so the same error can be found several times.
+    validator.problems.into_iter().unique_by(|p| (p.span.range(), p.message.clone())).collect()
 }
 
-struct Judge<'a> {
+struct Validator<'a> {
     /// The job's type.
     kind: &'a str,
     release: Release,
     problems: Vec<Problem>,
 }
 
-impl Judge<'_> {
+impl Validator<'_> {
+    /// Baselines store `message`, so it must not be reworded. `help` can change.
     fn refuse(&mut self, at: &Node, message: impl Into<String>, help: impl Into<String>) {
         self.problems.push(*Problem::invalid(&at.span, message).help(help));
     }
@@ -40,7 +41,8 @@ impl Judge<'_> {
         }
     }
 
-    /// `key` is the name in a job file of the API's `field`, here and below.
+    /// Requires a field. Here and below, `field` is the API's name and `key` is the name in a job
+    /// file.
     fn needs(&mut self, block: &Node, what: &str, field: &str, key: &str) {
         if block.as_map().is_some() && block.get(field).is_none() {
             self.refuse(
@@ -64,11 +66,11 @@ impl Judge<'_> {
             .push(*problem.help(format!("write one of: {}", allowed.join(", "))).meant(meant));
     }
 
-    fn within(&mut self, block: &Node, field: &str, key: &str, least: f64, most: f64) {
-        if block.number(field).is_some_and(|number| number < least || number > most) {
-            let range = match most.is_finite() {
-                true => format!("from {least} to {most}"),
-                false => format!("of at least {least}"),
+    fn within(&mut self, block: &Node, field: &str, key: &str, min: f64, max: f64) {
+        if block.number(field).is_some_and(|number| number < min || number > max) {
+            let range = match max.is_finite() {
+                true => format!("from {min} to {max}"),
+                false => format!("of at least {min}"),
             };
             self.refuse(
                 block.nearest(field),
@@ -78,7 +80,7 @@ impl Judge<'_> {
         }
     }
 
-    /// Refuses each block whose `field` repeats that of an earlier one.
+    /// Rejects each block whose `field` has the same value as in an earlier block.
     fn distinct<'n>(&mut self, blocks: impl Iterator<Item = &'n Node>, field: &str, what: &str) {
         let mut seen = BTreeSet::new();
         for block in blocks {
@@ -86,16 +88,17 @@ impl Judge<'_> {
                 self.refuse(
                     block.nearest(field),
                     format!("{what} \"{name}\" is used twice"),
-                    "give each its own",
+                    format!("change {what} in one of the two places"),
                 );
             }
         }
     }
 
-    /// Refuses a name that is not among `declared`, unless some of those are unknown.
+    /// Rejects a name that is not in `declared`, unless a declared name is unknown.
     fn declared(&mut self, block: &Node, field: &str, what: &str, declared: &[&str]) {
-        let open = declared.iter().any(|name| name.contains(UNKNOWN));
-        let Some(name) = known(block, field).filter(|name| !open && !declared.contains(name))
+        let has_unknown = declared.iter().any(|name| name.contains(UNKNOWN));
+        let Some(name) =
+            known(block, field).filter(|name| !has_unknown && !declared.contains(name))
         else {
             return;
         };
@@ -103,8 +106,8 @@ impl Judge<'_> {
         let written = node.span.find(name);
         let meant = nearest(name, declared.iter().copied()).filter(|_| written.is_some());
         let help = match declared {
-            [] => format!("add that {what} to the group"),
-            _ => format!("the group has: {}", declared.join(", ")),
+            [] => format!("add {what} \"{name}\" to the group"),
+            _ => format!("use a {what} that the group has: {}", declared.join(", ")),
         };
         let message = format!("the group has no {what} \"{name}\"");
         self.problems.push(
@@ -114,13 +117,13 @@ impl Judge<'_> {
         );
     }
 
-    /// Refuses a block that a job of this type cannot have.
+    /// Rejects a block that a job of this type cannot have.
     fn not_in(&mut self, kinds: &[&str], owner: &Node, field: &str, key: &str) {
         if let Some(block) =
             owner.get(field).filter(|_| kinds.contains(&self.kind) && !may_be_absent(owner, field))
         {
             let message = format!("a {} job cannot have \"{key}\"", self.kind);
-            self.refuse(block, message, "remove the block, or change the job's type");
+            self.refuse(block, message, format!("remove {key}, or change the job's type"));
         }
     }
 }
@@ -129,7 +132,7 @@ fn known<'n>(block: &'n Node, field: &str) -> Option<&'n str> {
     block.get(field).filter(|node| node.is_known())?.as_text()
 }
 
-/// Whether `field` comes from a `dynamic` block that may have no rounds.
+/// Whether `field` comes from a `dynamic` block that may generate no blocks.
 fn may_be_absent(block: &Node, field: &str) -> bool {
     let unknown = |node: &Node| node.value == Value::Unknown;
     block.get(field).is_some_and(|node| unknown(node) || node.items().iter().any(unknown))

@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use super::{Judge, known};
+use super::{Validator, known};
 use crate::parse::job::Node;
 use crate::parse::version::Version;
 
@@ -26,7 +26,7 @@ const COMPARISONS: [&str; 15] = [
 const CONSTRAINTS_ONLY: [&str; 4] = ["distinct_hosts", "distinct_property", "is_set", "is_not_set"];
 const NODE_FIELDS: [&str; 5] = ["unique.id", "unique.name", "datacenter", "class", "pool"];
 
-impl Judge<'_> {
+impl Validator<'_> {
     pub(super) fn placement(&mut self, owner: &Node) {
         for constraint in owner.blocks("Constraints") {
             self.condition(
@@ -41,12 +41,12 @@ impl Judge<'_> {
         for affinity in owner.blocks("Affinities") {
             self.condition(affinity, "an affinity", &COMPARISONS);
             self.within(affinity, "Weight", "weight", -100.0, 100.0);
-            let idle = affinity.number("Weight") == Some(0.0);
+            let is_zero = affinity.number("Weight") == Some(0.0);
             self.refuse_if(
-                idle,
+                is_zero,
                 affinity.nearest("Weight"),
                 "an affinity's weight cannot be 0",
-                "remove the block",
+                "remove the affinity block",
             );
         }
         for spread in owner.blocks("Spreads") {
@@ -59,7 +59,7 @@ impl Judge<'_> {
                 total > 100.0,
                 spread,
                 "the targets add up to more than 100 percent",
-                "lower them",
+                "lower the percent values until they add up to 100 or less",
             );
         }
     }
@@ -77,17 +77,26 @@ impl Judge<'_> {
                 self.refuse(at, format!("{operator} takes no value"), "remove the value");
             }
             ("distinct_property", Some(count)) if !count.parse().is_ok_and(|n: u64| n > 0) => {
-                self.refuse(at, "distinct_property takes a count of at least 1", "write a number");
+                self.refuse(
+                    at,
+                    "distinct_property takes a count of at least 1",
+                    "set value to a whole number of 1 or more",
+                );
             }
-            ("regexp", Some(pattern)) if is_broken(pattern) => {
+            ("regexp", Some(pattern)) if is_invalid_regex(pattern) => {
                 self.refuse(
                     at,
                     "this regular expression does not compile",
-                    "mind that it is not a glob, and has no look-around",
+                    "write a regular expression, not a glob. Lookahead and lookbehind are not \
+                        supported",
                 );
             }
             ("version" | "semver", Some(bounds)) if !bounds.split(',').all(is_bound) => {
-                self.refuse(at, "this is not a version constraint", "write it as \">= 1.2, < 2\"");
+                self.refuse(
+                    at,
+                    "this is not a version constraint",
+                    "write a version constraint such as \">= 1.2, < 2\"",
+                );
             }
             ("regexp", None) => {}
             (_, None) if COMPARISONS.contains(&operator) => {
@@ -108,7 +117,7 @@ impl Judge<'_> {
             Some((root, _)) => matches!(root, "attr" | "meta" | "device"),
             None => false,
         };
-        // Older servers accept it, and then no node matches.
+        // Older servers accept the attribute, and then no node matches.
         if !resolves && self.release >= (1, 11, 2) && constraint.text("Operand") != "distinct_hosts"
         {
             let fields = NODE_FIELDS.map(|field| format!("${{node.{field}}}")).join(", ");
@@ -126,7 +135,8 @@ fn is_bound(bound: &str) -> bool {
     Version::parse(bound.trim().trim_start_matches(['<', '>', '=', '!', '~', ' '])).is_some()
 }
 
-/// Only faults that are faults in Go's dialect too, which takes stray braces and escapes as text.
-fn is_broken(pattern: &str) -> bool {
+/// Whether the pattern is also invalid in Go, which reads unmatched braces and some escapes as
+/// text.
+fn is_invalid_regex(pattern: &str) -> bool {
     !pattern.contains(['{', '\\', '[']) && Regex::new(pattern).is_err()
 }

@@ -6,13 +6,13 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::group::ports;
-use super::{Judge, known, may_be_absent};
+use super::{Validator, known, may_be_absent};
 use crate::model::job_file::defaults::SECOND;
 use crate::model::job_file::sidecars::is_isolated;
 use crate::parse::job::{Node, UNKNOWN};
 use crate::text::secret::pattern;
 
-impl Judge<'_> {
+impl Validator<'_> {
     pub(super) fn services(&mut self, group: &Node) {
         let of_tasks =
             group.blocks("Tasks").flat_map(|t| t.blocks("Services").map(move |s| (s, Some(t))));
@@ -27,7 +27,7 @@ impl Judge<'_> {
                 mixed,
                 service.nearest("Provider"),
                 "the services of a group must share one provider",
-                "set the same provider on all (it is consul unless it is set)",
+                "set the same provider on every service of the group. The default is consul",
             );
             let id = [
                 service.text("Name"),
@@ -39,7 +39,7 @@ impl Judge<'_> {
                 twice,
                 service,
                 "another service here has the same name and port",
-                "give each its own name",
+                "give each service a different name",
             );
             match task {
                 Some(task) => self.task_service(service, task, group),
@@ -59,17 +59,18 @@ impl Judge<'_> {
             self.refuse(
                 service.nearest("Name"),
                 format!("\"{name}\" cannot be a service's name"),
-                "set name to at most 63 letters, digits and inner dashes",
+                "set name to at most 63 letters, digits and dashes, with no dash at the start or \
+                    end",
             );
         }
         self.one_of(service, "Provider", "provider", &["consul", "nomad"]);
-        let fixed = known(service, "Address").is_some()
+        let has_address_and_mode = known(service, "Address").is_some()
             && known(service, "AddressMode").is_some_and(|mode| mode != "auto");
         self.refuse_if(
-            fixed,
+            has_address_and_mode,
             service.nearest("AddressMode"),
             "a service with an address cannot have an address_mode",
-            "remove one of the two",
+            "remove either address or address_mode",
         );
         service.blocks("Checks").for_each(|check| self.check(check, service));
     }
@@ -98,7 +99,7 @@ impl Judge<'_> {
             url,
             check.nearest("Path"),
             "a check's path cannot be a whole URL",
-            "write only what follows the port",
+            "write only the part of the URL that follows the host and port",
         );
         for (field, key) in [("Interval", "interval"), ("Timeout", "timeout")] {
             self.needs(check, "a check", field, key);
@@ -106,7 +107,7 @@ impl Judge<'_> {
                 self.refuse(
                     check.nearest(field),
                     format!("{key} is less than 1s"),
-                    "write it with a unit, such as \"10s\"",
+                    format!("set {key} to 1s or more, with a unit, such as \"10s\""),
                 );
             }
         }
@@ -118,20 +119,21 @@ impl Judge<'_> {
             &["require_healthy", "ignore_warnings", "ignore"],
         );
         let sidecar = service.at("Connect/SidecarService");
-        let blind = kind == "tcp" && sidecar.is_some_and(|sidecar| sidecar.as_map().is_some());
+        let is_tcp_with_sidecar =
+            kind == "tcp" && sidecar.is_some_and(|sidecar| sidecar.as_map().is_some());
         self.refuse_if(
-            blind,
+            is_tcp_with_sidecar,
             check.nearest("Type"),
             "a service with a sidecar cannot have a TCP check",
             "use an HTTP or gRPC check with expose = true, or a script check",
         );
-        let unknown =
+        let has_no_sidecar =
             check.flag("Expose") && sidecar.is_none() && !may_be_absent(service, "Connect");
         self.refuse_if(
-            unknown,
+            has_no_sidecar,
             check.nearest("Expose"),
             "expose needs a sidecar",
-            "remove it, or add a sidecar_service",
+            "remove expose, or add a sidecar_service block",
         );
     }
 
@@ -147,20 +149,21 @@ impl Judge<'_> {
         self.distinct(service.blocks("Checks"), "Name", "the check name");
         let owners = [group, task.nearest("Resources")];
         let networks = || owners.into_iter().flat_map(|owner| owner.blocks("Networks"));
-        let open = owners.iter().any(|owner| may_be_absent(owner, "Networks"))
+        let may_have_more_ports = owners.iter().any(|owner| may_be_absent(owner, "Networks"))
             || may_be_absent(task, "Resources")
             || networks().any(|network| may_be_absent(network, "DynamicPorts"));
         let labels = networks().flat_map(ports).map(|port| port.text("Label"));
-        let labels: Vec<_> = labels.chain(open.then_some(UNKNOWN)).collect();
-        let probing = service.blocks("Checks").filter(|check| check.text("Type") != "script");
-        for user in std::iter::once(service).chain(probing) {
+        let labels: Vec<_> = labels.chain(may_have_more_ports.then_some(UNKNOWN)).collect();
+        let network_checks =
+            service.blocks("Checks").filter(|check| check.text("Type") != "script");
+        for user in std::iter::once(service).chain(network_checks) {
             let (port, mode) = (user.text("PortLabel"), user.text("AddressMode"));
             match port.parse::<u32>() {
                 Ok(_) if mode == "driver" || mode.contains(UNKNOWN) => {}
                 Ok(_) => self.refuse(
                     user.nearest("PortLabel"),
                     "in a task, a port number needs address_mode = \"driver\"",
-                    "write a port's label",
+                    "use the label of a port instead of the number",
                 ),
                 Err(_) => self.declared(user, "PortLabel", "port", &labels),
             }
@@ -217,7 +220,7 @@ impl Judge<'_> {
             roles != 1,
             connect,
             "a connect block needs exactly one of sidecar_service, gateway and native",
-            "for a sidecar, write `sidecar_service {}` in it",
+            "for a sidecar, write `sidecar_service {}` in the connect block",
         );
         if connect.flag("Native") && group.blocks("Tasks").count() > 1 {
             self.needs(service, "a native service among several tasks", "TaskName", "task");
@@ -233,7 +236,12 @@ impl Judge<'_> {
             && !matches!(networks[..], [only] if fits(only))
         {
             let at = networks.first().map_or(connect, |network| network.nearest("Mode"));
-            self.refuse(at, "a group with a proxy needs exactly one network, in bridge mode", "write `network { mode = \"bridge\" }` in the group; a gateway may also use \"host\"");
+            self.refuse(
+                at,
+                "a group with a proxy needs exactly one network, in bridge mode",
+                "write `network { mode = \"bridge\" }` in the group. A gateway can also use \
+                    \"host\"",
+            );
         }
         for named in [service, group].into_iter().filter(|_| sidecar.is_some()) {
             let upper = known(named, "Name").is_some_and(|name| name.contains(char::is_uppercase));
@@ -241,7 +249,7 @@ impl Judge<'_> {
                 upper,
                 named.nearest("Name"),
                 "with a sidecar, the service's and the group's names must be in lower case",
-                "rename it",
+                "write this name in lower case",
             );
         }
         for listener in connect.nearest("Gateway/Ingress").blocks("Listeners") {
@@ -277,7 +285,7 @@ impl Judge<'_> {
                 twice,
                 upstream.nearest("LocalBindPort"),
                 "another upstream of the group listens on the same port",
-                "give each its own local_bind_port",
+                "give each upstream a different local_bind_port",
             );
         }
     }

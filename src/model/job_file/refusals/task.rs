@@ -1,14 +1,19 @@
 //! The task block.
 
-use super::{Judge, known, less};
+use super::{Validator, known, less};
 use crate::parse::job::{Node, Value};
 
-impl Judge<'_> {
+impl Validator<'_> {
     pub(super) fn task(&mut self, task: &Node, group: &Node) {
         self.needs(task, "a task", "Name", "name");
         self.needs(task, "a task", "Driver", "driver");
-        let slashed = task.text("Name").contains(['/', '\\']);
-        self.refuse_if(slashed, task, "a task's name cannot hold a slash", "use dashes");
+        let has_slash = task.text("Name").contains(['/', '\\']);
+        self.refuse_if(
+            has_slash,
+            task,
+            "a task's name cannot hold a slash",
+            "replace the slashes with dashes",
+        );
         self.placement(task);
         for constraint in task
             .blocks("Constraints")
@@ -23,13 +28,13 @@ impl Judge<'_> {
         self.resources(task.nearest("Resources"));
         self.logs(task, group);
         let deadline = group.nearest("Update").number("ProgressDeadline").filter(|d| *d > 0.0);
-        let slow = self.kind == "service"
+        let exceeds_deadline = self.kind == "service"
             && task
                 .number("KillTimeout")
                 .zip(deadline)
                 .is_some_and(|(kill, deadline)| kill > deadline);
         self.refuse_if(
-            slow,
+            exceeds_deadline,
             task.nearest("KillTimeout"),
             "kill_timeout is longer than the group's progress_deadline",
             "raise progress_deadline in the update block",
@@ -66,18 +71,18 @@ impl Judge<'_> {
             asks("CPU") && asks("Cores"),
             resources.nearest("Cores"),
             "a task asks for cpu or cores, not both",
-            "remove one",
+            "remove either cpu or cores",
         );
         if resources.get("Cores").is_none_or(|cores| cores.value == Value::Number(0.0)) {
             self.within(resources, "CPU", "cpu", 1.0, f64::INFINITY);
         }
         self.within(resources, "MemoryMB", "memory", 10.0, f64::INFINITY);
-        let capped = asks("MemoryMaxMB") && less(resources, "MemoryMaxMB", "MemoryMB");
+        let max_too_low = asks("MemoryMaxMB") && less(resources, "MemoryMaxMB", "MemoryMB");
         self.refuse_if(
-            capped,
+            max_too_low,
             resources.nearest("MemoryMaxMB"),
             "memory_max is less than memory",
-            "raise it, or lower memory (300 unless it is set)",
+            "raise memory_max, or lower memory. The default for memory is 300",
         );
     }
 
@@ -91,7 +96,8 @@ impl Judge<'_> {
             && kept >= disk
         {
             let message = format!(
-                "the task keeps {kept} MB of logs, which must be less than the group's disk of {disk} MB"
+                "the task keeps {kept} MB of logs, which must be less than the group's disk of \
+                    {disk} MB"
             );
             self.refuse(
                 logs,
@@ -121,13 +127,13 @@ impl Judge<'_> {
             ),
             _ => {}
         }
-        let odd = known(template, "Perms")
+        let is_invalid = known(template, "Perms")
             .is_some_and(|perms| !u16::from_str_radix(perms, 8).is_ok_and(|mode| mode <= 0o7777));
         self.refuse_if(
-            odd,
+            is_invalid,
             template.nearest("Perms"),
             "perms is not an octal file mode",
-            "write it as \"644\"",
+            "write an octal mode such as \"644\"",
         );
     }
 }

@@ -1,5 +1,5 @@
 # The keys of Consul 1.7 to 1.22, in the notation that mod.rs explains.
-# Consul reports its settings under names of their own, so only a key with `api` is compared.
+# Consul reports its settings under different names, so only a key with `api` is compared.
 
 agent {
   acl_agent_master_token               = "text"
@@ -54,8 +54,10 @@ agent {
   enable_agent_tls_for_checks          = "bool"
   enable_central_service_config        = "bool api=EnableCentralServiceConfig"
   enable_debug                         = "bool"
-  enable_local_script_checks           = "bool flag=enable-local-script-checks api=EnableLocalScriptChecks"
-  enable_script_checks                 = "bool flag=enable-script-checks api=EnableRemoteScriptChecks"
+  enable_local_script_checks =
+    "bool flag=enable-local-script-checks api=EnableLocalScriptChecks"
+  enable_script_checks =
+    "bool flag=enable-script-checks api=EnableRemoteScriptChecks"
   enable_syslog                        = "bool flag=syslog"
   enable_xds_load_balancing            = "bool"
   encrypt                              = "text flag=encrypt"
@@ -353,7 +355,8 @@ agent {
     filter_default                         = "bool"
     metrics_prefix                         = "text"
     prefix_filter                          = "list"
-    prometheus_retention_time              = "duration api=Telemetry/PrometheusRetentionTime,Telemetry/PrometheusOpts/Expiration"
+    prometheus_retention_time =
+      "duration api=Telemetry/PrometheusRetentionTime,Telemetry/PrometheusOpts/Expiration"
     retry_failed_connection                = "bool"
     statsd_address                         = "text api=Telemetry/StatsdAddr"
     statsite_address                       = "text api=Telemetry/StatsiteAddr"

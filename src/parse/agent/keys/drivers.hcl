@@ -1,5 +1,6 @@
-# The `config` of Nomad's built-in drivers, each of which refuses an unknown key when the agent starts.
-# Only the names are used: the drivers convert types by rules of their own.
+# The `config` of Nomad's built-in drivers. Each driver rejects an unknown key when the agent
+# starts.
+# Only the names are used: the drivers convert types by their own rules.
 
 plugin {
   docker {
@@ -26,7 +27,12 @@ plugin {
       image       = "any"
       image_delay = "any"
 
-      dangling_containers { creation_grace = "any", dry_run = "any", enabled = "any", period = "any" }
+      dangling_containers {
+        creation_grace = "any"
+        dry_run        = "any"
+        enabled        = "any"
+        period         = "any"
+      }
     }
     logging { config = "any", type = "any" }
     tls { ca = "any", cert = "any", key = "any" }

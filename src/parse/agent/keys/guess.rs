@@ -1,4 +1,4 @@
-//! What was meant by a key that a block does not know.
+//! Guesses what the operator meant by an unknown key.
 
 use super::Key;
 use crate::text::near;
@@ -8,15 +8,15 @@ const COMMON: usize = 5;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Guess {
-    Misspelt(String),
-    /// The blocks that know it, nearest first. The top level is empty.
+    Misspelled(String),
+    /// The blocks that have this key, nearest first. An empty string is the top level.
     Misplaced(Vec<String>),
     /// Perhaps a key of a newer version.
     Unknown,
 }
 
 impl Key {
-    /// `self` is the table, and `block` the part of it in which the name was written.
+    /// `self` is the whole table, and `block` is the block in which the name was written.
     pub fn guess(&self, block: &Key, name: &str) -> Guess {
         let keys = self.descendants();
         let here = keys
@@ -32,11 +32,11 @@ impl Key {
 
         let close = homes.iter().take_while(|home| related(home)).count();
         let siblings = block.children.iter().map(|child| child.name.as_str());
-        // `servers` at the top is meant for `client`, though it is one letter from `server`.
+        // `servers` at the top level belongs in `client`, although it is one letter from `server`.
         if (1..COMMON).contains(&close) {
             misplaced(&homes[..close])
         } else if let Some(meant) = near::nearest(name, siblings) {
-            Guess::Misspelt(meant.to_owned())
+            Guess::Misspelled(meant.to_owned())
         } else if let Some(child) = &block.unknown_keys {
             misplaced(&[&[here, &[child.as_str()]].concat()])
         } else if (1..COMMON).contains(&homes.len()) {
@@ -57,8 +57,8 @@ mod tests {
     }
 
     #[test]
-    fn tells_a_slip_from_a_misplaced_key_and_from_a_newer_one() {
-        assert_eq!(guess("client", "gc_max_alocs"), Guess::Misspelt("gc_max_allocs".into()));
+    fn distinguishes_misspelled_misplaced_and_unknown_keys() {
+        assert_eq!(guess("client", "gc_max_alocs"), Guess::Misspelled("gc_max_allocs".into()));
         assert_eq!(guess("", "servers"), Guess::Misplaced(vec!["client".into()]));
         assert_eq!(
             guess("client", "retry_join"),

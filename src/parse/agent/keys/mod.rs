@@ -1,4 +1,5 @@
-//! The keys that each agent knows, and how it treats them. The tables beside this file are HCL 1.
+//! The keys that each agent knows, and how the agent treats them. The tables in this directory are
+//! written in HCL 1.
 //!
 //! A plain key is `name = "KIND TRAIT…"` and a block is `name "TRAIT"… { … }`. The traits are the
 //! fields of [`Key`], and `like=PATH`, which borrows the keys of another block.
@@ -22,11 +23,11 @@ pub enum Kind {
     Float,
     Bool,
     Duration,
-    /// Of strings.
+    /// A list of strings.
     List,
-    /// Of strings, under keys of the operator's choice.
+    /// A map of strings, whose keys the operator chooses.
     Map,
-    /// A block whose keys are someone else's business, such as a plugin's.
+    /// A block whose keys the agent does not check, such as a plugin's `config`.
     Any,
     #[default]
     Block,
@@ -38,40 +39,41 @@ pub struct Key {
     pub kind: Kind,
     pub children: Vec<Key>,
 
-    /// Nomad refuses an unknown or repeated key in this block, and ignores it in others.
+    /// Nomad rejects an unknown or repeated key in this block. In other blocks, Nomad ignores it.
     pub strict: bool,
-    /// Keys that a strict block lets pass without effect.
+    /// Keys that a strict block accepts and ignores. The trait can be repeated.
     pub tolerates: Vec<String>,
-    /// How often one file may hold it in a strict block.
+    /// How many times one file may have this key in a strict block.
     pub repeats: usize,
     /// There is one block for each label.
     pub labelled: bool,
-    /// There is one block for each `name` in it, and `default` needs none.
+    /// There is one block for each `name` value. The `default` block needs no name.
     pub clusters: bool,
-    /// `one=NAME`, or `many=NAME` if it may be a list: each block adds a definition under that name.
+    /// `one=NAME`, or `many=NAME` if it may be a list: each block adds a definition under that
+    /// name.
     pub adds: Option<String>,
     pub many: bool,
-    /// The child in which any unknown key belongs.
+    /// `strays=NAME`: the child block in which any unknown key belongs.
     pub unknown_keys: Option<String>,
 
     /// A later block replaces an earlier one, instead of merging with it.
     pub whole: bool,
     /// In Nomad, a later list adds to an earlier one.
     pub appends: bool,
-    /// In Nomad, a later `false`, `0` or empty value counts. Elsewhere it is taken for unset.
+    /// In Nomad, a later `false`, `0` or empty value applies. For other keys, it means unset.
     pub resets: bool,
-    /// A block that leaves it out sets it to `false`.
+    /// A block that omits this key sets the key to `false`.
     pub implied: bool,
 
-    /// The command-line flag that sets it.
+    /// The command-line flag that sets this key.
     pub flag: Option<String>,
-    /// Its names in `/v1/agent/self`, where they are not its own in Go's spelling.
+    /// The key's names in `/v1/agent/self`, if they differ from the key's name in Go spelling.
     pub api: Vec<String>,
-    /// `/v1/agent/self` leaves it out, or does not give it as written.
+    /// `/v1/agent/self` omits this key, or does not report it as written.
     pub unreported: bool,
-    /// It has no default, so an agent that has a value for it was given one.
+    /// The key has no default, so any value that an agent reports was configured.
     pub blank: bool,
-    /// A reload applies it. Everything else needs a restart.
+    /// A reload applies this key. Every other key needs a restart.
     pub reloads: bool,
 }
 
@@ -98,7 +100,7 @@ impl Key {
     }
 }
 
-/// Whether two names are one but for case and underscores, as `cni_path` and `CNIPath` are.
+/// Whether two names differ only in case and underscores, such as `cni_path` and `CNIPath`.
 pub fn same_letters(a: &str, b: &str) -> bool {
     let letters = |name| str::bytes(name).filter(|c| *c != b'_').map(|c| c.to_ascii_lowercase());
     letters(a).eq(letters(b))
@@ -120,7 +122,7 @@ fn build(item: &Item, root: &Item, parent: &Key) -> Key {
     };
     for word in words.split_whitespace() {
         let (word, argument) = word.split_once('=').unwrap_or((word, ""));
-        let list = || argument.split(',').map(String::from).collect();
+        let list = || argument.split(',').map(String::from);
         match word {
             "text" => key.kind = Kind::Text,
             "int" => key.kind = Kind::Int,
@@ -131,7 +133,7 @@ fn build(item: &Item, root: &Item, parent: &Key) -> Key {
             "map" => key.kind = Kind::Map,
             "any" => key.kind = Kind::Any,
             "strict" => key.strict = true,
-            "tolerates" => key.tolerates = list(),
+            "tolerates" => key.tolerates.extend(list()),
             "repeats" => key.repeats = argument.parse().unwrap_or(usize::MAX),
             "labelled" => key.labelled = true,
             "clusters" => key.clusters = true,
@@ -142,7 +144,7 @@ fn build(item: &Item, root: &Item, parent: &Key) -> Key {
             "resets" => key.resets = true,
             "implied" => key.implied = true,
             "flag" => key.flag = Some(argument.into()),
-            "api" => key.api = list(),
+            "api" => key.api = list().collect(),
             "unreported" => key.unreported = true,
             "blank" => key.blank = true,
             "reloads" => key.reloads = true,
@@ -150,7 +152,7 @@ fn build(item: &Item, root: &Item, parent: &Key) -> Key {
                 let step = |item, name| Item::items(item).iter().find(|child| child.key() == name);
                 model = argument.split('.').try_fold(root, step).expect("`like` names a block");
             }
-            _ => unreachable!("{word} is no trait of a key"),
+            _ => unreachable!("{word} is not a trait of a key"),
         }
     }
     key.children = model.items().iter().map(|child| build(child, root, &key)).collect();

@@ -1,6 +1,10 @@
 # The keys of Nomad 1.3 to 2.0, in the notation that mod.rs explains.
 
-agent "strict" "tolerates=chroot_env,config,datadog_tags,default_identity,enabled_schedulers,license,meta,options,retry_join,server_join,servers,service_identity,start_join,task_identity,template" {
+agent "strict"
+  "tolerates=chroot_env,config,datadog_tags,default_identity,enabled_schedulers,license,meta"
+  "tolerates=options,retry_join,server_join,servers,service_identity,start_join,task_identity"
+  "tolerates=template"
+{
   bind_addr                   = "text flag=bind"
   data_dir                    = "text flag=data-dir"
   datacenter                  = "text flag=dc"
@@ -37,7 +41,12 @@ agent "strict" "tolerates=chroot_env,config,datadog_tags,default_identity,enable
   audit "strict" "unreported" {
     enabled = "bool resets"
 
-    filter "labelled" "whole" { endpoints = "list", operations = "list", stages = "list", type = "text" }
+    filter "labelled" "whole" {
+      endpoints  = "list"
+      operations = "list"
+      stages     = "list"
+      type       = "text"
+    }
     sink "labelled" "whole" {
       delivery_guarantee = "text"
       format             = "text"
@@ -60,7 +69,10 @@ agent "strict" "tolerates=chroot_env,config,datadog_tags,default_identity,enable
     server_stabilization_time = "duration"
   }
 
-  client "strict" "repeats=7" "tolerates=block_query_wait,consul_retry,disable_file_sandbox,function_denylist,max_stale,nomad_retry,stats,vault_retry,wait,wait_bounds" {
+  client "strict" "repeats=7"
+    "tolerates=block_query_wait,consul_retry,disable_file_sandbox,function_denylist,max_stale"
+    "tolerates=nomad_retry,stats,vault_retry,wait,wait_bounds"
+  {
     alloc_dir                          = "text flag=alloc-dir"
     alloc_mounts_dir                   = "text flag=alloc-mounts-dir"
     bind_wildcard_default_host_network = "bool unreported"
@@ -123,13 +135,21 @@ agent "strict" "tolerates=chroot_env,config,datadog_tags,default_identity,enable
       s3_timeout                       = "duration resets"
       set_environment_variables        = "text resets"
     }
-    drain_on_shutdown "api=Drain" { deadline = "duration", force = "bool", ignore_system_jobs = "bool" }
+    drain_on_shutdown "api=Drain" {
+      deadline           = "duration"
+      force              = "bool"
+      ignore_system_jobs = "bool"
+    }
     fingerprint "labelled" "api=Fingerprinters" {
       exit_on_failure = "bool resets"
       retry_attempts  = "int"
       retry_interval  = "duration"
     }
-    host_network "labelled" "whole" "api=HostNetworks" { cidr = "text", interface = "text", reserved_ports = "text" }
+    host_network "labelled" "whole" "api=HostNetworks" {
+      cidr           = "text"
+      interface      = "text"
+      reserved_ports = "text"
+    }
     host_volume "labelled" "whole" "api=HostVolumes" { path = "text", read_only = "bool" }
     reserved "strict" {
       cores          = "text"
@@ -315,7 +335,11 @@ agent "strict" "tolerates=chroot_env,config,datadog_tags,default_identity,enable
         system_scheduler_enabled   = "bool"
       }
     }
-    plan_rejection_tracker "strict" { enabled = "bool resets", node_threshold = "int", node_window = "duration" }
+    plan_rejection_tracker "strict" {
+      enabled        = "bool resets"
+      node_threshold = "int"
+      node_window    = "duration"
+    }
     raft_boltdb "api=RaftBoltConfig" { no_freelist_sync = "bool resets" }
     raft_logstore "unreported" {
       backend           = "text"
@@ -325,7 +349,12 @@ agent "strict" "tolerates=chroot_env,config,datadog_tags,default_identity,enable
       verification { enabled = "bool", interval = "duration" }
       wal { segment_size_mb = "int" }
     }
-    search { fuzzy_enabled = "bool resets", limit_query = "int", limit_results = "int", min_term_length = "int" }
+    search {
+      fuzzy_enabled   = "bool resets"
+      limit_query     = "int"
+      limit_results   = "int"
+      min_term_length = "int"
+    }
     server_join "strict" {
       retry_interval = "duration flag=retry-interval"
       retry_join     = "list flag=retry-join"

@@ -6,8 +6,8 @@ use super::convert::{self, Converted};
 use crate::parse::job::span::Span;
 use crate::parse::job::tree::{Entries, Node, Value};
 
-/// A result that could outgrow this many bytes is not computed, and so is unknown.
-pub const LARGEST: usize = 16 << 20;
+/// A result that could exceed this many bytes is not computed, and is unknown.
+pub const MAX_RESULT_BYTES: usize = 16 << 20;
 
 pub struct Call<'a> {
     pub args: &'a [Node],
@@ -52,8 +52,8 @@ impl<'a> Call<'a> {
     }
 
     pub fn nodes<V: Into<Value>>(&self, values: impl IntoIterator<Item = V>) -> Value {
-        let most = LARGEST / size_of::<Node>();
-        let nodes = values.into_iter().take(most).map(|v| Node::new(v, self.span)).collect_vec();
-        if nodes.len() < most { nodes.into() } else { Value::Unknown }
+        let limit = MAX_RESULT_BYTES / size_of::<Node>();
+        let nodes = values.into_iter().take(limit).map(|v| Node::new(v, self.span)).collect_vec();
+        if nodes.len() < limit { nodes.into() } else { Value::Unknown }
     }
 }

@@ -16,12 +16,14 @@ use crate::text::near::nearest;
 
 const SPECIAL: [&str; 6] = ["try", "can", "convert", "file", "filebase64", "fileexists"];
 
-/// Nomad has these too. Their results are random, depend on the host, or decide no finding.
+/// Nomad functions that nclu does not compute. Their results are random, depend on the host, or
+/// affect no finding.
 const NOT_COMPUTED: &str = "abspath bcrypt cidrhost cidrnetmask cidrsubnet cidrsubnets csvdecode \
     fileset formatdate md5 pathexpand rsadecrypt setproduct sha1 sha256 sha512 timeadd uuidv4 \
     uuidv5 yamldecode yamlencode";
 
-/// These only move values about, so what is unknown inside their arguments stays in its place.
+/// These functions only rearrange values, so an unknown value inside an argument does not make the
+/// whole result unknown.
 const STRUCTURAL: [&str; 6] = ["concat", "merge", "keys", "values", "join", "lookup"];
 
 impl Evaluator<'_> {
@@ -31,7 +33,7 @@ impl Evaluator<'_> {
         let wrong = |why: String| Problem::invalid(span, format!("{name}(): an argument {why}"));
         let Some(read_file) = self.read_file else {
             let problem = Problem::invalid(span, "a variable's value cannot call a function");
-            return Err(problem.help("compute it in `locals`"));
+            return Err(problem.help("compute the value in a `locals` block"));
         };
         match (name, call.args.get(0), call.args.get(1)) {
             ("try" | "can", Some(_), _) => return self.attempt(call, span),
@@ -50,7 +52,10 @@ impl Evaluator<'_> {
                         .map(|file| Node { span: span.clone(), ..Node::new(file.text(), &file) }),
                 };
             }
-            _ if SPECIAL.contains(&name) => return Err(wrong("is missing or too many".into())),
+            _ if SPECIAL.contains(&name) => {
+                let help = format!("check the number of arguments to {name}()");
+                return Err(wrong("is missing or too many".into()).help(help));
+            }
             _ => {}
         }
         let mut args =
@@ -69,8 +74,8 @@ impl Evaluator<'_> {
                 &self.file.of(&call.name.name),
                 format!("Nomad has no function {name}()"),
             );
-            let help =
-                "Nomad has fewer functions than Terraform; `convert(x, string)` changes a type";
+            let help = "use a function that Nomad has. Nomad has fewer functions than Terraform. \
+                To change a type, use `convert(x, string)`";
             return Err(problem.help(help).meant(nearest(name, names)));
         };
         let usable = |arg: &Node| {
@@ -79,8 +84,10 @@ impl Evaluator<'_> {
         if !args.iter().all(usable) {
             return unknown();
         }
-        let value = function(&Call { args: &args, span }).map_err(wrong)?;
-        // `trimspace(file(…))` and the like leave their text where it can be found.
+        let help = || format!("check the number, types and values of the arguments to {name}()");
+        let value = function(&Call { args: &args, span }).map_err(|why| wrong(why).help(help()))?;
+        // Keep the origin of the longest argument, so that the text of `trimspace(file(…))` can be
+        // found.
         let source = args.iter().max_by_key(|arg| arg.origin.text().len());
         Ok(Node {
             origin: source.map_or(span, |arg| &arg.origin).clone(),
@@ -88,7 +95,8 @@ impl Evaluator<'_> {
         })
     }
 
-    /// `try` gives its first argument that evaluates, and `can` whether there is one.
+    /// `try` returns its first argument that evaluates. `can` returns whether an argument
+    /// evaluates.
     fn attempt(&mut self, call: &FuncCall, span: &Span) -> Outcome<Node> {
         let is_try = call.name.name.as_str() == "try";
         for argument in call.args.iter() {
@@ -105,7 +113,7 @@ impl Evaluator<'_> {
         }
     }
 
-    /// Nomad reads from the working directory, but a job is often submitted from its own folder.
+    /// Nomad reads from the working directory, but a job is often submitted from its own directory.
     fn include(&mut self, path: &str, read_file: ReadFile, span: &Span) -> Outcome<Span> {
         self.spend(super::BUDGET >> 12, span)?;
         let why = match read_file(path) {
@@ -116,10 +124,10 @@ impl Evaluator<'_> {
         let beside = folder.join(path).display().to_string();
         let text = read_file(&beside).map_err(|_| {
             Problem::invalid(span, format!("cannot read {path}: {why}"))
-                .help("the path is relative to the directory in which Nomad is run")
+                .help("check the path. It is relative to the directory where you run Nomad")
         })?;
         let message = format!("{path} is beside the job file, not in the working directory");
-        let help = format!("run `nomad job run` from {}", folder.display());
+        let help = format!("run `nomad job run` in the directory {}", folder.display());
         self.report(Problem::new(ProblemKind::RelativePath, span, message).help(help));
         Ok(Span::of_private_file(&beside, &text))
     }

@@ -1,4 +1,5 @@
-//! HCL's conversions between types. An error says what was wanted and what kind was found.
+//! HCL's conversions between types. An error names the expected type and the actual type. The
+//! errors become part of a `Problem::message`, so they must not be reworded.
 
 use std::sync::LazyLock;
 
@@ -57,7 +58,7 @@ impl Type {
         }
     }
 
-    /// The type that a variable takes from its default. Collections are left open.
+    /// The type that a variable gets from its default. A collection has the type `Any`.
     pub fn implied(default: &Value) -> Self {
         match default {
             Value::Text(_) => Self::Text,
@@ -172,7 +173,7 @@ pub fn set(mut items: Vec<Node>) -> Value {
     Value::Set(items)
 }
 
-/// Nanoseconds in Go's notation, which has no days and no spaces.
+/// Parses Go's duration syntax, which has no days and no spaces, to nanoseconds.
 fn duration(text: &str) -> Converted<f64> {
     static PART: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h)"));

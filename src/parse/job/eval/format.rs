@@ -4,12 +4,12 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::arguments::{Call, LARGEST};
+use super::arguments::{Call, MAX_RESULT_BYTES};
 use super::convert::{self, Converted};
 use crate::parse::job::tree::{Node, Value};
 use crate::text::secret::pattern;
 
-/// JSON as Go writes it, with the characters of HTML escaped.
+/// JSON as Go writes it, with HTML characters escaped.
 pub fn json(node: &Node) -> String {
     let text = node.to_json().to_string();
     text.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026")
@@ -61,7 +61,7 @@ pub fn formatlist(call: &Call) -> Converted<Value> {
         let row: Option<Vec<_>> = args.iter().map(pick).collect();
         let line = format(&template, &row.ok_or("must be as long as the other lists")?)?;
         match line {
-            Value::Text(line) if bytes < LARGEST => {
+            Value::Text(line) if bytes < MAX_RESULT_BYTES => {
                 bytes += line.len();
                 lines.push(line);
             }

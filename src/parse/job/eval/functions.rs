@@ -5,7 +5,7 @@ use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use regex::Regex;
 
-use super::arguments::{Call, LARGEST};
+use super::arguments::{Call, MAX_RESULT_BYTES};
 use super::convert::{self, Converted};
 use super::format;
 use super::names::element;
@@ -99,7 +99,7 @@ fn kept(items: &[Node], wanted: impl FnMut(&&Node) -> bool) -> Value {
 }
 
 fn bounded(times: usize, bytes: usize, text: impl FnOnce() -> String) -> Value {
-    if times.saturating_mul(bytes) <= LARGEST { text().into() } else { Value::Unknown }
+    if times.saturating_mul(bytes) <= MAX_RESULT_BYTES { text().into() } else { Value::Unknown }
 }
 
 fn base64decode(call: &Call) -> Converted<Value> {
@@ -124,7 +124,7 @@ fn flatten(items: &[Node]) -> Vec<Node> {
 }
 
 fn indent(call: &Call) -> Converted<Value> {
-    let spaces = " ".repeat(call.count(0)?.min(LARGEST));
+    let spaces = " ".repeat(call.count(0)?.min(MAX_RESULT_BYTES));
     Ok(replace(&call.text(1)?, "\n", &format!("\n{spaces}")))
 }
 
@@ -158,7 +158,7 @@ fn parseint(call: &Call) -> Converted<Value> {
 }
 
 fn range(call: &Call) -> Converted<Value> {
-    const MOST: usize = 1024;
+    const MAX_LENGTH: usize = 1024;
     let (start, end, step) = match call.each(convert::number)?[..] {
         [end] => (0.0, end, end.signum()),
         [start, end] => (start, end, (end - start).signum()),
@@ -166,15 +166,15 @@ fn range(call: &Call) -> Converted<Value> {
         _ => return Err("is missing or too many".into()),
     };
     let numbers = std::iter::successors(Some(start), |number| Some(number + step));
-    let numbers = numbers.take_while(|n| (end - n) * step > 0.0).take(MOST + 1).collect_vec();
-    if numbers.len() > MOST {
-        return Err(format!("asks for more than {MOST} numbers"));
+    let numbers = numbers.take_while(|n| (end - n) * step > 0.0).take(MAX_LENGTH + 1).collect_vec();
+    if numbers.len() > MAX_LENGTH {
+        return Err(format!("asks for more than {MAX_LENGTH} numbers"));
     }
     Ok(call.nodes(numbers))
 }
 
 fn regex_replace(call: &Call) -> Converted<Value> {
-    // Go's dialect differs in corners, so a pattern that fails here is not called wrong.
+    // Go's regex syntax differs in details, so a pattern that fails here is unknown, not invalid.
     let Ok(pattern) = Regex::new(&call.text(1)?) else { return Ok(Value::Unknown) };
     let (text, with) = (call.text(0)?, call.text(2)?);
     let longest = with.len() + with.matches('$').count() * text.len();

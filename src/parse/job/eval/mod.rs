@@ -1,4 +1,5 @@
-//! HCL 2 expressions to values. Whatever depends on an unknown value is unknown, never an error.
+//! Evaluates HCL 2 expressions. A value that depends on an unknown value is unknown, never an
+//! error.
 
 mod arguments;
 mod calls;
@@ -18,12 +19,12 @@ use super::span::Span;
 use super::tree::{Entries, Node, Value};
 use convert::Converted;
 
-/// Roughly the bytes of values that one job may compute. Real jobs need a thousandth of it.
+/// The approximate bytes of values that one job may compute. Real jobs need a thousandth of this.
 const BUDGET: usize = 64 << 20;
 const NODE_COST: usize = 128;
-const DEEPEST: usize = 200;
+const MAX_DEPTH: usize = 200;
 
-/// Gives the text of a file that `file()` names, or why not.
+/// Returns the text of a file that `file()` names, or the reason why it cannot be read.
 pub type ReadFile<'a> = &'a dyn Fn(&str) -> Result<String, String>;
 
 enum Local<'a> {
@@ -36,7 +37,7 @@ pub struct Evaluator<'a> {
     pub file: Span,
     pub variables: Entries,
     pub problems: Vec<Problem>,
-    /// Absent where only constants are allowed: in defaults and variable files.
+    /// `None` where only constants are allowed: in defaults and variable files.
     read_file: Option<ReadFile<'a>>,
     locals: BTreeMap<&'a str, Local<'a>>,
     iterators: Vec<(String, Node)>,
@@ -65,7 +66,7 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// Reports a failure and goes on with an unknown value, so that the rest is still checked.
+    /// Reports a failure and continues with an unknown value, so that the rest is still checked.
     pub fn or_unknown(&mut self, outcome: Outcome<Node>) -> Node {
         outcome.unwrap_or_else(|problem| {
             let unknown = Node::new(Value::Unknown, &problem.span);
@@ -76,7 +77,7 @@ impl<'a> Evaluator<'a> {
 
     pub fn evaluate(&mut self, expression: &Expression) -> Outcome<Node> {
         let span = self.file.of(expression);
-        self.spend(if self.depth < DEEPEST { NODE_COST } else { BUDGET }, &span)?;
+        self.spend(if self.depth < MAX_DEPTH { NODE_COST } else { BUDGET }, &span)?;
         self.depth += 1;
         let outcome = self.dispatch(expression, &span);
         self.depth -= 1;
@@ -132,7 +133,8 @@ impl<'a> Evaluator<'a> {
     fn object(&mut self, object: &Object) -> Outcome<Value> {
         let mut entries = Entries::new();
         for (key, value) in object.iter() {
-            // Plain keys come from the text, as the parser may have seen them respelt.
+            // Plain keys come from the source text, because repeated keys were renamed for the
+            // parser.
             let written = self.file.of(key);
             let name = match key {
                 ObjectKey::Ident(_) => Some(written.text().to_owned()),
@@ -222,7 +224,7 @@ impl<'a> Evaluator<'a> {
 
 fn cost(node: &Node, depth: usize) -> usize {
     let keys: usize = node.entries().map(|(key, _)| key.len()).sum();
-    let own = if depth < DEEPEST {
+    let own = if depth < MAX_DEPTH {
         NODE_COST + keys + node.as_text().map_or(0, str::len)
     } else {
         BUDGET

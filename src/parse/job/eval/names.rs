@@ -22,7 +22,7 @@ impl<'a> Evaluator<'a> {
         self.variables.iter().map(|(name, node)| (name.as_str(), node)).chain(locals)
     }
 
-    /// Locals may use each other in any order, and a broken one counts even if it is unused.
+    /// Locals may use each other in any order. An invalid local is an error even if it is unused.
     pub fn define_locals(&mut self, locals: &[&'a Attribute]) {
         for local in locals {
             self.locals.insert(local.key.as_str(), Local::Waiting(&local.value));
@@ -68,7 +68,8 @@ impl<'a> Evaluator<'a> {
         }
         if self.read_file.is_none() {
             let problem = Problem::invalid(span, "a variable's value cannot refer to a name");
-            return Err(problem.help("quote it if it is text, or compute it in `locals`"));
+            return Err(problem
+                .help("quote the value if it is text, or compute the value in a `locals` block"));
         }
         if !matches!(name.as_str(), "var" | "local") {
             return Ok(Node::new(self.run_time_name(root, steps), span));
@@ -137,7 +138,7 @@ impl<'a> Evaluator<'a> {
             };
             // Each splat goes one call deeper, so their number counts against the depth.
             self.spend(
-                if steps.len() < super::DEEPEST { super::NODE_COST } else { super::BUDGET },
+                if steps.len() < super::MAX_DEPTH { super::NODE_COST } else { super::BUDGET },
                 span,
             )?;
             let items = match &node.value {
@@ -176,8 +177,8 @@ fn undeclared<'n>(
     let meant =
         nearest(name, declared).filter(|_| place.is_some()).map(|name| format!("{root}.{name}"));
     let help = match root {
-        "var" => format!("declare it above the job: variable \"{name}\" {{}}"),
-        _ => "define it in a `locals` block above the job".to_owned(),
+        "var" => format!("declare the variable above the job: variable \"{name}\" {{}}"),
+        _ => format!("define {name} in a `locals` block above the job"),
     };
     problem.help(help).meant(meant.as_deref())
 }

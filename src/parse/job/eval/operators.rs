@@ -57,7 +57,8 @@ impl Evaluator<'_> {
             None => return Ok(Node::new(Value::Unknown, &self.file.of(choice))),
         };
         let node = self.evaluate(chosen)?;
-        // Both branches get one type, and a string wins. Errors in the other branch do not count.
+        // Both branches are converted to one type, and string wins. Errors in the other branch are
+        // ignored.
         let widens = matches!(node.value, Value::Number(_) | Value::Bool(_))
             && self.evaluate(other).is_ok_and(|other| other.as_text().is_some());
         Ok(if widens { node.derive(convert::text(&node).unwrap_or_default()) } else { node })

@@ -11,8 +11,8 @@ use crate::parse::job::problem::{Outcome, Problem};
 use crate::parse::job::span::Span;
 use crate::parse::job::tree::{Node, UNKNOWN};
 
-/// A template laid flat. HCL strips white space and indentation line by line, which hcl-edit
-/// does otherwise, so the text is cut again from the source.
+/// A piece of a flattened template. HCL strips whitespace and indentation line by line, but
+/// hcl-edit does not, so the text is read again from the source.
 enum Piece {
     /// Part of the literal that starts at this offset.
     Text(usize, String),

@@ -6,7 +6,7 @@ use super::group::GROUP;
 use super::shared::{AFFINITY, CONSTRAINT, MIGRATE, RESCHEDULE, SECRET, SPREAD, UPDATE, VAULT};
 use super::task::TASK;
 
-/// `task`, `vault` and `secret` are not in the API's job: they are handed down to groups and tasks.
+/// `task`, `vault` and `secret` are not in the API's job. They are moved to groups and tasks.
 pub static JOB: Shape = Shape::of(&[
     ("region", "Region", Text),
     ("namespace", "Namespace", Text),

@@ -30,11 +30,11 @@ pub enum Kind {
     MapOrBlock,
     /// `key { name = ["text"] }`
     ListsBlock,
-    /// A block that only a driver or proxy can judge.
+    /// A block that only a driver or proxy can validate.
     FreeBlock,
     Block(&'static Shape),
     Blocks(&'static Shape),
-    /// Blocks that become a map by their labels.
+    /// Blocks that become a map, keyed by their labels.
     Keyed(&'static Shape),
 }
 
@@ -81,7 +81,7 @@ impl Shape {
     }
 }
 
-/// The blocks that take `key`, those closest below `from` first.
+/// The blocks that accept `key`. The blocks closest below `from` come first.
 pub fn homes(key: &str, from: &'static Shape) -> Vec<&'static str> {
     let below = |shape: &'static Shape| {
         shape.fields.iter().filter_map(|(name, _, kind)| Some((*name, kind.shape()?)))
@@ -92,7 +92,7 @@ pub fn homes(key: &str, from: &'static Shape) -> Vec<&'static str> {
         blocks.extend(below(shape));
         next += 1;
     }
-    let takers = blocks.into_iter().filter(|(_, shape)| shape.field(key).is_some());
+    let accepting = blocks.into_iter().filter(|(_, shape)| shape.field(key).is_some());
     // Nomad accepts `reserved_ports` blocks, but discards them as soon as there is a `port`.
-    takers.map(|(name, _)| name).filter(|name| *name != "reserved_ports").unique().collect()
+    accepting.map(|(name, _)| name).filter(|name| *name != "reserved_ports").unique().collect()
 }
