@@ -6,12 +6,13 @@ use super::DriverNetwork;
 use crate::facts::DeclaredService;
 use crate::snapshot::nomad::{Port, ServiceCheck};
 
-/// Whose address it is.
+/// The owner of the address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place<'a> {
-    /// The one on which the scheduler reserved the port.
+    /// The host address on which the scheduler reserved the port.
     Host,
-    /// None is given. Consul then takes its agent's, and a check goes to the machine that runs it.
+    /// No address is given. Consul then uses its agent's address, and a check connects to the
+    /// machine that runs the check.
     Blank,
     Alloc,
     AllocIpv6,
@@ -22,7 +23,7 @@ pub enum Place<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Number {
     None,
-    /// The one that the scheduler picks.
+    /// The port that the scheduler picks.
     Reserved,
     Fixed(i64),
 }
@@ -33,7 +34,7 @@ pub enum Unusable {
     NoDriverNetwork,
     NoAllocNetwork,
     UnknownLabel,
-    /// The servers would refuse the job, or it holds a value that is not known yet.
+    /// The servers would refuse the job, or the job has a value that is not known yet.
     NotJudged,
 }
 
@@ -71,7 +72,7 @@ impl<'a> Choice<'a> {
         let mode = if check.address_mode.is_empty() { "host" } else { &check.address_mode };
         let label =
             if check.port_label.is_empty() { &service.spec.port_label } else { &check.port_label };
-        if !check.dials() || !check.address_mode.is_empty() && !service.address.is_empty() {
+        if !check.has_address() || !check.address_mode.is_empty() && !service.address.is_empty() {
             return Err(Unusable::NotJudged);
         }
         Self::new(service, driver, mode, label)
@@ -100,7 +101,8 @@ impl<'a> Choice<'a> {
             "alloc_ipv6" => Place::AllocIpv6,
             _ => return Err(Unusable::NotJudged),
         };
-        let is_open = label.contains("${") || group.ports().any(|port| port.label.contains("${"));
+        let has_variable =
+            label.contains("${") || group.ports().any(|port| port.label.contains("${"));
         let number = match port {
             Some(port) if mode == "driver" && service.address.is_empty() => {
                 in_driver(service, port, driver)
@@ -108,7 +110,7 @@ impl<'a> Choice<'a> {
             Some(port) if matches!(place, Place::Alloc | Place::AllocIpv6) => inside(port),
             Some(port) => on_host(port),
             None if label.is_empty() => Number::None,
-            None if service.task.is_some() && mode != "driver" || is_open => {
+            None if service.task.is_some() && mode != "driver" || has_variable => {
                 return Err(Unusable::NotJudged);
             }
             None => Number::Fixed(label.parse().map_err(|_| Unusable::UnknownLabel)?),
@@ -116,7 +118,7 @@ impl<'a> Choice<'a> {
         Ok(Self { place, number, label, port })
     }
 
-    /// The port on which the task must listen to be reached this way.
+    /// The port on which the task must listen to be reached at this address.
     pub fn lands_on(&self, service: DeclaredService) -> Number {
         match (self.place, self.port) {
             (Place::Host | Place::Written(_), Some(port)) => service
@@ -140,7 +142,7 @@ fn inside(port: &Port) -> Number {
     if port.to > 0 { Number::Fixed(port.to) } else { on_host(port) }
 }
 
-/// Unlike the other modes, this one takes a group port's `to` even when it is not set.
+/// Unlike the other modes, `driver` mode uses a group port's `to` even when `to` is not set.
 fn in_driver(service: DeclaredService, port: &Port, driver: DriverNetwork) -> Number {
     let of_group = service
         .group
@@ -156,8 +158,8 @@ fn in_driver(service: DeclaredService, port: &Port, driver: DriverNetwork) -> Nu
 }
 
 impl ServiceCheck {
-    /// A script check has no address.
-    pub fn dials(&self) -> bool {
+    /// Whether the check connects to an address. A script check does not.
+    pub fn has_address(&self) -> bool {
         !self.r#type.eq_ignore_ascii_case("script")
     }
 }

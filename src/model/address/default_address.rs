@@ -1,4 +1,4 @@
-//! The addresses on which nodes offer services when no job has chosen one.
+//! The addresses at which nodes advertise services when the job does not choose an address.
 
 use std::net::IpAddr;
 
@@ -11,30 +11,31 @@ use crate::model::placement::Placement;
 use crate::model::registry::{DeployedService, Listing};
 use crate::snapshot::nomad::{Alloc, Node};
 
-/// One node's default address, and the services in scope that are on it or would be.
+/// One node's default address, and the services in scope that use it or would use it.
 pub struct DefaultAddress<'a> {
     pub node_id: &'a str,
     pub node_name: &'a str,
     pub address: IpAddr,
-    /// The first of them, and where it is registered unless its job is only proposed.
+    /// The first of those services.
     pub service: DeclaredService<'a>,
+    /// Where the first service is registered. `None` if its job is only proposed.
     pub registered: Option<(&'a Alloc, Listing<'a>)>,
     pub others: Vec<DeclaredService<'a>>,
 }
 
 impl<'a> DefaultAddress<'a> {
-    /// Those at the addresses that are wanted.
+    /// The default addresses for which `is_wanted` is true.
     pub fn all(cluster: &'a Cluster<'a>, is_wanted: fn(&IpAddr) -> bool) -> Vec<Self> {
         let mut by_node = IndexMap::<_, Self>::new();
         let services =
             cluster.versioned_services().filter(|&service| takes_default_address(service));
-        let defaults = services.flat_map(|service| Self::of(cluster, service)).flatten();
-        for default in defaults.filter(|default| is_wanted(&default.address)) {
-            let service = default.service;
-            let key = (default.node_id, default.address);
-            by_node.entry(key).and_modify(|first| first.others.push(service)).or_insert(default);
+        let addresses = services.flat_map(|service| Self::of(cluster, service)).flatten();
+        for found in addresses.filter(|found| is_wanted(&found.address)) {
+            let service = found.service;
+            let key = (found.node_id, found.address);
+            by_node.entry(key).and_modify(|first| first.others.push(service)).or_insert(found);
         }
-        let order = |default: &Self| (default.node_name, default.node_id, default.address);
+        let order = |found: &Self| (found.node_name, found.node_id, found.address);
         by_node.into_values().sorted_unstable_by_key(order).collect()
     }
 
@@ -71,8 +72,9 @@ impl<'a> DefaultAddress<'a> {
         [self.service].into_iter().chain(self.others.iter().copied())
     }
 
-    /// False if a driver that nclu does not know has put its own address in the host's place.
-    pub fn is_hosts(&self, cluster: &Cluster<'a>) -> Seen<bool> {
+    /// False if a driver that nclu does not know has registered its own address instead of the
+    /// host's.
+    pub fn is_host_address(&self, cluster: &Cluster<'a>) -> Seen<bool> {
         match self.registered {
             Some((alloc, listing))
                 if Placed::nowhere(self.service).driver == super::DriverNetwork::Unknown =>

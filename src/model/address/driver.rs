@@ -1,4 +1,4 @@
-//! The network that a task's driver makes. Its address never reaches the servers.
+//! The network that a task's driver creates. The servers never learn its address.
 
 use serde_json::Value;
 
@@ -7,14 +7,15 @@ use crate::snapshot::nomad::Task;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DriverNetwork {
-    /// The driver reports none.
+    /// The driver reports no network.
     Absent,
-    /// It reports one without an address: the task is on the host's network or its group's.
+    /// The driver reports a network without an address: the task uses the host's or the group's
+    /// network.
     Borrowed,
     Private,
-    /// `address_mode = "auto"` registers its address.
+    /// `address_mode = "auto"` registers the driver's address.
     Advertised,
-    /// A driver that nclu does not know. Only the registry shows what it did.
+    /// A driver that nclu does not know. Only the registry shows which address the driver gave.
     Unknown,
 }
 
@@ -45,14 +46,14 @@ impl DriverNetwork {
         }
     }
 
-    /// Whether the task is known to have an address apart from its host's.
+    /// Whether the task is known to have an address other than its host's.
     pub fn is_own(self) -> bool {
         matches!(self, Self::Private | Self::Advertised)
     }
 }
 
 impl Task {
-    /// The port inside the task for a label, by the older `port_map`, which is a map or a list of them.
+    /// The port inside the task for a label, from the older `port_map`: a map, or a list of maps.
     pub fn mapped_port(&self, label: &str) -> Option<i64> {
         let map = self.config.get("port_map")?;
         let port = map
@@ -61,12 +62,12 @@ impl Task {
         port.as_i64().or_else(|| port.as_str()?.parse().ok())
     }
 
-    /// Whether Docker leads this port of the host into the container.
+    /// Whether Docker forwards this host port into the container.
     pub fn publishes(&self, label: &str) -> bool {
-        let may_be =
+        let may_match =
             |port: &Value| port.as_str().is_none_or(|port| port == label || port.contains("${"));
         let is_listed =
-            |ports: &Value| ports.as_array().is_none_or(|ports| ports.iter().any(may_be));
+            |ports: &Value| ports.as_array().is_none_or(|ports| ports.iter().any(may_match));
         self.config.get("ports").is_some_and(is_listed)
             || self
                 .resources

@@ -25,7 +25,7 @@ impl<'a> Placed<'a> {
         }
     }
 
-    /// This costs a request.
+    /// The service in one allocation. This costs a request.
     pub fn of(
         cluster: &Cluster<'a>,
         service: DeclaredService<'a>,
@@ -34,7 +34,7 @@ impl<'a> Placed<'a> {
     ) -> Seen<Self> {
         let reservation = cluster.addresses_of(service.group, alloc)?;
         let mut placed = Self { reservation: Some(reservation), listing, ..Self::nowhere(service) };
-        // A driver that advertises its own address gives itself away in the registry.
+        // The registry shows whether an unknown driver advertises its own address.
         let reserved = reservation.host_port(&service.port_label).map(|(host, _)| host);
         let differs = listing.zip(reserved).is_some_and(|(listing, host)| listing.host() != host);
         if placed.driver == DriverNetwork::Unknown && service.address.is_empty() && differs {
@@ -66,12 +66,12 @@ impl<'a> Placed<'a> {
         self.listing.filter(|_| is_drivers).map(Listing::host)
     }
 
-    /// What the registry has, or else what it would have.
+    /// The address that the registry has, or else the address that it would have.
     pub fn advertised(&self) -> Option<String> {
         self.listing.map(Listing::socket).or_else(|| Some(self.describe(&self.choice().ok()?)))
     }
 
-    /// An address and port where they are known, and words where they are not.
+    /// The address and port if they are known, and else a description.
     pub fn describe(&self, choice: &Choice) -> String {
         self.resolve(choice).unwrap_or_else(|| choice.to_string())
     }
@@ -100,9 +100,9 @@ impl<'a> Placed<'a> {
 impl Reservation {
     /// The address and port that the scheduler reserved, for the group or, in older jobs, a task.
     pub fn host_port(&self, label: &str) -> Option<(&str, i64)> {
-        let held = &self.allocated_resources;
-        let of_group = held.shared.ports.iter().map(|port| (port, &port.host_ip));
-        let networks = held.tasks.values().flat_map(|task| &task.networks);
+        let resources = &self.allocated_resources;
+        let of_group = resources.shared.ports.iter().map(|port| (port, &port.host_ip));
+        let networks = resources.tasks.values().flat_map(|task| &task.networks);
         let of_tasks = networks.flat_map(|network| network.ports().map(|port| (port, &network.ip)));
         let (port, host) = of_group.chain(of_tasks).find(|(port, _)| port.label == label)?;
         Some((host, port.value))

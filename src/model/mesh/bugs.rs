@@ -19,22 +19,22 @@ pub enum Symptom {
 
 type Release = [u64; 3];
 
-struct Known {
+struct KnownBug {
     product: Product,
-    /// From the first release up to the second, which has the fix.
+    /// Each range runs from the first affected release up to the release that has the fix.
     releases: &'static [(Release, Release)],
-    /// The first release of Consul with which it shows.
+    /// The first release of Consul with which the bug occurs.
     with_consul: Release,
     symptoms: &'static [Symptom],
-    /// Its number in the product's changelog.
+    /// The bug's number in the product's changelog.
     number: u32,
     what: &'static str,
 }
 
 const ANY: Release = [0, 0, 0];
 
-const KNOWN: &[Known] = &[
-    Known {
+const KNOWN_BUGS: &[KnownBug] = &[
+    KnownBug {
         product: Consul,
         releases: &[([1, 10, 0], [1, 10, 2])],
         with_consul: ANY,
@@ -42,7 +42,7 @@ const KNOWN: &[Known] = &[
         number: 10824,
         what: "does not use the agent's default token for a proxy, so Envoy gets no listeners",
     },
-    Known {
+    KnownBug {
         product: Consul,
         releases: &[([1, 10, 0], [1, 10, 3])],
         with_consul: ANY,
@@ -50,15 +50,15 @@ const KNOWN: &[Known] = &[
         number: 10987,
         what: "can stop sending Envoy its configuration",
     },
-    Known {
+    KnownBug {
         product: Consul,
         releases: &[([1, 14, 0], [1, 14, 1])],
         with_consul: ANY,
         symptoms: &[Symptom::TlsFails],
         number: 15466,
-        what: "turns on TLS for gRPC whenever the HTTP API has it",
+        what: "enables TLS for gRPC whenever the HTTP API has TLS",
     },
-    Known {
+    KnownBug {
         product: Consul,
         releases: &[([1, 14, 1], [1, 14, 4])],
         with_consul: ANY,
@@ -66,15 +66,15 @@ const KNOWN: &[Known] = &[
         number: 15913,
         what: "cannot set up TLS over the socket that Nomad gives a sidecar",
     },
-    Known {
+    KnownBug {
         product: Nomad,
         releases: &[([1, 3, 0], [1, 3, 8]), ([1, 4, 0], [1, 4, 3])],
         with_consul: [1, 14, 0],
         symptoms: &[Symptom::NoGrpcPort],
         number: 15309,
-        what: "does not see Consul's ports.grpc_tls",
+        what: "does not detect Consul's ports.grpc_tls",
     },
-    Known {
+    KnownBug {
         product: Nomad,
         releases: &[([1, 3, 0], [1, 3, 10]), ([1, 4, 0], [1, 4, 5])],
         with_consul: [1, 14, 0],
@@ -82,7 +82,7 @@ const KNOWN: &[Known] = &[
         number: 15701,
         what: "has no consul.grpc_ca_file",
     },
-    Known {
+    KnownBug {
         product: Nomad,
         releases: &[([1, 7, 0], [1, 7, 10]), ([1, 8, 0], [1, 8, 2])],
         with_consul: ANY,
@@ -90,19 +90,19 @@ const KNOWN: &[Known] = &[
         number: 23381,
         what: "does not wait for the token and the service to reach the local Consul agent",
     },
-    Known {
+    KnownBug {
         product: Nomad,
         releases: &[([1, 10, 0], [1, 10, 9]), ([1, 11, 0], [1, 11, 3])],
         with_consul: ANY,
         symptoms: &[Symptom::UnknownToken],
         number: 27574,
-        what: "can hand Envoy the node's token, which Consul answers with \"ACL not found\"",
+        what: "can give Envoy the node's token, which Consul refuses with \"ACL not found\"",
     },
 ];
 
 /// A known bug in a release that a node runs.
 pub struct Bug<'a> {
-    known: &'static Known,
+    known: &'static KnownBug,
     release: &'a str,
     fixed_in: Release,
 }
@@ -112,23 +112,22 @@ impl<'a> Bug<'a> {
         let release = |product: Product| {
             node.attribute(&format!("{}.version", product.program())).unwrap_or_default()
         };
-        KNOWN.iter().filter(move |known| known.symptoms.contains(&symptom)).filter_map(
+        KNOWN_BUGS.iter().filter(move |known| known.symptoms.contains(&symptom)).filter_map(
             move |known| {
-                let own = release(known.product);
-                let (_, fixed_in) = *known
-                    .releases
-                    .iter()
-                    .find(|(first, fixed)| at_least(own, *first) && !at_least(own, *fixed))?;
+                let installed = release(known.product);
+                let (_, fixed_in) = *known.releases.iter().find(|(first, fixed)| {
+                    at_least(installed, *first) && !at_least(installed, *fixed)
+                })?;
                 at_least(release(Consul), known.with_consul).then_some(Self {
                     known,
-                    release: own,
+                    release: installed,
                     fixed_in,
                 })
             },
         )
     }
 
-    /// Where to read about it.
+    /// The changelog entry for the bug.
     pub fn source(&self) -> String {
         format!("{}'s changelog, GH-{}", self.known.product, self.known.number)
     }
@@ -142,8 +141,8 @@ impl<'a> Proxy<'a> {
 
 impl fmt::Display for Bug<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (Known { product, what, .. }, [major, minor, patch]) = (self.known, self.fixed_in);
-        write!(f, "{product} {} {what}; fixed in {major}.{minor}.{patch}", self.release)
+        let (KnownBug { product, what, .. }, [major, minor, patch]) = (self.known, self.fixed_in);
+        write!(f, "{product} {} {what}. The bug is fixed in {major}.{minor}.{patch}", self.release)
     }
 }
 
@@ -168,7 +167,7 @@ mod tests {
     }
 
     #[test]
-    fn a_backport_and_an_older_consul_are_both_spared() {
+    fn a_backported_fix_and_an_older_consul_are_not_affected() {
         assert_eq!(numbers("1.4.2", "1.14.0", Symptom::NoGrpcPort), [15309]);
         assert!(numbers("1.3.8", "1.14.0", Symptom::NoGrpcPort).is_empty());
         assert!(numbers("1.4.2", "1.13.3", Symptom::NoGrpcPort).is_empty());

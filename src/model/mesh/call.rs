@@ -1,4 +1,4 @@
-//! The services that a member hands calls to.
+//! The services that a member sends requests to.
 
 use super::member::is_default;
 use super::{Access, Member, Reach, destination, intention};
@@ -19,44 +19,44 @@ pub struct Call<'a> {
 pub enum Via<'a> {
     Upstream(&'a Upstream),
     Listener(&'a Listener, &'a Backend),
-    /// A terminating gateway's way out of the mesh.
+    /// A terminating gateway's link to a service outside the mesh.
     Link,
 }
 
 impl<'a> Member<'a> {
     /// Leaves out wildcards, and names that differ from one allocation to the next.
     pub fn calls(&self) -> Vec<Call<'a>> {
-        let mut written = Vec::new();
-        for (at, upstream) in
+        let mut declared = Vec::new();
+        for (index, upstream) in
             self.sidecar().iter().flat_map(|sidecar| &sidecar.proxy.upstreams).enumerate()
         {
-            let path = format!("/SidecarService/Proxy/Upstreams/{at}/DestinationName");
-            written.push((&upstream.destination_name, Via::Upstream(upstream), path));
+            let path = format!("/SidecarService/Proxy/Upstreams/{index}/DestinationName");
+            declared.push((&upstream.destination_name, Via::Upstream(upstream), path));
         }
         for (number, listener) in self.listeners().iter().enumerate() {
-            for (at, backend) in listener.services.iter().enumerate() {
-                let path = format!("/Gateway/Ingress/Listeners/{number}/Services/{at}/Name");
-                written.push((&backend.name, Via::Listener(listener, backend), path));
+            for (index, backend) in listener.services.iter().enumerate() {
+                let path = format!("/Gateway/Ingress/Listeners/{number}/Services/{index}/Name");
+                declared.push((&backend.name, Via::Listener(listener, backend), path));
             }
         }
         let terminating = self.connect.gateway.iter().flat_map(|gateway| &gateway.terminating);
-        for (at, backend) in terminating.flat_map(|gateway| &gateway.services).enumerate() {
-            written.push((
+        for (index, backend) in terminating.flat_map(|gateway| &gateway.services).enumerate() {
+            declared.push((
                 &backend.name,
                 Via::Link,
-                format!("/Gateway/Terminating/Services/{at}/Name"),
+                format!("/Gateway/Terminating/Services/{index}/Name"),
             ));
         }
         let call = |(name, via, path): (&String, _, String)| {
             let to = self.group().interpolate(None, name).filter(|name| name != "*")?;
             Some(Call { from: self.clone(), to, via, path: self.path(&path) })
         };
-        written.into_iter().filter_map(call).collect()
+        declared.into_iter().filter_map(call).collect()
     }
 }
 
 impl<'a> Call<'a> {
-    /// Empty for the caller's own.
+    /// The destination's datacenter. Empty if it is the caller's own datacenter.
     pub fn datacenter(&self) -> &'a str {
         match self.via {
             Via::Upstream(upstream) => &upstream.datacenter,
@@ -74,7 +74,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// `None` where intentions do not come into it, or apply to a service that is not known.
+    /// `None` if intentions do not apply, or if the destination is not known.
     pub fn access(&self, cluster: &'a Cluster) -> Seen<Option<Access<'a>>> {
         if matches!(self.via, Via::Link)
             || !matches!(
@@ -87,11 +87,11 @@ impl<'a> Call<'a> {
         self.access_by_name(cluster)
     }
 
-    /// Intentions go by names, so they decide whether or not anything answers to the destination's.
+    /// Intentions match on names, so they apply even if the destination does not exist.
     pub fn access_by_name(&self, cluster: &'a Cluster) -> Seen<Option<Access<'a>>> {
         let Some(consul) = self.consul(cluster)? else { return Ok(None) };
         let access = intention::access(consul, &self.from.name, &self.to)?;
-        Ok((!access.is_denied() || destination::steered_by(consul, &self.to)?.is_none())
+        Ok((!access.is_denied() || destination::redirected_by(consul, &self.to)?.is_none())
             .then_some(access))
     }
 
@@ -121,7 +121,7 @@ impl<'a> Call<'a> {
     }
 }
 
-/// The protocol that Consul takes a service to speak, and the kind of config entry that says so.
+/// The protocol that Consul assumes for a service, and the kind of config entry that sets it.
 pub fn protocol_of<'a>(consul: Consul<'a>, name: &str) -> Seen<(&'a str, Option<&'static str>)> {
     let entries = |kind| consul.cluster.get(consul::config_entries(kind, consul.dc));
     let (services, proxies) = (entries("service-defaults"), entries("proxy-defaults"));

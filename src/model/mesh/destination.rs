@@ -6,29 +6,30 @@ use crate::snapshot::consul::{ConfigEntry, Instance};
 use crate::snapshot::endpoints::consul;
 use crate::text::near::nearest;
 
-/// The config entries that can send a service's calls to another.
-pub(super) const STEERING: [&str; 3] = ["service-router", "service-splitter", "service-resolver"];
+/// The kinds of config entry that can redirect a service's requests to another service.
+pub(super) const REDIRECTING_KINDS: [&str; 3] =
+    ["service-router", "service-splitter", "service-resolver"];
 
 pub enum Reach<'a> {
     Passing {
         usable: usize,
         all: usize,
     },
-    /// A job that is not submitted yet brings it.
+    /// A job that is not submitted yet declares the service.
     Planned,
-    /// A config entry of this kind sends calls elsewhere.
+    /// A config entry of this kind redirects the requests.
     Steered(&'static str),
-    /// It is in the mesh, and every instance has a critical check.
+    /// The service is in the mesh, and every instance has a critical check.
     Failing(&'a [Instance]),
-    /// A job puts it in the mesh, and nothing of that is registered.
+    /// A job declares the service in the mesh, but no proxy of that job is registered.
     NotRunning,
-    /// It is registered, with no sidecar.
+    /// The service is registered, but has no sidecar.
     OutsideMesh(&'a [Instance]),
-    /// It is the name of the sidecar of this service.
+    /// The name belongs to the sidecar of this service.
     ProxyOf(&'a str),
-    /// With the name that was probably meant.
+    /// No service has the name. Holds the name that was probably meant.
     Unknown(Option<String>),
-    /// With those that Consul has.
+    /// Consul does not have the datacenter. Holds the datacenters that Consul has.
     NoDatacenter(&'a [String]),
 }
 
@@ -45,9 +46,9 @@ impl<'a> Reach<'a> {
         if let Some(passing) = Self::passing(proxies) {
             return Ok(passing);
         }
-        let (steering, providers) =
-            (steered_by(consul, name), Member::providing(consul.cluster, name));
-        if let Some(kind) = steering? {
+        let (redirect, providers) =
+            (redirected_by(consul, name), Member::providing(consul.cluster, name));
+        if let Some(kind) = redirect? {
             return Ok(Self::Steered(kind));
         }
         let plain = if is_listed { consul.instances(name)? } else { &[] };
@@ -62,7 +63,7 @@ impl<'a> Reach<'a> {
             },
             [] => {
                 let members: Vec<_> = Member::everywhere(consul.cluster)?.collect();
-                Self::Unknown(meant(name, consul.service_names()?, &members))
+                Self::Unknown(suggest_name(name, consul.service_names()?, &members))
             }
         })
     }
@@ -76,8 +77,8 @@ impl<'a> Reach<'a> {
     }
 }
 
-/// A slip of the keyboard, or the name of a job in place of its service's.
-fn meant<'a>(
+/// The name that was probably meant, after a typo or a job's name in place of its service's name.
+fn suggest_name<'a>(
     typed: &str,
     listed: impl Iterator<Item = &'a str>,
     members: &[Member],
@@ -108,19 +109,19 @@ pub(super) fn outside<'a>(consul: Consul<'a>, name: &str) -> Seen<Reach<'a>> {
 }
 
 /// The kind of config entry that sends this service's calls to another service or datacenter.
-pub(super) fn steered_by(consul: Consul, name: &str) -> Seen<Option<&'static str>> {
-    let steers = |entry: &ConfigEntry| {
+pub(super) fn redirected_by(consul: Consul, name: &str) -> Seen<Option<&'static str>> {
+    let is_redirect = |entry: &ConfigEntry| {
         let mut targets =
             entry.splits.iter().chain(entry.routes.iter().map(|route| &route.destination));
         entry.redirect.is_some()
             || !entry.failover.is_empty()
             || targets.any(|to| !to.service.is_empty() && to.service != name)
     };
-    let entries = all_seen(STEERING.map(|kind| entry(consul, kind, name)))?;
-    Ok(STEERING
+    let entries = all_seen(REDIRECTING_KINDS.map(|kind| entry(consul, kind, name)))?;
+    Ok(REDIRECTING_KINDS
         .into_iter()
         .zip(entries)
-        .find(|(_, entry)| entry.is_some_and(steers))
+        .find(|(_, entry)| entry.is_some_and(is_redirect))
         .map(|(kind, _)| kind))
 }
 
@@ -129,8 +130,8 @@ fn entry<'a>(consul: Consul<'a>, kind: &str, name: &str) -> Seen<Option<&'a Conf
     Ok(entries.into_iter().flatten().find(|entry| entry.name == name))
 }
 
-/// False where there is no need to ask for it. A snapshot cannot hold an answer for every name
-/// that a job file may bring, so there the list counts, if the token may see any service.
+/// Whether to ask Consul for this service. A snapshot cannot hold an answer for every name that a
+/// job file may use. So for a job file the service list decides, if the token may see all services.
 fn is_listed(consul: Consul, name: &str) -> Seen<bool> {
     let is_absent = !consul.cluster.proposed_jobs().is_empty()
         && !consul.service_names()?.any(|listed| listed.eq_ignore_ascii_case(name));

@@ -6,15 +6,15 @@ use crate::facts::{Cluster, Consul, Seen};
 use crate::snapshot::consul::Intention;
 use crate::snapshot::endpoints::consul;
 
-/// A source that no intention names, so that Consul's verdict for it is its default.
-const STRANGER: &str = "0-any-service";
+/// A source that no intention names, so that Consul answers with its default.
+const UNNAMED_SOURCE: &str = "0-any-service";
 
-/// With the intention that decides, unless the default does.
+/// Each variant holds the intention that decides, or `None` if Consul's default decides.
 #[derive(Clone, Copy)]
 pub enum Access<'a> {
     Allowed(Option<&'a Intention>),
     Denied(Option<&'a Intention>),
-    /// Its permissions let some HTTP requests through.
+    /// The intention's permissions allow some HTTP requests.
     ByRequest(&'a Intention),
 }
 
@@ -25,14 +25,14 @@ impl Access<'_> {
 }
 
 impl<'a> Member<'a> {
-    /// Whether a service of this name may call it.
+    /// Whether the service named `source` may call this member.
     pub fn access_for(&self, cluster: &'a Cluster, source: &str) -> Seen<Access<'a>> {
         access(self.consul(cluster)?, source, &self.name)
     }
 }
 
-/// Consul's own verdict is not asked for: it reads permissions as "denied", and a snapshot cannot
-/// hold it for a source that does not exist yet.
+/// Does not ask for Consul's own verdict. Consul reports an intention with permissions as "denied",
+/// and a snapshot cannot hold a verdict for a source that does not exist yet.
 pub(super) fn access<'a>(consul: Consul<'a>, source: &str, destination: &str) -> Seen<Access<'a>> {
     let mut intentions =
         consul.cluster.get(consul::intentions(destination, consul.dc))?.values().flatten();
@@ -56,9 +56,12 @@ pub(super) fn access<'a>(consul: Consul<'a>, source: &str, destination: &str) ->
     })
 }
 
-/// Asked of Consul, because both the ACL policy and `default_intention_policy` can set it.
+/// Asks Consul, because both the ACL policy and `default_intention_policy` can set the default.
 fn allowed_by_default(consul: Consul, destination: &str) -> Seen<bool> {
-    Ok(consul.cluster.get(consul::intention_verdict(STRANGER, destination, consul.dc))?.allowed
+    Ok(consul
+        .cluster
+        .get(consul::intention_verdict(UNNAMED_SOURCE, destination, consul.dc))?
+        .allowed
         == Some(true))
 }
 

@@ -6,15 +6,15 @@ use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::nomad::{ConsulLink, Identity, Task};
 
 const DEFAULT_METHOD: &str = "nomad-workloads";
-/// What Nomad signs identities with.
+/// The algorithm with which Nomad signs identities.
 const ALGORITHM: &str = "RS256";
 
 pub struct Login<'a> {
     pub group: Group<'a>,
     pub is_service: bool,
-    /// Of the service or the task.
+    /// The name of the service or the task.
     pub name: String,
-    /// Where that is in the job.
+    /// Where the service or the task is in the job.
     pub path: String,
     identity: &'a Identity,
 }
@@ -32,8 +32,8 @@ pub enum LoginGap<'a> {
 impl<'a> Login<'a> {
     /// The logins that a client makes before it starts the group's tasks.
     pub fn all_of(cluster: &Cluster<'a>, group: Group<'a>) -> Vec<Self> {
-        // The servers add it at submission, and only a server's own settings show it.
-        let implied = || {
+        // The servers add a default identity at submission. Only a server's own config shows it.
+        let default_identity = || {
             let server = group.job.proposed.then(|| cluster.agent().ok())??;
             server
                 .config
@@ -43,7 +43,7 @@ impl<'a> Login<'a> {
                 .as_ref()
         };
         let of_service = |service: DeclaredService<'a>| {
-            let identity = service.spec.identity.as_ref().or_else(implied)?;
+            let identity = service.spec.identity.as_ref().or_else(default_identity)?;
             let name = service.registered_name().unwrap_or_else(|| service.name.clone());
             Some(Self { group, is_service: true, name, path: service.path(), identity })
         };
@@ -62,7 +62,7 @@ impl<'a> Login<'a> {
         method_name(link, self.is_service)
     }
 
-    /// The first step at which it would fail, as far as Consul's settings show.
+    /// The first step at which the login would fail, as far as Consul's settings show.
     pub fn gap(&self, cluster: &'a Cluster, method: &str) -> Seen<Option<LoginGap<'a>>> {
         if cluster.consul()?.agent().is_ok_and(|agent| !agent.debug_config.acls_enabled) {
             return Ok(Some(LoginGap::AclsOff));
@@ -75,7 +75,8 @@ impl<'a> Login<'a> {
         }
         let mut missing = LoginGap::NoRule;
         for rule in rules?.iter().filter(|rule| self.may_match(rule)) {
-            let role = (rule.bind_type == "role").then(|| self.fill(&rule.bind_name)).flatten();
+            let role =
+                (rule.bind_type == "role").then(|| self.interpolate(&rule.bind_name)).flatten();
             match role {
                 Some(role) if cluster.find(consul::role(&role))?.is_none() => {
                     missing = LoginGap::NoRole(role)
@@ -101,7 +102,7 @@ impl<'a> Login<'a> {
         }
     }
 
-    /// Only the two selectors of `nomad setup consul` are understood. Any other may match.
+    /// Only the two selectors of `nomad setup consul` are understood. Any other selector may match.
     fn may_match(&self, rule: &BindingRule) -> bool {
         match rule.selector.split_whitespace().collect::<Vec<_>>()[..] {
             ["\"nomad_service\"", "in", "value"] => self.is_service,
@@ -110,8 +111,8 @@ impl<'a> Login<'a> {
         }
     }
 
-    /// `None` for a name that takes other claims.
-    fn fill(&self, bind_name: &str) -> Option<String> {
+    /// Fills in the claims in a bind name. `None` if the name uses other claims.
+    fn interpolate(&self, bind_name: &str) -> Option<String> {
         let job = self.group.job_key();
         let own = if self.is_service { "${value.nomad_service}" } else { "${value.nomad_task}" };
         let name = in_namespace(bind_name, &job.namespace)

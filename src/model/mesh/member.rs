@@ -11,7 +11,7 @@ use crate::snapshot::nomad::{Connect, Listener, SidecarService, Task};
 pub struct Member<'a> {
     pub service: DeclaredService<'a>,
     pub role: Role,
-    /// As it is registered.
+    /// The name under which the service is registered.
     pub name: String,
     pub(super) connect: &'a Connect,
 }
@@ -19,7 +19,7 @@ pub struct Member<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Sidecar,
-    /// The application speaks to the mesh itself.
+    /// The application connects to the mesh itself, without a proxy.
     Native,
     Ingress,
     Terminating,
@@ -93,7 +93,7 @@ impl<'a> Member<'a> {
         ingress.map_or(&[], |ingress| &ingress.listeners)
     }
 
-    /// The task that runs its proxy.
+    /// The task that runs the member's proxy.
     pub fn proxy_task(&self) -> Option<&'a Task> {
         let kind = match self.role {
             Role::Sidecar => "proxy",
@@ -106,12 +106,12 @@ impl<'a> Member<'a> {
         self.group().spec.tasks.iter().find(|task| task.kind == kind)
     }
 
-    /// Whether the job tells its proxy where Consul's gRPC port is, in place of Nomad.
+    /// Whether the job, rather than Nomad, sets the address of Consul's gRPC port for the proxy.
     pub fn overrides_grpc_address(&self) -> bool {
         self.proxy_task().is_some_and(|task| task.env.contains_key("CONSUL_GRPC_ADDR"))
     }
 
-    /// Whether the mesh can hand it a call for this service.
+    /// Whether the mesh can send this member a request for the service `name`.
     pub fn answers_for(&self, name: &str) -> bool {
         let gateway = self.connect.gateway.iter().flat_map(|gateway| &gateway.terminating);
         let mut linked = gateway.flat_map(|gateway| &gateway.services);
@@ -119,12 +119,12 @@ impl<'a> Member<'a> {
             || matches!(self.role, Role::Sidecar | Role::Native) && self.name == name
     }
 
-    /// The datacenter of Consul in which it is registered.
+    /// The Consul datacenter in which the member is registered.
     pub fn consul(&self, cluster: &'a Cluster) -> Seen<Consul<'a>> {
         cluster.consul()?.of_service(self.service)
     }
 
-    /// Where a part of its `connect` block is in the job.
+    /// Where a part of the member's `connect` block is in the job.
     pub fn path(&self, within: &str) -> String {
         format!("{}/Connect{within}", self.service.path())
     }

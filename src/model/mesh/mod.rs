@@ -35,16 +35,18 @@ pub use token::{TokenGap, TokenSource};
 use crate::facts::Cluster;
 use crate::snapshot::endpoints::consul;
 
-/// Looks up what could be asked about a job that is not there yet.
+/// Fetches what the rules may need to judge a job that is not submitted yet.
 pub fn prefetch(cluster: &Cluster) {
-    let Ok(ours) = cluster.consul() else { return };
-    ours.sees_all_services().ok();
-    for name in ours.service_names().into_iter().flatten() {
-        if ours.mesh_instances(name).is_ok_and(|proxies| !proxies.is_empty()) {
-            intention::prefetch(ours, name);
+    let Ok(local_dc) = cluster.consul() else { return };
+    local_dc.sees_all_services().ok();
+    for name in local_dc.service_names().into_iter().flatten() {
+        if local_dc.mesh_instances(name).is_ok_and(|proxies| !proxies.is_empty()) {
+            intention::prefetch(local_dc, name);
         }
     }
-    for kind in destination::STEERING.into_iter().chain(["service-defaults", "proxy-defaults"]) {
+    for kind in
+        destination::REDIRECTING_KINDS.into_iter().chain(["service-defaults", "proxy-defaults"])
+    {
         cluster.find(consul::config_entries(kind, "")).ok();
     }
     sample::prefetch(cluster);
@@ -54,7 +56,7 @@ pub fn prefetch(cluster: &Cluster) {
             call.access_by_name(cluster).ok();
         }
     }
-    if ours.agent().is_ok_and(|agent| agent.debug_config.acls_enabled) {
+    if local_dc.agent().is_ok_and(|agent| agent.debug_config.acls_enabled) {
         login::prefetch(cluster);
     }
 }

@@ -14,29 +14,29 @@ pub enum Entrance<'a> {
 }
 
 impl<'a> Member<'a> {
-    /// Its service's port, if the sidecar dials the host's side of it while the task is on `to`.
+    /// The service's port, if the sidecar forwards to the host port while the task listens on `to`.
     pub fn misdirected_port(&self) -> Option<&'a Port> {
         let proxy = &self.sidecar()?.proxy;
-        let dials_loopback = is_loopback(&proxy.local_service_address);
+        let forwards_to_loopback = is_loopback(&proxy.local_service_address);
         let follows_host_port = proxy.local_service_port == 0
             && ["", "auto", "host"].contains(&self.service.address_mode.as_str());
         let port = self.group().ports().find(|port| port.label == self.service.port_label)?;
-        (dials_loopback && follows_host_port && port.to > 0 && port.to != port.value)
+        (forwards_to_loopback && follows_host_port && port.to > 0 && port.to != port.value)
             .then_some(port)
     }
 
-    /// The name of a service of its group that listens where this upstream is to.
-    pub fn service_beside(&self, upstream: &Upstream) -> Option<String> {
-        let is_there = |member: &Member| {
+    /// The name of a service in the group that listens on this upstream's local port.
+    pub fn service_on_same_port(&self, upstream: &Upstream) -> Option<String> {
+        let uses_port = |member: &Member| {
             let Some(proxy) = member.sidecar().map(|sidecar| &sidecar.proxy) else { return false };
             let label = &member.service.port_label;
             let mapped = self.group().ports().find(|port| port.label == *label).map(|port| port.to);
-            let told = Some(proxy.local_service_port).filter(|&port| port > 0);
+            let configured = Some(proxy.local_service_port).filter(|&port| port > 0);
             is_loopback(&proxy.local_service_address)
-                && told.or(mapped).or(label.parse().ok()) == Some(upstream.local_bind_port)
+                && configured.or(mapped).or(label.parse().ok()) == Some(upstream.local_bind_port)
         };
         let may_clash = upstream.local_bind_port > 0 && is_loopback(&upstream.local_bind_address);
-        Some(Self::all_of(self.group()).find(|member| may_clash && is_there(member))?.name)
+        Some(Self::all_of(self.group()).find(|member| may_clash && uses_port(member))?.name)
     }
 
     pub fn entrance(&self, listener: &Listener) -> Entrance<'a> {
@@ -47,21 +47,21 @@ impl<'a> Member<'a> {
         {
             return Entrance::Direct;
         }
-        let is_known = |port: &Port| {
+        let is_advertised = |port: &Port| {
             port.value > 0 || group.all_services().any(|service| service.port_label == port.label)
         };
-        let leading = group
+        let mapped = group
             .ports()
             .filter(|port| listener.port == if port.to > 0 { port.to } else { port.value });
-        match leading.max_by_key(|port| is_known(port)) {
-            Some(port) if is_known(port) => Entrance::Mapped(port),
+        match mapped.max_by_key(|port| is_advertised(port)) {
+            Some(port) if is_advertised(port) => Entrance::Mapped(port),
             Some(port) => Entrance::Unadvertised(port),
             None => Entrance::Unmapped,
         }
     }
 }
 
-/// Of an address in a proxy's settings, where that is the default.
+/// Whether an address in a proxy's settings is loopback. An empty address defaults to loopback.
 fn is_loopback(address: &str) -> bool {
     ["", "127.0.0.1", "localhost"].contains(&address)
 }

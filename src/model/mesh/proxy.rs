@@ -1,4 +1,4 @@
-//! One member's proxy on one node: whether it listens, and what can be read about it there.
+//! One member's proxy on one node: whether the proxy listens, and what the node shows about it.
 
 use super::Member;
 use crate::facts::{Cluster, Seen};
@@ -7,25 +7,25 @@ use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::nomad::{Alloc, Complaint, ConsulLink, Node};
 use crate::snapshot::{Failure, FailureKind};
 
-/// The limit of a read from a log.
+/// How many bytes are read from the end of a log.
 const LOG_TAIL: u64 = 16384;
 pub(super) const LISTENING_CHECK: &str = "Connect Sidecar Listening";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProxyState {
-    /// It opens its port only once Consul has configured it, so all that comes before is well.
+    /// Envoy opens its port only after Consul has configured it, so all earlier steps work.
     Listening,
-    /// Its task runs, and its port is closed.
+    /// The proxy's task runs, but its port is closed.
     NotListening,
-    /// Its task runs, and no check says more. Nomad gives a gateway none.
+    /// The proxy's task runs, and no check shows more. Nomad gives a gateway no check.
     Unchecked,
-    /// Its job is not submitted.
+    /// The proxy's job is not submitted.
     Planned,
 }
 
 pub struct Proxy<'a> {
     pub cluster: &'a Cluster<'a>,
-    /// As the allocation runs it, which may be an older version.
+    /// The member as the allocation runs it, which may be from an older job version.
     pub member: Member<'a>,
     pub node: &'a Node,
     pub alloc: Option<&'a Alloc>,
@@ -37,17 +37,18 @@ impl<'a> Proxy<'a> {
         self.proxy_state == ProxyState::NotListening
     }
 
-    /// Whether it has only just started, so that it may yet listen. A refusal is final.
+    /// Whether the proxy has only just started, and may still open its port. A proxy that Consul
+    /// has refused does not count.
     pub fn is_fresh(&self) -> bool {
         let state = self.alloc.and_then(|alloc| alloc.task_states.get(self.task_name()));
         state.is_some_and(|state| state.restarts < 2 && self.cluster.is_fresh(state.started_at))
             && self.complaint() != Some(Complaint::Denied)
     }
 
-    /// Whether the check has not run since its Consul agent restarted, which also reads as critical.
-    /// Only that agent can tell, by the check's output.
+    /// Whether the check has not run since its Consul agent restarted. Such a check is also
+    /// critical. Only that agent can tell the difference, from the check's output.
     pub fn awaits_check(&self) -> bool {
-        let is_at_hand =
+        let is_nodes_agent =
             |agent: &Agent| Some(agent.config.node_name.as_str()) == self.node.consul_name();
         let has_not_run = |check: &Check| {
             check.name == LISTENING_CHECK
@@ -55,7 +56,7 @@ impl<'a> Proxy<'a> {
                 && self.alloc.is_some_and(|alloc| check.service_id.contains(&alloc.id))
         };
         self.complaint().is_none()
-            && self.cluster.already_read(consul::agent()).is_some_and(is_at_hand)
+            && self.cluster.already_read(consul::agent()).is_some_and(is_nodes_agent)
             && self
                 .cluster
                 .get(consul::agent_checks())
@@ -77,12 +78,12 @@ impl<'a> Proxy<'a> {
     /// The `consul` block that the node's Nomad agent runs with.
     pub fn link(&self) -> Seen<&'a ConsulLink> {
         self.cluster.client_agent(self.node)?.config.consul().ok_or_else(|| {
-            let failure = Failure::new(FailureKind::Other, "it has no default consul block");
+            let failure = Failure::new(FailureKind::Other, "the agent has no default consul block");
             self.cluster.cannot_judge("the Nomad agent's settings", failure)
         })
     }
 
-    /// The node's own Consul agent. It is dialled only for a proxy that is known to fail.
+    /// The node's own Consul agent. nclu connects to it only for a proxy that is known to fail.
     pub fn consul_agent(&self) -> Option<&'a Agent> {
         let name = self.node.consul_name()?;
         let is_own = |agent: &&Agent| agent.config.node_name == name;
@@ -95,7 +96,8 @@ impl<'a> Proxy<'a> {
         })
     }
 
-    /// What the end of its log says, if it is deaf and the log can be read.
+    /// The error at the end of the proxy's log, if the proxy does not listen and the log is
+    /// readable.
     pub fn complaint(&self) -> Option<Complaint> {
         self.is_not_listening().then(|| self.read_log(self.task_name()).ok())??
     }
@@ -118,29 +120,30 @@ impl<'a> Proxy<'a> {
             .complaint)
     }
 
-    /// Whether it seems to work although its settings say that it cannot. The environment of Nomad
-    /// and Consul's default token can both stand in for a setting, and neither can be read.
+    /// Whether the proxy seems to work although its settings say that it cannot. Nomad's
+    /// environment and Consul's default token can both replace a setting, and nclu can read
+    /// neither.
     pub(super) fn works_anyway(&self) -> bool {
         match self.proxy_state {
             ProxyState::Listening => true,
             ProxyState::NotListening => false,
             ProxyState::Unchecked => matches!(self.read_log(self.task_name()), Ok(None)),
-            ProxyState::Planned => self.has_working_twin().unwrap_or(false),
+            ProxyState::Planned => self.has_similar_working_sidecar().unwrap_or(false),
         }
     }
 
-    /// Whether a sidecar that signs in as this one would listens on the node today.
-    fn has_working_twin(&self) -> Seen<bool> {
+    /// Whether a sidecar that gets its token in the same way already listens on the node.
+    fn has_similar_working_sidecar(&self) -> Seen<bool> {
         let has_identity = self.has_identity()?;
         for alloc in
             self.cluster.allocs_on(&self.node.id)?.into_iter().filter(|alloc| alloc.is_running())
         {
             let members = self.cluster.group_of(alloc)?.into_iter().flat_map(Member::all_of);
-            for twin in members.filter(|twin| has_identity || twin.service.identity.is_none()) {
+            for other in members.filter(|other| has_identity || other.service.identity.is_none()) {
                 let listens = |(own, proxy_state): &(&Alloc, _)| {
                     own.id == alloc.id && *proxy_state == ProxyState::Listening
                 };
-                if twin.running(self.cluster)?.iter().any(listens) {
+                if other.running(self.cluster)?.iter().any(listens) {
                     return Ok(true);
                 }
             }
@@ -149,7 +152,7 @@ impl<'a> Proxy<'a> {
     }
 }
 
-/// Consul's gRPC port as Nomad last saw it, unless it was off.
+/// Consul's gRPC port as Nomad last detected it. `None` if the port was off.
 pub(super) fn grpc_port(node: &Node) -> Option<i64> {
     node.attribute("consul.grpc")?.parse().ok().filter(|port| *port > 0)
 }

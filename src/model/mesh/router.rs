@@ -1,4 +1,4 @@
-//! What a router that reads Consul's tags, Traefik or Fabio, makes of a service with a sidecar.
+//! How a router that reads Consul's tags (Traefik or Fabio) treats a service with a sidecar.
 
 use super::Member;
 
@@ -8,19 +8,19 @@ pub enum Routing<'a> {
     Direct,
     /// Traefik joins the mesh, and reads its routes from the sidecar.
     ThroughMesh,
-    /// The router takes the sidecar for a second plain instance, because of this tag.
+    /// Because of this tag, the router treats the sidecar as a second plain instance.
     SidecarMistaken(&'a str),
-    /// Traefik is to join the mesh, and the sidecar has none of its tags.
+    /// Traefik should join the mesh, but the sidecar has no Traefik tags.
     SidecarUntagged,
 }
 
 const CONNECT_TAG: &str = "traefik.consulcatalog.connect=true";
 
 impl<'a> Member<'a> {
-    /// The router that its tags address, and how that fares.
+    /// The router that the service's tags are for, and how that router treats the service.
     pub fn routing(&self) -> Option<(&'static str, Routing<'a>)> {
         let (tags, own) = (&self.service.spec.tags, &self.sidecar()?.tags);
-        // An empty list counts as none, and a sidecar with none inherits.
+        // An empty list counts as no tags, and a sidecar with no tags inherits the service's tags.
         let effective = if own.is_empty() { tags } else { own };
         let joins = has(tags, CONNECT_TAG) || has(own, CONNECT_TAG);
         Some(match (route_tag(effective), route_tag(tags)) {

@@ -11,11 +11,11 @@ use crate::model::placement::Placement;
 use crate::snapshot::consul::Instance;
 use crate::snapshot::nomad::Alloc;
 
-/// How many nodes are examined for one member. Each costs several requests and a dial.
+/// How many nodes are examined for one member. Each costs several requests and a new connection.
 const SAMPLES: usize = 2;
 
 impl<'a> Member<'a> {
-    /// The allocations in which its proxy runs, and Consul knows of it.
+    /// The allocations in which the member's proxy runs and is registered in Consul.
     pub fn running(&self, cluster: &'a Cluster) -> Seen<Vec<(&'a Alloc, ProxyState)>> {
         let Some(task) = self.proxy_task() else { return Ok(Vec::new()) };
         let mut allocs = cluster.allocs_of(self.group())?;
@@ -47,7 +47,7 @@ impl<'a> Member<'a> {
         all_seen(samples.map(|(alloc, proxy_state)| self.proxy_in(cluster, alloc, proxy_state)))
     }
 
-    /// One proxy to speak for all: one in doubt, if there is any.
+    /// One proxy that represents all of them. A suspect proxy is preferred.
     pub fn sample(&self, cluster: &'a Cluster) -> Seen<Option<Proxy<'a>>> {
         if let Some(suspect) = self.suspects(cluster)?.into_iter().next() {
             return Ok(Some(suspect));
@@ -56,7 +56,7 @@ impl<'a> Member<'a> {
         oldest.map(|(alloc, proxy_state)| self.proxy_in(cluster, alloc, proxy_state)).transpose()
     }
 
-    /// Looks up what its path shows even when all is well.
+    /// Fetches what `nclu connect` shows for the member even when nothing is wrong.
     pub(super) fn prefetch(&self, cluster: &'a Cluster) -> Seen<()> {
         self.registered(cluster)?;
         self.sample(cluster)?.map(|proxy| proxy.link()).transpose().map(drop)
@@ -74,7 +74,7 @@ impl<'a> Member<'a> {
         Ok(Proxy { cluster, member, node: node?, alloc: Some(alloc), proxy_state })
     }
 
-    /// Its proxies in Consul's catalog.
+    /// The member's proxies in Consul's catalog.
     pub fn registered(&self, cluster: &'a Cluster) -> Seen<&'a [Instance]> {
         let consul = self.consul(cluster)?;
         match self.role {
@@ -109,7 +109,7 @@ impl<'a> Member<'a> {
     }
 }
 
-/// Asks the first few clients of each kind, by which a new job is most likely to be judged.
+/// Reads the first few clients of each kind, because a new job is most likely judged by them.
 pub(super) fn prefetch(cluster: &Cluster) {
     let nodes = cluster.nodes().unwrap_or_default().iter().filter(|node| node.takes_work());
     let nodes = nodes.sorted_by_key(|node| &node.name);

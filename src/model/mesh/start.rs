@@ -1,4 +1,4 @@
-//! Tasks that fail before they start, as their events tell it.
+//! Tasks that fail before they start, according to their events.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -38,7 +38,7 @@ impl<'a> FailedStart<'a> {
         Ok(failures)
     }
 
-    /// Whether it is the first try, and only just made.
+    /// Whether this is the first attempt, and the attempt is recent.
     pub fn is_fresh(&self, cluster: &Cluster) -> bool {
         let restarts = self.alloc.task_states.get(self.task).map_or(0, |state| state.restarts);
         self.alloc.reschedule_tracker.events.is_empty()

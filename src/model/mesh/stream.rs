@@ -10,11 +10,11 @@ use crate::parse::version::at_least;
 use crate::snapshot::consul::AgentConfig;
 use crate::snapshot::nomad::Complaint;
 
-/// Where the stream goes.
+/// The address that the proxy connects to.
 pub struct Target<'a> {
     pub host: &'a str,
     pub port: i64,
-    /// The setting that chose it.
+    /// The setting that the address comes from.
     pub chosen_by: &'static str,
 }
 
@@ -32,12 +32,13 @@ impl<'a> Proxy<'a> {
         at_least(self.consul_version(), [1, 14, 0])
     }
 
-    /// Whether it dials by itself. Otherwise Nomad forwards a socket in the allocation.
+    /// Whether the proxy connects to Consul directly. Otherwise Nomad forwards a socket in the
+    /// allocation.
     pub fn is_on_host(&self) -> bool {
         self.member.group().network_mode() == "host"
     }
 
-    /// `None` when the job chooses it, or it is no TCP address.
+    /// `None` if the job sets the address, or if the address is not a TCP address.
     pub fn target(&self) -> Seen<Option<Target<'a>>> {
         if self.member.overrides_grpc_address() {
             return Ok(None);
@@ -47,20 +48,19 @@ impl<'a> Proxy<'a> {
             return Ok(Some(Target { host: "127.0.0.1", port: 8502, chosen_by }));
         }
         let link = self.link()?;
-        Ok(match split(&link.grpc_addr) {
+        Ok(match split_host_port(&link.grpc_addr) {
             Some((host, port)) => Some(Target { host, port, chosen_by: "consul.grpc_address" }),
             None if link.grpc_addr.is_empty() => {
-                split(&link.addr).zip(grpc_port(self.node)).map(|((host, _), port)| Target {
-                    host,
-                    port,
-                    chosen_by: "consul.address and the attribute consul.grpc",
+                split_host_port(&link.addr).zip(grpc_port(self.node)).map(|((host, _), port)| {
+                    Target { host, port, chosen_by: "consul.address and the attribute consul.grpc" }
                 })
             }
             None => None,
         })
     }
 
-    /// The target, if the node's Consul agent does not listen there, and where it does.
+    /// The target and the Consul agent's gRPC addresses, if the agent does not listen at the
+    /// target.
     pub fn closed_target(&self) -> Seen<Option<(Target<'a>, Vec<&'a str>)>> {
         let Some(agent) = self.consul_agent().map(|agent| &agent.debug_config) else {
             return Ok(None);
@@ -90,29 +90,29 @@ impl<'a> Proxy<'a> {
             _ if self.has_reached_consul() => return Ok(None),
             _ => None,
         };
-        match self.tls_gap_on_paper() {
+        match self.tls_gap_in_settings() {
             Ok(gap) => Ok(gap.filter(|_| !self.works_anyway()).or(logged)),
-            Err(unknown) => logged.map(Some).ok_or(unknown),
+            Err(error) => logged.map(Some).ok_or(error),
         }
     }
 
-    /// Whether the bootstrap file tells it to use TLS.
+    /// Whether the bootstrap file tells the proxy to use TLS.
     pub fn speaks_tls(&self) -> Seen<bool> {
         let link = self.link()?;
-        // 1.14.0 still took it from the HTTP API's scheme.
+        // Consul 1.14.0 still took this from the scheme of the HTTP API.
         Ok(match at_least(self.consul_version(), [1, 14, 1]) {
             true => !self.is_on_host() && !link.grpc_ca_file.is_empty(),
             false => link.uses_https(),
         })
     }
 
-    /// Whether Consul has answered it, if only to refuse.
+    /// Whether Consul has answered the proxy, even with a refusal.
     pub fn has_reached_consul(&self) -> bool {
         use Complaint::*;
         matches!(self.complaint(), Some(Denied | UnknownToken | UnsupportedEnvoy))
     }
 
-    fn tls_gap_on_paper(&self) -> Seen<Option<TlsGap>> {
+    fn tls_gap_in_settings(&self) -> Seen<Option<TlsGap>> {
         let Some(target) = self.target()? else { return Ok(None) };
         let agent = self.consul_agent().map(|agent| &agent.debug_config);
         Ok(match (self.expects_tls(target.port, agent)?, self.speaks_tls()?) {
@@ -131,14 +131,14 @@ impl<'a> Proxy<'a> {
         })
     }
 
-    /// `None` for a port of which nothing is known.
+    /// Whether Consul's port expects TLS. `None` if nothing is known about the port.
     fn expects_tls(&self, port: i64, agent: Option<&AgentConfig>) -> Seen<Option<bool>> {
         Ok(match agent {
             Some(agent) if agent.grpc_tls_port == Some(port) => Some(true),
             Some(agent) => {
                 (agent.grpc_port == port).then_some(!self.has_split_ports() && agent.https_port > 0)
             }
-            // Nomad records the port that goes with the scheme by which it reaches the HTTP API.
+            // Nomad records the gRPC port that matches the scheme that it uses for the HTTP API.
             None if grpc_port(self.node) == Some(port) => {
                 let https = self.link()?.uses_https();
                 (https || self.has_split_ports()).then_some(https)
@@ -165,7 +165,7 @@ impl fmt::Display for Target<'_> {
     }
 }
 
-fn split(address: &str) -> Option<(&str, i64)> {
+fn split_host_port(address: &str) -> Option<(&str, i64)> {
     let (host, port) = address.rsplit("://").next()?.rsplit_once(':')?;
     Some((host, port.parse().ok()?))
 }

@@ -1,4 +1,4 @@
-//! The Consul token that Nomad hands a proxy, release by release.
+//! The Consul token that Nomad gives a proxy, in each release of Nomad.
 
 use super::{Proxy, ProxyState};
 use crate::facts::{Cluster, Seen};
@@ -9,7 +9,7 @@ use crate::snapshot::{Failure, FailureKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum TokenSource {
-    /// A Nomad server creates it with its own token.
+    /// A Nomad server creates the token, using the server's own token.
     Minted,
     /// The client logs in with the service's workload identity.
     Identity,
@@ -18,8 +18,9 @@ pub enum TokenSource {
 }
 
 impl TokenSource {
-    /// Where a proxy's token comes from on this release, if the client has a `consul.token`.
-    /// A client without one hands over nothing on any release, even after a login that worked.
+    /// Where a proxy's token comes from on this release, if the client has a `consul.token`. A
+    /// client without `consul.token` gives the proxy no token on any release, even after a
+    /// successful login.
     pub fn on(nomad: &str, has_identity: bool) -> Option<Self> {
         match has_identity {
             true if at_least(nomad, [1, 7, 0]) => Some(Self::Identity),
@@ -34,11 +35,11 @@ impl TokenSource {
 pub enum TokenGap {
     NoIdentity,
     ClientHasNone,
-    /// The client's settings cannot be read, and all else points to them.
+    /// The client's settings cannot be read, but all other evidence points to a missing token.
     ClientPresumablyHasNone,
-    /// The settings are right now, and were not when the task started.
+    /// The settings are correct now, but were not when the task started.
     StartedWithout,
-    /// It has one, which Consul does not accept.
+    /// The proxy has a token, but Consul does not accept it.
     Refused(TokenSource),
 }
 
@@ -48,17 +49,18 @@ impl Proxy<'_> {
         Ok(TokenSource::on(nomad, at_least(nomad, [1, 7, 0]) && self.has_identity()?))
     }
 
-    /// Why Consul does not let it have its configuration, if that is for want of a token.
+    /// Why Consul refuses the proxy its configuration, if the reason is the token.
     pub fn token_gap(&self) -> Seen<Option<TokenGap>> {
-        let gap = self.token_gap_on_paper()?;
+        let gap = self.token_gap_in_settings()?;
         Ok(gap.filter(|_| !self.works_anyway()))
     }
 
-    /// Whether `secrets/si_token` exists, for a deaf proxy. That folder may be listed, and not read.
+    /// Whether `secrets/si_token` exists, for a proxy that does not listen. Nomad allows listing
+    /// that directory, but not reading its files.
     pub fn has_token_file(&self) -> Option<bool> {
         let alloc = self.alloc.filter(|_| self.is_not_listening())?;
-        let folder = format!("{}/secrets", self.task_name());
-        let files = self.cluster.get(nomad::alloc_files(&alloc.id, &folder, &alloc.namespace));
+        let directory = format!("{}/secrets", self.task_name());
+        let files = self.cluster.get(nomad::alloc_files(&alloc.id, &directory, &alloc.namespace));
         Some(files.ok()?.iter().any(|file| file.name == "si_token"))
     }
 
@@ -69,23 +71,23 @@ impl Proxy<'_> {
             || is_implied && default_identity(self.cluster)?.is_some())
     }
 
-    fn token_gap_on_paper(&self) -> Seen<Option<TokenGap>> {
+    fn token_gap_in_settings(&self) -> Seen<Option<TokenGap>> {
         let complaint = self.complaint();
         let is_refused = matches!(complaint, Some(Complaint::Denied | Complaint::UnknownToken));
         if !is_refused && !self.cluster.consul()?.agent()?.debug_config.denies_by_default() {
             return Ok(None);
         }
         let (file, link) = (self.has_token_file(), self.link());
-        let is_blank = link.as_ref().is_ok_and(|link| link.token.is_empty());
+        let has_no_token = link.as_ref().is_ok_and(|link| link.token.is_empty());
         let source = match self.token_source() {
-            Err(_) if is_blank => return Ok(Some(TokenGap::ClientHasNone)),
+            Err(_) if has_no_token => return Ok(Some(TokenGap::ClientHasNone)),
             source => source?,
         };
         let refused = is_refused.then(|| TokenGap::Refused(source.unwrap_or(TokenSource::Minted)));
         Ok(match link {
             _ if file == Some(true) => refused,
             _ if source.is_none() => Some(TokenGap::NoIdentity),
-            Ok(_) if is_blank => Some(TokenGap::ClientHasNone),
+            Ok(_) if has_no_token => Some(TokenGap::ClientHasNone),
             Ok(_) if file == Some(false) && source != Some(TokenSource::Client) => {
                 Some(TokenGap::StartedWithout)
             }
@@ -93,7 +95,7 @@ impl Proxy<'_> {
             Err(_) if self.is_not_listening() && (is_refused || complaint.is_none()) => {
                 Some(TokenGap::ClientPresumablyHasNone)
             }
-            Err(unknown) => return Err(unknown),
+            Err(error) => return Err(error),
         })
     }
 }
@@ -102,7 +104,8 @@ impl Proxy<'_> {
 fn default_identity<'a>(cluster: &Cluster<'a>) -> Seen<Option<&'a Identity>> {
     let config = &cluster.agent()?.config;
     if !config.server.enabled {
-        let failure = Failure::new(FailureKind::Other, "the Nomad agent at hand is not a server");
+        let failure =
+            Failure::new(FailureKind::Other, "the Nomad agent that nclu talks to is not a server");
         let what = "the identity that the servers give a new service";
         return Err(cluster.cannot_judge(what, failure.remedy("set NOMAD_ADDR to a server")));
     }

@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 use std::net::IpAddr;
 
-use super::{DETAILED, name_of, of_node, of_service, with_interface};
+use super::{MAX_DETAILED_NODES, name_of, node_fault, service_fault, with_interface};
 use crate::facts::DeclaredService;
 use crate::model::address::DefaultAddress;
 use crate::rules::prelude::*;
@@ -9,46 +9,69 @@ use crate::rules::prelude::*;
 pub const RULE: Rule = Rule {
     id: "service-loopback-address",
     title: "A service is advertised at a loopback address",
-    fault: "Ports take their address from the client's `network_interface`. If that is the loopback \
-        interface, as it is with `-dev`, services are registered at 127.0.0.1. Their checks run on the \
-        same machine and pass, and every other machine that follows the registry dials itself.",
-    not_a_fault: "A cluster of one machine, and a loopback `host_network` chosen on purpose. A loopback \
-        `address` written in the job is a note.",
-    fix: "Set `client.network_interface` and restart the client. Then replace its allocations, which \
-        keep the address that they were given.",
+    fault: "Ports get their address from the client's `network_interface`. If that is the loopback \
+        interface, as with `-dev`, services are registered at 127.0.0.1. Their checks run on the \
+        same machine and pass. Every other machine that uses the registered address connects to \
+        itself.",
+    not_a_fault: "A cluster of one machine, and a loopback `host_network` chosen on purpose. A \
+        loopback `address` written in the job is a note.",
+    fix: "Set `client.network_interface` and restart the client. Then replace its allocations, \
+        because they keep their original address.",
     check: |cluster| {
-        Ok([for_each::service(cluster, written)?, check(cluster).unwrap_or_default()].concat())
+        Ok([for_each::service(cluster, check_job)?, check_nodes(cluster).unwrap_or_default()]
+            .concat())
     },
 };
 
-fn written(_: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
+fn check_job(_: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
     let (address, job) = (&service.address, service.group.job);
     Ok((address == "localhost" || is_loopback(address)).then(|| {
-        of_service(
+        service_fault(
             Severity::Note,
             service,
             "",
             format!("service \"{}\" is advertised at {address}", name_of(service)),
         )
-        .cause("the job says so, and only clients on the same machine reach it there")
+        .cause(
+            "the job sets this address. Only clients on the same machine can reach a loopback \
+             address",
+        )
         .seen(nomad::job(&job.id, ""), format!("the service has address = \"{address}\""))
-        .fix(Risk::Safe, "remove `address`, unless every client runs on the same node")
+        .fix(
+            Risk::Safe,
+            "remove `address` from the service, unless all its clients run on the same node",
+        )
         .in_job_file(job, format!("{}/Address", service.path()))
     }))
 }
 
-fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let defaults = DefaultAddress::all(cluster, IpAddr::is_loopback);
-    if defaults.is_empty() || !has_several_machines(cluster)? {
+fn check_nodes(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    let node_addresses = DefaultAddress::all(cluster, IpAddr::is_loopback);
+    if node_addresses.is_empty() || !has_several_machines(cluster)? {
         return Ok(Vec::new());
     }
-    let faults = defaults.iter().enumerate().map(|(index, default)| {
-        let severity = if default.registered.is_some() { Severity::Error } else { Severity::Warning };
-        let fault = of_node(severity, default)
+    let faults = node_addresses.iter().enumerate().map(|(index, node_address)| {
+        let severity =
+            if node_address.registered.is_some() { Severity::Error } else { Severity::Warning };
+        let fault = node_fault(severity, node_address)
             .merge((), "{names} advertise services at a loopback address")
-            .cause("the client's network_interface is the loopback interface: checks pass, and no other machine reaches the service")
-            .fix(Risk::RestartsTasks, "set client.network_interface to the interface that other nodes reach, restart the client, and replace its allocations");
-        if index < DETAILED { with_interface(cluster, fault, default) } else { fault }
+            .cause(
+                "the client's network_interface is the loopback interface. Checks pass, but no \
+                 other machine can reach the service",
+            )
+            .fix_steps(
+                Risk::RestartsTasks,
+                [
+                    "set client.network_interface to an interface that other nodes can reach",
+                    "restart the client",
+                    "replace the client's allocations",
+                ],
+            );
+        if index < MAX_DETAILED_NODES {
+            with_interface(cluster, fault, node_address)
+        } else {
+            fault
+        }
     });
     Ok(faults.collect())
 }
@@ -103,11 +126,13 @@ mod tests {
     }
 
     #[test]
-    fn an_allocation_keeps_the_address_of_a_node_that_has_been_mended() {
-        let mended = Fixture::recorded("address-loopback-1").edit("nomad /v1/node/", |node| {
-        node["NodeResources"]["NodeNetworks"] = json!([{"Device": "eth0", "Addresses": [{"Alias": "default", "Address": "10.0.0.3"}]}]);
-    });
-        mended.fires(&RULE, &["has changed since", "nomad alloc stop"]);
+    fn an_allocation_keeps_its_address_after_the_node_is_fixed() {
+        let fixed = Fixture::recorded("address-loopback-1").edit("nomad /v1/node/", |node| {
+            let address = json!({"Alias": "default", "Address": "10.0.0.3"});
+            node["NodeResources"]["NodeNetworks"] =
+                json!([{"Device": "eth0", "Addresses": [address]}]);
+        });
+        fixed.fires(&RULE, &["has changed since", "nomad alloc stop"]);
     }
 
     #[test]

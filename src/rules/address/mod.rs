@@ -29,7 +29,7 @@ pub const FAMILY: Family = Family {
 };
 
 /// How many nodes are asked for details when many have the same fault.
-const DETAILED: usize = 3;
+const MAX_DETAILED_NODES: usize = 3;
 
 fn prefetch(cluster: &Cluster) {
     for group in cluster.groups() {
@@ -47,13 +47,18 @@ fn prefetch(cluster: &Cluster) {
     }
 }
 
-/// The name as it is registered, or else as it is written.
+/// The service's registered name, or else its name as written in the job.
 fn name_of(service: DeclaredService) -> String {
     service.registered_name().unwrap_or_else(|| service.name.clone())
 }
 
 /// A fault in how a job declares a service.
-fn of_service(severity: Severity, service: DeclaredService, part: &str, summary: String) -> Fault {
+fn service_fault(
+    severity: Severity,
+    service: DeclaredService,
+    part: &str,
+    summary: String,
+) -> Fault {
     let name = name_of(service);
     let subject = Subject::from(service.group).part(&name);
     Fault::new(severity, if part.is_empty() { subject } else { subject.part(part) }, summary)
@@ -61,16 +66,16 @@ fn of_service(severity: Severity, service: DeclaredService, part: &str, summary:
 }
 
 /// A fault in the address that a node gives its ports.
-fn of_node(severity: Severity, default: &DefaultAddress) -> Fault {
-    let DefaultAddress { node_name, address, service, registered, .. } = default;
-    let names = default.services().map(name_of).unique().collect_vec();
+fn node_fault(severity: Severity, node_address: &DefaultAddress) -> Fault {
+    let DefaultAddress { node_name, address, service, registered, .. } = node_address;
+    let names = node_address.services().map(name_of).unique().collect_vec();
     let verb = if registered.is_some() { "advertises" } else { "would advertise" };
     let summary = format!(
         "{node_name} {verb} {} at {address}",
         list(names.iter().map(|name| format!("\"{name}\"")))
     );
     Fault::new(severity, Subject::node(node_name), summary)
-        .also(default.services().map(|service| Subject::from(service.group)).unique())
+        .also(node_address.services().map(|service| Subject::from(service.group)).unique())
         .also(names.iter().map(|name| Subject::service(name)))
         .in_job_file(service.group.job, service.path())
         .with(*registered, |fault, (alloc, listing)| {
@@ -85,17 +90,27 @@ fn of_node(severity: Severity, default: &DefaultAddress) -> Fault {
         })
 }
 
-/// Adds the node's own view of its default address, which costs a request.
-fn with_interface(cluster: &Cluster, fault: Fault, default: &DefaultAddress) -> Fault {
-    let current = cluster.node(default.node_id).ok().and_then(|node| node.default_address());
+/// Adds the node's current default address as evidence. This costs a request.
+fn with_interface(cluster: &Cluster, fault: Fault, node_address: &DefaultAddress) -> Fault {
+    let current = cluster.node(node_address.node_id).ok().and_then(|node| node.default_address());
     let Some((device, address)) = current else { return fault };
-    let seen = format!("{} gives ports {address}, of interface {device}", default.node_name);
-    let fault = fault.seen(nomad::node(default.node_id), seen);
-    match default.registered {
-        Some((alloc, _)) if address.parse() != Ok(default.address) => fault
-            .cause("the node's address has changed since, and an allocation keeps the one that it was given")
-            .fix(Risk::RestartsTasks, "replace the allocations on that node")
-            .command(default.service.group.job_key().command(&["alloc", "stop"], &[alloc.short_id()])),
+    let seen =
+        format!("{} allocates ports on {address}, from interface {device}", node_address.node_name);
+    let fault = fault.seen(nomad::node(node_address.node_id), seen);
+    match node_address.registered {
+        Some((alloc, _)) if address.parse() != Ok(node_address.address) => fault
+            .cause(
+                "the node's address has changed since the allocation was placed. An allocation \
+                 keeps its original address",
+            )
+            .fix(Risk::RestartsTasks, "replace the allocations that still have the old address")
+            .command(
+                node_address
+                    .service
+                    .group
+                    .job_key()
+                    .command(&["alloc", "stop"], &[alloc.short_id()]),
+            ),
         _ => fault,
     }
 }

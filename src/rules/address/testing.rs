@@ -23,7 +23,8 @@ pub fn proposed(cluster: Fixture, mut group: Value) -> Fixture {
 /// A group in this network mode, with one dynamic port "http" and one service.
 pub fn in_group(mode: &str, to: i64, mut service: Value) -> Value {
     service["Name"] = "web".into();
-    json!({"Networks": [{"Mode": mode, "DynamicPorts": [{"Label": "http", "To": to}]}], "Services": [service]})
+    let network = json!({"Mode": mode, "DynamicPorts": [{"Label": "http", "To": to}]});
+    json!({"Networks": [network], "Services": [service]})
 }
 
 /// The same port on the host's network, with the service in a task of this driver.
@@ -42,12 +43,15 @@ pub enum Shape {
 
 pub const SHAPES: [Shape; 2] = [Shape::Nomad09, Shape::Today];
 
-/// Edited from the dev agents: a third-party driver gives its machine 172.18.0.2 and advertises it,
-/// while the scheduler has reserved 127.0.0.1:80. `failure` is the output of a check that fails.
+/// Edited from the dev agents. A third-party driver gives its virtual machine 172.18.0.2 and
+/// advertises that address. The scheduler has reserved 127.0.0.1:80. `failure` is the output of a
+/// failing check.
 pub fn virtual_machine(shape: Shape, failure: Option<&str>) -> Fixture {
     let recorded = Fixture::recorded("dev-agents-1");
     let alloc = recorded.ask(|cluster| cluster.allocs().unwrap()[0].id.clone());
-    let networks = json!([{"IP": "127.0.0.1", "ReservedPorts": [{"Label": "http", "Value": 80, "To": if shape == Shape::Today { 80 } else { 0 }}]}]);
+    let to = if shape == Shape::Today { 80 } else { 0 };
+    let networks =
+        json!([{"IP": "127.0.0.1", "ReservedPorts": [{"Label": "http", "Value": 80, "To": to}]}]);
     let (id, resources) = match shape {
         Shape::Nomad09 => (
             "_nomad-task-w2uqlxvebgzqnqyl2sxdjv7kx7z4rqpz".to_owned(),
@@ -55,10 +59,14 @@ pub fn virtual_machine(shape: Shape, failure: Option<&str>) -> Fixture {
         ),
         Shape::Today => (
             format!("_nomad-task-{alloc}-main-orders-api-http"),
-            json!({"Shared": {"Ports": [{"Label": "http", "Value": 80, "To": 80, "HostIP": "127.0.0.1"}]}}),
+            json!({"Shared": {"Ports": [
+                {"Label": "http", "Value": 80, "To": 80, "HostIP": "127.0.0.1"},
+            ]}}),
         ),
     };
-    let checks = failure.map(|output| json!({"Name": "orders-ready", "Status": "critical", "ServiceID": id, "Output": output}));
+    let checks = failure.map(|output| {
+json!({"Name": "orders-ready", "Status": "critical", "ServiceID": id, "Output": output})
+});
     recorded
         .edit_group("shop", |group| {
             let services = group["Services"].take();

@@ -1,4 +1,4 @@
-use super::{name_of, of_service};
+use super::{name_of, service_fault};
 use crate::facts::DeclaredService;
 use crate::model::address::{DriverNetwork, Place, Placed};
 use crate::model::registry::DeployedService;
@@ -7,14 +7,16 @@ use crate::text::prose::socket;
 
 pub const RULE: Rule = Rule {
     id: "address-views-differ",
-    title: "Nomad shows one address for a service, and the registry another",
-    fault: "None, but it surprises. `nomad alloc status` and `NOMAD_ADDR_*` show what the scheduler \
-        reserved on the host. With `address_mode` set to `alloc` or `driver`, or a driver that \
-        advertises its own network, the registry has the address inside. A driver's address never \
-        reaches Nomad's servers.",
-    not_a_fault: "All of it, as long as clients can route to the registered address. It is always a note.",
-    fix: "Clients should use the registry's address. If they cannot reach it, set `address_mode = \"host\"` \
-        and map the port. Checks go to the host unless they have an `address_mode` of their own.",
+    title: "Nomad and the service registry show different addresses for a service",
+    fault: "Nothing is broken, but the two addresses can confuse. `nomad alloc status` and \
+        `NOMAD_ADDR_*` show the address that the scheduler reserved on the host. The registry has \
+        the address inside the allocation or task if `address_mode` is `alloc` or `driver`, or if \
+        the driver advertises its own network. Nomad's servers never learn a driver's address.",
+    not_a_fault: "The difference itself, as long as clients can route to the registered address. \
+        The finding is always a note.",
+    fix: "Clients should use the registry's address. If they cannot reach that address, set \
+        `address_mode = \"host\"` and map the port. Checks connect to the host unless they have \
+        their own `address_mode`.",
     check: |cluster| for_each::service(cluster, check),
 };
 
@@ -40,33 +42,36 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
     };
     let reserved = placed
         .reservation
-        .and_then(|held| held.host_port(choice.label))
+        .and_then(|reservation| reservation.host_port(choice.label))
         .map(|(host, port)| socket(host, port));
     let (name, group) = (name_of(service), service.group);
     let summary = format!(
         "service \"{name}\" is advertised at {advertised}, not at {}",
-        reserved.as_deref().unwrap_or("its host")
+        reserved.as_deref().unwrap_or("the host's address")
     );
     let setting = match service.address_mode.as_str() {
         "" | "auto" => format!(
             "the {} driver advertises its own network",
             service.task.map_or("", |task| &task.driver)
         ),
-        mode => format!("it has address_mode = \"{mode}\""),
+        mode => format!("the service has address_mode = \"{mode}\""),
     };
-    let reach = match choice.place {
+    let condition = match choice.place {
         Place::Alloc if group.network_mode() == "bridge" => {
-            "only its own node reaches Nomad's bridge, so for other nodes"
+            "Nomad's bridge is reachable only from its own node. For clients on other nodes"
         }
-        _ => "for those that cannot route to it",
+        _ => "If clients cannot route to that address",
     };
-    let fault = of_service(Severity::Note, service, "", summary)
+    let fault = service_fault(Severity::Note, service, "", summary)
         .cause(format!(
-            "{setting}, while `nomad alloc status` shows what the scheduler reserved on the host"
+            "{setting}. `nomad alloc status` shows the address that the scheduler reserved on the \
+             host"
         ))
         .seen(
-            placed.listing.map_or(nomad::job(&group.job.id, "").to_string(), |l| l.source()),
-            format!("registers {advertised}"),
+            placed
+                .listing
+                .map_or(nomad::job(&group.job.id, "").to_string(), |listing| listing.source()),
+            format!("the service registers {advertised}"),
         )
         .with(alloc.zip(reserved), |fault, (alloc, reserved)| {
             fault.seen(
@@ -77,7 +82,8 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
         .fix(
             Risk::Safe,
             format!(
-                "clients should use the registry's address; {reach}, set address_mode = \"host\""
+                "clients should use the registry's address. {condition}, set address_mode = \
+                 \"host\""
             ),
         )
         .command(["nclu", "address", &name])
@@ -103,16 +109,16 @@ mod tests {
     #[test]
     fn a_driver_that_advertises_is_a_note_and_nothing_more() {
         for shape in SHAPES {
-            let story = virtual_machine(shape, None);
-            story.fires(&RULE, &["at 172.18.0.2:80, not at 127.0.0.1:80", "microvm"]);
+            let fixture = virtual_machine(shape, None);
+            fixture.fires(&RULE, &["at 172.18.0.2:80, not at 127.0.0.1:80", "microvm"]);
             let of_addresses =
-                crate::rules::address::FAMILY.rules.iter().flat_map(|rule| story.faults(rule));
+                crate::rules::address::FAMILY.rules.iter().flat_map(|rule| fixture.faults(rule));
             assert_eq!(of_addresses.count(), 1);
         }
     }
 
     #[test]
-    fn a_file_shows_it_too_and_host_mode_does_not() {
+    fn a_job_file_gets_the_note_unless_it_uses_host_mode() {
         let with = |mode: &str| {
             offline(in_group("bridge", 80, json!({"AddressMode": mode, "PortLabel": "http"})))
         };

@@ -2,102 +2,140 @@ use std::net::IpAddr;
 
 use itertools::Itertools;
 
-use super::{DETAILED, of_node, with_interface};
+use super::{MAX_DETAILED_NODES, node_fault, with_interface};
 use crate::model::address::DefaultAddress;
 use crate::model::registry::{DeployedService, Listing};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "service-wrong-interface",
-    title: "A service is advertised on another network than its node",
-    fault: "Ports take their address from `client.network_interface`, by default the interface of the \
-        default route, and never from `bind_addr` or `advertise`. On a machine with several networks \
-        that may be a public address, a link-local one, or a NAT address that every node has.",
-    not_a_fault: "A `host_network` or `address` in the job, `alloc` or `driver` mode, and a public \
-        interface that the client's configuration names. A private network apart from the agents' may \
-        be meant, and is a note.",
-    fix: "Set `client.network_interface`, or give the port a `host_network`. Restart the client, and \
-        replace its allocations, which keep the address that they were given.",
+    title: "A service is advertised on a different network than its node",
+    fault: "Ports get their address from `client.network_interface`, never from `bind_addr` or \
+        `advertise`. The default is the interface of the default route. On a machine with several \
+        networks, that interface may have a public address, a link-local address, or a NAT address \
+        that is the same on every node.",
+    not_a_fault: "A `host_network` or `address` in the job. The address modes `alloc` and \
+        `driver`. A public interface that the client's configuration names. A private network \
+        other than the agents' network may be intended, so that finding is a note.",
+    fix: "Set `client.network_interface`, or give the port a `host_network`. Restart the client. \
+        Then replace its allocations, because they keep their original address.",
     check,
 };
 
 #[derive(Clone, Copy, PartialEq, Hash)]
-enum Oddity {
+enum Anomaly {
     LinkLocal,
-    /// Several nodes have it.
+    /// Several nodes have the same address.
     Repeated,
     Public,
-    Apart,
+    OtherNetwork,
 }
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let is_all_plain =
-        |deployed: DeployedService| deployed.listed().all(|(_, listing)| is_plain(listing));
-    if cluster.proposed_jobs().is_empty() && DeployedService::all(cluster).all(is_all_plain) {
+    let all_at_node_address = |deployed: DeployedService| {
+        deployed.listed().all(|(_, listing)| is_at_node_address(listing))
+    };
+    if cluster.proposed_jobs().is_empty() && DeployedService::all(cluster).all(all_at_node_address)
+    {
         return Ok(Vec::new());
     }
-    let defaults = DefaultAddress::all(cluster, |address| !address.is_loopback());
-    let holders = defaults.iter().counts_by(|default| default.address);
-    let odd = defaults.iter().filter_map(|default| {
-        let (oddity, own) = oddity(cluster, default, holders[&default.address] > 1).ok()??;
-        default.is_hosts(cluster).ok()?.then_some((default, oddity, own))
+    let node_addresses = DefaultAddress::all(cluster, |address| !address.is_loopback());
+    let nodes_per_address = node_addresses.iter().counts_by(|node_address| node_address.address);
+    let unusual = node_addresses.iter().filter_map(|node_address| {
+        let (anomaly, agent_address) =
+            anomaly(cluster, node_address, nodes_per_address[&node_address.address] > 1).ok()??;
+        node_address.is_host_address(cluster).ok()?.then_some((
+            node_address,
+            anomaly,
+            agent_address,
+        ))
     });
-    let odd = odd.collect_vec();
-    // Whether the operator named the interface is on the client alone, so one speaks for all.
-    let public = odd.iter().find(|(_, oddity, _)| *oddity == Oddity::Public);
-    let agent = public
-        .and_then(|(default, ..)| cluster.client_agent(cluster.node(default.node_id).ok()?).ok());
+    let unusual = unusual.collect_vec();
+    // Only a client's own config shows whether the operator named the interface. Read one client,
+    // and assume that the others are the same.
+    let public = unusual.iter().find(|(_, anomaly, _)| *anomaly == Anomaly::Public);
+    let agent = public.and_then(|(node_address, ..)| {
+        cluster.client_agent(cluster.node(node_address.node_id).ok()?).ok()
+    });
     let is_named = agent.map(|agent| !agent.config.client.network_interface.is_empty());
-    let faults = odd.iter().enumerate().filter_map(|(index, &(default, oddity, own))| {
-        let (severity, what) = match (oddity, is_named) {
-            (Oddity::LinkLocal, _) => (Severity::Warning, "a link-local address"),
-            (Oddity::Repeated, _) => (Severity::Warning, "an address that other nodes have too"),
-            (Oddity::Public, Some(true)) => return None,
-            (Oddity::Public, Some(false)) => (Severity::Warning, "a public address"),
-            (Oddity::Public, None) => (Severity::Note, "a public address"),
-            (Oddity::Apart, _) => (Severity::Note, "an address on another network than the agents'"),
-        };
-        let fault = of_node(severity, default);
-        let fault = Fault { summary: format!("{}, {what}", fault.summary), ..fault }
-            .merge(oddity, format!("{{names}} each advertise services at {what}"))
-            .cause("ports take their address from client.network_interface, by default that of the default route, and not from bind_addr or advertise")
-            .seen(nomad::nodes(), format!("{} itself is at {own}", default.node_name))
-            .fix(Risk::RestartsTasks, "set client.network_interface to the interface that clients reach, restart the client, and replace its allocations");
-        Some(if index < DETAILED { with_interface(cluster, fault, default) } else { fault })
-    });
+    let faults =
+        unusual.iter().enumerate().filter_map(
+            |(index, &(node_address, anomaly, agent_address))| {
+                let (severity, what) = match (anomaly, is_named) {
+                    (Anomaly::LinkLocal, _) => (Severity::Warning, "a link-local address"),
+                    (Anomaly::Repeated, _) => {
+                        (Severity::Warning, "an address that other nodes also have")
+                    }
+                    (Anomaly::Public, Some(true)) => return None,
+                    (Anomaly::Public, Some(false)) => (Severity::Warning, "a public address"),
+                    (Anomaly::Public, None) => (Severity::Note, "a public address"),
+                    (Anomaly::OtherNetwork, _) => {
+                        (Severity::Note, "an address outside the agents' network")
+                    }
+                };
+                let fault = node_fault(severity, node_address);
+                let fault = Fault { summary: format!("{}, {what}", fault.summary), ..fault }
+                .merge(anomaly, format!("{{names}} each advertise services at {what}"))
+                .cause("ports get their address from client.network_interface, not from bind_addr \
+                    or advertise. The default is the interface of the default route")
+                .seen(
+                    nomad::nodes(),
+                    format!("{} itself is at {agent_address}", node_address.node_name),
+                )
+                .fix_steps(
+                    Risk::RestartsTasks,
+                    [
+                        "set client.network_interface to an interface that the services' callers \
+                         can reach",
+                        "restart the client",
+                        "replace the client's allocations",
+                    ],
+                );
+                Some(if index < MAX_DETAILED_NODES {
+                    with_interface(cluster, fault, node_address)
+                } else {
+                    fault
+                })
+            },
+        );
     Ok(faults.collect())
 }
 
-/// What is odd about the address, and the one by which the cluster knows the node.
-fn oddity(
+/// What is unusual about the address, and the address by which the cluster knows the node.
+fn anomaly(
     cluster: &Cluster,
-    default: &DefaultAddress,
+    node_address: &DefaultAddress,
     is_repeated: bool,
-) -> Seen<Option<(Oddity, IpAddr)>> {
-    let address = default.address;
+) -> Seen<Option<(Anomaly, IpAddr)>> {
+    let address = node_address.address;
 
-    // A note is not worth the list of nodes to a question about one job.
+    // For a question about one job, do not fetch the node list just to produce a note.
     let is_minor = !cluster.scope.jobs.is_empty() && is_private(address) && !is_repeated;
-    if default.registered.is_some_and(|(_, listing)| is_plain(listing)) || is_minor {
+    if node_address.registered.is_some_and(|(_, listing)| is_at_node_address(listing)) || is_minor {
         return Ok(None);
     }
-    let own =
-        cluster.node_stub(default.node_id)?.and_then(|node| node.address.parse::<IpAddr>().ok());
-    let Some(own) = own.filter(|own| *own != address && !own.is_loopback()) else {
+    let agent_address = cluster
+        .node_stub(node_address.node_id)?
+        .and_then(|node| node.address.parse::<IpAddr>().ok());
+    let Some(agent_address) = agent_address
+        .filter(|agent_address| *agent_address != address && !agent_address.is_loopback())
+    else {
         return Ok(None);
     };
-    let oddity = match address {
-        IpAddr::V4(ip) if ip.is_link_local() => Oddity::LinkLocal,
-        IpAddr::V6(ip) if ip.is_unicast_link_local() => Oddity::LinkLocal,
-        _ if is_repeated => Oddity::Repeated,
-        _ if !is_private(address) && is_private(own) && address.is_ipv4() => Oddity::Public,
-        _ => Oddity::Apart,
+    let anomaly = match address {
+        IpAddr::V4(ip) if ip.is_link_local() => Anomaly::LinkLocal,
+        IpAddr::V6(ip) if ip.is_unicast_link_local() => Anomaly::LinkLocal,
+        _ if is_repeated => Anomaly::Repeated,
+        _ if !is_private(address) && is_private(agent_address) && address.is_ipv4() => {
+            Anomaly::Public
+        }
+        _ => Anomaly::OtherNetwork,
     };
-    Ok(Some((oddity, own)))
+    Ok(Some((anomaly, agent_address)))
 }
 
-/// Whether it is at the address by which Consul knows its node.
-fn is_plain(listing: Listing) -> bool {
+/// Whether the instance is registered at the address by which Consul knows its node.
+fn is_at_node_address(listing: Listing) -> bool {
     listing.instance().is_some_and(|instance| instance.node.address == instance.address())
 }
 
@@ -121,7 +159,8 @@ mod tests {
         fixture.faults(&RULE).iter().map(|fault| fault.severity).collect()
     }
 
-    /// Edited from two nodes behind NAT: each gets an address of its own that starts with this.
+    /// Edited from two nodes behind NAT. Each node gets its own address, which starts with
+    /// `prefix`.
     fn on_network(prefix: &str) -> Fixture {
         let mut last = 0;
         Fixture::recorded("address-wrong-interface-1").edit_each(
@@ -165,7 +204,10 @@ mod tests {
                     cluster.nodes().unwrap().iter().find(|node| node.name == "worker-1").unwrap();
                 (node.id.clone(), format!("http://{}:4646", node.address))
             });
-            let agent = json!({"config": {"Region": "global", "Client": {"NetworkInterface": interface}}, "stats": {"client": {"node_id": id}}});
+            let agent = json!({
+                "config": {"Region": "global", "Client": {"NetworkInterface": interface}},
+                "stats": {"client": {"node_id": id}},
+            });
             public.clone().answer(nomad::agent().at(Some(&url)), agent)
         };
         assert_eq!(severities(&client("")), [Severity::Warning; 2]);

@@ -1,5 +1,5 @@
 use super::each_member;
-use super::proxy_fault::{self, citing, reading_log};
+use super::proxy_fault::{self, with_known_bugs, with_log_command};
 use crate::model::mesh::{FailedStart, Member, Proxy, ProxyState, Symptom};
 use crate::parse::error::ErrorKind;
 use crate::rules::prelude::*;
@@ -7,13 +7,15 @@ use crate::snapshot::nomad::Complaint;
 
 pub const RULE: Rule = Rule {
     id: "connect-bootstrap-failed",
-    title: "A proxy does not come up",
-    fault: "Before Envoy starts, the Nomad client runs `consul connect envoy -bootstrap`. That fails when \
-        no consul program is on the client's PATH, or when it cannot use the Consul agent's HTTP API. A \
-        sidecar that starts and never listens is reported here too, if its token, gRPC port and TLS do \
-        not explain it.",
-    not_a_fault: "A failure after which the task started. A sidecar's first seconds.",
-    fix: "Do what alloc/logs/envoy_bootstrap.stderr.0 or the proxy's own log says.",
+    title: "A proxy does not start, or does not listen",
+    fault: "Before Envoy starts, the Nomad client runs `consul connect envoy -bootstrap`. The \
+        command fails if the consul binary is not on the client's PATH, or if it cannot use the \
+        Consul agent's HTTP API. This rule also reports a sidecar that starts and never listens, \
+        if its token, gRPC port and TLS settings are not the cause.",
+    not_a_fault: "A failure after which the task started. The first seconds after a sidecar \
+        starts.",
+    fix: "Read the error in alloc/logs/envoy_bootstrap.stderr.0 or in the proxy's own log, and fix \
+        its cause.",
     check: |cluster| each_member(cluster, check),
 };
 
@@ -27,31 +29,38 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
         return proxy_fault::first(cluster, member, never_listens);
     };
     let node = &first.alloc.node_name;
-    let fault = Fault::error(
-        member,
-        format!("Nomad cannot write the bootstrap file of {member} on {node}"),
-    )
-    .merge(
-        node,
-        format!(
-            "Nomad cannot write the bootstrap files of the proxies of jobs {{names}} on {node}"
-        ),
-    )
-    .in_job_file(member.group().job, member.path(""));
+    let summary = format!("Nomad cannot write the bootstrap file of {member} on {node}");
+    let fault = Fault::error(member, summary)
+        .merge(
+            node,
+            format!(
+                "Nomad cannot write the bootstrap files of the proxies of jobs {{names}} on {node}"
+            ),
+        )
+        .in_job_file(member.group().job, member.path(""));
     let fault = proxy_fault::not_started(cluster, member.group(), &failures, fault);
     if first.event.message.is(ErrorKind::NoSuchProgram) {
         let fault = fault
-            .cause("the client runs `consul connect envoy` to write it, and no consul program is on the PATH of the Nomad agent")
-            .fix(Risk::Safe, format!("install consul on {node} in a folder on Nomad's PATH, even if the Consul agent runs in a container"));
+            .cause(
+                "the client runs `consul connect envoy` to write the file, but the consul binary \
+                 is not on the PATH of the Nomad agent",
+            )
+            .fix(
+                Risk::Safe,
+                format!(
+                    "install the consul binary on {node}, in a directory on Nomad's PATH. Nomad \
+                     needs the binary even if the Consul agent runs in a container"
+                ),
+            );
         return Ok(Some(fault));
     }
     let proxy = member.proxy_in(cluster, first.alloc, ProxyState::Unchecked).ok();
     let complaint = proxy.as_ref().and_then(|proxy| proxy.read_log(LOG).ok()?);
-    let fault = match complaint.and_then(remedy) {
+    let fault = match complaint.and_then(fix_for) {
         Some(fix) => fault.fix(Risk::Safe, fix),
         None => {
             let file = format!("alloc/logs/{LOG}.stderr.0");
-            fault.fix(Risk::Safe, "read the command's own error").command(
+            fault.fix(Risk::Safe, "read the error that `consul connect envoy` logged").command(
                 member
                     .group()
                     .job_key()
@@ -59,31 +68,37 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
             )
         }
     };
-    let reason = complaint.map_or("that fails", Complaint::text);
+    let reason = complaint.map(|complaint| format!(": {}", complaint.text())).unwrap_or_default();
     let fault = fault.cause(format!(
-        "the client runs `consul connect envoy` against the local Consul agent, and {reason}"
+        "the client runs `consul connect envoy` against the local Consul agent, and the command \
+         fails{reason}"
     ));
-    Ok(Some(citing(fault, proxy.iter().flat_map(|proxy| proxy.bugs(Symptom::BootstrapFails)))))
+    Ok(Some(with_known_bugs(
+        fault,
+        proxy.iter().flat_map(|proxy| proxy.bugs(Symptom::BootstrapFails)),
+    )))
 }
 
-fn remedy(complaint: Complaint) -> Option<&'static str> {
+fn fix_for(complaint: Complaint) -> Option<&'static str> {
     Some(match complaint {
         Complaint::PlainToHttps => "set ssl = true and ca_file in the client's consul block",
         Complaint::HttpsToPlain => {
-            "point the client's consul.address at Consul's HTTPS port, or remove ssl"
+            "set the client's consul.address to Consul's HTTPS port, or remove ssl from the consul \
+             block"
         }
         Complaint::UntrustedCertificate => {
-            "point the client's consul.ca_file at the CA of the agent's certificate"
+            "set the client's consul.ca_file to the CA that signed the Consul agent's certificate"
         }
         Complaint::ClientCertificateDemanded => {
             "set cert_file and key_file in the client's consul block"
         }
         Complaint::Unreachable => "start the Consul agent, or correct the client's consul.address",
         Complaint::Denied | Complaint::UnknownToken => {
-            "give the client a consul.token, and from Nomad 1.10 the service an identity, so that the proxy has a token"
+            "set consul.token on the client, so that the proxy gets a token. From Nomad 1.10, also \
+             give the service a workload identity"
         }
         Complaint::NotRegistered => {
-            "let Nomad's Consul token register the service: it needs service:write"
+            "give Nomad's Consul token service:write, so that Nomad can register the service"
         }
         Complaint::TlsFailed | Complaint::UnsupportedEnvoy => return None,
     })
@@ -100,22 +115,36 @@ fn never_listens(proxy: &Proxy) -> Seen<Option<Fault>> {
         return Ok(None);
     }
     let fault =
-        proxy_fault::new(proxy, (), "runs and does not listen").note_while(proxy.awaits_check());
+        proxy_fault::new(proxy, (), "runs but does not listen").note_while(proxy.awaits_check());
     let fault = match proxy.complaint() {
         Some(Complaint::UnsupportedEnvoy) => fault
-            .cause(format!("Consul {} does not configure this release of Envoy", proxy.consul_version()))
-            .fix(Risk::RestartsTasks, "remove the pinned image from sidecar_task or the client's meta.connect.sidecar_image, so that Nomad chooses one"),
+            .cause(format!(
+                "Consul {} does not support this version of Envoy",
+                proxy.consul_version()
+            ))
+            .fix(
+                Risk::RestartsTasks,
+                "remove the pinned image from sidecar_task or from the client's \
+                 meta.connect.sidecar_image, so that Nomad chooses the image",
+            ),
         Some(Complaint::Unreachable) => fault
-            .cause("it gets no answer from the gRPC port of the node's Consul agent")
-            .fix(Risk::Safe, "hold the client's consul.grpc_address and grpc_ca_file against the ports of that agent")
+            .cause("the proxy gets no answer from the gRPC port of the node's Consul agent")
+            .fix(
+                Risk::Safe,
+                "compare the client's consul.grpc_address and grpc_ca_file with the ports of the \
+                 node's Consul agent",
+            )
             .likely(),
-        _ => reading_log(fault, proxy)
-            .cause("Envoy opens its port only once Consul has configured it; either that has not happened, or the Consul agent cannot reach the port")
+        _ => with_log_command(fault, proxy)
+            .cause(
+                "Envoy opens its port only after Consul has configured it. Either Consul has not \
+                 configured Envoy, or the Consul agent cannot reach the port",
+            )
             .fix(Risk::Safe, "read the proxy's log")
             .likely(),
     };
     let agent = proxy.node.consul_name().map(|name| State::ConsulAgentDown(name.into()));
-    Ok(Some(citing(fault.caused_by(agent), proxy.bugs(Symptom::NeverListens))))
+    Ok(Some(with_known_bugs(fault.caused_by(agent), proxy.bugs(Symptom::NeverListens))))
 }
 
 #[cfg(test)]
@@ -126,8 +155,8 @@ mod tests {
     use super::*;
     use crate::rules::testing::Fixture;
 
-    /// The sidecar is deaf, and its settings are all in order.
-    fn deaf() -> Fixture {
+    /// The sidecar does not listen, although all its settings are correct.
+    fn not_listening() -> Fixture {
         settled("connect-proxy-start-1").link("GRPCAddr", "")
     }
 
@@ -137,8 +166,10 @@ mod tests {
     }
 
     #[test]
-    fn a_failure_before_a_start_is_history() {
-        let events = json!([{"Type": "Task hook failed", "DisplayMessage": "error creating bootstrap configuration"}, {"Type": "Started"}]);
+    fn a_failure_before_a_successful_start_is_ignored() {
+        let message = "error creating bootstrap configuration";
+        let events =
+            json!([{"Type": "Task hook failed", "DisplayMessage": message}, {"Type": "Started"}]);
         guarded_mesh()
             .edit_each("nomad /v1/allocations?namespace=*&stale", |alloc| {
                 alloc["TaskStates"]["connect-proxy-dashboard"]["Events"] = events.clone()
@@ -147,7 +178,7 @@ mod tests {
     }
 
     #[test]
-    fn a_deaf_sidecar_is_left_to_the_rule_that_knows_why() {
+    fn a_closed_port_with_a_known_cause_is_left_to_another_rule() {
         for explained in
             ["connect-token-missing-1", "connect-proxy-start-1", "connect-proxy-start-4"]
         {
@@ -157,11 +188,11 @@ mod tests {
 
     #[test]
     fn a_check_that_a_restarted_consul_has_not_run_yet_proves_nothing() {
-        let alloc = deaf().ask(|cluster| cluster.allocs().unwrap()[0].id.clone());
+        let alloc = not_listening().ask(|cluster| cluster.allocs().unwrap()[0].id.clone());
         let severity = |output: &str| {
             let check =
                 json!({"Name": "Connect Sidecar Listening", "ServiceID": alloc, "Output": output});
-            deaf()
+            not_listening()
                 .logging(None)
                 .answer(consul::agent_checks(), json!({"1": check}))
                 .fires(&RULE, &[])
@@ -175,11 +206,11 @@ mod tests {
     }
 
     #[test]
-    fn a_deaf_sidecar_that_nothing_explains_is_reported_once_it_has_had_its_time() {
-        let quiet = deaf().logging(None);
+    fn a_closed_port_with_no_known_cause_is_an_error_after_the_settle_time() {
+        let quiet = not_listening().logging(None);
         assert_eq!(quiet.fires(&RULE, &["nomad alloc logs"]).severity, Severity::Error);
         assert_eq!(quiet.clone().patient().fires(&RULE, &[]).severity, Severity::Note);
         quiet.attribute("consul.version", "1.10.1").fires(&RULE, &["GH-10987"]);
-        deaf().logging(Some("unsupported_envoy")).fires(&RULE, &["pinned image"]);
+        not_listening().logging(Some("unsupported_envoy")).fires(&RULE, &["pinned image"]);
     }
 }

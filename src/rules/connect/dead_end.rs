@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::model::mesh::{Call, Member, Reach};
 use crate::rules::prelude::*;
 
-/// `caller` begins the summary, and leads up to the destination's name.
+/// `caller` is the start of the summary, up to the destination's name.
 pub fn fault(
     cluster: &Cluster,
     subject: Subject,
@@ -21,36 +21,80 @@ pub fn fault(
         Reach::Passing { .. } | Reach::Planned | Reach::Steered(_) => return None,
         Reach::Unknown(near) => error("which Consul does not know")
             .cause(match near {
-                Some(near) => format!("no service has that name; \"{near}\" is the nearest"),
-                None => "no service has that name, and no job puts one in the mesh".into(),
+                Some(near) => {
+                    format!("no service has that name. The most similar name is \"{near}\"")
+                }
+                None => "no service has that name, and no job declares a mesh service with that \
+                    name"
+                    .into(),
             })
             .seen(source, "no instances")
-            .fix(Risk::Safe, near.as_ref().map_or(format!("correct the name, or run \"{to}\""), |near| format!("change the name to \"{near}\"")))
+            .fix(
+                Risk::Safe,
+                near.as_ref()
+                    .map_or(format!("correct the name, or run service \"{to}\""), |near| {
+                        format!("change the name to \"{near}\"")
+                    }),
+            )
             .caused_by([State::ServiceDown(Subject::service(to))]),
         Reach::ProxyOf(service) => error("which is a sidecar")
-            .cause("a destination goes by the name of its service, and the mesh finds the sidecar by itself")
+            .cause(
+                "a destination must be the name of the service. The mesh finds the service's \
+                 sidecar automatically",
+            )
             .seen(source, "no instances")
             .fix(Risk::Safe, format!("change the name to \"{service}\"")),
         Reach::OutsideMesh(instances) => error("which is not in the mesh")
-            .cause("the mesh reaches a service only through a sidecar, a native instance or a terminating gateway, and it has none")
-            .seen(source, format!("no instances, though the catalog has {} without a sidecar", instances.len()))
-            .fix(Risk::RestartsTasks, format!("give service \"{to}\" `connect {{ sidecar_service {{}} }}`, or link it to a terminating gateway")),
+            .cause(
+                "the mesh reaches a service only through a sidecar, a native instance or a \
+                 terminating gateway. This service has none of them",
+            )
+            .seen(
+                source,
+                format!(
+                    "no mesh instances, but the catalog has {} without a sidecar",
+                    instances.len()
+                ),
+            )
+            .fix(
+                Risk::RestartsTasks,
+                format!(
+                    "add `connect {{ sidecar_service {{}} }}` to service \"{to}\", or link the \
+                     service to a terminating gateway"
+                ),
+            ),
         Reach::NotRunning => {
-            let fault = error("which is not running").cause("a job puts it in the mesh, and no proxy of that job is registered");
-            awaiting(cluster, fault.seen(source, "no instances"), to)
+            let fault = error("which is not running").cause(
+                "a job declares the service in the mesh, but no proxy of that job is registered",
+            );
+            blame_destination(cluster, fault.seen(source, "no instances"), to)
         }
         Reach::Failing(instances) => {
             let checks = instances.iter().flat_map(|instance| &instance.checks);
-            let names = checks.map(|check| check.name.split(" _nomad-task-").next().unwrap_or_default());
+            let names =
+                checks.map(|check| check.name.split(" _nomad-task-").next().unwrap_or_default());
             let fault = error("which has no passing instance")
-                .cause("the mesh sends calls only to instances without a critical check")
-                .seen(source, format!("{}, failing {}", count(instances.len(), "instance"), list(names.unique().map(|name| format!("\"{name}\"")))));
-            awaiting(cluster, fault, to)
+                .cause("the mesh sends requests only to instances that have no critical check")
+                .seen(
+                    source,
+                    format!(
+                        "{}, failing {}",
+                        count(instances.len(), "instance"),
+                        list(names.unique().map(|name| format!("\"{name}\"")))
+                    ),
+                );
+            blame_destination(cluster, fault, to)
         }
         Reach::NoDatacenter(known) => error("in a datacenter that Consul does not have")
-            .cause("an upstream's datacenter is one of Consul's, whose names need not be Nomad's")
+            .cause(
+                "an upstream names a Consul datacenter. Consul's datacenter names can differ from \
+                 Nomad's",
+            )
             .seen(consul::datacenters(), list(*known))
-            .fix(Risk::Safe, "correct the datacenter, or leave it out"),
+            .fix(
+                Risk::Safe,
+                "set the upstream's datacenter to one that Consul has, or remove the setting",
+            ),
     })
 }
 
@@ -71,11 +115,11 @@ pub fn in_job_file(fault: Fault, call: &Call, reach: &Reach) -> Fault {
     }
 }
 
-/// The caller is as it should be, and waits for whatever ails the destination.
-fn awaiting(cluster: &Cluster, fault: Fault, to: &str) -> Fault {
+/// Completes a fault in which the caller is correct and the destination needs the fix.
+fn blame_destination(cluster: &Cluster, fault: Fault, to: &str) -> Fault {
     let providers = Member::providing(cluster, to).unwrap_or_default();
     let groups = providers.iter().map(Member::group).collect_vec();
-    let stages =
+    let states =
         [State::Unplaced, State::TasksCannotRun, State::NotRunning, State::ChecksCannotPass];
     let is_starting = |group: &Group| {
         let allocs = cluster.allocs_of(*group).unwrap_or_default();
@@ -89,11 +133,11 @@ fn awaiting(cluster: &Cluster, fault: Fault, to: &str) -> Fault {
     let severity =
         if cluster.proposed_jobs().is_empty() { Severity::Error } else { Severity::Warning };
     Fault { severity, ..fault }
-        .fix(Risk::Safe, format!("mend \"{to}\"; the caller needs no change"))
+        .fix(Risk::Safe, format!("fix service \"{to}\". The caller needs no change"))
         .with(groups.first().map(|group| group.job_key()), |fault, job| {
             fault.command(["nclu", "doctor", "--namespace", &job.namespace, "--job", &job.id])
         })
-        .caused_by(groups.iter().flat_map(|group| stages.map(|stage| stage((*group).into()))))
+        .caused_by(groups.iter().flat_map(|group| states.map(|state| state((*group).into()))))
         .caused_by([State::ServiceDown(Subject::service(to))])
         .note_while(groups.iter().any(is_starting))
 }

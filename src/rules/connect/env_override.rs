@@ -1,18 +1,20 @@
-use super::{each_member, job_of};
+use super::{each_member, job_source};
 use crate::model::mesh::Member;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Task;
 
 pub const RULE: Rule = Rule {
     id: "connect-env-override",
-    title: "A job tries to steer its proxy through env",
-    fault: "Nomad writes Envoy's bootstrap file from the client's consul block, and Envoy reads nothing \
-        else. So CONSUL_HTTP_TOKEN, CONSUL_HTTP_ADDR and the TLS variables in a job change nothing, and \
-        the token lies in clear text for all who may read the job. CONSUL_GRPC_ADDR does take effect, and \
-        bypasses Nomad's socket: in bridge mode, 127.0.0.1 is then the allocation's own loopback.",
-    not_a_fault: "An application that calls Consul itself, and a native service. CONSUL_GRPC_ADDR on a \
-        gateway in host networking. While the proxy works, this is a note.",
-    fix: "Remove the variables, put the settings in the client's consul block, and rotate an exposed token.",
+    title: "A job tries to configure its proxy with environment variables",
+    fault: "Nomad writes Envoy's bootstrap file from the client's consul block, and Envoy reads \
+        nothing else. So CONSUL_HTTP_TOKEN, CONSUL_HTTP_ADDR and the TLS variables in a job have \
+        no effect. Everyone who may read the job can also read the token. CONSUL_GRPC_ADDR does \
+        have an effect: the proxy bypasses Nomad's socket. In bridge mode, 127.0.0.1 is then the \
+        allocation's own loopback address.",
+    not_a_fault: "An application that calls Consul itself, and a native service. CONSUL_GRPC_ADDR \
+        on a gateway in host networking. While the proxy works, the finding is a note.",
+    fix: "Remove the variables, and put the settings in the client's consul block. Rotate a token \
+        that was in the job.",
     check: |cluster| each_member(cluster, check),
 };
 
@@ -36,9 +38,9 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Vec<Fault>> {
     let redirects = member.overrides_grpc_address() && group.network_mode() != "host";
     let ignored: Vec<_> =
         IGNORED.into_iter().filter(|name| proxy.env.contains_key(*name)).collect();
-    let holder =
+    let app_with_token =
         group.spec.tasks.iter().find(|task| task.kind.is_empty() && task.env.contains_key(TOKEN));
-    if !redirects && ignored.is_empty() && holder.is_none() {
+    if !redirects && ignored.is_empty() && app_with_token.is_none() {
         return Ok(Vec::new());
     }
     let suspects = if member.is_proposed() {
@@ -49,14 +51,15 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Vec<Fault>> {
     let is_not_listening =
         suspects.iter().any(|proxy| proxy.is_not_listening() && !proxy.is_fresh());
     let mut faults = Vec::from_iter(redirects.then(|| redirected(member, proxy, is_not_listening)));
-    let fault = match holder {
+    let fault = match app_with_token {
         _ if !ignored.is_empty() => {
             let is_problem = is_not_listening || member.is_proposed() && ignored.contains(&TOKEN);
-            Some(in_vain(member, proxy, &ignored, is_problem))
+            Some(ignored_variables(member, proxy, &ignored, is_problem))
         }
-        // The application may well use it. It is worth a word only where it could be a remedy that failed.
+        // The application may use the token itself. Report it only where it may be a failed attempt
+        // to fix the proxy.
         Some(task) if is_not_listening || member.is_proposed() => {
-            Some(in_vain(member, task, &[TOKEN], is_not_listening).likely())
+            Some(ignored_variables(member, task, &[TOKEN], is_not_listening).likely())
         }
         _ => None,
     };
@@ -66,18 +69,31 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Vec<Fault>> {
     Ok(faults)
 }
 
-fn in_vain(member: &Member, task: &Task, names: &[&str], is_problem: bool) -> Fault {
+fn ignored_variables(member: &Member, task: &Task, names: &[&str], is_problem: bool) -> Fault {
     let severity = if is_problem { Severity::Warning } else { Severity::Note };
-    let exposed = if names.contains(&TOKEN) {
-        ", and rotate the token, which all who may read the job can see"
+    let rotate_advice = if names.contains(&TOKEN) {
+        ". Rotate the token, because everyone who may read the job can see it"
     } else {
         ""
     };
-    Fault::new(severity, member, format!("setting {} in the job does nothing for {member}", list(names)))
-        .cause("Envoy reads only its bootstrap file, which Nomad writes from the client's consul block without the task's environment")
-        .seen(job_of(member), format!("task \"{}\" has {} in its env", task.name, list(names)))
-        .fix(Risk::RestartsTasks, format!("unless the task itself calls Consul, move the setting to the Nomad client's consul block{exposed}"))
-        .in_job_file(member.group().job, path(member, task, names[0]))
+    Fault::new(
+        severity,
+        member,
+        format!("setting {} in the job has no effect on {member}", list(names)),
+    )
+    .cause(
+        "Envoy reads only its bootstrap file. Nomad writes that file from the client's consul \
+         block, not from the task's environment",
+    )
+    .seen(job_source(member), format!("task \"{}\" has {} in its env", task.name, list(names)))
+    .fix(
+        Risk::RestartsTasks,
+        format!(
+            "unless the task itself calls Consul, move the setting to the Nomad client's consul \
+             block{rotate_advice}"
+        ),
+    )
+    .in_job_file(member.group().job, env_path(member, task, names[0]))
 }
 
 fn redirected(member: &Member, proxy: &Task, is_not_listening: bool) -> Fault {
@@ -86,17 +102,27 @@ fn redirected(member: &Member, proxy: &Task, is_not_listening: bool) -> Fault {
         true => Severity::Warning,
         false => Severity::Note,
     };
-    Fault::new(severity, Subject::from(member).part(GRPC_ADDRESS), format!("{GRPC_ADDRESS} sends {member} past Nomad's socket to Consul"))
-        .cause("the proxy then dials from inside the allocation's network, where 127.0.0.1 is not the host, and Consul's port may be out of reach")
-        .seen(job_of(member), format!("task \"{}\" has {GRPC_ADDRESS} in its env", proxy.name))
-        .fix(Risk::RestartsTasks, "remove it, and set consul.grpc_address on the Nomad client if Consul's port is elsewhere")
-        .in_job_file(member.group().job, path(member, proxy, GRPC_ADDRESS))
-        .explains(is_not_listening.then(|| State::ChecksCannotPass(member.group().into())))
-
-        .likely()
+    Fault::new(
+        severity,
+        Subject::from(member).part(GRPC_ADDRESS),
+        format!("{GRPC_ADDRESS} makes {member} bypass Nomad's socket to Consul"),
+    )
+    .cause(
+        "the proxy connects from inside the allocation's network. In that network, 127.0.0.1 is \
+         not the host, and Consul's port may be unreachable",
+    )
+    .seen(job_source(member), format!("task \"{}\" has {GRPC_ADDRESS} in its env", proxy.name))
+    .fix(
+        Risk::RestartsTasks,
+        "remove CONSUL_GRPC_ADDR from the job. If Consul's gRPC port has another address, set \
+         consul.grpc_address on the Nomad client",
+    )
+    .in_job_file(member.group().job, env_path(member, proxy, GRPC_ADDRESS))
+    .explains(is_not_listening.then(|| State::ChecksCannotPass(member.group().into())))
+    .likely()
 }
 
-fn path(member: &Member, task: &Task, name: &str) -> String {
+fn env_path(member: &Member, task: &Task, name: &str) -> String {
     format!("{}/Tasks/{}/Env/{name}", member.group().path(), task.name)
 }
 
@@ -111,9 +137,9 @@ mod tests {
     }
 
     #[test]
-    fn a_token_in_env_is_listed_under_the_missing_token_that_it_was_to_mend() {
+    fn a_token_in_env_is_listed_as_an_effect_of_the_missing_token() {
         let denied = settled("connect-token-missing-1");
-        denied.fires(&RULE, &["CONSUL_HTTP_TOKEN", "rotate"]);
+        denied.fires(&RULE, &["CONSUL_HTTP_TOKEN", "Rotate"]);
         let findings = denied.findings();
         let cause =
             findings.iter().find(|finding| finding.rule == "connect-token-missing").unwrap();
@@ -139,7 +165,7 @@ mod tests {
     #[test]
     fn a_grpc_address_belongs_only_in_host_networking() {
         let bridged = with_env(1, GRPC_ADDRESS);
-        bridged.clone().linting("payments").fires(&RULE, &["past Nomad's socket"]);
+        bridged.clone().linting("payments").fires(&RULE, &["bypass Nomad's socket"]);
         bridged
             .edit_group("payments", |group| group["Networks"][0]["Mode"] = "host".into())
             .silent(&RULE);

@@ -1,53 +1,60 @@
-use super::{dead_end, each_call, job_of};
+use super::{dead_end, each_call, job_source};
 use crate::model::mesh::{Call, ForeignRoute, Member, Reach, Via};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "gateway-no-backend",
     title: "A gateway routes to a service that it cannot reach",
-    fault: "An ingress gateway hands calls to the sidecar of another service. Often the application's own \
-        service is declared the gateway and routes to its own name, behind which there is no sidecar. A \
-        terminating gateway likewise needs its linked service in the catalog.",
-    not_a_fault: "A gateway in the same group as an application of another name. The wildcard `*`. A name \
-        that a resolver, splitter or router sends elsewhere.",
-    fix: "Give the application's service `sidecar_service {}`, and put the gateway in a service with another name.",
+    fault: "An ingress gateway forwards requests to the sidecar of another service. A common \
+        mistake is to declare the application's own service as the gateway. The gateway then \
+        routes to its own name, which has no sidecar. A terminating gateway needs its linked \
+        service to be in the catalog.",
+    not_a_fault: "A gateway in the same group as an application with another name. The wildcard \
+        `*`. A name that a service resolver, splitter or router redirects.",
+    fix: "Give the application's service `sidecar_service {}`, and put the gateway in a service \
+        with another name.",
     check: |cluster| {
-        Ok([each_call(cluster, check)?, for_each::cluster(cluster, check_foreign)?].concat())
+        Ok([each_call(cluster, check)?, for_each::cluster(cluster, check_outside_nomad)?].concat())
     },
 };
 
 fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
     let (gateway, job) = (&call.from, call.from.group().job);
-    let (caller, written) = match call.via {
+    let (caller, evidence) = match call.via {
         Via::Upstream(_) => return Ok(None),
         Via::Link => (format!("{gateway} links"), format!("the gateway links \"{}\"", call.to)),
         Via::Listener(listener, _) => {
-            let written =
+            let evidence =
                 format!("the listener on port {} has the service \"{}\"", listener.port, call.to);
             let has_sidecar =
                 || Member::in_scope(cluster).any(|member| member.answers_for(&call.to));
-            if call.to == gateway.name && !has_sidecar() && !is_served(cluster, call) {
+            if call.to == gateway.name && !has_sidecar() && !has_backend(cluster, call) {
                 let fault = to_itself(call.into(), &call.to, listener.port);
-                return Ok(Some(fault.seen(job_of(gateway), written).in_job_file(job, &call.path)));
+                return Ok(Some(
+                    fault.seen(job_source(gateway), evidence).in_job_file(job, &call.path),
+                ));
             }
-            (format!("{gateway} routes port {} to", listener.port), written)
+            (format!("{gateway} routes port {} to", listener.port), evidence)
         }
     };
     let reach = call.reach(cluster)?;
     let fault = dead_end::fault(cluster, call.into(), &caller, &call.to, &reach);
-    Ok(fault.map(|fault| dead_end::in_job_file(fault, call, &reach).seen(job_of(gateway), written)))
+    Ok(fault.map(|fault| {
+        dead_end::in_job_file(fault, call, &reach).seen(job_source(gateway), evidence)
+    }))
 }
 
-/// The job alone shows that a gateway routes to itself, unless the cluster shows otherwise.
-fn is_served(cluster: &Cluster, call: &Call) -> bool {
+/// Whether the cluster shows a backend for the route, although the job suggests that the gateway
+/// routes to itself.
+fn has_backend(cluster: &Cluster, call: &Call) -> bool {
     matches!(call.reach(cluster), Ok(Reach::Passing { .. } | Reach::Failing(_) | Reach::Steered(_)))
 }
 
-fn check_foreign(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let ours = cluster.consul()?;
-    for_each::of(ForeignRoute::all(ours)?, |ForeignRoute { gateway, port, to, source }| {
+fn check_outside_nomad(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    let local_dc = cluster.consul()?;
+    for_each::of(ForeignRoute::all(local_dc)?, |ForeignRoute { gateway, port, to, source }| {
         let subject = Subject::service(gateway).part(to);
-        let fault = match Reach::of(ours, to)? {
+        let fault = match Reach::of(local_dc, to)? {
             Reach::OutsideMesh(_) if to == gateway => Some(to_itself(subject, to, port)),
             reach => dead_end::fault(
                 cluster,
@@ -68,10 +75,21 @@ fn check_foreign(cluster: &Cluster) -> Seen<Vec<Fault>> {
 
 fn to_itself(subject: Subject, name: &str, port: i64) -> Fault {
     Fault::error(subject, format!("ingress gateway \"{name}\" routes port {port} to itself"))
-        .cause(format!("a gateway hands calls to a sidecar, and \"{name}\" is the gateway's own name: no sidecar stands behind it"))
-        .fix(
+        .cause(format!(
+            "a gateway forwards requests to a sidecar, but \"{name}\" is the gateway's own name \
+             and has no sidecar"
+        ))
+        .fix_steps(
             Risk::RestartsTasks,
-            format!("give the application's service \"{name}\" `connect {{ sidecar_service {{}} }}`, and move the gateway to a service with another name, such as \"{name}-ingress\""),
+            [
+                format!(
+                    "move the gateway to a service with another name, such as \"{name}-ingress\""
+                ),
+                format!(
+                    "add `connect {{ sidecar_service {{}} }}` to the application's service \
+                     \"{name}\""
+                ),
+            ],
         )
 }
 
@@ -119,7 +137,7 @@ mod tests {
     }
 
     #[test]
-    fn edited_to_another_route_an_entry_counts_while_its_gateway_is_registered() {
+    fn a_config_entry_counts_only_while_its_gateway_is_registered() {
         let routing = |gateway: &str, to: &str| {
             let listener = json!({"Port": 80, "Services": [{"Name": to}]});
             let entry = json!({"Name": gateway, "Listeners": [listener]});
@@ -131,7 +149,7 @@ mod tests {
     }
 
     #[test]
-    fn edited_to_a_terminating_gateway_it_needs_only_a_plain_service() {
+    fn a_terminating_gateway_needs_only_a_plain_service() {
         let linking = |name: &str| {
             let connect = json!({"Gateway": {"Terminating": {"Services": [{"Name": name}]}}});
             working_mesh()

@@ -1,4 +1,4 @@
-use super::proxy_fault::{self, citing, client_of};
+use super::proxy_fault::{self, client_source, with_known_bugs};
 use crate::model::mesh::{Bug, Member, Proxy, Symptom};
 use crate::model::placement::{Dependency, Need};
 use crate::parse::version::at_least;
@@ -9,14 +9,16 @@ use crate::snapshot::nomad::{Complaint, Node};
 pub const RULE: Rule = Rule {
     id: "connect-grpc-unreachable",
     title: "Proxies cannot reach Consul's gRPC port",
-    fault: "Envoy gets its configuration over the gRPC port of its node's Consul agent, which is off by \
-        default. Nomad adds a constraint on that port to every sidecar and gateway, so no such node \
-        takes one. From Consul 1.14, a Nomad that reaches Consul by HTTPS looks only at ports.grpc_tls. \
-        A proxy that is placed can still be sent to the wrong address, by consul.grpc_address or, in \
-        host networking, by the fixed 127.0.0.1:8502.",
-    not_a_fault: "The port being off where no proxy needs to run. A sidecar that listens.",
-    fix: "Open the port and restart Consul, then reload Nomad, which looks at the port only then. Or \
-        correct consul.grpc_address.",
+    fault: "Envoy gets its configuration from the gRPC port of its node's Consul agent. That port \
+        is off by default. Nomad adds a constraint on the port to every sidecar and gateway, so \
+        they are not placed on a node where the port is off. From Consul 1.14, a Nomad client that \
+        connects to Consul over HTTPS looks only at ports.grpc_tls. A placed proxy can still use \
+        the wrong address. The address comes from consul.grpc_address, or is always 127.0.0.1:8502 \
+        in host networking.",
+    not_a_fault: "A port that is off on a node where no proxy needs to run. A sidecar that \
+        listens.",
+    fix: "Enable the port and restart Consul. Then reload Nomad, which detects the port only at \
+        that time. If the address is wrong, correct consul.grpc_address.",
     check: |cluster| {
         let unplaced = each_case(cluster, check_placement)?;
         let placed = super::each_member(cluster, |cluster, member| {
@@ -36,51 +38,83 @@ fn check_placement(case: &Case) -> Seen<Option<Fault>> {
     let (node, names) = (cluster.node(&first.id)?, case.node_names());
     let summary = format!("{group} cannot be placed: Consul's gRPC port is off on {names}");
     let fault = Fault::new(severity(cluster, group, case.placement), &member, summary)
-        .merge(nodes.iter().map(|(row, _)| &row.id).collect::<Vec<_>>(), format!("jobs {{names}} cannot be placed: Consul's gRPC port is off on {names}"))
+        .merge(
+            nodes.iter().map(|(row, _)| &row.id).collect::<Vec<_>>(),
+            format!("jobs {{names}} cannot be placed: Consul's gRPC port is off on {names}"),
+        )
         .also(nodes.iter().map(|(row, _)| Subject::node(&row.name)))
-        .cause("a proxy gets its configuration over that port, so Nomad adds the constraint ${attr.consul.grpc} > 0 to every job with a sidecar or a gateway")
-        .seen(nomad::node(&node.id), format!("{} has consul.grpc = \"{}\"", node.name, node.attribute("consul.grpc").unwrap_or_default()))
-        .fix(Risk::MayInterrupt, how_to_open(cluster, node))
+        .cause(
+            "a proxy gets its configuration from the gRPC port, so Nomad adds the constraint \
+             ${attr.consul.grpc} > 0 to every job with a sidecar or a gateway",
+        )
+        .seen(
+            nomad::node(&node.id),
+            format!(
+                "{} has consul.grpc = \"{}\"",
+                node.name,
+                node.attribute("consul.grpc").unwrap_or_default()
+            ),
+        )
+        .fix_steps(Risk::MayInterrupt, enable_port_fix(cluster, node))
         .in_job_file(group.job, member.path(""))
         .explains([State::Unplaced(group.into())])
         .caused_by(nodes_out_of_service(cluster, group, case.placement));
-    Ok(Some(citing(fault, Bug::on(node, Symptom::NoGrpcPort))))
+    Ok(Some(with_known_bugs(fault, Bug::on(node, Symptom::NoGrpcPort))))
 }
 
-fn how_to_open(cluster: &Cluster, node: &Node) -> String {
-    const RELOAD: &str = "reload Nomad there (SIGHUP), which looks at the port only then";
-    let is_split = at_least(node.attribute("consul.version").unwrap_or_default(), [1, 14, 0]);
+fn enable_port_fix(cluster: &Cluster, node: &Node) -> Vec<String> {
+    let has_split_ports =
+        at_least(node.attribute("consul.version").unwrap_or_default(), [1, 14, 0]);
     let uses_https =
         || cluster.client_agent(node).ok()?.config.consul().map(|link| link.uses_https());
-    let setting = match is_split.then(uses_https) {
+    let setting = match has_split_ports.then(uses_https) {
         None | Some(Some(false)) => "ports.grpc = 8502",
         Some(Some(true)) => {
-            "ports.grpc_tls = 8503 (Nomad reaches Consul by HTTPS, so ports.grpc does not count)"
+            "ports.grpc_tls = 8503 (Nomad connects to Consul over HTTPS, so it ignores ports.grpc)"
         }
         Some(None) => {
-            "ports.grpc = 8502, or ports.grpc_tls = 8503 if Nomad reaches Consul by HTTPS,"
+            "ports.grpc = 8502, or ports.grpc_tls = 8503 if Nomad connects to Consul over HTTPS"
         }
     };
-    format!("set {setting} in Consul's config on each such node, restart Consul, and {RELOAD}")
+    vec![
+        format!("in Consul's config on these nodes, set {setting}"),
+        "restart Consul".into(),
+        "reload Nomad on these nodes (SIGHUP), so that Nomad detects the port".into(),
+    ]
 }
 
 fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
     let Some((target, open)) = proxy.closed_target()? else { return Ok(None) };
     let fix = match open.first() {
-        None => how_to_open(proxy.cluster, proxy.node),
-        Some(_) if proxy.is_on_host() => "set CONSUL_GRPC_ADDR in the env of the gateway's sidecar_task to an address that Consul listens on".into(),
-        Some(_) => "set consul.grpc_address on the Nomad client to an address that Consul listens on, restart the client, and replace the allocation".into(),
+        None => enable_port_fix(proxy.cluster, proxy.node),
+        Some(_) if proxy.is_on_host() => {
+            vec![
+                "set CONSUL_GRPC_ADDR in the env of the gateway's sidecar_task to an address that \
+                 Consul listens on"
+                    .into(),
+            ]
+        }
+        Some(_) => vec![
+            "set consul.grpc_address on the Nomad client to an address that Consul listens on"
+                .into(),
+            "restart the client".into(),
+            "replace the allocation".into(),
+        ],
     };
-    let source = if proxy.is_on_host() { super::job_of(&proxy.member) } else { client_of(proxy) };
-    let fault =
-        proxy_fault::new(proxy, (), "is sent to a gRPC port that Consul does not listen on")
-            .cause(format!("it asks for its configuration at {target}, where nothing answers"))
-            .seen(source, format!("{target} comes from {}", target.chosen_by))
-            .seen(
-                format!("{} of {}", consul::agent(), proxy.node.name),
-                format!("its gRPC addresses: {}", list(&open)),
-            )
-            .fix(if open.is_empty() { Risk::MayInterrupt } else { Risk::RestartsTasks }, fix);
+    let source =
+        if proxy.is_on_host() { super::job_source(&proxy.member) } else { client_source(proxy) };
+    let fault = proxy_fault::new(proxy, (), "uses a gRPC port that Consul does not listen on")
+        .cause(format!(
+            "the proxy requests its configuration from {target}, but Consul does not listen at \
+             that address"
+        ))
+        .seen(source, format!("{target} comes from {}", target.chosen_by))
+        .seen(
+            format!("{} of {}", consul::agent(), proxy.node.name),
+            format!("Consul's gRPC addresses: {}", list(&open)),
+        );
+    let risk = if open.is_empty() { Risk::MayInterrupt } else { Risk::RestartsTasks };
+    let fault = proxy_fault::with_fix(fault, risk, &fix);
     Ok(Some(if proxy.complaint() == Some(Complaint::Unreachable) { fault } else { fault.likely() }))
 }
 
@@ -104,7 +138,7 @@ mod tests {
     }
 
     #[test]
-    fn edited_to_consul_1_14_a_nomad_on_https_needs_the_tls_port() {
+    fn from_consul_1_14_a_nomad_on_https_needs_the_tls_port() {
         let blocked = settled("connect-grpc-disabled-1")
             .attribute("consul.version", "1.14.0")
             .link("EnableSSL", true);
@@ -120,7 +154,7 @@ mod tests {
     }
 
     #[test]
-    fn an_odd_address_is_no_fault_while_the_sidecar_listens() {
+    fn an_unusual_address_is_no_fault_while_the_sidecar_listens() {
         guarded_mesh().link("GRPCAddr", "127.0.0.1:18502").silent(&RULE);
     }
 }

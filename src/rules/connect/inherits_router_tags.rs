@@ -1,17 +1,19 @@
-use super::{each_member, job_of};
+use super::{each_member, job_source};
 use crate::model::mesh::{Member, Routing};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "sidecar-inherits-router-tags",
     title: "A sidecar's tags mislead Traefik or Fabio",
-    fault: "A sidecar with no tags of its own gets all of its service's, and `tags = []` counts as none. \
-        The router then takes it for a second service with the same routes: it sends plain traffic to the \
-        sidecar's mTLS port, or drops the route as defined twice. In Traefik's Connect mode it is the other \
-        way round: routes are read from the sidecar, so one with other tags has none.",
-    not_a_fault: "Inheritance with traefik.consulcatalog.connect=true. Traefik's connectByDefault implies \
-        that tag and cannot be seen, so the finding is only likely.",
-    fix: "Give sidecar_service a tags list that is not empty; in Connect mode, leave the list out.",
+    fault: "A sidecar with no tags of its own inherits all the tags of its service. `tags = []` \
+        counts as no tags. The router then treats the sidecar as a second service with the same \
+        routes. It sends plain traffic to the sidecar's mTLS port, or drops the route because it \
+        is defined twice. In Connect mode, Traefik reads the routes from the sidecar. A sidecar \
+        with different tags then has no routes.",
+    not_a_fault: "Inherited tags that include traefik.consulcatalog.connect=true. Traefik's \
+        connectByDefault has the same effect as that tag. nclu cannot see that setting, so the \
+        finding is only likely.",
+    fix: "Give sidecar_service a tags list that is not empty. In Connect mode, remove the list.",
     check: |cluster| each_member(cluster, check),
 };
 
@@ -19,19 +21,50 @@ fn check(_: &Cluster, member: &Member) -> Seen<Option<Fault>> {
     let fault = match member.routing() {
         Some((router, Routing::SidecarMistaken(tag))) => {
             let (tags, instead) = match router {
-                "Traefik" => ("traefik.enable=false", "; if Traefik is to call through the mesh, add the tag traefik.consulcatalog.connect=true instead"),
+                "Traefik" => (
+                    "traefik.enable=false",
+                    ". If Traefik should connect through the mesh, add the tag \
+                     traefik.consulcatalog.connect=true instead",
+                ),
                 _ => ("sidecar", ""),
             };
             Fault::warning(member, format!("{member} inherits its service's {router} tags"))
-                .merge(router, format!("the sidecars of jobs {{names}} inherit their services' {router} tags"))
-                .cause(format!("a sidecar without tags gets its service's, so {router} also routes to the sidecar, whose port speaks only mTLS"))
-                .seen(job_of(member), format!("\"{}\" has the tag {tag}, and its sidecar_service has no tags", member.name))
+                .merge(
+                    router,
+                    format!("the sidecars of jobs {{names}} inherit their services' {router} tags"),
+                )
+                .cause(format!(
+                    "a sidecar without tags inherits the tags of its service, so {router} also \
+                     routes to the sidecar. The sidecar's port accepts only mTLS"
+                ))
+                .seen(
+                    job_source(member),
+                    format!(
+                        "\"{}\" has the tag {tag}, and its sidecar_service has no tags",
+                        member.name
+                    ),
+                )
                 .fix(Risk::Safe, format!("set tags = [\"{tags}\"] in sidecar_service{instead}"))
         }
-        Some((_, Routing::SidecarUntagged)) => Fault::warning(member, format!("{member} lacks its service's Traefik tags"))
-            .cause("in Connect mode Traefik reads its routes from the sidecar, which inherits tags only if it has none of its own")
-            .seen(job_of(member), format!("\"{}\" has traefik.consulcatalog.connect=true, and its sidecar_service has other tags", member.name))
-            .fix(Risk::Safe, "remove tags from sidecar_service, or repeat the Traefik tags there"),
+        Some((_, Routing::SidecarUntagged)) => {
+            Fault::warning(member, format!("{member} does not have its service's Traefik tags"))
+                .cause(
+                    "in Connect mode, Traefik reads its routes from the sidecar. A sidecar \
+                     inherits tags only if it has no tags of its own",
+                )
+                .seen(
+                    job_source(member),
+                    format!(
+                        "\"{}\" has traefik.consulcatalog.connect=true, and its sidecar_service \
+                         has other tags",
+                        member.name
+                    ),
+                )
+                .fix(
+                    Risk::Safe,
+                    "remove tags from sidecar_service, or add the Traefik tags to that list",
+                )
+        }
         _ => return Ok(None),
     };
     Ok(Some(fault.likely().in_job_file(member.group().job, member.path("/SidecarService"))))
@@ -55,7 +88,7 @@ mod tests {
     }
 
     #[test]
-    fn a_sidecar_without_tags_gets_the_routers() {
+    fn a_sidecar_without_tags_inherits_the_router_tags() {
         tagged(&["traefik.enable=true"], &[])
             .linting("storefront")
             .offline()
@@ -73,6 +106,7 @@ mod tests {
     fn connect_mode_needs_the_tags_on_the_sidecar() {
         tagged(&CONNECT_MODE, &[]).silent(&RULE);
         tagged(&CONNECT_MODE, &CONNECT_MODE).silent(&RULE);
-        tagged(&CONNECT_MODE, &["sidecar"]).fires(&RULE, &["lacks"]);
+        tagged(&CONNECT_MODE, &["sidecar"])
+            .fires(&RULE, &["does not have its service's Traefik tags"]);
     }
 }

@@ -4,12 +4,14 @@ use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "intention-denies-upstream",
-    title: "Intentions deny a call that a job is set up to make",
-    fault: "The destination's sidecar refuses the call, because of a deny intention, or because Consul \
-        denies by default and no intention allows it. Every check passes all the same. The source is the \
-        name of the calling service or ingress gateway, not that of its sidecar or job.",
-    not_a_fault: "An intention whose permissions allow some HTTP requests. An intention for a peer's service of the same name.",
-    fix: "Allow that one pair of services, or remove the upstream.",
+    title: "Intentions deny a connection that a job is configured to make",
+    fault: "The destination's sidecar refuses the connection. Either an intention denies it, or \
+        Consul denies by default and no intention allows it. All health checks still pass. The \
+        source of an intention is the name of the calling service or ingress gateway, not the name \
+        of its sidecar or job.",
+    not_a_fault: "An intention whose permissions allow some HTTP requests. An intention for a \
+        service with the same name in a peer cluster.",
+    fix: "Create an intention that allows this pair of services, or remove the upstream.",
     check: |cluster| each_call(cluster, check),
 };
 
@@ -18,15 +20,18 @@ fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
     let (from, to) = (&call.from.name, &call.to);
     let (cause, seen) = match intention {
         None => (
-            "Consul denies what no intention allows".into(),
-            format!("none has \"{from}\" or \"*\" as its source"),
+            "Consul denies by default, and no intention allows the connection".into(),
+            format!("no intention has \"{from}\" or \"*\" as its source"),
         ),
         Some(intention) => {
             let pair = format!("{} => {}", intention.source_name, intention.destination_name);
-            let effect =
-                if intention.permissions.is_empty() { "denies it" } else { "allows no request" };
+            let effect = if intention.permissions.is_empty() {
+                "denies the connection"
+            } else {
+                "allows no request"
+            };
             (
-                format!("the intention {pair} {effect}, and no more specific one applies"),
+                format!("the intention {pair} {effect}, and no more specific intention applies"),
                 format!("{pair} {effect}"),
             )
         }
@@ -35,11 +40,11 @@ fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
         intention.source_name == *from && intention.destination_name == *to
     });
     let flags = is_exact.then_some("-replace").into_iter().chain(["-allow", from, to]);
-    let fault = Fault::error(call, format!("\"{from}\" may not call \"{to}\""))
+    let fault = Fault::error(call, format!("\"{from}\" is not allowed to connect to \"{to}\""))
         .also([Subject::service(to)])
         .cause(cause)
         .seen(consul::intentions(to, ""), seen)
-        .fix(Risk::Safe, "if the call is meant to be made, allow this one pair")
+        .fix(Risk::Safe, "if the connection is intended, allow this pair of services")
         .command(["consul", "intention", "create"].into_iter().chain(flags))
         .in_job_file(call.from.group().job, &call.path);
     Ok(Some(fault))
@@ -87,7 +92,7 @@ mod tests {
     }
 
     #[test]
-    fn edited_to_permissions_only_an_intention_that_lets_nothing_through_denies() {
+    fn permissions_deny_only_if_they_let_no_request_through() {
         let by_request =
             |action| json!([{"SourceName": "storefront-web", "Permissions": [{"Action": action}]}]);
         with(by_request("allow"), false).silent(&RULE);
@@ -96,7 +101,7 @@ mod tests {
     }
 
     #[test]
-    fn edited_to_a_peers_namesake_is_another_source() {
+    fn a_peers_service_with_the_same_name_is_another_source() {
         with(
             json!([{"SourceName": "storefront-web", "SourcePeer": "east", "Action": "deny"}]),
             true,

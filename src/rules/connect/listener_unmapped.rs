@@ -1,40 +1,61 @@
-use super::{each_member, job_of};
+use super::{each_member, job_source};
 use crate::model::mesh::{Entrance, Member};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "gateway-listener-unmapped",
     title: "An ingress gateway's listener cannot be reached from the host",
-    fault: "In bridge mode a listener binds inside the allocation's network, and Nomad maps no port for \
-        it. The host refuses that port, or offers the listener at a dynamic one that nothing advertises.",
-    not_a_fault: "Host and CNI networking, and address_mode = \"alloc\". A dynamic port that a service advertises by its label.",
+    fault: "In bridge mode, a listener binds inside the allocation's network, and Nomad maps no \
+        port for it. The host then refuses connections to that port. Or the listener is mapped to \
+        a dynamic port that no service advertises.",
+    not_a_fault: "Host and CNI networking, and address_mode = \"alloc\". A dynamic port that a \
+        service advertises by its label.",
     fix: "Add a port with `static` and `to` both set to the listener's port.",
     check: |cluster| each_member(cluster, check),
 };
 
 fn check(_: &Cluster, member: &Member) -> Seen<Vec<Fault>> {
     let group = member.group();
-    let faults = member.listeners().iter().enumerate().filter_map(|(at, listener)| {
+    let faults = member.listeners().iter().enumerate().filter_map(|(index, listener)| {
         let (port, subject) = (listener.port, Subject::from(member).part(listener.port));
         let fault = match member.entrance(listener) {
             Entrance::Direct | Entrance::Mapped(_) => return None,
-            Entrance::Unadvertised(mapped) => Fault::warning(subject, format!("{member} offers port {port} on a port that nobody is told"))
-                .cause(format!("\"{}\" has no static port, and no service is registered with it", mapped.label))
-                .seen(job_of(member), format!("port \"{}\" has to = {port}, and no static", mapped.label))
-                .fix(Risk::RestartsTasks, format!("set static = {port} on it, or make it the port of the gateway's service"))
-                .likely(),
-            Entrance::Unmapped => {
-                // Another task of the group could be its only client, over loopback.
-                let severity = if group.tasks.len() > 1 { Severity::Warning } else { Severity::Error };
-                Fault::new(severity, subject, format!("{member} listens on port {port}, which is not mapped to the host"))
-                    .cause("in bridge mode a listener binds inside the allocation's network, and Nomad maps no port for it")
-                    .seen(job_of(member), format!("the group's network is bridge, and none of its ports leads to {port}"))
-                    .fix(Risk::RestartsTasks, format!("add a port with static = {port} and to = {port} to the group's network"))
-            }
+            Entrance::Unadvertised(mapped) => unadvertised(member, subject, port, &mapped.label),
+            Entrance::Unmapped => unmapped(member, subject, port),
         };
-        Some(fault.in_job_file(group.job, member.path(&format!("/Gateway/Ingress/Listeners/{at}/Port"))))
+        let path = member.path(&format!("/Gateway/Ingress/Listeners/{index}/Port"));
+        Some(fault.in_job_file(group.job, path))
     });
     Ok(faults.collect())
+}
+
+fn unadvertised(member: &Member, subject: Subject, port: i64, label: &str) -> Fault {
+    let summary = format!("{member} maps port {port} to a dynamic port that no service advertises");
+    let cause = format!("port \"{label}\" is not static, and no service is registered with it");
+    let fix = format!(
+        "set static = {port} on port \"{label}\", or use that port for the gateway's service"
+    );
+    Fault::warning(subject, summary)
+        .cause(cause)
+        .seen(job_source(member), format!("port \"{label}\" has to = {port}, and no static"))
+        .fix(Risk::RestartsTasks, fix)
+        .likely()
+}
+
+fn unmapped(member: &Member, subject: Subject, port: i64) -> Fault {
+    // The listener's only client could be another task of the group, over loopback.
+    let severity = if member.group().tasks.len() > 1 { Severity::Warning } else { Severity::Error };
+    let summary = format!("{member} listens on port {port}, which is not mapped to the host");
+    let evidence =
+        format!("the group's network mode is bridge, and none of its ports maps to {port}");
+    let fix = format!("add a port with static = {port} and to = {port} to the group's network");
+    Fault::new(severity, subject, summary)
+        .cause(
+            "in bridge mode, a listener binds inside the allocation's network. Nomad does not map \
+             a port for the listener",
+        )
+        .seen(job_source(member), evidence)
+        .fix(Risk::RestartsTasks, fix)
 }
 
 #[cfg(test)]
@@ -66,7 +87,7 @@ mod tests {
 
     #[test]
     fn a_dynamic_port_must_be_advertised() {
-        network("bridge", "in", 0, 889).fires(&RULE, &["nobody is told"]);
+        network("bridge", "in", 0, 889).fires(&RULE, &["no service advertises"]);
         network("bridge", "http", 0, 889).silent(&RULE);
     }
 }

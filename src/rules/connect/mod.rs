@@ -74,8 +74,8 @@ impl From<&Call<'_>> for Subject {
     }
 }
 
-/// Where evidence from the member's job comes from.
-fn job_of(member: &Member) -> String {
+/// The source to cite for evidence from the member's job.
+fn job_source(member: &Member) -> String {
     let job = member.group().job_key();
     match member.is_proposed() {
         true => job.to_string(),

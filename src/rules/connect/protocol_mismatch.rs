@@ -1,14 +1,16 @@
-use super::{each_call, job_of};
+use super::{each_call, job_source};
 use crate::model::mesh::{Call, Via, protocol_of};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "mesh-protocol-mismatch",
     title: "An ingress listener and its service disagree about the protocol or the host",
-    fault: "A service speaks tcp unless service-defaults or proxy-defaults says otherwise, and Consul \
-        refuses a gateway whose listener has another protocol, so Nomad refuses the job. An HTTP listener \
-        also answers 404 unless the Host header, port included, is one of its hosts.",
-    not_a_fault: "The wildcard `*`. The Host that clients send cannot be seen, so that part is a note.",
+    fault: "A service uses tcp unless service-defaults or proxy-defaults sets another protocol. \
+        Consul refuses a gateway whose listener has a different protocol than the service, so \
+        Nomad refuses the job. Also, an HTTP listener answers 404 unless the Host header, \
+        including the port, is in its hosts list.",
+    not_a_fault: "The wildcard `*`. nclu cannot see the Host header that clients send, so a \
+        finding about hosts is a note.",
     fix: "Write the service-defaults entry before the job is submitted. Add host:port to hosts.",
     check: |cluster| {
         Ok([each_call(cluster, check_protocol)?, each_call(cluster, check_hosts)?].concat())
@@ -17,50 +19,66 @@ pub const RULE: Rule = Rule {
 
 fn check_protocol(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
     let Via::Listener(listener, _) = call.via else { return Ok(None) };
-    let wanted =
+    let listener_protocol =
         if listener.protocol.is_empty() { "tcp".into() } else { listener.protocol.to_lowercase() };
-    // A token that cannot see the service is not shown its config entry either.
+    // A token that cannot see the service cannot see its config entry either.
     call.reach(cluster)?;
-    let (spoken, set_by) = protocol_of(call.from.consul(cluster)?, &call.to)?;
-    if wanted.contains("${") || spoken.eq_ignore_ascii_case(&wanted) {
+    let (service_protocol, set_by) = protocol_of(call.from.consul(cluster)?, &call.to)?;
+    if listener_protocol.contains("${") || service_protocol.eq_ignore_ascii_case(&listener_protocol)
+    {
         return Ok(None);
     }
     let (gateway, to) = (&call.from, &call.to);
-    let seen = set_by.map_or(format!("no entry sets a protocol for \"{to}\""), |kind| {
-        format!("{kind} gives \"{to}\" the protocol {spoken}")
+    let seen = set_by.map_or(format!("no config entry sets a protocol for \"{to}\""), |kind| {
+        format!("{kind} gives \"{to}\" the protocol {service_protocol}")
     });
     let severity = if gateway.is_proposed() { Severity::Error } else { Severity::Warning };
-    let fault = Fault::new(severity, call, format!("{gateway} speaks {wanted} on port {}, and \"{to}\" speaks {spoken}", listener.port))
-        .cause("Consul refuses a listener whose service has another protocol, so Nomad refuses the job when it is submitted")
+    let summary = format!(
+        "{gateway} uses {listener_protocol} on port {}, but \"{to}\" uses {service_protocol}",
+        listener.port
+    );
+    let fault = Fault::new(severity, call, summary)
+        .cause(
+            "Consul refuses a listener whose service has a different protocol, so Nomad refuses \
+             the job when it is submitted",
+        )
         .seen(consul::config_entries(set_by.unwrap_or("service-defaults"), ""), seen)
-        .fix(Risk::Safe, format!("set the listener's protocol to \"{spoken}\", or first write a service-defaults entry for \"{to}\" with Protocol = \"{wanted}\""))
+        .fix(
+            Risk::Safe,
+            format!(
+                "set the listener's protocol to \"{service_protocol}\", or first write a \
+                 service-defaults entry for \"{to}\" with Protocol = \"{listener_protocol}\""
+            ),
+        )
         .in_job_file(gateway.group().job, &call.path);
     Ok(Some(fault))
 }
 
 fn check_hosts(_: &Cluster, call: &Call) -> Seen<Option<Fault>> {
     let Via::Listener(listener, backend) = call.via else { return Ok(None) };
-    let takes_a_port =
+    let may_match_port =
         |host: &String| host.contains(':') || host.contains("${") || host.ends_with('*');
     let Some(host) = backend.hosts.first() else { return Ok(None) };
-    if [80, 443].contains(&listener.port) || backend.hosts.iter().any(takes_a_port) {
+    if [80, 443].contains(&listener.port) || backend.hosts.iter().any(may_match_port) {
         return Ok(None);
     }
     let with_port = format!("{host}:{}", listener.port);
-    let fault = Fault::note(
-        Subject::from(call).part("hosts"),
-        format!("{} may answer 404 to http://{with_port}", call.from),
-    )
-    .cause("a client puts the port in its Host header, and the listed hosts have none")
-    .seen(job_of(&call.from), format!("the hosts of \"{}\" are {}", call.to, list(&backend.hosts)))
-    .fix(
-        Risk::Safe,
-        format!(
-            "unless a load balancer on port 80 or 443 stands in front, add \"{with_port}\" to hosts"
-        ),
-    )
-    .in_job_file(call.from.group().job, call.path.replace("/Name", "/Hosts"))
-    .likely();
+    let summary = format!("{} may answer 404 to http://{with_port}", call.from);
+    let fault = Fault::note(Subject::from(call).part("hosts"), summary)
+        .cause("a client includes the port in its Host header, but no entry in hosts has a port")
+        .seen(
+            job_source(&call.from),
+            format!("the hosts of \"{}\" are {}", call.to, list(&backend.hosts)),
+        )
+        .fix(
+            Risk::Safe,
+            format!(
+                "add \"{with_port}\" to hosts, unless clients connect through a load balancer on \
+                 port 80 or 443"
+            ),
+        )
+        .in_job_file(call.from.group().job, call.path.replace("/Name", "/Hosts"))
+        .likely();
     Ok(Some(fault))
 }
 
@@ -73,7 +91,8 @@ mod tests {
     use crate::rules::testing::Fixture;
 
     fn listener(protocol: &str, hosts: &[&str]) -> Fixture {
-        let listener = json!({"Port": 8080, "Protocol": protocol, "Services": [{"Name": "payments-api", "Hosts": hosts}]});
+        let service = json!({"Name": "payments-api", "Hosts": hosts});
+        let listener = json!({"Port": 8080, "Protocol": protocol, "Services": [service]});
         working_mesh().gateway(listener).linting("storefront")
     }
 
@@ -82,8 +101,8 @@ mod tests {
     }
 
     #[test]
-    fn a_service_speaks_tcp_unless_an_entry_says_otherwise() {
-        listener("http", &[]).fires(&RULE, &["\"payments-api\" speaks tcp", "Protocol = \"http\""]);
+    fn a_service_uses_tcp_unless_an_entry_says_otherwise() {
+        listener("http", &[]).fires(&RULE, &["\"payments-api\" uses tcp", "Protocol = \"http\""]);
         listener("tcp", &[]).silent(&RULE);
         all_http(listener("http", &[])).silent(&RULE);
     }
@@ -92,7 +111,7 @@ mod tests {
     fn service_defaults_beat_proxy_defaults() {
         all_http(listener("http", &[]))
             .entry("service-defaults", json!({"Name": "payments-api", "Protocol": "grpc"}))
-            .fires(&RULE, &["speaks grpc"]);
+            .fires(&RULE, &["uses grpc"]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
-//! What the faults that keep a proxy from its configuration have in common.
+//! Shared parts of the faults that stop a proxy from getting its configuration.
 
+use std::fmt::Display;
 use std::hash::Hash;
 
 use itertools::Itertools;
@@ -7,7 +8,7 @@ use itertools::Itertools;
 use crate::model::mesh::{Bug, FailedStart, Member, Proxy};
 use crate::rules::prelude::*;
 
-/// The fault of the first of the member's suspect proxies that has one.
+/// The first fault that `check` finds among the member's suspect proxies.
 pub fn first<'a>(
     cluster: &'a Cluster,
     member: &Member<'a>,
@@ -17,15 +18,18 @@ pub fn first<'a>(
     Ok(for_each::of(&member.suspects(cluster)?, diagnose)?.into_iter().next())
 }
 
-/// Only a closed port shows that the proxy fails. Otherwise the fault is a forecast.
+/// Only a closed port proves that the proxy fails. Otherwise the fault is a prediction.
 ///
-/// `predicate` ends the summary, and `symptom` is the value that it stands for.
+/// `predicate` ends the summary. Faults merge only if they have the same `symptom`.
 pub fn new(proxy: &Proxy, symptom: impl Hash, predicate: &str) -> Fault {
     let (member, group) = (&proxy.member, proxy.member.group());
     let running = member.running(proxy.cluster).unwrap_or_default();
-    let alike = running.iter().filter(|(_, proxy_state)| *proxy_state == proxy.proxy_state);
-    let nodes =
-        alike.map(|(alloc, _)| &alloc.node_name).chain([&proxy.node.name]).unique().collect_vec();
+    let in_same_state = running.iter().filter(|(_, proxy_state)| *proxy_state == proxy.proxy_state);
+    let nodes = in_same_state
+        .map(|(alloc, _)| &alloc.node_name)
+        .chain([&proxy.node.name])
+        .unique()
+        .collect_vec();
     let fault = Fault::warning(member, format!("{member} on {} {predicate}", list(&nodes)))
         .merge(
             (symptom, &nodes),
@@ -41,7 +45,7 @@ pub fn new(proxy: &Proxy, symptom: impl Hash, predicate: &str) -> Fault {
         .explains([State::ChecksCannotPass(group.into())])
 }
 
-/// These come last, because the text form shows only the first few pieces of evidence.
+/// Adds the symptoms last, because the text output shows only the first few pieces of evidence.
 fn with_symptoms(fault: Fault, proxy: &Proxy) -> Fault {
     let Some(alloc) = proxy.alloc.filter(|_| proxy.is_not_listening()) else { return fault };
     fault
@@ -54,7 +58,7 @@ fn with_symptoms(fault: Fault, proxy: &Proxy) -> Fault {
         )
 }
 
-/// A fault for tasks that never start. The first failure speaks for all.
+/// Completes a fault for tasks that never start. Only the first failure is quoted.
 pub fn not_started(
     cluster: &Cluster,
     group: Group,
@@ -74,24 +78,33 @@ pub fn not_started(
         .explains([State::TasksCannotRun(group.into())])
 }
 
-pub fn citing<'a>(fault: Fault, bugs: impl Iterator<Item = Bug<'a>>) -> Fault {
+/// Sets the fix, and numbers its steps only if there are several.
+pub fn with_fix(fault: Fault, risk: Risk, steps: &[impl Display]) -> Fault {
+    match steps {
+        [only] => fault.fix(risk, only),
+        _ => fault.fix_steps(risk, steps),
+    }
+}
+
+pub fn with_known_bugs<'a>(fault: Fault, bugs: impl Iterator<Item = Bug<'a>>) -> Fault {
     bugs.fold(fault, |fault, bug| fault.seen(bug.source(), format!("known bug: {bug}")))
 }
 
-/// The Nomad agent's settings, as evidence names them.
-pub fn client_of(proxy: &Proxy) -> String {
+/// The source to cite for evidence from the Nomad client's settings.
+pub fn client_source(proxy: &Proxy) -> String {
     format!("{} of {}", nomad::agent(), proxy.node.name)
 }
 
-/// A proxy is given its token and its bootstrap file when its task starts.
-pub fn replacing(fault: Fault, proxy: &Proxy) -> Fault {
+/// Adds the command that replaces the allocation. A proxy gets its token and its bootstrap file
+/// only when its task starts.
+pub fn with_stop_command(fault: Fault, proxy: &Proxy) -> Fault {
     let job = proxy.member.group().job_key();
     fault.with(proxy.alloc, |fault, alloc| {
         fault.command(job.command(&["alloc", "stop"], &[alloc.short_id()]))
     })
 }
 
-pub fn reading_log(fault: Fault, proxy: &Proxy) -> Fault {
+pub fn with_log_command(fault: Fault, proxy: &Proxy) -> Fault {
     let job = proxy.member.group().job_key();
     fault.with(proxy.alloc, |fault, alloc| {
         fault.command(

@@ -9,7 +9,7 @@ use crate::rules::testing::Fixture;
 use crate::snapshot::Outcome;
 use crate::snapshot::endpoints::consul;
 
-/// Long after everything in it started.
+/// A recording, judged long after all its tasks started.
 pub fn settled(name: &str) -> Fixture {
     Fixture::recorded(name).later(600)
 }
@@ -19,7 +19,7 @@ pub fn working_mesh() -> Fixture {
     settled("mesh-2")
 }
 
-/// Under default deny on Nomad 1.11, the sidecar of "dashboard" listens.
+/// Nomad 1.11, and Consul denies by default. The sidecar of "dashboard" listens.
 pub fn guarded_mesh() -> Fixture {
     settled("connect-proxy-start-2")
 }
@@ -35,11 +35,11 @@ pub trait MeshEdits {
     fn link(self, key: &str, value: impl Into<Value>) -> Self;
     fn entry(self, kind: &str, entry: Value) -> Self;
     fn logging(self, complaint: Option<&str>) -> Self;
-    /// Takes everything in the recording to have only just started.
+    /// Treats everything in the recording as just started.
     fn patient(self) -> Self;
     /// Judges a recorded job as a file that is not submitted.
     fn linting(self, job: &str) -> Self;
-    /// Leaves nothing of the cluster to be seen.
+    /// Makes Nomad's jobs and Consul's services unreadable.
     fn offline(self) -> Self;
 }
 

@@ -1,17 +1,19 @@
-use super::proxy_fault::{self, citing, client_of, replacing};
+use super::proxy_fault::{self, client_source, with_known_bugs, with_stop_command};
 use crate::model::mesh::{Proxy, Symptom, TlsGap};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "connect-tls-mismatch",
     title: "A proxy and Consul's gRPC port disagree about TLS",
-    fault: "The Nomad client's consul block decides whether Envoy speaks TLS to Consul: grpc_ca_file from \
-        Consul 1.14, and ssl before that, when the gRPC port has TLS whenever the HTTPS port is on. If \
-        the port expects the opposite, or demands a client certificate, which Envoy never has, the proxy \
-        runs and never listens.",
-    not_a_fault: "HTTPS for the API with a plain gRPC port. TLS on 8502 before Consul 1.14. A sidecar that listens.",
-    fix: "Set grpc_ca_file and grpc_address (or, before Consul 1.14, ssl and ca_file) in the client's \
-        consul block, and tls.grpc.verify_incoming = false in Consul.",
+    fault: "The Nomad client's consul block decides whether Envoy uses TLS to connect to Consul. \
+        From Consul 1.14, the setting is grpc_ca_file. Before 1.14, the setting is ssl, and the \
+        gRPC port has TLS whenever the HTTPS port is on. If only one side uses TLS, the proxy runs \
+        but never listens. The same happens if the port requires a client certificate, because \
+        Envoy never has one.",
+    not_a_fault: "HTTPS for the API with a plain gRPC port. TLS on 8502 before Consul 1.14. A \
+        sidecar that listens.",
+    fix: "In the client's consul block, set grpc_ca_file and grpc_address (before Consul 1.14, ssl \
+        and ca_file). In Consul, set tls.grpc.verify_incoming = false.",
     check: |cluster| {
         super::each_member(cluster, |cluster, member| proxy_fault::first(cluster, member, check))
     },
@@ -24,12 +26,15 @@ fn check(proxy: &Proxy) -> Seen<Option<Fault>> {
         _ => Risk::RestartsTasks,
     };
     let (predicate, cause, fix) = wording(proxy, gap);
-    let mut fault = proxy_fault::new(proxy, gap, predicate).cause(cause).fix(risk, fix);
+    let fault = proxy_fault::new(proxy, gap, predicate).cause(cause);
+    let mut fault = proxy_fault::with_fix(fault, risk, fix);
     if let (Ok(link), Ok(Some(target))) = (proxy.link(), proxy.target()) {
         let ca = if link.grpc_ca_file.is_empty() { "not set" } else { &link.grpc_ca_file };
-        let settings =
-            format!("gRPC goes to {target}; ssl is {}; grpc_ca_file is {ca}", link.uses_https());
-        fault = fault.seen(client_of(proxy), settings);
+        let settings = format!(
+            "the gRPC address is {target}, ssl is {}, and grpc_ca_file is {ca}",
+            link.uses_https()
+        );
+        fault = fault.seen(client_source(proxy), settings);
     }
     let fault = fault.with(proxy.consul_agent(), |fault, agent| {
         let ports = &agent.debug_config;
@@ -45,48 +50,80 @@ fn check(proxy: &Proxy) -> Seen<Option<Fault>> {
         };
         fault.seen(format!("{} of {}", consul::agent(), proxy.node.name), text)
     });
-    let fault = citing(replacing(fault, proxy), proxy.bugs(Symptom::TlsFails));
+    let fault = with_known_bugs(with_stop_command(fault, proxy), proxy.bugs(Symptom::TlsFails));
     Ok(Some(if proxy.complaint().is_some() { fault } else { fault.likely() }))
 }
 
-fn wording(proxy: &Proxy, gap: TlsGap) -> (&'static str, &'static str, &'static str) {
-    const PLAIN: &str = "speaks plain gRPC to a Consul port that has TLS";
-    const TLS: &str = "speaks TLS to a Consul port that is plain";
+/// The end of the summary, the cause, and the steps of the fix.
+fn wording(proxy: &Proxy, gap: TlsGap) -> (&'static str, &'static str, &'static [&'static str]) {
+    const PLAIN: &str = "connects without TLS to a Consul gRPC port that requires TLS";
+    const TLS: &str = "connects with TLS to a Consul gRPC port that has no TLS";
     match (gap, proxy.has_split_ports()) {
         (TlsGap::PlainToTls, true) if proxy.is_on_host() => (
             PLAIN,
-            "in host networking a proxy dials 127.0.0.1:8502 without TLS",
-            "set CONSUL_GRPC_ADDR to an https:// address in the env of its sidecar_task",
+            "in host networking, a proxy connects to 127.0.0.1:8502 without TLS",
+            &["set CONSUL_GRPC_ADDR to an https:// address in the env of the proxy's sidecar_task"],
         ),
         (TlsGap::PlainToTls, true) => (
             PLAIN,
-            "Envoy uses TLS only if the Nomad client has consul.grpc_ca_file; ssl and ca_file are for the HTTP API alone",
-            "set consul.grpc_ca_file on the client to Consul's CA file, restart the client, and replace the allocation",
+            "Envoy uses TLS only if the Nomad client has consul.grpc_ca_file. The settings ssl and \
+             ca_file apply only to the HTTP API",
+            &[
+                "set consul.grpc_ca_file on the client to Consul's CA file",
+                "restart the client",
+                "replace the allocation",
+            ],
         ),
         (TlsGap::PlainToTls, false) => (
             PLAIN,
-            "before 1.14, turning on Consul's HTTPS port puts TLS on its gRPC port too, and Envoy uses TLS only if the Nomad client reaches Consul by HTTPS",
-            "in the client's consul block, set ssl = true, ca_file, and an address with the HTTPS port; restart the client, and replace the allocation",
+            "before Consul 1.14, enabling the HTTPS port also enables TLS on the gRPC port. Envoy \
+             uses TLS only if the Nomad client connects to Consul over HTTPS",
+            &[
+                "in the client's consul block, set ssl = true, ca_file, and an address with the \
+                 HTTPS port",
+                "restart the client",
+                "replace the allocation",
+            ],
         ),
         (TlsGap::TlsToPlain, true) => (
             TLS,
-            "consul.grpc_ca_file turns on TLS in Envoy, and from Consul 1.14 ports.grpc never has it",
-            "point consul.grpc_address at Consul's ports.grpc_tls, restart the client, and replace the allocation",
+            "consul.grpc_ca_file enables TLS in Envoy, but from Consul 1.14, ports.grpc never has \
+             TLS",
+            &[
+                "set the client's consul.grpc_address to the port in Consul's ports.grpc_tls",
+                "restart the client",
+                "replace the allocation",
+            ],
         ),
         (TlsGap::TlsToPlain, false) => (
             TLS,
-            "Envoy uses TLS because the Nomad client reaches Consul by HTTPS, and the agent's own HTTPS port is off",
-            "turn on ports.https in Consul, or point the client at the plain HTTP port; then replace the allocation",
+            "Envoy uses TLS because the Nomad client connects to Consul over HTTPS, but the Consul \
+             agent's HTTPS port is off",
+            &[
+                "enable ports.https in Consul, or make the client use the plain HTTP port",
+                "replace the allocation",
+            ],
         ),
         (TlsGap::ClientCertificateDemanded, _) => (
             "has no client certificate for Consul's gRPC port",
-            "Consul verifies incoming gRPC connections, and Envoy's bootstrap file holds a CA and a token, never a certificate",
-            "set tls.grpc.verify_incoming = false in Consul and restart it; the proxy's token still guards the port",
+            "Consul requires a client certificate on incoming gRPC connections. Envoy's bootstrap \
+             file has a CA and a token, but never a certificate",
+            &[
+                "set tls.grpc.verify_incoming = false in Consul. The proxy's token still protects \
+                 the port",
+                "restart Consul",
+            ],
         ),
         (TlsGap::HandshakeFails, _) => (
             "fails its TLS handshake with Consul",
-            "the CA in its bootstrap file did not sign the agent's certificate, or only one side uses TLS",
-            "point the client's consul.grpc_ca_file (ca_file before Consul 1.14) at the CA of the agent's certificate, restart the client, and replace the allocation",
+            "the CA in the proxy's bootstrap file did not sign the Consul agent's certificate, or \
+             only one side uses TLS",
+            &[
+                "set the client's consul.grpc_ca_file (ca_file before Consul 1.14) to the CA that \
+                 signed the Consul agent's certificate",
+                "restart the client",
+                "replace the allocation",
+            ],
         ),
     }
 }
@@ -99,7 +136,7 @@ mod tests {
     use super::*;
     use crate::rules::testing::Fixture;
 
-    /// Edited to a Consul with both gRPC ports. The sidecar is deaf, and is sent to 8503.
+    /// Edited to a Consul with both gRPC ports. The sidecar uses port 8503, and does not listen.
     fn split_ports(release: &str, verify_incoming: bool) -> Fixture {
         settled("connect-proxy-start-1").attribute("consul.version", release).edit(
             "consul /v1/agent/self",
@@ -124,7 +161,9 @@ mod tests {
         split_ports("1.18.2", false).fires(&RULE, &["grpc_ca_file is not set"]);
         let with_ca = split_ports("1.18.2", false).link("GRPCCAFile", "/ca.pem");
         with_ca.silent(&RULE);
-        with_ca.link("GRPCAddr", "127.0.0.1:8502").fires(&RULE, &["speaks TLS", "ports.grpc_tls"]);
+        with_ca
+            .link("GRPCAddr", "127.0.0.1:8502")
+            .fires(&RULE, &["connects with TLS", "ports.grpc_tls"]);
     }
 
     #[test]

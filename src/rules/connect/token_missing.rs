@@ -1,5 +1,5 @@
-use super::proxy_fault::{self, citing, client_of, replacing};
-use super::{each_member, job_of};
+use super::proxy_fault::{self, client_source, with_known_bugs, with_stop_command};
+use super::{each_member, job_source};
 use crate::model::mesh::{FailedStart, Member, Proxy, Symptom, TokenGap, TokenSource};
 use crate::parse::error::ErrorKind;
 use crate::parse::version::at_least;
@@ -9,20 +9,26 @@ use crate::snapshot::nomad::Complaint;
 pub const RULE: Rule = Rule {
     id: "connect-token-missing",
     title: "A sidecar or gateway has no Consul token that works",
-    fault: "Under default deny, Consul gives a proxy its configuration only for a token with \
-        service:write on its service. Nomad writes one to secrets/si_token only if the client's own \
-        consul.token is set, and from 1.10 only if the service has a workload identity too (from 2.0.4, \
-        the client's token stands in). Without it the task runs, the deployment succeeds, and the proxy \
-        never listens. CONSUL_HTTP_TOKEN in the job's env does not reach it.",
-    not_a_fault: "ACLs off, or default allow. A sidecar that listens, whatever token it uses. For a \
-        gateway or a job file there is no check to go by, so the finding is a warning.",
-    fix: "Set consul.token on the client to a token with agent:read, node:write and service:write. From \
-        1.10, also set consul.service_identity on the servers and submit the job again. No management \
-        token is needed.",
+    fault: "When Consul denies by default, a proxy gets its configuration only with a token that \
+        has service:write on its service. Nomad writes that token to secrets/si_token only if the \
+        client's own consul.token is set. From Nomad 1.10, the service must also have a workload \
+        identity. From 2.0.4, a service without an identity gets the client's token. Without a \
+        token, the task runs and the deployment succeeds, but the proxy never listens. \
+        CONSUL_HTTP_TOKEN in the job's env does not reach the proxy.",
+    not_a_fault: "ACLs that are off, or that allow by default. A sidecar that listens, whatever \
+        token it uses. A gateway or a job file has no health check that shows the failure, so the \
+        finding is a warning.",
+    fix: "Set consul.token on the client to a token with agent:read, node:write and service:write. \
+        From Nomad 1.10, also set consul.service_identity on the servers and submit the job again. \
+        No management token is needed.",
     check: |cluster| each_member(cluster, check),
 };
 
-const CLIENT_RULES: &str = r#"agent_prefix "" { policy = "read" } node_prefix "" { policy = "write" } service_prefix "" { policy = "write" }"#;
+const CLIENT_RULES: &str = concat!(
+    r#"agent_prefix "" { policy = "read" } "#,
+    r#"node_prefix "" { policy = "write" } "#,
+    r#"service_prefix "" { policy = "write" }"#
+);
 
 fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
     let mut failures = FailedStart::all(cluster, member.group(), ErrorKind::ProxyTokenFailed)?;
@@ -30,9 +36,17 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
     if failures.is_empty() {
         return proxy_fault::first(cluster, member, check_proxy);
     }
-    let fault = Fault::error(member, format!("the Nomad servers cannot create a Consul token for {member}"))
-        .cause("without a workload identity, a server creates each proxy's token with its own consul.token, and Consul refuses that")
-        .fix(Risk::MayInterrupt, "give the servers a consul.token whose policy has acl = \"write\", and restart them")
+    let summary = format!("the Nomad servers cannot create a Consul token for {member}");
+    let fault = Fault::error(member, summary)
+        .cause(
+            "without a workload identity, a Nomad server uses its own consul.token to create each \
+             proxy's token. Consul refuses the server's request",
+        )
+        .fix(
+            Risk::MayInterrupt,
+            "give the servers a consul.token whose policy has acl = \"write\", and restart the \
+             servers",
+        )
         .in_job_file(member.group().job, member.path(""))
         .likely();
     Ok(Some(proxy_fault::not_started(cluster, member.group(), &failures, fault)))
@@ -44,72 +58,111 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
         TokenGap::Refused(source) => return Ok(Some(refused(proxy, source))),
         TokenGap::NoIdentity => no_identity(proxy),
         TokenGap::ClientHasNone => {
-            client_has_none(proxy).seen(client_of(proxy), "consul.token is empty")
+            client_has_no_token(proxy).seen(client_source(proxy), "consul.token is empty")
         }
         TokenGap::ClientPresumablyHasNone => {
-            let advice = format!(
-                "run this on {} to confirm it. If consul.token is empty there, set it to a token with agent:read, node:write and service:write, restart the client, and replace the allocation",
-                proxy.node.name
-            );
+            let confirm =
+                format!("to confirm the cause, run the command below on {}", proxy.node.name);
+            let steps = [
+                confirm.as_str(),
+                "if consul.token is empty, set it to a token with agent:read, node:write and \
+                 service:write",
+                "restart the client",
+                "replace the allocation",
+            ];
             let job = proxy.member.group().job_key();
-            tokenless(proxy, gap, "seems to get no Consul token")
-                .cause(format!("its Nomad client, which cannot be reached from here, probably has no consul.token. {GATE}"))
-                .fix(Risk::RestartsTasks, advice)
+            without_token(proxy, gap, "seems to get no Consul token")
+                .cause(format!(
+                    "the Nomad client probably has no consul.token, but nclu cannot reach the \
+                     client from here. {NEEDS_CLIENT_TOKEN}"
+                ))
+                .fix_steps(Risk::RestartsTasks, steps)
                 .command(["nclu", "connect", "--namespace", &job.namespace, &job.id])
                 .likely()
         }
-        TokenGap::StartedWithout => replacing(
-            tokenless(proxy, gap, "was started without a Consul token"),
+        TokenGap::StartedWithout => with_stop_command(
+            without_token(proxy, gap, "was started without a Consul token"),
             proxy,
         )
-        .cause(
-            "the client has a consul.token now, but a proxy is given its token only when it starts",
-        )
+        .cause("the client has a consul.token now, but a proxy gets its token only when it starts")
         .fix(Risk::RestartsTasks, "replace the allocation"),
     };
     let client = (proxy.nomad_version(), proxy.link().map(|link| link.token.is_empty()).ok());
     let fault = fault.same_cause((gap == TokenGap::NoIdentity).then_some(client));
-    Ok(Some(citing(fault, proxy.bugs(Symptom::NoToken))))
+    Ok(Some(with_known_bugs(fault, proxy.bugs(Symptom::NoToken))))
 }
 
-const GATE: &str = "Nomad gives proxies a token only if the client has one of its own";
+const NEEDS_CLIENT_TOKEN: &str = "Nomad gives proxies a token only if the client has its own token";
 
-fn tokenless(proxy: &Proxy, gap: TokenGap, predicate: &str) -> Fault {
-    // A refusal in the log says the same, and more.
-    let denies =
+fn without_token(proxy: &Proxy, gap: TokenGap, predicate: &str) -> Fault {
+    // If the log shows that Consul refused the proxy, the ACL default adds nothing.
+    let consul_agent =
         (!proxy.has_reached_consul()).then(|| proxy.cluster.get(consul::agent()).ok()).flatten();
     let no_file = proxy.has_token_file().filter(|exists| !exists);
     proxy_fault::new(proxy, gap, predicate)
-        .with(denies, |fault, _| fault.seen(consul::agent(), "ACLs are on, and deny by default"))
+        .with(consul_agent, |fault, _| {
+            fault.seen(consul::agent(), "ACLs are on, and deny by default")
+        })
         .with(no_file, |fault, _| {
-            fault.seen(format!("files of {}", proxy.task_name()), "secrets/ holds no si_token")
+            fault.seen(format!("files of {}", proxy.task_name()), "secrets/ has no si_token")
         })
 }
 
-fn client_has_none(proxy: &Proxy) -> Fault {
-    let fault = tokenless(proxy, TokenGap::ClientHasNone, "gets no Consul token")
-        .cause(format!("{GATE}, and the consul block of {} has none. The Consul agent's default token lets Nomad register services, which hides this", proxy.node.name))
-        .fix(Risk::RestartsTasks, format!("set consul.token in the Nomad client's config on {} to a token with this policy (no management token is needed), restart the client, and replace the allocation", proxy.node.name))
-        .command(["consul", "acl", "policy", "create", "-name=nomad-client", "-rules", CLIENT_RULES])
+fn client_has_no_token(proxy: &Proxy) -> Fault {
+    let node = &proxy.node.name;
+    let create_policy =
+        ["consul", "acl", "policy", "create", "-name=nomad-client", "-rules", CLIENT_RULES];
+    let fault = without_token(proxy, TokenGap::ClientHasNone, "gets no Consul token")
+        .cause(format!(
+            "{NEEDS_CLIENT_TOKEN}. The consul block of {node} has no token. The Consul agent's \
+             default token still lets Nomad register services, which hides the problem"
+        ))
+        .fix_steps(
+            Risk::RestartsTasks,
+            [
+                "create a policy and a token with the commands below. The client does not need a \
+                 management token",
+                &format!(
+                    "set consul.token to the new token in the Nomad client's config on {node}"
+                ),
+                "restart the client",
+                "replace the allocation",
+            ],
+        )
+        .command(create_policy)
         .command(["consul", "acl", "token", "create", "-policy-name=nomad-client"]);
-    replacing(fault, proxy)
+    with_stop_command(fault, proxy)
 }
 
 fn no_identity(proxy: &Proxy) -> Fault {
-    let blank = proxy.link().ok().filter(|link| link.token.is_empty());
-    let also = blank
-        .map_or("", |_| ". Give the client a consul.token too: without one it hands over nothing");
-    tokenless(proxy, TokenGap::NoIdentity, "gets no Consul token: its service has no identity")
+    let empty_token = proxy.link().ok().filter(|link| link.token.is_empty());
+    let token_advice = empty_token.map_or(
+        "",
+        |_| ". Also set consul.token on the client, or the client gives proxies no token",
+    );
+    without_token(proxy, TokenGap::NoIdentity, "gets no Consul token: its service has no identity")
         .cause(format!(
-            "since 1.10 a proxy's token comes only from a workload identity, and {} runs Nomad {}. The servers add one when a job is submitted, if they have consul.service_identity",
+            "from Nomad 1.10, a proxy's token comes only from a workload identity, and {} runs \
+             Nomad {}. The servers add an identity when a job is submitted, but only if they have \
+             consul.service_identity",
             proxy.node.name,
             proxy.nomad_version()
         ))
-        .seen(job_of(&proxy.member), format!("service \"{}\" has no Identity", proxy.member.name))
-        .with(blank, |fault, _| fault.seen(client_of(proxy), "consul.token is empty"))
-        .fix(
+        .seen(
+            job_source(&proxy.member),
+            format!("service \"{}\" has no Identity", proxy.member.name),
+        )
+        .with(empty_token, |fault, _| fault.seen(client_source(proxy), "consul.token is empty"))
+        .fix_steps(
             Risk::RestartsTasks,
-            format!("let workloads log in to Consul, set `consul {{ service_identity {{ aud = [\"consul.io\"] }} }}` on the servers, restart them, and submit the job again{also}"),
+            [
+                "run the command below, so that workloads can log in to Consul",
+                &format!(
+                    "set `consul {{ service_identity {{ aud = [\"consul.io\"] }} }}` on the \
+                     servers, and restart the servers{token_advice}"
+                ),
+                "submit the job again",
+            ],
         )
         .command(["nomad", "setup", "consul"])
 }
@@ -117,35 +170,44 @@ fn no_identity(proxy: &Proxy) -> Fault {
 fn refused(proxy: &Proxy, source: TokenSource) -> Fault {
     let name = &proxy.member.name;
     let fault = proxy_fault::new(proxy, (), "has a token that Consul refuses");
-    let (cause, fix) = match source {
+    let (token, fix): (_, &[&str]) = match source {
         _ if proxy.complaint() == Some(Complaint::UnknownToken) => {
             let expiry = if at_least(proxy.nomad_version(), [1, 7, 0]) {
-                "; if the auth method has a MaxTokenTTL, remove that first"
+                ". If the auth method has a MaxTokenTTL, remove that setting first"
             } else {
                 ""
             };
             let fault = fault
-                .cause("the token has expired or was deleted, and Nomad makes no new one while the allocation runs")
+                .cause(
+                    "the token has expired or was deleted. Nomad does not create a new token while \
+                     the allocation runs",
+                )
                 .fix(Risk::RestartsTasks, format!("replace the allocation{expiry}"));
-            return citing(replacing(fault, proxy), proxy.bugs(Symptom::UnknownToken))
-                .caused_by([State::TasksCannotRun(proxy.member.group().into())]);
+            return with_known_bugs(
+                with_stop_command(fault, proxy),
+                proxy.bugs(Symptom::UnknownToken),
+            )
+            .caused_by([State::TasksCannotRun(proxy.member.group().into())]);
         }
         TokenSource::Identity => (
-            "its login",
-            "bind the identity to its service (a binding rule of type service), and replace the allocation",
+            "the token from the workload identity's login",
+            &[
+                "bind the identity to its service, with a binding rule of type service",
+                "replace the allocation",
+            ],
         ),
         TokenSource::Client => (
             "the client's consul.token",
-            "give the service a workload identity, and submit the job again",
+            &["give the service a workload identity", "submit the job again"],
         ),
-        TokenSource::Minted => {
-            ("the servers", "replace the allocation, so that it gets a new token")
-        }
+        TokenSource::Minted => (
+            "the token that the servers created",
+            &["replace the allocation, so that the proxy gets a new token"],
+        ),
     };
-    let fault = fault
-        .cause(format!("the token from {cause} lacks service:write on \"{name}\""))
-        .fix(Risk::RestartsTasks, fix);
-    replacing(fault, proxy).likely()
+    let fault = fault.cause(format!("{token} does not have service:write on \"{name}\""));
+    let fault = proxy_fault::with_fix(fault, Risk::RestartsTasks, fix);
+    with_stop_command(fault, proxy).likely()
 }
 
 #[cfg(test)]
@@ -167,17 +229,17 @@ mod tests {
     #[test]
     fn with_only_the_servers_in_reach_it_is_likely_and_says_what_to_run_on_the_node() {
         let fault = settled("connect-token-missing-2")
-            .fires(&RULE, &["run this on worker-1", "nclu connect"]);
+            .fires(&RULE, &["run the command below on worker-1", "nclu connect"]);
         assert_eq!(fault.confidence, Confidence::Likely);
     }
 
     #[test]
-    fn from_1_10_the_service_needs_an_identity_until_the_clients_token_stands_in() {
+    fn from_1_10_the_service_needs_an_identity_and_from_2_0_4_gets_the_clients_token() {
         let denied = settled("connect-token-missing-1-11-1");
         denied.fires(&RULE, &["has no Identity", "service_identity"]);
         denied
             .attribute("nomad.version", "2.0.4")
-            .fires(&RULE, &["the client's consul.token lacks service:write"]);
+            .fires(&RULE, &["the client's consul.token does not have service:write"]);
     }
 
     #[test]

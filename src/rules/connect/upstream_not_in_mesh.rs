@@ -1,16 +1,18 @@
-use super::{dead_end, each_call, job_of};
+use super::{dead_end, each_call, job_source};
 use crate::model::mesh::{Call, Via};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "upstream-not-in-mesh",
-    title: "An upstream leads nowhere",
-    fault: "The sidecar opens an upstream's local port whether or not the destination exists, and every \
-        check passes. Calls fail when the name or datacenter is wrong, when the service has no sidecar, or \
-        when none of its sidecars passes.",
-    not_a_fault: "A name that a resolver, splitter or router sends elsewhere. A destination that is \
-        starting, or that a file linted with this one brings. Peers, partitions and prepared queries are not checked.",
-    fix: "Correct the name, which updates the allocation in place, or put the destination in the mesh.",
+    title: "An upstream has no reachable destination",
+    fault: "The sidecar opens an upstream's local port even if the destination does not exist, and \
+        all health checks pass. Requests fail if the name or the datacenter is wrong, if the \
+        destination has no sidecar, or if none of its sidecars passes its checks.",
+    not_a_fault: "A name that a service resolver, splitter or router redirects. A destination that \
+        is starting, or that is declared in another job file of the same lint run. Peers, \
+        partitions and prepared queries are not checked.",
+    fix: "Correct the name, which updates the allocation in place. Or add the destination to the \
+        mesh.",
     check: |cluster| each_call(cluster, check),
 };
 
@@ -18,16 +20,19 @@ fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
     let Via::Upstream(upstream) = call.via else { return Ok(None) };
     let reach = call.reach(cluster)?;
     let caller = format!("\"{}\" has the upstream", call.from.name);
-    let place = if upstream.datacenter.is_empty() {
+    let in_datacenter = if upstream.datacenter.is_empty() {
         String::new()
     } else {
         format!(" in \"{}\"", upstream.datacenter)
     };
-    let written =
-        format!("local port {} leads to \"{}\"{place}", upstream.local_bind_port, call.to);
+    let evidence = format!(
+        "local port {} forwards to \"{}\"{in_datacenter}",
+        upstream.local_bind_port, call.to
+    );
     let fault = dead_end::fault(cluster, call.into(), &caller, &call.to, &reach);
-    Ok(fault
-        .map(|fault| dead_end::in_job_file(fault, call, &reach).seen(job_of(&call.from), written)))
+    Ok(fault.map(|fault| {
+        dead_end::in_job_file(fault, call, &reach).seen(job_source(&call.from), evidence)
+    }))
 }
 
 #[cfg(test)]
@@ -50,15 +55,15 @@ mod tests {
     }
 
     #[test]
-    fn a_misspelt_name_gets_the_nearest() {
+    fn a_misspelled_name_gets_the_nearest() {
         settled("mesh-1").fires(&RULE, &["\"payment-api\"", "change the name to \"payments-api\""]);
         working_mesh().silent(&RULE);
     }
 
     #[test]
     fn a_file_is_judged_by_a_snapshot_that_never_asked_for_its_upstream() {
-        let job_location = drafting("paymants-api").fires(&RULE, &[]).job_location.unwrap();
-        assert_eq!(job_location.replacement.as_deref(), Some("payments-api"));
+        let location = drafting("paymants-api").fires(&RULE, &[]).job_location.unwrap();
+        assert_eq!(location.replacement.as_deref(), Some("payments-api"));
         drafting("payments-api").silent(&RULE);
     }
 
@@ -78,7 +83,7 @@ mod tests {
     }
 
     #[test]
-    fn a_destination_fails_only_on_critical_checks_and_once_it_has_had_its_time() {
+    fn a_destination_fails_only_on_critical_checks_and_after_the_settle_time() {
         assert_eq!(failing("critical").fires(&RULE, &["\"alive\""]).severity, Severity::Error);
         assert_eq!(failing("critical").patient().fires(&RULE, &[]).severity, Severity::Note);
         failing("warning").silent(&RULE);

@@ -1,29 +1,43 @@
-use super::{each_call, job_of};
+use super::{each_call, job_source};
 use crate::model::mesh::{Call, Via};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "upstream-port-taken",
     title: "An upstream listens on the application's own port",
-    fault: "The sidecar and the application share the allocation's loopback interface. If an upstream's \
-        `local_bind_port` is the port of one of the group's services, whichever starts second cannot \
-        bind it, and calls meant for the one reach the other.",
-    not_a_fault: "An upstream with a `local_bind_address` of its own, and the host's side of a mapped port.",
+    fault: "The sidecar and the application share the allocation's loopback interface. If an \
+        upstream's `local_bind_port` is also the port of a service in the group, only the process \
+        that starts first can bind the port. That process also gets the requests that are meant \
+        for the other process.",
+    not_a_fault: "An upstream with its own `local_bind_address`. A `local_bind_port` that equals \
+        only the host port of a mapped port.",
     fix: "Give the upstream another `local_bind_port`.",
     check: |cluster| each_call(cluster, check),
 };
 
 fn check(_: &Cluster, call: &Call) -> Seen<Option<Fault>> {
     let Via::Upstream(upstream) = call.via else { return Ok(None) };
-    let Some(service) = call.from.service_beside(upstream) else { return Ok(None) };
+    let Some(service) = call.from.service_on_same_port(upstream) else { return Ok(None) };
     let (port, member) = (upstream.local_bind_port, &call.from);
-    let summary =
-        format!("{member} offers \"{}\" on port {port}, which is the application's", call.to);
+    let summary = format!(
+        "{member} binds upstream \"{}\" to port {port}, which the application also uses",
+        call.to
+    );
     let fault = Fault::warning(call, summary)
         .likely()
-        .cause("only one of the two can listen there, and it gets the calls that are meant for the other")
-        .seen(job_of(member), format!("local_bind_port is {port}, and so is the port of service \"{service}\""))
-        .fix(Risk::RestartsTasks, "give the upstream another local_bind_port, and have the application call that")
+        .cause(
+            "the sidecar and the application cannot both listen on the port. The first to bind the \
+             port gets the requests for both",
+        )
+        .seen(
+            job_source(member),
+            format!("local_bind_port is {port}, and service \"{service}\" also uses port {port}"),
+        )
+        .fix(
+            Risk::RestartsTasks,
+            "give the upstream another local_bind_port, and make the application connect to the \
+             new port",
+        )
         .in_job_file(member.group().job, call.path.replace("/DestinationName", "/LocalBindPort"));
     Ok(Some(fault))
 }

@@ -1,49 +1,70 @@
-use super::{each_member, job_of};
+use super::{each_member, job_source};
 use crate::model::mesh::{Member, Routing};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "sidecar-wrong-local-port",
-    title: "A sidecar hands calls to the host's side of a mapped port",
-    fault: "A service whose port is a label is registered with the port on the host, and Consul tells the \
-        sidecar to hand incoming calls to that number inside the allocation. The application listens on \
-        the label's `to`, so checks pass and every call through the mesh fails.",
-    not_a_fault: "A numeric port, a label without `to`, local_service_port, or address_mode = \"alloc\". \
-        It is a note for a service that has upstreams and that nothing is known to call.",
-    fix: "Set local_service_port in the sidecar's proxy block, or give the service the number as its port.",
+    title: "A sidecar forwards to the host port, not to the port that the app listens on",
+    fault: "A service whose port is a label is registered with the host port. Consul tells the \
+        sidecar to forward incoming requests to that port number inside the allocation. But the \
+        application listens on the port's `to` value. The health checks pass, and every request \
+        through the mesh fails.",
+    not_a_fault: "A numeric port, a port without `to`, local_service_port, or address_mode = \
+        \"alloc\". The finding is a note if the service has upstreams and no known caller.",
+    fix: "Set local_service_port in the sidecar's proxy block, or set the service's port to the \
+        port number.",
     check: |cluster| each_member(cluster, check),
 };
 
 fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
     let Some(port) = member.misdirected_port() else { return Ok(None) };
-    // Consul has the last word on a job that runs: it may have been told otherwise.
+    // For a running job, trust Consul: the registration may differ from the job.
     let registered =
         if member.is_proposed() { &[][..] } else { member.registered(cluster).unwrap_or_default() };
-    let dialled: Vec<_> = registered
+    let local_ports: Vec<_> = registered
         .iter()
         .filter_map(|proxy| Some(proxy.service.proxy.as_ref()?.local_service_port))
         .collect();
-    let wrong = dialled.iter().find(|dialled| **dialled != port.to);
-    if wrong.is_none() && !dialled.is_empty() {
+    let wrong = local_ports.iter().find(|local| **local != port.to);
+    if wrong.is_none() && !local_ports.is_empty() {
         return Ok(None);
     }
     let host_port = match wrong.copied().unwrap_or(port.value) {
-        0 => "a dynamic port".into(),
-        number => format!("port {number}"),
+        0 => "a dynamic host port".into(),
+        number => format!("host port {number}"),
     };
     let (label, to) = (&port.label, port.to.to_string());
-    let fault = Fault::new(severity(cluster, member), member, format!("{member} hands calls to {host_port}, and the application is on {to}"))
+    let summary =
+        format!("{member} forwards to {host_port}, but the application listens on port {to}");
+    let fault = Fault::new(severity(cluster, member), member, summary)
         .also([Subject::service(&member.name)])
-        .cause(format!("the label \"{label}\" stands for the port on the host, and the sidecar dials that number inside the allocation"))
-        .seen(job_of(member), format!("the service's port is \"{label}\", which maps {host_port} to {to}"))
-        .with(wrong, |fault, wrong| fault.seen(consul::mesh_instances(&member.name, ""), format!("LocalServicePort is {wrong}")))
-        .fix(Risk::RestartsTasks, format!("set port = \"{to}\" on the service, or keep the label and set local_service_port = {to} in sidecar_service.proxy"))
+        .cause(format!(
+            "the label \"{label}\" means the host port, and the sidecar connects to that port \
+             number inside the allocation"
+        ))
+        .seen(
+            job_source(member),
+            format!("the service's port is \"{label}\", which maps {host_port} to {to}"),
+        )
+        .with(wrong, |fault, wrong| {
+            fault.seen(
+                consul::mesh_instances(&member.name, ""),
+                format!("LocalServicePort is {wrong}"),
+            )
+        })
+        .fix(
+            Risk::RestartsTasks,
+            format!(
+                "set port = \"{to}\" on the service, or keep the label and set local_service_port \
+                 = {to} in sidecar_service.proxy"
+            ),
+        )
         .in_job_file(member.group().job, format!("{}/PortLabel", member.service.path()))
         .underlining(label, Some(&to));
     Ok(Some(fault))
 }
 
-/// A sidecar may be there only for the calls that its service makes.
+/// A service may have a sidecar only for its upstreams, and then this port does not matter.
 fn severity(cluster: &Cluster, member: &Member) -> Severity {
     let calls_it = |caller: Member| caller.calls().iter().any(|call| call.to == member.name);
     let is_called = matches!(member.routing(), Some((_, Routing::ThroughMesh)))
@@ -71,7 +92,7 @@ mod tests {
     }
 
     #[test]
-    fn the_file_alone_shows_it() {
+    fn the_job_file_alone_shows_the_fault() {
         let fault = settled("mesh-7").linting("payments").offline().fires(&RULE, &["27115"]);
         assert_eq!(
             (fault.severity, fault.job_location.unwrap().replacement.as_deref()),
@@ -80,8 +101,8 @@ mod tests {
     }
 
     #[test]
-    fn each_way_of_naming_the_inner_port_mends_it() {
-        let mends: [fn(&mut serde_json::Value); 3] = [
+    fn each_way_of_naming_the_inner_port_fixes_the_fault() {
+        let fixes: [fn(&mut serde_json::Value); 3] = [
             |group| group["Services"][0]["AddressMode"] = "alloc".into(),
             |group| {
                 group["Services"][0]["Connect"]["SidecarService"]["Proxy"]["LocalServicePort"] =
@@ -89,8 +110,8 @@ mod tests {
             },
             |group| group["Networks"][0]["ReservedPorts"][0]["Value"] = 8080.into(),
         ];
-        for mend in mends {
-            settled("mesh-7").edit_group("payments", mend).linting("payments").silent(&RULE);
+        for fix in fixes {
+            settled("mesh-7").edit_group("payments", fix).linting("payments").silent(&RULE);
         }
     }
 

@@ -1,4 +1,4 @@
-//! The `connect` block of a service, and what its proxy complains of.
+//! The `connect` block of a service, and the errors that its proxy logs.
 
 use serde::{Deserialize, Serialize};
 
@@ -68,7 +68,7 @@ kept! {
 
     /// The log of Envoy, or of the command that writes its bootstrap file. No text is kept.
     pub struct SidecarLog {
-        /// The last one, unless Envoy has had its configuration since.
+        /// The last error, unless Envoy has received its configuration since.
         pub complaint: Option<Complaint>,
     }
 }
@@ -89,7 +89,7 @@ pub enum Complaint {
 }
 
 impl Complaint {
-    /// Of several errors in one line, the most specific counts.
+    /// If one line has several errors, the most specific error counts.
     fn of(error: &Error) -> Option<Self> {
         use ErrorKind::*;
         Some(match () {
@@ -111,15 +111,15 @@ impl Complaint {
     pub fn text(self) -> &'static str {
         match self {
             Self::UnknownToken => "Consul does not know the token (ACL not found)",
-            Self::Denied => "Consul refuses it: permission denied",
-            Self::UnsupportedEnvoy => "Consul does not support this release of Envoy",
-            Self::ClientCertificateDemanded => "Consul demands a client certificate",
-            Self::PlainToHttps => "it sent plain HTTP to an HTTPS port",
-            Self::HttpsToPlain => "it sent HTTPS to a plain HTTP port",
-            Self::UntrustedCertificate => "it does not trust Consul's certificate",
+            Self::Denied => "Consul answers \"permission denied\"",
+            Self::UnsupportedEnvoy => "Consul does not support this version of Envoy",
+            Self::ClientCertificateDemanded => "Consul requires a client certificate",
+            Self::PlainToHttps => "a plain HTTP request was sent to an HTTPS port",
+            Self::HttpsToPlain => "an HTTPS request was sent to a plain HTTP port",
+            Self::UntrustedCertificate => "Consul's certificate is not trusted",
             Self::TlsFailed => "the TLS handshake with Consul fails",
             Self::NotRegistered => "the Consul agent does not know the proxy's service",
-            Self::Unreachable => "its connection to Consul fails",
+            Self::Unreachable => "the connection to Consul fails",
         }
     }
 }
@@ -157,7 +157,8 @@ mod tests {
 
     #[test]
     fn the_status_and_reason_of_a_closed_stream_tell_the_faults_apart() {
-        let closed = "[warning][config] DeltaAggregatedResources gRPC config stream to local_agent closed since 42s ago";
+        let closed = "[warning][config] DeltaAggregatedResources gRPC config stream to local_agent \
+            closed since 42s ago";
         let cases = [
             ("7, permission denied", Complaint::Denied),
             ("16, unauthenticated: ACL not found", Complaint::UnknownToken),
@@ -171,7 +172,7 @@ mod tests {
     }
 
     #[test]
-    fn a_complaint_is_history_once_envoy_has_its_listeners() {
+    fn an_error_is_ignored_once_envoy_has_its_listeners() {
         let denied = "gRPC config stream closed: 7, permission denied\n";
         assert_eq!(complaint(&format!("{denied}[info] lds: add/update listener 'public'")), None);
         assert_eq!(complaint(&format!("{denied}[info] draining")), Some(Complaint::Denied));

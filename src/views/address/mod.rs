@@ -1,4 +1,5 @@
-//! `nclu address`: for each port, every address that something holds for it.
+//! `nclu address`: for each port, the address that the scheduler, the driver, the registry and each
+//! check use.
 
 mod rows;
 #[cfg(test)]
@@ -29,7 +30,7 @@ pub fn tables(cluster: &Cluster, focus: &Focus) -> Vec<Table> {
         Some(name) => vec![registered(cluster, name)],
         None => vec![Table::new(
             "addresses",
-            "Nothing here has a port or a service, or is meant to run.",
+            "Nothing in scope has a port or a service, or is meant to run.",
             COLUMNS,
         )],
     }
@@ -42,11 +43,13 @@ pub fn registered(cluster: &Cluster, name: &str) -> Table {
         format!("service \"{name}\", which no job declares by that name"),
         COLUMNS,
     );
-    for instance in cluster.consul().and_then(|ours| ours.instances(name)).unwrap_or_default() {
+    for instance in
+        cluster.consul().and_then(|local_dc| local_dc.instances(name)).unwrap_or_default()
+    {
         let chosen_by = if instance.service.address.is_empty() {
-            "no address given: its node's"
+            "the node's address, by default"
         } else {
-            "its registration"
+            "the service's registration"
         };
         let health = if instance.is_passing() { "" } else { " (not passing)" };
         table.row([
@@ -55,7 +58,7 @@ pub fn registered(cluster: &Cluster, name: &str) -> Table {
             chosen_by.into(),
         ]);
     }
-    table.note("Clients should use a passing instance, as Consul's DNS hands them out.");
+    table.note("Clients should use a passing instance, as returned by Consul DNS.");
     table
 }
 
@@ -78,14 +81,14 @@ fn of_group<'a>(cluster: &'a Cluster<'a>, group: Group<'a>, focus: &Focus) -> Ve
     if let Some(last) = tables.last_mut().filter(|_| focus.alloc.is_none() && running > shown.len())
     {
         last.note(format!(
-            "These are {} of {running} allocations. Name another by its ID.",
+            "Showing {} of {running} allocations. To see another allocation, give its ID.",
             shown.len()
         ));
     }
     tables
 }
 
-/// The ports of one allocation, or of a group that has none running.
+/// The ports of one allocation, or of a group that has no running allocation.
 struct Ports<'a> {
     cluster: &'a Cluster<'a>,
     group: Group<'a>,
@@ -93,7 +96,7 @@ struct Ports<'a> {
     reservation: Option<&'a Reservation>,
 }
 
-/// A service on a port, and those of its checks that fail if that is known.
+/// A service on a port, and its failing checks if they are known.
 type Entry<'a> = (Placed<'a>, Option<Vec<FailedCheck>>);
 
 impl<'a> Ports<'a> {
@@ -151,7 +154,7 @@ impl<'a> Ports<'a> {
         });
         let mut table =
             Table::new("addresses", format!("{} · {which} · {whose}", self.group), COLUMNS);
-        let reserved = self.reservation.and_then(|held| held.host_port(label));
+        let reserved = self.reservation.and_then(|reservation| reservation.host_port(label));
         table.row(rows::scheduler(port, reserved));
         if self.group.has_own_network() {
             table.row(self.network_row(label, port, reserved));
@@ -161,15 +164,15 @@ impl<'a> Ports<'a> {
         }
         for (placed, failed) in entries {
             table.row(rows::registry(placed));
-            let checks = placed.service.spec.checks.iter().filter(|check| check.dials());
+            let checks = placed.service.spec.checks.iter().filter(|check| check.has_address());
             checks.for_each(|check| table.row(rows::check(placed, check, failed.as_deref())));
             table.note(rows::advice(placed, reserved));
         }
         let mut checks = self.group.all_services().flat_map(|service| &service.spec.checks);
         if entries.is_empty() && label.starts_with("connect-") {
-            table.note("This is the mesh's own port, for other sidecars.");
+            table.note("This port belongs to the mesh. Other sidecars connect to it.");
         } else if entries.is_empty() && checks.any(|check| check.port_label == label) {
-            table.note("No service is registered on this port, but a check probes it.");
+            table.note("No service is registered on this port, but a check uses the port.");
         } else if entries.is_empty() {
             table.note(
                 "No service is registered on this port. Clients use the scheduler's address.",
@@ -186,7 +189,7 @@ impl<'a> Ports<'a> {
     ) -> [String; 3] {
         let mapped = port.map(|port| port.to).filter(|&to| to > 0);
         let inside = mapped.or(reserved.map(|(_, port)| port)).or(label.parse().ok()).unwrap_or(0);
-        let status = self.reservation.map(|held| &held.network_status);
+        let status = self.reservation.map(|reservation| &reservation.network_status);
         let hosts = status
             .iter()
             .flat_map(|status| [&status.address, &status.address_ipv6])

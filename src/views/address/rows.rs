@@ -1,4 +1,5 @@
-//! One row for each party that holds an address: who it is, the address, and the setting behind it.
+//! The rows of the address table. Each has a component, its address, and the setting that chose the
+//! address.
 
 use crate::model::address::{Choice, DriverNetwork, Number, Place, Placed, Unusable};
 use crate::model::registry::FailedCheck;
@@ -7,7 +8,7 @@ use crate::text::prose::socket;
 
 pub fn scheduler(port: Option<&Port>, reserved: Option<(&str, i64)>) -> [String; 3] {
     let Some(port) = port else {
-        return ["scheduler", "none", "no port is declared for it"].map(String::from);
+        return ["scheduler", "none", "the group does not declare this port"].map(String::from);
     };
     let network = match port.host_network.as_str() {
         "" | "default" => "client.network_interface".to_owned(),
@@ -110,22 +111,23 @@ pub fn advice(placed: &Placed, reserved: Option<(&str, i64)>) -> String {
         return "Clients have no address to use.".into();
     };
     if service.connect.as_ref().is_some_and(|connect| connect.sidecar_service.is_some()) {
-        return "Clients should come through the mesh, by an upstream.".into();
+        return "Clients should connect through the mesh, with an upstream.".into();
     }
     let on_host = reserved.map(|(host, port)| socket(host, port));
     let caveat = match (choice.map(|choice| choice.place), on_host) {
         _ if address.starts_with("127.") || address.starts_with("[::1]") => {
-            " Only this machine reaches it.".into()
+            " Only the same machine can reach that address.".into()
         }
         (Some(Place::Alloc), Some(on_host)) if service.group.network_mode() == "bridge" => {
-            format!(" Only this node reaches Nomad's bridge: other machines need {on_host}.")
+            format!(" Only this node can reach Nomad's bridge, so other machines need {on_host}.")
         }
         (Some(Place::Alloc), None) if service.group.network_mode() == "bridge" => {
-            " Only its own node reaches Nomad's bridge.".into()
+            " Nomad's bridge is reachable only from its own node.".into()
         }
         (Some(Place::Driver), Some(on_host)) => {
             format!(
-                " `nomad alloc status` shows {on_host}, the scheduler's reservation: the driver's address never reaches the servers."
+                " `nomad alloc status` shows {on_host}, which the scheduler reserved. Nomad's \
+                 servers never learn the driver's address."
             )
         }
         _ => String::new(),

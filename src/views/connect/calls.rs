@@ -21,14 +21,16 @@ pub fn inbound<'a>(judge: Judge<'a>, member: &Member<'a>) -> Vec<Hop> {
     let listeners = member.listeners().iter().map(|listener| {
         let fault =
             judge.fault(&listener_unmapped::RULE, Subject::from(member).part(listener.port));
-        let way = match member.entrance(listener) {
+        let mapping = match member.entrance(listener) {
             Entrance::Mapped(port) if port.value > 0 => {
-                format!(", from port {} of the host", port.value)
+                format!(", from host port {}", port.value)
             }
             Entrance::Mapped(port) => format!(", from the dynamic port \"{}\"", port.label),
             _ => String::new(),
         };
-        Hop::judged("listener", fault, || Ok((State::Good, format!("port {}{way}", listener.port))))
+        Hop::judged("listener", fault, || {
+            Ok((State::Good, format!("port {}{mapping}", listener.port)))
+        })
     });
     listeners.chain(router(judge, member)).chain(local_port(judge, member)).collect()
 }
@@ -39,17 +41,18 @@ fn router<'a>(judge: Judge<'a>, member: &Member<'a>) -> Option<Hop> {
         if routing != Routing::ThroughMesh {
             return Ok((
                 State::Good,
-                "its tags route to the service's own port, outside the mesh".into(),
+                "the tags route to the service's own port, outside the mesh".into(),
             ));
         }
-        let (state, intentions) = match member.access_for(judge.cluster, TRAEFIK)? {
-            Access::Denied(_) => (State::NotSeen, "do not let"),
-            _ => (State::Good, "let"),
+        let (state, verdict) = match member.access_for(judge.cluster, TRAEFIK)? {
+            Access::Denied(_) => (State::NotSeen, "deny"),
+            _ => (State::Good, "allow"),
         };
         Ok((
             state,
             format!(
-                "its tags route through the mesh, if Traefik has connectAware; intentions {intentions} \"{TRAEFIK}\" in"
+                "the tags route through the mesh, if Traefik has connectAware. Intentions \
+                 {verdict} \"{TRAEFIK}\""
             ),
         ))
     }))
@@ -64,11 +67,13 @@ fn local_port<'a>(judge: Judge<'a>, member: &Member<'a>) -> Option<Hop> {
             .filter_map(|proxy| proxy.service.proxy.as_ref());
         Ok(match proxies.map(|proxy| proxy.local_service_port).unique().collect_vec()[..] {
             [] => (State::NotSeen, "no proxy is registered".into()),
-            [0] => (State::Good, "the service has no port, and only makes calls".into()),
-            [port] => (State::Good, format!("the sidecar hands calls to local port {port}")),
+            [0] => {
+                (State::Good, "the service has no port, and only connects to other services".into())
+            }
+            [port] => (State::Good, format!("the sidecar forwards to local port {port}")),
             _ => (
                 State::Good,
-                format!("each sidecar hands calls to its port \"{}\"", member.service.port_label),
+                format!("each sidecar forwards to its own port \"{}\"", member.service.port_label),
             ),
         })
     }))
@@ -82,7 +87,7 @@ fn hops<'a>(judge: Judge<'a>, call: &Call<'a>) -> Vec<Hop> {
     let (cluster, to) = (judge.cluster, &call.to);
     let mut hops = vec![match call.via {
         Via::Upstream(upstream) => {
-            let place = if upstream.datacenter.is_empty() {
+            let in_datacenter = if upstream.datacenter.is_empty() {
                 String::new()
             } else {
                 format!(" in {}", upstream.datacenter)
@@ -93,7 +98,7 @@ fn hops<'a>(judge: Judge<'a>, call: &Call<'a>) -> Vec<Hop> {
                 "a socket".into()
             };
             Hop::judged("upstream", judge.fault(&upstream_port_taken::RULE, call), || {
-                Ok((State::Good, format!("{from} leads to \"{to}\"{place}")))
+                Ok((State::Good, format!("{from} forwards to \"{to}\"{in_datacenter}")))
             })
         }
         Via::Listener(listener, _) => {
@@ -101,13 +106,15 @@ fn hops<'a>(judge: Judge<'a>, call: &Call<'a>) -> Vec<Hop> {
                 let (protocol, _) = protocol_of(call.from.consul(cluster)?, to)?;
                 Ok((
                     State::Good,
-                    format!("port {} leads to \"{to}\", by {protocol}", listener.port),
+                    format!("port {} routes to \"{to}\", over {protocol}", listener.port),
                 ))
             })
         }
-        Via::Link => {
-            Hop::new("link", State::Good, format!("calls for \"{to}\" leave the mesh here"))
-        }
+        Via::Link => Hop::new(
+            "link",
+            State::Good,
+            format!("requests for \"{to}\" leave the mesh at this gateway"),
+        ),
     }];
     if !matches!(call.via, Via::Link) {
         hops.push(Hop::judged("intention", judge.fault(&intention_denies::RULE, call), || {
@@ -124,22 +131,24 @@ fn hops<'a>(judge: Judge<'a>, call: &Call<'a>) -> Vec<Hop> {
 fn intention(access: Option<Access>) -> (State, String) {
     match access {
         Some(Access::Allowed(None)) => {
-            (State::Good, "none applies, and Consul allows by default".into())
+            (State::Good, "no intention applies, and Consul allows by default".into())
         }
-        Some(Access::Allowed(Some(by))) => {
-            (State::Good, format!("{} => {} allows it", by.source_name, by.destination_name))
-        }
+        Some(Access::Allowed(Some(by))) => (
+            State::Good,
+            format!("{} => {} allows the connection", by.source_name, by.destination_name),
+        ),
         Some(Access::ByRequest(by)) => (
             State::Good,
-            format!("{} => {} decides request by request", by.source_name, by.destination_name),
+            format!("{} => {} decides for each request", by.source_name, by.destination_name),
         ),
         Some(Access::Denied(None)) => {
-            (State::Broken, "none applies, and Consul denies by default".into())
+            (State::Broken, "no intention applies, and Consul denies by default".into())
         }
-        Some(Access::Denied(Some(by))) => {
-            (State::Broken, format!("{} => {} denies it", by.source_name, by.destination_name))
-        }
-        None => (State::NotSeen, "that depends on where the call ends up".into()),
+        Some(Access::Denied(Some(by))) => (
+            State::Broken,
+            format!("{} => {} denies the connection", by.source_name, by.destination_name),
+        ),
+        None => (State::NotSeen, "depends on the final destination of the request".into()),
     }
 }
 
@@ -149,15 +158,15 @@ fn destination(to: &str, reach: Seen<Reach>) -> Seen<(State, String)> {
             (State::Good, format!("\"{to}\": {usable} of {} passing", count(all, "instance")))
         }
         Reach::Steered(kind) => {
-            (State::NotSeen, format!("a {kind} entry decides where calls for \"{to}\" go"))
+            (State::NotSeen, format!("a {kind} entry decides where requests for \"{to}\" go"))
         }
         _ => (State::NotSeen, format!("\"{to}\" has no passing instance")),
     })
 }
 
 pub fn foreign_gateways(judge: Judge) -> Vec<Table> {
-    let Ok(ours) = judge.cluster.consul() else { return Vec::new() };
-    let routes = ForeignRoute::all(ours).unwrap_or_default();
+    let Ok(local_dc) = judge.cluster.consul() else { return Vec::new() };
+    let routes = ForeignRoute::all(local_dc).unwrap_or_default();
     let hops = |route: &ForeignRoute| {
         let fault =
             judge.fault(&gateway_no_backend::RULE, Subject::service(route.gateway).part(route.to));
@@ -165,9 +174,11 @@ pub fn foreign_gateways(judge: Judge) -> Vec<Table> {
             Hop::new(
                 "route",
                 State::Good,
-                format!("port {} leads to \"{}\"", route.port, route.to),
+                format!("port {} routes to \"{}\"", route.port, route.to),
             ),
-            Hop::judged("destination", fault, || destination(route.to, Reach::of(ours, route.to))),
+            Hop::judged("destination", fault, || {
+                destination(route.to, Reach::of(local_dc, route.to))
+            }),
         ]
     };
     let table = |routes: &[ForeignRoute]| {

@@ -1,4 +1,4 @@
-//! One step of a path. It is broken only where a rule says so, and good only where that was seen.
+//! One step of a path. A step is broken only if a rule says so, and good only if nclu saw it work.
 
 use crate::facts::{Cluster, Seen};
 use crate::finding::{Fault, Subject};
@@ -38,11 +38,11 @@ impl Hop {
 
     pub fn of(name: &'static str, seen: Seen<(State, String)>) -> Self {
         let (state, detail) =
-            seen.unwrap_or_else(|unknown| (State::NotSeen, unknown.failure().reason.clone()));
+            seen.unwrap_or_else(|error| (State::NotSeen, error.failure().reason.clone()));
         Self { name, state, detail }
     }
 
-    /// What the fault says, if there is one, and else what was seen.
+    /// Shows the fault's summary if there is a fault, and else what was seen.
     pub fn judged(
         name: &'static str,
         fault: Option<&Fault>,

@@ -12,17 +12,17 @@ use crate::facts::Cluster;
 use crate::finding::{Fault, Subject, Table, View};
 use crate::model::mesh::Member;
 
-/// Beyond this many services, only those with a fault or named by job are shown in full.
-const MOST_PATHS: usize = 8;
+/// With more services than this, a path is shown only if it has a fault or its job was named.
+const MAX_PATHS: usize = 8;
 
 pub fn view(cluster: &Cluster, faults: &[Fault]) -> View {
     let members: Vec<_> = Member::in_scope(cluster).collect();
     let judge = Judge { cluster, faults };
-    let mut tables = if members.len() <= MOST_PATHS || !cluster.scope.jobs.is_empty() {
+    let mut tables = if members.len() <= MAX_PATHS || !cluster.scope.jobs.is_empty() {
         members.iter().map(|member| path(judge, member)).collect()
     } else {
         let faulty = members.iter().filter(|member| problems(faults, member).next().is_some());
-        let paths = faulty.take(MOST_PATHS).map(|member| path(judge, member));
+        let paths = faulty.take(MAX_PATHS).map(|member| path(judge, member));
         [overview(judge, &members)].into_iter().chain(paths).collect::<Vec<_>>()
     };
     if !cluster.scope.is_about_jobs() {
@@ -68,11 +68,11 @@ fn overview<'a>(judge: Judge<'a>, members: &[Member<'a>]) -> Table {
         ]);
         problems(judge.faults, member).for_each(|fault| table.line("problems", fault.rule));
     }
-    table.note("`nclu connect JOB` shows a job's paths hop by hop.");
+    table.note("`nclu connect JOB` shows each hop for the services of one job.");
     table
 }
 
-/// The problems of the member itself, or of one of its calls or listeners.
+/// The problems of the member itself, and of its calls and listeners.
 fn problems<'f>(faults: &'f [Fault], member: &Member) -> impl Iterator<Item = &'f Fault> + use<'f> {
     let own = Subject::from(member);
     let within = format!("{}/", own.part.as_deref().unwrap_or_default());

@@ -12,15 +12,17 @@ pub fn hops<'a>(judge: Judge<'a>, member: &Member<'a>) -> Vec<Hop> {
         return vec![Hop::new(
             "proxy",
             State::NotSeen,
-            "none: the application speaks to the mesh itself",
+            "no proxy: the application connects to the mesh itself",
         )];
     }
     let sample = member.sample(judge.cluster);
-    let of_sample =
-        |look: fn(&Proxy) -> Seen<(State, String)>| match sample.as_ref().map_err(Clone::clone)? {
-            Some(proxy) => look(proxy),
-            None => Ok((State::NotSeen, "no proxy runs".into())),
-        };
+    let of_sample = |describe: fn(&Proxy) -> Seen<(State, String)>| match sample
+        .as_ref()
+        .map_err(Clone::clone)?
+    {
+        Some(proxy) => describe(proxy),
+        None => Ok((State::NotSeen, "no proxy is running".into())),
+    };
     let fault = |rule| judge.fault(rule, member);
     let login = judge.fault(&login_broken::RULE, member.group());
     let running = running(judge.cluster, member);
@@ -36,7 +38,7 @@ pub fn hops<'a>(judge: Judge<'a>, member: &Member<'a>) -> Vec<Hop> {
     hops
 }
 
-/// How many of its proxies listen.
+/// How many of the member's proxies listen.
 pub fn running<'a>(cluster: &'a Cluster, member: &Member<'a>) -> Hop {
     let count = |running: Vec<(_, ProxyState)>| {
         let all = running.len();
@@ -45,9 +47,15 @@ pub fn running<'a>(cluster: &'a Cluster, member: &Member<'a>) -> Hop {
         match (with(ProxyState::Listening), with(ProxyState::NotListening)) {
             _ if all == 0 => (
                 State::NotSeen,
-                format!("none runs and is registered: see `nclu why {}`", member.group().job.id),
+                format!(
+                    "no proxy is running and registered: see `nclu why {}`",
+                    member.group().job.id
+                ),
             ),
-            (0, 0) => (State::NotSeen, format!("{all} running; no check shows whether it listens")),
+            (0, 0) => (
+                State::NotSeen,
+                format!("{all} running, but no check shows whether the proxy listens"),
+            ),
             (listening, 0) => (State::Good, format!("{listening} of {all} listening")),
             (listening, _) => {
                 let is_starting =
@@ -73,14 +81,17 @@ fn client(proxy: &Proxy) -> Seen<(State, String)> {
         proxy.consul_version()
     );
     let Ok(link) = proxy.link() else {
-        return Ok((State::NotSeen, format!("{node}: its settings cannot be read from here")));
+        return Ok((
+            State::NotSeen,
+            format!("{node}: nclu cannot read the client's settings from here"),
+        ));
     };
     let is_at_fault = proxy.is_not_listening()
         && !proxy.is_fresh()
         && matches!(proxy.token_gap(), Ok(Some(TokenGap::ClientHasNone)));
     let scheme = if link.uses_https() { "HTTPS" } else { "HTTP" };
     let token = if link.token.is_empty() { "no consul.token" } else { "a consul.token" };
-    let detail = format!("{node} reaches Consul at {} by {scheme}, with {token}", link.addr);
+    let detail = format!("{node} connects to Consul at {} over {scheme}, with {token}", link.addr);
     Ok((if is_at_fault { State::Broken } else { State::Good }, detail))
 }
 
@@ -88,19 +99,22 @@ fn token(proxy: &Proxy) -> Seen<(State, String)> {
     let listens = proxy.proxy_state == ProxyState::Listening;
     match proxy.cluster.consul()?.agent().map(|agent| &agent.debug_config) {
         Ok(consul) if !consul.acls_enabled => {
-            return Ok((State::Good, "none is needed: Consul's ACLs are off".into()));
+            return Ok((State::Good, "no token is needed: Consul's ACLs are off".into()));
         }
         Ok(consul) if !consul.denies_by_default() => {
-            return Ok((State::Good, "none is needed: Consul allows by default".into()));
+            return Ok((State::Good, "no token is needed: Consul allows by default".into()));
         }
         _ => {}
     }
-    let hands_over = !proxy.link().is_ok_and(|link| link.token.is_empty());
-    let detail = match proxy.token_source()?.filter(|_| hands_over) {
+    let client_may_have_token = !proxy.link().is_ok_and(|link| link.token.is_empty());
+    let detail = match proxy.token_source()?.filter(|_| client_may_have_token) {
         Some(TokenSource::Identity) => "from the login of the service's workload identity",
-        Some(TokenSource::Minted) => "created for it by the Nomad servers",
+        Some(TokenSource::Minted) => "created for the proxy by the Nomad servers",
         Some(TokenSource::Client) => "the client's own consul.token",
-        None => "none from Nomad: Consul's default token or Nomad's environment must serve",
+        None => {
+            "no token from Nomad: the proxy depends on Consul's default token or Nomad's \
+             environment"
+        }
     };
     Ok((State::good_if(listens || proxy.has_token_file() == Some(true)), detail.into()))
 }
@@ -117,18 +131,18 @@ fn grpc_port(proxy: &Proxy) -> Seen<(State, String)> {
             (State::good_if(is_open), format!("{target}, from {}", target.chosen_by))
         }
         _ if has_connected(proxy) => (State::Good, "Consul answers the proxy".into()),
-        Ok(None) => (State::NotSeen, "the job's CONSUL_GRPC_ADDR or a socket chooses it".into()),
-        Err(unknown) => return Err(unknown),
+        Ok(None) => (State::NotSeen, "set by the job's CONSUL_GRPC_ADDR, or a socket".into()),
+        Err(error) => return Err(error),
     })
 }
 
 fn tls(proxy: &Proxy) -> Seen<(State, String)> {
     let detail = match proxy.speaks_tls() {
-        _ if proxy.member.overrides_grpc_address() => "as the job's CONSUL_GRPC_ADDR says",
+        _ if proxy.member.overrides_grpc_address() => "set by the job's CONSUL_GRPC_ADDR",
         Ok(true) => "the proxy uses TLS",
-        Ok(false) => "the proxy uses no TLS",
+        Ok(false) => "the proxy does not use TLS",
         Err(_) if has_connected(proxy) => "Consul answers the proxy",
-        Err(unknown) => return Err(unknown),
+        Err(error) => return Err(error),
     };
     Ok((State::good_if(has_connected(proxy)), detail.into()))
 }

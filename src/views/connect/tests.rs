@@ -53,15 +53,15 @@ fn what_is_out_of_reach_is_not_seen() {
 }
 
 #[test]
-fn an_intention_decides_though_the_destination_is_away() {
-    let away = |action: &str| {
+fn an_intention_applies_even_if_the_destination_is_down() {
+    let down = |action: &str| {
         let all = json!({"SourceName": "*", "DestinationName": "*", "Action": action});
         working_mesh()
             .answer(consul::mesh_instances("payments-api", ""), json!([]))
             .answer(consul::intentions("payments-api", ""), json!({"payments-api": [all]}))
     };
-    assert_eq!(hops(&away("deny"), "broken"), ["intention", "destination"]);
-    assert_eq!(hops(&away("allow"), "broken"), ["destination"]);
+    assert_eq!(hops(&down("deny"), "broken"), ["intention", "destination"]);
+    assert_eq!(hops(&down("allow"), "broken"), ["destination"]);
 }
 
 #[test]

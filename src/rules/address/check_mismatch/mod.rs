@@ -1,4 +1,4 @@
-use super::{name_of, of_service};
+use super::{name_of, service_fault};
 use crate::facts::DeclaredService;
 use crate::model::address::{Choice, DriverNetwork, Number, Place, Placed};
 use crate::model::registry::{DeployedService, FailedCheck};
@@ -8,44 +8,46 @@ use crate::snapshot::nomad::ServiceCheck;
 pub const RULE: Rule = Rule {
     id: "check-address-mismatch",
     title: "A check probes an address where its task does not listen",
-    fault: "A check does not inherit its service's `address_mode`: unless it has its own, it goes to the \
-        host. If nothing leads that port of the host to the one on which the task listens, the check \
-        fails while the service works. No API says where a task listens, so where the job does not show \
-        it, the cause is only likely.",
-    not_a_fault: "A check that passes, whatever its address, or that gets an HTTP error, for which the \
-        address is right. A check on a port of its own, such as an admin port. A task that is starting.",
+    fault: "A check does not inherit its service's `address_mode`. Without its own `address_mode`, \
+        a check connects to the host. If that host port is not mapped to the port that the task \
+        listens on, the check fails although the service works. No API shows where a task listens, \
+        so the cause is only likely unless the job shows it.",
+    not_a_fault: "A check that passes, whatever its address. A check that gets an HTTP error, \
+        which shows that the address is right. A check on its own port, such as an admin port. A \
+        task that is starting.",
     fix: "Give the check its service's `address_mode`, or map the port with `to`. In the mesh, set \
-        `expose = true`. Have the task listen on all addresses, at `NOMAD_PORT_<label>`.",
+        `expose = true`. Make the task listen on all addresses, on port `NOMAD_PORT_<label>`.",
     check: |cluster| {
         let (proposed, running): (Vec<_>, Vec<_>) =
             cluster.versioned_services().partition(|service| service.group.job.proposed);
         Ok([
-            proposed.into_iter().flat_map(as_written).collect(),
-            for_each::of(running, |service| as_run(cluster, service))?,
+            proposed.into_iter().flat_map(check_proposed).collect(),
+            for_each::of(running, |service| check_running(cluster, service))?,
         ]
         .concat())
     },
 };
 
-/// Why a check misses its task.
-struct Miss {
+/// Why a check does not reach its task.
+struct Mismatch {
     is_certain: bool,
     cause: String,
     fix: String,
 }
 
-fn as_written(service: DeclaredService) -> Vec<Fault> {
+fn check_proposed(service: DeclaredService) -> Vec<Fault> {
     let placed = Placed::nowhere(service);
     let faults = service.spec.checks.iter().enumerate().filter_map(|(index, check)| {
         let probe = placed.choice_of(check).ok().filter(|_| !check.expose)?;
-        let miss = leads_nowhere(&placed, &probe).or_else(|| misses_port(&placed, &probe))?;
-        Some(fault(Severity::Warning, &placed, index, &probe, miss))
+        let mismatch =
+            unmapped_host_port(&placed, &probe).or_else(|| wrong_port(&placed, &probe))?;
+        Some(fault(Severity::Warning, &placed, index, &probe, mismatch))
     });
     faults.collect()
 }
 
-fn as_run(cluster: &Cluster, service: DeclaredService) -> Seen<Vec<Fault>> {
-    let deployed = if service.checks.iter().any(ServiceCheck::dials) {
+fn check_running(cluster: &Cluster, service: DeclaredService) -> Seen<Vec<Fault>> {
+    let deployed = if service.checks.iter().any(ServiceCheck::has_address) {
         DeployedService::of(cluster, service)?
     } else {
         None
@@ -57,7 +59,7 @@ fn as_run(cluster: &Cluster, service: DeclaredService) -> Seen<Vec<Fault>> {
     };
     let (placed, group) = (Placed::of(cluster, service, alloc, Some(listing))?, service.group);
     let is_starting = deployed.listed().all(|(alloc, _)| deployed.is_starting(cluster, alloc));
-    // A new version may be slow to open its port, and does no harm while an old one serves.
+    // A new version may be slow to open its port. That does no harm while an old version serves.
     let is_served = deployed
         .listings
         .iter()
@@ -67,16 +69,16 @@ fn as_run(cluster: &Cluster, service: DeclaredService) -> Seen<Vec<Fault>> {
         let name = group.interpolate(service.task, &check.name)?;
         let result = failed.iter().find(|result| result.name == name && !result.got_answer())?;
         let probe = placed.choice_of(check).ok()?;
-        let miss = leads_nowhere(&placed, &probe)
-            .or_else(|| misses_port(&placed, &probe))
-            .or_else(|| goes_elsewhere(&placed, &probe))
-            .or_else(|| is_refused(&placed, &probe, result))?;
-        let (may_mend, is_guess) =
-            (!miss.is_certain && (is_starting || is_served), !miss.is_certain);
-        let fault = fault(Severity::Error, &placed, index, &probe, miss)
+        let mismatch = unmapped_host_port(&placed, &probe)
+            .or_else(|| wrong_port(&placed, &probe))
+            .or_else(|| wrong_address(&placed, &probe))
+            .or_else(|| connection_refused(&placed, &probe, result))?;
+        let (may_recover, is_guess) =
+            (!mismatch.is_certain && (is_starting || is_served), !mismatch.is_certain);
+        let fault = fault(Severity::Error, &placed, index, &probe, mismatch)
             .also([Subject::node(&alloc.node_name)])
             .seen(&result.source, format!("on {}, {result}", alloc.node_name))
-            .note_while(may_mend)
+            .note_while(may_recover)
             .explains([State::ChecksCannotPass(group.into())]);
         Some(
             fault.caused_by(
@@ -90,14 +92,20 @@ fn as_run(cluster: &Cluster, service: DeclaredService) -> Seen<Vec<Fault>> {
     Ok(faults.collect())
 }
 
-fn fault(severity: Severity, placed: &Placed, index: usize, probe: &Choice, miss: Miss) -> Fault {
+fn fault(
+    severity: Severity,
+    placed: &Placed,
+    index: usize,
+    probe: &Choice,
+    mismatch: Mismatch,
+) -> Fault {
     let (service, probed) = (placed.service, placed.describe(probe));
     let (name, check, job) = (name_of(service), &service.checks[index], service.group.job);
     let advertised = placed.advertised().unwrap_or_default();
     let summary = match advertised == probed {
-        true => format!("the check of \"{name}\" finds nothing at {probed}"),
+        true => format!("the check of \"{name}\" gets no answer at {probed}"),
         false => {
-            format!("the check of \"{name}\" probes {probed}, and the service is at {advertised}")
+            format!("the check of \"{name}\" probes {probed}, but the service is at {advertised}")
         }
     };
     let mode = |mode: &str| {
@@ -108,22 +116,22 @@ fn fault(severity: Severity, placed: &Placed, index: usize, probe: &Choice, miss
         }
     };
     let settings = format!(
-        "the service has {} and port \"{}\"; its check has {} and port \"{}\"",
+        "the service has {} and port \"{}\". Its check has {} and port \"{}\"",
         mode(&service.address_mode),
         service.port_label,
         mode(&check.address_mode),
         probe.label,
     );
-    let fault = of_service(severity, service, &check.name, summary)
-        .cause(miss.cause)
+    let fault = service_fault(severity, service, &check.name, summary)
+        .cause(mismatch.cause)
         .seen(nomad::job(&job.id, ""), settings)
-        .fix(Risk::RestartsTasks, miss.fix)
+        .fix(Risk::RestartsTasks, mismatch.fix)
         .in_job_file(job, format!("{}/Checks/{index}", service.path()));
-    if miss.is_certain { fault } else { fault.likely() }
+    if mismatch.is_certain { fault } else { fault.likely() }
 }
 
-/// The check goes to a port of the host from which nothing leads into the task's network.
-fn leads_nowhere(placed: &Placed, probe: &Choice) -> Option<Miss> {
+/// The check connects to a host port that is not mapped into the task's network.
+fn unmapped_host_port(placed: &Placed, probe: &Choice) -> Option<Mismatch> {
     let (service, group, label) = (placed.service, placed.service.group, probe.label);
     let tasks = || {
         service.task.into_iter().chain(group.spec.tasks.iter().filter(|_| service.task.is_none()))
@@ -132,7 +140,10 @@ fn leads_nowhere(placed: &Placed, probe: &Choice) -> Option<Miss> {
         (Place::Blank, Number::Fixed(number))
             if placed.is_isolated() && group.ports().all(|port| port.value != number) =>
         {
-            (format!("port {number} exists only in the task's own network"), follow_service(placed))
+            (
+                format!("Port {number} exists only in the task's own network"),
+                match_service_fix(placed),
+            )
         }
         (Place::Host, _)
             if probe.port.is_some()
@@ -142,50 +153,60 @@ fn leads_nowhere(placed: &Placed, probe: &Choice) -> Option<Miss> {
                 && !group.tasks.iter().any(|task| task.publishes(label)) =>
         {
             (
-                format!("Docker does not publish port \"{label}\" there"),
+                format!("Docker does not publish port \"{label}\" on the host"),
                 format!(
                     "add \"{label}\" to `ports` in the task's config, or {}",
-                    follow_service(placed)
+                    match_service_fix(placed)
                 ),
             )
         }
         _ => return None,
     };
-    Some(Miss {
+    Some(Mismatch {
         is_certain: true,
-        cause: format!(
-            "a check goes to the host unless it has an address_mode of its own, and {cause}"
-        ),
+        cause: format!("a check connects to the host unless it has its own address_mode. {cause}"),
         fix,
     })
 }
 
-/// The service is on a fixed port inside, and the check on the group's one port, which is not mapped to it.
-fn misses_port(placed: &Placed, probe: &Choice) -> Option<Miss> {
+/// The service is on a fixed port inside its network. The check uses the group's only port, which
+/// is not mapped to the service's port.
+fn wrong_port(placed: &Placed, probe: &Choice) -> Option<Mismatch> {
     let service = placed.service;
     let own = placed.choice().ok().filter(|own| own.is_inside() && own.label != probe.label)?;
     let Number::Fixed(number) = own.number else { return None };
     let is_unmapped = probe.place == Place::Host && probe.lands_on(service) == Number::Reserved;
-    (is_unmapped && service.group.ports().count() == 1).then(|| Miss {
+    (is_unmapped && service.group.ports().count() == 1).then(|| Mismatch {
         is_certain: false,
-        cause: format!("a check does not inherit its service's address_mode, so it goes to the host, and port \"{}\" does not lead to {number}", probe.label),
-        fix: format!("give port \"{}\" to = {number}; or {}", probe.label, follow_service(placed)),
+        cause: format!(
+            "a check does not inherit its service's address_mode, so the check connects to the \
+             host. Port \"{}\" is not mapped to {number}",
+            probe.label
+        ),
+        fix: format!(
+            "set to = {number} on port \"{}\", or {}",
+            probe.label,
+            match_service_fix(placed)
+        ),
     })
 }
 
-fn goes_elsewhere(placed: &Placed, probe: &Choice) -> Option<Miss> {
+fn wrong_address(placed: &Placed, probe: &Choice) -> Option<Mismatch> {
     let own = placed.choice().ok()?;
-    // Nomad's bridge always leads a port of the host into the allocation.
-    let is_led_there = placed.service.group.network_mode() == "bridge"
+    // Nomad's bridge always forwards a host port into the allocation.
+    let is_forwarded = placed.service.group.network_mode() == "bridge"
         && probe.lands_on(placed.service) == own.number;
-    (own.is_inside() && !probe.is_inside() && !is_led_there).then(|| Miss {
+    (own.is_inside() && !probe.is_inside() && !is_forwarded).then(|| Mismatch {
         is_certain: false,
-        cause: "a check does not inherit its service's address, so it goes to the host, where the task is not reached".into(),
-        fix: follow_service(placed),
+        cause:
+            "a check does not inherit its service's address, so the check connects to the host. \
+             The task is not reachable at the host's address"
+                .into(),
+        fix: match_service_fix(placed),
     })
 }
 
-fn is_refused(placed: &Placed, probe: &Choice, result: &FailedCheck) -> Option<Miss> {
+fn connection_refused(placed: &Placed, probe: &Choice, result: &FailedCheck) -> Option<Mismatch> {
     let label = probe.label;
     let (cause, fix) = match probe.lands_on(placed.service) {
         _ if !result.was_refused() => return None,
@@ -195,23 +216,25 @@ fn is_refused(placed: &Placed, probe: &Choice, result: &FailedCheck) -> Option<M
         ),
         Number::Fixed(number) => (
             format!(
-                "the task runs, but listens only on loopback, on another port than {number}, or not at all"
+                "the task runs, but it listens only on loopback, on a port other than {number}, or \
+                 not at all"
             ),
-            format!("have the task listen on 0.0.0.0:{number}, or correct the port"),
+            format!("make the task listen on 0.0.0.0:{number}, or correct the port"),
         ),
         _ => (
-            "the task runs, but listens on a fixed port, only on loopback, or not at all"
+            "the task runs, but it listens on a fixed port, only on loopback, or not at all"
                 .to_owned(),
             format!(
-                "have it listen on 0.0.0.0 at $NOMAD_PORT_{label}, or give port \"{label}\" its number with `{}`",
+                "make the task listen on 0.0.0.0 at $NOMAD_PORT_{label}, or set `{}` on port \
+                 \"{label}\" to the task's port number",
                 if placed.is_isolated() { "to" } else { "static" }
             ),
         ),
     };
-    Some(Miss { is_certain: false, cause, fix })
+    Some(Mismatch { is_certain: false, cause, fix })
 }
 
-fn follow_service(placed: &Placed) -> String {
+fn match_service_fix(placed: &Placed) -> String {
     let service = placed.service;
     let mode = match service.task {
         None if service.connect.is_some() => return "set expose = true on the check".into(),

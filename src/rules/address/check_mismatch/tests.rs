@@ -46,11 +46,11 @@ fn a_refusal_at_the_services_own_address_means_that_the_task_listens_elsewhere()
                 (result["StatusCode"], result["Output"]) = (0.into(), REFUSED.into());
             }
         });
-    refused.fires(&RULE, &["finds nothing at 10.0.0.2:", "NOMAD_PORT_http"]);
+    refused.fires(&RULE, &["gets no answer at 10.0.0.2:", "NOMAD_PORT_http"]);
 }
 
 #[test]
-fn a_file_shows_a_check_that_leads_nowhere() {
+fn a_job_file_shows_a_check_on_an_unmapped_port() {
     let bridge = |to, service| offline(in_group("bridge", to, service));
     bridge(0, checked("alloc", "8080", json!({}))).fires(&RULE, &["address_mode = \"alloc\""]);
     bridge(0, checked("alloc", "8080", json!({"PortLabel": "http"}))).fires(&RULE, &["to = 8080"]);

@@ -1,4 +1,4 @@
-use super::{name_of, of_service};
+use super::{name_of, service_fault};
 use crate::facts::DeclaredService;
 use crate::model::address::{Choice, DriverNetwork, Number, Place, Placed, Unusable};
 use crate::model::registry::DeployedService;
@@ -8,21 +8,22 @@ use crate::rules::prelude::*;
 pub const RULE: Rule = Rule {
     id: "address-mode-unusable",
     title: "A service or check asks for an address that its job cannot have",
-    fault: "Nomad's servers accept the job, and its client then finds no address: `driver` mode with a \
-        driver that makes no network, `alloc` mode in host networking, or a port label that no network \
-        declares. The allocation fails, or runs without its services. Or the address leads nowhere: \
-        port 0, for `driver` mode and a port without `to`, or the host with a port number that exists \
-        only inside a bridge.",
-    not_a_fault: "A Connect service on a port number, a port number in host networking with Consul, and \
-        an explicit `address`.",
-    fix: "Use `host` mode with a port's label, or `alloc` with bridge or CNI networking, or `driver` \
-        with a container's network and `to`.",
+    fault: "Nomad's servers accept the job, but the client then finds no address. This happens \
+        with `driver` mode and a driver that creates no network, with `alloc` mode in host \
+        networking, and with a port label that no network declares. The allocation fails, or runs \
+        without its services. In two other cases, the registered address does not work. `driver` \
+        mode with a port that has no `to` registers port 0. A port number that exists only inside \
+        a bridge network is registered with the host's address.",
+    not_a_fault: "A Connect service on a port number, a port number in host networking with \
+        Consul, and an explicit `address`.",
+    fix: "Use `host` mode with a port label. Or use `alloc` mode with bridge or CNI networking. Or \
+        use `driver` mode with a container network and `to`.",
     check: |cluster| for_each::service(cluster, check),
 };
 
 /// What is wrong with one `service` or `check` block.
 struct Flaw {
-    /// Whether the client gives up, rather than registering an address that leads nowhere.
+    /// Whether the client gives up. Otherwise it registers an address that does not work.
     is_fatal: bool,
     field: &'static str,
     summary: String,
@@ -32,7 +33,8 @@ struct Flaw {
 
 fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
     let (placed, group) = (Placed::nowhere(service), service.group);
-    let own = flaw(&placed, placed.choice(), &service.port_label).or_else(|| dead_end(&placed));
+    let own =
+        flaw(&placed, placed.choice(), &service.port_label).or_else(|| numeric_port_flaw(&placed));
     let of_checks = service.spec.checks.iter().enumerate().filter_map(|(index, check)| {
         let flaw = flaw(&placed, placed.choice_of(check), &check.port_label)?;
         Some((
@@ -42,12 +44,12 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
         ))
     });
     let who = format!("service \"{}\"", name_of(service));
-    let written =
+    let declared =
         own.map(|flaw| (who.clone(), String::new(), flaw)).into_iter().chain(of_checks).next();
-    let (who, path, flaw) = match written {
-        Some(written) => written,
+    let (who, path, flaw) = match declared {
+        Some(declared) => declared,
         None if group.job.proposed => return Ok(None),
-        None => match observed(cluster, &placed)? {
+        None => match runtime_flaw(cluster, &placed)? {
             Some(flaw) => (who, String::new(), flaw),
             None => return Ok(None),
         },
@@ -55,18 +57,18 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
     let severity =
         if flaw.is_fatal && group.count > 0 { Severity::Error } else { Severity::Warning };
     let settings = format!(
-        "{group} has network mode {}; the service has address_mode \"{}\" and port \"{}\"",
+        "{group} has network mode {}. The service has address_mode \"{}\" and port \"{}\"",
         group.network_mode(),
         service.address_mode,
         service.port_label
     );
-    let stage = if flaw.is_fatal { State::TasksCannotRun } else { State::ChecksCannotPass };
-    let fault = of_service(severity, service, "", format!("{who} {}", flaw.summary))
+    let state = if flaw.is_fatal { State::TasksCannotRun } else { State::ChecksCannotPass };
+    let fault = service_fault(severity, service, "", format!("{who} {}", flaw.summary))
         .cause(flaw.cause)
         .seen(nomad::job(&group.job.id, ""), settings)
         .fix(Risk::RestartsTasks, flaw.fix)
         .in_job_file(group.job, format!("{}{path}/{}", service.path(), flaw.field))
-        .explains([stage(group.into())]);
+        .explains([state(group.into())]);
     Ok(Some(fault))
 }
 
@@ -77,46 +79,67 @@ fn flaw(placed: &Placed, choice: Result<Choice, Unusable>, label: &str) -> Optio
         Err(Unusable::NoAllocNetwork) => Some(Flaw {
             is_fatal: true,
             field: "AddressMode",
-            summary: "asks for the allocation's address, and it has none".into(),
-            cause: "address_mode = \"alloc\" needs bridge or CNI networking, and the group is on the host's network".into(),
-            fix: "remove address_mode, or give the group network { mode = \"bridge\" }".into(),
+            summary: "asks for the allocation's address, but the allocation has no address of its \
+                own"
+            .into(),
+            cause: "address_mode = \"alloc\" needs bridge or CNI networking, but the group uses \
+                host networking"
+                .into(),
+            fix: "remove address_mode, or add `network { mode = \"bridge\" }` to the group".into(),
         }),
         Err(Unusable::UnknownLabel) => {
             let labels = || service.group.ports().map(|port| port.label.as_str());
             Some(Flaw {
                 is_fatal: true,
                 field: "PortLabel",
-                summary: format!("names port \"{label}\", which the group does not have"),
-                cause: format!("only the client looks the label up; the group's ports are: {}", list(labels())),
-                fix: nearest(label, labels()).map_or(format!("add port \"{label}\" to the group's network"), |near| format!("write \"{near}\"")),
+                summary: format!("uses port \"{label}\", which the group does not declare"),
+                cause: format!(
+                    "the servers accept the job, because only the client looks up the port label. \
+                     The group's ports are: {}",
+                    list(labels())
+                ),
+                fix: nearest(label, labels())
+                    .map_or(format!("add port \"{label}\" to the group's network"), |near| {
+                        format!("change the port to \"{near}\"")
+                    }),
             })
         }
         Ok(Choice { number: Number::None, port: Some(port), .. }) => Some(Flaw {
             is_fatal: false,
             field: "PortLabel",
             summary: "gets port 0".into(),
-            cause: format!("with the driver's address Nomad takes the port inside the task, and \"{}\" is not mapped to one", port.label),
-            fix: format!("give port \"{}\" a `to`, or write the port's number", port.label),
+            cause: format!(
+                "with the driver's address, Nomad registers the port inside the task. Port \"{}\" \
+                 is not mapped to a port inside the task",
+                port.label
+            ),
+            fix: format!(
+                "set `to` on port \"{}\", or use the port number instead of the label",
+                port.label
+            ),
         }),
         Ok(_) | Err(Unusable::NotJudged) => None,
     }
 }
 
 fn no_driver_network(service: DeclaredService) -> Flaw {
-    let owner = service.task.map_or("a service of the group has no driver".to_owned(), |task| {
-        format!("the {} driver makes none", task.driver)
+    let reason = service.task.map_or("a group service has no driver".to_owned(), |task| {
+        format!("the {} driver does not create a network", task.driver)
     });
     Flaw {
         is_fatal: true,
         field: "AddressMode",
-        summary: "asks for the driver's address, and there is none".into(),
-        cause: format!("address_mode = \"driver\" needs a driver network, and {owner}"),
-        fix: "remove address_mode; for the address in a bridge, use \"alloc\" on a service of the group".into(),
+        summary: "asks for the driver's address, but no driver network exists".into(),
+        cause: format!("address_mode = \"driver\" needs a driver network, but {reason}"),
+        fix:
+            "remove address_mode. To register the address in a bridge network, use address_mode = \
+             \"alloc\" on a group service"
+                .into(),
     }
 }
 
 /// A port number in host mode is registered without an address.
-fn dead_end(placed: &Placed) -> Option<Flaw> {
+fn numeric_port_flaw(placed: &Placed) -> Option<Flaw> {
     let service = placed.service;
     let Ok(Choice { place: Place::Blank, number: Number::Fixed(number), .. }) = placed.choice()
     else {
@@ -126,28 +149,33 @@ fn dead_end(placed: &Placed) -> Option<Flaw> {
     let (summary, cause) = if !service.is_in_consul() {
         (
             "is registered without an address".to_owned(),
-            "only a port's label brings an address with it, and Nomad's registry has no other to fall back on",
+            "only a port label gives the service an address. Nomad's service registry has no \
+             default address",
         )
     } else if service.group.has_own_network() && !is_mapped && service.connect.is_none() {
         (
-            format!("is registered at port {number} of the host, where it does not listen"),
-            "that port exists only inside the allocation's network, and nothing maps it to the host",
+            format!("is registered at host port {number}, where the task does not listen"),
+            "the port exists only inside the allocation's network, and is not mapped to the host",
         )
     } else {
         return None;
     };
     let fix = match service.group.ports().find(|port| [port.to, port.value].contains(&number)) {
-        Some(port) => format!("write port = \"{}\"", port.label),
-        None if service.group.has_own_network() => format!(
-            "declare a port with to = {number} and write its label, or set address_mode = \"alloc\""
-        ),
-        None => format!("declare a port with static = {number}, and write its label"),
+        Some(port) => format!("set port = \"{}\" on the service", port.label),
+        None if service.group.has_own_network() => {
+            format!(
+                "declare a port with to = {number} and use its label in the service, or set \
+                 address_mode = \"alloc\""
+            )
+        }
+        None => format!("declare a port with static = {number}, and use its label in the service"),
     };
     Some(Flaw { is_fatal: false, field: "PortLabel", summary, cause: cause.into(), fix })
 }
 
-/// What only running allocations show: an unknown driver's answer, and a network without IPv6.
-fn observed(cluster: &Cluster, placed: &Placed) -> Seen<Option<Flaw>> {
+/// Flaws that only running allocations show: an unknown driver that creates no network, and a
+/// network without IPv6.
+fn runtime_flaw(cluster: &Cluster, placed: &Placed) -> Seen<Option<Flaw>> {
     let (service, place) = (placed.service, placed.choice().map(|choice| choice.place));
     if place == Ok(Place::Driver) && placed.driver == DriverNetwork::Unknown {
         let allocs = cluster.allocs_of(service.group)?.into_iter();
@@ -169,9 +197,14 @@ fn observed(cluster: &Cluster, placed: &Placed) -> Seen<Option<Flaw>> {
     Ok(is_blank.then(|| Flaw {
         is_fatal: false,
         field: "AddressMode",
-        summary: "asks for the allocation's IPv6 address, and it has none".into(),
-        cause: "the network gave it none, so the service is registered without an address of its own".into(),
-        fix: "set client.bridge_network_subnet_ipv6, or an IPv6 range in the CNI network; or use \"alloc\"".into(),
+        summary: "asks for the allocation's IPv6 address, but the allocation has no IPv6 address"
+            .into(),
+        cause: "the network gave the allocation no IPv6 address, so the service is registered \
+            without an address of its own"
+            .into(),
+        fix: "set client.bridge_network_subnet_ipv6, or add an IPv6 range to the CNI network. Or \
+            use address_mode = \"alloc\""
+            .into(),
     }))
 }
 

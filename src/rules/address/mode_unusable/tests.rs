@@ -34,7 +34,8 @@ fn alloc_mode_needs_a_network_of_its_own() {
 
 #[test]
 fn an_undeclared_label_gets_the_nearest_unless_it_is_filled_in_later() {
-    offline(in_group("host", 0, service("auto", "htp"))).fires(&RULE, &["write \"http\""]);
+    offline(in_group("host", 0, service("auto", "htp")))
+        .fires(&RULE, &["change the port to \"http\""]);
     let in_check = json!({"PortLabel": "http", "Checks": [{"Type": "tcp", "PortLabel": "admin"}]});
     offline(in_group("host", 0, in_check)).fires(&RULE, &["a check of", "\"admin\""]);
     offline(in_group("host", 0, service("auto", "${NOMAD_META_port}"))).silent(&RULE);
@@ -51,7 +52,7 @@ fn an_advertised_docker_network_registers_port_0_without_to() {
 
 #[test]
 fn a_port_number_in_host_mode_works_only_on_the_host_or_in_the_mesh() {
-    offline(in_group("bridge", 80, service("auto", "80"))).fires(&RULE, &["write port = \"http\""]);
+    offline(in_group("bridge", 80, service("auto", "80"))).fires(&RULE, &["set port = \"http\""]);
     offline(in_group("host", 0, json!({"PortLabel": "80", "Provider": "nomad"})))
         .fires(&RULE, &["without an address"]);
     offline(in_group("host", 0, service("auto", "80"))).silent(&RULE);
