@@ -31,7 +31,11 @@ pub fn view(cluster: &Cluster) -> View {
         tables.extend(renderer.sites().filter_map(|site| table(site, &calls)));
     }
     if tables.is_empty() {
-        tables.push(Table::new("template", "No template that was seen makes a query.", COLUMNS));
+        tables.push(Table::new(
+            "template",
+            "No template that nclu can see makes a query.",
+            COLUMNS,
+        ));
     }
     tables.into()
 }
@@ -47,7 +51,7 @@ fn table(site: TaskTemplate, calls: &[Call]) -> Option<Table> {
         let unseen = |gap: Unknown| outcome("not seen", [&gap.failure().reason]);
         (&call.query, of_call(call).unwrap_or_else(unseen))
     });
-    let others = site.scan.queries.iter().filter_map(|query| Some((query, unasked(query)?)));
+    let others = site.scan.queries.iter().filter_map(|query| Some((query, of_unsendable(query)?)));
     for (query, outcome) in known.chain(others).sorted_by_key(|(query, _)| query.line) {
         table.row([query.line.to_string(), query.to_string(), outcome.result, String::new()]);
         outcome.details.iter().for_each(|detail| table.line("detail", detail));
@@ -57,18 +61,20 @@ fn table(site: TaskTemplate, calls: &[Call]) -> Option<Table> {
         Some(ScanError::Syntax { line, message }) => table.note(format!("Line {line}: {message}.")),
         Some(ScanError::Unread { reason }) => table.note(format!("Not read: {reason}.")),
         None if site.source_path.is_empty() => {}
-        None => table.note(format!("Its text is in {}, not in the job.", site.source_path)),
+        None => {
+            table.note(format!("The template text is in {}, not in the job.", site.source_path))
+        }
     }
     table.notes = table.notes.into_iter().unique().collect();
     (!table.rows.is_empty() || !table.notes.is_empty()).then_some(table)
 }
 
-/// A query that cannot be put to the cluster.
-fn unasked(query: &Query) -> Option<Outcome> {
+/// The outcome of a query that nclu cannot send to the cluster.
+fn of_unsendable(query: &Query) -> Option<Outcome> {
     match (&query.argument, query.target()) {
         (Argument::Unresolved(on), _) => Some(outcome("not seen", [format!("depends on {on}")])),
         (_, Some(Err(_))) => Some(outcome("invalid", ["the argument is malformed"])),
-        (_, None) => Some(outcome("empty", ["an empty argument asks nothing"])),
+        (_, None) => Some(outcome("empty", ["an empty argument makes no request"])),
         (_, Some(Ok(_))) => None,
     }
 }
@@ -78,7 +84,7 @@ fn of_call(call: &Call) -> Seen<Outcome> {
     let cluster = call.renderer().cluster;
     let consul = (function.backend() == Backend::Consul).then(|| call.consul()).transpose()?;
     let mut outcome = match (function, consul) {
-        (_, Some(None)) => outcome("invalid", ["Consul has no such datacenter"]),
+        (_, Some(None)) => outcome("invalid", ["Consul does not know this datacenter"]),
         _ if function.finds_instances()
             && let Some(trace) = call.trace()? =>
         {
@@ -95,11 +101,11 @@ fn of_call(call: &Call) -> Seen<Outcome> {
             Function::Ls | Function::SafeLs | Function::Tree | Function::SafeTree,
             Some(Some(consul)),
         ) => {
-            let folder = format!("{}/", name.trim_end_matches('/'));
+            let prefix = format!("{}/", name.trim_end_matches('/'));
             let below = consul
                 .keys()?
                 .iter()
-                .filter_map(|key| key.strip_prefix(folder.trim_start_matches('/')));
+                .filter_map(|key| key.strip_prefix(prefix.trim_start_matches('/')));
             let is_deep = matches!(function, Function::Tree | Function::SafeTree);
             of_list(
                 below.filter(|key| !key.is_empty() && (is_deep || !key.contains('/'))).count(),
@@ -123,7 +129,7 @@ fn of_call(call: &Call) -> Seen<Outcome> {
         _ => outcome("not seen", ["nclu does not make this request"]),
     };
     if let Some(stall) = call.stall {
-        let verb = if stall.is_fatal() { "killed the task in" } else { "holds up" };
+        let verb = if stall.is_fatal() { "killed the task in" } else { "blocks" };
         outcome.details.push(format!("{verb} allocation {}", stall.alloc.short_id()));
     }
     Ok(outcome)
@@ -132,14 +138,16 @@ fn of_call(call: &Call) -> Seen<Outcome> {
 fn of_value(call: &Call, exists: bool) -> Outcome {
     match () {
         _ if exists => outcome("exists", None::<&str>),
-        _ if call.query.optional => outcome("absent", ["the template provides for that"]),
-        _ if !call.is_needed() => outcome("absent", ["blocks if its branch is taken"]),
-        _ => outcome("absent", ["blocks until it exists"]),
+        _ if call.query.optional => outcome("absent", ["the template handles this case"]),
+        _ if !call.is_needed() => {
+            outcome("absent", ["the template blocks if this branch is taken"])
+        }
+        _ => outcome("absent", ["the template blocks until the path exists"]),
     }
 }
 
 fn of_list(number: usize, noun: &str) -> Outcome {
-    outcome(&count(number, noun), ["as your own token sees it"])
+    outcome(&count(number, noun), ["as seen with your own token"])
 }
 
 fn of_trace(call: &Call, trace: &QueryTrace) -> Outcome {
@@ -150,7 +158,7 @@ fn of_trace(call: &Call, trace: &QueryTrace) -> Outcome {
     });
     let mut found = outcome("empty", stages);
     if emptied_by.is_some() {
-        found.details.extend(call.query.optional.then(|| "the template provides for that".into()));
+        found.details.extend(call.query.optional.then(|| "the template handles this case".into()));
         found.note = (call.query.function == Function::Service && !call.query.optional)
             .then(|| dns(call, trace))
             .flatten();
@@ -158,19 +166,19 @@ fn of_trace(call: &Call, trace: &QueryTrace) -> Outcome {
     }
     match (call.sample_alloc(trace), call.contradiction(trace)) {
         (_, Ok(Some(_))) => {
-            found.details.push("0 visible to its token (likely) ←".into());
-            found.note = Some("DNS may use another token, and still answer.".into());
+            found.details.push("0 visible to the template's token (likely) ←".into());
+            found.note = Some("DNS may use another token, so DNS may still answer.".into());
             return found;
         }
-        (Ok(Some(_)), Ok(None)) => found.details.push("visible to its token".into()),
+        (Ok(Some(_)), Ok(None)) => found.details.push("visible to the template's token".into()),
         (_, Ok(None)) => {}
-        (_, Err(_)) => found.details.push("its token's view is not seen".into()),
+        (_, Err(_)) => found.details.push("nclu cannot tell what the template's token sees".into()),
     }
     found.details.push(format!("at {}", list(trace.result())));
     Outcome { result: count(trace.result().len(), "instance"), ..found }
 }
 
-/// DNS takes the same steps, but for its health filter.
+/// A note on what DNS answers. DNS applies the same steps, except for the health filter.
 fn dns(call: &Call, trace: &QueryTrace) -> Option<String> {
     let (step, dropped) = trace.emptied_by()?;
     let config = &call.renderer().consul().ok()?.agent().ok()?.debug_config;
@@ -184,12 +192,17 @@ fn dns(call: &Call, trace: &QueryTrace) -> Option<String> {
         format!("{}.service.{dc}{}", call.full_name(), config.dns_domain.trim_end_matches('.'));
     Some(match step {
         _ if answers => format!("DNS filters health differently, and still answers for {name}."),
-        Step::Registered(_) => format!(
-            "DNS has no {name} for the same reason. This is the whole catalog's view: \
-             /v1/agent/services lists only one agent's own services."
-        ),
+        Step::Registered(_) => {
+            format!(
+                "DNS does not resolve {name}, for the same reason. This result covers the whole \
+                 catalog. /v1/agent/services lists only the services of one agent."
+            )
+        }
         _ => {
-            format!("DNS has no {name} for the same reason, though the catalog lists the service.")
+            format!(
+                "DNS does not resolve {name}, for the same reason. The catalog still lists the \
+                 service."
+            )
         }
     })
 }
@@ -206,14 +219,15 @@ mod tests {
     }
 
     #[test]
-    fn marks_the_step_that_drops_the_instances_and_speaks_of_dns() {
+    fn marks_the_step_that_drops_the_instances_and_adds_a_dns_note() {
         let lines = shown("template-empty-range-1");
         assert!(
             lines[0].ends_with("empty | 1 registered in datacenter dc1\n0 passing ←"),
             "{lines:?}"
         );
-        assert!(lines[1].starts_with("DNS has no orders-api.service.consul"));
-        assert!(shown("template-acl-filtered-1")[0].ends_with("0 visible to its token (likely) ←"));
+        assert!(lines[1].starts_with("DNS does not resolve orders-api.service.consul"));
+        let filtered = shown("template-acl-filtered-1");
+        assert!(filtered[0].ends_with("0 visible to the template's token (likely) ←"));
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The queries of a task whose arguments are known, from its templates or else from its events.
+//! A task's queries with known arguments, taken from its templates or from its events.
 
 use itertools::Itertools;
 
@@ -12,7 +12,7 @@ pub struct Call<'a> {
     pub site: TaskTemplate<'a>,
     pub query: Query,
     pub target: Target,
-    /// Set if the task is held up by this very request.
+    /// Set if this request blocks the task, or has killed it.
     pub stall: Option<Stall<'a>>,
 }
 
@@ -37,7 +37,8 @@ impl<'a> Renderer<'a> {
         calls
     }
 
-    /// An event names what a computed argument came to, and what a `source` file asks for.
+    /// Builds a call from an event, which shows computed arguments and the queries of `source`
+    /// files.
     fn computed(self, function: Function, name: &str) -> Option<Call<'a>> {
         let is_computed = |query: &&Query| {
             query.function == function && matches!(query.argument, Argument::Unresolved(_))
@@ -69,12 +70,12 @@ impl<'a> Call<'a> {
         self.site.renderer
     }
 
-    /// Whether the template is known to ask this, and to depend on the answer.
+    /// Whether the template is known to make this query, and to depend on the result.
     pub fn is_needed(&self) -> bool {
         self.stall.is_some() || !(self.query.optional || self.query.conditional)
     }
 
-    /// Every request is "missing" until its first answer, so a short wait proves nothing.
+    /// Nomad reports every request as missing until its first response, so a short wait is normal.
     pub fn has_just_stalled(&self) -> bool {
         let cluster = self.renderer().cluster;
         self.stall.is_some_and(|stall| !stall.is_fatal() && cluster.is_fresh(stall.event.time))
@@ -90,7 +91,7 @@ impl<'a> Call<'a> {
             && self.full_name().trim_matches('/') == name.trim_matches('/')
     }
 
-    /// The datacenter that the query goes to, or `None` if it names one that Consul lacks.
+    /// The datacenter that the query goes to, or `None` if Consul does not know the datacenter.
     pub fn consul(&self) -> Seen<Option<Consul<'a>>> {
         let Renderer { cluster, group, task } = self.renderer();
         let mut blocks = task.consul.iter().chain(&group.consul);
@@ -99,7 +100,7 @@ impl<'a> Call<'a> {
             || !self.target.namespace.as_deref().is_none_or(is_default)
             || !blocks.all(|block| is_default(&block.cluster) && is_default(&block.namespace))
         {
-            let reason = "it asks another Consul namespace, partition, peer or cluster";
+            let reason = "the query goes to another Consul namespace, partition, peer or cluster";
             let failure = Failure::new(FailureKind::Other, reason);
             return Err(cluster.cannot_judge("a template's query", failure));
         }
@@ -117,13 +118,14 @@ impl<'a> Call<'a> {
         [1, 2, 3, 4].map(|depth| steps[..depth].join("/"))
     }
 
-    /// The Nomad namespace that the query goes to, if that is in the region at hand.
+    /// The Nomad namespace that the query goes to. Fails if the query goes to another region.
     pub fn namespace(&self) -> Seen<String> {
         let Renderer { cluster, group, .. } = self.renderer();
         if let Some(region) = &self.target.region
             && *region != cluster.agent()?.config.region
         {
-            let failure = Failure::new(FailureKind::Other, "it asks another Nomad region");
+            let failure =
+                Failure::new(FailureKind::Other, "the query goes to another Nomad region");
             return Err(cluster.cannot_judge("a template's query", failure));
         }
         Ok(self.target.namespace.clone().unwrap_or_else(|| group.job_key().namespace))

@@ -1,4 +1,4 @@
-//! What a template's queries return, and how far the task that renders it has come.
+//! What a template's queries return, and whether the task has rendered its templates.
 
 mod call;
 mod progress;

@@ -1,11 +1,11 @@
-//! How far a task has come with its templates, as its allocations' events tell.
+//! Whether a task has rendered its templates, according to the task events.
 
 use super::Renderer;
 use crate::parse::error::{ErrorKind, EventKind};
 use crate::parse::template::Function;
 use crate::snapshot::nomad::{Alloc, TaskEvent, TaskState};
 
-/// A task that waits for its templates, or that they have killed.
+/// A task that waits for a template, or that a template has killed.
 #[derive(Clone, Copy)]
 pub struct Stall<'a> {
     pub alloc: &'a Alloc,
@@ -14,7 +14,7 @@ pub struct Stall<'a> {
 }
 
 impl<'a> Renderer<'a> {
-    /// The task in each allocation that is wanted and has this version of the job.
+    /// The task's state in each allocation that should run and has this version of the job.
     pub fn runs(self) -> Vec<(&'a Alloc, &'a TaskState)> {
         let allocs = self.cluster.allocs_of(self.group).unwrap_or_default().into_iter();
         allocs
@@ -28,9 +28,9 @@ impl<'a> Renderer<'a> {
         self.runs().iter().any(|(_, state)| state.started_at.is_set())
     }
 
-    /// Newest first. A failure is history once the task has started again in any allocation.
+    /// Newest first. A failure is ignored once the task has started again in any allocation.
     pub fn stalls(self) -> Vec<Stall<'a>> {
-        // Every template rule asks, and most tasks have no events to go through.
+        // Cached, because every template rule calls this and most tasks have no events.
         let has_events = || Ok(self.runs().iter().any(|(_, state)| !state.events.is_empty()));
         let key = format!("events of {:p}", self.task);
         if !self.cluster.cached(&key, has_events).is_ok_and(|has_events| *has_events) {
@@ -61,19 +61,19 @@ impl<'a> Stall<'a> {
         self.event.message.is(ErrorKind::TemplateFailed)
     }
 
-    /// Whether it asked for an item of a list that was too short, as an empty result is.
+    /// Whether the template indexed past the end of a list, as happens with an empty result.
     pub fn indexed_nothing(self) -> bool {
         self.is_fatal() && self.event.message.is(ErrorKind::IndexOutOfRange)
     }
 
-    /// Whether the error is an ACL's refusal.
+    /// Whether ACLs denied the request.
     pub fn is_refusal(self) -> bool {
         let error = self.event.message.error();
         error.status() == Some(403)
             || error.is_any(&[ErrorKind::UnknownToken, ErrorKind::PermissionDenied])
     }
 
-    /// The requests that the event names, each with its `[TAG.]NAME` or path. Nomad lists three.
+    /// The requests in the event, each with its `[TAG.]NAME` or path. Nomad lists at most three.
     pub fn dependencies(self) -> impl Iterator<Item = (Function, &'a str)> {
         self.event.message.error().queries()
     }

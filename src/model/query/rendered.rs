@@ -1,4 +1,5 @@
-//! Whether a template's token sees what the operator's does. Only the rendered file can tell.
+//! Whether a template's token sees the same instances as the operator's token. Only the rendered
+//! file shows this.
 
 use std::net::Ipv4Addr;
 
@@ -12,12 +13,12 @@ use crate::snapshot::{Failure, FailureKind};
 /// A rendered file that holds none of the instances that its query should find.
 pub struct Contradiction<'a> {
     pub alloc: &'a Alloc,
-    /// Within the allocation's folder.
+    /// Relative to the allocation directory.
     pub path: String,
 }
 
 impl<'a> Call<'a> {
-    /// The allocation whose file shows the token's view, where ACLs could make that view differ.
+    /// An allocation whose rendered file shows what the token sees, if ACLs could hide instances.
     pub fn sample_alloc(&self, trace: &QueryTrace) -> Seen<Option<&'a Alloc>> {
         let renderer = self.renderer();
         if self.query.function == Function::NomadService
@@ -43,15 +44,16 @@ impl<'a> Call<'a> {
         if is_in_file {
             return Ok(None);
         }
-        // An error arrives as the file's content, and only the size gives it away.
-        let (folder, name) = path.rsplit_once('/').unwrap_or_default();
-        let listing = cluster.get(nomad::alloc_files(&alloc.id, folder, &alloc.namespace))?;
+        // Nomad returns an error as the file's content, so compare the size with the directory
+        // listing.
+        let (directory, name) = path.rsplit_once('/').unwrap_or_default();
+        let listing = cluster.get(nomad::alloc_files(&alloc.id, directory, &alloc.namespace))?;
         if !listing.iter().any(|entry| entry.name == name && entry.size == file.size) {
             return Err(self.not_seen("the rendered file is gone or has just changed"));
         }
         let are_ipv4 = trace.result().iter().all(|e| e.address.parse::<Ipv4Addr>().is_ok());
         if self.query.prints == Prints::Unknown || !are_ipv4 {
-            return Err(self.not_seen("the template does not simply print IPv4 addresses"));
+            return Err(self.not_seen("the template does not print plain IPv4 addresses"));
         }
         Ok(Some(Contradiction { alloc, path }))
     }
@@ -62,10 +64,12 @@ impl<'a> Call<'a> {
         let written = written.replace("${NOMAD_SECRETS_DIR}", "secrets");
         let written = written.replace("${NOMAD_ALLOC_DIR}", "../alloc");
         let path = group.interpolate(Some(task), &written);
-        let path = path.ok_or_else(|| self.not_seen("the file's name differs by allocation"))?;
+        let path = path.ok_or_else(|| {
+            self.not_seen("the name of the rendered file differs in each allocation")
+        })?;
         match path.trim_start_matches("./").trim_start_matches('/') {
             secret if secret.starts_with("secrets/") => {
-                Err(self.not_seen("Nomad lets nobody read a file in secrets/"))
+                Err(self.not_seen("Nomad does not allow reading files in secrets/"))
             }
             shared if shared.starts_with("../") => Ok(shared["../".len()..].to_owned()),
             own => Ok(format!("{}/{own}", task.name)),

@@ -21,7 +21,7 @@ pub struct TaskTemplate<'a> {
     index: usize,
 }
 
-/// A template from outside Nomad, as a proposed job with nothing else in it.
+/// Wraps a template from outside Nomad in an otherwise empty proposed job.
 pub fn standalone(name: &str, namespace: &str, scan: Scan) -> Job {
     let template = Template { scan, standalone: true, ..Template::default() };
     let task = Task { templates: vec![template], ..Task::default() };
@@ -35,7 +35,7 @@ pub fn standalone(name: &str, namespace: &str, scan: Scan) -> Job {
 }
 
 impl<'a> Renderer<'a> {
-    /// Those in scope. A group that is scaled to zero renders nothing, unless it is about to be run.
+    /// The tasks in scope. A group with count 0 is skipped, unless its job is proposed.
     pub fn all(cluster: &'a Cluster<'a>) -> impl Iterator<Item = Self> {
         let groups = cluster.groups().filter(|group| group.count > 0 || group.job.proposed);
         groups.flat_map(move |group| {
@@ -52,7 +52,7 @@ impl<'a> Renderer<'a> {
         self.task.templates.iter().any(|template| template.standalone)
     }
 
-    /// The Consul that it asks unless a query names another datacenter.
+    /// The Consul datacenter that the task queries, unless a query names another datacenter.
     pub fn consul(self) -> Seen<Consul<'a>> {
         match self.is_standalone() {
             true => Ok(Consul { cluster: self.cluster, dc: "" }),
@@ -73,7 +73,7 @@ impl fmt::Display for Renderer<'_> {
 }
 
 impl TaskTemplate<'_> {
-    /// Where its text is in its job, for a fault that points into a job file.
+    /// The path of the template's text in the job, for a fault that points into a job file.
     pub fn path(self) -> String {
         let Renderer { group, task, .. } = self.renderer;
         format!("{}/Tasks/{}/Templates/{}/EmbeddedTmpl", group.path(), task.name, self.index)

@@ -1,4 +1,5 @@
-//! Where a service is, when a query does not find it. This reads widely, so it is for suspects only.
+//! Where a service is when a query does not find it. This makes many requests, so call it only for
+//! empty queries.
 
 use itertools::Itertools;
 
@@ -26,7 +27,7 @@ impl<'a> Call<'a> {
         self.query.function == Function::NomadService
     }
 
-    /// The `service` blocks of that name, in any provider and namespace.
+    /// The `service` blocks with the queried name, in any provider and namespace.
     fn declarations(&self) -> Vec<DeclaredService<'a>> {
         let (cluster, name) = (self.renderer().cluster, &self.target.name);
         let services = |job| Group::all_of(job).flat_map(Group::all_services);
@@ -56,7 +57,8 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Whether a producer has not had its time to register, pass its checks and be rendered.
+    /// Whether a job that declares the service still needs time to register it and pass its checks,
+    /// and the template to render.
     pub fn is_settling(&self) -> bool {
         let cluster = self.renderer().cluster;
         self.producers().iter().any(|service| {
@@ -73,7 +75,7 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// The names in the registry that the query asks.
+    /// The service names in the registry that the query reads.
     pub fn registered_names(&self) -> Seen<Vec<&'a str>> {
         if self.asks_nomad() {
             return self.renderer().cluster.nomad_service_names(&self.namespace()?);
@@ -81,7 +83,7 @@ impl<'a> Call<'a> {
         self.consul()?.map_or(Ok(Vec::new()), |consul| Ok(consul.service_names()?.collect()))
     }
 
-    /// A registry that cannot be read only makes the answer less helpful.
+    /// Never fails: an unreadable registry only makes the answer less precise.
     pub fn locate_service(&self) -> ServiceLocation<'a> {
         let near = || nearest(&self.target.name, self.registered_names().ok()?);
         (self.other_datacenter().map(ServiceLocation::Datacenter))
@@ -94,11 +96,11 @@ impl<'a> Call<'a> {
     }
 
     fn stopped_producer(&self) -> Option<Group<'a>> {
-        /// Each costs a request.
-        const ASKED: usize = 50;
+        /// Each job costs one request.
+        const MAX_JOBS_READ: usize = 50;
         let cluster = self.renderer().cluster;
         let stubs = cluster.job_stubs().ok()?.iter();
-        let stopped = stubs.filter(|job| job.stop && job.parent_id.is_empty()).take(ASKED);
+        let stopped = stubs.filter(|job| job.stop && job.parent_id.is_empty()).take(MAX_JOBS_READ);
         let jobs = stopped.filter_map(|job| cluster.job(&job.into()).ok()?).collect_vec();
         let mut services = jobs.into_iter().flat_map(Group::all_of).flat_map(Group::all_services);
         let is_named = |service: &DeclaredService| {
@@ -109,18 +111,18 @@ impl<'a> Call<'a> {
 
     fn other_datacenter(&self) -> Option<&'a str> {
         let own = (!self.asks_nomad()).then(|| self.renderer().consul().ok())??;
-        let has_it = |dc: &&'a String| {
+        let has_service = |dc: &&'a String| {
             let names = own.in_datacenter(dc).and_then(|other| other.service_names());
             names.is_ok_and(|mut names| names.any(|name| name == self.target.name))
         };
-        own.datacenters().ok()?.iter().find(has_it).map(String::as_str)
+        own.datacenters().ok()?.iter().find(has_service).map(String::as_str)
     }
 
     fn other_namespace(&self) -> Option<&'a str> {
-        self.asks_nomad().then(|| self.nomad_namespace_with_it())?
+        self.asks_nomad().then(|| self.nomad_namespace_of_service())?
     }
 
-    fn nomad_namespace_with_it(&self) -> Option<&'a str> {
+    fn nomad_namespace_of_service(&self) -> Option<&'a str> {
         let mut lists = self.renderer().cluster.get(nomad::services()).ok()?.iter();
         let list = lists.find(|l| l.services.iter().any(|s| s.service_name == self.target.name))?;
         Some(&list.namespace)
@@ -135,7 +137,7 @@ impl<'a> Call<'a> {
             || if self.asks_nomad() {
                 is_in_consul()
             } else {
-                self.nomad_namespace_with_it().is_some()
+                self.nomad_namespace_of_service().is_some()
             }
     }
 }

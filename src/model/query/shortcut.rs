@@ -1,11 +1,11 @@
-//! Shows from a few short lists that a query finds instances, which spares a request for each name.
+//! Proves from a few short lists that a query finds instances. This saves a request per service.
 
 use super::Call;
 use crate::facts::Seen;
 use crate::parse::template::Function;
 
 impl Call<'_> {
-    /// False says nothing: the funnel has to be worked out.
+    /// `false` proves nothing: the caller must then compute the query's trace.
     pub fn is_plainly_answered(&self) -> Seen<bool> {
         let (cluster, target) = (self.renderer().cluster, &self.target);
         let is_plain = self.query.function == Function::Service && target.tag.is_none();

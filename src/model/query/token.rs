@@ -1,4 +1,4 @@
-//! Which Consul token a task's templates use. It has changed three times between Nomad's releases.
+//! Which Consul token a task's templates use. Nomad has changed this three times.
 
 use super::Renderer;
 use crate::facts::Seen;
@@ -7,11 +7,11 @@ use crate::snapshot::nomad::Alloc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TokenSource {
-    /// The login of the task's workload identity.
+    /// The token from logging in with the task's workload identity.
     Identity,
     /// `consul.token` of the Nomad client.
     Client,
-    /// None, so that Consul falls back on its agent's default token or the anonymous one.
+    /// No token. Consul falls back to its agent's default token, or to the anonymous token.
     Fallback,
     /// A placeholder that Consul refuses, unless the client has `use_client_consul_token`.
     Invalid,
@@ -36,14 +36,15 @@ impl TokenSource {
         match self {
             Self::Identity => "the token of the task's workload identity",
             Self::Client => "the token in the Nomad client's consul block",
-            Self::Fallback => "the Consul agent's default token, or else the anonymous one",
+            Self::Fallback => "the Consul agent's default token, or else the anonymous token",
             Self::Invalid => "a placeholder token that Consul refuses",
         }
     }
 }
 
 impl Renderer<'_> {
-    /// On the node of this allocation, or else on one that has the servers' release.
+    /// The token source on the allocation's node. Without an allocation, assumes the servers'
+    /// version.
     pub fn token_source(self, alloc: Option<&Alloc>) -> Seen<TokenSource> {
         let cluster = self.cluster;
         let node = alloc.map(|alloc| cluster.node(&alloc.node_id)).transpose()?;
@@ -52,10 +53,10 @@ impl Renderer<'_> {
             None => cluster.server_version()?,
         };
         // On submission, a `consul` block gets the identity that the servers have configured.
-        let will_get_one =
+        let will_get_identity =
             self.group.job.proposed && (self.task.consul.is_some() || self.group.consul.is_some());
-        let has_one = self.task.identities.iter().any(|id| id.name.starts_with("consul_"));
-        let source = TokenSource::of(release, has_one || will_get_one);
+        let has_identity = self.task.identities.iter().any(|id| id.name.starts_with("consul_"));
+        let source = TokenSource::of(release, has_identity || will_get_identity);
         let client = node.filter(|_| source == TokenSource::Invalid);
         let client = client.and_then(|node| cluster.client_agent(node).ok());
         match client.is_some_and(|a| a.config.client.template_config.use_client_consul_token) {

@@ -16,7 +16,7 @@ pub enum Step {
     Registered(String),
     InMesh,
     Tagged(String),
-    /// With one of these statuses.
+    /// With one of these health statuses.
     Health(String),
 }
 
@@ -26,12 +26,12 @@ pub struct Entry<'a> {
     pub address: &'a str,
     pub port: i64,
     pub tags: &'a [String],
-    /// Those that do not pass. Templates ignore the checks that Nomad runs itself.
+    /// The checks that do not pass. Templates ignore the checks that Nomad runs itself.
     pub checks: &'a [Check],
 }
 
 pub struct QueryTrace<'a> {
-    /// The endpoint that it was read from.
+    /// The endpoint that the instances were read from.
     pub source: String,
     /// Each step, with the instances that are left after it.
     pub stages: Vec<(Step, Vec<Entry<'a>>)>,
@@ -42,7 +42,7 @@ impl<'a> QueryTrace<'a> {
         self.stages.last().map_or(&[], |(_, left)| left)
     }
 
-    /// The step that leaves nothing, and the instances that came to it.
+    /// The step that leaves no instances, and the instances that it filtered out.
     pub fn emptied_by(&self) -> Option<(&Step, &[Entry<'a>])> {
         match self.stages.iter().rposition(|(_, left)| !left.is_empty()) {
             Some(last) => Some((&self.stages.get(last + 1)?.0, &self.stages[last].1)),
@@ -69,7 +69,7 @@ impl<'a> Call<'a> {
         let (cluster, namespace) = (self.renderer().cluster, self.namespace()?);
         let read = nomad::service(&self.target.name, &namespace);
         let source = read.to_string();
-        // A saved snapshot holds the list of names, but no answer for a name that is not in it.
+        // A saved snapshot holds the list of service names, but no response for an unlisted name.
         let is_unlisted = self.renderer().group.job.proposed
             && !cluster.nomad_service_names(&namespace)?.contains(&self.target.name.as_str());
         let registered = if is_unlisted { &[][..] } else { cluster.get(read)? };
@@ -124,7 +124,7 @@ where
 }
 
 impl Entry<'_> {
-    /// The worst of its own and its node's checks.
+    /// The worst status among the checks of the instance and of its node.
     pub fn status(&self) -> &'static str {
         let any = |test: fn(&Check) -> bool| self.checks.iter().any(test);
         if any(|c| c.id == "_node_maintenance" || c.id.starts_with("_service_maintenance:")) {
@@ -164,7 +164,7 @@ impl fmt::Display for Step {
             Self::Registered(place) => write!(f, "registered in {place}"),
             Self::InMesh => f.write_str("in the mesh"),
             Self::Tagged(tag) => write!(f, "tagged \"{tag}\""),
-            Self::Health(statuses) if statuses == "any" => f.write_str("in any health"),
+            Self::Health(statuses) if statuses == "any" => f.write_str("with any health status"),
             Self::Health(statuses) => f.write_str(statuses),
         }
     }

@@ -1,4 +1,4 @@
-//! The checks that fail and what they last said, whether Consul runs them or Nomad.
+//! Failing Consul and Nomad checks, with their latest output.
 
 use std::fmt;
 
@@ -12,20 +12,21 @@ use crate::snapshot::nomad::{Alloc, CheckResult};
 pub struct FailedCheck {
     pub name: String,
     pub status: String,
-    /// Empty where it is not known.
+    /// Empty if the output is not known.
     output: Message,
     /// The output as evidence.
     quoted: String,
-    /// The endpoint that says so.
+    /// The endpoint that reports the failure.
     pub source: String,
 }
 
 impl FailedCheck {
-    /// An instance's own checks and its node's. This may dial the node, so ask it of a sample.
+    /// The failing checks of an instance and of its node. This may connect to the node, so call it
+    /// only for a sample.
     pub fn of_instance(cluster: &Cluster, instance: &Instance) -> Vec<Self> {
-        // The catalog hears nothing of a check that has been critical since it was registered.
-        let is_mute = instance.checks.iter().any(|check| check.output.is_empty());
-        let on_agent = (is_mute && !instance.is_on_dead_agent()).then(|| {
+        // The catalog has no output for a check that has been critical since it was registered.
+        let has_no_output = instance.checks.iter().any(|check| check.output.is_empty());
+        let on_agent = (has_no_output && !instance.is_on_dead_agent()).then(|| {
             let agent = cluster.consul().ok()?.url_of(&instance.node).ok()?;
             cluster.get(consul::agent_checks().at(agent.as_deref())).ok()
         });
@@ -58,7 +59,7 @@ impl FailedCheck {
         Self { name: result.check.clone(), status: "failing".into(), output, quoted, source }
     }
 
-    /// Something answered, so the address is right.
+    /// Whether the check got an HTTP response, which shows that the address is right.
     pub fn got_answer(&self) -> bool {
         self.output.is(ErrorKind::HttpAnswer)
     }
@@ -76,10 +77,10 @@ impl fmt::Display for FailedCheck {
 }
 
 impl DeployedService<'_> {
-    /// Nomad keeps the results of its own checks on the clients, at a request for each allocation.
+    /// Nomad keeps its check results on the clients, so each allocation costs one request.
     pub const CHECKS_SAMPLED: usize = 5;
 
-    /// What fails in the first allocation, provided that something fails in every one.
+    /// The failing checks of the first allocation, if every allocation has a failing check.
     pub fn failing_everywhere(&self, cluster: &Cluster) -> Seen<Vec<FailedCheck>> {
         let mut instances = self.listed().filter_map(|(_, listing)| listing.instance()).peekable();
         if let Some(&first) = instances.peek() {
@@ -100,7 +101,7 @@ impl DeployedService<'_> {
         Ok(first.unwrap_or_default())
     }
 
-    /// What fails in one allocation.
+    /// The failing checks of one allocation.
     pub fn failing_in(
         &self,
         cluster: &Cluster,

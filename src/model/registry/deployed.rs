@@ -66,7 +66,7 @@ impl<'a> Listing<'a> {
         }
     }
 
-    /// The endpoint that lists it.
+    /// The endpoint that lists the entry.
     pub fn source(self) -> String {
         source(self.instance().is_some(), self.name())
     }
@@ -84,9 +84,9 @@ fn source(in_consul: bool, name: &str) -> String {
 pub struct DeployedService<'a> {
     pub service: DeclaredService<'a>,
     pub name: String,
-    /// The allocations that have got far enough to register it, by name.
+    /// The allocations that should have registered the service by now, sorted by name.
     pub members: Vec<Member<'a>>,
-    /// All that the registry has under this name, whoever registered it.
+    /// All entries under this name in the registry, whoever registered them.
     pub listings: Vec<Listing<'a>>,
 }
 
@@ -97,12 +97,12 @@ pub struct Member<'a> {
 }
 
 impl<'a> DeployedService<'a> {
-    /// `None` for a job that runs nothing itself, and for a name that each allocation makes up.
+    /// `None` for a job that runs nothing itself, and for a name that differs in each allocation.
     pub fn of(cluster: &'a Cluster<'a>, service: DeclaredService<'a>) -> Seen<Option<Self>> {
         let job = service.group.job;
         let name = service.registered_name().filter(|_| !job.proposed && !job.is_parent());
         let Some(name) = name else { return Ok(None) };
-        let key = format!("roster of {:p}", service.spec);
+        let key = format!("entry index of {:p}", service.spec);
         let entry_index = cluster.cached(&key, || EntryIndex::of(cluster, service, &name))?;
         let (allocs, listings) =
             (cluster.allocs_of(service.group)?, entry_index.listings(cluster, service, &name)?);
@@ -114,7 +114,7 @@ impl<'a> DeployedService<'a> {
         Ok(Some(Self { service, name, members, listings }))
     }
 
-    /// Those that can be seen of every version that runs, for the jobs in scope.
+    /// The readable services of every running version of the jobs in scope.
     pub fn all(cluster: &'a Cluster<'a>) -> impl Iterator<Item = Self> {
         cluster.versioned_services().filter_map(|service| Self::of(cluster, service).ok()?)
     }
@@ -134,7 +134,7 @@ impl<'a> DeployedService<'a> {
         if unlisted.is_empty() {
             return Ok(unlisted);
         }
-        // Read after the registry, this leaves out those that stopped between the two lists.
+        // Read the allocations again after the registry, to leave out any that stopped in between.
         let later = cluster.allocs_read_again(&self.service.group.job_key())?;
         let still: HashSet<_> =
             later.iter().filter(|alloc| registers(alloc, self.service)).map(|a| &a.id).collect();
@@ -142,12 +142,13 @@ impl<'a> DeployedService<'a> {
         Ok(unlisted)
     }
 
-    /// Whether its checks have not had their time: one may wait a whole interval for its first run.
+    /// Whether the checks still need time. A check may wait a whole interval for its first run.
     pub fn is_starting(&self, cluster: &Cluster, alloc: &Alloc) -> bool {
         let interval = self.service.checks.iter().map(|check| check.interval).max().unwrap_or(0);
-        let patience =
+        let grace_period =
             cluster.scope.settle.saturating_add(jiff::SignedDuration::from_nanos(interval));
-        let young = |task: &TaskState| task.restarts < 2 && cluster.age(task.started_at) < patience;
+        let young =
+            |task: &TaskState| task.restarts < 2 && cluster.age(task.started_at) < grace_period;
         let is_due = |name: &str| {
             let lifecycle = self.service.group.task(name).and_then(|task| task.lifecycle.as_ref());
             lifecycle.is_none_or(|lifecycle| lifecycle.hook != "poststop")

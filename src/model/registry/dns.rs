@@ -1,4 +1,4 @@
-//! The `.consul` names that running tasks use, and where to ask for them.
+//! The `.consul` names that running tasks use, and the DNS servers to query for them.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -12,8 +12,8 @@ use crate::snapshot::nomad::{Alloc, Task};
 use crate::snapshot::{Failure, FailureKind};
 use crate::text::secret::may_hold;
 
-/// DNS fails for every name alike, so a few are enough.
-const TRIED: usize = 8;
+/// DNS fails in the same way for every name, so a few lookups are enough.
+const MAX_LOOKUPS: usize = 8;
 
 /// A name that a task uses, and that should resolve, because its service has a passing instance.
 pub struct Lookup<'a> {
@@ -21,7 +21,7 @@ pub struct Lookup<'a> {
     pub task: &'a Task,
     pub name: &'a str,
     pub service: &'a str,
-    /// One that runs on this host, if there is one.
+    /// A running allocation, on this host if possible.
     pub alloc: &'a Alloc,
     pub runs_here: bool,
 }
@@ -33,25 +33,25 @@ pub struct DnsServer<'a> {
 }
 
 impl<'a> Lookup<'a> {
-    /// A few, from the jobs in scope. Those that run on this host come first.
+    /// A few lookups from the jobs in scope. Tasks that run on this host come first.
     pub fn sample(cluster: &'a Cluster<'a>) -> Vec<Self> {
         let tasks = cluster
             .groups()
             .flat_map(|group| group.spec.tasks.iter().map(move |task| (group, task)));
         let users = tasks.filter(|(_, task)| !task.consul_names.is_empty());
         let lookups = users.filter_map(|(group, task)| Self::of(cluster, group, task).ok()?);
-        lookups.sorted_by_key(|lookup| !lookup.runs_here).take(TRIED).collect()
+        lookups.sorted_by_key(|lookup| !lookup.runs_here).take(MAX_LOOKUPS).collect()
     }
 
     fn of(cluster: &'a Cluster<'a>, group: Group<'a>, task: &'a Task) -> Seen<Option<Self>> {
         let is_here = |alloc: &Alloc| is_this_host(cluster, &alloc.node_name);
         let running = cluster.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_running());
         let Some(alloc) = running.min_by_key(|alloc| !is_here(alloc)) else { return Ok(None) };
-        let ours = cluster.consul()?.of_node(&alloc.node_id)?;
+        let local_consul = cluster.consul()?.of_node(&alloc.node_id)?;
         for name in &task.consul_names {
             let Some((tag, service)) = parts(name) else { continue };
             let mut passing =
-                ours.instances(service)?.iter().filter(|instance| instance.is_passing());
+                local_consul.instances(service)?.iter().filter(|instance| instance.is_passing());
             if passing.any(|instance| tag.is_none_or(|tag| may_hold(&instance.service.tags, tag))) {
                 return Ok(Some(Self {
                     group,
@@ -68,15 +68,15 @@ impl<'a> Lookup<'a> {
 
     /// The Consul agent on the task's node.
     pub fn own_server(&self, cluster: &'a Cluster<'a>) -> Seen<DnsServer<'a>> {
-        let (ours, node) = (cluster.consul()?, cluster.node(&self.alloc.node_id)?);
-        let (at_hand, name) = (ours.agent()?, node.consul_name().unwrap_or(&node.name));
-        if at_hand.config.node_name == name {
+        let (local_consul, node) = (cluster.consul()?, cluster.node(&self.alloc.node_id)?);
+        let (agent, name) = (local_consul.agent()?, node.consul_name().unwrap_or(&node.name));
+        if agent.config.node_name == name {
             return DnsServer::at_hand(cluster);
         }
-        let listed = cluster.find(consul::node(name, ours.used_by(node)?.dc))?;
+        let listed = cluster.find(consul::node(name, local_consul.used_by(node)?.dc))?;
         let ip = listed.and_then(|listed| listed.node.address.parse::<IpAddr>().ok());
         let address =
-            ip.filter(|ip| !ip.is_loopback()).zip(at_hand.debug_config.dns_port.try_into().ok());
+            ip.filter(|ip| !ip.is_loopback()).zip(agent.debug_config.dns_port.try_into().ok());
         DnsServer::new(cluster, name, address.map(SocketAddr::from))
     }
 
@@ -111,8 +111,10 @@ impl<'a> DnsServer<'a> {
 
     fn new(cluster: &Cluster, agent: &'a str, address: Option<SocketAddr>) -> Seen<Self> {
         address.map(|address| Self { agent, address }).ok_or_else(|| {
-            let reason =
-                format!("the DNS port of {agent}'s Consul agent is off, or only for that machine");
+            let reason = format!(
+                "the DNS port of the Consul agent on {agent} is disabled, or only reachable from \
+                 that node"
+            );
             cluster.cannot_judge(
                 "DNS",
                 Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on that node"),
@@ -121,7 +123,7 @@ impl<'a> DnsServer<'a> {
     }
 }
 
-/// Whether an agent of this name, in either product, runs where nclu does.
+/// Whether a Nomad or Consul agent with this name runs on the same host as nclu.
 fn is_this_host(cluster: &Cluster, agent: &str) -> bool {
     cluster.get(local::host()).is_ok_and(|host| {
         let runs_agents = host.agents.iter().any(|agent| agent.process.is_some());

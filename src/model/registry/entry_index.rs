@@ -1,4 +1,4 @@
-//! Which entry of a registry belongs to which allocation. Many rules ask, so it is worked out once.
+//! Which registry entry belongs to which allocation. Many rules need this, so it is cached.
 
 use std::collections::HashMap;
 
@@ -12,7 +12,7 @@ use crate::snapshot::{Failure, FailureKind};
 
 #[derive(Default)]
 pub struct EntryIndex {
-    /// Those of Consul in which the service is looked for.
+    /// The Consul datacenters that are searched for the service.
     datacenters: Vec<String>,
     /// Positions among the group's allocations and in [`EntryIndex::listings`], by allocation name.
     pub members: Vec<(usize, Option<usize>)>,
@@ -31,7 +31,8 @@ impl EntryIndex {
             entry_index.join(cluster, service, name, &allocs)?;
             return Ok(entry_index);
         }
-        // One group can span datacenters, so an allocation without an entry is followed to its own.
+        // A group can span datacenters, so also search the datacenter of an allocation without an
+        // entry.
         let mut consul = cluster.consul()?.of_service(service)?;
         while !entry_index.datacenters.iter().any(|asked| asked == consul.dc) {
             consul.instances(name)?;
@@ -46,7 +47,7 @@ impl EntryIndex {
         Ok(entry_index)
     }
 
-    /// All that the registry has under this name, whoever registered it.
+    /// All entries under this name in the registry, whoever registered them.
     pub fn listings<'s>(
         &self,
         cluster: &Cluster<'s>,
@@ -72,7 +73,7 @@ impl EntryIndex {
         let by_alloc: HashMap<_, _> =
             (0..listings.len()).into_group_map_by(|&at| listings[at].alloc_id());
         let of = |alloc| by_alloc.get(&alloc).into_iter().flatten().copied();
-        // Up to 0.9, an ID is a hash, from which the allocation cannot be told.
+        // Up to Nomad 0.9, a service ID is a hash that does not show the allocation.
         let hashed = of(None).filter(|&at| listings[at].id().starts_with("_nomad-task-"));
         match (&hashed.collect_vec()[..], &mut self.members[..]) {
             ([], members) => {
@@ -88,7 +89,8 @@ impl EntryIndex {
             }
             ([only], [(_, listing)]) => *listing = Some(*only),
             _ => {
-                let reason = "this Nomad's service IDs do not name allocations";
+                let reason =
+                    "the service IDs of this Nomad version do not contain the allocation ID";
                 let failure = Failure::new(FailureKind::Other, reason);
                 return Err(cluster.cannot_judge("which allocation registered a service", failure));
             }

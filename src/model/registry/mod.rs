@@ -1,4 +1,4 @@
-//! What jobs declare, held against what Consul's catalog and Nomad's own registry list.
+//! Compares the services that jobs declare with Consul's catalog and Nomad's own registry.
 
 mod checks;
 mod deployed;

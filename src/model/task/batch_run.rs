@@ -6,25 +6,25 @@ use jiff::SignedDuration;
 use crate::facts::{Cluster, JobKey, Seen};
 use crate::snapshot::nomad::{Job, JobStub};
 
-/// How long a failed run is of interest to somebody who did not ask about its job.
+/// How long a failed run is reported if the user did not name its job.
 const RECENT: SignedDuration = SignedDuration::from_hours(1);
 
-/// The last run of a batch job to have ended. It has a failed allocation, which a retry may have
-/// made good.
+/// The last finished run of a batch job. The run has a failed allocation, but a retry may have
+/// succeeded.
 pub struct LastRun<'s> {
     pub job: &'s Job,
-    /// The periodic or parameterized job that launched it.
+    /// The periodic or parameterized job that launched the run.
     pub parent: Option<&'s Job>,
 }
 
 impl LastRun<'_> {
-    /// Whether its parent has changed since, so that the next run may fare better.
+    /// Whether the parent job has changed since the run, so that the next run may succeed.
     pub fn is_outdated(&self) -> bool {
         self.parent.is_some_and(|parent| parent.submit_time > self.job.submit_time)
     }
 }
 
-/// Those in scope that could be read. A run under way hides no failure: it may fail as well.
+/// The readable last runs in scope. A run in progress does not hide a failure, as it may fail too.
 pub fn last_runs<'s>(cluster: &Cluster<'s>) -> Vec<LastRun<'s>> {
     let mut newest = IndexMap::<_, &JobStub>::new();
     for run in cluster.job_stubs_in_scope().filter(|job| job.has_ended() && !job.stop) {

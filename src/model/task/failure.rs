@@ -1,4 +1,4 @@
-//! What is wrong with a group's tasks now, as against what once was.
+//! The current failures of a group's tasks, without the failures that are over.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -12,7 +12,7 @@ use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Alloc, Task, TaskEvent, TaskState};
 use crate::text::prose::{count, duration, list};
 
-/// Failures that are further apart than this are no loop.
+/// Failures that are further apart than this do not count as a loop.
 const LONGEST_LOOP: SignedDuration = SignedDuration::from_mins(15);
 
 /// A task that keeps failing, or that failed and ended its allocation.
@@ -22,7 +22,7 @@ pub struct TaskFailure<'a> {
     pub state: &'a TaskState,
     /// Oldest first, and never empty.
     pub failures: Vec<&'a TaskEvent>,
-    /// What has taken the allocation's place, and has yet to do better.
+    /// The replacement allocation, which has not yet run long enough to count as healthy.
     pub successor: Option<&'a Alloc>,
 }
 
@@ -36,10 +36,13 @@ impl<'a> TaskFailure<'a> {
         let (alloc, event) = (self.alloc, self.last());
         let (ago, restarts) =
             (duration(cluster.age(event.time)), count(self.state.restarts as usize, "restart"));
-        let relapse =
-            if self.has_failed_again() { "; it had replaced another that failed" } else { "" };
+        let repeated = if self.has_failed_again() {
+            "; this allocation replaced another failed allocation"
+        } else {
+            ""
+        };
         format!(
-            "{} on {}, {ago} ago: {}: {}; {restarts}{relapse}",
+            "{} on {}, {ago} ago: {}: {}; {restarts}{repeated}",
             alloc.short_id(),
             alloc.node_name,
             event.r#type,
@@ -47,22 +50,22 @@ impl<'a> TaskFailure<'a> {
         )
     }
 
-    /// Whether it may be the one stumble of a start.
+    /// Whether this may be a single, recent failure during startup.
     pub fn is_settling(&self, cluster: &Cluster) -> bool {
         let again = (self.failures.len() > 1 && self.state.restarts > 1) || self.has_failed_again();
         !again && cluster.is_fresh(self.failures[0].time)
     }
 
-    /// Whether it failed soon after it took the place of an allocation that had failed too.
+    /// Whether the allocation failed soon after it replaced another failed allocation.
     pub fn has_failed_again(&self) -> bool {
         let placed = self.alloc.reschedule_tracker.events.last();
         placed.is_some_and(|at| self.failures[0].time.since(at.reschedule_time) < LONGEST_LOOP)
     }
 
-    /// Whether the same task in a later allocation has ended well, or lasted twice as long.
+    /// Whether the same task in a later allocation has succeeded, or has run twice as long.
     fn is_outlived_by(&self, successor: &Alloc, cluster: &Cluster) -> bool {
         /// For a task that fails at once, twice as long proves nothing.
-        const LEAST: SignedDuration = SignedDuration::from_secs(10);
+        const MIN_UPTIME: SignedDuration = SignedDuration::from_secs(10);
         let lasted = self.last().time.since(self.alloc.create_time);
         let began = match successor.task_states.get(self.task) {
             Some(state) if state.state == "dead" && !state.failed => return true,
@@ -70,11 +73,11 @@ impl<'a> TaskFailure<'a> {
             Some(state) if state.started_at.is_set() => state.started_at,
             _ => return cluster.age(successor.create_time) > LONGEST_LOOP,
         };
-        cluster.age(began) > LEAST.max(lasted * 2)
+        cluster.age(began) > MIN_UPTIME.max(lasted * 2)
     }
 }
 
-/// A task's failures, oldest first. An exit that Nomad or an operator asked for is none.
+/// A task's failures, oldest first. An exit that Nomad or an operator requested is not a failure.
 pub fn failures(state: &TaskState, runs_to_an_end: bool) -> Vec<&TaskEvent> {
     use EventKind::*;
     let mut was_asked = false;
@@ -100,7 +103,7 @@ pub fn failures(state: &TaskState, runs_to_an_end: bool) -> Vec<&TaskEvent> {
 }
 
 /// Why an allocation was marked unhealthy although its tasks ran. Nomad's own event blames
-/// `min_healthy_time`, and the results of the checks go with the allocation.
+/// `min_healthy_time`, and the results of the checks are deleted with the allocation.
 pub fn suspected_checks(group: Group, alloc: &Alloc) -> Option<String> {
     let ran = |task: &Task| {
         let state = alloc.task_states.get(&task.name);
@@ -114,7 +117,7 @@ pub fn suspected_checks(group: Group, alloc: &Alloc) -> Option<String> {
         && group.tasks.iter().filter(|task| !task.is_one_off()).all(ran);
     is_suspect.then(|| {
         format!(
-            "its tasks ran, so most likely a check did not pass in time: it has {}",
+            "the tasks ran, so most likely a check did not pass in time. The checks are: {}",
             list(names)
         )
     })
@@ -134,9 +137,8 @@ pub fn task_failures<'s>(cluster: &Cluster<'s>, group: Group) -> Seen<Vec<TaskFa
             _ => own,
         });
     }
-    let unreplaced_allocs = unreplaced_allocs(cluster, group)?.into_iter().filter(is_failed);
-    task_failures
-        .extend(unreplaced_allocs.flat_map(|alloc| task_failures_in(cluster, group, alloc)));
+    let unreplaced = unreplaced_allocs(cluster, group)?.into_iter().filter(is_failed);
+    task_failures.extend(unreplaced.flat_map(|alloc| task_failures_in(cluster, group, alloc)));
     Ok(task_failures)
 }
 
@@ -159,7 +161,8 @@ fn task_failures_in<'s>(
     task_failures.collect()
 }
 
-/// In a loop of reschedules each replacement looks well for a moment. A new version starts afresh.
+/// The failures of the previous allocation, because each replacement in a reschedule loop looks
+/// healthy for a moment. A new job version inherits no failures.
 fn inherited<'s>(
     cluster: &Cluster<'s>,
     group: Group,
@@ -174,14 +177,14 @@ fn inherited<'s>(
     task_failures.map(|failure| TaskFailure { successor: Some(alloc), ..failure }).collect()
 }
 
-/// A task that is up is still in a loop until it has outlived its last run twice over.
+/// A running task counts as looping until it has run twice as long as its previous run.
 fn is_looping(cluster: &Cluster, failures: &[&TaskEvent]) -> bool {
     let [.., before, last] = failures else { return false };
     let period = last.time.since(before.time);
     period < LONGEST_LOOP && cluster.age(last.time) < period * 2
 }
 
-/// Allocations that failed or were lost, and that nothing has taken the place of.
+/// Allocations that failed or were lost, and have no replacement.
 pub fn unreplaced_allocs<'s>(cluster: &Cluster<'s>, group: Group) -> Seen<Vec<&'s Alloc>> {
     let allocs = cluster.allocs_of(group)?;
     if !allocs.iter().any(|alloc| alloc.has_ended()) {
@@ -197,7 +200,7 @@ pub fn unreplaced_allocs<'s>(cluster: &Cluster<'s>, group: Group) -> Seen<Vec<&'
             (alloc.job_version, alloc.is_live(), alloc.create_time)
         });
     }
-    let mut unreplaced_allocs = Vec::new();
+    let mut unreplaced = Vec::new();
     for alloc in newest
         .into_values()
         .filter(|alloc| matches!(alloc.client_status.as_str(), "failed" | "lost"))
@@ -214,22 +217,22 @@ pub fn unreplaced_allocs<'s>(cluster: &Cluster<'s>, group: Group) -> Seen<Vec<&'
                     && (is_short || (is_current && alloc.deployment_status.canary))
             }
         };
-        unreplaced_allocs.extend(is_missed.then_some(alloc));
+        unreplaced.extend(is_missed.then_some(alloc));
     }
-    Ok(unreplaced_allocs)
+    Ok(unreplaced)
 }
 
-/// Whether the scheduler has it in mind to act on this job again.
+/// Whether the job has a pending evaluation.
 pub fn is_planned(cluster: &Cluster, group: Group) -> Seen<bool> {
     let key = group.job_key();
     let evaluations = cluster.get(nomad::job_evaluations(&key.id, &key.namespace))?;
     Ok(evaluations.iter().any(|evaluation| evaluation.status == "pending"))
 }
 
-/// The IDs of the nodes on which a task has met a full disk.
+/// The IDs of the nodes on which a task event reports a full disk.
 pub fn nodes_without_space(cluster: &Cluster) -> Seen<Rc<HashSet<String>>> {
     cluster.cached("nodes with no space left", || {
-        let complains = |alloc: &&Alloc| {
+        let reports_full_disk = |alloc: &&Alloc| {
             let mut events = alloc.task_states.values().flat_map(|state| &state.events);
             // Each restart's message is unique and holds no error, so it is not worth parsing.
             events.any(|event| {
@@ -239,7 +242,7 @@ pub fn nodes_without_space(cluster: &Cluster) -> Seen<Rc<HashSet<String>>> {
         Ok(cluster
             .allocs()?
             .iter()
-            .filter(complains)
+            .filter(reports_full_disk)
             .map(|alloc| alloc.node_id.clone())
             .collect::<HashSet<_>>())
     })

@@ -5,14 +5,14 @@ use crate::snapshot::Time;
 use crate::snapshot::nomad::{Alloc, Task};
 
 impl Task {
-    /// Whether it runs to an end before, beside or after the main tasks.
+    /// Whether the task runs to completion before, beside or after the main tasks.
     pub fn is_one_off(&self) -> bool {
         self.lifecycle.as_ref().is_some_and(|phase| !phase.sidecar || phase.hook == "poststop")
     }
 }
 
 impl<'a> Group<'a> {
-    /// Those that must end before the main tasks start.
+    /// The tasks that must end before the main tasks start.
     pub fn prestart_tasks(self) -> impl Iterator<Item = &'a Task> {
         self.spec.tasks.iter().filter(|task| {
             task.lifecycle.as_ref().is_some_and(|phase| phase.hook == "prestart" && !phase.sidecar)
@@ -20,7 +20,7 @@ impl<'a> Group<'a> {
     }
 }
 
-/// A main task that waits for a prestart task, in an allocation that reads as running.
+/// A main task that waits for a prestart task, in an allocation whose status is running.
 #[derive(Clone, Copy)]
 pub struct PrestartWait<'a> {
     pub alloc: &'a Alloc,

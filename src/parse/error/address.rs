@@ -41,7 +41,7 @@ pub(super) fn is_route(segment: &str) -> bool {
     segment.split(['-', '_', '.']).all(is_word)
 }
 
-/// Whether a segment is made of known words, or names a download. Any other may be a token.
+/// Whether a segment is made of known words, or names a download. Other segments may be tokens.
 pub(super) fn is_known_route(segment: &str) -> bool {
     let is_download = fits!(segment, r"\.(t?gz|t?xz|bz2|zst|tar|zip|jar|git|sh|json|ya?ml)$");
     (is_download && is_plain(segment))
@@ -79,8 +79,8 @@ fn without_scheme(text: &str, keep: fn(&str) -> bool) -> Option<String> {
         let is_surely_host = is_socket(host) || is_domain(host) || is_route(host_name(host));
         is_surely_host && !login.contains(['?', '#']) && !is_socket(start)
     };
-    let is_sound = (host.is_empty() || is_host(host)) && login.is_none_or(is_login);
-    is_sound.then(|| host.to_owned() + &reduce_path(path, keep))
+    let is_valid = (host.is_empty() || is_host(host)) && login.is_none_or(is_login);
+    is_valid.then(|| host.to_owned() + &reduce_path(path, keep))
 }
 
 /// A name or an IP address, with or without a port.
@@ -92,9 +92,9 @@ fn is_domain(text: &str) -> bool {
     fits!(text, r"^([a-z0-9_-]+\.)+[a-z]{2,12}(:[0-9]{1,5})?$")
 }
 
-/// What can only be an address, wherever it stands.
+/// Whether the text can only be an address, whatever its context.
 pub(super) fn is_socket(text: &str) -> bool {
-    let is_one = |text: &str| {
+    let is_single = |text: &str| {
         text.parse::<SocketAddr>().is_ok()
             || text.parse::<IpAddr>().is_ok()
             || text.parse::<ipnet::IpNet>().is_ok()
@@ -102,7 +102,7 @@ pub(super) fn is_socket(text: &str) -> bool {
             || (is_domain(text) && (text.contains(':') || text.ends_with(".consul")))
     };
     let is_range = || text.split('-').all(|end| end.parse::<IpAddr>().is_ok());
-    text.contains(['.', ':']) && (text.split("->").all(is_one) || is_range())
+    text.contains(['.', ':']) && (text.split("->").all(is_single) || is_range())
 }
 
 /// `host:port` without its port.

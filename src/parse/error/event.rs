@@ -12,14 +12,14 @@ pub struct EventType(String);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventKind {
-    /// The task was received, or its folder or image is being prepared.
+    /// The task was received, or its directory or image is being prepared.
     Preparing,
     WaitingForTemplate,
     /// A driver, a hook, an artifact or the task's validation failed.
     StartFailed,
     Started,
     Exited,
-    /// Nomad waits out the delay of the restart policy.
+    /// Nomad waits for the delay of the restart policy.
     Restarting,
     /// `check_restart` asked for a restart.
     RestartByCheck,

@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::shape::DROPPED;
 use super::{Error, ErrorKind, scan};
 
-/// In bytes.
-const LONGEST: usize = 2000;
+/// The longest text that is kept, in bytes.
+const MAX_BYTES: usize = 2000;
 
 /// A task event, a check's output or a description.
 ///
@@ -68,15 +68,15 @@ impl Message {
 
 impl From<String> for Message {
     fn from(text: String) -> Self {
-        // Nomad signs the errors of its own checks.
+        // Nomad puts this prefix before the errors of its own checks.
         if let Some(error) = text.strip_prefix("nomad: ") {
             return error.trim_start_matches("nomad: ").into();
         }
         // Consul appends the body of the response to a check's status.
         let (head, body) = text.split_once(" Output:").unwrap_or((&text, ""));
-        // Half a URL could pass a login for a host, so the cut is between words.
-        let end = match head.len() > LONGEST {
-            true => head[..head.floor_char_boundary(LONGEST)].rfind(' ').unwrap_or(0),
+        // Cut between words, because the login in half a URL could be mistaken for a host.
+        let end = match head.len() > MAX_BYTES {
+            true => head[..head.floor_char_boundary(MAX_BYTES)].rfind(' ').unwrap_or(0),
             false => head.len(),
         };
         let written = match end < head.len() || !body.trim().is_empty() {

@@ -1,4 +1,4 @@
-//! Error text to typed errors. No other code searches the text of a message.
+//! Turns error text into typed errors. No other code searches the text of a message.
 //!
 //! `table` has a row for each kind of error. `scan` splits a text into known words, typed parts
 //! and the rest. The rest is never shown or saved, because any of it could be a password.
@@ -64,12 +64,12 @@ impl Error {
         self.parts(Part::Status).next()?.parse().ok()
     }
 
-    /// Whether Vault, or the way to it, is what fails.
+    /// Whether Vault, or the connection to Vault, fails.
     pub fn concerns_vault(&self) -> bool {
         self.is(ErrorKind::FromVault) || self.parts(Part::Query).any(|it| it.starts_with("vault."))
     }
 
-    /// The requests of a template that it names, each with its `[TAG.]NAME` or path.
+    /// The template requests that the error names, each with its `[TAG.]NAME` or path.
     pub fn queries(&self) -> impl Iterator<Item = (super::template::Function, &str)> {
         self.parts(Part::Query).filter_map(part::split_query)
     }

@@ -11,7 +11,7 @@ pub enum Part {
     /// A host that was looked up or verified, and the host of each address and URL.
     Host,
     Url,
-    /// Of a file.
+    /// The path of a file.
     Path,
     /// A command line, of which only the program is kept.
     Program,
@@ -28,12 +28,12 @@ pub enum Part {
     Task,
     /// A check's name, which may hold spaces.
     Check,
-    /// Of anything else, such as a plugin or a template's function.
+    /// Any other name, such as a plugin or a template function.
     Name,
 }
 
 impl Part {
-    /// The part that this text is by its form alone, and what is kept of it.
+    /// The kind of part that the text's form alone shows, and the text to keep.
     pub(super) fn by_form(text: &str) -> Option<(Self, String)> {
         if !text.contains(['.', ':', '/']) {
             return None;
@@ -85,7 +85,7 @@ fn first_word(text: &str, keep: impl Fn(&str) -> Option<String>) -> Option<Strin
     (!kept.starts_with(DROPPED)).then_some(kept)
 }
 
-/// Without its login and its digest.
+/// An image name without its login and its digest.
 fn image(text: &str) -> Option<String> {
     let (name, digest) = match text.rsplit_once("@sha256:") {
         Some((name, _)) => (name, format!("@sha256:{DROPPED}")),
@@ -100,7 +100,7 @@ fn image(text: &str) -> Option<String> {
         .then(|| format!("{login}{name}{digest}"))
 }
 
-/// Without its parameters, and without the hash of what `vault.write` sends.
+/// A query without its parameters, and without the hash of the data that `vault.write` sends.
 fn query(text: &str) -> Option<String> {
     if !is_query(text) {
         return None;
@@ -115,7 +115,7 @@ fn query(text: &str) -> Option<String> {
     })
 }
 
-/// Whether it starts with consul-template's name for a request.
+/// Whether the text starts with consul-template's name for a request.
 pub(super) fn is_query(text: &str) -> bool {
     let name = text.split('(').next().unwrap_or_default();
     ["vault.write", "vault.token"].contains(&name) || split_query(text).is_some()

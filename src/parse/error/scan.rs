@@ -1,6 +1,6 @@
 //! Splits a text into known words, typed parts and unknown words. Only the first two are kept.
 //!
-//! A word is judged whole, so no piece of a password is kept for looking like something else.
+//! Each word is classified as a whole, so no piece of a password is kept by mistake.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -44,7 +44,7 @@ const BEFORE_QUOTED_PART: &[(Part, &[&str])] = &[
 const BEFORE_PLAIN_NAME: &[(Part, &[&str])] =
     &[(Part::Name, &[" file", " network", " volume", " chain", " unknown service"])];
 
-/// What follows these is dropped even if it is a known word.
+/// The word after one of these labels is dropped, even if it is a known word.
 const BEFORE_SECRET: &[&str] = &["password", "passphrase", "bearer"];
 
 /// Settings whose value is kept in `setting="value"`.
@@ -65,7 +65,7 @@ pub struct Word {
     pub kept: String,
     before: String,
     after: String,
-    /// As it was written. It may be a secret.
+    /// The original word, which may be a secret.
     written: String,
 }
 
@@ -148,14 +148,14 @@ fn scan_sentence(text: &str) -> Vec<Word> {
         let mut word = split(written);
         let quoted = word.before.contains(QUOTES);
         in_arguments |= word.written.starts_with('-') && fits!(&word.written, "^--?[[:alpha:]]");
-        let judged = match () {
+        let classified = match () {
             _ if in_arguments || is_secret_next(&context, &word.written) => None,
             _ if action.is_some() => template_action(&word.written),
             _ if is_next_host(&words, &word.written) => as_part(Part::Host, &word.written),
-            _ => judge(&word.written, quoted, &context),
+            _ => classify(&word.written, quoted, &context),
         };
-        match judged {
-            Some(judged) => (word.class, word.kept) = judged,
+        match classified {
+            Some(classified) => (word.class, word.kept) = classified,
             None => word.drop(),
         }
         // An unquoted command line runs up to the colon that Go puts before the error.
@@ -209,10 +209,10 @@ fn split(written: &str) -> Word {
     }
 }
 
-fn judge(text: &str, quoted: bool, context: &str) -> Option<(Class, String)> {
+fn classify(text: &str, quoted: bool, context: &str) -> Option<(Class, String)> {
     let announced = |table| {
         let part = expected(table, context).filter(|part| match part {
-            // Of the errors that say "invalid format", only a query's quotes a name.
+            // "invalid format" is followed by a quoted name only in the error of a query.
             Part::QueryArgument => follows_query(context),
             // `dial tcp` is followed by an address, or by a host and a port.
             Part::Host => !(text.contains(':') && address::is_socket(text)),
@@ -248,7 +248,7 @@ fn follows_query(context: &str) -> bool {
     is_query(word.trim_end_matches(':'))
 }
 
-/// After `password`, `password is` or `UNKNOWN =`.
+/// Whether the word follows `password`, `password is` or `UNKNOWN =`.
 fn is_secret_next(context: &str, text: &str) -> bool {
     let label = context.strip_suffix(" is").or(context.strip_suffix(" =")).unwrap_or(context);
     let is_assigned =
@@ -257,7 +257,7 @@ fn is_secret_next(context: &str, text: &str) -> bool {
     (is_assigned || is_labelled) && !["is", "="].contains(&text)
 }
 
-/// In "certificate is valid for A, B, not C".
+/// Whether the word is a further host in "certificate is valid for A, B, not C".
 fn is_next_host(words: &[Word], text: &str) -> bool {
     let previous = words.iter().rev().take(2).find(|word| word.kept != "not");
     text != "not"

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-/// What stands in for text that was dropped.
+/// The placeholder for dropped text.
 pub(super) const DROPPED: &str = "…";
 
 /// Whether a text matches a pattern, which is compiled once.

@@ -66,7 +66,7 @@ errors! {
     CheckRestart: "^ healthcheck:";
 
     // Nomad's client and drivers
-    /// Nomad says so of whatever ends a task against its will.
+    /// Nomad uses this word for every failure that kills a task.
     Failed: "failed";
     /// How a client describes a driver that its config turns off.
     Disabled: "disabled";
@@ -97,7 +97,7 @@ errors! {
     NoSuchSecret: "no secret exists";
 
     // Envoy, and the command that writes its bootstrap file
-    /// No error: it ends the errors before it in a log.
+    /// Not an error: this line shows that the earlier errors in the log are over.
     EnvoyConfigured: "cds: add", "lds: add", "all dependencies initialized";
     EnvoyUnsupported: "too old and is not supported", "is an unsupported";
     /// gRPC's PermissionDenied or Unauthenticated.
@@ -115,12 +115,12 @@ pub(super) fn matches<'a>(
 ) -> Vec<(ErrorKind, &'static str)> {
     static PHRASES: LazyLock<Vec<Vec<String>>> = LazyLock::new(|| {
         let run = |run: &str| match run.strip_prefix('^') {
-            Some(rest) => normal("^ ", [Some(rest)]),
-            None => normal(" ", [Some(run)]),
+            Some(rest) => normalize("^ ", [Some(rest)]),
+            None => normalize(" ", [Some(run)]),
         };
         ROWS.iter().map(|(_, phrase)| phrase.split('*').map(run).collect()).collect()
     });
-    let text = normal("^ ", words);
+    let text = normalize("^ ", words);
     let is_in_text = |runs: &[String]| {
         // The space that ends one run may start the next.
         let after = |from: usize, run: &String| {
@@ -133,7 +133,7 @@ pub(super) fn matches<'a>(
 }
 
 /// Lower-case words without punctuation, each followed by one space.
-fn normal<'a>(start: &str, words: impl IntoIterator<Item = Option<&'a str>>) -> String {
+fn normalize<'a>(start: &str, words: impl IntoIterator<Item = Option<&'a str>>) -> String {
     let mut text = start.to_owned();
     for word in words {
         let Some(word) = word else {

@@ -53,7 +53,7 @@ fn an_error_has_its_kinds_and_parts() {
 }
 
 #[test]
-fn an_agents_error_is_told_in_the_tables_own_words() {
+fn an_agents_error_uses_the_phrase_from_the_table() {
     let error = Error::parse("rpc error: no cluster leader, token hunter2");
     assert_eq!(error.phrase(NoLeader), Some("No cluster leader"));
 }
@@ -201,7 +201,7 @@ proptest! {
     })]
 
     #[test]
-    fn a_generated_secret_leaves_from_no_place(
+    fn a_generated_secret_never_leaks(
         secret in "[A-Za-z0-9]{16,40}|[a-f0-9]{32}|[A-Za-z0-9+/]{30}=|[A-Za-z0-9!#$%&*/:?@_-]{20}",
     ) {
         for place in PLACES {
@@ -216,7 +216,9 @@ proptest! {
 
     /// A segment of a check's path that reads as a word is kept, so that place is left out.
     #[test]
-    fn nor_does_a_chosen_password(secret in "[a-z]{8,12}|[A-Z][a-z]{5,8}[0-9]{1,4}!?|[0-9]{6,10}") {
+    fn a_chosen_password_never_leaks(
+        secret in "[a-z]{8,12}|[A-Z][a-z]{5,8}[0-9]{1,4}!?|[0-9]{6,10}",
+    ) {
         for place in PLACES.iter().map(|place| place.replace("/up/{}", "/up")) {
             let shown = reduced(&place.replace("{}", &secret));
             prop_assert!(!shown.contains(&secret), "{place}: {shown}");
@@ -224,7 +226,7 @@ proptest! {
     }
 
     #[test]
-    fn nor_does_an_assignment_between_any_words_of_a_real_error(
+    fn an_assignment_inside_a_real_error_never_leaks(
         line in prop::sample::select(Vec::from_iter(SAMPLES.lines())),
         at in any::<prop::sample::Index>(),
         secret in "[A-Za-z0-9]{16}",

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use super::table::ROWS;
 
-/// Whether it is listed as it is spelt, or is a listed word with a capital or in capitals.
+/// Whether the word is listed: as written, capitalized, or in upper case.
 pub fn is_known(word: &str) -> bool {
     static WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
         let phrases = ROWS.iter().flat_map(|(_, phrase)| phrase.split([' ', ':', '^', '*']));

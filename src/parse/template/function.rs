@@ -101,7 +101,7 @@ impl Function {
         matches!(self, Self::Key | Self::KeyOrDefault | Self::KeyExists)
     }
 
-    /// Whether the template waits while nothing is there, so that no `else` branch can help.
+    /// Whether the template blocks while the data is missing, so that an `else` branch never runs.
     pub fn blocks(self) -> bool {
         use Function::*;
         matches!(self, Key | SafeLs | SafeTree | NomadVar | NomadVarListSafe | Secret | PkiCert)

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 pub use function::{Backend, Function};
 pub use target::Target;
 
-/// What a template asks for. It holds none of the template's own text, which may be secret.
+/// The queries of a template. Holds none of the template's own text, which may be secret.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scan {
     pub queries: Vec<Query>,
@@ -30,7 +30,7 @@ pub struct Scan {
 pub enum ScanError {
     /// Go would refuse the template.
     Syntax { line: usize, message: String },
-    /// Go may well accept it, but this reader does not.
+    /// Go may accept the template, but this parser cannot read it.
     Unread { reason: String },
 }
 
@@ -41,9 +41,9 @@ pub struct Query {
     pub argument: Argument,
     /// The argument as written, such as `(printf "%s-http" $name)`.
     pub written: String,
-    /// From 1, within the template.
+    /// The line in the template, counted from 1.
     pub line: usize,
-    /// The template provides for an empty result, with an `else` branch or a guard.
+    /// The template handles an empty result, with an `else` branch or a guard.
     pub optional: bool,
     /// The call is in a branch, a loop or a named template, so it may never be made.
     pub conditional: bool,
@@ -88,7 +88,7 @@ impl fmt::Display for Query {
     }
 }
 
-/// Finds the queries in a template. An empty delimiter stands for the usual one, and `env` gives
+/// Finds the queries in a template. An empty delimiter means the default, and `env` returns
 /// the variables that have one known value wherever the template is rendered.
 pub fn scan(
     text: &str,

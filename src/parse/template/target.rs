@@ -19,14 +19,14 @@ pub struct Target {
     pub datacenter: Option<String>,
     pub namespace: Option<String>,
     pub region: Option<String>,
-    /// Whether it asks another partition, a peer or a sameness group.
+    /// Whether the query goes to another partition, a peer or a sameness group.
     pub foreign: bool,
-    /// The health filter as written. None means passing.
+    /// The health filter as written. An empty list means passing.
     pub statuses: Vec<String>,
 }
 
 impl Target {
-    /// Fails, with the reason, where consul-template would.
+    /// Fails, with the reason, for an argument that consul-template rejects.
     pub fn parse(function: Function, argument: &str) -> Result<Self, String> {
         let Some(grammar) = Grammar::of(function) else {
             return Ok(Self { name: argument.to_owned(), ..Self::default() });
@@ -35,7 +35,7 @@ impl Target {
             true => argument.trim().trim_matches('/'),
             false => argument,
         };
-        let refused = || format!("{function} takes the form {}", grammar.form);
+        let refused = || format!("the argument of {function} takes the form {}", grammar.form);
         let parts = grammar.pattern.captures(argument).ok_or_else(refused)?;
         let part = |name| parts.name(name).map(|found| found.as_str().to_owned());
         let mut target = Self {
@@ -66,7 +66,9 @@ impl Target {
                 ("peer" | "partition" | "sameness-group", _) => self.foreign = true,
                 (other, _) => {
                     let known = "ns, peer, partition and sameness-group";
-                    return Err(format!("{other:?} is no parameter; there are {known}"));
+                    return Err(format!(
+                        "{other:?} is not a valid parameter. The parameters are {known}"
+                    ));
                 }
             }
         }
@@ -76,7 +78,10 @@ impl Target {
     fn set_statuses(&mut self, filter: &str) -> Result<(), String> {
         self.statuses = filter.split(',').filter(|s| !s.is_empty()).map(str::to_owned).collect();
         match self.statuses.iter().find(|status| !STATUSES.contains(&status.as_str())) {
-            Some(odd) => Err(format!("{odd:?} is no filter; there are {}", STATUSES.join(", "))),
+            Some(invalid) => Err(format!(
+                "{invalid:?} is not a valid health filter. The filters are {}",
+                STATUSES.join(", ")
+            )),
             None => Ok(()),
         }
     }

@@ -126,7 +126,7 @@ fn refuses_what_go_refuses() {
         ("a\n{{ range services }}\nb", 2, "has no `end`"),
         ("a\n\n{{ end }}", 3, "has no block"),
         ("\n{{ $labels.instance }}", 2, "undefined variable $labels"),
-        (r#"{{ nomadservice "a" }}"#, 1, "there is nomadService"),
+        (r#"{{ nomadservice "a" }}"#, 1, "closest name is nomadService"),
         (r#"{{ key "a" "#, 1, "unclosed action"),
     ] {
         let found = syntax_error(text);
@@ -153,9 +153,9 @@ fn what_is_never_closed_is_blamed_on_the_line_that_opens_it() {
 }
 
 #[test]
-fn a_slip_in_a_function_is_refused_and_another_function_is_not() {
-    for (slip, meant) in [("servce", "service"), ("kye", "key"), ("evn", "env")] {
-        assert!(syntax_error(&format!("{{{{ {slip} 1 }}}}")).1.ends_with(meant));
+fn a_misspelled_function_is_rejected_but_an_unknown_function_is_not() {
+    for (typo, meant) in [("servce", "service"), ("kye", "key"), ("evn", "env")] {
+        assert!(syntax_error(&format!("{{{{ {typo} 1 }}}}")).1.ends_with(meant));
     }
     for other in ["env", "keys", "len", "sprig_keys", "peerings"] {
         assert_eq!(read(&format!("{{{{ {other} 1 }}}}")).error, None);
@@ -205,7 +205,7 @@ mod properties {
         })]
 
         #[test]
-        fn any_text_gives_lines_that_it_has(
+        fn reported_lines_exist_in_the_text(
             pieces in prop::collection::vec(prop::sample::select(PIECES), 0..30),
         ) {
             let text = format!("{{{{ {} }}}}", pieces.join(" "));
@@ -218,7 +218,9 @@ mod properties {
         }
 
         #[test]
-        fn the_text_around_actions_changes_nothing(before in "[^{\n]{0,20}", after in "[^{]{0,20}") {
+        fn the_text_around_actions_changes_nothing(
+            before in "[^{\n]{0,20}", after in "[^{]{0,20}",
+        ) {
             let action = r#"{{ range service "a" }}{{ key "b" }}{{ end }}"#;
             prop_assert_eq!(read(&format!("{before}{action}{after}")), read(action));
         }

@@ -7,20 +7,20 @@ use itertools::Itertools;
 use crate::text::secret::looks_secret;
 
 /// No query is this long, and `printf` can double a string at every step.
-const LONGEST: usize = 1024;
+const MAX_LENGTH: usize = 1024;
 
 #[derive(Clone, Debug)]
 pub struct Value {
-    /// The text, or the expression that keeps it from being known.
+    /// The text, or the expression whose value is not known.
     pub text: Result<String, String>,
     pub written: String,
-    /// The queries whose results it is made of, by position.
+    /// The indexes of the queries that the value depends on.
     pub queries: BTreeSet<usize>,
 }
 
 impl Value {
     pub fn new(text: Result<String, String>, written: &str) -> Self {
-        let text = text.and_then(|text| match text.len() > LONGEST {
+        let text = text.and_then(|text| match text.len() > MAX_LENGTH {
             true => Err("a very long string".to_owned()),
             false => Ok(text),
         });
@@ -35,7 +35,7 @@ impl Value {
         Self { written: shortened(written), ..self.clone() }
     }
 
-    /// The result of a call, worked out for the functions that names are built with.
+    /// The result of a call. Only the functions that are used to build names are evaluated.
     pub fn of_call(name: &str, arguments: &[Self], env: &dyn Fn(&str) -> Option<String>) -> Self {
         let words = arguments.iter().map(|argument| argument.written.as_str());
         let call = std::iter::once(name).chain(words).join(" ");
@@ -70,7 +70,7 @@ fn apply(name: &str, arguments: &[&str], env: &dyn Fn(&str) -> Option<String>) -
     }
 }
 
-/// Only verbs that insert a value as it is.
+/// Supports only the verbs that insert a value unchanged.
 fn printf(format: &str, values: &[&str]) -> Option<String> {
     let mut values = values.iter();
     let mut pieces = format.split('%');

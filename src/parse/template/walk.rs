@@ -10,7 +10,7 @@ use super::value::Value;
 use super::{Argument, Function, Prints, Query, ScanError, prints};
 use crate::text::near::nearest;
 
-const MOST_QUERIES: usize = 2000;
+const MAX_QUERIES: usize = 2000;
 
 type Walked<T> = Result<T, ScanError>;
 
@@ -28,7 +28,7 @@ pub fn queries(tree: &Tree, env: &dyn Fn(&str) -> Option<String>) -> Walked<Vec<
     Ok(queries)
 }
 
-/// A guard asks once to test and again to use: `if keyExists "a"`, and inside it `key "a"`.
+/// Marks guarded queries as optional, such as `key "a"` inside `if keyExists "a"`.
 fn spread_guards(queries: &mut [Query]) {
     let guards: Vec<_> = queries.iter().filter(|query| query.optional).cloned().collect();
     for query in queries.iter_mut().filter(|query| query.conditional) {
@@ -46,7 +46,7 @@ fn spread_guards(queries: &mut [Query]) {
 struct Walk<'a> {
     env: &'a dyn Fn(&str) -> Option<String>,
     queries: Vec<Query>,
-    /// Innermost last. The dot is scoped like a variable, and kept as one.
+    /// Innermost last. The dot is scoped like a variable, so it is stored here too.
     variables: Vec<(&'a str, Value)>,
     conditional: bool,
 }
@@ -69,7 +69,7 @@ impl<'a> Walk<'a> {
     fn block(&mut self, kind: &Node, block: &'a BranchNode) -> Walked<()> {
         let (outer, was_conditional) = (self.variables.len(), self.conditional);
         let tested = self.pipe(&block.pipe)?;
-        // `with` alone is no guard: it is how a template takes the first instance.
+        // `with` without `else` is not a guard: templates use it to take the first instance.
         if matches!(kind, Node::If(_)) || block.else_body.is_some() {
             self.mark_optional(&tested.queries);
         }
@@ -155,11 +155,13 @@ impl<'a> Walk<'a> {
 
     fn call(&mut self, name: &str, arguments: &[Value], line: usize) -> Walked<Value> {
         let Some(function) = Function::named(name) else {
-            refuse_misspelt(name, line)?;
+            reject_misspelled(name, line)?;
             return Ok(Value::of_call(name, arguments, self.env));
         };
-        if self.queries.len() == MOST_QUERIES {
-            return Err(ScanError::Unread { reason: "it makes too many queries".to_owned() });
+        if self.queries.len() == MAX_QUERIES {
+            return Err(ScanError::Unread {
+                reason: "the template makes too many queries".to_owned(),
+            });
         }
         let (naming, separator) = naming_arguments(function, arguments);
         let texts: Result<Vec<_>, _> = naming.iter().map(|value| value.text.clone()).collect();
@@ -192,14 +194,14 @@ fn naming_arguments(function: Function, arguments: &[Value]) -> (&[Value], &'sta
     }
 }
 
-/// Releases differ in their functions, so only a slip in a long, known name is sure to be wrong,
-/// or swapped letters in a short one.
-fn refuse_misspelt(name: &str, line: usize) -> Walked<()> {
-    let is_telling =
+/// Nomad versions differ in their functions, so an unknown name is not always wrong. Reject only a
+/// misspelling of a long known name, or swapped letters in a short known name.
+fn reject_misspelled(name: &str, line: usize) -> Walked<()> {
+    let is_distinctive =
         |known: &&str| known.len() > 5 || known.chars().sorted().eq(name.chars().sorted());
-    let known = Function::all().map(Function::name).chain(["env"]).filter(is_telling);
+    let known = Function::all().map(Function::name).chain(["env"]).filter(is_distinctive);
     nearest(name, known).map_or(Ok(()), |meant| {
-        let message = format!("there is no function {name}, but there is {meant}");
+        let message = format!("function {name} does not exist. The closest name is {meant}");
         Err(ScanError::Syntax { line, message })
     })
 }

@@ -7,25 +7,25 @@ pub const RULE: Rule = Rule {
     id: "consul-agent-down",
     title: "A Nomad client runs without its Consul agent",
     fault: "The node's Consul agent has died, is cut off from gossip, or has left. Nomad keeps the \
-        node ready and its tasks running, but Consul hands out none of their services, and their \
-        templates and sidecars get no updates.",
-    not_a_fault: "A node that is down in Nomad too, which is one fault and not two. A dead agent on a \
-        machine that is no Nomad client is a note until a service has no other instance.",
-    fix: "Start the agent, or open port 8301 (TCP and UDP) between the nodes. Nomad registers its \
-        services again by itself.",
+        node ready and its tasks running. But Consul does not return the services of those tasks, \
+        and their templates and sidecars get no updates.",
+    not_a_fault: "A node that is also down in Nomad is reported as one fault. A dead agent on a \
+        machine that is not a Nomad client is a note, until a service has no other instance.",
+    fix: "Start the Consul agent, or open port 8301 (TCP and UDP) between the nodes. Nomad \
+        registers the services again automatically.",
     check: |cluster| {
         Ok([for_each::cluster(cluster, failed)?, for_each::cluster(cluster, left)?].concat())
     },
 };
 
-/// The state of the Nomad client beside the Consul agent.
+/// The state of the Nomad client on the Consul agent's machine.
 #[derive(Hash)]
 enum Client {
     Ready,
     Gone,
 }
 
-/// How the Consul agent went.
+/// Why the Consul agent is missing.
 #[derive(Hash)]
 enum Agent {
     Failed,
@@ -38,24 +38,31 @@ fn failed(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let checks = cluster.get_some(consul::critical_checks(""))?;
     for_each::of(checks.iter().filter(|check| check.is_of_gossip()), |check: &Check| {
         let name = &check.node;
-        let twins = Pairing::of(cluster)?.twins(cluster, name);
-        let fault = match twins.iter().find(|node| node.is_ready()) {
+        let nomad_nodes = Pairing::of(cluster)?.nomad_nodes(cluster, name);
+        let fault = match nomad_nodes.iter().find(|node| node.is_ready()) {
             Some(node) => without_agent(cluster, node, "is down")?,
             None => Fault::note(Subject::node(name), format!("the Consul agent on {name} is down"))
                 .merge(Client::Gone, "the Consul agents on {names} are gone")
-                .fix(Risk::Safe, "start the agent, or remove it if the machine is gone for good")
+                .fix(
+                    Risk::Safe,
+                    "start the Consul agent. If the machine is permanently gone, remove the agent \
+                     from the cluster",
+                )
                 .command(["consul", "force-leave", name])
-                .caused_by(twins.iter().map(|node| State::NodeDown(node.id.clone()))),
+                .caused_by(nomad_nodes.iter().map(|node| State::NodeDown(node.id.clone()))),
         };
         let fault = fault
-            .cause("the other agents no longer hear from it: it is dead, or cut off from port 8301")
+            .cause(
+                "the other Consul agents cannot reach this agent. The agent is dead, or port 8301 \
+                 is blocked",
+            )
             .same_cause(Agent::Failed)
             .seen(consul::critical_checks(""), format!("serfHealth of {name} is critical"));
         Ok(Some(fault.explains([State::ConsulAgentDown(name.clone())])))
     })
 }
 
-/// One that is stopped in good order takes its node out of the catalog.
+/// An agent that leaves gracefully removes its node from the catalog.
 fn left(cluster: &Cluster) -> Seen<Vec<Fault>> {
     if !cluster.uses_consul() {
         return Ok(Vec::new());
@@ -81,7 +88,10 @@ fn left(cluster: &Cluster) -> Seen<Vec<Fault>> {
         let fault = without_agent(cluster, stub, "is not in the cluster")?;
         Ok(Some(
             fault
-                .cause("it was stopped, has left, or has not joined the servers")
+                .cause(
+                    "the Consul agent was stopped, has left the cluster, or has not joined the \
+                     servers",
+                )
                 .same_cause(Agent::Left)
                 .seen(source, seen),
         ))
@@ -91,24 +101,27 @@ fn left(cluster: &Cluster) -> Seen<Vec<Fault>> {
 fn without_agent(cluster: &Cluster, node: &NodeStub, state: &str) -> Seen<Fault> {
     let running = cluster.allocs_on(&node.id)?.into_iter().filter(|alloc| alloc.is_running());
     let groups = running.filter_map(|alloc| cluster.group_of(alloc).ok()?);
-    let hurt: Vec<_> = groups.filter(|group| group.uses_consul()).collect();
-    let severity = match hurt.len() {
+    let affected: Vec<_> = groups.filter(|group| group.uses_consul()).collect();
+    let severity = match affected.len() {
         1.. => Severity::Error,
         0 if node.takes_work() && cluster.uses_consul() => Severity::Warning,
         0 => Severity::Note,
     };
     let seen = format!(
-        "{} is ready, and runs {} in need of Consul",
+        "{} is ready, and runs {} with a dependency on Consul",
         node.name,
-        count(hurt.len(), "allocation")
+        count(affected.len(), "allocation")
     );
     Ok(Fault::new(severity, node, format!("the Consul agent of {} {state}", node.name))
-        .also(hurt)
+        .also(affected)
         .merge(Client::Ready, "the Consul agents of {names} are down")
         .seen(nomad::nodes(), seen)
         .fix(
             Risk::Safe,
-            format!("start Consul on {}, or read its log for why it cannot join", node.name),
+            format!(
+                "start Consul on {}, or read the Consul log to see why the agent cannot join",
+                node.name
+            ),
         )
         .explains([State::ConsulUnusable(node.id.clone())]))
 }
@@ -142,7 +155,7 @@ mod tests {
     }
 
     #[test]
-    fn on_a_dead_machine_it_is_only_an_effect() {
+    fn a_dead_agent_on_a_down_node_is_only_an_effect() {
         let down = Fixture::recorded("consul-agent-down-1")
             .edit_each("nomad /v1/nodes", |node| node["Status"] = "down".into());
         let fault = down.fires(&RULE, &[]);

@@ -7,26 +7,27 @@ use crate::snapshot::nomad::Node;
 pub const RULE: Rule = Rule {
     id: "consul-agent-shared",
     title: "Several Nomad clients use one Consul agent",
-    fault: "Each Nomad client takes every Nomad service on its Consul agent for its own, and every half \
-        minute removes those that it does not run. Clients that share an agent keep removing one \
-        another's, so instances come and go.",
-    not_a_fault: "A Nomad server that shares an agent with one client, and an old node that is down. \
-        It is a note while no job uses Consul.",
-    fix: "Run a Consul agent with a name of its own beside each Nomad client, and point the client's \
-        `consul.address` at it.",
+    fault: "Each Nomad client assumes that it owns every Nomad service on its Consul agent. Every \
+        30 seconds, the client removes the services that it does not run. Clients that share an \
+        agent keep removing each other's services, so instances appear and disappear.",
+    not_a_fault: "A Nomad server that shares an agent with one client, and an old node that is \
+        down. The finding is a note while no job uses Consul.",
+    fix: "Run a Consul agent with a unique name on each Nomad client. Set the client's \
+        `consul.address` to that agent.",
     check: |cluster| for_each::cluster(cluster, check),
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let pairing = Pairing::of(cluster)?;
     let mut nodes = pairing.suspects(cluster)?;
-    // The agent's rightful client pairs off with it, and so is no suspect.
-    let twins = nodes
+    // The client on the agent's own machine matches by name or address, so it is not a suspect.
+    let nomad_nodes = nodes
         .iter()
         .filter_map(|node| node.consul_name())
-        .flat_map(|name| pairing.twins(cluster, name));
-    let twins = twins.filter(|twin| twin.is_ready()).unique_by(|twin| &twin.id).take(nodes.len());
-    nodes.extend(all_seen(twins.map(|twin| cluster.node(&twin.id)))?);
+        .flat_map(|name| pairing.nomad_nodes(cluster, name));
+    let nomad_nodes =
+        nomad_nodes.filter(|node| node.is_ready()).unique_by(|node| &node.id).take(nodes.len());
+    nodes.extend(all_seen(nomad_nodes.map(|node| cluster.node(&node.id)))?);
 
     let nodes = nodes.into_iter().unique_by(|node| &node.id).sorted_by_key(|node| &node.name);
     let by_agent = nodes.filter_map(|node| {
@@ -45,8 +46,18 @@ fn fault(cluster: &Cluster, agent: &str, nodes: &[&Node]) -> Fault {
         format!("{} share the Consul agent {agent}", list(nodes.iter().map(|node| &node.name)));
     let fault = Fault::new(severity, Subject::node(agent), summary)
         .also(nodes.iter().copied())
-        .cause("a Nomad client removes from its agent every Nomad service that it does not run itself")
-        .fix(Risk::RestartsClient, "give each client a Consul agent with a name of its own, set consul.address to it, and restart the client")
+        .cause(
+            "each Nomad client removes the services of the other Nomad clients from the Consul \
+             agent",
+        )
+        .fix_steps(
+            Risk::RestartsClient,
+            [
+                "give each Nomad client its own Consul agent, with a unique name",
+                "set consul.address to that agent",
+                "restart the Nomad client",
+            ],
+        )
         .explains(nodes.iter().map(|node| State::ConsulUnusable(node.id.clone())));
     nodes.iter().fold(fault, |fault, node| {
         fault.seen(nomad::node(&node.id), format!("{} has unique.consul.name = {agent}", node.name))

@@ -8,38 +8,41 @@ use crate::snapshot::consul::{NodeServices, Service};
 
 pub const RULE: Rule = Rule {
     id: "consul-catalog-desync",
-    title: "A Consul agent has services that the catalog lacks",
-    fault: "An agent accepts a registration at once and copies it to the servers later. If they refuse \
-        its token, or another node ID holds its name, or it knows no server, the service looks fine on \
-        the agent and exists for nobody else.",
-    not_a_fault: "An agent that lacks other nodes' services: `/v1/agent/services` lists only its own, so \
-        on a server it shows little but Nomad. A lag of seconds.",
-    fix: "Give the agent a token with `node:write` on itself, or remove the stale node that holds its \
-        name. The agent's log names the refusal.",
+    title: "A Consul agent has services that are missing from the catalog",
+    fault: "An agent accepts a registration at once, and syncs it to the servers later. The sync \
+        fails if the servers refuse the agent's token, if another node ID has the agent's name, or \
+        if the agent knows no server. The service then looks fine on the agent, but nobody else \
+        can see the service.",
+    not_a_fault: "An agent that does not list the services of other nodes. `/v1/agent/services` \
+        lists only the agent's own services, so on a server it shows little more than Nomad. A \
+        delay of a few seconds.",
+    fix: "Give the agent a token with `node:write` on its own node, or remove the stale node that \
+        has the agent's name. The agent's log shows what was refused.",
     check: |cluster| for_each::cluster(cluster, check),
 };
 
-/// How many nodes with unregistered allocations have their agent dialled.
-const DIALLED: usize = 3;
+/// The most nodes with unregistered allocations whose Consul agent nclu connects to.
+const MAX_AGENTS_READ: usize = 3;
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let ours = cluster.consul()?;
-    let (own, pairing) = (&ours.agent()?.config.node_name, Pairing::of(cluster)?);
-    let suspects = all_seen(pairing.unlisted.iter().take(DIALLED).map(|id| cluster.node(id)))?;
+    let local_consul = cluster.consul()?;
+    let (own, pairing) = (&local_consul.agent()?.config.node_name, Pairing::of(cluster)?);
+    let suspects =
+        all_seen(pairing.unlisted.iter().take(MAX_AGENTS_READ).map(|id| cluster.node(id)))?;
     let names = suspects.iter().filter_map(|node| node.consul_name()).chain([own.as_str()]);
     for_each::of(names.unique(), |name| {
-        // An agent that is not in the catalog at all is down, as far as others can tell.
+        // An agent that is not in the catalog counts as down, which is another fault.
         let Some(catalog) = cluster.find(consul::node(name, ""))? else { return Ok(None) };
-        let url = ours.url_of(&catalog.node)?;
-        let held = cluster.get(consul::agent_services().at(url.as_deref()))?;
-        let (fresh, settled) = unsynced(cluster, held, catalog)?;
+        let url = local_consul.url_of(&catalog.node)?;
+        let on_agent = cluster.get(consul::agent_services().at(url.as_deref()))?;
+        let (fresh, settled) = unsynced(cluster, on_agent, catalog)?;
         let is_fresh = settled.is_empty();
         let unsynced = if is_fresh { fresh } else { settled };
         if unsynced.is_empty() {
             return Ok(None);
         }
-        // Some releases hide a node's services by their IDs, even from a token that may read them.
-        ours.sees_all_services()?;
+        // Some Consul versions filter a node's services by ID, even for a token that may read them.
+        local_consul.sees_all_services()?;
         let clients = suspects.iter().filter(|node| node.consul_name() == Some(name));
         let states = clients.map(|node| State::ConsulUnusable(node.id.clone()));
         Ok(fault(cluster, catalog, url.as_deref(), &unsynced)?
@@ -47,14 +50,14 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     })
 }
 
-/// What the agent holds and the catalog lacks: what has only just come, and the rest.
+/// The agent's services that are not in the catalog: first the new services, then the rest.
 fn unsynced<'a>(
     cluster: &Cluster,
-    held: &'a BTreeMap<String, Service>,
+    on_agent: &'a BTreeMap<String, Service>,
     catalog: &NodeServices,
 ) -> Seen<(Vec<&'a Service>, Vec<&'a Service>)> {
     let (mut fresh, mut settled) = (Vec::new(), Vec::new());
-    for service in held.values().filter(|service| !catalog.services.contains_key(&service.id)) {
+    for service in on_agent.values().filter(|service| !catalog.services.contains_key(&service.id)) {
         let Some(id) = service.alloc_id() else {
             settled.extend((!service.is_nomad_agent()).then_some(service));
             continue;
@@ -80,15 +83,14 @@ fn fault(
         return Ok(None);
     }
     let services = unsynced.iter().map(|service| &service.name).unique().collect_vec();
-    let summary =
-        format!("the Consul agent on {name} has {}, and the catalog does not", list(&services));
+    let summary = format!(
+        "the catalog is missing {}, which the Consul agent on {name} has registered",
+        list(&services)
+    );
     let fault = Fault::error(Subject::node(name), summary)
         .also(services.iter().map(|service| Subject::service(service)))
         .seen(consul::agent_services().at(url), format!("lists {}", list(&services)))
-        .seen(
-            consul::node(name, ""),
-            format!("lacks {}", if services.len() == 1 { "it" } else { "them" }),
-        );
+        .seen(consul::node(name, ""), format!("does not list {}", list(&services)));
     let (own_id, listed_id) = (&agent.config.node_id, &catalog.node.id);
     Ok(Some(if agent.stats.consul.known_servers.as_deref() == Some("0") {
         fault
@@ -97,20 +99,40 @@ fn fault(
             .fix(Risk::Safe, "check the agent's retry_join, and ports 8300 and 8301 to the servers")
     } else if !listed_id.is_empty() && own_id != listed_id {
         fault
-            .cause("another node ID holds the agent's name, as after its data folder was wiped or a machine was cloned")
-            .seen(consul::agent().at(url), format!("its ID is {own_id}, and the catalog's {name} has {listed_id}"))
-            .fix(Risk::MayInterrupt, "give the agent a name of its own, or remove the old node if it is gone")
+            .cause(
+                "another node ID has the agent's name. This happens after the data directory is \
+                 wiped or a machine is cloned",
+            )
+            .seen(
+                consul::agent().at(url),
+                format!(
+                    "the agent's node ID is {own_id}, but {name} has node ID {listed_id} in the \
+                     catalog"
+                ),
+            )
+            .fix(
+                Risk::MayInterrupt,
+                "give the agent a unique name. If the old node is gone, remove the old node \
+                 instead",
+            )
             .command(["consul", "force-leave", "-prune", name])
     } else if agent.debug_config.acls_enabled {
         fault
             .likely()
-            .cause("the servers refuse the agent's token, or the token with which the service was registered")
-            .seen(consul::agent().at(url), "ACLs are on")
-            .fix(Risk::Safe, format!("give acl.tokens.agent node:write on {name}, and the registering token service:write; the agent's log says which is \"blocked by ACLs\""))
+            .cause("the servers refuse the agent's token, or the token that registered the service")
+            .seen(consul::agent().at(url), "ACLs are enabled")
+            .fix(
+                Risk::Safe,
+                format!(
+                    "give node:write on {name} to acl.tokens.agent, and service:write to the token \
+                     that registers the service. The agent's log shows which update is \"blocked \
+                     by ACLs\""
+                ),
+            )
     } else {
         fault.cause("the agent's updates do not reach the servers, or are refused").fix(
             Risk::Safe,
-            "read the agent's log for \"failed to sync\", and check port 8300 to the servers",
+            "search the agent's log for \"failed to sync\", and check port 8300 to the servers",
         )
     }))
 }
@@ -128,7 +150,7 @@ mod tests {
 
     /// Edited from a refused token.
     #[test]
-    fn another_id_under_the_agents_name_is_the_cause_where_there_is_one() {
+    fn a_node_id_conflict_is_named_as_the_cause() {
         let cloned = |node: &mut serde_json::Value| node["Node"]["ID"] = "other".into();
         Fixture::recorded("consul-catalog-desync-1")
             .edit("consul /v1/catalog/node/", cloned)
@@ -152,7 +174,7 @@ mod tests {
     }
 
     #[test]
-    fn a_server_that_lacks_the_workers_services_is_in_step() {
+    fn a_server_without_the_workers_services_is_in_sync() {
         Fixture::recorded("address-loopback-1").silent(&RULE);
     }
 }

@@ -7,15 +7,17 @@ use crate::snapshot::nomad::Task;
 
 pub const RULE: Rule = Rule {
     id: "dns-not-forwarded",
-    title: "A task uses a .consul name, and its queries do not reach Consul",
-    fault: "Consul answers DNS on port 8600, and programs ask port 53. Unless the host's resolver \
-        forwards the `consul.` domain, they get \"no such host\". A task in a network of its own also \
-        fails if its resolver is a loopback address, which there is the task itself.",
-    not_a_fault: "Consul on loopback behind dnsmasq or systemd-resolved, and a loopback resolver with \
-        host networking. A host's resolver is judged only when nclu runs on it, and for a container, \
-        whose runtime may give it another, that is a note.",
-    fix: "Forward the domain with systemd-resolved, dnsmasq or iptables, and give tasks in their own \
-        network a resolver at an address that they can reach.",
+    title: "A task uses a .consul name, but its DNS queries do not reach Consul",
+    fault: "Consul answers DNS on port 8600, but programs query port 53. Programs get \"no such \
+        host\" unless the host's resolver forwards the `consul.` domain. A task with its own \
+        network namespace also fails if its resolver is a loopback address, because that address \
+        is the task itself.",
+    not_a_fault: "Consul on loopback behind dnsmasq or systemd-resolved, and a loopback resolver \
+        with host networking. A host's resolver is checked only when nclu runs on that host. For a \
+        container, the finding is a note, because the runtime may give the container another \
+        resolver.",
+    fix: "Forward the `consul.` domain with systemd-resolved, dnsmasq or iptables. If a task has \
+        its own network namespace, give the task a resolver address that it can reach.",
     check: |cluster| {
         let on_host =
             for_each::of(Lookup::sample(cluster), |lookup| host_resolver(cluster, &lookup));
@@ -23,7 +25,7 @@ pub const RULE: Rule = Rule {
     },
 };
 
-/// The resolvers that the job names for a task, with the place where it does.
+/// The resolvers that the job sets for a task, and the path of that setting in the job.
 fn resolvers<'a>(group: Group<'a>, task: &'a Task) -> (Vec<&'a str>, String) {
     if let Some(servers) = task.config.get("dns_servers").and_then(|servers| servers.as_array()) {
         let path = format!("{}/Tasks/{}/Config/dns_servers", group.path(), task.name);
@@ -36,17 +38,34 @@ fn resolvers<'a>(group: Group<'a>, task: &'a Task) -> (Vec<&'a str>, String) {
 fn loopback_resolver(_: &Cluster, group: Group) -> Seen<Option<Fault>> {
     Ok(group.spec.tasks.iter().find_map(|task| {
         let (name, (servers, path)) = (task.consul_names.first()?, resolvers(group, task));
-        // A task of the group may itself serve DNS there, and Docker does on 127.0.0.11.
-        let is_alone = group.tasks.iter().all(|other| other.name == task.name || !other.kind.is_empty());
-        let is_isolated = group.has_own_network() && is_alone || DriverNetwork::of(group, Some(task)).is_own();
-        let is_loopback = |server: &&str| *server != "127.0.0.11" && server.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        // Another task of the group may serve DNS on loopback. Docker serves DNS on 127.0.0.11.
+        let is_alone =
+            group.tasks.iter().all(|other| other.name == task.name || !other.kind.is_empty());
+        let is_isolated =
+            group.has_own_network() && is_alone || DriverNetwork::of(group, Some(task)).is_own();
+        let is_loopback = |server: &&str| {
+            *server != "127.0.0.11" && server.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        };
         let server = servers.first().filter(|_| is_isolated && servers.iter().all(is_loopback))?;
-        let fault = Fault::error(Subject::from(group).part(&task.name), format!("{group} cannot resolve {name}: its resolver is {server}"))
-            .cause("the task has a network of its own, in which a loopback address is the task and not the host")
-            .seen(nomad::job(&group.job.id, ""), format!("task \"{}\" has the DNS server {server}", task.name))
-            .fix(Risk::RestartsTasks, "name an address of the host on which a forwarder listens, such as ${attr.unique.network.ip-address}")
-            .in_job_file(group.job, path)
-            .underlining(server, None);
+        let fault = Fault::error(
+            Subject::from(group).part(&task.name),
+            format!("{group} cannot resolve {name}: its resolver is {server}"),
+        )
+        .cause(
+            "the task has its own network namespace, so a loopback address is the task itself, not \
+             the host",
+        )
+        .seen(
+            nomad::job(&group.job.id, ""),
+            format!("task \"{}\" has the DNS server {server}", task.name),
+        )
+        .fix(
+            Risk::RestartsTasks,
+            "set the DNS server to a host address on which a DNS forwarder listens, such as \
+             ${attr.unique.network.ip-address}",
+        )
+        .in_job_file(group.job, path)
+        .underlining(server, None);
         Some(fault)
     }))
 }
@@ -67,12 +86,23 @@ fn host_resolver(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
         matches!(task.driver.as_str(), "raw_exec" | "exec" | "exec2" | "java");
     let severity = if uses_hosts_resolver { Severity::Warning } else { Severity::Note };
     let node = &alloc.node_name;
-    let fault = Fault::new(severity, Subject::node(node), format!("{node} cannot resolve {name}, which {group} uses"))
-        .also([group])
-        .cause("nothing forwards the consul. domain from the host's resolver to Consul")
-        .seen("this host's resolver", format!("no address for {name}"))
-        .seen(format!("DNS {}", server.address), "Consul knows the name")
-        .fix(Risk::Safe, format!("forward it; with systemd-resolved, set DNS={} and Domains=~consul in /etc/systemd/resolved.conf.d/", server.address));
+    let fault = Fault::new(
+        severity,
+        Subject::node(node),
+        format!("{node} cannot resolve {name}, which {group} uses"),
+    )
+    .also([group])
+    .cause("nothing forwards the consul. domain from the host's resolver to Consul")
+    .seen("this host's resolver", format!("no address for {name}"))
+    .seen(format!("DNS {}", server.address), "Consul resolves the name")
+    .fix(
+        Risk::Safe,
+        format!(
+            "forward the consul. domain to Consul. With systemd-resolved, set DNS={} and \
+             Domains=~consul in /etc/systemd/resolved.conf.d/",
+            server.address
+        ),
+    );
     Ok(Some(fault.explains([State::DnsBroken(alloc.node_id.clone())])))
 }
 
@@ -108,9 +138,8 @@ mod tests {
     fn a_loopback_resolver_works_only_on_the_hosts_network() {
         let task = json!({"Name": "main", "Driver": "exec", "Env": {"DB": "db.service.consul"}});
         let with = |mode: &str| {
-            offline(
-                json!({"Networks": [{"Mode": mode, "DNS": {"Servers": ["127.0.0.1"]}}], "Tasks": [task]}),
-            )
+            let network = json!({"Mode": mode, "DNS": {"Servers": ["127.0.0.1"]}});
+            offline(json!({"Networks": [network], "Tasks": [task]}))
         };
         with("bridge").fires(&RULE, &["db.service.consul", "127.0.0.1"]);
         with("host").silent(&RULE);

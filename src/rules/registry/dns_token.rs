@@ -3,14 +3,15 @@ use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "dns-token-cannot-read",
-    title: "Consul's DNS has no token that may read the catalog",
+    title: "Consul DNS has no token that may read the catalog",
     fault: "A DNS query carries no token, so the agent uses its `dns` token, its default token, or \
-        the anonymous one. If that may not read both the service and its nodes, a service that passes \
-        gets NXDOMAIN, and nothing is logged.",
-    not_a_fault: "A cluster in which no job uses a `.consul` name. It is a note if only an agent on \
-        another node than the job's could be asked, because each agent has its own tokens.",
-    fix: "Make a token with `node:read` and `service:read`, and set it on each agent as \
-        `acl.tokens.default` (from Consul 1.17, `acl.tokens.dns`), or give the anonymous token that policy.",
+        the anonymous token. That token must be able to read both the service and its nodes. \
+        Otherwise DNS returns NXDOMAIN for a passing service, and nothing is logged.",
+    not_a_fault: "A cluster in which no job uses a `.consul` name. The finding is a note if nclu \
+        could not query the agent on the job's node, because each agent has its own tokens.",
+    fix: "Create a token with `node:read` and `service:read`. Set the token on each agent as \
+        `acl.tokens.default` (from Consul 1.17, `acl.tokens.dns`). Or give the same policy to the \
+        anonymous token.",
     check: |cluster| for_each::of(Lookup::sample(cluster), |lookup| check(cluster, &lookup)),
 };
 
@@ -29,14 +30,33 @@ fn check(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
         return Ok(None);
     }
     let Lookup { group, task, name, service, .. } = lookup;
-    let fault = Fault::error(Subject::node(server.agent), format!("Consul's DNS on {} does not know {name}, which passes", server.agent))
+    let agent = server.agent;
+    let summary =
+        format!("Consul DNS on {agent} does not resolve {name}, although the service is passing");
+    let fault = Fault::error(Subject::node(agent), summary)
         .also([Subject::service(service), (*group).into()])
-        .merge((), "Consul's DNS on {names} does not know services that pass")
-        .cause("DNS uses the agent's default token, or else the anonymous one, and that lacks node:read or service:read")
+        .merge((), "Consul DNS on {names} does not resolve passing services")
+        .cause(
+            "DNS uses the agent's default token, or else the anonymous token. That token does not \
+             have node:read or service:read",
+        )
         .seen(format!("DNS {}", server.address), format!("NXDOMAIN for {name}"))
-        .seen(consul::instances(service, ""), format!("with your token, \"{service}\" has a passing instance"))
-        .seen(nomad::job(&group.job.id, ""), format!("task \"{}\" of {group} uses the name", task.name))
-        .fix(Risk::Safe, "make a token with read on node_prefix \"\" and service_prefix \"\", and set it as acl.tokens.default (from Consul 1.17, acl.tokens.dns)")
+        .seen(
+            consul::instances(service, ""),
+            format!("with your token, service \"{service}\" has a passing instance"),
+        )
+        .seen(
+            nomad::job(&group.job.id, ""),
+            format!("task \"{}\" of {group} uses this DNS name", task.name),
+        )
+        .fix_steps(
+            Risk::Safe,
+            [
+                "create a token with node_prefix \"\" { policy = \"read\" } and service_prefix \
+                 \"\" { policy = \"read\" }",
+                "set the token as acl.tokens.default (from Consul 1.17, acl.tokens.dns)",
+            ],
+        )
         .explains(is_own.then(|| State::DnsBroken(lookup.alloc.node_id.clone())));
     Ok(Some(if is_own { fault } else { Fault { severity: Severity::Note, ..fault.likely() } }))
 }
@@ -55,14 +75,14 @@ mod tests {
     }
 
     #[test]
-    fn it_is_a_choice_where_no_job_uses_such_names() {
+    fn silent_if_no_job_uses_a_consul_name() {
         Fixture::recorded("dns-token-1")
             .edit_group("reports", |group| drop(group["Tasks"][0]["ConsulNames"].take()))
             .silent(&RULE);
     }
 
     #[test]
-    fn a_service_that_fails_is_rightly_unknown() {
+    fn nxdomain_is_correct_for_a_failing_service() {
         let failing = |entry: &mut serde_json::Value| {
             entry["Checks"] = serde_json::json!([{"Status": "critical"}])
         };

@@ -2,7 +2,7 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::{advice, as_ill_health, service_subject};
+use super::{advice, explaining_unhealthy, service_subject};
 use crate::facts::DeclaredService;
 use crate::model::registry::{DeployedService, FailedCheck, Listing};
 use crate::rules::prelude::*;
@@ -11,12 +11,14 @@ use crate::snapshot::nomad::Alloc;
 
 pub const RULE: Rule = Rule {
     id: "service-instances-failing",
-    title: "A job's instances fail their checks, and others hide it",
-    fault: "The service still has instances, of an older version or of another job. But a check \
+    title: "A job's instances fail their checks, but other instances hide the failure",
+    fault: "The service still has instances from an older version or from another job. But a check \
         keeps the new version from becoming healthy, or fails in every instance of this job.",
-    not_a_fault: "An active and standby pair, where some of a job's instances pass. It is a note \
-        while a rollout is within its deadline, and for maintenance mode and checks that only warn.",
-    fix: "Mend the application or its check. `nclu address JOB` shows where each check goes.",
+    not_a_fault: "An active and standby pair, where some of a job's instances pass. The finding is \
+        a note while a deployment is within its deadline, in maintenance mode, and for checks that \
+        only warn.",
+    fix: "Fix the application or its health check. `nclu address JOB` shows the address of each \
+        check.",
     check: |cluster| for_each::service(cluster, check),
 };
 
@@ -24,16 +26,16 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
     let deployed =
         if service.checks.is_empty() { None } else { DeployedService::of(cluster, service)? };
     let Some(deployed) = deployed else { return Ok(None) };
-    let fault = match rejected(cluster, &deployed)? {
-        None => outnumbered(cluster, &deployed)?,
-        rejected => rejected,
+    let fault = match marked_unhealthy(cluster, &deployed)? {
+        None => all_failing(cluster, &deployed)?,
+        marked_unhealthy => marked_unhealthy,
     };
     let group = service.group;
-    Ok(fault.map(|fault| as_ill_health(fault.in_job_file(group.job, service.path()), group)))
+    Ok(fault.map(|fault| explaining_unhealthy(fault.in_job_file(group.job, service.path()), group)))
 }
 
-/// An allocation has missed its deadline, and a check of it still fails.
-fn rejected(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fault>> {
+/// Reports an allocation that has missed its healthy deadline and still fails a check.
+fn marked_unhealthy(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fault>> {
     let marked =
         deployed.listed().filter(|(alloc, _)| alloc.deployment_status.healthy == Some(false));
     for (alloc, listing) in marked.take(DeployedService::CHECKS_SAMPLED) {
@@ -52,8 +54,8 @@ fn rejected(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fault>
     Ok(None)
 }
 
-/// Every instance of this version fails.
-fn outnumbered(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fault>> {
+/// Reports a version whose instances all fail while other instances keep the service up.
+fn all_failing(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fault>> {
     let is_passing =
         |(_, listing): (_, Listing)| listing.instance().is_some_and(|it| it.is_passing());
     let Some(sample) = deployed.listed().next() else { return Ok(None) };
@@ -63,14 +65,15 @@ fn outnumbered(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fau
     }
     let group = deployed.service.group;
     let is_deploying = cluster.deployment_of(group.job)?.is_some_and(|it| it.is_active());
-    let is_on_trial = is_deploying
+    let awaits_health = is_deploying
         && deployed.listed().all(|(alloc, _)| alloc.deployment_status.healthy.is_none());
     let is_starting = deployed.listed().all(|(alloc, _)| deployed.is_starting(cluster, alloc));
     let allocs = cluster.allocs_of_job(group.job)?;
     let own: HashSet<_> = allocs.iter().map(|alloc| alloc.id.as_str()).collect();
     let job_serves = others(deployed).filter_map(Listing::alloc_id).any(|id| own.contains(id));
-    // Beside the job's own passing instances these are standbys, unless a deployment waits for them.
-    if job_serves && (is_starting || !is_on_trial) {
+    // If the job has other passing instances, these are standbys, unless a deployment waits for
+    // them.
+    if job_serves && (is_starting || !awaits_health) {
         return Ok(None);
     }
     let failed = deployed.failing_everywhere(cluster)?;
@@ -84,10 +87,10 @@ fn outnumbered(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fau
         count(deployed.listed().count(), "instance"),
         deployed.name
     );
-    Ok(Some(fault(deployed, summary, sample, &failed).note_while(is_on_trial || is_starting)))
+    Ok(Some(fault(deployed, summary, sample, &failed).note_while(awaits_health || is_starting)))
 }
 
-/// The entries that keep the service up. Nomad's own registry does not say which pass.
+/// The entries that keep the service up. Nomad's own registry does not say which entries pass.
 fn others<'a>(deployed: &DeployedService<'a>) -> impl Iterator<Item = Listing<'a>> {
     let own: HashSet<_> = deployed.listed().map(|(_, listing)| listing.id()).collect();
     deployed.listings.iter().copied().filter(move |listing| {
@@ -102,21 +105,21 @@ fn fault(
     failed: &[FailedCheck],
 ) -> Fault {
     let (group, instance) = (deployed.service.group, listing.instance());
-    let is_meant = instance.is_some_and(|instance| {
+    let is_intended = instance.is_some_and(|instance| {
         let is_mild = |check: &Check| check.status != "critical";
         instance.checks.iter().any(Check::is_maintenance) || instance.checks.iter().all(is_mild)
     });
-    let severity = if is_meant { Severity::Note } else { Severity::Warning };
+    let severity = if is_intended { Severity::Note } else { Severity::Warning };
     let (cause, fix) = advice(failed);
     let rest = match instance {
-        Some(_) => "other instances keep the service up",
-        None => "Nomad's registry hands out failing instances with the others",
+        Some(_) => "Other instances keep the service up",
+        None => "Nomad's registry returns the failing instances together with the other instances",
     };
     let dead = instance.filter(|instance| instance.is_on_dead_agent());
     let fault = Fault::new(severity, Subject::from(group).part(&deployed.name), summary)
         .also([service_subject(deployed)])
         .also(deployed.listed().map(|(alloc, _)| Subject::node(&alloc.node_name)).unique())
-        .cause(format!("{cause}; {rest}"))
+        .cause(format!("{cause}. {rest}"))
         .fix(Risk::Safe, fix)
         .command(["nclu", "address", alloc.short_id()])
         .caused_by(dead.map(|instance| State::ConsulAgentDown(instance.node.name.clone())));
@@ -144,11 +147,11 @@ mod tests {
 
     #[test]
     fn a_rollout_within_its_deadline_is_a_note_at_most() {
-        let on_trial = about("shop")
+        let deploying = about("shop")
             .edit_each("nomad /v1/deployments", |it| it["Status"] = "running".into())
             .edit_each("nomad /v1/allocations?", |it| it["DeploymentStatus"] = json!({}));
-        assert!(on_trial.clone().later(60).fires(&RULE, &["version 1", "404"]).unsettled);
-        on_trial.later(-25).silent(&RULE);
+        assert!(deploying.clone().later(60).fires(&RULE, &["version 1", "404"]).unsettled);
+        deploying.later(-25).silent(&RULE);
     }
 
     #[test]

@@ -41,25 +41,26 @@ fn service_subject(deployed: &DeployedService) -> Subject {
     }
 }
 
-/// Makes it why the group is unhealthy, unless the group is held back before its checks.
-fn as_ill_health(fault: Fault, group: Group) -> Fault {
+/// Marks the fault as the reason why the group is unhealthy, unless an earlier stage fails.
+fn explaining_unhealthy(fault: Fault, group: Group) -> Fault {
     let stages = [State::NotRunning, State::TasksCannotRun, State::ChecksCannotPass];
     fault
         .explains([State::Unhealthy(group.into())])
         .caused_by(stages.map(|stage| stage(group.into())))
 }
 
-/// The cause and the fix.
+/// The cause and the fix for these failed checks.
 fn advice(failed: &[FailedCheck]) -> (&'static str, &'static str) {
     if failed.iter().any(FailedCheck::got_answer) {
-        let fix = "give the check a path that answers 2xx, or mend what the application reports";
-        ("the application answers its check with an error status", fix)
+        let fix = "give the check a path that returns 2xx, or fix the error that the application \
+            reports";
+        ("the application answers the health check with an error status", fix)
     } else if failed.iter().any(FailedCheck::was_refused) {
         (
-            "nothing listens where the check goes",
+            "nothing listens on the address of the health check",
             "start the application, or correct the check's address",
         )
     } else {
-        ("a check fails", "mend the application or the check")
+        ("a health check fails", "fix the application or the health check")
     }
 }

@@ -7,14 +7,15 @@ use crate::snapshot::nomad::Alloc;
 
 pub const RULE: Rule = Rule {
     id: "service-not-registered",
-    title: "An allocation runs, and its service is not in the registry",
-    fault: "Nomad registers services in the background, and a refusal shows only in the client's \
-        log: without a check, the deployment even succeeds. Consul refuses a token that may not write \
-        the service. Nomad's own registry loses entries when a client misses heartbeats, before 1.10.4.",
-    not_a_fault: "A task that has not started, or is restarting or stopping. A name that differs in \
-        each allocation is not judged.",
-    fix: "For Consul, let the token that Nomad uses write the service; Nomad then registers it by \
-        itself. For Nomad's registry, replace the allocation.",
+    title: "An allocation is running, but its service is not registered",
+    fault: "Nomad registers services in the background. A refused registration shows only in the \
+        client's log. If the service has no check, the deployment even succeeds. Consul refuses a \
+        token that may not write the service. Before Nomad 1.10.4, Nomad's own registry loses \
+        entries when a client misses heartbeats.",
+    not_a_fault: "A task that has not started, or is restarting or stopping. A service name that \
+        differs in each allocation is not checked.",
+    fix: "For Consul, give Nomad's token write permission on the service. Nomad then registers the \
+        service automatically. For Nomad's registry, replace the allocation.",
     check: |cluster| {
         for_each::of(DeployedService::all(cluster), |deployed| check(cluster, &deployed))
     },
@@ -31,11 +32,15 @@ fn check(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fault>> {
     let (severity, summary) = match (unlisted.len(), deployed.members.len()) {
         (some, all) if some < all => (
             Severity::Warning,
-            format!("service \"{name}\" lacks {some} of the {all} allocations of {group}"),
+            format!(
+                "service \"{name}\" is not registered for {some} of the {all} allocations of \
+                 {group}"
+            ),
         ),
-        _ => {
-            (Severity::Error, format!("{group} runs, but its service \"{name}\" is not registered"))
-        }
+        _ => (
+            Severity::Error,
+            format!("{group} is running, but its service \"{name}\" is not registered"),
+        ),
     };
     let running =
         list(unlisted.iter().map(|alloc| format!("{} on {}", alloc.short_id(), alloc.node_name)));
@@ -57,32 +62,64 @@ fn check(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fault>> {
 
 fn in_consul(cluster: &Cluster, fault: Fault, deployed: &DeployedService, sample: &Alloc) -> Fault {
     let name = &deployed.name;
-    let log = format!("{}'s Nomad log has Consul's answer", sample.node_name);
+    let log = format!("The Nomad log on {} shows Consul's response", sample.node_name);
     let agent = cluster.get(consul::agent()).ok();
-    // Only an agent that is seen to have no ACLs rules out a token as the cause.
+    // If the agent cannot be read, ACLs may be enabled, and a token may be the cause.
     let fault = if agent.is_some() { fault } else { fault.likely() };
     let Some(agent) = agent.filter(|agent| agent.debug_config.acls_enabled) else {
         return fault
-            .cause("the Nomad client cannot reach its Consul agent, or the agent refuses or drops the service")
-            .fix(Risk::Safe, format!("check the client's consul.address and the agent; {log}"));
+            .cause(
+                "the Nomad client cannot reach its Consul agent, or the agent refuses or drops the \
+                 service",
+            )
+            .fix(
+                Risk::Safe,
+                format!("check the Nomad client's consul.address, and the Consul agent. {log}"),
+            );
     };
     let policy = if agent.debug_config.denies_by_default() { "deny" } else { "allow" };
-    let fault = fault.likely().seen(consul::agent(), format!("ACLs are on, with default {policy}"));
+    let fault = fault
+        .likely()
+        .seen(consul::agent(), format!("ACLs are enabled, with default policy {policy}"));
     if deployed.service.identity.is_some() {
         return fault
-            .cause(format!("the token of the service's workload identity lacks service:write on \"{name}\", or has expired"))
-            .fix(Risk::RestartsTasks, format!("bind the identity to the service, then replace the allocation; {log}"));
+            .cause(format!(
+                "the token of the service's workload identity does not have service:write on \
+                 \"{name}\", or has expired"
+            ))
+            .fix(
+                Risk::RestartsTasks,
+                format!(
+                    "bind the workload identity to the service, then replace the allocation. {log}"
+                ),
+            );
     }
     fault
-        .cause(format!("the Nomad client's Consul token lacks service:write on \"{name}\", or is absent or deleted"))
-        .fix(Risk::Safe, format!("add service_prefix \"\" {{ policy = \"write\" }} to that token's policy; {log}"))
-        .merge((), "services {names} run, but are not registered in Consul").same_cause(())
+        .cause(format!(
+            "the Nomad client's Consul token does not have service:write on \"{name}\", is not \
+             set, or was deleted"
+        ))
+        .fix(
+            Risk::Safe,
+            format!(
+                "add service_prefix \"\" {{ policy = \"write\" }} to the token's policy. {log}"
+            ),
+        )
+        .merge((), "services {names} are running, but are not registered in Consul")
+        .same_cause(())
 }
 
 fn in_nomad(fault: Fault, deployed: &DeployedService, sample: &Alloc) -> Fault {
     fault
-        .cause("the entry was deleted, by hand or when its node missed heartbeats, and Nomad does not write it again")
-        .fix(Risk::RestartsTasks, "replace the allocation; from Nomad 1.10.4, missed heartbeats no longer cause this")
+        .cause(
+            "the registration was deleted, manually or when the node missed heartbeats. Nomad does \
+             not register the service again",
+        )
+        .fix(
+            Risk::RestartsTasks,
+            "replace the allocation. From Nomad 1.10.4, missed heartbeats no longer delete \
+             registrations",
+        )
         .command(deployed.service.group.job_key().command(&["alloc", "stop"], &[sample.short_id()]))
 }
 

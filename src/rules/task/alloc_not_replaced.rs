@@ -8,26 +8,27 @@ use crate::snapshot::Product;
 pub const RULE: Rule = Rule {
     id: "alloc-not-replaced",
     title: "An allocation has failed or was lost, and nothing replaces it",
-    fault: "The job is below its count, and still reads as running. System jobs are never \
-        rescheduled; others stop when their attempts are used up or their deployment has failed.",
-    not_a_fault: "A failed allocation that has a successor, or a reschedule that is waiting out \
+    fault: "The job has fewer allocations than its count, but its status is still running. Nomad \
+        never reschedules system jobs. For other jobs, Nomad stops rescheduling when the attempts \
+        are used up or the deployment has failed.",
+    not_a_fault: "A failed allocation that has a replacement, or a reschedule that is waiting for \
         its delay.",
-    fix: "Mend the cause, then `nomad job eval` or submit a new version. Give system jobs the \
+    fix: "Fix the cause, then run `nomad job eval` or submit a new version. Give system jobs the \
         restart mode `delay`.",
     check: |cluster| for_each::group(cluster, check),
 };
 
 fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
-    let unreplaced_allocs =
+    let unreplaced =
         if group.job.is_batch() { Vec::new() } else { unreplaced_allocs(cluster, group)? };
-    let unreplaced_allocs =
-        unreplaced_allocs.into_iter().filter(|alloc| !alloc.deployment_status.canary).collect_vec();
-    let are_lost = unreplaced_allocs.iter().all(|alloc| alloc.client_status == "lost");
-    if unreplaced_allocs.is_empty() || (!are_lost && is_planned(cluster, group)?) {
+    let unreplaced =
+        unreplaced.into_iter().filter(|alloc| !alloc.deployment_status.canary).collect_vec();
+    let are_lost = unreplaced.iter().all(|alloc| alloc.client_status == "lost");
+    if unreplaced.is_empty() || (!are_lost && is_planned(cluster, group)?) {
         return Ok(None);
     }
     let cause = match &group.reschedule_policy {
-        _ if are_lost => "the node went away, and no other has taken its work",
+        _ if are_lost => "the node is gone, and no other node has taken over its allocations",
         _ if group.job.is_system() => {
             "Nomad does not reschedule a system job's allocation once its restarts are used up"
         }
@@ -35,20 +36,20 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
             .deployment_of(group.job)?
             .is_some_and(|deployment| deployment.status != "successful") =>
         {
-            "nothing is rescheduled while the deployment has not succeeded"
+            "Nomad does not reschedule allocations while the deployment has not succeeded"
         }
         Some(policy) if !policy.unlimited && policy.attempts == 0 => {
-            "its reschedule block allows no attempt"
+            "the reschedule block allows no attempts"
         }
-        Some(policy) if !policy.unlimited => "the attempts of its reschedule block are used up",
-        _ => "no evaluation is planned for it",
+        Some(policy) if !policy.unlimited => "all attempts of the reschedule block are used up",
+        _ => "the job has no pending evaluation",
     };
     let runs = cluster.allocs_of(group)?.iter().any(|alloc| alloc.is_running());
-    let nodes = list(unreplaced_allocs.iter().map(|alloc| &alloc.node_name).unique());
+    let nodes = list(unreplaced.iter().map(|alloc| &alloc.node_name).unique());
     let summary = format!(
         "{group} {} {} on {nodes}, with no replacement",
-        if are_lost { "lost" } else { "is short of" },
-        count(unreplaced_allocs.len(), "allocation")
+        if are_lost { "lost" } else { "is missing" },
+        count(unreplaced.len(), "allocation")
     );
     let fault = Fault::new(if runs { Severity::Warning } else { Severity::Error }, group, summary)
         .merge(
@@ -58,12 +59,10 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
                 if are_lost { "lost" } else { "failed" }
             ),
         )
-        .also(unreplaced_allocs.iter().map(|alloc| Subject::node(&alloc.node_name)))
+        .also(unreplaced.iter().map(|alloc| Subject::node(&alloc.node_name)))
         .cause(cause)
-        .note_while(
-            are_lost && unreplaced_allocs.iter().all(|alloc| cluster.is_fresh(alloc.modify_time)),
-        )
-        .caused_by(unreplaced_allocs.iter().map(|alloc| State::NodeDown(alloc.node_id.clone())))
+        .note_while(are_lost && unreplaced.iter().all(|alloc| cluster.is_fresh(alloc.modify_time)))
+        .caused_by(unreplaced.iter().map(|alloc| State::NodeDown(alloc.node_id.clone())))
         .caused_by([
             State::NotRunning(group.into()),
             State::SchedulingPaused(Product::Nomad),
@@ -71,8 +70,11 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         ])
         .explains([State::NotRunning(group.into())]);
     let retry = if are_lost { Retry::of_lost(group) } else { Retry::of_failed(group) };
-    let fault = retry.after("mend the cause", fault);
-    Ok(Some(unreplaced_allocs.iter().fold(fault, |fault, alloc| {
+    let fault = retry.after(
+        if are_lost { "fix the cause of the loss" } else { "fix the cause of the failure" },
+        fault,
+    );
+    Ok(Some(unreplaced.iter().fold(fault, |fault, alloc| {
         fault.seen(
             nomad::allocs(),
             format!(
@@ -103,7 +105,7 @@ mod tests {
     }
 
     #[test]
-    fn one_that_has_a_successor_or_a_planned_one_is_no_fault() {
+    fn a_replaced_allocation_or_a_pending_reschedule_is_no_fault() {
         Fixture::recorded("workloads-7").silent(&RULE);
         Fixture::recorded("workloads-3")
             .edit_each("nomad /v1/job/log-shipper/evaluations", |evaluation| {

@@ -8,13 +8,13 @@ use crate::snapshot::nomad::Task;
 
 pub const RULE: Rule = Rule {
     id: "docker-feature-disabled",
-    title: "A Docker task asks for something that its node or job does not provide",
-    fault: "The task is placed and fails at once: it mounts a host path or is privileged where the \
-        Docker plugin has that off, or it names a port that the group lacks. The scheduler checks \
-        none of these.",
-    not_a_fault: "Paths inside the allocation's folder, and `volume_mount`.",
-    fix: "Use a host volume, enable the feature on purpose and restart the client, or define the \
-        port.",
+    title: "A Docker task needs a disabled feature or an undefined port",
+    fault: "The task is placed and fails at once. The task mounts a host path or is privileged, \
+        but the Docker plugin has that feature disabled. Or the task names a port that the group \
+        does not define. The scheduler does not check these settings.",
+    not_a_fault: "Paths inside the allocation directory, and `volume_mount`.",
+    fix: "Use a host volume, or enable the feature and restart the client. For a port, define the \
+        port in the group's `network` block.",
     check: |cluster| for_each::group(cluster, check),
 };
 
@@ -22,7 +22,7 @@ struct Feature {
     name: &'static str,
     key: &'static str,
     is_used: fn(&Value) -> bool,
-    /// What the driver says when it refuses.
+    /// The driver's error when the feature is disabled.
     refusal: ErrorKind,
     attribute: &'static str,
     setting: &'static str,
@@ -64,13 +64,22 @@ fn undefined_port(group: Group, task: &Task) -> Option<Fault> {
     let labels: Vec<_> = group.ports().map(|port| port.label.as_str()).collect();
     let label = strings(task.config.get("ports")?)
         .find(|label| !labels.contains(label) && !label.contains("${"))?;
-    let fault = Fault::error(Subject::from(group).part(&task.name).part("ports"), format!("task \"{}\" of {group} names port \"{label}\", which is not defined", task.name))
-        .cause("Docker's ports must be labels of the group's network block, or the task fails when it starts")
-        .seen("the job", format!("the group's ports are: {}", list(&labels)))
-        .in_job_file(group.job, format!("{}/Tasks/{}/Config/ports", group.path(), task.name))
-        .underlining(label, nearest(label, labels.iter().copied()))
-        .fix(Risk::Safe, "correct the label, or add the port to the network block")
-        .explains([State::TasksCannotRun(group.into())]);
+    let fault = Fault::error(
+        Subject::from(group).part(&task.name).part("ports"),
+        format!("task \"{}\" of {group} names port \"{label}\", which is not defined", task.name),
+    )
+    .cause(
+        "each entry in ports must be a port label from the group's network block. Otherwise the \
+         task fails to start",
+    )
+    .seen("the job", format!("the group's ports are: {}", list(&labels)))
+    .in_job_file(group.job, format!("{}/Tasks/{}/Config/ports", group.path(), task.name))
+    .underlining(label, nearest(label, labels.iter().copied()))
+    .fix(
+        Risk::Safe,
+        format!("correct the label, or add port \"{label}\" {{}} to the network block"),
+    )
+    .explains([State::TasksCannotRun(group.into())]);
     (group.count > 0 && labels.iter().all(|label| !label.contains("${"))).then_some(fault)
 }
 
@@ -96,18 +105,19 @@ fn refused(cluster: &Cluster, group: Group, task: &Task, feature: &Feature) -> S
     let fault = Fault::error(
         Subject::from(group).part(&task.name).part(feature.key),
         format!(
-            "task \"{}\" of {group} needs {}, which Docker has off on {names}",
+            "task \"{}\" of {group} needs {}, but the Docker plugin on {names} does not allow this",
             task.name, feature.name
         ),
     )
     .also(nodes.iter().copied())
-    .cause("the scheduler does not check this, so the task is placed there and fails")
+    .cause("the scheduler does not check this plugin setting, so the task is placed and then fails")
     .seen("/v1/node/:id", format!("{names}: {} is not true", feature.attribute))
     .in_job_file(group.job, format!("{}/Tasks/{}/Config/{}", group.path(), task.name, feature.key))
     .fix(
         Risk::RestartsClient,
         format!(
-            "do without it, or set {} in the config of plugin \"docker\" and restart the client",
+            "stop using the feature, or set {} in the config block of plugin \"docker\" and \
+             restart the client",
             feature.setting
         ),
     )
@@ -133,8 +143,8 @@ mod tests {
 
     #[test]
     fn names_the_setting_that_is_off() {
-        let refusal =
-            "Failed to create container: volumes are not enabled; cannot mount host paths";
+        let refusal = "Failed to create container: volumes are not enabled; cannot mount host \
+            paths";
         in_docker(json!({"volumes": ["/srv:/srv"]}), refusal)
             .fires(&RULE, &["node-1", "volumes { enabled = true }"]);
     }

@@ -6,20 +6,22 @@ use super::retry::Retry;
 use crate::facts::JobKey;
 use crate::model::task::batch_run::{LastRun, last_runs};
 use crate::model::task::failure::{TaskFailure, is_planned, task_failures};
-use crate::parse::error::EventKind;
+use crate::parse::error::{ErrorKind, EventKind};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "task-failing",
     title: "A task keeps exiting, or cannot start",
     fault: "The task exits, its driver or an artifact fails, or `check_restart` keeps restarting \
-        it. A fast crash loop shows in Nomad only as a pending allocation of a running job, and a \
-        batch job is dead whether its run failed or not. After two failed allocations in a row, the \
-        next counts as failing until it has lasted twice as long, and at least 10 s.",
+        the task. Nomad shows a fast crash loop only as a pending allocation of a running job. A \
+        batch job is dead whether its run failed or succeeded. After two failed allocations in a \
+        row, the next allocation counts as failing until it has run twice as long, and at least 10 \
+        s.",
     not_a_fault: "Old restarts, restarts by a template or an operator, and lifecycle tasks that \
-        have finished. A first failure is a note until it has had time to settle. A batch job whose \
-        last run failed is an error only where `why` or `--job` names it, and else a note for an hour.",
-    fix: "Read the task's log, and address the first error.",
+        have finished. A first failure is a note until the task has had time to settle. A batch \
+        job whose last run failed is an error only if `why` or `--job` names the job. Otherwise \
+        the finding is a note for an hour.",
+    fix: "Read the task's log, and fix the first error.",
     check: |cluster| {
         let ended = for_each::of(last_runs(cluster), |run| {
             for_each::of(Group::all_of(run.job), |group| of_ended(cluster, &run, group))
@@ -48,7 +50,7 @@ fn of_current(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
     }))
 }
 
-/// To the cluster as a whole a dead run is history. Whoever names its job wants to know.
+/// A finished run that failed is an error only if the user named its job. Otherwise it is a note.
 fn of_ended(cluster: &Cluster, run: &LastRun, group: Group) -> Seen<Vec<Fault>> {
     let names = |job| cluster.scope.jobs.contains(&JobKey::from(job));
     let is_asked = names(run.job) || (run.parent.is_some_and(names) && !run.is_outdated());
@@ -84,21 +86,27 @@ fn fault(
     let latest = latest(task_failures);
     let (task, event, job) = (latest.task, latest.last(), group.job_key());
     let has_started = matches!(event.kind(), EventKind::Exited | EventKind::RestartByCheck);
-    let goes_on = retry.is_none() && (latest.has_failed_again() || !latest.alloc.has_ended());
-    let (what, exits) = if goes_on { ("keeps failing", "exits") } else { ("has failed", "exited") };
+    let is_ongoing = retry.is_none() && (latest.has_failed_again() || !latest.alloc.has_ended());
+    let (what, exits) =
+        if is_ongoing { ("keeps failing", "exits") } else { ("has failed", "exited") };
     let (what, cause) = match event.kind() {
-        EventKind::Exited if event.is_out_of_memory() => (what, "it ran out of memory".to_owned()),
+        EventKind::Exited if event.is_out_of_memory() => {
+            (what, "the task ran out of memory".to_owned())
+        }
         EventKind::Exited if event.exit_code == 0 => (
-            "keeps ending",
-            "it exits with code 0, and a task of this job is meant to stay up".to_owned(),
+            "keeps exiting",
+            "the task exits with code 0, but Nomad expects the task to keep running".to_owned(),
         ),
-        EventKind::Exited => (what, format!("it {exits} with code {}", event.exit_code)),
+        EventKind::Exited => (what, format!("the task {exits} with code {}", event.exit_code)),
         EventKind::RestartByCheck => ("keeps being restarted", event.message.to_string()),
         _ => ("cannot start", event.message.to_string()),
     };
     let fix = match has_started {
-        true => "read the task's log, and mend what it reports",
-        false => "mend what the event reports",
+        true => "read the task's log, and fix the error that the log shows".to_owned(),
+        false if event.message.is(ErrorKind::NoSuchProgram) => {
+            "correct the command in the task's config block, or install the program".to_owned()
+        }
+        false => format!("fix the error in the task's \"{}\" event", event.r#type),
     };
     let fault = Fault::new(
         severity,
@@ -108,12 +116,12 @@ fn fault(
     .also(task_failures.iter().map(|failure| Subject::node(&failure.alloc.node_name)))
     .cause(cause)
     .in_job_file(group.job, format!("{}/Tasks/{task}", group.path()))
-    .fix(Risk::Safe, fix)
+    .fix(Risk::Safe, &fix)
     .command(match has_started {
         true => job.command(&["alloc", "logs"], &["-stderr", latest.alloc.short_id(), task]),
         false => job.command(&["alloc", "status"], &[latest.alloc.short_id()]),
     })
-    .with(retry, |fault, retry| retry.after(fix, fault))
+    .with(retry, |fault, retry| retry.after(&fix, fault))
     .caused_by([State::TasksCannotRun(group.into())])
     .caused_by(task_failures.iter().map(|failure| State::DiskFull(failure.alloc.node_id.clone())))
     .caused_by(
@@ -177,13 +185,13 @@ mod tests {
     }
 
     #[test]
-    fn to_the_whole_cluster_it_is_a_note_and_then_history() {
+    fn a_failed_run_of_an_unnamed_job_is_a_note_for_an_hour() {
         assert_eq!(severities(&Fixture::recorded("failed-runs-1")), [Severity::Note; 2]);
         Fixture::recorded("failed-runs-1").later(3700).silent(&RULE);
     }
 
     #[test]
-    fn a_later_success_or_a_stop_makes_it_history() {
+    fn a_later_success_or_a_stop_clears_a_failed_run() {
         let parent = |change: fn(&mut serde_json::Value)| {
             Fixture::recorded("failed-runs-1").about("backup").edit("nomad /v1/job/backup?", change)
         };
@@ -200,14 +208,14 @@ mod tests {
 
     #[test]
     fn a_replacement_in_a_loop_fails_until_it_has_outlived_the_last() {
-        let fault =
-            rescheduled().fires(&RULE, &["keeps failing", "code 9", "had replaced another"]);
+        let fault = rescheduled()
+            .fires(&RULE, &["keeps failing", "code 9", "replaced another failed allocation"]);
         assert_eq!(fault.severity, Severity::Error);
         rescheduled().later(60).silent(&RULE);
     }
 
     #[test]
-    fn a_new_version_or_the_first_replacement_starts_afresh() {
+    fn a_new_version_or_the_first_replacement_is_not_a_loop() {
         let edited = |is_failed: bool, field: &'static str, value: serde_json::Value| {
             rescheduled().edit_each("nomad /v1/allocations?namespace=*&stale", |alloc| {
                 if alloc["JobID"] == "worker" && (alloc["ClientStatus"] == "failed") == is_failed {

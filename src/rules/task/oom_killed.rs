@@ -4,11 +4,11 @@ use crate::rules::prelude::*;
 pub const RULE: Rule = Rule {
     id: "task-oom-killed",
     title: "A task is killed for exceeding its memory limit",
-    fault: "The kernel kills the task when it reaches its `memory`, or its `memory_max` where \
-        oversubscription is on. The exit code can even be 0.",
-    not_a_fault: "Exit code 137 alone, which any SIGKILL gives. One kill that the task recovered \
-        from is a note for an hour.",
-    fix: "Raise `memory`, or find what the task needs so much for.",
+    fault: "The kernel kills a task that reaches its `memory` limit, or its `memory_max` limit if \
+        memory oversubscription is enabled. The exit code can even be 0.",
+    not_a_fault: "Exit code 137 alone, because every SIGKILL gives that code. A single kill that \
+        the task recovered from is a note for an hour.",
+    fix: "Raise `memory`, or find out why the task uses so much memory.",
     check: |cluster| for_each::group(cluster, check),
 };
 
@@ -44,7 +44,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
             && cluster.get(nomad::scheduler())?.scheduler_config.memory_oversubscription_enabled;
         let limit = if may_grow { resources.memory_max_mb } else { resources.memory_mb };
         let ignored = if wants_more && !may_grow {
-            "; memory_max does nothing, as oversubscription is off"
+            ". Nomad ignores memory_max, because memory oversubscription is disabled"
         } else {
             ""
         };
@@ -55,18 +55,21 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
             format!("task \"{}\" of {group} runs out of memory", task.name),
         )
         .also(kills.iter().map(|(alloc, _)| Subject::node(&alloc.node_name)))
-        .cause(format!("it is killed at its limit of {limit} MB{ignored}"))
+        .cause(format!("the task is killed at its memory limit of {limit} MB{ignored}"))
         .seen(
             nomad::allocs(),
             format!(
-                "killed {}, last as {} {} ago",
+                "killed {}, last in allocation {}, {} ago",
                 count(kills.len(), "time"),
                 alloc.short_id(),
                 duration(cluster.age(last.time))
             ),
         )
         .in_job_file(group.job, format!("{}/Tasks/{}/Resources/MemoryMB", group.path(), task.name))
-        .fix(Risk::RestartsTasks, "raise memory in the task's resources, and run the job again")
+        .fix(
+            Risk::RestartsTasks,
+            "raise memory in the task's resources block, and run the job again",
+        )
         .explains(is_down.then(|| State::TasksCannotRun(group.into())));
         Ok(Some(fault))
     })
@@ -85,7 +88,7 @@ mod tests {
             .edit_group("ledger-sync", |group| {
                 group["Tasks"][0]["Resources"]["MemoryMaxMB"] = 512.into()
             })
-            .fires(&RULE, &["32 MB; memory_max does nothing"]);
+            .fires(&RULE, &["32 MB. Nomad ignores memory_max"]);
     }
 
     #[test]

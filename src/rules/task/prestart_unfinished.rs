@@ -10,40 +10,41 @@ use crate::rules::prelude::*;
 pub const RULE: Rule = Rule {
     id: "prestart-unfinished",
     title: "A task waits for a prestart task that does not end",
-    fault: "Nomad starts the main tasks when every prestart task that is no sidecar has ended. It \
-        waits without limit, and the allocation reads as running meanwhile.",
-    not_a_fault: "A long migration: it is a note until the group's `healthy_deadline` (5 minutes \
-        if it has none), and always in a batch job.",
-    fix: "Read the prestart task's log for what it waits for. If it is meant to keep running, set \
-        `sidecar = true` in its lifecycle block.",
+    fault: "Nomad starts the main tasks only after every prestart task has ended, except for \
+        sidecars. Nomad waits without a time limit. Meanwhile the allocation's status is running.",
+    not_a_fault: "A long migration. The finding is a note until the group's `healthy_deadline` (5 \
+        minutes if not set). In a batch job, the finding is always a note.",
+    fix: "Read the prestart task's log to see what the task waits for. If the task should keep \
+        running, set `sidecar = true` in its `lifecycle` block.",
     check: |cluster| for_each::group(cluster, check),
 };
 
 /// Nomad's default healthy_deadline.
-const PATIENCE: SignedDuration = SignedDuration::from_mins(5);
+const DEFAULT_HEALTHY_DEADLINE: SignedDuration = SignedDuration::from_mins(5);
 
 fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     if group.prestart_tasks().next().is_none() {
         return Ok(None);
     }
     let allocs = cluster.allocs_of(group)?;
-    let mut held =
+    let mut waits =
         allocs.into_iter().filter_map(|alloc| PrestartWait::of(group, alloc)).collect_vec();
-    if !held.is_empty() {
-        // One that keeps failing is a fault of its own.
+    if !waits.is_empty() {
+        // A prestart task that keeps failing is reported by `task-failing`.
         let task_failures = task_failures(cluster, group)?;
         let failing: HashSet<_> = task_failures.iter().map(|it| (&it.alloc.id, it.task)).collect();
-        held.retain(|it| !failing.contains(&(&it.alloc.id, it.prestart)));
+        waits.retain(|it| !failing.contains(&(&it.alloc.id, it.prestart)));
     }
-    let Some(longest) = held.iter().min_by_key(|it| it.since) else { return Ok(None) };
+    let Some(longest) = waits.iter().min_by_key(|it| it.since) else { return Ok(None) };
     let PrestartWait { alloc, task, prestart, since } = *longest;
     let deadline = group.update.as_ref().map(|update| update.healthy_deadline).filter(|&it| it > 0);
     let is_overdue = alloc.deployment_status.healthy == Some(false)
-        || cluster.age(since) > deadline.map_or(PATIENCE, SignedDuration::from_nanos);
+        || cluster.age(since)
+            > deadline.map_or(DEFAULT_HEALTHY_DEADLINE, SignedDuration::from_nanos);
     let summary = format!("task \"{task}\" of {group} waits for prestart task \"{prestart}\"");
     let fault = Fault::warning(Subject::from(group).part(prestart), summary)
-        .also(held.iter().map(|it| Subject::node(&it.alloc.node_name)).unique())
-        .cause("the main tasks start only when it has ended, and it is still running")
+        .also(waits.iter().map(|it| Subject::node(&it.alloc.node_name)).unique())
+        .cause("the prestart task is still running. The main tasks start only after it ends")
         .seen(
             nomad::allocs(),
             format!(
@@ -56,7 +57,8 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         .in_job_file(group.job, format!("{}/Tasks/{prestart}", group.path()))
         .fix(
             Risk::Safe,
-            "read its log for what it waits for; if it is meant to stay up, make it a sidecar",
+            "read the prestart task's log to see what the task waits for. If the task should keep \
+             running, set sidecar = true in its lifecycle block",
         )
         .command(group.job_key().command(&["alloc", "logs"], &[alloc.short_id(), prestart]))
         .note_while(group.job.is_batch() || !is_overdue)
@@ -76,20 +78,20 @@ mod tests {
     }
 
     #[test]
-    fn it_is_a_note_until_the_deadline_and_in_a_batch_job() {
+    fn a_wait_is_a_note_until_the_deadline_and_in_a_batch_job() {
         assert!(waiting().fires(&RULE, &["task \"main\"", "\"await-db\""]).is_problem());
-        let unjudged = waiting()
+        let without_deadline = waiting()
             .edit_group("ledger", |group| group["Update"] = Value::Null)
             .edit_each("nomad /v1/allocations?", |alloc| alloc["DeploymentStatus"] = json!({}));
-        assert!(unjudged.fires(&RULE, &[]).unsettled);
-        let late = unjudged.later(300);
+        assert!(without_deadline.fires(&RULE, &[]).unsettled);
+        let late = without_deadline.later(300);
         assert!(late.fires(&RULE, &[]).is_problem());
         let batch = late.edit("nomad /v1/job/ledger?", |job| job["Type"] = "batch".into());
         assert!(batch.fires(&RULE, &[]).unsettled);
     }
 
     #[test]
-    fn one_that_has_ended_and_a_sidecar_hold_nothing_up() {
+    fn a_finished_prestart_task_or_a_sidecar_blocks_nothing() {
         Fixture::recorded("half-up-1").about("blue").silent(&RULE);
         let as_sidecar = waiting()
             .edit_group("ledger", |group| group["Tasks"][0]["Lifecycle"]["Sidecar"] = true.into());

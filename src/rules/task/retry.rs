@@ -1,4 +1,4 @@
-//! How to have failed work run again, where Nomad will not by itself.
+//! How to run failed allocations again when Nomad does not do so automatically.
 
 use crate::facts::JobKey;
 use crate::rules::prelude::*;
@@ -19,11 +19,12 @@ impl Retry {
             "service" | "batch" if policy.is_none_or(|it| it.unlimited || it.attempts > 0) => {
                 Self::evaluating(group, &["job", "eval", "-force-reschedule"])
             }
-            // Neither a forced reschedule nor the same job again has any effect here.
+            // Forcing a reschedule or resubmitting the same job has no effect here.
             _ => Self {
                 risk: Risk::RestartsTasks,
                 advice:
-                    "submit a new version (any change to its meta will do), as rescheduling is off"
+                    "submit a new version of the job, because rescheduling is disabled. Any change \
+                     to its meta block is enough"
                         .into(),
                 command: None,
             },
@@ -46,12 +47,16 @@ impl Retry {
     fn evaluating(group: Group, verb: &[&str]) -> Self {
         let key = group.job_key();
         let command = Some(key.command(verb, &[&key.id]));
-        Self { risk: Risk::Safe, advice: "have it placed again".into(), command }
+        Self {
+            risk: Risk::Safe,
+            advice: "create an evaluation, so that Nomad places the allocation again".into(),
+            command,
+        }
     }
 
-    /// Makes it the fault's fix, after a first step.
+    /// Sets the fault's fix to two steps: `first`, then this retry.
     pub fn after(self, first: &str, fault: Fault) -> Fault {
-        let fault = fault.fix(self.risk, format!("{first}; then {}", self.advice));
+        let fault = fault.fix_steps(self.risk, [first, &self.advice]);
         fault.with(self.command, Fault::command)
     }
 }

@@ -1,4 +1,4 @@
-//! A task that keeps failing, in whatever way a test needs.
+//! Fixtures of a task that keeps failing, with events that a test can edit.
 
 use serde_json::Value;
 

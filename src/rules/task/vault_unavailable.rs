@@ -5,22 +5,22 @@ use crate::snapshot::nomad::TaskState;
 
 pub const RULE: Rule = Rule {
     id: "vault-unavailable",
-    title: "Tasks cannot start because Vault is sealed, unreachable or refusing",
-    fault: "Tasks that need a Vault token or secret wait or fail, and their events say why. It is \
-        one finding for all jobs. nclu does not talk to Vault itself.",
-    not_a_fault: "An error that is followed by a start.",
-    fix: "Unseal Vault, restore the way to it, or mend the role or policy that it refuses.",
+    title: "Tasks cannot start because Vault is sealed, is unreachable or denies access",
+    fault: "Tasks that need a Vault token or secret wait or fail, and their events say why. nclu \
+        reports one finding for all jobs. nclu does not connect to Vault.",
+    not_a_fault: "An error after which the task has started.",
+    fix: "Unseal Vault, restore the connection to Vault, or fix the Vault role or policy.",
     check: |cluster| for_each::group(cluster, check),
 };
 
-/// What an error says of Vault, and what to do.
+/// The kind of Vault error, its description, and the fix.
 fn diagnose(error: &Error) -> Option<(ErrorKind, &'static str, &'static str)> {
     use ErrorKind::*;
     let unreachable = [ConnectionRefused, NoSuchHost, Timeout, NoRoute, BadCertificate];
     Some(match error.status() {
         _ if !error.concerns_vault() => return None,
         _ if error.is(VaultSealed) => {
-            (VaultSealed, "is sealed", "unseal Vault; waiting tasks then go on")
+            (VaultSealed, "is sealed", "unseal Vault. The waiting tasks then continue")
         }
         status if error.is_any(&unreachable) || matches!(status, Some(502 | 503)) => (
             DialFailed,
@@ -30,7 +30,7 @@ fn diagnose(error: &Error) -> Option<(ErrorKind, &'static str, &'static str)> {
         status if error.is(PermissionDenied) || status == Some(403) => (
             PermissionDenied,
             "refuses the request",
-            "mend the Vault role or policy, or the token that Nomad's servers use",
+            "fix the Vault role or policy, or the token that the Nomad servers use",
         ),
         _ => return None,
     })
@@ -52,7 +52,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         let fault = Fault::error(group, format!("{group} cannot start: Vault {meaning}"))
             .merge(kind, format!("Vault {meaning}, and jobs {{names}} cannot start"))
             .also([Subject::node(&alloc.node_name)])
-            .cause(format!("its tasks need Vault, which {meaning}"))
+            .cause(format!("the tasks need Vault, but Vault {meaning}"))
             .seen(nomad::allocs(), format!("{} of {group}: {message}", alloc.short_id()))
             .fix(Risk::Safe, fix)
             .command(["vault", "status"])

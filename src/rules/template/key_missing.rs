@@ -6,10 +6,11 @@ use crate::rules::prelude::*;
 pub const RULE: Rule = Rule {
     id: "template-key-missing",
     title: "A template waits for a Consul key that does not exist",
-    fault: "`key` blocks until its key exists, so the task stays pending with a `Missing: kv.block` \
-        event. A task that already runs is not stopped when its key is deleted, but cannot start again.",
-    not_a_fault: "`keyOrDefault`, a key behind `keyExists`, an empty value, a branch that is not \
-        taken, and the old events of a task that has since started or been stopped.",
+    fault: "`key` blocks until the key exists, so the task stays pending with a `Missing: \
+        kv.block` event. A running task keeps running when the key is deleted, but cannot start \
+        again.",
+    not_a_fault: "`keyOrDefault`, a key guarded by `keyExists`, an empty value, and a branch that \
+        is not taken. Old events of a task that has since started or been stopped.",
     fix: "Write the key, correct its path, or use `keyOrDefault`.",
     check: |cluster| {
         each_task(cluster, |renderer| for_each::of(&renderer.calls(|f| f == Function::Key), check))
@@ -35,16 +36,22 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
         Err(_) if call.stall.is_some_and(|stall| !stall.is_fatal()) => {
             return Ok(Some(unconfirmed(fault, call)));
         }
-        Err(unknown) => return Err(unknown),
+        Err(error) => return Err(error),
     };
     let fault = fault.seen(consul::keys(consul.dc), format!("there is no key \"{key}\""));
     let keys = consul.keys().unwrap_or_default().iter().map(String::as_str);
     Ok(Some(match misspelt(key, keys) {
         Some(meant) => correcting(fault, call, key, meant)
-            .cause(format!("key blocks until the key exists; there is only \"{meant}\""))
-            .fix(Risk::RestartsTasks, format!("ask for \"{meant}\", or write the key")),
+            .cause(format!(
+                "the key function blocks until the key exists. Consul has the similar key \
+                 \"{meant}\""
+            ))
+            .fix(
+                Risk::RestartsTasks,
+                format!("change the key in the template to \"{meant}\", or write the missing key"),
+            ),
         None => fault
-            .cause("key blocks until the key exists")
+            .cause("the key function blocks until the key exists")
             .fix(Risk::Safe, "write the key, or use keyOrDefault")
             .command(["consul", "kv", "put", key, "VALUE"]),
     }))
@@ -56,7 +63,11 @@ fn unconfirmed(fault: Fault, call: &Call) -> Fault {
         .likely()
         .note_while(call.has_just_stalled())
         .cause("the key does not exist, or the template's token may not read it")
-        .fix(Risk::Safe, "look for the key; if it is there, give the template's token key:read")
+        .fix(
+            Risk::Safe,
+            "check whether the key exists. If the key exists, give key:read to the template's \
+             token",
+        )
         .command(["consul", "kv", "get", "-keys", &call.target.name])
 }
 
@@ -68,7 +79,7 @@ mod tests {
     use crate::snapshot::Outcome;
 
     #[test]
-    fn a_pending_task_names_its_key_and_the_neighbour() {
+    fn a_pending_task_names_its_key_and_a_similar_key() {
         let blocked = Fixture::recorded("template-blocked-1");
         let fault = blocked.fires(&RULE, &["billing/database-url", "billing/database_url"]);
         assert_eq!((fault.severity, fault.explains.len()), (Severity::Error, 1));
@@ -102,7 +113,7 @@ mod tests {
     }
 
     #[test]
-    fn a_proposed_job_is_held_against_the_saved_names() {
+    fn a_proposed_job_is_compared_with_the_saved_keys() {
         let draft = |text| Fixture::recorded("template-blocked-4").proposing_template(text);
         draft(r#"{{ key "billing/loglevel" }}"#).fires(&RULE, &["would wait", "billing/log_level"]);
         draft(r#"{{ key "/billing/log_level" }}"#).silent(&RULE);

@@ -1,4 +1,4 @@
-//! Templates that render nothing, wait for ever, or fail.
+//! Templates that render nothing, wait forever, or fail.
 
 pub mod key_missing;
 mod pointing;
@@ -38,16 +38,16 @@ fn prefetch(cluster: &Cluster) {
             cluster.get(nomad::service(&service.service_name, &list.namespace)).ok();
         }
     }
-    if let Ok(ours) = cluster.consul() {
-        ours.keys().ok();
+    if let Ok(local_consul) = cluster.consul() {
+        local_consul.keys().ok();
         cluster.get(consul::critical_checks("")).ok();
         cluster.get(consul::warning_checks("")).ok();
-        let names = ours.service_names().into_iter().flatten();
+        let names = local_consul.service_names().into_iter().flatten();
         for name in names.filter(|name| !name.ends_with("-sidecar-proxy")) {
-            ours.mesh_instances(name).ok();
+            local_consul.mesh_instances(name).ok();
         }
     }
-    // The view shows optional queries too, which no rule follows.
+    // `nclu template` also shows optional queries, which no rule reads.
     for call in Renderer::all(cluster).flat_map(|renderer| renderer.calls(|_| true)) {
         if call.query.function.finds_instances() {
             call.trace().ok().flatten().map(|trace| call.contradiction(&trace));

@@ -1,4 +1,4 @@
-//! How a fault names the template that it is about, and points at the query.
+//! Helpers that give a fault its template as the subject, and its query as the location.
 
 use crate::model::query::{Call, Renderer, Stall, TaskTemplate};
 use crate::parse::template::Query;
@@ -27,7 +27,7 @@ pub fn subject(renderer: Renderer) -> Subject {
     }
 }
 
-/// A fault at a line of a template, where the line is not 0.
+/// Points the fault at a line of a template. Line 0 stands for the template's `source` file.
 pub fn at_line(fault: Fault, site: TaskTemplate, line: usize, shown: &str) -> Fault {
     let job = site.renderer.group.job;
     if site.standalone {
@@ -53,18 +53,18 @@ pub fn at_call(severity: Severity, call: &Call, summary: String) -> Fault {
     at_query(severity, call.site, &call.query, summary).with(call.stall, stalled(call.renderer()))
 }
 
-/// Offers the query with one part of its argument replaced, if that part is written out.
+/// Suggests the query with `wrong` replaced by `right`, if `wrong` is in a string literal.
 pub fn correcting(fault: Fault, call: &Call, wrong: &str, right: &str) -> Fault {
     let written = call.query.written.split('"').nth(1).filter(|literal| literal.contains(wrong));
     let Some(literal) = written else { return fault };
-    let mended = literal.replacen(wrong, right, 1);
+    let corrected = literal.replacen(wrong, right, 1);
     match call.site.standalone {
-        true => fault.corrected(format!("{} {mended:?}", call.query.function)),
-        false => fault.underlining(literal, Some(&mended)),
+        true => fault.corrected(format!("{} {corrected:?}", call.query.function)),
+        false => fault.underlining(literal, Some(&corrected)),
     }
 }
 
-/// Adds the event as evidence, and makes the fault the reason why the task does not run.
+/// Adds the event as evidence, and marks the fault as the reason why the task does not run.
 pub fn stalled<'a>(renderer: Renderer<'a>) -> impl Fn(Fault, Stall) -> Fault {
     move |fault, stall| {
         let alloc = stall.alloc;
@@ -77,7 +77,8 @@ pub fn stalled<'a>(renderer: Renderer<'a>) -> impl Fn(Fault, Stall) -> Fault {
     }
 }
 
-/// For something that a template blocks on. A task that runs has it still, until it restarts.
+/// The severity and summary for missing data that a template blocks on. A running task keeps its
+/// rendered copy until it restarts.
 pub fn blocking(call: &Call, what: &str) -> (Severity, String) {
     let renderer = call.renderer();
     match call.stall {

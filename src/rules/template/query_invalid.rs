@@ -7,28 +7,28 @@ use crate::snapshot::{Failure, FailureKind};
 
 pub const RULE: Rule = Rule {
     id: "template-query-invalid",
-    title: "A template or one of its queries cannot work",
-    fault: "A template that does not parse or cannot be executed, or an argument outside its \
-        function's grammar, kills the task at once. `@DATACENTER` names a datacenter of Consul, not of \
-        Nomad: with an unknown one, the task stays pending.",
-    not_a_fault: "Nomad's and Consul's datacenters merely having different names. An argument that is \
-        computed while rendering, and a template from a `source` file, are listed as not checked.",
-    fix: "Correct the template. `nclu template --query` tries a query out.",
+    title: "A template or one of its queries is invalid",
+    fault: "Nomad kills the task at once if a template does not parse, cannot be executed, or has \
+        a query with a malformed argument. `@DATACENTER` names a Consul datacenter, not a Nomad \
+        datacenter. If Consul does not know the datacenter, the task stays pending.",
+    not_a_fault: "Nomad and Consul datacenters that only have different names. An argument that is \
+        computed during rendering, and a template from a `source` file, are listed as not checked.",
+    fix: "Correct the template. Test a query with `nclu template --query`.",
     check: |cluster| each_task(cluster, check),
 };
 
 fn check(renderer: Renderer) -> Seen<Vec<Fault>> {
     let mut faults = Vec::new();
     for site in renderer.sites() {
-        faults.extend(unparsed(site));
+        faults.extend(syntax_error(site));
         faults.extend(site.scan.queries.iter().filter_map(|query| malformed(site, query)));
     }
     if faults.is_empty() {
-        faults.extend(failed(renderer));
+        faults.extend(render_error(renderer));
     }
     let calls = renderer.calls(|function| function.backend() == Backend::Consul);
-    let placed = calls.iter().filter(|call| call.target.datacenter.is_some());
-    faults.extend(for_each::of(placed, unknown_datacenter)?);
+    let with_datacenter = calls.iter().filter(|call| call.target.datacenter.is_some());
+    faults.extend(for_each::of(with_datacenter, unknown_datacenter)?);
     Ok(faults)
 }
 
@@ -40,35 +40,45 @@ fn not_checked(site: TaskTemplate, reason: &str, remedy: &str) {
     }
 }
 
-fn unparsed(site: TaskTemplate) -> Option<Fault> {
+fn syntax_error(site: TaskTemplate) -> Option<Fault> {
     let renderer = site.renderer;
     if !site.source_path.is_empty() {
         not_checked(
             site,
-            "their text is not in the job",
-            "run `nclu template --file` on the source",
+            "the template text is in a source file, not in the job",
+            "run `nclu template --file` on the source file",
         );
     }
-    // A task that has started is proof that Go accepts the text.
+    // If the task has started, Go accepts the template.
     let (ScanError::Syntax { line, message }, false) =
         (site.scan.error.as_ref()?, renderer.has_rendered())
     else {
-        not_checked(site, "nclu cannot parse them", "`nclu template` shows which and why");
+        not_checked(
+            site,
+            "nclu cannot parse the templates",
+            "run `nclu template` to see which templates, and why",
+        );
         return None;
     };
     let subject = subject(renderer);
     let subject = if site.standalone { subject } else { subject.part(&site.dest_path) };
     let fault = Fault::error(subject, format!("a template of {renderer} does not parse"))
         .cause(format!("line {line} of the template: {message}"))
-        .fix(Risk::Safe, "correct it; if the braces are for another program, set left_delimiter and right_delimiter");
-    Some(killing(at_line(fault, site, *line, message), renderer))
+        .fix(
+            Risk::Safe,
+            format!(
+                "correct line {line} of the template. If the braces are for another program, set \
+                 left_delimiter and right_delimiter"
+            ),
+        );
+    Some(with_fatal_event(at_line(fault, site, *line, message), renderer))
 }
 
 fn malformed(site: TaskTemplate, query: &Query) -> Option<Fault> {
     let renderer = site.renderer;
     if matches!(query.argument, Argument::Unresolved(_)) && !query.optional {
-        let remedy = "`nclu template` shows which; try their values with --query";
-        not_checked(site, "their arguments are computed while rendering", remedy);
+        let remedy = "run `nclu template` to see which queries, and test their values with --query";
+        not_checked(site, "the arguments are computed during rendering", remedy);
     }
     let refusal = query.target()?.err()?;
     let severity = match (query.conditional, renderer.has_rendered()) {
@@ -78,19 +88,25 @@ fn malformed(site: TaskTemplate, query: &Query) -> Option<Fault> {
         (false, true) => return None,
     };
     let fix = match query.written.contains("${") {
-        true => "Nomad does not fill in ${…} in a template: use (env \"NAME\") with printf",
-        false => "correct the argument",
+        true => {
+            "use (env \"NAME\") with printf. Nomad does not interpolate ${…} in a template".into()
+        }
+        false => format!(
+            "correct the argument of {} on line {} of the template",
+            query.function, query.line
+        ),
     };
-    let fault = at_query(severity, site, query, format!("{query} is no valid query in {renderer}"));
-    Some(killing(fault.cause(refusal).fix(Risk::Safe, fix), renderer))
+    let fault =
+        at_query(severity, site, query, format!("{query} is not a valid query in {renderer}"));
+    Some(with_fatal_event(fault.cause(refusal).fix(Risk::Safe, fix), renderer))
 }
 
-fn killing(fault: Fault, renderer: Renderer) -> Fault {
+fn with_fatal_event(fault: Fault, renderer: Renderer) -> Fault {
     fault.with(renderer.stalls().into_iter().find(|stall| stall.is_fatal()), stalled(renderer))
 }
 
-/// What only rendering shows, such as a field that the data lacks.
-fn failed(renderer: Renderer) -> Option<Fault> {
+/// Reports an error that only rendering shows, such as an unknown field.
+fn render_error(renderer: Renderer) -> Option<Fault> {
     let stall = renderer
         .stalls()
         .into_iter()
@@ -103,8 +119,8 @@ fn failed(renderer: Renderer) -> Option<Fault> {
     }
     let fault =
         Fault::error(subject(renderer), format!("a template of {renderer} fails to render"))
-            .cause("the template has an error, for which Nomad kills the task")
-            .fix(Risk::Safe, "correct the template at the line that the event names");
+            .cause("the template has an error, so Nomad kills the task")
+            .fix(Risk::Safe, "correct the template at the line number in the task event");
     Some(stalled(renderer)(fault, stall))
 }
 
@@ -120,14 +136,15 @@ fn unknown_datacenter(call: &Call) -> Seen<Option<Fault>> {
         _ => Severity::Warning,
     };
     let cause = match renderer.group.job.datacenters.contains(named) {
-        true => format!("\"{named}\" is Nomad's datacenter, but a query takes Consul's"),
-        false => format!("Consul has no path to \"{named}\""),
+        true => format!("\"{named}\" is a Nomad datacenter, but a query needs a Consul datacenter"),
+        false => format!("Consul has no path to datacenter \"{named}\""),
     };
-    let summary = format!("{} in {renderer} names a datacenter that Consul lacks", call.query);
+    let summary =
+        format!("{} in {renderer} names a datacenter that Consul does not know", call.query);
     let fault = at_call(severity, call, summary)
-        .cause(format!("{cause}, so the request fails and the template waits"))
-        .seen(consul::datacenters(), format!("Consul has {}", list(known)))
-        .fix(Risk::Safe, format!("leave @{named} out, or name one of Consul's"));
+        .cause(format!("{cause}. The request fails, and the template waits"))
+        .seen(consul::datacenters(), format!("Consul has these datacenters: {}", list(known)))
+        .fix(Risk::Safe, format!("remove @{named} from the query, or use a Consul datacenter"));
     let meant = nearest(named, known.iter().map(String::as_str));
     let right = meant.map_or(String::new(), |meant| format!("@{meant}"));
     Ok(Some(correcting(fault, call, &format!("@{named}"), &right)))
@@ -141,7 +158,7 @@ mod tests {
     #[test]
     fn a_query_takes_consuls_datacenter() {
         let blocked = Fixture::recorded("template-blocked-5");
-        blocked.fires(&RULE, &["\"harbour\" is Nomad's", "Consul has north"]);
+        blocked.fires(&RULE, &["\"harbour\" is a Nomad datacenter", "these datacenters: north"]);
         blocked.with_template("proxy", r#"{{ service "stock-api@north" }}"#).silent(&RULE);
     }
 
@@ -153,16 +170,16 @@ mod tests {
     }
 
     #[test]
-    fn a_proposed_template_is_judged_by_itself() {
+    fn a_proposed_template_is_checked_without_events() {
         let draft = |text| Fixture::recorded("template-blocked-4").proposing_template(text);
         draft("a\n{{ range services }}").fires(&RULE, &["line 2", "no `end`"]);
-        draft(r#"{{ service "${NOMAD_JOB_NAME}" }}"#).fires(&RULE, &["does not fill in"]);
+        draft(r#"{{ service "${NOMAD_JOB_NAME}" }}"#).fires(&RULE, &["does not interpolate"]);
         draft(r#"{{ service "a.b|any" }}"#).silent(&RULE);
         draft(r#"{{ service (env "NAME") }}"#).not_checked(&RULE);
     }
 
     #[test]
-    fn a_task_that_has_started_outweighs_the_parser() {
+    fn a_parse_error_is_not_reported_if_the_task_has_started() {
         let running = Fixture::recorded("template-blocked-4");
         running.with_template("billing", "{{ end }}").not_checked(&RULE);
     }

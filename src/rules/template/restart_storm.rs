@@ -10,15 +10,19 @@ use crate::snapshot::nomad::{TaskEvent, TaskState};
 pub const RULE: Rule = Rule {
     id: "template-restart-storm",
     title: "A template keeps restarting or has killed its task",
-    fault: "By default a task restarts whenever its template changes. A query whose instances flap, \
-        or that lists the task's own service, then restarts it again and again. And when Consul or \
-        Nomad is away for longer than a template's retries last, every task that asks it is killed.",
-    not_a_fault: "A restart or two after a deployment, restarts that ended some minutes ago, and a \
-        task that has been replaced since it was killed.",
-    fix: "Use `change_mode = \"signal\"`, or damp the changes with `wait` and `splay`. Against outages, \
-        set `attempts = 0` (no limit) in the clients' `template.consul_retry` and `nomad_retry`.",
+    fault: "By default, a task restarts whenever its template changes. The task restarts again and \
+        again if the instances of a query flap, or if a query lists the task's own service. Also, \
+        if Consul or Nomad is unavailable until a template has used all its retries, Nomad kills \
+        the task.",
+    not_a_fault: "One or two restarts after a deployment. Restarts that ended some minutes ago. A \
+        killed task that has been replaced.",
+    fix: "Use `change_mode = \"signal\"`, or slow the changes down with `wait` and `splay`. To \
+        survive outages, set `attempts = 0` (no limit) in the clients' `template.consul_retry` and \
+        `nomad_retry`.",
     check: |cluster| {
-        each_task(cluster, |renderer| Ok(restarting(renderer).or_else(|| outlasted(renderer))))
+        each_task(cluster, |renderer| {
+            Ok(restarting(renderer).or_else(|| killed_by_outage(renderer)))
+        })
     },
 };
 
@@ -28,12 +32,12 @@ fn restarting(renderer: Renderer) -> Option<Fault> {
     let is_recent_restart = |event: &&TaskEvent| {
         event.kind() == EventKind::RestartByTemplate && renderer.cluster.age(event.time) < RECENT
     };
-    // Nomad keeps ten events of a task, which hold only its last two restarts.
-    let is_stormy = |task: &TaskState| {
+    // Nomad keeps ten events per task, so only the last two restarts are visible.
+    let keeps_restarting = |task: &TaskState| {
         task.restarts > 2 && task.events.iter().filter(is_recent_restart).count() > 1
     };
     let mut runs = renderer.runs();
-    runs.retain(|(alloc, task)| alloc.is_live() && is_stormy(task));
+    runs.retain(|(alloc, task)| alloc.is_live() && keeps_restarting(task));
     let (alloc, task) = runs.iter().max_by_key(|(_, task)| task.restarts)?;
     let last = task.events.iter().rfind(is_recent_restart)?;
 
@@ -47,14 +51,14 @@ fn restarting(renderer: Renderer) -> Option<Fault> {
         Some(call) => {
             format!("{} lists the task's own service, so each restart causes the next", call.query)
         }
-        None if calls.is_empty() => "what its templates read keeps changing".to_owned(),
+        None if calls.is_empty() => "the data that the templates read keeps changing".to_owned(),
         None => {
             format!("the result of {} keeps changing", list(calls.iter().map(|call| &call.query)))
         }
     };
     let ago = duration(renderer.cluster.age(last.time));
     let seen = format!(
-        "{} has restarted {} times; {ago} ago: {}",
+        "{} has restarted {} times, last {ago} ago: {}",
         alloc.short_id(),
         task.restarts,
         last.message
@@ -66,14 +70,15 @@ fn restarting(renderer: Renderer) -> Option<Fault> {
             .seen(nomad::allocs(), seen)
             .fix(
                 Risk::RestartsTasks,
-                "use change_mode = \"signal\" or \"noop\", or damp the changes with a wait block",
+                "set change_mode = \"signal\" or \"noop\", or slow the changes down with a wait \
+                 block",
             )
             .explains([State::TasksCannotRun(renderer.group.into())]),
     )
 }
 
-/// A task that ran, and was killed when a request had used up its retries.
-fn outlasted(renderer: Renderer) -> Option<Fault> {
+/// Reports a running task that was killed because a template's request ran out of retries.
+fn killed_by_outage(renderer: Renderer) -> Option<Fault> {
     let mut stalls = renderer.stalls().into_iter();
     let stall = stalls.find(|s| s.is_fatal() && !s.is_refusal() && s.state.started_at.is_set())?;
     let backend = stall.dependencies().next()?.0.backend();
@@ -84,14 +89,15 @@ fn outlasted(renderer: Renderer) -> Option<Fault> {
     };
     let fault = Fault::error(
         subject(renderer),
-        format!("a template killed {renderer} while {backend:?} was away"),
+        format!("a template killed {renderer} while {backend:?} was unavailable"),
     )
-    .merge(backend, format!("templates killed jobs {{names}} while {backend:?} was away"))
-    .cause(format!("{backend:?} failed for longer than the template's retries last"))
+    .merge(backend, format!("templates killed jobs {{names}} while {backend:?} was unavailable"))
+    .cause(format!("requests to {backend:?} failed until the template ran out of retries"))
     .fix(
         Risk::Safe,
         format!(
-            "restore {backend:?}; attempts = 0 in the clients' template.{retry} lifts the limit"
+            "restore {backend:?}. To retry without limit, set attempts = 0 in the clients' \
+             template.{retry}"
         ),
     )
     .caused_by([State::ConsulUnusable(stall.alloc.node_id.clone())]);
@@ -103,20 +109,20 @@ mod tests {
     use super::*;
     use crate::rules::testing::Fixture;
 
-    fn stormy() -> Fixture {
+    fn restart_loop() -> Fixture {
         Fixture::recorded("template-failing-5")
     }
 
     #[test]
-    fn repeated_restarts_name_the_query_until_they_are_history() {
-        stormy().fires(&RULE, &["key \"app/colour\" keeps changing"]);
-        stormy().later(600).silent(&RULE);
-        stormy().edit_task("app", |task| task["Restarts"] = 2.into()).silent(&RULE);
+    fn recent_restarts_name_the_query() {
+        restart_loop().fires(&RULE, &["key \"app/colour\" keeps changing"]);
+        restart_loop().later(600).silent(&RULE);
+        restart_loop().edit_task("app", |task| task["Restarts"] = 2.into()).silent(&RULE);
     }
 
     #[test]
     fn a_task_may_restart_itself() {
-        stormy()
+        restart_loop()
             .with_template("app", r#"{{ service "peers" }}"#)
             .edit_group("app", |group| group["Services"] = serde_json::json!([{"Name": "peers"}]))
             .fires(&RULE, &["own service"]);
@@ -129,9 +135,9 @@ mod tests {
         let killed = |message| {
             let earlier =
                 |task: &mut serde_json::Value| task["StartedAt"] = "2020-01-01T00:00:00Z".into();
-            stormy().later(600).with_event("app", message).edit_task("app", earlier)
+            restart_loop().later(600).with_event("app", message).edit_task("app", earlier)
         };
-        killed(outage).fires(&RULE, &["Consul was away", "consul_retry"]);
+        killed(outage).fires(&RULE, &["Consul was unavailable", "consul_retry"]);
         killed("Template failed: kv.block(app/colour): Unexpected response code: 403")
             .silent(&RULE);
     }

@@ -8,32 +8,34 @@ use crate::snapshot::{Failure, FailureKind};
 pub const RULE: Rule = Rule {
     id: "template-secret-unreadable",
     title: "A template cannot read its Vault secret",
-    fault: "A task without a `vault` block has no Vault token, so `secret` fails until Nomad kills the \
-        task. With one, the path may lack `data/` on a KV version 2 mount, the policy may refuse it, or \
-        the secret may not exist. nclu does not ask Vault, so it cannot tell these three apart.",
-    not_a_fault: "A task that has started since it waited, also one that reaches Vault through a proxy \
-        that adds a token.",
-    fix: "Add a `vault` block. Otherwise try the path with `vault read`, and correct it or the policy.",
+    fault: "A task without a `vault` block has no Vault token, so `secret` fails until Nomad kills \
+        the task. With a `vault` block, there are three possible causes: the path has no `data/` \
+        on a KV version 2 mount, the policy denies the path, or the secret does not exist. nclu \
+        does not query Vault, so it cannot tell which cause applies.",
+    not_a_fault: "A task that waited and then started. This includes a task that reaches Vault \
+        through a proxy that adds a token.",
+    fix: "Add a `vault` block. If the task has a `vault` block, test the path with `vault read`, \
+        and correct the path or the policy.",
     check: |cluster| each_task(cluster, check),
 };
 
 fn check(renderer: Renderer) -> Seen<Vec<Fault>> {
     let calls = renderer.calls(|function| function.backend() == Backend::Vault);
     if renderer.is_standalone() && !calls.is_empty() {
-        let failure = Failure::new(FailureKind::Other, "nclu does not ask Vault");
+        let failure = Failure::new(FailureKind::Other, "nclu does not query Vault");
         return Err(renderer.cluster.cannot_judge("a template's secrets", failure));
     }
     let waiting = calls.iter().filter(|call| call.stall.is_some());
     if renderer.task.vault.is_none()
         && !renderer.is_standalone()
-        && let Some(fault) = tokenless(renderer, waiting.clone().next())
+        && let Some(fault) = without_vault_block(renderer, waiting.clone().next())
     {
         return Ok(vec![fault]);
     }
-    Ok(waiting.map(unanswered).collect())
+    Ok(waiting.map(unreadable).collect())
 }
 
-fn tokenless(renderer: Renderer, waiting: Option<&Call>) -> Option<Fault> {
+fn without_vault_block(renderer: Renderer, waiting: Option<&Call>) -> Option<Fault> {
     let summary = format!("{renderer} reads from Vault without a vault block");
     let fault = match waiting {
         Some(call) => at_call(Severity::Error, call, summary),
@@ -48,12 +50,20 @@ fn tokenless(renderer: Renderer, waiting: Option<&Call>) -> Option<Fault> {
             })?
             .with(renderer.stalls().into_iter().next(), stalled(renderer)),
     };
-    Some(fault
-        .cause("only a vault block gives a task a Vault token, and Vault refuses a request without one")
-        .fix(Risk::Safe, "add a vault {} block to the task, with the role that may read the secret"))
+    Some(
+        fault
+            .cause(
+                "a task gets a Vault token only from a vault block. Vault refuses requests without \
+                 a token",
+            )
+            .fix(
+                Risk::Safe,
+                "add a vault {} block to the task, with a role that may read the secret",
+            ),
+    )
 }
 
-fn unanswered(call: &Call) -> Fault {
+fn unreadable(call: &Call) -> Fault {
     let path = &call.target.name;
     let summary = format!("{} cannot read Vault secret \"{path}\"", call.renderer());
     let fault = at_call(Severity::Error, call, summary).note_while(call.has_just_stalled());
@@ -61,19 +71,25 @@ fn unanswered(call: &Call) -> Fault {
     let fault = match () {
         _ if says(ErrorKind::NoSuchSecret) => fault.cause("Vault has no secret at this path"),
         _ if call.stall.is_some_and(|stall| stall.is_refusal()) => {
-            fault.cause("Vault's policy for the task refuses this path")
+            fault.cause("the task's Vault policy denies this path")
         }
-        _ => fault
-            .likely()
-            .cause("the secret is absent, its policy refuses it, or Vault is out of reach"),
+        _ => fault.likely().cause(
+            "the secret does not exist, the task's Vault policy denies the path, or Vault is \
+             unreachable",
+        ),
     };
     let lacks_data = call.query.function == Function::Secret && !path.contains("/data/");
     let hint = match path.split_once('/').filter(|_| lacks_data) {
-        Some((mount, rest)) => format!("; on KV version 2, the path is {mount}/data/{rest}"),
+        Some((mount, rest)) => format!(". On KV version 2, the path is {mount}/data/{rest}"),
         None => String::new(),
     };
     fault
-        .fix(Risk::Safe, format!("hold the path against Vault and the task's policy{hint}"))
+        .fix(
+            Risk::Safe,
+            format!(
+                "check that the path exists in Vault, and that the task's policy allows it{hint}"
+            ),
+        )
         .command(["vault", "token", "capabilities", path])
 }
 
@@ -96,7 +112,7 @@ mod tests {
 
     /// Edited, with the event's text from consul-template's source: no Vault was run.
     #[test]
-    fn with_a_vault_block_the_event_is_all_there_is() {
+    fn with_a_vault_block_only_the_event_shows_the_fault() {
         let waiting = Fixture::recorded("template-failing-3")
             .edit_group("app", |group| group["Tasks"][0]["Vault"] = json!({}));
         assert!(!waiting.fires(&RULE, &[]).is_problem());

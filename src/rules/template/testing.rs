@@ -6,7 +6,7 @@ use crate::parse::template::scan;
 use crate::rules::testing::Fixture;
 
 impl Fixture {
-    /// Gives the first template of a recorded job another text.
+    /// Replaces the text of the first template of a recorded job.
     pub fn with_template(self, job: &str, text: &str) -> Self {
         let scan = json!(scan(text, "", "", &|_| None));
         self.edit_group(job, |group| group["Tasks"][0]["Templates"][0]["Scan"] = scan.clone())
@@ -15,7 +15,8 @@ impl Fixture {
     /// Proposes a job "draft" that has this template.
     pub fn proposing_template(self, text: &str) -> Self {
         let template = json!({"EmbeddedTmpl": text, "DestPath": "local/app.conf"});
-        let group = json!({"Name": "app", "Count": 1, "Tasks": [{"Name": "main", "Templates": [template]}]});
+        let task = json!({"Name": "main", "Templates": [template]});
+        let group = json!({"Name": "app", "Count": 1, "Tasks": [task]});
         self.proposing(json!({"ID": "draft", "Namespace": "default", "TaskGroups": [group]}))
     }
 

@@ -5,12 +5,13 @@ use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "template-token-missing",
-    title: "A template has no Consul token that lets it read",
-    fault: "Up to Nomad 1.9, templates fall back on the client's Consul token. From 1.10, a task \
-        without a Consul workload identity sends none, and from 2.0.4 an invalid one. Under ACLs, its \
-        keys then never arrive and its ranges are empty. A token that lacks a permission does the same.",
-    not_a_fault: "Consul without ACLs. A task that renders by way of the Consul agent's default token, \
-        the anonymous token, or `use_client_consul_token`.",
+    title: "A template has no Consul token with read permission",
+    fault: "Up to Nomad 1.9, templates fall back to the client's Consul token. From 1.10, a task \
+        without a Consul workload identity sends no token. From 2.0.4, it sends an invalid token. \
+        With ACLs, the template then never gets its keys, and its ranges are empty. A token \
+        without the needed permission has the same effect.",
+    not_a_fault: "Consul without ACLs. A task whose templates work with the Consul agent's default \
+        token, the anonymous token, or `use_client_consul_token`.",
     fix: "Set `consul.task_identity` on the servers (`nomad setup consul` prepares Consul), add a \
         `consul {}` block to the task, and submit the job again.",
     check: |cluster| each_task(cluster, check),
@@ -23,13 +24,14 @@ fn check(renderer: Renderer) -> Seen<Option<Fault>> {
         return Ok(None);
     }
     if renderer.group.job.proposed {
-        return foreseen(first);
+        return check_proposed(first);
     }
-    let judge = |call: &Call| if call.stall.is_some() { refused(call) } else { blinded(call) };
-    Ok(for_each::of(&calls, judge)?.into_iter().next())
+    let check_call =
+        |call: &Call| if call.stall.is_some() { refused(call) } else { empty_without_token(call) };
+    Ok(for_each::of(&calls, check_call)?.into_iter().next())
 }
 
-/// A request that keeps failing although there is an answer to it.
+/// Reports a request that keeps failing although Consul has the data.
 fn refused(call: &Call) -> Seen<Option<Fault>> {
     let (renderer, Some(stall), Some(consul)) = (call.renderer(), call.stall, call.consul()?)
     else {
@@ -42,9 +44,9 @@ fn refused(call: &Call) -> Seen<Option<Fault>> {
         return Ok(None);
     }
     let source = renderer.token_source(Some(stall.alloc))?;
-    let summary = format!("Consul refuses {} to {renderer}", call.query);
+    let summary = format!("Consul refuses the query {} from {renderer}", call.query);
     let fault = stalled(renderer)(Fault::error(subject(renderer), summary), stall);
-    let fault = fault.note_while(call.has_just_stalled()).seen(consul::agent(), "ACLs are on");
+    let fault = fault.note_while(call.has_just_stalled()).seen(consul::agent(), "ACLs are enabled");
     let fault = match stall.is_refusal() {
         true => fault,
         false => fault.likely().caused_by([State::ConsulUnusable(stall.alloc.node_id.clone())]),
@@ -52,8 +54,8 @@ fn refused(call: &Call) -> Seen<Option<Fault>> {
     Ok(Some(advise(fault, call, source)))
 }
 
-/// A range that renders nothing, in a task that is given no token.
-fn blinded(call: &Call) -> Seen<Option<Fault>> {
+/// Reports a range that renders nothing, in a task that gets no token.
+fn empty_without_token(call: &Call) -> Seen<Option<Fault>> {
     let renderer = call.renderer();
     let trace = call.query.function.finds_instances().then(|| call.trace()).transpose()?;
     let file = trace.flatten().map(|trace| call.contradiction(&trace)).transpose()?;
@@ -71,8 +73,8 @@ fn blinded(call: &Call) -> Seen<Option<Fault>> {
     Ok(source.is_none().then(|| advise(fault, call, source)))
 }
 
-/// Before the job runs, it cannot be known what a request without a token may read.
-fn foreseen(call: &Call) -> Seen<Option<Fault>> {
+/// Before the job runs, nclu cannot know what a request without a token may read.
+fn check_proposed(call: &Call) -> Seen<Option<Fault>> {
     let renderer = call.renderer();
     let denies = renderer.consul()?.agent()?.debug_config.denies_by_default();
     let source = renderer.token_source(None)?;
@@ -82,7 +84,7 @@ fn foreseen(call: &Call) -> Seen<Option<Fault>> {
         _ => return Ok(None),
     };
     let summary = format!("the templates of {renderer} would have no Consul token");
-    let fault = at_call(severity, call, summary).likely().seen(consul::agent(), "ACLs are on");
+    let fault = at_call(severity, call, summary).likely().seen(consul::agent(), "ACLs are enabled");
     Ok(Some(advise(fault, call, source)))
 }
 
@@ -91,12 +93,16 @@ fn advise(fault: Fault, call: &Call, source: TokenSource) -> Fault {
     if source.is_none() {
         return fault
             .cause(format!(
-                "the task has no Consul identity, and since Nomad 1.10 templates do not get the \
-                 client's token: they use {token}"
+                "the task has no Consul identity. Since Nomad 1.10, templates do not get the \
+                 client's token. They use {token}"
             ))
-            .fix(
+            .fix_steps(
                 Risk::RestartsTasks,
-                "set consul.task_identity on the servers, add a consul {} block to the task, and run the job again",
+                [
+                    "set consul.task_identity on the Nomad servers",
+                    "add a consul {} block to the task",
+                    "run the job again",
+                ],
             );
     }
     let grant = match call.query.function.dependency().starts_with("kv.") {
@@ -104,7 +110,10 @@ fn advise(fault: Fault, call: &Call, source: TokenSource) -> Fault {
         false => "node:read and service:read".to_owned(),
     };
     fault
-        .cause(format!("the template uses {token}, which is unset, deleted, or lacks {grant}"))
+        .cause(format!(
+            "the template uses {token}. That token is not set, was deleted, or does not have \
+             {grant}"
+        ))
         .fix(Risk::Safe, format!("make sure that this token exists and has {grant}"))
 }
 
@@ -127,7 +136,7 @@ mod tests {
     }
 
     #[test]
-    fn an_identity_moves_the_blame_to_its_policy() {
+    fn with_an_identity_the_cause_is_its_policy() {
         let identities = json!([{"Name": "consul_default"}]);
         Fixture::recorded("template-token-missing-1")
             .edit_group("app", |group| group["Tasks"][0]["Identities"] = identities.clone())
@@ -135,7 +144,7 @@ mod tests {
     }
 
     #[test]
-    fn the_empty_range_is_its_effect_until_a_default_token_fills_it() {
+    fn an_empty_range_is_an_effect_unless_a_default_token_can_read() {
         let findings = Fixture::recorded("template-token-missing-2").findings();
         let finding = findings.iter().find(|finding| finding.rule == RULE.id).unwrap();
         assert_eq!(finding.effects[0].rule, "template-range-empty");
@@ -143,7 +152,7 @@ mod tests {
     }
 
     #[test]
-    fn older_clients_lend_their_token() {
+    fn templates_on_older_clients_use_the_client_token() {
         Fixture::recorded("template-acl-filtered-1").silent(&RULE);
     }
 

@@ -8,12 +8,14 @@ use crate::snapshot::{Failure, FailureKind};
 pub const RULE: Rule = Rule {
     id: "template-variable-missing",
     title: "A template waits for a Nomad variable that it cannot get",
-    fault: "`nomadVar` blocks while its variable is absent, in another namespace, or not readable. \
-        With ACLs, a task may read only `nomad/jobs`, `nomad/jobs/JOB`, `nomad/jobs/JOB/GROUP` and \
-        `nomad/jobs/JOB/GROUP/TASK`, unless a policy is attached to its job.",
-    not_a_fault: "A variable behind `nomadVarExists`, a branch that is not taken, and the old events \
-        of a task that has since started or been stopped.",
-    fix: "Create or move the variable, correct its path, or attach a policy with `nomad acl policy apply -job`.",
+    fault: "`nomadVar` blocks while the variable does not exist, is in another namespace, or is \
+        not readable. With ACLs, a task may read only `nomad/jobs`, `nomad/jobs/JOB`, \
+        `nomad/jobs/JOB/GROUP` and `nomad/jobs/JOB/GROUP/TASK`, unless a policy is attached to the \
+        job.",
+    not_a_fault: "A variable guarded by `nomadVarExists`, and a branch that is not taken. Old \
+        events of a task that has since started or been stopped.",
+    fix: "Create or move the variable, correct its path, or attach a policy with `nomad acl policy \
+        apply -job`.",
     check: |cluster| {
         each_task(cluster, |renderer| {
             for_each::of(&renderer.calls(|f| f == Function::NomadVar), check)
@@ -36,7 +38,10 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
                 .cause(
                     "under nomad/, variables can exist only in nomad/jobs and nomad/job-templates",
                 )
-                .fix(Risk::RestartsTasks, "correct the path"),
+                .fix(
+                    Risk::RestartsTasks,
+                    format!("in the path, change nomad/{folder} to nomad/jobs"),
+                ),
         ));
     }
     let namespace = call.namespace()?;
@@ -53,10 +58,10 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
             && cluster.enforced_token()?.is_some()
         {
             let reason = format!(
-                "\"{path}\" is outside the job's own paths, so it needs a policy that is attached to the job"
+                "\"{path}\" is outside the job's own paths, so the job needs an attached ACL policy"
             );
             let failure = Failure::new(FailureKind::Other, reason)
-                .remedy("look for one with `nomad acl policy list`");
+                .remedy("look for the policy with `nomad acl policy list`");
             return Err(cluster.cannot_judge("whether a job may read a variable", failure));
         }
         return exists.map(|_| None);
@@ -73,7 +78,8 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
 
 fn absent(fault: Fault, call: &Call, namespace: &str) -> Seen<Fault> {
     let (variables, path) = (call.renderer().cluster.variables()?, &call.target.name);
-    let fault = fault.seen(nomad::variables(), format!("namespace {namespace} has no \"{path}\""));
+    let fault =
+        fault.seen(nomad::variables(), format!("namespace {namespace} has no variable \"{path}\""));
     if let Some(other) = variables.iter().find(|variable| variable.path == *path) {
         let cause = format!("the variable is in namespace {}, not {namespace}", other.namespace);
         return Ok(create(fault.cause(cause), path, namespace));
@@ -81,13 +87,21 @@ fn absent(fault: Fault, call: &Call, namespace: &str) -> Seen<Fault> {
     let neighbours = variables.iter().filter(|variable| variable.namespace == namespace);
     let cause = "nomadVar blocks until the variable exists";
     Ok(match nearest(path, neighbours.map(|variable| variable.path.as_str())) {
-        // The task's own path is the right one, and the variable is what is misspelt.
-        Some(near) if call.own_variable_paths().contains(path) => {
-            create(fault.cause(format!("{cause}; there is only \"{near}\"")), path, namespace)
-        }
+        // The template reads one of the task's own paths, so the variable's path is the misspelled
+        // one.
+        Some(near) if call.own_variable_paths().contains(path) => create(
+            fault.cause(format!("{cause}. Nomad has the similar variable \"{near}\"")),
+            path,
+            namespace,
+        ),
         Some(near) => correcting(fault, call, path, near)
-            .cause(format!("{cause}; there is only \"{near}\""))
-            .fix(Risk::RestartsTasks, format!("ask for \"{near}\", or create the variable")),
+            .cause(format!("{cause}. Nomad has the similar variable \"{near}\""))
+            .fix(
+                Risk::RestartsTasks,
+                format!(
+                    "change the path in the template to \"{near}\", or create the missing variable"
+                ),
+            ),
         None => create(fault.cause(cause), path, namespace),
     })
 }
@@ -102,13 +116,19 @@ fn forbidden(fault: Fault, call: &Call, exists: bool) -> Fault {
     let [_, own, ..] = call.own_variable_paths();
     let (job, path) = (own.trim_start_matches("nomad/jobs/"), &call.target.name);
     let namespace = call.renderer().group.job_key().namespace;
-    let doubt = if exists { "the variable exists, but" } else { "if the variable exists:" };
+    let opening = if exists { "the variable exists." } else { "the variable may exist." };
     fault
         .cause(format!(
-            "{doubt} without a policy, a task may read only {}",
+            "{opening} But without an ACL policy, a task may read only {}",
             list(call.own_variable_paths())
         ))
-        .fix(Risk::Safe, format!("move it to {own}, or attach a policy that reads path \"{path}\""))
+        .fix(
+            Risk::Safe,
+            format!(
+                "move the variable to {own}, or attach a policy to the job that allows reading \
+                 path \"{path}\""
+            ),
+        )
         .command([
             "nomad",
             "acl",
@@ -158,7 +178,7 @@ mod tests {
     }
 
     #[test]
-    fn whether_a_draft_has_that_policy_is_not_known() {
+    fn the_policy_of_a_proposed_job_is_not_checked() {
         let draft = blocked()
             .proposing_template(r#"{{ nomadVar "shared/smtp" }}"#)
             .answer(nomad::variables(), json!([{"Namespace": "default", "Path": "shared/smtp"}]));
@@ -177,7 +197,7 @@ mod tests {
     #[test]
     fn a_path_that_cannot_exist_needs_no_cluster() {
         let draft = blocked().proposing_template(r#"{{ nomadVar "nomad/job/draft" }}"#);
-        let job_location = draft.deny(nomad::variables()).fires(&RULE, &[]).job_location.unwrap();
-        assert_eq!(job_location.replacement.as_deref(), Some("nomad/jobs/draft"));
+        let location = draft.deny(nomad::variables()).fires(&RULE, &[]).job_location.unwrap();
+        assert_eq!(location.replacement.as_deref(), Some("nomad/jobs/draft"));
     }
 }

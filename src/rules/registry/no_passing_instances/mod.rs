@@ -2,7 +2,7 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::{advice, as_ill_health, service_subject};
+use super::{advice, explaining_unhealthy, service_subject};
 use crate::facts::DeclaredService;
 use crate::model::registry::{DeployedService, FailedCheck};
 use crate::rules::prelude::*;
@@ -12,12 +12,14 @@ use crate::snapshot::nomad::{Alloc, Task};
 pub const RULE: Rule = Rule {
     id: "service-no-passing-instances",
     title: "A service has no instance that passes its checks",
-    fault: "Every instance fails a check of its own or of its node, or a job declares the service \
-        and nothing registers it. Consul's catalog still lists failing instances, but templates, DNS \
-        and the mesh hand out none. Nomad's own registry goes on handing them out.",
-    not_a_fault: "Some instances failing while others pass, a group scaled to zero, a batch job \
-        between runs, and a task that only runs before or after the main ones. It is a note until the first check has had its time.",
-    fix: "Mend the application or its check. `nclu address SERVICE` shows where each check goes.",
+    fault: "Every instance fails a service check or a node check, or a job declares the service \
+        and nothing registers it. Consul's catalog still lists failing instances, but templates, \
+        DNS and the mesh do not return them. Nomad's own registry still returns failing instances.",
+    not_a_fault: "Some instances that fail while others pass. A group scaled to zero, a batch job \
+        between runs, and a task that runs only before or after the main tasks. The finding is a \
+        note until the first check has had time to run.",
+    fix: "Fix the application or its health check. `nclu address SERVICE` shows the address of \
+        each check.",
     check: |cluster| {
         Ok([for_each::service(cluster, declared)?, for_each::cluster(cluster, undeclared)?]
             .concat())
@@ -50,20 +52,20 @@ fn declared(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> 
     }))
 }
 
-/// Services registered outside Nomad, and those whose name differs in each allocation.
+/// Checks services registered outside Nomad, and services whose name differs in each allocation.
 fn undeclared(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let services =
         cluster.groups().flat_map(Group::all_services).filter(|service| service.is_in_consul());
     let declared: HashSet<_> = services.filter_map(DeclaredService::registered_name).collect();
-    let ours = cluster.consul()?;
-    let names = ours.service_names()?.filter(|name| !declared.contains(*name));
+    let local_consul = cluster.consul()?;
+    let names = local_consul.service_names()?.filter(|name| !declared.contains(*name));
     for_each::of(names, |name| {
-        let instances = ours.instances(name)?.iter().collect_vec();
+        let instances = local_consul.instances(name)?.iter().collect_vec();
         let Some(first) = instances.first() else { return Ok(None) };
-        // Sidecars are the mesh's business, and Nomad's agents are judged by their heartbeats.
-        let is_left_to_others =
+        // The mesh rules cover sidecars, and the heartbeat rules cover Nomad's agents.
+        let is_covered_elsewhere =
             first.service.kind == "connect-proxy" || first.service.is_nomad_agent();
-        if is_left_to_others || instances.iter().any(|instance| instance.is_passing()) {
+        if is_covered_elsewhere || instances.iter().any(|instance| instance.is_passing()) {
             return Ok(None);
         }
         let Some(id) = first.service.alloc_id() else {
@@ -87,7 +89,7 @@ fn undeclared(cluster: &Cluster) -> Seen<Vec<Fault>> {
 }
 
 fn of_group(fault: Fault, group: Group) -> Fault {
-    as_ill_health(fault.also([group]), group)
+    explaining_unhealthy(fault.also([group]), group)
 }
 
 fn failing_in_consul(cluster: &Cluster, name: &str, instances: &[&Instance]) -> Fault {
@@ -97,26 +99,29 @@ fn failing_in_consul(cluster: &Cluster, name: &str, instances: &[&Instance]) -> 
     let sample =
         instances.iter().find(|instance| !instance.is_on_dead_agent()).unwrap_or(&instances[0]);
     let failed = FailedCheck::of_instance(cluster, sample);
-    let (severity, cause, fix) = if all_have(Check::is_maintenance) {
-        let fix =
-            "end it on each node with `consul maint -disable`, with -service=ID for a service";
+    let in_maintenance = all_have(Check::is_maintenance);
+    let (severity, cause, fix) = if in_maintenance {
+        let fix = "disable maintenance mode on each node. For a service in maintenance mode, add \
+            -service=ID";
         (Severity::Warning, "every instance is in maintenance mode", fix)
     } else if all_have(Check::is_of_gossip) {
-        (Severity::Error, "the Consul agent of every instance is dead", "restore those agents")
+        (Severity::Error, "the Consul agent of every instance is dead", "restore the Consul agents")
     } else if !all_have(|check| check.status == "critical") {
-        let cause = "its checks give warnings: templates drop such instances, and DNS keeps them by default";
-        (Severity::Warning, cause, "mend what the checks warn of")
+        let cause = "the health checks are in the warning state. Templates drop those instances, \
+            but DNS keeps them by default";
+        (Severity::Warning, cause, "fix the cause of the warnings")
     } else {
         let (cause, fix) = advice(&failed);
         (Severity::Error, cause, fix)
     };
     let summary =
-        format!("service \"{name}\" has no passing instance, of {} registered", instances.len());
+        format!("service \"{name}\" has no passing instance ({} registered)", instances.len());
     let dead = instances.iter().filter(|instance| instance.is_on_dead_agent());
     let fault = Fault::new(severity, Subject::service(name), summary)
         .also(instances.iter().map(|instance| Subject::node(&instance.node.name)).unique())
         .cause(cause)
         .fix(Risk::Safe, fix)
+        .with(in_maintenance.then_some(["consul", "maint", "-disable"]), Fault::command)
         .command(["nclu", "address", name])
         .explains([State::ServiceDown(Subject::service(name))])
         .caused_by(dead.map(|instance| State::ConsulAgentDown(instance.node.name.clone())));
@@ -125,10 +130,10 @@ fn failing_in_consul(cluster: &Cluster, name: &str, instances: &[&Instance]) -> 
     })
 }
 
-/// This explains no empty template, because `nomadService` takes no notice of checks.
+/// This fault does not explain an empty template, because `nomadService` ignores checks.
 fn failing_in_nomad(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fault>> {
     let Some((sample, _)) = deployed.listed().next() else { return Ok(None) };
-    // Another job or version that has the name may be serving it well.
+    // Another job or version may have healthy instances under the same name.
     if deployed.listed().count() < deployed.listings.len() {
         return Ok(None);
     }
@@ -137,10 +142,10 @@ fn failing_in_nomad(cluster: &Cluster, deployed: &DeployedService) -> Seen<Optio
         return Ok(None);
     }
     let (name, total, (cause, fix)) = (&deployed.name, deployed.listings.len(), advice(&failed));
-    let summary = format!("service \"{name}\" has no passing instance, of {total} registered");
+    let summary = format!("service \"{name}\" has no passing instance ({total} registered)");
     let fault = Fault::error(service_subject(deployed), summary)
         .also(deployed.listed().map(|(alloc, _)| Subject::node(&alloc.node_name)).unique())
-        .cause(format!("{cause}; Nomad's registry hands out failing instances all the same"))
+        .cause(format!("{cause}. Nomad's registry still returns failing instances"))
         .fix(Risk::Safe, fix)
         .command(
             deployed.service.group.job_key().command(&["alloc", "checks"], &[sample.short_id()]),
@@ -151,16 +156,20 @@ fn failing_in_nomad(cluster: &Cluster, deployed: &DeployedService) -> Seen<Optio
     })))
 }
 
-/// No running allocation has an entry. Why is for the rules that this folds under.
+/// No running allocation has an entry. Other rules report the reason, and this fault is their
+/// effect.
 fn absent(cluster: &Cluster, deployed: &DeployedService, allocs: &[&Alloc]) -> Fault {
     let (group, name) = (deployed.service.group, &deployed.name);
     let changing = allocs.iter().any(|alloc| cluster.is_fresh(alloc.modify_time));
     let (cause, is_sure) = if !deployed.members.is_empty() {
-        (format!("{group} runs and has not registered it"), true)
+        (format!("{group} is running, but has not registered the service"), true)
     } else if allocs.iter().any(|alloc| alloc.is_live() && alloc.client_status != "unknown") {
         (format!("the tasks of {group} have not started"), false)
     } else {
-        (format!("no allocation of {group} runs"), !group.job.is_system() || !allocs.is_empty())
+        (
+            format!("no allocation of {group} is running"),
+            !group.job.is_system() || !allocs.is_empty(),
+        )
     };
     let seen = match deployed.listings.len() {
         0 => "no instance is registered".to_owned(),
@@ -171,7 +180,7 @@ fn absent(cluster: &Cluster, deployed: &DeployedService, allocs: &[&Alloc]) -> F
     Fault::error(service_subject(deployed), format!("service \"{name}\" has no instance"))
         .cause(cause)
         .seen(deployed.source(), seen)
-        .fix(Risk::Safe, "find out what holds the job back")
+        .fix(Risk::Safe, "check the job's status for the reason")
         .command(group.job_key().command(&["job", "status"], &[&group.job.id]))
         .note_while(!is_sure || changing || cluster.is_fresh(group.job.submit_time))
         .explains([State::ServiceDown(service_subject(deployed))])

@@ -21,7 +21,7 @@ fn a_check_that_fails_everywhere_is_an_error_once_it_has_had_its_time() {
 }
 
 #[test]
-fn a_task_that_waits_for_the_end_does_not_make_it_a_fresh_start() {
+fn a_pending_poststop_task_does_not_count_as_starting() {
     let with_cleanup = failing()
         .edit_group("shop", |group| {
             group["Tasks"]
@@ -66,7 +66,7 @@ fn a_name_that_differs_in_each_allocation_is_traced_to_its_job() {
 }
 
 #[test]
-fn nomads_own_checks_count_but_empty_no_template() {
+fn nomad_checks_count_but_do_not_explain_an_empty_template() {
     let fault = Fixture::recorded("service-failing-1").fires(&RULE, &["orders-ready", "404"]);
     assert!(!fault.explains.iter().any(|state| matches!(state, State::ServiceDown(_))));
 }
@@ -83,7 +83,7 @@ fn a_job_that_does_not_run_has_no_instance_unless_it_is_not_meant_to() {
         .edit("consul /v1/health/service/orders-api?", |list| *list = json!([]))
         .edit_each("nomad /v1/allocations?", |alloc| alloc["ClientStatus"] = "lost".into())
         .later(60);
-    let fault = lost.fires(&RULE, &["no allocation of job \"shop\" runs"]);
+    let fault = lost.fires(&RULE, &["no allocation of job \"shop\" is running"]);
     assert!(
         fault.is_problem()
             && fault.caused_by.iter().any(|state| matches!(state, State::NodeDown(_)))

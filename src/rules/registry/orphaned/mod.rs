@@ -10,24 +10,26 @@ use crate::snapshot::nomad::{Alloc, short_id};
 
 pub const RULE: Rule = Rule {
     id: "service-orphaned",
-    title: "A registration has outlived its allocation",
-    fault: "Only the Nomad client that registered a service removes it. If that client dies while its \
-        Consul agent lives, or its token is deleted, the entry stays and clients are sent to a dead \
-        address. Nomad's own registry left such entries before 1.8.",
-    not_a_fault: "An allocation that has just stopped or is only disconnected, an entry whose Consul \
-        agent is dead too, and the services of another Nomad cluster or region that shares this Consul.",
-    fix: "Start the node's Nomad client, which clears up, or deregister the entry on its Consul agent. \
-        In Nomad's registry, use `nomad service delete`.",
+    title: "A service is still registered after its allocation has ended",
+    fault: "Only the Nomad client that registered a service deregisters it. The entry stays if \
+        that client dies while its Consul agent keeps running, or if the client's token is \
+        deleted. Callers are then sent to a dead address. Before Nomad 1.8, Nomad's own registry \
+        also left stale entries.",
+    not_a_fault: "An allocation that has just stopped or is only disconnected. An entry whose \
+        Consul agent is also dead. The services of another Nomad cluster or region that shares \
+        this Consul.",
+    fix: "Start the node's Nomad client, which removes the entry. Or deregister the entry on its \
+        Consul agent. In Nomad's registry, use `nomad service delete`.",
     check,
 };
 
-/// How many of a service's allocations that no list holds are asked for by ID.
-const ASKED: usize = 5;
+/// The most unlisted allocations per service that are looked up by ID.
+const MAX_LOOKUPS: usize = 5;
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let deployed_services = DeployedService::all(cluster).collect_vec();
     let members = deployed_services.iter().flat_map(|deployed| deployed.listed());
-    // An entry is known by its place in memory, which is far quicker to hash than its ID.
+    // Entries are keyed by pointer, which is much faster to hash than the ID.
     let accounted: HashSet<_> = members.map(|(_, listing)| listing.id().as_ptr()).collect();
     let declared: BTreeSet<_> =
         deployed_services.iter().map(|deployed| deployed.name.as_str()).collect();
@@ -36,21 +38,27 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
         .iter()
         .map(|deployed| (deployed.service.group.job_key().namespace, deployed.listings.clone()));
     let others = if cluster.scope.is_about_jobs() { Vec::new() } else { every_service(cluster) };
-    let mut judged = HashSet::new();
+    let mut checked = HashSet::new();
     let faults = of_declared.chain(others).flat_map(|(namespace, mut listings)| {
         listings.retain(|listing| {
-            !accounted.contains(&listing.id().as_ptr()) && judged.insert(listing.id())
+            !accounted.contains(&listing.id().as_ptr()) && checked.insert(listing.id())
         });
-        let mut asked = 0;
+        let mut lookups = 0;
         let orphan = |listing: Listing| {
-            judge(cluster, listing, &namespace, declared.contains(listing.name()), &mut asked)
+            check_entry(
+                cluster,
+                listing,
+                &namespace,
+                declared.contains(listing.name()),
+                &mut lookups,
+            )
         };
         for_each::of(listings, orphan).unwrap_or_default()
     });
     Ok(faults.collect())
 }
 
-/// The entries under each name in both registries, with the Nomad namespace where there is one.
+/// The entries of each service in both registries. The namespace is empty for Consul.
 fn every_service<'a>(cluster: &'a Cluster<'a>) -> Vec<(String, Vec<Listing<'a>>)> {
     let mut services = Vec::new();
     for names in cluster.find(nomad::services()).ok().flatten().into_iter().flatten() {
@@ -62,34 +70,35 @@ fn every_service<'a>(cluster: &'a Cluster<'a>) -> Vec<(String, Vec<Listing<'a>>)
             ));
         }
     }
-    if let Ok(ours) = cluster.consul() {
-        ours.sees_all_services().ok();
-        for name in ours.service_names().into_iter().flatten() {
+    if let Ok(local_consul) = cluster.consul() {
+        local_consul.sees_all_services().ok();
+        for name in local_consul.service_names().into_iter().flatten() {
             services.push((
                 String::new(),
-                ours.instances(name).into_iter().flatten().map(Listing::Consul).collect(),
+                local_consul.instances(name).into_iter().flatten().map(Listing::Consul).collect(),
             ));
         }
     }
     services
 }
 
-fn judge(
+fn check_entry(
     cluster: &Cluster,
     listing: Listing,
     namespace: &str,
     is_declared: bool,
-    asked: &mut usize,
+    lookups: &mut usize,
 ) -> Seen<Option<Fault>> {
-    // A sidecar goes with its service, and a failing node's entries are handed to nobody.
-    let is_moot = |instance: &Instance| {
+    // A sidecar is removed with its service, and Consul does not return a failing node's entries.
+    let is_ignored = |instance: &Instance| {
         instance.service.kind == "connect-proxy"
             || instance
                 .checks
                 .iter()
                 .any(|check| check.service_id.is_empty() && check.status == "critical")
     };
-    let Some(id) = listing.alloc_id().filter(|_| !listing.instance().is_some_and(is_moot)) else {
+    let Some(id) = listing.alloc_id().filter(|_| !listing.instance().is_some_and(is_ignored))
+    else {
         return Ok(None);
     };
     if let Some(alloc) = known_alloc(cluster, id)? {
@@ -97,16 +106,16 @@ fn judge(
     }
     cluster.sees_namespace(None)?;
     let owner = listing.instance().map_or(Ok(Owner::Ours), |instance| owner(cluster, instance))?;
-    if owner == Owner::Foreign || *asked == ASKED {
+    if owner == Owner::Foreign || *lookups == MAX_LOOKUPS {
         return Ok(None);
     }
-    *asked += 1;
-    // It may be younger than the list of allocations.
+    *lookups += 1;
+    // The allocation may be newer than the list of allocations.
     if cluster.alloc_exists(id)? {
         return Ok(None);
     }
-    let fault =
-        orphan(listing, namespace).seen(nomad::alloc(id, ""), "Nomad has no such allocation");
+    let fault = orphan(listing, namespace)
+        .seen(nomad::alloc(id, ""), "Nomad does not know this allocation");
     Ok(Some(match owner {
         Owner::Ours => fault,
         _ if is_declared || owner == Owner::Dead => fault.likely(),
@@ -114,7 +123,7 @@ fn judge(
     }))
 }
 
-/// The jobs in scope are looked at first, which spares a question about one job the whole list.
+/// Searches the jobs in scope first, so that a run for one job need not list all allocations.
 fn known_alloc<'s>(cluster: &Cluster<'s>, id: &str) -> Seen<Option<&'s Alloc>> {
     let named = if cluster.scope.jobs.is_empty() { Vec::new() } else { cluster.jobs() };
     let allocs = all_seen(named.into_iter().map(|job| cluster.allocs_of_job(job)))?;
@@ -130,14 +139,14 @@ fn known_alloc<'s>(cluster: &Cluster<'s>, id: &str) -> Seen<Option<&'s Alloc>> {
 enum Owner {
     Ours,
     Foreign,
-    /// It advertised itself, and no longer answers.
+    /// The client registered itself in Consul, and no longer answers.
     Dead,
     Unknown,
 }
 
 fn owner(cluster: &Cluster, instance: &Instance) -> Seen<Owner> {
     let name = &instance.node.name;
-    if !Pairing::of(cluster)?.twins(cluster, name).is_empty() {
+    if !Pairing::of(cluster)?.nomad_nodes(cluster, name).is_empty() {
         return Ok(Owner::Ours);
     }
     let node = cluster.find(consul::node(name, ""))?;
@@ -177,22 +186,38 @@ fn orphan(listing: Listing, namespace: &str) -> Fault {
         format!("service \"{name}\" still lists {}, whose allocation is gone", listing.socket());
     let Some(instance) = listing.instance() else {
         return Fault::error(Subject::service(name).in_namespace(namespace), summary)
-            .cause("Nomad did not remove the entry when the allocation ended, so templates still render it")
-            .seen(listing.source(), format!("{} is registered for allocation {alloc}", listing.socket()))
-            .fix(Risk::Safe, "delete the entry; Nomad 1.8 mended the known ways in which this happens")
+            .cause(
+                "Nomad did not remove the entry when the allocation ended, so templates still \
+                 render the address",
+            )
+            .seen(
+                listing.source(),
+                format!("{} is registered for allocation {alloc}", listing.socket()),
+            )
+            .fix(Risk::Safe, "delete the entry. Nomad 1.8 fixed the known causes of stale entries")
             .command(JobKey::new(namespace, "").command(&["service", "delete"], &[name, id]));
     };
     let node = &instance.node.name;
     let (severity, state) = match instance.is_passing() {
-        true => (Severity::Error, "passes, so clients are sent to it"),
+        true => (Severity::Error, "is passing, so callers are sent to its address"),
         false => (Severity::Warning, "fails its checks"),
     };
     Fault::new(severity, Subject::service(name), summary)
         .also([Subject::node(node)])
-        .merge((), "services {names} still list allocations that are gone").same_cause(())
-        .cause(format!("only the Nomad client on {node} would remove the entry, and it is dead or Consul refuses its token"))
+        .merge((), "services {names} still list allocations that are gone")
+        .same_cause(())
+        .cause(format!(
+            "only the Nomad client on {node} removes the entry. That client is dead, or Consul \
+             refuses its token"
+        ))
         .seen(listing.source(), format!("the entry of allocation {alloc} on {node} {state}"))
-        .fix(Risk::Safe, format!("start that client, or run this on {node} (its agent would undo a removal from the catalog)"))
+        .fix(
+            Risk::Safe,
+            format!(
+                "start the Nomad client, or deregister the service on {node}. If you only remove \
+                 the entry from the catalog, the Consul agent adds it again"
+            ),
+        )
         .command(["consul", "services", "deregister", &format!("-id={id}")])
 }
 

@@ -7,7 +7,7 @@ use crate::rules::testing::Fixture;
 const ENTRIES: &str = "consul /v1/health/service/search-http?";
 
 #[test]
-fn an_entry_of_a_lost_allocation_is_certain_however_young() {
+fn an_entry_of_a_lost_allocation_is_proven_even_if_recent() {
     let fault = Fixture::recorded("service-orphaned-1")
         .fires(&RULE, &["worker-1", "is lost", "deregister"]);
     assert_eq!((fault.severity, fault.confidence), (Severity::Error, Confidence::Proven));
@@ -23,7 +23,8 @@ fn a_disconnected_allocation_may_come_back() {
 
 #[test]
 fn an_allocation_that_nomad_has_forgotten_is_likely_ours() {
-    let fault = Fixture::recorded("service-orphaned-2").fires(&RULE, &["no such allocation"]);
+    let fault =
+        Fixture::recorded("service-orphaned-2").fires(&RULE, &["does not know this allocation"]);
     assert_eq!((fault.severity, fault.confidence), (Severity::Error, Confidence::Likely));
 }
 
@@ -48,7 +49,7 @@ fn a_hidden_namespace_may_hold_the_allocation() {
 }
 
 #[test]
-fn a_dead_agents_entries_are_handed_to_nobody() {
+fn entries_on_a_dead_agent_are_ignored() {
     let dead = |entry: &mut serde_json::Value| {
         entry["Checks"] = json!([{"CheckID": "serfHealth", "Status": "critical"}])
     };

@@ -10,17 +10,18 @@ use crate::text::secret::may_hold;
 
 pub const RULE: Rule = Rule {
     id: "template-range-empty",
-    title: "A template's service query finds no instance",
-    fault: "`service`, `connect` or `nomadService` returns nothing. That is no error to Nomad: the \
-        template renders an empty list, the task starts, and no event is written. The instances are \
-        dropped at one of these steps: registered under this name, with this provider, in this \
-        datacenter or namespace; in the mesh; with this tag; passing; visible to the template's token.",
-    not_a_fault: "A query with an `else` branch or a guard, one for failing instances or for canaries, \
-        and one of several for the same service of which another finds it, as with blue and green tags, \
-        unless its tag is a slip away from a real one. \
-        A query that may never be made, or whose service has only just started, is a note.",
-    fix: "Correct the name, tag or function, mend the check, or let the template's token read both \
-        services and nodes. `nclu template JOB` shows each step.",
+    title: "A template's service query returns no instances",
+    fault: "`service`, `connect` or `nomadService` returns nothing. Nomad does not treat this as \
+        an error: the template renders an empty list, the task starts, and there is no task event. \
+        To be returned, an instance must pass each of these steps: registered under this name, \
+        with this provider, in this datacenter or namespace; in the mesh; with this tag; passing; \
+        visible to the template's token.",
+    not_a_fault: "A query with an `else` branch or a guard. A query for failing instances or for \
+        canaries. An empty query when another query finds the same service, as with blue and green \
+        tags, unless the tag looks like a misspelling of a real tag. The finding is a note if the \
+        query may never run, or if the service has only just started.",
+    fix: "Correct the name, tag or function, fix the health check, or let the template's token \
+        read both services and nodes. `nclu template JOB` shows each step.",
     check: |cluster| {
         each_task(cluster, |renderer| {
             let calls = renderer.calls(Function::finds_instances);
@@ -35,7 +36,10 @@ fn check(call: &Call, siblings: &[Call]) -> Seen<Option<Fault>> {
     }
     let Some(trace) = call.trace()? else { return Ok(None) };
     let Some((step, dropped)) = trace.emptied_by() else {
-        return call.contradiction(&trace)?.map(|file| hidden(call, &trace, file)).transpose();
+        return call
+            .contradiction(&trace)?
+            .map(|file| hidden_by_acls(call, &trace, file))
+            .transpose();
     };
     if is_deliberate(call, step, dropped, siblings)? {
         return Ok(None);
@@ -55,19 +59,21 @@ fn empty(call: &Call) -> Fault {
     };
     let query = &call.query;
     let call = Call { stall, ..call.clone() };
-    at_call(severity, &call, format!("{query} finds nothing in {renderer}"))
+    let preposition = if query.function == Function::Service { "of" } else { "from" };
+    let summary = format!("the template in {renderer} gets no instances {preposition} {query}");
+    at_call(severity, &call, summary)
 }
 
 fn is_deliberate(call: &Call, step: &Step, dropped: &[Entry], siblings: &[Call]) -> Seen<bool> {
     let tags = dropped.iter().flat_map(|entry| entry.tags).map(String::as_str);
-    let is_slip = matches!(step, Step::Tagged(tag) if misspelt(tag, tags).is_some());
+    let is_misspelled = matches!(step, Step::Tagged(tag) if misspelt(tag, tags).is_some());
     let same_service = siblings.iter().filter(|other| other.target.name == call.target.name);
     let variants = same_service.filter(|other| {
         other.query.argument != call.query.argument || other.query.function != call.query.function
     });
     let traces =
         all_seen(variants.filter(|other| other.target.accepts("passing")).map(Call::trace))?;
-    if !is_slip
+    if !is_misspelled
         && !matches!(step, Step::Health(_) | Step::InMesh)
         && traces.iter().flatten().any(|trace| !trace.result().is_empty())
     {
@@ -78,36 +84,40 @@ fn is_deliberate(call: &Call, step: &Step, dropped: &[Entry], siblings: &[Call])
         let is_canary_tag =
             tag.is_some_and(|tag| service.canary_tags.contains(tag) && !service.tags.contains(tag));
         // Jobs that are linted together count as deployed together.
-        let is_coming = service.group.job.proposed
+        let will_be_registered = service.group.job.proposed
             && tag.is_none_or(|tag| {
                 may_hold(&service.tags, tag) || service.tags.iter().any(|t| t.contains("${"))
             })
             && (call.query.function != Function::Connect || service.connect.is_some());
-        is_coming || (is_canary_tag && matches!(step, Step::Tagged(_)))
+        will_be_registered || (is_canary_tag && matches!(step, Step::Tagged(_)))
     }))
 }
 
-fn hidden(call: &Call, trace: &QueryTrace, file: Contradiction) -> Seen<Fault> {
+fn hidden_by_acls(call: &Call, trace: &QueryTrace, file: Contradiction) -> Seen<Fault> {
     let (renderer, alloc, name) = (call.renderer(), file.alloc, &call.target.name);
     let token = renderer.token_source(Some(alloc))?.describe();
     let read = nomad::rendered_file(&alloc.id, &file.path, &alloc.namespace);
+    let add_rules = format!(
+        "add node_prefix \"\" {{ policy = \"read\" }} and service \"{name}\" {{ policy = \"read\" \
+         }} to the token's policy"
+    );
     Ok(empty(call)
         .likely()
         .note_while(call.is_settling())
         .also([Subject::node(&alloc.node_name)])
         .cause(format!(
-            "the template uses {token}, which lacks node:read or service:read: Consul then answers \
-             with an empty list and no error"
+            "the template uses {token}. That token does not have node:read or service:read, so \
+             Consul returns an empty list and no error"
         ))
         .seen(&trace.source, format!("your own token sees {trace}"))
-        .seen(read, format!("{} lacks {}", file.path, list(trace.result())))
+        .seen(read, format!("{} does not contain {}", file.path, list(trace.result())))
         .seen(consul::agent(), "ACLs deny by default")
-        .fix(
+        .fix_steps(
             Risk::RestartsTasks,
-            format!(
-                "give that token node_prefix \"\" {{ policy = \"read\" }} and service \"{name}\" \
-                 {{ policy = \"read\" }}, then replace the allocations: a new policy does not wake the query"
-            ),
+            [
+                add_rules.as_str(),
+                "replace the allocations, because a policy change does not refresh the query",
+            ],
         )
         .command(renderer.group.job_key().command(&["alloc", "stop"], &[alloc.short_id()]))
         .caused_by([State::TasksCannotRun(renderer.group.into())]))

@@ -18,8 +18,8 @@ fn range(query: &str) -> String {
 #[test]
 fn names_the_step_that_drops_the_instances() {
     for (fixture, mentions) in [
-        ("template-query-mismatch-1", ["0 registered", "ask for \"orders-api\""]),
-        ("template-query-mismatch-2", ["0 tagged \"canary\"", "they have \"stable\""]),
+        ("template-query-mismatch-1", ["0 registered", "query to \"orders-api\""]),
+        ("template-query-mismatch-2", ["0 tagged \"canary\"", "tags: \"stable\""]),
         ("template-wrong-provider-1", ["0 registered", "nomadService"]),
         ("template-empty-range-1", ["0 passing", "orders-ready"]),
     ] {
@@ -36,13 +36,16 @@ fn computed_optional_and_outside_names_are_fine() {
 #[test]
 fn a_dns_name_is_read_as_a_tag() {
     let dns = healthy().with_template("front", &range(r#"service "orders-api.service.consul""#));
-    let job_location = dns.fires(&RULE, &["tagged \"orders-api.service\""]).job_location.unwrap();
-    assert_eq!(job_location.replacement.as_deref(), Some("orders-api"));
+    let location = dns.fires(&RULE, &["tagged \"orders-api.service\""]).job_location.unwrap();
+    assert_eq!(location.replacement.as_deref(), Some("orders-api"));
 }
 
 #[test]
 fn warnings_count_unless_the_filter_takes_them() {
-    let warning = json!([{"CheckID": "c", "Name": "slow", "Status": "warning", "ServiceID": "s", "ServiceName": "orders-api"}]);
+    let warning = json!([{
+        "CheckID": "c", "Name": "slow", "Status": "warning",
+        "ServiceID": "s", "ServiceName": "orders-api",
+    }]);
     let warned = healthy()
         .edit_each(INSTANCES, |instance| instance["Checks"] = warning.clone())
         .answer(consul::warning_checks(""), warning.clone());
@@ -58,7 +61,7 @@ fn a_service_with_no_failing_check_needs_no_request_of_its_own() {
 }
 
 #[test]
-fn a_failing_node_takes_its_services_with_it() {
+fn a_failing_node_check_drops_the_nodes_instances() {
     let dead =
         json!([{"CheckID": "serfHealth", "Name": "Serf", "Node": "node-1", "Status": "critical"}]);
     let services = json!({"id": {"Service": "orders-api"}});
@@ -126,21 +129,21 @@ fn an_error_in_place_of_the_file_is_not_an_empty_range() {
 }
 
 #[test]
-fn a_proposed_job_is_judged_with_those_proposed_beside_it() {
+fn proposed_jobs_are_checked_together() {
     let draft = healthy().proposing_template(&range(r#"service "order-api""#));
-    let job_location = draft.fires(&RULE, &["orders-api"]).job_location.unwrap();
-    assert_eq!(job_location.path, "TaskGroups/app/Tasks/main/Templates/0/EmbeddedTmpl/1");
+    let location = draft.fires(&RULE, &["orders-api"]).job_location.unwrap();
+    assert_eq!(location.path, "TaskGroups/app/Tasks/main/Templates/0/EmbeddedTmpl/1");
     let group = json!({"Name": "api", "Services": [{"Name": "order-api"}]});
     draft.proposing(json!({"ID": "new", "TaskGroups": [group]})).silent(&RULE);
 }
 
 #[test]
-fn a_misspelt_tag_is_no_variant_that_may_be_empty() {
+fn a_misspelled_tag_is_reported_beside_a_working_query() {
     let beside_stable = |tag: &str| {
         let queries = ["stable", tag].map(|tag| range(&format!("service \"{tag}.orders-api\"")));
         healthy().with_template("front", &queries.concat())
     };
-    beside_stable("stabel").fires(&RULE, &["they have \"stable\""]);
+    beside_stable("stabel").fires(&RULE, &["tags: \"stable\""]);
     beside_stable("green").silent(&RULE);
 }
 
@@ -153,7 +156,7 @@ fn a_stopped_provider_is_named() {
         .edit("consul /v1/catalog/services", |names| {
             drop(names.as_object_mut().unwrap().remove("orders-api"))
         })
-        .fires(&RULE, &["job \"shop\" declares \"orders-api\", and has been stopped"]);
+        .fires(&RULE, &["job \"shop\" declares service \"orders-api\", but the job is stopped"]);
 }
 
 #[test]
