@@ -1,4 +1,4 @@
-//! Holds the source to `docs/architecture.md`.
+//! Checks that the source follows `docs/architecture.md`.
 
 #![cfg(test)]
 
@@ -75,7 +75,7 @@ fn no_modules_of_a_folder_import_each_other() {
         }
     }
     assert!(!imports.is_empty());
-    // Drop the modules that import none of the remaining ones, until only circles are left.
+    // Drop the modules that import none of the remaining modules, until only cycles are left.
     loop {
         let remaining: BTreeSet<_> = imports.keys().cloned().collect();
         imports.retain(|_, used| !used.is_disjoint(&remaining));
@@ -89,7 +89,10 @@ fn no_modules_of_a_folder_import_each_other() {
 /// Otherwise an overlay would change what some rules see, and not others.
 #[test]
 fn nodes_jobs_and_allocations_come_only_from_facts() {
-    let read = r"\.(get|get_some|find|already_read)\(\s*nomad::(nodes?|jobs?|allocs?|job_allocs|job_versions|newest_job|reservations)\(";
+    let read = concat!(
+        r"\.(get|get_some|find|already_read)\(\s*nomad::",
+        r"(nodes?|jobs?|allocs?|job_allocs|job_versions|newest_job|reservations)\(",
+    );
     assert_ne!(occurrences(read, ["facts"]), [""; 0]);
     assert_eq!(occurrences(read, LAYERS.into_iter().filter(|it| *it != "facts")), [""; 0]);
 }

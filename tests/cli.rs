@@ -1,4 +1,4 @@
-//! The program as a script meets it, on the demo's cluster.
+//! Runs the program as a script would, on the demo cluster.
 
 #![cfg(test)]
 
@@ -10,8 +10,11 @@ use tempfile::TempDir;
 
 const FORMATS: [&str; 7] = ["text", "json", "sarif", "junit", "github", "markdown", "prometheus"];
 
-/// An old snapshot that holds nothing.
-const BLIND: &str = r#"{"nclu_snapshot":1,"taken":"2020-01-01T00:00:00Z","connection":{"nomad":"n","consul":"c","consul_named":false},"reads":{}}"#;
+/// An old snapshot with no reads.
+const EMPTY_SNAPSHOT: &str = concat!(
+    r#"{"nclu_snapshot":1,"taken":"2020-01-01T00:00:00Z","#,
+    r#""connection":{"nomad":"n","consul":"c","consul_named":false},"reads":{}}"#,
+);
 
 /// An empty folder to run nclu in.
 struct Folder(TempDir);
@@ -108,15 +111,19 @@ fn a_run_that_sees_nothing_leaves_the_baseline_alone() {
     let folder = Folder::new();
     folder.doctor(&["--write-baseline", "known"]);
     let known = folder.read("known");
-    folder.write("empty", BLIND);
+    folder.write("empty", EMPTY_SNAPSHOT);
     let flags = ["doctor", "--from", "empty", "--baseline", "known", "--write-baseline", "known"];
-    let blind = run(folder.command().args(flags));
-    assert!(blind.code == 3 && !blind.out.contains("gone") && blind.err.contains("not written"));
+    let incomplete = run(folder.command().args(flags));
+    assert!(
+        incomplete.code == 3
+            && !incomplete.out.contains("gone")
+            && incomplete.err.contains("not written")
+    );
     assert_eq!(folder.read("known"), known);
 }
 
 #[test]
-fn the_flag_and_the_folders_file_ignore_alike_and_say_so() {
+fn the_ignore_flag_and_the_settings_file_hide_the_same_findings() {
     let folder = Folder::new();
     let all = folder.report(&[]);
     let worst = rules(&all)[0];
@@ -126,7 +133,7 @@ fn the_flag_and_the_folders_file_ignore_alike_and_say_so() {
     let ignore = format!("[[ignore]]\nrule = '{worst}'\nreason = 'known'\n");
     folder.write("nclu.toml", &format!("{ignore}{ignore}subject = 'nothing'"));
     assert_eq!(folder.report(&[])["findings"], by_flag["findings"]);
-    assert!(folder.doctor(&[]).out.contains("nclu.toml:4: it matches nothing"));
+    assert!(folder.doctor(&[]).out.contains("nclu.toml:4: the ignore matches nothing"));
 }
 
 #[test]
@@ -169,7 +176,7 @@ fn a_closed_pipe_changes_nothing() {
 #[test]
 fn a_run_that_sees_nothing_leaves_an_earlier_snapshot_alone() {
     let folder = Folder::new();
-    folder.write("empty", BLIND);
+    folder.write("empty", EMPTY_SNAPSHOT);
     run(folder.command().args(["snapshot", "--demo", "good"]));
     let earlier = folder.read("good");
     let save = |file| run(folder.command().args(["snapshot", "--from", "empty", file])).code;
@@ -180,7 +187,7 @@ fn a_run_that_sees_nothing_leaves_an_earlier_snapshot_alone() {
 #[test]
 fn an_old_snapshot_says_how_old_it_is() {
     let folder = Folder::new();
-    folder.write("empty", BLIND);
+    folder.write("empty", EMPTY_SNAPSHOT);
     assert!(run(folder.command().args(["doctor", "--from", "empty"])).out.contains("days old"));
 }
 

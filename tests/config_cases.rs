@@ -1,4 +1,4 @@
-//! Holds `nclu config` against what real agents made of the files in `agent-cases/`.
+//! Compares `nclu config` with how real agents read the files in `agent-cases/`.
 //!
 //! Each case has a `conf/` folder, and in `expected.json` the verdict of Nomad 1.11.3 or Consul
 //! 1.7.3: `refused`, or the `files` that it loaded and some `values` (`null` for unset).

@@ -1,5 +1,5 @@
-//! `nclu lint --offline` as a program. Each folder of `job-cases/` holds a job, and what
-//! `nomad job run -output` 1.11.3 made of it there: some `values`, or that it `refused` it.
+//! Runs `nclu lint --offline`. Each directory of `job-cases/` has a job, and the result of
+//! `nomad job run -output` 1.11.3 for that job: some `values`, or `refused`.
 #![cfg(test)]
 
 use std::fs;
@@ -9,7 +9,14 @@ use std::process::{Command, Output, Stdio};
 
 use serde_json::Value;
 
-const JOB: &str = "job \"web\" {\n  group \"app\" {\n    task \"main\" {\n      driver = \"exec\"\n    }\n  }\n}\n";
+const JOB: &str = r#"job "web" {
+  group "app" {
+    task "main" {
+      driver = "exec"
+    }
+  }
+}
+"#;
 
 fn lint(folder: &Path, args: &[&str], stdin: &str) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_nclu"));
@@ -119,8 +126,8 @@ fn a_wrong_value_is_never_repeated() {
     let folder = folder_of(&[("a.nomad", &text), ("a.vars", "n = \"hunter2\"\n")]);
     for flag in ["--var=n=hunter2", "--var=hunter2", "--var=other=hunter2", "--var-file=a.vars"] {
         let output = lint(folder.path(), &[flag, "a.nomad"], "");
-        let said = [&output.stdout[..], &output.stderr].concat();
-        assert!(!output.status.success() && !String::from_utf8_lossy(&said).contains("hunter2"));
+        let printed = [&output.stdout[..], &output.stderr].concat();
+        assert!(!output.status.success() && !String::from_utf8_lossy(&printed).contains("hunter2"));
     }
 }
 
@@ -132,7 +139,7 @@ fn a_file_that_does_not_parse_has_no_verdict_when_its_finding_is_hidden() {
 }
 
 #[test]
-fn a_broken_job_in_a_folder_is_not_passed_over() {
+fn a_broken_job_in_a_folder_is_not_skipped() {
     let snapshot = r#"{"reads": {"job": {"TaskGroups": []}}}"#;
     let folder =
         folder_of(&[("a.nomad", JOB), ("cut.json", r#"{"Job": {"ID": "#), ("s.json", snapshot)]);
@@ -150,7 +157,7 @@ fn a_broken_job_in_a_folder_is_not_passed_over() {
 }
 
 #[test]
-fn a_file_has_one_name_however_it_is_spelt() {
+fn a_file_has_one_name_however_its_path_is_written() {
     let folder = folder_of(&[("jobs/a.nomad", &JOB.replace("driver", "drivr")), ("ci/a", "")]);
     let whole = folder.path().join("jobs/a.nomad");
     for path in ["./jobs/a.nomad", "jobs//", ".", "ci/../jobs/a.nomad", whole.to_str().unwrap()] {
@@ -164,10 +171,13 @@ fn a_file_has_one_name_however_it_is_spelt() {
 fn each_file_of_a_job_gets_its_annotation() {
     let text = JOB.replace("    task", "    service { port = \"none\" }\n    task");
     let folder = folder_of(&[("a.nomad", &text), ("b.nomad", &text)]);
-    let said =
+    let printed =
         String::from_utf8(lint(folder.path(), &[".", "--format=github"], "").stdout).unwrap();
-    assert!(said.contains("file=a.nomad,line=3") && said.contains("file=b.nomad,line=3"), "{said}");
-    assert!(said.contains("no cluster was asked") && !said.contains("/v1/"), "{said}");
+    assert!(
+        printed.contains("file=a.nomad,line=3") && printed.contains("file=b.nomad,line=3"),
+        "{printed}"
+    );
+    assert!(printed.contains("no cluster was contacted") && !printed.contains("/v1/"), "{printed}");
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! The README's picture is the program's own output. `NCLU_UPDATE=1 cargo test --test picture` draws it.
+//! The README's picture is the program's own output. To redraw it, run `NCLU_UPDATE=1 cargo test
+//! --test picture`.
 
 #![cfg(test)]
 

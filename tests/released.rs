@@ -46,7 +46,7 @@ fn each_rule_keeps_its_id_and_its_family() {
     }
 }
 
-/// Another test holds `docs/report.schema.json` against the types that write the JSON.
+/// Another test compares `docs/report.schema.json` with the types that write the JSON.
 #[test]
 fn the_json_keeps_its_fields_types_and_values() {
     fn is_kept(released: &Value, now: &Value) -> bool {
@@ -68,7 +68,7 @@ fn the_json_keeps_its_fields_types_and_values() {
     assert!(is_kept(&released, &now));
 }
 
-/// So subjects, fingerprints and severities are what they were, byte for byte.
+/// This proves that subjects, fingerprints and severities are unchanged, byte for byte.
 #[test]
 fn each_baseline_still_holds_exactly_the_findings_of_its_recording() {
     let baselines = fs::read_dir(format!("{RELEASE}/baselines")).unwrap().map(Result::unwrap);

@@ -1,4 +1,4 @@
-//! The whole text and JSON of every recorded cluster, view and job file. Sentences are reviewed here.
+//! The full text and JSON of every recorded cluster, view and job file, for reviewing the wording.
 //!
 //! `INSTA_UPDATE=always cargo test` rewrites the files in `tests/snapshots/`. Read their diff.
 
@@ -76,7 +76,8 @@ fn jobs_in(file: &str) -> Vec<String> {
     .collect()
 }
 
-/// A recording has its own clock. Only its age, and the time of an offline run, are today's.
+/// A recording has its own clock. Only its age and the time of an offline run vary, and are
+/// filtered.
 fn assert_reports(folder: &str, name: &str, commands: &[String]) {
     let mut settings = insta::Settings::clone_current();
     settings.set_snapshot_path(format!("snapshots/{folder}"));

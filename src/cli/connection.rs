@@ -11,7 +11,8 @@ use crate::collect::{ApiConfig, TlsConfig};
 use crate::snapshot::Product;
 use crate::text::secret;
 
-pub const NOT_SHOWN: &str = "Its value may be a token, a key or a password, and is not shown";
+pub const NOT_SHOWN: &str =
+    "The value is not shown, because it may be a token, a key or a password";
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Nomad")]
@@ -19,7 +20,7 @@ pub struct NomadArgs {
     /// The agent's address [default: http://127.0.0.1:4646]
     #[arg(long, env = "NOMAD_ADDR", hide_env_values = true, value_name = "URL")]
     nomad_addr: Option<String>,
-    /// The region to ask about
+    /// The region to query
     #[arg(
         long,
         env = "NOMAD_REGION",
@@ -37,10 +38,10 @@ pub struct NomadArgs {
         value_name = "TOKEN"
     )]
     nomad_token: Option<String>,
-    /// A file that holds the ACL token
+    /// A file that contains the ACL token
     #[arg(long, hide_short_help = true, value_name = "FILE")]
     nomad_token_file: Option<String>,
-    /// Basic auth
+    /// The credentials for HTTP basic authentication
     #[arg(
         long,
         env = "NOMAD_HTTP_AUTH",
@@ -49,7 +50,7 @@ pub struct NomadArgs {
         value_name = "USER:PASSWORD"
     )]
     nomad_http_auth: Option<String>,
-    /// The CA's certificate
+    /// The CA certificate file
     #[arg(
         long,
         env = "NOMAD_CACERT",
@@ -58,7 +59,7 @@ pub struct NomadArgs {
         value_name = "FILE"
     )]
     nomad_ca_cert: Option<String>,
-    /// A folder of CA certificates
+    /// A directory of CA certificates
     #[arg(
         long,
         env = "NOMAD_CAPATH",
@@ -76,7 +77,7 @@ pub struct NomadArgs {
         value_name = "FILE"
     )]
     nomad_client_cert: Option<String>,
-    /// The client certificate's key
+    /// The private key of the client certificate
     #[arg(
         long,
         env = "NOMAD_CLIENT_KEY",
@@ -85,7 +86,7 @@ pub struct NomadArgs {
         value_name = "FILE"
     )]
     nomad_client_key: Option<String>,
-    /// The name that the agent's certificate must have
+    /// The server name that the agent's certificate must have
     #[arg(
         long,
         env = "NOMAD_TLS_SERVER_NAME",
@@ -94,7 +95,7 @@ pub struct NomadArgs {
         value_name = "NAME"
     )]
     nomad_tls_server_name: Option<String>,
-    /// Accept any certificate [env: NOMAD_SKIP_VERIFY]
+    /// Do not verify the agent's certificate [env: NOMAD_SKIP_VERIFY]
     #[arg(long, hide_short_help = true)]
     nomad_skip_verify: bool,
 }
@@ -105,13 +106,13 @@ pub struct ConsulArgs {
     /// The agent's address [default: 127.0.0.1:8500]
     #[arg(long, env = "CONSUL_HTTP_ADDR", hide_env_values = true, value_name = "ADDRESS")]
     consul_addr: Option<String>,
-    /// Do not ask Consul; what needs it is listed as not checked
+    /// Do not contact Consul. Checks that need Consul are listed as not checked
     #[arg(long)]
     pub no_consul: bool,
-    /// The datacenter to ask about
+    /// The datacenter to query
     #[arg(long, hide_short_help = true, value_name = "NAME")]
     consul_datacenter: Option<String>,
-    /// The namespace to ask about (Enterprise)
+    /// The namespace to query (Enterprise)
     #[arg(
         long,
         env = "CONSUL_NAMESPACE",
@@ -120,7 +121,7 @@ pub struct ConsulArgs {
         value_name = "NAME"
     )]
     consul_namespace: Option<String>,
-    /// The admin partition to ask about (Enterprise)
+    /// The admin partition to query (Enterprise)
     #[arg(
         long,
         env = "CONSUL_PARTITION",
@@ -132,10 +133,10 @@ pub struct ConsulArgs {
     /// The ACL token [env: CONSUL_HTTP_TOKEN]
     #[arg(long, hide_short_help = true, value_name = "TOKEN")]
     consul_token: Option<String>,
-    /// A file that holds the ACL token [env: CONSUL_HTTP_TOKEN_FILE]
+    /// A file that contains the ACL token [env: CONSUL_HTTP_TOKEN_FILE]
     #[arg(long, hide_short_help = true, value_name = "FILE")]
     consul_token_file: Option<String>,
-    /// Basic auth
+    /// The credentials for HTTP basic authentication
     #[arg(
         long,
         env = "CONSUL_HTTP_AUTH",
@@ -147,7 +148,7 @@ pub struct ConsulArgs {
     /// Use HTTPS [env: CONSUL_HTTP_SSL]
     #[arg(long, hide_short_help = true)]
     consul_ssl: bool,
-    /// The CA's certificate
+    /// The CA certificate file
     #[arg(
         long,
         env = "CONSUL_CACERT",
@@ -156,7 +157,7 @@ pub struct ConsulArgs {
         value_name = "FILE"
     )]
     consul_ca_cert: Option<String>,
-    /// A folder of CA certificates
+    /// A directory of CA certificates
     #[arg(
         long,
         env = "CONSUL_CAPATH",
@@ -174,7 +175,7 @@ pub struct ConsulArgs {
         value_name = "FILE"
     )]
     consul_client_cert: Option<String>,
-    /// The client certificate's key
+    /// The private key of the client certificate
     #[arg(
         long,
         env = "CONSUL_CLIENT_KEY",
@@ -183,7 +184,7 @@ pub struct ConsulArgs {
         value_name = "FILE"
     )]
     consul_client_key: Option<String>,
-    /// The name that the agent's certificate must have
+    /// The server name that the agent's certificate must have
     #[arg(
         long,
         env = "CONSUL_TLS_SERVER_NAME",
@@ -192,7 +193,7 @@ pub struct ConsulArgs {
         value_name = "NAME"
     )]
     consul_tls_server_name: Option<String>,
-    /// Accept any certificate [env: CONSUL_HTTP_SSL_VERIFY=false]
+    /// Do not verify the agent's certificate [env: CONSUL_HTTP_SSL_VERIFY=false]
     #[arg(long, hide_short_help = true)]
     consul_skip_verify: bool,
 }
@@ -202,16 +203,17 @@ impl NomadArgs {
         let address = address(Product::Nomad, &self.nomad_addr)?;
         let config = ApiConfig::new(Product::Nomad, address.as_deref(), false)?;
         Ok(ApiConfig {
-            token: token_in("--nomad-token-file", &self.nomad_token_file)?
-                .or(given(&self.nomad_token)),
-            basic_auth: config.basic_auth.clone().or(given(&self.nomad_http_auth)),
+            token: read_token_file("--nomad-token-file", &self.nomad_token_file)?
+                .or(non_empty(&self.nomad_token)),
+            basic_auth: config.basic_auth.clone().or(non_empty(&self.nomad_http_auth)),
             tls: TlsConfig {
                 ca_cert: path("NOMAD_CACERT", &self.nomad_ca_cert)?,
                 ca_path: path("NOMAD_CAPATH", &self.nomad_ca_path)?,
                 client_cert: path("NOMAD_CLIENT_CERT", &self.nomad_client_cert)?,
                 client_key: path("NOMAD_CLIENT_KEY", &self.nomad_client_key)?,
                 server_name: name("NOMAD_TLS_SERVER_NAME", &self.nomad_tls_server_name)?,
-                skip_verify: self.nomad_skip_verify || switch("NOMAD_SKIP_VERIFY") == Some(true),
+                skip_verify: self.nomad_skip_verify
+                    || bool_variable("NOMAD_SKIP_VERIFY") == Some(true),
             },
             parameters: parameters([("region", name("NOMAD_REGION", &self.nomad_region)?)]),
             ..config
@@ -221,19 +223,20 @@ impl NomadArgs {
 
 impl ConsulArgs {
     pub fn config(&self) -> Result<ApiConfig> {
-        let https = self.consul_ssl || switch("CONSUL_HTTP_SSL") == Some(true);
+        let https = self.consul_ssl || bool_variable("CONSUL_HTTP_SSL") == Some(true);
         let address = address(Product::Consul, &self.consul_addr)?;
         let config = ApiConfig::new(Product::Consul, address.as_deref(), https)?;
-        // A flag beats a variable, and between two of a kind the file wins.
-        let in_file = token_in("--consul-token-file", &self.consul_token_file)?;
-        let token = match in_file.or(given(&self.consul_token)) {
-            None => token_in("CONSUL_HTTP_TOKEN_FILE", &variable("CONSUL_HTTP_TOKEN_FILE"))?
+        // Flags take precedence over variables. Within each, a token file takes precedence over a
+        // token.
+        let in_file = read_token_file("--consul-token-file", &self.consul_token_file)?;
+        let token = match in_file.or(non_empty(&self.consul_token)) {
+            None => read_token_file("CONSUL_HTTP_TOKEN_FILE", &variable("CONSUL_HTTP_TOKEN_FILE"))?
                 .or(variable("CONSUL_HTTP_TOKEN")),
             flag => flag,
         };
         Ok(ApiConfig {
             token,
-            basic_auth: config.basic_auth.clone().or(given(&self.consul_http_auth)),
+            basic_auth: config.basic_auth.clone().or(non_empty(&self.consul_http_auth)),
             tls: TlsConfig {
                 ca_cert: path("CONSUL_CACERT", &self.consul_ca_cert)?,
                 ca_path: path("CONSUL_CAPATH", &self.consul_ca_path)?,
@@ -241,7 +244,7 @@ impl ConsulArgs {
                 client_key: path("CONSUL_CLIENT_KEY", &self.consul_client_key)?,
                 server_name: name("CONSUL_TLS_SERVER_NAME", &self.consul_tls_server_name)?,
                 skip_verify: self.consul_skip_verify
-                    || switch("CONSUL_HTTP_SSL_VERIFY") == Some(false),
+                    || bool_variable("CONSUL_HTTP_SSL_VERIFY") == Some(false),
             },
             parameters: parameters([
                 ("dc", name("--consul-datacenter", &self.consul_datacenter)?),
@@ -253,39 +256,39 @@ impl ConsulArgs {
     }
 }
 
-/// An empty variable is an unset one.
-fn given(value: &Option<String>) -> Option<String> {
+/// An empty value counts as unset.
+fn non_empty(value: &Option<String>) -> Option<String> {
     value.as_deref().map(str::trim).filter(|value| !value.is_empty()).map(str::to_owned)
 }
 
-/// Later messages quote a path, so one that leads nowhere must at least look like a path.
+/// Later messages quote the path, so a path that does not exist must not look like a secret.
 fn path(setting: &str, value: &Option<String>) -> Result<Option<PathBuf>> {
-    let Some(text) = given(value) else { return Ok(None) };
+    let Some(text) = non_empty(value) else { return Ok(None) };
     let path = Path::new(&text);
-    let is_spelt_as_one = || {
-        let has_ending = path.extension().and_then(|it| it.to_str()).is_some_and(|ending| {
-            ending.len() <= 5 && ending.starts_with(|c: char| c.is_ascii_lowercase())
+    let looks_like_path = || {
+        let has_extension = path.extension().and_then(|it| it.to_str()).is_some_and(|extension| {
+            extension.len() <= 5 && extension.starts_with(|c: char| c.is_ascii_lowercase())
         });
-        (has_ending || text.contains('/'))
+        (has_extension || text.contains('/'))
             && !text.contains(['\n', ':', '='])
             && secret::tokens_in(&text).is_empty()
     };
     ensure!(
-        path.exists() || is_spelt_as_one(),
-        "{setting} takes a path, and there is no such file or folder. {NOT_SHOWN}"
+        path.exists() || looks_like_path(),
+        "{setting} must be a path, but no such file or directory exists. {NOT_SHOWN}"
     );
-    files::note_input(path);
+    files::record_input(path);
     Ok(Some(path.to_owned()))
 }
 
-/// A name is sent in URLs, and reports and snapshots repeat it.
+/// A name must not be a secret: it is sent in URLs, and written to reports and snapshots.
 fn name(setting: &str, value: &Option<String>) -> Result<Option<String>> {
-    let name = given(value);
-    ensure!(name.as_deref().is_none_or(is_name), "{setting} takes a name. {NOT_SHOWN}");
+    let name = non_empty(value);
+    ensure!(name.as_deref().is_none_or(is_name), "{setting} must be a name. {NOT_SHOWN}");
     Ok(name)
 }
 
-/// A host may have its port.
+/// Whether the text looks like a name, or a host with an optional port, and not like a secret.
 pub fn is_name(text: &str) -> bool {
     let with_port = text.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
     let is_plain = |c: char| c.is_alphanumeric() || "._-* ".contains(c);
@@ -294,31 +297,32 @@ pub fn is_name(text: &str) -> bool {
             && secret::tokens_in(text).is_empty()
 }
 
-/// The login and the query are never shown. The rest is, and the host goes to a DNS server.
+/// Rejects an address with a token in a part that is shown, or that is sent to a DNS server. The
+/// credentials and the query are never shown.
 fn address(product: Product, value: &Option<String>) -> Result<Option<String>> {
-    let Some(text) = given(value) else { return Ok(None) };
+    let Some(text) = non_empty(value) else { return Ok(None) };
     let rest = text.split_once("://").map_or(&*text, |(_, rest)| rest);
     let shown = rest.rsplit('@').next().and_then(|it| it.split(['?', '#']).next()).unwrap_or(rest);
     // Nomad's path is dropped, so that an address copied from its web UI works.
     let drops_path = !product.description().keeps_address_path && text.starts_with("http");
     let shown = if drops_path { shown.split('/').next().unwrap_or(shown) } else { shown };
     let setting = product.variables().address;
-    ensure!(secret::tokens_in(shown).is_empty(), "{setting} takes an address. {NOT_SHOWN}");
+    ensure!(secret::tokens_in(shown).is_empty(), "{setting} must be an address. {NOT_SHOWN}");
     Ok(Some(text))
 }
 
 pub fn variable(name: &str) -> Option<String> {
-    given(&std::env::var(name).ok())
+    non_empty(&std::env::var(name).ok())
 }
 
-/// A variable as Go reads a boolean.
-fn switch(name: &str) -> Option<bool> {
+/// Parses an environment variable as Go parses a boolean.
+fn bool_variable(name: &str) -> Option<bool> {
     variable(name).map(|value| matches!(value.to_lowercase().as_str(), "1" | "t" | "true"))
 }
 
-fn token_in(setting: &str, file: &Option<String>) -> Result<Option<String>> {
+fn read_token_file(setting: &str, file: &Option<String>) -> Result<Option<String>> {
     let text = path(setting, file)?.map(|file| files::read(&file, 1)).transpose()?;
-    Ok(given(&text.map(|text| text.replace('\u{feff}', ""))))
+    Ok(non_empty(&text.map(|text| text.replace('\u{feff}', ""))))
 }
 
 fn parameters<const N: usize>(

@@ -10,49 +10,49 @@ use anyhow::{Context, Result, ensure};
 
 use super::terminal;
 
-/// What this run has read, and so must not write over.
+/// The files that this run has read, and so must not overwrite.
 static INPUTS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// Reads a file, or standard input for `-`.
-pub fn read(path: &Path, largest_mib: u64) -> Result<String> {
-    let text = String::from_utf8(read_bytes(path, largest_mib)?);
-    text.with_context(|| format!("cannot read {}: it is not UTF-8 text", path.display()))
+pub fn read(path: &Path, max_mib: u64) -> Result<String> {
+    let text = String::from_utf8(read_bytes(path, max_mib)?);
+    text.with_context(|| format!("cannot read {}: the file is not UTF-8 text", path.display()))
 }
 
-pub fn read_bytes(path: &Path, largest_mib: u64) -> Result<Vec<u8>> {
-    note_input(if path == "-" { "/dev/stdin".as_ref() } else { path });
-    peek(path, largest_mib)
+pub fn read_bytes(path: &Path, max_mib: u64) -> Result<Vec<u8>> {
+    record_input(if path == "-" { "/dev/stdin".as_ref() } else { path });
+    peek(path, max_mib)
 }
 
-/// Reads a file that may turn out to be no input.
-pub fn peek(path: &Path, largest_mib: u64) -> Result<Vec<u8>> {
+/// Reads a file without recording it as an input.
+pub fn peek(path: &Path, max_mib: u64) -> Result<Vec<u8>> {
     let read = || {
         let source: Box<dyn Read> =
             if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
         let mut bytes = Vec::new();
-        let largest = largest_mib << 20;
+        let largest = max_mib << 20;
         // A pipe has no size until it has been read.
         let fits = path.metadata().map_or(0, |file| file.len()) <= largest
             && source.take(largest + 1).read_to_end(&mut bytes)? as u64 <= largest;
-        ensure!(fits, "it is larger than {largest_mib} MiB");
+        ensure!(fits, "the file is larger than {max_mib} MiB");
         Ok(bytes)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-pub fn note_input(path: &Path) {
+pub fn record_input(path: &Path) {
     INPUTS.lock().unwrap_or_else(PoisonError::into_inner).push(path.to_owned());
 }
 
-pub fn ensure_no_input(path: &Path) -> Result<()> {
+pub fn ensure_not_input(path: &Path) -> Result<()> {
     let inputs = INPUTS.lock().unwrap_or_else(PoisonError::into_inner);
     let is_input = inputs.iter().any(|input| is_same(path, input)) && path.is_file();
-    ensure!(!is_input, "cannot write {}: it is one of this command's inputs", path.display());
+    ensure!(!is_input, "cannot write {}: the file is an input of this command", path.display());
     Ok(())
 }
 
 pub fn is_same(path: &Path, other: &Path) -> bool {
-    // A file that is yet to be written has no name of its own to resolve, but its folder has.
+    // A file that does not exist yet cannot be canonicalized, but its directory can.
     let resolve = |path: &Path| {
         let end = Path::new(".").join(links(path).last()?);
         end.canonicalize()
@@ -66,27 +66,29 @@ pub fn is_stdout(path: &Path) -> bool {
     path == "-" || is_same(path, "/dev/stdout".as_ref())
 }
 
-/// One name for a file however it was spelt, so that fingerprints and annotations hold: from the
-/// working folder, unless the two have only `/` in common.
+/// The same name for a file however the path was written, so that fingerprints and annotations are
+/// stable. The name is relative to the working directory, unless the two share only `/`.
 pub fn name(path: &Path) -> PathBuf {
-    let whole = || match path.file_name() {
-        // A link keeps its own name, and a pipe has no other.
+    let absolute = || match path.file_name() {
+        // A symbolic link keeps its own name. A pipe has no canonical name.
         Some(name) if path.is_file() || path.is_dir() => {
             Some(Path::new(".").join(path.parent()?).canonicalize().ok()?.join(name))
         }
         Some(_) => None,
         None => path.canonicalize().ok(),
     };
-    let (Some(whole), Ok(here)) = (whole(), std::env::current_dir()) else { return path.into() };
+    let (Some(absolute), Ok(here)) = (absolute(), std::env::current_dir()) else {
+        return path.into();
+    };
     let mut above = here.ancestors().filter(|folder| folder.parent().is_some()).enumerate();
     let near = above.find_map(|(steps, folder)| {
         let up = std::iter::repeat_n("..".as_ref(), steps);
-        Some(up.chain(whole.strip_prefix(folder).ok()?).collect::<PathBuf>())
+        Some(up.chain(absolute.strip_prefix(folder).ok()?).collect::<PathBuf>())
     });
-    near.map(|near| if near == *"" { ".".into() } else { near }).unwrap_or(whole)
+    near.map(|near| if near == *"" { ".".into() } else { near }).unwrap_or(absolute)
 }
 
-/// Whether [`write`] would take the place of something, and not start a file or add to a stream.
+/// Whether [`write`] would replace existing content, and not create a file or append to a stream.
 pub fn would_replace(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0)
         && !is_stdout(path)
@@ -103,15 +105,15 @@ fn is_descriptor(path: &Path) -> bool {
     is_in_fd && (path.starts_with("/dev") || path.starts_with("/proc"))
 }
 
-/// The path, and where each link leads in turn. The last one need not exist.
+/// The path, followed by the target of each symbolic link. The last target need not exist.
 fn links(path: &Path) -> impl Iterator<Item = PathBuf> {
-    const MOST_LINKS: usize = 64;
+    const MAX_LINKS: usize = 64;
     let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
-    std::iter::successors(Some(path.to_owned()), follow).take(MOST_LINKS)
+    std::iter::successors(Some(path.to_owned()), follow).take(MAX_LINKS)
 }
 
-/// Replaces a file in one step, so that Ctrl-C or a full disk leaves the earlier one whole.
-/// As with a shell's `>`, a symbolic link is followed, and the owner and mode stay.
+/// Replaces a file atomically, so that Ctrl-C or a full disk leaves the earlier file intact. As
+/// with a shell's `>`, a symbolic link is followed, and the owner and mode are kept.
 pub fn write(path: &Path, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let write = || -> io::Result<()> {
         if is_stdout(path) {
@@ -122,7 +124,7 @@ pub fn write(path: &Path, content: impl FnOnce(&mut dyn Write) -> io::Result<()>
         }
         let earlier = match path.metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
-            // Such as links in a circle, or a link that the kernel refuses to follow.
+            // For example a symbolic link loop, or a link that the kernel refuses to follow.
             other => Some(other?),
         };
         // Renaming would replace a device itself, or the log behind a descriptor.
@@ -133,22 +135,22 @@ pub fn write(path: &Path, content: impl FnOnce(&mut dyn Write) -> io::Result<()>
         }
         let path = links(path).last().unwrap_or_default();
         let folder = path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
-        let draft = tempfile::Builder::new()
+        let temporary = tempfile::Builder::new()
             .prefix(".nclu-")
-            .make_in(folder, |draft| File::create_new(draft))?;
+            .make_in(folder, |temporary| File::create_new(temporary))?;
         let mut keeps_owner = true;
         if let Some(earlier) = earlier {
-            keeps_owner = fchown(&draft, Some(earlier.uid()), Some(earlier.gid())).is_ok();
-            draft.as_file().set_permissions(earlier.permissions())?;
+            keeps_owner = fchown(&temporary, Some(earlier.uid()), Some(earlier.gid())).is_ok();
+            temporary.as_file().set_permissions(earlier.permissions())?;
         }
-        let mut out = BufWriter::new(draft.as_file());
+        let mut out = BufWriter::new(temporary.as_file());
         content(&mut out)?;
         out.into_inner()?.sync_all()?;
-        // Only root can give a file away. Others keep its owner by writing into it, if they may.
+        // Only root can change a file's owner. Other users keep the owner by writing in place.
         if !keeps_owner && let Ok(mut file) = File::create(&path) {
-            return io::copy(&mut draft.reopen()?, &mut file).and_then(|_| file.sync_all());
+            return io::copy(&mut temporary.reopen()?, &mut file).and_then(|_| file.sync_all());
         }
-        draft.persist(&path).map(drop).map_err(|failure| failure.error)
+        temporary.persist(&path).map(drop).map_err(|failure| failure.error)
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }
@@ -158,7 +160,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_failed_write_leaves_the_earlier_file_whole_and_no_draft() {
+    fn a_failed_write_keeps_the_earlier_file_and_leaves_no_temporary_file() {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("report");
         write(&path, |out| out.write_all(b"earlier")).unwrap();

@@ -14,25 +14,25 @@ use crate::text::location::Source;
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Gate")]
 pub struct GateArgs {
-    /// The least severity that makes the exit code 1
+    /// Exit with 1 if a finding has this severity or higher
     #[arg(long, value_enum, value_name = "SEVERITY", default_value = "warning")]
     pub fail_on: Severity,
-    /// Exit with 3 if anything at all was not checked
+    /// Exit with 3 if anything was not checked
     #[arg(long)]
     strict: bool,
-    /// Only these rules or families, with their causes and effects
+    /// Report only these rules or families, with their causes and effects
     #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = rules_named)]
     select: Vec<Rules>,
-    /// Not these rules or families, nor what follows from them alone
+    /// Hide these rules or families, and the effects that have no other cause
     #[arg(long, value_name = "RULE", value_delimiter = ',', value_parser = rules_named)]
     ignore: Vec<Rules>,
-    /// Severities and ignores [default: nclu.toml, if the current folder has one]
+    /// A file of severities and ignores [default: nclu.toml in the current directory, if present]
     #[arg(long, value_name = "FILE", hide_short_help = true)]
     settings: Option<PathBuf>,
-    /// Fail only on findings that this file does not hold
+    /// Fail only on findings that are not in this baseline file
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
-    /// Save today's findings as a baseline
+    /// Save the current findings as a baseline file
     #[arg(long, value_name = "FILE")]
     pub write_baseline: Option<PathBuf>,
 }

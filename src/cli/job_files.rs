@@ -17,24 +17,24 @@ use crate::parse::job;
 use crate::parse::job::{Inputs, JobFile};
 use crate::text::secret::pattern;
 
-const LARGEST_MIB: u64 = 8;
+const MAX_FILE_MIB: u64 = 8;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Job files")]
 pub struct VariableArgs {
-    /// A value for a job's variable, which wins over files and NOMAD_VAR_NAME (repeatable)
+    /// Set a job variable. Overrides --var-file and NOMAD_VAR_NAME (repeatable)
     #[arg(long = "var", value_name = "NAME=VALUE")]
     vars: Vec<String>,
-    /// A file of such values, in HCL or JSON (repeatable; the last wins)
+    /// A file of job variables, in HCL or JSON (repeatable; a later file overrides an earlier file)
     #[arg(long = "var-file", value_name = "FILE", value_hint = ValueHint::FilePath)]
     var_files: Vec<PathBuf>,
 }
 
-// For the commands that look at jobs that run.
+// For the commands that check running jobs.
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Job files")]
 pub struct JobFilesArgs {
-    /// Point findings at the lines of the job files in this folder (repeatable)
+    /// Show the lines that findings refer to, from the job files in this directory (repeatable)
     #[arg(long = "jobs", value_name = "DIR", value_hint = ValueHint::AnyPath)]
     folders: Vec<PathBuf>,
     #[command(flatten)]
@@ -54,15 +54,15 @@ impl JobFilesArgs {
 }
 
 impl VariableArgs {
-    /// The jobs in these files and folders, each with its file's name.
+    /// The jobs in these files and directories, each with its file name.
     pub fn read(&self, paths: &[PathBuf]) -> Result<Vec<(String, JobFile)>> {
         let mut texts = Vec::new();
         for path in paths {
             let before = texts.len();
-            gather(path, &mut texts)?;
+            collect_job_files(path, &mut texts)?;
             ensure!(
                 texts.len() > before,
-                "{} holds no job file (*.nomad, or *.hcl or *.json with a job)",
+                "{} contains no job file (*.nomad, or *.hcl or *.json with a job)",
                 path.display()
             );
         }
@@ -73,14 +73,15 @@ impl VariableArgs {
         let inputs = self.inputs(texts.len() > 1)?;
         let read = |(path, text): (PathBuf, String)| {
             let name = name(&path);
-            let file = job::read(&name, &text, &inputs, &included);
+            let file = job::read(&name, &text, &inputs, &read_included);
             (name, file)
         };
         Ok(texts.into_iter().map(read).collect())
     }
 
     fn inputs(&self, shared: bool) -> Result<Inputs> {
-        // Not a value parser, whose error would repeat what may be a secret.
+        // This is not a clap value parser, because clap's error would print a value that may be
+        // secret.
         let vars = self.vars.iter().map(|var| {
             var.split_once('=')
                 .filter(|(name, _)| is_name(name))
@@ -101,7 +102,7 @@ impl VariableArgs {
     }
 }
 
-/// What the servers would make of these files.
+/// The jobs as the servers would store them. Nothing is sent to the cluster.
 pub fn submit(
     files: Vec<(String, JobFile)>,
     session: &mut Session,
@@ -114,7 +115,7 @@ pub fn submit(
     files.into_iter().map(|(name, file)| Arc::new(Submission::new(&name, file, &to))).collect()
 }
 
-fn gather(path: &Path, texts: &mut Vec<(PathBuf, String)>) -> Result<()> {
+fn collect_job_files(path: &Path, texts: &mut Vec<(PathBuf, String)>) -> Result<()> {
     if !path.is_dir() {
         texts.push((path.to_owned(), text(path)?));
         return Ok(());
@@ -123,30 +124,30 @@ fn gather(path: &Path, texts: &mut Vec<(PathBuf, String)>) -> Result<()> {
         .with_context(|| format!("cannot read {}", path.display()))?;
     for entry in entries.iter().sorted_by_key(|entry| entry.file_name()) {
         let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
-        // A link to a folder is not followed, as it may lead in a circle.
+        // A symbolic link to a directory is not followed, because it may form a loop.
         let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-        // One that leads nowhere may have been a job, and must not pass in silence.
+        // A broken link may have been a job file, so it must cause an error.
         let is_file = path.is_file() || !path.exists();
         let is_named = |endings: &[&str]| is_file && endings.iter().any(|end| name.ends_with(end));
         if !name.starts_with('.')
             && (is_folder
                 || is_named(&[".nomad", ".nomad.hcl", ".nomad.json"])
-                || is_named(&[".hcl", ".json"]) && holds_job(&path)?)
+                || is_named(&[".hcl", ".json"]) && contains_job(&path)?)
         {
-            gather(&path, texts)?;
+            collect_job_files(&path, texts)?;
         }
     }
     Ok(())
 }
 
-fn holds_job(path: &Path) -> Result<bool> {
+fn contains_job(path: &Path) -> Result<bool> {
     static JOB: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"(?m)^[\s\x{feff}]*job[ \t]+("|[\w-]+\s*\{)"#));
-    // Such as a snapshot or a lock file.
-    if path.metadata().is_ok_and(|file| file.len() > LARGEST_MIB << 20) {
+    // A file this large is something else, such as a snapshot or a lock file.
+    if path.metadata().is_ok_and(|file| file.len() > MAX_FILE_MIB << 20) {
         return Ok(false);
     }
-    let bytes = files::peek(path, LARGEST_MIB)?;
+    let bytes = files::peek(path, MAX_FILE_MIB)?;
     let text = String::from_utf8_lossy(&bytes);
     Ok(JOB.is_match(&text) || job::is_json_job(&text))
 }
@@ -156,15 +157,15 @@ fn name(path: &Path) -> String {
 }
 
 fn text(path: &Path) -> Result<String> {
-    Ok(String::from_utf8_lossy(&files::read_bytes(path, LARGEST_MIB)?).into_owned())
+    Ok(String::from_utf8_lossy(&files::read_bytes(path, MAX_FILE_MIB)?).into_owned())
 }
 
 /// For `file()`. A job must not make nclu wait on a pipe or a device.
-fn included(path: &str) -> Result<String, String> {
+fn read_included(path: &str) -> Result<String, String> {
     let path = Path::new(".").join(path);
     match path.metadata() {
         Ok(found) if found.is_file() => text(&path).map_err(|error| error.root_cause().to_string()),
-        Ok(_) => Err("it is not a file".into()),
+        Ok(_) => Err("the path is not a regular file".into()),
         Err(error) => Err(error.to_string()),
     }
 }

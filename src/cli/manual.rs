@@ -15,7 +15,8 @@ fn the_man_pages_are_current() {
     }
 }
 
-/// The library's own synopsis would list every flag, and its examples would lose their columns.
+/// Built by section, because clap_mangen would list every flag in the synopsis, and would not keep
+/// the columns of the examples.
 fn page(command: &Command) -> String {
     let man = Man::new(command.clone()).source("nclu").manual("nclu manual");
     let usage = command.clone().render_usage().to_string().replacen("Usage: ", "Synopsis:\n", 1);

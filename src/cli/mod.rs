@@ -21,16 +21,16 @@ use clap::Parser;
 
 const EXAMPLES: &str = "\
 Examples:
-  nclu doctor                  What is wrong with this cluster, and why?
-  nclu doctor --demo           The same, on a recording of a broken cluster
-  nclu why web                 Why is this job not running as written?
-  nclu lint web.nomad.hcl      Will this job work here?
+  nclu doctor                  Find what is wrong with the cluster, and why
+  nclu doctor --demo           Do the same for a recording of a broken cluster
+  nclu why web                 Explain why a job is not running as written
+  nclu lint web.nomad.hcl      Check whether a job will work on the cluster
 
-nclu reads the same variables as the nomad and consul commands, and changes nothing.
+nclu reads the same environment variables as the nomad and consul commands. It changes nothing.
 
 Exit codes:
   0  no finding at or above --fail-on      2  bad usage, or a file cannot be read or written
-  1  at least one such finding             3  no verdict: nclu could not see enough";
+  1  a finding at or above --fail-on       3  no verdict: nclu could not see enough";
 
 /// Finds where Nomad, Consul and their files disagree, and explains the cause and the fix
 #[derive(Parser)]
@@ -38,7 +38,7 @@ Exit codes:
 struct Cli {
     #[command(subcommand)]
     command: commands::Command,
-    /// When to use colour; auto heeds NO_COLOR and pipes
+    /// When to use colour. With auto, NO_COLOR or a pipe turns colour off
     #[arg(long, global = true, value_name = "WHEN", default_value_t, help_heading = "Terminal")]
     color: clap::ColorChoice,
 }

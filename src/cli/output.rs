@@ -1,4 +1,4 @@
-//! From the verdict to the printed report, the written files and the exit code.
+//! Turns a verdict into the printed report, the written files and the exit code.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::gate::GateArgs;
-use super::source::ensure_no_input;
+use super::source::ensure_not_input;
 use super::written::Kind;
 use super::{files, terminal};
 use crate::engine::{Session, Verdict};
@@ -16,16 +16,16 @@ use crate::render::{Format, Layout, render};
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Report")]
 pub struct OutputArgs {
-    /// The form of the report
+    /// The report format
     #[arg(long, value_enum, default_value_t)]
     format: Format,
-    /// Write that form to this file, and the text form to the terminal
+    /// Write the report to this file in --format, and print the text report to the terminal
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Show notes, which are otherwise only counted
+    /// Show notes. By default, notes are only counted
     #[arg(long)]
     notes: bool,
-    /// Cut no list short
+    /// Show long lists in full
     #[arg(long)]
     full: bool,
     #[command(flatten)]
@@ -35,7 +35,7 @@ pub struct OutputArgs {
 impl OutputArgs {
     /// Prints the report, writes the files, and returns the exit code.
     ///
-    /// The terminal comes first, so that a file that cannot be written does not cost the report.
+    /// The report is printed first, so that it is not lost if a file cannot be written.
     pub fn publish(&self, session: &Session, verdict: &Verdict) -> Result<u8> {
         let report = &verdict.report;
         let notes = self.notes || self.gate.fail_on == Severity::Note;
@@ -51,7 +51,7 @@ impl OutputArgs {
             if file.is_some() { Format::Text } else { self.format },
             &layout,
         )?)?;
-        self.spare_inputs(session)?;
+        self.ensure_inputs_are_kept(session)?;
         file.iter().try_for_each(|path| Kind::Report.ensure_may_replace(path))?;
         (self.gate.write_baseline.iter())
             .try_for_each(|path| Kind::Baseline.ensure_may_replace(path))?;
@@ -76,14 +76,17 @@ impl OutputArgs {
         Ok(report.status.exit_code())
     }
 
-    /// Only a baseline may take the place of what was read: the earlier baseline.
-    fn spare_inputs(&self, session: &Session) -> Result<()> {
+    /// No output may overwrite an input, except that a new baseline may replace the old baseline.
+    fn ensure_inputs_are_kept(&self, session: &Session) -> Result<()> {
         let GateArgs { baseline: old, write_baseline: new, .. } = &self.gate;
-        let both = |one: &Option<PathBuf>, other: &Option<PathBuf>| {
+        let is_same_file = |one: &Option<PathBuf>, other: &Option<PathBuf>| {
             one.iter().zip(other).any(|(one, other)| one != "-" && files::is_same(one, other))
         };
-        ensure!(!both(&self.output, new), "--output and --write-baseline name the same file");
-        let mut targets = self.output.iter().chain(new.iter().filter(|_| !both(old, new)));
-        targets.try_for_each(|path| ensure_no_input(session, path))
+        ensure!(
+            !is_same_file(&self.output, new),
+            "--output and --write-baseline name the same file"
+        );
+        let mut targets = self.output.iter().chain(new.iter().filter(|_| !is_same_file(old, new)));
+        targets.try_for_each(|path| ensure_not_input(session, path))
     }
 }

@@ -1,4 +1,4 @@
-//! From the names on the command line to a scope.
+//! Turns the names on the command line into a scope.
 
 use std::time::Duration;
 
@@ -19,10 +19,10 @@ use crate::text::prose::plain;
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Scope")]
 pub struct ScopeArgs {
-    /// Only this Nomad namespace [default: all]
+    /// Check only this Nomad namespace [default: all]
     #[arg(short, long, value_name = "NAMESPACE")]
     namespace: Option<String>,
-    /// How long something that has just started may fail before that is a problem
+    /// How long something that has just started may fail before nclu reports a problem
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
     settle: Duration,
 }
@@ -41,18 +41,18 @@ impl ScopeArgs {
             let jobs = jobs
                 .iter()
                 .map(|typed| job(cluster, typed)?.ok_or_else(|| no_job(cluster, "job", typed)));
-            // Where the list cannot be read, the report says so.
+            // If the node list cannot be read, the report lists it as not checked.
             let nodes = nodes.iter().map(|typed| {
                 cluster.node_named(typed).unwrap_or_else(|_| Ok(without_secrets(typed)))
             });
             Ok((jobs.try_collect()?, nodes.try_collect()?))
         })?;
         let scope = Scope { jobs, nodes, ..scope };
-        mention_namesakes(session, &scope);
+        log_same_named_jobs(session, &scope);
         Ok(scope)
     }
 
-    /// The namespace as it was typed. Only one that looks like a token must be the cluster's.
+    /// The scope with the namespace as typed. A name that looks like a token must exist.
     pub fn as_typed(&self, session: &mut Session) -> Result<Scope> {
         let typed =
             [("--namespace", &self.namespace), ("NOMAD_NAMESPACE", &variable("NOMAD_NAMESPACE"))];
@@ -63,26 +63,29 @@ impl ScopeArgs {
                     .get(nomad::namespaces())
                     .is_ok_and(|all| all.iter().any(|it| it.name == name))
             });
-            anyhow::ensure!(exists, "{setting} names no namespace that nclu can see. {NOT_SHOWN}");
+            anyhow::ensure!(
+                exists,
+                "{setting} does not match any namespace that nclu can see. {NOT_SHOWN}"
+            );
         }
         self.unchecked()
     }
 
-    /// The namespace as it was typed, without a look at the cluster.
+    /// The scope with the namespace as typed, without a request to the cluster.
     pub fn unchecked(&self) -> Result<Scope> {
         let namespace = self.namespace.clone().filter(|namespace| namespace != "*");
         Ok(Scope { namespace, settle: self.settle.try_into()?, ..Scope::default() })
     }
 }
 
-/// Keeps a verdict on one job from being taken for one on its namesake.
-pub fn mention_namesakes(session: &Session, scope: &Scope) {
+/// Warns of jobs with the same name in other namespaces, which the verdict does not cover.
+pub fn log_same_named_jobs(session: &Session, scope: &Scope) {
     let cluster = Cluster::new(&session.snapshot, scope);
     let notes = scope.jobs.iter().filter_map(|job| cluster.namesakes(job));
     notes.for_each(|note| terminal::log(plain(note)));
 }
 
-/// The job that a name means. Where the list cannot be read, the name is taken as it is.
+/// The job that a name refers to. If the job list cannot be read, the name is used as typed.
 pub fn job(cluster: &Cluster, typed: &str) -> Result<Option<JobKey>> {
     let preferred =
         cluster.scope.namespace.clone().or(variable("NOMAD_NAMESPACE")).unwrap_or("default".into());

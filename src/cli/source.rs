@@ -18,34 +18,36 @@ use crate::snapshot::{Outcome, Product, Snapshot};
 use crate::text::prose::count;
 
 const DEMO: &str = include_str!("../demo.json");
-pub const LARGEST_SNAPSHOT_MIB: u64 = 1024;
+pub const MAX_SNAPSHOT_MIB: u64 = 1024;
 const OFFLINE: &str = "--offline was given";
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Source")]
 pub struct SourceArgs {
-    /// Read a file that `nclu snapshot` saved, in place of the cluster
+    /// Read a file that `nclu snapshot` saved, instead of the cluster
     #[arg(long, value_name = "FILE", conflicts_with_all = ["demo", "offline"])]
     from: Option<PathBuf>,
     /// Read a built-in recording of a real, broken cluster
     #[arg(long, conflicts_with = "offline")]
     demo: bool,
-    /// Read files only
+    /// Read only files, and do not contact the cluster
     #[arg(long)]
     pub offline: bool,
-    /// The local Nomad agent's -config path, in place of the running process's (repeatable)
+    /// A -config path of the local Nomad agent, instead of the paths of the running process
+    /// (repeatable)
     #[arg(long, value_name = "PATH", hide_short_help = true, conflicts_with_all = ["from", "demo"])]
     pub nomad_config: Vec<PathBuf>,
-    /// The local Consul agent's config file or folder, likewise (repeatable)
+    /// A configuration file or directory of the local Consul agent, instead of the paths of the
+    /// running process (repeatable)
     #[arg(long, value_name = "PATH", hide_short_help = true, conflicts_with_all = ["from", "demo"])]
     pub consul_config: Vec<PathBuf>,
     /// Send tokens to the agents on the nodes even without verified TLS
     #[arg(long, hide_short_help = true)]
     trust_agents: bool,
-    /// Stop reading after this long; the rest is listed as not checked
+    /// Stop reading after this long. Anything not yet read is listed as not checked
     #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = duration)]
     pub timeout: Duration,
-    /// Show each request and its time on standard error
+    /// Print each request and its duration to standard error
     #[arg(short, long)]
     verbose: bool,
     #[command(flatten)]
@@ -55,8 +57,9 @@ pub struct SourceArgs {
 }
 
 pub fn duration(text: &str) -> Result<Duration> {
-    let duration = humantime::parse_duration(text).context("write it as 30s, 5m or 1h")?;
-    anyhow::ensure!(duration.as_secs() < 1 << 30, "that is too long");
+    let duration =
+        humantime::parse_duration(text).context("use a duration such as 30s, 5m or 1h")?;
+    anyhow::ensure!(duration.as_secs() < 1 << 30, "the duration is too long");
     Ok(duration)
 }
 
@@ -65,7 +68,7 @@ impl SourceArgs {
         let began = Instant::now();
         let saved = |source, snapshot| Session { source, snapshot, reader: None, began };
         if let Some(path) = &self.from {
-            let snapshot = Snapshot::from_json(files::read_bytes(path, LARGEST_SNAPSHOT_MIB)?);
+            let snapshot = Snapshot::from_json(files::read_bytes(path, MAX_SNAPSHOT_MIB)?);
             return Ok(saved(
                 Source::Snapshot,
                 snapshot.with_context(|| format!("cannot read {}", path.display()))?,
@@ -93,7 +96,7 @@ impl SourceArgs {
         Ok(Session { source, snapshot, reader: Some(reader), began })
     }
 
-    /// How to reach a product, or why it is not to be asked.
+    /// How to reach a product, or why nclu must not contact the product.
     fn api(&self, product: Product) -> Result<Result<ApiConfig, &'static str>> {
         Ok(match product {
             _ if self.offline => Err(OFFLINE),
@@ -109,7 +112,7 @@ impl SourceArgs {
         terminal::progress("reading");
         Box::new(move |request, outcome, time| {
             let done = count(reads.fetch_add(1, Ordering::Relaxed) + 1, "read");
-            terminal::progress(format_args!("{done} done, the last for {}", request.endpoint.what));
+            terminal::progress(format_args!("{done} done (latest: {})", request.endpoint.what));
             let result = match outcome {
                 Outcome::Known(_) => "ok",
                 Outcome::Absent => "absent",
@@ -122,12 +125,12 @@ impl SourceArgs {
     }
 }
 
-/// Refuses a path to write if this run has read it, as an agent's file or otherwise.
-pub fn ensure_no_input(session: &Session, path: &Path) -> Result<()> {
+/// Rejects an output path that this run has read, as an agent's file or as any other input.
+pub fn ensure_not_input(session: &Session, path: &Path) -> Result<()> {
     let scope = Scope::default();
     let host = Cluster::new(&session.snapshot, &scope).already_read(local::host());
     for agent in host.iter().filter(|_| session.reader.is_some()).flat_map(|host| &host.agents) {
-        agent.loaded().for_each(|file| files::note_input(file.path.as_ref()));
+        agent.loaded().for_each(|file| files::record_input(file.path.as_ref()));
     }
-    files::ensure_no_input(path)
+    files::ensure_not_input(path)
 }

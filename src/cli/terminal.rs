@@ -13,20 +13,20 @@ use crate::render::defuse;
 use crate::text::prose::plain;
 
 /// A run that is quicker than this shows no progress.
-const SLOW: Duration = Duration::from_millis(800);
+const PROGRESS_DELAY: Duration = Duration::from_millis(800);
 
 static PROGRESS: LazyLock<ProgressBar> = LazyLock::new(|| {
     let style = ProgressStyle::with_template("{spinner} {elapsed} {wide_msg}");
     ProgressBar::hidden().with_style(style.unwrap_or_else(|_| ProgressStyle::default_spinner()))
 });
 
-/// The terminal's width up to what reads well, and 80 columns for a pipe.
+/// The terminal's width, limited to a readable range. A pipe gets 80 columns.
 pub fn width() -> usize {
     let size = terminal_size::terminal_size_of(io::stdout());
     size.map_or(80, |(width, _)| usize::from(width.0).clamp(40, 120))
 }
 
-/// `auto` leaves it to `NO_COLOR`, `CLICOLOR_FORCE`, `TERM`, and whether the stream is a terminal.
+/// With `auto`, colour depends on `NO_COLOR`, `CLICOLOR_FORCE`, `TERM` and the kind of stream.
 pub fn set_colour(choice: clap::ColorChoice) {
     match choice {
         clap::ColorChoice::Auto => {}
@@ -40,7 +40,7 @@ pub fn print(text: &str) -> Result<()> {
         .context("cannot write to standard output")
 }
 
-/// A reader that has gone away, as `head` does, is no error.
+/// A closed pipe, such as `head` leaves, is not an error.
 pub fn stream(
     to: impl Write,
     content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
@@ -58,7 +58,7 @@ pub fn log(line: impl Display) {
     PROGRESS.suspend(|| writeln!(anstream::stderr().lock(), "{line}").ok());
 }
 
-/// What nclu is doing. It shows on standard error if that is a terminal, once the run is slow.
+/// Shows what nclu is doing on standard error, if that is a terminal and the run is slow.
 pub fn progress(doing: impl Display) {
     static START: Once = Once::new();
     if !io::stderr().is_terminal() {
@@ -67,7 +67,7 @@ pub fn progress(doing: impl Display) {
     PROGRESS.set_message(plain(doing));
     START.call_once(|| {
         thread::spawn(|| {
-            thread::sleep(SLOW);
+            thread::sleep(PROGRESS_DELAY);
             PROGRESS.set_draw_target(ProgressDrawTarget::stderr());
             while !PROGRESS.is_finished() {
                 PROGRESS.tick();

@@ -21,7 +21,7 @@ pub fn without_secrets(message: &str) -> String {
         let mut found = Vec::new();
         for word in arguments().filter(|word| !Path::new(word).exists()) {
             for token in secret::tokens_in(&word).into_iter().map(str::trim) {
-                // A message may quote a part of it, or escape its punctuation.
+                // A message may quote a part of the token, or escape its punctuation.
                 let parts = token.split(|c: char| !c.is_ascii_alphanumeric());
                 found.extend(parts.filter(|part| part.len() >= 8).chain([token]).map(String::from));
             }
@@ -34,14 +34,14 @@ pub fn without_secrets(message: &str) -> String {
     SECRETS.iter().fold(message.to_owned(), hide)
 }
 
-/// A name that ends in a commit, such as a review app's, is not taken for a token.
+/// A name that ends in a commit hash, such as a review app's, does not count as a token.
 pub fn is_token(name: &str) -> bool {
     const UUID_LENGTH: usize = 36;
-    let may_be_one = name.len() == UUID_LENGTH || name.contains(char::is_uppercase);
-    may_be_one && !secret::tokens_in(name).is_empty()
+    let may_be_token = name.len() == UUID_LENGTH || name.contains(char::is_uppercase);
+    may_be_token && !secret::tokens_in(name).is_empty()
 }
 
-/// clap quotes what it cannot use. That stays only if it reads as a slip of the fingers.
+/// clap's errors quote the rejected value. This masks the value, unless it looks like a typo.
 pub fn hide_value(mut error: clap::Error) -> clap::Error {
     let context = match error.kind() {
         ErrorKind::UnknownArgument => ContextKind::InvalidArg,
@@ -49,7 +49,7 @@ pub fn hide_value(mut error: clap::Error) -> clap::Error {
         _ => ContextKind::InvalidValue,
     };
     let Some(ContextValue::String(typed)) = error.get(context).cloned() else { return error };
-    if is_slip(&typed) {
+    if looks_like_typo(&typed) {
         return error;
     }
     if error.kind() == ErrorKind::ValueValidation {
@@ -64,8 +64,8 @@ pub fn hide_value(mut error: clap::Error) -> clap::Error {
     error
 }
 
-fn is_slip(typed: &str) -> bool {
-    static SLIP: LazyLock<Regex> = LazyLock::new(|| {
+fn looks_like_typo(typed: &str) -> bool {
+    static TYPO: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"^(-[[:alnum:]]|[a-z_./ -]{0,40}|[A-Z]?[a-z]+|[A-Z]{1,12}|-?[0-9.]{1,5} ?[a-z]*)$")
     });
     // As in `--nomad-http-auth USER PASSWORD` and `--var NAME VALUE`.
@@ -74,5 +74,5 @@ fn is_slip(typed: &str) -> bool {
     let follows_secret =
         arguments().tuple_windows().any(|(flag, _, word)| word == typed && takes_secret(&flag));
     Path::new(typed).exists()
-        || SLIP.is_match(typed) && (typed.starts_with("--") || !follows_secret)
+        || TYPO.is_match(typed) && (typed.starts_with("--") || !follows_secret)
 }

@@ -1,4 +1,4 @@
-//! Recognising nclu's own output, which is all that it may replace.
+//! Recognises nclu's own output. nclu overwrites no other file.
 
 use std::fs::File;
 use std::io::Read;
@@ -10,9 +10,9 @@ use super::files;
 use crate::text::secret::pattern;
 
 const START_BYTES: u64 = 4096;
-const LARGEST_MIB: u64 = 256;
+const MAX_FILE_MIB: u64 = 256;
 
-/// No kind replaces another: a report can be made again, but last night's snapshot cannot.
+/// No kind replaces another kind: a report can be made again, but last night's snapshot cannot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Report,
@@ -20,9 +20,9 @@ pub enum Kind {
     Snapshot,
 }
 
-/// How each output starts, and what it holds further on if other files can start in the same way.
-/// Files of earlier releases must match too, so a pattern may only become wider.
-const MARKS: [(Kind, &str, Option<&str>); 9] = [
+/// The pattern that each output starts with, and a second pattern if other files can start the same
+/// way. Files from earlier releases must match too, so a pattern may only become wider.
+const SIGNATURES: [(Kind, &str, Option<&str>); 9] = [
     (Kind::Snapshot, r#"(?s)\{(.*,)?\s*"nclu_snapshot"\s*:\s*\d"#, None),
     (Kind::Report, r#"\{\s*"schema":\s*\d+,\s*"status":\s*"\w+",\s*"policy":"#, None),
     (
@@ -56,19 +56,22 @@ impl Kind {
         }
     }
 
-    /// Refuses a file that holds anything but an earlier output of this kind.
+    /// Fails if the file contains anything other than an earlier output of this kind.
     pub fn ensure_may_replace(self, path: &Path) -> Result<()> {
         if !files::would_replace(path) {
             return Ok(());
         }
         let check = || {
             let wanted = self.noun();
-            let what = match Self::of(path).context("cannot tell what the file holds")? {
+            let what = match Self::of(path).context("cannot check what the file contains")? {
                 Some(kind) if kind == self => return Ok(()),
                 Some(kind) => format!("a {}, not a {wanted}", kind.noun()),
                 None => format!("something other than a {wanted} from nclu"),
             };
-            bail!("the file holds {what}, so it was kept. Name another file, or remove it first")
+            bail!(
+                "the file contains {what}, so it was kept. Choose another file name, or delete \
+                 the file first"
+            )
         };
         check().with_context(|| format!("cannot write {}", path.display()))
     }
@@ -81,15 +84,35 @@ impl Kind {
             Ok(anstream::adapter::strip_str(&String::from_utf8_lossy(&content)).to_string())
         };
         let start = read(START_BYTES)?;
-        for (kind, first, further) in MARKS {
+        for (kind, first, further) in SIGNATURES {
             if !pattern(&format!(r"^\x{{feff}}?(?:{first})")).is_match(&start) {
                 continue;
             }
             match further {
-                Some(mark) if !pattern(mark).is_match(&read(LARGEST_MIB << 20)?) => {}
+                Some(mark) if !pattern(mark).is_match(&read(MAX_FILE_MIB << 20)?) => {}
                 _ => return Ok(Some(kind)),
             }
         }
         Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_report_is_recognised_in_the_wording_of_every_release() {
+        let reports = [
+            "offline: no cluster was asked\n\nno problems · 1 job, 1 file checked\n",
+            "offline: no cluster was contacted\n\nno problems · 1 job, 1 file checked\n",
+            "Nomad at http://127.0.0.1:4646\n\nno verdict: nclu could not see enough\n",
+            "demo of 2026-01-01T00:00:00Z\n\n2 errors\nmore: nclu explain node-down\n",
+        ];
+        for report in reports {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, report).unwrap();
+            assert_eq!(Kind::of(file.path()).unwrap(), Some(Kind::Report), "{report}");
+        }
     }
 }

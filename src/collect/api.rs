@@ -19,24 +19,24 @@ use crate::snapshot::{Channel, Cost, Failure, FailureKind, Outcome, Request};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-/// Agents on the nodes are often behind a firewall, and nothing depends on them alone.
+/// Agents on the nodes are often behind a firewall, and no verdict depends on them alone.
 const AGENT_TIMEOUT: Duration = Duration::from_millis(1500);
 const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
-/// For a whole run: a server that is struggling must not get three times the load.
+/// The limit for a whole run, so that an overloaded server does not get three times the load.
 const MAX_RETRIES: usize = 30;
-/// When this many requests to agents have timed out, a firewall is in the way of the rest too.
+/// After this many requests to agents have timed out, a firewall probably blocks the rest too.
 const MAX_AGENT_TIMEOUTS: usize = 10;
 
 pub struct Api {
     pub config: ApiConfig,
-    /// Of the agent that the operator named.
+    /// The clock of the agent that nclu talks to.
     pub clock: Clock,
     client: Client,
     verifier: Arc<Verifier>,
-    /// For agents at addresses that the cluster named.
+    /// The client for agents whose addresses come from the cluster.
     agent_client: Client,
     trust_agents: bool,
-    /// Each address that could not be reached is dialled once.
+    /// The addresses that could not be reached, so that nclu tries each address only once.
     unreachable: Mutex<HashMap<Option<String>, Failure>>,
     retries: AtomicUsize,
     agent_timeouts: AtomicUsize,
@@ -47,7 +47,7 @@ impl Api {
         let printable = |token: &String| token.bytes().all(|byte| byte.is_ascii_graphic());
         ensure!(
             config.token.iter().all(printable),
-            "the {} token holds a space or a line break",
+            "the {} token contains a space or a line break",
             config.product
         );
         let builder = |tls_config| {
@@ -59,7 +59,7 @@ impl Api {
         let (tls_config, verifier) = tls::configure(&config, false)?;
         let mut client = builder(tls_config).connect_timeout(CONNECT_TIMEOUT);
         if config.is_on_this_host() {
-            // As Go does, whatever NO_PROXY says.
+            // Go never uses a proxy for a loopback address, whatever NO_PROXY says.
             client = client.no_proxy();
         }
         #[cfg(unix)]
@@ -107,7 +107,7 @@ impl Api {
         reply.map_or_else(Outcome::Unknown, |reply| reply.outcome(&call))
     }
 
-    /// The verifier sees the certificate even when it refuses it, as it does an expired one.
+    /// The verifier records the certificate even when it rejects it, for example as expired.
     async fn certificate(&self, request: &Request, deadline: Instant) -> Outcome {
         if self.config.url.scheme() != "https" {
             return Outcome::Absent;
@@ -117,14 +117,14 @@ impl Api {
             Some(_) => None,
             None => self.send(&self.call(request), deadline).await.err(),
         };
-        let odd =
-            || Failure::new(FailureKind::Malformed, "the certificate could not be understood");
-        local(request, served().ok_or_else(|| failure.unwrap_or_else(odd)))
+        let malformed =
+            || Failure::new(FailureKind::Malformed, "the certificate could not be parsed");
+        local(request, served().ok_or_else(|| failure.unwrap_or_else(malformed)))
     }
 
     fn call<'a>(&'a self, request: &'a Request) -> Call<'a> {
         let verified =
-            |agent: &String| agent.starts_with("https://") && self.config.tls.verify_privately();
+            |agent: &String| agent.starts_with("https://") && self.config.tls.uses_private_ca();
         let trusted = self.trust_agents || request.agent.iter().all(verified);
         Call { config: &self.config, request, trusted }
     }
@@ -137,8 +137,10 @@ impl Api {
             return Err(failure);
         }
         if request.agent.is_some() && self.agent_timeouts.load(Relaxed) >= MAX_AGENT_TIMEOUTS {
-            let reason =
-                format!("{}'s agents on the nodes do not answer from here", self.config.product);
+            let reason = format!(
+                "the {} agents on the nodes do not answer requests from this host",
+                self.config.product
+            );
             return Err(Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on a node"));
         }
         let left = deadline.saturating_duration_since(Instant::now());
@@ -157,7 +159,7 @@ impl Api {
             self.remember_failure(request, &error, &failure);
             failure
         })?;
-        // An error may be a proxy's own, and so may its date.
+        // An error response may come from a proxy, and then its date is the proxy's.
         if request.agent.is_none()
             && response.status().is_success()
             && let Some(date) = response.headers().get(DATE)
@@ -189,14 +191,14 @@ impl Api {
         if !request.keeps_its_route() {
             let route = path.split('?').next().unwrap_or_default();
             let reason = format!(
-                "{} would take {route} for another request, because of the name in it",
+                "{} would treat {route} as a different request, because of the name in the path",
                 config.product
             );
             return Err(Failure::new(FailureKind::Other, reason));
         }
         let base = request.agent.as_deref().unwrap_or(config.url.as_str()).trim_end_matches('/');
         let url = reqwest::Url::parse(&format!("{base}{path}")).ok().filter(|url| {
-            // The cluster chose this address, so it must be an address and no more.
+            // This address comes from the cluster, so it must have no credentials, path or query.
             request.agent.is_none()
                 || reqwest::Url::parse(base)
                     .is_ok_and(|bare| !base.contains('@') && bare.join(&path).as_ref() == Ok(url))
@@ -212,7 +214,7 @@ impl Api {
         }
         let mut get =
             if request.agent.is_some() { &self.agent_client } else { &self.client }.get(url);
-        // Compression costs the server several times what a small answer does.
+        // For a small answer, compression costs the server several times more than the answer.
         if request.endpoint.cost != Cost::Bulk || config.is_on_this_host() {
             get = get.header(ACCEPT_ENCODING, "identity");
         }

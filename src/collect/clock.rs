@@ -9,7 +9,7 @@ use crate::snapshot::Time;
 
 #[derive(Default)]
 pub struct Clock {
-    /// How far it is ahead of this host's. Zero until a header rules that out.
+    /// How far the agent's clock is ahead of this host's. Zero until a header proves otherwise.
     offset_ms: AtomicI64,
 }
 
@@ -24,10 +24,10 @@ impl Clock {
     /// The header has whole seconds, and was written between `sent` and `received` on this host.
     pub fn observe(&self, date: &[u8], sent: Timestamp, received: Timestamp) {
         let Ok(date) = DateTimeParser::new().parse_timestamp(date) else { return };
-        let least = date.as_millisecond() - received.as_millisecond();
-        let most = date.as_millisecond() + 1000 - sent.as_millisecond();
-        self.offset_ms.fetch_min(most, Relaxed);
-        self.offset_ms.fetch_max(least, Relaxed);
+        let min_offset = date.as_millisecond() - received.as_millisecond();
+        let max_offset = date.as_millisecond() + 1000 - sent.as_millisecond();
+        self.offset_ms.fetch_min(max_offset, Relaxed);
+        self.offset_ms.fetch_max(min_offset, Relaxed);
     }
 }
 
@@ -35,7 +35,8 @@ impl Clock {
 mod tests {
     use super::*;
 
-    /// After answers with this date, each sent and received so many milliseconds after noon.
+    /// The offset after answers with this date. Each has its send and receive time, in milliseconds
+    /// after noon.
     fn offset_ms(date: &str, answers: &[(i64, i64)]) -> i64 {
         let noon: Timestamp = "2026-01-05T12:00:00Z".parse().unwrap();
         let (clock, at) = (Clock::default(), |ms| noon + SignedDuration::from_millis(ms));
@@ -64,7 +65,7 @@ mod tests {
     }
 
     #[test]
-    fn a_header_that_is_no_date_is_ignored() {
+    fn an_invalid_date_header_is_ignored() {
         assert_eq!(offset_ms("soon", &[(0, 10)]), 0);
     }
 }

@@ -9,7 +9,7 @@ use reqwest::Url;
 
 use crate::snapshot::Product;
 
-/// It holds secrets, so it has no `Debug`.
+/// Does not implement `Debug`, because it holds secrets.
 #[derive(Clone)]
 pub struct ApiConfig {
     pub product: Product,
@@ -22,7 +22,7 @@ pub struct ApiConfig {
     /// `user[:password]`.
     pub basic_auth: Option<String>,
     pub tls: TlsConfig,
-    /// Added to every request that does not set them: region, datacenter, namespace, partition.
+    /// Added to every request that does not set its own: region, datacenter, namespace, partition.
     pub parameters: Vec<(&'static str, String)>,
 }
 
@@ -37,8 +37,9 @@ pub struct TlsConfig {
 }
 
 impl TlsConfig {
-    /// Whether only the cluster's own CA vouches for an agent. Anyone can get a public certificate.
-    pub(super) fn verify_privately(&self) -> bool {
+    /// Whether certificates are verified with the cluster's own CA. A public CA proves nothing
+    /// here, because anyone can get a public certificate.
+    pub(super) fn uses_private_ca(&self) -> bool {
         !self.skip_verify && (self.ca_cert.is_some() || self.ca_path.is_some())
     }
 }
@@ -57,12 +58,13 @@ impl ApiConfig {
         };
         let scheme = if https { "https" } else { scheme };
         let mut url = Url::parse(&format!("{scheme}://{rest}"))
-            .with_context(|| format!("{variable} is no address"))?;
-        // The rest of such a password would be shown as the address.
+            .with_context(|| format!("{variable} is not a valid address"))?;
+        // With an unescaped `/`, `?` or `#`, the rest of a password would be shown as the address.
         ensure!(
             rest.matches('@').count()
                 == rest.split(['/', '?', '#']).next().unwrap_or_default().matches('@').count(),
-            "{variable} is no address: in a password, write / as %2F, ? as %3F and # as %23"
+            "{variable} is not a valid address. \
+             In a password, write / as %2F, ? as %3F and # as %23"
         );
         let userinfo = format!("{}:{}", url.username(), url.password().unwrap_or_default());
         let basic_auth = (userinfo != ":")

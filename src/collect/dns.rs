@@ -1,4 +1,4 @@
-//! Asks Consul's DNS port, or this host's resolver, for a name.
+//! Resolves a name through Consul's DNS port, or through this host's resolver.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
@@ -18,19 +18,19 @@ const TIMEOUT: Duration = Duration::from_millis(1500);
 pub async fn resolve(name: &str, server: &str) -> Result<Resolution, Failure> {
     // The final dot keeps a resolver from trying its search domains.
     let name = format!("{name}.");
-    let (who, answer) = match server {
+    let (resolver, answer) = match server {
         "" => ("this host's resolver".to_owned(), timeout(TIMEOUT, ask_resolver(&name)).await),
         _ => {
             (format!("Consul's DNS at {server}"), timeout(TIMEOUT, ask_server(&name, server)).await)
         }
     };
     answer.context("timed out").flatten().map_err(|error| {
-        Failure::new(FailureKind::Unreachable, format!("{who} gave no answer ({error})"))
-            .remedy("try the name with `getent hosts` on the job's node")
+        Failure::new(FailureKind::Unreachable, format!("{resolver} did not answer ({error})"))
+            .remedy("resolve the name with `getent hosts` on the job's node")
     })
 }
 
-/// As a program would, so that nsswitch.conf and systemd-resolved count.
+/// Resolves the name as any program would, so that nsswitch.conf and systemd-resolved apply.
 async fn ask_resolver(name: &str) -> Result<Resolution> {
     let answers = lookup_host((name, 0)).await.map_or(0, Iterator::count);
     Ok(Resolution { answers, no_such_name: false })
@@ -43,14 +43,14 @@ async fn ask_server(name: &str, server: &str) -> Result<Resolution> {
     let socket = UdpSocket::bind((any, 0)).await?;
     socket.connect(server).await?;
 
-    // Unlike an A record, this is there for an instance with any kind of address.
+    // Unlike an A record, an SRV record exists for an instance with any kind of address.
     let mut query = Message::query();
     query.add_query(Query::query(Name::from_ascii(name)?, RecordType::SRV));
     socket.send(&query.to_vec()?).await?;
     let mut buffer = [0; 4096];
     let length = socket.recv(&mut buffer).await?;
     let reply = Message::from_vec(&buffer[..length])?;
-    ensure!(reply.metadata.id == query.metadata.id, "it answered another question");
+    ensure!(reply.metadata.id == query.metadata.id, "the reply has the wrong query ID");
     let no_such_name = reply.metadata.response_code == ResponseCode::NXDomain;
     Ok(Resolution { answers: reply.answers.len(), no_such_name })
 }
@@ -65,7 +65,7 @@ mod tests {
     }
 
     #[test]
-    fn a_server_that_is_no_address_is_not_looked_up() {
+    fn a_server_given_by_name_is_rejected() {
         assert!(resolve("web.service.consul", "example.org:53").is_err());
     }
 

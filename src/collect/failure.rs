@@ -1,4 +1,4 @@
-//! Why a request failed, and what would open it.
+//! Why a request failed, and how to fix the failure.
 
 use itertools::Itertools;
 
@@ -8,7 +8,7 @@ use crate::parse::error::{Error, ErrorKind};
 use crate::snapshot::FailureKind::{Denied, Failed, Filtered, Malformed, Other, Unreachable};
 use crate::snapshot::{Failure, FailureKind, Request};
 
-/// The errors that a failure names. The rest of a body could hold anything, the token included.
+/// The errors that a failure may quote. The rest of a body could contain anything, even the token.
 const KNOWN_ERRORS: &[ErrorKind] = &[
     ErrorKind::UnknownToken,
     ErrorKind::AclsDisabled,
@@ -27,16 +27,16 @@ const KNOWN_ERRORS: &[ErrorKind] = &[
     ErrorKind::Timeout,
 ];
 
-/// One request to one product, which is what the words of a failure depend on.
+/// One request to one product. The wording of a failure depends on both.
 pub struct Call<'a> {
     pub config: &'a ApiConfig,
     pub request: &'a Request,
-    /// Whether credentials go with it.
+    /// Whether credentials are sent with the request.
     pub trusted: bool,
 }
 
 impl Call<'_> {
-    /// No answer came. Only `Failed` is worth another try.
+    /// The failure for a request that got no response. Only `Failed` is worth a retry.
     pub fn transport_failure(
         &self,
         error: &(dyn std::error::Error + 'static),
@@ -57,38 +57,39 @@ impl Call<'_> {
             ),
             TransportError::Refused => (
                 "refused the connection".into(),
-                format!("start the agent, or set {address} to one that runs"),
+                format!("start the agent, or set {address} to a running agent"),
             ),
             TransportError::UnknownCa => (
                 "has a certificate from an unknown CA".into(),
-                format!("set {} to the cluster's CA", variables.ca_cert),
+                format!("set {} to the cluster's CA certificate", variables.ca_cert),
             ),
             TransportError::WrongName => {
                 let name = variables.tls_server_name;
                 let detail = cause.trim_start_matches("invalid peer certificate: ");
                 (
                     format!("has a certificate for another name ({detail})"),
-                    format!("set {name} to a name that it has"),
+                    format!("set {name} to a name in the certificate"),
                 )
             }
-            TransportError::Expired => (
-                "has a certificate that has expired".into(),
-                "reissue the agent's certificate".into(),
-            ),
+            TransportError::Expired => {
+                ("has an expired certificate".into(), "reissue the agent's certificate".into())
+            }
             TransportError::TlsAlert => (
-                format!("wants a valid client certificate ({cause})"),
+                format!("requires a valid client certificate ({cause})"),
                 format!("set {} and {}", variables.client_cert, variables.client_key),
             ),
             TransportError::NotTls => {
-                ("does not speak TLS".into(), format!("use http:// in {address}"))
+                ("does not use TLS".into(), format!("use http:// in {address}"))
             }
             TransportError::Unreachable => (
                 format!("could not be reached ({cause})"),
                 format!("check {address} and the network"),
             ),
             TransportError::Interrupted => (
-                "broke off the connection".into(),
-                format!("run nclu again; if it lasts, check the scheme and port in {address}"),
+                "closed the connection early".into(),
+                format!(
+                    "run nclu again. If the error repeats, check the scheme and port in {address}"
+                ),
             ),
         };
         let kind = if class == TransportError::Interrupted { Failed } else { Unreachable };
@@ -98,13 +99,14 @@ impl Call<'_> {
     pub fn out_of_time(&self) -> Failure {
         self.failure(
             Unreachable,
-            "did not answer before the time ran out",
+            "did not answer before --timeout expired",
             "raise --timeout".into(),
         )
     }
 
     pub fn too_large(&self, than: &str) -> Failure {
-        let remedy = "name jobs with --job, and check that the address is the agent's own";
+        let remedy =
+            "select jobs with --job, and check that the address points directly to the agent";
         self.failure(
             Malformed,
             &format!("sent an answer that is larger than {than}"),
@@ -112,7 +114,7 @@ impl Call<'_> {
         )
     }
 
-    /// An answer came, with this status.
+    /// The failure for a response with this error status.
     pub fn status_failure(&self, status: u16, error: &Error) -> Failure {
         let (config, variables) = (self.config, self.config.product.variables());
         let message = KNOWN_ERRORS.iter().find_map(|&kind| error.phrase(kind)).unwrap_or_default();
@@ -121,36 +123,43 @@ impl Call<'_> {
         match status {
             400 if error.is(ErrorKind::PlainToHttps) => self.failure(
                 Unreachable,
-                "wants HTTPS, and was sent HTTP",
+                "requires HTTPS, but nclu sent HTTP",
                 format!("use https:// in {address}"),
             ),
             300..400 => self.failure(
                 Other,
                 "redirected the request",
-                format!("set {address} to the agent itself"),
+                format!("set {address} to the agent's own address"),
             ),
             401 => {
                 let login = variables.http_auth;
-                self.failure(Denied, "wants a login (401)", format!("set {login} to user:password"))
+                self.failure(
+                    Denied,
+                    "requires basic authentication (401)",
+                    format!("set {login} to user:password"),
+                )
             }
             403 if !self.trusted && config.token.is_some() => {
                 let reason = format!(
-                    "{}'s agents want a token, which goes to them only over TLS with your own CA",
+                    "the {} agents on the nodes require a token, but nclu sends a token to those \
+                     agents only over TLS with your own CA",
                     config.product
                 );
-                Failure::new(Denied, reason).remedy("run nclu on that node, or add --trust-agents")
+                Failure::new(Denied, reason)
+                    .remedy("run nclu on the node itself, or add --trust-agents")
             }
-            403 if config.token.is_none() => {
-                Failure::new(Denied, format!("{} has ACLs, and no token is set", config.product))
-                    .remedy(self.use_token())
-            }
+            403 if config.token.is_none() => Failure::new(
+                Denied,
+                format!("{} has ACLs enabled, but no token is set", config.product),
+            )
+            .remedy(self.use_token()),
             _ if error.is(ErrorKind::UnknownToken) && config.token.is_some() => {
-                Failure::new(Denied, format!("{} does not know this token", config.product))
+                Failure::new(Denied, format!("{} does not recognise the token", config.product))
                     .remedy(format!("check {token}"))
             }
             403 => {
                 let reason = format!(
-                    "{} denied the token: it lacks {}, or is unknown",
+                    "{} denied the request: the token does not have {}, or the token is unknown",
                     config.product,
                     self.grants()
                 );
@@ -165,7 +174,7 @@ impl Call<'_> {
     }
 
     pub fn filtered(&self) -> Failure {
-        let reason = format!("the {} token cannot see all of it", self.config.product);
+        let reason = format!("the {} token cannot see all of the entries", self.config.product);
         Failure::new(Filtered, reason).remedy(self.use_token())
     }
 
@@ -184,7 +193,7 @@ impl Call<'_> {
             ""
         };
         format!(
-            "set {token} to a token with the rules of `nclu policy {}{deep}`",
+            "set {token} to a token with the policy from `nclu policy {}{deep}`",
             self.config.product.program()
         )
     }
@@ -193,7 +202,7 @@ impl Call<'_> {
         let product = self.config.product;
         match &self.request.agent {
             Some(agent) => Failure::new(kind, format!("the {product} agent at {agent} {what}"))
-                .remedy("run nclu on that node"),
+                .remedy("run nclu on the agent's node"),
             None => {
                 Failure::new(kind, format!("{product} at {} {what}", self.config)).remedy(remedy)
             }

@@ -1,4 +1,4 @@
-//! Fills a snapshot from the APIs and the local host. It knows no rule: it fetches what they miss.
+//! Fills a snapshot from the APIs and this host. It knows no rule, and fetches what rules ask for.
 
 mod api;
 mod clock;
@@ -19,7 +19,7 @@ pub use sources::Options;
 
 use crate::snapshot::{Failure, Outcome, Request};
 
-/// An answer that nclu made itself is kept in the same way as one that came over the wire.
+/// Stores an answer that nclu produced itself in the same way as an API response.
 fn local(request: &Request, answer: Result<impl serde::Serialize, Failure>) -> Outcome {
     match answer {
         Ok(answer) => request.outcome(&serde_json::to_vec(&answer).unwrap_or_default()),
@@ -27,8 +27,8 @@ fn local(request: &Request, answer: Result<impl serde::Serialize, Failure>) -> O
     }
 }
 
-/// Runs work that blocks on a thread of its own. A panic in it is a panic of the caller.
-async fn unblock<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+/// Runs blocking work on its own thread. A panic in the work is passed on to the caller.
+async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let result = tokio::task::spawn_blocking(work).await;
     result.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

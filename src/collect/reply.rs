@@ -1,4 +1,4 @@
-//! What an agent sent, read up to a limit, and what it means.
+//! Reads an agent's response, up to a size limit, and turns it into an outcome.
 
 use std::io::{self, Read};
 
@@ -7,7 +7,7 @@ use reqwest::Response;
 use tokio::runtime::Handle;
 
 use super::failure::Call;
-use super::unblock;
+use super::run_blocking;
 use crate::parse::error::{Error, ErrorKind};
 use crate::snapshot::{Cost, Outcome, Request};
 
@@ -17,7 +17,7 @@ const MAX_ERROR_BYTES: u64 = 4096;
 /// A shorter answer is decoded in a millisecond or two, which needs no thread of its own.
 const STREAM_FROM_BYTES: u64 = 256 << 10;
 
-/// Errors that a retry within a second will not mend.
+/// Errors that a retry within a second will not fix.
 const PERMANENT_ERRORS: &[ErrorKind] = &[
     ErrorKind::NoLeader,
     ErrorKind::NoPath,
@@ -29,7 +29,7 @@ const PERMANENT_ERRORS: &[ErrorKind] = &[
 
 pub struct Reply {
     status: u16,
-    /// Whether the agent says that ACLs shortened it.
+    /// Whether the agent says that ACLs filtered the answer.
     filtered: bool,
     body: Body,
 }
@@ -80,7 +80,7 @@ impl Reply {
             }
             Body::Answer(Outcome::Absent) if self.filtered => Outcome::Unknown(call.filtered()),
             Body::Answer(outcome) => outcome,
-            // A proxy's own 404 page says nothing of what the agent has.
+            // An HTML 404 page comes from a proxy, and does not prove that the object is absent.
             Body::Error { is_html: false, .. } if self.status == 404 => Outcome::Absent,
             Body::Error { error, .. } if error.is_any(call.request.endpoint.absent_on) => {
                 Outcome::Absent
@@ -114,7 +114,7 @@ async fn decode(mut response: Response, request: &Request) -> Result<Outcome, Bo
         return Ok(request.receive(start.as_slice())?);
     }
     let request = request.clone();
-    unblock(move || {
+    run_blocking(move || {
         let mut body = BlockingBody { chunk: start.into(), response }.take(limit + 1);
         let outcome = request.receive(&mut body)?;
         if body.limit() == 0 { Err(too_large()) } else { Ok(outcome) }
@@ -122,7 +122,7 @@ async fn decode(mut response: Response, request: &Request) -> Result<Outcome, Bo
     .await
 }
 
-/// Fewer bytes only when the body ends first.
+/// Returns fewer bytes only if the body ends first.
 async fn read_at_least(response: &mut Response, bytes: u64) -> io::Result<Vec<u8>> {
     let mut body = Vec::new();
     while (body.len() as u64) < bytes
@@ -136,7 +136,7 @@ async fn read_at_least(response: &mut Response, bytes: u64) -> io::Result<Vec<u8
 
 /// A body that is still arriving, for a decoder on one of tokio's blocking threads.
 struct BlockingBody {
-    /// What has arrived and is not read yet.
+    /// The bytes that have arrived and have not been read yet.
     chunk: Bytes,
     response: Response,
 }

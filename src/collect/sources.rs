@@ -6,14 +6,15 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::api::Api;
-use super::{ApiConfig, HostOptions, dns, host, local, unblock};
+use super::{ApiConfig, HostOptions, dns, host, local, run_blocking};
 use crate::snapshot::{Channel, Connection, Failure, FailureKind, Outcome, Product, Request, Time};
 
 pub struct Options {
-    /// `Err` says why a product is not to be asked.
+    /// `Err` says why nclu must not contact a product.
     pub apis: BTreeMap<Product, Result<ApiConfig, &'static str>>,
     pub host: HostOptions,
-    /// Whether credentials may go to an address that the cluster named without verified TLS.
+    /// Whether credentials may be sent without verified TLS to an address that comes from the
+    /// cluster.
     pub trust_agents: bool,
 }
 
@@ -59,10 +60,10 @@ impl Sources {
             },
             Channel::Host => {
                 let (request, options) = (request.clone(), self.host.clone());
-                unblock(move || local(&request, Ok(host::read(&options)))).await
+                run_blocking(move || local(&request, Ok(host::read(&options)))).await
             }
             Channel::Dns if Instant::now() >= deadline => Outcome::Unknown(
-                Failure::new(FailureKind::Unreachable, "the time ran out")
+                Failure::new(FailureKind::Unreachable, "--timeout expired")
                     .remedy("raise --timeout"),
             ),
             Channel::Dns => {

@@ -1,4 +1,4 @@
-//! TLS with a private CA and a server name, which also remembers the certificate that it was shown.
+//! TLS with a private CA and a server name. The verifier also records the agent's certificate.
 
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -21,7 +21,7 @@ pub struct Verifier {
     /// The system's roots are loaded when first needed: most runs use no TLS, or a private CA.
     roots: OnceLock<Vec<CertificateDer<'static>>>,
     server_name: Option<ServerName<'static>>,
-    /// For agents that the cluster named: `nomad` lets `client.REGION.nomad` stand for any address.
+    /// Set for agents on the nodes. As in `nomad`, `client.REGION.nomad` is valid for any address.
     agent_domain: Option<&'static str>,
     skip: bool,
     pub served: Mutex<Option<Certificate>>,
@@ -37,7 +37,7 @@ pub fn configure(config: &ApiConfig, for_agents: bool) -> Result<(ClientConfig, 
             let why = found
                 .errors
                 .first()
-                .map_or("it holds no PEM certificate".into(), ToString::to_string);
+                .map_or("no PEM certificate was found".into(), ToString::to_string);
             bail!("cannot read the CA in {}: {why}", named.display());
         }
         roots.get_or_init(|| found.certs);
@@ -48,7 +48,7 @@ pub fn configure(config: &ApiConfig, for_agents: bool) -> Result<(ClientConfig, 
             .filter(|(host, _)| !host.contains(':'))
             .map_or(name, |(host, _port)| host);
         ServerName::try_from(name.to_owned())
-            .with_context(|| format!("\"{name}\" is no TLS server name"))
+            .with_context(|| format!("\"{name}\" is not a valid TLS server name"))
     });
     #[allow(deprecated, reason = "it lacks only post-quantum key exchange, and builds anywhere")]
     let provider = Arc::new(crypto::ring::default_provider());
@@ -74,11 +74,11 @@ pub fn configure(config: &ApiConfig, for_agents: bool) -> Result<(ClientConfig, 
             std::fs::File::open(key)
                 .with_context(|| format!("cannot read the client key {}", key.display()))?;
             let Ok(key) = PrivateKeyDer::from_pem_file(key) else {
-                bail!("{} holds no PEM key", key.display())
+                bail!("{} contains no PEM key", key.display())
             };
             builder
                 .with_client_auth_cert(chain, key)
-                .context("the client certificate does not go with its key")?
+                .context("the client certificate does not match the client key")?
         }
         _ => bail!(
             "set both {} and {}, or neither",
@@ -105,7 +105,7 @@ impl ServerCertVerifier for Verifier {
         &self,
         leaf: &CertificateDer,
         intermediates: &[CertificateDer],
-        dialled: &ServerName,
+        requested_name: &ServerName,
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
@@ -117,7 +117,7 @@ impl ServerCertVerifier for Verifier {
         if self.skip {
             return Ok(ServerCertVerified::assertion());
         }
-        let name = role.as_ref().or(self.server_name.as_ref()).unwrap_or(dialled);
+        let name = role.as_ref().or(self.server_name.as_ref()).unwrap_or(requested_name);
         let roots = self.roots.get_or_init(|| rustls_native_certs::load_native_certs().certs);
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(roots.iter().cloned());

@@ -1,4 +1,4 @@
-//! The ways in which a request can end without an answer, told from the HTTP client's errors.
+//! Classifies the HTTP client's errors for a request that got no response.
 
 use std::error::Error;
 use std::io::{self, ErrorKind};
@@ -16,9 +16,9 @@ pub enum TransportError {
     /// The agent ended the TLS handshake.
     TlsAlert,
     NotTls,
-    /// No connection, for any other reason that will last.
+    /// The connection failed for any other permanent reason.
     Unreachable,
-    /// A reset, a cut answer, or one that is not HTTP.
+    /// A reset, a truncated response, or a response that is not HTTP.
     Interrupted,
 }
 
@@ -44,7 +44,7 @@ impl TransportError {
     fn of_io(kind: ErrorKind) -> Option<Self> {
         match kind {
             ErrorKind::TimedOut => Some(Self::TimedOut),
-            // `NotFound` is a unix socket's path.
+            // `NotFound` means that a unix socket does not exist.
             ErrorKind::ConnectionRefused | ErrorKind::NotFound => Some(Self::Refused),
             ErrorKind::HostUnreachable
             | ErrorKind::NetworkUnreachable
@@ -84,7 +84,7 @@ fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn
     })
 }
 
-/// By its text, because reqwest and hyper keep the types of these errors private.
+/// Matches on the message, because reqwest and hyper keep these error types private.
 fn is_from_proxy(cause: &(dyn Error + 'static)) -> bool {
     let text = cause.to_string();
     text.starts_with("tunnel error") || text.contains("socks proxy")

@@ -1,4 +1,4 @@
-//! What a report says of the cluster, and of how much was looked at.
+//! What a report says about the cluster, and about how much was checked.
 
 use itertools::Itertools;
 
@@ -8,7 +8,7 @@ use crate::finding::About;
 use crate::snapshot::endpoints::{consul, local, nomad};
 use crate::text::prose::plain;
 
-/// Only from what the rules have read anyway. `proposed` is the overlay of all rounds together.
+/// Uses only data that the rules have already read. `proposed` is the overlay of all rounds.
 pub fn of(cluster: &Cluster, source: Source, proposed: &Overlay) -> About {
     let (connection, taken) = (&cluster.snapshot.connection, cluster.snapshot.taken);
     let nomad_agent = cluster.already_read(nomad::agent());

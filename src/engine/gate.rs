@@ -1,4 +1,4 @@
-//! From what was found to the verdict: which findings count, and which fail the run.
+//! Turns the faults into a verdict: which findings count, and which fail the run.
 
 use itertools::Itertools;
 use jiff::tz::Offset;
@@ -10,7 +10,7 @@ use crate::finding::{Baseline, Coverage, Filter, Policy, Report, Rules, only_new
 
 pub struct Gate {
     pub policy: Policy,
-    /// Empty for all.
+    /// Empty for all rules.
     pub selected: Vec<Rules>,
     pub deselected: Vec<Rules>,
     pub settings: Settings,
@@ -20,9 +20,9 @@ pub struct Gate {
 
 pub struct Verdict {
     pub report: Report,
-    /// For `--write-baseline`. A run that could not see the cluster gives none.
+    /// The baseline for `--write-baseline`. `None` if the run has no verdict.
     pub baseline: Option<Baseline>,
-    /// Whether a fault that counts is a note only for now.
+    /// Whether any counted fault is a note only because it has not settled yet.
     pub is_unsettled: bool,
 }
 
@@ -32,15 +32,15 @@ impl Gate {
         let (faults, scope) = (question.on_subject(faults), &question.scope);
 
         let jobs = Cluster::new(&session.snapshot, scope).jobs();
-        let written = jobs.iter().filter(|job| job.parent_id.is_empty());
-        let opt_outs = written.flat_map(|job| self.settings.opt_outs(job));
+        let top_level = jobs.iter().filter(|job| job.parent_id.is_empty());
+        let opt_outs = top_level.flat_map(|job| self.settings.opt_outs(job));
         let (opt_outs, refused): (Vec<_>, Vec<_>) = opt_outs.partition_result();
         let filter = Filter {
             selected: self.selected.clone(),
             deselected: self.deselected.clone(),
             severities: self.settings.severities.clone(),
             ignores: [self.settings.ignores.clone(), opt_outs].concat(),
-            // An ignore expires by the operator's calendar, however old the snapshot is.
+            // An ignore expires by today's date, however old the snapshot is.
             today: Offset::UTC.to_datetime(jiff::Timestamp::now()).date(),
         };
         let rules = question.rules().map(|rule| rule.id).collect_vec();

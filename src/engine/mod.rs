@@ -1,4 +1,4 @@
-//! A whole examination: run the rules, read what they lack, confirm, filter and fold.
+//! A whole examination: run the rules, read the data that they need, confirm, filter and fold.
 
 mod about;
 mod gate;
@@ -39,7 +39,7 @@ struct Found {
     view: View,
 }
 
-/// `elsewhere` are faults of the whole cluster, among which may be causes of those in scope.
+/// `elsewhere` holds the faults of the whole cluster, which may be causes of the faults in scope.
 fn run_rules(session: &mut Session, question: &Question, elsewhere: &[Fault]) -> Found {
     let source = session.source;
     let mut faults = Vec::new();
@@ -62,12 +62,12 @@ fn run_rules(session: &mut Session, question: &Question, elsewhere: &[Fault]) ->
         gaps.merge(round.gaps);
         (about, view) = (round.about, round.view);
     }
-    // Whoever says --offline knows that the cluster is not checked.
+    // With --offline, the operator already knows that the cluster is not checked.
     gaps.retain(|gap| source != Source::Offline || gap.failure.kind != FailureKind::Skipped);
     Found { about, faults, gaps, view }
 }
 
-/// The scopes to judge in turn, which is one unless several proposed files hold the same job.
+/// The scopes to check in turn. There is one, unless several proposed files define the same job.
 ///
 /// Proposed files count as deployed together, but two versions of a job replace each other. So
 /// each further version has a round of its own, beside the first version of the other jobs.
@@ -75,18 +75,18 @@ fn rounds(scope: &Scope, source: Source) -> Vec<Scope> {
     let files = &scope.overlay.job_files;
     let by_job = files.iter().into_group_map_by(|file| JobKey::from(&file.job));
     let by_job = by_job.into_values().sorted_by_key(|files| &files[0].file).collect_vec();
-    let Some(most) = by_job.iter().map(Vec::len).max() else { return vec![scope.clone()] };
+    let Some(round_count) = by_job.iter().map(Vec::len).max() else { return vec![scope.clone()] };
     let round = |number: usize| {
         let judged = by_job.iter().filter_map(|files| files.get(number).copied().cloned());
         let mut overlay = Overlay::submitting(judged.collect());
-        // Without a cluster nothing can be called missing, so the others make no difference.
+        // Offline, no rule can report anything as missing, so the other jobs make no difference.
         if source != Source::Offline {
             let others = by_job.iter().filter(|files| files.len() <= number);
             overlay.jobs.extend(others.map(|files| files[0].job.clone()));
         }
         Scope { overlay, ..scope.clone() }
     };
-    (0..most).map(round).collect()
+    (0..round_count).map(round).collect()
 }
 
 /// Reads are not atomic, so on a live cluster a problem must show twice in a row.
@@ -110,7 +110,8 @@ fn confirm(session: &mut Session, question: &Question, first: Found) -> Found {
     };
     let mut second = run_rules(session, question, &elsewhere);
 
-    // A fault that one reading could not see is not thereby gone, or new.
+    // If one reading had more gaps, a fault that only the other reading has is neither gone nor
+    // new.
     if second.gaps.exceeds(&first.gaps) {
         return first;
     }

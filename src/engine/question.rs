@@ -9,16 +9,16 @@ use crate::text::prose::plain;
 
 pub struct Question<'a> {
     pub scope: Scope,
-    /// The rules to run. Those of other families run only in search of a cause.
+    /// The rules to run. Rules of other families run only to search for a cause.
     pub families: &'a [Family],
     /// Only the faults of this service or plugin, with their causes and effects.
     pub subject: Option<Subject>,
-    /// Makes the command's tables. It is given the faults, with their causes.
+    /// Builds the command's tables from the faults and their causes.
     pub view: &'a dyn Fn(&Cluster, &[Fault]) -> View,
 }
 
 impl Question<'_> {
-    /// What is wrong in this scope, by every rule?
+    /// The question that runs every rule on this scope.
     pub fn about(scope: Scope) -> Self {
         Self { scope, families: FAMILIES, subject: None, view: &|_, _| View::default() }
     }
@@ -35,7 +35,7 @@ impl Question<'_> {
         self.scope.is_whole() && self.has_all_rules()
     }
 
-    /// A verdict needs these whether or not a rule gets as far as asking for them.
+    /// Reads the lists that a verdict needs, whether or not any rule asks for them.
     pub(super) fn require_core_lists(&self, cluster: &Cluster) {
         let scope = &self.scope;
         if !self.has_all_rules() || !scope.overlay.is_empty() {
@@ -53,7 +53,7 @@ impl Question<'_> {
         }
     }
 
-    /// Adds what causes these faults, and what follows from them within the scope.
+    /// Adds the causes of these faults, and their effects within the scope.
     pub(super) fn with_relatives(&self, mut faults: Vec<Fault>, elsewhere: &[Fault]) -> Vec<Fault> {
         let own = 0..faults.len();
         let known: HashSet<_> = faults.iter().map(Fault::identity).collect();
@@ -66,7 +66,7 @@ impl Question<'_> {
         faults.map(|(_, fault)| fault).collect()
     }
 
-    /// Leaves out what has nothing to do with the question's subject, if it has one.
+    /// If the question has a subject, drops the faults that are unrelated to the subject.
     pub(super) fn on_subject(&self, faults: Vec<Fault>) -> Vec<Fault> {
         let Some(subject) = &self.subject else { return faults };
         let graph = Graph::new(&faults);

@@ -20,13 +20,13 @@ pub enum Source {
 pub struct Session {
     pub source: Source,
     pub snapshot: Snapshot,
-    /// `None` for a saved snapshot, which has all that it will ever have.
+    /// `None` for a saved snapshot, to which nothing can be added.
     pub reader: Option<Reader>,
     pub began: Instant,
 }
 
 impl Session {
-    /// Runs `question`, reads what it lacked, and runs it again, until it lacks nothing.
+    /// Runs `question`, reads the data that it was missing, and repeats until nothing is missing.
     pub fn ask<T>(&mut self, scope: &Scope, question: impl Fn(&Cluster) -> T) -> T {
         let Self { snapshot, reader, .. } = self;
         let Some(reader) = reader else { return question(&Cluster::new(snapshot, scope)) };
@@ -49,7 +49,7 @@ impl Session {
         }
     }
 
-    /// Pauses, and drops what has been read. False if no time is left for another reading.
+    /// Pauses, then drops all reads. Returns false if no time is left for another reading.
     pub(super) fn start_reading_again(&mut self) -> bool {
         let has_time = self.reader.iter().all(|reader| reader.time_left() >= PAUSE);
         if has_time {
@@ -59,13 +59,14 @@ impl Session {
         has_time
     }
 
-    /// Drops what has been read, failures too, and allows this long for reading again.
+    /// Drops all reads and remembered failures, and sets a new timeout.
     pub(super) fn restart(&mut self, timeout: Duration) {
         self.reader.iter_mut().for_each(|reader| reader.renew(timeout));
         self.snapshot.reads.clear();
     }
 
-    /// A saved answer is decoded on first use. This does that on two threads for the longest ones.
+    /// A saved answer is decoded on first use. This decodes the largest answers early, on two
+    /// threads.
     pub(super) fn decode_largest_answers(&self) {
         let (snapshot, scope) = (&self.snapshot, &Scope::default());
         std::thread::scope(|threads| {
@@ -80,7 +81,7 @@ impl Session {
     }
 }
 
-/// A session lasts as long as the process, and freeing a large snapshot takes a tenth of a run.
+/// Leaks the snapshot: the process is about to exit, and freeing it can take a tenth of the run.
 impl Drop for Session {
     fn drop(&mut self) {
         std::mem::forget(std::mem::take(&mut self.snapshot));

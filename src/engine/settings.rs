@@ -62,7 +62,7 @@ impl Settings {
         if let Ok(Version { version }) = toml::from_str(&source.text) {
             ensure!(
                 version == FORMAT,
-                "{} has version {version} and this nclu reads {FORMAT}",
+                "{} has version {version}, but this version of nclu reads only version {FORMAT}",
                 source.file
             );
         }
@@ -91,7 +91,7 @@ impl Settings {
         })
     }
 
-    /// What a job asks for in its `meta`. Its mistakes are reported, and stop nobody else's run.
+    /// The ignores in a job's `meta`. A mistake in them is reported, and does not fail the run.
     pub fn opt_outs(&self, job: &Job) -> Vec<Result<Ignore, IdleIgnore>> {
         let names = job.meta.get(META_KEY).into_iter().flat_map(|names| names.split([',', ' ']));
         let opt_out = |name: &str| {
@@ -104,9 +104,9 @@ impl Settings {
             let rules = rules_named(name).map_err(|error| ignore.idle(error.to_string()))?;
             match rules.ids.iter().all(|rule| Rules::any_has(&self.jobs_may_ignore, rule)) {
                 true => Ok(Ignore { rules, ..ignore }),
-                false => {
-                    Err(ignore.idle(format!("jobs.may_ignore in {DEFAULT_FILE} does not list it")))
-                }
+                false => Err(ignore.idle(format!(
+                    "jobs.may_ignore in {DEFAULT_FILE} does not list this rule or family"
+                ))),
             }
         };
         names.filter(|name| !name.is_empty()).map(opt_out).collect()
@@ -138,7 +138,7 @@ impl<'de> Deserialize<'de> for Rules {
     }
 }
 
-/// With or without quotes.
+/// Parses a date with or without quotes.
 fn date<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Date>, D::Error> {
     let text = match toml::Value::deserialize(deserializer)? {
         toml::Value::Datetime(date) => date.to_string(),
@@ -147,7 +147,7 @@ fn date<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Date>, D::E
     text.parse().map(Some).map_err(|_| D::Error::custom("write the date as 2031-01-31"))
 }
 
-/// Serde quotes the word that it does not know, and then those that it does.
+/// Suggests the nearest name. Serde's message quotes the unknown word, then the valid words.
 fn with_nearest(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     match (message.split(' ').take(2).collect::<Vec<_>>().as_slice(), quoted.next()) {
@@ -169,7 +169,7 @@ mod tests {
     }
 
     #[test]
-    fn reads_format_1_however_it_is_saved() {
+    fn reads_format_1_with_any_line_endings_or_date_quoting() {
         let from_windows = format!("\u{feff}{}", FORMAT_1.replace('\n', "\r\n"));
         for text in [FORMAT_1, &from_windows, &FORMAT_1.replace("2031-01-31", "'2031-01-31'")] {
             let Settings { severities, ignores, .. } = parse(text).unwrap();

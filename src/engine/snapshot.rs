@@ -1,4 +1,4 @@
-//! What `nclu snapshot` saves: all that any command could ask for.
+//! What `nclu snapshot` saves: all the data that any command could need.
 
 use anyhow::Result;
 
@@ -17,7 +17,7 @@ pub enum Completeness {
 }
 
 impl Completeness {
-    /// This asks for everything, so on a live cluster it also fills the snapshot.
+    /// Requests all the data, so on a live cluster this also fills the snapshot.
     pub fn of(cluster: &Cluster) -> Self {
         ask_for_everything(cluster);
         if cluster.visible_nodes().is_err()
@@ -32,8 +32,9 @@ impl Completeness {
         }
     }
 
-    /// The requests that count against a snapshot. For a complete one those are only the servers'
-    /// failures: a dead node or a narrow token lasts, and must not stop every later snapshot.
+    /// The failed requests that count against a snapshot. For a complete snapshot, only server
+    /// failures count: a dead node or a narrow token is permanent, and must not block every later
+    /// snapshot.
     fn failures(self, snapshot: &Snapshot) -> impl Iterator<Item = &String> {
         let counts = move |key: &str, outcome: &Outcome| {
             let (Outcome::Unknown(failure) | Outcome::Partial(_, failure)) = outcome else {
@@ -51,8 +52,8 @@ impl Completeness {
         snapshot.reads.iter().filter(move |(key, it)| counts(key, it)).map(|(key, _)| key)
     }
 
-    /// Whether an earlier snapshot is more complete than `new`, which is this complete. Size does
-    /// not tell, because a cluster may shrink. `earlier` is called only if it could be.
+    /// Whether an earlier snapshot is more complete than `new`, whose completeness is `self`. Sizes
+    /// are not compared, because a cluster may shrink. `earlier` is called only when needed.
     pub fn is_below(
         self,
         new: &Snapshot,
@@ -73,7 +74,7 @@ impl Completeness {
     }
 }
 
-/// The answers are not needed here: asking is what saves them.
+/// The answers are not used here. Requesting them is what adds them to the snapshot.
 fn ask_for_everything(cluster: &Cluster) {
     for family in FAMILIES {
         family.rules.iter().for_each(|rule| drop(rule.run(cluster)));
@@ -109,12 +110,16 @@ fn ask_for_everything(cluster: &Cluster) {
     for alloc in cluster.allocs().unwrap_or_default().iter().filter(|alloc| alloc.is_live()) {
         cluster.group_of(alloc).ok();
     }
-    if let Ok(ours) = cluster.consul() {
+    if let Ok(catalog) = cluster.consul() {
         cluster.get(consul::members()).ok();
         cluster.get(consul::leader()).ok();
         cluster.get(consul::peers()).ok();
         cluster.get(consul::autopilot()).ok();
-        ours.datacenters().ok();
-        ours.service_names().into_iter().flatten().for_each(|name| drop(ours.instances(name)));
+        catalog.datacenters().ok();
+        catalog
+            .service_names()
+            .into_iter()
+            .flatten()
+            .for_each(|name| drop(catalog.instances(name)));
     }
 }

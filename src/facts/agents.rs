@@ -13,7 +13,7 @@ impl<'s> Cluster<'s> {
         self.get(nomad::agent())
     }
 
-    /// A node's own agent. This dials the node, so ask it of a few suspects only.
+    /// A node's own agent. This connects to the node, so call it only for a few suspect nodes.
     pub fn client_agent(&self, node: &Node) -> Seen<&'s Agent> {
         if let Some(agent) = self.agent().ok().filter(|agent| agent.node_id() == Some(&node.id)) {
             return Ok(agent);
@@ -23,13 +23,14 @@ impl<'s> Cluster<'s> {
         if agent.node_id() == Some(&node.id) {
             return Ok(agent);
         }
-        let reason = format!("from here, {} is not {}", node.http_addr, node.name);
+        let reason =
+            format!("from this host, {} does not lead to node {}", node.http_addr, node.name);
         let failure =
-            Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on that node");
+            Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on the node itself");
         Err(self.cannot_judge("the Nomad agent's settings", failure))
     }
 
-    /// The release of a server, which may differ from that of the agent at hand.
+    /// A server's version, which may differ from the version of the agent that nclu talks to.
     pub fn server_version(&self) -> Seen<&'s str> {
         if let Some(agent) = self.agent().ok().filter(|agent| agent.config.server.enabled) {
             return Ok(&agent.config.version.version);
@@ -56,13 +57,17 @@ impl<'s> Cluster<'s> {
         })
     }
 
-    /// Whether the agent at hand is only a client, and no server answers its heartbeats.
+    /// Whether the agent that nclu talks to is only a client, and no server answers its heartbeats.
     pub fn is_cut_off(&self) -> bool {
         const GRACE: SignedDuration = SignedDuration::from_secs(20);
         let agent = self.already_read(nomad::agent()).filter(|agent| !agent.config.server.enabled);
         agent.and_then(|agent| agent.stats.client.as_ref()).is_some_and(|stats| {
-            let [ttl, silence] = [&stats.heartbeat_ttl, &stats.last_heartbeat].map(|text| text.parse::<SignedDuration>());
-            matches!((ttl, silence), (Ok(ttl), Ok(silence)) if ttl.is_zero() || silence > ttl.saturating_add(GRACE))
+            let durations = [&stats.heartbeat_ttl, &stats.last_heartbeat];
+            let [Ok(ttl), Ok(silence)] = durations.map(|text| text.parse::<SignedDuration>())
+            else {
+                return false;
+            };
+            ttl.is_zero() || silence > ttl.saturating_add(GRACE)
         })
     }
 }

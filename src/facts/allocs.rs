@@ -15,12 +15,12 @@ impl<'s> Cluster<'s> {
         Ok(self.get(nomad::allocs())?)
     }
 
-    /// History and older versions included. A proposed job has none.
+    /// Includes ended allocations and older job versions. A proposed job has no allocations.
     pub fn allocs_of_job(&self, job: &Job) -> Seen<Vec<&'s Alloc>> {
         if job.proposed { Ok(Vec::new()) } else { self.allocs_of_key(&job.into()) }
     }
 
-    /// History and older versions included.
+    /// Includes ended allocations and older job versions.
     pub fn allocs_of_key(&self, key: &JobKey) -> Seen<Vec<&'s Alloc>> {
         if self.uses_list_of_allocs() {
             self.allocs_by("allocs by job", |alloc| alloc.into(), key)
@@ -29,7 +29,7 @@ impl<'s> Cluster<'s> {
         }
     }
 
-    /// History and older versions included. A proposed job has none.
+    /// Includes ended allocations and older job versions. A proposed job has no allocations.
     pub fn allocs_of(&self, group: Group) -> Seen<Vec<&'s Alloc>> {
         if !group.job.proposed && self.uses_list_of_allocs() {
             let key = (group.job_key(), group.name.clone());
@@ -44,17 +44,19 @@ impl<'s> Cluster<'s> {
         self.allocs_by("allocs by node", |alloc| alloc.node_id.clone(), &node_id.to_owned())
     }
 
-    /// `None` proves that it is gone only if [`Cluster::sees_namespace`] holds for all.
+    /// `None` proves that the allocation is gone only if [`Cluster::sees_namespace`] holds for
+    /// every namespace.
     pub fn alloc(&self, id: &str) -> Seen<Option<&'s Alloc>> {
         Ok(self.allocs_by("allocs by id", |alloc| alloc.id.clone(), &id.to_owned())?.pop())
     }
 
-    /// An allocation's ports and network address. One request each, so ask it of suspects only.
+    /// An allocation's ports and network address. This makes a request, so call it only for
+    /// suspects.
     pub fn reservation(&self, alloc: &Alloc) -> Seen<&'s Reservation> {
         self.get(nomad::alloc(&alloc.id, &alloc.namespace))
     }
 
-    /// A question about a few jobs is spared that list, unless it is at hand.
+    /// A question about a few jobs avoids the full list, unless the list has already been read.
     fn uses_list_of_allocs(&self) -> bool {
         self.scope.jobs.is_empty() || self.already_read(nomad::allocs()).is_some()
     }
@@ -75,7 +77,7 @@ impl<'s> Cluster<'s> {
         Ok(index.get(key).into_iter().flatten().map(|&at| &allocs[at]).collect())
     }
 
-    /// The first few running allocations of a group, which stand for the rest.
+    /// The first few running allocations of a group, as a sample.
     pub fn shown_allocs(&self, group: Group) -> Seen<Vec<&'s Alloc>> {
         let running = self.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_running());
         Ok(running
@@ -87,8 +89,8 @@ impl<'s> Cluster<'s> {
     pub fn addresses_of(&self, group: Group, alloc: &Alloc) -> Seen<&'s Reservation> {
         let listed =
             || self.already_read(nomad::reservations())?.iter().find(|held| held.id == alloc.id);
-        let at_hand = self.already_read(nomad::alloc(&alloc.id, &alloc.namespace));
-        match at_hand.or_else(|| if group.has_own_network() { None } else { listed() }) {
+        let single = self.already_read(nomad::alloc(&alloc.id, &alloc.namespace));
+        match single.or_else(|| if group.has_own_network() { None } else { listed() }) {
             Some(held) => Ok(held),
             None => self.reservation(alloc).or_else(|gap| listed().ok_or(gap)),
         }
@@ -99,17 +101,17 @@ impl<'s> Cluster<'s> {
         Ok(self.get_some(nomad::allocs())?)
     }
 
-    /// A job's allocations from a request of their own, which is newer than the list of all.
+    /// A job's allocations from a separate request, which is newer than the full list.
     pub fn allocs_read_again(&self, key: &JobKey) -> Seen<&'s [Alloc]> {
         Ok(self.get(nomad::job_allocs(&key.id, &key.namespace))?)
     }
 
-    /// Asks for one allocation by its ID, which works when the list of all may be out of date.
+    /// Requests one allocation by ID, which is reliable even when the full list is out of date.
     pub fn alloc_exists(&self, id: &str) -> Seen<bool> {
         Ok(self.find(nomad::alloc(id, ""))?.is_some())
     }
 
-    /// What every allocation holds of its node.
+    /// The resources and ports that each allocation holds on its node.
     pub fn reservations(&self) -> Seen<&'s [Reservation]> {
         Ok(self.get(nomad::reservations())?)
     }

@@ -1,6 +1,7 @@
-//! Values that were worked out from a snapshot, kept until a read arrives that they went without.
+//! Values computed from a snapshot, each kept until a read that it was missing arrives.
 //!
-//! A live run asks its question many times. With this, only the rules that an answer concerns run again.
+//! A live run evaluates its question many times. With the cache, only the rules that a new answer
+//! affects run again.
 
 use std::any::Any;
 use std::collections::{HashMap, HashSet};
@@ -17,31 +18,31 @@ pub(super) struct Cached {
     pub misses: Misses,
 }
 
-/// What a computation had to do without.
+/// The data that a computation was missing.
 #[derive(Default)]
 pub(super) struct Misses {
     pub gaps: Gaps,
-    /// The keys that it looked for in the snapshot in vain.
-    pub lacked: HashSet<String>,
-    /// The derived values whose traces are part of this one.
+    /// The keys that the computation did not find in the snapshot.
+    pub missing_keys: HashSet<String>,
+    /// The keys of the cached values whose misses are already included.
     parts: HashSet<String>,
 }
 
 impl Cache {
-    /// Drops what the snapshot has outdated. Its reads are only ever added to.
-    pub(super) fn revised(mut self, snapshot: &Snapshot) -> Self {
+    /// Drops the values that new reads have made stale. Reads are only ever added to a snapshot.
+    pub(super) fn without_stale(mut self, snapshot: &Snapshot) -> Self {
         let has_arrived = |key: &String| snapshot.reads.contains_key(key);
-        self.0.retain(|_, cached| !cached.misses.lacked.iter().any(has_arrived));
+        self.0.retain(|_, cached| !cached.misses.missing_keys.iter().any(has_arrived));
         self
     }
 }
 
 impl Misses {
-    /// Whoever uses a value has also done without all that it did.
+    /// Adds the misses of a cached value to those of the computation that uses the value.
     pub fn include(&mut self, key: &str, part: &Misses, rule: Option<&'static str>) {
-        let is_clean = part.lacked.is_empty() && part.gaps.iter().next().is_none();
+        let is_clean = part.missing_keys.is_empty() && part.gaps.iter().next().is_none();
         if !is_clean && self.parts.insert(key.to_owned()) {
-            self.lacked.extend(part.lacked.iter().cloned());
+            self.missing_keys.extend(part.missing_keys.iter().cloned());
             part.gaps.iter().for_each(|(gap, _)| self.gaps.note(gap, rule));
         }
     }
@@ -56,7 +57,7 @@ mod tests {
     use crate::snapshot::endpoints::consul;
 
     #[test]
-    fn a_value_is_worked_out_again_only_when_a_read_that_its_parts_lacked_has_come() {
+    fn a_value_is_recomputed_only_when_a_missing_read_arrives() {
         let (mut snapshot, scope, runs) = (Snapshot::default(), Scope::default(), Cell::new(0));
         let mut cache = Cache::default();
         let mut pass = |snapshot: &Snapshot| {

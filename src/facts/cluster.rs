@@ -1,4 +1,4 @@
-//! The rules' window on a snapshot. A look-up that misses is unknown, and records its request.
+//! The rules' view of a snapshot. A lookup that finds nothing is unknown, and records its request.
 
 use std::any::Any;
 use std::cell::RefCell;
@@ -17,7 +17,7 @@ pub struct Cluster<'s> {
     pub snapshot: &'s Snapshot,
     pub scope: &'s Scope,
     requests: RefCell<BTreeMap<String, Request>>,
-    /// Of the innermost computation that is under way.
+    /// The misses of the innermost running computation.
     misses: RefCell<Misses>,
     cache: RefCell<Cache>,
 }
@@ -27,28 +27,29 @@ impl<'s> Cluster<'s> {
         Self::resume(snapshot, scope, Cache::default())
     }
 
-    /// Goes on from an earlier pass over the same scope, when the snapshot has grown.
+    /// Continues from an earlier pass over the same scope, after the snapshot has grown.
     pub fn resume(snapshot: &'s Snapshot, scope: &'s Scope, cache: Cache) -> Self {
         let (requests, misses) = Default::default();
-        Self { snapshot, scope, requests, misses, cache: cache.revised(snapshot).into() }
+        Self { snapshot, scope, requests, misses, cache: cache.without_stale(snapshot).into() }
     }
 
-    /// What to resume with, and the requests that this pass found no outcome for.
+    /// The cache to resume with, and the requests that this pass found no outcome for.
     pub fn pause(self) -> (Cache, Vec<Request>) {
         (self.cache.into_inner(), self.requests.into_inner().into_values().collect())
     }
 
-    /// The whole answer. Part of a list is unknown, so that nothing is taken to be missing from it.
+    /// The complete answer. A partial list is unknown, so that no rule takes an entry for missing.
     pub fn get<T: Answer>(&self, read: Read<T>) -> Seen<&'s T> {
-        self.look_up(&read.request)?.map_or_else(|| Err(self.not_found(&read.request)), whole)
+        self.look_up(&read.request)?
+            .map_or_else(|| Err(self.not_found(&read.request)), require_complete)
     }
 
-    /// Like `get`, where "there is no such thing" is an answer.
+    /// Like `get`, but an object that does not exist is `None`.
     pub fn find<T: Answer>(&self, read: Read<T>) -> Seen<Option<&'s T>> {
-        self.look_up(&read.request)?.map(whole).transpose()
+        self.look_up(&read.request)?.map(require_complete).transpose()
     }
 
-    /// As much of a list as was seen, to go through. What it lacks is listed as not checked.
+    /// A list that may be partial, to iterate over. The missing part is listed as not checked.
     pub fn get_some<T: Answer>(&self, read: Read<T>) -> Seen<&'s T> {
         self.look_up(&read.request)?
             .map(|(answer, _)| answer)
@@ -72,32 +73,33 @@ impl<'s> Cluster<'s> {
         self.unknown(Gap { what: what.into(), failure, core: false, product: None })
     }
 
-    /// Makes a gap cost the verdict, for a command whose whole subject it hides.
+    /// Makes a gap prevent a verdict, for a command that can check nothing without the data.
     pub fn require(&self, gap: &Unknown) {
         self.unknown(Gap { core: true, ..Gap::clone(&gap.0) });
     }
 
-    /// Computes a value once, or again when a read that it lacked has come.
+    /// Computes a value once, and again only when a read that it was missing has arrived.
     ///
-    /// A key always holds the same type, and `compute` looks up for itself all that may be partial.
+    /// A key must always hold the same type. `compute` must itself look up any data that may be
+    /// partial.
     pub fn cached<T: 'static>(&self, key: &str, compute: impl FnOnce() -> Seen<T>) -> Seen<Rc<T>> {
-        self.remember(key, None, compute)
+        self.get_or_compute(key, None, compute)
     }
 
-    /// Derives a rule's result. The rule is then named beside the gaps that it meets.
+    /// Caches a rule's result, and records the rule's id with each gap that the rule meets.
     pub fn cached_for_rule<T: 'static>(
         &self,
         rule: &'static str,
         check: impl FnOnce() -> Seen<T>,
     ) -> Seen<Rc<T>> {
-        self.remember(rule, Some(rule), check)
+        self.get_or_compute(rule, Some(rule), check)
     }
 
     pub fn age(&self, time: Time) -> SignedDuration {
         self.snapshot.taken.since(time)
     }
 
-    /// Whether something that began then has not had its time to settle.
+    /// Whether less than the settle time has passed since `began`.
     pub fn is_fresh(&self, began: Time) -> bool {
         self.age(began) < self.scope.settle
     }
@@ -121,7 +123,7 @@ impl<'s> Cluster<'s> {
         Unknown(Rc::new(gap))
     }
 
-    fn remember<T: 'static>(
+    fn get_or_compute<T: 'static>(
         &self,
         key: &str,
         rule: Option<&'static str>,
@@ -139,18 +141,18 @@ impl<'s> Cluster<'s> {
         Ok(cached.value.clone()?.downcast().expect("a key always holds the same type"))
     }
 
-    /// The one way into the snapshot's reads, so that every vain look is traced.
+    /// The only access to the snapshot's reads, so that every miss is recorded.
     fn outcome(&self, key: &str) -> Option<&'s Outcome> {
         let outcome = self.snapshot.reads.get(key);
         if outcome.is_none() {
-            self.misses.borrow_mut().lacked.insert(key.to_owned());
+            self.misses.borrow_mut().missing_keys.insert(key.to_owned());
         }
         outcome
     }
 
     fn look_up<T: Answer>(&self, request: &Request) -> Seen<Option<(&'s T, Option<Unknown>)>> {
         let key = request.key();
-        let (held, shortened) = match self.outcome(&key) {
+        let (held, partial) = match self.outcome(&key) {
             Some(Outcome::Known(held)) => (held, None),
             Some(Outcome::Partial(held, failure)) => {
                 (held, Some(self.failed(request, failure.clone())))
@@ -160,9 +162,9 @@ impl<'s> Cluster<'s> {
             None => return Err(self.miss(key, request)),
         };
         let damaged =
-            || Failure::new(FailureKind::Malformed, "the snapshot's entry for it is damaged");
+            || Failure::new(FailureKind::Malformed, "the entry in the snapshot is damaged");
         let answer = held.get().ok_or_else(|| self.failed(request, damaged()))?;
-        Ok(Some((answer, shortened)))
+        Ok(Some((answer, partial)))
     }
 
     fn miss(&self, key: String, request: &Request) -> Unknown {
@@ -178,7 +180,7 @@ impl<'s> Cluster<'s> {
         }
     }
 
-    /// A client that has no server lets forwarded requests hang, so its own state is read first.
+    /// On a client without a server, forwarded requests hang. So the agent's state is read first.
     fn reason_not_to_forward(&self) -> Option<Failure> {
         let agent = crate::snapshot::endpoints::nomad::agent().request;
         if self.outcome(&agent.key()).is_none() {
@@ -186,8 +188,11 @@ impl<'s> Cluster<'s> {
             return Some(not_recorded());
         }
         self.is_cut_off().then(|| {
-            Failure::new(FailureKind::Unreachable, "this Nomad agent cannot reach its servers")
-                .remedy("set NOMAD_ADDR to a server")
+            Failure::new(
+                FailureKind::Unreachable,
+                "the Nomad agent that nclu talks to cannot reach its servers",
+            )
+            .remedy("set NOMAD_ADDR to the address of a server")
         })
     }
 
@@ -207,11 +212,11 @@ impl<'s> Cluster<'s> {
     }
 }
 
-fn whole<T>((answer, shortened): (T, Option<Unknown>)) -> Seen<T> {
-    shortened.map_or(Ok(answer), Err)
+fn require_complete<T>((answer, partial): (T, Option<Unknown>)) -> Seen<T> {
+    partial.map_or(Ok(answer), Err)
 }
 
 fn not_recorded() -> Failure {
-    Failure::new(FailureKind::Other, "the snapshot does not hold it")
-        .remedy("save a new one with `nclu snapshot`")
+    Failure::new(FailureKind::Other, "the snapshot does not contain this data")
+        .remedy("save a new snapshot with `nclu snapshot`")
 }

@@ -1,4 +1,4 @@
-//! "Could not see", as a value and as the list that a report ends with.
+//! Data that nclu could not read: as a value, and as the report's "not checked" list.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -8,7 +8,7 @@ use crate::snapshot::{Failure, Product};
 /// A fact, or the reason why it is not known. Absence is an `Option` or an empty list inside it.
 pub type Seen<T> = Result<T, Unknown>;
 
-/// Only [`super::Cluster`] makes one, and lists it as not checked when it does.
+/// Only [`super::Cluster`] creates an `Unknown`, and it always lists the gap as not checked.
 #[derive(Clone, Debug)]
 pub struct Unknown(pub(super) Rc<Gap>);
 
@@ -27,7 +27,7 @@ pub fn all_seen<T>(items: impl IntoIterator<Item = Seen<T>>) -> Seen<Vec<T>> {
 pub struct Gap {
     pub what: String,
     pub failure: Failure,
-    /// Without it there is no verdict.
+    /// Whether this gap prevents a verdict.
     pub core: bool,
     pub product: Option<Product>,
 }
@@ -57,7 +57,7 @@ impl Gaps {
         self.0.retain(|_, (gap, _)| keep(gap));
     }
 
-    /// Whether it has a gap that `other` lacks.
+    /// Whether `self` has a gap that `other` does not have.
     pub fn exceeds(&self, other: &Self) -> bool {
         self.0.keys().any(|key| !other.0.contains_key(key))
     }

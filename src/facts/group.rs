@@ -17,7 +17,7 @@ impl<'a> Group<'a> {
         job.task_groups.iter().map(move |spec| Self { job, spec })
     }
 
-    /// The one in this version of a job that an allocation is named after.
+    /// The allocation's group in this version of the job.
     pub fn of_alloc(job: &'a Job, alloc: &Alloc) -> Option<Self> {
         Self::all_of(job).find(|group| group.name == alloc.task_group)
     }
@@ -26,7 +26,7 @@ impl<'a> Group<'a> {
         self.job.into()
     }
 
-    /// Where it is in its job, for a fault that points into a job file.
+    /// The group's path in its job, for a fault that points into a job file.
     pub fn path(self) -> String {
         format!("TaskGroups/{}", self.name)
     }
@@ -41,7 +41,7 @@ impl<'a> Group<'a> {
         mode.filter(|mode| !mode.is_empty()).unwrap_or("host")
     }
 
-    /// Whether its allocations have an address apart from their host's.
+    /// Whether the group's allocations have their own address, separate from the host's.
     pub fn has_own_network(self) -> bool {
         self.network_mode() == "bridge" || self.network_mode().starts_with("cni/")
     }
@@ -72,7 +72,8 @@ impl<'a> Group<'a> {
             || self.tasks.iter().flat_map(|task| &task.templates).any(Template::uses_consul)
     }
 
-    /// Text with its `${…}` filled in, unless one depends on the node or the allocation.
+    /// The text with each `${…}` filled in. `None` if a value depends on the node or the
+    /// allocation.
     pub fn interpolate(self, task: Option<&Task>, text: &str) -> Option<String> {
         let (mut done, mut rest) = (String::new(), text);
         while let Some((before, after)) = rest.split_once("${") {
@@ -106,7 +107,7 @@ impl fmt::Display for Group<'_> {
     }
 }
 
-/// A `service` block, with the place that it is in.
+/// A `service` block, with its group and task.
 #[derive(Clone, Copy)]
 pub struct DeclaredService<'a> {
     pub group: Group<'a>,
@@ -122,7 +123,7 @@ impl DeclaredService<'_> {
         self.group.interpolate(self.task, &self.name)
     }
 
-    /// Where it is in its job, for a fault that points into a job file.
+    /// The service's path in its job, for a fault that points into a job file.
     pub fn path(self) -> String {
         let task = self.task.map(|task| format!("/Tasks/{}", task.name)).unwrap_or_default();
         format!("{}{task}/Services/{}", self.group.path(), self.index)

@@ -22,7 +22,8 @@ impl JobKey {
         Self::new(&job.namespace, if job.parent_id.is_empty() { &job.id } else { &job.parent_id })
     }
 
-    /// `nomad job stop -purge web` from `["job", "stop"]` and `["-purge", "web"]`, in this namespace.
+    /// Builds a command in the job's namespace: `["job", "stop"]` and `["-purge", "web"]` give
+    /// `nomad job stop -purge web`.
     pub fn command(&self, verb: &[&str], arguments: &[&str]) -> Vec<String> {
         let namespace =
             (self.namespace != "default").then(|| format!("-namespace={}", self.namespace));

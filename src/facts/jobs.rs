@@ -6,7 +6,8 @@ use super::{Cluster, Group, JobKey, Seen, all_seen};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Alloc, Deployment, Job, JobStub};
 
-/// Stopped jobs and finished batch runs are history. A dead service job is not: it should run.
+/// Stopped jobs and finished batch runs are not current. A dead service job is, because it should
+/// run.
 fn is_current(job: &JobStub) -> bool {
     !job.stop && !job.has_ended()
 }
@@ -17,7 +18,7 @@ impl<'s> Cluster<'s> {
         if !self.proposed_jobs().is_empty() {
             return self.proposed_jobs().iter().collect();
         }
-        // Nearly every rule starts here.
+        // Cached, because nearly every rule starts here.
         let keys = self.cached("the reads of the jobs in scope", || {
             let in_scope = self.job_stubs_in_scope().filter(|job| is_current(job));
             let seen = in_scope.map(JobKey::from).filter(|job| self.job(job).is_ok());
@@ -32,7 +33,8 @@ impl<'s> Cluster<'s> {
         self.jobs().into_iter().flat_map(Group::all_of)
     }
 
-    /// Every current job that the token may see, with proposed jobs in place of their namesakes.
+    /// Every current job that the token may see. A proposed job replaces the stored job with its
+    /// key.
     pub fn all_jobs(&self) -> Seen<Vec<&'s Job>> {
         let proposed = self.proposed_jobs();
         let keys = self.job_stubs()?.iter().filter(|job| is_current(job)).map(JobKey::from);
@@ -41,7 +43,7 @@ impl<'s> Cluster<'s> {
         Ok(stored.into_iter().flatten().chain(proposed).collect())
     }
 
-    /// History included.
+    /// Includes stopped and finished jobs.
     pub fn job_stubs(&self) -> Seen<&'s [JobStub]> {
         Ok(self.get(nomad::jobs())?)
     }
@@ -95,12 +97,14 @@ impl<'s> Cluster<'s> {
         self.groups().any(Group::uses_consul)
     }
 
-    /// As many jobs as could be listed, history included. What is missing is listed as not checked.
+    /// The jobs that could be listed, including stopped and finished jobs. The missing part is
+    /// listed as not checked.
     pub fn visible_job_stubs(&self) -> Seen<&'s [JobStub]> {
         Ok(self.get_some(nomad::jobs())?)
     }
 
-    /// The stored jobs in scope, history included. A question about proposed jobs has none.
+    /// The stored jobs in scope, including stopped and finished jobs. Empty for a question about
+    /// proposed jobs.
     pub fn job_stubs_in_scope(&self) -> impl Iterator<Item = &'s JobStub> + use<'s> {
         let scope = self.scope;
         let stubs = scope.overlay.is_empty().then(|| self.visible_job_stubs().ok()).flatten();
@@ -118,12 +122,12 @@ impl<'s> Cluster<'s> {
         proposed.map_or_else(|| self.job(key), |job| Ok(Some(job)))
     }
 
-    /// As the leader has it, so it is never older than a submission that has returned.
+    /// The job as read from the leader, so it is never older than a completed submission.
     pub fn job_from_leader(&self, key: &JobKey) -> Seen<&'s Job> {
         self.get(nomad::newest_job(&key.id, &key.namespace))
     }
 
-    /// The periodic or parameterized job that launched this one. This makes no request.
+    /// The periodic or parameterized job that launched this job. This makes no request.
     pub fn parent_of(&self, key: &JobKey) -> Option<JobKey> {
         let job = self.already_read(nomad::job(&key.id, &key.namespace))?;
         (!job.parent_id.is_empty()).then(|| JobKey::origin(job))

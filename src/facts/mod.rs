@@ -1,4 +1,4 @@
-//! The `Cluster` that rules ask: look-ups and joins over a snapshot, within a scope. No I/O.
+//! The `Cluster` that rules query: lookups and joins over a snapshot, within a scope. No I/O.
 //!
 //! Nodes, jobs and allocations come only from here, so an [`Overlay`] changes them for every rule.
 

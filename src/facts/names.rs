@@ -1,4 +1,4 @@
-//! From what an operator typed to the thing meant. IDs take unique prefixes, as in Nomad's CLI.
+//! Resolves the names that an operator types. As in Nomad's CLI, a unique prefix is enough.
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
@@ -8,7 +8,7 @@ use crate::snapshot::endpoints::nomad;
 use crate::text::near;
 use crate::text::prose::list;
 
-/// The items with this name, or else the one name that starts with it.
+/// The items with exactly this name, or else the items whose name starts with it.
 pub fn matching<'a, T>(typed: &str, items: &'a [T], name: impl Fn(&T) -> &str) -> Vec<&'a T> {
     let exact: Vec<_> = items.iter().filter(|item| name(item) == typed).collect();
     if !exact.is_empty() || typed.is_empty() {
@@ -25,14 +25,15 @@ pub fn no_match<'a>(
 ) -> anyhow::Error {
     match near::suggestions(typed, known).join(", ") {
         none if none.is_empty() => {
-            anyhow::anyhow!("no {kind} matches \"{typed}\": there is none to be seen")
+            anyhow::anyhow!("no {kind} matches \"{typed}\": nclu can see no {kind} at all")
         }
         nearest => anyhow::anyhow!("no {kind} matches \"{typed}\"; nearest: {nearest}"),
     }
 }
 
 impl Cluster<'_> {
-    /// The one job that a name or prefix means. Among namesakes, `preferred` namespace wins.
+    /// The job that a name or prefix refers to. If several namespaces have the job, `preferred`
+    /// wins.
     pub fn job_named(&self, typed: &str, preferred: &str) -> Seen<Result<Option<JobKey>>> {
         let mut found = matching(typed, self.job_stubs()?, |job| &job.id);
         found.retain(|job| {
@@ -48,11 +49,11 @@ impl Cluster<'_> {
         Ok(only(
             typed,
             found.into_iter().map(JobKey::from).collect(),
-            "type more of it, or add --namespace",
+            "type a longer prefix, or add --namespace",
         ))
     }
 
-    /// A sentence on the jobs of the same name that were passed over, unless a namespace was named.
+    /// A note on jobs with the same name in other namespaces, unless the scope names a namespace.
     pub fn namesakes(&self, job: &JobKey) -> Option<String> {
         let stubs = self.already_read(nomad::jobs()).filter(|_| self.scope.namespace.is_none())?;
         let others =
@@ -61,7 +62,8 @@ impl Cluster<'_> {
         let others = others.map(|other| other.namespace).collect_vec();
         (!others.is_empty()).then(|| {
             format!(
-                "This is job \"{}\" in namespace {}. There is also one in {}: choose with --namespace.",
+                "This is job \"{}\" in namespace {}. A job with the same name is in {}. Choose a \
+                 namespace with --namespace.",
                 job.id,
                 job.namespace,
                 list(others)
@@ -69,12 +71,13 @@ impl Cluster<'_> {
         })
     }
 
-    /// The name of the one node that a name, an ID or a prefix of either means.
+    /// The name of the node that a name, an ID or a prefix of either refers to.
     pub fn node_named(&self, typed: &str) -> Seen<Result<String>> {
         let nodes = self.nodes()?;
         if nodes.iter().all(|node| node.name != typed) && self.is_server(typed) {
             return Ok(Err(anyhow::anyhow!(
-                "\"{typed}\" is a Nomad server, and --node takes client nodes; `nclu doctor` without it checks the servers"
+                "\"{typed}\" is a Nomad server, but --node takes only client nodes. To check the \
+                 servers, run `nclu doctor` without --node"
             )));
         }
         let mut found = matching(typed, nodes, |node| &node.name);
@@ -83,11 +86,11 @@ impl Cluster<'_> {
         }
         let names = found.into_iter().map(|node| node.name.clone()).unique().collect();
         let known = nodes.iter().map(|node| node.name.as_str());
-        Ok(only(typed, names, "type more of it")
+        Ok(only(typed, names, "type a longer prefix")
             .and_then(|name| name.ok_or_else(|| no_match("node", typed, known))))
     }
 
-    /// A server goes by `NAME.REGION`, or by its name alone.
+    /// A server matches as `NAME.REGION`, or as `NAME` alone.
     fn is_server(&self, typed: &str) -> bool {
         let mut servers = self.get(nomad::members()).into_iter().flat_map(|pool| &pool.members);
         servers.any(|server| {
@@ -96,7 +99,7 @@ impl Cluster<'_> {
     }
 }
 
-/// At most one match. Several are an error that lists them.
+/// The only match, if any. Several matches are an error that lists them.
 pub fn only<T: std::fmt::Display>(
     typed: &str,
     mut found: Vec<T>,
@@ -113,7 +116,7 @@ mod tests {
     use crate::rules::testing::Fixture;
 
     #[test]
-    fn a_server_is_no_node_even_where_a_clients_name_starts_with_its_own() {
+    fn a_server_name_is_not_taken_for_a_prefix_of_a_client_name() {
         let named = |server: &str| {
             Fixture::recorded("workloads-1")
                 .edit("nomad /v1/agent/members", |pool| {

@@ -1,4 +1,5 @@
-//! Whether Nomad's lists are whole. ACLs shorten them in silence, so the token's policies are read.
+//! Whether Nomad's lists are complete. ACLs filter them silently, so nclu reads the token's
+//! policies.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +14,8 @@ use crate::snapshot::{Failure, FailureKind, Product};
 type Rights = BTreeMap<String, BTreeSet<String>>;
 
 impl Cluster<'_> {
-    /// Known only if the token lists and reads every job in this namespace, or with `None` in all.
+    /// Known only if the token can list and read every job in the namespace. `None` means all
+    /// namespaces.
     pub fn sees_namespace(&self, namespace: Option<&str>) -> Seen<()> {
         let rights = self.cached("namespace rights", || self.rights())?;
         let Some(rights) = &*rights else { return Ok(()) };
@@ -28,13 +30,16 @@ impl Cluster<'_> {
         let reason = match namespace {
             Some(namespace) => format!("the Nomad token cannot see namespace {namespace}"),
             None if readable.is_empty() => {
-                "the Nomad token cannot see any namespace's jobs".to_owned()
+                "the Nomad token cannot see the jobs of any namespace".to_owned()
             }
-            None => format!("the Nomad token cannot see every namespace (it may read: {readable})"),
+            None => format!("the Nomad token cannot see every namespace (readable: {readable})"),
         };
-        let failure = Failure::new(FailureKind::Filtered, reason)
-            .remedy("grant list-jobs and read-job (`nclu policy nomad`), or name a readable one with --namespace");
-        // Outside the scope, a hidden namespace only keeps some rule from being sure.
+        let failure = Failure::new(FailureKind::Filtered, reason).remedy(
+            "grant list-jobs and read-job (see `nclu policy nomad`), or select a readable \
+             namespace with --namespace",
+        );
+        // A hidden namespace outside the scope does not prevent a verdict. It only makes some rules
+        // unsure.
         let core = namespace.is_some() || !self.scope.is_about_jobs();
         Err(self.unknown(Gap { what: "jobs".into(), failure, core, product: Some(Product::Nomad) }))
     }
@@ -50,7 +55,7 @@ impl Cluster<'_> {
 
     fn policy_names(&self) -> Seen<Option<Vec<&String>>> {
         let Some(token) = self.find(nomad::token())? else {
-            // A workload identity is no token, but it may list the policies that it has.
+            // A workload identity is not an ACL token, but it can list its own policies.
             let policies = self.find(nomad::own_policies())?;
             return Ok(
                 policies.map(|policies| policies.iter().map(|policy| &policy.name).collect())
@@ -97,7 +102,7 @@ fn reads_jobs(words: &BTreeSet<String>) -> bool {
     !has("deny") && (has("read") || has("write") || (has("list-jobs") && has("read-job")))
 }
 
-/// Only the closest pattern counts for a namespace, so a narrow rule can take rights away.
+/// Only the closest pattern applies to a namespace, so a narrow rule can take permissions away.
 fn covers(rights: &Rights, namespace: Option<&str>) -> bool {
     let Some(namespace) = namespace else {
         return rights.contains_key("*") && rights.values().all(reads_jobs);
@@ -129,7 +134,7 @@ mod tests {
     }
 
     #[test]
-    fn one_namespace_is_not_all_in_any_form() {
+    fn one_namespace_does_not_cover_all_in_any_syntax() {
         let forms = [
             r#"namespace "default" { policy = "read" }"#,
             r#"namespace { policy = "write" }"#,

@@ -25,17 +25,17 @@ impl<'s> Cluster<'s> {
         Ok(index.get(id).map(|&at| &nodes[at]))
     }
 
-    /// One request for each node, so ask it of suspects only.
+    /// This makes one request per node, so call it only for suspect nodes.
     pub fn node(&self, id: &str) -> Seen<&'s Node> {
         self.get(nomad::node(id))
     }
 
-    /// As many nodes as could be read, whatever the scope. What is missing is listed as not checked.
+    /// The nodes that could be read, in any scope. The missing part is listed as not checked.
     pub fn visible_nodes(&self) -> Seen<&'s [NodeStub]> {
         Ok(self.get_some(nomad::nodes())?)
     }
 
-    /// The nodes to judge for their own sake. A question about jobs has none.
+    /// The nodes that node rules check. Empty for a question about jobs.
     pub fn nodes_in_scope(&self) -> Seen<Vec<&'s NodeStub>> {
         let nodes = if self.scope.is_about_jobs() { &[] } else { self.visible_nodes()? };
         let named = &self.scope.nodes;

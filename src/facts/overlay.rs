@@ -1,4 +1,4 @@
-//! Changes that have not happened yet. A `Cluster` answers as if they had.
+//! Proposed changes. A `Cluster` answers as if the changes had been applied.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::snapshot::nomad::Job;
 pub struct Overlay {
     /// Jobs that count as submitted, each in place of the stored job with its ID.
     pub jobs: Vec<Job>,
-    /// The files that those jobs come from, which are judged too.
+    /// The files that those jobs come from. The files are checked too.
     pub job_files: Vec<Arc<Submission>>,
     /// How many of the jobs only wrap a file of `nclu template --file`.
     pub template_files: usize,
@@ -31,14 +31,15 @@ impl Overlay {
 #[derive(Clone, Debug)]
 pub struct Submission {
     pub file: String,
-    /// Empty, but for its name, if the file gives no job.
+    /// Has only a name if the file defines no job.
     pub job: Job,
     /// The same job, with the place that each value came from.
     pub tree: Option<Node>,
     pub problems: Vec<Problem>,
     pub unknown_values: Vec<UnknownValue>,
     pub secrets: Secrets,
-    /// False if parts of the file were left out, so that the job may lack what its author wrote.
+    /// False if parts of the file were skipped, so the job may be missing something that the file
+    /// has.
     pub is_whole: bool,
 }
 
@@ -51,15 +52,16 @@ impl Submission {
 /// A value that a rule may read, and that is not known.
 #[derive(Clone, Debug)]
 pub struct UnknownValue {
-    /// In the API's shape, with names for the steps into lists where there are any.
+    /// The path in the API's form of the job. List elements are given by name where they have one.
     pub path: String,
     pub span: Span,
-    /// The job lacks it altogether. A text stays, with a mark in the place of what is not known.
+    /// Whether the value is omitted from the job. A string is kept, with a marker for the unknown
+    /// part.
     pub is_left_out: bool,
 }
 
 impl<'s> Cluster<'s> {
-    /// The jobs that are judged before they are submitted.
+    /// The jobs that are checked before they are submitted.
     pub fn proposed_jobs(&self) -> &'s [Job] {
         &self.scope.overlay.jobs
     }

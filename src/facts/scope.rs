@@ -10,19 +10,19 @@ use crate::snapshot::nomad::JobStub;
 
 #[derive(Clone, Debug)]
 pub struct Scope {
-    /// Empty for all. A parent stands for its children too.
+    /// Empty for all jobs. A parent job includes its child jobs.
     pub jobs: Vec<JobKey>,
-    /// By name. Empty for all.
+    /// Node names. Empty for all nodes.
     pub nodes: Vec<String>,
     pub namespace: Option<String>,
-    /// What has not happened yet, and is judged as if it had.
+    /// Proposed changes, which are checked as if they had been applied.
     pub overlay: Overlay,
-    /// The files of jobs that run, for findings to point at.
+    /// The files of running jobs, so that findings can point at their lines.
     pub job_files: Vec<Arc<Submission>>,
     /// How long something that has just started may fail before that is a problem.
     pub settle: SignedDuration,
-    /// The products whose agents on this host are judged, whichever cluster they are in.
-    /// If empty, only the agents of this cluster are.
+    /// The products whose agents on this host are checked, whichever cluster the agents are in. If
+    /// empty, only agents of this cluster are checked.
     pub local_agents: Vec<Product>,
 }
 
@@ -35,12 +35,12 @@ impl Default for Scope {
 }
 
 impl Scope {
-    /// The whole cluster, with the same time to settle.
+    /// The whole cluster, with the same settle time.
     pub fn widened(&self) -> Self {
         Self { settle: self.settle, ..Self::default() }
     }
 
-    /// Whether it names jobs, so that nodes and agents matter only through those.
+    /// Whether the scope selects jobs, so that nodes and agents matter only through those jobs.
     pub fn is_about_jobs(&self) -> bool {
         !self.jobs.is_empty() || !self.overlay.is_empty() || self.namespace.is_some()
     }

@@ -12,7 +12,7 @@ impl<'s> Cluster<'s> {
         with_services.flat_map(|group| self.versions_of(group)).flat_map(Group::all_services)
     }
 
-    /// The group as it is written, then the older versions of it that still run.
+    /// The current version of the group, then the older versions that still run.
     fn versions_of(&self, group: Group<'s>) -> Vec<Group<'s>> {
         let allocs = self.allocs_of(group).unwrap_or_default().into_iter();
         let older =

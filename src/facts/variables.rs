@@ -6,7 +6,7 @@ use crate::snapshot::nomad::{Token, Variable};
 use crate::snapshot::{Failure, FailureKind};
 
 impl<'s> Cluster<'s> {
-    /// Those that the token may list.
+    /// The variables that the token may list.
     pub fn variables(&self) -> Seen<&'s [Variable]> {
         Ok(self.get(nomad::variables())?)
     }
@@ -19,9 +19,11 @@ impl<'s> Cluster<'s> {
         if self.enforced_token()?.is_none_or(|token| token.r#type == "management") {
             return Ok(false);
         }
-        let failure =
-            Failure::new(FailureKind::Filtered, "the Nomad token may not list all of them")
-                .remedy("use a management token, or grant variables:list on the path");
+        let failure = Failure::new(
+            FailureKind::Filtered,
+            "the Nomad token may lack permission to list all variables",
+        )
+        .remedy("use a management token, or grant variables:list on the path");
         Err(self.cannot_judge("the paths of Nomad variables", failure))
     }
 

@@ -13,7 +13,7 @@ const FORMAT: u32 = 1;
 
 #[derive(Clone, Debug)]
 pub struct Baseline {
-    /// What was read to make it: `nomad`, `consul` and `files`.
+    /// The sources that were read for the baseline: `nomad`, `consul` and `files`.
     read: BTreeSet<String>,
     worst: BTreeMap<(String, Subject), Severity>,
 }
@@ -38,7 +38,7 @@ struct Saved {
 }
 
 impl Baseline {
-    /// It keeps those of `earlier`'s entries that this run could not check.
+    /// A baseline of these faults, plus the entries of `earlier` that this run could not check.
     pub fn of(faults: &[Fault], coverage: &Coverage, earlier: Option<&Self>) -> Self {
         let found = faults.iter().map(|fault| BaselineEntry {
             rule: fault.rule.to_owned(),
@@ -68,10 +68,11 @@ impl Baseline {
     pub fn from_json(text: &str) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}');
         let Version { nclu_baseline } =
-            serde_json::from_str(text).context("it is not a file that --write-baseline wrote")?;
+            serde_json::from_str(text).context("this is not a file that --write-baseline wrote")?;
         ensure!(
             nclu_baseline == FORMAT,
-            "it has baseline format {nclu_baseline} and this nclu reads {FORMAT}: upgrade nclu"
+            "the file has baseline format {nclu_baseline}, but this version of nclu reads format \
+             {FORMAT}: upgrade nclu"
         );
         let Saved { read, findings, .. } = serde_json::from_str(text)?;
         let entries = findings.into_iter().map(|entry| {
@@ -83,13 +84,13 @@ impl Baseline {
         Ok(Self::new(read, entries))
     }
 
-    /// Sorted and without a date, so that it changes only when the findings do.
+    /// Sorted and without a date, so that the file changes only when the findings change.
     pub fn to_json(&self) -> Result<String> {
         let (read, findings) = (self.read.clone(), self.entries().collect());
         Ok(serde_json::to_string_pretty(&Saved { nclu_baseline: FORMAT, read, findings })? + "\n")
     }
 
-    /// A fault that has grown worse is new.
+    /// Whether the baseline has the fault. A fault whose severity has risen counts as new.
     pub fn knows(&self, fault: &Fault) -> bool {
         let known = self.worst.get(&(fault.rule.to_owned(), fault.subjects[0].clone()));
         known.is_some_and(|&known| known >= fault.severity)
@@ -105,7 +106,7 @@ impl Baseline {
             .collect()
     }
 
-    /// A run that asked less, such as one with `--offline`, lists no gap for what it left out.
+    /// Also compares the sources, because a run with `--offline` lists no gap for what it skips.
     fn is_checked(&self, entry: &BaselineEntry, coverage: &Coverage) -> bool {
         self.read.is_subset(&sources(coverage.about))
             && coverage.saw_all_for(&entry.rule)
@@ -153,9 +154,9 @@ mod tests {
     }
 
     #[test]
-    fn says_why_a_file_is_no_baseline() {
-        let refusal = |text| Baseline::from_json(text).unwrap_err().to_string();
-        assert!(refusal(r#"{"nclu_baseline": 2}"#).contains("upgrade nclu"));
-        assert!(refusal(r#"{"schema": 1, "findings": []}"#).contains("--write-baseline"));
+    fn says_why_a_file_is_not_a_baseline() {
+        let error_message = |text| Baseline::from_json(text).unwrap_err().to_string();
+        assert!(error_message(r#"{"nclu_baseline": 2}"#).contains("upgrade nclu"));
+        assert!(error_message(r#"{"schema": 1, "findings": []}"#).contains("--write-baseline"));
     }
 }

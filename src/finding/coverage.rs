@@ -1,4 +1,4 @@
-//! What a run looked at, and so where its silence means something.
+//! What a run checked, and so where the absence of a fault means that the fault is gone.
 
 use super::{About, Kind, Subject};
 use crate::facts::{Gaps, JobKey, Scope};

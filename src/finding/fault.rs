@@ -1,10 +1,10 @@
-//! What one rule says of one subject. All text passes through here, and comes out plain.
+//! What one rule reports about one subject. Control characters in all text are escaped here.
 
 use std::fmt::Display;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::{State, Subject};
 use crate::facts::JobKey;
@@ -28,7 +28,7 @@ use crate::text::prose::plain;
 )]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
-    /// Surprising but working, or advice.
+    /// Advice, or something that works but is surprising.
     Note,
     /// Degraded, wrong, or going to break at the next restart or placement.
     Warning,
@@ -63,26 +63,39 @@ pub struct Evidence {
     /// Set when the evidence is a line of a file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub location: Option<Location>,
-    /// That line as it should be, where there is one obvious edit.
+    /// The corrected line, if there is one obvious edit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub corrected: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Fix {
+    // Numbered steps are separated by line breaks. `plain` keeps those out of all other text.
+    #[serde(serialize_with = "serialize_one_line")]
     pub text: String,
     pub risk: Risk,
-    /// Quoted for a POSIX shell. nclu never runs them.
+    /// Commands quoted for a POSIX shell. nclu never runs them.
     pub commands: Vec<String>,
 }
 
-/// A place in a job, which becomes a file and line when the job's file is at hand.
+impl Fix {
+    /// Whether the text is a numbered list, with one step on each line.
+    pub fn has_steps(&self) -> bool {
+        self.text.contains('\n')
+    }
+}
+
+fn serialize_one_line<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&text.replace('\n', " "))
+}
+
+/// A place in a job, which becomes a file and line if nclu has the job's file.
 #[derive(Clone, Debug)]
 pub struct JobLocation {
     pub job: JobKey,
-    /// In the API's shape. A step into a list is an element's name or label, or else an index.
+    /// The path in the API's form of the job. A list element is given by name, label or index.
     pub path: String,
-    /// The text to underline there, and what should stand in its place.
+    /// The text to underline at that path, and its replacement.
     pub text: Option<String>,
     pub replacement: Option<String>,
 }
@@ -91,10 +104,11 @@ pub struct JobLocation {
 pub struct Fault {
     pub rule: &'static str,
     pub severity: Severity,
-    /// A problem that counts as a note for now, because it may still mend itself.
+    /// Whether this is a problem that counts as a note for now, because it may still resolve
+    /// itself.
     pub unsettled: bool,
     pub confidence: Confidence,
-    /// The first is the main one.
+    /// The first subject is the main subject.
     pub subjects: Vec<Subject>,
     pub summary: String,
     pub cause: String,
@@ -104,7 +118,7 @@ pub struct Fault {
     pub explains: Vec<State>,
     pub caused_by: Vec<State>,
     pub merge: Option<Merge>,
-    /// Stands for the cause and the fix, where those name the subject.
+    /// Compared instead of the cause and the fix, when those name the subject.
     pub cause_key: Option<Key>,
 }
 
@@ -112,11 +126,11 @@ pub struct Fault {
 #[derive(Clone, Debug)]
 pub struct Merge {
     pub key: Key,
-    /// The summary of them all, with `{names}` in place of their subjects.
+    /// The summary of the merged faults, with `{names}` in place of their subjects.
     pub summary: String,
 }
 
-/// Values of any type, which are only ever compared.
+/// A hash of values of any type, used only for comparison.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key(u64);
 
@@ -168,7 +182,7 @@ impl Fault {
         Self { cause: plain(cause), ..self }
     }
 
-    /// Evidence from an endpoint. A `Read` displays as one.
+    /// Evidence from an endpoint. A `Read` can be passed as the source.
     pub fn seen(mut self, source: impl Display, text: impl Display) -> Self {
         self.evidence.push(Evidence {
             source: plain(source),
@@ -181,7 +195,7 @@ impl Fault {
 
     /// Evidence from a file: an underlined line, with a label.
     pub fn at(mut self, location: &Location, label: impl Display) -> Self {
-        // One space for each control character keeps the columns.
+        // Each control character becomes one space, so that the columns stay correct.
         let text =
             location.text.chars().map(|c| if plain(c).len() > c.len_utf8() { ' ' } else { c });
         let location = Location { file: plain(&location.file), text: text.collect(), ..*location };
@@ -212,7 +226,7 @@ impl Fault {
         Self { job_location: Some(job_location), ..self }
     }
 
-    /// The text to underline at the last `in_job_file`, and its replacement if there is an obvious one.
+    /// The text to underline at the last `in_job_file`, and its replacement if one is obvious.
     pub fn underlining(mut self, text: &str, replacement: Option<&str>) -> Self {
         if let Some(job_location) = &mut self.job_location {
             (job_location.text, job_location.replacement) =
@@ -223,6 +237,13 @@ impl Fault {
 
     pub fn fix(mut self, risk: Risk, text: impl Display) -> Self {
         (self.fix.risk, self.fix.text) = (risk, plain(text));
+        self
+    }
+
+    /// A fix of several steps. The steps are numbered here, and shown on a line each.
+    pub fn fix_steps(mut self, risk: Risk, steps: impl IntoIterator<Item = impl Display>) -> Self {
+        let numbered = (1..).zip(steps).map(|(number, step)| format!("{number}. {}", plain(step)));
+        (self.fix.risk, self.fix.text) = (risk, numbered.collect::<Vec<_>>().join("\n"));
         self
     }
 
@@ -241,13 +262,13 @@ impl Fault {
         Self { confidence: Confidence::Likely, ..self }
     }
 
-    /// Makes it a note while it may still mend itself.
+    /// Lowers the fault to a note while it may still resolve itself.
     pub fn note_while(self, is_fresh: bool) -> Self {
         let unsettled = is_fresh && self.is_problem();
         if unsettled { Self { severity: Severity::Note, unsettled, ..self } } else { self }
     }
 
-    /// Applies `change` only if there is a value for it.
+    /// Applies `change` only if `value` is `Some`.
     pub fn with<T>(self, value: Option<T>, change: impl FnOnce(Self, T) -> Self) -> Self {
         match value {
             Some(value) => change(self, value),
@@ -265,7 +286,7 @@ impl Fault {
         self
     }
 
-    /// Reports it together with this rule's other faults that have the same `key`, which holds the
+    /// Merges the fault with this rule's other faults that have the same `key`. The key holds the
     /// values that `summary` quotes. `{names}` stands for the subjects: "a, b and 398 more".
     pub fn merge(self, key: impl Hash, summary: impl Display) -> Self {
         Self { merge: Some(Merge { key: Key::of(key), summary: plain(summary) }), ..self }
@@ -277,7 +298,7 @@ impl Fault {
         Self { cause_key: Some(Key::of(key)), ..self }
     }
 
-    /// Whether one of its subjects is this one, or a part of it.
+    /// Whether one of the fault's subjects is `whole`, or a part of `whole`.
     pub fn is_about(&self, whole: &Subject) -> bool {
         self.subjects.iter().any(|subject| subject.whole() == *whole)
     }
@@ -286,7 +307,7 @@ impl Fault {
         self.severity > Severity::Note
     }
 
-    /// What makes it the same fault in another look at the cluster.
+    /// Identifies the same fault across two readings of the cluster.
     pub fn identity(&self) -> (&'static str, Subject) {
         (self.rule, self.subjects[0].clone())
     }

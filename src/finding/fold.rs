@@ -15,15 +15,16 @@ pub fn fold(faults: &[Fault]) -> Vec<Finding> {
     let same_symptom = group_by(faults, graph.roots(), symptom);
     let findings = same_symptom.flat_map(|same| group_by(faults, same, diagnosis)).map(|roots| {
         let effects = graph.with_effects(roots.iter().copied()).split_off(roots.len());
-        let effects = group_by(faults, effects, symptom).map(|same| effect(&pick(faults, &same)));
-        finding(&pick(faults, &roots), effects.collect())
+        let effects =
+            group_by(faults, effects, symptom).map(|same| effect(&worst_first(faults, &same)));
+        finding(&worst_first(faults, &roots), effects.collect())
     });
     findings
         .sorted_by_key(|finding| (Reverse(finding.severity), Reverse(finding.effects.len())))
         .collect()
 }
 
-/// Without a key to merge by, it is the subject, which all runs of a periodic job share.
+/// Without a merge key, faults are grouped by subject. All runs of a periodic job share a subject.
 fn symptom(fault: &Fault) -> impl Hash + Eq {
     (fault.rule, fault.merge.as_ref().map(|merge| merge.key).ok_or(&fault.subjects[0]))
 }
@@ -43,14 +44,14 @@ fn group_by<'a, K: Hash + Eq>(
     groups.into_values()
 }
 
-/// The first one's text, which stands for the others' where those name other subjects.
-fn speaking_for(same: &[&Fault], text: fn(&Fault) -> &String) -> String {
+/// The first fault's text. If the other faults' texts differ, they only name other subjects.
+fn shared_text(same: &[&Fault], text: fn(&Fault) -> &String) -> String {
     let is_shared = same.iter().map(|fault| text(fault)).all_equal();
-    format!("{}{}", text(same[0]), if is_shared { "" } else { " (likewise for the others)" })
+    format!("{}{}", text(same[0]), if is_shared { "" } else { " (the same applies to the others)" })
 }
 
-/// The worst comes first, and speaks for the others.
-fn pick<'a>(faults: &'a [Fault], chosen: &[usize]) -> Vec<&'a Fault> {
+/// The chosen faults, worst first. The first fault supplies the finding's text.
+fn worst_first<'a>(faults: &'a [Fault], chosen: &[usize]) -> Vec<&'a Fault> {
     chosen
         .iter()
         .map(|&index| &faults[index])
@@ -63,7 +64,9 @@ fn summary(same: &[&Fault]) -> String {
         same.iter().map(|fault| fault.subjects[0].label()).unique().sorted().collect();
     match &same[0].merge {
         Some(merge) if names.len() > 1 => merge.summary.replace("{names}", &prose::list(names)),
-        _ if same.len() > 1 => format!("{} (and {} more like it)", same[0].summary, same.len() - 1),
+        _ if same.len() > 1 => {
+            format!("{} (and {} more of this kind)", same[0].summary, same.len() - 1)
+        }
         _ => same[0].summary.clone(),
     }
 }
@@ -87,16 +90,16 @@ fn finding(same: &[&Fault], effects: Vec<Effect>) -> Finding {
     let commands = same.iter().flat_map(|fault| &fault.fix.commands).unique().cloned().collect();
     Finding {
         rule,
-        // A cordoned node is a note until a job waits for it.
+        // For example, an ineligible node is only a note until a job waits for the node.
         severity: effects.iter().map(|effect| effect.severity).fold(severity, Ord::max),
         confidence: same.iter().map(|fault| fault.confidence).fold(Confidence::Proven, Ord::min),
         summary,
-        cause: speaking_for(same, |fault| &fault.cause),
+        cause: shared_text(same, |fault| &fault.cause),
         fingerprints: subjects.iter().map(|subject| subject.fingerprint(rule)).collect(),
         subjects,
         evidence,
         fix: Fix {
-            text: speaking_for(same, |fault| &fault.fix.text),
+            text: shared_text(same, |fault| &fault.fix.text),
             risk: same[0].fix.risk,
             commands,
         },
@@ -126,7 +129,7 @@ mod tests {
     }
 
     #[test]
-    fn a_chain_is_one_finding_and_a_stranger_is_another() {
+    fn a_chain_is_one_finding_and_an_unrelated_fault_is_another() {
         let faults = [
             fault("c", "3", "", "y"),
             fault("x", "4", "", "z"),
@@ -137,7 +140,7 @@ mod tests {
     }
 
     #[test]
-    fn a_circle_is_reported_once_with_what_hangs_from_it() {
+    fn a_cycle_is_reported_once_with_its_effects() {
         let faults =
             [fault("tail", "3", "", "y"), fault("a", "1", "x", "y"), fault("b", "2", "y", "x")];
         assert_eq!(shape(&faults), ["a>b>tail"]);
@@ -177,7 +180,7 @@ mod tests {
         let summaries = findings.iter().map(|finding| &finding.summary).collect_vec();
         assert_eq!(summaries, ["n1 and n4 are down", "n2", "n3"]);
         assert_eq!(findings[0].cause, "dead");
-        assert_eq!(findings[0].fix.text, "start n1, and wait (likewise for the others)");
+        assert_eq!(findings[0].fix.text, "start n1, and wait (the same applies to the others)");
     }
 
     #[test]
@@ -197,7 +200,7 @@ mod tests {
     }
 
     #[test]
-    fn namesakes_keep_their_namespaces() {
+    fn subjects_with_the_same_name_keep_their_namespaces() {
         let faults = ["default", "shop"].map(|namespace| {
             Fault::note(Subject::service("api").in_namespace(namespace), "")
                 .merge((), "{names} fail")

@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::{Fault, State};
 
-/// Faults go by their positions in a list.
+/// Faults are identified by their index in a list.
 pub struct Graph {
     causes: Vec<Vec<usize>>,
     effects: Vec<Vec<usize>>,
@@ -33,14 +33,14 @@ impl Graph {
         graph
     }
 
-    /// These faults and all that leads to them.
+    /// These faults and all their direct and indirect causes.
     pub fn with_causes(&self, faults: impl IntoIterator<Item = usize>) -> BTreeSet<usize> {
-        reach(&self.causes, faults).into_iter().collect()
+        reachable(&self.causes, faults).into_iter().collect()
     }
 
-    /// These faults and all that follows from them, nearest first.
+    /// These faults and all their direct and indirect effects, nearest first.
     pub fn with_effects(&self, faults: impl IntoIterator<Item = usize>) -> Vec<usize> {
-        reach(&self.effects, faults)
+        reachable(&self.effects, faults)
     }
 
     /// These faults, their causes and their effects.
@@ -50,17 +50,18 @@ impl Graph {
         relatives
     }
 
-    /// What is left without the hidden faults, and without those that follow from them alone.
+    /// The faults that remain without the hidden faults, and without effects that have no other
+    /// cause.
     pub fn without(&self, is_hidden: impl Fn(usize) -> bool) -> BTreeSet<usize> {
         let hidden: Vec<_> = (0..self.effects.len()).map(is_hidden).collect();
         let shown = |faults: &Vec<usize>| {
             faults.iter().copied().filter(|&fault| !hidden[fault]).collect_vec()
         };
         let effects = self.effects.iter().map(shown).collect_vec();
-        reach(&effects, shown(&self.roots())).into_iter().collect()
+        reachable(&effects, shown(&self.roots())).into_iter().collect()
     }
 
-    /// The faults that nothing causes, and one of each circle of faults that cause one another.
+    /// The faults that have no cause, and one fault from each cycle.
     pub fn roots(&self) -> Vec<usize> {
         let all = 0..self.causes.len();
         let mut roots: Vec<_> =
@@ -80,7 +81,7 @@ impl Graph {
     }
 }
 
-fn reach(edges: &[Vec<usize>], from: impl IntoIterator<Item = usize>) -> Vec<usize> {
+fn reachable(edges: &[Vec<usize>], from: impl IntoIterator<Item = usize>) -> Vec<usize> {
     let mut reached: indexmap::IndexSet<_> = from.into_iter().collect();
     let mut next = 0;
     while let Some(&fault) = reached.get_index(next) {

@@ -9,7 +9,7 @@ use super::{Fault, Kind, Subject};
 use crate::parse::glob;
 use crate::text::prose::plain;
 
-/// A rule or a family as it was named, and the rules that the name stands for.
+/// The name of a rule or a family, and the rules that the name stands for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rules {
     pub name: String,
@@ -26,9 +26,9 @@ impl Rules {
 pub struct Ignore {
     pub rules: Rules,
     pub target: Target,
-    /// The last day on which it holds.
+    /// The last day on which the ignore applies.
     pub expires: Option<Date>,
-    /// Where it is written.
+    /// Where the ignore is defined.
     pub source: String,
 }
 
@@ -36,7 +36,7 @@ pub struct Ignore {
 pub enum Target {
     /// `*` stands for any text.
     Pattern(String),
-    /// A job speaks only for itself, even if its name holds a `*`.
+    /// A job can ignore only its own faults, even if its name contains a `*`.
     Job(Subject),
 }
 
@@ -51,8 +51,8 @@ pub struct IdleIgnore {
 }
 
 impl Ignore {
-    /// By its main subject, or by all its subjects of one kind: an ignore for one node does not
-    /// hide a fault that shows on others too.
+    /// Matches the fault's main subject, or all its subjects of one kind. So an ignore for one node
+    /// does not hide a fault that affects other nodes too.
     pub fn matches(&self, fault: &Fault) -> bool {
         let all_of = |kind: Kind| {
             let mut subjects = fault.subjects.iter().filter(|subject| subject.kind == kind);

@@ -40,13 +40,13 @@ pub enum Status {
     Incomplete,
 }
 
-/// The cluster that a report is about. What is not known is null.
+/// The cluster that a report is about. An unknown value is null.
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 pub struct About {
     /// `live`, `snapshot`, `demo` or `offline`.
     pub source: &'static str,
     pub taken: String,
-    /// Of a saved snapshot, at the time of this run.
+    /// The age of a saved snapshot, at the time of this run.
     #[serde(skip)]
     pub age: Option<jiff::SignedDuration>,
     pub nomad_address: Option<String>,
@@ -54,7 +54,7 @@ pub struct About {
     pub region: Option<String>,
     pub consul_address: Option<String>,
     pub consul_version: Option<String>,
-    /// How much was looked at.
+    /// How many nodes were checked.
     pub nodes: usize,
     pub jobs: usize,
     pub files: usize,
@@ -72,13 +72,13 @@ pub struct Summary {
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Finding {
     pub rule: &'static str,
-    /// The worst of its own and its effects'.
+    /// The highest severity of the finding and its effects.
     pub severity: Severity,
     pub confidence: Confidence,
     pub summary: String,
     pub cause: String,
     pub subjects: Vec<Subject>,
-    /// One for each subject. They survive restarts and rescheduling.
+    /// One fingerprint for each subject. Fingerprints do not change with restarts or rescheduling.
     pub fingerprints: Vec<String>,
     pub evidence: Vec<Evidence>,
     pub fix: Fix,
@@ -98,11 +98,11 @@ pub struct Effect {
 pub struct NotChecked {
     pub what: Vec<String>,
     pub reason: String,
-    /// The permission, flag or command that would open it.
+    /// The permission, flag or command that would let nclu read the data.
     pub remedy: Option<String>,
-    /// Without it there is no verdict.
+    /// Whether this gap prevents a verdict.
     pub core: bool,
-    /// The rules that needed it.
+    /// The rules that needed the data.
     pub rules: BTreeSet<&'static str>,
 }
 
@@ -118,14 +118,14 @@ impl Policy {
         finding.severity >= self.fail_on
     }
 
-    /// Whether there is no verdict without it.
+    /// Whether the gap prevents a verdict.
     pub fn needs(self, gap: &NotChecked) -> bool {
         gap.core || self.strict
     }
 }
 
 impl Finding {
-    /// Its evidence that is a line of a file, and then its effects'.
+    /// The evidence that points at a line of a file: first the finding's, then its effects'.
     pub fn places(&self) -> impl Iterator<Item = (&Location, &Evidence)> {
         let of_effects = self.effects.iter().flat_map(|effect| &effect.evidence);
         let all = self.evidence.iter().chain(of_effects);
@@ -190,7 +190,7 @@ impl Status {
     }
 }
 
-/// One entry for each reason, those that cost the verdict first.
+/// One entry for each reason. Entries that prevent a verdict come first.
 fn not_checked(gaps: &Gaps) -> Vec<NotChecked> {
     let mut entries = IndexMap::<&str, NotChecked>::new();
     let mut gaps: Vec<_> = gaps.iter().collect();

@@ -1,4 +1,4 @@
-//! The states through which one fault causes another. A rule names these, and never another rule.
+//! The states through which one fault causes another. A rule names states, never another rule.
 
 use super::Subject;
 use crate::facts::{Group, JobKey};
@@ -7,7 +7,7 @@ use crate::snapshot::Product;
 /// A Nomad node's ID.
 pub type NodeId = String;
 
-/// Each state holds its subject, so that a fault of one cannot explain a symptom of another.
+/// Each state has a subject, so that one subject's fault cannot explain another subject's symptom.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum State {
     NoLeader(Product),
@@ -17,7 +17,7 @@ pub enum State {
 
     /// The node's Nomad agent is not running, and would refuse its files.
     AgentCannotStart(NodeId),
-    /// The node is dead, so that what ran on it is lost.
+    /// The node is down, so its allocations are lost.
     NodeDown(NodeId),
     /// The node is down, draining or ineligible.
     NodeTakesNoWork(NodeId),
@@ -28,7 +28,7 @@ pub enum State {
     ConsulUnusable(NodeId),
     /// The node cannot resolve `.consul` names.
     DnsBroken(NodeId),
-    /// The node's agent lacks a setting that its files have. The key is dotted, such as
+    /// The node's agent runs without a setting that its files have. The key is dotted, such as
     /// `client.host_network.NAME`, `client.meta.KEY` or `plugin.NAME`.
     SettingMissing {
         node: NodeId,
@@ -44,16 +44,16 @@ pub enum State {
     /// Clients find no passing instance. Only a service in Nomad's registry has a namespace.
     ServiceDown(Subject),
 
-    // A group's life, in order. Each stage can cause the next.
-    /// Some of its allocations have no node.
+    // The stages of a group's lifecycle, in order. Each stage can cause the next.
+    /// Some of the group's allocations have no node.
     Unplaced(GroupKey),
-    /// Something keeps its tasks from starting or staying up.
+    /// Something keeps the group's tasks from starting or staying up.
     TasksCannotRun(GroupKey),
     /// Fewer allocations run than should.
     NotRunning(GroupKey),
-    /// Something keeps its checks from passing, or its services from being registered.
+    /// Something keeps the group's checks from passing, or its services from being registered.
     ChecksCannotPass(GroupKey),
-    /// It runs, but its checks fail.
+    /// The group runs, but its checks fail.
     Unhealthy(GroupKey),
 }
 

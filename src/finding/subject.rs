@@ -17,9 +17,9 @@ pub struct Subject {
     pub kind: Kind,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
-    /// A periodic or dispatched job goes by its parent's name.
+    /// A periodic or dispatched job has its parent's name.
     pub name: String,
-    /// The group, task, key or query within it.
+    /// The group, task, key or query within the subject.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub part: Option<String>,
 }
@@ -67,7 +67,7 @@ impl Subject {
         Self { namespace: Some(plain(namespace)), ..self }
     }
 
-    /// Narrows it, so that two faults of one rule in one subject stay two.
+    /// Narrows the subject, so that two faults of one rule in one job or node stay separate.
     pub fn part(self, part: impl fmt::Display) -> Self {
         let parts = self.part.into_iter().chain([plain(part)]).collect::<Vec<_>>();
         Self { part: Some(parts.join("/")), ..self }

@@ -13,7 +13,7 @@ pub struct View {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(default)]
     pub tables: Vec<Table>,
-    /// Fields of one command's own, such as `files` and `values` of `nclu config`.
+    /// Fields that are specific to one command, such as `files` and `values` of `nclu config`.
     #[serde(flatten)]
     pub fields: serde_json::Map<String, serde_json::Value>,
 }
@@ -24,7 +24,7 @@ pub struct Table {
     pub id: &'static str,
     pub title: String,
     pub columns: &'static [&'static str],
-    /// By column. A cell may hold several lines.
+    /// Each row maps a column name to a cell. A cell may have several lines.
     #[schemars(with = "Vec<std::collections::BTreeMap<String, String>>")]
     pub rows: Vec<IndexMap<&'static str, String>>,
     /// Sentences that follow the rows.

@@ -19,7 +19,7 @@ pub fn render(at: &Location, seen: &Evidence, severity: Severity, width: usize) 
     let line = Snippet::source(&at.text).line_start(at.line).path(&at.file).annotation(mark);
     let mut group = Group::with_level(level).element(line);
 
-    // An edit is shown as two whole lines, which must fit.
+    // An edit is shown as two whole lines, so it is left out if the line is too long.
     let (before, after) = (&at.text[..marked.start], &at.text[marked.end..]);
     let corrected = seen.corrected.as_ref().filter(|line| line.len() < 2 * width);
     if let Some(new) = corrected.and_then(|line| line.strip_prefix(before)?.strip_suffix(after)) {

@@ -20,20 +20,20 @@ pub fn render(report: &Report, layout: &Layout) -> String {
         let level = if report.policy.needs(gap) { "error" } else { "notice" };
         titled(level, "not checked", &wording::gap_with_remedy(gap))
     });
-    let upkeep = layout
-        .upkeep(report)
+    let stale_entries = layout
+        .stale_entries(report)
         .into_iter()
         .map(|(heading, lines)| titled("notice", heading, &lines.join("\n")));
     let closing =
         wording::cluster(&report.about).into_iter().chain([layout.closing(report)]).join("\n");
     (findings.map(|shown| finding(shown, layout)))
         .chain(gaps)
-        .chain(upkeep)
+        .chain(stale_entries)
         .chain([titled("notice", report.status.name(), &closing)])
         .collect()
 }
 
-/// One annotation on each line that it points at, or else one in no file.
+/// One annotation for each line that the finding points at, or else one annotation without a file.
 fn finding(finding: &Finding, layout: &Layout) -> String {
     let level = if finding.severity == Severity::Note { "notice" } else { finding.severity.name() };
     let (title, message) =
@@ -69,8 +69,8 @@ fn annotation(level: &str, properties: &[(&str, String)], message: &str) -> Stri
 
 /// Runners obey `::name::` at the start of a line, and `##[name]` or `##vso[name]` anywhere in it.
 pub fn defuse(text: &str, bracket: &str) -> String {
-    static AT_THE_START: LazyLock<Regex> =
+    static LEADING_COMMAND: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?m)^((?:\s|\x1b\[[\d;]*m)*)(::.*::)"));
-    let text = AT_THE_START.replace_all(text, r"$1\$2");
+    let text = LEADING_COMMAND.replace_all(text, r"$1\$2");
     text.replace("##[", &format!("##{bracket}")).replace("##vso[", &format!("##vso{bracket}"))
 }

@@ -1,4 +1,4 @@
-//! JUnit XML: a test for each finding and each gap. Only those that fail the run fail here.
+//! JUnit XML: one test case for each finding and gap. A case fails only if it fails the run.
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
@@ -25,7 +25,7 @@ pub fn render(report: &Report, layout: &Layout) -> anyhow::Result<String> {
     Ok(all.add_test_suite(suite).to_string()?.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}"))
 }
 
-/// It is named after the subject, so that a CI system can follow it from run to run.
+/// The case is named after the subject, so that a CI system can track it across runs.
 fn finding(finding: &Finding, report: &Report, layout: &Layout) -> TestCase {
     let (name, description) = (finding.subjects[0].to_string(), layout.description(finding));
     if !report.policy.fails(finding) {

@@ -5,17 +5,20 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 use regex::Regex;
 
-use super::wording::{self, Layout, SHOWN};
-use crate::finding::{Evidence, Finding, Report, Table};
+use super::wording::{self, Layout, MAX_SHOWN};
+use crate::finding::{Evidence, Finding, Fix, Report, Table};
 use crate::text::location::Location;
 use crate::text::secret::pattern;
 
 pub fn render(report: &Report, layout: &Layout) -> String {
-    let (whole, brief) = layout.findings(report);
+    let (in_full, brief) = layout.findings(report);
     let gaps = report.not_checked.iter().map(wording::gap_with_remedy).collect_vec();
-    let lists = [(wording::IN_BRIEF, brief), ("not checked", layout.cut(gaps, 5 * SHOWN, ""))]
-        .into_iter()
-        .chain(layout.upkeep(report));
+    let lists = [
+        (wording::BRIEF_HEADING, brief),
+        ("not checked", layout.truncate(gaps, 5 * MAX_SHOWN, "")),
+    ]
+    .into_iter()
+    .chain(layout.stale_entries(report));
     let lists = lists.filter(|(_, lines)| !lines.is_empty()).map(|(heading, lines)| {
         format!(
             "### {heading}\n\n{}",
@@ -26,22 +29,34 @@ pub fn render(report: &Report, layout: &Layout) -> String {
         .into_iter()
         .chain(wording::cluster(&report.about).as_deref().map(escape))
         .chain(report.view.tables.iter().map(table))
-        .chain(whole.into_iter().map(|shown| finding(shown, layout)))
+        .chain(in_full.into_iter().map(|shown| finding(shown, layout)))
         .chain(lists);
     parts.collect_vec().join("\n\n") + "\n"
 }
 
 fn finding(finding: &Finding, layout: &Layout) -> String {
-    let details = layout.details(finding).into_iter().chain([("help", wording::fix(&finding.fix))]);
+    let details = layout.details(finding).into_iter();
+    let details = details.map(|(label, text)| format!("- **{label}:** {}", escape(&text)));
     let commands = layout.commands(&finding.fix);
     [format!("### {} `{}`: {}", finding.severity.name(), finding.rule, escape(&finding.summary))]
         .into_iter()
-        .chain(layout.cut(finding.places().map(excerpt).collect(), 2 * SHOWN, ""))
-        .chain([details
-            .map(|(label, text)| format!("- **{label}:** {}", escape(&text)))
-            .join("\n")])
+        .chain(layout.truncate(finding.places().map(excerpt).collect(), 2 * MAX_SHOWN, ""))
+        .chain([details.chain([help(&finding.fix)]).join("\n")])
         .chain((!commands.is_empty()).then(|| fenced("sh", &commands.join("\n"))))
         .join("\n\n")
+}
+
+/// Steps become a nested list, so their numbers must not be escaped.
+fn help(fix: &Fix) -> String {
+    let text = wording::fix(fix);
+    if !fix.has_steps() {
+        return format!("- **help:** {}", escape(&text));
+    }
+    let steps = text.lines().map(|line| {
+        let (number, step) = line.split_once(' ').unwrap_or(("", line));
+        format!("  {number} {}", escape(step))
+    });
+    format!("- **help:**\n{}", steps.format("\n"))
 }
 
 fn excerpt((at, seen): (&Location, &Evidence)) -> String {

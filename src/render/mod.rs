@@ -25,7 +25,7 @@ pub enum Format {
     /// For a terminal
     #[default]
     Text,
-    /// Everything, with a published schema
+    /// The complete report, with a published schema
     Json,
     /// SARIF 2.1.0, for code scanning
     Sarif,
@@ -39,7 +39,8 @@ pub enum Format {
     Prometheus,
 }
 
-/// Any format may end up in a CI log, so each spells the `[` of a log command in its own way.
+/// Any format may end up in a CI log, so each format escapes the `[` of a log command in its own
+/// way.
 pub fn render(report: &Report, format: Format, layout: &Layout) -> anyhow::Result<String> {
     let (text, bracket) = match format {
         Format::Text => (text::render(report, layout), r"\["),

@@ -20,7 +20,8 @@ pub fn render(product: Product, deep: bool) -> String {
             Syntax::Capability(name) => capabilities.push(name),
             Syntax::Variables(name) => {
                 variables = format!(
-                    "\n  variables {{\n    path \"*\" {{\n      capabilities = [\"{name}\"]\n    }}\n  }}\n"
+                    "\n  variables {{\n    path \"*\" {{\n      \
+                     capabilities = [\"{name}\"]\n    }}\n  }}\n"
                 );
             }
             Syntax::Block(head) => blocks += &format!("\n{head} {{\n  policy = \"read\"\n}}\n"),
@@ -39,17 +40,17 @@ pub fn render(product: Product, deep: bool) -> String {
 }
 
 fn comment(product: Product, endpoints: &[Endpoint], withheld: &[Grant]) -> String {
-    let needs_one =
+    let needs_withheld =
         |endpoint: &&Endpoint| endpoint.grants.iter().any(|grant| withheld.contains(grant));
     let caveat = match endpoints
         .iter()
-        .filter(needs_one)
+        .filter(needs_withheld)
         .map(|endpoint| endpoint.what)
         .unique()
         .join("; ")
     {
-        none if none.is_empty() => "A token that has it can read secrets.".to_owned(),
-        unseen => format!("Without --deep, these are listed as not checked: {unseen}."),
+        none if none.is_empty() => "A token with this policy can read secrets.".to_owned(),
+        unseen => format!("Without --deep, the following are listed as not checked: {unseen}."),
     };
     let text = wrap(&format!("The read-only {product} policy for nclu. {caveat}"), 0, 0, 78);
     text.lines().map(|line| format!("# {line}\n")).collect()

@@ -24,7 +24,8 @@ pub fn render(report: &Report) -> String {
         ];
         (labels, finding.subjects.len() as i64)
     });
-    // A reason holds addresses and error texts, each of which would start a new series.
+    // The reason is not a label: it has addresses and error texts, and each would start a new
+    // series.
     let gaps = report.not_checked.iter().flat_map(|gap| {
         gap.what
             .iter()
@@ -34,7 +35,7 @@ pub fn render(report: &Report) -> String {
     let taken =
         report.about.taken.parse().map(|taken: jiff::Timestamp| (vec![], taken.as_second()));
     [
-        gauge("status", "1 for the verdict, 0 for the others.", statuses),
+        gauge("status", "1 for the status of this run, 0 for the other statuses.", statuses),
         gauge(
             "findings",
             "Findings by severity.",
@@ -42,13 +43,13 @@ pub fn render(report: &Report) -> String {
         ),
         gauge(
             "finding_subjects",
-            "The subjects of each finding, which is labelled by the first.",
+            "The number of subjects of each finding. The label has the first subject.",
             findings,
         ),
-        gauge("not_checked", "The reasons why something could not be read.", gaps),
+        gauge("not_checked", "The number of reasons why the data could not be read.", gaps),
         gauge(
             "hidden_findings",
-            "Findings that are left out.",
+            "Findings that are ignored or in the baseline.",
             hidden.map(|counted| by("reason", counted)),
         ),
         gauge("report_timestamp_seconds", "When the cluster was read.", taken),

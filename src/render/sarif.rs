@@ -23,6 +23,7 @@ pub fn render(report: &Report, layout: &Layout) -> Value {
             "message": message(&format!("not checked: {}", wording::gap_with_remedy(gap))),
         })
     });
+    let is_complete = !report.not_checked.iter().any(|gap| report.policy.needs(gap));
     json!({
         "$schema": SCHEMA,
         "version": "2.1.0",
@@ -33,13 +34,17 @@ pub fn render(report: &Report, layout: &Layout) -> Value {
                 "rules": used.map(rule).collect_vec(),
             }},
             "invocations": [{
-                "executionSuccessful": !report.not_checked.iter().any(|gap| report.policy.needs(gap)),
+                "executionSuccessful": is_complete,
                 "exitCode": report.status.exit_code(),
                 "toolExecutionNotifications": notifications.collect_vec(),
             }],
             "columnKind": "unicodeCodePoints",
             "results": report.findings.iter().map(|finding| result(finding, layout)).collect_vec(),
-            "properties": { "status": report.status, "about": report.about, "hidden": report.hidden },
+            "properties": {
+                "status": report.status,
+                "about": report.about,
+                "hidden": report.hidden,
+            },
         }],
     })
 }
@@ -55,14 +60,19 @@ fn rule(rule: &Rule) -> Value {
 
 fn result(finding: &Finding, layout: &Layout) -> Value {
     let mut places = finding.places();
-    let place =
-        places.next().map_or_else(|| stand_in(&finding.subjects[0]), |(at, _)| physical(at));
+    let place = places
+        .next()
+        .map_or_else(|| placeholder_location(&finding.subjects[0]), |(at, _)| file_location(at));
     let subjects = finding.subjects.iter().map(|subject| {
-        json!({ "name": subject.name, "fullyQualifiedName": subject.to_string(), "kind": "resource" })
+        json!({
+            "name": subject.name,
+            "fullyQualifiedName": subject.to_string(),
+            "kind": "resource",
+        })
     });
-    let related = places.map(
-        |(at, seen)| json!({ "physicalLocation": physical(at), "message": message(&seen.text) }),
-    );
+    let related = places.map(|(at, seen)| {
+        json!({ "physicalLocation": file_location(at), "message": message(&seen.text) })
+    });
     json!({
         "ruleId": finding.rule,
         "level": finding.severity,
@@ -74,17 +84,21 @@ fn result(finding: &Finding, layout: &Layout) -> Value {
     })
 }
 
-fn physical(at: &Location) -> Value {
+fn file_location(at: &Location) -> Value {
     let scheme = if at.file.starts_with('/') { "file://" } else { "" };
     let path = utf8_percent_encode(at.file.trim_start_matches("./"), NOT_IN_A_PATH);
     json!({
         "artifactLocation": { "uri": format!("{scheme}{path}") },
-        "region": { "startLine": at.line.max(1), "startColumn": at.column.max(1), "endColumn": at.column.max(1) + at.width },
+        "region": {
+            "startLine": at.line.max(1),
+            "startColumn": at.column.max(1),
+            "endColumn": at.column.max(1) + at.width,
+        },
     })
 }
 
-/// Code scanning refuses a result that has no file, so a subject stands in for one.
-fn stand_in(subject: &Subject) -> Value {
+/// Code scanning rejects a result without a file, so the subject is used as a path.
+fn placeholder_location(subject: &Subject) -> Value {
     let whole = Subject { part: None, ..subject.clone() }.to_string().replacen(':', "/", 1);
     let uri = format!("cluster/{}", utf8_percent_encode(&whole, NOT_IN_A_PATH));
     json!({ "artifactLocation": { "uri": uri }, "region": { "startLine": 1 } })

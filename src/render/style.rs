@@ -26,7 +26,7 @@ pub fn paint(style: Style, text: impl Display) -> String {
     style.style(text).to_string()
 }
 
-/// Breaks text that starts at column `start` into lines that go on at column `indent`.
+/// Wraps text that starts at column `start`. Later lines start at column `indent`.
 pub fn wrap(text: &str, start: usize, indent: usize, width: usize) -> String {
     let (mut out, mut column) = (String::new(), start);
     for (index, word) in text.split(' ').enumerate() {
@@ -44,7 +44,7 @@ pub fn wrap(text: &str, start: usize, indent: usize, width: usize) -> String {
     out
 }
 
-/// Breaks a line of parts that ` · ` joins between its parts, where that is enough.
+/// Wraps a line at its ` · ` separators, and inside a part only if the part is too long.
 pub fn wrap_parts(text: &str, width: usize) -> String {
     let lines = text.split(" · ").map(str::to_owned).coalesce(|line, part| {
         let joined = format!("{line} · {part}");

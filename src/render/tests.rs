@@ -11,7 +11,7 @@ use crate::finding::{About, Fault, Hidden, Kind, Policy, Risk, Severity, State, 
 use crate::snapshot::{Failure, FailureKind};
 use crate::text::location::{Location, Source};
 
-const ODD: &str =
+const HOSTILE: &str =
     "\u{ffff}x\u{1b}[2J\r\n::error::a ##[error]b <b>&\"'` ``` *c* [d](e) @f |g {0} 5% \\ http://h";
 
 const LAYOUT: Layout = Layout { width: 80, notes: false, full: false, elapsed: Duration::ZERO };
@@ -44,21 +44,22 @@ fn down(name: &str) -> Fault {
     .command(["nomad", "node", "status", name])
 }
 
-/// A report in which every text is [`ODD`].
-fn odd() -> Report {
-    let at = Location { file: ODD.into(), line: 1, column: 1, width: 1, text: ODD.into() };
-    let fault = down(ODD).cause(ODD).at(&at, ODD).corrected(ODD).fix(Risk::Safe, ODD);
-    let mut table = Table::new("odd", ODD, &["name"]);
-    table.row([ODD]);
+/// A report in which every text is [`HOSTILE`].
+fn hostile_report() -> Report {
+    let at = Location { file: HOSTILE.into(), line: 1, column: 1, width: 1, text: HOSTILE.into() };
+    let fault =
+        down(HOSTILE).cause(HOSTILE).at(&at, HOSTILE).corrected(HOSTILE).fix(Risk::Safe, HOSTILE);
+    let mut table = Table::new("odd", HOSTILE, &["name"]);
+    table.row([HOSTILE]);
     table.note("::error::a");
-    report(&[fault], &gap(ODD), vec![table], false)
+    report(&[fault], &gap(HOSTILE), vec![table], false)
 }
 
 #[test]
 fn every_format_holds_the_finding_the_gap_and_the_same_verdict() {
     let broken = report(&[down("worker-1")], &gap("leases"), vec![], false);
-    let blind = report(&[], &gap("leases"), vec![], true);
-    let well = report(&[down("worker-1").note_while(true)], &gap("leases"), vec![], false);
+    let incomplete = report(&[], &gap("leases"), vec![], true);
+    let healthy = report(&[down("worker-1").note_while(true)], &gap("leases"), vec![], false);
     for &format in Format::value_variants() {
         let verdicts = match format {
             Format::Text => ["1 warning", "no verdict", "no problems"],
@@ -69,7 +70,7 @@ fn every_format_holds_the_finding_the_gap_and_the_same_verdict() {
             Format::Markdown => ["nclu: problems", "nclu: incomplete", "nclu: healthy"],
             Format::Prometheus => ["\"problems\"} 1", "\"incomplete\"} 1", "\"healthy\"} 1"],
         };
-        for (report, verdict) in [&broken, &blind, &well].into_iter().zip(verdicts) {
+        for (report, verdict) in [&broken, &incomplete, &healthy].into_iter().zip(verdicts) {
             let text = shown(report, format);
             assert_eq!(
                 verdicts.iter().filter(|said| text.contains(*said)).collect_vec(),
@@ -85,9 +86,9 @@ fn every_format_holds_the_finding_the_gap_and_the_same_verdict() {
 #[test]
 fn no_format_lets_cluster_text_command_a_terminal_or_a_runner() {
     for &format in Format::value_variants() {
-        let raw = render(&odd(), format, &LAYOUT).unwrap();
+        let raw = render(&hostile_report(), format, &LAYOUT).unwrap();
         assert!(!raw.contains("\u{1b}[2J") && !raw.contains('\r'), "{raw}");
-        let text = shown(&odd(), format);
+        let text = shown(&hostile_report(), format);
         let commands = text.lines().filter(|line| line.trim_start().starts_with("::"));
         let expected = if format == Format::Github { 3 } else { 0 };
         assert!(commands.count() == expected && !text.contains("##["), "{text}");
@@ -96,13 +97,13 @@ fn no_format_lets_cluster_text_command_a_terminal_or_a_runner() {
 
 #[test]
 fn json_keeps_the_text_that_it_spells_differently() {
-    let json: Value = serde_json::from_str(&shown(&odd(), Format::Json)).unwrap();
-    assert_eq!(json["findings"][0]["cause"], crate::text::prose::plain(ODD));
+    let json: Value = serde_json::from_str(&shown(&hostile_report(), Format::Json)).unwrap();
+    assert_eq!(json["findings"][0]["cause"], crate::text::prose::plain(HOSTILE));
 }
 
 #[test]
 fn sarif_has_no_placeholder_link_or_raw_path() {
-    let sarif: Value = serde_json::from_str(&shown(&odd(), Format::Sarif)).unwrap();
+    let sarif: Value = serde_json::from_str(&shown(&hostile_report(), Format::Sarif)).unwrap();
     let result = &sarif["runs"][0]["results"][0];
     assert!(result["message"]["text"].as_str().unwrap().contains("[d] (e) @f |g {{0}}"));
     let uri =
@@ -112,7 +113,7 @@ fn sarif_has_no_placeholder_link_or_raw_path() {
 
 #[test]
 fn junit_has_no_element_from_the_cluster() {
-    let xml = shown(&odd(), Format::Junit);
+    let xml = shown(&hostile_report(), Format::Junit);
     assert!(
         !xml.contains("<b>") && !xml.contains('\u{ffff}') && xml.contains("&lt;b&gt;&amp;&quot;"),
         "{xml}"
@@ -121,7 +122,7 @@ fn junit_has_no_element_from_the_cluster() {
 
 #[test]
 fn an_annotation_keeps_its_properties_and_its_message_apart() {
-    let text = shown(&odd(), Format::Github);
+    let text = shown(&hostile_report(), Format::Github);
     let (properties, message) = text.lines().next().unwrap()[2..].split_once("::").unwrap();
     assert!(properties.ends_with(",line=1,col=1,endColumn=1"), "{properties}");
     assert!(message.contains("5%25") && message.contains("%0Acause: "), "{message}");
@@ -136,8 +137,8 @@ fn a_finding_in_two_files_is_annotated_in_both() {
 }
 
 #[test]
-fn markdown_escapes_prose_and_outfences_code() {
-    let text = shown(&odd(), Format::Markdown);
+fn markdown_escapes_prose_and_uses_a_longer_fence_for_code() {
+    let text = shown(&hostile_report(), Format::Markdown);
     assert!(
         text.contains(r#"\<b\>\&"'\` \`\`\` \*c\* \[d\](e) @&#8288;f \|g {0} 5% \\ http\://h"#),
         "{text}"
@@ -148,7 +149,7 @@ fn markdown_escapes_prose_and_outfences_code() {
 #[test]
 fn prometheus_escapes_labels_and_repeats_no_series() {
     assert!(
-        shown(&odd(), Format::Prometheus)
+        shown(&hostile_report(), Format::Prometheus)
             .contains(r#"<b>&\"'` ``` *c* [d](e) @f |g {0} 5% \\ http://h"} 1"#)
     );
     let twice = report(
@@ -158,6 +159,32 @@ fn prometheus_escapes_labels_and_repeats_no_series() {
         false,
     );
     assert_eq!(shown(&twice, Format::Prometheus).matches("node:a").count(), 1);
+}
+
+#[test]
+fn each_step_of_a_fix_starts_a_line_except_in_json() {
+    let long = "word ".repeat(15) + "end";
+    let fault = down("a").fix_steps(Risk::Safe, ["stop *a*\n2. b", &long, "start a"]);
+    let report = report(&[fault], &Gaps::default(), vec![], false);
+
+    let text = shown(&report, Format::Text);
+    assert!(text.contains("\nhelp: 1. stop *a*\\n2. b\n      2. word "), "{text}");
+    assert!(text.contains(" word\n         word end\n      3. start a [safe]\n"), "{text}");
+
+    let markdown = shown(&report, Format::Markdown);
+    let list = format!("- **help:**\n  1. {}\n  2. {long}\n  3. start a", r"stop \*a\*\\n2. b");
+    assert!(markdown.contains(&list), "{markdown}");
+
+    let json: Value = serde_json::from_str(&shown(&report, Format::Json)).unwrap();
+    let one_line = format!(r"1. stop *a*\n2. b 2. {long} 3. start a");
+    assert_eq!(json["findings"][0]["fix"]["text"], one_line);
+}
+
+#[test]
+fn numbers_in_a_plain_fix_do_not_start_a_line() {
+    let fault = down("a").fix(Risk::Safe, "set count = 1. Or use 2. Then wait");
+    let text = shown(&report(&[fault], &Gaps::default(), vec![], false), Format::Text);
+    assert!(text.contains("help: set count = 1. Or use 2. Then wait [safe]"), "{text}");
 }
 
 fn outage() -> Report {
@@ -200,7 +227,7 @@ fn a_thousand_dead_nodes_and_hundreds_of_jobs_fit_two_screens() {
 }
 
 #[test]
-fn a_long_report_lends_no_finding_the_cause_of_another_and_lists_all_that_it_counts() {
+fn a_long_report_lists_every_finding_and_keeps_their_causes_apart() {
     let of_rule = |rule| (0..5).map(move |n| Fault { rule, ..down(&format!("{rule}-{n}")) });
     let faults = of_rule("a").chain(of_rule("b")).collect_vec();
     let text = shown(&report(&faults, &Gaps::default(), vec![], false), Format::Text);
@@ -221,7 +248,10 @@ fn many_effects_are_named_by_kind_and_namespace() {
         .chain([down("a").explains([State::DnsBroken("a".into())])])
         .collect_vec();
     let text = shown(&report(&faults, &Gaps::default(), vec![], false), Format::Text);
-    assert!(text.contains("s0 is gone; likewise for services s1 (shop), s2 (shop),"), "{text}");
+    assert!(
+        text.contains("s0 is gone; the same applies to services s1 (shop), s2 (shop),"),
+        "{text}"
+    );
 }
 
 #[test]

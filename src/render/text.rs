@@ -1,24 +1,24 @@
-//! The text form, which reads like a compiler's errors: worst first, and long lists cut short.
+//! The text format, which reads like compiler errors: worst first, with long lists truncated.
 
 use itertools::Itertools;
 
 use super::style::{self, BOLD, DIM, GOOD, GUTTER, HELP, paint, wrap, wrap_parts};
-use super::wording::{self, Layout, SHOWN};
+use super::wording::{self, Layout, MAX_SHOWN};
 use super::{excerpt, table};
-use crate::finding::{Finding, NotChecked, Report, Severity, Status};
+use crate::finding::{Finding, Fix, NotChecked, Report, Severity, Status};
 
 pub fn render(report: &Report, layout: &Layout) -> String {
     let width = layout.width;
     let item = |line: &String| wrap(line, 4, 4, width);
-    let (whole, brief) = layout.findings(report);
-    let upkeep = layout.upkeep(report).into_iter();
+    let (in_full, brief) = layout.findings(report);
+    let stale_entries = layout.stale_entries(report).into_iter();
     let parts = (wording::cluster(&report.about).into_iter())
         .map(|line| paint(DIM, wrap_parts(&line, width)))
         .chain(report.view.tables.iter().map(|table| table::render(table, width)))
-        .chain(whole.into_iter().map(|shown| finding(shown, layout)))
-        .chain((!brief.is_empty()).then(|| listing(wording::IN_BRIEF, brief.iter().map(item))))
+        .chain(in_full.into_iter().map(|shown| finding(shown, layout)))
+        .chain((!brief.is_empty()).then(|| listing(wording::BRIEF_HEADING, brief.iter().map(item))))
         .chain(not_checked(&report.not_checked, layout))
-        .chain(upkeep.map(|(heading, lines)| listing(heading, lines.iter().map(item))))
+        .chain(stale_entries.map(|(heading, lines)| listing(heading, lines.iter().map(item))))
         .chain([closing(report, layout)]);
     parts.collect_vec().join("\n\n") + "\n"
 }
@@ -31,19 +31,21 @@ pub fn finding(finding: &Finding, layout: &Layout) -> String {
 
     let excerpts =
         finding.places().map(|(at, seen)| excerpt::render(at, seen, finding.severity, width));
-    lines.extend(layout.cut(excerpts.collect(), 2 * SHOWN, "  ... "));
+    lines.extend(layout.truncate(excerpts.collect(), 2 * MAX_SHOWN, "  ... "));
     lines.extend(layout.details(finding).into_iter().map(|(label, text)| {
         format!("  {} {:7} {}", paint(GUTTER, "="), format!("{label}:"), wrap(&text, 12, 12, width))
     }));
-    lines.push(format!(
-        "{}: {}",
-        paint(HELP, "help"),
-        wrap(&wording::fix(&finding.fix), 6, 6, width)
-    ));
+    lines.push(format!("{}: {}", paint(HELP, "help"), fix(&finding.fix, width)));
     lines.extend(
         layout.commands(&finding.fix).iter().map(|line| format!("      {}", paint(BOLD, line))),
     );
     lines.join("\n")
+}
+
+/// Each step starts a line. A step that is wrapped continues under its text, not under its number.
+fn fix(fix: &Fix, width: usize) -> String {
+    let indent = if fix.has_steps() { 9 } else { 6 };
+    wording::fix(fix).lines().map(|step| wrap(step, 6, indent, width)).join("\n      ")
 }
 
 fn not_checked(entries: &[NotChecked], layout: &Layout) -> Option<String> {
@@ -54,7 +56,7 @@ fn not_checked(entries: &[NotChecked], layout: &Layout) -> Option<String> {
         wrap(&wording::gap(entry), 4, 4, layout.width)
             + &entry.remedy.as_deref().map(help).unwrap_or_default()
     };
-    let entries = layout.cut(entries.iter().map(entry).collect(), 2 * SHOWN, "");
+    let entries = layout.truncate(entries.iter().map(entry).collect(), 2 * MAX_SHOWN, "");
     (!entries.is_empty()).then(|| listing("not checked", entries.into_iter()))
 }
 

@@ -1,4 +1,4 @@
-//! The sentences that the formats share, with long lists cut short.
+//! The sentences that the formats share, with long lists truncated.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -13,39 +13,39 @@ use crate::finding::{
 use crate::text::prose::{count, duration, list};
 
 /// How many lines of one kind are shown before the rest is counted.
-pub const SHOWN: usize = 4;
+pub const MAX_SHOWN: usize = 4;
 
-/// The heading of the findings that a long report has no room for.
-pub const IN_BRIEF: &str = "more findings, each with its own cause (--full)";
+/// The heading of the findings that a long report lists on one line each.
+pub const BRIEF_HEADING: &str = "more findings, each with its own cause (--full)";
 
 pub struct Layout {
     pub width: usize,
     /// Whether notes are shown, or only counted.
     pub notes: bool,
-    /// Whether nothing is cut short.
+    /// Whether long lists are shown in full.
     pub full: bool,
     pub elapsed: Duration,
 }
 
 impl Layout {
-    /// A list of up to `most` lines stays whole. Of a longer one, half that many are an example.
-    pub fn cut(&self, mut lines: Vec<String>, most: usize, prefix: &str) -> Vec<String> {
-        if !self.full && lines.len() > most {
-            let more = lines.split_off(most / 2).len();
+    /// Keeps a list of up to `limit` lines. A longer list is cut to half of `limit`, plus a count.
+    pub fn truncate(&self, mut lines: Vec<String>, limit: usize, prefix: &str) -> Vec<String> {
+        if !self.full && lines.len() > limit {
+            let more = lines.split_off(limit / 2).len();
             lines.push(format!("{prefix}and {more} more (--full)"));
         }
         lines
     }
 
-    /// The findings to show in full, and a line for each of the others. A long report has in full
-    /// the worst of each rule, and those that have a line to mend.
+    /// The findings to show in full, and one line for each other finding. A long report shows in
+    /// full the worst finding of each rule, and the findings that point at a line of a file.
     pub fn findings<'a>(&self, report: &'a Report) -> (Vec<&'a Finding>, Vec<String>) {
         let wanted = report
             .findings
             .iter()
             .filter(|finding| self.notes || finding.severity > Severity::Note);
-        let is_long = !self.full && wanted.clone().count() > 2 * SHOWN;
-        let (mut whole, mut brief) = (Vec::new(), IndexMap::<_, Vec<String>>::new());
+        let is_long = !self.full && wanted.clone().count() > 2 * MAX_SHOWN;
+        let (mut in_full, mut brief) = (Vec::new(), IndexMap::<_, Vec<String>>::new());
         for finding in wanted {
             match brief.get_mut(finding.rule) {
                 Some(lines) if is_long && finding.places().next().is_none() => {
@@ -53,21 +53,21 @@ impl Layout {
                 }
                 _ => {
                     brief.entry(finding.rule).or_default();
-                    whole.push(finding);
+                    in_full.push(finding);
                 }
             }
         }
-        let cut = |(rule, lines)| self.cut(lines, SHOWN + 1, &format!("{rule}: "));
-        (whole, brief.into_iter().flat_map(cut).collect())
+        let cut = |(rule, lines)| self.truncate(lines, MAX_SHOWN + 1, &format!("{rule}: "));
+        (in_full, brief.into_iter().flat_map(cut).collect())
     }
 
-    /// What lies between a finding's summary and its fix, each line with its label.
+    /// The lines between a finding's summary and its fix, each with its label.
     pub fn details(&self, finding: &Finding) -> Vec<(&'static str, String)> {
         let cause = if finding.confidence == Confidence::Likely { "likely" } else { "cause" };
         let seen = finding.evidence.iter().filter(|seen| seen.location.is_none());
-        let seen = self.cut(
+        let seen = self.truncate(
             seen.map(|seen| format!("{} ({})", seen.text, seen.source)).collect(),
-            SHOWN + 1,
+            MAX_SHOWN + 1,
             "",
         );
         let labelled = [
@@ -82,12 +82,13 @@ impl Layout {
     }
 
     pub fn commands(&self, fix: &Fix) -> Vec<String> {
-        self.cut(fix.commands.clone(), SHOWN + 1, "# ")
+        self.truncate(fix.commands.clone(), MAX_SHOWN + 1, "# ")
     }
 
-    /// Many effects become one line for each rule, so that no kind of harm goes unsaid.
+    /// A long list of effects becomes one line per rule, so that every kind of effect is still
+    /// shown.
     fn effects(&self, finding: &Finding) -> Vec<String> {
-        if self.full || finding.effects.len() <= SHOWN + 1 {
+        if self.full || finding.effects.len() <= MAX_SHOWN + 1 {
             return finding.effects.iter().map(|effect| effect.summary.clone()).collect();
         }
         let mut by_rule = IndexMap::<_, Vec<&Effect>>::new();
@@ -99,14 +100,14 @@ impl Layout {
             let first = same[0];
             match (same.len() - 1, others(first, &same[1..])) {
                 (0, _) => first.summary.clone(),
-                (more, None) => format!("{} (and {more} more like it)", first.summary),
-                (_, Some(others)) => format!("{}; likewise for {others}", first.summary),
+                (more, None) => format!("{} (and {more} more of this kind)", first.summary),
+                (_, Some(others)) => format!("{}; the same applies to {others}", first.summary),
             }
         };
         by_rule.into_values().map(line).collect()
     }
 
-    /// A finding as plain lines, for the formats that have one field for it.
+    /// A finding as plain lines, for the formats that have only one text field per finding.
     pub fn description(&self, finding: &Finding) -> String {
         let places = finding
             .places()
@@ -117,14 +118,15 @@ impl Layout {
             self.commands(&finding.fix).into_iter().map(|command| format!("  {command}"));
         [finding.summary.clone()]
             .into_iter()
-            .chain(self.cut(places.collect(), SHOWN, "at: "))
+            .chain(self.truncate(places.collect(), MAX_SHOWN, "at: "))
             .chain(details)
-            .chain([format!("help: {}", fix(&finding.fix))])
+            .chain([format!("help: {}", fix(&finding.fix).replace('\n', "\n      "))])
             .chain(commands)
             .join("\n")
     }
 
-    /// The verdict, the counts, and how much was looked at.
+    /// The verdict, the counts, and how much was checked. `cli/written.rs` recognises a text report
+    /// by the start of this line.
     pub fn closing(&self, report: &Report) -> String {
         let counted = |counts: [(usize, &str); 3]| {
             counts.iter().filter(|(n, _)| *n > 0).map(|&(n, noun)| count(n, noun)).join(", ")
@@ -161,8 +163,8 @@ impl Layout {
             .join(" · ")
     }
 
-    /// What the gate's own files need, under a heading each.
-    pub fn upkeep(&self, report: &Report) -> Vec<(&'static str, Vec<String>)> {
+    /// The baseline entries and the ignores that no longer match anything, each under a heading.
+    pub fn stale_entries(&self, report: &Report) -> Vec<(&'static str, Vec<String>)> {
         let gone =
             report.hidden.gone.iter().map(|entry| format!("{} on {}", entry.rule, entry.subject));
         let idle = report
@@ -176,24 +178,26 @@ impl Layout {
         ]
         .into_iter()
         .filter(|(_, lines)| !lines.is_empty())
-        .map(|(heading, lines)| (heading, self.cut(lines, 2 * SHOWN, "")))
+        .map(|(heading, lines)| (heading, self.truncate(lines, 2 * MAX_SHOWN, "")))
         .collect()
     }
 }
 
-/// `jobs api and web (shop)`: what the rest is about, and the first is not.
+/// The subjects of `rest` that `first` does not have, such as `jobs api and web (shop)`.
 fn others(first: &Effect, rest: &[&Effect]) -> Option<String> {
     let kind = first.subjects[0].kind;
     let labels = |effect: &Effect| {
         effect.subjects.iter().filter(|it| it.kind == kind).map(Subject::label).collect_vec()
     };
-    let told: HashSet<_> = labels(first).into_iter().collect();
-    let names = rest.iter().flat_map(|effect| labels(effect)).filter(|name| !told.contains(name));
+    let already_named: HashSet<_> = labels(first).into_iter().collect();
+    let names =
+        rest.iter().flat_map(|effect| labels(effect)).filter(|name| !already_named.contains(name));
     let names = names.unique().collect_vec();
     let plural = if names.len() > 1 { "s" } else { "" };
     (!names.is_empty()).then(|| format!("{}{plural} {}", kind.noun(), list(&names)))
 }
 
+/// The first line of a text report. `cli/written.rs` recognises a report by its start.
 pub fn cluster(about: &About) -> Option<String> {
     let product = |name: &str, version: &Option<String>, address: &Option<String>| {
         let version = version.as_ref().map(|version| format!(" {version}")).unwrap_or_default();
@@ -206,7 +210,7 @@ pub fn cluster(about: &About) -> Option<String> {
         matches!(about.source, "snapshot" | "demo")
             .then(|| format!("{} of {}", about.source, about.taken)),
         about.age.filter(|age| age.as_hours() > 1).map(|age| format!("{} old", duration(age))),
-        (about.source == "offline").then(|| "offline: no cluster was asked".into()),
+        (about.source == "offline").then(|| "offline: no cluster was contacted".into()),
     ];
     Some(parts.into_iter().flatten().join(" · ")).filter(|line| !line.is_empty())
 }

@@ -30,7 +30,7 @@ fn dns_is_broken_only_on_the_node_where_that_was_seen() {
 }
 
 #[test]
-fn consuls_certificate_is_not_why_nomad_has_no_leader() {
+fn a_consul_certificate_does_not_explain_a_missing_nomad_leader() {
     let leaderless =
         Fixture::recorded("dev-agents-1").edit("nomad /v1/status/leader", |it| *it = json!(""));
     let fault = &leaderless.ask(|cluster| raft_no_leader::RULE.run(cluster))[0];
@@ -39,7 +39,7 @@ fn consuls_certificate_is_not_why_nomad_has_no_leader() {
 }
 
 #[test]
-fn a_service_in_nomads_registry_is_not_why_a_consul_query_is_empty() {
+fn a_nomad_service_does_not_explain_an_empty_consul_query() {
     let faults =
         Fixture::recorded("template-empty-range-1").ask(|cluster| range_empty::RULE.run(cluster));
     let service = Subject::service("orders-api");

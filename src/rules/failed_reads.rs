@@ -6,7 +6,7 @@ use crate::facts::{Cluster, Gaps, Scope};
 use crate::finding::{Confidence, Fault, Severity};
 use crate::snapshot::{Failure, FailureKind, Outcome, Snapshot};
 
-/// How the keys start of the lists without which `docs/gate.md` promises no verdict.
+/// The key prefixes of the lists that `docs/gate.md` says are required for a verdict.
 const CORE_LISTS: [&str; 6] = [
     "nomad /v1/nodes?",
     "nomad /v1/jobs?",
@@ -29,14 +29,14 @@ fn run(snapshot: &Snapshot) -> Run {
     Run { faults, gaps: cluster.gaps(), uses_consul: cluster.uses_consul() }
 }
 
-/// The same fault, and neither graver nor surer than it was with all the facts.
+/// Whether this is the same fault, with no higher severity or confidence than with all the data.
 fn is_same(fault: &Fault, earlier: &Fault) -> bool {
     fault.identity() == earlier.identity()
         && fault.severity <= earlier.severity
         && fault.confidence <= earlier.confidence
 }
 
-/// Where a problem's cause is hidden, another rule may still report what is broken, as likely.
+/// If a problem's cause is hidden, another rule may still report the symptom, as "likely".
 fn is_symptom(fault: &Fault, earlier: &Fault) -> bool {
     let (subject, known) = (&fault.subjects[0], &earlier.subjects[0]);
     fault.confidence == Confidence::Likely
@@ -49,8 +49,8 @@ fn is_symptom(fault: &Fault, earlier: &Fault) -> bool {
 fn mistakes(before: &Run, after: &Run, key: &str) -> Vec<String> {
     let mut mistakes = Vec::new();
     for fault in &after.faults {
-        let excuses = |earlier: &Fault| is_same(fault, earlier) || is_symptom(fault, earlier);
-        if !before.faults.iter().any(excuses) {
+        let accounts_for = |earlier: &Fault| is_same(fault, earlier) || is_symptom(fault, earlier);
+        if !before.faults.iter().any(accounts_for) {
             mistakes.push(format!("raised {} for {}", fault.rule, fault.subjects[0]));
         }
     }
@@ -74,7 +74,7 @@ fn mistakes(before: &Run, after: &Run, key: &str) -> Vec<String> {
 }
 
 #[test]
-fn a_failed_read_raises_nothing_and_hides_nothing_in_silence() {
+fn a_failed_read_adds_no_fault_and_hides_none_silently() {
     let mut all = Vec::new();
     for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures")).unwrap() {
         let entry = entry.unwrap();

@@ -1,4 +1,4 @@
-//! Runs a check on each subject in scope. What is unknown about one does not stop the others.
+//! Runs a check on each subject in scope. Missing data for one subject does not stop the others.
 
 use crate::facts::{Cluster, DeclaredService, Group, Seen};
 use crate::finding::Fault;
@@ -40,7 +40,7 @@ pub fn node<F: Faults>(
     of(cluster.nodes_in_scope()?, |node| check(cluster, node))
 }
 
-/// For a check that starts from no job. A question about jobs runs it only to find a cause.
+/// For a check that is not about any job. A question about jobs runs it only to find a cause.
 pub fn cluster<F: Faults>(cluster: &Cluster, check: fn(&Cluster) -> Seen<F>) -> Seen<Vec<Fault>> {
     of((!cluster.scope.is_about_jobs()).then_some(cluster), check)
 }

@@ -59,7 +59,7 @@ pub struct Family {
     pub name: &'static str,
     pub title: &'static str,
     pub rules: &'static [Rule],
-    /// Looks up what its rules could ask of a job that is not there yet, so that a snapshot has it.
+    /// Reads the data that the rules would need for a proposed job, so that a snapshot contains it.
     pub prefetch: fn(&Cluster),
 }
 
@@ -73,7 +73,8 @@ pub struct Rule {
     pub id: &'static str,
     /// One line, without a full stop.
     pub title: &'static str,
-    /// What is wrong and why it happens, what looks like it and is fine, and how to mend it.
+    /// These three say what is wrong and why, which similar cases are fine, and how to fix the
+    /// fault.
     pub fault: &'static str,
     pub not_a_fault: &'static str,
     pub fix: &'static str,
@@ -81,22 +82,22 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// What it could not see is in the cluster's gaps.
+    /// Runs the rule. The data that the rule could not read is recorded in the cluster's gaps.
     pub fn run(&self, cluster: &Cluster) -> Vec<Fault> {
         let faults = cluster.cached_for_rule(self.id, || (self.check)(cluster)).unwrap_or_default();
         faults
             .iter()
-            .map(|fault| Fault { rule: self.id, ..naming_parent(cluster, fault.clone()) })
+            .map(|fault| Fault { rule: self.id, ..add_parent_to_fix(cluster, fault.clone()) })
             .collect()
     }
 }
 
-/// A periodic or dispatched run cannot be edited, so advice on its job has to say where that is.
-fn naming_parent(cluster: &Cluster, mut fault: Fault) -> Fault {
+/// A periodic or dispatched run cannot be edited, so the fix names the parent job.
+fn add_parent_to_fix(cluster: &Cluster, mut fault: Fault) -> Fault {
     if let Some(parent) =
         fault.job_location.as_ref().and_then(|job_location| cluster.parent_of(&job_location.job))
     {
-        fault.fix.text += &plain(format!(" (a change to the job belongs in its parent, {parent})"));
+        fault.fix.text += &plain(format!(" (make any change to the job in its parent, {parent})"));
     }
     fault
 }

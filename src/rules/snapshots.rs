@@ -1,4 +1,4 @@
-//! Every fault that a rule's test produces is also held, whole, against `tests/snapshots/rules/`.
+//! Every fault that a rule's test produces is also compared in full with `tests/snapshots/rules/`.
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};

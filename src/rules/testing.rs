@@ -10,7 +10,7 @@ use crate::finding::{Fault, Finding, fold};
 use crate::snapshot::nomad::Job;
 use crate::snapshot::{Answer, Failure, FailureKind, Outcome, Read, Snapshot};
 
-/// A snapshot of real agents from `tests/fixtures/`. Every method that changes it is an edit.
+/// A snapshot of real agents from `tests/fixtures/`, with methods to edit it.
 #[derive(Clone)]
 pub struct Fixture {
     saved: Value,
@@ -44,7 +44,7 @@ impl Fixture {
         self.edit(&format!("nomad /v1/job/{job}?"), |job| change(&mut job["TaskGroups"][0]))
     }
 
-    /// Answers a request with this body, which is decoded and scrubbed as a live one is.
+    /// Answers a request with this body, which is decoded and scrubbed like a live response.
     pub fn answer<T: Answer>(self, read: Read<T>, body: Value) -> Self {
         let body = if let Value::String(text) = body { text } else { body.to_string() };
         let outcome = read.request.outcome(body.as_bytes());
@@ -75,7 +75,7 @@ impl Fixture {
         self
     }
 
-    /// Judges a job in the API's shape, with its defaults filled in, as one that is not submitted.
+    /// Adds a proposed job, given in the API's form with its defaults filled in.
     pub fn proposing(mut self, job: Value) -> Self {
         let (job, _) = Job::decode(job.to_string().as_bytes()).unwrap();
         self.scope.overlay.jobs.push(Job { proposed: true, ..job });
@@ -96,15 +96,15 @@ impl Fixture {
         faults
     }
 
-    /// What all rules make of it, folded.
+    /// The folded findings of all rules.
     pub fn findings(&self) -> Vec<Finding> {
         self.ask(|cluster| fold(&super::all().flat_map(|rule| rule.run(cluster)).collect_vec()))
     }
 
-    /// The rule's one fault, which must say each of these.
+    /// Asserts that the rule reports exactly one fault, whose text contains each of `mentions`.
     #[track_caller]
     pub fn fires(&self, rule: &Rule, mentions: &[&str]) -> Fault {
-        let (faults, gaps) = self.judge(rule);
+        let (faults, gaps) = self.faults_and_gaps(rule);
         let [fault] = &faults[..] else {
             panic!("{} gave {faults:#?}, not checked: {gaps:?}", rule.id)
         };
@@ -125,10 +125,10 @@ impl Fixture {
         fault.clone()
     }
 
-    /// The rule saw all that it asked for, and found nothing.
+    /// Asserts that the rule could read all its data, and found nothing.
     #[track_caller]
     pub fn silent(&self, rule: &Rule) {
-        let (faults, gaps) = self.judge(rule);
+        let (faults, gaps) = self.faults_and_gaps(rule);
         assert!(
             faults.is_empty() && gaps.is_empty(),
             "{} gave {faults:#?}, not checked: {gaps:?}",
@@ -136,14 +136,14 @@ impl Fixture {
         );
     }
 
-    /// The rule found nothing, and said that it could not see.
+    /// Asserts that the rule found nothing, and listed something as not checked.
     #[track_caller]
     pub fn not_checked(&self, rule: &Rule) {
-        let (faults, gaps) = self.judge(rule);
+        let (faults, gaps) = self.faults_and_gaps(rule);
         assert!(faults.is_empty() && !gaps.is_empty(), "{} gave {faults:#?} and no gap", rule.id);
     }
 
-    fn judge(&self, rule: &Rule) -> (Vec<Fault>, Vec<String>) {
+    fn faults_and_gaps(&self, rule: &Rule) -> (Vec<Fault>, Vec<String>) {
         self.ask(|cluster| {
             let faults = rule.run(cluster);
             (

@@ -1,4 +1,4 @@
-//! How an answer becomes a struct that holds only the fields in use.
+//! Decodes a response into a struct that has only the fields that nclu uses.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -32,26 +32,27 @@ pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
-/// What a request returns. It is saved in the shape in which it is decoded.
+/// What a request returns. A snapshot saves the answer in its decoded shape.
 pub trait Answer: Serialize + DeserializeOwned + Send + Sync + 'static {
-    /// Extracts what the rules need from fields that may hold secrets, and empties those.
+    /// Extracts what the rules need from fields that may hold secrets, then clears those fields.
     fn scrub(&mut self) {}
 
-    /// False for an object that lacks what every real one has, such as `{}` from a proxy.
+    /// False for an object without the fields that every real answer has, such as `{}` from a
+    /// proxy.
     fn is_sound(&self) -> bool {
         true
     }
 
     /// The answer and the number of list items that could not be decoded.
     ///
-    /// The decoder's message is dropped, because it quotes the value that it met.
+    /// The decoder's error message is dropped, because it quotes the value, which may be a secret.
     fn decode(body: &[u8]) -> Option<(Self, usize)> {
         let mut answer = serde_json::from_slice(body).ok().filter(Self::is_sound)?;
         answer.scrub();
         Some((answer, 0))
     }
 
-    /// Like `decode`, of a body that is still arriving.
+    /// Like `decode`, for a body that is still arriving.
     fn read(body: &mut dyn Read) -> io::Result<Option<(Self, usize)>> {
         let mut whole = Vec::new();
         body.read_to_end(&mut whole)?;
@@ -80,13 +81,13 @@ impl<T: Answer> Answer for BTreeMap<String, T> {
 
     fn decode(body: &[u8]) -> Option<(Self, usize)> {
         let raw: BTreeMap<String, &RawValue> = serde_json::from_slice(body).ok()?;
-        let (mut items, mut odd) = (Self::new(), 0);
+        let (mut items, mut malformed) = (Self::new(), 0);
         for (key, item) in raw {
             let decoded = T::decode(item.get().as_bytes());
-            odd += decoded.as_ref().map_or(1, |(_, odd)| *odd);
+            malformed += decoded.as_ref().map_or(1, |(_, malformed)| *malformed);
             items.extend(decoded.map(|(item, _)| (key, item)));
         }
-        Some((items, odd))
+        Some((items, malformed))
     }
 }
 
@@ -107,7 +108,7 @@ impl<'de> Deserialize<'de> for Dropped {
 
 impl Answer for Dropped {}
 
-/// A moment, which the APIs give as RFC 3339 text or as nanoseconds since 1970.
+/// A timestamp, which the APIs give as RFC 3339 text or as nanoseconds since 1970.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Time(pub Timestamp);
 
@@ -162,17 +163,17 @@ mod tests {
     use crate::snapshot::nomad::JobStub;
 
     #[test]
-    fn one_odd_object_does_not_cost_the_rest_of_its_list() {
+    fn a_list_keeps_its_other_items_when_one_is_malformed() {
         let body = br#"[{"ID": "web", "Datacenters": null}, {"ID": 7}, {}, {"ID": "db"}]"#;
-        let (jobs, odd) = Vec::<JobStub>::decode(body).unwrap();
-        assert_eq!((jobs.len(), odd), (2, 2));
+        let (jobs, malformed) = Vec::<JobStub>::decode(body).unwrap();
+        assert_eq!((jobs.len(), malformed), (2, 2));
     }
 
     #[test]
-    fn nor_the_rest_of_its_map() {
+    fn a_map_keeps_its_other_items_when_one_is_malformed() {
         let body = br#"{"a": [{"ID": "web"}, {"ID": 7}], "b": null, "c": 7}"#;
-        let (jobs, odd) = BTreeMap::<String, Vec<JobStub>>::decode(body).unwrap();
-        assert_eq!((jobs["a"].len(), jobs["b"].len(), odd), (1, 0, 2));
+        let (jobs, malformed) = BTreeMap::<String, Vec<JobStub>>::decode(body).unwrap();
+        assert_eq!((jobs["a"].len(), jobs["b"].len(), malformed), (1, 0, 2));
     }
 
     #[test]

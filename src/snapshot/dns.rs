@@ -1,4 +1,4 @@
-//! What a DNS server said of a name.
+//! A DNS server's answer for a name.
 
 use super::Answer;
 

@@ -1,6 +1,8 @@
-//! Every request that nclu can make. This table is the allow-list: no other code can build one.
+//! Every request that nclu can make. This table is the allow-list: no other code can build a
+//! request.
 //!
-//! A request's path names it in saved snapshots, so a row's path never changes: add a row.
+//! Saved snapshots use a request's path as its key, so never change a row's path. Add a row
+//! instead.
 
 use std::collections::BTreeMap;
 
@@ -69,7 +71,7 @@ pub mod nomad {
             get("/v1/jobs?namespace=*&stale", "jobs").needs(&[NomadListJobs]).bulk().core();
         job(id, namespace) -> Job =
             get("/v1/job/{}?namespace={}&stale", "a job").needs(&[NomadReadJob]).core();
-        /// Read from the leader, so that it is never older than a submission that has returned.
+        /// Read from the leader, so that the job is never older than a completed submission.
         newest_job(id, namespace) -> Job =
             get("/v1/job/{}?namespace={}", "a job").needs(&[NomadReadJob]).core();
         job_versions(id, namespace) -> JobVersions =
@@ -100,7 +102,8 @@ pub mod nomad {
         alloc_files(id, folder, namespace) -> Vec<FileEntry> =
             get("/v1/client/fs/ls/{}?path={}&namespace={}", "an allocation's files")
                 .needs(&[NomadReadFiles]);
-        /// Errors arrive as its content, with status 200: hold its size against `alloc_files`.
+        /// An error arrives as the file's content, with status 200. Compare the size with
+        /// `alloc_files`.
         rendered_file(id, path, namespace) -> RenderedFile =
             get("/v1/client/fs/cat/{}?path={}&namespace={}", "a rendered template")
                 .needs(&[NomadReadFiles]);
@@ -167,7 +170,7 @@ pub mod consul {
             get("/v1/operator/autopilot/health", "the health of Consul's servers")
                 .needs(&[ConsulOperator]).unhealthy_is_429();
 
-        /// Without it no node's catalog can be found.
+        /// Without this list, nclu cannot find the catalog that any node is in.
         datacenters() -> Vec<String> =
             get("/v1/catalog/datacenters?stale", "Consul's datacenters").core();
         nodes(dc) -> Vec<Node> =
@@ -181,8 +184,7 @@ pub mod consul {
         instances(name, dc) -> Vec<Instance> =
             get("/v1/health/service/{}?dc={}&stale", "Consul's services and checks")
                 .needs(CATALOG).bulk().core();
-        /// It says nothing of checks, so ask it only of a service that is known to have no failing
-        /// one.
+        /// Returns no checks, so use it only for a service that is known to have no failing check.
         passing_instances(name, dc) -> PassingInstances =
             get("/v1/catalog/service/{}?dc={}&stale", "Consul's services and checks")
                 .needs(CATALOG).bulk().core();
@@ -194,7 +196,7 @@ pub mod consul {
         warning_checks(dc) -> Vec<Check> =
             get("/v1/health/state/warning?dc={}&stale", "Consul's failing checks")
                 .needs(CATALOG).bulk().core();
-        /// Unlike the catalog, this is denied rather than emptied, so it shows what a token may
+        /// ACLs deny this request instead of filtering its answer, so it shows what a token may
         /// read.
         service_defaults(name, dc) -> ConfigEntry =
             get("/v1/config/service-defaults/{}?dc={}&stale", "a Consul service")
@@ -232,7 +234,7 @@ pub mod local {
     endpoints! {
         host() -> Host =
             Endpoint::new(Channel::Host, "agents", "this host's agents and their files").local();
-        /// `server` is `address:port`. An empty one is this host's resolver.
+        /// `server` is `address:port`, or empty for this host's resolver.
         resolve(name, server) -> Resolution =
             Endpoint::new(Channel::Dns, "{}?server={}", "DNS").local();
     }

@@ -33,7 +33,7 @@ pub enum Syntax {
 }
 
 impl Grant {
-    /// As the product's own documentation writes it.
+    /// The permission's name in the product's documentation.
     pub fn name(self) -> &'static str {
         match self {
             Self::NomadListJobs => "namespace:list-jobs",
@@ -69,7 +69,7 @@ impl Grant {
         }
     }
 
-    /// Whether a token that has it can read secrets.
+    /// Whether a token with this permission can read secrets.
     pub fn is_deep(self) -> bool {
         matches!(self, Self::NomadReadFiles | Self::ConsulKeys | Self::ConsulAcl)
     }

@@ -1,4 +1,5 @@
-//! Decodes a JSON list as it arrives. A cluster's allocations are many times what is kept of them.
+//! Decodes a JSON list as it arrives, because a response can be many times larger than what is
+//! kept.
 
 use std::io::{self, Read};
 
@@ -8,14 +9,15 @@ use super::Answer;
 
 const CHUNK: usize = 256 << 10;
 
-/// The items and the number that could not be decoded, or `None` for what is no list.
+/// The items, and the number of items that could not be decoded. `None` if the body is not a list.
 pub fn read<T: Answer>(body: &mut dyn Read) -> io::Result<Option<(Vec<T>, usize)>> {
-    let (mut items, mut odd) = (Vec::new(), 0);
+    let (mut items, mut malformed) = (Vec::new(), 0);
     let (mut buffer, mut separator) = (Vec::new(), '[');
     loop {
         // Doubling keeps a long item from being parsed many times over.
         let wanted = CHUNK.max(buffer.len());
-        // With room to spare, `read_to_end` does not grow it, which could abort.
+        // Reserve first, so that `read_to_end` need not allocate. A failed allocation there would
+        // abort.
         buffer.try_reserve(wanted + 1)?;
         let is_last = body.take(wanted as u64).read_to_end(&mut buffer)? < wanted;
         // A chunk may end inside a character.
@@ -26,7 +28,7 @@ pub fn read<T: Answer>(body: &mut dyn Read) -> io::Result<Option<(Vec<T>, usize)
         while let Some((item, after)) =
             rest.trim_ascii_start().strip_prefix(separator).and_then(item)
         {
-            odd += usize::from(item.is_none());
+            malformed += usize::from(item.is_none());
             items.try_reserve(1)?;
             items.extend(item);
             (rest, separator) = (after, ',');
@@ -37,12 +39,13 @@ pub fn read<T: Answer>(body: &mut dyn Read) -> io::Result<Option<(Vec<T>, usize)
             let is_closed =
                 matches!((separator, &buffer[..]), (',', b"]") | ('[', b"[]" | b"null"));
             items.shrink_to_fit();
-            return Ok(is_closed.then_some((items, odd)));
+            return Ok(is_closed.then_some((items, malformed)));
         }
     }
 }
 
-/// The item at the start, unless it is odd, and what follows it. `None` until it is all there.
+/// The first item, or `None` for a malformed item, and the remaining text. The outer `None` means
+/// that the item has not fully arrived.
 fn item<T: Answer>(text: &str) -> Option<(Option<T>, &str)> {
     let Some((item, rest)) = value::<T>(text) else {
         return value::<IgnoredAny>(text).map(|(_, rest)| (None, rest));
@@ -55,7 +58,7 @@ fn item<T: Answer>(text: &str) -> Option<(Option<T>, &str)> {
 fn value<T: DeserializeOwned>(text: &str) -> Option<(T, &str)> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter();
     let value = values.next()?.ok()?;
-    // A number at the very end may go on.
+    // A number at the very end may continue in the next chunk.
     Some((value, &text[values.byte_offset()..])).filter(|(_, rest)| !rest.is_empty())
 }
 
@@ -71,16 +74,16 @@ mod tests {
     fn a_chunk_may_end_anywhere() {
         let tail = r#"" , "é€", 1234, {"a": [1]} ,"z"] "#;
         for pad in (CHUNK - tail.len() - 4..CHUNK).chain([5 * CHUNK]) {
-            let (items, odd) = strings(&format!(" [\"{}{tail}", "x".repeat(pad))).unwrap();
+            let (items, malformed) = strings(&format!(" [\"{}{tail}", "x".repeat(pad))).unwrap();
             assert_eq!(
-                (items[0].len(), &items[1..], odd),
+                (items[0].len(), &items[1..], malformed),
                 (pad, &["é€".into(), "z".into()][..], 2)
             );
         }
     }
 
     #[test]
-    fn only_a_whole_list_is_one() {
+    fn only_a_complete_list_is_accepted() {
         for empty in ["[]", "[ ]\n", "null"] {
             assert_eq!(strings(empty), Some((vec![], 0)));
         }

@@ -1,4 +1,4 @@
-//! Everything that was seen, and for everything else why not. No I/O.
+//! Everything that nclu read, and the reason for each read that failed. No I/O.
 
 #[macro_use]
 mod answer;
@@ -26,7 +26,8 @@ pub use request::{Channel, Cost, Endpoint, Read, Request};
 
 #[derive(Default)]
 pub struct Snapshot {
-    /// The rules' clock, which is the cluster's. Times on this host go by [`host::Host::age`].
+    /// The current time for rules, on the cluster's clock. For times on this host, use
+    /// [`host::Host::age`].
     pub taken: Time,
     pub connection: Connection,
     /// By [`Request::key`].
@@ -38,6 +39,7 @@ pub struct Snapshot {
 pub struct Connection {
     pub nomad: String,
     pub consul: String,
-    /// Whether the operator named Consul's address. A default one may be any Consul, or none.
+    /// Whether the operator set Consul's address. The default address may lead to any Consul, or
+    /// none.
     pub consul_named: bool,
 }

@@ -1,4 +1,4 @@
-//! What came of a request: an answer, "no such thing", or why neither is known.
+//! The outcome of a request: an answer, "does not exist", or the reason that neither is known.
 
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
@@ -20,7 +20,7 @@ pub enum Outcome<A = Held> {
 }
 
 impl Outcome {
-    /// Of an entry that was found in `file`.
+    /// The outcome for an entry of the saved snapshot `file`.
     pub(super) fn saved(entry: Outcome<&RawValue>, file: &Bytes) -> Self {
         let held = |raw: &RawValue| Held::saved(raw.get(), file);
         match entry {
@@ -32,18 +32,22 @@ impl Outcome {
     }
 
     pub(super) fn decoded(answer: Option<(Held, usize)>, start: &[u8]) -> Self {
-        let odd = |reason: String| {
+        let malformed = |reason: String| {
             Failure::new(FailureKind::Malformed, reason).remedy(
-                "check that the address is the agent's own, and that no proxy rewrites answers",
+                "check that the address points directly to the agent, and that no proxy rewrites \
+                 responses",
             )
         };
         match answer {
             Some((held, 0)) => Self::Known(held),
-            Some((held, count)) => {
-                Self::Partial(held, odd(format!("{count} of its entries could not be understood")))
-            }
+            Some((held, count)) => Self::Partial(
+                held,
+                malformed(format!("{count} of the entries could not be parsed")),
+            ),
             None if start.trim_ascii() == b"null" => Self::Absent,
-            None => Self::Unknown(odd("the answer is not in the form that this API gives".into())),
+            None => {
+                Self::Unknown(malformed("the response is not in the format of this API".into()))
+            }
         }
     }
 }
@@ -52,7 +56,7 @@ impl Outcome {
 pub struct Failure {
     pub kind: FailureKind,
     pub reason: String,
-    /// The permission, flag or command that would open it.
+    /// The permission, flag or command that would fix the failure.
     pub remedy: Option<String>,
 }
 
@@ -60,13 +64,13 @@ pub struct Failure {
 #[serde(rename_all = "snake_case")]
 pub enum FailureKind {
     Denied,
-    /// ACLs shortened the answer.
+    /// ACLs filtered the answer.
     Filtered,
     Unreachable,
     /// The agent answered with an error.
     Failed,
     Malformed,
-    /// The operator asked not to look.
+    /// A flag such as `--offline` turned the read off.
     Skipped,
     #[serde(other)]
     Other,
@@ -82,7 +86,7 @@ impl Failure {
     }
 }
 
-/// An answer of any type. A saved one is decoded when it is first asked for.
+/// An answer of any type. A saved answer is decoded on first use.
 #[derive(Clone)]
 pub struct Held {
     /// Empty for a live answer.
@@ -110,7 +114,7 @@ impl Held {
         Self { saved: file.slice_ref(json.as_bytes()), decoded: OnceLock::new() }
     }
 
-    /// `None` when a snapshot holds something else in this place.
+    /// `None` if the saved answer does not decode as a `T`.
     pub fn get<T: Answer>(&self) -> Option<&T> {
         let decode = || Some(Arc::new(self.parse::<T>().ok()?) as _);
         (self.decoded.get_or_init(decode).as_deref()? as &dyn Any).downcast_ref()

@@ -16,20 +16,20 @@ pub struct Description {
     pub program: &'static str,
     pub variables: Variables,
     pub default_address: &'static str,
-    /// Whether its CLI takes `host:port` for `http://host:port`.
+    /// Whether the product's CLI accepts `host:port` for `http://host:port`.
     pub scheme_is_optional: bool,
-    /// Whether its CLI puts the path of the address before each route.
+    /// Whether the product's CLI puts the path of the address before each route.
     pub keeps_address_path: bool,
     pub token_header: &'static str,
-    /// The header that is `true` when ACLs shortened an answer.
+    /// The header that is `true` when ACLs filtered an answer.
     pub filtered_header: Option<&'static str>,
-    /// How the routes start in which the agent takes a slash for a part of the name.
+    /// The prefix of the routes in which a name may contain a slash.
     pub slashes_allowed_under: &'static str,
-    /// What evidence puts before a route, to say whose it is.
+    /// The prefix of a route in evidence, which names the product.
     pub evidence_prefix: &'static str,
 }
 
-/// The environment variables of the product's own CLI, which advice names.
+/// The environment variables of the product's own CLI, for use in advice.
 pub struct Variables {
     pub address: &'static str,
     pub token: &'static str,
@@ -92,7 +92,7 @@ impl Product {
         }
     }
 
-    /// The name of its program.
+    /// The name of the product's executable.
     pub fn program(self) -> &'static str {
         self.description().program
     }

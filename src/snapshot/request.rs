@@ -11,7 +11,7 @@ use super::outcome::{Held, Outcome};
 use super::{Answer, Product};
 use crate::parse::error::ErrorKind;
 
-/// The way by which an answer is had.
+/// Where an answer comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Channel {
     Api(Product),
@@ -39,13 +39,13 @@ pub struct Endpoint {
     /// With `{}` for an argument: one in the route, one in each parameter.
     /// An empty parameter is left out.
     pub path: &'static str,
-    /// What it tells, for the not-checked list.
+    /// What the endpoint returns, as worded in the "not checked" list.
     pub what: &'static str,
     pub grants: &'static [Grant],
     pub cost: Cost,
-    /// Without it there is no verdict.
+    /// Whether a failed read prevents a verdict.
     pub core: bool,
-    /// Errors that mean "there is no such thing".
+    /// Errors which mean that the object does not exist.
     pub absent_on: &'static [ErrorKind],
     /// Whether 429 means "unhealthy", and comes with the usual answer.
     pub unhealthy_is_429: bool,
@@ -86,7 +86,7 @@ impl Endpoint {
 pub struct Request {
     pub endpoint: &'static Endpoint,
     pub arguments: Vec<String>,
-    /// The URL of an agent that the cluster named, in place of the one that the operator did.
+    /// The URL of an agent on a node, to use instead of the agent that nclu talks to.
     pub agent: Option<String>,
     decode: Decode,
 }
@@ -94,7 +94,7 @@ pub struct Request {
 type Decode = fn(&mut dyn io::Read) -> io::Result<Option<(Held, usize)>>;
 
 impl Request {
-    /// The path and query, in which no argument can be anything but text.
+    /// The path and query, with every argument percent-encoded.
     pub fn path(&self) -> String {
         const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
         let mut path = String::with_capacity(128);
@@ -129,8 +129,8 @@ impl Request {
         path
     }
 
-    /// Whether the agent takes it for what it is. Agents unescape a path before they route it, so
-    /// a name can still turn one request into another: `/v1/job/web/action` runs a command.
+    /// Whether the agent routes the request to the intended endpoint. Agents unescape a path before
+    /// routing, so a name can still select another endpoint: `/v1/job/web/action` runs a command.
     pub fn keeps_its_route(&self) -> bool {
         const JOB: &str = "/v1/job/{}";
         const JOB_ROUTES: &str = "action actions allocations deployment deployments dispatch \
@@ -148,7 +148,7 @@ impl Request {
         })
     }
 
-    /// Its name in a snapshot, such as `nomad /v1/job/web?namespace=default&stale`.
+    /// The request's key in a snapshot, such as `nomad /v1/job/web?namespace=default&stale`.
     pub fn key(&self) -> String {
         let (channel, product) = match self.endpoint.channel {
             Channel::Api(product) => ("", product.program()),
@@ -159,14 +159,15 @@ impl Request {
         [channel, product, " ", self.agent.as_deref().unwrap_or_default(), &self.path()].concat()
     }
 
-    /// Keeps what is in use of a body, which is JSON unless the answer's type says otherwise.
+    /// Decodes the fields that nclu uses. The body is JSON, unless the answer's type says
+    /// otherwise.
     pub fn outcome(&self, body: &[u8]) -> Outcome {
-        self.receive(body).expect("memory is read without fail")
+        self.receive(body).expect("reading from memory cannot fail")
     }
 
-    /// Like `outcome`, of a body that is still arriving.
+    /// Like `outcome`, for a body that is still arriving.
     pub fn receive(&self, mut body: impl io::Read) -> io::Result<Outcome> {
-        // Enough to tell `null`.
+        // Enough bytes to recognise `null`.
         let mut start = Vec::new();
         body.by_ref().take(16).read_to_end(&mut start)?;
         Ok(Outcome::decoded((self.decode)(&mut start.chain(body))?, &start))
@@ -183,7 +184,7 @@ impl<T: Answer> Read<T> {
     pub(super) fn new(endpoint: &'static Endpoint, arguments: &[&str]) -> Self {
         let arguments = arguments.iter().map(|argument| argument.to_string()).collect();
         let decode: Decode =
-            |body| Ok(T::read(body)?.map(|(answer, odd)| (Held::new(answer), odd)));
+            |body| Ok(T::read(body)?.map(|(answer, malformed)| (Held::new(answer), malformed)));
         Self { request: Request { endpoint, arguments, agent: None, decode }, answer: PhantomData }
     }
 
@@ -192,14 +193,14 @@ impl<T: Answer> Read<T> {
         Read::new(self.request.endpoint, &[])
     }
 
-    /// Asks the agent at this URL. `None` is the one that the operator named.
+    /// Sends the request to the agent at this URL. `None` is the agent that nclu talks to.
     pub fn at(mut self, agent: Option<&str>) -> Self {
         self.request.agent = agent.map(str::to_owned);
         self
     }
 }
 
-/// As evidence names it: the route, without the query.
+/// The form for evidence: the route, without the query.
 impl<T> fmt::Display for Read<T> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (agent, path) = (self.request.agent.as_deref(), self.request.path());

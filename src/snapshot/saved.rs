@@ -1,4 +1,4 @@
-//! The saved form: one JSON object that maps each request to its outcome, one to a line.
+//! The snapshot file: one JSON object that maps each request to its outcome, one request per line.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
@@ -31,8 +31,9 @@ struct Saved<'a> {
 impl Snapshot {
     pub fn from_json(file: impl Into<Bytes>) -> Result<Self> {
         let file = file.into();
-        let text =
-            str::from_utf8(&file).context("it is not UTF-8 text")?.trim_start_matches('\u{feff}');
+        let text = str::from_utf8(&file)
+            .context("the file is not UTF-8 text")?
+            .trim_start_matches('\u{feff}');
         if let Some(snapshot) = Self::from_lines(text, &file) {
             return Ok(snapshot);
         }
@@ -47,18 +48,19 @@ impl Snapshot {
         match (serde_json::from_str(text), error) {
             (Ok(Version { nclu_snapshot }), _) if nclu_snapshot != FORMAT => {
                 bail!(
-                    "it has snapshot format {nclu_snapshot} and this nclu reads {FORMAT}: upgrade nclu"
+                    "the file has snapshot format {nclu_snapshot}, but this version of nclu \
+                     reads format {FORMAT}: upgrade nclu"
                 )
             }
-            (_, Some(error)) if error.is_eof() => bail!("it is empty or cut short"),
+            (_, Some(error)) if error.is_eof() => bail!("the file is empty or truncated"),
             (_, error) => {
                 let line = error.map_or(1, |error| error.line());
-                bail!("it is not a file that `nclu snapshot` wrote (see line {line})")
+                bail!("this is not a file that `nclu snapshot` wrote (see line {line})")
             }
         }
     }
 
-    /// A file as nclu wrote it, whose answers need not be parsed before they are asked for.
+    /// The fast path for a file in nclu's own layout. Each answer is parsed only on first use.
     fn from_lines(text: &str, file: &Bytes) -> Option<Self> {
         let mut lines = text.lines();
         let (head, tail) = (lines.next()?, lines.next_back().filter(|tail| *tail == "}}")?);
@@ -102,7 +104,7 @@ impl Snapshot {
 mod tests {
     use super::*;
 
-    fn refusal(text: &'static str) -> String {
+    fn error_message(text: &'static str) -> String {
         Snapshot::from_json(text).err().unwrap().to_string()
     }
 
@@ -120,13 +122,13 @@ mod tests {
         {
             assert_eq!(saved(form), whole);
         }
-        assert!(refusal(&demo[..demo.len() - 3]).contains("cut short"));
+        assert!(error_message(&demo[..demo.len() - 3]).contains("truncated"));
     }
 
     #[test]
-    fn says_why_a_file_is_no_snapshot() {
-        assert!(refusal(r#"{"nclu_snapshot": 2, "other": []}"#).contains("upgrade nclu"));
-        assert!(refusal(r#"{"nclu_snapshot": 1, "taken": "#).contains("cut short"));
-        assert!(refusal(r#"{"Job": {}}"#).contains("not a file that"));
+    fn says_why_a_file_is_not_a_snapshot() {
+        assert!(error_message(r#"{"nclu_snapshot": 2, "other": []}"#).contains("upgrade nclu"));
+        assert!(error_message(r#"{"nclu_snapshot": 1, "taken": "#).contains("truncated"));
+        assert!(error_message(r#"{"Job": {}}"#).contains("not a file that"));
     }
 }

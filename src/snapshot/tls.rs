@@ -4,7 +4,7 @@ use super::{Answer, Time};
 
 kept! {
     pub struct Certificate {
-        /// Its DNS names and addresses.
+        /// The certificate's DNS names and IP addresses.
         pub names: Vec<String>,
         pub issuer: String,
         pub not_before: Time,

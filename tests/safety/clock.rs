@@ -1,14 +1,14 @@
-//! Ages go by the cluster's clock, whatever this host's says.
+//! Ages are measured on the cluster's clock, not on this host's clock.
 
 use jiff::{SignedDuration, Timestamp};
 
 use crate::recording::Recording;
-use crate::run::{nclu, side_by_side};
+use crate::run::{in_parallel, nclu};
 use crate::server::Server;
 
 #[test]
 fn a_run_takes_its_time_from_nomads_answers_and_keeps_this_hosts_time_apart() {
-    side_by_side(["2001-02-03T04:05:06Z", "2101-02-03T04:05:06Z"], |date| {
+    in_parallel(["2001-02-03T04:05:06Z", "2101-02-03T04:05:06Z"], |date| {
         let (demo, date) = (Recording::demo(), date.parse::<Timestamp>().unwrap());
         let server = Server::start_at(date, move |request| demo.answer(request));
         let before = Timestamp::now();

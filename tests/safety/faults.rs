@@ -9,26 +9,26 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::recording::{Recording, visit};
-use crate::run::{items, nclu, side_by_side};
-use crate::server::{Door, Request, Response, Server};
+use crate::run::{in_parallel, items, nclu};
+use crate::server::{Listener, Request, Response, Server};
 
 type Fault = fn(answer: Value) -> Response;
 
-/// Each with the words by which a report tells of it.
+/// Each fault with its name, and the words that the report must contain.
 const FAULTS: [(&str, Fault, &str); 10] = [
     ("403", |_| Response::Status(403, "Permission denied".into()), "has ACLs"),
     ("429", |_| Response::Status(429, "too many concurrent connections".into()), "answered 429"),
     ("500", |_| Response::Status(500, "rpc error".into()), "answered 500"),
-    ("reset", |_| Response::Reset, "broke off"),
+    ("reset", |_| Response::Reset, "closed the connection"),
     ("stall", |_| Response::Stall, "did not answer"),
     ("endless", |_| Response::Endless(Duration::from_millis(50)), "did not answer"),
-    ("cut", |answer| Response::Cut(answer.to_string()), "broke off"),
-    ("html", |_| Response::Status(200, "<html>Please log in</html>".into()), "not in the form"),
+    ("cut", |answer| Response::Cut(answer.to_string()), "closed the connection"),
+    ("html", |_| Response::Status(200, "<html>Please log in</html>".into()), "not in the format"),
     ("other type", |answer| Response::Status(200, with_other_types(answer).to_string()), "proxy"),
     ("redirect", |_| Response::Redirect("/redirected".into()), "redirected the request"),
 ];
 
-/// Numbers in place of text: in a list, in its first item only.
+/// Replaces strings with numbers. In a list, only the first item is changed.
 fn with_other_types(answer: Value) -> Value {
     let mut odd = answer.clone();
     let part = if odd.get(0).is_some() { &mut odd[0] } else { &mut odd };
@@ -57,7 +57,7 @@ fn doctor(server: &Server, timeout: &str) -> Value {
 fn faults(report: &Value) -> impl Iterator<Item = &Value> {
     let findings = items(&report["findings"]);
     let all = findings.iter().chain(findings.iter().flat_map(|finding| items(&finding["effects"])));
-    // Those depend on the processes of this machine.
+    // The config rules depend on the processes of the test machine.
     all.filter(|fault| !fault["rule"].as_str().unwrap().starts_with("config-"))
 }
 
@@ -71,7 +71,7 @@ fn rule_and_subjects(fault: &Value) -> impl Iterator<Item = (String, String)> {
     items(&fault["subjects"]).iter().map(|subject| (rule.to_owned(), subject.to_string()))
 }
 
-/// Where a problem's cause is hidden, another rule may still report what is broken, as likely.
+/// If a problem's cause is hidden, another rule may still report the symptom, as "likely".
 fn is_symptom(fault: &Value, earlier: &Value) -> bool {
     fault["confidence"] == "likely"
         && earlier["severity"] != "note"
@@ -88,7 +88,7 @@ fn assert_nothing_is_raised(before: &Value, after: &Value, case: &str) {
 }
 
 /// A rule that no longer reports anything is listed as not checked, or there is no verdict.
-fn assert_nothing_is_lost_in_silence(before: &Value, after: &Value, case: &str) {
+fn assert_nothing_is_lost_silently(before: &Value, after: &Value, case: &str) {
     for earlier in faults(before).filter(|earlier| earlier["severity"] != "note") {
         let rule = &earlier["rule"];
         let excuses = |gap: &Value| gap["core"] == true || items(&gap["rules"]).contains(rule);
@@ -99,8 +99,8 @@ fn assert_nothing_is_lost_in_silence(before: &Value, after: &Value, case: &str) 
 }
 
 fn gaps(report: &Value) -> BTreeSet<String> {
-    let told = |gap: &Value| format!("{}: {}; {}", gap["what"], gap["reason"], gap["remedy"]);
-    items(&report["not_checked"]).iter().map(told).collect()
+    let describe = |gap: &Value| format!("{}: {}; {}", gap["what"], gap["reason"], gap["remedy"]);
+    items(&report["not_checked"]).iter().map(describe).collect()
 }
 
 fn failing(
@@ -115,7 +115,7 @@ fn failing(
     })
 }
 
-/// Each request fails in this many ways, going on from where the one before it stopped.
+/// Fails each request in `ways` ways, continuing through `FAULTS` from one request to the next.
 fn fail_each_request(recording: Recording, ways: usize) {
     let server = recording.clone().serve();
     let (before, recording) = (doctor(&server, "50s"), Arc::new(recording));
@@ -125,34 +125,36 @@ fn fail_each_request(recording: Recording, ways: usize) {
         .requests()
         .into_iter()
         .filter(is_answered)
-        .unique_by(|request| (request.door as u8, request.target.clone()));
-    let requests = requests.sorted_by_key(|request| (request.door as u8, request.target.clone()));
+        .unique_by(|request| (request.listener as u8, request.target.clone()));
+    let requests =
+        requests.sorted_by_key(|request| (request.listener as u8, request.target.clone()));
     let cases = requests
         .flat_map(|request| vec![request; ways])
         .zip(FAULTS.into_iter().cycle())
         .collect_vec();
     assert!(cases.len() >= 10 * ways);
-    side_by_side(cases, |(failed, (name, fault, words))| {
+    in_parallel(cases, |(failed, (name, fault, words))| {
         let holds_anything = ["/fs/cat/", "/fs/readat/", "/v1/kv/"]
             .iter()
             .any(|route| failed.target.contains(route));
         if holds_anything && matches!(name, "html" | "other type") {
             return;
         }
-        let case = format!("{name} for {:?} {}", failed.door, failed.target);
-        let is_it =
-            move |request: &Request| request.door == failed.door && request.target == failed.target;
-        let server = failing(&recording, is_it.clone(), fault);
+        let case = format!("{name} for {:?} {}", failed.listener, failed.target);
+        let is_target = move |request: &Request| {
+            request.listener == failed.listener && request.target == failed.target
+        };
+        let server = failing(&recording, is_target.clone(), fault);
         let hangs = matches!(name, "stall" | "endless");
         let after = doctor(&server, if hangs { "1500ms" } else { "50s" });
         assert_nothing_is_raised(&before, &after, &case);
-        assert_nothing_is_lost_in_silence(&before, &after, &case);
+        assert_nothing_is_lost_silently(&before, &after, &case);
         let new_gaps = &gaps(&after) - &gaps(&before);
         assert!(new_gaps.iter().any(|gap| gap.contains(words)), "{case} lists {new_gaps:?}");
-        let asked = server.requests().into_iter().filter(is_it).count();
+        let asked = server.requests().into_iter().filter(is_target).count();
         // On a busy machine the short time limit can pass before the request is made.
         assert!(asked > 0 || hangs, "{case} was not asked for");
-        assert!(asked <= 6, "{case} was asked for {asked} times in two looks");
+        assert!(asked <= 6, "{case} was asked for {asked} times in two readings");
         assert!(
             server.requests().iter().all(|request| !request.target.contains("redirected")),
             "{case}"
@@ -167,31 +169,31 @@ fn a_failed_request_raises_nothing_new_and_is_listed() {
 
 #[test]
 #[ignore = "takes several minutes"]
-fn nor_in_any_way_in_any_kind_of_cluster() {
+fn no_kind_of_failure_raises_anything_new_in_any_kind_of_cluster() {
     for recording in Recording::of_every_kind() {
         fail_each_request(recording, FAULTS.len());
     }
 }
 
 #[test]
-fn without_a_core_list_there_is_no_clean_bill() {
+fn without_a_core_list_there_is_no_verdict() {
     let demo = Arc::new(Recording::demo());
-    side_by_side(["/v1/nodes?", "/v1/jobs?", "/v1/allocations?"], |list| {
+    in_parallel(["/v1/nodes?", "/v1/jobs?", "/v1/allocations?"], |list| {
         let server = failing(&demo, move |request| request.target.starts_with(list), FAULTS[2].1);
         let ran = nclu(&["doctor", "--select=server"]).against(&server).run();
-        ran.says(3, "answered 500");
+        ran.assert_exit(3, "answered 500");
     });
 }
 
 #[test]
-fn nor_without_the_datacenters_that_lead_to_consuls_catalog() {
-    let is_it = |request: &Request| request.target.starts_with("/v1/catalog/datacenters");
-    let server = failing(&Arc::new(Recording::demo()), is_it, FAULTS[2].1);
-    nclu(&["doctor", "--select=registry"]).against(&server).run().says(3, "answered 500");
+fn without_consuls_datacenters_there_is_no_verdict() {
+    let is_target = |request: &Request| request.target.starts_with("/v1/catalog/datacenters");
+    let server = failing(&Arc::new(Recording::demo()), is_target, FAULTS[2].1);
+    nclu(&["doctor", "--select=registry"]).against(&server).run().assert_exit(3, "answered 500");
 }
 
 #[test]
-fn a_passing_failure_costs_nothing() {
+fn a_transient_failure_is_retried() {
     let (demo, failed) = (Arc::new(Recording::demo()), AtomicBool::new(false));
     let once = move |request: &Request| {
         request.target.starts_with("/v1/nodes?") && !failed.swap(true, SeqCst)
@@ -200,15 +202,16 @@ fn a_passing_failure_costs_nothing() {
     let (before, after) = (doctor(&(*demo).clone().serve(), "50s"), doctor(&server, "50s"));
     assert_eq!(after["about"]["nodes"], demo.list("nomad /v1/nodes?", "/ID").len());
     assert_eq!(reported(&after), reported(&before));
-    assert!(!after["not_checked"].to_string().contains("broke off"));
+    assert!(!after["not_checked"].to_string().contains("closed the connection"));
     let asked = server.requests().into_iter().filter(|it| it.target.starts_with("/v1/nodes?"));
-    assert_eq!(asked.count(), 3, "once in each of two looks, and once more");
+    assert_eq!(asked.count(), 3, "once in each of two readings, and once more");
 }
 
 #[test]
 fn a_429_that_means_unhealthy_is_an_answer_and_is_not_repeated() {
-    let is_health =
-        |request: &Request| request.door == Door::Nomad && request.target.contains("autopilot");
+    let is_health = |request: &Request| {
+        request.listener == Listener::Nomad && request.target.contains("autopilot")
+    };
     let unhealthy = |answer: Value| Response::Status(429, answer.to_string());
     let server = failing(&Arc::new(Recording::demo()), is_health, unhealthy);
     let saved = nclu(&["snapshot", "-"]).against(&server).run().json();
@@ -223,14 +226,14 @@ fn a_struggling_server_gets_few_retries() {
     demo.0.insert("nomad /v1/jobs?namespace=*&stale".into(), Some(jobs.collect()));
     let is_job = |request: &Request| request.target.starts_with("/v1/job/job-");
     let server = failing(&Arc::new(demo), is_job, FAULTS[2].1);
-    nclu(&["snapshot", "-"]).against(&server).run().says(3, "answered 500");
+    nclu(&["snapshot", "-"]).against(&server).run().assert_exit(3, "answered 500");
     let asked =
         server.requests().into_iter().filter(is_job).map(|request| request.target).collect_vec();
     assert!((1..=30).contains(&(asked.len() - asked.iter().unique().count())));
 }
 
 #[test]
-fn one_odd_job_does_not_cost_the_others() {
+fn one_malformed_job_does_not_hide_the_others() {
     let demo = Recording::demo();
     let before = doctor(&demo.clone().serve(), "50s");
     let odd = |mut jobs: Value| {
@@ -240,9 +243,9 @@ fn one_odd_job_does_not_cost_the_others() {
     let server =
         failing(&Arc::new(demo.clone()), |request| request.target.starts_with("/v1/jobs?"), odd);
     let after = doctor(&server, "50s");
-    assert!(after["not_checked"].to_string().contains("1 of its entries"));
+    assert!(after["not_checked"].to_string().contains("1 of the entries"));
     assert_nothing_is_raised(&before, &after, "an odd job");
-    assert_nothing_is_lost_in_silence(&before, &after, "an odd job");
+    assert_nothing_is_lost_silently(&before, &after, "an odd job");
     // Placement is judged only with all the jobs. These faults need no job but their own.
     for rule in ["check-address-mismatch", "connect-token-missing"] {
         assert!(faults(&after).any(|fault| fault["rule"] == rule), "{rule}");
@@ -250,18 +253,19 @@ fn one_odd_job_does_not_cost_the_others() {
 }
 
 #[test]
-fn silent_agents_on_the_nodes_cost_no_verdict() {
+fn silent_agents_on_the_nodes_do_not_prevent_a_verdict() {
     let server = failing(
         &Arc::new(Recording::read("tests/fixtures/connect-token-missing-2.json".as_ref())),
-        |request| request.door == Door::Proxy,
+        |request| request.listener == Listener::Proxy,
         |_| Response::Stall,
     );
     let report = doctor(&server, "50s");
-    let agents = server.requests().into_iter().filter(|request| request.door == Door::Proxy);
+    let agents =
+        server.requests().into_iter().filter(|request| request.listener == Listener::Proxy);
     let asked = agents.map(|request| request.target).collect_vec();
     assert!(!asked.is_empty() && asked.iter().all_unique(), "{asked:?}");
     let not_checked = report["not_checked"].to_string();
-    assert!(not_checked.contains("did not answer in time") && !not_checked.contains("ran out"));
+    assert!(not_checked.contains("did not answer in time") && !not_checked.contains("expired"));
     assert_eq!(report["status"], "problems");
 }
 
@@ -279,9 +283,9 @@ fn each_way_of_not_connecting_is_named() {
         (Response::Raw("SSH-2.0-OpenSSH_9.2\r\n"), "check the scheme and port"),
         (Response::Stall, "raise --timeout"),
     ];
-    side_by_side(cases, |(response, words)| {
+    in_parallel(cases, |(response, words)| {
         let timeout = if matches!(response, Response::Stall) { "1s" } else { "50s" };
         let server = Server::start(move |_| response.clone());
-        nclu(&["doctor", "--timeout", timeout]).against(&server).run().says(3, words);
+        nclu(&["doctor", "--timeout", timeout]).against(&server).run().assert_exit(3, words);
     });
 }

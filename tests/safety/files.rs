@@ -1,11 +1,11 @@
-//! No write costs a file that nclu did not write, or an earlier output that was more complete.
+//! nclu never overwrites a file that it did not write, or an earlier output that is more complete.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::path::Path;
 
 use crate::recording::Recording;
-use crate::run::{FORMATS, Ran, nclu, nclu_after, side_by_side};
+use crate::run::{FORMATS, RunOutput, in_parallel, nclu, nclu_after};
 use crate::server::{Response, Server};
 
 const WRITES: [&[&str]; 3] = [
@@ -14,7 +14,7 @@ const WRITES: [&[&str]; 3] = [
     &["doctor", "--demo", "--write-baseline"],
 ];
 
-fn write(arguments: &[&str], path: &Path) -> Ran {
+fn write(arguments: &[&str], path: &Path) -> RunOutput {
     nclu(arguments).args(&[path.to_str().unwrap()]).run()
 }
 
@@ -22,8 +22,8 @@ fn read(path: &Path) -> String {
     fs::read_to_string(path).unwrap()
 }
 
-/// How each run ended, and how many files it left. No file may grow at all.
-fn cut_off(shell: &str) -> [(Ran, usize); 3] {
+/// Runs each write with a file size limit of 0. Returns each result, and how many files remain.
+fn write_with_no_space(shell: &str) -> [(RunOutput, usize); 3] {
     WRITES.map(|arguments| {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("earlier");
@@ -37,8 +37,8 @@ fn cut_off(shell: &str) -> [(Ran, usize); 3] {
 }
 
 #[test]
-fn a_full_disk_is_an_error_and_leaves_no_draft() {
-    for (ran, files) in cut_off("trap '' XFSZ") {
+fn a_full_disk_is_an_error_and_leaves_no_temporary_file() {
+    for (ran, files) in write_with_no_space("trap '' XFSZ") {
         assert_eq!((ran.code, files), (Some(2), 1));
     }
 }
@@ -46,7 +46,7 @@ fn a_full_disk_is_an_error_and_leaves_no_draft() {
 /// The limit's signal ends nclu as Ctrl-C does, and always in the middle of the write.
 #[test]
 fn a_signal_in_the_middle_does_no_harm() {
-    for (ran, _) in cut_off("true") {
+    for (ran, _) in write_with_no_space("true") {
         assert_eq!(ran.code, None);
     }
 }
@@ -63,11 +63,11 @@ fn a_file_that_nclu_did_not_write_is_kept() {
         "My own notes.\n\nno problems\n",
         "\0\u{1}",
     ];
-    side_by_side(others, |text| {
+    in_parallel(others, |text| {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, text).unwrap();
         for arguments in WRITES {
-            write(arguments, file.path()).says(2, "so it was kept");
+            write(arguments, file.path()).assert_exit(2, "so it was kept");
             assert_eq!(read(file.path()), text);
         }
     });
@@ -75,7 +75,7 @@ fn a_file_that_nclu_did_not_write_is_kept() {
 
 #[test]
 fn an_output_replaces_only_its_own_kind() {
-    side_by_side(WRITES, |first| {
+    in_parallel(WRITES, |first| {
         let file = tempfile::NamedTempFile::new().unwrap();
         write(first, file.path());
         let earlier = read(file.path());
@@ -96,7 +96,7 @@ fn a_report_replaces_a_report_of_any_format_and_verdict() {
         &["lint", "--offline", "tests/job-cases/functions/job.nomad.hcl"],
         &["doctor", "--timeout=1s"],
     ];
-    side_by_side(itertools::iproduct!(commands, FORMATS), |(command, format)| {
+    in_parallel(itertools::iproduct!(commands, FORMATS), |(command, format)| {
         let file = tempfile::NamedTempFile::new().unwrap();
         let mut first = nclu(command).args(&["--format", format, "--color=always"]);
         if command.contains(&"--timeout=1s") {
@@ -115,7 +115,7 @@ fn the_files_of_the_first_release_are_replaced() {
     for (name, arguments) in [("snapshot-1.json", WRITES[0]), ("baseline-1.json", WRITES[2])] {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, read(&Path::new("tests/frozen").join(name))).unwrap();
-        write(arguments, file.path()).says(0, "saved");
+        write(arguments, file.path()).assert_exit(0, "saved");
     }
 }
 
@@ -138,7 +138,7 @@ fn a_snapshot_never_replaces_a_more_complete_one() {
         (&["/v1/jobs"], &["/v1/jobs"], 500, true),
         (&["/v1/jobs"], &["/v1/deployments"], 500, true),
     ];
-    side_by_side(cases, |(before, now, status, is_replaced)| {
+    in_parallel(cases, |(before, now, status, is_replaced)| {
         let file = tempfile::NamedTempFile::new().unwrap();
         let save = |routes| {
             let server = failing(routes, status);
@@ -149,7 +149,7 @@ fn a_snapshot_never_replaces_a_more_complete_one() {
         let ran = save(now);
         assert_eq!(read(file.path()) != earlier, is_replaced, "{before:?}, then {now:?}");
         if !is_replaced {
-            ran.says(3, "was not replaced");
+            ran.assert_exit(3, "was not replaced");
         }
     });
 }
@@ -164,7 +164,7 @@ fn links_the_owner_and_the_mode_stay() {
         symlink("target", &between).unwrap();
         write(arguments, &link);
         fs::set_permissions(&target, Permissions::from_mode(0o640)).unwrap();
-        // Only root can give the file away. For others the test is of their own file.
+        // Only root can change the owner. For other users, this tests a file of their own.
         chown(&target, Some(1234), Some(1234)).ok();
         let access = || target.metadata().map(|it| (it.uid(), it.gid(), it.mode())).unwrap();
         let before = access();

@@ -1,4 +1,4 @@
-//! A snapshot in format 1 is read for ever, and what it lacks is unknown, never absent.
+//! A snapshot in format 1 must always stay readable. Data that it lacks is unknown, never absent.
 //!
 //! `docs/snapshots.md` says how to add a field.
 
@@ -57,8 +57,9 @@ fn a_request_that_a_snapshot_lacks_is_unknown() {
     fs::write(&file, sample.to_string()).unwrap();
     let report =
         nclu(&["doctor", "--format=json", "--from", file.path().to_str().unwrap()]).run().json();
-    let is_listed =
-        |gap: &Value| gap["core"] == true && gap["reason"] == "the snapshot does not hold it";
+    let is_listed = |gap: &Value| {
+        gap["core"] == true && gap["reason"] == "the snapshot does not contain this data"
+    };
     assert!(items(&report["not_checked"]).iter().any(is_listed));
     let whole = nclu(&["doctor", "--format=json", "--from", SAMPLE]).run().json();
     assert!(rules(&report).is_subset(&rules(&whole)), "{:?}", rules(&report));
@@ -88,9 +89,9 @@ fn reading_the_sample_loses_no_value_and_makes_up_none() {
     );
 }
 
-/// No one recording has an instance of every struct, so their declarations are frozen too.
+/// No single recording has an instance of every struct, so the declarations are frozen too.
 #[test]
-fn no_field_has_left_and_none_has_joined_that_would_read_as_empty() {
+fn no_field_is_removed_and_every_added_field_is_optional() {
     let mut fields = BTreeSet::new();
     declared("src/snapshot".as_ref(), &mut fields);
     let frozen: BTreeSet<_> =

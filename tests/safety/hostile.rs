@@ -9,7 +9,7 @@ use crate::run::{each_report, items, nclu};
 const HOSTILE: &str =
     "\u{1b}[2J\u{9b}\u{7}\u{202e}\r\n::error::x\n##[error]'\"$(id)`id`; <img src=x>]]>[a](b)|\\";
 
-/// The demo with this after every name, and its first job.
+/// The demo with `HOSTILE` appended to every name, and the name of its first job.
 fn hostile() -> (Recording, String) {
     let mut demo = Recording::demo();
     let job = demo.jobs().remove(0) + HOSTILE;
@@ -40,7 +40,7 @@ fn hostile() -> (Recording, String) {
 }
 
 #[test]
-fn no_format_obeys_it() {
+fn no_format_interprets_hostile_text() {
     let (recording, job) = hostile();
     let server = recording.serve();
     let live = |arguments: &[&str]| nclu(arguments).args(&["-v"]).against(&server).run();

@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::time::Duration;
 
 use crate::recording::Recording;
-use crate::run::{Nclu, nclu_after, side_by_side};
-use crate::server::{Door, Response, Server};
+use crate::run::{Nclu, in_parallel, nclu_after};
+use crate::server::{Listener, Response, Server};
 
 fn capped(arguments: &[&str]) -> Nclu {
     nclu_after("ulimit -d 400000; ulimit -t 20", arguments)
@@ -23,8 +23,8 @@ fn an_answer_past_a_limit_is_refused() {
     let mut cases = vec![
         ("/v1/agent/self", flood.clone(), "larger than 64 MiB"),
         ("/v1/nodes?", announced, "larger than 1024 MiB"),
-        ("/v1/agent/self", Response::Status(200, deep), "not in the form"),
-        ("/v1/nodes?", Response::Status(200, nested("[", "]")), "1 of its entries"),
+        ("/v1/agent/self", Response::Status(200, deep), "not in the format"),
+        ("/v1/nodes?", Response::Status(200, nested("[", "]")), "1 of the entries"),
     ];
     // Other systems ignore the cap.
     cases.extend(cfg!(target_os = "linux").then_some((
@@ -35,7 +35,7 @@ fn an_answer_past_a_limit_is_refused() {
     for (route, response, words) in cases {
         let demo = Recording::demo();
         let server = Server::start_at(demo.taken(), move |request| {
-            match request.door == Door::Nomad && request.target.starts_with(route) {
+            match request.listener == Listener::Nomad && request.target.starts_with(route) {
                 true => response.clone(),
                 false => demo.answer(request),
             }
@@ -59,7 +59,7 @@ fn a_huge_file_is_refused_without_being_read() {
     File::create(&path).unwrap().set_len(8 << 30).unwrap();
     let cases =
         [(CONFIG, 4), (JOB, 8), (TEMPLATE, 2), (SNAPSHOT, 1024), (BASELINE, 256), (SETTINGS, 1)];
-    side_by_side(cases, |(command, mib)| {
+    in_parallel(cases, |(command, mib)| {
         let ran = capped(command).args(&[path.to_str().unwrap()]).run();
         assert!(
             ran.code.is_some() && ran.all().contains(&format!("{mib} MiB")),
@@ -83,7 +83,7 @@ fn deep_nesting_is_refused() {
         (BASELINE, "a.json", objects, "cannot read"),
         (SETTINGS, "a.toml", format!("a = {lists}"), "error"),
     ];
-    side_by_side(cases, |(command, name, text, words)| {
+    in_parallel(cases, |(command, name, text, words)| {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(name);
         fs::write(&path, text).unwrap();

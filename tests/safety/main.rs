@@ -1,7 +1,7 @@
 //! The real binary against a server that replays recorded clusters, and misbehaves on request.
 //!
-//! Nothing leaves the loopback interface: both addresses are the server's, it is the proxy for
-//! every agent that a recording names, and recordings lose the names that nclu would resolve.
+//! Nothing leaves the loopback interface. Both addresses point to the test server, which is also
+//! the proxy for every agent in a recording. Names that nclu would resolve are removed.
 #![cfg(test)]
 #![cfg(unix)]
 

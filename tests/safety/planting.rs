@@ -20,12 +20,14 @@ fn meta(place: &str) -> Value {
 
 fn message(place: &str) -> String {
     format!(
-        "envoy_bootstrap: consul connect envoy -token HUSH0-{place}-flag -token=HUSH0-{place}-pair DB=HUSH0-{place}-env \
+        "envoy_bootstrap: consul connect envoy -token HUSH0-{place}-flag \
+         -token=HUSH0-{place}-pair DB=HUSH0-{place}-env \
          https://u:HUSH0-{place}-url@h.test/a?k=HUSH0-{place}-query Output: HUSH0-{place}-body"
     )
 }
 
-/// Which objects get which fields: those of answers with this key that have this field.
+/// The fields to plant. Each entry has a key prefix, a field that selects objects in the answers
+/// with that prefix, and the fields to add to those objects.
 pub fn plantings() -> Vec<(&'static str, &'static str, Value)> {
     let tags = json!([
         "traefik.http.middlewares.a.basicauth.users=a:b,c:HUSH0-tag",
@@ -37,15 +39,29 @@ pub fn plantings() -> Vec<(&'static str, &'static str, Value)> {
     let constraints = json!([
         {"LTarget": "${meta.db_password}", "Operand": "=", "RTarget": "HUSH0-constraint"},
         {"LTarget": "HUSH0-reversed", "Operand": "=", "RTarget": "${meta.db_password}"},
-        {"LTarget": "${meta.database}", "Operand": "!=", "RTarget": "postgres://app:HUSH0-constraint-url@db/app"},
+        {
+            "LTarget": "${meta.database}",
+            "Operand": "!=",
+            "RTarget": "postgres://app:HUSH0-constraint-url@db/app",
+        },
     ]);
-    let event = json!({"Type": "Driver Failure", "DisplayMessage": message("event"), "Message": "HUSH0-event", "Details": {"driver_error": "HUSH0-details"}});
+    let event = json!({
+        "Type": "Driver Failure",
+        "DisplayMessage": message("event"),
+        "Message": "HUSH0-event",
+        "Details": {"driver_error": "HUSH0-details"},
+    });
     let check = format!("HTTP GET {}", message("check"));
     vec![
         (
             "nomad /v1/job/",
             "TaskGroups",
-            json!({"Meta": meta("job"), "VaultToken": "HUSH0-vault", "ConsulToken": "HUSH0-consul", "Payload": "HUSH0-payload"}),
+            json!({
+                "Meta": meta("job"),
+                "VaultToken": "HUSH0-vault",
+                "ConsulToken": "HUSH0-consul",
+                "Payload": "HUSH0-payload",
+            }),
         ),
         ("nomad /v1/job/", "Tasks", json!({"Meta": meta("group"), "Constraints": constraints})),
         (
@@ -60,8 +76,14 @@ pub fn plantings() -> Vec<(&'static str, &'static str, Value)> {
                     "auth": [{"password": "HUSH0-registry"}],
                     "labels": [{"a": "HUSH0-label"}],
                 },
-                "Templates": [{"EmbeddedTmpl": template, "DestPath": "local/a"}, {"EmbeddedTmpl": "{{ HUSH0 \"HUSH0-broken }}", "DestPath": "local/b"}],
-                "Artifacts": [{"GetterSource": "https://u:HUSH0-artifact@h.test", "GetterHeaders": {"a": "HUSH0-header"}}],
+                "Templates": [
+                    {"EmbeddedTmpl": template, "DestPath": "local/a"},
+                    {"EmbeddedTmpl": "{{ HUSH0 \"HUSH0-broken }}", "DestPath": "local/b"},
+                ],
+                "Artifacts": [{
+                    "GetterSource": "https://u:HUSH0-artifact@h.test",
+                    "GetterHeaders": {"a": "HUSH0-header"},
+                }],
             }),
         ),
         (
@@ -72,7 +94,12 @@ pub fn plantings() -> Vec<(&'static str, &'static str, Value)> {
         (
             "nomad /v1/job/",
             "Interval",
-            json!({"Path": "/up?k=HUSH0-path", "Header": {"a": ["HUSH0-header"]}, "Body": "HUSH0-body", "Args": ["HUSH0-args"]}),
+            json!({
+                "Path": "/up?k=HUSH0-path",
+                "Header": {"a": ["HUSH0-header"]},
+                "Body": "HUSH0-body",
+                "Args": ["HUSH0-args"],
+            }),
         ),
         (
             "nomad /v1/job/",
@@ -102,7 +129,12 @@ pub fn plantings() -> Vec<(&'static str, &'static str, Value)> {
         (
             "nomad /v1/volume",
             "PluginID",
-            json!({"Secrets": {"a": "HUSH0-csi"}, "Parameters": {"a": "HUSH0-parameter"}, "Context": {"a": "HUSH0-context"}, "MountOptions": {"MountFlags": ["HUSH0-mount"]}}),
+            json!({
+                "Secrets": {"a": "HUSH0-csi"},
+                "Parameters": {"a": "HUSH0-parameter"},
+                "Context": {"a": "HUSH0-context"},
+                "MountOptions": {"MountFlags": ["HUSH0-mount"]},
+            }),
         ),
         ("nomad /v1/acl/", "AccessorID", json!({"SecretID": "HUSH0-own-token"})),
         ("nomad /v1/vars", "Path", json!({"Items": {"a": "HUSH0-variable"}})),
@@ -117,17 +149,37 @@ pub fn plantings() -> Vec<(&'static str, &'static str, Value)> {
             "TLSConfig",
             json!({
                 "ACL": {"ReplicationToken": "HUSH0-replication"},
-                "Consuls": [{"Name": "default", "Token": "HUSH0-agent-token", "Auth": "u:HUSH0-auth", "Addr": "u:HUSH0-consul-address@h.test:8500"}],
-                "Vaults": [{"Name": "default", "Token": "HUSH0-vault-token", "Addr": "https://u:HUSH0-vault-address@h.test"}],
-                "Plugins": [{"Name": "docker", "Args": ["HUSH0-plugin-args"], "Config": {"auth": [{"helper": "HUSH0-plugin"}], "api_key": "HUSH0-plugin"}}],
-                "Telemetry": {"CirconusAPIToken": "HUSH0-circonus", "CirconusCheckSubmissionURL": "https://h.test/HUSH0-circonus"},
+                "Consuls": [{
+                    "Name": "default",
+                    "Token": "HUSH0-agent-token",
+                    "Auth": "u:HUSH0-auth",
+                    "Addr": "u:HUSH0-consul-address@h.test:8500",
+                }],
+                "Vaults": [{
+                    "Name": "default",
+                    "Token": "HUSH0-vault-token",
+                    "Addr": "https://u:HUSH0-vault-address@h.test",
+                }],
+                "Plugins": [{
+                    "Name": "docker",
+                    "Args": ["HUSH0-plugin-args"],
+                    "Config": {"auth": [{"helper": "HUSH0-plugin"}], "api_key": "HUSH0-plugin"},
+                }],
+                "Telemetry": {
+                    "CirconusAPIToken": "HUSH0-circonus",
+                    "CirconusCheckSubmissionURL": "https://h.test/HUSH0-circonus",
+                },
                 "HTTPAPIResponseHeaders": {"Authorization": "HUSH0-response-header"},
             }),
         ),
         (
             "nomad ",
             "CNIPath",
-            json!({"Meta": meta("client"), "Options": meta("options"), "ServerJoin": {"RetryJoin": ["provider=aws secret_access_key=HUSH0-join"]}}),
+            json!({
+                "Meta": meta("client"),
+                "Options": meta("options"),
+                "ServerJoin": {"RetryJoin": ["provider=aws secret_access_key=HUSH0-join"]},
+            }),
         ),
         (
             "nomad ",
@@ -138,16 +190,33 @@ pub fn plantings() -> Vec<(&'static str, &'static str, Value)> {
         (
             "consul ",
             "ACLsEnabled",
-            json!({"EncryptKey": "HUSH0-gossip", "ACLTokens": {"ACLAgentToken": "HUSH0-acl"}, "NodeMeta": meta("consul-node"), "RetryJoinLAN": ["provider=azure secret_access_key=HUSH0-join"], "Watches": [{"args": ["HUSH0-watch"]}]}),
+            json!({
+                "EncryptKey": "HUSH0-gossip",
+                "ACLTokens": {"ACLAgentToken": "HUSH0-acl"},
+                "NodeMeta": meta("consul-node"),
+                "RetryJoinLAN": ["provider=azure secret_access_key=HUSH0-join"],
+                "Watches": [{"args": ["HUSH0-watch"]}],
+            }),
         ),
         ("consul /v1/health/", "Kind", json!({"Tags": tags, "Meta": meta("instance")})),
         (
             "consul /v1/health/",
             "Checks",
             json!({"Checks": [
-                {"CheckID": "a", "Status": "critical", "Type": "http", "Output": check, "Notes": "HUSH0-notes"},
+                {
+                    "CheckID": "a",
+                    "Status": "critical",
+                    "Type": "http",
+                    "Output": check,
+                    "Notes": "HUSH0-notes",
+                },
                 {"CheckID": "b", "Status": "critical", "Type": "script", "Output": "HUSH0-script"},
-                {"CheckID": "c", "Status": "critical", "Type": "ttl", "Output": "HTTP failed with HUSH0-like-a-probe"},
+                {
+                    "CheckID": "c",
+                    "Status": "critical",
+                    "Type": "ttl",
+                    "Output": "HTTP failed with HUSH0-like-a-probe",
+                },
             ]}),
         ),
         ("consul ", "CheckID", json!({"Definition": {"Header": {"a": ["HUSH0-definition"]}}})),

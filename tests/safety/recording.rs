@@ -9,9 +9,9 @@ use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
 
-use crate::server::{Door, Request, Response, Server};
+use crate::server::{Listener, Request, Response, Server};
 
-/// The answers by a snapshot's keys, unescaped, and when it was taken. `None` is "no such thing".
+/// The answers by their unescaped snapshot keys, and the snapshot's time. `None` means absent.
 #[derive(Clone)]
 pub struct Recording(pub BTreeMap<String, Option<Value>>, Timestamp);
 
@@ -76,7 +76,7 @@ impl Recording {
         self
     }
 
-    /// Calls something by another name: in paths, values and the keys of maps.
+    /// Renames something in paths, values and map keys.
     pub fn rename(self, old: &str, new: &str) -> Self {
         let rename = |text: &str| if text == old { new.to_owned() } else { text.to_owned() };
         let in_key = |key: String| {
@@ -114,10 +114,10 @@ impl Recording {
     }
 
     pub fn answer(&self, request: &Request) -> Response {
-        let products = match request.door {
-            Door::Nomad => &["nomad"][..],
-            Door::Consul => &["consul"],
-            Door::Proxy => &["nomad", "consul"],
+        let products = match request.listener {
+            Listener::Nomad => &["nomad"][..],
+            Listener::Consul => &["consul"],
+            Listener::Proxy => &["nomad", "consul"],
         };
         match products
             .iter()

@@ -3,7 +3,7 @@
 use regex::{Regex, RegexSet};
 
 use crate::recording::Recording;
-use crate::run::{nclu, side_by_side};
+use crate::run::{in_parallel, nclu};
 use crate::server::{Request, Server};
 
 const NAMES: [&str; 9] = [
@@ -30,13 +30,13 @@ fn allow_list() -> RegexSet {
     RegexSet::new(patterns).unwrap()
 }
 
-/// Agents unescape a path before they route it, and Nomad goes by how it ends.
+/// Agents unescape a path before routing it, and Nomad routes by the end of the path.
 fn is_rerouted(request: &Request) -> bool {
     let target = request.target.split('?').next().unwrap().to_owned();
     let path = Request { target, ..request.clone() }.unescaped();
     let ends_in = |ends: &[&str]| ends.iter().any(|end| path.ends_with(end));
     let takes_any_name =
-        request.door == crate::server::Door::Consul || path.starts_with("/v1/job/");
+        request.listener == crate::server::Listener::Consul || path.starts_with("/v1/job/");
     path.split('/').any(|segment| segment == "..")
         || (path.starts_with("/v1/job/") && ends_in(&["/action", "/periodic/force"]))
         || (!takes_any_name && request.target.split('?').next().unwrap().contains("%2F"))
@@ -64,7 +64,7 @@ fn no_name_leads_to_another_endpoint() {
         ("consul /v1/health/service/", "/Service/Service"),
         ("consul /v1/health/service/", "/Node/Node"),
     ];
-    side_by_side(0..NAMES.len().max(recordings.len()), |turn| {
+    in_parallel(0..NAMES.len().max(recordings.len()), |turn| {
         let mut recording = recordings[turn % recordings.len()].clone();
         for (list, field) in named {
             for (old, new) in
@@ -81,30 +81,30 @@ fn no_name_leads_to_another_endpoint() {
 }
 
 #[test]
-fn nor_does_a_key_or_an_argument() {
+fn no_key_or_argument_leads_to_another_endpoint() {
     let allowed = allow_list();
-    side_by_side(NAMES, |name| {
+    in_parallel(NAMES, |name| {
         let server = Recording::demo().serve();
         for function in ["key", "service", "nomadService", "node"] {
             let query = format!("{function} {name:?}");
             nclu(&["template", "--query", &query]).against(&server).run();
         }
-        nclu(&["why", name]).against(&server).run().says(2, "error");
+        nclu(&["why", name]).against(&server).run().assert_exit(2, "error");
         assert_allowed(&server, &allowed);
     });
 }
 
 #[test]
-fn nor_does_the_address_that_a_node_gives() {
+fn no_node_address_leads_to_another_endpoint() {
     let allowed = allow_list();
-    side_by_side(
+    in_parallel(
         ["node.test/v1/client/gc?", "node.test/v1/system/gc#", "node.test/v1/client", ""],
         |address| {
             let server = crate::tokens::with_suspect_node(address, false).serve();
             nclu(&["snapshot", "-"])
                 .against(&server)
                 .run()
-                .says(0, "an agent's address is malformed");
+                .assert_exit(0, "an agent's address is malformed");
             assert_allowed(&server, &allowed);
         },
     );
@@ -116,5 +116,5 @@ fn a_job_that_cannot_be_asked_for_is_listed() {
     let job = demo.jobs().remove(0);
     let ran =
         nclu(&["doctor", "--format=json"]).against(&demo.rename(&job, "web/action").serve()).run();
-    assert!(ran.json()["not_checked"].to_string().contains("for another request"));
+    assert!(ran.json()["not_checked"].to_string().contains("as a different request"));
 }

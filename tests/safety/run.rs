@@ -1,4 +1,4 @@
-//! Running the binary with nothing of the developer's environment.
+//! Runs the binary without the developer's environment.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -10,18 +10,18 @@ use std::time::{Duration, Instant};
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::server::{Door, Server};
+use crate::server::{Listener, Server};
 
 pub const FORMATS: [&str; 7] =
     ["text", "json", "sarif", "junit", "github", "markdown", "prometheus"];
 
-/// No measure of speed: only a run that hangs comes near it.
-const HUNG: Duration = Duration::from_secs(55);
+/// Not a speed test: only a run that hangs comes near this limit.
+const HANG_TIMEOUT: Duration = Duration::from_secs(55);
 
 pub struct Nclu(Command);
 
-pub struct Ran {
-    /// `None` when a signal ended it.
+pub struct RunOutput {
+    /// `None` if a signal ended the run.
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
@@ -31,7 +31,7 @@ pub fn nclu(arguments: &[&str]) -> Nclu {
     nclu_after("true", arguments)
 }
 
-/// After a line of shell, such as one that sets a limit.
+/// Runs nclu after a shell command, such as `ulimit`.
 pub fn nclu_after(shell: &str, arguments: &[&str]) -> Nclu {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", &format!(r#"{shell}; exec "$@""#), "sh", env!("CARGO_BIN_EXE_nclu")]);
@@ -41,14 +41,14 @@ pub fn nclu_after(shell: &str, arguments: &[&str]) -> Nclu {
 
 impl Nclu {
     pub fn against(mut self, server: &Server) -> Self {
-        // In place of the files of any agent that runs on this machine.
+        // An empty directory replaces the files of any agent that runs on the test machine.
         let no_files = Path::new(env!("CARGO_TARGET_TMPDIR")).join("no-config");
         fs::create_dir_all(&no_files).unwrap();
         self.0.arg("--nomad-config").arg(&no_files).arg("--consul-config").arg(&no_files);
-        self.env("NOMAD_ADDR", &server.url(Door::Nomad))
-            .env("CONSUL_HTTP_ADDR", &server.url(Door::Consul))
-            .env("HTTP_PROXY", &server.url(Door::Proxy))
-            .env("HTTPS_PROXY", &server.url(Door::Proxy))
+        self.env("NOMAD_ADDR", &server.url(Listener::Nomad))
+            .env("CONSUL_HTTP_ADDR", &server.url(Listener::Consul))
+            .env("HTTP_PROXY", &server.url(Listener::Proxy))
+            .env("HTTPS_PROXY", &server.url(Listener::Proxy))
     }
 
     pub fn args(mut self, arguments: &[&str]) -> Self {
@@ -62,25 +62,25 @@ impl Nclu {
     }
 
     /// Fails the test if nclu hangs or panics.
-    pub fn run(mut self) -> Ran {
+    pub fn run(mut self) -> RunOutput {
         let folder = tempfile::tempdir().unwrap();
         let files = ["stdout", "stderr"].map(|name| folder.path().join(name));
         let [stdout, stderr] = files.each_ref().map(|path| File::create(path).unwrap());
         let mut child = self.0.stdout(stdout).stderr(stderr).spawn().unwrap();
         let began = Instant::now();
-        while child.try_wait().unwrap().is_none() && began.elapsed() < HUNG {
+        while child.try_wait().unwrap().is_none() && began.elapsed() < HANG_TIMEOUT {
             thread::sleep(Duration::from_millis(10));
         }
         child.kill().unwrap();
         let code = child.wait().unwrap().code();
         let [stdout, stderr] = files.map(|path| fs::read_to_string(path).unwrap());
-        assert!(began.elapsed() < HUNG, "{:?} hung", self.0);
+        assert!(began.elapsed() < HANG_TIMEOUT, "{:?} hung", self.0);
         assert!(!stderr.contains("panicked"), "{:?}: {stderr}", self.0);
-        Ran { code, stdout, stderr }
+        RunOutput { code, stdout, stderr }
     }
 }
 
-impl Ran {
+impl RunOutput {
     pub fn all(&self) -> String {
         format!("{}{}", self.stdout, self.stderr)
     }
@@ -90,7 +90,7 @@ impl Ran {
     }
 
     #[track_caller]
-    pub fn says(&self, code: i32, words: &str) {
+    pub fn assert_exit(&self, code: i32, words: &str) {
         let all = self.all().split_whitespace().collect::<Vec<_>>().join(" ");
         assert!(
             self.code == Some(code) && all.contains(words),
@@ -101,8 +101,8 @@ impl Ran {
     }
 }
 
-/// Runs spend most of their time waiting, so many go side by side, or `RUST_TEST_THREADS`.
-pub fn side_by_side<T: Send>(cases: impl IntoIterator<Item = T>, test: impl Fn(T) + Sync) {
+/// Runs mostly wait, so 12 run in parallel, or as many as `RUST_TEST_THREADS` says.
+pub fn in_parallel<T: Send>(cases: impl IntoIterator<Item = T>, test: impl Fn(T) + Sync) {
     let cases = Mutex::new(cases.into_iter().collect::<Vec<_>>());
     let next = || cases.lock().unwrap().pop();
     let width = std::env::var("RUST_TEST_THREADS").map_or(12, |width| width.parse().unwrap());
@@ -118,8 +118,8 @@ pub fn side_by_side<T: Send>(cases: impl IntoIterator<Item = T>, test: impl Fn(T
 /// The text form is read live. The others are quicker from a snapshot, which holds the same facts.
 pub fn each_report(
     job: &str,
-    live: impl Fn(&[&str]) -> Ran + Sync,
-    check: impl Fn(&str, &str, Ran) + Sync,
+    live: impl Fn(&[&str]) -> RunOutput + Sync,
+    check: impl Fn(&str, &str, RunOutput) + Sync,
 ) {
     let file = tempfile::NamedTempFile::new().unwrap();
     let snapshot = file.path().to_str().unwrap();
@@ -133,7 +133,7 @@ pub fn each_report(
         &["csi"],
         &["config"],
     ];
-    side_by_side(commands.into_iter().cartesian_product(FORMATS), |(command, format)| {
+    in_parallel(commands.into_iter().cartesian_product(FORMATS), |(command, format)| {
         let arguments = [command, &["--notes", "--full", "--format", format]].concat();
         let ran = match format {
             "text" => live(&arguments),

@@ -1,4 +1,4 @@
-//! A marker stands wherever a secret can, and must come out nowhere.
+//! A marker is planted wherever a secret can be, and must appear in no output.
 
 use std::fs;
 
@@ -6,14 +6,14 @@ use itertools::Itertools;
 
 use crate::planting::{planted, plantings};
 use crate::recording::Recording;
-use crate::run::{FORMATS, Ran, each_report, nclu, side_by_side};
-use crate::server::{Door, Response, Server};
+use crate::run::{FORMATS, RunOutput, each_report, in_parallel, nclu};
+use crate::server::{Listener, Response, Server};
 
-/// What follows it says where it was planted.
+/// The text after the marker says where the marker was planted.
 const MARKER: &str = "HUSH0";
 
 #[track_caller]
-fn assert_kept(text: &str) {
+fn assert_no_leak(text: &str) {
     let leaks =
         text.match_indices(MARKER).map(|(at, _)| text[at..].chars().take(30).collect::<String>());
     let leaks = leaks.unique().collect_vec();
@@ -33,8 +33,8 @@ fn serve(recording: Recording) -> Server {
     })
 }
 
-fn live(arguments: &[&str], server: &Server) -> Ran {
-    let address = server.url(Door::Nomad).replace("//", "//ops:HUSH0-address@");
+fn live(arguments: &[&str], server: &Server) -> RunOutput {
+    let address = server.url(Listener::Nomad).replace("//", "//ops:HUSH0-address@");
     nclu(arguments)
         .args(&["-v", "--consul-token=HUSH0-consul-token"])
         .against(server)
@@ -62,43 +62,43 @@ fn every_planting_finds_its_place() {
 }
 
 #[test]
-fn a_snapshot_holds_none() {
-    side_by_side(Recording::of_every_kind(), |recording| {
+fn a_snapshot_holds_no_secret() {
+    in_parallel(Recording::of_every_kind(), |recording| {
         let ran = live(&["snapshot", "-"], &serve(recording));
         assert!(
-            ran.stdout.contains("********") && !ran.stdout.contains("of its entries"),
+            ran.stdout.contains("********") && !ran.stdout.contains("of the entries"),
             "{}",
             ran.stderr
         );
-        assert_kept(&ran.all());
+        assert_no_leak(&ran.all());
     });
 }
 
 #[test]
-fn no_command_prints_one_in_any_format() {
+fn no_command_prints_a_secret_in_any_format() {
     let demo = Recording::demo();
     let (job, server) = (demo.jobs().remove(0), serve(demo));
-    each_report(&job, |arguments| live(arguments, &server), |_, _, ran| assert_kept(&ran.all()));
+    each_report(&job, |arguments| live(arguments, &server), |_, _, ran| assert_no_leak(&ran.all()));
 }
 
 #[test]
-fn an_error_that_echoes_one_is_not_repeated() {
+fn an_error_that_echoes_a_secret_is_not_repeated() {
     let bodies = [
         "failed near HUSH0-line",
         "<p>HUSH0-page</p>",
         r#"{"config": "HUSH0-json"}"#,
         r#"["HUSH0-item"#,
     ];
-    side_by_side([200, 403, 404, 500].into_iter().cartesian_product(bodies), |(status, body)| {
+    in_parallel([200, 403, 404, 500].into_iter().cartesian_product(bodies), |(status, body)| {
         let server = Server::start(move |_| Response::Status(status, body.into()));
         let ran = live(&["snapshot", "-"], &server);
         assert_eq!(ran.code, Some(3));
-        assert_kept(&ran.all());
+        assert_no_leak(&ran.all());
     });
 }
 
 #[test]
-fn nor_is_a_setting_that_cannot_be_used() {
+fn an_invalid_setting_is_not_repeated() {
     let server = Recording::demo().serve();
     let cases = [
         ("NOMAD_TOKEN", "HUSH0 a"),
@@ -108,9 +108,9 @@ fn nor_is_a_setting_that_cannot_be_used() {
     ];
     for (variable, value) in cases {
         let ran = nclu(&["doctor"]).against(&server).env(variable, value).run();
-        ran.says(2, "error");
-        assert_kept(&ran.all());
-        assert_kept(&nclu(&["doctor", "--help"]).env(variable, value).run().all());
+        ran.assert_exit(2, "error");
+        assert_no_leak(&ran.all());
+        assert_no_leak(&nclu(&["doctor", "--help"]).env(variable, value).run().all());
     }
 }
 
@@ -132,7 +132,7 @@ fn a_secret_in_the_wrong_variable_or_flag_is_not_repeated() {
     assert!(places.len() > 50, "{places:?}");
     let server = Server::start(|_| Response::Status(403, "Permission denied".into()));
     let job = "tests/job-cases/functions/job.nomad.hcl";
-    side_by_side(places.into_iter().cartesian_product(secrets), |(place, secret)| {
+    in_parallel(places.into_iter().cartesian_product(secrets), |(place, secret)| {
         let commands: &[&[&str]] = match place {
             "" => &[&[], &["doctor"], &["why"], &["lint"], &["explain"], &["address"]],
             _ if place.starts_with("--") => &[&["doctor"], &["lint", job]],
@@ -158,13 +158,17 @@ fn a_password_is_not_taken_for_a_path_or_an_argument() {
     let server = Recording::demo().serve();
     for variable in ["NOMAD_CLIENT_KEY", "CONSUL_HTTP_TOKEN_FILE", "NOMAD_CACERT"] {
         let ran = nclu(&["doctor"]).against(&server).env(variable, "HUSH0").run();
-        ran.says(2, variable);
-        assert_kept(&ran.all());
+        ran.assert_exit(2, variable);
+        assert_no_leak(&ran.all());
     }
-    nclu(&["doctor"]).against(&server).env("NOMAD_CACERT", "lost.pem").run().says(2, "lost.pem");
+    nclu(&["doctor"])
+        .against(&server)
+        .env("NOMAD_CACERT", "lost.pem")
+        .run()
+        .assert_exit(2, "lost.pem");
     let ran = nclu(&["doctor", "--nomad-http-auth", "ops", "swordfish"]).run();
-    ran.says(2, "unexpected argument '********'");
-    nclu(&["doctor", "--format", "jsno"]).run().says(2, "jsno");
+    ran.assert_exit(2, "unexpected argument '********'");
+    nclu(&["doctor", "--format", "jsno"]).run().assert_exit(2, "jsno");
 }
 
 /// Each line in turn is also broken, so that the error points at it or next to it.
@@ -178,7 +182,7 @@ fn with_each_line_broken(file: &str, commands: &[&[&str]]) {
         .map(|format| (text.clone(), format))
         .into_iter()
         .chain(broken.map(|text| (text, "json")));
-    side_by_side(cases, |(text, format)| {
+    in_parallel(cases, |(text, format)| {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(file);
         fs::write(&path, &text).unwrap();
@@ -191,13 +195,13 @@ fn with_each_line_broken(file: &str, commands: &[&[&str]]) {
             }
             .run();
             assert!(ran.code != Some(2), "{}", ran.all());
-            assert_kept(&ran.all());
+            assert_no_leak(&ran.all());
         }
     });
 }
 
 #[test]
-fn none_leaves_a_nomad_config_file() {
+fn no_secret_leaks_from_a_nomad_config_file() {
     with_each_line_broken(
         "nomad.hcl",
         &[&["config", "--agent=nomad"], &["snapshot", "-", "--nomad-config"]],
@@ -205,7 +209,7 @@ fn none_leaves_a_nomad_config_file() {
 }
 
 #[test]
-fn none_leaves_a_consul_config_file() {
+fn no_secret_leaks_from_a_consul_config_file() {
     with_each_line_broken(
         "consul.json",
         &[&["config", "--agent=consul"], &["snapshot", "-", "--consul-config"]],
@@ -213,6 +217,6 @@ fn none_leaves_a_consul_config_file() {
 }
 
 #[test]
-fn none_leaves_a_job_file() {
+fn no_secret_leaks_from_a_job_file() {
     with_each_line_broken("web.nomad.hcl", &[&["lint"]]);
 }

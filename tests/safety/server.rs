@@ -14,7 +14,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Door {
+pub enum Listener {
     Nomad,
     Consul,
     Proxy,
@@ -22,9 +22,9 @@ pub enum Door {
 
 #[derive(Clone, Debug)]
 pub struct Request {
-    pub door: Door,
+    pub listener: Listener,
     pub method: String,
-    /// As sent. Through the proxy, it starts with the agent's URL.
+    /// The request target as sent. Through the proxy, the target starts with the agent's URL.
     pub target: String,
     pub headers: String,
 }
@@ -35,7 +35,7 @@ pub enum Response {
     Redirect(String),
     Reset,
     Stall,
-    /// Half of what it announces.
+    /// Sends only half of the announced body.
     Cut(String),
     /// A body without end, with this pause after each 64 KiB.
     Endless(Duration),
@@ -67,7 +67,7 @@ impl Server {
         Self::start_at(Timestamp::now(), respond)
     }
 
-    /// With a clock that stands at this time.
+    /// Starts a server whose clock is fixed at this time.
     pub fn start_at(
         time: Timestamp,
         respond: impl Fn(&Request) -> Response + Send + Sync + 'static,
@@ -75,15 +75,15 @@ impl Server {
         let date = DateTimePrinter::new().timestamp_to_rfc9110_string(&time).unwrap();
         let (requests, closed) = Default::default();
         let shared = Arc::new(Shared { respond: Box::new(respond), date, requests, closed });
-        let addresses = [Door::Nomad, Door::Consul, Door::Proxy].map(|door| {
-            let (listener, shared) = (TcpListener::bind("127.0.0.1:0").unwrap(), shared.clone());
-            let address = listener.local_addr().unwrap();
+        let addresses = [Listener::Nomad, Listener::Consul, Listener::Proxy].map(|listener| {
+            let (socket, shared) = (TcpListener::bind("127.0.0.1:0").unwrap(), shared.clone());
+            let address = socket.local_addr().unwrap();
             thread::spawn(move || {
                 for stream in
-                    listener.incoming().flatten().take_while(|_| !shared.closed.load(SeqCst))
+                    socket.incoming().flatten().take_while(|_| !shared.closed.load(SeqCst))
                 {
                     let shared = shared.clone();
-                    thread::spawn(move || shared.accept(door, stream));
+                    thread::spawn(move || shared.accept(listener, stream));
                 }
             });
             address
@@ -91,8 +91,8 @@ impl Server {
         Self { addresses, shared }
     }
 
-    pub fn url(&self, door: Door) -> String {
-        format!("http://{}", self.addresses[door as usize])
+    pub fn url(&self, listener: Listener) -> String {
+        format!("http://{}", self.addresses[listener as usize])
     }
 
     pub fn requests(&self) -> Vec<Request> {
@@ -108,23 +108,28 @@ impl Drop for Server {
 }
 
 impl Shared {
-    fn accept(&self, door: Door, mut stream: TcpStream) -> io::Result<()> {
+    fn accept(&self, listener: Listener, mut stream: TcpStream) -> io::Result<()> {
         const TLS_HANDSHAKE: u8 = 22;
         let mut first = [0];
         stream.peek(&mut first)?;
         let mut agent = String::new();
         if first == *b"C" {
-            agent = format!("https://{}", read_request(door, &mut stream)?.target);
+            agent = format!("https://{}", read_request(listener, &mut stream)?.target);
             stream.read_exact(&mut [0])?;
             stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
         } else if first != [TLS_HANDSHAKE] {
-            return self.serve(door, "", stream);
+            return self.serve(listener, "", stream);
         }
-        self.serve(door, &agent, rustls::StreamOwned::new(tls(), stream))
+        self.serve(listener, &agent, rustls::StreamOwned::new(tls(), stream))
     }
 
-    fn serve(&self, door: Door, agent: &str, mut stream: impl Read + Write) -> io::Result<()> {
-        let mut request = read_request(door, &mut stream)?;
+    fn serve(
+        &self,
+        listener: Listener,
+        agent: &str,
+        mut stream: impl Read + Write,
+    ) -> io::Result<()> {
+        let mut request = read_request(listener, &mut stream)?;
         request.target.insert_str(0, agent);
         self.requests.lock().unwrap().push(request.clone());
         let response = (self.respond)(&request);
@@ -159,7 +164,7 @@ impl Shared {
 }
 
 /// Leaves the last byte unread: closing a socket in that state resets it.
-fn read_request(door: Door, stream: &mut impl Read) -> io::Result<Request> {
+fn read_request(listener: Listener, stream: &mut impl Read) -> io::Result<Request> {
     let (mut head, mut byte) = (String::new(), [0]);
     while !head.ends_with("\r\n\r") {
         stream.read_exact(&mut byte)?;
@@ -167,7 +172,7 @@ fn read_request(door: Door, stream: &mut impl Read) -> io::Result<Request> {
     }
     let [method, target, headers] =
         head.splitn(3, ' ').map(String::from).collect::<Vec<_>>().try_into().unwrap();
-    Ok(Request { door, method, target, headers })
+    Ok(Request { listener, method, target, headers })
 }
 
 /// A certificate for `client.global.nomad`, from a CA that was made for these tests.

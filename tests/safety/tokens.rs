@@ -3,12 +3,12 @@
 use serde_json::json;
 
 use crate::recording::Recording;
-use crate::run::{Nclu, nclu, side_by_side};
-use crate::server::{Door, Response, Server};
+use crate::run::{Nclu, in_parallel, nclu};
+use crate::server::{Listener, Response, Server};
 
 const CA: &str = "tests/safety/tls/ca.pem";
 
-/// In the demo, nclu wants to ask a node's own agent. This puts it at another address.
+/// The demo, with another address for the node whose own agent nclu queries.
 pub fn with_suspect_node(address: &str, tls: bool) -> Recording {
     Recording::demo().edit("nomad /v1/node/", |node| {
         if node.get("HTTPAddr").is_some() {
@@ -29,14 +29,15 @@ fn snapshot(server: &Server) -> Nclu {
 fn each_token_goes_to_its_own_product_only() {
     let server = Recording::demo().serve();
     snapshot(&server).run();
-    assert!(server.requests().iter().any(|request| request.door == Door::Consul));
+    assert!(server.requests().iter().any(|request| request.listener == Listener::Consul));
     for request in server.requests() {
         let sent = [
             "x-nomad-token: nomads-token",
             "authorization: Basic",
             "x-consul-token: consuls-token",
         ];
-        let [nomad, consul] = [Door::Nomad, Door::Consul].map(|door| request.door == door);
+        let [nomad, consul] =
+            [Listener::Nomad, Listener::Consul].map(|listener| request.listener == listener);
         assert_eq!(
             sent.map(|header| request.headers.contains(header)),
             [nomad, nomad, consul],
@@ -48,10 +49,10 @@ fn each_token_goes_to_its_own_product_only() {
 #[test]
 fn no_token_follows_a_redirect() {
     let elsewhere = Recording::demo().serve();
-    let url = elsewhere.url(Door::Nomad);
+    let url = elsewhere.url(Listener::Nomad);
     let server =
         Server::start(move |request| Response::Redirect(format!("{url}{}", request.target)));
-    snapshot(&server).run().says(3, "redirected the request");
+    snapshot(&server).run().assert_exit(3, "redirected the request");
     assert!(elsewhere.requests().is_empty());
 }
 
@@ -66,14 +67,14 @@ fn an_agent_on_a_node_gets_the_token_over_tls_with_the_clusters_ca_or_by_a_flag(
         // The system trusts the CA here, as it would a public one.
         (true, &[], false),
     ];
-    side_by_side(cases, |(tls, flags, gets_it)| {
+    in_parallel(cases, |(tls, flags, gets_token)| {
         let server = with_suspect_node("node.test:4646", tls).serve();
         snapshot(&server).args(flags).env("SSL_CERT_FILE", CA).run();
         let requests = server.requests();
         let asked = requests.iter().find(|request| request.target.contains("node.test")).unwrap();
         let got =
             ["nomads-token", "Basic", "consuls-token"].map(|secret| asked.headers.contains(secret));
-        assert_eq!(got, [gets_it, gets_it, false], "{tls} {flags:?}");
+        assert_eq!(got, [gets_token, gets_token, false], "{tls} {flags:?}");
     });
 }
 
@@ -84,11 +85,14 @@ fn nothing_is_sent_to_a_certificate_that_does_not_verify() {
         (&["--nomad-ca-cert", CA], 3, "for another name"),
         (&["--nomad-ca-cert", CA, "--nomad-tls-server-name=client.global.nomad"], 0, "saved"),
     ];
-    side_by_side(cases, |(flags, code, words)| {
+    in_parallel(cases, |(flags, code, words)| {
         let server = Recording::demo().serve();
-        let address = server.url(Door::Nomad).replace("http", "https");
+        let address = server.url(Listener::Nomad).replace("http", "https");
         let ran = snapshot(&server).env("NOMAD_ADDR", &address).args(flags).run();
         assert!(ran.stderr.contains(words), "{}", ran.stderr);
-        assert_eq!(server.requests().iter().any(|request| request.door == Door::Nomad), code == 0);
+        assert_eq!(
+            server.requests().iter().any(|request| request.listener == Listener::Nomad),
+            code == 0
+        );
     });
 }

@@ -14,11 +14,11 @@ use crate::views::address::{Focus, registered, tables};
 
 const EXAMPLES: &str = "\
 Examples:
-  nclu address web          Each port of a job, in a few of its allocations
-  nclu address 5b3f09a1     One allocation, by the start of its ID
-  nclu address orders-api   One service, in either registry";
+  nclu address web          Show each port of a job, for a few of its allocations
+  nclu address 5b3f09a1     Show one allocation, by an ID prefix
+  nclu address orders-api   Show one Consul or Nomad service";
 
-/// Which address do the scheduler, the network, the registry and each check hold?
+/// Compare the addresses that the scheduler, the network, the registry and each check use
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -41,7 +41,7 @@ impl Args {
         };
         let scope = Scope { jobs, ..scope };
         if focus.service.is_none() && focus.alloc.is_none() {
-            scope::mention_namesakes(&session, &scope);
+            scope::log_same_named_jobs(&session, &scope);
         }
         let families = &[address::FAMILY, registry::FAMILY];
         let subject = undeclared.map(Subject::service);
@@ -49,7 +49,7 @@ impl Args {
     }
 }
 
-/// The jobs that a name leads to. A whole name wins over the start of another.
+/// The jobs that a name refers to. An exact match takes precedence over a prefix.
 fn resolve(cluster: &Cluster, typed: &str) -> Result<(Vec<JobKey>, Focus)> {
     let is_job = cluster.job_stubs().map_or(true, |jobs| jobs.iter().any(|job| job.id == typed));
     if let Some(job) = is_job.then(|| scope::job(cluster, typed)).transpose()?.flatten() {
@@ -59,7 +59,8 @@ fn resolve(cluster: &Cluster, typed: &str) -> Result<(Vec<JobKey>, Focus)> {
     let declared = services
         .filter_map(|service| Some((service.registered_name()?, service.group.job_key())))
         .collect_vec();
-    let in_consul = cluster.consul().and_then(|ours| ours.service_names()).into_iter().flatten();
+    let in_consul =
+        cluster.consul().and_then(|consul| consul.service_names()).into_iter().flatten();
     let names =
         declared.iter().map(|(name, _)| name.as_str()).chain(in_consul).unique().collect_vec();
     let of_service = |name: &str| {
@@ -73,7 +74,7 @@ fn resolve(cluster: &Cluster, typed: &str) -> Result<(Vec<JobKey>, Focus)> {
         return Ok((vec![job], Focus::default()));
     }
     let allocs = matching(typed, cluster.allocs().unwrap_or_default(), |alloc| &alloc.id);
-    if only(typed, allocs.iter().map(|alloc| alloc.short_id()).collect(), "type more of it")?
+    if only(typed, allocs.iter().map(|alloc| alloc.short_id()).collect(), "type a longer prefix")?
         .is_some()
     {
         return Ok((
@@ -82,7 +83,7 @@ fn resolve(cluster: &Cluster, typed: &str) -> Result<(Vec<JobKey>, Focus)> {
         ));
     }
     let jobs = cluster.job_stubs().unwrap_or_default().iter().map(|job| job.id.as_str());
-    let service = only(typed, matching(typed, &names, |name| name), "type more of it")?;
+    let service = only(typed, matching(typed, &names, |name| name), "type a longer prefix")?;
     service.map(|name| of_service(name)).ok_or_else(|| {
         no_match("job, allocation or service", typed, jobs.chain(names.iter().copied()))
     })

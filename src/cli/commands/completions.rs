@@ -11,11 +11,11 @@ Examples:
   eval \"$(nclu completions zsh)\"      In ~/.zshrc, after compinit
   nclu completions fish | source      In ~/.config/fish/config.fish";
 
-/// Shell completion, including live job, node, service and plugin names
+/// Print a shell completion script, which also completes job, node, service and plugin names
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// The shell whose script to print
+    /// The shell to print the script for
     shell: Shell,
 }
 

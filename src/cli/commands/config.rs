@@ -17,18 +17,21 @@ use crate::views;
 
 const EXAMPLES: &str = "\
 Examples:
-  nclu config                                   The agents that run on this host
-  nclu config --agent consul                    Only Consul
-  nclu config --offline --agent nomad deploy/   These files, before they are installed";
+  nclu config                                   Check the agents that run on this host
+  nclu config --agent consul                    Check only the Consul agent
+  nclu config --offline --agent nomad deploy/   Check files before you install them";
 
-/// Which files does this agent load, where does each value come from, and is it running with it?
+/// Show which files an agent loads, where each value comes from, and whether the agent runs with
+/// that value
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Files and folders, in the order of the agent's flags [default: those of the running agents]
-    #[arg(value_name = "PATH", value_hint = ValueHint::AnyPath, conflicts_with_all = ["from", "demo"])]
+    /// Configuration files and directories, in the order of the agent's flags [default: the paths
+    /// of the running agents]
+    #[arg(value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    #[arg(conflicts_with_all = ["from", "demo"])]
     paths: Vec<PathBuf>,
-    /// Whose configuration it is [default: both, or the one that the paths name]
+    /// The agent that the configuration is for [default: both, or the agent that the paths name]
     #[arg(long, value_parser = Product::ALL.map(Product::program))]
     agent: Option<String>,
     #[command(flatten)]
@@ -39,7 +42,7 @@ impl Args {
     pub fn run(mut self) -> Result<u8> {
         let products = self.products()?;
         let source = &mut self.common.source;
-        // A running agent's files keep the names that it knows them by.
+        // Paths are left as typed for a running agent, which knows its files by those names.
         if source.offline {
             self.paths.iter_mut().for_each(|path| *path = files::name(path));
         }
@@ -53,14 +56,15 @@ impl Args {
             namespace: None,
             ..self.common.scope.as_typed(&mut session)?
         };
-        let any = session.ask(&scope, |cluster| {
+        let has_agent = session.ask(&scope, |cluster| {
             cluster
                 .get(local::host())
                 .is_ok_and(|host| host.agents.iter().any(|agent| products.contains(&agent.product)))
         });
         ensure!(
-            any,
-            "no {} agent was found on the host: name its files, as in `nclu config --agent {} PATH`",
+            has_agent,
+            "no {} agent was found on the host. Give the paths of the configuration files: \
+             `nclu config --agent {} PATH`",
             products.iter().join(" or "),
             products[0].program()
         );
@@ -77,8 +81,8 @@ impl Args {
             }
         };
         let products = Product::ALL.into_iter().filter(named).collect_vec();
-        Some(products)
-            .filter(|products| self.paths.is_empty() || products.len() == 1)
-            .context("whose files are these? Add --agent nomad or --agent consul")
+        Some(products).filter(|products| self.paths.is_empty() || products.len() == 1).context(
+            "cannot tell which agent these files are for. Add --agent nomad or --agent consul",
+        )
     }
 }

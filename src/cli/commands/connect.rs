@@ -9,15 +9,15 @@ use crate::views::connect::view;
 
 const EXAMPLES: &str = "\
 Examples:
-  nclu connect                    Every sidecar and gateway
-  nclu connect dashboard          One job's path: token, gRPC, sidecar, upstreams
-  nclu connect --from prod.json   The same, in a snapshot";
+  nclu connect                    Check every sidecar and gateway
+  nclu connect dashboard          Check one job: token, gRPC, sidecar, upstreams
+  nclu connect --from prod.json   Check every sidecar and gateway in a snapshot";
 
-/// Hop by hop, where does this mesh path break?
+/// Find the hop at which a service mesh connection fails
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Only this job, by name or prefix
+    /// Check only this job, by name or prefix
     job: Option<String>,
     #[command(flatten)]
     common: Common,

@@ -13,14 +13,14 @@ use crate::views;
 
 const EXAMPLES: &str = "\
 Examples:
-  nclu csi            Every plugin's stored counts against the real ones, and every volume
-  nclu csi aws-ebs    One plugin";
+  nclu csi            Check every plugin's stored counts, and every volume
+  nclu csi aws-ebs    Check one plugin";
 
-/// Do the stored CSI counts and claims match what runs?
+/// Compare the stored CSI counts and volume claims with what is running
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A plugin's ID, or the start of one
+    /// A plugin ID or ID prefix
     plugin: Option<String>,
     #[command(flatten)]
     common: Common,
@@ -32,10 +32,10 @@ impl Args {
         let scope = self.common.scope.resolve(&mut session, &[], &[])?;
         let plugin = self
             .plugin
-            .map(|typed| session.ask(&scope, |cluster| plugin_meant(cluster, &typed)))
+            .map(|typed| session.ask(&scope, |cluster| resolve_plugin(cluster, &typed)))
             .transpose()?;
         let view = |cluster: &Cluster, _: &[_]| {
-            // The plugins are this command's whole subject.
+            // Without the plugins, this command has no verdict.
             let tables = views::csi::tables(cluster, plugin.as_deref())
                 .inspect_err(|gap| cluster.require(gap));
             tables.unwrap_or_default().into()
@@ -46,13 +46,13 @@ impl Args {
     }
 }
 
-fn plugin_meant(cluster: &Cluster, typed: &str) -> Result<String> {
+fn resolve_plugin(cluster: &Cluster, typed: &str) -> Result<String> {
     let Ok(plugins) = cluster.get(nomad::plugins()) else { return Ok(typed.to_owned()) };
     let found = matching(typed, plugins, |plugin| &plugin.id)
         .into_iter()
         .map(|plugin| plugin.id.clone())
         .collect();
-    only(typed, found, "type more of it")?.ok_or_else(|| {
+    only(typed, found, "type a longer prefix")?.ok_or_else(|| {
         no_match("CSI plugin", typed, plugins.iter().map(|plugin| plugin.id.as_str()))
     })
 }

@@ -13,25 +13,27 @@ use crate::engine::{Question, examine};
 
 const EXAMPLES: &str = "\
 Examples:
-  nclu doctor                          The whole cluster, and this host's agent files
-  nclu doctor --job web --job api      These jobs, and what they depend on
-  nclu doctor --job web --wait 5m      After `nomad job run`: until it is deployed and healthy
-  nclu doctor --baseline known.json    Fail only on what is new
-  nclu doctor --format json --strict   For a script that must not miss anything
-  nclu doctor --demo                   A recording of a real, broken cluster";
+  nclu doctor                          Check the whole cluster, and this host's agent files
+  nclu doctor --job web --job api      Check these jobs, and what they depend on
+  nclu doctor --job web --wait 5m      After `nomad job run`, wait until the job is healthy
+  nclu doctor --baseline known.json    Fail only on new findings
+  nclu doctor --format json --strict   For scripts: also fail if anything was not checked
+  nclu doctor --demo                   Check a recording of a real, broken cluster";
 
-/// What is wrong with this cluster, and why?
+/// Find what is wrong with the cluster, and why
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Only this job and what it depends on (repeatable)
+    /// Check only this job and what the job depends on (repeatable)
     #[arg(long = "job", value_name = "JOB")]
     job: Vec<String>,
-    /// Only this node, by name or ID (repeatable)
+    /// Check only this node, by name or ID (repeatable)
     #[arg(long = "node", value_name = "NODE")]
     node: Vec<String>,
-    /// Look again until the scope is healthy and its deployments have finished, for at most this long
-    #[arg(long, value_name = "DURATION", value_parser = duration, conflicts_with_all = ["from", "demo", "offline", "settle"])]
+    /// Check again until the scope is healthy and its deployments have finished, for at most this
+    /// long
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    #[arg(conflicts_with_all = ["from", "demo", "offline", "settle"])]
     wait: Option<Duration>,
     #[command(flatten)]
     common: Common,

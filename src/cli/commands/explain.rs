@@ -11,16 +11,16 @@ use crate::rules::{self, FAMILIES};
 const EXAMPLES: &str = "\
 Examples:
   nclu explain                         List every rule
-  nclu explain csi                     List one family
-  nclu explain host-network-missing    What it means, what looks like it, and the fix";
+  nclu explain csi                     List the rules of one family
+  nclu explain host-network-missing    Explain one rule: the fault, the exceptions and the fix";
 
-/// What does this rule mean? Without a rule: the list
+/// Explain a rule, or list the rules
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A rule or a family
+    /// A rule, or a family of rules
     rule: Option<String>,
-    /// The form of the answer
+    /// The output format
     #[arg(long, value_parser = ["text", "json"], default_value = "text")]
     format: String,
 }

@@ -14,19 +14,19 @@ use crate::parse::job::{JobFile, ProblemKind};
 
 const EXAMPLES: &str = "\
 Examples:
-  nclu lint web.nomad.hcl                     Against the cluster, with read-only tokens
-  nclu lint --from nightly.json jobs/         In CI, against a snapshot
-  nclu lint --offline --var tag=1.2 web.hcl   What the file alone shows
+  nclu lint web.nomad.hcl                     Check against the cluster, with read-only tokens
+  nclu lint --from nightly.json jobs/         Check against a snapshot, for example in CI
+  nclu lint --offline --var tag=1.2 web.hcl   Check the file alone, without a cluster
   nomad job run -output web.hcl | nclu lint -";
 
-/// Will this job work on this cluster, before it is submitted?
+/// Check whether a job will work on the cluster, before you submit the job
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Job files in HCL or JSON, folders of them, or - for standard input
+    /// Job files in HCL or JSON, directories of job files, or - for standard input
     #[arg(value_name = "FILE", required = true, value_hint = ValueHint::AnyPath)]
     files: Vec<PathBuf>,
-    /// Print each job as evaluated, with its secrets, instead of checking it
+    /// Print each job as evaluated, secrets included, instead of checking the job
     #[arg(long)]
     print_job: bool,
     #[command(flatten)]
@@ -44,7 +44,7 @@ impl Args {
         let mut session = self.common.source.open()?;
         let scope = self.common.scope.as_typed(&mut session)?;
         let overlay = Overlay::submitting(job_files::submit(files, &mut session, &scope));
-        // --namespace only stands in for a namespace that a file leaves out.
+        // Here --namespace is only the default for a file that sets no namespace.
         let question = Question::about(Scope { overlay, namespace: None, ..scope });
         self.common.answer(&mut session, &question)
     }

@@ -55,7 +55,7 @@ impl Command {
     }
 }
 
-// The flags of every command that reports. A doc comment here would replace the commands' own.
+// The flags of every command that reports. A doc comment here would replace each command's help.
 #[derive(clap::Args, Clone)]
 pub struct Common {
     #[command(flatten)]

@@ -14,14 +14,15 @@ Examples:
   nclu policy consul | consul acl policy create -name nclu -rules -
   consul acl token create -description nclu -policy-name nclu";
 
-/// The smallest read-only ACL policy that nclu needs
+/// Print the smallest read-only ACL policy that nclu needs
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Whose policy to print
+    /// The product to print the policy for
     #[arg(value_parser = Product::ALL.map(Product::program))]
     product: String,
-    /// Add the grants that can expose secrets: allocations' files, Consul's keys and its ACL setup
+    /// Add the permissions that can expose secrets: allocation files, Consul keys and Consul's ACL
+    /// configuration
     #[arg(long)]
     deep: bool,
 }
@@ -29,7 +30,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let product = Product::ALL.into_iter().find(|product| product.program() == self.product);
-        let product = product.context("no such product")?;
+        let product = product.context("unknown product")?;
         terminal::print(&policy::render(product, self.deep)).map(|()| 0)
     }
 }

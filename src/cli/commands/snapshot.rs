@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::cli::source::{LARGEST_SNAPSHOT_MIB, SourceArgs, ensure_no_input};
+use crate::cli::source::{MAX_SNAPSHOT_MIB, SourceArgs, ensure_not_input};
 use crate::cli::written::Kind;
 use crate::cli::{files, terminal};
 use crate::engine::snapshot::Completeness;
@@ -15,10 +15,10 @@ use crate::text::prose::{count, plain};
 const EXAMPLES: &str = "\
 Examples:
   nclu snapshot prod.json                  Save the cluster as it is now
-  nclu doctor --from prod.json             Examine it later, or elsewhere
+  nclu doctor --from prod.json             Check the snapshot later, or on another machine
   nclu lint --from prod.json jobs/         Lint in CI with no access to the cluster";
 
-/// Save all that any command could ask for, without secrets
+/// Save the data that any nclu command needs to a file, without secrets
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -34,19 +34,18 @@ impl Args {
         let mut session = self.source.open()?;
         let (completeness, gaps) =
             session.ask(&Scope::default(), |cluster| (Completeness::of(cluster), cluster.gaps()));
-        let mut core: Vec<_> =
+        let mut core_failures: Vec<_> =
             gaps.iter().filter(|(gap, _)| gap.core).map(|(gap, _)| &gap.failure.reason).collect();
-        core.dedup();
-        core.iter().for_each(|reason| {
+        core_failures.dedup();
+        core_failures.iter().for_each(|reason| {
             terminal::log(format!("warning: the snapshot is incomplete: {}", plain(reason)))
         });
-        ensure_no_input(&session, &self.file)?;
-        let earlier =
-            || Ok(Snapshot::from_json(files::peek(&self.file, LARGEST_SNAPSHOT_MIB)?).ok());
+        ensure_not_input(&session, &self.file)?;
+        let earlier = || Ok(Snapshot::from_json(files::peek(&self.file, MAX_SNAPSHOT_MIB)?).ok());
         if files::would_replace(&self.file) && completeness.is_below(&session.snapshot, earlier)? {
             terminal::log(format!(
-                "warning: {} was not replaced: nclu could read less than that snapshot holds. \
-                 To save this one, name another file",
+                "warning: {} was not replaced: the existing snapshot is more complete than the \
+                 new snapshot. To save the new snapshot, choose another file name",
                 self.file.display()
             ));
             return Ok(3);
@@ -57,6 +56,6 @@ impl Args {
             count(session.snapshot.reads.len(), "read"),
             self.file.display()
         ));
-        Ok(if core.is_empty() { 0 } else { 3 })
+        Ok(if core_failures.is_empty() { 0 } else { 3 })
     }
 }

@@ -14,31 +14,32 @@ use crate::parse::template::{Argument, Query, Scan, ScanError, scan};
 use crate::rules::template;
 use crate::views;
 
-const LARGEST_TEMPLATE_MIB: u64 = 2;
+const MAX_TEMPLATE_MIB: u64 = 2;
 const EXAMPLES: &str = "\
 Examples:
-  nclu template                             Every template of every job
-  nclu template proxy                       The templates of one job
-  nclu template --file nginx.ctmpl          A file for a stand-alone consul-template
-  nclu template --query 'service \"web\"'     One query";
+  nclu template                             Check every template of every job
+  nclu template proxy                       Check the templates of one job
+  nclu template --file nginx.ctmpl          Check a file for a standalone consul-template
+  nclu template --query 'service \"web\"'     Check one query";
 
-/// What does each template query return, and at which step are instances dropped?
+/// Show what each template query returns, and which step drops instances
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Only this job's templates
+    /// Check only this job's templates
     #[arg(conflicts_with_all = ["file", "query"])]
     job: Option<String>,
-    /// A template outside any job, or - for standard input (repeatable); `env` reads this shell's variables
+    /// A template file outside any job, or - for standard input (repeatable). The `env` function
+    /// reads this shell's variables
     #[arg(long, value_name = "FILE")]
     file: Vec<PathBuf>,
-    /// A query as a template would make it, such as 'service "web"' (repeatable)
+    /// A query as written in a template, such as 'service "web"' (repeatable)
     #[arg(long, value_name = "QUERY")]
     query: Vec<String>,
-    /// What opens an action in --file
+    /// The delimiter that opens an action in --file
     #[arg(long, value_name = "TEXT", default_value = "{{", requires = "file")]
     left_delimiter: String,
-    /// What closes an action in --file
+    /// The delimiter that closes an action in --file
     #[arg(long, value_name = "TEXT", default_value = "}}", requires = "file")]
     right_delimiter: String,
     #[command(flatten)]
@@ -49,7 +50,7 @@ impl Args {
     pub fn run(self) -> Result<u8> {
         let templates = self.standalone_templates()?;
         if self.common.source.offline && templates.is_empty() {
-            bail!("--offline needs --file or --query; for a job file, use `nclu lint --offline`");
+            bail!("--offline needs --file or --query. For a job file, use `nclu lint --offline`");
         }
         let mut session = self.common.source.open()?;
         let mut scope = self.common.scope.resolve(&mut session, self.job.as_slice(), &[])?;
@@ -65,10 +66,10 @@ impl Args {
         self.common.answer(&mut session, &question)
     }
 
-    /// Each with the name that the report gives it.
+    /// The templates of `--file` and `--query`, each with its name in the report.
     fn standalone_templates(&self) -> Result<Vec<(String, Scan)>> {
         let of_files = self.file.iter().map(|path| {
-            let text = files::read(path, LARGEST_TEMPLATE_MIB)?;
+            let text = files::read(path, MAX_TEMPLATE_MIB)?;
             let scan = scan(&text, &self.left_delimiter, &self.right_delimiter, &variable);
             Ok((files::name(path).display().to_string(), scan))
         });
@@ -86,12 +87,12 @@ fn query(typed: &str) -> Result<Scan> {
     let scan = scan(&format!("{{{{ {bare} }}}}"), "", "", &variable);
     let is_known = |query: &Query| matches!(query.argument, Argument::Resolved(_));
     let why = match &scan.error {
-        None if scan.queries.is_empty() => "it asks Consul, Nomad and Vault nothing",
+        None if scan.queries.is_empty() => "the text does not query Consul, Nomad or Vault",
         None if scan.queries.iter().all(is_known) => return Ok(scan),
-        None => "its argument is neither in double quotes nor a variable that is set",
+        None => "the argument must be in double quotes, or be a variable that is set",
         Some(ScanError::Syntax { message: why, .. } | ScanError::Unread { reason: why }) => why,
     };
-    bail!("cannot use --query: {why}; write it as --query 'service \"web\"'")
+    bail!("cannot use --query: {why}. Example: --query 'service \"web\"'")
 }
 
 #[cfg(test)]
@@ -106,9 +107,9 @@ mod tests {
     }
 
     #[test]
-    fn what_is_no_query_is_refused_with_an_example() {
+    fn an_invalid_query_is_rejected_with_an_example() {
         for typed in ["web", "", "service web", r#"servce "web""#, r#"service "web"#] {
-            assert!(query(typed).unwrap_err().to_string().contains("write it as"), "{typed}");
+            assert!(query(typed).unwrap_err().to_string().contains("Example: --query"), "{typed}");
         }
     }
 }

@@ -12,11 +12,11 @@ use crate::views;
 
 const EXAMPLES: &str = "\
 Examples:
-  nclu why web                Where does this job stop, and what explains that?
-  nclu why orders-api         The same, for the job behind this service
-  nclu why web --jobs jobs/   Point at the lines of its job file";
+  nclu why web                Show the step at which the job stops, and the cause
+  nclu why orders-api         Do the same for the job that declares this service
+  nclu why web --jobs jobs/   Also show the lines of the job file";
 
-/// Why is this job not running as written? Every node against every requirement
+/// Explain why a job is not running as written, with every node against every requirement
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -33,7 +33,7 @@ impl Args {
     pub fn run(self) -> Result<u8> {
         let mut session = self.common.source.open()?;
         let scope = self.common.scope.resolve(&mut session, &[], &[])?;
-        let jobs = session.ask(&scope, |cluster| jobs_meant(cluster, &self.target))?;
+        let jobs = session.ask(&scope, |cluster| resolve_jobs(cluster, &self.target))?;
         let scope = self.job_files.add_to(Scope { jobs, ..scope }, &mut session)?;
         let view = |cluster: &Cluster, faults: &[_]| {
             let jobs = cluster.scope.jobs.iter();
@@ -46,8 +46,8 @@ impl Args {
     }
 }
 
-/// A job's whole name wins over a service's, and that over the start of a job's.
-fn jobs_meant(cluster: &Cluster, typed: &str) -> Result<Vec<JobKey>> {
+/// In order of precedence: an exact job name, a service name, and a prefix of a job name.
+fn resolve_jobs(cluster: &Cluster, typed: &str) -> Result<Vec<JobKey>> {
     let job = scope::job(cluster, typed);
     if let Some(job) = job.as_ref().ok().and_then(Option::as_ref).filter(|job| job.id == typed) {
         return Ok(vec![job.clone()]);

@@ -1,4 +1,5 @@
-//! Tab completion. A shell's script passes the line up to the cursor, and gets a candidate a line.
+//! Tab completion. A shell script passes the line up to the cursor, and gets one candidate per
+//! line.
 
 mod names;
 pub mod scripts;
@@ -10,14 +11,14 @@ use itertools::Itertools;
 use super::Cli;
 use crate::engine::settings::rule_names;
 
-/// Holds the line. It is a variable so that a token on the line stays out of the process list.
+/// Holds the command line. An argument would show a token on that line in the process list.
 pub const LINE_VARIABLE: &str = "NCLU_COMPLETE";
-/// The exit code that tells a script to leave it to the shell, which completes paths best.
+/// The exit code that tells a script to use the shell's own path completion.
 const WANTS_PATH: u8 = 10;
 
-/// What an argument takes, where its declaration cannot list it.
+/// The kind of value that an argument takes, when clap cannot list the values.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Wanted {
+enum ValueKind {
     Path,
     Rule,
     Namespace,
@@ -28,7 +29,7 @@ enum Wanted {
     Plugin,
 }
 
-impl Wanted {
+impl ValueKind {
     const ALL: [Self; 8] = [
         Self::Path,
         Self::Rule,
@@ -40,8 +41,8 @@ impl Wanted {
         Self::Plugin,
     ];
 
-    /// The value's name in `--help` says what it is, as in `JOB|SERVICE`.
-    fn by(arg: &Arg) -> Vec<Self> {
+    /// Reads the kinds from the value name in `--help`, such as `JOB|SERVICE`.
+    fn of_arg(arg: &Arg) -> Vec<Self> {
         let names =
             arg.get_value_names().unwrap_or_default().iter().flat_map(|name| name.split('|'));
         let named = names.filter_map(|name| match name {
@@ -72,28 +73,32 @@ pub fn answer(line: &str) -> (String, u8) {
     let words = words(line);
     let Some((typed, before)) = words.split_last() else { return (String::new(), 0) };
     let arguments = words.iter().map(Into::into).collect();
-    let offered =
-        clap_complete::engine::complete(&mut marked(Cli::command()), arguments, before.len(), None);
-    let (marks, mut fixed): (Vec<_>, Vec<_>) = offered
+    let offered = clap_complete::engine::complete(
+        &mut with_markers(Cli::command()),
+        arguments,
+        before.len(),
+        None,
+    );
+    let (markers, mut fixed): (Vec<_>, Vec<_>) = offered
         .unwrap_or_default()
         .into_iter()
-        .partition(|candidate| Wanted::of(candidate).is_some());
+        .partition(|candidate| ValueKind::of(candidate).is_some());
     let is_flag = |candidate: &CompletionCandidate| value(candidate).starts_with('-');
-    let takes_a_value = !marks.is_empty() || !fixed.iter().all(is_flag);
+    let takes_a_value = !markers.is_empty() || !fixed.iter().all(is_flag);
     if takes_a_value && !typed.starts_with('-') {
         fixed.retain(|candidate| !is_flag(candidate));
     }
-    // A mark's value is what precedes the name in the word, such as `--job=` or `node-down,`.
-    let prefix = marks.first().map(value).unwrap_or_default();
+    // A marker's value is the text before the name in the word, such as `--job=` or `node-down,`.
+    let prefix = markers.first().map(value).unwrap_or_default();
     let start = typed.strip_prefix(&prefix).unwrap_or(typed);
     let wanted =
-        marks.iter().filter_map(Wanted::of).filter(|_| !start.starts_with('-')).collect_vec();
-    if wanted.contains(&Wanted::Path) {
+        markers.iter().filter_map(ValueKind::of).filter(|_| !start.starts_with('-')).collect_vec();
+    if wanted.contains(&ValueKind::Path) {
         return (String::new(), WANTS_PATH);
     }
     let names = match wanted[..] {
         [] => Vec::new(),
-        [Wanted::Rule] => {
+        [ValueKind::Rule] => {
             rule_names().map(|(name, title)| (name.to_owned(), title.to_owned())).collect()
         }
         _ => names::live(before.to_vec(), wanted, start.to_owned()),
@@ -113,16 +118,16 @@ fn value(candidate: &CompletionCandidate) -> String {
     candidate.get_value().to_string_lossy().into_owned()
 }
 
-/// The last word is the one under the cursor: it may be empty, or have a quote open.
+/// The last word is under the cursor, so it may be empty or have an unclosed quote.
 fn words(line: &str) -> Vec<String> {
     let closed = ["''", "'", "\""].iter().find_map(|end| shlex::split(&format!("{line}{end}")));
     // Variables may be set before the command.
     closed.unwrap_or_default().into_iter().skip_while(|word| word.contains('=')).collect()
 }
 
-/// Makes each argument that takes a path or a name offer an empty candidate that says so.
-fn marked(command: Command) -> Command {
-    command.mut_subcommands(marked).mut_args(|arg| match Wanted::by(&arg) {
+/// Makes each argument that takes a path or a name offer a marker: an empty, tagged candidate.
+fn with_markers(command: Command) -> Command {
+    command.mut_subcommands(with_markers).mut_args(|arg| match ValueKind::of_arg(&arg) {
         none if none.is_empty() => arg,
         wanted => arg.add(ArgValueCompleter::new(move |_: &std::ffi::OsStr| {
             wanted
@@ -137,7 +142,7 @@ fn marked(command: Command) -> Command {
 mod tests {
     use super::*;
 
-    fn offers(line: &str) -> Vec<String> {
+    fn candidates(line: &str) -> Vec<String> {
         answer(line)
             .0
             .lines()
@@ -147,23 +152,23 @@ mod tests {
 
     #[test]
     fn completes_commands_flags_and_their_values() {
-        assert_eq!(offers("nclu doc"), ["doctor"]);
-        assert_eq!(offers("A=1 nclu doctor --write"), ["--write-baseline"]);
-        assert_eq!(offers("nclu doctor --format 's"), ["sarif"]);
-        assert_eq!(offers("nclu policy "), ["nomad", "consul"]);
+        assert_eq!(candidates("nclu doc"), ["doctor"]);
+        assert_eq!(candidates("A=1 nclu doctor --write"), ["--write-baseline"]);
+        assert_eq!(candidates("nclu doctor --format 's"), ["sarif"]);
+        assert_eq!(candidates("nclu policy "), ["nomad", "consul"]);
     }
 
     #[test]
     fn completes_a_rule_in_the_middle_of_a_word() {
-        assert_eq!(offers("nclu doctor --ignore=csi,node-do"), ["--ignore=csi,node-down"]);
-        assert!(offers("nclu explain ").contains(&"node-down".to_owned()));
+        assert_eq!(candidates("nclu doctor --ignore=csi,node-do"), ["--ignore=csi,node-down"]);
+        assert!(candidates("nclu explain ").contains(&"node-down".to_owned()));
     }
 
     #[test]
     fn leaves_paths_to_the_shell_but_not_the_flags_beside_them() {
         assert_eq!(answer("nclu doctor --from=~/s").1, WANTS_PATH);
         assert_eq!(answer("nclu snapshot ").1, WANTS_PATH);
-        assert_eq!(offers("nclu snapshot --verb"), ["--verbose"]);
+        assert_eq!(candidates("nclu snapshot --verb"), ["--verbose"]);
     }
 
     #[test]
@@ -172,7 +177,8 @@ mod tests {
         cli.build();
         for command in cli.get_subcommands() {
             for arg in command.get_positionals() {
-                let is_known = !Wanted::by(arg).is_empty() || !arg.get_possible_values().is_empty();
+                let is_known =
+                    !ValueKind::of_arg(arg).is_empty() || !arg.get_possible_values().is_empty();
                 assert!(is_known, "nclu {command} {arg}");
             }
         }

@@ -1,11 +1,11 @@
-//! Names from the cluster that the command line points at.
+//! Names for completion, from the cluster that the command line selects.
 
 use std::sync::mpsc;
 use std::time::Duration;
 
 use clap::{CommandFactory, FromArgMatches};
 
-use super::Wanted;
+use super::ValueKind;
 use crate::cli::Cli;
 use crate::cli::scope::ScopeArgs;
 use crate::cli::source::SourceArgs;
@@ -14,56 +14,57 @@ use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::{Failure, FailureKind, Outcome};
 use crate::text::prose::plain;
 
-/// Reading stops first, so that a silent Consul does not cost Nomad's names.
-const READING: Duration = Duration::from_millis(300);
-const IN_ALL: Duration = Duration::from_millis(400);
+/// Reads time out first, so that Nomad's names still arrive when Consul does not answer.
+const READ_TIMEOUT: Duration = Duration::from_millis(300);
+const TOTAL_TIMEOUT: Duration = Duration::from_millis(400);
 
-/// Each name with a description. Whatever goes wrong or takes long gives no names.
-pub fn live(words: Vec<String>, wanted: Vec<Wanted>, start: String) -> Vec<(String, String)> {
-    let (tell, told) = mpsc::channel();
-    std::thread::spawn(move || tell.send(read(&words, &wanted, &start)));
-    let mut names = told.recv_timeout(IN_ALL).ok().flatten().unwrap_or_default();
+/// Each name with a description. After an error or a timeout, the list is empty.
+pub fn live(words: Vec<String>, wanted: Vec<ValueKind>, start: String) -> Vec<(String, String)> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || sender.send(read(&words, &wanted, &start)));
+    let mut names = receiver.recv_timeout(TOTAL_TIMEOUT).ok().flatten().unwrap_or_default();
     names.retain(|(name, _)| plain(name) == *name);
     names.into_iter().map(|(name, help)| (name, plain(help))).collect()
 }
 
-fn read(words: &[String], wanted: &[Wanted], start: &str) -> Option<Vec<(String, String)>> {
+fn read(words: &[String], wanted: &[ValueKind], start: &str) -> Option<Vec<(String, String)>> {
     let matches = Cli::command().ignore_errors(true).try_get_matches_from(words).ok()?;
     let (_, flags) = matches.subcommand()?;
     let mut source = SourceArgs::from_arg_matches(flags).ok()?;
-    source.timeout = READING;
+    source.timeout = READ_TIMEOUT;
     let scope = ScopeArgs::from_arg_matches(flags).ok()?.unchecked().ok()?;
     let all = |cluster: &Cluster| {
         wanted.iter().flat_map(|&wanted| names(cluster, wanted, start)).collect()
     };
     let mut session = source.open().ok()?;
-    // Other runs ask the agent about itself first, lest a request hang. Here that only costs time.
-    let skipped = Outcome::Unknown(Failure::new(FailureKind::Skipped, "completion is in a hurry"));
+    // Other runs read the agent's state first, so that no request hangs. Here the timeout is
+    // enough.
+    let skipped = Outcome::Unknown(Failure::new(FailureKind::Skipped, "skipped for completion"));
     session.snapshot.reads.insert(nomad::agent().request.key(), skipped);
     Some(session.ask(&scope, all))
 }
 
-fn names(cluster: &Cluster, wanted: Wanted, start: &str) -> Vec<(String, String)> {
+fn names(cluster: &Cluster, wanted: ValueKind, start: &str) -> Vec<(String, String)> {
     let in_scope =
         |namespace: &String| cluster.scope.namespace.iter().all(|only| only == namespace);
     let named = |name: &str, help: &str| (name.to_owned(), help.to_owned());
     match wanted {
-        Wanted::Namespace => all(cluster.get_some(nomad::namespaces()))
+        ValueKind::Namespace => all(cluster.get_some(nomad::namespaces()))
             .map(|it| named(&it.name, "namespace"))
             .collect(),
-        Wanted::Node => {
+        ValueKind::Node => {
             all(cluster.visible_nodes()).map(|node| named(&node.name, &node.status)).collect()
         }
-        Wanted::Plugin => all(cluster.get_some(nomad::plugins()))
+        ValueKind::Plugin => all(cluster.get_some(nomad::plugins()))
             .map(|plugin| named(&plugin.id, "CSI plugin"))
             .collect(),
-        Wanted::Job => all(cluster.visible_job_stubs())
+        ValueKind::Job => all(cluster.visible_job_stubs())
             .filter(|job| {
                 in_scope(&job.namespace) && (job.parent_id.is_empty() || start.contains('/'))
             })
             .map(|job| named(&job.id, &format!("{} job in {}", job.r#type, job.namespace)))
             .collect(),
-        Wanted::Service => {
+        ValueKind::Service => {
             let in_nomad =
                 all(cluster.get_some(nomad::services())).filter(|list| in_scope(&list.namespace));
             let in_nomad = in_nomad
@@ -74,13 +75,13 @@ fn names(cluster: &Cluster, wanted: Wanted, start: &str) -> Vec<(String, String)
             in_nomad.chain(in_consul.map(|name| named(name, "Consul service"))).collect()
         }
         // The list is costly for the servers, so it is read only for what starts like an ID.
-        Wanted::Alloc if !start.is_empty() && start.chars().all(|c| c.is_ascii_hexdigit()) => {
+        ValueKind::Alloc if !start.is_empty() && start.chars().all(|c| c.is_ascii_hexdigit()) => {
             all(cluster.visible_allocs())
                 .filter(|alloc| alloc.is_live() && in_scope(&alloc.namespace))
                 .map(|alloc| named(alloc.short_id(), &alloc.name))
                 .collect()
         }
-        Wanted::Alloc | Wanted::Path | Wanted::Rule => Vec::new(),
+        ValueKind::Alloc | ValueKind::Path | ValueKind::Rule => Vec::new(),
     }
 }
 

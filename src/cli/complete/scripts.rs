@@ -1,4 +1,4 @@
-//! Each shell's script. They name no command or flag, so an installed one outlives an upgrade.
+//! Each shell's script. The scripts name no command or flag, so they still work after an upgrade.
 
 use super::{LINE_VARIABLE, WANTS_PATH};
 

@@ -1,4 +1,4 @@
-//! Lists and parses what lies in and around an agent's configuration paths.
+//! Lists and parses the files in and near an agent's configuration paths.
 
 use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
@@ -12,15 +12,16 @@ use crate::parse::agent::{self as syntax, mask};
 use crate::snapshot::host::{ConfigFile, Content, LocalAgent, PathsFrom, Process, Skip};
 use crate::snapshot::{Product, Time};
 
-/// A data folder or a checkout may lie among the configuration, and is not worth walking.
-const DEEPEST_SUBFOLDER: usize = 3;
-const MOST_SKIPPED: usize = 200;
+/// Limits the walk, because a data directory or a checkout may be inside the configuration
+/// directory.
+const MAX_DEPTH: usize = 3;
+const MAX_SKIPPED: usize = 200;
 
 struct Lister<'a> {
     choice: choice::Choice,
     root: &'a Root,
     files: Vec<ConfigFile>,
-    passed_over: Vec<(String, Skip)>,
+    skipped: Vec<(String, Skip)>,
 }
 
 pub fn agent(
@@ -33,7 +34,7 @@ pub fn agent(
     let (files, ids, absent) = Default::default();
     let mut agent = LocalAgent { product, process, paths, paths_from, files, ids, absent };
     let choice = choice::Choice::new(product, agent.flags());
-    let mut lister = Lister { choice, root, files: Vec::new(), passed_over: Vec::new() };
+    let mut lister = Lister { choice, root, files: Vec::new(), skipped: Vec::new() };
     agent.paths.iter().for_each(|path| lister.path(path));
     if paths_from == PathsFrom::Process && !agent.is_dev() {
         let files = agent.paths.iter().filter(|path| !lister.is_folder(path));
@@ -48,13 +49,13 @@ pub fn agent(
 impl Lister<'_> {
     fn path(&mut self, path: &str) {
         if !self.is_folder(path) {
-            return self.offer(path, false);
+            return self.add_file(path, false);
         }
         match self.list(path) {
             Ok(entries) => {
                 let (folders, files): (Vec<_>, Vec<_>) =
                     entries.into_iter().partition(|entry| self.is_folder(entry));
-                files.iter().for_each(|file| self.offer(file, true));
+                files.iter().for_each(|file| self.add_file(file, true));
                 folders.iter().for_each(|folder| self.subfolder(folder, 1));
             }
             Err(error) => {
@@ -68,32 +69,32 @@ impl Lister<'_> {
         }
     }
 
-    fn offer(&mut self, path: &str, in_folder: bool) {
+    fn add_file(&mut self, path: &str, in_folder: bool) {
         match self.choice.skips(path, &self.target(path), in_folder) {
-            Some(why) => self.passed_over.push((path.into(), why)),
+            Some(why) => self.skipped.push((path.into(), why)),
             None => self.files.push(self.read(path, None)),
         }
     }
 
     fn subfolder(&mut self, folder: &str, depth: usize) {
-        // Hidden folders are Git's, or hold the targets of a mounted volume's links.
-        if choice::name(folder).starts_with('.') || depth > DEEPEST_SUBFOLDER {
+        // Hidden directories belong to Git, or hold the link targets of a mounted volume.
+        if choice::name(folder).starts_with('.') || depth > MAX_DEPTH {
             return;
         }
         for entry in self.list(folder).unwrap_or_default() {
-            if self.passed_over.len() > MOST_SKIPPED {
+            if self.skipped.len() > MAX_SKIPPED {
                 break;
             } else if self.is_folder(&entry) {
                 self.subfolder(&entry, depth + 1);
             } else if choice::has_extension(&entry) {
-                self.passed_over.push((entry, Skip::Subfolder));
+                self.skipped.push((entry, Skip::Subfolder));
             }
         }
     }
 
     fn outside(&mut self, folder: &str) {
         let entries = self.list(folder).unwrap_or_default().into_iter();
-        self.passed_over.extend(
+        self.skipped.extend(
             entries
                 .filter(|entry| choice::has_extension(entry))
                 .map(|entry| (entry, Skip::Outside)),
@@ -101,15 +102,15 @@ impl Lister<'_> {
     }
 
     fn finish(mut self) -> Vec<ConfigFile> {
-        // The target of a loaded link is loaded too, wherever it lies.
+        // The target of a loaded link counts as loaded, wherever the target is.
         let loaded: Vec<_> = self.files.iter().map(|file| self.target(&file.path)).collect();
-        let skipped = self.passed_over.iter().unique_by(|(path, _)| path).take(MOST_SKIPPED);
+        let skipped = self.skipped.iter().unique_by(|(path, _)| path).take(MAX_SKIPPED);
         let skipped = skipped.filter(|(path, _)| !loaded.contains(&self.target(path)));
         let skipped = skipped.map(|(path, why)| self.read(path, Some(*why)));
-        let worth_naming = |file: &ConfigFile| {
+        let is_relevant = |file: &ConfigFile| {
             file.skipped != Some(Skip::Outside) || matches!(file.content, Content::Parsed(_))
         };
-        let skipped: Vec<_> = skipped.filter(worth_naming).collect();
+        let skipped: Vec<_> = skipped.filter(is_relevant).collect();
         self.files.extend(skipped);
         self.files
     }
@@ -131,7 +132,7 @@ impl Lister<'_> {
         ConfigFile { path: path.into(), skipped, changed: self.changed(path), content }
     }
 
-    /// Swapping a link or a folder changes what is read without touching the file.
+    /// Includes the link and the directory, because replacing either changes what the agent reads.
     fn changed(&self, path: &str) -> Option<Time> {
         let folder = Path::new(path).parent()?.to_str()?;
         let above = Path::new(folder).parent().and_then(Path::to_str).unwrap_or(folder);
@@ -139,8 +140,8 @@ impl Lister<'_> {
         let entry = |folder: &str, path: &str| {
             fs::symlink_metadata(self.root.resolve(folder).ok()?.join(choice::name(path))).ok()
         };
-        let ways_in = entry(folder, path).into_iter().chain(entry(above, folder));
-        ways_in.chain([own]).filter_map(|metadata| change_time(&metadata)).max()
+        let parent_entries = entry(folder, path).into_iter().chain(entry(above, folder));
+        parent_entries.chain([own]).filter_map(|metadata| change_time(&metadata)).max()
     }
 
     /// In byte order, as both agents sort.
@@ -181,7 +182,7 @@ fn failed(error: &io::Error) -> Content {
     }
 }
 
-/// Unlike the time of modification, this moves with `mv` and `cp -p` as well.
+/// Unlike the modification time, the ctime also changes with `mv` and `cp -p`.
 #[cfg(unix)]
 fn change_time(metadata: &Metadata) -> Option<Time> {
     use std::os::unix::fs::MetadataExt;

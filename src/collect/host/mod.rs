@@ -1,4 +1,4 @@
-//! Looks at this machine: which agents run here, and what they would read if they started now.
+//! Inspects this host: which agents run, and which files they would read if they started now.
 
 mod files;
 mod mounts;
@@ -31,7 +31,7 @@ mod proc {
 
 #[derive(Clone, Debug, Default)]
 pub struct HostOptions {
-    /// Configuration paths that the operator named, in place of those of the running process.
+    /// Configuration paths from the command line, which replace the paths of the running process.
     pub config_paths: BTreeMap<Product, Vec<PathBuf>>,
 }
 
@@ -57,7 +57,7 @@ pub fn read(options: &HostOptions) -> Host {
             agents.push(with_state(agent, &Root::own()));
         }
     }
-    // Where two agents share a folder, what one loads is no oversight of the other's.
+    // If two agents share a directory, a file that one agent loads is not "skipped" by the other.
     let loaded: Vec<_> =
         agents.iter().flat_map(LocalAgent::loaded).map(|file| file.path.clone()).collect();
     for agent in &mut agents {
@@ -79,15 +79,20 @@ fn running_agent(running: &Running) -> LocalAgent {
 fn named_agent(product: Product, paths: &[PathBuf], running: &[&Running]) -> LocalAgent {
     let root = Root::own();
     let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy().into_owned()).collect();
-    let whole: Vec<_> = paths.iter().map(|path| PathBuf::from(root.absolute(path))).collect();
+    let absolute_paths: Vec<_> =
+        paths.iter().map(|path| PathBuf::from(root.absolute(path))).collect();
     let is_read = |own: &Path| {
-        whole.iter().any(|path| path == own || path.is_file() && path.parent() == Some(own))
+        absolute_paths
+            .iter()
+            .any(|path| path == own || path.is_file() && path.parent() == Some(own))
     };
-    let reads_one = |agent: &&&Running| agent.paths().iter().any(|own| is_read(Path::new(own)));
-    // A process still lends its flags, which override any file.
-    // A container knows its files by other names.
-    let owner =
-        running.iter().find(reads_one).or(running.iter().find(|agent| agent.process.in_container));
+    let reads_a_path = |agent: &&&Running| agent.paths().iter().any(|own| is_read(Path::new(own)));
+    // The flags of a running process still apply, because flags override every file. An agent in a
+    // container has other paths for the same files, so its paths cannot be compared.
+    let owner = running
+        .iter()
+        .find(reads_a_path)
+        .or(running.iter().find(|agent| agent.process.in_container));
     let from = if owner.is_none() && !running.is_empty() {
         PathsFrom::Unrelated
     } else {
@@ -100,7 +105,7 @@ fn named_agent(product: Product, paths: &[PathBuf], running: &[&Running]) -> Loc
     }
 }
 
-/// Adds what lies outside the configuration, at the places that it names.
+/// Adds the agent's IDs and missing paths, from the locations that its configuration names.
 fn with_state(mut agent: LocalAgent, root: &Root) -> LocalAgent {
     let config = config::load(&agent);
     let ids = config.id_files().into_iter().filter_map(|path| root.read(&path).ok());
@@ -109,7 +114,7 @@ fn with_state(mut agent: LocalAgent, root: &Root) -> LocalAgent {
     agent.ids =
         ids.map(|id| String::from_utf8_lossy(&id).trim().to_owned()).filter(is_uuid).collect();
     let needed = config.needed_paths().map(|(_, path, _)| path.to_owned());
-    agent.absent = needed.filter(|path| root.lacks(path)).collect();
+    agent.absent = needed.filter(|path| root.is_missing(path)).collect();
     agent
 }
 

@@ -8,7 +8,7 @@ pub struct Mounts(pub Vec<Mount>);
 #[derive(PartialEq)]
 pub struct Mount {
     pub device: String,
-    /// The folder of the device that appears at `point`.
+    /// The directory of the device that is mounted at `point`.
     pub root: PathBuf,
     pub point: PathBuf,
 }

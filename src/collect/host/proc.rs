@@ -1,4 +1,4 @@
-//! What Linux tells of processes in `/proc`.
+//! Reads processes from Linux's `/proc`.
 
 use std::fs;
 use std::io::Read;
@@ -13,7 +13,7 @@ use super::process_info::ProcessInfo;
 use super::root::Root;
 use crate::snapshot::Time;
 
-/// The processes whose command line is wanted.
+/// The processes whose command line satisfies `is_wanted`.
 pub fn processes(is_wanted: impl Fn(&[String]) -> bool) -> Vec<ProcessInfo> {
     let info = |process: process::Process| {
         let command = command(&process).filter(|command| is_wanted(command))?;
@@ -42,9 +42,9 @@ fn command(process: &process::Process) -> Option<Vec<String>> {
     Some(String::from_utf8_lossy(&bytes).split_terminator('\0').map(String::from).collect())
 }
 
-/// A little early, so that a file written in the same instant counts as changed since.
+/// The start time, rounded down so that a file written at the same instant counts as newer.
 ///
-/// It goes by the uptime, because the time of boot has whole seconds only.
+/// Computed from the uptime, because the boot time has whole seconds only.
 fn started(process: &process::Process) -> Option<Time> {
     let (now, uptime) = (Timestamp::now(), Uptime::current().ok()?.uptime);
     let after_boot = process.stat().ok()?.starttime as f64 / procfs::ticks_per_second() as f64;
@@ -98,7 +98,7 @@ mod tests {
         let found = found.iter().find(|found| found.pid == child.id()).unwrap();
         assert_eq!(found.root.absolute("null"), "/dev/null");
         assert!(!found.root.is_container());
-        // It is unknown under LXC.
+        // The start time is unknown under LXC.
         assert!(found.started.is_none_or(|at| (before..Timestamp::now()).contains(&at.0)));
     }
 

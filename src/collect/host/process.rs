@@ -74,7 +74,8 @@ fn product(program: &str) -> Option<Product> {
     })
 }
 
-/// An agent that was started by hand is in a shell's service, which must not be restarted for it.
+/// The agent's systemd unit. An agent that was started by hand is in its shell's unit, which a fix
+/// must not restart.
 fn unit(cgroups: &[String], product: Product) -> Option<String> {
     let mut services = cgroups
         .iter()

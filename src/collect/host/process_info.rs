@@ -1,4 +1,4 @@
-//! What the system tells of any process.
+//! What the operating system reports about a process.
 
 use super::root::Root;
 use crate::snapshot::Time;

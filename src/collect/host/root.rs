@@ -1,4 +1,5 @@
-//! The file system as one process sees it, which in another mount namespace is not nclu's.
+//! The file system as one process sees it. In another mount namespace, that differs from nclu's
+//! view.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -9,14 +10,14 @@ use super::mounts::Mounts;
 use crate::parse::agent::LARGEST_FILE;
 
 pub struct Root {
-    /// `None` if its mounts are nclu's own.
+    /// `None` if the process has the same mounts as nclu.
     namespace: Option<MountNamespace>,
-    /// Only its owner and root may know this.
-    working_folder: Option<PathBuf>,
+    /// Only root and the owner of the process can read this.
+    working_dir: Option<PathBuf>,
 }
 
 struct MountNamespace {
-    /// Where its `/` is to be found, by its owner and root.
+    /// The path to the process's `/`. Only root and the owner of the process can open it.
     root: PathBuf,
     theirs: Mounts,
     ours: Mounts,
@@ -24,7 +25,7 @@ struct MountNamespace {
 
 impl Root {
     pub fn own() -> Self {
-        Self { namespace: None, working_folder: std::env::current_dir().ok() }
+        Self { namespace: None, working_dir: std::env::current_dir().ok() }
     }
 
     /// `root` leads to the process's `/`. `theirs` are its mounts, and `ours` are nclu's.
@@ -33,24 +34,25 @@ impl Root {
         root: PathBuf,
         theirs: Mounts,
         ours: Mounts,
-        working_folder: Option<PathBuf>,
+        working_dir: Option<PathBuf>,
     ) -> Self {
         let namespace = (theirs != ours).then_some(MountNamespace { root, theirs, ours });
-        Self { namespace, working_folder }
+        Self { namespace, working_dir }
     }
 
-    /// systemd's sandbox has mounts of its own too, but the host's `/`.
+    /// A systemd sandbox also has its own mounts, but it shares the host's `/`.
     pub fn is_container(&self) -> bool {
         self.namespace.as_ref().is_some_and(|namespace| !namespace.shares(Path::new("/")))
     }
 
-    /// Stays relative if the working folder is unknown.
+    /// The path stays relative if the working directory is unknown.
     pub fn absolute(&self, path: &str) -> String {
-        let whole = self.working_folder.clone().unwrap_or_default().join(path);
+        let whole = self.working_dir.clone().unwrap_or_default().join(path);
         whole.components().collect::<PathBuf>().to_string_lossy().into_owned()
     }
 
-    /// Where nclu finds what the process finds at this path, after every link.
+    /// The path by which nclu reaches the file that the process sees at `path`, with links
+    /// resolved.
     pub fn resolve(&self, path: &str) -> io::Result<PathBuf> {
         let path = PathBuf::from(self.absolute(path));
         match &self.namespace {
@@ -60,19 +62,22 @@ impl Root {
         }
     }
 
-    pub fn lacks(&self, path: &str) -> bool {
+    pub fn is_missing(&self, path: &str) -> bool {
         self.resolve(path).is_err_and(|error| error.kind() == ErrorKind::NotFound)
     }
 
     pub fn read(&self, path: &str) -> io::Result<Vec<u8>> {
         let path = self.resolve(path)?;
         let metadata = fs::metadata(&path)?;
-        // Opening a pipe would wait for ever.
+        // Opening a named pipe would block forever.
         if !metadata.is_file() {
-            return Err(io::Error::other("it is no regular file"));
+            return Err(io::Error::other("the path is not a regular file"));
         }
         if metadata.len() > LARGEST_FILE as u64 {
-            return Err(io::Error::other(format!("it is larger than {} MiB", LARGEST_FILE >> 20)));
+            return Err(io::Error::other(format!(
+                "the file is larger than {} MiB",
+                LARGEST_FILE >> 20
+            )));
         }
         let mut bytes = Vec::new();
         File::open(path)?.take(LARGEST_FILE as u64).read_to_end(&mut bytes)?;
@@ -85,7 +90,7 @@ impl MountNamespace {
         self.theirs.agree(&self.ours, path)
     }
 
-    /// What both see alike is read in nclu's own view, which needs no rights over the process.
+    /// A shared path is read through nclu's own mounts, which needs no permissions on the process.
     fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
         match fs::canonicalize(path) {
             Ok(own) if self.shares(path) && self.shares(&own) => Ok(own),
@@ -94,12 +99,12 @@ impl MountNamespace {
     }
 }
 
-/// The kernel would follow an absolute link out of the container, to this host's file of that name.
+/// Resolves links inside `root`. The kernel would follow an absolute link to the host's file.
 fn resolve_under(root: &Path, path: &Path) -> io::Result<PathBuf> {
-    const MOST_STEPS: usize = 500;
+    const MAX_STEPS: usize = 500;
     let steps = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
     let (mut ahead, mut inside) = (steps(path), PathBuf::new());
-    for _ in 0..MOST_STEPS {
+    for _ in 0..MAX_STEPS {
         let Some(step) = ahead.pop() else { return Ok(root.join(inside)) };
         match Path::new(&step).components().next() {
             Some(Component::RootDir) => inside.clear(),
@@ -114,7 +119,7 @@ fn resolve_under(root: &Path, path: &Path) -> io::Result<PathBuf> {
             _ => {}
         }
     }
-    Err(io::Error::other("its links lead in a circle"))
+    Err(io::Error::other("the symbolic links form a loop"))
 }
 
 #[cfg(all(test, unix))]
@@ -126,7 +131,7 @@ mod tests {
 
     const HOST: (&str, &str) = ("8:1", "/");
 
-    /// Each mount is a device and a folder that appears under its own name.
+    /// Each mount is a device and a directory, which is mounted at the same path.
     fn with_mounts(root: &Path, theirs: &[(&str, &str)]) -> Root {
         let mount = |&(device, folder): &(&str, &str)| Mount {
             device: device.into(),
@@ -157,6 +162,8 @@ mod tests {
         symlink("b.hcl", folder.path().join("b.hcl")).unwrap();
         let root = with_mounts(folder.path(), &[("0:9", "/")]);
         assert_eq!(root.read("../a.hcl").unwrap(), b"inside");
-        assert!(root.read("/b.hcl").is_err() && !root.lacks("/b.hcl") && root.lacks("/c.hcl"));
+        assert!(
+            root.read("/b.hcl").is_err() && !root.is_missing("/b.hcl") && root.is_missing("/c.hcl")
+        );
     }
 }

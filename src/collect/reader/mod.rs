@@ -1,4 +1,4 @@
-//! Runs requests side by side on tokio, for callers that are synchronous.
+//! Runs requests concurrently on tokio, for synchronous callers.
 
 use std::collections::HashSet;
 use std::mem::ManuallyDrop;
@@ -12,18 +12,18 @@ use tokio::sync::Semaphore;
 use super::sources::{Options, Sources};
 use crate::snapshot::{Connection, Failure, FailureKind, Outcome, Request, Time};
 
-/// Below 16, because a request that finds no idle connection opens one that may end up spare.
+/// Below 16, because a request that finds no idle connection may open an extra connection.
 const MAX_CONCURRENT_REQUESTS: usize = 10;
-/// They do little but wait, and glibc gives each thread a heap of its own.
+/// Few, because the threads mostly wait, and glibc gives each thread its own heap.
 const WORKER_THREADS: usize = 2;
 
-/// Is told of each request when it ends.
+/// Called when each request ends.
 pub type Observer = Box<dyn Fn(&Request, &Outcome, Duration)>;
 
 type Finished = (Request, Outcome, Duration);
 
 pub struct Reader {
-    /// Never shut down, because that would wait for a resolver that hangs.
+    /// Never shut down, because a shutdown would wait for a hanging resolver.
     runtime: ManuallyDrop<Runtime>,
     sources: Arc<Sources>,
     permits: Arc<Semaphore>,
@@ -70,7 +70,8 @@ impl Reader {
         self.sources.connection()
     }
 
-    /// By Nomad's clock, which stamped the times that rules judge. This host's until Nomad answers.
+    /// The time on Nomad's clock, which set the timestamps that rules check. Until Nomad answers,
+    /// this is the time on this host.
     pub fn now(&self) -> Time {
         self.sources.now()
     }
@@ -85,10 +86,13 @@ impl Reader {
         self.runtime.spawn(async move {
             let _permit = permits.acquire().await;
             let (began, copy) = (Instant::now(), request.clone());
-            // A task of its own, so that a panic fails this read and nothing else.
+            // A separate task, so that a panic fails only this read.
             let fetched = tokio::spawn(async move { sources.fetch(&copy, deadline).await }).await;
             let outcome = fetched.unwrap_or_else(|_| {
-                Outcome::Unknown(Failure::new(FailureKind::Other, "nclu has a bug in reading it"))
+                Outcome::Unknown(Failure::new(
+                    FailureKind::Other,
+                    "the read failed because of a bug in nclu",
+                ))
             });
             sender.send((request, outcome, began.elapsed())).ok();
         });

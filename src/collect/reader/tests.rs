@@ -8,7 +8,7 @@ use crate::collect::{ApiConfig, HostOptions};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::{Answer, Product};
 
-/// The tests ask for lists, which may take all of this, so that a busy machine fails none.
+/// The tests request lists, which may use this whole limit, so no test fails on a busy machine.
 const LIMIT: Duration = Duration::from_secs(600);
 
 /// A reader, and the port at which the test answers as Nomad.
@@ -27,7 +27,7 @@ fn accept(listener: &TcpListener) -> TcpStream {
     stream
 }
 
-/// The reader may hang up before the end.
+/// The reader may close the connection before the body ends.
 fn respond(mut stream: TcpStream, body: &str) {
     let head = format!("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}", body.len());
     stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).ok();
@@ -85,7 +85,7 @@ fn a_panic_in_decoding_a_short_or_a_long_answer_is_a_failed_read() {
         reader.start(nomad::nodes().decoded_as::<Panics>().request);
         respond(accept(&listener), &" ".repeat(length));
         let Some((_, Outcome::Unknown(failure))) = reader.wait(None) else { panic!("it was read") };
-        assert_eq!(failure.reason, "nclu has a bug in reading it");
+        assert_eq!(failure.reason, "the read failed because of a bug in nclu");
     }
 }
 

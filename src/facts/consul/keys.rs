@@ -5,21 +5,23 @@ use crate::facts::Seen;
 use crate::snapshot::endpoints::consul;
 
 impl<'a> Consul<'a> {
-    /// The names that the token may see, in order. Absence proves nothing under ACLs.
+    /// The keys that the token may see, sorted. With ACLs, a key that is not listed may still
+    /// exist.
     pub fn keys(self) -> Seen<&'a [String]> {
         Ok(self.cluster.find(consul::keys(self.dc))?.map_or(&[], Vec::as_slice))
     }
 
     pub fn has_key(self, key: &str) -> Seen<bool> {
         let scope = self.cluster.scope;
-        // One list serves every job; for a few jobs, their keys cost less than the whole store.
+        // One list serves every job. For a few jobs, reading their keys is cheaper than listing all
+        // keys.
         if scope.jobs.is_empty() || self.cluster.already_read(consul::keys(self.dc)).is_some() {
             let is_listed = self.keys()?.binary_search_by(|known| known.as_str().cmp(key)).is_ok();
             if is_listed || (!scope.overlay.is_empty() && !self.has_acls()) {
                 return Ok(is_listed);
             }
         }
-        // Unlike the list, a key is denied rather than left out.
+        // The list omits a hidden key, but a request for that key is denied.
         Ok(self.cluster.find(consul::key(key, self.dc))?.is_some())
     }
 }

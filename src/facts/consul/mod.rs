@@ -1,4 +1,4 @@
-//! The Consul that this Nomad uses, and catalog look-ups that never take "hidden" for "missing".
+//! The Consul cluster that Nomad uses, and catalog lookups that never mistake hidden for missing.
 
 mod keys;
 mod ownership;
@@ -20,12 +20,13 @@ use crate::text::prose::socket;
 #[derive(Clone, Copy)]
 pub struct Consul<'a> {
     pub cluster: &'a Cluster<'a>,
-    /// Empty for that of the agent at hand.
+    /// Empty for the datacenter of the agent that nclu talks to.
     pub dc: &'a str,
 }
 
 impl Cluster<'_> {
-    /// Known once the Consul at hand has been shown to be the one that Nomad's nodes use.
+    /// Known only if the Consul that nclu talks to is shown to be the Consul that Nomad's nodes
+    /// use.
     pub fn consul(&self) -> Seen<Consul<'_>> {
         let consul = Consul { cluster: self, dc: "" };
         self.cached("this Consul is ours", || consul.belongs()).map(|_| consul)
@@ -37,7 +38,7 @@ impl<'a> Consul<'a> {
         self.cluster.get(consul::agent())
     }
 
-    /// The agent's own comes first.
+    /// The agent's own datacenter comes first.
     pub fn datacenters(self) -> Seen<&'a [String]> {
         Ok(self.cluster.get(consul::datacenters())?)
     }
@@ -61,11 +62,14 @@ impl<'a> Consul<'a> {
         if dc.is_empty() || self.datacenters()?.iter().any(|known| known == dc) {
             return self.in_datacenter(dc);
         }
-        Err(self
-            .elsewhere(&format!("datacenter \"{dc}\""), "set CONSUL_HTTP_ADDR to an agent there"))
+        Err(self.not_read(
+            &format!("datacenter \"{dc}\""),
+            "set CONSUL_HTTP_ADDR to an agent in that datacenter",
+        ))
     }
 
-    /// The datacenter in which this group runs, or else the one at hand.
+    /// The datacenter in which this group runs, or else the datacenter of the agent that nclu talks
+    /// to.
     pub fn of_group(self, group: Group) -> Seen<Self> {
         if let Some(block) = &group.consul {
             self.require_default("cluster", &block.cluster)?;
@@ -85,30 +89,36 @@ impl<'a> Consul<'a> {
         self.of_group(service.group)
     }
 
-    /// Enterprise editions can register elsewhere, where every service would look missing.
+    /// Enterprise can register in another cluster or namespace, so every service would look
+    /// missing.
     fn require_default(self, kind: &str, name: &str) -> Seen<()> {
         match name {
             "" | "default" => Ok(()),
-            _ => Err(self.elsewhere(&format!("{kind} \"{name}\""), "look there with Consul's CLI")),
+            _ => Err(self.not_read(
+                &format!("{kind} \"{name}\""),
+                "check these services with the Consul CLI",
+            )),
         }
     }
 
-    fn elsewhere(self, place: &str, remedy: &str) -> Unknown {
+    fn not_read(self, place: &str, remedy: &str) -> Unknown {
         let failure =
             Failure::new(FailureKind::Other, format!("nclu does not read Consul {place}"));
         self.cluster.cannot_judge("some jobs' services", failure.remedy(remedy))
     }
 
-    /// Where a node's own agent listens, if it is set up like the one at hand. `None` is that one.
+    /// The URL of a node's own agent, assuming that it is configured like the agent that nclu talks
+    /// to. `None` if the two are the same agent.
     pub fn url_of(self, node: &catalog::Node) -> Seen<Option<String>> {
         let agent = self.agent()?;
         if agent.config.node_name == node.name && self.dc.is_empty() {
             return Ok(None);
         }
         if !node.address.parse().is_ok_and(|ip: IpAddr| !ip.is_loopback()) {
-            let reason = format!("{} has no address that is its own from here", node.name);
-            let failure =
-                Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on that node");
+            let reason =
+                format!("node {} has no IP address that nclu can use from this host", node.name);
+            let failure = Failure::new(FailureKind::Unreachable, reason)
+                .remedy("run nclu on the node itself");
             return Err(self.cluster.cannot_judge("a node's Consul agent", failure));
         }
         let (scheme, port) = match agent.debug_config.https_port {
@@ -118,12 +128,12 @@ impl<'a> Consul<'a> {
         Ok(Some(format!("{scheme}://{}", socket(&node.address, port))))
     }
 
-    /// The names that the token may see, to go through or to suggest. Absence proves nothing.
+    /// The service names that the token may see. A service that is not listed may still exist.
     pub fn service_names(self) -> Seen<impl Iterator<Item = &'a str>> {
         Ok(self.cluster.get_some(consul::services(self.dc))?.0.keys().map(String::as_str))
     }
 
-    /// Every instance of a service, whatever its health. Empty only if there truly is none.
+    /// Every instance of a service, healthy or not. Empty only if the service has no instances.
     pub fn instances(self, name: &str) -> Seen<&'a [Instance]> {
         self.if_complete(name, self.cluster.visible_instances(name, self.dc)?)
     }

@@ -1,6 +1,6 @@
-//! Whether the Consul that answers is this Nomad's.
+//! Whether the Consul that nclu talks to belongs to this Nomad cluster.
 //!
-//! One on a laptop's 127.0.0.1 answers too, and would make every service look missing.
+//! A development agent on 127.0.0.1 also answers, and would make every service look missing.
 
 use itertools::Itertools;
 
@@ -10,7 +10,7 @@ use crate::snapshot::endpoints::consul;
 use crate::snapshot::nomad::Node;
 use crate::snapshot::{Failure, FailureKind};
 
-/// How many nodes are asked for their Consul agent's name. One of them may be at fault itself.
+/// How many nodes to read the Consul agent's name from. Any one node may itself be broken.
 const SAMPLE_NODES: usize = 3;
 
 impl<'a> Consul<'a> {
@@ -28,7 +28,7 @@ impl<'a> Consul<'a> {
             }
         }
         self.sees_all_nodes()?;
-        // An agent that has left is in no catalog, but its pool remembers it.
+        // An agent that has left is not in the catalog, but the gossip pool still lists it.
         let members = self.cluster.get(consul::members()).map_or(&[][..], Vec::as_slice);
         if members
             .iter()
@@ -36,9 +36,11 @@ impl<'a> Consul<'a> {
         {
             return Ok(());
         }
-        let reason =
-            format!("the Consul at {} knows none of this Nomad's nodes", connection.consul);
-        let remedy = "set CONSUL_HTTP_ADDR to this cluster's Consul";
+        let reason = format!(
+            "the Consul at {} knows none of the nodes of this Nomad cluster",
+            connection.consul
+        );
+        let remedy = "set CONSUL_HTTP_ADDR to a Consul agent of this cluster";
         Err(self.gap(Failure::new(FailureKind::Other, reason).remedy(remedy)))
     }
 
@@ -53,14 +55,15 @@ impl<'a> Consul<'a> {
             return Ok(false);
         }
         let dc = self.in_datacenter(dc)?.dc;
-        // A snapshot holds the list of nodes, and not each of them.
+        // A snapshot contains the node list, but not each node.
         match self.cluster.already_read(consul::nodes(dc)) {
             Some(catalog) => Ok(catalog.iter().any(|node| node.name == name)),
             None => Ok(self.cluster.find(consul::node(name, dc))?.is_some()),
         }
     }
 
-    /// A few Nomad nodes that have a Consul agent. Whichever list the scope reads anyway comes first.
+    /// A few Nomad nodes that have a Consul agent, preferably from a list that the scope reads
+    /// anyway.
     fn sample_nodes(self) -> Seen<Vec<&'a Node>> {
         let mut sources = [Self::ready_nodes, Self::nodes_of_jobs];
         if !self.cluster.scope.jobs.is_empty() {

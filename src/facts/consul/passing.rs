@@ -1,4 +1,4 @@
-//! The services that no failing check touches, known from a few short lists.
+//! Finds the services that have no failing check, from a few short lists.
 
 use std::collections::HashSet;
 
@@ -11,14 +11,14 @@ use crate::snapshot::consul::Instance;
 use crate::snapshot::endpoints::consul;
 
 /// With more failing nodes than this, asking for each service costs no more than for each node.
-const MOST_FAILING_NODES: usize = 20;
-/// Below this, waiting for the lists of failing checks costs more than it saves.
+const MAX_FAILING_NODES: usize = 20;
+/// In a smaller catalog, waiting for the lists of failing checks costs more than it saves.
 const LARGE_CATALOG: usize = 50;
 
 impl<'s> Cluster<'s> {
-    /// What the token sees of a service. Without its checks, that costs the servers half as much.
+    /// The instances that the token can see. Reading them without checks halves the servers' work.
     pub fn visible_instances(&self, name: &str, dc: &str) -> Seen<&'s [Instance]> {
-        if (Consul { cluster: self, dc }).can_spare_checks(name)? {
+        if (Consul { cluster: self, dc }).can_skip_checks(name)? {
             Ok(&self.get(consul::passing_instances(name, dc))?.0)
         } else {
             Ok(self.get(consul::instances(name, dc))?)
@@ -27,13 +27,13 @@ impl<'s> Cluster<'s> {
 }
 
 impl Consul<'_> {
-    /// False says nothing.
+    /// True if every instance passes its checks. False does not prove that a check fails.
     pub fn passes_everywhere(self, name: &str) -> Seen<bool> {
         let key = format!("services that pass everywhere in {}", self.dc);
         Ok(self.cluster.cached(&key, || self.passing_everywhere())?.contains(name))
     }
 
-    fn can_spare_checks(self, name: &str) -> Seen<bool> {
+    fn can_skip_checks(self, name: &str) -> Seen<bool> {
         let cluster = self.cluster;
         let names = cluster.already_read(consul::services(self.dc));
         if names.is_none_or(|names| names.0.len() < LARGE_CATALOG) {
@@ -43,7 +43,7 @@ impl Consul<'_> {
             return Ok(cluster.already_read(consul::passing_instances(name, self.dc)).is_some());
         }
         match self.sees_all_services().and_then(|()| self.passes_everywhere(name)) {
-            // Only a read that is still to come is waited for.
+            // Wait only for a read that is still pending. After a failed read, request the checks.
             Err(gap) if gap.failure().kind != FailureKind::Other => Ok(false),
             answer => answer,
         }
@@ -55,12 +55,12 @@ impl Consul<'_> {
         let failing = all_seen(lists.map(|checks| cluster.get(checks)))?.into_iter().flatten();
         let of_nodes = failing.clone().filter(|check| check.service_id.is_empty());
         let nodes = of_nodes.map(|check| &check.node).unique().collect_vec();
-        if nodes.len() > MOST_FAILING_NODES {
+        if nodes.len() > MAX_FAILING_NODES {
             return Ok(HashSet::new());
         }
         let nodes = all_seen(nodes.into_iter().map(|name| cluster.find(consul::node(name, dc))))?;
         let on_nodes = nodes.into_iter().flatten().flat_map(|node| node.services.values());
-        // Consul finds a service whatever the case of its name.
+        // Consul matches service names case-insensitively.
         let suspects: HashSet<_> = (on_nodes.map(|service| &service.name))
             .chain(failing.map(|check| &check.service_name))
             .map(|name| name.to_lowercase())
@@ -80,7 +80,9 @@ mod tests {
 
     /// Edited: the catalog is padded, and has its own answer for the service.
     fn large() -> Fixture {
-        let entry = json!({"Node": "n", "Address": "10.9.9.9", "ServiceName": "orders-api", "ServicePort": 7});
+        let entry = json!({
+            "Node": "n", "Address": "10.9.9.9", "ServiceName": "orders-api", "ServicePort": 7,
+        });
         Fixture::recorded("address-loopback-1")
             .edit("consul /v1/catalog/services", |names| {
                 (0..LARGE_CATALOG).for_each(|number| names[format!("pad-{number}")] = json!(null))

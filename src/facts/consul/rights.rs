@@ -1,6 +1,7 @@
-//! Whether the token's view is whole. ACLs drop what it may not read, and mostly say nothing.
+//! Whether the token sees everything. ACLs filter out what the token may not read, mostly silently.
 //!
-//! From 1.11 a header tells of it, but never to a request without a token, so rights are tested.
+//! From 1.11 a header reports the filtering, but never for a request without a token. So nclu tests
+//! the token's permissions.
 
 use std::collections::HashSet;
 
@@ -10,7 +11,7 @@ use crate::snapshot::consul::Instance;
 use crate::snapshot::endpoints::consul;
 use crate::snapshot::{Failure, FailureKind};
 
-/// No rule is written for this name, so only one for every service covers it.
+/// No ACL rule names this service, so only a rule for all services grants access to it.
 const ANY_SERVICE: &str = "0-any-service";
 
 impl<'a> Consul<'a> {
@@ -22,7 +23,7 @@ impl<'a> Consul<'a> {
         Ok(instances)
     }
 
-    /// True also if that cannot be seen, since it is ACLs that would hide it.
+    /// Also true if the agent's settings cannot be read, because ACLs are what would hide them.
     pub fn has_acls(self) -> bool {
         !self.agent().is_ok_and(|agent| !agent.debug_config.acls_enabled)
     }
@@ -33,18 +34,19 @@ impl<'a> Consul<'a> {
 
     /// An instance on a hidden node is hidden too.
     pub fn sees_all_nodes(self) -> Seen<()> {
-        let whole = self.cluster.cached(&format!("sees the nodes of {}", self.dc), || {
-            let whole = !self.may_have_acls()? || self.counts_all_nodes()?;
-            if whole {
+        let sees_all = self.cluster.cached(&format!("sees the nodes of {}", self.dc), || {
+            let sees_all = !self.may_have_acls()? || self.counts_all_nodes()?;
+            if sees_all {
                 Ok(())
             } else {
                 Err(self.cannot_see("every node", "node:read and agent:read"))
             }
         });
-        whole.map(|_| ())
+        sees_all.map(|_| ())
     }
 
-    /// Consul logs an error for some of the tests, so none is made before its agent has answered.
+    /// Consul logs an error for some permission tests, so no test runs until the agent has
+    /// answered.
     fn may_have_acls(self) -> Seen<bool> {
         match self.agent() {
             Ok(agent) => Ok(agent.debug_config.acls_enabled),
@@ -71,11 +73,11 @@ impl<'a> Consul<'a> {
         if !self.dc.is_empty() {
             return Ok(!self.cluster.get(consul::nodes(self.dc))?.is_empty());
         }
-        // ACLs shorten the list of members, and not the agent's count of them.
+        // ACLs filter the member list, but not the agent's member count.
         if let Ok(agent) = self.agent() {
-            let gossiping = agent.stats.gossip.members.parse().unwrap_or(1);
+            let member_count = agent.stats.gossip.members.parse().unwrap_or(1);
             return match self.cluster.get(consul::members()) {
-                Ok(members) => Ok(members.len() >= gossiping),
+                Ok(members) => Ok(members.len() >= member_count),
                 Err(gap) if gap.failure().kind == FailureKind::Filtered => Ok(false),
                 Err(gap) => Err(self.gap(gap.failure().clone())),
             };
@@ -94,7 +96,8 @@ impl<'a> Consul<'a> {
 
     fn cannot_see(self, what: &str, grant: &str) -> Unknown {
         let reason = format!("the Consul token cannot see {what}");
-        let remedy = format!("set CONSUL_HTTP_TOKEN to one with {grant} (`nclu policy consul`)");
+        let remedy =
+            format!("set CONSUL_HTTP_TOKEN to a token with {grant} (see `nclu policy consul`)");
         self.gap(Failure::new(FailureKind::Filtered, reason).remedy(remedy))
     }
 }

@@ -13,7 +13,7 @@ fn instances(fixture: &Fixture, name: &str) -> Result<usize, String> {
 }
 
 #[track_caller]
-fn assert_blind(fixture: &Fixture, reason: &str) {
+fn assert_not_checked(fixture: &Fixture, reason: &str) {
     let why = instances(fixture, "billing-api").unwrap_err();
     assert!(why.contains(reason), "{why}");
     let findings = fixture.clone().later(3600).findings();
@@ -27,36 +27,36 @@ fn assert_blind(fixture: &Fixture, reason: &str) {
 fn a_token_for_one_service_sees_that_one_and_cannot_see_the_other() {
     let narrow = Fixture::recorded("consul-token-partial-2");
     assert_eq!(instances(&narrow, "orders-api"), Ok(1));
-    assert_blind(&narrow, "cannot see service \"billing-api\"");
+    assert_not_checked(&narrow, "cannot see service \"billing-api\"");
 }
 
 #[test]
 fn a_token_without_nodes_and_no_token_at_all_cannot_see_any() {
-    assert_blind(&Fixture::recorded("consul-token-partial-3"), "cannot see every node");
-    assert_blind(&Fixture::recorded("consul-token-partial-4"), "cannot see every node");
+    assert_not_checked(&Fixture::recorded("consul-token-partial-3"), "cannot see every node");
+    assert_not_checked(&Fixture::recorded("consul-token-partial-4"), "cannot see every node");
 }
 
 #[test]
 fn a_token_that_sees_some_nodes_misses_the_instances_on_the_others() {
     let one_more = |agent: &mut Value| agent["Stats"]["serf_lan"]["members"] = "2".into();
-    assert_blind(
+    assert_not_checked(
         &Fixture::recorded("consul-token-partial-1").edit("consul /v1/agent/self", one_more),
         "cannot see every node",
     );
 }
 
 #[test]
-fn a_whole_view_may_be_truly_empty() {
+fn a_complete_view_may_be_empty() {
     assert_eq!(instances(&Fixture::recorded("service-not-registered-1"), "invoices-http"), Ok(0));
 }
 
 /// Written from Consul's source: the recorded release does not send the header.
 #[test]
-fn an_answer_that_consul_marks_as_filtered_is_not_the_whole() {
+fn an_answer_that_consul_marks_as_filtered_is_incomplete() {
     let read = || consul::instances("billing-api", "");
     let Outcome::Known(none) = read().request.outcome(b"[]") else { panic!("not an answer") };
     let filtered = Outcome::Partial(none, Failure::new(FailureKind::Filtered, "filtered by ACLs"));
-    assert_blind(
+    assert_not_checked(
         &Fixture::recorded("consul-token-partial-1").outcome(read(), filtered),
         "filtered",
     );
@@ -82,18 +82,18 @@ fn the_later_layout_of_an_agents_settings_is_read() {
     let config =
         fixture.ask(|cluster| cluster.consul().unwrap().agent().unwrap().debug_config.clone());
     assert!(config.denies_by_default() && config.grpc_tls_port == Some(8503));
-    assert_blind(&fixture, "cannot see service");
+    assert_not_checked(&fixture, "cannot see service");
 }
 
 /// Edited: the Consul that answers is a developer's own.
 #[test]
 fn a_consul_that_knows_none_of_the_nodes_is_not_this_clusters() {
-    let stranger = Fixture::recorded("dev-agents-1")
+    let unrelated = Fixture::recorded("dev-agents-1")
         .edit("nomad /v1/node/", |node| {
             node["Attributes"]["unique.consul.name"] = "worker-9".into()
         })
         .outcome(consul::node("worker-9", ""), Outcome::Absent);
-    assert_blind(&stranger, "knows none of this Nomad's nodes");
+    assert_not_checked(&unrelated, "knows none of the nodes of this Nomad cluster");
 }
 
 /// Edited: no recorded cluster has two datacenters.

@@ -14,7 +14,7 @@ use crate::facts::{Gap, Gaps};
 
 #[derive(Default)]
 pub struct Filter {
-    /// Empty for all.
+    /// Empty for all rules.
     pub selected: Vec<Rules>,
     pub deselected: Vec<Rules>,
     pub severities: Vec<(Rules, Severity)>,
@@ -27,7 +27,7 @@ pub struct Filter {
 pub struct Hidden {
     /// How many findings `--select`, `--ignore`, `nclu.toml` and jobs' `meta` hide.
     pub ignored: usize,
-    /// How many findings the baseline holds already.
+    /// How many findings are already in the baseline.
     pub known: usize,
     /// The baseline's entries that were checked and are no longer found.
     pub gone: Vec<BaselineEntry>,
@@ -35,7 +35,7 @@ pub struct Hidden {
 }
 
 impl Filter {
-    /// Whether the command line leaves this rule in.
+    /// Whether `--select` and `--ignore` allow this rule.
     fn wants(&self, rule: &str) -> bool {
         (self.selected.is_empty() || Rules::any_has(&self.selected, rule))
             && !Rules::any_has(&self.deselected, rule)
@@ -56,7 +56,7 @@ impl Filter {
         (kept, Hidden { ignored: fold(&left_out).len(), idle_ignores, ..Hidden::default() })
     }
 
-    /// What only unwanted rules missed is no gap, unless the verdict needs it.
+    /// Drops the gaps that only deselected rules met, unless a gap prevents a verdict.
     pub fn drop_unwanted(&self, gaps: &mut Gaps) {
         let unwanted = gaps.iter().filter(|(gap, rules)| {
             !gap.core && !rules.is_empty() && !rules.iter().any(|rule| self.wants(rule))
@@ -67,12 +67,12 @@ impl Filter {
     }
 
     fn ignores(&self, fault: &Fault) -> bool {
-        let holds = |ignore: &&Ignore| ignore.expires.is_none_or(|last| self.today <= last);
+        let is_active = |ignore: &&Ignore| ignore.expires.is_none_or(|last| self.today <= last);
         Rules::any_has(&self.deselected, fault.rule)
-            || self.ignores.iter().filter(holds).any(|ignore| ignore.matches(fault))
+            || self.ignores.iter().filter(is_active).any(|ignore| ignore.matches(fault))
     }
 
-    /// A rule's own entry beats its family's. What may still mend itself stays a note.
+    /// A rule's own entry overrides its family's entry. An unsettled fault stays a note.
     fn severity(&self, fault: &Fault) -> Severity {
         let entries = self.severities.iter().filter(|(rules, _)| rules.ids.contains(&fault.rule));
         let closest = entries.max_by_key(|(rules, _)| rules.name == fault.rule);
@@ -84,24 +84,26 @@ impl Filter {
         let in_scope = coverage.scope.is_whole() || matches!(ignore.target, Target::Job(_));
         let ran = rules.iter().all(|rule| coverage.rules.contains(rule));
         match ignore.expires {
-            Some(last) if last < self.today => Some(ignore.idle(format!("it expired on {last}"))),
+            Some(last) if last < self.today => {
+                Some(ignore.idle(format!("the ignore expired on {last}")))
+            }
             _ if !in_scope || !ran || faults.iter().any(|fault| ignore.matches(fault)) => None,
             _ if rules.iter().all(|rule| coverage.saw_all_for(rule)) => {
-                Some(ignore.idle("it matches nothing"))
+                Some(ignore.idle("the ignore matches nothing"))
             }
-            _ => Some(ignore.idle("it matches nothing that could be checked")),
+            _ => Some(ignore.idle("the ignore matches nothing that could be checked")),
         }
     }
 }
 
-/// The faults that the baseline lacks with what explains them, and how many findings it holds.
+/// The new faults with their causes and effects, and how many findings the baseline hides.
 pub fn only_new(faults: &[Fault], baseline: &Baseline) -> (Vec<Fault>, usize) {
     let graph = Graph::new(faults);
     let new: Vec<_> = (0..faults.len()).filter(|&index| !baseline.knows(&faults[index])).collect();
     let counted: BTreeSet<_> = graph.with_effects(new.iter().copied()).into_iter().collect();
     let shown = graph.with_relatives(&new);
     let (mut kept, known) = split(faults, &shown);
-    // A known cause is there to explain a new effect, whose severity alone decides.
+    // A known cause is shown only to explain a new effect, so only the effect's severity counts.
     for (fault, _) in kept.iter_mut().zip(shown).filter(|(_, index)| !counted.contains(index)) {
         fault.severity = Severity::Note;
     }
@@ -109,11 +111,11 @@ pub fn only_new(faults: &[Fault], baseline: &Baseline) -> (Vec<Fault>, usize) {
 }
 
 fn split(faults: &[Fault], kept: &BTreeSet<usize>) -> (Vec<Fault>, Vec<Fault>) {
-    let those = |is_kept: bool| {
+    let select = |is_kept: bool| {
         let chosen = (0..faults.len()).filter(|index| kept.contains(index) == is_kept);
         chosen.map(|index| faults[index].clone()).collect()
     };
-    (those(true), those(false))
+    (select(true), select(false))
 }
 
 #[cfg(test)]

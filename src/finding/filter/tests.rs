@@ -92,7 +92,7 @@ fn ignoring_an_effect_leaves_its_cause() {
 }
 
 #[test]
-fn a_selected_fault_brings_its_cause_and_no_stranger() {
+fn a_selected_fault_brings_its_cause_and_no_unrelated_fault() {
     let filter = Filter { selected: vec![rules("blocked", &["blocked"])], ..Filter::default() };
     let (kept, hidden) = apply(&filter, &[down("a"), down("b"), blocked("web", &["a"])]);
     assert_eq!((kept.as_str(), hidden.ignored), ("a web", 1));
@@ -103,13 +103,13 @@ fn an_ignore_holds_through_its_last_day_and_is_reported_after() {
     assert_eq!(apply(&ignoring("a", Some(date(2030, 6, 15))), &[down("a")]).0, "");
     let (kept, hidden) = apply(&ignoring("a", Some(date(2030, 6, 14))), &[down("a")]);
     assert_eq!(kept, "a");
-    assert_eq!(hidden.idle_ignores[0].why, "it expired on 2030-06-14");
+    assert_eq!(hidden.idle_ignores[0].why, "the ignore expired on 2030-06-14");
 }
 
 #[test]
 fn an_ignore_that_matches_nothing_is_reported_unless_the_scope_is_narrow() {
     let filter = ignoring("b", None);
-    assert_eq!(apply(&filter, &[down("a")]).1.idle_ignores[0].why, "it matches nothing");
+    assert_eq!(apply(&filter, &[down("a")]).1.idle_ignores[0].why, "the ignore matches nothing");
     let mut narrow = Run::whole();
     narrow.scope.nodes.push("a".into());
     assert!(filter.apply(&[down("a")], &narrow.coverage()).1.idle_ignores.is_empty());
@@ -129,7 +129,7 @@ fn a_rule_beats_its_family_and_a_fresh_fault_stays_a_note() {
 }
 
 #[test]
-fn last_weeks_dead_node_does_not_hide_tonights() {
+fn a_known_dead_node_does_not_hide_a_new_one() {
     let (new, known) = only_new(&[down("a"), down("b")], &baseline(&[down("a")]));
     assert_eq!((names(&new).as_str(), known), ("b", 1));
 }
@@ -156,7 +156,7 @@ fn only_what_was_checked_is_gone() {
     let earlier = baseline(&[down("a"), blocked("web", &[])]);
     let gone =
         |run: Run| earlier.gone(&[], &run.coverage()).iter().map(|e| &e.subject.name).join(" ");
-    let one_rule_blind = Run::with_gap(|cluster| {
+    let one_rule_unchecked = Run::with_gap(|cluster| {
         let denied = Failure::new(FailureKind::Denied, "denied");
         cluster
             .cached_for_rule::<()>("down", || Err(cluster.cannot_judge("nodes", denied)))
@@ -165,7 +165,7 @@ fn only_what_was_checked_is_gone() {
     let one_job = Scope { jobs: vec![JobKey::new("default", "web")], ..Scope::default() };
     let other_namespace = Scope { namespace: Some("shop".into()), ..Scope::default() };
     assert_eq!(gone(Run::whole()), "web a");
-    assert_eq!(gone(one_rule_blind), "web");
+    assert_eq!(gone(one_rule_unchecked), "web");
     assert_eq!(gone(Run::with_gap(|cluster| drop(cluster.get(nomad::nodes())))), "");
     assert_eq!(gone(Run { scope: one_job, ..Run::whole() }), "web");
     assert_eq!(gone(Run { scope: other_namespace, ..Run::whole() }), "");

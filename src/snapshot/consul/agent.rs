@@ -1,4 +1,4 @@
-//! What one Consul agent says of itself and of its gossip pool.
+//! What a Consul agent reports about itself and its gossip pool.
 
 use serde::Deserialize;
 
@@ -10,7 +10,7 @@ kept! {
         pub config: AgentIdentity,
         pub debug_config: AgentConfig,
         pub stats: AgentStats,
-        /// nclu's own digest of the answer.
+        /// Derived by nclu from the whole response.
         pub settings: Option<Reported>,
     }
 
@@ -26,7 +26,7 @@ kept! {
     pub struct AgentConfig {
         #[serde(rename = "ACLsEnabled")]
         pub acls_enabled: bool,
-        /// Later releases have it under `acl_resolver`.
+        /// Later releases have this setting under `acl_resolver`.
         #[serde(rename = "ACLDefaultPolicy")]
         pub acl_default_policy: String,
         #[serde(rename = "ACLResolverSettings")]
@@ -125,7 +125,7 @@ kept! {
 }
 
 impl AgentConfig {
-    /// Whether ACLs refuse whatever no policy allows.
+    /// Whether ACLs deny everything that no policy allows.
     pub fn denies_by_default(&self) -> bool {
         self.acls_enabled
             && [&self.acl_default_policy, &self.acl_resolver.default_policy]

@@ -34,7 +34,7 @@ kept! {
     pub struct Instance {
         pub node: Node,
         pub service: Service,
-        /// Only those that do not pass, the node's included.
+        /// Only the checks that do not pass, including the node's checks.
         pub checks: Vec<Check>,
     }
 
@@ -97,13 +97,13 @@ impl Instance {
 }
 
 impl Service {
-    /// The allocation for which Nomad registered it.
+    /// The allocation for which Nomad registered the service.
     pub fn alloc_id(&self) -> Option<&str> {
         let id = self.id.strip_prefix("_nomad-task-")?.get(..36)?;
         (id.matches('-').count() == 4).then_some(id)
     }
 
-    /// Whether a Nomad agent registered it to advertise itself.
+    /// Whether a Nomad agent registered the service to advertise itself.
     pub fn is_nomad_agent(&self) -> bool {
         self.is_nomad_client() || self.id.starts_with("_nomad-server-")
     }
@@ -114,13 +114,13 @@ impl Service {
 }
 
 impl Check {
-    /// Its output as evidence.
+    /// The check's output, as evidence.
     pub fn quote(&self) -> String {
         let state = format!("-state={}", self.status);
         self.output.with_source(&["consul", "watch", "-type=checks", &state])
     }
 
-    /// The one that fails when the other agents no longer hear from the node's.
+    /// Whether this is the check that fails when other agents no longer hear from the node's agent.
     pub fn is_of_gossip(&self) -> bool {
         self.id == "serfHealth"
     }
@@ -182,10 +182,10 @@ impl Answer for PassingInstances {
             },
             checks: Vec::new(),
         };
-        let (entries, odd) = Vec::<CatalogEntry>::decode(body)?;
+        let (entries, malformed) = Vec::<CatalogEntry>::decode(body)?;
         let mut instances: Vec<_> = entries.into_iter().map(instance).collect();
         instances.scrub();
-        Some((Self(instances), odd))
+        Some((Self(instances), malformed))
     }
 }
 

@@ -18,7 +18,7 @@ kept! {
     pub struct ProxyConfig {
         #[serde(rename = "protocol")]
         pub protocol: String,
-        /// No rule reads it. Snapshots of format 1 hold it.
+        /// No rule reads this field. It is kept because snapshots of format 1 contain it.
         #[serde(rename = "envoy_gateway_bind_addresses")]
         pub bind_addresses: BTreeMap<String, BindAddress>,
     }
@@ -28,7 +28,7 @@ kept! {
         pub port: i64,
     }
 
-    /// The fields in use of every kind of entry.
+    /// The fields that nclu uses, from every kind of config entry.
     pub struct ConfigEntry {
         pub name: String,
         /// Of `service-defaults`.
@@ -63,7 +63,7 @@ kept! {
         pub source_namespace: String,
         pub source_peer: String,
         pub destination_name: String,
-        /// Empty when it has permissions, which decide request by request.
+        /// Empty if the intention has L7 permissions, which decide for each request.
         pub action: String,
         pub permissions: Vec<Permission>,
     }
@@ -99,7 +99,7 @@ kept! {
     }
 }
 
-/// By the one name that was asked for, in order of precedence. None at all comes as `null`.
+/// The intentions for the requested name, in order of precedence. Consul sends `null` for none.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct MatchingIntentions(BTreeMap<String, Option<Vec<Intention>>>);
 
@@ -109,7 +109,8 @@ impl MatchingIntentions {
     }
 }
 
-/// Consul stores a proxy's settings unchecked, and an odd one must not cost the whole service.
+/// Consul does not validate a proxy's settings, so a malformed value must not fail the whole
+/// service.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum FreeForm {
@@ -150,7 +151,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn odd_settings_do_not_cost_the_proxy() {
+    fn a_proxy_with_malformed_settings_still_decodes() {
         let proxy = r#"{"LocalServicePort": 80, "Config": {"protocol": [7], "key": "hunter2"}}"#;
         let proxy: Proxy = serde_json::from_str(proxy).unwrap();
         let saved = serde_json::to_string(&proxy).unwrap();

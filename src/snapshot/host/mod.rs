@@ -19,7 +19,7 @@ pub struct Host {
     pub name: String,
     pub addresses: Vec<Address>,
     pub agents: Vec<LocalAgent>,
-    /// By this host's clock, as the times of its processes and files are.
+    /// When the host was read, on the same clock as the times of its processes and files.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub read_at: Option<Time>,
 }
@@ -31,19 +31,19 @@ pub struct Address {
     pub prefix: u8,
 }
 
-/// What an agent here would read if it started now.
+/// What an agent on this host would read if it started now.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct LocalAgent {
     pub product: Product,
     pub process: Option<Process>,
-    /// The files and folders that it is pointed at, in order.
+    /// The agent's configuration files and directories, in order.
     pub paths: Vec<String>,
     pub paths_from: PathsFrom,
-    /// Those that it loads, in that order, and those that it passes over.
+    /// The files that the agent loads, in load order, and the files that it skips.
     pub files: Vec<ConfigFile>,
-    /// The IDs in its data folder, by which the cluster knows it.
+    /// The IDs in the agent's data directory, which identify the agent to the cluster.
     pub ids: Vec<String>,
-    /// Paths that its settings name and that do not exist.
+    /// Paths that the agent's settings name and that do not exist.
     pub absent: Vec<String>,
 }
 
@@ -52,9 +52,9 @@ pub struct LocalAgent {
 pub enum PathsFrom {
     Process,
     Operator,
-    /// The operator named them, and the agent that runs here reads others.
+    /// The operator gave the paths, and the agent that runs on this host reads other paths.
     Unrelated,
-    /// No process was found, and this is where the packages keep their files.
+    /// No process was found, so the paths are the defaults of the official packages.
     Convention,
 }
 
@@ -63,9 +63,9 @@ pub struct Process {
     pub pid: u32,
     pub started: Option<Time>,
     pub flags: Vec<Flag>,
-    /// Then its paths are the container's.
+    /// If true, the process's paths are paths inside the container.
     pub in_container: bool,
-    /// The systemd service that runs it.
+    /// The systemd service that runs the process.
     pub unit: Option<String>,
 }
 
@@ -73,7 +73,7 @@ pub struct Process {
 pub struct ConfigFile {
     pub path: String,
     pub skipped: Option<Skip>,
-    /// When it, or the name that leads to it, last changed.
+    /// When the file, or a link or directory that leads to the file, last changed.
     pub changed: Option<Time>,
     pub content: Content,
 }
@@ -83,10 +83,10 @@ pub struct ConfigFile {
 pub enum Skip {
     Subfolder,
     Extension,
-    /// Consul goes by the name of a link's target.
+    /// Consul checks the extension of a link's target, not of the link.
     TargetExtension,
     EditorFile,
-    /// Near the agent's paths, and in none of them.
+    /// Near the agent's paths, but not in any of them.
     Outside,
 }
 
@@ -97,7 +97,7 @@ pub enum Content {
     Invalid(SyntaxError),
     Missing,
     Unreadable(String),
-    /// Skipped, and no configuration for this agent: nothing of it is kept.
+    /// A skipped file that is not configuration for this agent. Its content is not kept.
     Other,
 }
 
@@ -127,7 +127,7 @@ impl LocalAgent {
 }
 
 impl Host {
-    /// The age of a time that this host's clock gave. That clock may differ from the cluster's.
+    /// The age of a timestamp from this host's clock, which may differ from the cluster's clock.
     pub fn age(&self, time: Time, snapshot: &Snapshot) -> SignedDuration {
         // A snapshot without `read_at` was taken by this host's clock.
         self.read_at.unwrap_or(snapshot.taken).since(time)

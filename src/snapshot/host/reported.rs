@@ -12,9 +12,9 @@ use crate::text::secret::MASK;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Reported {
-    /// By dotted key. Only keys in the tables are kept, and no secret ones.
+    /// The values by dotted key. Only keys in the key tables are kept, and no secret keys.
     pub values: BTreeMap<String, Json>,
-    /// All that is in each map and each set of labelled blocks, so that a name not here is absent.
+    /// Every name in each map and each set of labelled blocks. A name that is not listed is absent.
     pub members: BTreeMap<String, BTreeSet<String>>,
 }
 
@@ -30,7 +30,7 @@ impl Reported {
     pub fn of_consul(answer: &Json) -> Self {
         let mut reported = Self::default();
         for (path, key) in keys::CONSUL.descendants() {
-            // `DebugConfig` keeps its first values through a reload, and the rest of the answer does not.
+            // A reload does not update `DebugConfig`, but it does update the rest of the answer.
             let from = if key.reloads { answer } else { &answer["DebugConfig"] };
             if let Some(value) = key.api.iter().find_map(|name| from.pointer(&format!("/{name}"))) {
                 reported.entry(key, &path.join("."), value);
@@ -39,12 +39,14 @@ impl Reported {
         reported
     }
 
-    /// The few settings that a client's node repeats, for when the client itself cannot be asked.
+    /// The few client settings that a node object also has, for when the client cannot be reached.
     pub fn of_node(node: &Node) -> Self {
-        let fixed: Vec<_> =
+        let static_volumes: Vec<_> =
             node.host_volumes.values().filter(|volume| volume.id.is_empty()).collect();
         let networks: Vec<_> = node.host_networks.values().collect();
-        let client = serde_json::json!({"NodeClass": node.node_class, "HostNetworks": networks, "HostVolumes": fixed});
+        let client = serde_json::json!({
+            "NodeClass": node.node_class, "HostNetworks": networks, "HostVolumes": static_volumes,
+        });
         Self::of_nomad(
             &serde_json::json!({"config": {"Datacenter": node.datacenter, "Client": client}}),
         )

@@ -1,4 +1,4 @@
-//! What one agent says of itself: the settings that it runs with, and its state.
+//! What a Nomad agent reports about itself: its running settings and its state.
 
 use std::collections::BTreeMap;
 
@@ -18,7 +18,7 @@ kept! {
         pub member: Member,
         #[serde(rename = "stats")]
         pub stats: AgentStats,
-        /// These two are nclu's own digest of the answer.
+        /// nclu derives this field and the next from the whole response.
         pub server_id: String,
         pub settings: Option<Reported>,
     }

@@ -36,7 +36,7 @@ kept! {
     }
 
     pub struct AllocHealth {
-        /// `None` until a deployment or a migration has judged it.
+        /// `None` until a deployment or a migration has decided the allocation's health.
         pub healthy: Option<bool>,
         pub canary: bool,
     }
@@ -86,13 +86,13 @@ impl Alloc {
         short_id(&self.id)
     }
 
-    /// Its place among its group's `count`.
+    /// The allocation's index within its group's `count`.
     pub fn index(&self) -> usize {
         let digits = self.name.rsplit_once('[').map(|(_, rest)| rest.trim_end_matches(']'));
         digits.and_then(|digits| digits.parse().ok()).unwrap_or(0)
     }
 
-    /// Wanted, and running or about to. Only these hold resources.
+    /// Whether the allocation should run and has not ended. Only such allocations hold resources.
     pub fn is_live(&self) -> bool {
         self.desired_status == "run" && !self.has_ended()
     }
@@ -105,7 +105,7 @@ impl Alloc {
         matches!(self.client_status.as_str(), "complete" | "failed" | "lost")
     }
 
-    /// A message about it as evidence. `nomad alloc VERB` shows what was dropped from the message.
+    /// A message about the allocation, as evidence. `nomad alloc VERB` shows the full message.
     pub fn quote(&self, message: &Message, verb: &str) -> String {
         let namespace = format!("-namespace={}", self.namespace);
         match self.namespace.as_str() {

@@ -56,7 +56,7 @@ kept! {
         #[serde(rename = "PluginID")]
         pub plugin_id: String,
         pub schedulable: bool,
-        /// Empty while nothing claims it.
+        /// Empty while the volume has no claims.
         pub access_mode: String,
         pub topologies: Vec<Option<Topology>>,
         /// Only in the list.
@@ -74,7 +74,7 @@ impl Volume {
         self.current_readers + self.current_writers > 0 || !self.access_mode.is_empty()
     }
 
-    /// The IDs of the allocations that hold it.
+    /// The IDs of the allocations that claim the volume.
     pub fn claims(&self) -> impl Iterator<Item = &str> {
         self.write_allocs.keys().chain(self.read_allocs.keys()).map(String::as_str)
     }

@@ -59,7 +59,7 @@ kept! {
         pub proposed: bool,
     }
 
-    /// A block of which it only matters that it is there.
+    /// A block whose content does not matter, only its presence.
     pub struct Present {}
 
     pub struct Periodic {
@@ -149,14 +149,14 @@ kept! {
 }
 
 impl JobStub {
-    /// Whether it is a batch run that is over, for better or worse.
+    /// Whether the job is a batch run that has ended, successfully or not.
     pub fn has_ended(&self) -> bool {
         self.status == "dead" && self.r#type.ends_with("batch")
     }
 }
 
 impl Job {
-    /// One allocation on every node that suits it.
+    /// Whether the job runs one allocation on every feasible node.
     pub fn is_system(&self) -> bool {
         matches!(self.r#type.as_str(), "system" | "sysbatch")
     }
@@ -172,8 +172,8 @@ impl Job {
 }
 
 impl Job {
-    /// Rules read a job's meta only where a service or a template's destination refers to it, and
-    /// nclu's own keys. The queries of templates have been resolved by now.
+    /// Masks the meta values that no rule reads. Rules read only nclu's own keys, and keys that a
+    /// service or a template destination refers to. Template queries are already resolved.
     fn drop_unused_meta(&mut self) {
         let services = self.task_groups.iter().flat_map(|group| {
             group.services.iter().chain(group.tasks.iter().flat_map(|task| &task.services))

@@ -45,7 +45,7 @@ kept! {
         pub attributes: BTreeMap<String, String>,
         pub meta: BTreeMap<String, String>,
         pub drivers: IndexMap<String, Driver>,
-        /// As configured, whether or not they matched an address.
+        /// The configured host networks, whether or not they matched an address.
         pub host_networks: IndexMap<String, HostNetwork>,
         pub host_volumes: IndexMap<String, HostVolume>,
         pub node_resources: NodeResources,
@@ -110,7 +110,7 @@ impl NodeStub {
         matches!(self.status.as_str(), "down" | "disconnected")
     }
 
-    /// Whether the scheduler considers it at all.
+    /// Whether the scheduler considers the node for placements.
     pub fn takes_work(&self) -> bool {
         self.is_ready() && !self.drain && self.scheduling_eligibility != "ineligible"
     }

@@ -1,4 +1,4 @@
-//! What a node has, and what an allocation holds of it.
+//! A node's resources, and the share that an allocation holds.
 
 use std::collections::BTreeMap;
 
@@ -46,7 +46,7 @@ kept! {
     }
 
     pub struct InterfaceAddress {
-        /// The host network that it belongs to.
+        /// The host network that the address belongs to.
         pub alias: String,
         pub address: String,
         pub reserved_ports: String,
@@ -79,7 +79,7 @@ kept! {
         #[serde(rename = "ID")]
         pub id: String,
         pub allocated_resources: Allocated,
-        /// Only when one allocation is read: the list lacks it.
+        /// Set only when one allocation is read. The list does not have this field.
         pub network_status: NetworkStatus,
     }
 
@@ -115,7 +115,8 @@ kept! {
     }
 }
 
-/// One key holds a list of modes in a node's resources, and an object in its reserved ones.
+/// The `Networks` key is a list of modes in a node's resources, and an object in its reserved
+/// resources.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum NodeNetworking {
@@ -133,7 +134,7 @@ impl Default for NodeNetworking {
 }
 
 impl NodeResources {
-    /// Each address that ports can be given on, with its interface.
+    /// Each address that ports can be allocated on, with its interface.
     pub fn addresses(&self) -> impl Iterator<Item = (&Interface, &InterfaceAddress)> {
         self.node_networks
             .iter()

@@ -57,7 +57,7 @@ impl Deployment {
         !matches!(self.status.as_str(), "successful" | "failed" | "cancelled")
     }
 
-    /// Whether every canary is healthy, and only a promotion by hand moves it on.
+    /// Whether every canary is healthy, and the deployment waits for a manual promotion.
     pub fn awaits_promotion(&self) -> bool {
         let waiting =
             || self.task_groups.values().filter(|g| g.desired_canaries > 0 && !g.promoted);
@@ -89,7 +89,7 @@ impl std::fmt::Display for PlacementFailure {
 
 impl Answer for Evaluation {
     fn scrub(&mut self) {
-        // The keys quote constraints, and one on a secret meta key holds the secret.
+        // The keys quote constraints, and a constraint on a secret meta key contains the secret.
         for failure in self.failures.values_mut() {
             let kept = std::mem::take(&mut failure.constraint_filtered).into_iter();
             let kept = kept.filter(|(text, _)| !names_secret_meta(text)).map(|(text, count)| {

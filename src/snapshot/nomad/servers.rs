@@ -30,7 +30,7 @@ kept! {
         pub port: String,
     }
 
-    /// Consul's has the same shape.
+    /// Consul's autopilot health has the same shape.
     pub struct Autopilot {
         pub healthy: bool,
         pub failure_tolerance: i64,

@@ -1,4 +1,4 @@
-//! A task of a job. Its environment, driver settings and templates are where secrets live.
+//! A task of a job. Its environment, driver settings and templates may contain secrets.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
@@ -30,7 +30,7 @@ kept! {
         pub vault: Option<VaultBlock>,
         #[serde(rename = "CSIPluginConfig")]
         pub csi_plugin: Option<PluginTask>,
-        /// The `*.consul` names that its environment, driver settings and templates hold.
+        /// The `*.consul` names in the task's environment, driver settings and templates.
         pub consul_names: BTreeSet<String>,
     }
 
@@ -89,7 +89,7 @@ const DRIVER_KEYS: &[&str] = &[
 ];
 
 impl Task {
-    /// What a variable holds for this task on every node, where that follows from the job alone.
+    /// The value of a variable for this task, if the job alone determines it on every node.
     pub fn variable<'a>(
         &'a self,
         job: &'a Job,
@@ -140,7 +140,7 @@ impl Task {
     }
 }
 
-/// A volume's source may hold a login. Its name may be a container's or a volume's ID.
+/// A volume's source may contain credentials. It is masked as a name, so that IDs are kept.
 fn mask_strings(value: &mut Value) {
     match value {
         Value::String(text) => *text = secret::mask_value("name", text),
@@ -151,7 +151,7 @@ fn mask_strings(value: &mut Value) {
 }
 
 impl TaskGroup {
-    /// What a variable holds for this group on every node, where that follows from the job alone.
+    /// The value of a variable for this group, if the job alone determines it on every node.
     pub fn variable<'a>(&'a self, job: &'a Job, name: &str) -> Option<&'a str> {
         let value = match name {
             "NOMAD_JOB_ID" => &job.id,

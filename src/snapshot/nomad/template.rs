@@ -17,7 +17,7 @@ kept! {
         pub right_delim: String,
         pub change_mode: String,
         pub scan: Scan,
-        /// Rendered by a consul-template of its own, outside any job.
+        /// Rendered by a standalone consul-template, outside any job.
         #[serde(skip)]
         pub standalone: bool,
     }
@@ -29,7 +29,7 @@ kept! {
 
     pub struct RenderedFile {
         pub size: u64,
-        /// Each IPv4 address in it, alone and with the port that follows it.
+        /// Each IPv4 address in the file, alone and with the port that follows it.
         pub addresses: BTreeSet<String>,
     }
 }
@@ -40,7 +40,7 @@ impl Template {
         self.scan = template::scan(&text, &self.left_delim, &self.right_delim, env);
     }
 
-    /// Whether it asks Consul anything.
+    /// Whether the template queries Consul.
     pub fn uses_consul(&self) -> bool {
         self.scan.queries.iter().any(|query| query.function.backend() == Backend::Consul)
     }
