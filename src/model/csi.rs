@@ -1,4 +1,4 @@
-//! A CSI plugin's instances, counted afresh from jobs and allocations.
+//! A CSI plugin's instances, recounted from jobs and allocations.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -31,18 +31,19 @@ impl fmt::Display for Counts {
     }
 }
 
-/// One side of one plugin.
+/// The counts for either the controllers or the nodes of one plugin.
 pub struct PluginCount<'s> {
     pub side: Side,
     pub stored: Counts,
     pub real: Counts,
-    /// The groups that declare it now.
+    /// The groups that currently declare the plugin.
     pub groups: Vec<Group<'s>>,
-    /// For each job, the count that Nomad has stored and the real one. Releases before 0.12.4 store none.
+    /// For each job, the count that Nomad has stored and the real count. Nomad before 0.12.4
+    /// stores no count.
     pub by_job: BTreeMap<JobKey, (Option<i64>, i64)>,
-    /// Instances are being deployed or stopped, so the counts will move.
+    /// Instances are being deployed or stopped, so the counts will change.
     pub is_changing: bool,
-    /// One has just been placed, and may not have registered yet.
+    /// An instance has just been placed, and may not have registered yet.
     pub is_fresh: bool,
 }
 
@@ -56,7 +57,7 @@ impl PluginCount<'_> {
     }
 }
 
-/// A plugin's job can be in any namespace, so all must be seen.
+/// A plugin's job can be in any namespace, so all namespaces must be readable.
 pub fn plugin_count<'s>(cluster: &Cluster<'s>, plugin: &Plugin) -> Seen<[PluginCount<'s>; 2]> {
     cluster.sees_namespace(None)?;
     Ok([count_side(cluster, plugin, Side::Controller)?, count_side(cluster, plugin, Side::Node)?])
@@ -110,14 +111,17 @@ fn count_side<'s>(cluster: &Cluster<'s>, plugin: &Plugin, side: Side) -> Seen<Pl
             || cluster.deployment_of(group.job)?.is_some_and(|deployment| deployment.is_active());
     }
 
-    let behind = all_seen(
+    let healthy_allocs = all_seen(
         instances
             .values()
             .filter(|instance| instance.healthy)
             .map(|instance| cluster.alloc(&instance.alloc_id)),
     )?;
-    let serving =
-        behind.into_iter().flatten().filter(|alloc| alloc.client_status == "running").count();
+    let serving = healthy_allocs
+        .into_iter()
+        .flatten()
+        .filter(|alloc| alloc.client_status == "running")
+        .count();
     let real =
         Counts { healthy: serving as i64, expected: by_job.values().map(|(_, real)| real).sum() };
     Ok(PluginCount {

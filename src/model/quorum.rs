@@ -1,4 +1,4 @@
-//! The servers of Nomad or Consul, in one shape.
+//! The servers of Nomad or Consul, in a common form.
 
 use crate::facts::{Cluster, Seen};
 use crate::snapshot::endpoints::{consul, nomad};
@@ -15,21 +15,21 @@ pub struct Quorum<'s> {
 /// A server as gossip knows it.
 pub struct Server<'s> {
     pub name: &'s str,
-    /// Its address in Raft.
+    /// The server's Raft address.
     pub address: String,
     /// `alive`, `leaving`, `left` or `failed`.
     pub status: &'s str,
     pub version: &'s str,
-    /// Its `bootstrap_expect`.
+    /// The server's `bootstrap_expect`.
     pub expects: Option<usize>,
 }
 
-/// Nomad's, and Consul's where it is in use. One that cannot be seen is left out.
+/// Nomad's quorum, and Consul's if Consul is in use. A quorum that cannot be read is left out.
 pub fn quorums<'s>(cluster: &'s Cluster) -> Vec<Quorum<'s>> {
     let of = |product, leader: Read<String>| {
         Some(Quorum { cluster, product, has_leader: !cluster.get(leader).ok()?.is_empty() })
     };
-    // A Consul that never had a leader has no catalog to show whose it is.
+    // A Consul that never had a leader has no catalog to show which cluster it belongs to.
     let may_be_ours =
         || cluster.consul().is_ok() || cluster.already_read(consul::services("")).is_none();
     let has_consul =
@@ -52,7 +52,7 @@ impl<'s> Quorum<'s> {
         })?)
     }
 
-    /// Only a leader answers this.
+    /// Only a leader answers this request.
     pub fn autopilot(&self) -> Seen<&'s Autopilot> {
         self.cluster.get(match self.product {
             Product::Nomad => nomad::autopilot(),
@@ -64,24 +64,26 @@ impl<'s> Quorum<'s> {
         let mut servers: Vec<_> = match self.product {
             Product::Nomad => {
                 let pool = self.cluster.get(nomad::members())?;
-                let ours =
+                let in_region =
                     pool.members.iter().filter(|member| member.tags.region == pool.server_region);
-                ours.map(|member| {
-                    let tags = &member.tags;
-                    let host = if tags.rpc_addr.is_empty() { &member.addr } else { &tags.rpc_addr };
-                    let name = member
-                        .name
-                        .strip_suffix(&format!(".{}", tags.region))
-                        .unwrap_or(&member.name);
-                    Server::new(
-                        name,
-                        [host, &tags.port],
-                        &member.status,
-                        &tags.build,
-                        [&tags.expect, &tags.bootstrap],
-                    )
-                })
-                .collect()
+                in_region
+                    .map(|member| {
+                        let tags = &member.tags;
+                        let host =
+                            if tags.rpc_addr.is_empty() { &member.addr } else { &tags.rpc_addr };
+                        let name = member
+                            .name
+                            .strip_suffix(&format!(".{}", tags.region))
+                            .unwrap_or(&member.name);
+                        Server::new(
+                            name,
+                            [host, &tags.port],
+                            &member.status,
+                            &tags.build,
+                            [&tags.expect, &tags.bootstrap],
+                        )
+                    })
+                    .collect()
             }
             Product::Consul => {
                 let pool = self
@@ -109,7 +111,7 @@ impl<'s> Quorum<'s> {
         Ok(servers)
     }
 
-    /// An endpoint that both products have, as evidence names it.
+    /// The evidence source for an endpoint that both products have.
     pub fn source(&self, path: &str) -> String {
         format!("{}{path}", self.product.description().evidence_prefix)
     }

@@ -1,4 +1,4 @@
-//! What the rules about a group without a node have in common.
+//! Shared code for the rules about groups that cannot be placed.
 
 use std::fmt::Display;
 
@@ -8,7 +8,7 @@ use crate::facts::JobKey;
 use crate::model::placement::{Blame, Need, Placement, Row};
 use crate::snapshot::nomad::Node;
 
-/// One need that keeps one group from being placed.
+/// One unmet need that prevents one group from being placed.
 pub struct Case<'a> {
     pub cluster: &'a Cluster<'a>,
     pub group: Group<'a>,
@@ -16,7 +16,7 @@ pub struct Case<'a> {
     pub blame: Blame<'a>,
 }
 
-/// Runs a check on each need that is to blame, in each group in scope.
+/// Runs a check on each need that blocks placement, for each group in scope.
 pub fn each_case<F: Faults>(cluster: &Cluster, check: fn(&Case) -> Seen<F>) -> Seen<Vec<Fault>> {
     for_each::of(cluster.groups(), |group| {
         let Some(placement) = Placement::of(cluster, group)? else { return Ok(Vec::new()) };
@@ -27,12 +27,12 @@ pub fn each_case<F: Faults>(cluster: &Cluster, check: fn(&Case) -> Seen<F>) -> S
 }
 
 impl Case<'_> {
-    /// A fault with this case's subjects, severity, evidence and place in the folding.
+    /// A fault with this case's subjects, severity, evidence, merge key and causal links.
     pub fn fault(&self, summary: impl Display) -> Fault {
         let subject = Subject::from(self.group).part(self.blame.need);
         let source = match self.blame.need {
             Need::Datacenter(_) | Need::Pool(_) => "/v1/nodes",
-            _ if self.blame.is_for_now() => "/v1/allocations",
+            _ if self.blame.is_temporary() => "/v1/allocations",
             _ => "/v1/node/:id",
         };
         let fault =
@@ -40,7 +40,7 @@ impl Case<'_> {
                 .also(self.blame.nodes.iter().map(|(row, _)| Subject::node(&row.name)))
                 .merge(
                     (JobKey::origin(self.group.job), self.blame.need.to_string()),
-                    format!("{} cannot have {}", JobKey::origin(self.group.job), self.blame.need),
+                    format!("{} cannot get {}", JobKey::origin(self.group.job), self.blame.need),
                 )
                 .in_job_file(self.group.job, self.group.path())
                 .explains([State::Unplaced(self.group.into())])
@@ -50,7 +50,7 @@ impl Case<'_> {
         })
     }
 
-    /// The same case on those of its nodes that pass a test, if any does.
+    /// This case, limited to the nodes that pass `test`. `None` if no node passes.
     pub fn on_nodes(&self, test: impl Fn(&Node) -> bool) -> Option<Self> {
         let passes = |(row, _): &(&Row, _)| self.cluster.node_if_read(&row.id).is_some_and(&test);
         let nodes: Vec<_> = self.blame.nodes.iter().copied().filter(passes).collect();
@@ -58,8 +58,8 @@ impl Case<'_> {
             .then_some(Self { blame: Blame { need: self.blame.need, nodes }, ..*self })
     }
 
-    /// That the blamed nodes' files have this setting, and their agents do not.
-    pub fn lost(&self, key: impl Display) -> Vec<State> {
+    /// For each blamed node, the state "a file has this setting, but the agent has not loaded it".
+    pub fn setting_missing(&self, key: impl Display) -> Vec<State> {
         self.blame
             .nodes
             .iter()
@@ -71,7 +71,7 @@ impl Case<'_> {
         list(self.blame.nodes.iter().map(|(row, _)| &row.name))
     }
 
-    /// What any node has of something, to suggest a name from.
+    /// Collects names from all nodes, as candidates for a spelling suggestion.
     pub fn on_any_node<'a, I>(&'a self, names: impl Fn(&'a Node) -> I) -> Vec<&'a str>
     where
         I: IntoIterator<Item = &'a str>,
@@ -81,11 +81,11 @@ impl Case<'_> {
     }
 }
 
-/// An error where the job is short now, and a note where waiting is likely to mend it.
+/// An error if the job is missing allocations now. A note if waiting is likely to fix the problem.
 pub fn severity(cluster: &Cluster, group: Group, placement: &Placement) -> Severity {
     const LONG_QUEUE: jiff::SignedDuration = jiff::SignedDuration::from_hours(1);
     let (demand, blame) = (&placement.demand, placement.blame());
-    let is_full = !blame.is_empty() && blame.iter().all(Blame::is_for_now);
+    let is_full = !blame.is_empty() && blame.iter().all(Blame::is_temporary);
     let is_stopping = |(row, _): &(&Row, _)| {
         cluster
             .allocs_on(&row.id)
@@ -93,7 +93,7 @@ pub fn severity(cluster: &Cluster, group: Group, placement: &Placement) -> Sever
             .iter()
             .any(|alloc| !alloc.is_live() && !alloc.has_ended())
     };
-    let passes = match &demand.blocked {
+    let may_resolve_itself = match &demand.blocked {
         Some((since, _)) if is_full && group.job.is_batch() => cluster.age(*since) < LONG_QUEUE,
         Some((since, _)) if !placement.is_short() => cluster.is_fresh(*since),
         Some((since, _)) => {
@@ -104,9 +104,9 @@ pub fn severity(cluster: &Cluster, group: Group, placement: &Placement) -> Sever
         None => is_full && group.job.is_batch(),
     };
     match demand.wanted {
-        _ if passes => Severity::Note,
+        _ if may_resolve_itself => Severity::Note,
         None if !placement.runs_nowhere() => Severity::Warning,
-        // A system job goes with its nodes, and their absence is judged by itself.
+        // A system job stops when its nodes do, and other rules report those nodes.
         None if blame.is_empty()
             && placement.out_of_service().next().is_some()
             && !group.job.proposed =>
@@ -118,15 +118,17 @@ pub fn severity(cluster: &Cluster, group: Group, placement: &Placement) -> Sever
     }
 }
 
-/// The nodes out of service that are why the group is short: they alone suit it, or it ran there.
+/// The out-of-service nodes that explain the missing allocations: either they are the only
+/// suitable nodes, or the group ran on them.
 pub fn nodes_out_of_service(cluster: &Cluster, group: Group, placement: &Placement) -> Vec<State> {
     let allocs = cluster.allocs_of(group).unwrap_or_default();
     let ran_on = |id: &str| {
         allocs.iter().any(|alloc| alloc.node_id == id && alloc.job_version == group.job.version)
     };
-    let alone_suit = placement.blame().is_empty();
+    let are_only_suitable_nodes = placement.blame().is_empty();
     let is_system = placement.demand.wanted.is_none();
-    let out_of_service =
-        placement.out_of_service().filter(|row| alone_suit || (!is_system && ran_on(&row.id)));
+    let out_of_service = placement
+        .out_of_service()
+        .filter(|row| are_only_suitable_nodes || (!is_system && ran_on(&row.id)));
     out_of_service.map(|row| State::NodeTakesNoWork(row.id.clone())).collect()
 }

@@ -1,4 +1,4 @@
-//! The tables of `nclu csi`: stored counts against real ones, and who holds each volume.
+//! The tables of `nclu csi`: stored and real plugin counts, and the claims on each volume.
 
 use crate::facts::{Cluster, JobKey, Seen};
 use crate::finding::Table;
@@ -8,7 +8,7 @@ use crate::snapshot::nomad::{Plugin, Volume, short_id};
 use crate::text::prose::list;
 
 pub fn tables(cluster: &Cluster, only: Option<&str>) -> Seen<Vec<Table>> {
-    let is_asked = |plugin: &str| only.is_none_or(|only| only == plugin);
+    let is_selected = |plugin: &str| only.is_none_or(|only| only == plugin);
     let mut plugins = Table::new(
         "csi-plugins",
         "CSI plugins (healthy/expected)",
@@ -16,12 +16,12 @@ pub fn tables(cluster: &Cluster, only: Option<&str>) -> Seen<Vec<Table>> {
     );
     let listed = cluster.plugins()?;
     if listed.is_empty() {
-        plugins.note("There are none.");
+        plugins.note("The cluster has no CSI plugins.");
     }
     listed
         .into_iter()
-        .filter(|plugin| is_asked(&plugin.id))
-        .for_each(|plugin| count(cluster, plugin, &mut plugins));
+        .filter(|plugin| is_selected(&plugin.id))
+        .for_each(|plugin| add_plugin_rows(cluster, plugin, &mut plugins));
 
     let mut volumes = Table::new(
         "csi-volumes",
@@ -29,7 +29,7 @@ pub fn tables(cluster: &Cluster, only: Option<&str>) -> Seen<Vec<Table>> {
         &["volume", "namespace", "plugin", "schedulable", "claims"],
     );
     let in_scope = |volume: &&Volume| {
-        is_asked(&volume.plugin_id)
+        is_selected(&volume.plugin_id)
             && cluster.scope.namespace.iter().all(|only| *only == volume.namespace)
     };
     for volume in cluster.get_some(nomad::volumes()).into_iter().flatten().filter(in_scope) {
@@ -45,7 +45,7 @@ pub fn tables(cluster: &Cluster, only: Option<&str>) -> Seen<Vec<Table>> {
     Ok([plugins].into_iter().chain((!volumes.rows.is_empty()).then_some(volumes)).collect())
 }
 
-fn count(cluster: &Cluster, plugin: &Plugin, table: &mut Table) {
+fn add_plugin_rows(cluster: &Cluster, plugin: &Plugin, table: &mut Table) {
     let Ok(sides) = plugin_count(cluster, plugin) else {
         let stored = [
             ("controller", plugin.controllers_healthy, plugin.controllers_expected),
@@ -63,12 +63,13 @@ fn count(cluster: &Cluster, plugin: &Plugin, table: &mut Table) {
         }
         return;
     };
-    let is_left = sides.iter().all(|side| side.groups.is_empty());
-    for side in
-        sides.iter().filter(|side| is_left || !side.groups.is_empty() || side.stored.expected > 0)
+    let is_orphaned = sides.iter().all(|side| side.groups.is_empty());
+    for side in sides
+        .iter()
+        .filter(|side| is_orphaned || !side.groups.is_empty() || side.stored.expected > 0)
     {
         let state = match () {
-            _ if is_left => "left behind",
+            _ if is_orphaned => "left behind",
             _ if side.is_down() => "down",
             _ if side.is_stale() => "stale count",
             _ if side.stored != side.real => "changing",
@@ -105,7 +106,7 @@ mod tests {
     use crate::rules::testing::Fixture;
 
     #[test]
-    fn shows_stored_against_real_for_both_sides() {
+    fn shows_stored_and_real_counts_for_controllers_and_nodes() {
         let tables = Fixture::recorded("csi-controller-count-2")
             .later(60)
             .ask(|cluster| tables(cluster, None).unwrap());

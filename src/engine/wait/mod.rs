@@ -1,4 +1,4 @@
-//! `doctor --wait`: looks again until the scope is healthy and its deployments have finished.
+//! `doctor --wait`: repeats the checks until the scope is healthy and its deployments finish.
 
 mod rollout;
 
@@ -20,9 +20,9 @@ const PAUSE: Duration = Duration::from_secs(1);
 pub struct Wait<'a> {
     pub gate: &'a Gate,
     pub limit: Duration,
-    /// For each look.
+    /// The timeout for each round of checks.
     pub timeout: Duration,
-    /// Is told what is waited for, whenever that changes.
+    /// Called with a description of what nclu waits for, whenever the description changes.
     pub on_change: &'a dyn Fn(&str),
 }
 
@@ -41,7 +41,7 @@ impl Wait<'_> {
             let began = Instant::now();
             session.restart(self.timeout);
             pinned = pinned.or_else(|| session.ask(scope, newest_versions).ok());
-            // These come first, so that the faults are no older than the end of a deployment.
+            // Read rollouts first, so that the faults are not older than the end of a deployment.
             let (rollouts, unread) =
                 session.ask(scope, |cluster| progress(cluster, pinned.as_deref()));
             let is_last =
@@ -59,38 +59,38 @@ impl Wait<'_> {
 
             let verdict = self.gate.judge(session, &question, found);
             let awaited = awaited(&verdict, &rollouts);
-            // Twice in a row, because a job that was just submitted has no deployment yet.
+            // Require two healthy rounds, because a newly submitted job has no deployment yet.
             if is_last || (awaited.is_none() && awaited_before.is_none()) {
                 return Ok(verdict);
             }
-            if let Some(news) = awaited.as_ref().filter(|_| awaited != awaited_before) {
-                (self.on_change)(news);
+            if let Some(message) = awaited.as_ref().filter(|_| awaited != awaited_before) {
+                (self.on_change)(message);
             }
             awaited_before = awaited;
-            // The longer a look takes, the longer the cluster is left in peace.
+            // Pause at least as long as the round took, to limit the load on the cluster.
             sleep(
                 began.elapsed().max(PAUSE).min(deadline.saturating_duration_since(Instant::now())),
             );
         }
     }
 
-    /// Names are resolved once the list of jobs can be read, and a follower has had time to catch up.
+    /// Resolves names once the job list is readable. Retries once, so that a follower can catch up.
     fn scope(
         &self,
         session: &mut Session,
         resolve: impl Fn(&mut Session) -> Result<Scope>,
         deadline: Instant,
     ) -> Result<Scope> {
-        let mut chances = 1;
+        let mut retries = 1;
         loop {
             let scope = resolve(session);
-            let was_blind = scope
+            let jobs_unreadable = scope
                 .as_ref()
                 .is_ok_and(|scope| session.ask(scope, |cluster| cluster.job_stubs().is_err()));
             match scope {
-                Err(_) if chances > 0 => chances -= 1,
-                Ok(_) if was_blind && Instant::now() + PAUSE < deadline => {}
-                // The wait itself is the time to settle: what has not come up yet is waited for.
+                Err(_) if retries > 0 => retries -= 1,
+                Ok(_) if jobs_unreadable && Instant::now() + PAUSE < deadline => {}
+                // No settle time is needed, because the wait already gives jobs time to start.
                 scope => return Ok(Scope { settle: SignedDuration::ZERO, ..scope? }),
             }
             sleep(PAUSE);
@@ -104,7 +104,7 @@ fn newest_versions(cluster: &Cluster) -> Seen<Vec<Job>> {
     all_seen(cluster.scope.jobs.iter().map(|key| cluster.job_from_leader(key).cloned()))
 }
 
-/// The rollouts, or else why not: without them there is no verdict on the deployments.
+/// The rollouts, or the gaps that hide them. Without the rollouts, deployments have no verdict.
 fn progress(cluster: &Cluster, pinned: Option<&[Job]>) -> (Vec<Rollout>, Gaps) {
     match rollouts(cluster, pinned) {
         Ok(rollouts) => (rollouts, Gaps::default()),
@@ -112,10 +112,10 @@ fn progress(cluster: &Cluster, pinned: Option<&[Job]>) -> (Vec<Rollout>, Gaps) {
     }
 }
 
-/// Those that have failed or are under way.
+/// The rollouts that have failed or are in progress.
 fn rollouts(cluster: &Cluster, pinned: Option<&[Job]>) -> Seen<Vec<Rollout>> {
     let rollouts = match pinned {
-        // This fails again, for the not-checked list.
+        // Repeat the failed read, so that it appears in the not-checked list.
         None => return newest_versions(cluster).map(|_| Vec::new()),
         Some([]) if !cluster.scope.nodes.is_empty() => Vec::new(),
         Some([]) => all_seen(cluster.jobs().into_iter().map(|job| Rollout::active(cluster, job)))?,
@@ -124,28 +124,31 @@ fn rollouts(cluster: &Cluster, pinned: Option<&[Job]>) -> Seen<Vec<Rollout>> {
     Ok(rollouts.into_iter().flatten().collect())
 }
 
-/// A revert stops the failed version at once, so its causes may show only in the recent looks.
+/// A revert stops the failed version at once, so its causes may show only in recent rounds.
 fn add_rollouts(faults: &mut Vec<Fault>, rollouts: &[Rollout], recent: &[Fault]) {
     let failed =
         rollouts.iter().filter(|rollout| rollout.has_failed).map(|rollout| rollout.fault.clone());
     // A failing check is only a note until the deadline, which may be the moment of the revert.
-    let notes_count = rollouts.iter().any(|rollout| rollout.suspects_a_check);
-    let counts = |fault: &&Fault| fault.is_problem() || (fault.unsettled && notes_count);
-    let past = failed.clone().chain(recent.iter().filter(counts).cloned()).collect_vec();
+    let include_notes = rollouts.iter().any(|rollout| rollout.suspects_a_check);
+    let is_relevant = |fault: &&Fault| fault.is_problem() || (fault.unsettled && include_notes);
+    let past = failed.clone().chain(recent.iter().filter(is_relevant).cloned()).collect_vec();
     let failures = failed.count();
     let causes = Graph::new(&past).with_causes(0..failures).split_off(&failures);
     let causes = causes.into_iter().map(|index| past[index].clone());
     *faults = faults.drain(..).chain(causes).unique_by(Fault::identity).collect();
     for rollout in rollouts {
-        let is_told = |fault: &Fault| {
+        let is_same_deployment = |fault: &Fault| {
             let (theirs, ours) = (&fault.subjects[0], &rollout.fault.subjects[0]);
             fault.rule == rollout.fault.rule
                 && (&theirs.namespace, &theirs.name) == (&ours.namespace, &ours.name)
         };
-        // What the rule says of the same deployment becomes part of this fault.
-        let told = faults.extract_if(.., |fault| is_told(fault)).collect_vec();
-        let evidence =
-            rollout.fault.evidence.iter().chain(told.iter().flat_map(|fault| &fault.evidence));
+        // Merge the rule's evidence about the same deployment into this fault.
+        let duplicates = faults.extract_if(.., |fault| is_same_deployment(fault)).collect_vec();
+        let evidence = rollout
+            .fault
+            .evidence
+            .iter()
+            .chain(duplicates.iter().flat_map(|fault| &fault.evidence));
         faults.push(Fault { evidence: evidence.cloned().collect(), ..rollout.fault.clone() });
     }
 }

@@ -1,4 +1,5 @@
-//! How far one version of a job has come. The rules let a rollout be; a wait must see its end.
+//! The progress of one job version. The rules ignore a rollout in progress, but `--wait` must
+//! follow the rollout to its end.
 
 use std::fmt::Display;
 
@@ -16,49 +17,54 @@ use crate::snapshot::nomad::{Alloc, Deployment, Job, TaskEvent};
 /// A version that is not, or not yet, in service.
 pub struct Rollout {
     pub has_failed: bool,
-    /// It failed although its tasks ran.
+    /// The version failed although its tasks ran.
     pub suspects_a_check: bool,
     /// What to report if the wait ends now.
     pub fault: Fault,
 }
 
 impl Rollout {
-    /// Each read waits for the one before, so that none is older than what led to it.
+    /// The reads are sequential, so that no response is older than the response that led to it.
     pub fn of_version(cluster: &Cluster, job: &Job) -> Seen<Option<Self>> {
         let key = JobKey::from(job);
         let (stored, evaluations) =
             (nomad::job(&key.id, &key.namespace), nomad::job_evaluations(&key.id, &key.namespace));
         if cluster.job(&key)?.is_none_or(|stored| stored.version < job.version) {
             return Ok(Some(
-                under_way(job, "is not on this server").seen(stored, "it lacks the version"),
+                in_progress(job, "is not on this server")
+                    .seen(stored, "the server does not have this job version"),
             ));
         }
         let is_queued = cluster
             .get(nomad::job_evaluations(&key.id, &key.namespace))?
             .iter()
             .any(|evaluation| evaluation.status == "pending" && !evaluation.wait_until.is_set());
-        let is_its = |d: &&Deployment| {
+        let is_of_version = |d: &&Deployment| {
             JobKey::new(&d.namespace, &d.job_id) == key && d.job_version == job.version
         };
-        let deployment =
-            cluster.get(nomad::deployments())?.iter().filter(is_its).max_by_key(|d| d.create_index);
+        let deployment = cluster
+            .get(nomad::deployments())?
+            .iter()
+            .filter(is_of_version)
+            .max_by_key(|d| d.create_index);
         let mut allocs = cluster.allocs_of_job(job)?;
         allocs.retain(|alloc| alloc.job_version == job.version);
         Ok(match deployment {
             Some(deployment) if deployment.is_active() => deploying(job, deployment),
             Some(deployment) if deployment.status == "successful" => None,
             Some(deployment) => Some(failed(job, deployment, &allocs)),
-            None if is_queued => {
-                Some(under_way(job, "is not scheduled yet").seen(evaluations, "one is pending"))
-            }
-            None => allocs.iter().find_map(|alloc| unstarted(job, alloc)).map(|state| {
+            None if is_queued => Some(
+                in_progress(job, "is not scheduled yet")
+                    .seen(evaluations, "an evaluation is pending"),
+            ),
+            None => allocs.iter().find_map(|alloc| describe_unstarted(job, alloc)).map(|state| {
                 let read = nomad::job_allocs(&key.id, &key.namespace);
-                under_way(job, "has not started yet").seen(read, state)
+                in_progress(job, "has not started yet").seen(read, state)
             }),
         })
     }
 
-    /// The job's deployment, if one is under way.
+    /// The job's deployment, if one is in progress.
     pub fn active(cluster: &Cluster, job: &Job) -> Seen<Option<Self>> {
         let deployment = cluster.deployment_of(job)?.filter(|deployment| deployment.is_active());
         Ok(deployment.and_then(|deployment| deploying(job, deployment)))
@@ -69,7 +75,7 @@ impl Rollout {
     }
 }
 
-/// Healthy canaries have come as far as they can without a person.
+/// Healthy canaries that need manual promotion end the wait.
 fn deploying(job: &Job, deployment: &Deployment) -> Option<Rollout> {
     let groups = || deployment.task_groups.values();
     let others_are_done = groups()
@@ -80,11 +86,11 @@ fn deploying(job: &Job, deployment: &Deployment) -> Option<Rollout> {
     }
     let healthy: usize = groups().map(|group| group.healthy_allocs).sum();
     let desired: usize = groups().map(|group| group.desired_total).sum();
-    let rollout = under_way(job, &format!("is still deploying: {healthy} of {desired} healthy"));
+    let rollout = in_progress(job, &format!("is still deploying: {healthy} of {desired} healthy"));
     Some(rollout.seen(nomad::deployments(), &deployment.status_description))
 }
 
-fn unstarted(job: &Job, alloc: &Alloc) -> Option<String> {
+fn describe_unstarted(job: &Job, alloc: &Alloc) -> Option<String> {
     if alloc.is_live() && !alloc.is_running() {
         return Some(format!("{} is {}", alloc.name, alloc.client_status));
     }
@@ -93,10 +99,10 @@ fn unstarted(job: &Job, alloc: &Alloc) -> Option<String> {
     Some(format!("in {}, task \"{task}\" waits for prestart task \"{prestart}\"", alloc.name))
 }
 
-fn under_way(job: &Job, state: &str) -> Rollout {
+fn in_progress(job: &Job, state: &str) -> Rollout {
     let fault = fault(job, state)
-        .cause("the time of --wait ran out first")
-        .fix(Risk::Safe, "see what it waits for, or wait longer");
+        .cause("the --wait time limit ended before the rollout finished")
+        .fix(Risk::Safe, "check what the job is waiting for, or give --wait more time");
     Rollout { has_failed: false, suspects_a_check: false, fault }
 }
 
@@ -108,24 +114,25 @@ fn failed(job: &Job, deployment: &Deployment, allocs: &[&Alloc]) -> Rollout {
         if was_cancelled { "was cancelled before it was deployed" } else { "failed to deploy" },
     )
     .seen(nomad::deployments(), &deployment.status_description)
-    .fix(Risk::RestartsTasks, "mend the cause, and run the job again");
-    let mishaps = allocs
+    .fix(Risk::RestartsTasks, "fix the cause, and run the job again");
+    let failures = allocs
         .iter()
         .filter(|alloc| !was_cancelled && alloc.deployment_status.healthy != Some(true));
-    let mishaps = mishaps
-        .filter_map(|alloc| Some((alloc, mishap(alloc)?)))
+    let failures = failures
+        .filter_map(|alloc| Some((alloc, first_failure(alloc)?)))
         .unique_by(|(_, text)| text.clone())
         .collect_vec();
-    fault = match mishaps.first() {
+    fault = match failures.first() {
         Some((_, text)) => fault.cause(text),
         None => fault.cause(&deployment.status_description),
     };
-    let suspicion =
-        mishaps.iter().map(|(alloc, _)| suspected_checks(Group::of_alloc(job, alloc)?, alloc));
-    let suspicion = suspicion.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().next());
-    let suspects_a_check = suspicion.is_some();
-    fault = fault.with(suspicion, |fault, cause| fault.cause(cause).likely());
-    for (alloc, text) in &mishaps {
+    let suspected_cause =
+        failures.iter().map(|(alloc, _)| suspected_checks(Group::of_alloc(job, alloc)?, alloc));
+    let suspected_cause =
+        suspected_cause.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().next());
+    let suspects_a_check = suspected_cause.is_some();
+    fault = fault.with(suspected_cause, |fault, cause| fault.cause(cause).likely());
+    for (alloc, text) in &failures {
         fault = fault
             .seen(
                 nomad::job_allocs(&key.id, &key.namespace),
@@ -136,8 +143,8 @@ fn failed(job: &Job, deployment: &Deployment, allocs: &[&Alloc]) -> Rollout {
     Rollout { has_failed: true, suspects_a_check, fault }
 }
 
-/// What went wrong first. A task's own failure says more than the verdict on its health.
-fn mishap(alloc: &Alloc) -> Option<String> {
+/// The allocation's first failure. A task's own failure is more useful than "unhealthy".
+fn first_failure(alloc: &Alloc) -> Option<String> {
     use EventKind::*;
     let is_failure = |event: &TaskEvent| match event.kind() {
         Exited => event.exit_code != 0,
@@ -150,13 +157,13 @@ fn mishap(alloc: &Alloc) -> Option<String> {
             .take_while(|event| !matches!(event.kind(), Killing | KillingForFailure))
             .map(move |event| (task, event))
     });
-    let telling =
+    let relevant =
         before_the_stop.filter(|(_, event)| is_failure(event) || event.kind() == AllocUnhealthy);
-    let (task, event) = telling.min_by_key(|(_, event)| (!is_failure(event), event.time))?;
+    let (task, event) = relevant.min_by_key(|(_, event)| (!is_failure(event), event.time))?;
     Some(format!("task \"{task}\": {}", event.message))
 }
 
-/// The version is part of the subject, so that a baseline does not hide the next one's failure.
+/// The version is part of the subject, so that a baseline does not hide a later version's failure.
 fn fault(job: &Job, state: &str) -> Fault {
     let (key, version) = (JobKey::from(job), job.version);
     let states =

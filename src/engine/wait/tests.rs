@@ -40,8 +40,8 @@ fn the_pinned_version_is_judged_and_not_the_newest() {
 fn canaries_end_the_wait_only_when_healthy_and_promoted_by_hand() {
     assert!(rollout(&canary(), 2).is_none());
     for (field, value) in [("HealthyAllocs", json!(0)), ("AutoPromote", json!(true))] {
-        let on_its_way = edit_deployments(|it| it["TaskGroups"]["app"][field] = value.clone());
-        assert!(awaited_in(&on_its_way, 2).contains("is still deploying"), "{field}");
+        let in_progress = edit_deployments(|it| it["TaskGroups"]["app"][field] = value.clone());
+        assert!(awaited_in(&in_progress, 2).contains("is still deploying"), "{field}");
     }
     let with_a_slow_group =
         edit_deployments(|it| it["TaskGroups"]["cache"] = json!({"DesiredTotal": 2}));
@@ -61,7 +61,7 @@ fn a_version_without_a_deployment_is_waited_for_until_it_is_scheduled_and_runs()
 }
 
 #[test]
-fn a_failure_names_the_tasks_own_exit_and_not_that_of_its_being_stopped() {
+fn a_failure_names_the_tasks_own_exit_and_ignores_an_exit_after_a_kill() {
     let cause = |events: Value| {
         let fixture = canary().edit_each("nomad /v1/allocations", |alloc| {
             alloc["JobVersion"] = 0.into();
@@ -77,12 +77,12 @@ fn a_failure_names_the_tasks_own_exit_and_not_that_of_its_being_stopped() {
 }
 
 #[test]
-fn a_cause_that_the_revert_removed_is_still_reported_and_nothing_else_of_the_past() {
-    let hindered = canary().ask(|cluster| {
+fn a_cause_that_the_revert_removed_is_the_only_past_fault_reported() {
+    let tasks_cannot_run = canary().ask(|cluster| {
         State::TasksCannotRun(Group::all_of(&storefront(cluster, 0)).next().unwrap().into())
     });
     let fault = |rule| Fault { rule, ..Fault::error(Subject::service("shop"), "") };
-    let recent = [fault("cause").explains([hindered]), fault("stranger")];
+    let recent = [fault("cause").explains([tasks_cannot_run]), fault("unrelated")];
     let mut faults = Vec::new();
     add_rollouts(&mut faults, &[rollout(&canary(), 0).unwrap()], &recent);
     let [finding] = &fold(&faults)[..] else { panic!("{faults:#?}") };
@@ -96,7 +96,7 @@ fn a_version_whose_tasks_ran_suspects_its_checks_and_recalls_the_note_on_them() 
         let unhealthy = State::Unhealthy(Group::all_of(job).next().unwrap().into());
         (Rollout::of_version(cluster, job).unwrap().unwrap(), unhealthy)
     });
-    assert!(rollout.fault.cause.ends_with("did not pass in time: it has \"ready\""));
+    assert!(rollout.fault.cause.ends_with("did not pass in time. The checks are: \"ready\""));
     let note = Fault { rule: "check", ..Fault::warning(Subject::service("shop"), "") };
     let mut faults = Vec::new();
     add_rollouts(&mut faults, &[rollout], &[note.note_while(true).explains([unhealthy])]);
@@ -117,7 +117,7 @@ fn a_version_without_a_deployment_is_waited_for_while_a_prestart_task_runs() {
 
 #[test]
 fn deployments_that_cannot_be_read_leave_no_verdict() {
-    let blind = canary().deny(nomad::deployments());
-    let (_, gaps) = blind.ask(|cluster| progress(cluster, Some(&[storefront(cluster, 1)])));
+    let denied = canary().deny(nomad::deployments());
+    let (_, gaps) = denied.ask(|cluster| progress(cluster, Some(&[storefront(cluster, 1)])));
     assert!(gaps.iter().any(|(gap, _)| gap.core && gap.what == "deployments"));
 }

@@ -1,4 +1,4 @@
-//! How many more allocations a node takes, by each thing that runs out.
+//! How many more allocations fit on a node, for each limited resource.
 
 use std::collections::HashMap;
 
@@ -12,20 +12,20 @@ use crate::snapshot::nomad::{
 };
 use crate::snapshot::{Failure, FailureKind};
 
-pub(super) fn bounds(placing: &PlacementRequest, node: &Node) -> Seen<Vec<Bound>> {
-    let holders = holders(placing, node)?;
+pub(super) fn bounds(request: &PlacementRequest, node: &Node) -> Seen<Vec<Bound>> {
+    let holders = holders(request, node)?;
     let static_ports =
-        placing.group.ports().filter(|port| port.value > 0 && !port.ignore_collision);
-    let mut bounds = resources(placing, node, &holders);
-    bounds.extend(static_ports.filter_map(|wanted| port(placing, wanted, node, &holders)));
-    bounds.extend(device::bounds(placing.group, node, &holders));
-    bounds.extend(distinct::hosts(placing.group, &holders));
+        request.group.ports().filter(|port| port.value > 0 && !port.ignore_collision);
+    let mut bounds = resources(request, node, &holders);
+    bounds.extend(static_ports.filter_map(|wanted| port(request, wanted, node, &holders)));
+    bounds.extend(device::bounds(request.group, node, &holders));
+    bounds.extend(distinct::hosts(request.group, &holders));
     Ok(bounds)
 }
 
-/// An allocation that is stopping holds its share until it has ended.
-fn holders<'a>(placing: &PlacementRequest<'a>, node: &Node) -> Seen<Vec<Holder<'a>>> {
-    let cluster = placing.cluster;
+/// An allocation that is stopping keeps its resources until it has ended.
+fn holders<'a>(request: &PlacementRequest<'a>, node: &Node) -> Seen<Vec<Holder<'a>>> {
+    let cluster = request.cluster;
     let (allocs, reservations) = (cluster.allocs_on(&node.id), cluster.reservations()?);
     let index = cluster.cached("reservations by id", || {
         Ok(reservations
@@ -36,11 +36,11 @@ fn holders<'a>(placing: &PlacementRequest<'a>, node: &Node) -> Seen<Vec<Holder<'
     })?;
     let holding = allocs?
         .into_iter()
-        .filter(|alloc| !alloc.has_ended() && !placing.demand.replaced.contains(&alloc.id));
+        .filter(|alloc| !alloc.has_ended() && !request.demand.replaced.contains(&alloc.id));
     let changed = || {
         cluster.cannot_judge(
             "the resources in use",
-            Failure::new(FailureKind::Other, "they changed while they were read"),
+            Failure::new(FailureKind::Other, "the allocations changed while nclu read them"),
         )
     };
     all_seen(holding.map(|alloc| {
@@ -48,10 +48,10 @@ fn holders<'a>(placing: &PlacementRequest<'a>, node: &Node) -> Seen<Vec<Holder<'
     }))
 }
 
-fn resources(placing: &PlacementRequest, node: &Node, holders: &[Holder]) -> Vec<Bound> {
+fn resources(request: &PlacementRequest, node: &Node, holders: &[Holder]) -> Vec<Bound> {
     let (all, reserved) = (&node.node_resources, &node.reserved_resources);
     let per_core = all.cpu.cpu_shares / all.cpu.total_cpu_cores.max(1);
-    let tasks = &placing.group.tasks;
+    let tasks = &request.group.tasks;
     let used =
         |amount: &dyn Fn(&Allocated) -> i64| sum(holders.iter().map(|(_, held)| amount(held)));
     let asked_cpu = tasks.iter().map(|Task { lifecycle, resources, .. }| match resources.cores {
@@ -69,13 +69,14 @@ fn resources(placing: &PlacementRequest, node: &Node, holders: &[Holder]) -> Vec
     let rows = [
         (
             Resource::Cpu,
-            peak_cpu(placing, asked_cpu),
+            peak_cpu(request, asked_cpu),
             all.cpu.cpu_shares.saturating_sub(reserved.cpu.cpu_shares),
             used(&|held| {
-                let tasks = staged(held).map(|(lifecycle, AllocatedTask { cpu, .. })| {
-                    (lifecycle, cpu.cpu_shares, !cpu.reserved_cores.is_empty())
-                });
-                peak_cpu(placing, tasks)
+                let tasks =
+                    tasks_with_lifecycle(held).map(|(lifecycle, AllocatedTask { cpu, .. })| {
+                        (lifecycle, cpu.cpu_shares, !cpu.reserved_cores.is_empty())
+                    });
+                peak_cpu(request, tasks)
             }),
         ),
         (
@@ -88,15 +89,18 @@ fn resources(placing: &PlacementRequest, node: &Node, holders: &[Holder]) -> Vec
         ),
         (
             Resource::Memory,
-            peak(placing, asked_memory),
+            peak(request, asked_memory),
             all.memory.mb.saturating_sub(reserved.memory.mb),
             used(&|held| {
-                peak(placing, staged(held).map(|(lifecycle, task)| (lifecycle, task.memory.mb)))
+                peak(
+                    request,
+                    tasks_with_lifecycle(held).map(|(lifecycle, task)| (lifecycle, task.memory.mb)),
+                )
             }),
         ),
         (
             Resource::Disk,
-            placing.group.ephemeral_disk.size_mb,
+            request.group.ephemeral_disk.size_mb,
             all.disk.mb.saturating_sub(reserved.disk.mb),
             used(&|held| held.shared.disk_mb),
         ),
@@ -110,13 +114,13 @@ fn resources(placing: &PlacementRequest, node: &Node, holders: &[Holder]) -> Vec
     let bound = |(resource, asked, total, used): (Resource, i64, i64, i64)| {
         let free = total.saturating_sub(used).max(0);
         let has = if total < asked {
-            format!("{total} in all")
+            format!("{total} in total")
         } else {
             format!("{free} free of {total}")
         };
         Bound {
             room: (free / asked) as usize,
-            unmet: Unmet { for_now: total >= asked, ..Need::Resource(resource, asked).but(has) },
+            unmet: Unmet { temporary: total >= asked, ..Need::Resource(resource, asked).but(has) },
         }
     };
     rows.into_iter().filter(|(_, asked, ..)| *asked > 0).map(bound).collect()
@@ -126,25 +130,27 @@ fn sum(amounts: impl IntoIterator<Item = i64>) -> i64 {
     amounts.into_iter().fold(0, i64::saturating_add)
 }
 
-fn staged(held: &Allocated) -> impl Iterator<Item = (Option<&Lifecycle>, &AllocatedTask)> {
+fn tasks_with_lifecycle(
+    held: &Allocated,
+) -> impl Iterator<Item = (Option<&Lifecycle>, &AllocatedTask)> {
     let lifecycle = |name| held.task_lifecycles.get(name).and_then(Option::as_ref);
     held.tasks.iter().map(move |(name, task)| (lifecycle(name), task))
 }
 
-/// From Nomad 1.9.2, a task with cores of its own keeps their MHz for the allocation's whole life.
+/// From Nomad 1.9.2, a task with reserved cores keeps their MHz for the allocation's lifetime.
 fn peak_cpu<'a>(
-    placing: &PlacementRequest,
+    request: &PlacementRequest,
     tasks: impl Iterator<Item = (Option<&'a Lifecycle>, i64, bool)>,
 ) -> i64 {
     let (kept, shared): (Vec<_>, Vec<_>) =
-        tasks.partition(|&(.., has_cores)| has_cores && placing.since([1, 9, 2]));
-    let shared = peak(placing, shared.into_iter().map(|(lifecycle, mhz, _)| (lifecycle, mhz)));
+        tasks.partition(|&(.., has_cores)| has_cores && request.since([1, 9, 2]));
+    let shared = peak(request, shared.into_iter().map(|(lifecycle, mhz, _)| (lifecycle, mhz)));
     sum(kept.into_iter().map(|(_, mhz, _)| mhz)).saturating_add(shared)
 }
 
 /// Tasks that never run at the same time share their reservation.
 fn peak<'a>(
-    placing: &PlacementRequest,
+    request: &PlacementRequest,
     tasks: impl Iterator<Item = (Option<&'a Lifecycle>, i64)>,
 ) -> i64 {
     let mut phases = [0_i64; 5];
@@ -158,15 +164,15 @@ fn peak<'a>(
         };
         phases[phase] = phases[phase].saturating_add(amount);
     }
-    let [sidecars, before, main, beside, after] = phases;
-    match placing.since([1, 9, 2]) {
-        true => sum([sidecars, before.max(sum([main, beside]))]).max(after),
-        false => sum([sidecars, before.max(main).max(after)]),
+    let [sidecars, prestart, main, poststart, poststop] = phases;
+    match request.since([1, 9, 2]) {
+        true => sum([sidecars, prestart.max(sum([main, poststart]))]).max(poststop),
+        false => sum([sidecars, prestart.max(main).max(poststop)]),
     }
 }
 
 fn port(
-    placing: &PlacementRequest,
+    request: &PlacementRequest,
     wanted: &Port,
     node: &Node,
     holders: &[Holder],
@@ -181,15 +187,18 @@ fn port(
         .filter(|address| address.alias == network);
     let addresses = addresses
         .unique_by(|address| &address.address)
-        .take(if placing.since([1, 8, 3]) { usize::MAX } else { 1 })
+        .take(if request.since([1, 8, 3]) { usize::MAX } else { 1 })
         .collect_vec();
-    let set_aside = |ranges: &str| ranges.split(',').any(|range| covers(range, wanted.value));
-    let by_client = matches!(&node.reserved_resources.networks, NodeNetworking::Reserved { ports } if set_aside(ports));
-    let in_the_way = addresses.iter().map(|address| {
+    let is_reserved = |ranges: &str| ranges.split(',').any(|range| covers(range, wanted.value));
+    let by_client = match &node.reserved_resources.networks {
+        NodeNetworking::Reserved { ports } => is_reserved(ports),
+        _ => false,
+    };
+    let obstacles = addresses.iter().map(|address| {
         let by_network = node
             .node_resources
             .addresses()
-            .any(|(_, a)| a.address == address.address && set_aside(&a.reserved_ports));
+            .any(|(_, a)| a.address == address.address && is_reserved(&a.reserved_ports));
         if by_client || by_network {
             return Some((false, "reserved in the client's configuration".into()));
         }
@@ -201,17 +210,18 @@ fn port(
             Actual::PortHeld { alloc: alloc.short_id().to_owned(), job: JobKey::from(*alloc) },
         ))
     });
-    let in_the_way = in_the_way.collect_vec();
-    let room = in_the_way.iter().filter(|obstacle| obstacle.is_none()).count();
-    let (for_now, has) = match in_the_way.into_iter().next()? {
+    let obstacles = obstacles.collect_vec();
+    let room = obstacles.iter().filter(|obstacle| obstacle.is_none()).count();
+    let (temporary, has) = match obstacles.into_iter().next()? {
         Some(obstacle) if room == 0 => obstacle,
         _ => (true, Actual::PortFree(room)),
     };
-    Some(Bound { room, unmet: Unmet { for_now, ..Need::Port(wanted.value).but(has) } })
+    Some(Bound { room, unmet: Unmet { temporary, ..Need::Port(wanted.value).but(has) } })
 }
 
-/// `22` or `8000-8100`.
+/// Whether a range such as `22` or `8000-8100` contains the port.
 fn covers(range: &str, port: i64) -> bool {
     let (low, high) = range.split_once('-').unwrap_or((range, range));
-    matches!((low.trim().parse(), high.trim().parse()), (Ok(low), Ok(high)) if (low..=high).contains(&port))
+    let bounds = (low.trim().parse(), high.trim().parse());
+    matches!(bounds, (Ok(low), Ok(high)) if (low..=high).contains(&port))
 }

@@ -11,7 +11,7 @@ use crate::parse::version::{Dialect, satisfies};
 use crate::snapshot::nomad::{Constraint, Node, NodeStub};
 use crate::text::secret;
 
-/// A target's value on a node. Text that does not start with `${` is itself.
+/// A target's value on a node. Text that does not start with `${` is a literal.
 pub fn resolve<'a>(target: &'a str, node: &'a Node) -> Option<&'a str> {
     let Some(name) = target.strip_prefix("${") else { return Some(target) };
     let name = name.strip_suffix('}').unwrap_or(name);
@@ -19,7 +19,7 @@ pub fn resolve<'a>(target: &'a str, node: &'a Node) -> Option<&'a str> {
         ("attr", key) => node.attributes.get(key)?,
         ("meta", key) => node.meta.get(key)?,
         ("node", key) => {
-            return identity(
+            return node_field(
                 key,
                 [&node.id, &node.name, &node.datacenter, &node.node_class, &node.node_pool],
             );
@@ -29,16 +29,16 @@ pub fn resolve<'a>(target: &'a str, node: &'a Node) -> Option<&'a str> {
     Some(value)
 }
 
-/// Like `resolve`, for the targets that the list of nodes is enough for.
+/// Like `resolve`, for the targets that the node list already contains.
 pub fn resolve_in_stub<'a>(target: &'a str, node: &'a NodeStub) -> Option<&'a str> {
     if !target.starts_with("${") {
         return Some(target);
     }
     let key = target.strip_prefix("${node.")?.strip_suffix('}')?;
-    identity(key, [&node.id, &node.name, &node.datacenter, &node.node_class, &node.node_pool])
+    node_field(key, [&node.id, &node.name, &node.datacenter, &node.node_class, &node.node_pool])
 }
 
-fn identity<'a>(key: &str, values: [&'a String; 5]) -> Option<&'a str> {
+fn node_field<'a>(key: &str, values: [&'a String; 5]) -> Option<&'a str> {
     let keys = ["unique.id", "unique.name", "datacenter", "class", "pool"];
     keys.iter().position(|known| *known == key).map(|at| values[at].as_str())
 }
@@ -51,23 +51,24 @@ impl Constraint {
     }
 }
 
-/// The constraints that the servers add for what a job uses. A written one means the same.
+/// Recognizes the implicit constraints that the servers add for a job's dependencies. The same
+/// constraint in a job file has the same meaning.
 pub fn dependency(constraint: &Constraint) -> Option<Dependency> {
     let attribute = constraint.l_target.strip_prefix("${attr.")?.strip_suffix('}')?;
-    let is_floor = constraint.operand == "semver" || constraint.operand == "is_set";
+    let is_minimum_version = constraint.operand == "semver" || constraint.operand == "is_set";
     match attribute.split('.').collect::<Vec<_>>()[..] {
         ["plugins", "cni", "version", _] => Some(Dependency::CniPlugins),
         ["consul", .., "grpc"] => Some(Dependency::ConsulGrpc),
-        ["consul", .., "version"] if is_floor => Some(Dependency::Consul),
-        ["vault", .., "version"] if is_floor => Some(Dependency::Vault),
+        ["consul", .., "version"] if is_minimum_version => Some(Dependency::Consul),
+        ["vault", .., "version"] if is_minimum_version => Some(Dependency::Vault),
         _ => None,
     }
 }
 
-/// An operator, ready to be tried on many nodes.
+/// An operator, prepared for evaluation on many nodes.
 pub struct Test<'a> {
     operand: &'a str,
-    /// Whether `<` and its kin compare numbers as numbers.
+    /// Whether `<`, `<=`, `>` and `>=` compare numbers by value rather than as text.
     numeric: bool,
     literal_pattern: Option<Regex>,
 }
@@ -79,7 +80,7 @@ impl<'a> Test<'a> {
         Self { operand: &constraint.operand, numeric, literal_pattern }
     }
 
-    /// `None` where the answer depends on a part of a value that was masked.
+    /// `None` if the result depends on a masked part of a value.
     pub fn verdict(&self, left: Option<&str>, right: Option<&str>) -> Option<bool> {
         let is_masked = [left, right].into_iter().flatten().any(secret::is_masked);
         match (self.operand, left, right) {

@@ -1,5 +1,5 @@
 //! How many allocations of a group have no node. Old evaluations keep their failures, so only a
-//! blocked one counts.
+//! blocked evaluation counts.
 
 use std::collections::HashSet;
 
@@ -10,16 +10,16 @@ use crate::snapshot::nomad::{Alloc, Job, PlacementFailure};
 
 #[derive(Default)]
 pub struct Demand {
-    /// `None` for a system job, which wants one on each node that suits it.
+    /// `None` for a system job, which wants one allocation on each suitable node.
     pub wanted: Option<usize>,
     pub running: usize,
-    /// Whether it is canaries that are wanted, beside what runs.
+    /// Whether the wanted allocations are canaries, which run next to the existing allocations.
     pub canaries: bool,
     /// The nodes on which a system job is placed.
     pub served: HashSet<String>,
-    /// The allocations that make way for the wanted ones.
+    /// The allocations that the wanted allocations replace.
     pub replaced: HashSet<String>,
-    /// Since when the scheduler has been waiting, and its own account.
+    /// When the evaluation became blocked, and the placement failure that the scheduler reports.
     pub blocked: Option<(Time, PlacementFailure)>,
 }
 
@@ -79,10 +79,10 @@ impl Demand {
             progress.is_some_and(|progress| progress.desired_canaries > 0 && !progress.promoted);
         let (current, older): (Vec<_>, Vec<_>) =
             live.into_iter().partition(|alloc| alloc.job_version == job.version);
-        let still_to_come =
+        let remaining =
             if canaries || job.is_batch() { 0 } else { group.count.saturating_sub(current.len()) };
         Ok(Some(Self {
-            wanted: Some(still_to_come.max(queued).max(1)),
+            wanted: Some(remaining.max(queued).max(1)),
             running,
             canaries,
             replaced: if canaries { HashSet::new() } else { ids(older) },

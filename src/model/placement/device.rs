@@ -21,46 +21,48 @@ pub fn bounds(group: Group, node: &Node, holders: &[Holder]) -> Vec<Bound> {
     };
     let (healthy, free) = (count(false), count(true));
     let requests = group.tasks.iter().flat_map(|task| &task.resources.devices).collect_vec();
-    let asks = requests.iter().map(|request| Ask {
+    let demands = requests.iter().map(|request| DeviceDemand {
         count: request.count.max(1),
-        models: models.iter().positions(|device| suits(device, request)).collect(),
+        models: models.iter().positions(|device| matches_request(device, request)).collect(),
     });
-    let asks = asks.collect_vec();
-    let bound = |(at, ask): (usize, &Ask)| {
-        let best = ask.models.iter().map(|&model| (healthy[model], free[model])).max();
-        let has = best.map_or("none that matches".to_owned(), |(all, free)| {
+    let demands = demands.collect_vec();
+    let bound = |(at, demand): (usize, &DeviceDemand)| {
+        let best = demand.models.iter().map(|&model| (healthy[model], free[model])).max();
+        let has = best.map_or("no matching device".to_owned(), |(all, free)| {
             format!("{free} free of {all} healthy")
         });
-        let need = Need::Device(format!("{} ({})", requests[at].name, ask.count));
-        let for_now = best.is_some_and(|(all, _)| all >= ask.count);
-        let unmet = Unmet { for_now, by_design: best.is_none(), ..need.but(has) };
-        let room = match deal(&asks, free.clone()) {
+        let need = Need::Device(format!("{} ({})", requests[at].name, demand.count));
+        let temporary = best.is_some_and(|(all, _)| all >= demand.count);
+        let unmet = Unmet { temporary, by_design: best.is_none(), ..need.but(has) };
+        let room = match allocate(&demands, free.clone()) {
             Some((rounds, short)) if short == at => rounds,
-            _ => ask.models.iter().map(|&model| free[model] / ask.count).sum(),
+            _ => demand.models.iter().map(|&model| free[model] / demand.count).sum(),
         };
         Bound { room, unmet }
     };
-    asks.iter().enumerate().map(bound).collect()
+    demands.iter().enumerate().map(bound).collect()
 }
 
-/// A request, and the positions of the node's models that suit it. One model must serve it whole.
-struct Ask {
+/// A device request, and the indexes of the node's matching models. All devices for one request
+/// must be of the same model.
+struct DeviceDemand {
     count: usize,
     models: Vec<usize>,
 }
 
-/// Tasks draw on the same devices: how often all requests are served, and which then runs out.
-fn deal(asks: &[Ask], mut free: Vec<usize>) -> Option<(usize, usize)> {
-    for (served, ask) in asks.iter().cycle().enumerate() {
-        match ask.models.iter().find(|&&model| free[model] >= ask.count) {
-            Some(&model) => free[model] -= ask.count,
-            None => return Some((served / asks.len(), served % asks.len())),
+/// Tasks share the node's devices. Returns how many times all requests can be served, and the
+/// index of the request that fails next.
+fn allocate(demands: &[DeviceDemand], mut free: Vec<usize>) -> Option<(usize, usize)> {
+    for (served, demand) in demands.iter().cycle().enumerate() {
+        match demand.models.iter().find(|&&model| free[model] >= demand.count) {
+            Some(&model) => free[model] -= demand.count,
+            None => return Some((served / demands.len(), served % demands.len())),
         }
     }
     None
 }
 
-fn suits(device: &Device, request: &DeviceRequest) -> bool {
+fn matches_request(device: &Device, request: &DeviceRequest) -> bool {
     let is_named = match request.name.splitn(3, '/').collect_vec()[..] {
         [kind] => kind == device.r#type,
         [vendor, kind] => vendor == device.vendor && kind == device.r#type,
@@ -75,8 +77,8 @@ fn meets(device: &Device, constraint: &Constraint) -> bool {
     let compares =
         ["<", "<=", ">", ">=", "=", "==", "is", "!=", "not"].contains(&constraint.operand.as_str());
     match [&left, &right].map(|side| side.as_deref().map(quantity)) {
-        [Some(Some((left, unit))), Some(Some((right, same)))] if compares => {
-            unit == same && is_ordered(&constraint.operand, left.partial_cmp(&right))
+        [Some(Some((left, unit))), Some(Some((right, right_unit)))] if compares => {
+            unit == right_unit && is_ordered(&constraint.operand, left.partial_cmp(&right))
         }
         [Some(Some(_)), Some(None)] | [Some(None), Some(Some(_))] if compares => false,
         _ => Test::new(constraint, false).passes(left.as_deref(), right.as_deref()),
@@ -119,13 +121,13 @@ fn quantity(text: &str) -> Option<(f64, &'static str)> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Ask, deal, quantity};
+    use super::{DeviceDemand, allocate, quantity};
 
     #[test]
     fn tasks_share_the_free_devices() {
-        let ask = |count| Ask { count, models: vec![0] };
-        assert_eq!(deal(&[ask(1), ask(2)], vec![4]), Some((1, 1)));
-        assert_eq!(deal(&[ask(2)], vec![4]), Some((2, 0)));
+        let demand = |count| DeviceDemand { count, models: vec![0] };
+        assert_eq!(allocate(&[demand(1), demand(2)], vec![4]), Some((1, 1)));
+        assert_eq!(allocate(&[demand(2)], vec![4]), Some((2, 0)));
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! `distinct_hosts` and `distinct_property`. At job level they span all groups.
+//! `distinct_hosts` and `distinct_property`. At the job level, they apply across all groups.
 
 use std::collections::HashMap;
 
@@ -8,9 +8,10 @@ use super::{Actual, Need, PlacementRequest, Row, Unmet, Written, constraint};
 use crate::facts::{Group, JobKey, Seen};
 use crate::snapshot::nomad::Alloc;
 use crate::snapshot::{Failure, FailureKind};
+use crate::text::prose::count;
 use crate::text::secret;
 
-fn counts(alloc: &Alloc, group: Group, written: &Written) -> bool {
+fn counts_toward_limit(alloc: &Alloc, group: Group, written: &Written) -> bool {
     let spans_job = written.path.starts_with("Constraints");
     (spans_job || alloc.task_group == group.name)
         && alloc.job_id == group.job.id
@@ -21,16 +22,17 @@ pub fn hosts(group: Group, holders: &[Holder]) -> Option<Bound> {
     let is_off = |value: &str| matches!(value.to_lowercase().as_str(), "false" | "f" | "0");
     let (_, written) =
         written(group).find(|(c, _)| c.operand == "distinct_hosts" && !is_off(&c.r_target))?;
-    let (room, has) = match holders.iter().find(|(alloc, _)| counts(alloc, group, &written)) {
-        Some((alloc, _)) => (0, format!("already runs allocation {}", alloc.short_id())),
-        None => (1, "room for only one".to_owned()),
-    };
-    Some(Bound { room, unmet: Unmet { for_now: true, ..Need::Distinct(written).but(has) } })
+    let (room, has) =
+        match holders.iter().find(|(alloc, _)| counts_toward_limit(alloc, group, &written)) {
+            Some((alloc, _)) => (0, format!("already runs allocation {}", alloc.short_id())),
+            None => (1, "room for only one allocation".to_owned()),
+        };
+    Some(Bound { room, unmet: Unmet { temporary: true, ..Need::Distinct(written).but(has) } })
 }
 
-/// Nodes with one value of a property share that value's allowance.
-pub(super) fn apply_property_limits(placing: &PlacementRequest, rows: &mut [Row]) -> Seen<()> {
-    let (cluster, group) = (placing.cluster, placing.group);
+/// Nodes with the same value of a property share the limit for that value.
+pub(super) fn apply_property_limits(request: &PlacementRequest, rows: &mut [Row]) -> Seen<()> {
+    let (cluster, group) = (request.cluster, request.group);
     for (property, written) in written(group).filter(|(c, _)| c.operand == "distinct_property") {
         let allowed = property.r_target.parse().unwrap_or(1_usize);
         let value_on =
@@ -39,10 +41,10 @@ pub(super) fn apply_property_limits(placing: &PlacementRequest, rows: &mut [Row]
         for alloc in cluster
             .allocs()?
             .iter()
-            .filter(|alloc| alloc.is_live() && counts(alloc, group, &written))
+            .filter(|alloc| alloc.is_live() && counts_toward_limit(alloc, group, &written))
         {
             if let (Some(value), false) =
-                (value_on(&alloc.node_id)?, placing.demand.replaced.contains(&alloc.id))
+                (value_on(&alloc.node_id)?, request.demand.replaced.contains(&alloc.id))
             {
                 *used.entry(value).or_default() += 1;
             }
@@ -55,7 +57,7 @@ pub(super) fn apply_property_limits(placing: &PlacementRequest, rows: &mut [Row]
                 continue;
             };
             if secret::is_unknown(value) {
-                let why = "its key or value looks secret, so the value is not kept";
+                let why = "the key or value looks secret, so nclu does not keep the value";
                 let what = format!("the constraint on {}", property.l_target);
                 cluster.cannot_judge(what, Failure::new(FailureKind::Other, why));
                 continue;
@@ -63,8 +65,9 @@ pub(super) fn apply_property_limits(placing: &PlacementRequest, rows: &mut [Row]
             let used = used.entry(value).or_default();
             let left = allowed.saturating_sub(*used);
             let full = Unmet {
-                for_now: true,
-                ..need.but(format!("\"{value}\", which takes only {allowed}"))
+                temporary: true,
+                ..need
+                    .but(format!("\"{value}\", which allows only {}", count(allowed, "allocation")))
             };
             match left {
                 0 => row.unmet.push(full),

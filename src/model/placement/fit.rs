@@ -13,25 +13,25 @@ use crate::snapshot::{Failure, FailureKind};
 use crate::text::prose::list;
 
 pub struct Needs<'a> {
-    placing: &'a PlacementRequest<'a>,
+    request: &'a PlacementRequest<'a>,
     constraints: Vec<(&'a Constraint, Need, Test<'a>)>,
     volumes: Volumes<'a>,
 }
 
 impl<'a> Needs<'a> {
-    pub(super) fn of(placing: &'a PlacementRequest<'a>) -> Seen<Self> {
-        let plain = written(placing.group)
+    pub(super) fn of(request: &'a PlacementRequest<'a>) -> Seen<Self> {
+        let plain = written(request.group)
             .filter(|(constraint, _)| !constraint.operand.starts_with("distinct_"));
         let constraints = plain.map(|(constraint, written)| {
             let need = constraint::dependency(constraint)
                 .map_or(Need::Constraint(written), Need::Dependency);
-            (constraint, need, Test::new(constraint, placing.since([1, 4, 1])))
+            (constraint, need, Test::new(constraint, request.since([1, 4, 1])))
         });
-        Ok(Self { placing, constraints: constraints.collect(), volumes: Volumes::of(placing)? })
+        Ok(Self { request, constraints: constraints.collect(), volumes: Volumes::of(request)? })
     }
 
     pub fn of_stub(&self, node: &NodeStub) -> Vec<Unmet> {
-        let job = self.placing.group.job;
+        let job = self.request.group.job;
         let mut unmet = Vec::new();
         if !node.takes_work() {
             let state = if !node.is_ready() {
@@ -72,7 +72,7 @@ impl<'a> Needs<'a> {
     }
 
     pub fn of_node(&self, node: &Node) -> Seen<Vec<Unmet>> {
-        let group = self.placing.group;
+        let group = self.request.group;
         let drivers =
             group.tasks.iter().map(|task| &task.driver).unique().filter(|name| is_known(name));
         let mut unmet = self.constraints(node);
@@ -101,22 +101,22 @@ impl<'a> Needs<'a> {
             if verdict.is_none() {
                 let failure = Failure::new(
                     FailureKind::Other,
-                    "its key or value looks secret, so the value is not kept",
+                    "the key or value looks secret, so nclu does not keep the value",
                 );
-                self.placing
+                self.request
                     .cluster
                     .cannot_judge(format!("the constraint on {}", constraint.l_target), failure);
             } else if verdict == Some(false) && unmet.iter().all(|earlier| earlier.need != *need) {
                 unmet.push(need.but(match (need, left) {
                     (Need::Dependency(_), None) => "not detected".into(),
                     (Need::Dependency(_), Some(value)) => {
-                        format!("{value}, where {constraint} is needed").into()
+                        format!("{value}, but the job needs {constraint}").into()
                     }
                     _ => Actual::of_attribute(left),
                 }));
             }
         }
-        // Without Consul there is no gRPC port to speak of.
+        // If Consul is missing, also reporting its gRPC port adds nothing.
         if unmet.iter().any(|unmet| unmet.need == Need::Dependency(Dependency::Consul)) {
             unmet.retain(|unmet| unmet.need != Need::Dependency(Dependency::ConsulGrpc));
         }
@@ -153,7 +153,7 @@ fn network_mode(mode: &str, node: &Node) -> Option<Unmet> {
 }
 
 fn host_network(written: &str, node: &Node) -> Option<Unmet> {
-    // Nodes before 0.12 report no addresses, and jobs of then name no network.
+    // Nodes before 0.12 report no addresses, and jobs for those versions name no host network.
     if written.is_empty() || !is_known(written) {
         return None;
     }
@@ -166,8 +166,8 @@ fn host_network(written: &str, node: &Node) -> Option<Unmet> {
         .collect();
     let has = match node.host_networks.contains_key(name) {
         _ if aliases.contains(&name) => return None,
-        true => "defined, with no address".to_owned(),
-        false => format!("not defined (it has {})", list(aliases)),
+        true => "defined, but matches no address".to_owned(),
+        false => format!("not defined (available: {})", list(aliases)),
     };
     Some(Need::HostNetwork(name.to_owned()).but(has))
 }

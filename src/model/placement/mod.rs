@@ -1,4 +1,4 @@
-//! Where a group could run: every node against every requirement, as the scheduler would judge it.
+//! Where a group could run. Compares every node with every requirement, as the scheduler does.
 
 mod blame;
 mod capacity;
@@ -22,37 +22,37 @@ use crate::snapshot::nomad::NodeStub;
 
 pub struct Placement {
     pub demand: Demand,
-    /// For a system job, only the nodes that lack it.
+    /// For a system job, only the nodes that do not run the job.
     pub rows: Vec<Row>,
 }
 
-/// One node's answer.
+/// The result for one node.
 pub struct Row {
     pub id: String,
     pub name: String,
     pub unmet: Vec<Unmet>,
-    /// How many more allocations it takes.
+    /// How many more allocations fit on the node.
     pub room: usize,
-    /// What stops it from taking more than that.
+    /// What prevents more than `room` allocations from fitting.
     pub limits: Vec<Unmet>,
 }
 
 impl Placement {
-    /// `None` for a group that waits for no node.
+    /// `None` for a group that is not waiting for a node.
     pub fn of(cluster: &Cluster, group: Group) -> Seen<Option<Rc<Self>>> {
-        // Proposed jobs can share an ID, so a group is known by its address.
+        // Proposed jobs can share an ID, so a group is identified by its memory address.
         let found = cluster.cached(&format!("placement {:p}", group.spec), || {
             let Some(demand) = Demand::of(cluster, group)? else { return Ok(None) };
-            let placement = Self::judge(cluster, group, demand)?;
+            let placement = Self::evaluate(cluster, group, demand)?;
             let canaries = match placement.is_short() {
                 false => Demand::of_next_canaries(cluster, group)?,
                 true => None,
             };
             let canaries =
-                canaries.map(|demand| Self::judge(cluster, group, demand)).transpose()?;
+                canaries.map(|demand| Self::evaluate(cluster, group, demand)).transpose()?;
             Ok(Some(Rc::new(canaries.filter(Self::is_short).unwrap_or(placement))))
         });
-        // Nothing else tells whether a job that is not submitted yet would run.
+        // No other check shows whether an unsubmitted job would run, so this data is required.
         let found = found.inspect_err(|gap| {
             if group.job.proposed {
                 cluster.require(gap);
@@ -61,14 +61,14 @@ impl Placement {
         Ok((*found).clone())
     }
 
-    fn judge(cluster: &Cluster, group: Group, demand: Demand) -> Seen<Self> {
+    fn evaluate(cluster: &Cluster, group: Group, demand: Demand) -> Seen<Self> {
         let version = cluster.server_version().ok();
-        let placing = PlacementRequest { cluster, group, demand: &demand, version };
-        let needs = fit::Needs::of(&placing)?;
+        let request = PlacementRequest { cluster, group, demand: &demand, version };
+        let needs = fit::Needs::of(&request)?;
         let nodes = cluster.nodes()?.iter().filter(|node| !demand.served.contains(&node.id));
-        let mut rows = all_seen(nodes.map(|node| placing.row(&needs, node)))?;
+        let mut rows = all_seen(nodes.map(|node| request.row(&needs, node)))?;
         rows.sort_by(|a, b| a.name.cmp(&b.name));
-        distinct::apply_property_limits(&placing, &mut rows)?;
+        distinct::apply_property_limits(&request, &mut rows)?;
         Ok(Self { demand, rows })
     }
 
@@ -76,12 +76,13 @@ impl Placement {
         self.rows.iter().fold(0, |sum, row| row.room.saturating_add(sum))
     }
 
-    /// Whether nclu's own answer is that something stays without a node.
+    /// Whether nclu finds that at least one allocation cannot be placed.
     pub fn is_short(&self) -> bool {
         match self.demand.wanted {
             Some(wanted) => self.room() < wanted,
             None => {
-                self.runs_nowhere() || self.rows.iter().any(|row| row.is_meant() && row.room == 0)
+                self.runs_nowhere()
+                    || self.rows.iter().any(|row| row.is_targeted() && row.room == 0)
             }
         }
     }
@@ -92,8 +93,8 @@ impl Placement {
 }
 
 impl Row {
-    /// Whether a system job is evidently meant to run here.
-    pub fn is_meant(&self) -> bool {
+    /// Whether a system job is clearly intended to run on this node.
+    pub fn is_targeted(&self) -> bool {
         !self.unmet.iter().any(|unmet| unmet.need.selects() || unmet.by_design)
     }
 
@@ -102,7 +103,7 @@ impl Row {
     }
 }
 
-/// A group that asks for nodes.
+/// A group that needs nodes, with the context to evaluate them.
 struct PlacementRequest<'a> {
     cluster: &'a Cluster<'a>,
     group: Group<'a>,
@@ -111,7 +112,7 @@ struct PlacementRequest<'a> {
 }
 
 impl PlacementRequest<'_> {
-    /// Whether the scheduler has a behaviour. Where its version is not known, it is taken to.
+    /// Whether the scheduler is at least this release. An unknown version counts as the newest.
     fn since(&self, release: [u64; 3]) -> bool {
         self.version.is_none_or(|version| at_least(version, release))
     }
@@ -124,14 +125,14 @@ impl PlacementRequest<'_> {
             room: 0,
             limits: vec![],
         };
-        // A healthy system job skips nodes on purpose, and must not cost a request for each.
-        let is_settled = |row: &Row| self.demand.wanted.is_none() && !row.is_meant();
-        if is_settled(&row) && !self.demand.served.is_empty() {
+        // A healthy system job skips nodes on purpose. Avoid one API request per skipped node.
+        let is_excluded = |row: &Row| self.demand.wanted.is_none() && !row.is_targeted();
+        if is_excluded(&row) && !self.demand.served.is_empty() {
             return Ok(row);
         }
         let node = self.cluster.node(&stub.id)?;
         row.unmet.extend(needs.of_node(node)?);
-        if !is_settled(&row) {
+        if !is_excluded(&row) {
             let bounds = capacity::bounds(self, node)?;
             let least = bounds.iter().map(|bound| bound.room).min().unwrap_or(usize::MAX);
             let tightest =

@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::facts::JobKey;
 use crate::snapshot::nomad::{Alloc, Allocated, Constraint};
+use crate::text::prose::count;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Need {
@@ -28,14 +29,14 @@ pub enum Need {
     Distinct(Written),
 }
 
-/// A constraint, and its place in the job.
+/// A constraint, and its path in the job.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Written {
     pub constraint: Constraint,
     pub path: String,
 }
 
-/// What a constraint that the servers inject stands for.
+/// The dependency behind an implicit constraint, which the servers add to a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Dependency {
     Consul,
@@ -66,29 +67,30 @@ pub enum Resource {
 pub struct Unmet {
     pub need: Need,
     pub has: Actual,
-    /// Only what runs there now is in the way.
-    pub for_now: bool,
-    /// The node was never given it, which for a system job is a usual way to leave a node out.
+    /// Only the allocations that now run on the node block the need.
+    pub temporary: bool,
+    /// The node was never set up for the need. This is a common way to exclude a node from a
+    /// system job.
     pub by_design: bool,
 }
 
-/// What a node has in place of what is needed.
+/// What a node has instead of what is needed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Actual {
     /// The value of a constraint's attribute.
     Value(String),
     NotSet,
-    /// Its datacenter or node pool.
+    /// The node's datacenter or node pool.
     Name(String),
     PortHeld {
         alloc: String,
         job: JobKey,
     },
-    /// On how many of its addresses the port is free.
+    /// The number of the node's addresses on which the port is free.
     PortFree(usize),
     /// A driver that the client's config turns off, and how Nomad describes it.
     DriverDisabled(String),
-    /// A description for the reader. No rule looks into it.
+    /// A description for the reader. No rule parses this text.
     Text(String),
 }
 
@@ -119,17 +121,17 @@ impl fmt::Display for Actual {
             Self::NotSet => f.write_str("not set"),
             Self::Name(text) | Self::DriverDisabled(text) | Self::Text(text) => f.write_str(text),
             Self::PortHeld { alloc, job } => write!(f, "held by allocation {alloc} of {job}"),
-            Self::PortFree(room) => write!(f, "free for only {room}"),
+            Self::PortFree(room) => write!(f, "free for only {}", count(*room, "allocation")),
         }
     }
 }
 
 impl Need {
     pub fn but(&self, has: impl Into<Actual>) -> Unmet {
-        Unmet { need: self.clone(), has: has.into(), for_now: false, by_design: false }
+        Unmet { need: self.clone(), has: has.into(), temporary: false, by_design: false }
     }
 
-    /// Whether it says which nodes are meant, rather than what those must have.
+    /// Whether the need selects nodes, rather than stating what the selected nodes must have.
     pub fn selects(&self) -> bool {
         matches!(self, Self::InService | Self::Datacenter(_) | Self::Pool(_) | Self::Constraint(_))
     }
@@ -177,11 +179,11 @@ impl Resource {
     }
 }
 
-/// How many more allocations one need allows on a node, and what stops the next.
+/// How many more allocations one need allows on a node, and what blocks the next allocation.
 pub struct Bound {
     pub room: usize,
     pub unmet: Unmet,
 }
 
-/// An allocation that holds part of a node.
+/// An allocation that reserves part of a node's resources.
 pub type Holder<'a> = (&'a Alloc, &'a Allocated);

@@ -9,18 +9,19 @@ use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Node, Topology, Volume, VolumeRequest};
 use crate::text::prose::list;
 
-/// Each request, with the names of which a node must offer one.
+/// Each volume request, with its possible source names. A node must have one of the names.
 pub struct Volumes<'a> {
-    placing: &'a PlacementRequest<'a>,
+    placement: &'a PlacementRequest<'a>,
     requests: Vec<(&'a VolumeRequest, Vec<String>)>,
 }
 
 impl<'a> Volumes<'a> {
-    pub(super) fn of(placing: &'a PlacementRequest<'a>) -> Seen<Self> {
+    pub(super) fn of(placement: &'a PlacementRequest<'a>) -> Seen<Self> {
         let requests =
-            placing.group.spec.volumes.values().filter(|request| is_known(&request.source));
-        let requests = all_seen(requests.map(|request| Ok((request, sources(placing, request)?))))?;
-        Ok(Self { placing, requests })
+            placement.group.spec.volumes.values().filter(|request| is_known(&request.source));
+        let requests =
+            all_seen(requests.map(|request| Ok((request, sources(placement, request)?))))?;
+        Ok(Self { placement, requests })
     }
 
     pub fn unmet_on(&self, node: &Node) -> Seen<Vec<Unmet>> {
@@ -42,8 +43,8 @@ impl<'a> Volumes<'a> {
             plugin: plugin.to_owned(),
             problem,
         };
-        let Some(volume) = csi_volume(self.placing, id)? else {
-            return Ok(Some(need("", CsiProblem::NotFound).but("no such volume")));
+        let Some(volume) = csi_volume(self.placement, id)? else {
+            return Ok(Some(need("", CsiProblem::NotFound).but("the volume does not exist")));
         };
         let name = &volume.plugin_id;
         let (problem, has) = match node.csi_plugins.get(name) {
@@ -57,12 +58,12 @@ impl<'a> Volumes<'a> {
             Some(plugin) if !self.reaches(volume, &plugin.node_info.accessible_topology) => {
                 (CsiProblem::Topology, plugin.node_info.accessible_topology.to_string())
             }
-            Some(plugin) if self.mounted(name, node)? >= plugin.node_info.max_volumes => (
+            Some(plugin) if self.mounted_count(name, node)? >= plugin.node_info.max_volumes => (
                 CsiProblem::NodePlugin,
                 format!("at its limit of {} volumes", plugin.node_info.max_volumes),
             ),
-            Some(_) => match self.rival_writer(request, volume)? {
-                Some(rival) => (CsiProblem::Claimed, format!("claimed by {rival}")),
+            Some(_) => match self.other_writer(request, volume)? {
+                Some(writer) => (CsiProblem::Claimed, format!("claimed by {writer}")),
                 None => return Ok(None),
             },
         };
@@ -70,7 +71,7 @@ impl<'a> Volumes<'a> {
     }
 
     fn reaches(&self, volume: &Volume, node: &Topology) -> bool {
-        let within = |zone: &Topology| match self.placing.since([1, 9, 4]) {
+        let within = |zone: &Topology| match self.placement.since([1, 9, 4]) {
             true => zone.segments.iter().all(|(key, value)| node.segments.get(key) == Some(value)),
             false => zone.segments == node.segments,
         };
@@ -78,8 +79,8 @@ impl<'a> Volumes<'a> {
             || volume.topologies.iter().flatten().any(within)
     }
 
-    fn mounted(&self, plugin: &str, node: &Node) -> Seen<i64> {
-        let cluster = self.placing.cluster;
+    fn mounted_count(&self, plugin: &str, node: &Node) -> Seen<i64> {
+        let cluster = self.placement.cluster;
         let in_use = cluster
             .get(nomad::volumes())?
             .iter()
@@ -90,25 +91,25 @@ impl<'a> Volumes<'a> {
         let here = cluster.allocs_on(&node.id)?;
         let here: Vec<_> = here
             .iter()
-            .filter(|alloc| alloc.is_live() && !self.placing.demand.replaced.contains(&alloc.id))
+            .filter(|alloc| alloc.is_live() && !self.placement.demand.replaced.contains(&alloc.id))
             .collect();
         let is_here =
             |volume: &&&Volume| volume.claims().any(|id| here.iter().any(|alloc| alloc.id == id));
         Ok(volumes.iter().filter(is_here).count() as i64)
     }
 
-    /// The scheduler lets a job's own claims pass, and leaves those to the client.
-    fn rival_writer(&self, request: &VolumeRequest, listed: &Volume) -> Seen<Option<String>> {
+    /// The scheduler ignores a job's own claims. The client handles those claims.
+    fn other_writer(&self, request: &VolumeRequest, listed: &Volume) -> Seen<Option<String>> {
         if request.read_only
             || listed.access_mode == "multi-node-multi-writer"
             || !listed.is_claimed()
         {
             return Ok(None);
         }
-        let cluster = self.placing.cluster;
+        let cluster = self.placement.cluster;
         for id in cluster.get(nomad::volume(&listed.id, &listed.namespace))?.write_allocs.keys() {
             match cluster.alloc(id)? {
-                Some(alloc) if JobKey::from(alloc) == self.placing.group.job_key() => {}
+                Some(alloc) if JobKey::from(alloc) == self.placement.group.job_key() => {}
                 Some(alloc) => {
                     return Ok(Some(format!(
                         "{} allocation {} of {}",
@@ -117,44 +118,44 @@ impl<'a> Volumes<'a> {
                         JobKey::from(alloc)
                     )));
                 }
-                None => return Ok(Some("an allocation that is gone".to_owned())),
+                None => return Ok(Some("an allocation that no longer exists".to_owned())),
             }
         }
         Ok(None)
     }
 }
 
-fn csi_volume<'a>(placing: &PlacementRequest<'a>, id: &str) -> Seen<Option<&'a Volume>> {
-    let namespace = placing.group.job_key().namespace;
-    let found = placing
+fn csi_volume<'a>(placement: &PlacementRequest<'a>, id: &str) -> Seen<Option<&'a Volume>> {
+    let namespace = placement.group.job_key().namespace;
+    let found = placement
         .cluster
         .get(nomad::volumes())?
         .iter()
         .find(|volume| volume.id == id && volume.namespace == namespace);
     if found.is_none() {
-        placing.cluster.sees_namespace(Some(&namespace))?;
+        placement.cluster.sees_namespace(Some(&namespace))?;
     }
     Ok(found)
 }
 
-/// With `per_alloc`, each index has its own volume. One that exists nowhere blocks the group.
-fn sources(placing: &PlacementRequest, request: &VolumeRequest) -> Seen<Vec<String>> {
-    const MOST_INDEXES: usize = 1000;
+/// With `per_alloc`, each index has its own volume. A missing volume blocks the group.
+fn sources(placement: &PlacementRequest, request: &VolumeRequest) -> Seen<Vec<String>> {
+    const MAX_INDEXES: usize = 1000;
     if !request.per_alloc {
         return Ok(vec![request.source.clone()]);
     }
-    let cluster = placing.cluster;
-    let placed = cluster.allocs_of(placing.group)?;
+    let cluster = placement.cluster;
+    let placed = cluster.allocs_of(placement.group)?;
     let placed: Vec<_> = placed
         .iter()
-        .filter(|alloc| alloc.is_live() && !placing.demand.replaced.contains(&alloc.id))
+        .filter(|alloc| alloc.is_live() && !placement.demand.replaced.contains(&alloc.id))
         .collect();
-    let indexes = (0..placing.group.count.min(MOST_INDEXES)).map(|index| format!("[{index}]"));
+    let indexes = (0..placement.group.count.min(MAX_INDEXES)).map(|index| format!("[{index}]"));
     let open = indexes.filter(|index| !placed.iter().any(|alloc| alloc.name.ends_with(index)));
     let names = open.map(|index| format!("{}{index}", request.source)).collect_vec();
     for name in &names {
         let exists = match request.r#type.as_str() {
-            "csi" => csi_volume(placing, name)?.is_some(),
+            "csi" => csi_volume(placement, name)?.is_some(),
             _ => all_seen(cluster.nodes()?.iter().map(|node| cluster.node(&node.id)))?
                 .iter()
                 .any(|node| node.host_volumes.contains_key(name)),
@@ -171,7 +172,10 @@ fn host(request: &VolumeRequest, name: &str, node: &Node) -> Option<Unmet> {
     match node.host_volumes.get(name) {
         None => Some(Unmet {
             by_design: true,
-            ..need.but(format!("not defined (it has {})", list(node.host_volumes.keys().sorted())))
+            ..need.but(format!(
+                "not defined (available: {})",
+                list(node.host_volumes.keys().sorted())
+            ))
         }),
         Some(volume) if volume.read_only && !request.read_only && volume.id.is_empty() => {
             Some(need.but("read-only"))

@@ -7,18 +7,18 @@ use crate::snapshot::nomad::{Volume, short_id};
 pub const RULE: Rule = Rule {
     id: "csi-claim-stale",
     title: "A CSI volume is claimed by an allocation that no longer uses it",
-    fault: "An allocation that has ended, was lost or has been collected still holds its claim, so \
-        the next one is blocked or stays pending. A job that waits for a volume which another job \
-        really writes to is reported here too, as a conflict.",
-    not_a_fault: "An allocation that ended in the last ten minutes, whose claim Nomad still \
-        releases by itself, and volumes that take many writers.",
-    fix: "Make sure that the old node no longer writes to the volume, then `nomad volume detach` \
-        it.",
+    fault: "An allocation that has ended, was lost or was garbage collected still holds its claim. \
+        The next allocation is then blocked or stays pending. This rule also reports a conflict: a \
+        job waits for a volume that another job really writes to.",
+    not_a_fault: "An allocation that ended in the last ten minutes, because Nomad still releases \
+        its claim automatically. Volumes that allow multiple writers.",
+    fix: "Make sure that the old node no longer writes to the volume. Then run `nomad volume \
+        detach`.",
     check,
 };
 
-/// The claim collector's interval and threshold together.
-const RELEASE: jiff::SignedDuration = jiff::SignedDuration::from_mins(10);
+/// The interval of the claim garbage collector plus its threshold.
+const RELEASE_TIME: jiff::SignedDuration = jiff::SignedDuration::from_mins(10);
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let stale = for_each::cluster(cluster, |cluster| {
@@ -26,13 +26,13 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
             volume.is_claimed() && volume.access_mode != "multi-node-multi-writer"
         };
         for_each::of(cluster.get_some(nomad::volumes())?.iter().filter(is_exclusive), |volume| {
-            stale(cluster, volume)
+            check_claims(cluster, volume)
         })
     });
-    Ok([stale?, each_case(cluster, waiting)?].concat())
+    Ok([stale?, each_case(cluster, check_waiting_job)?].concat())
 }
 
-fn stale(cluster: &Cluster, listed: &Volume) -> Seen<Option<Fault>> {
+fn check_claims(cluster: &Cluster, listed: &Volume) -> Seen<Option<Fault>> {
     let read = || nomad::volume(&listed.id, &listed.namespace);
     let claims = all_seen(cluster.get(read())?.claims().map(|id| Ok((id, cluster.alloc(id)?))))?;
     let Some((id, holder)) =
@@ -46,32 +46,41 @@ fn stale(cluster: &Cluster, listed: &Volume) -> Seen<Option<Fault>> {
     let users = cluster.users_of(listed)?;
     let (volume, owner) = (&listed.id, JobKey::new(&listed.namespace, ""));
     let subject = Subject::new(Kind::Volume, volume).in_namespace(&owner.namespace);
-    let fault = Fault::warning(subject.clone(), format!("CSI volume \"{volume}\" is still claimed by allocation {}", short_id(id)))
-        .also([Subject::new(Kind::Plugin, &listed.plugin_id)])
-        .cause(format!("that allocation {state}, and its claim was never released"))
-        .seen(read(), format!("{id} holds a claim"))
-        .fix(Risk::RisksData, "with the plugins healthy and the old node known not to be writing, detach the volume from that node")
-        .with(holder, |fault, alloc| fault.command(owner.command(&["volume", "detach"], &[volume, &alloc.node_id])))
-        .note_while(holder.is_some_and(|alloc| cluster.age(alloc.modify_time) < RELEASE))
-        .caused_by(holder.map(|alloc| State::NodeDown(alloc.node_id.clone())))
-        .explains([State::VolumeClaimed(subject)])
-        .explains(users.into_iter().map(|group| State::TasksCannotRun(group.into())));
+    let fault = Fault::warning(
+        subject.clone(),
+        format!("CSI volume \"{volume}\" is still claimed by allocation {}", short_id(id)),
+    )
+    .also([Subject::new(Kind::Plugin, &listed.plugin_id)])
+    .cause(format!("the allocation {state}, and its claim was never released"))
+    .seen(read(), format!("{id} holds a claim"))
+    .fix(
+        Risk::RisksData,
+        "1. Check that the plugins are healthy. 2. Make sure that the old node no longer writes \
+         to the volume. 3. Detach the volume from the old node",
+    )
+    .with(holder, |fault, alloc| {
+        fault.command(owner.command(&["volume", "detach"], &[volume, &alloc.node_id]))
+    })
+    .note_while(holder.is_some_and(|alloc| cluster.age(alloc.modify_time) < RELEASE_TIME))
+    .caused_by(holder.map(|alloc| State::NodeDown(alloc.node_id.clone())))
+    .explains([State::VolumeClaimed(subject)])
+    .explains(users.into_iter().map(|group| State::TasksCannotRun(group.into())));
     Ok(Some(fault))
 }
 
-fn waiting(case: &Case) -> Seen<Option<Fault>> {
+fn check_waiting_job(case: &Case) -> Seen<Option<Fault>> {
     let Need::CsiVolume { id, plugin, problem: CsiProblem::Claimed } = case.blame.need else {
         return Ok(None);
     };
     let fault = case
         .fault(format!("{} waits for CSI volume \"{id}\", which is claimed", case.group))
         .also([Subject::new(Kind::Plugin, plugin)])
-        .cause(format!("the volume takes one writer, and is {}", case.blame.nodes[0].1.has))
+        .cause(format!("the volume allows only one writer, and is {}", case.blame.nodes[0].1.has))
         .in_job_file(case.group.job, format!("{}/Volumes", case.group.path()))
         .underlining(id, None)
         .fix(
             Risk::RestartsTasks,
-            "stop the job that holds it, or give this one a volume of its own",
+            "stop the job that holds the claim, or give the waiting job its own volume",
         )
         .caused_by([State::VolumeClaimed(
             Subject::new(Kind::Volume, id).in_namespace(&case.group.job_key().namespace),
@@ -108,7 +117,7 @@ mod tests {
         let live = with_volume(|_| ()).ask(|cluster| {
             cluster.allocs().unwrap().iter().find(|alloc| alloc.is_running()).unwrap().id.clone()
         });
-        claimed_by(&live).fires(&RULE, &["takes one writer", "running allocation"]);
+        claimed_by(&live).fires(&RULE, &["allows only one writer", "running allocation"]);
     }
 
     #[test]

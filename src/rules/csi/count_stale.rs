@@ -5,17 +5,18 @@ use crate::snapshot::nomad::Plugin;
 
 pub const RULE: Rule = Rule {
     id: "csi-count-stale",
-    title: "A CSI plugin's stored counts differ from what runs",
-    fault: "Everything runs, yet the plugin shows something like \"Healthy 1, Expected 2\". Nomad \
-        stores the expected count for each job, and an allocation that ends writes the count of \
-        its own, older job version over it. Scheduling does not use that count today; tools that \
-        wait for a healthy plugin hang on it. Up to 0.11.1 it made attaches fail with \"Device \
-        path not provided\".",
-    not_a_fault: "Counts that differ during a deployment. An expected count that agrees with the \
-        job means that an instance is really down.",
-    fix: "Make a new version of the job. Scaling it to its present count does that and restarts \
-        nothing. Running the same file again does not help, nor does `nomad system reconcile \
-        summaries`.",
+    title: "A CSI plugin's stored counts differ from the running instances",
+    fault: "All instances run, but the plugin shows counts such as \"Healthy 1, Expected 2\". \
+        Nomad stores an expected count for each job. When an allocation ends, Nomad overwrites \
+        that count with the count of the allocation's older job version. Current Nomad versions do \
+        not use the count for scheduling, but tools that wait for a healthy plugin hang. Up to \
+        Nomad 0.11.1, a stale count made volume attachments fail with \"Device path not \
+        provided\".",
+    not_a_fault: "Counts that differ during a deployment. If the expected count agrees with the \
+        job, an instance is really down.",
+    fix: "Create a new version of the job. Scaling the job to its current count creates a new \
+        version and restarts nothing. Running the same job file again does not help. `nomad system \
+        reconcile summaries` does not help either.",
     check: |cluster| {
         for_each::cluster(cluster, |cluster| {
             for_each::of(cluster.plugins()?, |plugin| check(cluster, plugin))
@@ -37,52 +38,82 @@ fn fault(cluster: &Cluster, plugin: &Plugin, plugin_count: &PluginCount) -> Faul
             Some((job, stored.filter(|&stored| stored != real)?, real))
         })
         .collect();
-    let is_behind = |group: &&Group| miscounted.iter().any(|(job, ..)| **job == group.job_key());
-    let group = *plugin_count.groups.iter().find(is_behind).unwrap_or(&plugin_count.groups[0]);
-    let (job, blocks) = (
+    let is_miscounted =
+        |group: &&Group| miscounted.iter().any(|(job, ..)| **job == group.job_key());
+    let group = *plugin_count.groups.iter().find(is_miscounted).unwrap_or(&plugin_count.groups[0]);
+    let (job, breaks_attach) = (
         group.job_key(),
         cluster.server_version().is_ok_and(|version| !at_least(version, [0, 11, 2])),
     );
-    let meaning = match blocks {
-        true => "on this Nomad that makes attaches fail with \"Device path not provided\"",
+    let impact = match breaks_attach {
+        true => {
+            "On this Nomad version, the stale count makes volume attachments fail with \"Device \
+             path not provided\""
+        }
         false => {
-            "on this Nomad scheduling is not affected, but tools that wait for a healthy plugin hang"
+            "On this Nomad version, scheduling is not affected, but tools that wait for a healthy \
+             plugin hang"
         }
     };
     let summary = format!(
-        "CSI plugin \"{}\" shows {stored} {side}s healthy, and really has {real}",
+        "CSI plugin \"{}\" shows {stored} {side}s healthy, but really has {real}",
         plugin.id
     );
     let subject = Subject::new(Kind::Plugin, &plugin.id).part(side);
-    let fault =
-        Fault::new(if blocks { Severity::Error } else { Severity::Warning }, subject, summary)
-            .also([group])
-            .note_while(plugin_count.is_fresh)
-            .cause(format!(
-                "nothing is down: Nomad kept an earlier count of {}; {meaning}",
-                miscounted.first().map_or(&job, |(job, ..)| job)
-            ))
-            .seen(
-                nomad::plugin(&plugin.id),
-                format!("healthy {}, expected {}", stored.healthy, stored.expected),
-            )
-            .seen(
-                nomad::allocs(),
-                format!("{} of {} wanted run and are healthy", real.healthy, real.expected),
-            );
+    let fault = Fault::new(
+        if breaks_attach { Severity::Error } else { Severity::Warning },
+        subject,
+        summary,
+    )
+    .also([group])
+    .note_while(plugin_count.is_fresh)
+    .cause(format!(
+        "nothing is down. Nomad kept an old count for {}. {impact}",
+        miscounted.first().map_or(&job, |(job, ..)| job)
+    ))
+    .seen(
+        nomad::plugin(&plugin.id),
+        format!("healthy {}, expected {}", stored.healthy, stored.expected),
+    )
+    .seen(
+        nomad::allocs(),
+        format!("{} of {} wanted instances are running and healthy", real.healthy, real.expected),
+    );
     let fault = miscounted.iter().fold(fault, |fault, (job, stored, real)| {
         fault.seen(
             nomad::plugin(&plugin.id),
-            format!("{stored} expected of {job}, which wants {real}"),
+            format!("Nomad expects {stored} from {job}, but the job wants {real}"),
         )
     });
-    match miscounted.iter().find(|(job, ..)| plugin_count.groups.iter().all(|group| group.job_key() != **job)) {
-        _ if blocks => fault.fix(Risk::RestartsTasks, "upgrade to Nomad 0.11.2 or later; until then, purge every job of the plugin and run it again"),
-        Some((gone, ..)) => fault.fix(Risk::Safe, format!("run {gone} once more with this plugin and count = 0, then remove it")),
-        None if group.job.is_system() => fault.fix(Risk::RestartsTasks, format!("make a new version of {job}, by any change to its meta, so that Nomad counts it afresh")),
+    match miscounted
+        .iter()
+        .find(|(job, ..)| plugin_count.groups.iter().all(|group| group.job_key() != **job))
+    {
+        _ if breaks_attach => fault.fix(
+            Risk::RestartsTasks,
+            "upgrade to Nomad 0.11.2 or later. Until then, purge every job of the plugin and run \
+             the jobs again",
+        ),
+        Some((gone, ..)) => fault.fix(
+            Risk::Safe,
+            format!("run {gone} once more with this plugin and count = 0, then remove the job"),
+        ),
+        None if group.job.is_system() => fault.fix(
+            Risk::RestartsTasks,
+            format!(
+                "change anything in the meta block of {job}, and run the job. Nomad recounts the \
+                 instances for the new job version"
+            ),
+        ),
         None => fault
-            .fix(Risk::Safe, "scale the job to its present count: that makes a new version, which is counted afresh")
-            .command(job.command(&["job", "scale"], &[&job.id, &group.name, &group.count.to_string()])),
+            .fix(
+                Risk::Safe,
+                "scale the job to its current count. Scaling creates a new job version, and Nomad \
+                 then recounts the instances",
+            )
+            .command(
+                job.command(&["job", "scale"], &[&job.id, &group.name, &group.count.to_string()]),
+            ),
     }
 }
 
@@ -96,7 +127,7 @@ mod tests {
     }
 
     #[test]
-    fn beside_a_young_instance_it_is_a_note_and_never_silent() {
+    fn a_recently_placed_instance_makes_the_fault_a_note() {
         assert_eq!(scaled_down().fires(&RULE, &[]).severity, Severity::Warning);
         let mut patient = scaled_down();
         patient.scope.settle = jiff::SignedDuration::from_hours(1);
@@ -104,7 +135,7 @@ mod tests {
     }
 
     #[test]
-    fn names_the_job_and_the_cure() {
+    fn names_the_job_and_the_fix() {
         scaled_down().fires(
             &RULE,
             &[
@@ -132,7 +163,7 @@ mod tests {
         );
     }
 
-    /// Edited: the count that a node which has left would leave behind.
+    /// Edited: the count that remains after a node has left.
     #[test]
     fn node_plugins_are_recounted_too() {
         let left = Fixture::recorded("csi-controller-count-3").later(60).edit(
@@ -142,7 +173,7 @@ mod tests {
                 plugin["NodeJobs"]["default"]["ebs-nodes"]["Expected"] = 3.into();
             },
         );
-        left.fires(&RULE, &["2/3 nodes", "3 expected of job \"ebs-nodes\", which wants 2"]);
+        left.fires(&RULE, &["2/3 nodes", "expects 3 from job \"ebs-nodes\", but the job wants 2"]);
     }
 
     #[test]

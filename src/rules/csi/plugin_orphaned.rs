@@ -4,13 +4,15 @@ use crate::snapshot::nomad::Plugin;
 
 pub const RULE: Rule = Rule {
     id: "csi-plugin-orphaned",
-    title: "A CSI plugin is listed, and no job runs it",
-    fault: "Its job changed `csi_plugin.id`, or is gone. While the plugin still expects an \
-        instance, garbage collection passes it over, and volumes that name it cannot be used.",
-    not_a_fault: "A plugin that expects nothing and has no volumes, which the next collection \
-        removes.",
-    fix: "For a service job, add a group with `count = 0` that names the old ID, remove it again, \
-        and run `nomad system gc`. A system job must run once with the old ID and be purged.",
+    title: "A CSI plugin is listed, but no job runs it",
+    fault: "The plugin's job changed `csi_plugin.id`, or no longer exists. Garbage collection \
+        skips the plugin while the plugin still expects an instance. Volumes that name the plugin \
+        cannot be used.",
+    not_a_fault: "A plugin that expects no instances and has no volumes. The next garbage \
+        collection removes that plugin.",
+    fix: "For a service job, add a group with `count = 0` that names the old ID, and run the job. \
+        Then remove the group, run the job again, and run `nomad system gc`. For a system job, run \
+        the job once with the old ID, and then purge the job.",
     check: |cluster| {
         for_each::cluster(cluster, |cluster| {
             for_each::of(cluster.plugins()?, |plugin| check(cluster, plugin))
@@ -43,30 +45,36 @@ fn check(cluster: &Cluster, plugin: &Plugin) -> Seen<Option<Fault>> {
     .explains([State::PluginDown(id.clone())]);
     if !volumes.is_empty() {
         let names = list(volumes.iter().map(|volume| &volume.id));
-        let fault =
-            fault.cause(format!("no current job declares it, and it still has volumes: {names}"));
+        let fault = fault.cause(format!(
+            "no current job declares the plugin, but the plugin still has volumes: {names}"
+        ));
         return Ok(Some(fault.fix(
             Risk::Safe,
-            "run its job again with this ID, or register the volumes with another plugin",
+            "run the plugin's job again with this plugin ID, or register the volumes with another \
+             plugin",
         )));
     }
-    let runs = all_seen(jobs.iter().map(|job| cluster.job(job)))?;
-    let (risk, fix) = match runs.into_iter().flatten().find(|job| !job.stop) {
+    let stored_jobs = all_seen(jobs.iter().map(|job| cluster.job(job)))?;
+    let (risk, fix) = match stored_jobs.into_iter().flatten().find(|job| !job.stop) {
         Some(job) if job.is_system() => (
             Risk::RestartsTasks,
             format!(
-                "run the job with id = \"{id}\", stop it with -purge, run the new one, and collect"
+                "1. Run the job with id = \"{id}\" in its csi_plugin block. 2. Stop the job with \
+                 -purge. 3. Run the job with the new ID again. 4. Run garbage collection"
             ),
         ),
         _ => (
             Risk::Safe,
             format!(
-                "run that job with one more group, of count = 0, whose csi_plugin has id = \"{id}\"; run it again without, and collect"
+                "1. In the job, copy the plugin's group under a new name. In the copy, set count \
+                 = 0 and csi_plugin {{ id = \"{id}\" }}, and keep the other csi_plugin settings. \
+                 Run the job. 2. Remove the copy, and run the job again. 3. Run garbage collection"
             ),
         ),
     };
     let fault = fault.cause(format!(
-        "{} no longer declares this ID, but Nomad still expects it, and so never collects it",
+        "{} no longer declares this plugin ID. Nomad still expects an instance, so garbage \
+         collection never removes the plugin",
         list(&jobs)
     ));
     Ok(Some(fault.fix(risk, fix).command(["nomad", "system", "gc"])))

@@ -6,24 +6,24 @@ use crate::snapshot::nomad::Plugin;
 
 pub const RULE: Rule = Rule {
     id: "csi-plugin-unhealthy",
-    title: "A CSI plugin is really down, or missing where a volume needs it",
-    fault: "Fewer instances are healthy than the plugin's jobs want, or a job waits for a volume \
-        whose plugin has no healthy controller, or no healthy node plugin with room on a suitable \
-        node.",
-    not_a_fault: "No plugin on nodes that do not need it, and a stale count.",
-    fix: "Repair the plugin's job. If its task runs and the plugin stays unhealthy, check its \
-        socket's path against `mount_dir`.",
+    title: "A CSI plugin is down, or is missing where a volume needs it",
+    fault: "The plugin has fewer healthy instances than its jobs want. Or a job waits for a \
+        volume, because the plugin has no healthy controller, or because no suitable node has a \
+        healthy node plugin below its volume limit.",
+    not_a_fault: "A plugin that is missing only on nodes that do not need it. A stale count.",
+    fix: "Fix the plugin's job. If the task runs but the plugin stays unhealthy, compare the path \
+        of the plugin's socket with `mount_dir`.",
     check,
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let down = for_each::cluster(cluster, |cluster| {
-        for_each::of(cluster.plugins()?, |plugin| down(cluster, plugin))
+        for_each::of(cluster.plugins()?, |plugin| check_instances(cluster, plugin))
     });
-    Ok([down?, each_case(cluster, waiting)?].concat())
+    Ok([down?, each_case(cluster, check_waiting_job)?].concat())
 }
 
-fn down(cluster: &Cluster, plugin: &Plugin) -> Seen<Vec<Fault>> {
+fn check_instances(cluster: &Cluster, plugin: &Plugin) -> Seen<Vec<Fault>> {
     let id = &plugin.id;
     let fault =
         |PluginCount { side, stored, real, groups, is_changing, is_fresh, .. }: PluginCount| {
@@ -34,44 +34,49 @@ fn down(cluster: &Cluster, plugin: &Plugin) -> Seen<Vec<Fault>> {
             let keys = || groups.iter().map(|&group| group.into());
             let job = groups[0].job_key();
             Fault::new(
-            severity,
-            Subject::new(Kind::Plugin, id).part(side),
-            format!("CSI plugin \"{id}\" has {real} {side}s healthy"),
-        )
-        .also(groups.iter().copied())
-        .cause(format!(
-            "the count is right: an instance of {} is down, or does not answer on its socket",
-            list(&groups)
-        ))
-        .seen(
-            nomad::plugin(id),
-            format!("healthy {}, expected {}", stored.healthy, stored.expected),
-        )
-        .with(volumes, |fault, volumes| {
-            fault.seen(nomad::volumes(), format!("these volumes depend on it: {volumes}"))
-        })
-        .fix(
-            Risk::Safe,
-            "mend the plugin's job; if its task runs, check the socket's path against mount_dir",
-        )
-        .command(job.command(&["job", "status"], &[&job.id]))
-        .note_while(is_changing || is_fresh)
-        .caused_by(keys().map(State::NotRunning).chain(keys().map(State::TasksCannotRun)))
-        .explains([State::PluginDown(id.clone())])
+                severity,
+                Subject::new(Kind::Plugin, id).part(side),
+                format!("CSI plugin \"{id}\" has {real} {side}s healthy"),
+            )
+            .also(groups.iter().copied())
+            .cause(format!(
+                "the count is correct. An instance of {} is down, or does not respond on its \
+                 socket",
+                list(&groups)
+            ))
+            .seen(
+                nomad::plugin(id),
+                format!("healthy {}, expected {}", stored.healthy, stored.expected),
+            )
+            .with(volumes, |fault, volumes| {
+                fault.seen(
+                    nomad::volumes(),
+                    format!("these volumes depend on the plugin: {volumes}"),
+                )
+            })
+            .fix(
+                Risk::Safe,
+                "fix the plugin's job. If the task is running, compare the path of the plugin's \
+                 socket with mount_dir",
+            )
+            .command(job.command(&["job", "status"], &[&job.id]))
+            .note_while(is_changing || is_fresh)
+            .caused_by(keys().map(State::NotRunning).chain(keys().map(State::TasksCannotRun)))
+            .explains([State::PluginDown(id.clone())])
         };
     Ok(plugin_count(cluster, plugin)?.into_iter().filter(PluginCount::is_down).map(fault).collect())
 }
 
-fn waiting(case: &Case) -> Seen<Option<Fault>> {
+fn check_waiting_job(case: &Case) -> Seen<Option<Fault>> {
     let Need::CsiVolume { id, plugin, problem } = case.blame.need else { return Ok(None) };
     let (cause, fix) = match problem {
         CsiProblem::ControllerDown => (
             "the volume cannot be scheduled while its plugin has no healthy instance",
-            "mend the plugin's controller job",
+            "fix the plugin's controller job",
         ),
         CsiProblem::NodePlugin => (
-            "no suitable node has a healthy node plugin with room for it",
-            "run the node plugin on those nodes, or correct the volume's plugin_id",
+            "no suitable node has a healthy node plugin with room for the volume",
+            "run the node plugin on these nodes, or correct the volume's plugin_id",
         ),
         _ => return Ok(None),
     };

@@ -1,10 +1,10 @@
-//! A cluster in which only a volume keeps a job from being placed.
+//! A cluster in which only a volume prevents a job from being placed.
 
 use serde_json::Value;
 
 use crate::rules::testing::Fixture;
 
-/// Edited: the volume that job "books" waits for is schedulable, and then changed as a test likes.
+/// Edited: the volume that job "books" waits for is schedulable, and `change` is then applied.
 pub fn with_volume(change: impl Fn(&mut Value)) -> Fixture {
     let edit = |volume: &mut Value| {
         volume["Schedulable"] = true.into();

@@ -5,9 +5,9 @@ use crate::rules::unplaced::{Case, each_case};
 pub const RULE: Rule = Rule {
     id: "csi-topology-mismatch",
     title: "No suitable node is in a CSI volume's zone",
-    fault: "The plugin is healthy, but the volume can be reached only from some zones, and no node \
-        that suits the job is in one. Before Nomad 1.9.4 a node with further segments does not \
-        match either.",
+    fault: "The plugin is healthy, but the volume is accessible only from some zones. No suitable \
+        node is in one of those zones. Before Nomad 1.9.4, a node with additional topology \
+        segments does not match either.",
     not_a_fault: "A volume without topologies.",
     fix: "Add a suitable node in the volume's zone.",
     check: |cluster| each_case(cluster, check),
@@ -30,10 +30,16 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     let fault = case
         .fault(format!("no node for {} can reach CSI volume \"{id}\"", case.group))
         .also([Subject::new(Kind::Plugin, plugin)])
-        .cause(format!("the volume is in {}, and no suitable node is", zones.join(" or ")))
+        .cause(format!(
+            "the volume is in {}, but no suitable node is in the volume's zone",
+            zones.join(" or ")
+        ))
         .in_job_file(case.group.job, format!("{}/Volumes", case.group.path()))
         .underlining(id, None)
-        .fix(Risk::Safe, "add a node in that zone, or let the job run on one that is there");
+        .fix(
+            Risk::Safe,
+            "add a node in the volume's zone, or allow the job to run on a node in that zone",
+        );
     Ok(Some(fault))
 }
 
@@ -58,7 +64,7 @@ mod tests {
     }
 
     #[test]
-    fn further_segments_on_the_node_matter_only_before_1_9_4() {
+    fn additional_segments_on_the_node_matter_only_before_1_9_4() {
         node_in("a").silent(&RULE);
         node_in("a")
             .edit("nomad /v1/agent/self", |agent| {

@@ -5,12 +5,12 @@ use crate::rules::unplaced::{Case, each_case};
 pub const RULE: Rule = Rule {
     id: "csi-volume-not-found",
     title: "A job names a CSI volume that its namespace does not have",
-    fault: "The volume is in another namespace, the job gives its name where its ID is meant, or \
-        `per_alloc` asks for `ID[0]` and onwards.",
-    not_a_fault: "A volume in a namespace that the token cannot see: that is listed as not \
+    fault: "The volume is in another namespace, or the job uses the volume's name instead of its \
+        ID. Or `per_alloc` asks for `ID[0]`, `ID[1]` and so on.",
+    not_a_fault: "A volume in a namespace that the token cannot read. nclu lists that case as not \
         checked.",
-    fix: "Register a volume with that ID, or correct `source`. Before Nomad 2.0.5 the job must \
-        then be evaluated again.",
+    fix: "Register a volume with the requested ID, or correct `source`. Before Nomad 2.0.5, you \
+        must then evaluate the job again.",
     check: |cluster| each_case(cluster, check),
 };
 
@@ -26,24 +26,33 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .filter(|_| !id.ends_with(']'));
     let cause = match (all.iter().find(|volume| volume.id == *id), meant) {
         (Some(elsewhere), _) => format!(
-            "that volume is in namespace {}, and the job in {}",
+            "the volume is in namespace {}, but the job is in namespace {}",
             elsewhere.namespace, job.namespace
         ),
-        _ if id.ends_with(']') => {
-            "with per_alloc, each allocation needs a volume whose ID ends in its index".to_owned()
-        }
+        _ if id.ends_with(']') => "with per_alloc, each allocation needs a volume whose ID ends \
+                                   with the allocation's index"
+            .to_owned(),
         (_, Some(meant)) if by_name.is_some() => {
-            format!("that is a volume's name, and source takes its ID, \"{meant}\"")
+            format!("\"{id}\" is the volume's name, but source needs the volume's ID, \"{meant}\"")
         }
-        (_, Some(meant)) => format!("the nearest ID is \"{meant}\""),
-        _ => "no volume has been registered with that ID".to_owned(),
+        (_, Some(meant)) => format!("the most similar volume ID is \"{meant}\""),
+        _ => "no volume has been registered with this ID".to_owned(),
     };
+    let change_source = meant.map_or("correct source in the job".to_owned(), |meant| {
+        format!("write source = \"{meant}\" in the job")
+    });
     let fault = case
         .fault(format!("{} needs CSI volume \"{id}\", which does not exist", case.group))
         .cause(cause)
         .in_job_file(case.group.job, format!("{}/Volumes", case.group.path()))
         .underlining(id.split('[').next().unwrap_or(id), meant)
-        .fix(Risk::Safe, "correct source in the job; or register the volume in the job's namespace, and evaluate the job again")
+        .fix(
+            Risk::Safe,
+            format!(
+                "{change_source}. Or register the volume in the job's namespace, and evaluate the \
+                 job again"
+            ),
+        )
         .command(job.command(&["job", "eval"], &[&job.id]));
     let seen = format!("namespace {} has {}", job.namespace, list(own().map(|volume| &volume.id)));
     Ok(Some(Fault { evidence: Vec::new(), ..fault }.seen(nomad::volumes(), seen)))
@@ -56,11 +65,11 @@ mod tests {
     use crate::rules::testing::Fixture;
 
     #[test]
-    fn tells_another_namespace_from_a_name() {
+    fn distinguishes_a_wrong_namespace_from_a_name_used_as_id() {
         with_volume(|volume| volume["Namespace"] = "ops".into())
             .fires(&RULE, &["is in namespace ops"]);
         with_volume(|volume| volume["ID"] = "vol-17".into())
-            .fires(&RULE, &["takes its ID, \"vol-17\""]);
+            .fires(&RULE, &["needs the volume's ID, \"vol-17\""]);
     }
 
     #[test]

@@ -4,11 +4,11 @@ use crate::snapshot::nomad::{Job, short_id};
 
 pub const RULE: Rule = Rule {
     id: "deployment-awaiting-promotion",
-    title: "Healthy canaries wait for somebody to promote them",
-    fault: "The canaries are healthy and `auto_promote` is off, so the deployment runs until \
-        somebody acts. It is a note.",
+    title: "Healthy canaries are waiting for manual promotion",
+    fault: "The canaries are healthy and `auto_promote` is off, so the deployment keeps running \
+        until an operator promotes or fails it. nclu reports this as a note.",
     not_a_fault: "Canaries that are not healthy yet.",
-    fix: "`nomad deployment promote`, or set `auto_promote`.",
+    fix: "Run `nomad deployment promote`, or set `auto_promote`.",
     check: |cluster| for_each::job(cluster, check),
 };
 
@@ -20,14 +20,17 @@ fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
                 deployment.task_groups.values().map(|group| group.desired_canaries).sum();
             Fault::note(
                 job,
-                format!("version {} of {key} waits to be promoted", deployment.job_version),
+                format!("version {} of {key} is waiting to be promoted", deployment.job_version),
             )
-            .cause("its canaries are healthy, and auto_promote is off")
+            .cause("the canaries are healthy, and auto_promote is off")
             .seen(
                 nomad::deployments(),
                 format!("{} healthy and not promoted", count(canaries, "canary allocation")),
             )
-            .fix(Risk::RestartsTasks, "promote it, or give it up with `nomad deployment fail`")
+            .fix(
+                Risk::RestartsTasks,
+                "promote the deployment, or abandon the deployment with `nomad deployment fail`",
+            )
             .command(key.command(&["deployment", "promote"], &[short_id(&deployment.id)]))
         },
     ))
@@ -49,7 +52,7 @@ mod tests {
     }
 
     #[test]
-    fn canaries_that_promote_themselves_wait_for_nobody() {
+    fn canaries_with_auto_promote_are_no_fault() {
         Fixture::recorded("workloads-7")
             .edit_each("nomad /v1/deployments", |deployment| {
                 deployment["TaskGroups"]["app"]["AutoPromote"] = true.into()

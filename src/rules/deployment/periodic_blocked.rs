@@ -7,12 +7,12 @@ use crate::snapshot::nomad::Job;
 
 pub const RULE: Rule = Rule {
     id: "periodic-blocked",
-    title: "A periodic job no longer fires, because one run never ends",
-    fault: "With `prohibit_overlap`, Nomad skips every launch while an earlier run is not dead, \
-        and says so only in its debug log.",
-    not_a_fault: "A run that is younger than the period. An older one is a note until ten launches \
-        have been skipped, or two and an hour has passed.",
-    fix: "Unblock or stop that run.",
+    title: "A periodic job no longer launches, because one run never ends",
+    fault: "With `prohibit_overlap`, Nomad skips every launch while an earlier run is not dead. \
+        Nomad reports the skipped launch only in its debug log.",
+    not_a_fault: "A run that is younger than the period. An older run is a note until Nomad has \
+        skipped ten launches, or until Nomad has skipped two launches and an hour has passed.",
+    fix: "Fix what blocks the unfinished run, or stop the run.",
     check: |cluster| for_each::job(cluster, check),
 };
 
@@ -42,9 +42,9 @@ fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
         Fault::new(
             if is_stuck { Severity::Warning } else { Severity::Note },
             job,
-            format!("periodic {key} has not fired for {}", duration(age)),
+            format!("periodic {key} has not launched for {}", duration(age)),
         )
-        .cause(format!("it has prohibit_overlap, and its run {} has not ended", run.id))
+        .cause(format!("the job has prohibit_overlap, and its run {} has not ended", run.id))
         .seen(
             nomad::jobs(),
             format!(
@@ -55,7 +55,7 @@ fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
             ),
         )
         .in_job_file(job, "Periodic")
-        .fix(Risk::RestartsTasks, "find out what holds that run, or stop it")
+        .fix(Risk::RestartsTasks, "find out why the run does not end, or stop the run")
         .command(key.command(&["job", "stop"], &[&run.id]))
         .note_while(cluster.is_fresh(run.submit_time))
         .caused_by(groups.flat_map(|group| {

@@ -5,11 +5,12 @@ pub const RULE: Rule = Rule {
     id: "scheduler-config-ignored",
     title: "A scheduler setting in a file or job has no effect",
     fault: "`default_scheduler_config` applies only when a cluster first forms, so a later edit \
-        changes nothing. Without memory oversubscription, a task's `memory_max` is ignored and \
-        `memory` is its hard limit. It is a warning where the file asks for oversubscription and a \
-        job relies on it, and otherwise a note.",
-    not_a_fault: "Settings that agree, and jobs without `memory_max`.",
-    fix: "`nomad operator scheduler set-config`, then replace the allocations.",
+        changes nothing. Without memory oversubscription, Nomad ignores a task's `memory_max`, and \
+        `memory` is the task's hard limit. The fault is a warning if the configuration file \
+        enables oversubscription and a job relies on it. Otherwise the fault is a note.",
+    not_a_fault: "A configuration file that agrees with the active settings. Jobs without \
+        `memory_max`.",
+    fix: "Run `nomad operator scheduler set-config`. Then replace the allocations.",
     check,
 };
 
@@ -26,18 +27,22 @@ fn memory_max(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     if cluster.get(nomad::scheduler())?.scheduler_config.memory_oversubscription_enabled {
         return Ok(None);
     }
-    let written = cluster
+    let configured = cluster
         .agent()
         .ok()
         .and_then(|agent| agent.config.server.default_scheduler_config.as_ref());
-    let (severity, cause) = match written
-        .is_some_and(|written| written.memory_oversubscription_enabled)
+    let (severity, cause) = match configured
+        .is_some_and(|configured| configured.memory_oversubscription_enabled)
     {
         true => (
             Severity::Warning,
-            "the server's file turns oversubscription on, but default_scheduler_config applies only when a cluster first forms",
+            "the server's configuration file enables memory oversubscription, but \
+             default_scheduler_config applies only when a cluster first forms",
         ),
-        false => (Severity::Note, "memory oversubscription is off, so memory is the hard limit"),
+        false => (
+            Severity::Note,
+            "memory oversubscription is disabled, so the task's memory setting is the hard limit",
+        ),
     };
     let fault = Fault::new(severity, group, format!("memory_max of {group} has no effect"))
         .merge((), "memory_max of jobs {names} has no effect")
@@ -47,36 +52,40 @@ fn memory_max(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
             group.job,
             format!("{}/Tasks/{}/Resources/MemoryMaxMB", group.path(), task.name),
         )
-        .fix(Risk::RestartsTasks, "turn it on, then replace the allocations")
+        .fix(Risk::RestartsTasks, "enable memory oversubscription. Then replace the allocations")
         .command(["nomad", "operator", "scheduler", "set-config", "-memory-oversubscription=true"]);
     Ok(Some(fault))
 }
 
 fn algorithm(cluster: &Cluster) -> Seen<Option<Fault>> {
-    let written = cluster
+    let configured = cluster
         .agent()?
         .config
         .server
         .default_scheduler_config
         .iter()
         .map(|config| &config.scheduler_algorithm);
-    let Some(written) = written.into_iter().find(|name| !name.is_empty()) else { return Ok(None) };
+    let Some(configured) = configured.into_iter().find(|name| !name.is_empty()) else {
+        return Ok(None);
+    };
     let actual = &cluster.get(nomad::scheduler())?.scheduler_config.scheduler_algorithm;
     let fault = Fault::note(
         Subject::cluster(Product::Nomad),
-        format!("the scheduler uses {actual}, though the server's file says {written}"),
+        format!(
+            "the scheduler uses {actual}, but the server's configuration file sets {configured}"
+        ),
     )
     .cause("default_scheduler_config applies only when a cluster first forms")
     .seen(nomad::scheduler(), format!("SchedulerAlgorithm is {actual}"))
-    .fix(Risk::Safe, "set it through the API, if the file is what you want")
+    .fix(Risk::Safe, "if the configuration file is correct, set the algorithm through the API")
     .command([
         "nomad",
         "operator",
         "scheduler",
         "set-config",
-        &format!("-scheduler-algorithm={written}"),
+        &format!("-scheduler-algorithm={configured}"),
     ]);
-    Ok((written != actual).then_some(fault))
+    Ok((configured != actual).then_some(fault))
 }
 
 #[cfg(test)]

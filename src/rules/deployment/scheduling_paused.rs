@@ -3,12 +3,11 @@ use crate::snapshot::Product;
 
 pub const RULE: Rule = Rule {
     id: "scheduling-paused",
-    title: "A switch for incidents is still on, and stops the scheduler",
-    fault: "With the evaluation broker paused, nothing is placed or replaced. With job \
-        registration rejected, no job can be submitted, scaled or dispatched without a management \
-        token.",
-    not_a_fault: "Evaluations that are pending because they wait out a delay.",
-    fix: "Clear the switch with `nomad operator scheduler set-config`.",
+    title: "An emergency scheduler setting is still on, and stops scheduling",
+    fault: "While the evaluation broker is paused, Nomad places and replaces nothing. While job \
+        registration is rejected, only a management token can submit, scale or dispatch a job.",
+    not_a_fault: "Evaluations that are pending because they wait for a delay to end.",
+    fix: "Turn the setting off with `nomad operator scheduler set-config`.",
     check,
 };
 
@@ -16,9 +15,12 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let config = &cluster.get(nomad::scheduler())?.scheduler_config;
     let fault = |severity, field: &str, flag: &str, summary: &str| {
         Fault::new(severity, Subject::cluster(Product::Nomad).part(flag), summary)
-            .cause(format!("somebody set -{flag}, which lasts across restarts and elections"))
+            .cause(format!(
+                "an operator set -{flag}. The setting persists across restarts and leader \
+                 elections"
+            ))
             .seen(nomad::scheduler(), format!("{field} is true"))
-            .fix(Risk::Safe, "clear it once the incident is over")
+            .fix(Risk::Safe, "turn the setting off when the incident is over")
             .command(["nomad", "operator", "scheduler", "set-config", &format!("-{flag}=false")])
     };
     let paused = config.pause_eval_broker.then(|| {
@@ -30,7 +32,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
         )
         .explains([State::SchedulingPaused(Product::Nomad)])
     });
-    let closed = config.reject_job_registration.then(|| {
+    let rejecting = config.reject_job_registration.then(|| {
         fault(
             Severity::Warning,
             "RejectJobRegistration",
@@ -38,7 +40,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
             "Nomad refuses to register, scale or dispatch jobs",
         )
     });
-    Ok(paused.into_iter().chain(closed).collect())
+    Ok(paused.into_iter().chain(rejecting).collect())
 }
 
 #[cfg(test)]

@@ -1,19 +1,20 @@
 use crate::model::task::failure::suspected_checks;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
-use crate::snapshot::nomad::{Deployment, Job};
+use crate::snapshot::nomad::{Deployment, Job, short_id};
 
 pub const RULE: Rule = Rule {
     id: "deployment-stuck",
     title: "A deployment has failed, or is past its deadline",
-    fault: "The job's newest version does not become healthy: a check fails, a task crashes or \
-        starts too slowly, or nothing is placed. Nomad's own event blames `min_healthy_time` even \
-        when a check is at fault. This is usually listed as the effect of that cause. `--wait` also reports it for a \
-        rollout that is cancelled, reverted or not done in time.",
-    not_a_fault: "A rollout within its deadline, one that a newer version replaced, and one that \
-        was reverted. A failed one whose allocations all run by now is a note, as is a paused \
-        one.",
-    fix: "Mend the cause or raise the deadlines, and submit a new version.",
+    fault: "The job's newest version does not become healthy. Either a check fails, a task crashes \
+        or starts too slowly, or nothing is placed. Nomad's own event names `min_healthy_time` \
+        even when a check is the cause. nclu usually lists this fault as an effect of its cause. \
+        `--wait` also reports this fault for a deployment that is cancelled, reverted or not \
+        finished in time.",
+    not_a_fault: "A deployment that is within its deadline, was replaced by a newer version, or \
+        was reverted. A failed deployment is a note if all its allocations now run. A paused \
+        deployment is also a note.",
+    fix: "Fix the cause or raise the deadlines. Then submit a new version of the job.",
     check: |cluster| for_each::job(cluster, check),
 };
 
@@ -23,10 +24,10 @@ fn check(cluster: &Cluster, job: &Job) -> Seen<Vec<Fault>> {
     let Some(deployment) = current.filter(|deployment| !deployment.awaits_promotion()) else {
         return Ok(Vec::new());
     };
-    for_each::of(Group::all_of(job), |group| of_group(cluster, group, deployment))
+    for_each::of(Group::all_of(job), |group| check_group(cluster, group, deployment))
 }
 
-fn of_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen<Option<Fault>> {
+fn check_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen<Option<Fault>> {
     let Some(progress) =
         deployment.task_groups.get(&group.name).filter(|p| p.healthy_allocs < p.desired_total)
     else {
@@ -34,7 +35,7 @@ fn of_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen<Op
     };
     let is_overdue =
         progress.require_progress_by.is_set() && !cluster.is_fresh(progress.require_progress_by);
-    let what = match deployment.status.as_str() {
+    let state = match deployment.status.as_str() {
         "failed" => "has failed",
         "paused" => "is paused",
         "running" if is_overdue && progress.healthy_allocs < progress.placed_allocs => {
@@ -48,15 +49,15 @@ fn of_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen<Op
         .copied()
         .filter(|alloc| alloc.is_running())
         .partition(|alloc| alloc.job_version == group.job.version);
-    let (unhealthy, fine): (Vec<_>, Vec<_>) =
+    let (unhealthy, not_unhealthy): (Vec<_>, Vec<_>) =
         new.into_iter().partition(|alloc| alloc.deployment_status.healthy == Some(false));
     let severity = match () {
         _ if deployment.status == "paused"
-            || (fine.len() >= group.count && unhealthy.is_empty()) =>
+            || (not_unhealthy.len() >= group.count && unhealthy.is_empty()) =>
         {
             Severity::Note
         }
-        _ if fine.is_empty() && old.is_empty() => Severity::Error,
+        _ if not_unhealthy.is_empty() && old.is_empty() => Severity::Error,
         _ => Severity::Warning,
     };
     let (job, key) = (group.job_key(), || group.into());
@@ -67,17 +68,16 @@ fn of_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen<Op
     let fault = Fault::new(
         severity,
         group,
-        format!("the deployment of version {} of {group} {what}", group.job.version),
+        format!("the deployment of version {} of {group} {state}", group.job.version),
     )
     .merge((), "the deployments of jobs {names} have stopped")
     .seen(nomad::deployments(), format!("{}; {counts}", deployment.status_description))
     .fix(
         Risk::RestartsTasks,
-        "mend that and submit a new version, or go back with `nomad job revert`",
+        "fix the cause and submit a new version of the job, or return to an earlier version with \
+         `nomad job revert`",
     )
-    .command(
-        job.command(&["deployment", "status"], &[crate::snapshot::nomad::short_id(&deployment.id)]),
-    )
+    .command(job.command(&["deployment", "status"], &[short_id(&deployment.id)]))
     .caused_by([
         State::NotRunning(key()),
         State::TasksCannotRun(key()),
@@ -87,14 +87,18 @@ fn of_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen<Op
     .caused_by([State::SchedulingPaused(Product::Nomad), State::NoLeader(Product::Nomad)]);
 
     let mut of_version = allocs.iter().filter(|alloc| alloc.job_version == group.job.version);
-    let suspicion = of_version.find_map(|alloc| suspected_checks(group, alloc));
-    let suspecting = |fault: Fault| fault.with(suspicion, |fault, it| fault.cause(it).likely());
+    let suspected_cause = of_version.find_map(|alloc| suspected_checks(group, alloc));
+    let with_suspected_cause =
+        |fault: Fault| fault.with(suspected_cause, |fault, cause| fault.cause(cause).likely());
     let Some(alloc) = unhealthy.first() else {
         return Ok(Some(match deployment.status.as_str() {
             "paused" => fault
-                .cause("somebody paused it")
-                .fix(Risk::RestartsTasks, "go on with `nomad deployment resume`"),
-            _ => suspecting(fault.cause("its allocations did not become healthy in time")),
+                .cause("an operator paused the deployment")
+                .fix(Risk::RestartsTasks, "resume the deployment")
+                .command(job.command(&["deployment", "resume"], &[short_id(&deployment.id)])),
+            _ => {
+                with_suspected_cause(fault.cause("the allocations did not become healthy in time"))
+            }
         }));
     };
     let has_own_checks =
@@ -113,7 +117,7 @@ fn of_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen<Op
                 };
                 fault
                     .cause(format!(
-                        "its tasks run, but check \"{}\" of service \"{}\" fails",
+                        "the tasks are running, but check \"{}\" of service \"{}\" fails",
                         result.check, result.service
                     ))
                     .seen(
@@ -121,9 +125,12 @@ fn of_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen<Op
                         format!("\"{}\" gets {answer}", result.check),
                     )
             }
-            None => suspecting(
+            None => with_suspected_cause(
                 fault
-                    .cause("an allocation runs, but was not healthy within healthy_deadline")
+                    .cause(
+                        "an allocation is running, but did not become healthy within \
+                         healthy_deadline",
+                    )
                     .seen(nomad::allocs(), format!("{} is marked unhealthy", alloc.short_id())),
             ),
         },

@@ -7,13 +7,15 @@ use crate::rules::unplaced::{Case, each_case};
 pub const RULE: Rule = Rule {
     id: "host-network-missing",
     title: "A job's port names a host network that nodes do not have",
-    fault: "A port has `host_network = \"NAME\"`, and nodes that the job is meant for define no \
-        such network: the name is misspelt, the block was never written, or it is in a file that \
-        the agent has not loaded. A system job skips those nodes and says nothing.",
-    not_a_fault: "Nodes that the job's datacenters, pool or constraints leave out, and a service \
-        job that has enough other nodes.",
-    fix: "Correct the name, or define the block and restart the client. A reload adds no host \
-        network. Run on such a node, nclu finds the file.",
+    fault: "A port has `host_network = \"NAME\"`, but nodes that the job should run on do not \
+        define that network. Either the name is misspelled, the block was never written, or the \
+        block is in a file that the agent has not loaded. A system job skips those nodes without a \
+        message.",
+    not_a_fault: "Nodes that the job excludes by its datacenters, node pool or constraints. A \
+        service job that has enough other nodes.",
+    fix: "Correct the name, or define the block and restart the client. A reload does not add a \
+        host network. If you run nclu on an affected node, nclu finds the file that has the \
+        block.",
     check: |cluster| each_case(cluster, check),
 };
 
@@ -28,20 +30,20 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .iter()
         .filter(|alloc| alloc.is_live() && alloc.job_version == group.job.version)
         .map(|alloc| &alloc.node_name);
-    let has_it = |id: &str| {
+    let has_network = |id: &str| {
         cluster
             .node_if_read(id)
             .is_some_and(|node| node.node_resources.addresses().any(|(_, a)| a.alias == *name))
     };
-    let others = case.placement.rows.iter().filter(|row| has_it(&row.id)).map(|row| &row.name);
-    let having: Vec<_> = running
+    let others = case.placement.rows.iter().filter(|row| has_network(&row.id)).map(|row| &row.name);
+    let nodes_with_network: Vec<_> = running
         .filter(|_| case.placement.demand.wanted.is_none())
         .chain(others)
         .unique()
         .sorted()
         .collect();
     let defined = case.on_any_node(|node| node.host_networks.keys().map(String::as_str));
-    let meant = nearest(name, defined).filter(|_| having.is_empty());
+    let meant = nearest(name, defined).filter(|_| nodes_with_network.is_empty());
 
     let fault = case
         .fault(format!(
@@ -56,20 +58,40 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         )
         .in_job_file(group.job, format!("{}/Networks/0", group.path()))
         .underlining(name, meant)
-        .with((!having.is_empty()).then_some(&having), |fault, having| {
-            fault.seen("/v1/node/:id", format!("{}: defined", list(having)))
-        })
-        .caused_by(case.lost(format!("client.host_network.{name}")));
+        .with(
+            (!nodes_with_network.is_empty()).then_some(&nodes_with_network),
+            |fault, nodes_with_network| {
+                fault.seen("/v1/node/:id", format!("{}: defined", list(nodes_with_network)))
+            },
+        )
+        .caused_by(case.setting_missing(format!("client.host_network.{name}")));
     Ok(Some(match meant {
         _ if name == "default" => fault
-            .cause("up to Nomad 1.6.1, a host_network on the default interface takes the place of \"default\"")
-            .fix(Risk::RestartsClient, "upgrade Nomad, or add host_network \"default\" on that interface and restart the client"),
+            .cause(
+                "up to Nomad 1.6.1, a host_network on the default interface replaces \"default\"",
+            )
+            .fix(
+                Risk::RestartsClient,
+                "upgrade Nomad, or add host_network \"default\" on the default interface and \
+                 restart the client",
+            ),
         Some(meant) => fault
-            .cause(format!("the name is misspelt in the job: the nodes have \"{meant}\""))
+            .cause(format!("the name is misspelled in the job. The nodes have \"{meant}\""))
             .fix(Risk::Safe, format!("write host_network = \"{meant}\", and run the job again")),
         None => fault
-            .cause("those agents have loaded no such host_network block: it was never written, it is in a file that they do not read, or they have not been restarted since")
-            .fix(Risk::RestartsClient, format!("add host_network \"{name}\" to the client block there, and restart the agent; on one of those nodes, nclu shows whether a file has it already"))
+            .cause(
+                "the agents on these nodes have not loaded a host_network block with this name. \
+                 Either the block was never written, the block is in a file that the agents do \
+                 not read, or the agents have not been restarted since the block was added",
+            )
+            .fix(
+                Risk::RestartsClient,
+                format!(
+                    "add host_network \"{name}\" to the client block on these nodes, and restart \
+                     the agents. To see whether a file already has the block, run nclu on one of \
+                     these nodes"
+                ),
+            )
             .command(["nclu", "config"]),
     }))
 }
@@ -84,7 +106,7 @@ mod tests {
     }
 
     #[test]
-    fn names_the_nodes_that_lack_it_and_those_that_have_it() {
+    fn names_the_nodes_with_and_without_the_network() {
         let fault = on_the_server()
             .fires(&RULE, &["private-1", "worker-1 and worker-2: not defined", "server: defined"]);
         assert_eq!(fault.severity, Severity::Warning);
@@ -97,12 +119,14 @@ mod tests {
         };
         Fixture::recorded("host-network-cidr-matches-nothing-1")
             .edit_group("replicator", typo)
-            .fires(&RULE, &["misspelt", "= \"backplane\""]);
+            .fires(&RULE, &["misspelled", "= \"backplane\""]);
     }
 
     #[test]
     fn nodes_that_the_job_leaves_out_are_no_fault() {
-        let only = serde_json::json!([{"LTarget": "${attr.unique.hostname}", "Operand": "=", "RTarget": "server"}]);
+        let only = serde_json::json!([
+            {"LTarget": "${attr.unique.hostname}", "Operand": "=", "RTarget": "server"}
+        ]);
         on_the_server()
             .edit_group("exporter", |group| group["Constraints"] = only.clone())
             .silent(&RULE);

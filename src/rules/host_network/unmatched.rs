@@ -6,13 +6,14 @@ use crate::snapshot::nomad::{HostNetwork, Node};
 
 pub const RULE: Rule = Rule {
     id: "host-network-unmatched",
-    title: "A host network is defined, and matches none of the node's addresses",
-    fault: "The node lists the network, but that list only repeats its configuration. The `cidr` \
-        or `interface` matches no address, the CIDR is malformed, or the interface came up after \
-        the agent. Nomad logs nothing.",
-    not_a_fault: "One file for all nodes, of which only some have such an address, while every job \
-        finds enough of those.",
-    fix: "Correct the block, or start Nomad after the interface; then restart the client.",
+    title: "A host network is defined, but matches none of the node's addresses",
+    fault: "The node lists the host network, but the list only repeats the node's configuration. \
+        Either `cidr` or `interface` matches no address, the CIDR is malformed, or the interface \
+        came up after the agent started. Nomad logs nothing.",
+    not_a_fault: "One configuration file for all nodes, where only some nodes have a matching \
+        address and every job finds enough of those nodes.",
+    fix: "Correct the `host_network` block, or start Nomad after the interface is up. Then restart \
+        the client.",
     check: |cluster| each_case(cluster, check),
 };
 
@@ -23,21 +24,20 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         return Ok(None);
     };
     let nodes = all_seen(case.blame.nodes.iter().map(|(row, _)| cluster.node(&row.id)))?;
-    let here = local_agents(cluster).unwrap_or_default();
+    let agents = local_agents(cluster).unwrap_or_default();
     let local = nodes.iter().find_map(|node| {
-        Some((node, here.iter().find(|agent| agent.node_id() == Some(&node.id))?.host))
+        Some((node, agents.iter().find(|agent| agent.node_id() == Some(&node.id))?.host))
     });
     let node = local.map_or(&nodes[0], |(node, _)| node);
     let network = &node.host_networks[name];
 
-    // Nomad reports only the addresses that are in some network, so the host's own list is better.
-
+    // Nomad reports only addresses that are in a host network, so prefer the host's own list.
     let (source, addresses): (_, Vec<_>) = match local {
         Some((_, host)) => (
             "this host".to_owned(),
             host.addresses.iter().map(|a| (a.interface.as_str(), a.ip)).collect(),
         ),
-        None => (nomad::node(&node.id).to_string(), reported(node)),
+        None => (nomad::node(&node.id).to_string(), reported_addresses(node)),
     };
     let ranges: Result<Vec<ipnet::IpNet>, _> =
         network.cidr.split(',').filter(|range| !range.is_empty()).map(str::parse).collect();
@@ -46,33 +46,54 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .is_ok_and(|ranges| addresses.iter().any(|&address| matches(network, ranges, address)));
     let cause = match ranges {
         Err(_) => {
-            format!("\"{}\" is no list of CIDR ranges, and Nomad skips it in silence", network.cidr)
+            format!(
+                "\"{}\" is not a list of CIDR ranges. Nomad ignores the value without a message",
+                network.cidr
+            )
         }
         Ok(_) if matches_now => {
-            "an address matches now, but came up after the agent started".to_owned()
+            "an address matches now, but the address came up after the agent started".to_owned()
         }
-        Ok(_) => format!("no address of {} is {}", node.name, wanted(network)),
+        Ok(_) => format!("no address of {} is {}", node.name, describe_selector(network)),
     };
     let addresses = addresses
         .iter()
-        .filter(|(_, ip)| !is_beside_the_point(ip))
+        .filter(|(_, ip)| !is_on_every_host(ip))
         .map(|(interface, ip)| format!("{ip} on {interface}"));
     let fault = case
-        .fault(format!("{group} needs host network \"{name}\", which has no address on {}", case.node_names()))
-        .merge(name, format!("jobs {{names}} need host network \"{name}\", which has no address on their nodes"))
-        .cause(cause).same_cause((&network.cidr, &network.interface, matches_now))
-        .seen(nomad::node(&node.id), format!("\"{name}\" is every address {}", wanted(network)))
+        .fault(format!(
+            "{group} needs host network \"{name}\", which has no address on {}",
+            case.node_names()
+        ))
+        .merge(
+            name,
+            format!(
+                "jobs {{names}} need host network \"{name}\", which has no address on their nodes"
+            ),
+        )
+        .cause(cause)
+        .same_cause((&network.cidr, &network.interface, matches_now))
+        .seen(
+            nomad::node(&node.id),
+            format!("\"{name}\" matches every address {}", describe_selector(network)),
+        )
         .seen(source, format!("{} has {}", node.name, addresses.collect::<Vec<_>>().join(", ")))
         .in_job_file(group.job, format!("{}/Networks/0", group.path()))
         .underlining(name, None)
-        .fix(Risk::RestartsClient, format!("make host_network \"{name}\" cover an address that the node has, and restart the client once that interface is up"))
-        .caused_by(case.lost(format!("client.host_network.{name}")));
+        .fix(
+            Risk::RestartsClient,
+            format!(
+                "change host_network \"{name}\" to match an address that the node has. Restart \
+                 the client when the interface of that address is up"
+            ),
+        )
+        .caused_by(case.setting_missing(format!("client.host_network.{name}")));
     Ok(Some(fault))
 }
 
 type Address<'a> = (&'a str, std::net::IpAddr);
 
-fn reported(node: &Node) -> Vec<Address<'_>> {
+fn reported_addresses(node: &Node) -> Vec<Address<'_>> {
     let addresses = node.node_resources.addresses();
     addresses
         .filter_map(|(interface, address)| {
@@ -86,12 +107,12 @@ fn matches(network: &HostNetwork, ranges: &[ipnet::IpNet], (interface, ip): Addr
         && (ranges.is_empty() || ranges.iter().any(|range| range.contains(&ip)))
 }
 
-/// Every host has these.
-fn is_beside_the_point(ip: &std::net::IpAddr) -> bool {
+/// Every host has IPv6 link-local and loopback addresses, so listing them does not help.
+fn is_on_every_host(ip: &std::net::IpAddr) -> bool {
     matches!(ip, std::net::IpAddr::V6(ip) if ip.is_unicast_link_local() || ip.is_loopback())
 }
 
-fn wanted(network: &HostNetwork) -> String {
+fn describe_selector(network: &HostNetwork) -> String {
     let parts = [("in", &network.cidr), ("on", &network.interface)]
         .into_iter()
         .filter(|(_, value)| !value.is_empty());
@@ -115,8 +136,8 @@ mod tests {
     }
 
     #[test]
-    fn tells_a_bad_range_from_a_late_interface() {
-        with_cidr("192.168.41.0").fires(&RULE, &["no list of CIDR ranges"]);
+    fn distinguishes_a_bad_range_from_a_late_interface() {
+        with_cidr("192.168.41.0").fires(&RULE, &["not a list of CIDR ranges"]);
         with_cidr("192.168.41.0/24").fires(&RULE, &["came up after the agent"]);
     }
 

@@ -4,11 +4,12 @@ use std::net::IpAddr;
 pub const RULE: Rule = Rule {
     id: "advertise-unreachable",
     title: "An agent advertises an address that other machines cannot reach",
-    fault: "With a wildcard `bind_addr` and no `advertise`, Nomad picks the first private address, \
-        which is often Docker's bridge. Peers then dial themselves.",
-    not_a_fault: "A single machine, several agents on one, and a network that really is \
-        172.17.0.0/16.",
-    fix: "Set `advertise` in the agent's configuration, and restart it.",
+    fault: "With a wildcard `bind_addr` and no `advertise` block, Nomad picks the first private \
+        address. That address is often Docker's bridge. Other agents then connect to their own \
+        machine.",
+    not_a_fault: "A cluster on a single machine, with one or several agents. A network that really \
+        uses 172.17.0.0/16.",
+    fix: "Set `advertise` in the agent's configuration, and restart the agent.",
     check: |cluster| for_each::cluster(cluster, check),
 };
 
@@ -31,27 +32,41 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let on_docker_range =
         |ip: &IpAddr| matches!(ip, IpAddr::V4(ip) if ip.octets()[..2] == [172, 17]);
     let is_real_network =
-        agents.iter().any(|(_, ip, _)| on_docker_range(ip) && host_only(ip).is_none());
-    let spans_machines = agents.iter().any(|(_, ip, _)| host_only(ip).is_none());
+        agents.iter().any(|(_, ip, _)| on_docker_range(ip) && host_local_kind(ip).is_none());
+    let spans_machines = agents.iter().any(|(_, ip, _)| host_local_kind(ip).is_none());
     let faults = agents
         .iter()
         .filter(|(_, ip, _)| spans_machines && !(is_real_network && on_docker_range(ip)));
-    let faults = itertools::Itertools::unique_by(faults, |(subject, ..)| subject).filter_map(|(subject, ip, source)| {
-        let kind = host_only(ip)?;
-        // A client's address is dialled only for logs and exec, which the servers can carry too.
-        let severity = if subject.kind == Kind::Node && ip.is_loopback() { Severity::Note } else { Severity::Warning };
-        let fault = Fault::new(severity, subject.clone(), format!("{} advertises {ip}, which other machines cannot reach", subject.name))
+    let faults = itertools::Itertools::unique_by(faults, |(subject, ..)| subject).filter_map(
+        |(subject, ip, source)| {
+            let kind = host_local_kind(ip)?;
+            // A client's address is used only for logs and exec. Servers can forward both.
+            let severity = if subject.kind == Kind::Node && ip.is_loopback() {
+                Severity::Note
+            } else {
+                Severity::Warning
+            };
+            let fault = Fault::new(
+                severity,
+                subject.clone(),
+                format!("{} advertises {ip}, which other machines cannot reach", subject.name),
+            )
             .merge(ip, format!("{{names}} advertise {ip}, which other machines cannot reach"))
             .likely()
-            .cause(format!("that is {kind}, which Nomad may pick where advertise is not set"))
+            .cause(format!("{ip} is {kind}. Nomad may pick this address when advertise is not set"))
             .seen(source, format!("{} has the address {ip}", subject.name))
-            .fix(if subject.kind == Kind::Node { Risk::RestartsClient } else { Risk::MayInterrupt }, "set http, rpc and serf in its advertise block to the machine's own address, and restart it");
-        Some(fault)
-    });
+            .fix(
+                if subject.kind == Kind::Node { Risk::RestartsClient } else { Risk::MayInterrupt },
+                "set http, rpc and serf in the agent's advertise block to the machine's own \
+                 address, and restart the agent",
+            );
+            Some(fault)
+        },
+    );
     Ok(faults.collect())
 }
 
-fn host_only(ip: &IpAddr) -> Option<&'static str> {
+fn host_local_kind(ip: &IpAddr) -> Option<&'static str> {
     match ip {
         _ if ip.is_loopback() => Some("a loopback address"),
         IpAddr::V4(ip) if ip.octets() == [172, 17, 0, 1] => Some("the address of Docker's bridge"),
@@ -74,12 +89,12 @@ mod tests {
     }
 
     #[test]
-    fn dockers_bridge_is_no_address_to_advertise() {
+    fn dockers_bridge_address_must_not_be_advertised() {
         with_workers_at(["172.17.0.1", "10.0.0.4"]).fires(&RULE, &["worker-1", "Docker's bridge"]);
     }
 
     #[test]
-    fn that_range_can_be_a_real_network() {
+    fn dockers_range_can_be_a_real_network() {
         with_workers_at(["172.17.0.1", "172.17.0.2"]).silent(&RULE);
     }
 }

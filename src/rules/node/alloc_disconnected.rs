@@ -7,12 +7,15 @@ use crate::snapshot::nomad::Alloc;
 
 pub const RULE: Rule = Rule {
     id: "alloc-disconnected",
-    title: "An allocation is on a disconnected node, and nothing stands in for it",
-    fault: "A group with a `disconnect` block keeps its allocations as `unknown` when their node \
-        stops sending heartbeats. They may still run, but nobody can tell, and with `replace = false` \
-        Nomad starts no others. This is usually listed as the effect of the node's being down.",
-    not_a_fault: "One that has a replacement, and a system job's, which belongs to its node.",
-    fix: "Restore the node. If it is gone for good, stop the allocation so that it is replaced.",
+    title: "An allocation is on a disconnected node, and has no replacement",
+    fault: "When a node stops sending heartbeats, a group with a `disconnect` block keeps its \
+        allocations on that node as `unknown`. The allocations may still run, but Nomad cannot \
+        tell. With `replace = false`, Nomad starts no replacements. nclu usually lists this fault \
+        as an effect of the node that is down.",
+    not_a_fault: "An allocation that has a replacement. An allocation of a system job, which \
+        belongs to its node.",
+    fix: "Restore the node. If the node is permanently gone, stop the allocation so that Nomad \
+        replaces it.",
     check: |cluster| for_each::group(cluster, check),
 };
 
@@ -25,36 +28,38 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let wanted = allocs.iter().filter(|alloc| alloc.desired_status == "run");
     let newest: HashMap<_, _> =
         wanted.map(|alloc| (&alloc.name, alloc.create_time)).into_grouping_map().max();
-    let mut missed = Vec::new();
+    let mut unreplaced = Vec::new();
     for alloc in allocs.iter().copied().filter(is_unknown) {
-        // A node that is back takes a moment to report its allocations.
-        let is_away = cluster.node_stub(&alloc.node_id)?.is_none_or(|node| node.is_down());
+        // A node that has reconnected takes a moment to report its allocations.
+        let is_node_down = cluster.node_stub(&alloc.node_id)?.is_none_or(|node| node.is_down());
         let is_wanted = alloc.index() < group.count && newest[&alloc.name] == alloc.create_time;
-        missed.extend((is_away && is_wanted).then_some(alloc));
+        unreplaced.extend((is_node_down && is_wanted).then_some(alloc));
     }
-    if missed.is_empty() {
+    if unreplaced.is_empty() {
         return Ok(None);
     }
-    let nodes = missed.iter().map(|alloc| &alloc.node_name).unique().collect_vec();
+    let nodes = unreplaced.iter().map(|alloc| &alloc.node_name).unique().collect_vec();
     let summary = format!(
-        "{group} has {} out of reach on {}, with no replacement",
-        count(missed.len(), "allocation"),
+        "{group} has {} on {}, with no replacement",
+        count(unreplaced.len(), "unreachable allocation"),
         list(&nodes)
     );
     let fault = Fault::warning(group, summary)
-        .merge((), "jobs {names} have allocations out of reach, with no replacement")
+        .merge((), "jobs {names} have unreachable allocations, with no replacement")
         .also(nodes.iter().map(|name| Subject::node(name)))
         .cause(
-            "the node is disconnected, and Nomad waits for it as the group's disconnect block asks",
+            "the node is disconnected. Nomad waits for the node, because the group has a \
+             disconnect block",
         )
         .fix(
             Risk::Safe,
-            "restore the node, or find out whether the tasks still run there before replacing them",
+            "restore the node. Or, before you replace the tasks, find out whether the tasks \
+             still run on the node",
         )
-        .note_while(missed.iter().all(|alloc| cluster.is_fresh(alloc.modify_time)))
-        .caused_by(missed.iter().map(|alloc| State::NodeDown(alloc.node_id.clone())))
+        .note_while(unreplaced.iter().all(|alloc| cluster.is_fresh(alloc.modify_time)))
+        .caused_by(unreplaced.iter().map(|alloc| State::NodeDown(alloc.node_id.clone())))
         .explains([State::NotRunning(group.into())]);
-    Ok(Some(missed.iter().fold(fault, |fault, alloc| {
+    Ok(Some(unreplaced.iter().fold(fault, |fault, alloc| {
         let age = duration(cluster.age(alloc.modify_time));
         fault.seen(nomad::allocs(), format!("{} has been unknown for {age}", alloc.short_id()))
     })))
@@ -66,7 +71,7 @@ mod tests {
     use crate::rules::testing::Fixture;
 
     /// Edited: the lost allocation is kept as unknown.
-    fn cut_off() -> Fixture {
+    fn disconnected() -> Fixture {
         Fixture::recorded("nodes-3").edit_each("nomad /v1/allocations?", |alloc| {
             if alloc["ClientStatus"] == "lost" {
                 (alloc["ClientStatus"], alloc["DesiredStatus"]) = ("unknown".into(), "run".into());
@@ -75,19 +80,19 @@ mod tests {
     }
 
     #[test]
-    fn an_unknown_allocation_follows_from_its_node() {
-        let cut_off = cut_off().later(60);
-        assert!(cut_off.fires(&RULE, &["out of reach on archive-1"]).is_problem());
-        let down = cut_off.findings().into_iter().find(|it| it.rule == "node-down").unwrap();
+    fn an_unknown_allocation_is_an_effect_of_its_node() {
+        let disconnected = disconnected().later(60);
+        assert!(disconnected.fires(&RULE, &["unreachable allocation on archive-1"]).is_problem());
+        let down = disconnected.findings().into_iter().find(|it| it.rule == "node-down").unwrap();
         assert!(down.effects.iter().any(|effect| effect.rule == RULE.id));
     }
 
     #[test]
-    fn one_that_is_replaced_or_whose_node_is_back_is_no_fault() {
-        cut_off()
+    fn a_replaced_allocation_or_a_reconnected_node_is_no_fault() {
+        disconnected()
             .edit_each("nomad /v1/nodes", |node| node["Status"] = "ready".into())
             .silent(&RULE);
-        let replaced = cut_off().edit("nomad /v1/allocations?namespace=*&stale", |allocs| {
+        let replaced = disconnected().edit("nomad /v1/allocations?namespace=*&stale", |allocs| {
             let allocs = allocs.as_array_mut().unwrap();
             let mut new = allocs.iter().find(|it| it["ClientStatus"] == "unknown").unwrap().clone();
             (new["ClientStatus"], new["CreateTime"]) =

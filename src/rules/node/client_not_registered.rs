@@ -8,25 +8,27 @@ use crate::snapshot::endpoints::local;
 
 pub const RULE: Rule = Rule {
     id: "client-not-registered",
-    title: "A client agent reaches no server",
-    fault: "The agent calls itself healthy, but no server answers it: `servers` has a wrong \
-        address or port, a firewall is in the way, or the region differs. The servers cannot know \
-        of it, so this shows only \
-        on that machine, or when nclu talks to that agent.",
+    title: "A client agent cannot reach any server",
+    fault: "The agent reports itself as healthy, but no server responds to it. Either `servers` \
+        has a wrong address or port, a firewall blocks the connection, or the region differs. The \
+        servers do not know about this client. nclu finds the fault only when it runs on the \
+        client's machine or talks to the client agent.",
     not_a_fault: "An agent that has just started.",
-    fix: "Use the servers' RPC port, 4647 by default, open it, and match the region and TLS \
-        settings.",
-    check: |cluster| for_each::of([at_hand, on_this_host], |check| check(cluster)),
+    fix: "Use the servers' RPC port (4647 by default), and open that port. Use the same region and \
+        TLS settings as the servers.",
+    check: |cluster| {
+        for_each::of([check_connected_agent, check_local_agents], |check| check(cluster))
+    },
 };
 
 const RPC_PORT: &str = "4647";
 
-fn at_hand(cluster: &Cluster) -> Seen<Vec<Fault>> {
+fn check_connected_agent(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let agent = cluster.agent()?;
     let Some(stats) = agent.stats.client.as_ref().filter(|_| cluster.is_cut_off()) else {
         return Ok(Vec::new());
     };
-    let silence = stats.last_heartbeat.parse::<SignedDuration>().unwrap_or_default();
+    let heartbeat_age = stats.last_heartbeat.parse::<SignedDuration>().unwrap_or_default();
     let known: Vec<_> =
         stats.known_servers.split(',').filter(|server| !server.is_empty()).collect();
     let servers = if known.is_empty() {
@@ -38,23 +40,23 @@ fn at_hand(cluster: &Cluster) -> Seen<Vec<Fault>> {
         .into_iter()
         .find(|name| !name.is_empty());
     let name = name.map_or("", String::as_str);
-    let what = if stats.heartbeat_ttl == "0s" {
+    let state = if stats.heartbeat_ttl == "0s" {
         "has never registered with a server"
     } else {
-        "has lost its servers"
+        "has lost contact with its servers"
     };
-    let fault = cut_off(name, what, &servers)
+    let fault = unregistered_fault(name, state, &servers)
         .also([Subject::cluster(Product::Nomad)])
         .seen(
             nomad::agent(),
             format!(
                 "no heartbeat for {}; region {}; servers: {}",
-                duration(silence),
+                duration(heartbeat_age),
                 agent.config.region,
                 list(&servers)
             ),
         )
-        .note_while(silence < cluster.scope.settle)
+        .note_while(heartbeat_age < cluster.scope.settle)
         .caused_by([
             State::CertificateRefused(Product::Nomad),
             State::setting_missing(&stats.node_id, "client.servers"),
@@ -62,8 +64,8 @@ fn at_hand(cluster: &Cluster) -> Seen<Vec<Fault>> {
     Ok(vec![fault])
 }
 
-/// The operator is on the new machine, and NOMAD_ADDR names a server.
-fn on_this_host(cluster: &Cluster) -> Seen<Vec<Fault>> {
+/// For when nclu runs on the client's machine, and NOMAD_ADDR points to a server.
+fn check_local_agents(cluster: &Cluster) -> Seen<Vec<Fault>> {
     if cluster.scope.is_about_jobs() || cluster.is_cut_off() {
         return Ok(Vec::new());
     }
@@ -91,33 +93,49 @@ fn on_this_host(cluster: &Cluster) -> Seen<Vec<Fault>> {
             .flatten()
             .filter_map(|server| server.as_str())
             .collect();
-        // Only the list of nodes can show that it is not among them.
+        // Only the list of nodes can show that the client is not registered.
         cluster.nodes()?;
-        // A client that dials none of this cluster's servers may well belong to another.
-        let ours = &cluster.get(nomad::members())?.members;
-        let is_ours = |server: &&str| {
-            ours.iter().any(|member| server.split(':').next() == Some(&member.addr))
+        // A client that uses none of this cluster's servers may belong to another cluster.
+        let members = &cluster.get(nomad::members())?.members;
+        let is_member = |server: &&str| {
+            members.iter().any(|member| server.split(':').next() == Some(&member.addr))
         };
         let age = process.started.map(|started| host.age(started, cluster.snapshot));
-        let fault = cut_off(&host.name, "is not among the cluster's nodes", &servers)
-            .at(&setting.at, "no server has registered it")
+        let fault = unregistered_fault(&host.name, "is not registered in the cluster", &servers)
+            .at(&setting.at, "no server has registered this client")
             .note_while(age.is_some_and(|age| age < cluster.scope.settle));
-        Ok(servers.iter().any(is_ours).then_some(fault))
+        Ok(servers.iter().any(is_member).then_some(fault))
     })
 }
 
-fn cut_off(name: &str, what: &str, servers: &[&str]) -> Fault {
-    let has_odd_port =
+fn unregistered_fault(name: &str, state: &str, servers: &[&str]) -> Fault {
+    let has_other_port =
         |server: &&str| server.rsplit_once(':').is_some_and(|(_, port)| port != RPC_PORT);
     let cause = match servers {
-        [] => "it knows no server: client.servers is empty, and neither retry_join nor Consul has given one".to_owned(),
-        _ if servers.iter().all(has_odd_port) => format!("it dials {}, and servers take RPC on port {RPC_PORT} unless told otherwise", list(servers)),
-        _ => format!("it gets no answer from {}: the servers are down or leaderless, a firewall is in the way, or its region or TLS settings differ from theirs", list(servers)),
+        [] => "the client knows no server address. client.servers is empty, and neither \
+               retry_join nor Consul has provided an address"
+            .to_owned(),
+        _ if servers.iter().all(has_other_port) => format!(
+            "the client connects to {}, but servers listen for RPC on port {RPC_PORT} by default",
+            list(servers)
+        ),
+        _ => format!(
+            "the client gets no response from {}. Either the servers are down or have no leader, \
+             a firewall blocks the connection, or the client's region or TLS settings differ from \
+             those of the servers",
+            list(servers)
+        ),
     };
-    Fault::error(Subject::node(name), format!("the Nomad client {name} {what}"))
+    Fault::error(Subject::node(name), format!("the Nomad client {name} {state}"))
         .likely()
         .cause(cause)
-        .fix(Risk::RestartsClient, format!("point client.servers at the servers' RPC port ({RPC_PORT}), open that port, and restart the agent"))
+        .fix(
+            Risk::RestartsClient,
+            format!(
+                "1. Use the servers' RPC port ({RPC_PORT}) in client.servers. 2. Open that port. \
+                 3. Restart the client agent"
+            ),
+        )
 }
 
 #[cfg(test)]
@@ -132,7 +150,7 @@ mod tests {
     }
 
     #[test]
-    fn names_the_odd_port_once_the_agent_has_had_time() {
+    fn names_the_wrong_port_once_the_agent_has_had_time() {
         assert_eq!(silent_for("2m3.5s").fires(&RULE, &[":4674", "4647"]).severity, Severity::Error);
         assert_eq!(silent_for("800.2ms").fires(&RULE, &[]).severity, Severity::Note);
     }

@@ -5,10 +5,11 @@ use crate::snapshot::nomad::NodeStub;
 pub const RULE: Rule = Rule {
     id: "node-disk-full",
     title: "The disk that holds a node's allocations is full",
-    fault: "Tasks fail to start or to write, and the client collects the logs that would show why. \
-        Each node costs a request, so in a cluster of over 16 nodes only those named with \
-        `--node`, and those on which a task reports no space, are asked.",
-    not_a_fault: "A large disk with a small share but plenty of room left.",
+    fault: "Tasks fail to start or to write, and the client garbage collects the logs that would \
+        show why. Checking a node costs one request. In a cluster of more than 16 nodes, nclu \
+        therefore checks only the nodes named with `--node` and the nodes where a task reports no \
+        space.",
+    not_a_fault: "A large disk with a low free percentage but plenty of free space.",
     fix: "Free space or inodes under the client's `data_dir`.",
     check: |cluster| for_each::node(cluster, check),
 };
@@ -18,9 +19,9 @@ const FULL_PERCENT: f64 = 95.0;
 const ENOUGH_BYTES: u64 = 2 << 30;
 
 fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
-    let is_asked = cluster.nodes()?.len() <= SMALL_CLUSTER || !cluster.scope.nodes.is_empty();
-    let complains = nodes_without_space(cluster)?.contains(&node.id);
-    if !node.is_ready() || !(is_asked || complains) {
+    let is_selected = cluster.nodes()?.len() <= SMALL_CLUSTER || !cluster.scope.nodes.is_empty();
+    let task_reports_no_space = nodes_without_space(cluster)?.contains(&node.id);
+    if !node.is_ready() || !(is_selected || task_reports_no_space) {
         return Ok(None);
     }
     let Some(disk) =
@@ -28,7 +29,7 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
     else {
         return Ok(None);
     };
-    let lack = match () {
+    let resource = match () {
         _ if disk.used_percent >= FULL_PERCENT && disk.available < ENOUGH_BYTES => "space",
         _ if disk.inodes_used_percent >= FULL_PERCENT => "inodes",
         _ => return Ok(None),
@@ -41,17 +42,21 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
         disk.available >> 20
     );
     let fault = Fault::new(
-        if complains { Severity::Error } else { Severity::Warning },
+        if task_reports_no_space { Severity::Error } else { Severity::Warning },
         node,
-        format!("node {} is running out of disk {lack}", node.name),
+        format!("node {} is running out of disk {resource}", node.name),
     )
-    .merge(lack, format!("nodes {{names}} are running out of disk {lack}"))
+    .merge(resource, format!("nodes {{names}} are running out of disk {resource}"))
     .cause(
-        "the disk under its data_dir is nearly full, and the scheduler does not look at real use",
+        "the disk that holds the client's data_dir is nearly full. The scheduler does not look at \
+         actual disk usage",
     )
     .seen(nomad::node_usage(&node.id), usage)
-    .fix(Risk::Safe, "make room there: old images, logs, and the folders of dead allocations")
-    .explains(complains.then(|| State::DiskFull(node.id.clone())));
+    .fix(
+        Risk::Safe,
+        "free space on that disk: remove old images, logs and the directories of dead allocations",
+    )
+    .explains(task_reports_no_space.then(|| State::DiskFull(node.id.clone())));
     Ok(Some(fault))
 }
 

@@ -3,12 +3,12 @@ use crate::snapshot::nomad::NodeStub;
 
 pub const RULE: Rule = Rule {
     id: "node-ineligible",
-    title: "A ready node takes no work",
+    title: "A ready node is ineligible for scheduling",
     fault: "A node stays ineligible after a drain has finished, after `drain_on_shutdown`, and \
-        after repeated plan rejections. A restart does not change that.",
-    not_a_fault: "A drain that is under way. A node that is out on purpose is a note until a job \
-        waits for it.",
-    fix: "`nomad node eligibility -enable`.",
+        after repeated plan rejections. A restart does not make the node eligible.",
+    not_a_fault: "A drain that is in progress. A node that is ineligible on purpose is a note \
+        until a job waits for the node.",
+    fix: "Run `nomad node eligibility -enable`.",
     check: |cluster| for_each::node(cluster, check),
 };
 
@@ -18,11 +18,12 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
     }
     let (cause, since) = match node.last_drain.as_ref().filter(|drain| drain.status == "complete") {
         Some(drain) => (
-            "a drain ended, and a node stays ineligible after one",
+            "a drain ended, and a node stays ineligible after a drain",
             format!(", and was drained {} ago", duration(cluster.age(drain.updated_at))),
         ),
         None => (
-            "an operator marked it so, or the servers did after it rejected too many plans",
+            "either an operator marked the node as ineligible, or the servers did so after too \
+             many plan rejections",
             String::new(),
         ),
     };
@@ -34,7 +35,7 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
                 nomad::nodes(),
                 format!("{} has SchedulingEligibility \"ineligible\"{since}", node.name),
             )
-            .fix(Risk::Safe, "make it eligible, if it is meant to be back")
+            .fix(Risk::Safe, "if the node should run allocations again, make the node eligible")
             .command(["nomad", "node", "eligibility", "-enable", &node.id])
             .explains([State::NodeTakesNoWork(node.id.clone())]);
     Ok(Some(fault))
@@ -46,7 +47,7 @@ mod tests {
     use crate::rules::testing::Fixture;
 
     #[test]
-    fn it_is_an_error_once_a_job_waits_for_it() {
+    fn an_ineligible_node_is_an_error_once_a_job_waits_for_it() {
         let drained = Fixture::recorded("nodes-1");
         drained.fires(&RULE, &["archive-1", "a drain ended"]);
         let finding = &drained.findings()[0];

@@ -7,11 +7,11 @@ use crate::snapshot::nomad::Constraint;
 pub const RULE: Rule = Rule {
     id: "constraint-unsatisfied",
     title: "No node meets a job's constraints",
-    fault: "A constraint has a wrong value, names an attribute that no node has, or cannot be met \
-        together with the others on any one node. A device that no node has counts too. nclu shows \
-        the nodes' real values.",
-    not_a_fault: "A system job that leaves some nodes out. A constraint that Nomad adds by itself \
-        belongs to the rule for what it stands for.",
+    fault: "A constraint has a wrong value, or names an attribute that no node has. Or no single \
+        node meets all the constraints together. This rule also reports a device that no node has. \
+        nclu shows the actual values of the nodes.",
+    not_a_fault: "A system job that excludes some nodes. A constraint that Nomad adds \
+        automatically, which the rule for that dependency reports.",
     fix: "Correct the constraint, or the node's meta or class.",
     check: |cluster| each_case(cluster, check),
 };
@@ -19,13 +19,14 @@ pub const RULE: Rule = Rule {
 fn check(case: &Case) -> Seen<Option<Fault>> {
     let written = match case.blame.need {
         Need::Constraint(written) => written,
-        Need::Device(_) if !case.blame.is_for_now() => {
+        Need::Device(_) if !case.blame.is_temporary() => {
             let fault = case.fault(format!(
                 "{} needs {}, which no suitable node has",
                 case.group, case.blame.need
             ));
             let fault = fault.cause(
-                "no device matches the name and constraints, or too few of them are healthy",
+                "no device matches the name and constraints, or too few matching devices are \
+                 healthy",
             );
             return Ok(Some(fault.fix(
                 Risk::Safe,
@@ -47,11 +48,11 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
             (key, nearest(key, keys))
         }
         _ => {
-            let near =
+            let closest =
                 nearest(&constraint.r_target, values.iter().filter_map(|(has, _)| has.value()));
             (
                 constraint.r_target.as_str(),
-                near.filter(|_| ["=", "==", "is"].contains(&constraint.operand.as_str())),
+                closest.filter(|_| ["=", "==", "is"].contains(&constraint.operand.as_str())),
             )
         }
     };
@@ -68,29 +69,37 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .underlining(wrong, meant)
         .fix(
             Risk::Safe,
-            meant.map_or("correct the constraint, or give a node that value".to_owned(), |meant| {
-                format!("write \"{meant}\" in place of \"{wrong}\", and run the job again")
-            }),
+            meant.map_or(
+                "change the constraint, or give a node the required value".to_owned(),
+                |meant| format!("write \"{meant}\" instead of \"{wrong}\", and run the job again"),
+            ),
         )
-        .caused_by(case.lost(if target == "node.class" {
+        .caused_by(case.setting_missing(if target == "node.class" {
             "client.node_class".to_owned()
         } else {
             format!("client.{target}")
         }));
     let mut rows = case.placement.rows.iter();
     Ok(Some(match rows.find(|row| row.unmet.iter().all(|unmet| unmet.need != *case.blame.need)) {
-        Some(row) => Fault { summary: format!("{} and its other needs", fault.summary), ..fault }
-            .cause(format!(
-                "{} meets it, but not: {}",
-                row.name,
-                list(row.unmet.iter().map(|unmet| &unmet.need))
-            )),
-        None => misread(fault, constraint, values.iter().filter_map(|(has, _)| has.value())),
+        Some(row) => Fault {
+            summary: format!("{} together with the other requirements", fault.summary),
+            ..fault
+        }
+        .cause(format!(
+            "{} meets this constraint, but not these requirements: {}",
+            row.name,
+            list(row.unmet.iter().map(|unmet| &unmet.need))
+        )),
+        None => explain_misleading_constraint(
+            fault,
+            constraint,
+            values.iter().filter_map(|(has, _)| has.value()),
+        ),
     }))
 }
 
-/// Explains a constraint that does not mean what it seems to.
-fn misread<'a>(
+/// Explains a constraint that does not do what it appears to do.
+fn explain_misleading_constraint<'a>(
     fault: Fault,
     constraint: &Constraint,
     mut values: impl Iterator<Item = &'a str>,
@@ -99,7 +108,8 @@ fn misread<'a>(
     if let Some(meant) = constraint.unbraced_target() {
         return fault
             .cause(format!(
-                "without ${{…}}, \"{l_target}\" is plain text, and no node is asked for its value"
+                "without ${{…}}, \"{l_target}\" is plain text, so Nomad does not look up the \
+                 value on the node"
             ))
             .underlining(l_target, Some(&meant))
             .fix(Risk::Safe, format!("write attribute = \"{meant}\""));
@@ -110,7 +120,8 @@ fn misread<'a>(
     {
         return fault
             .cause(format!(
-                "{operand} does not compare versions: it orders these values as text or as decimals"
+                "{operand} does not compare versions. It compares these values as text or as \
+                 decimal numbers"
             ))
             .fix(Risk::Safe, format!("write operator = \"version\" and value = \"{as_version}\""));
     }
@@ -128,7 +139,7 @@ mod tests {
     }
 
     #[test]
-    fn suggests_a_key_where_no_node_has_the_one_named() {
+    fn suggests_a_key_if_no_node_has_the_named_key() {
         let typo = |group: &mut serde_json::Value| {
             group["Constraints"][0]["LTarget"] = "${meta.storge}".into()
         };

@@ -4,12 +4,13 @@ use crate::rules::unplaced::{Case, each_case};
 
 pub const RULE: Rule = Rule {
     id: "consul-not-detected",
-    title: "A job with a Consul service has no node that sees Consul",
-    fault: "A `service` block uses Consul unless it says otherwise, and Nomad then adds a \
-        constraint that nobody wrote. It fails where no Consul agent runs, Nomad has the wrong \
-        address, scheme or token for it, or that Consul is too old.",
+    title: "A job has a Consul service, but no node detects Consul",
+    fault: "A `service` block uses Consul by default, and Nomad then adds a constraint on Consul \
+        to the job. The constraint fails if no Consul agent runs on the node, or if Consul is too \
+        old. It also fails if Nomad has the wrong address, scheme or token for Consul.",
     not_a_fault: "Nodes that run only services with `provider = \"nomad\"`.",
-    fix: "Repair the link and restart or reload Nomad, or change the provider.",
+    fix: "Fix Nomad's connection to Consul, and restart or reload Nomad. Or change the service's \
+        provider.",
     check: |cluster| each_case(cluster, check),
 };
 
@@ -27,7 +28,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .client_agent(node)
         .ok()
         .and_then(|agent| agent.config.consul())
-        .map(|link| &link.addr);
+        .map(|consul| &consul.addr);
     let (state, fix) = match node.attribute("consul.version") {
         Some(version) => (
             format!("Consul {version} is too old"),
@@ -38,7 +39,8 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
                 "Nomad finds no Consul{}",
                 address.map(|address| format!(" at {address}")).unwrap_or_default()
             ),
-            "run a Consul agent there that Nomad can read, and restart Nomad; or set provider = \"nomad\" in the service",
+            "run a Consul agent that Nomad can read on the node, and restart Nomad. Or set \
+             provider = \"nomad\" in the service block",
         ),
     };
     let fault = case
@@ -49,7 +51,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
             node.attribute("consul.version"),
             address.map(ToString::to_string),
         ))
-        .cause(format!("{user} is for Consul, the default provider, and on {} {state}", row.name))
+        .cause(format!("{user} uses Consul, the default provider. On {}, {state}", row.name))
         .with(service, |fault, service| {
             let read = nomad::job(&group.job.id, &group.job.namespace);
             fault.seen(read, format!("service \"{}\" has the provider consul", service.name))
@@ -63,7 +65,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
             },
             fix,
         )
-        .caused_by(case.lost("consul.address"));
+        .caused_by(case.setting_missing("consul.address"));
     Ok(Some(fault))
 }
 
@@ -78,7 +80,7 @@ mod tests {
     }
 
     #[test]
-    fn tells_no_consul_from_an_old_one() {
+    fn distinguishes_a_missing_consul_from_an_old_version() {
         Fixture::recorded("placement-ports-and-hosts-7")
             .fires(&RULE, &["mail-relay", "finds no Consul at"]);
         with_consul("1.7.3").fires(&RULE, &["1.7.3 is too old"]);

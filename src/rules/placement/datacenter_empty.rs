@@ -5,10 +5,10 @@ use crate::rules::unplaced::{Case, each_case};
 pub const RULE: Rule = Rule {
     id: "datacenter-empty",
     title: "No node is in a job's datacenters or node pool",
-    fault: "The job names datacenters or a node pool in which there is no node, usually through a \
-        typo. The scheduler then evaluates no node at all.",
-    not_a_fault: "One empty datacenter among several, globs that match, and the pool `all`. Nodes \
-        that are there but down or ineligible have their own rules.",
+    fault: "The job names datacenters or a node pool that have no nodes, usually because of a \
+        typo. The scheduler then evaluates no nodes.",
+    not_a_fault: "One empty datacenter among several. Wildcards that match a datacenter. The node \
+        pool `all`. Other rules report nodes that exist but are down or ineligible.",
     fix: "Correct the name in the job, or the `datacenter` or `node_pool` of the clients.",
     check: |cluster| each_case(cluster, check),
 };
@@ -25,23 +25,25 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         case.blame.values().into_iter().filter_map(|(has, _)| has.value()).collect();
     let meant = nearest(wanted, existing.iter().copied());
     let fix = meant.map_or(
-        "name one that has nodes in the job, or start a client there".to_owned(),
-        |meant| format!("write \"{meant}\" in the job, and run it again"),
+        "change the job to a datacenter and node pool that have nodes, or start a client in the \
+         job's datacenter and node pool"
+            .to_owned(),
+        |meant| format!("write \"{meant}\" in the job, and run the job again"),
     );
     let fault = case
         .fault(format!(
-            "{} asks for {}, where there is no node for it",
+            "{} asks for {}, which has no node for the job",
             case.group, case.blame.need
         ))
         .merge(
             case.blame.need,
-            format!("jobs {{names}} ask for {}, where there is no node for them", case.blame.need),
+            format!("jobs {{names}} ask for {}, which has no node for these jobs", case.blame.need),
         )
         .cause(format!("the nodes are in {}", list(&existing)))
         .in_job_file(case.group.job, path)
         .underlining(wanted, meant)
         .fix(Risk::Safe, fix)
-        .caused_by(case.lost(key));
+        .caused_by(case.setting_missing(key));
     Ok(Some(fault))
 }
 

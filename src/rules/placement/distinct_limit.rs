@@ -5,11 +5,12 @@ use crate::rules::unplaced::{Case, each_case};
 pub const RULE: Rule = Rule {
     id: "distinct-limit",
     title: "A distinct constraint allows fewer allocations than the count",
-    fault: "With `distinct_hosts` or `distinct_property`, the count and any canaries exceed the \
-        suitable hosts or property values. At job level the constraint spans all groups.",
+    fault: "With `distinct_hosts` or `distinct_property`, the count plus any canaries is larger \
+        than the number of suitable hosts or property values. At the job level, the constraint \
+        applies across all groups.",
     not_a_fault: "As many nodes as the count, with no canary.",
-    fix: "Use `spread`, which prefers without insisting; or lower the count, drop the canary, or \
-        add nodes.",
+    fix: "Use `spread`, which is a preference and not a requirement. Or lower the count, remove \
+        the canary, or add nodes.",
     check: |cluster| each_case(cluster, check),
 };
 
@@ -18,10 +19,10 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     let (group, demand) = (case.group, &case.placement.demand);
     let canaries = if demand.canaries { " plus canaries" } else { "" };
     let spans_groups = !written.path.starts_with("TaskGroups/") && group.job.task_groups.len() > 1;
-    let shared = if spans_groups { ", which the job's other groups use too" } else { "" };
-    let cause = match case.blame.is_for_now() {
+    let shared = if spans_groups { ". The job's other groups use the same nodes" } else { "" };
+    let cause = match case.blame.is_temporary() {
         true => format!(
-            "count is {}{canaries}, with only {} to choose from{shared}",
+            "count is {}{canaries}, but the group has only {}{shared}",
             group.count,
             count(case.blame.nodes.len(), "suitable node")
         ),
@@ -31,7 +32,10 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .fault(format!("{group} wants more allocations than {} allows", case.blame.need))
         .cause(cause)
         .in_job_file(group.job, &written.path)
-        .fix(Risk::Safe, "use a spread block in its place, lower the count, or add nodes");
+        .fix(
+            Risk::Safe,
+            "replace the constraint with a spread block, lower the count, or add nodes",
+        );
     Ok(Some(fault))
 }
 
@@ -44,7 +48,7 @@ mod tests {
     fn two_allocations_do_not_fit_one_host_or_one_value() {
         let two = Fixture::recorded("placement-ports-and-hosts-3");
         two.fires(&RULE, &["quote-cache", "distinct_hosts", "count is 2"]);
-        by_datacenter(two, "1").fires(&RULE, &["distinct_property", "takes only 1"]);
+        by_datacenter(two, "1").fires(&RULE, &["distinct_property", "allows only 1 allocation"]);
     }
 
     #[test]
@@ -53,7 +57,11 @@ mod tests {
     }
 
     fn by_datacenter(fixture: Fixture, allowed: &str) -> Fixture {
-        let constraint = serde_json::json!([{"LTarget": "${node.datacenter}", "Operand": "distinct_property", "RTarget": allowed}]);
+        let constraint = serde_json::json!([{
+            "LTarget": "${node.datacenter}",
+            "Operand": "distinct_property",
+            "RTarget": allowed,
+        }]);
         fixture.edit_group("quote-cache", |group| group["Constraints"] = constraint.clone())
     }
 }

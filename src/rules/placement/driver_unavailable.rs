@@ -6,13 +6,13 @@ use crate::rules::unplaced::{Case, each_case};
 
 pub const RULE: Rule = Rule {
     id: "driver-unavailable",
-    title: "No node that a job is meant for has its driver working",
-    fault: "The task's driver is absent, disabled or unhealthy: its daemon is down, its socket is \
-        denied, the agent is not root, raw_exec is off, or the name is misspelt. The scheduler \
-        only says \"missing drivers\".",
-    not_a_fault: "Drivers that no job uses, and a driver that another suitable node has.",
-    fix: "Follow the driver's own health description, or enable the plugin and restart the \
-        client.",
+    title: "A job's task driver does not work on any suitable node",
+    fault: "The task driver is missing, disabled or unhealthy. Either its daemon is down, access \
+        to its socket is denied, the agent does not run as root, raw_exec is disabled, or the \
+        driver name is misspelled. The scheduler only reports \"missing drivers\".",
+    not_a_fault: "Drivers that no job uses. A driver that works on another suitable node.",
+    fix: "Fix the problem in the driver's health description. Or enable the plugin, and restart \
+        the client.",
     check: |cluster| each_case(cluster, check),
 };
 
@@ -26,7 +26,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         case.group.tasks.iter().find(|task| task.driver == *driver).map_or("", |task| &task.name);
     let Some(&(state, _)) = case.blame.values().first() else { return Ok(None) };
     let (risk, fix) = match meant {
-        Some(meant) => (Risk::Safe, format!("write \"{meant}\" in the job, and run it again")),
+        Some(meant) => (Risk::Safe, format!("write \"{meant}\" in the job, and run the job again")),
         None if matches!(state, Actual::DriverDisabled(_)) => (
             Risk::RestartsClient,
             format!(
@@ -36,7 +36,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         None => (
             Risk::Safe,
             format!(
-                "get {driver} working on those nodes, or use one that works: {}",
+                "fix the {driver} driver on these nodes, or use a driver that works: {}",
                 list(working.iter().unique())
             ),
         ),
@@ -51,11 +51,11 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
             driver,
             format!("jobs {{names}} need the {driver} driver, which does not work on their nodes"),
         )
-        .cause(format!("a task uses {driver}, and the driver is {state}"))
+        .cause(format!("a task uses {driver}, but the driver is {state}"))
         .in_job_file(case.group.job, format!("{}/Tasks/{task}/Driver", case.group.path()))
         .underlining(driver, meant)
         .fix(risk, fix)
-        .caused_by(case.lost(format!("plugin.{driver}")));
+        .caused_by(case.setting_missing(format!("plugin.{driver}")));
     Ok(Some(fault))
 }
 
@@ -65,7 +65,7 @@ mod tests {
     use crate::rules::testing::Fixture;
 
     #[test]
-    fn names_the_driver_and_those_that_work() {
+    fn names_the_driver_and_the_drivers_that_work() {
         Fixture::recorded("placement-basics-3")
             .fires(&RULE, &["thumbnailer", "docker", "raw_exec"]);
     }

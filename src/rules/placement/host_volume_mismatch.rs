@@ -1,3 +1,5 @@
+use itertools::Itertools;
+
 use crate::model::placement::Need;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{Case, each_case};
@@ -5,12 +7,12 @@ use crate::rules::unplaced::{Case, each_case};
 pub const RULE: Rule = Rule {
     id: "host-volume-mismatch",
     title: "No suitable node has a job's host volume",
-    fault: "No node has a host volume by the name in `source`, `per_alloc` adds an index that no \
-        volume has, or the job wants to write to a read-only one. The scheduler does not name the \
-        volume.",
-    not_a_fault: "A block label that differs from `source`, and a volume that is on one node \
-        only.",
-    fix: "Align the names or modes. A client needs a restart to see a new `host_volume`.",
+    fault: "No node has a host volume with the name in `source`. Or `per_alloc` adds an index that \
+        no volume has, or the job wants to write to a read-only volume. The scheduler does not \
+        name the volume.",
+    not_a_fault: "A block label that differs from `source`. A volume that exists on only one node.",
+    fix: "Use the same name and mode in the job and on the client. A client needs a restart to \
+        load a new `host_volume`.",
     check: |cluster| each_case(cluster, check),
 };
 
@@ -26,18 +28,18 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .map_or("", |(label, _)| label);
     let (cause, risk, fix) = match meant {
         _ if case.blame.nodes.iter().any(|(_, unmet)| !unmet.by_design) => (
-            "the volume is read-only there, and the job wants to write".to_owned(),
+            "the volume is read-only on the node, but the job asks for write access".to_owned(),
             Risk::RestartsClient,
             "set read_only = true in the job, or make the volume writable and restart the client"
                 .to_owned(),
         ),
         Some(meant) => (
-            format!("the nodes call theirs \"{meant}\""),
+            format!("the volume's name is \"{name}\" in the job, but \"{meant}\" on the nodes"),
             Risk::Safe,
-            format!("write source = \"{meant}\" in the job, and run it again"),
+            format!("write source = \"{meant}\" in the job, and run the job again"),
         ),
         None => (
-            "no suitable node defines it".to_owned(),
+            "no suitable node defines this host volume".to_owned(),
             Risk::RestartsClient,
             format!(
                 "add host_volume \"{name}\" to a client's configuration, and restart that client"
@@ -45,16 +47,37 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         ),
     };
     let fault = case
-        .fault(format!(
-            "{group} needs host volume \"{name}\", which it cannot have on {}",
-            case.node_names()
-        ))
+        .fault(format!("{group} needs host volume \"{name}\", but {}", describe_nodes(case)))
         .cause(cause)
         .in_job_file(group.job, format!("{}/Volumes/{label}/Source", group.path()))
         .underlining(name, meant)
         .fix(risk, fix)
-        .caused_by(case.lost(format!("client.host_volume.{name}")));
+        .caused_by(case.setting_missing(format!("client.host_volume.{name}")));
     Ok(Some(fault))
+}
+
+/// What the blamed nodes have instead of the requested volume.
+fn describe_nodes(case: &Case) -> String {
+    let nodes = &case.blame.nodes;
+    let read_only =
+        nodes.iter().filter(|(_, unmet)| !unmet.by_design).map(|(row, _)| &row.name).collect_vec();
+    if !read_only.is_empty() {
+        return format!("the volume is read-only on {}", list(read_only));
+    }
+    let volumes = nodes
+        .iter()
+        .filter_map(|(row, _)| case.cluster.node_if_read(&row.id))
+        .flat_map(|node| node.host_volumes.keys())
+        .sorted()
+        .dedup()
+        .map(|name| format!("\"{name}\""))
+        .collect_vec();
+    let (names, has) = (case.node_names(), if nodes.len() == 1 { "has" } else { "have" });
+    if volumes.is_empty() {
+        format!("{names} {has} no host volumes")
+    } else {
+        format!("{names} only {has} {}", list(volumes))
+    }
 }
 
 #[cfg(test)]
@@ -62,7 +85,7 @@ mod tests {
     use super::*;
     use crate::rules::testing::Fixture;
 
-    fn named_rightly() -> Fixture {
+    fn with_correct_name() -> Fixture {
         Fixture::recorded("placement-ports-and-hosts-5")
             .edit_group("orders-db", |group| group["Volumes"]["data"]["Source"] = "pg-data".into())
     }
@@ -70,13 +93,13 @@ mod tests {
     #[test]
     fn suggests_the_volume_that_was_meant() {
         Fixture::recorded("placement-ports-and-hosts-5")
-            .fires(&RULE, &["pgdata", "source = \"pg-data\""]);
+            .fires(&RULE, &["\"pgdata\", but node-1 only has \"pg-data\"", "source = \"pg-data\""]);
     }
 
     #[test]
     fn the_right_name_is_a_fault_only_if_it_is_read_only() {
-        named_rightly().silent(&RULE);
-        named_rightly()
+        with_correct_name().silent(&RULE);
+        with_correct_name()
             .edit("nomad /v1/node/", |node| {
                 node["HostVolumes"]["pg-data"]["ReadOnly"] = true.into()
             })

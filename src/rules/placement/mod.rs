@@ -1,4 +1,5 @@
-//! Why a group has no node. `model::placement` does the judging, and each rule words one kind of need.
+//! Why a group cannot be placed. `model::placement` finds the unmet needs, and each rule
+//! describes one kind of need.
 
 pub mod cni_plugins_missing;
 pub mod constraint_unsatisfied;

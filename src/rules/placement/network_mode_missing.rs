@@ -4,11 +4,11 @@ use crate::rules::unplaced::{Case, each_case};
 
 pub const RULE: Rule = Rule {
     id: "network-mode-missing",
-    title: "No suitable node offers a job's network mode",
-    fault: "A node offers `bridge` only on Linux with the bridge kernel module, and `cni/NAME` \
-        only with a CNI configuration of that name.",
+    title: "No suitable node supports a job's network mode",
+    fault: "A node supports `bridge` only on Linux with the bridge kernel module. A node supports \
+        `cni/NAME` only if it has a CNI configuration with that name.",
     not_a_fault: "The modes `none` and `host`.",
-    fix: "Load the module or add the CNI configuration, and restart the client.",
+    fix: "Load the kernel module or add the CNI configuration. Then restart the client.",
     check: |cluster| each_case(cluster, check),
 };
 
@@ -17,17 +17,18 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     let (cause, fix) = match mode.strip_prefix("cni/") {
         Some(name) => (
             format!(
-                "no CNI configuration named \"{name}\" was in cni_config_dir when the agent started"
+                "no CNI configuration named \"{name}\" was in cni_config_dir when the agent \
+                 started"
             ),
-            "add the configuration or correct the name, and restart the client",
+            "add the CNI configuration and restart the client, or correct the name in the job",
         ),
         None if mode == "bridge" => (
             "the agent did not find the bridge kernel module, or the host is not Linux".to_owned(),
-            "load it with `modprobe bridge`, and restart the client",
+            "load the bridge kernel module on the node, and restart the client",
         ),
         None => (
-            "the agent found no such network".to_owned(),
-            "use host, bridge, none or cni/NAME, and check the client's network_interface",
+            "the agent found no network with this mode".to_owned(),
+            "set mode to host, bridge, none or cni/NAME, and check the client's network_interface",
         ),
     };
     let fault = case
@@ -43,7 +44,8 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .cause(cause)
         .in_job_file(case.group.job, format!("{}/Networks/0/Mode", case.group.path()))
         .fix(Risk::RestartsClient, fix)
-        .caused_by(case.lost("client.cni_config_dir"));
+        .with((mode == "bridge").then_some(["modprobe", "bridge"]), Fault::command)
+        .caused_by(case.setting_missing("client.cni_config_dir"));
     Ok(Some(fault))
 }
 

@@ -5,18 +5,18 @@ use crate::rules::unplaced::{Case, each_case};
 pub const RULE: Rule = Rule {
     id: "node-fingerprint-wrong",
     title: "A node reports far less CPU or disk than it has, and a job is blocked",
-    fault: "Nomad could not detect the CPU's frequency, as on ARM without `dmidecode`; or it \
-        measured the disk once at start, when less of it was free.",
-    not_a_fault: "A low total that blocks nothing.",
-    fix: "Install `dmidecode` or set `cpu_total_compute`. For disk, restart the client, which \
-        measures it again.",
+    fault: "Nomad could not detect the CPU frequency, for example on ARM without `dmidecode`. Or \
+        Nomad measured the disk once at startup, when less space was free.",
+    not_a_fault: "A low total that blocks no job.",
+    fix: "For CPU, install `dmidecode` or set `cpu_total_compute`. For disk, restart the client so \
+        that it measures the disk again.",
     check: |cluster| each_case(cluster, check),
 };
 
 fn check(case: &Case) -> Seen<Option<Fault>> {
-    const LEAST_MHZ_PER_CORE: i64 = 300;
-    const SAMPLES: usize = 3;
-    for (row, _) in case.blame.nodes.iter().take(SAMPLES) {
+    const MIN_MHZ_PER_CORE: i64 = 300;
+    const MAX_NODES_CHECKED: usize = 3;
+    for (row, _) in case.blame.nodes.iter().take(MAX_NODES_CHECKED) {
         let node = case.cluster.node(&row.id)?;
         let (has, cause, fix) = match case.blame.need {
             Need::Resource(Resource::Cpu, _) => {
@@ -25,12 +25,12 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
                     .and_then(|cores| cores.parse::<i64>().ok())
                     .unwrap_or(0);
                 let total = node.node_resources.cpu.cpu_shares;
-                if total >= cores.saturating_mul(LEAST_MHZ_PER_CORE) {
+                if total >= cores.saturating_mul(MIN_MHZ_PER_CORE) {
                     continue;
                 }
                 (
                     format!("{total} MHz for {cores} cores"),
-                    "Nomad could not detect the CPU's frequency",
+                    "Nomad could not detect the CPU frequency",
                     "install dmidecode or set client.cpu_total_compute, and restart the client",
                 )
             }
@@ -48,8 +48,8 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
                 }
                 (
                     format!("{total} MB of disk while {free} MB are free"),
-                    "Nomad measures the disk once, when it starts",
-                    "restart the client; a reload does not measure it again",
+                    "Nomad measures the disk only once, when the client starts",
+                    "restart the client. A reload does not measure the disk again",
                 )
             }
             _ => return Ok(None),
@@ -70,7 +70,7 @@ mod tests {
     use super::*;
     use crate::rules::testing::Fixture;
 
-    /// Edited: the job asks for CPU in place of memory.
+    /// Edited: the job asks for CPU instead of memory.
     fn short_of_cpu(node_mhz: i64) -> Fixture {
         Fixture::recorded("placement-basics-7")
             .edit_group("report-builder", |group| {
@@ -83,12 +83,12 @@ mod tests {
     }
 
     #[test]
-    fn a_few_mhz_for_each_core_is_a_misreading() {
+    fn very_few_mhz_per_core_is_a_wrong_fingerprint() {
         short_of_cpu(0).fires(&RULE, &["0 MHz for 4 cores", "dmidecode"]);
     }
 
     #[test]
-    fn a_node_that_is_just_too_small_is_read_rightly() {
+    fn a_node_that_is_only_too_small_is_no_fault() {
         short_of_cpu(8000).silent(&RULE);
     }
 }

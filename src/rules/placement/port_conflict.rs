@@ -4,13 +4,13 @@ use crate::rules::unplaced::{Case, each_case};
 
 pub const RULE: Rule = Rule {
     id: "port-conflict",
-    title: "A static port is taken on every suitable node",
-    fault: "Another job or the job's own running version holds the port, the count and canaries \
-        exceed the nodes, or the client reserves the port. The scheduler does not name the holder; \
-        nclu does.",
-    not_a_fault: "One port on different addresses, equal `to` values, and ports of allocations \
+    title: "A static port is in use on every suitable node",
+    fault: "Another job, or the running version of the same job, holds the port. Or the count plus \
+        canaries is larger than the number of nodes, or the client reserves the port. The \
+        scheduler does not say what holds the port, but nclu does.",
+    not_a_fault: "The same port on different addresses. Equal `to` values. Ports of allocations \
         that have ended.",
-    fix: "Use a dynamic or another static port, drop the canary, or add nodes.",
+    fix: "Use a dynamic port or another static port. Or remove the canary, or add nodes.",
     check: |cluster| each_case(cluster, check),
 };
 
@@ -25,19 +25,21 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     };
     let (cause, fix) = if case.placement.demand.canaries {
         (
-            format!("a canary runs beside the old version, and the port is {obstacle}"),
+            format!(
+                "a canary runs at the same time as the old version, and the port is {obstacle}"
+            ),
             "deploy without canaries, add a node, or use a dynamic port",
         )
     } else if is_held_by_itself {
         (
             format!(
-                "a static port allows one allocation for each node, and count is {}",
+                "a static port allows only one allocation per node, but count is {}",
                 group.count
             ),
             "use a dynamic port, lower the count, or add nodes",
         )
     } else {
-        (format!("the port is {obstacle}"), "use another port, or a dynamic one")
+        (format!("the port is {obstacle}"), "use another static port, or a dynamic port")
     };
     let fault = case
         .fault(format!("{group} needs port {port}, which is not free on {}", case.node_names()))

@@ -4,13 +4,13 @@ use crate::rules::unplaced::{Case, each_case};
 
 pub const RULE: Rule = Rule {
     id: "resources-exhausted",
-    title: "The nodes have too little CPU, memory, disk or devices left",
-    fault: "Reservations, not use, fill the nodes; or the group is larger than every node; or \
-        there is no room for a canary beside what runs. nclu says which. It does not model \
-        preemption.",
-    not_a_fault: "Full nodes with nothing waiting. Batch work that has queued for less than an \
-        hour is a note.",
-    fix: "Ask for less, stop something, or add a node.",
+    title: "The nodes do not have enough free CPU, memory, disk or devices",
+    fault: "The nodes are full, because Nomad counts reserved resources and not actual usage. Or \
+        the group is larger than every node, or a canary does not fit next to the running \
+        allocations. nclu says which case applies. nclu does not simulate preemption.",
+    not_a_fault: "Full nodes when no job is waiting. A batch job that has been queued for less \
+        than an hour is a note.",
+    fix: "Request fewer resources, stop another job, or add a node.",
     check: |cluster| each_case(cluster, check),
 };
 
@@ -20,7 +20,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         Need::Resource(Resource::Cpu, _) => "Resources/CPU",
         Need::Resource(Resource::Memory, _) => "Resources/MemoryMB",
         Need::Resource(..) => "Resources",
-        Need::Device(_) if case.blame.is_for_now() => "Resources/Devices",
+        Need::Device(_) if case.blame.is_temporary() => "Resources/Devices",
         _ => return Ok(None),
     };
     let largest = group.tasks.iter().max_by_key(|task| {
@@ -32,29 +32,29 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         }
         (_, Some(task)) => format!("{}/Tasks/{}/{field}", group.path(), task.name),
     };
-    let (summary, cause, fix) = if !case.blame.is_for_now() {
+    let (summary, cause, fix) = if !case.blame.is_temporary() {
         (
             "can never fit",
-            "that is more than any suitable node has, even when empty",
-            "ask for less, or add a larger node",
+            "one allocation needs more than any suitable node has, even when the node is empty",
+            "request fewer resources, or add a larger node",
         )
     } else if case.placement.demand.canaries {
         (
             "has no room for a canary",
-            "a canary runs beside the old version, and the nodes are full",
-            "make room for one more, or deploy without canaries",
+            "a canary runs at the same time as the old version, and the nodes are full",
+            "make room for one more allocation, or deploy without canaries",
         )
     } else {
         (
             "does not fit now",
-            "the nodes are full: Nomad counts what is reserved, not what is used",
-            "ask for less, stop something, or add a node",
+            "the nodes are full. Nomad counts reserved resources, not actual usage",
+            "request fewer resources, stop another job, or add a node",
         )
     };
     // A full cluster is one fault, however many jobs wait.
     let shortage = match need {
         Need::Resource(resource, _)
-            if case.blame.is_for_now() && !case.placement.demand.canaries =>
+            if case.blame.is_temporary() && !case.placement.demand.canaries =>
         {
             Some(resource)
         }
@@ -71,9 +71,9 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
         .fix(Risk::Safe, fix)
         .caused_by(case.blame.nodes.iter().map(|(row, _)| State::FingerprintWrong(row.id.clone())));
     let may_evict =
-        group.job.proposed && case.blame.is_for_now() && case.cluster.preempts(group.job);
+        group.job.proposed && case.blame.is_temporary() && case.cluster.preempts(group.job);
     Ok(Some(if may_evict {
-        fault.likely().seen(nomad::scheduler(), "preemption is on, and may make room")
+        fault.likely().seen(nomad::scheduler(), "preemption is enabled, and may make room")
     } else {
         fault
     }))
@@ -91,8 +91,8 @@ mod tests {
     }
 
     #[test]
-    fn tells_never_from_not_now() {
-        asking(6000).fires(&RULE, &["can never fit", "6000 MB of memory", "4096 in all"]);
+    fn distinguishes_never_fitting_from_not_fitting_now() {
+        asking(6000).fires(&RULE, &["can never fit", "6000 MB of memory", "4096 in total"]);
         asking(4096).fires(&RULE, &["does not fit now", "free of 4096"]);
     }
 

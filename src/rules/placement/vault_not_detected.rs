@@ -4,12 +4,13 @@ use crate::rules::unplaced::{Case, each_case};
 
 pub const RULE: Rule = Rule {
     id: "vault-not-detected",
-    title: "A job with a vault block has no node that sees Vault",
-    fault: "Nomad adds a constraint on Vault to such a job. It fails where the client has Vault \
-        off or cannot reach it. The default address is `vault.service.consul`, so DNS can be the \
-        cause.",
+    title: "A job has a vault block, but no node detects Vault",
+    fault: "Nomad adds a constraint on Vault to a job with a `vault` block. The constraint fails \
+        if Vault is disabled on the client, or if the client cannot reach Vault. The default \
+        address is `vault.service.consul`, so DNS can be the cause.",
     not_a_fault: "Nodes that run no job with a `vault` block.",
-    fix: "Enable Vault on the clients, with an address that they can reach, and restart them.",
+    fix: "Enable Vault on the clients, with an address that the clients can reach. Then restart \
+        the clients.",
     check: |cluster| each_case(cluster, check),
 };
 
@@ -19,29 +20,47 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     else {
         return Ok(None);
     };
-    let link = case
+    let vault = case
         .cluster
         .client_agent(case.cluster.node(&row.id)?)
         .ok()
         .and_then(|agent| agent.config.vault());
-    let cause = match link {
-        Some(link) if link.enabled => format!("{} cannot reach Vault at {}", row.name, link.addr),
+    let cause = match vault {
+        Some(vault) if vault.enabled => {
+            format!("{} cannot reach Vault at {}", row.name, vault.addr)
+        }
         Some(_) => format!(
-            "{} has no vault block with enabled = true; that of the servers does not count",
+            "{} has no vault block with enabled = true. The vault block of the servers does not \
+             apply to clients",
             row.name
         ),
-        None => "the client has Vault off, or cannot reach it".to_owned(),
+        None => {
+            "either Vault is disabled on the client, or the client cannot reach Vault".to_owned()
+        }
     };
     let task =
         case.group.tasks.iter().find(|task| task.vault.is_some()).map_or("", |task| &task.name);
     let fault = case
-        .fault(format!("{} needs Vault, which is not detected on {}", case.group, case.node_names()))
-        .merge((), "jobs {names} need Vault, which is not detected on their nodes").same_cause(link.map(|link| (link.enabled, link.addr.to_string())))
+        .fault(format!(
+            "{} needs Vault, which is not detected on {}",
+            case.group,
+            case.node_names()
+        ))
+        .merge((), "jobs {names} need Vault, which is not detected on their nodes")
+        .same_cause(vault.map(|vault| (vault.enabled, vault.addr.to_string())))
         .cause(cause)
         .in_job_file(case.group.job, format!("{}/Tasks/{task}/Vault", case.group.path()))
-        .fix(Risk::RestartsClient, "give the client a vault block with enabled = true and an address that it can reach, then restart it")
-        .caused_by(case.lost("vault.enabled"))
-        .caused_by(link.filter(|link| link.enabled && link.addr.contains(".consul")).map(|_| State::DnsBroken(row.id.clone())));
+        .fix(
+            Risk::RestartsClient,
+            "add a vault block to the client's configuration, with enabled = true and an address \
+             that the client can reach. Then restart the client",
+        )
+        .caused_by(case.setting_missing("vault.enabled"))
+        .caused_by(
+            vault
+                .filter(|vault| vault.enabled && vault.addr.contains(".consul"))
+                .map(|_| State::DnsBroken(row.id.clone())),
+        );
     Ok(Some(fault))
 }
 
@@ -50,7 +69,7 @@ mod tests {
     use super::*;
     use crate::rules::testing::Fixture;
 
-    /// Edited: the constraint that is injected for Consul becomes the one for Vault.
+    /// Edited: the implicit constraint on Consul becomes a constraint on Vault.
     fn needing_vault() -> Fixture {
         Fixture::recorded("placement-ports-and-hosts-7").edit_group("mail-relay", |group| {
             group["Constraints"][0]["LTarget"] = "${attr.vault.version}".into()

@@ -5,11 +5,13 @@ use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "bootstrap-expect-mismatch",
-    title: "The servers' bootstrap_expect keeps a cluster from forming, or splits it",
-    fault: "No first leader appears, because the servers' values differ or fewer have joined than \
-        they expect. Where several have the value 1, each leads a cluster of its own.",
-    not_a_fault: "A formed cluster that has grown past the value, and servers of other regions.",
-    fix: "Set the same value on every server, and have that many join.",
+    title: "The servers' bootstrap_expect prevents a cluster from forming, or splits the cluster",
+    fault: "The servers elect no first leader, because their `bootstrap_expect` values differ or \
+        too few servers have joined. If several servers have the value 1, each server leads its \
+        own cluster.",
+    not_a_fault: "A cluster that has already formed and has grown past `bootstrap_expect`. Servers \
+        in other regions.",
+    fix: "Set the same `bootstrap_expect` on every server, and join that number of servers.",
     check: |cluster| for_each::cluster(cluster, |cluster| for_each::of(quorums(cluster), check)),
 };
 
@@ -17,43 +19,49 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
     let (product, voters) = (quorum.product, quorum.voters()?);
     let alive = quorum.servers()?.into_iter().filter(|server| server.is_alive()).collect_vec();
     let values = alive.iter().filter_map(|server| server.expects).unique().collect_vec();
-    let loners = alive.iter().filter(|server| server.expects == Some(1)).collect_vec();
+    let self_elected = alive.iter().filter(|server| server.expects == Some(1)).collect_vec();
     let is_forming = !quorum.has_leader && voters.is_empty();
-    let same = "give every server the same bootstrap_expect, and restart those that you changed";
+    let use_same_value =
+        "set the same bootstrap_expect on every server, and restart the servers that you changed";
     let (summary, cause, risk, fix) = match values[..] {
-        _ if loners.len() > 1 && loners.iter().any(|server| !voters.contains(&server.address)) => (
-            "is split into several clusters",
-            format!(
-                "{} each have bootstrap_expect = 1, and so each elected itself",
-                list(loners.iter().map(|server| server.name))
-            ),
-            Risk::RisksData,
-            "choose the server whose state to keep; empty the others' data_dir and start them without bootstrap_expect = 1",
-        ),
+        _ if self_elected.len() > 1
+            && self_elected.iter().any(|server| !voters.contains(&server.address)) =>
+        {
+            (
+                "is split into several clusters",
+                format!(
+                    "{} each have bootstrap_expect = 1, so each server elected itself",
+                    list(self_elected.iter().map(|server| server.name))
+                ),
+                Risk::RisksData,
+                "1. Choose the server whose state you want to keep. 2. Empty the data_dir of the \
+                 other servers. 3. Start the other servers without bootstrap_expect = 1",
+            )
+        }
         [_, _, ..] if is_forming => (
             "cannot form a cluster",
-            format!("the servers expect different numbers: {}", list(&values)),
+            format!("the servers have different bootstrap_expect values: {}", list(&values)),
             Risk::MayInterrupt,
-            same,
+            use_same_value,
         ),
         [expected] if is_forming && alive.len() < expected => (
             "cannot form a cluster",
-            format!("the servers wait for {expected}, and only {} joined", alive.len()),
+            format!("bootstrap_expect is {expected}, but only {} joined", alive.len()),
             Risk::Safe,
             "start the other servers and check their retry_join, or lower bootstrap_expect",
         ),
         _ => return Ok(None),
     };
-    let each = alive.iter().map(|server| {
+    let expectations = alive.iter().map(|server| {
         format!(
             "{} expects {}",
             server.name,
-            server.expects.map_or("nothing".to_owned(), |n| n.to_string())
+            server.expects.map_or("no number".to_owned(), |n| n.to_string())
         )
     });
     let fault = Fault::error(Subject::cluster(product), format!("{product} {summary}"))
         .cause(cause)
-        .seen(quorum.source("/v1/agent/members"), list(each))
+        .seen(quorum.source("/v1/agent/members"), list(expectations))
         .fix(risk, fix)
         .explains([State::NoLeader(product)]);
     Ok(Some(fault))
@@ -83,16 +91,17 @@ mod tests {
     }
 
     #[test]
-    fn tells_three_ways_of_not_forming_apart() {
-        never_formed(expecting(["3", "3", "5"])).fires(&RULE, &["different numbers"]);
-        never_formed(expecting(["5", "5", "5"])).fires(&RULE, &["wait for 5, and only 3"]);
+    fn distinguishes_three_reasons_for_not_forming() {
+        never_formed(expecting(["3", "3", "5"]))
+            .fires(&RULE, &["different bootstrap_expect values"]);
+        never_formed(expecting(["5", "5", "5"])).fires(&RULE, &["is 5, but only 3"]);
         expecting(["1", "1", "1"])
             .edit("nomad /v1/status/peers", |peers| *peers = json!(["10.0.0.2:4647"]))
-            .fires(&RULE, &["each elected itself"]);
+            .fires(&RULE, &["each server elected itself"]);
     }
 
     #[test]
-    fn the_value_no_longer_matters_once_they_have_formed() {
+    fn the_value_does_not_matter_after_the_cluster_has_formed() {
         expecting(["1", "3", "3"]).silent(&RULE);
     }
 }

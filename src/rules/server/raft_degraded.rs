@@ -3,11 +3,12 @@ use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "raft-degraded",
-    title: "Nomad or Consul works, with fewer healthy servers than it should have",
-    fault: "A voter is dead or lags. Autopilot soon removes a dead one and then calls the cluster \
-        healthy, so nclu also holds the number of voters against `bootstrap_expect`.",
-    not_a_fault: "A new server that does not vote yet, and one that left and was replaced.",
-    fix: "Restore the server, or add another in its place.",
+    title: "Nomad or Consul works, but has too few healthy servers",
+    fault: "A voter is dead or lags behind the leader. Autopilot soon removes a dead voter and \
+        then reports the cluster as healthy, so nclu also compares the number of voters with \
+        `bootstrap_expect`.",
+    not_a_fault: "A new server that does not vote yet. A server that left and was replaced.",
+    fix: "Restore the server, or add a new server to replace it.",
     check: |cluster| for_each::cluster(cluster, |cluster| for_each::of(quorums(cluster), check)),
 };
 
@@ -29,53 +30,58 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
             report.address == address && !report.healthy && !cluster.is_fresh(report.stable_since)
         })
     };
-    let is_well = |voter: &&String| match servers.iter().find(|server| server.address == **voter) {
+    let is_healthy = |voter: &&String| match servers.iter().find(|server| server.address == **voter)
+    {
         Some(server) => server.is_alive() && !lags(voter),
-        // Consul's ACLs hide members, so one that is not listed need not be dead.
+        // Consul's ACLs hide members, so a voter that is not listed may still be alive.
         None => !lags(voter),
     };
-    let well = voters.iter().filter(is_well).count();
+    let healthy = voters.iter().filter(is_healthy).count();
     let wanted = voters.len().max(expected);
-    if well >= wanted {
+    if healthy >= wanted {
         return Ok(None);
     }
-    let margin = well.saturating_sub(voters.len() / 2 + 1);
-    let ailing: Vec<_> =
+    let failure_tolerance = healthy.saturating_sub(voters.len() / 2 + 1);
+    let unhealthy: Vec<_> =
         servers.iter().filter(|server| !server.is_alive() || lags(&server.address)).collect();
     let state = |status: &str| {
         if status == "alive" {
-            "lags or does not answer".to_owned()
+            "lags behind or does not respond".to_owned()
         } else {
-            format!("has {status}")
+            format!("has status \"{status}\"")
         }
     };
-    let cause = match ailing.is_empty() {
-        true => format!("bootstrap_expect is {expected}, and Raft has {}", list(voters)),
-        false => list(ailing.iter().map(|server| format!("{server} {}", state(server.status)))),
+    let cause = match unhealthy.is_empty() {
+        true => format!("bootstrap_expect is {expected}, but Raft only has {}", list(voters)),
+        false => list(unhealthy.iter().map(|server| format!("{server} {}", state(server.status)))),
     };
-    let outlook = if margin == 0 {
-        "one more failure stops it".to_owned()
+    let tolerance_text = if failure_tolerance == 0 {
+        "one more failure stops the cluster".to_owned()
     } else {
-        format!("it can lose {margin} more")
+        format!("the cluster can lose {failure_tolerance} more")
     };
-    let subject = ailing.first().map_or(Subject::new(Kind::Server, product.program()), |server| {
-        Subject::new(Kind::Server, server.name).part(product.program())
-    });
-    let fault =
-        Fault::warning(subject, format!("{product} has {well} of {wanted} servers: {outlook}"))
-            .also(
-                ailing
-                    .iter()
-                    .skip(1)
-                    .map(|server| Subject::new(Kind::Server, server.name).part(product.program())),
-            )
-            .cause(cause)
-            .seen(quorum.source("/v1/status/peers"), format!("the voters are {}", list(voters)))
-            .fix(
-                Risk::Safe,
-                "start that server again or add another, and restart no other until then",
-            )
-            .command(quorum.members_command());
+    let subject =
+        unhealthy.first().map_or(Subject::new(Kind::Server, product.program()), |server| {
+            Subject::new(Kind::Server, server.name).part(product.program())
+        });
+    let fault = Fault::warning(
+        subject,
+        format!("{product} has {healthy} of {wanted} servers: {tolerance_text}"),
+    )
+    .also(
+        unhealthy
+            .iter()
+            .skip(1)
+            .map(|server| Subject::new(Kind::Server, server.name).part(product.program())),
+    )
+    .cause(cause)
+    .seen(quorum.source("/v1/status/peers"), format!("the voters are {}", list(voters)))
+    .fix(
+        Risk::Safe,
+        "start the missing server again, or add a new server. Do not restart any other server \
+         until then",
+    )
+    .command(quorum.members_command());
     Ok(Some(fault))
 }
 
@@ -88,13 +94,13 @@ mod tests {
     fn names_the_dead_voter() {
         Fixture::recorded("raft-2").fires(
             &RULE,
-            &["2 of 3 servers: one more failure", "server-3 (10.0.0.4:4647) has failed"],
+            &["2 of 3 servers: one more failure", "server-3 (10.0.0.4:4647) has status \"failed\""],
         );
     }
 
-    /// Edited: autopilot has cleaned up, as it does without `min_quorum`.
+    /// Edited: autopilot has removed the dead server, as it does without `min_quorum`.
     #[test]
-    fn a_removed_server_is_still_missed() {
+    fn a_removed_server_still_counts_as_missing() {
         let two = serde_json::json!(["10.0.0.2:4647", "10.0.0.3:4647"]);
         Fixture::recorded("raft-2")
             .edit("nomad /v1/status/peers", |peers| *peers = two.clone())
@@ -102,7 +108,7 @@ mod tests {
     }
 
     #[test]
-    fn a_member_that_is_not_listed_is_not_taken_for_dead() {
+    fn an_unlisted_member_is_not_assumed_dead() {
         let hide_one =
             |pool: &mut serde_json::Value| drop(pool["Members"].as_array_mut().unwrap().pop());
         Fixture::recorded("raft-1").edit("nomad /v1/agent/members", hide_one).silent(&RULE);

@@ -4,12 +4,12 @@ use crate::rules::prelude::*;
 pub const RULE: Rule = Rule {
     id: "raft-no-leader",
     title: "Nomad or Consul has no leader",
-    fault: "Most voters are dead or cut off, or Raft holds addresses that the servers no longer \
-        have. Nothing can be changed, placed or registered. Running tasks and templates go on from \
-        stale data, so their working proves nothing.",
-    not_a_fault: "An election that has ended by the time nclu looks again.",
-    fix: "Bring the servers back. If a majority is lost for good, recover with `peers.json`; \
-        `remove-peer` needs a quorum.",
+    fault: "Most voters are dead or unreachable, or Raft stores addresses that the servers no \
+        longer have. Nothing can be changed, placed or registered. Running tasks and templates \
+        continue with stale data, so they can still look healthy.",
+    not_a_fault: "An election that has ended when nclu checks again.",
+    fix: "Bring the servers back. If a majority is permanently lost, recover with `peers.json`. \
+        `remove-peer` does not work without a quorum.",
     check: |cluster| for_each::of(quorums(cluster), check),
 };
 
@@ -19,8 +19,12 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
     }
     let product = quorum.product;
     let fault = Fault::error(Subject::cluster(product), format!("{product} has no leader"))
-        .seen(quorum.source("/v1/status/leader"), "no address is given")
-        .fix(Risk::Safe, "bring the missing servers back; recovery with peers.json is the last resort, and can lose data")
+        .seen(quorum.source("/v1/status/leader"), "the leader address is empty")
+        .fix(
+            Risk::Safe,
+            "bring the missing servers back. Recover with peers.json only as a last resort, \
+             because the recovery can lose data",
+        )
         .command(quorum.members_command())
         .caused_by([State::NoLeader(product), State::CertificateRefused(product)])
         .explains([State::NoLeader(product)]);
@@ -28,7 +32,9 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
         (quorum.voters().unwrap_or_default(), quorum.servers().unwrap_or_default());
     let missing = voters.iter().filter_map(|voter| {
         match servers.iter().find(|server| server.address == *voter) {
-            Some(server) => (!server.is_alive()).then(|| format!("{server} has {}", server.status)),
+            Some(server) => {
+                (!server.is_alive()).then(|| format!("{server} has status \"{}\"", server.status))
+            }
             None => Some(format!("no server has the address {voter}")),
         }
     });
@@ -38,11 +44,17 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
         .iter()
         .fold(fault, |fault, voter| fault.seen(quorum.source("/v1/agent/members"), voter));
     Ok(Some(match () {
-        _ if voters.is_empty() => fault.likely().cause("its servers have never formed a cluster"),
-        _ if alive < needed => fault.cause(format!("it needs {needed} of its {} voters, and has {alive}", voters.len())),
+        _ if voters.is_empty() => fault.likely().cause("the servers have never formed a cluster"),
+        _ if alive < needed => fault.cause(format!(
+            "a quorum needs {needed} of the {} voters, but has only {alive}",
+            voters.len()
+        )),
         _ => fault
             .likely()
-            .cause("too few voters reach one another; gossip takes half a minute to show which are dead")
+            .cause(
+                "too few voters can reach each other. Gossip takes half a minute to show which \
+                 voters are dead",
+            )
             .seen(quorum.source("/v1/status/peers"), format!("the voters are {}", list(voters))),
     }))
 }
@@ -57,15 +69,15 @@ mod tests {
         Fixture::recorded("raft-3").fires(
             &RULE,
             &[
-                "needs 2 of its 3 voters, and has 1",
-                "server-2 (10.0.0.3:4647) has failed",
+                "needs 2 of the 3 voters, but has only 1",
+                "server-2 (10.0.0.3:4647) has status \"failed\"",
                 "server-3",
             ],
         );
     }
 
     #[test]
-    fn consul_is_judged_in_the_same_way() {
+    fn consul_is_checked_in_the_same_way() {
         Fixture::recorded("dead-node-1")
             .edit("consul /v1/status/leader", |leader| *leader = "".into())
             .fires(&RULE, &["Consul has no leader"]);

@@ -6,12 +6,13 @@ use crate::snapshot::tls::Certificate;
 
 pub const RULE: Rule = Rule {
     id: "tls-certificate-expiring",
-    title: "An agent's certificate has expired, or is about to",
-    fault: "When it expires, the agent's API and RPC stop, and nothing warns of it. nclu judges \
-        the certificates that the agents at hand serve, by the share of their life that is left: \
-        under 4% and 30 days is a warning, and under 10% a note.",
+    title: "An agent's certificate has expired, or expires soon",
+    fault: "When the certificate expires, the agent's API and RPC stop working, with no earlier \
+        warning. nclu checks the certificates of the agents that it talks to. Less than 4% of the \
+        lifetime and less than 30 days left is a warning. Less than 10% and less than 60 days left \
+        is a note.",
     not_a_fault: "Short-lived certificates that are renewed in time.",
-    fix: "Issue a new one, and send the agent SIGHUP.",
+    fix: "Issue a new certificate, and send SIGHUP to the agent.",
     check: |cluster| for_each::cluster(cluster, check),
 };
 
@@ -23,18 +24,19 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
         .into_iter()
         .chain(has_consul.then(|| (Product::Consul, consul::certificate())));
     for_each::of(reads, |(product, read)| {
-        Ok(cluster.find(read)?.and_then(|served| judge(cluster, product, served)))
+        Ok(cluster.find(read)?.and_then(|served| check_certificate(cluster, product, served)))
     })
 }
 
-fn judge(cluster: &Cluster, product: Product, served: &Certificate) -> Option<Fault> {
-    let (left, life) = (-cluster.age(served.not_after), served.not_after.since(served.not_before));
+fn check_certificate(cluster: &Cluster, product: Product, served: &Certificate) -> Option<Fault> {
+    let (left, lifetime) =
+        (-cluster.age(served.not_after), served.not_after.since(served.not_before));
     let (severity, when) = match () {
         _ if left.is_negative() => (Severity::Error, format!("expired {} ago", duration(left))),
-        _ if left < life / 25 && left < MONTH => {
+        _ if left < lifetime / 25 && left < MONTH => {
             (Severity::Warning, format!("expires in {}", duration(left)))
         }
-        _ if left < life / 10 && left < MONTH * 2 => {
+        _ if left < lifetime / 10 && left < MONTH * 2 => {
             (Severity::Note, format!("expires in {}", duration(left)))
         }
         _ => return None,
@@ -47,11 +49,25 @@ fn judge(cluster: &Cluster, product: Product, served: &Certificate) -> Option<Fa
         Product::Consul => (&connection.consul, None),
     };
     let file = file.filter(|file| !file.is_empty()).map_or("the agent's cert_file", String::as_str);
-    let fault = Fault::new(severity, Subject::new(Kind::Server, address).part(product.program()), format!("the certificate of {product} at {address} {when}"))
-        .cause(format!("it was issued for {}, and has not been renewed, or the agent has not been reloaded since", duration(life)))
-        .seen("TLS handshake", format!("valid until {} for {}", served.not_after, list(&served.names)))
-        .fix(Risk::Safe, format!("put a new certificate in {file}, and send the agent SIGHUP; check those of the other agents too"))
-        .explains(left.is_negative().then_some(State::CertificateRefused(product)));
+    let fault = Fault::new(
+        severity,
+        Subject::new(Kind::Server, address).part(product.program()),
+        format!("the certificate of {product} at {address} {when}"),
+    )
+    .cause(format!(
+        "the certificate was issued for {}. Either it has not been renewed, or the agent has not \
+         been reloaded since the renewal",
+        duration(lifetime)
+    ))
+    .seen("TLS handshake", format!("valid until {} for {}", served.not_after, list(&served.names)))
+    .fix(
+        Risk::Safe,
+        format!(
+            "put a new certificate in {file}, and send SIGHUP to the agent. Also check the \
+             certificates of the other agents"
+        ),
+    )
+    .explains(left.is_negative().then_some(State::CertificateRefused(product)));
     Some(fault)
 }
 

@@ -3,12 +3,13 @@ use crate::snapshot::Product;
 
 pub const RULE: Rule = Rule {
     id: "tls-mismatch",
-    title: "An agent's certificate lacks the name that its peers verify",
-    fault: "With `verify_server_hostname`, servers must show `server.REGION.nomad` and clients \
-        `client.REGION.nomad`. A certificate for another role or region fails every RPC handshake. \
-        nclu judges the agent that it talks to.",
-    not_a_fault: "No IP address in the certificate, and `rpc_upgrade_mode`.",
-    fix: "Issue the certificate for the right role and region, and send the agent SIGHUP.",
+    title: "An agent's certificate does not have the name that other agents verify",
+    fault: "With `verify_server_hostname`, a server's certificate must have the name \
+        `server.REGION.nomad`, and a client's certificate must have `client.REGION.nomad`. A \
+        certificate for another role or region fails every RPC handshake. nclu checks only the \
+        agent that it talks to.",
+    not_a_fault: "A certificate without an IP address. An agent with `rpc_upgrade_mode`.",
+    fix: "Issue a certificate for the correct role and region, and send SIGHUP to the agent.",
     check: |cluster| for_each::cluster(cluster, check),
 };
 
@@ -18,14 +19,17 @@ fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
         return Ok(None);
     }
     let Some(served) = cluster.find(nomad::certificate())? else { return Ok(None) };
-    let has = |role: &str| {
+    let has_role = |role: &str| {
         served.names.iter().any(|name| {
             [role, "*"].map(|first| format!("{first}.{}.nomad", config.region)).contains(name)
         })
     };
     let role = if config.server.enabled { "server" } else { "client" };
-    // Another kind of name is that of a proxy in front of the agent.
-    if has(role) || has("server") || !served.names.iter().any(|name| name.ends_with(".nomad")) {
+    // A certificate without a `.nomad` name belongs to a proxy in front of the agent.
+    if has_role(role)
+        || has_role("server")
+        || !served.names.iter().any(|name| name.ends_with(".nomad"))
+    {
         return Ok(None);
     }
     let (address, wanted) =
@@ -34,12 +38,13 @@ fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
         Subject::new(Kind::Server, address).part(Product::Nomad.program()),
         format!("the Nomad {role} at {address} has no certificate for {wanted}"),
     )
-    .cause("with verify_server_hostname, other agents refuse its RPC connections")
-    .seen("TLS handshake", format!("it is valid for {}", list(&served.names)))
+    .cause("verify_server_hostname is on, so other agents refuse the RPC connections of this agent")
+    .seen("TLS handshake", format!("the certificate is valid for {}", list(&served.names)))
     .fix(
         Risk::Safe,
         format!(
-            "issue one for that name, put it in {}, and send the agent SIGHUP",
+            "1. Issue a certificate for {wanted}. 2. Put the certificate in {}. 3. Send SIGHUP to \
+             the agent",
             config.tls.cert_file
         ),
     )

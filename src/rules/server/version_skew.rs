@@ -7,12 +7,12 @@ use crate::snapshot::Product;
 
 pub const RULE: Rule = Rule {
     id: "version-skew",
-    title: "Agents run releases that do not go together",
-    fault: "Servers refuse a feature until all of them have it, and a client that is newer than \
-        its servers is not supported. Servers one release series apart are a note, as during an \
-        upgrade. So is a release older than those that nclu supports.",
+    title: "Agents run incompatible versions",
+    fault: "Servers refuse a feature until all servers support it. A client that is newer than its \
+        servers is not supported. Servers that are one release series apart, as during an upgrade, \
+        are a note. A version that is older than nclu supports is also a note.",
     not_a_fault: "Clients that are older than the servers.",
-    fix: "Finish the upgrade, servers first, and `force-leave` dead members.",
+    fix: "Finish the upgrade, starting with the servers. Remove dead members with `force-leave`.",
     check: |cluster| for_each::cluster(cluster, |cluster| for_each::of(quorums(cluster), check)),
 };
 
@@ -32,7 +32,7 @@ fn check(quorum: Quorum) -> Seen<Vec<Fault>> {
     let (Some((low, oldest)), Some((high, newest))) = (servers.first(), servers.last()) else {
         return Ok(Vec::new());
     };
-    let about_servers = |severity, part: &str, summary: String| {
+    let server_fault = |severity, part: &str, summary: String| {
         Fault::new(severity, Subject::new(Kind::Server, product.program()).part(part), summary)
             .seen(
                 quorum.source("/v1/agent/members"),
@@ -45,40 +45,38 @@ fn check(quorum: Quorum) -> Seen<Vec<Fault>> {
     };
     let mut faults = Vec::new();
     if low != high {
-        let is_far = low[0] == high[0] && high[1] - low[1] > 1;
+        let is_far_apart = low[0] == high[0] && high[1] - low[1] > 1;
         let summary = format!(
-            "{product}'s servers run releases from {} to {}",
+            "{product}'s servers run versions from {} to {}",
             oldest.version, newest.version
         );
-        let fault = about_servers(
-            if is_far { Severity::Warning } else { Severity::Note },
+        let fault = server_fault(
+            if is_far_apart { Severity::Warning } else { Severity::Note },
             "mixed",
             summary,
         )
         .cause(format!(
-            "features of the newer release are refused while {} is a member",
+            "the servers refuse features of the newer version while {} is a member",
             oldest.name
         ));
-        faults.push(
-            fault.fix(
-                Risk::MayInterrupt,
-                "finish the upgrade, and force-leave servers that are gone",
-            ),
-        );
+        faults.push(fault.fix(
+            Risk::MayInterrupt,
+            "finish the upgrade, and use force-leave to remove servers that no longer exist",
+        ));
     }
-    let floor = match product {
+    let oldest_supported = match product {
         Product::Nomad => [1, 3, 0],
         Product::Consul => [1, 7, 0],
     };
-    if !at_least(oldest.version, floor) {
-        let fault = about_servers(
+    if !at_least(oldest.version, oldest_supported) {
+        let fault = server_fault(
             Severity::Note,
             "old",
             format!("{product} {} is older than nclu supports", oldest.version),
         )
         .cause(format!(
-            "nclu is made for {}.{} onwards, so this report is a best effort",
-            floor[0], floor[1]
+            "nclu supports {}.{} and later, so this report may be incomplete or wrong",
+            oldest_supported[0], oldest_supported[1]
         ));
         faults.push(
             fault.fix(
@@ -88,8 +86,9 @@ fn check(quorum: Quorum) -> Seen<Vec<Fault>> {
         );
     }
     let nodes = if product == Product::Nomad { quorum.cluster.nodes()? } else { &[] };
-    let ahead = nodes.iter().filter(|node| node.is_ready() && series(&node.version) > Some(*high));
-    faults.extend(ahead.map(|node| {
+    let newer_nodes =
+        nodes.iter().filter(|node| node.is_ready() && series(&node.version) > Some(*high));
+    faults.extend(newer_nodes.map(|node| {
         Fault::warning(
             node,
             format!(
@@ -99,7 +98,7 @@ fn check(quorum: Quorum) -> Seen<Vec<Fault>> {
         )
         .merge((), "nodes {names} run a newer Nomad than the servers")
         .cause(format!(
-            "the servers run {}, and a client may make calls that they do not know",
+            "the servers run {}, and a newer client may make calls that the servers do not support",
             newest.version
         ))
         .seen(nomad::nodes(), format!("{} has Version {}", node.name, node.version))

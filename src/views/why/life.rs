@@ -1,4 +1,4 @@
-//! The steps of a job's life, and the fault at which it stops.
+//! The steps of a job's life, and the fault that stops the job.
 
 use itertools::Itertools;
 
@@ -46,8 +46,8 @@ impl Step {
     /// The step at which a fault of the job shows.
     fn of(fault: &Fault) -> Self {
         let is_in = |families: &[Family]| families.iter().any(|family| family.has(fault.rule));
-        let of_checks = [no_passing_instances::RULE.id, instances_failing::RULE.id];
-        if of_checks.contains(&fault.rule) || is_in(&[address::FAMILY, connect::FAMILY]) {
+        let check_rules = [no_passing_instances::RULE.id, instances_failing::RULE.id];
+        if check_rules.contains(&fault.rule) || is_in(&[address::FAMILY, connect::FAMILY]) {
             Self::Healthy
         } else if is_in(&[
             placement::FAMILY,
@@ -87,7 +87,7 @@ pub fn table(cluster: &Cluster, job: &Job, faults: &[Fault]) -> Seen<Table> {
     let is_waiting =
         cluster.allocs_of_job(job)?.iter().any(|alloc| alloc.is_live() && !alloc.is_running());
     for passed in Step::ALL.into_iter().take_while(|step| *step != failed) {
-        // A task whose template blocks has not started, and that is the template's doing.
+        // A task whose template blocks has not started, so the template is the failed step.
         table.row([
             passed.name(),
             if passed == Step::Started && is_waiting { "waiting" } else { "ok" },
@@ -103,11 +103,11 @@ pub fn table(cluster: &Cluster, job: &Job, faults: &[Fault]) -> Seen<Table> {
     Ok(table)
 }
 
-/// What there is to say of a job that has no fault.
+/// Describes the state of a job that has no fault.
 fn state(cluster: &Cluster, job: &Job) -> Seen<String> {
     if job.is_parent() {
         return Ok(format!(
-            "runs nothing itself, and has {} under way",
+            "only launches child jobs, and has {} in progress",
             count(cluster.jobs().len().saturating_sub(1), "run")
         ));
     }
@@ -115,21 +115,21 @@ fn state(cluster: &Cluster, job: &Job) -> Seen<String> {
     if cluster.job_stub(&job.into())?.is_some_and(|stub| stub.has_ended()) {
         let outcomes = allocs.iter().map(|alloc| &alloc.client_status).sorted().dedup_with_count();
         let outcomes = list(outcomes.map(|(number, status)| format!("{number} {status}")));
-        return Ok(format!("has ended; its allocations: {outcomes}"));
+        return Ok(format!("has ended. Its allocations: {outcomes}"));
     }
     let running = allocs
         .iter()
         .filter(|alloc| alloc.is_running() && alloc.job_version == job.version)
         .count();
     let wanted: usize = job.task_groups.iter().map(|group| group.count).sum();
-    let is_rolling = cluster.deployment_of(job)?.is_some_and(|deployment| deployment.is_active());
+    let is_deploying = cluster.deployment_of(job)?.is_some_and(|deployment| deployment.is_active());
     let is_partly_seen = cluster.gaps().iter().any(|(gap, _)| gap.core);
     let state = match () {
         _ if wanted == 0 => {
-            return Ok("is scaled to zero, so nothing of it is meant to run".to_owned());
+            return Ok("is scaled to zero, so no allocations should run".to_owned());
         }
-        _ if is_partly_seen => "shows no fault in what could be seen",
-        _ if is_rolling => "is being deployed",
+        _ if is_partly_seen => "shows no fault in the data that nclu could read",
+        _ if is_deploying => "is being deployed",
         _ if running < wanted && !job.is_system() && !job.is_batch() => "is starting",
         _ => "runs as written",
     };

@@ -1,4 +1,4 @@
-//! Every node against every requirement. Nodes that fail alike share a row.
+//! Compares every node with every requirement. Nodes with the same unmet needs share a row.
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -17,15 +17,21 @@ pub fn table(group: Group, placement: &Placement) -> Table {
             placement.room().min(wanted)
         ),
         None => {
-            format!("Nodes that lack {group} (it is on {})", count(demand.served.len(), "node"))
+            format!(
+                "Nodes that do not run {group} (placed on {})",
+                count(demand.served.len(), "node")
+            )
         }
     };
     let mut table = Table::new("placement", title, &["nodes", "needs", "node_has"]);
-    let mut alike = IndexMap::<Vec<&Need>, Vec<&Row>>::new();
+    let mut by_unmet_needs = IndexMap::<Vec<&Need>, Vec<&Row>>::new();
     for row in placement.rows.iter().sorted_by_key(|row| row.distance()) {
-        alike.entry(row.unmet.iter().map(|unmet| &unmet.need).collect()).or_default().push(row);
+        by_unmet_needs
+            .entry(row.unmet.iter().map(|unmet| &unmet.need).collect())
+            .or_default()
+            .push(row);
     }
-    for (needs, rows) in alike {
+    for (needs, rows) in by_unmet_needs {
         let mut names = list(rows.iter().map(|row| &row.name));
         if needs.is_empty() {
             let limits = rows
@@ -42,30 +48,27 @@ pub fn table(group: Group, placement: &Placement) -> Table {
     }
     if let Some(closest) = placement.closest().filter(|_| placement.is_short()) {
         table.note(format!(
-            "Closest: {}. To place it there, {}.",
+            "Closest: {}. To place an allocation on this node, {}.",
             closest.name,
-            closest.unmet.iter().map(|unmet| change(unmet, closest)).join("; and ")
+            closest.unmet.iter().map(|unmet| smallest_change(unmet, closest)).join("; and ")
         ));
         if !group.job.parent_id.is_empty() {
-            table.note(format!(
-                "A change to the job belongs in its parent, {}.",
-                JobKey::origin(group.job)
-            ));
+            table.note(format!("Make any change in the parent, {}.", JobKey::origin(group.job)));
         }
     }
-    if let Some((_, account)) = &demand.blocked {
+    if let Some((_, failure)) = &demand.blocked {
         let differs =
-            if placement.is_short() { "" } else { "nclu finds room, and the scheduler does not. " };
-        table.note(format!("{differs}The scheduler says: {account}."));
+            if placement.is_short() { "" } else { "nclu finds room, but the scheduler does not. " };
+        table.note(format!("{differs}The scheduler says: {failure}."));
     }
-    if !placement.is_short() || placement.blame().iter().any(|blame| blame.is_for_now()) {
-        table.note("Not modelled: quotas, preemption, and the state of dynamic host volumes.");
+    if !placement.is_short() || placement.blame().iter().any(|blame| blame.is_temporary()) {
+        table.note("nclu does not check quotas, preemption, or the state of dynamic host volumes.");
     }
     table
 }
 
 /// The smallest change that meets a need on one node.
-fn change(unmet: &Unmet, row: &Row) -> String {
+fn smallest_change(unmet: &Unmet, row: &Row) -> String {
     let (need, has) = (&unmet.need, &unmet.has);
     match need {
         Need::InService => format!("bring {} back into service", row.name),
@@ -74,42 +77,49 @@ fn change(unmet: &Unmet, row: &Row) -> String {
         Need::Constraint(written) | Need::Distinct(written) if *has == Actual::NotSet => {
             match written.constraint.l_target.trim_start_matches("${").trim_end_matches('}') {
                 target if target.starts_with("meta.") || target == "node.class" => {
-                    format!("set {target} on the node, or drop the constraint")
+                    format!("set {target} on the node, or remove the constraint")
                 }
                 target => {
-                    format!("drop the constraint on {target}, which the node does not report")
+                    format!("remove the constraint on {target}, which the node does not report")
                 }
             }
         }
         Need::Constraint(written) => match written.constraint.unbraced_target() {
             Some(meant) => format!("write the constraint's attribute as {meant}"),
-            None => format!("let the constraint on {} accept {has}", written.constraint.l_target),
+            None => {
+                format!("change the constraint on {} to accept {has}", written.constraint.l_target)
+            }
         },
-        Need::Distinct(_) => format!("drop {need}"),
+        Need::Distinct(_) => format!("remove {need}"),
         Need::Driver(_) | Need::NetworkMode(_) | Need::Dependency(_) => {
             format!("make {need} available on the node")
         }
         Need::HostVolume(_) if !unmet.by_design => {
-            format!("make {need} writable, or ask for it read-only")
+            format!("make {need} writable, or request the volume as read-only")
         }
         Need::HostVolume(_) => format!("define {need} on the node"),
-        Need::HostNetwork(_) => format!("define {need} on the node, for an address that it has"),
+        Need::HostNetwork(_) => {
+            format!("define {need} on the node, with an address that the node has")
+        }
         Need::CsiVolume { plugin, problem, .. } => match problem {
             CsiProblem::NotFound => format!("register {need}, or correct the volume's source"),
             CsiProblem::ControllerDown => format!("restore the controller of plugin \"{plugin}\""),
             CsiProblem::NodePlugin => {
                 format!(
-                    "run plugin \"{plugin}\" on the node, healthy and below its limit of volumes"
+                    "make sure that plugin \"{plugin}\" runs on the node, is healthy and is below \
+                     its volume limit"
                 )
             }
             CsiProblem::Topology => format!("use a volume that can be reached from {has}"),
             CsiProblem::Claimed => format!("release the other claim on {need}"),
         },
         Need::Resource(Resource::Allocations, _) => "raise the node's node_max_allocs".to_owned(),
-        Need::Device(_) if unmet.by_design => format!("add {need} to the node, or do without it"),
-        Need::Resource(..) | Need::Device(_) => {
-            format!("ask for less than {need} (the node has {has})")
+        Need::Device(_) if unmet.by_design => {
+            format!("add {need} to the node, or remove the device from the job")
         }
-        Need::Port(port) => format!("use another port than {port}"),
+        Need::Resource(..) | Need::Device(_) => {
+            format!("request less than {need} (the node has {has})")
+        }
+        Need::Port(port) => format!("use a port other than {port}"),
     }
 }

@@ -1,5 +1,5 @@
-//! The tables of `nclu why`: a job's life up to the first step that fails, and if that is
-//! placement, every node against every requirement.
+//! The tables of `nclu why`: a job's life up to the first step that fails. If that step is
+//! placement, a second table compares every node with every requirement.
 
 mod life;
 mod matrix;
@@ -13,7 +13,7 @@ pub fn tables(cluster: &Cluster, key: &JobKey, faults: &[Fault]) -> Seen<Vec<Tab
     let Some(stub) = cluster.job_stub(key)? else { return Ok(vec![line("does not exist")]) };
     let mut tables = match cluster.job(key)? {
         None => vec![line("does not exist")],
-        Some(_) if stub.stop => vec![line("is stopped, so nothing of it is meant to run")],
+        Some(_) if stub.stop => vec![line("is stopped, so no allocations should run")],
         Some(job) => {
             let life = life::table(cluster, job, faults)?;
             [life].into_iter().chain(matrices(cluster, key)).collect()
@@ -25,7 +25,7 @@ pub fn tables(cluster: &Cluster, key: &JobKey, faults: &[Fault]) -> Seen<Vec<Tab
 
 fn matrices(cluster: &Cluster, job: &JobKey) -> Vec<Table> {
     let mut tables = Vec::new();
-    // The runs of a periodic job fail alike, so the first stands for all.
+    // The runs of a periodic job fail in the same way, so show only the first run.
     let groups = cluster.jobs().into_iter().filter(|run| {
         run.namespace == job.namespace && [&run.id, &run.parent_id].contains(&&job.id)
     });
@@ -42,13 +42,14 @@ fn matrices(cluster: &Cluster, job: &JobKey) -> Vec<Table> {
     tables
 }
 
-/// A system job that skips a node for want of a driver or volume has no fault, but may surprise.
+/// A system job that skips a node because of a missing driver or volume has no fault. The table
+/// is still shown, because the operator may not expect the skip.
 fn is_worth_showing(placement: &Placement) -> bool {
-    let is_passed_over =
-        |row: &Row| !row.is_meant() && !row.unmet.iter().any(|unmet| unmet.need.selects());
+    let is_skipped =
+        |row: &Row| !row.is_targeted() && !row.unmet.iter().any(|unmet| unmet.need.selects());
     placement.is_short()
         || placement.demand.blocked.is_some()
-        || placement.rows.iter().any(is_passed_over)
+        || placement.rows.iter().any(is_skipped)
 }
 
 #[cfg(test)]
@@ -74,18 +75,20 @@ mod tests {
     }
 
     #[test]
-    fn nodes_that_fail_alike_share_a_row_with_all_that_they_lack() {
-        let hungry = Fixture::recorded("host-network-in-subfolder-1")
+    fn nodes_with_the_same_unmet_needs_share_a_row() {
+        let needs_docker = Fixture::recorded("host-network-in-subfolder-1")
             .edit_group("exporter", |group| group["Tasks"][0]["Driver"] = "docker".into());
-        let text = text(&hungry, "exporter");
-        assert!(text.contains("worker-1 and worker-2 | driver docker | not installed\n | host network \"private-1\" | not defined"), "{text}");
+        let text = text(&needs_docker, "exporter");
+        let expected = "worker-1 and worker-2 | driver docker | not installed\n | host network \
+                        \"private-1\" | not defined";
+        assert!(text.contains(expected), "{text}");
     }
 
     #[test]
     fn names_the_closest_node_and_the_smallest_change() {
         let text = text(&Fixture::recorded("placement-basics-7"), "report-builder");
         assert!(text.contains("placed | failed") && !text.contains("started |"), "{text}");
-        assert!(text.contains("Closest: node-1") && text.contains("4096 in all"), "{text}");
+        assert!(text.contains("Closest: node-1") && text.contains("4096 in total"), "{text}");
     }
 
     #[test]
@@ -117,7 +120,7 @@ mod tests {
         );
         assert_eq!(
             text(&odd, "retired"),
-            "job \"retired\" is stopped, so nothing of it is meant to run"
+            "job \"retired\" is stopped, so no allocations should run"
         );
     }
 
@@ -129,28 +132,28 @@ mod tests {
         }
         assert_eq!(
             text(&Fixture::recorded("failed-runs-4").about("etl"), "etl"),
-            "job \"etl\" has ended; its allocations: 1 complete and 1 failed"
+            "job \"etl\" has ended. Its allocations: 1 complete and 1 failed"
         );
     }
 
     #[test]
     fn says_that_other_namespaces_have_a_job_of_that_name() {
-        let mut twins = Fixture::recorded("workloads-1").edit("nomad /v1/jobs", |jobs| {
-            let mut twin = jobs[0].clone();
-            twin["Namespace"] = "shop".into();
-            jobs.as_array_mut().unwrap().push(twin);
+        let mut same_name = Fixture::recorded("workloads-1").edit("nomad /v1/jobs", |jobs| {
+            let mut copy = jobs[0].clone();
+            copy["Namespace"] = "shop".into();
+            jobs.as_array_mut().unwrap().push(copy);
         });
-        assert!(text(&twins, "ledger-sync").contains("There is also one in shop"));
-        twins.scope.namespace = Some("default".into());
-        assert!(!text(&twins, "ledger-sync").contains("shop"));
+        assert!(text(&same_name, "ledger-sync").contains("A job with the same name is in shop"));
+        same_name.scope.namespace = Some("default".into());
+        assert!(!text(&same_name, "ledger-sync").contains("shop"));
     }
 
     #[test]
-    fn a_value_that_a_node_lacks_is_none_to_accept() {
+    fn an_unset_value_is_not_suggested_for_the_constraint() {
         let unset = Fixture::recorded("placement-basics-5").edit_group("search-index", |group| {
             group["Constraints"][0]["LTarget"] = "${meta.rack}".into()
         });
         let text = text(&unset, "search-index");
-        assert!(text.contains("set meta.rack on the node, or drop the constraint"), "{text}");
+        assert!(text.contains("set meta.rack on the node, or remove the constraint"), "{text}");
     }
 }
