@@ -86,7 +86,7 @@ fn unlabelled(local: &Local, path: &KeyPath, at: &Location) -> Fault {
             "without a label, Nomad turns each key of the block into a separate block, named \
                 after the key",
         );
-    local.then_apply(fault, "add the block's name, in double quotes, before its {", false)
+    local.then_apply(fault, "add a name in double quotes before the block's opening brace", false)
 }
 
 fn misnamed(local: &Local, label: &str, meant: &str, at: &Location) -> Fault {

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use itertools::Itertools;
+
 use crate::model::config::{Identity, KeyPath, Local, UnknownKey};
 use crate::parse::agent::keys::Guess;
 use crate::rules::prelude::*;
@@ -129,11 +131,16 @@ impl UnknownKey {
                 (fault.with(fixed, Fault::corrected), format!("rename {name} to {meant}"))
             }
             Guess::Misplaced(homes) => {
-                let homes = homes.iter().map(|home| place(home)).collect::<Vec<_>>().join(" or ");
-                (
-                    fault.at(&self.at, format!("belongs {homes}")),
-                    format!("move {name}: it belongs {homes}"),
-                )
+                let places = homes.iter().map(|home| place(home)).join(" or ");
+                let targets = homes.iter().map(|home| {
+                    if home.is_empty() {
+                        "to the top level".into()
+                    } else {
+                        format!("into the {home} block")
+                    }
+                });
+                let edit = format!("move {name} {}", targets.format(" or "));
+                (fault.at(&self.at, format!("belongs {places}")), edit)
             }
             Guess::Unknown => (
                 fault.at(&self.at, "unknown to nclu"),
