@@ -240,10 +240,14 @@ impl Fault {
         self
     }
 
-    /// A fix of several steps. The steps are numbered here, and shown on a line each.
+    /// A fix of several steps, which are numbered and shown on a line each. A single step gets no
+    /// number.
     pub fn fix_steps(mut self, risk: Risk, steps: impl IntoIterator<Item = impl Display>) -> Self {
-        let numbered = (1..).zip(steps).map(|(number, step)| format!("{number}. {}", plain(step)));
-        (self.fix.risk, self.fix.text) = (risk, numbered.collect::<Vec<_>>().join("\n"));
+        let mut steps: Vec<_> = steps.into_iter().map(plain).collect();
+        if steps.len() > 1 {
+            steps = (1..).zip(steps).map(|(number, step)| format!("{number}. {step}")).collect();
+        }
+        (self.fix.risk, self.fix.text) = (risk, steps.join("\n"));
         self
     }
 
@@ -316,6 +320,14 @@ impl Fault {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_single_step_has_no_number() {
+        let text = |steps: &[&str]| {
+            Fault::note(Subject::node("n"), "").fix_steps(Risk::Safe, steps).fix.text
+        };
+        assert_eq!([text(&["stop"]), text(&["stop", "start"])], ["stop", "1. stop\n2. start"]);
+    }
 
     #[test]
     fn a_name_stays_one_word_of_a_command() {

@@ -53,10 +53,13 @@ fn check_claims(cluster: &Cluster, listed: &Volume) -> Seen<Option<Fault>> {
     .also([Subject::new(Kind::Plugin, &listed.plugin_id)])
     .cause(format!("the allocation {state}, and its claim was never released"))
     .seen(read(), format!("{id} holds a claim"))
-    .fix(
+    .fix_steps(
         Risk::RisksData,
-        "1. Check that the plugins are healthy. 2. Make sure that the old node no longer writes \
-         to the volume. 3. Detach the volume from the old node",
+        [
+            "check that the plugins are healthy",
+            "make sure that the old node no longer writes to the volume",
+            "detach the volume from the old node",
+        ],
     )
     .with(holder, |fault, alloc| {
         fault.command(owner.command(&["volume", "detach"], &[volume, &alloc.node_id]))

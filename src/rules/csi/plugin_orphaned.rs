@@ -55,21 +55,27 @@ fn check(cluster: &Cluster, plugin: &Plugin) -> Seen<Option<Fault>> {
         )));
     }
     let stored_jobs = all_seen(jobs.iter().map(|job| cluster.job(job)))?;
-    let (risk, fix) = match stored_jobs.into_iter().flatten().find(|job| !job.stop) {
+    let (risk, steps) = match stored_jobs.into_iter().flatten().find(|job| !job.stop) {
         Some(job) if job.is_system() => (
             Risk::RestartsTasks,
-            format!(
-                "1. Run the job with id = \"{id}\" in its csi_plugin block. 2. Stop the job with \
-                 -purge. 3. Run the job with the new ID again. 4. Run garbage collection"
-            ),
+            vec![
+                format!("run the job with id = \"{id}\" in its csi_plugin block"),
+                "stop the job with -purge".into(),
+                "run the job with the new ID again".into(),
+                "run garbage collection".into(),
+            ],
         ),
         _ => (
             Risk::Safe,
-            format!(
-                "1. In the job, copy the plugin's group under a new name. In the copy, set count \
-                 = 0 and csi_plugin {{ id = \"{id}\" }}, and keep the other csi_plugin settings. \
-                 Run the job. 2. Remove the copy, and run the job again. 3. Run garbage collection"
-            ),
+            vec![
+                format!(
+                    "in the job, copy the plugin's group under a new name. In the copy, set \
+                     count = 0 and csi_plugin {{ id = \"{id}\" }}, and keep the other csi_plugin \
+                     settings. Run the job"
+                ),
+                "remove the copy, and run the job again".into(),
+                "run garbage collection".into(),
+            ],
         ),
     };
     let fault = fault.cause(format!(
@@ -77,7 +83,7 @@ fn check(cluster: &Cluster, plugin: &Plugin) -> Seen<Option<Fault>> {
          collection never removes the plugin",
         list(&jobs)
     ));
-    Ok(Some(fault.fix(risk, fix).command(["nomad", "system", "gc"])))
+    Ok(Some(fault.fix_steps(risk, steps).command(["nomad", "system", "gc"])))
 }
 
 #[cfg(test)]

@@ -129,12 +129,13 @@ fn unregistered_fault(name: &str, state: &str, servers: &[&str]) -> Fault {
     Fault::error(Subject::node(name), format!("the Nomad client {name} {state}"))
         .likely()
         .cause(cause)
-        .fix(
+        .fix_steps(
             Risk::RestartsClient,
-            format!(
-                "1. Use the servers' RPC port ({RPC_PORT}) in client.servers. 2. Open that port. \
-                 3. Restart the client agent"
-            ),
+            [
+                format!("use the servers' RPC port ({RPC_PORT}) in client.servers").as_str(),
+                "open that port",
+                "restart the client agent",
+            ],
         )
 }
 

@@ -23,7 +23,7 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
     let is_forming = !quorum.has_leader && voters.is_empty();
     let use_same_value =
         "set the same bootstrap_expect on every server, and restart the servers that you changed";
-    let (summary, cause, risk, fix) = match values[..] {
+    let (summary, cause, risk, steps) = match values[..] {
         _ if self_elected.len() > 1
             && self_elected.iter().any(|server| !voters.contains(&server.address)) =>
         {
@@ -34,21 +34,24 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
                     list(self_elected.iter().map(|server| server.name))
                 ),
                 Risk::RisksData,
-                "1. Choose the server whose state you want to keep. 2. Empty the data_dir of the \
-                 other servers. 3. Start the other servers without bootstrap_expect = 1",
+                vec![
+                    "choose the server whose state you want to keep",
+                    "empty the data_dir of the other servers",
+                    "start the other servers without bootstrap_expect = 1",
+                ],
             )
         }
         [_, _, ..] if is_forming => (
             "cannot form a cluster",
             format!("the servers have different bootstrap_expect values: {}", list(&values)),
             Risk::MayInterrupt,
-            use_same_value,
+            vec![use_same_value],
         ),
         [expected] if is_forming && alive.len() < expected => (
             "cannot form a cluster",
             format!("bootstrap_expect is {expected}, but only {} joined", alive.len()),
             Risk::Safe,
-            "start the other servers and check their retry_join, or lower bootstrap_expect",
+            vec!["start the other servers and check their retry_join, or lower bootstrap_expect"],
         ),
         _ => return Ok(None),
     };
@@ -62,7 +65,7 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
     let fault = Fault::error(Subject::cluster(product), format!("{product} {summary}"))
         .cause(cause)
         .seen(quorum.source("/v1/agent/members"), list(expectations))
-        .fix(risk, fix)
+        .fix_steps(risk, steps)
         .explains([State::NoLeader(product)]);
     Ok(Some(fault))
 }

@@ -40,13 +40,13 @@ fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
     )
     .cause("verify_server_hostname is on, so other agents refuse the RPC connections of this agent")
     .seen("TLS handshake", format!("the certificate is valid for {}", list(&served.names)))
-    .fix(
+    .fix_steps(
         Risk::Safe,
-        format!(
-            "1. Issue a certificate for {wanted}. 2. Put the certificate in {}. 3. Send SIGHUP to \
-             the agent",
-            config.tls.cert_file
-        ),
+        [
+            format!("issue a certificate for {wanted}"),
+            format!("put the certificate in {}", config.tls.cert_file),
+            "send SIGHUP to the agent".to_owned(),
+        ],
     )
     .command([
         "nomad",
