@@ -36,7 +36,7 @@ pub fn mask_value(key: &str, value: &str) -> String {
 /// as a label, so a script, a document or anything like a password is masked completely.
 pub fn mask_label(key: &str, value: &str) -> String {
     static DOCUMENT: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"\n.|\{\s*\\*["']|</[[:alpha:]]|^#!|(^|\s)--?[[:alpha:]].*\s"#));
+        LazyLock::new(|| pattern(r#"\{\s*\\*["']|</[[:alpha:]]|^#!|(^|\s)--?[[:alpha:]].*\s"#));
     let is_password = || {
         let has = |kind: fn(char) -> bool| value.contains(kind);
         value.len() >= 10
@@ -47,7 +47,11 @@ pub fn mask_label(key: &str, value: &str) -> String {
             && has(char::is_numeric)
             && !value.contains("://")
     };
-    match DOCUMENT.is_match(value) || is_password() {
+    // A few plain words in a heredoc are still a label.
+    let is_plain =
+        value.len() <= 40 && !value.contains(|c: char| c.is_numeric() || "=:".contains(c));
+    let is_long_text = value.trim_end().contains('\n') && !is_plain;
+    match DOCUMENT.is_match(value) || is_long_text || is_password() {
         true => MASK.to_owned(),
         false => mask_value(key, value),
     }
@@ -236,6 +240,7 @@ mod tests {
             ("", "Intel(R) Xeon(R) CPU E5-2686 v4 @ 2.30GHz"),
             ("", "5.15.0-1051-aws-x86_64"),
             ("", "R&D"),
+            ("", "one\n  two\n"),
             ("", "secrets:/etc/app:ro"),
             ("", "mailto:ops@example.com"),
             ("", "https://git.example/team/app/releases/v1.2.3"),
@@ -248,7 +253,7 @@ mod tests {
 
     #[test]
     fn a_label_is_no_script_document_or_password() {
-        for value in ["a\nb", r#"{"a": "b"}"#, "mysql -phunter2 app", "Tr0ub4dor&3"] {
+        for value in ["ann\nhunter2", r#"{"a": "b"}"#, "mysql -phunter2 app", "Tr0ub4dor&3"] {
             assert_eq!(mask_label("note", value), MASK);
         }
     }
