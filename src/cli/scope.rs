@@ -81,7 +81,7 @@ impl ScopeArgs {
 /// Warns of jobs with the same name in other namespaces, which the verdict does not cover.
 pub fn log_same_named_jobs(session: &Session, scope: &Scope) {
     let cluster = Cluster::new(&session.snapshot, scope);
-    let notes = scope.jobs.iter().filter_map(|job| cluster.namesakes(job));
+    let notes = scope.jobs.iter().filter_map(|job| cluster.same_name_note(job));
     notes.for_each(|note| terminal::log(plain(note)));
 }
 

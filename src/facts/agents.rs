@@ -27,7 +27,7 @@ impl<'s> Cluster<'s> {
             format!("from this host, {} does not lead to node {}", node.http_addr, node.name);
         let failure =
             Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on the node itself");
-        Err(self.cannot_judge("the Nomad agent's settings", failure))
+        Err(self.mark_not_checked("the Nomad agent's settings", failure))
     }
 
     /// A server's version, which may differ from the version of the agent that nclu talks to.
@@ -41,7 +41,7 @@ impl<'s> Cluster<'s> {
             .iter()
             .find(|m| m.status == "alive" && m.tags.region == pool.server_region);
         let none = || Failure::new(FailureKind::Other, "no server is alive");
-        Ok(&server.ok_or_else(|| self.cannot_judge("Nomad's version", none()))?.tags.build)
+        Ok(&server.ok_or_else(|| self.mark_not_checked("Nomad's version", none()))?.tags.build)
     }
 
     /// Whether the scheduler may evict work of lower priority for a job of this type.

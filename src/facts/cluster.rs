@@ -69,7 +69,7 @@ impl<'s> Cluster<'s> {
     }
 
     /// Lists something as not checked for a reason other than a failed request.
-    pub fn cannot_judge(&self, what: impl Into<String>, failure: Failure) -> Unknown {
+    pub fn mark_not_checked(&self, what: impl Into<String>, failure: Failure) -> Unknown {
         self.unknown(Gap { what: what.into(), failure, core: false, product: None })
     }
 

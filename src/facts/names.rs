@@ -54,7 +54,7 @@ impl Cluster<'_> {
     }
 
     /// A note on jobs with the same name in other namespaces, unless the scope names a namespace.
-    pub fn namesakes(&self, job: &JobKey) -> Option<String> {
+    pub fn same_name_note(&self, job: &JobKey) -> Option<String> {
         let stubs = self.already_read(nomad::jobs()).filter(|_| self.scope.namespace.is_none())?;
         let others =
             stubs.iter().filter(|other| other.id == job.id && !other.stop).map(JobKey::from);

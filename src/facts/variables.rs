@@ -24,7 +24,7 @@ impl<'s> Cluster<'s> {
             "the Nomad token may lack permission to list all variables",
         )
         .remedy("use a management token, or grant variables:list on the path");
-        Err(self.cannot_judge("the paths of Nomad variables", failure))
+        Err(self.mark_not_checked("the paths of Nomad variables", failure))
     }
 
     /// The operator's Nomad token, unless ACLs are off.

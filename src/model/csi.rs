@@ -8,12 +8,12 @@ use crate::model::task::failure::unreplaced_allocs;
 use crate::snapshot::nomad::Plugin;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Side {
+pub enum PluginType {
     Controller,
     Node,
 }
 
-impl fmt::Display for Side {
+impl fmt::Display for PluginType {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(if *self == Self::Controller { "controller" } else { "node" })
     }
@@ -33,7 +33,7 @@ impl fmt::Display for Counts {
 
 /// The counts for either the controllers or the nodes of one plugin.
 pub struct PluginCount<'s> {
-    pub side: Side,
+    pub side: PluginType,
     pub stored: Counts,
     pub real: Counts,
     /// The groups that currently declare the plugin.
@@ -60,23 +60,31 @@ impl PluginCount<'_> {
 /// A plugin's job can be in any namespace, so all namespaces must be readable.
 pub fn plugin_count<'s>(cluster: &Cluster<'s>, plugin: &Plugin) -> Seen<[PluginCount<'s>; 2]> {
     cluster.sees_namespace(None)?;
-    Ok([count_side(cluster, plugin, Side::Controller)?, count_side(cluster, plugin, Side::Node)?])
+    Ok([
+        count_side(cluster, plugin, PluginType::Controller)?,
+        count_side(cluster, plugin, PluginType::Node)?,
+    ])
 }
 
-fn count_side<'s>(cluster: &Cluster<'s>, plugin: &Plugin, side: Side) -> Seen<PluginCount<'s>> {
+fn count_side<'s>(
+    cluster: &Cluster<'s>,
+    plugin: &Plugin,
+    side: PluginType,
+) -> Seen<PluginCount<'s>> {
     let (healthy, expected, instances, jobs) = match side {
-        Side::Controller => (
+        PluginType::Controller => (
             plugin.controllers_healthy,
             plugin.controllers_expected,
             &plugin.controllers,
             &plugin.controller_jobs,
         ),
-        Side::Node => {
+        PluginType::Node => {
             (plugin.nodes_healthy, plugin.nodes_expected, &plugin.nodes, &plugin.node_jobs)
         }
     };
     // A monolith whose plugin has no controller service never shows as a controller.
-    let is_absent = side == Side::Controller && !plugin.controller_required && instances.is_empty();
+    let is_absent =
+        side == PluginType::Controller && !plugin.controller_required && instances.is_empty();
     let declares = |group: &Group| {
         let mut declared = group
             .tasks

@@ -19,7 +19,7 @@ const LAYOUT: Layout = Layout { width: 80, notes: false, full: false, elapsed: D
 fn gap(text: &str) -> Gaps {
     let (snapshot, scope) = Default::default();
     let cluster = Cluster::new(&snapshot, &scope);
-    cluster.cannot_judge(text, Failure::new(FailureKind::Denied, text).remedy(text));
+    cluster.mark_not_checked(text, Failure::new(FailureKind::Denied, text).remedy(text));
     cluster.gaps()
 }
 

@@ -51,7 +51,7 @@ pub mod prelude {
     pub use crate::facts::{Cluster, Group, Seen, all_seen};
     pub use crate::finding::{Fault, Kind, Risk, Severity, State, Subject};
     pub use crate::snapshot::endpoints::{consul, nomad};
-    pub use crate::text::near::{misspelt, nearest};
+    pub use crate::text::near::{misspelled, nearest};
     pub use crate::text::prose::{count, duration, list};
 }
 

@@ -9,7 +9,7 @@ use crate::model::placement::{Blame, Need, Placement, Row};
 use crate::snapshot::nomad::Node;
 
 /// One unmet need that prevents one group from being placed.
-pub struct Case<'a> {
+pub struct UnmetNeed<'a> {
     pub cluster: &'a Cluster<'a>,
     pub group: Group<'a>,
     pub placement: &'a Placement,
@@ -17,16 +17,19 @@ pub struct Case<'a> {
 }
 
 /// Runs a check on each need that blocks placement, for each group in scope.
-pub fn each_case<F: Faults>(cluster: &Cluster, check: fn(&Case) -> Seen<F>) -> Seen<Vec<Fault>> {
+pub fn for_each_unmet_need<F: Faults>(
+    cluster: &Cluster,
+    check: fn(&UnmetNeed) -> Seen<F>,
+) -> Seen<Vec<Fault>> {
     for_each::of(cluster.groups(), |group| {
         let Some(placement) = Placement::of(cluster, group)? else { return Ok(Vec::new()) };
         for_each::of(placement.blame(), |blame| {
-            check(&Case { cluster, group, placement: &placement, blame })
+            check(&UnmetNeed { cluster, group, placement: &placement, blame })
         })
     })
 }
 
-impl Case<'_> {
+impl UnmetNeed<'_> {
     /// A fault with this case's subjects, severity, evidence, merge key and causal links.
     pub fn fault(&self, summary: impl Display) -> Fault {
         let subject = Subject::from(self.group).part(self.blame.need);
@@ -95,7 +98,7 @@ pub fn severity(cluster: &Cluster, group: Group, placement: &Placement) -> Sever
     };
     let may_resolve_itself = match &demand.blocked {
         Some((since, _)) if is_full && group.job.is_batch() => cluster.age(*since) < LONG_QUEUE,
-        Some((since, _)) if !placement.is_short() => cluster.is_fresh(*since),
+        Some((since, _)) if !placement.lacks_room() => cluster.is_fresh(*since),
         Some((since, _)) => {
             is_full
                 && cluster.is_fresh(*since)

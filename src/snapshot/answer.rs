@@ -39,7 +39,7 @@ pub trait Answer: Serialize + DeserializeOwned + Send + Sync + 'static {
 
     /// False for an object without the fields that every real answer has, such as `{}` from a
     /// proxy.
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         true
     }
 
@@ -47,7 +47,7 @@ pub trait Answer: Serialize + DeserializeOwned + Send + Sync + 'static {
     ///
     /// The decoder's error message is dropped, because it quotes the value, which may be a secret.
     fn decode(body: &[u8]) -> Option<(Self, usize)> {
-        let mut answer = serde_json::from_slice(body).ok().filter(Self::is_sound)?;
+        let mut answer = serde_json::from_slice(body).ok().filter(Self::is_valid)?;
         answer.scrub();
         Some((answer, 0))
     }

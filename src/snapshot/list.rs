@@ -50,7 +50,7 @@ fn item<T: Answer>(text: &str) -> Option<(Option<T>, &str)> {
     let Some((item, rest)) = value::<T>(text) else {
         return value::<IgnoredAny>(text).map(|(_, rest)| (None, rest));
     };
-    let mut item = Some(item).filter(T::is_sound);
+    let mut item = Some(item).filter(T::is_valid);
     item.iter_mut().for_each(T::scrub);
     Some((item, rest))
 }

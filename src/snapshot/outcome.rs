@@ -11,7 +11,7 @@ use super::Answer;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome<A = Held> {
+pub enum Outcome<A = StoredAnswer> {
     Known(A),
     /// Part of a list, and why the rest is missing.
     Partial(A, Failure),
@@ -22,7 +22,7 @@ pub enum Outcome<A = Held> {
 impl Outcome {
     /// The outcome for an entry of the saved snapshot `file`.
     pub(super) fn saved(entry: Outcome<&RawValue>, file: &Bytes) -> Self {
-        let held = |raw: &RawValue| Held::saved(raw.get(), file);
+        let held = |raw: &RawValue| StoredAnswer::saved(raw.get(), file);
         match entry {
             Outcome::Known(raw) => Self::Known(held(raw)),
             Outcome::Partial(raw, failure) => Self::Partial(held(raw), failure),
@@ -31,7 +31,7 @@ impl Outcome {
         }
     }
 
-    pub(super) fn decoded(answer: Option<(Held, usize)>, start: &[u8]) -> Self {
+    pub(super) fn decoded(answer: Option<(StoredAnswer, usize)>, start: &[u8]) -> Self {
         let malformed = |reason: String| {
             Failure::new(FailureKind::Malformed, reason).remedy(
                 "check that the address points directly to the agent, and that no proxy rewrites \
@@ -88,7 +88,7 @@ impl Failure {
 
 /// An answer of any type. A saved answer is decoded on first use.
 #[derive(Clone)]
-pub struct Held {
+pub struct StoredAnswer {
     /// Empty for a live answer.
     saved: Bytes,
     decoded: OnceLock<Option<Arc<dyn AnyAnswer>>>,
@@ -104,7 +104,7 @@ impl<T: Answer> AnyAnswer for T {
     }
 }
 
-impl Held {
+impl StoredAnswer {
     pub(super) fn new<T: Answer>(answer: T) -> Self {
         Self { saved: Bytes::new(), decoded: OnceLock::from(Some(Arc::new(answer) as _)) }
     }
@@ -125,7 +125,7 @@ impl Held {
     }
 }
 
-impl Serialize for Held {
+impl Serialize for StoredAnswer {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let decoded = self.decoded.get().and_then(Option::as_deref);
         let json = decoded.map_or_else(|| self.parse(), AnyAnswer::to_json);

@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::grant::Grant;
-use super::outcome::{Held, Outcome};
+use super::outcome::{Outcome, StoredAnswer};
 use super::{Answer, Product};
 use crate::parse::error::ErrorKind;
 
@@ -91,7 +91,7 @@ pub struct Request {
     decode: Decode,
 }
 
-type Decode = fn(&mut dyn io::Read) -> io::Result<Option<(Held, usize)>>;
+type Decode = fn(&mut dyn io::Read) -> io::Result<Option<(StoredAnswer, usize)>>;
 
 impl Request {
     /// The path and query, with every argument percent-encoded.
@@ -183,8 +183,9 @@ pub struct Read<T> {
 impl<T: Answer> Read<T> {
     pub(super) fn new(endpoint: &'static Endpoint, arguments: &[&str]) -> Self {
         let arguments = arguments.iter().map(|argument| argument.to_string()).collect();
-        let decode: Decode =
-            |body| Ok(T::read(body)?.map(|(answer, malformed)| (Held::new(answer), malformed)));
+        let decode: Decode = |body| {
+            Ok(T::read(body)?.map(|(answer, malformed)| (StoredAnswer::new(answer), malformed)))
+        };
         Self { request: Request { endpoint, arguments, agent: None, decode }, answer: PhantomData }
     }
 

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::outcome::Held;
+use super::outcome::StoredAnswer;
 use super::{Connection, Outcome, Snapshot, Time};
 
 const FORMAT: u32 = 1;
@@ -73,7 +73,7 @@ impl Snapshot {
         let read = |line: &str| {
             let (key, entry) = line.trim_end_matches(',').strip_prefix('"')?.split_once("\":")?;
             let outcome = match entry.strip_prefix("{\"known\":") {
-                Some(rest) => Outcome::Known(Held::saved(rest.strip_suffix('}')?, file)),
+                Some(rest) => Outcome::Known(StoredAnswer::saved(rest.strip_suffix('}')?, file)),
                 None => Outcome::saved(serde_json::from_str(entry).ok()?, file),
             };
             (!key.contains('\\')).then(|| (key.to_owned(), outcome))

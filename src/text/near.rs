@@ -11,7 +11,10 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 
 /// Like `nearest`, for names that may form a series: `v2` is not a typo for `v1`, and `zone-b` is
 /// not a typo for `zone-a`.
-pub fn misspelt<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub fn misspelled<'a>(
+    name: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
     let stem = |name: &str| {
         let words = name.split(|character: char| !character.is_alphabetic());
         words.filter(|word| word.chars().count() > 1).collect::<Vec<_>>().concat()
@@ -50,10 +53,10 @@ mod tests {
     #[test]
     fn another_name_in_a_series_is_not_a_typo() {
         for (name, other) in [("v2", "v1"), ("zone-b", "zone-a"), ("racks/r2/gw", "racks/r1/gw")] {
-            assert_eq!(misspelt(name, [other]), None);
+            assert_eq!(misspelled(name, [other]), None);
         }
         for (name, meant) in [("replcia", "replica"), ("db_url", "db-url")] {
-            assert_eq!(misspelt(name, [meant]), Some(meant));
+            assert_eq!(misspelled(name, [meant]), Some(meant));
         }
     }
 }

@@ -164,7 +164,7 @@ fn of_trace(call: &Call, trace: &QueryTrace) -> Outcome {
             .flatten();
         return found;
     }
-    match (call.sample_alloc(trace), call.contradiction(trace)) {
+    match (call.sample_alloc(trace), call.missing_from_file(trace)) {
         (_, Ok(Some(_))) => {
             found.details.push("0 visible to the template's token (likely) ←".into());
             found.note = Some("DNS may use another token, so DNS may still answer.".into());

@@ -104,7 +104,7 @@ impl<'a> Consul<'a> {
     fn not_read(self, place: &str, remedy: &str) -> Unknown {
         let failure =
             Failure::new(FailureKind::Other, format!("nclu does not read Consul {place}"));
-        self.cluster.cannot_judge("some jobs' services", failure.remedy(remedy))
+        self.cluster.mark_not_checked("some jobs' services", failure.remedy(remedy))
     }
 
     /// The URL of a node's own agent, assuming that it is configured like the agent that nclu talks
@@ -119,7 +119,7 @@ impl<'a> Consul<'a> {
                 format!("node {} has no IP address that nclu can use from this host", node.name);
             let failure = Failure::new(FailureKind::Unreachable, reason)
                 .remedy("run nclu on the node itself");
-            return Err(self.cluster.cannot_judge("a node's Consul agent", failure));
+            return Err(self.cluster.mark_not_checked("a node's Consul agent", failure));
         }
         let (scheme, port) = match agent.debug_config.https_port {
             port @ 1.. => ("https", port),

@@ -159,7 +159,7 @@ fn only_what_was_checked_is_gone() {
     let one_rule_unchecked = Run::with_gap(|cluster| {
         let denied = Failure::new(FailureKind::Denied, "denied");
         cluster
-            .cached_for_rule::<()>("down", || Err(cluster.cannot_judge("nodes", denied)))
+            .cached_for_rule::<()>("down", || Err(cluster.mark_not_checked("nodes", denied)))
             .unwrap_err();
     });
     let one_job = Scope { jobs: vec![JobKey::new("default", "web")], ..Scope::default() };

@@ -13,7 +13,7 @@ pub enum Place<'a> {
     Host,
     /// No address is given. Consul then uses its agent's address, and a check connects to the
     /// machine that runs the check.
-    Blank,
+    Unset,
     Alloc,
     AllocIpv6,
     Driver,
@@ -88,10 +88,10 @@ impl<'a> Choice<'a> {
         let port = group.ports().find(|port| port.label == label);
         let place = match mode {
             _ if !service.address.is_empty() => Place::Written(&service.spec.address),
-            "host" if port.is_none() && !label.is_empty() => Place::Blank,
+            "host" if port.is_none() && !label.is_empty() => Place::Unset,
             "host" => Place::Host,
             "driver" if driver == DriverNetwork::Absent => return Err(Unusable::NoDriverNetwork),
-            "driver" if driver == DriverNetwork::Borrowed => Place::Blank,
+            "driver" if driver == DriverNetwork::Shared => Place::Unset,
             "driver" => Place::Driver,
             "alloc" | "alloc_ipv6" if service.task.is_some() => return Err(Unusable::NotJudged),
             "alloc" | "alloc_ipv6" if group.network_mode() == "host" => {
@@ -119,7 +119,7 @@ impl<'a> Choice<'a> {
     }
 
     /// The port on which the task must listen to be reached at this address.
-    pub fn lands_on(&self, service: DeclaredService) -> Number {
+    pub fn listening_port(&self, service: DeclaredService) -> Number {
         match (self.place, self.port) {
             (Place::Host | Place::Written(_), Some(port)) => service
                 .task
@@ -168,7 +168,7 @@ impl ServiceCheck {
 impl fmt::Display for Choice<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self.place {
-            Place::Host | Place::Blank => "the host's address",
+            Place::Host | Place::Unset => "the host's address",
             Place::Alloc => "the allocation's address",
             Place::AllocIpv6 => "the allocation's IPv6 address",
             Place::Driver => "the driver's address",

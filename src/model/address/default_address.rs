@@ -77,7 +77,7 @@ impl<'a> DefaultAddress<'a> {
     pub fn is_host_address(&self, cluster: &Cluster<'a>) -> Seen<bool> {
         match self.registered {
             Some((alloc, listing))
-                if Placed::nowhere(self.service).driver == super::DriverNetwork::Unknown =>
+                if Placed::without_alloc(self.service).driver == super::DriverNetwork::Unknown =>
             {
                 Ok(Placed::of(cluster, self.service, alloc, Some(listing))?.driver_host().is_none())
             }
@@ -87,7 +87,7 @@ impl<'a> DefaultAddress<'a> {
 }
 
 fn takes_default_address(service: DeclaredService) -> bool {
-    Placed::nowhere(service).choice().is_ok_and(|choice| {
+    Placed::without_alloc(service).choice().is_ok_and(|choice| {
         choice.place == Place::Host
             && choice.port.is_some_and(|port| matches!(port.host_network.as_str(), "" | "default"))
     })

@@ -11,7 +11,7 @@ pub enum DriverNetwork {
     Absent,
     /// The driver reports a network without an address: the task uses the host's or the group's
     /// network.
-    Borrowed,
+    Shared,
     Private,
     /// `address_mode = "auto"` registers the driver's address.
     Advertised,
@@ -37,9 +37,9 @@ impl DriverNetwork {
             .is_some_and(|set| *set == true || *set == "true");
         match task.config.get("network_mode").and_then(Value::as_str).unwrap_or_default() {
             mode if mode.contains("${") => Self::Unknown,
-            "" if group.network_mode() != "host" => Self::Borrowed,
+            "" if group.network_mode() != "host" => Self::Shared,
             mode if matches!(mode, "host" | "none") || mode.starts_with("container:") => {
-                Self::Borrowed
+                Self::Shared
             }
             "" | "default" | "bridge" | "nat" if !wants_ipv6 => Self::Private,
             _ => Self::Advertised,

@@ -16,7 +16,7 @@ pub struct Placed<'a> {
 }
 
 impl<'a> Placed<'a> {
-    pub fn nowhere(service: DeclaredService<'a>) -> Self {
+    pub fn without_alloc(service: DeclaredService<'a>) -> Self {
         Self {
             service,
             driver: DriverNetwork::of(service.group, service.task),
@@ -33,7 +33,8 @@ impl<'a> Placed<'a> {
         listing: Option<Listing<'a>>,
     ) -> Seen<Self> {
         let reservation = cluster.addresses_of(service.group, alloc)?;
-        let mut placed = Self { reservation: Some(reservation), listing, ..Self::nowhere(service) };
+        let mut placed =
+            Self { reservation: Some(reservation), listing, ..Self::without_alloc(service) };
         // The registry shows whether an unknown driver advertises its own address.
         let reserved = reservation.host_port(&service.port_label).map(|(host, _)| host);
         let differs = listing.zip(reserved).is_some_and(|(listing, host)| listing.host() != host);
@@ -81,7 +82,7 @@ impl<'a> Placed<'a> {
         let reserved = reservation.host_port(choice.label);
         let host = match choice.place {
             Place::Host => reserved?.0,
-            Place::Blank => &self.listing?.instance()?.node.address,
+            Place::Unset => &self.listing?.instance()?.node.address,
             Place::Alloc => &reservation.network_status.address,
             Place::AllocIpv6 => &reservation.network_status.address_ipv6,
             Place::Driver => self.driver_host()?,

@@ -28,7 +28,7 @@ pub enum Identity<'s> {
     /// Another member of the same cluster, which nclu cannot query.
     Member,
     /// The cluster responds, and does not know this agent.
-    Stranger,
+    NotInCluster,
     /// The cluster does not respond.
     Unknown,
 }
@@ -105,12 +105,12 @@ impl<'s> Local<'s> {
 
     pub(super) fn cannot_compare(&self, cluster: &Cluster, reason: &str, remedy: &str) -> Unknown {
         let what = format!("whether {} on this host runs with its files", self.agent.product);
-        cluster.cannot_judge(what, Failure::new(FailureKind::Other, reason).remedy(remedy))
+        cluster.mark_not_checked(what, Failure::new(FailureKind::Other, reason).remedy(remedy))
     }
 
     fn identify(&self, cluster: &Cluster<'s>) -> Identity<'s> {
         let found = match self.agent.product {
-            _ if self.agent.paths_from == PathsFrom::Unrelated => Ok(Identity::Stranger),
+            _ if self.agent.paths_from == PathsFrom::Unrelated => Ok(Identity::NotInCluster),
             Product::Nomad => self.identify_nomad(cluster),
             Product::Consul => self.identify_consul(cluster),
         };
@@ -138,7 +138,7 @@ impl<'s> Local<'s> {
         let is_server = servers
             .iter()
             .any(|server| self.has_name_and_address(server_name(&server.name), &[&server.addr]));
-        Ok(if is_server { Identity::Member } else { Identity::Stranger })
+        Ok(if is_server { Identity::Member } else { Identity::NotInCluster })
     }
 
     fn is_nomad(&self, cluster: &Cluster, agent: &snapshot::nomad::Agent) -> bool {
@@ -177,7 +177,7 @@ impl<'s> Local<'s> {
             .get(consul::members())?
             .iter()
             .any(|member| self.has_name_and_address(&member.name, &[&member.addr]));
-        Ok(if is_member { Identity::Member } else { Identity::Stranger })
+        Ok(if is_member { Identity::Member } else { Identity::NotInCluster })
     }
 
     /// Whether this is the agent with these IDs, name and addresses. The IDs on disk decide if nclu
@@ -214,13 +214,13 @@ impl<'s> Local<'s> {
                 Product::Nomad => cluster.agent().is_err(),
                 Product::Consul => true,
             },
-            (PathsFrom::Process, Identity::Stranger) => {
+            (PathsFrom::Process, Identity::NotInCluster) => {
                 let what = format!("the files of the {} agent on this host", self.agent.product);
                 let failure = Failure::new(
                     FailureKind::Other,
                     "nothing shows that the agent belongs to this cluster",
                 );
-                cluster.cannot_judge(
+                cluster.mark_not_checked(
                     what,
                     failure
                         .remedy(format!("run `nclu config --agent {program}` to check the files")),
@@ -231,7 +231,7 @@ impl<'s> Local<'s> {
             // The agent is not running, and the files may be the reason.
             (PathsFrom::Convention, Identity::Node(node)) if node.is_down() => true,
             (PathsFrom::Convention, Identity::Member) => true,
-            (PathsFrom::Convention, Identity::Stranger) => false,
+            (PathsFrom::Convention, Identity::NotInCluster) => false,
             (PathsFrom::Convention, _) => {
                 self.cannot_compare(
                     cluster,
@@ -257,7 +257,7 @@ impl<'s> Local<'s> {
                         .remedy("run nclu as root, or as the agent's user"),
                     false => Failure::new(FailureKind::Failed, reason),
                 };
-                let unknown = cluster.cannot_judge(&file.path, failure);
+                let unknown = cluster.mark_not_checked(&file.path, failure);
                 if needs_all && file.skipped.is_none() {
                     cluster.require(&unknown);
                 }

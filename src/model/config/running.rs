@@ -26,7 +26,7 @@ impl<'s> Local<'s> {
             self.agent.process.is_some() || self.agent.paths_from == PathsFrom::Operator;
         let is_untouched = self.agent.loaded().all(|file| self.agent.started_with(&file.path));
         let (source, files, settings) = match self.identity {
-            Identity::Unknown | Identity::Stranger => return Ok(None),
+            Identity::Unknown | Identity::NotInCluster => return Ok(None),
             _ if !is_running => return Ok(None),
             Identity::ConnectedNomad(agent) => of_nomad(nomad::agent().to_string(), agent),
             Identity::ConnectedConsul(agent) => {

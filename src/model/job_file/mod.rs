@@ -89,13 +89,14 @@ pub fn list_unknown_values(cluster: &Cluster, submission: &Submission) {
         let failure = Failure::new(FailureKind::Other, &problem.message);
         let failure = Failure { remedy: problem.help.clone(), ..failure };
         let what = format!("the job in {}", problem.span.locate());
-        cluster.require(&cluster.cannot_judge(what, failure));
+        cluster.require(&cluster.mark_not_checked(what, failure));
     }
     let is_supported = submission.problems(ProblemKind::Unsupported).next().is_none();
     // The operator may ignore the finding that gives the reason. The job must still not pass.
     if is_supported && !submission.is_whole {
         let failure = Failure::new(FailureKind::Other, "Nomad would reject the job file");
-        cluster.require(&cluster.cannot_judge(format!("the job in {}", submission.file), failure));
+        cluster
+            .require(&cluster.mark_not_checked(format!("the job in {}", submission.file), failure));
     }
     for unknown in submission.unknown_values.iter().filter(|_| submission.is_whole && is_supported)
     {
@@ -104,7 +105,7 @@ pub fn list_unknown_values(cluster: &Cluster, submission: &Submission) {
             "this line depends on a value that nclu does not know",
         )
         .remedy("set every variable, or run `nomad job run -output FILE | nclu lint -`");
-        cluster.cannot_judge(unknown.span.locate().to_string(), failure);
+        cluster.mark_not_checked(unknown.span.locate().to_string(), failure);
     }
 }
 

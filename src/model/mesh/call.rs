@@ -107,7 +107,7 @@ impl<'a> Call<'a> {
             {
                 let reason = "they name a peer, a partition, a namespace or a prepared query";
                 return Err(cluster
-                    .cannot_judge("some upstreams", Failure::new(FailureKind::Other, reason)));
+                    .mark_not_checked("some upstreams", Failure::new(FailureKind::Other, reason)));
             }
         }
         match self.datacenter() {

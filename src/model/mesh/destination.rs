@@ -18,7 +18,7 @@ pub enum Reach<'a> {
     /// A job that is not submitted yet declares the service.
     Planned,
     /// A config entry of this kind redirects the requests.
-    Steered(&'static str),
+    Redirected(&'static str),
     /// The service is in the mesh, and every instance has a critical check.
     Failing(&'a [Instance]),
     /// A job declares the service in the mesh, but no proxy of that job is registered.
@@ -49,7 +49,7 @@ impl<'a> Reach<'a> {
         let (redirect, providers) =
             (redirected_by(consul, name), Member::providing(consul.cluster, name));
         if let Some(kind) = redirect? {
-            return Ok(Self::Steered(kind));
+            return Ok(Self::Redirected(kind));
         }
         let plain = if is_listed { consul.instances(name)? } else { &[] };
 
@@ -100,7 +100,7 @@ pub(super) fn outside<'a>(consul: Consul<'a>, name: &str) -> Seen<Reach<'a>> {
     let mut services =
         consul.cluster.proposed_jobs().iter().flat_map(Group::all_of).flat_map(Group::all_services);
     Ok(match entry(consul, "service-defaults", name)? {
-        Some(defaults) if defaults.destination.is_some() => Reach::Steered("service-defaults"),
+        Some(defaults) if defaults.destination.is_some() => Reach::Redirected("service-defaults"),
         _ if services.any(|service| service.registered_name().is_some_and(|own| own == name)) => {
             Reach::Planned
         }

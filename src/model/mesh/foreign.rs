@@ -4,7 +4,7 @@ use crate::facts::{Consul, Seen};
 use crate::snapshot::consul::Instance;
 use crate::snapshot::endpoints::consul;
 
-pub struct ForeignRoute<'a> {
+pub struct ExternalRoute<'a> {
     pub gateway: &'a str,
     pub port: i64,
     pub to: &'a str,
@@ -12,7 +12,7 @@ pub struct ForeignRoute<'a> {
     pub source: String,
 }
 
-impl<'a> ForeignRoute<'a> {
+impl<'a> ExternalRoute<'a> {
     pub fn all(local_dc: Consul<'a>) -> Seen<Vec<Self>> {
         let read = || consul::config_entries("ingress-gateway", local_dc.dc);
         // Before 1.8, Consul has neither this kind of entry nor ingress gateways.

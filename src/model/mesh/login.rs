@@ -20,7 +20,7 @@ pub struct Login<'a> {
 }
 
 #[derive(Debug)]
-pub enum LoginGap<'a> {
+pub enum LoginProblem<'a> {
     AclsOff,
     NoMethod,
     Audience { offered: &'a [String], accepted: &'a [String] },
@@ -63,23 +63,23 @@ impl<'a> Login<'a> {
     }
 
     /// The first step at which the login would fail, as far as Consul's settings show.
-    pub fn gap(&self, cluster: &'a Cluster, method: &str) -> Seen<Option<LoginGap<'a>>> {
+    pub fn gap(&self, cluster: &'a Cluster, method: &str) -> Seen<Option<LoginProblem<'a>>> {
         if cluster.consul()?.agent().is_ok_and(|agent| !agent.debug_config.acls_enabled) {
-            return Ok(Some(LoginGap::AclsOff));
+            return Ok(Some(LoginProblem::AclsOff));
         }
         let (found, rules) =
             (cluster.find(consul::auth_method(method)), cluster.get(consul::binding_rules(method)));
-        let Some(found) = found? else { return Ok(Some(LoginGap::NoMethod)) };
+        let Some(found) = found? else { return Ok(Some(LoginProblem::NoMethod)) };
         if let Some(gap) = self.rejected_by(found) {
             return Ok(Some(gap));
         }
-        let mut missing = LoginGap::NoRule;
+        let mut missing = LoginProblem::NoRule;
         for rule in rules?.iter().filter(|rule| self.may_match(rule)) {
             let role =
                 (rule.bind_type == "role").then(|| self.interpolate(&rule.bind_name)).flatten();
             match role {
                 Some(role) if cluster.find(consul::role(&role))?.is_none() => {
-                    missing = LoginGap::NoRole(role)
+                    missing = LoginProblem::NoRole(role)
                 }
                 _ => return Ok(None),
             }
@@ -87,7 +87,7 @@ impl<'a> Login<'a> {
         Ok(Some(missing))
     }
 
-    fn rejected_by(&self, method: &'a AuthMethod) -> Option<LoginGap<'a>> {
+    fn rejected_by(&self, method: &'a AuthMethod) -> Option<LoginProblem<'a>> {
         let (offered, accepted) = (&self.identity.audience, &method.config.bound_audiences);
         let algorithms = &method.config.algorithms;
         if method.r#type != "jwt" {
@@ -95,10 +95,10 @@ impl<'a> Login<'a> {
         } else if !accepted.is_empty()
             && !offered.iter().any(|audience| accepted.contains(audience))
         {
-            Some(LoginGap::Audience { offered, accepted })
+            Some(LoginProblem::Audience { offered, accepted })
         } else {
             (!algorithms.is_empty() && !algorithms.iter().any(|known| known == ALGORITHM))
-                .then_some(LoginGap::Algorithm(algorithms))
+                .then_some(LoginProblem::Algorithm(algorithms))
         }
     }
 

@@ -4,7 +4,7 @@ use super::Member;
 use crate::snapshot::nomad::{Listener, Port, Upstream};
 
 /// How a client outside the allocation reaches a gateway's listener.
-pub enum Entrance<'a> {
+pub enum ListenerAccess<'a> {
     /// At the listener's own port: on the host, or at the allocation's address.
     Direct,
     Mapped(&'a Port),
@@ -39,13 +39,13 @@ impl<'a> Member<'a> {
         Some(Self::all_of(self.group()).find(|member| may_clash && uses_port(member))?.name)
     }
 
-    pub fn entrance(&self, listener: &Listener) -> Entrance<'a> {
+    pub fn listener_access(&self, listener: &Listener) -> ListenerAccess<'a> {
         let group = self.group();
         if group.network_mode() != "bridge"
             || self.service.address_mode.starts_with("alloc")
             || listener.port <= 0
         {
-            return Entrance::Direct;
+            return ListenerAccess::Direct;
         }
         let is_advertised = |port: &Port| {
             port.value > 0 || group.all_services().any(|service| service.port_label == port.label)
@@ -54,9 +54,9 @@ impl<'a> Member<'a> {
             .ports()
             .filter(|port| listener.port == if port.to > 0 { port.to } else { port.value });
         match mapped.max_by_key(|port| is_advertised(port)) {
-            Some(port) if is_advertised(port) => Entrance::Mapped(port),
-            Some(port) => Entrance::Unadvertised(port),
-            None => Entrance::Unmapped,
+            Some(port) if is_advertised(port) => ListenerAccess::Mapped(port),
+            Some(port) => ListenerAccess::Unadvertised(port),
+            None => ListenerAccess::Unmapped,
         }
     }
 }

@@ -79,7 +79,7 @@ impl<'a> Proxy<'a> {
     pub fn link(&self) -> Seen<&'a ConsulLink> {
         self.cluster.client_agent(self.node)?.config.consul().ok_or_else(|| {
             let failure = Failure::new(FailureKind::Other, "the agent has no default consul block");
-            self.cluster.cannot_judge("the Nomad agent's settings", failure)
+            self.cluster.mark_not_checked("the Nomad agent's settings", failure)
         })
     }
 

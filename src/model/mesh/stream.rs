@@ -19,7 +19,7 @@ pub struct Target<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum TlsGap {
+pub enum TlsProblem {
     PlainToTls,
     TlsToPlain,
     ClientCertificateDemanded,
@@ -79,13 +79,13 @@ impl<'a> Proxy<'a> {
             .map(|target| (target, open)))
     }
 
-    pub fn tls_gap(&self) -> Seen<Option<TlsGap>> {
+    pub fn tls_problem(&self) -> Seen<Option<TlsProblem>> {
         let logged = match self.complaint() {
             Some(Complaint::ClientCertificateDemanded) => {
-                return Ok(Some(TlsGap::ClientCertificateDemanded));
+                return Ok(Some(TlsProblem::ClientCertificateDemanded));
             }
             Some(Complaint::TlsFailed | Complaint::UntrustedCertificate) => {
-                Some(TlsGap::HandshakeFails)
+                Some(TlsProblem::HandshakeFails)
             }
             _ if self.has_reached_consul() => return Ok(None),
             _ => None,
@@ -112,20 +112,20 @@ impl<'a> Proxy<'a> {
         matches!(self.complaint(), Some(Denied | UnknownToken | UnsupportedEnvoy))
     }
 
-    fn tls_gap_in_settings(&self) -> Seen<Option<TlsGap>> {
+    fn tls_gap_in_settings(&self) -> Seen<Option<TlsProblem>> {
         let Some(target) = self.target()? else { return Ok(None) };
         let agent = self.consul_agent().map(|agent| &agent.debug_config);
         Ok(match (self.expects_tls(target.port, agent)?, self.speaks_tls()?) {
-            (Some(true), false) => Some(TlsGap::PlainToTls),
-            (Some(false), true) => Some(TlsGap::TlsToPlain),
+            (Some(true), false) => Some(TlsProblem::PlainToTls),
+            (Some(false), true) => Some(TlsProblem::TlsToPlain),
             // Envoy's bootstrap file never holds a certificate.
             (Some(true), true) if agent.is_some_and(|agent| agent.tls.grpc.verify_incoming) => {
-                Some(TlsGap::ClientCertificateDemanded)
+                Some(TlsProblem::ClientCertificateDemanded)
             }
             (Some(true), true)
                 if self.is_not_listening() && self.bugs(Symptom::TlsFails).next().is_some() =>
             {
-                Some(TlsGap::HandshakeFails)
+                Some(TlsProblem::HandshakeFails)
             }
             _ => None,
         })

@@ -10,7 +10,7 @@ use crate::snapshot::{Failure, FailureKind};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum TokenSource {
     /// A Nomad server creates the token, using the server's own token.
-    Minted,
+    FromServers,
     /// The client logs in with the service's workload identity.
     Identity,
     /// The client's own `consul.token`.
@@ -26,13 +26,13 @@ impl TokenSource {
             true if at_least(nomad, [1, 7, 0]) => Some(Self::Identity),
             _ if at_least(nomad, [2, 0, 4]) => Some(Self::Client),
             _ if at_least(nomad, [1, 10, 0]) => None,
-            _ => Some(Self::Minted),
+            _ => Some(Self::FromServers),
         }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum TokenGap {
+pub enum TokenProblem {
     NoIdentity,
     ClientHasNone,
     /// The client's settings cannot be read, but all other evidence points to a missing token.
@@ -50,7 +50,7 @@ impl Proxy<'_> {
     }
 
     /// Why Consul refuses the proxy its configuration, if the reason is the token.
-    pub fn token_gap(&self) -> Seen<Option<TokenGap>> {
+    pub fn token_problem(&self) -> Seen<Option<TokenProblem>> {
         let gap = self.token_gap_in_settings()?;
         Ok(gap.filter(|_| !self.works_anyway()))
     }
@@ -71,7 +71,7 @@ impl Proxy<'_> {
             || is_implied && default_identity(self.cluster)?.is_some())
     }
 
-    fn token_gap_in_settings(&self) -> Seen<Option<TokenGap>> {
+    fn token_gap_in_settings(&self) -> Seen<Option<TokenProblem>> {
         let complaint = self.complaint();
         let is_refused = matches!(complaint, Some(Complaint::Denied | Complaint::UnknownToken));
         if !is_refused && !self.cluster.consul()?.agent()?.debug_config.denies_by_default() {
@@ -80,20 +80,21 @@ impl Proxy<'_> {
         let (file, link) = (self.has_token_file(), self.link());
         let has_no_token = link.as_ref().is_ok_and(|link| link.token.is_empty());
         let source = match self.token_source() {
-            Err(_) if has_no_token => return Ok(Some(TokenGap::ClientHasNone)),
+            Err(_) if has_no_token => return Ok(Some(TokenProblem::ClientHasNone)),
             source => source?,
         };
-        let refused = is_refused.then(|| TokenGap::Refused(source.unwrap_or(TokenSource::Minted)));
+        let refused =
+            is_refused.then(|| TokenProblem::Refused(source.unwrap_or(TokenSource::FromServers)));
         Ok(match link {
             _ if file == Some(true) => refused,
-            _ if source.is_none() => Some(TokenGap::NoIdentity),
-            Ok(_) if has_no_token => Some(TokenGap::ClientHasNone),
+            _ if source.is_none() => Some(TokenProblem::NoIdentity),
+            Ok(_) if has_no_token => Some(TokenProblem::ClientHasNone),
             Ok(_) if file == Some(false) && source != Some(TokenSource::Client) => {
-                Some(TokenGap::StartedWithout)
+                Some(TokenProblem::StartedWithout)
             }
             Ok(_) => refused,
             Err(_) if self.is_not_listening() && (is_refused || complaint.is_none()) => {
-                Some(TokenGap::ClientPresumablyHasNone)
+                Some(TokenProblem::ClientPresumablyHasNone)
             }
             Err(error) => return Err(error),
         })
@@ -107,7 +108,7 @@ fn default_identity<'a>(cluster: &Cluster<'a>) -> Seen<Option<&'a Identity>> {
         let failure =
             Failure::new(FailureKind::Other, "the Nomad agent that nclu talks to is not a server");
         let what = "the identity that the servers give a new service";
-        return Err(cluster.cannot_judge(what, failure.remedy("set NOMAD_ADDR to a server")));
+        return Err(cluster.mark_not_checked(what, failure.remedy("set NOMAD_ADDR to a server")));
     }
     Ok(config.consul().and_then(|link| link.service_identity.as_ref()))
 }
@@ -119,9 +120,9 @@ mod tests {
     #[test]
     fn the_source_of_the_token_follows_the_release() {
         let with_and_without_identity = [
-            ("1.6.3", Some(Minted), Some(Minted)),
-            ("1.7.0", Some(Identity), Some(Minted)),
-            ("1.9.7", Some(Identity), Some(Minted)),
+            ("1.6.3", Some(FromServers), Some(FromServers)),
+            ("1.7.0", Some(Identity), Some(FromServers)),
+            ("1.9.7", Some(Identity), Some(FromServers)),
             ("1.10.0", Some(Identity), None),
             ("2.0.3+ent", Some(Identity), None),
             ("2.0.4", Some(Identity), Some(Client)),

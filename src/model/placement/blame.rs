@@ -55,7 +55,7 @@ impl Row {
 impl Placement {
     /// Empty if everything can be placed, or if the suitable nodes are only out of service.
     pub fn blame(&self) -> Vec<Blame<'_>> {
-        if !self.is_short() {
+        if !self.lacks_room() {
             return Vec::new();
         }
         if self.demand.wanted.is_none() && !self.runs_nowhere() {

@@ -38,7 +38,7 @@ fn holders<'a>(request: &PlacementRequest<'a>, node: &Node) -> Seen<Vec<Holder<'
         .into_iter()
         .filter(|alloc| !alloc.has_ended() && !request.demand.replaced.contains(&alloc.id));
     let changed = || {
-        cluster.cannot_judge(
+        cluster.mark_not_checked(
             "the resources in use",
             Failure::new(FailureKind::Other, "the allocations changed while nclu read them"),
         )
@@ -120,7 +120,10 @@ fn resources(request: &PlacementRequest, node: &Node, holders: &[Holder]) -> Vec
         };
         Bound {
             room: (free / asked) as usize,
-            unmet: Unmet { temporary: total >= asked, ..Need::Resource(resource, asked).but(has) },
+            unmet: Unmet {
+                temporary: total >= asked,
+                ..Need::Resource(resource, asked).unmet(has)
+            },
         }
     };
     rows.into_iter().filter(|(_, asked, ..)| *asked > 0).map(bound).collect()
@@ -216,7 +219,7 @@ fn port(
         Some(obstacle) if room == 0 => obstacle,
         _ => (true, Actual::PortFree(room)),
     };
-    Some(Bound { room, unmet: Unmet { temporary, ..Need::Port(wanted.value).but(has) } })
+    Some(Bound { room, unmet: Unmet { temporary, ..Need::Port(wanted.value).unmet(has) } })
 }
 
 /// Whether a range such as `22` or `8000-8100` contains the port.

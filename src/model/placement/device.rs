@@ -33,7 +33,7 @@ pub fn bounds(group: Group, node: &Node, holders: &[Holder]) -> Vec<Bound> {
         });
         let need = Need::Device(format!("{} ({})", requests[at].name, demand.count));
         let temporary = best.is_some_and(|(all, _)| all >= demand.count);
-        let unmet = Unmet { temporary, by_design: best.is_none(), ..need.but(has) };
+        let unmet = Unmet { temporary, by_design: best.is_none(), ..need.unmet(has) };
         let room = match allocate(&demands, free.clone()) {
             Some((rounds, short)) if short == at => rounds,
             _ => demand.models.iter().map(|&model| free[model] / demand.count).sum(),

@@ -27,7 +27,7 @@ pub fn hosts(group: Group, holders: &[Holder]) -> Option<Bound> {
             Some((alloc, _)) => (0, format!("already runs allocation {}", alloc.short_id())),
             None => (1, "room for only one allocation".to_owned()),
         };
-    Some(Bound { room, unmet: Unmet { temporary: true, ..Need::Distinct(written).but(has) } })
+    Some(Bound { room, unmet: Unmet { temporary: true, ..Need::Distinct(written).unmet(has) } })
 }
 
 /// Nodes with the same value of a property share the limit for that value.
@@ -53,21 +53,23 @@ pub(super) fn apply_property_limits(request: &PlacementRequest, rows: &mut [Row]
         for row in rows.iter_mut() {
             let Some(value) = value_on(&row.id)? else {
                 row.room = 0;
-                row.unmet.push(need.but(Actual::NotSet));
+                row.unmet.push(need.unmet(Actual::NotSet));
                 continue;
             };
             if secret::is_unknown(value) {
                 let why = "the key or value looks secret, so nclu does not keep the value";
                 let what = format!("the constraint on {}", property.l_target);
-                cluster.cannot_judge(what, Failure::new(FailureKind::Other, why));
+                cluster.mark_not_checked(what, Failure::new(FailureKind::Other, why));
                 continue;
             }
             let used = used.entry(value).or_default();
             let left = allowed.saturating_sub(*used);
             let full = Unmet {
                 temporary: true,
-                ..need
-                    .but(format!("\"{value}\", which allows only {}", count(allowed, "allocation")))
+                ..need.unmet(format!(
+                    "\"{value}\", which allows only {}",
+                    count(allowed, "allocation")
+                ))
             };
             match left {
                 0 => row.unmet.push(full),

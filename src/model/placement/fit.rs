@@ -41,7 +41,7 @@ impl<'a> Needs<'a> {
             } else {
                 "ineligible"
             };
-            unmet.push(Need::InService.but(state));
+            unmet.push(Need::InService.unmet(state));
         }
         if !job
             .datacenters
@@ -50,13 +50,13 @@ impl<'a> Needs<'a> {
         {
             unmet.push(
                 Need::Datacenter(job.datacenters.clone())
-                    .but(Actual::Name(node.datacenter.clone())),
+                    .unmet(Actual::Name(node.datacenter.clone())),
             );
         }
         let [wanted, pool] = [&job.node_pool, &node.node_pool]
             .map(|pool| if pool.is_empty() { "default" } else { pool });
         if wanted != "all" && wanted != pool && is_known(wanted) {
-            unmet.push(Need::Pool(wanted.to_owned()).but(Actual::Name(pool.to_owned())));
+            unmet.push(Need::Pool(wanted.to_owned()).unmet(Actual::Name(pool.to_owned())));
         }
         for (constraint, need, test) in &self.constraints {
             let targets = [&constraint.l_target, &constraint.r_target]
@@ -64,7 +64,7 @@ impl<'a> Needs<'a> {
             if let [left @ Some(_), right @ Some(_)] = targets {
                 unmet.extend(
                     (test.verdict(left, right) == Some(false))
-                        .then(|| need.but(Actual::of_attribute(left))),
+                        .then(|| need.unmet(Actual::of_attribute(left))),
                 );
             }
         }
@@ -103,11 +103,12 @@ impl<'a> Needs<'a> {
                     FailureKind::Other,
                     "the key or value looks secret, so nclu does not keep the value",
                 );
-                self.request
-                    .cluster
-                    .cannot_judge(format!("the constraint on {}", constraint.l_target), failure);
+                self.request.cluster.mark_not_checked(
+                    format!("the constraint on {}", constraint.l_target),
+                    failure,
+                );
             } else if verdict == Some(false) && unmet.iter().all(|earlier| earlier.need != *need) {
-                unmet.push(need.but(match (need, left) {
+                unmet.push(need.unmet(match (need, left) {
                     (Need::Dependency(_), None) => "not detected".into(),
                     (Need::Dependency(_), Some(value)) => {
                         format!("{value}, but the job needs {constraint}").into()
@@ -140,7 +141,7 @@ fn driver(name: &str, node: &Node) -> Option<Unmet> {
             (driver.detected, if is_off { Actual::DriverDisabled(text) } else { text.into() })
         }
     };
-    Some(Unmet { by_design: !detected, ..Need::Driver(name.to_owned()).but(has) })
+    Some(Unmet { by_design: !detected, ..Need::Driver(name.to_owned()).unmet(has) })
 }
 
 fn network_mode(mode: &str, node: &Node) -> Option<Unmet> {
@@ -149,7 +150,7 @@ fn network_mode(mode: &str, node: &Node) -> Option<Unmet> {
         networks.iter().map(|network| if network.mode.is_empty() { "host" } else { &network.mode });
     let modes: Vec<_> = modes.unique().collect();
     let fits = mode == "none" || !is_known(mode) || modes.contains(&mode);
-    (!fits).then(|| Need::NetworkMode(mode.to_owned()).but(format!("only {}", list(modes))))
+    (!fits).then(|| Need::NetworkMode(mode.to_owned()).unmet(format!("only {}", list(modes))))
 }
 
 fn host_network(written: &str, node: &Node) -> Option<Unmet> {
@@ -169,5 +170,5 @@ fn host_network(written: &str, node: &Node) -> Option<Unmet> {
         true => "defined, but matches no address".to_owned(),
         false => format!("not defined (available: {})", list(aliases)),
     };
-    Some(Need::HostNetwork(name.to_owned()).but(has))
+    Some(Need::HostNetwork(name.to_owned()).unmet(has))
 }

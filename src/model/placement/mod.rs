@@ -44,13 +44,13 @@ impl Placement {
         let found = cluster.cached(&format!("placement {:p}", group.spec), || {
             let Some(demand) = Demand::of(cluster, group)? else { return Ok(None) };
             let placement = Self::evaluate(cluster, group, demand)?;
-            let canaries = match placement.is_short() {
+            let canaries = match placement.lacks_room() {
                 false => Demand::of_next_canaries(cluster, group)?,
                 true => None,
             };
             let canaries =
                 canaries.map(|demand| Self::evaluate(cluster, group, demand)).transpose()?;
-            Ok(Some(Rc::new(canaries.filter(Self::is_short).unwrap_or(placement))))
+            Ok(Some(Rc::new(canaries.filter(Self::lacks_room).unwrap_or(placement))))
         });
         // No other check shows whether an unsubmitted job would run, so this data is required.
         let found = found.inspect_err(|gap| {
@@ -77,7 +77,7 @@ impl Placement {
     }
 
     /// Whether nclu finds that at least one allocation cannot be placed.
-    pub fn is_short(&self) -> bool {
+    pub fn lacks_room(&self) -> bool {
         match self.demand.wanted {
             Some(wanted) => self.room() < wanted,
             None => {

@@ -127,7 +127,7 @@ impl fmt::Display for Actual {
 }
 
 impl Need {
-    pub fn but(&self, has: impl Into<Actual>) -> Unmet {
+    pub fn unmet(&self, has: impl Into<Actual>) -> Unmet {
         Unmet { need: self.clone(), has: has.into(), temporary: false, by_design: false }
     }
 

@@ -44,7 +44,7 @@ impl<'a> Volumes<'a> {
             problem,
         };
         let Some(volume) = csi_volume(self.placement, id)? else {
-            return Ok(Some(need("", CsiProblem::NotFound).but("the volume does not exist")));
+            return Ok(Some(need("", CsiProblem::NotFound).unmet("the volume does not exist")));
         };
         let name = &volume.plugin_id;
         let (problem, has) = match node.csi_plugins.get(name) {
@@ -67,7 +67,7 @@ impl<'a> Volumes<'a> {
                 None => return Ok(None),
             },
         };
-        Ok(Some(need(name, problem).but(has)))
+        Ok(Some(need(name, problem).unmet(has)))
     }
 
     fn reaches(&self, volume: &Volume, node: &Topology) -> bool {
@@ -172,13 +172,13 @@ fn host(request: &VolumeRequest, name: &str, node: &Node) -> Option<Unmet> {
     match node.host_volumes.get(name) {
         None => Some(Unmet {
             by_design: true,
-            ..need.but(format!(
+            ..need.unmet(format!(
                 "not defined (available: {})",
                 list(node.host_volumes.keys().sorted())
             ))
         }),
         Some(volume) if volume.read_only && !request.read_only && volume.id.is_empty() => {
-            Some(need.but("read-only"))
+            Some(need.unmet("read-only"))
         }
         Some(_) => None,
     }

@@ -102,7 +102,7 @@ impl<'a> Call<'a> {
         {
             let reason = "the query goes to another Consul namespace, partition, peer or cluster";
             let failure = Failure::new(FailureKind::Other, reason);
-            return Err(cluster.cannot_judge("a template's query", failure));
+            return Err(cluster.mark_not_checked("a template's query", failure));
         }
         let own = self.renderer().consul()?;
         let Some(named) = &self.target.datacenter else { return Ok(Some(own)) };
@@ -126,7 +126,7 @@ impl<'a> Call<'a> {
         {
             let failure =
                 Failure::new(FailureKind::Other, "the query goes to another Nomad region");
-            return Err(cluster.cannot_judge("a template's query", failure));
+            return Err(cluster.mark_not_checked("a template's query", failure));
         }
         Ok(self.target.namespace.clone().unwrap_or_else(|| group.job_key().namespace))
     }

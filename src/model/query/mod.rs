@@ -11,7 +11,7 @@ mod trace;
 
 pub use call::Call;
 pub use progress::Stall;
-pub use rendered::Contradiction;
+pub use rendered::MissingFromFile;
 pub use renderer::{Renderer, TaskTemplate, standalone};
 pub use service_location::ServiceLocation;
 pub use token::TokenSource;

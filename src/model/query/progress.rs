@@ -62,7 +62,7 @@ impl<'a> Stall<'a> {
     }
 
     /// Whether the template indexed past the end of a list, as happens with an empty result.
-    pub fn indexed_nothing(self) -> bool {
+    pub fn is_index_out_of_range(self) -> bool {
         self.is_fatal() && self.event.message.is(ErrorKind::IndexOutOfRange)
     }
 

@@ -11,7 +11,7 @@ use crate::snapshot::nomad::Alloc;
 use crate::snapshot::{Failure, FailureKind};
 
 /// A rendered file that holds none of the instances that its query should find.
-pub struct Contradiction<'a> {
+pub struct MissingFromFile<'a> {
     pub alloc: &'a Alloc,
     /// Relative to the allocation directory.
     pub path: String,
@@ -33,7 +33,7 @@ impl<'a> Call<'a> {
         Ok(running.min_by_key(|(_, state)| state.started_at).map(|(alloc, _)| alloc))
     }
 
-    pub fn contradiction(&self, trace: &QueryTrace) -> Seen<Option<Contradiction<'a>>> {
+    pub fn missing_from_file(&self, trace: &QueryTrace) -> Seen<Option<MissingFromFile<'a>>> {
         let Some(alloc) = self.sample_alloc(trace)? else { return Ok(None) };
         let (cluster, path) = (self.renderer().cluster, self.rendered_path()?);
         let file = cluster.get(nomad::rendered_file(&alloc.id, &path, &alloc.namespace))?;
@@ -55,7 +55,7 @@ impl<'a> Call<'a> {
         if self.query.prints == Prints::Unknown || !are_ipv4 {
             return Err(self.not_seen("the template does not print plain IPv4 addresses"));
         }
-        Ok(Some(Contradiction { alloc, path }))
+        Ok(Some(MissingFromFile { alloc, path }))
     }
 
     fn rendered_path(&self) -> Seen<String> {
@@ -79,6 +79,6 @@ impl<'a> Call<'a> {
     fn not_seen(&self, reason: &str) -> Unknown {
         let failure = Failure::new(FailureKind::Other, reason)
             .remedy("look at the rendered file with `nomad alloc exec`");
-        self.renderer().cluster.cannot_judge("what a template's Consul token sees", failure)
+        self.renderer().cluster.mark_not_checked("what a template's Consul token sees", failure)
     }
 }

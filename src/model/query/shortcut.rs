@@ -6,7 +6,7 @@ use crate::parse::template::Function;
 
 impl Call<'_> {
     /// `false` proves nothing: the caller must then compute the query's trace.
-    pub fn is_plainly_answered(&self) -> Seen<bool> {
+    pub fn is_known_to_have_instances(&self) -> Seen<bool> {
         let (cluster, target) = (self.renderer().cluster, &self.target);
         let is_plain = self.query.function == Function::Service && target.tag.is_none();
         if !is_plain || !target.accepts("passing") || !cluster.scope.is_whole() {

@@ -71,7 +71,7 @@ impl<'a> Lookup<'a> {
         let (local_consul, node) = (cluster.consul()?, cluster.node(&self.alloc.node_id)?);
         let (agent, name) = (local_consul.agent()?, node.consul_name().unwrap_or(&node.name));
         if agent.config.node_name == name {
-            return DnsServer::at_hand(cluster);
+            return DnsServer::connected(cluster);
         }
         let listed = cluster.find(consul::node(name, local_consul.used_by(node)?.dc))?;
         let ip = listed.and_then(|listed| listed.node.address.parse::<IpAddr>().ok());
@@ -91,7 +91,7 @@ impl<'a> Lookup<'a> {
 
 impl<'a> DnsServer<'a> {
     /// The agent that nclu talks to. Behind a tunnel, its loopback address is not this host's.
-    pub fn at_hand(cluster: &'a Cluster<'a>) -> Seen<Self> {
+    pub fn connected(cluster: &'a Cluster<'a>) -> Seen<Self> {
         let agent = cluster.consul()?.agent()?;
         let (name, config) = (&agent.config.node_name, &agent.debug_config);
         let bound = config
@@ -115,7 +115,7 @@ impl<'a> DnsServer<'a> {
                 "the DNS port of the Consul agent on {agent} is disabled, or only reachable from \
                  that node"
             );
-            cluster.cannot_judge(
+            cluster.mark_not_checked(
                 "DNS",
                 Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on that node"),
             )

@@ -92,7 +92,9 @@ impl EntryIndex {
                 let reason =
                     "the service IDs of this Nomad version do not contain the allocation ID";
                 let failure = Failure::new(FailureKind::Other, reason);
-                return Err(cluster.cannot_judge("which allocation registered a service", failure));
+                return Err(
+                    cluster.mark_not_checked("which allocation registered a service", failure)
+                );
             }
         }
         Ok(())

@@ -190,7 +190,7 @@ pub fn unreplaced_allocs<'s>(cluster: &Cluster<'s>, group: Group) -> Seen<Vec<&'
     if !allocs.iter().any(|alloc| alloc.has_ended()) {
         return Ok(Vec::new());
     }
-    let is_short = allocs.iter().filter(|alloc| alloc.is_live()).count() < group.count;
+    let lacks_room = allocs.iter().filter(|alloc| alloc.is_live()).count() < group.count;
     let is_system = group.job.is_system();
     let slot = |alloc: &'s Alloc| if is_system { &alloc.node_id } else { &alloc.name };
     let mut newest = indexmap::IndexMap::<_, &Alloc>::new();
@@ -214,7 +214,7 @@ pub fn unreplaced_allocs<'s>(cluster: &Cluster<'s>, group: Group) -> Seen<Vec<&'
             }
             false => {
                 alloc.index() < group.count
-                    && (is_short || (is_current && alloc.deployment_status.canary))
+                    && (lacks_room || (is_current && alloc.deployment_status.canary))
             }
         };
         unreplaced.extend(is_missed.then_some(alloc));
@@ -223,7 +223,7 @@ pub fn unreplaced_allocs<'s>(cluster: &Cluster<'s>, group: Group) -> Seen<Vec<&'
 }
 
 /// Whether the job has a pending evaluation.
-pub fn is_planned(cluster: &Cluster, group: Group) -> Seen<bool> {
+pub fn has_pending_evaluation(cluster: &Cluster, group: Group) -> Seen<bool> {
     let key = group.job_key();
     let evaluations = cluster.get(nomad::job_evaluations(&key.id, &key.namespace))?;
     Ok(evaluations.iter().any(|evaluation| evaluation.status == "pending"))

@@ -21,7 +21,7 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
-    let mut placed = Placed::nowhere(service);
+    let mut placed = Placed::without_alloc(service);
     let is_inside = |placed: &Placed| placed.choice().is_ok_and(|choice| choice.is_inside());
     // The mesh finds a service through its sidecar.
     if service.connect.is_some() || !is_inside(&placed) && placed.driver != DriverNetwork::Unknown {

@@ -40,7 +40,7 @@ impl Local<'_> {
                 Some(&agent.config.node_name)
             }
             Identity::ConnectedNomad(_) | Identity::Member => Some(&self.host.name),
-            Identity::Stranger | Identity::Unknown => None,
+            Identity::NotInCluster | Identity::Unknown => None,
         }
     }
 

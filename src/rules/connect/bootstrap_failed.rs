@@ -107,9 +107,9 @@ fn fix_for(complaint: Complaint) -> Option<&'static str> {
 fn never_listens(proxy: &Proxy) -> Seen<Option<Fault>> {
     let is_explained = || {
         proxy.member.overrides_grpc_address()
-            || matches!(proxy.token_gap(), Ok(Some(_)))
+            || matches!(proxy.token_problem(), Ok(Some(_)))
             || matches!(proxy.closed_target(), Ok(Some(_)))
-            || matches!(proxy.tls_gap(), Ok(Some(_)))
+            || matches!(proxy.tls_problem(), Ok(Some(_)))
     };
     if !proxy.is_not_listening() || is_explained() {
         return Ok(None);

@@ -1,5 +1,5 @@
-use super::{dead_end, each_call, job_source};
-use crate::model::mesh::{Call, ForeignRoute, Member, Reach, Via};
+use super::{each_call, job_source, no_destination};
+use crate::model::mesh::{Call, ExternalRoute, Member, Reach, Via};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -38,25 +38,28 @@ fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
         }
     };
     let reach = call.reach(cluster)?;
-    let fault = dead_end::fault(cluster, call.into(), &caller, &call.to, &reach);
+    let fault = no_destination::fault(cluster, call.into(), &caller, &call.to, &reach);
     Ok(fault.map(|fault| {
-        dead_end::in_job_file(fault, call, &reach).seen(job_source(gateway), evidence)
+        no_destination::in_job_file(fault, call, &reach).seen(job_source(gateway), evidence)
     }))
 }
 
 /// Whether the cluster shows a backend for the route, although the job suggests that the gateway
 /// routes to itself.
 fn has_backend(cluster: &Cluster, call: &Call) -> bool {
-    matches!(call.reach(cluster), Ok(Reach::Passing { .. } | Reach::Failing(_) | Reach::Steered(_)))
+    matches!(
+        call.reach(cluster),
+        Ok(Reach::Passing { .. } | Reach::Failing(_) | Reach::Redirected(_))
+    )
 }
 
 fn check_outside_nomad(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let local_dc = cluster.consul()?;
-    for_each::of(ForeignRoute::all(local_dc)?, |ForeignRoute { gateway, port, to, source }| {
+    for_each::of(ExternalRoute::all(local_dc)?, |ExternalRoute { gateway, port, to, source }| {
         let subject = Subject::service(gateway).part(to);
         let fault = match Reach::of(local_dc, to)? {
             Reach::OutsideMesh(_) if to == gateway => Some(to_itself(subject, to, port)),
-            reach => dead_end::fault(
+            reach => no_destination::fault(
                 cluster,
                 subject,
                 &format!("ingress gateway \"{gateway}\" routes port {port} to"),

@@ -3,7 +3,7 @@ use crate::model::mesh::{Bug, Member, Proxy, Symptom};
 use crate::model::placement::{Dependency, Need};
 use crate::parse::version::at_least;
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{Case, each_case, nodes_out_of_service, severity};
+use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need, nodes_out_of_service, severity};
 use crate::snapshot::nomad::{Complaint, Node};
 
 pub const RULE: Rule = Rule {
@@ -20,7 +20,7 @@ pub const RULE: Rule = Rule {
     fix: "Enable the port and restart Consul. Then reload Nomad, which detects the port only at \
         that time. If the address is wrong, correct consul.grpc_address.",
     check: |cluster| {
-        let unplaced = each_case(cluster, check_placement)?;
+        let unplaced = for_each_unmet_need(cluster, check_placement)?;
         let placed = super::each_member(cluster, |cluster, member| {
             proxy_fault::first(cluster, member, check_proxy)
         })?;
@@ -28,7 +28,7 @@ pub const RULE: Rule = Rule {
     },
 };
 
-fn check_placement(case: &Case) -> Seen<Option<Fault>> {
+fn check_placement(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let (cluster, group, nodes) = (case.cluster, case.group, &case.blame.nodes);
     let is_grpc = *case.blame.need == Need::Dependency(Dependency::ConsulGrpc);
     let member = Member::all_of(group).find(|member| member.proxy_task().is_some());

@@ -1,5 +1,5 @@
 use super::{each_member, job_source};
-use crate::model::mesh::{Entrance, Member};
+use crate::model::mesh::{ListenerAccess, Member};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -18,10 +18,12 @@ fn check(_: &Cluster, member: &Member) -> Seen<Vec<Fault>> {
     let group = member.group();
     let faults = member.listeners().iter().enumerate().filter_map(|(index, listener)| {
         let (port, subject) = (listener.port, Subject::from(member).part(listener.port));
-        let fault = match member.entrance(listener) {
-            Entrance::Direct | Entrance::Mapped(_) => return None,
-            Entrance::Unadvertised(mapped) => unadvertised(member, subject, port, &mapped.label),
-            Entrance::Unmapped => unmapped(member, subject, port),
+        let fault = match member.listener_access(listener) {
+            ListenerAccess::Direct | ListenerAccess::Mapped(_) => return None,
+            ListenerAccess::Unadvertised(mapped) => {
+                unadvertised(member, subject, port, &mapped.label)
+            }
+            ListenerAccess::Unmapped => unmapped(member, subject, port),
         };
         let path = member.path(&format!("/Gateway/Ingress/Listeners/{index}/Port"));
         Some(fault.in_job_file(group.job, path))

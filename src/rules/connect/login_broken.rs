@@ -1,5 +1,5 @@
 use super::proxy_fault::not_started;
-use crate::model::mesh::{FailedStart, Login, LoginGap, Member};
+use crate::model::mesh::{FailedStart, Login, LoginProblem, Member};
 use crate::model::placement::Placement;
 use crate::parse::error::{Error, ErrorKind, Part};
 use crate::rules::prelude::*;
@@ -91,10 +91,10 @@ fn login_fault(login: &Login, verb: &str) -> Fault {
     .in_job_file(login.group.job, &login.path)
 }
 
-fn with_known_cause(fault: Fault, login: &Login, method: &str, gap: LoginGap) -> Fault {
+fn with_known_cause(fault: Fault, login: &Login, method: &str, gap: LoginProblem) -> Fault {
     let (source, kind) = (consul::auth_method(method), std::mem::discriminant(&gap));
     match gap {
-        LoginGap::AclsOff => fault
+        LoginProblem::AclsOff => fault
             .merge(kind, "jobs {names} cannot log in to Consul, because Consul's ACLs are off")
             .cause(
                 "the job has a workload identity, but Consul refuses every login while ACLs are \
@@ -109,7 +109,7 @@ fn with_known_cause(fault: Fault, login: &Login, method: &str, gap: LoginGap) ->
                     "submit the job again",
                 ],
             ),
-        LoginGap::NoMethod => fault
+        LoginProblem::NoMethod => fault
             .merge(
                 (kind, method),
                 format!(
@@ -126,7 +126,7 @@ fn with_known_cause(fault: Fault, login: &Login, method: &str, gap: LoginGap) ->
                 ),
             )
             .command(["nomad", "setup", "consul"]),
-        LoginGap::Audience { offered, accepted } => fault
+        LoginProblem::Audience { offered, accepted } => fault
             .cause(format!(
                 "the identity has the audience {}, which the auth method does not accept",
                 list(offered)
@@ -136,11 +136,11 @@ fn with_known_cause(fault: Fault, login: &Login, method: &str, gap: LoginGap) ->
                 Risk::RestartsTasks,
                 format!("set aud to {} in the identity, and submit the job again", list(accepted)),
             ),
-        LoginGap::Algorithm(accepted) => fault
+        LoginProblem::Algorithm(accepted) => fault
             .cause("Nomad signs identities with RS256, which the auth method does not accept")
             .seen(source, format!("JWTSupportedAlgs is {}", list(accepted)))
             .fix(Risk::Safe, "add RS256 to the auth method's JWTSupportedAlgs"),
-        LoginGap::NoRule => {
+        LoginProblem::NoRule => {
             let (kind, name, selector) = match login.is_service {
                 true => ("service", "${value.nomad_service}", "\"nomad_service\" in value"),
                 false => (
@@ -170,7 +170,7 @@ fn with_known_cause(fault: Fault, login: &Login, method: &str, gap: LoginGap) ->
                         .chain(flags),
                 )
         }
-        LoginGap::NoRole(role) => fault
+        LoginProblem::NoRole(role) => fault
             .merge(
                 (kind, &role),
                 format!("jobs {{names}} cannot log in to Consul, which has no role \"{role}\""),

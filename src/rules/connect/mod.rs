@@ -1,7 +1,6 @@
 //! The service mesh.
 
 pub mod bootstrap_failed;
-mod dead_end;
 pub mod env_override;
 pub mod gateway_no_backend;
 pub mod grpc_unreachable;
@@ -9,6 +8,7 @@ pub mod inherits_router_tags;
 pub mod intention_denies;
 pub mod listener_unmapped;
 pub mod login_broken;
+mod no_destination;
 pub mod protocol_mismatch;
 mod proxy_fault;
 #[cfg(test)]

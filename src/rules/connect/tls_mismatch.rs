@@ -1,5 +1,5 @@
 use super::proxy_fault::{self, client_source, with_known_bugs, with_stop_command};
-use crate::model::mesh::{Proxy, Symptom, TlsGap};
+use crate::model::mesh::{Proxy, Symptom, TlsProblem};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -20,9 +20,9 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(proxy: &Proxy) -> Seen<Option<Fault>> {
-    let Some(gap) = proxy.tls_gap()? else { return Ok(None) };
+    let Some(gap) = proxy.tls_problem()? else { return Ok(None) };
     let risk = match gap {
-        TlsGap::ClientCertificateDemanded => Risk::MayInterrupt,
+        TlsProblem::ClientCertificateDemanded => Risk::MayInterrupt,
         _ => Risk::RestartsTasks,
     };
     let (predicate, cause, fix) = wording(proxy, gap);
@@ -55,16 +55,19 @@ fn check(proxy: &Proxy) -> Seen<Option<Fault>> {
 }
 
 /// The end of the summary, the cause, and the steps of the fix.
-fn wording(proxy: &Proxy, gap: TlsGap) -> (&'static str, &'static str, &'static [&'static str]) {
+fn wording(
+    proxy: &Proxy,
+    gap: TlsProblem,
+) -> (&'static str, &'static str, &'static [&'static str]) {
     const PLAIN: &str = "connects without TLS to a Consul gRPC port that requires TLS";
     const TLS: &str = "connects with TLS to a Consul gRPC port that has no TLS";
     match (gap, proxy.has_split_ports()) {
-        (TlsGap::PlainToTls, true) if proxy.is_on_host() => (
+        (TlsProblem::PlainToTls, true) if proxy.is_on_host() => (
             PLAIN,
             "in host networking, a proxy connects to 127.0.0.1:8502 without TLS",
             &["set CONSUL_GRPC_ADDR to an https:// address in the env of the proxy's sidecar_task"],
         ),
-        (TlsGap::PlainToTls, true) => (
+        (TlsProblem::PlainToTls, true) => (
             PLAIN,
             "Envoy uses TLS only if the Nomad client has consul.grpc_ca_file. The settings ssl and \
              ca_file apply only to the HTTP API",
@@ -74,7 +77,7 @@ fn wording(proxy: &Proxy, gap: TlsGap) -> (&'static str, &'static str, &'static 
                 "replace the allocation",
             ],
         ),
-        (TlsGap::PlainToTls, false) => (
+        (TlsProblem::PlainToTls, false) => (
             PLAIN,
             "before Consul 1.14, enabling the HTTPS port also enables TLS on the gRPC port. Envoy \
              uses TLS only if the Nomad client connects to Consul over HTTPS",
@@ -85,7 +88,7 @@ fn wording(proxy: &Proxy, gap: TlsGap) -> (&'static str, &'static str, &'static 
                 "replace the allocation",
             ],
         ),
-        (TlsGap::TlsToPlain, true) => (
+        (TlsProblem::TlsToPlain, true) => (
             TLS,
             "consul.grpc_ca_file enables TLS in Envoy, but from Consul 1.14, ports.grpc never has \
              TLS",
@@ -95,7 +98,7 @@ fn wording(proxy: &Proxy, gap: TlsGap) -> (&'static str, &'static str, &'static 
                 "replace the allocation",
             ],
         ),
-        (TlsGap::TlsToPlain, false) => (
+        (TlsProblem::TlsToPlain, false) => (
             TLS,
             "Envoy uses TLS because the Nomad client connects to Consul over HTTPS, but the Consul \
              agent's HTTPS port is off",
@@ -104,7 +107,7 @@ fn wording(proxy: &Proxy, gap: TlsGap) -> (&'static str, &'static str, &'static 
                 "replace the allocation",
             ],
         ),
-        (TlsGap::ClientCertificateDemanded, _) => (
+        (TlsProblem::ClientCertificateDemanded, _) => (
             "has no client certificate for Consul's gRPC port",
             "Consul requires a client certificate on incoming gRPC connections. Envoy's bootstrap \
              file has a CA and a token, but never a certificate",
@@ -114,7 +117,7 @@ fn wording(proxy: &Proxy, gap: TlsGap) -> (&'static str, &'static str, &'static 
                 "restart Consul",
             ],
         ),
-        (TlsGap::HandshakeFails, _) => (
+        (TlsProblem::HandshakeFails, _) => (
             "fails its TLS handshake with Consul",
             "the CA in the proxy's bootstrap file did not sign the Consul agent's certificate, or \
              only one side uses TLS",

@@ -1,6 +1,6 @@
 use super::proxy_fault::{self, client_source, with_known_bugs, with_stop_command};
 use super::{each_member, job_source};
-use crate::model::mesh::{FailedStart, Member, Proxy, Symptom, TokenGap, TokenSource};
+use crate::model::mesh::{FailedStart, Member, Proxy, Symptom, TokenProblem, TokenSource};
 use crate::parse::error::ErrorKind;
 use crate::parse::version::at_least;
 use crate::rules::prelude::*;
@@ -53,14 +53,14 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
 }
 
 fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
-    let Some(gap) = proxy.token_gap()? else { return Ok(None) };
+    let Some(gap) = proxy.token_problem()? else { return Ok(None) };
     let fault = match gap {
-        TokenGap::Refused(source) => return Ok(Some(refused(proxy, source))),
-        TokenGap::NoIdentity => no_identity(proxy),
-        TokenGap::ClientHasNone => {
+        TokenProblem::Refused(source) => return Ok(Some(refused(proxy, source))),
+        TokenProblem::NoIdentity => no_identity(proxy),
+        TokenProblem::ClientHasNone => {
             client_has_no_token(proxy).seen(client_source(proxy), "consul.token is empty")
         }
-        TokenGap::ClientPresumablyHasNone => {
+        TokenProblem::ClientPresumablyHasNone => {
             let confirm =
                 format!("to confirm the cause, run the command below on {}", proxy.node.name);
             let steps = [
@@ -80,7 +80,7 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
                 .command(["nclu", "connect", "--namespace", &job.namespace, &job.id])
                 .likely()
         }
-        TokenGap::StartedWithout => with_stop_command(
+        TokenProblem::StartedWithout => with_stop_command(
             without_token(proxy, gap, "was started without a Consul token"),
             proxy,
         )
@@ -88,13 +88,13 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
         .fix(Risk::RestartsTasks, "replace the allocation"),
     };
     let client = (proxy.nomad_version(), proxy.link().map(|link| link.token.is_empty()).ok());
-    let fault = fault.same_cause((gap == TokenGap::NoIdentity).then_some(client));
+    let fault = fault.same_cause((gap == TokenProblem::NoIdentity).then_some(client));
     Ok(Some(with_known_bugs(fault, proxy.bugs(Symptom::NoToken))))
 }
 
 const NEEDS_CLIENT_TOKEN: &str = "Nomad gives proxies a token only if the client has its own token";
 
-fn without_token(proxy: &Proxy, gap: TokenGap, predicate: &str) -> Fault {
+fn without_token(proxy: &Proxy, gap: TokenProblem, predicate: &str) -> Fault {
     // If the log shows that Consul refused the proxy, the ACL default adds nothing.
     let consul_agent =
         (!proxy.has_reached_consul()).then(|| proxy.cluster.get(consul::agent()).ok()).flatten();
@@ -112,7 +112,7 @@ fn client_has_no_token(proxy: &Proxy) -> Fault {
     let node = &proxy.node.name;
     let create_policy =
         ["consul", "acl", "policy", "create", "-name=nomad-client", "-rules", CLIENT_RULES];
-    let fault = without_token(proxy, TokenGap::ClientHasNone, "gets no Consul token")
+    let fault = without_token(proxy, TokenProblem::ClientHasNone, "gets no Consul token")
         .cause(format!(
             "{NEEDS_CLIENT_TOKEN}. The consul block of {node} has no token. The Consul agent's \
              default token still lets Nomad register services, which hides the problem"
@@ -140,31 +140,32 @@ fn no_identity(proxy: &Proxy) -> Fault {
         "",
         |_| ". Also set consul.token on the client, or the client gives proxies no token",
     );
-    without_token(proxy, TokenGap::NoIdentity, "gets no Consul token: its service has no identity")
-        .cause(format!(
-            "from Nomad 1.10, a proxy's token comes only from a workload identity, and {} runs \
+    without_token(
+        proxy,
+        TokenProblem::NoIdentity,
+        "gets no Consul token: its service has no identity",
+    )
+    .cause(format!(
+        "from Nomad 1.10, a proxy's token comes only from a workload identity, and {} runs \
              Nomad {}. The servers add an identity when a job is submitted, but only if they have \
              consul.service_identity",
-            proxy.node.name,
-            proxy.nomad_version()
-        ))
-        .seen(
-            job_source(&proxy.member),
-            format!("service \"{}\" has no Identity", proxy.member.name),
-        )
-        .with(empty_token, |fault, _| fault.seen(client_source(proxy), "consul.token is empty"))
-        .fix_steps(
-            Risk::RestartsTasks,
-            [
-                "run the command below, so that workloads can log in to Consul",
-                &format!(
-                    "set `consul {{ service_identity {{ aud = [\"consul.io\"] }} }}` on the \
+        proxy.node.name,
+        proxy.nomad_version()
+    ))
+    .seen(job_source(&proxy.member), format!("service \"{}\" has no Identity", proxy.member.name))
+    .with(empty_token, |fault, _| fault.seen(client_source(proxy), "consul.token is empty"))
+    .fix_steps(
+        Risk::RestartsTasks,
+        [
+            "run the command below, so that workloads can log in to Consul",
+            &format!(
+                "set `consul {{ service_identity {{ aud = [\"consul.io\"] }} }}` on the \
                      servers, and restart the servers{token_advice}"
-                ),
-                "submit the job again",
-            ],
-        )
-        .command(["nomad", "setup", "consul"])
+            ),
+            "submit the job again",
+        ],
+    )
+    .command(["nomad", "setup", "consul"])
 }
 
 fn refused(proxy: &Proxy, source: TokenSource) -> Fault {
@@ -200,7 +201,7 @@ fn refused(proxy: &Proxy, source: TokenSource) -> Fault {
             "the client's consul.token",
             &["give the service a workload identity", "submit the job again"],
         ),
-        TokenSource::Minted => (
+        TokenSource::FromServers => (
             "the token that the servers created",
             &["replace the allocation, so that the proxy gets a new token"],
         ),

@@ -1,4 +1,4 @@
-use super::{dead_end, each_call, job_source};
+use super::{each_call, job_source, no_destination};
 use crate::model::mesh::{Call, Via};
 use crate::rules::prelude::*;
 
@@ -29,9 +29,9 @@ fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
         "local port {} forwards to \"{}\"{in_datacenter}",
         upstream.local_bind_port, call.to
     );
-    let fault = dead_end::fault(cluster, call.into(), &caller, &call.to, &reach);
+    let fault = no_destination::fault(cluster, call.into(), &caller, &call.to, &reach);
     Ok(fault.map(|fault| {
-        dead_end::in_job_file(fault, call, &reach).seen(job_source(&call.from), evidence)
+        no_destination::in_job_file(fault, call, &reach).seen(job_source(&call.from), evidence)
     }))
 }
 

@@ -1,7 +1,7 @@
 use crate::facts::JobKey;
 use crate::model::placement::{CsiProblem, Need};
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{Case, each_case};
+use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 use crate::snapshot::nomad::{Volume, short_id};
 
 pub const RULE: Rule = Rule {
@@ -29,7 +29,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
             check_claims(cluster, volume)
         })
     });
-    Ok([stale?, each_case(cluster, check_waiting_job)?].concat())
+    Ok([stale?, for_each_unmet_need(cluster, check_waiting_job)?].concat())
 }
 
 fn check_claims(cluster: &Cluster, listed: &Volume) -> Seen<Option<Fault>> {
@@ -71,7 +71,7 @@ fn check_claims(cluster: &Cluster, listed: &Volume) -> Seen<Option<Fault>> {
     Ok(Some(fault))
 }
 
-fn check_waiting_job(case: &Case) -> Seen<Option<Fault>> {
+fn check_waiting_job(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let Need::CsiVolume { id, plugin, problem: CsiProblem::Claimed } = case.blame.need else {
         return Ok(None);
     };

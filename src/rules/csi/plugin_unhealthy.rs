@@ -1,7 +1,7 @@
 use crate::model::csi::{PluginCount, plugin_count};
 use crate::model::placement::{CsiProblem, Need};
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{Case, each_case};
+use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 use crate::snapshot::nomad::Plugin;
 
 pub const RULE: Rule = Rule {
@@ -20,7 +20,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let down = for_each::cluster(cluster, |cluster| {
         for_each::of(cluster.plugins()?, |plugin| check_instances(cluster, plugin))
     });
-    Ok([down?, each_case(cluster, check_waiting_job)?].concat())
+    Ok([down?, for_each_unmet_need(cluster, check_waiting_job)?].concat())
 }
 
 fn check_instances(cluster: &Cluster, plugin: &Plugin) -> Seen<Vec<Fault>> {
@@ -67,7 +67,7 @@ fn check_instances(cluster: &Cluster, plugin: &Plugin) -> Seen<Vec<Fault>> {
     Ok(plugin_count(cluster, plugin)?.into_iter().filter(PluginCount::is_down).map(fault).collect())
 }
 
-fn check_waiting_job(case: &Case) -> Seen<Option<Fault>> {
+fn check_waiting_job(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let Need::CsiVolume { id, plugin, problem } = case.blame.need else { return Ok(None) };
     let (cause, fix) = match problem {
         CsiProblem::ControllerDown => (

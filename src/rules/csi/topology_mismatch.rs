@@ -1,6 +1,6 @@
 use crate::model::placement::{CsiProblem, Need};
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{Case, each_case};
+use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 
 pub const RULE: Rule = Rule {
     id: "csi-topology-mismatch",
@@ -10,10 +10,10 @@ pub const RULE: Rule = Rule {
         segments does not match either.",
     not_a_fault: "A volume without topologies.",
     fix: "Add a suitable node in the volume's zone.",
-    check: |cluster| each_case(cluster, check),
+    check: |cluster| for_each_unmet_need(cluster, check),
 };
 
-fn check(case: &Case) -> Seen<Option<Fault>> {
+fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let Need::CsiVolume { id, plugin, problem: CsiProblem::Topology } = case.blame.need else {
         return Ok(None);
     };

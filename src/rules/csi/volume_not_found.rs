@@ -1,6 +1,6 @@
 use crate::model::placement::{CsiProblem, Need};
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{Case, each_case};
+use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 
 pub const RULE: Rule = Rule {
     id: "csi-volume-not-found",
@@ -11,10 +11,10 @@ pub const RULE: Rule = Rule {
         checked.",
     fix: "Register a volume with the requested ID, or correct `source`. Before Nomad 2.0.5, you \
         must then evaluate the job again.",
-    check: |cluster| each_case(cluster, check),
+    check: |cluster| for_each_unmet_need(cluster, check),
 };
 
-fn check(case: &Case) -> Seen<Option<Fault>> {
+fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let Need::CsiVolume { id, problem: CsiProblem::NotFound, .. } = case.blame.need else {
         return Ok(None);
     };

@@ -2,7 +2,7 @@ use itertools::Itertools;
 
 use crate::model::placement::Need;
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{Case, each_case};
+use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 
 pub const RULE: Rule = Rule {
     id: "host-network-missing",
@@ -16,10 +16,10 @@ pub const RULE: Rule = Rule {
     fix: "Correct the name, or define the block and restart the client. A reload does not add a \
         host network. If you run nclu on an affected node, nclu finds the file that has the \
         block.",
-    check: |cluster| each_case(cluster, check),
+    check: |cluster| for_each_unmet_need(cluster, check),
 };
 
-fn check(case: &Case) -> Seen<Option<Fault>> {
+fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let (cluster, group) = (case.cluster, case.group);
     let Need::HostNetwork(name) = case.blame.need else { return Ok(None) };
     let Some(case) = case.on_nodes(|node| !node.host_networks.contains_key(name)) else {

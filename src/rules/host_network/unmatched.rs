@@ -1,7 +1,7 @@
 use crate::model::config::local_agents;
 use crate::model::placement::Need;
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{Case, each_case};
+use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 use crate::snapshot::nomad::{HostNetwork, Node};
 
 pub const RULE: Rule = Rule {
@@ -14,10 +14,10 @@ pub const RULE: Rule = Rule {
         address and every job finds enough of those nodes.",
     fix: "Correct the `host_network` block, or start Nomad after the interface is up. Then restart \
         the client.",
-    check: |cluster| each_case(cluster, check),
+    check: |cluster| for_each_unmet_need(cluster, check),
 };
 
-fn check(case: &Case) -> Seen<Option<Fault>> {
+fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let (cluster, group) = (case.cluster, case.group);
     let Need::HostNetwork(name) = case.blame.need else { return Ok(None) };
     let Some(case) = case.on_nodes(|node| node.host_networks.contains_key(name)) else {

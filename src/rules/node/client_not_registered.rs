@@ -76,7 +76,7 @@ fn check_local_agents(cluster: &Cluster) -> Seen<Vec<Fault>> {
         };
         let is_known = |local: &config::Local| {
             std::ptr::eq(local.agent, agent)
-                && !matches!(local.identity, config::Identity::Stranger)
+                && !matches!(local.identity, config::Identity::NotInCluster)
         };
         if !config.is_on("client.enabled") || local_agents(cluster)?.iter().any(is_known) {
             return Ok(None);

@@ -1,6 +1,6 @@
 use crate::model::placement::{Dependency, Need};
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{Case, each_case};
+use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 
 pub const RULE: Rule = Rule {
     id: "cni-plugins-missing",
@@ -11,10 +11,10 @@ pub const RULE: Rule = Rule {
     not_a_fault: "Nodes that run no jobs with bridge networking. Docker's own bridge \
         `network_mode`.",
     fix: "Install the reference CNI plugins in the client's `cni_path`, and restart the client.",
-    check: |cluster| each_case(cluster, check),
+    check: |cluster| for_each_unmet_need(cluster, check),
 };
 
-fn check(case: &Case) -> Seen<Option<Fault>> {
+fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let (Need::Dependency(Dependency::CniPlugins), Some((row, _))) =
         (case.blame.need, case.blame.nodes.first())
     else {

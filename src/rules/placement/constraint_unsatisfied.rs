@@ -1,7 +1,7 @@
 use crate::model::placement::{Actual, Need};
 use crate::parse::version::{Dialect, satisfies};
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{Case, each_case};
+use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 use crate::snapshot::nomad::Constraint;
 
 pub const RULE: Rule = Rule {
@@ -13,10 +13,10 @@ pub const RULE: Rule = Rule {
     not_a_fault: "A system job that excludes some nodes. A constraint that Nomad adds \
         automatically, which the rule for that dependency reports.",
     fix: "Correct the constraint, or the node's meta or class.",
-    check: |cluster| each_case(cluster, check),
+    check: |cluster| for_each_unmet_need(cluster, check),
 };
 
-fn check(case: &Case) -> Seen<Option<Fault>> {
+fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let written = match case.blame.need {
         Need::Constraint(written) => written,
         Need::Device(_) if !case.blame.is_temporary() => {

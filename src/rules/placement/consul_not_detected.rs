@@ -1,6 +1,6 @@
 use crate::model::placement::{Dependency, Need};
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{Case, each_case};
+use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 
 pub const RULE: Rule = Rule {
     id: "consul-not-detected",
@@ -11,10 +11,10 @@ pub const RULE: Rule = Rule {
     not_a_fault: "Nodes that run only services with `provider = \"nomad\"`.",
     fix: "Fix Nomad's connection to Consul, and restart or reload Nomad. Or change the service's \
         provider.",
-    check: |cluster| each_case(cluster, check),
+    check: |cluster| for_each_unmet_need(cluster, check),
 };
 
-fn check(case: &Case) -> Seen<Option<Fault>> {
+fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let (Need::Dependency(Dependency::Consul), Some((row, _))) =
         (case.blame.need, case.blame.nodes.first())
     else {

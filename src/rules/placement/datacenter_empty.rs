@@ -1,6 +1,6 @@
 use crate::model::placement::Need;
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{Case, each_case};
+use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 
 pub const RULE: Rule = Rule {
     id: "datacenter-empty",
@@ -10,10 +10,10 @@ pub const RULE: Rule = Rule {
     not_a_fault: "One empty datacenter among several. Wildcards that match a datacenter. The node \
         pool `all`. Other rules report nodes that exist but are down or ineligible.",
     fix: "Correct the name in the job, or the `datacenter` or `node_pool` of the clients.",
-    check: |cluster| each_case(cluster, check),
+    check: |cluster| for_each_unmet_need(cluster, check),
 };
 
-fn check(case: &Case) -> Seen<Option<Fault>> {
+fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let (wanted, path, key) = match case.blame.need {
         Need::Datacenter(patterns) => {
             (patterns.first().map_or("", String::as_str), "Datacenters", "datacenter")

@@ -1,6 +1,6 @@
 use crate::model::placement::Need;
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{Case, each_case};
+use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 
 pub const RULE: Rule = Rule {
     id: "distinct-limit",
@@ -11,10 +11,10 @@ pub const RULE: Rule = Rule {
     not_a_fault: "As many nodes as the count, with no canary.",
     fix: "Use `spread`, which is a preference and not a requirement. Or lower the count, remove \
         the canary, or add nodes.",
-    check: |cluster| each_case(cluster, check),
+    check: |cluster| for_each_unmet_need(cluster, check),
 };
 
-fn check(case: &Case) -> Seen<Option<Fault>> {
+fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let Need::Distinct(written) = case.blame.need else { return Ok(None) };
     let (group, demand) = (case.group, &case.placement.demand);
     let canaries = if demand.canaries { " plus canaries" } else { "" };

@@ -2,7 +2,7 @@ use itertools::Itertools;
 
 use crate::model::placement::{Actual, Need};
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{Case, each_case};
+use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 
 pub const RULE: Rule = Rule {
     id: "driver-unavailable",
@@ -13,10 +13,10 @@ pub const RULE: Rule = Rule {
     not_a_fault: "Drivers that no job uses. A driver that works on another suitable node.",
     fix: "Fix the problem in the driver's health description. Or enable the plugin, and restart \
         the client.",
-    check: |cluster| each_case(cluster, check),
+    check: |cluster| for_each_unmet_need(cluster, check),
 };
 
-fn check(case: &Case) -> Seen<Option<Fault>> {
+fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let Need::Driver(driver) = case.blame.need else { return Ok(None) };
     let working = case.on_any_node(|node| {
         node.drivers.iter().filter(|(_, state)| state.healthy).map(|(name, _)| name.as_str())

@@ -2,7 +2,7 @@ use itertools::Itertools;
 
 use crate::model::placement::Need;
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{Case, each_case};
+use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 
 pub const RULE: Rule = Rule {
     id: "host-volume-mismatch",
@@ -13,10 +13,10 @@ pub const RULE: Rule = Rule {
     not_a_fault: "A block label that differs from `source`. A volume that exists on only one node.",
     fix: "Use the same name and mode in the job and on the client. A client needs a restart to \
         load a new `host_volume`.",
-    check: |cluster| each_case(cluster, check),
+    check: |cluster| for_each_unmet_need(cluster, check),
 };
 
-fn check(case: &Case) -> Seen<Option<Fault>> {
+fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let Need::HostVolume(name) = case.blame.need else { return Ok(None) };
     let group = case.group;
     let meant =
@@ -57,7 +57,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
 }
 
 /// What the blamed nodes have instead of the requested volume.
-fn describe_nodes(case: &Case) -> String {
+fn describe_nodes(case: &UnmetNeed) -> String {
     let nodes = &case.blame.nodes;
     let read_only =
         nodes.iter().filter(|(_, unmet)| !unmet.by_design).map(|(row, _)| &row.name).collect_vec();

@@ -20,7 +20,7 @@ pub const RULE: Rule = Rule {
 fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let fault = match Placement::of(cluster, group) {
         Ok(None) => return Ok(None),
-        Ok(Some(placement)) if placement.is_short() || placement.demand.blocked.is_some() => {
+        Ok(Some(placement)) if placement.lacks_room() || placement.demand.blocked.is_some() => {
             placement_fault(cluster, group, &placement)
         }
         Ok(Some(_)) => return Ok(None),
@@ -74,7 +74,7 @@ fn placement_fault(cluster: &Cluster, group: Group, placement: &Placement) -> Fa
     .caused_by(nodes_out_of_service(cluster, group, placement));
     let out_of_service: Vec<_> = placement.out_of_service().map(|row| &row.name).collect();
     match placement.blame().first() {
-        _ if !placement.is_short() => fault
+        _ if !placement.lacks_room() => fault
             .likely()
             .cause(
                 "nclu finds room for the allocations, but the scheduler does not. The reason is \

@@ -1,6 +1,6 @@
 use crate::model::placement::Need;
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{Case, each_case};
+use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 
 pub const RULE: Rule = Rule {
     id: "network-mode-missing",
@@ -9,10 +9,10 @@ pub const RULE: Rule = Rule {
         `cni/NAME` only if it has a CNI configuration with that name.",
     not_a_fault: "The modes `none` and `host`.",
     fix: "Load the kernel module or add the CNI configuration. Then restart the client.",
-    check: |cluster| each_case(cluster, check),
+    check: |cluster| for_each_unmet_need(cluster, check),
 };
 
-fn check(case: &Case) -> Seen<Option<Fault>> {
+fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let Need::NetworkMode(mode) = case.blame.need else { return Ok(None) };
     let (cause, fix) = match mode.strip_prefix("cni/") {
         Some(name) => (

@@ -1,6 +1,6 @@
 use crate::model::placement::{Need, Resource};
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{Case, each_case};
+use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 
 pub const RULE: Rule = Rule {
     id: "node-fingerprint-wrong",
@@ -10,10 +10,10 @@ pub const RULE: Rule = Rule {
     not_a_fault: "A low total that blocks no job.",
     fix: "For CPU, install `dmidecode` or set `cpu_total_compute`. For disk, restart the client so \
         that it measures the disk again.",
-    check: |cluster| each_case(cluster, check),
+    check: |cluster| for_each_unmet_need(cluster, check),
 };
 
-fn check(case: &Case) -> Seen<Option<Fault>> {
+fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     const MIN_MHZ_PER_CORE: i64 = 300;
     const MAX_NODES_CHECKED: usize = 3;
     for (row, _) in case.blame.nodes.iter().take(MAX_NODES_CHECKED) {

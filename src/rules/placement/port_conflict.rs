@@ -1,6 +1,6 @@
 use crate::model::placement::{Actual, Need};
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{Case, each_case};
+use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 
 pub const RULE: Rule = Rule {
     id: "port-conflict",
@@ -11,10 +11,10 @@ pub const RULE: Rule = Rule {
     not_a_fault: "The same port on different addresses. Equal `to` values. Ports of allocations \
         that have ended.",
     fix: "Use a dynamic port or another static port. Or remove the canary, or add nodes.",
-    check: |cluster| each_case(cluster, check),
+    check: |cluster| for_each_unmet_need(cluster, check),
 };
 
-fn check(case: &Case) -> Seen<Option<Fault>> {
+fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let Need::Port(port) = case.blame.need else { return Ok(None) };
     let (group, values) = (case.group, case.blame.values());
     let Some(&(obstacle, _)) = values.first() else { return Ok(None) };

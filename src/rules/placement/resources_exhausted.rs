@@ -1,6 +1,6 @@
 use crate::model::placement::{Need, Resource};
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{Case, each_case};
+use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 
 pub const RULE: Rule = Rule {
     id: "resources-exhausted",
@@ -11,10 +11,10 @@ pub const RULE: Rule = Rule {
     not_a_fault: "Full nodes when no job is waiting. A batch job that has been queued for less \
         than an hour is a note.",
     fix: "Request fewer resources, stop another job, or add a node.",
-    check: |cluster| each_case(cluster, check),
+    check: |cluster| for_each_unmet_need(cluster, check),
 };
 
-fn check(case: &Case) -> Seen<Option<Fault>> {
+fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let (need, group) = (case.blame.need, case.group);
     let field = match need {
         Need::Resource(Resource::Cpu, _) => "Resources/CPU",

@@ -78,7 +78,7 @@ fn host_resolver(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
     {
         return Ok(None);
     }
-    let server = lookup.own_server(cluster).or_else(|_| DnsServer::at_hand(cluster))?;
+    let server = lookup.own_server(cluster).or_else(|_| DnsServer::connected(cluster))?;
     if lookup.ask(cluster, &server)?.answers == 0 {
         return Ok(None);
     }

@@ -22,7 +22,7 @@ fn check(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
     let ask = |server| Ok((lookup.ask(cluster, &server)?, server));
     let own = lookup.own_server(cluster).and_then(ask);
     let is_own = own.is_ok();
-    let (answer, server) = own.or_else(|_| DnsServer::at_hand(cluster).and_then(ask))?;
+    let (answer, server) = own.or_else(|_| DnsServer::connected(cluster).and_then(ask))?;
     // The host may send its queries to another agent, which has a token.
     if !answer.no_such_name
         || lookup.runs_here && lookup.ask_this_host(cluster).is_ok_and(|answer| answer.answers > 0)

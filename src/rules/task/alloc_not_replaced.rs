@@ -1,7 +1,7 @@
 use itertools::Itertools;
 
 use super::retry::Retry;
-use crate::model::task::failure::{is_planned, unreplaced_allocs};
+use crate::model::task::failure::{has_pending_evaluation, unreplaced_allocs};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 
@@ -24,7 +24,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let unreplaced =
         unreplaced.into_iter().filter(|alloc| !alloc.deployment_status.canary).collect_vec();
     let are_lost = unreplaced.iter().all(|alloc| alloc.client_status == "lost");
-    if unreplaced.is_empty() || (!are_lost && is_planned(cluster, group)?) {
+    if unreplaced.is_empty() || (!are_lost && has_pending_evaluation(cluster, group)?) {
         return Ok(None);
     }
     let cause = match &group.reschedule_policy {

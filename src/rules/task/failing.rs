@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::retry::Retry;
 use crate::facts::JobKey;
 use crate::model::task::batch_run::{LastRun, last_runs};
-use crate::model::task::failure::{TaskFailure, is_planned, task_failures};
+use crate::model::task::failure::{TaskFailure, has_pending_evaluation, task_failures};
 use crate::parse::error::{ErrorKind, EventKind};
 use crate::rules::prelude::*;
 
@@ -42,8 +42,9 @@ fn of_current(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
         let severity =
             if others_run || group.job.is_batch() { Severity::Warning } else { Severity::Error };
         let latest = latest(&task_failures);
-        let is_given_up =
-            latest.successor.is_none() && latest.alloc.has_ended() && !is_planned(cluster, group)?;
+        let is_given_up = latest.successor.is_none()
+            && latest.alloc.has_ended()
+            && !has_pending_evaluation(cluster, group)?;
         let retry = is_given_up.then(|| Retry::of_failed(group));
         Ok(fault(cluster, group, &task_failures, severity, retry)
             .note_while(task_failures.iter().all(|failure| failure.is_settling(cluster))))

@@ -40,7 +40,7 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
     };
     let fault = fault.seen(consul::keys(consul.dc), format!("there is no key \"{key}\""));
     let keys = consul.keys().unwrap_or_default().iter().map(String::as_str);
-    Ok(Some(match misspelt(key, keys) {
+    Ok(Some(match misspelled(key, keys) {
         Some(meant) => correcting(fault, call, key, meant)
             .cause(format!(
                 "the key function blocks until the key exists. Consul has the similar key \

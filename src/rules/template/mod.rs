@@ -50,7 +50,7 @@ fn prefetch(cluster: &Cluster) {
     // `nclu template` also shows optional queries, which no rule reads.
     for call in Renderer::all(cluster).flat_map(|renderer| renderer.calls(|_| true)) {
         if call.query.function.finds_instances() {
-            call.trace().ok().flatten().map(|trace| call.contradiction(&trace));
+            call.trace().ok().flatten().map(|trace| call.missing_from_file(&trace));
         } else if call.query.function.reads_key() {
             call.consul().ok().flatten().map(|consul| consul.has_key(&call.target.name));
         }

@@ -34,7 +34,7 @@ fn check(renderer: Renderer) -> Seen<Vec<Fault>> {
 
 fn not_checked(site: TaskTemplate, reason: &str, remedy: &str) {
     let failure = Failure::new(FailureKind::Other, reason).remedy(remedy);
-    let gap = site.renderer.cluster.cannot_judge("some templates' queries", failure);
+    let gap = site.renderer.cluster.mark_not_checked("some templates' queries", failure);
     if site.standalone {
         site.renderer.cluster.require(&gap);
     }
@@ -114,7 +114,9 @@ fn render_error(renderer: Renderer) -> Option<Fault> {
     let is_empty = |call: &Call| {
         !call.query.optional && matches!(call.trace(), Ok(Some(trace)) if trace.result().is_empty())
     };
-    if stall.indexed_nothing() && renderer.calls(Function::finds_instances).iter().any(is_empty) {
+    if stall.is_index_out_of_range()
+        && renderer.calls(Function::finds_instances).iter().any(is_empty)
+    {
         return None;
     }
     let fault =

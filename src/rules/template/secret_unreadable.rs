@@ -23,7 +23,7 @@ fn check(renderer: Renderer) -> Seen<Vec<Fault>> {
     let calls = renderer.calls(|function| function.backend() == Backend::Vault);
     if renderer.is_standalone() && !calls.is_empty() {
         let failure = Failure::new(FailureKind::Other, "nclu does not query Vault");
-        return Err(renderer.cluster.cannot_judge("a template's secrets", failure));
+        return Err(renderer.cluster.mark_not_checked("a template's secrets", failure));
     }
     let waiting = calls.iter().filter(|call| call.stall.is_some());
     if renderer.task.vault.is_none()

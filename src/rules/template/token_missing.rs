@@ -58,7 +58,7 @@ fn refused(call: &Call) -> Seen<Option<Fault>> {
 fn empty_without_token(call: &Call) -> Seen<Option<Fault>> {
     let renderer = call.renderer();
     let trace = call.query.function.finds_instances().then(|| call.trace()).transpose()?;
-    let file = trace.flatten().map(|trace| call.contradiction(&trace)).transpose()?;
+    let file = trace.flatten().map(|trace| call.missing_from_file(&trace)).transpose()?;
     let Some(file) = file.flatten() else { return Ok(None) };
     let source = renderer.token_source(Some(file.alloc))?;
     let fault = Fault::error(

@@ -62,7 +62,7 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
             );
             let failure = Failure::new(FailureKind::Other, reason)
                 .remedy("look for the policy with `nomad acl policy list`");
-            return Err(cluster.cannot_judge("whether a job may read a variable", failure));
+            return Err(cluster.mark_not_checked("whether a job may read a variable", failure));
         }
         return exists.map(|_| None);
     }

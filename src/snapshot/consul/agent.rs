@@ -136,13 +136,13 @@ impl AgentConfig {
 impl Answer for Agent {
     fn decode(body: &[u8]) -> Option<(Self, usize)> {
         let whole: serde_json::Value = serde_json::from_slice(body).ok()?;
-        let mut agent = Self::deserialize(&whole).ok().filter(Self::is_sound)?;
+        let mut agent = Self::deserialize(&whole).ok().filter(Self::is_valid)?;
         agent.scrub();
         agent.settings = Some(Reported::of_consul(&whole));
         Some((agent, 0))
     }
 
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         !self.config.node_name.is_empty()
     }
 }

@@ -133,7 +133,7 @@ impl Check {
 impl Answer for ServiceNames {}
 
 impl Answer for Node {
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         !self.name.is_empty()
     }
 }
@@ -143,8 +143,8 @@ impl Answer for NodeServices {
         self.services.scrub();
     }
 
-    fn is_sound(&self) -> bool {
-        self.node.is_sound()
+    fn is_valid(&self) -> bool {
+        self.node.is_valid()
     }
 }
 
@@ -156,13 +156,13 @@ impl Answer for Instance {
         self.checks.iter_mut().for_each(Check::scrub);
     }
 
-    fn is_sound(&self) -> bool {
-        self.node.is_sound() && !self.service.name.is_empty()
+    fn is_valid(&self) -> bool {
+        self.node.is_valid() && !self.service.name.is_empty()
     }
 }
 
 impl Answer for CatalogEntry {
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         !self.node.is_empty() && !self.service_name.is_empty()
     }
 }

@@ -139,7 +139,7 @@ impl Answer for MatchingIntentions {}
 impl Answer for BindingRule {}
 
 impl Answer for Verdict {
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         self.allowed.is_some()
     }
 }

@@ -156,7 +156,7 @@ impl AgentConfig {
 impl Answer for Agent {
     fn decode(body: &[u8]) -> Option<(Self, usize)> {
         let whole: serde_json::Value = serde_json::from_slice(body).ok()?;
-        let mut agent = Self::deserialize(&whole).ok().filter(Self::is_sound)?;
+        let mut agent = Self::deserialize(&whole).ok().filter(Self::is_valid)?;
         agent.scrub();
         agent.server_id = whole["member"]["Tags"]["id"].as_str().unwrap_or_default().to_owned();
         agent.settings = Some(Reported::of_nomad(&whole));
@@ -173,7 +173,7 @@ impl Answer for Agent {
         }
     }
 
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         !self.config.region.is_empty()
     }
 }

@@ -150,7 +150,7 @@ impl Answer for Alloc {
         self.task_states.shrink_to_fit();
     }
 
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         !self.id.is_empty()
     }
 }

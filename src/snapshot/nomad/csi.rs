@@ -88,19 +88,19 @@ impl std::fmt::Display for Topology {
 }
 
 impl Answer for PluginStub {
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         !self.id.is_empty()
     }
 }
 
 impl Answer for Plugin {
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         !self.id.is_empty()
     }
 }
 
 impl Answer for Volume {
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         !self.id.is_empty()
     }
 }

@@ -245,13 +245,13 @@ impl Answer for Job {
         self.drop_unused_meta();
     }
 
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         !self.id.is_empty()
     }
 }
 
 impl Answer for JobStub {
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         !self.id.is_empty()
     }
 }

@@ -128,7 +128,7 @@ impl Node {
 }
 
 impl Answer for NodeStub {
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         !self.id.is_empty()
     }
 }
@@ -146,7 +146,7 @@ impl Answer for Node {
         }
     }
 
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         !self.id.is_empty()
     }
 }

@@ -163,7 +163,7 @@ impl Answer for Reservation {
         held.shared.ports.shrink_to_fit();
     }
 
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         !self.id.is_empty()
     }
 }

@@ -101,7 +101,7 @@ impl Answer for Evaluation {
 }
 
 impl Answer for Deployment {
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         !self.id.is_empty()
     }
 }

@@ -71,7 +71,7 @@ impl Answer for Members {}
 impl Answer for Scheduler {}
 
 impl Answer for Autopilot {
-    fn is_sound(&self) -> bool {
+    fn is_valid(&self) -> bool {
         !self.servers.is_empty()
     }
 }

@@ -56,7 +56,7 @@ pub fn looks_secret(key: &str) -> bool {
 /// Masks the passwords and secret parameters of the URLs that a sentence quotes.
 pub fn mask_urls(text: &str) -> String {
     static SECRET: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"(://[^/ :@"]*:)[^ /"]+(@)|([?&]([[:word:].-]+)=)[^ "&]+"#));
+        LazyLock::new(|| pattern(r#"(://[^/ :@"]*:)[^ /"]+(@)|([?&]([[:word:].-]+)=)[^\s"&]+"#));
     let mask = |found: &Captures| match found.get(4) {
         Some(key) if !looks_secret(key.as_str()) && key.as_str() != "sig" => found[0].to_owned(),
         Some(_) => format!("{}{MASK}", &found[3]),

@@ -123,7 +123,7 @@ impl<'a> Ports<'a> {
     }
 
     fn entry(&self, service: DeclaredService<'a>) -> Entry<'a> {
-        let Some(alloc) = self.alloc else { return (Placed::nowhere(service), None) };
+        let Some(alloc) = self.alloc else { return (Placed::without_alloc(service), None) };
         let deployed = DeployedService::of(self.cluster, service).ok().flatten();
         let listing = deployed
             .iter()
@@ -134,7 +134,7 @@ impl<'a> Ports<'a> {
             .zip(listing)
             .and_then(|(deployed, listing)| deployed.failing_in(self.cluster, alloc, listing).ok());
         let placed = Placed::of(self.cluster, service, alloc, listing);
-        (placed.unwrap_or(Placed { listing, ..Placed::nowhere(service) }), failed)
+        (placed.unwrap_or(Placed { listing, ..Placed::without_alloc(service) }), failed)
     }
 
     fn table(&self, label: &str, entries: &[Entry]) -> Table {

@@ -40,7 +40,7 @@ pub fn registry(placed: &Placed) -> [String; 3] {
     let chosen_by =
         match (service.address_mode.as_str(), placed.choice().map(|choice| choice.place)) {
             (_, Ok(Place::Written(address))) => format!("address = \"{address}\""),
-            (_, Ok(Place::Blank)) => {
+            (_, Ok(Place::Unset)) => {
                 format!("port = \"{}\", which gives no address", service.port_label)
             }
             ("" | "auto", Ok(Place::Driver)) => "auto: the driver advertises".to_owned(),

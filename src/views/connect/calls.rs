@@ -2,11 +2,11 @@
 
 use itertools::Itertools;
 
-use super::hop::{Hop, Judge, State};
+use super::hop::{Diagnosis, Hop, State};
 use crate::facts::Seen;
 use crate::finding::{Subject, Table};
 use crate::model::mesh::{
-    Access, Call, Entrance, ForeignRoute, Member, Reach, Routing, Via, protocol_of,
+    Access, Call, ExternalRoute, ListenerAccess, Member, Reach, Routing, Via, protocol_of,
 };
 use crate::rules::connect::{
     gateway_no_backend, inherits_router_tags, intention_denies, listener_unmapped,
@@ -17,34 +17,34 @@ use crate::text::prose::count;
 /// The name under which Traefik joins the mesh, unless its provider is given another.
 const TRAEFIK: &str = "traefik";
 
-pub fn inbound<'a>(judge: Judge<'a>, member: &Member<'a>) -> Vec<Hop> {
+pub fn inbound<'a>(diagnosis: Diagnosis<'a>, member: &Member<'a>) -> Vec<Hop> {
     let listeners = member.listeners().iter().map(|listener| {
         let fault =
-            judge.fault(&listener_unmapped::RULE, Subject::from(member).part(listener.port));
-        let mapping = match member.entrance(listener) {
-            Entrance::Mapped(port) if port.value > 0 => {
+            diagnosis.fault(&listener_unmapped::RULE, Subject::from(member).part(listener.port));
+        let mapping = match member.listener_access(listener) {
+            ListenerAccess::Mapped(port) if port.value > 0 => {
                 format!(", from host port {}", port.value)
             }
-            Entrance::Mapped(port) => format!(", from the dynamic port \"{}\"", port.label),
+            ListenerAccess::Mapped(port) => format!(", from the dynamic port \"{}\"", port.label),
             _ => String::new(),
         };
         Hop::judged("listener", fault, || {
             Ok((State::Good, format!("port {}{mapping}", listener.port)))
         })
     });
-    listeners.chain(router(judge, member)).chain(local_port(judge, member)).collect()
+    listeners.chain(router(diagnosis, member)).chain(local_port(diagnosis, member)).collect()
 }
 
-fn router<'a>(judge: Judge<'a>, member: &Member<'a>) -> Option<Hop> {
+fn router<'a>(diagnosis: Diagnosis<'a>, member: &Member<'a>) -> Option<Hop> {
     let (router, routing) = member.routing()?;
-    Some(Hop::judged(router, judge.fault(&inherits_router_tags::RULE, member), || {
+    Some(Hop::judged(router, diagnosis.fault(&inherits_router_tags::RULE, member), || {
         if routing != Routing::ThroughMesh {
             return Ok((
                 State::Good,
                 "the tags route to the service's own port, outside the mesh".into(),
             ));
         }
-        let (state, verdict) = match member.access_for(judge.cluster, TRAEFIK)? {
+        let (state, verdict) = match member.access_for(diagnosis.cluster, TRAEFIK)? {
             Access::Denied(_) => (State::NotSeen, "deny"),
             _ => (State::Good, "allow"),
         };
@@ -58,11 +58,11 @@ fn router<'a>(judge: Judge<'a>, member: &Member<'a>) -> Option<Hop> {
     }))
 }
 
-fn local_port<'a>(judge: Judge<'a>, member: &Member<'a>) -> Option<Hop> {
+fn local_port<'a>(diagnosis: Diagnosis<'a>, member: &Member<'a>) -> Option<Hop> {
     member.sidecar()?;
-    Some(Hop::judged("application", judge.fault(&wrong_local_port::RULE, member), || {
+    Some(Hop::judged("application", diagnosis.fault(&wrong_local_port::RULE, member), || {
         let proxies = member
-            .registered(judge.cluster)?
+            .registered(diagnosis.cluster)?
             .iter()
             .filter_map(|proxy| proxy.service.proxy.as_ref());
         Ok(match proxies.map(|proxy| proxy.local_service_port).unique().collect_vec()[..] {
@@ -79,12 +79,12 @@ fn local_port<'a>(judge: Judge<'a>, member: &Member<'a>) -> Option<Hop> {
     }))
 }
 
-pub fn outbound<'a>(judge: Judge<'a>, member: &Member<'a>) -> Vec<Hop> {
-    member.calls().iter().flat_map(|call| hops(judge, call)).collect()
+pub fn outbound<'a>(diagnosis: Diagnosis<'a>, member: &Member<'a>) -> Vec<Hop> {
+    member.calls().iter().flat_map(|call| hops(diagnosis, call)).collect()
 }
 
-fn hops<'a>(judge: Judge<'a>, call: &Call<'a>) -> Vec<Hop> {
-    let (cluster, to) = (judge.cluster, &call.to);
+fn hops<'a>(diagnosis: Diagnosis<'a>, call: &Call<'a>) -> Vec<Hop> {
+    let (cluster, to) = (diagnosis.cluster, &call.to);
     let mut hops = vec![match call.via {
         Via::Upstream(upstream) => {
             let in_datacenter = if upstream.datacenter.is_empty() {
@@ -97,12 +97,12 @@ fn hops<'a>(judge: Judge<'a>, call: &Call<'a>) -> Vec<Hop> {
             } else {
                 "a socket".into()
             };
-            Hop::judged("upstream", judge.fault(&upstream_port_taken::RULE, call), || {
+            Hop::judged("upstream", diagnosis.fault(&upstream_port_taken::RULE, call), || {
                 Ok((State::Good, format!("{from} forwards to \"{to}\"{in_datacenter}")))
             })
         }
         Via::Listener(listener, _) => {
-            Hop::judged("route", judge.fault(&protocol_mismatch::RULE, call), || {
+            Hop::judged("route", diagnosis.fault(&protocol_mismatch::RULE, call), || {
                 let (protocol, _) = protocol_of(call.from.consul(cluster)?, to)?;
                 Ok((
                     State::Good,
@@ -117,13 +117,13 @@ fn hops<'a>(judge: Judge<'a>, call: &Call<'a>) -> Vec<Hop> {
         ),
     }];
     if !matches!(call.via, Via::Link) {
-        hops.push(Hop::judged("intention", judge.fault(&intention_denies::RULE, call), || {
+        hops.push(Hop::judged("intention", diagnosis.fault(&intention_denies::RULE, call), || {
             Ok(intention(call.access_by_name(cluster)?))
         }));
     }
-    let fault = judge
+    let fault = diagnosis
         .fault(&upstream_not_in_mesh::RULE, call)
-        .or(judge.fault(&gateway_no_backend::RULE, call));
+        .or(diagnosis.fault(&gateway_no_backend::RULE, call));
     hops.push(Hop::judged("destination", fault, || destination(to, call.reach(cluster))));
     hops
 }
@@ -157,19 +157,19 @@ fn destination(to: &str, reach: Seen<Reach>) -> Seen<(State, String)> {
         Reach::Passing { usable, all } => {
             (State::Good, format!("\"{to}\": {usable} of {} passing", count(all, "instance")))
         }
-        Reach::Steered(kind) => {
+        Reach::Redirected(kind) => {
             (State::NotSeen, format!("a {kind} entry decides where requests for \"{to}\" go"))
         }
         _ => (State::NotSeen, format!("\"{to}\" has no passing instance")),
     })
 }
 
-pub fn foreign_gateways(judge: Judge) -> Vec<Table> {
-    let Ok(local_dc) = judge.cluster.consul() else { return Vec::new() };
-    let routes = ForeignRoute::all(local_dc).unwrap_or_default();
-    let hops = |route: &ForeignRoute| {
-        let fault =
-            judge.fault(&gateway_no_backend::RULE, Subject::service(route.gateway).part(route.to));
+pub fn foreign_gateways(diagnosis: Diagnosis) -> Vec<Table> {
+    let Ok(local_dc) = diagnosis.cluster.consul() else { return Vec::new() };
+    let routes = ExternalRoute::all(local_dc).unwrap_or_default();
+    let hops = |route: &ExternalRoute| {
+        let fault = diagnosis
+            .fault(&gateway_no_backend::RULE, Subject::service(route.gateway).part(route.to));
         [
             Hop::new(
                 "route",
@@ -181,7 +181,7 @@ pub fn foreign_gateways(judge: Judge) -> Vec<Table> {
             }),
         ]
     };
-    let table = |routes: &[ForeignRoute]| {
+    let table = |routes: &[ExternalRoute]| {
         super::table(
             format!("Ingress gateway \"{}\", which no job runs", routes[0].gateway),
             routes.iter().flat_map(hops),

@@ -57,12 +57,12 @@ impl Hop {
 }
 
 #[derive(Clone, Copy)]
-pub struct Judge<'a> {
+pub struct Diagnosis<'a> {
     pub cluster: &'a Cluster<'a>,
     pub faults: &'a [Fault],
 }
 
-impl<'a> Judge<'a> {
+impl<'a> Diagnosis<'a> {
     pub fn fault(self, rule: &Rule, subject: impl Into<Subject>) -> Option<&'a Fault> {
         let subject = subject.into();
         self.faults.iter().find(|fault| fault.rule == rule.id && fault.subjects[0] == subject)

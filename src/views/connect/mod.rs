@@ -6,7 +6,7 @@ mod proxy;
 #[cfg(test)]
 mod tests;
 
-use hop::{Hop, Judge, State};
+use hop::{Diagnosis, Hop, State};
 
 use crate::facts::Cluster;
 use crate::finding::{Fault, Subject, Table, View};
@@ -17,16 +17,16 @@ const MAX_PATHS: usize = 8;
 
 pub fn view(cluster: &Cluster, faults: &[Fault]) -> View {
     let members: Vec<_> = Member::in_scope(cluster).collect();
-    let judge = Judge { cluster, faults };
+    let diagnosis = Diagnosis { cluster, faults };
     let mut tables = if members.len() <= MAX_PATHS || !cluster.scope.jobs.is_empty() {
-        members.iter().map(|member| path(judge, member)).collect()
+        members.iter().map(|member| path(diagnosis, member)).collect()
     } else {
         let faulty = members.iter().filter(|member| problems(faults, member).next().is_some());
-        let paths = faulty.take(MAX_PATHS).map(|member| path(judge, member));
-        [overview(judge, &members)].into_iter().chain(paths).collect::<Vec<_>>()
+        let paths = faulty.take(MAX_PATHS).map(|member| path(diagnosis, member));
+        [overview(diagnosis, &members)].into_iter().chain(paths).collect::<Vec<_>>()
     };
     if !cluster.scope.is_about_jobs() {
-        tables.extend(calls::foreign_gateways(judge));
+        tables.extend(calls::foreign_gateways(diagnosis));
     }
     if tables.is_empty() && cluster.job_stubs().is_ok() {
         tables.push(Table::new(
@@ -46,17 +46,20 @@ fn table(title: String, hops: impl IntoIterator<Item = Hop>) -> Table {
     table
 }
 
-fn path<'a>(judge: Judge<'a>, member: &Member<'a>) -> Table {
-    let hops =
-        [proxy::hops(judge, member), calls::inbound(judge, member), calls::outbound(judge, member)];
+fn path<'a>(diagnosis: Diagnosis<'a>, member: &Member<'a>) -> Table {
+    let hops = [
+        proxy::hops(diagnosis, member),
+        calls::inbound(diagnosis, member),
+        calls::outbound(diagnosis, member),
+    ];
     table(format!("Service \"{}\" of {}", member.name, member.group()), hops.into_iter().flatten())
 }
 
-fn overview<'a>(judge: Judge<'a>, members: &[Member<'a>]) -> Table {
+fn overview<'a>(diagnosis: Diagnosis<'a>, members: &[Member<'a>]) -> Table {
     let columns = &["service", "job", "proxies", "calls", "problems"];
     let mut table = Table::new("mesh-services", "Services in the mesh", columns);
     for member in members {
-        let proxies = proxy::running(judge.cluster, member);
+        let proxies = proxy::running(diagnosis.cluster, member);
         let proxies =
             if proxies.state == State::NotSeen { proxies.state.word() } else { &proxies.detail };
         table.row([
@@ -66,7 +69,7 @@ fn overview<'a>(judge: Judge<'a>, members: &[Member<'a>]) -> Table {
             &member.calls().len().to_string(),
             "",
         ]);
-        problems(judge.faults, member).for_each(|fault| table.line("problems", fault.rule));
+        problems(diagnosis.faults, member).for_each(|fault| table.line("problems", fault.rule));
     }
     table.note("`nclu connect JOB` shows each hop for the services of one job.");
     table

@@ -1,13 +1,13 @@
 //! The hops from the Nomad client's settings to a proxy that listens.
 
-use super::hop::{Hop, Judge, State};
+use super::hop::{Diagnosis, Hop, State};
 use crate::facts::{Cluster, Seen};
-use crate::model::mesh::{Member, Proxy, ProxyState, Role, TokenGap, TokenSource};
+use crate::model::mesh::{Member, Proxy, ProxyState, Role, TokenProblem, TokenSource};
 use crate::rules::connect::{
     bootstrap_failed, grpc_unreachable, login_broken, tls_mismatch, token_missing,
 };
 
-pub fn hops<'a>(judge: Judge<'a>, member: &Member<'a>) -> Vec<Hop> {
+pub fn hops<'a>(diagnosis: Diagnosis<'a>, member: &Member<'a>) -> Vec<Hop> {
     if member.role == Role::Native {
         return vec![Hop::new(
             "proxy",
@@ -15,7 +15,7 @@ pub fn hops<'a>(judge: Judge<'a>, member: &Member<'a>) -> Vec<Hop> {
             "no proxy: the application connects to the mesh itself",
         )];
     }
-    let sample = member.sample(judge.cluster);
+    let sample = member.sample(diagnosis.cluster);
     let of_sample = |describe: fn(&Proxy) -> Seen<(State, String)>| match sample
         .as_ref()
         .map_err(Clone::clone)?
@@ -23,9 +23,9 @@ pub fn hops<'a>(judge: Judge<'a>, member: &Member<'a>) -> Vec<Hop> {
         Some(proxy) => describe(proxy),
         None => Ok((State::NotSeen, "no proxy is running".into())),
     };
-    let fault = |rule| judge.fault(rule, member);
-    let login = judge.fault(&login_broken::RULE, member.group());
-    let running = running(judge.cluster, member);
+    let fault = |rule| diagnosis.fault(rule, member);
+    let login = diagnosis.fault(&login_broken::RULE, member.group());
+    let running = running(diagnosis.cluster, member);
     let mut hops = vec![
         Hop::of("Nomad client", of_sample(client)),
         Hop::judged("token", login.or(fault(&token_missing::RULE)), || of_sample(token)),
@@ -88,7 +88,7 @@ fn client(proxy: &Proxy) -> Seen<(State, String)> {
     };
     let is_at_fault = proxy.is_not_listening()
         && !proxy.is_fresh()
-        && matches!(proxy.token_gap(), Ok(Some(TokenGap::ClientHasNone)));
+        && matches!(proxy.token_problem(), Ok(Some(TokenProblem::ClientHasNone)));
     let scheme = if link.uses_https() { "HTTPS" } else { "HTTP" };
     let token = if link.token.is_empty() { "no consul.token" } else { "a consul.token" };
     let detail = format!("{node} connects to Consul at {} over {scheme}, with {token}", link.addr);
@@ -109,7 +109,7 @@ fn token(proxy: &Proxy) -> Seen<(State, String)> {
     let client_may_have_token = !proxy.link().is_ok_and(|link| link.token.is_empty());
     let detail = match proxy.token_source()?.filter(|_| client_may_have_token) {
         Some(TokenSource::Identity) => "from the login of the service's workload identity",
-        Some(TokenSource::Minted) => "created for the proxy by the Nomad servers",
+        Some(TokenSource::FromServers) => "created for the proxy by the Nomad servers",
         Some(TokenSource::Client) => "the client's own consul.token",
         None => {
             "no token from Nomad: the proxy depends on Consul's default token or Nomad's \

@@ -46,7 +46,7 @@ pub fn table(group: Group, placement: &Placement) -> Table {
             table.row([std::mem::take(&mut names), need.to_string(), values]);
         }
     }
-    if let Some(closest) = placement.closest().filter(|_| placement.is_short()) {
+    if let Some(closest) = placement.closest().filter(|_| placement.lacks_room()) {
         table.note(format!(
             "Closest: {}. To place an allocation on this node, {}.",
             closest.name,
@@ -57,11 +57,14 @@ pub fn table(group: Group, placement: &Placement) -> Table {
         }
     }
     if let Some((_, failure)) = &demand.blocked {
-        let differs =
-            if placement.is_short() { "" } else { "nclu finds room, but the scheduler does not. " };
+        let differs = if placement.lacks_room() {
+            ""
+        } else {
+            "nclu finds room, but the scheduler does not. "
+        };
         table.note(format!("{differs}The scheduler says: {failure}."));
     }
-    if !placement.is_short() || placement.blame().iter().any(|blame| blame.is_temporary()) {
+    if !placement.lacks_room() || placement.blame().iter().any(|blame| blame.is_temporary()) {
         table.note("nclu does not check quotas, preemption, or the state of dynamic host volumes.");
     }
     table

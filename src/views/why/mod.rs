@@ -19,7 +19,7 @@ pub fn tables(cluster: &Cluster, key: &JobKey, faults: &[Fault]) -> Seen<Vec<Tab
             [life].into_iter().chain(matrices(cluster, key)).collect()
         }
     };
-    cluster.namesakes(key).into_iter().for_each(|note| tables[0].note(note));
+    cluster.same_name_note(key).into_iter().for_each(|note| tables[0].note(note));
     Ok(tables)
 }
 
@@ -47,7 +47,7 @@ fn matrices(cluster: &Cluster, job: &JobKey) -> Vec<Table> {
 fn is_worth_showing(placement: &Placement) -> bool {
     let is_skipped =
         |row: &Row| !row.is_targeted() && !row.unmet.iter().any(|unmet| unmet.need.selects());
-    placement.is_short()
+    placement.lacks_room()
         || placement.demand.blocked.is_some()
         || placement.rows.iter().any(is_skipped)
 }

@@ -36,7 +36,7 @@ struct Mismatch {
 }
 
 fn check_proposed(service: DeclaredService) -> Vec<Fault> {
-    let placed = Placed::nowhere(service);
+    let placed = Placed::without_alloc(service);
     let faults = service.spec.checks.iter().enumerate().filter_map(|(index, check)| {
         let probe = placed.choice_of(check).ok().filter(|_| !check.expose)?;
         let mismatch =
@@ -137,7 +137,7 @@ fn unmapped_host_port(placed: &Placed, probe: &Choice) -> Option<Mismatch> {
         service.task.into_iter().chain(group.spec.tasks.iter().filter(|_| service.task.is_none()))
     };
     let (cause, fix) = match (probe.place, probe.number) {
-        (Place::Blank, Number::Fixed(number))
+        (Place::Unset, Number::Fixed(number))
             if placed.is_isolated() && group.ports().all(|port| port.value != number) =>
         {
             (
@@ -175,7 +175,8 @@ fn wrong_port(placed: &Placed, probe: &Choice) -> Option<Mismatch> {
     let service = placed.service;
     let own = placed.choice().ok().filter(|own| own.is_inside() && own.label != probe.label)?;
     let Number::Fixed(number) = own.number else { return None };
-    let is_unmapped = probe.place == Place::Host && probe.lands_on(service) == Number::Reserved;
+    let is_unmapped =
+        probe.place == Place::Host && probe.listening_port(service) == Number::Reserved;
     (is_unmapped && service.group.ports().count() == 1).then(|| Mismatch {
         is_certain: false,
         cause: format!(
@@ -195,7 +196,7 @@ fn wrong_address(placed: &Placed, probe: &Choice) -> Option<Mismatch> {
     let own = placed.choice().ok()?;
     // Nomad's bridge always forwards a host port into the allocation.
     let is_forwarded = placed.service.group.network_mode() == "bridge"
-        && probe.lands_on(placed.service) == own.number;
+        && probe.listening_port(placed.service) == own.number;
     (own.is_inside() && !probe.is_inside() && !is_forwarded).then(|| Mismatch {
         is_certain: false,
         cause:
@@ -208,7 +209,7 @@ fn wrong_address(placed: &Placed, probe: &Choice) -> Option<Mismatch> {
 
 fn connection_refused(placed: &Placed, probe: &Choice, result: &FailedCheck) -> Option<Mismatch> {
     let label = probe.label;
-    let (cause, fix) = match probe.lands_on(placed.service) {
+    let (cause, fix) = match probe.listening_port(placed.service) {
         _ if !result.was_refused() => return None,
         _ if placed.service.connect.is_some() => (
             "a task in the mesh listens only on its loopback address".to_owned(),

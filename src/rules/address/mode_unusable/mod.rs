@@ -32,7 +32,7 @@ struct Flaw {
 }
 
 fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
-    let (placed, group) = (Placed::nowhere(service), service.group);
+    let (placed, group) = (Placed::without_alloc(service), service.group);
     let own =
         flaw(&placed, placed.choice(), &service.port_label).or_else(|| numeric_port_flaw(&placed));
     let of_checks = service.spec.checks.iter().enumerate().filter_map(|(index, check)| {
@@ -141,7 +141,7 @@ fn no_driver_network(service: DeclaredService) -> Flaw {
 /// A port number in host mode is registered without an address.
 fn numeric_port_flaw(placed: &Placed) -> Option<Flaw> {
     let service = placed.service;
-    let Ok(Choice { place: Place::Blank, number: Number::Fixed(number), .. }) = placed.choice()
+    let Ok(Choice { place: Place::Unset, number: Number::Fixed(number), .. }) = placed.choice()
     else {
         return None;
     };

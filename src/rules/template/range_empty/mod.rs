@@ -3,7 +3,7 @@ mod reasons;
 use reasons::explain;
 
 use super::pointing::{at_call, each_task};
-use crate::model::query::{Call, Contradiction, Entry, QueryTrace, Step};
+use crate::model::query::{Call, Entry, MissingFromFile, QueryTrace, Step};
 use crate::parse::template::Function;
 use crate::rules::prelude::*;
 use crate::text::secret::may_hold;
@@ -31,13 +31,16 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(call: &Call, siblings: &[Call]) -> Seen<Option<Fault>> {
-    if call.query.optional || !call.target.accepts("passing") || call.is_plainly_answered()? {
+    if call.query.optional
+        || !call.target.accepts("passing")
+        || call.is_known_to_have_instances()?
+    {
         return Ok(None);
     }
     let Some(trace) = call.trace()? else { return Ok(None) };
     let Some((step, dropped)) = trace.emptied_by() else {
         return call
-            .contradiction(&trace)?
+            .missing_from_file(&trace)?
             .map(|file| hidden_by_acls(call, &trace, file))
             .transpose();
     };
@@ -50,7 +53,7 @@ fn check(call: &Call, siblings: &[Call]) -> Seen<Option<Fault>> {
 
 fn empty(call: &Call) -> Fault {
     let renderer = call.renderer();
-    let stall = renderer.stalls().into_iter().find(|stall| stall.indexed_nothing());
+    let stall = renderer.stalls().into_iter().find(|stall| stall.is_index_out_of_range());
     let severity = match () {
         _ if stall.is_some() => Severity::Error,
         _ if call.query.conditional => Severity::Note,
@@ -66,7 +69,7 @@ fn empty(call: &Call) -> Fault {
 
 fn is_deliberate(call: &Call, step: &Step, dropped: &[Entry], siblings: &[Call]) -> Seen<bool> {
     let tags = dropped.iter().flat_map(|entry| entry.tags).map(String::as_str);
-    let is_misspelled = matches!(step, Step::Tagged(tag) if misspelt(tag, tags).is_some());
+    let is_misspelled = matches!(step, Step::Tagged(tag) if misspelled(tag, tags).is_some());
     let same_service = siblings.iter().filter(|other| other.target.name == call.target.name);
     let variants = same_service.filter(|other| {
         other.query.argument != call.query.argument || other.query.function != call.query.function
@@ -93,7 +96,7 @@ fn is_deliberate(call: &Call, step: &Step, dropped: &[Entry], siblings: &[Call])
     }))
 }
 
-fn hidden_by_acls(call: &Call, trace: &QueryTrace, file: Contradiction) -> Seen<Fault> {
+fn hidden_by_acls(call: &Call, trace: &QueryTrace, file: MissingFromFile) -> Seen<Fault> {
     let (renderer, alloc, name) = (call.renderer(), file.alloc, &call.target.name);
     let token = renderer.token_source(Some(alloc))?.describe();
     let read = nomad::rendered_file(&alloc.id, &file.path, &alloc.namespace);

@@ -18,7 +18,7 @@ pub fn fault(
     };
     let source = consul::mesh_instances(to, "");
     Some(match reach {
-        Reach::Passing { .. } | Reach::Planned | Reach::Steered(_) => return None,
+        Reach::Passing { .. } | Reach::Planned | Reach::Redirected(_) => return None,
         Reach::Unknown(near) => error("which Consul does not know")
             .cause(match near {
                 Some(near) => {
