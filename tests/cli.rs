@@ -238,3 +238,36 @@ fn a_snapshot_holds_all_that_a_question_about_one_job_asks_for() {
         }
     }
 }
+
+#[test]
+fn the_demo_does_not_replace_a_real_snapshot() {
+    let (folder, real) = (Folder::new(), include_str!("fixtures/mesh-1.json"));
+    folder.write("prod.json", real);
+    assert_eq!(run(folder.command().args(["snapshot", "--demo", "prod.json"])).code, 2);
+    assert_eq!(folder.read("prod.json"), real);
+    for _ in 0..2 {
+        assert_eq!(run(folder.command().args(["snapshot", "--demo", "demo.json"])).code, 0);
+    }
+}
+
+#[test]
+fn a_baseline_keeps_the_entries_of_rules_that_the_flags_leave_out() {
+    let folder = Folder::new();
+    folder.doctor(&["--write-baseline", "known"]);
+    let whole = folder.read("known");
+    for flag in ["--select", "--ignore"] {
+        let again = folder.doctor(&[flag, "csi", "--baseline=known", "--write-baseline=known"]);
+        assert!(again.err.contains("saved"), "{}", again.err);
+        assert_eq!(folder.read("known"), whole);
+    }
+}
+
+#[test]
+fn a_slip_in_the_flags_of_lint_prints_no_secret() {
+    let folder = Folder::new();
+    folder.write("web.hcl", r#"job "web" { meta { password = "Hunter2" } }"#);
+    for flags in [["--var", "password", "Hunter2"], ["--print-job", "-o", "job.json"]] {
+        let ran = run(folder.command().args(["lint", "--offline", "web.hcl"]).args(flags));
+        assert!(ran.code == 2 && !(ran.out + &ran.err).contains("Hunter2"), "{flags:?}");
+    }
+}

@@ -56,6 +56,8 @@ impl JobFilesArgs {
 impl VariableArgs {
     /// The jobs in these files and directories, each with its file name.
     pub fn read(&self, paths: &[PathBuf]) -> Result<Vec<(String, JobFile)>> {
+        // After `--var NAME VALUE`, the value is among the paths and must not be printed as one.
+        let inputs = self.inputs()?;
         let mut texts = Vec::new();
         for path in paths {
             let before = texts.len();
@@ -70,7 +72,7 @@ impl VariableArgs {
             .into_iter()
             .unique_by(|(path, _)| path.canonicalize().unwrap_or(path.clone()))
             .collect_vec();
-        let inputs = self.inputs(texts.len() > 1)?;
+        let inputs = Inputs { shared: texts.len() > 1, ..inputs };
         let read = |(path, text): (PathBuf, String)| {
             let name = name(&path);
             let file = job::read(&name, &text, &inputs, &read_included);
@@ -79,7 +81,7 @@ impl VariableArgs {
         Ok(texts.into_iter().map(read).collect())
     }
 
-    fn inputs(&self, shared: bool) -> Result<Inputs> {
+    fn inputs(&self) -> Result<Inputs> {
         // This is not a clap value parser, because clap's error would print a value that may be
         // secret.
         let vars = self.vars.iter().map(|var| {
@@ -97,7 +99,7 @@ impl VariableArgs {
             environment: environment.collect(),
             var_files: var_files.collect::<Result<_>>()?,
             vars,
-            shared,
+            shared: false,
         })
     }
 }

@@ -49,8 +49,11 @@ impl Gate {
         hidden.idle_ignores.extend(refused);
 
         let has_verdict = !gaps.iter().any(|(gap, _)| gap.core);
+        // The earlier entries of a rule that the flags leave out stay, as if it had not run.
+        let wanted = rules.iter().copied().filter(|rule| filter.wants(rule)).collect_vec();
+        let recorded = Coverage { rules: &wanted, ..coverage };
         let baseline = (self.writes_baseline && has_verdict)
-            .then(|| Baseline::of(&counted, &coverage, self.baseline.as_ref()));
+            .then(|| Baseline::of(&counted, &recorded, self.baseline.as_ref()));
         if let Some(known) = self.baseline.as_ref().or(baseline.as_ref()) {
             hidden.gone = known.gone(&faults, &coverage);
             (counted, hidden.known) = only_new(&counted, known);

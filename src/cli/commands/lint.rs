@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(value_name = "FILE", required = true, value_hint = ValueHint::AnyPath)]
     files: Vec<PathBuf>,
     /// Print each job as evaluated, secrets included, instead of checking the job
-    #[arg(long)]
+    #[arg(long, conflicts_with = "output")]
     print_job: bool,
     #[command(flatten)]
     variables: VariableArgs,

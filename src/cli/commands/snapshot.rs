@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::cli::source::{MAX_SNAPSHOT_MIB, SourceArgs, ensure_not_input};
 use crate::cli::written::Kind;
 use crate::cli::{files, terminal};
+use crate::engine::Source;
 use crate::engine::snapshot::Completeness;
 use crate::facts::Scope;
 use crate::snapshot::Snapshot;
@@ -42,6 +43,11 @@ impl Args {
         });
         ensure_not_input(&session, &self.file)?;
         let earlier = || Ok(Snapshot::from_json(files::peek(&self.file, MAX_SNAPSHOT_MIB)?).ok());
+        if session.source == Source::Demo && files::would_replace(&self.file) {
+            let is_demo = earlier()?.is_some_and(|it| it.taken == session.snapshot.taken);
+            let file = self.file.display();
+            ensure!(is_demo, "cannot write {file}: the demo would replace a real snapshot");
+        }
         if files::would_replace(&self.file) && completeness.is_below(&session.snapshot, earlier)? {
             terminal::log(format!(
                 "warning: {} was not replaced: the existing snapshot is more complete than the \
@@ -53,7 +59,7 @@ impl Args {
         files::write(&self.file, |out| session.snapshot.write_json(out))?;
         terminal::log(format!(
             "saved {} to {}",
-            count(session.snapshot.reads.len(), "read"),
+            count(session.snapshot.reads.len(), "response"),
             self.file.display()
         ));
         Ok(if core_failures.is_empty() { 0 } else { 3 })

@@ -36,7 +36,7 @@ pub struct Hidden {
 
 impl Filter {
     /// Whether `--select` and `--ignore` allow this rule.
-    fn wants(&self, rule: &str) -> bool {
+    pub fn wants(&self, rule: &str) -> bool {
         (self.selected.is_empty() || Rules::any_has(&self.selected, rule))
             && !Rules::any_has(&self.deselected, rule)
     }

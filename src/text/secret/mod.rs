@@ -43,12 +43,15 @@ pub fn pattern(source: &str) -> Regex {
 pub fn looks_secret(key: &str) -> bool {
     const ANYWHERE: &str = "token|secret|passw|passphrase|pwd|credential|encrypt|licen[sc]e|\
         auth|webhook|(private|api|access)[_-]?key";
-    const LAST_WORD: &str = "key|pass|pw|psk|jwt|dsn|signature";
+    const LAST_WORD: &str = "key|psk|jwt|dsn|signature";
     static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(&format!("(?-u)[a-z]Key$|(?i){ANYWHERE}|(^|[._-])({LAST_WORD})$"))
+        pattern(&format!("(?-u)[a-z]Key$|(?i){ANYWHERE}|(pass|pw)$|(^|[._-])({LAST_WORD})$"))
     });
     static ONLY_REFERS_TO_SECRET: LazyLock<Regex> = LazyLock::new(|| {
-        pattern("(?i-u)[._-](file|path|dir|method|ttl|policy|enabled|version)$|author$")
+        pattern(concat!(
+            "(?i-u)[._-](file|path|dir|method|ttl|policy|enabled|version)$",
+            "|(author|bypass|compass)$"
+        ))
     });
     SECRET.is_match(key) && !ONLY_REFERS_TO_SECRET.is_match(key)
 }

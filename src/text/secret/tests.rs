@@ -63,3 +63,9 @@ proptest! {
         prop_assert!(!mask_line(&text).contains("hunter2"));
     }
 }
+
+#[test]
+fn a_password_key_needs_no_separator() {
+    assert!(["dbpass", "rootpw", "DBPASS"].into_iter().all(looks_secret));
+    assert!(!["cache_bypass", "only_passing", "passive"].into_iter().any(looks_secret));
+}
