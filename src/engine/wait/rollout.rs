@@ -29,11 +29,14 @@ impl Rollout {
         let key = JobKey::from(job);
         let (stored, evaluations) =
             (nomad::job(&key.id, &key.namespace), nomad::job_evaluations(&key.id, &key.namespace));
-        if cluster.job(&key)?.is_none_or(|stored| stored.version < job.version) {
+        let Some(newest) = cluster.job(&key)?.filter(|stored| stored.version >= job.version) else {
             return Ok(Some(
                 in_progress(job, "is not on this server")
                     .seen(stored, "the server does not have this job version"),
             ));
+        };
+        if job.stop || newest.stop {
+            return Ok(Some(stopped(job).seen(stored, "Stop is true")));
         }
         let is_queued = cluster
             .get(nomad::job_evaluations(&key.id, &key.namespace))?
@@ -48,7 +51,9 @@ impl Rollout {
             .filter(is_of_version)
             .max_by_key(|d| d.create_index);
         let mut allocs = cluster.allocs_of_job(job)?;
+        let has_live_alloc = allocs.iter().any(|alloc| alloc.is_live());
         allocs.retain(|alloc| alloc.job_version == job.version);
+        let wants_allocs = !job.is_parent() && Group::all_of(job).any(|group| group.count > 0);
         Ok(match deployment {
             Some(deployment) if deployment.is_active() => deploying(job, deployment),
             Some(deployment) if deployment.status == "successful" => None,
@@ -57,6 +62,12 @@ impl Rollout {
                 in_progress(job, "is not scheduled yet")
                     .seen(evaluations, "an evaluation is pending"),
             ),
+            None if wants_allocs && allocs.is_empty() && !has_live_alloc => {
+                Some(in_progress(job, "has not started yet").seen(
+                    nomad::job_allocs(&key.id, &key.namespace),
+                    "this version has no allocation",
+                ))
+            }
             None => allocs.iter().find_map(|alloc| describe_unstarted(job, alloc)).map(|state| {
                 let read = nomad::job_allocs(&key.id, &key.namespace);
                 in_progress(job, "has not started yet").seen(read, state)
@@ -104,6 +115,13 @@ fn in_progress(job: &Job, state: &str) -> Rollout {
         .cause("the --wait time limit ended before the rollout finished")
         .fix(Risk::Safe, "check what the job is waiting for, or give --wait more time");
     Rollout { has_failed: false, suspects_a_check: false, fault }
+}
+
+fn stopped(job: &Job) -> Rollout {
+    let fault = fault(job, "is stopped")
+        .cause("the job was stopped, so Nomad runs none of its allocations")
+        .fix(Risk::RestartsTasks, "run the job again");
+    Rollout { has_failed: true, suspects_a_check: false, fault }
 }
 
 fn failed(job: &Job, deployment: &Deployment, allocs: &[&Alloc]) -> Rollout {

@@ -121,3 +121,22 @@ fn deployments_that_cannot_be_read_leave_no_verdict() {
     let (_, gaps) = denied.ask(|cluster| progress(cluster, Some(&[storefront(cluster, 1)])));
     assert!(gaps.iter().any(|(gap, _)| gap.core && gap.what == "deployments"));
 }
+
+/// Edited: the job is stopped.
+#[test]
+fn a_stopped_job_fails_even_if_its_deployment_succeeded() {
+    let stopped = canary().edit("nomad /v1/job/storefront?", |job| job["Stop"] = true.into());
+    let rollout = rollout(&stopped, 1).unwrap();
+    assert!(rollout.has_failed && rollout.fault.summary.ends_with("is stopped"));
+}
+
+/// Edited: the job has no deployment and no allocation.
+#[test]
+fn a_job_that_never_ran_is_waited_for_unless_it_wants_no_allocation() {
+    let empty = edit_deployments(|it| it["JobID"] = "other".into())
+        .edit("nomad /v1/allocations", |allocs| *allocs = json!([]));
+    assert!(awaited_in(&empty, 2).ends_with("has not started yet"));
+    let scaled_to_zero = empty.clone().edit_group("storefront", |it| it["Count"] = 0.into());
+    let periodic = empty.edit("nomad /v1/job/storefront?", |it| it["Periodic"] = json!({}));
+    assert!(rollout(&scaled_to_zero, 2).is_none() && rollout(&periodic, 2).is_none());
+}
