@@ -1,5 +1,8 @@
 //! Batch runs that have ended.
 
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 use jiff::SignedDuration;
 
@@ -9,12 +12,17 @@ use crate::snapshot::nomad::{Job, JobStub};
 /// How long a failed run is reported if the user did not name its job.
 const RECENT: SignedDuration = SignedDuration::from_hours(1);
 
+/// How many launches in a row must fail before a periodic job counts as failing.
+pub const FAILED_LAUNCHES: usize = 3;
+
 /// The last finished run of a batch job. The run has a failed allocation, but a retry may have
 /// succeeded.
 pub struct LastRun<'s> {
     pub job: &'s Job,
     /// The periodic or parameterized job that launched the run.
     pub parent: Option<&'s Job>,
+    /// Whether the parent is periodic, and its last [`FAILED_LAUNCHES`] runs have all failed.
+    pub keeps_failing: bool,
 }
 
 impl LastRun<'_> {
@@ -26,21 +34,26 @@ impl LastRun<'_> {
 
 /// The readable last runs in scope. A run in progress does not hide a failure, as it may fail too.
 pub fn last_runs<'s>(cluster: &Cluster<'s>) -> Vec<LastRun<'s>> {
-    let mut newest = IndexMap::<_, &JobStub>::new();
+    let mut by_origin = IndexMap::<_, Vec<&JobStub>>::new();
     for run in cluster.job_stubs_in_scope().filter(|job| job.has_ended() && !job.stop) {
         let origin = if run.parent_id.is_empty() { &run.id } else { &run.parent_id };
-        let known = newest.entry((&run.namespace, origin)).or_insert(run);
-        *known = std::cmp::max_by_key(*known, run, |run| run.submit_time);
+        by_origin.entry((&run.namespace, origin)).or_default().push(run);
     }
-    newest.into_values().filter_map(|run| last_run(cluster, run).ok()?).collect()
+    by_origin.values_mut().for_each(|runs| runs.sort_by_key(|run| Reverse(run.submit_time)));
+    by_origin.values().filter_map(|runs| last_run(cluster, runs).ok()?).collect()
 }
 
-fn last_run<'s>(cluster: &Cluster<'s>, run: &JobStub) -> Seen<Option<LastRun<'s>>> {
+/// `runs` are newest first.
+fn last_run<'s>(cluster: &Cluster<'s>, runs: &[&JobStub]) -> Seen<Option<LastRun<'s>>> {
+    let run = runs[0];
     let (key, is_named) = (JobKey::from(run), !cluster.scope.jobs.is_empty());
     let is_suspect = cluster.allocs_of_key(&key)?.iter().any(|alloc| {
         alloc.client_status == "failed" && (is_named || cluster.age(alloc.modify_time) < RECENT)
     });
-    if !is_suspect {
+    let all_failed = runs.get(..FAILED_LAUNCHES).is_some_and(|latest| {
+        latest.iter().all(|run| has_failed(cluster, run).unwrap_or_default())
+    });
+    if !is_suspect && !all_failed {
         return Ok(None);
     }
     let parent = match run.parent_id.as_str() {
@@ -50,5 +63,23 @@ fn last_run<'s>(cluster: &Cluster<'s>, run: &JobStub) -> Seen<Option<LastRun<'s>
     if parent.is_some_and(|parent| parent.stop) && !cluster.scope.jobs.contains(&key) {
         return Ok(None);
     }
-    Ok(cluster.job(&key)?.map(|job| LastRun { job, parent }))
+    // Each dispatch has its own input, so its failure says little about the next dispatch.
+    let keeps_failing = all_failed
+        && parent.is_some_and(|parent| {
+            parent.parameterized_job.is_none()
+                && parent.periodic.as_ref().is_some_and(|periodic| periodic.enabled)
+                && parent.submit_time <= run.submit_time
+        });
+    if !is_suspect && !keeps_failing {
+        return Ok(None);
+    }
+    Ok(cluster.job(&key)?.map(|job| LastRun { job, parent, keeps_failing }))
+}
+
+/// Whether the run has a failed allocation that Nomad did not reschedule.
+fn has_failed(cluster: &Cluster, run: &JobStub) -> Seen<bool> {
+    let allocs = cluster.allocs_of_key(&run.into())?;
+    let reschedules = allocs.iter().flat_map(|alloc| &alloc.reschedule_tracker.events);
+    let replaced: HashSet<_> = reschedules.map(|event| &event.previous).collect();
+    Ok(allocs.iter().any(|alloc| alloc.client_status == "failed" && !replaced.contains(&alloc.id)))
 }

@@ -194,7 +194,13 @@ pub fn unreplaced_allocs<'s>(cluster: &Cluster<'s>, group: Group) -> Seen<Vec<&'
     let is_system = group.job.is_system();
     let slot = |alloc: &'s Alloc| if is_system { &alloc.node_id } else { &alloc.name };
     let mut newest = indexmap::IndexMap::<_, &Alloc>::new();
-    for alloc in allocs {
+    // Up to Nomad 1.7, allocations outlive a purge, after which the job's versions start at 0.
+    let is_of_purged_job = |alloc: &Alloc| {
+        alloc.has_ended()
+            && alloc.job_version > group.job.version
+            && alloc.create_time < group.job.submit_time
+    };
+    for alloc in allocs.into_iter().filter(|alloc| !is_of_purged_job(alloc)) {
         let known = newest.entry(slot(alloc)).or_insert(alloc);
         *known = std::cmp::max_by_key(*known, alloc, |alloc| {
             (alloc.job_version, alloc.is_live(), alloc.create_time)

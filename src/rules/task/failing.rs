@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::retry::Retry;
 use crate::facts::JobKey;
-use crate::model::task::batch_run::{LastRun, last_runs};
+use crate::model::task::batch_run::{FAILED_LAUNCHES, LastRun, last_runs};
 use crate::model::task::failure::{TaskFailure, has_pending_evaluation, task_failures};
 use crate::parse::error::{ErrorKind, EventKind};
 use crate::rules::prelude::*;
@@ -16,7 +16,7 @@ pub const RULE: Rule = Rule {
         the task. Nomad shows a fast crash loop only as a pending allocation of a running job. A \
         batch job is dead whether its run failed or succeeded. After two failed allocations in a \
         row, the next allocation counts as failing until it has run twice as long, and at least 10 \
-        s.",
+        s. A periodic job whose last three launches all failed is a warning.",
     not_a_fault: "Old restarts, restarts by a template or an operator, and lifecycle tasks that \
         have finished. A first failure is a note until the task has had time to settle. A batch \
         job whose last run failed is an error only if `why` or `--job` names the job. Otherwise \
@@ -51,14 +51,20 @@ fn of_current(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
     }))
 }
 
-/// A finished run that failed is an error only if the user named its job. Otherwise it is a note.
+/// A finished run that failed is an error only if the user named its job.
 fn of_ended(cluster: &Cluster, run: &LastRun, group: Group) -> Seen<Vec<Fault>> {
     let names = |job| cluster.scope.jobs.contains(&JobKey::from(job));
     let is_asked = names(run.job) || (run.parent.is_some_and(names) && !run.is_outdated());
-    let severity = if is_asked { Severity::Error } else { Severity::Note };
+    let severity = match () {
+        _ if is_asked => Severity::Error,
+        _ if run.keeps_failing => Severity::Warning,
+        _ => Severity::Note,
+    };
+    let history = run.keeps_failing.then(|| format!("the last {FAILED_LAUNCHES} launches failed"));
     let retry = || run.parent.map_or_else(|| Retry::of_failed(group), Retry::launching);
     let faults = by_task(cluster, group)?
-        .map(|task_failures| fault(cluster, group, &task_failures, severity, Some(retry())));
+        .map(|task_failures| fault(cluster, group, &task_failures, severity, Some(retry())))
+        .map(|fault| fault.with(history.as_ref(), |fault, text| fault.seen(nomad::allocs(), text)));
     Ok(faults.collect())
 }
 
@@ -233,5 +239,55 @@ mod tests {
         let allowed = Fixture::recorded("failed-runs-1")
             .edit_group("etl", |group| group["ReschedulePolicy"]["Attempts"] = 1.into());
         allowed.about("etl").fires(&RULE, &["nomad job eval -force-reschedule etl"]);
+    }
+
+    /// Edited: the failed run of "backup" has earlier runs, whose allocations have these statuses.
+    fn after_launches(statuses: &[&str]) -> Fixture {
+        let add_runs = |list: &mut serde_json::Value, id: &str| {
+            let list = list.as_array_mut().unwrap();
+            let last = list.iter().find(|it| it[id].as_str().unwrap().starts_with("backup/"));
+            let last = last.unwrap().clone();
+            for (number, status) in statuses.iter().enumerate() {
+                let mut earlier = last.clone();
+                earlier[id] = format!("backup/periodic-{number}").into();
+                earlier["SubmitTime"] = "2020-01-01T00:00:00Z".into();
+                earlier["ClientStatus"] = (*status).into();
+                list.push(earlier);
+            }
+        };
+        Fixture::recorded("failed-runs-1")
+            .edit("nomad /v1/jobs?", |jobs| add_runs(jobs, "ID"))
+            .edit("nomad /v1/allocations?namespace=*&stale", |allocs| add_runs(allocs, "JobID"))
+            .later(7200)
+    }
+
+    #[test]
+    fn a_periodic_job_is_a_warning_while_its_last_three_launches_have_failed() {
+        let failing = after_launches(&["failed", "failed"]);
+        let fault = failing.fires(&RULE, &["backup", "code 7", "last 3 launches"]);
+        assert_eq!(fault.severity, Severity::Warning);
+        after_launches(&["failed"]).silent(&RULE);
+        after_launches(&["failed", "complete", "failed"]).silent(&RULE);
+        failing
+            .edit("nomad /v1/job/backup?", |job| job["SubmitTime"] = "2100-01-01T00:00:00Z".into())
+            .silent(&RULE);
+    }
+
+    /// Edited: a stopped allocation of version 5 is left from before a purge.
+    #[test]
+    fn an_allocation_of_a_purged_job_does_not_hide_a_failure() {
+        let with_version_5 = |created: &str| {
+            let add = |allocs: &mut serde_json::Value| {
+                let allocs = allocs.as_array_mut().unwrap();
+                let mut other = allocs.iter().find(|it| it["JobID"] == "etl").unwrap().clone();
+                (other["JobVersion"], other["CreateTime"]) = (5.into(), created.into());
+                other["ClientStatus"] = "complete".into();
+                allocs.push(other);
+            };
+            let fixture = Fixture::recorded("failed-runs-1").about("etl");
+            fixture.edit("nomad /v1/allocations?namespace=*&stale", add)
+        };
+        with_version_5("2020-01-01T00:00:00Z").fires(&RULE, &["has failed"]);
+        with_version_5("2100-01-01T00:00:00Z").silent(&RULE);
     }
 }
