@@ -12,7 +12,8 @@ pub const RULE: Rule = Rule {
     fault: "The task is placed and fails at once. The task mounts a host path or is privileged, \
         but the Docker plugin has that feature disabled. Or the task names a port that the group \
         does not define. The scheduler does not check these settings.",
-    not_a_fault: "Paths inside the allocation directory, and `volume_mount`.",
+    not_a_fault: "Paths inside the allocation directory, and `volume_mount`. The `ports` of a \
+        task that joins its group's bridge or CNI network, because the driver ignores them.",
     fix: "Use a host volume, or enable the feature and restart the client. For a port, define the \
         port in the group's `network` block.",
     check: |cluster| for_each::group(cluster, check),
@@ -60,7 +61,18 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
     })
 }
 
+/// The driver ignores `ports` for a container that joins another container's network namespace.
+fn publishes_ports(group: Group, task: &Task) -> bool {
+    match task.config.get("network_mode").and_then(Value::as_str).unwrap_or_default() {
+        "" => !group.has_own_network(),
+        mode => !mode.starts_with("container:"),
+    }
+}
+
 fn undefined_port(group: Group, task: &Task) -> Option<Fault> {
+    if !publishes_ports(group, task) {
+        return None;
+    }
     let labels: Vec<_> = group.ports().map(|port| port.label.as_str()).collect();
     let label = strings(task.config.get("ports")?)
         .find(|label| !labels.contains(label) && !label.contains("${"))?;
@@ -157,5 +169,16 @@ mod tests {
     #[test]
     fn another_driver_error_is_not_blamed_on_a_volume() {
         in_docker(json!({"volumes": ["local/a:/a"]}), "Failed to pull image").silent(&RULE);
+    }
+
+    /// Edited: the group is in bridge mode.
+    #[test]
+    fn ports_are_ignored_in_the_groups_network_namespace() {
+        let in_bridge = |config| {
+            in_docker(config, "")
+                .edit_group("ledger-sync", |group| group["Networks"] = json!([{"Mode": "bridge"}]))
+        };
+        in_bridge(json!({"ports": ["http"]})).silent(&RULE);
+        in_bridge(json!({"ports": ["http"], "network_mode": "backend"})).fires(&RULE, &["http"]);
     }
 }
