@@ -39,7 +39,9 @@ impl<'a> Renderer<'a> {
         let runs = self.runs();
         let last_start = runs.iter().map(|(_, state)| state.started_at).max().unwrap_or_default();
         let stall = |&(alloc, state): &(&'a Alloc, &'a TaskState)| {
-            let waiting = state.events.last().filter(|event| {
+            // At `healthy_deadline`, Nomad adds an event and does not repeat what is missing.
+            let last = state.events.iter().rfind(|it| it.kind() != EventKind::AllocUnhealthy);
+            let waiting = last.filter(|event| {
                 alloc.is_live()
                     && state.state == "pending"
                     && event.kind() == EventKind::WaitingForTemplate

@@ -166,4 +166,16 @@ mod tests {
         });
         assert_eq!(newer.fires(&RULE, &["placeholder"]).severity, Severity::Warning);
     }
+
+    /// Edited: another event follows the template's event.
+    #[test]
+    fn a_template_still_waits_after_the_healthy_deadline() {
+        let followed_by = |kind: &str| {
+            Fixture::recorded("template-token-missing-1").edit_task("app", |task| {
+                task["Events"].as_array_mut().unwrap().push(json!({"Type": kind}))
+            })
+        };
+        assert!(followed_by("Alloc Unhealthy").fires(&RULE, &["app/colour"]).is_problem());
+        followed_by("Driver").silent(&RULE);
+    }
 }
