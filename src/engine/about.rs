@@ -12,8 +12,8 @@ use crate::text::prose::plain;
 pub fn of(cluster: &Cluster, source: Source, proposed: &Overlay) -> About {
     let (connection, taken) = (&cluster.snapshot.connection, cluster.snapshot.taken);
     let nomad_agent = cluster.already_read(nomad::agent());
-    let region = (cluster.already_read(nomad::members()).map(|servers| &servers.server_region))
-        .or(nomad_agent.map(|agent| &agent.config.region));
+    let region = (cluster.already_read(nomad::members()).and_then(|_| cluster.region().ok()))
+        .or(nomad_agent.map(|agent| agent.config.region.as_str()));
     let shown = |address: &String| (!address.is_empty()).then(|| plain(address));
     let has_consul = cluster.already_read(consul::services("")).is_some();
     let (jobs, files) = if proposed.is_empty() {

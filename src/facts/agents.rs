@@ -6,6 +6,7 @@ use super::{Cluster, Seen};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Agent, Job, Node};
 use crate::snapshot::{Failure, FailureKind};
+use crate::text::prose::socket;
 
 impl<'s> Cluster<'s> {
     /// The agent at the address that the operator gave.
@@ -30,16 +31,32 @@ impl<'s> Cluster<'s> {
         Err(self.mark_not_checked("the Nomad agent's settings", failure))
     }
 
+    /// The region that answers nclu's requests. An agent lists the members itself, whichever
+    /// region was asked for. It forwards the request for the Raft peers, so those show the region.
+    pub fn region(&self) -> Seen<&'s str> {
+        let pool = self.get(nomad::members())?;
+        let local = pool.server_region.as_str();
+        if pool.members.iter().all(|member| member.tags.region == local) {
+            return Ok(local);
+        }
+        let peers = self.get(nomad::peers())?;
+        let voters = pool.members.iter().filter(|member| {
+            member.tags.port.parse().is_ok_and(|port| peers.contains(&socket(&member.addr, port)))
+        });
+        let regions = voters.map(|member| member.tags.region.as_str());
+        Ok(regions.min_by_key(|region| *region != local).unwrap_or(local))
+    }
+
     /// A server's version, which may differ from the version of the agent that nclu talks to.
     pub fn server_version(&self) -> Seen<&'s str> {
-        if let Some(agent) = self.agent().ok().filter(|agent| agent.config.server.enabled) {
+        let is_remote = self
+            .already_read(nomad::members())
+            .is_some_and(|pool| self.region().is_ok_and(|region| region != pool.server_region));
+        if let Some(agent) = self.agent().ok().filter(|it| it.config.server.enabled && !is_remote) {
             return Ok(&agent.config.version.version);
         }
-        let pool = self.get(nomad::members())?;
-        let server = pool
-            .members
-            .iter()
-            .find(|m| m.status == "alive" && m.tags.region == pool.server_region);
+        let (pool, region) = (self.get(nomad::members())?, self.region()?);
+        let server = pool.members.iter().find(|m| m.status == "alive" && m.tags.region == region);
         let none = || Failure::new(FailureKind::Other, "no server is alive");
         Ok(&server.ok_or_else(|| self.mark_not_checked("Nomad's version", none()))?.tags.build)
     }

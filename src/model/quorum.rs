@@ -15,7 +15,7 @@ pub struct Quorum<'s> {
 /// A server as gossip knows it.
 pub struct Server<'s> {
     pub name: &'s str,
-    /// The server's Raft address.
+    /// The server's Raft address: its gossip address, with its RPC port.
     pub address: String,
     /// `alive`, `leaving`, `left` or `failed`.
     pub status: &'s str,
@@ -63,21 +63,18 @@ impl<'s> Quorum<'s> {
     pub fn servers(&self) -> Seen<Vec<Server<'s>>> {
         let mut servers: Vec<_> = match self.product {
             Product::Nomad => {
-                let pool = self.cluster.get(nomad::members())?;
-                let in_region =
-                    pool.members.iter().filter(|member| member.tags.region == pool.server_region);
+                let (pool, region) = (self.cluster.get(nomad::members())?, self.cluster.region()?);
+                let in_region = pool.members.iter().filter(|member| member.tags.region == region);
                 in_region
                     .map(|member| {
                         let tags = &member.tags;
-                        let host =
-                            if tags.rpc_addr.is_empty() { &member.addr } else { &tags.rpc_addr };
                         let name = member
                             .name
                             .strip_suffix(&format!(".{}", tags.region))
                             .unwrap_or(&member.name);
                         Server::new(
                             name,
-                            [host, &tags.port],
+                            [&member.addr, &tags.port],
                             &member.status,
                             &tags.build,
                             [&tags.expect, &tags.bootstrap],

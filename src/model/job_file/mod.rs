@@ -9,7 +9,6 @@ mod sidecars;
 use crate::facts::{Cluster, Submission, UnknownValue};
 use crate::parse::job::{JobFile, Problem, ProblemKind};
 use crate::parse::version::Version;
-use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::Job;
 use crate::snapshot::{Failure, FailureKind};
 
@@ -76,7 +75,7 @@ impl Submission {
 impl Destination {
     pub fn of(cluster: &Cluster) -> Self {
         let version = cluster.server_version().ok().and_then(Version::parse);
-        let region = cluster.get(nomad::members()).ok().map(|pool| pool.server_region.clone());
+        let region = cluster.region().ok().map(str::to_owned);
         let offline = Destination::default();
         let release = version.map_or(offline.release, |version| version.first_three().into());
         Destination { release, region: region.filter(|name| !name.is_empty()), ..offline }

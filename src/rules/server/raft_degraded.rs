@@ -18,6 +18,12 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
     }
     let (cluster, product) = (quorum.cluster, quorum.product);
     let (voters, servers, health) = (quorum.voters()?, quorum.servers()?, quorum.autopilot().ok());
+    // The peers include non-voters. A new server counts, because autopilot soon promotes it.
+    let is_non_voter = |address: &str| {
+        let mut reports = health.iter().flat_map(|health| &health.servers);
+        reports.any(|it| it.address == address && !it.voter && !cluster.is_fresh(it.stable_since))
+    };
+    let voters: &Vec<_> = &voters.iter().filter(|peer| !is_non_voter(peer)).cloned().collect();
     let expected = servers
         .iter()
         .filter(|server| server.is_alive())
@@ -89,6 +95,7 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
 mod tests {
     use super::*;
     use crate::rules::testing::Fixture;
+    use serde_json::json;
 
     #[test]
     fn names_the_dead_voter() {
@@ -101,7 +108,7 @@ mod tests {
     /// Edited: autopilot has removed the dead server, as it does without `min_quorum`.
     #[test]
     fn a_removed_server_still_counts_as_missing() {
-        let two = serde_json::json!(["10.0.0.2:4647", "10.0.0.3:4647"]);
+        let two = json!(["10.0.0.2:4647", "10.0.0.3:4647"]);
         Fixture::recorded("raft-2")
             .edit("nomad /v1/status/peers", |peers| *peers = two.clone())
             .fires(&RULE, &["2 of 3 servers"]);
@@ -118,5 +125,47 @@ mod tests {
     fn three_healthy_servers_or_one_on_purpose_are_no_fault() {
         Fixture::recorded("raft-1").silent(&RULE);
         Fixture::recorded("workloads-1").silent(&RULE);
+    }
+
+    /// Edited: the agent is in another region, whose servers are newer and expect five voters.
+    #[test]
+    fn the_servers_are_those_of_the_region_that_was_asked_for() {
+        let federated = |name| {
+            Fixture::recorded(name).edit("nomad /v1/agent/members", |pool| {
+                let tags = json!({"region": "us", "expect": "5", "port": "4647", "build": "2.0.1"});
+                let local = json!({"Addr": "10.9.0.1", "Status": "alive", "Tags": tags});
+                pool["Members"].as_array_mut().unwrap().insert(0, local);
+                pool["ServerRegion"] = "us".into();
+            })
+        };
+        federated("raft-1").silent(&RULE);
+        federated("raft-1").ask(|cluster| assert_eq!(cluster.server_version().unwrap(), "1.11.3"));
+        federated("raft-2").fires(&RULE, &["2 of 3 servers", "server-3"]);
+    }
+
+    /// Edited: the servers advertise another address to clients.
+    #[test]
+    fn a_voter_is_found_by_its_gossip_address() {
+        let advertise = |pool: &mut serde_json::Value| {
+            for member in pool["Members"].as_array_mut().unwrap() {
+                member["Tags"]["rpc_addr"] = "192.0.2.1".into();
+            }
+        };
+        Fixture::recorded("raft-2")
+            .edit("nomad /v1/agent/members", advertise)
+            .fires(&RULE, &["server-3 (10.0.0.4:4647)"]);
+    }
+
+    /// Edited: one of the three peers does not vote.
+    #[test]
+    fn a_non_voter_counts_only_while_it_is_new() {
+        let with_non_voter = |since: &str| {
+            Fixture::recorded("raft-1").edit("nomad /v1/operator/autopilot/health", |health| {
+                health["Servers"][1]["Voter"] = false.into();
+                health["Servers"][1]["StableSince"] = since.into();
+            })
+        };
+        with_non_voter("2020-01-01T00:00:00Z").fires(&RULE, &["2 of 3 servers"]);
+        with_non_voter("2100-01-01T00:00:00Z").silent(&RULE);
     }
 }

@@ -9,8 +9,9 @@ pub const RULE: Rule = Rule {
     id: "version-skew",
     title: "Agents run incompatible versions",
     fault: "Servers refuse a feature until all servers support it. A client that is newer than its \
-        servers is not supported. Servers that are one release series apart, as during an upgrade, \
-        are a note. A version that is older than nclu supports is also a note.",
+        servers is not supported. Servers that are one supported upgrade apart are a note. That \
+        is one release series for Nomad, and two series or one LTS release for Consul. A \
+        version that is older than nclu supports is also a note.",
     not_a_fault: "Clients that are older than the servers.",
     fix: "Finish the upgrade, starting with the servers. Remove dead members with `force-leave`.",
     check: |cluster| for_each::cluster(cluster, |cluster| for_each::of(quorums(cluster), check)),
@@ -20,6 +21,23 @@ fn series(version: &str) -> Option<[u64; 2]> {
     Version::parse(version)
         .map(|version| version.first_three())
         .map(|[major, minor, _]| [major, minor])
+}
+
+/// Whether one supported upgrade leads from the older release series to the newer series.
+fn is_one_upgrade(product: Product, older: [u64; 2], newer: [u64; 2]) -> bool {
+    const CONSUL_LTS: [[u64; 2]; 3] = [[1, 15], [1, 18], [1, 21]];
+    let (last_of_version_1, longest_step) = match product {
+        Product::Nomad => (11, 1),
+        Product::Consul if CONSUL_LTS.contains(&older) && CONSUL_LTS.contains(&newer) => (22, 3),
+        Product::Consul => (22, 2),
+    };
+    let step = match (older, newer) {
+        ([1, from], [2, to]) => to.saturating_add(last_of_version_1 + 1).saturating_sub(from),
+        ([major, from], [same, to]) if major == same => to - from,
+        // The last series of other major versions is not known.
+        _ => return true,
+    };
+    step <= longest_step
 }
 
 fn check(quorum: Quorum) -> Seen<Vec<Fault>> {
@@ -45,7 +63,7 @@ fn check(quorum: Quorum) -> Seen<Vec<Fault>> {
     };
     let mut faults = Vec::new();
     if low != high {
-        let is_far_apart = low[0] == high[0] && high[1] - low[1] > 1;
+        let is_far_apart = !is_one_upgrade(product, *low, *high);
         let summary = format!(
             "{product}'s servers run versions from {} to {}",
             oldest.version, newest.version
@@ -137,5 +155,19 @@ mod tests {
         clients_at("2.0.1").fires(&RULE, &["worker-1", "newer than the servers"]);
         clients_at("1.6.3").silent(&RULE);
         clients_at("1.11.9").silent(&RULE);
+    }
+
+    #[test]
+    fn an_upgrade_step_depends_on_the_product_and_continues_into_version_2() {
+        for (product, older, supported, too_far) in [
+            (Product::Nomad, [1, 11], [2, 0], [2, 1]),
+            (Product::Nomad, [1, 5], [1, 6], [2, 0]),
+            (Product::Consul, [1, 16], [1, 18], [1, 19]),
+            (Product::Consul, [1, 15], [1, 18], [2, 0]),
+            (Product::Consul, [1, 21], [2, 0], [2, 1]),
+        ] {
+            assert!(is_one_upgrade(product, older, supported), "{older:?}");
+            assert!(!is_one_upgrade(product, older, too_far), "{older:?}");
+        }
     }
 }
