@@ -28,7 +28,13 @@ impl JobKey {
         let namespace =
             (self.namespace != "default").then(|| format!("-namespace={}", self.namespace));
         let words = |words: &[&str]| words.iter().map(|word| word.to_string()).collect::<Vec<_>>();
-        [words(&["nomad"]), words(verb), Vec::from_iter(namespace), words(arguments)].concat()
+        let mut arguments = arguments.to_vec();
+        // Nomad reads flags up to the first other word, so a job ID could be read as a flag.
+        let mut flags = arguments.iter().take_while(|word| word.starts_with('-'));
+        if let Some(at) = flags.position(|word| *word == self.id) {
+            arguments.insert(at, "--");
+        }
+        [words(&["nomad"]), words(verb), Vec::from_iter(namespace), words(&arguments)].concat()
     }
 }
 
@@ -57,5 +63,17 @@ impl fmt::Display for JobKey {
             "default" => write!(f, "job \"{}\"", self.id),
             namespace => write!(f, "job \"{}\" ({namespace})", self.id),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_job_id_never_becomes_a_flag() {
+        let stop = |id| JobKey::new("", id).command(&["job", "stop"], &["-purge", id]).join(" ");
+        assert_eq!(stop("-web"), "nomad job stop -purge -- -web");
+        assert_eq!(stop("web"), "nomad job stop -purge web");
     }
 }

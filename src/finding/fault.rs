@@ -262,6 +262,19 @@ impl Fault {
         self
     }
 
+    /// Adds an nclu command, written so that a name that starts with a dash is not read as a flag.
+    pub fn nclu_command(self, verb: &str, flags: &[(&str, &str)], name: Option<&str>) -> Self {
+        let mut words = vec!["nclu".to_owned(), verb.to_owned()];
+        for &(flag, value) in flags {
+            match value.starts_with('-') {
+                true => words.push(format!("{flag}={value}")),
+                false => words.extend([flag, value].map(str::to_owned)),
+            }
+        }
+        let separator = name.filter(|name| name.starts_with('-')).map(|_| "--");
+        self.command(words.iter().map(String::as_str).chain(separator).chain(name))
+    }
+
     pub fn likely(self) -> Self {
         Self { confidence: Confidence::Likely, ..self }
     }

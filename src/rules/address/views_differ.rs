@@ -86,7 +86,7 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
                  \"host\""
             ),
         )
-        .command(["nclu", "address", &name])
+        .nclu_command("address", &[], Some(&name))
         .in_job_file(group.job, format!("{}/AddressMode", service.path()));
     Ok(Some(fault))
 }

@@ -135,7 +135,11 @@ fn blame_destination(cluster: &Cluster, fault: Fault, to: &str) -> Fault {
     Fault { severity, ..fault }
         .fix(Risk::Safe, format!("fix service \"{to}\". The caller needs no change"))
         .with(groups.first().map(|group| group.job_key()), |fault, job| {
-            fault.command(["nclu", "doctor", "--namespace", &job.namespace, "--job", &job.id])
+            fault.nclu_command(
+                "doctor",
+                &[("--namespace", &job.namespace), ("--job", &job.id)],
+                None,
+            )
         })
         .caused_by(groups.iter().flat_map(|group| states.map(|state| state((*group).into()))))
         .caused_by([State::ServiceDown(Subject::service(to))])

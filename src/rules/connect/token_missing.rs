@@ -77,7 +77,7 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
                      client from here. {NEEDS_CLIENT_TOKEN}"
                 ))
                 .fix_steps(Risk::RestartsTasks, steps)
-                .command(["nclu", "connect", "--namespace", &job.namespace, &job.id])
+                .nclu_command("connect", &[("--namespace", &job.namespace)], Some(&job.id))
                 .likely()
         }
         TokenProblem::StartedWithout => with_stop_command(

@@ -67,7 +67,7 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
             format!("draining for {}; {deadline}", duration(cluster.age(drain.started_at))),
         )
         .fix(Risk::Safe, "make room for the replacement allocation, or stop the drain")
-        .command(["nclu", "why", "--namespace", &group.job_key().namespace, &group.job.id])
+        .nclu_command("why", &[("--namespace", &group.job_key().namespace)], Some(&group.job.id))
         .command(["nomad", "node", "drain", "-disable", &node.id])
         .note_while(cluster.is_fresh(drain.started_at))
         .caused_by(keys().map(State::TasksCannotRun).chain(keys().map(State::ChecksCannotPass)))

@@ -2,25 +2,32 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::{advice, explaining_unhealthy, service_subject};
+use super::{advice, explaining_unhealthy, service_subject, undeclared_names};
 use crate::facts::DeclaredService;
 use crate::model::registry::{DeployedService, FailedCheck, Listing};
 use crate::rules::prelude::*;
-use crate::snapshot::consul::Check;
+use crate::snapshot::consul::{Check, Instance};
 use crate::snapshot::nomad::Alloc;
 
 pub const RULE: Rule = Rule {
     id: "service-instances-failing",
     title: "A job's instances fail their checks, but other instances hide the failure",
     fault: "The service still has instances from an older version or from another job. But a check \
-        keeps the new version from becoming healthy, or fails in every instance of this job.",
-    not_a_fault: "An active and standby pair, where some of a job's instances pass. The finding is \
+        keeps the new version from becoming healthy, or fails in every instance of this job. Or \
+        most instances of a Consul service are critical, even if no job registers the service.",
+    not_a_fault: "One active instance with up to four standbys that fail a check. The finding is \
         a note while a deployment is within its deadline, in maintenance mode, and for checks that \
         only warn.",
     fix: "Fix the application or its health check. `nclu address JOB` shows the address of each \
         check.",
-    check: |cluster| for_each::service(cluster, check),
+    check: |cluster| {
+        Ok([for_each::service(cluster, check)?, for_each::cluster(cluster, outside_nomad)?]
+            .concat())
+    },
 };
+
+/// Standbys often fail a check on purpose, so that only the active instance gets traffic.
+const MOST_STANDBYS: usize = 4;
 
 fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
     let deployed =
@@ -31,7 +38,82 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
         marked_unhealthy => marked_unhealthy,
     };
     let group = service.group;
+    let fault = if fault.is_some() { fault } else { most_failing(cluster, &deployed)? };
     Ok(fault.map(|fault| explaining_unhealthy(fault.in_job_file(group.job, service.path()), group)))
+}
+
+/// Leaves out maintenance mode, which is intended, and dead agents, which another rule reports.
+fn is_critical(instance: &Instance) -> bool {
+    instance.checks.iter().any(|check| check.status == "critical")
+        && !instance.checks.iter().any(Check::is_maintenance)
+        && !instance.is_on_dead_agent()
+}
+
+/// A service with no passing instance is down, which another rule reports.
+fn is_degraded(critical: usize, passing: usize) -> bool {
+    passing > 0 && critical > passing && (passing > 1 || critical > MOST_STANDBYS)
+}
+
+/// Reports a group in which most instances are critical, after they have had time to start.
+fn most_failing(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fault>> {
+    let having = |test: fn(&Instance) -> bool| {
+        deployed.listed().filter(move |(_, listing)| listing.instance().is_some_and(test))
+    };
+    let mut critical = having(is_critical)
+        .filter(|(alloc, _)| !deployed.is_starting(cluster, alloc))
+        .collect_vec();
+    if critical.is_empty() {
+        return Ok(None);
+    }
+    let group = deployed.service.group;
+    if cluster.deployment_of(group.job)?.is_some_and(|it| it.is_active()) {
+        critical.retain(|(alloc, _)| alloc.deployment_status.healthy.is_some());
+    }
+    if !is_degraded(critical.len(), having(Instance::is_passing).count()) {
+        return Ok(None);
+    }
+    let summary = format!(
+        "{group} has {} of {} instances critical in service \"{}\"",
+        critical.len(),
+        deployed.listed().count(),
+        deployed.name
+    );
+    let (alloc, listing) = critical[0];
+    let failed = deployed.failing_in(cluster, alloc, listing)?;
+    Ok(Some(fault(deployed, summary, (alloc, listing), &failed)))
+}
+
+/// Reports services that are registered outside Nomad, and whose instances are mostly critical.
+fn outside_nomad(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    let local_consul = cluster.consul()?;
+    for_each::of(undeclared_names(cluster)?, |name| {
+        let instances = local_consul.instances(name)?;
+        let critical = instances.iter().filter(|it| {
+            is_critical(it)
+                && it.service.alloc_id().is_none()
+                && it.service.kind != "connect-proxy"
+                && !it.service.is_nomad_agent()
+        });
+        let critical = critical.collect_vec();
+        if !is_degraded(critical.len(), instances.iter().filter(|it| it.is_passing()).count()) {
+            return Ok(None);
+        }
+        let failed = FailedCheck::of_instance(cluster, critical[0]);
+        let (cause, fix) = advice(&failed);
+        let summary = format!(
+            "service \"{name}\" has {} of {} instances critical",
+            critical.len(),
+            instances.len()
+        );
+        let fault = Fault::warning(Subject::service(name), summary)
+            .also(critical.iter().map(|it| Subject::node(&it.node.name)).unique())
+            .cause(format!("{cause}. Other instances keep the service up"))
+            .fix(Risk::Safe, fix)
+            .nclu_command("address", &[], Some(name));
+        Ok(Some(failed.iter().fold(fault, |fault, check| {
+            fault.seen(&check.source, format!("on {}, {check}", critical[0].node.name))
+        })))
+    })
 }
 
 /// Reports an allocation that has missed its healthy deadline and still fails a check.
@@ -181,5 +263,47 @@ mod tests {
     fn a_service_that_is_down_altogether_is_not_reported_twice() {
         Fixture::recorded("address-views-2").silent(&RULE);
         Fixture::recorded("workloads-5").silent(&RULE);
+    }
+
+    /// Edited: the critical instance is repeated, and some of the copies pass.
+    #[test]
+    fn a_service_outside_nomad_is_degraded_if_most_instances_are_critical() {
+        let with = |critical: usize, passing: usize| {
+            let key = "consul /v1/health/service/legacy-db?";
+            Fixture::recorded("service-failing-3").edit(key, |list| {
+                let mut copies = vec![list[0].clone(); critical + passing];
+                copies[critical..].iter_mut().for_each(|it| it["Checks"] = json!([]));
+                *list = copies.into();
+            })
+        };
+        assert!(with(47, 3).fires(&RULE, &["legacy-db", "47 of 50", "postgres"]).is_problem());
+        for (critical, passing) in [(25, 25), (MOST_STANDBYS, 1), (50, 0)] {
+            with(critical, passing).silent(&RULE);
+        }
+    }
+
+    /// Edited: "green" has more allocations, and the instances of two of them pass.
+    #[test]
+    fn a_job_is_degraded_if_most_of_its_instances_are_critical() {
+        let with_critical = |critical: usize| {
+            let mut id = String::new();
+            let copy = |item: &serde_json::Value, id: &str, number: usize| {
+                let text = item.to_string().replace(id, &format!("{number:08}{}", &id[8..]));
+                serde_json::from_str::<serde_json::Value>(&text).unwrap()
+            };
+            let fixture = about("green").edit("nomad /v1/allocations?namespace=*&stale", |list| {
+                let green = list.as_array().unwrap().iter().find(|it| it["JobID"] == "green");
+                id = green.unwrap()["ID"].as_str().unwrap().to_owned();
+                *list = (0..critical + 2).map(|number| copy(green.unwrap(), &id, number)).collect();
+            });
+            fixture.edit("consul /v1/health/service/front?", |list| {
+                let own = list.as_array().unwrap().iter().find(|it| it.to_string().contains(&id));
+                *list = (0..critical + 2).map(|number| copy(own.unwrap(), &id, number)).collect();
+                (list[0]["Checks"], list[1]["Checks"]) = (json!([]), json!([]));
+            })
+        };
+        with_critical(3).fires(&RULE, &["3 of 5 instances critical", "404"]);
+        with_critical(3).later(-30).silent(&RULE);
+        with_critical(2).silent(&RULE);
     }
 }

@@ -10,8 +10,10 @@ pub mod no_passing_instances;
 pub mod not_registered;
 pub mod orphaned;
 
+use std::collections::HashSet;
+
 use super::Family;
-use crate::facts::Group;
+use crate::facts::{Cluster, DeclaredService, Group, Seen};
 use crate::finding::{Fault, State, Subject};
 use crate::model::registry::{DeployedService, FailedCheck};
 
@@ -31,6 +33,14 @@ pub const FAMILY: Family = Family {
     ],
     prefetch: |_| (),
 };
+
+/// The services in Consul whose names no job declares.
+fn undeclared_names<'a>(cluster: &'a Cluster) -> Seen<Vec<&'a str>> {
+    let services =
+        cluster.groups().flat_map(Group::all_services).filter(|service| service.is_in_consul());
+    let declared: HashSet<_> = services.filter_map(DeclaredService::registered_name).collect();
+    Ok(cluster.consul()?.service_names()?.filter(|name| !declared.contains(*name)).collect())
+}
 
 /// A name in Nomad's own registry belongs to a namespace.
 fn service_subject(deployed: &DeployedService) -> Subject {

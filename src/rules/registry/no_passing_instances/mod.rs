@@ -2,7 +2,7 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::{advice, explaining_unhealthy, service_subject};
+use super::{advice, explaining_unhealthy, service_subject, undeclared_names};
 use crate::facts::DeclaredService;
 use crate::model::registry::{DeployedService, FailedCheck};
 use crate::rules::prelude::*;
@@ -54,12 +54,8 @@ fn declared(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> 
 
 /// Checks services registered outside Nomad, and services whose name differs in each allocation.
 fn undeclared(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let services =
-        cluster.groups().flat_map(Group::all_services).filter(|service| service.is_in_consul());
-    let declared: HashSet<_> = services.filter_map(DeclaredService::registered_name).collect();
     let local_consul = cluster.consul()?;
-    let names = local_consul.service_names()?.filter(|name| !declared.contains(*name));
-    for_each::of(names, |name| {
+    for_each::of(undeclared_names(cluster)?, |name| {
         let instances = local_consul.instances(name)?.iter().collect_vec();
         let Some(first) = instances.first() else { return Ok(None) };
         // The mesh rules cover sidecars, and the heartbeat rules cover Nomad's agents.
@@ -122,7 +118,7 @@ fn failing_in_consul(cluster: &Cluster, name: &str, instances: &[&Instance]) -> 
         .cause(cause)
         .fix(Risk::Safe, fix)
         .with(in_maintenance.then_some(["consul", "maint", "-disable"]), Fault::command)
-        .command(["nclu", "address", name])
+        .nclu_command("address", &[], Some(name))
         .explains([State::ServiceDown(Subject::service(name))])
         .caused_by(dead.map(|instance| State::ConsulAgentDown(instance.node.name.clone())));
     failed.iter().fold(fault, |fault, check| {

@@ -99,3 +99,13 @@ fn a_task_that_runs_before_or_after_the_main_one_is_not_missed() {
     blue.edit_group("blue", |group| group["Tasks"][0]["Lifecycle"]["Sidecar"] = true.into())
         .fires(&RULE, &["service \"prestart\" has no instance"]);
 }
+
+#[test]
+fn a_name_in_a_command_never_becomes_a_flag() {
+    let command = |name| {
+        let fault = Fault::error(Subject::service(name), "");
+        fault.nclu_command("address", &[("--namespace", name)], Some(name)).fix.commands.remove(0)
+    };
+    assert_eq!(command("-a"), "nclu address --namespace=-a -- -a");
+    assert_eq!(command("a"), "nclu address --namespace a a");
+}
