@@ -20,7 +20,8 @@ pub struct Demand {
     /// The allocations that the wanted allocations replace.
     pub replaced: HashSet<String>,
     /// When the evaluation became blocked, and the placement failure that the scheduler reports.
-    pub blocked: Option<(Time, PlacementFailure)>,
+    /// An evaluation that is blocked because its plans were rejected has no placement failure.
+    pub blocked: Option<(Time, Option<PlacementFailure>)>,
 }
 
 impl Demand {
@@ -67,10 +68,10 @@ impl Demand {
         };
         let latest =
             evaluations.iter().filter(|e| !e.failures.is_empty()).max_by_key(|e| e.modify_index);
-        let Some(failure) = latest.and_then(|evaluation| evaluation.failures.get(&group.name))
-        else {
+        let failure = latest.and_then(|evaluation| evaluation.failures.get(&group.name));
+        if latest.is_some() && failure.is_none() {
             return Ok(None);
-        };
+        }
 
         let progress = cluster
             .deployment_of(job)?
@@ -86,7 +87,7 @@ impl Demand {
             running,
             canaries,
             replaced: if canaries { HashSet::new() } else { ids(older) },
-            blocked: Some((waiting.create_time, failure.clone())),
+            blocked: Some((waiting.create_time, failure.cloned())),
             ..Self::default()
         }))
     }

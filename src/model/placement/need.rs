@@ -133,7 +133,14 @@ impl Need {
 
     /// Whether the need selects nodes, rather than stating what the selected nodes must have.
     pub fn selects(&self) -> bool {
-        matches!(self, Self::InService | Self::Datacenter(_) | Self::Pool(_) | Self::Constraint(_))
+        matches!(
+            self,
+            Self::InService
+                | Self::Datacenter(_)
+                | Self::Pool(_)
+                | Self::Constraint(_)
+                | Self::Distinct(_)
+        )
     }
 }
 

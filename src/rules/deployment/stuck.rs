@@ -51,9 +51,11 @@ fn check_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen
         .partition(|alloc| alloc.job_version == group.job.version);
     let (unhealthy, not_unhealthy): (Vec<_>, Vec<_>) =
         new.into_iter().partition(|alloc| alloc.deployment_status.healthy == Some(false));
+    // A system job's count is for each node.
+    let wanted = if group.job.is_system() { progress.desired_total } else { group.count };
     let severity = match () {
         _ if deployment.status == "paused"
-            || (not_unhealthy.len() >= group.count && unhealthy.is_empty()) =>
+            || (not_unhealthy.len() >= wanted && unhealthy.is_empty()) =>
         {
             Severity::Note
         }
@@ -162,5 +164,20 @@ mod tests {
     #[test]
     fn an_older_failure_and_waiting_canaries_are_no_fault() {
         Fixture::recorded("workloads-7").later(7200).silent(&RULE);
+    }
+
+    /// Edited: a system job's deployment has failed, and its allocations run.
+    #[test]
+    fn a_system_job_must_run_on_every_node_of_its_deployment() {
+        let on_nodes = |nodes: usize| {
+            let deployment = serde_json::json!([{
+                "ID": "0a1b2c3d", "Namespace": "default", "JobID": "disk-monitor",
+                "Status": "failed", "StatusDescription": "Failed due to progress deadline",
+                "TaskGroups": {"app": {"DesiredTotal": nodes, "PlacedAllocs": 1}},
+            }]);
+            let fixture = Fixture::recorded("healthy-but-odd-1");
+            fixture.answer(nomad::deployments(), deployment).fires(&RULE, &[]).severity
+        };
+        assert_eq!([on_nodes(10), on_nodes(1)], [Severity::Warning, Severity::Note]);
     }
 }

@@ -8,7 +8,8 @@ pub const RULE: Rule = Rule {
     fault: "With `distinct_hosts` or `distinct_property`, the count plus any canaries is larger \
         than the number of suitable hosts or property values. At the job level, the constraint \
         applies across all groups.",
-    not_a_fault: "As many nodes as the count, with no canary.",
+    not_a_fault: "As many nodes as the count, with no canary. A system job that uses \
+        `distinct_property` to run on one node for each value.",
     fix: "Use `spread`, which is a preference and not a requirement. Or lower the count, remove \
         the canary, or add nodes.",
     check: |cluster| for_each_unmet_need(cluster, check),
@@ -63,5 +64,22 @@ mod tests {
             "RTarget": allowed,
         }]);
         fixture.edit_group("quote-cache", |group| group["Constraints"] = constraint.clone())
+    }
+
+    /// Edited: the system job runs once in each datacenter, and two nodes share a datacenter.
+    #[test]
+    fn a_system_job_selects_its_nodes_with_a_property() {
+        let once_for_each = |property: &str| {
+            let constraint =
+                serde_json::json!({"LTarget": property, "Operand": "distinct_property"});
+            Fixture::recorded("healthy-but-odd-1")
+                .edit("nomad /v1/node/", |node| node["Datacenter"] = "eu-1".into())
+                .edit_group("disk-monitor", |group| group["Constraints"][0] = constraint.clone())
+        };
+        once_for_each("${node.datacenter}").silent(&RULE);
+        once_for_each("${node.datacenter}").silent(&super::super::job_blocked::RULE);
+        once_for_each("${meta.rack}")
+            .edit("nomad /v1/allocations?", |allocs| *allocs = serde_json::json!([]))
+            .fires(&RULE, &["no suitable node has ${meta.rack}"]);
     }
 }

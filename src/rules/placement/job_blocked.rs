@@ -44,7 +44,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         .caused_by([State::Unplaced(group.into())])
         .explains([State::NotRunning(group.into())])
         .fix(Risk::Safe, "compare every node with every requirement of the job")
-        .command(["nclu", "why", "--namespace", &key.namespace, &key.id]);
+        .nclu_command("why", &[("--namespace", &key.namespace)], Some(&key.id));
     Ok(Some(fault))
 }
 
@@ -74,6 +74,12 @@ fn placement_fault(cluster: &Cluster, group: Group, placement: &Placement) -> Fa
     .caused_by(nodes_out_of_service(cluster, group, placement));
     let out_of_service: Vec<_> = placement.out_of_service().map(|row| &row.name).collect();
     match placement.blame().first() {
+        _ if !placement.lacks_room() && matches!(demand.blocked, Some((_, None))) => {
+            fault.likely().cause(
+                "nclu finds room for the allocations, so the leader probably rejects the \
+                 scheduler's plans. The leader's log names the node of each rejected plan",
+            )
+        }
         _ if !placement.lacks_room() => fault
             .likely()
             .cause(
@@ -113,7 +119,11 @@ fn blocked_summary(group: Group, demand: &Demand) -> String {
 
 fn with_scheduler_evidence(fault: Fault, demand: &Demand) -> Fault {
     fault.with(demand.blocked.as_ref(), |fault, (_, failure)| {
-        fault.seen("/v1/job/:id/evaluations", format!("the scheduler says: {failure}"))
+        let text = match failure {
+            Some(failure) => format!("the scheduler says: {failure}"),
+            None => "an evaluation is blocked, and names no placement failure".to_owned(),
+        };
+        fault.seen("/v1/job/:id/evaluations", text)
     })
 }
 
@@ -149,5 +159,17 @@ mod tests {
     fn old_failures_and_a_system_job_that_selects_its_nodes_are_no_fault() {
         Fixture::recorded("placement-basics-8").silent(&RULE);
         Fixture::recorded("healthy-but-odd-1").silent(&RULE);
+    }
+
+    /// Edited: the job fits, and no evaluation has a placement failure.
+    #[test]
+    fn a_blocked_evaluation_needs_no_placement_failure() {
+        const EVALUATIONS: &str = "nomad /v1/job/report-builder/evaluations";
+        let rejected = Fixture::recorded("placement-basics-7")
+            .edit_group("report-builder", |it| it["Tasks"][0]["Resources"]["MemoryMB"] = 10.into())
+            .edit_each(EVALUATIONS, |it| it["FailedTGAllocs"] = serde_json::json!({}))
+            .later(60);
+        assert!(rejected.fires(&RULE, &["rejects the scheduler's plans"]).is_problem());
+        rejected.edit_each(EVALUATIONS, |it| it["Status"] = "complete".into()).silent(&RULE);
     }
 }

@@ -56,7 +56,7 @@ pub fn table(group: Group, placement: &Placement) -> Table {
             table.note(format!("Make any change in the parent, {}.", JobKey::origin(group.job)));
         }
     }
-    if let Some((_, failure)) = &demand.blocked {
+    if let Some((_, Some(failure))) = &demand.blocked {
         let differs = if placement.lacks_room() {
             ""
         } else {
