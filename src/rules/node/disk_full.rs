@@ -1,6 +1,7 @@
 use crate::model::task::failure::nodes_without_space;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::NodeStub;
+use crate::snapshot::{Failure, FailureKind};
 
 pub const RULE: Rule = Rule {
     id: "node-disk-full",
@@ -8,7 +9,7 @@ pub const RULE: Rule = Rule {
     fault: "Tasks fail to start or to write, and the client garbage collects the logs that would \
         show why. Checking a node costs one request. In a cluster of more than 16 nodes, nclu \
         therefore checks only the nodes named with `--node` and the nodes where a task reports no \
-        space.",
+        space. It lists the other disks as not checked.",
     not_a_fault: "A large disk with a low free percentage but plenty of free space.",
     fix: "Free space or inodes under the client's `data_dir`.",
     check: |cluster| for_each::node(cluster, check),
@@ -21,8 +22,15 @@ const ENOUGH_BYTES: u64 = 2 << 30;
 fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
     let is_selected = cluster.nodes()?.len() <= SMALL_CLUSTER || !cluster.scope.nodes.is_empty();
     let task_reports_no_space = nodes_without_space(cluster)?.contains(&node.id);
-    if !node.is_ready() || !(is_selected || task_reports_no_space) {
+    if !node.is_ready() {
         return Ok(None);
+    }
+    if !is_selected && !task_reports_no_space {
+        let reason =
+            format!("nclu asks every node only in a cluster of up to {SMALL_CLUSTER} nodes");
+        let failure =
+            Failure::new(FailureKind::Other, reason).remedy("name the nodes to check with --node");
+        return Err(cluster.mark_not_checked("the nodes' disks", failure));
     }
     let Some(disk) =
         cluster.find(nomad::node_usage(&node.id))?.and_then(|usage| usage.alloc_dir_stats.as_ref())
@@ -79,5 +87,16 @@ mod tests {
     #[test]
     fn a_large_disk_with_room_is_not_full() {
         with_free(300).silent(&RULE);
+    }
+
+    /// Edited: the node is listed many times.
+    #[test]
+    fn the_disks_of_a_large_cluster_are_listed_as_not_checked() {
+        let with_nodes = |count| {
+            with_free(300)
+                .edit("nomad /v1/nodes", |nodes| *nodes = vec![nodes[0].clone(); count].into())
+        };
+        with_nodes(SMALL_CLUSTER).silent(&RULE);
+        with_nodes(SMALL_CLUSTER + 1).not_checked(&RULE);
     }
 }
