@@ -91,7 +91,7 @@ impl<'a> Call<'a> {
     pub fn access_by_name(&self, cluster: &'a Cluster) -> Seen<Option<Access<'a>>> {
         let Some(consul) = self.consul(cluster)? else { return Ok(None) };
         let access = intention::access(consul, &self.from.name, &self.to)?;
-        Ok((!access.is_denied() || destination::redirected_by(consul, &self.to)?.is_none())
+        Ok((!access.is_denied() || !destination::is_routed_elsewhere(consul, &self.to)?)
             .then_some(access))
     }
 

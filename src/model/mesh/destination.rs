@@ -110,19 +110,25 @@ pub(super) fn outside<'a>(consul: Consul<'a>, name: &str) -> Seen<Reach<'a>> {
 
 /// The kind of config entry that sends this service's calls to another service or datacenter.
 pub(super) fn redirected_by(consul: Consul, name: &str) -> Seen<Option<&'static str>> {
-    let is_redirect = |entry: &ConfigEntry| {
-        let mut targets =
-            entry.splits.iter().chain(entry.routes.iter().map(|route| &route.destination));
-        entry.redirect.is_some()
-            || !entry.failover.is_empty()
-            || targets.any(|to| !to.service.is_empty() && to.service != name)
-    };
+    let is_redirect = |entry: &ConfigEntry| !entry.failover.is_empty() || routes_elsewhere(entry);
     let entries = all_seen(REDIRECTING_KINDS.map(|kind| entry(consul, kind, name)))?;
     Ok(REDIRECTING_KINDS
         .into_iter()
         .zip(entries)
         .find(|(_, entry)| entry.is_some_and(is_redirect))
         .map(|(kind, _)| kind))
+}
+
+/// Whether requests may go to another service even while this service has passing instances.
+pub(super) fn is_routed_elsewhere(consul: Consul, name: &str) -> Seen<bool> {
+    let entries = all_seen(REDIRECTING_KINDS.map(|kind| entry(consul, kind, name)))?;
+    Ok(entries.into_iter().flatten().any(routes_elsewhere))
+}
+
+fn routes_elsewhere(entry: &ConfigEntry) -> bool {
+    let mut targets =
+        entry.splits.iter().chain(entry.routes.iter().map(|route| &route.destination));
+    entry.redirect.is_some() || targets.any(|to| !to.service.is_empty() && to.service != entry.name)
 }
 
 fn entry<'a>(consul: Consul<'a>, kind: &str, name: &str) -> Seen<Option<&'a ConfigEntry>> {

@@ -5,6 +5,7 @@ use super::member::is_default;
 use crate::facts::{Cluster, Consul, Seen};
 use crate::snapshot::consul::Intention;
 use crate::snapshot::endpoints::consul;
+use crate::snapshot::{Failure, FailureKind};
 
 /// A source that no intention names, so that Consul answers with its default.
 const UNNAMED_SOURCE: &str = "0-any-service";
@@ -34,13 +35,15 @@ impl<'a> Member<'a> {
 /// Does not ask for Consul's own verdict. Consul reports an intention with permissions as "denied",
 /// and a snapshot cannot hold a verdict for a source that does not exist yet.
 pub(super) fn access<'a>(consul: Consul<'a>, source: &str, destination: &str) -> Seen<Access<'a>> {
-    let mut intentions =
-        consul.cluster.get(consul::intentions(destination, consul.dc))?.values().flatten();
-    let deciding = intentions.find(|intention| {
-        [source, "*"].contains(&intention.source_name.as_str())
-            && intention.source_peer.is_empty()
-            && (intention.source_namespace == "*" || is_default(&intention.source_namespace))
-    });
+    let intentions = consul.cluster.get(consul::intentions(destination, consul.dc))?;
+    let deciding_for = |source: &str| {
+        intentions.values().flatten().find(|intention| {
+            [source, "*"].contains(&intention.source_name.as_str())
+                && intention.source_peer.is_empty()
+                && (intention.source_namespace == "*" || is_default(&intention.source_namespace))
+        })
+    };
+    let deciding = deciding_for(source);
     Ok(match deciding {
         Some(intention) if intention.action == "allow" => Access::Allowed(deciding),
         Some(intention) if intention.action == "deny" => Access::Denied(deciding),
@@ -51,6 +54,13 @@ pub(super) fn access<'a>(consul: Consul<'a>, source: &str, destination: &str) ->
         }
         _ if allowed_by_default(consul, destination)? => {
             deciding.map_or(Access::Allowed(None), Access::ByRequest)
+        }
+        // Consul answered for the wildcard intention, and not with its default.
+        _ if deciding_for(UNNAMED_SOURCE).is_some() => {
+            let what = format!("requests to \"{destination}\" that match no permission");
+            let reason = "an intention for all sources hides Consul's default intention policy";
+            let failure = Failure::new(FailureKind::Other, reason);
+            return Err(consul.cluster.mark_not_checked(what, failure));
         }
         _ => Access::Denied(deciding),
     })

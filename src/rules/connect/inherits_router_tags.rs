@@ -11,14 +11,14 @@ pub const RULE: Rule = Rule {
         is defined twice. In Connect mode, Traefik reads the routes from the sidecar. A sidecar \
         with different tags then has no routes.",
     not_a_fault: "Inherited tags that include traefik.consulcatalog.connect=true. Traefik's \
-        connectByDefault has the same effect as that tag. nclu cannot see that setting, so the \
-        finding is only likely.",
+        connectByDefault has the same effect as that tag. nclu sees that setting only if it \
+        is also given Traefik's job file, so the finding is only likely.",
     fix: "Give sidecar_service a tags list that is not empty. In Connect mode, remove the list.",
     check: |cluster| each_member(cluster, check),
 };
 
-fn check(_: &Cluster, member: &Member) -> Seen<Option<Fault>> {
-    let fault = match member.routing() {
+fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
+    let fault = match member.routing(cluster) {
         Some((router, Routing::SidecarMistaken(tag))) => {
             let (tags, instead) = match router {
                 "Traefik" => (

@@ -115,4 +115,21 @@ mod tests {
             .gateway(json!({"Port": 80, "Services": [{"Name": "payments-api"}]}))
             .fires(&RULE, &[]);
     }
+
+    /// Edited: Consul's check says "denied" for any intention with permissions.
+    #[test]
+    fn permissions_for_all_sources_are_not_taken_for_a_default_deny() {
+        with(json!([{"SourceName": "*", "Permissions": [{"Action": "deny"}]}]), false)
+            .not_checked(&RULE);
+    }
+
+    /// Edited: the destination has a resolver.
+    #[test]
+    fn a_redirect_avoids_a_deny_but_a_failover_does_not() {
+        let resolver = |key: &str, value| {
+            settled("mesh-3").entry("service-resolver", json!({"Name": "payments-api", key: value}))
+        };
+        resolver("Failover", json!({"*": {"Service": "spare"}})).fires(&RULE, &["not allowed"]);
+        resolver("Redirect", json!({"Service": "spare"})).silent(&RULE);
+    }
 }

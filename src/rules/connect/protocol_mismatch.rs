@@ -7,8 +7,9 @@ pub const RULE: Rule = Rule {
     title: "An ingress listener and its service disagree about the protocol or the host",
     fault: "A service uses tcp unless service-defaults or proxy-defaults sets another protocol. \
         Consul refuses a gateway whose listener has a different protocol than the service, so \
-        Nomad refuses the job. Also, an HTTP listener answers 404 unless the Host header, \
-        including the port, is in its hosts list.",
+        Nomad refuses the job. Also, an HTTP listener answers 404 unless the Host header \
+        is in its hosts list. Consul adds the listener's port to each host, but not a different \
+        host port that is mapped to the listener.",
     not_a_fault: "The wildcard `*`. nclu cannot see the Host header that clients send, so a \
         finding about hosts is a note.",
     fix: "Write the service-defaults entry before the job is submitted. Add host:port to hosts.",
@@ -59,13 +60,19 @@ fn check_hosts(_: &Cluster, call: &Call) -> Seen<Option<Fault>> {
     let may_match_port =
         |host: &String| host.contains(':') || host.contains("${") || host.ends_with('*');
     let Some(host) = backend.hosts.first() else { return Ok(None) };
-    if [80, 443].contains(&listener.port) || backend.hosts.iter().any(may_match_port) {
+    let mapped = call.from.group().ports().find(|port| port.to == listener.port && port.value > 0);
+    let port = mapped.map_or(listener.port, |port| port.value);
+    // Clients omit the default ports, and Consul adds the listener's port to each host.
+    if [80, 443, listener.port].contains(&port) || backend.hosts.iter().any(may_match_port) {
         return Ok(None);
     }
-    let with_port = format!("{host}:{}", listener.port);
+    let with_port = format!("{host}:{port}");
     let summary = format!("{} may answer 404 to http://{with_port}", call.from);
     let fault = Fault::note(Subject::from(call).part("hosts"), summary)
-        .cause("a client includes the port in its Host header, but no entry in hosts has a port")
+        .cause(
+            "a client includes the mapped port in its Host header, but Consul only adds the \
+             listener's port to each host",
+        )
         .seen(
             job_source(&call.from),
             format!("the hosts of \"{}\" are {}", call.to, list(&backend.hosts)),
@@ -114,11 +121,21 @@ mod tests {
             .fires(&RULE, &["uses grpc"]);
     }
 
+    /// Edited: a host port is mapped to the listener.
     #[test]
-    fn hosts_without_the_listeners_port_get_a_note() {
-        let fault =
-            all_http(listener("http", &["pay.example"])).fires(&RULE, &["pay.example:8080"]);
+    fn hosts_without_a_differing_mapped_port_get_a_note() {
+        let mapped = |port: u16, hosts: &[&str]| {
+            let service = json!({"Name": "payments-api", "Hosts": hosts});
+            let ports = json!([{"Label": "in", "Value": port, "To": 8080}]);
+            let gateway = working_mesh()
+                .gateway(json!({"Port": 8080, "Protocol": "http", "Services": [service]}))
+                .edit_group("storefront", |it| it["Networks"][0]["ReservedPorts"] = ports.clone());
+            all_http(gateway.linting("storefront"))
+        };
+        let fault = mapped(9090, &["pay.example"]).fires(&RULE, &["pay.example:9090"]);
         assert_eq!(fault.severity, Severity::Note);
-        all_http(listener("http", &["pay.example", "pay.example:8080"])).silent(&RULE);
+        mapped(9090, &["pay.example", "pay.example:9090"]).silent(&RULE);
+        mapped(8080, &["pay.example"]).silent(&RULE);
+        mapped(80, &["pay.example"]).silent(&RULE);
     }
 }

@@ -67,7 +67,7 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
 /// A service may have a sidecar only for its upstreams, and then this port does not matter.
 fn severity(cluster: &Cluster, member: &Member) -> Severity {
     let calls_it = |caller: Member| caller.calls().iter().any(|call| call.to == member.name);
-    let is_called = matches!(member.routing(), Some((_, Routing::ThroughMesh)))
+    let is_called = matches!(member.routing(cluster), Some((_, Routing::ThroughMesh)))
         || Member::in_scope(cluster).any(calls_it)
         || Member::everywhere(cluster).is_ok_and(|mut members| members.any(calls_it));
     match member.calls().is_empty() {

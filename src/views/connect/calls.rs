@@ -36,7 +36,7 @@ pub fn inbound<'a>(diagnosis: Diagnosis<'a>, member: &Member<'a>) -> Vec<Hop> {
 }
 
 fn router<'a>(diagnosis: Diagnosis<'a>, member: &Member<'a>) -> Option<Hop> {
-    let (router, routing) = member.routing()?;
+    let (router, routing) = member.routing(diagnosis.cluster)?;
     Some(Hop::judged(router, diagnosis.fault(&inherits_router_tags::RULE, member), || {
         if routing != Routing::ThroughMesh {
             return Ok((
