@@ -45,7 +45,10 @@ impl Gaps {
     }
 
     pub fn merge(&mut self, other: Self) {
-        self.0.extend(other.0);
+        for (gap, rules) in other.0.values() {
+            self.note(gap, None);
+            rules.iter().for_each(|rule| self.note(gap, Some(rule)));
+        }
     }
 
     pub fn all_core(mut self) -> Self {
