@@ -212,7 +212,7 @@ impl Fault {
     /// What should replace the text that the last `at` underlined.
     pub fn corrected(mut self, replacement: impl Display) -> Self {
         if let Some(Evidence { location: Some(at), corrected, .. }) = self.evidence.last_mut() {
-            let start = at.column.saturating_sub(1);
+            let start = at.offset();
             let before: String = at.text.chars().take(start).collect();
             let after: String = at.text.chars().skip(start.saturating_add(at.width)).collect();
             *corrected = Some(before + &plain(replacement) + &after);

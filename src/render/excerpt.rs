@@ -7,7 +7,7 @@ use crate::text::location::Location;
 
 pub fn render(at: &Location, seen: &Evidence, severity: Severity, width: usize) -> String {
     let byte = |column: usize| at.text.char_indices().nth(column).map_or(at.text.len(), |it| it.0);
-    let start = at.column.saturating_sub(1);
+    let start = at.offset();
     let marked = byte(start)..byte(start.saturating_add(at.width));
     let level = match severity {
         Severity::Error => Level::ERROR,

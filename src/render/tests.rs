@@ -46,7 +46,14 @@ fn down(name: &str) -> Fault {
 
 /// A report in which every text is [`HOSTILE`].
 fn hostile_report() -> Report {
-    let at = Location { file: HOSTILE.into(), line: 1, column: 1, width: 1, text: HOSTILE.into() };
+    let at = Location {
+        file: HOSTILE.into(),
+        line: 1,
+        column: 1,
+        width: 1,
+        text: HOSTILE.into(),
+        skipped: 0,
+    };
     let fault =
         down(HOSTILE).cause(HOSTILE).at(&at, HOSTILE).corrected(HOSTILE).fix(Risk::Safe, HOSTILE);
     let mut table = Table::new("odd", HOSTILE, &["name"]);

@@ -147,7 +147,14 @@ impl<'a> Cursor<'a> {
     }
 
     fn locate(&self, mark: Mark, width: usize, text: String) -> Location {
-        Location { file: self.file.to_owned(), line: mark.line, column: mark.column, width, text }
+        Location {
+            file: self.file.to_owned(),
+            line: mark.line,
+            column: mark.column,
+            width,
+            text,
+            skipped: 0,
+        }
     }
 }
 

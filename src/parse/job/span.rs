@@ -42,6 +42,10 @@ impl Span {
         Self { file: self.file.clone(), range }
     }
 
+    pub fn whole_file(&self) -> Self {
+        self.at(0..self.file.source.text.len())
+    }
+
     pub fn of(&self, syntax: &impl hcl::edit::Span) -> Self {
         self.at(syntax.span().unwrap_or(self.range.clone()))
     }
@@ -111,11 +115,13 @@ impl Span {
         let first = self.text().lines().next().unwrap_or_default();
         let header = first.strip_suffix(" {").unwrap_or(first);
         let start = self.range.start;
-        let mut location = self.file.source.locate(start..start + header.len());
-        let from = self.line_start();
-        let line = self.file.source.text[from..].lines().next().unwrap_or_default();
+        let (source, marked) = (&self.file.source, start..start + header.len());
+        let excerpt = source.excerpt(marked.clone());
+        let mut location = source.locate_in(excerpt.clone(), marked);
+        let (from, line) = (excerpt.start, &source.text[excerpt]);
         let mut hidden = vec![false; line.len()];
-        let marks = self.file.private.iter().map(|range| (range, true));
+        let overlaps = |range: &&Range<usize>| range.end > from && range.start < from + line.len();
+        let marks = self.file.private.iter().filter(overlaps).map(|range| (range, true));
         for (range, hide) in marks.chain(shown.iter().map(|range| (range, false))) {
             let in_line = |at: usize| at.saturating_sub(from).min(line.len());
             hidden[in_line(range.start)..in_line(range.end.max(range.start))].fill(hide);

@@ -32,7 +32,10 @@ pub fn at_line(fault: Fault, site: TaskTemplate, line: usize, shown: &str) -> Fa
     let job = site.renderer.group.job;
     if site.standalone {
         let (file, width) = (job.id.clone(), shown.chars().count());
-        return fault.at(&Location { file, line, column: 1, width, text: shown.to_owned() }, "");
+        return fault.at(
+            &Location { file, line, column: 1, width, text: shown.to_owned(), skipped: 0 },
+            "",
+        );
     }
     let place = if line == 0 { site.source_path.clone() } else { format!("line {line}") };
     let source = match job.proposed {
