@@ -111,3 +111,41 @@ fn a_file_has_one_name_and_no_report_replaces_it() {
     assert!(String::from_utf8_lossy(&output.stdout).contains("--> nomad.hcl:1"));
     assert_eq!((output.status.code(), fs::read(&path).unwrap()), (Some(2), b"client {".into()));
 }
+
+/// Checked with `nomad config validate` 1.11.3 and `consul validate` 1.8.7, except that Consul
+/// accepts `bootstrap_expect` alone only with the `-server` flag.
+#[test]
+fn a_value_is_refused_only_where_the_agent_refuses_it() {
+    let scratch = tempfile::tempdir().unwrap();
+    for (agent, text, wrong, right) in [
+        ("nomad", "client { node_pool = \"?\" }", "my pool", "my-pool"),
+        ("nomad", "client { node_pool = \"?\" }", "all", "default"),
+        ("nomad", "client { max_dynamic_port = ? }", "65537", "65536"),
+        ("nomad", "client { min_dynamic_port = ? }", "40000", "30000"),
+        ("nomad", "server { encrypt = \"?\" }", "a b", "abcd"),
+        ("nomad", "? = \"prod\"", "environment", "region"),
+        ("consul", "datacenter = \"?\"", "eu.1", "EU_1"),
+        ("consul", "?\nbootstrap_expect = 3", "server = false", ""),
+        ("consul", "server = true\nbootstrap = true\nbootstrap_expect = ?", "3", "1"),
+        ("consul", "advertise_addr = \"?\"", "::", "192.0.2.1"),
+        ("consul", "encrypt = \"?\"", "hunter2", "AB==\\n"),
+    ] {
+        for (value, code) in [(wrong, 1), (right, 0)] {
+            fs::write(scratch.path().join("a.hcl"), text.replace('?', value)).unwrap();
+            let output = config(scratch.path(), &["--agent", agent, "a.hcl"]);
+            assert_eq!(output.status.code(), Some(code), "{text} with {value}");
+            assert!(!String::from_utf8_lossy(&output.stdout).contains("hunter2"));
+        }
+    }
+}
+
+#[test]
+fn paths_without_any_setting_have_no_verdict() {
+    let scratch = tempfile::tempdir().unwrap();
+    let code = || config(scratch.path(), &["--agent", "nomad", "."]).status.code();
+    assert_eq!(code(), Some(3));
+    fs::write(scratch.path().join("a.hcl"), "\n").unwrap();
+    assert_eq!(code(), Some(3));
+    fs::write(scratch.path().join("b.hcl"), "region = \"eu\"").unwrap();
+    assert_eq!(code(), Some(0));
+}

@@ -250,6 +250,19 @@ impl<'s> Local<'s> {
         let none_readable =
             self.agent.loaded().all(|file| matches!(file.content, Content::Unreadable(_)));
         let needs_all = !cluster.scope.local_agents.is_empty() && (is_named || none_readable);
+        let is_blank = |content: &Content| match content {
+            Content::Parsed(file) => file.items.is_empty() && file.unread.is_none(),
+            _ => false,
+        };
+        if needs_all
+            && self.agent.process.is_none()
+            && self.agent.loaded().all(|file| is_blank(&file.content))
+        {
+            let reason = format!("{} finds no settings in these paths", self.agent.product);
+            let failure = Failure::new(FailureKind::Other, reason)
+                .remedy("give the paths of the agent's *.hcl or *.json files");
+            cluster.require(&cluster.mark_not_checked(self.agent.paths.join(", "), failure));
+        }
         for file in &self.agent.files {
             if let Content::Unreadable(reason) = &file.content {
                 let failure = match reason.contains("denied") {

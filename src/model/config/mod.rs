@@ -6,6 +6,7 @@ mod dialect;
 mod drift;
 mod drivers;
 mod flags;
+mod limits;
 mod local;
 mod merge;
 mod merged;

@@ -14,7 +14,7 @@ const LOG_LEVELS: [&str; 7] = ["trace", "debug", "info", "warn", "err", "error",
 impl Config {
     /// Reasons why the agent would not start that show only after the files are merged.
     pub fn startup_refusals(&self, agent: &LocalAgent) -> Vec<Refusal> {
-        let mut refusals = Vec::new();
+        let mut refusals = self.refused_values(agent);
         let mut refuse =
             |message, at: &Location| refusals.push(Refusal { message, at: at.clone() });
         for (key, path, at) in self

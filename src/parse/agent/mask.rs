@@ -17,6 +17,9 @@ const OPAQUE: &str = "add_headers args body circonus_submission_url env header h
 const HARMLESS: &str =
     "acl_token_gc_threshold allow_unauthenticated authoritative_region auto_encrypt";
 
+/// Stands for a gossip key that the agents cannot decode. The key itself is not stored.
+pub const NOT_BASE64: &str = "******** (not base64)";
+
 /// `table` holds the keys of the agent that the document is for.
 pub fn document(mut document: Document, table: &Key) -> Document {
     let top = Place { table, block: Some(table), at_label: false, secret: false, is_free: false };
@@ -147,6 +150,10 @@ fn value(key: &str, value: &mut Value, place: Place) -> bool {
     match value {
         Value::Null | Value::Bool(_) | Value::Secret => false,
         Value::String(written) if written.is_empty() => false,
+        Value::String(written) if key == "encrypt" && !place.is_free && !is_base64(written) => {
+            *written = NOT_BASE64.into();
+            true
+        }
         Value::String(_) | Value::Number(_) if place.secret => {
             *value = Value::Secret;
             true
@@ -164,6 +171,13 @@ fn value(key: &str, value: &mut Value, place: Place) -> bool {
             false
         }
     }
+}
+
+/// As Go decodes base64: with padding, and ignoring line breaks.
+fn is_base64(text: &str) -> bool {
+    static BASE64: LazyLock<Regex> = LazyLock::new(|| secret::pattern("^[A-Za-z0-9+/]*={0,2}$"));
+    let text = text.replace(['\r', '\n'], "");
+    text.len().is_multiple_of(4) && BASE64.is_match(&text)
 }
 
 fn stars(text: &str) -> String {

@@ -3,34 +3,49 @@ use crate::model::config::{Local, Refusal, UnknownKey};
 use crate::parse::agent::keys::Guess;
 use crate::rules::prelude::*;
 use crate::snapshot::host::PathsFrom;
+use crate::snapshot::{Failure, FailureKind, Product};
 
 pub const RULE: Rule = Rule {
     id: "config-invalid",
     title: "An agent would reject its configuration files at the next start",
     fault: "A file that the agent loads has a syntax error, a misspelled or misplaced key, a \
-        value of the wrong type or a repeated block that is allowed only once. Or the file names \
+        value that the agent rejects or a repeated block that is allowed only once. Or the file \
+        names \
         a host volume or certificate that does not exist. A running agent keeps the settings that \
         it read earlier, so the error shows only when the agent restarts.",
     not_a_fault: "A file that the agent does not load. A file that has not changed since the \
-        agent started. A key that nclu does not know may belong to a newer version, unless it \
-        looks like a misspelling of a known key.",
+        agent started. For a running agent, a key that nclu does not know is only a note, because \
+        the key may belong to a newer version.",
     fix: "Fix the line that the finding shows before the agent starts again. To check the files \
         with the agent's own parser, run `nomad config validate` or `consul validate`.",
-    check: |cluster| super::each_agent(cluster, |local| Ok(check(local))),
+    check: |cluster| super::each_agent(cluster, |local| Ok(check(cluster, local))),
 };
 
-fn check(local: &Local) -> Vec<Fault> {
-    // A key that nclu does not know gets a note only if the agent is running and has not read the
-    // key yet.
+fn check(cluster: &Cluster, local: &Local) -> Vec<Fault> {
+    let is_unsure = |unknown: &&UnknownKey| may_be_valid(local, unknown);
+    for unknown in local.fatal_unknown_keys().filter(is_unsure) {
+        let reason = format!("nclu does not know the key {}", unknown.block.join(&unknown.name));
+        cluster.mark_not_checked(unknown.at.to_string(), Failure::new(FailureKind::Other, reason));
+    }
+    // A key that may be valid gets a note only if the agent is running and has not read it yet.
     let unknown_keys = local
         .fatal_unknown_keys()
-        .filter(|unknown| unknown.guess != Guess::Unknown || local.agent.process.is_some());
+        .filter(|unknown| !is_unsure(unknown) || local.agent.process.is_some());
     local
         .refusals()
         .iter()
         .map(|refusal| refusal_fault(local, refusal))
         .chain(unknown_keys.map(|unknown| unknown_key(local, unknown)))
         .collect()
+}
+
+/// Whether the key may belong to a newer agent or plugin. Files that the operator names before
+/// they are installed are judged by the versions that nclu knows.
+fn may_be_valid(local: &Local, unknown: &UnknownKey) -> bool {
+    let is_installed =
+        local.agent.process.is_some() || local.agent.paths_from == PathsFrom::Convention;
+    unknown.guess == Guess::Unknown
+        && (is_installed || unknown.block.parts().starts_with(&["plugin"]))
 }
 
 fn refusal_fault(local: &Local, Refusal { message, at }: &Refusal) -> Fault {
@@ -45,9 +60,16 @@ fn unknown_key(local: &Local, unknown: &UnknownKey) -> Fault {
     let key = unknown.block.join(name).to_string();
     let cause = format!("{product} has no key {name} {place}, and rejects unknown keys");
     let mut fault = would_not_start(local, file, &key).cause(&cause);
-    if unknown.guess == Guess::Unknown {
+    if may_be_valid(local, unknown) {
         let summary = format!("{} may not start again with {file}", local.who());
         fault = local.fault(Severity::Note, file, key, summary).cause(cause).likely();
+    } else if unknown.guess == Guess::Unknown {
+        let newest = match product {
+            Product::Nomad => "2.0",
+            Product::Consul => "1.22",
+        };
+        let assumed = format!("nclu does not know your version, and assumes {newest} or older");
+        fault = fault.cause(format!("{cause}. {assumed}")).likely();
     }
     let (fault, edit) = unknown.add_evidence(fault);
     with_fix(local, fault, &edit)
