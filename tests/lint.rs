@@ -195,3 +195,41 @@ fn a_report_never_replaces_an_input() {
         assert!(lint(folder.path(), &[".", "--format=json", "-o", "r.json"], "").status.success());
     }
 }
+
+#[test]
+fn a_job_in_a_folder_is_found_however_it_is_saved() {
+    let utf16 = format!("\u{feff}{JOB}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let curly = JOB.replacen("\"web\"", "“web”", 1).into_bytes();
+    let large = format!("{JOB}{}", "#".repeat(9 << 20)).into_bytes();
+    for (bytes, code) in [(utf16, 1), (curly, 1), (large, 2)] {
+        let folder = folder_of(&[("a.nomad", JOB)]);
+        fs::write(folder.path().join("b.hcl"), bytes).unwrap();
+        assert_eq!(lint(folder.path(), &["."], "").status.code(), Some(code));
+    }
+}
+
+#[test]
+fn a_link_to_a_folder_is_followed_once() {
+    let folder = folder_of(&[("jobs/a.nomad", JOB), ("prod/b.nomad", "job {")]);
+    std::os::unix::fs::symlink("../prod", folder.path().join("jobs/prod")).unwrap();
+    std::os::unix::fs::symlink(".", folder.path().join("jobs/loop")).unwrap();
+    assert_eq!(verdict(folder.path(), &["jobs"], "").1, ["job-invalid prod/b.nomad:1"]);
+}
+
+#[test]
+fn at_least_one_job_must_declare_a_given_variable() {
+    let declaring = format!("variable \"tag\" {{}}\n{JOB}");
+    let folder = folder_of(&[("a.nomad", &declaring), ("b.nomad", JOB)]);
+    assert_eq!(verdict(folder.path(), &[".", "--var=tag=1"], "").0, 0);
+    assert_eq!(verdict(folder.path(), &[".", "--var=tag=1", "--var=tga=1"], "").0, 1);
+}
+
+#[test]
+fn a_finding_quotes_only_a_part_of_a_long_line() {
+    let filler = "hunter2 ".repeat(500);
+    let job = format!(r#"{{"ID":"j","Meta":{{"a":"{filler}"}},"Type":"bacth","TaskGroups":[]}}"#);
+    let output = lint(Path::new("."), &["-", "--format=json"], &job);
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(printed.contains("bacth") && !printed.contains("hunter"), "{printed}");
+    assert!(printed.len() < filler.len(), "{printed}");
+}

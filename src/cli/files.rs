@@ -40,6 +40,13 @@ pub fn peek(path: &Path, max_mib: u64) -> Result<Vec<u8>> {
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
+/// The first bytes of a file, without recording the file as an input.
+pub fn head(path: &Path, length: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(length).read_to_end(&mut bytes));
+    read.map(|_| bytes).with_context(|| format!("cannot read {}", path.display()))
+}
+
 pub fn record_input(path: &Path) {
     INPUTS.lock().unwrap_or_else(PoisonError::into_inner).push(path.to_owned());
 }

@@ -1,5 +1,6 @@
 //! Finding and reading job files, with their variables.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
@@ -57,11 +58,11 @@ impl VariableArgs {
     /// The jobs in these files and directories, each with its file name.
     pub fn read(&self, paths: &[PathBuf]) -> Result<Vec<(String, JobFile)>> {
         // After `--var NAME VALUE`, the value is among the paths and must not be printed as one.
-        let inputs = self.inputs()?;
+        let mut inputs = self.inputs()?;
         let mut texts = Vec::new();
         for path in paths {
             let before = texts.len();
-            collect_job_files(path, &mut texts)?;
+            collect_job_files(path, &mut HashSet::new(), &mut texts)?;
             ensure!(
                 texts.len() > before,
                 "{} contains no job file (*.nomad, or *.hcl or *.json with a job)",
@@ -72,8 +73,11 @@ impl VariableArgs {
             .into_iter()
             .unique_by(|(path, _)| path.canonicalize().unwrap_or(path.clone()))
             .collect_vec();
-        let inputs = Inputs { shared: texts.len() > 1, ..inputs };
-        let read = |(path, text): (PathBuf, String)| {
+        if texts.len() > 1 && !(self.vars.is_empty() && self.var_files.is_empty()) {
+            let declared = texts.iter().flat_map(|(_, text)| job::declared_variables(text));
+            inputs.shared = declared.unique().collect();
+        }
+        let read = |(path, text): (PathBuf, Vec<u8>)| {
             let name = name(&path);
             let file = job::read(&name, &text, &inputs, &read_included);
             (name, file)
@@ -91,7 +95,7 @@ impl VariableArgs {
         });
         let vars =
             vars.map_ok(|(name, value)| (name.to_owned(), value.to_owned())).try_collect()?;
-        let var_files = self.var_files.iter().map(|path| Ok((name(path), text(path)?)));
+        let var_files = self.var_files.iter().map(|path| Ok((name(path), bytes(path)?)));
         let environment = std::env::vars_os().filter_map(|(name, value)| {
             Some((name.to_str()?.strip_prefix("NOMAD_VAR_")?.to_owned(), value.into_string().ok()?))
         });
@@ -99,7 +103,7 @@ impl VariableArgs {
             environment: environment.collect(),
             var_files: var_files.collect::<Result<_>>()?,
             vars,
-            shared: false,
+            shared: Vec::new(),
         })
     }
 }
@@ -117,56 +121,68 @@ pub fn submit(
     files.into_iter().map(|(name, file)| Arc::new(Submission::new(&name, file, &to))).collect()
 }
 
-fn collect_job_files(path: &Path, texts: &mut Vec<(PathBuf, String)>) -> Result<()> {
+fn collect_job_files(
+    path: &Path,
+    visited: &mut HashSet<PathBuf>,
+    texts: &mut Vec<(PathBuf, Vec<u8>)>,
+) -> Result<()> {
     if !path.is_dir() {
-        texts.push((path.to_owned(), text(path)?));
+        texts.push((path.to_owned(), bytes(path)?));
+        return Ok(());
+    }
+    // Symbolic links may form a loop.
+    if !visited.insert(path.canonicalize().unwrap_or(path.to_owned())) {
         return Ok(());
     }
     let entries: Vec<_> = (path.read_dir().and_then(Iterator::collect))
         .with_context(|| format!("cannot read {}", path.display()))?;
     for entry in entries.iter().sorted_by_key(|entry| entry.file_name()) {
         let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
-        // A symbolic link to a directory is not followed, because it may form a loop.
-        let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
         // A broken link may have been a job file, so it must cause an error.
         let is_file = path.is_file() || !path.exists();
         let is_named = |endings: &[&str]| is_file && endings.iter().any(|end| name.ends_with(end));
         if !name.starts_with('.')
-            && (is_folder
+            && (path.is_dir()
                 || is_named(&[".nomad", ".nomad.hcl", ".nomad.json"])
                 || is_named(&[".hcl", ".json"]) && contains_job(&path)?)
         {
-            collect_job_files(&path, texts)?;
+            collect_job_files(&path, visited, texts)?;
         }
     }
     Ok(())
 }
 
+/// Whether a file is meant to be a job, even if Nomad or nclu cannot read the file.
 fn contains_job(path: &Path) -> Result<bool> {
-    static JOB: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"(?m)^[\s\x{feff}]*job[ \t]+("|[\w-]+\s*\{)"#));
-    // A file this large is something else, such as a snapshot or a lock file.
-    if path.metadata().is_ok_and(|file| file.len() > MAX_FILE_MIB << 20) {
-        return Ok(false);
-    }
-    let bytes = files::peek(path, MAX_FILE_MIB)?;
-    let text = String::from_utf8_lossy(&bytes);
-    Ok(JOB.is_match(&text) || job::is_json_job(&text))
+    static JOB: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r#"(?m)^[\s\x{feff}\x{fffd}]*job[^\S\n]+("|[\w-]+\s*\{|[^\w\s=].*\{)"#)
+    });
+    static WRAPPED_JSON: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^\s*\{\s*"Job"\s*:"#));
+    let limit = MAX_FILE_MIB << 20;
+    let bytes = files::head(path, limit + 1)?;
+    // NUL bytes must not hide a job: the job is then reported as not UTF-8.
+    let text = String::from_utf8_lossy(&bytes).replace('\0', "");
+    // The start of a large snapshot has the keys of a job too.
+    let is_cut = bytes.len() as u64 > limit;
+    Ok(JOB.is_match(&text)
+        || if is_cut { WRAPPED_JSON.is_match(&text) } else { job::is_json_job(&text) })
 }
 
 fn name(path: &Path) -> String {
     if path == "-" { "stdin".into() } else { files::name(path).display().to_string() }
 }
 
-fn text(path: &Path) -> Result<String> {
-    Ok(String::from_utf8_lossy(&files::read_bytes(path, MAX_FILE_MIB)?).into_owned())
+fn bytes(path: &Path) -> Result<Vec<u8>> {
+    files::read_bytes(path, MAX_FILE_MIB)
 }
 
 /// For `file()`. A job must not make nclu wait on a pipe or a device.
 fn read_included(path: &str) -> Result<String, String> {
     let path = Path::new(".").join(path);
     match path.metadata() {
-        Ok(found) if found.is_file() => text(&path).map_err(|error| error.root_cause().to_string()),
+        Ok(found) if found.is_file() => bytes(&path)
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+            .map_err(|error| error.root_cause().to_string()),
         Ok(_) => Err("the path is not a regular file".into()),
         Err(error) => Err(error.to_string()),
     }

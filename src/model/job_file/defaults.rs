@@ -33,13 +33,15 @@ pub fn fill(job: &mut Node, to: &Destination) {
     job.insert("TaskGroups", groups);
 }
 
-/// The API treats an empty string or list as unset.
+/// The API treats an empty string or list as unset, except for a signal.
 fn drop_blanks(node: &mut Node) {
     const FREE_FORM: [&str; 4] = ["Config", "Env", "Meta", "CanaryMeta"];
     match &mut node.value {
         Value::List(items) => items.iter_mut().for_each(drop_blanks),
         Value::Map(map) => {
-            map.retain(|_, node| node.as_text() != Some("") && node.value != Value::List(vec![]));
+            let is_blank =
+                |node: &Node| node.as_text() == Some("") || node.value == Value::List(vec![]);
+            map.retain(|key, node| key == "ChangeSignal" || !is_blank(node));
             let typed = map.iter_mut().filter(|(key, _)| !FREE_FORM.contains(&key.as_str()));
             typed.for_each(|(_, node)| drop_blanks(node));
         }
@@ -52,7 +54,7 @@ fn fill_group(group: &mut Node, job: &Node) {
     for (of_job, of_group) in
         [("Update", "Update"), ("Reschedule", "ReschedulePolicy"), ("Migrate", "Migrate")]
     {
-        if let Some(inherited) = job.get(of_job) {
+        if let Some(inherited) = job.get(of_job).filter(|block| !is_empty_update(block)) {
             group.inherit(&job.derive(Entries::from([(of_group.into(), inherited.clone())])));
         }
     }
@@ -104,6 +106,11 @@ fn fill_group(group: &mut Node, job: &Node) {
         task.blocks_mut("Services")
             .for_each(|s| fill_service(s, job_name, &group_name, Some(&name)));
     }
+}
+
+/// The API prints an update block of zeros for a job that has none. Groups do not inherit it.
+fn is_empty_update(block: &Node) -> bool {
+    ["Stagger", "MaxParallel", "HealthyDeadline"].iter().all(|key| block.number(key) == Some(0.0))
 }
 
 fn fill_weights(owner: &mut Node) {

@@ -90,6 +90,12 @@ pub fn list_unknown_values(cluster: &Cluster, submission: &Submission) {
         let what = format!("the job in {}", problem.span.locate());
         cluster.require(&cluster.mark_not_checked(what, failure));
     }
+    // Without the cluster's region, nclu may have checked the job against the wrong cluster.
+    if submission.tree.as_ref().is_some_and(|tree| tree.text("Region") != "global")
+        && let Err(gap) = cluster.region()
+    {
+        cluster.require(&gap);
+    }
     let is_supported = submission.problems(ProblemKind::Unsupported).next().is_none();
     // The operator may ignore the finding that gives the reason. The job must still not pass.
     if is_supported && !submission.is_whole {

@@ -20,14 +20,14 @@ use crate::text::secret::{names_secret_meta, pattern};
 const API_ONLY: [&str; 4] = ["Identity", "SpecType", "Stop", "ParentID"];
 
 pub fn is_json(text: &str) -> bool {
-    text.trim_start().starts_with('{')
+    text.trim_start_matches('\u{feff}').trim_start().starts_with('{')
 }
 
 /// Whether a text is meant to be a job, even if it is truncated or otherwise malformed.
 pub fn is_job(text: &str) -> bool {
     static MARK: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"^\s*\{\s*"Job"\s*:|"(TaskGroups|Datacenters)"\s*:"#));
-    let text = text.trim_start_matches('\u{feff}').trim();
+    let text = text.trim_start_matches(['\u{feff}', char::REPLACEMENT_CHARACTER]).trim();
     match members(text) {
         Some(top) => top.keys().any(|key| key == "Job" || key.eq_ignore_ascii_case("TaskGroups")),
         None => is_json(text) && MARK.is_match(text),
@@ -38,6 +38,11 @@ pub fn is_job(text: &str) -> bool {
 pub fn parse(name: &str, text: &str, place: Place) -> Outcome<Node> {
     static TOKEN: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#""(?:[^"\\]|\\.)*"(?:\s*:)?|-?[0-9][0-9.eE+-]*"#));
+    if let Some(rest) = text.strip_prefix('\u{feff}') {
+        let start = Span::of_private_file(name, rest).at(0..0);
+        return Err(Problem::invalid(&start, "a JSON file cannot start with a byte order mark")
+            .help("save the file as UTF-8 without a byte order mark (BOM)"));
+    }
     // This parse also limits the nesting depth, which `RawValue` does not.
     if let Err(error) = serde_json::from_str::<Json>(text) {
         let lines = text.split_inclusive('\n').take(error.line().saturating_sub(1));

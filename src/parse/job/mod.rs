@@ -2,6 +2,7 @@
 
 mod decode;
 mod eval;
+mod inheritance;
 mod json;
 mod outline;
 mod parse;
@@ -11,6 +12,7 @@ mod schema;
 mod secrets;
 mod shorthands;
 mod span;
+mod syntax_help;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -27,17 +29,18 @@ pub use problem::{Problem, ProblemKind};
 pub use secrets::Secrets;
 pub use span::Span;
 pub use tree::{Entries, Node, UNKNOWN, Value};
+pub use variables::declared as declared_variables;
 
 /// The values that come from outside a job file.
 #[derive(Clone, Debug, Default)]
 pub struct Inputs {
     /// `NOMAD_VAR_*`, without that prefix.
     pub environment: Vec<(String, String)>,
-    /// The name and text of each variable file.
-    pub var_files: Vec<(String, String)>,
+    /// The name and content of each variable file.
+    pub var_files: Vec<(String, Vec<u8>)>,
     pub vars: Vec<(String, String)>,
-    /// Whether the values are for several jobs, so that one job does not have to declare them all.
-    pub shared: bool,
+    /// The variables of all jobs that share these values. One job does not have to declare them.
+    pub shared: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -48,16 +51,17 @@ pub struct JobFile {
     pub secrets: Secrets,
 }
 
-pub fn read(name: &str, text: &str, inputs: &Inputs, read_file: ReadFile) -> JobFile {
-    let text = text.trim_start_matches('\u{feff}');
+pub fn read(name: &str, bytes: impl AsRef<[u8]>, inputs: &Inputs, read_file: ReadFile) -> JobFile {
+    let bytes = bytes.as_ref();
+    let text = &*String::from_utf8_lossy(bytes);
     let (mut problems, mut named) = (Vec::new(), Vec::new());
     let job = match json::is_json(text) {
         true => {
             json::parse(name, text, Place::top()).and_then(|all| json::job(&all, &mut problems))
         }
-        false => read_hcl(name, text, inputs, read_file, &mut problems, &mut named),
+        false => read_hcl(name, bytes, inputs, read_file, &mut problems, &mut named),
     };
-    let job = job.map_err(|problem| problems.push(*problem)).ok();
+    let job = job.map_err(|problem| problems.push(syntax_help::improve(*problem))).ok();
     secrets::drop_common_words(&mut named, text);
     problems.iter_mut().for_each(|problem| secrets::mask_problem(problem, &named));
     let secrets = job.as_ref().map(|job| Secrets::of(job, &named)).unwrap_or_default();
@@ -66,19 +70,24 @@ pub fn read(name: &str, text: &str, inputs: &Inputs, read_file: ReadFile) -> Job
 
 fn read_hcl(
     name: &str,
-    text: &str,
+    bytes: &[u8],
     inputs: &Inputs,
     read_file: ReadFile,
     problems: &mut Vec<Problem>,
     named_secrets: &mut Vec<String>,
 ) -> Outcome<Node> {
-    let (body, file) = parse::parse(name, text, Place::top())?;
+    let (body, file) = parse::parse(name, bytes, Place::top())?;
     let (block, label) = job_block(&body, &file)?;
     let mut evaluator = Evaluator::new(&file, Some(read_file));
     variables::define(&body, inputs, &mut evaluator);
     let locals = body.get_blocks("locals").flat_map(|block| block.body.attributes());
     evaluator.define_locals(&locals.collect::<Vec<_>>());
     let mut job = evaluator.decode("job", &block.body, &schema::JOB, &file.of(block));
+    if let Err(problem) = evaluator.spend(inheritance::cost_of_copies(&job, 0), &job.span) {
+        evaluator.report(problem);
+        job.remove("TaskGroups");
+        job.remove("Tasks");
+    }
     named_secrets
         .extend(evaluator.named().flat_map(|(name, node)| secrets::named(name, node, false)));
     problems.append(&mut evaluator.problems);

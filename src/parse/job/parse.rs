@@ -18,7 +18,9 @@ pub const HCL1_HELP: &str = "Nomad reads HCL 1 jobs only with -hcl1, up to versi
     those versions, check the unchanged job with `nomad job run -hcl1 -output FILE | nclu lint -`";
 
 /// The file's body and its span. `place` decides which of the file's values may be shown.
-pub fn parse(name: &str, text: &str, place: Place) -> Outcome<(Body, Span)> {
+pub fn parse(name: &str, bytes: &[u8], place: Place) -> Outcome<(Body, Span)> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    let text = &*String::from_utf8_lossy(bytes);
     let Outline { comments, unclosed } = outline(text);
     let parsed = parse_allowing_repeated_keys(text);
     // Unlike Nomad, hcl-edit lets a string continue past the end of its line, so hcl-edit fails
@@ -33,8 +35,30 @@ pub fn parse(name: &str, text: &str, place: Place) -> Outcome<(Body, Span)> {
         return Err(never_closed(name, text, quote, place));
     }
     let body = parsed.map_err(|error| syntax_problem(name, text, &error, unclosed, place))?;
-    let private = [private_values(&body, place), comments].concat();
-    Ok((body, Span::of_file(name, text, private)))
+    // Nomad accepts any bytes in a comment.
+    let in_comment = |at: &usize| {
+        comments.get(comments.partition_point(|it| it.end <= *at)).is_some_and(|it| it.contains(at))
+    };
+    let invalid = replaced_offsets(bytes).find(|at| !in_comment(at));
+    let file = Span::of_file(name, text, [private_values(&body, place), comments].concat());
+    match invalid {
+        Some(at) => Err(not_utf8(&file.at(at..text.ceil_char_boundary(at + 1)))),
+        None => Ok((body, file)),
+    }
+}
+
+/// Where `from_utf8_lossy` puts a replacement character in the text of these bytes.
+fn replaced_offsets(bytes: &[u8]) -> impl Iterator<Item = usize> {
+    let chunks = bytes.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty());
+    chunks.scan(0, |next, chunk| {
+        let at = *next + chunk.valid().len();
+        *next = at + char::REPLACEMENT_CHARACTER.len_utf8();
+        Some(at)
+    })
+}
+
+fn not_utf8(at: &Span) -> Box<Problem> {
+    Problem::invalid(at, "the file is not UTF-8 text").help("save the file as UTF-8")
 }
 
 /// In `{ a = 1, a = 2 }`, Nomad uses the later key, but hcl-edit rejects the object. So a repeated
@@ -101,8 +125,7 @@ fn syntax_problem(
     let here = file.at(at..text.ceil_char_boundary(at + 1));
     let reason = error.message();
     if text.contains('\0') {
-        return Problem::invalid(&here, "the file is not UTF-8 text")
-            .help("save the file as UTF-8");
+        return not_utf8(&here);
     }
     if !text.contains('\n') && text.contains('\r') {
         return Problem::invalid(&here, "its lines end in CR alone")

@@ -7,8 +7,10 @@ pub enum ProblemKind {
     /// Nomad would reject the file.
     Invalid,
     UnsetVariable,
-    /// A key that another version of Nomad may know.
+    /// A key that no version of Nomad up to 2.0 has.
     UnknownKey,
+    /// A key that only some versions of Nomad have.
+    VersionedKey,
     /// `file()` finds its file only if Nomad is run in the job file's directory.
     RelativePath,
     /// Nomad may accept the file, but nclu cannot evaluate it.

@@ -100,7 +100,7 @@ fn the_last_source_of_a_variable_wins() {
 fn a_value_for_another_job_is_refused_unless_it_is_shared() {
     let mut inputs = Inputs { vars: vec![("x".into(), "1".into())], ..Inputs::default() };
     assert_eq!(read_with(&in_task("", ""), &inputs).problems[0].kind, Invalid);
-    inputs.shared = true;
+    inputs.shared = vec!["x".into()];
     assert!(read_with(&in_task("", ""), &inputs).problems.is_empty());
 }
 
@@ -139,6 +139,49 @@ fn faults_are_named_on_their_line() {
         assert_eq!((found.kind, found.span.locate().line), (kind, line), "{body}: {output}");
         assert!(output.contains(words), "{body}: {output}");
     }
+}
+
+#[test]
+fn a_template_names_its_tool_and_a_plain_mistake_names_none() {
+    for (body, words) in [
+        ("user = ${user}", "Terraform"),
+        ("%{ if root }\nuser = 0\n%{ endif }", "Terraform"),
+        ("user = \"[[ var \"user\" . ]]\"", "nomad-pack render"),
+        ("user = [[ .user ]]", "levant render"),
+        ("user = [\"a\", {{ user }}]", "Jinja"),
+        ("{% if root %}", "Jinja"),
+        ("user = <<E \na\nE", "remove the space"),
+        ("user = <<E\n[[ -f x ]] && {{ key \"a\" }} ${A:-b}\nE", "write `$${`"),
+        ("user = \"{{ a }} ${A:-b}\"", "write `$${`"),
+    ] {
+        let help = problem(&in_task("", body)).help.unwrap_or_default();
+        assert!(help.contains(words), "{body}: {help}");
+    }
+}
+
+#[test]
+fn only_the_encodings_that_nomad_refuses_are_refused() {
+    for (bytes, problems) in [
+        (&b"# \xe9\xe9\njob \"j\" {} # \xe9"[..], 0),
+        (b"\xef\xbb\xbfjob \"j\" {}", 0),
+        (b"# \xe9\njob \"\xef\xbf\xbd\" {}", 0),
+        (b"{\"ID\": \"\xe9\"}", 0),
+        (b"# \xe9\njob \"\xe9\" {}", 1),
+        (b"\xef\xbb\xbf{\"ID\": \"j\"}", 1),
+    ] {
+        let file = read("j", bytes, &Inputs::default(), &|_| Err(String::new()));
+        assert_eq!(file.problems.len(), problems, "{}", bytes.escape_ascii());
+    }
+}
+
+#[test]
+fn inherited_values_count_against_the_limit() {
+    let job = |tasks: usize| {
+        let tasks = "task \"t\" {}\n".repeat(tasks);
+        format!("job \"j\" {{\nvault {{ role = indent(1000000, \"\\n\") }}\n{tasks}}}")
+    };
+    assert!(file(&job(2)).problems.is_empty());
+    assert_eq!(problem(&job(100)).kind, ProblemKind::Unsupported);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use hcl::edit::expr::Expression;
 use hcl::edit::parser::parse_expr;
 use hcl::edit::structure::{Attribute, Block, Body};
+use itertools::Itertools;
 
 use super::eval::Evaluator;
 use super::eval::convert::{self, Type};
@@ -53,7 +54,7 @@ pub fn define(body: &Body, inputs: &Inputs, evaluator: &mut Evaluator) {
         let meant = nearest(&name, variables.keys().copied());
         match variables.get_mut(name.as_str()) {
             Some(variable) => variable.assign(&name, Ok(value), evaluator),
-            None if inputs.shared => {}
+            None if inputs.shared.contains(&name) => {}
             None => {
                 let message =
                     format!("\"{name}\" is given a value, but the job declares no such variable");
@@ -76,6 +77,20 @@ pub fn define(body: &Body, inputs: &Inputs, evaluator: &mut Evaluator) {
         let value = evaluator.or_unknown(value);
         evaluator.variables.insert((*name).to_owned(), value);
         variable.validate(name, evaluator);
+    }
+}
+
+/// The names of a job file's variables. If the file does not parse, any word may be such a name.
+pub fn declared(bytes: &[u8]) -> Vec<String> {
+    match parse::parse("", bytes, Place::Private) {
+        Ok((body, file)) => {
+            let variables = declarations(&body, &mut Evaluator::new(&file, None));
+            variables.into_keys().map(String::from).collect()
+        }
+        Err(_) => {
+            let ends_word = |c: char| !c.is_alphanumeric() && !"_-".contains(c);
+            String::from_utf8_lossy(bytes).split(ends_word).unique().map(String::from).collect()
+        }
     }
 }
 
@@ -128,13 +143,13 @@ fn constant(expression: &Expression, file: &Span) -> Outcome<Node> {
     Evaluator::new(file, None).evaluate(expression)
 }
 
-fn read_file(name: &str, text: &str, evaluator: &mut Evaluator) -> Outcome<Vec<(String, Node)>> {
-    let text = text.trim_start_matches('\u{feff}');
+fn read_file(name: &str, bytes: &[u8], evaluator: &mut Evaluator) -> Outcome<Vec<(String, Node)>> {
+    let text = &*String::from_utf8_lossy(bytes);
     if json::is_json(text) {
         let values = json::parse(name, text, Place::Private)?;
         return Ok(values.entries().map(|(key, node)| (key.clone(), node.clone())).collect());
     }
-    let (body, file) = parse::parse(name, text, Place::Private)?;
+    let (body, file) = parse::parse(name, bytes, Place::Private)?;
     if let Some(block) = body.blocks().next() {
         return Err(Problem::invalid(&file.of(block), "a variable file holds only `name = value`"));
     }

@@ -39,8 +39,9 @@ fn namespace_missing(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
     if wanted == "default" {
         return Ok(None);
     }
-    cluster.sees_namespace(Some(&wanted))?;
-    let names: Vec<_> = cluster.get(nomad::namespaces())?.iter().map(|n| n.name.as_str()).collect();
+    let all = cluster.sees_namespace(Some(&wanted)).and_then(|()| cluster.get(nomad::namespaces()));
+    let all = all.inspect_err(|gap| cluster.require(gap))?;
+    let names: Vec<_> = all.iter().map(|n| n.name.as_str()).collect();
     let fault = Fault::error(
         Subject::from(job).part("namespace"),
         format!("job \"{}\" is for namespace \"{wanted}\", which does not exist", job.id),
@@ -175,6 +176,60 @@ mod tests {
         on_a_cluster("new", "vault {}").fires(&RULE, &["Vault"]);
         on_a_cluster("payments", "type = \"batch\"").fires(&RULE, &["from service to batch"]);
         on_a_cluster("new", "type = \"batch\"").silent(&RULE);
+    }
+
+    /// Written from Nomad's validation code. `?` stands for the refused or the accepted value.
+    #[test]
+    fn a_value_is_refused_only_where_nomad_refuses_it() {
+        let top = |lines: &str| in_group("").replacen('{', &format!("{{\n{lines}"), 1);
+        let batch = |lines: &str| top(&format!("type = \"batch\"\n{lines}"));
+        let task =
+            |lines: &str| in_group(&format!("task \"u\" {{\ndriver = \"exec\"\n{lines}\n}}"));
+        let template =
+            |lines: &str| task(&format!("template {{\ndata = 1\ndestination = 1\n{lines}\n}}"));
+        let artifact = |lines: &str| task(&format!("artifact {{\nsource = 1\n{lines}\n}}"));
+        let reschedule = |lines: &str| {
+            in_group(&format!("reschedule {{\nunlimited = false\ninterval = \"?\"\n{lines}\n}}"))
+        };
+        let cron = batch("periodic { cron = \"?\" }");
+        for (text, wrong, right) in [
+            (cron.clone(), "*/60 * * * *", "*/59 0-23 L * 7 2030"),
+            (cron, "0 24 * * *", "0 24 * * * * *"),
+            (batch("periodic {\ncron = \"@daily\"\ntime_zone = \"?\"\n}"), "CEST", "US/Eastern"),
+            (batch("parameterized {\nmeta_required = [1]\nmeta_optional = [?]\n}"), "1", "2"),
+            (top("constraint {\nattribute = 1\nregexp = \"?\"\n}"), "[a-", "[[]"),
+            (top("update { stagger = \"?\" }"), "0s", "1s"),
+            (in_group("migrate { health_check = \"?\" }"), "manual", "checks"),
+            (in_group("disconnect {\nlost_after = \"?\"\nstop_on_client_after = 1\n}"), "1h", "0s"),
+            (reschedule("attempts = 4\ndelay_function = \"constant\""), "119s", "120s"),
+            (reschedule("attempts = 4"), "240s", "241s"),
+            (template("change_mode = \"signal\"\nchange_signal = \"?\""), "", "SIGHUP"),
+            (template("wait {\nmin = \"2s\"\nmax = \"?\"\n}"), "1s", "2s"),
+            (artifact("destination = \"?\""), "../../x", "../alloc/x"),
+            (artifact("options { checksum = \"md5:?\" }"), "abc", "${meta.sum}"),
+        ] {
+            let faults = |value| {
+                let file = submission(&text.replace('?', value));
+                file.problems.iter().map(|problem| problem.message.clone()).collect::<Vec<_>>()
+            };
+            assert_eq!((faults(wrong).len(), faults(right)), (1, vec![]), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_region_or_namespace_that_was_not_checked_prevents_a_verdict() {
+        for (line, is_required) in
+            [("region = \"eu\"", true), ("namespace = \"a\"", true), ("", false)]
+        {
+            let file = submission(&in_group("").replacen('{', &format!("{{\n{line}"), 1));
+            let overlay = crate::facts::Overlay::submitting(vec![file]);
+            let (snapshot, scope) = (Default::default(), Scope { overlay, ..Scope::default() });
+            let cluster = Cluster::new(&snapshot, &scope);
+            RULE.run(&cluster);
+            let gaps = cluster.gaps();
+            let mut others = gaps.iter().filter(|(gap, _)| !gap.what.contains("jobs"));
+            assert_eq!(others.any(|(gap, _)| gap.core), is_required, "{line}");
+        }
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{Validator, known, less};
 use crate::model::job_file::defaults::SECOND;
-use crate::parse::job::Node;
+use crate::parse::job::{Node, Value};
 
 const NO_LIMIT: f64 = f64::INFINITY;
 
@@ -29,6 +29,11 @@ impl Validator<'_> {
         self.not_in(never_rescheduled, group, "ReschedulePolicy", "reschedule");
         self.update(group.nearest("Update"));
         let migrate = group.nearest("Migrate");
+        if let Some(migrate) = group.get("Migrate") {
+            self.one_of(migrate, "HealthCheck", "health_check", &["checks", "task_states"]);
+            self.within(migrate, "MaxParallel", "max_parallel", 0.0, NO_LIMIT);
+        }
+        self.disconnect(group.nearest("Disconnect"));
         let deadline_too_short = less(migrate, "HealthyDeadline", "MinHealthyTime");
         self.refuse_if(
             deadline_too_short,
@@ -65,7 +70,28 @@ impl Validator<'_> {
         group.blocks("Tasks").for_each(|task| self.task(task, group));
     }
 
+    fn disconnect(&mut self, disconnect: &Node) {
+        let choices = ["best_score", "longest_running", "keep_original", "keep_replacement"];
+        self.one_of(disconnect, "Reconcile", "reconcile", &choices);
+        let stop = "StopOnClientAfter";
+        self.not_in(&["system", "sysbatch"], disconnect, stop, "stop_on_client_after");
+        let waits = disconnect.number("LostAfter").is_some_and(|time| time != 0.0);
+        self.refuse_if(
+            waits && disconnect.number(stop).is_some(),
+            disconnect.nearest(stop),
+            "stop_on_client_after cannot be combined with lost_after",
+            "remove either stop_on_client_after or lost_after",
+        );
+    }
+
     fn update(&mut self, update: &Node) {
+        self.refuse_if(
+            update.number("Stagger").is_some_and(|stagger| stagger <= 0.0),
+            update.nearest("Stagger"),
+            "stagger must be more than 0",
+            "set stagger to a duration such as \"30s\"",
+        );
+        self.within(update, "Canary", "canary", 0.0, NO_LIMIT);
         self.one_of(update, "HealthCheck", "health_check", &["checks", "task_states", "manual"]);
         self.within(update, "MaxParallel", "max_parallel", 0.0, NO_LIMIT);
         let has_no_canary = update.flag("AutoPromote") && update.number("Canary") == Some(0.0);
@@ -148,6 +174,12 @@ impl Validator<'_> {
             "attempts need an interval of at least 15s",
             "set interval to 15s or more",
         );
+        self.refuse_if(
+            !interval_too_short && attempts_fit(policy) == Some(false),
+            policy.nearest("Interval"),
+            "the attempts and their delays do not fit into the reschedule interval",
+            "raise interval, or lower attempts or delay",
+        );
     }
 
     fn at_least_five_seconds(&mut self, policy: &Node, field: &str, key: &str) {
@@ -217,6 +249,26 @@ impl Validator<'_> {
             "this access mode allows one allocation, and count is higher",
             "set per_alloc = true and provide a volume for each allocation, or set count = 1",
         );
+    }
+}
+
+/// Whether a limited reschedule policy can make all its attempts within its interval.
+fn attempts_fit(policy: &Node) -> Option<bool> {
+    /// Nomad's own calculation overflows soon after this many doublings.
+    const MAX_DOUBLINGS: i32 = 20;
+    policy.get("Unlimited").filter(|unlimited| unlimited.value == Value::Bool(false))?;
+    let (attempts, delay) = (policy.number("Attempts")?, policy.number("Delay")?);
+    let interval = policy.number("Interval")?;
+    match known(policy, "DelayFunction")? {
+        "constant" => Some(attempts * delay <= interval),
+        "exponential" => {
+            let max = policy.number("MaxDelay").filter(|max| *max >= delay)?;
+            let delays = (0..MAX_DOUBLINGS.min(attempts as i32)).map(|n| delay * 2f64.powi(n));
+            // Nomad adds up only the delays that reach max_delay.
+            let needed = delays.fold(0.0, |sum, next| if next > max { sum + max } else { next });
+            Some(needed < interval)
+        }
+        _ => None,
     }
 }
 

@@ -36,24 +36,7 @@ impl Validator<'_> {
         self.placement(job);
         if let Some(periodic) = job.get("Periodic").filter(|periodic| periodic.flag("Enabled")) {
             self.not_in(&["service", "system"], job, "Periodic", "periodic");
-            let specs = ["Spec", "Specs"].iter().filter_map(|key| periodic.get(key));
-            for spec in specs.clone().flat_map(|spec| std::iter::once(spec).chain(spec.items())) {
-                let text = spec.as_text().filter(|text| spec.is_known() && !text.starts_with('@'));
-                let too_few_fields = text.is_some_and(|text| text.split_whitespace().count() < 5);
-                self.refuse_if(
-                    too_few_fields,
-                    spec,
-                    "a cron expression has at least five fields",
-                    "write five fields: minute, hour, day, month and weekday",
-                );
-            }
-            let not_exactly_one = specs.clone().all(Node::is_known) && specs.count() != 1;
-            self.refuse_if(
-                not_exactly_one,
-                periodic,
-                "a periodic block needs either \"cron\" or \"crons\"",
-                "set either cron or crons, but not both",
-            );
+            self.periodic(periodic);
         }
         if let Some(parameterized) = job.get("ParameterizedJob") {
             self.not_in(&["service", "system"], job, "ParameterizedJob", "parameterized");
@@ -62,6 +45,14 @@ impl Validator<'_> {
                 "Payload",
                 "payload",
                 &["optional", "required", "forbidden"],
+            );
+            let keys = |field| parameterized.get(field).map(Node::items).unwrap_or_default();
+            let is_required = |key: &Node| key.is_known() && keys("MetaRequired").contains(key);
+            self.refuse_if(
+                keys("MetaOptional").iter().any(is_required),
+                parameterized.nearest("MetaOptional"),
+                "a key is in both meta_required and meta_optional",
+                "remove the key from one of the two lists",
             );
         }
         self.distinct(job.blocks("TaskGroups"), "Name", "the group name");

@@ -2,6 +2,7 @@
 
 mod group;
 mod job;
+mod periodic;
 mod placement;
 mod service;
 mod task;

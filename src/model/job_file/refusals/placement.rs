@@ -138,5 +138,7 @@ fn is_bound(bound: &str) -> bool {
 /// Whether the pattern is also invalid in Go, which reads unmatched braces and some escapes as
 /// text.
 fn is_invalid_regex(pattern: &str) -> bool {
-    !pattern.contains(['{', '\\', '[']) && Regex::new(pattern).is_err()
+    let has_open_class = pattern.rsplit_once('[').is_some_and(|(_, rest)| !rest.contains(']'));
+    !pattern.contains('\\')
+        && (has_open_class || !pattern.contains(['{', '[']) && Regex::new(pattern).is_err())
 }

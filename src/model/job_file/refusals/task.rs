@@ -44,6 +44,14 @@ impl Validator<'_> {
         for artifact in task.blocks("Artifacts") {
             self.needs(artifact, "an artifact", "GetterSource", "source");
             self.one_of(artifact, "GetterMode", "mode", &["any", "file", "dir"]);
+            self.destination(artifact, "RelativeDest");
+            let options = artifact.nearest("GetterOptions");
+            self.refuse_if(
+                known(options, "checksum").is_some_and(is_invalid_checksum),
+                options.nearest("checksum"),
+                "the artifact's checksum is not valid",
+                "write md5, sha1, sha256 or sha512, then a colon, then the whole checksum in hex",
+            );
         }
         let volumes = group.get("Volumes").into_iter().flat_map(Node::entries);
         let volumes: Vec<_> = volumes.map(|(name, _)| name.as_str()).collect();
@@ -107,7 +115,23 @@ impl Validator<'_> {
         }
     }
 
+    fn destination(&mut self, block: &Node, field: &str) {
+        self.refuse_if(
+            known(block, field).is_some_and(leaves_allocation),
+            block.nearest(field),
+            "destination is outside the allocation's directory",
+            "write a path inside the task's directory, such as \"local/file\"",
+        );
+    }
+
     fn template(&mut self, template: &Node) {
+        self.destination(template, "DestPath");
+        self.refuse_if(
+            less(template.nearest("Wait"), "Max", "Min"),
+            template.nearest("Wait"),
+            "min is longer than max in a wait block",
+            "raise max, or lower min",
+        );
         if template.get("SourcePath").is_none() {
             self.needs(template, "a template without a source", "EmbeddedTmpl", "data");
         }
@@ -125,6 +149,11 @@ impl Validator<'_> {
                 "a signal cannot change the environment of a running task",
                 "use change_mode = \"restart\" with env = true",
             ),
+            "signal" if known(template, "ChangeSignal") == Some("") => self.refuse(
+                template.nearest("ChangeSignal"),
+                "change_signal is empty",
+                "write a signal such as \"SIGHUP\"",
+            ),
             _ => {}
         }
         let is_invalid = known(template, "Perms")
@@ -136,4 +165,27 @@ impl Validator<'_> {
             "write an octal mode such as \"644\"",
         );
     }
+}
+
+/// A path starts in the task's directory, which is one level inside the allocation's directory.
+fn leaves_allocation(path: &str) -> bool {
+    let depth = path.split('/').try_fold(1_usize, |depth, step| match step {
+        "" | "." => Some(depth),
+        ".." => depth.checked_sub(1),
+        _ => Some(depth + 1),
+    });
+    depth.is_none()
+}
+
+fn is_invalid_checksum(checksum: &str) -> bool {
+    let (digits, length) = match checksum.trim().split_once(':') {
+        // Only the client knows the value of a variable.
+        _ if checksum.contains("${") => return false,
+        Some(("md5", digits)) => (digits, 32),
+        Some(("sha1", digits)) => (digits, 40),
+        Some(("sha256", digits)) => (digits, 64),
+        Some(("sha512", digits)) => (digits, 128),
+        _ => return true,
+    };
+    digits.len() != length || !digits.bytes().all(|digit| digit.is_ascii_hexdigit())
 }

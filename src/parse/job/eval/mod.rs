@@ -222,7 +222,7 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-fn cost(node: &Node, depth: usize) -> usize {
+pub fn cost(node: &Node, depth: usize) -> usize {
     let keys: usize = node.entries().map(|(key, _)| key.len()).sum();
     let own = if depth < MAX_DEPTH {
         NODE_COST + keys + node.as_text().map_or(0, str::len)
