@@ -1,19 +1,27 @@
 //! TLS with a private CA and a server name. The verifier also records the agent's certificate.
 
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, CryptoProvider};
-use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
 
 use super::ApiConfig;
 use crate::snapshot::tls::Certificate;
+
+/// Many times the size of a bundle of all public CAs.
+const MAX_PEM_BYTES: u64 = 16 << 20;
 
 #[derive(Debug)]
 pub struct Verifier {
@@ -31,16 +39,9 @@ pub fn configure(config: &ApiConfig, for_agents: bool) -> Result<(ClientConfig, 
     let files = &config.tls;
     let roots = OnceLock::new();
     if let Some(named) = files.ca_cert.as_ref().or(files.ca_path.as_ref()) {
-        let folder = files.ca_path.as_deref().filter(|_| files.ca_cert.is_none());
-        let found = rustls_native_certs::load_certs_from_paths(files.ca_cert.as_deref(), folder);
-        if found.certs.is_empty() {
-            let why = found
-                .errors
-                .first()
-                .map_or("no PEM certificate was found".into(), ToString::to_string);
-            bail!("cannot read the CA in {}: {why}", named.display());
-        }
-        roots.get_or_init(|| found.certs);
+        let found = read_ca(named, files.ca_cert.is_none())
+            .with_context(|| format!("cannot read the CA in {}", named.display()))?;
+        roots.get_or_init(|| found);
     }
     let server_name = files.server_name.as_deref().map(|name| {
         let name = name
@@ -66,14 +67,16 @@ pub fn configure(config: &ApiConfig, for_agents: bool) -> Result<(ClientConfig, 
     let tls_config = match (&files.client_cert, &files.client_key) {
         (None, None) => builder.with_no_client_auth(),
         (Some(cert), Some(key)) => {
-            let chain = CertificateDer::pem_file_iter(cert).and_then(Iterator::collect);
+            let chain = read_pem(cert)
+                .map_err(pem::Error::Io)
+                .and_then(|text| CertificateDer::pem_slice_iter(text.as_bytes()).collect());
             let chain = chain.with_context(|| {
                 format!("cannot read the client certificate {}", cert.display())
             })?;
-            // The parser's own message can quote a line of the key.
-            std::fs::File::open(key)
+            let text = read_pem(key)
                 .with_context(|| format!("cannot read the client key {}", key.display()))?;
-            let Ok(key) = PrivateKeyDer::from_pem_file(key) else {
+            // The parser's own message can quote a line of the key.
+            let Ok(key) = PrivateKeyDer::from_pem_slice(text.as_bytes()) else {
                 bail!("{} contains no PEM key", key.display())
             };
             builder
@@ -87,6 +90,37 @@ pub fn configure(config: &ApiConfig, for_agents: bool) -> Result<(ClientConfig, 
         ),
     };
     Ok((tls_config, verifier))
+}
+
+/// Drops byte order marks, which some editors write. A bundle can have one before each certificate.
+fn read_pem(path: &Path) -> std::io::Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_PEM_BYTES).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).replace('\u{feff}', ""))
+}
+
+fn read_ca(path: &Path, is_directory: bool) -> Result<Vec<CertificateDer<'static>>> {
+    let text = match is_directory {
+        true => {
+            let files = path.read_dir()?.flatten().map(|entry| entry.path());
+            files.filter(|file| file.is_file()).flat_map(|file| read_pem(&file)).join("\n")
+        }
+        false => read_pem(path)?,
+    };
+    let found = CertificateDer::pem_slice_iter(text.as_bytes()).flatten().collect_vec();
+    ensure!(!found.is_empty(), "no PEM certificate was found");
+    Ok(found)
+}
+
+/// Checks a certificate that is itself trusted, and so needs no issuer. Go and curl accept such a
+/// certificate, but webpki rejects the CA flag that `openssl req -x509` sets.
+fn verify_trusted(leaf: &CertificateDer, name: &ServerName, now: UnixTime) -> Result<(), Error> {
+    let dates = Certificate::from_der(leaf).ok_or(CertificateError::BadEncoding)?;
+    match i64::try_from(now.as_secs()).unwrap_or(i64::MAX) {
+        now if now < dates.not_before.0.as_second() => Err(CertificateError::NotValidYet.into()),
+        now if now > dates.not_after.0.as_second() => Err(CertificateError::Expired.into()),
+        _ => rustls::client::verify_server_name(&ParsedCertificate::try_from(leaf)?, name),
+    }
 }
 
 impl Verifier {
@@ -119,6 +153,9 @@ impl ServerCertVerifier for Verifier {
         }
         let name = role.as_ref().or(self.server_name.as_ref()).unwrap_or(requested_name);
         let roots = self.roots.get_or_init(|| rustls_native_certs::load_native_certs().certs);
+        if roots.iter().any(|root| root.as_ref() == leaf.as_ref()) {
+            return verify_trusted(leaf, name, now).map(|()| ServerCertVerified::assertion());
+        }
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(roots.iter().cloned());
         let verifier =
@@ -163,5 +200,52 @@ impl ServerCertVerifier for Verifier {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.provider.signature_verification_algorithms.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::snapshot::Product;
+
+    /// From `openssl req -x509`, for `nomad.example`, valid for 100 years.
+    const SELF_SIGNED: &str = include_str!("../../tests/safety/tls/self-signed.pem");
+    const OTHER_CA: &str = include_str!("../../tests/safety/tls/ca.pem");
+
+    fn accepts(ca: &str, name: &str, year: u64) -> bool {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("ca.pem");
+        std::fs::write(&file, ca).unwrap();
+        let leaf = CertificateDer::from_pem_slice(SELF_SIGNED.as_bytes()).unwrap();
+        let now = UnixTime::since_unix_epoch(Duration::from_secs((year - 1970) * 365 * 86_400));
+        let verify = |ca_cert, ca_path| {
+            let mut config = ApiConfig::new(Product::Nomad, None, false).unwrap();
+            (config.tls.ca_cert, config.tls.ca_path) = (ca_cert, ca_path);
+            let verifier = configure(&config, false).unwrap().1;
+            verifier.verify_server_cert(&leaf, &[], &name.try_into().unwrap(), &[], now).is_ok()
+        };
+        let by_file = verify(Some(file), None);
+        assert_eq!(by_file, verify(None, Some(folder.path().into())));
+        by_file
+    }
+
+    #[test]
+    fn a_self_signed_certificate_needs_trust_its_name_and_its_dates() {
+        assert!(accepts(SELF_SIGNED, "nomad.example", 2050));
+        assert!(!accepts(OTHER_CA, "nomad.example", 2050));
+        assert!(!accepts(SELF_SIGNED, "other.example", 2050));
+        assert!(!accepts(SELF_SIGNED, "nomad.example", 2000));
+        assert!(!accepts(SELF_SIGNED, "nomad.example", 2200));
+    }
+
+    #[test]
+    fn byte_order_marks_are_ignored() {
+        assert!(accepts(
+            &format!("\u{feff}{OTHER_CA}\u{feff}{SELF_SIGNED}"),
+            "nomad.example",
+            2050
+        ));
     }
 }
