@@ -41,6 +41,9 @@ pub struct SourceArgs {
     /// running process (repeatable)
     #[arg(long, value_name = "PATH", hide_short_help = true, conflicts_with_all = ["from", "demo"])]
     pub consul_config: Vec<PathBuf>,
+    /// Set by a command that is only about the named configuration paths.
+    #[arg(skip)]
+    pub only_named_config: bool,
     /// Send tokens to the agents on the nodes even without verified TLS
     #[arg(long, hide_short_help = true)]
     trust_agents: bool,
@@ -82,12 +85,19 @@ impl SourceArgs {
             (Product::Consul, self.consul_config.clone()),
         ]);
         for path in config_paths.values().flatten() {
-            path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+            let kind =
+                path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+            // A file's name decides how an agent reads the file, and nclu may read the file twice.
+            anyhow::ensure!(
+                kind.is_file() || kind.is_dir(),
+                "{} is a pipe or a device. Save the configuration as a .hcl or .json file",
+                path.display()
+            );
         }
         let apis = Product::ALL.into_iter().map(|product| Ok((product, self.api(product)?)));
         let options = Options {
             apis: apis.collect::<Result<_>>()?,
-            host: HostOptions { config_paths },
+            host: HostOptions { config_paths, only_named: self.only_named_config },
             trust_agents: self.trust_agents,
         };
         let reader = Reader::new(options, self.timeout, self.observer())?;

@@ -174,3 +174,34 @@ fn links_the_owner_and_the_mode_stay() {
         assert_eq!(access(), before);
     }
 }
+
+#[test]
+fn a_config_in_a_pipe_is_refused_and_not_called_missing() {
+    let folder = tempfile::tempdir().unwrap();
+    let pipe = folder.path().join("nomad.hcl");
+    let pipe = pipe.to_str().unwrap();
+    let arguments = ["config", "--offline", "--agent=nomad", pipe];
+    crate::run::nclu_after(&format!("mkfifo {pipe}"), &arguments).run().assert_exit(2, "is a pipe");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_offline_check_of_named_files_leaves_out_other_agents() {
+    use std::os::unix::process::CommandExt;
+    use std::process::{Command, Stdio};
+
+    let folder = tempfile::tempdir().unwrap();
+    let [own, other] = ["nomad.hcl", "consul.hcl"].map(|name| folder.path().join(name));
+    for file in [&own, &other] {
+        std::fs::write(file, "data_dir = \"/opt/data\"\n").unwrap();
+    }
+    // A shell that runs the script `agent` has the command line of an agent.
+    std::fs::write(folder.path().join("agent"), "read line").unwrap();
+    let mut agent = Command::new("/bin/sh");
+    agent.arg0("consul").args(["agent", "-config-file"]).arg(other).current_dir(&folder);
+    let mut agent = agent.stdin(Stdio::piped()).spawn().unwrap();
+    let ran = nclu(&["config", "--offline", "--agent=nomad", "--format=json"]);
+    let report = ran.args(&[own.to_str().unwrap()]).run().json();
+    agent.wait().unwrap();
+    assert_eq!(report["about"]["files"], 1);
+}

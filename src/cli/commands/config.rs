@@ -44,6 +44,7 @@ impl Args {
         let source = &mut self.common.source;
         // Paths are left as typed for a running agent, which knows its files by those names.
         if source.offline {
+            source.only_named_config = !self.paths.is_empty();
             self.paths.iter_mut().for_each(|path| *path = files::name(path));
         }
         match products[0] {

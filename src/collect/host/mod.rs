@@ -33,6 +33,8 @@ mod proc {
 pub struct HostOptions {
     /// Configuration paths from the command line, which replace the paths of the running process.
     pub config_paths: BTreeMap<Product, Vec<PathBuf>>,
+    /// Whether to leave out every agent that does not read one of `config_paths`.
+    pub only_named: bool,
 }
 
 pub fn read(options: &HostOptions) -> Host {
@@ -40,13 +42,15 @@ pub fn read(options: &HostOptions) -> Host {
     let mut agents = Vec::new();
     for product in Product::ALL {
         let paths = options.config_paths.get(&product).map_or(&[][..], Vec::as_slice);
-        let running: Vec<_> = running.iter().filter(|agent| agent.product == product).collect();
+        let running = running.iter().filter(|agent| agent.product == product);
+        let running: Vec<_> =
+            running.filter(|agent| !options.only_named || reads_any(agent, paths)).collect();
         let usual = choice::usual_folder(product);
         if !paths.is_empty() {
             agents.push(named_agent(product, paths, &running));
         } else if !running.is_empty() {
             agents.extend(running.into_iter().map(running_agent));
-        } else if Path::new(usual).exists() {
+        } else if !options.only_named && Path::new(usual).exists() {
             let agent = files::agent(
                 product,
                 None,
@@ -76,29 +80,29 @@ fn running_agent(running: &Running) -> LocalAgent {
     with_state(agent, &running.root)
 }
 
-fn named_agent(product: Product, paths: &[PathBuf], running: &[&Running]) -> LocalAgent {
+fn reads_any(agent: &Running, paths: &[PathBuf]) -> bool {
     let root = Root::own();
-    let paths: Vec<_> = paths.iter().map(|path| path.to_string_lossy().into_owned()).collect();
-    let absolute_paths: Vec<_> =
-        paths.iter().map(|path| PathBuf::from(root.absolute(path))).collect();
-    let is_read = |own: &Path| {
-        absolute_paths
-            .iter()
-            .any(|path| path == own || path.is_file() && path.parent() == Some(own))
-    };
-    let reads_a_path = |agent: &&&Running| agent.paths().iter().any(|own| is_read(Path::new(own)));
+    paths.iter().map(|path| PathBuf::from(root.absolute(&path.to_string_lossy()))).any(|path| {
+        let is_read = |own: &Path| path == own || path.is_file() && path.parent() == Some(own);
+        agent.paths().iter().any(|own| is_read(Path::new(own)))
+    })
+}
+
+fn named_agent(product: Product, paths: &[PathBuf], running: &[&Running]) -> LocalAgent {
     // The flags of a running process still apply, because flags override every file. An agent in a
     // container has other paths for the same files, so its paths cannot be compared.
     let owner = running
         .iter()
-        .find(reads_a_path)
+        .find(|agent| reads_any(agent, paths))
         .or(running.iter().find(|agent| agent.process.in_container));
     let from = if owner.is_none() && !running.is_empty() {
         PathsFrom::Unrelated
     } else {
         PathsFrom::Operator
     };
-    let agent = files::agent(product, owner.map(|agent| agent.process.clone()), paths, from, &root);
+    let paths = paths.iter().map(|path| path.to_string_lossy().into_owned()).collect();
+    let process = owner.map(|agent| agent.process.clone());
+    let agent = files::agent(product, process, paths, from, &Root::own());
     match owner {
         Some(owner) => with_state(agent, &owner.root),
         None => agent,
