@@ -32,8 +32,19 @@ pub async fn resolve(name: &str, server: &str) -> Result<Resolution, Failure> {
 
 /// Resolves the name as any program would, so that nsswitch.conf and systemd-resolved apply.
 async fn ask_resolver(name: &str) -> Result<Resolution> {
-    let answers = lookup_host((name, 0)).await.map_or(0, Iterator::count);
-    Ok(Resolution { answers, no_such_name: false })
+    let found = lookup_host((name, 0)).await;
+    let resolver_failed = Some(found.as_ref().is_err_and(|error| !means_no_address(error)));
+    let answers = found.map_or(0, Iterator::count);
+    Ok(Resolution { answers, no_such_name: false, resolver_failed })
+}
+
+/// Matches the words of glibc, musl and macOS for `EAI_NONAME` and `EAI_NODATA`, because the
+/// standard library drops the error code.
+fn means_no_address(error: &std::io::Error) -> bool {
+    let text = error.to_string();
+    ["not known", "No address associated", "does not resolve", "no usable address"]
+        .iter()
+        .any(|words| text.contains(words))
 }
 
 async fn ask_server(name: &str, server: &str) -> Result<Resolution> {
@@ -51,8 +62,10 @@ async fn ask_server(name: &str, server: &str) -> Result<Resolution> {
     let length = socket.recv(&mut buffer).await?;
     let reply = Message::from_vec(&buffer[..length])?;
     ensure!(reply.metadata.id == query.metadata.id, "the reply has the wrong query ID");
-    let no_such_name = reply.metadata.response_code == ResponseCode::NXDomain;
-    Ok(Resolution { answers: reply.answers.len(), no_such_name })
+    let code = reply.metadata.response_code;
+    let no_such_name = code == ResponseCode::NXDomain;
+    ensure!(no_such_name || code == ResponseCode::NoError, "{code}");
+    Ok(Resolution { answers: reply.answers.len(), no_such_name, resolver_failed: Some(false) })
 }
 
 #[cfg(test)]
@@ -69,17 +82,30 @@ mod tests {
         assert!(resolve("web.service.consul", "example.org:53").is_err());
     }
 
-    #[test]
-    fn nxdomain_is_an_answer() {
+    fn answered_with(code: ResponseCode) -> Result<Resolution, Failure> {
         let server = std::net::UdpSocket::bind("127.0.0.1:0").unwrap();
         let address = server.local_addr().unwrap().to_string();
         std::thread::spawn(move || {
             let mut buffer = [0; 512];
             let (length, client) = server.recv_from(&mut buffer).unwrap();
             let mut reply = Message::from_vec(&buffer[..length]).unwrap().into_response();
-            reply.metadata.response_code = ResponseCode::NXDomain;
+            reply.metadata.response_code = code;
             server.send_to(&reply.to_vec().unwrap(), client).unwrap();
         });
-        assert!(resolve("web.service.consul", &address).unwrap().no_such_name);
+        resolve("web.service.consul", &address)
+    }
+
+    #[test]
+    fn nxdomain_is_an_answer_and_a_server_failure_is_not() {
+        assert!(answered_with(ResponseCode::NXDomain).unwrap().no_such_name);
+        assert!(answered_with(ResponseCode::ServFail).is_err());
+        assert!(answered_with(ResponseCode::Refused).is_err());
+    }
+
+    #[test]
+    fn a_temporary_failure_does_not_mean_that_there_is_no_address() {
+        let means = |text: &str| means_no_address(&std::io::Error::other(text));
+        assert!(means("failed to lookup address information: Name or service not known"));
+        assert!(!means("Temporary failure in name resolution"));
     }
 }

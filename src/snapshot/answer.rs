@@ -96,6 +96,25 @@ impl Answer for String {}
 /// A map of which only the keys are kept.
 pub type Keys = BTreeMap<String, Dropped>;
 
+/// A map from which the entries whose value is `null` are left out.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct WithoutNulls<T>(BTreeMap<String, T>);
+
+impl<T> std::ops::Deref for WithoutNulls<T> {
+    type Target = BTreeMap<String, T>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for WithoutNulls<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let entries = BTreeMap::<String, Option<T>>::deserialize(deserializer)?.into_iter();
+        Ok(Self(entries.filter_map(|(key, value)| Some((key, value?))).collect()))
+    }
+}
+
 /// Any value, of which nothing is kept.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Dropped;
@@ -160,7 +179,7 @@ impl de::Visitor<'_> for TimeVisitor {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::snapshot::nomad::JobStub;
+    use crate::snapshot::nomad::{Deployment, JobStub};
 
     #[test]
     fn a_list_keeps_its_other_items_when_one_is_malformed() {
@@ -183,5 +202,14 @@ mod tests {
                 .unwrap();
         assert_eq!(times[0], times[1]);
         assert!(!times[2].is_set());
+    }
+
+    #[test]
+    fn a_null_group_does_not_spoil_its_deployment() {
+        let body = br#"[{"ID": "d", "TaskGroups": {"gpu": null, "logs": {"DesiredTotal": 2}}}]"#;
+        let (deployments, malformed) = Vec::<Deployment>::decode(body).unwrap();
+        let saved = serde_json::to_value(&deployments[0].task_groups).unwrap();
+        assert_eq!((malformed, saved.get("gpu")), (0, None));
+        assert_eq!(saved["logs"]["DesiredTotal"], 2);
     }
 }

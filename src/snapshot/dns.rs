@@ -6,8 +6,10 @@ kept! {
     pub struct Resolution {
         /// How many records answer the question.
         pub answers: usize,
-        /// NXDOMAIN. This host's resolver does not say why it has no answer.
+        /// NXDOMAIN. This host's resolver does not tell NXDOMAIN from an empty answer.
         pub no_such_name: bool,
+        /// Whether this host's resolver failed, so that the name may exist all the same.
+        pub resolver_failed: Option<bool>,
     }
 }
 

@@ -27,7 +27,7 @@ const SAMPLE_RULES: [&str; 9] = [
 ];
 
 /// Fields that came after format 1, as `Struct.field`. Each is an `Option` whose `None` is unknown.
-const ADDED: &[&str] = &[];
+const ADDED: &[&str] = &["Resolution.resolver_failed"];
 
 fn sample() -> Value {
     serde_json::from_slice(&fs::read(SAMPLE).unwrap()).unwrap()
@@ -120,6 +120,7 @@ fn declared(path: &Path, fields: &mut BTreeSet<String>) {
                 Some(name) => owner = name.as_str().to_owned(),
                 None => {
                     let field = text_types.replace(&found[2], ": String");
+                    let field = field.replace("WithoutNulls<", "BTreeMap<String, ");
                     fields.insert(format!("{owner}.{field}"));
                 }
             }

@@ -103,6 +103,8 @@ fn host_resolver(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
             server.address
         ),
     );
+    let has_failed = lookup.ask_this_host(cluster)?.resolver_failed == Some(true);
+    let fault = if has_failed { fault.likely() } else { fault };
     Ok(Some(fault.explains([State::DnsBroken(alloc.node_id.clone())])))
 }
 
@@ -120,6 +122,18 @@ mod tests {
         Fixture::recorded("dns-not-forwarded-1")
             .fires(&RULE, &["ledger-api.service.consul", "reports", ":8600"]);
         Fixture::recorded("dns-token-2").silent(&RULE);
+    }
+
+    /// Edited: the host's resolver fails.
+    #[test]
+    fn a_failing_resolver_is_no_proof() {
+        let fault = Fixture::recorded("dns-not-forwarded-1")
+            .answer(
+                local::resolve("ledger-api.service.consul", ""),
+                json!({"ResolverFailed": true}),
+            )
+            .fires(&RULE, &["ledger-api.service.consul"]);
+        assert_eq!(fault.confidence, crate::finding::Confidence::Likely);
     }
 
     #[test]

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::names_secret_meta;
 use crate::parse::error::Message;
+use crate::snapshot::answer::WithoutNulls;
 use crate::snapshot::{Answer, Time};
 use crate::text::secret;
 
@@ -36,7 +37,8 @@ kept! {
         pub job_version: u64,
         pub status: String,
         pub status_description: Message,
-        pub task_groups: BTreeMap<String, GroupProgress>,
+        /// Nomad stores `null` for a system job's group that has no feasible node.
+        pub task_groups: WithoutNulls<GroupProgress>,
         pub create_index: u64,
     }
 
