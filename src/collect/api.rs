@@ -1,11 +1,12 @@
 //! One product's HTTP API: GET only, with a time limit, a size limit and no redirects.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 use jiff::Timestamp;
 use reqwest::header::{ACCEPT_ENCODING, DATE};
 use reqwest::{Client, RequestBuilder};
@@ -22,6 +23,8 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Agents on the nodes are often behind a firewall, and no verdict depends on them alone.
 const AGENT_TIMEOUT: Duration = Duration::from_millis(1500);
 const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
+/// A request is not retried if `Retry-After` asks for a longer wait.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(10);
 /// The limit for a whole run, so that an overloaded server does not get three times the load.
 const MAX_RETRIES: usize = 30;
 /// After this many requests to agents have timed out, a firewall probably blocks the rest too.
@@ -38,6 +41,8 @@ pub struct Api {
     trust_agents: bool,
     /// The addresses that could not be reached, so that nclu tries each address only once.
     unreachable: Mutex<HashMap<Option<String>, Failure>>,
+    /// Remembered, because a server takes several seconds to answer "No cluster leader".
+    has_no_leader: AtomicBool,
     retries: AtomicUsize,
     agent_timeouts: AtomicUsize,
 }
@@ -75,6 +80,7 @@ impl Api {
             config,
             clock: Clock::default(),
             unreachable: Mutex::default(),
+            has_no_leader: AtomicBool::default(),
             retries: AtomicUsize::default(),
             agent_timeouts: AtomicUsize::default(),
         })
@@ -82,6 +88,7 @@ impl Api {
 
     pub fn forget_failures(&self) {
         self.unreachable.lock().iter_mut().for_each(|unreachable| unreachable.clear());
+        self.has_no_leader.store(false, Relaxed);
         self.retries.store(0, Relaxed);
         self.agent_timeouts.store(0, Relaxed);
     }
@@ -91,20 +98,52 @@ impl Api {
             return self.certificate(request, deadline).await;
         }
         let call = self.call(request);
-        let mut reply = self.send(&call, deadline).await;
+        let reply = match self.send_with_retries(&call, deadline).await {
+            Ok(reply) if reply.outdated => self.replace_outdated(reply, &call, deadline).await,
+            reply => reply,
+        };
+        reply.map_or_else(Outcome::Unknown, |reply| reply.outcome(&call))
+    }
+
+    /// Asks the leader instead. Behind a load balancer, only one server may be cut off.
+    async fn replace_outdated(
+        &self,
+        outdated: Reply,
+        call: &Call<'_>,
+        deadline: Instant,
+    ) -> Result<Reply, Failure> {
+        if !self.has_no_leader.load(Relaxed) {
+            match self.send_with_retries(&Call { needs_leader: true, ..*call }, deadline).await {
+                Ok(reply) if reply.says_no_leader() => self.has_no_leader.store(true, Relaxed),
+                Ok(reply) if !reply.outdated => return Ok(reply),
+                _ => return Err(call.outdated()),
+            }
+        }
+        let is_usable = self.config.product.description().state_outlasts_leader;
+        if is_usable { Ok(outdated) } else { Err(call.outdated()) }
+    }
+
+    async fn send_with_retries(
+        &self,
+        call: &Call<'_>,
+        deadline: Instant,
+    ) -> Result<Reply, Failure> {
+        let mut reply = self.send(call, deadline).await;
         for delay in RETRY_DELAYS {
-            let is_transient = match &reply {
-                Ok(reply) => reply.is_transient(request),
-                Err(failure) => failure.kind == FailureKind::Failed,
+            let (is_transient, delay) = match &reply {
+                Ok(reply) => (reply.is_transient(call.request), delay.max(reply.retry_after)),
+                Err(failure) => (failure.kind == FailureKind::Failed, delay),
             };
-            let may_retry = request.agent.is_none() && Instant::now() + delay < deadline;
+            let may_retry = call.request.agent.is_none()
+                && delay <= MAX_RETRY_AFTER
+                && Instant::now() + delay < deadline;
             if !(is_transient && may_retry && self.retries.fetch_add(1, Relaxed) < MAX_RETRIES) {
                 break;
             }
             tokio::time::sleep(delay).await;
-            reply = self.send(&call, deadline).await;
+            reply = self.send(call, deadline).await;
         }
-        reply.map_or_else(Outcome::Unknown, |reply| reply.outcome(&call))
+        reply
     }
 
     /// The verifier records the certificate even when it rejects it, for example as expired.
@@ -126,7 +165,7 @@ impl Api {
         let verified =
             |agent: &String| agent.starts_with("https://") && self.config.tls.uses_private_ca();
         let trusted = self.trust_agents || request.agent.iter().all(verified);
-        Call { config: &self.config, request, trusted }
+        Call { config: &self.config, request, trusted, needs_leader: false }
     }
 
     async fn send(&self, call: &Call<'_>, deadline: Instant) -> Result<Reply, Failure> {
@@ -205,6 +244,11 @@ impl Api {
         });
         let mut url =
             url.ok_or_else(|| Failure::new(FailureKind::Other, "an agent's address is malformed"))?;
+        if call.needs_leader {
+            let pairs = url.query().unwrap_or_default().split('&');
+            let query = pairs.filter(|pair| *pair != "stale").join("&");
+            url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
+        }
         for (name, value) in &config.parameters {
             if request.endpoint.cost != Cost::Local
                 && !url.query_pairs().any(|(given, _)| given == *name)

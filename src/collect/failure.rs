@@ -33,6 +33,8 @@ pub struct Call<'a> {
     pub request: &'a Request,
     /// Whether credentials are sent with the request.
     pub trusted: bool,
+    /// Whether the leader must answer, even if the request's path has `stale`.
+    pub needs_leader: bool,
 }
 
 impl Call<'_> {
@@ -176,6 +178,20 @@ impl Call<'_> {
     pub fn filtered(&self) -> Failure {
         let reason = format!("the {} token cannot see all of the entries", self.config.product);
         Failure::new(Filtered, reason).remedy(self.use_token())
+    }
+
+    pub fn paged(&self) -> Failure {
+        let remedy = "check that no proxy adds per_page to requests";
+        self.failure(Malformed, "sent only one page of a list", remedy.into())
+    }
+
+    pub fn outdated(&self) -> Failure {
+        let address = self.config.product.variables().address;
+        self.failure(
+            Failed,
+            "answered with old data, from a server that has lost contact with the leader",
+            format!("restore the leader, or set {address} to a server that has a leader"),
+        )
     }
 
     fn grants(&self) -> String {

@@ -1,9 +1,11 @@
 //! Reads an agent's response, up to a size limit, and turns it into an outcome.
 
 use std::io::{self, Read};
+use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use reqwest::Response;
+use reqwest::header::RETRY_AFTER;
 use tokio::runtime::Handle;
 
 use super::failure::Call;
@@ -16,6 +18,8 @@ const MAX_OBJECT_BYTES: u64 = 64 << 20;
 const MAX_ERROR_BYTES: u64 = 4096;
 /// A shorter answer is decoded in a millisecond or two, which needs no thread of its own.
 const STREAM_FROM_BYTES: u64 = 256 << 10;
+/// A follower hears from its leader several times a second, and an election takes a few seconds.
+const MAX_LAST_CONTACT: Duration = Duration::from_secs(10);
 
 /// Errors that a retry within a second will not fix.
 const PERMANENT_ERRORS: &[ErrorKind] = &[
@@ -31,12 +35,18 @@ pub struct Reply {
     status: u16,
     /// Whether the agent says that ACLs filtered the answer.
     filtered: bool,
+    /// Whether the agent says that the list has more pages.
+    paged: bool,
+    /// Whether the server lost contact with its leader so long ago that its data may be wrong.
+    pub outdated: bool,
+    /// The wait that the response asks for before a retry, or zero.
+    pub retry_after: Duration,
     body: Body,
 }
 
 enum Body {
     Answer(Outcome),
-    Error { error: Error, is_html: bool },
+    Error { error: Error, is_from_proxy: bool },
 }
 
 pub enum BodyError {
@@ -56,14 +66,23 @@ impl From<io::Error> for BodyError {
 impl Reply {
     pub async fn read(response: Response, call: &Call<'_>) -> Result<Self, BodyError> {
         let (request, status) = (call.request, response.status().as_u16());
-        let header = call.config.product.description().filtered_header;
-        let filtered =
-            header.and_then(|name| response.headers().get(name)).is_some_and(|it| it == "true");
+        let product = call.config.product.description();
+        let header = |name: &str| response.headers().get(name)?.to_str().ok();
+        let number = |name: &str| header(name).and_then(|it| it.parse().ok()).unwrap_or(0);
+        let filtered = product.filtered_header.and_then(header) == Some("true");
+        let paged = product.next_page_header.and_then(header).is_some_and(|it| !it.is_empty());
+        let outdated =
+            Duration::from_millis(number(product.last_contact_header)) > MAX_LAST_CONTACT;
+        let retry_after = Duration::from_secs(number(RETRY_AFTER.as_str()));
         let body = match status {
             200 => Body::Answer(decode(response, request).await?),
             _ => read_error(response, request).await?,
         };
-        Ok(Self { status, filtered, body })
+        Ok(Self { status, filtered, paged, outdated, retry_after, body })
+    }
+
+    pub fn says_no_leader(&self) -> bool {
+        matches!(&self.body, Body::Error { error, .. } if error.is(ErrorKind::NoLeader))
     }
 
     pub fn is_transient(&self, request: &Request) -> bool {
@@ -78,10 +97,13 @@ impl Reply {
             Body::Answer(Outcome::Known(held)) if self.filtered => {
                 Outcome::Partial(held, call.filtered())
             }
+            Body::Answer(Outcome::Known(held)) if self.paged => {
+                Outcome::Partial(held, call.paged())
+            }
             Body::Answer(Outcome::Absent) if self.filtered => Outcome::Unknown(call.filtered()),
             Body::Answer(outcome) => outcome,
-            // An HTML 404 page comes from a proxy, and does not prove that the object is absent.
-            Body::Error { is_html: false, .. } if self.status == 404 => Outcome::Absent,
+            // A proxy's 404 does not prove that the object is absent.
+            Body::Error { is_from_proxy: false, .. } if self.status == 404 => Outcome::Absent,
             Body::Error { error, .. } if error.is_any(call.request.endpoint.absent_on) => {
                 Outcome::Absent
             }
@@ -98,8 +120,16 @@ async fn read_error(mut response: Response, request: &Request) -> io::Result<Bod
         return request.receive(body.as_slice()).map(Body::Answer);
     }
     body.truncate(MAX_ERROR_BYTES as usize);
-    let is_html = body.trim_ascii_start().starts_with(b"<");
-    Ok(Body::Error { error: Error::parse(&String::from_utf8_lossy(&body)), is_html })
+    let is_from_proxy = is_from_proxy(body.trim_ascii(), request);
+    Ok(Body::Error { error: Error::parse(&String::from_utf8_lossy(&body)), is_from_proxy })
+}
+
+/// An agent's errors are plain text. They are never HTML or JSON, and never start with the status.
+fn is_from_proxy(body: &[u8], request: &Request) -> bool {
+    match request.endpoint.not_found_body {
+        Some(own) => body != own.as_bytes(),
+        None => matches!(body, [b'<' | b'{', ..] | [b'4', b'0', b'4', ..]),
+    }
 }
 
 async fn decode(mut response: Response, request: &Request) -> Result<Outcome, BodyError> {

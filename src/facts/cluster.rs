@@ -198,18 +198,23 @@ impl<'s> Cluster<'s> {
 
     fn not_found(&self, request: &Request) -> Unknown {
         let route = request.endpoint.path.split(['?', '{']).next().unwrap_or_default();
-        self.failed(request, Failure::new(FailureKind::Failed, format!("{route} was not found")))
+        let gap = gap(request, Failure::new(FailureKind::Failed, format!("{route} was not found")));
+        self.unknown(Gap { core: gap.core && !request.endpoint.may_be_absent, ..gap })
     }
 
     fn failed(&self, request: &Request, failure: Failure) -> Unknown {
-        let endpoint = request.endpoint;
-        let core = endpoint.core && request.agent.is_none() && failure.kind != FailureKind::Skipped;
-        let product = match endpoint.channel {
-            Channel::Api(product) | Channel::Tls(product) => Some(product),
-            Channel::Host | Channel::Dns => None,
-        };
-        self.unknown(Gap { what: endpoint.what.to_owned(), failure, core, product })
+        self.unknown(gap(request, failure))
     }
+}
+
+fn gap(request: &Request, failure: Failure) -> Gap {
+    let endpoint = request.endpoint;
+    let core = endpoint.core && request.agent.is_none() && failure.kind != FailureKind::Skipped;
+    let product = match endpoint.channel {
+        Channel::Api(product) | Channel::Tls(product) => Some(product),
+        Channel::Host | Channel::Dns => None,
+    };
+    Gap { what: endpoint.what.to_owned(), failure, core, product }
 }
 
 fn require_complete<T>((answer, partial): (T, Option<Unknown>)) -> Seen<T> {

@@ -6,11 +6,17 @@ use crate::facts::{Cluster, Gaps, Scope};
 use crate::finding::{Confidence, Fault, Severity};
 use crate::snapshot::{Failure, FailureKind, Outcome, Snapshot};
 
-/// The key prefixes of the lists that `docs/gate.md` says are required for a verdict.
-const CORE_LISTS: [&str; 6] = [
+/// The key prefixes of the reads that `docs/gate.md` says are required for a verdict.
+const CORE_READS: [&str; 12] = [
     "nomad /v1/nodes?",
+    "nomad /v1/node/",
     "nomad /v1/jobs?",
-    "nomad /v1/allocations?namespace=*&stale",
+    "nomad /v1/job/",
+    "nomad /v1/allocations?",
+    "nomad /v1/deployments?",
+    "nomad /v1/service",
+    "nomad /v1/status/leader",
+    "consul /v1/status/leader",
     "consul /v1/catalog/",
     "consul /v1/health/service/",
     "consul /v1/health/state/",
@@ -67,7 +73,7 @@ fn mistakes(before: &Run, after: &Run, key: &str) -> Vec<String> {
         }
     }
     let was_broken = before.faults.iter().any(|earlier| earlier.severity == Severity::Error);
-    if was_broken && problems().count() == 0 && CORE_LISTS.iter().any(|it| key.starts_with(it)) {
+    if was_broken && problems().count() == 0 && CORE_READS.iter().any(|it| key.starts_with(it)) {
         mistakes.push("called a broken cluster healthy".into());
     }
     mistakes

@@ -42,7 +42,7 @@ pub mod nomad {
                 .local();
         members() -> Members =
             get("/v1/agent/members?stale", "Nomad's servers").needs(&[NomadNodes]);
-        leader() -> String = get("/v1/status/leader?stale", "Nomad's leader");
+        leader() -> String = get("/v1/status/leader?stale", "Nomad's leader").core();
         peers() -> Vec<String> = get("/v1/status/peers?stale", "Nomad's Raft peers");
         autopilot() -> Autopilot =
             get("/v1/operator/autopilot/health", "the health of Nomad's servers")
@@ -63,28 +63,34 @@ pub mod nomad {
 
         nodes() -> Vec<NodeStub> =
             get("/v1/nodes?stale", "nodes").needs(&[NomadNodes]).bulk().core();
-        node(id) -> Node = get("/v1/node/{}?stale", "a node's attributes").needs(&[NomadNodes]);
+        node(id) -> Node =
+            get("/v1/node/{}?stale", "a node's attributes")
+                .needs(&[NomadNodes]).not_found_body("node not found").core_unless_absent();
         node_usage(id) -> NodeUsage =
             get("/v1/client/stats?node_id={}&stale", "a node's disk use").needs(&[NomadNodes]);
 
         jobs() -> Vec<JobStub> =
             get("/v1/jobs?namespace=*&stale", "jobs").needs(&[NomadListJobs]).bulk().core();
         job(id, namespace) -> Job =
-            get("/v1/job/{}?namespace={}&stale", "a job").needs(&[NomadReadJob]).core();
+            get("/v1/job/{}?namespace={}&stale", "a job")
+                .needs(&[NomadReadJob]).not_found_body("job not found").core();
         /// Read from the leader, so that the job is never older than a completed submission.
         newest_job(id, namespace) -> Job =
-            get("/v1/job/{}?namespace={}", "a job").needs(&[NomadReadJob]).core();
+            get("/v1/job/{}?namespace={}", "a job")
+                .needs(&[NomadReadJob]).not_found_body("job not found").core();
         job_versions(id, namespace) -> JobVersions =
             get("/v1/job/{}/versions?namespace={}&stale", "a job's older versions")
-                .needs(&[NomadReadJob]);
+                .needs(&[NomadReadJob])
+                .not_found_body("job versions not found").core_unless_absent();
         job_allocs(id, namespace) -> Vec<Alloc> =
             get("/v1/job/{}/allocations?namespace={}&stale", "allocations")
                 .needs(&[NomadReadJob]).core();
         job_evaluations(id, namespace) -> Vec<Evaluation> =
             get("/v1/job/{}/evaluations?namespace={}&stale", "a job's evaluations")
-                .needs(&[NomadReadJob]);
+                .needs(&[NomadReadJob]).core();
         deployments() -> Vec<Deployment> =
-            get("/v1/deployments?namespace=*&stale", "deployments").needs(&[NomadReadJob]).bulk();
+            get("/v1/deployments?namespace=*&stale", "deployments")
+                .needs(&[NomadReadJob]).bulk().core();
 
         allocs() -> Vec<Alloc> =
             get("/v1/allocations?namespace=*&stale", "allocations")
@@ -92,10 +98,10 @@ pub mod nomad {
         reservations() -> Vec<Reservation> = get(
             "/v1/allocations?namespace=*&resources=true&task_states=false&stale",
             "the resources and ports in use",
-        ).needs(&[NomadReadJob]).bulk();
+        ).needs(&[NomadReadJob]).bulk().core();
         alloc(id, namespace) -> Reservation =
             get("/v1/allocation/{}?namespace={}&stale", "an allocation's addresses")
-                .needs(&[NomadReadJob]);
+                .needs(&[NomadReadJob]).not_found_body("alloc not found");
         alloc_checks(id, namespace) -> BTreeMap<String, CheckResult> =
             get("/v1/client/allocation/{}/checks?namespace={}", "an allocation's checks")
                 .needs(&[NomadReadJob]);
@@ -115,10 +121,10 @@ pub mod nomad {
 
         services() -> Vec<ServiceNames> =
             get("/v1/services?namespace=*&stale", "Nomad's service registry")
-                .needs(&[NomadReadJob]).bulk();
+                .needs(&[NomadReadJob]).bulk().core_unless_absent();
         service(name, namespace) -> Vec<Registration> =
             get("/v1/service/{}?namespace={}&stale", "Nomad's service registry")
-                .needs(&[NomadReadJob]);
+                .needs(&[NomadReadJob]).core_unless_absent();
         variables() -> Vec<Variable> =
             get("/v1/vars?namespace=*&stale", "the paths of Nomad variables")
                 .needs(&[NomadListVariables]).bulk();
@@ -126,13 +132,14 @@ pub mod nomad {
         plugins() -> Vec<PluginStub> =
             get("/v1/plugins?type=csi&stale", "CSI plugins").needs(&[NomadPlugins]);
         plugin(id) -> Plugin =
-            get("/v1/plugin/csi/{}?stale", "CSI plugins").needs(&[NomadPlugins]).bulk();
+            get("/v1/plugin/csi/{}?stale", "CSI plugins")
+                .needs(&[NomadPlugins]).bulk().not_found_body("plugin not found");
         volumes() -> Vec<Volume> =
             get("/v1/volumes?type=csi&namespace=*&stale", "CSI volumes")
                 .needs(&[NomadListJobs]).bulk();
         volume(id, namespace) -> Volume =
             get("/v1/volume/csi/{}?namespace={}&stale", "a CSI volume's claims")
-                .needs(&[NomadReadJob]);
+                .needs(&[NomadReadJob]).not_found_body("volume not found");
     }
 }
 
@@ -164,7 +171,7 @@ pub mod consul {
                 .needs(&[ConsulServices]).local();
         agent_checks() -> BTreeMap<String, Check> =
             get("/v1/agent/checks", "a Consul agent's own checks").needs(CATALOG).local();
-        leader() -> String = get("/v1/status/leader", "Consul's leader");
+        leader() -> String = get("/v1/status/leader", "Consul's leader").core();
         peers() -> Vec<String> = get("/v1/status/peers", "Consul's Raft peers");
         autopilot() -> Autopilot =
             get("/v1/operator/autopilot/health", "the health of Consul's servers")

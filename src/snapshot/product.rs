@@ -23,6 +23,13 @@ pub struct Description {
     pub token_header: &'static str,
     /// The header that is `true` when ACLs filtered an answer.
     pub filtered_header: Option<&'static str>,
+    /// The header that gives the milliseconds since the answering server heard from its leader.
+    pub last_contact_header: &'static str,
+    /// The header that is set when an answer is only one page of a list.
+    pub next_page_header: Option<&'static str>,
+    /// Whether the last state of a cluster without a leader is still worth checking. Nomad
+    /// schedules nothing without a leader, but the results of Consul's checks keep changing.
+    pub state_outlasts_leader: bool,
     /// The prefix of the routes in which a name may contain a slash.
     pub slashes_allowed_under: &'static str,
     /// The prefix of a route in evidence, which names the product.
@@ -57,6 +64,9 @@ const NOMAD: Description = Description {
     keeps_address_path: false,
     token_header: "X-Nomad-Token",
     filtered_header: None,
+    last_contact_header: "X-Nomad-LastContact",
+    next_page_header: Some("X-Nomad-NextToken"),
+    state_outlasts_leader: true,
     slashes_allowed_under: "/v1/job/",
     evidence_prefix: "",
 };
@@ -78,6 +88,9 @@ const CONSUL: Description = Description {
     keeps_address_path: true,
     token_header: "X-Consul-Token",
     filtered_header: Some("X-Consul-Results-Filtered-By-ACLs"),
+    last_contact_header: "X-Consul-LastContact",
+    next_page_header: None,
+    state_outlasts_leader: false,
     slashes_allowed_under: "/v1/",
     evidence_prefix: "Consul ",
 };

@@ -45,6 +45,10 @@ pub struct Endpoint {
     pub cost: Cost,
     /// Whether a failed read prevents a verdict.
     pub core: bool,
+    /// Whether "does not exist" is an ordinary answer, which leaves a verdict possible.
+    pub may_be_absent: bool,
+    /// The body of the agent's own 404, where known. Any other 404 comes from a proxy.
+    pub not_found_body: Option<&'static str>,
     /// Errors which mean that the object does not exist.
     pub absent_on: &'static [ErrorKind],
     /// Whether 429 means "unhealthy", and comes with the usual answer.
@@ -53,8 +57,18 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub const fn new(channel: Channel, path: &'static str, what: &'static str) -> Self {
-        let (grants, absent_on, cost) = (&[], &[], Cost::Small);
-        Self { channel, path, what, grants, cost, core: false, absent_on, unhealthy_is_429: false }
+        Self {
+            channel,
+            path,
+            what,
+            grants: &[],
+            cost: Cost::Small,
+            core: false,
+            may_be_absent: false,
+            not_found_body: None,
+            absent_on: &[],
+            unhealthy_is_429: false,
+        }
     }
 
     pub const fn needs(self, grants: &'static [Grant]) -> Self {
@@ -71,6 +85,15 @@ impl Endpoint {
 
     pub const fn core(self) -> Self {
         Self { core: true, ..self }
+    }
+
+    /// For an object that can be garbage collected, or a route that older agents do not have.
+    pub const fn core_unless_absent(self) -> Self {
+        Self { core: true, may_be_absent: true, ..self }
+    }
+
+    pub const fn not_found_body(self, body: &'static str) -> Self {
+        Self { not_found_body: Some(body), ..self }
     }
 
     pub const fn absent_on(self, absent_on: &'static [ErrorKind]) -> Self {

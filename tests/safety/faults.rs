@@ -1,9 +1,9 @@
 //! Each request of a run fails in turn, in each way.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -15,7 +15,7 @@ use crate::server::{Listener, Request, Response, Server};
 type Fault = fn(answer: Value) -> Response;
 
 /// Each fault with its name, and the words that the report must contain.
-const FAULTS: [(&str, Fault, &str); 10] = [
+const FAULTS: [(&str, Fault, &str); 12] = [
     ("403", |_| Response::Status(403, "Permission denied".into()), "has ACLs"),
     ("429", |_| Response::Status(429, "too many concurrent connections".into()), "answered 429"),
     ("500", |_| Response::Status(500, "rpc error".into()), "answered 500"),
@@ -26,6 +26,8 @@ const FAULTS: [(&str, Fault, &str); 10] = [
     ("html", |_| Response::Status(200, "<html>Please log in</html>".into()), "not in the format"),
     ("other type", |answer| Response::Status(200, with_other_types(answer).to_string()), "proxy"),
     ("redirect", |_| Response::Redirect("/redirected".into()), "redirected the request"),
+    ("proxy's 404", |_| Response::Status(404, "404 page not found\n".into()), "answered 404"),
+    ("throttled", |_| Response::WithHeader(429, "Retry-After: 3600", String::new()), "429"),
 ];
 
 /// Replaces strings with numbers. In a list, only the first item is changed.
@@ -183,6 +185,90 @@ fn without_a_core_list_there_is_no_verdict() {
         let ran = nclu(&["doctor", "--select=server"]).against(&server).run();
         ran.assert_exit(3, "answered 500");
     });
+}
+
+#[test]
+fn without_any_other_core_read_there_is_no_verdict() {
+    let demo = Arc::new(Recording::demo());
+    let reads = ["/v1/deployments", "/v1/node/", "resources=true", "/leader"];
+    in_parallel(reads, |read| {
+        let server = failing(&demo, move |request| request.target.contains(read), FAULTS[2].1);
+        assert!(is_core_gap(&doctor(&server, "50s"), "answered 500"), "{read}");
+    });
+}
+
+fn is_core_gap(report: &Value, words: &str) -> bool {
+    let mut gaps = items(&report["not_checked"]).iter();
+    gaps.any(|gap| gap["core"] == true && gap["reason"].as_str().unwrap().contains(words))
+}
+
+#[test]
+fn only_nomads_own_404_means_that_a_job_or_a_node_is_gone() {
+    let demo = Arc::new(Recording::demo());
+    let cases: [(&str, Fault, bool); 5] = [
+        ("/v1/job/", |_| Response::Status(404, String::new()), true),
+        ("/v1/job/", |_| Response::Status(404, "no healthy route".into()), true),
+        ("/v1/job/", |_| Response::Status(404, "job not found".into()), false),
+        ("/v1/node/", |_| Response::Status(404, String::new()), true),
+        ("/v1/node/", |_| Response::Status(404, "node not found".into()), false),
+    ];
+    in_parallel(cases, |(route, fault, is_proxy)| {
+        let is_object = move |request: &Request| {
+            request.target.strip_prefix(route).is_some_and(|rest| !rest.contains('/'))
+        };
+        let report = doctor(&failing(&demo, is_object, fault), "50s");
+        assert_eq!(is_core_gap(&report, "answered 404"), is_proxy, "{route}");
+        assert!(!is_core_gap(&report, "not found"), "{route}");
+    });
+}
+
+#[test]
+fn one_page_of_a_list_gives_no_verdict() {
+    let is_jobs = |request: &Request| request.target.starts_with("/v1/jobs?");
+    let page = |_| Response::WithHeader(200, "X-Nomad-NextToken: default.web", "[]".into());
+    let report = doctor(&failing(&Arc::new(Recording::demo()), is_jobs, page), "50s");
+    assert!(is_core_gap(&report, "only one page"));
+}
+
+#[test]
+fn a_retry_is_not_sent_before_retry_after() {
+    let (demo, first) = (Recording::demo(), OnceLock::new());
+    let is_throttled = move |request: &Request| {
+        request.target.starts_with("/v1/nodes?")
+            && first.get_or_init(Instant::now).elapsed() < Duration::from_secs(1)
+    };
+    let throttle = |_| Response::WithHeader(429, "Retry-After: 1", String::new());
+    let report = doctor(&failing(&Arc::new(demo), is_throttled, throttle), "50s");
+    assert!(!is_core_gap(&report, "answered 429"));
+}
+
+/// A server that lost its leader ten minutes ago answers the stale reads of one list.
+fn with_outdated(list: &'static str, has_leader: bool) -> Value {
+    const HEADERS: &str = "X-Nomad-LastContact: 600000\r\nX-Consul-LastContact: 600000";
+    let demo = Recording::demo();
+    let server = Server::start_at(demo.taken(), move |request| match &request.target {
+        target if !target.starts_with(list) => demo.answer(request),
+        target if target.ends_with("stale") => Response::WithHeader(200, HEADERS, "[]".into()),
+        _ if !has_leader => Response::Status(500, "No cluster leader".into()),
+        target => {
+            let target = format!("{target}{}stale", if target.contains('?') { '&' } else { '?' });
+            demo.answer(&Request { target, ..request.clone() })
+        }
+    });
+    doctor(&server, "50s")
+}
+
+#[test]
+fn an_outdated_answer_is_replaced_by_the_leaders() {
+    let before = doctor(&Recording::demo().serve(), "50s");
+    in_parallel(["/v1/jobs", "/v1/health/service/"], |list| {
+        assert_eq!(reported(&with_outdated(list, true)), reported(&before), "{list}");
+    });
+}
+
+#[test]
+fn without_a_leader_consuls_outdated_health_is_unknown() {
+    assert!(is_core_gap(&with_outdated("/v1/health/service/", false), "old data"));
 }
 
 #[test]

@@ -124,7 +124,7 @@ impl Recording {
             .find_map(|product| self.0.get(&format!("{product} {}", request.unescaped())))
         {
             Some(Some(answer)) => Response::Status(200, answer.to_string()),
-            Some(None) => Response::Status(404, String::new()),
+            Some(None) => Response::Status(404, not_found(&request.target).into()),
             None => Response::Status(501, String::new()),
         }
     }
@@ -135,6 +135,19 @@ impl Recording {
 
     pub fn taken(&self) -> Timestamp {
         self.1
+    }
+}
+
+/// The body of an agent's own 404.
+fn not_found(target: &str) -> &'static str {
+    match target.split(['/', '?']).collect_vec()[..] {
+        [_, _, "job", _, "versions", ..] => "job versions not found",
+        [_, _, "job", ..] => "job not found",
+        [_, _, "node", ..] => "node not found",
+        [_, _, "allocation", ..] => "alloc not found",
+        [_, _, "plugin", ..] => "plugin not found",
+        [_, _, "volume", ..] => "volume not found",
+        _ => "",
     }
 }
 

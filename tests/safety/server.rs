@@ -32,6 +32,8 @@ pub struct Request {
 #[derive(Clone, Debug)]
 pub enum Response {
     Status(u16, String),
+    /// A status, one more header line, and a body.
+    WithHeader(u16, &'static str, String),
     Redirect(String),
     Reset,
     Stall,
@@ -142,6 +144,10 @@ impl Shared {
             |status, body: &str| head(status, format!("Content-Length: {}", body.len())) + body;
         match response {
             Response::Status(status, body) => stream.write_all(sized(status, &body).as_bytes()),
+            Response::WithHeader(status, header, body) => {
+                let headers = format!("{header}\r\nContent-Length: {}", body.len());
+                stream.write_all((head(status, headers) + &body).as_bytes())
+            }
             Response::Redirect(to) => {
                 stream.write_all(head(307, format!("Location: {to}")).as_bytes())
             }
