@@ -271,3 +271,13 @@ fn a_slip_in_the_flags_of_lint_prints_no_secret() {
         assert!(ran.code == 2 && !(ran.out + &ran.err).contains("Hunter2"), "{flags:?}");
     }
 }
+
+#[test]
+fn a_service_that_no_job_declares_is_explained_in_any_namespace() {
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/service-failing-3.json");
+    for command in ["why", "address"] {
+        let words = [command, "legacy-db", "--from", fixture, "--namespace=default"];
+        let ran = run(Folder::new().command().args(words));
+        assert!(ran.code == 1 && ran.out.contains("service-no-passing-instances"), "{command}");
+    }
+}

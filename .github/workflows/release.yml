@@ -74,5 +74,6 @@ jobs:
           GH_TOKEN: ${{ github.token }}
         run: |
           sha256sum nclu-*.tar.gz >SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --draft --generate-notes \
+          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" \
+            --draft --generate-notes \
             nclu-*.tar.gz SHA256SUMS

@@ -55,7 +55,7 @@ mod tests {
                 page += &format!("\n### {}\n\n{}.\n\n", rule.id, rule.title);
                 for (name, text) in sections(rule) {
                     assert!(text.ends_with('.'), "{} lacks a sentence under {name}", rule.id);
-                    page += &format!("- {}\n", wrap(&format!("**{name}.** {text}"), 2, 2, 110));
+                    page += &format!("- {}\n", wrap(&format!("**{name}.** {text}"), 2, 2, 100));
                 }
             }
         }

@@ -272,10 +272,14 @@ fn without_a_leader_consuls_outdated_health_is_unknown() {
 }
 
 #[test]
-fn without_consuls_datacenters_there_is_no_verdict() {
+fn without_consuls_datacenters_an_outage_is_found_and_health_is_no_verdict() {
     let is_target = |request: &Request| request.target.starts_with("/v1/catalog/datacenters");
-    let server = failing(&Arc::new(Recording::demo()), is_target, FAULTS[2].1);
-    nclu(&["doctor", "--select=registry"]).against(&server).run().assert_exit(3, "answered 500");
+    let cases = [("service-failing-3", 1, "no-passing-instances"), ("dev-agents-1", 3, "500")];
+    for (fixture, code, words) in cases {
+        let recording = Recording::read(format!("tests/fixtures/{fixture}.json").as_ref());
+        let server = failing(&Arc::new(recording), is_target, FAULTS[2].1);
+        nclu(&["doctor", "--select=registry"]).against(&server).run().assert_exit(code, words);
+    }
 }
 
 #[test]

@@ -5,12 +5,14 @@ use itertools::Itertools;
 
 use super::Common;
 use crate::cli::scope;
-use crate::engine::Question;
+use crate::engine::{Question, Session};
 use crate::facts::names::{matching, no_match, only};
 use crate::facts::{Cluster, Group, JobKey, Scope};
 use crate::finding::{Fault, Subject};
-use crate::rules::{address, registry};
+use crate::rules::{Family, address, registry};
 use crate::views::address::{Focus, registered, tables};
+
+const FAMILIES: &[Family] = &[address::FAMILY, registry::FAMILY];
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,19 +36,31 @@ impl Args {
         let mut session = self.common.source.open()?;
         let scope = self.common.scope.resolve(&mut session, &[], &[])?;
         let (jobs, focus) = session.ask(&scope, |cluster| resolve(cluster, &self.target))?;
-        let undeclared = focus.service.as_deref().filter(|_| jobs.is_empty());
-        let view = |cluster: &Cluster, _: &[Fault]| match undeclared {
-            Some(name) => vec![registered(cluster, name)].into(),
-            None => tables(cluster, &focus).into(),
-        };
+        if let Some(name) = focus.service.as_deref().filter(|_| jobs.is_empty()) {
+            return of_undeclared_service(&self.common, &mut session, scope, name);
+        }
+        let view = |cluster: &Cluster, _: &[Fault]| tables(cluster, &focus).into();
         let scope = Scope { jobs, ..scope };
         if focus.service.is_none() && focus.alloc.is_none() {
             scope::log_same_named_jobs(&session, &scope);
         }
-        let families = &[address::FAMILY, registry::FAMILY];
-        let subject = undeclared.map(Subject::service);
-        self.common.answer(&mut session, &Question { scope, families, subject, view: &view })
+        let question = Question { scope, families: FAMILIES, subject: None, view: &view };
+        self.common.answer(&mut session, &question)
     }
+}
+
+/// Reports on a service in Consul that no job declares.
+pub(super) fn of_undeclared_service(
+    common: &Common,
+    session: &mut Session,
+    scope: Scope,
+    name: &str,
+) -> Result<u8> {
+    // The service is in no Nomad namespace, so a namespace in the scope would hide its faults.
+    let scope = Scope { namespace: None, ..scope };
+    let view = |cluster: &Cluster, _: &[Fault]| vec![registered(cluster, name)].into();
+    let subject = Some(Subject::service(name));
+    common.answer(session, &Question { scope, families: FAMILIES, subject, view: &view })
 }
 
 /// The jobs that a name refers to. An exact match takes precedence over a prefix.

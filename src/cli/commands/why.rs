@@ -3,7 +3,7 @@
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::Common;
+use super::{Common, address};
 use crate::cli::job_files::JobFilesArgs;
 use crate::cli::scope;
 use crate::engine::Question;
@@ -20,7 +20,7 @@ Examples:
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// A job, or a service that a job declares
+    /// A job, or a service in Consul or Nomad
     #[arg(value_name = "JOB|SERVICE")]
     target: String,
     #[command(flatten)]
@@ -34,6 +34,9 @@ impl Args {
         let mut session = self.common.source.open()?;
         let scope = self.common.scope.resolve(&mut session, &[], &[])?;
         let jobs = session.ask(&scope, |cluster| resolve_jobs(cluster, &self.target))?;
+        if jobs.is_empty() {
+            return address::of_undeclared_service(&self.common, &mut session, scope, &self.target);
+        }
         let scope = self.job_files.add_to(Scope { jobs, ..scope }, &mut session)?;
         let view = |cluster: &Cluster, faults: &[_]| {
             let jobs = cluster.scope.jobs.iter();
@@ -46,7 +49,8 @@ impl Args {
     }
 }
 
-/// In order of precedence: an exact job name, a service name, and a prefix of a job name.
+/// In order of precedence: an exact job name, a declared service, and a prefix of a job name.
+/// The list is empty for a service in Consul that no job declares.
 fn resolve_jobs(cluster: &Cluster, typed: &str) -> Result<Vec<JobKey>> {
     let job = scope::job(cluster, typed);
     if let Some(job) = job.as_ref().ok().and_then(Option::as_ref).filter(|job| job.id == typed) {
@@ -55,9 +59,16 @@ fn resolve_jobs(cluster: &Cluster, typed: &str) -> Result<Vec<JobKey>> {
     let services = cluster.groups().flat_map(Group::all_services);
     let declaring = services.filter(|service| service.registered_name().as_deref() == Some(typed));
     match declaring.map(|service| service.group.job_key()).unique().collect_vec() {
-        none if none.is_empty() => {
-            Ok(vec![job?.ok_or_else(|| scope::no_job(cluster, "job or service", typed))?])
-        }
+        none if none.is_empty() => match job? {
+            Some(job) => Ok(vec![job]),
+            None if is_in_consul(cluster, typed) => Ok(none),
+            None => Err(scope::no_job(cluster, "job or service", typed)),
+        },
         jobs => Ok(jobs),
     }
+}
+
+fn is_in_consul(cluster: &Cluster, service: &str) -> bool {
+    let names = cluster.consul().and_then(|consul| consul.service_names());
+    names.is_ok_and(|mut names| names.any(|name| name == service))
 }

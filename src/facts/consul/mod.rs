@@ -44,13 +44,31 @@ impl<'a> Consul<'a> {
     }
 
     pub fn in_datacenter(self, dc: &'a str) -> Seen<Self> {
-        let is_own = dc.is_empty() || self.datacenters()?.first().is_some_and(|own| own == dc);
-        Ok(Self { dc: if is_own { "" } else { dc }, ..self })
+        Ok(Self { dc: if self.is_own(dc)? { "" } else { dc }, ..self })
+    }
+
+    /// The agent names its own datacenter too, so an outage there is found without the list.
+    fn is_own(self, dc: &str) -> Seen<bool> {
+        if dc.is_empty() {
+            return Ok(true);
+        }
+        match self.datacenters() {
+            Err(_) if self.agent().is_ok_and(|agent| agent.config.datacenter == dc) => Ok(true),
+            all => Ok(all?.first().is_some_and(|own| own == dc)),
+        }
+    }
+
+    fn is_federated_with(self, dc: &str) -> Seen<bool> {
+        Ok(self.is_own(dc)? || self.datacenters()?.iter().any(|known| known == dc))
+    }
+
+    fn has_one_datacenter(self) -> bool {
+        self.datacenters().is_ok_and(|all| all.len() == 1)
     }
 
     /// The datacenter of this node's Consul agent. One Nomad region can span several.
     pub fn of_node(self, node_id: &str) -> Seen<Self> {
-        if self.datacenters()?.len() == 1 {
+        if self.has_one_datacenter() {
             return Ok(self);
         }
         self.used_by(self.cluster.node(node_id)?)
@@ -59,7 +77,7 @@ impl<'a> Consul<'a> {
     /// Like `of_node`, and unknown for a node whose Consul is not federated with this one.
     pub fn used_by(self, node: &'a Node) -> Seen<Self> {
         let dc = node.attribute("consul.datacenter").unwrap_or_default();
-        if dc.is_empty() || self.datacenters()?.iter().any(|known| known == dc) {
+        if self.is_federated_with(dc)? {
             return self.in_datacenter(dc);
         }
         Err(self.not_read(
@@ -75,7 +93,7 @@ impl<'a> Consul<'a> {
             self.require_default("cluster", &block.cluster)?;
             self.require_default("namespace", &block.namespace)?;
         }
-        if self.datacenters()?.len() == 1 {
+        if self.has_one_datacenter() {
             return Ok(self);
         }
         let allocs = self.cluster.allocs_of(group)?;

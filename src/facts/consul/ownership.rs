@@ -50,8 +50,7 @@ impl<'a> Consul<'a> {
             return Ok(true);
         }
         let dc = node.attribute("consul.datacenter").unwrap_or_default();
-        let federated = self.datacenters()?.iter().any(|known| known == dc);
-        if !federated {
+        if dc.is_empty() || !self.is_federated_with(dc)? {
             return Ok(false);
         }
         let dc = self.in_datacenter(dc)?.dc;

@@ -10,9 +10,8 @@ pub const RULE: Rule = Rule {
     title: "An agent would reject its configuration files at the next start",
     fault: "A file that the agent loads has a syntax error, a misspelled or misplaced key, a \
         value that the agent rejects or a repeated block that is allowed only once. Or the file \
-        names \
-        a host volume or certificate that does not exist. A running agent keeps the settings that \
-        it read earlier, so the error shows only when the agent restarts.",
+        names a host volume or certificate that does not exist. A running agent keeps the settings \
+        that it read earlier, so the error shows only when the agent restarts.",
     not_a_fault: "A file that the agent does not load. A file that has not changed since the \
         agent started. For a running agent, a key that nclu does not know is only a note, because \
         the key may belong to a newer version.",
