@@ -3,6 +3,7 @@ use std::net::IpAddr;
 use itertools::Itertools;
 
 use super::{MAX_DETAILED_NODES, node_fault, with_interface};
+use crate::facts::all_seen;
 use crate::model::address::DefaultAddress;
 use crate::model::registry::{DeployedService, Listing};
 use crate::rules::prelude::*;
@@ -125,13 +126,22 @@ fn anomaly(
     let anomaly = match address {
         IpAddr::V4(ip) if ip.is_link_local() => Anomaly::LinkLocal,
         IpAddr::V6(ip) if ip.is_unicast_link_local() => Anomaly::LinkLocal,
-        _ if is_repeated => Anomaly::Repeated,
+        _ if is_repeated || is_on_other_node(cluster, node_address)? => Anomaly::Repeated,
         _ if !is_private(address) && is_private(agent_address) && address.is_ipv4() => {
             Anomaly::Public
         }
         _ => Anomaly::OtherNetwork,
     };
     Ok(Some((anomaly, agent_address)))
+}
+
+/// Also looks at nodes that run no service. A NAT address is on most nodes, so a few are enough.
+fn is_on_other_node(cluster: &Cluster, found: &DefaultAddress) -> Seen<bool> {
+    const SAMPLE_NODES: usize = 3;
+    let others = cluster.nodes()?.iter().filter(|node| node.is_ready() && node.id != found.node_id);
+    let others = all_seen(others.take(SAMPLE_NODES).map(|node| cluster.node(&node.id)))?;
+    let mut addresses = others.iter().filter_map(|node| node.default_address());
+    Ok(addresses.any(|(_, address)| address.parse() == Ok(found.address)))
 }
 
 /// Whether the instance is registered at the address by which Consul knows its node.
@@ -212,5 +222,15 @@ mod tests {
         };
         assert_eq!(severities(&client("")), [Severity::Warning; 2]);
         assert_eq!(severities(&client("eth1")), []);
+    }
+
+    /// Edited: the service runs on only one of the two nodes behind NAT.
+    #[test]
+    fn the_other_node_with_the_address_need_not_run_a_service() {
+        let alone = Fixture::recorded("address-wrong-interface-1")
+            .edit("consul /v1/health/service/feed?", |list| {
+                list.as_array_mut().unwrap().truncate(1)
+            });
+        assert_eq!(severities(&alone), [Severity::Warning]);
     }
 }

@@ -1,6 +1,7 @@
 //! Deployments and scheduling.
 
 pub mod awaiting_promotion;
+pub mod evaluation_stuck;
 pub mod periodic_blocked;
 pub mod scheduler_config_ignored;
 pub mod scheduling_paused;
@@ -14,6 +15,7 @@ pub const FAMILY: Family = Family {
     rules: &[
         stuck::RULE,
         awaiting_promotion::RULE,
+        evaluation_stuck::RULE,
         periodic_blocked::RULE,
         scheduler_config_ignored::RULE,
         scheduling_paused::RULE,

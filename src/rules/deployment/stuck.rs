@@ -1,7 +1,10 @@
+use jiff::SignedDuration;
+
+use crate::model::registry::DeployedService;
 use crate::model::task::failure::suspected_checks;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
-use crate::snapshot::nomad::{Deployment, Job, short_id};
+use crate::snapshot::nomad::{Alloc, Deployment, Job, short_id};
 
 pub const RULE: Rule = Rule {
     id: "deployment-stuck",
@@ -127,16 +130,64 @@ fn check_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen
                         format!("\"{}\" gets {answer}", result.check),
                     )
             }
-            None => with_suspected_cause(
-                fault
-                    .cause(
+            None => {
+                let deadline = group.update.as_ref().map_or(0, |update| update.healthy_deadline);
+                let deadline = duration(SignedDuration::from_nanos(deadline));
+                let fault = fault
+                    .seen(nomad::allocs(), format!("{} is marked unhealthy", alloc.short_id()));
+                match is_well_now(cluster, group, alloc) {
+                    Ok(true) => started_too_slowly(fault, group, &deadline),
+                    _ => with_suspected_cause(fault.cause(format!(
                         "an allocation is running, but did not become healthy within \
-                         healthy_deadline",
-                    )
-                    .seen(nomad::allocs(), format!("{} is marked unhealthy", alloc.short_id())),
-            ),
+                         healthy_deadline ({deadline})"
+                    ))),
+                }
+            }
         },
     ))
+}
+
+/// Whether the allocation has checks, passes all of them, and has never restarted a task.
+fn is_well_now(cluster: &Cluster, group: Group, alloc: &Alloc) -> Seen<bool> {
+    let mut checked = group.all_services().filter(|service| !service.checks.is_empty()).peekable();
+    if checked.peek().is_none() || alloc.task_states.values().any(|task| task.restarts > 0) {
+        return Ok(false);
+    }
+    for service in checked {
+        let passes = if service.is_in_consul() {
+            let deployed = DeployedService::of(cluster, service)?;
+            let mut listed = deployed.iter().flat_map(DeployedService::listed);
+            listed.any(|(owner, listing)| {
+                owner.id == alloc.id && listing.instance().is_some_and(|it| it.is_passing())
+            })
+        } else {
+            let results =
+                cluster.get(nomad::alloc_checks(&alloc.id, &group.job_key().namespace))?;
+            !results.is_empty() && results.values().all(|result| result.status == "success")
+        };
+        if !passes {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Only likely, because something that the checks need may have been repaired since.
+fn started_too_slowly(fault: Fault, group: Group, deadline: &str) -> Fault {
+    fault
+        .likely()
+        .cause(format!(
+            "the allocation passes its checks now, but needed longer than healthy_deadline \
+             ({deadline}) to become healthy"
+        ))
+        .in_job_file(group.job, format!("{}/Update/HealthyDeadline", group.path()))
+        .fix_steps(
+            Risk::RestartsTasks,
+            [
+                "raise healthy_deadline in the update block, and keep progress_deadline above it",
+                "run the job again",
+            ],
+        )
 }
 
 #[cfg(test)]
@@ -179,5 +230,18 @@ mod tests {
             fixture.answer(nomad::deployments(), deployment).fires(&RULE, &[]).severity
         };
         assert_eq!([on_nodes(10), on_nodes(1)], [Severity::Warning, Severity::Note]);
+    }
+
+    /// Edited: the check that failed the deployment has another status now.
+    #[test]
+    fn the_deadline_is_the_cause_if_the_checks_pass_now() {
+        let with_status = |status: &str| {
+            Fixture::recorded("workloads-5").edit("nomad /v1/client/allocation/", |results| {
+                let results = results.as_object_mut().unwrap().values_mut();
+                results.for_each(|result| result["Status"] = status.into());
+            })
+        };
+        with_status("success").fires(&RULE, &["passes its checks now", "raise healthy_deadline"]);
+        with_status("pending").fires(&RULE, &["most likely a check"]);
     }
 }

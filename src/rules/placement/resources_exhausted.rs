@@ -1,13 +1,15 @@
 use crate::model::placement::{Need, Resource};
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
+use crate::snapshot::nomad::NodeResources;
 
 pub const RULE: Rule = Rule {
     id: "resources-exhausted",
     title: "The nodes do not have enough free CPU, memory, disk or devices",
     fault: "The nodes are full, because Nomad counts reserved resources and not actual usage. Or \
-        the group is larger than every node, or a canary does not fit next to the running \
-        allocations. nclu says which case applies. nclu does not simulate preemption.",
+        the group is larger than every node, or than the part that a client's `reserved` block \
+        leaves. Or a canary does not fit next to the running allocations. nclu says which case \
+        applies. nclu does not simulate preemption.",
     not_a_fault: "Full nodes when no job is waiting. A batch job that has been queued for less \
         than an hour is a note.",
     fix: "Request fewer resources, stop another job, or add a node.",
@@ -70,6 +72,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         .in_job_file(group.job, path)
         .fix(Risk::Safe, fix)
         .caused_by(case.blame.nodes.iter().map(|(row, _)| State::FingerprintWrong(row.id.clone())));
+    let fault = blame_reserved(case, fault);
     let may_evict =
         group.job.proposed && case.blame.is_temporary() && case.cluster.preempts(group.job);
     Ok(Some(if may_evict {
@@ -77,6 +80,33 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     } else {
         fault
     }))
+}
+
+/// Names `client.reserved` as the cause, if a node would be large enough without it.
+fn blame_reserved(case: &UnmetNeed, fault: Fault) -> Fault {
+    let &Need::Resource(resource, asked) = case.blame.need else { return fault };
+    let amount = |resources: &NodeResources| match resource {
+        Resource::Cpu => resources.cpu.cpu_shares,
+        Resource::Memory => resources.memory.mb,
+        Resource::Disk => resources.disk.mb,
+        Resource::Cores | Resource::Allocations => 0,
+    };
+    let mut nodes =
+        case.blame.nodes.iter().filter_map(|(row, _)| case.cluster.node_if_read(&row.id));
+    let large_enough = nodes.find(|node| amount(&node.node_resources) >= asked);
+    let Some(node) = large_enough.filter(|_| !case.blame.is_temporary()) else { return fault };
+    let (reserved, total) = (amount(&node.reserved_resources), amount(&node.node_resources));
+    let share = format!("{reserved} of {total} {}", resource.unit());
+    fault
+        .cause(format!(
+            "client.reserved on {} keeps {share} for the host. Jobs get only the rest",
+            node.name
+        ))
+        .seen(nomad::node(&node.id), format!("ReservedResources has {share}"))
+        .fix(
+            Risk::RestartsClient,
+            "request fewer resources, or lower client.reserved and restart the client",
+        )
 }
 
 #[cfg(test)]
@@ -123,5 +153,17 @@ mod tests {
         };
         on("1.9.2").fires(&RULE, &["4500 MHz"]);
         on("1.9.1").silent(&RULE);
+    }
+
+    /// Edited: the node reserves most of its memory.
+    #[test]
+    fn reserved_is_the_cause_only_if_the_node_is_large_enough_without_it() {
+        let reserving = |megabytes| {
+            asking(megabytes).edit("nomad /v1/node/", |node| {
+                node["ReservedResources"]["Memory"]["MemoryMB"] = 4000.into()
+            })
+        };
+        reserving(256).fires(&RULE, &["client.reserved on node-1 keeps 4000 of 4096"]);
+        reserving(6000).fires(&RULE, &["more than any suitable node has"]);
     }
 }
