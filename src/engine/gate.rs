@@ -5,7 +5,7 @@ use jiff::tz::Offset;
 
 use super::settings::Settings;
 use super::{Found, Question, Session};
-use crate::facts::Cluster;
+use crate::facts::{Cluster, Scope};
 use crate::finding::{Baseline, Coverage, Filter, Policy, Report, Rules, only_new};
 
 pub struct Gate {
@@ -27,6 +27,11 @@ pub struct Verdict {
 }
 
 impl Gate {
+    /// With `--strict`, a check that is skipped to save time would leave no verdict.
+    pub(super) fn apply_strict(&self, scope: Scope) -> Scope {
+        Scope { asks_every_node: self.policy.strict, ..scope }
+    }
+
     pub(super) fn judge(&self, session: &Session, question: &Question, found: Found) -> Verdict {
         let Found { about, faults, mut gaps, view } = found;
         let (faults, scope) = (question.on_subject(faults), &question.scope);

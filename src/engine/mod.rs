@@ -23,6 +23,8 @@ use crate::snapshot::FailureKind;
 
 /// Answers a question about the cluster. Every command that reports calls this.
 pub fn examine(session: &mut Session, question: &Question, gate: &Gate) -> Verdict {
+    let scope = gate.apply_strict(question.scope.clone());
+    let question = &Question { scope, subject: question.subject.clone(), ..*question };
     // 1. Run the rules on the scope alone. The session reads whatever they ask for.
     let found = run_rules(session, question, &[]);
     // 2. If they find a problem, read again to confirm it, and look for its cause everywhere.

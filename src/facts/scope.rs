@@ -24,13 +24,24 @@ pub struct Scope {
     /// The products whose agents on this host are checked, whichever cluster the agents are in. If
     /// empty, only agents of this cluster are checked.
     pub local_agents: Vec<Product>,
+    /// Whether to run the checks that cost a request for each node, even in a large cluster.
+    pub asks_every_node: bool,
 }
 
 impl Default for Scope {
     fn default() -> Self {
         let (jobs, nodes, namespace, overlay, job_files, local_agents) = Default::default();
         let settle = SignedDuration::from_secs(30);
-        Self { jobs, nodes, namespace, overlay, job_files, settle, local_agents }
+        Self {
+            jobs,
+            nodes,
+            namespace,
+            overlay,
+            job_files,
+            settle,
+            local_agents,
+            asks_every_node: false,
+        }
     }
 }
 

@@ -33,7 +33,8 @@ impl Wait<'_> {
         resolve: impl Fn(&mut Session) -> Result<Scope>,
     ) -> Result<Verdict> {
         let deadline = session.began + self.limit;
-        let question = Question::about(self.scope(session, resolve, deadline)?);
+        let question =
+            Question::about(self.gate.apply_strict(self.scope(session, resolve, deadline)?));
         let scope = &question.scope;
         let (mut pinned, mut recent) = (None, [Vec::new(), Vec::new()]);
         let mut awaited_before = Some(String::new());

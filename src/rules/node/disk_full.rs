@@ -9,7 +9,7 @@ pub const RULE: Rule = Rule {
     fault: "Tasks fail to start or to write, and the client garbage collects the logs that would \
         show why. Checking a node costs one request. In a cluster of more than 16 nodes, nclu \
         therefore checks only the nodes named with `--node` and the nodes where a task reports no \
-        space. It lists the other disks as not checked.",
+        space. It lists the other disks as not checked. With `--strict`, it checks every node.",
     not_a_fault: "A large disk with a low free percentage but plenty of free space.",
     fix: "Free space or inodes under the client's `data_dir`.",
     check: |cluster| for_each::node(cluster, check),
@@ -20,7 +20,9 @@ const FULL_PERCENT: f64 = 95.0;
 const ENOUGH_BYTES: u64 = 2 << 30;
 
 fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
-    let is_selected = cluster.nodes()?.len() <= SMALL_CLUSTER || !cluster.scope.nodes.is_empty();
+    let is_selected = cluster.scope.asks_every_node
+        || cluster.nodes()?.len() <= SMALL_CLUSTER
+        || !cluster.scope.nodes.is_empty();
     let task_reports_no_space = nodes_without_space(cluster)?.contains(&node.id);
     if !node.is_ready() {
         return Ok(None);
@@ -28,8 +30,8 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
     if !is_selected && !task_reports_no_space {
         let reason =
             format!("nclu asks every node only in a cluster of up to {SMALL_CLUSTER} nodes");
-        let failure =
-            Failure::new(FailureKind::Other, reason).remedy("name the nodes to check with --node");
+        let failure = Failure::new(FailureKind::Other, reason)
+            .remedy("add --strict, or name nodes with --node");
         return Err(cluster.mark_not_checked("the nodes' disks", failure));
     }
     let Some(disk) =
@@ -97,6 +99,9 @@ mod tests {
                 .edit("nomad /v1/nodes", |nodes| *nodes = vec![nodes[0].clone(); count].into())
         };
         with_nodes(SMALL_CLUSTER).silent(&RULE);
-        with_nodes(SMALL_CLUSTER + 1).not_checked(&RULE);
+        let mut large = with_nodes(SMALL_CLUSTER + 1);
+        large.not_checked(&RULE);
+        large.scope.asks_every_node = true;
+        large.silent(&RULE);
     }
 }
