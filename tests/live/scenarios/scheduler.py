@@ -3,6 +3,8 @@
 Each job is purged after its stage.
 """
 
+import time
+
 from harness.api import wait
 from harness.stages import Broken, Healthy
 from kit.agents import single
@@ -59,5 +61,6 @@ def play(cluster):
 
     host.submit("ticker", job("ticker", kind="batch", top=EVERY_SECOND))
     wait("a run has begun", lambda: len(host.nomad.get("/v1/jobs?prefix=ticker")) == 2)
-    wait("it has skipped a launch", lambda: host.allocs(host.nomad.get("/v1/jobs")[-1]["ID"]))
+    wait("the run is placed", lambda: host.allocs(host.nomad.get("/v1/jobs")[-1]["ID"]))
+    time.sleep(2)  # until Nomad has skipped a launch
     yield Broken(host, rule="periodic-blocked", mentions=["ticker/periodic-"])
