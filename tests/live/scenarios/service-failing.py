@@ -13,7 +13,11 @@ def play(cluster):
     host = single(cluster, consul="")
     host.submit("shop", backend_job("nomad", check_path="/healthz"))
     checks = f"/v1/client/allocation/{current_alloc(host, 'shop')['ID']}/checks"
-    wait("the check gets a 404", lambda: "404" in str(host.nomad.get(checks)))
+
+    def status_codes():
+        return [result.get("StatusCode") for result in host.nomad.get(checks).values()]
+
+    wait("the check gets a 404", lambda: 404 in status_codes())
     yield Broken(host, rule=NO_PASSING, mentions=["orders-api", "orders-ready", "404"])
 
     host.submit("shop", backend_job("nomad"))
