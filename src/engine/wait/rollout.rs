@@ -53,7 +53,6 @@ impl Rollout {
         let mut allocs = cluster.allocs_of_job(job)?;
         let has_live_alloc = allocs.iter().any(|alloc| alloc.is_live());
         allocs.retain(|alloc| alloc.job_version == job.version);
-        let wants_allocs = !job.is_parent() && Group::all_of(job).any(|group| group.count > 0);
         Ok(match deployment {
             Some(deployment) if deployment.is_active() => deploying(job, deployment),
             Some(deployment) if deployment.status == "successful" => None,
@@ -62,7 +61,7 @@ impl Rollout {
                 in_progress(job, "is not scheduled yet")
                     .seen(evaluations, "an evaluation is pending"),
             ),
-            None if wants_allocs && allocs.is_empty() && !has_live_alloc => {
+            None if job.wants_allocs() && allocs.is_empty() && !has_live_alloc => {
                 Some(in_progress(job, "has not started yet").seen(
                     nomad::job_allocs(&key.id, &key.namespace),
                     "this version has no allocation",

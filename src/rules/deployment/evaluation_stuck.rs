@@ -18,8 +18,7 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
-    let wants_allocs = !job.is_parent() && Group::all_of(job).any(|group| group.count > 0);
-    if job.proposed || !wants_allocs || cluster.is_fresh(job.submit_time) {
+    if job.proposed || !job.wants_allocs() || cluster.is_fresh(job.submit_time) {
         return Ok(None);
     }
     let allocs = cluster.allocs_of_job(job)?;

@@ -169,6 +169,11 @@ impl Job {
     pub fn is_parent(&self) -> bool {
         self.periodic.is_some() || (self.parameterized_job.is_some() && !self.dispatched)
     }
+
+    /// False for a parent job, and for a job whose groups are all scaled to zero.
+    pub fn wants_allocs(&self) -> bool {
+        !self.is_parent() && self.task_groups.iter().any(|group| group.count > 0)
+    }
 }
 
 impl Job {
