@@ -112,6 +112,8 @@ pub struct Fault {
     pub subjects: Vec<Subject>,
     pub summary: String,
     pub cause: String,
+    /// Set when the rule found only a symptom: the causes that it checked and did not find.
+    pub ruled_out: Option<Vec<String>>,
     pub evidence: Vec<Evidence>,
     pub fix: Fix,
     pub job_location: Option<JobLocation>,
@@ -150,6 +152,7 @@ impl Fault {
             subjects: vec![subject.into()],
             summary: plain(summary),
             cause: String::new(),
+            ruled_out: None,
             evidence: Vec::new(),
             fix: Fix { text: String::new(), risk: Risk::Safe, commands: Vec::new() },
             job_location: None,
@@ -179,7 +182,18 @@ impl Fault {
     }
 
     pub fn cause(self, cause: impl Display) -> Self {
-        Self { cause: plain(cause), ..self }
+        Self { cause: plain(cause), ruled_out: None, ..self }
+    }
+
+    /// In place of `cause`, for a symptom. `known` follows "nclu sees only that". Each of
+    /// `ruled_out` was checked and is not the cause, such as "a full disk".
+    pub fn cause_not_found(
+        self,
+        known: impl Display,
+        ruled_out: impl IntoIterator<Item = impl Display>,
+    ) -> Self {
+        let cause = format!("not found. nclu sees only that {}", plain(known));
+        Self { cause, ruled_out: Some(ruled_out.into_iter().map(plain).collect()), ..self }
     }
 
     /// Evidence from an endpoint. A `Read` can be passed as the source.

@@ -85,6 +85,12 @@ fn effect(same: &[&Fault]) -> Effect {
     }
 }
 
+fn ruled_out_for_all(same: &[&Fault]) -> Vec<String> {
+    let holds =
+        |cause: &&String| same.iter().all(|it| it.ruled_out.iter().flatten().contains(cause));
+    same[0].ruled_out.iter().flatten().filter(holds).cloned().collect()
+}
+
 fn finding(same: &[&Fault], effects: Vec<Effect>) -> Finding {
     let Effect { rule, severity, summary, subjects, evidence } = effect(same);
     let commands = same.iter().flat_map(|fault| &fault.fix.commands).unique().cloned().collect();
@@ -95,6 +101,8 @@ fn finding(same: &[&Fault], effects: Vec<Effect>) -> Finding {
         confidence: same.iter().map(|fault| fault.confidence).fold(Confidence::Proven, Ord::min),
         summary,
         cause: shared_text(same, |fault| &fault.cause),
+        cause_found: same.iter().all(|fault| fault.ruled_out.is_none()),
+        ruled_out: ruled_out_for_all(same),
         fingerprints: subjects.iter().map(|subject| subject.fingerprint(rule)).collect(),
         subjects,
         evidence,

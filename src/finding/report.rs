@@ -77,6 +77,10 @@ pub struct Finding {
     pub confidence: Confidence,
     pub summary: String,
     pub cause: String,
+    /// False if nclu found only a symptom. The fix then says where to look next.
+    pub cause_found: bool,
+    /// If no cause was found, the causes that nclu checked and did not find.
+    pub ruled_out: Vec<String>,
     pub subjects: Vec<Subject>,
     /// One fingerprint for each subject. Fingerprints do not change with restarts or rescheduling.
     pub fingerprints: Vec<String>,

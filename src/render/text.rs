@@ -33,7 +33,8 @@ pub fn finding(finding: &Finding, layout: &Layout) -> String {
         finding.places().map(|(at, seen)| excerpt::render(at, seen, finding.severity, width));
     lines.extend(layout.truncate(excerpts.collect(), 2 * MAX_SHOWN, "  ... "));
     lines.extend(layout.details(finding).into_iter().map(|(label, text)| {
-        format!("  {} {:7} {}", paint(GUTTER, "="), format!("{label}:"), wrap(&text, 12, 12, width))
+        let label = format!("{:7}", format!("{label}:"));
+        format!("  {} {label} {}", paint(GUTTER, "="), wrap(&text, label.len() + 5, 12, width))
     }));
     lines.push(format!("{}: {}", paint(HELP, "help"), fix(&finding.fix, width)));
     lines.extend(

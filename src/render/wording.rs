@@ -63,7 +63,9 @@ impl Layout {
 
     /// The lines between a finding's summary and its fix, each with its label.
     pub fn details(&self, finding: &Finding) -> Vec<(&'static str, String)> {
-        let cause = if finding.confidence == Confidence::Likely { "likely" } else { "cause" };
+        let is_likely = finding.cause_found && finding.confidence == Confidence::Likely;
+        let cause = if is_likely { "likely" } else { "cause" };
+        let ruled_out = (!finding.ruled_out.is_empty()).then(|| finding.ruled_out.join("; "));
         let seen = finding.evidence.iter().filter(|seen| seen.location.is_none());
         let seen = self.truncate(
             seen.map(|seen| format!("{} ({})", seen.text, seen.source)).collect(),
@@ -72,6 +74,7 @@ impl Layout {
         );
         let labelled = [
             (cause, vec![finding.cause.clone()]),
+            ("ruled out", ruled_out.into_iter().collect()),
             ("seen", seen),
             ("effect", self.effects(finding)),
         ];
