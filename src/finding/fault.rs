@@ -107,6 +107,8 @@ pub struct Fault {
     /// Whether this is a problem that counts as a note for now, because it may still resolve
     /// itself.
     pub unsettled: bool,
+    /// Whether the fault stays until someone acts, so that `--wait` need not wait for it.
+    pub is_permanent: bool,
     pub confidence: Confidence,
     /// The first subject is the main subject.
     pub subjects: Vec<Subject>,
@@ -148,6 +150,7 @@ impl Fault {
             rule: "",
             severity,
             unsettled: false,
+            is_permanent: false,
             confidence: Confidence::Proven,
             subjects: vec![subject.into()],
             summary: plain(summary),
@@ -291,6 +294,11 @@ impl Fault {
 
     pub fn likely(self) -> Self {
         Self { confidence: Confidence::Likely, ..self }
+    }
+
+    /// For a proven cause that waiting cannot fix, such as a refused login.
+    pub fn permanent(self) -> Self {
+        Self { is_permanent: true, ..self }
     }
 
     /// Lowers the fault to a note while it may still resolve itself.
