@@ -11,6 +11,8 @@ from harness.cluster import INSIDE, run_isolated
 from harness.player import UNPLAYABLE, play
 from harness.scenario import Scenario
 
+SKIPPED = 77  # this machine cannot play the scenario
+
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, epilog="With no verb: check them all.")
@@ -47,23 +49,28 @@ def chosen(options: argparse.Namespace) -> list[Scenario]:
 
 def play_isolated(one: Scenario, nclu: Path) -> int:
     """Plays a scenario, and retries once if it could not be played, as on an overloaded machine."""
-    programs.agents(one.nomad)  # the namespaces have no network access
+    if obstacle := one.obstacle():
+        print(f"{one.name} is skipped: {obstacle}", flush=True)
+        return SKIPPED
+    one.install()  # the namespaces have no network access
     started = time.monotonic()
     args = [one.spec, "--nclu", str(nclu), *sys.argv[1:]]
-    code = run_isolated(*args)
+    code = run_isolated(*args, containers=one.containers)
     if code == UNPLAYABLE:
         print(f"{one.name} could not be played: trying once more", flush=True)
-        code = run_isolated(*args)
+        code = run_isolated(*args, containers=one.containers)
     print(f"{one.name} took {time.monotonic() - started:.0f} s", flush=True)
     return code
 
 
 def summary(codes: dict[str, int]) -> str:
     text = f"{list(codes.values()).count(0)} of {len(codes)} scenarios hold"
-    if wrong := [name for name, code in codes.items() if code not in (0, UNPLAYABLE)]:
+    if wrong := [name for name, code in codes.items() if code not in (0, UNPLAYABLE, SKIPPED)]:
         text += f"; not: {' '.join(wrong)}"
     if unplayed := [name for name, code in codes.items() if code == UNPLAYABLE]:
         text += f"; could not be played: {' '.join(unplayed)}"
+    if skipped := [name for name, code in codes.items() if code == SKIPPED]:
+        text += f"; skipped, as this machine cannot run containers: {' '.join(skipped)}"
     return text
 
 
@@ -82,4 +89,6 @@ def main() -> int:
         codes = list(pool.map(lambda one: play_isolated(one, nclu), scenarios))
     if options.verb == "check":
         print(summary({one.name: code for one, code in zip(scenarios, codes, strict=True)}))
-    return 1 if any(codes) else 0
+    if set(codes) == {SKIPPED}:
+        return SKIPPED
+    return 1 if set(codes) - {0, SKIPPED} else 0

@@ -4,26 +4,32 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
+from harness import cgroups
 from harness.host import BRIDGE, GATEWAY, STATE, TOOLS, Host, sh
 from harness.programs import LIVE, PYTHON_PACKAGES
 
 INSIDE = "--inside"
 
 
-def run_isolated(*args: str) -> int:
+def run_isolated(*args: str, containers: bool = False) -> int:
     """Runs this script again with `--inside ARGS`, in namespaces that end with the script."""
     unshare = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
     tied = ["setpriv", "--pdeathsig", "KILL"]  # otherwise the agents would outlive a killed run
-    return subprocess.run([*tied, *unshare, sys.executable, sys.argv[0], INSIDE, *args]).returncode
+    again = [sys.executable, sys.argv[0], INSIDE, *args]
+    with ExitStack() as stack:
+        join = stack.enter_context(cgroups.temporary()) if containers else []
+        return subprocess.run([*join, *tied, *unshare, *again]).returncode
 
 
 class Cluster:
     """The hosts, with addresses from 10.0.0.2. Create a cluster only under `run_isolated`."""
 
-    def __init__(self, nclu: Path, agents: Sequence[Path]) -> None:
+    def __init__(self, nclu: Path, agents: Sequence[Path], containers: bool = False) -> None:
         self.hosts: list[Host] = []
+        self._containers = containers
         _mount_tools(nclu, agents)
         sh("mount", "-t", "tmpfs", "tmpfs", "/run")
         sh("ip", "link", "set", "lo", "up")
@@ -32,7 +38,7 @@ class Cluster:
         sh("ip", "link", "set", BRIDGE, "up")
 
     def host(self, name: str, nic: str = "eth0") -> Host:
-        self.hosts.append(Host(name, f"10.0.0.{len(self.hosts) + 2}", nic))
+        self.hosts.append(Host(name, f"10.0.0.{len(self.hosts) + 2}", nic, self._containers))
         return self.hosts[-1]
 
     def log_tails(self, lines: int = 15) -> str:

@@ -13,6 +13,7 @@ from pathlib import Path
 from textwrap import dedent
 from typing import Any
 
+from harness import cgroups
 from harness.api import Api, wait
 from harness.programs import SYSTEM_PATH
 
@@ -51,6 +52,11 @@ NOMAD_BASE = """
       }
     }
 """
+# For hosts that run containers. The default chroot would copy gigabytes into each exec task.
+NOMAD_CONTAINERS = NOMAD_BASE.replace('= "raw_exec"', '= "raw_exec,exec,docker"').replace(
+    "      options = {",
+    '      chroot_env = { "/bin/busybox" = "/bin/busybox" }\n\n      options = {',
+)
 CONSUL_BASE = """
     data_dir             = "/run/consul"
     disable_update_check = true
@@ -64,6 +70,7 @@ HOST_INIT = """
     hostname "$1"
     mount -t overlay overlay -o "lowerdir=/etc,upperdir=$2/etc,workdir=$2/work" /etc
     umount -l /sys && mount -t sysfs sysfs /sys  # leaves the machine's cgroups out of reach
+    eval "$3"
     mount -t tmpfs tmpfs /run
     mkdir -p /var/lib/cni && mount -t tmpfs tmpfs /var/lib/cni
     echo "nameserver 127.0.0.1" >/etc/resolv.conf
@@ -80,15 +87,16 @@ def sh(*argv: str | Path) -> None:
 class Host:
     """One machine. `env` is the environment of an operator's shell on the machine."""
 
-    def __init__(self, name: str, ip: str, nic: str) -> None:
+    def __init__(self, name: str, ip: str, nic: str, containers: bool = False) -> None:
         self.name, self.ip, self.env = name, ip, dict(ENV)
         self.nomad = Api(f"http://{ip}:4646")
         self.consul = Api(f"http://{ip}:8500")
         self._state = STATE / name
         self._daemons: dict[str, subprocess.Popen[bytes]] = {}
+        self._join = cgroups.join(cgroups.create(f"host-{name}")) if containers else []
         self._pid = self._boot()
         self._connect(nic)
-        self.write(NOMAD_BASE_FILE, NOMAD_BASE)
+        self.write(NOMAD_BASE_FILE, NOMAD_CONTAINERS if containers else NOMAD_BASE)
         self.write(CONSUL_BASE_FILE, CONSUL_BASE)
 
     def _boot(self) -> str:
@@ -96,6 +104,9 @@ class Host:
             (self._state / folder).mkdir(parents=True)
         isolate = ["unshare", "--net", "--mount", "--uts", "--pid", "--fork", "--mount-proc"]
         script = ["bash", "-c", HOST_INIT, "init", self.name, str(self._state)]
+        if self._join:
+            isolate = [*self._join, *isolate, "--cgroup"]
+            script.append(cgroups.mounts())
         init = subprocess.Popen([*isolate, *script], stdout=subprocess.PIPE, env=self.env)
         if not (init.stdout and init.stdout.readline()):
             raise RuntimeError(f"host {self.name} did not boot")
@@ -132,7 +143,8 @@ class Host:
 
     def enter(self) -> list[str]:
         """The command prefix that runs a program on this host."""
-        return ["nsenter", "-t", self._pid, "--net", "--mount", "--uts", "--pid"]
+        enter = ["nsenter", "-t", self._pid, "--net", "--mount", "--uts", "--pid"]
+        return [*self._join, *enter, "--cgroup"] if self._join else enter
 
     def run(self, *argv: str, check: bool = True) -> subprocess.CompletedProcess[str]:
         done = subprocess.run([*self.enter(), *argv], env=self.env, capture_output=True, text=True)

@@ -17,7 +17,7 @@ UNPLAYABLE = 70  # the scenario could not produce its own symptom, so nclu is no
 
 def play(scenario: Scenario, options: Namespace) -> int:
     act = {"check": _check, "record": _record, "exec": _exec}[options.verb]
-    cluster = Cluster(options.nclu, programs.agents(scenario.nomad))
+    cluster = Cluster(options.nclu, scenario.install(), scenario.containers)
     held = True
     try:
         for number, stage in enumerate(scenario.play(cluster), 1):

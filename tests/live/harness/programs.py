@@ -1,4 +1,4 @@
-"""Installs, once, what the live tests run: system tools, Python packages, Nomad and Consul."""
+"""Installs, once, what the live tests run: system tools, Python packages and the agents."""
 
 import fcntl
 import hashlib
@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -33,6 +33,12 @@ DEBIAN_PACKAGES = {
     "tmux": "tmux",
     "zsh": "zsh",
 }
+# Installed only for a scenario that runs containers. Their services need not run.
+CONTAINER_PACKAGES = {
+    "busybox-static": "/usr/share/doc/busybox-static/copyright",  # "busybox" has the same program
+    "docker-registry": "docker-registry",
+    "docker.io": "dockerd",
+}
 
 
 @contextmanager
@@ -47,15 +53,28 @@ def _install(*argv: str | Path, cwd: Path | None = None) -> None:
     subprocess.run(argv, cwd=cwd, check=True, stdout=sys.stderr)
 
 
+def _install_debian(packages: Mapping[str, str]) -> None:
+    """Installs each package whose program or file is missing."""
+
+    def found(file: str) -> bool:
+        return shutil.which(file, os.F_OK, SYSTEM_PATH) is not None
+
+    if missing := [name for name, file in packages.items() if not found(file)]:
+        _install("apt-get", "update", "-qq")
+        _install("apt-get", "install", "-qqy", "--no-install-recommends", *missing)
+
+
+def install_container_tools() -> None:
+    with _install_lock():
+        _install_debian(CONTAINER_PACKAGES)
+
+
 def install_tools() -> None:
     """Installs the system tools and Python packages that are missing."""
     if os.geteuid():
         sys.exit("the live tests make network namespaces, which needs root")
     with _install_lock():
-        packages = DEBIAN_PACKAGES.items()
-        if missing := [name for name, tool in packages if not shutil.which(tool, path=SYSTEM_PATH)]:
-            _install("apt-get", "update", "-qq")
-            _install("apt-get", "install", "-qqy", "--no-install-recommends", *missing)
+        _install_debian(DEBIAN_PACKAGES)
         wanted, installed = LIVE / "requirements.txt", PYTHON_PACKAGES / "requirements.txt"
         if not installed.exists() or installed.read_text() != wanted.read_text():
             pip = [sys.executable, "-m", "pip", "install", "-q", "--upgrade"]
@@ -76,6 +95,11 @@ def agents(nomad_version: str) -> list[Path]:
     if nomad_version == ON_PATH or not shutil.which("micromamba"):
         return [_on_path("nomad"), _on_path("consul")]
     return [_conda("nomad", nomad_version), _consul()]
+
+
+def from_conda(name: str, version: str) -> Path:
+    """The program of a conda-forge package. Without micromamba, the one on PATH."""
+    return _conda(name, version) if shutil.which("micromamba") else _on_path(name)
 
 
 def _on_path(name: str) -> Path:

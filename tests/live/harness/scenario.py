@@ -1,10 +1,10 @@
 """Finds and loads scenario files."""
 
 import runpy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from harness import programs
+from harness import cgroups, programs
 from harness.cluster import Cluster
 from harness.stages import Stage
 
@@ -17,7 +17,10 @@ def names() -> list[str]:
 
 
 class Scenario:
-    """A file with a `play(cluster)` that yields stages. It may set `NOMAD` to the version it needs.
+    """A file with a `play(cluster)` that yields stages.
+
+    It may set `NOMAD` to the version it needs, `CONTAINERS = True` for the drivers `docker` and
+    `exec`, and `CONDA` to the names and versions of further programs, such as Vault.
 
     A scenario is given by its name in `scenarios/`, or by its path. `NAME@VERSION` plays it on
     another version of Nomad.
@@ -31,7 +34,22 @@ class Scenario:
         self.name = file.stem + (f"@{version}" if version else "")
         self.summary: str = module["__doc__"].splitlines()[0]
         self.nomad: str = version or module.get("NOMAD", programs.NOMAD_LATEST)
+        self.containers: bool = module.get("CONTAINERS", False)
+        self.conda: Sequence[tuple[str, str]] = module.get("CONDA", [])
         self.play: Callable[[Cluster], Iterator[Stage]] = module["play"]
+
+    def obstacle(self) -> str | None:
+        """Why this machine cannot play the scenario, or None if it can."""
+        if self.containers and not cgroups.available():
+            return "it runs containers, for which the runner needs cgroups version 1"
+        return None
+
+    def install(self) -> list[Path]:
+        """Installs what is missing, and returns the programs that go on the hosts' PATH."""
+        if self.containers:
+            programs.install_container_tools()
+        further = [programs.from_conda(name, version) for name, version in self.conda]
+        return [*programs.agents(self.nomad), *further]
 
     def recording(self, stage: int) -> Path:
         """Where the snapshot of a stage is kept."""

@@ -61,12 +61,15 @@ def bootstrap_acls(host: Host) -> None:
     host.nomad.token = host.env["NOMAD_TOKEN"] = token
 
 
-def single(cluster: Cluster, nomad: str = "", consul: str | None = None) -> Host:
+def single(
+    cluster: Cluster, nomad: str = "", consul: str | None = None, host: Host | None = None
+) -> Host:
     """One host that is Nomad server and client, and a Consul server unless `consul` is None.
 
-    Here and below, `nomad` and `consul` are further agent settings, saved as site.hcl.
+    Here and below, `nomad` and `consul` are further agent settings, saved as site.hcl. `host` is a
+    new one unless it is given.
     """
-    host = cluster.host("node-1")
+    host = host or cluster.host("node-1")
     if consul is not None:
         start_consul(host, consul_server(host), consul)
     start_nomad(host, NOMAD_SERVER + nomad_client(host), nomad)
