@@ -79,7 +79,7 @@ impl Baseline {
             let Subject { kind, namespace, name, part } = entry.subject;
             let (namespace, part) = (namespace.map(plain), part.map(plain));
             let subject = Subject { kind, namespace, name: plain(name), part };
-            BaselineEntry { rule: plain(entry.rule), subject, ..entry }
+            BaselineEntry { rule: current_rule(plain(entry.rule), &subject), subject, ..entry }
         });
         Ok(Self::new(read, entries))
     }
@@ -122,6 +122,12 @@ impl Baseline {
     }
 }
 
+/// Release 0.1 reported a Docker task's undefined port under another rule.
+fn current_rule(rule: String, subject: &Subject) -> String {
+    let is_port = subject.part.as_ref().is_some_and(|part| part.ends_with("/ports"));
+    if rule == "docker-feature-disabled" && is_port { "job-port-undefined".into() } else { rule }
+}
+
 fn sources(about: &About) -> BTreeSet<String> {
     let sources = [
         ("nomad", about.nomad_address.is_some()),
@@ -138,6 +144,19 @@ mod tests {
 
     /// Every later release must read this. Never edit it.
     const FORMAT_1: &str = include_str!("../../tests/frozen/baseline-1.json");
+
+    #[test]
+    fn an_undefined_docker_port_stays_known_under_its_new_rule() {
+        for (key, rule) in [("ports", "job-port-undefined"), ("volumes", "docker-feature-disabled")]
+        {
+            let subject = Subject::new(Kind::Job, "web").part("app").part("main").part(key);
+            let fault = |rule| Fault { rule, ..Fault::error(subject.clone(), "") };
+            let (old, severity) = ("docker-feature-disabled".to_owned(), Severity::Error);
+            let entry = BaselineEntry { rule: old, subject: subject.clone(), severity };
+            let saved = Baseline::new(BTreeSet::new(), [entry]).to_json().unwrap();
+            assert!(Baseline::from_json(&saved).unwrap().knows(&fault(rule)), "{key}");
+        }
+    }
 
     #[test]
     fn reads_and_writes_format_1() {

@@ -8,14 +8,12 @@ use crate::snapshot::nomad::Task;
 
 pub const RULE: Rule = Rule {
     id: "docker-feature-disabled",
-    title: "A Docker task needs a disabled feature or an undefined port",
+    title: "A Docker task needs a disabled feature",
     fault: "The task is placed and fails at once. The task mounts a host path or is privileged, \
-        but the Docker plugin has that feature disabled. Or the task names a port that the group \
-        does not define. The scheduler does not check these settings.",
-    not_a_fault: "Paths inside the allocation directory, and `volume_mount`. The `ports` of a \
-        task that joins its group's bridge or CNI network, because the driver ignores them.",
-    fix: "Use a host volume, or enable the feature and restart the client. For a port, define the \
-        port in the group's `network` block.",
+        but the Docker plugin has that feature disabled. The scheduler does not check these \
+        settings.",
+    not_a_fault: "Paths inside the allocation directory, and `volume_mount`.",
+    fix: "Use a host volume, or enable the feature and restart the client.",
     check: |cluster| for_each::group(cluster, check),
 };
 
@@ -57,42 +55,8 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
     for_each::of(tasks, |task| {
         let features =
             FEATURES.iter().filter_map(|feature| refused(cluster, group, task, feature).ok()?);
-        Ok(undefined_port(group, task).into_iter().chain(features).collect::<Vec<_>>())
+        Ok(features.collect::<Vec<_>>())
     })
-}
-
-/// The driver ignores `ports` for a container that joins another container's network namespace.
-fn publishes_ports(group: Group, task: &Task) -> bool {
-    match task.config.get("network_mode").and_then(Value::as_str).unwrap_or_default() {
-        "" => !group.has_own_network(),
-        mode => !mode.starts_with("container:"),
-    }
-}
-
-fn undefined_port(group: Group, task: &Task) -> Option<Fault> {
-    if !publishes_ports(group, task) {
-        return None;
-    }
-    let labels: Vec<_> = group.ports().map(|port| port.label.as_str()).collect();
-    let label = strings(task.config.get("ports")?)
-        .find(|label| !labels.contains(label) && !label.contains("${"))?;
-    let fault = Fault::error(
-        Subject::from(group).part(&task.name).part("ports"),
-        format!("task \"{}\" of {group} names port \"{label}\", which is not defined", task.name),
-    )
-    .cause(
-        "each entry in ports must be a port label from the group's network block. Otherwise the \
-         task fails to start",
-    )
-    .seen("the job", format!("the group's ports are: {}", list(&labels)))
-    .in_job_file(group.job, format!("{}/Tasks/{}/Config/ports", group.path(), task.name))
-    .underlining(label, nearest(label, labels.iter().copied()))
-    .fix(
-        Risk::Safe,
-        format!("correct the label, or add port \"{label}\" {{}} to the network block"),
-    )
-    .explains([State::TasksCannotRun(group.into())]);
-    (group.count > 0 && labels.iter().all(|label| !label.contains("${"))).then_some(fault)
 }
 
 fn refused(cluster: &Cluster, group: Group, task: &Task, feature: &Feature) -> Seen<Option<Fault>> {
@@ -162,23 +126,7 @@ mod tests {
     }
 
     #[test]
-    fn an_undefined_port_needs_no_event() {
-        in_docker(json!({"ports": ["http"]}), "").fires(&RULE, &["port \"http\""]);
-    }
-
-    #[test]
     fn another_driver_error_is_not_blamed_on_a_volume() {
         in_docker(json!({"volumes": ["local/a:/a"]}), "Failed to pull image").silent(&RULE);
-    }
-
-    /// Edited: the group is in bridge mode.
-    #[test]
-    fn ports_are_ignored_in_the_groups_network_namespace() {
-        let in_bridge = |config| {
-            in_docker(config, "")
-                .edit_group("ledger-sync", |group| group["Networks"] = json!([{"Mode": "bridge"}]))
-        };
-        in_bridge(json!({"ports": ["http"]})).silent(&RULE);
-        in_bridge(json!({"ports": ["http"], "network_mode": "backend"})).fires(&RULE, &["http"]);
     }
 }

@@ -1,3 +1,5 @@
+mod docker;
+
 use std::sync::LazyLock;
 
 use itertools::Itertools;
@@ -9,15 +11,20 @@ use crate::text::secret::pattern;
 
 pub const RULE: Rule = Rule {
     id: "job-port-undefined",
-    title: "A job uses the variable of a port that its group does not have",
+    title: "A job uses a port that its group does not have",
     fault: "Nomad sets `NOMAD_PORT_<label>`, `NOMAD_ADDR_<label>` and similar variables only for \
         the ports of the task's own group. The label is case-sensitive. The servers accept a job \
         that uses any other label. In `env`, the variable then stays as literal text. In a \
-        template, the variable is empty. In `config`, the variable makes the task fail.",
+        template, the variable is empty. In `config`, the variable makes the task fail. \
+        A Docker task also fails to start if its `ports` has such a label.",
     not_a_fault: "A variable that the job sets itself. A variable that a template tests before \
-        using it.",
+        using it. The `ports` of a Docker task that joins its group's bridge or CNI network, \
+        because the driver ignores them.",
     fix: "Fix the label, or add the port to the group's `network` block.",
-    check: |cluster| super::each_group(cluster, check),
+    check: |cluster| {
+        let of_docker = for_each::group(cluster, docker::check).unwrap_or_default();
+        Ok([super::each_group(cluster, check)?, of_docker].concat())
+    },
 };
 
 const VARIABLE: &str = r"(NOMAD_(?:HOST_|ALLOC_)?(?:PORT|ADDR|IP)_)([\w-]+)";
