@@ -1,4 +1,4 @@
-//! The flags and variables that say how to reach Nomad and Consul, as their own CLIs read them.
+//! The flags and variables that say how to reach each product, as its own CLI reads them.
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
@@ -198,6 +198,77 @@ pub struct ConsulArgs {
     consul_skip_verify: bool,
 }
 
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Vault")]
+pub struct VaultArgs {
+    /// The address at which to read Vault's mounts, roles and policies
+    #[arg(long, env = "VAULT_ADDR", hide_env_values = true, value_name = "URL")]
+    vault_addr: Option<String>,
+    /// Do not contact Vault. Checks that need Vault are listed as not checked
+    #[arg(long)]
+    pub no_vault: bool,
+    /// The token. nclu sends the token only to --vault-addr, and never asks for a secret
+    #[arg(
+        long,
+        env = "VAULT_TOKEN",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "TOKEN"
+    )]
+    vault_token: Option<String>,
+    /// A file that contains the token, such as ~/.vault-token
+    #[arg(long, hide_short_help = true, value_name = "FILE")]
+    vault_token_file: Option<String>,
+    /// The CA certificate file
+    #[arg(
+        long,
+        env = "VAULT_CACERT",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "FILE"
+    )]
+    vault_ca_cert: Option<String>,
+    /// A directory of CA certificates
+    #[arg(
+        long,
+        env = "VAULT_CAPATH",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "DIR"
+    )]
+    vault_ca_path: Option<String>,
+    /// The client certificate
+    #[arg(
+        long,
+        env = "VAULT_CLIENT_CERT",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "FILE"
+    )]
+    vault_client_cert: Option<String>,
+    /// The private key of the client certificate
+    #[arg(
+        long,
+        env = "VAULT_CLIENT_KEY",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "FILE"
+    )]
+    vault_client_key: Option<String>,
+    /// The server name that Vault's certificate must have
+    #[arg(
+        long,
+        env = "VAULT_TLS_SERVER_NAME",
+        hide_env_values = true,
+        hide_short_help = true,
+        value_name = "NAME"
+    )]
+    vault_tls_server_name: Option<String>,
+    /// Do not verify Vault's certificate [env: VAULT_SKIP_VERIFY]
+    #[arg(long, hide_short_help = true)]
+    vault_skip_verify: bool,
+}
+
 impl NomadArgs {
     pub fn config(&self) -> Result<ApiConfig> {
         let address = address(Product::Nomad, &self.nomad_addr)?;
@@ -251,6 +322,28 @@ impl ConsulArgs {
                 ("ns", name("CONSUL_NAMESPACE", &self.consul_namespace)?),
                 ("partition", name("CONSUL_PARTITION", &self.consul_partition)?),
             ]),
+            ..config
+        })
+    }
+}
+
+impl VaultArgs {
+    pub fn config(&self) -> Result<ApiConfig> {
+        let address = address(Product::Vault, &self.vault_addr)?;
+        let config = ApiConfig::new(Product::Vault, address.as_deref(), false)?;
+        let token = read_token_file("--vault-token-file", &self.vault_token_file)?
+            .or(non_empty(&self.vault_token));
+        Ok(ApiConfig {
+            token: token.filter(|_| config.named),
+            tls: TlsConfig {
+                ca_cert: path("VAULT_CACERT", &self.vault_ca_cert)?,
+                ca_path: path("VAULT_CAPATH", &self.vault_ca_path)?,
+                client_cert: path("VAULT_CLIENT_CERT", &self.vault_client_cert)?,
+                client_key: path("VAULT_CLIENT_KEY", &self.vault_client_key)?,
+                server_name: name("VAULT_TLS_SERVER_NAME", &self.vault_tls_server_name)?,
+                skip_verify: self.vault_skip_verify
+                    || bool_variable("VAULT_SKIP_VERIFY") == Some(true),
+            },
             ..config
         })
     }

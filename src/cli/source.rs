@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::connection::{ConsulArgs, NomadArgs};
+use super::connection::{ConsulArgs, NomadArgs, VaultArgs};
 use super::{files, terminal};
-use crate::collect::{ApiConfig, HostOptions, Observer, Options, Reader};
+use crate::collect::{ApiConfig, HostOptions, Observer, Options, Reader, UNUSABLE};
 use crate::engine::{Session, Source};
 use crate::facts::{Cluster, Scope};
 use crate::snapshot::endpoints::local;
@@ -57,6 +57,8 @@ pub struct SourceArgs {
     nomad: NomadArgs,
     #[command(flatten)]
     consul: ConsulArgs,
+    #[command(flatten)]
+    vault: VaultArgs,
 }
 
 pub fn duration(text: &str) -> Result<Duration> {
@@ -94,7 +96,7 @@ impl SourceArgs {
                 path.display()
             );
         }
-        let apis = Product::ALL.into_iter().map(|product| Ok((product, self.api(product)?)));
+        let apis = Product::APIS.into_iter().map(|product| Ok((product, self.api(product)?)));
         let options = Options {
             apis: apis.collect::<Result<_>>()?,
             host: HostOptions { config_paths, only_named: self.only_named_config },
@@ -113,6 +115,8 @@ impl SourceArgs {
             Product::Nomad => Ok(self.nomad.config()?),
             Product::Consul if self.consul.no_consul => Err("--no-consul was given"),
             Product::Consul => Ok(self.consul.config()?),
+            Product::Vault if self.vault.no_vault => Err("--no-vault was given"),
+            Product::Vault => self.vault.config().map_err(|_| UNUSABLE),
         })
     }
 

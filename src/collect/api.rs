@@ -165,6 +165,7 @@ impl Api {
         let verified =
             |agent: &String| agent.starts_with("https://") && self.config.tls.uses_private_ca();
         let trusted = self.trust_agents || request.agent.iter().all(verified);
+        let trusted = trusted && !request.endpoint.anonymous;
         Call { config: &self.config, request, trusted, needs_leader: false }
     }
 

@@ -95,7 +95,7 @@ impl Call<'_> {
             ),
         };
         let kind = if class == TransportError::Interrupted { Failed } else { Unreachable };
-        self.failure(kind, &what, remedy)
+        Failure { no_answer: transport::got_no_answer(error), ..self.failure(kind, &what, remedy) }
     }
 
     pub fn out_of_time(&self) -> Failure {

@@ -15,7 +15,7 @@ mod transport;
 pub use config::{ApiConfig, TlsConfig};
 pub use host::HostOptions;
 pub use reader::{Observer, Reader};
-pub use sources::Options;
+pub use sources::{Options, UNUSABLE};
 
 use crate::snapshot::{Failure, Outcome, Request};
 

@@ -9,6 +9,9 @@ use super::api::Api;
 use super::{ApiConfig, HostOptions, dns, host, local, run_blocking};
 use crate::snapshot::{Channel, Connection, Failure, FailureKind, Outcome, Product, Request, Time};
 
+/// A leftover variable of an optional product must not stop a run.
+pub const UNUSABLE: &str = "Vault's address, token or TLS files are not valid";
+
 pub struct Options {
     /// `Err` says why nclu must not contact a product.
     pub apis: BTreeMap<Product, Result<ApiConfig, &'static str>>,
@@ -25,9 +28,13 @@ pub struct Sources {
 
 impl Sources {
     pub fn new(options: Options) -> Result<Self> {
-        let connect = |(product, config)| match config {
-            Ok(config) => Ok((product, Ok(Api::new(config, options.trust_agents)?))),
-            Err(why) => Ok((product, Err(why))),
+        let connect = |(product, config): (Product, Result<_, _>)| {
+            let api = config.map(|config| Api::new(config, options.trust_agents));
+            match api {
+                Ok(Err(_)) if product.description().is_optional => Ok((product, Err(UNUSABLE))),
+                Ok(api) => api.map(|api| (product, Ok(api))),
+                Err(why) => Ok((product, Err(why))),
+            }
         };
         let apis = options.apis.into_iter().map(connect).collect::<Result<_>>()?;
         Ok(Self { apis, host: options.host })
@@ -40,10 +47,13 @@ impl Sources {
     pub fn connection(&self) -> Connection {
         let address =
             |product| self.api(product).map(|api| api.config.to_string()).unwrap_or_default();
+        let vault = self.api(Product::Vault).ok().map(|api| &api.config).filter(|it| it.named);
         Connection {
             nomad: address(Product::Nomad),
             consul: address(Product::Consul),
             consul_named: self.api(Product::Consul).is_ok_and(|api| api.config.named),
+            vault: vault.map(ToString::to_string).unwrap_or_default(),
+            has_vault_token: vault.is_some_and(|config| config.token.is_some()),
         }
     }
 

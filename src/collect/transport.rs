@@ -71,6 +71,13 @@ impl TransportError {
     }
 }
 
+/// Whether the network failed, and not TLS or a proxy.
+pub fn got_no_answer(error: &(dyn Error + 'static)) -> bool {
+    use TransportError::*;
+    matches!(TransportError::of(error), Refused | TimedOut | Unreachable)
+        && !causes(error).any(|cause| cause.is::<rustls::Error>())
+}
+
 /// The message of the innermost cause.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     causes(error).last().unwrap_or(error).to_string()

@@ -70,12 +70,32 @@ impl<'s> Cluster<'s> {
 
     /// Lists something as not checked for a reason other than a failed request.
     pub fn mark_not_checked(&self, what: impl Into<String>, failure: Failure) -> Unknown {
-        self.unknown(Gap { what: what.into(), failure, core: false, product: None })
+        self.unknown(Gap {
+            what: what.into(),
+            failure,
+            core: false,
+            optional: false,
+            product: None,
+        })
     }
 
     /// Makes a gap prevent a verdict, for a command that can check nothing without the data.
     pub fn require(&self, gap: &Unknown) {
         self.unknown(Gap { core: true, ..Gap::clone(&gap.0) });
+    }
+
+    /// For evidence that an operator need not provide. What `read` cannot see is listed as not
+    /// checked, but leaves the exit code alone, even with `--strict`.
+    pub fn optionally<T>(&self, read: impl FnOnce() -> T) -> T {
+        let outer = self.misses.take();
+        let value = read();
+        let inner = self.misses.replace(outer);
+        let mut misses = self.misses.borrow_mut();
+        misses.missing_keys.extend(inner.missing_keys);
+        for (gap, _) in inner.gaps.iter() {
+            misses.gaps.note(&Gap { optional: !gap.core, ..gap.clone() }, None);
+        }
+        value
     }
 
     /// Computes a value once, and again only when a read that it was missing has arrived.
@@ -214,7 +234,7 @@ fn gap(request: &Request, failure: Failure) -> Gap {
         Channel::Api(product) | Channel::Tls(product) => Some(product),
         Channel::Host | Channel::Dns => None,
     };
-    Gap { what: endpoint.what.to_owned(), failure, core, product }
+    Gap { what: endpoint.what.to_owned(), failure, core, optional: false, product }
 }
 
 fn require_complete<T>((answer, partial): (T, Option<Unknown>)) -> Seen<T> {

@@ -29,6 +29,8 @@ pub struct Gap {
     pub failure: Failure,
     /// Whether this gap prevents a verdict.
     pub core: bool,
+    /// Whether this gap leaves the exit code alone, even with `--strict`.
+    pub optional: bool,
     pub product: Option<Product>,
 }
 
@@ -41,6 +43,7 @@ impl Gaps {
         let key = (gap.failure.reason.clone(), gap.what.clone());
         let (known, rules) = self.0.entry(key).or_insert_with(|| (gap.clone(), BTreeSet::new()));
         known.core |= gap.core;
+        known.optional &= gap.optional;
         rules.extend(rule);
     }
 

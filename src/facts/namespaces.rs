@@ -41,7 +41,13 @@ impl Cluster<'_> {
         // A hidden namespace outside the scope does not prevent a verdict. It only makes some rules
         // unsure.
         let core = namespace.is_some() || !self.scope.is_about_jobs();
-        Err(self.unknown(Gap { what: "jobs".into(), failure, core, product: Some(Product::Nomad) }))
+        Err(self.unknown(Gap {
+            what: "jobs".into(),
+            failure,
+            core,
+            optional: false,
+            product: Some(Product::Nomad),
+        }))
     }
 
     /// `None` where nothing is hidden: ACLs are off, or the token is a management token.

@@ -106,6 +106,8 @@ pub struct NotChecked {
     pub remedy: Option<String>,
     /// Whether this gap prevents a verdict.
     pub core: bool,
+    /// Whether this gap leaves the exit code alone, even with `--strict`.
+    pub optional: bool,
     /// The rules that needed the data.
     pub rules: BTreeSet<&'static str>,
 }
@@ -124,7 +126,7 @@ impl Policy {
 
     /// Whether the gap prevents a verdict.
     pub fn needs(self, gap: &NotChecked) -> bool {
-        gap.core || self.strict
+        gap.core || (self.strict && !gap.optional)
     }
 }
 
@@ -205,9 +207,11 @@ fn not_checked(gaps: &Gaps) -> Vec<NotChecked> {
             reason: plain(&gap.failure.reason),
             remedy: gap.failure.remedy.as_ref().map(plain),
             core: gap.core,
+            optional: true,
             rules: BTreeSet::new(),
         });
         entry.what.push(plain(&gap.what));
+        entry.optional &= gap.optional;
         entry.rules.extend(rules);
     }
     entries.into_values().collect()

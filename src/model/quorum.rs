@@ -48,7 +48,7 @@ impl<'s> Quorum<'s> {
     pub fn voters(&self) -> Seen<&'s [String]> {
         Ok(self.cluster.get(match self.product {
             Product::Nomad => nomad::peers(),
-            Product::Consul => consul::peers(),
+            _ => consul::peers(),
         })?)
     }
 
@@ -56,7 +56,7 @@ impl<'s> Quorum<'s> {
     pub fn autopilot(&self) -> Seen<&'s Autopilot> {
         self.cluster.get(match self.product {
             Product::Nomad => nomad::autopilot(),
-            Product::Consul => consul::autopilot(),
+            _ => consul::autopilot(),
         })
     }
 
@@ -82,7 +82,7 @@ impl<'s> Quorum<'s> {
                     })
                     .collect()
             }
-            Product::Consul => {
+            _ => {
                 let pool = self
                     .cluster
                     .get(consul::members())?
@@ -116,7 +116,7 @@ impl<'s> Quorum<'s> {
     pub fn members_command(&self) -> Vec<&'static str> {
         match self.product {
             Product::Nomad => vec!["nomad", "server", "members"],
-            Product::Consul => vec!["consul", "members"],
+            _ => vec!["consul", "members"],
         }
     }
 }

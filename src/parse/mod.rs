@@ -5,5 +5,6 @@ pub mod cron;
 pub mod error;
 pub mod glob;
 pub mod job;
+pub mod policy;
 pub mod template;
 pub mod version;

@@ -3,14 +3,16 @@
 use itertools::Itertools;
 
 use super::style::wrap;
-use crate::snapshot::endpoints::{consul, nomad};
+use crate::snapshot::endpoints::{consul, nomad, vault};
 use crate::snapshot::grant::{Grant, Syntax};
 use crate::snapshot::{Endpoint, Product};
 
-pub fn render(product: Product, deep: bool) -> String {
+/// `auth_path` is the path of the auth method that Nomad uses in Vault.
+pub fn render(product: Product, deep: bool, auth_path: &str) -> String {
     let endpoints = match product {
         Product::Nomad => nomad::ALL,
         Product::Consul => consul::ALL,
+        Product::Vault => vault::ALL,
     };
     let needed = endpoints.iter().flat_map(|endpoint| endpoint.grants).copied().sorted().dedup();
     let (granted, withheld): (Vec<_>, Vec<_>) = needed.partition(|grant| deep || !grant.is_deep());
@@ -29,6 +31,10 @@ pub fn render(product: Product, deep: bool) -> String {
                 blocks += &format!("\n{kind}_prefix \"\" {{\n  policy = \"read\"\n}}\n")
             }
             Syntax::Setting(name) => blocks += &format!("\n{name} = \"read\"\n"),
+            Syntax::Path(path, allowed) => {
+                let path = path.replace("MOUNT", auth_path);
+                blocks += &format!("\npath {path:?} {{\n  capabilities = {allowed:?}\n}}\n");
+            }
         }
     }
     if !capabilities.is_empty() {
@@ -49,6 +55,7 @@ fn comment(product: Product, endpoints: &[Endpoint], withheld: &[Grant]) -> Stri
         .unique()
         .join("; ")
     {
+        _ if product == Product::Vault => "A token with this policy can read no secret.".to_owned(),
         none if none.is_empty() => "A token with this policy can read secrets.".to_owned(),
         unseen => format!("Without --deep, the following are listed as not checked: {unseen}."),
     };
@@ -62,7 +69,7 @@ mod tests {
     use crate::parse::agent;
 
     fn rules(product: Product, deep: bool) -> String {
-        let policy = render(product, deep);
+        let policy = render(product, deep, "jwt-eu");
         assert!(agent::parse("policy", &policy).is_ok() && !policy.contains("write"), "{policy}");
         policy.lines().filter(|line| !line.starts_with('#')).join("\n")
     }
@@ -77,6 +84,17 @@ mod tests {
                 "{grant}"
             );
         }
+    }
+
+    #[test]
+    fn vault_grants_only_settings_and_only_one_auth_method() {
+        let policy = rules(Product::Vault, true);
+        let mut paths =
+            policy.lines().filter_map(|line| line.strip_prefix("path \"")?.split('"').next());
+        assert_eq!(
+            paths.join(" "),
+            "sys/auth auth/jwt-eu/config auth/jwt-eu/role/* sys/mounts sys/policies/acl/*"
+        );
     }
 
     #[test]

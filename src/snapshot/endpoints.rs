@@ -228,8 +228,44 @@ pub mod consul {
         binding_rules(method) -> Vec<BindingRule> =
             get("/v1/acl/binding-rules?authmethod={}&stale", "Consul's binding rules")
                 .needs(&[ConsulAcl]);
-        role(name) -> Dropped =
+        role(name) -> RecordedRole =
             get("/v1/acl/role/name/{}?stale", "Consul's roles").needs(&[ConsulAcl]);
+        /// Older releases answer "ACL not found" for a policy that does not exist.
+        policy(name) -> AclPolicy = get("/v1/acl/policy/name/{}?stale", "Consul's policies")
+            .needs(&[ConsulAcl]).absent_on(&[ErrorKind::UnknownToken]);
+        auth_methods() -> Vec<Named> =
+            get("/v1/acl/auth-methods?stale", "Consul's auth methods").needs(&[ConsulAcl]);
+        /// Read from the leader, so that the list has the token of every task that has started.
+        login_tokens(dc) -> LoginTokens =
+            get("/v1/acl/tokens?dc={}", "whether running tasks still have their Consul tokens")
+                .needs(&[ConsulAcl]).bulk();
+    }
+}
+
+/// Settings only. No row may reach a secrets engine.
+pub mod vault {
+    use super::*;
+    use crate::snapshot::vault::*;
+
+    const fn get(path: &'static str, what: &'static str) -> Endpoint {
+        Endpoint::new(Channel::Api(Product::Vault), path, what).not_found_body(r#"{"errors":[]}"#)
+    }
+
+    endpoints! {
+        seal_status() -> SealStatus =
+            get("/v1/sys/seal-status", "whether Vault is sealed").anonymous();
+        auth_methods() -> Reply<Mounts> =
+            get("/v1/sys/auth", "Vault's auth methods").needs(&[VaultAuthMethods]);
+        auth_config(mount) -> Reply<AuthConfig> =
+            get("/v1/auth/{}/config", "Vault's auth methods").needs(&[VaultAuthConfig]);
+        roles(mount) -> Reply<Names> =
+            get("/v1/auth/{}/role?list=true", "Vault's roles").needs(&[VaultRoles]);
+        role(mount, name) -> Reply<Role> =
+            get("/v1/auth/{}/role/{}", "Vault's roles").needs(&[VaultRoles]);
+        mounts() -> Reply<Mounts> =
+            get("/v1/sys/mounts", "Vault's secrets engines").needs(&[VaultMounts]);
+        policy(name) -> Reply<Policy> =
+            get("/v1/sys/policies/acl/{}", "Vault's policies").needs(&[VaultPolicies]);
     }
 }
 

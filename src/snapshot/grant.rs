@@ -16,6 +16,11 @@ pub enum Grant {
     ConsulOperator,
     ConsulKeys,
     ConsulAcl,
+    VaultAuthMethods,
+    VaultAuthConfig,
+    VaultRoles,
+    VaultMounts,
+    VaultPolicies,
 }
 
 /// How a policy gives a grant.
@@ -30,6 +35,8 @@ pub enum Syntax {
     Prefix(&'static str),
     /// `NAME = "read"`
     Setting(&'static str),
+    /// Vault's `path "PATH" { capabilities = […] }`. `MOUNT` stands for the auth method's path.
+    Path(&'static str, &'static [&'static str]),
 }
 
 impl Grant {
@@ -47,6 +54,11 @@ impl Grant {
             Self::ConsulServices => "service:read",
             Self::ConsulKeys => "key:read",
             Self::ConsulAcl => "acl:read",
+            Self::VaultAuthMethods => "read on sys/auth",
+            Self::VaultAuthConfig => "read on the auth method's config",
+            Self::VaultRoles => "read and list on the auth method's roles",
+            Self::VaultMounts => "read on sys/mounts",
+            Self::VaultPolicies => "read on sys/policies/acl/*",
         }
     }
 
@@ -66,6 +78,11 @@ impl Grant {
             Self::ConsulKeys => Syntax::Prefix("key"),
             Self::ConsulOperator => Syntax::Setting("operator"),
             Self::ConsulAcl => Syntax::Setting("acl"),
+            Self::VaultAuthMethods => Syntax::Path("sys/auth", &["read"]),
+            Self::VaultAuthConfig => Syntax::Path("auth/MOUNT/config", &["read"]),
+            Self::VaultRoles => Syntax::Path("auth/MOUNT/role/*", &["read", "list"]),
+            Self::VaultMounts => Syntax::Path("sys/mounts", &["read"]),
+            Self::VaultPolicies => Syntax::Path("sys/policies/acl/*", &["read"]),
         }
     }
 

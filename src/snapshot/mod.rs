@@ -14,6 +14,7 @@ mod product;
 mod request;
 mod saved;
 pub mod tls;
+pub mod vault;
 
 use std::collections::HashMap;
 
@@ -42,4 +43,9 @@ pub struct Connection {
     /// Whether the operator set Consul's address. The default address may lead to any Consul, or
     /// none.
     pub consul_named: bool,
+    /// Empty unless the operator set Vault's address.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub vault: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_vault_token: bool,
 }

@@ -58,6 +58,9 @@ pub struct Failure {
     pub reason: String,
     /// The permission, flag or command that would fix the failure.
     pub remedy: Option<String>,
+    /// Whether nothing answered at the address. An error of TLS or of a proxy does not count.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_answer: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,7 +81,7 @@ pub enum FailureKind {
 
 impl Failure {
     pub fn new(kind: FailureKind, reason: impl Into<String>) -> Self {
-        Self { kind, reason: reason.into(), remedy: None }
+        Self { kind, reason: reason.into(), remedy: None, no_answer: false }
     }
 
     pub fn remedy(self, remedy: impl Into<String>) -> Self {

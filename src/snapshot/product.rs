@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 pub enum Product {
     Nomad,
     Consul,
+    Vault,
 }
 
 pub struct Description {
@@ -34,6 +35,8 @@ pub struct Description {
     pub slashes_allowed_under: &'static str,
     /// The prefix of a route in evidence, which names the product.
     pub evidence_prefix: &'static str,
+    /// Whether a run goes on without the product if its connection settings are unusable.
+    pub is_optional: bool,
 }
 
 /// The environment variables of the product's own CLI, for use in advice.
@@ -69,6 +72,7 @@ const NOMAD: Description = Description {
     state_outlasts_leader: true,
     slashes_allowed_under: "/v1/job/",
     evidence_prefix: "",
+    is_optional: false,
 };
 
 const CONSUL: Description = Description {
@@ -93,15 +97,46 @@ const CONSUL: Description = Description {
     state_outlasts_leader: false,
     slashes_allowed_under: "/v1/",
     evidence_prefix: "Consul ",
+    is_optional: false,
+};
+
+const VAULT: Description = Description {
+    name: "Vault",
+    program: "vault",
+    variables: Variables {
+        address: "VAULT_ADDR",
+        token: "VAULT_TOKEN",
+        http_auth: "the login in VAULT_ADDR",
+        ca_cert: "VAULT_CACERT",
+        client_cert: "VAULT_CLIENT_CERT",
+        client_key: "VAULT_CLIENT_KEY",
+        tls_server_name: "VAULT_TLS_SERVER_NAME",
+    },
+    default_address: "https://127.0.0.1:8200",
+    scheme_is_optional: false,
+    keeps_address_path: true,
+    token_header: "X-Vault-Token",
+    filtered_header: None,
+    // Vault sends no such header: a standby forwards each request to the active server.
+    last_contact_header: "X-Vault-LastContact",
+    next_page_header: None,
+    state_outlasts_leader: false,
+    slashes_allowed_under: "/v1/auth/",
+    evidence_prefix: "Vault ",
+    is_optional: true,
 };
 
 impl Product {
-    pub const ALL: [Self; 2] = [Self::Nomad, Self::Consul];
+    /// The products whose APIs nclu reads.
+    pub const APIS: [Self; 3] = [Self::Nomad, Self::Consul, Self::Vault];
+    /// The products whose agents, config files and servers nclu checks too.
+    pub const AGENTS: [Self; 2] = [Self::Nomad, Self::Consul];
 
     pub fn description(self) -> &'static Description {
         match self {
             Self::Nomad => &NOMAD,
             Self::Consul => &CONSUL,
+            Self::Vault => &VAULT,
         }
     }
 

@@ -36,8 +36,7 @@ pub enum Cost {
 #[derive(Clone, Copy, Debug)]
 pub struct Endpoint {
     pub channel: Channel,
-    /// With `{}` for an argument: one in the route, one in each parameter.
-    /// An empty parameter is left out.
+    /// With `{}` for each argument. An empty parameter is left out.
     pub path: &'static str,
     /// What the endpoint returns, as worded in the "not checked" list.
     pub what: &'static str,
@@ -53,6 +52,8 @@ pub struct Endpoint {
     pub absent_on: &'static [ErrorKind],
     /// Whether 429 means "unhealthy", and comes with the usual answer.
     pub unhealthy_is_429: bool,
+    /// Whether the request is sent without any credentials.
+    pub anonymous: bool,
 }
 
 impl Endpoint {
@@ -68,6 +69,7 @@ impl Endpoint {
             not_found_body: None,
             absent_on: &[],
             unhealthy_is_429: false,
+            anonymous: false,
         }
     }
 
@@ -100,6 +102,10 @@ impl Endpoint {
         Self { absent_on, ..self }
     }
 
+    pub const fn anonymous(self) -> Self {
+        Self { anonymous: true, ..self }
+    }
+
     pub const fn unhealthy_is_429(self) -> Self {
         Self { unhealthy_is_429: true, ..self }
     }
@@ -123,18 +129,14 @@ impl Request {
         let mut path = String::with_capacity(128);
         // Rules build a path for every look-up, so this allocates once.
         let mut arguments = self.arguments.iter();
-        let mut fill = |path: &mut String, pattern: &str| {
-            let (before, after) = pattern.split_once('{').unwrap_or((pattern, ""));
-            path.push_str(before);
-            if let Some(after) = after.strip_prefix('}') {
-                path.extend(
-                    arguments
-                        .next()
-                        .into_iter()
-                        .flat_map(|text| utf8_percent_encode(text, ESCAPED)),
-                );
-                path.push_str(after);
+        let mut fill = |path: &mut String, mut pattern: &str| {
+            while let Some((before, after)) = pattern.split_once('{') {
+                path.push_str(before);
+                let argument = arguments.next().map_or("", String::as_str);
+                path.extend(utf8_percent_encode(argument, ESCAPED));
+                pattern = after.trim_start_matches('}');
             }
+            path.push_str(pattern);
         };
         let (route, query) = self.endpoint.path.split_once('?').unwrap_or((self.endpoint.path, ""));
         fill(&mut path, route);

@@ -27,7 +27,22 @@ const SAMPLE_RULES: [&str; 9] = [
 ];
 
 /// Fields that came after format 1, as `Struct.field`. Each is an `Option` whose `None` is unknown.
-const ADDED: &[&str] = &["Resolution.resolver_failed"];
+const ADDED: &[&str] = &[
+    "JwtConfig.bound_issuer",
+    "JwtConfig.claim_mappings",
+    "JwtConfig.discovery_url",
+    "Resolution.resolver_failed",
+    "ServerConfig.oidc_issuer",
+    "VaultBlock.namespace",
+    "VaultLink.auth_path",
+    "VaultLink.ca_file",
+    "VaultLink.ca_path",
+    "VaultLink.cert_file",
+    "VaultLink.default_identity",
+    "VaultLink.namespace",
+    "VaultLink.role",
+    "VaultLink.skip_verify",
+];
 
 fn sample() -> Value {
     serde_json::from_slice(&fs::read(SAMPLE).unwrap()).unwrap()

@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(conflicts_with_all = ["from", "demo"])]
     paths: Vec<PathBuf>,
     /// The agent that the configuration is for [default: both, or the agent that the paths name]
-    #[arg(long, value_parser = Product::ALL.map(Product::program))]
+    #[arg(long, value_parser = Product::AGENTS.map(Product::program))]
     agent: Option<String>,
     #[command(flatten)]
     common: Common,
@@ -49,7 +49,7 @@ impl Args {
         }
         match products[0] {
             Product::Nomad => source.nomad_config.append(&mut self.paths),
-            Product::Consul => source.consul_config.append(&mut self.paths),
+            _ => source.consul_config.append(&mut self.paths),
         }
         let mut session = source.open()?;
         let scope = Scope {
@@ -81,7 +81,7 @@ impl Args {
                 self.paths.iter().all(|path| path.to_string_lossy().contains(product.program()))
             }
         };
-        let products = Product::ALL.into_iter().filter(named).collect_vec();
+        let products = Product::AGENTS.into_iter().filter(named).collect_vec();
         Some(products).filter(|products| self.paths.is_empty() || products.len() == 1).context(
             "cannot tell which agent these files are for. Add --agent nomad or --agent consul",
         )

@@ -40,7 +40,7 @@ pub struct HostOptions {
 pub fn read(options: &HostOptions) -> Host {
     let running = process::agents();
     let mut agents = Vec::new();
-    for product in Product::ALL {
+    for product in Product::AGENTS {
         let paths = options.config_paths.get(&product).map_or(&[][..], Vec::as_slice);
         let running = running.iter().filter(|agent| agent.product == product);
         let running: Vec<_> =

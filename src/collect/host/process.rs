@@ -66,7 +66,7 @@ fn agent(ProcessInfo { pid, command, started, cgroups, root }: ProcessInfo) -> O
 /// `nomad_1.9.7` is Nomad, and `nomad-autoscaler`, which also has an `agent` command, is not.
 fn product(program: &str) -> Option<Product> {
     let name = program.rsplit('/').next()?;
-    Product::ALL.into_iter().find(|product| {
+    Product::AGENTS.into_iter().find(|product| {
         let rest = name
             .strip_prefix(product.program())
             .map(|rest| rest.trim_start_matches(['-', '_', 'v']));

@@ -165,6 +165,12 @@ impl<'a> Consul<'a> {
 
     fn gap(self, failure: Failure) -> Unknown {
         let what = "Consul's services and checks".to_owned();
-        self.cluster.unknown(Gap { what, failure, core: true, product: Some(Product::Consul) })
+        self.cluster.unknown(Gap {
+            what,
+            failure,
+            core: true,
+            optional: false,
+            product: Some(Product::Consul),
+        })
     }
 }

@@ -26,7 +26,7 @@ impl Choice {
             Product::Nomad => name(path).starts_with(".#").then_some(Skip::EditorFile),
             Product::Consul if self.format.is_some() || has_extension(target) => None,
             Product::Consul if has_extension(path) => Some(Skip::TargetExtension),
-            Product::Consul => Some(Skip::Extension),
+            _ => Some(Skip::Extension),
         }
     }
 
@@ -40,7 +40,7 @@ impl Choice {
 pub fn usual_folder(product: Product) -> &'static str {
     match product {
         Product::Nomad => "/etc/nomad.d",
-        Product::Consul => "/etc/consul.d",
+        _ => "/etc/consul.d",
     }
 }
 
@@ -56,7 +56,7 @@ pub fn paths(product: Product, flags: &[Flag]) -> Vec<String> {
 pub fn names_a_path(product: Product, flag: &Flag) -> bool {
     match product {
         Product::Nomad => flag.name == "config",
-        Product::Consul => matches!(flag.name.as_str(), "config-dir" | "config-file"),
+        _ => matches!(flag.name.as_str(), "config-dir" | "config-file"),
     }
 }
 

@@ -54,7 +54,7 @@ impl Decoder<'_> {
     fn is_consul(&self) -> bool {
         match self.config.product {
             Product::Nomad => false,
-            Product::Consul => true,
+            _ => true,
         }
     }
 

@@ -34,7 +34,7 @@ impl Dialect {
                 folds_case: false,
                 reload_removes: false,
             },
-            Product::Consul => Self {
+            _ => Self {
                 file_flag: "-config-file",
                 map_flag_separator: ':',
                 list_flags_first: true,

@@ -15,7 +15,7 @@ impl Config {
     pub(super) fn refused_values(&self, agent: &LocalAgent) -> Vec<Refusal> {
         let (gossip_key, mut wrong) = match self.product {
             Product::Nomad => ("server.encrypt", self.wrong_for_nomad()),
-            Product::Consul => ("encrypt", self.wrong_for_consul(agent)),
+            _ => ("encrypt", self.wrong_for_consul(agent)),
         };
         if self.text(gossip_key) == Some(NOT_BASE64) {
             wrong.push((gossip_key, "must be a key in base64"));

@@ -112,7 +112,7 @@ impl<'s> Local<'s> {
         let found = match self.agent.product {
             _ if self.agent.paths_from == PathsFrom::Unrelated => Ok(Identity::NotInCluster),
             Product::Nomad => self.identify_nomad(cluster),
-            Product::Consul => self.identify_consul(cluster),
+            _ => self.identify_consul(cluster),
         };
         found.unwrap_or(Identity::Unknown)
     }
@@ -212,7 +212,7 @@ impl<'s> Local<'s> {
             // files may belong to a different cluster.
             (_, Identity::Unknown) => match self.agent.product {
                 Product::Nomad => cluster.agent().is_err(),
-                Product::Consul => true,
+                _ => true,
             },
             (PathsFrom::Process, Identity::NotInCluster) => {
                 let what = format!("the files of the {} agent on this host", self.agent.product);

@@ -29,7 +29,7 @@ use crate::text::location::Location;
 pub fn table(product: Product) -> &'static Key {
     match product {
         Product::Nomad => &keys::NOMAD,
-        Product::Consul => &keys::CONSUL,
+        _ => &keys::CONSUL,
     }
 }
 

@@ -92,7 +92,7 @@ impl Config {
                 (under("client.state_dir", "/client"), "client-id"),
                 (under("server.data_dir", "/server"), "node-id"),
             ],
-            Product::Consul => vec![(under("data_dir", ""), "node-id")],
+            _ => vec![(under("data_dir", ""), "node-id")],
         };
         places
             .into_iter()

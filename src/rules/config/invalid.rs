@@ -65,7 +65,7 @@ fn unknown_key(local: &Local, unknown: &UnknownKey) -> Fault {
     } else if unknown.guess == Guess::Unknown {
         let newest = match product {
             Product::Nomad => "2.0",
-            Product::Consul => "1.22",
+            _ => "1.22",
         };
         let assumed = format!("nclu does not know your version, and assumes {newest} or older");
         fault = fault.cause(format!("{cause}. {assumed}")).likely();

@@ -27,7 +27,7 @@ impl Local<'_> {
     pub(super) fn who(&self) -> String {
         match (self.agent.product, self.name()) {
             (Product::Nomad, Some(name)) => name.to_owned(),
-            (Product::Consul, Some(name)) => format!("Consul on {name}"),
+            (_, Some(name)) => format!("Consul on {name}"),
             (product, None) => product.to_string(),
         }
     }

@@ -46,7 +46,7 @@ fn check_certificate(cluster: &Cluster, product: Product, served: &Certificate) 
         Product::Nomad => {
             (&connection.nomad, cluster.agent().ok().map(|agent| &agent.config.tls.cert_file))
         }
-        Product::Consul => (&connection.consul, None),
+        _ => (&connection.consul, None),
     };
     let file = file.filter(|file| !file.is_empty()).map_or("the agent's cert_file", String::as_str);
     let fault = Fault::new(

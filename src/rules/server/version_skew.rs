@@ -29,7 +29,7 @@ fn is_one_upgrade(product: Product, older: [u64; 2], newer: [u64; 2]) -> bool {
     let (last_of_version_1, longest_step) = match product {
         Product::Nomad => (11, 1),
         Product::Consul if CONSUL_LTS.contains(&older) && CONSUL_LTS.contains(&newer) => (22, 3),
-        Product::Consul => (22, 2),
+        _ => (22, 2),
     };
     let step = match (older, newer) {
         ([1, from], [2, to]) => to.saturating_add(last_of_version_1 + 1).saturating_sub(from),
@@ -84,7 +84,7 @@ fn check(quorum: Quorum) -> Seen<Vec<Fault>> {
     }
     let oldest_supported = match product {
         Product::Nomad => [1, 3, 0],
-        Product::Consul => [1, 7, 0],
+        _ => [1, 7, 0],
     };
     if !at_least(oldest.version, oldest_supported) {
         let fault = server_fault(

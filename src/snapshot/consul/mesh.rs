@@ -90,6 +90,11 @@ kept! {
         pub jwks_url: Address,
         #[serde(rename = "JWTSupportedAlgs")]
         pub algorithms: Vec<String>,
+        pub bound_issuer: Option<Address>,
+        #[serde(rename = "OIDCDiscoveryURL")]
+        pub discovery_url: Option<Address>,
+        /// From a claim to its name in binding rules.
+        pub claim_mappings: Option<BTreeMap<String, String>>,
     }
 
     pub struct BindingRule {
@@ -144,7 +149,13 @@ impl Answer for Verdict {
     }
 }
 
-impl Answer for AuthMethod {}
+impl Answer for AuthMethod {
+    fn scrub(&mut self) {
+        self.config.bound_issuer.get_or_insert_default();
+        self.config.discovery_url.get_or_insert_default();
+        self.config.claim_mappings.get_or_insert_default();
+    }
+}
 
 #[cfg(test)]
 mod tests {

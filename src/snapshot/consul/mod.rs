@@ -1,7 +1,8 @@
 //! Consul's answers, reduced to the fields in use.
 
+mod acl;
 mod agent;
 mod catalog;
 mod mesh;
 
-pub use {agent::*, catalog::*, mesh::*};
+pub use {acl::*, agent::*, catalog::*, mesh::*};

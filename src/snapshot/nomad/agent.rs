@@ -10,6 +10,9 @@ use crate::snapshot::Answer;
 use crate::snapshot::host::Reported;
 use crate::text::secret;
 
+/// The default of a client's `vault.jwt_auth_backend_path`.
+pub const DEFAULT_AUTH_PATH: &str = "jwt-nomad";
+
 kept! {
     pub struct Agent {
         #[serde(rename = "config")]
@@ -76,6 +79,8 @@ kept! {
     pub struct ServerConfig {
         pub enabled: bool,
         pub bootstrap_expect: u32,
+        #[serde(rename = "OIDCIssuer")]
+        pub oidc_issuer: Option<Address>,
         pub default_scheduler_config: Option<super::SchedulerConfig>,
     }
 
@@ -115,6 +120,21 @@ kept! {
         pub name: String,
         pub enabled: bool,
         pub addr: Address,
+        /// From Nomad 1.7. A snapshot that has this field has the next fields too.
+        #[serde(rename = "JWTAuthBackendPath")]
+        pub auth_path: Option<String>,
+        pub default_identity: Option<super::Identity>,
+        /// `create_from_role`.
+        pub role: Option<String>,
+        pub namespace: Option<String>,
+        #[serde(rename = "TLSCaFile")]
+        pub ca_file: Option<String>,
+        #[serde(rename = "TLSCaPath")]
+        pub ca_path: Option<String>,
+        #[serde(rename = "TLSCertFile")]
+        pub cert_file: Option<String>,
+        #[serde(rename = "TLSSkipVerify")]
+        pub skip_verify: Option<bool>,
     }
 
     pub struct AgentStats {

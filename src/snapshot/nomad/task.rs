@@ -67,6 +67,7 @@ kept! {
     pub struct VaultBlock {
         pub cluster: String,
         pub role: String,
+        pub namespace: Option<String>,
     }
 
     pub struct PluginTask {
