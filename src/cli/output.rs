@@ -1,5 +1,6 @@
 //! Turns a verdict into the printed report, the written files and the exit code.
 
+use std::io::{IsTerminal, stdout};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -33,6 +34,11 @@ pub struct OutputArgs {
 }
 
 impl OutputArgs {
+    /// Whether the only report is text on a terminal.
+    pub fn is_for_terminal(&self) -> bool {
+        matches!(self.format, Format::Text) && self.output.is_none() && stdout().is_terminal()
+    }
+
     /// Prints the report, writes the files, and returns the exit code.
     ///
     /// The report is printed first, so that it is not lost if a file cannot be written.

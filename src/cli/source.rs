@@ -14,7 +14,7 @@ use crate::collect::{ApiConfig, HostOptions, Observer, Options, Reader, UNUSABLE
 use crate::engine::{Session, Source};
 use crate::facts::{Cluster, Scope};
 use crate::snapshot::endpoints::local;
-use crate::snapshot::{Outcome, Product, Snapshot};
+use crate::snapshot::{LogUse, Outcome, Product, Snapshot};
 use crate::text::prose::count;
 
 const DEMO: &str = include_str!("../demo.json");
@@ -44,6 +44,9 @@ pub struct SourceArgs {
     /// Set by a command that is only about the named configuration paths.
     #[arg(skip)]
     pub only_named_config: bool,
+    /// Whether to read the end of a failing task's log, and to quote its lines
+    #[arg(long, value_name = "WHEN", value_enum, default_value_t)]
+    logs: Logs,
     /// Send tokens to the agents on the nodes even without verified TLS
     #[arg(long, hide_short_help = true)]
     trust_agents: bool,
@@ -61,6 +64,17 @@ pub struct SourceArgs {
     vault: VaultArgs,
 }
 
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Logs {
+    /// Keep only known errors. Quote masked lines only in a text report on a terminal
+    #[default]
+    Auto,
+    /// Also quote masked lines in every format, and save them in a snapshot
+    Always,
+    /// Read no log
+    Never,
+}
+
 pub fn duration(text: &str) -> Result<Duration> {
     let duration =
         humantime::parse_duration(text).context("use a duration such as 30s, 5m or 1h")?;
@@ -70,8 +84,21 @@ pub fn duration(text: &str) -> Result<Duration> {
 
 impl SourceArgs {
     pub fn open(&self) -> Result<Session> {
+        self.open_for(false)
+    }
+
+    /// `is_for_terminal` says whether the only output is a text report on a terminal.
+    pub fn open_for(&self, is_for_terminal: bool) -> Result<Session> {
         let began = Instant::now();
-        let saved = |source, snapshot| Session { source, snapshot, reader: None, began };
+        let logs = match self.logs {
+            Logs::Never => LogUse::Nothing,
+            Logs::Auto if !is_for_terminal => LogUse::Errors,
+            Logs::Auto | Logs::Always => LogUse::Lines,
+        };
+        let saved = |source, mut snapshot: Snapshot| {
+            snapshot.limit_logs(logs);
+            Session { source, snapshot, reader: None, began }
+        };
         if let Some(path) = &self.from {
             let snapshot = Snapshot::from_json(files::read_bytes(path, MAX_SNAPSHOT_MIB)?);
             return Ok(saved(
@@ -100,6 +127,7 @@ impl SourceArgs {
         let options = Options {
             apis: apis.collect::<Result<_>>()?,
             host: HostOptions { config_paths, only_named: self.only_named_config },
+            logs,
             trust_agents: self.trust_agents,
         };
         let reader = Reader::new(options, self.timeout, self.observer())?;

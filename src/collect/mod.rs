@@ -6,6 +6,7 @@ mod config;
 mod dns;
 mod failure;
 mod host;
+mod logs;
 mod reader;
 mod reply;
 mod sources;

@@ -6,8 +6,10 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::api::Api;
-use super::{ApiConfig, HostOptions, dns, host, local, run_blocking};
-use crate::snapshot::{Channel, Connection, Failure, FailureKind, Outcome, Product, Request, Time};
+use super::{ApiConfig, HostOptions, dns, host, local, logs, run_blocking};
+use crate::snapshot::{
+    Channel, Connection, Failure, FailureKind, LogUse, Outcome, Product, Request, Time,
+};
 
 /// A leftover variable of an optional product must not stop a run.
 pub const UNUSABLE: &str = "Vault's address, token or TLS files are not valid";
@@ -16,6 +18,7 @@ pub struct Options {
     /// `Err` says why nclu must not contact a product.
     pub apis: BTreeMap<Product, Result<ApiConfig, &'static str>>,
     pub host: HostOptions,
+    pub logs: LogUse,
     /// Whether credentials may be sent without verified TLS to an address that comes from the
     /// cluster.
     pub trust_agents: bool,
@@ -24,6 +27,7 @@ pub struct Options {
 pub struct Sources {
     apis: BTreeMap<Product, Result<Api, &'static str>>,
     host: HostOptions,
+    logs: LogUse,
 }
 
 impl Sources {
@@ -37,7 +41,7 @@ impl Sources {
             }
         };
         let apis = options.apis.into_iter().map(connect).collect::<Result<_>>()?;
-        Ok(Self { apis, host: options.host })
+        Ok(Self { apis, host: options.host, logs: options.logs })
     }
 
     pub fn forget_failures(&self) {
@@ -63,8 +67,11 @@ impl Sources {
     }
 
     pub async fn fetch(&self, request: &Request, deadline: Instant) -> Outcome {
+        let is_log = request.endpoint.is_log;
         match request.endpoint.channel {
+            _ if is_log && self.logs == LogUse::Nothing => LogUse::skipped(),
             Channel::Api(product) | Channel::Tls(product) => match self.api(product) {
+                Ok(api) if is_log => logs::fetch(api, request, self.logs, deadline).await,
                 Ok(api) => api.fetch(request, deadline).await,
                 Err(why) => Outcome::Unknown(Failure::new(FailureKind::Skipped, why)),
             },

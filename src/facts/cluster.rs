@@ -93,7 +93,7 @@ impl<'s> Cluster<'s> {
         let mut misses = self.misses.borrow_mut();
         misses.missing_keys.extend(inner.missing_keys);
         for (gap, _) in inner.gaps.iter() {
-            misses.gaps.note(&Gap { optional: !gap.core, ..gap.clone() }, None);
+            misses.gaps.note(&Gap { core: false, optional: true, ..gap.clone() }, None);
         }
         value
     }

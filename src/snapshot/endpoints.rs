@@ -34,6 +34,13 @@ pub mod nomad {
         Endpoint::new(Channel::Api(Product::Nomad), path, what)
     }
 
+    const LOG: Endpoint = get(
+        "/v1/client/fs/logs/{}?task={}&type={}&origin=end&offset=16384&namespace={}",
+        "a task's log",
+    )
+    .needs(&[NomadReadLogs])
+    .log();
+
     endpoints! {
         agent() -> Agent =
             get("/v1/agent/self", "the Nomad agent's settings").needs(&[NomadAgent]).local();
@@ -117,7 +124,13 @@ pub mod nomad {
         sidecar_log(id, path, offset, namespace) -> SidecarLog = get(
             "/v1/client/fs/readat/{}?path={}&offset={}&limit=16384&namespace={}",
             "a sidecar's log",
-        ).needs(&[NomadReadFiles]);
+        ).needs(&[NomadReadFiles]).log();
+        /// `stream` is `stderr` or `stdout`. `collect` makes the answer from the next two requests.
+        task_log(id, task, stream, namespace) -> TaskLog = LOG;
+        log_tail(id, task, stream, namespace) -> LogTail = LOG;
+        job_values(id, namespace) -> JobValues =
+            get("/v1/allocation/{}?namespace={}&stale", "the values to mask in a task's log")
+                .needs(&[NomadReadJob]).not_found_body("alloc not found");
 
         services() -> Vec<ServiceNames> =
             get("/v1/services?namespace=*&stale", "Nomad's service registry")

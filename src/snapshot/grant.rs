@@ -5,6 +5,7 @@ pub enum Grant {
     NomadListJobs,
     NomadReadJob,
     NomadReadFiles,
+    NomadReadLogs,
     NomadListVariables,
     NomadNodes,
     NomadAgent,
@@ -46,6 +47,7 @@ impl Grant {
             Self::NomadListJobs => "namespace:list-jobs",
             Self::NomadReadJob => "namespace:read-job",
             Self::NomadReadFiles => "namespace:read-fs",
+            Self::NomadReadLogs => "namespace:read-logs",
             Self::NomadListVariables => "variables:list",
             Self::NomadNodes | Self::ConsulNodes => "node:read",
             Self::NomadAgent | Self::ConsulAgent => "agent:read",
@@ -67,6 +69,7 @@ impl Grant {
             Self::NomadListJobs => Syntax::Capability("list-jobs"),
             Self::NomadReadJob => Syntax::Capability("read-job"),
             Self::NomadReadFiles => Syntax::Capability("read-fs"),
+            Self::NomadReadLogs => Syntax::Capability("read-logs"),
             Self::NomadListVariables => Syntax::Variables("list"),
             Self::NomadNodes => Syntax::Block("node"),
             Self::NomadAgent => Syntax::Block("agent"),
@@ -88,6 +91,9 @@ impl Grant {
 
     /// Whether a token with this permission can read secrets.
     pub fn is_deep(self) -> bool {
-        matches!(self, Self::NomadReadFiles | Self::ConsulKeys | Self::ConsulAcl)
+        matches!(
+            self,
+            Self::NomadReadFiles | Self::NomadReadLogs | Self::ConsulKeys | Self::ConsulAcl
+        )
     }
 }

@@ -8,6 +8,7 @@ pub mod endpoints;
 pub mod grant;
 pub mod host;
 mod list;
+mod logs;
 pub mod nomad;
 mod outcome;
 mod product;
@@ -21,6 +22,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 pub use answer::{Answer, Keys, Time};
+pub use logs::LogUse;
 pub use outcome::{Failure, FailureKind, Outcome};
 pub use product::Product;
 pub use request::{Channel, Cost, Endpoint, Read, Request};

@@ -54,6 +54,8 @@ pub struct Endpoint {
     pub unhealthy_is_429: bool,
     /// Whether the request is sent without any credentials.
     pub anonymous: bool,
+    /// Whether the answer comes from a log, so that `--logs never` forbids the request.
+    pub is_log: bool,
 }
 
 impl Endpoint {
@@ -70,6 +72,7 @@ impl Endpoint {
             absent_on: &[],
             unhealthy_is_429: false,
             anonymous: false,
+            is_log: false,
         }
     }
 
@@ -104,6 +107,10 @@ impl Endpoint {
 
     pub const fn anonymous(self) -> Self {
         Self { anonymous: true, ..self }
+    }
+
+    pub const fn log(self) -> Self {
+        Self { is_log: true, ..self }
     }
 
     pub const fn unhealthy_is_429(self) -> Self {

@@ -33,7 +33,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let mut session = self.common.source.open()?;
+        let mut session = self.common.open()?;
         let scope = self.common.scope.resolve(&mut session, &[], &[])?;
         let (jobs, focus) = session.ask(&scope, |cluster| resolve(cluster, &self.target))?;
         if let Some(name) = focus.service.as_deref().filter(|_| jobs.is_empty()) {

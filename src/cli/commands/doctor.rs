@@ -44,7 +44,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<u8> {
         let Common { scope, output, source } = &self.common;
-        let (gate, mut session) = (output.gate.open()?, source.open()?);
+        let (gate, mut session) = (output.gate.open()?, self.common.open()?);
         let resolve = |session: &mut _| {
             self.job_files.add_to(scope.resolve(session, &self.job, &self.node)?, session)
         };

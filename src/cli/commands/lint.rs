@@ -41,7 +41,7 @@ impl Args {
         if self.print_job && files.iter().all(|(_, file)| is_printable(file)) {
             return print_jobs(&files);
         }
-        let mut session = self.common.source.open()?;
+        let mut session = self.common.open()?;
         let scope = self.common.scope.as_typed(&mut session)?;
         let overlay = Overlay::submitting(job_files::submit(files, &mut session, &scope));
         // Here --namespace is only the default for a file that sets no namespace.

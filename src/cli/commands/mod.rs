@@ -67,6 +67,10 @@ pub struct Common {
 }
 
 impl Common {
+    fn open(&self) -> Result<Session> {
+        self.source.open_for(self.output.is_for_terminal())
+    }
+
     /// Examines the cluster, prints the report, and returns the exit code.
     fn answer(&self, session: &mut Session, question: &Question) -> Result<u8> {
         let verdict = engine::examine(session, question, &self.output.gate.open()?);

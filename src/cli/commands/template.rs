@@ -52,7 +52,7 @@ impl Args {
         if self.common.source.offline && templates.is_empty() {
             bail!("--offline needs --file or --query. For a job file, use `nclu lint --offline`");
         }
-        let mut session = self.common.source.open()?;
+        let mut session = self.common.open()?;
         let mut scope = self.common.scope.resolve(&mut session, self.job.as_slice(), &[])?;
         let namespace = scope.namespace.clone().or(variable("NOMAD_NAMESPACE")).unwrap_or_default();
         let jobs = templates.into_iter().map(|(name, scan)| standalone(&name, &namespace, scan));

@@ -31,7 +31,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let mut session = self.common.source.open()?;
+        let mut session = self.common.open()?;
         let scope = self.common.scope.resolve(&mut session, &[], &[])?;
         let jobs = session.ask(&scope, |cluster| resolve_jobs(cluster, &self.target))?;
         if jobs.is_empty() {

@@ -17,7 +17,8 @@ fn connected() -> (Reader, TcpListener) {
     let address = format!("http://{}", listener.local_addr().unwrap());
     let config = ApiConfig::new(Product::Nomad, Some(&address), false).unwrap();
     let apis = [(Product::Nomad, Ok(config))].into();
-    let options = Options { apis, host: HostOptions::default(), trust_agents: false };
+    let logs = crate::snapshot::LogUse::Errors;
+    let options = Options { apis, host: HostOptions::default(), logs, trust_agents: false };
     (Reader::new(options, LIMIT, Box::new(|_, _, _| ())).unwrap(), listener)
 }
 

@@ -3,3 +3,5 @@
 pub mod batch_run;
 pub mod failure;
 pub mod lifecycle;
+pub mod log;
+pub mod plugin;

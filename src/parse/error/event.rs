@@ -29,6 +29,8 @@ pub enum EventKind {
     /// Nomad kills the task because something failed, such as a template or a token.
     KillingForFailure,
     Killing,
+    /// Nomad sent a signal, for a template, a new token or an operator.
+    Signalled,
     /// The leader task or the main tasks have ended.
     GroupEnded,
     SiblingFailed,
@@ -57,6 +59,7 @@ impl EventType {
             "Restart Signaled" => RestartByRequest,
             "Killing" if message.is(ErrorKind::Failed) => KillingForFailure,
             "Killing" => Killing,
+            "Signaling" => Signalled,
             "Leader Task Dead" | "Main Tasks Dead" => GroupEnded,
             "Sibling Task Failed" => SiblingFailed,
             "Failed Restoring Task" => RestoreFailed,

@@ -5,6 +5,7 @@
 
 mod address;
 mod event;
+pub mod log;
 mod message;
 mod part;
 mod scan;
@@ -16,12 +17,13 @@ pub use address::Address;
 pub use event::{EventKind, EventType};
 pub use message::Message;
 pub use part::Part;
+pub use shape::DROPPED;
 pub use table::ErrorKind;
 
 use scan::Class;
 
 /// What a text reports. Go wraps one error in another, so a text can be of several kinds.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Error {
     /// In the order of the table, each with the phrase that matched.
     kinds: Vec<(ErrorKind, &'static str)>,
@@ -57,6 +59,15 @@ impl Error {
 
     pub fn parts(&self, part: Part) -> impl Iterator<Item = &str> {
         self.parts.iter().filter(move |(found, _)| *found == part).map(|(_, text)| text.as_str())
+    }
+
+    /// The first host and port. For a failed connection or bind, this is the address in question.
+    pub fn socket(&self) -> Option<(&str, Option<u16>)> {
+        let text = self.parts(Part::Address).chain(self.parts(Part::Host)).next()?;
+        let text = text.rsplit("->").next()?;
+        let host = address::host_name(text);
+        let port = text[host.len()..].strip_prefix(':').and_then(|port| port.parse().ok());
+        Some((host.trim_matches(['[', ']']), port))
     }
 
     /// The first HTTP status.

@@ -1,10 +1,13 @@
 //! The typed parts of an error, and how much of each is kept.
 
+use serde::{Deserialize, Serialize};
+
 use super::address;
 use super::shape::{DROPPED, fits, is_plain, reduce_path};
 use crate::parse::template::Function;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Part {
     /// `host:port` or an IP address.
     Address,
@@ -33,6 +36,11 @@ pub enum Part {
 }
 
 impl Part {
+    /// What may be kept of a setting that holds this part.
+    pub fn reduce(self, text: &str) -> String {
+        self.keep(text).unwrap_or_else(|| DROPPED.into())
+    }
+
     /// The kind of part that the text's form alone shows, and the text to keep.
     pub(super) fn by_form(text: &str) -> Option<(Self, String)> {
         if !text.contains(['.', ':', '/']) {

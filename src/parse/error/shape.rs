@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 /// The placeholder for dropped text.
-pub(super) const DROPPED: &str = "…";
+pub const DROPPED: &str = "…";
 
 /// Whether a text matches a pattern, which is compiled once.
 macro_rules! fits {

@@ -18,17 +18,33 @@ macro_rules! errors {
 
 errors! {
     // libc and Go's network errors
-    ConnectionRefused: "connection refused", "actively refused";
+    ConnectionRefused: "connection refused", "actively refused", "ECONNREFUSED";
     ConnectionReset: "connection reset", "broken pipe";
-    NoRoute: "no route to host", "network is unreachable";
+    NoRoute: "no route to host", "network is unreachable", "EHOSTUNREACH", "ENETUNREACH";
     DialFailed: "dial tcp * connect:";
-    Timeout: "i/o timeout", "deadline exceeded", "Client.Timeout exceeded", "timed out";
-    NoSuchHost: "no such host";
-    AddressInUse: "address already in use", "port is already allocated";
+    Timeout: "i/o timeout", "deadline exceeded", "Client.Timeout exceeded", "timed out",
+        "ETIMEDOUT";
+    NoSuchHost: "no such host", "name or service not known", "name does not resolve",
+        "no address associated with hostname";
+    /// The resolver gave no answer, which does not show that the name is unknown.
+    LookupFailed: "temporary failure in name resolution", "lookup * server misbehaving",
+        "lookup * read udp", "lookup * dial udp";
+    AddressInUse: "address already in use", "port is already allocated", "address in use",
+        "EADDRINUSE";
+    AddressNotAvailable: "cannot assign requested address", "address not available";
+    /// The error comes from opening a port.
+    BindFailed: "bind:";
     /// From the kernel, or from the ACLs of Nomad, Consul or Vault.
-    PermissionDenied: "Permission denied";
-    NoSuchFile: "no such file or directory";
-    NoSuchProgram: "executable file not found";
+    PermissionDenied: "Permission denied", "AccessDeniedException";
+    NotPermitted: "operation not permitted";
+    ReadOnlyFileSystem: "read-only file system";
+    NoSuchFile: "no such file or directory", "NoSuchFileException";
+    NoSuchProgram: "executable file not found", "binary * could not be found",
+        "file * not found under path";
+    /// The error comes from starting the task's program.
+    ExecFailed: "fork/exec", "^ exec", "exec user process caused", "starting container process",
+        "unable to start container process";
+    ExecFormat: "exec format error";
     NoSpace: "no space left on device";
     OutOfMemory: "OOM Killed";
     EndOfFile: "EOF";
@@ -36,10 +52,67 @@ errors! {
     // TLS
     /// The caller does not accept the server's certificate.
     BadCertificate: "x509:", "CERTIFICATE_VERIFY_FAILED";
-    UnknownAuthority: "signed by unknown authority";
+    UnknownAuthority: "signed by unknown authority", "unable to get local issuer certificate",
+        "self-signed certificate", "unable to verify the first certificate",
+        "PKIX path building failed", "failed to load system roots";
+    CertificateExpired: "certificate has expired";
+    CertificateForOtherName: "certificate is valid for", "contain any IP SANs", "hostname mismatch";
     ClientCertificateDemanded: "bad certificate", "certificate required";
     PlainToHttps: "HTTP request to an HTTPS server";
     HttpsToPlain: "HTTP response to HTTPS client";
+
+    // Shells, the dynamic loader, Python, Node and the JVM
+    BadInterpreter: "bad interpreter", "required file not found";
+    CarriageReturn: "carriage return";
+    LibraryMissing: "missing shared library";
+    ModuleMissing: "missing module";
+    HeapExhausted: "heap out of memory", "OutOfMemoryError";
+    JavaTooOld: "UnsupportedClassVersionError";
+
+    // Images
+    ImagePullFailed: "failed to pull", "unable to pull", "unable to create local docker image";
+    ImageArchiveMissing: "unable to open image archive";
+    /// The client could not get a login from its `auth` settings.
+    RegistryAuthFailed: "failed to find docker auth";
+    TagUnknown: "manifest unknown", "manifest for * not found",
+        "failed to resolve reference * not found";
+    /// A registry gives the same answer for a private repository and for a missing repository.
+    RepositoryDenied: "pull access denied", "access to the resource is denied", "denied: denied",
+        "name unknown";
+    LoginRequired: "no basic auth credentials", "authentication required", "unauthorized",
+        "authorization token has expired", "access forbidden";
+    PullRateLimited: "toomanyrequests", "pull rate limit";
+    NoImageForPlatform: "no matching manifest", "no match for platform";
+    ImageNameInvalid: "invalid reference format";
+
+    // Docker, and what drivers refuse
+    DockerUnreachable: "connect to docker daemon", "connect to the docker daemon",
+        "connect to the docker api";
+    AllocNetworkFailed: "failed to create network for alloc";
+    DriverConfigInvalid: "failed to parse config";
+    UnknownConfigKey: "no argument or block type is named";
+    CapabilityRefused: "does not allow the following capabilities";
+    NamespaceModeRefused: "cannot apply * configuration";
+    RuntimeRefused: "requested runtime * is not allowed";
+    RuntimeUnknown: "unknown runtime specified", "unknown or invalid runtime name";
+    MountSourceMissing: "bind source path does not exist";
+    MountTypeMismatch: "mount a directory onto a file";
+    NetworkUnknown: "network * not found";
+    DeviceMissing: "error gathering device information";
+    LogDriverFailed: "failed to initialize logging driver", "error looking up logging plugin";
+    UnknownUser: "unknown user", "unable to find user";
+    UserRefused: "running as * is disallowed";
+
+    // Artifacts
+    ArtifactFailed: "failed to download artifact";
+    ChecksumMismatch: "checksums did not match";
+    OutsideSandbox: "escapes alloc directory", "outside of sandbox";
+    GitMissing: "git must be available";
+    GitLoginFailed: "could not read username", "authentication failed for",
+        "permission denied publickey";
+    HostKeyUnknown: "host key verification failed";
+    ArchiveTooLarge: "larger than limit", "contains too many files";
+    ArchiveInvalid: "gzip: invalid header", "not a valid zip file";
 
     // The APIs of Nomad and Consul
     UnknownToken: "ACL not found", "ACL token not found", "ACL token expired";
@@ -86,6 +159,9 @@ errors! {
     TemplateInvalid: "^ Template failed * parse: template:",
         "^ Template failed * execute: template:";
     TemplateRestart: "change_mode restart";
+    EnvTemplateInvalid: "error parsing env template";
+    TemplateSourceUnreadable: "failed to read template";
+    TemplateFunctionDenied: "function is disabled";
     IndexOutOfRange: "index out of range";
 
     // Vault

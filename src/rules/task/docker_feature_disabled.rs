@@ -1,105 +1,21 @@
-use serde_json::Value;
-
-use crate::model::placement::Placement;
-use crate::model::task::failure::task_failures;
-use crate::parse::error::ErrorKind;
+use super::plugin_refusal::refused_features;
 use crate::rules::prelude::*;
-use crate::snapshot::nomad::Task;
 
 pub const RULE: Rule = Rule {
     id: "docker-feature-disabled",
     title: "A Docker task needs a disabled feature",
-    fault: "The task is placed and fails at once. The task mounts a host path or is privileged, \
-        but the Docker plugin has that feature disabled. The scheduler does not check these \
-        settings.",
-    not_a_fault: "Paths inside the allocation directory, and `volume_mount`.",
-    fix: "Use a host volume, or enable the feature and restart the client.",
+    fault: "The task is placed and fails at once. The task mounts a host path or a Docker volume, \
+        is privileged, adds a capability, or sets a runtime or a namespace mode such as \
+        `pid_mode`. The Docker plugin does not allow that, and the scheduler does not check it.",
+    not_a_fault: "Paths inside the allocation directory, and `volume_mount`. Namespace modes \
+        before Nomad 2.0.4, 1.11.8 and 1.10.14.",
+    fix: "Use a host volume, or allow the feature in the plugin's config and restart the client.",
     check: |cluster| for_each::group(cluster, check),
 };
 
-struct Feature {
-    name: &'static str,
-    key: &'static str,
-    is_used: fn(&Value) -> bool,
-    /// The driver's error when the feature is disabled.
-    refusal: ErrorKind,
-    attribute: &'static str,
-    setting: &'static str,
-}
-
-const FEATURES: [Feature; 2] = [
-    Feature {
-        name: "host paths as volumes",
-        key: "volumes",
-        is_used: |volumes| strings(volumes).any(|volume| volume.starts_with('/')),
-        refusal: ErrorKind::DockerVolumesDisabled,
-        attribute: "driver.docker.volumes.enabled",
-        setting: "volumes { enabled = true }",
-    },
-    Feature {
-        name: "privileged mode",
-        key: "privileged",
-        is_used: |privileged| *privileged == true || *privileged == "true",
-        refusal: ErrorKind::DockerPrivilegedDisabled,
-        attribute: "driver.docker.privileged.enabled",
-        setting: "allow_privileged = true",
-    },
-];
-
-fn strings(list: &Value) -> impl Iterator<Item = &str> {
-    list.as_array().into_iter().flatten().filter_map(Value::as_str)
-}
-
 fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
     let tasks = group.tasks.iter().filter(|task| task.driver == "docker");
-    for_each::of(tasks, |task| {
-        let features =
-            FEATURES.iter().filter_map(|feature| refused(cluster, group, task, feature).ok()?);
-        Ok(features.collect::<Vec<_>>())
-    })
-}
-
-fn refused(cluster: &Cluster, group: Group, task: &Task, feature: &Feature) -> Seen<Option<Fault>> {
-    let task_failures = task_failures(cluster, group)?;
-    let refusals = task_failures
-        .iter()
-        .filter(|failure| failure.task == task.name && failure.last().message.is(feature.refusal));
-    let mut ids: Vec<_> = refusals.map(|failure| failure.alloc.node_id.clone()).collect();
-    if group.job.proposed && task.config.get(feature.key).is_some_and(feature.is_used) {
-        let placement = Placement::of(cluster, group)?;
-        ids.extend(
-            placement
-                .iter()
-                .flat_map(|placement| &placement.rows)
-                .filter(|row| row.room > 0)
-                .map(|row| row.id.clone()),
-        );
-    }
-    let mut nodes = all_seen(ids.iter().map(|id| cluster.node(id)))?;
-    nodes.retain(|node| node.attribute(feature.attribute) != Some("true"));
-    let names = list(nodes.iter().map(|node| &node.name));
-    let fault = Fault::error(
-        Subject::from(group).part(&task.name).part(feature.key),
-        format!(
-            "task \"{}\" of {group} needs {}, but the Docker plugin on {names} does not allow this",
-            task.name, feature.name
-        ),
-    )
-    .also(nodes.iter().copied())
-    .cause("the scheduler does not check this plugin setting, so the task is placed and then fails")
-    .seen("/v1/node/:id", format!("{names}: {} is not true", feature.attribute))
-    .in_job_file(group.job, format!("{}/Tasks/{}/Config/{}", group.path(), task.name, feature.key))
-    .fix(
-        Risk::RestartsClient,
-        format!(
-            "stop using the feature, or set {} in the config block of plugin \"docker\" and \
-             restart the client",
-            feature.setting
-        ),
-    )
-    .caused_by(nodes.iter().map(|node| State::setting_missing(&node.id, "plugin.docker")))
-    .explains([State::TasksCannotRun(group.into())]);
-    Ok((!nodes.is_empty()).then_some(fault))
+    for_each::of(tasks, |task| refused_features(cluster, group, task))
 }
 
 #[cfg(test)]
@@ -107,7 +23,7 @@ mod tests {
     use super::*;
     use crate::rules::task::testing::failing_to_start;
     use crate::rules::testing::Fixture;
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     /// Edited: the task runs under Docker with this configuration, and the driver refuses it.
     fn in_docker(config: Value, refusal: &str) -> Fixture {
@@ -123,6 +39,65 @@ mod tests {
             paths";
         in_docker(json!({"volumes": ["/srv:/srv"]}), refusal)
             .fires(&RULE, &["node-1", "volumes { enabled = true }"]);
+    }
+
+    /// Edited: the job is proposed, and the node has Docker and this version of Nomad.
+    fn proposed(config: Value, version: &str) -> Fixture {
+        let task = json!({"Name": "main", "Driver": "docker", "Config": config});
+        let job = json!({
+            "ID": "exporter", "Namespace": "default", "Type": "service", "Datacenters": ["*"],
+            "NodePool": "default", "TaskGroups": [{"Name": "app", "Count": 1, "Tasks": [task]}],
+        });
+        Fixture::recorded("dev-agents-1").proposing(job).edit("nomad /v1/node/", |node| {
+            node["Drivers"]["docker"] = json!({"Detected": true, "Healthy": true});
+            node["Attributes"]["nomad.version"] = version.into();
+        })
+    }
+
+    fn with_plugin(fixture: Fixture, key: &str, value: Value) -> Fixture {
+        fixture.edit("nomad /v1/agent/self", |agent| {
+            agent["Settings"]["values"][format!("plugin.docker.config.{key}")] = value.clone();
+        })
+    }
+
+    #[test]
+    fn a_host_namespace_must_be_allowed_from_2_0_4() {
+        let exporter = |version| proposed(json!({"pid_mode": "host"}), version);
+        exporter("2.0.4").fires(&RULE, &["pid_mode", "allowed_modes { pid = [\"host\"] }"]);
+        exporter("1.11.8+ent").fires(&RULE, &["pid_mode"]);
+        exporter("2.0.3").silent(&RULE);
+        with_plugin(exporter("2.0.4"), "allowed_modes.pid", json!(["host"])).silent(&RULE);
+        let privileged = |node: &mut Value| {
+            node["Attributes"]["driver.docker.privileged.enabled"] = "true".into();
+        };
+        exporter("2.0.4").edit("nomad /v1/node/", privileged).silent(&RULE);
+    }
+
+    #[test]
+    fn a_refused_mode_is_named_from_its_event() {
+        let refusal = "Failed to create container: cannot apply \"uts_mode\" configuration";
+        in_docker(json!({"uts_mode": "host"}), refusal)
+            .edit("nomad /v1/node/", |node| node["Attributes"]["nomad.version"] = "2.0.5".into())
+            .fires(&RULE, &["allowed_modes { uts = [\"host\"] }"]);
+    }
+
+    #[test]
+    fn a_mount_block_needs_volumes_unless_it_stays_in_the_allocation() {
+        let mount = |kind: &str, source: &str| {
+            proposed(json!({"mount": [{"type": kind, "source": source}]}), "1.11.3")
+        };
+        mount("bind", "/proc").fires(&RULE, &["/proc", "volumes { enabled = true }"]);
+        mount("volume", "cache").fires(&RULE, &["cache"]);
+        mount("bind", "local/conf").silent(&RULE);
+        mount("tmpfs", "").silent(&RULE);
+    }
+
+    #[test]
+    fn a_capability_must_be_in_the_plugins_list() {
+        let adding = |name: &str| proposed(json!({"cap_add": [name]}), "1.11.3");
+        adding("CAP_NET_ADMIN").fires(&RULE, &["\"sys_chroot\", \"net_admin\"]"]);
+        adding("CHOWN").silent(&RULE);
+        with_plugin(adding("net_admin"), "allow_caps", json!(["ALL"])).silent(&RULE);
     }
 
     #[test]

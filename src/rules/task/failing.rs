@@ -6,6 +6,7 @@ use super::retry::Retry;
 use crate::facts::JobKey;
 use crate::model::task::batch_run::{FAILED_LAUNCHES, LastRun, last_runs};
 use crate::model::task::failure::{TaskFailure, has_pending_evaluation, task_failures};
+use crate::model::task::log::Log;
 use crate::parse::error::{ErrorKind, EventKind};
 use crate::rules::prelude::*;
 
@@ -135,6 +136,10 @@ fn fault(
         (event.kind() == EventKind::RestartByCheck).then(|| State::ChecksCannotPass(group.into())),
     )
     .explains([State::NotRunning(group.into())]);
+    let log = has_started.then(|| Log::of(cluster, latest.alloc, task).ok()?).flatten();
+    let fault = fault.with(log, |fault, log| {
+        log.evidence().fold(fault, |fault, text| fault.seen(log.source(), text))
+    });
     task_failures
         .iter()
         .fold(fault, |fault, failure| fault.seen(nomad::allocs(), failure.describe(cluster)))

@@ -4,6 +4,7 @@ pub mod alloc_not_replaced;
 pub mod docker_feature_disabled;
 pub mod failing;
 pub mod oom_killed;
+mod plugin_refusal;
 pub mod prestart_unfinished;
 mod retry;
 #[cfg(test)]

@@ -1,11 +1,15 @@
+use serde_json::Value;
+
 use crate::model::task::failure::{failures, task_failures, unreplaced_allocs};
 use crate::rules::prelude::*;
+use crate::snapshot::nomad::Task;
 
 pub const RULE: Rule = Rule {
     id: "task-oom-killed",
     title: "A task is killed for exceeding its memory limit",
     fault: "The kernel kills a task that reaches its `memory` limit, or its `memory_max` limit if \
-        memory oversubscription is enabled. The exit code can even be 0.",
+        memory oversubscription is enabled. With `memory_max = -1`, the task is killed only when \
+        the node runs out of memory. The exit code can even be 0.",
     not_a_fault: "Exit code 137 alone, because every SIGKILL gives that code. A single kill that \
         the task recovered from is a note for an hour.",
     fix: "Raise `memory`, or find out why the task uses so much memory.",
@@ -13,6 +17,8 @@ pub const RULE: Rule = Rule {
 };
 
 const RECENT: jiff::SignedDuration = jiff::SignedDuration::from_hours(1);
+/// The value of `memory_max` that lifts the limit.
+const NO_LIMIT: i64 = -1;
 
 fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
     let task_failures = task_failures(cluster, group)?;
@@ -38,16 +44,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
             return Ok(None);
         };
 
-        let resources = &task.resources;
-        let wants_more = resources.memory_max_mb > resources.memory_mb;
-        let may_grow = wants_more
-            && cluster.get(nomad::scheduler())?.scheduler_config.memory_oversubscription_enabled;
-        let limit = if may_grow { resources.memory_max_mb } else { resources.memory_mb };
-        let ignored = if wants_more && !may_grow {
-            ". Nomad ignores memory_max, because memory oversubscription is disabled"
-        } else {
-            ""
-        };
+        let advice = advice(cluster, task)?;
         let severity = if kills.len() > 1 { Severity::Warning } else { Severity::Note };
         let fault = Fault::new(
             severity,
@@ -55,7 +52,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
             format!("task \"{}\" of {group} runs out of memory", task.name),
         )
         .also(kills.iter().map(|(alloc, _)| Subject::node(&alloc.node_name)))
-        .cause(format!("the task is killed at its memory limit of {limit} MB{ignored}"))
+        .cause(advice.cause)
         .seen(
             nomad::allocs(),
             format!(
@@ -65,13 +62,57 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
                 duration(cluster.age(last.time))
             ),
         )
-        .in_job_file(group.job, format!("{}/Tasks/{}/Resources/MemoryMB", group.path(), task.name))
-        .fix(
-            Risk::RestartsTasks,
-            "raise memory in the task's resources block, and run the job again",
-        )
+        .in_job_file(group.job, format!("{}/Tasks/{}/{}", group.path(), task.name, advice.path))
+        .fix(Risk::RestartsTasks, advice.fix)
         .explains(is_down.then(|| State::TasksCannotRun(group.into())));
         Ok(Some(fault))
+    })
+}
+
+struct Advice {
+    cause: String,
+    /// The setting to change, as a path in the task.
+    path: &'static str,
+    fix: String,
+}
+
+/// Finds the limit that applies, as the scheduler and the driver do.
+fn advice(cluster: &Cluster, task: &Task) -> Seen<Advice> {
+    let (memory, max) = (task.resources.memory_mb, task.resources.memory_max_mb);
+    let wants_more = max > memory || max == NO_LIMIT;
+    let may_grow = wants_more
+        && cluster.get(nomad::scheduler())?.scheduler_config.memory_oversubscription_enabled;
+    let hard_limit = task.config.get("memory_hard_limit").and_then(Value::as_i64).unwrap_or(0);
+    let raise = |limit: i64, setting: &str, block: &str, path| Advice {
+        cause: format!("the task is killed at its memory limit of {limit} MB"),
+        path,
+        fix: format!("raise {setting} in the task's {block} block, and run the job again"),
+    };
+    Ok(match () {
+        _ if may_grow && max == NO_LIMIT => Advice {
+            cause: "the node ran out of memory. The task has no limit of its own, because it sets \
+                memory_max = -1"
+                .into(),
+            path: "Resources/MemoryMaxMB",
+            fix: format!(
+                "raise memory from {memory} MB to what the task really uses, so that the scheduler \
+                 leaves room for the task. Then run the job again"
+            ),
+        },
+        _ if hard_limit > if may_grow { max } else { 0 } => {
+            raise(hard_limit, "memory_hard_limit", "config", "Config/memory_hard_limit")
+        }
+        _ if may_grow => raise(max, "memory_max", "resources", "Resources/MemoryMaxMB"),
+        _ => {
+            let mut advice = raise(memory, "memory", "resources", "Resources/MemoryMB");
+            if wants_more {
+                advice.cause +=
+                    ". Nomad ignores memory_max, because memory oversubscription is disabled";
+                advice.fix += ". Or enable oversubscription with `nomad operator scheduler \
+                    set-config -memory-oversubscription=true`, which applies to new allocations";
+            }
+            advice
+        }
     })
 }
 
@@ -89,6 +130,28 @@ mod tests {
                 group["Tasks"][0]["Resources"]["MemoryMaxMB"] = 512.into()
             })
             .fires(&RULE, &["32 MB. Nomad ignores memory_max"]);
+    }
+
+    /// Edited: the task is killed, and oversubscription is on or off.
+    #[test]
+    fn memory_max_is_the_limit_only_with_oversubscription() {
+        let killed = |max: i64, is_on: bool| {
+            failing_with(|event| event["Details"]["oom_killed"] = "true".into())
+                .edit_group("ledger-sync", |group| {
+                    group["Tasks"][0]["Resources"]["MemoryMaxMB"] = max.into()
+                })
+                .edit("nomad /v1/operator/scheduler/", |it| {
+                    it["SchedulerConfig"]["MemoryOversubscriptionEnabled"] = is_on.into()
+                })
+        };
+        killed(-1, true).fires(&RULE, &["the node ran out of memory", "memory_max = -1"]);
+        killed(-1, false).fires(&RULE, &["32 MB. Nomad ignores memory_max"]);
+        killed(512, true).fires(&RULE, &["limit of 512 MB", "raise memory_max"]);
+        killed(512, true)
+            .edit_group("ledger-sync", |group| {
+                group["Tasks"][0]["Config"]["memory_hard_limit"] = 600.into()
+            })
+            .fires(&RULE, &["limit of 600 MB", "raise memory_hard_limit"]);
     }
 
     #[test]

@@ -6,6 +6,8 @@ mod alloc;
 mod connect;
 mod csi;
 mod job;
+mod launch;
+mod log;
 mod node;
 mod resources;
 mod scheduling;
@@ -16,6 +18,8 @@ mod template;
 
 use std::collections::BTreeMap;
 
+pub use launch::*;
+pub use log::*;
 pub use {
     acl::*, agent::*, alloc::*, connect::*, csi::*, job::*, node::*, resources::*, scheduling::*,
     servers::*, service::*, task::*, template::*,

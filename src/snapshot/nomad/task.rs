@@ -6,7 +6,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Map, Value};
 
+use super::launch::{Artifact, VolumeMount, reduce_config};
 use super::{Constraint, ConsulBlock, Job, Network, Service, TaskGroup, Template, mask_meta};
+use crate::parse::error::Part;
 use crate::text::secret;
 
 kept! {
@@ -15,8 +17,12 @@ kept! {
         pub driver: String,
         /// Such as `connect-proxy:NAME`.
         pub kind: String,
-        /// Only the keys in [`DRIVER_KEYS`].
+        /// Only what `reduce_config` keeps. If `user` is `None`, only the settings for networks,
+        /// `volumes` and `privileged` were recorded.
         pub config: Map<String, Value>,
+        pub user: Option<String>,
+        pub artifacts: Option<Vec<Artifact>>,
+        pub volume_mounts: Option<Vec<VolumeMount>>,
         /// The names only: every value is empty.
         pub env: BTreeMap<String, String>,
         pub meta: BTreeMap<String, String>,
@@ -78,17 +84,6 @@ kept! {
     }
 }
 
-const DRIVER_KEYS: &[&str] = &[
-    "advertise_ipv6_address",
-    "dns_servers",
-    "network_mode",
-    "port_map",
-    "ports",
-    "privileged",
-    "volume_driver",
-    "volumes",
-];
-
 impl Task {
     /// The value of a variable for this task, if the job alone determines it on every node.
     pub fn variable<'a>(
@@ -134,20 +129,14 @@ impl Task {
         self.templates = templates;
 
         self.env.values_mut().for_each(|value| *value = String::new());
-        self.config.retain(|key, _| DRIVER_KEYS.contains(&key.as_str()));
-        self.config.values_mut().for_each(mask_strings);
+        self.config = reduce_config(std::mem::take(&mut self.config));
+        self.user.get_or_insert_default();
+        self.volume_mounts.get_or_insert_default();
+        for artifact in self.artifacts.get_or_insert_default() {
+            artifact.source = Part::Url.reduce(&artifact.source);
+        }
         self.constraints.iter_mut().for_each(Constraint::scrub);
         self.services.iter_mut().for_each(Service::scrub);
-    }
-}
-
-/// A volume's source may contain credentials. It is masked as a name, so that IDs are kept.
-fn mask_strings(value: &mut Value) {
-    match value {
-        Value::String(text) => *text = secret::mask_value("name", text),
-        Value::Array(all) => all.iter_mut().for_each(mask_strings),
-        Value::Object(all) => all.values_mut().for_each(mask_strings),
-        _ => {}
     }
 }
 

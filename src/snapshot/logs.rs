@@ -1,0 +1,43 @@
+//! How much of the logs a run may use.
+
+use super::nomad::TaskLog;
+use super::outcome::StoredAnswer;
+use super::{Failure, FailureKind, Outcome, Snapshot, endpoints};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LogUse {
+    Nothing,
+    /// Only the errors that nclu recognizes.
+    Errors,
+    /// Also the last lines, masked.
+    Lines,
+}
+
+impl LogUse {
+    pub fn skipped() -> Outcome {
+        Outcome::Unknown(Failure::new(FailureKind::Skipped, "--logs never was given"))
+    }
+}
+
+impl Snapshot {
+    /// Removes from a saved snapshot what this run would not have read.
+    pub fn limit_logs(&mut self, allowed: LogUse) {
+        let logs = endpoints::nomad::ALL.iter().filter(|endpoint| endpoint.is_log);
+        let routes: Vec<_> = logs.filter_map(|endpoint| endpoint.path.split('{').next()).collect();
+        let is_log = |key: &str| {
+            let path = key.strip_prefix("nomad ").unwrap_or_default();
+            routes.iter().any(|route| path.starts_with(route))
+        };
+        for (key, outcome) in self.reads.iter_mut().filter(|(key, _)| is_log(key)) {
+            match (allowed, &*outcome) {
+                (LogUse::Nothing, _) => *outcome = LogUse::skipped(),
+                (LogUse::Errors, Outcome::Known(held)) if key.contains("/fs/logs/") => {
+                    let errors = held.get().map_or(Vec::new(), |log: &TaskLog| log.errors.clone());
+                    let log = TaskLog { errors, lines: Vec::new() };
+                    *outcome = Outcome::Known(StoredAnswer::new(log));
+                }
+                _ => {}
+            }
+        }
+    }
+}
