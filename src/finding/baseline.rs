@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::added_rules::is_in_first_release;
 use super::{About, Coverage, Fault, Severity, Subject};
 use crate::text::prose::plain;
 
@@ -15,6 +16,8 @@ const FORMAT: u32 = 1;
 pub struct Baseline {
     /// The sources that were read for the baseline: `nomad`, `consul` and `files`.
     read: BTreeSet<String>,
+    /// The rules that ran for the baseline, besides those of the first release.
+    added_rules: BTreeSet<String>,
     worst: BTreeMap<(String, Subject), Severity>,
 }
 
@@ -34,6 +37,8 @@ struct Version {
 struct Saved {
     nclu_baseline: u32,
     read: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    added_rules: BTreeSet<String>,
     findings: Vec<BaselineEntry>,
 }
 
@@ -53,16 +58,21 @@ impl Baseline {
         read.extend(
             earlier.filter(|_| !unchecked.is_empty()).into_iter().flat_map(|e| e.read.clone()),
         );
-        Self::new(read, found.chain(unchecked))
+        let added = coverage.rules.iter().filter(|rule| !is_in_first_release(rule));
+        Self::new(read, added.map(|&rule| rule.to_owned()).collect(), found.chain(unchecked))
     }
 
-    fn new(read: BTreeSet<String>, entries: impl IntoIterator<Item = BaselineEntry>) -> Self {
+    fn new(
+        read: BTreeSet<String>,
+        added_rules: BTreeSet<String>,
+        entries: impl IntoIterator<Item = BaselineEntry>,
+    ) -> Self {
         let mut worst = BTreeMap::new();
         for BaselineEntry { rule, subject, severity } in entries {
             let known = worst.entry((rule, subject)).or_insert(severity);
             *known = severity.max(*known);
         }
-        Self { read, worst }
+        Self { read, added_rules, worst }
     }
 
     pub fn from_json(text: &str) -> Result<Self> {
@@ -74,20 +84,27 @@ impl Baseline {
             "the file has baseline format {nclu_baseline}, but this version of nclu reads format \
              {FORMAT}: upgrade nclu"
         );
-        let Saved { read, findings, .. } = serde_json::from_str(text)?;
+        let Saved { read, added_rules, findings, .. } = serde_json::from_str(text)?;
         let entries = findings.into_iter().map(|entry| {
             let Subject { kind, namespace, name, part } = entry.subject;
             let (namespace, part) = (namespace.map(plain), part.map(plain));
             let subject = Subject { kind, namespace, name: plain(name), part };
             BaselineEntry { rule: current_rule(plain(entry.rule), &subject), subject, ..entry }
         });
-        Ok(Self::new(read, entries))
+        Ok(Self::new(read, added_rules, entries))
     }
 
-    /// Sorted and without a date, so that the file changes only when the findings change.
+    /// Sorted and without a date, so that the file changes only with the findings or the rules.
     pub fn to_json(&self) -> Result<String> {
-        let (read, findings) = (self.read.clone(), self.entries().collect());
-        Ok(serde_json::to_string_pretty(&Saved { nclu_baseline: FORMAT, read, findings })? + "\n")
+        let (read, added_rules) = (self.read.clone(), self.added_rules.clone());
+        let findings = self.entries().collect();
+        let saved = Saved { nclu_baseline: FORMAT, read, added_rules, findings };
+        Ok(serde_json::to_string_pretty(&saved)? + "\n")
+    }
+
+    /// Whether the baseline was written by a release that had this rule.
+    pub fn knows_rule(&self, rule: &str) -> bool {
+        is_in_first_release(rule) || self.added_rules.contains(rule)
     }
 
     /// Whether the baseline has the fault. A fault whose severity has risen counts as new.
@@ -153,7 +170,7 @@ mod tests {
             let fault = |rule| Fault { rule, ..Fault::error(subject.clone(), "") };
             let (old, severity) = ("docker-feature-disabled".to_owned(), Severity::Error);
             let entry = BaselineEntry { rule: old, subject: subject.clone(), severity };
-            let saved = Baseline::new(BTreeSet::new(), [entry]).to_json().unwrap();
+            let saved = Baseline::new(BTreeSet::new(), BTreeSet::new(), [entry]).to_json().unwrap();
             assert!(Baseline::from_json(&saved).unwrap().knows(&fault(rule)), "{key}");
         }
     }

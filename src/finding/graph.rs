@@ -14,8 +14,14 @@ pub struct Graph {
 
 impl Graph {
     pub fn new(faults: &[Fault]) -> Self {
+        Self::among(faults, |_| true)
+    }
+
+    /// Links only the chosen faults. The others have no cause and no effect.
+    pub fn among(faults: &[Fault], is_chosen: impl Fn(&Fault) -> bool) -> Self {
+        let chosen = || faults.iter().enumerate().filter(|(_, fault)| is_chosen(fault));
         let mut explainers = HashMap::<&State, Vec<usize>>::new();
-        for (index, fault) in faults.iter().enumerate() {
+        for (index, fault) in chosen() {
             fault
                 .explains
                 .iter()
@@ -23,7 +29,7 @@ impl Graph {
         }
         let mut graph =
             Self { causes: vec![vec![]; faults.len()], effects: vec![vec![]; faults.len()] };
-        for (effect, fault) in faults.iter().enumerate() {
+        for (effect, fault) in chosen() {
             let causes = fault.caused_by.iter().filter_map(|state| explainers.get(state)).flatten();
             for &cause in causes.unique().filter(|&&cause| cause != effect) {
                 graph.causes[effect].push(cause);

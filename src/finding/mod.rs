@@ -1,5 +1,6 @@
 //! Findings as data: what rules report, how effects fold under causes, and the verdict. No I/O.
 
+mod added_rules;
 mod baseline;
 mod coverage;
 mod fault;

@@ -6,6 +6,7 @@ use jiff::civil::Date;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::added_rules::{details_of_hidden, is_in_first_release};
 use super::{
     Baseline, BaselineEntry, Coverage, Fault, Graph, IdleIgnore, Ignore, Rules, Severity, Target,
     fold,
@@ -44,7 +45,8 @@ impl Filter {
     /// The faults that count. A selected fault brings its causes and effects.
     pub fn apply(&self, faults: &[Fault], coverage: &Coverage) -> (Vec<Fault>, Hidden) {
         let graph = Graph::new(faults);
-        let mut kept = graph.without(|index| self.ignores(&faults[index]));
+        let ignored = self.ignored(faults);
+        let mut kept = graph.without(|index| ignored.contains(&index));
         let selected: Vec<_> =
             kept.iter().copied().filter(|&i| self.wants(faults[i].rule)).collect();
         let related = graph.with_relatives(&selected);
@@ -64,6 +66,18 @@ impl Filter {
         let key = |gap: &Gap| (gap.what.clone(), gap.failure.reason.clone());
         let unwanted: BTreeSet<_> = unwanted.map(|(gap, _)| key(gap)).collect();
         gaps.retain(|gap| !unwanted.contains(&key(gap)));
+    }
+
+    /// An ignore has no date, so it counts as written for the first release.
+    fn ignored(&self, faults: &[Fault]) -> BTreeSet<usize> {
+        let mut ignored: BTreeSet<_> =
+            (0..faults.len()).filter(|&index| self.ignores(&faults[index])).collect();
+        if !ignored.is_empty() {
+            let is_known = |fault: &Fault| is_in_first_release(fault.rule);
+            let shown = Graph::among(faults, is_known).without(|index| ignored.contains(&index));
+            ignored.extend(details_of_hidden(faults, is_known, |index| !shown.contains(&index)));
+        }
+        ignored
     }
 
     fn ignores(&self, fault: &Fault) -> bool {
@@ -99,7 +113,10 @@ impl Filter {
 /// The new faults with their causes and effects, and how many findings the baseline hides.
 pub fn only_new(faults: &[Fault], baseline: &Baseline) -> (Vec<Fault>, usize) {
     let graph = Graph::new(faults);
-    let new: Vec<_> = (0..faults.len()).filter(|&index| !baseline.knows(&faults[index])).collect();
+    let is_known = |index: usize| baseline.knows(&faults[index]);
+    let details = details_of_hidden(faults, |fault| baseline.knows_rule(fault.rule), is_known);
+    let new: Vec<_> =
+        (0..faults.len()).filter(|index| !is_known(*index) && !details.contains(index)).collect();
     let counted: BTreeSet<_> = graph.with_effects(new.iter().copied()).into_iter().collect();
     let shown = graph.with_relatives(&new);
     let (mut kept, known) = split(faults, &shown);

@@ -180,3 +180,38 @@ fn a_renewed_baseline_drops_what_is_gone_and_keeps_what_was_not_checked() {
     let renewed = Baseline::of(&[], &run.coverage(), Some(&earlier));
     assert!(!renewed.knows(&down("a")) && renewed.knows(&down("b")));
 }
+
+/// A cause and an effect from rules that came later, around a fault of the first release.
+fn with_added_rules() -> [Fault; 3] {
+    let (cause, effect) = (State::NodeDown("a".into()), State::PluginDown("p".into()));
+    let old = Fault { rule: "job-blocked", ..blocked("web", &["a"]) }.explains([effect.clone()]);
+    let added = |rule| Fault { rule, ..Fault::error(Subject::node(rule), rule) };
+    [added("new-cause").explains([cause]), old, added("new-effect").caused_by([effect])]
+}
+
+#[test]
+fn an_added_rule_does_not_fail_a_gate_that_ignores_all_of_its_effects() {
+    let deselected = vec![rules("job-blocked", &["job-blocked"])];
+    let filter = Filter { deselected, ..Filter::default() };
+    let faults = with_added_rules();
+    assert_eq!(apply(&filter, &faults).0, "");
+    let not_ignored = Fault { rule: "task-failing", ..blocked("api", &["a"]) };
+    assert_eq!(apply(&filter, &[&faults[..], &[not_ignored]].concat()).0, "new-cause api");
+    let released_cause = Fault { rule: "node-down", ..down("a") };
+    assert_eq!(apply(&filter, &[released_cause, faults[1].clone()]).0, "a");
+}
+
+#[test]
+fn an_added_rule_is_new_only_to_a_baseline_that_knew_the_rule() {
+    let faults = with_added_rules();
+    let written_with = |rules| {
+        let run = Run::whole();
+        let baseline = Baseline::of(&faults[1..2], &Coverage { rules, ..run.coverage() }, None);
+        Baseline::from_json(&baseline.to_json().unwrap()).unwrap()
+    };
+    let older = written_with(&["job-blocked"]);
+    assert_eq!(names(&only_new(&faults, &older).0), "");
+    assert_eq!(names(&only_new(&faults[..1], &older).0), "new-cause");
+    let newer = written_with(&["job-blocked", "new-cause"]);
+    assert!(names(&only_new(&faults, &newer).0).starts_with("new-cause"));
+}
