@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::ApiConfig;
 use super::transport::{self, TransportError};
 use crate::parse::error::{Error, ErrorKind};
-use crate::snapshot::FailureKind::{Denied, Failed, Filtered, Malformed, Other, Unreachable};
+use crate::snapshot::FailureKind::{Denied, Failed, Filtered, Malformed, Unreachable};
 use crate::snapshot::{Failure, FailureKind, Request};
 
 /// The errors that a failure may quote. The rest of a body could contain anything, even the token.
@@ -129,7 +129,7 @@ impl Call<'_> {
                 format!("use https:// in {address}"),
             ),
             300..400 => self.failure(
-                Other,
+                Failed,
                 "redirected the request",
                 format!("set {address} to the agent's own address"),
             ),

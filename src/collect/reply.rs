@@ -4,6 +4,8 @@ use std::io::{self, Read};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
 use reqwest::Response;
 use reqwest::header::RETRY_AFTER;
 use tokio::runtime::Handle;
@@ -73,7 +75,7 @@ impl Reply {
         let paged = product.next_page_header.and_then(header).is_some_and(|it| !it.is_empty());
         let outdated =
             Duration::from_millis(number(product.last_contact_header)) > MAX_LAST_CONTACT;
-        let retry_after = Duration::from_secs(number(RETRY_AFTER.as_str()));
+        let retry_after = header(RETRY_AFTER.as_str()).and_then(wait_for).unwrap_or_default();
         let body = match status {
             200 => Body::Answer(decode(response, request).await?),
             _ => read_error(response, request).await?,
@@ -110,6 +112,14 @@ impl Reply {
             Body::Error { error, .. } => Outcome::Unknown(call.status_failure(self.status, &error)),
         }
     }
+}
+
+/// `Retry-After` is a number of seconds, or a date.
+fn wait_for(retry_after: &str) -> Option<Duration> {
+    retry_after.parse().map(Duration::from_secs).ok().or_else(|| {
+        let date = DateTimeParser::new().parse_timestamp(retry_after).ok()?;
+        Timestamp::now().duration_until(date).try_into().ok()
+    })
 }
 
 async fn read_error(mut response: Response, request: &Request) -> io::Result<Body> {
@@ -180,5 +190,17 @@ impl Read for BlockingBody {
             }
         }
         (&mut self.chunk).reader().read(buffer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        assert_eq!(wait_for("3"), Some(Duration::from_secs(3)));
+        assert!(wait_for("Fri, 01 Jan 2100 00:00:00 GMT") > Some(Duration::from_secs(86_400)));
+        assert_eq!([wait_for("Mon, 01 Jan 2001 00:00:00 GMT"), wait_for("soon")], [None, None]);
     }
 }

@@ -9,6 +9,7 @@ use jiff::SignedDuration;
 
 use super::cache::{Cached, Misses};
 use super::{Cache, Gap, Gaps, Scope, Seen, Unknown};
+use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::{
     Answer, Channel, Cost, Failure, FailureKind, Outcome, Product, Read, Request, Snapshot, Time,
 };
@@ -126,15 +127,21 @@ impl<'s> Cluster<'s> {
 
     /// What is not checked so far.
     pub fn gaps(&self) -> Gaps {
-        let mut gaps = self.misses.borrow().gaps.clone();
-        // A cluster that does not use Consul is complete without it.
         let about_consul = |gap: &Gap| gap.product == Some(Product::Consul);
-        if gaps.iter().any(|(gap, _)| about_consul(gap)) && !self.uses_consul() {
-            gaps.retain(|gap| {
-                gap.core &= !about_consul(gap);
-                !about_consul(gap) || self.snapshot.connection.consul_named
-            });
+        let mut gaps = self.misses.borrow().gaps.clone();
+        if !gaps.iter().any(|(gap, _)| about_consul(gap)) || self.uses_consul() {
+            return gaps;
         }
+        // A cluster that does not use Consul is complete without it. But a Consul that answers some
+        // requests and fails others may be hiding a fault of its own.
+        let has_failed = |gap: &Gap| about_consul(gap) && gap.failure.kind == FailureKind::Failed;
+        let answers = self.already_read(consul::services("")).is_some()
+            || (gaps.iter().any(|(gap, _)| has_failed(gap)) && self.get(consul::leader()).is_ok());
+        gaps.retain(|gap| {
+            let counts = !about_consul(gap) || (answers && gap.failure.kind.is_outage());
+            gap.core &= counts;
+            counts || self.snapshot.connection.consul_named
+        });
         gaps
     }
 
@@ -202,7 +209,7 @@ impl<'s> Cluster<'s> {
 
     /// On a client without a server, forwarded requests hang. So the agent's state is read first.
     fn reason_not_to_forward(&self) -> Option<Failure> {
-        let agent = crate::snapshot::endpoints::nomad::agent().request;
+        let agent = nomad::agent().request;
         if self.outcome(&agent.key()).is_none() {
             self.requests.borrow_mut().insert(agent.key(), agent);
             return Some(not_recorded());
@@ -219,7 +226,8 @@ impl<'s> Cluster<'s> {
     fn not_found(&self, request: &Request) -> Unknown {
         let route = request.endpoint.path.split(['?', '{']).next().unwrap_or_default();
         let gap = gap(request, Failure::new(FailureKind::Failed, format!("{route} was not found")));
-        self.unknown(Gap { core: gap.core && !request.endpoint.may_be_absent, ..gap })
+        let must_exist = request.endpoint.core && !request.endpoint.may_be_absent;
+        self.unknown(Gap { core: gap.core && must_exist, ..gap })
     }
 
     fn failed(&self, request: &Request, failure: Failure) -> Unknown {
@@ -229,7 +237,9 @@ impl<'s> Cluster<'s> {
 
 fn gap(request: &Request, failure: Failure) -> Gap {
     let endpoint = request.endpoint;
-    let core = endpoint.core && request.agent.is_none() && failure.kind != FailureKind::Skipped;
+    // A narrow token is the operator's choice. A request that just fails could hide anything.
+    let is_needed = endpoint.core || (failure.kind.is_outage() && endpoint.is_cluster_state());
+    let core = is_needed && request.agent.is_none() && failure.kind != FailureKind::Skipped;
     let product = match endpoint.channel {
         Channel::Api(product) | Channel::Tls(product) => Some(product),
         Channel::Host | Channel::Dns => None,

@@ -3,24 +3,8 @@
 use std::fs;
 
 use crate::facts::{Cluster, Gaps, Scope};
-use crate::finding::{Confidence, Fault, Severity};
+use crate::finding::{Confidence, Fault};
 use crate::snapshot::{Failure, FailureKind, Outcome, Snapshot};
-
-/// The key prefixes of the reads that `docs/gate.md` says are required for a verdict.
-const CORE_READS: [&str; 12] = [
-    "nomad /v1/nodes?",
-    "nomad /v1/node/",
-    "nomad /v1/jobs?",
-    "nomad /v1/job/",
-    "nomad /v1/allocations?",
-    "nomad /v1/deployments?",
-    "nomad /v1/service",
-    "nomad /v1/status/leader",
-    "consul /v1/status/leader",
-    "consul /v1/catalog/",
-    "consul /v1/health/service/",
-    "consul /v1/health/state/",
-];
 
 struct Run {
     faults: Vec<Fault>,
@@ -33,6 +17,25 @@ fn run(snapshot: &Snapshot) -> Run {
     let cluster = Cluster::new(snapshot, &scope);
     let faults = super::all().flat_map(|rule| rule.run(&cluster)).collect();
     Run { faults, gaps: cluster.gaps(), uses_consul: cluster.uses_consul() }
+}
+
+impl Run {
+    fn is_healthy(&self) -> bool {
+        !self.faults.iter().any(|fault| fault.is_problem() || fault.unsettled)
+            && !self.gaps.iter().any(|(gap, _)| gap.core)
+    }
+
+    fn fails_a_sign_of_life(&self) -> bool {
+        self.faults.iter().any(|fault| fault.is_problem() && super::signs::is_sign(fault.rule))
+    }
+}
+
+fn run_without(snapshot: &mut Snapshot, key: &str, kind: FailureKind) -> Run {
+    let failed = Outcome::Unknown(Failure::new(kind, "failed"));
+    let seen = snapshot.reads.insert(key.to_owned(), failed).unwrap();
+    let after = run(snapshot);
+    snapshot.reads.insert(key.to_owned(), seen);
+    after
 }
 
 /// Whether this is the same fault, with no higher severity or confidence than with all the data.
@@ -72,10 +75,6 @@ fn mistakes(before: &Run, after: &Run, key: &str) -> Vec<String> {
             mistakes.push(format!("lost {} for {} unlisted", earlier.rule, earlier.subjects[0]));
         }
     }
-    let was_broken = before.faults.iter().any(|earlier| earlier.severity == Severity::Error);
-    if was_broken && problems().count() == 0 && CORE_READS.iter().any(|it| key.starts_with(it)) {
-        mistakes.push("called a broken cluster healthy".into());
-    }
     mistakes
 }
 
@@ -87,12 +86,21 @@ fn a_failed_read_adds_no_fault_and_hides_none_silently() {
         let mut snapshot = Snapshot::from_json(fs::read(entry.path()).unwrap()).unwrap();
         let (name, before) = (entry.file_name(), run(&snapshot));
         for key in snapshot.reads.keys().cloned().collect::<Vec<_>>() {
-            let denied = Outcome::Unknown(Failure::new(FailureKind::Denied, "denied"));
-            let seen = snapshot.reads.insert(key.clone(), denied).unwrap();
-            for mistake in mistakes(&before, &run(&snapshot), &key) {
-                all.push(format!("{}, without {key}: {mistake}", name.display()));
+            let after = run_without(&mut snapshot, &key, FailureKind::Denied);
+            let mut found = mistakes(&before, &after, &key);
+            // This host, the agents on the nodes and a client's files may always be out of reach.
+            let is_of_cluster = ["nomad /v1/", "consul /v1/"].iter().any(|it| key.starts_with(it))
+                && !key.starts_with("nomad /v1/client/fs/");
+            if is_of_cluster && before.faults.iter().any(Fault::is_problem) && after.is_healthy() {
+                let is_in_use = before.uses_consul || key.starts_with("nomad ");
+                if is_in_use && before.fails_a_sign_of_life() {
+                    found.push("a denial made a failed sign of life healthy".into());
+                }
+                if run_without(&mut snapshot, &key, FailureKind::Failed).is_healthy() {
+                    found.push("a failure made a broken cluster healthy".into());
+                }
             }
-            snapshot.reads.insert(key, seen);
+            all.extend(found.iter().map(|it| format!("{}, without {key}: {it}", name.display())));
         }
     }
     all.sort();

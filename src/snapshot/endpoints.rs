@@ -50,7 +50,7 @@ pub mod nomad {
         members() -> Members =
             get("/v1/agent/members?stale", "Nomad's servers").needs(&[NomadNodes]);
         leader() -> String = get("/v1/status/leader?stale", "Nomad's leader").core();
-        peers() -> Vec<String> = get("/v1/status/peers?stale", "Nomad's Raft peers");
+        peers() -> Vec<String> = get("/v1/status/peers?stale", "Nomad's Raft peers").core();
         autopilot() -> Autopilot =
             get("/v1/operator/autopilot/health", "the health of Nomad's servers")
                 .needs(&[NomadOperator]).unhealthy_is_429();
@@ -111,7 +111,8 @@ pub mod nomad {
                 .needs(&[NomadReadJob]).not_found_body("alloc not found");
         alloc_checks(id, namespace) -> BTreeMap<String, CheckResult> =
             get("/v1/client/allocation/{}/checks?namespace={}", "an allocation's checks")
-                .needs(&[NomadReadJob]);
+                .needs(&[NomadReadJob])
+                .absent_on(&[ErrorKind::UnknownAllocation]).core_unless_absent();
         alloc_files(id, folder, namespace) -> Vec<FileEntry> =
             get("/v1/client/fs/ls/{}?path={}&namespace={}", "an allocation's files")
                 .needs(&[NomadReadFiles]);
@@ -185,7 +186,7 @@ pub mod consul {
         agent_checks() -> BTreeMap<String, Check> =
             get("/v1/agent/checks", "a Consul agent's own checks").needs(CATALOG).local();
         leader() -> String = get("/v1/status/leader", "Consul's leader").core();
-        peers() -> Vec<String> = get("/v1/status/peers", "Consul's Raft peers");
+        peers() -> Vec<String> = get("/v1/status/peers", "Consul's Raft peers").core();
         autopilot() -> Autopilot =
             get("/v1/operator/autopilot/health", "the health of Consul's servers")
                 .needs(&[ConsulOperator]).unhealthy_is_429();

@@ -79,6 +79,13 @@ pub enum FailureKind {
     Other,
 }
 
+impl FailureKind {
+    /// Whether the request was allowed, and got no usable answer.
+    pub fn is_outage(self) -> bool {
+        matches!(self, Self::Unreachable | Self::Failed | Self::Malformed)
+    }
+}
+
 impl Failure {
     pub fn new(kind: FailureKind, reason: impl Into<String>) -> Self {
         Self { kind, reason: reason.into(), remedy: None, no_answer: false }

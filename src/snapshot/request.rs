@@ -76,6 +76,13 @@ impl Endpoint {
         }
     }
 
+    /// Whether Nomad's or Consul's own state answers. A client's files and statistics, and every
+    /// other source, only add evidence.
+    pub fn is_cluster_state(&self) -> bool {
+        [Channel::Api(Product::Nomad), Channel::Api(Product::Consul)].contains(&self.channel)
+            && !self.path.starts_with("/v1/client/")
+    }
+
     pub const fn needs(self, grants: &'static [Grant]) -> Self {
         Self { grants, ..self }
     }

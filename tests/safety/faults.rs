@@ -15,7 +15,7 @@ use crate::server::{Listener, Request, Response, Server};
 type Fault = fn(answer: Value) -> Response;
 
 /// Each fault with its name, and the words that the report must contain.
-const FAULTS: [(&str, Fault, &str); 12] = [
+const FAULTS: [(&str, Fault, &str); 14] = [
     ("403", |_| Response::Status(403, "Permission denied".into()), "has ACLs"),
     ("429", |_| Response::Status(429, "too many concurrent connections".into()), "answered 429"),
     ("500", |_| Response::Status(500, "rpc error".into()), "answered 500"),
@@ -28,7 +28,13 @@ const FAULTS: [(&str, Fault, &str); 12] = [
     ("redirect", |_| Response::Redirect("/redirected".into()), "redirected the request"),
     ("proxy's 404", |_| Response::Status(404, "404 page not found\n".into()), "answered 404"),
     ("throttled", |_| Response::WithHeader(429, "Retry-After: 3600", String::new()), "429"),
+    ("stale", |answer| Response::WithHeader(200, OUTDATED, answer.to_string()), "old data"),
+    ("paged", |answer| Response::WithHeader(200, NEXT_PAGE, answer.to_string()), "only one page"),
 ];
+
+/// From a server that lost its leader ten minutes ago.
+const OUTDATED: &str = "X-Nomad-LastContact: 600000\r\nX-Consul-LastContact: 600000";
+const NEXT_PAGE: &str = "X-Nomad-NextToken: default.web";
 
 /// Replaces strings with numbers. In a list, only the first item is changed.
 fn with_other_types(answer: Value) -> Value {
@@ -139,9 +145,16 @@ fn fail_each_request(recording: Recording, ways: usize) {
         let holds_anything = ["/fs/cat/", "/fs/readat/", "/v1/kv/"]
             .iter()
             .any(|route| failed.target.contains(route));
-        if holds_anything && matches!(name, "html" | "other type") {
+        let has_pages = failed.listener == Listener::Nomad;
+        if (holds_anything && matches!(name, "html" | "other type"))
+            || (name == "paged" && !has_pages)
+        {
             return;
         }
+        // A denied read, a client's files and the agents on the nodes leave a verdict possible.
+        let is_needed = name != "403"
+            && failed.listener != Listener::Proxy
+            && !failed.target.starts_with("/v1/client/fs/");
         let case = format!("{name} for {:?} {}", failed.listener, failed.target);
         let is_target = move |request: &Request| {
             request.listener == failed.listener && request.target == failed.target
@@ -151,6 +164,8 @@ fn fail_each_request(recording: Recording, ways: usize) {
         let after = doctor(&server, if hangs { "1500ms" } else { "50s" });
         assert_nothing_is_raised(&before, &after, &case);
         assert_nothing_is_lost_silently(&before, &after, &case);
+        let is_called_healthy = before["status"] != "healthy" && after["status"] == "healthy";
+        assert!(!(is_needed && is_called_healthy), "{case} made a broken cluster healthy");
         let new_gaps = &gaps(&after) - &gaps(&before);
         assert!(new_gaps.iter().any(|gap| gap.contains(words)), "{case} lists {new_gaps:?}");
         let asked = server.requests().into_iter().filter(is_target).count();
@@ -167,6 +182,12 @@ fn fail_each_request(recording: Recording, ways: usize) {
 #[test]
 fn a_failed_request_raises_nothing_new_and_is_listed() {
     fail_each_request(Recording::demo(), 2);
+}
+
+/// Only the intentions show this cluster's fault.
+#[test]
+fn a_failed_request_does_not_make_a_broken_cluster_healthy() {
+    fail_each_request(Recording::read("tests/fixtures/mesh-3.json".as_ref()), 1);
 }
 
 #[test]
@@ -225,7 +246,7 @@ fn only_nomads_own_404_means_that_a_job_or_a_node_is_gone() {
 #[test]
 fn one_page_of_a_list_gives_no_verdict() {
     let is_jobs = |request: &Request| request.target.starts_with("/v1/jobs?");
-    let page = |_| Response::WithHeader(200, "X-Nomad-NextToken: default.web", "[]".into());
+    let page = |_| Response::WithHeader(200, NEXT_PAGE, "[]".into());
     let report = doctor(&failing(&Arc::new(Recording::demo()), is_jobs, page), "50s");
     assert!(is_core_gap(&report, "only one page"));
 }
@@ -244,11 +265,10 @@ fn a_retry_is_not_sent_before_retry_after() {
 
 /// A server that lost its leader ten minutes ago answers the stale reads of one list.
 fn with_outdated(list: &'static str, has_leader: bool) -> Value {
-    const HEADERS: &str = "X-Nomad-LastContact: 600000\r\nX-Consul-LastContact: 600000";
     let demo = Recording::demo();
     let server = Server::start_at(demo.taken(), move |request| match &request.target {
         target if !target.starts_with(list) => demo.answer(request),
-        target if target.ends_with("stale") => Response::WithHeader(200, HEADERS, "[]".into()),
+        target if target.ends_with("stale") => Response::WithHeader(200, OUTDATED, "[]".into()),
         _ if !has_leader => Response::Status(500, "No cluster leader".into()),
         target => {
             let target = format!("{target}{}stale", if target.contains('?') { '&' } else { '?' });

@@ -17,7 +17,8 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
         return Ok(None);
     }
     let (cluster, product) = (quorum.cluster, quorum.product);
-    let (voters, servers, health) = (quorum.voters()?, quorum.servers()?, quorum.autopilot().ok());
+    let servers = quorum.servers().inspect_err(|gap| cluster.require(gap));
+    let (voters, servers, health) = (quorum.voters()?, servers?, quorum.autopilot().ok());
     // The peers include non-voters. A new server counts, because autopilot soon promotes it.
     let is_non_voter = |address: &str| {
         let mut reports = health.iter().flat_map(|health| &health.servers);
