@@ -43,7 +43,7 @@ const TEXT_START: &str = r"(Nomad|Consul|Vault)(\s\S+)?\sat\s|(snapshot|demo) of
 
 /// The last paragraph: the verdict or the counts.
 const TEXT_END: &str = concat!(
-    r"\n\r?\n(no verdict|no (new )?problems|passed \(|[\d,]+ (error|warning|note))",
+    r"\n\r?\n(no verdict|no (new )?problems|too new|passed \(|[\d,]+ (error|warning|note))",
     r".*(\n[^\r\n].*)*\s*$"
 );
 
@@ -107,6 +107,7 @@ mod tests {
             "offline: no cluster was asked\n\nno problems · 1 job, 1 file checked\n",
             "offline: no cluster was contacted\n\nno problems · 1 job, 1 file checked\n",
             "Nomad at http://127.0.0.1:4646\n\nno verdict: nclu could not see enough\n",
+            "Nomad at http://127.0.0.1:4646\n\ntoo new to judge: 1 failure · 1 note\n",
             "demo of 2026-01-01T00:00:00Z\n\n2 errors\nmore: nclu explain node-down\n",
         ];
         for report in reports {

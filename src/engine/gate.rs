@@ -4,9 +4,10 @@ use itertools::Itertools;
 use jiff::tz::Offset;
 
 use super::settings::Settings;
+use super::well::seen_well;
 use super::{Found, Question, Session};
 use crate::facts::{Cluster, Scope};
-use crate::finding::{Baseline, Coverage, Filter, Policy, Report, Rules, only_new};
+use crate::finding::{Baseline, Coverage, Fault, Filter, Policy, Report, Rules, only_new};
 
 pub struct Gate {
     pub policy: Policy,
@@ -24,6 +25,8 @@ pub struct Verdict {
     pub baseline: Option<Baseline>,
     /// Whether any counted fault is a note only because it has not settled yet.
     pub is_unsettled: bool,
+    /// Whether the run fails for a fault that waiting cannot fix.
+    pub is_permanent: bool,
 }
 
 impl Gate {
@@ -36,7 +39,8 @@ impl Gate {
         let Found { about, faults, mut gaps, view } = found;
         let (faults, scope) = (question.on_subject(faults), &question.scope);
 
-        let jobs = Cluster::new(&session.snapshot, scope).jobs();
+        let cluster = Cluster::new(&session.snapshot, scope);
+        let jobs = cluster.jobs();
         let top_level = jobs.iter().filter(|job| job.parent_id.is_empty());
         let opt_outs = top_level.flat_map(|job| self.settings.opt_outs(job));
         let (opt_outs, refused): (Vec<_>, Vec<_>) = opt_outs.partition_result();
@@ -64,8 +68,16 @@ impl Gate {
             (counted, hidden.known) = only_new(&counted, known);
         }
 
+        let shows_signs = question.judges_health() && question.subject.is_none();
+        let seen_well = if shows_signs { seen_well(&cluster, &faults, &gaps) } else { Vec::new() };
         filter.drop_unwanted(&mut gaps);
         let report = Report::new(about, &counted, &gaps, hidden, view, self.policy);
-        Verdict { report, baseline, is_unsettled: counted.iter().any(|fault| fault.unsettled) }
+        let fails = |fault: &&Fault| fault.severity >= self.policy.fail_on;
+        Verdict {
+            report: Report { seen_well, ..report },
+            baseline,
+            is_unsettled: counted.iter().any(|fault| fault.unsettled),
+            is_permanent: counted.iter().filter(fails).any(|fault| fault.is_permanent),
+        }
     }
 }

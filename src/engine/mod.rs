@@ -7,6 +7,7 @@ mod session;
 pub mod settings;
 pub mod snapshot;
 pub mod wait;
+mod well;
 
 use std::collections::HashSet;
 
@@ -21,7 +22,7 @@ use crate::finding::{About, Fault, View};
 use crate::rules::{self, job_file::pointing};
 use crate::snapshot::FailureKind;
 
-/// Answers a question about the cluster. Every command that reports calls this.
+/// Answers a question about the cluster. `--wait` repeats the same steps in [`wait`].
 pub fn examine(session: &mut Session, question: &Question, gate: &Gate) -> Verdict {
     let scope = gate.apply_strict(question.scope.clone());
     let question = &Question { scope, subject: question.subject.clone(), ..*question };

@@ -31,6 +31,11 @@ impl Question<'_> {
         self.families.len() == FAMILIES.len()
     }
 
+    /// Whether the answer says if the cluster, or a part of it, is healthy.
+    pub(super) fn judges_health(&self) -> bool {
+        self.has_all_rules() && self.scope.overlay.is_empty()
+    }
+
     pub(super) fn is_about_everything(&self) -> bool {
         self.scope.is_whole() && self.has_all_rules()
     }
@@ -38,7 +43,7 @@ impl Question<'_> {
     /// Reads the lists that a verdict needs, whether or not any rule asks for them.
     pub(super) fn require_core_lists(&self, cluster: &Cluster) {
         let scope = &self.scope;
-        if !self.has_all_rules() || !scope.overlay.is_empty() {
+        if !self.judges_health() {
             return;
         }
         if scope.jobs.is_empty() {

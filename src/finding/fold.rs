@@ -6,7 +6,7 @@ use std::hash::Hash;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{Confidence, Effect, Fault, Finding, Fix, Graph, Key, Subject};
+use super::{Confidence, Effect, Fault, Finding, Fix, Graph, Key, Severity, Subject};
 use crate::text::prose;
 
 /// The findings, worst first.
@@ -15,9 +15,10 @@ pub fn fold(faults: &[Fault]) -> Vec<Finding> {
     let same_symptom = group_by(faults, graph.roots(), symptom);
     let findings = same_symptom.flat_map(|same| group_by(faults, same, diagnosis)).map(|roots| {
         let effects = graph.with_effects(roots.iter().copied()).split_off(roots.len());
+        let is_unsettled = roots.iter().chain(&effects).any(|&index| faults[index].unsettled);
         let effects =
             group_by(faults, effects, symptom).map(|same| effect(&worst_first(faults, &same)));
-        finding(&worst_first(faults, &roots), effects.collect())
+        finding(&worst_first(faults, &roots), effects.collect(), is_unsettled)
     });
     findings
         .sorted_by_key(|finding| (Reverse(finding.severity), Reverse(finding.effects.len())))
@@ -91,13 +92,15 @@ fn ruled_out_for_all(same: &[&Fault]) -> Vec<String> {
     same[0].ruled_out.iter().flatten().filter(holds).cloned().collect()
 }
 
-fn finding(same: &[&Fault], effects: Vec<Effect>) -> Finding {
+fn finding(same: &[&Fault], effects: Vec<Effect>, is_unsettled: bool) -> Finding {
     let Effect { rule, severity, summary, subjects, evidence } = effect(same);
     let commands = same.iter().flat_map(|fault| &fault.fix.commands).unique().cloned().collect();
+    // For example, an ineligible node is only a note until a job waits for the node.
+    let severity = effects.iter().map(|effect| effect.severity).fold(severity, Ord::max);
     Finding {
         rule,
-        // For example, an ineligible node is only a note until a job waits for the node.
-        severity: effects.iter().map(|effect| effect.severity).fold(severity, Ord::max),
+        severity,
+        too_new: is_unsettled && severity == Severity::Note,
         confidence: same.iter().map(|fault| fault.confidence).fold(Confidence::Proven, Ord::min),
         summary,
         cause: shared_text(same, |fault| &fault.cause),
@@ -118,7 +121,7 @@ fn finding(same: &[&Fault], effects: Vec<Effect>) -> Finding {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::finding::{Risk, Severity, State};
+    use crate::finding::{Risk, State};
 
     fn fault(rule: &'static str, name: &str, explains: &str, caused_by: &str) -> Fault {
         let states = |names: &str| {

@@ -24,6 +24,8 @@ pub struct Report {
     pub policy: Policy,
     pub about: About,
     pub summary: Summary,
+    /// The signs of life that nclu saw, such as "3 nodes are ready". For `doctor` and `why`.
+    pub seen_well: Vec<String>,
     pub findings: Vec<Finding>,
     pub not_checked: Vec<NotChecked>,
     pub hidden: Hidden,
@@ -74,6 +76,8 @@ pub struct Finding {
     pub rule: &'static str,
     /// The highest severity of the finding and its effects.
     pub severity: Severity,
+    /// Whether this is a failure that counts as a note for now, because it has only just begun.
+    pub too_new: bool,
     pub confidence: Confidence,
     pub summary: String,
     pub cause: String,
@@ -164,7 +168,18 @@ impl Report {
             notes: count(Severity::Note),
             hidden: hidden.ignored + hidden.known,
         };
-        Self { schema: SCHEMA, status, policy, about, summary, findings, not_checked, hidden, view }
+        Self {
+            schema: SCHEMA,
+            status,
+            policy,
+            about,
+            summary,
+            seen_well: Vec::new(),
+            findings,
+            not_checked,
+            hidden,
+            view,
+        }
     }
 }
 
@@ -214,6 +229,8 @@ fn not_checked(gaps: &Gaps) -> Vec<NotChecked> {
         entry.optional &= gap.optional;
         entry.rules.extend(rules);
     }
+    // A long list is cut, and the short names are the general ones, such as "jobs".
+    entries.values_mut().for_each(|entry| entry.what.sort_by_key(String::len));
     entries.into_values().collect()
 }
 

@@ -14,8 +14,8 @@ pub fn render(report: &Report, layout: &Layout) -> String {
     let titled = |level, title: &str, text: &str| {
         annotation(level, &[("title", format!("nclu: {title}"))], text)
     };
-    let findings =
-        report.findings.iter().filter(|finding| layout.notes || finding.severity > Severity::Note);
+    let is_shown = |it: &&Finding| layout.notes || it.too_new || it.severity > Severity::Note;
+    let findings = report.findings.iter().filter(is_shown);
     let gaps = report.not_checked.iter().map(|gap| {
         let level = if report.policy.needs(gap) { "error" } else { "notice" };
         titled(level, "not checked", &wording::gap_with_remedy(gap))
@@ -24,8 +24,8 @@ pub fn render(report: &Report, layout: &Layout) -> String {
         .stale_entries(report)
         .into_iter()
         .map(|(heading, lines)| titled("notice", heading, &lines.join("\n")));
-    let closing =
-        wording::cluster(&report.about).into_iter().chain([layout.closing(report)]).join("\n");
+    let closing = [wording::cluster(&report.about), wording::seen_well(report)];
+    let closing = closing.into_iter().flatten().chain([layout.closing(report)]).join("\n");
     (findings.map(|shown| finding(shown, layout)))
         .chain(gaps)
         .chain(stale_entries)

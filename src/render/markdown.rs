@@ -15,6 +15,7 @@ pub fn render(report: &Report, layout: &Layout) -> String {
     let gaps = report.not_checked.iter().map(wording::gap_with_remedy).collect_vec();
     let lists = [
         (wording::BRIEF_HEADING, brief),
+        (wording::TOO_NEW_HEADING, layout.too_new(report)),
         ("not checked", layout.truncate(gaps, 5 * MAX_SHOWN, "")),
     ]
     .into_iter()
@@ -27,6 +28,7 @@ pub fn render(report: &Report, layout: &Layout) -> String {
     });
     let parts = [format!("## nclu: {}", report.status.name()), escape(&layout.closing(report))]
         .into_iter()
+        .chain(wording::seen_well(report).as_deref().map(escape))
         .chain(wording::cluster(&report.about).as_deref().map(escape))
         .chain(report.view.tables.iter().map(table))
         .chain(in_full.into_iter().map(|shown| finding(shown, layout)))

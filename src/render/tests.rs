@@ -66,7 +66,8 @@ fn hostile_report() -> Report {
 fn every_format_holds_the_finding_the_gap_and_the_same_verdict() {
     let broken = report(&[down("worker-1")], &gap("leases"), vec![], false);
     let incomplete = report(&[], &gap("leases"), vec![], true);
-    let healthy = report(&[down("worker-1").note_while(true)], &gap("leases"), vec![], false);
+    let note = Fault { severity: Severity::Note, ..down("worker-1") };
+    let healthy = report(&[note], &gap("leases"), vec![], false);
     for &format in Format::value_variants() {
         let verdicts = match format {
             Format::Text => ["1 warning", "no verdict", "no problems"],
@@ -88,6 +89,26 @@ fn every_format_holds_the_finding_the_gap_and_the_same_verdict() {
         }
         assert!(["node-down", "worker-1"].iter().all(|word| shown(&broken, format).contains(word)));
     }
+}
+
+#[test]
+fn a_failure_within_the_settle_time_is_shown_and_is_not_called_no_problem() {
+    let fresh = report(&[down("worker-1").note_while(true)], &Gaps::default(), vec![], false);
+    assert_eq!(fresh.status.exit_code(), 0);
+    for format in [Format::Text, Format::Markdown, Format::Github] {
+        let text = shown(&fresh, format);
+        assert!(text.contains("too new to judge") && text.contains("worker-1 is down"), "{text}");
+        assert!(!text.contains("no problems"), "{text}");
+    }
+}
+
+#[test]
+fn a_symptom_says_that_its_cause_was_not_found_and_what_was_ruled_out() {
+    let symptom = down("worker-1").cause_not_found("heartbeats stopped", ["a drain"]);
+    let report = report(&[symptom], &Gaps::default(), vec![], false);
+    let text = shown(&report, Format::Text);
+    assert!(text.contains("cause:  not found") && text.contains("ruled out: a drain"), "{text}");
+    assert!(shown(&report, Format::Json).contains("\"cause_found\": false"));
 }
 
 #[test]

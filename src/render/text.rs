@@ -11,14 +11,20 @@ pub fn render(report: &Report, layout: &Layout) -> String {
     let width = layout.width;
     let item = |line: &String| wrap(line, 4, 4, width);
     let (in_full, brief) = layout.findings(report);
+    let too_new = layout.too_new(report);
     let stale_entries = layout.stale_entries(report).into_iter();
     let parts = (wording::cluster(&report.about).into_iter())
         .map(|line| paint(DIM, wrap_parts(&line, width)))
         .chain(report.view.tables.iter().map(|table| table::render(table, width)))
         .chain(in_full.into_iter().map(|shown| finding(shown, layout)))
         .chain((!brief.is_empty()).then(|| listing(wording::BRIEF_HEADING, brief.iter().map(item))))
+        .chain(
+            (!too_new.is_empty())
+                .then(|| listing(wording::TOO_NEW_HEADING, too_new.iter().map(item))),
+        )
         .chain(not_checked(&report.not_checked, layout))
         .chain(stale_entries.map(|(heading, lines)| listing(heading, lines.iter().map(item))))
+        .chain(wording::seen_well(report).map(|line| wrap_parts(&line, width)))
         .chain([closing(report, layout)]);
     parts.collect_vec().join("\n\n") + "\n"
 }
@@ -73,6 +79,9 @@ fn closing(report: &Report, layout: &Layout) -> String {
     let colour = match worst {
         _ if report.status == Status::Incomplete => style::of(Severity::Warning),
         Some(worst) => style::of(worst.severity),
+        None if report.findings.iter().any(|finding| finding.too_new) => {
+            style::of(Severity::Warning)
+        }
         None => GOOD,
     };
     let more = worst

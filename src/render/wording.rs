@@ -18,6 +18,8 @@ pub const MAX_SHOWN: usize = 4;
 /// The heading of the findings that a long report lists on one line each.
 pub const BRIEF_HEADING: &str = "more findings, each with its own cause (--full)";
 
+pub const TOO_NEW_HEADING: &str = "failing, but too new to judge (--settle)";
+
 pub struct Layout {
     pub width: usize,
     /// Whether notes are shown, or only counted.
@@ -135,9 +137,12 @@ impl Layout {
             counts.iter().filter(|(n, _)| *n > 0).map(|&(n, noun)| count(n, noun)).join(", ")
         };
         let (summary, about, hidden) = (&report.summary, &report.about, &report.hidden);
+        let too_new = report.findings.iter().filter(|finding| finding.too_new).count();
+        let too_new_verdict = format!("too new to judge: {}", count(too_new, "failure"));
         let verdict = match report.status {
             Status::Incomplete => "no verdict: nclu could not see enough",
             Status::Healthy if summary.errors + summary.warnings > 0 => "passed (--fail-on error)",
+            Status::Healthy if too_new > 0 => &too_new_verdict,
             Status::Healthy if hidden.known > 0 => "no new problems",
             Status::Healthy => "no problems",
             Status::Problems => "",
@@ -164,6 +169,13 @@ impl Layout {
             .filter(|(applies, part)| *applies && !part.is_empty())
             .map(|(_, part)| part)
             .join(" · ")
+    }
+
+    /// One line for each failure that is too new to judge, unless it is shown in full as a note.
+    pub fn too_new(&self, report: &Report) -> Vec<String> {
+        let hidden = report.findings.iter().filter(|finding| finding.too_new && !self.notes);
+        let lines = hidden.map(|finding| format!("{} [{}]", finding.summary, finding.rule));
+        self.truncate(lines.collect(), MAX_SHOWN + 1, "")
     }
 
     /// The baseline entries and the ignores that no longer match anything, each under a heading.
@@ -216,6 +228,12 @@ pub fn cluster(about: &About) -> Option<String> {
         (about.source == "offline").then(|| "offline: no cluster was contacted".into()),
     ];
     Some(parts.into_iter().flatten().join(" · ")).filter(|line| !line.is_empty())
+}
+
+/// What a healthy report rests on.
+pub fn seen_well(report: &Report) -> Option<String> {
+    (report.status == Status::Healthy && !report.seen_well.is_empty())
+        .then(|| format!("seen to be well: {}", report.seen_well.join(" · ")))
 }
 
 /// `error[node-down]`

@@ -6,6 +6,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use indexmap::IndexMap;
 use itertools::Itertools;
 use jiff::SignedDuration;
 
@@ -16,6 +17,9 @@ use crate::snapshot::nomad::Job;
 use rollout::Rollout;
 
 const PAUSE: Duration = Duration::from_secs(1);
+/// A permanent fault ends the wait after this many rounds in a row. The first rounds may still show
+/// the version that is being replaced.
+const PERMANENT_ROUNDS: usize = 3;
 
 pub struct Wait<'a> {
     pub gate: &'a Gate,
@@ -37,7 +41,7 @@ impl Wait<'_> {
             Question::about(self.gate.apply_strict(self.scope(session, resolve, deadline)?));
         let scope = &question.scope;
         let (mut pinned, mut recent) = (None, [Vec::new(), Vec::new()]);
-        let mut awaited_before = Some(String::new());
+        let (mut awaited_before, mut permanent_rounds) = (Some(String::new()), 0);
         loop {
             let began = Instant::now();
             session.restart(self.timeout);
@@ -47,9 +51,10 @@ impl Wait<'_> {
                 session.ask(scope, |cluster| progress(cluster, pinned.as_deref()));
             let is_last =
                 rollouts.iter().any(|rollout| rollout.has_failed) || Instant::now() >= deadline;
+            let may_be_last = is_last || permanent_rounds >= PERMANENT_ROUNDS;
             let mut found = run_rules(session, &question, &[]);
             // The search for a cause reads the whole cluster, which is too much during a rollout.
-            if is_last || rollouts.is_empty() {
+            if may_be_last || rollouts.is_empty() {
                 found = confirm(session, &question, found);
             }
             found.gaps.merge(unread);
@@ -61,9 +66,11 @@ impl Wait<'_> {
             let verdict = self.gate.judge(session, &question, found);
             let awaited = awaited(&verdict, &rollouts);
             // Require two healthy rounds, because a newly submitted job has no deployment yet.
-            if is_last || (awaited.is_none() && awaited_before.is_none()) {
+            let is_healthy = awaited.is_none() && awaited_before.is_none();
+            if is_last || is_healthy || (may_be_last && verdict.is_permanent) {
                 return Ok(verdict);
             }
+            permanent_rounds = if verdict.is_permanent { permanent_rounds + 1 } else { 0 };
             if let Some(message) = awaited.as_ref().filter(|_| awaited != awaited_before) {
                 (self.on_change)(message);
             }
@@ -136,7 +143,7 @@ fn add_rollouts(faults: &mut Vec<Fault>, rollouts: &[Rollout], recent: &[Fault])
     let failures = failed.count();
     let causes = Graph::new(&past).with_causes(0..failures).split_off(&failures);
     let causes = causes.into_iter().map(|index| past[index].clone());
-    *faults = faults.drain(..).chain(causes).unique_by(Fault::identity).collect();
+    *faults = best_readings(faults.drain(..).chain(causes));
     for rollout in rollouts {
         let is_same_deployment = |fault: &Fault| {
             let (theirs, ours) = (&fault.subjects[0], &rollout.fault.subjects[0]);
@@ -152,6 +159,18 @@ fn add_rollouts(faults: &mut Vec<Fault>, rollouts: &[Rollout], recent: &[Fault])
             .chain(duplicates.iter().flat_map(|fault| &fault.evidence));
         faults.push(Fault { evidence: evidence.cloned().collect(), ..rollout.fault.clone() });
     }
+}
+
+/// Each fault once, with the most evidence. A check's output goes before the check itself does.
+fn best_readings(faults: impl Iterator<Item = Fault>) -> Vec<Fault> {
+    let evidence = |it: &Fault| it.evidence.iter().map(|seen| seen.text.len()).sum::<usize>();
+    let mut best = IndexMap::new();
+    for fault in faults {
+        if best.get(&fault.identity()).is_none_or(|known| evidence(known) < evidence(&fault)) {
+            best.insert(fault.identity(), fault);
+        }
+    }
+    best.into_values().collect()
 }
 
 fn awaited(verdict: &Verdict, rollouts: &[Rollout]) -> Option<String> {

@@ -111,7 +111,10 @@ fn describe_unstarted(job: &Job, alloc: &Alloc) -> Option<String> {
 
 fn in_progress(job: &Job, state: &str) -> Rollout {
     let fault = fault(job, state)
-        .cause("the --wait time limit ended before the rollout finished")
+        .cause_not_found(
+            "the --wait time limit ended before the rollout finished",
+            ["a failed deployment"],
+        )
         .fix(Risk::Safe, "check what the job is waiting for, or give --wait more time");
     Rollout { has_failed: false, suspects_a_check: false, fault }
 }
@@ -141,7 +144,8 @@ fn failed(job: &Job, deployment: &Deployment, allocs: &[&Alloc]) -> Rollout {
         .collect_vec();
     fault = match failures.first() {
         Some((_, text)) => fault.cause(text),
-        None => fault.cause(&deployment.status_description),
+        None if was_cancelled => fault.cause(&deployment.status_description),
+        None => fault.cause_not_found("the deployment has failed", ["a task that failed"]),
     };
     let suspected_cause =
         failures.iter().map(|(alloc, _)| suspected_checks(Group::of_alloc(job, alloc)?, alloc));

@@ -140,3 +140,12 @@ fn a_job_that_never_ran_is_waited_for_unless_it_wants_no_allocation() {
     let periodic = empty.edit("nomad /v1/job/storefront?", |it| it["Periodic"] = json!({}));
     assert!(rollout(&scaled_to_zero, 2).is_none() && rollout(&periodic, 2).is_none());
 }
+
+#[test]
+fn the_reading_with_more_evidence_is_kept() {
+    let check = |output| Fault::error(Subject::service("shop"), "").seen("check", output);
+    let [kept] = &best_readings([check(""), check("404"), check("")].into_iter())[..] else {
+        panic!("not one fault")
+    };
+    assert_eq!(kept.evidence[0].text, "404");
+}
