@@ -17,6 +17,8 @@ pub mod placement;
 pub mod registry;
 pub mod server;
 #[cfg(test)]
+mod signs;
+#[cfg(test)]
 mod snapshots;
 pub mod task;
 pub mod template;

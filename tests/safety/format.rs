@@ -28,6 +28,7 @@ const SAMPLE_RULES: [&str; 9] = [
 
 /// Fields that came after format 1, as `Struct.field`. Each is an `Option` whose `None` is unknown.
 const ADDED: &[&str] = &[
+    "JobSummary.children",
     "JwtConfig.bound_issuer",
     "JwtConfig.claim_mappings",
     "JwtConfig.discovery_url",
@@ -118,6 +119,10 @@ fn no_field_is_removed_and_every_added_field_is_optional() {
     assert!(gone.is_empty(), "older snapshots hold {gone:#?}, which would be dropped");
     let is_added =
         |field: &str| ADDED.iter().any(|added| field.starts_with(&format!("{added}: Option<")));
+    // No snapshot in format 1 holds a struct that came later.
+    let owner = |field: &String| field.split('.').next().unwrap().to_owned();
+    let older_structs: BTreeSet<_> = frozen.iter().map(owner).collect();
+    fields.retain(|field| older_structs.contains(&owner(field)));
     fields.retain(|field| !frozen.contains(field) && !is_added(field));
     assert!(fields.is_empty(), "older snapshots lack {fields:#?}: see docs/snapshots.md");
 }

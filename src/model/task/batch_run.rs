@@ -47,9 +47,10 @@ pub fn last_runs<'s>(cluster: &Cluster<'s>) -> Vec<LastRun<'s>> {
 fn last_run<'s>(cluster: &Cluster<'s>, runs: &[&JobStub]) -> Seen<Option<LastRun<'s>>> {
     let run = runs[0];
     let (key, is_named) = (JobKey::from(run), !cluster.scope.jobs.is_empty());
-    let is_suspect = cluster.allocs_of_key(&key)?.iter().any(|alloc| {
-        alloc.client_status == "failed" && (is_named || cluster.age(alloc.modify_time) < RECENT)
-    });
+    let is_suspect = cluster
+        .allocs_of_key(&key)?
+        .iter()
+        .any(|alloc| alloc.has_failed() && (is_named || cluster.age(alloc.modify_time) < RECENT));
     let all_failed = runs.get(..FAILED_LAUNCHES).is_some_and(|latest| {
         latest.iter().all(|run| has_failed(cluster, run).unwrap_or_default())
     });
@@ -81,5 +82,5 @@ fn has_failed(cluster: &Cluster, run: &JobStub) -> Seen<bool> {
     let allocs = cluster.allocs_of_key(&run.into())?;
     let reschedules = allocs.iter().flat_map(|alloc| &alloc.reschedule_tracker.events);
     let replaced: HashSet<_> = reschedules.map(|event| &event.previous).collect();
-    Ok(allocs.iter().any(|alloc| alloc.client_status == "failed" && !replaced.contains(&alloc.id)))
+    Ok(allocs.iter().any(|alloc| alloc.has_failed() && !replaced.contains(&alloc.id)))
 }

@@ -50,10 +50,26 @@ impl<'a> TaskFailure<'a> {
         )
     }
 
-    /// Whether this may be a single, recent failure during startup.
+    /// Whether this may be a single, recent failure during startup, or a loop that has just ended.
     pub fn is_settling(&self, cluster: &Cluster) -> bool {
         let again = (self.failures.len() > 1 && self.state.restarts > 1) || self.has_failed_again();
-        !again && cluster.is_fresh(self.failures[0].time)
+        (!again && cluster.is_fresh(self.failures[0].time)) || self.is_past_its_failure(cluster)
+    }
+
+    /// Whether the task runs now, and has run clearly longer than it did before its last failures.
+    fn is_past_its_failure(&self, cluster: &Cluster) -> bool {
+        /// The time that an exit needs to reach the servers.
+        const REPORTING_DELAY: SignedDuration = SignedDuration::from_secs(1);
+        let now = self.successor.map_or(Some(self.state), |it| it.task_states.get(self.task));
+        let Some(now) = now.filter(|state| state.state == "running") else { return false };
+        let run_before = |failure: &&TaskEvent| {
+            let mut events = self.state.events.iter().filter(|event| event.time <= failure.time);
+            let start = events.rfind(|event| event.kind() == EventKind::Started);
+            let has_run = failure.kind() != EventKind::StartFailed;
+            start.filter(|_| has_run).map(|start| failure.time.since(start.time))
+        };
+        let longest = self.failures.iter().filter_map(run_before).max().unwrap_or_default();
+        cluster.age(now.started_at) > longest * 3 / 2 + REPORTING_DELAY
     }
 
     /// Whether the allocation failed soon after it replaced another failed allocation.
@@ -90,9 +106,9 @@ pub fn failures(state: &TaskState, runs_to_an_end: bool) -> Vec<&TaskEvent> {
             was_asked = true;
             false
         }
-        kind @ (RestartByCheck | KillingForFailure) => {
+        kind @ (RestartByCheck | KillingForFailure | KillingForTimeout) => {
             was_asked = true;
-            kind == RestartByCheck || state.failed
+            kind != KillingForFailure || state.failed
         }
         Exited => {
             !was_asked && (event.exit_code != 0 || event.is_out_of_memory() || !runs_to_an_end)
@@ -125,7 +141,7 @@ pub fn suspected_checks(group: Group, alloc: &Alloc) -> Option<String> {
 
 pub fn task_failures<'s>(cluster: &Cluster<'s>, group: Group) -> Seen<Vec<TaskFailure<'s>>> {
     let allocs = cluster.allocs_of(group)?;
-    let is_failed = |alloc: &&Alloc| alloc.client_status == "failed";
+    let is_failed = |alloc: &&Alloc| alloc.has_failed();
     let failed: HashMap<_, _> =
         allocs.iter().copied().filter(is_failed).map(|alloc| (&alloc.id, alloc)).collect();
     let mut task_failures = Vec::new();
@@ -154,7 +170,9 @@ fn task_failures_in<'s>(
         let is_now = match state.state.as_str() {
             "running" => is_looping(cluster, &failures),
             "pending" => failures.last().is_some_and(|last| state.started_at <= last.time),
-            _ => state.failed && !failures.is_empty(),
+            _ => failures
+                .last()
+                .is_some_and(|last| state.failed || last.kind() == EventKind::KillingForTimeout),
         };
         is_now.then_some(TaskFailure { alloc, task, state, failures, successor: None })
     });
@@ -207,9 +225,8 @@ pub fn unreplaced_allocs<'s>(cluster: &Cluster<'s>, group: Group) -> Seen<Vec<&'
         });
     }
     let mut unreplaced = Vec::new();
-    for alloc in newest
-        .into_values()
-        .filter(|alloc| matches!(alloc.client_status.as_str(), "failed" | "lost"))
+    for alloc in
+        newest.into_values().filter(|alloc| alloc.has_failed() || alloc.client_status == "lost")
     {
         let is_current = alloc.job_version == group.job.version;
         let is_missed = match is_system {
@@ -226,6 +243,17 @@ pub fn unreplaced_allocs<'s>(cluster: &Cluster<'s>, group: Group) -> Seen<Vec<&'
         unreplaced.extend(is_missed.then_some(alloc));
     }
     Ok(unreplaced)
+}
+
+/// The failed and lost allocations of a service or system job that Nomad will not replace.
+pub fn abandoned_allocs<'s>(cluster: &Cluster<'s>, group: Group) -> Seen<Vec<&'s Alloc>> {
+    if group.job.is_batch() {
+        return Ok(Vec::new());
+    }
+    let mut unreplaced = unreplaced_allocs(cluster, group)?;
+    unreplaced.retain(|alloc| !alloc.deployment_status.canary);
+    let has_failed = unreplaced.iter().any(|alloc| alloc.has_failed());
+    Ok(if has_failed && has_pending_evaluation(cluster, group)? { Vec::new() } else { unreplaced })
 }
 
 /// Whether the job has a pending evaluation.

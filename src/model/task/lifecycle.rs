@@ -1,5 +1,7 @@
 //! The order in which a group's tasks run.
 
+use jiff::SignedDuration;
+
 use crate::facts::Group;
 use crate::snapshot::Time;
 use crate::snapshot::nomad::{Alloc, Task};
@@ -12,6 +14,14 @@ impl Task {
 }
 
 impl<'a> Group<'a> {
+    /// How long the job allows an allocation to become healthy, or else Nomad's default.
+    pub fn healthy_deadline(self) -> SignedDuration {
+        let written = self.update.as_ref().map(|update| update.healthy_deadline);
+        written
+            .filter(|&it| it > 0)
+            .map_or(SignedDuration::from_mins(5), SignedDuration::from_nanos)
+    }
+
     /// The tasks that must end before the main tasks start.
     pub fn prestart_tasks(self) -> impl Iterator<Item = &'a Task> {
         self.spec.tasks.iter().filter(|task| {

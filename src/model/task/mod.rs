@@ -2,6 +2,8 @@
 
 pub mod batch_run;
 pub mod failure;
+pub mod launches;
 pub mod lifecycle;
 pub mod log;
 pub mod plugin;
+pub mod pending;

@@ -12,8 +12,10 @@ pub struct EventType(String);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EventKind {
-    /// The task was received, or its directory or image is being prepared.
+    /// The task was received, or its directory is being prepared.
     Preparing,
+    /// An artifact is being downloaded, or the driver is at work, for example on an image.
+    Downloading,
     WaitingForTemplate,
     /// A driver, a hook, an artifact or the task's validation failed.
     StartFailed,
@@ -28,6 +30,8 @@ pub enum EventKind {
     RestartByRequest,
     /// Nomad kills the task because something failed, such as a template or a token.
     KillingForFailure,
+    /// The allocation has run for its `max_run_duration`.
+    KillingForTimeout,
     Killing,
     /// Nomad sent a signal, for a template, a new token or an operator.
     Signalled,
@@ -44,7 +48,8 @@ impl EventType {
     pub fn classify(&self, message: &Message) -> EventKind {
         use EventKind::*;
         match self.0.as_str() {
-            "Received" | "Task Setup" | "Driver" => Preparing,
+            "Received" | "Task Setup" => Preparing,
+            "Driver" | "Downloading Artifacts" => Downloading,
             "Template" if message.is(ErrorKind::TemplateWaiting) => WaitingForTemplate,
             "Driver Failure"
             | "Setup Failure"
@@ -57,6 +62,7 @@ impl EventType {
             "Restart Signaled" if message.is(ErrorKind::CheckRestart) => RestartByCheck,
             "Restart Signaled" if message.is(ErrorKind::TemplateRestart) => RestartByTemplate,
             "Restart Signaled" => RestartByRequest,
+            "Killing" if message.is(ErrorKind::RanTooLong) => KillingForTimeout,
             "Killing" if message.is(ErrorKind::Failed) => KillingForFailure,
             "Killing" => Killing,
             "Signaling" => Signalled,

@@ -145,6 +145,7 @@ errors! {
     Disabled: "disabled";
     DockerVolumesDisabled: "volumes are not enabled";
     DockerPrivilegedDisabled: "privileged mode is disabled";
+    RanTooLong: "exceeded max_run_duration";
     NoDriverNetwork: "no driver network exists";
     ConsulLoginFailed: "failed to derive Consul token";
     ProxyTokenFailed: "failed to derive SI token";

@@ -82,8 +82,12 @@ fn explain_pending(cluster: &Cluster, job: &Job, fault: Fault) -> Fault {
     } else {
         let severity = if job.is_batch() { Severity::Warning } else { Severity::Error };
         return Fault { severity, ..fault }
-            .likely()
-            .cause("no scheduler has taken the evaluation. nclu did not find out why")
+            .cause_not_found(
+                "no scheduler has taken the evaluation",
+                ["a blocked or delayed evaluation"].into_iter().chain(
+                    server.map(|_| "the scheduler settings of the server that nclu talks to"),
+                ),
+            )
             .fix_steps(
                 Risk::Safe,
                 [
@@ -136,7 +140,7 @@ mod tests {
         with_setting("enabled_schedulers", json!(["batch"])).fires(&RULE, &["add \"service\""]);
         with_setting("num_schedulers", json!(0)).fires(&RULE, &["num_schedulers is 0"]);
         let unexplained = with_setting("enabled_schedulers", json!(["service"]));
-        assert!(unexplained.fires(&RULE, &["did not find out why"]).is_problem());
+        assert!(unexplained.fires(&RULE, &["not found"]).is_problem());
     }
 
     #[test]

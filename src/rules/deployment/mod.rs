@@ -3,6 +3,7 @@
 pub mod awaiting_promotion;
 pub mod evaluation_stuck;
 pub mod periodic_blocked;
+pub mod periodic_overdue;
 pub mod scheduler_config_ignored;
 pub mod scheduling_paused;
 pub mod stuck;
@@ -17,6 +18,7 @@ pub const FAMILY: Family = Family {
         awaiting_promotion::RULE,
         evaluation_stuck::RULE,
         periodic_blocked::RULE,
+        periodic_overdue::RULE,
         scheduler_config_ignored::RULE,
         scheduling_paused::RULE,
     ],

@@ -1,7 +1,7 @@
 use jiff::SignedDuration;
 
 use crate::facts::JobKey;
-use crate::parse::cron;
+use crate::model::task::launches::{longest_gap, runs_of};
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Job;
 
@@ -17,21 +17,13 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
-    let Some(periodic) =
-        job.periodic.as_ref().filter(|p| p.enabled && p.prohibit_overlap && !job.proposed)
-    else {
+    if !job.periodic.as_ref().is_some_and(|periodic| periodic.prohibit_overlap) || job.proposed {
         return Ok(None);
-    };
+    }
     let key = JobKey::from(job);
-    let runs = cluster
-        .job_stubs()?
-        .iter()
-        .filter(|run| run.parent_id == job.id && run.namespace == job.namespace);
-    let oldest = runs.filter(|run| run.status != "dead").min_by_key(|run| run.submit_time);
-    let Some(run) = oldest else { return Ok(None) };
-    let schedules = periodic.specs.iter().chain([&periodic.spec]);
-    let period = schedules.filter_map(|schedule| cron::longest_gap(schedule)).min();
-    let Some(period) = period.filter(|period| cluster.age(run.submit_time) > *period) else {
+    let unfinished = runs_of(cluster, job)?.into_iter().filter(|run| run.status != "dead");
+    let Some(run) = unfinished.min_by_key(|run| run.submit_time) else { return Ok(None) };
+    let Some(period) = longest_gap(job).filter(|&it| cluster.age(run.submit_time) > it) else {
         return Ok(None);
     };
 

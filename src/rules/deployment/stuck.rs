@@ -1,5 +1,3 @@
-use jiff::SignedDuration;
-
 use crate::model::registry::DeployedService;
 use crate::model::task::failure::suspected_checks;
 use crate::rules::prelude::*;
@@ -20,6 +18,9 @@ pub const RULE: Rule = Rule {
     fix: "Fix the cause or raise the deadlines. Then submit a new version of the job.",
     check: |cluster| for_each::job(cluster, check),
 };
+
+const NOT_PAUSED: &str = "a pause or a wait for promotion";
+const RUNS: &str = "an allocation that cannot be placed or started";
 
 fn check(cluster: &Cluster, job: &Job) -> Seen<Vec<Fault>> {
     let current =
@@ -101,9 +102,11 @@ fn check_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen
                 .cause("an operator paused the deployment")
                 .fix(Risk::RestartsTasks, "resume the deployment")
                 .command(job.command(&["deployment", "resume"], &[short_id(&deployment.id)])),
-            _ => {
-                with_suspected_cause(fault.cause("the allocations did not become healthy in time"))
-            }
+            _ => with_suspected_cause(
+                fault
+                    .cause_not_found("the allocations did not become healthy in time", [NOT_PAUSED])
+                    .in_job_file(group.job, format!("{}/Update/ProgressDeadline", group.path())),
+            ),
         }));
     };
     let has_own_checks =
@@ -121,26 +124,30 @@ fn check_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen
                     format!("status {}", result.status_code)
                 };
                 fault
-                    .cause(format!(
-                        "the tasks are running, but check \"{}\" of service \"{}\" fails",
-                        result.check, result.service
-                    ))
+                    .cause_not_found(
+                        format!(
+                            "check \"{}\" of service \"{}\" fails",
+                            result.check, result.service
+                        ),
+                        [NOT_PAUSED, RUNS],
+                    )
                     .seen(
                         nomad::alloc_checks(alloc.short_id(), ""),
                         format!("\"{}\" gets {answer}", result.check),
                     )
             }
             None => {
-                let deadline = group.update.as_ref().map_or(0, |update| update.healthy_deadline);
-                let deadline = duration(SignedDuration::from_nanos(deadline));
+                let deadline = duration(group.healthy_deadline());
                 let fault = fault
                     .seen(nomad::allocs(), format!("{} is marked unhealthy", alloc.short_id()));
                 match is_well_now(cluster, group, alloc) {
                     Ok(true) => started_too_slowly(fault, group, &deadline),
-                    _ => with_suspected_cause(fault.cause(format!(
-                        "an allocation is running, but did not become healthy within \
-                         healthy_deadline ({deadline})"
-                    ))),
+                    _ => with_suspected_cause(fault.cause_not_found(
+                        format!(
+                            "an allocation was not healthy within healthy_deadline ({deadline})"
+                        ),
+                        [NOT_PAUSED, RUNS],
+                    )),
                 }
             }
         },

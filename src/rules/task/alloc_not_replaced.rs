@@ -1,7 +1,7 @@
 use itertools::Itertools;
 
 use super::retry::Retry;
-use crate::model::task::failure::{has_pending_evaluation, unreplaced_allocs};
+use crate::model::task::failure::abandoned_allocs;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 
@@ -18,32 +18,14 @@ pub const RULE: Rule = Rule {
     check: |cluster| for_each::group(cluster, check),
 };
 
+const NODE_IS_GONE: &str = "the node is gone, and no other node has taken over its allocations";
+
 fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
-    let unreplaced =
-        if group.job.is_batch() { Vec::new() } else { unreplaced_allocs(cluster, group)? };
-    let unreplaced =
-        unreplaced.into_iter().filter(|alloc| !alloc.deployment_status.canary).collect_vec();
-    let are_lost = unreplaced.iter().all(|alloc| alloc.client_status == "lost");
-    if unreplaced.is_empty() || (!are_lost && has_pending_evaluation(cluster, group)?) {
+    let unreplaced = abandoned_allocs(cluster, group)?;
+    if unreplaced.is_empty() {
         return Ok(None);
     }
-    let cause = match &group.reschedule_policy {
-        _ if are_lost => "the node is gone, and no other node has taken over its allocations",
-        _ if group.job.is_system() => {
-            "Nomad does not reschedule a system job's allocation once its restarts are used up"
-        }
-        _ if cluster
-            .deployment_of(group.job)?
-            .is_some_and(|deployment| deployment.status != "successful") =>
-        {
-            "Nomad does not reschedule allocations while the deployment has not succeeded"
-        }
-        Some(policy) if !policy.unlimited && policy.attempts == 0 => {
-            "the reschedule block allows no attempts"
-        }
-        Some(policy) if !policy.unlimited => "all attempts of the reschedule block are used up",
-        _ => "the job has no pending evaluation",
-    };
+    let are_lost = unreplaced.iter().all(|alloc| alloc.client_status == "lost");
     let runs = cluster.allocs_of(group)?.iter().any(|alloc| alloc.is_running());
     let nodes = list(unreplaced.iter().map(|alloc| &alloc.node_name).unique());
     let summary = format!(
@@ -60,7 +42,6 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
             ),
         )
         .also(unreplaced.iter().map(|alloc| Subject::node(&alloc.node_name)))
-        .cause(cause)
         .note_while(are_lost && unreplaced.iter().all(|alloc| cluster.is_fresh(alloc.modify_time)))
         .caused_by(unreplaced.iter().map(|alloc| State::NodeDown(alloc.node_id.clone())))
         .caused_by([
@@ -69,7 +50,10 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
             State::NoLeader(Product::Nomad),
         ])
         .explains([State::NotRunning(group.into())]);
-    let retry = if are_lost { Retry::of_lost(group) } else { Retry::of_failed(group) };
+    let (fault, retry) = match are_lost {
+        true => (fault.cause(NODE_IS_GONE), Retry::of_lost(group)),
+        false => (why_not_rescheduled(cluster, group, fault)?, Retry::of_failed(cluster, group)),
+    };
     let fault = retry.after(
         if are_lost { "fix the cause of the loss" } else { "fix the cause of the failure" },
         fault,
@@ -87,6 +71,30 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     })))
 }
 
+fn why_not_rescheduled(cluster: &Cluster, group: Group, fault: Fault) -> Seen<Fault> {
+    let at =
+        |fault: Fault, block| fault.in_job_file(group.job, format!("{}/{block}", group.path()));
+    if group.job.is_system() {
+        return Ok(at(fault, "RestartPolicy").cause(
+            "the attempts of the restart block are used up, and Nomad does not reschedule a \
+             system job's allocation",
+        ));
+    }
+    let deployment = cluster.deployment_of(group.job)?;
+    Ok(match &group.reschedule_policy {
+        _ if deployment.is_some_and(|deployment| deployment.status != "successful") => fault
+            .cause("Nomad does not reschedule allocations while the deployment has not succeeded"),
+        Some(policy) if !policy.unlimited => at(fault, "ReschedulePolicy").cause(format!(
+            "the reschedule block has attempts = {}, and no attempt is left",
+            policy.attempts
+        )),
+        _ => fault.cause_not_found(
+            "the job has no pending evaluation",
+            ["the limits of the reschedule block", "an unfinished deployment"],
+        ),
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -102,6 +110,26 @@ mod tests {
     fn a_lost_allocation_follows_from_its_node() {
         let fault = Fixture::recorded("nodes-3").fires(&RULE, &["lost 1 allocation on archive-1"]);
         assert!(fault.caused_by.iter().any(|state| matches!(state, State::NodeDown(_))));
+    }
+
+    /// Edited: the deployment has this status, and the job allows reschedules.
+    #[test]
+    fn after_a_failed_deployment_only_a_new_version_helps() {
+        let failed = Fixture::recorded("connect-proxy-start-5").later(60);
+        let with_status = |status: &str| {
+            let fixture = failed.clone().edit_each("nomad /v1/deployments", |deployment| {
+                deployment["Status"] = status.into()
+            });
+            let retrying = fixture.edit("nomad /v1/job/", |job| {
+                if let Some(policy) = job.pointer_mut("/TaskGroups/0/ReschedulePolicy") {
+                    *policy = serde_json::json!({"Attempts": 2});
+                }
+            });
+            retrying.fires(&RULE, &[]).fix
+        };
+        let fix = with_status("failed");
+        assert!(fix.commands.is_empty() && fix.text.contains("new version"), "{fix:?}");
+        assert!(with_status("successful").commands[0].contains("-force-reschedule"));
     }
 
     #[test]

@@ -9,6 +9,7 @@ use crate::model::task::failure::{TaskFailure, has_pending_evaluation, task_fail
 use crate::model::task::log::Log;
 use crate::parse::error::{ErrorKind, EventKind};
 use crate::rules::prelude::*;
+use crate::snapshot::nomad::TaskEvent;
 
 pub const RULE: Rule = Rule {
     id: "task-failing",
@@ -16,8 +17,9 @@ pub const RULE: Rule = Rule {
     fault: "The task exits, its driver or an artifact fails, or `check_restart` keeps restarting \
         the task. Nomad shows a fast crash loop only as a pending allocation of a running job. A \
         batch job is dead whether its run failed or succeeded. After two failed allocations in a \
-        row, the next allocation counts as failing until it has run twice as long, and at least 10 \
-        s. A periodic job whose last three launches all failed is a warning.",
+        row, the next allocation counts as failing until it has run clearly longer than they did. \
+        A batch run that reached its `max_run_duration` has failed too. A periodic job whose last \
+        three launches all failed is a warning.",
     not_a_fault: "Old restarts, restarts by a template or an operator, and lifecycle tasks that \
         have finished. A first failure is a note until the task has had time to settle. A batch \
         job whose last run failed is an error only if `why` or `--job` names the job. Otherwise \
@@ -46,7 +48,7 @@ fn of_current(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
         let is_given_up = latest.successor.is_none()
             && latest.alloc.has_ended()
             && !has_pending_evaluation(cluster, group)?;
-        let retry = is_given_up.then(|| Retry::of_failed(group));
+        let retry = is_given_up.then(|| Retry::of_failed(cluster, group));
         Ok(fault(cluster, group, &task_failures, severity, retry)
             .note_while(task_failures.iter().all(|failure| failure.is_settling(cluster))))
     }))
@@ -62,7 +64,7 @@ fn of_ended(cluster: &Cluster, run: &LastRun, group: Group) -> Seen<Vec<Fault>> 
         _ => Severity::Note,
     };
     let history = run.keeps_failing.then(|| format!("the last {FAILED_LAUNCHES} launches failed"));
-    let retry = || run.parent.map_or_else(|| Retry::of_failed(group), Retry::launching);
+    let retry = || run.parent.map_or_else(|| Retry::of_failed(cluster, group), Retry::launching);
     let faults = by_task(cluster, group)?
         .map(|task_failures| fault(cluster, group, &task_failures, severity, Some(retry())))
         .map(|fault| fault.with(history.as_ref(), |fault, text| fault.seen(nomad::allocs(), text)));
@@ -97,45 +99,43 @@ fn fault(
     let is_ongoing = retry.is_none() && (latest.has_failed_again() || !latest.alloc.has_ended());
     let (what, exits) =
         if is_ongoing { ("keeps failing", "exits") } else { ("has failed", "exited") };
-    let (what, cause) = match event.kind() {
-        EventKind::Exited if event.is_out_of_memory() => {
-            (what, "the task ran out of memory".to_owned())
-        }
-        EventKind::Exited if event.exit_code == 0 => (
-            "keeps exiting",
-            "the task exits with code 0, but Nomad expects the task to keep running".to_owned(),
-        ),
-        EventKind::Exited => (what, format!("the task {exits} with code {}", event.exit_code)),
-        EventKind::RestartByCheck => ("keeps being restarted", event.message.to_string()),
-        _ => ("cannot start", event.message.to_string()),
+    let what = match event.kind() {
+        EventKind::Exited if event.exit_code == 0 && !event.is_out_of_memory() => "keeps exiting",
+        EventKind::Exited => what,
+        EventKind::RestartByCheck => "keeps being restarted",
+        EventKind::KillingForTimeout => "was stopped before it finished",
+        _ => "cannot start",
     };
     let fix = match has_started {
         true => "read the task's log, and fix the error that the log shows".to_owned(),
+        false if event.kind() == EventKind::KillingForTimeout => {
+            "raise max_run_duration, or find out why the task needs so long".to_owned()
+        }
         false if event.message.is(ErrorKind::NoSuchProgram) => {
             "correct the command in the task's config block, or install the program".to_owned()
         }
         false => format!("fix the error in the task's \"{}\" event", event.r#type),
     };
-    let fault = Fault::new(
-        severity,
-        Subject::from(group).part(task),
-        format!("task \"{task}\" of {group} {what}"),
-    )
-    .also(task_failures.iter().map(|failure| Subject::node(&failure.alloc.node_name)))
-    .cause(cause)
-    .in_job_file(group.job, format!("{}/Tasks/{task}", group.path()))
-    .fix(Risk::Safe, &fix)
-    .command(match has_started {
-        true => job.command(&["alloc", "logs"], &["-stderr", latest.alloc.short_id(), task]),
-        false => job.command(&["alloc", "status"], &[latest.alloc.short_id()]),
-    })
-    .with(retry, |fault, retry| retry.after(&fix, fault))
-    .caused_by([State::TasksCannotRun(group.into())])
-    .caused_by(task_failures.iter().map(|failure| State::DiskFull(failure.alloc.node_id.clone())))
-    .caused_by(
-        (event.kind() == EventKind::RestartByCheck).then(|| State::ChecksCannotPass(group.into())),
-    )
-    .explains([State::NotRunning(group.into())]);
+    let summary = format!("task \"{task}\" of {group} {what}");
+    let fault = Fault::new(severity, Subject::from(group).part(task), summary);
+    let fault = with_cause(fault, event, exits)
+        .also(task_failures.iter().map(|failure| Subject::node(&failure.alloc.node_name)))
+        .in_job_file(group.job, format!("{}/Tasks/{task}", group.path()))
+        .fix(Risk::Safe, &fix)
+        .command(match has_started {
+            true => job.command(&["alloc", "logs"], &["-stderr", latest.alloc.short_id(), task]),
+            false => job.command(&["alloc", "status"], &[latest.alloc.short_id()]),
+        })
+        .with(retry, |fault, retry| retry.after(&fix, fault))
+        .caused_by([State::TasksCannotRun(group.into())])
+        .caused_by(
+            task_failures.iter().map(|failure| State::DiskFull(failure.alloc.node_id.clone())),
+        )
+        .caused_by(
+            (event.kind() == EventKind::RestartByCheck)
+                .then(|| State::ChecksCannotPass(group.into())),
+        )
+        .explains([State::NotRunning(group.into())]);
     let log = has_started.then(|| Log::of(cluster, latest.alloc, task).ok()?).flatten();
     let fault = fault.with(log, |fault, log| {
         log.evidence().fold(fault, |fault, text| fault.seen(log.source(), text))
@@ -143,6 +143,29 @@ fn fault(
     task_failures
         .iter()
         .fold(fault, |fault, failure| fault.seen(nomad::allocs(), failure.describe(cluster)))
+}
+
+/// An exit code or a failing check is only a symptom. Nomad's own error names what failed.
+fn with_cause(fault: Fault, event: &TaskEvent, exits: &str) -> Fault {
+    const STARTS: &str = "an error of the driver, an artifact or a template";
+    match event.kind() {
+        EventKind::Exited if event.is_out_of_memory() => fault.cause("the task ran out of memory"),
+        EventKind::Exited if event.exit_code == 0 => {
+            fault.cause("the task exits with code 0, but Nomad expects the task to keep running")
+        }
+        EventKind::Exited => fault.cause_not_found(
+            format!("the task {exits} with code {}", event.exit_code),
+            [STARTS, "a restart or a stop by Nomad"],
+        ),
+        EventKind::RestartByCheck => fault.cause_not_found(
+            format!("check_restart restarts the task for a failing check ({})", event.message),
+            [STARTS, "an exit of the task itself"],
+        ),
+        EventKind::KillingForTimeout => {
+            fault.cause("the allocation ran for longer than the group's max_run_duration")
+        }
+        _ => fault.cause(&event.message),
+    }
 }
 
 #[cfg(test)]
@@ -155,6 +178,7 @@ mod tests {
         let fault = Fixture::recorded("workloads-1")
             .fires(&RULE, &["ledger-sync", "code 173", "alloc logs -stderr"]);
         assert_eq!(fault.severity, Severity::Error);
+        assert!(fault.ruled_out.is_some(), "an exit code is no cause");
     }
 
     #[test]
@@ -223,7 +247,39 @@ mod tests {
         let fault = rescheduled()
             .fires(&RULE, &["keeps failing", "code 9", "replaced another failed allocation"]);
         assert_eq!(fault.severity, Severity::Error);
+        assert!(rescheduled().later(7).fires(&RULE, &[]).unsettled);
         rescheduled().later(60).silent(&RULE);
+    }
+
+    /// Edited: the task of the failed allocations exited at once.
+    #[test]
+    fn a_replacement_that_runs_ends_a_loop_of_instant_exits() {
+        let instant = rescheduled().edit_each("nomad /v1/allocations?namespace=*&stale", |alloc| {
+            let Some(events) = alloc["TaskStates"]["main"]["Events"].as_array_mut() else { return };
+            let exit = events.iter().find(|it| it["Type"] == "Terminated").cloned();
+            let starts = events.iter_mut().filter(|it| it["Type"] == "Started");
+            starts.zip(exit).for_each(|(start, exit)| start["Time"] = exit["Time"].clone());
+        });
+        assert!(instant.later(1).fires(&RULE, &[]).unsettled);
+    }
+
+    /// Edited from Nomad's source: the run of "etl" reached its max_run_duration.
+    #[test]
+    fn a_run_that_timed_out_has_failed_though_its_status_is_complete() {
+        let killed_with = |message: &str| {
+            let fixture = Fixture::recorded("failed-runs-1").about("etl");
+            fixture.edit_each("nomad /v1/allocations?namespace=*&stale", |alloc| {
+                let killing = serde_json::json!({
+                    "Type": "Killing", "DisplayMessage": message, "Time": alloc["ModifyTime"],
+                });
+                alloc["ClientStatus"] = "complete".into();
+                alloc["TaskStates"] =
+                    serde_json::json!({"main": {"State": "dead", "Events": [killing]}});
+            })
+        };
+        killed_with("allocation exceeded max_run_duration")
+            .fires(&RULE, &["longer than the group's max_run_duration"]);
+        killed_with("Sent interrupt. Waiting 5s before force killing").silent(&RULE);
     }
 
     #[test]

@@ -1,8 +1,10 @@
 //! Running tasks.
 
 pub mod alloc_not_replaced;
+pub mod alloc_pending;
 pub mod docker_feature_disabled;
 pub mod failing;
+pub mod group_below_count;
 pub mod oom_killed;
 mod plugin_refusal;
 pub mod prestart_unfinished;
@@ -22,7 +24,9 @@ pub const FAMILY: Family = Family {
         vault_unavailable::RULE,
         docker_feature_disabled::RULE,
         prestart_unfinished::RULE,
+        alloc_pending::RULE,
         alloc_not_replaced::RULE,
+        group_below_count::RULE,
     ],
     prefetch: |_| (),
 };

@@ -1,7 +1,6 @@
 use std::collections::HashSet;
 
 use itertools::Itertools;
-use jiff::SignedDuration;
 
 use crate::model::task::failure::task_failures;
 use crate::model::task::lifecycle::PrestartWait;
@@ -19,9 +18,6 @@ pub const RULE: Rule = Rule {
     check: |cluster| for_each::group(cluster, check),
 };
 
-/// Nomad's default healthy_deadline.
-const DEFAULT_HEALTHY_DEADLINE: SignedDuration = SignedDuration::from_mins(5);
-
 fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     if group.prestart_tasks().next().is_none() {
         return Ok(None);
@@ -37,12 +33,11 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     }
     let Some(longest) = waits.iter().min_by_key(|it| it.since) else { return Ok(None) };
     let PrestartWait { alloc, task, prestart, since } = *longest;
-    let deadline = group.update.as_ref().map(|update| update.healthy_deadline).filter(|&it| it > 0);
     let is_overdue = alloc.deployment_status.healthy == Some(false)
-        || cluster.age(since)
-            > deadline.map_or(DEFAULT_HEALTHY_DEADLINE, SignedDuration::from_nanos);
+        || cluster.age(since) > group.healthy_deadline();
+    let severity = if group.job.is_batch() { Severity::Note } else { Severity::Warning };
     let summary = format!("task \"{task}\" of {group} waits for prestart task \"{prestart}\"");
-    let fault = Fault::warning(Subject::from(group).part(prestart), summary)
+    let fault = Fault::new(severity, Subject::from(group).part(prestart), summary)
         .also(waits.iter().map(|it| Subject::node(&it.alloc.node_name)).unique())
         .cause("the prestart task is still running. The main tasks start only after it ends")
         .seen(
@@ -61,7 +56,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
              running, set sidecar = true in its lifecycle block",
         )
         .command(group.job_key().command(&["alloc", "logs"], &[alloc.short_id(), prestart]))
-        .note_while(group.job.is_batch() || !is_overdue)
+        .note_while(!is_overdue)
         .explains([State::NotRunning(group.into())]);
     Ok(Some(fault))
 }
@@ -87,7 +82,7 @@ mod tests {
         let late = without_deadline.later(300);
         assert!(late.fires(&RULE, &[]).is_problem());
         let batch = late.edit("nomad /v1/job/ledger?", |job| job["Type"] = "batch".into());
-        assert!(batch.fires(&RULE, &[]).unsettled);
+        assert!(!batch.fires(&RULE, &[]).is_problem());
     }
 
     #[test]

@@ -12,22 +12,29 @@ pub struct Retry {
 
 impl Retry {
     /// For allocations that have failed.
-    pub fn of_failed(group: Group) -> Self {
+    pub fn of_failed(cluster: &Cluster, group: Group) -> Self {
         let policy = group.reschedule_policy.as_ref();
+        let deployment = cluster.deployment_of(group.job).ok().flatten();
+        let deployment_failed = deployment
+            .is_some_and(|it| it.status == "failed" && it.job_version == group.job.version);
+        // In these cases, forcing a reschedule or resubmitting the same job has no effect.
+        let new_version = |reason: &str| Self {
+            risk: Risk::RestartsTasks,
+            advice: format!(
+                "submit a new version of the job, because {reason}. Any change to its meta block \
+                 is enough"
+            ),
+            command: None,
+        };
         match group.job.r#type.as_str() {
+            _ if deployment_failed => {
+                new_version("Nomad reschedules nothing of a failed deployment")
+            }
             "system" => Self::evaluating(group, &["job", "eval"]),
             "service" | "batch" if policy.is_none_or(|it| it.unlimited || it.attempts > 0) => {
                 Self::evaluating(group, &["job", "eval", "-force-reschedule"])
             }
-            // Forcing a reschedule or resubmitting the same job has no effect here.
-            _ => Self {
-                risk: Risk::RestartsTasks,
-                advice:
-                    "submit a new version of the job, because rescheduling is disabled. Any change \
-                     to its meta block is enough"
-                        .into(),
-                command: None,
-            },
+            _ => new_version("rescheduling is disabled"),
         }
     }
 

@@ -105,6 +105,14 @@ impl Alloc {
         matches!(self.client_status.as_str(), "complete" | "failed" | "lost")
     }
 
+    /// Nomad marks an allocation that reached its `max_run_duration` as complete.
+    pub fn has_failed(&self) -> bool {
+        let mut events = self.task_states.values().flat_map(|state| &state.events);
+        self.client_status == "failed"
+            || (self.client_status == "complete"
+                && events.any(|event| event.kind() == EventKind::KillingForTimeout))
+    }
+
     /// A message about the allocation, as evidence. `nomad alloc VERB` shows the full message.
     pub fn quote(&self, message: &Message, verb: &str) -> String {
         let namespace = format!("-namespace={}", self.namespace);
@@ -139,8 +147,8 @@ pub fn short_id(id: &str) -> &str {
 
 impl Answer for Alloc {
     fn scrub(&mut self) {
-        let routine =
-            |event: &TaskEvent| matches!(event.kind(), EventKind::Preparing | EventKind::Started);
+        use EventKind::{Downloading, Preparing, Started};
+        let routine = |event: &TaskEvent| matches!(event.kind(), Preparing | Downloading | Started);
         for task in self.task_states.values_mut() {
             if task.state == "running" && task.events.iter().all(routine) {
                 task.events = Vec::new();

@@ -23,6 +23,14 @@ kept! {
 
     pub struct JobSummary {
         pub summary: BTreeMap<String, GroupSummary>,
+        /// `None` in older snapshots.
+        pub children: Option<RunCounts>,
+    }
+
+    pub struct RunCounts {
+        pub pending: i64,
+        pub running: i64,
+        pub dead: i64,
     }
 
     pub struct GroupSummary {

@@ -1,0 +1,85 @@
+//! With every cause rule switched off, the signs of life still give the right verdict.
+
+use std::fs;
+
+use itertools::Itertools;
+use jiff::SignedDuration;
+
+use super::Rule;
+use super::testing::Fixture;
+use crate::finding::{About, Hidden, Policy, Report, Severity, View};
+
+/// Recordings with an error in which everything runs and passes its checks. What is wrong is
+/// traffic, a file's content or the next start, and only a cause rule can see that.
+const WRONG_BUT_UP: &[&str] = &[
+    "address-loopback-1",
+    "connect-proxy-start-1",
+    "connect-proxy-start-4",
+    "connect-token-missing-1",
+    "connect-token-missing-1-11-1",
+    "connect-token-missing-2",
+    "consul-catalog-desync-1",
+    "dns-token-1",
+    "gateway-routes-to-itself-1",
+    "mesh-1",
+    "mesh-3",
+    "mesh-7",
+    "service-orphaned-1",
+    "service-orphaned-2",
+    "template-acl-filtered-1",
+    "template-query-mismatch-1",
+    "template-query-mismatch-2",
+    "template-token-missing-2",
+    "template-wrong-provider-1",
+];
+
+/// The rules in the manual's table of the signs of life.
+pub fn is_sign(rule: &str) -> bool {
+    let manual = include_str!("../../docs/health.md");
+    manual.lines().any(|line| line.starts_with('|') && line.contains(&format!("`{rule}`")))
+}
+
+fn report(fixture: &Fixture, is_on: impl Fn(&&Rule) -> bool) -> Report {
+    fixture.ask(|cluster| {
+        let faults = super::all().filter(is_on).flat_map(|rule| rule.run(cluster)).collect_vec();
+        let policy = Policy { fail_on: Severity::Warning, strict: false };
+        let (about, hidden) = (About::default(), Hidden::default());
+        Report::new(about, &faults, &cluster.gaps(), hidden, View::default(), policy)
+    })
+}
+
+#[test]
+fn the_signs_alone_fail_every_cluster_that_is_down_and_pass_every_healthy_one() {
+    let folder = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures")).unwrap();
+    let paths = folder.map(|entry| entry.unwrap().path()).sorted();
+    let mut mistakes = Vec::new();
+    for name in paths.map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned()) {
+        let mut fixture = Fixture::recorded(&name);
+        let whole = report(&fixture, |_| true);
+        let expected = match whole.status.exit_code() {
+            0 => 0,
+            _ if whole.summary.errors == 0 => continue,
+            // Only this host's files show the fault of an agent that does not answer.
+            _ if fixture.ask(|cluster| cluster.agent().is_err() && cluster.nodes().is_err()) => 3,
+            _ if WRONG_BUT_UP.contains(&name.as_str()) => 0,
+            _ => {
+                // A proven cause needs no settle time, so some recordings are only seconds old.
+                fixture.scope.settle = SignedDuration::ZERO;
+                1
+            }
+        };
+        let code = report(&fixture, |rule| is_sign(rule.id)).status.exit_code();
+        if code != expected {
+            mistakes.push(format!("{name} exits with {code}, not {expected}"));
+        }
+    }
+    assert!(mistakes.is_empty(), "{}", mistakes.join("\n"));
+}
+
+#[test]
+fn the_manual_lists_only_rules_that_exist() {
+    let rows = include_str!("../../docs/health.md").lines().filter(|line| line.starts_with('|'));
+    let named = rows.flat_map(|row| row.split('`').skip(1).step_by(2)).collect_vec();
+    let unknown = named.iter().filter(|name| super::family_of(name).is_none()).collect_vec();
+    assert!(!named.is_empty() && unknown.is_empty(), "{unknown:?}");
+}
