@@ -64,8 +64,9 @@ async fn ask_server(name: &str, server: &str) -> Result<Resolution> {
     ensure!(reply.metadata.id == query.metadata.id, "the reply has the wrong query ID");
     let code = reply.metadata.response_code;
     let no_such_name = code == ResponseCode::NXDomain;
-    ensure!(no_such_name || code == ResponseCode::NoError, "{code}");
-    Ok(Resolution { answers: reply.answers.len(), no_such_name, resolver_failed: Some(false) })
+    let has_failed = code == ResponseCode::ServFail;
+    ensure!(no_such_name || has_failed || code == ResponseCode::NoError, "{code}");
+    Ok(Resolution { answers: reply.answers.len(), no_such_name, resolver_failed: Some(has_failed) })
 }
 
 #[cfg(test)]
@@ -96,9 +97,9 @@ mod tests {
     }
 
     #[test]
-    fn nxdomain_is_an_answer_and_a_server_failure_is_not() {
+    fn nxdomain_and_a_server_failure_are_answers_and_a_refusal_is_not() {
         assert!(answered_with(ResponseCode::NXDomain).unwrap().no_such_name);
-        assert!(answered_with(ResponseCode::ServFail).is_err());
+        assert_eq!(answered_with(ResponseCode::ServFail).unwrap().resolver_failed, Some(true));
         assert!(answered_with(ResponseCode::Refused).is_err());
     }
 

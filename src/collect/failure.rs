@@ -6,7 +6,7 @@ use super::ApiConfig;
 use super::transport::{self, TransportError};
 use crate::parse::error::{Error, ErrorKind};
 use crate::snapshot::FailureKind::{Denied, Failed, Filtered, Malformed, Unreachable};
-use crate::snapshot::{Failure, FailureKind, Request};
+use crate::snapshot::{Failure, FailureKind, Product, Request};
 
 /// The errors that a failure may quote. The rest of a body could contain anything, even the token.
 const KNOWN_ERRORS: &[ErrorKind] = &[
@@ -60,6 +60,14 @@ impl Call<'_> {
             TransportError::Refused => (
                 "refused the connection".into(),
                 format!("start the agent, or set {address} to a running agent"),
+            ),
+            TransportError::UnknownCa if self.config.product == Product::Consul => (
+                "has a certificate from an unknown CA".into(),
+                format!(
+                    "set {} to the cluster's CA certificate. An agent with auto_encrypt needs the \
+                     mesh CA instead, which a server gives at /v1/connect/ca/roots?pem=true",
+                    variables.ca_cert
+                ),
             ),
             TransportError::UnknownCa => (
                 "has a certificate from an unknown CA".into(),
@@ -141,6 +149,16 @@ impl Call<'_> {
                     format!("set {login} to user:password"),
                 )
             }
+            403 if error.is(ErrorKind::EndpointBlocked) => self.failure(
+                Denied,
+                "blocks this endpoint with http_config.block_endpoints",
+                format!("set {address} to an agent that does not block the endpoint"),
+            ),
+            _ if error.is(ErrorKind::DatacenterUnavailable) => self.failure(
+                Failed,
+                "cannot reach any server of the other datacenter",
+                "check that datacenter's servers with `consul members -wan`".into(),
+            ),
             403 if !self.trusted && config.token.is_some() => {
                 let reason = format!(
                     "the {} agents on the nodes require a token, but nclu sends a token to those \
@@ -223,5 +241,31 @@ impl Call<'_> {
                 Failure::new(kind, format!("{product} at {} {what}", self.config)).remedy(remedy)
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod consul_tests {
+    use super::*;
+    use crate::snapshot::endpoints::consul;
+
+    fn reason(status: u16, body: &str) -> String {
+        let config = ApiConfig::new(Product::Consul, None, false).unwrap();
+        let request = consul::members().request;
+        let call = Call { config: &config, request: &request, trusted: true, needs_leader: false };
+        call.status_failure(status, &Error::parse(body)).reason
+    }
+
+    #[test]
+    fn a_blocked_endpoint_is_not_blamed_on_the_token() {
+        let blocked = reason(403, "Endpoint is blocked by agent configuration");
+        assert!(blocked.contains("block_endpoints") && !blocked.contains("token"), "{blocked}");
+        assert!(reason(403, "Permission denied").contains("token"));
+    }
+
+    #[test]
+    fn a_datacenter_without_a_reachable_server_is_named() {
+        let body = "rpc error making call: Remote DC has no server currently reachable";
+        assert!(reason(500, body).contains("any server of the other datacenter"));
     }
 }

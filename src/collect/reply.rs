@@ -27,6 +27,7 @@ const MAX_LAST_CONTACT: Duration = Duration::from_secs(10);
 const PERMANENT_ERRORS: &[ErrorKind] = &[
     ErrorKind::NoLeader,
     ErrorKind::NoPath,
+    ErrorKind::DatacenterUnavailable,
     ErrorKind::UnknownAllocation,
     ErrorKind::UnknownToken,
     ErrorKind::AclsDisabled,

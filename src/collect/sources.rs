@@ -52,12 +52,18 @@ impl Sources {
         let address =
             |product| self.api(product).map(|api| api.config.to_string()).unwrap_or_default();
         let vault = self.api(Product::Vault).ok().map(|api| &api.config).filter(|it| it.named);
+        let consul_parameter = |name| {
+            let mut parameters = self.api(Product::Consul).ok()?.config.parameters.iter();
+            parameters.find(|(key, _)| *key == name).map(|(_, value)| value.clone())
+        };
         Connection {
             nomad: address(Product::Nomad),
             consul: address(Product::Consul),
             consul_named: self.api(Product::Consul).is_ok_and(|api| api.config.named),
             vault: vault.map(ToString::to_string).unwrap_or_default(),
             has_vault_token: vault.is_some_and(|config| config.token.is_some()),
+            consul_namespace: consul_parameter("ns"),
+            consul_partition: consul_parameter("partition"),
         }
     }
 

@@ -37,6 +37,14 @@ pub enum State {
 
     /// By the name of the node in Consul.
     ConsulAgentDown(String),
+    /// The DNS port of the Consul agent with this name does not resolve passing services.
+    ConsulDnsFails(String),
+    /// The catalog keeps entries that the Consul agent with this name has removed.
+    CatalogStale(String),
+    /// The proxy of this mesh service gets no configuration from Consul.
+    ProxyUnconfigured(Subject),
+    /// A template of the group cannot render.
+    TemplateBlocked(GroupKey),
     /// By the CSI plugin's ID.
     PluginDown(String),
     /// An allocation that is gone still holds this CSI volume.

@@ -28,7 +28,9 @@ pub fn render(product: Product, deep: bool, auth_path: &str) -> String {
             }
             Syntax::Block(head) => blocks += &format!("\n{head} {{\n  policy = \"read\"\n}}\n"),
             Syntax::Prefix(kind) => {
-                blocks += &format!("\n{kind}_prefix \"\" {{\n  policy = \"read\"\n}}\n")
+                // `list` includes `read`. With `acl.enable_key_list_policy`, listing keys needs it.
+                let level = if grant == Grant::ConsulKeys { "list" } else { "read" };
+                blocks += &format!("\n{kind}_prefix \"\" {{\n  policy = \"{level}\"\n}}\n")
             }
             Syntax::Setting(name) => blocks += &format!("\n{name} = \"read\"\n"),
             Syntax::Path(path, allowed) => {
@@ -106,5 +108,10 @@ mod tests {
         assert!(
             rules(Product::Consul, false).contains("service_prefix \"\" {\n  policy = \"read\"")
         );
+    }
+
+    #[test]
+    fn keys_may_be_listed() {
+        assert!(rules(Product::Consul, true).contains("key_prefix \"\" {\n  policy = \"list\""));
     }
 }

@@ -25,7 +25,8 @@ fn dns_is_broken_only_on_the_node_where_that_was_seen() {
                 .find(|group| group.tasks.iter().any(|task| !task.consul_names.is_empty()));
             (rule.run(cluster), cluster.allocs_of(running.unwrap()).unwrap()[0].node_id.clone())
         });
-        assert_eq!(faults[0].explains, [State::DnsBroken(node)]);
+        let broken = faults[0].explains.iter().filter(|it| matches!(it, State::DnsBroken(_)));
+        assert_eq!(Vec::from_iter(broken), [&State::DnsBroken(node)]);
     }
 }
 

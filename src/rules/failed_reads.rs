@@ -26,7 +26,9 @@ impl Run {
     }
 
     fn fails_a_sign_of_life(&self) -> bool {
-        self.faults.iter().any(|fault| fault.is_problem() && super::signs::is_sign(fault.rule))
+        self.faults
+            .iter()
+            .any(|fault| fault.is_problem() && super::signs::is_required_sign(fault.rule))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The rules, one to a file, in families. Each is a plain function of a snapshot.
 
 pub mod address;
+mod agent_setting;
 #[cfg(test)]
 mod causes;
 pub mod config;

@@ -13,30 +13,27 @@ use crate::finding::{About, Hidden, Policy, Report, Severity, View};
 /// traffic, a file's content or the next start, and only a cause rule can see that.
 const WRONG_BUT_UP: &[&str] = &[
     "address-loopback-1",
-    "connect-proxy-start-1",
-    "connect-proxy-start-4",
-    "connect-token-missing-1",
-    "connect-token-missing-1-11-1",
-    "connect-token-missing-2",
     "consul-catalog-desync-1",
-    "dns-token-1",
-    "gateway-routes-to-itself-1",
-    "mesh-1",
     "mesh-3",
     "mesh-7",
     "service-orphaned-1",
     "service-orphaned-2",
-    "template-acl-filtered-1",
-    "template-query-mismatch-1",
-    "template-query-mismatch-2",
-    "template-token-missing-2",
-    "template-wrong-provider-1",
 ];
 
-/// The rules in the manual's table of the signs of life.
-pub fn is_sign(rule: &str) -> bool {
-    let manual = include_str!("../../docs/health.md");
-    manual.lines().any(|line| line.starts_with('|') && line.contains(&format!("`{rule}`")))
+const MANUAL: &str = include_str!("../../docs/health.md");
+
+fn is_in_table(text: &str, rule: &str) -> bool {
+    text.lines().any(|line| line.starts_with('|') && line.contains(&format!("`{rule}`")))
+}
+
+/// The rules in the manual's tables of the signs of life.
+fn is_sign(rule: &str) -> bool {
+    is_in_table(MANUAL, rule)
+}
+
+/// The signs that nclu must see for a verdict.
+pub fn is_required_sign(rule: &str) -> bool {
+    is_in_table(MANUAL.split_once("### Where nclu can see them").unwrap().0, rule)
 }
 
 fn report(fixture: &Fixture, is_on: impl Fn(&&Rule) -> bool) -> Report {
@@ -78,7 +75,7 @@ fn the_signs_alone_fail_every_cluster_that_is_down_and_pass_every_healthy_one() 
 
 #[test]
 fn the_manual_lists_only_rules_that_exist() {
-    let rows = include_str!("../../docs/health.md").lines().filter(|line| line.starts_with('|'));
+    let rows = MANUAL.lines().filter(|line| line.starts_with('|'));
     let named = rows.flat_map(|row| row.split('`').skip(1).step_by(2)).collect_vec();
     let unknown = named.iter().filter(|name| super::family_of(name).is_none()).collect_vec();
     assert!(!named.is_empty() && unknown.is_empty(), "{unknown:?}");

@@ -68,6 +68,12 @@ impl Fixture {
         self
     }
 
+    /// Changes how the cluster was reached, as a flag or a variable does.
+    pub fn connected_with(mut self, key: &str, value: &str) -> Self {
+        self.saved["connection"][key] = value.into();
+        self
+    }
+
     /// Moves the clock.
     pub fn later(mut self, seconds: i64) -> Self {
         self.saved["taken"] =

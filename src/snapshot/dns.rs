@@ -8,7 +8,7 @@ kept! {
         pub answers: usize,
         /// NXDOMAIN. This host's resolver does not tell NXDOMAIN from an empty answer.
         pub no_such_name: bool,
-        /// Whether this host's resolver failed, so that the name may exist all the same.
+        /// Whether the resolver or the server failed (SERVFAIL), so that the name may exist.
         pub resolver_failed: Option<bool>,
     }
 }

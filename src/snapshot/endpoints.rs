@@ -211,6 +211,10 @@ pub mod consul {
                 .needs(CATALOG).bulk().core();
         mesh_instances(name, dc) -> Vec<Instance> =
             get("/v1/health/connect/{}?dc={}&stale", "Consul's mesh").needs(CATALOG).bulk();
+        /// The mesh instances that match the filter of a service resolver's subset.
+        subset_instances(name, filter, dc) -> Vec<Instance> =
+            get("/v1/health/connect/{}?filter={}&dc={}&stale", "Consul's mesh")
+                .needs(CATALOG).bulk();
         critical_checks(dc) -> Vec<Check> =
             get("/v1/health/state/critical?dc={}&stale", "Consul's failing checks")
                 .needs(CATALOG).bulk().core();
@@ -237,6 +241,9 @@ pub mod consul {
         intention_verdict(source, destination, dc) -> Verdict =
             get("/v1/connect/intentions/check?source={}&destination={}&dc={}&stale", "intentions")
                 .needs(&[ConsulServices]);
+        token_place() -> TokenPlace =
+            get("/v1/acl/token/self?stale", "the namespace of the Consul token")
+                .absent_on(&[ErrorKind::AclsDisabled]);
         auth_method(name) -> AuthMethod =
             get("/v1/acl/auth-method/{}?stale", "Consul's auth methods").needs(&[ConsulAcl]);
         binding_rules(method) -> Vec<BindingRule> =

@@ -50,4 +50,9 @@ pub struct Connection {
     pub vault: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_vault_token: bool,
+    /// The Consul Enterprise namespace and partition that the operator set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub consul_namespace: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub consul_partition: Option<String>,
 }

@@ -9,6 +9,8 @@ kept! {
         pub issuer: String,
         pub not_before: Time,
         pub not_after: Time,
+        /// Whether Consul's mesh CA issued it to an agent, for `auto_encrypt` or `auto_config`.
+        pub is_from_mesh_ca: Option<bool>,
     }
 }
 
@@ -21,6 +23,10 @@ impl Certificate {
         let (_, parsed) = x509_parser::parse_x509_certificate(der).ok()?;
         let alternatives = parsed.subject_alternative_name().ok().flatten();
         let names = alternatives.iter().flat_map(|found| &found.value.general_names);
+        // Such a certificate has the name `spiffe://ID.consul/agent/client/…`.
+        let is_agent = |uri: &str| uri.contains(".consul/") && uri.contains("/agent/");
+        let is_from_mesh_ca =
+            names.clone().any(|name| matches!(name, GeneralName::URI(uri) if is_agent(uri)));
         let names = names.filter_map(|name| match *name {
             GeneralName::DNSName(name) => Some(name.to_owned()),
             GeneralName::IPAddress(&[a, b, c, d]) => Some(format!("{a}.{b}.{c}.{d}")),
@@ -29,6 +35,7 @@ impl Certificate {
         let time = |seconds| jiff::Timestamp::from_second(seconds).ok().map(Time);
         Some(Self {
             names: names.collect(),
+            is_from_mesh_ca: Some(is_from_mesh_ca),
             issuer: parsed.issuer().to_string(),
             not_before: time(parsed.validity().not_before.timestamp())?,
             not_after: time(parsed.validity().not_after.timestamp())?,

@@ -4,11 +4,12 @@ use itertools::Itertools;
 
 use crate::facts::{Cluster, Seen, Unknown};
 use crate::finding::{Table, View};
-use crate::model::query::{Call, QueryTrace, Renderer, Step, TaskTemplate};
+use crate::model::query::{Call, QueryTrace, Renderer, Stall, Step, TaskTemplate};
 use crate::parse::template::{Argument, Backend, Function, Query, ScanError};
 use crate::text::prose::{count, list};
 
 const COLUMNS: &[&str] = &["line", "query", "result", "detail"];
+const OWN_TOKEN: &str = "as seen with your own token";
 
 struct Outcome {
     result: String,
@@ -129,15 +130,42 @@ fn of_call(call: &Call) -> Seen<Outcome> {
         _ => outcome("not seen", ["nclu does not make this request"]),
     };
     if let Some(stall) = call.stall {
+        // What nclu's own token gets says nothing about a request that blocks the task.
+        if !["absent", "invalid", "not seen"].contains(&outcome.result.as_str()) {
+            outcome = blocked(call, stall, &outcome.result);
+        }
         let verb = if stall.is_fatal() { "killed the task in" } else { "blocks" };
         outcome.details.push(format!("{verb} allocation {}", stall.alloc.short_id()));
     }
     Ok(outcome)
 }
 
+fn blocked(call: &Call, stall: Stall, own_result: &str) -> Outcome {
+    let token = (has_acls(call) && call.query.function.backend() == Backend::Consul)
+        .then(|| call.renderer().token_source(Some(stall.alloc)).ok())
+        .flatten();
+    let own = (own_result != "answered").then(|| format!("with your own token: {own_result}"));
+    let uses = token.map(|token| format!("the template uses {}", token.describe()));
+    outcome("blocked", own.into_iter().chain(["the task gets no answer ←".into()]).chain(uses))
+}
+
+/// Whether the task's token may see less than nclu's own token.
+fn has_acls(call: &Call) -> bool {
+    let renderer = call.renderer();
+    match call.query.function.backend() {
+        Backend::Consul => renderer.consul().is_ok_and(|consul| consul.has_acls()),
+        _ => !matches!(renderer.cluster.enforced_token(), Ok(None)),
+    }
+}
+
 fn of_value(call: &Call, exists: bool) -> Outcome {
     match () {
-        _ if exists => outcome("exists", None::<&str>),
+        _ if exists => {
+            let renderer = call.renderer();
+            let was_read =
+                call.is_needed() && renderer.has_rendered() && renderer.stalls().is_empty();
+            outcome("exists", (!was_read && has_acls(call)).then_some(OWN_TOKEN))
+        }
         _ if call.query.optional => outcome("absent", ["the template handles this case"]),
         _ if !call.is_needed() => {
             outcome("absent", ["the template blocks if this branch is taken"])
@@ -147,7 +175,7 @@ fn of_value(call: &Call, exists: bool) -> Outcome {
 }
 
 fn of_list(number: usize, noun: &str) -> Outcome {
-    outcome(&count(number, noun), ["as seen with your own token"])
+    outcome(&count(number, noun), [OWN_TOKEN])
 }
 
 fn of_trace(call: &Call, trace: &QueryTrace) -> Outcome {
@@ -171,7 +199,8 @@ fn of_trace(call: &Call, trace: &QueryTrace) -> Outcome {
             return found;
         }
         (Ok(Some(_)), Ok(None)) => found.details.push("visible to the template's token".into()),
-        (_, Ok(None)) => {}
+        (_, Ok(None)) if call.query.function == Function::NomadService => {}
+        (_, Ok(None)) => found.details.extend(has_acls(call).then(|| OWN_TOKEN.into())),
         (_, Err(_)) => found.details.push("nclu cannot tell what the template's token sees".into()),
     }
     found.details.push(format!("at {}", list(trace.result())));
@@ -235,5 +264,13 @@ mod tests {
         let lines = shown("healthy-but-odd-consul-1");
         assert_eq!(lines.len(), 8, "{lines:#?}");
         assert!(lines.iter().all(|line| !line.contains("not seen")), "{lines:#?}");
+    }
+
+    #[test]
+    fn a_key_that_only_the_operators_token_can_read_is_shown_as_blocked() {
+        let lines = shown("template-token-missing-1");
+        assert!(lines[0].contains("| blocked | with your own token: exists\n"), "{lines:?}");
+        assert!(lines[0].contains("the template uses the Consul agent's default token"));
+        assert!(shown("template-blocked-4").iter().all(|line| !line.contains("token")));
     }
 }

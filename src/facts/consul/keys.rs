@@ -2,6 +2,7 @@
 
 use super::Consul;
 use crate::facts::Seen;
+use crate::snapshot::FailureKind;
 use crate::snapshot::endpoints::consul;
 
 impl<'a> Consul<'a> {
@@ -16,9 +17,14 @@ impl<'a> Consul<'a> {
         // One list serves every job. For a few jobs, reading their keys is cheaper than listing all
         // keys.
         if scope.jobs.is_empty() || self.cluster.already_read(consul::keys(self.dc)).is_some() {
-            let is_listed = self.keys()?.binary_search_by(|known| known.as_str().cmp(key)).is_ok();
-            if is_listed || (!scope.overlay.is_empty() && !self.has_acls()) {
-                return Ok(is_listed);
+            match self.keys() {
+                Ok(keys) if keys.binary_search_by(|known| known.as_str().cmp(key)).is_ok() => {
+                    return Ok(true);
+                }
+                Ok(_) if !scope.overlay.is_empty() && !self.has_acls() => return Ok(false),
+                // With `acl.enable_key_list_policy`, a token may read keys that it may not list.
+                Err(gap) if gap.failure().kind != FailureKind::Denied => return Err(gap),
+                _ => {}
             }
         }
         // The list omits a hidden key, but a request for that key is denied.

@@ -1,5 +1,6 @@
 //! The Consul cluster that Nomad uses, and catalog lookups that never mistake hidden for missing.
 
+mod enterprise;
 mod keys;
 mod ownership;
 mod passing;
@@ -76,6 +77,7 @@ impl<'a> Consul<'a> {
 
     /// Like `of_node`, and unknown for a node whose Consul is not federated with this one.
     pub fn used_by(self, node: &'a Node) -> Seen<Self> {
+        self.require_partition(node.attribute("consul.partition").unwrap_or_default())?;
         let dc = node.attribute("consul.datacenter").unwrap_or_default();
         if self.is_federated_with(dc)? {
             return self.in_datacenter(dc);
@@ -89,10 +91,7 @@ impl<'a> Consul<'a> {
     /// The datacenter in which this group runs, or else the datacenter of the agent that nclu talks
     /// to.
     pub fn of_group(self, group: Group) -> Seen<Self> {
-        if let Some(block) = &group.consul {
-            self.require_default("cluster", &block.cluster)?;
-            self.require_default("namespace", &block.namespace)?;
-        }
+        self.require_block(group.consul.as_ref())?;
         if self.has_one_datacenter() {
             return Ok(self);
         }
@@ -103,20 +102,9 @@ impl<'a> Consul<'a> {
 
     /// Where this service is registered.
     pub fn of_service(self, service: DeclaredService) -> Seen<Self> {
-        self.require_default("cluster", &service.cluster)?;
+        self.require_cluster(&service.cluster)?;
+        self.require_task_block(service.task)?;
         self.of_group(service.group)
-    }
-
-    /// Enterprise can register in another cluster or namespace, so every service would look
-    /// missing.
-    fn require_default(self, kind: &str, name: &str) -> Seen<()> {
-        match name {
-            "" | "default" => Ok(()),
-            _ => Err(self.not_read(
-                &format!("{kind} \"{name}\""),
-                "check these services with the Consul CLI",
-            )),
-        }
     }
 
     fn not_read(self, place: &str, remedy: &str) -> Unknown {

@@ -63,7 +63,7 @@ impl<'a> Consul<'a> {
 
     /// A few Nomad nodes that have a Consul agent, preferably from a list that the scope reads
     /// anyway.
-    fn sample_nodes(self) -> Seen<Vec<&'a Node>> {
+    pub(super) fn sample_nodes(self) -> Seen<Vec<&'a Node>> {
         let mut sources = [Self::ready_nodes, Self::nodes_of_jobs];
         if !self.cluster.scope.jobs.is_empty() {
             sources.reverse();

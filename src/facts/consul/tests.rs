@@ -107,3 +107,13 @@ fn a_group_is_looked_for_in_the_datacenter_of_its_node() {
     });
     assert_eq!(dc, "dc2");
 }
+
+/// Written from Consul's docs: the recorded release cannot show it.
+#[test]
+fn a_key_is_read_if_the_token_may_not_list_keys() {
+    let has_key = Fixture::recorded("template-blocked-4")
+        .deny(consul::keys(""))
+        .answer(consul::key("a", ""), json!([]))
+        .ask(|cluster| cluster.consul().unwrap().has_key("a").ok());
+    assert_eq!(has_key, Some(true));
+}

@@ -1,12 +1,17 @@
 //! The services that a member sends requests to.
 
-use super::member::is_default;
+use itertools::Itertools;
+
+use super::chain::Chain;
 use super::{Access, Member, Reach, destination, intention};
 use crate::facts::{Cluster, Consul, Seen};
+use crate::model::registry::DnsName;
+use crate::snapshot::consul::Intention;
 use crate::snapshot::endpoints::consul;
-use crate::snapshot::nomad::{Backend, Listener, Upstream};
+use crate::snapshot::nomad::{Backend, Listener, Task, Upstream};
 use crate::snapshot::{Failure, FailureKind};
 
+#[derive(Clone)]
 pub struct Call<'a> {
     pub from: Member<'a>,
     pub to: String,
@@ -21,6 +26,8 @@ pub enum Via<'a> {
     Listener(&'a Listener, &'a Backend),
     /// A terminating gateway's link to a service outside the mesh.
     Link,
+    /// A transparent proxy, to which this task connects by a `NAME.virtual.consul` name.
+    Transparent(&'a Task, &'a str),
 }
 
 impl<'a> Member<'a> {
@@ -53,6 +60,32 @@ impl<'a> Member<'a> {
         };
         declared.into_iter().filter_map(call).collect()
     }
+
+    /// The written calls, and those that the group's tasks make through a transparent proxy.
+    pub fn all_calls(&self, cluster: &Cluster) -> Vec<Call<'a>> {
+        let mut calls = self.calls();
+        if self.sidecar().is_none_or(|sidecar| sidecar.proxy.transparent_proxy.is_none()) {
+            return calls;
+        }
+        let group = self.group();
+        for task in &group.spec.tasks {
+            for name in DnsName::all_of(cluster, task).filter(|name| name.is_virtual) {
+                let to = name.service.to_ascii_lowercase();
+                if name.datacenter.is_none() && calls.iter().all(|call| call.to != to) {
+                    let path = format!("{}/Tasks/{}", group.path(), task.name);
+                    let via = Via::Transparent(task, name.text);
+                    calls.push(Call { from: self.clone(), to, via, path });
+                }
+            }
+        }
+        if calls.is_empty() {
+            let reason = "the job has no upstream, and no NAME.virtual.consul name";
+            let failure = Failure::new(FailureKind::Other, reason)
+                .remedy("test each destination with `consul intention check`");
+            cluster.mark_not_checked("calls through a transparent proxy", failure);
+        }
+        calls
+    }
 }
 
 impl<'a> Call<'a> {
@@ -79,7 +112,7 @@ impl<'a> Call<'a> {
         if matches!(self.via, Via::Link)
             || !matches!(
                 self.reach(cluster)?,
-                Reach::Passing { .. } | Reach::Failing(_) | Reach::Planned
+                Reach::Passing { .. } | Reach::Failing(_) | Reach::Planned | Reach::EmptySubset(_)
             )
         {
             return Ok(None);
@@ -91,21 +124,40 @@ impl<'a> Call<'a> {
     pub fn access_by_name(&self, cluster: &'a Cluster) -> Seen<Option<Access<'a>>> {
         let Some(consul) = self.consul(cluster)? else { return Ok(None) };
         let access = intention::access(consul, &self.from.name, &self.to)?;
-        Ok((!access.is_denied() || !destination::is_routed_elsewhere(consul, &self.to)?)
-            .then_some(access))
+        let reaches_service = || {
+            let targets = Chain::of(consul, &self.to)?.targets();
+            Seen::Ok(targets.iter().any(|target| target.service.is_none()))
+        };
+        Ok((!access.is_denied() || reaches_service()?).then_some(access))
+    }
+
+    /// The intentions that name the destination itself, and not `*`.
+    pub fn intentions(&self, cluster: &'a Cluster) -> Seen<Vec<&'a Intention>> {
+        let Some(consul) = self.consul(cluster)? else { return Ok(Vec::new()) };
+        let all = cluster.get(consul::intentions(&self.to, consul.dc))?.values().flatten();
+        Ok(all.filter(|intention| intention.destination_name == self.to).collect())
+    }
+
+    /// The other services to which a router or a splitter sends this call's requests, each with the
+    /// kind of that config entry.
+    pub fn rerouted(&self, cluster: &'a Cluster) -> Seen<Vec<(Self, &'static str)>> {
+        let consul = self.consul(cluster)?.filter(|_| !matches!(self.via, Via::Link));
+        let Some(consul) = consul else { return Ok(Vec::new()) };
+        let targets = Chain::of(consul, &self.to)?.targets().into_iter();
+        let others = targets.filter_map(|target| Some((target.service?, target.kind)));
+        let call = |(to, kind): (&str, _)| (Self { to: to.to_owned(), ..self.clone() }, kind);
+        Ok(others.unique_by(|(to, _)| *to).map(call).collect())
     }
 
     /// The destination's datacenter, if Consul has it.
     fn consul(&self, cluster: &'a Cluster) -> Seen<Option<Consul<'a>>> {
         let own = self.from.consul(cluster)?;
         if let Via::Upstream(upstream) = self.via {
-            let places = [&upstream.destination_namespace, &upstream.destination_partition];
+            own.require_namespace(&upstream.destination_namespace)?;
+            own.require_partition(&upstream.destination_partition)?;
             let is_query = upstream.destination_type == "prepared_query";
-            if is_query
-                || !upstream.destination_peer.is_empty()
-                || !places.iter().all(|place| is_default(place))
-            {
-                let reason = "they name a peer, a partition, a namespace or a prepared query";
+            if is_query || !upstream.destination_peer.is_empty() {
+                let reason = "they name a peer or a prepared query";
                 return Err(cluster
                     .mark_not_checked("some upstreams", Failure::new(FailureKind::Other, reason)));
             }

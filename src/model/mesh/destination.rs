@@ -1,14 +1,10 @@
 //! What the mesh finds when it looks for a service.
 
 use super::Member;
-use crate::facts::{Consul, Group, Seen, all_seen};
-use crate::snapshot::consul::{ConfigEntry, Instance};
-use crate::snapshot::endpoints::consul;
+use super::chain::{self, Chain, EmptySubset, entry};
+use crate::facts::{Consul, Group, Seen};
+use crate::snapshot::consul::Instance;
 use crate::text::near::nearest;
-
-/// The kinds of config entry that can redirect a service's requests to another service.
-pub(super) const REDIRECTING_KINDS: [&str; 3] =
-    ["service-router", "service-splitter", "service-resolver"];
 
 pub enum Reach<'a> {
     Passing {
@@ -21,6 +17,8 @@ pub enum Reach<'a> {
     Redirected(&'static str),
     /// The service is in the mesh, and every instance has a critical check.
     Failing(&'a [Instance]),
+    /// The service has passing instances, but not in the subset that gets the requests.
+    EmptySubset(EmptySubset<'a>),
     /// A job declares the service in the mesh, but no proxy of that job is registered.
     NotRunning,
     /// The service is registered, but has no sidecar.
@@ -44,11 +42,11 @@ impl<'a> Reach<'a> {
         let is_listed = is_listed(consul, name)?;
         let proxies = if is_listed { consul.mesh_instances(name)? } else { &[] };
         if let Some(passing) = Self::passing(proxies) {
-            return Ok(passing);
+            let empty = chain::empty_subset(consul, name).ok().flatten();
+            return Ok(empty.map_or(passing, Self::EmptySubset));
         }
-        let (redirect, providers) =
-            (redirected_by(consul, name), Member::providing(consul.cluster, name));
-        if let Some(kind) = redirect? {
+        let (chain, providers) = (Chain::of(consul, name), Member::providing(consul.cluster, name));
+        if let Some(kind) = chain?.redirected_by() {
             return Ok(Self::Redirected(kind));
         }
         let plain = if is_listed { consul.instances(name)? } else { &[] };
@@ -68,11 +66,8 @@ impl<'a> Reach<'a> {
         })
     }
 
-    /// Envoy still sends calls to an instance with a warning.
     fn passing(instances: &[Instance]) -> Option<Self> {
-        let is_usable =
-            |instance: &&Instance| instance.checks.iter().all(|check| check.status != "critical");
-        let usable = instances.iter().filter(is_usable).count();
+        let usable = instances.iter().filter(|instance| is_usable(instance)).count();
         (usable > 0).then_some(Self::Passing { usable, all: instances.len() })
     }
 }
@@ -108,32 +103,9 @@ pub(super) fn outside<'a>(consul: Consul<'a>, name: &str) -> Seen<Reach<'a>> {
     })
 }
 
-/// The kind of config entry that sends this service's calls to another service or datacenter.
-pub(super) fn redirected_by(consul: Consul, name: &str) -> Seen<Option<&'static str>> {
-    let is_redirect = |entry: &ConfigEntry| !entry.failover.is_empty() || routes_elsewhere(entry);
-    let entries = all_seen(REDIRECTING_KINDS.map(|kind| entry(consul, kind, name)))?;
-    Ok(REDIRECTING_KINDS
-        .into_iter()
-        .zip(entries)
-        .find(|(_, entry)| entry.is_some_and(is_redirect))
-        .map(|(kind, _)| kind))
-}
-
-/// Whether requests may go to another service even while this service has passing instances.
-pub(super) fn is_routed_elsewhere(consul: Consul, name: &str) -> Seen<bool> {
-    let entries = all_seen(REDIRECTING_KINDS.map(|kind| entry(consul, kind, name)))?;
-    Ok(entries.into_iter().flatten().any(routes_elsewhere))
-}
-
-fn routes_elsewhere(entry: &ConfigEntry) -> bool {
-    let mut targets =
-        entry.splits.iter().chain(entry.routes.iter().map(|route| &route.destination));
-    entry.redirect.is_some() || targets.any(|to| !to.service.is_empty() && to.service != entry.name)
-}
-
-fn entry<'a>(consul: Consul<'a>, kind: &str, name: &str) -> Seen<Option<&'a ConfigEntry>> {
-    let entries = consul.cluster.find(consul::config_entries(kind, consul.dc))?;
-    Ok(entries.into_iter().flatten().find(|entry| entry.name == name))
+/// Envoy still sends calls to an instance with a warning.
+pub(super) fn is_usable(instance: &Instance) -> bool {
+    instance.checks.iter().all(|check| check.status != "critical")
 }
 
 /// Whether to ask Consul for this service. A snapshot cannot hold an answer for every name that a

@@ -1,7 +1,6 @@
 //! Whether Consul's intentions let one service call another.
 
 use super::Member;
-use super::member::is_default;
 use crate::facts::{Cluster, Consul, Seen};
 use crate::snapshot::consul::Intention;
 use crate::snapshot::endpoints::consul;
@@ -36,11 +35,13 @@ impl<'a> Member<'a> {
 /// and a snapshot cannot hold a verdict for a source that does not exist yet.
 pub(super) fn access<'a>(consul: Consul<'a>, source: &str, destination: &str) -> Seen<Access<'a>> {
     let intentions = consul.cluster.get(consul::intentions(destination, consul.dc))?;
+    let is_own_namespace =
+        |name: &str| ["", "*"].contains(&name) || consul.reads_namespace(name).unwrap_or(false);
     let deciding_for = |source: &str| {
         intentions.values().flatten().find(|intention| {
             [source, "*"].contains(&intention.source_name.as_str())
                 && intention.source_peer.is_empty()
-                && (intention.source_namespace == "*" || is_default(&intention.source_namespace))
+                && is_own_namespace(&intention.source_namespace)
         })
     };
     let deciding = deciding_for(source);

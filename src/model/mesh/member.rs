@@ -130,10 +130,6 @@ impl<'a> Member<'a> {
     }
 }
 
-pub(super) fn is_default(place: &str) -> bool {
-    place.is_empty() || place == "default"
-}
-
 /// `the sidecar of "web"`, `ingress gateway "edge"`.
 impl fmt::Display for Member<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -5,6 +5,7 @@
 
 mod bugs;
 mod call;
+mod chain;
 mod destination;
 mod foreign;
 mod intention;
@@ -20,6 +21,7 @@ mod token;
 
 pub use bugs::{Bug, Symptom};
 pub use call::{Call, Via, protocol_of};
+pub use chain::EmptySubset;
 pub use destination::Reach;
 pub use foreign::ExternalRoute;
 pub use intention::Access;
@@ -27,7 +29,7 @@ pub use login::{Login, LoginProblem};
 pub use member::{Member, Role};
 pub use ports::ListenerAccess;
 pub use proxy::{Proxy, ProxyState};
-pub use router::Routing;
+pub use router::{Routing, has_unread_mesh_traefik};
 pub use start::FailedStart;
 pub use stream::TlsProblem;
 pub use token::{TokenProblem, TokenSource};
@@ -42,11 +44,10 @@ pub fn prefetch(cluster: &Cluster) {
     for name in local_dc.service_names().into_iter().flatten() {
         if local_dc.mesh_instances(name).is_ok_and(|proxies| !proxies.is_empty()) {
             intention::prefetch(local_dc, name);
+            chain::empty_subset(local_dc, name).ok();
         }
     }
-    for kind in
-        destination::REDIRECTING_KINDS.into_iter().chain(["service-defaults", "proxy-defaults"])
-    {
+    for kind in chain::KINDS.into_iter().chain(["service-defaults", "proxy-defaults"]) {
         cluster.find(consul::config_entries(kind, "")).ok();
     }
     sample::prefetch(cluster);

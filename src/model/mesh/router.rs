@@ -1,13 +1,8 @@
 //! How a router that reads Consul's tags (Traefik or Fabio) treats a service with a sidecar.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-use serde_json::Value;
-
-use super::Member;
-use crate::facts::Cluster;
-use crate::text::secret;
+use super::{Member, Role};
+use crate::facts::{Cluster, Group};
+use crate::snapshot::nomad::Job;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Routing<'a> {
@@ -35,7 +30,9 @@ impl<'a> Member<'a> {
             (Some(("Traefik", _)), _) if joins => ("Traefik", Routing::ThroughMesh),
             (_, Some(("Traefik", _))) if joins => ("Traefik", Routing::SidecarUntagged),
             (Some(("Traefik", _)), _)
-                if own.is_empty() && !has(tags, NO_CONNECT_TAG) && connects_by_default(cluster) =>
+                if own.is_empty()
+                    && !has(tags, NO_CONNECT_TAG)
+                    && connects_by_default(cluster) == Some(true) =>
             {
                 ("Traefik", Routing::ThroughMesh)
             }
@@ -45,31 +42,33 @@ impl<'a> Member<'a> {
     }
 }
 
-/// Whether a job file turns on Traefik's `connectByDefault`. nclu does not keep the arguments,
-/// environment or template text of a running job.
-fn connects_by_default(cluster: &Cluster) -> bool {
-    let search = || {
-        let files = cluster.proposed_files().iter().chain(&cluster.scope.job_files);
-        let mut trees = files.filter_map(|file| file.tree.as_ref());
-        Ok(trees.any(|tree| sets_connect_by_default(&tree.to_json())))
+/// Traefik's `connectByDefault`, if a job or a job file configures Traefik for the mesh.
+fn connects_by_default(cluster: &Cluster) -> Option<bool> {
+    let setting = |job: &Job| {
+        let tasks = job.task_groups.iter().flat_map(|group| &group.tasks);
+        tasks.map(|task| task.traefik_connects_by_default).max().flatten()
     };
-    cluster.cached("Traefik connects by default", search).is_ok_and(|is_set| *is_set)
+    let search = || {
+        let files = cluster.scope.job_files.iter().map(|file| &file.job);
+        let in_files = files.chain(cluster.proposed_jobs()).map(setting).max().flatten();
+        Ok(in_files.or_else(|| cluster.all_jobs().ok()?.into_iter().map(setting).max()?))
+    };
+    *cluster.cached("Traefik connects by default", search).ok()?
 }
 
-/// Finds the setting as a flag, an environment variable, or a line of YAML or TOML.
-fn sets_connect_by_default(value: &Value) -> bool {
-    static SETTING: LazyLock<Regex> = LazyLock::new(|| {
-        secret::pattern(r#"(?m)^[^#\n]*(connectbydefault["' ]*[:=]["' ]*true|\.connectbydefault$)"#)
-    });
-    match value {
-        Value::String(text) => SETTING.is_match(&text.to_ascii_lowercase()),
-        Value::Array(items) => items.iter().any(sets_connect_by_default),
-        Value::Object(fields) => fields.iter().any(|(key, field)| {
-            let is_variable = key.to_ascii_uppercase().ends_with("_CONNECTBYDEFAULT");
-            (is_variable && (*field == true || *field == "true")) || sets_connect_by_default(field)
-        }),
-        _ => false,
-    }
+/// Whether a Traefik joins the mesh with settings that are not in its job.
+pub fn has_unread_mesh_traefik(cluster: &Cluster) -> bool {
+    let is_traefik = |member: Member| {
+        member.role == Role::Native
+            && [&member.name, &member.group().job.id].iter().any(|name| name.contains("traefik"))
+    };
+    let search = || {
+        let proposed = cluster.proposed_jobs().iter().flat_map(Group::all_of);
+        let mut running = Member::everywhere(cluster).into_iter().flatten();
+        Ok(proposed.flat_map(Member::all_of).any(is_traefik) || running.any(is_traefik))
+    };
+    connects_by_default(cluster).is_none()
+        && cluster.cached("Traefik is in the mesh", search).is_ok_and(|is_found| *is_found)
 }
 
 /// A tag that makes a router send traffic, with that router's name.
@@ -85,26 +84,4 @@ fn route_tag(tags: &[String]) -> Option<(&'static str, &str)> {
 
 fn has(tags: &[String], wanted: &str) -> bool {
     tags.iter().any(|tag| tag.eq_ignore_ascii_case(wanted))
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn connect_by_default_is_found_in_each_form_unless_it_is_off() {
-        for (task, is_set) in [
-            (json!({"args": ["--providers.consulcatalog.connectByDefault=true"]}), true),
-            (json!({"args": ["--providers.consulcatalog.connectbydefault"]}), true),
-            (json!({"Env": {"TRAEFIK_PROVIDERS_CONSULCATALOG_CONNECTBYDEFAULT": "true"}}), true),
-            (json!("consulCatalog:\n  connectByDefault: true\n"), true),
-            (json!("[providers.consulCatalog]\nconnectByDefault = true\n"), true),
-            (json!({"args": ["--providers.consulcatalog.connectByDefault=false"]}), false),
-            (json!("consulCatalog:\n  # connectByDefault: true\n"), false),
-        ] {
-            assert_eq!(sets_connect_by_default(&task), is_set, "{task}");
-        }
-    }
 }

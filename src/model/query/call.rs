@@ -93,18 +93,15 @@ impl<'a> Call<'a> {
 
     /// The datacenter that the query goes to, or `None` if Consul does not know the datacenter.
     pub fn consul(&self) -> Seen<Option<Consul<'a>>> {
-        let Renderer { cluster, group, task } = self.renderer();
-        let mut blocks = task.consul.iter().chain(&group.consul);
-        let is_default = |name: &str| ["", "default"].contains(&name);
-        if self.target.foreign
-            || !self.target.namespace.as_deref().is_none_or(is_default)
-            || !blocks.all(|block| is_default(&block.cluster) && is_default(&block.namespace))
-        {
+        let Renderer { cluster, task, .. } = self.renderer();
+        if self.target.foreign {
             let reason = "the query goes to another Consul namespace, partition, peer or cluster";
             let failure = Failure::new(FailureKind::Other, reason);
             return Err(cluster.mark_not_checked("a template's query", failure));
         }
         let own = self.renderer().consul()?;
+        own.require_task_block(Some(task))?;
+        own.require_namespace(self.target.namespace.as_deref().unwrap_or_default())?;
         let Some(named) = &self.target.datacenter else { return Ok(Some(own)) };
         let known = own.datacenters()?.iter().find(|known| known.eq_ignore_ascii_case(named));
         known.map(|dc| own.in_datacenter(dc)).transpose()

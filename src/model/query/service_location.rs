@@ -2,10 +2,12 @@
 //! empty queries.
 
 use itertools::Itertools;
+use jiff::SignedDuration;
 
 use super::Call;
 use crate::facts::{DeclaredService, Group, Seen};
 use crate::parse::template::Function;
+use crate::snapshot::Time;
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::Alloc;
 use crate::text::near::nearest;
@@ -72,6 +74,29 @@ impl<'a> Call<'a> {
                     a.task_states.values().map(|task| task.started_at).chain([a.create_time])
                 });
             starts.chain([service.group.job.submit_time]).any(|time| cluster.is_fresh(time))
+        })
+    }
+
+    /// Whether a job that declares the service was deployed, scaled or moved at about this time.
+    /// An allocation that failed or restarted is no planned change.
+    pub fn has_planned_change_near(&self, time: Time) -> bool {
+        /// Time for a task to start or stop, and for the template's `splay` and `wait`.
+        const NEAR: SignedDuration = SignedDuration::from_mins(2);
+        let cluster = self.renderer().cluster;
+        self.producers().iter().any(|service| {
+            let allocs = cluster.allocs_of(service.group).unwrap_or_default().into_iter();
+            let planned = allocs.filter(|alloc| {
+                alloc.reschedule_tracker.events.is_empty()
+                    && alloc.task_states.values().all(|task| task.restarts == 0 && !task.failed)
+            });
+            let changes = planned.flat_map(|alloc| {
+                let stopped = (alloc.desired_status != "run").then_some(alloc.modify_time);
+                alloc.task_states.values().map(|task| task.started_at).chain(stopped)
+            });
+            let interval = service.checks.iter().map(|check| check.interval).max().unwrap_or(0);
+            let near = NEAR.saturating_add(SignedDuration::from_nanos(interval));
+            let mut changes = changes.chain([service.group.job.submit_time]);
+            changes.any(|change| time.since(change).abs() < near)
         })
     }
 

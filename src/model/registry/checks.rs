@@ -12,6 +12,8 @@ use crate::snapshot::nomad::{Alloc, CheckResult};
 pub struct FailedCheck {
     pub name: String,
     pub status: String,
+    /// Whether the check belongs to the node, and so counts for each of its services.
+    pub is_of_node: bool,
     /// Empty if the output is not known.
     output: Message,
     /// The output as evidence.
@@ -41,6 +43,7 @@ impl FailedCheck {
             Self {
                 name: check.name.clone(),
                 status: check.status.clone(),
+                is_of_node: check.service_id.is_empty() && !check.node.is_empty(),
                 output: latest.output.clone(),
                 quoted: latest.quote(),
                 source,
@@ -56,12 +59,27 @@ impl FailedCheck {
         };
         let source = nomad::alloc_checks(&alloc.id, "").to_string();
         let quoted = alloc.quote(&output, "checks");
-        Self { name: result.check.clone(), status: "failing".into(), output, quoted, source }
+        Self {
+            name: result.check.clone(),
+            status: "failing".into(),
+            is_of_node: false,
+            output,
+            quoted,
+            source,
+        }
     }
 
     /// Whether the check got an HTTP response, which shows that the address is right.
     pub fn got_answer(&self) -> bool {
         self.output.is(ErrorKind::HttpAnswer)
+    }
+
+    pub fn http_status(&self) -> Option<u16> {
+        self.got_answer().then(|| self.output.error().status())?
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.output.is(ErrorKind::TtlExpired)
     }
 
     pub fn was_refused(&self) -> bool {

@@ -1,9 +1,10 @@
-//! The `.consul` names that running tasks use, and the DNS servers to query for them.
+//! The Consul names that running tasks use, and the DNS servers to query for them.
 
 use std::net::{IpAddr, SocketAddr};
 
 use itertools::Itertools;
 
+use super::DnsName;
 use super::pairing::host_name;
 use crate::facts::{Cluster, Group, Seen};
 use crate::snapshot::dns::Resolution;
@@ -21,6 +22,10 @@ pub struct Lookup<'a> {
     pub task: &'a Task,
     pub name: &'a str,
     pub service: &'a str,
+    /// The datacenter in which the service passes. Empty for that of the agent that nclu talks to.
+    pub dc: &'a str,
+    /// False for a `.consul` name, if Consul has another domain.
+    pub is_served: bool,
     /// A running allocation, on this host if possible.
     pub alloc: &'a Alloc,
     pub runs_here: bool,
@@ -32,13 +37,22 @@ pub struct DnsServer<'a> {
     pub address: SocketAddr,
 }
 
+/// What Consul's DNS port says about a name.
+pub struct ConsulAnswer<'a> {
+    pub resolution: &'a Resolution,
+    pub server: DnsServer<'a>,
+    /// Whether the server is the agent on the task's node.
+    pub is_own: bool,
+}
+
 impl<'a> Lookup<'a> {
     /// A few lookups from the jobs in scope. Tasks that run on this host come first.
     pub fn sample(cluster: &'a Cluster<'a>) -> Vec<Self> {
         let tasks = cluster
             .groups()
             .flat_map(|group| group.spec.tasks.iter().map(move |task| (group, task)));
-        let users = tasks.filter(|(_, task)| !task.consul_names.is_empty());
+        let users =
+            tasks.filter(|(_, task)| DnsName::all_of(cluster, task).any(|it| !it.is_virtual));
         let lookups = users.filter_map(|(group, task)| Self::of(cluster, group, task).ok()?);
         lookups.sorted_by_key(|lookup| !lookup.runs_here).take(MAX_LOOKUPS).collect()
     }
@@ -48,16 +62,25 @@ impl<'a> Lookup<'a> {
         let running = cluster.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_running());
         let Some(alloc) = running.min_by_key(|alloc| !is_here(alloc)) else { return Ok(None) };
         let local_consul = cluster.consul()?.of_node(&alloc.node_id)?;
-        for name in &task.consul_names {
-            let Some((tag, service)) = parts(name) else { continue };
+        for name in DnsName::all_of(cluster, task).filter(|name| !name.is_virtual) {
+            let DnsName { text, tag, service, is_served, .. } = name;
+            let consul = match name.datacenter {
+                None => local_consul,
+                Some(dc) if local_consul.datacenters()?.iter().any(|known| known == dc) => {
+                    local_consul.in_datacenter(dc)?
+                }
+                Some(_) => continue,
+            };
             let mut passing =
-                local_consul.instances(service)?.iter().filter(|instance| instance.is_passing());
+                consul.instances(service)?.iter().filter(|instance| instance.is_passing());
             if passing.any(|instance| tag.is_none_or(|tag| may_hold(&instance.service.tags, tag))) {
                 return Ok(Some(Self {
                     group,
                     task,
-                    name,
+                    name: text,
                     service,
+                    dc: consul.dc,
+                    is_served,
                     alloc,
                     runs_here: is_here(alloc),
                 }));
@@ -78,6 +101,26 @@ impl<'a> Lookup<'a> {
         let address =
             ip.filter(|ip| !ip.is_loopback()).zip(agent.debug_config.dns_port.try_into().ok());
         DnsServer::new(cluster, name, address.map(SocketAddr::from))
+    }
+
+    /// The answer of the node's own agent, or else of the agent that nclu talks to. `None` if
+    /// Consul resolves the name, or if this host does so through another agent.
+    pub fn failure_in_consul(&self, cluster: &'a Cluster<'a>) -> Seen<Option<ConsulAnswer<'a>>> {
+        if !self.is_served {
+            return Ok(None);
+        }
+        let ask = |server, is_own| {
+            Ok(ConsulAnswer { resolution: self.ask(cluster, &server)?, server, is_own })
+        };
+        let answer = (self.own_server(cluster).and_then(|server| ask(server, true)))
+            .or_else(|_| DnsServer::connected(cluster).and_then(|server| ask(server, false)))?;
+        let has_failed =
+            answer.resolution.no_such_name || answer.resolution.resolver_failed == Some(true);
+        Ok((has_failed && !self.resolves_on_this_host(cluster)).then_some(answer))
+    }
+
+    pub fn resolves_on_this_host(&self, cluster: &Cluster<'a>) -> bool {
+        self.runs_here && self.ask_this_host(cluster).is_ok_and(|answer| answer.answers > 0)
     }
 
     pub fn ask(&self, cluster: &Cluster<'a>, server: &DnsServer) -> Seen<&'a Resolution> {
@@ -145,10 +188,4 @@ fn is_this_host(cluster: &Cluster, agent: &str) -> bool {
             && (host_name(&host.name) == host_name(agent)
                 || own_names.is_ok_and(|names| names.iter().any(|name| name == agent)))
     })
-}
-
-/// The tag and the service in `[TAG.]SERVICE.service.consul`.
-fn parts(name: &str) -> Option<(Option<&str>, &str)> {
-    let labels = name.strip_suffix(".service.consul").filter(|labels| !labels.starts_with('_'))?;
-    Some(labels.rsplit_once('.').map_or((None, labels), |(tag, service)| (Some(tag), service)))
 }

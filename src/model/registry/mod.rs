@@ -3,10 +3,12 @@
 mod checks;
 mod deployed;
 mod dns;
+mod dns_name;
 mod entry_index;
 mod pairing;
 
 pub use checks::FailedCheck;
 pub use deployed::{DeployedService, Listing};
-pub use dns::{DnsServer, Lookup};
+pub use dns::{ConsulAnswer, DnsServer, Lookup};
+pub use dns_name::{DnsName, dns_domains};
 pub use pairing::Pairing;

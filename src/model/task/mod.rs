@@ -5,5 +5,5 @@ pub mod failure;
 pub mod launches;
 pub mod lifecycle;
 pub mod log;
-pub mod plugin;
 pub mod pending;
+pub mod plugin;

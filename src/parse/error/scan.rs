@@ -224,6 +224,7 @@ fn classify(text: &str, quoted: bool, context: &str) -> Option<(Class, String)> 
     announced(BEFORE_PART)
         .or_else(|| announced(BEFORE_QUOTED_PART).filter(|_| quoted))
         .or_else(|| check_target(text, context))
+        .or_else(|| check_status(text, context))
         .or_else(|| Part::by_form(text).map(|(part, kept)| (Class::Part(part), kept)))
         // Quotes hold a value, which may be a password even if it is a known word.
         .or_else(|| match quoted {
@@ -269,6 +270,11 @@ fn check_target(text: &str, context: &str) -> Option<(Class, String)> {
     let is_first = || fits!(context, r"^\^ (http )?(get|head|post|put|options)$");
     let url = address::url(text, address::is_route).filter(|_| is_first())?;
     Some((Class::Part(Part::Url), url))
+}
+
+/// The status after the URL in the output of Consul's HTTP check.
+fn check_status(text: &str, context: &str) -> Option<(Class, String)> {
+    as_part(Part::Status, text).filter(|_| fits!(context, r"^\^ http [a-z]+ [^ ]+:$"))
 }
 
 /// The function or field of an action that failed, without its arguments.

@@ -120,8 +120,11 @@ errors! {
     NoLeader: "No cluster leader";
     NoServers: "No known Consul servers", "no servers";
     NoPath: "No path to region", "No path to datacenter", "No path to node";
+    DatacenterUnavailable: "Remote DC has no server currently reachable";
+    EndpointBlocked: "Endpoint is blocked by agent configuration";
     UnknownAllocation: "Unknown allocation";
     UnknownNode: "Unknown node";
+    NodeHeartbeatMissed: "Node heartbeat missed";
     RateLimited: "too many concurrent connections", "rate limit exceeded";
     NotReadyForReads: "Not ready to serve consistent reads";
     ConnectDisabled: "Connect must be enabled";

@@ -2,6 +2,7 @@ use super::each_member;
 use super::proxy_fault::{self, with_known_bugs, with_log_command};
 use crate::model::mesh::{FailedStart, Member, Proxy, ProxyState, Symptom};
 use crate::parse::error::ErrorKind;
+use crate::rules::agent_setting::in_nomad_file;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Complaint;
 
@@ -10,8 +11,8 @@ pub const RULE: Rule = Rule {
     title: "A proxy does not start, or does not listen",
     fault: "Before Envoy starts, the Nomad client runs `consul connect envoy -bootstrap`. The \
         command fails if the consul binary is not on the client's PATH, or if it cannot use the \
-        Consul agent's HTTP API. This rule also reports a sidecar that starts and never listens, \
-        if its token, gRPC port and TLS settings are not the cause.",
+        Consul agent's HTTP API. This rule also reports a sidecar that starts and never listens. \
+        If its token, gRPC port or TLS settings are the cause, that is listed as their effect.",
     not_a_fault: "A failure after which the task started. The first seconds after a sidecar \
         starts.",
     fix: "Read the error in alloc/logs/envoy_bootstrap.stderr.0 or in the proxy's own log, and fix \
@@ -26,7 +27,7 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
     let mut failures = FailedStart::all(cluster, member.group(), ErrorKind::EnvoyBootstrapFailed)?;
     failures.retain(|failure| failure.task == task.name);
     let Some(first) = failures.first() else {
-        return proxy_fault::first(cluster, member, never_listens);
+        return not_listening(cluster, member);
     };
     let node = &first.alloc.node_name;
     let summary = format!("Nomad cannot write the bootstrap file of {member} on {node}");
@@ -52,99 +53,150 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
                      needs the binary even if the Consul agent runs in a container"
                 ),
             );
-        return Ok(Some(fault));
+        return Ok(Some(proxy_fault::lasting(fault, cluster, Some(first.alloc))));
     }
     let proxy = member.proxy_in(cluster, first.alloc, ProxyState::Unchecked).ok();
     let complaint = proxy.as_ref().and_then(|proxy| proxy.read_log(LOG).ok()?);
-    let fault = match complaint.and_then(fix_for) {
-        Some(fix) => fault.fix(Risk::Safe, fix),
+    let fails = "the client runs `consul connect envoy` against the local Consul agent, and the \
+        command fails";
+    let fault = match complaint {
+        Some(complaint) => fault.cause(format!("{fails}: {}", complaint.text())),
+        None => fault.cause_not_found(fails, ["a missing consul binary"]),
+    };
+    let fix = proxy.as_ref().zip(complaint).and_then(|(proxy, it)| fix_for(proxy, it));
+    let fault = match fix {
+        Some((key, fix)) => {
+            in_nomad_file(fault, cluster, &first.alloc.node_id, key).fix(Risk::Safe, fix)
+        }
         None => {
             let file = format!("alloc/logs/{LOG}.stderr.0");
-            fault.fix(Risk::Safe, "read the error that `consul connect envoy` logged").command(
-                member
-                    .group()
-                    .job_key()
-                    .command(&["alloc", "fs"], &[first.alloc.short_id(), &file]),
-            )
+            let job = member.group().job_key();
+            fault
+                .fix(Risk::Safe, "read the error that `consul connect envoy` logged")
+                .command(job.command(&["alloc", "fs"], &[first.alloc.short_id(), &file]))
         }
     };
-    let reason = complaint.map(|complaint| format!(": {}", complaint.text())).unwrap_or_default();
-    let fault = fault.cause(format!(
-        "the client runs `consul connect envoy` against the local Consul agent, and the command \
-         fails{reason}"
-    ));
+    let is_about_tls = complaint.is_some_and(|complaint| {
+        use Complaint::*;
+        matches!(
+            complaint,
+            PlainToHttps | HttpsToPlain | UntrustedCertificate | ClientCertificateDemanded
+        )
+    });
+    let fault = proxy_fault::lasting(fault, cluster, is_about_tls.then_some(first.alloc));
     Ok(Some(with_known_bugs(
         fault,
         proxy.iter().flat_map(|proxy| proxy.bugs(Symptom::BootstrapFails)),
     )))
 }
 
-fn fix_for(complaint: Complaint) -> Option<&'static str> {
-    Some(match complaint {
-        Complaint::PlainToHttps => "set ssl = true and ca_file in the client's consul block",
-        Complaint::HttpsToPlain => {
-            "set the client's consul.address to Consul's HTTPS port, or remove ssl from the consul \
-             block"
+/// The Nomad client's setting that is wrong, and the fix.
+fn fix_for(proxy: &Proxy, complaint: Complaint) -> Option<(&'static str, String)> {
+    let (key, fix) = match complaint {
+        Complaint::PlainToHttps => {
+            ("consul.address", "set ssl = true and ca_file in the client's consul block")
         }
+        Complaint::HttpsToPlain => (
+            "consul.ssl",
+            "set the client's consul.address to Consul's HTTPS port, or remove ssl from the consul \
+             block",
+        ),
         Complaint::UntrustedCertificate => {
-            "set the client's consul.ca_file to the CA that signed the Consul agent's certificate"
+            let ca = proxy_fault::consul_ca(proxy);
+            return Some(("consul.ca_file", format!("set the client's consul.ca_file to {ca}")));
         }
         Complaint::ClientCertificateDemanded => {
-            "set cert_file and key_file in the client's consul block"
+            ("consul.cert_file", "set cert_file and key_file in the client's consul block")
         }
-        Complaint::Unreachable => "start the Consul agent, or correct the client's consul.address",
-        Complaint::Denied | Complaint::UnknownToken => {
+        Complaint::Unreachable => {
+            ("consul.address", "start the Consul agent, or correct the client's consul.address")
+        }
+        Complaint::Denied | Complaint::UnknownToken => (
+            "consul.token",
             "set consul.token on the client, so that the proxy gets a token. From Nomad 1.10, also \
-             give the service a workload identity"
-        }
-        Complaint::NotRegistered => {
-            "give Nomad's Consul token service:write, so that Nomad can register the service"
-        }
+             give the service a workload identity",
+        ),
+        Complaint::NotRegistered => (
+            "consul.token",
+            "give Nomad's Consul token service:write, so that Nomad can register the service",
+        ),
         Complaint::TlsFailed | Complaint::UnsupportedEnvoy => return None,
+    };
+    Some((key, fix.to_owned()))
+}
+
+/// A closed port is a fault whether or not its cause is known. A proxy without a known cause comes
+/// first, so that another node's cause does not hide it.
+fn not_listening(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
+    let unexplained = proxy_fault::first(cluster, member, |proxy| {
+        Ok((proxy.is_not_listening() && !has_known_cause(proxy)).then(|| never_listens(proxy)))
+    })?;
+    if unexplained.is_some() {
+        return Ok(unexplained);
+    }
+    proxy_fault::first(cluster, member, |proxy| {
+        let cause = State::ProxyUnconfigured((&proxy.member).into());
+        Ok(proxy.is_not_listening().then(|| never_listens(proxy).caused_by([cause])))
     })
 }
 
-fn never_listens(proxy: &Proxy) -> Seen<Option<Fault>> {
-    let is_explained = || {
-        proxy.member.overrides_grpc_address()
-            || matches!(proxy.token_problem(), Ok(Some(_)))
-            || matches!(proxy.closed_target(), Ok(Some(_)))
-            || matches!(proxy.tls_problem(), Ok(Some(_)))
-    };
-    if !proxy.is_not_listening() || is_explained() {
-        return Ok(None);
-    }
+fn has_known_cause(proxy: &Proxy) -> bool {
+    proxy.member.overrides_grpc_address()
+        || matches!(proxy.token_problem(), Ok(Some(_)))
+        || matches!(proxy.closed_target(), Ok(Some(_)))
+        || matches!(proxy.tls_problem(), Ok(Some(_)))
+}
+
+fn never_listens(proxy: &Proxy) -> Fault {
     let fault =
         proxy_fault::new(proxy, (), "runs but does not listen").note_while(proxy.awaits_check());
     let fault = match proxy.complaint() {
-        Some(Complaint::UnsupportedEnvoy) => fault
-            .cause(format!(
-                "Consul {} does not support this version of Envoy",
-                proxy.consul_version()
-            ))
-            .fix(
-                Risk::RestartsTasks,
-                "remove the pinned image from sidecar_task or from the client's \
-                 meta.connect.sidecar_image, so that Nomad chooses the image",
-            ),
+        Some(Complaint::UnsupportedEnvoy) => unsupported_envoy(fault, proxy),
         Some(Complaint::Unreachable) => fault
-            .cause("the proxy gets no answer from the gRPC port of the node's Consul agent")
+            .cause_not_found(
+                "the proxy gets no answer from the gRPC port of the node's Consul agent",
+                ruled_out(proxy),
+            )
             .fix(
                 Risk::Safe,
                 "compare the client's consul.grpc_address and grpc_ca_file with the ports of the \
                  node's Consul agent",
             )
-            .likely(),
+            .nclu_command("connect", &[], Some(&proxy.member.group().job.id)),
         _ => with_log_command(fault, proxy)
-            .cause(
-                "Envoy opens its port only after Consul has configured it. Either Consul has not \
-                 configured Envoy, or the Consul agent cannot reach the port",
+            .cause_not_found(
+                "the sidecar's port is closed. Envoy opens the port only after Consul has \
+                 configured Envoy",
+                ruled_out(proxy),
             )
-            .fix(Risk::Safe, "read the proxy's log")
-            .likely(),
+            .fix(Risk::Safe, "read the proxy's log"),
     };
+    let fault = if fault.ruled_out.is_some() { fault.likely() } else { fault };
     let agent = proxy.node.consul_name().map(|name| State::ConsulAgentDown(name.into()));
-    Ok(Some(with_known_bugs(fault.caused_by(agent), proxy.bugs(Symptom::NeverListens))))
+    with_known_bugs(fault.caused_by(agent), proxy.bugs(Symptom::NeverListens))
+}
+
+fn unsupported_envoy(fault: Fault, proxy: &Proxy) -> Fault {
+    const IMAGE: &str = "client.meta.connect.sidecar_image";
+    let version = proxy.consul_version();
+    let fault = in_nomad_file(fault, proxy.cluster, &proxy.node.id, IMAGE)
+        .cause(format!("Consul {version} does not support this version of Envoy"))
+        .fix(
+            Risk::RestartsTasks,
+            "remove the pinned image from sidecar_task or from the client's \
+             meta.connect.sidecar_image, so that Nomad chooses the image",
+        );
+    proxy_fault::lasting(fault, proxy.cluster, proxy.alloc)
+}
+
+fn ruled_out(proxy: &Proxy) -> Vec<&'static str> {
+    let sees_ports = proxy.consul_agent().is_some() && matches!(proxy.target(), Ok(Some(_)));
+    let checked = [
+        ("a missing token", matches!(proxy.token_problem(), Ok(None))),
+        ("a closed gRPC port", sees_ports && matches!(proxy.closed_target(), Ok(None))),
+        ("TLS on one side only", sees_ports && matches!(proxy.tls_problem(), Ok(None))),
+    ];
+    checked.into_iter().filter_map(|(cause, is_absent)| is_absent.then_some(cause)).collect()
 }
 
 #[cfg(test)]
@@ -162,7 +214,8 @@ mod tests {
 
     #[test]
     fn a_client_without_the_consul_program() {
-        settled("connect-proxy-start-5").fires(&RULE, &["worker-1", "PATH"]);
+        let fault = settled("connect-proxy-start-5").patient().fires(&RULE, &["worker-1", "PATH"]);
+        assert!(fault.is_problem() && fault.is_permanent);
     }
 
     #[test]
@@ -178,11 +231,12 @@ mod tests {
     }
 
     #[test]
-    fn a_closed_port_with_a_known_cause_is_left_to_another_rule() {
+    fn a_closed_port_is_reported_as_the_effect_of_its_known_cause() {
         for explained in
             ["connect-token-missing-1", "connect-proxy-start-1", "connect-proxy-start-4"]
         {
-            settled(explained).silent(&RULE);
+            assert!(settled(explained).fires(&RULE, &["does not listen"]).is_problem());
+            assert!(settled(explained).findings().iter().all(|finding| finding.rule != RULE.id));
         }
     }
 

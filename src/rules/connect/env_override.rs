@@ -119,6 +119,7 @@ fn redirected(member: &Member, proxy: &Task, is_not_listening: bool) -> Fault {
     )
     .in_job_file(member.group().job, env_path(member, proxy, GRPC_ADDRESS))
     .explains(is_not_listening.then(|| State::ChecksCannotPass(member.group().into())))
+    .explains(is_not_listening.then(|| State::ProxyUnconfigured(member.into())))
     .likely()
 }
 

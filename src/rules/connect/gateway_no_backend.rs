@@ -21,7 +21,7 @@ pub const RULE: Rule = Rule {
 fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
     let (gateway, job) = (&call.from, call.from.group().job);
     let (caller, evidence) = match call.via {
-        Via::Upstream(_) => return Ok(None),
+        Via::Upstream(_) | Via::Transparent(..) => return Ok(None),
         Via::Link => (format!("{gateway} links"), format!("the gateway links \"{}\"", call.to)),
         Via::Listener(listener, _) => {
             let evidence =
@@ -49,7 +49,10 @@ fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
 fn has_backend(cluster: &Cluster, call: &Call) -> bool {
     matches!(
         call.reach(cluster),
-        Ok(Reach::Passing { .. } | Reach::Failing(_) | Reach::Redirected(_))
+        Ok(Reach::Passing { .. }
+            | Reach::Failing(_)
+            | Reach::Redirected(_)
+            | Reach::EmptySubset(_))
     )
 }
 
@@ -78,6 +81,7 @@ fn check_outside_nomad(cluster: &Cluster) -> Seen<Vec<Fault>> {
 
 fn to_itself(subject: Subject, name: &str, port: i64) -> Fault {
     Fault::error(subject, format!("ingress gateway \"{name}\" routes port {port} to itself"))
+        .permanent()
         .cause(format!(
             "a gateway forwards requests to a sidecar, but \"{name}\" is the gateway's own name \
              and has no sidecar"

@@ -2,8 +2,10 @@ use super::proxy_fault::{self, client_source, with_known_bugs};
 use crate::model::mesh::{Bug, Member, Proxy, Symptom};
 use crate::model::placement::{Dependency, Need};
 use crate::parse::version::at_least;
+use crate::rules::agent_setting::{in_consul_file, in_nomad_file, write_in_consul};
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need, nodes_out_of_service, severity};
+use crate::snapshot::consul::AgentConfig;
 use crate::snapshot::nomad::{Complaint, Node};
 
 pub const RULE: Rule = Rule {
@@ -43,10 +45,6 @@ fn check_placement(case: &UnmetNeed) -> Seen<Option<Fault>> {
             format!("jobs {{names}} cannot be placed: Consul's gRPC port is off on {names}"),
         )
         .also(nodes.iter().map(|(row, _)| Subject::node(&row.name)))
-        .cause(
-            "a proxy gets its configuration from the gRPC port, so Nomad adds the constraint \
-             ${attr.consul.grpc} > 0 to every job with a sidecar or a gateway",
-        )
         .seen(
             nomad::node(&node.id),
             format!(
@@ -55,32 +53,75 @@ fn check_placement(case: &UnmetNeed) -> Seen<Option<Fault>> {
                 node.attribute("consul.grpc").unwrap_or_default()
             ),
         )
-        .fix_steps(Risk::MayInterrupt, enable_port_fix(cluster, node))
         .in_job_file(group.job, member.path(""))
         .explains([State::Unplaced(group.into())])
         .caused_by(nodes_out_of_service(cluster, group, case.placement));
+    let fault = why_not_detected(fault, cluster, node);
     Ok(Some(with_known_bugs(fault, Bug::on(node, Symptom::NoGrpcPort))))
 }
 
+const CONSTRAINT: &str = "Nomad adds the constraint ${attr.consul.grpc} > 0 to every job with a \
+    sidecar or a gateway, because a proxy gets its configuration from that port";
+const RELOAD_NOMAD: &str = "reload Nomad on these nodes (SIGHUP), so that Nomad detects the port";
+
+fn why_not_detected(fault: Fault, cluster: &Cluster, node: &Node) -> Fault {
+    let needs_tls = needs_tls_port(cluster, node);
+    let key = if needs_tls == Some(true) { "ports.grpc_tls" } else { "ports.grpc" };
+    let port = own_agent(cluster, node).zip(needs_tls).and_then(|(agent, needs_tls)| {
+        if needs_tls { agent.grpc_tls_port } else { Some(agent.grpc_port) }
+    });
+    let fault = in_consul_file(fault, cluster, node.consul_name().unwrap_or_default(), key);
+    match port {
+        Some(port @ 1..) => fault
+            .likely()
+            .cause(format!(
+                "Consul's {key} is {port} now, but Nomad has not detected the port since it was \
+                 enabled. {CONSTRAINT}"
+            ))
+            .fix(Risk::Safe, RELOAD_NOMAD),
+        _ => fault
+            .cause(format!("Consul's {key} is off, which is the default. {CONSTRAINT}"))
+            .fix_steps(Risk::MayInterrupt, enable_port_fix(cluster, node)),
+    }
+}
+
+/// The settings of the node's Consul agent, if that is the agent that nclu talks to.
+fn own_agent<'a>(cluster: &Cluster<'a>, node: &Node) -> Option<&'a AgentConfig> {
+    let agent = cluster.already_read(consul::agent())?;
+    (node.consul_name() == Some(&agent.config.node_name)).then_some(&agent.debug_config)
+}
+
+fn has_split_ports(node: &Node) -> bool {
+    at_least(node.attribute("consul.version").unwrap_or_default(), [1, 14, 0])
+}
+
+/// Whether Nomad looks at `ports.grpc_tls`. `None` if the client's settings cannot be read.
+fn needs_tls_port(cluster: &Cluster, node: &Node) -> Option<bool> {
+    if !has_split_ports(node) {
+        return Some(false);
+    }
+    cluster.client_agent(node).ok()?.config.consul().map(|link| link.uses_https())
+}
+
 fn enable_port_fix(cluster: &Cluster, node: &Node) -> Vec<String> {
-    let has_split_ports =
-        at_least(node.attribute("consul.version").unwrap_or_default(), [1, 14, 0]);
-    let uses_https =
-        || cluster.client_agent(node).ok()?.config.consul().map(|link| link.uses_https());
-    let setting = match has_split_ports.then(uses_https) {
-        None | Some(Some(false)) => "ports.grpc = 8502",
-        Some(Some(true)) => {
-            "ports.grpc_tls = 8503 (Nomad connects to Consul over HTTPS, so it ignores ports.grpc)"
-        }
-        Some(None) => {
-            "ports.grpc = 8502, or ports.grpc_tls = 8503 if Nomad connects to Consul over HTTPS"
+    let write = |settings: &str| write_in_consul("these nodes", "ports", settings);
+    let needs_tls = needs_tls_port(cluster, node);
+    let mut steps = match needs_tls {
+        _ if !has_split_ports(node) => vec![write("grpc = 8502")],
+        Some(true) => vec![write("grpc_tls = 8503")],
+        _ => {
+            // An agent with a gRPC certificate does not start with `grpc` and without `grpc_tls`.
+            let tls_port = own_agent(cluster, node).and_then(|agent| agent.grpc_tls_port);
+            let keep = "if grpc_tls is already set, keep its value. Without grpc_tls, an agent \
+                that has a certificate does not start";
+            vec![write(&format!("grpc = 8502, grpc_tls = {}", tls_port.unwrap_or(-1))), keep.into()]
         }
     };
-    vec![
-        format!("in Consul's config on these nodes, set {setting}"),
-        "restart Consul".into(),
-        "reload Nomad on these nodes (SIGHUP), so that Nomad detects the port".into(),
-    ]
+    if needs_tls.is_none() {
+        steps.push("if Nomad connects to Consul over HTTPS, set grpc_tls to 8503".into());
+    }
+    steps.extend(["restart Consul".into(), RELOAD_NOMAD.into()]);
+    steps
 }
 
 fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
@@ -115,7 +156,13 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
         );
     let risk = if open.is_empty() { Risk::MayInterrupt } else { Risk::RestartsTasks };
     let fault = proxy_fault::with_fix(fault, risk, &fix);
-    Ok(Some(if proxy.complaint() == Some(Complaint::Unreachable) { fault } else { fault.likely() }))
+    let fault = in_nomad_file(fault, proxy.cluster, &proxy.node.id, "consul.grpc_address");
+    let agent = proxy.node.consul_name().unwrap_or_default();
+    let fault = in_consul_file(fault, proxy.cluster, agent, "ports.grpc");
+    Ok(Some(match proxy.complaint() {
+        Some(Complaint::Unreachable) => proxy_fault::lasting(fault, proxy.cluster, proxy.alloc),
+        _ => fault.likely(),
+    }))
 }
 
 #[cfg(test)]
@@ -126,7 +173,7 @@ mod tests {
     #[test]
     fn a_port_that_is_off_keeps_a_job_and_its_file_from_being_placed() {
         let blocked = settled("connect-grpc-disabled-1");
-        blocked.fires(&RULE, &["dashboard", "node-1", "ports.grpc = 8502"]);
+        blocked.fires(&RULE, &["dashboard", "node-1", "ports { grpc = 8502 }"]);
         blocked.linting("dashboard").fires(&RULE, &["cannot be placed"]);
     }
 
@@ -142,7 +189,7 @@ mod tests {
         let blocked = settled("connect-grpc-disabled-1")
             .attribute("consul.version", "1.14.0")
             .link("EnableSSL", true);
-        blocked.fires(&RULE, &["ports.grpc_tls = 8503"]);
+        blocked.fires(&RULE, &["ports { grpc_tls = 8503 }"]);
         blocked.attribute("nomad.version", "1.4.2").fires(&RULE, &["GH-15309"]);
     }
 
@@ -156,5 +203,30 @@ mod tests {
     #[test]
     fn an_unusual_address_is_no_fault_while_the_sidecar_listens() {
         guarded_mesh().link("GRPCAddr", "127.0.0.1:18502").silent(&RULE);
+    }
+
+    /// Edited to a later release, in which `grpc` alone can keep the agent from starting.
+    #[test]
+    fn from_consul_1_14_the_plain_port_comes_with_the_tls_port() {
+        let blocked = settled("connect-grpc-disabled-1").attribute("consul.version", "1.14.0");
+        blocked.fires(&RULE, &["ports { grpc = 8502, grpc_tls = -1 }"]);
+        blocked
+            .edit("consul /v1/agent/self", |it| it["DebugConfig"]["GRPCTLSPort"] = 8503.into())
+            .fires(&RULE, &["ports { grpc = 8502, grpc_tls = 8503 }"]);
+    }
+
+    /// Edited: Consul was restarted with the port.
+    #[test]
+    fn a_port_that_is_on_now_needs_only_a_reload_of_nomad() {
+        let fault = settled("connect-grpc-disabled-1")
+            .edit("consul /v1/agent/self", |it| it["DebugConfig"]["GRPCPort"] = 8502.into())
+            .fires(&RULE, &["has not detected the port"]);
+        assert_eq!(fault.fix.text, RELOAD_NOMAD);
+    }
+
+    #[test]
+    fn a_wrong_address_is_an_error_from_the_start() {
+        let fault = settled("connect-proxy-start-1").patient().fires(&RULE, &[]);
+        assert!(fault.is_problem() && fault.is_permanent);
     }
 }

@@ -1,5 +1,5 @@
 use super::{each_member, job_source};
-use crate::model::mesh::{Member, Routing};
+use crate::model::mesh::{Member, Routing, has_unread_mesh_traefik};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -11,8 +11,9 @@ pub const RULE: Rule = Rule {
         is defined twice. In Connect mode, Traefik reads the routes from the sidecar. A sidecar \
         with different tags then has no routes.",
     not_a_fault: "Inherited tags that include traefik.consulcatalog.connect=true. Traefik's \
-        connectByDefault has the same effect as that tag. nclu sees that setting only if it \
-        is also given Traefik's job file, so the finding is only likely.",
+        connectByDefault has the same effect as that tag. nclu sees that setting only in \
+        Traefik's job, so the finding is only likely. It is a note if Traefik joins the mesh with \
+        settings that are not in its job.",
     fix: "Give sidecar_service a tags list that is not empty. In Connect mode, remove the list.",
     check: |cluster| each_member(cluster, check),
 };
@@ -20,6 +21,13 @@ pub const RULE: Rule = Rule {
 fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
     let fault = match member.routing(cluster) {
         Some((router, Routing::SidecarMistaken(tag))) => {
+            let is_traefik = router == "Traefik";
+            if is_traefik && !member.is_proposed() {
+                // Any job may be the one that sets connectByDefault.
+                cluster.all_jobs()?;
+            }
+            let may_connect = is_traefik && has_unread_mesh_traefik(cluster);
+            let severity = if may_connect { Severity::Note } else { Severity::Warning };
             let (tags, instead) = match router {
                 "Traefik" => (
                     "traefik.enable=false",
@@ -28,7 +36,7 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
                 ),
                 _ => ("sidecar", ""),
             };
-            Fault::warning(member, format!("{member} inherits its service's {router} tags"))
+            Fault::new(severity, member, format!("{member} inherits its service's {router} tags"))
                 .merge(
                     router,
                     format!("the sidecars of jobs {{names}} inherit their services' {router} tags"),
@@ -108,5 +116,19 @@ mod tests {
         tagged(&CONNECT_MODE, &CONNECT_MODE).silent(&RULE);
         tagged(&CONNECT_MODE, &["sidecar"])
             .fires(&RULE, &["does not have its service's Traefik tags"]);
+    }
+
+    /// Edited: job "payments" stands for Traefik.
+    #[test]
+    fn a_running_traefik_that_connects_by_default_is_no_fault() {
+        let traefik = |setting: Option<bool>| {
+            tagged(&["traefik.enable=true"], &[]).edit_group("payments", |group| {
+                group["Tasks"][0]["TraefikConnectsByDefault"] = json!(setting);
+                group["Services"][0] = json!({"Name": "traefik", "Connect": {"Native": true}});
+            })
+        };
+        traefik(Some(true)).silent(&RULE);
+        assert_eq!(traefik(Some(false)).fires(&RULE, &[]).severity, Severity::Warning);
+        assert_eq!(traefik(None).fires(&RULE, &[]).severity, Severity::Note);
     }
 }

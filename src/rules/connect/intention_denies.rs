@@ -1,6 +1,9 @@
 use super::each_call;
-use crate::model::mesh::{Access, Call};
+use crate::model::mesh::{Access, Call, Via};
+use crate::parse::version::at_least;
+use crate::rules::agent_setting::in_consul_file;
 use crate::rules::prelude::*;
+use crate::snapshot::consul::Intention;
 
 pub const RULE: Rule = Rule {
     id: "intention-denies-upstream",
@@ -8,46 +11,105 @@ pub const RULE: Rule = Rule {
     fault: "The destination's sidecar refuses the connection. Either an intention denies it, or \
         Consul denies by default and no intention allows it. All health checks still pass. The \
         source of an intention is the name of the calling service or ingress gateway, not the name \
-        of its sidecar or job.",
+        of its sidecar or job. If a router or a splitter sends requests to other services, the \
+        intentions of those services apply too.",
     not_a_fault: "An intention whose permissions allow some HTTP requests. An intention for a \
         service with the same name in a peer cluster.",
     fix: "Create an intention that allows this pair of services, or remove the upstream.",
     check: |cluster| each_call(cluster, check),
 };
 
-fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
+const ENTRY: &str = "service-intentions";
+const FILE: &str = "intentions.json";
+
+fn check(cluster: &Cluster, call: &Call) -> Seen<Vec<Fault>> {
+    let rerouted = call.rerouted(cluster).unwrap_or_default();
+    let direct = denied(cluster, call).ok().flatten();
+    let indirect = rerouted.iter().filter_map(|(other, kind)| {
+        let route = format!("the entry \"{}\" sends requests to \"{}\"", call.to, other.to);
+        Some(denied(cluster, other).ok()??.seen(consul::config_entries(kind, ""), route))
+    });
+    Ok(direct.into_iter().chain(indirect).collect())
+}
+
+fn denied(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
     let Some(Access::Denied(intention)) = call.access(cluster)? else { return Ok(None) };
     let (from, to) = (&call.from.name, &call.to);
-    let (cause, seen) = match intention {
-        None => (
-            "Consul denies by default, and no intention allows the connection".into(),
-            format!("no intention has \"{from}\" or \"*\" as its source"),
-        ),
-        Some(intention) => {
-            let pair = format!("{} => {}", intention.source_name, intention.destination_name);
-            let effect = if intention.permissions.is_empty() {
-                "denies the connection"
-            } else {
-                "allows no request"
-            };
-            (
-                format!("the intention {pair} {effect}, and no more specific intention applies"),
-                format!("{pair} {effect}"),
-            )
-        }
-    };
-    let is_exact = intention.is_some_and(|intention| {
-        intention.source_name == *from && intention.destination_name == *to
-    });
-    let flags = is_exact.then_some("-replace").into_iter().chain(["-allow", from, to]);
     let fault = Fault::error(call, format!("\"{from}\" is not allowed to connect to \"{to}\""))
         .also([Subject::service(to)])
-        .cause(cause)
-        .seen(consul::intentions(to, ""), seen)
-        .fix(Risk::Safe, "if the connection is intended, allow this pair of services")
-        .command(["consul", "intention", "create"].into_iter().chain(flags))
         .in_job_file(call.from.group().job, &call.path);
-    Ok(Some(fault))
+    let fault = match intention {
+        Some(intention) => by_intention(fault, to, intention),
+        None => by_default(fault, cluster, call),
+    };
+    let fault = match call.via {
+        // The task may never use a name that is only written in its job.
+        Via::Transparent(task, name) => {
+            let uses = format!("task \"{}\" has the name {name}", task.name);
+            fault.seen(super::job_source(&call.from), uses).likely()
+        }
+        _ => fault.permanent(),
+    };
+    with_fix(fault, cluster, call).map(Some)
+}
+
+fn by_intention(fault: Fault, to: &str, intention: &Intention) -> Fault {
+    let pair = format!("{} => {}", intention.source_name, intention.destination_name);
+    let effect = if intention.permissions.is_empty() {
+        "denies the connection"
+    } else {
+        "allows no request"
+    };
+    fault
+        .cause(format!("the intention {pair} {effect}, and no more specific intention applies"))
+        .seen(consul::intentions(to, ""), format!("{pair} {effect}"))
+}
+
+fn by_default(fault: Fault, cluster: &Cluster, call: &Call) -> Fault {
+    const POLICY: &str = "default_intention_policy";
+    let seen = format!("no intention has \"{}\" or \"*\" as its source", call.from.name);
+    let fault = fault.seen(consul::intentions(&call.to, ""), seen);
+    let setting = cluster.already_read(consul::agent()).and_then(|agent| match () {
+        _ if agent.setting(POLICY).is_some_and(|value| *value == "deny") => Some((agent, POLICY)),
+        _ => agent.debug_config.denies_by_default().then_some((agent, "acl.default_policy")),
+    });
+    match setting {
+        Some((agent, key)) => in_consul_file(fault, cluster, &agent.config.node_name, key)
+            .cause(format!("Consul's {key} is \"deny\", and no intention allows the connection")),
+        None => fault.cause("Consul denies by default, and no intention allows the connection"),
+    }
+}
+
+/// From 1.9, Consul refuses `consul intention create` for a destination whose intentions were
+/// written as a config entry. Writing an entry replaces all of the destination's intentions.
+fn with_fix(fault: Fault, cluster: &Cluster, call: &Call) -> Seen<Fault> {
+    const INTENDED: &str = "if the connection is intended";
+    let (from, to) = (call.from.name.as_str(), call.to.as_str());
+    let existing = call.intentions(cluster)?;
+    let is_replaced = existing.iter().any(|intention| intention.source_name == from);
+    let agent = cluster.already_read(consul::agent());
+    if agent.is_some_and(|agent| !at_least(&agent.config.version, [1, 9, 0])) {
+        let flags = is_replaced.then_some("-replace").into_iter().chain(["-allow", from, to]);
+        return Ok(fault
+            .fix(Risk::Safe, format!("{INTENDED}, allow this pair of services"))
+            .command(["consul", "intention", "create"].into_iter().chain(flags)));
+    }
+    let source = serde_json::json!({"Name": from, "Action": "allow"});
+    let write = "write the config entry";
+    let fault = if existing.is_empty() {
+        let entry = serde_json::json!({"Kind": ENTRY, "Name": to, "Sources": [source]});
+        fault.fix_steps(Risk::Safe, [&format!("{INTENDED}, save this as {FILE}: {entry}"), write])
+    } else {
+        let save = format!("{INTENDED}, read the {ENTRY} entry \"{to}\", and save it as {FILE}");
+        let edit = match is_replaced {
+            true => format!("in its Sources, replace the source \"{from}\" with {source}"),
+            false => format!("add this to its Sources: {source}"),
+        };
+        fault
+            .fix_steps(Risk::Safe, [&save, &edit, write])
+            .command(["consul", "config", "read", "-kind", ENTRY, "-name", to])
+    };
+    Ok(fault.command(["consul", "config", "write", FILE]))
 }
 
 #[cfg(test)]
@@ -131,5 +193,54 @@ mod tests {
         };
         resolver("Failover", json!({"*": {"Service": "spare"}})).fires(&RULE, &["not allowed"]);
         resolver("Redirect", json!({"Service": "spare"})).silent(&RULE);
+    }
+
+    /// Edited to a release that keeps intentions in config entries.
+    #[test]
+    fn from_consul_1_9_the_fix_keeps_the_destinations_other_intentions() {
+        let later = |fixture: Fixture| {
+            fixture.edit("consul /v1/agent/self", |it| it["Config"]["Version"] = "1.19.2".into())
+        };
+        later(settled("mesh-3")).fires(&RULE, &["config read", "replace the source"]);
+        later(with(json!([from("other", "allow")]), false)).fires(&RULE, &["add this to its"]);
+        let first = later(with(json!([]), false)).fires(&RULE, &["service-intentions"]);
+        assert_eq!(first.fix.commands, ["consul config write intentions.json"]);
+    }
+
+    /// Edited: the destination has a router.
+    #[test]
+    fn a_route_avoids_a_deny_only_if_it_takes_every_request() {
+        let routing = |prefix: &str| {
+            let route = json!({
+                "Match": {"HTTP": {"PathPrefix": prefix}}, "Destination": {"Service": "spare"},
+            });
+            settled("mesh-3")
+                .entry("service-router", json!({"Name": "payments-api", "Routes": [route]}))
+                .with_spare("allow")
+        };
+        routing("/admin").fires(&RULE, &["not allowed to connect to \"payments-api\""]);
+        routing("/").silent(&RULE);
+    }
+
+    /// Edited: the destination has a splitter.
+    #[test]
+    fn each_split_that_has_a_weight_needs_an_intention() {
+        let splitting = |recording, own: u8| {
+            let splits = json!([{"Weight": own}, {"Weight": 100 - own, "Service": "spare"}]);
+            settled(recording)
+                .entry("service-splitter", json!({"Name": "payments-api", "Splits": splits}))
+        };
+        splitting("mesh-3", 90).with_spare("allow").fires(&RULE, &["to \"payments-api\""]);
+        splitting("mesh-3", 0).with_spare("allow").silent(&RULE);
+        splitting("mesh-2", 90).with_spare("deny").fires(&RULE, &["sends requests to \"spare\""]);
+        splitting("mesh-2", 100).with_spare("deny").silent(&RULE);
+    }
+
+    /// Edited: the upstream is replaced by a transparent proxy.
+    #[test]
+    fn a_virtual_name_needs_an_intention_too() {
+        let calling = |recording| settled(recording).transparent(&["payments-api.virtual.consul"]);
+        calling("mesh-3").fires(&RULE, &["not allowed", "payments-api.virtual.consul"]);
+        calling("mesh-2").silent(&RULE);
     }
 }

@@ -52,6 +52,7 @@ fn unmapped(member: &Member, subject: Subject, port: i64) -> Fault {
         format!("the group's network mode is bridge, and none of its ports maps to {port}");
     let fix = format!("add a port with static = {port} and to = {port} to the group's network");
     Fault::new(severity, subject, summary)
+        .permanent()
         .cause(
             "in bridge mode, a listener binds inside the allocation's network. Nomad does not map \
              a port for the listener",

@@ -57,7 +57,7 @@ fn each_call<'a, F: for_each::Faults>(
     cluster: &'a Cluster,
     check: fn(&'a Cluster, &Call<'a>) -> Seen<F>,
 ) -> Seen<Vec<Fault>> {
-    for_each::of(Member::in_scope(cluster).flat_map(|member| member.calls()), |call| {
+    for_each::of(Member::in_scope(cluster).flat_map(|member| member.all_calls(cluster)), |call| {
         check(cluster, &call)
     })
 }

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::model::mesh::{Call, Member, Reach};
+use crate::model::mesh::{Call, EmptySubset, Member, Reach};
 use crate::rules::prelude::*;
 
 /// `caller` is the start of the summary, up to the destination's name.
@@ -38,6 +38,7 @@ pub fn fault(
             )
             .caused_by([State::ServiceDown(Subject::service(to))]),
         Reach::ProxyOf(service) => error("which is a sidecar")
+            .permanent()
             .cause(
                 "a destination must be the name of the service. The mesh finds the service's \
                  sidecar automatically",
@@ -64,8 +65,9 @@ pub fn fault(
                 ),
             ),
         Reach::NotRunning => {
-            let fault = error("which is not running").cause(
+            let fault = error("which is not running").cause_not_found(
                 "a job declares the service in the mesh, but no proxy of that job is registered",
+                ["a wrong name"],
             );
             blame_destination(cluster, fault.seen(source, "no instances"), to)
         }
@@ -74,7 +76,10 @@ pub fn fault(
             let names =
                 checks.map(|check| check.name.split(" _nomad-task-").next().unwrap_or_default());
             let fault = error("which has no passing instance")
-                .cause("the mesh sends requests only to instances that have no critical check")
+                .cause_not_found(
+                    "each instance has a critical check, so the mesh sends it no requests",
+                    ["a wrong name", "a missing sidecar"],
+                )
                 .seen(
                     source,
                     format!(
@@ -84,6 +89,10 @@ pub fn fault(
                     ),
                 );
             blame_destination(cluster, fault, to)
+        }
+        Reach::EmptySubset(subset) => {
+            let fault = error(&format!("whose subset \"{}\" has no passing instance", subset.name));
+            empty_subset(fault, to, subset).note_while(is_starting(cluster, to))
         }
         Reach::NoDatacenter(known) => error("in a datacenter that Consul does not have")
             .cause(
@@ -95,6 +104,38 @@ pub fn fault(
                 Risk::Safe,
                 "set the upstream's datacenter to one that Consul has, or remove the setting",
             ),
+    })
+}
+
+fn empty_subset(fault: Fault, to: &str, subset: &EmptySubset) -> Fault {
+    let EmptySubset { name, filter, chosen_by } = *subset;
+    let choice = match chosen_by {
+        "service-resolver" => format!("has \"{name}\" as its DefaultSubset"),
+        _ => format!("sends requests to subset \"{name}\""),
+    };
+    fault
+        .cause(format!(
+            "the {chosen_by} entry \"{to}\" {choice}, but no passing instance matches the \
+             subset's filter"
+        ))
+        .seen(consul::config_entries("service-resolver", ""), format!("the filter is {filter}"))
+        .seen(consul::mesh_instances(to, ""), "instances pass, but none that matches the filter")
+        .fix(
+            Risk::Safe,
+            "run an instance whose sidecar matches the filter, or choose another subset in the \
+             config entry",
+        )
+        .command(["consul", "config", "read", "-kind", chosen_by, "-name", to])
+}
+
+/// Whether a job that puts the service in the mesh has only just started.
+fn is_starting(cluster: &Cluster, to: &str) -> bool {
+    Member::providing(cluster, to).unwrap_or_default().iter().map(Member::group).any(|group| {
+        let allocs = cluster.allocs_of(group).unwrap_or_default();
+        let live = allocs.iter().filter(|alloc| alloc.is_live());
+        let mut tasks = live.flat_map(|alloc| alloc.task_states.values());
+        cluster.is_fresh(group.job.submit_time)
+            || tasks.any(|task| task.restarts < 2 && cluster.is_fresh(task.started_at))
     })
 }
 
@@ -121,15 +162,6 @@ fn blame_destination(cluster: &Cluster, fault: Fault, to: &str) -> Fault {
     let groups = providers.iter().map(Member::group).collect_vec();
     let states =
         [State::Unplaced, State::TasksCannotRun, State::NotRunning, State::ChecksCannotPass];
-    let is_starting = |group: &Group| {
-        let allocs = cluster.allocs_of(*group).unwrap_or_default();
-        let mut tasks = allocs
-            .iter()
-            .filter(|alloc| alloc.is_live())
-            .flat_map(|alloc| alloc.task_states.values());
-        cluster.is_fresh(group.job.submit_time)
-            || tasks.any(|task| task.restarts < 2 && cluster.is_fresh(task.started_at))
-    };
     let severity =
         if cluster.proposed_jobs().is_empty() { Severity::Error } else { Severity::Warning };
     Fault { severity, ..fault }
@@ -143,5 +175,5 @@ fn blame_destination(cluster: &Cluster, fault: Fault, to: &str) -> Fault {
         })
         .caused_by(groups.iter().flat_map(|group| states.map(|state| state((*group).into()))))
         .caused_by([State::ServiceDown(Subject::service(to))])
-        .note_while(groups.iter().any(is_starting))
+        .note_while(is_starting(cluster, to))
 }

@@ -138,4 +138,12 @@ mod tests {
         mapped(8080, &["pay.example"]).silent(&RULE);
         mapped(80, &["pay.example"]).silent(&RULE);
     }
+
+    #[test]
+    fn the_protocol_key_of_proxy_defaults_may_have_any_case() {
+        for key in ["Protocol", "PROTOCOL"] {
+            let entry = json!({"Name": "global", "Config": {key: "http"}});
+            listener("http", &[]).entry("proxy-defaults", entry).silent(&RULE);
+        }
+    }
 }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use crate::model::mesh::{Bug, FailedStart, Member, Proxy};
 use crate::rules::prelude::*;
+use crate::snapshot::nomad::Alloc;
 
 /// The first fault that `check` finds among the member's suspect proxies.
 pub fn first<'a>(
@@ -42,7 +43,40 @@ pub fn new(proxy: &Proxy, symptom: impl Hash, predicate: &str) -> Fault {
     }
     Fault { severity: Severity::Error, ..fault }
         .note_while(proxy.is_fresh())
-        .explains([State::ChecksCannotPass(group.into())])
+        .explains([State::ChecksCannotPass(group.into()), State::ProxyUnconfigured(member.into())])
+}
+
+/// For a proven cause that waiting cannot fix, unless a rollout is replacing the allocation.
+pub fn lasting(fault: Fault, cluster: &Cluster, alloc: Option<&Alloc>) -> Fault {
+    let is_current = |alloc: &Alloc| {
+        let job = cluster.current_job(&alloc.into()).ok().flatten();
+        job.is_some_and(|job| job.version == alloc.job_version)
+    };
+    match alloc.is_some_and(is_current) {
+        true => Fault { severity: Severity::Error, unsettled: false, ..fault }.permanent(),
+        false => fault,
+    }
+}
+
+/// Where to get the CA of the certificate that the node's Consul agent serves.
+pub fn consul_ca(proxy: &Proxy) -> &'static str {
+    let uses_auto_encrypt = proxy.consul_agent().map(|agent| {
+        let config = &agent.debug_config;
+        agent.setting("auto_encrypt.tls").is_some_and(|is_on| *is_on == true)
+            && config.cert_file.is_empty()
+            && config.tls.grpc.cert_file.is_empty()
+    });
+    match uses_auto_encrypt {
+        Some(true) => {
+            "a file with the mesh CA from Consul's /v1/connect/ca/roots?pem=true, because the \
+             agent gets its certificate from auto_encrypt"
+        }
+        Some(false) => "the CA that signed the Consul agent's certificate",
+        None => {
+            "the CA that signed the Consul agent's certificate. With auto_encrypt, that is the \
+             mesh CA from Consul's /v1/connect/ca/roots?pem=true"
+        }
+    }
 }
 
 /// Adds the symptoms last, because the text output shows only the first few pieces of evidence.

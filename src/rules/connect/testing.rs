@@ -30,6 +30,10 @@ pub trait MeshEdits {
     fn upstream(self, key: &str, value: &str) -> Self;
     /// Makes the service of "storefront" an ingress gateway.
     fn gateway(self, listener: Value) -> Self;
+    /// Replaces the upstream of "storefront" with a transparent proxy, and these DNS names.
+    fn transparent(self, names: &[&str]) -> Self;
+    /// Adds a passing mesh service "spare", whose intention for all sources has this action.
+    fn with_spare(self, action: &str) -> Self;
     fn attribute(self, name: &str, value: &str) -> Self;
     /// Changes the Nomad client's `consul` block.
     fn link(self, key: &str, value: impl Into<Value>) -> Self;
@@ -60,6 +64,21 @@ impl MeshEdits for Fixture {
                 json!({"Gateway": {"Ingress": {"Listeners": [listener]}}});
             group["Tasks"][1]["Kind"] = "connect-ingress:storefront-web".into();
         })
+    }
+
+    fn transparent(self, names: &[&str]) -> Self {
+        self.edit_group("storefront", |group| {
+            group["Services"][0]["Connect"]["SidecarService"]["Proxy"] =
+                json!({"TransparentProxy": {}});
+            group["Tasks"][0]["ConsulNames"] = json!(names);
+        })
+    }
+
+    fn with_spare(self, action: &str) -> Self {
+        let proxy = json!({"Node": {"Node": "n"}, "Service": {"Service": "spare-sidecar-proxy"}});
+        let intention = json!({"SourceName": "*", "DestinationName": "spare", "Action": action});
+        self.answer(consul::mesh_instances("spare", ""), json!([proxy]))
+            .answer(consul::intentions("spare", ""), json!({"spare": [intention]}))
     }
 
     fn attribute(self, name: &str, value: &str) -> Self {

@@ -1,6 +1,8 @@
 use super::proxy_fault::{self, client_source, with_known_bugs, with_stop_command};
 use crate::model::mesh::{Proxy, Symptom, TlsProblem};
+use crate::rules::agent_setting::{in_consul_file, in_nomad_file, write_in_consul};
 use crate::rules::prelude::*;
+use crate::snapshot::nomad::Complaint;
 
 pub const RULE: Rule = Rule {
     id: "connect-tls-mismatch",
@@ -13,7 +15,7 @@ pub const RULE: Rule = Rule {
     not_a_fault: "HTTPS for the API with a plain gRPC port. TLS on 8502 before Consul 1.14. A \
         sidecar that listens.",
     fix: "In the client's consul block, set grpc_ca_file and grpc_address (before Consul 1.14, ssl \
-        and ca_file). In Consul, set tls.grpc.verify_incoming = false.",
+        and ca_file). In Consul, set `tls { grpc { verify_incoming = false } }`.",
     check: |cluster| {
         super::each_member(cluster, |cluster, member| proxy_fault::first(cluster, member, check))
     },
@@ -27,7 +29,13 @@ fn check(proxy: &Proxy) -> Seen<Option<Fault>> {
     };
     let (predicate, cause, fix) = wording(proxy, gap);
     let fault = proxy_fault::new(proxy, gap, predicate).cause(cause);
-    let mut fault = proxy_fault::with_fix(fault, risk, fix);
+    let is_unexplained = gap == TlsProblem::HandshakeFails
+        && proxy.complaint() != Some(Complaint::UntrustedCertificate);
+    let fault = match is_unexplained {
+        true => fault.cause_not_found("the TLS handshake on the gRPC port fails", None::<&str>),
+        false => fault,
+    };
+    let mut fault = with_settings(proxy_fault::with_fix(fault, risk, &fix), proxy, gap);
     if let (Ok(link), Ok(Some(target))) = (proxy.link(), proxy.target()) {
         let ca = if link.grpc_ca_file.is_empty() { "not set" } else { &link.grpc_ca_file };
         let settings = format!(
@@ -51,82 +59,83 @@ fn check(proxy: &Proxy) -> Seen<Option<Fault>> {
         fault.seen(format!("{} of {}", consul::agent(), proxy.node.name), text)
     });
     let fault = with_known_bugs(with_stop_command(fault, proxy), proxy.bugs(Symptom::TlsFails));
-    Ok(Some(if proxy.complaint().is_some() { fault } else { fault.likely() }))
+    Ok(Some(match proxy.complaint() {
+        None => fault.likely(),
+        Some(_) if is_unexplained => fault,
+        Some(_) => proxy_fault::lasting(fault, proxy.cluster, proxy.alloc),
+    }))
+}
+
+/// Adds the lines of the agents' files that decide whether each side uses TLS.
+fn with_settings(fault: Fault, proxy: &Proxy, gap: TlsProblem) -> Fault {
+    let (nomad, consul): (&[_], &[_]) = match gap {
+        TlsProblem::ClientCertificateDemanded => {
+            (&[], &["tls.grpc.verify_incoming", "tls.defaults.verify_incoming", "verify_incoming"])
+        }
+        _ if proxy.has_split_ports() => (&["consul.grpc_ca_file"], &["ports.grpc_tls"]),
+        _ => (&["consul.ssl"], &["ports.https"]),
+    };
+    let (cluster, agent) = (proxy.cluster, proxy.node.consul_name().unwrap_or_default());
+    let fault = nomad.iter().fold(fault, |it, key| in_nomad_file(it, cluster, &proxy.node.id, key));
+    consul.iter().fold(fault, |fault, key| in_consul_file(fault, cluster, agent, key))
 }
 
 /// The end of the summary, the cause, and the steps of the fix.
-fn wording(
-    proxy: &Proxy,
-    gap: TlsProblem,
-) -> (&'static str, &'static str, &'static [&'static str]) {
+fn wording(proxy: &Proxy, gap: TlsProblem) -> (&'static str, &'static str, Vec<String>) {
     const PLAIN: &str = "connects without TLS to a Consul gRPC port that requires TLS";
     const TLS: &str = "connects with TLS to a Consul gRPC port that has no TLS";
+    const REPLACE: &str = "replace the allocation";
+    let in_nomad = |step: String| vec![step, "restart the client".into(), REPLACE.into()];
+    let in_consul = |path, settings| {
+        vec![write_in_consul("these nodes", path, settings), "restart Consul".into()]
+    };
+    let ca = proxy_fault::consul_ca(proxy);
+    let ca_key = if proxy.has_split_ports() { "grpc_ca_file" } else { "ca_file" };
+    let set_ca = format!("in the client's consul block, set {ca_key} to {ca}");
     match (gap, proxy.has_split_ports()) {
-        (TlsProblem::PlainToTls, true) if proxy.is_on_host() => (
-            PLAIN,
-            "in host networking, a proxy connects to 127.0.0.1:8502 without TLS",
-            &["set CONSUL_GRPC_ADDR to an https:// address in the env of the proxy's sidecar_task"],
-        ),
+        (TlsProblem::PlainToTls, true) if proxy.is_on_host() => {
+            let fix = "set CONSUL_GRPC_ADDR to an https:// address in the env of the proxy's \
+                sidecar_task";
+            let cause = "in host networking, a proxy connects to 127.0.0.1:8502 without TLS";
+            (PLAIN, cause, vec![fix.into()])
+        }
         (TlsProblem::PlainToTls, true) => (
             PLAIN,
             "Envoy uses TLS only if the Nomad client has consul.grpc_ca_file. The settings ssl and \
              ca_file apply only to the HTTP API",
-            &[
-                "set consul.grpc_ca_file on the client to Consul's CA file",
-                "restart the client",
-                "replace the allocation",
-            ],
+            in_nomad(set_ca),
         ),
         (TlsProblem::PlainToTls, false) => (
             PLAIN,
             "before Consul 1.14, enabling the HTTPS port also enables TLS on the gRPC port. Envoy \
              uses TLS only if the Nomad client connects to Consul over HTTPS",
-            &[
-                "in the client's consul block, set ssl = true, ca_file, and an address with the \
-                 HTTPS port",
-                "restart the client",
-                "replace the allocation",
-            ],
+            in_nomad(format!("{set_ca}. Also set ssl = true, and an address with the HTTPS port")),
         ),
         (TlsProblem::TlsToPlain, true) => (
             TLS,
             "consul.grpc_ca_file enables TLS in Envoy, but from Consul 1.14, ports.grpc never has \
              TLS",
-            &[
-                "set the client's consul.grpc_address to the port in Consul's ports.grpc_tls",
-                "restart the client",
-                "replace the allocation",
-            ],
+            in_nomad(
+                "set the client's consul.grpc_address to the port in Consul's ports.grpc_tls"
+                    .into(),
+            ),
         ),
         (TlsProblem::TlsToPlain, false) => (
             TLS,
             "Envoy uses TLS because the Nomad client connects to Consul over HTTPS, but the Consul \
              agent's HTTPS port is off",
-            &[
-                "enable ports.https in Consul, or make the client use the plain HTTP port",
-                "replace the allocation",
-            ],
+            [in_consul("ports", "https = 8501"), vec![REPLACE.into()]].concat(),
         ),
         (TlsProblem::ClientCertificateDemanded, _) => (
             "has no client certificate for Consul's gRPC port",
-            "Consul requires a client certificate on incoming gRPC connections. Envoy's bootstrap \
-             file has a CA and a token, but never a certificate",
-            &[
-                "set tls.grpc.verify_incoming = false in Consul. The proxy's token still protects \
-                 the port",
-                "restart Consul",
-            ],
+            "Consul's verify_incoming requires a client certificate on the gRPC port. Envoy's \
+             bootstrap file has a CA and a token, but never a certificate",
+            in_consul("tls.grpc", "verify_incoming = false"),
         ),
         (TlsProblem::HandshakeFails, _) => (
             "fails its TLS handshake with Consul",
-            "the CA in the proxy's bootstrap file did not sign the Consul agent's certificate, or \
-             only one side uses TLS",
-            &[
-                "set the client's consul.grpc_ca_file (ca_file before Consul 1.14) to the CA that \
-                 signed the Consul agent's certificate",
-                "restart the client",
-                "replace the allocation",
-            ],
+            "the CA in the proxy's bootstrap file did not sign the Consul agent's certificate",
+            in_nomad(set_ca),
         ),
     }
 }
@@ -181,7 +190,7 @@ mod tests {
     fn envoy_has_no_client_certificate() {
         split_ports("1.18.2", true)
             .link("GRPCCAFile", "/ca.pem")
-            .fires(&RULE, &["verify_incoming = false"]);
+            .fires(&RULE, &["tls { grpc { verify_incoming = false } }"]);
     }
 
     #[test]
@@ -194,5 +203,17 @@ mod tests {
     #[test]
     fn a_sidecar_that_consul_answers_has_no_tls_fault() {
         settled("connect-proxy-start-4").logging(Some("denied")).silent(&RULE);
+    }
+
+    /// Edited: the agent has `auto_encrypt`.
+    #[test]
+    fn an_agent_with_auto_encrypt_needs_the_mesh_ca() {
+        let plain = split_ports("1.18.2", false);
+        assert!(!plain.fires(&RULE, &[]).fix.text.contains("mesh CA"));
+        plain
+            .edit("consul /v1/agent/self", |agent| {
+                agent["Settings"]["values"]["auto_encrypt.tls"] = true.into()
+            })
+            .fires(&RULE, &["set grpc_ca_file to a file with the mesh CA"]);
     }
 }

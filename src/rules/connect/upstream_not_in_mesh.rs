@@ -7,7 +7,9 @@ pub const RULE: Rule = Rule {
     title: "An upstream has no reachable destination",
     fault: "The sidecar opens an upstream's local port even if the destination does not exist, and \
         all health checks pass. Requests fail if the name or the datacenter is wrong, if the \
-        destination has no sidecar, or if none of its sidecars passes its checks.",
+        destination has no sidecar, or if none of its sidecars passes its checks. They also fail \
+        if a config entry sends them to an empty subset. With a transparent proxy, each \
+        NAME.virtual.consul name in the job counts as an upstream.",
     not_a_fault: "A name that a service resolver, splitter or router redirects. A destination that \
         is starting, or that is declared in another job file of the same lint run. Peers, \
         partitions and prepared queries are not checked.",
@@ -17,20 +19,27 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
-    let Via::Upstream(upstream) = call.via else { return Ok(None) };
-    let reach = call.reach(cluster)?;
-    let caller = format!("\"{}\" has the upstream", call.from.name);
-    let in_datacenter = if upstream.datacenter.is_empty() {
-        String::new()
-    } else {
-        format!(" in \"{}\"", upstream.datacenter)
+    let (verb, evidence) = match call.via {
+        Via::Upstream(upstream) => {
+            let in_datacenter = match upstream.datacenter.as_str() {
+                "" => String::new(),
+                datacenter => format!(" in \"{datacenter}\""),
+            };
+            let port = upstream.local_bind_port;
+            let forwards = format!("local port {port} forwards to \"{}\"{in_datacenter}", call.to);
+            ("has the upstream", forwards)
+        }
+        Via::Transparent(task, name) => {
+            ("connects to", format!("task \"{}\" has the name {name}", task.name))
+        }
+        Via::Listener(..) | Via::Link => return Ok(None),
     };
-    let evidence = format!(
-        "local port {} forwards to \"{}\"{in_datacenter}",
-        upstream.local_bind_port, call.to
-    );
+    let reach = call.reach(cluster)?;
+    let caller = format!("\"{}\" {verb}", call.from.name);
     let fault = no_destination::fault(cluster, call.into(), &caller, &call.to, &reach);
     Ok(fault.map(|fault| {
+        // The task may never use a name that is only written in its job.
+        let fault = if matches!(call.via, Via::Transparent(..)) { fault.likely() } else { fault };
         no_destination::in_job_file(fault, call, &reach).seen(job_source(&call.from), evidence)
     }))
 }
@@ -112,5 +121,46 @@ mod tests {
             })
             .deny(consul::service_defaults("payment-api", ""))
             .not_checked(&RULE);
+    }
+
+    /// Edited: the upstream is replaced by a transparent proxy.
+    #[test]
+    fn a_transparent_proxy_is_judged_by_the_virtual_names_of_its_tasks() {
+        let calling = |names: &[&str]| settled("mesh-1").transparent(names);
+        calling(&["payment-api.virtual.consul"]).fires(&RULE, &["name to \"payments-api\""]);
+        calling(&["payments-api.virtual.consul"]).silent(&RULE);
+        calling(&[]).not_checked(&RULE);
+    }
+
+    /// Edited: the destination has a resolver, whose subset matches no instance.
+    #[test]
+    fn a_subset_that_gets_ordinary_requests_must_have_an_instance() {
+        const FILTER: &str = "Service.Meta.version == v2";
+        let resolving = |default: &str| {
+            let subsets = json!({"v2": {"Filter": FILTER}});
+            let entry =
+                json!({"Name": "payments-api", "DefaultSubset": default, "Subsets": subsets});
+            working_mesh()
+                .entry("service-resolver", entry)
+                .answer(consul::subset_instances("payments-api", FILTER, ""), json!([]))
+        };
+        resolving("v2").fires(&RULE, &["DefaultSubset", FILTER]);
+        resolving("").silent(&RULE);
+
+        let proxy = json!([{"Node": {"Node": "n"}, "Service": {"Service": "proxy"}}]);
+        resolving("v2")
+            .answer(consul::subset_instances("payments-api", FILTER, ""), proxy)
+            .silent(&RULE);
+
+        let splits = json!([{"Weight": 90}, {"Weight": 10, "ServiceSubset": "v2"}]);
+        resolving("")
+            .entry("service-splitter", json!({"Name": "payments-api", "Splits": splits}))
+            .fires(&RULE, &["service-splitter"]);
+        let canary = json!({
+            "Match": {"HTTP": {"PathPrefix": "/beta"}}, "Destination": {"ServiceSubset": "v2"},
+        });
+        resolving("")
+            .entry("service-router", json!({"Name": "payments-api", "Routes": [canary]}))
+            .silent(&RULE);
     }
 }

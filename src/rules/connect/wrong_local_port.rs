@@ -37,6 +37,7 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
     let summary =
         format!("{member} forwards to {host_port}, but the application listens on port {to}");
     let fault = Fault::new(severity(cluster, member), member, summary)
+        .permanent()
         .also([Subject::service(&member.name)])
         .cause(format!(
             "the label \"{label}\" means the host port, and the sidecar connects to that port \

@@ -30,7 +30,11 @@ enum Client {
 enum Agent {
     Failed,
     Left,
+    Unlisted,
 }
+
+/// The gossip status of an agent that has left gracefully.
+const LEFT: i64 = 3;
 
 /// An agent that dies stays in the catalog, with a failing node check.
 fn failed(cluster: &Cluster) -> Seen<Vec<Fault>> {
@@ -51,10 +55,11 @@ fn failed(cluster: &Cluster) -> Seen<Vec<Fault>> {
                 .command(["consul", "force-leave", name])
                 .caused_by(nomad_nodes.iter().map(|node| State::NodeDown(node.id.clone()))),
         };
+        let is_up = nomad_nodes.iter().any(|node| node.is_ready());
         let fault = fault
-            .cause(
-                "the other Consul agents cannot reach this agent. The agent is dead, or port 8301 \
-                 is blocked",
+            .cause_not_found(
+                "the other Consul agents get no answer from this agent's gossip port",
+                ["a graceful leave"].into_iter().chain(is_up.then_some("a machine that is down")),
             )
             .same_cause(Agent::Failed)
             .seen(consul::critical_checks(""), format!("serfHealth of {name} is critical"));
@@ -85,16 +90,19 @@ fn left(cluster: &Cluster) -> Seen<Vec<Fault>> {
             ),
             None => return Ok(None),
         };
-        let fault = without_agent(cluster, stub, "is not in the cluster")?;
-        Ok(Some(
+        let fault = without_agent(cluster, stub, "is not in the cluster")?.seen(source, seen);
+        let members = cluster.get(consul::members()).map_or(&[][..], Vec::as_slice);
+        let name = node.consul_name().unwrap_or(&node.name);
+        Ok(Some(if members.iter().any(|member| member.name == name && member.status == LEFT) {
             fault
-                .cause(
-                    "the Consul agent was stopped, has left the cluster, or has not joined the \
-                     servers",
-                )
+                .cause("the agent was told to leave, by a stop signal or by a `consul` command")
+                .seen(consul::members(), format!("{name} has the status left"))
                 .same_cause(Agent::Left)
-                .seen(source, seen),
-        ))
+        } else {
+            fault
+                .cause_not_found("the Consul servers do not list the agent", None::<&str>)
+                .same_cause(Agent::Unlisted)
+        }))
     })
 }
 
@@ -123,6 +131,7 @@ fn without_agent(cluster: &Cluster, node: &NodeStub, state: &str) -> Seen<Fault>
                 node.name
             ),
         )
+        .command(["consul", "members"])
         .explains([State::ConsulUnusable(node.id.clone())]))
 }
 
@@ -150,7 +159,7 @@ mod tests {
     fn an_agent_that_has_left_is_missed_in_the_catalog() {
         Fixture::recorded("consul-agent-down-3")
             .later(60)
-            .fires(&RULE, &["the catalog has no node worker-1"]);
+            .fires(&RULE, &["the catalog has no node worker-1", "was told to leave"]);
         Fixture::recorded("address-loopback-1").silent(&RULE);
     }
 

@@ -1,6 +1,7 @@
 use itertools::Itertools;
 
 use crate::model::registry::Pairing;
+use crate::rules::agent_setting::in_nomad_file;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Node;
 
@@ -47,8 +48,8 @@ fn fault(cluster: &Cluster, agent: &str, nodes: &[&Node]) -> Fault {
     let fault = Fault::new(severity, Subject::node(agent), summary)
         .also(nodes.iter().copied())
         .cause(
-            "each Nomad client removes the services of the other Nomad clients from the Consul \
-             agent",
+            "the consul.address of each Nomad client leads to the same Consul agent. Each client \
+             removes the services of the other clients from that agent",
         )
         .fix_steps(
             Risk::RestartsClient,
@@ -60,7 +61,8 @@ fn fault(cluster: &Cluster, agent: &str, nodes: &[&Node]) -> Fault {
         )
         .explains(nodes.iter().map(|node| State::ConsulUnusable(node.id.clone())));
     nodes.iter().fold(fault, |fault, node| {
-        fault.seen(nomad::node(&node.id), format!("{} has unique.consul.name = {agent}", node.name))
+        let seen = format!("{} has unique.consul.name = {agent}", node.name);
+        in_nomad_file(fault.seen(nomad::node(&node.id), seen), cluster, &node.id, "consul.address")
     })
 }
 

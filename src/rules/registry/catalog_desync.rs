@@ -2,17 +2,19 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
+use super::sync_failure::{Change, agent_of, with_cause};
 use crate::model::registry::Pairing;
 use crate::rules::prelude::*;
 use crate::snapshot::consul::{NodeServices, Service};
 
 pub const RULE: Rule = Rule {
     id: "consul-catalog-desync",
-    title: "A Consul agent has services that are missing from the catalog",
+    title: "A Consul agent and the catalog have different services",
     fault: "An agent accepts a registration at once, and syncs it to the servers later. The sync \
         fails if the servers refuse the agent's token, if another node ID has the agent's name, or \
         if the agent knows no server. The service then looks fine on the agent, but nobody else \
-        can see the service.",
+        can see the service. In the same way, a service that the agent has removed stays in the \
+        catalog.",
     not_a_fault: "An agent that does not list the services of other nodes. `/v1/agent/services` \
         lists only the agent's own services, so on a server it shows little more than Nomad. A \
         delay of a few seconds.",
@@ -26,28 +28,58 @@ const MAX_AGENTS_READ: usize = 3;
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let local_consul = cluster.consul()?;
+    // An agent lists the services of the default namespace.
+    local_consul.require_namespace("default")?;
     let (own, pairing) = (&local_consul.agent()?.config.node_name, Pairing::of(cluster)?);
     let suspects =
         all_seen(pairing.unlisted.iter().take(MAX_AGENTS_READ).map(|id| cluster.node(id)))?;
     let names = suspects.iter().filter_map(|node| node.consul_name()).chain([own.as_str()]);
     for_each::of(names.unique(), |name| {
         // An agent that is not in the catalog counts as down, which is another fault.
-        let Some(catalog) = cluster.find(consul::node(name, ""))? else { return Ok(None) };
+        let Some(catalog) = cluster.find(consul::node(name, ""))? else { return Ok(Vec::new()) };
         let url = local_consul.url_of(&catalog.node)?;
-        let on_agent = cluster.get(consul::agent_services().at(url.as_deref()))?;
+        let url = url.as_deref();
+        let on_agent = cluster.get(consul::agent_services().at(url))?;
         let (fresh, settled) = unsynced(cluster, on_agent, catalog)?;
         let is_fresh = settled.is_empty();
         let unsynced = if is_fresh { fresh } else { settled };
-        if unsynced.is_empty() {
-            return Ok(None);
+        let leftovers = leftovers(cluster, on_agent, catalog)?;
+        if unsynced.is_empty() && leftovers.is_empty() {
+            return Ok(Vec::new());
         }
         // Some Consul versions filter a node's services by ID, even for a token that may read them.
         local_consul.sees_all_services()?;
+        let Some(agent) = agent_of(cluster, &catalog.node, url)? else { return Ok(Vec::new()) };
+        let diagnosed = |fault, change| with_cause(fault, cluster, (&catalog.node, agent), change);
         let clients = suspects.iter().filter(|node| node.consul_name() == Some(name));
-        let states = clients.map(|node| State::ConsulUnusable(node.id.clone()));
-        Ok(fault(cluster, catalog, url.as_deref(), &unsynced)?
-            .map(|fault| fault.note_while(is_fresh).explains(states)))
+        let missing = (!unsynced.is_empty()).then(|| {
+            let fault = diagnosed(missing(name, url, &unsynced), Change::Registration);
+            let may_sync = is_fresh && !fault.is_permanent;
+            let states = clients.map(|node| State::ConsulUnusable(node.id.clone()));
+            fault.note_while(may_sync).explains(states)
+        });
+        let stale = (!leftovers.is_empty())
+            .then(|| diagnosed(stale(name, url, &leftovers), Change::Removal));
+        Ok(missing.into_iter().chain(stale).collect())
     })
+}
+
+/// The catalog's entries that the agent has removed. The leader registers the `consul` service.
+fn leftovers<'a>(
+    cluster: &Cluster,
+    on_agent: &BTreeMap<String, Service>,
+    catalog: &'a NodeServices,
+) -> Seen<Vec<&'a Service>> {
+    let mut leftovers = Vec::new();
+    for service in catalog.services.values().filter(|service| !on_agent.contains_key(&service.id)) {
+        let is_settled = match service.alloc_id() {
+            None => service.id != "consul" && !service.is_nomad_agent(),
+            Some(id) => (cluster.alloc(id)?)
+                .is_some_and(|alloc| alloc.has_ended() && !cluster.is_fresh(alloc.modify_time)),
+        };
+        leftovers.extend(is_settled.then_some(service));
+    }
+    Ok(leftovers)
 }
 
 /// The agent's services that are not in the catalog: first the new services, then the rest.
@@ -71,70 +103,30 @@ fn unsynced<'a>(
     Ok((fresh, settled))
 }
 
-fn fault(
-    cluster: &Cluster,
-    catalog: &NodeServices,
-    url: Option<&str>,
-    unsynced: &[&Service],
-) -> Seen<Option<Fault>> {
-    let name = &catalog.node.name;
-    let agent = cluster.get(consul::agent().at(url))?;
-    if agent.config.node_name != *name {
-        return Ok(None);
-    }
+fn missing(name: &str, url: Option<&str>, unsynced: &[&Service]) -> Fault {
     let services = unsynced.iter().map(|service| &service.name).unique().collect_vec();
     let summary = format!(
         "the catalog is missing {}, which the Consul agent on {name} has registered",
         list(&services)
     );
-    let fault = Fault::error(Subject::node(name), summary)
+    Fault::error(Subject::node(name), summary)
         .also(services.iter().map(|service| Subject::service(service)))
         .seen(consul::agent_services().at(url), format!("lists {}", list(&services)))
-        .seen(consul::node(name, ""), format!("does not list {}", list(&services)));
-    let (own_id, listed_id) = (&agent.config.node_id, &catalog.node.id);
-    Ok(Some(if agent.stats.consul.known_servers.as_deref() == Some("0") {
-        fault
-            .cause("the agent knows no Consul server")
-            .seen(consul::agent().at(url), "known_servers is 0")
-            .fix(Risk::Safe, "check the agent's retry_join, and ports 8300 and 8301 to the servers")
-    } else if !listed_id.is_empty() && own_id != listed_id {
-        fault
-            .cause(
-                "another node ID has the agent's name. This happens after the data directory is \
-                 wiped or a machine is cloned",
-            )
-            .seen(
-                consul::agent().at(url),
-                format!(
-                    "the agent's node ID is {own_id}, but {name} has node ID {listed_id} in the \
-                     catalog"
-                ),
-            )
-            .fix(
-                Risk::MayInterrupt,
-                "give the agent a unique name. If the old node is gone, remove the old node \
-                 instead",
-            )
-            .command(["consul", "force-leave", "-prune", name])
-    } else if agent.debug_config.acls_enabled {
-        fault
-            .likely()
-            .cause("the servers refuse the agent's token, or the token that registered the service")
-            .seen(consul::agent().at(url), "ACLs are enabled")
-            .fix(
-                Risk::Safe,
-                format!(
-                    "give node:write on {name} to acl.tokens.agent, and service:write to the token \
-                     that registers the service. The agent's log shows which update is \"blocked \
-                     by ACLs\""
-                ),
-            )
-    } else {
-        fault.cause("the agent's updates do not reach the servers, or are refused").fix(
-            Risk::Safe,
-            "search the agent's log for \"failed to sync\", and check port 8300 to the servers",
-        )
-    }))
+        .seen(consul::node(name, ""), format!("does not list {}", list(&services)))
+}
+
+fn stale(name: &str, url: Option<&str>, leftovers: &[&Service]) -> Fault {
+    let services = leftovers.iter().map(|service| &service.name).unique().collect_vec();
+    let ids = list(leftovers.iter().map(|service| &service.id));
+    let summary = format!(
+        "the catalog still lists {}, which the Consul agent on {name} does not have",
+        list(&services)
+    );
+    Fault::warning(Subject::node(name).part("removed"), summary)
+        .also(services.iter().map(|service| Subject::service(service)))
+        .seen(consul::node(name, ""), format!("lists {ids}"))
+        .seen(consul::agent_services().at(url), "does not list these IDs")
+        .explains([State::CatalogStale(name.to_owned())])
 }
 
 #[cfg(test)]
@@ -176,5 +168,20 @@ mod tests {
     #[test]
     fn a_server_without_the_workers_services_is_in_sync() {
         Fixture::recorded("address-loopback-1").silent(&RULE);
+    }
+
+    /// Edited: the agent has removed the service, and the catalog still has it.
+    #[test]
+    fn from_consul_1_15_an_entry_that_only_the_catalog_has_points_at_the_agent_token() {
+        let service = serde_json::json!({"ID": "legacy-db", "Service": "legacy-db"});
+        let stale = Fixture::recorded("consul-catalog-desync-1")
+            .edit("consul /v1/agent/services", |all| {
+                drop(all.as_object_mut().unwrap().remove("legacy-db"))
+            })
+            .edit("consul /v1/catalog/node/", |it| it["Services"]["legacy-db"] = service.clone());
+        stale.fires(&RULE, &["still lists legacy-db", "service:write"]);
+        stale
+            .edit("consul /v1/agent/self", |agent| agent["Config"]["Version"] = "1.15.0".into())
+            .fires(&RULE, &["acl.tokens.agent", "-node-identity node-1:dc1"]);
     }
 }

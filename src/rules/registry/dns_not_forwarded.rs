@@ -1,7 +1,8 @@
 use std::net::IpAddr;
 
 use crate::model::address::DriverNetwork;
-use crate::model::registry::{DnsServer, Lookup};
+use crate::model::registry::{DnsName, DnsServer, Lookup, dns_domains};
+use crate::rules::agent_setting::in_consul_file;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Task;
 
@@ -11,7 +12,8 @@ pub const RULE: Rule = Rule {
     fault: "Consul answers DNS on port 8600, but programs query port 53. Programs get \"no such \
         host\" unless the host's resolver forwards the `consul.` domain. A task with its own \
         network namespace also fails if its resolver is a loopback address, because that address \
-        is the task itself.",
+        is the task itself. If Consul's `domain` is not `consul`, Consul does not answer for \
+        `.consul` names at all.",
     not_a_fault: "Consul on loopback behind dnsmasq or systemd-resolved, and a loopback resolver \
         with host networking. A host's resolver is checked only when nclu runs on that host. For a \
         container, the finding is a note, because the runtime may give the container another \
@@ -35,9 +37,10 @@ fn resolvers<'a>(group: Group<'a>, task: &'a Task) -> (Vec<&'a str>, String) {
     (servers.map(String::as_str).collect(), format!("{}/Networks/0/DNS/Servers", group.path()))
 }
 
-fn loopback_resolver(_: &Cluster, group: Group) -> Seen<Option<Fault>> {
+fn loopback_resolver(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     Ok(group.spec.tasks.iter().find_map(|task| {
-        let (name, (servers, path)) = (task.consul_names.first()?, resolvers(group, task));
+        let name = DnsName::all_of(cluster, task).next()?.text;
+        let (servers, path) = resolvers(group, task);
         // Another task of the group may serve DNS on loopback. Docker serves DNS on 127.0.0.11.
         let is_alone =
             group.tasks.iter().all(|other| other.name == task.name || !other.kind.is_empty());
@@ -64,6 +67,7 @@ fn loopback_resolver(_: &Cluster, group: Group) -> Seen<Option<Fault>> {
             "set the DNS server to a host address on which a DNS forwarder listens, such as \
              ${attr.unique.network.ip-address}",
         )
+        .permanent()
         .in_job_file(group.job, path)
         .underlining(server, None);
         Some(fault)
@@ -72,6 +76,9 @@ fn loopback_resolver(_: &Cluster, group: Group) -> Seen<Option<Fault>> {
 
 fn host_resolver(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
     let Lookup { group, task, name, alloc, .. } = *lookup;
+    if !lookup.is_served {
+        return wrong_domain(cluster, lookup);
+    }
     if !lookup.runs_here
         || !resolvers(group, task).0.is_empty()
         || lookup.ask_this_host(cluster)?.answers > 0
@@ -86,26 +93,51 @@ fn host_resolver(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
         matches!(task.driver.as_str(), "raw_exec" | "exec" | "exec2" | "java");
     let severity = if uses_hosts_resolver { Severity::Warning } else { Severity::Note };
     let node = &alloc.node_name;
+    let domains = dns_domains(cluster);
+    let domain = domains.iter().find(|it| name.ends_with(*it)).map_or("consul", String::as_str);
     let fault = Fault::new(
         severity,
         Subject::node(node),
         format!("{node} cannot resolve {name}, which {group} uses"),
     )
     .also([group])
-    .cause("nothing forwards the consul. domain from the host's resolver to Consul")
+    .cause(format!("nothing forwards the {domain}. domain from the host's resolver to Consul"))
     .seen("this host's resolver", format!("no address for {name}"))
     .seen(format!("DNS {}", server.address), "Consul resolves the name")
     .fix(
         Risk::Safe,
         format!(
-            "forward the consul. domain to Consul. With systemd-resolved, set DNS={} and \
-             Domains=~consul in /etc/systemd/resolved.conf.d/",
+            "forward the {domain}. domain to Consul. With systemd-resolved, set DNS={} and \
+             Domains=~{domain} in /etc/systemd/resolved.conf.d/",
             server.address
         ),
     );
     let has_failed = lookup.ask_this_host(cluster)?.resolver_failed == Some(true);
     let fault = if has_failed { fault.likely() } else { fault };
     Ok(Some(fault.explains([State::DnsBroken(alloc.node_id.clone())])))
+}
+
+/// A forwarder may rewrite the name, so this is a problem only where the name was tried.
+fn wrong_domain(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
+    let Lookup { group, task, name, .. } = *lookup;
+    if lookup.resolves_on_this_host(cluster) {
+        return Ok(None);
+    }
+    let agent = cluster.consul()?.agent()?;
+    let domain = agent.debug_config.dns_domain.trim_matches('.');
+    let was_tried = lookup.runs_here && lookup.ask_this_host(cluster).is_ok();
+    let severity = if was_tried { Severity::Warning } else { Severity::Note };
+    let summary = format!("{group} uses {name}, but Consul's DNS domain is {domain}");
+    let fault = Fault::new(severity, Subject::from(group).part(&task.name).part(name), summary)
+        .likely()
+        .cause("Consul answers only for its domain and its alt_domain, and neither is consul")
+        .seen(consul::agent(), format!("domain is {domain}"))
+        .fix(
+            Risk::RestartsTasks,
+            format!("in the job, change the end of the name from .consul to .{domain}"),
+        )
+        .in_job_file(group.job, format!("{}/Tasks/{}", group.path(), task.name));
+    Ok(Some(in_consul_file(fault, cluster, &agent.config.node_name, "domain")))
 }
 
 #[cfg(test)]
@@ -157,5 +189,17 @@ mod tests {
         };
         with("bridge").fires(&RULE, &["db.service.consul", "127.0.0.1"]);
         with("host").silent(&RULE);
+    }
+
+    /// Edited: Consul has another domain.
+    #[test]
+    fn a_consul_name_needs_the_consul_domain() {
+        let with_domain = |recording| {
+            Fixture::recorded(recording)
+                .edit("consul /v1/agent/self", |it| it["DebugConfig"]["DNSDomain"] = "corp.".into())
+        };
+        assert!(with_domain("dns-token-1").fires(&RULE, &["domain is corp"]).is_problem());
+        let resolved = local::resolve("ledger-api.service.consul", "");
+        with_domain("dns-token-1").answer(resolved, json!({"Answers": 1})).silent(&RULE);
     }
 }

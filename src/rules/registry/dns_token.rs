@@ -1,4 +1,7 @@
-use crate::model::registry::{DnsServer, Lookup};
+use super::dns_failing::unresolved;
+use crate::model::registry::{ConsulAnswer, Lookup};
+use crate::parse::version::at_least;
+use crate::rules::agent_setting::{in_consul_file, write_in_consul};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -10,55 +13,65 @@ pub const RULE: Rule = Rule {
     not_a_fault: "A cluster in which no job uses a `.consul` name. The finding is a note if nclu \
         could not query the agent on the job's node, because each agent has its own tokens.",
     fix: "Create a token with `node:read` and `service:read`. Set the token on each agent as \
-        `acl.tokens.default` (from Consul 1.17, `acl.tokens.dns`). Or give the same policy to the \
-        anonymous token.",
+        `acl.tokens.dns`. Before Consul 1.17, use `acl.tokens.default`, which also serves each \
+        HTTP request that has no token.",
     check: |cluster| for_each::of(Lookup::sample(cluster), |lookup| check(cluster, &lookup)),
 };
 
 fn check(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
-    if !cluster.consul()?.agent()?.debug_config.acls_enabled {
+    let agent = cluster.consul()?.agent()?;
+    if !agent.debug_config.acls_enabled {
         return Ok(None);
     }
-    let ask = |server| Ok((lookup.ask(cluster, &server)?, server));
-    let own = lookup.own_server(cluster).and_then(ask);
-    let is_own = own.is_ok();
-    let (answer, server) = own.or_else(|_| DnsServer::connected(cluster).and_then(ask))?;
-    // The host may send its queries to another agent, which has a token.
-    if !answer.no_such_name
-        || lookup.runs_here && lookup.ask_this_host(cluster).is_ok_and(|answer| answer.answers > 0)
-    {
-        return Ok(None);
-    }
-    let Lookup { group, task, name, service, .. } = lookup;
-    let agent = server.agent;
-    let summary =
-        format!("Consul DNS on {agent} does not resolve {name}, although the service is passing");
-    let fault = Fault::error(Subject::node(agent), summary)
-        .also([Subject::service(service), (*group).into()])
-        .merge((), "Consul DNS on {names} does not resolve passing services")
-        .cause(
-            "DNS uses the agent's default token, or else the anonymous token. That token does not \
-             have node:read or service:read",
-        )
-        .seen(format!("DNS {}", server.address), format!("NXDOMAIN for {name}"))
-        .seen(
-            consul::instances(service, ""),
-            format!("with your token, service \"{service}\" has a passing instance"),
-        )
-        .seen(
-            nomad::job(&group.job.id, ""),
-            format!("task \"{}\" of {group} uses this DNS name", task.name),
-        )
-        .fix_steps(
-            Risk::Safe,
-            [
-                "create a token with node_prefix \"\" { policy = \"read\" } and service_prefix \
-                 \"\" { policy = \"read\" }",
-                "set the token as acl.tokens.default (from Consul 1.17, acl.tokens.dns)",
-            ],
-        )
-        .explains(is_own.then(|| State::DnsBroken(lookup.alloc.node_id.clone())));
-    Ok(Some(if is_own { fault } else { Fault { severity: Severity::Note, ..fault.likely() } }))
+    let answer = lookup.failure_in_consul(cluster)?;
+    let Some(answer) = answer.filter(|it| it.resolution.no_such_name) else { return Ok(None) };
+    let tokens = match has_dns_token(cluster, lookup, &answer) {
+        true => "the agent's acl.tokens.dns, or else its default token,",
+        false => "the agent's default token (acl.tokens.default),",
+    };
+    let fault = unresolved(lookup, &answer).cause(format!(
+        "DNS uses {tokens} or else the anonymous token. That token may not read the service's \
+         instances, which needs both node:read and service:read"
+    ));
+    let fault = in_consul_file(fault, cluster, answer.server.agent, "acl.default_policy");
+    let fault = with_token_fix(fault, cluster, lookup, &answer);
+    Ok(Some(fault.explains([State::ConsulDnsFails(answer.server.agent.to_owned())])))
+}
+
+/// From 1.17, an agent has a token for DNS alone.
+fn has_dns_token(cluster: &Cluster, lookup: &Lookup, answer: &ConsulAnswer) -> bool {
+    let node = cluster.node(&lookup.alloc.node_id).ok().filter(|_| answer.is_own);
+    let connected = || Some(cluster.already_read(consul::agent())?.config.version.as_str());
+    let version = node.and_then(|node| node.attribute("consul.version")).or_else(connected);
+    at_least(version.unwrap_or_default(), [1, 17, 0])
+}
+
+pub(super) fn with_token_fix(
+    fault: Fault,
+    cluster: &Cluster,
+    lookup: &Lookup,
+    answer: &ConsulAnswer,
+) -> Fault {
+    const RULES: &str =
+        r#"node_prefix "" { policy = "read" } service_prefix "" { policy = "read" }"#;
+    let (key, caveat) = match has_dns_token(cluster, lookup, answer) {
+        true => ("dns", ""),
+        false => (
+            "default",
+            ". The default token also serves each HTTP request that has no token, so whoever \
+             reaches the agent's API can then read the catalog",
+        ),
+    };
+    let steps = [
+        format!("create a policy and a token that may read nodes and services{caveat}"),
+        write_in_consul("these nodes", "acl.tokens", &format!("{key} = \"SECRET_ID\"")),
+        "reload Consul on these nodes".to_owned(),
+    ];
+    fault
+        .fix_steps(Risk::Safe, steps)
+        .command(["consul", "acl", "policy", "create", "-name", "dns-read", "-rules", RULES])
+        .command(["consul", "acl", "token", "create", "-policy-name", "dns-read"])
+        .command(["consul", "reload"])
 }
 
 #[cfg(test)]
@@ -109,5 +122,40 @@ mod tests {
                 serde_json::json!({"NoSuchName": true}),
             )
             .not_checked(&RULE);
+    }
+
+    /// Edited to a later release.
+    #[test]
+    fn from_consul_1_17_the_fix_does_not_open_the_http_api() {
+        let old = Fixture::recorded("dns-token-1");
+        old.fires(&RULE, &["acl { tokens { default = ", "each HTTP request"]);
+        let fault = old
+            .edit("nomad /v1/node/", |node| node["Attributes"]["consul.version"] = "1.17.0".into())
+            .fires(&RULE, &["acl { tokens { dns = ", "acl.tokens.dns"]);
+        assert!(!fault.fix.text.contains("default"));
+    }
+
+    /// Edited: Consul has another domain, or the name has a datacenter.
+    #[test]
+    fn names_in_the_clusters_own_domains_are_tried() {
+        let using = |name: &str| {
+            Fixture::recorded("dns-token-1")
+                .edit("consul /v1/agent/self", |agent| {
+                    agent["DebugConfig"]["DNSDomain"] = "corp.net.".into();
+                    agent["Settings"]["values"]["alt_domain"] = "old".into();
+                })
+                .edit_group("reports", |group| {
+                    group["Tasks"][0]["ConsulNames"].take();
+                    group["Tasks"][0]["OtherDnsNames"] = serde_json::json!([name]);
+                })
+                .answer(
+                    crate::snapshot::endpoints::local::resolve(name, "10.0.0.2:8600"),
+                    serde_json::json!({"NoSuchName": true}),
+                )
+        };
+        for name in ["ledger-api.service.corp.net", "ledger-api.service.dc1.old"] {
+            using(name).fires(&RULE, &[name]);
+        }
+        using("ledger-api.service.example.com").silent(&RULE);
     }
 }

@@ -2,7 +2,8 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::{advice, explaining_unhealthy, service_subject, undeclared_names};
+use super::failed_checks::{with_cause, with_definition};
+use super::{explaining_unhealthy, service_subject, undeclared_names};
 use crate::facts::DeclaredService;
 use crate::model::registry::{DeployedService, FailedCheck, Listing};
 use crate::rules::prelude::*;
@@ -28,25 +29,30 @@ pub const RULE: Rule = Rule {
 
 /// Standbys often fail a check on purpose, so that only the active instance gets traffic.
 const MOST_STANDBYS: usize = 4;
+const STILL_UP: &str = ". Other instances keep the service up";
 
 fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
-    let deployed =
-        if service.checks.is_empty() { None } else { DeployedService::of(cluster, service)? };
-    let Some(deployed) = deployed else { return Ok(None) };
-    let fault = match marked_unhealthy(cluster, &deployed)? {
-        None => all_failing(cluster, &deployed)?,
-        marked_unhealthy => marked_unhealthy,
+    let Some(deployed) = DeployedService::of(cluster, service)? else { return Ok(None) };
+    // Without checks of its own, an instance still fails with its node's checks.
+    let fault = match service.checks.is_empty() {
+        true => None,
+        false => match marked_unhealthy(cluster, &deployed)? {
+            None => all_failing(cluster, &deployed)?,
+            marked_unhealthy => marked_unhealthy,
+        },
     };
-    let group = service.group;
-    let fault = if fault.is_some() { fault } else { most_failing(cluster, &deployed)? };
-    Ok(fault.map(|fault| explaining_unhealthy(fault.in_job_file(group.job, service.path()), group)))
+    let fault = match fault {
+        None if service.is_in_consul() => most_failing(cluster, &deployed)?,
+        None => most_failing_in_nomad(cluster, &deployed)?,
+        fault => fault,
+    };
+    Ok(fault.map(|fault| explaining_unhealthy(fault, service.group)))
 }
 
-/// Leaves out maintenance mode, which is intended, and dead agents, which another rule reports.
+/// Leaves out maintenance mode, which is intended.
 fn is_critical(instance: &Instance) -> bool {
     instance.checks.iter().any(|check| check.status == "critical")
         && !instance.checks.iter().any(Check::is_maintenance)
-        && !instance.is_on_dead_agent()
 }
 
 /// A service with no passing instance is down, which another rule reports.
@@ -65,22 +71,67 @@ fn most_failing(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fa
     if critical.is_empty() {
         return Ok(None);
     }
-    let group = deployed.service.group;
-    if cluster.deployment_of(group.job)?.is_some_and(|it| it.is_active()) {
+    if is_deploying(cluster, deployed)? {
         critical.retain(|(alloc, _)| alloc.deployment_status.healthy.is_some());
     }
-    if !is_degraded(critical.len(), having(Instance::is_passing).count()) {
+    let passing = having(Instance::is_passing).count();
+    if !is_degraded(critical.len(), passing) {
         return Ok(None);
     }
     let summary = format!(
-        "{group} has {} of {} instances critical in service \"{}\"",
+        "{} has {} of {} instances critical in service \"{}\"",
+        deployed.service.group,
         critical.len(),
         deployed.listed().count(),
         deployed.name
     );
-    let (alloc, listing) = critical[0];
+    // Dead agents are the cause only if the other critical instances would be too few.
+    let (dead, alive): (Vec<_>, Vec<_>) = critical
+        .into_iter()
+        .partition(|(_, listing)| listing.instance().is_some_and(Instance::is_on_dead_agent));
+    let (alloc, listing) = if is_degraded(alive.len(), passing) { alive[0] } else { dead[0] };
     let failed = deployed.failing_in(cluster, alloc, listing)?;
     Ok(Some(fault(deployed, summary, (alloc, listing), &failed)))
+}
+
+/// Each allocation costs a request, so a sample is read, and only if one of the first few fails.
+fn most_failing_in_nomad(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fault>> {
+    const FIRST: usize = 3;
+    const SAMPLE: usize = 9;
+    if deployed.service.checks.is_empty() || deployed.listed().count() <= MOST_STANDBYS {
+        return Ok(None);
+    }
+    let is_deploying = is_deploying(cluster, deployed)?;
+    let settled = deployed.listed().filter(|(alloc, _)| {
+        !deployed.is_starting(cluster, alloc)
+            && (!is_deploying || alloc.deployment_status.healthy.is_some())
+    });
+    let sample = settled.take(SAMPLE).collect_vec();
+    let read = |number| {
+        let first = sample.iter().take(number);
+        all_seen(first.map(|&(alloc, listing)| deployed.failing_in(cluster, alloc, listing)))
+    };
+    if read(FIRST)?.iter().all(Vec::is_empty) {
+        return Ok(None);
+    }
+    let results = read(SAMPLE)?;
+    let failing = results.iter().positions(|failed| !failed.is_empty()).collect_vec();
+    if !is_degraded(failing.len(), sample.len() - failing.len()) {
+        return Ok(None);
+    }
+    let summary = format!(
+        "{} has {} of {} examined instances failing in service \"{}\"",
+        deployed.service.group,
+        failing.len(),
+        sample.len(),
+        deployed.name
+    );
+    let fault = fault(deployed, summary, sample[failing[0]], &results[failing[0]]);
+    Ok(Some(if sample.len() < deployed.listed().count() { fault.likely() } else { fault }))
+}
+
+fn is_deploying(cluster: &Cluster, deployed: &DeployedService) -> Seen<bool> {
+    Ok(cluster.deployment_of(deployed.service.group.job)?.is_some_and(|it| it.is_active()))
 }
 
 /// Reports services that are registered outside Nomad, and whose instances are mostly critical.
@@ -88,8 +139,10 @@ fn outside_nomad(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let local_consul = cluster.consul()?;
     for_each::of(undeclared_names(cluster)?, |name| {
         let instances = local_consul.instances(name)?;
+        // The entries of a machine that was removed stay in the catalog for three days.
         let critical = instances.iter().filter(|it| {
             is_critical(it)
+                && !it.is_on_dead_agent()
                 && it.service.alloc_id().is_none()
                 && it.service.kind != "connect-proxy"
                 && !it.service.is_nomad_agent()
@@ -99,7 +152,6 @@ fn outside_nomad(cluster: &Cluster) -> Seen<Vec<Fault>> {
             return Ok(None);
         }
         let failed = FailedCheck::of_instance(cluster, critical[0]);
-        let (cause, fix) = advice(&failed);
         let summary = format!(
             "service \"{name}\" has {} of {} instances critical",
             critical.len(),
@@ -107,9 +159,8 @@ fn outside_nomad(cluster: &Cluster) -> Seen<Vec<Fault>> {
         );
         let fault = Fault::warning(Subject::service(name), summary)
             .also(critical.iter().map(|it| Subject::node(&it.node.name)).unique())
-            .cause(format!("{cause}. Other instances keep the service up"))
-            .fix(Risk::Safe, fix)
             .nclu_command("address", &[], Some(name));
+        let fault = with_cause(fault, &failed, STILL_UP);
         Ok(Some(failed.iter().fold(fault, |fault, check| {
             fault.seen(&check.source, format!("on {}, {check}", critical[0].node.name))
         })))
@@ -146,8 +197,7 @@ fn all_failing(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fau
         return Ok(None);
     }
     let group = deployed.service.group;
-    let is_deploying = cluster.deployment_of(group.job)?.is_some_and(|it| it.is_active());
-    let awaits_health = is_deploying
+    let awaits_health = is_deploying(cluster, deployed)?
         && deployed.listed().all(|(alloc, _)| alloc.deployment_status.healthy.is_none());
     let is_starting = deployed.listed().all(|(alloc, _)| deployed.is_starting(cluster, alloc));
     let allocs = cluster.allocs_of_job(group.job)?;
@@ -192,22 +242,20 @@ fn fault(
         instance.checks.iter().any(Check::is_maintenance) || instance.checks.iter().all(is_mild)
     });
     let severity = if is_intended { Severity::Note } else { Severity::Warning };
-    let (cause, fix) = advice(failed);
     let rest = match instance {
-        Some(_) => "Other instances keep the service up",
-        None => "Nomad's registry returns the failing instances together with the other instances",
+        Some(_) => STILL_UP,
+        None => ". Nomad's registry returns the failing instances together with the others",
     };
     let dead = instance.filter(|instance| instance.is_on_dead_agent());
     let fault = Fault::new(severity, Subject::from(group).part(&deployed.name), summary)
         .also([service_subject(deployed)])
         .also(deployed.listed().map(|(alloc, _)| Subject::node(&alloc.node_name)).unique())
-        .cause(format!("{cause}. {rest}"))
-        .fix(Risk::Safe, fix)
         .command(["nclu", "address", alloc.short_id()])
         .caused_by(dead.map(|instance| State::ConsulAgentDown(instance.node.name.clone())));
-    failed.iter().fold(fault, |fault, check| {
+    let fault = failed.iter().fold(with_cause(fault, failed, rest), |fault, check| {
         fault.seen(&check.source, format!("{} on {}: {check}", alloc.short_id(), alloc.node_name))
-    })
+    });
+    with_definition(fault, deployed.service, failed)
 }
 
 #[cfg(test)]
@@ -225,6 +273,7 @@ mod tests {
     fn a_check_that_stops_a_rollout_is_named_though_the_old_version_passes() {
         let fault = about("shop").fires(&RULE, &["version 1", "check \"ready\"", "404"]);
         assert_eq!(fault.severity, Severity::Warning);
+        assert!(fault.cause.starts_with("the application rejects the request"));
     }
 
     #[test]
@@ -305,5 +354,46 @@ mod tests {
         with_critical(3).fires(&RULE, &["3 of 5 instances critical", "404"]);
         with_critical(3).later(-30).silent(&RULE);
         with_critical(2).silent(&RULE);
+
+        let on_dead_agents = with_critical(3).edit_each("consul /v1/health/service/front?", |it| {
+            if it["Checks"] != json!([]) {
+                it["Checks"] = json!([{"CheckID": "serfHealth", "Status": "critical"}]);
+            }
+        });
+        let causes = on_dead_agents.fires(&RULE, &["3 of 5"]).caused_by;
+        assert!(causes.iter().any(|state| matches!(state, State::ConsulAgentDown(_))));
+    }
+
+    /// Edited: the job has five allocations, and the checks of the last few pass.
+    #[test]
+    fn most_instances_must_pass_in_nomads_registry_too() {
+        let with_failing = |failing: usize| {
+            let ids = (0..5).map(|number| format!("{number:08}-0000")).collect_vec();
+            let repeat = |key: &'static str| {
+                let ids = ids.clone();
+                move |list: &mut serde_json::Value| {
+                    let copy = |id: &String| {
+                        let mut item = list[0].clone();
+                        item[key] = id.as_str().into();
+                        item
+                    };
+                    *list = ids.iter().map(copy).collect();
+                }
+            };
+            let fixture = Fixture::recorded("service-failing-1")
+                .later(60)
+                .edit("nomad /v1/allocations?namespace=*&stale", repeat("ID"))
+                .edit("nomad /v1/service/orders-api?", repeat("AllocID"))
+                .edit_each("nomad /v1/allocations?", |it| {
+                    it["DeploymentStatus"]["Healthy"] = true.into()
+                });
+            ids.iter().enumerate().fold(fixture, |fixture, (number, id)| {
+                let status = if number < failing { "failure" } else { "success" };
+                let result = json!({"Check": "ready", "Service": "orders-api", "Status": status});
+                fixture.answer(nomad::alloc_checks(id, "default"), json!({"1": result}))
+            })
+        };
+        with_failing(3).fires(&RULE, &["3 of 5 examined instances failing"]);
+        with_failing(2).silent(&RULE);
     }
 }

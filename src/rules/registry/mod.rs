@@ -3,19 +3,22 @@
 pub mod agent_down;
 pub mod agent_shared;
 pub mod catalog_desync;
+pub mod dns_failing;
 pub mod dns_not_forwarded;
 pub mod dns_token;
+mod failed_checks;
 pub mod instances_failing;
 pub mod no_passing_instances;
 pub mod not_registered;
 pub mod orphaned;
+mod sync_failure;
 
 use std::collections::HashSet;
 
 use super::Family;
 use crate::facts::{Cluster, DeclaredService, Group, Seen};
 use crate::finding::{Fault, State, Subject};
-use crate::model::registry::{DeployedService, FailedCheck};
+use crate::model::registry::DeployedService;
 
 pub const FAMILY: Family = Family {
     name: "registry",
@@ -29,6 +32,7 @@ pub const FAMILY: Family = Family {
         instances_failing::RULE,
         orphaned::RULE,
         dns_token::RULE,
+        dns_failing::RULE,
         dns_not_forwarded::RULE,
     ],
     prefetch: |_| (),
@@ -57,20 +61,4 @@ fn explaining_unhealthy(fault: Fault, group: Group) -> Fault {
     fault
         .explains([State::Unhealthy(group.into())])
         .caused_by(stages.map(|stage| stage(group.into())))
-}
-
-/// The cause and the fix for these failed checks.
-fn advice(failed: &[FailedCheck]) -> (&'static str, &'static str) {
-    if failed.iter().any(FailedCheck::got_answer) {
-        let fix = "give the check a path that returns 2xx, or fix the error that the application \
-            reports";
-        ("the application answers the health check with an error status", fix)
-    } else if failed.iter().any(FailedCheck::was_refused) {
-        (
-            "nothing listens on the address of the health check",
-            "start the application, or correct the check's address",
-        )
-    } else {
-        ("a health check fails", "fix the application or the health check")
-    }
 }

@@ -2,6 +2,9 @@ use itertools::Itertools;
 
 use super::service_subject;
 use crate::model::registry::DeployedService;
+use crate::parse::error::ErrorKind;
+use crate::parse::version::at_least;
+use crate::rules::agent_setting::in_nomad_file;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Alloc;
 
@@ -56,21 +59,22 @@ fn check(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fault>> {
         in_consul(cluster, fault, deployed, sample)
             .caused_by(unlisted.iter().map(|alloc| State::ConsulUnusable(alloc.node_id.clone())))
     } else {
-        in_nomad(fault, deployed, sample)
+        in_nomad(cluster, fault, deployed, sample)
     }))
 }
 
 fn in_consul(cluster: &Cluster, fault: Fault, deployed: &DeployedService, sample: &Alloc) -> Fault {
     let name = &deployed.name;
+    let fault = fault.command(["nomad", "monitor", "-log-level=WARN", "-node-id", &sample.node_id]);
     let log = format!("The Nomad log on {} shows Consul's response", sample.node_name);
     let agent = cluster.get(consul::agent()).ok();
-    // If the agent cannot be read, ACLs may be enabled, and a token may be the cause.
-    let fault = if agent.is_some() { fault } else { fault.likely() };
     let Some(agent) = agent.filter(|agent| agent.debug_config.acls_enabled) else {
-        return fault
-            .cause(
-                "the Nomad client cannot reach its Consul agent, or the agent refuses or drops the \
-                 service",
+        // If the agent cannot be read, ACLs may be enabled, and a token may be the cause.
+        let fault = if agent.is_some() { fault } else { fault.likely() };
+        return in_nomad_file(fault, cluster, &sample.node_id, "consul.address")
+            .cause_not_found(
+                "Consul's catalog has no entry for a running allocation",
+                agent.map(|_| "Consul's ACLs"),
             )
             .fix(
                 Risk::Safe,
@@ -85,7 +89,7 @@ fn in_consul(cluster: &Cluster, fault: Fault, deployed: &DeployedService, sample
         return fault
             .cause(format!(
                 "the token of the service's workload identity does not have service:write on \
-                 \"{name}\", or has expired"
+                 \"{name}\""
             ))
             .fix(
                 Risk::RestartsTasks,
@@ -94,33 +98,50 @@ fn in_consul(cluster: &Cluster, fault: Fault, deployed: &DeployedService, sample
                 ),
             );
     }
-    fault
-        .cause(format!(
-            "the Nomad client's Consul token does not have service:write on \"{name}\", is not \
-             set, or was deleted"
-        ))
-        .fix(
-            Risk::Safe,
-            format!(
-                "add service_prefix \"\" {{ policy = \"write\" }} to the token's policy. {log}"
-            ),
-        )
+    let client = cluster.node(&sample.node_id).and_then(|node| cluster.client_agent(node));
+    let link = client.ok().and_then(|client| client.config.consul());
+    let has_no_token = link.is_some_and(|link| link.token.is_empty());
+    let fault = in_nomad_file(fault, cluster, &sample.node_id, "consul.token")
         .merge((), "services {names} are running, but are not registered in Consul")
-        .same_cause(())
+        .same_cause(has_no_token);
+    let rule = "service_prefix \"\" { policy = \"write\" }";
+    if has_no_token {
+        return fault
+            .cause("the Nomad client has no consul.token, and registering needs service:write")
+            .fix(
+                Risk::RestartsClient,
+                format!(
+                    "create a token whose policy has {rule}, set it as token in the client's \
+                     consul block, and restart the client. {log}"
+                ),
+            );
+    }
+    fault
+        .cause(format!("the Nomad client's consul.token does not have service:write on \"{name}\""))
+        .fix(Risk::Safe, format!("add {rule} to the token's policy. {log}"))
 }
 
-fn in_nomad(fault: Fault, deployed: &DeployedService, sample: &Alloc) -> Fault {
-    fault
-        .cause(
-            "the registration was deleted, manually or when the node missed heartbeats. Nomad does \
-             not register the service again",
-        )
-        .fix(
-            Risk::RestartsTasks,
-            "replace the allocation. From Nomad 1.10.4, missed heartbeats no longer delete \
-             registrations",
-        )
-        .command(deployed.service.group.job_key().command(&["alloc", "stop"], &[sample.short_id()]))
+fn in_nomad(cluster: &Cluster, fault: Fault, deployed: &DeployedService, sample: &Alloc) -> Fault {
+    let stop = deployed.service.group.job_key().command(&["alloc", "stop"], &[sample.short_id()]);
+    let fault = fault.fix(Risk::RestartsTasks, "replace the allocation").command(stop);
+    let known = "the entry is gone from Nomad's registry. Nomad does not register a service again";
+    let Ok(node) = cluster.node(&sample.node_id) else {
+        return fault.cause_not_found(known, None::<&str>).likely();
+    };
+    let is_affected = !at_least(node.attribute("nomad.version").unwrap_or_default(), [1, 10, 4]);
+    let missed = node.events.iter().rfind(|event| {
+        event.timestamp > sample.create_time && event.message.is(ErrorKind::NodeHeartbeatMissed)
+    });
+    match missed.filter(|_| is_affected) {
+        Some(event) => fault
+            .likely()
+            .cause(
+                "the node missed a heartbeat. Before Nomad 1.10.4, that deletes the node's \
+                 registrations, and Nomad does not register them again",
+            )
+            .seen(nomad::node(&node.id), format!("{}: {}", event.timestamp, event.message)),
+        None => fault.cause_not_found(known, ["a missed heartbeat"]),
+    }
 }
 
 #[cfg(test)]
@@ -165,5 +186,43 @@ mod tests {
         refused()
             .edit_group("invoices", |group| group["Consul"]["Namespace"] = "team".into())
             .not_checked(&RULE);
+    }
+
+    /// Edited: the node of an older release missed a heartbeat.
+    #[test]
+    fn a_missed_heartbeat_is_the_cause_only_if_the_node_has_that_event() {
+        let deleted = Fixture::recorded("service-failing-4");
+        assert_eq!(deleted.fires(&RULE, &[]).ruled_out.unwrap(), ["a missed heartbeat"]);
+        let now = deleted.snapshot().taken;
+        let event = serde_json::json!([{"Message": "Node heartbeat missed", "Timestamp": now}]);
+        deleted
+            .edit("nomad /v1/node/", |node| {
+                node["Events"] = event.clone();
+                node["Attributes"]["nomad.version"] = "1.9.7".into();
+            })
+            .fires(&RULE, &["the node missed a heartbeat"]);
+    }
+
+    /// Edited: no Consul Enterprise was run.
+    #[test]
+    fn a_service_is_looked_for_only_in_the_namespace_and_partition_that_nclu_reads() {
+        let in_team = || refused().connected_with("consul_namespace", "team");
+        in_team().not_checked(&RULE);
+        in_team()
+            .edit_group("invoices", |group| group["Consul"]["Namespace"] = "team".into())
+            .fires(&RULE, &["invoices-http"]);
+        refused()
+            .edit_group("invoices", |group| group["Consul"]["Partition"] = "east".into())
+            .not_checked(&RULE);
+        let with = |name: &str, value: &str| {
+            refused().edit("nomad /v1/node/", |node| node["Attributes"][name] = value.into())
+        };
+        with("consul.partition", "east").not_checked(&RULE);
+        let token_in = |namespace: &str| {
+            let token = serde_json::json!({"Namespace": namespace, "Partition": "default"});
+            with("consul.sku", "ent").answer(consul::token_place(), token)
+        };
+        token_in("team").not_checked(&RULE);
+        token_in("default").fires(&RULE, &["invoices-http"]);
     }
 }

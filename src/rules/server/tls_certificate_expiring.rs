@@ -68,7 +68,25 @@ fn check_certificate(cluster: &Cluster, product: Product, served: &Certificate) 
         ),
     )
     .explains(left.is_negative().then_some(State::CertificateRefused(product)));
-    Some(fault)
+    Some(if served.is_from_mesh_ca == Some(true) { from_mesh_ca(fault) } else { fault })
+}
+
+/// With `auto_encrypt`, the agent has no `cert_file`, and asks the servers for each certificate.
+fn from_mesh_ca(fault: Fault) -> Fault {
+    fault
+        .cause_not_found(
+            "the agent gets its certificate from the mesh CA (auto_encrypt), and has not renewed \
+             the certificate",
+            None::<&str>,
+        )
+        .fix_steps(
+            Risk::MayInterrupt,
+            [
+                "read the agent's log for the error of the renewal, and check the mesh CA",
+                "restart the agent, which then asks the servers for a new certificate",
+            ],
+        )
+        .command(["consul", "connect", "ca", "get-config"])
 }
 
 #[cfg(test)]
@@ -95,5 +113,14 @@ mod tests {
         let old = Fixture::recorded("mtls-and-acl-4");
         let issued = serde_json::json!(old.snapshot().taken.0 - SignedDuration::from_hours(4));
         old.edit("tls nomad", |served| served["NotBefore"] = issued.clone()).silent(&RULE);
+    }
+
+    /// Edited: Nomad's certificate stands for one that Consul's mesh CA issued.
+    #[test]
+    fn a_certificate_from_auto_encrypt_has_no_file_to_replace() {
+        let fault = Fixture::recorded("mtls-and-acl-4")
+            .edit("tls nomad", |served| served["IsFromMeshCa"] = true.into())
+            .fires(&RULE, &["auto_encrypt"]);
+        assert!(!fault.fix.text.contains("put a new certificate"));
     }
 }

@@ -62,7 +62,7 @@ fn unconfirmed(fault: Fault, call: &Call) -> Fault {
     fault
         .likely()
         .note_while(call.has_just_stalled())
-        .cause("the key does not exist, or the template's token may not read it")
+        .cause_not_found("the task waits for a key that nclu cannot look up", None::<&str>)
         .fix(
             Risk::Safe,
             "check whether the key exists. If the key exists, give key:read to the template's \
@@ -82,7 +82,7 @@ mod tests {
     fn a_pending_task_names_its_key_and_a_similar_key() {
         let blocked = Fixture::recorded("template-blocked-1");
         let fault = blocked.fires(&RULE, &["billing/database-url", "billing/database_url"]);
-        assert_eq!((fault.severity, fault.explains.len()), (Severity::Error, 1));
+        assert_eq!((fault.severity, fault.explains.len()), (Severity::Error, 2));
     }
 
     #[test]
@@ -107,7 +107,11 @@ mod tests {
 
     #[test]
     fn a_denied_key_is_only_likely_and_only_while_the_task_waits() {
-        let denied = |name| Fixture::recorded(name).deny(consul::keys(""));
+        let denied = |name| {
+            let keys = ["billing/database-url", "billing/database_url", "billing/log_level"];
+            let unlisted = Fixture::recorded(name).deny(consul::keys(""));
+            keys.iter().fold(unlisted, |fixture, key| fixture.deny(consul::key(key, "")))
+        };
         assert_eq!(denied("template-blocked-1").fires(&RULE, &[]).confidence, Confidence::Likely);
         denied("template-blocked-4").not_checked(&RULE);
     }

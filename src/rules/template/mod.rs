@@ -1,5 +1,6 @@
 //! Templates that render nothing, wait forever, or fail.
 
+pub mod blocked;
 pub mod key_missing;
 mod pointing;
 pub mod query_invalid;
@@ -27,6 +28,7 @@ pub const FAMILY: Family = Family {
         token_missing::RULE,
         secret_unreadable::RULE,
         restart_storm::RULE,
+        blocked::RULE,
     ],
     prefetch,
 };

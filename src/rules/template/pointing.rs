@@ -77,6 +77,7 @@ pub fn stalled<'a>(renderer: Renderer<'a>) -> impl Fn(Fault, Stall) -> Fault {
             .also([Subject::node(&alloc.node_name)])
             .seen(nomad::allocs(), text)
             .explains([State::TasksCannotRun(renderer.group.into())])
+            .explains([State::TemplateBlocked(renderer.group.into())])
     }
 }
 

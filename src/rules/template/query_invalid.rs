@@ -63,6 +63,7 @@ fn syntax_error(site: TaskTemplate) -> Option<Fault> {
     let subject = subject(renderer);
     let subject = if site.standalone { subject } else { subject.part(&site.dest_path) };
     let fault = Fault::error(subject, format!("a template of {renderer} does not parse"))
+        .permanent()
         .cause(format!("line {line} of the template: {message}"))
         .fix(
             Risk::Safe,
@@ -98,7 +99,7 @@ fn malformed(site: TaskTemplate, query: &Query) -> Option<Fault> {
     };
     let fault =
         at_query(severity, site, query, format!("{query} is not a valid query in {renderer}"));
-    Some(with_fatal_event(fault.cause(refusal).fix(Risk::Safe, fix), renderer))
+    Some(with_fatal_event(fault.permanent().cause(refusal).fix(Risk::Safe, fix), renderer))
 }
 
 fn with_fatal_event(fault: Fault, renderer: Renderer) -> Fault {
@@ -121,7 +122,7 @@ fn render_error(renderer: Renderer) -> Option<Fault> {
     }
     let fault =
         Fault::error(subject(renderer), format!("a template of {renderer} fails to render"))
-            .cause("the template has an error, so Nomad kills the task")
+            .cause("the expression that the task event quotes fails, so Nomad kills the task")
             .fix(Risk::Safe, "correct the template at the line number in the task event");
     Some(stalled(renderer)(fault, stall))
 }

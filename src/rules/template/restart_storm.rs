@@ -1,11 +1,12 @@
 use jiff::SignedDuration;
 
-use super::pointing::{each_task, stalled, subject};
+use super::pointing::{at_line, each_task, stalled, subject};
 use crate::model::query::Renderer;
 use crate::parse::error::EventKind;
 use crate::parse::template::Backend;
+use crate::rules::agent_setting::{block, in_nomad_file};
 use crate::rules::prelude::*;
-use crate::snapshot::nomad::{TaskEvent, TaskState};
+use crate::snapshot::nomad::TaskEvent;
 
 pub const RULE: Rule = Rule {
     id: "template-restart-storm",
@@ -14,8 +15,9 @@ pub const RULE: Rule = Rule {
         again if the instances of a query flap, or if a query lists the task's own service. Also, \
         if Consul or Nomad is unavailable until a template has used all its retries, Nomad kills \
         the task.",
-    not_a_fault: "One or two restarts after a deployment. Restarts that ended some minutes ago. A \
-        killed task that has been replaced.",
+    not_a_fault: "One or two restarts. Restarts while a service that the template lists is \
+        deployed, scaled or moved. Restarts that ended some minutes ago. A killed task that has \
+        been replaced.",
     fix: "Use `change_mode = \"signal\"`, or slow the changes down with `wait` and `splay`. To \
         survive outages, set `attempts = 0` (no limit) in the clients' `template.consul_retry` and \
         `nomad_retry`.",
@@ -29,32 +31,38 @@ pub const RULE: Rule = Rule {
 const RECENT: SignedDuration = SignedDuration::from_mins(5);
 
 fn restarting(renderer: Renderer) -> Option<Fault> {
-    let is_recent_restart = |event: &&TaskEvent| {
-        event.kind() == EventKind::RestartByTemplate && renderer.cluster.age(event.time) < RECENT
-    };
-    // Nomad keeps ten events per task, so only the last two restarts are visible.
-    let keeps_restarting = |task: &TaskState| {
-        task.restarts > 2 && task.events.iter().filter(is_recent_restart).count() > 1
-    };
     let mut runs = renderer.runs();
-    runs.retain(|(alloc, task)| alloc.is_live() && keeps_restarting(task));
-    let (alloc, task) = runs.iter().max_by_key(|(_, task)| task.restarts)?;
-    let last = task.events.iter().rfind(is_recent_restart)?;
-
+    // Nomad keeps ten events per task. If the oldest is not recent, earlier restarts are history.
+    runs.retain(|(alloc, task)| {
+        let is_recent = |event: &TaskEvent| renderer.cluster.age(event.time) < RECENT;
+        alloc.is_live() && task.restarts > 2 && task.events.first().is_some_and(is_recent)
+    });
+    if runs.is_empty() {
+        return None;
+    }
     let mut calls = renderer.calls(|_| true);
     calls.retain(|call| call.site.change_mode == "restart");
     let own: Vec<_> = renderer.group.all_services().filter_map(|s| s.registered_name()).collect();
-    let circular = calls
-        .iter()
-        .find(|call| call.query.function.finds_instances() && own.contains(&call.target.name));
-    let cause = match circular {
-        Some(call) => {
+    let lists = || calls.iter().filter(|call| call.query.function.finds_instances());
+    let circular = lists().find(|call| own.contains(&call.target.name));
+    let is_unplanned = |event: &&TaskEvent| {
+        event.kind() == EventKind::RestartByTemplate
+            && (circular.is_some() || !lists().any(|call| call.has_planned_change_near(event.time)))
+    };
+    runs.retain(|(_, task)| task.events.iter().filter(is_unplanned).count() > 1);
+    let (alloc, task) = runs.iter().max_by_key(|(_, task)| task.restarts)?;
+    let last = task.events.iter().rfind(is_unplanned)?;
+
+    let cause = match (circular, &calls[..]) {
+        (Some(call), _) => {
             format!("{} lists the task's own service, so each restart causes the next", call.query)
         }
-        None if calls.is_empty() => "the data that the templates read keeps changing".to_owned(),
-        None => {
-            format!("the result of {} keeps changing", list(calls.iter().map(|call| &call.query)))
-        }
+        (None, []) => "the rendered file keeps changing".to_owned(),
+        (None, [only]) => format!("the result of {} keeps changing", only.query),
+        (None, _) => format!(
+            "the rendered file keeps changing. The templates read {}",
+            list(calls.iter().map(|call| &call.query))
+        ),
     };
     let ago = duration(renderer.cluster.age(last.time));
     let seen = format!(
@@ -68,6 +76,9 @@ fn restarting(renderer: Renderer) -> Option<Fault> {
             .also(runs.iter().map(|(alloc, _)| Subject::node(&alloc.node_name)))
             .cause(format!("change_mode is \"restart\", and {cause}"))
             .seen(nomad::allocs(), seen)
+            .with(circular.or(calls.first()), |fault, call| {
+                at_line(fault, call.site, call.query.line, &call.query.to_string())
+            })
             .fix(
                 Risk::RestartsTasks,
                 "set change_mode = \"signal\" or \"noop\", or slow the changes down with a wait \
@@ -87,21 +98,32 @@ fn killed_by_outage(renderer: Renderer) -> Option<Fault> {
         Backend::Nomad => "nomad_retry",
         Backend::Vault => return None,
     };
+    let retries = format!("client.template.{retry}");
     let fault = Fault::error(
         subject(renderer),
         format!("a template killed {renderer} while {backend:?} was unavailable"),
     )
     .merge(backend, format!("templates killed jobs {{names}} while {backend:?} was unavailable"))
-    .cause(format!("requests to {backend:?} failed until the template ran out of retries"))
+    .cause(format!(
+        "requests to {backend:?} failed more often than {retries}.attempts allows \
+         (12 by default)"
+    ))
     .fix(
         Risk::Safe,
         format!(
-            "restore {backend:?}. To retry without limit, set attempts = 0 in the clients' \
-             template.{retry}"
+            "restore {backend:?}. To retry without limit, add this to the clients' config for \
+             their next restart: {}",
+            block(&retries, "attempts = 0")
         ),
     )
     .caused_by([State::ConsulUnusable(stall.alloc.node_id.clone())]);
-    Some(stalled(renderer)(fault, stall))
+    let fault = stalled(renderer)(fault, stall);
+    Some(in_nomad_file(
+        fault,
+        renderer.cluster,
+        &stall.alloc.node_id,
+        &format!("{retries}.attempts"),
+    ))
 }
 
 #[cfg(test)]
@@ -139,6 +161,33 @@ mod tests {
         };
         killed(outage).fires(&RULE, &["Consul was unavailable", "consul_retry"]);
         killed("Template failed: kv.block(app/colour): Unexpected response code: 403")
+            .silent(&RULE);
+    }
+
+    /// Edited: the template lists the service of another job, which was submitted at this time.
+    #[test]
+    fn restarts_while_a_listed_service_is_scaled_are_no_storm() {
+        let backend_submitted = |time: &str| {
+            let group = serde_json::json!({"Name": "api", "Services": [{"Name": "api"}]});
+            let job = serde_json::json!({
+                "ID": "api", "Namespace": "default", "SubmitTime": time, "TaskGroups": [group],
+            });
+            restart_loop()
+                .with_template("app", r#"{{ service "api" }}"#)
+                .edit("nomad /v1/jobs?", |jobs| jobs.as_array_mut().unwrap().push(job.clone()))
+                .answer(nomad::job("api", "default"), job)
+        };
+        let now = restart_loop().snapshot().taken.0;
+        backend_submitted(&(now - SignedDuration::from_secs(20)).to_string()).silent(&RULE);
+        backend_submitted(&(now - SignedDuration::from_hours(1)).to_string())
+            .fires(&RULE, &["service \"api\" keeps changing"]);
+    }
+
+    /// Edited: the restart before the last two was long ago.
+    #[test]
+    fn old_restarts_do_not_add_up_to_a_storm() {
+        restart_loop()
+            .edit_task("app", |task| task["Events"][0]["Time"] = "2020-01-01T00:00:00Z".into())
             .silent(&RULE);
     }
 }

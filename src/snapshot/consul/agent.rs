@@ -19,6 +19,8 @@ kept! {
         pub node_name: String,
         #[serde(rename = "NodeID")]
         pub node_id: String,
+        /// Only in Consul Enterprise.
+        pub partition: Option<String>,
         pub server: bool,
         pub version: String,
     }
@@ -121,6 +123,13 @@ kept! {
         pub bootstrap: String,
         #[serde(rename = "build")]
         pub build: String,
+    }
+}
+
+impl Agent {
+    /// A running setting, by its dotted key in the agent's files.
+    pub fn setting(&self, key: &str) -> Option<&serde_json::Value> {
+        self.settings.as_ref()?.values.get(key)
     }
 }
 

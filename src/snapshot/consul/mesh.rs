@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
 
 use crate::parse::error::Address;
 use crate::snapshot::answer::Dropped;
 use crate::snapshot::nomad::{Listener, Present};
 use crate::snapshot::{Answer, Keys};
+use crate::text::secret;
 
 kept! {
     pub struct Proxy {
@@ -42,19 +44,39 @@ kept! {
         /// Of `service-resolver`.
         pub redirect: Option<Present>,
         pub failover: Keys,
+        pub default_subset: Option<String>,
+        pub subsets: Option<BTreeMap<String, Subset>>,
         /// Of `service-splitter`.
         pub splits: Vec<ServiceReference>,
         /// Of `service-router`.
         pub routes: Vec<Route>,
     }
 
+    pub struct Subset {
+        pub filter: Option<String>,
+    }
+
     pub struct Route {
         pub destination: ServiceReference,
+        /// Not saved, because a route may match on a secret header.
+        #[serde(rename = "Match", skip_serializing)]
+        pub conditions: Option<Value>,
+        /// Derived by nclu from the conditions.
+        pub matches_all: Option<bool>,
     }
 
     pub struct ServiceReference {
         /// Empty for the entry's own service.
         pub service: String,
+        pub service_subset: Option<String>,
+        /// Of a split, in percent.
+        pub weight: Option<f64>,
+    }
+
+    /// The part of nclu's own token that decides where its requests go in Consul Enterprise.
+    pub struct TokenPlace {
+        pub namespace: Option<String>,
+        pub partition: Option<String>,
     }
 
     pub struct Intention {
@@ -116,11 +138,23 @@ impl MatchingIntentions {
 
 /// Consul does not validate a proxy's settings, so a malformed value must not fail the whole
 /// service.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize)]
 #[serde(untagged)]
 pub enum FreeForm {
     Understood(ProxyConfig),
     Odd(Dropped),
+}
+
+impl<'de> Deserialize<'de> for FreeForm {
+    /// Consul matches the keys in any case.
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Value::Object(fields) = Value::deserialize(deserializer)? else {
+            return Ok(Self::default());
+        };
+        let fields = fields.into_iter().map(|(key, value)| (key.to_lowercase(), value));
+        let config = ProxyConfig::deserialize(Value::Object(fields.collect()));
+        Ok(config.map(Self::Understood).unwrap_or_default())
+    }
 }
 
 impl Default for FreeForm {
@@ -138,7 +172,23 @@ impl FreeForm {
     }
 }
 
-impl Answer for ConfigEntry {}
+impl Answer for ConfigEntry {
+    fn scrub(&mut self) {
+        for route in &mut self.routes {
+            let conditions = route.conditions.take().unwrap_or_default();
+            let is_empty = |(key, value): (&String, &Value)| {
+                key == "CaseInsensitive" || (key == "PathPrefix" && *value == "/")
+            };
+            route.matches_all =
+                Some(conditions["HTTP"].as_object().into_iter().flatten().all(is_empty));
+        }
+        for subset in self.subsets.iter_mut().flat_map(BTreeMap::values_mut) {
+            subset.filter = subset.filter.as_deref().map(|it| secret::mask_value("filter", it));
+        }
+    }
+}
+
+impl Answer for TokenPlace {}
 impl Answer for MatchingIntentions {}
 
 impl Answer for BindingRule {}
@@ -167,5 +217,18 @@ mod tests {
         let proxy: Proxy = serde_json::from_str(proxy).unwrap();
         let saved = serde_json::to_string(&proxy).unwrap();
         assert_eq!(saved, r#"{"LocalServicePort":80,"Config":null}"#);
+    }
+
+    #[test]
+    fn a_route_keeps_only_whether_it_matches_every_request() {
+        let route = |conditions: &str| {
+            let entry = format!(r#"{{"Routes": [{{"Match": {conditions}}}]}}"#);
+            let (entry, _) = ConfigEntry::decode(entry.as_bytes()).unwrap();
+            assert!(!serde_json::to_string(&entry).unwrap().contains("hunter2"));
+            entry.routes[0].matches_all.unwrap()
+        };
+        assert!(route("null") && route(r#"{"HTTP": {"PathPrefix": "/"}}"#));
+        assert!(!route(r#"{"HTTP": {"PathPrefix": "/admin"}}"#));
+        assert!(!route(r#"{"HTTP": {"Header": [{"Name": "key", "Exact": "hunter2"}]}}"#));
     }
 }

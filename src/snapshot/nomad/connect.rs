@@ -25,6 +25,7 @@ kept! {
         pub local_service_address: String,
         pub local_service_port: i64,
         pub upstreams: Vec<Upstream>,
+        pub transparent_proxy: Option<Present>,
     }
 
     pub struct Upstream {

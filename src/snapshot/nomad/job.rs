@@ -102,6 +102,7 @@ kept! {
     pub struct ConsulBlock {
         pub cluster: String,
         pub namespace: String,
+        pub partition: Option<String>,
     }
 
     pub struct Network {

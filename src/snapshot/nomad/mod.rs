@@ -14,6 +14,7 @@ mod scheduling;
 mod servers;
 mod service;
 mod task;
+mod task_text;
 mod template;
 
 use std::collections::BTreeMap;

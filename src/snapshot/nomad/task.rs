@@ -1,12 +1,11 @@
 //! A task of a job. Its environment, driver settings and templates may contain secrets.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
 
-use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::launch::{Artifact, VolumeMount, reduce_config};
+use super::task_text;
 use super::{Constraint, ConsulBlock, Job, Network, Service, TaskGroup, Template, mask_meta};
 use crate::parse::error::Part;
 use crate::text::secret;
@@ -38,6 +37,12 @@ kept! {
         pub csi_plugin: Option<PluginTask>,
         /// The `*.consul` names in the task's environment, driver settings and templates.
         pub consul_names: BTreeSet<String>,
+        /// The names of the same form in other domains, because Consul's domain is a setting.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub other_dns_names: Option<BTreeSet<String>>,
+        /// Traefik's `connectByDefault`, if the task configures Traefik's Consul provider.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub traefik_connects_by_default: Option<bool>,
     }
 
     pub struct Resources {
@@ -104,16 +109,8 @@ impl Task {
     }
 
     pub(super) fn scrub(&mut self, job: &Job, group: &TaskGroup) {
-        static CONSUL_NAME: LazyLock<Regex> = LazyLock::new(|| {
-            secret::pattern(
-                r"[A-Za-z0-9_][A-Za-z0-9_.-]*\.service\.(?:[A-Za-z0-9_-]+\.)?consul(?-u:\b)",
-            )
-        });
-        let config = Value::Object(self.config.clone()).to_string().replace("\\n", " ");
-        let texts =
-            self.env.values().chain(self.templates.iter().map(|t| &t.text)).chain([&config]);
-        let names = texts.flat_map(|text| CONSUL_NAME.find_iter(text));
-        self.consul_names = names.map(|name| name.as_str().to_owned()).collect();
+        (self.consul_names, self.other_dns_names) = task_text::dns_names(self);
+        self.traefik_connects_by_default = task_text::traefik_connects_by_default(self);
 
         mask_meta(&mut self.meta);
         let mut templates = std::mem::take(&mut self.templates);

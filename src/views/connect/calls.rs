@@ -80,7 +80,7 @@ fn local_port<'a>(diagnosis: Diagnosis<'a>, member: &Member<'a>) -> Option<Hop> 
 }
 
 pub fn outbound<'a>(diagnosis: Diagnosis<'a>, member: &Member<'a>) -> Vec<Hop> {
-    member.calls().iter().flat_map(|call| hops(diagnosis, call)).collect()
+    member.all_calls(diagnosis.cluster).iter().flat_map(|call| hops(diagnosis, call)).collect()
 }
 
 fn hops<'a>(diagnosis: Diagnosis<'a>, call: &Call<'a>) -> Vec<Hop> {
@@ -109,6 +109,9 @@ fn hops<'a>(diagnosis: Diagnosis<'a>, call: &Call<'a>) -> Vec<Hop> {
                     format!("port {} routes to \"{to}\", over {protocol}", listener.port),
                 ))
             })
+        }
+        Via::Transparent(_, name) => {
+            Hop::new("upstream", State::Good, format!("the transparent proxy forwards {name}"))
         }
         Via::Link => Hop::new(
             "link",

@@ -66,7 +66,7 @@ fn overview<'a>(diagnosis: Diagnosis<'a>, members: &[Member<'a>]) -> Table {
             &member.name,
             &member.group().job.id,
             proxies,
-            &member.calls().len().to_string(),
+            &member.all_calls(diagnosis.cluster).len().to_string(),
             "",
         ]);
         problems(diagnosis.faults, member).for_each(|fault| table.line("problems", fault.rule));

@@ -1,7 +1,8 @@
 """Consul's ACLs change to default deny and DNS has no token, so passing services get NXDOMAIN.
 
 A job here finds its backend by a .consul name, and port 53 is forwarded to Consul. Where nothing
-uses such names, DNS without a token is a choice and not a fault.
+uses such names, DNS without a token is a choice and not a fault. At the end, the token that DNS
+uses is deleted, so that Consul answers SERVFAIL.
 """
 
 import socket
@@ -14,7 +15,7 @@ from kit.jobs import IDLE, job, web_job
 from kit.probes import passing, wait_consul_green, wait_deployed
 
 NAME = "ledger-api.service.consul"
-NXDOMAIN = 3
+SERVFAIL, NXDOMAIN = 2, 3
 FORWARD = "iptables -t nat -A OUTPUT -d 127.0.0.1 -p {} --dport 53 -j REDIRECT --to-ports 8600"
 
 
@@ -58,6 +59,13 @@ def play(cluster):
     )
 
     dns_token = consul.token("dns", rules(node="read", service="read"))
-    host.consul.put("/v1/agent/token/default", {"Token": dns_token})
+    host.write("/etc/consul.d/dns.hcl", f'acl {{ tokens {{ default = "{dns_token}" }} }}')
+    host.consul.put("/v1/agent/reload")
     wait("the name resolves again", lambda: response_code(host) == 0 and resolves(host))
     yield Healthy(host, secrets=consul.secrets)
+
+    [token] = (it for it in host.consul.get("/v1/acl/tokens") if it["Description"] == "dns")
+    host.consul.call("DELETE", f"/v1/acl/token/{token['AccessorID']}")
+    wait("the lookup fails", lambda: response_code(host) == SERVFAIL and not resolves(host))
+    mentions = ["ledger-api", "SERVFAIL", "token"]
+    yield Broken(host, rule="consul-dns-failing", mentions=mentions, secrets=consul.secrets)

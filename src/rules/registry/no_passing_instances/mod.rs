@@ -2,7 +2,8 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::{advice, explaining_unhealthy, service_subject, undeclared_names};
+use super::failed_checks::{with_cause, with_definition};
+use super::{explaining_unhealthy, service_subject, undeclared_names};
 use crate::facts::DeclaredService;
 use crate::model::registry::{DeployedService, FailedCheck};
 use crate::rules::prelude::*;
@@ -40,15 +41,18 @@ fn declared(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> 
         allocs.iter().filter(|alloc| alloc.is_running() && listed.contains(alloc.id.as_str()));
     let owners = owners.copied().collect_vec();
     let fault = match (service.is_in_consul(), owners.is_empty()) {
-        (true, false) => Some(failing_in_consul(cluster, &deployed.name, &instances)),
+        (true, false) => {
+            Some(failing_in_consul(cluster, &deployed.name, &instances, Some(service)))
+        }
         (false, _) if !deployed.listings.is_empty() => failing_in_nomad(cluster, &deployed)?,
         _ if group.job.is_batch() || service.task.is_some_and(Task::is_one_off) => None,
-        _ => Some(absent(cluster, &deployed, &allocs)),
+        _ => Some(absent(cluster, &deployed, &allocs).in_job_file(group.job, service.path())),
     };
     let starting =
         !owners.is_empty() && owners.iter().all(|alloc| deployed.is_starting(cluster, alloc));
     Ok(fault.map(|fault| {
-        of_group(fault, group).note_while(starting).in_job_file(group.job, service.path())
+        let may_pass = starting && !fault.is_permanent;
+        of_group(fault, group).note_while(may_pass)
     }))
 }
 
@@ -58,14 +62,18 @@ fn undeclared(cluster: &Cluster) -> Seen<Vec<Fault>> {
     for_each::of(undeclared_names(cluster)?, |name| {
         let instances = local_consul.instances(name)?.iter().collect_vec();
         let Some(first) = instances.first() else { return Ok(None) };
-        // The mesh rules cover sidecars, and the heartbeat rules cover Nomad's agents.
-        let is_covered_elsewhere =
-            first.service.kind == "connect-proxy" || first.service.is_nomad_agent();
-        if is_covered_elsewhere || instances.iter().any(|instance| instance.is_passing()) {
+        // A job's sidecars are judged by their ports, and Nomad's agents by their heartbeats.
+        let is_sidecar = first.service.kind == "connect-proxy";
+        let has_own_sign =
+            is_sidecar && first.service.alloc_id().is_some() || first.service.is_nomad_agent();
+        if has_own_sign || instances.iter().any(|instance| instance.is_passing()) {
             return Ok(None);
         }
         let Some(id) = first.service.alloc_id() else {
-            let fault = failing_in_consul(cluster, name, &instances);
+            // A sidecar's checks include those of its service.
+            let service = name.strip_suffix("-sidecar-proxy").filter(|_| is_sidecar);
+            let service = service.map(|name| State::ServiceDown(Subject::service(name)));
+            let fault = failing_in_consul(cluster, name, &instances, None).caused_by(service);
             return Ok(Some(Fault { severity: Severity::Warning, ..fault }));
         };
         let Some(alloc) = cluster.alloc(id)?.filter(|alloc| alloc.is_running()) else {
@@ -80,7 +88,10 @@ fn undeclared(cluster: &Cluster) -> Seen<Vec<Fault>> {
             .task_states
             .values()
             .any(|task| task.restarts < 2 && cluster.age(task.started_at) < wait);
-        Ok(Some(of_group(failing_in_consul(cluster, name, &instances), group).note_while(starting)))
+        Ok(Some(
+            of_group(failing_in_consul(cluster, name, &instances, None), group)
+                .note_while(starting),
+        ))
     })
 }
 
@@ -88,42 +99,52 @@ fn of_group(fault: Fault, group: Group) -> Fault {
     explaining_unhealthy(fault.also([group]), group)
 }
 
-fn failing_in_consul(cluster: &Cluster, name: &str, instances: &[&Instance]) -> Fault {
+fn failing_in_consul(
+    cluster: &Cluster,
+    name: &str,
+    instances: &[&Instance],
+    service: Option<DeclaredService>,
+) -> Fault {
     let all_have = |test: fn(&Check) -> bool| {
         instances.iter().all(|instance| instance.checks.iter().any(test))
     };
     let sample =
         instances.iter().find(|instance| !instance.is_on_dead_agent()).unwrap_or(&instances[0]);
     let failed = FailedCheck::of_instance(cluster, sample);
-    let in_maintenance = all_have(Check::is_maintenance);
-    let (severity, cause, fix) = if in_maintenance {
-        let fix = "disable maintenance mode on each node. For a service in maintenance mode, add \
-            -service=ID";
-        (Severity::Warning, "every instance is in maintenance mode", fix)
-    } else if all_have(Check::is_of_gossip) {
-        (Severity::Error, "the Consul agent of every instance is dead", "restore the Consul agents")
-    } else if !all_have(|check| check.status == "critical") {
-        let cause = "the health checks are in the warning state. Templates drop those instances, \
-            but DNS keeps them by default";
-        (Severity::Warning, cause, "fix the cause of the warnings")
-    } else {
-        let (cause, fix) = advice(&failed);
-        (Severity::Error, cause, fix)
-    };
     let summary =
         format!("service \"{name}\" has no passing instance ({} registered)", instances.len());
+    let fault = Fault::error(Subject::service(name), summary);
+    let fault = if all_have(Check::is_maintenance) {
+        let fix = "disable maintenance mode on each node. For a service in maintenance mode, add \
+            -service=ID";
+        Fault { severity: Severity::Warning, ..fault }
+            .permanent()
+            .cause("every instance is in maintenance mode")
+            .fix(Risk::Safe, fix)
+            .command(["consul", "maint", "-disable"])
+    } else if all_have(Check::is_of_gossip) {
+        fault
+            .cause("the Consul agent of every instance is dead")
+            .fix(Risk::Safe, "restore the Consul agents")
+    } else if !all_have(|check| check.status == "critical") {
+        let known = "the health checks are in the warning state. Templates drop those instances, \
+            but DNS keeps them by default";
+        Fault { severity: Severity::Warning, ..fault }
+            .cause_not_found(known, ["maintenance mode"])
+            .fix(Risk::Safe, "fix the cause of the warnings")
+    } else {
+        with_cause(fault, &failed, "")
+    };
     let dead = instances.iter().filter(|instance| instance.is_on_dead_agent());
-    let fault = Fault::new(severity, Subject::service(name), summary)
+    let fault = fault
         .also(instances.iter().map(|instance| Subject::node(&instance.node.name)).unique())
-        .cause(cause)
-        .fix(Risk::Safe, fix)
-        .with(in_maintenance.then_some(["consul", "maint", "-disable"]), Fault::command)
         .nclu_command("address", &[], Some(name))
         .explains([State::ServiceDown(Subject::service(name))])
         .caused_by(dead.map(|instance| State::ConsulAgentDown(instance.node.name.clone())));
-    failed.iter().fold(fault, |fault, check| {
+    let fault = failed.iter().fold(fault, |fault, check| {
         fault.seen(&check.source, format!("on {}, {check}", sample.node.name))
-    })
+    });
+    fault.with(service, |fault, service| with_definition(fault, service, &failed))
 }
 
 /// This fault does not explain an empty template, because `nomadService` ignores checks.
@@ -137,19 +158,19 @@ fn failing_in_nomad(cluster: &Cluster, deployed: &DeployedService) -> Seen<Optio
     if failed.is_empty() {
         return Ok(None);
     }
-    let (name, total, (cause, fix)) = (&deployed.name, deployed.listings.len(), advice(&failed));
+    let (name, total) = (&deployed.name, deployed.listings.len());
     let summary = format!("service \"{name}\" has no passing instance ({total} registered)");
     let fault = Fault::error(service_subject(deployed), summary)
         .also(deployed.listed().map(|(alloc, _)| Subject::node(&alloc.node_name)).unique())
-        .cause(format!("{cause}. Nomad's registry still returns failing instances"))
-        .fix(Risk::Safe, fix)
         .command(
             deployed.service.group.job_key().command(&["alloc", "checks"], &[sample.short_id()]),
         );
     let fault = if total > DeployedService::CHECKS_SAMPLED { fault.likely() } else { fault };
-    Ok(Some(failed.iter().fold(fault, |fault, check| {
+    let fault = with_cause(fault, &failed, ". Nomad's registry still returns failing instances");
+    let fault = failed.iter().fold(fault, |fault, check| {
         fault.seen(&check.source, format!("on {}, {check}", sample.node_name))
-    })))
+    });
+    Ok(Some(with_definition(fault, deployed.service, &failed)))
 }
 
 /// No running allocation has an entry. Other rules report the reason, and this fault is their
@@ -174,7 +195,7 @@ fn absent(cluster: &Cluster, deployed: &DeployedService, allocs: &[&Alloc]) -> F
     let newest = allocs.iter().max_by_key(|alloc| alloc.create_time);
     let lost = newest.filter(|alloc| matches!(alloc.client_status.as_str(), "lost" | "unknown"));
     Fault::error(service_subject(deployed), format!("service \"{name}\" has no instance"))
-        .cause(cause)
+        .cause_not_found(cause, ["a count of 0"])
         .seen(deployed.source(), seen)
         .fix(Risk::Safe, "check the job's status for the reason")
         .command(group.job_key().command(&["job", "status"], &[&group.job.id]))

@@ -109,3 +109,21 @@ fn a_name_in_a_command_never_becomes_a_flag() {
     assert_eq!(command("-a"), "nclu address --namespace=-a -- -a");
     assert_eq!(command("a"), "nclu address --namespace a a");
 }
+
+#[test]
+fn a_rejected_request_ends_at_the_check_and_a_refused_connection_has_no_cause() {
+    let rejected = Fixture::recorded("service-failing-1").fires(&RULE, &["is the http check of /"]);
+    assert!(rejected.ruled_out.is_none());
+    assert!(rejected.job_location.unwrap().path.ends_with("/Checks/0"));
+    assert!(failing().fires(&RULE, &["nclu address storefront"]).ruled_out.is_some());
+}
+
+/// Edited: the failing service is a sidecar.
+#[test]
+fn a_sidecar_outside_nomad_must_pass_too() {
+    Fixture::recorded("service-failing-3")
+        .edit_each("consul /v1/health/service/legacy-db?", |instance| {
+            instance["Service"]["Kind"] = "connect-proxy".into()
+        })
+        .fires(&RULE, &["legacy-db"]);
+}

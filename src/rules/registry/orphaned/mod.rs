@@ -1,3 +1,5 @@
+mod cause;
+
 use std::collections::{BTreeSet, HashSet};
 
 use itertools::Itertools;
@@ -13,8 +15,9 @@ pub const RULE: Rule = Rule {
     title: "A service is still registered after its allocation has ended",
     fault: "Only the Nomad client that registered a service deregisters it. The entry stays if \
         that client dies while its Consul agent keeps running, or if the client's token is \
-        deleted. Callers are then sent to a dead address. Before Nomad 1.8, Nomad's own registry \
-        also left stale entries.",
+        deleted. It also stays if the Consul agent may not remove it from the catalog. Callers are \
+        then sent to a dead address. Before Nomad 1.8, Nomad's own registry also left stale \
+        entries.",
     not_a_fault: "An allocation that has just stopped or is only disconnected. An entry whose \
         Consul agent is also dead. The services of another Nomad cluster or region that shares \
         this Consul.",
@@ -114,7 +117,7 @@ fn check_entry(
     if cluster.alloc_exists(id)? {
         return Ok(None);
     }
-    let fault = orphan(listing, namespace)
+    let fault = orphan(cluster, listing, namespace, None)
         .seen(nomad::alloc(id, ""), "Nomad does not know this allocation");
     Ok(Some(match owner {
         Owner::Ours => fault,
@@ -169,7 +172,7 @@ fn ended(cluster: &Cluster, listing: Listing, alloc: &Alloc) -> Fault {
     let is_gone = cluster.node_stub(&alloc.node_id).is_ok_and(|node| node.is_none());
     let seen =
         format!("{} of {job} on {} is {}", alloc.short_id(), alloc.node_name, alloc.client_status);
-    orphan(listing, &job.namespace)
+    orphan(cluster, listing, &job.namespace, Some(alloc))
         .also([
             Subject::new(Kind::Job, &job.id).in_namespace(&job.namespace),
             Subject::node(&alloc.node_name),
@@ -179,7 +182,7 @@ fn ended(cluster: &Cluster, listing: Listing, alloc: &Alloc) -> Fault {
         .caused_by([State::NodeDown(alloc.node_id.clone())])
 }
 
-fn orphan(listing: Listing, namespace: &str) -> Fault {
+fn orphan(cluster: &Cluster, listing: Listing, namespace: &str, ended: Option<&Alloc>) -> Fault {
     let (name, id) = (listing.name(), listing.id());
     let alloc = short_id(listing.alloc_id().unwrap_or_default());
     let summary =
@@ -202,23 +205,11 @@ fn orphan(listing: Listing, namespace: &str) -> Fault {
         true => (Severity::Error, "is passing, so callers are sent to its address"),
         false => (Severity::Warning, "fails its checks"),
     };
-    Fault::new(severity, Subject::service(name), summary)
+    let fault = Fault::new(severity, Subject::service(name), summary)
         .also([Subject::node(node)])
         .merge((), "services {names} still list allocations that are gone")
-        .same_cause(())
-        .cause(format!(
-            "only the Nomad client on {node} removes the entry. That client is dead, or Consul \
-             refuses its token"
-        ))
-        .seen(listing.source(), format!("the entry of allocation {alloc} on {node} {state}"))
-        .fix(
-            Risk::Safe,
-            format!(
-                "start the Nomad client, or deregister the service on {node}. If you only remove \
-                 the entry from the catalog, the Consul agent adds it again"
-            ),
-        )
-        .command(["consul", "services", "deregister", &format!("-id={id}")])
+        .seen(listing.source(), format!("the entry of allocation {alloc} on {node} {state}"));
+    cause::in_consul(fault, cluster, instance, ended)
 }
 
 #[cfg(test)]

@@ -64,3 +64,28 @@ fn an_entry_in_nomads_registry_is_an_orphan_once_the_allocation_has_settled() {
     assert_eq!(ended.fires(&RULE, &["nomad service delete orders-api"]).severity, Severity::Note);
     assert_eq!(ended.later(60).fires(&RULE, &[]).severity, Severity::Error);
 }
+
+#[test]
+fn a_client_that_is_gone_is_the_one_cause() {
+    Fixture::recorded("service-orphaned-1").fires(&RULE, &["that client is not in the cluster"]);
+}
+
+/// Edited to Consul 1.15 with ACLs: the allocation has ended on a client that is ready.
+#[test]
+fn an_entry_that_the_agent_has_removed_is_blamed_on_the_agents_token() {
+    let ended = Fixture::recorded("consul-token-partial-1")
+        .edit("consul /v1/agent/self", |agent| agent["Config"]["Version"] = "1.15.0".into())
+        .edit_each("nomad /v1/allocations?", |alloc| {
+            if alloc["JobID"] == "orders" {
+                alloc["ClientStatus"] = "complete".into();
+            }
+        })
+        .later(60);
+    ended.fires(&RULE, &["Consul refuses its token", "services deregister"]);
+    let removed = ended.edit("consul /v1/agent/services", |services| {
+        services.as_object_mut().unwrap().retain(|_, it| it["Service"] != "orders-api")
+    });
+    let fault = removed.fires(&RULE, &["acl.tokens.agent"]);
+    assert!(fault.fix.commands.iter().all(|command| !command.contains("deregister")));
+    assert!(removed.findings().iter().all(|finding| finding.rule != RULE.id));
+}

@@ -109,8 +109,8 @@ fn hidden_by_acls(call: &Call, trace: &QueryTrace, file: MissingFromFile) -> See
         .note_while(call.is_settling())
         .also([Subject::node(&alloc.node_name)])
         .cause(format!(
-            "the template uses {token}. That token does not have node:read or service:read, so \
-             Consul returns an empty list and no error"
+            "the template uses {token}. That token may not read the service's instances, which \
+             needs both node:read and service:read. Consul then returns an empty list and no error"
         ))
         .seen(&trace.source, format!("your own token sees {trace}"))
         .seen(read, format!("{} does not contain {}", file.path, list(trace.result())))

@@ -17,8 +17,11 @@ pub fn explain(fault: Fault, call: &Call, step: &Step, dropped: &[Entry]) -> Fau
     let name = &call.target.name;
     match step {
         Step::Registered(place) => unregistered(fault, call, place),
+        // Waiting helps only if a job puts the service in the mesh.
         Step::InMesh => fault
-            .note_while(call.is_settling())
+            .note_while(
+                call.is_settling() && call.producers().iter().any(|it| it.connect.is_some()),
+            )
             .cause(format!(
                 "the connect function lists only sidecars and Connect-native instances, and \
                  service \"{name}\" has neither"
@@ -59,7 +62,10 @@ fn unregistered(fault: Fault, call: &Call, place: &str) -> Fault {
         |cause: String, fix: String| fault.clone().cause(cause).fix(Risk::RestartsTasks, fix);
     match call.locate_service() {
         ServiceLocation::Declared(group) => waiting_for_service(fault, call)
-            .cause(format!("{group} declares service \"{name}\", but no instance is registered"))
+            .cause_not_found(
+                format!("{group} declares service \"{name}\", but no instance is registered"),
+                ["a wrong name", "a wrong provider"],
+            )
             .fix(Risk::Safe, format!("get {group} running"))
             .command(group.job_key().command(&["job", "status"], &[&group.job.id])),
         ServiceLocation::Stopped(group) => fault
@@ -130,6 +136,7 @@ fn untagged(fault: Fault, call: &Call, tag: &str, dropped: &[Entry]) -> Fault {
             false => "canaries get canary_tags instead of tags",
         };
         return waiting_for_service(fault, call)
+            .likely()
             .cause(format!("{missing}. The tag is declared in {}, but {why}", service.group))
             .fix(Risk::Safe, "wait for the job's deployment to finish, or promote the deployment")
             .command(
@@ -170,10 +177,14 @@ fn unhealthy(fault: Fault, call: &Call, dropped: &[Entry]) -> Fault {
             .fix(Risk::Safe, fix);
     }
     fault
-        .cause(format!(
-            "no instance of service \"{name}\" passes its health checks. The catalog still lists \
-             the failing instances"
-        ))
+        .cause_not_found(
+            format!(
+                "no instance of service \"{name}\" passes its health checks. The catalog still \
+                 lists the failing instances"
+            ),
+            ["a wrong name", "a wrong tag"],
+        )
+        .nclu_command("address", &[], Some(name))
         .fix(
             Risk::Safe,
             "fix the health check or the application. The template then updates automatically",

@@ -168,3 +168,15 @@ fn an_index_into_an_empty_result_is_one_fault() {
     assert_eq!(killed.fires(&RULE, &["index out of range"]).severity, Severity::Error);
     assert!(killed.findings().iter().all(|finding| finding.rule != "template-query-invalid"));
 }
+
+#[test]
+fn waiting_does_not_give_a_sidecar_to_a_service_that_declares_none() {
+    let mut fresh = healthy()
+        .answer(consul::mesh_instances("orders-api", ""), json!([]))
+        .with_template("front", &range(r#"connect "orders-api""#));
+    fresh.scope.settle = jiff::SignedDuration::from_hours(1);
+    assert!(fresh.fires(&RULE, &[]).is_problem());
+    let meshed =
+        fresh.edit_group("shop", |it| it["Services"][0]["Connect"] = json!({"Native": true}));
+    assert!(meshed.fires(&RULE, &[]).unsettled);
+}

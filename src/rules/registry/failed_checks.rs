@@ -1,0 +1,67 @@
+//! What the output of a failed check says about its cause.
+
+use crate::facts::DeclaredService;
+use crate::model::registry::FailedCheck;
+use crate::rules::prelude::*;
+
+/// Sets the cause and the fix. `remark` follows the cause, and is empty or starts with ". ".
+pub fn with_cause(fault: Fault, failed: &[FailedCheck], remark: &str) -> Fault {
+    let not_found = |fault: Fault, known: &str, ruled_out: &[&str], fix: &str| {
+        fault.cause_not_found(format!("{known}{remark}"), ruled_out).fix(Risk::Safe, fix)
+    };
+    let any = |test: fn(&FailedCheck) -> bool| failed.iter().any(test);
+    let is_rejected = |check: &FailedCheck| matches!(check.http_status(), Some(400..429));
+    if let Some(check) = failed.first().filter(|_| failed.iter().all(|check| check.is_of_node)) {
+        let name = &check.name;
+        fault
+            .cause(format!("the node check \"{name}\" fails each service on its node{remark}"))
+            .fix(Risk::Safe, "fix the node, or correct the node's check")
+    } else if any(is_rejected) {
+        fault
+            .cause(format!("the application rejects the request that the check defines{remark}"))
+            .fix(Risk::Safe, "give the check a path that returns 2xx without a login")
+    } else if any(FailedCheck::got_answer) {
+        not_found(
+            fault,
+            "the application answers the health check with an error status",
+            &["a wrong address"],
+            "read the application's log, and fix the error that it reports",
+        )
+    } else if any(FailedCheck::was_refused) {
+        not_found(
+            fault,
+            "nothing listens on the address of the health check",
+            &[],
+            "start the application, or correct the check's address",
+        )
+    } else if any(FailedCheck::has_expired) {
+        not_found(
+            fault,
+            "nothing has updated a TTL check in time",
+            &[],
+            "start the program that updates the check, or raise the check's ttl",
+        )
+    } else {
+        not_found(fault, "a health check fails", &[], "fix the application or the health check")
+    }
+}
+
+/// Points at the job's definition of the first failed check.
+pub fn with_definition(fault: Fault, service: DeclaredService, failed: &[FailedCheck]) -> Fault {
+    let job = service.group.job;
+    let mut checks = service.spec.checks.iter().enumerate();
+    let Some((index, check)) = checks.find(|(_, own)| failed.iter().any(|it| it.name == own.name))
+    else {
+        return fault.in_job_file(job, service.path());
+    };
+    let port = if check.port_label.is_empty() { &service.port_label } else { &check.port_label };
+    let target = match check.r#type.as_str() {
+        "http" => format!(" of {} on port \"{port}\"", &*check.path),
+        "tcp" | "grpc" => format!(" of port \"{port}\""),
+        _ => String::new(),
+    };
+    let text = format!("\"{}\" is the {} check{target}", check.name, check.r#type);
+    fault
+        .seen(nomad::job(&job.id, &job.namespace), text)
+        .in_job_file(job, format!("{}/Checks/{index}", service.path()))
+}

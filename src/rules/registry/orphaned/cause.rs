@@ -1,0 +1,86 @@
+//! Who should have removed an entry from Consul: the Nomad client, or the Consul agent.
+
+use crate::model::registry::Pairing;
+use crate::rules::agent_setting::in_nomad_file;
+use crate::rules::prelude::*;
+use crate::rules::registry::sync_failure::{Change, agent_of, with_cause};
+use crate::snapshot::consul::{Agent, Instance};
+use crate::snapshot::nomad::{Alloc, NodeStub};
+
+/// Sets the cause and the fix. `alloc` is the entry's allocation, if Nomad still knows it.
+pub fn in_consul(
+    fault: Fault,
+    cluster: &Cluster,
+    instance: &Instance,
+    alloc: Option<&Alloc>,
+) -> Fault {
+    let node = &instance.node.name;
+    let removes = format!("only the Nomad client on {node} removes the entry");
+    let deregister = |fault: Fault, first: &str| {
+        let fix = format!(
+            "{first}, or deregister the service on {node}. If you only remove the entry from the \
+             catalog, the Consul agent adds it again"
+        );
+        let id = format!("-id={}", instance.service.id);
+        fault.fix(Risk::Safe, fix).command(["consul", "services", "deregister", &id])
+    };
+    let not_found = |fault: Fault, ruled_out: &[&str]| {
+        let fault = fault.cause_not_found(format!("{removes}, and it has not done so"), ruled_out);
+        deregister(fault, "read the Nomad client's log").same_cause(ruled_out)
+    };
+    let client = match client(cluster, instance, alloc) {
+        Ok(Some(client)) if client.is_ready() => client,
+        Ok(client) => {
+            let state = if client.is_some() { "is down" } else { "is not in the cluster" };
+            let fault = fault.cause(format!("{removes}, and that client {state}"));
+            return deregister(fault, "start the Nomad client").same_cause(state);
+        }
+        Err(_) => return not_found(fault, &[]).likely(),
+    };
+    // Removing an entry takes a moment, which is no reason to connect to the node.
+    if alloc.is_some_and(|alloc| cluster.is_fresh(alloc.modify_time)) {
+        return not_found(fault, &["a dead Nomad client"]).likely();
+    }
+    match agent_and_has_entry(cluster, instance) {
+        Ok(Some((agent, false))) => {
+            let fault = fault
+                .seen(format!("{} of {node}", consul::agent_services()), "does not have the entry")
+                .caused_by([State::CatalogStale(node.clone())]);
+            with_cause(fault, cluster, (&instance.node, agent), Change::Removal)
+        }
+        Ok(Some((agent, true))) if agent.debug_config.acls_enabled => {
+            let fault = in_nomad_file(fault, cluster, &client.id, "consul.token")
+                .likely()
+                .cause(format!("{removes}, and Consul refuses its token"));
+            deregister(fault, "give the client's token service:write").same_cause(())
+        }
+        Ok(Some(_)) => not_found(fault, &["a dead Nomad client", "Consul's ACLs"]),
+        _ => not_found(fault, &["a dead Nomad client"]).likely(),
+    }
+}
+
+/// The Nomad client that ran the allocation, or else the one on the entry's machine.
+fn client<'a>(
+    cluster: &Cluster<'a>,
+    instance: &Instance,
+    alloc: Option<&Alloc>,
+) -> Seen<Option<&'a NodeStub>> {
+    if let Some(alloc) = alloc {
+        return cluster.node_stub(&alloc.node_id);
+    }
+    let clients = Pairing::of(cluster)?.nomad_nodes(cluster, &instance.node.name);
+    Ok(clients.into_iter().max_by_key(|client| client.is_ready()))
+}
+
+fn agent_and_has_entry<'a>(
+    cluster: &'a Cluster<'a>,
+    instance: &Instance,
+) -> Seen<Option<(&'a Agent, bool)>> {
+    let local_consul = cluster.consul()?;
+    // An agent lists the services of the default namespace.
+    local_consul.require_namespace("default")?;
+    let url = local_consul.url_of(&instance.node)?;
+    let services = cluster.get(consul::agent_services().at(url.as_deref()));
+    let Some(agent) = agent_of(cluster, &instance.node, url.as_deref())? else { return Ok(None) };
+    Ok(Some((agent, services?.contains_key(&instance.service.id))))
+}
