@@ -35,7 +35,10 @@ impl ScopeArgs {
         jobs: &[String],
         nodes: &[String],
     ) -> Result<Scope> {
-        let scope = self.as_typed(session)?;
+        let mut scope = self.as_typed(session)?;
+        if self.namespace.is_none() && jobs.is_empty() && nodes.is_empty() {
+            scope.namespace = namespace_of_token(session);
+        }
         let (jobs, nodes) = session.ask(&scope, |cluster| -> Result<_> {
             check_namespace(cluster)?;
             let jobs = jobs
@@ -76,6 +79,19 @@ impl ScopeArgs {
         let namespace = self.namespace.clone().filter(|namespace| namespace != "*");
         Ok(Scope { namespace, settle: self.settle.try_into()?, ..Scope::default() })
     }
+}
+
+/// NOMAD_NAMESPACE, if the token cannot see every namespace. Otherwise the variable must not narrow
+/// the scope, because a forgotten variable would hide the nodes and the other namespaces.
+fn namespace_of_token(session: &mut Session) -> Option<String> {
+    let name = variable("NOMAD_NAMESPACE").filter(|name| name != "*")?;
+    session.ask(&Scope::default(), |cluster| cluster.is_limited_to(&name)).then(|| {
+        terminal::log(plain(format!(
+            "checking only namespace {name} from NOMAD_NAMESPACE, because the Nomad token cannot \
+             see every namespace"
+        )));
+        name
+    })
 }
 
 /// Warns of jobs with the same name in other namespaces, which the verdict does not cover.

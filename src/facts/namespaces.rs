@@ -50,6 +50,13 @@ impl Cluster<'_> {
         }))
     }
 
+    /// Whether the token can see this namespace, but not all namespaces.
+    pub fn is_limited_to(&self, namespace: &str) -> bool {
+        let is_limited = |rights: &Rights| covers(rights, Some(namespace)) && !covers(rights, None);
+        let rights = self.cached("namespace rights", || self.rights());
+        rights.is_ok_and(|rights| (*rights).as_ref().is_some_and(is_limited))
+    }
+
     /// `None` where nothing is hidden: ACLs are off, or the token is a management token.
     fn rights(&self) -> Seen<Option<Rights>> {
         let Some(names) = self.policy_names()? else { return Ok(None) };

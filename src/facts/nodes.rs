@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
+
 use super::{Cluster, Seen};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Node, NodeStub};
@@ -28,6 +30,22 @@ impl<'s> Cluster<'s> {
     /// This makes one request per node, so call it only for suspect nodes.
     pub fn node(&self, id: &str) -> Seen<&'s Node> {
         self.get(nomad::node(id))
+    }
+
+    /// Like `node`, for a node that the scope names, or that is one of the few in its state that
+    /// changed last. This finds recent events without a request for each node.
+    pub fn node_if_recent(&self, node: &NodeStub) -> Seen<Option<&'s Node>> {
+        const FOR_EACH_STATE: usize = 16;
+        let recent = self.cached("nodes that changed last", || {
+            let nodes = self.visible_nodes()?.iter();
+            let by_state = nodes.into_group_map_by(|node| (&node.status, node.takes_work()));
+            let recent = by_state.into_values().flat_map(|nodes| {
+                nodes.into_iter().map(|it| (it.modify_index, &it.id)).k_largest(FOR_EACH_STATE)
+            });
+            Ok(recent.map(|(_, id)| id.clone()).collect::<HashSet<_>>())
+        })?;
+        let is_read = recent.contains(&node.id) || self.scope.nodes.contains(&node.name);
+        if is_read { self.find(nomad::node(&node.id)) } else { Ok(None) }
     }
 
     /// The nodes that could be read, in any scope. The missing part is listed as not checked.

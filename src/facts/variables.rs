@@ -16,7 +16,7 @@ impl<'s> Cluster<'s> {
         {
             return Ok(true);
         }
-        if self.enforced_token()?.is_none_or(|token| token.r#type == "management") {
+        if !self.token_has_policies()? {
             return Ok(false);
         }
         let failure = Failure::new(
@@ -27,8 +27,18 @@ impl<'s> Cluster<'s> {
         Err(self.mark_not_checked("the paths of Nomad variables", failure))
     }
 
-    /// The operator's Nomad token, unless ACLs are off.
-    pub fn enforced_token(&self) -> Seen<Option<&'s Token>> {
-        Ok(self.find(nomad::token())?.filter(|token| token.accessor != Token::ACLS_OFF))
+    /// Whether Nomad's ACLs are on. A workload identity has no token to read, but can list its own
+    /// policies.
+    pub fn enforces_acls(&self) -> Seen<bool> {
+        Ok(match self.find(nomad::token())? {
+            Some(token) => token.accessor != Token::ACLS_OFF,
+            None => self.find(nomad::own_policies())?.is_some(),
+        })
+    }
+
+    /// Whether policies limit the operator's token, so that a list may be filtered.
+    pub fn token_has_policies(&self) -> Seen<bool> {
+        let is_management = self.find(nomad::token())?.is_some_and(|it| it.r#type == "management");
+        Ok(!is_management && self.enforces_acls()?)
     }
 }

@@ -12,6 +12,8 @@ pub type NodeId = String;
 pub enum State {
     NoLeader(Product),
     SchedulingPaused(Product),
+    /// By the server's name, without its region.
+    ServerMissing(Product, String),
     /// Other agents refuse the certificate of the agent that nclu talks to.
     CertificateRefused(Product),
 
@@ -19,6 +21,8 @@ pub enum State {
     AgentCannotStart(NodeId),
     /// The node is down, so its allocations are lost.
     NodeDown(NodeId),
+    /// The node keeps going down and coming back.
+    NodeFlaps(NodeId),
     /// The node is down, draining or ineligible.
     NodeTakesNoWork(NodeId),
     DiskFull(NodeId),

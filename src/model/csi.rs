@@ -36,6 +36,8 @@ pub struct PluginCount<'s> {
     pub side: PluginType,
     pub stored: Counts,
     pub real: Counts,
+    /// How many of the plugin's allocations run, whether or not they are healthy.
+    pub running: i64,
     /// The groups that currently declare the plugin.
     pub groups: Vec<Group<'s>>,
     /// For each job, the count that Nomad has stored and the real count. Nomad before 0.12.4
@@ -103,6 +105,7 @@ fn count_side<'s>(
     });
     let mut by_job: BTreeMap<_, _> = stored.collect();
     let (mut is_changing, mut is_fresh) = (false, false);
+    let mut running = 0;
     for &group in &groups {
         let allocs = cluster.allocs_of(group)?;
         let wanted = match group.job.is_system() {
@@ -113,6 +116,7 @@ fn count_side<'s>(
             false => group.count,
         };
         by_job.entry(group.job_key()).or_default().1 += wanted as i64;
+        running += allocs.iter().filter(|alloc| alloc.is_running()).count() as i64;
         is_fresh |=
             allocs.iter().any(|alloc| alloc.is_live() && cluster.is_fresh(alloc.create_time));
         is_changing |= allocs.iter().any(|alloc| !alloc.has_ended() && !alloc.is_live())
@@ -136,6 +140,7 @@ fn count_side<'s>(
         side,
         stored: Counts { healthy, expected },
         real,
+        running,
         groups,
         by_job,
         is_changing,

@@ -9,4 +9,5 @@ pub mod placement;
 pub mod query;
 pub mod quorum;
 pub mod registry;
+pub mod settings;
 pub mod task;

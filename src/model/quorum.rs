@@ -1,8 +1,9 @@
 //! The servers of Nomad or Consul, in a common form.
 
 use crate::facts::{Cluster, Seen};
+use crate::parse::version::at_least;
 use crate::snapshot::endpoints::{consul, nomad};
-use crate::snapshot::nomad::Autopilot;
+use crate::snapshot::nomad::{Autopilot, RaftStats};
 use crate::snapshot::{Product, Read};
 
 /// The servers of one region or datacenter.
@@ -22,6 +23,14 @@ pub struct Server<'s> {
     pub version: &'s str,
     /// The server's `bootstrap_expect`.
     pub expects: Option<usize>,
+}
+
+/// Any agent in the gossip pool: a Nomad server of any region, or a Consul agent.
+pub struct Member<'s> {
+    /// Without the region.
+    pub name: &'s str,
+    pub ip: &'s str,
+    pub status: &'s str,
 }
 
 /// Nomad's quorum, and Consul's if Consul is in use. A quorum that cannot be read is left out.
@@ -44,12 +53,71 @@ pub fn quorums<'s>(cluster: &'s Cluster) -> Vec<Quorum<'s>> {
 }
 
 impl<'s> Quorum<'s> {
-    /// The Raft addresses of the voters.
-    pub fn voters(&self) -> Seen<&'s [String]> {
+    /// The Raft addresses of the servers, including those that do not vote.
+    pub fn peers(&self) -> Seen<&'s [String]> {
         Ok(self.cluster.get(match self.product {
             Product::Nomad => nomad::peers(),
             _ => consul::peers(),
         })?)
+    }
+
+    /// The Raft addresses of the voters, if nclu talks to one of these servers. Unlike autopilot,
+    /// the server knows them without a leader.
+    pub fn voters(&self) -> Option<Vec<&'s String>> {
+        let (stats, peers) = (self.own_raft_stats()?, self.peers().ok()?);
+        let votes = peers.iter().map(|peer| Some(stats.is_voter(peer)?.then_some(peer)));
+        Some(votes.collect::<Option<Vec<_>>>()?.into_iter().flatten().collect())
+    }
+
+    /// `None` unless the agent that nclu talks to is a server that lets nclu read its state.
+    pub fn own_raft_stats(&self) -> Option<&'s RaftStats> {
+        match self.product {
+            Product::Nomad => self.cluster.agent().ok()?.stats.raft.as_ref(),
+            _ => self.cluster.get(consul::agent()).ok()?.stats.raft.as_ref(),
+        }
+    }
+
+    /// Like `autopilot`, but read after a pause of several seconds.
+    pub fn autopilot_later(&self) -> Seen<&'s Autopilot> {
+        self.cluster.get(self.later_read())
+    }
+
+    pub fn has_read_autopilot_later(&self) -> bool {
+        self.cluster.already_read(self.later_read()).is_some()
+    }
+
+    fn later_read(&self) -> Read<Autopilot> {
+        match self.product {
+            Product::Nomad => nomad::autopilot_later(),
+            _ => consul::autopilot_later(),
+        }
+    }
+
+    pub fn members(&self) -> Seen<Vec<Member<'s>>> {
+        Ok(match self.product {
+            Product::Nomad => {
+                let pool = self.cluster.get(nomad::members())?.members.iter();
+                pool.map(|it| Member { name: without_region(it), ip: &it.addr, status: &it.status })
+                    .collect()
+            }
+            _ => {
+                let pool = self.cluster.get(consul::members())?.iter();
+                pool.map(|it| Member { name: &it.name, ip: &it.addr, status: status(it.status) })
+                    .collect()
+            }
+        })
+    }
+
+    /// What to add to the advice to start these servers again.
+    pub fn rejoin_advice(&self, servers: &[Server]) -> &'static str {
+        let may_refuse = |it: &Server| !it.is_alive() && at_least(it.version, [1, 15, 3]);
+        match self.product == Product::Consul && servers.iter().any(may_refuse) {
+            true => {
+                ". A Consul server that was off for longer than server_rejoin_age_max (7 days by \
+                 default) refuses to start until you raise that setting"
+            }
+            false => "",
+        }
     }
 
     /// Only a leader answers this request.
@@ -68,12 +136,8 @@ impl<'s> Quorum<'s> {
                 in_region
                     .map(|member| {
                         let tags = &member.tags;
-                        let name = member
-                            .name
-                            .strip_suffix(&format!(".{}", tags.region))
-                            .unwrap_or(&member.name);
                         Server::new(
-                            name,
+                            without_region(member),
                             [&member.addr, &tags.port],
                             &member.status,
                             &tags.build,
@@ -90,13 +154,10 @@ impl<'s> Quorum<'s> {
                     .filter(|member| member.tags.role == "consul");
                 pool.map(|member| {
                     let tags = &member.tags;
-                    let status = ["none", "alive", "leaving", "left", "failed"]
-                        .get(member.status as usize)
-                        .unwrap_or(&"none");
                     Server::new(
                         &member.name,
                         [&member.addr, &tags.port],
-                        status,
+                        status(member.status),
                         &tags.build,
                         [&tags.expect, &tags.bootstrap],
                     )
@@ -119,6 +180,15 @@ impl<'s> Quorum<'s> {
             _ => vec!["consul", "members"],
         }
     }
+}
+
+fn without_region(member: &crate::snapshot::nomad::Member) -> &str {
+    member.name.strip_suffix(&format!(".{}", member.tags.region)).unwrap_or(&member.name)
+}
+
+/// Consul gives a member's status as a number.
+fn status(number: i64) -> &'static str {
+    ["none", "alive", "leaving", "left", "failed"].get(number as usize).unwrap_or(&"none")
 }
 
 impl<'s> Server<'s> {

@@ -17,9 +17,16 @@ pub fn render(product: Product, deep: bool, auth_path: &str) -> String {
     let needed = endpoints.iter().flat_map(|endpoint| endpoint.grants).copied().sorted().dedup();
     let (granted, withheld): (Vec<_>, Vec<_>) = needed.partition(|grant| deep || !grant.is_deep());
     let (mut capabilities, mut variables, mut blocks) = (Vec::new(), String::new(), String::new());
+    let mut newer = String::new();
     for grant in granted {
         match grant.syntax() {
             Syntax::Capability(name) => capabilities.push(name),
+            Syntax::NewCapability(name, release) => {
+                newer += &format!(
+                    "  # On {product} {release} or later, add \"{name}\". \
+                     Older servers refuse it.\n"
+                );
+            }
             Syntax::Variables(name) => {
                 variables = format!(
                     "\n  variables {{\n    path \"*\" {{\n      \
@@ -41,7 +48,7 @@ pub fn render(product: Product, deep: bool, auth_path: &str) -> String {
     }
     if !capabilities.is_empty() {
         blocks = format!(
-            "\nnamespace \"*\" {{\n  capabilities = {capabilities:?}\n{variables}}}\n{blocks}"
+            "\nnamespace \"*\" {{\n  capabilities = {capabilities:?}\n{newer}{variables}}}\n{blocks}"
         );
     }
     comment(product, endpoints, &withheld) + &blocks
@@ -113,5 +120,12 @@ mod tests {
     #[test]
     fn keys_may_be_listed() {
         assert!(rules(Product::Consul, true).contains("key_prefix \"\" {\n  policy = \"list\""));
+    }
+
+    #[test]
+    fn a_capability_that_older_servers_refuse_is_only_in_a_comment() {
+        let policy = rules(Product::Nomad, true);
+        let line = policy.lines().filter(|line| line.contains("host-volume-read")).exactly_one();
+        assert!(line.ok().unwrap().trim_start().starts_with('#'));
     }
 }

@@ -17,6 +17,7 @@ pub mod node;
 pub mod placement;
 pub mod registry;
 pub mod server;
+mod set_by;
 #[cfg(test)]
 mod signs;
 #[cfg(test)]
@@ -25,6 +26,8 @@ pub mod task;
 pub mod template;
 #[cfg(test)]
 pub mod testing;
+#[cfg(test)]
+mod tokens;
 pub mod unplaced;
 
 use crate::facts::{Cluster, Seen};

@@ -5,7 +5,8 @@ use std::fmt::Display;
 use super::for_each::{self, Faults};
 use super::prelude::*;
 use crate::facts::JobKey;
-use crate::model::placement::{Blame, Need, Placement, Row};
+use crate::model::placement::{Actual, Blame, Need, Placement, Row};
+use crate::model::settings::{AgentSettings, is_on_this_host};
 use crate::snapshot::nomad::Node;
 
 /// One unmet need that prevents one group from being placed.
@@ -33,10 +34,13 @@ impl UnmetNeed<'_> {
     /// A fault with this case's subjects, severity, evidence, merge key and causal links.
     pub fn fault(&self, summary: impl Display) -> Fault {
         let subject = Subject::from(self.group).part(self.blame.need);
-        let source = match self.blame.need {
-            Need::Datacenter(_) | Need::Pool(_) => "/v1/nodes",
-            _ if self.blame.is_temporary() => "/v1/allocations",
-            _ => "/v1/node/:id",
+        let source = |has: &Actual| {
+            let first = self.blame.nodes.iter().find(|(_, unmet)| unmet.has == *has);
+            match (self.blame.need, first) {
+                (Need::Datacenter(_) | Need::Pool(_), _) | (_, None) => nomad::nodes().to_string(),
+                (_, Some((_, unmet))) if unmet.temporary => nomad::allocs().to_string(),
+                (_, Some((row, _))) => nomad::node(&row.id).to_string(),
+            }
         };
         let fault =
             Fault::new(severity(self.cluster, self.group, self.placement), subject, summary)
@@ -49,7 +53,7 @@ impl UnmetNeed<'_> {
                 .explains([State::Unplaced(self.group.into())])
                 .caused_by(nodes_out_of_service(self.cluster, self.group, self.placement));
         self.blame.values().into_iter().fold(fault, |fault, (has, nodes)| {
-            fault.seen(source, format!("{}: {has}", list(nodes)))
+            fault.seen(source(has), format!("{}: {has}", list(nodes)))
         })
     }
 
@@ -68,6 +72,20 @@ impl UnmetNeed<'_> {
             .iter()
             .map(|(row, _)| State::setting_missing(&row.id, key.to_string()))
             .collect()
+    }
+
+    /// The blamed node that runs on this host, whose files nclu can show, or else the first.
+    pub fn example_node(&self) -> Seen<&Node> {
+        let rows = || self.blame.nodes.iter().map(|(row, _)| row);
+        let local = rows().find(|row| is_on_this_host(self.cluster, &row.id));
+        self.cluster.node(&local.unwrap_or(&self.blame.nodes[0].0).id)
+    }
+
+    /// Adds the lines that set these keys on a blamed node. This connects to no node.
+    pub fn with_settings(&self, fault: Fault, keys: &[&str]) -> Fault {
+        fault.with(self.example_node().ok(), |fault, node| {
+            fault.set_by(&AgentSettings::of_nearby_node(self.cluster, &node.id, &node.name), keys)
+        })
     }
 
     pub fn node_names(&self) -> String {

@@ -5,11 +5,14 @@
 //! instead.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::answer::Dropped;
 use super::grant::Grant::*;
 use super::{Channel, Endpoint, Product, Read};
 use crate::parse::error::ErrorKind;
+
+const ELECTION_WATCH: Duration = Duration::from_secs(10);
 
 /// Declares one function for each row, and `ALL`.
 macro_rules! endpoints {
@@ -54,6 +57,10 @@ pub mod nomad {
         autopilot() -> Autopilot =
             get("/v1/operator/autopilot/health", "the health of Nomad's servers")
                 .needs(&[NomadOperator]).unhealthy_is_429();
+        /// The same again after a pause, to see whether elections go on.
+        autopilot_later() -> Autopilot =
+            get("/v1/operator/autopilot/health?later", "whether Nomad's leader stays")
+                .needs(&[NomadOperator]).unhealthy_is_429().after(ELECTION_WATCH);
         scheduler() -> Scheduler =
             get("/v1/operator/scheduler/configuration?stale", "the scheduler's settings")
                 .needs(&[NomadOperator]);
@@ -154,6 +161,14 @@ pub mod nomad {
         volume(id, namespace) -> Volume =
             get("/v1/volume/csi/{}?namespace={}&stale", "a CSI volume's claims")
                 .needs(&[NomadReadJob]).not_found_body("volume not found");
+        /// ACLs filter this list silently.
+        host_volumes() -> Vec<DynamicVolume> =
+            get("/v1/volumes?type=host&namespace=*&stale", "dynamic host volumes")
+                .needs(&[NomadHostVolumes]).bulk();
+        /// ACLs deny this request, so "not found" proves that the namespace lacks the volume.
+        host_volume(id, namespace) -> DynamicVolume =
+            get("/v1/volume/host/{}?namespace={}&stale", "dynamic host volumes")
+                .needs(&[NomadHostVolumes]).not_found_body("volume not found");
     }
 }
 
@@ -190,6 +205,9 @@ pub mod consul {
         autopilot() -> Autopilot =
             get("/v1/operator/autopilot/health", "the health of Consul's servers")
                 .needs(&[ConsulOperator]).unhealthy_is_429();
+        autopilot_later() -> Autopilot =
+            get("/v1/operator/autopilot/health?later", "whether Consul's leader stays")
+                .needs(&[ConsulOperator]).unhealthy_is_429().after(ELECTION_WATCH);
 
         /// Without this list, nclu cannot find the catalog that any node is in.
         datacenters() -> Vec<String> =

@@ -7,6 +7,7 @@ pub enum Grant {
     NomadReadFiles,
     NomadReadLogs,
     NomadListVariables,
+    NomadHostVolumes,
     NomadNodes,
     NomadAgent,
     NomadOperator,
@@ -28,6 +29,8 @@ pub enum Grant {
 pub enum Syntax {
     /// In the `capabilities` of Nomad's `namespace` block.
     Capability(&'static str),
+    /// The same, from this release on. Older servers refuse a policy that names the capability.
+    NewCapability(&'static str, &'static str),
     /// In the `variables` of that block.
     Variables(&'static str),
     /// `HEAD { policy = "read" }`
@@ -49,6 +52,7 @@ impl Grant {
             Self::NomadReadFiles => "namespace:read-fs",
             Self::NomadReadLogs => "namespace:read-logs",
             Self::NomadListVariables => "variables:list",
+            Self::NomadHostVolumes => "namespace:host-volume-read",
             Self::NomadNodes | Self::ConsulNodes => "node:read",
             Self::NomadAgent | Self::ConsulAgent => "agent:read",
             Self::NomadOperator | Self::ConsulOperator => "operator:read",
@@ -71,6 +75,7 @@ impl Grant {
             Self::NomadReadFiles => Syntax::Capability("read-fs"),
             Self::NomadReadLogs => Syntax::Capability("read-logs"),
             Self::NomadListVariables => Syntax::Variables("list"),
+            Self::NomadHostVolumes => Syntax::NewCapability("host-volume-read", "1.10"),
             Self::NomadNodes => Syntax::Block("node"),
             Self::NomadAgent => Syntax::Block("agent"),
             Self::NomadOperator => Syntax::Block("operator"),

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::io::{self, Read as _};
 use std::marker::PhantomData;
+use std::time::Duration;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
@@ -52,6 +53,8 @@ pub struct Endpoint {
     pub absent_on: &'static [ErrorKind],
     /// Whether 429 means "unhealthy", and comes with the usual answer.
     pub unhealthy_is_429: bool,
+    /// The pause before the request is sent, for a read that shows how something changes.
+    pub delay: Duration,
     /// Whether the request is sent without any credentials.
     pub anonymous: bool,
     /// Whether the answer comes from a log, so that `--logs never` forbids the request.
@@ -71,6 +74,7 @@ impl Endpoint {
             not_found_body: None,
             absent_on: &[],
             unhealthy_is_429: false,
+            delay: Duration::ZERO,
             anonymous: false,
             is_log: false,
         }
@@ -118,6 +122,10 @@ impl Endpoint {
 
     pub const fn log(self) -> Self {
         Self { is_log: true, ..self }
+    }
+
+    pub const fn after(self, delay: Duration) -> Self {
+        Self { delay, ..self }
     }
 
     pub const fn unhealthy_is_429(self) -> Self {

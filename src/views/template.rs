@@ -154,7 +154,7 @@ fn has_acls(call: &Call) -> bool {
     let renderer = call.renderer();
     match call.query.function.backend() {
         Backend::Consul => renderer.consul().is_ok_and(|consul| consul.has_acls()),
-        _ => !matches!(renderer.cluster.enforced_token(), Ok(None)),
+        _ => !matches!(renderer.cluster.enforces_acls(), Ok(false)),
     }
 }
 

@@ -83,7 +83,12 @@ impl Reader {
         }
         let (sources, permits) = (self.sources.clone(), self.permits.clone());
         let (sender, deadline) = (self.sender.clone(), self.deadline);
+        // A short time limit must leave time for the request itself, and for a second reading.
+        let delay = request.endpoint.delay.min(self.time_left() / 4);
         self.runtime.spawn(async move {
+            if !delay.is_zero() {
+                tokio::time::sleep(delay).await;
+            }
             let _permit = permits.acquire().await;
             let (began, copy) = (Instant::now(), request.clone());
             // A separate task, so that a panic fails only this read.

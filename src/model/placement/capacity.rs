@@ -2,22 +2,17 @@
 
 use std::collections::HashMap;
 
-use itertools::Itertools;
-
 use super::need::{Bound, Holder};
-use super::{Actual, Need, PlacementRequest, Resource, Unmet, constraint, device, distinct};
-use crate::facts::{JobKey, Seen, all_seen};
-use crate::snapshot::nomad::{
-    Allocated, AllocatedTask, Lifecycle, Node, NodeNetworking, Port, Task,
-};
+use super::{Need, PlacementRequest, Resource, Unmet, device, distinct, host_volume, ports};
+use crate::facts::{Seen, all_seen};
+use crate::snapshot::nomad::{Allocated, AllocatedTask, Lifecycle, Node, Task};
 use crate::snapshot::{Failure, FailureKind};
 
 pub(super) fn bounds(request: &PlacementRequest, node: &Node) -> Seen<Vec<Bound>> {
     let holders = holders(request, node)?;
-    let static_ports =
-        request.group.ports().filter(|port| port.value > 0 && !port.ignore_collision);
     let mut bounds = resources(request, node, &holders);
-    bounds.extend(static_ports.filter_map(|wanted| port(request, wanted, node, &holders)));
+    bounds.extend(ports::bounds(request, node, &holders));
+    bounds.extend(host_volume::writer_bounds(request, node, &holders)?);
     bounds.extend(device::bounds(request.group, node, &holders));
     bounds.extend(distinct::hosts(request.group, &holders));
     Ok(bounds)
@@ -172,59 +167,4 @@ fn peak<'a>(
         true => sum([sidecars, prestart.max(sum([main, poststart]))]).max(poststop),
         false => sum([sidecars, prestart.max(main).max(poststop)]),
     }
-}
-
-fn port(
-    request: &PlacementRequest,
-    wanted: &Port,
-    node: &Node,
-    holders: &[Holder],
-) -> Option<Bound> {
-    let network = constraint::resolve(&wanted.host_network, node)
-        .filter(|name| !name.is_empty())
-        .unwrap_or("default");
-    let addresses = node
-        .node_resources
-        .addresses()
-        .map(|(_, address)| address)
-        .filter(|address| address.alias == network);
-    let addresses = addresses
-        .unique_by(|address| &address.address)
-        .take(if request.since([1, 8, 3]) { usize::MAX } else { 1 })
-        .collect_vec();
-    let is_reserved = |ranges: &str| ranges.split(',').any(|range| covers(range, wanted.value));
-    let by_client = match &node.reserved_resources.networks {
-        NodeNetworking::Reserved { ports } => is_reserved(ports),
-        _ => false,
-    };
-    let obstacles = addresses.iter().map(|address| {
-        let by_network = node
-            .node_resources
-            .addresses()
-            .any(|(_, a)| a.address == address.address && is_reserved(&a.reserved_ports));
-        if by_client || by_network {
-            return Some((false, "reserved in the client's configuration".into()));
-        }
-        let (alloc, _) = holders.iter().find(|(_, held)| {
-            held.ports().any(|taken| taken == (&address.address, wanted.value))
-        })?;
-        Some((
-            true,
-            Actual::PortHeld { alloc: alloc.short_id().to_owned(), job: JobKey::from(*alloc) },
-        ))
-    });
-    let obstacles = obstacles.collect_vec();
-    let room = obstacles.iter().filter(|obstacle| obstacle.is_none()).count();
-    let (temporary, has) = match obstacles.into_iter().next()? {
-        Some(obstacle) if room == 0 => obstacle,
-        _ => (true, Actual::PortFree(room)),
-    };
-    Some(Bound { room, unmet: Unmet { temporary, ..Need::Port(wanted.value).unmet(has) } })
-}
-
-/// Whether a range such as `22` or `8000-8100` contains the port.
-fn covers(range: &str, port: i64) -> bool {
-    let (low, high) = range.split_once('-').unwrap_or((range, range));
-    let bounds = (low.trim().parse(), high.trim().parse());
-    matches!(bounds, (Ok(low), Ok(high)) if (low..=high).contains(&port))
 }

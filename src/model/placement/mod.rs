@@ -7,14 +7,16 @@ mod demand;
 mod device;
 mod distinct;
 mod fit;
+mod host_volume;
 mod need;
+mod ports;
 mod volume;
 
 use std::rc::Rc;
 
 pub use blame::Blame;
 pub use demand::Demand;
-pub use need::{Actual, CsiProblem, Dependency, Need, Resource, Unmet, Written};
+pub use need::{Actual, CsiProblem, Dependency, Need, Resource, Unmet, VolumeProblem, Written};
 
 use crate::facts::{Cluster, Group, Seen, all_seen};
 use crate::parse::version::at_least;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::facts::JobKey;
 use crate::snapshot::nomad::{Alloc, Allocated, Constraint};
-use crate::text::prose::count;
+use crate::text::prose::{count, list};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Need {
@@ -26,6 +26,7 @@ pub enum Need {
     Device(String),
     Resource(Resource, i64),
     Port(i64),
+    DynamicPorts(usize),
     Distinct(Written),
 }
 
@@ -52,6 +53,39 @@ pub enum CsiProblem {
     NodePlugin,
     Topology,
     Claimed,
+}
+
+/// Why a group cannot use a host volume that a node has.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum VolumeProblem {
+    /// The servers do not have the dynamic volume in the job's namespace.
+    NotInNamespace,
+    /// With the volume's state.
+    NotReady(String),
+    /// Each mode is an access mode and an attachment mode, as text.
+    NoCapability {
+        wanted: String,
+        offered: Vec<String>,
+    },
+    /// The request's `read_only` contradicts this access mode.
+    ReadOnlyDiffers(String),
+    StickyOnStatic,
+    /// The volume allows one writer. With the job that writes, if any job does.
+    OneWriter(Option<JobKey>),
+}
+
+impl fmt::Display for VolumeProblem {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::NotInNamespace => f.write_str("dynamic, and not in the job's namespace"),
+            Self::NotReady(state) => write!(f, "dynamic, and in state {state}"),
+            Self::NoCapability { offered, .. } => write!(f, "only for {}", list(offered)),
+            Self::ReadOnlyDiffers(mode) => write!(f, "dynamic, and read_only does not suit {mode}"),
+            Self::StickyOnStatic => f.write_str("static, so it cannot be sticky"),
+            Self::OneWriter(Some(job)) => write!(f, "for one writer, and in use by {job}"),
+            Self::OneWriter(None) => f.write_str("for only one writer"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -88,6 +122,9 @@ pub enum Actual {
     },
     /// The number of the node's addresses on which the port is free.
     PortFree(usize),
+    /// With the key of the client's setting that reserves the port.
+    PortReserved(String),
+    Volume(VolumeProblem),
     /// A driver that the client's config turns off, and how Nomad describes it.
     DriverDisabled(String),
     /// A description for the reader. No rule parses this text.
@@ -121,6 +158,8 @@ impl fmt::Display for Actual {
             Self::NotSet => f.write_str("not set"),
             Self::Name(text) | Self::DriverDisabled(text) | Self::Text(text) => f.write_str(text),
             Self::PortHeld { alloc, job } => write!(f, "held by allocation {alloc} of {job}"),
+            Self::PortReserved(_) => f.write_str("reserved in the client's configuration"),
+            Self::Volume(problem) => write!(f, "{problem}"),
             Self::PortFree(room) => write!(f, "free for only {}", count(*room, "allocation")),
         }
     }
@@ -170,6 +209,7 @@ impl fmt::Display for Need {
             Self::Resource(Resource::Allocations, _) => write!(f, "a place under node_max_allocs"),
             Self::Resource(resource, amount) => write!(f, "{amount} {}", resource.unit()),
             Self::Port(port) => write!(f, "port {port}"),
+            Self::DynamicPorts(number) => f.write_str(&count(*number, "dynamic port")),
         }
     }
 }

@@ -1,13 +1,12 @@
-//! Host and CSI volumes.
+//! A group's volume requests, and the rules for CSI volumes.
 
 use itertools::Itertools;
 
 use super::constraint::is_known;
-use super::{CsiProblem, Need, PlacementRequest, Unmet};
+use super::{CsiProblem, Need, PlacementRequest, Unmet, host_volume};
 use crate::facts::{JobKey, Seen, all_seen};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Node, Topology, Volume, VolumeRequest};
-use crate::text::prose::list;
 
 /// Each volume request, with its possible source names. A node must have one of the names.
 pub struct Volumes<'a> {
@@ -29,7 +28,7 @@ impl<'a> Volumes<'a> {
         for (request, sources) in &self.requests {
             let problems = all_seen(sources.iter().map(|source| match request.r#type.as_str() {
                 "csi" => self.csi(request, source, node),
-                _ => Ok(host(request, source, node)),
+                _ => Ok(host_volume::unmet(self.placement, request, source, node)),
             }))?;
             let problems: Option<Vec<_>> = problems.into_iter().collect();
             unmet.extend(problems.into_iter().flatten().next());
@@ -165,21 +164,4 @@ fn sources(placement: &PlacementRequest, request: &VolumeRequest) -> Seen<Vec<St
         }
     }
     Ok(names)
-}
-
-fn host(request: &VolumeRequest, name: &str, node: &Node) -> Option<Unmet> {
-    let need = Need::HostVolume(name.to_owned());
-    match node.host_volumes.get(name) {
-        None => Some(Unmet {
-            by_design: true,
-            ..need.unmet(format!(
-                "not defined (available: {})",
-                list(node.host_volumes.keys().sorted())
-            ))
-        }),
-        Some(volume) if volume.read_only && !request.read_only && volume.id.is_empty() => {
-            Some(need.unmet("read-only"))
-        }
-        Some(_) => None,
-    }
 }

@@ -156,6 +156,12 @@ errors! {
     EnvoyBootstrapFailed: "error creating bootstrap configuration",
         "error retrieving supported Envoy versions";
 
+    // Node events
+    HeartbeatMissed: "^ Node heartbeat missed";
+    MarkedIneligible: "^ Node marked as ineligible";
+    PlansRejected: "multiple plan rejections";
+    WaitingForNodePool: "waiting for node pool";
+
     // Templates
     TemplateWaiting: "^ Missing:";
     TemplateFailed: "^ Template failed";

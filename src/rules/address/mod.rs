@@ -13,6 +13,7 @@ use itertools::Itertools;
 use super::Family;
 use crate::facts::{Cluster, DeclaredService};
 use crate::model::address::DefaultAddress;
+use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 
 pub const FAMILY: Family = Family {
@@ -96,7 +97,16 @@ fn with_interface(cluster: &Cluster, fault: Fault, node_address: &DefaultAddress
     let Some((device, address)) = current else { return fault };
     let seen =
         format!("{} allocates ports on {address}, from interface {device}", node_address.node_name);
-    let fault = fault.seen(nomad::node(node_address.node_id), seen);
+    let mut fault = fault.seen(nomad::node(node_address.node_id), seen);
+    if fault.is_problem() {
+        const KEY: &str = "client.network_interface";
+        let name = node_address.node_name;
+        let settings = AgentSettings::of_nearby_node(cluster, node_address.node_id, name);
+        fault = match settings.is_complete() && settings.value(KEY).is_none() {
+            true => fault.seen(nomad::agent(), format!("{name} does not set {KEY}")),
+            false => fault.set_by(&settings, [KEY]),
+        };
+    }
     match node_address.registered {
         Some((alloc, _)) if address.parse() != Ok(node_address.address) => fault
             .cause(

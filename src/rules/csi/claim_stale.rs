@@ -41,7 +41,10 @@ fn check_claims(cluster: &Cluster, listed: &Volume) -> Seen<Option<Fault>> {
         return Ok(None);
     };
     let state = holder.map_or("no longer exists".to_owned(), |alloc| {
-        format!("is {} on {}", alloc.client_status, alloc.node_name)
+        format!(
+            "has been {} on {} since {}",
+            alloc.client_status, alloc.node_name, alloc.modify_time
+        )
     });
     let users = cluster.users_of(listed)?;
     let (volume, owner) = (&listed.id, JobKey::new(&listed.namespace, ""));

@@ -25,45 +25,45 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
 
 fn check_instances(cluster: &Cluster, plugin: &Plugin) -> Seen<Vec<Fault>> {
     let id = &plugin.id;
-    let fault =
-        |PluginCount { side, stored, real, groups, is_changing, is_fresh, .. }: PluginCount| {
-            let volumes = cluster.volumes_of(id).unwrap_or_default();
-            let volumes =
-                (!volumes.is_empty()).then(|| list(volumes.iter().map(|volume| &volume.id)));
-            let severity = if real.healthy == 0 { Severity::Error } else { Severity::Warning };
-            let keys = || groups.iter().map(|&group| group.into());
-            let job = groups[0].job_key();
-            Fault::new(
-                severity,
-                Subject::new(Kind::Plugin, id).part(side),
-                format!("CSI plugin \"{id}\" has {real} {side}s healthy"),
-            )
-            .also(groups.iter().copied())
-            .cause(format!(
-                "the count is correct. An instance of {} is down, or does not respond on its \
-                 socket",
-                list(&groups)
-            ))
-            .seen(
-                nomad::plugin(id),
-                format!("healthy {}, expected {}", stored.healthy, stored.expected),
-            )
-            .with(volumes, |fault, volumes| {
-                fault.seen(
-                    nomad::volumes(),
-                    format!("these volumes depend on the plugin: {volumes}"),
-                )
-            })
-            .fix(
-                Risk::Safe,
-                "fix the plugin's job. If the task is running, compare the path of the plugin's \
+    let fault = |PluginCount {
+                     side, stored, real, running, groups, is_changing, is_fresh, ..
+                 }: PluginCount| {
+        let volumes = cluster.volumes_of(id).unwrap_or_default();
+        let volumes = (!volumes.is_empty()).then(|| list(volumes.iter().map(|volume| &volume.id)));
+        let severity = if real.healthy == 0 { Severity::Error } else { Severity::Warning };
+        let keys = || groups.iter().map(|&group| group.into());
+        let job = groups[0].job_key();
+        Fault::new(
+            severity,
+            Subject::new(Kind::Plugin, id).part(side),
+            format!("CSI plugin \"{id}\" has {real} {side}s healthy"),
+        )
+        .also(groups.iter().copied())
+        .cause_not_found(
+            "the plugin's allocations run, but Nomad does not see a healthy plugin in each",
+            ["a stale count", "an allocation that is down"],
+        )
+        .with((running < real.expected).then_some(running), |fault, running| {
+            let wanted = count(real.expected as usize, "allocation");
+            fault.cause(format!("{} runs only {running} of {wanted}", list(&groups)))
+        })
+        .seen(
+            nomad::plugin(id),
+            format!("healthy {}, expected {}", stored.healthy, stored.expected),
+        )
+        .with(volumes, |fault, volumes| {
+            fault.seen(nomad::volumes(), format!("these volumes depend on the plugin: {volumes}"))
+        })
+        .fix(
+            Risk::Safe,
+            "fix the plugin's job. If the task is running, compare the path of the plugin's \
                  socket with mount_dir",
-            )
-            .command(job.command(&["job", "status"], &[&job.id]))
-            .note_while(is_changing || is_fresh)
-            .caused_by(keys().map(State::NotRunning).chain(keys().map(State::TasksCannotRun)))
-            .explains([State::PluginDown(id.clone())])
-        };
+        )
+        .command(job.command(&["job", "status"], &[&job.id]))
+        .note_while(is_changing || is_fresh)
+        .caused_by(keys().map(State::NotRunning).chain(keys().map(State::TasksCannotRun)))
+        .explains([State::PluginDown(id.clone())])
+    };
     Ok(plugin_count(cluster, plugin)?.into_iter().filter(PluginCount::is_down).map(fault).collect())
 }
 
@@ -71,11 +71,11 @@ fn check_waiting_job(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let Need::CsiVolume { id, plugin, problem } = case.blame.need else { return Ok(None) };
     let (cause, fix) = match problem {
         CsiProblem::ControllerDown => (
-            "the volume cannot be scheduled while its plugin has no healthy instance",
+            "the volume cannot be scheduled while its plugin has no healthy instance".to_owned(),
             "fix the plugin's controller job",
         ),
         CsiProblem::NodePlugin => (
-            "no suitable node has a healthy node plugin with room for the volume",
+            format!("no suitable node can mount the volume: {}", case.blame.nodes[0].1.has),
             "run the node plugin on these nodes, or correct the volume's plugin_id",
         ),
         _ => return Ok(None),
@@ -122,5 +122,18 @@ mod tests {
     #[test]
     fn a_stale_count_is_no_dead_controller() {
         Fixture::recorded("csi-controller-count-2").later(60).silent(&RULE);
+    }
+
+    /// Edited: the allocations run, but no node plugin is healthy.
+    #[test]
+    fn a_plugin_that_runs_and_is_unhealthy_has_no_known_cause() {
+        let fault = Fixture::recorded("csi-controller-count-3")
+            .later(60)
+            .edit("nomad /v1/plugin/csi/", |plugin| {
+                let instances = plugin["Nodes"].as_object_mut().unwrap().values_mut();
+                instances.for_each(|instance| instance["Healthy"] = false.into());
+            })
+            .fires(&RULE, &["0/2 nodes"]);
+        assert!(fault.ruled_out.is_some());
     }
 }

@@ -35,7 +35,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         (_, Some(meant)) if by_name.is_some() => {
             format!("\"{id}\" is the volume's name, but source needs the volume's ID, \"{meant}\"")
         }
-        (_, Some(meant)) => format!("the most similar volume ID is \"{meant}\""),
+        (_, Some(meant)) => format!("no volume has this ID. The most similar ID is \"{meant}\""),
         _ => "no volume has been registered with this ID".to_owned(),
     };
     let change_source = meant.map_or("correct source in the job".to_owned(), |meant| {

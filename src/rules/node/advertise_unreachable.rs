@@ -1,5 +1,8 @@
-use crate::rules::prelude::*;
 use std::net::IpAddr;
+
+use crate::model::settings::AgentSettings;
+use crate::rules::prelude::*;
+use crate::snapshot::Product;
 
 pub const RULE: Rule = Rule {
     id: "advertise-unreachable",
@@ -60,10 +63,30 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
                 "set http, rpc and serf in the agent's advertise block to the machine's own \
                  address, and restart the agent",
             );
-            Some(fault)
+            Some(with_setting(cluster, subject, ip, fault))
         },
     );
     Ok(faults.collect())
+}
+
+/// Names the line that sets the address, if the agent runs on this host.
+fn with_setting(cluster: &Cluster, agent: &Subject, ip: &IpAddr, fault: Fault) -> Fault {
+    let node = cluster.nodes().unwrap_or_default().iter().find(|it| Subject::from(*it) == *agent);
+    let settings = match node {
+        Some(node) => AgentSettings::of_nearby_node(cluster, &node.id, &node.name),
+        None if cluster.agent().is_ok_and(|it| it.member.name == agent.name) => {
+            AgentSettings::of_connected(cluster, Product::Nomad)
+        }
+        None => return fault,
+    };
+    let has_address = |key: &&str| {
+        let text = settings.written(key).and_then(|setting| setting.value.as_str());
+        text.is_some_and(|text| text.split(':').next() == Some(&ip.to_string()))
+    };
+    let keys = ["advertise.http", "advertise.rpc", "advertise.serf", "bind_addr"];
+    fault.with(keys.into_iter().find(has_address), |fault, key| {
+        fault.cause(format!("{key} is set to {ip}")).set_by(&settings, [key])
+    })
 }
 
 fn host_local_kind(ip: &IpAddr) -> Option<&'static str> {

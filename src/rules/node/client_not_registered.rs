@@ -1,16 +1,23 @@
+use std::net::{IpAddr, SocketAddr};
+
 use jiff::SignedDuration;
 
+use crate::finding::Confidence;
 use crate::model::config;
 use crate::model::config::local_agents;
+use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::endpoints::local;
+use crate::snapshot::nomad::Agent;
+use crate::text::prose::socket;
 
 pub const RULE: Rule = Rule {
     id: "client-not-registered",
     title: "A client agent cannot reach any server",
-    fault: "The agent reports itself as healthy, but no server responds to it. Either `servers` \
-        has a wrong address or port, a firewall blocks the connection, or the region differs. The \
+    fault: "The agent reports itself as healthy, but no server responds to it. nclu compares the \
+        port in `servers`, the region and the TLS setting with those of a server. It also looks \
+        for a strict `client_introduction`, which refuses a new client without a token. The \
         servers do not know about this client. nclu finds the fault only when it runs on the \
         client's machine or talks to the client agent.",
     not_a_fault: "An agent that has just started.",
@@ -21,7 +28,17 @@ pub const RULE: Rule = Rule {
     },
 };
 
-const RPC_PORT: &str = "4647";
+const RPC_PORT: u16 = 4647;
+const HTTP_PORT: i64 = 4646;
+const SERVER_KEYS: [&str; 2] = ["client.servers", "client.server_join.retry_join"];
+
+/// A client that no server answers.
+struct Client<'a> {
+    name: &'a str,
+    servers: Vec<&'a str>,
+    settings: AgentSettings<'a>,
+    was_registered: bool,
+}
 
 fn check_connected_agent(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let agent = cluster.agent()?;
@@ -40,12 +57,14 @@ fn check_connected_agent(cluster: &Cluster) -> Seen<Vec<Fault>> {
         .into_iter()
         .find(|name| !name.is_empty());
     let name = name.map_or("", String::as_str);
-    let state = if stats.heartbeat_ttl == "0s" {
-        "has never registered with a server"
-    } else {
-        "has lost contact with its servers"
+    let was_registered = stats.heartbeat_ttl != "0s";
+    let state = match was_registered {
+        true => "has lost contact with its servers",
+        false => "has never registered with a server",
     };
-    let fault = unregistered_fault(name, state, &servers)
+    let settings = AgentSettings::of_connected(cluster, Product::Nomad);
+    let client = Client { name, servers, settings, was_registered };
+    let fault = unregistered_fault(&client, state, first_server(cluster, agent, &client.servers))
         .also([Subject::cluster(Product::Nomad)])
         .seen(
             nomad::agent(),
@@ -53,15 +72,27 @@ fn check_connected_agent(cluster: &Cluster) -> Seen<Vec<Fault>> {
                 "no heartbeat for {}; region {}; servers: {}",
                 duration(heartbeat_age),
                 agent.config.region,
-                list(&servers)
+                list(&client.servers)
             ),
         )
+        .set_by(&client.settings, SERVER_KEYS)
         .note_while(heartbeat_age < cluster.scope.settle)
         .caused_by([
             State::CertificateRefused(Product::Nomad),
             State::setting_missing(&stats.node_id, "client.servers"),
         ]);
     Ok(vec![fault])
+}
+
+/// The first server that the client names, if that server answers on the default HTTP port.
+fn first_server<'s>(cluster: &Cluster<'s>, client: &Agent, servers: &[&str]) -> Option<&'s Agent> {
+    let first = servers.first()?;
+    let ip: IpAddr = first.parse().or(first.parse().map(|it: SocketAddr| it.ip())).ok()?;
+    let scheme = if client.config.tls.http { "https" } else { "http" };
+    let url = format!("{scheme}://{}", socket(&ip.to_string(), HTTP_PORT));
+    // The client's loopback address is not nclu's, if nclu runs on another machine.
+    let read = (!ip.is_loopback()).then(|| nomad::agent().at(Some(&url)))?;
+    cluster.get(read).ok().filter(|agent| agent.config.server.enabled)
 }
 
 /// For when nclu runs on the client's machine, and NOMAD_ADDR points to a server.
@@ -81,9 +112,7 @@ fn check_local_agents(cluster: &Cluster) -> Seen<Vec<Fault>> {
         if !config.is_on("client.enabled") || local_agents(cluster)?.iter().any(is_known) {
             return Ok(None);
         }
-        let Some(setting) =
-            config.get("client.servers").or(config.get("client.server_join.retry_join"))
-        else {
+        let Some(setting) = SERVER_KEYS.iter().find_map(|key| config.get(key)) else {
             return Ok(None);
         };
         let servers: Vec<_> = setting
@@ -101,46 +130,103 @@ fn check_local_agents(cluster: &Cluster) -> Seen<Vec<Fault>> {
             members.iter().any(|member| server.split(':').next() == Some(&member.addr))
         };
         let age = process.started.map(|started| host.age(started, cluster.snapshot));
-        let fault = unregistered_fault(&host.name, "is not registered in the cluster", &servers)
+        if !servers.iter().any(is_member) {
+            return Ok(None);
+        }
+        let settings = AgentSettings::of_files(&host.name, agent);
+        let client = Client { name: &host.name, servers, settings, was_registered: false };
+        let server = cluster.agent().ok().filter(|agent| agent.config.server.enabled);
+        let fault = unregistered_fault(&client, "is not registered in the cluster", server)
             .at(&setting.at, "no server has registered this client")
             .note_while(age.is_some_and(|age| age < cluster.scope.settle));
-        Ok(servers.iter().any(is_member).then_some(fault))
+        Ok(Some(fault))
     })
 }
 
-fn unregistered_fault(name: &str, state: &str, servers: &[&str]) -> Fault {
-    let has_other_port =
-        |server: &&str| server.rsplit_once(':').is_some_and(|(_, port)| port != RPC_PORT);
-    let cause = match servers {
-        [] => "the client knows no server address. client.servers is empty, and neither \
-               retry_join nor Consul has provided an address"
-            .to_owned(),
-        _ if servers.iter().all(has_other_port) => format!(
-            "the client connects to {}, but servers listen for RPC on port {RPC_PORT} by default",
-            list(servers)
-        ),
-        _ => format!(
-            "the client gets no response from {}. Either the servers are down or have no leader, \
-             a firewall blocks the connection, or the client's region or TLS settings differ from \
-             those of the servers",
-            list(servers)
-        ),
-    };
-    Fault::error(Subject::node(name), format!("the Nomad client {name} {state}"))
+fn port_of(address: &str) -> u16 {
+    let port = address.rsplit_once(':').filter(|_| address.parse::<IpAddr>().is_err());
+    port.and_then(|(_, port)| port.parse().ok()).unwrap_or(RPC_PORT)
+}
+
+fn unregistered_fault(client: &Client, state: &str, server: Option<&Agent>) -> Fault {
+    let Client { name, servers, .. } = client;
+    let fault = Fault::error(Subject::node(name), format!("the Nomad client {name} {state}"));
+    if servers.is_empty() {
+        return fault
+            .cause(
+                "the client knows no server address. client.servers is empty, and neither \
+                 retry_join nor Consul has provided an address",
+            )
+            .fix(
+                Risk::RestartsClient,
+                "list the servers in client.servers, and restart the client",
+            );
+    }
+    let port = server.map_or(RPC_PORT, |server| port_of(&server.config.advertise_addrs.rpc));
+    if servers.iter().all(|address| port_of(address) != port) {
+        let fault = fault
+            .cause(format!(
+                "the client connects to {}, but the servers listen for RPC on port {port}",
+                list(servers)
+            ))
+            .fix(
+                Risk::RestartsClient,
+                format!("use port {port} in client.servers, and restart the client"),
+            );
+        return if server.is_some() { fault } else { fault.likely() };
+    }
+    let comparable = server.filter(|_| client.settings.is_complete());
+    let compared = ["another region", "TLS on only one side", "a wrong port"];
+    let fault = fault
         .likely()
-        .cause(cause)
-        .fix_steps(
-            Risk::RestartsClient,
-            [
-                format!("use the servers' RPC port ({RPC_PORT}) in client.servers").as_str(),
-                "open that port",
-                "restart the client agent",
-            ],
+        .cause_not_found(
+            format!("the client gets no response from {}", list(servers)),
+            comparable.map(|_| compared).into_iter().flatten(),
         )
+        .fix(
+            Risk::Safe,
+            format!("read the client's log, and check that no firewall blocks port {port}"),
+        )
+        .command(["nomad", "monitor", "-log-level=warn"]);
+    fault.with(comparable, |fault, server| compare_with(server, client, fault))
+}
+
+/// Replaces the cause, if the server has a setting that keeps the client out.
+fn compare_with(server: &Agent, client: &Client, mut fault: Fault) -> Fault {
+    const ENFORCEMENT: &str = "server.client_introduction.enforcement";
+    let (own, other) = (&client.settings, &AgentSettings::of_answer("the server", server));
+    let (region, tls) = (own.text("region").unwrap_or("global"), &server.config.tls);
+    let has_tls = own.value("tls.rpc").is_some_and(|value| *value == true);
+    let (key, cause, edit) = if region != server.config.region {
+        let theirs = &server.config.region;
+        let cause = format!("the client's region is {region}, but the server's region is {theirs}");
+        ("region", cause, format!("set region = \"{theirs}\" on the client"))
+    } else if has_tls != tls.rpc && !tls.rpc_upgrade_mode {
+        let side = if has_tls { "client" } else { "server" };
+        let edit = format!("set tls.rpc = {} on the client", tls.rpc);
+        ("tls.rpc", format!("only the {side} uses TLS for RPC"), edit)
+    } else if !client.was_registered && other.text(ENFORCEMENT) == Some("strict") {
+        let cause = "client_introduction is strict on the server, so a new client needs a valid \
+                     introduction token";
+        let edit = "create a token with `nomad node intro create`, and put the token in \
+                    intro_token.jwt in the client's state directory";
+        (ENFORCEMENT, cause.to_owned(), edit.to_owned())
+    } else {
+        return fault;
+    };
+    fault.fix.commands.clear();
+    // nclu cannot see whether the client has a token.
+    if key != ENFORCEMENT {
+        fault = Fault { confidence: Confidence::Proven, ..fault }.set_by(own, [key]);
+    }
+    let steps = [edit, "restart the client".to_owned()];
+    fault.cause(cause).set_by(other, [key]).fix_steps(Risk::RestartsClient, steps)
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::rules::testing::Fixture;
 
@@ -163,5 +249,32 @@ mod tests {
                 agent["stats"]["client"]["heartbeat_ttl"] = "12.5s".into()
             })
             .silent(&RULE);
+    }
+
+    /// Edited: the client uses the right port, and its server answers with this configuration.
+    fn with_server(mut config: serde_json::Value) -> Fixture {
+        config["Server"]["Enabled"] = true.into();
+        config["AdvertiseAddrs"]["RPC"] = "10.0.0.2:4647".into();
+        silent_for("2m")
+            .edit("nomad /v1/agent/self", |agent| {
+                agent["stats"]["client"]["known_servers"] = "10.0.0.2:4647".into()
+            })
+            .answer(nomad::agent().at(Some("http://10.0.0.2:4646")), json!({"config": config}))
+    }
+
+    #[test]
+    fn names_the_setting_of_the_server_that_keeps_the_client_out() {
+        with_server(json!({"Region": "emea"})).fires(&RULE, &["the server's region is emea"]);
+        with_server(json!({"Region": "global", "TLSConfig": {"EnableRPC": true}}))
+            .fires(&RULE, &["only the server uses TLS"]);
+        let strict = json!({"ClientIntroduction": {"Enforcement": "strict"}});
+        with_server(json!({"Region": "global", "Server": strict}))
+            .fires(&RULE, &["nomad node intro create"]);
+    }
+
+    #[test]
+    fn lists_what_agrees_if_no_setting_differs() {
+        let fault = with_server(json!({"Region": "global"})).fires(&RULE, &["no response"]);
+        assert_eq!(fault.ruled_out.unwrap().len(), 3);
     }
 }

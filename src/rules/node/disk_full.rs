@@ -1,3 +1,4 @@
+use crate::model::settings::AgentSettings;
 use crate::model::task::failure::nodes_without_space;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::NodeStub;
@@ -62,6 +63,10 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
          actual disk usage",
     )
     .seen(nomad::node_usage(&node.id), usage)
+    .set_by(
+        &AgentSettings::of_nearby_node(cluster, &node.id, &node.name),
+        ["client.alloc_dir", "data_dir"],
+    )
     .fix(
         Risk::Safe,
         "free space on that disk: remove old images, logs and the directories of dead allocations",

@@ -1,3 +1,6 @@
+use crate::model::config::local_agents;
+use crate::model::settings::is_on_this_host;
+use crate::parse::error::ErrorKind;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::NodeStub;
 
@@ -8,8 +11,9 @@ pub const RULE: Rule = Rule {
         is dead, unreachable or overloaded. The servers mark the node's allocations as lost, and \
         place them on other nodes if possible.",
     not_a_fault: "A node that was drained before it went down. An old ID of a node that has \
-        registered again with the same name. A node that ran no allocations, or went down more \
-        than an hour ago, is a note unless a job still waits for the node.",
+        registered again with the same name. A node that went down more than an hour ago is a \
+        note unless a job still waits for the node. So is a node without allocations, for the \
+        settle time.",
     fix: "Restore the agent or its network. If the machine is permanently gone, `nomad system gc` \
         removes the node.",
     check: |cluster| for_each::node(cluster, check),
@@ -26,31 +30,43 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
     let lost =
         allocs.iter().filter(|alloc| matches!(alloc.client_status.as_str(), "lost" | "unknown"));
     let recently_lost = lost.filter(|alloc| cluster.age(alloc.modify_time) < RECENT).count();
-    let is_ineligible = node.scheduling_eligibility == "ineligible";
-    let severity =
-        if recently_lost == 0 || is_ineligible { Severity::Note } else { Severity::Warning };
+    let details = cluster.node_if_recent(node).ok().flatten();
+    let missed = details.and_then(|node| node.times_of(ErrorKind::HeartbeatMissed).next());
+    let is_recent = recently_lost > 0 || missed.is_some_and(|time| cluster.age(time) < RECENT);
+    // A disconnected node is not history, because Nomad still waits for it.
+    let is_problem =
+        (is_recent || node.status == "disconnected") && node.scheduling_eligibility != "ineligible";
+    let (severity, state) =
+        if is_problem { (Severity::Warning, "down") } else { (Severity::Note, "gone") };
     let fault = Fault::new(severity, node, format!("node {} is {}", node.name, node.status))
-        .merge(
-            severity,
-            if severity == Severity::Note {
-                "nodes {names} are gone"
-            } else {
-                "nodes {names} are down"
-            },
-        )
-        .cause(
-            "the servers get no heartbeat. The Nomad agent is dead, cannot reach port 4647, or is \
-             overloaded",
+        .merge(severity, format!("nodes {{names}} are {state}"))
+        .cause_not_found(
+            "the servers get no heartbeat",
+            (node.scheduling_eligibility != "ineligible").then_some("a drain"),
         )
         .seen(
             nomad::nodes(),
             format!("{} ({}) has Status \"{}\"", node.name, node.address, node.status),
         )
+        .with(missed, |fault, time| {
+            let text = format!("{} missed its heartbeat at {time}", node.name);
+            fault.seen(nomad::node(&node.id), text)
+        })
         .fix(Risk::Safe, "check that the machine is up, and read the log of its Nomad agent")
         .command(["nomad", "node", "status", "-verbose", &node.id])
-        .caused_by([State::AgentCannotStart(node.id.clone())])
+        .note_while(recently_lost == 0 && missed.is_some_and(|time| cluster.is_fresh(time)))
+        .caused_by([State::AgentCannotStart(node.id.clone()), State::NodeFlaps(node.id.clone())])
         .explains([State::NodeDown(node.id.clone()), State::NodeTakesNoWork(node.id.clone())]);
-    Ok(Some(fault))
+    let is_stopped_here = is_on_this_host(cluster, &node.id)
+        && local_agents(cluster).is_ok_and(|locals| {
+            locals.iter().any(|it| it.node_id() == Some(&node.id) && it.agent.process.is_none())
+        });
+    Ok(Some(match is_stopped_here {
+        true => fault
+            .cause("the node is this host, and nclu finds no Nomad agent running here")
+            .fix(Risk::Safe, "start the Nomad agent"),
+        false => fault,
+    }))
 }
 
 #[cfg(test)]
@@ -70,5 +86,30 @@ mod tests {
         Fixture::recorded("nodes-3")
             .edit_each("nomad /v1/nodes", |node| node["Name"] = "same".into())
             .silent(&RULE);
+    }
+
+    /// Edited: the node ran nothing.
+    #[test]
+    fn an_idle_node_is_a_problem_after_the_settle_time_unless_it_was_drained() {
+        let idle = Fixture::recorded("nodes-3")
+            .edit("nomad /v1/allocations?", |allocs| *allocs = serde_json::json!([]));
+        assert!(idle.fires(&RULE, &["missed its heartbeat at"]).unsettled);
+        let idle = idle.later(60);
+        assert!(idle.fires(&RULE, &[]).is_problem());
+        let drained = idle.edit_each("nomad /v1/nodes", |node| {
+            node["SchedulingEligibility"] = "ineligible".into()
+        });
+        assert!(!drained.fires(&RULE, &[]).is_problem());
+    }
+
+    /// Edited: the node is disconnected instead of down.
+    #[test]
+    fn a_disconnected_node_stays_a_problem() {
+        let disconnected = Fixture::recorded("nodes-3").edit_each("nomad /v1/nodes", |node| {
+            if node["Status"] == "down" {
+                node["Status"] = "disconnected".into();
+            }
+        });
+        assert!(disconnected.later(7200).fires(&RULE, &["is disconnected"]).is_problem());
     }
 }

@@ -1,4 +1,5 @@
 use itertools::Itertools;
+use jiff::SignedDuration;
 
 use crate::model::placement::Demand;
 use crate::rules::prelude::*;
@@ -16,8 +17,10 @@ pub const RULE: Rule = Rule {
     check: |cluster| for_each::node(cluster, check),
 };
 
-/// A migration's default healthy_deadline.
-const HEALTHY_DEADLINE: jiff::SignedDuration = jiff::SignedDuration::from_mins(5);
+fn healthy_deadline(group: Group) -> SignedDuration {
+    let written = group.migrate.as_ref().map(|it| SignedDuration::from_nanos(it.healthy_deadline));
+    written.filter(SignedDuration::is_positive).unwrap_or(SignedDuration::from_mins(5))
+}
 
 fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
     if !node.drain || !node.is_ready() {
@@ -30,7 +33,6 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
         .filter(|alloc| !alloc.is_live())
         .map(|alloc| alloc.modify_time)
         .fold(drain.started_at, Ord::max);
-    let is_stalled = cluster.age(last_migration) > HEALTHY_DEADLINE * 2;
     let mut stuck_groups = Vec::new();
     for alloc in allocs
         .iter()
@@ -44,6 +46,7 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
             .flat_map(Group::all_of);
         for group in groups.filter(|group| group.name == alloc.task_group) {
             let is_blocked = Demand::of(cluster, group)?.is_some();
+            let is_stalled = cluster.age(last_migration) / 2 > healthy_deadline(group);
             stuck_groups.extend((is_blocked || is_stalled).then_some((group, is_blocked)));
         }
     }
@@ -58,21 +61,34 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
     };
     let fault = Fault::warning(node, format!("the drain of node {} is stuck", node.name))
         .also(stuck_groups.iter().map(|(group, _)| *group))
-        .cause(format!(
-            "{group} cannot migrate, because its replacement allocation {}",
-            if is_blocked { "cannot be placed" } else { "does not become healthy" }
-        ))
         .seen(
             nomad::node(&node.id),
-            format!("draining for {}; {deadline}", duration(cluster.age(drain.started_at))),
+            format!("the drain was started at {}; {deadline}", drain.started_at),
         )
+        .with(group.migrate.as_ref(), |fault, migrate| {
+            let text = format!(
+                "migrate has max_parallel = {} and healthy_deadline = \"{:#}\"",
+                migrate.max_parallel,
+                healthy_deadline(group)
+            );
+            fault.seen(nomad::job(&group.job.id, ""), text)
+        })
         .fix(Risk::Safe, "make room for the replacement allocation, or stop the drain")
         .nclu_command("why", &[("--namespace", &group.job_key().namespace)], Some(&group.job.id))
         .command(["nomad", "node", "drain", "-disable", &node.id])
         .note_while(cluster.is_fresh(drain.started_at))
         .caused_by(keys().map(State::TasksCannotRun).chain(keys().map(State::ChecksCannotPass)))
         .explains([State::NodeTakesNoWork(node.id.clone())]);
-    Ok(Some(fault))
+    let blocked_by = |what| format!("{group} cannot migrate, because {what}");
+    Ok(Some(match group.migrate.as_ref().is_some_and(|migrate| migrate.max_parallel == 0) {
+        true => fault
+            .cause(blocked_by("its migrate block has max_parallel = 0"))
+            .fix(Risk::Safe, "raise max_parallel in the job's migrate block, or stop the drain"),
+        false if is_blocked => {
+            fault.cause(blocked_by("its replacement allocation cannot be placed"))
+        }
+        false => fault.likely().cause(blocked_by("its replacement does not become healthy")),
+    }))
 }
 
 #[cfg(test)]
@@ -102,5 +118,25 @@ mod tests {
                 evaluation["Status"] = "complete".into()
             })
             .silent(&RULE);
+    }
+
+    /// Edited: nothing is blocked, and the group has this migrate block.
+    #[test]
+    fn the_migrate_block_decides_when_a_drain_has_stalled() {
+        let with = |parallel: i64, minutes: i64| {
+            let deadline = minutes * 60_000_000_000;
+            let migrate = serde_json::json!({"MaxParallel": parallel, "HealthyDeadline": deadline});
+            draining()
+                .edit_each("nomad /v1/job/quote-cache/evaluations", |it| it["Status"] = "".into())
+                .edit("nomad /v1/job/", |job| {
+                    if job.is_object() {
+                        job["TaskGroups"][0]["Migrate"] = migrate.clone();
+                    }
+                })
+                .later(900)
+        };
+        with(1, 20).silent(&RULE);
+        with(1, 2).fires(&RULE, &["does not become healthy", "healthy_deadline = \"2m\""]);
+        with(0, 2).fires(&RULE, &["its migrate block has max_parallel = 0"]);
     }
 }

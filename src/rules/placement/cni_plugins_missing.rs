@@ -1,4 +1,5 @@
 use crate::model::placement::{Dependency, Need};
+use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 
@@ -15,13 +16,12 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
-    let (Need::Dependency(Dependency::CniPlugins), Some((row, _))) =
-        (case.blame.need, case.blame.nodes.first())
-    else {
-        return Ok(None);
-    };
-    let agent = case.cluster.client_agent(case.cluster.node(&row.id)?).ok();
-    let directory = agent.map(|agent| &agent.config.client.cni_path);
+    let Need::Dependency(Dependency::CniPlugins) = case.blame.need else { return Ok(None) };
+    let node = case.example_node()?;
+    let settings = AgentSettings::of_node(case.cluster, node);
+    let directory = settings.text("client.cni_path");
+    let has_some = node.attributes.keys().any(|key| key.starts_with("plugins.cni.version."));
+    let found = if has_some { "an old or incomplete set of plugins" } else { "no plugins" };
     let searched = directory
         .map_or("its cni_path".to_owned(), |directory| format!("its cni_path ({directory})"));
     let fault = case
@@ -31,21 +31,20 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
             case.node_names()
         ))
         .merge((), "jobs {names} need the CNI plugins, which are missing on their nodes")
-        .same_cause(directory)
+        .same_cause((directory, has_some))
         .cause(format!(
-            "bridge networking needs the CNI plugins. When {} started, it found no plugins or \
-             only old plugins in {searched}",
-            row.name
+            "bridge networking needs the CNI plugins. When {} started, it found {found} in \
+             {searched}",
+            node.name
         ))
-        .with(directory, |fault, directory| {
-            fault.seen(nomad::agent(), format!("{} has cni_path {directory}", row.name))
-        })
+        .set_by(&settings, ["client.cni_path"])
         .in_job_file(case.group.job, format!("{}/Networks/0/Mode", case.group.path()))
         .fix(
             Risk::RestartsClient,
             "install the plugins in cni_path, or set client.cni_path to the directory that has \
              the plugins. Then restart the client",
         )
+        .unless_excluded(&settings, "fingerprint", "plugins_cni")
         .caused_by(case.setting_missing("client.cni_path"));
     Ok(Some(fault))
 }

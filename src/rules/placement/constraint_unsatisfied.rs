@@ -1,4 +1,4 @@
-use crate::model::placement::{Actual, Need};
+use crate::model::placement::{Actual, Need, Written};
 use crate::parse::version::{Dialect, satisfies};
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
@@ -9,9 +9,10 @@ pub const RULE: Rule = Rule {
     title: "No node meets a job's constraints",
     fault: "A constraint has a wrong value, or names an attribute that no node has. Or no single \
         node meets all the constraints together. This rule also reports a device that no node has. \
-        nclu shows the actual values of the nodes.",
-    not_a_fault: "A system job that excludes some nodes. A constraint that Nomad adds \
-        automatically, which the rule for that dependency reports.",
+        nclu shows the actual values of the nodes. For a constraint that Nomad adds, nclu names \
+        the feature of the job that needs the constraint.",
+    not_a_fault: "A system job that excludes some nodes. The constraints that Nomad adds for \
+        Consul, Vault and the CNI plugins, which other rules report.",
     fix: "Correct the constraint, or the node's meta or class.",
     check: |cluster| for_each_unmet_need(cluster, check),
 };
@@ -24,10 +25,10 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
                 "{} needs {}, which no suitable node has",
                 case.group, case.blame.need
             ));
-            let fault = fault.cause(
-                "no device matches the name and constraints, or too few matching devices are \
-                 healthy",
-            );
+            let fault = fault.cause(match case.blame.nodes.iter().all(|(_, it)| it.by_design) {
+                true => "no device matches the name and constraints of the device block",
+                false => "the nodes have fewer healthy devices than count in the device block",
+            });
             return Ok(Some(fault.fix(
                 Risk::Safe,
                 "correct the device block, or install the device's plugin on a node",
@@ -35,6 +36,9 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         }
         _ => return Ok(None),
     };
+    if let Some(fault) = implicit_constraint_fault(case, written) {
+        return Ok(Some(fault));
+    }
     let (constraint, values) = (&written.constraint, case.blame.values());
     let target = constraint.l_target.trim_start_matches("${").trim_end_matches('}');
     let is_unset = values.iter().all(|(value, _)| **value == Actual::NotSet);
@@ -56,6 +60,13 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
             )
         }
     };
+    let key = match target {
+        "node.class" => "client.node_class".to_owned(),
+        "node.pool" => "client.node_pool".to_owned(),
+        "node.datacenter" => "datacenter".to_owned(),
+        "node.unique.name" => "name".to_owned(),
+        _ => format!("client.{target}"),
+    };
     let fault = case
         .fault(format!("no node for {} meets {constraint}", case.group))
         .merge(constraint, format!("no node for jobs {{names}} meets {constraint}"))
@@ -74,11 +85,8 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
                 |meant| format!("write \"{meant}\" instead of \"{wrong}\", and run the job again"),
             ),
         )
-        .caused_by(case.setting_missing(if target == "node.class" {
-            "client.node_class".to_owned()
-        } else {
-            format!("client.{target}")
-        }));
+        .caused_by(case.setting_missing(&key));
+    let fault = case.with_settings(fault, &[&key]);
     let mut rows = case.placement.rows.iter();
     Ok(Some(match rows.find(|row| row.unmet.iter().all(|unmet| unmet.need != *case.blame.need)) {
         Some(row) => Fault {
@@ -96,6 +104,55 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
             values.iter().filter_map(|(has, _)| has.value()),
         ),
     }))
+}
+
+/// For a constraint that the servers add, so that the job's author cannot change it.
+fn implicit_constraint_fault(case: &UnmetNeed, written: &Written) -> Option<Fault> {
+    let constraint @ Constraint { l_target, operand, r_target } = &written.constraint;
+    let attribute = l_target.strip_prefix("${attr.")?.strip_suffix('}')?;
+    let provider = attribute.strip_prefix("plugins.secrets.").and_then(|it| it.split('.').next());
+    let has_nomad_checks =
+        || case.group.all_services().any(|it| !it.is_in_consul() && !it.checks.is_empty());
+    let upgrade = || "upgrade Nomad on a client".to_owned();
+    let (feature, risk, fix) = match (attribute, operand.as_str(), r_target.as_str()) {
+        ("os.signals", "set_contains", _) => (
+            "a task's kill_signal or change_signal".to_owned(),
+            Risk::Safe,
+            "use a signal that the nodes have, such as SIGHUP or SIGTERM".to_owned(),
+        ),
+        ("nomad.service_discovery", "=", "true") => (
+            "a service with provider = \"nomad\"".to_owned(),
+            Risk::RestartsClient,
+            "run a client of Nomad 1.3 or later with client.nomad_service_discovery = true".into(),
+        ),
+        ("nomad.version", "semver", ">= 1.4.0") if has_nomad_checks() => {
+            ("a check in a Nomad service".to_owned(), Risk::RestartsClient, upgrade())
+        }
+        ("nomad.version", "semver", ">= 1.6.3-dev") => {
+            ("a numa block".to_owned(), Risk::RestartsClient, upgrade())
+        }
+        ("nomad.version", "semver", ">= 1.8.0-dev") => {
+            ("a transparent_proxy or schedule block".to_owned(), Risk::RestartsClient, upgrade())
+        }
+        (_, "is_set", _) => (
+            format!("a secret block with provider = \"{}\"", provider?),
+            Risk::RestartsClient,
+            "correct the provider's name. Or install the provider in the client's \
+             common_plugin_dir, and restart the client"
+                .to_owned(),
+        ),
+        _ => return None,
+    };
+    let fault = case
+        .fault(format!("no node for {} meets {constraint}", case.group))
+        .merge(constraint, format!("no node for jobs {{names}} meets {constraint}"))
+        .cause(format!("Nomad adds this constraint for {feature}"))
+        .in_job_file(case.group.job, &written.path)
+        .fix(risk, fix);
+    Some(match attribute {
+        "nomad.service_discovery" => case.with_settings(fault, &["client.nomad_service_discovery"]),
+        _ => fault.with(provider, |it, _| case.with_settings(it, &["client.common_plugin_dir"])),
+    })
 }
 
 /// Explains a constraint that does not do what it appears to do.
@@ -165,5 +222,28 @@ mod tests {
     #[test]
     fn the_constraint_is_not_blamed_when_the_node_that_meets_it_is_down() {
         Fixture::recorded("nodes-3").silent(&RULE);
+    }
+
+    /// Edited: the job has a constraint that the servers add, and the node does not meet it.
+    #[test]
+    fn a_constraint_that_nomad_adds_is_blamed_on_its_feature() {
+        for (attribute, operand, value, cause) in [
+            ("os.signals", "set_contains", "SIGRELOAD", "kill_signal or change_signal"),
+            ("nomad.service_discovery", "=", "true", "provider = \"nomad\""),
+            ("nomad.version", "semver", ">= 1.8.0-dev", "transparent_proxy"),
+            ("plugins.secrets.aws.version", "is_set", "", "provider = \"aws\""),
+            ("nomad.version", "semver", ">= 1.9.0", "the nodes' attr.nomad.version is"),
+        ] {
+            let target = format!("${{attr.{attribute}}}");
+            let added =
+                serde_json::json!({"LTarget": target, "Operand": operand, "RTarget": value});
+            Fixture::recorded("placement-basics-5")
+                .edit_group("search-index", |group| group["Constraints"][0] = added.clone())
+                .edit("nomad /v1/node/", |node| {
+                    node["Attributes"]["nomad.version"] = "1.7.7".into();
+                    node["Attributes"]["nomad.service_discovery"] = "false".into();
+                })
+                .fires(&RULE, &[cause]);
+        }
     }
 }

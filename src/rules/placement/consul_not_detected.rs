@@ -1,4 +1,5 @@
 use crate::model::placement::{Dependency, Need};
+use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 
@@ -15,12 +16,9 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
-    let (Need::Dependency(Dependency::Consul), Some((row, _))) =
-        (case.blame.need, case.blame.nodes.first())
-    else {
-        return Ok(None);
-    };
-    let (group, node) = (case.group, case.cluster.node(&row.id)?);
+    let Need::Dependency(Dependency::Consul) = case.blame.need else { return Ok(None) };
+    let (group, node) = (case.group, case.example_node()?);
+    let settings = AgentSettings::of_node(case.cluster, node);
     let service = group.all_services().find(|service| service.is_in_consul());
     let user = if service.is_some() { "a service" } else { "the job" };
     let address = case
@@ -51,7 +49,8 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
             node.attribute("consul.version"),
             address.map(ToString::to_string),
         ))
-        .cause(format!("{user} uses Consul, the default provider. On {}, {state}", row.name))
+        .cause(format!("{user} uses Consul, the default provider. On {}, {state}", node.name))
+        .set_by(&settings, ["consul.address"])
         .with(service, |fault, service| {
             let read = nomad::job(&group.job.id, &group.job.namespace);
             fault.seen(read, format!("service \"{}\" has the provider consul", service.name))
@@ -65,6 +64,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
             },
             fix,
         )
+        .unless_excluded(&settings, "fingerprint", "consul")
         .caused_by(case.setting_missing("consul.address"));
     Ok(Some(fault))
 }

@@ -44,7 +44,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         .underlining(wanted, meant)
         .fix(Risk::Safe, fix)
         .caused_by(case.setting_missing(key));
-    Ok(Some(fault))
+    Ok(Some(case.with_settings(fault, &[key])))
 }
 
 #[cfg(test)]

@@ -21,13 +21,22 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let canaries = if demand.canaries { " plus canaries" } else { "" };
     let spans_groups = !written.path.starts_with("TaskGroups/") && group.job.task_groups.len() > 1;
     let shared = if spans_groups { ". The job's other groups use the same nodes" } else { "" };
+    let constraint = &written.constraint;
     let cause = match case.blame.is_temporary() {
+        true if constraint.operand == "distinct_property" => format!(
+            "count is {}{canaries}, but the suitable nodes have only {} of {}, and the constraint \
+             allows {} for each{shared}",
+            group.count,
+            count(case.blame.values().len(), "value"),
+            constraint.l_target,
+            constraint.r_target.parse().unwrap_or(1_usize)
+        ),
         true => format!(
             "count is {}{canaries}, but the group has only {}{shared}",
             group.count,
             count(case.blame.nodes.len(), "suitable node")
         ),
-        false => format!("no suitable node has {}", written.constraint.l_target),
+        false => format!("no suitable node has {}", constraint.l_target),
     };
     let fault = case
         .fault(format!("{group} wants more allocations than {} allows", case.blame.need))

@@ -1,6 +1,7 @@
 use itertools::Itertools;
 
 use crate::model::placement::{Actual, Need};
+use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 
@@ -56,7 +57,15 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         .underlining(driver, meant)
         .fix(risk, fix)
         .caused_by(case.setting_missing(format!("plugin.{driver}")));
-    Ok(Some(fault))
+    if meant.is_some() {
+        return Ok(Some(fault));
+    }
+    let settings = AgentSettings::of_node(case.cluster, case.example_node()?);
+    let switch = matches!(state, Actual::DriverDisabled(_))
+        .then(|| format!("plugin.{driver}.config.enabled"));
+    let endpoint = format!("plugin.{driver}.config.endpoint");
+    let fault = fault.set_by(&settings, switch.into_iter().chain([endpoint]));
+    Ok(Some(fault.unless_excluded(&settings, "driver", driver)))
 }
 
 #[cfg(test)]
@@ -64,10 +73,26 @@ mod tests {
     use super::*;
     use crate::rules::testing::Fixture;
 
+    /// Edited: the client has one other option instead of its `driver.allowlist`.
+    fn with_option(key: &str, value: &str) -> Fixture {
+        Fixture::recorded("placement-basics-3").edit("nomad /v1/agent/self", |agent| {
+            let values = &mut agent["Settings"]["values"];
+            values["client.options.driver.allowlist"] = "".into();
+            values[format!("client.options.{key}")] = value.into();
+        })
+    }
+
     #[test]
     fn names_the_driver_and_the_drivers_that_work() {
+        with_option("driver.denylist", "java")
+            .fires(&RULE, &["thumbnailer", "docker", "a driver that works: raw_exec"]);
+    }
+
+    #[test]
+    fn names_the_list_that_turns_the_driver_off() {
         Fixture::recorded("placement-basics-3")
-            .fires(&RULE, &["thumbnailer", "docker", "raw_exec"]);
+            .fires(&RULE, &["add docker to client.options.driver.allowlist", "nomad.hcl:"]);
+        with_option("driver.denylist", "java, docker").fires(&RULE, &["remove docker from"]);
     }
 
     #[test]

@@ -1,6 +1,7 @@
 use itertools::Itertools;
 
-use crate::model::placement::Need;
+use crate::model::placement::{Actual, Need};
+use crate::parse::version::at_least;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 
@@ -18,7 +19,12 @@ pub const RULE: Rule = Rule {
 
 fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let Need::HostVolume(name) = case.blame.need else { return Ok(None) };
+    if case.blame.nodes.iter().any(|(_, unmet)| matches!(unmet.has, Actual::Volume(_))) {
+        return Ok(None);
+    }
     let group = case.group;
+    let has_dynamic_volumes =
+        || case.cluster.server_version().is_ok_and(|version| at_least(version, [1, 10, 0]));
     let meant =
         nearest(name, case.on_any_node(|node| node.host_volumes.keys().map(String::as_str)));
     let label = group
@@ -42,7 +48,11 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
             "no suitable node defines this host volume".to_owned(),
             Risk::RestartsClient,
             format!(
-                "add host_volume \"{name}\" to a client's configuration, and restart that client"
+                "{} host_volume \"{name}\" to a client's configuration, and restart that client",
+                match has_dynamic_volumes() {
+                    true => "create the volume with `nomad volume create`. Or add",
+                    false => "add",
+                }
             ),
         ),
     };
@@ -53,7 +63,11 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         .underlining(name, meant)
         .fix(risk, fix)
         .caused_by(case.setting_missing(format!("client.host_volume.{name}")));
-    Ok(Some(fault))
+    let key = match meant {
+        Some(meant) => format!("client.host_volume.{meant}.path"),
+        None => format!("client.host_volume.{name}.read_only"),
+    };
+    Ok(Some(case.with_settings(fault, &[&key])))
 }
 
 /// What the blamed nodes have instead of the requested volume.
@@ -104,5 +118,21 @@ mod tests {
                 node["HostVolumes"]["pg-data"]["ReadOnly"] = true.into()
             })
             .fires(&RULE, &["read-only"]);
+    }
+
+    /// Edited: the job asks for a volume with an unrelated name.
+    #[test]
+    fn a_missing_volume_can_be_created_from_nomad_1_10() {
+        let fix_on = |version: &str| {
+            Fixture::recorded("placement-ports-and-hosts-5")
+                .edit_group("orders-db", |it| it["Volumes"]["data"]["Source"] = "archive".into())
+                .edit("nomad /v1/agent/members", |pool| {
+                    pool["Members"][0]["Tags"]["build"] = version.into()
+                })
+                .fires(&RULE, &["add host_volume"])
+                .fix
+                .text
+        };
+        assert!(fix_on("1.10.0").contains("volume create") && !fix_on("1.9.7").contains("create"));
     }
 }

@@ -1,5 +1,7 @@
+use itertools::Itertools;
+
 use crate::facts::JobKey;
-use crate::model::placement::{Demand, Placement};
+use crate::model::placement::{Demand, Need, Placement};
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{nodes_out_of_service, severity};
 
@@ -8,8 +10,8 @@ pub const RULE: Rule = Rule {
     title: "A group has allocations that cannot be placed",
     fault: "The scheduler found no node for some of a group's allocations, or a system job skips \
         nodes that it should run on. nclu usually lists this fault as an effect of the rule that \
-        names the cause. If nclu's result differs from the scheduler's result, as it does for \
-        quotas, nclu reports this fault separately and shows both results.",
+        names the cause. If nclu's result differs from the scheduler's result, \
+        nclu reports this fault separately and shows both results.",
     not_a_fault: "Placement failures that remain in old evaluations after a fix. Nodes that a \
         system job excludes by its datacenters, node pool or constraints. Nodes that never had a \
         system job's driver, volume or device.",
@@ -28,11 +30,10 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         Err(_) => match Demand::of(cluster, group)? {
             Some(demand @ Demand { blocked: Some((since, _)), .. }) => with_scheduler_evidence(
                 Fault::error(group, blocked_summary(group, &demand)),
+                group,
                 &demand,
             )
-            .cause(
-                "the scheduler finds no node. nclu could not read enough data to find the reason",
-            )
+            .cause_not_found("the scheduler finds no node. Some data could not be read", [""; 0])
             .note_while(cluster.is_fresh(since)),
             _ => return Ok(None),
         },
@@ -69,11 +70,19 @@ fn placement_fault(cluster: &Cluster, group: Group, placement: &Placement) -> Fa
     };
     let fault = with_scheduler_evidence(
         Fault::new(severity(cluster, group, placement), group, summary),
+        group,
         demand,
     )
     .caused_by(nodes_out_of_service(cluster, group, placement));
     let out_of_service: Vec<_> = placement.out_of_service().map(|row| &row.name).collect();
+    let states = placement.out_of_service().flat_map(|row| &row.unmet);
+    let states = states.filter(|it| it.need == Need::InService).map(|it| &it.has).unique();
+    let failure = demand.blocked.as_ref().and_then(|(_, failure)| failure.as_ref());
+    let quotas = failure.map_or(&[][..], |failure| &failure.quota_exhausted);
     match placement.blame().first() {
+        _ if !placement.lacks_room() && !quotas.is_empty() => {
+            fault.cause(format!("the quota of the job's namespace is used up: {}", list(quotas)))
+        }
         _ if !placement.lacks_room() && matches!(demand.blocked, Some((_, None))) => {
             fault.likely().cause(
                 "nclu finds room for the allocations, so the leader probably rejects the \
@@ -82,10 +91,9 @@ fn placement_fault(cluster: &Cluster, group: Group, placement: &Placement) -> Fa
         }
         _ if !placement.lacks_room() => fault
             .likely()
-            .cause(
-                "nclu finds room for the allocations, but the scheduler does not. The reason is \
-                 something that nclu does not check, such as a quota, the state of a dynamic \
-                 volume, or free dynamic ports",
+            .cause_not_found(
+                "the scheduler finds no node, although nclu finds room",
+                ["the job's datacenters and node pool", "a missing driver", "an exhausted quota"],
             )
             .seen(
                 "nclu",
@@ -99,7 +107,7 @@ fn placement_fault(cluster: &Cluster, group: Group, placement: &Placement) -> Fa
             .cause("the cluster has no client nodes")
             .seen(nomad::nodes(), "the node list is empty"),
         None => fault
-            .cause("every suitable node is down, draining or otherwise ineligible")
+            .cause(format!("every suitable node is {}", states.format(" or ")))
             .seen(nomad::nodes(), format!("{} would be suitable", list(&out_of_service)))
             .also(out_of_service.into_iter().map(|name| Subject::node(name))),
     }
@@ -117,13 +125,13 @@ fn blocked_summary(group: Group, demand: &Demand) -> String {
     )
 }
 
-fn with_scheduler_evidence(fault: Fault, demand: &Demand) -> Fault {
+fn with_scheduler_evidence(fault: Fault, group: Group, demand: &Demand) -> Fault {
     fault.with(demand.blocked.as_ref(), |fault, (_, failure)| {
         let text = match failure {
             Some(failure) => format!("the scheduler says: {failure}"),
             None => "an evaluation is blocked, and names no placement failure".to_owned(),
         };
-        fault.seen("/v1/job/:id/evaluations", text)
+        fault.seen(nomad::job_evaluations(&group.job.id, ""), text)
     })
 }
 
@@ -144,8 +152,16 @@ mod tests {
         let fits = Fixture::recorded("placement-basics-7").edit_group("report-builder", |group| {
             group["Tasks"][0]["Resources"]["MemoryMB"] = 10.into()
         });
-        let fault = fits.later(60).fires(&RULE, &["memory exhausted", "there is room on node-1"]);
+        let fault =
+            fits.clone().later(60).fires(&RULE, &["memory exhausted", "there is room on node-1"]);
         assert_eq!(fault.confidence, crate::finding::Confidence::Likely);
+        assert!(fault.ruled_out.is_some());
+        let quota = serde_json::json!({"QuotaExhausted": ["memory"]});
+        fits.edit_each("nomad /v1/job/report-builder/evaluations", |evaluation| {
+            let failures = evaluation["FailedTGAllocs"].as_object_mut().into_iter();
+            failures.flat_map(|it| it.values_mut()).for_each(|it| *it = quota.clone());
+        })
+        .fires(&RULE, &["quota of the job's namespace"]);
     }
 
     #[test]

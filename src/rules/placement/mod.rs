@@ -7,7 +7,9 @@ pub mod consul_not_detected;
 pub mod datacenter_empty;
 pub mod distinct_limit;
 pub mod driver_unavailable;
+pub mod dynamic_ports_exhausted;
 pub mod host_volume_mismatch;
+pub mod host_volume_unusable;
 pub mod job_blocked;
 pub mod network_mode_missing;
 pub mod node_fingerprint_wrong;
@@ -16,6 +18,7 @@ pub mod resources_exhausted;
 pub mod vault_not_detected;
 
 use super::Family;
+use super::prelude::*;
 
 pub const FAMILY: Family = Family {
     name: "placement",
@@ -26,8 +29,10 @@ pub const FAMILY: Family = Family {
         constraint_unsatisfied::RULE,
         resources_exhausted::RULE,
         port_conflict::RULE,
+        dynamic_ports_exhausted::RULE,
         distinct_limit::RULE,
         host_volume_mismatch::RULE,
+        host_volume_unusable::RULE,
         cni_plugins_missing::RULE,
         network_mode_missing::RULE,
         consul_not_detected::RULE,
@@ -35,5 +40,15 @@ pub const FAMILY: Family = Family {
         node_fingerprint_wrong::RULE,
         job_blocked::RULE,
     ],
-    prefetch: |_| (),
+    prefetch,
 };
+
+/// A proposed job may name any dynamic host volume.
+fn prefetch(cluster: &Cluster) {
+    let nodes = cluster.nodes().unwrap_or_default().iter().flat_map(|it| cluster.node(&it.id));
+    if nodes.flat_map(|node| node.host_volumes.values()).any(|volume| !volume.id.is_empty()) {
+        for volume in cluster.get(nomad::host_volumes()).into_iter().flatten() {
+            cluster.find(nomad::host_volume(&volume.id, &volume.namespace)).ok();
+        }
+    }
+}

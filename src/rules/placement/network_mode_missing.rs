@@ -1,4 +1,5 @@
 use crate::model::placement::Need;
+use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 
@@ -14,6 +15,9 @@ pub const RULE: Rule = Rule {
 
 fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let Need::NetworkMode(mode) = case.blame.need else { return Ok(None) };
+    let node = case.example_node()?;
+    let settings = AgentSettings::of_node(case.cluster, node);
+    let other_kernel = node.attribute("kernel.name").filter(|kernel| *kernel != "linux");
     let (cause, fix) = match mode.strip_prefix("cni/") {
         Some(name) => (
             format!(
@@ -22,8 +26,12 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
             ),
             "add the CNI configuration and restart the client, or correct the name in the job",
         ),
+        None if mode == "bridge" && other_kernel.is_some() => (
+            format!("bridge mode needs Linux, but the node runs {}", list(other_kernel)),
+            "use host networking, or add a Linux client",
+        ),
         None if mode == "bridge" => (
-            "the agent did not find the bridge kernel module, or the host is not Linux".to_owned(),
+            "the agent did not find the bridge kernel module when it started".to_owned(),
             "load the bridge kernel module on the node, and restart the client",
         ),
         None => (
@@ -31,6 +39,12 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
             "set mode to host, bridge, none or cni/NAME, and check the client's network_interface",
         ),
     };
+    let (key, fingerprint) = match mode.as_str() {
+        "bridge" => (None, "bridge"),
+        _ if mode.starts_with("cni/") => (Some("client.cni_config_dir"), "cni"),
+        _ => (Some("client.network_interface"), "network"),
+    };
+    let lacks_module = mode == "bridge" && other_kernel.is_none();
     let fault = case
         .fault(format!(
             "{} needs network mode {mode}, which is missing on {}",
@@ -44,7 +58,9 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         .cause(cause)
         .in_job_file(case.group.job, format!("{}/Networks/0/Mode", case.group.path()))
         .fix(Risk::RestartsClient, fix)
-        .with((mode == "bridge").then_some(["modprobe", "bridge"]), Fault::command)
+        .with(lacks_module.then_some(["modprobe", "bridge"]), Fault::command)
+        .set_by(&settings, key)
+        .unless_excluded(&settings, "fingerprint", fingerprint)
         .caused_by(case.setting_missing("client.cni_config_dir"));
     Ok(Some(fault))
 }

@@ -1,4 +1,5 @@
 use crate::model::placement::{Need, Resource};
+use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 
@@ -18,7 +19,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     const MAX_NODES_CHECKED: usize = 3;
     for (row, _) in case.blame.nodes.iter().take(MAX_NODES_CHECKED) {
         let node = case.cluster.node(&row.id)?;
-        let (has, cause, fix) = match case.blame.need {
+        let (has, cause, fix, keys): (_, _, _, &[&str]) = match case.blame.need {
             Need::Resource(Resource::Cpu, _) => {
                 let cores = node
                     .attribute("cpu.numcores")
@@ -32,6 +33,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
                     format!("{total} MHz for {cores} cores"),
                     "Nomad could not detect the CPU frequency",
                     "install dmidecode or set client.cpu_total_compute, and restart the client",
+                    &["client.cpu_total_compute"],
                 )
             }
             Need::Resource(Resource::Disk, asked) => {
@@ -50,17 +52,25 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
                     format!("{total} MB of disk while {free} MB are free"),
                     "Nomad measures the disk only once, when the client starts",
                     "restart the client. A reload does not measure the disk again",
+                    &["client.disk_free_mb", "client.disk_total_mb"],
                 )
             }
             _ => return Ok(None),
         };
         let fault = Fault::warning(node, format!("node {} reports {has}", node.name))
-            .likely()
-            .cause(cause)
             .seen(nomad::node(&node.id), format!("NodeResources has {has}"))
-            .fix(Risk::RestartsClient, fix)
             .explains([State::FingerprintWrong(node.id.clone())]);
-        return Ok(Some(fault));
+        let settings = AgentSettings::of_node(case.cluster, node);
+        return Ok(Some(match keys.iter().find(|key| settings.value(key).is_some()) {
+            Some(key) => fault
+                .cause(format!("{key} replaces the value that Nomad would measure"))
+                .set_by(&settings, [key])
+                .fix(
+                    Risk::RestartsClient,
+                    format!("raise or remove {key}, and restart the client"),
+                ),
+            None => fault.likely().cause(cause).fix(Risk::RestartsClient, fix),
+        }));
     }
     Ok(None)
 }
@@ -84,7 +94,13 @@ mod tests {
 
     #[test]
     fn very_few_mhz_per_core_is_a_wrong_fingerprint() {
-        short_of_cpu(0).fires(&RULE, &["0 MHz for 4 cores", "dmidecode"]);
+        let setting = |mhz: i64| {
+            short_of_cpu(mhz).edit("nomad /v1/agent/self", |agent| {
+                agent["Settings"]["values"]["client.cpu_total_compute"] = mhz.into()
+            })
+        };
+        setting(0).fires(&RULE, &["0 MHz for 4 cores", "dmidecode"]);
+        setting(150).fires(&RULE, &["client.cpu_total_compute replaces"]);
     }
 
     #[test]

@@ -23,7 +23,10 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         Actual::PortHeld { job, .. } => *job == group.job_key(),
         _ => false,
     };
-    let (cause, fix) = if case.placement.demand.canaries {
+    let reserved_by = if let Actual::PortReserved(key) = obstacle { Some(key) } else { None };
+    let (cause, fix) = if let Some(key) = reserved_by {
+        (format!("{key} keeps the port from jobs"), "use another static port, or a dynamic port")
+    } else if case.placement.demand.canaries {
         (
             format!(
                 "a canary runs at the same time as the old version, and the port is {obstacle}"
@@ -47,7 +50,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         .in_job_file(group.job, format!("{}/Networks/0", group.path()))
         .underlining(&port.to_string(), None)
         .fix(Risk::Safe, fix);
-    Ok(Some(fault))
+    Ok(Some(fault.with(reserved_by, |fault, key| case.with_settings(fault, &[key]))))
 }
 
 #[cfg(test)]
@@ -69,5 +72,14 @@ mod tests {
         Fixture::recorded("placement-ports-and-hosts-1")
             .edit_each("nomad /v1/allocations?namespace=*&resources", elsewhere)
             .silent(&RULE);
+    }
+
+    /// Edited: the client reserves a range with the port.
+    #[test]
+    fn names_the_setting_that_reserves_the_port() {
+        let reserved = serde_json::json!({"ReservedHostPorts": "22, 18000-19000"});
+        Fixture::recorded("placement-ports-and-hosts-1")
+            .edit("nomad /v1/node/", |it| it["ReservedResources"]["Networks"] = reserved.clone())
+            .fires(&RULE, &["client.reserved.reserved_ports keeps the port"]);
     }
 }

@@ -1,7 +1,12 @@
-use crate::model::placement::{Need, Resource};
+use itertools::Itertools;
+
+use crate::facts::JobKey;
+use crate::model::placement::{Blame, Need, Resource};
+use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
-use crate::snapshot::nomad::NodeResources;
+use crate::snapshot::nomad::Node;
+use crate::text::prose::plain;
 
 pub const RULE: Rule = Rule {
     id: "resources-exhausted",
@@ -72,7 +77,14 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         .in_job_file(group.job, path)
         .fix(Risk::Safe, fix)
         .caused_by(case.blame.nodes.iter().map(|(row, _)| State::FingerprintWrong(row.id.clone())));
-    let fault = blame_reserved(case, fault);
+    let fault = match (need, reserving_node(case.cluster, &case.blame)) {
+        (_, Some(node)) => return Ok(blame_reserved(case, node, fault)),
+        (&Need::Resource(resource, _), _) if case.blame.is_temporary() => {
+            with_users(case, resource, fault)?
+        }
+        (&Need::Resource(resource, _), _) => with_total(case, resource, fault),
+        _ => fault,
+    };
     let may_evict =
         group.job.proposed && case.blame.is_temporary() && case.cluster.preempts(group.job);
     Ok(Some(if may_evict {
@@ -82,31 +94,114 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     }))
 }
 
-/// Names `client.reserved` as the cause, if a node would be large enough without it.
-fn blame_reserved(case: &UnmetNeed, fault: Fault) -> Fault {
-    let &Need::Resource(resource, asked) = case.blame.need else { return fault };
-    let amount = |resources: &NodeResources| match resource {
-        Resource::Cpu => resources.cpu.cpu_shares,
-        Resource::Memory => resources.memory.mb,
-        Resource::Disk => resources.disk.mb,
-        Resource::Cores | Resource::Allocations => 0,
-    };
-    let mut nodes =
-        case.blame.nodes.iter().filter_map(|(row, _)| case.cluster.node_if_read(&row.id));
-    let large_enough = nodes.find(|node| amount(&node.node_resources) >= asked);
-    let Some(node) = large_enough.filter(|_| !case.blame.is_temporary()) else { return fault };
-    let (reserved, total) = (amount(&node.reserved_resources), amount(&node.node_resources));
-    let share = format!("{reserved} of {total} {}", resource.unit());
-    fault
+/// How much of a resource a node has, and how much of that it keeps for the host.
+fn total_and_reserved(node: &Node, resource: Resource) -> (i64, i64) {
+    let (all, reserved) = (&node.node_resources, &node.reserved_resources);
+    match resource {
+        Resource::Cpu => (all.cpu.cpu_shares, reserved.cpu.cpu_shares),
+        Resource::Memory => (all.memory.mb, reserved.memory.mb),
+        Resource::Disk => (all.disk.mb, reserved.disk.mb),
+        Resource::Cores => {
+            let cores = all.cpu.reservable_cpu_cores.iter().chain(&reserved.cpu.reserved_cores);
+            (cores.unique().count() as i64, reserved.cpu.reserved_cores.len() as i64)
+        }
+        Resource::Allocations => (node.node_max_allocs as i64, 0),
+    }
+}
+
+/// `500 of 4096 MB of memory`, if the node reserves any of the resource.
+fn reserved_share(node: &Node, resource: Resource) -> Option<String> {
+    let (total, reserved) = total_and_reserved(node, resource);
+    (reserved > 0).then(|| format!("{reserved} of {total} {}", resource.unit()))
+}
+
+/// A node that is too small only because of `client.reserved`.
+fn reserving_node<'s>(cluster: &Cluster<'s>, blame: &Blame) -> Option<&'s Node> {
+    let &Need::Resource(resource, asked) = blame.need else { return None };
+    let mut nodes = blame.nodes.iter().filter_map(|(row, _)| cluster.node_if_read(&row.id));
+    nodes.find(|node| !blame.is_temporary() && total_and_reserved(node, resource).0 >= asked)
+}
+
+/// One `reserved` block is one fault, so only the first of the needs that it blocks reports it.
+fn blame_reserved(case: &UnmetNeed, node: &Node, fault: Fault) -> Option<Fault> {
+    let is_same = |it: &Blame| reserving_node(case.cluster, it).is_some_and(|it| it.id == node.id);
+    let needs = case.placement.blame().into_iter().filter(is_same).map(|it| it.need).collect_vec();
+    let (_, others) = needs.split_first().filter(|(first, _)| **first == case.blame.need)?;
+    let resources = [Resource::Cpu, Resource::Cores, Resource::Memory, Resource::Disk];
+    let shares = list(resources.into_iter().filter_map(|it| reserved_share(node, it)));
+    let keys = ["cpu", "cores", "memory", "disk"].map(|key| format!("client.reserved.{key}"));
+    let summary = format!("{} can never fit: each allocation needs {}", case.group, list(&needs));
+    let fault = Fault { summary: plain(summary), ..fault }
+        .also(others.iter().map(|need| Subject::from(case.group).part(need)))
+        .merge(&node.id, "jobs {names} can never fit, because client.reserved leaves too little")
         .cause(format!(
-            "client.reserved on {} keeps {share} for the host. Jobs get only the rest",
+            "client.reserved on {} keeps {shares} for the host. Jobs get only the rest",
             node.name
         ))
-        .seen(nomad::node(&node.id), format!("ReservedResources has {share}"))
+        .seen(nomad::node(&node.id), format!("ReservedResources has {shares}"))
+        .set_by(&AgentSettings::of_nearby_node(case.cluster, &node.id, &node.name), keys)
         .fix(
             Risk::RestartsClient,
             "request fewer resources, or lower client.reserved and restart the client",
-        )
+        );
+    Some(fault)
+}
+
+/// Adds the settings that decide the size of the largest node.
+fn with_total(case: &UnmetNeed, resource: Resource, fault: Fault) -> Fault {
+    let nodes = case.blame.nodes.iter().filter_map(|(row, _)| case.cluster.node_if_read(&row.id));
+    let Some(node) = nodes.max_by_key(|node| total_and_reserved(node, resource).0) else {
+        return fault;
+    };
+    let keys: &[&str] = match resource {
+        Resource::Cpu => &["client.cpu_total_compute"],
+        Resource::Cores => &["client.reservable_cores"],
+        Resource::Memory => &["client.memory_total_mb"],
+        Resource::Disk => {
+            &["client.disk_free_mb", "client.disk_total_mb", "client.alloc_dir", "data_dir"]
+        }
+        Resource::Allocations => &[],
+    };
+    let settings = AgentSettings::of_node(case.cluster, node);
+    let Some(key) = keys.iter().find(|key| settings.value(key).is_some()) else { return fault };
+    let cause = format!("{}. On {}, {key} decides the total", fault.cause, node.name);
+    fault.cause(cause).set_by(&settings, [key])
+}
+
+/// Adds what takes the room on the first full node, and the settings that keep it so.
+fn with_users(case: &UnmetNeed, resource: Resource, fault: Fault) -> Seen<Fault> {
+    /// Nomad evicts only jobs whose priority is at least this much lower.
+    const PRIORITY_GAP: i64 = 10;
+    let (cluster, job) = (case.cluster, case.group.job);
+    let node = cluster.node(&case.blame.nodes[0].0.id)?;
+    let allocs = cluster.allocs_on(&node.id)?.into_iter().filter(|alloc| !alloc.has_ended());
+    let users = allocs.map(JobKey::from).sorted().dedup().collect_vec();
+    let fault = fault
+        .with(users.first(), |fault, _| {
+            fault.seen(nomad::allocs(), format!("{} runs {}", node.name, list(&users)))
+        })
+        .with(reserved_share(node, resource), |fault, share| {
+            let text = format!("client.reserved on {} keeps {share}", node.name);
+            fault.seen(nomad::node(&node.id), text)
+        });
+    if resource == Resource::Allocations {
+        let fault = fault
+            .cause("client.node_max_allocs limits the number of allocations on the nodes")
+            .fix(Risk::RestartsClient, "raise client.node_max_allocs, and restart the client");
+        return Ok(case.with_settings(fault, &["client.node_max_allocs"]));
+    }
+    // A question about some jobs has not read the other jobs.
+    let may_read_jobs = fault.is_problem() && !cluster.scope.is_about_jobs();
+    let minor = users.iter().filter(|_| may_read_jobs).find(|user| {
+        let other = cluster.job(user).ok().flatten();
+        other.is_some_and(|it| it.priority.saturating_add(PRIORITY_GAP) <= job.priority)
+    });
+    let is_off = || cluster.get(nomad::scheduler()).is_ok() && !cluster.preempts(job);
+    Ok(fault.with(minor.filter(|_| is_off()), |fault, minor| {
+        let text =
+            format!("{minor} has a lower priority, but preemption is off for {} jobs", job.r#type);
+        fault.seen(nomad::scheduler(), text)
+    }))
 }
 
 #[cfg(test)]
@@ -165,5 +260,25 @@ mod tests {
         };
         reserving(256).fires(&RULE, &["client.reserved on node-1 keeps 4000 of 4096"]);
         reserving(6000).fires(&RULE, &["more than any suitable node has"]);
+    }
+
+    #[test]
+    fn one_reserved_block_is_one_fault_with_its_lines() {
+        let fault = Fixture::recorded("node-settings-1")
+            .fires(&RULE, &["MHz of cpu and 256 MB of memory", "site.hcl:", "reserved.memory"]);
+        assert_eq!(fault.subjects.iter().filter(|it| it.kind == Kind::Job).count(), 2);
+    }
+
+    #[test]
+    fn names_the_setting_that_decides_the_total() {
+        asking(6000).fires(&RULE, &["client.memory_total_mb decides", "nomad.hcl:"]);
+    }
+
+    /// Edited: the waiting job has a higher priority than the running jobs.
+    #[test]
+    fn says_when_preemption_would_make_room() {
+        asking(4096)
+            .edit("nomad /v1/job/report-builder?", |job| job["Priority"] = 80.into())
+            .fires(&RULE, &["preemption is off for service jobs"]);
     }
 }

@@ -1,4 +1,5 @@
 use crate::model::placement::{Dependency, Need};
+use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 
@@ -15,29 +16,10 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
-    let (Need::Dependency(Dependency::Vault), Some((row, _))) =
-        (case.blame.need, case.blame.nodes.first())
-    else {
-        return Ok(None);
-    };
-    let vault = case
-        .cluster
-        .client_agent(case.cluster.node(&row.id)?)
-        .ok()
-        .and_then(|agent| agent.config.vault());
-    let cause = match vault {
-        Some(vault) if vault.enabled => {
-            format!("{} cannot reach Vault at {}", row.name, vault.addr)
-        }
-        Some(_) => format!(
-            "{} has no vault block with enabled = true. The vault block of the servers does not \
-             apply to clients",
-            row.name
-        ),
-        None => {
-            "either Vault is disabled on the client, or the client cannot reach Vault".to_owned()
-        }
-    };
+    let Need::Dependency(Dependency::Vault) = case.blame.need else { return Ok(None) };
+    let node = case.example_node()?;
+    let settings = AgentSettings::of_node(case.cluster, node);
+    let vault = case.cluster.client_agent(node).ok().and_then(|agent| agent.config.vault());
     let task =
         case.group.tasks.iter().find(|task| task.vault.is_some()).map_or("", |task| &task.name);
     let fault = case
@@ -48,18 +30,32 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         ))
         .merge((), "jobs {names} need Vault, which is not detected on their nodes")
         .same_cause(vault.map(|vault| (vault.enabled, vault.addr.to_string())))
-        .cause(cause)
+        .cause_not_found(format!("{} does not detect Vault", node.name), [""; 0])
+        .with(vault, |fault, vault| match vault.enabled {
+            true => fault
+                .cause(format!("{} cannot reach Vault at {}", node.name, vault.addr))
+                .set_by(&settings, ["vault.address"]),
+            false => fault
+                .cause(format!(
+                    "{} has no vault block with enabled = true. The vault block of the servers \
+                     does not apply to clients",
+                    node.name
+                ))
+                .set_by(&settings, ["vault.enabled"]),
+        })
         .in_job_file(case.group.job, format!("{}/Tasks/{task}/Vault", case.group.path()))
         .fix(
             Risk::RestartsClient,
             "add a vault block to the client's configuration, with enabled = true and an address \
              that the client can reach. Then restart the client",
         )
+        .with(vault.is_none().then_some(["nclu", "config", "--agent", "nomad"]), Fault::command)
+        .unless_excluded(&settings, "fingerprint", "vault")
         .caused_by(case.setting_missing("vault.enabled"))
         .caused_by(
             vault
                 .filter(|vault| vault.enabled && vault.addr.contains(".consul"))
-                .map(|_| State::DnsBroken(row.id.clone())),
+                .map(|_| State::DnsBroken(node.id.clone())),
         );
     Ok(Some(fault))
 }
@@ -86,5 +82,10 @@ mod tests {
         needing_vault()
             .edit("nomad /v1/node/", |node| node["Attributes"]["vault.version"] = "1.18.0".into())
             .silent(&RULE);
+    }
+
+    #[test]
+    fn without_the_clients_settings_the_cause_is_not_found() {
+        assert!(needing_vault().deny(nomad::agent()).fires(&RULE, &[]).ruled_out.is_some());
     }
 }

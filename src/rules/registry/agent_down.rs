@@ -10,7 +10,7 @@ pub const RULE: Rule = Rule {
         node ready and its tasks running. But Consul does not return the services of those tasks, \
         and their templates and sidecars get no updates.",
     not_a_fault: "A node that is also down in Nomad is reported as one fault. A dead agent on a \
-        machine that is not a Nomad client is a note, until a service has no other instance.",
+        machine that is not a Nomad client is a note here, and `member-failed` is its effect.",
     fix: "Start the Consul agent, or open port 8301 (TCP and UDP) between the nodes. Nomad \
         registers the services again automatically.",
     check: |cluster| {

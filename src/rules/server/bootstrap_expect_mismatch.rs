@@ -1,7 +1,9 @@
 use itertools::Itertools;
 
 use crate::model::quorum::{Quorum, quorums};
+use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
+use crate::snapshot::Product;
 
 pub const RULE: Rule = Rule {
     id: "bootstrap-expect-mismatch",
@@ -16,11 +18,12 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(quorum: Quorum) -> Seen<Option<Fault>> {
-    let (product, voters) = (quorum.product, quorum.voters()?);
+    let (product, voters) = (quorum.product, quorum.peers()?);
     let alive = quorum.servers()?.into_iter().filter(|server| server.is_alive()).collect_vec();
     let values = alive.iter().filter_map(|server| server.expects).unique().collect_vec();
     let self_elected = alive.iter().filter(|server| server.expects == Some(1)).collect_vec();
     let is_forming = !quorum.has_leader && voters.is_empty();
+    let regions = incomplete_regions(&quorum)?;
     let use_same_value =
         "set the same bootstrap_expect on every server, and restart the servers that you changed";
     let (summary, cause, risk, steps) = match values[..] {
@@ -47,11 +50,25 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
             Risk::MayInterrupt,
             vec![use_same_value],
         ),
+        [expected] if is_forming && alive.len() < expected && regions.len() > 1 => (
+            "cannot form a cluster",
+            format!(
+                "bootstrap_expect is {expected}, but counts only the {} with the same region. The \
+                 servers have the regions {}",
+                count(alive.len(), "server"),
+                list(&regions)
+            ),
+            Risk::MayInterrupt,
+            vec!["set the same region on the servers of one cluster, and restart those servers"],
+        ),
         [expected] if is_forming && alive.len() < expected => (
             "cannot form a cluster",
             format!("bootstrap_expect is {expected}, but only {} joined", alive.len()),
-            Risk::Safe,
-            vec!["start the other servers and check their retry_join, or lower bootstrap_expect"],
+            Risk::MayInterrupt,
+            vec![
+                "start the other servers, and check their retry_join. Or lower bootstrap_expect, \
+                 and restart the servers",
+            ],
         ),
         _ => return Ok(None),
     };
@@ -65,9 +82,28 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
     let fault = Fault::error(Subject::cluster(product), format!("{product} {summary}"))
         .cause(cause)
         .seen(quorum.source("/v1/agent/members"), list(expectations))
+        .set_by(
+            &AgentSettings::of_connected(quorum.cluster, product),
+            ["bootstrap_expect", "server.bootstrap_expect"]
+                .into_iter()
+                .chain((regions.len() > 1).then_some("region")),
+        )
         .fix_steps(risk, steps)
         .explains([State::NoLeader(product)]);
     Ok(Some(fault))
+}
+
+/// The Nomad regions that have fewer live servers than those servers expect.
+fn incomplete_regions<'s>(quorum: &Quorum<'s>) -> Seen<Vec<&'s String>> {
+    if quorum.product != Product::Nomad {
+        return Ok(Vec::new());
+    }
+    let members = &quorum.cluster.get(nomad::members())?.members;
+    let alive = members.iter().filter(|it| it.status == "alive").map(|it| &it.tags);
+    let sizes = alive.clone().counts_by(|tags| &tags.region);
+    let incomplete =
+        alive.filter(|it| it.expect.parse().is_ok_and(|n: usize| sizes[&it.region] < n));
+    Ok(incomplete.map(|tags| &tags.region).sorted().dedup().collect())
 }
 
 #[cfg(test)]
@@ -97,7 +133,8 @@ mod tests {
     fn distinguishes_three_reasons_for_not_forming() {
         never_formed(expecting(["3", "3", "5"]))
             .fires(&RULE, &["different bootstrap_expect values"]);
-        never_formed(expecting(["5", "5", "5"])).fires(&RULE, &["is 5, but only 3"]);
+        let too_few = never_formed(expecting(["5", "5", "5"])).fires(&RULE, &["is 5, but only 3"]);
+        assert_eq!(too_few.fix.risk, Risk::MayInterrupt);
         expecting(["1", "1", "1"])
             .edit("nomad /v1/status/peers", |peers| *peers = json!(["10.0.0.2:4647"]))
             .fires(&RULE, &["each server elected itself"]);
@@ -106,5 +143,13 @@ mod tests {
     #[test]
     fn the_value_does_not_matter_after_the_cluster_has_formed() {
         expecting(["1", "3", "3"]).silent(&RULE);
+    }
+
+    /// Edited: one server names another region.
+    #[test]
+    fn servers_count_only_within_their_region() {
+        never_formed(expecting(["3", "3", "3"]))
+            .edit("nomad /v1/agent/members", |it| it["Members"][2]["Tags"]["region"] = "eu".into())
+            .fires(&RULE, &["only the 2 servers", "regions eu and global"]);
     }
 }

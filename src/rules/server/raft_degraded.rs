@@ -1,4 +1,5 @@
 use crate::model::quorum::{Quorum, quorums};
+use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -18,7 +19,7 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
     }
     let (cluster, product) = (quorum.cluster, quorum.product);
     let servers = quorum.servers().inspect_err(|gap| cluster.require(gap));
-    let (voters, servers, health) = (quorum.voters()?, servers?, quorum.autopilot().ok());
+    let (voters, servers, health) = (quorum.peers()?, servers?, quorum.autopilot().ok());
     // The peers include non-voters. A new server counts, because autopilot soon promotes it.
     let is_non_voter = |address: &str| {
         let mut reports = health.iter().flat_map(|health| &health.servers);
@@ -51,17 +52,10 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
     let failure_tolerance = healthy.saturating_sub(voters.len() / 2 + 1);
     let unhealthy: Vec<_> =
         servers.iter().filter(|server| !server.is_alive() || lags(&server.address)).collect();
-    let state = |status: &str| {
-        if status == "alive" {
-            "lags behind or does not respond".to_owned()
-        } else {
-            format!("has status \"{status}\"")
-        }
-    };
-    let cause = match unhealthy.is_empty() {
-        true => format!("bootstrap_expect is {expected}, but Raft only has {}", list(voters)),
-        false => list(unhealthy.iter().map(|server| format!("{server} {}", state(server.status)))),
-    };
+    let states = list(unhealthy.iter().map(|server| match server.status {
+        "alive" => format!("autopilot reports {server} as unhealthy"),
+        status => format!("{server} has status \"{status}\""),
+    }));
     let tolerance_text = if failure_tolerance == 0 {
         "one more failure stops the cluster".to_owned()
     } else {
@@ -81,15 +75,29 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
             .skip(1)
             .map(|server| Subject::new(Kind::Server, server.name).part(product.program())),
     )
-    .cause(cause)
     .seen(quorum.source("/v1/status/peers"), format!("the voters are {}", list(voters)))
     .fix(
         Risk::Safe,
-        "start the missing server again, or add a new server. Do not restart any other server \
-         until then",
+        format!(
+            "start the missing server again, or add a new server. Do not restart any other server \
+             until then{}",
+            quorum.rejoin_advice(&servers)
+        ),
     )
-    .command(quorum.members_command());
-    Ok(Some(fault))
+    .command(quorum.members_command())
+    .explains(unhealthy.iter().map(|server| State::ServerMissing(product, server.name.into())));
+    Ok(Some(match () {
+        _ if unhealthy.is_empty() => fault
+            .cause(format!("bootstrap_expect is {expected}, but Raft only has {}", list(voters)))
+            .set_by(
+                &AgentSettings::of_connected(cluster, product),
+                ["bootstrap_expect", "server.bootstrap_expect"],
+            ),
+        _ if unhealthy.iter().all(|server| server.status == "left") => {
+            fault.cause(format!("{states}, and no server has taken its place"))
+        }
+        _ => fault.cause_not_found(states, [""; 0]),
+    }))
 }
 
 #[cfg(test)]

@@ -17,21 +17,29 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
     if quorum.has_leader {
         return Ok(None);
     }
-    let product = quorum.product;
+    let (product, servers) = (quorum.product, quorum.servers().unwrap_or_default());
+    let silence = quorum.own_raft_stats().and_then(|stats| stats.silence());
     let fault = Fault::error(Subject::cluster(product), format!("{product} has no leader"))
         .seen(quorum.source("/v1/status/leader"), "the leader address is empty")
+        .with(silence, |fault, silence| {
+            let text = format!("this server last heard from a leader {} ago", duration(silence));
+            fault.seen(quorum.source("/v1/agent/self"), text)
+        })
         .fix(
             Risk::Safe,
-            "bring the missing servers back. Recover with peers.json only as a last resort, \
-             because the recovery can lose data",
+            "read the logs of the servers, and check that the servers can reach each other's RPC \
+             port",
         )
         .command(quorum.members_command())
         .caused_by([State::NoLeader(product), State::CertificateRefused(product)])
         .explains([State::NoLeader(product)]);
-    let (voters, servers) =
-        (quorum.voters().unwrap_or_default(), quorum.servers().unwrap_or_default());
+    let Ok(peers) = quorum.peers() else {
+        return Ok(Some(fault.likely().cause_not_found("no server leads", [""; 0])));
+    };
+    let known_voters = quorum.voters();
+    let voters = known_voters.clone().unwrap_or_else(|| peers.iter().collect());
     let missing = voters.iter().filter_map(|voter| {
-        match servers.iter().find(|server| server.address == *voter) {
+        match servers.iter().find(|server| server.address == **voter) {
             Some(server) => {
                 (!server.is_alive()).then(|| format!("{server} has status \"{}\"", server.status))
             }
@@ -45,15 +53,24 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
         .fold(fault, |fault, voter| fault.seen(quorum.source("/v1/agent/members"), voter));
     Ok(Some(match () {
         _ if voters.is_empty() => fault.likely().cause("the servers have never formed a cluster"),
-        _ if alive < needed => fault.cause(format!(
-            "a quorum needs {needed} of the {} voters, but has only {alive}",
-            voters.len()
-        )),
+        _ if alive < needed => {
+            let restore =
+                format!("bring the missing servers back{}", quorum.rejoin_advice(&servers));
+            let recover = "only if a majority is permanently lost, recover with peers.json. The \
+                           recovery can lose data";
+            let fault =
+                fault.fix_steps(Risk::RisksData, [restore.as_str(), recover]).cause(format!(
+                    "a quorum needs {needed} of the {} voters, but has only {alive}",
+                    voters.len()
+                ));
+            // Some of the peers may not vote.
+            if known_voters.is_some() { fault } else { fault.likely() }
+        }
         _ => fault
             .likely()
-            .cause(
-                "too few voters can reach each other. Gossip takes half a minute to show which \
-                 voters are dead",
+            .cause_not_found(
+                "no server wins an election. Gossip takes half a minute to show dead voters",
+                (!servers.is_empty()).then_some("changed addresses of a majority of the voters"),
             )
             .seen(quorum.source("/v1/status/peers"), format!("the voters are {}", list(voters))),
     }))
@@ -61,6 +78,8 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::rules::testing::Fixture;
 
@@ -86,5 +105,44 @@ mod tests {
     #[test]
     fn one_dead_server_of_three_leaves_a_leader() {
         Fixture::recorded("raft-2").silent(&RULE);
+    }
+
+    /// Edited: two live read replicas are among the peers.
+    #[test]
+    fn servers_that_do_not_vote_make_no_quorum() {
+        let addresses = [2, 3, 4, 8, 9].map(|host| format!("10.0.0.{host}:4647"));
+        let suffrages = ["Voter", "Voter", "Voter", "Nonvoter", "Nonvoter"];
+        let entries = suffrages.iter().zip(&addresses);
+        let entries = entries.map(|(vote, at)| format!("{{Suffrage:{vote} ID:a Address:{at}}}"));
+        let configuration = format!("[{}]", entries.collect::<Vec<_>>().join(" "));
+        let raft = json!({"last_contact": "1m5.2s", "latest_configuration": configuration});
+        let fault = Fixture::recorded("raft-3")
+            .edit("nomad /v1/status/peers", |peers| *peers = json!(addresses))
+            .edit("nomad /v1/agent/self", |agent| agent["stats"]["raft"] = raft.clone())
+            .edit("nomad /v1/agent/members", |pool| {
+                let tags = json!({"region": "global", "port": "4647"});
+                let replicas = ["10.0.0.8", "10.0.0.9"]
+                    .map(|ip| json!({"Name": ip, "Addr": ip, "Status": "alive", "Tags": tags}));
+                pool["Members"].as_array_mut().unwrap().extend(replicas);
+            })
+            .fires(&RULE, &["needs 2 of the 3 voters, but has only 1", "a leader 65 s ago"]);
+        assert_eq!(fault.fix.risk, Risk::RisksData);
+    }
+
+    /// Edited: Consul's only server has failed.
+    #[test]
+    fn a_recent_consul_may_refuse_to_start_after_a_week() {
+        let fix_on = |version: &str| {
+            Fixture::recorded("dead-node-1")
+                .edit("consul /v1/status/leader", |leader| *leader = "".into())
+                .edit_each("consul /v1/agent/members", |member| {
+                    (member["Status"], member["Tags"]["build"]) = (4.into(), version.into())
+                })
+                .fires(&RULE, &["bring the missing servers back"])
+                .fix
+                .text
+        };
+        assert!(fix_on("1.15.3").contains("server_rejoin_age_max"));
+        assert!(!fix_on("1.15.2").contains("server_rejoin_age_max"));
     }
 }

@@ -1,5 +1,6 @@
 use jiff::SignedDuration;
 
+use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::tls::Certificate;
@@ -55,11 +56,15 @@ fn check_certificate(cluster: &Cluster, product: Product, served: &Certificate) 
         format!("the certificate of {product} at {address} {when}"),
     )
     .cause(format!(
-        "the certificate was issued for {}. Either it has not been renewed, or the agent has not \
-         been reloaded since the renewal",
+        "the agent still serves a certificate that was issued at {} for {}",
+        served.not_before,
         duration(lifetime)
     ))
     .seen("TLS handshake", format!("valid until {} for {}", served.not_after, list(&served.names)))
+    .set_by(
+        &AgentSettings::of_connected(cluster, product),
+        ["tls.cert_file", "tls.https.cert_file", "tls.defaults.cert_file", "cert_file"],
+    )
     .fix(
         Risk::Safe,
         format!(

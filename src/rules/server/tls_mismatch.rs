@@ -1,3 +1,4 @@
+use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 
@@ -40,6 +41,10 @@ fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
     )
     .cause("verify_server_hostname is on, so other agents refuse the RPC connections of this agent")
     .seen("TLS handshake", format!("the certificate is valid for {}", list(&served.names)))
+    .set_by(
+        &AgentSettings::of_connected(cluster, Product::Nomad),
+        ["tls.cert_file", "tls.verify_server_hostname", "region"],
+    )
     .fix_steps(
         Risk::Safe,
         [

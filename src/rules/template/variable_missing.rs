@@ -52,11 +52,7 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
     let group = call.renderer().group;
     let is_own = call.own_variable_paths().contains(path) && namespace == group.job_key().namespace;
     if call.stall.is_none() {
-        if group.job.proposed
-            && !is_own
-            && !call.site.standalone
-            && cluster.enforced_token()?.is_some()
-        {
+        if group.job.proposed && !is_own && !call.site.standalone && cluster.enforces_acls()? {
             let reason = format!(
                 "\"{path}\" is outside the job's own paths, so the job needs an attached ACL policy"
             );
@@ -67,7 +63,7 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
         return exists.map(|_| None);
     }
     let fault = fault.likely().note_while(call.has_just_stalled());
-    Ok(if !is_own && cluster.enforced_token()?.is_some() {
+    Ok(if !is_own && cluster.enforces_acls()? {
         Some(forbidden(fault, call, exists.is_ok()))
     } else {
         exists.is_err().then(|| {

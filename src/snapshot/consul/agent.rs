@@ -86,6 +86,8 @@ kept! {
         pub gossip: GossipStats,
         #[serde(rename = "consul")]
         pub consul: ConsulStats,
+        #[serde(rename = "raft")]
+        pub raft: Option<crate::snapshot::nomad::RaftStats>,
     }
 
     pub struct GossipStats {

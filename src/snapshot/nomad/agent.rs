@@ -140,6 +140,8 @@ kept! {
     pub struct AgentStats {
         #[serde(rename = "client")]
         pub client: Option<ClientStats>,
+        #[serde(rename = "raft")]
+        pub raft: Option<super::RaftStats>,
     }
 
     pub struct ClientStats {

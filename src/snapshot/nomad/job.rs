@@ -96,6 +96,8 @@ kept! {
         pub update: Option<Update>,
         pub reschedule_policy: Option<ReschedulePolicy>,
         pub consul: Option<ConsulBlock>,
+        pub disconnect: Option<Disconnect>,
+        pub migrate: Option<Migrate>,
         pub meta: BTreeMap<String, String>,
     }
 
@@ -137,6 +139,22 @@ kept! {
         pub source: String,
         pub read_only: bool,
         pub per_alloc: bool,
+        pub sticky: Option<bool>,
+        pub access_mode: Option<String>,
+        pub attachment_mode: Option<String>,
+    }
+
+    pub struct Disconnect {
+        /// In nanoseconds.
+        pub lost_after: i64,
+        /// `None` means true.
+        pub replace: Option<bool>,
+    }
+
+    pub struct Migrate {
+        pub max_parallel: i64,
+        /// In nanoseconds.
+        pub healthy_deadline: i64,
     }
 
     pub struct EphemeralDisk {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 
 use super::{NodePlugin, NodeResources, mask_meta};
-use crate::parse::error::Message;
+use crate::parse::error::{ErrorKind, Message};
 use crate::snapshot::{Answer, Time};
 use crate::text::secret;
 
@@ -24,6 +24,7 @@ kept! {
         pub scheduling_eligibility: String,
         pub drain: bool,
         pub last_drain: Option<LastDrain>,
+        pub modify_index: Option<u64>,
     }
 
     pub struct LastDrain {
@@ -54,7 +55,10 @@ kept! {
         #[serde(rename = "CSINodePlugins")]
         pub csi_plugins: IndexMap<String, NodePlugin>,
         pub drain_strategy: Option<Drain>,
+        /// The last ten, oldest first.
         pub events: Vec<NodeEvent>,
+        /// In seconds since 1970.
+        pub status_updated_at: Option<i64>,
     }
 
     pub struct Driver {
@@ -77,6 +81,21 @@ kept! {
         pub name: String,
         pub path: String,
         pub read_only: bool,
+    }
+
+    /// A dynamic host volume as the servers store it. Its parameters are never decoded.
+    pub struct DynamicVolume {
+        #[serde(rename = "ID")]
+        pub id: String,
+        pub namespace: String,
+        pub state: String,
+        /// Only when one volume is read.
+        pub requested_capabilities: Vec<VolumeCapability>,
+    }
+
+    pub struct VolumeCapability {
+        pub access_mode: String,
+        pub attachment_mode: String,
     }
 
     pub struct Drain {
@@ -125,6 +144,18 @@ impl Node {
     pub fn attribute(&self, name: &str) -> Option<&str> {
         self.attributes.get(name).map(String::as_str)
     }
+
+    /// When the node's events of this kind happened, newest first.
+    pub fn times_of(&self, kind: ErrorKind) -> impl Iterator<Item = Time> {
+        let events = self.events.iter().rev().filter(move |event| event.message.is(kind));
+        events.map(|event| event.timestamp)
+    }
+
+    /// When the node's status last changed, or else when its last event happened.
+    pub fn status_since(&self) -> Option<Time> {
+        let updated = self.status_updated_at.and_then(|it| jiff::Timestamp::from_second(it).ok());
+        updated.map(Time).or(self.events.last().map(|event| event.timestamp))
+    }
 }
 
 impl Answer for NodeStub {
@@ -146,6 +177,12 @@ impl Answer for Node {
         }
     }
 
+    fn is_valid(&self) -> bool {
+        !self.id.is_empty()
+    }
+}
+
+impl Answer for DynamicVolume {
     fn is_valid(&self) -> bool {
         !self.id.is_empty()
     }

@@ -16,6 +16,8 @@ kept! {
         pub networks: NodeNetworking,
         pub node_networks: Vec<Interface>,
         pub devices: Vec<Device>,
+        pub min_dynamic_port: Option<i64>,
+        pub max_dynamic_port: Option<i64>,
     }
 
     pub struct Cpu {

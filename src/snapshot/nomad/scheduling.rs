@@ -14,6 +14,7 @@ kept! {
         pub id: String,
         pub status: String,
         pub status_description: Message,
+        pub triggered_by: Option<String>,
         pub wait_until: Time,
         pub create_time: Time,
         pub modify_index: u64,

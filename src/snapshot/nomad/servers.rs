@@ -44,7 +44,19 @@ kept! {
         pub healthy: bool,
         pub voter: bool,
         pub last_index: u64,
+        pub last_term: Option<u64>,
+        /// A new leader starts this time again for every server.
         pub stable_since: crate::snapshot::Time,
+    }
+
+    /// A server's own view of Raft. Consul's has the same shape.
+    pub struct RaftStats {
+        /// The time since the leader was heard from: `0` on the leader, a duration, or `never`.
+        #[serde(rename = "last_contact")]
+        pub last_contact: String,
+        /// `[{Suffrage:Voter ID:… Address:…} …]`
+        #[serde(rename = "latest_configuration")]
+        pub configuration: String,
     }
 
     pub struct Scheduler {
@@ -64,6 +76,26 @@ kept! {
         pub sys_batch_scheduler_enabled: bool,
         pub batch_scheduler_enabled: bool,
         pub service_scheduler_enabled: bool,
+    }
+}
+
+impl RaftStats {
+    pub fn silence(&self) -> Option<jiff::SignedDuration> {
+        self.last_contact.parse().ok()
+    }
+
+    /// `None` for an address that is not in the Raft configuration.
+    pub fn is_voter(&self, address: &str) -> Option<bool> {
+        let ending = format!(" Address:{address}");
+        let server = self.configuration.split(['{', '}']).find(|it| it.ends_with(&ending))?;
+        Some(server.starts_with("Suffrage:Voter "))
+    }
+}
+
+impl Autopilot {
+    /// The Raft term, which every election raises.
+    pub fn term(&self) -> Option<u64> {
+        self.servers.iter().filter_map(|server| server.last_term).max()
     }
 }
 

@@ -97,6 +97,9 @@ fn smallest_change(unmet: &Unmet, row: &Row) -> String {
         Need::Driver(_) | Need::NetworkMode(_) | Need::Dependency(_) => {
             format!("make {need} available on the node")
         }
+        Need::HostVolume(_) if matches!(has, Actual::Volume(_)) => {
+            format!("use another volume, because {need} is {has}")
+        }
         Need::HostVolume(_) if !unmet.by_design => {
             format!("make {need} writable, or request the volume as read-only")
         }
@@ -123,6 +126,7 @@ fn smallest_change(unmet: &Unmet, row: &Row) -> String {
         Need::Resource(..) | Need::Device(_) => {
             format!("request less than {need} (the node has {has})")
         }
+        Need::DynamicPorts(_) => "widen the node's range of dynamic ports".to_owned(),
         Need::Port(port) => format!("use a port other than {port}"),
     }
 }

@@ -61,6 +61,7 @@ def play(cluster):
     yield Healthy(host, env=plain, secrets=secrets)
     yield Blind(host, env=no_nodes, mentions=["node:read"], secrets=secrets)
     yield Blind(host, env=one_namespace, mentions=["--namespace"], secrets=secrets)
+    yield Healthy(host, env=one_namespace | {"NOMAD_NAMESPACE": "default"}, secrets=secrets)
 
     top = 'namespace = "analytics"'
     host.submit("notebook", job("notebook", top=top, group=constraint("node.class", "gpu")))
