@@ -104,6 +104,18 @@ fn a_folder_gives_its_jobs_and_nothing_else() {
 }
 
 #[test]
+fn a_job_that_a_folder_skips_is_listed_as_not_checked() {
+    let skipped = [".deploy/b.hcl", "c.nomad.tpl"];
+    let others = ["a.nomad", "README.md", ".terraform/d.nomad"];
+    let files: Vec<_> = skipped.iter().chain(&others).map(|name| (*name, JOB)).collect();
+    let folder = folder_of(&files);
+    let report = json(&lint(folder.path(), &[".", "--format=json"], ""));
+    assert_eq!(report["not_checked"][0]["what"], serde_json::json!(skipped));
+    assert_eq!(verdict(folder.path(), &[".", "--strict"], "").0, 3);
+    assert_eq!(verdict(folder.path(), &[".", "--strict", skipped[0], skipped[1]], "").0, 0);
+}
+
+#[test]
 fn a_printed_job_can_be_piped_back() {
     let text = format!(
         "variable \"from_env\" {{}}\n{}",
@@ -200,8 +212,9 @@ fn a_report_never_replaces_an_input() {
 fn a_job_in_a_folder_is_found_however_it_is_saved() {
     let utf16 = format!("\u{feff}{JOB}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let curly = JOB.replacen("\"web\"", "“web”", 1).into_bytes();
+    let misspelled = JOB.replacen("job", "jbo", 1).into_bytes();
     let large = format!("{JOB}{}", "#".repeat(9 << 20)).into_bytes();
-    for (bytes, code) in [(utf16, 1), (curly, 1), (large, 2)] {
+    for (bytes, code) in [(utf16, 1), (curly, 1), (misspelled, 1), (large, 2)] {
         let folder = folder_of(&[("a.nomad", JOB)]);
         fs::write(folder.path().join("b.hcl"), bytes).unwrap();
         assert_eq!(lint(folder.path(), &["."], "").status.code(), Some(code));

@@ -1,24 +1,20 @@
-//! Finding and reading job files, with their variables.
+//! Reading job files, with their variables.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueHint};
 use itertools::Itertools;
-use regex::Regex;
 
 use super::connection::{is_name, variable};
 use super::files;
+use super::job_search::{self, MAX_FILE_MIB};
 use crate::engine::Session;
 use crate::facts::{Scope, Submission};
 use crate::model::job_file::Destination;
 use crate::parse::job;
 use crate::parse::job::{Inputs, JobFile};
-use crate::text::secret::pattern;
-
-const MAX_FILE_MIB: u64 = 8;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Job files")]
@@ -48,27 +44,42 @@ impl JobFilesArgs {
             return Ok(scope);
         }
         Ok(Scope {
-            job_files: submit(self.variables.read(&self.folders)?, session, &scope),
+            job_files: submit(self.variables.read(&self.folders)?.files, session, &scope),
             ..scope
         })
     }
 }
 
+pub struct JobFiles {
+    /// Each job, with its file name.
+    pub files: Vec<(String, JobFile)>,
+    /// The files in the directories that seem to hold a job, and were not read.
+    pub skipped: Vec<String>,
+}
+
 impl VariableArgs {
-    /// The jobs in these files and directories, each with its file name.
-    pub fn read(&self, paths: &[PathBuf]) -> Result<Vec<(String, JobFile)>> {
+    /// The jobs in these files and directories.
+    pub fn read(&self, paths: &[PathBuf]) -> Result<JobFiles> {
         // After `--var NAME VALUE`, the value is among the paths and must not be printed as one.
         let mut inputs = self.inputs()?;
-        let mut texts = Vec::new();
+        let (mut texts, mut skipped) = (Vec::new(), Vec::new());
         for path in paths {
-            let before = texts.len();
-            collect_job_files(path, &mut HashSet::new(), &mut texts)?;
+            let found = job_search::search(path)?;
+            let hint = found.skipped.first().map(|other| {
+                format!(". To check {}, name that file. Render a template first", name(other))
+            });
             ensure!(
-                texts.len() > before,
-                "{} contains no job file (*.nomad, or *.hcl or *.json with a job)",
-                path.display()
+                !found.jobs.is_empty(),
+                "{} contains no job file (*.nomad, or *.hcl or *.json with a job){}",
+                path.display(),
+                hint.unwrap_or_default()
             );
+            for job in found.jobs {
+                texts.push((job.clone(), bytes(&job)?));
+            }
+            skipped.extend(found.skipped.iter().map(|path| name(path)));
         }
+        skipped.retain(|skipped| texts.iter().all(|(path, _)| name(path) != *skipped));
         let texts = texts
             .into_iter()
             .unique_by(|(path, _)| path.canonicalize().unwrap_or(path.clone()))
@@ -82,7 +93,7 @@ impl VariableArgs {
             let file = job::read(&name, &text, &inputs, &read_included);
             (name, file)
         };
-        Ok(texts.into_iter().map(read).collect())
+        Ok(JobFiles { files: texts.into_iter().map(read).collect(), skipped })
     }
 
     fn inputs(&self) -> Result<Inputs> {
@@ -119,53 +130,6 @@ pub fn submit(
         scope.namespace.clone().or(variable("NOMAD_NAMESPACE")).filter(|name| name != "*");
     let to = Destination { namespace: namespace.unwrap_or(to.namespace), ..to };
     files.into_iter().map(|(name, file)| Arc::new(Submission::new(&name, file, &to))).collect()
-}
-
-fn collect_job_files(
-    path: &Path,
-    visited: &mut HashSet<PathBuf>,
-    texts: &mut Vec<(PathBuf, Vec<u8>)>,
-) -> Result<()> {
-    if !path.is_dir() {
-        texts.push((path.to_owned(), bytes(path)?));
-        return Ok(());
-    }
-    // Symbolic links may form a loop.
-    if !visited.insert(path.canonicalize().unwrap_or(path.to_owned())) {
-        return Ok(());
-    }
-    let entries: Vec<_> = (path.read_dir().and_then(Iterator::collect))
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    for entry in entries.iter().sorted_by_key(|entry| entry.file_name()) {
-        let (path, name) = (entry.path(), entry.file_name().to_string_lossy().into_owned());
-        // A broken link may have been a job file, so it must cause an error.
-        let is_file = path.is_file() || !path.exists();
-        let is_named = |endings: &[&str]| is_file && endings.iter().any(|end| name.ends_with(end));
-        if !name.starts_with('.')
-            && (path.is_dir()
-                || is_named(&[".nomad", ".nomad.hcl", ".nomad.json"])
-                || is_named(&[".hcl", ".json"]) && contains_job(&path)?)
-        {
-            collect_job_files(&path, visited, texts)?;
-        }
-    }
-    Ok(())
-}
-
-/// Whether a file is meant to be a job, even if Nomad or nclu cannot read the file.
-fn contains_job(path: &Path) -> Result<bool> {
-    static JOB: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(r#"(?m)^[\s\x{feff}\x{fffd}]*job[^\S\n]+("|[\w-]+\s*\{|[^\w\s=].*\{)"#)
-    });
-    static WRAPPED_JSON: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^\s*\{\s*"Job"\s*:"#));
-    let limit = MAX_FILE_MIB << 20;
-    let bytes = files::head(path, limit + 1)?;
-    // NUL bytes must not hide a job: the job is then reported as not UTF-8.
-    let text = String::from_utf8_lossy(&bytes).replace('\0', "");
-    // The start of a large snapshot has the keys of a job too.
-    let is_cut = bytes.len() as u64 > limit;
-    Ok(JOB.is_match(&text)
-        || if is_cut { WRAPPED_JSON.is_match(&text) } else { job::is_json_job(&text) })
 }
 
 fn name(path: &Path) -> String {

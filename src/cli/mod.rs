@@ -6,6 +6,7 @@ mod connection;
 mod files;
 mod gate;
 mod job_files;
+mod job_search;
 #[cfg(test)]
 mod manual;
 mod output;

@@ -19,6 +19,8 @@ pub struct Scope {
     pub overlay: Overlay,
     /// The files of running jobs, so that findings can point at their lines.
     pub job_files: Vec<Arc<Submission>>,
+    /// The files in the given directories that seem to hold a job, and were not read.
+    pub skipped_files: Vec<String>,
     /// How long something that has just started may fail before that is a problem.
     pub settle: SignedDuration,
     /// The products whose agents on this host are checked, whichever cluster the agents are in. If
@@ -38,6 +40,7 @@ impl Default for Scope {
             namespace,
             overlay,
             job_files,
+            skipped_files: Vec::new(),
             settle,
             local_agents,
             asks_every_node: false,

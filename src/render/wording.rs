@@ -10,6 +10,7 @@ use itertools::Itertools;
 use crate::finding::{
     About, Confidence, Effect, Finding, Fix, NotChecked, Report, Risk, Severity, Status, Subject,
 };
+use crate::parse::job::{KNOWN_RELEASES, dotted};
 use crate::text::prose::{count, duration, list};
 
 /// How many lines of one kind are shown before the rest is counted.
@@ -226,6 +227,8 @@ pub fn cluster(about: &About) -> Option<String> {
             .then(|| format!("{} of {}", about.source, about.taken)),
         about.age.filter(|age| age.as_hours() > 1).map(|age| format!("{} old", duration(age))),
         (about.source == "offline").then(|| "offline: no cluster was contacted".into()),
+        (about.source == "offline" && about.jobs > 0)
+            .then(|| format!("jobs checked as for Nomad {}", dotted(*KNOWN_RELEASES.end()))),
     ];
     Some(parts.into_iter().flatten().join(" · ")).filter(|line| !line.is_empty())
 }

@@ -72,7 +72,7 @@ pub mod nomad {
         policy(name) -> Policy = get("/v1/acl/policy/{}?stale", "what the Nomad token may see");
         role(id) -> Role = get("/v1/acl/role/{}?stale", "what the Nomad token may see");
 
-        namespaces() -> Vec<Link> =
+        namespaces() -> Vec<Namespace> =
             get("/v1/namespaces?stale", "namespaces").needs(&[NomadListJobs]);
 
         nodes() -> Vec<NodeStub> =

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::ValueHint;
 
 use super::Common;
-use crate::cli::job_files::{self, VariableArgs};
+use crate::cli::job_files::{self, JobFiles, VariableArgs};
 use crate::cli::terminal;
 use crate::engine::Question;
 use crate::facts::{Overlay, Scope};
@@ -37,7 +37,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let files = self.variables.read(&self.files)?;
+        let JobFiles { files, skipped } = self.variables.read(&self.files)?;
         if self.print_job && files.iter().all(|(_, file)| is_printable(file)) {
             return print_jobs(&files);
         }
@@ -45,8 +45,8 @@ impl Args {
         let scope = self.common.scope.as_typed(&mut session)?;
         let overlay = Overlay::submitting(job_files::submit(files, &mut session, &scope));
         // Here --namespace is only the default for a file that sets no namespace.
-        let question = Question::about(Scope { overlay, namespace: None, ..scope });
-        self.common.answer(&mut session, &question)
+        let scope = Scope { overlay, namespace: None, skipped_files: skipped, ..scope };
+        self.common.answer(&mut session, &Question::about(scope))
     }
 }
 

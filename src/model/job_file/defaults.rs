@@ -10,7 +10,7 @@ const MINUTE: f64 = 60.0 * SECOND;
 const HOUR: f64 = 60.0 * MINUTE;
 
 pub fn fill(job: &mut Node, to: &Destination) {
-    drop_blanks(job);
+    drop_blanks(job, "Job");
     let (id, name) = (job.text("ID").to_owned(), job.text("Name").to_owned());
     job.default_to(json!({
         "ID": name, "Name": id, "Namespace": to.namespace, "Type": "service",
@@ -33,17 +33,29 @@ pub fn fill(job: &mut Node, to: &Destination) {
     job.insert("TaskGroups", groups);
 }
 
-/// The API treats an empty string or list as unset, except for a signal.
-fn drop_blanks(node: &mut Node) {
+/// The API treats an empty string or list as unset, with some exceptions. `parent` is the node's
+/// own key.
+fn drop_blanks(node: &mut Node, parent: &str) {
     const FREE_FORM: [&str; 4] = ["Config", "Env", "Meta", "CanaryMeta"];
+    let keeps_blank = |key: &str| {
+        matches!(
+            (parent, key),
+            (_, "ChangeSignal" | "HealthCheck" | "DelayFunction")
+                | ("Job", "Type")
+                | ("RestartPolicy", "Mode")
+                | ("Templates", "ChangeMode")
+                | ("VolumeMounts", "Volume" | "Destination")
+                | ("GetterOptions", "checksum")
+        )
+    };
     match &mut node.value {
-        Value::List(items) => items.iter_mut().for_each(drop_blanks),
+        Value::List(items) => items.iter_mut().for_each(|item| drop_blanks(item, parent)),
         Value::Map(map) => {
             let is_blank =
                 |node: &Node| node.as_text() == Some("") || node.value == Value::List(vec![]);
-            map.retain(|key, node| key == "ChangeSignal" || !is_blank(node));
+            map.retain(|key, node| keeps_blank(key) || !is_blank(node));
             let typed = map.iter_mut().filter(|(key, _)| !FREE_FORM.contains(&key.as_str()));
-            typed.for_each(|(_, node)| drop_blanks(node));
+            typed.for_each(|(key, node)| drop_blanks(node, key));
         }
         _ => {}
     }
@@ -145,7 +157,7 @@ pub fn fill_task(task: &mut Node) {
         );
     }
     if let Some(plugin) = task.get_mut("CSIPluginConfig") {
-        plugin.default_to(json!({"MountDir": "/csi"}));
+        plugin.default_to(json!({"MountDir": "/csi", "StagePublishBaseDir": "/local/csi"}));
     }
     for template in task.blocks_mut("Templates") {
         template

@@ -7,35 +7,46 @@ mod refusals;
 mod sidecars;
 
 use crate::facts::{Cluster, Submission, UnknownValue};
-use crate::parse::job::{JobFile, Problem, ProblemKind};
+use crate::parse::job::{
+    JobFile, KNOWN_RELEASES, Problem, ProblemKind, Release, dotted, suggest_rendering,
+};
 use crate::parse::version::Version;
+use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::Job;
 use crate::snapshot::{Failure, FailureKind};
-
-/// A version of Nomad.
-pub type Release = (u64, u64, u64);
 
 /// Where jobs are sent.
 #[derive(Clone, Debug)]
 pub struct Destination {
     /// The servers' defaults, constraints and validation depend on the version.
     pub release: Release,
+    /// False if `release` is only the newest release that nclu knows.
+    pub is_release_known: bool,
+    /// Whether the servers are known not to be Nomad Enterprise.
+    pub is_community: bool,
     pub region: Option<String>,
     /// The namespace for a job that does not set one.
     pub namespace: String,
 }
 
-/// Without a cluster, a job is checked as the newest Nomad would check it.
+/// Without a cluster, a job is checked as the newest Nomad that nclu knows would check it.
 impl Default for Destination {
     fn default() -> Self {
-        Self { release: (u64::MAX, 0, 0), region: None, namespace: "default".into() }
+        Self {
+            release: *KNOWN_RELEASES.end(),
+            is_release_known: false,
+            is_community: false,
+            region: None,
+            namespace: "default".into(),
+        }
     }
 }
 
 impl Submission {
-    pub fn new(file: &str, read: JobFile, to: &Destination) -> Self {
+    pub fn new(file: &str, mut read: JobFile, to: &Destination) -> Self {
         let release = to.release;
-        let JobFile { job: mut tree, mut problems, secrets } = read;
+        read.check_keys_for(release);
+        let JobFile { job: mut tree, mut problems, secrets, .. } = read;
         let is_fatal =
             |p: &Problem| matches!(p.kind, ProblemKind::Invalid | ProblemKind::Unsupported);
         let is_whole = !problems.iter().any(is_fatal);
@@ -44,8 +55,9 @@ impl Submission {
             defaults::fill(tree, to);
             sidecars::inject(tree, release);
             if is_whole {
-                problems.extend(refusals::find(tree, release));
+                problems.extend(refusals::find(tree, to));
             }
+            problems.iter_mut().for_each(suggest_rendering);
             constraints::inject(tree, release);
             (job, unknown_values) = projection::project(tree, &to.namespace);
             if job.is_none() && !problems.iter().any(is_fatal) {
@@ -75,10 +87,29 @@ impl Submission {
 impl Destination {
     pub fn of(cluster: &Cluster) -> Self {
         let version = cluster.server_version().ok().and_then(Version::parse);
-        let region = cluster.region().ok().map(str::to_owned);
+        let region = cluster.region().ok().filter(|name| !name.is_empty());
+        let servers = cluster.get(nomad::members()).into_iter().flat_map(|pool| &pool.members);
+        let builds: Vec<_> = servers.map(|server| &server.tags.build).collect();
         let offline = Destination::default();
-        let release = version.map_or(offline.release, |version| version.first_three().into());
-        Destination { release, region: region.filter(|name| !name.is_empty()), ..offline }
+        Destination {
+            is_release_known: version.is_some(),
+            release: version.map_or(offline.release, |version| version.first_three().into()),
+            // An Enterprise build has a suffix, such as `+ent`.
+            is_community: !builds.is_empty() && builds.iter().all(|build| !build.contains('+')),
+            region: region.map(str::to_owned),
+            ..offline
+        }
+    }
+
+    /// Whether the release is newer than any that nclu knows.
+    pub fn is_newer(&self) -> bool {
+        self.release > *KNOWN_RELEASES.end()
+    }
+
+    /// The release for a sentence, with a remark if nclu only assumes the release.
+    pub fn describe_release(&self) -> String {
+        let remark = if self.is_release_known { "" } else { " (assumed)" };
+        format!("Nomad {}{remark}", dotted(self.release))
     }
 }
 

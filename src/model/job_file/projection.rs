@@ -8,10 +8,11 @@ use crate::snapshot::Answer;
 use crate::snapshot::nomad::Job;
 
 /// No rule reads these fields, so unknown values in them do not matter.
-const UNREAD: [&str; 12] = [
+const UNREAD: [&str; 14] = [
     "Affinities",
     "Artifacts",
     "Actions",
+    "ConsulToken",
     "Env",
     "LogConfig",
     "Meta",
@@ -20,6 +21,7 @@ const UNREAD: [&str; 12] = [
     "Scaling",
     "Spreads",
     "UI",
+    "VaultToken",
     "VolumeMounts",
 ];
 

@@ -130,6 +130,7 @@ fn bind_gateway(service: &mut Node, group: &Node) {
             .flat_map(|l| {
                 l.blocks("Services").filter_map(|s| Some((s.text("Name"), l.number("Port")?)))
             })
+            .filter(|(_, port)| *port > 0.0)
             .collect(),
         None if gateway.get("Mesh").is_some() => vec![("lan", -1.0), ("wan", -1.0)],
         None => vec![("default", -1.0)],
@@ -147,6 +148,22 @@ pub fn is_isolated(network: &Node) -> bool {
     network.text("Mode") == "bridge" || network.text("Mode").starts_with("cni/")
 }
 
+/// A size of 0 in a sidecar_task block leaves the proxy's default size in place.
+fn unset_zero_sizes(task: &mut Node) {
+    let sizes = [("Resources", ["CPU", "MemoryMB"]), ("LogConfig", ["MaxFiles", "MaxFileSizeMB"])];
+    for (block, keys) in sizes {
+        let Some(sizes) = task.get_mut(block).filter(|it| it.get("Cores").is_none()) else {
+            continue;
+        };
+        let is_unset = |size: f64| size == 0.0 || size < 0.0 && block == "LogConfig";
+        for key in keys {
+            if sizes.number(key).is_some_and(is_unset) {
+                sizes.remove(key);
+            }
+        }
+    }
+}
+
 fn proxy_task(service: &Node, group: &Node, role: &str, release: Release) -> Node {
     let (name, connect) = (service.text("Name"), service.nearest("Connect"));
     let written = connect.get("SidecarTask").filter(|task| task.as_map().is_some());
@@ -159,6 +176,7 @@ fn proxy_task(service: &Node, group: &Node, role: &str, release: Release) -> Nod
         // A sidecar_task block first gets the defaults of any task, which replace a proxy's default
         // sizes.
         defaults::fill_task(&mut task);
+        unset_zero_sizes(&mut task);
     }
     task.default_to(json!({
         "Name": format!("connect-{role}-{name}"), "Kind": format!("connect-{role}:{name}"),

@@ -1,6 +1,8 @@
 //! A workload identity's login to Consul: auth method, binding rule and role.
 
+use super::token::default_identity;
 use crate::facts::{Cluster, DeclaredService, Group, Seen, all_seen};
+use crate::parse::version::at_least;
 use crate::snapshot::consul::{AuthMethod, BindingRule};
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::nomad::{ConsulLink, Identity, Task};
@@ -33,17 +35,13 @@ impl<'a> Login<'a> {
     /// The logins that a client makes before it starts the group's tasks.
     pub fn all_of(cluster: &Cluster<'a>, group: Group<'a>) -> Vec<Self> {
         // The servers add a default identity at submission. Only a server's own config shows it.
-        let default_identity = || {
-            let server = group.job.proposed.then(|| cluster.agent().ok())??;
-            server
-                .config
-                .consul()
-                .filter(|_| server.config.server.enabled)?
-                .service_identity
-                .as_ref()
+        let of_servers = || {
+            let has_identities =
+                || cluster.server_version().is_ok_and(|it| at_least(it, [1, 7, 0]));
+            (group.job.proposed && has_identities()).then(|| default_identity(cluster).ok())??
         };
         let of_service = |service: DeclaredService<'a>| {
-            let identity = service.spec.identity.as_ref().or_else(default_identity)?;
+            let identity = service.spec.identity.as_ref().or_else(of_servers)?;
             let name = service.registered_name().unwrap_or_else(|| service.name.clone());
             Some(Self { group, is_service: true, name, path: service.path(), identity })
         };

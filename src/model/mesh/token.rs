@@ -102,7 +102,7 @@ impl Proxy<'_> {
 }
 
 /// The identity that the servers give a service that has none, when its job is submitted.
-fn default_identity<'a>(cluster: &Cluster<'a>) -> Seen<Option<&'a Identity>> {
+pub(super) fn default_identity<'a>(cluster: &Cluster<'a>) -> Seen<Option<&'a Identity>> {
     let config = &cluster.agent()?.config;
     if !config.server.enabled {
         let failure =

@@ -176,7 +176,7 @@ fn field(node: &Node, kind: Kind, problems: &mut Vec<Problem>) -> Result<Node, &
     let (fits, wanted) = match kind {
         Kind::Text => (node.as_text().is_some(), "a string"),
         Kind::Bool => (matches!(node.value, Value::Bool(_)), "true or false"),
-        Kind::Integer => (node.to_json().is_i64(), "a whole number"),
+        Kind::Integer | Kind::Number => (node.to_json().is_i64(), "a whole number"),
         Kind::Duration => (node.to_json().is_i64(), "a number of nanoseconds"),
         Kind::Texts => (list && texts, "a list of strings"),
         Kind::Integers => (list && each(|n| n.to_json().is_i64()), "a list of numbers"),

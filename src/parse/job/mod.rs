@@ -8,6 +8,7 @@ mod outline;
 mod parse;
 mod privacy;
 mod problem;
+mod releases;
 mod schema;
 mod secrets;
 mod shorthands;
@@ -16,6 +17,7 @@ mod syntax_help;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod variable_blocks;
 mod variables;
 
 use hcl::edit::structure::{Block, Body, Structure};
@@ -26,8 +28,11 @@ pub use json::is_job as is_json_job;
 use privacy::Place;
 use problem::Outcome;
 pub use problem::{Problem, ProblemKind};
+pub use releases::dotted;
+pub use schema::{KNOWN_RELEASES, Release};
 pub use secrets::Secrets;
 pub use span::Span;
+pub use syntax_help::suggest_rendering;
 pub use tree::{Entries, Node, UNKNOWN, Value};
 pub use variables::declared as declared_variables;
 
@@ -43,29 +48,29 @@ pub struct Inputs {
     pub shared: Vec<String>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct JobFile {
     /// The job as `nomad job run -output` prints it, without the unset fields.
     pub job: Option<Node>,
     pub problems: Vec<Problem>,
     pub secrets: Secrets,
+    versioned_keys: Vec<releases::VersionedKey>,
 }
 
 pub fn read(name: &str, bytes: impl AsRef<[u8]>, inputs: &Inputs, read_file: ReadFile) -> JobFile {
     let bytes = bytes.as_ref();
     let text = &*String::from_utf8_lossy(bytes);
-    let (mut problems, mut named) = (Vec::new(), Vec::new());
+    let (mut file, mut named) = (JobFile::default(), Vec::new());
     let job = match json::is_json(text) {
-        true => {
-            json::parse(name, text, Place::top()).and_then(|all| json::job(&all, &mut problems))
-        }
-        false => read_hcl(name, bytes, inputs, read_file, &mut problems, &mut named),
+        true => json::parse(name, text, Place::top())
+            .and_then(|all| json::job(&all, &mut file.problems)),
+        false => read_hcl(name, bytes, inputs, read_file, &mut file, &mut named),
     };
-    let job = job.map_err(|problem| problems.push(syntax_help::improve(*problem))).ok();
+    file.job = job.map_err(|problem| file.problems.push(syntax_help::improve(*problem))).ok();
     secrets::drop_common_words(&mut named, text);
-    problems.iter_mut().for_each(|problem| secrets::mask_problem(problem, &named));
-    let secrets = job.as_ref().map(|job| Secrets::of(job, &named)).unwrap_or_default();
-    JobFile { job, problems, secrets }
+    file.problems.iter_mut().for_each(|problem| secrets::mask_problem(problem, &named));
+    file.secrets = file.job.as_ref().map(|job| Secrets::of(job, &named)).unwrap_or_default();
+    file
 }
 
 fn read_hcl(
@@ -73,7 +78,7 @@ fn read_hcl(
     bytes: &[u8],
     inputs: &Inputs,
     read_file: ReadFile,
-    problems: &mut Vec<Problem>,
+    JobFile { problems, versioned_keys, .. }: &mut JobFile,
     named_secrets: &mut Vec<String>,
 ) -> Outcome<Node> {
     let (body, file) = parse::parse(name, bytes, Place::top())?;
@@ -91,6 +96,8 @@ fn read_hcl(
     named_secrets
         .extend(evaluator.named().flat_map(|(name, node)| secrets::named(name, node, false)));
     problems.append(&mut evaluator.problems);
+    problems.extend(variable_blocks::problems(&body, &file));
+    versioned_keys.append(&mut evaluator.versioned_keys);
     shorthands::expand(&mut job, label, problems);
     Ok(job)
 }

@@ -7,10 +7,10 @@ pub enum ProblemKind {
     /// Nomad would reject the file.
     Invalid,
     UnsetVariable,
-    /// A key that no version of Nomad up to 2.0 has.
+    /// A key that the release does not have. A misspelled or misplaced key is `Invalid`.
     UnknownKey,
-    /// A key that only some versions of Nomad have.
-    VersionedKey,
+    /// A key that nclu does not know, for a release that may know the key.
+    UnverifiedKey,
     /// `file()` finds its file only if Nomad is run in the job file's directory.
     RelativePath,
     /// Nomad may accept the file, but nclu cannot evaluate it.
@@ -23,10 +23,14 @@ pub struct Problem {
     pub span: Span,
     /// Do not reword: this becomes the subject's `part`, which baselines store byte for byte.
     pub message: String,
+    /// Shown in place of a `message` that would mislead.
+    pub summary: Option<String>,
     /// The fix. Its text can change, so it also explains an unclear `message`.
     pub help: Option<String>,
     /// What to write instead of the span.
     pub replacement: Option<String>,
+    /// Whether the problem is a key that its block has in no known release.
+    pub is_unknown_key: bool,
 }
 
 pub type Outcome<T> = Result<T, Box<Problem>>;
@@ -34,7 +38,8 @@ pub type Outcome<T> = Result<T, Box<Problem>>;
 impl Problem {
     pub fn new(kind: ProblemKind, span: &Span, message: impl Into<String>) -> Box<Self> {
         let (span, message) = (span.clone(), message.into());
-        Box::new(Self { kind, span, message, help: None, replacement: None })
+        let (summary, help, replacement) = (None, None, None);
+        Box::new(Self { kind, span, message, summary, help, replacement, is_unknown_key: false })
     }
 
     pub fn invalid(span: &Span, message: impl Into<String>) -> Box<Self> {

@@ -36,6 +36,7 @@ pub fn expand(job: &mut Node, label: &str, problems: &mut Vec<Problem>) {
                 }
                 secrets.iter().flat_map(Node::items).for_each(|s| task.push("Secrets", s.clone()));
             }
+            problems.extend(scaling_policies(task));
             expand_task(task);
         }
     }
@@ -71,11 +72,6 @@ fn expand_task(task: &mut Node) {
             script.default_to(json!({"Args": [], "Timeout": 5e9, "FailOnError": false}));
         }
     }
-    for policy in task.blocks_mut("ScalingPolicies") {
-        let resource = policy.text("Resource").to_lowercase();
-        policy.remove("Resource");
-        policy.default_to(json!({"Type": format!("vertical_{resource}")}));
-    }
     if let Some(Value::List(identities)) = task.get_mut("Identities").map(|list| &mut list.value)
         && let Some(at) = identities
             .iter()
@@ -84,6 +80,25 @@ fn expand_task(task: &mut Node) {
         let default = identities.remove(at);
         task.insert("Identity", default);
     }
+}
+
+/// The label of a task's scaling block stands for the policy's type.
+fn scaling_policies(task: &mut Node) -> Vec<Problem> {
+    let (mut unused, mut problems) = (vec!["cpu", "mem"], Vec::new());
+    for policy in task.blocks_mut("ScalingPolicies") {
+        let resource = policy.text("Resource").to_lowercase();
+        let kind = format!("vertical_{resource}");
+        policy.default_to(json!({"Type": kind}));
+        let is_valid = unused.contains(&resource.as_str()) && policy.text("Type") == kind;
+        if policy.is_known() && !is_valid {
+            let message = "a task can scale only \"cpu\" and \"mem\", each in one block";
+            let help = "write `scaling \"cpu\" {` or `scaling \"mem\" {`, without a type";
+            problems.push(*Problem::invalid(&policy.span, message).help(help));
+        }
+        unused.retain(|name| *name != resource);
+        policy.remove("Resource");
+    }
+    problems
 }
 
 /// `version = ">= 1"` stands for an operator and its value.
@@ -110,6 +125,10 @@ fn operators(owner: &mut Node) {
             expand_operator("distinct_property", "LTarget");
             for ignored in ["set_contains_any", "set_contains_all", "is_set", "is_not_set"] {
                 condition.remove(ignored);
+            }
+            // Nomad keeps only the lowest byte of a weight.
+            if let Some(weight) = condition.number("Weight") {
+                condition.set("Weight", f64::from(weight as i64 as i8));
             }
             if condition.text("Operand").is_empty() {
                 condition.set("Operand", "=");

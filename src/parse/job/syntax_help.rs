@@ -11,7 +11,21 @@ use crate::text::secret::pattern;
 /// The start of a line, up to a point that is outside every string and comment.
 const OUTSIDE_STRINGS: &str = r#"^(?:[^"\#/]|"(?:[^"\\]|\\.)*")*"#;
 
-/// Replaces the fix of a problem that stopped the parser. The message stays as it is.
+/// A tool's name, and how to render a file with the tool.
+type Tool = (&'static str, &'static str);
+
+const PACK: Tool =
+    ("Nomad Pack", "run `nomad-pack render PACK --to-dir DIR`, and then `nclu lint DIR`");
+const LEVANT: Tool = ("Levant", "run `levant render FILE | nclu lint -`");
+const JINJA: Tool =
+    ("Jinja", "use Ansible's template module, or run `jinja2 FILE DATA | nclu lint -`");
+const TERRAFORM: Tool = (
+    "Terraform",
+    "put the result of templatefile() in an output, and run `terraform output -raw NAME | nclu \
+        lint -`",
+);
+
+/// Replaces the summary and fix of a problem that stopped the parser. The message stays as it is.
 pub fn improve(problem: Problem) -> Problem {
     static SPACE_AFTER_MARKER: LazyLock<Regex> =
         LazyLock::new(|| pattern(&format!(r"{OUTSIDE_STRINGS}<<-?[\w-]+[ \t]+$")));
@@ -21,21 +35,55 @@ pub fn improve(problem: Problem) -> Problem {
     let line = text[start..].lines().next().unwrap_or_default();
     let in_heredoc = open_at_end(&text[..start])
         .is_some_and(|open| open.iter().any(|opening| opening.what == Opened::Heredoc));
-    let help = match template_tool(text, line, in_heredoc) {
+    let (summary, help) = match template_tool(text, line, in_heredoc) {
         _ if problem.kind != ProblemKind::Invalid => return problem,
-        Some((tool, how)) => {
-            format!("render the template first. The file looks like a {tool} template: {how}")
-        }
-        None if !in_heredoc && SPACE_AFTER_MARKER.is_match(line) => {
-            "remove the space after the heredoc's marker. The marker must end its line".into()
-        }
+        Some((tool, how)) => (
+            Some(format!("the file looks like a {tool} template, which is not yet a job")),
+            format!("render the template first: {how}"),
+        ),
+        None if !in_heredoc && SPACE_AFTER_MARKER.is_match(line) => (
+            None,
+            "remove the space after the heredoc's marker. The marker must end its line".into(),
+        ),
         None => return problem,
     };
-    Problem { help: Some(help), replacement: None, ..problem }
+    Problem { summary, help: Some(help), replacement: None, ..problem }
 }
 
-/// The tool whose syntax is on this line, and how to render the file with that tool.
-fn template_tool(text: &str, line: &str, in_heredoc: bool) -> Option<(&'static str, &'static str)> {
+/// For a wrong value in a file that parses. A template parses if all its placeholders are inside
+/// strings, such as `count = "${count}"`.
+pub fn suggest_rendering(problem: &mut Problem) {
+    // Nomad's own variables have a dot or are in upper case.
+    static TERRAFORM_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\{[a-z][a-z0-9_]*\}"));
+    let written = problem.span.text();
+    let (tool, how) = match pack_or_levant(problem.span.whole_file().text(), written) {
+        _ if problem.kind != ProblemKind::Invalid || written.contains('\n') => return,
+        Some(tool) => tool,
+        None if written.contains("{{") && written.contains("}}") => JINJA,
+        None if TERRAFORM_NAME.is_match(written) => TERRAFORM,
+        None => return,
+    };
+    let otherwise = problem.help.as_ref().map(|help| format!(". Otherwise, {help}"));
+    let help = format!("if the file is a {tool} template, render the template first: {how}");
+    problem.help = Some(help + &otherwise.unwrap_or_default());
+    problem.replacement = None;
+}
+
+/// The tool whose syntax is on this line.
+fn template_tool(text: &str, line: &str, in_heredoc: bool) -> Option<Tool> {
+    // Inside a string or a heredoc, `{{` is for Nomad's own templates, and `${` is HCL.
+    static BRACES: LazyLock<Regex> =
+        LazyLock::new(|| pattern(&format!(r#"{OUTSIDE_STRINGS}\{{[{{%\#]"#)));
+    static INTERPOLATION: LazyLock<Regex> =
+        LazyLock::new(|| pattern(&format!(r"{OUTSIDE_STRINGS}[$%]\{{")));
+    pack_or_levant(text, line).or_else(|| match in_heredoc {
+        false if BRACES.is_match(line) => Some(JINJA),
+        false if INTERPOLATION.is_match(line) => Some(TERRAFORM),
+        _ => None,
+    })
+}
+
+fn pack_or_levant(text: &str, line: &str) -> Option<Tool> {
     // `[[` also starts a list of lists, and a test in a shell script.
     static ACTION: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
@@ -43,29 +91,7 @@ fn template_tool(text: &str, line: &str, in_heredoc: bool) -> Option<(&'static s
             r"|with|or|env|consulKey\w*|fileContents)(\s|\]\]))"
         ))
     });
-    static PACK: LazyLock<Regex> =
+    static PACK_ACTION: LazyLock<Regex> =
         LazyLock::new(|| pattern(r#"\[\[[^\]]*(\b(var|meta|template) "|\.my\.|\.nomad_pack\.)"#));
-    // Inside a string or a heredoc, `{{` is for Nomad's own templates, and `${` is HCL.
-    static JINJA: LazyLock<Regex> =
-        LazyLock::new(|| pattern(&format!(r"{OUTSIDE_STRINGS}\{{[{{%]")));
-    static TERRAFORM: LazyLock<Regex> =
-        LazyLock::new(|| pattern(&format!(r"{OUTSIDE_STRINGS}[$%]\{{")));
-    match ACTION.is_match(line) {
-        true if PACK.is_match(text) => Some((
-            "Nomad Pack",
-            "run `nomad-pack render PACK --to-dir DIR`, and then `nclu lint DIR`",
-        )),
-        true => Some(("Levant", "run `levant render FILE | nclu lint -`")),
-        false if in_heredoc => None,
-        false if JINJA.is_match(line) => Some((
-            "Jinja",
-            "use Ansible's template module, or run `jinja2 FILE DATA | nclu lint -`",
-        )),
-        false if TERRAFORM.is_match(line) => Some((
-            "Terraform",
-            "put the result of templatefile() in an output, and run `terraform output -raw NAME | \
-                nclu lint -`. In a plain job file, `${` and `%{` are valid only inside a string",
-        )),
-        false => None,
-    }
+    ACTION.is_match(line).then(|| if PACK_ACTION.is_match(text) { PACK } else { LEVANT })
 }

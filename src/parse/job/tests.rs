@@ -106,7 +106,9 @@ fn a_value_for_another_job_is_refused_unless_it_is_shared() {
 
 #[test]
 fn faults_are_named_on_their_line() {
-    let validated = "variable \"n\" {\ndefault = 0\nvalidation {\ncondition = var.n > 0\n}\n}";
+    let validated = "variable \"n\" {\ndefault = 0\nvalidation {\ncondition = var.n > 0\n\
+        error_message = \"Too low.\"\n}\n}";
+    let lower_case = validated.replace("= 0", "= 1").replace("Too", "too");
     for (above, body, kind, line, words) in [
         ("", "drivr = \"exec\"", Invalid, 5, "write \"driver\""),
         ("", "memory = 100", Invalid, 5, "belongs in a resources block"),
@@ -132,6 +134,10 @@ fn faults_are_named_on_their_line() {
         ("locals { a = local.a }", "", Invalid, 1, "depends on itself"),
         ("variables { name = 1 }", "user = var.nme", Invalid, 5, "write \"var.name\""),
         ("variable \"a\" { type = \"string\"\n}", "", Invalid, 1, "HCL 1"),
+        (&lower_case, "", Invalid, 5, "full sentence"),
+        ("locals \"a\" {}", "", Invalid, 1, "no name"),
+        ("", "user = null", Invalid, 5, "cannot be null"),
+        ("", "scaling \"disk\" {}", Invalid, 5, "only \"cpu\" and \"mem\""),
         (validated, "", Invalid, 4, "fails its validation"),
     ] {
         let found = problem(&in_task(above, body));
@@ -154,8 +160,9 @@ fn a_template_names_its_tool_and_a_plain_mistake_names_none() {
         ("user = <<E\n[[ -f x ]] && {{ key \"a\" }} ${A:-b}\nE", "write `$${`"),
         ("user = \"{{ a }} ${A:-b}\"", "write `$${`"),
     ] {
-        let help = problem(&in_task("", body)).help.unwrap_or_default();
-        assert!(help.contains(words), "{body}: {help}");
+        let Problem { summary, help, .. } = problem(&in_task("", body));
+        let said = summary.unwrap_or_default() + &help.unwrap_or_default();
+        assert!(said.contains(words), "{body}: {said}");
     }
 }
 

@@ -1,6 +1,7 @@
 //! The queries that a consul-template template makes.
 
 mod function;
+mod names;
 mod parse;
 mod prints;
 mod target;
@@ -23,6 +24,9 @@ pub struct Scan {
     pub queries: Vec<Query>,
     /// Why the template gave no queries, if it could not be read.
     pub error: Option<ScanError>,
+    /// Whether the only error is a function that a newer Nomad than nclu knows may have.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_unknown_function: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,8 +105,6 @@ pub fn scan(
     if !text.contains(left) {
         return Scan::default();
     }
-    match parse::parse(text, left, right).and_then(|tree| walk::queries(&tree, env)) {
-        Ok(queries) => Scan { queries, error: None },
-        Err(error) => Scan { queries: Vec::new(), error: Some(error) },
-    }
+    let scan = parse::parse(text, left, right).and_then(|tree| walk::scan(&tree, env));
+    scan.unwrap_or_else(|error| Scan { error: Some(error), ..Scan::default() })
 }

@@ -127,11 +127,19 @@ fn refuses_what_go_refuses() {
         ("a\n\n{{ end }}", 3, "has no block"),
         ("\n{{ $labels.instance }}", 2, "undefined variable $labels"),
         (r#"{{ nomadservice "a" }}"#, 1, "closest name is nomadService"),
+        (r#"{{ key "a" | default "b" }}"#, 1, "need the prefix sprig_"),
+        (r#"{{ key "a" | toJson }}"#, 1, "closest name is toJSON"),
         (r#"{{ key "a" "#, 1, "unclosed action"),
     ] {
         let found = syntax_error(text);
         assert!(found.0 == line && found.1.contains(message), "{text}: {found:?}");
     }
+}
+
+#[test]
+fn accepts_the_functions_of_go_consul_template_and_sprig() {
+    let text = r#"{{ envOrDefault "A" "b" | printf "%s" | sprig_quote | toJSON }}{{ key "a" }}"#;
+    assert_eq!(calls(text), [r#"key "a""#]);
 }
 
 #[test]
@@ -153,11 +161,11 @@ fn what_is_never_closed_is_blamed_on_the_line_that_opens_it() {
 }
 
 #[test]
-fn a_misspelled_function_is_rejected_but_an_unknown_function_is_not() {
+fn a_misspelled_function_gets_the_closest_name() {
     for (typo, meant) in [("servce", "service"), ("kye", "key"), ("evn", "env")] {
         assert!(syntax_error(&format!("{{{{ {typo} 1 }}}}")).1.ends_with(meant));
     }
-    for other in ["env", "keys", "len", "sprig_keys", "peerings"] {
+    for other in ["env", "len", "sprig_keys", "peerings"] {
         assert_eq!(read(&format!("{{{{ {other} 1 }}}}")).error, None);
     }
 }

@@ -7,25 +7,28 @@ use itertools::Itertools;
 
 use super::parse::Tree;
 use super::value::Value;
-use super::{Argument, Function, Prints, Query, ScanError, prints};
-use crate::text::near::nearest;
+use super::{Argument, Function, Prints, Query, Scan, ScanError, names, prints};
 
 const MAX_QUERIES: usize = 2000;
 
 type Walked<T> = Result<T, ScanError>;
 
-pub fn queries(tree: &Tree, env: &dyn Fn(&str) -> Option<String>) -> Walked<Vec<Query>> {
-    let mut walk = Walk { env, queries: Vec::new(), variables: Vec::new(), conditional: false };
+pub fn scan(tree: &Tree, env: &dyn Fn(&str) -> Option<String>) -> Walked<Scan> {
+    let (queries, variables) = (Vec::new(), Vec::new());
+    let mut walk = Walk { env, queries, variables, conditional: false, unknown_function: None };
     let (main, named) = tree;
     for body in std::iter::once(main).chain(named.iter().map(|define| &define.body)) {
         walk.variables = vec![("$", Value::unknown("$")), (".", Value::unknown("."))];
         walk.list(body)?;
         walk.conditional = true;
     }
+    if let Some(error) = walk.unknown_function {
+        return Ok(Scan { error: Some(error), has_unknown_function: true, ..Scan::default() });
+    }
     let mut queries = walk.queries;
     spread_guards(&mut queries);
     queries.sort_by_key(|query| query.line);
-    Ok(queries)
+    Ok(Scan { queries, ..Scan::default() })
 }
 
 /// Marks guarded queries as optional, such as `key "a"` inside `if keyExists "a"`.
@@ -49,6 +52,8 @@ struct Walk<'a> {
     /// Innermost last. The dot is scoped like a variable, so it is stored here too.
     variables: Vec<(&'a str, Value)>,
     conditional: bool,
+    /// The first call of a function that does not exist.
+    unknown_function: Option<ScanError>,
 }
 
 impl<'a> Walk<'a> {
@@ -155,7 +160,8 @@ impl<'a> Walk<'a> {
 
     fn call(&mut self, name: &str, arguments: &[Value], line: usize) -> Walked<Value> {
         let Some(function) = Function::named(name) else {
-            reject_misspelled(name, line)?;
+            let error = || Some(ScanError::Syntax { line, message: names::unknown(name)? });
+            self.unknown_function = self.unknown_function.take().or_else(error);
             return Ok(Value::of_call(name, arguments, self.env));
         };
         if self.queries.len() == MAX_QUERIES {
@@ -192,16 +198,4 @@ fn naming_arguments(function: Function, arguments: &[Value]) -> (&[Value], &'sta
         Function::NomadService => (&arguments[arguments.len().saturating_sub(1)..], ""),
         _ => (&arguments[..arguments.len().min(1)], ""),
     }
-}
-
-/// Nomad versions differ in their functions, so an unknown name is not always wrong. Reject only a
-/// misspelling of a long known name, or swapped letters in a short known name.
-fn reject_misspelled(name: &str, line: usize) -> Walked<()> {
-    let is_distinctive =
-        |known: &&str| known.len() > 5 || known.chars().sorted().eq(name.chars().sorted());
-    let known = Function::all().map(Function::name).chain(["env"]).filter(is_distinctive);
-    nearest(name, known).map_or(Ok(()), |meant| {
-        let message = format!("function {name} does not exist. The closest name is {meant}");
-        Err(ScanError::Syntax { line, message })
-    })
 }

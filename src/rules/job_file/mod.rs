@@ -1,7 +1,9 @@
 //! Rules about errors in job files.
 
 pub mod invalid;
+pub mod key_ignored;
 pub mod key_unknown;
+pub mod network_mode_unknown;
 pub mod path_relative;
 pub mod pointing;
 pub mod port_undefined;
@@ -22,6 +24,8 @@ pub const FAMILY: Family = Family {
         invalid::RULE,
         variable_unset::RULE,
         key_unknown::RULE,
+        key_ignored::RULE,
+        network_mode_unknown::RULE,
         path_relative::RULE,
         port_undefined::RULE,
         token_in_env::RULE,
@@ -31,20 +35,20 @@ pub const FAMILY: Family = Family {
     },
 };
 
-/// A fault for each problem of this kind in the files. `default_fix` words the fix for a problem
-/// that has no `help`.
+/// A fault for each problem of this kind in the files. `effect` follows the problem's file and line
+/// in the cause. `default_fix` words the fix for a problem that has no `help`.
 fn faults(
     cluster: &Cluster,
     kind: ProblemKind,
     severity: Severity,
-    cause: &str,
+    effect: &str,
     default_fix: fn(&Location) -> String,
 ) -> Vec<Fault> {
     let fault = |file: &str, problem: &Problem| {
         let subject = Subject::new(Kind::File, file).part(&problem.message);
         let at = problem.span.locate();
-        Fault::new(severity, subject, &problem.message)
-            .cause(cause)
+        Fault::new(severity, subject, problem.summary.as_ref().unwrap_or(&problem.message))
+            .cause(format!("line {} of {} {effect}", at.line, at.file))
             .at(&at, "")
             .with(problem.replacement.as_ref(), Fault::corrected)
             .fix(Risk::Safe, problem.help.clone().unwrap_or_else(|| default_fix(&at)))
@@ -55,7 +59,7 @@ fn faults(
 
 /// Runs a check on each group in the files. The check also gets the group as it is written, which
 /// has the values that a stored job does not keep.
-fn each_group(cluster: &Cluster, check: fn(Group, &Node) -> Vec<Fault>) -> Seen<Vec<Fault>> {
+fn each_group(cluster: &Cluster, check: impl Fn(Group, &Node) -> Vec<Fault>) -> Seen<Vec<Fault>> {
     let groups = cluster.proposed_files().iter().flat_map(|file| {
         let written = file.tree.iter().flat_map(|tree| tree.blocks("TaskGroups"));
         Group::all_of(&file.job).zip(written)

@@ -14,8 +14,8 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let cause = "Nomad resolves the path of file() from the working directory";
-    Ok(super::faults(cluster, ProblemKind::RelativePath, Severity::Note, cause, |at| {
+    let effect = "gives file() a path that Nomad resolves from the working directory";
+    Ok(super::faults(cluster, ProblemKind::RelativePath, Severity::Note, effect, |at| {
         format!("make the path at {at} relative to the working directory")
     }))
 }

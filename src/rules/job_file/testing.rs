@@ -9,6 +9,7 @@ use crate::model::job_file::Destination;
 use crate::parse::job::{Inputs, read};
 use crate::rules::Rule;
 use crate::rules::snapshots::assert_snapshots;
+use crate::rules::testing::Fixture;
 use crate::snapshot::Snapshot;
 
 /// A job with these lines in its group from line 3 on, and a task after them.
@@ -17,12 +18,26 @@ pub fn in_group(lines: &str) -> String {
 }
 
 pub fn submission(text: &str) -> Arc<Submission> {
+    submission_to(&Destination::default(), text)
+}
+
+/// The job, proposed to a recorded server. Edited: the server has this version.
+pub fn on_release(version: &str, text: &str) -> Fixture {
+    let mut fixture = Fixture::recorded("mesh-2").edit("nomad /v1/agent/self", |agent| {
+        agent["config"]["Version"]["Version"] = version.into()
+    });
+    let file = submission_to(&fixture.ask(Destination::of), text);
+    fixture.scope.overlay = crate::facts::Overlay::submitting(vec![file]);
+    fixture
+}
+
+fn submission_to(to: &Destination, text: &str) -> Arc<Submission> {
     let read_file = |path: &str| match path {
         "jobs/beside" => Ok(String::new()),
         _ => Err("no such file".to_owned()),
     };
     let file = read("jobs/j.nomad", text, &Inputs::default(), &read_file);
-    Arc::new(Submission::new("jobs/j.nomad", file, &Destination::default()))
+    Arc::new(Submission::new("jobs/j.nomad", file, to))
 }
 
 pub fn lint<'r>(rules: impl IntoIterator<Item = &'r Rule>, text: &str) -> Vec<Fault> {

@@ -14,9 +14,9 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let cause = "Nomad rejects a job with an unset variable. nclu did not check the values that \
-        depend on this variable";
-    Ok(super::faults(cluster, ProblemKind::UnsetVariable, Severity::Warning, cause, |at| {
+    let effect = "declares the variable without a default, so Nomad rejects the job. nclu did not \
+        check the values that depend on this variable";
+    Ok(super::faults(cluster, ProblemKind::UnsetVariable, Severity::Warning, effect, |at| {
         format!("set the variable that is declared at {at}")
     }))
 }

@@ -1,4 +1,5 @@
 use super::pointing::{at_call, at_line, at_query, correcting, each_task, stalled, subject};
+use crate::model::job_file::Destination;
 use crate::model::query::{Call, Renderer, TaskTemplate};
 use crate::parse::error::ErrorKind;
 use crate::parse::template::{Argument, Backend, Function, Query, ScanError};
@@ -49,9 +50,12 @@ fn syntax_error(site: TaskTemplate) -> Option<Fault> {
             "run `nclu template --file` on the source file",
         );
     }
-    // If the task has started, Go accepts the template.
-    let (ScanError::Syntax { line, message }, false) =
-        (site.scan.error.as_ref()?, renderer.has_rendered())
+    // If the task has started, Go accepts the template. A newer Nomad may have more functions.
+    let may_be_valid = || {
+        renderer.has_rendered()
+            || site.scan.has_unknown_function && Destination::of(renderer.cluster).is_newer()
+    };
+    let (ScanError::Syntax { line, message }, false) = (site.scan.error.as_ref()?, may_be_valid())
     else {
         not_checked(
             site,

@@ -8,6 +8,7 @@ mod csi;
 mod job;
 mod launch;
 mod log;
+mod namespace;
 mod node;
 mod resources;
 mod scheduling;
@@ -22,8 +23,8 @@ use std::collections::BTreeMap;
 pub use launch::*;
 pub use log::*;
 pub use {
-    acl::*, agent::*, alloc::*, connect::*, csi::*, job::*, node::*, resources::*, scheduling::*,
-    servers::*, service::*, task::*, template::*,
+    acl::*, agent::*, alloc::*, connect::*, csi::*, job::*, namespace::*, node::*, resources::*,
+    scheduling::*, servers::*, service::*, task::*, template::*,
 };
 
 use crate::text::secret;

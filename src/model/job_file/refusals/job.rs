@@ -1,6 +1,6 @@
 //! The job block.
 
-use super::{Validator, known};
+use super::{Validator, items, known};
 use crate::parse::job::Node;
 
 impl Validator<'_> {
@@ -19,13 +19,15 @@ impl Validator<'_> {
             "give the job a name",
         );
         self.one_of(job, "Type", "type", &["service", "batch", "system", "sysbatch"]);
-        // The upper limit is a setting of the servers.
-        self.within(job, "Priority", "priority", 0.0, f64::INFINITY);
+        // From 1.5 the upper limit is a setting of the servers, which has a limit too.
+        let highest = if self.release >= (1, 5, 0) { 32766.0 } else { 100.0 };
+        self.within(job, "Priority", "priority", 0.0, highest);
+        self.not_longer(job.nearest("UI"), "Description", "description", 1000);
         self.needs(job, "a job", "TaskGroups", "group");
         if job.get("Multiregion").is_none() {
             self.needs(job, "before Nomad 1.5, a job", "Datacenters", "datacenters");
         }
-        let datacenters = job.get("Datacenters").map(Node::items).unwrap_or_default();
+        let datacenters = items(job, "Datacenters");
         let has_empty_name = datacenters.iter().any(|name| name.as_text() == Some(""));
         self.refuse_if(
             has_empty_name,
@@ -46,7 +48,7 @@ impl Validator<'_> {
                 "payload",
                 &["optional", "required", "forbidden"],
             );
-            let keys = |field| parameterized.get(field).map(Node::items).unwrap_or_default();
+            let keys = |field| items(parameterized, field);
             let is_required = |key: &Node| key.is_known() && keys("MetaRequired").contains(key);
             self.refuse_if(
                 keys("MetaOptional").iter().any(is_required),

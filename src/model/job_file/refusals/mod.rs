@@ -1,24 +1,42 @@
 //! The errors for which a server rejects a job that parses. Unknown values are not checked.
 
+mod check;
+mod connect;
+mod credentials;
+mod enterprise;
+mod gateway;
 mod group;
 mod job;
+mod network;
 mod periodic;
 mod placement;
+mod policies;
 mod service;
 mod task;
+#[cfg(test)]
+mod tests;
+mod volume;
 
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
-use super::Release;
-use crate::parse::job::{Node, Problem, UNKNOWN, Value};
+use super::Destination;
+use crate::parse::job::{Node, Problem, Release, UNKNOWN, Value};
 use crate::text::near::nearest;
 
 /// `job` must already have its defaults and sidecars.
-pub fn find(job: &Node, release: Release) -> Vec<Problem> {
-    let mut validator = Validator { kind: job.text("Type"), release, problems: Vec::new() };
+pub fn find(job: &Node, to: &Destination) -> Vec<Problem> {
+    let mut validator = Validator {
+        kind: job.text("Type"),
+        is_multiregion: job.get("Multiregion").is_some(),
+        release: to.release,
+        problems: Vec::new(),
+    };
     validator.job(job);
+    if to.is_community {
+        validator.enterprise_features(job);
+    }
     // Groups and tasks inherit blocks, so the same error can be found several times.
     validator.problems.into_iter().unique_by(|p| (p.span.range(), p.message.clone())).collect()
 }
@@ -26,6 +44,7 @@ pub fn find(job: &Node, release: Release) -> Vec<Problem> {
 struct Validator<'a> {
     /// The job's type.
     kind: &'a str,
+    is_multiregion: bool,
     release: Release,
     problems: Vec<Problem>,
 }
@@ -81,6 +100,28 @@ impl Validator<'_> {
         }
     }
 
+    fn not_negative(&mut self, block: &Node, field: &str, key: &str) {
+        if block.number(field).is_some_and(|number| number < 0.0) {
+            let help = format!("set {key} to 0 or more");
+            self.refuse(block.nearest(field), format!("{key} cannot be negative"), help);
+        }
+    }
+
+    fn not_longer(&mut self, block: &Node, field: &str, key: &str, bytes: usize) {
+        if known(block, field).is_some_and(|text| text.len() > bytes) {
+            let help = format!("shorten {key} to at most {bytes} bytes");
+            self.refuse(block.nearest(field), format!("{key} is too long"), help);
+        }
+    }
+
+    /// Rejects a field that is set. `what` is the kind of block that cannot have the field.
+    fn forbids(&mut self, block: &Node, what: &str, field: &str, key: &str) {
+        if is_set(block, field) {
+            let message = format!("{what} cannot have \"{key}\"");
+            self.refuse(block.nearest(field), message, format!("remove {key}"));
+        }
+    }
+
     /// Rejects each block whose `field` has the same value as in an earlier block.
     fn distinct<'n>(&mut self, blocks: impl Iterator<Item = &'n Node>, field: &str, what: &str) {
         let mut seen = BTreeSet::new();
@@ -131,6 +172,26 @@ impl Validator<'_> {
 
 fn known<'n>(block: &'n Node, field: &str) -> Option<&'n str> {
     block.get(field).filter(|node| node.is_known())?.as_text()
+}
+
+/// Whether `field` is known to have a value other than false or 0.
+fn is_set(block: &Node, field: &str) -> bool {
+    let unset = [Value::Null, Value::Bool(false), Value::Number(0.0)];
+    block.get(field).is_some_and(|node| node.is_known() && !unset.contains(&node.value))
+}
+
+/// Whether `field` is known to be unset or false.
+fn is_off(block: &Node, field: &str) -> bool {
+    !block.flag(field) && block.get(field).is_none_or(Node::is_known)
+}
+
+/// The block under `field`, unless the block is unknown as a whole.
+fn inner<'n>(block: &'n Node, field: &str) -> Option<&'n Node> {
+    block.at(field).filter(|node| node.as_map().is_some())
+}
+
+fn items<'n>(block: &'n Node, field: &str) -> &'n [Node] {
+    block.get(field).map(Node::items).unwrap_or_default()
 }
 
 /// Whether `field` comes from a `dynamic` block that may generate no blocks.

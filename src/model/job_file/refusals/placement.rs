@@ -28,6 +28,14 @@ const NODE_FIELDS: [&str; 5] = ["unique.id", "unique.name", "datacenter", "class
 
 impl Validator<'_> {
     pub(super) fn placement(&mut self, owner: &Node) {
+        self.not_in(&["system"], owner, "Affinities", "affinity");
+        self.not_in(&["system"], owner, "Spreads", "spread");
+        self.conditions(owner);
+        self.spreads(owner);
+    }
+
+    /// The constraints and affinities of a job, group, task or device.
+    pub(super) fn conditions(&mut self, owner: &Node) {
         for constraint in owner.blocks("Constraints") {
             self.condition(
                 constraint,
@@ -36,8 +44,6 @@ impl Validator<'_> {
             );
             self.attribute(constraint);
         }
-        self.not_in(&["system"], owner, "Affinities", "affinity");
-        self.not_in(&["system"], owner, "Spreads", "spread");
         for affinity in owner.blocks("Affinities") {
             self.condition(affinity, "an affinity", &COMPARISONS);
             self.within(affinity, "Weight", "weight", -100.0, 100.0);
@@ -49,10 +55,16 @@ impl Validator<'_> {
                 "remove the affinity block",
             );
         }
+    }
+
+    fn spreads(&mut self, owner: &Node) {
         for spread in owner.blocks("Spreads") {
             self.needs(spread, "a spread", "Attribute", "attribute");
             self.within(spread, "Weight", "weight", 1.0, 100.0);
             self.distinct(spread.blocks("SpreadTarget"), "Value", "the target");
+            spread
+                .blocks("SpreadTarget")
+                .for_each(|it| self.not_negative(it, "Percent", "percent"));
             let total: f64 =
                 spread.blocks("SpreadTarget").filter_map(|t| t.number("Percent")).sum();
             self.refuse_if(
@@ -91,7 +103,9 @@ impl Validator<'_> {
                         supported",
                 );
             }
-            ("version" | "semver", Some(bounds)) if !bounds.split(',').all(is_bound) => {
+            ("version" | "semver", Some(bounds))
+                if !bounds.split(',').all(|bound| is_bound(bound, operator)) =>
+            {
                 self.refuse(
                     at,
                     "this is not a version constraint",
@@ -121,7 +135,10 @@ impl Validator<'_> {
         if !resolves && self.release >= (1, 11, 2) && constraint.text("Operand") != "distinct_hosts"
         {
             let fields = NODE_FIELDS.map(|field| format!("${{node.{field}}}")).join(", ");
-            let help = format!("write ${{attr.NAME}}, ${{meta.NAME}} or one of {fields}");
+            let help = format!(
+                "write ${{attr.NAME}}, ${{meta.NAME}} or one of {fields}. Nomad rejects any other \
+                    variable from 1.11.2"
+            );
             self.refuse(
                 constraint.nearest("LTarget"),
                 format!("a constraint cannot test {attribute}"),
@@ -131,8 +148,16 @@ impl Validator<'_> {
     }
 }
 
-fn is_bound(bound: &str) -> bool {
-    Version::parse(bound.trim().trim_start_matches(['<', '>', '=', '!', '~', ' '])).is_some()
+fn is_bound(bound: &str, dialect: &str) -> bool {
+    let operators = ["~>", ">=", "<=", "!=", ">", "<", "="];
+    let mut operators = operators.into_iter().skip(usize::from(dialect == "semver"));
+    let bound = bound.trim();
+    let version =
+        operators.find_map(|operator| bound.strip_prefix(operator)).unwrap_or(bound).trim();
+    // Only semver needs a dash before a prerelease.
+    let suffix = version.trim_start_matches(|c: char| c.is_ascii_digit() || "v.".contains(c));
+    Version::parse(version).is_some()
+        && (dialect != "semver" || suffix.is_empty() || suffix.starts_with(['-', '+']))
 }
 
 /// Whether the pattern is also invalid in Go, which reads unmatched braces and some escapes as

@@ -1,6 +1,6 @@
 //! The task block.
 
-use super::{Validator, known, less};
+use super::{Validator, inner, items, known, less};
 use crate::parse::job::{Node, Value};
 
 impl Validator<'_> {
@@ -14,21 +14,21 @@ impl Validator<'_> {
             "a task's name cannot hold a slash",
             "replace the slashes with dashes",
         );
+        self.refuse_if(
+            self.release >= (1, 11, 0) && task.text("Name") == "alloc",
+            task,
+            "a task cannot be named \"alloc\"",
+            "rename the task. Nomad rejects this name from 1.11",
+        );
+        self.not_negative(task, "KillTimeout", "kill_timeout");
+        self.not_negative(task, "ShutdownDelay", "shutdown_delay");
         self.placement(task);
-        for constraint in task
-            .blocks("Constraints")
-            .filter(|c| matches!(c.text("Operand"), "distinct_hosts" | "distinct_property"))
-        {
-            self.refuse(
-                constraint,
-                format!("a task cannot have {}", constraint.text("Operand")),
-                "move the constraint to the group",
-            );
-        }
+        self.no_distinct_constraint(task, "a task");
         self.resources(task.nearest("Resources"));
         self.logs(task, group);
         let deadline = group.nearest("Update").number("ProgressDeadline").filter(|d| *d > 0.0);
         let exceeds_deadline = self.kind == "service"
+            && self.release >= (1, 6, 0)
             && task
                 .number("KillTimeout")
                 .zip(deadline)
@@ -53,24 +53,60 @@ impl Validator<'_> {
                 "write md5, sha1, sha256 or sha512, then a colon, then the whole checksum in hex",
             );
         }
-        let volumes = group.get("Volumes").into_iter().flat_map(Node::entries);
-        let volumes: Vec<_> = volumes.map(|(name, _)| name.as_str()).collect();
-        for mount in task.blocks("VolumeMounts") {
-            self.needs(mount, "a mount", "Volume", "volume");
-            self.needs(mount, "a mount", "Destination", "destination");
-            self.declared(mount, "Volume", "volume", &volumes);
-        }
         if let Some(lifecycle) = task.get("Lifecycle") {
+            // Older releases drop a block without a hook.
+            if self.release >= (1, 10, 4) {
+                self.needs(lifecycle, "a lifecycle block", "Hook", "hook");
+            }
             self.one_of(lifecycle, "Hook", "hook", &["prestart", "poststart", "poststop"]);
         }
-        if let Some(vault) = task.get("Vault") {
-            self.one_of(vault, "ChangeMode", "change_mode", &["restart", "signal", "noop"]);
+        self.credentials(task);
+        self.distinct(task.blocks("Actions"), "Name", "the action name");
+        task.blocks("Actions").for_each(|action| self.action(action));
+        let payload = task.nearest("DispatchPayload");
+        self.refuse_if(
+            known(payload, "File").is_some_and(|file| leaves_allocation(&format!("local/{file}"))),
+            payload.nearest("File"),
+            "file is outside the allocation's directory",
+            "write a path inside the task's local directory, such as \"input.json\"",
+        );
+        inner(task, "CSIPluginConfig").into_iter().for_each(|plugin| self.csi_plugin(plugin));
+    }
+
+    fn no_distinct_constraint(&mut self, owner: &Node, what: &str) {
+        for constraint in owner.blocks("Constraints") {
+            if let operator @ ("distinct_hosts" | "distinct_property") = constraint.text("Operand")
+            {
+                let message = format!("{what} cannot have {operator}");
+                self.refuse(constraint, message, "move the constraint to the group");
+            }
         }
-        if let Some(plugin) = task.get("CSIPluginConfig") {
-            self.needs(plugin, "a CSI plugin", "ID", "id");
-            self.needs(plugin, "a CSI plugin", "Type", "type");
-            self.one_of(plugin, "Type", "type", &["node", "controller", "monolith"]);
-        }
+    }
+
+    fn action(&mut self, action: &Node) {
+        self.needs(action, "an action", "Name", "name");
+        self.needs(action, "an action", "Command", "command");
+        self.not_longer(action, "Name", "the action's name", 128);
+        self.refuse_if(
+            action.text("Name").contains(|c: char| c.is_ascii_whitespace()),
+            action,
+            "an action's name cannot contain a space",
+            "replace the spaces with dashes",
+        );
+    }
+
+    fn csi_plugin(&mut self, plugin: &Node) {
+        self.needs(plugin, "a CSI plugin", "ID", "id");
+        self.needs(plugin, "a CSI plugin", "Type", "type");
+        self.one_of(plugin, "Type", "type", &["node", "controller", "monolith"]);
+        let directories = known(plugin, "StagePublishBaseDir").zip(known(plugin, "MountDir"));
+        self.refuse_if(
+            self.release >= (1, 7, 2)
+                && directories.is_some_and(|(stage, top)| stage.starts_with(top)),
+            plugin.nearest("MountDir"),
+            "stage_publish_base_dir starts with mount_dir",
+            "use two separate directories. The defaults are /local/csi and /csi",
+        );
     }
 
     fn resources(&mut self, resources: &Node) {
@@ -85,12 +121,41 @@ impl Validator<'_> {
             self.within(resources, "CPU", "cpu", 1.0, f64::INFINITY);
         }
         self.within(resources, "MemoryMB", "memory", 10.0, f64::INFINITY);
-        let max_too_low = asks("MemoryMaxMB") && less(resources, "MemoryMaxMB", "MemoryMB");
+        // From 1.7.3, a memory_max of -1 means no limit.
+        let is_limit = |max: f64| max != 0.0 && (max != -1.0 || self.release < (1, 7, 3));
+        let max_too_low = resources.number("MemoryMaxMB").is_some_and(is_limit)
+            && less(resources, "MemoryMaxMB", "MemoryMB");
         self.refuse_if(
             max_too_low,
             resources.nearest("MemoryMaxMB"),
             "memory_max is less than memory",
             "raise memory_max, or lower memory. The default for memory is 300",
+        );
+        self.within(
+            resources,
+            "SecretsMB",
+            "secrets",
+            0.0,
+            resources.number("MemoryMB").unwrap_or(f64::INFINITY),
+        );
+        if self.release >= (2, 0, 5) {
+            self.not_negative(resources, "Cores", "cores");
+        }
+        for device in resources.blocks("Devices") {
+            self.needs(device, "a device", "Name", "name");
+            self.not_negative(device, "Count", "count");
+            self.conditions(device);
+            self.no_distinct_constraint(device, "a device");
+        }
+        let Some(numa) = inner(resources, "NUMA") else { return };
+        self.one_of(numa, "Affinity", "affinity", &["none", "prefer", "require"]);
+        let is_requested =
+            |name: &Node| resources.blocks("Devices").any(|it| it.get("Name") == Some(name));
+        self.refuse_if(
+            resources.is_known() && !items(numa, "Devices").iter().all(is_requested),
+            numa.nearest("Devices"),
+            "numa names a device that the task does not ask for",
+            "add a device block with that name to resources",
         );
     }
 
@@ -136,6 +201,7 @@ impl Validator<'_> {
             self.needs(template, "a template without a source", "EmbeddedTmpl", "data");
         }
         self.needs(template, "a template", "DestPath", "destination");
+        self.not_negative(template, "Splay", "splay");
         self.one_of(
             template,
             "ChangeMode",
@@ -143,7 +209,10 @@ impl Validator<'_> {
             &["restart", "signal", "script", "noop"],
         );
         match template.text("ChangeMode") {
-            "script" => self.needs(template, "this change_mode", "ChangeScript", "change_script"),
+            "script" => match template.get("ChangeScript") {
+                Some(script) => self.needs(script, "a change_script block", "Command", "command"),
+                None => self.needs(template, "this change_mode", "ChangeScript", "change_script"),
+            },
             "signal" if template.flag("Envvars") => self.refuse(
                 template.nearest("ChangeMode"),
                 "a signal cannot change the environment of a running task",

@@ -15,6 +15,7 @@ use std::collections::BTreeMap;
 use hcl::edit::expr::{Expression, ForExpr, Object, ObjectKey};
 
 use super::problem::{Outcome, Problem, ProblemKind};
+use super::releases::VersionedKey;
 use super::span::Span;
 use super::tree::{Entries, Node, Value};
 use convert::Converted;
@@ -37,6 +38,7 @@ pub struct Evaluator<'a> {
     pub file: Span,
     pub variables: Entries,
     pub problems: Vec<Problem>,
+    pub versioned_keys: Vec<VersionedKey>,
     /// `None` where only constants are allowed: in defaults and variable files.
     read_file: Option<ReadFile<'a>>,
     locals: BTreeMap<&'a str, Local<'a>>,
@@ -51,6 +53,7 @@ impl<'a> Evaluator<'a> {
             file: file.clone(),
             variables: Entries::new(),
             problems: Vec::new(),
+            versioned_keys: Vec::new(),
             read_file,
             locals: BTreeMap::new(),
             iterators: Vec::new(),

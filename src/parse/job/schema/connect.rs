@@ -9,7 +9,8 @@ pub static CONNECT: Shape = Shape::of(&[
     ("gateway", "Gateway", Block(&GATEWAY)),
     ("sidecar_service", "SidecarService", Block(&SIDECAR_SERVICE)),
     ("sidecar_task", "SidecarTask", Block(&SIDECAR_TASK)),
-]);
+])
+.without_nulls();
 
 static SIDECAR_SERVICE: Shape = Shape::of(&[
     ("tags", "Tags", Texts),
@@ -17,7 +18,9 @@ static SIDECAR_SERVICE: Shape = Shape::of(&[
     ("proxy", "Proxy", Block(&PROXY)),
     ("disable_default_tcp_check", "DisableDefaultTCPCheck", Bool),
     ("meta", "Meta", MapBlock),
-]);
+])
+.added(&[((1, 5, 4), "meta")])
+.without_nulls();
 
 static SIDECAR_TASK: Shape = Shape::of(&[
     ("name", "Name", Text),
@@ -33,7 +36,9 @@ static SIDECAR_TASK: Shape = Shape::of(&[
     ("kill_signal", "KillSignal", Text),
     ("volume_mount", "VolumeMounts", Blocks(&VOLUME_MOUNT)),
     ("identity", "Identities", Blocks(&IDENTITY)),
-]);
+])
+.added(&[((1, 8, 0), "volume_mount"), ((1, 11, 1), "identity")])
+.without_nulls();
 
 static PROXY: Shape = Shape::of(&[
     ("local_service_address", "LocalServiceAddress", Text),
@@ -42,7 +47,9 @@ static PROXY: Shape = Shape::of(&[
     ("upstreams", "Upstreams", Blocks(&UPSTREAM)),
     ("transparent_proxy", "TransparentProxy", Block(&TRANSPARENT_PROXY)),
     ("config", "Config", FreeBlock),
-]);
+])
+.added(&[((1, 8, 0), "transparent_proxy")])
+.without_nulls();
 
 static UPSTREAM: Shape = Shape::of(&[
     ("destination_name", "DestinationName", Text),
@@ -57,7 +64,15 @@ static UPSTREAM: Shape = Shape::of(&[
     ("local_bind_socket_mode", "LocalBindSocketMode", Text),
     ("mesh_gateway", "MeshGateway", Block(&UPSTREAM_GATEWAY)),
     ("config", "Config", FreeBlock),
-]);
+])
+.added(&[
+    ((1, 3, 2), "destination_namespace"),
+    ((1, 5, 0), "config"),
+    ((1, 6, 2), "destination_peer destination_type"),
+    ((1, 6, 2), "local_bind_socket_path local_bind_socket_mode"),
+    ((1, 7, 7), "destination_partition"),
+])
+.without_nulls();
 
 static UPSTREAM_GATEWAY: Shape = Shape::of(&[("mode", "Mode", Text)]);
 
@@ -69,7 +84,8 @@ static TRANSPARENT_PROXY: Shape = Shape::of(&[
     ("exclude_outbound_cidrs", "ExcludeOutboundCIDRs", Texts),
     ("exclude_uids", "ExcludeUIDs", Texts),
     ("no_dns", "NoDNS", Bool),
-]);
+])
+.without_nulls();
 
 static EXPOSE: Shape = Shape::of(&[("path", "Paths", Blocks(&EXPOSE_PATH))]);
 
@@ -78,7 +94,8 @@ static EXPOSE_PATH: Shape = Shape::of(&[
     ("protocol", "Protocol", Text),
     ("local_path_port", "LocalPathPort", Integer),
     ("listener_port", "ListenerPort", Text),
-]);
+])
+.without_nulls();
 
 static GATEWAY: Shape = Shape::of(&[
     ("proxy", "Proxy", Block(&GATEWAY_PROXY)),
@@ -94,10 +111,12 @@ static GATEWAY_PROXY: Shape = Shape::of(&[
     ("envoy_gateway_no_default_bind", "EnvoyGatewayNoDefaultBind", Bool),
     ("envoy_dns_discovery_type", "EnvoyDNSDiscoveryType", Text),
     ("config", "Config", FreeBlock),
-]);
+])
+.without_nulls();
 
-static BIND_ADDRESS: Shape =
-    Shape::of(&[("address", "Address", Text), ("port", "Port", Integer)]).labelled("Name");
+static BIND_ADDRESS: Shape = Shape::of(&[("address", "Address", Text), ("port", "Port", Integer)])
+    .labelled("Name")
+    .without_nulls();
 
 static INGRESS: Shape =
     Shape::of(&[("tls", "TLS", Block(&TLS)), ("listener", "Listeners", Blocks(&LISTENER))]);
@@ -106,7 +125,8 @@ static LISTENER: Shape = Shape::of(&[
     ("port", "Port", Integer),
     ("protocol", "Protocol", Text),
     ("service", "Services", Blocks(&INGRESS_SERVICE)),
-]);
+])
+.without_nulls();
 
 static INGRESS_SERVICE: Shape = Shape::of(&[
     ("name", "Name", Text),
@@ -117,6 +137,10 @@ static INGRESS_SERVICE: Shape = Shape::of(&[
     ("max_connections", "MaxConnections", Integer),
     ("max_pending_requests", "MaxPendingRequests", Integer),
     ("max_concurrent_requests", "MaxConcurrentRequests", Integer),
+])
+.added(&[
+    ((1, 7, 7), "tls request_headers response_headers"),
+    ((1, 7, 7), "max_connections max_pending_requests max_concurrent_requests"),
 ]);
 
 static HEADER_CHANGES: Shape =
@@ -128,10 +152,13 @@ static TLS: Shape = Shape::of(&[
     ("tls_max_version", "TLSMaxVersion", Text),
     ("cipher_suites", "CipherSuites", Texts),
     ("sds", "SDS", Block(&SDS)),
-]);
+])
+.added(&[((1, 3, 2), "tls_min_version tls_max_version cipher_suites"), ((1, 7, 7), "sds")])
+.without_nulls();
 
 static SDS: Shape =
-    Shape::of(&[("cluster_name", "ClusterName", Text), ("cert_resource", "CertResource", Text)]);
+    Shape::of(&[("cluster_name", "ClusterName", Text), ("cert_resource", "CertResource", Text)])
+        .without_nulls();
 
 static TERMINATING: Shape = Shape::of(&[("service", "Services", Blocks(&LINKED_SERVICE))]);
 
@@ -141,6 +168,7 @@ static LINKED_SERVICE: Shape = Shape::of(&[
     ("cert_file", "CertFile", Text),
     ("key_file", "KeyFile", Text),
     ("sni", "SNI", Text),
-]);
+])
+.without_nulls();
 
 static MESH: Shape = Shape::of(&[]);

@@ -31,10 +31,17 @@ pub static GROUP: Shape = Shape::of(&[
     ("scaling", "Scaling", Block(&SCALING)),
     ("consul", "Consul", Block(&CONSUL)),
     ("prevent_reschedule_on_lost", "PreventRescheduleOnLost", Bool),
+    ("max_run_duration", "MaxRunDuration", Duration),
     ("vault", "Vault", Block(&VAULT)),
     ("secret", "Secrets", Blocks(&SECRET)),
 ])
-.labelled("Name");
+.labelled("Name")
+.added(&[
+    ((1, 7, 2), "prevent_reschedule_on_lost"),
+    ((1, 8, 0), "disconnect"),
+    ((1, 11, 0), "secret"),
+    ((2, 0, 3), "max_run_duration"),
+]);
 
 static VOLUME: Shape = Shape::of(&[
     ("type", "Type", Text),
@@ -46,10 +53,12 @@ static VOLUME: Shape = Shape::of(&[
     ("mount_options", "MountOptions", Block(&MOUNT_OPTIONS)),
     ("per_alloc", "PerAlloc", Bool),
 ])
-.labelled("Name");
+.labelled("Name")
+.added(&[((1, 10, 0), "sticky")])
+.without_nulls();
 
 static MOUNT_OPTIONS: Shape =
-    Shape::of(&[("fs_type", "FSType", Text), ("mount_flags", "MountFlags", Texts)]);
+    Shape::of(&[("fs_type", "FSType", Text), ("mount_flags", "MountFlags", Texts)]).without_nulls();
 
 static DISCONNECT: Shape = Shape::of(&[
     ("lost_after", "LostAfter", Duration),

@@ -29,10 +29,14 @@ pub static JOB: Shape = Shape::of(&[
     ("migrate", "Migrate", Block(&MIGRATE)),
     ("meta", "Meta", MapOrBlock),
     ("ui", "UI", Block(&UI)),
+    ("consul_token", "ConsulToken", Text),
+    ("vault_token", "VaultToken", Text),
     ("task", "Tasks", Blocks(&TASK)),
     ("vault", "Vault", Block(&VAULT)),
     ("secret", "Secrets", Blocks(&SECRET)),
-]);
+])
+.added(&[((1, 6, 0), "node_pool"), ((1, 8, 0), "ui"), ((1, 11, 0), "secret")])
+.removed(&[((1, 10, 0), "consul_token vault_token")]);
 
 static PERIODIC: Shape = Shape::of(&[
     ("enabled", "Enabled", Bool),
@@ -40,13 +44,15 @@ static PERIODIC: Shape = Shape::of(&[
     ("crons", "Specs", Texts),
     ("prohibit_overlap", "ProhibitOverlap", Bool),
     ("time_zone", "TimeZone", Text),
-]);
+])
+.added(&[((1, 6, 2), "crons")]);
 
 static PARAMETERIZED: Shape = Shape::of(&[
     ("payload", "Payload", Text),
     ("meta_required", "MetaRequired", Texts),
     ("meta_optional", "MetaOptional", Texts),
-]);
+])
+.without_nulls();
 
 static MULTIREGION: Shape = Shape::of(&[
     ("strategy", "Strategy", Block(&REGION_STRATEGY)),
@@ -62,9 +68,12 @@ static REGION: Shape = Shape::of(&[
     ("node_pool", "NodePool", Text),
     ("meta", "Meta", MapBlock),
 ])
-.labelled("Name");
+.labelled("Name")
+.added(&[((1, 6, 0), "node_pool")]);
 
 static UI: Shape =
-    Shape::of(&[("description", "Description", Text), ("link", "Links", Blocks(&UI_LINK))]);
+    Shape::of(&[("description", "Description", Text), ("link", "Links", Blocks(&UI_LINK))])
+        .without_nulls();
 
-static UI_LINK: Shape = Shape::of(&[("label", "Label", Text), ("url", "URL", Text)]);
+static UI_LINK: Shape =
+    Shape::of(&[("label", "Label", Text), ("url", "URL", Text)]).without_nulls();

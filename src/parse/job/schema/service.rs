@@ -26,7 +26,15 @@ pub static SERVICE: Shape = Shape::of(&[
     ("provider", "Provider", Text),
     ("cluster", "Cluster", Text),
     ("kind", "Kind", Text),
-]);
+])
+.added(&[
+    ((1, 4, 0), "tagged_addresses"),
+    ((1, 7, 0), "identity"),
+    ((1, 7, 3), "cluster"),
+    ((1, 9, 2), "weights"),
+    ((1, 10, 3), "kind"),
+])
+.without_nulls();
 
 static CHECK: Shape = Shape::of(&[
     ("name", "Name", Text),
@@ -56,13 +64,20 @@ static CHECK: Shape = Shape::of(&[
     ("failures_before_warning", "FailuresBeforeWarning", Integer),
     ("body", "Body", Text),
     ("on_update", "OnUpdate", Text),
-]);
+])
+.added(&[
+    ((1, 6, 0), "tls_server_name"),
+    ((1, 7, 3), "failures_before_warning"),
+    ((1, 8, 1), "notes"),
+])
+.without_nulls();
 
 static CHECK_RESTART: Shape = Shape::of(&[
     ("limit", "Limit", Integer),
     ("grace", "Grace", Duration),
     ("ignore_warnings", "IgnoreWarnings", Bool),
-]);
+])
+.without_nulls();
 
 static WEIGHTS: Shape =
-    Shape::of(&[("passing", "Passing", Integer), ("warning", "Warning", Integer)]);
+    Shape::of(&[("passing", "Passing", Integer), ("warning", "Warning", Integer)]).without_nulls();

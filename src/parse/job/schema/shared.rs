@@ -24,7 +24,7 @@ pub static AFFINITY: Shape = Shape::of(&[
     ("attribute", "LTarget", Text),
     ("value", "RTarget", Text),
     ("operator", "Operand", Text),
-    ("weight", "Weight", Integer),
+    ("weight", "Weight", Number),
     ("version", "version", Text),
     ("semver", "semver", Text),
     ("regexp", "regexp", Text),
@@ -39,7 +39,8 @@ pub static SPREAD: Shape = Shape::of(&[
     ("target", "SpreadTarget", Blocks(&SPREAD_TARGET)),
 ]);
 
-static SPREAD_TARGET: Shape = Shape::of(&[("percent", "Percent", Integer)]).labelled("Value");
+static SPREAD_TARGET: Shape =
+    Shape::of(&[("percent", "Percent", Integer)]).labelled("Value").without_nulls();
 
 pub static UPDATE: Shape = Shape::of(&[
     ("stagger", "Stagger", Duration),
@@ -80,7 +81,8 @@ pub static NETWORK: Shape = Shape::of(&[
     ("hostname", "Hostname", Text),
     ("mbits", "MBits", Integer),
     ("cni", "CNI", Block(&CNI)),
-]);
+])
+.added(&[((1, 8, 2), "cni")]);
 
 static PORT: Shape = Shape::of(&[
     ("static", "Value", Integer),
@@ -88,7 +90,9 @@ static PORT: Shape = Shape::of(&[
     ("host_network", "HostNetwork", Text),
     ("ignore_collision", "IgnoreCollision", Bool),
 ])
-.labelled("Label");
+.labelled("Label")
+.added(&[((1, 9, 0), "ignore_collision")])
+.without_nulls();
 
 static DNS: Shape = Shape::of(&[
     ("servers", "Servers", Texts),
@@ -104,7 +108,8 @@ pub static RESTART: Shape = Shape::of(&[
     ("delay", "Delay", Duration),
     ("mode", "Mode", Text),
     ("render_templates", "RenderTemplates", Bool),
-]);
+])
+.added(&[((1, 6, 2), "render_templates")]);
 
 pub static SCALING: Shape = Shape::of(&[
     ("min", "Min", Integer),
@@ -120,7 +125,9 @@ pub static CONSUL: Shape = Shape::of(&[
     ("namespace", "Namespace", Text),
     ("cluster", "Cluster", Text),
     ("partition", "Partition", Text),
-]);
+])
+.added(&[((1, 7, 0), "cluster"), ((1, 7, 3), "partition")])
+.without_nulls();
 
 pub static RESOURCES: Shape = Shape::of(&[
     ("cpu", "CPU", Integer),
@@ -133,7 +140,8 @@ pub static RESOURCES: Shape = Shape::of(&[
     ("numa", "NUMA", Block(&NUMA)),
     ("secrets", "SecretsMB", Integer),
     ("iops", "IOPS", Integer),
-]);
+])
+.added(&[((1, 7, 0), "numa"), ((1, 8, 3), "secrets")]);
 
 static DEVICE: Shape = Shape::of(&[
     ("count", "Count", Integer),
@@ -142,14 +150,16 @@ static DEVICE: Shape = Shape::of(&[
 ])
 .labelled("Name");
 
-static NUMA: Shape = Shape::of(&[("affinity", "Affinity", Text), ("devices", "Devices", Texts)]);
+static NUMA: Shape = Shape::of(&[("affinity", "Affinity", Text), ("devices", "Devices", Texts)])
+    .added(&[((1, 9, 0), "devices")]);
 
 pub static LOGS: Shape = Shape::of(&[
     ("max_files", "MaxFiles", Integer),
     ("max_file_size", "MaxFileSizeMB", Integer),
     ("enabled", "Enabled", Bool),
     ("disabled", "Disabled", Bool),
-]);
+])
+.added(&[((1, 5, 4), "enabled"), ((1, 5, 5), "disabled")]);
 
 pub static VAULT: Shape = Shape::of(&[
     ("policies", "Policies", Texts),
@@ -161,6 +171,11 @@ pub static VAULT: Shape = Shape::of(&[
     ("change_mode", "ChangeMode", Text),
     ("change_signal", "ChangeSignal", Text),
     ("allow_token_expiration", "AllowTokenExpiration", Bool),
+])
+.added(&[
+    ((1, 6, 0), "disable_file"),
+    ((1, 7, 0), "cluster role"),
+    ((1, 7, 3), "allow_token_expiration"),
 ]);
 
 pub static SECRET: Shape = Shape::of(&[
@@ -169,7 +184,8 @@ pub static SECRET: Shape = Shape::of(&[
     ("config", "Config", FreeBlock),
     ("env", "Env", MapBlock),
 ])
-.labelled("Name");
+.labelled("Name")
+.without_nulls();
 
 pub static IDENTITY: Shape = Shape::of(&[
     ("name", "Name", Text),
@@ -181,7 +197,14 @@ pub static IDENTITY: Shape = Shape::of(&[
     ("filepath", "Filepath", Text),
     ("service_name", "ServiceName", Text),
     ("ttl", "TTL", Duration),
-]);
+    ("extra_claims", "ExtraClaims", Texts),
+])
+.added(&[
+    ((1, 7, 0), "name aud change_mode change_signal service_name ttl"),
+    ((1, 9, 0), "filepath"),
+    ((2, 0, 3), "extra_claims"),
+])
+.without_nulls();
 
 pub static VOLUME_MOUNT: Shape = Shape::of(&[
     ("volume", "Volume", Text),
@@ -189,4 +212,5 @@ pub static VOLUME_MOUNT: Shape = Shape::of(&[
     ("read_only", "ReadOnly", Bool),
     ("propagation_mode", "PropagationMode", Text),
     ("selinux_label", "SELinuxLabel", Text),
-]);
+])
+.added(&[((1, 8, 0), "selinux_label")]);

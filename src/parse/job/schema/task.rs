@@ -39,10 +39,17 @@ pub static TASK: Shape = Shape::of(&[
     ("action", "Actions", Blocks(&ACTION)),
     ("schedule", "Schedule", Block(&SCHEDULE)),
 ])
-.labelled("Name");
+.labelled("Name")
+.added(&[
+    ((1, 5, 0), "identity"),
+    ((1, 7, 0), "action consul"),
+    ((1, 8, 0), "schedule"),
+    ((1, 11, 0), "secret"),
+])
+.without_nulls();
 
 static LIFECYCLE: Shape =
-    Shape::of(&[("hook", "Hook", Text), ("sidecar", "Sidecar", Bool)]).requiring("hook");
+    Shape::of(&[("hook", "Hook", Text), ("sidecar", "Sidecar", Bool)]).without_nulls();
 
 static ARTIFACT: Shape = Shape::of(&[
     ("source", "GetterSource", Text),
@@ -52,7 +59,8 @@ static ARTIFACT: Shape = Shape::of(&[
     ("insecure", "GetterInsecure", Bool),
     ("destination", "RelativeDest", Text),
     ("chown", "Chown", Bool),
-]);
+])
+.added(&[((1, 8, 0), "insecure"), ((1, 9, 2), "chown")]);
 
 static TEMPLATE: Shape = Shape::of(&[
     ("source", "SourcePath", Text),
@@ -72,6 +80,12 @@ static TEMPLATE: Shape = Shape::of(&[
     ("vault_grace", "VaultGrace", Duration),
     ("wait", "Wait", Block(&WAIT)),
     ("error_on_missing_key", "ErrMissingKey", Bool),
+])
+.added(&[
+    ((1, 3, 3), "uid gid"),
+    ((1, 3, 4), "change_script"),
+    ((1, 4, 3), "error_on_missing_key"),
+    ((1, 10, 2), "once"),
 ]);
 
 static CHANGE_SCRIPT: Shape = Shape::of(&[
@@ -79,7 +93,9 @@ static CHANGE_SCRIPT: Shape = Shape::of(&[
     ("args", "Args", Texts),
     ("timeout", "Timeout", Duration),
     ("fail_on_error", "FailOnError", Bool),
-]);
+    ("run_on_first_render", "RunOnFirstRender", Bool),
+])
+.added(&[((2, 0, 5), "run_on_first_render")]);
 
 static WAIT: Shape = Shape::of(&[("min", "Min", Duration), ("max", "Max", Duration)]);
 
@@ -89,9 +105,11 @@ static CSI_PLUGIN: Shape = Shape::of(&[
     ("mount_dir", "MountDir", Text),
     ("stage_publish_base_dir", "StagePublishBaseDir", Text),
     ("health_timeout", "HealthTimeout", Duration),
-]);
+])
+.added(&[((1, 3, 2), "health_timeout"), ((1, 3, 3), "stage_publish_base_dir")])
+.without_nulls();
 
-static DISPATCH_PAYLOAD: Shape = Shape::of(&[("file", "File", Text)]);
+static DISPATCH_PAYLOAD: Shape = Shape::of(&[("file", "File", Text)]).without_nulls();
 
 static ACTION: Shape = Shape::of(&[("command", "Command", Text), ("args", "Args", Texts)])
     .labelled("Name")

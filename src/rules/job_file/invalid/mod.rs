@@ -1,8 +1,9 @@
-use crate::facts::JobKey;
-use crate::model::job_file::list_unknown_values;
+mod servers;
+
+use crate::model::job_file::{Destination, list_unknown_values};
 use crate::parse::job::ProblemKind;
 use crate::rules::prelude::*;
-use crate::snapshot::nomad::{Job, Task};
+use crate::snapshot::{Failure, FailureKind};
 
 pub const RULE: Rule = Rule {
     id: "job-invalid",
@@ -10,9 +11,10 @@ pub const RULE: Rule = Rule {
     fault: "The file is not valid HCL 2 or JSON, or has a misspelled key, a misplaced key or a \
         value of the wrong type. Or the servers would reject the job, for example for a check \
         without an interval, or for a mount of a volume that the group does not have. With a \
-        cluster, nclu also finds a namespace that does not exist, a change of the job's type, and \
-        a `vault` block when Vault is not enabled on the servers. If a file does not parse, nclu \
-        checks nothing else in that file.",
+        cluster, nclu also finds a namespace that does not exist or does not allow a driver or \
+        network mode, a priority or count over the servers' limit, a change of the job's type, an \
+        Enterprise feature on the Community Edition, and a `vault` block when Vault is not enabled \
+        on the servers. If a file does not parse, nclu checks nothing else in that file.",
     not_a_fault: "A key that is not similar to any key that nclu knows, and a variable without a \
         value. Other rules report these two cases. Only the task driver, on a node, checks the \
         settings in `config`.",
@@ -22,90 +24,39 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    cluster.proposed_files().iter().for_each(|file| list_unknown_values(cluster, file));
-    let cause = "`nomad job run` fails with this error, and submits nothing";
-    let mut faults = super::faults(cluster, ProblemKind::Invalid, Severity::Error, cause, |at| {
+    let files = cluster.proposed_files();
+    if files.is_empty() {
+        return Ok(Vec::new());
+    }
+    files.iter().for_each(|file| list_unknown_values(cluster, file));
+    list_skipped_files(cluster);
+    let release = Destination::of(cluster).describe_release();
+    let effect = format!("makes `nomad job run` fail on {release}");
+    let mut faults = super::faults(cluster, ProblemKind::Invalid, Severity::Error, &effect, |at| {
         format!("fix line {} of {}", at.line, at.file)
     });
-    let jobs = || cluster.proposed_files().iter().map(|file| &file.job);
-    faults.extend(for_each::of(jobs(), |job| namespace_missing(cluster, job))?);
-    faults.extend(for_each::of(jobs(), |job| vault_disabled(cluster, job))?);
-    faults.extend(for_each::of(jobs(), |job| type_changed(cluster, job))?);
+    for check in servers::CHECKS {
+        faults.extend(for_each::of(files, |file| check(cluster, &file.job))?);
+    }
     Ok(faults)
 }
 
-fn namespace_missing(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
-    let wanted = JobKey::from(job).namespace;
-    if wanted == "default" {
-        return Ok(None);
+fn list_skipped_files(cluster: &Cluster) {
+    for file in &cluster.scope.skipped_files {
+        let reason = "the file seems to hold a job, but in a directory nclu skips hidden files and \
+            files that are not *.nomad, *.hcl or *.json";
+        let failure = Failure::new(FailureKind::Other, reason).remedy(
+            "name the file on the command line. If the file is a template, render it first",
+        );
+        cluster.mark_not_checked(file, failure);
     }
-    let all = cluster.sees_namespace(Some(&wanted)).and_then(|()| cluster.get(nomad::namespaces()));
-    let all = all.inspect_err(|gap| cluster.require(gap))?;
-    let names: Vec<_> = all.iter().map(|n| n.name.as_str()).collect();
-    let fault = Fault::error(
-        Subject::from(job).part("namespace"),
-        format!("job \"{}\" is for namespace \"{wanted}\", which does not exist", job.id),
-    )
-    .cause("the servers reject a job whose namespace does not exist")
-    .seen(nomad::namespaces(), list(&names))
-    .in_job_file(job, "Namespace")
-    .underlining(&wanted, nearest(&wanted, names.iter().copied()))
-    .fix(Risk::Safe, format!("use an existing namespace, or create namespace \"{wanted}\""))
-    .command(["nomad", "namespace", "apply", &wanted]);
-    Ok((!names.contains(&wanted.as_str())).then_some(fault))
-}
-
-fn type_changed(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
-    let key = JobKey::from(job);
-    let stored = cluster.job_stub(&key)?.filter(|stored| stored.r#type != job.r#type);
-    Ok(stored.map(|stored| {
-        Fault::error(
-            Subject::from(job).part("type"),
-            format!("{key} cannot change from {} to {}", stored.r#type, job.r#type),
-        )
-        .cause(
-            "the servers do not allow a registered job to change its type, even if the job is \
-                stopped",
-        )
-        .seen(nomad::jobs(), format!("{} has Type \"{}\"", stored.id, stored.r#type))
-        .in_job_file(job, "Type")
-        .fix(Risk::RestartsTasks, "give the job another name, or purge the old job first")
-        .command(key.command(&["job", "stop"], &["-purge", &job.id]))
-    }))
-}
-
-/// Only a server's own settings show whether Vault is enabled, so this check finds nothing when
-/// nclu talks to a client.
-fn vault_disabled(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
-    let mut tasks =
-        Group::all_of(job).flat_map(|group| group.spec.tasks.iter().map(move |task| (group, task)));
-    let uses_default =
-        |task: &Task| task.vault.as_ref().is_some_and(|vault| vault.cluster == "default");
-    let Some((group, task)) = tasks.find(|(_, task)| uses_default(task)) else { return Ok(None) };
-    let config = &cluster.agent()?.config;
-    let fault = Fault::error(
-        Subject::from(job).part("vault"),
-        format!("{group} uses Vault, but Vault is not enabled on the servers"),
-    )
-    .cause(
-        "the servers reject a job with a vault block unless Vault is enabled in their \
-            configuration",
-    )
-    .seen(nomad::agent(), "vault is not enabled")
-    .in_job_file(job, format!("{}/Tasks/{}/Vault", group.path(), task.name))
-    .fix(Risk::Safe, "remove the job's vault block, or enable Vault on the servers and clients");
-    Ok((config.server.enabled && config.vault().is_none_or(|vault| !vault.enabled))
-        .then_some(fault))
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::super::testing::{in_group, lint, only, submission};
     use super::*;
     use crate::facts::Scope;
-    use crate::rules::testing::Fixture;
 
     const CHECK: &str = "type = \"tcp\"\ninterval = \"5s\"\ntimeout = \"1s\"";
 
@@ -154,28 +105,6 @@ mod tests {
             assert!(found.0 == line && found.1.contains(words), "{lines}\n{found:?}");
             assert!(lint([&RULE], &in_group(&lines.replace(wrong, right))).is_empty(), "{lines}");
         }
-    }
-
-    fn on_a_cluster(name: &str, lines: &str) -> Fixture {
-        let text = in_group("").replace("job \"j\" {", &format!("job \"{name}\" {{\n{lines}"));
-        let mut fixture = Fixture::recorded("mesh-2");
-        fixture.scope = Scope {
-            overlay: crate::facts::Overlay::submitting(vec![submission(&text)]),
-            ..Scope::default()
-        };
-        fixture
-    }
-
-    #[test]
-    fn errors_that_depend_on_the_cluster_are_found() {
-        let namespace = on_a_cluster("new", "namespace = \"defualt\"");
-        let fault = namespace
-            .answer(nomad::namespaces(), json!([{"Name": "default"}]))
-            .fires(&RULE, &["defualt"]);
-        assert_eq!(fault.job_location.unwrap().replacement.as_deref(), Some("default"));
-        on_a_cluster("new", "vault {}").fires(&RULE, &["Vault"]);
-        on_a_cluster("payments", "type = \"batch\"").fires(&RULE, &["from service to batch"]);
-        on_a_cluster("new", "type = \"batch\"").silent(&RULE);
     }
 
     /// Written from Nomad's validation code. `?` stands for the refused or the accepted value.
@@ -230,6 +159,14 @@ mod tests {
             let mut others = gaps.iter().filter(|(gap, _)| !gap.what.contains("jobs"));
             assert_eq!(others.any(|(gap, _)| gap.core), is_required, "{line}");
         }
+    }
+
+    #[test]
+    fn a_template_that_parses_gets_its_tool_named() {
+        for (value, tool) in [("${n}", "Terraform"), ("[[ .n ]]", "Levant"), ("{{ n }}", "Jinja")] {
+            assert!(only(&RULE, &in_group(&format!("count = \"{value}\""))).1.contains(tool));
+        }
+        assert!(!only(&RULE, &in_group("count = \"${meta.n}\"")).1.contains("template"));
     }
 
     #[test]
