@@ -120,7 +120,11 @@ impl<'a> DeployedService<'a> {
     }
 
     pub fn source(&self) -> String {
-        source(self.service.is_in_consul(), &self.name)
+        match (self.name.contains("${"), self.service.is_in_consul()) {
+            (true, true) => consul::services("").to_string(),
+            (true, false) => nomad::services().to_string(),
+            (false, in_consul) => source(in_consul, &self.name),
+        }
     }
 
     pub fn listed(&self) -> impl Iterator<Item = (&'a Alloc, Listing<'a>)> {

@@ -6,6 +6,7 @@ mod dns;
 mod dns_name;
 mod entry_index;
 mod pairing;
+mod varying_name;
 
 pub use checks::FailedCheck;
 pub use deployed::{DeployedService, Listing};

@@ -124,7 +124,6 @@ errors! {
     EndpointBlocked: "Endpoint is blocked by agent configuration";
     UnknownAllocation: "Unknown allocation";
     UnknownNode: "Unknown node";
-    NodeHeartbeatMissed: "Node heartbeat missed";
     RateLimited: "too many concurrent connections", "rate limit exceeded";
     NotReadyForReads: "Not ready to serve consistent reads";
     ConnectDisabled: "Connect must be enabled";

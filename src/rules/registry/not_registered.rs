@@ -15,12 +15,15 @@ pub const RULE: Rule = Rule {
         client's log. If the service has no check, the deployment even succeeds. Consul refuses a \
         token that may not write the service. Before Nomad 1.10.4, Nomad's own registry loses \
         entries when a client misses heartbeats.",
-    not_a_fault: "A task that has not started, or is restarting or stopping. A service name that \
-        differs in each allocation is not checked.",
+    not_a_fault: "A task that has not started, or is restarting or stopping.",
     fix: "For Consul, give Nomad's token write permission on the service. Nomad then registers the \
         service automatically. For Nomad's registry, replace the allocation.",
     check: |cluster| {
-        for_each::of(DeployedService::all(cluster), |deployed| check(cluster, &deployed))
+        let varying = cluster
+            .versioned_services()
+            .filter_map(|service| DeployedService::with_varying_name(cluster, service).ok()?);
+        let all = DeployedService::all(cluster).chain(varying);
+        for_each::of(all, |deployed| check(cluster, &deployed))
     },
 };
 
@@ -130,7 +133,7 @@ fn in_nomad(cluster: &Cluster, fault: Fault, deployed: &DeployedService, sample:
     };
     let is_affected = !at_least(node.attribute("nomad.version").unwrap_or_default(), [1, 10, 4]);
     let missed = node.events.iter().rfind(|event| {
-        event.timestamp > sample.create_time && event.message.is(ErrorKind::NodeHeartbeatMissed)
+        event.timestamp > sample.create_time && event.message.is(ErrorKind::HeartbeatMissed)
     });
     match missed.filter(|_| is_affected) {
         Some(event) => fault
@@ -224,5 +227,21 @@ mod tests {
         };
         token_in("team").not_checked(&RULE);
         token_in("default").fires(&RULE, &["invoices-http"]);
+    }
+
+    /// Edited: the name depends on the allocation.
+    #[test]
+    fn a_name_that_differs_in_each_allocation_must_be_registered_too() {
+        let named = |fixture: Fixture, job: &str, name: &str| {
+            fixture.edit_group(job, |group| group["Services"][0]["Name"] = name.into())
+        };
+        named(refused(), "invoices", "invoices-${NOMAD_ALLOC_INDEX}").fires(&RULE, &["invoices-$"]);
+        for (recording, is_registered) in
+            [("service-failing-1", true), ("service-failing-4", false)]
+        {
+            let fixture = named(Fixture::recorded(recording), "shop", "orders-${meta.role}");
+            assert_eq!(fixture.faults(&RULE).is_empty(), is_registered);
+        }
+        named(Fixture::recorded("dev-agents-1"), "shop", "orders-${meta.role}").silent(&RULE);
     }
 }

@@ -189,9 +189,10 @@ fn orphan(cluster: &Cluster, listing: Listing, namespace: &str, ended: Option<&A
         format!("service \"{name}\" still lists {}, whose allocation is gone", listing.socket());
     let Some(instance) = listing.instance() else {
         return Fault::error(Subject::service(name).in_namespace(namespace), summary)
-            .cause(
+            .cause_not_found(
                 "Nomad did not remove the entry when the allocation ended, so templates still \
                  render the address",
+                None::<&str>,
             )
             .seen(
                 listing.source(),
