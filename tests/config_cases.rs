@@ -11,6 +11,9 @@ use std::process::{Command, Output};
 
 use serde_json::Value;
 
+/// For files that are only a part of an agent's configuration.
+const PART: &str = "--ignore=config-incomplete";
+
 fn config(folder: &Path, arguments: &[&str]) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_nclu"));
     command.current_dir(folder).args(["config", "--offline"]).args(arguments).output().unwrap()
@@ -75,7 +78,7 @@ fn a_value_names_its_line_and_what_it_overrode() {
     let scratch = tempfile::tempdir().unwrap();
     fs::write(scratch.path().join("nomad-1.hcl"), "datacenter = \"a\"").unwrap();
     fs::write(scratch.path().join("nomad-2.hcl"), "\r\ndatacenter = \"b\"").unwrap();
-    let output = config(scratch.path(), &["nomad-1.hcl", "nomad-2.hcl", "--format", "json"]);
+    let output = config(scratch.path(), &["nomad-1.hcl", "nomad-2.hcl", PART, "--format", "json"]);
     let report: Value = serde_json::from_slice(&output.stdout).unwrap();
     let overrides = [serde_json::json!({"value": "a", "file": "nomad-1.hcl", "line": 1})];
     let expected =
@@ -132,7 +135,7 @@ fn a_value_is_refused_only_where_the_agent_refuses_it() {
     ] {
         for (value, code) in [(wrong, 1), (right, 0)] {
             fs::write(scratch.path().join("a.hcl"), text.replace('?', value)).unwrap();
-            let output = config(scratch.path(), &["--agent", agent, "a.hcl"]);
+            let output = config(scratch.path(), &["--agent", agent, "a.hcl", PART]);
             assert_eq!(output.status.code(), Some(code), "{text} with {value}");
             assert!(!String::from_utf8_lossy(&output.stdout).contains("hunter2"));
         }
@@ -147,5 +150,30 @@ fn paths_without_any_setting_have_no_verdict() {
     fs::write(scratch.path().join("a.hcl"), "\n").unwrap();
     assert_eq!(code(), Some(3));
     fs::write(scratch.path().join("b.hcl"), "region = \"eu\"").unwrap();
+    assert_eq!(code(), Some(1), "no data_dir, and neither a server nor a client");
+    fs::write(scratch.path().join("c.hcl"), SOUND).unwrap();
     assert_eq!(code(), Some(0));
+}
+
+const SOUND: &str = "data_dir = \"/opt/nomad\"\nclient { enabled = true }\n";
+
+#[test]
+fn keys_are_judged_by_the_given_version_or_else_by_the_newest() {
+    let scratch = tempfile::tempdir().unwrap();
+    let text = format!("{SOUND}tls {{ tls_prefer_server_cipher_suites = true }}");
+    fs::write(scratch.path().join("nomad.hcl"), text).unwrap();
+    let code =
+        |version| config(scratch.path(), &["nomad.hcl", "--agent-version", version]).status.code();
+    assert_eq!(["1.8.4", "1.9.0", "1.9"].map(code), [Some(0), Some(1), Some(2)]);
+    let output = config(scratch.path(), &["nomad.hcl", "--format", "json"]);
+    assert!(String::from_utf8_lossy(&output.stdout).contains("assumes Nomad 2.0"));
+}
+
+#[test]
+fn strict_gives_no_verdict_on_a_key_that_a_newer_version_may_have() {
+    let scratch = tempfile::tempdir().unwrap();
+    fs::write(scratch.path().join("nomad.hcl"), format!("{SOUND}quantum = true")).unwrap();
+    let code =
+        |flag| config(scratch.path(), &["nomad.hcl", "--agent-version=9.0.0", flag]).status.code();
+    assert_eq!(["--notes", "--strict"].map(code), [Some(0), Some(3)]);
 }

@@ -26,6 +26,8 @@ pub struct Scope {
     /// The products whose agents on this host are checked, whichever cluster the agents are in. If
     /// empty, only agents of this cluster are checked.
     pub local_agents: Vec<Product>,
+    /// The version by which the files of those agents are judged, instead of their own version.
+    pub agent_version: Option<String>,
     /// Whether to run the checks that cost a request for each node, even in a large cluster.
     pub asks_every_node: bool,
 }
@@ -43,6 +45,7 @@ impl Default for Scope {
             skipped_files: Vec::new(),
             settle,
             local_agents,
+            agent_version: None,
             asks_every_node: false,
         }
     }

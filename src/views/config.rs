@@ -93,14 +93,19 @@ fn values(local: &Local) -> Table {
         let verb = if loss.how == Lost::CannotUndo { "cannot override" } else { "is dropped by" };
         table.note(format!("{path} = {} in {at} {verb} {}.", loss.value, origin(local, &loss.by)));
     }
-    for unknown in config.unknown_keys.iter().filter(|unknown| unknown.guess == Guess::Unknown) {
+    let ignored = config.unknown_keys.iter().filter(|key| !key.fatal);
+    for unknown in
+        ignored.filter(|key| matches!(key.guess, Guess::Unknown | Guess::OtherRelease(_)))
+    {
         let (key, at) = (unknown.block.join(&unknown.name), origin(local, &unknown.at));
-        let reaction = if unknown.fatal { "rejects" } else { "ignores" };
         table.note(format!(
-            "nclu does not know {key} in {at}. If your version of {} does not know the key \
-                either, the agent {reaction} the key.",
-            config.product
+            "nclu does not know {key} in {at} as a key of {}. The agent ignores an unknown key in \
+                this block.",
+            local.release
         ));
+    }
+    if let Some(assumption) = local.release.assumption() {
+        table.note(format!("{assumption}. To give the version, use --agent-version."));
     }
     if !local.is_complete() {
         table.note(

@@ -10,6 +10,7 @@ use super::Common;
 use crate::cli::files;
 use crate::engine::Question;
 use crate::facts::{Cluster, Scope};
+use crate::parse::version::Version;
 use crate::rules::config;
 use crate::snapshot::Product;
 use crate::snapshot::endpoints::local;
@@ -34,13 +35,27 @@ pub struct Args {
     /// The agent that the configuration is for [default: both, or the agent that the paths name]
     #[arg(long, value_parser = Product::AGENTS.map(Product::program))]
     agent: Option<String>,
+    /// The version of Nomad or Consul that will read the files [default: the version of the running
+    /// agent, or else the newest version that nclu knows]
+    #[arg(long, value_name = "VERSION", value_parser = version)]
+    agent_version: Option<String>,
     #[command(flatten)]
     common: Common,
+}
+
+fn version(text: &str) -> Result<String> {
+    let is_whole = Version::parse(text).is_some() && text.matches('.').count() >= 2;
+    ensure!(is_whole, "use a version such as 1.11.3");
+    Ok(text.to_owned())
 }
 
 impl Args {
     pub fn run(mut self) -> Result<u8> {
         let products = self.products()?;
+        ensure!(
+            self.agent_version.is_none() || products.len() == 1,
+            "--agent-version is for one agent. Add --agent nomad or --agent consul"
+        );
         let source = &mut self.common.source;
         // Paths are left as typed for a running agent, which knows its files by those names.
         if source.offline {
@@ -54,6 +69,7 @@ impl Args {
         let mut session = source.open()?;
         let scope = Scope {
             local_agents: products.clone(),
+            agent_version: self.agent_version.take(),
             namespace: None,
             ..self.common.scope.as_typed(&mut session)?
         };

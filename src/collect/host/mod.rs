@@ -24,6 +24,10 @@ mod proc {
         Vec::new()
     }
 
+    pub fn listening_ports(_: u32) -> Option<Vec<u16>> {
+        None
+    }
+
     pub fn hostname() -> String {
         String::new()
     }
@@ -109,7 +113,7 @@ fn named_agent(product: Product, paths: &[PathBuf], running: &[&Running]) -> Loc
     }
 }
 
-/// Adds the agent's IDs and missing paths, from the locations that its configuration names.
+/// Adds the agent's IDs, missing paths and closed ports, as far as its configuration names them.
 fn with_state(mut agent: LocalAgent, root: &Root) -> LocalAgent {
     let config = config::load(&agent);
     let ids = config.id_files().into_iter().filter_map(|path| root.read(&path).ok());
@@ -119,6 +123,12 @@ fn with_state(mut agent: LocalAgent, root: &Root) -> LocalAgent {
         ids.map(|id| String::from_utf8_lossy(&id).trim().to_owned()).filter(is_uuid).collect();
     let needed = config.needed_paths().map(|(_, path, _)| path.to_owned());
     agent.absent = needed.filter(|path| root.is_missing(path)).collect();
+    let ports: Vec<_> = config.listener_ports().map(|(_, port)| port).collect();
+    if let Some(process) = agent.process.as_mut().filter(|_| !ports.is_empty())
+        && let Some(open) = proc::listening_ports(process.pid)
+    {
+        process.closed_ports = ports.into_iter().filter(|port| !open.contains(port)).collect();
+    }
     agent
 }
 

@@ -54,6 +54,7 @@ fn agent(ProcessInfo { pid, command, started, cgroups, root }: ProcessInfo) -> O
         flags,
         in_container: root.is_container(),
         unit: unit(&cgroups, product),
+        closed_ports: Vec::new(),
     };
     Some(Running {
         product,

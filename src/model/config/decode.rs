@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::merged::{Config, KeyPath, Refusal, UnknownKey};
 use super::scalar;
-use crate::parse::agent::keys::{Guess, Key, Kind, same_letters};
+use crate::parse::agent::keys::{Guess, Key, Kind};
 use crate::parse::agent::{Document, Item, Value};
 use crate::snapshot::Product;
 use crate::text::location::Location;
@@ -58,6 +58,10 @@ impl Decoder<'_> {
         }
     }
 
+    fn is_strict(&self, block: &Key) -> bool {
+        block.strict || block.strict_until.is_some_and(|until| !self.config.has(until))
+    }
+
     fn block(&mut self, block: &'static Key, path: &KeyPath, items: &[Item]) {
         let mut items: Vec<_> = items.iter().collect();
         if self.strict_json {
@@ -66,15 +70,15 @@ impl Decoder<'_> {
         }
         let mut seen = HashMap::new();
         for item in items {
-            // In definitions, Consul also accepts the API's spelling, such as `EnableTagOverride`.
-            let alias = block
-                .children
-                .iter()
-                .find(|key| block.adds.is_some() && same_letters(&key.name, item.key()));
-            let Some(key) = block.child(item.key()).or(alias) else {
+            let Some(key) = block.child(item.key()) else {
                 self.unknown(block, path, item);
                 continue;
             };
+            if let Some(guess) = self.config.other_release(key) {
+                let fatal = self.is_consul() || self.is_strict(block);
+                self.config.add_unknown_key(path, item, fatal, || guess);
+                continue;
+            }
             let (times, first) = seen.entry(&key.name).or_insert((0, item.at.line));
             *times += 1;
             let path = path.join(key.adds.as_ref().unwrap_or(&key.name));
@@ -94,9 +98,11 @@ impl Decoder<'_> {
     fn refuses_repeat(&self, block: &Key, key: &Key, item: &Item) -> bool {
         match self.is_consul() {
             true => {
-                matches!(key.kind, Kind::Block | Kind::Map) && !key.many && item.keys.len() == 1
+                matches!(key.kind, Kind::Block | Kind::Map | Kind::Any)
+                    && !key.many
+                    && item.keys.len() == 1
             }
-            false => block.strict && !key.labelled && !key.clusters,
+            false => self.is_strict(block) && !key.labelled && !key.clusters,
         }
     }
 
@@ -114,6 +120,9 @@ impl Decoder<'_> {
             one @ Value::String(_) if loosest && key.kind == Kind::List => {
                 self.value(key, key.kind, path, &Value::List(vec![one]), &item.at);
             }
+            Value::Object(_) if key.many && self.strict_json && item.keys.len() == 1 => {
+                self.refuse(format!("{path} must be a list of objects"), &item.at);
+            }
             Value::Object(items) if key.labelled => {
                 items.iter().for_each(|each| self.labelled(key, &path, each))
             }
@@ -121,7 +130,7 @@ impl Decoder<'_> {
             Value::List(all)
                 if holds_keys && (self.is_consul() || all.is_empty() && key.labelled) =>
             {
-                if all.len() > 1 && !key.many && key.kind != Kind::Any {
+                if self.is_consul() && all.len() != 1 && !key.many {
                     return self
                         .refuse(format!("{path} must be one block, not a list of them"), &item.at);
                 }
@@ -131,22 +140,34 @@ impl Decoder<'_> {
                     let first =
                         if let Value::Object(items) = &value { items.first() } else { None };
                     let at = first.map_or(&item.at, |first| &first.at).clone();
-                    self.entry(
-                        key,
-                        path.clone(),
-                        &Item { keys: vec![item.key().into()], value, at },
-                    );
+                    match value {
+                        Value::Object(items) if !key.labelled => self.body(key, &path, &items, &at),
+                        value => {
+                            let keys = vec![item.key().into()];
+                            self.entry(key, path.clone(), &Item { keys, value, at });
+                        }
+                    }
                 }
             }
             _ if holds_keys => self.refuse(format!("{path} must be a block"), &item.at),
+            // Only an agent with the role parses such a duration, so `broken_limits` checks it.
+            value if key.kind == Kind::Duration && key.limit.role.is_some() => {
+                self.value(key, Kind::Text, path, &value, &item.at);
+            }
             value => self.value(key, key.kind, path, &value, &item.at),
         }
     }
 
-    fn labelled(&mut self, key: &'static Key, path: &KeyPath, item: &Item) {
-        let path = path.join(item.key());
+    fn labelled(&mut self, key: &'static Key, block: &KeyPath, item: &Item) {
+        let path = block.join(item.key());
         match item.inner() {
             Value::Object(items) => self.body(key, &path, &items, &item.at),
+            Value::List(all) if self.is_consul() && all.len() == 1 => {
+                let (keys, value) = (vec![item.key().into()], all[0].clone());
+                self.labelled(key, block, &Item { keys, value, at: item.at.clone() });
+            }
+            Value::Null if self.is_consul() => {}
+            _ if self.is_consul() => self.refuse(format!("{path} must be a block"), &item.at),
             // Without a label, each key becomes a block of its own name.
             _ => {
                 self.config.unlabelled.push((path.clone(), item.at.clone()));
@@ -250,14 +271,14 @@ impl Decoder<'_> {
     }
 
     fn unknown(&mut self, block: &Key, path: &KeyPath, item: &Item) {
-        let fatal =
-            self.is_consul() || block.strict && !item.keys.iter().all(|key| tolerates(block, key));
+        let fatal = self.is_consul()
+            || self.is_strict(block) && !item.keys.iter().all(|key| tolerates(block, key));
         let table = self.config.table();
         self.config.add_unknown_key(path, item, fatal, || table.guess(block, item.key()));
     }
 
     fn refuse(&mut self, message: String, at: &Location) {
-        self.config.refusals.push(Refusal { message, at: at.clone() });
+        self.config.refusals.push(Refusal::new(message, at));
     }
 }
 

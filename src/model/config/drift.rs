@@ -55,7 +55,10 @@ impl Config {
             }
         }
         let new_blocks = found.len();
-        for (path, setting) in self.settings.iter().filter(|(_, setting)| !setting.is_flag()) {
+        for (path, setting) in &self.settings {
+            if setting.is_flag() || self.is_overridden(path) {
+                continue;
+            }
             let at = setting.at.clone();
             let change = match running.values.get(&path.to_string()) {
                 Some(value) if self.differs(setting, value) => Change::Edited {
@@ -88,6 +91,20 @@ impl Config {
         }
     }
 
+    /// Whether another of Consul's keys decides the value that the agent reports for this key.
+    fn is_overridden(&self, path: &KeyPath) -> bool {
+        let is_written = |key: &str| self.get(key).is_some();
+        match path.parts()[..] {
+            ["ui"] => is_written("ui_config.enabled"),
+            ["tls", "defaults", key] => {
+                is_written(&format!("tls.internal_rpc.{key}"))
+                    || is_written(&format!("{key}_rpc"))
+                    || is_written("verify_server_hostname") && key == "verify_server_hostname"
+            }
+            _ => false,
+        }
+    }
+
     fn removed(&self, running: &Reported) -> Vec<Difference> {
         let written: Vec<_> =
             self.settings.keys().chain(self.blocks.keys()).map(|path| format!("{path}.")).collect();
@@ -101,6 +118,7 @@ impl Config {
                 let path = KeyPath::dotted(set).join(member);
                 let prefix = format!("{path}.");
                 if !written.iter().any(|path| path.starts_with(&prefix))
+                    && !self.may_be_plugin_default(&path, running.values.get(&path.to_string()))
                     && !removed.iter().any(|known| path.is_in(&known.path))
                 {
                     removed.push(Difference {

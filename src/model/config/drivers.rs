@@ -1,10 +1,15 @@
 //! The plugin blocks of Nomad's built-in drivers.
 
-use super::merged::{Config, KeyPath};
-use crate::parse::agent::keys::{DRIVERS, Guess, Key, Kind};
+use serde_json::Value as Json;
+
+use super::merged::{Config, KeyPath, is_zero};
+use crate::parse::agent::keys::{DRIVERS, Guess, Key, Kind, Number};
 use crate::parse::agent::{Item, Value};
 use crate::text::location::Location;
 use crate::text::near::nearest;
+
+/// From this release, an agent reports the config of a plugin with the defaults filled in.
+const REPORTS_DEFAULTS: Number = [2, 0, 3];
 
 impl Config {
     /// Records the keys that a built-in driver would reject, if `path` is that driver's `config`.
@@ -18,7 +23,12 @@ impl Config {
 
     fn check_driver_block(&mut self, driver: &Key, block: &Key, path: &KeyPath, items: &[Item]) {
         for item in items {
-            match (block.child(item.key()), item.inner()) {
+            let known = block.child(item.key());
+            if let Some(guess) = known.and_then(|key| self.other_release(key)) {
+                self.add_unknown_key(path, item, true, || guess);
+                continue;
+            }
+            match (known, item.inner()) {
                 (Some(key), Value::Object(items)) if key.kind == Kind::Block => {
                     self.check_driver_block(driver, key, &path.join(&key.name), &items);
                 }
@@ -36,6 +46,15 @@ impl Config {
                 }),
             }
         }
+    }
+
+    /// Whether a key that a running agent reports for a plugin may be the plugin's own default.
+    pub(super) fn may_be_plugin_default(&self, path: &KeyPath, running: Option<&Json>) -> bool {
+        let ["plugin", name, "config", key] = path.parts()[..] else { return false };
+        let key =
+            DRIVERS.child(name).and_then(|driver| key.split('.').try_fold(driver, Key::child));
+        self.has(REPORTS_DEFAULTS)
+            && (key.is_none_or(|key| key.default) || running.is_none_or(is_zero))
     }
 
     /// Plugin blocks whose label is a misspelled name of a built-in driver, with the correct name.

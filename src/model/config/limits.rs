@@ -1,98 +1,140 @@
-//! The values that an agent rejects although they have the right type.
+//! The values that an agent rejects although they have the right type, by the key table's limits.
 
-use super::merged::{Config, Refusal};
-use crate::parse::agent::mask::NOT_BASE64;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::sync::LazyLock;
+
+use ipnet::IpNet;
+use regex::Regex;
+use serde_json::Value as Json;
+
+use super::merged::{Config, Refusal, Setting, is_zero};
+use super::scalar::{expectation, nanoseconds};
+use crate::parse::agent::keys::{Form, Kind};
 use crate::snapshot::Product;
-use crate::snapshot::host::LocalAgent;
-use crate::text::secret::is_masked;
+use crate::text::prose::list;
+use crate::text::secret::{is_masked, pattern};
 
-const DEFAULT_DYNAMIC_PORTS: (i64, i64) = (20000, 32000);
 /// Nomad's own limit, which is one more than the highest port.
-const MAX_PORT: i64 = 65536;
-const NAME_RULE: &str = "may have only letters, digits, - and _";
+pub(super) const MAX_PORT: i64 = 65536;
 
 impl Config {
-    pub(super) fn refused_values(&self, agent: &LocalAgent) -> Vec<Refusal> {
-        let (gossip_key, mut wrong) = match self.product {
-            Product::Nomad => ("server.encrypt", self.wrong_for_nomad()),
-            _ => ("encrypt", self.wrong_for_consul(agent)),
-        };
-        if self.text(gossip_key) == Some(NOT_BASE64) {
-            wrong.push((gossip_key, "must be a key in base64"));
-        }
-        let refusal = |(key, rule): (&str, &str)| {
-            Some(Refusal { message: format!("{key} {rule}"), at: self.get(key)?.at.clone() })
-        };
-        wrong.into_iter().filter_map(refusal).collect()
-    }
-
-    /// Each wrong key, with the rule that its value breaks.
-    fn wrong_for_nomad(&self) -> Vec<(&'static str, &'static str)> {
-        let mut wrong = Vec::new();
-        if self.unmasked("datacenter").is_some_and(|name| name.contains('*')) {
-            wrong.push(("datacenter", "cannot contain *"));
-        }
-        match self.unmasked("client.node_pool") {
-            Some("all") => wrong.push(("client.node_pool", "cannot be the built-in pool \"all\"")),
-            Some(pool) if !is_name(pool) => wrong.push(("client.node_pool", NAME_RULE)),
-            _ => {}
-        }
-        let keys = ["client.min_dynamic_port", "client.max_dynamic_port"];
-        let [min, max] = keys.map(|key| self.integer(key).filter(|port| *port != 0));
-        let is_outside =
-            |key: &&str| self.integer(key).is_some_and(|n| !(0..=MAX_PORT).contains(&n));
-        if let Some(key) = keys.into_iter().find(is_outside) {
-            wrong.push((key, "must be a port number"));
-        } else if min.unwrap_or(DEFAULT_DYNAMIC_PORTS.0) > max.unwrap_or(DEFAULT_DYNAMIC_PORTS.1) {
-            wrong.push(match max {
-                Some(_) => (keys[1], "is below min_dynamic_port, which is 20000 by default"),
-                None => (keys[0], "is above max_dynamic_port, which is 32000 by default"),
-            });
-        }
-        wrong
-    }
-
-    fn wrong_for_consul(&self, agent: &LocalAgent) -> Vec<(&'static str, &'static str)> {
-        let mut wrong = Vec::new();
-        for key in ["datacenter", "primary_datacenter"] {
-            if self.unmasked(key).is_some_and(|name| !is_name(name)) {
-                wrong.push((key, NAME_RULE));
+    pub(super) fn broken_limits(&self) -> Vec<Refusal> {
+        let refusals = self.settings.iter().filter_map(|(path, setting)| {
+            let limit = &setting.key.limit;
+            let is_read = limit.role.as_ref().is_none_or(|role| self.may_run_as(role));
+            let rule = match &setting.value {
+                _ if !is_read => None,
+                Json::Array(all) => all.iter().find_map(|each| self.broken_rule(setting, each)),
+                value => self.broken_rule(setting, value),
+            };
+            let refusal = Refusal::new(format!("{path} {}", rule?), &setting.at);
+            match limit.checked {
+                Some(first) => self.since(first, refusal),
+                None => Some(refusal),
             }
-        }
-        for key in ["advertise_addr", "advertise_addr_wan"] {
-            if matches!(self.text(key), Some("0.0.0.0" | "::" | "[::]")) {
-                wrong.push((key, "must be one address of this host, not 0.0.0.0 or ::"));
-            }
-        }
-        // Without a process, nclu cannot see whether the agent is started with `-server`.
-        let is_client = match self.get("server") {
-            Some(server) => server.value == false,
-            None => agent.process.is_some(),
+        });
+        refusals.collect()
+    }
+
+    /// Completes a `Refusal::message`, so these texts must not change.
+    fn broken_rule(&self, setting: &Setting, value: &Json) -> Option<String> {
+        let (key, limit) = (setting.key, &setting.key.limit);
+        let text = value.as_str().map_or_else(|| value.to_string(), String::from);
+        let is_consul = self.product == Product::Consul;
+        let is_duration = key.kind == Kind::Duration;
+        let is_filled = limit.filled || is_consul && is_duration;
+        let means_unset = match value {
+            Json::String(text) => text.is_empty() && !is_filled,
+            _ => is_zero(value) && (limit.zero || !is_consul && !key.resets),
         };
-        let expected = self.integer("bootstrap_expect").unwrap_or_default();
-        for (key, is_set) in
-            [("bootstrap", self.is_on("bootstrap")), ("bootstrap_expect", expected > 0)]
-        {
-            if is_set && is_client && !agent.is_dev() {
-                wrong.push((key, "needs server = true"));
-            }
+        if means_unset || is_masked(&text) {
+            return None;
         }
-        // Consul reads `bootstrap_expect = 1` as `bootstrap = true`.
-        if expected > 1 && self.is_on("bootstrap") {
-            wrong.push(("bootstrap", "cannot be combined with bootstrap_expect"));
+        let form = limit.form.or(is_duration.then_some(Form::Duration));
+        if let Some(form) = form.filter(|form| !has_form(&text, *form)) {
+            return Some(form_rule(form));
         }
-        wrong
-    }
-
-    fn unmasked(&self, key: &str) -> Option<&str> {
-        self.text(key).filter(|text| !is_masked(text))
-    }
-
-    fn integer(&self, key: &str) -> Option<i64> {
-        self.get(key)?.value.as_i64()
+        if text.is_empty() {
+            return Some("cannot be empty".into());
+        }
+        // A newer release may allow more words.
+        let knows_words = !self.release.is_some_and(|release| release.is_newer_than_table());
+        if knows_words && !limit.words.is_empty() && !limit.words.contains(&text) {
+            let one_of = if limit.words.len() > 1 { "one of " } else { "" };
+            return Some(format!("must be {one_of}{}", list(&limit.words)));
+        }
+        let size = |text: &str| if is_duration { nanoseconds(text) } else { text.parse().ok() };
+        let broken = |bound: &Option<String>, words, holds: fn(&f64, &f64) -> bool| {
+            let bound = bound.as_ref()?;
+            (!holds(&size(&text)?, &size(bound)?)).then(|| format!("must be {words} {bound}"))
+        };
+        broken(&limit.min, "at least", f64::ge)
+            .or_else(|| broken(&limit.above, "more than", f64::gt))
+            .or_else(|| broken(&limit.max, "at most", f64::le))
     }
 }
 
-fn is_name(text: &str) -> bool {
+fn has_form(text: &str, form: Form) -> bool {
+    static SIZE: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^[0-9,]*\.?[0-9,]+\.?\s*(?i-u:[kmgtpe]i?)?[bB]?\s*$"));
+    // A path on Windows may start with a drive letter.
+    static ABSOLUTE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^([A-Za-z]:)?[/\\]"));
+    static URL_PATH: LazyLock<Regex> = LazyLock::new(|| pattern("^[A-Za-z0-9/_-]+$"));
+    static API_PATH: LazyLock<Regex> = LazyLock::new(|| pattern("^/*v[0-9]+/*$"));
+    // Only the agent's host can evaluate a go-sockaddr template.
+    let is_template = text.contains("{{");
+    let is_ip = |word: &str| word == "[::]" || word.parse::<IpAddr>().is_ok();
+    let network = || text.trim().parse::<IpNet>();
+    match form {
+        Form::Cidr => network().is_ok(),
+        Form::Cidr4 => matches!(network(), Ok(IpNet::V4(_))),
+        Form::Cidr6 => matches!(network(), Ok(IpNet::V6(_))),
+        Form::Duration => nanoseconds(text).is_some(),
+        Form::Ip => is_template || is_ip(text.trim()),
+        Form::Ipv4 => is_template || text.trim().parse::<Ipv4Addr>().is_ok(),
+        Form::Ipv6 => is_template || text.trim().parse::<Ipv6Addr>().is_ok(),
+        Form::Ips => is_template || text.split_whitespace().all(is_ip),
+        Form::Listeners => {
+            is_template || text.split_whitespace().all(|it| is_ip(it) || it.starts_with("unix://"))
+        }
+        Form::Path => ABSOLUTE.is_match(text),
+        Form::Port => text.parse::<u16>().is_ok(),
+        Form::Ports => text.split(',').all(|range| is_port_range(range.trim())),
+        Form::Size => SIZE.is_match(text),
+        Form::Url => ["http:", "https:"].iter().any(|it| text.to_lowercase().starts_with(it)),
+        Form::UrlPath => URL_PATH.is_match(text) && !API_PATH.is_match(text),
+    }
+}
+
+fn is_port_range(text: &str) -> bool {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let port = |text: &str| text.parse().ok().filter(|port| (1..=MAX_PORT).contains(port));
+    port(first).zip(port(last)).is_some_and(|(first, last)| first <= last)
+}
+
+fn form_rule(form: Form) -> String {
+    let what = match form {
+        Form::Cidr => r#"a CIDR range, such as "10.0.0.0/8""#,
+        Form::Cidr4 => r#"an IPv4 CIDR range, such as "172.26.64.0/20""#,
+        Form::Cidr6 => r#"an IPv6 CIDR range, such as "fd00:a110:c8::/80""#,
+        Form::Duration => expectation(Kind::Duration),
+        Form::Ip => "one IP address, without a port",
+        Form::Ipv4 => "one IPv4 address, without a port",
+        Form::Ipv6 => "one IPv6 address, without a port",
+        Form::Ips => "IP addresses without ports, separated by spaces",
+        Form::Listeners => "IP addresses without ports or unix:// paths, separated by spaces",
+        Form::Path => "an absolute path",
+        Form::Port => "a port number",
+        Form::Ports => return r#"must list ports and ranges, as in "22,8500-8600""#.into(),
+        Form::Size => r#"a size such as "100MB""#,
+        Form::Url => "a URL that starts with http:// or https://",
+        Form::UrlPath => "a path of letters, digits, /, - and _, other than an API version",
+    };
+    format!("must be {what}")
+}
+
+pub(super) fn is_name(text: &str) -> bool {
     text.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
 }
+
+pub(super) const NAME_RULE: &str = "may have only letters, digits, - and _";

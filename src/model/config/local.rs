@@ -4,8 +4,9 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::rc::Rc;
 
-use super::{Config, Refusal, UnknownKey, choice};
+use super::{Config, Missing, Refusal, Release, UnknownKey, choice};
 use crate::facts::{Cluster, Seen, Unknown};
+use crate::parse::agent::keys::Guess;
 use crate::snapshot::endpoints::{consul, local, nomad};
 use crate::snapshot::host::{Content, Host, LocalAgent, PathsFrom};
 use crate::snapshot::nomad::NodeStub;
@@ -16,6 +17,7 @@ pub struct Local<'s> {
     pub agent: &'s LocalAgent,
     pub config: Rc<Config>,
     pub identity: Identity<'s>,
+    pub release: Release,
 }
 
 #[derive(Clone, Copy)]
@@ -46,8 +48,13 @@ pub fn local_agents<'s>(cluster: &Cluster<'s>) -> Seen<Vec<Local<'s>>> {
     for (index, agent) in host.agents.iter().enumerate().filter(|(_, agent)| wanted(agent.product))
     {
         let config = cluster.cached(&format!("local config {index}"), || Ok(super::load(agent)))?;
-        let mut local = Local { host, agent, config, identity: Identity::Unknown };
+        let release = Release::new(agent.product, None);
+        let mut local = Local { host, agent, config, identity: Identity::Unknown, release };
         local.identity = local.identify(cluster);
+        let release = Release::new(agent.product, local.version(cluster).as_deref());
+        let key = format!("local config {index} as {release}");
+        local.config = cluster.cached(&key, || Ok(super::load_as(agent, Some(release))))?;
+        local.release = release;
         if !asked_for.is_empty() || local.should_check(cluster) {
             local.list_unreadable(cluster);
             locals.push(local);
@@ -70,8 +77,62 @@ impl<'s> Local<'s> {
             .refusals
             .iter()
             .filter(|refusal| !self.agent.started_with(&refusal.at.file));
-        let at_start = self.is_complete().then(|| self.config.startup_refusals(self.agent));
-        in_files.cloned().chain(at_start.into_iter().flatten()).collect()
+        let mut refusals: Vec<_> = in_files.cloned().collect();
+        if !self.is_complete() {
+            return refusals;
+        }
+        if !self.is_untouched() {
+            // A rejected key is not in the settings, so its block would seem to be missing the key.
+            let is_of_block = |it: &Refusal| self.config.blocks.values().any(|at| *at == it.at);
+            let values = self.config.refused_values(self.agent).into_iter();
+            refusals.extend(values.filter(|it| self.has_every_key() || !is_of_block(it)));
+        }
+        refusals.extend(self.config.absent_paths(self.agent));
+        refusals
+    }
+
+    /// Whether no key was dropped from the settings because of its name or its type.
+    fn has_every_key(&self) -> bool {
+        self.config.refusals.is_empty() && self.fatal_unknown_keys().next().is_none()
+    }
+
+    /// Whether the running agent started with every file as the file is now.
+    pub fn is_untouched(&self) -> bool {
+        self.agent.process.is_some()
+            && self.agent.loaded().all(|file| self.agent.started_with(&file.path))
+    }
+
+    /// Whether the agent certainly rejects a key that its release does not have in the key table.
+    pub fn surely_lacks(&self, unknown: &UnknownKey) -> bool {
+        let is_of_some_release = matches!(unknown.guess, Guess::OtherRelease(_));
+        self.release.lacks(&unknown.guess) && !(is_of_some_release && self.may_be_older())
+    }
+
+    /// Whether the agent runs, but in a release that nclu could not read.
+    pub fn may_be_older(&self) -> bool {
+        self.release.is_assumed && self.agent.process.is_some()
+    }
+
+    /// Whether the agent would reject its files, so that a restart would fail.
+    pub fn is_invalid(&self) -> bool {
+        !self.refusals().is_empty() || self.fatal_unknown_keys().any(|key| self.surely_lacks(key))
+    }
+
+    /// The required settings that are absent, if nclu has reason to think that it sees all files.
+    pub fn missing_settings(&self, cluster: &Cluster) -> Vec<Missing> {
+        let sees_all = match (&self.agent.process, self.agent.paths_from) {
+            (Some(_), PathsFrom::Process) => !self.is_untouched() && !self.agent.is_dev(),
+            (None, PathsFrom::Operator | PathsFrom::Unrelated) => {
+                !cluster.scope.local_agents.is_empty()
+                    && matches!(self.identity, Identity::Unknown | Identity::NotInCluster)
+            }
+            _ => false,
+        };
+        let is_readable = self.is_complete() && self.has_every_key();
+        match sees_all && is_readable && !self.config.settings.is_empty() {
+            true => self.config.missing_settings(self.agent),
+            false => Vec::new(),
+        }
     }
 
     /// The unknown keys that would stop the agent from starting, except in files that it started
@@ -108,6 +169,34 @@ impl<'s> Local<'s> {
         cluster.mark_not_checked(what, Failure::new(FailureKind::Other, reason).remedy(remedy))
     }
 
+    /// The version that the operator gave, or else the version that the cluster has for the agent.
+    fn version(&self, cluster: &Cluster<'s>) -> Option<String> {
+        let reported = || match (self.identity, self.agent.product) {
+            (Identity::ConnectedNomad(agent), _) => Some(agent.config.version.version.as_str()),
+            (Identity::ConnectedConsul(agent), _) => Some(agent.config.version.as_str()),
+            (Identity::Node(node), _) => Some(node.version.as_str()),
+            (Identity::Member, Product::Nomad) => {
+                Some(&*self.nomad_server(cluster).ok()??.tags.build)
+            }
+            // The tag has the form `1.8.7:revision`.
+            (Identity::Member, _) => {
+                self.consul_member(cluster).ok()??.tags.build.split(':').next()
+            }
+            (Identity::NotInCluster | Identity::Unknown, _) => None,
+        };
+        cluster.scope.agent_version.as_deref().or_else(reported).map(String::from)
+    }
+
+    fn nomad_server(&self, cluster: &Cluster<'s>) -> Seen<Option<&'s snapshot::nomad::Member>> {
+        let mut servers = cluster.get(nomad::members())?.members.iter();
+        Ok(servers.find(|it| self.has_name_and_address(server_name(&it.name), &[&it.addr])))
+    }
+
+    fn consul_member(&self, cluster: &Cluster<'s>) -> Seen<Option<&'s snapshot::consul::Member>> {
+        let mut members = cluster.get(consul::members())?.iter();
+        Ok(members.find(|member| self.has_name_and_address(&member.name, &[&member.addr])))
+    }
+
     fn identify(&self, cluster: &Cluster<'s>) -> Identity<'s> {
         let found = match self.agent.product {
             _ if self.agent.paths_from == PathsFrom::Unrelated => Ok(Identity::NotInCluster),
@@ -134,11 +223,7 @@ impl<'s> Local<'s> {
         if let Some(node) = nodes.min_by_key(|node| node.is_down()) {
             return Ok(Identity::Node(node));
         }
-        let servers = &cluster.get(nomad::members())?.members;
-        let is_server = servers
-            .iter()
-            .any(|server| self.has_name_and_address(server_name(&server.name), &[&server.addr]));
-        Ok(if is_server { Identity::Member } else { Identity::NotInCluster })
+        Ok(self.nomad_server(cluster)?.map_or(Identity::NotInCluster, |_| Identity::Member))
     }
 
     fn is_nomad(&self, cluster: &Cluster, agent: &snapshot::nomad::Agent) -> bool {
@@ -173,11 +258,7 @@ impl<'s> Local<'s> {
             Err(unknown) if unknown.failure().kind != FailureKind::Denied => return Err(unknown),
             _ => {}
         }
-        let is_member = cluster
-            .get(consul::members())?
-            .iter()
-            .any(|member| self.has_name_and_address(&member.name, &[&member.addr]));
-        Ok(if is_member { Identity::Member } else { Identity::NotInCluster })
+        Ok(self.consul_member(cluster)?.map_or(Identity::NotInCluster, |_| Identity::Member))
     }
 
     /// Whether this is the agent with these IDs, name and addresses. The IDs on disk decide if nclu

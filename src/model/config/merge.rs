@@ -56,6 +56,7 @@ impl Config {
         if self.product == Product::Nomad {
             self.unknown_keys.retain(|unknown| !unknown.block.is_in(block));
         }
+        self.blocks.retain(|path, _| path == block || !path.is_in(block));
         let paths: Vec<_> = self.under(block).map(|(path, _)| path.clone()).collect();
         for (path, old) in paths.iter().filter_map(|path| self.settings.remove_entry(path)) {
             if old.key.kind == Kind::Any || !is_zero(&old.value) {

@@ -5,9 +5,12 @@ use std::fmt;
 
 use serde_json::Value as Json;
 
-use crate::parse::agent::keys::{Guess, Key};
+use super::Release;
+use super::scalar::nanoseconds;
+use crate::parse::agent::keys::{Guess, Key, Number};
 use crate::snapshot::Product;
 use crate::text::location::Location;
+use crate::text::secret::is_masked;
 
 /// Keys and labels from the top down. A map's key may hold dots, so this is not one string.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,6 +19,8 @@ pub struct KeyPath(pub Vec<String>);
 #[derive(Clone, Debug)]
 pub struct Config {
     pub product: Product,
+    /// `None` if the keys of every release count.
+    pub release: Option<Release>,
     pub settings: BTreeMap<KeyPath, Setting>,
     /// Where each block was last written. Covers labelled blocks, definitions, and blocks that a
     /// later block replaces completely.
@@ -47,6 +52,14 @@ pub struct Refusal {
     /// Do not reword: this becomes the subject's `part`, which baselines store byte for byte.
     pub message: String,
     pub at: Location,
+    /// The first release that refuses this, if older releases accept it.
+    pub since: Option<Number>,
+}
+
+impl Refusal {
+    pub fn new(message: impl Into<String>, at: &Location) -> Self {
+        Self { message: message.into(), at: at.clone(), since: None }
+    }
 }
 
 /// A key that its block does not know.
@@ -85,7 +98,16 @@ pub enum Lost {
 impl Config {
     pub fn new(product: Product) -> Self {
         let (settings, blocks, refusals, unknown_keys, unlabelled, losses) = Default::default();
-        Self { product, settings, blocks, refusals, unknown_keys, unlabelled, losses }
+        Self {
+            product,
+            release: None,
+            settings,
+            blocks,
+            refusals,
+            unknown_keys,
+            unlabelled,
+            losses,
+        }
     }
 
     pub fn table(&self) -> &'static Key {
@@ -102,6 +124,35 @@ impl Config {
 
     pub fn is_on(&self, dotted: &str) -> bool {
         self.get(dotted).is_some_and(|setting| setting.value == true)
+    }
+
+    /// Whether a key has a value other than `false`, zero and empty.
+    pub(super) fn is_set(&self, dotted: &str) -> bool {
+        self.get(dotted).is_some_and(|setting| !is_zero(&setting.value))
+    }
+
+    pub(super) fn unmasked(&self, dotted: &str) -> Option<&str> {
+        self.text(dotted).filter(|text| !is_masked(text))
+    }
+
+    pub(super) fn integer(&self, dotted: &str) -> Option<i64> {
+        self.get(dotted)?.value.as_i64()
+    }
+
+    /// In nanoseconds.
+    pub(super) fn duration(&self, dotted: &str) -> Option<f64> {
+        nanoseconds(self.text(dotted)?)
+    }
+
+    /// Whether the agent has a change that came with the release `first`.
+    pub(super) fn has(&self, first: Number) -> bool {
+        self.release.is_none_or(|release| release.number >= first)
+    }
+
+    /// The guess for a key that is in the table, but that this release does not have.
+    pub(super) fn other_release(&self, key: &Key) -> Option<Guess> {
+        let is_absent = self.release.is_some_and(|release| !key.releases.contains(release.number));
+        is_absent.then(|| Guess::OtherRelease(key.releases.clone()))
     }
 
     /// A Consul service without an ID uses its name as the ID.
@@ -128,6 +179,8 @@ impl UnknownKey {
                 self.block.join("config").join(&self.name)
             }
             Guess::Misplaced(homes) => KeyPath::dotted(&homes[0]).join(&self.name),
+            Guess::OtherRelease(_) => self.block.join(&self.name),
+            Guess::Dotted => KeyPath([&self.block.0[..], &KeyPath::dotted(&self.name).0].concat()),
             Guess::Unknown => return Vec::new(),
         };
         if self.holds.is_empty() {

@@ -1,7 +1,9 @@
 //! How an agent interprets its configuration files and flags.
 
 pub mod choice;
+mod consul;
 mod decode;
+mod definitions;
 mod dialect;
 mod drift;
 mod drivers;
@@ -10,14 +12,21 @@ mod limits;
 mod local;
 mod merge;
 mod merged;
+mod nomad;
+mod release;
+mod required;
 mod running;
 mod scalar;
 mod startup;
+#[cfg(test)]
+pub mod tests;
 
 pub use dialect::Dialect;
 pub use drift::{Change, Difference};
 pub use local::{Identity, Local, local_agents};
 pub use merged::{Config, KeyPath, Loss, Lost, Refusal, Setting, UnknownKey};
+pub use release::Release;
+pub use required::Missing;
 pub use running::Comparison;
 
 use crate::parse::agent::keys::{Guess, Key, Kind};
@@ -34,8 +43,13 @@ pub fn table(product: Product) -> &'static Key {
 }
 
 /// The settings that the agent would have if it started now, from the files that nclu could read.
+/// The keys of every release count.
 pub fn load(agent: &LocalAgent) -> Config {
-    let mut config = Config::new(agent.product);
+    load_as(agent, None)
+}
+
+fn load_as(agent: &LocalAgent, release: Option<Release>) -> Config {
+    let mut config = Config { release, ..Config::new(agent.product) };
     // Flags come after the files, except that Consul puts its list flags first and `-hcl` last.
     let early = |kind| Dialect::of(agent.product).list_flags_first && kind == Kind::List;
     let (fragments, files): (Vec<_>, Vec<_>) =
@@ -51,15 +65,13 @@ pub fn load(agent: &LocalAgent) -> Config {
         };
         match &file.content {
             Content::Parsed(document) => config.read(document, layer),
-            Content::Invalid(error) => config
-                .refusals
-                .push(Refusal { message: error.message.clone(), at: error.at.clone() }),
+            Content::Invalid(error) => {
+                config.refusals.push(Refusal::new(&error.message, &error.at));
+            }
             Content::Missing => {
                 let at = Location { file: file.path.clone(), ..Location::default() };
-                config.refusals.push(Refusal {
-                    message: "it does not exist, or is a link to nothing".into(),
-                    at,
-                });
+                let message = "it does not exist, or is a link to nothing";
+                config.refusals.push(Refusal::new(message, &at));
             }
             Content::Unreadable(_) | Content::Other => {}
         }

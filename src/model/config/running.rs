@@ -7,7 +7,7 @@ use super::local::{Identity, Local};
 use super::merged::{Config, KeyPath};
 use crate::facts::{Cluster, Seen};
 use crate::snapshot::endpoints::{consul, nomad};
-use crate::snapshot::host::{PathsFrom, Reported};
+use crate::snapshot::host::{PathsFrom, Reported, reports_reloads};
 use crate::snapshot::nomad::Agent;
 
 #[derive(Default)]
@@ -26,6 +26,10 @@ impl<'s> Local<'s> {
             self.agent.process.is_some() || self.agent.paths_from == PathsFrom::Operator;
         let is_untouched = self.agent.loaded().all(|file| self.agent.started_with(&file.path));
         let (source, files, settings) = match self.identity {
+            Identity::NotInCluster if self.agent.process.is_some() => {
+                let reason = "nothing shows that the agent belongs to this cluster";
+                return Err(self.cannot_compare(cluster, reason, &self.address_remedy()));
+            }
             Identity::Unknown | Identity::NotInCluster => return Ok(None),
             _ if !is_running => return Ok(None),
             Identity::ConnectedNomad(agent) => of_nomad(nomad::agent().to_string(), agent),
@@ -46,15 +50,8 @@ impl<'s> Local<'s> {
                 }
             }
             Identity::Member => {
-                let remedy = format!(
-                    "pass this host's address with --{}-addr",
-                    self.agent.product.program()
-                );
-                return Err(self.cannot_compare(
-                    cluster,
-                    "nclu is talking to another agent",
-                    &remedy,
-                ));
+                let reason = "nclu is talking to another agent";
+                return Err(self.cannot_compare(cluster, reason, &self.address_remedy()));
             }
         };
         let no_settings = || {
@@ -66,6 +63,19 @@ impl<'s> Local<'s> {
         };
         let mut differences = self.config.differences(settings.as_deref().ok_or_else(no_settings)?);
         differences.extend(self.service_differences(cluster).unwrap_or_default());
+        if let Identity::ConnectedConsul(agent) = self.identity
+            && reports_reloads(&agent.config.version)
+            && !is_untouched
+        {
+            let closed = self.closed_ports();
+            differences.retain(|known| closed.iter().all(|port| port.path != known.path));
+            differences.extend(closed);
+            if !cluster.scope.local_agents.is_empty() {
+                let reason = "the files changed after Consul started, and after a reload Consul \
+                    reports even the settings that need a restart as they are in the files";
+                self.cannot_compare(cluster, reason, "restart Consul if such a setting changed");
+            }
+        }
 
         let started_with = files.unwrap_or_default();
         let same_files = files.is_none_or(|files| files.len() == self.agent.loaded().count());
@@ -87,6 +97,21 @@ impl<'s> Local<'s> {
             }
         });
         Ok(Some(Comparison { source, files, differences }))
+    }
+
+    /// The ports that Consul reports as open after a reload, although only a restart opens them.
+    fn closed_ports(&self) -> Vec<Difference> {
+        let closed = self.agent.process.as_ref().map_or(&[][..], |process| &process.closed_ports);
+        let ports = self.config.listener_ports().filter(|(_, port)| closed.contains(port));
+        let difference = |(path, _): (KeyPath, u16)| {
+            let at = self.config.settings.get(&path).filter(|it| !it.is_flag())?.at.clone();
+            Some(Difference { path, change: Change::Added { at }, reloads: false })
+        };
+        ports.filter_map(difference).collect()
+    }
+
+    fn address_remedy(&self) -> String {
+        format!("pass this host's address with --{}-addr", self.agent.product.program())
     }
 
     /// Whether the agent already has a setting of a file that it does not load. `None` if nclu

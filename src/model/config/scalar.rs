@@ -23,6 +23,9 @@ pub fn typed(value: &Value, kind: Kind, product: Product) -> Option<Json> {
         (Kind::Any, Value::List(all)) => {
             all.iter().filter_map(|each| typed(each, kind, product)).collect()
         }
+        // Consul takes a list of one element for that element.
+        (_, Value::List(all)) if !loose && all.len() == 1 => typed(&all[0], kind, product)?,
+        (Kind::Bool, Value::Secret) if !loose => return None,
         (_, Value::Secret) => MASK.into(),
         (Kind::Duration, _) => {
             let text = typed(value, Kind::Text, product)?;

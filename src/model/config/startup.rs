@@ -1,66 +1,77 @@
 //! The checks that an agent runs on its merged settings at startup, and the IDs that it stores.
 
 use super::merged::{Config, KeyPath, Refusal};
+use super::{consul, nomad};
+use crate::parse::agent::keys::Number;
+use crate::parse::agent::mask::NOT_BASE64;
 use crate::snapshot::Product;
 use crate::snapshot::host::LocalAgent;
 use crate::text::location::Location;
-
-const NOMAD_DIRECTORIES: [&str; 5] =
-    ["data_dir", "plugin_dir", "client.alloc_dir", "client.alloc_mounts_dir", "client.state_dir"];
 
 /// The log levels of both agents, in any version.
 const LOG_LEVELS: [&str; 7] = ["trace", "debug", "info", "warn", "err", "error", "off"];
 
 impl Config {
-    /// Reasons why the agent would not start that show only after the files are merged.
-    pub fn startup_refusals(&self, agent: &LocalAgent) -> Vec<Refusal> {
-        let mut refusals = self.refused_values(agent);
-        let mut refuse =
-            |message, at: &Location| refusals.push(Refusal { message, at: at.clone() });
-        for (key, path, at) in self
-            .needed_paths()
-            .filter(|(_, path, _)| agent.absent.iter().any(|absent| absent == path))
-        {
-            refuse(format!("{key} is {path}, which does not exist"), at);
-        }
-        let is_level = |level: &str| {
-            level.is_empty() || LOG_LEVELS.iter().any(|known| known.eq_ignore_ascii_case(level))
+    /// The values that the agent rejects after it has merged its files.
+    pub fn refused_values(&self, agent: &LocalAgent) -> Vec<Refusal> {
+        let (gossip_key, own) = match self.product {
+            Product::Nomad => ("server.encrypt", nomad::refusals(self)),
+            _ => ("encrypt", consul::refusals(self, agent)),
         };
-        if let Some(level) =
-            self.get("log_level").filter(|level| !level.value.as_str().is_some_and(is_level))
-        {
-            refuse("log_level must be one of trace, debug, info, warn and error".into(), &level.at);
+        let level = self.unmasked("log_level").unwrap_or_default().to_lowercase();
+        let shared = self.refuse_each([
+            (self.text(gossip_key) == Some(NOT_BASE64), gossip_key, "must be a key in base64"),
+            (
+                !level.is_empty() && !LOG_LEVELS.contains(&&*level),
+                "log_level",
+                "must be one of trace, debug, info, warn and error",
+            ),
+        ]);
+        [self.broken_limits(), own, shared].concat()
+    }
+
+    pub fn absent_paths(&self, agent: &LocalAgent) -> Vec<Refusal> {
+        let absent =
+            self.needed_paths().filter(|(_, path, _)| agent.absent.iter().any(|it| it == path));
+        absent
+            .map(|(key, path, at)| {
+                Refusal::new(format!("{key} is {path}, which does not exist"), at)
+            })
+            .collect()
+    }
+
+    /// Whether the agent may be a `server` or a `client`. If the files give no role, a flag does.
+    pub(super) fn may_run_as(&self, role: &str) -> bool {
+        let other = if role == "server" { "client" } else { "server" };
+        match self.product {
+            Product::Nomad => {
+                self.is_on(&format!("{role}.enabled")) || !self.is_on(&format!("{other}.enabled"))
+            }
+            _ => self.is_on("server") == (role == "server"),
         }
-        if self.product == Product::Nomad {
-            for (key, ports) in
-                self.settings.iter().filter(|(_, setting)| setting.key.name == "reserved_ports")
-            {
-                if !ports.value.as_str().is_some_and(is_port_list) {
-                    refuse(
-                        format!(r#"{key} must list ports and ranges, as in "22,8500-8600""#),
-                        &ports.at,
-                    );
-                }
-            }
-            for (key, setting) in
-                NOMAD_DIRECTORIES.iter().filter_map(|key| Some((key, self.get(key)?)))
-            {
-                // A path with a colon starts with a Windows drive letter.
-                if setting.value.as_str().is_some_and(|path| {
-                    !path.is_empty() && !path.starts_with(['/', '\\']) && !path.contains(':')
-                }) {
-                    refuse(format!("{key} must be an absolute path"), &setting.at);
-                }
-            }
-            for (block, at) in &self.blocks {
-                if let ["client", "host_volume", _] = block.parts()[..]
-                    && self.settings.get(&block.join("path")).is_none_or(|path| path.value == "")
-                {
-                    refuse(format!("{block} has no path"), at);
-                }
-            }
-        }
-        refusals
+    }
+
+    /// A refusal at the line that sets a key. `None` if nothing sets the key.
+    pub(super) fn refuse_at(&self, key: &KeyPath, rule: &str) -> Option<Refusal> {
+        Some(Refusal::new(format!("{key} {rule}"), &self.settings.get(key)?.at))
+    }
+
+    pub(super) fn refuse(&self, dotted: &str, rule: &str) -> Option<Refusal> {
+        self.refuse_at(&KeyPath::dotted(dotted), rule)
+    }
+
+    /// Each check is whether a rule is broken, the key to blame, and the rule.
+    pub(super) fn refuse_each<const N: usize>(
+        &self,
+        checks: [(bool, &str, &str); N],
+    ) -> Vec<Refusal> {
+        let broken = checks.into_iter().filter(|(is_broken, ..)| *is_broken);
+        broken.filter_map(|(_, key, rule)| self.refuse(key, rule)).collect()
+    }
+
+    /// Keeps a refusal only if the agent is the release `first` or a later release.
+    pub(super) fn since(&self, first: Number, refusal: Refusal) -> Option<Refusal> {
+        self.has(first).then_some(Refusal { since: Some(first), ..refusal })
     }
 
     /// The settings that name a file or directory that the agent needs in order to start.
@@ -99,8 +110,4 @@ impl Config {
             .filter_map(|(folder, file)| Some(format!("{}/{file}", folder?)))
             .collect()
     }
-}
-
-fn is_port_list(text: &str) -> bool {
-    text.is_empty() || text.split([',', '-']).all(|port| port.trim().parse::<u32>().is_ok())
 }

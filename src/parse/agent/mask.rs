@@ -120,7 +120,7 @@ impl Place<'_> {
                 hides(&meant) || block.child(&meant).is_some_and(|key| !key.children.is_empty())
             }
             Guess::Misplaced(homes) => homes.iter().flat_map(|home| home.split('.')).any(hides),
-            Guess::Unknown => true,
+            Guess::OtherRelease(_) | Guess::Dotted | Guess::Unknown => true,
         });
         Self {
             block: known.filter(|key| key.kind == Kind::Block),

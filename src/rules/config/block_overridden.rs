@@ -142,10 +142,11 @@ mod tests {
         let later = |keys| {
             healthy().with_file(FILE, &format!("plugin \"raw_exec\" {{ config {{ {keys} }} }}"))
         };
-        let fault = later("no_cgroups = true").fires(&RULE, &[FILE, "raw_exec", "enabled = true"]);
+        let fault =
+            later("denied_host_uids = 1").fires(&RULE, &[FILE, "raw_exec", "enabled = true"]);
         let [State::SettingMissing { key, .. }] = &fault.explains[..] else { panic!("{fault:?}") };
         assert_eq!(key, "plugin.raw_exec");
-        for keeps_it in ["no_cgroups = true, enabled = true", "enabled = false", ""] {
+        for keeps_it in ["denied_host_uids = 1, enabled = true", "enabled = false", ""] {
             later(keeps_it).silent(&RULE);
         }
     }

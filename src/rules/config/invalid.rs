@@ -1,89 +1,78 @@
-use super::wording::edit_for;
+use super::wording::{dotted, edit_for};
 use crate::model::config::{Local, Refusal, UnknownKey};
 use crate::parse::agent::keys::Guess;
 use crate::rules::prelude::*;
-use crate::snapshot::host::PathsFrom;
-use crate::snapshot::{Failure, FailureKind, Product};
+use crate::snapshot::{Failure, FailureKind};
+use crate::text::location::Location;
 
 pub const RULE: Rule = Rule {
     id: "config-invalid",
     title: "An agent would reject its configuration files at the next start",
-    fault: "A file that the agent loads has a syntax error, a misspelled or misplaced key, a \
-        value that the agent rejects or a repeated block that is allowed only once. Or the file \
-        names a host volume or certificate that does not exist. A running agent keeps the settings \
-        that it read earlier, so the error shows only when the agent restarts.",
+    fault: "A file that the agent loads has a syntax error, a key that the agent's release does \
+        not have, a value or a combination of values that the agent rejects, or a repeated block \
+        that is allowed only once. Or the file names a host volume or certificate that does not \
+        exist. A running agent keeps the settings that it read earlier, so the error shows only \
+        when the agent restarts.",
     not_a_fault: "A file that the agent does not load. A file that has not changed since the \
-        agent started. For a running agent, a key that nclu does not know is only a note, because \
-        the key may belong to a newer version.",
+        agent started. If the agent is newer than the releases that nclu knows, an unknown key is \
+        only a note.",
     fix: "Fix the line that the finding shows before the agent starts again. To check the files \
         with the agent's own parser, run `nomad config validate` or `consul validate`.",
     check: |cluster| super::each_agent(cluster, |local| Ok(check(cluster, local))),
 };
 
 fn check(cluster: &Cluster, local: &Local) -> Vec<Fault> {
-    let is_unsure = |unknown: &&UnknownKey| may_be_valid(local, unknown);
-    for unknown in local.fatal_unknown_keys().filter(is_unsure) {
-        let reason = format!("nclu does not know the key {}", unknown.block.join(&unknown.name));
-        cluster.mark_not_checked(unknown.at.to_string(), Failure::new(FailureKind::Other, reason));
-    }
-    // A key that may be valid gets a note only if the agent is running and has not read it yet.
-    let unknown_keys = local
-        .fatal_unknown_keys()
-        .filter(|unknown| !is_unsure(unknown) || local.agent.process.is_some());
-    local
-        .refusals()
-        .iter()
-        .map(|refusal| refusal_fault(local, refusal))
-        .chain(unknown_keys.map(|unknown| unknown_key(local, unknown)))
-        .collect()
+    let unknown_keys = local.fatal_unknown_keys().map(|key| unknown_key(cluster, local, key));
+    let refusals = local.refusals();
+    let refusals = refusals.iter().map(|refusal| refusal_fault(cluster, local, refusal));
+    refusals.chain(unknown_keys).collect()
 }
 
-/// Whether the key may belong to a newer agent or plugin. Files that the operator names before
-/// they are installed are judged by the versions that nclu knows.
-fn may_be_valid(local: &Local, unknown: &UnknownKey) -> bool {
-    let is_installed =
-        local.agent.process.is_some() || local.agent.paths_from == PathsFrom::Convention;
-    unknown.guess == Guess::Unknown
-        && (is_installed || unknown.block.parts().starts_with(&["plugin"]))
-}
-
-fn refusal_fault(local: &Local, Refusal { message, at }: &Refusal) -> Fault {
-    let fault = would_not_start(local, &at.file, message).cause(message);
+fn refusal_fault(cluster: &Cluster, local: &Local, refusal: &Refusal) -> Fault {
+    let Refusal { message, at, since } = refusal;
+    let fault = match since.zip(local.release.assumption()) {
+        None => local.would_not_start(&at.file, message, &at.file).cause(message),
+        Some((since, assumption)) => {
+            let fault = match local.may_be_older() {
+                true => may_not_start(cluster, local, at, message, &assumption),
+                false => local.would_not_start(&at.file, message, &at.file).likely(),
+            };
+            fault.cause(format!("from version {}, {message}. {assumption}", dotted(since)))
+        }
+    };
     let fault = if at.line == 0 { fault.seen(&at.file, message) } else { fault.at(at, "") };
     with_fix(local, fault, &edit_for(message, at))
 }
 
-fn unknown_key(local: &Local, unknown: &UnknownKey) -> Fault {
-    let (product, place) = (local.agent.product, unknown.place());
+fn unknown_key(cluster: &Cluster, local: &Local, unknown: &UnknownKey) -> Fault {
+    let (release, place) = (local.release, unknown.place());
     let (file, name) = (&unknown.at.file, &unknown.name);
     let key = unknown.block.join(name).to_string();
-    let cause = format!("{product} has no key {name} {place}, and rejects unknown keys");
-    let mut fault = would_not_start(local, file, &key).cause(&cause);
-    if may_be_valid(local, unknown) {
-        let summary = format!("{} may not start again with {file}", local.who());
-        fault = local.fault(Severity::Note, file, key, summary).cause(cause).likely();
-    } else if unknown.guess == Guess::Unknown {
-        let newest = match product {
-            Product::Nomad => "2.0",
-            _ => "1.22",
+    let product = release.product;
+    let cause = format!("{release} has no key {name} {place}, and rejects unknown keys");
+    let depends_on_release = matches!(unknown.guess, Guess::OtherRelease(_) | Guess::Unknown);
+    let fault = if !local.surely_lacks(unknown) {
+        let reason = match release.is_assumed {
+            true => format!("nclu does not know whether your version has the key {key}"),
+            false => format!("nclu does not know whether {release} has the key {key}"),
         };
-        let assumed = format!("nclu does not know your version, and assumes {newest} or older");
-        fault = fault.cause(format!("{cause}. {assumed}")).likely();
-    }
-    let (fault, edit) = unknown.add_evidence(fault);
+        may_not_start(cluster, local, &unknown.at, &key, &reason)
+            .cause(format!("{product} rejects unknown keys, and {reason}"))
+    } else if let Some(assumption) = release.assumption().filter(|_| depends_on_release) {
+        local.would_not_start(file, &key, file).cause(format!("{cause}. {assumption}")).likely()
+    } else {
+        local.would_not_start(file, &key, file).cause(cause)
+    };
+    let (fault, edit) = unknown.add_evidence(fault, release);
     with_fix(local, fault, &edit)
 }
 
-fn would_not_start(local: &Local, file: &str, part: &str) -> Fault {
-    let (severity, verb) = match local.agent.process {
-        Some(_) => (Severity::Warning, "would not start again"),
-        None => (Severity::Error, "cannot start"),
-    };
-    let stopped_node = local.node_id().filter(|_| local.agent.process.is_none());
-    let fault = local
-        .fault(severity, file, part, format!("{} {verb} with {file}", local.who()))
-        .explains(stopped_node.map(|node| State::AgentCannotStart(node.to_owned())));
-    if local.agent.paths_from == PathsFrom::Convention { fault.likely() } else { fault }
+/// A note on a line that nclu cannot judge. The line is also listed as not checked.
+fn may_not_start(cluster: &Cluster, local: &Local, at: &Location, part: &str, why: &str) -> Fault {
+    cluster.mark_not_checked(at.to_string(), Failure::new(FailureKind::Other, why));
+    let again = if local.agent.process.is_some() { " again" } else { "" };
+    let summary = format!("{} may not start{again} with {}", local.who(), at.file);
+    local.fault(Severity::Note, &at.file, part, summary).likely()
 }
 
 fn with_fix(local: &Local, fault: Fault, edit: &str) -> Fault {
@@ -180,13 +169,44 @@ mod tests {
     }
 
     #[test]
-    fn a_key_of_a_newer_version_is_no_problem() {
+    fn an_unknown_key_is_a_problem_only_in_a_release_that_the_table_covers() {
+        let is_problem = |version, key: &str| {
+            let file = healthy().with_file(FILE, &format!("client {{ {key} = 1 }}"));
+            file.running(Product::Nomad, version).faults(&RULE)[0].is_problem()
+        };
+        assert!(is_problem("1.11.3", "quantum") && is_problem("2.0.5", "quantum"));
+        assert!(!is_problem("2.0.6", "quantum") && !is_problem("2.1.0", "gc_max_alocs"));
+        // A late Enterprise patch release may have a backported key, but no misspelled key.
         assert!(
-            !healthy()
-                .with_file(FILE, "client { quantum = true }")
-                .fires(&RULE, &["quantum"])
-                .is_problem()
+            !is_problem("1.11.9", "default_ineligible") && is_problem("1.11.9", "gc_max_alocs")
         );
+    }
+
+    #[test]
+    fn a_key_of_another_release_names_that_release() {
+        healthy()
+            .with_file(FILE, "client { default_ineligible = true }")
+            .fires(&RULE, &["Nomad 1.11.3 has no key", "added in 2.0.3"]);
+        healthy()
+            .with_file(FILE, "plugin \"raw_exec\" { config { no_cgroups = true } }")
+            .fires(&RULE, &["removed in 1.8.0"]);
+    }
+
+    #[test]
+    fn a_running_agent_of_an_unknown_release_may_be_an_older_release() {
+        let fault = healthy()
+            .with_file(FILE, "plugin \"raw_exec\" { config { no_cgroups = true } }")
+            .running(Product::Nomad, "")
+            .fires(&RULE, &["whether your version has"]);
+        assert!(!fault.is_problem());
+    }
+
+    #[test]
+    fn a_dotted_key_is_shown_as_blocks() {
+        let fault = healthy()
+            .with_file("/etc/consul.d/z.hcl", "acl.tokens.agent = \"hunter2\"")
+            .fires(&RULE, &["acl { tokens { agent = … } }"]);
+        assert!(fault.is_problem() && !format!("{fault:?}").contains("hunter2"));
     }
 
     #[test]

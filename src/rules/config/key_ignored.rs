@@ -17,17 +17,18 @@ pub const RULE: Rule = Rule {
         matches every address.",
     not_a_fault: "The keys of `meta`, `options` and a plugin's `config`, which the operator \
         chooses. A key that nclu does not know may belong to a newer version, unless it looks \
-        like a misspelling of a known key.",
+        like a misspelling of a known key. A key that only other releases have is a note.",
     fix: "Rename or move the key, and restart the agent.",
     check: |cluster| super::each_agent(cluster, |local| Ok(check(local))),
 };
 
 fn check(local: &Local) -> Vec<Fault> {
-    let unknown_keys = local
-        .config
-        .unknown_keys
-        .iter()
-        .filter(|unknown| !unknown.fatal && unknown.guess != Guess::Unknown);
+    let unknown_keys = local.config.unknown_keys.iter().filter(|unknown| match unknown.guess {
+        _ if unknown.fatal => false,
+        Guess::OtherRelease(_) => !local.release.is_assumed,
+        Guess::Unknown => false,
+        _ => true,
+    });
     let unread = local.agent.loaded().filter_map(|file| match &file.content {
         Content::Parsed(document) => document.unread.as_ref(),
         _ => None,
@@ -55,7 +56,10 @@ fn ignored(local: &Local, unknown: &UnknownKey) -> Fault {
     };
     // If the correct key is also set, the ignored key does no harm.
     let is_redundant = meant.iter().all(|path| config.settings.contains_key(path));
-    let severity = if is_redundant { Severity::Note } else { Severity::Warning };
+    // One file often serves several releases, and a removed key is a harmless leftover.
+    let is_of_other_release = matches!(unknown.guess, Guess::OtherRelease(_));
+    let is_sure = local.surely_lacks(unknown) && !is_of_other_release;
+    let severity = if is_redundant || !is_sure { Severity::Note } else { Severity::Warning };
     let fault = local
         .fault(
             severity,
@@ -65,10 +69,10 @@ fn ignored(local: &Local, unknown: &UnknownKey) -> Fault {
         )
         .cause(format!(
             "{} has no key {} {place}, and ignores the key without a warning{result}",
-            config.product, unknown.name
+            local.release, unknown.name
         ))
         .explains(local.lost(meant.iter().filter(|_| !is_redundant)));
-    let (fault, edit) = unknown.add_evidence(fault);
+    let (fault, edit) = unknown.add_evidence(fault, local.release);
     local.then_apply(fault, &edit, false)
 }
 
@@ -140,6 +144,14 @@ mod tests {
         let fault = healthy().with_file(FILE, "meta { zone = \"a\" }").fires(&RULE, &[]);
         let [State::SettingMissing { key, .. }] = &fault.explains[..] else { panic!("{fault:?}") };
         assert_eq!(key, "client.meta.zone");
+    }
+
+    #[test]
+    fn a_key_of_another_release_is_a_note() {
+        let fault = healthy()
+            .with_file(FILE, "client { template { use_client_consul_token = true } }")
+            .fires(&RULE, &["added in 2.0.4"]);
+        assert!(!fault.is_problem());
     }
 
     #[test]

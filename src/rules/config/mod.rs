@@ -2,6 +2,7 @@
 
 pub mod block_overridden;
 pub mod file_not_loaded;
+pub mod incomplete;
 pub mod invalid;
 pub mod key_ignored;
 pub mod not_applied;
@@ -18,6 +19,7 @@ pub const FAMILY: Family = Family {
     title: "Agent configuration",
     rules: &[
         invalid::RULE,
+        incomplete::RULE,
         file_not_loaded::RULE,
         key_ignored::RULE,
         block_overridden::RULE,

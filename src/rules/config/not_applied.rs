@@ -2,7 +2,6 @@ use itertools::Itertools;
 
 use super::wording::named;
 use crate::model::config::{Change, Comparison, Difference, Local};
-use crate::parse::agent::keys::Guess;
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -10,8 +9,9 @@ pub const RULE: Rule = Rule {
     title: "An agent's configuration files changed after the agent read them",
     fault: "A file was added, edited or removed, and the agent still runs with its old settings. \
         A reload applies only a few settings. Nomad reloads the log level, TLS and some server \
-        tuning. Consul reloads services, checks and node metadata. A reload does not add a host \
-        network, a host volume or `meta`.",
+        tuning. Consul reloads services, checks, watches, node metadata, the log level, tokens, \
+        TLS, DNS settings and most limits. A reload does not add a host network, \
+        a host volume or `meta`.",
     not_a_fault: "A value that a flag overrides, a go-sockaddr template, a change of comments or \
         layout, and metadata that was set through the API. nclu does not store secrets, so it \
         cannot see that a secret has changed.",
@@ -23,9 +23,7 @@ pub const RULE: Rule = Rule {
 /// Reports one fault for the agent, because one restart applies all the changes.
 fn check<'s>(cluster: &Cluster<'s>, local: &Local<'s>) -> Seen<Option<Fault>> {
     // Do not advise a restart that would fail.
-    if !local.refusals().is_empty()
-        || local.fatal_unknown_keys().any(|unknown| unknown.guess != Guess::Unknown)
-    {
+    if local.is_invalid() || !local.missing_settings(cluster).is_empty() {
         return Ok(None);
     }
     let Some(Comparison { source, files, differences }) = local.comparison(cluster)? else {
@@ -54,7 +52,10 @@ fn check<'s>(cluster: &Cluster<'s>, local: &Local<'s>) -> Seen<Option<Fault>> {
     let cause = match &changed[..] {
         [file] if is_new(file) => format!("{file} did not exist when the agent started{ago}"),
         [] => format!("the configuration files changed after the agent started{ago}"),
-        files => format!("{} changed after the agent started{ago}", list(files)),
+        _ => {
+            let lines = differences.iter().filter_map(Difference::at).unique_by(|at| &at.file);
+            format!("{} changed after the agent started{ago}", list(lines))
+        }
     };
     let summary = format!("{} still runs {what}{more}", local.who());
     let mut fault =
@@ -87,6 +88,7 @@ mod tests {
     use super::super::testing::healthy;
     use super::*;
     use crate::rules::testing::Fixture;
+    use crate::snapshot::Product;
 
     const FILE: &str = "/etc/nomad.d/zone.hcl";
 
@@ -116,6 +118,43 @@ mod tests {
             .fires(&RULE, &["reload the agent", "kill -HUP"]);
         Fixture::recorded("config-production-3")
             .fires(&RULE, &["node_meta.rack", "web.hcl", "reload the agent"]);
+    }
+
+    /// Edited: a newer Consul reports the gRPC port of its files, but nothing listens on the port.
+    #[test]
+    fn a_port_that_was_only_reloaded_is_not_open() {
+        let reloaded = |closed: &[u16]| {
+            healthy()
+                .with_file("/etc/consul.d/z.hcl", "ports { grpc = 8502 }")
+                .running(Product::Consul, "1.17.0")
+                .edit_agent(Product::Consul, |it| it["process"]["closed_ports"] = closed.into())
+        };
+        reloaded(&[8502]).fires(&RULE, &["without ports.grpc", "A reload is not enough"]);
+        reloaded(&[]).silent(&RULE);
+    }
+
+    #[test]
+    fn consul_reloads_its_dns_settings() {
+        healthy()
+            .with_file("/etc/consul.d/z.hcl", "recursors = [\"192.0.2.53\"]")
+            .fires(&RULE, &["recursors", "reload the agent"]);
+    }
+
+    /// Edited: the agent reports a key of the Docker plugin that no file has.
+    #[test]
+    fn a_plugins_own_defaults_are_no_removed_keys() {
+        let reporting = |version, key: &str| {
+            let touched = healthy().with_file(FILE, "").running(Product::Nomad, version);
+            touched.edit("nomad /v1/agent/self", |agent| {
+                let settings = &mut agent["Settings"];
+                settings["values"][format!("plugin.docker.config.{key}")] = true.into();
+                let members = settings["members"]["plugin.docker.config"].as_array_mut().unwrap();
+                members.push(key.into());
+            })
+        };
+        reporting("2.0.3", "gc.container").silent(&RULE);
+        reporting("2.0.2", "gc.container").fires(&RULE, &["gc.container"]);
+        reporting("2.0.3", "disable_log_collection").fires(&RULE, &["disable_log_collection"]);
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::model::config;
+pub use crate::model::config::tests::uninstalled;
 use crate::parse::agent;
 use crate::parse::agent::mask;
 use crate::rules::testing::Fixture;
@@ -27,6 +28,17 @@ impl Fixture {
 
     pub(super) fn with_unreadable_file(self, path: &str) -> Self {
         self.with_content(path, None, Content::Unreadable("permission denied".into()))
+    }
+
+    /// Changes the version that the agent reports.
+    pub(super) fn running(self, product: Product, version: &str) -> Self {
+        match product {
+            Product::Nomad => self.edit("nomad /v1/agent/self", |agent| {
+                agent["config"]["Version"]["Version"] = version.into();
+            }),
+            _ => self
+                .edit("consul /v1/agent/self", |agent| agent["Config"]["Version"] = version.into()),
+        }
     }
 
     pub(super) fn edit_agent(self, product: Product, mut change: impl FnMut(&mut Value)) -> Self {

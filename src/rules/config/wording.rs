@@ -4,10 +4,11 @@ use std::fmt::Display;
 
 use itertools::Itertools;
 
-use crate::model::config::{Identity, KeyPath, Local, UnknownKey};
-use crate::parse::agent::keys::Guess;
+use crate::model::config::{Identity, KeyPath, Local, Release, UnknownKey};
+use crate::parse::agent::keys::{Guess, Number, Releases};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
+use crate::snapshot::host::PathsFrom;
 use crate::text::location::Location;
 
 impl Local<'_> {
@@ -21,6 +22,19 @@ impl Local<'_> {
     ) -> Fault {
         let node = self.name().map(Subject::node);
         Fault::new(severity, Subject::new(Kind::File, file).part(part), summary).also(node)
+    }
+
+    /// A fault that stops the agent from starting with `files`.
+    pub(super) fn would_not_start(&self, file: &str, part: &str, files: &str) -> Fault {
+        let (severity, verb) = match self.agent.process {
+            Some(_) => (Severity::Warning, "would not start again"),
+            None => (Severity::Error, "cannot start"),
+        };
+        let stopped_node = self.node_id().filter(|_| self.agent.process.is_none());
+        let fault = self
+            .fault(severity, file, part, format!("{} {verb} with {files}", self.who()))
+            .explains(stopped_node.map(|node| State::AgentCannotStart(node.to_owned())));
+        if self.agent.paths_from == PathsFrom::Convention { fault.likely() } else { fault }
     }
 
     /// The agent's name in a sentence: `worker-1`, or `Consul on worker-1`.
@@ -119,7 +133,7 @@ impl UnknownKey {
     }
 
     /// Adds the key's line as evidence, and returns the edit that fixes the key.
-    pub(super) fn add_evidence(&self, fault: Fault) -> (Fault, String) {
+    pub(super) fn add_evidence(&self, fault: Fault, release: Release) -> (Fault, String) {
         let name = &self.name;
         match &self.guess {
             Guess::Misspelled(meant) => {
@@ -142,9 +156,27 @@ impl UnknownKey {
                 let edit = format!("move {name} {}", targets.format(" or "));
                 (fault.at(&self.at, format!("belongs {places}")), edit)
             }
+            Guess::OtherRelease(Releases { until: Some(until), .. })
+                if release.number >= *until =>
+            {
+                let label = format!("removed in {}", dotted(*until));
+                (fault.at(&self.at, label), format!("remove {name} from {}", self.at))
+            }
+            Guess::OtherRelease(Releases { since, .. }) => {
+                let since = since.iter().copied().map(dotted).join(", ");
+                let edit = format!("upgrade the agent, or remove {name} from {}", self.at);
+                (fault.at(&self.at, format!("added in {since}")), edit)
+            }
+            Guess::Dotted => {
+                let (blocks, key) = name.rsplit_once('.').unwrap_or_default();
+                let nest = |inner, block| format!("{block} {{ {inner} }}");
+                let nested = blocks.rsplit('.').fold(format!("{key} = …"), nest);
+                let edit = format!("write {nested}, or add {key} to that block if the file has it");
+                (fault.at(&self.at, "a dot does not open a block"), edit)
+            }
             Guess::Unknown => (
                 fault.at(&self.at, "unknown to nclu"),
-                format!("look up {name} in the documentation for your version"),
+                format!("remove {name}, or look up its name in the documentation of {release}"),
             ),
         }
     }
@@ -158,6 +190,7 @@ pub fn edit_for(message: &str, at: &Location) -> String {
     let place = format!("line {line} of {file}");
     match line {
         0 if file.starts_with('-') => format!("fix the value of the {file} flag"),
+        0 if message.starts_with("the file's name") => format!("rename {file}"),
         0 => format!("restore {file}, or remove the link or flag that names this file"),
         _ if message.starts_with("a comma is missing") => format!(
             "add the missing comma, or remove the extra }}, before column {column} on {place}"
@@ -170,6 +203,10 @@ pub fn edit_for(message: &str, at: &Location) -> String {
         }
         _ => format!("fix {place}"),
     }
+}
+
+pub fn dotted(release: Number) -> String {
+    release.iter().join(".")
 }
 
 fn place(block: &str) -> String {

@@ -1,5 +1,6 @@
 use itertools::Itertools;
 
+use crate::model::config::{KeyPath, Local, local_agents};
 use crate::model::placement::Need;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
@@ -74,26 +75,54 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
                 Risk::RestartsClient,
                 "upgrade Nomad, or add host_network \"default\" on the default interface and \
                  restart the client",
-            ),
+            )
+            .likely(),
         Some(meant) => fault
             .cause(format!("the name is misspelled in the job. The nodes have \"{meant}\""))
             .fix(Risk::Safe, format!("write host_network = \"{meant}\", and run the job again")),
+        None => {
+            let agents = local_agents(cluster).unwrap_or_default();
+            let is_affected = |agent: &&Local| {
+                case.blame.nodes.iter().any(|(row, _)| agent.node_id() == Some(&row.id))
+            };
+            let local = agents.iter().find(is_affected).filter(|agent| agent.is_complete());
+            without_block(fault, name, local)
+        }
+    }))
+}
+
+/// Only the files of an agent on this host show why an agent does not have the block.
+fn without_block(fault: Fault, name: &str, local: Option<&Local>) -> Fault {
+    let block = KeyPath::dotted("client.host_network").join(name);
+    let add = format!(
+        "add host_network \"{name}\" to the client block on these nodes, and restart the agents"
+    );
+    match local.map(|local| (local, local.config.blocks.get(&block))) {
+        Some((_, Some(at))) => fault
+            .cause(format!("{at} defines the host network, but the running agent has not read it"))
+            .at(at, "not in the running agent")
+            .fix(Risk::RestartsClient, "restart the agents on these nodes"),
+        Some((local, None)) => fault
+            .cause(format!(
+                "host_network \"{name}\" is in none of the files that the agent on this host \
+                 loads: {}",
+                list(local.agent.loaded().map(|file| &file.path))
+            ))
+            .fix(Risk::RestartsClient, add),
         None => fault
-            .cause(
-                "the agents on these nodes have not loaded a host_network block with this name. \
-                 Either the block was never written, the block is in a file that the agents do \
-                 not read, or the agents have not been restarted since the block was added",
+            .cause_not_found(
+                "the agents on these nodes have not loaded a host_network block with this name",
+                ["a similar name on the nodes"],
             )
             .fix(
                 Risk::RestartsClient,
                 format!(
-                    "add host_network \"{name}\" to the client block on these nodes, and restart \
-                     the agents. To see whether a file already has the block, run nclu on one of \
-                     these nodes"
+                    "to see whether a file already has the block, run nclu on one of these nodes. \
+                     If no file has the block, {add}"
                 ),
             )
             .command(["nclu", "config"]),
-    }))
+    }
 }
 
 #[cfg(test)]
@@ -110,6 +139,13 @@ mod tests {
         let fault = on_the_server()
             .fires(&RULE, &["private-1", "worker-1 and worker-2: not defined", "server: defined"]);
         assert_eq!(fault.severity, Severity::Warning);
+        assert!(fault.ruled_out.is_some());
+    }
+
+    #[test]
+    fn on_an_affected_node_the_cause_names_the_files() {
+        Fixture::recorded("host-network-in-subfolder-2").fires(&RULE, &["in none of the files"]);
+        Fixture::recorded("host-network-in-subfolder-3").fires(&RULE, &["has not read it"]);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-use crate::model::config::local_agents;
+use crate::model::config::{KeyPath, local_agents};
 use crate::model::placement::Need;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
@@ -26,16 +26,16 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let nodes = all_seen(case.blame.nodes.iter().map(|(row, _)| cluster.node(&row.id)))?;
     let agents = local_agents(cluster).unwrap_or_default();
     let local = nodes.iter().find_map(|node| {
-        Some((node, agents.iter().find(|agent| agent.node_id() == Some(&node.id))?.host))
+        Some((node, agents.iter().find(|agent| agent.node_id() == Some(&node.id))?))
     });
     let node = local.map_or(&nodes[0], |(node, _)| node);
     let network = &node.host_networks[name];
 
     // Nomad reports only addresses that are in a host network, so prefer the host's own list.
     let (source, addresses): (_, Vec<_>) = match local {
-        Some((_, host)) => (
+        Some((_, agent)) => (
             "this host".to_owned(),
-            host.addresses.iter().map(|a| (a.interface.as_str(), a.ip)).collect(),
+            agent.host.addresses.iter().map(|a| (a.interface.as_str(), a.ip)).collect(),
         ),
         None => (nomad::node(&node.id).to_string(), reported_addresses(node)),
     };
@@ -44,6 +44,15 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let matches_now = ranges
         .as_ref()
         .is_ok_and(|ranges| addresses.iter().any(|&address| matches(network, ranges, address)));
+    let written = local.and_then(|(_, agent)| {
+        let block = KeyPath::dotted("client.host_network").join(name);
+        // The file may have changed since the agent read it.
+        [("cidr", &network.cidr), ("interface", &network.interface)].into_iter().find_map(
+            |(key, running)| {
+                agent.config.settings.get(&block.join(key)).filter(|it| it.value == **running)
+            },
+        )
+    });
     let cause = match ranges {
         Err(_) => {
             format!(
@@ -78,6 +87,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
             format!("\"{name}\" matches every address {}", describe_selector(network)),
         )
         .seen(source, format!("{} has {}", node.name, addresses.collect::<Vec<_>>().join(", ")))
+        .with(written, |fault, setting| fault.at(&setting.at, "matched no address"))
         .in_job_file(group.job, format!("{}/Networks/0", group.path()))
         .underlining(name, None)
         .fix(

@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
-pub use reported::Reported;
+pub use reported::{Reported, reports_reloads};
 
 use super::{Answer, Product, Snapshot, Time};
 use crate::parse::agent::flags::Flag;
@@ -67,6 +67,9 @@ pub struct Process {
     pub in_container: bool,
     /// The systemd service that runs the process.
     pub unit: Option<String>,
+    /// The ports that Consul's files turn on, and on which nothing listens in Consul's network.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub closed_ports: Vec<u16>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

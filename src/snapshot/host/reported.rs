@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use crate::parse::agent::keys::{Key, Kind, same_letters};
+use crate::parse::agent::keys::{Key, Kind, has_reached, same_letters};
 use crate::parse::agent::{keys, mask};
+use crate::parse::version::Version;
 use crate::snapshot::nomad::Node;
 use crate::text::secret::MASK;
 
@@ -29,14 +30,26 @@ impl Reported {
     /// From the whole of Consul's `/v1/agent/self`.
     pub fn of_consul(answer: &Json) -> Self {
         let mut reported = Self::default();
-        for (path, key) in keys::CONSUL.descendants() {
-            // A reload does not update `DebugConfig`, but it does update the rest of the answer.
-            let from = if key.reloads { answer } else { &answer["DebugConfig"] };
-            if let Some(value) = key.api.iter().find_map(|name| from.pointer(&format!("/{name}"))) {
-                reported.entry(key, &path.join("."), value);
+        let version = answer["Config"]["Version"].as_str().unwrap_or_default();
+        reported.consul_block(&keys::CONSUL, "", answer, reports_reloads(version));
+        reported
+    }
+
+    fn consul_block(&mut self, block: &Key, path: &str, answer: &Json, reports_reloads: bool) {
+        let below = block.api.first().map_or(String::new(), |name| format!("/{name}"));
+        for key in &block.children {
+            let path = join(path, &key.name);
+            let find = |name: &String| match name.starts_with('/') {
+                true => answer.pointer(name),
+                false if key.reloads && !reports_reloads => None,
+                false => answer.pointer(&format!("/DebugConfig{below}/{name}")),
+            };
+            if key.kind == Kind::Block {
+                self.consul_block(key, &path, answer, reports_reloads);
+            } else if let Some(value) = key.api.iter().find_map(find) {
+                self.entry(key, &path, value);
             }
         }
-        reported
     }
 
     /// The few client settings that a node object also has, for when the client cannot be reached.
@@ -99,6 +112,13 @@ impl Reported {
     }
 }
 
+/// Whether a reload replaces all of this Consul's `DebugConfig` with the content of the files, even
+/// the keys that need a restart. In older releases, `DebugConfig` keeps its values from the start.
+pub fn reports_reloads(version: &str) -> bool {
+    let firsts = [[1, 14, 10], [1, 15, 6], [1, 16, 2]];
+    Version::parse(version).is_some_and(|version| has_reached(version.first_three(), &firsts))
+}
+
 fn flatten(path: &str, value: &Json, secret: bool, leaves: &mut BTreeMap<String, Json>) {
     match value {
         Json::Null => {}
@@ -126,4 +146,39 @@ fn masked(value: &Json, secret: bool, mask: &dyn Fn(&str) -> String) -> Json {
 
 fn join(path: &str, name: &str) -> String {
     if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// The names are those of Consul's own sample of `DebugConfig`.
+    fn values(version: &str) -> BTreeMap<String, Json> {
+        let debug = json!({
+            "Logging": {"LogFilePath": "/a.log", "LogJSON": true, "LogLevel": "warn"},
+            "StaticRuntimeConfig": {"EncryptVerifyIncoming": false},
+            "TLS": {"GRPC": {"CertFile": "/grpc.pem"}, "InternalRPC": {"VerifyIncoming": true}},
+            "UIConfig": {"Enabled": true},
+        });
+        Reported::of_consul(&json!({"Config": {"Version": version}, "DebugConfig": debug})).values
+    }
+
+    #[test]
+    fn consuls_settings_are_found_under_their_newer_names() {
+        let expected = json!({
+            "encrypt_verify_incoming": false, "log_file": "/a.log", "log_json": true,
+            "log_level": "warn", "tls.defaults.verify_incoming": true,
+            "tls.grpc.cert_file": "/grpc.pem", "tls.internal_rpc.verify_incoming": true,
+            "ui": true, "ui_config.enabled": true,
+        });
+        assert_eq!(json!(values("1.16.2")), expected);
+    }
+
+    #[test]
+    fn a_reloadable_key_is_left_out_where_consul_reports_its_value_from_the_start() {
+        let values = values("1.16.1");
+        assert!(values.contains_key("log_file") && !values.contains_key("log_level"));
+    }
 }

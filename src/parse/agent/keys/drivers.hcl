@@ -1,28 +1,27 @@
 # The `config` of Nomad's built-in drivers. Each driver rejects an unknown key when the agent
-# starts.
-# Only the names are used: the drivers convert types by their own rules.
+# starts. The types are not used, because the drivers convert types by their own rules.
 
 plugin {
   docker {
-    allow_caps                             = "any"
+    allow_caps                             = "any default"
     allow_privileged                       = "any"
-    allow_runtimes                         = "any"
-    container_exists_attempts              = "any"
+    allow_runtimes                         = "any default"
+    container_exists_attempts              = "any since=1.8.1 default"
     disable_log_collection                 = "any"
     endpoint                               = "any"
     extra_labels                           = "any"
-    image_pull_timeout                     = "any"
-    infra_image                            = "any"
-    infra_image_pull_timeout               = "any"
-    nvidia_runtime                         = "any"
-    oom_score_adj                          = "any"
+    image_pull_timeout                     = "any since=1.10.0 default"
+    infra_image                            = "any default"
+    infra_image_pull_timeout               = "any default"
+    nvidia_runtime                         = "any default"
+    oom_score_adj                          = "any since=1.8.1"
     pids_limit                             = "any"
-    pull_activity_timeout                  = "any"
-    windows_allow_insecure_container_admin = "any"
+    pull_activity_timeout                  = "any default"
+    windows_allow_insecure_container_admin = "any since=1.8.2"
 
-    allowed_modes { ipc = "any", pid = "any", userns = "any", uts = "any" }
+    allowed_modes "since=2.0.4" { ipc = "any", pid = "any", userns = "any", uts = "any" }
     auth { config = "any", helper = "any" }
-    gc {
+    gc "default" {
       container   = "any"
       image       = "any"
       image_delay = "any"
@@ -34,25 +33,30 @@ plugin {
         period         = "any"
       }
     }
-    logging { config = "any", type = "any" }
+    logging "default" { config = "any", type = "any" }
     tls { ca = "any", cert = "any", key = "any" }
     volumes { enabled = "any", selinuxlabel = "any" }
   }
+
   exec {
-    allow_caps       = "any"
-    default_ipc_mode = "any"
-    default_pid_mode = "any"
-    denied_host_gids = "any"
-    denied_host_uids = "any"
+    allow_caps       = "any default"
+    default_ipc_mode = "any default"
+    default_pid_mode = "any default"
+    denied_host_gids = "any since=1.9.2"
+    denied_host_uids = "any since=1.9.2"
     no_pivot_root    = "any"
   }
-  java { allow_caps = "any", default_ipc_mode = "any", default_pid_mode = "any" }
-  qemu { args_allowlist = "any", emulators_allowlist = "any", image_paths = "any" }
+  java {
+    allow_caps       = "any default"
+    default_ipc_mode = "any default"
+    default_pid_mode = "any default"
+  }
+  qemu { args_allowlist = "any", emulators_allowlist = "any since=1.11.2", image_paths = "any" }
   raw_exec {
-    denied_envvars   = "any"
-    denied_host_gids = "any"
-    denied_host_uids = "any"
+    denied_envvars   = "any since=1.10.0"
+    denied_host_gids = "any since=1.9.2"
+    denied_host_uids = "any since=1.9.2"
     enabled          = "any"
-    no_cgroups       = "any"
+    no_cgroups       = "any until=1.8.0"
   }
 }

@@ -1,6 +1,6 @@
 //! Guesses what the operator meant by an unknown key.
 
-use super::Key;
+use super::{Key, Releases};
 use crate::text::near;
 
 /// A name that this many blocks share, such as `enabled`, says nothing about where it belongs.
@@ -11,6 +11,10 @@ pub enum Guess {
     Misspelled(String),
     /// The blocks that have this key, nearest first. An empty string is the top level.
     Misplaced(Vec<String>),
+    /// The key exists, but only in these releases.
+    OtherRelease(Releases),
+    /// The name is a path such as `ports.grpc`, which HCL 1 does not read as nested blocks.
+    Dotted,
     /// Perhaps a key of a newer version.
     Unknown,
 }
@@ -18,6 +22,9 @@ pub enum Guess {
 impl Key {
     /// `self` is the whole table, and `block` is the block in which the name was written.
     pub fn guess(&self, block: &Key, name: &str) -> Guess {
+        if name.split_once('.').is_some_and(|(first, _)| block.child(first).is_some()) {
+            return Guess::Dotted;
+        }
         let keys = self.descendants();
         let here = keys
             .iter()
@@ -70,6 +77,7 @@ mod tests {
             Guess::Misplaced(vec!["plugin.config".into()])
         );
         assert_eq!(guess("client", "quantum_scheduling"), Guess::Unknown);
+        assert_eq!(guess("", "ports.http"), Guess::Dotted);
         assert_eq!(guess("consul", "enabled"), Guess::Unknown);
     }
 }

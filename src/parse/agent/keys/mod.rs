@@ -2,15 +2,21 @@
 //! written in HCL 1.
 //!
 //! A plain key is `name = "KIND TRAIT…"` and a block is `name "TRAIT"… { … }`. The traits are the
-//! fields of [`Key`], and `like=PATH`, which borrows the keys of another block.
+//! fields of [`Key`], [`Releases`] and [`Limit`], and `like=PATH`, which borrows the keys of
+//! another block.
 
 mod guess;
+mod limit;
+mod releases;
 
 use std::sync::LazyLock;
 
 pub use guess::Guess;
+pub use limit::{Form, Limit};
+pub use releases::{Number, Releases, has_reached};
 
 use super::{Item, Value};
+use crate::parse::version::Version;
 
 pub static NOMAD: LazyLock<Key> = LazyLock::new(|| table(include_str!("nomad.hcl")));
 pub static CONSUL: LazyLock<Key> = LazyLock::new(|| table(include_str!("consul.hcl")));
@@ -38,9 +44,17 @@ pub struct Key {
     pub name: String,
     pub kind: Kind,
     pub children: Vec<Key>,
+    /// Another name that Consul accepts for this key.
+    pub alias: Option<String>,
+    pub releases: Releases,
+    /// For a whole table: in each series, the last release whose keys the table has.
+    pub covers: Vec<Number>,
+    pub limit: Limit,
 
     /// Nomad rejects an unknown or repeated key in this block. In other blocks, Nomad ignores it.
     pub strict: bool,
+    /// `strict=RELEASE`: the block is strict only before this release.
+    pub strict_until: Option<Number>,
     /// Keys that a strict block accepts and ignores. The trait can be repeated.
     pub tolerates: Vec<String>,
     /// How many times one file may have this key in a strict block.
@@ -68,11 +82,14 @@ pub struct Key {
     /// The command-line flag that sets this key.
     pub flag: Option<String>,
     /// The key's names in `/v1/agent/self`, if they differ from the key's name in Go spelling.
+    /// Consul's names are below the parent's name in `DebugConfig`, unless they start with `/`.
     pub api: Vec<String>,
     /// `/v1/agent/self` omits this key, or does not report it as written.
     pub unreported: bool,
     /// The key has no default, so any value that an agent reports was configured.
     pub blank: bool,
+    /// A driver fills this key in if no file sets the key.
+    pub default: bool,
     /// A reload applies this key. Every other key needs a restart.
     pub reloads: bool,
 }
@@ -80,7 +97,8 @@ pub struct Key {
 impl Key {
     /// Letter case does not matter to either agent.
     pub fn child(&self, name: &str) -> Option<&Key> {
-        self.children.iter().find(|child| child.name.eq_ignore_ascii_case(name))
+        let is_named = |known: &String| known.eq_ignore_ascii_case(name);
+        self.children.iter().find(|child| is_named(&child.name) || child.alias.iter().any(is_named))
     }
 
     /// Every key below this one, with its path from here.
@@ -108,13 +126,19 @@ pub fn same_letters(a: &str, b: &str) -> bool {
 
 fn table(text: &str) -> Key {
     let document = super::parse("keys", text).expect("the tables in the source are valid");
-    build(&document.items[0], &document.items[0], &Key::default())
+    build(&document.items[0], &document.items[0], &Key::default(), &[])
 }
 
-fn build(item: &Item, root: &Item, parent: &Key) -> Key {
-    let (unreported, reloads) = (parent.unreported, parent.reloads);
-    let mut key =
-        Key { name: item.key().into(), repeats: 1, unreported, reloads, ..Key::default() };
+fn number(text: &str) -> Number {
+    Version::parse(text).expect("the releases in the tables are valid").first_three()
+}
+
+/// `borrowed` has the `like` paths of the enclosing blocks.
+fn build(item: &Item, root: &Item, parent: &Key, borrowed: &[&str]) -> Key {
+    let Key { unreported, reloads, default, .. } = *parent;
+    let name = item.key().into();
+    let mut key = Key { name, repeats: 1, unreported, reloads, default, ..Key::default() };
+    let mut borrowed = borrowed.to_vec();
     let mut model = item;
     let words = match &item.value {
         Value::String(words) => words.clone(),
@@ -132,7 +156,21 @@ fn build(item: &Item, root: &Item, parent: &Key) -> Key {
             "list" => key.kind = Kind::List,
             "map" => key.kind = Kind::Map,
             "any" => key.kind = Kind::Any,
-            "strict" => key.strict = true,
+            "alias" => key.alias = Some(argument.into()),
+            "since" => key.releases.since = argument.split(',').map(number).collect(),
+            "until" => key.releases.until = Some(number(argument)),
+            "covers" => key.covers.extend(argument.split(',').map(number)),
+            "min" => key.limit.min = Some(argument.into()),
+            "above" => key.limit.above = Some(argument.into()),
+            "max" => key.limit.max = Some(argument.into()),
+            "words" => key.limit.words = list().collect(),
+            "form" => key.limit.form = Some(Form::named(argument)),
+            "filled" => key.limit.filled = true,
+            "zero" => key.limit.zero = true,
+            "role" => key.limit.role = Some(argument.into()),
+            "checked" => key.limit.checked = Some(number(argument)),
+            "strict" if argument.is_empty() => key.strict = true,
+            "strict" => key.strict_until = Some(number(argument)),
             "tolerates" => key.tolerates.extend(list()),
             "repeats" => key.repeats = argument.parse().unwrap_or(usize::MAX),
             "labelled" => key.labelled = true,
@@ -148,14 +186,20 @@ fn build(item: &Item, root: &Item, parent: &Key) -> Key {
             "unreported" => key.unreported = true,
             "blank" => key.blank = true,
             "reloads" => key.reloads = true,
+            "default" => key.default = true,
+            // A sidecar service is like a service, which can have a sidecar service.
+            "like" if borrowed.iter().filter(|path| **path == argument).count() > 1 => {
+                key.kind = Kind::Any;
+            }
             "like" => {
+                borrowed.push(argument);
                 let step = |item, name| Item::items(item).iter().find(|child| child.key() == name);
                 model = argument.split('.').try_fold(root, step).expect("`like` names a block");
             }
             _ => unreachable!("{word} is not a trait of a key"),
         }
     }
-    key.children = model.items().iter().map(|child| build(child, root, &key)).collect();
+    key.children = model.items().iter().map(|child| build(child, root, &key, &borrowed)).collect();
     key
 }
 

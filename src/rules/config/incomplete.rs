@@ -1,0 +1,75 @@
+use crate::model::config::{Local, Missing};
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    id: "config-incomplete",
+    title: "An agent's configuration does not have a setting that the agent needs to start",
+    fault: "No file sets `data_dir`. Or Nomad's files enable neither the server nor the client. Or \
+        Consul's files have a setting that is only for servers, and do not set `server = true`. \
+        `nomad config validate` and `consul validate` reject the same files.",
+    not_a_fault: "A running agent that has the setting from a flag, and a development agent. nclu \
+        cannot see the flags of an agent that is not installed yet.",
+    fix: "Add the setting, or give nclu all of the agent's files. If a flag gives the setting, or \
+        if you check only a part of the files on purpose, pass `--ignore config-incomplete`.",
+    check: |cluster| {
+        super::each_agent(cluster, |local| {
+            let missing = local.missing_settings(cluster);
+            Ok(missing.iter().map(|missing| fault(local, missing)).collect::<Vec<_>>())
+        })
+    },
+};
+
+fn fault(local: &Local, missing: &Missing) -> Fault {
+    let Missing { key, need, setting, flags, at } = missing;
+    let (product, paths) = (local.agent.product, list(&local.agent.paths));
+    let file = local.agent.paths.last().map_or("", String::as_str);
+    let files = list(local.agent.loaded().map(|file| &file.path));
+    let fault = local.would_not_start(file, key, &paths);
+    let fault = match at.as_ref().filter(|at| at.line > 0) {
+        Some(at) => fault.at(at, ""),
+        None => fault.seen("this host", format!("the agent loads {files}")),
+    };
+    match local.agent.process {
+        Some(_) => fault
+            .cause(format!("{product} needs {need}, and no file or flag gives it"))
+            .fix(Risk::Safe, format!("set {setting} before the next restart")),
+        None => fault
+            .cause(format!("{product} needs {need}, and no file gives it"))
+            .fix(
+                Risk::Safe,
+                format!(
+                    "set {setting}. If the agent has more files, give nclu all of them. If the \
+                     agent is started with {flags}, pass --ignore {}",
+                    RULE.id
+                ),
+            )
+            .likely(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::{healthy, uninstalled};
+    use super::*;
+    use crate::snapshot::Product;
+
+    #[test]
+    fn a_data_dir_that_was_removed_stops_the_next_start() {
+        healthy().silent(&RULE);
+        healthy()
+            .with_file("/etc/consul.d/z.hcl", "data_dir = \"\"")
+            .fires(&RULE, &["would not start again", "needs a data_dir"]);
+    }
+
+    #[test]
+    fn files_that_are_not_installed_need_a_role_and_a_data_dir() {
+        let missing = |product, text| -> Vec<_> {
+            let config = uninstalled(product, None, text);
+            config.0.missing_settings(&config.1).iter().map(|missing| missing.key).collect()
+        };
+        assert_eq!(missing(Product::Nomad, "region = \"eu\""), ["data_dir", "enabled"]);
+        assert!(missing(Product::Nomad, "data_dir = \"/a\" client { enabled = true }").is_empty());
+        assert_eq!(missing(Product::Consul, "data_dir = \"/a\" bootstrap_expect = 3"), ["server"]);
+        assert!(missing(Product::Consul, "data_dir = \"/a\" bootstrap_expect = 0").is_empty());
+    }
+}
