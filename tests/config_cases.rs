@@ -126,6 +126,7 @@ fn a_value_is_refused_only_where_the_agent_refuses_it() {
         ("nomad", "client { max_dynamic_port = ? }", "65537", "65536"),
         ("nomad", "client { min_dynamic_port = ? }", "40000", "30000"),
         ("nomad", "server { encrypt = \"?\" }", "a b", "abcd"),
+        ("nomad", "? { enabled = true } plugin \"exec\" { config { a = 1 } }", "client", "server"),
         ("nomad", "? = \"prod\"", "environment", "region"),
         ("consul", "datacenter = \"?\"", "eu.1", "EU_1"),
         ("consul", "?\nbootstrap_expect = 3", "server = false", ""),

@@ -138,10 +138,12 @@ impl<'s> Local<'s> {
     /// The unknown keys that would stop the agent from starting, except in files that it started
     /// with.
     pub fn fatal_unknown_keys(&self) -> impl Iterator<Item = &UnknownKey> {
-        self.config
-            .unknown_keys
-            .iter()
-            .filter(|unknown| unknown.fatal && !self.agent.started_with(&unknown.at.file))
+        self.config.unknown_keys.iter().filter(|unknown| {
+            // Only a client loads plugins.
+            let is_read = unknown.block.0.first().is_none_or(|block| block != "plugin")
+                || self.config.may_run_as("client");
+            unknown.fatal && is_read && !self.agent.started_with(&unknown.at.file)
+        })
     }
 
     pub fn node_id(&self) -> Option<&'s str> {
