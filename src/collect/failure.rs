@@ -235,6 +235,10 @@ impl Call<'_> {
     fn failure(&self, kind: FailureKind, what: &str, remedy: String) -> Failure {
         let product = self.config.product;
         match &self.request.agent {
+            Some(address) if self.request.endpoint.anonymous => {
+                Failure::new(kind, format!("{product} at {address} {what}"))
+                    .remedy("run nclu on a Nomad client, with the CA that the client uses")
+            }
             Some(agent) => Failure::new(kind, format!("the {product} agent at {agent} {what}"))
                 .remedy("run nclu on the agent's node"),
             None => {

@@ -78,6 +78,23 @@ impl<'s> Cluster<'s> {
         Ok(job.and_then(|job| Group::of_alloc(job, alloc)))
     }
 
+    /// The group as it was when the allocation was placed, before any in-place update. If Nomad
+    /// no longer has that version, this is the oldest version that Nomad has.
+    pub fn group_when_placed(&self, alloc: &Alloc) -> Seen<Option<Group<'s>>> {
+        let key = JobKey::from(alloc);
+        let is_earlier =
+            |job: &&Job| job.version <= alloc.job_version && job.submit_time <= alloc.create_time;
+        let job = match self.job(&key)?.filter(is_earlier) {
+            None => {
+                let versions = &self.get(nomad::job_versions(&key.id, &key.namespace))?.versions;
+                let oldest = versions.iter().min_by_key(|job| job.version);
+                versions.iter().filter(is_earlier).max_by_key(|job| job.version).or(oldest)
+            }
+            newest => newest,
+        };
+        Ok(job.and_then(|job| Group::of_alloc(job, alloc)))
+    }
+
     /// The job's latest deployment, which may be of an older version.
     pub fn deployment_of(&self, job: &Job) -> Seen<Option<&'s Deployment>> {
         if job.proposed {

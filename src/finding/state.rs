@@ -55,6 +55,12 @@ pub enum State {
     VolumeClaimed(Subject),
     /// Clients find no passing instance. Only a service in Nomad's registry has a namespace.
     ServiceDown(Subject),
+    /// A Consul token of one of the group's allocations no longer exists.
+    TokenLost(GroupKey),
+    /// A Consul token of the group no longer exists, or does not allow what the group needs.
+    TokenUnusable(GroupKey),
+    /// Vault is sealed, or the group's node cannot reach Vault.
+    VaultUnusable(GroupKey),
 
     // The stages of a group's lifecycle, in order. Each stage can cause the next.
     /// Some of the group's allocations have no node.

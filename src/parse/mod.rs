@@ -6,5 +6,6 @@ pub mod error;
 pub mod glob;
 pub mod job;
 pub mod policy;
+pub mod selector;
 pub mod template;
 pub mod version;

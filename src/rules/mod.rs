@@ -12,6 +12,7 @@ pub mod deployment;
 mod failed_reads;
 pub mod for_each;
 pub mod host_network;
+pub mod identity;
 pub mod job_file;
 pub mod node;
 pub mod placement;
@@ -47,6 +48,7 @@ pub const FAMILIES: &[Family] = &[
     address::FAMILY,
     template::FAMILY,
     connect::FAMILY,
+    identity::FAMILY,
     registry::FAMILY,
     job_file::FAMILY,
 ];

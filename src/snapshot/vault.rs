@@ -102,6 +102,14 @@ impl Mount {
     }
 }
 
+impl Role {
+    /// The policies that the role gives a token.
+    pub fn policies(&self) -> impl Iterator<Item = &str> {
+        let default = (!self.token_no_default_policy).then_some("default");
+        self.token_policies.iter().map(String::as_str).chain(default)
+    }
+}
+
 impl Answer for SealStatus {}
 impl Answer for Reply<Mounts> {}
 impl Answer for Reply<AuthConfig> {}

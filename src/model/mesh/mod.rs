@@ -9,7 +9,6 @@ mod chain;
 mod destination;
 mod foreign;
 mod intention;
-mod login;
 mod member;
 mod ports;
 mod proxy;
@@ -25,7 +24,6 @@ pub use chain::EmptySubset;
 pub use destination::Reach;
 pub use foreign::ExternalRoute;
 pub use intention::Access;
-pub use login::{Login, LoginProblem};
 pub use member::{Member, Role};
 pub use ports::ListenerAccess;
 pub use proxy::{Proxy, ProxyState};
@@ -56,8 +54,5 @@ pub fn prefetch(cluster: &Cluster) {
         for call in member.calls() {
             call.access_by_name(cluster).ok();
         }
-    }
-    if local_dc.agent().is_ok_and(|agent| agent.debug_config.acls_enabled) {
-        login::prefetch(cluster);
     }
 }

@@ -1,11 +1,11 @@
 //! The Consul token that Nomad gives a proxy, in each release of Nomad.
 
-use super::{Proxy, ProxyState};
-use crate::facts::{Cluster, Seen};
+use super::{Member, Proxy, ProxyState, Role};
+use crate::facts::Seen;
+use crate::model::login::{Permission, server_config};
 use crate::parse::version::at_least;
 use crate::snapshot::endpoints::nomad;
-use crate::snapshot::nomad::{Complaint, Identity};
-use crate::snapshot::{Failure, FailureKind};
+use crate::snapshot::nomad::Complaint;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum TokenSource {
@@ -68,7 +68,10 @@ impl Proxy<'_> {
         let is_implied =
             self.proxy_state == ProxyState::Planned && at_least(self.nomad_version(), [1, 7, 0]);
         Ok(self.member.service.identity.is_some()
-            || is_implied && default_identity(self.cluster)?.is_some())
+            || is_implied
+                && server_config(self.cluster)?
+                    .consul()
+                    .is_some_and(|link| link.service_identity.is_some()))
     }
 
     fn token_gap_in_settings(&self) -> Seen<Option<TokenProblem>> {
@@ -101,16 +104,16 @@ impl Proxy<'_> {
     }
 }
 
-/// The identity that the servers give a service that has none, when its job is submitted.
-pub(super) fn default_identity<'a>(cluster: &Cluster<'a>) -> Seen<Option<&'a Identity>> {
-    let config = &cluster.agent()?.config;
-    if !config.server.enabled {
-        let failure =
-            Failure::new(FailureKind::Other, "the Nomad agent that nclu talks to is not a server");
-        let what = "the identity that the servers give a new service";
-        return Err(cluster.mark_not_checked(what, failure.remedy("set NOMAD_ADDR to a server")));
+impl Member<'_> {
+    /// What the member's token needs besides service:write on the member's own name. A terminating
+    /// gateway acts for each of its linked services.
+    pub fn further_permissions(&self) -> Vec<Permission> {
+        let gateway = self.connect.gateway.iter().flat_map(|gateway| &gateway.terminating);
+        let linked = gateway.flat_map(|gateway| &gateway.services).map(|it| it.name.clone());
+        let sidecar = (self.role == Role::Sidecar).then(|| format!("{}-sidecar-proxy", self.name));
+        let names = linked.filter(|name| name != "*").chain(sidecar);
+        names.map(|name| Permission::write("service", &name)).collect()
     }
-    Ok(config.consul().and_then(|link| link.service_identity.as_ref()))
 }
 
 #[cfg(test)]

@@ -56,6 +56,7 @@ impl<'a> Renderer<'a> {
             optional: false,
             conditional: false,
             prints: Prints::Unknown,
+            fields: None,
         };
         Call::new(site, query)
     }

@@ -2,6 +2,7 @@
 
 use super::Renderer;
 use crate::facts::Seen;
+use crate::model::login::Login;
 use crate::parse::version::at_least;
 use crate::snapshot::nomad::Alloc;
 
@@ -52,11 +53,8 @@ impl Renderer<'_> {
             Some(release) => release,
             None => cluster.server_version()?,
         };
-        // On submission, a `consul` block gets the identity that the servers have configured.
-        let will_get_identity =
-            self.group.job.proposed && (self.task.consul.is_some() || self.group.consul.is_some());
-        let has_identity = self.task.identities.iter().any(|id| id.name.starts_with("consul_"));
-        let source = TokenSource::of(release, has_identity || will_get_identity);
+        let has_identity = Login::task_to_consul(cluster, self.group, self.task)?.is_some();
+        let source = TokenSource::of(release, has_identity);
         let client = node.filter(|_| source == TokenSource::Invalid);
         let client = client.and_then(|node| cluster.client_agent(node).ok());
         match client.is_some_and(|a| a.config.client.template_config.use_client_consul_token) {

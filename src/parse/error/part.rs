@@ -126,12 +126,14 @@ fn query(text: &str) -> Option<String> {
 /// Whether the text starts with consul-template's name for a request.
 pub(super) fn is_query(text: &str) -> bool {
     let name = text.split('(').next().unwrap_or_default();
-    ["vault.write", "vault.token"].contains(&name) || split_query(text).is_some()
+    name == "vault.token" || split_query(text).is_some()
 }
 
 /// The function of a query, and its `[TAG.]NAME` or path.
 pub(super) fn split_query(text: &str) -> Option<(Function, &str)> {
     let (name, argument) = text.split_once('(').unwrap_or((text, ""));
+    // `secret` writes if it is given data.
+    let name = if name == "vault.write" { Function::Secret.dependency() } else { name };
     let function = Function::all().find(|function| function.dependency() == name)?;
     Some((function, argument.split(['@', '|', '~', '?', ')']).next()?))
 }

@@ -180,6 +180,17 @@ errors! {
     VaultLoginFailed: "failed to derive vault token";
     VaultSealed: "is sealed";
     NoSuchSecret: "no secret exists";
+    VaultHasNoLeader: "active cluster node not found";
+
+    // A workload identity's login to Consul or Vault
+    AudienceRefused: "aud claim does not match", "invalid audience", "audience claim found in JWT";
+    IssuerRefused: "invalid issuer", "issued by a different provider";
+    ClaimRefused: "claim * does not match any associated", "claim * is missing",
+        "claim * not found in token", "invalid subject";
+    SignatureRefused: "failed to verify id token signature", "no known key successfully validated";
+    IdentityOutOfDate: "token is expired", "token not valid yet", "token not yet valid";
+    NoSuchRole: "role * could not be found", "missing role";
+    InvalidBindName: "invalid bind name", "bind name for bind target";
 
     // Envoy, and the command that writes its bootstrap file
     /// Not an error: this line shows that the earlier errors in the log are over.

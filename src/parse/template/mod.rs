@@ -52,6 +52,20 @@ pub struct Query {
     /// The call is in a branch, a loop or a named template, so it may never be made.
     pub conditional: bool,
     pub prints: Prints,
+    /// Set if the template reads fields of a secret's data.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fields: Option<SecretFields>,
+}
+
+/// Where a template expects the keys of a secret.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SecretFields {
+    /// `.Data.KEY`, as KV version 1 answers.
+    Flat,
+    /// `.Data.data.KEY`, as KV version 2 answers.
+    Nested,
+    Both,
 }
 
 /// What a `range` over the query writes for every instance, and so what its output must hold.

@@ -16,6 +16,8 @@ pub struct Value {
     pub written: String,
     /// The indexes of the queries that the value depends on.
     pub queries: BTreeSet<usize>,
+    /// The index of the query whose unchanged result this is.
+    pub result_of: Option<usize>,
 }
 
 impl Value {
@@ -24,7 +26,7 @@ impl Value {
             true => Err("a very long string".to_owned()),
             false => Ok(text),
         });
-        Self { text, written: shortened(written), queries: BTreeSet::new() }
+        Self { text, written: shortened(written), queries: BTreeSet::new(), result_of: None }
     }
 
     pub fn unknown(written: &str) -> Self {

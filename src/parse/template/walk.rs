@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::parse::Tree;
 use super::value::Value;
-use super::{Argument, Function, Prints, Query, Scan, ScanError, names, prints};
+use super::{Argument, Function, Prints, Query, Scan, ScanError, SecretFields, names, prints};
 
 const MAX_QUERIES: usize = 2000;
 
@@ -123,7 +123,7 @@ impl<'a> Walk<'a> {
             if pipe.is_assign {
                 // Which assignment holds depends on the branches taken.
                 let variable = self.variable(name, pipe.pos.line)?;
-                variable.text = Err(name.to_string());
+                (variable.text, variable.result_of) = (Err(name.to_string()), None);
                 variable.queries.extend(&value.queries);
             } else {
                 self.variables.push((name, value.clone()));
@@ -141,21 +141,41 @@ impl<'a> Walk<'a> {
 
     fn expression(&mut self, expression: &'a Expr) -> Walked<Value> {
         let line = expression.pos().line;
-        let field = |of: &str, path: &[_]| Value::unknown(&format!("{of}.{}", path.join(".")));
         Ok(match expression {
             Expr::String(_, text) => Value::new(Ok(text.to_string()), &format!("{text:?}")),
             Expr::Number(_, Number::Int(n)) => Value::new(Ok(n.to_string()), &n.to_string()),
             Expr::Number(..) | Expr::Bool(..) | Expr::Nil(_) => Value::unknown("…"),
             Expr::Dot(_) => self.variable(".", line)?.written_as("."),
-            Expr::Field(_, path) => field("", path),
+            Expr::Field(_, path) => {
+                let dot = self.variable(".", line)?.written_as("");
+                self.field(&dot, path)
+            }
             Expr::Variable(_, name, path) => {
-                let value = self.variable(name, line)?;
-                if path.is_empty() { value.written_as(name) } else { field(name, path) }
+                let value = self.variable(name, line)?.written_as(name);
+                if path.is_empty() { value } else { self.field(&value, path) }
             }
             Expr::Identifier(_, name) => self.call(name, &[], line)?,
             Expr::Pipe(_, pipe) => self.pipe(pipe)?,
-            Expr::Chain(_, inner, path) => field(&self.expression(inner)?.written, path),
+            Expr::Chain(_, inner, path) => {
+                let value = self.expression(inner)?;
+                self.field(&value, path)
+            }
         })
+    }
+
+    fn field(&mut self, of: &Value, path: &[impl AsRef<str>]) -> Value {
+        let path = path.iter().map(AsRef::as_ref).collect_vec();
+        let read = match path[..] {
+            ["Data", "data" | "metadata", ..] => Some(SecretFields::Nested),
+            ["Data", _, ..] => Some(SecretFields::Flat),
+            _ => None,
+        };
+        if let Some((at, read)) = of.result_of.zip(read) {
+            let fields = &mut self.queries[at].fields;
+            let is_mixed = fields.is_some_and(|earlier| earlier != read);
+            *fields = Some(if is_mixed { SecretFields::Both } else { read });
+        }
+        Value::unknown(&format!("{}.{}", of.written, path.join(".")))
     }
 
     fn call(&mut self, name: &str, arguments: &[Value], line: usize) -> Walked<Value> {
@@ -183,9 +203,11 @@ impl<'a> Walk<'a> {
             ),
             conditional: self.conditional,
             prints: Prints::Unknown,
+            fields: None,
         });
         let result = Value::of_call(name, naming, self.env);
-        Ok(Value { queries: BTreeSet::from([self.queries.len() - 1]), ..result })
+        let at = self.queries.len() - 1;
+        Ok(Value { queries: BTreeSet::from([at]), result_of: Some(at), ..result })
     }
 }
 

@@ -1,6 +1,6 @@
 use super::proxy_fault::{self, client_source, with_known_bugs, with_stop_command};
 use super::{each_member, job_source};
-use crate::model::mesh::{FailedStart, Member, Proxy, Symptom, TokenProblem, TokenSource};
+use crate::model::mesh::{FailedStart, Member, Proxy, Role, Symptom, TokenProblem, TokenSource};
 use crate::parse::error::ErrorKind;
 use crate::parse::version::at_least;
 use crate::rules::prelude::*;
@@ -34,7 +34,9 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
     let mut failures = FailedStart::all(cluster, member.group(), ErrorKind::ProxyTokenFailed)?;
     failures.retain(|failure| member.proxy_task().is_none_or(|task| task.name == failure.task));
     if failures.is_empty() {
-        return proxy_fault::first(cluster, member, check_proxy);
+        return proxy_fault::first(cluster, member, |proxy| {
+            Ok(check_proxy(proxy)?.map(|fault| mark_if_refused(fault, proxy)))
+        });
     }
     let summary = format!("the Nomad servers cannot create a Consul token for {member}");
     let fault = Fault::error(member, summary)
@@ -50,6 +52,11 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
         .in_job_file(member.group().job, member.path(""))
         .likely();
     Ok(Some(proxy_fault::not_started(cluster, member.group(), &failures, fault)))
+}
+
+/// A proxy keeps its token, so Consul refuses the proxy until someone acts.
+fn mark_if_refused(fault: Fault, proxy: &Proxy) -> Fault {
+    if proxy.complaint() == Some(Complaint::Denied) { fault.permanent() } else { fault }
 }
 
 fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
@@ -170,7 +177,15 @@ fn no_identity(proxy: &Proxy) -> Fault {
 
 fn refused(proxy: &Proxy, source: TokenSource) -> Fault {
     let name = &proxy.member.name;
-    let fault = proxy_fault::new(proxy, (), "has a token that Consul refuses");
+    let fault = proxy_fault::new(proxy, (), "has a token that Consul refuses")
+        .caused_by([State::TokenUnusable(proxy.member.group().into())]);
+    let further = match proxy.member.role {
+        Role::MeshGateway => vec!["mesh:write".to_owned()],
+        Role::Terminating => {
+            proxy.member.further_permissions().iter().map(ToString::to_string).collect()
+        }
+        _ => Vec::new(),
+    };
     let (token, fix): (_, &[&str]) = match source {
         _ if proxy.complaint() == Some(Complaint::UnknownToken) => {
             let expiry = if at_least(proxy.nomad_version(), [1, 7, 0]) {
@@ -187,8 +202,20 @@ fn refused(proxy: &Proxy, source: TokenSource) -> Fault {
             return with_known_bugs(
                 with_stop_command(fault, proxy),
                 proxy.bugs(Symptom::UnknownToken),
-            )
-            .caused_by([State::TasksCannotRun(proxy.member.group().into())]);
+            );
+        }
+        TokenSource::Identity | TokenSource::FromServers if !further.is_empty() => {
+            let needed = list(further);
+            let steps = [
+                format!("give the gateway's token a role or a policy with {needed}"),
+                "if the token comes from a login, add a binding rule for that role, and replace \
+                 the allocation"
+                    .to_owned(),
+            ];
+            let cause = format!(
+                "the token has only the service identity \"{name}\". The gateway also needs {needed}"
+            );
+            return fault.cause(cause).fix_steps(Risk::RestartsTasks, steps).likely();
         }
         TokenSource::Identity => (
             "the token from the workload identity's login",

@@ -57,7 +57,7 @@ fn check(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fault>> {
         .in_job_file(group.job, deployed.service.path())
         .note_while(settled.is_empty())
         .explains([State::ChecksCannotPass(group.into())])
-        .caused_by([State::TasksCannotRun(group.into())]);
+        .caused_by([State::TasksCannotRun(group.into()), State::TokenUnusable(group.into())]);
     Ok(Some(if deployed.service.is_in_consul() {
         in_consul(cluster, fault, deployed, sample)
             .caused_by(unlisted.iter().map(|alloc| State::ConsulUnusable(alloc.node_id.clone())))

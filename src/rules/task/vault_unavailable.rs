@@ -1,65 +1,160 @@
+use itertools::Itertools;
+
 use crate::model::task::failure::unreplaced_allocs;
+use crate::model::vault::{OutageKind, outage};
 use crate::parse::error::{Error, ErrorKind, Part};
 use crate::rules::prelude::*;
-use crate::snapshot::nomad::TaskState;
+use crate::snapshot::nomad::{Alloc, TaskEvent};
 
 pub const RULE: Rule = Rule {
     id: "vault-unavailable",
     title: "Tasks cannot start because Vault is sealed, is unreachable or denies access",
-    fault: "Tasks that need a Vault token or secret wait or fail, and their events say why. nclu \
-        reports one finding for all jobs. nclu does not connect to Vault.",
-    not_a_fault: "An error after which the task has started.",
+    fault: "Tasks that need a Vault token or secret wait or fail, and their events say why. A task \
+        that already runs shows nothing, but could not be replaced. So nclu also asks for Vault's \
+        seal status, without a token, at the address that Nomad uses. nclu reports one finding \
+        for all jobs.",
+    not_a_fault: "An error after which the task has started. A Vault that nclu cannot reach, \
+        unless nclu runs on the task's own node.",
     fix: "Unseal Vault, restore the connection to Vault, or fix the Vault role or policy.",
     check: |cluster| for_each::group(cluster, check),
 };
 
-/// The kind of Vault error, its description, and the fix.
-fn diagnose(error: &Error) -> Option<(ErrorKind, &'static str, &'static str)> {
-    use ErrorKind::*;
-    let unreachable = [ConnectionRefused, NoSuchHost, Timeout, NoRoute, BadCertificate];
-    Some(match error.status() {
-        _ if !error.concerns_vault() => return None,
-        _ if error.is(VaultSealed) => {
-            (VaultSealed, "is sealed", "unseal Vault. The waiting tasks then continue")
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Problem {
+    Sealed,
+    Uninitialized,
+    Unreachable,
+    UnknownCertificate,
+    WrongScheme,
+    Denied,
+}
+
+impl Problem {
+    fn of(error: &Error) -> Option<Self> {
+        use ErrorKind::*;
+        let unreachable = [ConnectionRefused, NoSuchHost, Timeout, NoRoute, VaultHasNoLeader];
+        Some(match error.status() {
+            _ if !error.concerns_vault() => return None,
+            _ if error.is(VaultSealed) => Self::Sealed,
+            _ if error.is(BadCertificate) => Self::UnknownCertificate,
+            _ if error.is_any(&[PlainToHttps, HttpsToPlain]) => Self::WrongScheme,
+            status if error.is_any(&unreachable) || matches!(status, Some(502 | 503)) => {
+                Self::Unreachable
+            }
+            status if error.is(PermissionDenied) || status == Some(403) => Self::Denied,
+            _ => return None,
+        })
+    }
+
+    /// What follows "Vault" in a sentence, and the fix.
+    fn wording(self) -> (&'static str, Risk, &'static str) {
+        match self {
+            Self::Sealed => ("is sealed", Risk::Safe, "unseal Vault"),
+            Self::Uninitialized => (
+                "is not initialized",
+                Risk::Safe,
+                "check that this Vault server has its storage, and has joined its cluster",
+            ),
+            Self::Unreachable => (
+                "cannot be reached",
+                Risk::RestartsClient,
+                "start Vault, or correct vault.address on the clients and restart them",
+            ),
+            Self::UnknownCertificate => (
+                "has a certificate that the client does not accept",
+                Risk::RestartsClient,
+                "set vault.ca_file on the clients to Vault's CA, and vault.address to a name in \
+                 Vault's certificate. Then restart the clients",
+            ),
+            Self::WrongScheme => (
+                "expects the other of HTTP and HTTPS",
+                Risk::RestartsClient,
+                "change the scheme in vault.address on the clients, and restart them",
+            ),
+            Self::Denied => (
+                "refuses the request",
+                Risk::Safe,
+                "fix the Vault role or policy, or the token that the Nomad servers use",
+            ),
         }
-        status if error.is_any(&unreachable) || matches!(status, Some(502 | 503)) => (
-            DialFailed,
-            "cannot be reached",
-            "restore Vault, or correct the address and CA in the clients' vault block",
-        ),
-        status if error.is(PermissionDenied) || status == Some(403) => (
-            PermissionDenied,
-            "refuses the request",
-            "fix the Vault role or policy, or the token that the Nomad servers use",
-        ),
-        _ => return None,
-    })
+    }
+
+    fn fault(self, group: Group, alloc: &Alloc, address: Option<&str>, predicate: &str) -> Fault {
+        let (meaning, risk, fix) = self.wording();
+        let at = address.map(|address| format!(" at {address}")).unwrap_or_default();
+        let flag = address.map(|address| format!("-address={address}"));
+        Fault::error(group, format!("{group} {predicate}: Vault {meaning}"))
+            .merge(self, format!("Vault {meaning}, and jobs {{names}} cannot start new tasks"))
+            .also([Subject::node(&alloc.node_name)])
+            .cause(format!("the tasks need Vault, but Vault{at} {meaning}"))
+            .fix(risk, fix)
+            .command(["vault", "status"].into_iter().chain(flag.as_deref()))
+            .explains((self != Self::Denied).then(|| State::VaultUnusable(group.into())))
+    }
 }
 
 fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
-    let live = cluster.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_live());
-    let allocs: Vec<_> = live.chain(unreplaced_allocs(cluster, group)?).collect();
-    let mut tasks =
-        allocs.iter().flat_map(|alloc| alloc.task_states.values().map(move |state| (alloc, state)));
-    Ok(tasks.find_map(|(alloc, state): (_, &TaskState)| {
-        let (event, (kind, meaning, fix)) = state
-            .events_since_start()
-            .filter(|_| state.state != "running")
-            .find_map(|event| Some((event, diagnose(event.message.error())?)))?;
-        let message = alloc.quote(&event.message, "status");
-        let needs_consul_dns =
-            event.message.error().parts(Part::Host).any(|host| host.ends_with(".consul"));
-        let fault = Fault::error(group, format!("{group} cannot start: Vault {meaning}"))
-            .merge(kind, format!("Vault {meaning}, and jobs {{names}} cannot start"))
-            .also([Subject::node(&alloc.node_name)])
-            .cause(format!("the tasks need Vault, but Vault {meaning}"))
-            .seen(nomad::allocs(), format!("{} of {group}: {message}", alloc.short_id()))
-            .fix(Risk::Safe, fix)
-            .command(["vault", "status"])
-            .caused_by(needs_consul_dns.then(|| State::DnsBroken(alloc.node_id.clone())))
-            .explains([State::TasksCannotRun(group.into()), State::NotRunning(group.into())]);
-        Some(fault)
-    }))
+    let live = cluster.allocs_of(group)?.into_iter().filter(|alloc| alloc.is_live()).collect_vec();
+    let failure =
+        live.iter().copied().chain(unreplaced_allocs(cluster, group)?).find_map(|alloc| {
+            let states = alloc.task_states.values().filter(|state| state.state != "running");
+            let mut events = states.flat_map(|state| state.events_since_start());
+            events.find_map(|event| Some((alloc, event, Problem::of(event.message.error())?)))
+        });
+    if let Some((alloc, event, problem)) = failure {
+        return Ok(Some(of_event(cluster, group, alloc, event, problem)));
+    }
+    if group.tasks.iter().all(|task| task.vault.is_none()) {
+        return Ok(None);
+    }
+    let one_on_each_node = live.into_iter().unique_by(|alloc| &alloc.node_id);
+    let mut faults = one_on_each_node.flat_map(|alloc| of_status(cluster, group, alloc)).flatten();
+    Ok(cluster.optionally(|| faults.next()))
+}
+
+fn of_event(
+    cluster: &Cluster,
+    group: Group,
+    alloc: &Alloc,
+    event: &TaskEvent,
+    problem: Problem,
+) -> Fault {
+    let (error, message) = (event.message.error(), alloc.quote(&event.message, "status"));
+    let address = error.parts(Part::Url).next().map(|url| url.split('/').take(3).join("/"));
+    let needs_consul_dns = error.parts(Part::Host).any(|host| host.ends_with(".consul"));
+    let fault = problem
+        .fault(group, alloc, address.as_deref(), "cannot start")
+        .seen(nomad::allocs(), format!("{} of {group}: {message}", alloc.short_id()))
+        .caused_by(needs_consul_dns.then(|| State::DnsBroken(alloc.node_id.clone())))
+        // Another rule may name the auth method or the policy that denies the request.
+        .caused_by((problem == Problem::Denied).then(|| State::TasksCannotRun(group.into())))
+        .explains([State::TasksCannotRun(group.into()), State::NotRunning(group.into())]);
+    let is_unsealed = || matches!(cluster.optionally(|| outage(cluster, alloc)), Ok(None));
+    match problem == Problem::Sealed && is_unsealed() {
+        true => fault
+            .cause("Vault was sealed at the task's last attempt, and is unsealed now")
+            .fix(Risk::RestartsTasks, "wait for the next attempt, or replace the allocation"),
+        false => fault,
+    }
+}
+
+/// The sign of life for tasks that show no error.
+fn of_status(cluster: &Cluster, group: Group, alloc: &Alloc) -> Seen<Option<Fault>> {
+    let Some(outage) = outage(cluster, alloc)? else { return Ok(None) };
+    let (problem, seen) = match outage.kind {
+        OutageKind::Sealed => (Problem::Sealed, "sealed is true".to_owned()),
+        OutageKind::Uninitialized => (Problem::Uninitialized, "initialized is false".to_owned()),
+        OutageKind::NoAnswer(why) => {
+            (Problem::Unreachable, format!("on {}: {why}", alloc.node_name))
+        }
+    };
+    let predicate = if alloc.is_running() { "could not start again" } else { "cannot start" };
+    let fault = problem
+        .fault(group, alloc, Some(&outage.address), predicate)
+        .seen(outage.source, seen)
+        .explains((!alloc.is_running()).then(|| State::TasksCannotRun(group.into())));
+    let fault = Fault { severity: Severity::Warning, ..fault };
+    Ok(Some(if problem == Problem::Unreachable { fault.likely() } else { fault }))
 }
 
 #[cfg(test)]

@@ -6,6 +6,8 @@ mod pointing;
 pub mod query_invalid;
 pub mod range_empty;
 pub mod restart_storm;
+mod secret_causes;
+pub mod secret_field_wrong;
 pub mod secret_unreadable;
 #[cfg(test)]
 mod testing;
@@ -27,6 +29,7 @@ pub const FAMILY: Family = Family {
         query_invalid::RULE,
         token_missing::RULE,
         secret_unreadable::RULE,
+        secret_field_wrong::RULE,
         restart_storm::RULE,
         blocked::RULE,
     ],

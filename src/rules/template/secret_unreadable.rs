@@ -1,28 +1,33 @@
 use super::pointing::{at_call, at_query, each_task, stalled};
+use super::secret_causes::{denied, no_engine};
+use crate::model::login::{Client, Login};
 use crate::model::query::{Call, Renderer};
+use crate::model::vault::SecretRequest;
 use crate::parse::error::ErrorKind;
-use crate::parse::template::{Backend, Function};
+use crate::parse::template::Backend;
 use crate::rules::prelude::*;
+use crate::snapshot::endpoints::vault;
 use crate::snapshot::{Failure, FailureKind};
 
 pub const RULE: Rule = Rule {
     id: "template-secret-unreadable",
     title: "A template cannot read its Vault secret",
     fault: "A task without a `vault` block has no Vault token, so `secret` fails until Nomad kills \
-        the task. With a `vault` block, there are three possible causes: the path has no `data/` \
-        on a KV version 2 mount, the policy denies the path, or the secret does not exist. nclu \
-        does not query Vault, so it cannot tell which cause applies.",
+        the task. With a `vault` block, the event is the same whether a policy denies the path or \
+        the secret does not exist. With VAULT_ADDR and VAULT_TOKEN, nclu compares the path with \
+        Vault's secrets engines and with the policies of the task's role. On KV version 2, a \
+        template adds `data/` to its path, but a policy must have `data/` written out. nclu never \
+        asks Vault for a secret.",
     not_a_fault: "A task that waited and then started. This includes a task that reaches Vault \
-        through a proxy that adds a token.",
-    fix: "Add a `vault` block. If the task has a `vault` block, test the path with `vault read`, \
-        and correct the path or the policy.",
+        through a proxy that adds a token, or that gets a policy from an entity or a group.",
+    fix: "Add a `vault` block, or correct the path or the policy that the finding names.",
     check: |cluster| each_task(cluster, check),
 };
 
 fn check(renderer: Renderer) -> Seen<Vec<Fault>> {
     let calls = renderer.calls(|function| function.backend() == Backend::Vault);
     if renderer.is_standalone() && !calls.is_empty() {
-        let failure = Failure::new(FailureKind::Other, "nclu does not query Vault");
+        let failure = Failure::new(FailureKind::Other, "nclu never asks Vault for a secret");
         return Err(renderer.cluster.mark_not_checked("a template's secrets", failure));
     }
     let waiting = calls.iter().filter(|call| call.stall.is_some());
@@ -32,7 +37,8 @@ fn check(renderer: Renderer) -> Seen<Vec<Fault>> {
     {
         return Ok(vec![fault]);
     }
-    Ok(waiting.map(unreadable).collect())
+    let predicted = calls.iter().filter(|call| renderer.group.job.proposed && call.is_needed());
+    Ok(waiting.map(unreadable).chain(predicted.filter_map(predict)).collect())
 }
 
 fn without_vault_block(renderer: Renderer, waiting: Option<&Call>) -> Option<Fault> {
@@ -63,34 +69,90 @@ fn without_vault_block(renderer: Renderer, waiting: Option<&Call>) -> Option<Fau
     )
 }
 
+/// What Vault's settings show about a request.
+enum Verdict {
+    Denied(Box<Fault>),
+    Allowed(SecretRequest),
+    Unknown,
+}
+
+fn judge(call: &Call, fault: &Fault) -> Verdict {
+    let Renderer { cluster, group, task } = call.renderer();
+    let verdict = || -> Seen<Verdict> {
+        let Some(login) = Login::task_to_vault(cluster, group, task)? else {
+            return Ok(Verdict::Unknown);
+        };
+        let Ok(role) = login.vault_role(cluster, Client::of(cluster, group)?, None)? else {
+            return Ok(Verdict::Unknown);
+        };
+        let request = match SecretRequest::of(cluster, call.query.function, &call.target.name)? {
+            Ok(request) => request,
+            Err(engines) => {
+                return Ok(Verdict::Denied(no_engine(fault.clone(), call, &engines).into()));
+            }
+        };
+        Ok(match role.allows(cluster, &request)? {
+            Ok(()) => Verdict::Allowed(request),
+            Err(Some(why)) => Verdict::Denied(denied(fault.clone(), &role, &request, why).into()),
+            Err(None) => Verdict::Unknown,
+        })
+    };
+    cluster.optionally(verdict).unwrap_or(Verdict::Unknown)
+}
+
+/// Only likely, because an entity or a group can give the token further policies.
+fn predict(call: &Call) -> Option<Fault> {
+    let (renderer, path) = (call.renderer(), &call.target.name);
+    let summary = format!("{renderer} would not be able to read Vault secret \"{path}\"");
+    match judge(call, &at_call(Severity::Warning, call, summary).likely()) {
+        Verdict::Denied(fault) => Some(*fault),
+        _ => None,
+    }
+}
+
 fn unreadable(call: &Call) -> Fault {
-    let path = &call.target.name;
-    let summary = format!("{} cannot read Vault secret \"{path}\"", call.renderer());
-    let fault = at_call(Severity::Error, call, summary).note_while(call.has_just_stalled());
+    let (renderer, path) = (call.renderer(), &call.target.name);
+    let summary = format!("{renderer} cannot read Vault secret \"{path}\"");
+    let fault = at_call(Severity::Error, call, summary)
+        .caused_by([State::VaultUnusable(renderer.group.into())]);
     let says = |error| call.stall.is_some_and(|stall| stall.event.message.is(error));
-    let fault = match () {
-        _ if says(ErrorKind::NoSuchSecret) => fault.cause("Vault has no secret at this path"),
-        _ if call.stall.is_some_and(|stall| stall.is_refusal()) => {
-            fault.cause("the task's Vault policy denies this path")
+    let is_refused = call.stall.is_some_and(|stall| stall.is_refusal());
+    let fault = match judge(call, &fault) {
+        Verdict::Denied(fault) => return fault.permanent(),
+        Verdict::Allowed(request) if request.kv_version.is_some() && !is_refused => {
+            let fault = absent(fault, &request);
+            if says(ErrorKind::NoSuchSecret) { fault } else { fault.likely() }
         }
-        _ => fault.likely().cause(
-            "the secret does not exist, the task's Vault policy denies the path, or Vault is \
-             unreachable",
+        _ if says(ErrorKind::NoSuchSecret) => fault
+            .cause("Vault has no secret at this path")
+            .fix(Risk::RestartsTasks, "write the secret, or correct the path in the template"),
+        _ if is_refused => {
+            fault.cause("the policies of the task's Vault token deny this path").fix(
+                Risk::Safe,
+                "allow the path in a policy of the task's role. On KV version 2, a policy's path \
+                 needs data/ after the mount",
+            )
+        }
+        _ => fault.likely().cause_not_found("the template waits for the secret", [""; 0]).fix(
+            Risk::Safe,
+            "read Vault's answer in the log of the Nomad client. With VAULT_ADDR and VAULT_TOKEN, \
+             nclu compares the path with the task's policies",
         ),
     };
-    let lacks_data = call.query.function == Function::Secret && !path.contains("/data/");
-    let hint = match path.split_once('/').filter(|_| lacks_data) {
-        Some((mount, rest)) => format!(". On KV version 2, the path is {mount}/data/{rest}"),
-        None => String::new(),
-    };
-    fault
-        .fix(
-            Risk::Safe,
-            format!(
-                "check that the path exists in Vault, and that the task's policy allows it{hint}"
-            ),
-        )
-        .command(["vault", "token", "capabilities", path])
+    fault.note_while(call.has_just_stalled())
+}
+
+fn absent(fault: Fault, request: &SecretRequest) -> Fault {
+    let (path, mount) = (&request.path, &request.mount);
+    match request.without_data().filter(|_| request.kv_version == Some(1)) {
+        Some(short) => fault
+            .cause(format!("{mount} is KV version 1, on which data/ is part of the secret's name"))
+            .seen(vault::mounts(), format!("{mount} has version 1"))
+            .fix(Risk::RestartsTasks, format!("change the path in the template to \"{short}\"")),
+        None => fault
+            .cause(format!("the task's policies allow {path}, so Vault has no secret at this path"))
+            .fix(Risk::RestartsTasks, "write the secret, or correct the path in the template"),
+    }
 }
 
 #[cfg(test)]
@@ -110,13 +172,13 @@ mod tests {
         healthy.with_template("billing", SECRET).silent(&RULE);
     }
 
-    /// Edited, with the event's text from consul-template's source: no Vault was run.
+    /// Edited, with the event's text from consul-template's source.
     #[test]
     fn with_a_vault_block_only_the_event_shows_the_fault() {
         let waiting = Fixture::recorded("template-failing-3")
             .edit_group("app", |group| group["Tasks"][0]["Vault"] = json!({}));
         assert!(!waiting.fires(&RULE, &[]).is_problem());
-        assert!(waiting.clone().later(60).fires(&RULE, &["kv/data/app/db"]).is_problem());
+        assert!(waiting.clone().later(60).fires(&RULE, &["not found"]).is_problem());
         waiting
             .with_event(
                 "app",

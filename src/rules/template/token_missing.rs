@@ -1,4 +1,5 @@
 use super::pointing::{at_call, each_task, stalled, subject};
+use crate::model::login::{Login, Permission};
 use crate::model::query::{Call, Renderer, TokenSource};
 use crate::parse::template::{Backend, Function};
 use crate::rules::prelude::*;
@@ -9,7 +10,8 @@ pub const RULE: Rule = Rule {
     fault: "Up to Nomad 1.9, templates fall back to the client's Consul token. From 1.10, a task \
         without a Consul workload identity sends no token. From 2.0.4, it sends an invalid token. \
         With ACLs, the template then never gets its keys, and its ranges are empty. A token \
-        without the needed permission has the same effect.",
+        without the needed permission has the same effect. With acl:read in Consul, nclu compares \
+        each query with the policies that the task's identity gets.",
     not_a_fault: "Consul without ACLs. A task whose templates work with the Consul agent's default \
         token, the anonymous token, or `use_client_consul_token`.",
     fix: "Set `consul.task_identity` on the servers (`nomad setup consul` prepares Consul), add a \
@@ -23,12 +25,68 @@ fn check(renderer: Renderer) -> Seen<Option<Fault>> {
     if !renderer.consul()?.agent()?.debug_config.acls_enabled {
         return Ok(None);
     }
+    if let Ok(Some(fault)) = renderer.cluster.optionally(|| denied_by_policy(renderer, &calls)) {
+        return Ok(Some(fault));
+    }
     if renderer.group.job.proposed {
         return check_proposed(first);
     }
     let check_call =
         |call: &Call| if call.stall.is_some() { refused(call) } else { empty_without_token(call) };
     Ok(for_each::of(&calls, check_call)?.into_iter().next())
+}
+
+/// Reports a query that the policies of the task's identity do not allow.
+fn denied_by_policy(renderer: Renderer, calls: &[Call]) -> Seen<Option<Fault>> {
+    let Renderer { cluster, group, task } = renderer;
+    let is_stalled = calls.iter().any(|call| call.stall.is_some());
+    let login = Login::task_to_consul(cluster, group, task)?;
+    let Some(binding) = login.and_then(|it| it.binding(cluster, is_stalled)) else {
+        return Ok(None);
+    };
+    for call in calls.iter().filter(|call| call.stall.is_some() || !call.query.conditional) {
+        if call.consul()?.is_none_or(|consul| !consul.dc.is_empty()) {
+            continue;
+        }
+        let missing = binding.missing(cluster, permissions_for(call))?;
+        let Some(first) = missing.first() else { continue };
+        let severity = if call.stall.is_some() { Severity::Error } else { Severity::Warning };
+        let summary = format!("the Consul token of {renderer} does not have {first}");
+        let rules = missing.iter().map(Permission::rule).collect::<Vec<_>>().join(" ");
+        let policy = match binding.policies.first() {
+            Some(policy) => format!("policy \"{policy}\""),
+            None => "a policy of the task's role".to_owned(),
+        };
+        let mut fault = at_call(severity, call, summary)
+            .cause(format!(
+                "auth method \"{}\" gives the task {binding}. These do not allow {}",
+                binding.method,
+                list(&missing)
+            ))
+            .seen(consul::binding_rules(&binding.method), format!("the task gets {binding}"))
+            .fix(Risk::Safe, format!("add this to {policy}: {rules}"))
+            .explains(
+                call.query.function.finds_instances().then(|| State::TasksCannotRun(group.into())),
+            )
+            .permanent();
+        fault.subjects[0] = subject(renderer);
+        return Ok(Some(fault));
+    }
+    Ok(None)
+}
+
+fn permissions_for(call: &Call) -> Vec<Permission> {
+    let name = &call.target.name;
+    match call.query.function {
+        function if function.reads_key() => vec![Permission::read("key", name)],
+        function if function.dependency() == "kv.list" => vec![Permission::list("key", name)],
+        Function::Service | Function::Connect => {
+            vec![Permission::read("service", name), Permission::list("node", "")]
+        }
+        Function::Services => vec![Permission::list("service", "")],
+        Function::Node | Function::Nodes => vec![Permission::list("node", "")],
+        _ => Vec::new(),
+    }
 }
 
 /// Reports a request that keeps failing although Consul has the data.
@@ -47,6 +105,7 @@ fn refused(call: &Call) -> Seen<Option<Fault>> {
     let summary = format!("Consul refuses the query {} from {renderer}", call.query);
     let fault = stalled(renderer)(Fault::error(subject(renderer), summary), stall);
     let fault = fault.note_while(call.has_just_stalled()).seen(consul::agent(), "ACLs are enabled");
+    let fault = fault.caused_by([State::TokenUnusable(renderer.group.into())]);
     let fault = match stall.is_refusal() {
         true => fault,
         false => fault.likely().caused_by([State::ConsulUnusable(stall.alloc.node_id.clone())]),
@@ -91,19 +150,23 @@ fn check_proposed(call: &Call) -> Seen<Option<Fault>> {
 fn advise(fault: Fault, call: &Call, source: TokenSource) -> Fault {
     let token = source.describe();
     if source.is_none() {
+        let Renderer { group, task, .. } = call.renderer();
+        let has_block = task.consul.is_some() || group.consul.is_some();
+        let why = match has_block {
+            true => ", because a consul block needs consul.task_identity on the servers",
+            false => "",
+        };
+        let steps = [
+            Some("set consul.task_identity on the Nomad servers"),
+            (!has_block).then_some("add a consul {} block to the task"),
+            Some("run the job again"),
+        ];
         return fault
             .cause(format!(
-                "the task has no Consul identity. Since Nomad 1.10, templates do not get the \
+                "the task has no Consul identity{why}. Since Nomad 1.10, templates do not get the \
                  client's token. They use {token}"
             ))
-            .fix_steps(
-                Risk::RestartsTasks,
-                [
-                    "set consul.task_identity on the Nomad servers",
-                    "add a consul {} block to the task",
-                    "run the job again",
-                ],
-            );
+            .fix_steps(Risk::RestartsTasks, steps.into_iter().flatten());
     }
     let grant = match call.query.function.dependency().starts_with("kv.") {
         true => format!("key:read on \"{}\"", call.target.name),

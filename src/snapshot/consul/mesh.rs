@@ -200,6 +200,21 @@ impl Answer for Verdict {
 }
 
 impl Answer for AuthMethod {
+    /// Consul returns the config's keys as they were written, and reads them in any letter case.
+    fn decode(body: &[u8]) -> Option<(Self, usize)> {
+        let mut whole: serde_json::Value = serde_json::from_slice(body).ok()?;
+        let known = serde_json::to_value(JwtConfig::default()).ok()?;
+        if let Some(config) = whole.get_mut("Config").and_then(|it| it.as_object_mut()) {
+            for (key, value) in std::mem::take(config) {
+                let usual = known.as_object()?.keys().find(|it| it.eq_ignore_ascii_case(&key));
+                config.extend(usual.map(|usual| (usual.clone(), value)));
+            }
+        }
+        let mut method = Self::deserialize(&whole).ok()?;
+        method.scrub();
+        Some((method, 0))
+    }
+
     fn scrub(&mut self) {
         self.config.bound_issuer.get_or_insert_default();
         self.config.discovery_url.get_or_insert_default();

@@ -89,6 +89,17 @@ kept! {
     }
 }
 
+impl VaultBlock {
+    pub fn cluster_name(&self) -> &str {
+        if self.cluster.is_empty() { "default" } else { &self.cluster }
+    }
+
+    /// The name of the identity with which the task logs in.
+    pub fn identity_name(&self) -> String {
+        format!("vault_{}", self.cluster_name())
+    }
+}
+
 impl Task {
     /// The value of a variable for this task, if the job alone determines it on every node.
     pub fn variable<'a>(

@@ -1,0 +1,90 @@
+use crate::model::login::{Binding, Login, Permission};
+use crate::model::mesh::Member;
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    id: "identity-access-denied",
+    title: "A service logs in to Consul, but its token may not register the service",
+    fault: "The login succeeds as soon as any binding rule applies. If that is the rule for tasks, \
+        the token may not write the service, and Nomad reports nothing. Consul changes a bound \
+        name to lower case, so a service with capitals in its name gets a token for another name. \
+        A terminating gateway also needs service:write on each linked service. This check needs \
+        acl:read in Consul.",
+    not_a_fault: "ACLs that allow by default. A token that gets the permission from a role or a \
+        policy. A binding rule whose result nclu cannot work out.",
+    fix: "Change the auth method, the binding rule or the name that the finding names. Then \
+        replace the allocations.",
+    check: |cluster| cluster.optionally(|| for_each::group(cluster, check)),
+};
+
+fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
+    let logins = Login::to_consul(cluster, group).into_iter();
+    let services = logins.filter(|login| login.is_service() && !login.name.contains("${"));
+    for_each::of(services, |login| check_service(cluster, &login))
+}
+
+fn check_service(cluster: &Cluster, login: &Login) -> Seen<Option<Fault>> {
+    let Some(binding) = login.binding(cluster, false) else { return Ok(None) };
+    let group = login.group;
+    let member = Member::all_of(group).find(|member| member.name == login.name);
+    let mut needed = vec![Permission::write("service", &login.name)];
+    needed.extend(member.iter().flat_map(Member::further_permissions));
+    let missing = binding.missing(cluster, needed)?;
+    let Some(first) = missing.first() else { return Ok(None) };
+    let summary = format!("the Consul token of {login} does not have {first}");
+    let fault = Fault::warning(Subject::from(group).part(&login.name), summary)
+        .merge((), "the Consul tokens of jobs {names} may not write their services")
+        .seen(
+            consul::binding_rules(&binding.method),
+            format!("service \"{}\" gets {binding}", login.name),
+        )
+        .in_job_file(group.job, &login.path)
+        .explains([State::TokenUnusable(group.into())])
+        .permanent();
+    Ok(Some(with_cause(fault, login, &binding, &missing)))
+}
+
+fn with_cause(fault: Fault, login: &Login, binding: &Binding, missing: &[Permission]) -> Fault {
+    let (method, lower) = (&binding.method, login.name.to_lowercase());
+    let lacks_own_name = missing[0].name == login.name;
+    if lacks_own_name && binding.services.contains(&lower) && lower != login.name {
+        return fault
+            .cause(format!(
+                "Consul changes a bound name to lower case, so the token is for \"{lower}\""
+            ))
+            .underlining(&login.name, Some(&lower))
+            .fix(Risk::RestartsTasks, format!("rename the service to \"{lower}\""));
+    }
+    let (fault, change) = match &binding.unmapped {
+        Some(claim) if lacks_own_name => (
+            fault
+                .cause(format!(
+                    "ClaimMappings of auth method \"{method}\" does not have {claim}, so the \
+                     binding rule that uses this claim never matches"
+                ))
+                .seen(consul::auth_method(method), format!("ClaimMappings does not have {claim}")),
+            format!("add \"{claim}\": \"{claim}\" to ClaimMappings of auth method \"{method}\""),
+        ),
+        _ if lacks_own_name => (
+            fault.cause(format!(
+                "the binding rules of auth method \"{method}\" give the service only {binding}"
+            )),
+            "add a binding rule with BindType service, BindName ${value.nomad_service} and the \
+             selector `\"nomad_service\" in value`"
+                .to_owned(),
+        ),
+        _ => (
+            fault.cause(format!(
+                "the proxy also needs {}, but auth method \"{method}\" gives it only {binding}",
+                list(missing)
+            )),
+            format!(
+                "add a binding rule that gives the service a role with this policy: {}",
+                missing.iter().map(Permission::rule).collect::<Vec<_>>().join(" ")
+            ),
+        ),
+    };
+    let replace = (!login.group.job.proposed).then(|| "replace the allocations".to_owned());
+    let risk = if replace.is_some() { Risk::RestartsTasks } else { Risk::Safe };
+    fault.fix_steps(risk, [change].into_iter().chain(replace))
+}

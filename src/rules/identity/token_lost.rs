@@ -1,0 +1,56 @@
+use itertools::Itertools;
+
+use crate::model::login::LostToken;
+use crate::model::mesh::Member;
+use crate::rules::prelude::*;
+use crate::snapshot::nomad::Template;
+
+pub const RULE: Rule = Rule {
+    id: "identity-token-lost",
+    title: "A running allocation's Consul token no longer exists",
+    fault: "Nomad logs in to Consul once for each allocation, and never checks the token again. If \
+        the token is deleted or expires, the tasks keep running and their checks keep passing. But \
+        templates and proxies get no more updates, and Nomad cannot update or deregister the \
+        service. Deleting an auth method deletes all its tokens, even if the method is then \
+        created again. This check needs acl:read in Consul.",
+    not_a_fault: "An allocation that has just started. A service that got its identity in an \
+        in-place update, and so has not logged in.",
+    fix: "Replace the allocations, so that they log in again.",
+    check: |cluster| cluster.optionally(|| for_each::group(cluster, check)),
+};
+
+fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
+    let lost = LostToken::all(cluster, group)?;
+    let Some(first) = lost.first() else { return Ok(None) };
+    let stops_updates = |LostToken { login, .. }: &LostToken| match login.task {
+        Some(task) => task.templates.iter().any(Template::uses_consul),
+        None => Member::all_of(login.group).any(|member| member.name == login.name),
+    };
+    let severity = if lost.iter().any(stops_updates) { Severity::Error } else { Severity::Warning };
+    let allocs = lost.iter().map(|it| it.alloc).unique_by(|alloc| &alloc.id).collect_vec();
+    let logins = lost.iter().map(|it| format!("{} \"{}\"", it.login.noun(), it.login.name));
+    let running = allocs.iter().map(|it| format!("{} on {}", it.short_id(), it.node_name));
+    let evidence =
+        format!("no token for {} of {group}, in {}", list(logins.unique()), list(running));
+    let summary = format!("{group} is running with a Consul token that no longer exists");
+    let fault = Fault::new(severity, group, summary)
+        .merge((), "jobs {names} are running with Consul tokens that no longer exist")
+        .also(allocs.iter().map(|alloc| Subject::node(&alloc.node_name)))
+        .cause(
+            "the token from the allocation's login was deleted or has expired, and Nomad does not \
+             log in again. Templates, proxies and service registrations get no more updates",
+        )
+        .seen(consul::login_tokens(""), evidence)
+        .fix(Risk::RestartsTasks, "replace the allocations, one at a time")
+        .in_job_file(group.job, &first.login.path)
+        .caused_by([State::TokenLost(group.into())])
+        .explains([State::TokenUnusable(group.into())]);
+    let job = group.job_key();
+    let fault = allocs.iter().take(MAX_COMMANDS).fold(fault, |fault, alloc| {
+        fault.command(job.command(&["alloc", "stop"], &[alloc.short_id()]))
+    });
+    Ok(Some(if lost.iter().any(|it| it.is_certain) { fault.permanent() } else { fault.likely() }))
+}
+
+/// A second run of nclu names the next allocations.
+const MAX_COMMANDS: usize = 5;

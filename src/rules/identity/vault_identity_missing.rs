@@ -1,0 +1,97 @@
+use crate::model::login::{Login, server_config};
+use crate::parse::version::at_least;
+use crate::rules::prelude::*;
+use crate::snapshot::nomad::{Alloc, Task, VaultBlock};
+
+pub const RULE: Rule = Rule {
+    id: "vault-identity-missing",
+    title: "A task has a vault block, but no identity for Vault",
+    fault: "From Nomad 1.10, a task gets its Vault token only by logging in with a workload \
+        identity. Nomad accepts a job without that identity. The task then stays pending, and \
+        has no event, because the client retries without end and only logs the error. A task that \
+        started before an upgrade keeps running, but cannot be replaced.",
+    not_a_fault: "Clients before Nomad 1.10, which can get the token from the servers.",
+    fix: "Set `vault.default_identity` on the servers, or add an identity named `vault_default` to \
+        the task. Then submit the job again.",
+    check: |cluster| for_each::group(cluster, check),
+};
+
+const NEEDS_IDENTITY: [u64; 3] = [1, 10, 0];
+
+fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
+    let with_block = group.spec.tasks.iter().filter_map(|task| Some((task, task.vault.as_ref()?)));
+    for_each::of(with_block, |(task, block)| check_task(cluster, group, task, block))
+}
+
+fn check_task(
+    cluster: &Cluster,
+    group: Group,
+    task: &Task,
+    block: &VaultBlock,
+) -> Seen<Option<Fault>> {
+    if Login::task_to_vault(cluster, group, task)?.is_some() {
+        return Ok(None);
+    }
+    let mut live = cluster.allocs_of(group)?;
+    live.retain(|alloc| alloc.is_live());
+    let needs_identity = |alloc: &Alloc| {
+        let node = cluster.node_stub(&alloc.node_id).ok().flatten();
+        node.is_some_and(|node| at_least(&node.version, NEEDS_IDENTITY))
+    };
+    let affected: Vec<_> = live.iter().filter(|alloc| needs_identity(alloc)).collect();
+    let would_fail = live.is_empty()
+        && (group.count > 0 || group.job.proposed)
+        && at_least(cluster.server_version()?, NEEDS_IDENTITY);
+    if affected.is_empty() && !would_fail {
+        return Ok(None);
+    }
+    let is_waiting = affected.iter().any(|alloc| {
+        let state = alloc.task_states.get(&task.name);
+        alloc.job_version == group.job.version && !state.is_some_and(|it| it.started_at.is_set())
+    });
+    let (severity, predicate) = match () {
+        _ if is_waiting => (Severity::Error, "waits for a Vault token that it cannot get"),
+        _ if group.job.proposed => (Severity::Error, "would never get a Vault token"),
+        _ => (Severity::Warning, "will get no Vault token in its next allocation"),
+    };
+    let (name, job) = (block.identity_name(), group.job_key());
+    let source = match group.job.proposed {
+        true => "the job".to_owned(),
+        false => nomad::job(&job.id, &job.namespace).to_string(),
+    };
+    let others = list(task.identities.iter().map(|identity| &identity.name));
+    let summary = format!("task \"{}\" of {group} {predicate}", task.name);
+    let fault = Fault::new(severity, Subject::from(group).part(&task.name), summary)
+        .merge((), "jobs {names} have a vault block, but no identity for Vault")
+        .also(affected.iter().map(|alloc| Subject::node(&alloc.node_name)))
+        .seen(source, format!("the task has a vault block. Its identities are: {others}"))
+        .in_job_file(group.job, format!("{}/Tasks/{}/Vault", group.path(), task.name))
+        .explains(is_waiting.then(|| State::TasksCannotRun(group.into())))
+        .permanent();
+    Ok(Some(with_cause(cluster, fault, &name)))
+}
+
+fn with_cause(cluster: &Cluster, fault: Fault, name: &str) -> Fault {
+    let link = cluster.optionally(|| server_config(cluster)).ok().and_then(|it| it.vault());
+    let needed =
+        format!("from Nomad 1.10, a task needs an identity named {name} to log in to Vault");
+    if link.is_some_and(|link| link.default_identity.is_some()) {
+        return fault
+            .cause(format!(
+                "{needed}. The job was submitted before the servers had vault.default_identity"
+            ))
+            .fix(Risk::RestartsTasks, "submit the job again");
+    }
+    fault
+        .cause(format!("{needed}. The servers add it only if they have vault.default_identity"))
+        .fix_steps(
+            Risk::RestartsTasks,
+            [
+                "if Vault has no auth method for Nomad, run the command below",
+                "add `default_identity { aud = [\"vault.io\"], ttl = \"1h\" }` to the servers' vault \
+                 block, and restart the servers",
+                "submit the job again",
+            ],
+        )
+        .command(["nomad", "setup", "vault"])
+}
