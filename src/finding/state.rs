@@ -59,6 +59,8 @@ pub enum State {
     TokenLost(GroupKey),
     /// A Consul token of the group no longer exists, or does not allow what the group needs.
     TokenUnusable(GroupKey),
+    /// An expression in one of the group's templates fails.
+    TemplateFails(GroupKey),
     /// Vault is sealed, or the group's node cannot reach Vault.
     VaultUnusable(GroupKey),
 

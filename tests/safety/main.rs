@@ -18,3 +18,4 @@ mod run;
 mod secrets;
 mod server;
 mod tokens;
+mod vault;

@@ -1,6 +1,6 @@
 //! The recordings that the mesh tests start from, and the edits that several of them make.
 //!
-//! No recording has a job that runs a gateway, `grpc_tls`, JWT logins or intention permissions.
+//! No recording has a job that runs a gateway, `grpc_tls` or intention permissions.
 //! Tests of those edit a recording to the shapes in Consul's documentation and source.
 
 use serde_json::{Value, json};

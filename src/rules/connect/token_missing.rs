@@ -56,7 +56,8 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
 
 /// A proxy keeps its token, so Consul refuses the proxy until someone acts.
 fn mark_if_refused(fault: Fault, proxy: &Proxy) -> Fault {
-    if proxy.complaint() == Some(Complaint::Denied) { fault.permanent() } else { fault }
+    let refused = proxy.alloc.filter(|_| proxy.complaint() == Some(Complaint::Denied));
+    proxy_fault::lasting(fault, proxy.cluster, refused)
 }
 
 fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
@@ -175,17 +176,20 @@ fn no_identity(proxy: &Proxy) -> Fault {
     .command(["nomad", "setup", "consul"])
 }
 
+/// What a service identity does not give a gateway.
+fn gateway_needs(member: &Member) -> Vec<String> {
+    match member.role {
+        Role::MeshGateway => vec!["mesh:write".to_owned()],
+        Role::Terminating => member.further_permissions().iter().map(ToString::to_string).collect(),
+        _ => Vec::new(),
+    }
+}
+
 fn refused(proxy: &Proxy, source: TokenSource) -> Fault {
     let name = &proxy.member.name;
     let fault = proxy_fault::new(proxy, (), "has a token that Consul refuses")
         .caused_by([State::TokenUnusable(proxy.member.group().into())]);
-    let further = match proxy.member.role {
-        Role::MeshGateway => vec!["mesh:write".to_owned()],
-        Role::Terminating => {
-            proxy.member.further_permissions().iter().map(ToString::to_string).collect()
-        }
-        _ => Vec::new(),
-    };
+    let further = gateway_needs(&proxy.member);
     let (token, fix): (_, &[&str]) = match source {
         _ if proxy.complaint() == Some(Complaint::UnknownToken) => {
             let expiry = if at_least(proxy.nomad_version(), [1, 7, 0]) {
@@ -315,6 +319,25 @@ mod tests {
         });
         on_server.fires(&RULE, &["has no identity"]);
         on_server.link("ServiceIdentity", json!({"Audience": ["consul.io"]})).silent(&RULE);
+    }
+
+    /// Edited: the sidecar that Consul refuses becomes a gateway of Nomad 1.6.
+    #[test]
+    fn a_gateway_needs_more_than_its_own_name() {
+        let refused = settled("connect-token-missing-1");
+        let needs = |gateway: serde_json::Value| {
+            let fixture = refused.clone().service("dashboard", |service| {
+                service["Connect"] = json!({"Gateway": gateway});
+            });
+            fixture.ask(|cluster| {
+                let member = Member::in_scope(cluster).next().unwrap();
+                gateway_needs(&member)
+            })
+        };
+        let linked = json!({"Terminating": {"Services": [{"Name": "bank"}, {"Name": "*"}]}});
+        assert_eq!(needs(linked), ["service:write on \"bank\""]);
+        assert_eq!(needs(json!({"Mesh": {}})), ["mesh:write"]);
+        assert_eq!(needs(json!({"Ingress": {}})), [""; 0]);
     }
 
     #[test]

@@ -88,3 +88,43 @@ fn with_cause(fault: Fault, login: &Login, binding: &Binding, missing: &[Permiss
     let risk = if replace.is_some() { Risk::RestartsTasks } else { Risk::Safe };
     fault.fix_steps(risk, [change].into_iter().chain(replace))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::rules::connect::testing::MeshEdits;
+    use crate::rules::testing::Fixture;
+
+    #[test]
+    fn a_service_under_the_rule_for_tasks_names_the_missing_mapping() {
+        let unmapped = Fixture::recorded("identity-access-4");
+        unmapped.clone().about("cart").fires(&RULE, &["ClaimMappings", "nomad_service"]);
+        let findings = unmapped.later(60).findings();
+        assert_eq!((findings.len(), findings[0].effects[0].rule), (1, "service-not-registered"));
+    }
+
+    /// Edited: the tasks' policy may write every service.
+    #[test]
+    fn a_policy_can_stand_in_for_the_service_identity() {
+        let rules = json!({"Rules": "service_prefix \"\" { policy = \"write\" }"});
+        Fixture::recorded("identity-access-4")
+            .answer(consul::policy("policy-nomad-tasks"), rules)
+            .silent(&RULE);
+    }
+
+    /// Edited: the service changes in a job file.
+    #[test]
+    fn capitals_and_the_linked_services_of_a_gateway_are_predicted() {
+        let healthy = Fixture::recorded("identity-access-1");
+        healthy.silent(&RULE);
+        let draft = |key: &str, value: serde_json::Value| {
+            healthy.clone().service("shop", |service| service[key] = value.clone()).linting("shop")
+        };
+        draft("Name", json!("MyShop")).fires(&RULE, &["rename the service to \"myshop\""]);
+        draft("Connect", json!({"Gateway": {"Terminating": {"Services": [{"Name": "bank"}]}}}))
+            .fires(&RULE, &["service \"bank\" { policy = \"write\" }"]);
+        draft("Connect", json!({"SidecarService": {}})).silent(&RULE);
+    }
+}

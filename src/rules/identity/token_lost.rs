@@ -19,6 +19,9 @@ pub const RULE: Rule = Rule {
     check: |cluster| cluster.optionally(|| for_each::group(cluster, check)),
 };
 
+/// A second run of nclu names the next allocations.
+const MAX_COMMANDS: usize = 5;
+
 fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let lost = LostToken::all(cluster, group)?;
     let Some(first) = lost.first() else { return Ok(None) };
@@ -49,8 +52,50 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let fault = allocs.iter().take(MAX_COMMANDS).fold(fault, |fault, alloc| {
         fault.command(job.command(&["alloc", "stop"], &[alloc.short_id()]))
     });
-    Ok(Some(if lost.iter().any(|it| it.is_certain) { fault.permanent() } else { fault.likely() }))
+    // A rollout replaces the allocations of older versions anyway.
+    let stays = allocs.iter().any(|alloc| alloc.job_version == group.job.version);
+    Ok(Some(match lost.iter().any(|it| it.is_certain) {
+        true if stays => fault.permanent(),
+        true => fault,
+        false => fault.likely(),
+    }))
 }
 
-/// A second run of nclu names the next allocations.
-const MAX_COMMANDS: usize = 5;
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::finding::Confidence;
+    use crate::rules::testing::Fixture;
+
+    /// Job "legacy" got its identity in an in-place update.
+    #[test]
+    fn tasks_with_their_tokens_and_a_service_that_never_logged_in_are_silent() {
+        Fixture::recorded("identity-tokens-1").later(600).silent(&RULE);
+    }
+
+    #[test]
+    fn of_two_tasks_with_one_name_the_time_shows_which_lost_its_token() {
+        let fault = Fixture::recorded("identity-tokens-2").later(60).fires(&RULE, &["mirror"]);
+        assert_eq!((fault.severity, fault.confidence), (Severity::Error, Confidence::Likely));
+    }
+
+    /// Edited: Consul has no login tokens.
+    #[test]
+    fn without_any_token_the_loss_is_proven_unless_the_allocation_is_new() {
+        let revoked = Fixture::recorded("identity-tokens-1")
+            .answer(consul::login_tokens(""), serde_json::json!([]))
+            .about("proxy");
+        revoked.silent(&RULE);
+        assert!(revoked.later(60).fires(&RULE, &["nomad alloc stop"]).is_permanent);
+    }
+
+    #[test]
+    fn tokens_that_cannot_be_listed_leave_the_exit_code_alone() {
+        let blind = Fixture::recorded("identity-tokens-2").later(60).deny(consul::login_tokens(""));
+        blind.not_checked(&RULE);
+        blind.ask(|cluster| {
+            RULE.run(cluster);
+            assert!(cluster.gaps().iter().all(|(gap, _)| gap.optional));
+        });
+    }
+}

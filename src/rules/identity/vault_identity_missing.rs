@@ -95,3 +95,39 @@ fn with_cause(cluster: &Cluster, fault: Fault, name: &str) -> Fault {
         )
         .command(["nomad", "setup", "vault"])
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::rules::connect::testing::MeshEdits;
+    use crate::rules::testing::Fixture;
+
+    #[test]
+    fn a_pending_task_without_an_event_is_an_error_at_once() {
+        let waiting = Fixture::recorded("vault-login-2");
+        assert!(waiting.fires(&RULE, &["vault_default", "default_identity"]).is_problem());
+        waiting.clone().linting("shop").fires(&RULE, &["would never"]);
+        let findings = waiting.later(3600).findings();
+        assert_eq!((findings.len(), findings[0].rule), (1, RULE.id));
+    }
+
+    /// Edited: the client runs Nomad 1.9.
+    #[test]
+    fn an_older_client_gets_the_token_from_the_servers() {
+        Fixture::recorded("vault-login-2")
+            .edit_each("nomad /v1/nodes", |node| node["Version"] = "1.9.7".into())
+            .silent(&RULE);
+    }
+
+    /// Edited: the running job has no identity, as after an upgrade.
+    #[test]
+    fn a_job_from_before_the_default_identity_only_needs_to_be_submitted_again() {
+        let healthy = Fixture::recorded("vault-login-3");
+        healthy.silent(&RULE);
+        let old = healthy.edit_group("shop", |group| group["Tasks"][0]["Identities"] = json!([]));
+        assert_eq!(old.fires(&RULE, &["submitted before"]).severity, Severity::Warning);
+        old.linting("shop").silent(&RULE);
+    }
+}

@@ -201,4 +201,50 @@ mod tests {
             waiting_with(&format!("{failure}: connection refused")).silent(&RULE);
         }
     }
+
+    #[test]
+    fn a_tls_error_names_the_clients_setting() {
+        waiting_with("Vault: x509: certificate signed by unknown authority")
+            .fires(&RULE, &["vault.ca_file"]);
+        waiting_with("Vault: http: server gave HTTP response to HTTPS client")
+            .fires(&RULE, &["scheme in vault.address"]);
+    }
+
+    /// Edited: the seal status changes.
+    #[test]
+    fn a_sealed_vault_is_a_warning_for_a_running_task() {
+        let healthy = Fixture::recorded("vault-down-1");
+        healthy.silent(&RULE);
+        let sealed = healthy.edit("vault ", |status| status["sealed"] = true.into());
+        let fault = sealed.fires(&RULE, &["could not start again", "http://10.0.0.2:8200"]);
+        assert_eq!(fault.severity, Severity::Warning);
+    }
+
+    #[test]
+    fn running_and_waiting_jobs_share_one_finding() {
+        let findings = Fixture::recorded("vault-down-4").findings();
+        assert!(findings.len() == 1 && findings[0].summary.contains("invoices and shop"));
+    }
+
+    #[test]
+    fn no_answer_is_a_fault_only_on_the_tasks_own_node() {
+        Fixture::recorded("vault-down-5").fires(&RULE, &["on worker-1", "refused"]);
+        Fixture::recorded("vault-down-2").not_checked(&RULE);
+    }
+
+    /// Edited: Nomad reaches Vault in a way that nclu cannot copy.
+    #[test]
+    fn no_request_goes_to_a_loopback_address_or_to_a_private_ca() {
+        for (address, ca_file) in [("http://127.0.0.1:8200", ""), ("https://v.test", "/ca.pem")] {
+            let fixture = Fixture::recorded("vault-down-1").edit("nomad http://", |agent| {
+                let link = &mut agent["config"]["Vaults"][0];
+                (link["Addr"], link["TLSCaFile"]) = (address.into(), ca_file.into());
+            });
+            fixture.not_checked(&RULE);
+            let snapshot = fixture.snapshot();
+            let cluster = Cluster::new(&snapshot, &fixture.scope);
+            RULE.run(&cluster);
+            assert!(cluster.pause().1.is_empty());
+        }
+    }
 }

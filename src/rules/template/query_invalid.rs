@@ -127,7 +127,8 @@ fn render_error(renderer: Renderer) -> Option<Fault> {
     let fault =
         Fault::error(subject(renderer), format!("a template of {renderer} fails to render"))
             .cause("the expression that the task event quotes fails, so Nomad kills the task")
-            .fix(Risk::Safe, "correct the template at the line number in the task event");
+            .fix(Risk::Safe, "correct the template at the line number in the task event")
+            .caused_by([State::TemplateFails(renderer.group.into())]);
     Some(stalled(renderer)(fault, stall))
 }
 

@@ -160,7 +160,9 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::rules::connect::testing::MeshEdits;
     use crate::rules::testing::Fixture;
+    use crate::snapshot::Outcome;
 
     const SECRET: &str = r#"{{ secret "kv/app/db" }}"#;
 
@@ -185,5 +187,49 @@ mod tests {
                 "Template failed: vault.read(kv/app/db): no secret exists at kv/app/db",
             )
             .fires(&RULE, &["Vault has no secret"]);
+    }
+
+    /// Edited: the policy of the task that waits for kv/shop/db has this rule.
+    fn with_rule(pattern: &str, capability: &str) -> Fixture {
+        let text = format!("path {pattern:?} {{ capabilities = [{capability:?}] }}");
+        Fixture::recorded("vault-secrets-3")
+            .answer(vault::policy("nomad-workloads"), json!({"data": {"policy": text}}))
+    }
+
+    #[test]
+    fn a_policy_without_data_is_a_problem_at_once() {
+        let fault = Fixture::recorded("vault-secrets-3").fires(&RULE, &["\"kv/data/shop/*\""]);
+        assert!(fault.is_problem() && fault.is_permanent);
+    }
+
+    #[test]
+    fn each_denial_names_its_rule() {
+        let waiting = Fixture::recorded("vault-secrets-3");
+        let accessor = waiting.ask(|cluster| {
+            cluster.get(vault::auth_methods()).unwrap().data["jwt-nomad/"].accessor.clone()
+        });
+        let templated = |accessor: &str, key: &str| {
+            format!("kv/data/{{{{identity.entity.aliases.{accessor}.metadata.{key}}}}}/*")
+        };
+        with_rule("kv/data/cart/*", "read").fires(&RULE, &["has a rule for kv/data/shop/db"]);
+        with_rule("kv/data/+/db", "list").fires(&RULE, &["does not allow read"]);
+        with_rule(&templated("auth_jwt_0ld", "nomad_job_id"), "read").fires(&RULE, &[&accessor]);
+        with_rule(&templated(&accessor, "nomad_task"), "read").fires(&RULE, &["claim_mappings"]);
+        with_rule(&templated(&accessor, "nomad_job_id"), "read").fires(&RULE, &["has no secret"]);
+        with_rule("kv/data/{{identity.entity.name}}/*", "read").fires(&RULE, &["not found"]);
+        waiting
+            .outcome(vault::policy("nomad-workloads"), Outcome::Absent)
+            .fires(&RULE, &["does not exist"]);
+    }
+
+    #[test]
+    fn a_job_file_is_compared_with_the_engines_and_the_policies() {
+        let draft = |text: &str| {
+            Fixture::recorded("vault-secrets-1").with_template("shop", text).linting("shop")
+        };
+        draft(r#"{{ secret "/kv/data/shop/db?version=2" }}{{ secret "old/x" }}"#).silent(&RULE);
+        draft(r#"{{ secret "kv/cart/db" }}"#).fires(&RULE, &["kv/data/cart/db"]);
+        draft(r#"{{ secrets "kv/shop" }}"#).fires(&RULE, &["kv/metadata/shop/", "\"list\""]);
+        draft(r#"{{ secret "kw/shop/db" }}"#).fires(&RULE, &["no secrets engine at kw/"]);
     }
 }

@@ -1,6 +1,7 @@
 use super::pointing::{at_call, each_task, stalled, subject};
 use crate::model::login::{Login, Permission};
 use crate::model::query::{Call, Renderer, TokenSource};
+use crate::parse::error::ErrorKind;
 use crate::parse::template::{Backend, Function};
 use crate::rules::prelude::*;
 
@@ -168,16 +169,17 @@ fn advise(fault: Fault, call: &Call, source: TokenSource) -> Fault {
             ))
             .fix_steps(Risk::RestartsTasks, steps.into_iter().flatten());
     }
-    let grant = match call.query.function.dependency().starts_with("kv.") {
-        true => format!("key:read on \"{}\"", call.target.name),
-        false => "node:read and service:read".to_owned(),
-    };
+    if call.stall.is_some_and(|stall| stall.event.message.is(ErrorKind::UnknownToken)) {
+        return fault
+            .cause(format!("the template uses {token}. Consul does not know that token"))
+            .fix(Risk::RestartsTasks, "replace the token, and then the allocation");
+    }
+    let grant = list(permissions_for(call));
+    let grant =
+        if permissions_for(call).is_empty() { "the permission for this query" } else { &grant };
     fault
-        .cause(format!(
-            "the template uses {token}. That token is not set, was deleted, or does not have \
-             {grant}"
-        ))
-        .fix(Risk::Safe, format!("make sure that this token exists and has {grant}"))
+        .cause(format!("the template uses {token}. That token does not have {grant}"))
+        .fix(Risk::Safe, format!("give this token {grant}"))
 }
 
 #[cfg(test)]
@@ -185,6 +187,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::rules::connect::testing::MeshEdits;
     use crate::rules::testing::Fixture;
     use crate::snapshot::Outcome;
 
@@ -240,5 +243,44 @@ mod tests {
         };
         assert!(followed_by("Alloc Unhealthy").fires(&RULE, &["app/colour"]).is_problem());
         followed_by("Driver").silent(&RULE);
+    }
+
+    #[test]
+    fn a_key_outside_the_policies_of_the_identity_names_the_policy() {
+        let fault = Fixture::recorded("identity-access-2").fires(
+            &RULE,
+            &["payroll", "policy-nomad-tasks", r#"key "bank/pin" { policy = "read""#],
+        );
+        assert!(fault.is_problem() && fault.is_permanent);
+    }
+
+    /// Edited: the policy loses its rule for nodes.
+    #[test]
+    fn a_service_query_also_needs_the_nodes() {
+        let healthy = Fixture::recorded("identity-access-1");
+        assert!(healthy.faults(&RULE).is_empty());
+        healthy
+            .edit("consul /v1/acl/policy/", |policy| {
+                drop(policy["rules"].as_array_mut().unwrap().pop())
+            })
+            .fires(&RULE, &["proxy", "node:read"]);
+    }
+
+    /// Edited: the job file has a consul block and no identity, and the servers' config changes.
+    #[test]
+    fn a_consul_block_brings_an_identity_only_with_task_identity_on_the_servers() {
+        let draft = Fixture::recorded("identity-access-1")
+            .edit_group("proxy", |group| group["Tasks"][0]["Identities"] = json!([]))
+            .linting("proxy");
+        draft.silent(&RULE);
+        draft
+            .clone()
+            .link("TaskIdentity", json!(null))
+            .fires(&RULE, &["a consul block needs consul.task_identity"]);
+        draft
+            .edit("nomad /v1/agent/self", |agent| {
+                agent["config"]["Server"]["Enabled"] = json!(false)
+            })
+            .not_checked(&RULE);
     }
 }

@@ -18,13 +18,13 @@ from kit.identity import (
     lint,
     purge,
 )
-from kit.jobs import addresses, web_job
+from kit.jobs import web_job
 from kit.probes import wait_all_well, wait_deployed
 from kit.tasks import wait_event
 
 RULE = "identity-login-broken"
 ISSUER = "https://nomad.example.com"
-SHOP, PROXY = web_job("shop", 'name = "shop"'), consumer("proxy", addresses("shop"))
+SHOP, PROXY = web_job("shop", 'name = "shop"'), consumer("proxy", "{{ range services }}{{ end }}")
 
 
 def play(cluster):

@@ -63,12 +63,12 @@ def play(cluster):
     yield from waiting(working, SECRET, ['"nomad-workload"', "does not exist"])
 
     vault.role(kit.ROLE)
-    for name, secret, field, meant in (
-        ("shop", SECRET, ".Data.password", "to .Data.data.KEY"),
-        ("cart", "old/cart", ".Data.data.password", "to .Data.KEY"),
-    ):
-        server.submit(name, kit.reader(name, secret, field=field))
-        kit.wait_rendered(worker, name, "<no value>")
-        wait_running(server, name)
-        yield broken([name, meant], rule="template-secret-field-wrong")
-        purge(server, name)
+    server.submit("shop", kit.reader("shop", SECRET, field=".Data.password"))
+    kit.wait_rendered(worker, "shop", "<no value>")
+    wait_running(server, "shop")
+    yield broken(["shop", "to .Data.data.KEY"], rule="template-secret-field-wrong")
+    purge(server, "shop")
+
+    server.submit("cart", kit.reader("cart", "old/cart"))
+    wait_event(server, "cart", "nil pointer")
+    yield broken(["cart", "to .Data.KEY"], rule="template-secret-field-wrong")

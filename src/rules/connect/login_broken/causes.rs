@@ -119,6 +119,7 @@ impl<'a> Attempt<'a> {
             .cause(format!(
                 "{product} has no auth method \"{method}\", which the client's {setting} names"
             ))
+            .same_cause(("no auth method", method))
             .seen(source, format!("not found. Other auth methods: {}", list(existing)));
         match existing {
             [] => fault
@@ -143,8 +144,8 @@ impl<'a> Attempt<'a> {
         ));
         let add = format!("add {offered} to {name} of {owner}");
         let default = match self.is_vault() {
-            true => "vault.default_identity".to_owned(),
-            false => format!("consul.{}_identity", self.login.noun()),
+            true => "vault.default_identity",
+            false => "consul.service_identity and consul.task_identity",
         };
         match values.first() {
             None => fault.fix(Risk::Safe, add),

@@ -72,12 +72,12 @@ fn without_setting(fault: Fault, attempt: Attempt, error: &Error) -> Fault {
         _ if error.is(IdentityOutOfDate) => fault
             .cause(format!("by {product}'s clock, the identity has expired or is not valid yet"))
             .fix(Risk::Safe, format!("synchronise the clocks of Nomad's and {product}'s servers")),
-        _ if attempt.is_vault() && error.status() == Some(403) => fault
-            .cause(format!("Vault answers as it does when it has no auth method \"{method}\""))
-            .fix(
+        _ if attempt.is_vault() && error.status() == Some(403) => {
+            fault.cause(format!("Vault has no auth method \"{method}\"")).fix(
                 Risk::RestartsClient,
                 format!("enable the auth method, or correct {}", attempt.client_setting()),
-            ),
+            )
+        }
         _ if error.status() == Some(403) && error.is(PermissionDenied) => fault
             .cause(format!(
                 "no binding rule of auth method \"{method}\" gives the identity a service, or a \

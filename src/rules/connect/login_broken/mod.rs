@@ -5,7 +5,7 @@ mod tests;
 
 use causes::Attempt;
 
-use super::proxy_fault::not_started;
+use super::proxy_fault::{lasting, not_started};
 use crate::model::login::{Client, Login, LostToken, Refusal};
 use crate::model::mesh::{FailedStart, Member};
 use crate::model::vault;
@@ -95,6 +95,7 @@ fn failed(cluster: &Cluster, logins: &[Login], failures: &[FailedStart]) -> Faul
         client.is_exact
             || refusal.error_kind().map_or(error.status() != Some(400), |it| error.is(it))
     };
+    let is_final = |fault| lasting(fault, cluster, Some(first.alloc));
     match refusal(cluster, attempt, client, Some((error, &first.alloc.node_id))) {
         // Consul or Vault may only be unable to fetch the keys for a moment.
         Ok(Some(it @ Refusal::KeysUnreachable(_))) => attempt.explain(fault, it),
@@ -105,11 +106,6 @@ fn failed(cluster: &Cluster, logins: &[Login], failures: &[FailedStart]) -> Faul
         _ if events::is_about_settings(error) => is_final(events::explain(fault, attempt, error)),
         _ => events::explain(fault, attempt, error),
     }
-}
-
-/// Another attempt gets the same answer, so the fault does not wait for the settle time.
-fn is_final(fault: Fault) -> Fault {
-    Fault { severity: Severity::Error, unsettled: false, ..fault }.permanent()
 }
 
 /// The client's config names the auth method. If no client can be read, the name is a guess.

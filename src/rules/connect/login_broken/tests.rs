@@ -1,35 +1,54 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::super::testing::*;
 use super::*;
 use crate::rules::testing::Fixture;
 use crate::snapshot::Outcome;
+use crate::snapshot::endpoints::vault;
 
 const METHOD: &str = "nomad-workloads";
 
-/// Edited to what `nomad setup consul` creates, with a task that logs in too.
-fn default_setup(config: serde_json::Value) -> Fixture {
+/// Edited: the unusual set-up that works gets this auth method, and the usual binding rules.
+fn with_method(config: Value) -> Fixture {
+    let claims = ["nomad_service", "nomad_namespace", "nomad_task"];
+    let mappings: serde_json::Map<_, _> =
+        claims.map(|it| (it.into(), json!(it))).into_iter().collect();
+    let mut usual = json!({"BoundAudiences": ["consul.io"], "ClaimMappings": mappings});
+    usual.as_object_mut().unwrap().extend(config.as_object().unwrap().clone());
+    let role = "nomad-${value.nomad_namespace}-tasks";
     let rules = json!([
         {
             "Selector": "\"nomad_service\" in value",
             "BindType": "service",
             "BindName": "${value.nomad_service}",
         },
-        {
-            "Selector": "\"nomad_service\" not in value",
-            "BindType": "role",
-            "BindName": "nomad-${value.nomad_namespace}-tasks",
-        },
+        {"Selector": "\"nomad_service\" not in value", "BindType": "role", "BindName": role},
     ]);
-    guarded_mesh()
-        .edit_group("dashboard", |group| {
-            group["Tasks"][0]["Identities"] =
-                json!([{"Name": "consul_default", "Audience": ["consul.io"]}])
-        })
-        .answer(consul::auth_method(METHOD), json!({"Type": "jwt", "Config": config}))
+    Fixture::recorded("identity-login-1")
+        .answer(consul::auth_method(METHOD), json!({"Type": "jwt", "Config": usual}))
         .answer(consul::binding_rules(METHOD), rules)
-        .answer(consul::role("nomad-default-tasks"), json!({}))
-        .linting("dashboard")
+}
+
+/// Edited: the binding rule for tasks changes.
+fn with_task_rule(key: &str, value: &str) -> Fixture {
+    with_method(json!({}))
+        .edit("consul /v1/acl/binding-rules", |rules| rules[1][key] = value.into())
+}
+
+/// Edited: the role of the running job "shop" changes.
+fn with_role(key: &str, value: Value) -> Fixture {
+    Fixture::recorded("vault-login-3")
+        .edit("vault /v1/auth/jwt-nomad/role/shops", |role| role["data"][key] = value.clone())
+}
+
+/// Edited: Vault's answer in the event of a failed login changes.
+fn vault_answers(fixture: Fixture, answer: &str) -> Fixture {
+    let message = format!("Vault: failed to derive vault token: Code: {answer}");
+    fixture.edit_each("nomad /v1/allocations?namespace=*&stale", |alloc| {
+        let time = alloc["ModifyTime"].clone();
+        alloc["TaskStates"]["main"]["Events"] =
+            json!([{"Type": "Killing", "Time": time, "DisplayMessage": message}]);
+    })
 }
 
 #[test]
@@ -52,51 +71,157 @@ fn a_request_that_never_arrives_is_not_blamed_on_the_method() {
 
 #[test]
 fn a_method_of_another_type_works() {
-    guarded_mesh().silent(&RULE);
+    guarded_mesh().answer(consul::login_tokens(""), json!([])).patient().silent(&RULE);
     guarded_mesh().linting("dashboard").silent(&RULE);
 }
 
 #[test]
-fn audience_and_algorithm_must_be_accepted() {
-    default_setup(json!({"BoundAudiences": ["consul.io"], "JWTSupportedAlgs": ["RS256"]}))
-        .silent(&RULE);
-    default_setup(json!({"BoundAudiences": ["consul"]})).fires(&RULE, &["audience consul.io"]);
-    default_setup(json!({"JWTSupportedAlgs": ["EdDSA"]})).fires(&RULE, &["RS256"]);
+fn an_unusual_set_up_that_works_is_silent() {
+    for name in ["identity-login-1", "vault-login-3"] {
+        Fixture::recorded(name).later(60).silent(&RULE);
+        Fixture::recorded(name).linting("shop").silent(&RULE);
+    }
+    with_method(json!({})).silent(&RULE);
 }
 
 #[test]
-fn a_task_needs_a_rule_and_its_role() {
+fn a_refusal_is_a_problem_at_once_with_or_without_the_settings() {
+    let refused = Fixture::recorded("identity-login-5").patient();
+    let seen = refused.fires(&RULE, &["BoundAudiences is consul", "consul.io", METHOD]);
+    let unseen = refused.deny(consul::auth_method(METHOD)).fires(&RULE, &["BoundAudiences"]);
+    for fault in [seen, unseen] {
+        assert!(fault.severity == Severity::Error && fault.is_permanent);
+    }
+}
+
+/// Edited: the operator has corrected the auth method.
+#[test]
+fn a_refusal_that_the_settings_no_longer_show_may_pass() {
+    let corrected = Fixture::recorded("identity-login-5")
+        .patient()
+        .edit("consul /v1/acl/auth-method/", |method| {
+            method["Config"]["BoundAudiences"] = json!(["consul.io"])
+        });
+    assert!(corrected.fires(&RULE, &["may have changed"]).unsettled);
+}
+
+#[test]
+fn each_setting_of_consuls_auth_method_is_checked() {
+    let discovery = "https://nomad.example.com";
+    for (config, mentions) in [
+        (json!({"BoundAudiences": []}), "BoundAudiences is empty"),
+        (json!({"BoundIssuer": "https://old.example.com"}), "oidc_issuer is https://nomad"),
+        (json!({"OIDCDiscoveryURL": discovery, "JWTSupportedAlgs": ["ES256"]}), "RS256"),
+        (json!({"ClaimMappings": {"nomad_task": "nomad_task"}}), "nomad_namespace"),
+    ] {
+        let fault = with_method(config).about("proxy").fires(&RULE, &["is running", mentions]);
+        assert_eq!(fault.severity, Severity::Warning);
+    }
+}
+
+#[test]
+fn a_job_file_is_judged_with_the_identity_that_the_servers_would_add() {
+    with_method(json!({"BoundAudiences": ["consul"]}))
+        .edit_group("proxy", |group| group["Tasks"][0]["Identities"] = json!([]))
+        .linting("proxy")
+        .fires(&RULE, &["would fail", "audience consul.io"]);
+    with_role("bound_audiences", json!(["vault"]))
+        .edit_group("shop", |group| group["Tasks"][0]["Identities"] = json!([]))
+        .linting("shop")
+        .fires(&RULE, &["would fail", "audience vault.io"]);
+}
+
+#[test]
+fn a_task_needs_a_rule_and_its_role_or_policy() {
+    with_task_rule("Selector", "value.nomad_task == \"app\"").fires(&RULE, &["-bind-type=role"]);
+    with_task_rule("BindName", "tasks.${value.nomad_task}").fires(&RULE, &["\"tasks.main\""]);
     let role = "nomad-default-tasks";
-    default_setup(json!({}))
-        .outcome(consul::role(role), Outcome::Absent)
-        .fires(&RULE, &["task \"main\"", role]);
-    default_setup(json!({}))
-        .edit("consul /v1/acl/binding-rules", |rules| rules[1] = rules[0].clone())
-        .fires(&RULE, &["-bind-type=role"]);
-    default_setup(json!({})).deny(consul::role(role)).not_checked(&RULE);
+    with_method(json!({})).outcome(consul::role(role), Outcome::Absent).fires(&RULE, &[role]);
+    with_method(json!({})).deny(consul::role(role)).not_checked(&RULE);
+    with_task_rule("BindType", "policy")
+        .outcome(consul::policy(role), Outcome::Absent)
+        .fires(&RULE, &["acl policy create"]);
+    with_task_rule("Selector", "\"ops\" in list.groups").silent(&RULE);
 }
 
 #[test]
 fn an_unknown_token_has_expired_if_the_method_has_a_ttl() {
     let lost = settled("connect-proxy-start-1").logging(Some("unknown_token"));
-    lost.silent(&RULE);
+    assert!(lost.faults(&RULE).is_empty());
     lost.answer(consul::auth_method(METHOD), json!({"MaxTokenTTL": "1h0m0s"}))
         .fires(&RULE, &["expire after 1h0m0s"]);
 }
 
 #[test]
-fn a_task_whose_identity_vault_refuses() {
-    let message = "Vault: failed to derive vault token: Code: 400. role not found";
-    let event = json!({"Type": "Killing", "DisplayMessage": message});
-    let with_vault = guarded_mesh().edit_group("dashboard", |group| {
-        group["Tasks"][0]["Vault"] = json!({"Role": "billing"});
-        group["Tasks"][0]["Identities"] =
-            json!([{"Name": "vault_default", "Audience": ["vault.io"]}]);
-    });
-    with_vault.silent(&RULE);
-    with_vault
-        .edit_each("nomad /v1/allocations?namespace=*&stale", |alloc| {
-            alloc["TaskStates"]["main"]["Events"] = json!([event])
+fn tokens_that_will_expire_are_a_warning() {
+    let expiring = Fixture::recorded("identity-tokens-5");
+    assert_eq!(expiring.fires(&RULE, &["MaxTokenTTL"]).severity, Severity::Warning);
+    let findings = expiring.later(120).findings();
+    assert_eq!((findings[0].rule, findings[0].effects[0].rule), (RULE.id, "identity-token-lost"));
+}
+
+#[test]
+fn a_missing_role_is_named_with_the_setting_that_chose_it() {
+    Fixture::recorded("vault-login-7").fires(&RULE, &["\"shopps\"", "block to \"shops\""]);
+    let unnamed = Fixture::recorded("vault-login-3")
+        .edit_group("shop", |group| group["Tasks"][0]["Vault"]["Role"] = "".into());
+    unnamed.silent(&RULE);
+    unnamed
+        .clone()
+        .edit("vault /v1/auth/jwt-nomad/config", |config| {
+            config["data"]["default_role"] = "".into()
         })
-        .fires(&RULE, &["\"billing\"", "vault.io", "role not found"]);
+        .fires(&RULE, &["no default_role"]);
+    unnamed
+        .outcome(vault::role("jwt-nomad", "cluster"), Outcome::Absent)
+        .edit("nomad http://", |agent| agent["config"]["Vaults"][0]["Role"] = "cluster".into())
+        .linting("shop")
+        .fires(&RULE, &["remove the client's vault.create_from_role"]);
+}
+
+#[test]
+fn each_setting_of_vaults_role_is_checked() {
+    for (key, value, mentions) in [
+        ("bound_claims_type", json!("string"), "but the identity has \"shop\""),
+        ("bound_claims", json!({"team": ["web"]}), "no such claim"),
+        ("bound_subject", json!("shop"), "global:default:shop:app:main:vault_default"),
+        ("user_claim_json_pointer", json!(false), "user_claim_json_pointer to true"),
+        ("groups_claim", json!("groups"), "remove groups_claim"),
+        ("role_type", json!("oidc"), "role_type"),
+    ] {
+        with_role(key, value).fires(&RULE, &["is running", mentions]);
+    }
+}
+
+#[test]
+fn a_missing_auth_method_is_the_cause_of_vaults_denial() {
+    let denied = Fixture::recorded("vault-login-20");
+    denied.fires(&RULE, &["jwt_auth_backend_path", "such as \"jwt\""]);
+    let findings = denied.findings();
+    assert!(
+        findings.len() == 1 && findings[0].effects.iter().any(|it| it.rule == "vault-unavailable")
+    );
+}
+
+#[test]
+fn without_a_vault_token_the_event_gives_the_cause() {
+    let refused = Fixture::recorded("vault-login-8");
+    refused.fires(&RULE, &["does not have the role \"shopps\""]);
+    for (answer, mentions) in [
+        ("400. claim \"team\" is missing", "claim \"team\""),
+        ("400. invalid issuer (iss) claim", "bound_issuer"),
+        ("400. failed to verify id token signature", "jwks_url"),
+        ("400. token is expired", "clocks"),
+        ("403. permission denied", "no auth method"),
+    ] {
+        vault_answers(refused.clone(), answer).fires(&RULE, &[mentions]);
+    }
+    assert!(vault_answers(refused, "503. Vault is sealed").faults(&RULE).is_empty());
+}
+
+#[test]
+fn another_vaults_settings_are_not_used() {
+    with_role("role_type", json!("oidc"))
+        .edit("nomad /v1/node/", |node| node["Attributes"]["vault.cluster_id"] = "other".into())
+        .not_checked(&RULE);
 }
