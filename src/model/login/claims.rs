@@ -73,7 +73,8 @@ impl<'a> Login<'a> {
             && may_get_consul_identity(cluster, group)?
         {
             let needs_block = at_least(cluster.server_version()?, [1, 10, 0]);
-            if if needs_block { has_block } else { has_template } {
+            let asks_for_one = if needs_block { has_block } else { has_template };
+            if asks_for_one {
                 identity =
                     server_config(cluster)?.consul().and_then(|it| it.task_identity.as_ref());
             }

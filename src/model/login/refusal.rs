@@ -38,7 +38,7 @@ pub enum Refusal {
     Audience(Setting),
     /// The setting requires other values of the claim. `value` is `None` for an absent claim.
     Claim {
-        setting: Setting,
+        setting: Box<Setting>,
         claim: String,
         value: Option<String>,
     },

@@ -42,13 +42,13 @@ impl<'a> LostToken<'a> {
             let Some(without_token) = unpaired.get(&alloc.id) else { continue };
             // Enterprise can create the token in a namespace that nclu does not read.
             if !alloc.is_running()
-                || cluster.is_fresh(alloc.create_time)
                 || cluster.node(&alloc.node_id)?.attribute("consul.sku") == Some("ent")
             {
                 continue;
             }
             // An in-place update can give a service an identity, but makes no login.
             let placed = cluster.group_when_placed(alloc)?;
+            let placed = placed.filter(|_| !cluster.is_fresh(alloc.create_time));
             for login in placed.into_iter().flat_map(|group| Login::to_consul(cluster, group)) {
                 if let Some(&is_alone) = without_token.get(&login.requested_by()) {
                     let is_certain = is_alone && login.group.job.submit_time <= alloc.create_time;

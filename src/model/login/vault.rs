@@ -133,7 +133,7 @@ impl VaultRole<'_> {
                 Claim::Absent => None,
                 _ => continue,
             };
-            return Err(Refusal::Claim { setting, claim: claim.to_owned(), value });
+            return Err(Refusal::Claim { setting: setting.into(), claim: claim.into(), value });
         }
         Ok(())
     }

@@ -123,6 +123,17 @@ fn unreadable(call: &Call) -> Fault {
             let fault = absent(fault, &request);
             if says(ErrorKind::NoSuchSecret) { fault } else { fault.likely() }
         }
+        Verdict::Allowed(request) if request.kv_version.is_some() => fault
+            .cause(format!(
+                "the role's policies allow {}, so the task's token was revoked or has expired",
+                request.path
+            ))
+            .fix(
+                Risk::RestartsTasks,
+                "replace the allocation. If the error returns, give the role a token_period, and \
+                 remove its token_num_uses and token_explicit_max_ttl",
+            )
+            .likely(),
         _ if says(ErrorKind::NoSuchSecret) => fault
             .cause("Vault has no secret at this path")
             .fix(Risk::RestartsTasks, "write the secret, or correct the path in the template"),
@@ -160,7 +171,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::rules::connect::testing::MeshEdits;
     use crate::rules::testing::Fixture;
     use crate::snapshot::Outcome;
 
@@ -222,11 +232,17 @@ mod tests {
             .fires(&RULE, &["does not exist"]);
     }
 
+    /// Edited: Vault answers the task with 403.
+    #[test]
+    fn a_denial_that_the_policies_do_not_explain_is_a_dead_token() {
+        let event = "Template failed: vault.read(kv/shop/db): Code: 403. permission denied";
+        with_rule("kv/*", "read").with_event("shop", event).fires(&RULE, &["revoked"]);
+    }
+
     #[test]
     fn a_job_file_is_compared_with_the_engines_and_the_policies() {
-        let draft = |text: &str| {
-            Fixture::recorded("vault-secrets-1").with_template("shop", text).linting("shop")
-        };
+        let draft =
+            |text: &str| Fixture::recorded("vault-secrets-1").linting_template("shop", text);
         draft(r#"{{ secret "/kv/data/shop/db?version=2" }}{{ secret "old/x" }}"#).silent(&RULE);
         draft(r#"{{ secret "kv/cart/db" }}"#).fires(&RULE, &["kv/data/cart/db"]);
         draft(r#"{{ secrets "kv/shop" }}"#).fires(&RULE, &["kv/metadata/shop/", "\"list\""]);

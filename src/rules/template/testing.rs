@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::parse::template::scan;
+use crate::rules::connect::testing::MeshEdits;
 use crate::rules::testing::Fixture;
 
 impl Fixture {
@@ -10,6 +11,14 @@ impl Fixture {
     pub fn with_template(self, job: &str, text: &str) -> Self {
         let scan = json!(scan(text, "", "", &|_| None));
         self.edit_group(job, |group| group["Tasks"][0]["Templates"][0]["Scan"] = scan.clone())
+    }
+
+    /// Judges a recorded job as a file whose first template has this text.
+    pub fn linting_template(self, job: &str, text: &str) -> Self {
+        self.edit_group(job, |group| {
+            group["Tasks"][0]["Templates"][0]["EmbeddedTmpl"] = text.into()
+        })
+        .linting(job)
     }
 
     /// Proposes a job "draft" that has this template.

@@ -271,7 +271,7 @@ mod tests {
     fn a_consul_block_brings_an_identity_only_with_task_identity_on_the_servers() {
         let draft = Fixture::recorded("identity-access-1")
             .edit_group("proxy", |group| group["Tasks"][0]["Identities"] = json!([]))
-            .linting("proxy");
+            .linting_template("proxy", r#"{{ key "shop/colour" }}"#);
         draft.silent(&RULE);
         draft
             .clone()
