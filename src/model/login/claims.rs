@@ -43,7 +43,7 @@ impl<'a> Login<'a> {
     fn of_service(cluster: &Cluster<'a>, service: DeclaredService<'a>) -> Seen<Option<Self>> {
         let group = service.group;
         let identity = match &service.spec.identity {
-            None if may_get_consul_identity(cluster, group)? => {
+            None if may_get_identity(cluster, group)? => {
                 server_config(cluster)?.consul().and_then(|link| link.service_identity.as_ref())
             }
             own => own.as_ref(),
@@ -68,10 +68,7 @@ impl<'a> Login<'a> {
         let (has_block, has_template) =
             (task.consul.is_some() || group.consul.is_some(), !task.templates.is_empty());
         let mut identity = task.identities.iter().find(|it| it.name.starts_with("consul_"));
-        if identity.is_none()
-            && (has_block || has_template)
-            && may_get_consul_identity(cluster, group)?
-        {
+        if identity.is_none() && (has_block || has_template) && may_get_identity(cluster, group)? {
             let needs_block = at_least(cluster.server_version()?, [1, 10, 0]);
             let asks_for_one = if needs_block { has_block } else { has_template };
             if asks_for_one {
@@ -154,13 +151,6 @@ const DEFAULT_IDENTITIES: &str = "the identities that the servers give a new job
 /// The servers add their default identities when a job is submitted.
 fn may_get_identity(cluster: &Cluster, group: Group) -> Seen<bool> {
     Ok(group.job.proposed && at_least(cluster.server_version()?, [1, 7, 0]))
-}
-
-/// Without ACLs, the servers' Consul identities are not worth an entry under "not checked".
-fn may_get_consul_identity(cluster: &Cluster, group: Group) -> Seen<bool> {
-    let is_server = || cluster.agent().is_ok_and(|agent| agent.config.server.enabled);
-    let has_acls = || cluster.consul().is_ok_and(|consul| consul.has_acls());
-    Ok(may_get_identity(cluster, group)? && (is_server() || has_acls()))
 }
 
 /// Only a server's own config shows the default identities.

@@ -217,7 +217,8 @@ fn refused(proxy: &Proxy, source: TokenSource) -> Fault {
                     .to_owned(),
             ];
             let cause = format!(
-                "the token has only the service identity \"{name}\". The gateway also needs {needed}"
+                "the token has only the service identity \"{name}\". The gateway also needs \
+                 {needed}"
             );
             return fault.cause(cause).fix_steps(Risk::RestartsTasks, steps).likely();
         }

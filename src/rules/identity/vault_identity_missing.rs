@@ -88,8 +88,8 @@ fn with_cause(cluster: &Cluster, fault: Fault, name: &str) -> Fault {
             Risk::RestartsTasks,
             [
                 "if Vault has no auth method for Nomad, run the command below",
-                "add `default_identity { aud = [\"vault.io\"], ttl = \"1h\" }` to the servers' vault \
-                 block, and restart the servers",
+                "add `default_identity { aud = [\"vault.io\"], ttl = \"1h\" }` to the servers' \
+                 vault block, and restart the servers",
                 "submit the job again",
             ],
         )

@@ -264,11 +264,12 @@ fn issuer(fault: Fault, setting: &Setting, signed: Option<&str>) -> Fault {
     showing(fault, setting)
         .with(signed, |fault, _| fault.seen(nomad::agent(), format!("oidc_issuer {actual}")))
         .cause(format!(
-            "{owner} requires the issuer {bound}, but server.oidc_issuer of Nomad's servers {actual}"
+            "{owner} requires the issuer {bound}, but server.oidc_issuer of Nomad's servers \
+             {actual}"
         ))
         .fix(
             Risk::MayInterrupt,
-            format!("{change}. Or set server.oidc_issuer to {bound} on each server, and restart it"),
+            format!("{change}. Or set server.oidc_issuer to {bound}, and restart the servers"),
         )
 }
 
