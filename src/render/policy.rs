@@ -48,7 +48,8 @@ pub fn render(product: Product, deep: bool, auth_path: &str) -> String {
     }
     if !capabilities.is_empty() {
         blocks = format!(
-            "\nnamespace \"*\" {{\n  capabilities = {capabilities:?}\n{newer}{variables}}}\n{blocks}"
+            "\nnamespace \"*\" {{\n  capabilities = {capabilities:?}\n\
+             {newer}{variables}}}\n{blocks}"
         );
     }
     comment(product, endpoints, &withheld) + &blocks
