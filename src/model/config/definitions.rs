@@ -6,9 +6,15 @@ use super::limits::{NAME_RULE, is_name};
 use super::merged::{Config, KeyPath, Refusal, is_zero};
 use super::scalar::nanoseconds;
 use crate::text::location::Location;
+use crate::text::secret::is_masked;
 
 /// The keys that make a check run at an interval.
 const PROBES: [&str; 7] = ["args", "grpc", "h2ping", "http", "os_service", "tcp", "udp"];
+/// The kinds of config entries, up to Consul 1.21.
+const ENTRY_KINDS: &str = "api-gateway bound-api-gateway control-plane-request-limit \
+    exported-services file-system-certificate http-route ingress-gateway inline-certificate \
+    jwt-provider mesh proxy-defaults sameness-group service-defaults service-intentions \
+    service-resolver service-router service-splitter tcp-route terminating-gateway";
 const MAX_META_NAME: usize = 128;
 const MAX_META_VALUE: usize = 512;
 
@@ -141,7 +147,12 @@ impl Definition<'_> {
     fn exposed_path(&self) -> Option<&'static str> {
         let port = self.value("listener_port").and_then(Json::as_i64).unwrap_or_default();
         let protocol = self.text("protocol").to_lowercase();
+        let paths = KeyPath(self.path.0[..self.path.0.len() - 1].to_vec());
+        let is_taken = self.config.under(&paths).any(|(path, other)| {
+            path < self.path && other.key.name == "listener_port" && other.value == port
+        });
         first_broken([
+            (is_taken, "has the listener_port of another path"),
             (!self.has("path"), "has no path"),
             (!(1..=65535).contains(&port), "needs a listener_port from 1 to 65535"),
             (!matches!(&*protocol, "" | "http" | "http2"), "needs the protocol http or http2"),
@@ -149,6 +160,11 @@ impl Definition<'_> {
     }
 
     fn config_entry(&self) -> Option<&'static str> {
-        (!self.has("kind") && !self.has("Kind")).then_some("has no kind")
+        let kind = [self.text("kind"), self.text("Kind")].concat();
+        let is_known = ENTRY_KINDS.split(' ').any(|known| known == kind);
+        first_broken([
+            (kind.is_empty(), "has no kind"),
+            (!is_known && !is_masked(&kind) && !self.config.has([1, 22, 0]), "has an unknown kind"),
+        ])
     }
 }

@@ -91,6 +91,10 @@ fn consul_checks_values() {
         ["service { name = \"a\" connect { sidecar_service { ? = \"b\" } } }", "id", "name", "id"],
         ["service { name = \"a\" port = 1 kind = \"connect-proxy\" proxy { ? = \"b\" } }",
             "destination_service_id", "destination_service_name", "is a proxy"],
+        ["http_config { allow_write_http_from = [\"?\"] }", "", "10.0.0.0/8", "CIDR"],
+        ["service { name = \"a\" port = 1 kind = \"connect-proxy\" proxy {
+            destination_service_name = \"b\" expose { paths = [{ path = \"/a\", listener_port = 2 },
+            { path = \"/b\", listener_port = ? }] } } }", "2", "3", "of another path"],
         ["check { ttl = \"5s\" ? = \"a\" }", "service", "ServiceID", "service"],
         ["limits { ? = 9 }", "grpc_max_conns", "grpc_max_conns_per_client", "grpc_max_conns"],
     ]);
@@ -120,6 +124,15 @@ fn keys_and_checks_belong_to_releases() {
         let counts = [refuses, accepts].map(|it| reasons(product, Some(it), text).len());
         assert_eq!(counts, [1, 0], "{text}");
     }
+}
+
+#[test]
+fn a_config_entry_needs_a_kind_that_the_release_has() {
+    let count = |(version, kind)| {
+        let text = format!("config_entries {{ bootstrap {{ kind = \"{kind}\" }} }}");
+        reasons(Consul, Some(version), &text).len()
+    };
+    assert_eq!([("1.21.0", "mesh"), ("1.21.0", "new"), ("2.0.0", "new")].map(count), [0, 1, 0]);
 }
 
 #[test]

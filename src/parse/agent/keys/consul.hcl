@@ -349,7 +349,7 @@ agent "covers=1.7.14,1.8.19,1.9.17,1.10.12,1.11.11,1.12.9,1.13.9,1.14.11,1.15.10
   }
   gossip_wan "like=gossip_lan" {}
   http_config {
-    allow_write_http_from = "list flag=allow-write-http-from form=cidr"
+    allow_write_http_from = "list flag=allow-write-http-from filled form=cidr"
     block_endpoints       = "list api=HTTPBlockEndpoints"
     idle_timeout          = "duration since=1.22.4"
     max_header_bytes      = "int since=1.9.0"
