@@ -105,7 +105,7 @@ fn a_folder_gives_its_jobs_and_nothing_else() {
 
 #[test]
 fn a_job_that_a_folder_skips_is_listed_as_not_checked() {
-    let skipped = [".deploy/b.hcl", "c.nomad.tpl"];
+    let skipped = ["c.nomad.tpl", ".deploy/b.hcl"];
     let others = ["a.nomad", "README.md", ".terraform/d.nomad"];
     let files: Vec<_> = skipped.iter().chain(&others).map(|name| (*name, JOB)).collect();
     let folder = folder_of(&files);

@@ -107,7 +107,7 @@ fn count_too_high(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
     let total = Group::all_of(job).map(|group| group.count as i64).fold(0, i64::saturating_add);
     let Some(largest) = Group::all_of(job).max_by_key(|group| group.count) else { return Ok(None) };
     // Few servers lower the limit, so an ordinary count is not listed as not checked.
-    let agent = cluster.already_read(nomad::agent());
+    let agent = cluster.agent().ok();
     if total <= limit.default && agent.is_none_or(|agent| limit.set_on(agent).is_none()) {
         return Ok(None);
     }
