@@ -20,6 +20,7 @@ from kit.mutated_jobs import mutated, sound_files
 FILES = int(os.environ.get("DIFFERENTIAL_FILES", "600"))
 SEED = int(os.environ.get("DIFFERENTIAL_SEED", "1"))
 MUST_CATCH = 0.95
+PLAN_FAILED = 255
 # The rules that say that Nomad would refuse a job.
 REFUSALS = ["job-invalid", "job-key-unknown", "job-variable-unset"]
 # A server accepts a vault block only if Vault is enabled. Validation does not need Vault to run.
@@ -30,11 +31,14 @@ def is_refused(server, name, text):
     path = f"/etc/jobs/{name}.nomad.hcl"
     server.write(path, text.replace('job "NAME"', f'job "{name}"'))
     done = server.run("nomad", "job", "validate", path, check=False)
-    answer = done.stdout + done.stderr
-    # Without a server, the command validates less, and says so.
-    assert "connection to a Nomad agent" not in answer, answer
-    server.write(f"/etc/answers/{name}", answer)
-    return done.returncode != 0
+    is_valid = done.returncode == 0
+    # If the server answers with an error, the command validates by itself and may exit with 0.
+    # A plan shows whether the server takes the job.
+    if is_valid and "not validated since connection" in done.stdout + done.stderr:
+        done = server.run("nomad", "job", "plan", path, check=False)
+        is_valid = done.returncode != PLAN_FAILED
+    server.write(f"/etc/answers/{name}", done.stdout + done.stderr)
+    return not is_valid
 
 
 def called_invalid(operator):
