@@ -9,6 +9,7 @@ mod host;
 mod logs;
 mod reader;
 mod reply;
+mod sockets;
 mod sources;
 mod tls;
 mod transport;

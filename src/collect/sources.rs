@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::api::Api;
-use super::{ApiConfig, HostOptions, dns, host, local, logs, run_blocking};
+use super::{ApiConfig, HostOptions, dns, host, local, logs, run_blocking, sockets};
 use crate::snapshot::{
     Channel, Connection, Failure, FailureKind, LogUse, Outcome, Product, Request, Time,
 };
@@ -84,6 +84,10 @@ impl Sources {
             Channel::Host => {
                 let (request, options) = (request.clone(), self.host.clone());
                 run_blocking(move || local(&request, Ok(host::read(&options)))).await
+            }
+            Channel::Sockets => {
+                let request = request.clone();
+                run_blocking(move || local(&request, sockets::read())).await
             }
             Channel::Dns if Instant::now() >= deadline => Outcome::Unknown(
                 Failure::new(FailureKind::Unreachable, "--timeout expired")

@@ -80,6 +80,16 @@ impl<'s> Cluster<'s> {
         })
     }
 
+    /// For evidence that only one place can give, such as a node's sockets. What `read` cannot see
+    /// is not listed at all, so a finding must say where it could be seen.
+    pub fn without_gaps<T>(&self, read: impl FnOnce() -> Seen<T>) -> Option<T> {
+        let outer = self.misses.take();
+        let value = read();
+        let inner = self.misses.replace(outer);
+        self.misses.borrow_mut().missing_keys.extend(inner.missing_keys);
+        value.ok()
+    }
+
     /// Makes a gap prevent a verdict, for a command that can check nothing without the data.
     pub fn require(&self, gap: &Unknown) {
         self.unknown(Gap { core: true, ..Gap::clone(&gap.0) });
@@ -242,7 +252,7 @@ fn gap(request: &Request, failure: Failure) -> Gap {
     let core = is_needed && request.agent.is_none() && failure.kind != FailureKind::Skipped;
     let product = match endpoint.channel {
         Channel::Api(product) | Channel::Tls(product) => Some(product),
-        Channel::Host | Channel::Dns => None,
+        Channel::Host | Channel::Sockets | Channel::Dns => None,
     };
     Gap { what: endpoint.what.to_owned(), failure, core, optional: false, product }
 }

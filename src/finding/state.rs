@@ -64,6 +64,9 @@ pub enum State {
     /// Vault is sealed, or the group's node cannot reach Vault.
     VaultUnusable(GroupKey),
 
+    /// Connections to a service's address do not arrive at its task. By group and service name.
+    PortUnreachable(GroupKey, String),
+
     // The stages of a group's lifecycle, in order. Each stage can cause the next.
     /// Some of the group's allocations have no node.
     Unplaced(GroupKey),

@@ -10,13 +10,15 @@ struct Run {
     faults: Vec<Fault>,
     gaps: Gaps,
     uses_consul: bool,
+    has_sockets: bool,
 }
 
 fn run(snapshot: &Snapshot) -> Run {
     let scope = Scope::default();
     let cluster = Cluster::new(snapshot, &scope);
     let faults = super::all().flat_map(|rule| rule.run(&cluster)).collect();
-    Run { faults, gaps: cluster.gaps(), uses_consul: cluster.uses_consul() }
+    let has_sockets = snapshot.reads.contains_key("host sockets");
+    Run { faults, gaps: cluster.gaps(), uses_consul: cluster.uses_consul(), has_sockets }
 }
 
 impl Run {
@@ -59,7 +61,10 @@ fn is_symptom(fault: &Fault, earlier: &Fault) -> bool {
 /// What is wrong with the run in which the read with this key failed.
 fn mistakes(before: &Run, after: &Run, key: &str) -> Vec<String> {
     let mut mistakes = Vec::new();
-    for fault in &after.faults {
+    // Sockets are out of reach from most places. They are then not listed as not checked, and what
+    // only they could rule out is a note.
+    let hides_sockets = before.has_sockets && ["host agents", "host sockets"].contains(&key);
+    for fault in after.faults.iter().filter(|fault| fault.is_problem() || !hides_sockets) {
         let accounts_for = |earlier: &Fault| is_same(fault, earlier) || is_symptom(fault, earlier);
         if !before.faults.iter().any(accounts_for) {
             mistakes.push(format!("raised {} for {}", fault.rule, fault.subjects[0]));
@@ -68,6 +73,9 @@ fn mistakes(before: &Run, after: &Run, key: &str) -> Vec<String> {
     let has_no_verdict = after.gaps.iter().any(|(gap, _)| gap.core);
     // A Consul that no job uses is optional.
     if has_no_verdict || (key.starts_with("consul ") && !before.uses_consul) {
+        return mistakes;
+    }
+    if hides_sockets {
         return mistakes;
     }
     let problems = || after.faults.iter().filter(|fault| fault.is_problem());

@@ -312,10 +312,13 @@ pub mod local {
     use super::*;
     use crate::snapshot::dns::Resolution;
     use crate::snapshot::host::Host;
+    use crate::snapshot::host::sockets::Sockets;
 
     endpoints! {
         host() -> Host =
             Endpoint::new(Channel::Host, "agents", "this host's agents and their files").local();
+        sockets() -> Sockets =
+            Endpoint::new(Channel::Sockets, "sockets", "this host's sockets").local();
         /// `server` is `address:port`, or empty for this host's resolver.
         resolve(name, server) -> Resolution =
             Endpoint::new(Channel::Dns, "{}?server={}", "DNS").local();

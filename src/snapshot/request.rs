@@ -20,6 +20,8 @@ pub enum Channel {
     Tls(Product),
     /// The machine that nclu runs on.
     Host,
+    /// The listening sockets of that machine.
+    Sockets,
     Dns,
 }
 
@@ -200,7 +202,7 @@ impl Request {
         let (channel, product) = match self.endpoint.channel {
             Channel::Api(product) => ("", product.program()),
             Channel::Tls(product) => ("tls ", product.program()),
-            Channel::Host => ("host", ""),
+            Channel::Host | Channel::Sockets => ("host", ""),
             Channel::Dns => ("dns", ""),
         };
         [channel, product, " ", self.agent.as_deref().unwrap_or_default(), &self.path()].concat()

@@ -35,7 +35,7 @@ impl DriverNetwork {
             .config
             .get("advertise_ipv6_address")
             .is_some_and(|set| *set == true || *set == "true");
-        match task.config.get("network_mode").and_then(Value::as_str).unwrap_or_default() {
+        match task.network_mode() {
             mode if mode.contains("${") => Self::Unknown,
             "" if group.network_mode() != "host" => Self::Shared,
             mode if matches!(mode, "host" | "none") || mode.starts_with("container:") => {
@@ -53,6 +53,11 @@ impl DriverNetwork {
 }
 
 impl Task {
+    /// The driver's `network_mode`, or nothing.
+    pub fn network_mode(&self) -> &str {
+        self.config.get("network_mode").and_then(Value::as_str).unwrap_or_default()
+    }
+
     /// The port inside the task for a label, from the older `port_map`: a map, or a list of maps.
     pub fn mapped_port(&self, label: &str) -> Option<i64> {
         let map = self.config.get("port_map")?;

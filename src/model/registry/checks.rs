@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::{DeployedService, Listing};
 use crate::facts::{Cluster, Seen};
-use crate::parse::error::{ErrorKind, Message};
+use crate::parse::error::{Error, ErrorKind, Message, Part};
 use crate::snapshot::consul::Instance;
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::nomad::{Alloc, CheckResult};
@@ -55,7 +55,7 @@ impl FailedCheck {
     fn of_result(alloc: &Alloc, result: &CheckResult) -> Self {
         let output = match result.status_code {
             0 => result.output.clone(),
-            code => format!("HTTP status {code}").into(),
+            code => format!("HTTP status {code} {}", result.output).trim_end().into(),
         };
         let source = nomad::alloc_checks(&alloc.id, "").to_string();
         let quoted = alloc.quote(&output, "checks");
@@ -80,6 +80,28 @@ impl FailedCheck {
 
     pub fn has_expired(&self) -> bool {
         self.output.is(ErrorKind::TtlExpired)
+    }
+
+    /// Whether anything came back from the task, if only a TLS alert or another protocol.
+    pub fn reached_task(&self) -> bool {
+        use ErrorKind::*;
+        let of_tls = [BadCertificate, ClientCertificateDemanded, ServerNameRejected, NotTls];
+        let of_protocol = [HttpAnswer, HttpsToPlain, NotHttp, GrpcUnimplemented, GrpcNotFound];
+        self.error().is_any(&of_tls)
+            || self.error().is_any(&of_protocol)
+            || self.redirect().is_some()
+    }
+
+    /// The URL that failed, if it is not the check's own. Go's error names the last URL that it
+    /// asked for, and Nomad always puts a port in a check's URL.
+    pub fn redirect(&self) -> Option<&str> {
+        let url = self.error().parts(Part::Url).next().filter(|_| !self.got_answer())?;
+        let port = url.split('/').nth(2)?.rsplit_once(':').filter(|(_, it)| !it.contains(']'));
+        port.is_none().then_some(url)
+    }
+
+    pub fn error(&self) -> &Error {
+        self.output.error()
     }
 
     pub fn was_refused(&self) -> bool {

@@ -50,6 +50,11 @@ impl Message {
         }
     }
 
+    /// Of the body of a response, only a known reason why the server rejected the request.
+    pub fn as_rejection(&self) -> Self {
+        rejection(&self.written).map(Self::from).unwrap_or_default()
+    }
+
     fn parsed(&self) -> &Parsed {
         // Thousands of allocations have the same few messages.
         static SEEN: LazyLock<Mutex<HashMap<Box<str>, Arc<Parsed>>>> =
@@ -66,6 +71,13 @@ impl Message {
     }
 }
 
+/// The table's own phrase for a response that blames the request's scheme or host.
+fn rejection(body: &str) -> Option<&'static str> {
+    let text = body[..body.floor_char_boundary(MAX_BYTES)].replace(['<', '>', '"', '\''], " ");
+    let error = Error::parse(&text);
+    error.phrase(ErrorKind::PlainToHttps).or(error.phrase(ErrorKind::HostRejected))
+}
+
 impl From<String> for Message {
     fn from(text: String) -> Self {
         // Nomad puts this prefix before the errors of its own checks.
@@ -80,7 +92,11 @@ impl From<String> for Message {
             false => head.len(),
         };
         let written = match end < head.len() || !body.trim().is_empty() {
-            true => format!("{} {DROPPED}", &head[..end]),
+            true => {
+                let is_rejected = head.contains(": 40") && head.starts_with("HTTP ");
+                let reason = is_rejected.then(|| rejection(body)).flatten();
+                [&head[..end], DROPPED].into_iter().chain(reason).collect::<Vec<_>>().join(" ")
+            }
             false if end < text.len() => head.to_owned(),
             false => text,
         };

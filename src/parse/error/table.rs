@@ -58,7 +58,8 @@ errors! {
     CertificateExpired: "certificate has expired";
     CertificateForOtherName: "certificate is valid for", "contain any IP SANs", "hostname mismatch";
     ClientCertificateDemanded: "bad certificate", "certificate required";
-    PlainToHttps: "HTTP request to an HTTPS server";
+    PlainToHttps: "HTTP request to an HTTPS server", "plain HTTP request was sent to HTTPS",
+        "speaking plain HTTP to an", "host and port requires TLS";
     HttpsToPlain: "HTTP response to HTTPS client";
 
     // Shells, the dynamic loader, Python, Node and the JVM
@@ -137,6 +138,17 @@ errors! {
     /// How the output of Consul's own probes starts.
     ProbeResult: "^ HTTP", "^ Get", "^ Post", "^ Head", "^ dial", "^ TCP", "^ gRPC", "^ rpc error",
         "^ Agent";
+    NotTls: "does not look like a TLS handshake";
+    /// The server has no certificate for the name that the caller gave.
+    ServerNameRejected: "tls: unrecognized name", "remote error: tls: internal error";
+    NotHttp: "malformed HTTP response", "malformed HTTP status code", "malformed HTTP version";
+    /// How web frameworks answer a request for a host that is not theirs.
+    HostRejected: "Invalid Host header", "Invalid HTTP_HOST header", "Invalid Hostname",
+        "Blocked host", "Blocked hosts", "This host * is not allowed", "untrusted domain",
+        "Misdirected Request";
+    NotGrpc: "error reading server preface";
+    GrpcUnimplemented: "^ rpc error: code = Unimplemented";
+    GrpcNotFound: "^ rpc error: code = NotFound";
     TtlExpired: "^ TTL expired";
     CheckRestart: "^ healthcheck:";
 

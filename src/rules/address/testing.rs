@@ -1,9 +1,9 @@
-//! Jobs for the tests, and recordings edited to have a driver network, which no recorded agent has.
+//! Jobs for the tests, and edits of recordings.
 
 use serde_json::{Value, json};
 
 use crate::rules::testing::Fixture;
-use crate::snapshot::endpoints::nomad;
+use crate::snapshot::endpoints::{local, nomad};
 
 /// A job that is not submitted, with no cluster to ask.
 pub fn offline(group: Value) -> Fixture {
@@ -32,6 +32,20 @@ pub fn in_task(driver: &str, config: Value, to: i64, mut service: Value) -> Valu
     service["Name"] = "web".into();
     let task = json!({"Name": "main", "Driver": driver, "Config": config, "Services": [service]});
     json!({"Networks": [{"DynamicPorts": [{"Label": "http", "To": to}]}], "Tasks": [task]})
+}
+
+/// As if nclu did not run as root.
+pub fn without_sockets(fixture: Fixture) -> Fixture {
+    fixture.deny(local::sockets())
+}
+
+/// Changes each listener of each network, and keeps those for which `keep` is true.
+pub fn edit_listeners(fixture: Fixture, keep: fn(&mut Value) -> bool) -> Fixture {
+    fixture.edit("host sockets", |sockets| {
+        for network in sockets["networks"].as_array_mut().unwrap() {
+            network["listeners"].as_array_mut().unwrap().retain_mut(keep);
+        }
+    })
 }
 
 #[derive(Clone, Copy, PartialEq)]

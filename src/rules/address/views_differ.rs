@@ -1,4 +1,4 @@
-use super::{name_of, service_fault};
+use super::{name_of, port_unreachable, service_fault};
 use crate::facts::DeclaredService;
 use crate::model::address::{DriverNetwork, Place, Placed};
 use crate::model::registry::DeployedService;
@@ -87,7 +87,8 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
             ),
         )
         .nclu_command("address", &[], Some(&name))
-        .in_job_file(group.job, format!("{}/AddressMode", service.path()));
+        .in_job_file(group.job, format!("{}/AddressMode", service.path()))
+        .caused_by([port_unreachable(service)]);
     Ok(Some(fault))
 }
 

@@ -142,6 +142,12 @@ fn may_cause(unknown: &UnknownValue, fault: &Fault) -> bool {
             fault.evidence.iter().any(|seen| seen.source.contains("/v1/"))
                 && !address::FAMILY.has(fault.rule)
         }
+        // A port's `to` may be equal to its unknown `static`.
+        ["TaskGroups", .., "Value"]
+            if fault.job_location.as_ref().is_some_and(|at| at.path.ends_with("/To")) =>
+        {
+            true
+        }
         ["TaskGroups", group, ..] if unknown.is_left_out => {
             let elsewhere = |location: &JobLocation| {
                 location.path.split('/').nth(1).is_some_and(|other| other != group)
@@ -287,6 +293,7 @@ mod tests {
             others.map(|fault| fault.rule).collect_vec()
         };
         assert_eq!(rules("port \"web\" { static = var.v }"), ["address-mode-unusable"]);
+        assert!(rules("port \"http\" {\nstatic = var.v\nto = 80\n}").is_empty());
         assert!(rules("dynamic \"port\" {\nfor_each = var.v\ncontent {}\n}").is_empty());
         assert_eq!(rules("prot \"http\" {}"), ["job-invalid"]);
     }

@@ -1,6 +1,7 @@
 //! The machine that nclu runs on: its agents, their files and its addresses.
 
 mod reported;
+pub mod sockets;
 
 use std::net::IpAddr;
 

@@ -91,7 +91,7 @@ impl Answer for CheckResult {
     fn scrub(&mut self) {
         // With a status code, the output is the response's body.
         if self.status_code != 0 {
-            self.output = Message::default();
+            self.output = self.output.as_rejection();
         }
     }
 }

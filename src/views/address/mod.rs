@@ -1,6 +1,7 @@
 //! `nclu address`: for each port, the address that the scheduler, the driver, the registry and each
-//! check use.
+//! check use, and what listens there.
 
+mod listening;
 mod rows;
 #[cfg(test)]
 mod tests;
@@ -9,12 +10,12 @@ use itertools::Itertools;
 
 use crate::facts::{Cluster, DeclaredService, Group};
 use crate::finding::Table;
-use crate::model::address::Placed;
+use crate::model::address::{LocalAlloc, Placed, Route, TaskNetwork};
 use crate::model::registry::{DeployedService, FailedCheck, Listing};
-use crate::snapshot::nomad::{Alloc, Port, Reservation};
-use crate::text::prose::socket;
+use crate::snapshot::nomad::{Alloc, Port, Reservation, Task};
+use crate::text::prose::{list, socket};
 
-const COLUMNS: &[&str] = &["view", "address", "chosen_by"];
+const COLUMNS: &[&str] = &["view", "address", "chosen_by", "listening"];
 
 /// Narrows the jobs in scope.
 #[derive(Default)]
@@ -56,6 +57,7 @@ pub fn registered(cluster: &Cluster, name: &str) -> Table {
             format!("Consul, on {}", instance.node.name),
             Listing::Consul(instance).socket() + health,
             chosen_by.into(),
+            String::new(),
         ]);
     }
     table.note("Clients should use a passing instance, as returned by Consul DNS.");
@@ -69,13 +71,22 @@ fn of_group<'a>(cluster: &'a Cluster<'a>, group: Group<'a>, focus: &Focus) -> Ve
         None => cluster.shown_allocs(group).unwrap_or_default(),
     };
     if shown.is_empty() && focus.alloc.is_none() {
-        return Ports { cluster, group, alloc: None, reservation: None }.tables(focus);
+        return Ports { cluster, group, alloc: None, reservation: None, local: None }.tables(focus);
     }
-    let mut tables = Vec::new();
+    let (mut tables, mut unseen) = (Vec::new(), Vec::new());
     for &alloc in &shown {
         let group = cluster.group_of(alloc).ok().flatten().unwrap_or(group);
         let reservation = cluster.addresses_of(group, alloc).ok();
-        tables.extend(Ports { cluster, group, alloc: Some(alloc), reservation }.tables(focus));
+        let has_address = group.ports().next().is_some() || group.all_services().next().is_some();
+        let is_listening = alloc.is_running() && has_address;
+        let local = is_listening.then(|| LocalAlloc::of(cluster, group, alloc)).flatten();
+        unseen.extend((is_listening && local.is_none()).then_some(&alloc.node_name));
+        let ports = Ports { cluster, group, alloc: Some(alloc), reservation, local };
+        tables.extend(ports.tables(focus));
+    }
+    if let Some(last) = tables.last_mut().filter(|_| !unseen.is_empty()) {
+        let nodes = list(unseen.into_iter().unique());
+        last.note(format!("To see what listens, run nclu as root on {nodes}."));
     }
     let running = all.iter().filter(|alloc| alloc.is_running()).count();
     if let Some(last) = tables.last_mut().filter(|_| focus.alloc.is_none() && running > shown.len())
@@ -94,6 +105,8 @@ struct Ports<'a> {
     group: Group<'a>,
     alloc: Option<&'a Alloc>,
     reservation: Option<&'a Reservation>,
+    /// Set if the allocation's sockets can be seen.
+    local: Option<LocalAlloc<'a>>,
 }
 
 /// A service on a port, and its failing checks if they are known.
@@ -137,7 +150,7 @@ impl<'a> Ports<'a> {
         (placed.unwrap_or(Placed { listing, ..Placed::without_alloc(service) }), failed)
     }
 
-    fn table(&self, label: &str, entries: &[Entry]) -> Table {
+    fn table(&self, label: &str, entries: &[Entry<'a>]) -> Table {
         let port = self.group.ports().find(|port| port.label == label);
         let which = match port {
             Some(_) => format!("port \"{label}\""),
@@ -155,17 +168,28 @@ impl<'a> Ports<'a> {
         let mut table =
             Table::new("addresses", format!("{} · {which} · {whose}", self.group), COLUMNS);
         let reserved = self.reservation.and_then(|reservation| reservation.host_port(label));
-        table.row(rows::scheduler(port, reserved));
+        let inner = inner_port(label, port, reserved);
+        let behind = self.local.zip(port).and_then(|(local, port)| local.behind(port));
+        table.row(listening::add(rows::scheduler(port, reserved), behind));
         if self.group.has_own_network() {
-            table.row(self.network_row(label, port, reserved));
+            let inside = self.local.and_then(|local| local.in_group(inner));
+            table.row(listening::add(self.network_row(port, inner), inside));
         }
-        if let Some(row) = entries.iter().find_map(|(placed, _)| rows::driver(placed)) {
-            table.row(row);
+        if let Some((task, placed)) = self.container(port, entries) {
+            let inner = task.mapped_port(label).unwrap_or(inner);
+            let inside = self.local.and_then(|local| local.in_container(task, inner));
+            let registered =
+                placed.and_then(|placed| placed.driver_host().and(placed.advertised()));
+            let address = registered.or_else(|| listening::address(inside.as_ref()?));
+            table.row(listening::add(rows::driver(task, port, address), inside));
         }
         for (placed, failed) in entries {
-            table.row(rows::registry(placed));
-            let checks = placed.service.spec.checks.iter().filter(|check| check.has_address());
-            checks.for_each(|check| table.row(rows::check(placed, check, failed.as_deref())));
+            let destination = |choice: Result<_, _>| self.local?.destination(placed, &choice.ok()?);
+            table.row(listening::add(rows::registry(placed), destination(placed.choice())));
+            for check in placed.service.spec.checks.iter().filter(|check| check.has_address()) {
+                let probed = destination(placed.choice_of(check)).filter(|_| !check.expose);
+                table.row(listening::add(rows::check(placed, check, failed.as_deref()), probed));
+            }
             table.note(rows::advice(placed, reserved));
         }
         let mut checks = self.group.all_services().flat_map(|service| &service.spec.checks);
@@ -181,14 +205,24 @@ impl<'a> Ports<'a> {
         table
     }
 
-    fn network_row(
+    /// The task with an address of its own that the port is for, and a service of that task.
+    fn container(
         &self,
-        label: &str,
-        port: Option<&Port>,
-        reserved: Option<(&str, i64)>,
-    ) -> [String; 3] {
+        port: Option<&'a Port>,
+        entries: &[Entry<'a>],
+    ) -> Option<(&'a Task, Option<Placed<'a>>)> {
+        let mut services = entries.iter().map(|(placed, _)| *placed);
+        if let Some(placed) = services.find(|it| it.driver.is_own() || it.driver_host().is_some()) {
+            return Some((placed.service.task?, Some(placed)));
+        }
+        let (Route::Docker(task) | Route::Nowhere(task)) = Route::of(self.group, port?) else {
+            return None;
+        };
+        (TaskNetwork::of(self.group, task) == TaskNetwork::Container).then_some((task, None))
+    }
+
+    fn network_row(&self, port: Option<&Port>, inside: i64) -> [String; 3] {
         let mapped = port.map(|port| port.to).filter(|&to| to > 0);
-        let inside = mapped.or(reserved.map(|(_, port)| port)).or(label.parse().ok()).unwrap_or(0);
         let status = self.reservation.map(|reservation| &reservation.network_status);
         let hosts = status
             .iter()
@@ -203,4 +237,10 @@ impl<'a> Ports<'a> {
             format!("mode = \"{}\"{to}", self.group.network_mode()),
         ]
     }
+}
+
+/// The port's number inside a network that it is forwarded to.
+fn inner_port(label: &str, port: Option<&Port>, reserved: Option<(&str, i64)>) -> i64 {
+    let mapped = port.map(|port| port.to).filter(|&to| to > 0);
+    mapped.or(reserved.map(|(_, port)| port)).or(label.parse().ok()).unwrap_or(0)
 }

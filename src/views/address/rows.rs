@@ -1,9 +1,9 @@
 //! The rows of the address table. Each has a component, its address, and the setting that chose the
 //! address.
 
-use crate::model::address::{Choice, DriverNetwork, Number, Place, Placed, Unusable};
+use crate::model::address::{Choice, DriverNetwork, Number, Place, Placed, Route, Unusable};
 use crate::model::registry::FailedCheck;
-use crate::snapshot::nomad::{Port, ServiceCheck};
+use crate::snapshot::nomad::{Port, ServiceCheck, Task};
 use crate::text::prose::socket;
 
 pub fn scheduler(port: Option<&Port>, reserved: Option<(&str, i64)>) -> [String; 3] {
@@ -19,14 +19,16 @@ pub fn scheduler(port: Option<&Port>, reserved: Option<(&str, i64)>) -> [String;
     ["scheduler".into(), address, network + &number]
 }
 
-pub fn driver(placed: &Placed) -> Option<[String; 3]> {
-    let task =
-        placed.service.task.filter(|_| placed.driver.is_own() || placed.driver_host().is_some())?;
-    let address =
-        placed.driver_host().and(placed.advertised()).unwrap_or("known only to the node".into());
-    let network = task.config.get("network_mode").and_then(|mode| mode.as_str());
-    let network = network.map(|mode| format!(", network_mode = \"{mode}\"")).unwrap_or_default();
-    Some(["driver".into(), address, format!("driver = \"{}\"{network}", task.driver)])
+pub fn driver(task: &Task, port: Option<&Port>, address: Option<String>) -> [String; 3] {
+    let mut settings = vec![format!("driver = \"{}\"", task.driver)];
+    if !task.network_mode().is_empty() {
+        settings.push(format!("network_mode = \"{}\"", task.network_mode()));
+    }
+    if let Some(port) = port.filter(|_| task.driver == "docker") {
+        settings.extend((port.to > 0).then(|| format!("to = {}", port.to)));
+        settings.extend((!task.publishes(&port.label)).then(|| "not in ports".into()));
+    }
+    ["driver".into(), address.unwrap_or("known only to the node".into()), settings.join(", ")]
 }
 
 pub fn registry(placed: &Placed) -> [String; 3] {
@@ -113,8 +115,23 @@ pub fn advice(placed: &Placed, reserved: Option<(&str, i64)>) -> String {
     if service.connect.as_ref().is_some_and(|connect| connect.sidecar_service.is_some()) {
         return "Clients should connect through the mesh, with an upstream.".into();
     }
+    let port = choice.and_then(|choice| choice.port);
+    let is_cut_off =
+        port.is_some_and(|it| matches!(Route::of(service.group, it), Route::Nowhere(_)));
+    let is_docker = service.task.is_some_and(|task| task.driver == "docker");
     let on_host = reserved.map(|(host, port)| socket(host, port));
     let caveat = match (choice.map(|choice| choice.place), on_host) {
+        (Some(Place::Host), _) if is_cut_off => {
+            return format!("The registry gives {address}, which is not forwarded to any task.");
+        }
+        (Some(Place::Unset), _) if placed.is_isolated() && service.address_mode == "driver" => {
+            return format!("The registry gives {address}, because Docker has no address to give.");
+        }
+        (Some(Place::Driver), on_host) if placed.driver == DriverNetwork::Private && is_docker => {
+            let others = on_host.filter(|_| !is_cut_off);
+            let others = others.map(|it| format!(", so other machines need {it}"));
+            format!(" Only this node can reach Docker's bridge{}.", others.unwrap_or_default())
+        }
         _ if address.starts_with("127.") || address.starts_with("[::1]") => {
             " Only the same machine can reach that address.".into()
         }

@@ -1,14 +1,21 @@
 use serde_json::json;
 
 use super::*;
-use crate::rules::address::testing::{SHAPES, in_group, in_task, offline, virtual_machine};
+use crate::rules::address::testing::{
+    SHAPES, in_group, in_task, offline, virtual_machine, without_sockets,
+};
 use crate::rules::testing::Fixture;
 
 /// Each row as `view | address | chosen by`, then the notes.
 fn lines(fixture: &Fixture) -> Vec<String> {
     let tables = fixture.ask(|cluster| tables(cluster, &Focus::default()));
     let lines = |table: Table| {
-        table.rows.iter().map(|row| row.values().join(" | ")).chain(table.notes).collect_vec()
+        table
+            .rows
+            .iter()
+            .map(|row| row.values().filter(|it| !it.is_empty()).join(" | "))
+            .chain(table.notes)
+            .collect_vec()
     };
     tables.into_iter().flat_map(lines).collect()
 }
@@ -40,6 +47,27 @@ fn a_service_of_nomads_own_registry_has_its_checks_results() {
     let lines = lines(&Fixture::recorded("service-failing-1"));
     assert!(lines[1].starts_with("Nomad \"orders-api\" | 10.0.0.2:"), "{}", lines[1]);
     assert!(lines[2].contains("(failing)"), "{}", lines[2]);
+}
+
+#[test]
+fn a_container_has_its_real_address_and_listener() {
+    let broken = lines(&Fixture::recorded("task-listens-elsewhere-1").about("notes"));
+    assert!(broken[1].starts_with("driver | 172.17.0."), "{broken:#?}");
+    assert!(broken[..4].iter().all(|it| it.ends_with("| only 127.0.0.1:5230 (httpd)")));
+    let healthy = Fixture::recorded("task-listens-elsewhere-3").about("notes");
+    assert!(lines(&healthy)[..4].iter().all(|it| it.ends_with("| 0.0.0.0:5230 (httpd)")));
+
+    let blind = lines(&without_sockets(healthy));
+    assert_eq!(blind[1], "driver | known only to the node | driver = \"docker\", to = 5230");
+    assert!(blind[5].ends_with("as root on node-1."), "{blind:#?}");
+}
+
+#[test]
+fn an_unpublished_port_has_a_listener_only_in_the_container() {
+    let lines = lines(&Fixture::recorded("port-not-forwarded-1").about("gallery"));
+    assert!(lines[0].ends_with("| nothing"), "{lines:#?}");
+    assert!(lines[1].ends_with("not in ports | [::]:8080 (httpd)"), "{lines:#?}");
+    assert!(lines[4].ends_with("not forwarded to any task."), "{lines:#?}");
 }
 
 /// Edited: no recorded network has IPv6.

@@ -1,7 +1,9 @@
-use super::{name_of, service_fault};
+mod refused;
+
+use super::{name_of, port_unreachable, service_fault};
 use crate::facts::DeclaredService;
 use crate::model::address::{Choice, DriverNetwork, Number, Place, Placed};
-use crate::model::registry::{DeployedService, FailedCheck};
+use crate::model::registry::DeployedService;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::ServiceCheck;
 
@@ -10,8 +12,9 @@ pub const RULE: Rule = Rule {
     title: "A check probes an address where its task does not listen",
     fault: "A check does not inherit its service's `address_mode`. Without its own `address_mode`, \
         a check connects to the host. If that host port is not mapped to the port that the task \
-        listens on, the check fails although the service works. No API shows where a task listens, \
-        so the cause is only likely unless the job shows it.",
+        listens on, the check fails although the service works. The rule also reports a check \
+        whose connection is refused. No API shows where a task listens, so for that cause, run \
+        nclu as root on the allocation's node.",
     not_a_fault: "A check that passes, whatever its address. A check that gets an HTTP error, \
         which shows that the address is right. A check on its own port, such as an admin port. A \
         task that is starting.",
@@ -33,6 +36,14 @@ struct Mismatch {
     is_certain: bool,
     cause: String,
     fix: String,
+    /// Set if `cause` is only what nclu sees: the causes that it did not find.
+    ruled_out: Option<&'static [&'static str]>,
+}
+
+impl Mismatch {
+    fn likely(cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { is_certain: false, cause: cause.into(), fix: fix.into(), ruled_out: None }
+    }
 }
 
 fn check_proposed(service: DeclaredService) -> Vec<Fault> {
@@ -67,12 +78,14 @@ fn check_running(cluster: &Cluster, service: DeclaredService) -> Seen<Vec<Fault>
         .any(|instance| instance.is_passing());
     let faults = service.spec.checks.iter().enumerate().filter_map(|(index, check)| {
         let name = group.interpolate(service.task, &check.name)?;
-        let result = failed.iter().find(|result| result.name == name && !result.got_answer())?;
+        let result = failed.iter().find(|result| result.name == name && !result.reached_task())?;
         let probe = placed.choice_of(check).ok()?;
         let mismatch = unmapped_host_port(&placed, &probe)
             .or_else(|| wrong_port(&placed, &probe))
             .or_else(|| wrong_address(&placed, &probe))
-            .or_else(|| connection_refused(&placed, &probe, result))?;
+            .or_else(|| {
+                result.was_refused().then(|| refused::mismatch(cluster, &deployed, &placed, &probe))
+            })?;
         let (may_recover, is_guess) =
             (!mismatch.is_certain && (is_starting || is_served), !mismatch.is_certain);
         let fault = fault(Severity::Error, &placed, index, &probe, mismatch)
@@ -123,10 +136,12 @@ fn fault(
         probe.label,
     );
     let fault = service_fault(severity, service, &check.name, summary)
-        .cause(mismatch.cause)
+        .cause(&mismatch.cause)
+        .with(mismatch.ruled_out, |fault, causes| fault.cause_not_found(mismatch.cause, causes))
         .seen(nomad::job(&job.id, ""), settings)
         .fix(Risk::RestartsTasks, mismatch.fix)
-        .in_job_file(job, format!("{}/Checks/{index}", service.path()));
+        .in_job_file(job, format!("{}/Checks/{index}", service.path()))
+        .caused_by([port_unreachable(service)]);
     if mismatch.is_certain { fault } else { fault.likely() }
 }
 
@@ -166,6 +181,7 @@ fn unmapped_host_port(placed: &Placed, probe: &Choice) -> Option<Mismatch> {
         is_certain: true,
         cause: format!("a check connects to the host unless it has its own address_mode. {cause}"),
         fix,
+        ruled_out: None,
     })
 }
 
@@ -177,18 +193,19 @@ fn wrong_port(placed: &Placed, probe: &Choice) -> Option<Mismatch> {
     let Number::Fixed(number) = own.number else { return None };
     let is_unmapped =
         probe.place == Place::Host && probe.listening_port(service) == Number::Reserved;
-    (is_unmapped && service.group.ports().count() == 1).then(|| Mismatch {
-        is_certain: false,
-        cause: format!(
-            "a check does not inherit its service's address_mode, so the check connects to the \
+    (is_unmapped && service.group.ports().count() == 1).then(|| {
+        Mismatch::likely(
+            format!(
+                "a check does not inherit its service's address_mode, so the check connects to the \
              host. Port \"{}\" is not mapped to {number}",
-            probe.label
-        ),
-        fix: format!(
-            "set to = {number} on port \"{}\", or {}",
-            probe.label,
-            match_service_fix(placed)
-        ),
+                probe.label
+            ),
+            format!(
+                "set to = {number} on port \"{}\", or {}",
+                probe.label,
+                match_service_fix(placed)
+            ),
+        )
     })
 }
 
@@ -197,42 +214,13 @@ fn wrong_address(placed: &Placed, probe: &Choice) -> Option<Mismatch> {
     // Nomad's bridge always forwards a host port into the allocation.
     let is_forwarded = placed.service.group.network_mode() == "bridge"
         && probe.listening_port(placed.service) == own.number;
-    (own.is_inside() && !probe.is_inside() && !is_forwarded).then(|| Mismatch {
-        is_certain: false,
-        cause:
+    (own.is_inside() && !probe.is_inside() && !is_forwarded).then(|| {
+        Mismatch::likely(
             "a check does not inherit its service's address, so the check connects to the host. \
-             The task is not reachable at the host's address"
-                .into(),
-        fix: match_service_fix(placed),
+             The task is not reachable at the host's address",
+            match_service_fix(placed),
+        )
     })
-}
-
-fn connection_refused(placed: &Placed, probe: &Choice, result: &FailedCheck) -> Option<Mismatch> {
-    let label = probe.label;
-    let (cause, fix) = match probe.listening_port(placed.service) {
-        _ if !result.was_refused() => return None,
-        _ if placed.service.connect.is_some() => (
-            "a task in the mesh listens only on its loopback address".to_owned(),
-            "set expose = true on the check".to_owned(),
-        ),
-        Number::Fixed(number) => (
-            format!(
-                "the task runs, but it listens only on loopback, on a port other than {number}, or \
-                 not at all"
-            ),
-            format!("make the task listen on 0.0.0.0:{number}, or correct the port"),
-        ),
-        _ => (
-            "the task runs, but it listens on a fixed port, only on loopback, or not at all"
-                .to_owned(),
-            format!(
-                "make the task listen on 0.0.0.0 at $NOMAD_PORT_{label}, or set `{}` on port \
-                 \"{label}\" to the task's port number",
-                if placed.is_isolated() { "to" } else { "static" }
-            ),
-        ),
-    };
-    Some(Mismatch { is_certain: false, cause, fix })
 }
 
 fn match_service_fix(placed: &Placed) -> String {
@@ -244,6 +232,9 @@ fn match_service_fix(placed: &Placed) -> String {
         }
         None if service.address_mode == "alloc_ipv6" => "alloc_ipv6",
         None => "alloc",
+        Some(_) if !placed.driver.is_own() && service.group.has_own_network() => {
+            return "give the check the label of a port whose `to` is the task's port".into();
+        }
         Some(_) => "driver",
     };
     format!("give the check address_mode = \"{mode}\" and the service's port")

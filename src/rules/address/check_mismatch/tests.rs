@@ -1,7 +1,9 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::rules::address::testing::{SHAPES, in_group, in_task, offline, virtual_machine};
+use crate::rules::address::testing::{
+    SHAPES, edit_listeners, in_group, in_task, offline, virtual_machine,
+};
 use crate::rules::testing::Fixture;
 
 const REFUSED: &str = "dial tcp 127.0.0.1:80: connect: connection refused";
@@ -47,6 +49,14 @@ fn a_refusal_at_the_services_own_address_means_that_the_task_listens_elsewhere()
             }
         });
     refused.fires(&RULE, &["gets no answer at 10.0.0.2:", "NOMAD_PORT_http"]);
+}
+
+#[test]
+fn the_sockets_rule_out_what_the_task_does_right() {
+    let flushed = Fixture::recorded("task-listens-elsewhere-4");
+    let fault = flushed.fires(&RULE, &["listens on 0.0.0.0:8080", "iptables -t nat -S"]);
+    assert_eq!(fault.ruled_out.unwrap().len(), 2);
+    edit_listeners(flushed, |_| false).fires(&RULE, &["has not opened port 8080"]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use super::{name_of, service_fault};
+use super::{name_of, port_unreachable, service_fault};
 use crate::facts::DeclaredService;
 use crate::model::address::{Choice, DriverNetwork, Number, Place, Placed, Unusable};
 use crate::model::registry::DeployedService;
@@ -11,8 +11,9 @@ pub const RULE: Rule = Rule {
     fault: "Nomad's servers accept the job, but the client then finds no address. This happens \
         with `driver` mode and a driver that creates no network, with `alloc` mode in host \
         networking, and with a port label that no network declares. The allocation fails, or runs \
-        without its services. In two other cases, the registered address does not work. `driver` \
-        mode with a port that has no `to` registers port 0. A port number that exists only inside \
+        without its services. In three other cases, the registered address does not work. `driver` \
+        mode with a port that has no `to` registers port 0. `driver` mode for a Docker task in a \
+        bridge group registers no address. A port number that exists only inside \
         a bridge network is registered with the host's address.",
     not_a_fault: "A Connect service on a port number, a port number in host networking with \
         Consul, and an explicit `address`.",
@@ -33,10 +34,12 @@ struct Flaw {
 
 fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
     let (placed, group) = (Placed::without_alloc(service), service.group);
-    let own =
-        flaw(&placed, placed.choice(), &service.port_label).or_else(|| numeric_port_flaw(&placed));
+    let own = shared_network_flaw(&placed, placed.choice(), &service.address_mode)
+        .or_else(|| flaw(&placed, placed.choice(), &service.port_label))
+        .or_else(|| numeric_port_flaw(&placed));
     let of_checks = service.spec.checks.iter().enumerate().filter_map(|(index, check)| {
-        let flaw = flaw(&placed, placed.choice_of(check), &check.port_label)?;
+        let flaw = shared_network_flaw(&placed, placed.choice_of(check), &check.address_mode)
+            .or_else(|| flaw(&placed, placed.choice_of(check), &check.port_label))?;
         Some((
             format!("a check of service \"{}\"", name_of(service)),
             format!("/Checks/{index}"),
@@ -68,7 +71,7 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
         .seen(nomad::job(&group.job.id, ""), settings)
         .fix(Risk::RestartsTasks, flaw.fix)
         .in_job_file(group.job, format!("{}{path}/{}", service.path(), flaw.field))
-        .explains([state(group.into())]);
+        .explains([state(group.into()), port_unreachable(service)]);
     Ok(Some(fault))
 }
 
@@ -136,6 +139,44 @@ fn no_driver_network(service: DeclaredService) -> Flaw {
              \"alloc\" on a group service"
                 .into(),
     }
+}
+
+/// Docker reports no address for a container that joins the group's or the host's network.
+fn shared_network_flaw(
+    placed: &Placed,
+    choice: Result<Choice, Unusable>,
+    mode: &str,
+) -> Option<Flaw> {
+    let (service, group) = (placed.service, placed.service.group);
+    let choice = choice.ok().filter(|choice| choice.place == Place::Unset)?;
+    let Number::Fixed(number) = choice.number else { return None };
+    let is_mapped = group.ports().any(|port| port.value == number);
+    let works = service.is_in_consul() && (is_mapped || !group.has_own_network());
+    if mode != "driver" || service.connect.is_some() || works {
+        return None;
+    }
+    let result = match service.is_in_consul() {
+        true => format!("Consul then uses the node's address with port {number}"),
+        false => "Nomad's service registry has no default address".to_owned(),
+    };
+    let fix = match choice.port {
+        Some(_) => "remove address_mode from the service and its checks".to_owned(),
+        None => format!(
+            "remove address_mode from the service and its checks, and use the label of a port that \
+             leads to {number}"
+        ),
+    };
+    Some(Flaw {
+        is_fatal: false,
+        field: "AddressMode",
+        summary: "asks for the driver's address, but Docker has none to give".into(),
+        cause: format!(
+            "with address_mode = \"driver\", Docker reports no address for a task that joins \
+             the {} network. {result}",
+            if group.has_own_network() { group.network_mode() } else { "host" }
+        ),
+        fix,
+    })
 }
 
 /// A port number in host mode is registered without an address.

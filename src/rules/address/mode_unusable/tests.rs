@@ -60,6 +60,22 @@ fn a_port_number_in_host_mode_works_only_on_the_host_or_in_the_mesh() {
         .silent(&RULE);
 }
 
+#[test]
+fn docker_has_no_address_to_give_in_a_bridge_group() {
+    let joined = Fixture::recorded("port-not-forwarded-1").about("joined");
+    joined.fires(&RULE, &["joins the bridge network", "port 8080", "remove address_mode"]);
+    let check = json!({"PortLabel": "http", "Checks": [{"Type": "tcp", "AddressMode": "driver"}]});
+    let mut bridged = in_task("docker", json!({}), 80, check);
+    bridged["Networks"][0]["Mode"] = "bridge".into();
+    offline(bridged).fires(&RULE, &["a check of", "joins the bridge network"]);
+    let on_host = |provider: &str| {
+        let service = json!({"AddressMode": "driver", "PortLabel": "80", "Provider": provider});
+        offline(in_task("docker", json!({"network_mode": "host"}), 0, service))
+    };
+    on_host("nomad").fires(&RULE, &["joins the host network"]);
+    on_host("consul").silent(&RULE);
+}
+
 /// Edited: no recorded job asks for IPv6.
 #[test]
 fn ipv6_mode_on_a_network_without_it_shows_in_the_registry() {

@@ -1,0 +1,15 @@
+//! Reads the listening sockets of this host and of its tasks' networks. It opens no connection.
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
+mod owner;
+
+#[cfg(target_os = "linux")]
+pub use linux::read;
+
+#[cfg(not(target_os = "linux"))]
+pub fn read() -> Result<crate::snapshot::host::sockets::Sockets, crate::snapshot::Failure> {
+    use crate::snapshot::{Failure, FailureKind};
+    Err(Failure::new(FailureKind::Other, "nclu reads sockets only on Linux"))
+}

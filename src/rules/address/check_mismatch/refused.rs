@@ -1,0 +1,83 @@
+//! What can be said of a refused check for which the job shows no cause.
+
+use super::Mismatch;
+use crate::facts::Cluster;
+use crate::model::address::{Choice, Listening, Number, Placed, Suspect};
+use crate::model::registry::DeployedService;
+use crate::snapshot::host::sockets::Listener;
+use crate::text::prose::list;
+
+const READ_LOG: &str = "read the task's log for why the task has not opened the port";
+const ELSEWHERE: &[&str] = &["a listener on loopback", "a listener on another port"];
+
+pub(super) fn mismatch<'a>(
+    cluster: &'a Cluster<'a>,
+    deployed: &DeployedService<'a>,
+    placed: &Placed,
+    probe: &Choice,
+) -> Mismatch {
+    if placed.service.connect.is_some() {
+        let cause = "a task in the mesh listens only on its loopback address";
+        return Mismatch::likely(cause, "set expose = true on the check");
+    }
+    let suspects = Suspect::all(cluster, deployed.service).unwrap_or_default();
+    let seen = suspects.iter().find(|it| it.failed.is_some() && it.choice.label == probe.label);
+    match seen.map(|suspect| (suspect, suspect.listening())) {
+        Some((suspect, Listening::Yes(listener))) => listens(suspect, listener),
+        Some((suspect, Listening::Nothing)) => {
+            let known =
+                format!("the task runs, and has not opened port {}", suspect.destination.port);
+            let (known, fix) = match suspect.destination.local.listeners().collect::<Vec<_>>() {
+                none if none.is_empty() => (known, READ_LOG.to_owned()),
+                others => (
+                    format!("{known}. The allocation listens on {}", list(others)),
+                    format!("{READ_LOG}. Or give the check the label of the task's own port"),
+                ),
+            };
+            Mismatch { ruled_out: Some(ELSEWHERE), ..Mismatch::likely(known, fix) }
+        }
+        _ => {
+            let node = deployed.listed().next().map_or("", |(alloc, _)| &alloc.node_name);
+            let fix = format!(
+                "run nclu as root on {node}, to see where the task listens. {}",
+                requirement(placed, probe)
+            );
+            let known = "the task runs, and the check's connection is refused";
+            Mismatch { ruled_out: Some(&[]), ..Mismatch::likely(known, fix) }
+        }
+    }
+}
+
+/// The task listens where it should, so the connection is refused on its way.
+fn listens(suspect: &Suspect, listener: &Listener) -> Mismatch {
+    let (node, is_on_host) = (&suspect.alloc().node_name, suspect.destination.ip.is_some());
+    let is_forwarded = !is_on_host && !suspect.choice.is_inside();
+    let known = format!("the task listens on {listener}, but the connection is refused");
+    let fix = match listener.address {
+        _ if is_forwarded => format!(
+            "look for the port's rule in `iptables -t nat -S` on {node}. A reload of the firewall \
+             deletes such rules. If the rule is missing, replace the allocation. If Docker's own \
+             chains are missing too, restart Docker first"
+        ),
+        address if address.is_ipv6() && address.ip().is_unspecified() => format!(
+            "make the task listen on 0.0.0.0 too, because its socket may take only IPv6. \
+             Otherwise, look for a firewall rule on {node} that rejects the connection"
+        ),
+        _ => format!("look for a firewall rule on {node} that rejects the connection"),
+    };
+    Mismatch { ruled_out: Some(ELSEWHERE), ..Mismatch::likely(known, fix) }
+}
+
+fn requirement(placed: &Placed, probe: &Choice) -> String {
+    let label = probe.label;
+    match probe.listening_port(placed.service) {
+        Number::Fixed(number) => {
+            format!("The task must listen on 0.0.0.0:{number}")
+        }
+        _ => format!(
+            "The task must listen on 0.0.0.0 at $NOMAD_PORT_{label}, or port \"{label}\" needs \
+             `{}` with the task's own port number",
+            if placed.is_isolated() { "to" } else { "static" }
+        ),
+    }
+}
