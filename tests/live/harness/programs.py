@@ -27,6 +27,7 @@ DEBIAN_PACKAGES = {
     "iproute2": "ip",
     "iptables": "iptables",
     "jq": "jq",
+    "openssl": "openssl",
     "procps": "pgrep",
     "socat": "socat",
     "time": "time",
