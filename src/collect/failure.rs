@@ -130,7 +130,9 @@ impl Call<'_> {
         let message = KNOWN_ERRORS.iter().find_map(|&kind| error.phrase(kind)).unwrap_or_default();
         let address = variables.address;
         let token = variables.token;
-        match status {
+        // Nomad denies a request for a log with status 500.
+        let is_denied = self.request.endpoint.is_log && error.is(ErrorKind::PermissionDenied);
+        match if is_denied { 403 } else { status } {
             400 if error.is(ErrorKind::PlainToHttps) => self.failure(
                 Unreachable,
                 "requires HTTPS, but nclu sent HTTP",

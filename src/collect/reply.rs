@@ -30,6 +30,7 @@ const PERMANENT_ERRORS: &[ErrorKind] = &[
     ErrorKind::DatacenterUnavailable,
     ErrorKind::UnknownAllocation,
     ErrorKind::UnknownToken,
+    ErrorKind::PermissionDenied,
     ErrorKind::AclsDisabled,
     ErrorKind::RpcConnectionFailed,
 ];

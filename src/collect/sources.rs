@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::api::Api;
-use super::{ApiConfig, HostOptions, dns, host, local, logs, run_blocking, sockets};
+use super::{ApiConfig, HostOptions, dns, docker, files, host, local, logs, run_blocking, sockets};
 use crate::snapshot::{
     Channel, Connection, Failure, FailureKind, LogUse, Outcome, Product, Request, Time,
 };
@@ -89,6 +89,11 @@ impl Sources {
                 let request = request.clone();
                 run_blocking(move || local(&request, sockets::read())).await
             }
+            Channel::Files => {
+                let request = request.clone();
+                run_blocking(move || files::read(&request)).await
+            }
+            Channel::Docker => docker::fetch(request, deadline).await,
             Channel::Dns if Instant::now() >= deadline => Outcome::Unknown(
                 Failure::new(FailureKind::Unreachable, "--timeout expired")
                     .remedy("raise --timeout"),

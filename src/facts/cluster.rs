@@ -252,7 +252,7 @@ fn gap(request: &Request, failure: Failure) -> Gap {
     let core = is_needed && request.agent.is_none() && failure.kind != FailureKind::Skipped;
     let product = match endpoint.channel {
         Channel::Api(product) | Channel::Tls(product) => Some(product),
-        Channel::Host | Channel::Sockets | Channel::Dns => None,
+        _ => None,
     };
     Gap { what: endpoint.what.to_owned(), failure, core, optional: false, product }
 }

@@ -26,6 +26,11 @@ pub enum State {
     /// The node is down, draining or ineligible.
     NodeTakesNoWork(NodeId),
     DiskFull(NodeId),
+    /// A task driver does not work on the node.
+    DriverDown {
+        node: NodeId,
+        driver: String,
+    },
     /// The node reports far less CPU or disk than it has.
     FingerprintWrong(NodeId),
     /// The node's Consul agent is dead, shared, or out of step with the catalog.

@@ -312,6 +312,7 @@ pub mod local {
     use super::*;
     use crate::snapshot::dns::Resolution;
     use crate::snapshot::host::Host;
+    use crate::snapshot::host::files::{PathInfo, User};
     use crate::snapshot::host::sockets::Sockets;
 
     endpoints! {
@@ -322,5 +323,27 @@ pub mod local {
         /// `server` is `address:port`, or empty for this host's resolver.
         resolve(name, server) -> Resolution =
             Endpoint::new(Channel::Dns, "{}?server={}", "DNS").local();
+        path(path) -> PathInfo =
+            Endpoint::new(Channel::Files, "path?name={}", "a file's owner and mode").local();
+        /// By name or by ID, from `/etc/passwd`.
+        user(name) -> User = Endpoint::new(Channel::Files, "user?name={}", "a user").local();
+    }
+}
+
+/// `socket` is the path of the daemon's socket, and is not sent.
+pub mod docker {
+    use super::*;
+    use crate::snapshot::docker::*;
+
+    const fn get(path: &'static str, what: &'static str) -> Endpoint {
+        Endpoint::new(Channel::Docker, path, what).local()
+    }
+
+    endpoints! {
+        /// Absent if nothing listens on the socket.
+        daemon(socket) -> Daemon = get("/version?socket={}", "the Docker daemon");
+        image(name, socket) -> Image = get("/images/{}/json?socket={}", "a Docker image");
+        container(name, socket) -> Container = get("/containers/{}/json?socket={}", "a container");
+        networks(socket) -> Vec<Network> = get("/networks?socket={}", "Docker's networks");
     }
 }

@@ -4,6 +4,7 @@
 mod answer;
 pub mod consul;
 pub mod dns;
+pub mod docker;
 pub mod endpoints;
 pub mod grant;
 pub mod host;

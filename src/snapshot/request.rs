@@ -23,6 +23,10 @@ pub enum Channel {
     /// The listening sockets of that machine.
     Sockets,
     Dns,
+    /// The owners and modes of this host's files, and its users.
+    Files,
+    /// The Docker daemon's socket on this host.
+    Docker,
 }
 
 /// What a request costs, and who answers it.
@@ -204,6 +208,8 @@ impl Request {
             Channel::Tls(product) => ("tls ", product.program()),
             Channel::Host | Channel::Sockets => ("host", ""),
             Channel::Dns => ("dns", ""),
+            Channel::Files => ("files", ""),
+            Channel::Docker => ("docker", ""),
         };
         [channel, product, " ", self.agent.as_deref().unwrap_or_default(), &self.path()].concat()
     }

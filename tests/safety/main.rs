@@ -11,6 +11,7 @@ mod files;
 mod format;
 mod hostile;
 mod limits;
+mod logs;
 mod planting;
 mod recording;
 mod requests;

@@ -88,6 +88,7 @@ const REWRITES: &[(&str, &str)] = &[
         ),
         "lookup $host: no such host",
     ),
+    (r"server can't find (?<host>[\w.-]+): NXDOMAIN", "lookup $host: no such host"),
     (r"EAI_AGAIN (?<host>[\w.-]+)", "lookup $host: temporary failure in name resolution"),
     // Connections
     (r"ECONNREFUSED ::1:(?<port>[0-9]+)", "dial tcp [::1]:$port: connect: connection refused"),
@@ -117,7 +118,9 @@ pub fn errors(log: &str) -> Vec<LogError> {
     let mut errors = Vec::<LogError>::new();
     let mut is_last = true;
     for line in lines(log).iter().rev().take(MAX_LINES) {
-        let found = recognize(line).map(|error| LogError { error, is_last });
+        let found = recognize(line);
+        let found =
+            found.map(|error| LogError { error, is_last: is_last && !says_it_goes_on(line) });
         is_last &= found.is_none() && is_goodbye(line);
         errors.extend(found.filter(|new| errors.iter().all(|old| !old.is_same(new))));
     }
@@ -140,11 +143,16 @@ fn is_trace(line: &str) -> bool {
     )
 }
 
-/// Whether the line says no more than that the program ends.
+fn says_it_goes_on(line: &str) -> bool {
+    fits!(line, r"(?i)\b(using (the )?defaults?|ignor(ing|ed)|skipping|falling back|continuing)\b")
+}
+
+/// Whether the line says no more than that the program ends or tries again.
 fn is_goodbye(line: &str) -> bool {
-    const ENDS: &str = "exit exiting exited shutting shutdown stopping stopped aborting aborted";
-    const FILLERS: &str =
-        "status code with down now complete fatal error info level msg time t z application";
+    const ENDS: &str = "exit exiting exited shut shutting shutdown stopping stopped aborting \
+        aborted terminating terminated giving failed retry retrying";
+    const FILLERS: &str = "status code with down up now complete to start startup is in s seconds \
+        application server process database system fatal error info log level msg time t z utc";
     let line = line.to_ascii_lowercase();
     let words = line.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
     let is_in = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);

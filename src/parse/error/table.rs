@@ -183,6 +183,8 @@ errors! {
     EnvTemplateInvalid: "error parsing env template";
     TemplateSourceUnreadable: "failed to read template";
     TemplateFunctionDenied: "function is disabled";
+    /// Nomad sends the template's `change_signal`.
+    TemplateSignal: "^ Template re-rendered";
     IndexOutOfRange: "index out of range";
 
     // Vault

@@ -1,5 +1,6 @@
 //! The queries that a consul-template template makes.
 
+pub mod env;
 mod function;
 mod names;
 mod parse;

@@ -56,6 +56,12 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         .in_job_file(case.group.job, format!("{}/Tasks/{task}/Driver", case.group.path()))
         .underlining(driver, meant)
         .fix(risk, fix)
+        .caused_by(
+            case.blame
+                .nodes
+                .iter()
+                .map(|(row, _)| State::DriverDown { node: row.id.clone(), driver: driver.clone() }),
+        )
         .caused_by(case.setting_missing(format!("plugin.{driver}")));
     if meant.is_some() {
         return Ok(Some(fault));

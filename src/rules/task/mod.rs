@@ -1,14 +1,31 @@
 //! Running tasks.
 
+pub mod access_denied;
 pub mod alloc_not_replaced;
 pub mod alloc_pending;
+pub mod arguments_wrong;
+pub mod artifact_failed;
+pub mod cannot_reach;
+pub mod check_restart_too_early;
+pub mod config_invalid;
+mod connection;
+mod diagnosis;
 pub mod docker_feature_disabled;
+pub mod docker_resource_missing;
+pub mod driver_unhealthy;
+pub mod ends_by_itself;
 pub mod failing;
+pub mod file_missing;
+pub mod forbidden;
 pub mod group_below_count;
+pub mod image_unavailable;
+pub mod killed_by_signal;
 pub mod oom_killed;
 mod plugin_refusal;
 pub mod prestart_unfinished;
+pub mod program_unusable;
 mod retry;
+pub mod template_unreadable;
 #[cfg(test)]
 mod testing;
 pub mod vault_unavailable;
@@ -23,6 +40,21 @@ pub const FAMILY: Family = Family {
         oom_killed::RULE,
         vault_unavailable::RULE,
         docker_feature_disabled::RULE,
+        driver_unhealthy::RULE,
+        image_unavailable::RULE,
+        docker_resource_missing::RULE,
+        config_invalid::RULE,
+        program_unusable::RULE,
+        arguments_wrong::RULE,
+        artifact_failed::RULE,
+        template_unreadable::RULE,
+        file_missing::RULE,
+        forbidden::RULE,
+        access_denied::RULE,
+        cannot_reach::RULE,
+        check_restart_too_early::RULE,
+        killed_by_signal::RULE,
+        ends_by_itself::RULE,
         prestart_unfinished::RULE,
         alloc_pending::RULE,
         alloc_not_replaced::RULE,

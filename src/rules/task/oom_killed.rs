@@ -1,6 +1,8 @@
 use serde_json::Value;
 
+use super::diagnosis::{FailedTask, for_each_failed_task};
 use crate::model::task::failure::{failures, task_failures, unreplaced_allocs};
+use crate::parse::error::ErrorKind;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Task;
 
@@ -9,11 +11,14 @@ pub const RULE: Rule = Rule {
     title: "A task is killed for exceeding its memory limit",
     fault: "The kernel kills a task that reaches its `memory` limit, or its `memory_max` limit if \
         memory oversubscription is enabled. With `memory_max = -1`, the task is killed only when \
-        the node runs out of memory. The exit code can even be 0.",
+        the node runs out of memory. The exit code can even be 0. The JVM and Node also \
+        exit by themselves when their heap is full.",
     not_a_fault: "Exit code 137 alone, because every SIGKILL gives that code. A single kill that \
         the task recovered from is a note for an hour.",
     fix: "Raise `memory`, or find out why the task uses so much memory.",
-    check: |cluster| for_each::group(cluster, check),
+    check: |cluster| {
+        Ok([for_each::group(cluster, check)?, for_each_failed_task(cluster, out_of_heap)?].concat())
+    },
 };
 
 const RECENT: jiff::SignedDuration = jiff::SignedDuration::from_hours(1);
@@ -69,6 +74,21 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
     })
 }
 
+/// The JVM and Node derive their heap's size from the memory limit, unless a flag sets it.
+fn out_of_heap(failed: &FailedTask) -> Option<Fault> {
+    // The error is fatal, so it counts however long the task had run.
+    failed.log()?.last_error().filter(|last| last.error.is(ErrorKind::HeapExhausted))?;
+    let memory = failed.task.resources.memory_mb;
+    let fault = failed
+        .fault("runs out of heap", "Resources/MemoryMB")
+        .cause(format!("the program's heap is full. The task has memory = {memory}"))
+        .fix_job(
+            "raise the heap's limit (-Xmx or --max-old-space-size), and keep memory above that \
+             limit",
+        );
+    Some(fault)
+}
+
 struct Advice {
     cause: String,
     /// The setting to change, as a path in the task.
@@ -119,7 +139,7 @@ fn advice(cluster: &Cluster, task: &Task) -> Seen<Advice> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rules::task::testing::failing_with;
+    use crate::rules::task::testing::{failing_with, recorded, with_log};
 
     #[test]
     fn names_the_limit_and_says_when_memory_max_is_ignored() {
@@ -152,6 +172,14 @@ mod tests {
                 group["Tasks"][0]["Config"]["memory_hard_limit"] = 600.into()
             })
             .fires(&RULE, &["limit of 600 MB", "raise memory_hard_limit"]);
+    }
+
+    /// Edited: the log is that of a JVM.
+    #[test]
+    fn a_full_heap_is_found_in_the_log() {
+        let job = || recorded("task-programs", "no-curl");
+        with_log(job(), "java.lang.OutOfMemoryError: Java heap space").fires(&RULE, &["-Xmx"]);
+        job().silent(&RULE);
     }
 
     #[test]

@@ -52,6 +52,11 @@ const PLAIN_KEYS: &[&str] = &[
 pub const SHELL_OPERATORS: &[&str] = &["&&", "||", "|", ">", ">>", "2>&1"];
 pub const SCRIPT_FLAGS: &[&str] = &["-c", "-ec", "-ce", "-lc", "-xc", "-euc", "-exc"];
 
+pub fn is_shell(program: &str) -> bool {
+    let name = program.trim_start_matches("/usr").trim_start_matches("/bin/");
+    ["sh", "bash", "ash", "dash", "zsh"].contains(&name)
+}
+
 /// What is kept of a driver's settings. Doing this twice changes nothing.
 pub(super) fn reduce_config(config: Map<String, Value>) -> Map<String, Value> {
     let reduce = |(key, mut value): (String, Value)| {
@@ -95,7 +100,7 @@ fn command(text: &str) -> String {
 /// An argument may be a password, so only its shape is kept: `-…` is a flag, `…` is any other word,
 /// and ` …` stands for more words in the same argument.
 fn shape_of_argument(text: &str) -> String {
-    if SHELL_OPERATORS.contains(&text) || SCRIPT_FLAGS.contains(&text) {
+    if SHELL_OPERATORS.contains(&text) || SCRIPT_FLAGS.contains(&text) || is_shell(text) {
         return text.to_owned();
     }
     let mut words = text.split_whitespace();

@@ -25,6 +25,8 @@ kept! {
         pub drain: bool,
         pub last_drain: Option<LastDrain>,
         pub modify_index: Option<u64>,
+        /// Only the drivers that have stopped working, and Docker if its daemon does not answer.
+        pub drivers: Option<BTreeMap<String, Driver>>,
     }
 
     pub struct LastDrain {
@@ -159,6 +161,13 @@ impl Node {
 }
 
 impl Answer for NodeStub {
+    fn scrub(&mut self) {
+        self.drivers.get_or_insert_default().retain(|_, driver| {
+            let has_no_daemon = || driver.health_description.is(ErrorKind::DockerUnreachable);
+            !driver.healthy && (driver.detected || has_no_daemon())
+        });
+    }
+
     fn is_valid(&self) -> bool {
         !self.id.is_empty()
     }

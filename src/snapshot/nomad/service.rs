@@ -31,6 +31,7 @@ kept! {
         pub expose: bool,
         /// In nanoseconds.
         pub interval: i64,
+        pub check_restart: Option<CheckRestart>,
     }
 
     pub struct ServiceNames {
@@ -65,6 +66,16 @@ kept! {
         pub status_code: i64,
         pub output: Message,
     }
+}
+
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "PascalCase", default)]
+pub struct CheckRestart {
+    #[serde(deserialize_with = "crate::snapshot::answer::nullable")]
+    pub limit: i32,
+    /// In nanoseconds.
+    #[serde(deserialize_with = "crate::snapshot::answer::nullable")]
+    pub grace: i64,
 }
 
 impl Service {

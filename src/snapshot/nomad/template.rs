@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 use crate::parse::template;
+use crate::parse::template::env::{self, EnvLine};
 use crate::parse::template::{Backend, Scan};
 use crate::snapshot::Answer;
 
@@ -16,6 +17,11 @@ kept! {
         pub left_delim: String,
         pub right_delim: String,
         pub change_mode: String,
+        pub change_signal: Option<String>,
+        #[serde(rename = "Envvars")]
+        pub is_env: Option<bool>,
+        /// For an `env` template.
+        pub env_flaws: Option<Vec<EnvLine>>,
         pub scan: Scan,
         /// Rendered by a standalone consul-template, outside any job.
         #[serde(skip)]
@@ -38,6 +44,8 @@ impl Template {
     pub(super) fn scrub(&mut self, env: &dyn Fn(&str) -> Option<String>) {
         let text = std::mem::take(&mut self.text);
         self.scan = template::scan(&text, &self.left_delim, &self.right_delim, env);
+        let flaws = || env::flaws(&text, &self.left_delim, &self.right_delim);
+        self.env_flaws = (self.is_env == Some(true)).then(flaws);
     }
 
     /// Whether the template queries Consul.

@@ -1,0 +1,100 @@
+//! The lines of an `env = true` template that Nomad may be unable to read as `KEY=VALUE`.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EnvLine {
+    /// The line in the template, counted from 1.
+    pub line: usize,
+    pub flaw: EnvFlaw,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EnvFlaw {
+    /// Plain text without `=`.
+    NoAssignment,
+    /// The name has a character that Nomad refuses, such as `-`.
+    InvalidName,
+    /// The value of this variable is inserted as it is, so some values break the file.
+    Unescaped(String),
+}
+
+/// Stands for an action that prints something.
+const OUTPUT: char = '\u{1}';
+const SILENT: &[&str] = &["if", "else", "end", "with", "range", "define", "break", "continue"];
+
+/// An empty delimiter means the default.
+pub fn flaws(text: &str, left: &str, right: &str) -> Vec<EnvLine> {
+    let left = if left.is_empty() { "{{" } else { left };
+    let right = if right.is_empty() { "}}" } else { right };
+    // Where lines are joined or skipped, a line of the template is not a line of the file.
+    let joins_lines = text.contains(&format!("{left}-"))
+        || text.contains(&format!("-{right}"))
+        || text.lines().any(|line| line.matches(left).count() != line.matches(right).count());
+    let flawed = text.lines().zip(1..).filter_map(|(text, line)| {
+        let flaw = flaw(text, left, right)?;
+        (!joins_lines || matches!(flaw, EnvFlaw::Unescaped(_))).then_some(EnvLine { line, flaw })
+    });
+    flawed.collect()
+}
+
+fn flaw(mut line: &str, left: &str, right: &str) -> Option<EnvFlaw> {
+    let (mut printed, mut is_unescaped) = (String::new(), false);
+    while let Some((before, rest)) = line.split_once(left) {
+        let (action, after) = rest.split_once(right)?;
+        let action = action.trim_matches(['-', ' ']);
+        let is_silent = SILENT.contains(&action.split(' ').next()?)
+            || action.starts_with("/*")
+            || action.starts_with('$') && action.contains('=');
+        printed += before;
+        if !is_silent {
+            printed.push(OUTPUT);
+            is_unescaped |= printed.contains('=')
+                && !["JSON", "Json", "%q", "base64"].iter().any(|it| action.contains(it));
+        }
+        line = after;
+    }
+    printed += line;
+    let printed = printed.trim().trim_start_matches("export ");
+    if printed.is_empty() || printed.starts_with('#') {
+        return None;
+    }
+    let Some((name, _)) = printed.split_once('=') else {
+        return (!printed.contains(OUTPUT)).then_some(EnvFlaw::NoAssignment);
+    };
+    let name = name.trim();
+    let is_valid = !name.starts_with(|c: char| c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_./".contains(c) || c == OUTPUT);
+    match is_valid {
+        true => is_unescaped.then(|| EnvFlaw::Unescaped(name.replace(OUTPUT, "…"))),
+        false => Some(EnvFlaw::InvalidName),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::EnvFlaw::*;
+    use super::*;
+
+    fn found(text: &str) -> Vec<(usize, EnvFlaw)> {
+        flaws(text, "", "").into_iter().map(|it| (it.line, it.flaw)).collect()
+    }
+
+    #[test]
+    fn each_flaw_has_its_line() {
+        let text = "A: 1\nMY-KEY=2\n{{ with secret \"a\" }}PEM={{ .Data.pem }}{{ end }}";
+        assert_eq!(
+            found(text),
+            [(1, NoAssignment), (2, InvalidName), (3, Unescaped("PEM".into()))]
+        );
+    }
+
+    #[test]
+    fn comments_blocks_and_escaped_values_are_fine() {
+        let text = "# note\n\nexport A = 1\n{{ $b := 2 }}\n{{ range ls \"a\" }}\n\
+            {{ .Key }}={{ .Value | toJSON }}\n{{ end }}\n{{ key \"whole-file\" }}";
+        assert_eq!(found(text), []);
+        assert_eq!(found("A=one\n{{- if true -}}\n,two\n{{- end }}"), []);
+    }
+}

@@ -1,0 +1,264 @@
+use super::diagnosis::{FailedTask, TaskRun, for_each_failed_task, for_each_log_error};
+use crate::model::task::local_node::LocalNode;
+use crate::model::task::mounts::Mount;
+use crate::parse::error::{Error, ErrorKind::*, Part};
+use crate::rules::prelude::*;
+use crate::snapshot::host::files::{PathEntry, User};
+
+pub const RULE: Rule = Rule {
+    id: "task-access-denied",
+    title: "A task's user may not use a file or a port",
+    fault: "The user of the task or of its image does not exist, may not enter Nomad's data \
+        directory, may not write to a volume, or may not open a port below 1024. Or the task \
+        writes to a read-only mount. If the data directory is closed to the user, the error \
+        wrongly names the program.",
+    not_a_fault: "The same errors in the log of a task that went on running. Owners and modes are \
+        checked only when nclu runs on the node.",
+    fix: "Change the directory's owner or mode, or run the task as a user that has access.",
+    check: |cluster| {
+        Ok([for_each_failed_task(cluster, at_start)?, for_each_log_error(cluster, in_log)?]
+            .concat())
+    },
+};
+
+/// Linux reserves the lower ports for root.
+const FIRST_OPEN_PORT: u16 = 1024;
+
+fn at_start(failed: &FailedTask) -> Option<Fault> {
+    let error = failed.start_error()?;
+    let is_denied = error.is(ExecFailed) && error.is(PermissionDenied) && !failed.is_container();
+    // The `exec` driver first starts a copy of itself, as root.
+    let is_of_executor = error.parts(Part::Program).any(|path| path.starts_with("/proc/"));
+    match () {
+        _ if error.is(UnknownUser) => unknown_user(failed, error),
+        _ if is_denied && !is_of_executor => locked_out(failed),
+        _ => None,
+    }
+}
+
+fn in_log(run: &TaskRun, error: &Error) -> Option<Fault> {
+    let path = || error.parts(Part::Path).last();
+    match () {
+        _ if error.is(BindFailed) && error.is(PermissionDenied) => low_port(run, error),
+        _ if error.is(ReadOnlyFileSystem) => read_only(run, path()?),
+        _ if error.is_any(&[PermissionDenied, NotPermitted]) => denied(run, path()?),
+        _ => None,
+    }
+}
+
+/// The user as the job or the image gives it. `None` for root, or if only the node knows.
+fn user_name<'a>(run: &TaskRun<'a>) -> Option<&'a str> {
+    let of_task = run.task.user.as_deref().filter(|user| !user.is_empty());
+    let of_driver = || match run.task.driver.as_str() {
+        "exec" | "java" => Some("nobody"),
+        _ => Some(run.local_node()?.image(run.task)?.config.user.as_str()),
+    };
+    let name = of_task.or_else(of_driver)?;
+    (!["", "root", "0"].contains(&name.split(':').next()?)).then_some(name)
+}
+
+/// A name in an image is not the node's user of that name, so only its numbers count.
+fn user_ids(run: &TaskRun, local: &LocalNode, name: &str) -> Option<User> {
+    if !run.is_container() {
+        return local.user(name).cloned();
+    }
+    let mut ids = name.split(':').map(|id| id.parse().ok());
+    let uid = ids.next()??;
+    // Docker puts a user that the image does not list in group 0.
+    Some(User { name: name.into(), uid, gids: vec![ids.next().unwrap_or(Some(0))?] })
+}
+
+fn unknown_user(run: &TaskRun, error: &Error) -> Option<Fault> {
+    let name = user_name(run).or(error.parts(Part::Name).last())?;
+    let fault = run.fault(format!("cannot run as \"{name}\""), "User").permanent();
+    let node = run.node_name();
+    Some(match run.is_container() {
+        true => fault
+            .cause(format!("{} has no user \"{name}\" in its /etc/passwd", run.image()))
+            .fix_job("set user to a user of the image, or to numbers such as \"1000:1000\""),
+        false => fault
+            .cause(format!("{node} has no user \"{name}\""))
+            .fix(Risk::Safe, format!("create the user on {node}, or correct user in the task")),
+    })
+}
+
+/// The driver changes to the user and to the task's directory before it runs the program.
+fn locked_out(run: &TaskRun) -> Option<Fault> {
+    let (name, node) = (user_name(run)?, run.node_name());
+    let fault = run.fault(format!("cannot start as user \"{name}\""), "User");
+    let Some(local) = run.local_node() else {
+        let look = run.look_on_node("which directory is closed");
+        let cause = format!("\"{name}\" may not enter Nomad's data_dir or a directory above it");
+        let fix = format!("on {node}, give each of those directories the mode a+x. {look}");
+        return Some(fault.cause(cause).fix(Risk::Safe, fix).likely());
+    };
+    let user = user_ids(run, &local, name)?;
+    let paths =
+        [local.task_dir(run.alloc, run.task), run.task.config_text("command").map(String::from)];
+    let closed = paths.iter().flatten().find_map(|path| {
+        let info = local.path(path)?;
+        info.closed_to(&user).or(info.entry().filter(|it| !it.allows(&user, PathEntry::EXECUTE)))
+    })?;
+    let (path, verb) = (&closed.path, if closed.is_dir { "enter" } else { "run" });
+    let fault = fault
+        .cause(format!("\"{name}\" cannot {verb} {path}, which has {}", closed.describe()))
+        .seen(format!("{path} on {node}"), closed.describe())
+        .fix(Risk::Safe, format!("on {node}, let all users {verb} {path}"));
+    Some(fault.command(["chmod", &format!("{:04o}", closed.mode | 0o111), path]).permanent())
+}
+
+fn low_port(run: &TaskRun, error: &Error) -> Option<Fault> {
+    let port = error.socket()?.1.filter(|port| *port < FIRST_OPEN_PORT)?;
+    let user = user_name(run).map_or("the task's user".into(), |it| format!("user \"{it}\""));
+    let fault = run
+        .fault(format!("may not listen on port {port}"), "User")
+        .cause(format!("only root may open a port below {FIRST_OPEN_PORT}, and {user} is not root"))
+        .fix_job(format!(
+            "let the program listen on a port from {FIRST_OPEN_PORT}. In a bridge network, a port \
+             with static = {port} and to = 8080 keeps port {port} on the node"
+        ));
+    Some(fault.permanent())
+}
+
+fn read_only(run: &TaskRun, path: &str) -> Option<Fault> {
+    let fault = |setting| run.fault(format!("cannot write to {path}"), setting).permanent();
+    match run.mount_of(path) {
+        Some((Mount { source, destination, is_read_only: true, setting }, _)) => {
+            let switch = match setting {
+                "Config/volumes" => "remove :ro from the entry in volumes",
+                "VolumeMounts" => "set read_only = false in volume_mount, volume and host_volume",
+                _ => "set readonly = false in the mount block",
+            };
+            let cause = format!("{source} is mounted read-only at {destination}");
+            Some(fault(setting).cause(cause).fix_job(switch))
+        }
+        None if run.task.config_is_on("readonly_rootfs") => Some(
+            fault("Config/readonly_rootfs")
+                .cause("the task sets readonly_rootfs = true, and no mount holds the path")
+                .fix_job("mount a tmpfs or a volume at that path, or remove readonly_rootfs"),
+        ),
+        _ => None,
+    }
+}
+
+fn denied(run: &TaskRun, path: &str) -> Option<Fault> {
+    let (name, node) = (user_name(run), run.node_name());
+    let user = name.map_or("the task's user".into(), |name| format!("user \"{name}\""));
+    let (mount, setting) = match run.mount_of(path) {
+        Some((mount, rest)) => (Some((mount.source, rest)), mount.setting),
+        None if run.task.driver == "raw_exec" => (Some((path.into(), "".as_ref())), "User"),
+        None => (None, "User"),
+    };
+    let (fault, is_in_volume) =
+        (run.fault(format!("may not use {path}"), setting), setting != "User");
+    let Some((source, rest)) = mount else {
+        let cause = format!("{path} is in no volume, and its mode does not allow {user}");
+        let change = "keep the data under /local or in a volume, or give the user access in the \
+            image. For a template's file, set perms or uid";
+        return Some(fault.cause(cause).fix_job(change).likely());
+    };
+    let on_node = std::path::Path::new(&source).join(rest);
+    let local = run.local_node();
+    let info = local.as_ref().and_then(|it| it.path(on_node.to_str()?.trim_end_matches('/')));
+    let (Some(local), Some(info), Some(name)) = (local, info, name) else {
+        let look = run.look_on_node("the owner and the mode");
+        let fix = format!("on {node}, make {user} the owner of {source}. {look}");
+        let cause = format!("the owner and mode of {source} on {node} do not allow {user}");
+        return Some(fault.cause(cause).fix(Risk::Safe, fix).likely());
+    };
+    let ids = user_ids(run, &local, name);
+    let stranger = User { uid: u32::MAX, ..User::default() };
+    let checked = ids.as_ref().unwrap_or(&stranger);
+    // A container does not pass through the directories above its mount.
+    let is_passed = |it: &&PathEntry| !run.is_container() || it.path.len() >= source.len();
+    let mut passed = info.entries.iter().filter(is_passed);
+    let closed = passed.clone().find(|it| it.is_dir && !it.allows(checked, PathEntry::EXECUTE));
+    let all_access = PathEntry::READ | PathEntry::WRITE;
+    let entry = closed.or(passed.next_back().filter(|it| !it.allows(checked, all_access)))?;
+    let (path, mode) = (&entry.path, entry.describe());
+    let fault = fault
+        .cause(format!("{path} on {node} has {mode}, but the task runs as {user}"))
+        .seen(format!("{path} on {node}"), mode);
+    let fault = match &ids {
+        _ if !is_in_volume || !holds_data(entry) => fault.fix_job(format!(
+            "let the program use another path, or run the task with the user or a group of {path}"
+        )),
+        Some(User { uid, .. }) => fault
+            .fix(Risk::Safe, format!("on {node}, make user {uid} the owner of {path}"))
+            .command(["chown", &uid.to_string(), path]),
+        None => fault.fix(
+            Risk::Safe,
+            format!("on {node}, give {path} the owner ID that \"{name}\" has in the image"),
+        ),
+    };
+    // A name in an image may stand for any ID but root's.
+    Some(if ids.is_some() || entry.uid == 0 { fault.permanent() } else { fault.likely() })
+}
+
+/// Whether a new owner is safe to suggest. It is not for the system's own files.
+fn holds_data(entry: &PathEntry) -> bool {
+    const SYSTEM: [&str; 6] = ["/etc/", "/usr/", "/dev/", "/proc/", "/sys/", "/boot/"];
+    const SHARED: [&str; 9] =
+        ["/", "/etc", "/usr", "/var", "/var/lib", "/var/log", "/run", "/home", "/root"];
+    let path = entry.path.as_str();
+    !SHARED.contains(&path)
+        && !path.ends_with(".sock")
+        && !SYSTEM.iter().any(|it| path.starts_with(it))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::finding::Confidence;
+    use crate::rules::task::testing::{from_laptop, recorded, with_log};
+
+    fn job(name: &str) -> crate::rules::testing::Fixture {
+        recorded("task-permissions", name)
+    }
+
+    #[test]
+    fn the_user_is_compared_with_the_directorys_mode() {
+        job("locked-out").fires(&RULE, &["cannot enter /run/nomad", "mode 0700", "chmod 0711"]);
+        job("image-user").fires(&RULE, &["owner 0:0 and mode 0755", "chown 1000 /run/data/root"]);
+        job("own-volume").silent(&RULE);
+    }
+
+    #[test]
+    fn from_another_host_the_cause_is_only_likely() {
+        for name in ["locked-out", "image-user"] {
+            let fault = from_laptop(job(name)).fires(&RULE, &["run nclu as root on node-1"]);
+            assert_eq!(fault.confidence, Confidence::Likely);
+        }
+    }
+
+    /// Edited: the directory belongs to the image's user.
+    #[test]
+    fn a_mode_that_allows_the_user_is_not_blamed() {
+        let owned = job("image-user").edit("files path", |info| {
+            let entries = info["entries"].as_array_mut().unwrap();
+            entries.iter_mut().for_each(|entry| entry["uid"] = 1000.into());
+        });
+        owned.silent(&RULE);
+    }
+
+    /// Edited: the volume's directory is one of the system's own.
+    #[test]
+    fn a_system_directory_gets_no_new_owner() {
+        let in_etc = job("image-user").edit("files path", |info| {
+            let last = info["entries"].as_array_mut().unwrap().last_mut().unwrap();
+            last["path"] = "/etc/ssl/private".into();
+        });
+        assert_eq!(in_etc.fires(&RULE, &["use another path"]).fix.commands, [""; 0]);
+    }
+
+    #[test]
+    fn a_read_only_mount_a_low_port_and_a_missing_user_are_named() {
+        job("read-only").fires(&RULE, &["mounted read-only at /data"]);
+        job("no-such-user").fires(&RULE, &["no user \"deploy\""]);
+        let listening = |port| {
+            with_log(job("image-user"), &format!("listen tcp :{port}: bind: permission denied"))
+        };
+        listening(80).fires(&RULE, &["only root may open a port below 1024"]);
+        listening(8080).silent(&RULE);
+    }
+}

@@ -1,0 +1,83 @@
+"""Programs that are missing or cannot run, and command lines that are split in the wrong places.
+
+The images and the logs hold secrets, of which none may reach a report or a snapshot.
+"""
+
+from pathlib import Path
+
+from harness.stages import Broken
+from kit import docker
+from kit.failing import Case, broken, mended, submit
+from kit.hcl import block
+from kit.jobs import command, template
+from kit.probes import wait_running
+
+CONTAINERS = True
+PROGRAM, ARGUMENTS = "task-program-unusable", "task-arguments-wrong"
+SECRETS = IN_IMAGE, IN_JOB, IN_URL = "quince-tin-4471", "plumorchardlantern", "tQ7x-marlin-42"
+SCRIPT = f"#!/bin/sh\nexec {docker.IDLE}\n"
+NATIVE = Path("/bin/busybox").read_bytes()
+FOR_S390X = NATIVE[:18] + b"\x16\x00" + NATIVE[20:]
+IDLE = docker.container(docker.IDLE)
+RUN_LOCAL = docker.container(None, 'command = "/local/run.sh"')
+CONF = template("port = 80")
+TALKS = f'echo "signing with $SIGNER for postgres://app:{IN_URL}@db/app" >&2; curl db'
+
+
+def of_image(name):
+    return docker.container(None, image=f"{docker.REGISTRY}/{name}:1")
+
+
+def script(text):
+    return command("local/run.sh") + template(text, file="run.sh")
+
+
+CASES = {
+    "no-bash": Case(PROGRAM, ["bash"], docker.container(None, 'command = "bash"'), IDLE),
+    "not-installed": Case(PROGRAM, ["node-1"], command("/opt/shop/bin/server")),
+    "outside-chroot": Case(
+        PROGRAM, ["chroot_env"], 'driver = "exec"\n' + block("config", 'command = "/usr/bin/env"')
+    ),
+    "no-curl": Case(
+        PROGRAM, ["curl"], docker.container(TALKS) + block("env", f'SIGNER = "{IN_JOB}"')
+    ),
+    "not-executable": Case(
+        PROGRAM,
+        ["perms"],
+        RUN_LOCAL + template(SCRIPT, file="run.sh"),
+        RUN_LOCAL + template(SCRIPT, 'perms = "755"', file="run.sh"),
+    ),
+    "crlf": Case(PROGRAM, ["CRLF"], of_image("crlf"), of_image("lf")),
+    "other-cpu": Case(PROGRAM, ["s390x"], of_image("s390x")),
+    "no-interpreter": Case(
+        PROGRAM, ["/opt/perl/bin/perl"], script("#!/opt/perl/bin/perl\ntrue"), script(SCRIPT)
+    ),
+    "no-shebang": Case(PROGRAM, ["#!"], script(docker.IDLE), script(SCRIPT)),
+    "whole-line": Case(ARGUMENTS, ["args"], docker.container(None, 'command = "sleep 86400"')),
+    "split-script": Case(ARGUMENTS, ["-c"], command("/bin/sh", "-c", "sleep", "86400")),
+    "other-path": Case(
+        "task-file-missing",
+        ["/local/app.conf"],
+        docker.container(f"cat /etc/app.conf && {docker.IDLE}") + CONF,
+        docker.container(f"cat /local/app.conf && {docker.IDLE}") + CONF,
+    ),
+}
+
+
+def play(cluster):
+    host = docker.single(cluster)
+    programs = {
+        "crlf": SCRIPT.replace("\n", "\r\n").encode(),
+        "lf": SCRIPT.encode(),
+        "s390x": FOR_S390X,
+    }
+    for name, program in programs.items():
+        changes = 'ENTRYPOINT ["/start"]', f"ENV API_TOKEN={IN_IMAGE}"
+        docker.build(host, f"{docker.REGISTRY}/{name}:1", *changes, files={"start": program})
+
+    submit(host, "grumbles", docker.container(f"cat /etc/theme.css; curl db; exec {docker.IDLE}"))
+    wait_running(host, "grumbles")
+    yield broken(host, CASES, secrets=SECRETS)
+    quoting = ["doctor", "--job", "no-curl", "--logs", "always"]
+    yield Broken(host, args=quoting, mentions=["signing with"], secrets=SECRETS)
+    yield from mended(host, CASES)
