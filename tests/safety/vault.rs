@@ -8,9 +8,16 @@ use crate::server::{Listener, Response, Server};
 
 const TOKEN: &str = "HUSH0-vault-token";
 
-/// A task waits for a secret. Nomad reaches Vault at 10.0.0.2, which leads to the test's proxy.
+/// A task waits for a secret. Nomad's address for Vault leads to the test's proxy.
 fn recording() -> Recording {
-    Recording::read("tests/fixtures/vault-secrets-3.json".as_ref())
+    let recording = Recording::read("tests/fixtures/vault-secrets-3.json".as_ref());
+    recording.edit("nomad ", |object| {
+        if object.get("DestPath").is_some() {
+            object["EmbeddedTmpl"] = json!(r#"{{ secret "kv/shop/db" }}"#);
+        } else if object.get("JWTAuthBackendPath").is_some() {
+            object["Addr"] = json!("http://vault.test:8200");
+        }
+    })
 }
 
 /// A Vault that has a secret at every path that the recording does not have.

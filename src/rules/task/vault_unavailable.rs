@@ -67,7 +67,7 @@ impl Problem {
                  Vault's certificate. Then restart the clients",
             ),
             Self::WrongScheme => (
-                "expects the other of HTTP and HTTPS",
+                "does not use the scheme in the client's address",
                 Risk::RestartsClient,
                 "change the scheme in vault.address on the clients, and restart them",
             ),

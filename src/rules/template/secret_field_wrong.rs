@@ -53,7 +53,7 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
         failure.is_some() || (is_proven && renderer.has_rendered() && !call.query.conditional);
     let (written, meant) =
         if version == 2 { (".Data", ".Data.data") } else { (".Data.data", ".Data") };
-    let result = if failure.is_some() { "fails" } else { "gets \"<no value>\"" };
+    let result = if version == 1 { "fails or is empty" } else { "gets \"<no value>\"" };
     let summary = format!("{renderer} gets no values from Vault secret \"{path}\"");
     let severity = if is_broken { Severity::Error } else { Severity::Warning };
     let group = renderer.group;

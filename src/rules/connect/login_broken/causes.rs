@@ -274,7 +274,7 @@ fn issuer(fault: Fault, setting: &Setting, signed: Option<&str>) -> Fault {
 }
 
 fn bound_claim(fault: Fault, setting: &Setting, claim: &str, value: Option<String>) -> Fault {
-    let (Setting { owner, name, source, .. }, bound) = (setting, list(&setting.values));
+    let (Setting { owner, name, source, .. }, bound) = (setting, setting.values.join(" or "));
     let (actual, fix) = match value {
         Some(value) => (
             format!("the identity has \"{value}\""),

@@ -144,7 +144,7 @@ fn of_running(cluster: &Cluster, login: &Login) -> Seen<Option<Fault>> {
     Ok(refusal(cluster, attempt, client, None)?.map(|refusal| {
         // Deleting an auth method deletes its tokens.
         let has_lost_tokens = matches!(refusal, Refusal::NoMethod { .. }) && is_suspect;
-        let fault = login_fault(login, "is running, but could not log in again");
+        let fault = login_fault(login, "is running, but would now fail to log in");
         attempt
             .explain(Fault { severity: Severity::Warning, ..fault }, refusal)
             .explains(has_lost_tokens.then(|| State::TokenLost(group.into())))
