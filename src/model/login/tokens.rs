@@ -105,7 +105,13 @@ fn tokens(cluster: &Cluster, dc: &str) -> Seen<Rc<Tokens>> {
         let is_alive = |token: &&LoginToken| {
             token.expiration_time.is_none_or(|end| !end.is_set() || end > cluster.snapshot.taken)
         };
-        let alive = cluster.get(consul::login_tokens(dc))?.0.iter().filter(is_alive);
+        // nclu's usual policy does not allow this list, so only an outage affects the verdict.
+        let read = || cluster.get(consul::login_tokens(dc));
+        let listed = match cluster.optionally(read) {
+            Err(gap) if gap.failure().kind.is_outage() => read(),
+            listed => listed,
+        };
+        let alive = listed?.0.iter().filter(is_alive);
         let oldest_first = alive.sorted_by_key(|token| token.create_time).cloned();
         Ok(oldest_first.into_group_map_by(|token| token.requested_by.clone()))
     })

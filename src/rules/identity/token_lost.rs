@@ -16,7 +16,7 @@ pub const RULE: Rule = Rule {
     not_a_fault: "An allocation that has just started. A service that got its identity in an \
         in-place update, and so has not logged in.",
     fix: "Replace the allocations, so that they log in again.",
-    check: |cluster| cluster.optionally(|| for_each::group(cluster, check)),
+    check: |cluster| for_each::group(cluster, check),
 };
 
 /// A second run of nclu names the next allocations.

@@ -13,7 +13,7 @@ pub const RULE: Rule = Rule {
     fault: "KV version 1 returns a secret's keys under `.Data`, and version 2 under `.Data.data`. \
         On version 2, the wrong form is no error: the template writes `<no value>`, and the task \
         starts with that as its password. On version 1, the template fails. Without VAULT_ADDR \
-        and VAULT_TOKEN, nclu takes a path with `data/` after the mount for version 2.",
+        and VAULT_TOKEN, `lint` takes a path with `data/` after the mount for version 2.",
     not_a_fault: "A template that handles both forms. A secret's metadata, and other secrets \
         engines.",
     fix: "Use `.Data.data.KEY` on KV version 2, and `.Data.KEY` on version 1.",
@@ -44,7 +44,8 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
     }
     let request = match renderer.cluster.optionally(|| request_of(call)) {
         Ok(Some(request)) if is_data(&request, version) => Some(request),
-        Err(_) if is_suspect => None,
+        // Version 1 can have a folder named data, so a path is no evidence against a running job.
+        Err(_) if is_suspect && (failure.is_some() || renderer.group.job.proposed) => None,
         _ => return Ok(None),
     };
     // On version 1, a secret can have a key named "data".
@@ -122,9 +123,10 @@ mod tests {
     }
 
     #[test]
-    fn without_a_token_the_path_makes_it_likely() {
+    fn without_the_mounts_the_path_counts_only_in_a_job_file() {
         let text = r#"{{ (secret "kv/data/shop/db").Data.password }}"#;
         let draft = Fixture::recorded("dev-agents-1").proposing_template(text);
         assert_eq!(draft.fires(&RULE, &[]).confidence, Confidence::Likely);
+        Fixture::recorded("vault-secrets-1").deny(vault::mounts()).not_checked(&RULE);
     }
 }
