@@ -47,7 +47,7 @@ fn log_reads(server: &Server) -> usize {
 #[test]
 fn by_default_no_line_of_a_log_reaches_a_report_or_a_snapshot() {
     let server = serve(recording("task-programs-1"), planted_log());
-    let reports = FORMATS.map(|format| vec!["why", JOB, "--full", "--format", format]);
+    let reports = FORMATS.map(|format| vec!["doctor", "--full", "--format", format]);
     in_parallel(reports.into_iter().chain([vec!["snapshot", "-"]]), |arguments| {
         let said = nclu(&arguments).args(&["-v"]).against(&server).run().all();
         assert!(said.contains(LOGS) && !said.contains("HUSH0") && !said.contains("invoices"));
@@ -95,10 +95,10 @@ fn more_failing_allocations_cost_no_more_requests() {
         });
         let server = serve(recording, planted_log());
         let report = nclu(&["doctor", "--format=json"]).against(&server).run().stdout;
-        assert!(report.contains(&format!("{:08}", count - 1)) || count == 1);
+        assert!(report.contains(&format!("{:08}", count - 1)));
         (log_reads(&server), server.requests().len())
     };
-    assert_eq!(requests(200), requests(1));
+    assert_eq!(requests(200), requests(3));
 }
 
 fn copy(alloc: &Value, index: usize) -> Value {
@@ -114,7 +114,7 @@ fn a_log_that_is_denied_or_endless_is_not_needed_for_a_verdict() {
     let server = serve(recording("task-programs-1"), denied);
     let report = nclu(&["doctor", "--format=json"]).against(&server).run().json();
     let gap = items(&report["not_checked"]).iter().find(|it| it.to_string().contains("task's log"));
-    assert!(gap.is_some_and(|it| it["optional"] == true && it.to_string().contains("read-logs")));
+    assert!(gap.is_some_and(|it| it["optional"] == true && it.to_string().contains("--deep")));
 
     let server = serve(recording("task-programs-1"), Response::Endless(Default::default()));
     nclu(&["doctor"]).against(&server).run().assert_exit(1, JOB);

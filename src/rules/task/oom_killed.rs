@@ -50,6 +50,9 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
         };
 
         let advice = advice(cluster, task)?;
+        // A replacement that has outlived the killed allocation may have a higher limit.
+        let mut own = task_failures.iter().filter(|failure| failure.task == task.name);
+        let may_be_over = is_down && own.all(|failure| failure.is_settling(cluster));
         let severity = if kills.len() > 1 { Severity::Warning } else { Severity::Note };
         let fault = Fault::new(
             severity,
@@ -69,6 +72,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
         )
         .in_job_file(group.job, format!("{}/Tasks/{}/{}", group.path(), task.name, advice.path))
         .fix(Risk::RestartsTasks, advice.fix)
+        .note_while(may_be_over)
         .explains(is_down.then(|| State::TasksCannotRun(group.into())));
         Ok(Some(fault))
     })
