@@ -1,11 +1,13 @@
-"""The cluster behind `nclu --demo`, with five faults at once that Nomad's own commands do not show.
+"""The cluster behind `nclu --demo`, with six faults at once whose causes Nomad does not show.
 
 The operator is on worker-1, which does not load the file with its host network, and has no Consul
 token for sidecars. A check probes a different address from its service's, nginx asks for a tag that
-no instance has, and a CSI plugin expects a controller that was scaled away.
+no instance has, and a CSI plugin expects a controller that was scaled away. A container's script
+has Windows line endings.
 """
 
 from harness.stages import Exactly, Fault, let_settle
+from kit import docker
 from kit.agents import nomad_client, start_nomad
 from kit.consul_acl import NOMAD_CLIENT_RULES, give_nomad_token, guarded_mesh
 from kit.csi import plugin_job, wait_counts
@@ -16,6 +18,10 @@ from kit.probes import current_alloc, passing, rendered, wait_deployed
 from kit.proxy import UPSTREAMS
 
 NOMAD = "1.6.3"
+CONTAINERS = True
+SLOW_RETRIES = block("restart", "attempts = 1", 'delay = "2s"') + block(
+    "reschedule", 'delay = "5m"'
+)
 NETWORKS = block("client", block('host_network "private-1"', 'interface = "ens10"'))
 EXPORTER = job(
     "node-exporter",
@@ -41,7 +47,10 @@ NGINX = job(
         UPSTREAMS.replace("QUERY", 'service "production.orders-api"'), file="upstreams.conf"
     ),
 )
+MAILER_IMAGE = f"{docker.REGISTRY}/mailer:2.1"
+MAILER = job("mailer", group=SLOW_RETRIES, task=docker.container(None, image=MAILER_IMAGE))
 FAULTS = [
+    Fault(["task-program-unusable"], ["mailer", "CRLF"]),
     Fault(["check-address-mismatch"], ["storefront"]),
     Fault(["config-file-not-loaded", "host-network-missing"], ["networks.hcl", "node-exporter"]),
     Fault(["connect-token-missing"], ["dashboard", "worker-1"]),
@@ -58,6 +67,10 @@ def play(cluster):
     server, worker, consul = guarded_mesh(cluster)
     worker.add_nic("ens10", "192.168.50.11/24")
     worker.write("/etc/nomad.d/config/networks.hcl", NETWORKS)
+    docker.start(worker)
+    docker.configure(worker)
+    script = {"start.sh": b"#!/bin/sh\r\nexec sleep 86400\r\n"}
+    docker.build(worker, MAILER_IMAGE, 'ENTRYPOINT ["/start.sh"]', files=script)
     worker.start_nomad()
     server.wait_nodes(1)
     server.submit("dashboard", connect_job("dashboard"))
@@ -82,6 +95,7 @@ def play(cluster):
     wait_deployed(server, "ebs-controller")
     server.submit("ebs-controller", controller(1))
     wait_deployed(server, "ebs-controller")
+    server.submit("mailer", MAILER)
     let_settle()
 
     wait_counts(server, "aws-ebs", controllers="1/2", nodes="2/2")
