@@ -30,15 +30,12 @@ MAX_GROWTH_MB = 20
 
 
 def crash(host: Host, count: int) -> None:
-    """Runs a new version of the job, and waits until all its allocations have failed."""
+    """Scales the job, and waits until that many allocations have failed."""
     group = STAY_FAILED + SMALL
     host.submit("api", job("api", count=count, group=group, update="max_parallel = 0", task=TASK))
-
-    def crashed() -> bool:
-        version = host.nomad.get("/v1/job/api")["Version"]
-        return sum(a["JobVersion"] == version for a in host.allocs("api", "failed")) >= count
-
-    wait(f"{count} allocations have failed", crashed, 900)
+    wait(
+        f"{count} allocations have failed", lambda: len(host.allocs("api", "failed")) >= count, 900
+    )
 
 
 def grow_logs(host: Host, megabytes: int) -> None:
