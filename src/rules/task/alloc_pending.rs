@@ -105,11 +105,9 @@ mod tests {
         pulling.later(400).fires(&RULE, &["a download"]);
     }
 
-    /// Edited: the allocation has no task states.
     #[test]
     fn an_allocation_that_its_client_never_took_is_named() {
-        let untaken = pending_after("").edit_each(ALLOCS, |alloc| alloc["TaskStates"] = json!({}));
-        untaken.later(60).fires(&RULE, &["has not reported"]);
+        Fixture::recorded("signs-of-life-2").fires(&RULE, &["has not reported", "worker-1"]);
     }
 
     /// Edited: an older allocation of the group runs, and the deployment has this status.

@@ -61,6 +61,16 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         let seen = format!("{} has been {} for {age}", alloc.short_id(), alloc.client_status);
         fault.seen(nomad::allocs(), seen)
     });
+    if job.is_system() && last.is_some_and(|alloc| alloc.desired_status == "stop") {
+        let fault = fault
+            .cause(
+                "the allocation was stopped, as `nomad alloc stop` does. Nomad replaces a stopped \
+                 allocation of a system job only at the job's next evaluation",
+            )
+            .fix(Risk::Safe, "create a new evaluation")
+            .command(key.command(&["job", "eval"], &[&key.id]));
+        return Ok(Some(fault));
+    }
     Ok(Some(explain(cluster, group, deployment, evaluations, fault)))
 }
 
@@ -192,8 +202,9 @@ mod tests {
 
     #[test]
     fn a_system_job_must_stay_on_a_node_that_takes_work() {
-        let stopped = ended("healthy-but-odd-1", "disk-monitor").later(60);
-        stopped.fires(&RULE, &["0 of 1"]);
+        let stopped = Fixture::recorded("signs-of-life-1");
+        stopped.fires(&RULE, &["0 of 1", "nomad alloc stop", "nomad job eval agent"]);
+        // Edited: the node is ineligible.
         let drained = stopped
             .edit_each("nomad /v1/nodes", |it| it["SchedulingEligibility"] = "ineligible".into());
         drained.silent(&RULE);

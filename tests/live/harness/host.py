@@ -175,6 +175,9 @@ class Host:
             daemon.wait()
             time.sleep(0.3)  # until its ports are free
 
+    def signal(self, name: str, number: int) -> None:
+        os.killpg(self._daemons[name].pid, number)
+
     def start_nomad(self, flags: Sequence[str] = ("-config=/etc/nomad.d",)) -> None:
         self.start("nomad", "nomad", "agent", f"-config={NOMAD_BASE_FILE}", *flags)
 
