@@ -20,3 +20,4 @@ mod secrets;
 mod server;
 mod tokens;
 mod vault;
+mod wait;

@@ -11,8 +11,8 @@ pub const RULE: Rule = Rule {
     title: "A proxy does not start, or does not listen",
     fault: "Before Envoy starts, the Nomad client runs `consul connect envoy -bootstrap`. The \
         command fails if the consul binary is not on the client's PATH, or if it cannot use the \
-        Consul agent's HTTP API. This rule also reports a sidecar that starts and never listens. \
-        If its token, gRPC port or TLS settings are the cause, that is listed as their effect.",
+        Consul agent's HTTP API. This rule also reports a sidecar that starts and never listens, \
+        if its token, gRPC port and TLS settings are not the cause.",
     not_a_fault: "A failure after which the task started. The first seconds after a sidecar \
         starts.",
     fix: "Read the error in alloc/logs/envoy_bootstrap.stderr.0 or in the proxy's own log, and fix \
@@ -27,7 +27,9 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
     let mut failures = FailedStart::all(cluster, member.group(), ErrorKind::EnvoyBootstrapFailed)?;
     failures.retain(|failure| failure.task == task.name);
     let Some(first) = failures.first() else {
-        return not_listening(cluster, member);
+        return proxy_fault::first(cluster, member, |proxy| {
+            Ok((proxy.is_not_listening() && !has_known_cause(proxy)).then(|| never_listens(proxy)))
+        });
     };
     let node = &first.alloc.node_name;
     let summary = format!("Nomad cannot write the bootstrap file of {member} on {node}");
@@ -125,29 +127,14 @@ fn fix_for(proxy: &Proxy, complaint: Complaint) -> Option<(&'static str, String)
     Some((key, fix.to_owned()))
 }
 
-/// A closed port is a fault whether or not its cause is known. A proxy without a known cause comes
-/// first, so that another node's cause does not hide it.
-fn not_listening(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
-    let unexplained = proxy_fault::first(cluster, member, |proxy| {
-        Ok((proxy.is_not_listening() && !has_known_cause(proxy)).then(|| never_listens(proxy)))
-    })?;
-    if unexplained.is_some() {
-        return Ok(unexplained);
-    }
-    proxy_fault::first(cluster, member, |proxy| {
-        let cause = State::ProxyUnconfigured((&proxy.member).into());
-        Ok(proxy.is_not_listening().then(|| never_listens(proxy).caused_by([cause])))
-    })
-}
-
-fn has_known_cause(proxy: &Proxy) -> bool {
+pub(super) fn has_known_cause(proxy: &Proxy) -> bool {
     proxy.member.overrides_grpc_address()
         || matches!(proxy.token_problem(), Ok(Some(_)))
         || matches!(proxy.closed_target(), Ok(Some(_)))
         || matches!(proxy.tls_problem(), Ok(Some(_)))
 }
 
-fn never_listens(proxy: &Proxy) -> Fault {
+pub(super) fn never_listens(proxy: &Proxy) -> Fault {
     let fault =
         proxy_fault::new(proxy, (), "runs but does not listen").note_while(proxy.awaits_check());
     let fault = match proxy.complaint() {
@@ -231,13 +218,8 @@ mod tests {
     }
 
     #[test]
-    fn a_closed_port_is_reported_as_the_effect_of_its_known_cause() {
-        for explained in
-            ["connect-token-missing-1", "connect-proxy-start-1", "connect-proxy-start-4"]
-        {
-            assert!(settled(explained).fires(&RULE, &["does not listen"]).is_problem());
-            assert!(settled(explained).findings().iter().all(|finding| finding.rule != RULE.id));
-        }
+    fn a_closed_port_with_a_known_cause_is_left_to_another_rule() {
+        assert!(settled("connect-proxy-start-1").faults(&RULE).is_empty());
     }
 
     #[test]

@@ -11,6 +11,7 @@ pub mod login_broken;
 mod no_destination;
 pub mod protocol_mismatch;
 mod proxy_fault;
+pub mod proxy_unconfigured;
 #[cfg(test)]
 pub mod testing;
 pub mod tls_mismatch;
@@ -33,6 +34,7 @@ pub const FAMILY: Family = Family {
         tls_mismatch::RULE,
         env_override::RULE,
         bootstrap_failed::RULE,
+        proxy_unconfigured::RULE,
         login_broken::RULE,
         upstream_not_in_mesh::RULE,
         intention_denies::RULE,
