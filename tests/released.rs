@@ -68,6 +68,10 @@ fn the_json_keeps_its_fields_types_and_values() {
     assert!(is_kept(&released, &now));
 }
 
+/// Faults that waiting cannot fix. Release 0.1 called them notes for their first 30 seconds.
+const NO_LONGER_NOTES: &[(&str, &str)] =
+    &[("connect-proxy-start-5.json", "connect-bootstrap-failed")];
+
 /// This proves that subjects, fingerprints and severities are unchanged, byte for byte.
 #[test]
 fn each_baseline_still_holds_exactly_the_findings_of_its_recording() {
@@ -76,7 +80,9 @@ fn each_baseline_still_holds_exactly_the_findings_of_its_recording() {
         let (name, path) = (baseline.file_name().into_string().unwrap(), baseline.path());
         let recording = format!("tests/fixtures/{name}");
         let now = report(&["doctor", "--from", &recording, "--baseline", path.to_str().unwrap()]);
-        assert_eq!(now["findings"], json!([]), "{name} has findings that its baseline lacks");
+        let new = now["findings"].as_array().unwrap().iter().map(|finding| &finding["rule"]);
+        let raised = NO_LONGER_NOTES.iter().filter(|(it, _)| *it == name).map(|(_, rule)| rule);
+        assert_eq!(json!(new.collect_vec()), json!(raised.collect_vec()), "{name}");
         assert_eq!(now["hidden"]["gone"], json!([]), "{name} has lost findings");
     }
 }

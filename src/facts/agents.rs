@@ -3,7 +3,7 @@
 use jiff::SignedDuration;
 
 use super::{Cluster, Seen};
-use crate::snapshot::endpoints::nomad;
+use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::nomad::{Agent, Job, Node};
 use crate::snapshot::{Failure, FailureKind};
 use crate::text::prose::socket;
@@ -12,6 +12,11 @@ impl<'s> Cluster<'s> {
     /// The agent at the address that the operator gave.
     pub fn agent(&self) -> Seen<&'s Agent> {
         self.get(nomad::agent())
+    }
+
+    /// The Consul agent that nclu talks to, if a rule has read it. This makes no request.
+    pub fn consul_agent_if_read(&self) -> Option<&'s crate::snapshot::consul::Agent> {
+        self.already_read(consul::agent())
     }
 
     /// A node's own agent. This connects to the node, so call it only for a few suspect nodes.

@@ -59,7 +59,9 @@ impl Baseline {
             earlier.filter(|_| !unchecked.is_empty()).into_iter().flat_map(|e| e.read.clone()),
         );
         let added = coverage.rules.iter().filter(|rule| !is_in_first_release(rule));
-        Self::new(read, added.map(|&rule| rule.to_owned()).collect(), found.chain(unchecked))
+        let known_earlier = earlier.into_iter().flat_map(|earlier| earlier.added_rules.clone());
+        let added = added.map(|&rule| rule.to_owned()).chain(known_earlier).collect();
+        Self::new(read, added, found.chain(unchecked))
     }
 
     fn new(

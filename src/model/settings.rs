@@ -6,6 +6,7 @@ use serde_json::Value as Json;
 
 use super::config::{self, Config, Identity, Local, Setting, local_agents};
 use crate::facts::Cluster;
+use crate::parse::version::at_least;
 use crate::snapshot::Product;
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::host::{ConfigFile, Content, LocalAgent, PathsFrom, Reported};
@@ -128,6 +129,19 @@ pub fn is_on_this_host(cluster: &Cluster, node_id: &str) -> bool {
         Ok(locals.iter().filter_map(Local::node_id).map(str::to_owned).collect::<Vec<_>>())
     });
     ids.is_ok_and(|ids| ids.iter().any(|id| id == node_id))
+}
+
+/// From 1.14.10, a reloaded Consul reports the ports of its files, although only a restart opens
+/// them.
+pub fn reports_ports_after_reload(consul_version: &str) -> bool {
+    at_least(consul_version, [1, 14, 10])
+}
+
+/// The ports that the connected Consul agent reports but has not opened. `None` if that agent does
+/// not run on this host.
+pub fn unopened_consul_ports<'s>(cluster: &Cluster<'s>) -> Option<&'s [u16]> {
+    let (agent, _) = files_of(cluster, |it| matches!(it.identity, Identity::ConnectedConsul(_)))?;
+    Some(&agent.process.as_ref()?.closed_ports)
 }
 
 fn files_of<'s>(

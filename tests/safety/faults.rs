@@ -157,7 +157,9 @@ fn fail_each_request(recording: Recording, ways: usize) {
             && !failed.target.starts_with("/v1/client/fs/");
         let case = format!("{name} for {:?} {}", failed.listener, failed.target);
         let is_target = move |request: &Request| {
-            request.listener == failed.listener && request.target == failed.target
+            // nclu repeats an outdated request without `stale`.
+            let rest = failed.target.strip_prefix(&request.target);
+            request.listener == failed.listener && matches!(rest, Some("" | "?stale" | "&stale"))
         };
         let server = failing(&recording, is_target.clone(), fault);
         let hangs = matches!(name, "stall" | "endless");

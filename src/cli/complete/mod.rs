@@ -155,7 +155,7 @@ mod tests {
         assert_eq!(candidates("nclu doc"), ["doctor"]);
         assert_eq!(candidates("A=1 nclu doctor --write"), ["--write-baseline"]);
         assert_eq!(candidates("nclu doctor --format 's"), ["sarif"]);
-        assert_eq!(candidates("nclu policy "), ["nomad", "consul"]);
+        assert_eq!(candidates("nclu policy "), ["nomad", "consul", "vault"]);
     }
 
     #[test]

@@ -56,7 +56,7 @@ impl<'a> Proxy<'a> {
                 && self.alloc.is_some_and(|alloc| check.service_id.contains(&alloc.id))
         };
         self.complaint().is_none()
-            && self.cluster.already_read(consul::agent()).is_some_and(is_nodes_agent)
+            && self.cluster.consul_agent_if_read().is_some_and(is_nodes_agent)
             && self
                 .cluster
                 .get(consul::agent_checks())

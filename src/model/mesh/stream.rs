@@ -6,6 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use super::proxy::grpc_port;
 use super::{Proxy, Symptom};
 use crate::facts::Seen;
+use crate::model::settings::{reports_ports_after_reload, unopened_consul_ports};
 use crate::parse::version::at_least;
 use crate::snapshot::consul::AgentConfig;
 use crate::snapshot::nomad::Complaint;
@@ -71,12 +72,26 @@ impl<'a> Proxy<'a> {
             .chain(&agent.grpc_tls_addrs)
             .map(|a| a.trim_start_matches("tcp://"))
             .collect();
-        let closed = self
-            .target()?
-            .filter(|target| !open.iter().any(|address| target.is_served_by(address)));
+        let is_closed = |target: &Target| {
+            self.is_port_opened(target.port) == Some(false)
+                || !open.iter().any(|address| target.is_served_by(address))
+        };
+        let closed = self.target()?.filter(is_closed);
         Ok(closed
             .filter(|_| !self.has_reached_consul() && !self.works_anyway())
             .map(|target| (target, open)))
+    }
+
+    /// Whether a port that the node's Consul agent reports is really open. `None` if nclu cannot
+    /// tell.
+    pub fn is_port_opened(&self, port: i64) -> Option<bool> {
+        if !reports_ports_after_reload(self.consul_version()) {
+            return Some(true);
+        }
+        self.cluster
+            .consul_agent_if_read()
+            .filter(|agent| self.node.consul_name() == Some(&agent.config.node_name))?;
+        Some(!unopened_consul_ports(self.cluster)?.iter().any(|&it| i64::from(it) == port))
     }
 
     pub fn tls_problem(&self) -> Seen<Option<TlsProblem>> {

@@ -45,7 +45,7 @@ impl<'a> DnsName<'a> {
 
 /// The `domain` and `alt_domain` of the Consul agent that nclu talks to.
 pub fn dns_domains(cluster: &Cluster) -> Vec<String> {
-    let agent = cluster.already_read(consul::agent());
+    let agent = cluster.consul_agent_if_read();
     let domain = agent.map(|agent| agent.debug_config.dns_domain.as_str());
     let domain = domain.filter(|domain| !domain.is_empty()).unwrap_or(DEFAULT_DOMAIN);
     let other = agent.and_then(|agent| agent.setting("alt_domain")?.as_str());

@@ -178,9 +178,11 @@ fn unsupported_envoy(fault: Fault, proxy: &Proxy) -> Fault {
 
 fn ruled_out(proxy: &Proxy) -> Vec<&'static str> {
     let sees_ports = proxy.consul_agent().is_some() && matches!(proxy.target(), Ok(Some(_)));
+    let port = proxy.target().ok().flatten().map(|target| target.port);
+    let is_opened = sees_ports && port.and_then(|port| proxy.is_port_opened(port)) == Some(true);
     let checked = [
         ("a missing token", matches!(proxy.token_problem(), Ok(None))),
-        ("a closed gRPC port", sees_ports && matches!(proxy.closed_target(), Ok(None))),
+        ("a closed gRPC port", is_opened && matches!(proxy.closed_target(), Ok(None))),
         ("TLS on one side only", sees_ports && matches!(proxy.tls_problem(), Ok(None))),
     ];
     checked.into_iter().filter_map(|(cause, is_absent)| is_absent.then_some(cause)).collect()

@@ -1,6 +1,7 @@
 use super::proxy_fault::{self, client_source, with_known_bugs};
 use crate::model::mesh::{Bug, Member, Proxy, Symptom};
 use crate::model::placement::{Dependency, Need};
+use crate::model::settings::reports_ports_after_reload;
 use crate::parse::version::at_least;
 use crate::rules::agent_setting::{in_consul_file, in_nomad_file, write_in_consul};
 use crate::rules::prelude::*;
@@ -62,6 +63,7 @@ fn check_placement(case: &UnmetNeed) -> Seen<Option<Fault>> {
 
 const CONSTRAINT: &str = "Nomad adds the constraint ${attr.consul.grpc} > 0 to every job with a \
     sidecar or a gateway, because a proxy gets its configuration from that port";
+const RESTART_CONSUL: &str = "restart Consul on these nodes, because a reload opens no port";
 const RELOAD_NOMAD: &str = "reload Nomad on these nodes (SIGHUP), so that Nomad detects the port";
 
 fn why_not_detected(fault: Fault, cluster: &Cluster, node: &Node) -> Fault {
@@ -71,6 +73,8 @@ fn why_not_detected(fault: Fault, cluster: &Cluster, node: &Node) -> Fault {
         if needs_tls { agent.grpc_tls_port } else { Some(agent.grpc_port) }
     });
     let fault = in_consul_file(fault, cluster, node.consul_name().unwrap_or_default(), key);
+    let may_be_reloaded =
+        reports_ports_after_reload(node.attribute("consul.version").unwrap_or_default());
     match port {
         Some(port @ 1..) => fault
             .likely()
@@ -78,7 +82,11 @@ fn why_not_detected(fault: Fault, cluster: &Cluster, node: &Node) -> Fault {
                 "Consul's {key} is {port} now, but Nomad has not detected the port since it was \
                  enabled. {CONSTRAINT}"
             ))
-            .fix(Risk::Safe, RELOAD_NOMAD),
+            .fix(Risk::Safe, RELOAD_NOMAD)
+            .with(may_be_reloaded.then_some(RESTART_CONSUL), |fault, restart| {
+                let first = format!("unless Consul was restarted since the change, {restart}");
+                fault.fix_steps(Risk::MayInterrupt, [&first, RELOAD_NOMAD])
+            }),
         _ => fault
             .cause(format!("Consul's {key} is off, which is the default. {CONSTRAINT}"))
             .fix_steps(Risk::MayInterrupt, enable_port_fix(cluster, node)),
@@ -87,7 +95,7 @@ fn why_not_detected(fault: Fault, cluster: &Cluster, node: &Node) -> Fault {
 
 /// The settings of the node's Consul agent, if that is the agent that nclu talks to.
 fn own_agent<'a>(cluster: &Cluster<'a>, node: &Node) -> Option<&'a AgentConfig> {
-    let agent = cluster.already_read(consul::agent())?;
+    let agent = cluster.consul_agent_if_read()?;
     (node.consul_name() == Some(&agent.config.node_name)).then_some(&agent.debug_config)
 }
 
@@ -126,7 +134,9 @@ fn enable_port_fix(cluster: &Cluster, node: &Node) -> Vec<String> {
 
 fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
     let Some((target, open)) = proxy.closed_target()? else { return Ok(None) };
+    let was_only_reloaded = proxy.is_port_opened(target.port) == Some(false);
     let fix = match open.first() {
+        _ if was_only_reloaded => vec![RESTART_CONSUL.into()],
         None => enable_port_fix(proxy.cluster, proxy.node),
         Some(_) if proxy.is_on_host() => {
             vec![
@@ -154,7 +164,16 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
             format!("{} of {}", consul::agent(), proxy.node.name),
             format!("Consul's gRPC addresses: {}", list(&open)),
         );
-    let risk = if open.is_empty() { Risk::MayInterrupt } else { Risk::RestartsTasks };
+    let fault = match was_only_reloaded {
+        true => fault.cause(format!(
+            "Consul's files have port {}, but Consul was only reloaded since, and nothing listens \
+             on the port",
+            target.port
+        )),
+        false => fault,
+    };
+    let risk =
+        if open.is_empty() || was_only_reloaded { Risk::MayInterrupt } else { Risk::RestartsTasks };
     let fault = proxy_fault::with_fix(fault, risk, &fix);
     let fault = in_nomad_file(fault, proxy.cluster, &proxy.node.id, "consul.grpc_address");
     let agent = proxy.node.consul_name().unwrap_or_default();
@@ -222,6 +241,21 @@ mod tests {
             .edit("consul /v1/agent/self", |it| it["DebugConfig"]["GRPCPort"] = 8502.into())
             .fires(&RULE, &["has not detected the port"]);
         assert_eq!(fault.fix.text, RELOAD_NOMAD);
+    }
+
+    /// Edited: the address is right, and a newer Consul on this host has not opened these ports.
+    #[test]
+    fn a_port_that_was_only_reloaded_is_closed() {
+        let unopened = |ports: &[u16]| {
+            (settled("connect-proxy-start-1").link("GRPCAddr", "127.0.0.1:8502"))
+                .attribute("consul.version", "1.17.0")
+                .edit("host ", |host| {
+                    let agents = host["agents"].as_array_mut().unwrap().iter_mut();
+                    agents.for_each(|agent| agent["process"]["closed_ports"] = ports.into());
+                })
+        };
+        unopened(&[8502]).fires(&RULE, &["only reloaded", "restart Consul"]);
+        assert!(unopened(&[]).faults(&RULE).is_empty());
     }
 
     #[test]

@@ -69,7 +69,7 @@ fn by_default(fault: Fault, cluster: &Cluster, call: &Call) -> Fault {
     const POLICY: &str = "default_intention_policy";
     let seen = format!("no intention has \"{}\" or \"*\" as its source", call.from.name);
     let fault = fault.seen(consul::intentions(&call.to, ""), seen);
-    let setting = cluster.already_read(consul::agent()).and_then(|agent| match () {
+    let setting = cluster.consul_agent_if_read().and_then(|agent| match () {
         _ if agent.setting(POLICY).is_some_and(|value| *value == "deny") => Some((agent, POLICY)),
         _ => agent.debug_config.denies_by_default().then_some((agent, "acl.default_policy")),
     });
@@ -87,7 +87,7 @@ fn with_fix(fault: Fault, cluster: &Cluster, call: &Call) -> Seen<Fault> {
     let (from, to) = (call.from.name.as_str(), call.to.as_str());
     let existing = call.intentions(cluster)?;
     let is_replaced = existing.iter().any(|intention| intention.source_name == from);
-    let agent = cluster.already_read(consul::agent());
+    let agent = cluster.consul_agent_if_read();
     if agent.is_some_and(|agent| !at_least(&agent.config.version, [1, 9, 0])) {
         let flags = is_replaced.then_some("-replace").into_iter().chain(["-allow", from, to]);
         return Ok(fault

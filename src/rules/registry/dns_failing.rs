@@ -1,5 +1,5 @@
-use super::dns_token::with_token_fix;
-use crate::model::registry::{ConsulAnswer, Lookup};
+use super::dns_fault::{unresolved, with_token_fix};
+use crate::model::registry::Lookup;
 use crate::rules::agent_setting::in_consul_file;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
@@ -48,32 +48,6 @@ fn check(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
         .fix(Risk::Safe, "read the Consul agent's log on these nodes while you resolve the name")
         .command(["consul", "monitor", "-log-level=debug"]);
     Ok(Some(fault))
-}
-
-/// The symptom, without its cause. Each agent has its own settings, so another agent's answer is
-/// only a note.
-pub(super) fn unresolved(lookup: &Lookup, answer: &ConsulAnswer) -> Fault {
-    let Lookup { group, task, name, service, dc, .. } = lookup;
-    let (agent, address) = (answer.server.agent, answer.server.address);
-    let code = if answer.resolution.no_such_name { "NXDOMAIN" } else { "SERVFAIL" };
-    let summary =
-        format!("Consul DNS on {agent} does not resolve {name}, although the service is passing");
-    let fault = Fault::error(Subject::node(agent), summary)
-        .also([Subject::service(service), (*group).into()])
-        .merge((), "Consul DNS on {names} does not resolve passing services")
-        .seen(format!("DNS {address}"), format!("{code} for {name}"))
-        .seen(
-            consul::instances(service, dc),
-            format!("with your token, service \"{service}\" has a passing instance"),
-        )
-        .seen(
-            nomad::job(&group.job.id, ""),
-            format!("task \"{}\" of {group} uses this DNS name", task.name),
-        );
-    match answer.is_own {
-        true => fault.explains([State::DnsBroken(lookup.alloc.node_id.clone())]),
-        false => Fault { severity: Severity::Note, ..fault.likely() },
-    }
 }
 
 #[cfg(test)]

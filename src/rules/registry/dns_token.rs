@@ -1,7 +1,6 @@
-use super::dns_failing::unresolved;
-use crate::model::registry::{ConsulAnswer, Lookup};
-use crate::parse::version::at_least;
-use crate::rules::agent_setting::{in_consul_file, write_in_consul};
+use super::dns_fault::{has_dns_token, unresolved, with_token_fix};
+use crate::model::registry::Lookup;
+use crate::rules::agent_setting::in_consul_file;
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -36,42 +35,6 @@ fn check(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
     let fault = in_consul_file(fault, cluster, answer.server.agent, "acl.default_policy");
     let fault = with_token_fix(fault, cluster, lookup, &answer);
     Ok(Some(fault.explains([State::ConsulDnsFails(answer.server.agent.to_owned())])))
-}
-
-/// From 1.17, an agent has a token for DNS alone.
-fn has_dns_token(cluster: &Cluster, lookup: &Lookup, answer: &ConsulAnswer) -> bool {
-    let node = cluster.node(&lookup.alloc.node_id).ok().filter(|_| answer.is_own);
-    let connected = || Some(cluster.already_read(consul::agent())?.config.version.as_str());
-    let version = node.and_then(|node| node.attribute("consul.version")).or_else(connected);
-    at_least(version.unwrap_or_default(), [1, 17, 0])
-}
-
-pub(super) fn with_token_fix(
-    fault: Fault,
-    cluster: &Cluster,
-    lookup: &Lookup,
-    answer: &ConsulAnswer,
-) -> Fault {
-    const RULES: &str =
-        r#"node_prefix "" { policy = "read" } service_prefix "" { policy = "read" }"#;
-    let (key, caveat) = match has_dns_token(cluster, lookup, answer) {
-        true => ("dns", ""),
-        false => (
-            "default",
-            ". The default token also serves each HTTP request that has no token, so whoever \
-             reaches the agent's API can then read the catalog",
-        ),
-    };
-    let steps = [
-        format!("create a policy and a token that may read nodes and services{caveat}"),
-        write_in_consul("these nodes", "acl.tokens", &format!("{key} = \"SECRET_ID\"")),
-        "reload Consul on these nodes".to_owned(),
-    ];
-    fault
-        .fix_steps(Risk::Safe, steps)
-        .command(["consul", "acl", "policy", "create", "-name", "dns-read", "-rules", RULES])
-        .command(["consul", "acl", "token", "create", "-policy-name", "dns-read"])
-        .command(["consul", "reload"])
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ pub mod agent_down;
 pub mod agent_shared;
 pub mod catalog_desync;
 pub mod dns_failing;
+mod dns_fault;
 pub mod dns_not_forwarded;
 pub mod dns_token;
 mod failed_checks;

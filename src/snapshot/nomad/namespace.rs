@@ -4,6 +4,9 @@ use crate::snapshot::Answer;
 
 kept! {
     pub struct Namespace {
+        /// Always empty, but a part of the snapshot's format.
+        #[serde(rename = "ID")]
+        pub id: String,
         pub name: String,
         pub capabilities: Option<NamespaceCapabilities>,
     }
