@@ -144,6 +144,15 @@ fn a_value_is_refused_only_where_the_agent_refuses_it() {
 }
 
 #[test]
+fn a_single_file_that_is_plainly_a_part_needs_no_data_dir() {
+    let scratch = tempfile::tempdir().unwrap();
+    fs::write(scratch.path().join("metrics.hcl"), "telemetry { prometheus_metrics = true }")
+        .unwrap();
+    let code = |path| config(scratch.path(), &["--agent=nomad", path]).status.code();
+    assert_eq!([code("metrics.hcl"), code(".")], [Some(0), Some(1)]);
+}
+
+#[test]
 fn paths_without_any_setting_have_no_verdict() {
     let scratch = tempfile::tempdir().unwrap();
     let code = || config(scratch.path(), &["--agent", "nomad", "."]).status.code();

@@ -40,7 +40,9 @@ fn leaders(cluster: &Cluster) -> Option<String> {
 
 fn nodes(cluster: &Cluster) -> Option<String> {
     let ready = cluster.nodes_in_scope().ok()?.into_iter().filter(|node| node.is_ready());
-    counted(ready.count(), "node", ["is ready", "are ready"])
+    let (eligible, others): (Vec<_>, Vec<_>) = ready.partition(|node| node.takes_work());
+    let ready = counted(eligible.len() + others.len(), "node", ["is ready", "are ready"])?;
+    Some(if others.is_empty() { ready } else { format!("{ready} ({} eligible)", eligible.len()) })
 }
 
 fn allocs(cluster: &Cluster) -> Option<String> {

@@ -13,11 +13,13 @@ use crate::finding::{About, Hidden, Policy, Report, Severity, View};
 /// traffic, a file's content or the next start, and only a cause rule can see that.
 const WRONG_BUT_UP: &[&str] = &[
     "address-loopback-1",
+    "address-node-local-2",
     "consul-catalog-desync-1",
     "mesh-3",
     "mesh-7",
     "service-orphaned-1",
     "service-orphaned-2",
+    "sidecar-target-1",
 ];
 
 const MANUAL: &str = include_str!("../../docs/health.md");

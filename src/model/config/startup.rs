@@ -27,7 +27,29 @@ impl Config {
                 "must be one of trace, debug, info, warn and error",
             ),
         ]);
-        [self.broken_limits(), own, shared].concat()
+        [self.broken_limits(), own, shared, self.broken_address_templates()].concat()
+    }
+
+    /// An address may be a go-sockaddr template, whose functions have no `_` or `.` in their names.
+    fn broken_address_templates(&self) -> Vec<Refusal> {
+        let is_address = |key: &KeyPath| match key.parts()[..] {
+            ["addresses" | "advertise", _] => true,
+            [name] => {
+                matches!(name, "bind_addr" | "client_addr") || name.starts_with("advertise_addr")
+            }
+            _ => false,
+        };
+        let refusal = |key: &KeyPath| {
+            let (_, action) = self.unmasked(&key.to_string())?.split_once("{{")?;
+            let word = action.split([' ', '}', '|']).find(|word| !["", "-"].contains(word))?;
+            let is_variable = word.starts_with(char::is_lowercase) && word.contains(['_', '.']);
+            match () {
+                _ if !action.contains("}}") => self.refuse_at(key, "has a {{ without }}"),
+                _ if is_variable => self.refuse_at(key, "has a variable that no tool has rendered"),
+                _ => None,
+            }
+        };
+        self.settings.keys().filter(|key| is_address(key)).filter_map(refusal).collect()
     }
 
     pub fn absent_paths(&self, agent: &LocalAgent) -> Vec<Refusal> {

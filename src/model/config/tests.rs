@@ -41,6 +41,8 @@ fn check(product: Product, cases: &[[&str; 4]]) {
 #[test]
 fn nomad_checks_values() {
     check(Nomad, &[
+        ["bind_addr = \"{{ ? }}\"", "ansible_host", "GetPrivateIP", "no tool has rendered"],
+        ["advertise { rpc = \"{{ GetPrivateIP ?\" }", "}", "}}", "without }}"],
         ["server { raft_multiplier = ? }", "11", "0", "at most 10"],
         ["server { raft_protocol = ? }", "2", "3", "must be 3"],
         ["server { job_gc_interval = \"?\" }", "0s", "1s", "more than 0"],

@@ -14,6 +14,8 @@ pub struct FailedCheck {
     pub status: String,
     /// Whether the check belongs to the node, and so counts for each of its services.
     pub is_of_node: bool,
+    /// Whether the check's own agent has no output for it, as before the check's first run.
+    pub has_no_result: bool,
     /// Empty if the output is not known.
     output: Message,
     /// The output as evidence.
@@ -44,6 +46,7 @@ impl FailedCheck {
                 name: check.name.clone(),
                 status: check.status.clone(),
                 is_of_node: check.service_id.is_empty() && !check.node.is_empty(),
+                has_no_result: fresher.is_some_and(|local| local.output.is_empty()),
                 output: latest.output.clone(),
                 quoted: latest.quote(),
                 source,
@@ -63,6 +66,7 @@ impl FailedCheck {
             name: result.check.clone(),
             status: "failing".into(),
             is_of_node: false,
+            has_no_result: false,
             output,
             quoted,
             source,

@@ -1,7 +1,6 @@
 //! The names in a task that Consul's DNS would answer.
 
 use crate::facts::Cluster;
-use crate::snapshot::endpoints::consul;
 use crate::snapshot::nomad::Task;
 
 const DEFAULT_DOMAIN: &str = "consul";

@@ -15,6 +15,9 @@ use crate::text::prose::{count, duration, list};
 /// Failures that are further apart than this do not count as a loop.
 const LONGEST_LOOP: SignedDuration = SignedDuration::from_mins(15);
 
+/// One failure after a longer run is no reason to doubt the next run.
+const SHORT_RUN: SignedDuration = SignedDuration::from_mins(2);
+
 /// A task that keeps failing, or that failed and ended its allocation.
 pub struct TaskFailure<'a> {
     pub alloc: &'a Alloc,
@@ -50,26 +53,43 @@ impl<'a> TaskFailure<'a> {
         )
     }
 
-    /// Whether this may be a single, recent failure during startup, or a loop that has just ended.
+    /// Whether it is too early to tell: the task has failed only recently, or it runs again.
     pub fn is_settling(&self, cluster: &Cluster) -> bool {
-        let again = (self.failures.len() > 1 && self.state.restarts > 1) || self.has_failed_again();
-        (!again && cluster.is_fresh(self.failures[0].time)) || self.is_past_its_failure(cluster)
+        let is_loop = self.has_failed_again()
+            || (self.successor.is_none() && self.failures.len() > 1 && self.state.restarts > 1);
+        match self.time_running(cluster) {
+            Some(running) => !is_loop || running > self.time_to_prove(),
+            None => !is_loop && cluster.is_fresh(self.failures[0].time),
+        }
     }
 
-    /// Whether the task runs now, and has run clearly longer than it did before its last failures.
-    fn is_past_its_failure(&self, cluster: &Cluster) -> bool {
+    /// How long the task has been running again, here or in the successor.
+    fn time_running(&self, cluster: &Cluster) -> Option<SignedDuration> {
+        let now = self.successor.map_or(Some(self.state), |it| it.task_states.get(self.task))?;
+        (now.state == "running").then(|| cluster.age(now.started_at))
+    }
+
+    /// How long the task must run to have run clearly longer than before each of its failures.
+    fn time_to_prove(&self) -> SignedDuration {
         /// The time that an exit needs to reach the servers.
         const REPORTING_DELAY: SignedDuration = SignedDuration::from_secs(1);
-        let now = self.successor.map_or(Some(self.state), |it| it.task_states.get(self.task));
-        let Some(now) = now.filter(|state| state.state == "running") else { return false };
         let run_before = |failure: &&TaskEvent| {
             let mut events = self.state.events.iter().filter(|event| event.time <= failure.time);
             let start = events.rfind(|event| event.kind() == EventKind::Started);
             let has_run = failure.kind() != EventKind::StartFailed;
             start.filter(|_| has_run).map(|start| failure.time.since(start.time))
         };
-        let longest = self.failures.iter().filter_map(run_before).max().unwrap_or_default();
-        cluster.age(now.started_at) > longest * 3 / 2 + REPORTING_DELAY
+        // Only the latest runs, because the run before a loop may have lasted for months.
+        let runs = self.failures.iter().rev().take(2).filter_map(run_before);
+        let longest =
+            runs.reduce(|last, before| if before > LONGEST_LOOP { last } else { last.max(before) });
+        longest.unwrap_or_default() * 3 / 2 + REPORTING_DELAY
+    }
+
+    /// Whether the task failed after a short run, and its new run has not proved itself yet.
+    fn may_fail_again(&self, cluster: &Cluster) -> bool {
+        let needed = self.time_to_prove();
+        needed < SHORT_RUN && self.time_running(cluster).is_some_and(|running| running <= needed)
     }
 
     /// Whether the allocation failed soon after it replaced another failed allocation.
@@ -113,7 +133,12 @@ pub fn failures(state: &TaskState, runs_to_an_end: bool) -> Vec<&TaskEvent> {
         Exited => {
             !was_asked && (event.exit_code != 0 || event.is_out_of_memory() || !runs_to_an_end)
         }
-        kind => kind == StartFailed,
+        // A hook that fails after a client's restart also ends the task that was running.
+        StartFailed => {
+            was_asked = true;
+            true
+        }
+        _ => false,
     };
     state.events.iter().filter(is_failure).collect()
 }
@@ -167,14 +192,14 @@ fn task_failures_in<'s>(
     let task_failures = tasks.filter_map(|(task, state)| {
         let is_one_off = group.task(task).is_none_or(Task::is_one_off);
         let failures = failures(state, group.job.is_batch() || is_one_off);
+        let last = *failures.last()?;
+        let failure = TaskFailure { alloc, task, state, failures, successor: None };
         let is_now = match state.state.as_str() {
-            "running" => is_looping(cluster, &failures),
-            "pending" => failures.last().is_some_and(|last| state.started_at <= last.time),
-            _ => failures
-                .last()
-                .is_some_and(|last| state.failed || last.kind() == EventKind::KillingForTimeout),
+            "running" => is_looping(cluster, &failure.failures) || failure.may_fail_again(cluster),
+            "pending" => state.started_at <= last.time,
+            _ => state.failed || last.kind() == EventKind::KillingForTimeout,
         };
-        is_now.then_some(TaskFailure { alloc, task, state, failures, successor: None })
+        is_now.then_some(failure)
     });
     task_failures.collect()
 }
@@ -187,12 +212,15 @@ fn inherited<'s>(
     previous: &'s Alloc,
     alloc: &'s Alloc,
 ) -> Vec<TaskFailure<'s>> {
-    let task_failures = task_failures_in(cluster, group, previous).into_iter().filter(|failure| {
-        previous.job_version == alloc.job_version
-            && failure.has_failed_again()
-            && !failure.is_outlived_by(alloc, cluster)
-    });
-    task_failures.map(|failure| TaskFailure { successor: Some(alloc), ..failure }).collect()
+    let is_unproven = |failure: &TaskFailure| match failure.has_failed_again() {
+        true => !failure.is_outlived_by(alloc, cluster),
+        false => failure.failures.len() > 1 && failure.may_fail_again(cluster),
+    };
+    (task_failures_in(cluster, group, previous).into_iter())
+        .filter(|_| previous.job_version == alloc.job_version)
+        .map(|failure| TaskFailure { successor: Some(alloc), ..failure })
+        .filter(is_unproven)
+        .collect()
 }
 
 /// A running task counts as looping until it has run twice as long as its previous run.

@@ -8,7 +8,8 @@ pub const RULE: Rule = Rule {
         Consul's files have a setting that is only for servers, and do not set `server = true`. \
         `nomad config validate` and `consul validate` reject the same files.",
     not_a_fault: "A running agent that has the setting from a flag, and a development agent. nclu \
-        cannot see the flags of an agent that is not installed yet.",
+        cannot see the flags of an agent that is not installed yet. A single file with only a \
+        plugin, a service or the like is a note.",
     fix: "Add the setting, or give nclu all of the agent's files. If a flag gives the setting, or \
         if you check only a part of the files on purpose, pass `--ignore config-incomplete`.",
     check: |cluster| {
@@ -24,7 +25,10 @@ fn fault(local: &Local, missing: &Missing) -> Fault {
     let (product, paths) = (local.agent.product, list(&local.agent.paths));
     let file = local.agent.paths.last().map_or("", String::as_str);
     let files = list(local.agent.loaded().map(|file| &file.path));
-    let fault = local.would_not_start(file, key, &paths);
+    let fault = match is_plainly_a_part(local) {
+        true => local.fault(Severity::Note, file, key, format!("{paths} has no {key} setting")),
+        false => local.would_not_start(file, key, &paths),
+    };
     let fault = match at.as_ref().filter(|at| at.line > 0) {
         Some(at) => fault.at(at, ""),
         None => fault.seen("this host", format!("the agent loads {files}")),
@@ -45,6 +49,23 @@ fn fault(local: &Local, missing: &Missing) -> Fault {
             )
             .likely(),
     }
+}
+
+/// Whether the operator named only single files, and those say nothing about the agent itself.
+fn is_plainly_a_part(local: &Local) -> bool {
+    const OF_THE_AGENT: [&str; 7] = [
+        "data_dir",
+        "server.enabled",
+        "client.enabled",
+        "server",
+        "datacenter",
+        "bind_addr",
+        "retry_join",
+    ];
+    let is_file = |path: &String| local.agent.loaded().any(|file| file.path == *path);
+    local.agent.process.is_none()
+        && local.agent.paths.iter().all(is_file)
+        && OF_THE_AGENT.iter().all(|key| local.config.get(key).is_none())
 }
 
 #[cfg(test)]

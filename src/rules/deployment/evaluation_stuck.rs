@@ -38,7 +38,7 @@ fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
         && !job.is_system()
         && cluster.job_stub(&key)?.is_some_and(|stub| stub.status == "pending");
 
-    let fault = Fault::error(job, format!("job \"{key}\" is not scheduled"));
+    let fault = Fault::error(job, format!("{key} is not scheduled"));
     let fault = match evaluations.iter().find(is_overdue) {
         Some(evaluation) => {
             let (id, age) = (short_id(&evaluation.id), cluster.age(evaluation.create_time));

@@ -1,5 +1,7 @@
 //! What the output of a failed check says about its cause.
 
+use jiff::SignedDuration;
+
 use crate::facts::DeclaredService;
 use crate::model::registry::FailedCheck;
 use crate::rules::prelude::*;
@@ -61,7 +63,28 @@ pub fn with_definition(fault: Fault, service: DeclaredService, failed: &[FailedC
         _ => String::new(),
     };
     let text = format!("\"{}\" is the {} check{target}", check.name, check.r#type);
+    // A script or TTL check may have no output after it has run.
+    let has_not_run = !target.is_empty() && failed.iter().all(|check| check.has_no_result);
+    let fault = if has_not_run { not_run_yet(fault, service, check.interval) } else { fault };
     fault
         .seen(nomad::job(&job.id, &job.namespace), text)
         .in_job_file(job, format!("{}/Checks/{index}", service.path()))
+}
+
+/// Consul starts a check as critical, also after a restart, and first runs it within one interval.
+fn not_run_yet(fault: Fault, service: DeclaredService, interval: i64) -> Fault {
+    let (interval, deadline) =
+        (SignedDuration::from_nanos(interval), service.group.healthy_deadline());
+    let cause = format!(
+        "the check has not run yet, and counts as critical until then. Consul may wait for the \
+         check's whole interval ({}) first",
+        duration(interval)
+    );
+    let fault = match interval >= deadline {
+        true => fault
+            .cause(format!("{cause}, but healthy_deadline is only {}", duration(deadline)))
+            .fix(Risk::RestartsTasks, "lower the check's interval, or raise healthy_deadline"),
+        false => fault.cause(cause).fix(Risk::Safe, "wait for the check's first run"),
+    };
+    fault.note_while(true)
 }

@@ -21,7 +21,8 @@ pub const RULE: Rule = Rule {
         A batch run that reached its `max_run_duration` has failed too. A periodic job whose last \
         three launches all failed is a warning.",
     not_a_fault: "Old restarts, restarts by a template or an operator, and lifecycle tasks that \
-        have finished. A first failure is a note until the task has had time to settle. A batch \
+        have finished. A first failure is a note until the task has had time to settle, and \
+        while the task runs again but not yet longer than before. A batch \
         job whose last run failed is an error only if `why` or `--job` names the job. Otherwise \
         the finding is a note for an hour.",
     fix: "Read the task's log, and fix the first error.",
@@ -67,7 +68,8 @@ fn of_ended(cluster: &Cluster, run: &LastRun, group: Group) -> Seen<Vec<Fault>> 
     let retry = || run.parent.map_or_else(|| Retry::of_failed(cluster, group), Retry::launching);
     let faults = by_task(cluster, group)?
         .map(|task_failures| fault(cluster, group, &task_failures, severity, Some(retry())))
-        .map(|fault| fault.with(history.as_ref(), |fault, text| fault.seen(nomad::allocs(), text)));
+        .map(|fault| fault.with(history.as_ref(), |fault, text| fault.seen(nomad::allocs(), text)))
+        .map(|fault| if run.parent.is_none() { fault.permanent() } else { fault });
     Ok(faults.collect())
 }
 
@@ -97,8 +99,12 @@ fn fault(
     let (task, event, job) = (latest.task, latest.last(), group.job_key());
     let has_started = matches!(event.kind(), EventKind::Exited | EventKind::RestartByCheck);
     let is_ongoing = retry.is_none() && (latest.has_failed_again() || !latest.alloc.has_ended());
-    let (what, exits) =
-        if is_ongoing { ("keeps failing", "exits") } else { ("has failed", "exited") };
+    let is_repeated = latest.failures.len() > 1 || latest.has_failed_again();
+    let runs_again = latest.state.state == "running" && !is_repeated;
+    let (what, exits) = match is_ongoing && !runs_again {
+        true => ("keeps failing", "exits"),
+        false => ("has failed", "exited"),
+    };
     let what = match event.kind() {
         EventKind::Exited if event.exit_code == 0 && !event.is_out_of_memory() => "keeps exiting",
         EventKind::Exited => what,
@@ -261,6 +267,42 @@ mod tests {
             starts.zip(exit).for_each(|(start, exit)| start["Time"] = exit["Time"].clone());
         });
         assert!(instant.later(1).fires(&RULE, &[]).unsettled);
+    }
+
+    /// Edited: the task runs again after these events, which are this many seconds old.
+    fn running_after(events: &[(&str, i64)]) -> Fixture {
+        let fixture = Fixture::recorded("dev-agents-1");
+        let now = fixture.snapshot().taken.0;
+        let ago = |seconds| now - jiff::SignedDuration::from_secs(seconds);
+        let started = ago(events[events.len() - 1].1);
+        let event = |&(kind, age): &(&str, i64)| serde_json::json!({"Type": kind, "Time": ago(age), "ExitCode": 1});
+        let events = events.iter().map(event).collect_vec();
+        fixture.edit_each("nomad /v1/allocations?namespace=*&stale", |alloc| {
+            let state = serde_json::json!({
+                "State": "running", "Restarts": 1, "StartedAt": started, "Events": events,
+            });
+            alloc["TaskStates"] = serde_json::json!({"main": state});
+        })
+    }
+
+    #[test]
+    fn a_task_that_crashed_after_a_short_run_is_too_new_to_judge_until_it_runs_longer() {
+        let short = running_after(&[("Started", 50), ("Terminated", 38), ("Started", 5)]);
+        assert!(short.fires(&RULE, &["has failed"]).unsettled);
+        short.later(20).silent(&RULE);
+        running_after(&[("Started", 9000), ("Terminated", 38), ("Started", 5)]).silent(&RULE);
+    }
+
+    #[test]
+    fn an_exit_that_a_failed_hook_caused_is_not_the_tasks_own() {
+        let events = [("Started", 50), ("Setup Failure", 9), ("Terminated", 9)];
+        let dead =
+            running_after(&events).edit_each("nomad /v1/allocations?namespace=*&stale", |alloc| {
+                let state = &mut alloc["TaskStates"]["main"];
+                (state["State"], state["Failed"]) = ("dead".into(), true.into());
+                state["Events"][1]["DisplayMessage"] = "failed to setup alloc".into();
+            });
+        assert!(dead.fires(&RULE, &["Setup Failure"]).ruled_out.is_none());
     }
 
     /// Edited from Nomad's source: the run of "etl" reached its max_run_duration.

@@ -48,7 +48,7 @@ impl Retry {
         // A dispatch needs a payload and meta that only the operator has.
         let command = (parent.parameterized_job.is_none())
             .then(|| key.command(&["job", "periodic", "force"], &[&key.id]));
-        Self { risk: Risk::Safe, advice: format!("launch {key} again"), command }
+        Self { risk: Risk::Safe, advice: "launch the job again".into(), command }
     }
 
     fn evaluating(group: Group, verb: &[&str]) -> Self {
