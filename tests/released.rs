@@ -69,8 +69,10 @@ fn the_json_keeps_its_fields_types_and_values() {
 }
 
 /// Faults that waiting cannot fix. Release 0.1 called them notes for their first 30 seconds.
-const NO_LONGER_NOTES: &[(&str, &str)] =
-    &[("connect-proxy-start-5.json", "connect-bootstrap-failed")];
+const NO_LONGER_NOTES: &[(&str, &str)] = &[
+    ("connect-proxy-start-3.json", "identity-login-broken"),
+    ("connect-proxy-start-5.json", "connect-bootstrap-failed"),
+];
 
 /// This proves that subjects, fingerprints and severities are unchanged, byte for byte.
 #[test]

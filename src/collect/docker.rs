@@ -66,7 +66,8 @@ fn client(_: &str) -> Result<Client> {
     anyhow::bail!("this system has no Unix sockets")
 }
 
-#[cfg(all(test, unix))]
+#[cfg(test)]
+#[cfg(unix)]
 mod tests {
     use std::io::{BufRead, BufReader, Write};
     use std::os::unix::net::UnixListener;

@@ -1,6 +1,7 @@
 //! Every rule, on every recorded cluster, with each read failed in turn.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use crate::facts::{Cluster, Gaps, Scope};
 use crate::finding::{Confidence, Fault};
@@ -88,31 +89,38 @@ fn mistakes(before: &Run, after: &Run, key: &str) -> Vec<String> {
     mistakes
 }
 
+fn mistakes_in(recording: &Path) -> Vec<String> {
+    let mut snapshot = Snapshot::from_json(fs::read(recording).unwrap()).unwrap();
+    let (before, mut all) = (run(&snapshot), Vec::new());
+    for key in snapshot.reads.keys().cloned().collect::<Vec<_>>() {
+        let after = run_without(&mut snapshot, &key, FailureKind::Denied);
+        let mut found = mistakes(&before, &after, &key);
+        // This host, the agents on the nodes and a client's files may always be out of reach.
+        let is_of_cluster = ["nomad /v1/", "consul /v1/"].iter().any(|it| key.starts_with(it))
+            && !key.starts_with("nomad /v1/client/fs/");
+        if is_of_cluster && before.faults.iter().any(Fault::is_problem) && after.is_healthy() {
+            let is_in_use = before.uses_consul || key.starts_with("nomad ");
+            if is_in_use && before.fails_a_sign_of_life() {
+                found.push("a denial made a failed sign of life healthy".into());
+            }
+            if run_without(&mut snapshot, &key, FailureKind::Failed).is_healthy() {
+                found.push("a failure made a broken cluster healthy".into());
+            }
+        }
+        all.extend(found.iter().map(|it| format!("{}, without {key}: {it}", recording.display())));
+    }
+    all
+}
+
 #[test]
 fn a_failed_read_adds_no_fault_and_hides_none_silently() {
-    let mut all = Vec::new();
-    for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures")).unwrap() {
-        let entry = entry.unwrap();
-        let mut snapshot = Snapshot::from_json(fs::read(entry.path()).unwrap()).unwrap();
-        let (name, before) = (entry.file_name(), run(&snapshot));
-        for key in snapshot.reads.keys().cloned().collect::<Vec<_>>() {
-            let after = run_without(&mut snapshot, &key, FailureKind::Denied);
-            let mut found = mistakes(&before, &after, &key);
-            // This host, the agents on the nodes and a client's files may always be out of reach.
-            let is_of_cluster = ["nomad /v1/", "consul /v1/"].iter().any(|it| key.starts_with(it))
-                && !key.starts_with("nomad /v1/client/fs/");
-            if is_of_cluster && before.faults.iter().any(Fault::is_problem) && after.is_healthy() {
-                let is_in_use = before.uses_consul || key.starts_with("nomad ");
-                if is_in_use && before.fails_a_sign_of_life() {
-                    found.push("a denial made a failed sign of life healthy".into());
-                }
-                if run_without(&mut snapshot, &key, FailureKind::Failed).is_healthy() {
-                    found.push("a failure made a broken cluster healthy".into());
-                }
-            }
-            all.extend(found.iter().map(|it| format!("{}, without {key}: {it}", name.display())));
-        }
-    }
-    all.sort();
+    let folder = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures")).unwrap();
+    let recordings: Vec<_> = folder.map(|entry| entry.unwrap().path()).collect();
+    let check = |part: &[PathBuf]| part.iter().flat_map(|it| mistakes_in(it)).collect::<Vec<_>>();
+    let all: Vec<_> = std::thread::scope(|threads| {
+        let parts = recordings.chunks(recordings.len().div_ceil(8));
+        let running: Vec<_> = parts.map(|part| threads.spawn(move || check(part))).collect();
+        running.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
     assert!(all.is_empty(), "{}", all.join("\n"));
 }

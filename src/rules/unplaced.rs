@@ -42,16 +42,15 @@ impl UnmetNeed<'_> {
                 (_, Some((row, _))) => nomad::node(&row.id).to_string(),
             }
         };
-        let fault =
-            Fault::new(severity(self.cluster, self.group, self.placement), subject, summary)
-                .also(self.blame.nodes.iter().map(|(row, _)| Subject::node(&row.name)))
-                .merge(
-                    (JobKey::origin(self.group.job), self.blame.need.to_string()),
-                    format!("{} cannot get {}", JobKey::origin(self.group.job), self.blame.need),
-                )
-                .in_job_file(self.group.job, self.group.path())
-                .explains([State::Unplaced(self.group.into())])
-                .caused_by(nodes_out_of_service(self.cluster, self.group, self.placement));
+        let fault = unplaced_fault(self.cluster, self.group, self.placement, subject, summary)
+            .also(self.blame.nodes.iter().map(|(row, _)| Subject::node(&row.name)))
+            .merge(
+                (JobKey::origin(self.group.job), self.blame.need.to_string()),
+                format!("{} cannot get {}", JobKey::origin(self.group.job), self.blame.need),
+            )
+            .in_job_file(self.group.job, self.group.path())
+            .explains([State::Unplaced(self.group.into())])
+            .caused_by(nodes_out_of_service(self.cluster, self.group, self.placement));
         self.blame.values().into_iter().fold(fault, |fault, (has, nodes)| {
             fault.seen(source(has), format!("{}: {has}", list(nodes)))
         })
@@ -103,7 +102,13 @@ impl UnmetNeed<'_> {
 }
 
 /// An error if the job is missing allocations now. A note if waiting is likely to fix the problem.
-pub fn severity(cluster: &Cluster, group: Group, placement: &Placement) -> Severity {
+pub fn unplaced_fault(
+    cluster: &Cluster,
+    group: Group,
+    placement: &Placement,
+    subject: impl Into<Subject>,
+    summary: impl Display,
+) -> Fault {
     const LONG_QUEUE: jiff::SignedDuration = jiff::SignedDuration::from_hours(1);
     let (demand, blame) = (&placement.demand, placement.blame());
     let is_full = !blame.is_empty() && blame.iter().all(Blame::is_temporary);
@@ -114,18 +119,14 @@ pub fn severity(cluster: &Cluster, group: Group, placement: &Placement) -> Sever
             .iter()
             .any(|alloc| !alloc.is_live() && !alloc.has_ended())
     };
-    let may_resolve_itself = match &demand.blocked {
-        Some((since, _)) if is_full && group.job.is_batch() => cluster.age(*since) < LONG_QUEUE,
-        Some((since, _)) if !placement.lacks_room() => cluster.is_fresh(*since),
-        Some((since, _)) => {
-            is_full
-                && cluster.is_fresh(*since)
-                && blame.iter().flat_map(|blame| &blame.nodes).any(is_stopping)
-        }
-        None => is_full && group.job.is_batch(),
-    };
-    match demand.wanted {
-        _ if may_resolve_itself => Severity::Note,
+    let since = demand.blocked.as_ref().map(|(since, _)| *since);
+    let is_queued =
+        is_full && group.job.is_batch() && since.is_none_or(|it| cluster.age(it) < LONG_QUEUE);
+    let is_too_new = since.is_some_and(|since| cluster.is_fresh(since))
+        && (!placement.lacks_room()
+            || (is_full && blame.iter().flat_map(|blame| &blame.nodes).any(is_stopping)));
+    let severity = match demand.wanted {
+        _ if is_queued => Severity::Note,
         None if !placement.runs_nowhere() => Severity::Warning,
         // A system job stops when its nodes do, and other rules report those nodes.
         None if blame.is_empty()
@@ -136,7 +137,8 @@ pub fn severity(cluster: &Cluster, group: Group, placement: &Placement) -> Sever
         }
         Some(_) if demand.running >= group.count => Severity::Warning,
         _ => Severity::Error,
-    }
+    };
+    Fault::new(severity, subject, summary).note_while(is_too_new)
 }
 
 /// The out-of-service nodes that explain the missing allocations: either they are the only

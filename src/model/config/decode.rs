@@ -52,10 +52,7 @@ impl Config {
 
 impl Decoder<'_> {
     fn is_consul(&self) -> bool {
-        match self.config.product {
-            Product::Nomad => false,
-            _ => true,
-        }
+        self.config.product == Product::Consul
     }
 
     fn is_strict(&self, block: &Key) -> bool {

@@ -89,7 +89,9 @@ impl<'a> TaskFailure<'a> {
     /// Whether the task failed after a short run, and its new run has not proved itself yet.
     fn may_fail_again(&self, cluster: &Cluster) -> bool {
         let needed = self.time_to_prove();
-        needed < SHORT_RUN && self.time_running(cluster).is_some_and(|running| running <= needed)
+        self.last().kind() != EventKind::StartFailed
+            && needed < SHORT_RUN
+            && self.time_running(cluster).is_some_and(|running| running <= needed)
     }
 
     /// Whether the allocation failed soon after it replaced another failed allocation.

@@ -5,7 +5,9 @@ use crate::model::settings::reports_ports_after_reload;
 use crate::parse::version::at_least;
 use crate::rules::agent_setting::{in_consul_file, in_nomad_file, write_in_consul};
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need, nodes_out_of_service, severity};
+use crate::rules::unplaced::{
+    UnmetNeed, for_each_unmet_need, nodes_out_of_service, unplaced_fault,
+};
 use crate::snapshot::consul::AgentConfig;
 use crate::snapshot::nomad::{Complaint, Node};
 
@@ -40,7 +42,7 @@ fn check_placement(case: &UnmetNeed) -> Seen<Option<Fault>> {
     };
     let (node, names) = (cluster.node(&first.id)?, case.node_names());
     let summary = format!("{group} cannot be placed: Consul's gRPC port is off on {names}");
-    let fault = Fault::new(severity(cluster, group, case.placement), &member, summary)
+    let fault = unplaced_fault(cluster, group, case.placement, &member, summary)
         .merge(
             nodes.iter().map(|(row, _)| &row.id).collect::<Vec<_>>(),
             format!("jobs {{names}} cannot be placed: Consul's gRPC port is off on {names}"),

@@ -3,7 +3,7 @@ use itertools::Itertools;
 use crate::facts::JobKey;
 use crate::model::placement::{Demand, Need, Placement};
 use crate::rules::prelude::*;
-use crate::rules::unplaced::{nodes_out_of_service, severity};
+use crate::rules::unplaced::{nodes_out_of_service, unplaced_fault};
 
 pub const RULE: Rule = Rule {
     id: "job-blocked",
@@ -69,7 +69,7 @@ fn placement_fault(cluster: &Cluster, group: Group, placement: &Placement) -> Fa
         }
     };
     let fault = with_scheduler_evidence(
-        Fault::new(severity(cluster, group, placement), group, summary),
+        unplaced_fault(cluster, group, placement, group, summary),
         group,
         demand,
     )

@@ -132,20 +132,10 @@ fn a_sidecar_outside_nomad_must_pass_too() {
 #[test]
 fn a_check_that_has_not_run_is_too_new_to_judge_and_its_interval_is_the_cause() {
     let with_interval = |seconds: i64| {
-        let clear = |check: &mut serde_json::Value| check["Output"] = "".into();
-        let fixture = Fixture::recorded("service-failing-1").later(86_400);
-        let instances = fixture.ask(|cluster| {
-            let name = &cluster.groups().flat_map(Group::all_services).next().unwrap().spec.name;
-            serde_json::json!(cluster.consul().unwrap().instances(name).unwrap()[0].checks)
-        });
-        let mut check = instances[0].clone();
-        clear(&mut check);
-        let id = check["CheckID"].as_str().unwrap().to_owned();
-        fixture
-            .edit_each("consul /v1/health/service/", |instance| {
-                instance["Checks"].as_array_mut().unwrap().iter_mut().for_each(clear)
+        (Fixture::recorded("template-empty-range-1").later(86_400))
+            .edit("consul /v1/agent/checks", |checks| {
+                checks.as_object_mut().unwrap().values_mut().for_each(|it| it["Output"] = "".into())
             })
-            .answer(consul::agent_checks(), serde_json::json!({id: check}))
             .edit("nomad /v1/job/", |job| {
                 let interval = job.pointer_mut("/TaskGroups/0/Services/0/Checks/0/Interval");
                 interval.into_iter().for_each(|it| *it = (seconds * 1_000_000_000).into());
