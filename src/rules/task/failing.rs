@@ -275,7 +275,10 @@ mod tests {
         let now = fixture.snapshot().taken.0;
         let ago = |seconds| now - jiff::SignedDuration::from_secs(seconds);
         let started = ago(events[events.len() - 1].1);
-        let event = |&(kind, age): &(&str, i64)| serde_json::json!({"Type": kind, "Time": ago(age), "ExitCode": 1});
+        let event = |&(kind, age): &(&str, i64)| {
+            let time = ago(age);
+            serde_json::json!({"Type": kind, "Time": time, "ExitCode": 1})
+        };
         let events = events.iter().map(event).collect_vec();
         fixture.edit_each("nomad /v1/allocations?namespace=*&stale", |alloc| {
             let state = serde_json::json!({
