@@ -228,7 +228,8 @@ pub mod consul {
             get("/v1/catalog/service/{}?dc={}&stale", "Consul's services and checks")
                 .needs(CATALOG).bulk().core();
         mesh_instances(name, dc) -> Vec<Instance> =
-            get("/v1/health/connect/{}?dc={}&stale", "Consul's mesh").needs(CATALOG).bulk();
+            get("/v1/health/connect/{}?dc={}&stale", "Consul's mesh")
+                .needs(CATALOG).bulk().core();
         /// The mesh instances that match the filter of a service resolver's subset.
         subset_instances(name, filter, dc) -> Vec<Instance> =
             get("/v1/health/connect/{}?filter={}&dc={}&stale", "Consul's mesh")
@@ -255,10 +256,10 @@ pub mod consul {
                 .needs(&[ConsulServices]).bulk().absent_on(&[ErrorKind::UnknownConfigKind]);
         intentions(destination, dc) -> MatchingIntentions =
             get("/v1/connect/intentions/match?by=destination&name={}&dc={}&stale", "intentions")
-                .needs(&[ConsulServices]);
+                .needs(&[ConsulServices]).core();
         intention_verdict(source, destination, dc) -> Verdict =
             get("/v1/connect/intentions/check?source={}&destination={}&dc={}&stale", "intentions")
-                .needs(&[ConsulServices]);
+                .needs(&[ConsulServices]).core();
         token_place() -> TokenPlace =
             get("/v1/acl/token/self?stale", "the namespace of the Consul token")
                 .absent_on(&[ErrorKind::AclsDisabled]);

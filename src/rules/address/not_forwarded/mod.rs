@@ -40,7 +40,10 @@ fn check<'a>(cluster: &'a Cluster<'a>, service: DeclaredService<'a>) -> Seen<Opt
     let Some(port) = choice.and_then(|choice| choice.port) else { return Ok(None) };
     let declared = declared_flaw(service, port);
     if group.job.proposed {
-        return Ok(declared.map(|flaw| fault(Severity::Warning, &placed, port, flaw)));
+        // Without a running task, nothing else shows that the port is meant to be used.
+        let severity =
+            |flaw: &Flaw| if flaw.is_certain { Severity::Warning } else { Severity::Note };
+        return Ok(declared.map(|flaw| fault(severity(&flaw), &placed, port, flaw)));
     }
 
     let suspects = Suspect::all(cluster, service).unwrap_or_default();

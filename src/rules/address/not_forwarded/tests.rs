@@ -50,7 +50,8 @@ fn ports_that_need_no_publishing_are_silent() {
 #[test]
 fn a_job_file_shows_a_port_that_docker_does_not_publish() {
     let with = |config| offline(group("docker", config, 80));
-    with(json!({})).fires(&RULE, &["add ports = [\"http\"]"]);
+    assert!(with(json!({})).fires(&RULE, &["add ports = [\"http\"]"]).is_problem());
+    assert!(!offline(group("docker", json!({}), 0)).fires(&RULE, &[]).is_problem());
     with(json!({"ports": ["admin"]})).fires(&RULE, &["add \"http\" to `ports`"]);
     with(json!({"network_mode": "none", "ports": ["http"]})).fires(&RULE, &["no network"]);
     with(json!({"ports": ["http"]})).silent(&RULE);
