@@ -84,7 +84,9 @@ impl ScopeArgs {
 /// NOMAD_NAMESPACE, if the token cannot see every namespace. Otherwise the variable must not narrow
 /// the scope, because a forgotten variable would hide the nodes and the other namespaces.
 fn namespace_of_token(session: &mut Session) -> Option<String> {
-    let name = variable("NOMAD_NAMESPACE").filter(|name| name != "*")?;
+    // In a task, Nomad sets the variable, so it is not the operator's choice.
+    let is_chosen = |name: &String| name != "*" && variable("NOMAD_ALLOC_ID").is_none();
+    let name = variable("NOMAD_NAMESPACE").filter(is_chosen)?;
     session.ask(&Scope::default(), |cluster| cluster.is_limited_to(&name)).then(|| {
         terminal::log(plain(format!(
             "checking only namespace {name} from NOMAD_NAMESPACE, because the Nomad token cannot \

@@ -142,12 +142,17 @@ fn fail_each_request(recording: Recording, ways: usize) {
         .collect_vec();
     assert!(cases.len() >= 10 * ways);
     in_parallel(cases, |(failed, (name, fault, words))| {
-        let holds_anything = ["/fs/cat/", "/fs/readat/", "/v1/kv/"]
+        let holds_anything = ["/fs/cat/", "/fs/readat/", "/fs/logs/", "/v1/kv/"]
             .iter()
             .any(|route| failed.target.contains(route));
-        let has_pages = failed.listener == Listener::Nomad;
+        let has_pages = failed.listener == Listener::Nomad
+            && !holds_anything
+            && matches!(recording.answer(&failed), Response::Status(200, _));
+        // nclu stops reading a log by itself.
+        let is_bounded = name == "endless" && failed.target.contains("/fs/logs/");
         if (holds_anything && matches!(name, "html" | "other type"))
             || (name == "paged" && !has_pages)
+            || is_bounded
         {
             return;
         }

@@ -198,7 +198,32 @@ fn in_go_form(message: &str) -> String {
     rewritten.unwrap_or_else(|| NOISE.replace_all(message, "").replace(['‘', '’'], "'"))
 }
 
+fn doubtful_word((part, text): &(Part, String)) -> Option<&str> {
+    const COMMON: &str = "localhost db database postgres mysql mariadb redis mongo cache api \
+        sh bash curl wget git jq python python3 node npm java ruby php perl psql nc gosu envsubst";
+    let word = match part {
+        Part::Host | Part::Address => super::address::host_name(text),
+        Part::Program => text,
+        _ => return None,
+    };
+    let is_path_or_name = fits!(word, r"^$|/|^[0-9.]+$|^\[?[0-9a-f:]*:|^[\w.-]+\.[a-z]{2,8}\.?$");
+    (!is_path_or_name && !COMMON.split(' ').contains(&word)).then_some(word)
+}
+
 impl LogError {
+    /// The hosts and programs that are a single, uncommon word. Such a word may be a piece of a
+    /// password, which an `@` or a space has cut off.
+    pub fn doubtful_words(&self) -> impl Iterator<Item = &str> {
+        self.error.parts.iter().filter_map(doubtful_word)
+    }
+
+    /// Drops each part with a doubtful word, unless the word is known to be no secret.
+    pub fn drop_doubtful_words(&mut self, is_public: impl Fn(&str) -> bool) {
+        let secrets = self.doubtful_words().filter(|word| !is_public(word));
+        let secrets = secrets.map(str::to_owned).collect_vec();
+        self.error.parts.retain(|(_, text)| !secrets.iter().any(|word| text.contains(word)));
+    }
+
     fn is_same(&self, other: &Self) -> bool {
         self.error.kinds == other.error.kinds && self.error.parts == other.error.parts
     }

@@ -162,7 +162,15 @@ fn absent(fault: Fault, request: &SecretRequest) -> Fault {
             .fix(Risk::RestartsTasks, format!("change the path in the template to \"{short}\"")),
         None => fault
             .cause(format!("the task's policies allow {path}, so Vault has no secret at this path"))
-            .fix(Risk::RestartsTasks, "write the secret, or correct the path in the template"),
+            .likely()
+            .fix_steps(
+                Risk::RestartsTasks,
+                [
+                    "if you have just changed a policy, wait for the template's next attempt",
+                    "see whether the secret exists. If it does not, write the secret, or correct \
+                     the path in the template",
+                ],
+            ),
     }
 }
 

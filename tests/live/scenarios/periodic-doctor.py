@@ -1,6 +1,7 @@
 """The periodic job from docs/recipes.md runs the doctor with its workload identity."""
 
 import re
+import time
 from pathlib import Path
 
 from harness.api import wait
@@ -33,6 +34,7 @@ def play(cluster):
     def next_run_says(status):
         def test(_):
             host.path(METRICS).unlink(missing_ok=True)
+            time.sleep(1)  # a run's name has its launch time, in seconds
             host.run("nomad", "job", "periodic", "force", "-detach", "nclu")
             wait("the job has written its metrics", host.path(METRICS).exists)
             metrics = host.path(METRICS).read_text()
