@@ -6,6 +6,7 @@ The TLS modes read cert.pem and key.pem from /etc/web.
 import socketserver
 import ssl
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -41,15 +42,22 @@ def serve_grpc() -> None:
     server.wait_for_termination()
 
 
+class Server(ThreadingHTTPServer):
+    def handle_error(self, request: object, client_address: object) -> None:
+        time.sleep(1)  # a reset must not overtake the TLS alert
+
+
 def serve_http() -> None:
-    server = ThreadingHTTPServer(("", PORT), Page)
+    server = Server(("", PORT), Page)
     if MODE in ("tls", "mutual"):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain("/etc/web/cert.pem", "/etc/web/key.pem")
         if MODE == "mutual":
             context.verify_mode = ssl.CERT_REQUIRED
             context.load_verify_locations("/etc/web/cert.pem")
-        server.socket = context.wrap_socket(server.socket, server_side=True)
+        server.socket = context.wrap_socket(
+            server.socket, server_side=True, do_handshake_on_connect=False
+        )
     server.serve_forever()
 
 
