@@ -112,7 +112,9 @@ fn a_report_replaces_a_report_of_any_format_and_verdict() {
 
 #[test]
 fn the_files_of_the_first_release_are_replaced() {
-    for (name, arguments) in [("snapshot-1.json", WRITES[0]), ("baseline-1.json", WRITES[2])] {
+    // `--demo` would keep the snapshot, as it keeps every snapshot but its own.
+    let snapshot: &[&str] = &["snapshot", "--from=src/demo.json"];
+    for (name, arguments) in [("snapshot-1.json", snapshot), ("baseline-1.json", WRITES[2])] {
         let file = tempfile::NamedTempFile::new().unwrap();
         fs::write(&file, read(&Path::new("tests/frozen").join(name))).unwrap();
         write(arguments, file.path()).assert_exit(0, "saved");

@@ -42,9 +42,12 @@ impl Recording {
             .iter()
             .filter(|(_, answer)| answer.as_ref().is_some_and(|answer| *answer != json!([])));
         let routes = filled.filter_map(|(key, _)| key.split_once(" /v1/"));
-        routes
-            .map(|(product, route)| [product, route.split(['/', '?']).next().unwrap()].concat())
-            .collect()
+        let kind = |(product, route): (&str, &str)| {
+            let route = route.strip_prefix("client/").unwrap_or(route);
+            let is_of_checks = route.contains("/checks?");
+            format!("{product} {} {is_of_checks}", route.split(['/', '?']).next().unwrap())
+        };
+        routes.map(kind).collect()
     }
 
     pub fn read(path: &Path) -> Self {
