@@ -102,6 +102,13 @@ fn consul_checks_values() {
     ]);
 }
 
+/// Nomad's merge keeps the default in place of such a value.
+#[test]
+fn a_negative_rpc_setting_is_accepted() {
+    let text = "rpc { accept_backlog = -1 keep_alive_interval = \"-1s\" }";
+    assert_eq!(reasons(Nomad, None, text), [""; 0]);
+}
+
 #[test]
 fn a_service_that_is_defined_again_keeps_none_of_its_checks() {
     let service = "services { name = \"a\" check { ttl = \"5s\" } }\n";

@@ -258,12 +258,12 @@ agent "strict"
     license { enabled = "bool resets" }
   }
   rpc "since=1.10.0" {
-    accept_backlog           = "int min=0"
-    connection_write_timeout = "duration min=0"
+    accept_backlog           = "int"
+    connection_write_timeout = "duration"
     dial_timeout             = "duration since=2.0.1"
-    keep_alive_interval      = "duration min=0"
-    stream_close_timeout     = "duration min=0"
-    stream_open_timeout      = "duration min=0"
+    keep_alive_interval      = "duration"
+    stream_close_timeout     = "duration"
+    stream_open_timeout      = "duration"
   }
   sentinel "unreported" {
     additional_enabled_modules = "list appends since=1.11.2"
