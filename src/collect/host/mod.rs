@@ -24,10 +24,6 @@ mod proc {
         Vec::new()
     }
 
-    pub fn listening_ports(_: u32) -> Option<Vec<u16>> {
-        None
-    }
-
     pub fn hostname() -> String {
         String::new()
     }
@@ -125,7 +121,7 @@ fn with_state(mut agent: LocalAgent, root: &Root) -> LocalAgent {
     agent.absent = needed.filter(|path| root.is_missing(path)).collect();
     let ports: Vec<_> = config.listener_ports().map(|(_, port)| port).collect();
     if let Some(process) = agent.process.as_mut().filter(|_| !ports.is_empty())
-        && let Some(open) = proc::listening_ports(process.pid)
+        && let Some(open) = super::sockets::tcp_ports(process.pid)
     {
         process.closed_ports = ports.into_iter().filter(|port| !open.contains(port)).collect();
     }

@@ -30,14 +30,6 @@ pub fn processes(is_wanted: impl Fn(&[String]) -> bool) -> Vec<ProcessInfo> {
     process::all_processes().into_iter().flatten().flatten().filter_map(info).collect()
 }
 
-/// The TCP ports that listen in a process's network.
-pub fn listening_ports(pid: u32) -> Option<Vec<u16>> {
-    let process = process::Process::new(pid.try_into().ok()?).ok()?;
-    let sockets = process.tcp().ok()?.into_iter().chain(process.tcp6().unwrap_or_default());
-    let listening = sockets.filter(|socket| socket.state == procfs::net::TcpState::Listen);
-    Some(listening.map(|socket| socket.local_address.port()).collect())
-}
-
 /// procfs has no call for this.
 pub fn hostname() -> String {
     fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().to_owned()
@@ -108,13 +100,6 @@ mod tests {
         assert!(!found.root.is_container());
         // The start time is unknown under LXC.
         assert!(found.started.is_none_or(|at| (before..Timestamp::now()).contains(&at.0)));
-    }
-
-    #[test]
-    fn a_listening_port_is_found() {
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let port = listener.local_addr().unwrap().port();
-        assert!(listening_ports(std::process::id()).unwrap().contains(&port));
     }
 
     #[test]

@@ -25,6 +25,13 @@ pub fn read() -> Result<Sockets, Failure> {
     Ok(visible())
 }
 
+/// The TCP ports that listen in a process's network. Any user can read them.
+pub fn tcp_ports(pid: u32) -> Option<Vec<u16>> {
+    let sockets = sockets(&Process::new(pid.try_into().ok()?).ok()?)?.into_iter();
+    let tcp = sockets.filter(|(protocol, ..)| *protocol == Protocol::Tcp);
+    Some(tcp.map(|(_, address, _)| address.port()).collect())
+}
+
 /// The host's network, and each network in which a task runs.
 fn visible() -> Sockets {
     let host = namespace("self");
@@ -132,6 +139,9 @@ mod tests {
         let caller = TcpStream::connect(tcp.local_addr().unwrap()).unwrap();
         let udp_caller = UdpSocket::bind("127.0.0.1:0").unwrap();
         udp_caller.connect(udp.local_addr().unwrap()).unwrap();
+
+        let ports = tcp_ports(std::process::id()).unwrap();
+        assert!(ports.contains(&tcp.local_addr().unwrap().port()));
 
         let own = owner::of(Process::myself());
         let listeners = network(true, own).unwrap().listeners;

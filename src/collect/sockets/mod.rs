@@ -6,10 +6,15 @@ mod linux;
 mod owner;
 
 #[cfg(target_os = "linux")]
-pub use linux::read;
+pub use linux::{read, tcp_ports};
 
 #[cfg(not(target_os = "linux"))]
 pub fn read() -> Result<crate::snapshot::host::sockets::Sockets, crate::snapshot::Failure> {
     use crate::snapshot::{Failure, FailureKind};
     Err(Failure::new(FailureKind::Other, "nclu reads sockets only on Linux"))
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn tcp_ports(_: u32) -> Option<Vec<u16>> {
+    None
 }
