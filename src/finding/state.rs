@@ -68,6 +68,8 @@ pub enum State {
     TemplateFails(GroupKey),
     /// Vault is sealed, or the group's node cannot reach Vault.
     VaultUnusable(GroupKey),
+    /// The Vault token of one of the group's tasks was revoked, or expires while the task runs.
+    VaultTokenLost(GroupKey),
 
     /// Connections to a service's address do not arrive at its task. By group and service name.
     PortUnreachable(GroupKey, String),

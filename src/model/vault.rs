@@ -135,31 +135,35 @@ pub fn has_token(cluster: &Cluster) -> bool {
     cluster.snapshot.connection.has_vault_token
 }
 
+/// Lists `what` as not checked, unless nclu has Vault's address and a token.
+pub fn require_token(cluster: &Cluster, what: &str) -> Seen<()> {
+    if has_token(cluster) {
+        return Ok(());
+    }
+    let failure = Failure::new(FailureKind::Skipped, "nclu has no Vault address and token").remedy(
+        "set VAULT_ADDR, and set VAULT_TOKEN to a token with the policy from `nclu policy vault`",
+    );
+    Err(cluster.mark_not_checked(what, failure))
+}
+
 /// Known only if the operator's Vault is shown to be the Vault that this task uses, and works.
 pub fn require_settings(cluster: &Cluster, link: Option<&VaultLink>, task: &Task) -> Seen<()> {
-    let not_checked = |kind, reason: &str, remedy: &str| {
-        Err(cluster.mark_not_checked(SETTINGS, Failure::new(kind, reason).remedy(remedy)))
+    let not_checked = |reason: &str, remedy: &str| {
+        let failure = Failure::new(FailureKind::Other, reason).remedy(remedy);
+        Err(cluster.mark_not_checked(SETTINGS, failure))
     };
-    if !has_token(cluster) {
-        let remedy = "set VAULT_ADDR, and set VAULT_TOKEN to a token with the policy from `nclu \
-            policy vault`";
-        return not_checked(FailureKind::Skipped, "nclu has no Vault address and token", remedy);
-    }
+    require_token(cluster, SETTINGS)?;
     let block = task.vault.as_ref();
     let namespaces = [block.map(|it| &it.namespace), link.map(|it| &it.namespace)];
     if namespaces.into_iter().flatten().flatten().any(|namespace| !namespace.is_empty())
         || block.is_some_and(|block| block.cluster_name() != "default")
     {
         let reason = "nclu does not read Vault's namespaces, or further Vault clusters";
-        return not_checked(FailureKind::Other, reason, "check these tasks with the Vault CLI");
+        return not_checked(reason, "check these tasks with the Vault CLI");
     }
     let (own, status) = (&cluster.snapshot.connection.vault, cluster.get(vault::seal_status())?);
     if status.sealed {
-        return not_checked(
-            FailureKind::Other,
-            &format!("Vault at {own} is sealed"),
-            "unseal Vault",
-        );
+        return not_checked(&format!("Vault at {own} is sealed"), "unseal Vault");
     }
     let has_same_address = link.is_some_and(|link| address(link) == own) && !is_loopback(own);
     if has_same_address
@@ -168,7 +172,7 @@ pub fn require_settings(cluster: &Cluster, link: Option<&VaultLink>, task: &Task
         return Ok(());
     }
     let reason = format!("nothing shows that the Vault at {own} is the Vault that Nomad uses");
-    not_checked(FailureKind::Other, &reason, "set VAULT_ADDR to the Vault that Nomad uses")
+    not_checked(&reason, "set VAULT_ADDR to the Vault that Nomad uses")
 }
 
 /// The request that a template makes for a secret. nclu never makes this request.

@@ -65,7 +65,10 @@ fn comment(product: Product, endpoints: &[Endpoint], withheld: &[Grant]) -> Stri
         .unique()
         .join("; ")
     {
-        _ if product == Product::Vault => "A token with this policy can read no secret.".to_owned(),
+        _ if product == Product::Vault => "A token with this policy can read no secret and no \
+            token. Vault requires sudo to list the leases of logins, which nclu counts to see \
+            whether running tasks still have their tokens."
+            .to_owned(),
         none if none.is_empty() => "A token with this policy can read secrets.".to_owned(),
         unseen => format!("Without --deep, the following are listed as not checked: {unseen}."),
     };
@@ -103,7 +106,9 @@ mod tests {
             policy.lines().filter_map(|line| line.strip_prefix("path \"")?.split('"').next());
         assert_eq!(
             paths.join(" "),
-            "sys/auth auth/jwt-eu/config auth/jwt-eu/role/* sys/mounts sys/policies/acl/*"
+            "sys/auth auth/jwt-eu/config auth/jwt-eu/role/* sys/mounts sys/policies/acl/* \
+             sys/leases/lookup/auth/jwt-eu/login/* identity/entity-alias/id identity/entity/id/* \
+             identity/group/id/*"
         );
     }
 

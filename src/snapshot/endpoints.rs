@@ -65,6 +65,11 @@ pub mod nomad {
             get("/v1/operator/scheduler/configuration?stale", "the scheduler's settings")
                 .needs(&[NomadOperator]);
 
+        published_keys() -> PublishedKeys = get("/.well-known/jwks.json", "Nomad's public keys");
+        key_states() -> Vec<KeyState> =
+            get("/v1/operator/keyring/keys?stale", "which key Nomad signs with")
+                .needs(&[NomadOperator]);
+
         token() -> Token = get("/v1/acl/token/self?stale", "what the Nomad token may see")
             .absent_on(&[ErrorKind::AclsDisabled]);
         own_policies() -> Vec<Link> = get("/v1/acl/policies?stale", "what the Nomad token may see")
@@ -282,7 +287,7 @@ pub mod consul {
     }
 }
 
-/// Settings only. No row may reach a secrets engine.
+/// Settings and counts only. No row may reach a secrets engine.
 pub mod vault {
     use super::*;
     use crate::snapshot::vault::*;
@@ -290,6 +295,9 @@ pub mod vault {
     const fn get(path: &'static str, what: &'static str) -> Endpoint {
         Endpoint::new(Channel::Api(Product::Vault), path, what).not_found_body(r#"{"errors":[]}"#)
     }
+
+    pub const LOGIN_TOKENS: &str = "whether running tasks still have their Vault tokens";
+    const ENTITIES: &str = "the policies of Vault's entities and groups";
 
     endpoints! {
         seal_status() -> SealStatus =
@@ -306,6 +314,16 @@ pub mod vault {
             get("/v1/sys/mounts", "Vault's secrets engines").needs(&[VaultMounts]);
         policy(name) -> Reply<Policy> =
             get("/v1/sys/policies/acl/{}", "Vault's policies").needs(&[VaultPolicies]);
+        /// Each service token has one lease.
+        login_tokens(mount) -> Reply<Leases> =
+            get("/v1/sys/leases/lookup/auth/{}/login?list=true", LOGIN_TOKENS)
+                .needs(&[VaultLeases]).bulk();
+        entity_aliases() -> Reply<Aliases> =
+            get("/v1/identity/entity-alias/id?list=true", ENTITIES).needs(&[VaultAliases]).bulk();
+        entity(id) -> Reply<EntityOrGroup> =
+            get("/v1/identity/entity/id/{}", ENTITIES).needs(&[VaultEntities]);
+        group(id) -> Reply<EntityOrGroup> =
+            get("/v1/identity/group/id/{}", ENTITIES).needs(&[VaultGroups]);
     }
 }
 

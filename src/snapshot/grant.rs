@@ -23,6 +23,10 @@ pub enum Grant {
     VaultRoles,
     VaultMounts,
     VaultPolicies,
+    VaultLeases,
+    VaultAliases,
+    VaultEntities,
+    VaultGroups,
 }
 
 /// How a policy gives a grant.
@@ -65,6 +69,10 @@ impl Grant {
             Self::VaultRoles => "read and list on the auth method's roles",
             Self::VaultMounts => "read on sys/mounts",
             Self::VaultPolicies => "read on sys/policies/acl/*",
+            Self::VaultLeases => "list and sudo on the leases of the auth method's logins",
+            Self::VaultAliases => "list on identity/entity-alias/id",
+            Self::VaultEntities => "read on identity/entity/id/*",
+            Self::VaultGroups => "read on identity/group/id/*",
         }
     }
 
@@ -91,6 +99,12 @@ impl Grant {
             Self::VaultRoles => Syntax::Path("auth/MOUNT/role/*", &["read", "list"]),
             Self::VaultMounts => Syntax::Path("sys/mounts", &["read"]),
             Self::VaultPolicies => Syntax::Path("sys/policies/acl/*", &["read"]),
+            Self::VaultLeases => {
+                Syntax::Path("sys/leases/lookup/auth/MOUNT/login/*", &["list", "sudo"])
+            }
+            Self::VaultAliases => Syntax::Path("identity/entity-alias/id", &["list"]),
+            Self::VaultEntities => Syntax::Path("identity/entity/id/*", &["read"]),
+            Self::VaultGroups => Syntax::Path("identity/group/id/*", &["read"]),
         }
     }
 

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Answer;
-use super::answer::nullable;
+use super::answer::{Dropped, nullable};
+use super::nomad::reduce_public_keys;
 use crate::parse::error::Address;
 use crate::parse::policy::{self, PolicyRule};
 use crate::text::secret;
@@ -50,6 +51,14 @@ settings! {
         /// The mount's name in a templated policy.
         pub accessor: String,
         pub options: MountOptions,
+        pub config: MountConfig,
+    }
+
+    pub struct MountConfig {
+        pub token_type: String,
+        /// In seconds, like every duration in Vault's answers. 0 stands for Vault's default.
+        pub default_lease_ttl: i64,
+        pub max_lease_ttl: i64,
     }
 
     pub struct MountOptions {
@@ -62,6 +71,8 @@ settings! {
         pub jwks_url: Address,
         pub oidc_discovery_url: Address,
         pub jwt_supported_algs: Vec<String>,
+        /// Their fingerprints.
+        pub jwt_validation_pubkeys: Vec<String>,
     }
 
     pub struct Names {
@@ -84,6 +95,40 @@ settings! {
         pub token_bound_cidrs: Vec<String>,
         pub token_policies: Vec<String>,
         pub token_no_default_policy: bool,
+        pub token_type: String,
+        pub token_period: i64,
+        pub token_ttl: i64,
+        pub token_max_ttl: i64,
+        pub token_explicit_max_ttl: i64,
+        /// A negative duration turns a leeway off.
+        pub expiration_leeway: i64,
+        pub clock_skew_leeway: i64,
+    }
+
+    pub struct Leases {
+        #[serde(skip_serializing)]
+        pub keys: Vec<Dropped>,
+        /// Derived by nclu. No lease's ID is kept.
+        pub count: usize,
+    }
+
+    pub struct Aliases {
+        /// Only those of JWT auth methods.
+        pub key_info: BTreeMap<String, Alias>,
+    }
+
+    pub struct Alias {
+        pub name: String,
+        pub mount_accessor: String,
+        pub mount_type: String,
+        /// The entity's ID.
+        pub canonical_id: String,
+    }
+
+    pub struct EntityOrGroup {
+        pub policies: Vec<String>,
+        /// Of an entity, with the parents of its groups.
+        pub group_ids: Vec<String>,
     }
 
     pub struct Policy {
@@ -112,8 +157,26 @@ impl Role {
 
 impl Answer for SealStatus {}
 impl Answer for Reply<Mounts> {}
-impl Answer for Reply<AuthConfig> {}
 impl Answer for Reply<Names> {}
+impl Answer for Reply<EntityOrGroup> {}
+
+impl Answer for Reply<AuthConfig> {
+    fn scrub(&mut self) {
+        reduce_public_keys(&mut self.data.jwt_validation_pubkeys);
+    }
+}
+
+impl Answer for Reply<Leases> {
+    fn scrub(&mut self) {
+        self.data.count = std::mem::take(&mut self.data.keys).len();
+    }
+}
+
+impl Answer for Reply<Aliases> {
+    fn scrub(&mut self) {
+        self.data.key_info.retain(|_, alias| alias.mount_type == "jwt");
+    }
+}
 
 impl Answer for Reply<Role> {
     fn scrub(&mut self) {

@@ -60,7 +60,8 @@ fn no_secret_is_asked_for_or_shown() {
     assert!(snapshot.contains("kv/shop/*") && !snapshot.contains("HUSH0"), "{snapshot}");
     each_report("shop", live, |_, _, ran| assert!(!ran.all().contains("HUSH0"), "{}", ran.all()));
     for request in vault.requests() {
-        let is_setting = ["/v1/sys/", "/v1/auth/"].iter().any(|it| request.target.starts_with(it));
+        let settings = ["/v1/sys/", "/v1/auth/", "/v1/identity/entity", "/v1/identity/group/"];
+        let is_setting = settings.iter().any(|it| request.target.starts_with(it));
         assert!(request.method == "GET" && is_setting, "{request:?}");
         assert_eq!(request.headers.contains(TOKEN), !request.target.contains("seal-status"));
     }

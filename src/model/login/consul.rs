@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use serde_json::Value;
 
 use super::refusal::{Owner, Requirements};
 use super::{Client, Login, Refusal};
@@ -127,7 +128,20 @@ fn requirements(name: &str, method: &AuthMethod) -> Requirements {
     let discovery = config.discovery_url.as_ref().filter(|url| !url.is_empty());
     // Consul checks the algorithm only with OIDC discovery, and the bound issuer only without.
     let algorithms = config.algorithms.iter().filter(|_| discovery.is_some());
+    let leeway = |value: &Option<Value>| match value {
+        Some(Value::String(text)) => text.clone(),
+        other => other.as_ref().map_or("0".to_owned(), Value::to_string),
+    };
+    let (expiration, skew) = (leeway(&config.expiration_leeway), leeway(&config.clock_skew_leeway));
     Requirements {
+        copied_keys: config.public_keys.clone().unwrap_or_default(),
+        ca_setting: if discovery.is_some() { "OIDCDiscoveryCACert" } else { "JWKSCACert" },
+        // With OIDC discovery, Consul uses no leeway.
+        needs_expiry: discovery.is_some() || (expiration.starts_with('-') && skew.starts_with('-')),
+        expiry: match discovery {
+            Some(url) => owner.setting("OIDCDiscoveryURL", [url]),
+            None => owner.setting("ExpirationLeeway", [expiration]),
+        },
         keys: match discovery {
             Some(url) => owner.setting("OIDCDiscoveryURL", [url]),
             None if config.jwks_url.is_empty() => owner.setting("JWTValidationPubKeys", [""]),

@@ -11,7 +11,9 @@ mod consul_policy;
 mod refusal;
 mod tokens;
 mod vault;
+mod vault_entity;
 mod vault_policy;
+mod vault_tokens;
 
 pub use claims::{Login, server_config};
 pub use client::Client;
@@ -21,6 +23,7 @@ pub use refusal::{Refusal, RoleSource, Setting};
 pub use tokens::LostToken;
 pub use vault::VaultRole;
 pub use vault_policy::Denial;
+pub use vault_tokens::{NotRenewed, TokenHolder, TokenShortage};
 
 use crate::facts::Cluster;
 

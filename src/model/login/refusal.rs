@@ -1,8 +1,9 @@
 //! Why a login is refused, and the checks of an identity that Consul and Vault both make.
 
 use super::Login;
-use crate::facts::Cluster;
+use crate::facts::{Cluster, Seen};
 use crate::parse::error::{Error, ErrorKind};
+use crate::snapshot::endpoints::nomad;
 
 /// The algorithm with which Nomad signs identities.
 const ALGORITHM: &str = "RS256";
@@ -28,7 +29,14 @@ pub enum Refusal {
     Unconfigured,
     WrongType(Setting),
     KeysUnreachable(Setting),
+    /// The certificate at the keys' URL is not accepted. `ca_setting` names the trusted CA.
+    KeysUntrusted {
+        keys: Setting,
+        ca_setting: &'static str,
+    },
     WrongKeys(Setting),
+    /// The identity has no `ttl`, and the setting makes such an identity count as expired.
+    NoExpiry(Setting),
     Algorithm(Setting),
     /// `signed` is the servers' `oidc_issuer`, if a server could be asked.
     Issuer {
@@ -81,8 +89,9 @@ impl Refusal {
     /// How the refusal reads in a task's event, if the event shows more than "Permission denied".
     pub fn error_kind(&self) -> Option<ErrorKind> {
         Some(match self {
-            Self::KeysUnreachable(_) => ErrorKind::JwksUnreachable,
+            Self::KeysUnreachable(_) | Self::KeysUntrusted { .. } => ErrorKind::JwksUnreachable,
             Self::WrongKeys(_) => ErrorKind::SignatureRefused,
+            Self::NoExpiry(_) => ErrorKind::IdentityExpired,
             Self::Issuer { .. } => ErrorKind::IssuerRefused,
             Self::Audience(_) => ErrorKind::AudienceRefused,
             Self::Claim { .. } | Self::NoClaim(_) => ErrorKind::ClaimRefused,
@@ -116,6 +125,13 @@ impl Owner {
 pub(super) struct Requirements {
     /// Where the method gets Nomad's public keys.
     pub keys: Setting,
+    /// The fingerprints of the keys, if the method has a copy of them.
+    pub copied_keys: Vec<String>,
+    pub ca_setting: &'static str,
+    /// What decides when an identity without a `ttl` expires.
+    pub expiry: Setting,
+    /// Whether an identity without a `ttl` is refused, however new it is.
+    pub needs_expiry: bool,
     pub algorithms: Setting,
     pub issuer: Setting,
     pub audiences: Setting,
@@ -124,7 +140,7 @@ pub(super) struct Requirements {
 }
 
 impl Requirements {
-    /// `error` is from a failed login. Only that shows whether the keys work.
+    /// `error` is from a failed login. Only that shows whether a URL gives the keys.
     pub fn check(
         self,
         cluster: &Cluster,
@@ -132,7 +148,12 @@ impl Requirements {
         error: Option<&Error>,
     ) -> Result<(), Refusal> {
         let says = |kind| error.is_some_and(|error| error.is(kind));
-        let Self { keys, algorithms, issuer, audiences, needs_audience } = self;
+        let has_old_keys = cluster.optionally(|| self.has_old_keys(cluster)).unwrap_or(false);
+        let is_expired = login.identity.ttl == Some(0)
+            && (self.needs_expiry || says(ErrorKind::IdentityExpired));
+        let Self {
+            keys, ca_setting, expiry, algorithms, issuer, audiences, needs_audience, ..
+        } = self;
         let server = cluster.agent().ok().map(|it| &it.config.server).filter(|it| it.enabled);
         let signed = server.and_then(|it| it.oidc_issuer.as_ref()).map(ToString::to_string);
         let is_other_issuer = issuer.values.first().is_some_and(|bound| {
@@ -145,12 +166,32 @@ impl Requirements {
         let is_other_algorithm =
             !algorithms.values.is_empty() && !algorithms.values.iter().any(|it| it == ALGORITHM);
         Err(match () {
+            _ if says(ErrorKind::JwksUnreachable) && says(ErrorKind::BadCertificate) => {
+                Refusal::KeysUntrusted { keys, ca_setting }
+            }
             _ if says(ErrorKind::JwksUnreachable) => Refusal::KeysUnreachable(keys),
-            _ if says(ErrorKind::SignatureRefused) => Refusal::WrongKeys(keys),
+            _ if says(ErrorKind::SignatureRefused) || has_old_keys => Refusal::WrongKeys(keys),
             _ if is_other_algorithm => Refusal::Algorithm(algorithms),
             _ if is_other_issuer => Refusal::Issuer { setting: issuer, signed },
             _ if is_other_audience => Refusal::Audience(audiences),
+            _ if is_expired => Refusal::NoExpiry(expiry),
             _ => return Ok(()),
         })
+    }
+
+    /// Whether the method's copy of the keys does not have the key with which Nomad signs now.
+    fn has_old_keys(&self, cluster: &Cluster) -> Seen<bool> {
+        if self.copied_keys.is_empty() {
+            return Ok(false);
+        }
+        let published = cluster.get(nomad::published_keys())?.keys.iter();
+        let (copied, missing): (Vec<_>, Vec<_>) =
+            published.partition(|key| self.copied_keys.contains(&key.fingerprint));
+        if copied.is_empty() || missing.is_empty() {
+            return Ok(!missing.is_empty());
+        }
+        // Nomad also publishes its earlier keys and its next key.
+        let mut states = cluster.get(nomad::key_states())?.iter();
+        Ok(states.any(|it| it.state == "active" && missing.iter().any(|key| key.id == it.id)))
     }
 }

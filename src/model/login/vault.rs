@@ -13,7 +13,7 @@ use crate::parse::glob;
 use crate::parse::selector::Claim;
 use crate::snapshot::endpoints::vault;
 use crate::snapshot::nomad::Task;
-use crate::snapshot::vault::{AuthConfig, Role};
+use crate::snapshot::vault::{AuthConfig, Mount, Role};
 use crate::text::secret;
 
 /// Limits the requests of `nclu snapshot`. A role that a job uses is always read.
@@ -23,8 +23,7 @@ const MAX_SAVED_ROLES: usize = 200;
 pub struct VaultRole<'a> {
     pub login: Login<'a>,
     pub method: &'a str,
-    /// The auth method's name in a templated policy.
-    pub accessor: &'a str,
+    pub mount: &'a Mount,
     pub name: String,
     pub role: &'a Role,
 }
@@ -62,11 +61,21 @@ impl<'a> Login<'a> {
             let existing = listed.map(|it| it.data.keys.clone()).unwrap_or_default();
             return Ok(Err(Refusal::NoRole { name, named_by, existing }));
         };
-        let found =
-            VaultRole { login: self.clone(), method, accessor: &mount.accessor, name, role };
+        let found = VaultRole { login: self.clone(), method, mount, name, role };
         let required = found.requirements(&owner(vault::auth_config(method).to_string()), config);
         let checked = required.check(cluster, self, error).and_then(|()| found.check_claims());
         Ok(checked.map(|()| found))
+    }
+
+    /// The role that accepts the login. For a job that runs, this connects to a node only if the
+    /// config of the agent that nclu talks to leads to no role.
+    pub fn usual_vault_role(&self, cluster: &Cluster<'a>) -> Seen<Option<VaultRole<'a>>> {
+        if !self.group.job.proposed
+            && let Ok(role) = self.vault_role(cluster, Client::assumed(cluster), None)?
+        {
+            return Ok(Some(role));
+        }
+        Ok(self.vault_role(cluster, Client::of(cluster, self.group)?, None)?.ok())
     }
 
     /// Vault changes the name of a role to lower case.
@@ -89,7 +98,15 @@ impl VaultRole<'_> {
     }
 
     fn requirements(&self, method: &Owner, config: &AuthConfig) -> Requirements {
+        let (expiration, skew) = (self.role.expiration_leeway, self.role.clock_skew_leeway);
         Requirements {
+            copied_keys: config.jwt_validation_pubkeys.clone(),
+            ca_setting: match config.oidc_discovery_url.is_empty() {
+                true => "jwks_ca_pem",
+                false => "oidc_discovery_ca_pem",
+            },
+            expiry: self.owner().setting("expiration_leeway", [expiration]),
+            needs_expiry: expiration < 0 && skew < 0,
             keys: match (&config.oidc_discovery_url, &config.jwks_url) {
                 (url, _) if !url.is_empty() => method.setting("oidc_discovery_url", [url]),
                 (_, url) if !url.is_empty() => method.setting("jwks_url", [url]),

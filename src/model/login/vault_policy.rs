@@ -1,6 +1,4 @@
 //! Whether the policies of a role in Vault allow a template's request.
-//!
-//! An entity or a group can give a token further policies, which nclu does not read.
 
 use std::cmp::Reverse;
 
@@ -44,13 +42,15 @@ enum Unresolved {
 }
 
 impl VaultRole<'_> {
-    /// `Err(None)` if the answer depends on something that nclu cannot read.
+    /// `further` are policies from outside the role. `Err(None)` if the answer depends on something
+    /// that nclu cannot read.
     pub fn allows(
         &self,
         cluster: &Cluster,
         request: &SecretRequest,
+        further: &[&str],
     ) -> Seen<Result<(), Option<Denial>>> {
-        let names = self.role.policies().unique().collect_vec();
+        let names = self.role.policies().chain(further.iter().copied()).unique().collect_vec();
         let policies = all_seen(names.iter().map(|name| cluster.find(vault::policy(name))))?;
         let (mut rules, mut broken, mut missing) = (Vec::new(), None, None);
         for (name, policy) in names.into_iter().zip(policies) {
@@ -92,7 +92,7 @@ impl VaultRole<'_> {
             let alias = variable.trim().strip_prefix("identity.entity.aliases.");
             let (accessor, field) =
                 alias.and_then(|it| it.split_once('.')).ok_or(Unresolved::Unknown)?;
-            if accessor != self.accessor {
+            if accessor != self.mount.accessor {
                 return Err(Unresolved::OtherAccessor(accessor.to_owned()));
             }
             let claim = match field.strip_prefix("metadata.") {

@@ -186,6 +186,7 @@ errors! {
     /// Nomad sends the template's `change_signal`.
     TemplateSignal: "^ Template re-rendered";
     IndexOutOfRange: "index out of range";
+    NoSuchMapKey: "map has no entry for key";
 
     // Vault
     /// Nomad's Vault hook or Vault's client library reports the error.
@@ -202,7 +203,8 @@ errors! {
     ClaimRefused: "claim * does not match any associated", "claim * is missing",
         "claim * not found in token", "invalid subject";
     SignatureRefused: "failed to verify id token signature", "no known key successfully validated";
-    IdentityOutOfDate: "token is expired", "token not valid yet", "token not yet valid";
+    IdentityExpired: "token is expired";
+    IdentityNotYetValid: "token not valid yet", "token not yet valid";
     NoSuchRole: "role * could not be found", "missing role";
     InvalidBindName: "invalid bind name", "bind name for bind target";
 

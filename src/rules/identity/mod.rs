@@ -3,6 +3,8 @@
 pub mod access_denied;
 pub mod token_lost;
 pub mod vault_identity_missing;
+pub mod vault_token_lost;
+pub mod vault_token_not_renewed;
 
 use super::Family;
 use crate::model::login;
@@ -10,6 +12,12 @@ use crate::model::login;
 pub const FAMILY: Family = Family {
     name: "identity",
     title: "Workload identities and their tokens",
-    rules: &[token_lost::RULE, access_denied::RULE, vault_identity_missing::RULE],
+    rules: &[
+        token_lost::RULE,
+        access_denied::RULE,
+        vault_identity_missing::RULE,
+        vault_token_lost::RULE,
+        vault_token_not_renewed::RULE,
+    ],
     prefetch: |cluster| cluster.optionally(|| login::prefetch(cluster)),
 };

@@ -34,7 +34,8 @@ impl Problem {
         use ErrorKind::*;
         let unreachable = [ConnectionRefused, NoSuchHost, Timeout, NoRoute, VaultHasNoLeader];
         Some(match error.status() {
-            _ if !error.concerns_vault() => return None,
+            // An error with Nomad's keys is about a connection from Vault, which has answered.
+            _ if !error.concerns_vault() || error.is(JwksUnreachable) => return None,
             _ if error.is(VaultSealed) => Self::Sealed,
             _ if error.is(BadCertificate) => Self::UnknownCertificate,
             _ if error.is_any(&[PlainToHttps, HttpsToPlain]) => Self::WrongScheme,

@@ -1,7 +1,7 @@
 use super::pointing::{at_call, at_line, at_query, correcting, each_task, stalled, subject};
 use crate::model::job_file::Destination;
 use crate::model::query::{Call, Renderer, TaskTemplate};
-use crate::parse::error::ErrorKind;
+use crate::parse::error::{ErrorKind, Part};
 use crate::parse::template::{Argument, Backend, Function, Query, ScanError};
 use crate::rules::prelude::*;
 use crate::snapshot::{Failure, FailureKind};
@@ -129,7 +129,28 @@ fn render_error(renderer: Renderer) -> Option<Fault> {
             .cause("the expression that the task event quotes fails, so Nomad kills the task")
             .fix(Risk::Safe, "correct the template at the line number in the task event")
             .caused_by([State::TemplateFails(renderer.group.into())]);
+    let error = stall.event.message.error();
+    let key = error.parts(Part::Name).last().filter(|_| error.is(ErrorKind::NoSuchMapKey));
+    let fault = fault.with(key, |fault, key| {
+        let is_in_secret = error.parts(Part::Name).any(|field| field.starts_with(".Data."));
+        missing_key(fault, renderer, key, is_in_secret)
+    });
     Some(stalled(renderer)(fault, stall))
+}
+
+fn missing_key(fault: Fault, renderer: Renderer, key: &str, is_in_secret: bool) -> Fault {
+    let secrets = renderer.calls(|function| function == Function::Secret);
+    let owner = match &secrets[..] {
+        [only] if is_in_secret => format!("Vault secret \"{}\"", only.target.name),
+        _ if is_in_secret => "the Vault secret".to_owned(),
+        _ => "the data".to_owned(),
+    };
+    fault
+        .cause(format!(
+            "the template reads the key \"{key}\", but {owner} has no such key. With \
+             error_on_missing_key, Nomad then kills the task"
+        ))
+        .fix(Risk::Safe, format!("correct \"{key}\" in the template, or add this key to {owner}"))
 }
 
 fn unknown_datacenter(call: &Call) -> Seen<Option<Fault>> {

@@ -1,4 +1,4 @@
-//! The cause and the fix of a request that Vault's settings do not allow.
+//! The cause and the fix of a template's request that Vault does not answer.
 
 use itertools::Itertools;
 
@@ -11,6 +11,8 @@ use crate::snapshot::endpoints::vault;
 
 /// The engines that every Vault has.
 const BUILT_IN: [&str; 3] = ["sys/", "identity/", "cubbyhole/"];
+const RULED_OUT: [&str; 3] =
+    ["a refused login", "a missing secrets engine", "a policy that denies the path now"];
 
 pub fn no_engine(fault: Fault, call: &Call, engines: &[String]) -> Fault {
     let written = call.target.name.trim_start_matches('/').split('/').next().unwrap_or_default();
@@ -66,9 +68,12 @@ pub fn denied(fault: Fault, role: &VaultRole, request: &SecretRequest, denial: D
             format!(
                 "policy \"{}\" names the accessor {written}, but auth method \"{}\" has the \
                  accessor {}. Vault skips such a rule",
-                rule.policy, role.method, role.accessor
+                rule.policy, role.method, role.mount.accessor
             ),
-            format!("in policy \"{}\", replace {written} with {}", rule.policy, role.accessor),
+            format!(
+                "in policy \"{}\", replace {written} with {}",
+                rule.policy, role.mount.accessor
+            ),
         ),
         Denial::Unmapped(rule, key) => (
             rule.clone(),
@@ -104,4 +109,36 @@ pub fn denied(fault: Fault, role: &VaultRole, request: &SecretRequest, denial: D
     };
     let rule = format!("path \"{}\": {}", shown.pattern, list(&shown.access));
     fault.cause(cause).seen(vault::policy(&shown.policy), rule).fix(risk, fix)
+}
+
+pub fn data_on_version_1(fault: Fault, request: &SecretRequest) -> Fault {
+    let (mount, short) = (&request.mount, request.without_data().unwrap_or_default());
+    fault
+        .cause(format!("{mount} is KV version 1, on which data/ is part of the secret's name"))
+        .seen(vault::mounts(), format!("{mount} has version 1"))
+        .fix(Risk::RestartsTasks, format!("change the path in the template to \"{short}\""))
+}
+
+/// Vault does not say when a policy changed, and the event does not have Vault's answer. So a
+/// missing secret looks the same as a policy that was fixed after the template's last attempt.
+pub fn waiting_although_allowed(fault: Fault, request: &SecretRequest) -> Fault {
+    let known = format!("the template waits, although the policies allow {} now", request.path);
+    fault.likely().cause_not_found(known, RULED_OUT).fix_steps(
+        Risk::RestartsTasks,
+        [
+            "if you have just changed a policy or written the secret, wait a minute for the \
+             template's next attempt",
+            "if you have changed the role, replace the allocation, which keeps its old token",
+            "if Vault has no secret at this path, write the secret, or correct the template",
+        ],
+    )
+}
+
+pub fn refused_although_allowed(fault: Fault, request: &SecretRequest) -> Fault {
+    let known = format!("Vault denied the request, but the policies allow {} now", request.path);
+    fault.likely().cause_not_found(known, RULED_OUT).fix(
+        Risk::RestartsTasks,
+        "replace the allocation, in case its token was revoked or a policy has changed since. If \
+         the error returns, remove token_num_uses from the role",
+    )
 }

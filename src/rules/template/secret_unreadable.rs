@@ -1,12 +1,13 @@
 use super::pointing::{at_call, at_query, each_task, stalled};
-use super::secret_causes::{denied, no_engine};
+use super::secret_causes::{
+    data_on_version_1, denied, no_engine, refused_although_allowed, waiting_although_allowed,
+};
 use crate::model::login::{Client, Login};
 use crate::model::query::{Call, Renderer};
-use crate::model::vault::SecretRequest;
+use crate::model::vault::{SecretRequest, has_token};
 use crate::parse::error::ErrorKind;
 use crate::parse::template::Backend;
 use crate::rules::prelude::*;
-use crate::snapshot::endpoints::vault;
 use crate::snapshot::{Failure, FailureKind};
 
 pub const RULE: Rule = Rule {
@@ -16,8 +17,9 @@ pub const RULE: Rule = Rule {
         the task. With a `vault` block, the event is the same whether a policy denies the path or \
         the secret does not exist. With VAULT_ADDR and VAULT_TOKEN, nclu compares the path with \
         Vault's secrets engines and with the policies of the task's role. On KV version 2, a \
-        template adds `data/` to its path, but a policy must have `data/` written out. nclu never \
-        asks Vault for a secret.",
+        template adds `data/` to its path, but a policy must have `data/` written out. A task that \
+        runs, but whose policies no longer allow the path, is a warning: it fails when the \
+        template reads the secret again. nclu never asks Vault for a secret.",
     not_a_fault: "A task that waited and then started. This includes a task that reaches Vault \
         through a proxy that adds a token, or that gets a policy from an entity or a group.",
     fix: "Add a `vault` block, or correct the path or the policy that the finding names.",
@@ -37,7 +39,9 @@ fn check(renderer: Renderer) -> Seen<Vec<Fault>> {
     {
         return Ok(vec![fault]);
     }
-    let predicted = calls.iter().filter(|call| renderer.group.job.proposed && call.is_needed());
+    let runs = || renderer.runs().iter().any(|(_, state)| state.state == "running");
+    let predicts = renderer.group.job.proposed || (has_token(renderer.cluster) && runs());
+    let predicted = calls.iter().filter(|it| predicts && it.stall.is_none() && it.is_needed());
     Ok(waiting.map(unreadable).chain(predicted.filter_map(predict)).collect())
 }
 
@@ -71,41 +75,72 @@ fn without_vault_block(renderer: Renderer, waiting: Option<&Call>) -> Option<Fau
 
 /// What Vault's settings show about a request.
 enum Verdict {
-    Denied(Box<Fault>),
+    NoEngine(Vec<String>),
+    Denied {
+        fault: Box<Fault>,
+        /// False if an entity or a group may give the token further policies.
+        is_certain: bool,
+    },
     Allowed(SecretRequest),
     Unknown,
 }
 
-fn judge(call: &Call, fault: &Fault) -> Verdict {
+/// For a task that runs, this connects to a node and reads entities only to confirm a denial.
+fn judge(call: &Call, fault: &Fault) -> Seen<Verdict> {
     let Renderer { cluster, group, task } = call.renderer();
-    let verdict = || -> Seen<Verdict> {
-        let Some(login) = Login::task_to_vault(cluster, group, task)? else {
-            return Ok(Verdict::Unknown);
-        };
-        let Ok(role) = login.vault_role(cluster, Client::of(cluster, group)?, None)? else {
-            return Ok(Verdict::Unknown);
-        };
-        let request = match SecretRequest::of(cluster, call.query.function, &call.target.name)? {
-            Ok(request) => request,
-            Err(engines) => {
-                return Ok(Verdict::Denied(no_engine(fault.clone(), call, &engines).into()));
-            }
-        };
-        Ok(match role.allows(cluster, &request)? {
-            Ok(()) => Verdict::Allowed(request),
-            Err(Some(why)) => Verdict::Denied(denied(fault.clone(), &role, &request, why).into()),
-            Err(None) => Verdict::Unknown,
-        })
+    let Some(login) = Login::task_to_vault(cluster, group, task)? else {
+        return Ok(Verdict::Unknown);
     };
-    cluster.optionally(verdict).unwrap_or(Verdict::Unknown)
+    let Some(usual) = login.usual_vault_role(cluster)? else { return Ok(Verdict::Unknown) };
+    let request = match SecretRequest::of(cluster, call.query.function, &call.target.name)? {
+        Ok(request) => request,
+        Err(engines) => return Ok(Verdict::NoEngine(engines)),
+    };
+    if call.stall.is_none() && usual.allows(cluster, &request, &[])?.is_ok() {
+        return Ok(Verdict::Allowed(request));
+    }
+    let Ok(role) = login.vault_role(cluster, Client::of(cluster, group)?, None)? else {
+        return Ok(Verdict::Unknown);
+    };
+    if role.allows(cluster, &request, &[])?.is_ok() {
+        return Ok(Verdict::Allowed(request));
+    }
+    let further = match role.entity_policies(cluster) {
+        // An older snapshot cannot show that a task that runs is wrong.
+        Err(gap) if is_running(call) && gap.failure().kind != FailureKind::Denied => {
+            return Err(gap);
+        }
+        further => further.ok().flatten(),
+    };
+    Ok(match role.allows(cluster, &request, further.as_deref().unwrap_or_default())? {
+        Ok(()) => Verdict::Allowed(request),
+        Err(Some(why)) => Verdict::Denied {
+            fault: denied(fault.clone(), &role, &request, why).into(),
+            is_certain: further.is_some(),
+        },
+        Err(None) => Verdict::Unknown,
+    })
 }
 
-/// Only likely, because an entity or a group can give the token further policies.
+fn is_running(call: &Call) -> bool {
+    call.stall.is_none() && !call.renderer().group.job.proposed
+}
+
+/// For a job file, and for a task that got its secret under earlier policies.
 fn predict(call: &Call) -> Option<Fault> {
     let (renderer, path) = (call.renderer(), &call.target.name);
-    let summary = format!("{renderer} would not be able to read Vault secret \"{path}\"");
-    match judge(call, &at_call(Severity::Warning, call, summary).likely()) {
-        Verdict::Denied(fault) => Some(*fault),
+    let summary = match is_running(call) {
+        true => format!("{renderer} is running, but may no longer read Vault secret \"{path}\""),
+        false => format!("{renderer} would not be able to read Vault secret \"{path}\""),
+    };
+    let fault = at_call(Severity::Warning, call, summary);
+    match renderer.cluster.optionally(|| judge(call, &fault)).ok()? {
+        // A path that has worked may start with a namespace, whose engines nclu does not see.
+        Verdict::NoEngine(engines) if !is_running(call) => {
+            Some(no_engine(fault.likely(), call, &engines))
+        }
+        Verdict::Denied { fault, is_certain: true } => Some(fault.permanent()),
+        Verdict::Denied { fault, .. } => Some(fault.likely()),
         _ => None,
     }
 }
@@ -115,63 +150,49 @@ fn unreadable(call: &Call) -> Fault {
     let summary = format!("{renderer} cannot read Vault secret \"{path}\"");
     let fault = at_call(Severity::Error, call, summary)
         .caused_by([State::VaultUnusable(renderer.group.into())]);
-    let says = |error| call.stall.is_some_and(|stall| stall.event.message.is(error));
+    let is_absent = call.stall.is_some_and(|it| it.event.message.is(ErrorKind::NoSuchSecret));
     let is_refused = call.stall.is_some_and(|stall| stall.is_refusal());
-    let fault = match judge(call, &fault) {
-        Verdict::Denied(fault) => return fault.permanent(),
-        Verdict::Allowed(request) if request.kv_version.is_some() && !is_refused => {
-            let fault = absent(fault, &request);
-            if says(ErrorKind::NoSuchSecret) { fault } else { fault.likely() }
+    let verdict = renderer.cluster.optionally(|| judge(call, &fault));
+    let fault = match verdict.unwrap_or(Verdict::Unknown) {
+        Verdict::NoEngine(engines) => return no_engine(fault, call, &engines).permanent(),
+        Verdict::Denied { fault, .. } => return fault.permanent(),
+        Verdict::Allowed(request) if request.kv_version.is_some() && is_refused => {
+            refused_although_allowed(fault, &request)
+                .caused_by([State::VaultTokenLost(renderer.group.into())])
         }
-        Verdict::Allowed(request) if request.kv_version.is_some() => fault
-            .cause(format!(
-                "the role's policies allow {}, so the task's token was revoked or has expired",
-                request.path
-            ))
-            .fix(
-                Risk::RestartsTasks,
-                "replace the allocation. If the error returns, give the role a token_period, and \
-                 remove its token_num_uses and token_explicit_max_ttl",
-            )
-            .likely(),
-        _ if says(ErrorKind::NoSuchSecret) => fault
+        Verdict::Allowed(request)
+            if request.kv_version == Some(1) && request.without_data().is_some() =>
+        {
+            let fault = data_on_version_1(fault, &request);
+            if is_absent { fault } else { fault.likely() }
+        }
+        _ if is_absent => fault
             .cause("Vault has no secret at this path")
             .fix(Risk::RestartsTasks, "write the secret, or correct the path in the template"),
-        _ if is_refused => {
-            fault.cause("the policies of the task's Vault token deny this path").fix(
+        Verdict::Allowed(request) if request.kv_version.is_some() => {
+            waiting_although_allowed(fault, &request)
+        }
+        _ if is_refused => fault
+            .cause("the policies of the task's Vault token deny this path")
+            .fix(
                 Risk::Safe,
                 "allow the path in a policy of the task's role. On KV version 2, a policy's path \
                  needs data/ after the mount",
             )
-        }
-        _ => fault.likely().cause_not_found("the template waits for the secret", [""; 0]).fix(
-            Risk::Safe,
-            "read Vault's answer in the log of the Nomad client. With VAULT_ADDR and VAULT_TOKEN, \
-             nclu compares the path with the task's policies",
-        ),
+            .caused_by([State::VaultTokenLost(renderer.group.into())]),
+        _ => fault
+            .likely()
+            .cause_not_found(
+                "the template waits for the secret",
+                ["a missing vault block", "a refused login"],
+            )
+            .fix(
+                Risk::Safe,
+                "read Vault's answer in the log of the Nomad client. With VAULT_ADDR and \
+                     VAULT_TOKEN, nclu compares the path with the task's policies",
+            ),
     };
     fault.note_while(call.has_just_stalled())
-}
-
-fn absent(fault: Fault, request: &SecretRequest) -> Fault {
-    let (path, mount) = (&request.path, &request.mount);
-    match request.without_data().filter(|_| request.kv_version == Some(1)) {
-        Some(short) => fault
-            .cause(format!("{mount} is KV version 1, on which data/ is part of the secret's name"))
-            .seen(vault::mounts(), format!("{mount} has version 1"))
-            .fix(Risk::RestartsTasks, format!("change the path in the template to \"{short}\"")),
-        None => fault
-            .cause(format!("the task's policies allow {path}, so Vault has no secret at this path"))
-            .likely()
-            .fix_steps(
-                Risk::RestartsTasks,
-                [
-                    "if you have just changed a policy, wait for the template's next attempt",
-                    "see whether the secret exists. If it does not, write the secret, or correct \
-                     the path in the template",
-                ],
-            ),
-    }
 }
 
 #[cfg(test)]
@@ -181,6 +202,7 @@ mod tests {
     use super::*;
     use crate::rules::testing::Fixture;
     use crate::snapshot::Outcome;
+    use crate::snapshot::endpoints::vault;
 
     const SECRET: &str = r#"{{ secret "kv/app/db" }}"#;
 
@@ -233,7 +255,7 @@ mod tests {
         with_rule("kv/data/+/db", "list").fires(&RULE, &["does not allow read"]);
         with_rule(&templated("auth_jwt_0ld", "nomad_job_id"), "read").fires(&RULE, &[&accessor]);
         with_rule(&templated(&accessor, "nomad_task"), "read").fires(&RULE, &["claim_mappings"]);
-        with_rule(&templated(&accessor, "nomad_job_id"), "read").fires(&RULE, &["has no secret"]);
+        with_rule(&templated(&accessor, "nomad_job_id"), "read").fires(&RULE, &["not found"]);
         with_rule("kv/data/{{identity.entity.name}}/*", "read").fires(&RULE, &["not found"]);
         waiting
             .outcome(vault::policy("nomad-workloads"), Outcome::Absent)

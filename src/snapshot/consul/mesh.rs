@@ -115,6 +115,12 @@ kept! {
         pub bound_issuer: Option<Address>,
         #[serde(rename = "OIDCDiscoveryURL")]
         pub discovery_url: Option<Address>,
+        /// Their fingerprints.
+        #[serde(rename = "JWTValidationPubKeys")]
+        pub public_keys: Option<Vec<String>>,
+        /// A duration, as text or in nanoseconds. A negative duration turns a leeway off.
+        pub expiration_leeway: Option<Value>,
+        pub clock_skew_leeway: Option<Value>,
         /// From a claim to its name in binding rules.
         pub claim_mappings: Option<BTreeMap<String, String>>,
     }
@@ -211,6 +217,7 @@ impl Answer for AuthMethod {
             }
         }
         let mut method = Self::deserialize(&whole).ok()?;
+        method.config.public_keys.iter_mut().for_each(crate::snapshot::nomad::reduce_public_keys);
         method.scrub();
         Some((method, 0))
     }

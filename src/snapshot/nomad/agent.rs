@@ -192,7 +192,11 @@ impl Answer for Agent {
             if !link.token.is_empty() {
                 link.token = secret::MASK.into();
             }
+            let identities = link.service_identity.iter_mut().chain(&mut link.task_identity);
+            identities.for_each(super::Identity::scrub);
         }
+        let identities = config.vaults.iter_mut().flat_map(|link| &mut link.default_identity);
+        identities.for_each(super::Identity::scrub);
     }
 
     fn is_valid(&self) -> bool {

@@ -6,6 +6,7 @@ mod alloc;
 mod connect;
 mod csi;
 mod job;
+mod keys;
 mod launch;
 mod log;
 mod namespace;
@@ -20,6 +21,7 @@ mod template;
 
 use std::collections::BTreeMap;
 
+pub use keys::*;
 pub use launch::*;
 pub use log::*;
 pub use {

@@ -87,6 +87,7 @@ impl Service {
         secret::mask_tags(&mut self.tags);
         secret::mask_tags(&mut self.canary_tags);
         self.connect.iter_mut().for_each(Connect::scrub);
+        self.identity.iter_mut().for_each(Identity::scrub);
     }
 }
 

@@ -73,12 +73,16 @@ kept! {
     pub struct Identity {
         pub name: String,
         pub audience: Vec<String>,
+        /// In nanoseconds. 0 for an identity without an expiry time.
+        #[serde(rename = "TTL")]
+        pub ttl: Option<i64>,
     }
 
     pub struct VaultBlock {
         pub cluster: String,
         pub role: String,
         pub namespace: Option<String>,
+        pub allow_token_expiration: Option<bool>,
     }
 
     pub struct PluginTask {
@@ -89,7 +93,17 @@ kept! {
     }
 }
 
+impl Identity {
+    pub(super) fn scrub(&mut self) {
+        self.ttl.get_or_insert_default();
+    }
+}
+
 impl VaultBlock {
+    pub fn lets_token_expire(&self) -> bool {
+        self.allow_token_expiration == Some(true)
+    }
+
     pub fn cluster_name(&self) -> &str {
         if self.cluster.is_empty() { "default" } else { &self.cluster }
     }
@@ -145,6 +159,7 @@ impl Task {
         }
         self.constraints.iter_mut().for_each(Constraint::scrub);
         self.services.iter_mut().for_each(Service::scrub);
+        self.identities.iter_mut().for_each(Identity::scrub);
     }
 }
 

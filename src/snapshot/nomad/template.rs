@@ -18,6 +18,7 @@ kept! {
         pub right_delim: String,
         pub change_mode: String,
         pub change_signal: Option<String>,
+        pub once: Option<bool>,
         #[serde(rename = "Envvars")]
         pub is_env: Option<bool>,
         /// For an `env` template.

@@ -4,12 +4,15 @@ Consul gets what `nomad setup consul` would create: one method that trusts Nomad
 binding rule for services, and a rule that gives tasks the role of their namespace.
 """
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from harness.api import Json, wait
 from harness.cluster import Cluster
 from harness.host import Host
+from harness.report import Wrong
+from harness.stages import Broken
 from kit.agents import (
     CONSUL_MESH,
     NOMAD_SERVER,
@@ -130,3 +133,14 @@ def lint(host: Host, name: str, jobspec: str) -> list[str]:
     """Saves a job file without submitting it, and returns the arguments that lint the file."""
     host.write(f"/etc/jobs/{name}.nomad.hcl", jobspec)
     return ["lint", f"/etc/jobs/{name}.nomad.hcl"]
+
+
+class Predicted(Broken):
+    """As `Broken`, and `nclu lint` names the same cause. The first mention is the submitted job."""
+
+    def judge(self) -> None:
+        super().judge()
+        try:
+            Broken.judge(replace(self, args=["lint", f"/etc/jobs/{self.mentions[0]}.nomad.hcl"]))
+        except Wrong as wrong:
+            raise Wrong(f"lint: {wrong}") from None

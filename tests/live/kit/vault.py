@@ -89,6 +89,12 @@ class Vault(Api):
         self.secrets.append(password)
         wait(f"{path} is stored", lambda: self.put(f"/v1/{path}", {"data": {"password": password}}))
 
+    def accepts(self, token: str) -> bool:
+        try:
+            return bool(self.put("/v1/auth/token/lookup", {"token": token}))
+        except OSError:
+            return False
+
     def operator(self) -> dict[str, str]:
         """The variables of an operator whose token has only the policy that nclu prints."""
         self.set_policy(self.host.run("nclu", "policy", "vault").stdout, "nclu")
@@ -112,10 +118,16 @@ def path(pattern: str, capability: str = "read") -> str:
     return block(f'path "{pattern}"', f'capabilities = ["{capability}"]')
 
 
-def reader(name: str, secret: str, *settings: str, field: str = ".Data.data.password") -> str:
-    """A job whose task has a vault block with these settings, and renders the secret."""
+def reader(
+    name: str, secret: str, *settings: str, field: str = ".Data.data.password", options: str = ""
+) -> str:
+    """A job whose task has a vault block with these settings, and renders the secret.
+
+    `options` are further settings of the template.
+    """
     text = f'DB_PASSWORD={{{{ with secret "{secret}" }}}}{{{{ {field} }}}}{{{{ end }}}}'
-    template = block("template", 'destination = "secrets/db.env"', f"data = <<-EOT\n  {text}\nEOT")
+    data = f"data = <<-EOT\n  {text}\nEOT"
+    template = block("template", 'destination = "secrets/db.env"', options, data)
     return job(name, group=QUICK_RETRIES, task=IDLE + block("vault", *settings) + template)
 
 
@@ -125,3 +137,9 @@ def wait_rendered(worker: Host, name: str, value: str) -> None:
         return value in alloc_file(worker, alloc, "main/secrets/db.env").read_text()
 
     wait(f"{name} has rendered its secret", rendered)
+
+
+def task_token(worker: Host, name: str) -> str:
+    """The Vault token of the job's newest allocation."""
+    alloc = allocs_of_latest(worker, name)[-1]
+    return alloc_file(worker, alloc, "main/secrets/vault_token").read_text()

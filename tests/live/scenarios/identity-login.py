@@ -1,6 +1,8 @@
 """Consul refuses the logins of workloads, for one setting after another.
 
 First, an unusual set-up that works. Then each setting of the auth method, and the binding rules.
+The jobs have the servers' default identities, and `lint` predicts each refusal, except those that
+depend on what Consul's servers can fetch.
 """
 
 from harness.api import wait
@@ -14,6 +16,7 @@ from kit.identity import (
     TASK_BINDING,
     TASK_IDENTITY,
     IdentityCluster,
+    Predicted,
     consumer,
     lint,
     purge,
@@ -31,10 +34,10 @@ def play(cluster):
     consul = IdentityCluster(cluster)
     server, secrets = consul.server, consul.secrets
 
-    def refused(name, jobspec, error, mentions):
+    def refused(name, jobspec, error, mentions, stage=Predicted):
         server.submit(name, jobspec)
         wait_event(server, name, error)
-        yield Broken(server, rule=RULE, mentions=[name, METHOD, *mentions], secrets=secrets)
+        yield stage(server, rule=RULE, mentions=[name, METHOD, *mentions], secrets=secrets)
         purge(server, name)
 
     # Consul ignores the algorithms with a JWKS URL, and skips a role that does not exist.
@@ -82,9 +85,9 @@ def play(cluster):
     server.write("/etc/keys/jwks.json", '{"keys": []}')
     server.start("keys", "python3", "-m", "http.server", "-d", "/etc/keys", "8099")
     wait("the keys are served", lambda: consul.set_method(JWKSURL=other_keys) is None)
-    yield from refused("shop", SHOP, "signature", ["JWKSURL", other_keys])
+    yield from refused("shop", SHOP, "signature", ["JWKSURL", other_keys], Broken)
     server.stop("keys")
-    yield from refused("shop", SHOP, "fetching keys", ["JWKSURL", other_keys])
+    yield from refused("shop", SHOP, "fetching keys", ["JWKSURL", other_keys], Broken)
 
     consul.set_method(ClaimMappings={"nomad_service": "nomad_service"})
     yield from refused("proxy", PROXY, "unknown variable", ["ClaimMappings", "nomad_namespace"])

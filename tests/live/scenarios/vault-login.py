@@ -1,7 +1,8 @@
 """Vault refuses the logins of tasks, for one setting after another.
 
 First, the task has no identity, and so no event. Then an unusual role that works, each setting of
-the role, and the auth method.
+the role, and the auth method. The job has the servers' default identity, and `lint` predicts the
+refusals.
 """
 
 from harness.api import wait
@@ -9,7 +10,7 @@ from harness.stages import Broken, Healthy
 from kit import vault as kit
 from kit.agents import NOMAD_SERVER, nomad_client, start_nomad, wait_takes_nodes
 from kit.hcl import block
-from kit.identity import lint, purge
+from kit.identity import Predicted, lint, purge
 from kit.probes import wait_running
 from kit.tasks import wait_event
 
@@ -40,7 +41,10 @@ def play(cluster):
     def refused(error, mentions, jobspec=SHOP, also_without_token=False):
         server.submit("shop", jobspec)
         wait_event(server, "shop", error)
-        yield broken(["shop", *mentions])
+        # Only Vault knows the address from which a login comes.
+        stage = Broken if "token_bound_cidrs" in mentions else Predicted
+        facts = ["shop", *mentions]
+        yield stage(server, rule=RULE, mentions=facts, env=operator, secrets=vault.secrets)
         if also_without_token:
             yield broken(["shop", mentions[0]], env={})
         purge(server, "shop")

@@ -59,6 +59,8 @@ impl<'a> Attempt<'a> {
                         it.name, it.owner
                     ),
                 ),
+            Refusal::KeysUntrusted { keys, ca_setting } => self.untrusted(fault, &keys, ca_setting),
+            Refusal::NoExpiry(it) => self.no_expiry(fault, &it),
             Refusal::WrongKeys(it) => showing(fault, &it)
                 .cause(format!(
                     "{} of {} does not give the key with which Nomad signs identities now",
@@ -136,6 +138,44 @@ impl<'a> Attempt<'a> {
         }
     }
 
+    fn untrusted(self, fault: Fault, keys: &Setting, ca_setting: &str) -> Fault {
+        let (product, Setting { owner, name, values, .. }) = (self.login.product, keys);
+        showing(fault, keys)
+            .cause(format!(
+                "{product} cannot fetch Nomad's public keys, because it does not accept the \
+                 certificate of {} with {ca_setting} of {owner}",
+                list(values)
+            ))
+            .fix(
+                Risk::Safe,
+                format!(
+                    "set {ca_setting} of {owner} to the CA of that certificate, and use a name \
+                     from the certificate in {name}"
+                ),
+            )
+    }
+
+    fn no_expiry(self, fault: Fault, setting: &Setting) -> Fault {
+        let (product, Setting { owner, name, .. }) = (self.login.product, setting);
+        showing(fault, setting)
+            .cause(format!(
+                "the identity has no ttl, and so no expiry time. Because of {name} of {owner}, \
+                 {product} takes such an identity for expired"
+            ))
+            .fix(Risk::RestartsTasks, self.change_identity("ttl = \"1h\""))
+    }
+
+    pub fn change_identity(self, setting: &str) -> String {
+        let default = match self.is_vault() {
+            true => "vault.default_identity",
+            false => "consul.service_identity and consul.task_identity",
+        };
+        format!(
+            "set {setting} in the job's identity block or in the servers' {default}, and submit \
+             the job again"
+        )
+    }
+
     fn audience(self, fault: Fault, setting: &Setting) -> Fault {
         let (offered, Setting { owner, name, values, .. }) =
             (list(&self.login.identity.audience), setting);
@@ -143,19 +183,12 @@ impl<'a> Attempt<'a> {
             "the identity has the audience {offered}, which is not in {name} of {owner}"
         ));
         let add = format!("add {offered} to {name} of {owner}");
-        let default = match self.is_vault() {
-            true => "vault.default_identity",
-            false => "consul.service_identity and consul.task_identity",
-        };
         match values.first() {
             None => fault.fix(Risk::Safe, add),
-            Some(accepted) => fault.fix(
-                Risk::RestartsTasks,
-                format!(
-                    "set aud = [\"{accepted}\"] in the job's identity block or in the servers' \
-                     {default}, and submit the job again. Or {add}"
-                ),
-            ),
+            Some(accepted) => {
+                let change = self.change_identity(&format!("aud = [\"{accepted}\"]"));
+                fault.fix(Risk::RestartsTasks, format!("{change}. Or {add}"))
+            }
         }
     }
 

@@ -23,6 +23,13 @@ pub fn explain(fault: Fault, attempt: Attempt, error: &Error) -> Fault {
     };
     let keys = setting("JWKSURL", "jwks_url", "the auth method");
     let (cause, fix) = match () {
+        _ if error.is(JwksUnreachable) && error.is(BadCertificate) => (
+            format!("{product} does not accept the certificate at the URL of Nomad's public keys"),
+            format!(
+                "set {} to the CA of that certificate",
+                setting("JWKSCACert", "jwks_ca_pem", "the auth method")
+            ),
+        ),
         _ if error.is(JwksUnreachable) => (
             format!("{product}'s servers cannot fetch Nomad's public keys"),
             format!("set {keys} to an address of Nomad that {product}'s servers can reach"),
@@ -69,7 +76,10 @@ pub fn explain(fault: Fault, attempt: Attempt, error: &Error) -> Fault {
 fn without_setting(fault: Fault, attempt: Attempt, error: &Error) -> Fault {
     let (product, method) = (attempt.login.product, attempt.method);
     let fault = match () {
-        _ if error.is(IdentityOutOfDate) => fault
+        _ if error.is(IdentityExpired) && attempt.login.identity.ttl == Some(0) => fault
+            .cause(format!("the identity has no ttl, and {product} takes it for expired"))
+            .fix(Risk::RestartsTasks, attempt.change_identity("ttl = \"1h\"")),
+        _ if error.is_any(&[IdentityExpired, IdentityNotYetValid]) => fault
             .cause(format!("by {product}'s clock, the identity has expired or is not valid yet"))
             .fix(Risk::Safe, format!("synchronise the clocks of Nomad's and {product}'s servers")),
         _ if attempt.is_vault() && error.status() == Some(403) => {

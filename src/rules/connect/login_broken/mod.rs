@@ -19,8 +19,8 @@ pub const RULE: Rule = Rule {
     title: "A workload identity cannot log in to Consul or Vault",
     fault: "From Nomad 1.7, a client exchanges the identity of each service and task for a token \
         before it starts them. If this login fails, the task does not start. nclu compares the \
-        identity's claims with the auth method: its keys, issuer, audience and algorithm. In \
-        Consul, a binding rule must then match, and its role or policy must exist. In Vault, the \
+        identity's claims with the auth method: its keys, issuer, audience, algorithm and leeways. \
+        In Consul, a binding rule must match, and its role or policy must exist. In Vault, the \
         role must exist, and its bound claims must match. A job that runs, but whose next login \
         would fail, is a warning. So is a Consul auth method with a MaxTokenTTL, because Nomad \
         never renews a Consul token.",
@@ -144,10 +144,11 @@ fn of_running(cluster: &Cluster, login: &Login) -> Seen<Option<Fault>> {
     Ok(refusal(cluster, attempt, client, None)?.map(|refusal| {
         // Deleting an auth method deletes its tokens.
         let has_lost_tokens = matches!(refusal, Refusal::NoMethod { .. }) && is_suspect;
+        let lost = if attempt.is_vault() { State::VaultTokenLost } else { State::TokenLost };
         let fault = login_fault(login, "is running, but would now fail to log in");
         attempt
             .explain(Fault { severity: Severity::Warning, ..fault }, refusal)
-            .explains(has_lost_tokens.then(|| State::TokenLost(group.into())))
+            .explains(has_lost_tokens.then(|| lost(group.into())))
             .permanent()
     }))
 }

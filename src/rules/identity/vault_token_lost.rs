@@ -1,0 +1,70 @@
+use itertools::Itertools;
+
+use crate::model::login::{TokenHolder, TokenShortage};
+use crate::rules::prelude::*;
+use crate::snapshot::endpoints::vault;
+
+pub const RULE: Rule = Rule {
+    id: "vault-token-lost",
+    title: "A running task's Vault token no longer exists",
+    fault: "When a task's token is revoked, so are its dynamic secrets, and Vault denies every \
+        request of the task and its templates. Nomad notices this only at the next renewal, after \
+        up to half of the token's TTL. nclu compares the number of tokens of Nomad's auth method \
+        with the number of running tasks that logged in with that method. This check needs \
+        VAULT_ADDR, and a VAULT_TOKEN with the policy from `nclu policy vault`.",
+    not_a_fault: "A token that reaches its maximum TTL, because Nomad then logs in again. A token \
+        that Nomad does not renew, such as a batch token.",
+    fix: "Replace the allocations, so that they log in again.",
+    check: |cluster| {
+        let shortages = cluster.optionally(|| TokenShortage::all(cluster))?;
+        Ok(shortages.iter().flat_map(faults).collect())
+    },
+};
+
+/// A second run of nclu names the next allocations.
+const MAX_COMMANDS: usize = 5;
+
+fn faults(shortage: &TokenShortage) -> Vec<Fault> {
+    let groups = shortage.holders.chunk_by(|a, b| std::ptr::eq(a.group.spec, b.group.spec));
+    groups.map(|holders| fault(shortage, holders)).collect()
+}
+
+/// `holders` are of one group.
+fn fault(shortage: &TokenShortage, holders: &[TokenHolder]) -> Fault {
+    let (group, method, tokens) = (holders[0].group, shortage.method, shortage.tokens);
+    let (tasks, subject) = (shortage.holders.len(), Subject::from(group).part("vault"));
+    let is_affected = tokens < holders.len();
+    let severity = if tokens == 0 { Severity::Error } else { Severity::Warning };
+    let verb = if is_affected { "is" } else { "may be" };
+    let summary = format!("{group} {verb} running with a Vault token that no longer exists");
+    let lost = tasks - tokens;
+    let merged =
+        format!("the Vault token is gone in {lost} of the {tasks} tasks of jobs {{names}}");
+    let evidence = format!("{} for {}", count(tokens, "token"), count(tasks, "running task"));
+    let fault = Fault::new(severity, subject, summary)
+        .merge(method, merged)
+        .cause(format!(
+            "tokens of auth method \"{method}\" were revoked or have expired. Vault denies the \
+             requests of those tasks until their next renewal fails, and Nomad logs in again"
+        ))
+        .seen(vault::login_tokens(method), evidence)
+        .explains([State::VaultTokenLost(group.into())]);
+    let allocs = holders.iter().map(|it| it.alloc).unique_by(|alloc| &alloc.id).take(MAX_COMMANDS);
+    let job = group.job_key();
+    let fault = match tokens {
+        0 => allocs.fold(
+            fault.fix(Risk::RestartsTasks, "replace the allocations, one at a time"),
+            |fault, alloc| fault.command(job.command(&["alloc", "stop"], &[alloc.short_id()])),
+        ),
+        _ => fault.fix_steps(
+            Risk::RestartsTasks,
+            [
+                "Vault does not list whose tokens are left, so run `vault token lookup` with each \
+                 task's token, from secrets/vault_token",
+                "replace each allocation whose token Vault denies, with `nomad alloc stop`",
+            ],
+        ),
+    };
+    // A client whose config nclu cannot read may use another auth method.
+    if shortage.holders.iter().all(|it| it.is_exact) { fault } else { fault.likely() }
+}
