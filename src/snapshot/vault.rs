@@ -34,6 +34,8 @@ pub struct SealStatus {
     /// Empty while Vault is sealed.
     #[serde(default)]
     pub cluster_id: String,
+    #[serde(default)]
+    pub version: String,
 }
 
 /// The envelope of every other answer.

@@ -11,6 +11,7 @@ use crate::model::vault::require_settings;
 use crate::parse::error::Error;
 use crate::parse::glob;
 use crate::parse::selector::Claim;
+use crate::parse::version::at_least;
 use crate::snapshot::endpoints::vault;
 use crate::snapshot::nomad::Task;
 use crate::snapshot::vault::{AuthConfig, Mount, Role};
@@ -62,7 +63,9 @@ impl<'a> Login<'a> {
             return Ok(Err(Refusal::NoRole { name, named_by, existing }));
         };
         let found = VaultRole { login: self.clone(), method, mount, name, role };
-        let required = found.requirements(&owner(vault::auth_config(method).to_string()), config);
+        let version = &cluster.get(vault::seal_status())?.version;
+        let required =
+            found.requirements(&owner(vault::auth_config(method).to_string()), config, version);
         let checked = required.check(cluster, self, error).and_then(|()| found.check_claims());
         Ok(checked.map(|()| found))
     }
@@ -97,7 +100,7 @@ impl VaultRole<'_> {
         Owner { label: format!("role \"{}\"", self.name), source }
     }
 
-    fn requirements(&self, method: &Owner, config: &AuthConfig) -> Requirements {
+    fn requirements(&self, method: &Owner, config: &AuthConfig, version: &str) -> Requirements {
         let (expiration, skew) = (self.role.expiration_leeway, self.role.clock_skew_leeway);
         Requirements {
             copied_keys: config.jwt_validation_pubkeys.clone(),
@@ -115,8 +118,8 @@ impl VaultRole<'_> {
             algorithms: method.setting("jwt_supported_algs", &config.jwt_supported_algs),
             issuer: method.setting("bound_issuer", [&config.bound_issuer]),
             audiences: self.owner().setting("bound_audiences", &self.role.bound_audiences),
-            // Some releases accept any audience while the role binds none.
-            needs_audience: false,
+            // Some earlier releases accept any audience while the role binds none.
+            needs_audience: at_least(version, [1, 17, 0]) && self.role.role_type != "oidc",
         }
     }
 

@@ -65,6 +65,9 @@ impl<'a> TokenShortage<'a> {
             let tokens = cluster.find(vault::login_tokens(method))?.map_or(0, |it| it.data.count);
             if tokens < holders.len() {
                 shortages.push(Self { method, tokens, holders });
+            } else if !cluster.scope.is_whole() {
+                let reason = "Vault shows only how many tokens all jobs have together";
+                not_checked(cluster, reason, "run `nclu doctor` on the whole cluster");
             } else if tokens > holders.len() {
                 let reason = format!(
                     "auth method \"{method}\" has enough tokens, but also has tokens of other or \

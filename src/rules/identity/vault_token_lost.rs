@@ -68,3 +68,72 @@ fn fault(shortage: &TokenShortage, holders: &[TokenHolder]) -> Fault {
     // A client whose config nclu cannot read may use another auth method.
     if shortage.holders.iter().all(|it| it.is_exact) { fault } else { fault.likely() }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::facts::Gap;
+    use crate::finding::Confidence;
+    use crate::rules::testing::Fixture;
+    use crate::snapshot::Outcome;
+
+    const METHOD: &str = "jwt-nomad";
+
+    /// Jobs "shop" and "cart" need a token each, and one is revoked. "mail" has a batch token.
+    fn one_revoked() -> Fixture {
+        Fixture::recorded("vault-tokens-3")
+    }
+
+    /// Edited: Vault has this many tokens.
+    fn with_tokens(count: usize) -> Fixture {
+        one_revoked()
+            .answer(vault::login_tokens(METHOD), json!({"data": {"keys": vec![""; count]}}))
+    }
+
+    #[test]
+    fn too_few_tokens_are_one_finding_for_the_jobs_that_may_be_affected() {
+        let faults = one_revoked().faults(&RULE);
+        assert!(faults.len() == 2 && faults.iter().all(|it| it.summary.contains("may be")));
+        let findings = one_revoked().findings();
+        assert!(findings.len() == 1 && findings[0].summary.contains("1 of the 2 tasks"));
+    }
+
+    /// Edited: Vault has no token.
+    #[test]
+    fn without_any_token_each_allocation_is_named() {
+        let revoked = one_revoked().outcome(vault::login_tokens(METHOD), Outcome::Absent);
+        let fault = revoked.about("shop").fires(&RULE, &["is running", "nomad alloc stop"]);
+        assert_eq!((fault.severity, fault.confidence), (Severity::Error, Confidence::Proven));
+    }
+
+    #[test]
+    fn a_token_for_each_task_is_well_unless_other_tokens_could_hide_a_loss() {
+        with_tokens(2).silent(&RULE);
+        with_tokens(3).not_checked(&RULE);
+        one_revoked().about("shop").not_checked(&RULE);
+    }
+
+    /// Edited: unlike the server's config, the client's config names the role for batch tokens.
+    #[test]
+    fn the_tasks_own_client_decides_which_token_the_task_has() {
+        one_revoked()
+            .edit("nomad http://", |agent| agent["config"]["Vaults"][0]["Role"] = "brief".into())
+            .silent(&RULE);
+    }
+
+    #[test]
+    fn tokens_that_cannot_be_counted_leave_the_exit_code_alone() {
+        for blind in
+            [one_revoked().deny(vault::login_tokens(METHOD)), Fixture::recorded("vault-down-1")]
+        {
+            blind.not_checked(&RULE);
+            blind.ask(|cluster| {
+                RULE.run(cluster);
+                let is_listed = |gap: &Gap| gap.optional && gap.what == vault::LOGIN_TOKENS;
+                assert!(cluster.gaps().iter().all(|(gap, _)| is_listed(gap)));
+            });
+        }
+    }
+}

@@ -101,3 +101,61 @@ fn with_cause(fault: Fault, group: Group, role: Option<&VaultRole>, reason: NotR
         ))
         .fix(Risk::RestartsTasks, format!("{change}{replace}. Or set once = true in the template"))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    /// Both jobs have batch tokens of 20 s. The template of "mail" renders only once.
+    fn batch_tokens() -> Fixture {
+        Fixture::recorded("vault-tokens-8")
+    }
+
+    /// Edited: the token types of the auth method and the role change.
+    fn with_types(of_method: &str, of_role: &str) -> Fixture {
+        batch_tokens()
+            .edit("vault /v1/sys/auth", |methods| {
+                methods["data"]["jwt-nomad/"]["config"]["token_type"] = of_method.into()
+            })
+            .edit("vault /v1/auth/jwt-nomad/role/brief", |role| {
+                role["data"]["token_type"] = of_role.into()
+            })
+    }
+
+    #[test]
+    fn a_batch_token_is_a_warning_and_then_an_error() {
+        let fault =
+            batch_tokens().fires(&RULE, &["\"cart\" will expire", "role \"brief\"", "20 s"]);
+        assert_eq!(fault.severity, Severity::Warning);
+        let fault = batch_tokens().later(20).fires(&RULE, &["has expired"]);
+        assert_eq!(fault.severity, Severity::Error);
+    }
+
+    #[test]
+    fn the_auth_method_can_decide_the_type() {
+        with_types("default-batch", "default").fires(&RULE, &["tune token_type"]);
+        with_types("default-batch", "service").silent(&RULE);
+        with_types("service", "batch").silent(&RULE);
+    }
+
+    /// Edited: the job allows the expiry.
+    #[test]
+    fn a_job_file_alone_shows_allow_token_expiration() {
+        with_types("service", "service")
+            .edit_group("cart", |it| it["Tasks"][0]["Vault"]["AllowTokenExpiration"] = json!(true))
+            .linting_template("cart", r#"{{ secret "kv/shop/db" }}"#)
+            .fires(&RULE, &["remove allow_token_expiration"]);
+    }
+
+    /// Edited: the task runs before the main tasks.
+    #[test]
+    fn a_short_task_is_fine_until_its_token_has_expired() {
+        let prestart = batch_tokens()
+            .edit_group("cart", |it| it["Tasks"][0]["Lifecycle"] = json!({"Hook": "prestart"}));
+        prestart.silent(&RULE);
+        prestart.later(20).fires(&RULE, &["has expired"]);
+    }
+}

@@ -192,6 +192,12 @@ mod tests {
     }
 
     #[test]
+    fn a_missing_key_is_named_with_its_secret() {
+        Fixture::recorded("vault-policies-5")
+            .fires(&RULE, &["key \"pasword\", but Vault secret \"kv/data/shop/db\""]);
+    }
+
+    #[test]
     fn a_killed_task_is_explained_by_its_query_or_else_by_its_event() {
         let grammar = Fixture::recorded("template-failing-1").fires(&RULE, &["takes the form"]);
         let field = Fixture::recorded("template-failing-2").fires(&RULE, &["Adress"]);

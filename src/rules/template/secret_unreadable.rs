@@ -130,7 +130,7 @@ fn is_running(call: &Call) -> bool {
 fn predict(call: &Call) -> Option<Fault> {
     let (renderer, path) = (call.renderer(), &call.target.name);
     let summary = match is_running(call) {
-        true => format!("{renderer} is running, but may no longer read Vault secret \"{path}\""),
+        true => format!("{renderer} is running, but has lost access to Vault secret \"{path}\""),
         false => format!("{renderer} would not be able to read Vault secret \"{path}\""),
     };
     let fault = at_call(Severity::Warning, call, summary);
@@ -200,6 +200,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::finding::Confidence;
     use crate::rules::testing::Fixture;
     use crate::snapshot::Outcome;
     use crate::snapshot::endpoints::vault;
@@ -264,9 +265,30 @@ mod tests {
 
     /// Edited: Vault answers the task with 403.
     #[test]
-    fn a_denial_that_the_policies_do_not_explain_is_a_dead_token() {
+    fn a_denial_that_the_policies_do_not_explain_may_be_a_dead_token() {
         let event = "Template failed: vault.read(kv/shop/db): Code: 403. permission denied";
         with_rule("kv/*", "read").with_event("shop", event).fires(&RULE, &["revoked"]);
+    }
+
+    #[test]
+    fn a_policy_that_was_just_fixed_is_not_taken_for_a_missing_secret() {
+        let fault = with_rule("kv/*", "read").fires(&RULE, &["just changed a policy"]);
+        assert!(fault.ruled_out.is_some_and(|checked| !checked.is_empty()));
+    }
+
+    /// Edited: the group that allows the secret loses its policy.
+    #[test]
+    fn a_running_task_needs_a_policy_from_its_role_or_its_entity() {
+        let by_group = Fixture::recorded("vault-policies-2");
+        by_group.silent(&RULE);
+        let lost = by_group
+            .edit("vault /v1/identity/group/", |group| group["data"]["policies"] = json!([]));
+        let fault = lost.fires(&RULE, &["is running", "has a rule for kv/data/shop/db"]);
+        assert_eq!((fault.severity, fault.confidence), (Severity::Warning, Confidence::Proven));
+        let unread = lost.clone().deny(vault::entity_aliases()).fires(&RULE, &["is running"]);
+        assert_eq!(unread.confidence, Confidence::Likely);
+        let failure = Failure::new(FailureKind::Other, "not recorded");
+        lost.outcome(vault::entity_aliases(), Outcome::Unknown(failure)).not_checked(&RULE);
     }
 
     #[test]

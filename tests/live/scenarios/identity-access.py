@@ -1,7 +1,8 @@
 """Workloads log in to Consul, but their tokens do not allow what they need.
 
 In turn: a key and a service that the tasks' policy does not cover, a service that falls under the
-binding rule for tasks, a service with capitals, a terminating gateway, and no task_identity.
+binding rule for tasks, a service with capitals, a terminating gateway, a policy that loses the key
+of a running job, and no task_identity.
 """
 
 from harness.api import wait
@@ -71,6 +72,12 @@ def play(cluster):
 
     gateway = lint(server, "exit", job("exit", group=bridge() + GATEWAY))
     yield broken("identity-access-denied", ['service:write on "bank"'], gateway)
+
+    server.submit("menu", consumer("menu", '{{ key "shop/colour" }}'))
+    wait_deployed(server, "menu")
+    consul.set_policy(TASK_POLICY, shop)
+    yield broken("template-token-missing", ["menu", TASK_POLICY, 'key "shop/colour"'])
+    purge(server, "menu")
 
     consul.start_server(block("consul", SERVICE_IDENTITY))
     wait("the worker is back", lambda: server.nomad.get("/v1/nodes")[0]["Status"] == "ready")

@@ -1,7 +1,7 @@
 """Vault cannot verify an identity: each source of Nomad's keys works first, and then fails.
 
-In turn: jwt_validation_pubkeys, jwks_ca_pem, a jwks_url that does not answer, the leeways, and
-OIDC discovery.
+In turn: jwt_validation_pubkeys, jwks_ca_pem, a jwks_url that does not answer, the leeways, OIDC
+discovery, and a role that binds no audience.
 """
 
 from harness.stages import Broken, Healthy
@@ -65,3 +65,6 @@ def play(cluster):
 
     vault.trust(server, jwks_url="", oidc_discovery_url=server.nomad.url)
     yield from accepted()
+
+    vault.role(kit.ROLE, bound_audiences=[], bound_claims={"nomad_job_id": "shop"})
+    yield from refused("audience", ["bound_audiences is empty", kit.AUDIENCE])

@@ -225,3 +225,60 @@ fn another_vaults_settings_are_not_used() {
         .edit("nomad /v1/node/", |node| node["Attributes"]["vault.cluster_id"] = "other".into())
         .not_checked(&RULE);
 }
+
+/// Edited: Nomad signs with the key that the auth method has, or the method has none of its keys.
+#[test]
+fn a_copy_of_the_keys_must_have_the_active_key() {
+    let draft =
+        Fixture::recorded("identity-keys-3").answer(nomad::allocs(), json!([])).linting("shop");
+    draft.fires(&RULE, &["would fail", "JWTValidationPubKeys"]);
+    draft.clone().deny(nomad::key_states()).not_checked(&RULE);
+    let with_state = |state: &'static str| {
+        draft.clone().edit_each("nomad /v1/operator/keyring/", |key| key["State"] = state.into())
+    };
+    with_state("prepublished").silent(&RULE);
+    with_state("inactive")
+        .edit("consul /v1/acl/auth-method/", |method| {
+            method["Config"]["JWTValidationPubKeys"] = json!(["0"])
+        })
+        .fires(&RULE, &["JWTValidationPubKeys"]);
+}
+
+#[test]
+fn keys_behind_an_unknown_certificate_name_the_setting_for_the_ca() {
+    let untrusted = Fixture::recorded("vault-keys-6");
+    untrusted.fires(&RULE, &["set jwks_ca_pem of auth method \"jwt-nomad\""]);
+    untrusted.clone().deny(vault::auth_methods()).fires(&RULE, &["jwks_ca_pem"]);
+    // The certificate is not Vault's own.
+    let findings = untrusted.findings();
+    let mut effects = findings.iter().flat_map(|finding| &finding.effects);
+    assert!(findings.len() == 1 && effects.all(|effect| effect.rule != "vault-unavailable"));
+}
+
+/// Edited: the identity's ttl and the auth method change.
+#[test]
+fn an_identity_without_a_ttl_needs_a_leeway() {
+    let with = |ttl: u64, config: &Value| {
+        with_method(config.clone())
+            .edit_group("proxy", |group| group["Tasks"][0]["Identities"][0]["TTL"] = ttl.into())
+            .about("proxy")
+    };
+    let no_leeway = json!({"ExpirationLeeway": -1, "ClockSkewLeeway": "-1s"});
+    let discovery = json!({"OIDCDiscoveryURL": "https://nomad.example.com"});
+    for (config, setting) in [(no_leeway, "ExpirationLeeway"), (discovery, "OIDCDiscoveryURL")] {
+        with(0, &config).fires(&RULE, &["no ttl", setting]);
+        with(1, &config).silent(&RULE);
+    }
+    with(0, &json!({"ExpirationLeeway": -1})).silent(&RULE);
+}
+
+/// Edited: Vault's version changes.
+#[test]
+fn from_vault_1_17_a_role_must_bind_an_audience() {
+    let on = |version: &str| {
+        with_role("bound_audiences", json!([]))
+            .edit("vault /v1/sys/seal-status", |status| status["version"] = version.into())
+    };
+    on("1.17.0").fires(&RULE, &["bound_audiences is empty"]);
+    on("1.16.0").silent(&RULE);
+}
