@@ -23,6 +23,8 @@ pub struct Login<'a> {
     /// Where the service or the task is in the job.
     pub path: String,
     pub identity: &'a Identity,
+    /// `None` if it is not known to which region a job file goes.
+    region: Option<&'a str>,
 }
 
 impl<'a> Login<'a> {
@@ -55,6 +57,7 @@ impl<'a> Login<'a> {
             name: service.registered_name().unwrap_or_else(|| service.name.clone()),
             path: service.path(),
             identity,
+            region: region(cluster, group),
         }))
     }
 
@@ -76,7 +79,7 @@ impl<'a> Login<'a> {
                     server_config(cluster)?.consul().and_then(|it| it.task_identity.as_ref());
             }
         }
-        Ok(identity.map(|identity| Self::of_task(Product::Consul, group, task, identity)))
+        Ok(identity.map(|identity| Self::of_task(cluster, Product::Consul, group, task, identity)))
     }
 
     /// `None` for a task without a `vault` block, or without an identity for Vault.
@@ -98,12 +101,19 @@ impl<'a> Login<'a> {
             }
             identity = link.and_then(|link| link.default_identity.as_ref());
         }
-        Ok(identity.map(|identity| Self::of_task(Product::Vault, group, task, identity)))
+        Ok(identity.map(|identity| Self::of_task(cluster, Product::Vault, group, task, identity)))
     }
 
-    fn of_task(product: Product, group: Group<'a>, task: &'a Task, identity: &'a Identity) -> Self {
+    fn of_task(
+        cluster: &Cluster<'a>,
+        product: Product,
+        group: Group<'a>,
+        task: &'a Task,
+        identity: &'a Identity,
+    ) -> Self {
         let path = format!("{}/Tasks/{}", group.path(), task.name);
-        Self { product, group, task: Some(task), name: task.name.clone(), path, identity }
+        let (name, region) = (task.name.clone(), region(cluster, group));
+        Self { product, group, task: Some(task), name, path, identity, region }
     }
 
     pub fn is_service(&self) -> bool {
@@ -117,7 +127,7 @@ impl<'a> Login<'a> {
     /// A claim by its name, or by a JSON pointer such as `/nomad_job_id`.
     pub fn claim(&self, name: &str) -> Claim {
         let name = name.strip_prefix('/').and_then(|path| path.split('/').next()).unwrap_or(name);
-        let (job, region) = (JobKey::origin(self.group.job), &self.group.job.region);
+        let job = JobKey::origin(self.group.job);
         let vault = self.task.and_then(|task| task.vault.as_ref());
         let role = vault.filter(|it| self.product == Product::Vault && !it.role.is_empty());
         match name {
@@ -127,15 +137,22 @@ impl<'a> Login<'a> {
             "nomad_service" if self.is_service() => Claim::Is(self.name.clone()),
             "nomad_task" if !self.is_service() => Claim::Is(self.name.clone()),
             "vault_role" => role.map_or(Claim::Absent, |block| Claim::Is(block.role.clone())),
-            "sub" if self.is_service() || self.group.job.proposed => Claim::Unknown,
-            "sub" => {
-                let (group, identity) = (&self.group.name, &self.identity.name);
-                let parts = [region, &job.namespace, &job.id, group, &self.name, identity];
-                Claim::Is(parts.map(String::as_str).join(":"))
-            }
+            "sub" => self.subject(&job).map_or(Claim::Unknown, Claim::Is),
             _ if VARYING_CLAIMS.split(' ').any(|varying| varying == name) => Claim::Unknown,
             _ => Claim::Absent,
         }
+    }
+
+    fn subject(&self, job: &JobKey) -> Option<String> {
+        let task = self.task?;
+        // A default identity gets its name when the job is submitted.
+        let identity = match self.product {
+            Product::Vault => task.vault.as_ref()?.identity_name(),
+            _ => Some(self.identity.name.clone()).filter(|name| !name.is_empty())?,
+        };
+        let parts =
+            [self.region?, &job.namespace, &job.id, &self.group.name, &task.name, &identity];
+        Some(parts.join(":"))
     }
 }
 
@@ -147,6 +164,16 @@ impl fmt::Display for Login<'_> {
 }
 
 const DEFAULT_IDENTITIES: &str = "the identities that the servers give a new job";
+
+/// A job file that names no region, or the default region, goes to the agent's own region.
+fn region<'a>(cluster: &Cluster<'a>, group: Group<'a>) -> Option<&'a str> {
+    match group.job.region.as_str() {
+        "" | "global" if group.job.proposed => {
+            cluster.without_gaps(|| cluster.agent()).map(|agent| agent.config.region.as_str())
+        }
+        region => Some(region),
+    }
+}
 
 /// The servers add their default identities when a job is submitted.
 fn may_get_identity(cluster: &Cluster, group: Group) -> Seen<bool> {

@@ -129,6 +129,13 @@ fn a_job_file_is_judged_with_the_identity_that_the_servers_would_add() {
         .edit_group("shop", |group| group["Tasks"][0]["Identities"] = json!([]))
         .linting("shop")
         .fires(&RULE, &["would fail", "audience vault.io"]);
+    let bound_to = |subject: &str| {
+        with_role("bound_subject", json!(subject))
+            .edit_group("shop", |group| group["Tasks"][0]["Identities"] = json!([]))
+            .linting("shop")
+    };
+    bound_to("shop").fires(&RULE, &["would fail", "claim sub"]);
+    bound_to("global:default:shop:app:main:vault_default").silent(&RULE);
 }
 
 #[test]
