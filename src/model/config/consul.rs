@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::definitions;
 use super::limits::{NAME_RULE, is_name};
-use super::merged::{Config, KeyPath, Refusal};
+use super::merged::{Config, KeyPath, Refusal, Setting, is_zero};
 use crate::snapshot::Product;
 use crate::snapshot::host::{LocalAgent, Skip};
 use crate::text::location::Location;
@@ -38,7 +38,8 @@ const MISPLACED_TLS_KEYS: [(&str, &str); 6] = [
 ];
 
 pub(super) fn refusals(config: &Config, agent: &LocalAgent) -> Vec<Refusal> {
-    let mut refusals = [names, combinations, ports, tls].map(|check| check(config)).concat();
+    let mut refusals =
+        [names, combinations, ports, tls, verification].map(|check| check(config)).concat();
     refusals.extend(roles(config, agent));
     refusals.extend(definitions::refusals(config));
     for file in &agent.files {
@@ -214,6 +215,32 @@ fn ports(config: &Config) -> Vec<Refusal> {
         refusals.extend(refusal.and_then(|refusal| config.since([1, 16, 3], refusal)));
     }
     refusals
+}
+
+/// An agent that verifies its peers needs a CA, and one that verifies callers needs a certificate.
+fn verification(config: &Config) -> Vec<Refusal> {
+    let is_sent_by_servers =
+        config.is_on("auto_encrypt.tls") || config.is_on("auto_config.enabled");
+    if is_sent_by_servers || !config.may_be_whole() {
+        return Vec::new();
+    }
+    let used = config.settings.iter().filter(|(path, setting)| {
+        matches!(path.parts()[..], [_] | ["tls", _, _]) && !is_zero(&setting.value)
+    });
+    let has = |name: &str| used.clone().any(|(_, setting)| setting.key.name == name);
+    let refusal = |(path, setting): (&KeyPath, &Setting)| {
+        let is_incoming = match &*setting.key.name {
+            "verify_outgoing" | "verify_server_hostname" => false,
+            "verify_incoming" | "verify_incoming_rpc" | "verify_incoming_https" => true,
+            _ => return None,
+        };
+        if !has("ca_file") && !has("ca_path") {
+            return config.refuse_at(path, "needs a ca_file or a ca_path");
+        }
+        let lacks_pair = is_incoming && !(has("cert_file") && has("key_file"));
+        config.refuse_at(path, "needs a cert_file and a key_file").filter(|_| lacks_pair)
+    };
+    used.clone().filter_map(refusal).collect()
 }
 
 fn tls(config: &Config) -> Vec<Refusal> {

@@ -10,6 +10,7 @@ use crate::text::secret::is_masked;
 
 /// The keys that make a check run at an interval.
 const PROBES: [&str; 7] = ["args", "grpc", "h2ping", "http", "os_service", "tcp", "udp"];
+const SCRIPT_SWITCHES: [&str; 2] = ["enable_local_script_checks", "enable_script_checks"];
 /// The kinds of config entries, up to Consul 1.21.
 const ENTRY_KINDS: &str = "api-gateway bound-api-gateway control-plane-request-limit \
     exported-services file-system-certificate http-route ingress-gateway inline-certificate \
@@ -115,6 +116,7 @@ impl Definition<'_> {
         let (has_interval, has_ttl) = (span("interval")? > 0.0, span("ttl")? > 0.0);
         let probes = PROBES.iter().any(|key| self.has(key));
         let is_alias = self.has("alias_node") || self.has("alias_service");
+        let allows_scripts = SCRIPT_SWITCHES.iter().any(|key| self.config.is_on(key));
         let failures = |key| self.value(key).and_then(Json::as_i64).unwrap_or_default();
         first_broken([
             (has_interval && has_ttl, "cannot have both an interval and a ttl"),
@@ -127,6 +129,10 @@ impl Definition<'_> {
             (
                 failures("failures_before_warning") > failures("failures_before_critical").max(0),
                 "has more failures_before_warning than failures_before_critical",
+            ),
+            (
+                self.has("args") && !allows_scripts && self.config.may_be_whole(),
+                "runs a script, which needs enable_local_script_checks = true",
             ),
         ])
     }

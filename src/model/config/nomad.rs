@@ -1,5 +1,7 @@
 //! Nomad's checks that compare settings with each other, or that look at names and labels.
 
+use itertools::Itertools;
+
 use super::limits::{MAX_PORT, NAME_RULE, is_name};
 use super::merged::{Config, KeyPath, Refusal};
 use crate::text::location::Location;
@@ -22,8 +24,12 @@ pub(super) fn refusals(config: &Config) -> Vec<Refusal> {
     ));
     refusals.extend(config.blocks.iter().filter_map(|(path, at)| block(config, path, at)));
     refusals.extend(keyring(config));
+    if config.may_be_whole() {
+        refusals.extend(tls(config));
+    }
     if config.may_run_as("server") {
         refusals.extend(server(config));
+        refusals.extend(shared_port(config).filter(|_| config.is_on("server.enabled")));
     }
     if config.may_run_as("client") {
         refusals.extend(client(config));
@@ -105,6 +111,34 @@ fn keyring(config: &Config) -> Vec<Refusal> {
     wrong
         .filter_map(|(path, _)| config.refuse_at(path, "must be a string in double quotes"))
         .collect()
+}
+
+/// A client starts without a certificate, and so does the HTTP listener.
+fn tls(config: &Config) -> Vec<Refusal> {
+    let lacks = |key| config.is_on("tls.rpc") && !config.is_set(key);
+    let lacks_pair = lacks("tls.cert_file") || lacks("tls.key_file");
+    config.refuse_each([
+        (lacks("tls.ca_file"), "tls.rpc", "needs tls.ca_file"),
+        (
+            lacks_pair && config.is_on("server.enabled"),
+            "tls.rpc",
+            "needs tls.cert_file and tls.key_file on a server",
+        ),
+    ])
+}
+
+/// A client listens only for HTTP, so only a server's ports can collide.
+fn shared_port(config: &Config) -> Option<Refusal> {
+    let listeners = [("http", 4646), ("rpc", 4647), ("serf", 4648)].map(|(name, default)| {
+        let port = config.integer(&format!("ports.{name}")).filter(|port| *port != 0);
+        let address = config.text(&format!("addresses.{name}")).or(config.text("bind_addr"));
+        (name, (port.unwrap_or(default), address))
+    });
+    let mut pairs = listeners.iter().permutations(2).filter(|pair| pair[0].1 == pair[1].1);
+    pairs.find_map(|pair| {
+        let rule = format!("is the same port as ports.{}", pair[1].0);
+        config.refuse(&format!("ports.{}", pair[0].0), &rule)
+    })
 }
 
 fn server(config: &Config) -> Vec<Refusal> {

@@ -73,6 +73,11 @@ impl Config {
         }
     }
 
+    /// Whether these may be all of the agent's files, so that a setting can be called missing.
+    pub(super) fn may_be_whole(&self) -> bool {
+        self.is_set("data_dir")
+    }
+
     /// A refusal at the line that sets a key. `None` if nothing sets the key.
     pub(super) fn refuse_at(&self, key: &KeyPath, rule: &str) -> Option<Refusal> {
         Some(Refusal::new(format!("{key} {rule}"), &self.settings.get(key)?.at))

@@ -63,6 +63,10 @@ fn nomad_checks_values() {
         ["data_dir = \"?\"", "::1", "C:/data", "absolute"],
         ["ports { http = ? }", "70000", "4646", "port number"],
         ["eventlog { level = \"?\" }", "debug", "warn", "INFO"],
+        ["server { enabled = ? } ports { http = 4647 }", "true", "false", "same port as ports.rpc"],
+        ["? = \"/a\" tls { rpc = true }", "data_dir", "plugin_dir", "needs tls.ca_file"],
+        ["data_dir = \"/a\" ? { enabled = true } tls { rpc = true, ca_file = \"ca\" }",
+            "server", "client", "needs tls.cert_file"],
     ]);
 }
 
@@ -73,6 +77,10 @@ fn consul_checks_values() {
         ["server = ? auto_encrypt { allow_tls = true }", "false", "true", "needs server"],
         ["server = ? auto_encrypt { tls = true }", "true", "false", "only for clients"],
         ["raft_protocol = ?", "2", "3", "must be 3"],
+        ["? = \"a\" verify_outgoing = true", "data_dir", "node_name", "needs a ca_file"],
+        ["data_dir = \"a\" ca_path = \"a\" verify_? = true", "incoming", "outgoing", "a key_file"],
+        ["data_dir = \"a\" enable_script_checks = ? check { args = [\"a\"], interval = \"9s\" }",
+            "false", "true", "runs a script"],
         ["bind_addr = \"?\"", "10.0.0.1:8301", "{{ GetPrivateIP }}", "one IP address"],
         ["addresses { ? = \"unix:///a\" }", "dns", "http", "IP addresses"],
         ["session_ttl_min = \"?\"", "", "5s", "a duration"],

@@ -17,7 +17,8 @@ pub const RULE: Rule = Rule {
         agent started. If the agent is newer than the releases that nclu knows, an unknown key is \
         only a note.",
     fix: "Fix the line that the finding shows before the agent starts again. To check the files \
-        with the agent's own parser, run `nomad config validate` or `consul validate`.",
+        with the agent's own parser, run `nomad config validate` or `consul validate`. Those \
+        commands skip the checks that an agent runs as it starts, so they can pass such a file.",
     check: |cluster| super::each_agent(cluster, |local| Ok(check(cluster, local))),
 };
 

@@ -34,6 +34,45 @@ START = {
 }
 STARTED = re.compile("Nomad agent started!|Consul agent running!")
 
+CA = 'ca_file = "/etc/tls/nomad-agent-ca.pem"'
+PAIR = 'cert_file = "/etc/tls/global-server-nomad.pem"\n'
+PAIR += 'key_file = "/etc/tls/global-server-nomad-key.pem"'
+SCRIPT = 'check { name = "up", args = ["true"], interval = "9s" }'
+SERVER = {
+    "nomad": 'server { enabled = true }\nbind_addr = "127.0.0.1"\n'
+    'advertise { http = "127.0.0.1", rpc = "127.0.0.1", serf = "127.0.0.1" }',
+    "consul": 'server = true\nbind_addr = "127.0.0.1"',
+}
+# Settings that depend on each other, which one change to a sound file rarely reaches.
+COMBINATIONS = {
+    "nomad": [
+        "tls { http = true }",
+        "tls { rpc = true }",
+        f"tls {{\nhttp = true\n{CA}\n}}",
+        f"tls {{\nrpc = true\n{CA}\n}}",
+        f"tls {{\nhttp = true\n{PAIR}\n}}",
+        f"tls {{\nrpc = true\n{PAIR}\n}}",
+        f"tls {{\nhttp = true\nrpc = true\n{CA}\n{PAIR}\n}}",
+        "tls { verify_server_hostname = true }",
+        "ports { http = 4647 }",
+        "ports { rpc = 4648 }",
+        'ports { http = 4647 }\naddresses { http = "127.0.0.2" }',
+    ],
+    "consul": [
+        "verify_outgoing = true",
+        "verify_server_hostname = true",
+        f"verify_outgoing = true\n{CA}",
+        "verify_incoming = true",
+        f"verify_incoming = true\n{CA}",
+        f"verify_incoming_rpc = true\n{PAIR}",
+        f"verify_incoming = true\n{CA}\n{PAIR}",
+        SCRIPT,
+        f"{SCRIPT}\nenable_local_script_checks = true",
+        f"{SCRIPT}\nenable_script_checks = true",
+        f'service {{\nname = "web"\n{SCRIPT}\n}}',
+    ],
+}
+
 
 def refusal(host, product, path):
     """Why `validate` refuses the file. Empty if the file is valid."""
@@ -62,15 +101,26 @@ def write(host, name, form, config):
     return path
 
 
-def agrees(product, version, changes, operator):
-    def is_called_invalid(path):
-        arguments = ["--offline", "--agent", product, "--agent-version", version, path]
-        return bool(REFUSALS & set(rules(operator.report("config", *arguments).problems)))
+def is_called_invalid(operator, product, version, path):
+    arguments = ["--offline", "--agent", product, "--agent-version", version, path]
+    return bool(REFUSALS & set(rules(operator.report("config", *arguments).problems)))
 
-    host = operator.host
+
+def foretells_the_start(product, version, operator):
+    path, wrong = "/etc/configs/combination.hcl", []
+    for text in COMBINATIONS[product]:
+        operator.host.write(path, f'data_dir = "/run/agent/data"\n{SERVER[product]}\n{text}\n')
+        does_start = starts(operator.host, product, path)
+        if is_called_invalid(operator, product, version, path) == does_start:
+            wrong.append((text, f"starts: {does_start}"))
+    expect(not wrong, f"{product} differs from nclu: {wrong}")
+
+
+def agrees(product, version, changes, operator):
+    host, is_called = operator.host, partial(is_called_invalid, operator, product, version)
     with ThreadPoolExecutor(2) as pool:
         why = dict(zip(changes, pool.map(partial(refusal, host, product), changes), strict=True))
-        called = dict(zip(changes, pool.map(is_called_invalid, changes), strict=True))
+        called = dict(zip(changes, pool.map(is_called, changes), strict=True))
     refused = [path for path in changes if why[path]]
     missed = [path for path in refused if not called[path]]
     disputed = [path for path in changes if called[path] and not why[path]]
@@ -112,3 +162,4 @@ def play(cluster):
             path = write(host, f"{product}-{number:04}", random.choice(list(FORMATS)), config)
             changes[path] = change
         yield Claim(host, partial(agrees, product, version, changes))
+        yield Claim(host, partial(foretells_the_start, product, version))
