@@ -36,9 +36,7 @@ pub fn of(cluster: &Cluster, source: Source, proposed: &Overlay) -> About {
         nomad_version: nomad_agent.map(|agent| plain(&agent.config.version.version)),
         region: region.map(plain),
         consul_address: shown(&connection.consul).filter(|_| has_consul),
-        consul_version: cluster
-            .already_read(consul::agent())
-            .map(|agent| plain(&agent.config.version)),
+        consul_version: cluster.consul_agent_if_read().map(|agent| plain(&agent.config.version)),
         nodes: cluster.nodes_read(),
         jobs,
         files,

@@ -57,7 +57,7 @@ impl Gate {
         let (mut counted, mut hidden) = filter.apply(&faults, &coverage);
         hidden.idle_ignores.extend(refused);
 
-        let has_verdict = !gaps.iter().any(|(gap, _)| gap.core);
+        let has_verdict = !gaps.iter().any(|(gap, _)| gap.is_core());
         // The earlier entries of a rule that the flags leave out stay, as if it had not run.
         let wanted = rules.iter().copied().filter(|rule| filter.wants(rule)).collect_vec();
         let recorded = Coverage { rules: &wanted, ..coverage };

@@ -25,7 +25,7 @@ impl Completeness {
             && cluster.visible_allocs().is_err()
         {
             Self::Empty
-        } else if cluster.gaps().iter().any(|(gap, _)| gap.core) {
+        } else if cluster.gaps().iter().any(|(gap, _)| gap.is_core()) {
             Self::Incomplete
         } else {
             Self::Complete

@@ -19,6 +19,12 @@ impl<'s> Cluster<'s> {
         self.already_read(consul::agent())
     }
 
+    /// The same, if it is this node's Consul agent.
+    pub fn consul_agent_of(&self, node: &Node) -> Option<&'s crate::snapshot::consul::Agent> {
+        let agent = self.consul_agent_if_read()?;
+        (node.consul_name() == Some(&agent.config.node_name)).then_some(agent)
+    }
+
     /// A node's own agent. This connects to the node, so call it only for a few suspect nodes.
     pub fn client_agent(&self, node: &Node) -> Seen<&'s Agent> {
         if let Some(agent) = self.agent().ok().filter(|agent| agent.node_id() == Some(&node.id)) {

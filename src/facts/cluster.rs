@@ -8,7 +8,7 @@ use std::rc::Rc;
 use jiff::SignedDuration;
 
 use super::cache::{Cached, Misses};
-use super::{Cache, Gap, Gaps, Scope, Seen, Unknown};
+use super::{Cache, Gap, Gaps, Scope, Seen, Unknown, Weight};
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::{
     Answer, Channel, Cost, Failure, FailureKind, Outcome, Product, Read, Request, Snapshot, Time,
@@ -71,42 +71,40 @@ impl<'s> Cluster<'s> {
 
     /// Lists something as not checked for a reason other than a failed request.
     pub fn mark_not_checked(&self, what: impl Into<String>, failure: Failure) -> Unknown {
-        self.unknown(Gap {
-            what: what.into(),
-            failure,
-            core: false,
-            optional: false,
-            product: None,
-        })
+        self.unknown(Gap { what: what.into(), failure, weight: Weight::Ordinary, product: None })
+    }
+
+    /// Makes a gap prevent a verdict, for a command that can check nothing without the data.
+    pub fn require(&self, gap: &Unknown) {
+        self.unknown(Gap { weight: Weight::Core, ..Gap::clone(&gap.0) });
     }
 
     /// For evidence that only one place can give, such as a node's sockets. What `read` cannot see
     /// is not listed at all, so a finding must say where it could be seen.
     pub fn without_gaps<T>(&self, read: impl FnOnce() -> Seen<T>) -> Option<T> {
+        self.with_own_gaps(read).0.ok()
+    }
+
+    /// For evidence that an operator need not provide. What `read` cannot see is listed as not
+    /// checked, but leaves the exit code alone, even with `--strict`. A request that Nomad or
+    /// Consul fails is nobody's choice, so it still prevents a verdict.
+    pub fn optionally<T>(&self, read: impl FnOnce() -> T) -> T {
+        let (value, gaps) = self.with_own_gaps(read);
+        for (gap, _) in gaps.iter() {
+            let has_failed = gap.is_core() && gap.failure.kind.is_outage();
+            let weight = if has_failed { Weight::Core } else { Weight::Optional };
+            self.unknown(Gap { weight, ..gap.clone() });
+        }
+        value
+    }
+
+    /// Returns the gaps that `read` meets, instead of listing them.
+    fn with_own_gaps<T>(&self, read: impl FnOnce() -> T) -> (T, Gaps) {
         let outer = self.misses.take();
         let value = read();
         let inner = self.misses.replace(outer);
         self.misses.borrow_mut().missing_keys.extend(inner.missing_keys);
-        value.ok()
-    }
-
-    /// Makes a gap prevent a verdict, for a command that can check nothing without the data.
-    pub fn require(&self, gap: &Unknown) {
-        self.unknown(Gap { core: true, ..Gap::clone(&gap.0) });
-    }
-
-    /// For evidence that an operator need not provide. What `read` cannot see is listed as not
-    /// checked, but leaves the exit code alone, even with `--strict`.
-    pub fn optionally<T>(&self, read: impl FnOnce() -> T) -> T {
-        let outer = self.misses.take();
-        let value = read();
-        let inner = self.misses.replace(outer);
-        let mut misses = self.misses.borrow_mut();
-        misses.missing_keys.extend(inner.missing_keys);
-        for (gap, _) in inner.gaps.iter() {
-            misses.gaps.note(&Gap { core: false, optional: true, ..gap.clone() }, None);
-        }
-        value
+        (value, inner.gaps)
     }
 
     /// Computes a value once, and again only when a read that it was missing has arrived.
@@ -149,7 +147,9 @@ impl<'s> Cluster<'s> {
             || (gaps.iter().any(|(gap, _)| has_failed(gap)) && self.get(consul::leader()).is_ok());
         gaps.retain(|gap| {
             let counts = !about_consul(gap) || (answers && gap.failure.kind.is_outage());
-            gap.core &= counts;
+            if !counts {
+                gap.weight = gap.weight.min(Weight::Ordinary);
+            }
             counts || self.snapshot.connection.consul_named
         });
         gaps
@@ -237,7 +237,7 @@ impl<'s> Cluster<'s> {
         let route = request.endpoint.path.split(['?', '{']).next().unwrap_or_default();
         let gap = gap(request, Failure::new(FailureKind::Failed, format!("{route} was not found")));
         let must_exist = request.endpoint.core && !request.endpoint.may_be_absent;
-        self.unknown(Gap { core: gap.core && must_exist, ..gap })
+        self.unknown(Gap { weight: Weight::core_if(gap.is_core() && must_exist), ..gap })
     }
 
     fn failed(&self, request: &Request, failure: Failure) -> Unknown {
@@ -247,14 +247,22 @@ impl<'s> Cluster<'s> {
 
 fn gap(request: &Request, failure: Failure) -> Gap {
     let endpoint = request.endpoint;
-    // A narrow token is the operator's choice. A request that just fails could hide anything.
-    let is_needed = endpoint.core || (failure.kind.is_outage() && endpoint.is_cluster_state());
-    let core = is_needed && request.agent.is_none() && failure.kind != FailureKind::Skipped;
+    let is_core = match failure.kind {
+        FailureKind::Skipped => false,
+        // From a laptop, only the servers may answer.
+        _ if request.agent.is_some() => false,
+        _ if endpoint.core => true,
+        // A request that just fails could hide anything.
+        kind if kind.is_outage() => endpoint.is_cluster_state(),
+        // A token without an extra permission is the operator's choice.
+        FailureKind::Denied => endpoint.needs_only_core_grants(),
+        _ => false,
+    };
     let product = match endpoint.channel {
         Channel::Api(product) | Channel::Tls(product) => Some(product),
         _ => None,
     };
-    Gap { what: endpoint.what.to_owned(), failure, core, optional: false, product }
+    Gap { what: endpoint.what.to_owned(), failure, weight: Weight::core_if(is_core), product }
 }
 
 fn require_complete<T>((answer, partial): (T, Option<Unknown>)) -> Seen<T> {

@@ -27,11 +27,35 @@ pub fn all_seen<T>(items: impl IntoIterator<Item = Seen<T>>) -> Seen<Vec<T>> {
 pub struct Gap {
     pub what: String,
     pub failure: Failure,
-    /// Whether this gap prevents a verdict.
-    pub core: bool,
-    /// Whether this gap leaves the exit code alone, even with `--strict`.
-    pub optional: bool,
+    pub weight: Weight,
     pub product: Option<Product>,
+}
+
+/// What a gap does to the exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Weight {
+    /// Nothing, even with `--strict`.
+    Optional,
+    /// It prevents a verdict only with `--strict`.
+    Ordinary,
+    /// It prevents a verdict.
+    Core,
+}
+
+impl Weight {
+    pub(super) fn core_if(is_core: bool) -> Self {
+        if is_core { Self::Core } else { Self::Ordinary }
+    }
+}
+
+impl Gap {
+    pub fn is_core(&self) -> bool {
+        self.weight == Weight::Core
+    }
+
+    pub fn is_optional(&self) -> bool {
+        self.weight == Weight::Optional
+    }
 }
 
 /// Each gap once, with the rules that met it.
@@ -42,8 +66,7 @@ impl Gaps {
     pub(super) fn note(&mut self, gap: &Gap, rule: Option<&'static str>) {
         let key = (gap.failure.reason.clone(), gap.what.clone());
         let (known, rules) = self.0.entry(key).or_insert_with(|| (gap.clone(), BTreeSet::new()));
-        known.core |= gap.core;
-        known.optional &= gap.optional;
+        known.weight = known.weight.max(gap.weight);
         rules.extend(rule);
     }
 
@@ -55,7 +78,7 @@ impl Gaps {
     }
 
     pub fn all_core(mut self) -> Self {
-        self.0.values_mut().for_each(|(gap, _)| gap.core = true);
+        self.0.values_mut().for_each(|(gap, _)| gap.weight = Weight::Core);
         self
     }
 

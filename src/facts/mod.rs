@@ -23,7 +23,7 @@ mod volumes;
 pub use cache::Cache;
 pub use cluster::Cluster;
 pub use consul::Consul;
-pub use gaps::{Gap, Gaps, Seen, Unknown, all_seen};
+pub use gaps::{Gap, Gaps, Seen, Unknown, Weight, all_seen};
 pub use group::{DeclaredService, Group};
 pub use job_key::JobKey;
 pub use overlay::{Overlay, Submission, UnknownValue};

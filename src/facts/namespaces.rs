@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Cluster, Gap, Seen, all_seen};
+use super::{Cluster, Gap, Seen, Weight, all_seen};
 use crate::parse::agent::{Item, Value};
 use crate::parse::{agent, glob};
 use crate::snapshot::endpoints::nomad;
@@ -40,12 +40,11 @@ impl Cluster<'_> {
         );
         // A hidden namespace outside the scope does not prevent a verdict. It only makes some rules
         // unsure.
-        let core = namespace.is_some() || !self.scope.is_about_jobs();
+        let weight = Weight::core_if(namespace.is_some() || !self.scope.is_about_jobs());
         Err(self.unknown(Gap {
             what: "jobs".into(),
             failure,
-            core,
-            optional: false,
+            weight,
             product: Some(Product::Nomad),
         }))
     }

@@ -15,7 +15,7 @@ pub struct Coverage<'a> {
 impl Coverage<'_> {
     pub fn saw_all_for(&self, rule: &str) -> bool {
         self.rules.contains(&rule)
-            && !self.gaps.iter().any(|(gap, rules)| gap.core || rules.contains(rule))
+            && !self.gaps.iter().any(|(gap, rules)| gap.is_core() || rules.contains(rule))
     }
 
     /// Whether every fault with this main subject is in scope.

@@ -215,18 +215,18 @@ impl Status {
 fn not_checked(gaps: &Gaps) -> Vec<NotChecked> {
     let mut entries = IndexMap::<&str, NotChecked>::new();
     let mut gaps: Vec<_> = gaps.iter().collect();
-    gaps.sort_by_key(|(gap, _)| (!gap.core, gap.failure.kind == FailureKind::Skipped));
+    gaps.sort_by_key(|(gap, _)| (!gap.is_core(), gap.failure.kind == FailureKind::Skipped));
     for (gap, rules) in gaps {
         let entry = entries.entry(&gap.failure.reason).or_insert_with(|| NotChecked {
             what: Vec::new(),
             reason: plain(&gap.failure.reason),
             remedy: gap.failure.remedy.as_ref().map(plain),
-            core: gap.core,
+            core: gap.is_core(),
             optional: true,
             rules: BTreeSet::new(),
         });
         entry.what.push(plain(&gap.what));
-        entry.optional &= gap.optional;
+        entry.optional &= gap.is_optional();
         entry.rules.extend(rules);
     }
     // A long list is cut, and the short names are the general ones, such as "jobs".

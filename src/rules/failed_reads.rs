@@ -25,7 +25,7 @@ fn run(snapshot: &Snapshot) -> Run {
 impl Run {
     fn is_healthy(&self) -> bool {
         !self.faults.iter().any(|fault| fault.is_problem() || fault.unsettled)
-            && !self.gaps.iter().any(|(gap, _)| gap.core)
+            && !self.gaps.iter().any(|(gap, _)| gap.is_core())
     }
 
     fn fails_a_sign_of_life(&self) -> bool {
@@ -71,7 +71,7 @@ fn mistakes(before: &Run, after: &Run, key: &str) -> Vec<String> {
             mistakes.push(format!("raised {} for {}", fault.rule, fault.subjects[0]));
         }
     }
-    let has_no_verdict = after.gaps.iter().any(|(gap, _)| gap.core);
+    let has_no_verdict = after.gaps.iter().any(|(gap, _)| gap.is_core());
     // A Consul that no job uses is optional.
     if has_no_verdict || (key.starts_with("consul ") && !before.uses_consul) {
         return mistakes;
@@ -95,9 +95,10 @@ fn mistakes_in(recording: &Path) -> Vec<String> {
     for key in snapshot.reads.keys().cloned().collect::<Vec<_>>() {
         let after = run_without(&mut snapshot, &key, FailureKind::Denied);
         let mut found = mistakes(&before, &after, &key);
-        // This host, the agents on the nodes and a client's files may always be out of reach.
+        // This host, the agents on the nodes and logs may always be out of reach.
+        let is_log = ["/fs/logs/", "/fs/readat/", "path=alloc%2Flogs"].map(|it| key.contains(it));
         let is_of_cluster = ["nomad /v1/", "consul /v1/"].iter().any(|it| key.starts_with(it))
-            && !key.starts_with("nomad /v1/client/fs/");
+            && !is_log.contains(&true);
         if is_of_cluster && before.faults.iter().any(Fault::is_problem) && after.is_healthy() {
             let is_in_use = before.uses_consul || key.starts_with("nomad ");
             if is_in_use && before.fails_a_sign_of_life() {

@@ -37,6 +37,8 @@ pub mod nomad {
         Endpoint::new(Channel::Api(Product::Nomad), path, what)
     }
 
+    const FILE_IS_GONE: &[ErrorKind] = &[ErrorKind::NoSuchFile, ErrorKind::UnknownAllocation];
+
     const LOG: Endpoint = get(
         "/v1/client/fs/logs/{}?task={}&type={}&origin=end&offset=16384&namespace={}",
         "a task's log",
@@ -127,12 +129,15 @@ pub mod nomad {
                 .absent_on(&[ErrorKind::UnknownAllocation]).core_unless_absent();
         alloc_files(id, folder, namespace) -> Vec<FileEntry> =
             get("/v1/client/fs/ls/{}?path={}&namespace={}", "an allocation's files")
-                .needs(&[NomadReadFiles]);
+                .needs(&[NomadReadFiles]).absent_on(FILE_IS_GONE);
+        log_files(id, folder, namespace) -> Vec<FileEntry> =
+            get("/v1/client/fs/ls/{}?path={}&namespace={}", "an allocation's files")
+                .needs(&[NomadReadFiles]).log();
         /// An error arrives as the file's content, with status 200. Compare the size with
         /// `alloc_files`.
         rendered_file(id, path, namespace) -> RenderedFile =
             get("/v1/client/fs/cat/{}?path={}&namespace={}", "a rendered template")
-                .needs(&[NomadReadFiles]);
+                .needs(&[NomadReadFiles]).absent_on(FILE_IS_GONE);
         /// The last few kilobytes of a log file.
         sidecar_log(id, path, offset, namespace) -> SidecarLog = get(
             "/v1/client/fs/readat/{}?path={}&offset={}&limit=16384&namespace={}",

@@ -48,6 +48,12 @@ pub enum Syntax {
 }
 
 impl Grant {
+    /// Whether the core lists need this permission.
+    pub fn is_core(self) -> bool {
+        use Grant::*;
+        matches!(self, NomadListJobs | NomadReadJob | NomadNodes | ConsulNodes | ConsulServices)
+    }
+
     /// The permission's name in the product's documentation.
     pub fn name(self) -> &'static str {
         match self {

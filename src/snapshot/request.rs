@@ -86,11 +86,15 @@ impl Endpoint {
         }
     }
 
-    /// Whether Nomad's or Consul's own state answers. A client's files and statistics, and every
-    /// other source, only add evidence.
+    /// Whether Nomad or Consul answers. Logs, and every other source, only add evidence.
     pub fn is_cluster_state(&self) -> bool {
         [Channel::Api(Product::Nomad), Channel::Api(Product::Consul)].contains(&self.channel)
-            && !self.path.starts_with("/v1/client/")
+            && !self.is_log
+    }
+
+    /// Whether every token that can get a verdict may also make this request.
+    pub fn needs_only_core_grants(&self) -> bool {
+        !self.grants.is_empty() && self.grants.iter().all(|grant| grant.is_core())
     }
 
     pub const fn needs(self, grants: &'static [Grant]) -> Self {

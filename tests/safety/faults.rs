@@ -32,6 +32,9 @@ const FAULTS: [(&str, Fault, &str); 14] = [
     ("paged", |answer| Response::WithHeader(200, NEXT_PAGE, answer.to_string()), "only one page"),
 ];
 
+const NEED_EXTRA_PERMISSIONS: &[&str] =
+    &["/agent/self", "/operator/", "/acl/", "/client/fs/", "/v1/kv/", "/v1/vars", "/v1/plugin"];
+
 /// From a server that lost its leader ten minutes ago.
 const OUTDATED: &str = "X-Nomad-LastContact: 600000\r\nX-Consul-LastContact: 600000";
 const NEXT_PAGE: &str = "X-Nomad-NextToken: default.web";
@@ -156,10 +159,11 @@ fn fail_each_request(recording: Recording, ways: usize) {
         {
             return;
         }
-        // A denied read, a client's files and the agents on the nodes leave a verdict possible.
-        let is_needed = name != "403"
-            && failed.listener != Listener::Proxy
-            && !failed.target.starts_with("/v1/client/fs/");
+        // Logs, the agents on the nodes and a token without extra permissions leave a verdict.
+        let is_in = |routes: &[&str]| routes.iter().any(|route| failed.target.contains(route));
+        let is_needed = failed.listener != Listener::Proxy
+            && !is_in(&["/fs/logs/", "/fs/readat/", "path=alloc%2Flogs"])
+            && !(name == "403" && is_in(NEED_EXTRA_PERMISSIONS));
         let case = format!("{name} for {:?} {}", failed.listener, failed.target);
         let is_target = move |request: &Request| {
             // nclu repeats an outdated request without `stale`.

@@ -134,7 +134,7 @@ fn a_snapshot_never_replaces_a_more_complete_one() {
         (&[], &["/v1/jobs", "/v1/allocations"], 500, false),
         (&[], &["/v1/job/"], 403, false),
         (&[], &["/v1/node/"], 500, false),
-        (&[], &["/v1/client/"], 500, true),
+        (&[], &["/v1/client/fs/logs/"], 500, true),
         (&[], &["/v1/operator/"], 403, true),
         (&["/v1/jobs"], &["/v1/jobs", "/v1/nodes"], 500, false),
         (&["/v1/jobs"], &["/v1/jobs"], 500, true),

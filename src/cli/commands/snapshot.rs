@@ -35,8 +35,11 @@ impl Args {
         let mut session = self.source.open()?;
         let (completeness, gaps) =
             session.ask(&Scope::default(), |cluster| (Completeness::of(cluster), cluster.gaps()));
-        let mut core_failures: Vec<_> =
-            gaps.iter().filter(|(gap, _)| gap.core).map(|(gap, _)| &gap.failure.reason).collect();
+        let mut core_failures: Vec<_> = gaps
+            .iter()
+            .filter(|(gap, _)| gap.is_core())
+            .map(|(gap, _)| &gap.failure.reason)
+            .collect();
         core_failures.dedup();
         core_failures.iter().for_each(|reason| {
             terminal::log(format!("warning: the snapshot is incomplete: {}", plain(reason)))

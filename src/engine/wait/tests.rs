@@ -119,7 +119,7 @@ fn a_version_without_a_deployment_is_waited_for_while_a_prestart_task_runs() {
 fn deployments_that_cannot_be_read_leave_no_verdict() {
     let denied = canary().deny(nomad::deployments());
     let (_, gaps) = denied.ask(|cluster| progress(cluster, Some(&[storefront(cluster, 1)])));
-    assert!(gaps.iter().any(|(gap, _)| gap.core && gap.what == "deployments"));
+    assert!(gaps.iter().any(|(gap, _)| gap.is_core() && gap.what == "deployments"));
 }
 
 /// Edited: the job is stopped.

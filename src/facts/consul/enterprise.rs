@@ -79,7 +79,7 @@ impl Consul<'_> {
                 }
                 answer => answer.and_then(Result::ok).flatten(),
             };
-            let agent = cluster.already_read(consul::agent());
+            let agent = cluster.consul_agent_if_read();
             let namespace =
                 (connection.consul_namespace.as_deref()).or_else(|| token?.namespace.as_deref());
             let partition = (connection.consul_partition.as_deref())
@@ -93,7 +93,7 @@ impl Consul<'_> {
 
     /// A token outside the default namespace cannot read the agent, so Nomad's nodes also count.
     fn is_enterprise(self) -> bool {
-        let agent = self.cluster.already_read(consul::agent());
+        let agent = self.cluster.consul_agent_if_read();
         let nodes = self.sample_nodes().unwrap_or_default();
         agent.is_some_and(|agent| agent.config.version.contains("+ent"))
             || nodes.iter().any(|node| node.attribute("consul.sku") == Some("ent"))

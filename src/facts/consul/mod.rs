@@ -10,7 +10,7 @@ mod tests;
 
 use std::net::IpAddr;
 
-use super::{Cluster, DeclaredService, Gap, Group, Seen, Unknown};
+use super::{Cluster, DeclaredService, Gap, Group, Seen, Unknown, Weight};
 use crate::snapshot::consul::{self as catalog, Agent, Instance};
 use crate::snapshot::endpoints::consul;
 use crate::snapshot::nomad::Node;
@@ -156,8 +156,7 @@ impl<'a> Consul<'a> {
         self.cluster.unknown(Gap {
             what,
             failure,
-            core: true,
-            optional: false,
+            weight: Weight::Core,
             product: Some(Product::Consul),
         })
     }

@@ -61,7 +61,7 @@ impl Filter {
     /// Drops the gaps that only deselected rules met, unless a gap prevents a verdict.
     pub fn drop_unwanted(&self, gaps: &mut Gaps) {
         let unwanted = gaps.iter().filter(|(gap, rules)| {
-            !gap.core && !rules.is_empty() && !rules.iter().any(|rule| self.wants(rule))
+            !gap.is_core() && !rules.is_empty() && !rules.iter().any(|rule| self.wants(rule))
         });
         let key = |gap: &Gap| (gap.what.clone(), gap.failure.reason.clone());
         let unwanted: BTreeSet<_> = unwanted.map(|(gap, _)| key(gap)).collect();

@@ -48,15 +48,13 @@ impl<'a> Proxy<'a> {
     /// Whether the check has not run since its Consul agent restarted. Such a check is also
     /// critical. Only that agent can tell the difference, from the check's output.
     pub fn awaits_check(&self) -> bool {
-        let is_nodes_agent =
-            |agent: &Agent| Some(agent.config.node_name.as_str()) == self.node.consul_name();
         let has_not_run = |check: &Check| {
             check.name == LISTENING_CHECK
                 && check.output.is_empty()
                 && self.alloc.is_some_and(|alloc| check.service_id.contains(&alloc.id))
         };
         self.complaint().is_none()
-            && self.cluster.consul_agent_if_read().is_some_and(is_nodes_agent)
+            && self.cluster.consul_agent_of(self.node).is_some()
             && self
                 .cluster
                 .get(consul::agent_checks())
@@ -106,7 +104,7 @@ impl<'a> Proxy<'a> {
     pub fn read_log(&self, name: &str) -> Seen<Option<Complaint>> {
         let Some(alloc) = self.alloc else { return Ok(None) };
         let files =
-            self.cluster.get(nomad::alloc_files(&alloc.id, "alloc/logs", &alloc.namespace))?;
+            self.cluster.get(nomad::log_files(&alloc.id, "alloc/logs", &alloc.namespace))?;
         let prefix = format!("{name}.stderr.");
         let numbered = files
             .iter()

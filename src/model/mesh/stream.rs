@@ -88,9 +88,7 @@ impl<'a> Proxy<'a> {
         if !reports_ports_after_reload(self.consul_version()) {
             return Some(true);
         }
-        self.cluster
-            .consul_agent_if_read()
-            .filter(|agent| self.node.consul_name() == Some(&agent.config.node_name))?;
+        self.cluster.consul_agent_of(self.node)?;
         Some(!unopened_consul_ports(self.cluster)?.iter().any(|&it| i64::from(it) == port))
     }
 

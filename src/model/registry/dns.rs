@@ -176,7 +176,7 @@ fn is_this_host(cluster: &Cluster, agent: &str) -> bool {
             let nomad =
                 cluster.nodes().unwrap_or_default().iter().map(|node| (&node.id, &node.name));
             let consul = cluster
-                .already_read(consul::agent())
+                .consul_agent_if_read()
                 .map(|agent| (&agent.config.node_id, &agent.config.node_name));
             Ok(nomad
                 .chain(consul)

@@ -97,8 +97,7 @@ fn why_not_detected(fault: Fault, cluster: &Cluster, node: &Node) -> Fault {
 
 /// The settings of the node's Consul agent, if that is the agent that nclu talks to.
 fn own_agent<'a>(cluster: &Cluster<'a>, node: &Node) -> Option<&'a AgentConfig> {
-    let agent = cluster.consul_agent_if_read()?;
-    (node.consul_name() == Some(&agent.config.node_name)).then_some(&agent.debug_config)
+    Some(&cluster.consul_agent_of(node)?.debug_config)
 }
 
 fn has_split_ports(node: &Node) -> bool {

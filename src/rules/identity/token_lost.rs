@@ -95,7 +95,7 @@ mod tests {
         blind.not_checked(&RULE);
         blind.ask(|cluster| {
             RULE.run(cluster);
-            assert!(cluster.gaps().iter().all(|(gap, _)| gap.optional));
+            assert!(cluster.gaps().iter().all(|(gap, _)| gap.is_optional()));
         });
     }
 }

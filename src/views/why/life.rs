@@ -123,7 +123,7 @@ fn state(cluster: &Cluster, job: &Job) -> Seen<String> {
         .count();
     let wanted: usize = job.task_groups.iter().map(|group| group.count).sum();
     let is_deploying = cluster.deployment_of(job)?.is_some_and(|deployment| deployment.is_active());
-    let is_partly_seen = cluster.gaps().iter().any(|(gap, _)| gap.core);
+    let is_partly_seen = cluster.gaps().iter().any(|(gap, _)| gap.is_core());
     let state = match () {
         _ if wanted == 0 => {
             return Ok("is scaled to zero, so no allocations should run".to_owned());

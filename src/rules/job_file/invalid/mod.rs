@@ -157,7 +157,7 @@ mod tests {
             RULE.run(&cluster);
             let gaps = cluster.gaps();
             let mut others = gaps.iter().filter(|(gap, _)| !gap.what.contains("jobs"));
-            assert_eq!(others.any(|(gap, _)| gap.core), is_required, "{line}");
+            assert_eq!(others.any(|(gap, _)| gap.is_core()), is_required, "{line}");
         }
     }
 
