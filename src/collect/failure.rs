@@ -128,10 +128,13 @@ impl Call<'_> {
     pub fn status_failure(&self, status: u16, error: &Error) -> Failure {
         let (config, variables) = (self.config, self.config.product.variables());
         let message = KNOWN_ERRORS.iter().find_map(|&kind| error.phrase(kind)).unwrap_or_default();
+        let message = error.x509_reason().unwrap_or_else(|| message.to_owned());
         let address = variables.address;
         let token = variables.token;
         // Nomad denies a request for a log with status 500.
         let is_denied = self.request.endpoint.is_log && error.is(ErrorKind::PermissionDenied);
+        // An agent that cannot ask its servers about a token denies the request.
+        let status = if error.is(ErrorKind::BadCertificate) { status.max(500) } else { status };
         match if is_denied { 403 } else { status } {
             400 if error.is(ErrorKind::PlainToHttps) => self.failure(
                 Unreachable,
@@ -267,6 +270,13 @@ mod consul_tests {
         let blocked = reason(403, "Endpoint is blocked by agent configuration");
         assert!(blocked.contains("block_endpoints") && !blocked.contains("token"), "{blocked}");
         assert!(reason(403, "Permission denied").contains("token"));
+    }
+
+    #[test]
+    fn an_x509_reason_is_kept() {
+        let body = "rpc error: failed to get conn: x509: certificate is valid for a.b, c, not d.e";
+        assert!(reason(500, body).ends_with("x509: certificate is valid for a.b, c, not d.e"));
+        assert!(reason(403, "x509: certificate signed by unknown authority").contains("authority"));
     }
 
     #[test]

@@ -48,6 +48,11 @@ fn quote(text: &str, job_values: &[String]) -> Vec<String> {
     last.iter().map(|line| shorten(&mask(line, job_values))).collect()
 }
 
+/// A line of an agent's log, which has no job whose values could be masked.
+pub fn quote_line(line: &str) -> String {
+    shorten(&mask(line, &[]))
+}
+
 fn mask(line: &str, job_values: &[String]) -> String {
     static AFTER_LABEL: LazyLock<Regex> = LazyLock::new(|| {
         secret::pattern(

@@ -7,6 +7,7 @@ mod dns;
 mod docker;
 mod failure;
 mod files;
+mod handshake;
 mod host;
 mod logs;
 mod reader;

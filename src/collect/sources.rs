@@ -6,7 +6,9 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::api::Api;
-use super::{ApiConfig, HostOptions, dns, docker, files, host, local, logs, run_blocking, sockets};
+use super::{
+    ApiConfig, HostOptions, dns, docker, files, handshake, host, local, logs, run_blocking, sockets,
+};
 use crate::snapshot::{
     Channel, Connection, Failure, FailureKind, LogUse, Outcome, Product, Request, Time,
 };
@@ -85,6 +87,18 @@ impl Sources {
                 let (request, options) = (request.clone(), self.host.clone());
                 run_blocking(move || local(&request, Ok(host::read(&options)))).await
             }
+            Channel::AgentLog | Channel::AgentFiles => {
+                let (request, options, logs) = (request.clone(), self.host.clone(), self.logs);
+                within(deadline, move || host::read_evidence(&request, &options, logs)).await
+            }
+            Channel::Handshake => {
+                let request = request.clone();
+                within(deadline, move || {
+                    let [address, name, ca] = [0, 1, 2].map(|at| request.arguments[at].as_str());
+                    local(&request, handshake::read(address, name, ca))
+                })
+                .await
+            }
             Channel::Sockets => {
                 let request = request.clone();
                 run_blocking(move || local(&request, sockets::read())).await
@@ -107,4 +121,14 @@ impl Sources {
     fn api(&self, product: Product) -> Result<&Api, &'static str> {
         self.apis.get(&product).ok_or("no address is set")?.as_ref().map_err(|why| *why)
     }
+}
+
+/// For blocking work that depends on another program, which may hang.
+async fn within(deadline: Instant, work: impl FnOnce() -> Outcome + Send + 'static) -> Outcome {
+    // A silent agent can use up the whole timeout, and its log is then needed most.
+    const AT_LEAST: std::time::Duration = std::time::Duration::from_secs(3);
+    let limit = deadline.saturating_duration_since(Instant::now()).max(AT_LEAST);
+    let expired = Failure::new(FailureKind::Unreachable, "--timeout expired");
+    let outcome = tokio::time::timeout(limit, run_blocking(work)).await;
+    outcome.unwrap_or_else(|_| Outcome::Unknown(expired.remedy("raise --timeout")))
 }

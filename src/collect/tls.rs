@@ -35,6 +35,11 @@ pub struct Verifier {
     pub served: Mutex<Option<Certificate>>,
 }
 
+#[allow(deprecated, reason = "it lacks only post-quantum key exchange, and builds anywhere")]
+pub fn provider() -> CryptoProvider {
+    crypto::ring::default_provider()
+}
+
 pub fn configure(config: &ApiConfig, for_agents: bool) -> Result<(ClientConfig, Arc<Verifier>)> {
     let files = &config.tls;
     let roots = OnceLock::new();
@@ -51,8 +56,7 @@ pub fn configure(config: &ApiConfig, for_agents: bool) -> Result<(ClientConfig, 
         ServerName::try_from(name.to_owned())
             .with_context(|| format!("\"{name}\" is not a valid TLS server name"))
     });
-    #[allow(deprecated, reason = "it lacks only post-quantum key exchange, and builds anywhere")]
-    let provider = Arc::new(crypto::ring::default_provider());
+    let provider = Arc::new(provider());
     let verifier = Arc::new(Verifier {
         provider: provider.clone(),
         roots,

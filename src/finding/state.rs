@@ -17,6 +17,17 @@ pub enum State {
     /// Other agents refuse the certificate of the agent that nclu talks to.
     CertificateRefused(Product),
 
+    /// The cluster refuses the agent with this name, or the agent refuses the cluster.
+    AgentRefused(Product, String),
+    /// The agent with this name is not running, or is out of its cluster.
+    AgentMissing(Product, String),
+    /// Consul's catalog refuses the updates of the agent with this name.
+    CatalogRefuses(String),
+    /// Fewer servers have joined than a first election needs.
+    ServersApart(Product),
+    /// The node's Nomad client cannot use Consul or Vault.
+    NotDetected(NodeId, Product),
+
     /// The node's Nomad agent is not running, and would refuse its files.
     AgentCannotStart(NodeId),
     /// The node is down, so its allocations are lost.

@@ -1,6 +1,7 @@
 //! What Nomad and Consul would do, as functions of a `Cluster`. No I/O.
 
 pub mod address;
+pub mod agent;
 pub mod config;
 pub mod csi;
 pub mod job_file;

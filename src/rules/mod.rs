@@ -1,6 +1,7 @@
 //! The rules, one to a file, in families. Each is a plain function of a snapshot.
 
 pub mod address;
+pub mod agent;
 mod agent_setting;
 #[cfg(test)]
 mod causes;
@@ -38,6 +39,7 @@ use crate::text::prose::plain;
 /// In the order in which findings of the same weight are reported.
 pub const FAMILIES: &[Family] = &[
     server::FAMILY,
+    agent::FAMILY,
     node::FAMILY,
     config::FAMILY,
     host_network::FAMILY,

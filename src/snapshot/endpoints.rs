@@ -227,6 +227,9 @@ pub mod consul {
                 .needs(&[ConsulNodes]).bulk().core();
         node(name, dc) -> NodeServices =
             get("/v1/catalog/node/{}?dc={}&stale", "a Consul node").needs(CATALOG).core();
+        coordinates() -> Vec<Coordinate> =
+            get("/v1/coordinate/nodes?stale", "whether Consul's agents can update their nodes")
+                .needs(&[ConsulNodes]).bulk();
         services(dc) -> ServiceNames =
             get("/v1/catalog/services?dc={}&stale", "Consul's catalog")
                 .needs(&[ConsulServices]).bulk().core();
@@ -336,12 +339,22 @@ pub mod local {
     use super::*;
     use crate::snapshot::dns::Resolution;
     use crate::snapshot::host::Host;
+    use crate::snapshot::host::agent::{AgentFiles, AgentLog, Handshake};
     use crate::snapshot::host::files::{PathInfo, User};
     use crate::snapshot::host::sockets::Sockets;
 
     endpoints! {
         host() -> Host =
             Endpoint::new(Channel::Host, "agents", "this host's agents and their files").local();
+        /// `pid` is empty for an agent that is not running. Absent if the agent keeps no log.
+        agent_log(product, pid) -> AgentLog =
+            Endpoint::new(Channel::AgentLog, "log?of={}&pid={}", "an agent's log").local().log();
+        agent_files(product, pid) -> AgentFiles =
+            Endpoint::new(Channel::AgentFiles, "data?of={}&pid={}", "an agent's data directory")
+                .local();
+        /// With Nomad's Consul or Vault at `host:port`, verifying this name with this CA file.
+        handshake(address, name, ca) -> Handshake =
+            Endpoint::new(Channel::Handshake, "{}?name={}&ca={}", "a server's certificate").local();
         sockets() -> Sockets =
             Endpoint::new(Channel::Sockets, "sockets", "this host's sockets").local();
         /// `server` is `address:port`, or empty for this host's resolver.

@@ -1,8 +1,12 @@
 //! How much of the logs a run may use.
 
+use super::host::agent::AgentLog;
 use super::nomad::TaskLog;
 use super::outcome::StoredAnswer;
 use super::{Failure, FailureKind, Outcome, Snapshot, endpoints};
+
+/// How the key of an agent's own log starts.
+const AGENT_LOG: &str = "agent log?";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LogUse {
@@ -26,7 +30,7 @@ impl Snapshot {
         let routes: Vec<_> = logs.filter_map(|endpoint| endpoint.path.split('{').next()).collect();
         let is_log = |key: &str| {
             let path = key.strip_prefix("nomad ").unwrap_or_default();
-            routes.iter().any(|route| path.starts_with(route))
+            key.starts_with(AGENT_LOG) || routes.iter().any(|route| path.starts_with(route))
         };
         for (key, outcome) in self.reads.iter_mut().filter(|(key, _)| is_log(key)) {
             match (allowed, &*outcome) {
@@ -34,6 +38,11 @@ impl Snapshot {
                 (LogUse::Errors, Outcome::Known(held)) if key.contains("/fs/logs/") => {
                     let errors = held.get().map_or(Vec::new(), |log: &TaskLog| log.errors.clone());
                     let log = TaskLog { errors, lines: Vec::new() };
+                    *outcome = Outcome::Known(StoredAnswer::new(log));
+                }
+                (LogUse::Errors, Outcome::Known(held)) if key.starts_with(AGENT_LOG) => {
+                    let Some(mut log) = held.get::<AgentLog>().cloned() else { continue };
+                    log.errors.iter_mut().for_each(|error| error.line = None);
                     *outcome = Outcome::Known(StoredAnswer::new(log));
                 }
                 _ => {}

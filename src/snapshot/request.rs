@@ -20,6 +20,12 @@ pub enum Channel {
     Tls(Product),
     /// The machine that nclu runs on.
     Host,
+    /// The log of an agent on that machine.
+    AgentLog,
+    /// The data directory and the TLS files of an agent on that machine.
+    AgentFiles,
+    /// A TLS handshake from that machine, after which nothing is sent.
+    Handshake,
     /// The listening sockets of that machine.
     Sockets,
     Dns,
@@ -211,6 +217,8 @@ impl Request {
             Channel::Api(product) => ("", product.program()),
             Channel::Tls(product) => ("tls ", product.program()),
             Channel::Host | Channel::Sockets => ("host", ""),
+            Channel::AgentLog | Channel::AgentFiles => ("agent", ""),
+            Channel::Handshake => ("handshake", ""),
             Channel::Dns => ("dns", ""),
             Channel::Files => ("files", ""),
             Channel::Docker => ("docker", ""),

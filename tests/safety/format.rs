@@ -43,6 +43,8 @@ const ADDED: &[&str] = &[
     "JwtConfig.discovery_url",
     "JwtConfig.expiration_leeway",
     "JwtConfig.public_keys",
+    "MemberTags.id",
+    "MemberTags.use_tls",
     "Namespace.capabilities",
     "Node.status_updated_at",
     "NodeResources.max_dynamic_port",

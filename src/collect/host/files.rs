@@ -184,12 +184,12 @@ fn failed(error: &io::Error) -> Content {
 
 /// Unlike the modification time, the ctime also changes with `mv` and `cp -p`.
 #[cfg(unix)]
-fn change_time(metadata: &Metadata) -> Option<Time> {
+pub fn change_time(metadata: &Metadata) -> Option<Time> {
     use std::os::unix::fs::MetadataExt;
     jiff::Timestamp::new(metadata.ctime(), metadata.ctime_nsec().try_into().ok()?).ok().map(Time)
 }
 
 #[cfg(not(unix))]
-fn change_time(_: &Metadata) -> Option<Time> {
+pub fn change_time(_: &Metadata) -> Option<Time> {
     None
 }

@@ -1,5 +1,7 @@
 //! Inspects this host: which agents run, and which files they would read if they started now.
 
+mod agent_files;
+mod agent_log;
 mod files;
 mod mounts;
 #[cfg(target_os = "linux")]
@@ -13,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 use crate::model::config::{self, choice};
 use crate::snapshot::host::{Address, Host, LocalAgent, PathsFrom};
-use crate::snapshot::{Product, Time};
+use crate::snapshot::{Channel, LogUse, Outcome, Product, Request, Time};
 use process::Running;
 use root::Root;
 
@@ -37,8 +39,37 @@ pub struct HostOptions {
     pub only_named: bool,
 }
 
+/// An agent, with what only `collect` may know of it.
+struct Found {
+    agent: LocalAgent,
+    root: Root,
+    encrypt_flag: Option<String>,
+}
+
 pub fn read(options: &HostOptions) -> Host {
-    let running = process::agents();
+    let (agents, read_at) = (agents(options, &process::agents()), jiff::Timestamp::now());
+    Host { name: proc::hostname(), addresses: addresses(), agents, read_at: Some(Time(read_at)) }
+}
+
+/// The log or the files of the agent whose product and process ID are the request's arguments.
+pub fn read_evidence(request: &Request, options: &HostOptions, logs: LogUse) -> Outcome {
+    let (pid, running) = (request.arguments[1].parse().ok(), process::agents());
+    let agent = agents(options, &running).into_iter().find(|agent| {
+        agent.product.program() == request.arguments[0]
+            && agent.process.as_ref().map(|process| process.pid) == pid
+    });
+    let Some(agent) = agent else { return Outcome::Absent };
+    let running = running.into_iter().find(|running| Some(running.process.pid) == pid);
+    let (root, encrypt_flag) = running.map_or((Root::own(), None), |it| (it.root, it.encrypt_flag));
+    let found = Found { agent, root, encrypt_flag };
+    match request.endpoint.channel {
+        Channel::AgentLog => (agent_log::read(&found, logs).transpose())
+            .map_or(Outcome::Absent, |log| super::local(request, log)),
+        _ => super::local(request, Ok(agent_files::read(&found))),
+    }
+}
+
+fn agents(options: &HostOptions, running: &[Running]) -> Vec<LocalAgent> {
     let mut agents = Vec::new();
     for product in Product::AGENTS {
         let paths = options.config_paths.get(&product).map_or(&[][..], Vec::as_slice);
@@ -67,8 +98,7 @@ pub fn read(options: &HostOptions) -> Host {
     for agent in &mut agents {
         agent.files.retain(|file| file.skipped.is_none() || !loaded.contains(&file.path));
     }
-    let read_at = Some(Time(jiff::Timestamp::now()));
-    Host { name: proc::hostname(), addresses: addresses(), agents, read_at }
+    agents
 }
 
 fn running_agent(running: &Running) -> LocalAgent {

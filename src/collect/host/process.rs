@@ -14,6 +14,8 @@ pub struct Running {
     pub root: Root,
     /// Consul's `-hcl` flags.
     pub fragments: Vec<ConfigFile>,
+    /// The gossip key in the command line, which `process` has only as a mask.
+    pub encrypt_flag: Option<String>,
 }
 
 impl Running {
@@ -47,6 +49,8 @@ fn agent(ProcessInfo { pid, command, started, cgroups, root }: ProcessInfo) -> O
         changed: Some(Time::default()),
         content: files::parse(product, HCL_FLAG, flag.value.unwrap_or_default().as_bytes(), false),
     };
+    let encrypt_flag =
+        flags.iter().rfind(|it| it.name == "encrypt").and_then(|it| it.value.clone());
     let flags = flags.into_iter().map(mask::flag).collect();
     let process = Process {
         pid,
@@ -60,6 +64,7 @@ fn agent(ProcessInfo { pid, command, started, cgroups, root }: ProcessInfo) -> O
         product,
         process,
         root,
+        encrypt_flag,
         fragments: fragments.into_iter().map(fragment).collect(),
     })
 }

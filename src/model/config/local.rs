@@ -37,6 +37,14 @@ pub enum Identity<'s> {
 
 /// The agents whose files are checked. Agents of other clusters are skipped.
 pub fn local_agents<'s>(cluster: &Cluster<'s>) -> Seen<Vec<Local<'s>>> {
+    let mut locals = all_local_agents(cluster)?;
+    locals.retain(|local| !cluster.scope.local_agents.is_empty() || local.should_check(cluster));
+    locals.iter().for_each(|local| local.list_unreadable(cluster));
+    Ok(locals)
+}
+
+/// Like [`local_agents`], with the agents that the cluster does not know.
+pub fn all_local_agents<'s>(cluster: &Cluster<'s>) -> Seen<Vec<Local<'s>>> {
     let (host, asked_for) = (cluster.get(local::host())?, &cluster.scope.local_agents);
     let connection = &cluster.snapshot.connection;
     let leaves_out_consul = connection.consul.is_empty() && !connection.nomad.is_empty();
@@ -55,10 +63,7 @@ pub fn local_agents<'s>(cluster: &Cluster<'s>) -> Seen<Vec<Local<'s>>> {
         let key = format!("local config {index} as {release}");
         local.config = cluster.cached(&key, || Ok(super::load_as(agent, Some(release))))?;
         local.release = release;
-        if !asked_for.is_empty() || local.should_check(cluster) {
-            local.list_unreadable(cluster);
-            locals.push(local);
-        }
+        locals.push(local);
     }
     Ok(locals)
 }

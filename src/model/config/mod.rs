@@ -10,6 +10,7 @@ mod drivers;
 mod flags;
 mod limits;
 mod local;
+mod membership;
 mod merge;
 mod merged;
 mod nomad;
@@ -23,7 +24,7 @@ pub mod tests;
 
 pub use dialect::Dialect;
 pub use drift::{Change, Difference};
-pub use local::{Identity, Local, local_agents};
+pub use local::{Identity, Local, all_local_agents, local_agents};
 pub use merged::{Config, KeyPath, Loss, Lost, Refusal, Setting, UnknownKey};
 pub use release::Release;
 pub use required::Missing;

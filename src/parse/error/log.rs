@@ -105,8 +105,8 @@ const REWRITES: &[(&str, &str)] = &[
 
 /// A known error of a log: its kinds and parts, and no other text of its line.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(from = "Saved", into = "Saved")]
 pub struct LogError {
+    #[serde(flatten)]
     pub error: Error,
     /// Whether the program wrote nothing after the error, apart from a stack trace or a goodbye.
     /// If the program went on, the error is history.
@@ -240,31 +240,6 @@ impl fmt::Display for LogError {
         let is_repeated = |at: usize| parts[..at].iter().any(|it| it.contains(parts[at].as_str()));
         let parts = (0..parts.len()).filter(|at| !is_repeated(*at)).map(|at| parts[at]).join(", ");
         if parts.is_empty() { Ok(()) } else { write!(f, " ({parts})") }
-    }
-}
-
-/// A snapshot names the kinds, so that it does not depend on the table's wording.
-#[derive(Serialize, Deserialize)]
-struct Saved {
-    kinds: Vec<String>,
-    parts: Vec<(Part, String)>,
-    is_last: bool,
-}
-
-impl From<LogError> for Saved {
-    fn from(LogError { error, is_last }: LogError) -> Self {
-        let kinds = error.kinds.iter().map(|(kind, _)| format!("{kind:?}")).collect();
-        Self { kinds, parts: error.parts, is_last }
-    }
-}
-
-impl From<Saved> for LogError {
-    fn from(Saved { kinds, parts, is_last }: Saved) -> Self {
-        let row = |name: &String| table::ROWS.iter().find(|(kind, _)| format!("{kind:?}") == *name);
-        Self {
-            error: Error { kinds: kinds.iter().filter_map(row).copied().collect(), parts },
-            is_last,
-        }
     }
 }
 

@@ -4,10 +4,12 @@
 //! and the rest. The rest is never shown or saved, because any of it could be a password.
 
 mod address;
+pub mod agent_log;
 mod event;
 pub mod log;
 mod message;
 mod part;
+mod reason;
 mod scan;
 mod shape;
 mod table;
@@ -23,7 +25,8 @@ pub use table::ErrorKind;
 use scan::Class;
 
 /// What a text reports. Go wraps one error in another, so a text can be of several kinds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+#[serde(from = "reason::Saved", into = "reason::Saved")]
 pub struct Error {
     /// In the order of the table, each with the phrase that matched.
     kinds: Vec<(ErrorKind, &'static str)>,

@@ -36,6 +36,7 @@ const BEFORE_QUOTED_PART: &[(Part, &[&str])] = &[
     (Part::Name, &[" alloc", " allocation", " evaluation", " job", " group", " node", " hook"]),
     (Part::Name, &[" driver", " plugin", " volume", " device", " network", " port", " label"]),
     (Part::Name, &[" user", " role", " policy", " method", " namespace", " cluster", " runtime"]),
+    (Part::Name, &[" member", " datacenter"]),
     (Part::Name, &[" claim"]),
     (Part::Name, &[" function", " undefined variable", " entry for key", " named", " mode"]),
     (Part::Name, &[" mode is", " protocol", " for type", " ports, use"]),

@@ -57,6 +57,12 @@ errors! {
         "PKIX path building failed", "failed to load system roots";
     CertificateExpired: "certificate has expired";
     CertificateForOtherName: "certificate is valid for", "contain any IP SANs", "hostname mismatch";
+    NoIpInCertificate: "contain any IP SANs";
+    NoNameInCertificate: "not valid for any names", "relies on legacy Common Name";
+    CertificateForOtherUse: "incompatible key usage";
+    /// The server does not accept the caller's certificate.
+    ClientCertificateRefused: "tls: unknown certificate", "tls: expired certificate";
+    KeyPairMismatch: "private key does not match public key", "private key type does not match";
     ClientCertificateDemanded: "bad certificate", "certificate required";
     PlainToHttps: "HTTP request to an HTTPS server", "plain HTTP request was sent to HTTPS",
         "speaking plain HTTP to an", "host and port requires TLS";
@@ -131,6 +137,40 @@ errors! {
     RpcConnectionFailed: "failed to get conn";
     NoConfigEntry: "Config entry not found";
     UnknownConfigKind: "invalid config entry kind";
+
+    // An agent's own log: what failed
+    StartFailed: "error starting agent", "max join retry exhausted";
+    JoinFailed: "failed to join";
+    RpcFailed: "rpc error", "RPC failed", "yamux:", "error registering", "error heartbeating";
+    /// A call that a Consul agent makes with its agent token.
+    OwnUpdateFailed: "Coordinate update", "node info", "failed to sync remote state",
+        "AutoEncrypt.Sign";
+    ConsulQueryFailed: "unable to query Consul";
+
+    // An agent's own log: why
+    GossipKeyUnknown: "no installed keys could decrypt";
+    GossipKeyUnset: "encryption is not configured";
+    PeerGossipsInPlain: "remote state is not encrypted";
+    GossipKeyInvalid: "key size must be";
+    WrongDatacenter: "part of wrong datacenter";
+    NodeIdConflict: "has conflicting node ID";
+    NameConflict: "name conflicts with another node";
+    NameReserved: "is reserved by node";
+    NodeSecretDiffers: "node secret ID does not match";
+    PeerHasRaftState: "existing Raft peers";
+    UpdateBlocked: "update blocked by ACLs";
+    AnonymousToken: "anonymous token";
+    SessionClosed: "session shutdown";
+    OfflineTooLong: "refusing to rejoin cluster";
+    DataDirInUse: "another Nomad process accessing";
+    SeveralPrivateAddresses: "multiple private IPv4 addresses found";
+    NoPrivateAddress: "no private IPv4 address found";
+
+    // An agent's own log: not errors, but lines that show that earlier errors are over
+    Joined: "join cluster completed", "retry join completed", "LAN joined";
+    Registered: "node registration complete", "Synced node info";
+    AgentTokenSet: "Updated agent's ACL token";
+    ConsulDetected: "consul agent is available";
 
     // Checks
     /// An HTTP check got a response.

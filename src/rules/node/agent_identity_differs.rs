@@ -1,7 +1,10 @@
 use std::net::{IpAddr, SocketAddr};
 
+use crate::model::agent::connected_suspect;
 use crate::model::config::{Identity, Local, local_agents};
+use crate::rules::agent::with_next_step;
 use crate::rules::prelude::*;
+use crate::snapshot::Product;
 use crate::snapshot::nomad::{Agent, NodeStub, short_id};
 
 pub const RULE: Rule = Rule {
@@ -11,7 +14,7 @@ pub const RULE: Rule = Rule {
         Both send heartbeats and run the same allocations, but the cluster lists only the client \
         that registered last. Consul's catalog keeps one ID and address for each name, and refuses \
         the updates of another agent with that name. nclu checks the agents on this host, and the \
-        Nomad agent that it talks to.",
+        agents that it talks to.",
     not_a_fault: "An agent that has just started with a new name or address.",
     fix: "Give each agent its own data directory and name. Do not put a data directory in a \
         machine image.",
@@ -25,12 +28,12 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
         let age = started.map(|started| local.host.age(started, cluster.snapshot));
         let fault = match local.identity {
             Identity::Node(node) => check_local_client(cluster, &local, node),
-            Identity::ConnectedConsul(agent) => check_consul(cluster, agent)?,
             _ => None,
         };
         Ok(fault.map(|it| it.note_while(age.is_some_and(|age| age < cluster.scope.settle))))
     })?;
     faults.extend(connected.ok().flatten());
+    faults.extend(check_consul(cluster).ok().flatten());
     Ok(faults)
 }
 
@@ -99,11 +102,13 @@ fn shared_id(
     }
 }
 
-fn check_consul(cluster: &Cluster, agent: &crate::snapshot::consul::Agent) -> Seen<Option<Fault>> {
-    if !cluster.uses_consul() {
+fn check_consul(cluster: &Cluster) -> Seen<Option<Fault>> {
+    let local = connected_suspect(cluster, Product::Consul);
+    if !cluster.uses_consul() && !cluster.snapshot.connection.consul_named && local.is_none() {
         return Ok(None);
     }
     cluster.consul()?;
+    let agent = cluster.get(consul::agent())?;
     let (name, id) = (&agent.config.node_name, &agent.config.node_id);
     let address = &agent.debug_config.advertise_addr;
     let catalog = cluster.get_some(consul::nodes(""))?;
@@ -129,9 +134,9 @@ fn check_consul(cluster: &Cluster, agent: &crate::snapshot::consul::Agent) -> Se
         consul::nodes(""),
         format!("the entry is {} ({}), with the ID {}", listed.name, listed.address, listed.id),
     )
-    .fix(Risk::Safe, "look in the agent's log for another agent with the same name or ID")
-    .command(["consul", "monitor"]);
-    Ok(Some(fault))
+    .note_while(local.as_ref().is_some_and(|local| local.is_fresh(cluster)))
+    .caused_by([State::CatalogRefuses(name.clone())]);
+    Ok(Some(with_next_step(fault, local.as_ref(), name)))
 }
 
 #[cfg(test)]

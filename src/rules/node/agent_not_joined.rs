@@ -1,6 +1,8 @@
-use crate::model::config::{Identity, Local, local_agents};
+use crate::finding::Fix;
+use crate::model::agent::{Sign, Suspect, connected_suspect, suspects};
 use crate::model::quorum::{Quorum, quorums};
 use crate::model::settings::AgentSettings;
+use crate::rules::agent::with_next_step;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::endpoints::local;
@@ -8,13 +10,13 @@ use crate::snapshot::host::{Host, LocalAgent};
 
 pub const RULE: Rule = Rule {
     id: "agent-not-joined",
-    title: "A Nomad server or Consul agent on this host has not joined its cluster",
+    title: "A Nomad server or a Consul agent has not joined its cluster",
     fault: "The agent runs, and its `retry_join` names a member of the cluster, but the cluster \
-        does not list the agent. Or the Consul client on this host knows no server.",
+        does not list the agent. Or a server on this host knows no other member and has no \
+        leader. Or the Consul client that nclu talks to knows no server.",
     not_a_fault: "An agent that has just started. An agent that names no member of this cluster. A \
         Nomad client, which `client-not-registered` reports.",
-    fix: "Read the agent's log. Compare its gossip key and datacenter with those of the cluster, \
-        and open the gossip port for TCP and UDP.",
+    fix: "Run nclu as root on the agent's machine, so that nclu can read the agent's log.",
     check: |cluster| for_each::cluster(cluster, check),
 };
 
@@ -22,9 +24,10 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let host = cluster.get(local::host())?;
     let mut faults = for_each::of(quorums(cluster), |quorum| {
         let agents = host.agents.iter().filter(|agent| agent.product == quorum.product);
-        for_each::of(agents, |agent| check_listed(&quorum, host, agent))
+        let unlisted = for_each::of(agents, |agent| check_listed(&quorum, host, agent))?;
+        Ok(unlisted.into_iter().chain(check_alone(&quorum)))
     })?;
-    faults.extend(local_agents(cluster)?.iter().filter_map(|it| check_knows_servers(cluster, it)));
+    faults.extend(check_knows_servers(cluster));
     Ok(faults)
 }
 
@@ -60,41 +63,58 @@ fn check_listed(quorum: &Quorum, host: &Host, agent: &LocalAgent) -> Seen<Option
     if agent.product == Product::Consul {
         quorum.cluster.consul()?.sees_all_nodes()?;
     }
-    let fault = not_joined(quorum.cluster, host, agent, name)
+    let local = suspects(quorum.cluster)?.into_iter().find(|it| std::ptr::eq(it.agent, agent));
+    let fault = not_joined(quorum.cluster, agent.product, name, local.as_ref())
         .cause_not_found("the cluster does not list the agent", ["a wrong address to join"])
         .seen(quorum.source("/v1/agent/members"), format!("no member has the name {name}"));
     Ok(Some(fault))
 }
 
-fn check_knows_servers(cluster: &Cluster, local: &Local) -> Option<Fault> {
-    let Identity::ConnectedConsul(agent) = local.identity else { return None };
+fn check_alone(quorum: &Quorum) -> Option<Fault> {
+    let (cluster, product) = (quorum.cluster, quorum.product);
+    let server = connected_suspect(cluster, product).filter(|it| it.has(Sign::Alone))?;
+    if quorum.has_leader || quorum.members().ok()?.len() > 1 {
+        return None;
+    }
+    let fault = not_joined(cluster, product, &server.name, Some(&server))
+        .cause_not_found("the server knows no other member", [""; 0])
+        .seen(quorum.source("/v1/agent/members"), "the server lists only itself")
+        .caused_by([State::NoLeader(product)]);
+    Some(fault)
+}
+
+fn check_knows_servers(cluster: &Cluster) -> Option<Fault> {
+    let local = connected_suspect(cluster, Product::Consul);
+    let is_in_use = cluster.snapshot.connection.consul_named || cluster.uses_consul();
+    let agent = (local.is_some() || is_in_use).then(|| cluster.get(consul::agent()).ok())??;
     agent.stats.consul.known_servers.as_ref().filter(|known| *known == "0")?;
-    let names_none = local.is_complete()
-        && join_keys(Product::Consul).iter().all(|key| local.config.get(key).is_none());
-    let fault = not_joined(cluster, local.host, local.agent, &agent.config.node_name)
+    let names_none = local.as_ref().is_some_and(|local| {
+        local.is_complete()
+            && local.config.join_keys().iter().all(|it| local.config.get(it).is_none())
+    });
+    let fault = not_joined(cluster, Product::Consul, &agent.config.node_name, local.as_ref())
         .also([Subject::cluster(Product::Consul)])
         .seen(consul::agent(), "known_servers is 0")
         .explains([State::NoLeader(Product::Consul)]);
     Some(match names_none {
-        true => fault
+        true => Fault { fix: Fix { commands: Vec::new(), ..fault.fix.clone() }, ..fault }
             .cause("the agent's configuration has no retry_join")
             .fix(Risk::MayInterrupt, "list the servers in retry_join, and restart the agent"),
         false => fault.cause_not_found("the agent knows no server", [""; 0]),
     })
 }
 
-fn not_joined(cluster: &Cluster, host: &Host, agent: &LocalAgent, name: &str) -> Fault {
-    let product = agent.product;
-    let started = agent.process.as_ref().and_then(|process| process.started);
-    let age = started.map(|started| host.age(started, cluster.snapshot));
-    Fault::error(
+/// `local` is `None` for an agent on another host.
+fn not_joined(cluster: &Cluster, product: Product, name: &str, local: Option<&Suspect>) -> Fault {
+    let place = if local.is_some() { " on this host" } else { "" };
+    let fault = Fault::error(
         Subject::node(name).part(product.program()),
-        format!("the {product} agent {name} on this host is not in its cluster"),
+        format!("the {product} agent {name}{place} is not in its cluster"),
     )
-    .set_by(&AgentSettings::of_files(name, agent), join_keys(product))
-    .fix(Risk::Safe, "read the agent's log, which says why each attempt to join fails")
-    .command([product.program(), "monitor"])
-    .note_while(age.is_some_and(|age| age < cluster.scope.settle))
+    .with(local, |fault, local| fault.written_in(local, join_keys(product)))
+    .note_while(local.is_some_and(|local| local.is_fresh(cluster)))
+    .explains([State::AgentMissing(product, name.to_owned())]);
+    with_next_step(fault, local, name)
 }
 
 #[cfg(test)]
@@ -104,11 +124,14 @@ mod tests {
     use super::*;
     use crate::rules::testing::Fixture;
 
-    /// Edited: nclu talks to a server that does not list the server on this host.
+    /// Edited: nclu talks to another server, which does not list the server on this host.
     fn unlisted() -> Fixture {
-        Fixture::recorded("raft-1").edit("nomad /v1/agent/members", |pool| {
-            pool["Members"].as_array_mut().unwrap().retain(|it| it["Name"] != "server-1.global")
-        })
+        Fixture::recorded("raft-1")
+            .edit("nomad /v1/agent/self", |agent| agent["ServerId"] = "other".into())
+            .edit("nomad /v1/agent/members", |pool| {
+                let members = pool["Members"].as_array_mut().unwrap();
+                members.retain(|it| it["Name"] != "server-1.global")
+            })
     }
 
     #[test]

@@ -1,16 +1,17 @@
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
 use jiff::SignedDuration;
 
 use crate::finding::Confidence;
+use crate::model::agent::{Suspect, connected_suspect, first_server, suspects};
 use crate::model::config;
 use crate::model::config::local_agents;
 use crate::model::settings::AgentSettings;
+use crate::rules::agent::with_next_step;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::endpoints::local;
 use crate::snapshot::nomad::Agent;
-use crate::text::prose::socket;
 
 pub const RULE: Rule = Rule {
     id: "client-not-registered",
@@ -21,15 +22,14 @@ pub const RULE: Rule = Rule {
         servers do not know about this client. nclu finds the fault only when it runs on the \
         client's machine or talks to the client agent.",
     not_a_fault: "An agent that has just started.",
-    fix: "Use the servers' RPC port (4647 by default), and open that port. Use the same region and \
-        TLS settings as the servers.",
+    fix: "Use the servers' RPC port (4647 by default), and their region and TLS settings. Run nclu \
+        as root on the client's machine, so that nclu can read the client's log.",
     check: |cluster| {
         for_each::of([check_connected_agent, check_local_agents], |check| check(cluster))
     },
 };
 
 const RPC_PORT: u16 = 4647;
-const HTTP_PORT: i64 = 4646;
 const SERVER_KEYS: [&str; 2] = ["client.servers", "client.server_join.retry_join"];
 
 /// A client that no server answers.
@@ -38,6 +38,8 @@ struct Client<'a> {
     servers: Vec<&'a str>,
     settings: AgentSettings<'a>,
     was_registered: bool,
+    /// Only for a client on this host.
+    local: Option<Suspect<'a>>,
 }
 
 fn check_connected_agent(cluster: &Cluster) -> Seen<Vec<Fault>> {
@@ -63,8 +65,10 @@ fn check_connected_agent(cluster: &Cluster) -> Seen<Vec<Fault>> {
         false => "has never registered with a server",
     };
     let settings = AgentSettings::of_connected(cluster, Product::Nomad);
-    let client = Client { name, servers, settings, was_registered };
-    let fault = unregistered_fault(&client, state, first_server(cluster, agent, &client.servers))
+    let local = connected_suspect(cluster, Product::Nomad);
+    let server = first_server(cluster, &servers, agent.config.tls.http);
+    let client = Client { name, servers, settings, was_registered, local };
+    let fault = unregistered_fault(&client, state, server)
         .also([Subject::cluster(Product::Nomad)])
         .seen(
             nomad::agent(),
@@ -82,17 +86,6 @@ fn check_connected_agent(cluster: &Cluster) -> Seen<Vec<Fault>> {
             State::setting_missing(&stats.node_id, "client.servers"),
         ]);
     Ok(vec![fault])
-}
-
-/// The first server that the client names, if that server answers on the default HTTP port.
-fn first_server<'s>(cluster: &Cluster<'s>, client: &Agent, servers: &[&str]) -> Option<&'s Agent> {
-    let first = servers.first()?;
-    let ip: IpAddr = first.parse().or(first.parse().map(|it: SocketAddr| it.ip())).ok()?;
-    let scheme = if client.config.tls.http { "https" } else { "http" };
-    let url = format!("{scheme}://{}", socket(&ip.to_string(), HTTP_PORT));
-    // The client's loopback address is not nclu's, if nclu runs on another machine.
-    let read = (!ip.is_loopback()).then(|| nomad::agent().at(Some(&url)))?;
-    cluster.get(read).ok().filter(|agent| agent.config.server.enabled)
 }
 
 /// For when nclu runs on the client's machine, and NOMAD_ADDR points to a server.
@@ -134,7 +127,8 @@ fn check_local_agents(cluster: &Cluster) -> Seen<Vec<Fault>> {
             return Ok(None);
         }
         let settings = AgentSettings::of_files(&host.name, agent);
-        let client = Client { name: &host.name, servers, settings, was_registered: false };
+        let local = suspects(cluster)?.into_iter().find(|it| std::ptr::eq(it.agent, agent));
+        let client = Client { name: &host.name, servers, settings, was_registered: false, local };
         let server = cluster.agent().ok().filter(|agent| agent.config.server.enabled);
         let fault = unregistered_fault(&client, "is not registered in the cluster", server)
             .at(&setting.at, "no server has registered this client")
@@ -151,6 +145,9 @@ fn port_of(address: &str) -> u16 {
 fn unregistered_fault(client: &Client, state: &str, server: Option<&Agent>) -> Fault {
     let Client { name, servers, .. } = client;
     let fault = Fault::error(Subject::node(name), format!("the Nomad client {name} {state}"));
+    let local = client.local.as_ref();
+    let fault =
+        fault.caused_by(local.map(|it| State::AgentRefused(Product::Nomad, it.name.clone())));
     if servers.is_empty() {
         return fault
             .cause(
@@ -177,17 +174,12 @@ fn unregistered_fault(client: &Client, state: &str, server: Option<&Agent>) -> F
     }
     let comparable = server.filter(|_| client.settings.is_complete());
     let compared = ["another region", "TLS on only one side", "a wrong port"];
-    let fault = fault
-        .likely()
-        .cause_not_found(
-            format!("the client gets no response from {}", list(servers)),
-            comparable.map(|_| compared).into_iter().flatten(),
-        )
-        .fix(
-            Risk::Safe,
-            format!("read the client's log, and check that no firewall blocks port {port}"),
-        )
-        .command(["nomad", "monitor", "-log-level=warn"]);
+    let fault = fault.likely().cause_not_found(
+        format!("the client gets no response from {}", list(servers)),
+        comparable.map(|_| compared).into_iter().flatten(),
+    );
+    // A client without a name goes by its HTTP address.
+    let fault = with_next_step(fault, local, name.rsplit_once(':').map_or(name, |(host, _)| host));
     fault.with(comparable, |fault, server| compare_with(server, client, fault))
 }
 

@@ -2,6 +2,7 @@ use crate::model::config::local_agents;
 use crate::model::settings::is_on_this_host;
 use crate::parse::error::ErrorKind;
 use crate::rules::prelude::*;
+use crate::snapshot::Product;
 use crate::snapshot::nomad::NodeStub;
 
 pub const RULE: Rule = Rule {
@@ -56,6 +57,7 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
         .command(["nomad", "node", "status", "-verbose", &node.id])
         .note_while(recently_lost == 0 && missed.is_some_and(|time| cluster.is_fresh(time)))
         .caused_by([State::AgentCannotStart(node.id.clone()), State::NodeFlaps(node.id.clone())])
+        .caused_by([State::AgentMissing(Product::Nomad, node.name.clone())])
         .explains([State::NodeDown(node.id.clone()), State::NodeTakesNoWork(node.id.clone())]);
     let is_stopped_here = is_on_this_host(cluster, &node.id)
         && local_agents(cluster).is_ok_and(|locals| {

@@ -2,6 +2,7 @@ use crate::model::placement::{Dependency, Need};
 use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
+use crate::snapshot::Product;
 
 pub const RULE: Rule = Rule {
     id: "consul-not-detected",
@@ -65,6 +66,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
             fix,
         )
         .unless_excluded(&settings, "fingerprint", "consul")
+        .caused_by([State::NotDetected(node.id.clone(), Product::Consul)])
         .caused_by(case.setting_missing("consul.address"));
     Ok(Some(fault))
 }

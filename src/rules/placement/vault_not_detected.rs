@@ -2,6 +2,7 @@ use crate::model::placement::{Dependency, Need};
 use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
+use crate::snapshot::Product;
 
 pub const RULE: Rule = Rule {
     id: "vault-not-detected",
@@ -51,6 +52,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         )
         .with(vault.is_none().then_some(["nclu", "config", "--agent", "nomad"]), Fault::command)
         .unless_excluded(&settings, "fingerprint", "vault")
+        .caused_by([State::NotDetected(node.id.clone(), Product::Vault)])
         .caused_by(case.setting_missing("vault.enabled"))
         .caused_by(
             vault

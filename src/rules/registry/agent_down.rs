@@ -1,5 +1,6 @@
 use crate::model::registry::Pairing;
 use crate::rules::prelude::*;
+use crate::snapshot::Product;
 use crate::snapshot::consul::Check;
 use crate::snapshot::nomad::{Node, NodeStub};
 
@@ -63,6 +64,7 @@ fn failed(cluster: &Cluster) -> Seen<Vec<Fault>> {
             )
             .same_cause(Agent::Failed)
             .seen(consul::critical_checks(""), format!("serfHealth of {name} is critical"));
+        let fault = fault.caused_by([State::AgentMissing(Product::Consul, name.clone())]);
         Ok(Some(fault.explains([State::ConsulAgentDown(name.clone())])))
     })
 }
@@ -93,6 +95,7 @@ fn left(cluster: &Cluster) -> Seen<Vec<Fault>> {
         let fault = without_agent(cluster, stub, "is not in the cluster")?.seen(source, seen);
         let members = cluster.get(consul::members()).map_or(&[][..], Vec::as_slice);
         let name = node.consul_name().unwrap_or(&node.name);
+        let fault = fault.caused_by([State::AgentMissing(Product::Consul, name.to_owned())]);
         Ok(Some(if members.iter().any(|member| member.name == name && member.status == LEFT) {
             fault
                 .cause("the agent was told to leave, by a stop signal or by a `consul` command")

@@ -3,6 +3,7 @@
 use crate::parse::version::at_least;
 use crate::rules::agent_setting::in_consul_file;
 use crate::rules::prelude::*;
+use crate::snapshot::Product;
 use crate::snapshot::consul::{Agent, Node};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,13 +33,18 @@ pub fn with_cause(
     if agent.stats.consul.known_servers.as_deref() == Some("0") {
         in_consul_file(fault.seen(source, "known_servers is 0"), cluster, name, "retry_join")
             .cause("the agent knows no Consul server")
-            .fix(Risk::Safe, "check the agent's retry_join, and ports 8300 and 8301 to the servers")
+            .fix(
+                Risk::Safe,
+                format!("run nclu on {name} as root, to see why the agent cannot join"),
+            )
+            .caused_by([State::AgentMissing(Product::Consul, name.clone())])
     } else if !listed_id.is_empty() && own_id != listed_id {
         let ids = format!(
             "the agent's node ID is {own_id}, but {name} has node ID {listed_id} in the catalog"
         );
         in_consul_file(fault.seen(source, ids), cluster, name, "node_name")
             .permanent()
+            .caused_by([State::CatalogRefuses(name.clone())])
             .cause("another node ID has the agent's node_name, so the servers refuse its updates")
             .fix(
                 Risk::MayInterrupt,

@@ -72,6 +72,7 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
         ),
         _ => return Ok(None),
     };
+    let are_too_few = matches!(values[..], [expected] if alive.len() < expected);
     let expectations = alive.iter().map(|server| {
         format!(
             "{} expects {}",
@@ -89,6 +90,7 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
                 .chain((regions.len() > 1).then_some("region")),
         )
         .fix_steps(risk, steps)
+        .caused_by(are_too_few.then_some(State::ServersApart(product)))
         .explains([State::NoLeader(product)]);
     Ok(Some(fault))
 }

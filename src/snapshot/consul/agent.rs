@@ -113,10 +113,19 @@ kept! {
         pub tags: MemberTags,
     }
 
+    pub struct Coordinate {
+        pub node: String,
+    }
+
     pub struct MemberTags {
         /// `consul` for a server.
         #[serde(rename = "role")]
         pub role: String,
+        #[serde(rename = "id")]
+        pub id: Option<String>,
+        /// `1` for a server that has a CA.
+        #[serde(rename = "use_tls")]
+        pub use_tls: Option<String>,
         #[serde(rename = "port")]
         pub port: String,
         #[serde(rename = "expect")]
@@ -158,4 +167,5 @@ impl Answer for Agent {
     }
 }
 
+impl Answer for Coordinate {}
 impl Answer for Member {}

@@ -1,5 +1,6 @@
 //! The machine that nclu runs on: its agents, their files and its addresses.
 
+pub mod agent;
 pub mod files;
 mod reported;
 pub mod sockets;

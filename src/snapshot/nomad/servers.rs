@@ -24,6 +24,8 @@ kept! {
         pub expect: String,
         #[serde(rename = "bootstrap")]
         pub bootstrap: String,
+        #[serde(rename = "id")]
+        pub id: Option<String>,
         #[serde(rename = "rpc_addr")]
         pub rpc_addr: String,
         #[serde(rename = "port")]

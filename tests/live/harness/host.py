@@ -175,6 +175,11 @@ class Host:
             daemon.wait()
             time.sleep(0.3)  # until its ports are free
 
+    def output(self, name: str) -> str:
+        """All that the daemons with this name have printed."""
+        log = self._state / f"{name}.log"
+        return log.read_text() if log.exists() else ""
+
     def signal(self, name: str, number: int) -> None:
         os.killpg(self._daemons[name].pid, number)
 

@@ -1,0 +1,152 @@
+use itertools::Itertools;
+
+use super::for_each_suspect;
+use crate::model::agent::{Sign, Suspect};
+use crate::parse::error::ErrorKind::{
+    NameConflict, NameReserved, NodeIdConflict, NodeSecretDiffers,
+};
+use crate::parse::error::Part;
+use crate::parse::error::agent_log::Activity::{Gossip, Joining, Rpc, Starting};
+use crate::rules::prelude::*;
+use crate::snapshot::Product;
+
+pub const RULE: Rule = Rule {
+    id: "agent-identity-taken",
+    title: "Another agent has an agent's name or node ID",
+    fault: "Each Consul agent and each Nomad server needs a name and a node ID of its own. A copied \
+        data directory repeats the ID. An emptied data directory gives a new ID, while Consul's \
+        catalog keeps the name for the old ID. Nomad refuses a client that has a known node ID \
+        with another secret ID.",
+    not_a_fault: "Nomad clients with the same name. A conflict that the agent has got over.",
+    fix: "Give the agent its own name, or remove its ID file so that it makes a new ID.",
+    check: |cluster| {
+        let of_servers = for_each::cluster(cluster, |it| it.optionally(|| check_servers(it)))?;
+        Ok([for_each_suspect(cluster, check), of_servers].concat())
+    },
+};
+
+fn check(cluster: &Cluster, agent: &Suspect) -> Option<Fault> {
+    let checks = [name_conflict, id_conflict, secret_differs];
+    let is_outside = agent.is_cut_off() || agent.has(Sign::NotInCatalog);
+    let conflict = checks.iter().filter(|_| is_outside).find_map(|check| check(agent));
+    let fault = conflict.or_else(|| name_reserved(cluster, agent))?;
+    Some(fault.explains([State::CatalogRefuses(agent.name.clone())]))
+}
+
+fn name_conflict(agent: &Suspect) -> Option<Fault> {
+    let logged = agent.error(&[Gossip], &[NameConflict])?;
+    let other = logged.error.socket().map_or("another address", |(host, _)| host);
+    let key = agent.config.name_key();
+    let origin = if agent.config.get(key).is_some() { key } else { "the host name" };
+    let fault = agent
+        .kept_out("has the name of another agent")
+        .cause(format!("{origin} is {}, and the agent at {other} has the same name", agent.name))
+        .logged_by(agent, logged)
+        .written_in(agent, [key])
+        .fix_steps(
+            agent.restart_risk(),
+            [format!("set {key} to a name that no other agent has"), agent.restart_step()],
+        );
+    Some(fault)
+}
+
+fn id_conflict(agent: &Suspect) -> Option<Fault> {
+    let logged = agent.error(&[Joining, Starting], &[NodeIdConflict])?;
+    let names = logged.error.parts(Part::Name).collect_vec();
+    if let [one, other] = names[..]
+        && !names.contains(&agent.name.as_str())
+    {
+        let fault = agent
+            .kept_out("cannot join, because two other agents have one node ID")
+            .cause(format!("{one} and {other} have the same node ID"))
+            .logged_by(agent, logged)
+            .fix(Risk::Safe, format!("run nclu on {one} and on {other}"));
+        return Some(fault);
+    }
+    let other = names.iter().find(|name| **name != agent.name).unwrap_or(&"another agent");
+    let file = agent.config.state_path("node-id").unwrap_or("DATA_DIR/node-id".into());
+    let (origin, edit) = match agent.config.get("node_id") {
+        Some(_) => ("node_id".to_owned(), "remove node_id from the settings".to_owned()),
+        None if agent.config.get("disable_host_node_id").is_some_and(|it| it.value == false) => {
+            (file.clone(), format!("set disable_host_node_id = true, and remove {file}"))
+        }
+        None => (file.clone(), format!("remove {file}")),
+    };
+    let fault = agent
+        .kept_out("has the node ID of another agent")
+        .cause(format!("the cluster knows the ID in {origin} as the ID of {other}"))
+        .logged_by(agent, logged)
+        .written_in(agent, ["node_id", "disable_host_node_id"])
+        .fix_steps(agent.restart_risk(), [edit, agent.restart_step()]);
+    Some(fault)
+}
+
+fn name_reserved(cluster: &Cluster, agent: &Suspect) -> Option<Fault> {
+    let logged = agent.error(&[Rpc], &[NameReserved]).filter(|_| agent.has(Sign::NotInCatalog))?;
+    let listed = cluster.optionally(|| cluster.get(consul::node(&agent.name, "")).ok());
+    let old_id = listed.map_or("the old ID", |listed| &listed.node.id);
+    let file = agent.config.state_path("node-id").unwrap_or("DATA_DIR/node-id".into());
+    let fault = agent
+        .fault(Severity::Error, "cannot update the catalog, which keeps its name for another ID")
+        .permanent()
+        .cause(format!(
+            "the agent has a new ID in {file}, and the catalog keeps {} for {old_id}",
+            agent.name
+        ))
+        .logged_by(agent, logged)
+        .written_in(agent, ["node_id", "node_name"])
+        .fix_steps(
+            Risk::MayInterrupt,
+            [
+                "make the agent leave, which removes the old entry from the catalog",
+                "start Consul on this host",
+            ],
+        )
+        .command(["consul", "leave"]);
+    Some(fault)
+}
+
+fn secret_differs(agent: &Suspect) -> Option<Fault> {
+    let logged = agent.error(&[Rpc], &[NodeSecretDiffers])?;
+    let file = agent.config.id_files().into_iter().next().unwrap_or("client-id".into());
+    let fault = agent
+        .kept_out("has the node ID of a node that is registered with another secret")
+        .cause(format!("the servers know the ID in {file}, but not with this client's secret-id"))
+        .logged_by(agent, logged)
+        .written_in(agent, ["client.no_host_uuid"])
+        .fix_steps(
+            Risk::RestartsTasks,
+            [
+                "if client.no_host_uuid is false, set it to true".to_owned(),
+                format!("remove {file}, so that the client registers as a new node"),
+                agent.restart_step(),
+            ],
+        );
+    Some(fault)
+}
+
+/// Nomad's gossip takes two servers with one ID, but Raft counts them as one.
+fn check_servers(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    let members = cluster.get(nomad::members())?.members.iter().filter(|it| it.status == "alive");
+    let with_id = members.filter_map(|it| Some(((it.tags.id.as_ref()?, &it.tags.region), it)));
+    let twins = with_id.into_group_map().into_iter().filter(|(_, servers)| servers.len() > 1);
+    let faults = twins.sorted_by_key(|(key, _)| *key).map(|((id, region), servers)| {
+        let names = servers.iter().map(|it| it.name.trim_end_matches(&format!(".{region}")));
+        let names = names.sorted().collect_vec();
+        let subject = Subject::new(Kind::Server, names[0]).part(Product::Nomad.program());
+        Fault::error(subject, format!("the Nomad servers {} have one node ID", list(&names)))
+            .permanent()
+            .cause("the file server/node-id was copied from one data directory to another")
+            .seen(nomad::members(), format!("{} have the ID {id}", list(&names)))
+            .fix_steps(
+                Risk::RisksData,
+                [
+                    "stop the server whose data directory is the copy",
+                    "move the directory named server out of its data directory",
+                    "start that server, which then gets the state from the leader",
+                ],
+            )
+            .explains([State::NoLeader(Product::Nomad), State::ServersApart(Product::Nomad)])
+    });
+    Ok(faults.collect())
+}

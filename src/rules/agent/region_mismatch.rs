@@ -1,0 +1,55 @@
+use super::for_each_suspect;
+use crate::model::agent::{Sign, Suspect};
+use crate::parse::error::agent_log::Activity::{Joining, Rpc, Starting};
+use crate::parse::error::{ErrorKind, Part};
+use crate::rules::prelude::*;
+use crate::snapshot::Product;
+
+pub const RULE: Rule = Rule {
+    id: "agent-region-mismatch",
+    title: "An agent names another region or datacenter than its cluster",
+    fault: "Nomad's servers refuse a client whose `region` they do not know. Consul's agents \
+        refuse to gossip with an agent whose `datacenter` differs from theirs.",
+    not_a_fault: "A Nomad client in another datacenter than its servers, which is normal.",
+    fix: "Set the region or datacenter of the servers, and restart the agent.",
+    check: |cluster| Ok(for_each_suspect(cluster, check)),
+};
+
+fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
+    let (key, default, logged, theirs) = match agent.product() {
+        Product::Nomad if agent.has(Sign::NotJoined) || agent.has(Sign::NoAnswer) => {
+            let theirs = agent.server(cluster).map(|server| server.config.region.as_str());
+            ("region", "global", agent.error(&[Rpc], &[ErrorKind::NoPath]), theirs)
+        }
+        Product::Consul if agent.is_cut_off() => {
+            let logged = agent.error(&[Joining, Starting], &[ErrorKind::WrongDatacenter])?;
+            ("datacenter", "dc1", Some(logged), logged.error.parts(Part::Name).last())
+        }
+        _ => return None,
+    };
+    let own = agent.config.text(key).unwrap_or(default);
+    if theirs == Some(own) || !agent.is_complete() {
+        return None;
+    }
+    let (cause, edit) = match theirs {
+        Some(theirs) => (
+            format!("the agent's {key} is {own}, but the cluster's {key} is {theirs}"),
+            format!("set {key} = \"{theirs}\""),
+        ),
+        None => (
+            logged.map(|_| format!("the agent's {key} is {own}, which its servers do not know"))?,
+            format!("set {key} to the {key} of the servers"),
+        ),
+    };
+    let fault = agent
+        .kept_out(format!("is in another {key} than its cluster"))
+        .cause(cause)
+        .with(theirs.filter(|_| key == "region"), |fault, theirs| {
+            fault.seen(nomad::agent(), format!("the server has region {theirs}"))
+        })
+        .with(logged, |fault, logged| fault.logged_by(agent, logged))
+        .written_in(agent, [key])
+        .fix_steps(agent.restart_risk(), [edit, agent.restart_step()]);
+    // Servers pass a client's calls on to a federated region.
+    Some(if logged.is_some() { fault } else { fault.likely() })
+}

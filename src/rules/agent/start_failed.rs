@@ -1,0 +1,120 @@
+use super::for_each_suspect;
+use crate::model::agent::Suspect;
+use crate::model::config::Identity;
+use crate::parse::error::ErrorKind::*;
+use crate::parse::error::{Error, Part};
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    id: "agent-start-failed",
+    title: "An agent on this host is not running, because its last start failed",
+    fault: "No process of the agent runs, and the agent's log ends with the error that stopped the \
+        start. nclu finds the log through `log_file` in the agent's files, or in the journal.",
+    not_a_fault: "An agent that was stopped after it had started. An old failure of a product that \
+        the cluster does not use. A mistake in the files, which `config-invalid` reports.",
+    fix: "Fix what the error names, and start the agent.",
+    check: |cluster| Ok(for_each_suspect(cluster, check)),
+};
+
+/// What stopped the start, the keys that decide it, and the change to make.
+struct Reason {
+    cause: String,
+    keys: Vec<String>,
+    edit: String,
+}
+
+fn check(_: &Cluster, agent: &Suspect) -> Option<Fault> {
+    let logged = agent.failed_start()?;
+    if agent.is_invalid() && !matches!(agent.identity, Identity::NotInCluster) {
+        return None;
+    }
+    let fault = agent
+        .fault(Severity::Error, "is not running, because its last start failed")
+        .logged_by(agent, logged)
+        .caused_by([State::AgentRefused(agent.product(), agent.name.clone())])
+        .explains(agent.absence());
+    let failed_at = agent.log?.last_written;
+    if let Some(file) =
+        agent.agent.loaded().find(|it| failed_at.is_some() && it.changed > failed_at)
+    {
+        let cause = format!("nobody has started the agent since {} changed", file.path);
+        return Some(fault.cause(cause).likely().fix(Risk::Safe, agent.restart_step()));
+    }
+    Some(match reason(agent, &logged.error) {
+        Some(Reason { cause, keys, edit }) => fault
+            .permanent()
+            .cause(cause)
+            .written_in(agent, keys)
+            .fix_steps(Risk::Safe, [edit, agent.restart_step()]),
+        None => fault
+            .cause_not_found(format!("the start ended with {}", logged.error), [""; 0])
+            .fix(Risk::Safe, "read the whole error")
+            .command(["nclu", "doctor", "--logs", "always"]),
+    })
+}
+
+fn reason(agent: &Suspect, error: &Error) -> Option<Reason> {
+    let (config, path) = (&agent.config, error.parts(Part::Path).next());
+    let address = error.parts(Part::Address).next().unwrap_or("its address");
+    let keys = |keys: &[&str]| keys.iter().map(ToString::to_string).collect();
+    let (cause, keys, edit): (String, Vec<String>, &str) = match path {
+        _ if error.is(KeyPairMismatch) => {
+            let [cert, key] = ["cert_file", "key_file"].map(|name| config.rpc_tls_key(name));
+            let cause =
+                format!("{} is not the key of {}", agent.setting(&key), agent.setting(&cert));
+            (cause, vec![cert, key], "use a certificate and a key that were issued together")
+        }
+        _ if error.is(AddressInUse) => (
+            format!("another process listens on {address}"),
+            keys_with(agent, |value| {
+                error.socket().and_then(|it| it.1).is_some_and(|p| *value == p)
+            }),
+            "stop that process, or give the agent another port",
+        ),
+        _ if error.is(AddressNotAvailable) => (
+            format!("the agent binds to {address}, which is not an address of this host"),
+            keys(&["bind_addr", "client_addr", "addresses.http", "addresses.rpc"]),
+            "bind to an address of this host",
+        ),
+        _ if error.is_any(&[SeveralPrivateAddresses, NoPrivateAddress]) => (
+            "bind_addr names no single address, and this host does not have exactly one private \
+             address"
+                .into(),
+            keys(&["bind_addr"]),
+            "set bind_addr or advertise_addr to the address that other agents can reach",
+        ),
+        _ if error.is(GossipKeyInvalid) => (
+            "the gossip key is not 16, 24 or 32 bytes long".into(),
+            keys(&[config.encrypt_key()]),
+            "copy the whole gossip key from another agent",
+        ),
+        _ if error.is(OfflineTooLong) => (
+            "the server was off for longer than server_rejoin_age_max".into(),
+            keys(&["server_rejoin_age_max", "data_dir"]),
+            "if the data directory belongs to this cluster, raise server_rejoin_age_max",
+        ),
+        _ if error.is(DataDirInUse) => (
+            format!("another Nomad process uses {}", agent.setting("data_dir")),
+            keys(&["data_dir"]),
+            "stop that process, or give each agent its own data_dir",
+        ),
+        Some(path) if error.is_any(&[PermissionDenied, NotPermitted, NoSuchFile]) => {
+            let (cause, edit) = match error.is(NoSuchFile) {
+                true => (format!("{path} does not exist"), "create the path, or fix the setting"),
+                false => (
+                    format!("the agent's user may not use {path}"),
+                    "give the agent's user access to the path",
+                ),
+            };
+            let names_it = |text: &str| text.len() > 1 && path.starts_with(text);
+            (cause, keys_with(agent, |value| value.as_str().is_some_and(names_it)), edit)
+        }
+        _ => return None,
+    };
+    Some(Reason { cause, keys, edit: edit.to_owned() })
+}
+
+fn keys_with(agent: &Suspect, is_wanted: impl Fn(&serde_json::Value) -> bool) -> Vec<String> {
+    let settings = agent.config.settings.iter().filter(|(_, setting)| is_wanted(&setting.value));
+    settings.map(|(key, _)| key.to_string()).collect()
+}

@@ -1,0 +1,126 @@
+use super::for_each_suspect;
+use crate::model::agent::{Sign, Suspect, evidence, suspects};
+use crate::model::config::Identity;
+use crate::parse::error::ErrorKind::*;
+use crate::parse::error::agent_log::Activity;
+use crate::rules::prelude::*;
+use crate::snapshot::Product;
+
+pub const RULE: Rule = Rule {
+    id: "agent-token-refused",
+    title: "Consul refuses the token of an agent",
+    fault: "A Consul agent updates its own node with its agent token, which needs `node:write`. \
+        Without that, the catalog keeps old data for the node. A Nomad client detects Consul with \
+        `consul.token`, which needs `agent:read`. On another host, nclu sees only that a member \
+        has no network coordinate, and gives a note.",
+    not_a_fault: "A token that is set through the API soon after the agent starts. A member that \
+        joined less than a minute ago has no coordinate yet.",
+    fix: "Create a token for the node, and set it as the agent's token.",
+    check: |cluster| {
+        let elsewhere = for_each::cluster(cluster, |it| it.optionally(|| check_members(it)))?;
+        Ok([for_each_suspect(cluster, check), elsewhere].concat())
+    },
+};
+
+/// The first of these that is set is the token for an agent's own calls.
+const TOKEN_KEYS: [&str; 4] =
+    ["acl.tokens.agent", "acl_agent_token", "acl.tokens.default", "acl_token"];
+const ALIVE: i64 = 1;
+
+fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
+    match agent.product() {
+        Product::Nomad => check_nomad(agent),
+        _ => check_consul(cluster, agent),
+    }
+}
+
+fn check_consul<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
+    let logged = agent.errors(Activity::Rpc).find(|logged| {
+        logged.error.is(OwnUpdateFailed)
+            && logged.error.is_any(&[UpdateBlocked, UnknownToken, PermissionDenied])
+    })?;
+    let key = TOKEN_KEYS.into_iter().find(|key| agent.config.get(key).is_some());
+    let saved = agent.files(cluster).and_then(|files| files.saved_token_file.as_ref());
+    let token = match (saved, key) {
+        (Some(file), _) => format!("the token in {file}, which overrides acl.tokens.agent"),
+        (None, Some(key)) => format!("the token in {key}"),
+        (None, None) => "the agent token".to_owned(),
+    };
+    let cause = match () {
+        _ if logged.error.is(AnonymousToken) => "the agent runs without acl.tokens.agent, and the \
+            anonymous token may not update the agent's node"
+            .to_owned(),
+        _ if logged.error.is(UnknownToken) => format!("the servers do not know {token}"),
+        _ => format!("no policy gives node:write on {} to {token}", agent.name),
+    };
+    let datacenter = match agent.identity {
+        Identity::ConnectedConsul(own) => &own.config.datacenter,
+        _ => agent.config.text("datacenter").unwrap_or("dc1"),
+    };
+    let is_saved = agent.config.is_on("acl.enable_token_persistence");
+    let keep = (!is_saved).then_some("put the token in acl.tokens.agent too, for the next start");
+    let steps = ["create a token for this node", "set that token as the agent token"];
+    let node = format!("{}:{datacenter}", agent.name);
+    let fault = agent
+        .fault(Severity::Warning, "may not update its own node in the catalog")
+        .cause(cause)
+        .logged_by(agent, logged)
+        .written_in(agent, [key.unwrap_or("acl.enabled")])
+        .fix_steps(Risk::Safe, steps.into_iter().chain(keep))
+        .command(["consul", "acl", "token", "create", "-node-identity", &node])
+        .command(["consul", "acl", "set-agent-token", "agent", "SECRET_ID"])
+        .note_while(agent.is_fresh(cluster))
+        .explains([State::CatalogStale(agent.name.clone())]);
+    // With auto_encrypt, the agent opens no port until the servers have accepted its token.
+    Some(if agent.has(Sign::NoAnswer) { fault.explains(agent.absence()) } else { fault })
+}
+
+fn check_nomad(agent: &Suspect) -> Option<Fault> {
+    const KEY: &str = "consul.token";
+    let logged = agent.error(&[Activity::Consul], &[UnknownToken, PermissionDenied])?;
+    let node = agent.node_id().filter(|_| agent.has(Sign::NotDetected(Product::Consul)))?;
+    let cause = match agent.config.get(KEY) {
+        _ if logged.error.is(UnknownToken) => format!("Consul does not know the token in {KEY}"),
+        Some(_) => format!("the token in {KEY} does not have agent:read"),
+        None => format!("Nomad's files set no {KEY}, and Consul denies Nomad's requests"),
+    };
+    let edit = format!("set {KEY} to a token with agent:read, node:write and service:write");
+    let fault = agent
+        .fault(Severity::Warning, "cannot use Consul, which refuses its token")
+        .permanent()
+        .cause(cause)
+        .logged_by(agent, logged)
+        .written_in(agent, [KEY])
+        .fix_steps(agent.restart_risk(), [edit, agent.restart_step()])
+        .explains([State::NotDetected(node.to_owned(), Product::Consul)]);
+    Some(fault)
+}
+
+/// For the members whose log nclu has not read.
+fn check_members(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    let denies =
+        cluster.consul_agent_if_read().is_some_and(|it| it.debug_config.denies_by_default());
+    let coordinates = if denies { evidence(cluster, consul::coordinates)? } else { None };
+    // With disable_coordinates, no member has one.
+    let Some(coordinates) = coordinates.filter(|listed| !listed.is_empty()) else {
+        return Ok(Vec::new());
+    };
+    let local = suspects(cluster)?;
+    let read = local.iter().filter(|it| it.product() == Product::Consul && it.log.is_some());
+    let known: std::collections::HashSet<_> =
+        coordinates.iter().map(|it| &it.node).chain(read.map(|it| &it.name)).collect();
+    let members = cluster.get(consul::members())?.iter();
+    let faults =
+        members.filter(|it| it.status == ALIVE && !known.contains(&it.name)).map(|member| {
+            let name = &member.name;
+            let summary = format!("the Consul agent {name} has sent no update of its coordinate");
+            let fault = Fault::note(Subject::node(name).part("consul"), summary)
+                .merge((), "the Consul agents {names} have sent no update of their coordinates")
+                .cause("unless the agent has just joined, its agent token does not have node:write")
+                .likely()
+                .same_cause(())
+                .seen(consul::coordinates(), format!("does not list {name}"));
+            super::with_next_step(fault, None, name)
+        });
+    Ok(faults.collect())
+}

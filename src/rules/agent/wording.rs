@@ -1,0 +1,108 @@
+//! Wording that the rules on an agent of this host share.
+
+use std::fmt::Display;
+
+use crate::model::agent::{Sign, Suspect};
+use crate::parse::error::agent_log::{Activity, AgentError};
+use crate::rules::prelude::*;
+use crate::snapshot::Product;
+
+impl Suspect<'_> {
+    /// `the Nomad client worker-1`.
+    pub fn title(&self) -> String {
+        let role = if self.config.is_server() { "server" } else { "client" };
+        format!("the {} {role} {}", self.product(), self.name)
+    }
+
+    /// A fault whose summary is the agent's title and then `predicate`.
+    pub fn fault(&self, severity: Severity, predicate: impl Display) -> Fault {
+        let subject = Subject::node(&self.name).part(self.product().program());
+        Fault::new(severity, subject, format!("{} {predicate}", self.title())).also(
+            (self.is_connected && self.is_cut_off()).then(|| Subject::cluster(self.product())),
+        )
+    }
+
+    /// An error that keeps the agent out of its cluster. The failed signs of life become its
+    /// effects.
+    pub fn kept_out(&self, predicate: impl Display) -> Fault {
+        self.fault(Severity::Error, predicate)
+            .permanent()
+            .explains([State::AgentRefused(self.product(), self.name.clone())])
+            .explains(self.absence())
+    }
+
+    /// The states that follow when the agent is not in its cluster.
+    pub fn absence(&self) -> Vec<State> {
+        let (product, name) = (self.product(), || self.name.clone());
+        let mut states = vec![State::AgentMissing(product, name())];
+        states.extend((product == Product::Consul).then(|| State::ConsulAgentDown(name())));
+        if self.config.is_server() {
+            states.extend([State::ServerMissing(product, name()), State::ServersApart(product)]);
+            states.extend(self.has(Sign::NoLeader).then_some(State::NoLeader(product)));
+        }
+        states
+    }
+
+    /// How much a restart of the agent risks.
+    pub fn restart_risk(&self) -> Risk {
+        match self.product() == Product::Nomad && !self.config.is_server() {
+            true => Risk::RestartsClient,
+            false => Risk::MayInterrupt,
+        }
+    }
+
+    /// The step that makes the agent use a changed setting.
+    pub fn restart_step(&self) -> String {
+        let verb = if self.has(Sign::NotRunning) { "start" } else { "restart" };
+        format!("{verb} {} on this host", self.product())
+    }
+
+    /// `tls.ca_file (/etc/ca.pem)`, or the key alone if it has no text.
+    pub fn setting(&self, key: &str) -> String {
+        self.config.text(key).map_or(key.to_owned(), |value| format!("{key} ({value})"))
+    }
+}
+
+impl Fault {
+    /// Shows an error from the agent's log, and its line if `--logs` allows that.
+    pub fn logged_by(self, agent: &Suspect, logged: &AgentError) -> Self {
+        let source = agent.log.map_or("the agent's log", |log| &log.source);
+        self.seen(source, format!("{} logged: {}", agent.product(), logged.error))
+            .with(logged.line.as_ref(), |fault, line| fault.seen(source, line))
+    }
+
+    /// Shows the line or the flag that sets each of these keys. Unlike `set_by`, this also works
+    /// for an agent that is not running.
+    pub fn written_in(
+        self,
+        agent: &Suspect,
+        keys: impl IntoIterator<Item = impl AsRef<str>>,
+    ) -> Self {
+        keys.into_iter().fold(self, |fault, key| {
+            let label = format!("sets {}", key.as_ref());
+            match agent.config.get(key.as_ref()) {
+                Some(flag) if flag.is_flag() => fault.seen(&flag.at.file, label),
+                Some(line) => fault.at(&line.at, label),
+                None => fault,
+            }
+        })
+    }
+}
+
+/// For a failed sign of life without a cause: what the agent has logged, and where to look next.
+/// `agent` is `None` for an agent on another host, which `node` names.
+pub fn with_next_step(fault: Fault, agent: Option<&Suspect>, node: &str) -> Fault {
+    let Some(agent) = agent else {
+        let step = format!("run nclu on {node} as root, so that nclu can read the agent's log");
+        return fault.fix(Risk::Safe, step);
+    };
+    let fault = fault.caused_by([State::AgentRefused(agent.product(), agent.name.clone())]);
+    let Some(log) = agent.log else {
+        let step = "nclu has not read the agent's log. Run nclu as root, or watch the log";
+        return fault.fix(Risk::Safe, step).command([agent.product().program(), "monitor"]);
+    };
+    let latest = [Activity::Joining, Activity::Rpc].map(|activity| agent.errors(activity).next());
+    fault
+        .with(latest.into_iter().flatten().next(), |fault, logged| fault.logged_by(agent, logged))
+        .fix(Risk::Safe, format!("read the agent's log in {}", log.source))
+}

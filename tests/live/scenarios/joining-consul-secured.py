@@ -1,0 +1,74 @@
+"""A Consul client joins the gossip pool, and the servers refuse its TLS settings or its token."""
+
+import uuid
+
+from harness.api import wait
+from harness.stages import Broken, Healthy
+from kit.agents import NOMAD_SERVER, start_nomad, wait_takes_nodes
+from kit.consul_acl import (
+    NOMAD_SERVER_RULES,
+    GuardedConsul,
+    acl_block,
+    give_nomad_token,
+    rules,
+)
+from kit.joining import (
+    OTHERS,
+    OURS,
+    addresses_of,
+    consul_tls,
+    consul_worker,
+    issue_certificates,
+    wait_alive,
+)
+
+TLS = consul_tls("dc1-client")
+
+
+def has_coordinate(server, host):
+    return any(entry["Node"] == host.name for entry in server.consul.get("/v1/coordinate/nodes"))
+
+
+def play(cluster):
+    server, worker, laptop = (cluster.host(name) for name in ("server", "worker-1", "laptop"))
+    issue_certificates(server, worker)
+    consul = GuardedConsul(server, site=consul_tls("dc1-server"))
+    give_nomad_token(server, consul.token("nomad", NOMAD_SERVER_RULES))
+    start_nomad(server, NOMAD_SERVER)
+    wait_takes_nodes(server)
+    token = consul.token("worker", rules(node="write", service="read"))
+    worker.env |= {"NOMAD_ADDR": server.nomad.url, "CONSUL_HTTP_TOKEN": consul.management}
+    laptop.env |= worker.env | addresses_of(server, worker)
+    worker.consul.token = consul.management
+
+    def refused(rule, *mentions):
+        return Broken(worker, rule=rule, mentions=mentions, secrets=consul.secrets)
+
+    no_token = acl_block("deny")
+    consul_worker(worker, server, no_token + consul_tls("dc1-client", ca=OTHERS), "unknown auth")
+    yield refused("agent-tls-refused", "ca_file", f"{OTHERS}/consul-agent-ca.pem")
+    yield Broken(laptop, mentions=["unknown authority", worker.ip, "run nclu on"])
+    consul_worker(worker, server, no_token + TLS + 'domain = "corp"', "is valid for")
+    yield refused("agent-tls-refused", "server.dc1.corp", "server.dc1.consul")
+    consul_worker(worker, server, no_token + consul_tls("dc1-client", issuer=OTHERS), "RPC failed")
+    yield refused("agent-tls-refused", f"{OTHERS}/dc1-client-consul-0.pem", OURS)
+    consul_worker(worker, server, no_token, "RPC failed")
+    yield refused("agent-tls-refused", "verify_outgoing")
+
+    consul_worker(worker, server, no_token + TLS, "blocked by ACLs")
+    yield refused("agent-token-refused", "acl.tokens.agent", "anonymous")
+    wait("the server has a coordinate", lambda: has_coordinate(server, server))
+    wait_alive(server, worker)
+    yield Healthy(laptop, rule="agent-token-refused", mentions=["run nclu on worker-1"])
+
+    # A token from another cluster, which the data directory keeps and the files cannot replace.
+    consul.secrets.append(str(uuid.uuid4()))
+    worker.consul.put("/v1/agent/token/agent", {"Token": consul.secrets[-1]})
+    consul_worker(worker, server, acl_block("deny", agent=token) + TLS, "ACL not found")
+    yield refused("agent-token-refused", "/run/consul/acl-tokens.json", "do not know")
+
+    worker.consul.put("/v1/agent/token/agent", {"Token": token})
+    wait("the worker has a coordinate", lambda: has_coordinate(server, worker))
+    wait_alive(server, worker)
+    yield Healthy(worker, secrets=consul.secrets)
+    yield Healthy(laptop, secrets=consul.secrets)

@@ -1,0 +1,85 @@
+"""A Consul client does not join, for each fault of its identity and of its gossip key in turn.
+
+Each fault is seen on the client's host, and some also from a laptop or without root.
+"""
+
+from harness.api import wait
+from harness.report import expect, unmentioned
+from harness.stages import Broken, Claim, Healthy
+from kit.agents import single
+from kit.joining import KEY, OTHER_KEY, addresses_of, consul_worker, encrypt, wait_alive
+
+KEYRING = "/run/consul/serf/local.keyring"
+KEYS, RIGHT_KEY = [KEY, OTHER_KEY], encrypt(KEY)
+JSON_LOG = 'log_json = true\nlog_file = "/run/consul.log"\n'
+UNDECRYPTED = "no installed keys could decrypt"
+
+
+def lists_unreadable_files(operator):
+    gaps = operator.report("doctor").body["not_checked"]
+    expect(not unmentioned(gaps, [KEYRING, "log", "root"]), f"not checked: {gaps}")
+
+
+def quotes_only_on_request(operator):
+    said = {use: operator.run("nclu", "doctor", "--logs", use).stdout for use in ("auto", "always")}
+    expect("[WARN]" in said["always"] and "[WARN]" not in said["auto"], str(said))
+    unread = operator.report("doctor", "--logs", "never").body
+    expect(unmentioned(unread, ["could decrypt"]), "--logs never has read the log")
+
+
+def play(cluster):
+    server = single(cluster, consul=RIGHT_KEY)
+    worker, laptop = cluster.host("worker-1"), cluster.host("laptop")
+    worker.env["NOMAD_ADDR"] = server.nomad.url
+    laptop.env |= addresses_of(server, worker)
+    on_server = addresses_of(server, server)
+
+    def not_joined(*mentions, **options):
+        return Broken(worker, rule="agent-not-joined", mentions=mentions, secrets=KEYS, **options)
+
+    consul_worker(worker, server, RIGHT_KEY + JSON_LOG + 'datacenter = "west"', "wrong datacenter")
+    yield not_joined("agent-region-mismatch", "west", "dc1", "consul.hcl:")
+    yield not_joined("agent-region-mismatch", env=on_server)
+    yield Broken(laptop, rule="agent-not-joined", mentions=["run nclu on worker-1"])
+
+    taken = server.path("/run/consul/node-id").read_text()
+    worker.stop("consul")
+    worker.write("/run/consul/node-id", taken)
+    consul_worker(worker, server, RIGHT_KEY, "conflicting node ID")
+    yield not_joined("agent-identity-taken", "/run/consul/node-id", server.name)
+
+    consul_worker(worker, server, "", "encryption is not configured", fresh=True)
+    yield not_joined("gossip-key-mismatch", "no encrypt")
+    consul_worker(worker, server, encrypt(OTHER_KEY), UNDECRYPTED)
+    yield not_joined("gossip-key-mismatch", "another gossip key", "consul.hcl:")
+    consul_worker(worker, server, RIGHT_KEY, UNDECRYPTED)
+    yield not_joined("gossip-key-mismatch", KEYRING, "ignores encrypt")
+    yield Claim(worker, quotes_only_on_request, secrets=KEYS)
+    yield not_joined(worker.name, root=False)
+    yield Claim(worker, lists_unreadable_files, root=False)
+
+    consul_worker(worker, server, RIGHT_KEY, fresh=True)
+    wait_alive(server, worker)
+    yield Healthy(worker, secrets=KEYS)
+    yield Healthy(laptop)
+
+    # The agent comes back with a new ID before the others miss it, so its old ID keeps the name.
+    old_id = worker.path("/run/consul/node-id").read_text()
+    consul_worker(worker, server, RIGHT_KEY, "is reserved by node", fresh=True)
+    mentions = ["agent-identity-taken", old_id]
+    yield Broken(worker, rule="agent-identity-differs", mentions=mentions)
+    yield Broken(laptop, rule="agent-identity-differs", mentions=["worker-1", old_id])
+    worker.stop("consul")
+    worker.write("/run/consul/node-id", old_id)
+    consul_worker(worker, server, RIGHT_KEY, "joined")
+    wait_alive(server, worker)
+    wait("the ID is back", lambda: old_id in str(server.consul.get("/v1/catalog/nodes")))
+    yield Healthy(worker)
+
+    twin = cluster.host("worker-2")
+    twin.env["NOMAD_ADDR"] = server.nomad.url
+    consul_worker(twin, server, RIGHT_KEY + 'node_name = "worker-1"', "name conflicts")
+    yield Broken(twin, rule="agent-identity-taken", mentions=["node_name", worker.ip])
+    consul_worker(twin, server, RIGHT_KEY, fresh=True)
+    wait_alive(server, worker, twin)
+    yield Healthy(twin)

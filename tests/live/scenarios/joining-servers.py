@@ -1,0 +1,104 @@
+"""Two servers do not form a cluster, for each fault in turn: first Nomad's, then Consul's."""
+
+from harness.api import wait
+from harness.stages import Broken, Healthy
+from kit.joining import (
+    KEY,
+    OTHER_KEY,
+    OTHERS,
+    consul_tls,
+    encrypt,
+    issue_certificates,
+    nomad_tls,
+    one_of_two_servers,
+    restart,
+    wait_logged,
+)
+
+UNDECRYPTED = "no installed keys could decrypt"
+DATA = {"nomad": "/run/nomad/server", "consul": "/run/consul"}
+KEYRING = {"nomad": "serf.keyring", "consul": "serf/local.keyring"}
+
+
+class Pair:
+    """The servers of one product. nclu runs on the second."""
+
+    def __init__(self, program, first, second):
+        self.program, self.first, self.second = program, first, second
+
+    def tls(self, **folders):
+        if self.program == "nomad":
+            return nomad_tls("global-server", **folders)
+        return consul_tls("dc1-server", **folders)
+
+    def start(self, host, peer, until="", key=KEY, site="", fresh=True):
+        role = one_of_two_servers(self.program, host, peer, encrypt(key))
+        restart(host, self.program, role + site, until, fresh)
+
+    def start_both(self, until, first_site="", **second):
+        self.second.stop(self.program)
+        self.start(self.first, self.second, "EventMemberJoin", site=first_site)
+        self.start(self.second, self.first, until, **second)
+
+    def wait_formed(self):
+        api = getattr(self.second, self.program)
+        wait("both servers vote", lambda: len(api.get("/v1/status/peers")) == 2)
+        wait("they are healthy", lambda: api.get("/v1/operator/autopilot/health")["Healthy"])
+
+    def broken(self, rule, *mentions):
+        return Broken(self.second, rule=rule, mentions=mentions, secrets=[KEY, OTHER_KEY])
+
+
+def faults(pair, third, laptop):
+    program, first, second = pair.program, pair.first, pair.second
+    data = DATA[program]
+
+    pair.start_both(UNDECRYPTED, key=OTHER_KEY)
+    yield pair.broken("gossip-key-mismatch", "another gossip key", "raft-no-leader")
+    pair.start(second, first, UNDECRYPTED, fresh=False)
+    yield pair.broken("agent-not-joined", "gossip-key-mismatch", f"{data}/{KEYRING[program]}")
+    yield Broken(laptop, rule="raft-no-leader", mentions=[second.name])
+
+    name = "name" if program == "nomad" else "node_name"
+    pair.start_both("name conflicts", site=f'{name} = "{first.name}"')
+    yield pair.broken("agent-identity-taken", name, first.ip)
+
+    pair.start_both("unknown authority", pair.tls(), site=pair.tls(ca=OTHERS))
+    yield pair.broken("agent-tls-refused", "ca_file", OTHERS, "raft-no-leader")
+
+    # The second server was in a cluster with a third, and the first is new.
+    first.stop(program)
+    pair.start(third, second)
+    pair.start(second, third)
+    pair.wait_formed()
+    third.stop(program)
+    second.stop(program)
+    pair.start_both("EventMemberJoin", fresh=False)
+    wait_logged(first, program, "existing Raft peers")
+    yield pair.broken("agent-state-foreign", f"{data}/raft", third.ip, "raft-no-leader")
+    yield Broken(laptop, rule="agent-state-foreign", mentions=[second.name, third.ip])
+
+    pair.start_both("EventMemberJoin", pair.tls(), site=pair.tls())
+    pair.wait_formed()
+
+
+def play(cluster):
+    first, second, third = (cluster.host(f"server-{number}") for number in (1, 2, 3))
+    laptop = cluster.host("laptop")
+    issue_certificates(first, second)
+    laptop.env["NOMAD_ADDR"] = second.nomad.url
+    nomad = Pair("nomad", first, second)
+
+    nomad.start(first, second, "EventMemberJoin")
+    second.write("/run/nomad/server/node-id", first.path("/run/nomad/server/node-id").read_text())
+    nomad.start(second, first, f"EventMemberJoin: {first.name}", fresh=False)
+    yield nomad.broken("agent-identity-taken", first.name, second.name, "node-id")
+    yield Broken(laptop, rule="agent-identity-taken", mentions=[first.name, second.name])
+
+    yield from faults(nomad, third, laptop)
+    yield Healthy(second)
+
+    laptop.env["CONSUL_HTTP_ADDR"] = second.consul.url
+    second.env["CONSUL_HTTP_ADDR"] = "127.0.0.1:8500"
+    yield from faults(Pair("consul", first, second), third, laptop)
+    yield Healthy(second)
