@@ -15,7 +15,7 @@ use super::clock::Clock;
 use super::failure::Call;
 use super::reply::{BodyError, Reply};
 use super::tls::{self, Verifier};
-use super::{ApiConfig, local};
+use super::{ApiConfig, handshake, local, run_blocking};
 use crate::snapshot::{Channel, Cost, Failure, FailureKind, Outcome, Request};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -193,7 +193,17 @@ impl Api {
             Cost::Local | Cost::Small => REQUEST_TIMEOUT,
         };
         let (out_of_time, sent) = (timeout >= left, Timestamp::now());
-        let response = self.build(call)?.timeout(timeout.min(left)).send().await;
+        let get = self.build(call)?;
+        // An agent logs an error for each handshake that its caller breaks off.
+        if let Some(url) = request.agent.clone() {
+            let config = self.config.clone();
+            if let Some(error) =
+                run_blocking(move || handshake::refusal_of_agent(config, &url)).await
+            {
+                return Err(call.transport_failure(&error, false));
+            }
+        }
+        let response = get.timeout(timeout.min(left)).send().await;
         let response = response.map_err(|error| {
             let failure = call.transport_failure(&error, out_of_time);
             self.remember_failure(request, &error, &failure);

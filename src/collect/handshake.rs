@@ -1,4 +1,4 @@
-//! Shows what Nomad makes of the certificate of its Consul or Vault.
+//! Checks a server's certificate in a TLS handshake of its own.
 //!
 //! The handshake accepts any certificate and is judged afterwards, so that the server logs no
 //! error. Nothing is sent after the handshake.
@@ -19,11 +19,13 @@ use crate::snapshot::host::agent::{Handshake, TlsRefusal};
 use crate::snapshot::tls::Certificate;
 use crate::snapshot::{Failure, FailureKind, Product};
 
-const TIMEOUT: Duration = Duration::from_millis(1500);
+const CONNECT_TIMEOUT: Duration = Duration::from_millis(500);
+const READ_TIMEOUT: Duration = Duration::from_millis(1500);
 
-/// `ca` is a file or a directory, or empty for the system's CAs.
+/// What Nomad makes of its Consul or Vault. `ca` is a file or a directory, or empty for the
+/// system's CAs.
 pub fn read(address: &str, name: &str, ca: &str) -> Result<Handshake, Failure> {
-    shake_hands(address, name, ca).map_err(|error| {
+    as_nomad(address, name, ca).map_err(|error| {
         let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
         match kind == Some(io::ErrorKind::PermissionDenied) {
             true => Failure::new(FailureKind::Denied, "permission denied")
@@ -33,39 +35,57 @@ pub fn read(address: &str, name: &str, ca: &str) -> Result<Handshake, Failure> {
     })
 }
 
-fn shake_hands(address: &str, name: &str, ca: &str) -> Result<Handshake> {
+fn as_nomad(address: &str, name: &str, ca: &str) -> Result<Handshake> {
     let mut config = ApiConfig::new(Product::Consul, None, true)?;
     let ca = Some(PathBuf::from(ca)).filter(|_| !ca.is_empty());
     let is_folder = ca.as_ref().is_some_and(|ca| ca.is_dir());
     *if is_folder { &mut config.tls.ca_path } else { &mut config.tls.ca_cert } = ca;
-    let (_, verifier) = tls::configure(&config, false)?;
-    config.tls.skip_verify = true;
-    let name = ServerName::try_from(name.to_owned())?;
-    let mut session =
-        ClientConnection::new(tls::configure(&config, false)?.0.into(), name.clone())?;
-
-    let connect = |address| TcpStream::connect_timeout(&address, TIMEOUT).ok();
-    let mut socket = address.to_socket_addrs()?.find_map(connect).context("no connection")?;
-    socket.set_read_timeout(Some(TIMEOUT))?;
-    let ended = session.complete_io(&mut socket);
-    let chain = session.peer_certificates().unwrap_or_default().to_vec();
-    session.send_close_notify();
-    session.write_tls(&mut socket).ok();
-
-    let refused = match chain.split_first() {
-        Some((leaf, rest)) => {
-            let verified = verifier.verify_server_cert(leaf, rest, &name, &[], UnixTime::now());
-            verified.err().map(|error| TransportError::of(&error))
-        }
-        None => ended.err().map(|error| TransportError::of(&error)),
-    };
-    let refusal = refused.and_then(|refused| match refused {
+    let (certificate, error) = shake_hands(config, false, address, name)?;
+    let refusal = error.and_then(|error| match TransportError::of(&error) {
         TransportError::UnknownCa => Some(TlsRefusal::UnknownCa),
         TransportError::WrongName => Some(TlsRefusal::WrongName),
         TransportError::Expired => Some(TlsRefusal::Expired),
         TransportError::NotTls => Some(TlsRefusal::NotTls),
         _ => None,
     });
-    let certificate = chain.first().and_then(|leaf| Certificate::from_der(leaf));
     Ok(Handshake { certificate, refusal })
+}
+
+/// Why nclu would refuse the certificate of the agent at this URL, which the cluster has named.
+pub fn refusal_of_agent(config: ApiConfig, url: &str) -> Option<io::Error> {
+    const PROXIES: [&str; 4] = ["HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy"];
+    if config.tls.skip_verify || PROXIES.iter().any(|name| std::env::var_os(name).is_some()) {
+        return None;
+    }
+    let url = reqwest::Url::parse(url).ok().filter(|url| url.scheme() == "https")?;
+    let (host, port) = (url.host_str()?, url.port_or_known_default()?);
+    let name = host.trim_matches(['[', ']']);
+    let (certificate, error) = shake_hands(config, true, &format!("{host}:{port}"), name).ok()?;
+    certificate.and(error)
+}
+
+/// The server's certificate, and the error that a handshake with these settings would end with.
+fn shake_hands(
+    mut config: ApiConfig,
+    for_agents: bool,
+    address: &str,
+    name: &str,
+) -> Result<(Option<Certificate>, Option<io::Error>)> {
+    let (_, verifier) = tls::configure(&config, for_agents)?;
+    config.tls.skip_verify = true;
+    let (accepting, _) = tls::configure(&config, for_agents)?;
+    let name = ServerName::try_from(name.to_owned())?;
+    let mut session = ClientConnection::new(accepting.into(), name.clone())?;
+
+    let connect = |address| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT).ok();
+    let mut socket = address.to_socket_addrs()?.find_map(connect).context("no connection")?;
+    socket.set_read_timeout(Some(READ_TIMEOUT))?;
+    let ended = session.complete_io(&mut socket);
+    let chain = session.peer_certificates().unwrap_or_default().to_vec();
+    session.send_close_notify();
+    session.write_tls(&mut socket).ok();
+
+    let Some((leaf, rest)) = chain.split_first() else { return Ok((None, ended.err())) };
+    let verified = verifier.verify_server_cert(leaf, rest, &name, &[], UnixTime::now());
+    Ok((Certificate::from_der(leaf), verified.err().map(io::Error::other)))
 }

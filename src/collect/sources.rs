@@ -58,12 +58,15 @@ impl Sources {
             let mut parameters = self.api(Product::Consul).ok()?.config.parameters.iter();
             parameters.find(|(key, _)| *key == name).map(|(_, value)| value.clone())
         };
+        let has_no_cert =
+            |it: &Product| self.api(*it).is_ok_and(|api| api.config.tls.client_cert.is_none());
         Connection {
             nomad: address(Product::Nomad),
             consul: address(Product::Consul),
             consul_named: self.api(Product::Consul).is_ok_and(|api| api.config.named),
             vault: vault.map(ToString::to_string).unwrap_or_default(),
             has_vault_token: vault.is_some_and(|config| config.token.is_some()),
+            without_client_cert: Product::AGENTS.into_iter().filter(has_no_cert).collect(),
             consul_namespace: consul_parameter("ns"),
             consul_partition: consul_parameter("partition"),
         }

@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 use super::{Cluster, Seen};
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::nomad::{Agent, Job, Node};
-use crate::snapshot::{Failure, FailureKind};
+use crate::snapshot::{Failure, FailureKind, Product};
 use crate::text::prose::socket;
 
 impl<'s> Cluster<'s> {
@@ -30,6 +30,11 @@ impl<'s> Cluster<'s> {
         if let Some(agent) = self.agent().ok().filter(|agent| agent.node_id() == Some(&node.id)) {
             return Ok(agent);
         }
+        let settings = self.agent().ok().and_then(|agent| agent.settings.as_ref());
+        let demands = settings.and_then(|it| it.values.get("tls.verify_https_client")?.as_bool());
+        if node.tls_enabled && demands == Some(true) {
+            self.require_client_cert(Product::Nomad)?;
+        }
         let scheme = if node.tls_enabled { "https" } else { "http" };
         let agent = self.get(nomad::agent().at(Some(&format!("{scheme}://{}", node.http_addr))))?;
         if agent.node_id() == Some(&node.id) {
@@ -40,6 +45,18 @@ impl<'s> Cluster<'s> {
         let failure =
             Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on the node itself");
         Err(self.mark_not_checked("the Nomad agent's settings", failure))
+    }
+
+    /// For agents that demand a client certificate. They log an error for a call without one.
+    pub(super) fn require_client_cert(&self, product: Product) -> Seen<()> {
+        if !self.snapshot.connection.without_client_cert.contains(&product) {
+            return Ok(());
+        }
+        let (reason, variables) =
+            (format!("the {product} agents demand a client certificate"), product.variables());
+        let failure = Failure::new(FailureKind::Unreachable, reason)
+            .remedy(format!("set {} and {}", variables.client_cert, variables.client_key));
+        Err(self.mark_not_checked(format!("the {product} agents on the nodes"), failure))
     }
 
     /// The region that answers nclu's requests. An agent lists the members itself, whichever

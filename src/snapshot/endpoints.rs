@@ -259,6 +259,10 @@ pub mod consul {
             get("/v1/config/service-defaults/{}?dc={}&stale", "a Consul service")
                 .needs(&[ConsulServices]).absent_on(&[ErrorKind::NoConfigEntry]);
 
+        /// ACLs deny this request too. Unlike the last, it logs no error for an unknown name.
+        local_health(name) -> Dropped =
+            get("/v1/agent/health/service/name/{}", "a Consul service").needs(&[ConsulServices]);
+
         keys(dc) -> Vec<String> =
             get("/v1/kv/?keys&dc={}&stale", "the names of Consul keys").needs(&[ConsulKeys]).bulk();
         key(path, dc) -> Dropped =

@@ -51,6 +51,9 @@ pub struct Connection {
     pub vault: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_vault_token: bool,
+    /// The products for which the operator set no client certificate.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub without_client_cert: Vec<Product>,
     /// The Consul Enterprise namespace and partition that the operator set.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub consul_namespace: Option<String>,

@@ -28,6 +28,7 @@ const SAMPLE_RULES: [&str; 9] = [
 
 /// Fields that came after format 1, as `Struct.field`. Each is an `Option` whose `None` is unknown.
 const ADDED: &[&str] = &[
+    "AgentConfig.verify_incoming_https",
     "AgentIdentity.partition",
     "AgentStats.raft",
     "Certificate.is_from_mesh_ca",

@@ -131,6 +131,9 @@ impl<'a> Consul<'a> {
             port @ 1.. => ("https", port),
             _ => ("http", agent.debug_config.http_port),
         };
+        if scheme == "https" && agent.debug_config.demands_client_cert() {
+            self.cluster.require_client_cert(crate::snapshot::Product::Consul)?;
+        }
         Ok(Some(format!("{scheme}://{}", socket(&node.address, port))))
     }
 

@@ -60,6 +60,8 @@ kept! {
         /// Later releases have these two under `tls`.
         pub cert_file: String,
         pub verify_incoming: bool,
+        #[serde(rename = "VerifyIncomingHTTPS")]
+        pub verify_incoming_https: Option<bool>,
         #[serde(rename = "TLS")]
         pub tls: TlsConfig,
     }
@@ -145,6 +147,13 @@ impl Agent {
 }
 
 impl AgentConfig {
+    /// Whether the HTTPS port refuses a caller without a certificate.
+    pub fn demands_client_cert(&self) -> bool {
+        self.verify_incoming
+            || self.verify_incoming_https == Some(true)
+            || self.tls.https.verify_incoming
+    }
+
     /// Whether ACLs deny everything that no policy allows.
     pub fn denies_by_default(&self) -> bool {
         self.acls_enabled

@@ -27,7 +27,7 @@ from kit.probes import passing, wait_running
 from kit.proxy import backend_job
 
 RUNS = 20
-HTTPS = "verify_incoming_https = true\n" + block("ports", "https = 8501")
+HTTPS = "verify_incoming_https = true\n" + block("ports", "https = 8501", "grpc = 8502")
 ACLS = block("acl", "enabled = true")
 MUTUAL = ("http = true", "verify_https_client = true")
 NOMAD_CLI = (f"{OURS}/global-cli-nomad.pem", f"{OURS}/global-cli-nomad-key.pem")
@@ -96,3 +96,15 @@ def play(cluster):
     for host in (server, worker, laptop):
         yield Claim(host, leaves_no_trace, env=tokens)
     yield Healthy(worker, env=tokens, secrets=consul.secrets)
+
+    def stays_quiet_without_trust(operator):
+        before = complaints([server, worker])
+        saved = operator.run("nclu", "snapshot", "-").stdout
+        expect(f"{worker.ip}:4646 has a certificate from an unknown CA" in saved, "no refusal")
+        time.sleep(1)
+        added = [line for line in complaints([server, worker]) - before if "handshake" in line]
+        expect(not added, "\n".join(added))
+
+    # This laptop trusts only the server's own certificate, and so not the client's.
+    pinned = {"NOMAD_CACERT": f"{OURS}/global-server-nomad.pem"}
+    yield Claim(laptop, stays_quiet_without_trust, env=tokens | pinned)

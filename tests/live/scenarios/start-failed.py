@@ -43,11 +43,11 @@ def play(cluster):
     restart(host, "nomad", nomad, "node registration complete")
 
     start_journal(host)
-    host.write("/etc/consul.d/consul.hcl", consul_server(host) + "ports { dns = 4646 }\n")
+    host.write("/etc/consul.d/consul.hcl", consul_server(host) + "ports { serf_lan = 4647 }\n")
     agent = ["consul", "agent", "-config-file=/etc/defaults/consul.hcl"]
     host.run("systemd-cat", "-t", "consul", *agent, "-config-dir=/etc/consul.d", check=False)
     wait("it is logged", lambda: "Exit code" in host.run("journalctl", "-t", "consul").stdout)
-    yield Broken(host, rule="agent-start-failed", mentions=["the journal", "4646", "ports.dns"])
+    yield Broken(host, rule="agent-start-failed", mentions=["the journal", "4647", "ports.serf_lan"])
 
     start_consul(host, consul_server(host))
     wait_all_well(host)
