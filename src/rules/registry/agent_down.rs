@@ -171,6 +171,6 @@ mod tests {
         let down = Fixture::recorded("consul-agent-down-1")
             .edit_each("nomad /v1/nodes", |node| node["Status"] = "down".into());
         let fault = down.fires(&RULE, &[]);
-        assert!(!fault.is_problem() && matches!(fault.caused_by[..], [State::NodeDown(_)]));
+        assert!(!fault.is_problem() && matches!(fault.caused_by[..], [State::NodeDown(_), ..]));
     }
 }

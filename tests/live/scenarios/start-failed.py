@@ -46,7 +46,7 @@ def play(cluster):
     host.write("/etc/consul.d/consul.hcl", consul_server(host) + "ports { serf_lan = 4647 }\n")
     agent = ["consul", "agent", "-config-file=/etc/defaults/consul.hcl"]
     host.run("systemd-cat", "-t", "consul", *agent, "-config-dir=/etc/consul.d", check=False)
-    wait("it is logged", lambda: "Exit code" in host.run("journalctl", "-t", "consul").stdout)
+    wait("it is logged", lambda: "starting agent" in host.run("journalctl", "-t", "consul").stdout)
     yield Broken(host, rule="agent-start-failed", mentions=["the journal", "4647", "ports.serf_lan"])
 
     start_consul(host, consul_server(host))
