@@ -131,7 +131,7 @@ mod tests {
             blind.not_checked(&RULE);
             blind.ask(|cluster| {
                 RULE.run(cluster);
-                let is_listed = |gap: &Gap| gap.optional && gap.what == vault::LOGIN_TOKENS;
+                let is_listed = |gap: &Gap| gap.is_optional() && gap.what == vault::LOGIN_TOKENS;
                 assert!(cluster.gaps().iter().all(|(gap, _)| is_listed(gap)));
             });
         }
