@@ -65,6 +65,12 @@ def job(
     )
 
 
+def lifecycle_task(name: str, hook: str, *task: str) -> str:
+    """A further task of a group, which runs once at this point."""
+    lifecycle = block("lifecycle", f'hook = "{hook}"')
+    return block(f'task "{name}"', lifecycle, *task, block("resources", "memory = 32"))
+
+
 def constraint(attribute: str, value: str) -> str:
     return block("constraint", f'attribute = "${{{attribute}}}"', f'value     = "{value}"')
 

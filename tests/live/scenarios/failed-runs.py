@@ -1,4 +1,4 @@
-"""Failures that are easy to miss: dead batch runs, and a reschedule loop.
+"""Failures that are easy to miss: dead batch runs, a reschedule loop, and a count of 0.
 
 A dead run is only history in a report on the whole cluster, but an error in a report on its job. In
 the loop, each replacement runs for a moment, and the doctor must not report healthy then.
@@ -9,7 +9,7 @@ import os
 import time
 
 from harness.api import wait
-from harness.report import expect
+from harness.report import expect, unmentioned
 from harness.stages import Broken, Claim, Healthy
 from kit.agents import single
 from kit.hcl import block
@@ -78,7 +78,53 @@ def reschedule_loop(host):
     yield Healthy(host)
 
 
+def dispatches(host):
+    def dispatch(times):
+        for _ in range(times):
+            host.run("nomad", "job", "dispatch", "-detach", "encode")
+        wait("the runs have ended", lambda: set(statuses()) == {"dead"})
+
+    def statuses():
+        return [it["Status"] for it in host.nomad.get("/v1/jobs") if it["ParentID"] == "encode"]
+
+    host.path("/run/input").unlink()
+    top = block("parameterized")
+    host.submit("encode", job("encode", kind="batch", top=top, group=NO_RETRY, task=NEEDS_INPUT))
+    dispatch(1)
+    yield Healthy(host, rule="task-failing", mentions=["encode"])
+    dispatch(2)
+    yield Broken(host, rule="task-failing", mentions=["encode", "last 3 dispatches", "code 7"])
+    host.write("/run/input", "")
+    dispatch(1)
+    yield Healthy(host)
+
+
+def gates(host):
+    def ends_at_once(name, code, *mentions):
+        def test(operator):
+            started = time.monotonic()
+            report = operator.report("doctor", "--job", name, "--wait", "2m")
+            expect(time.monotonic() - started < 60, "it went on waiting")
+            report.expect_code(code)
+            expect(not unmentioned(report.problems, mentions), f"no cause: {report.problems}")
+
+        return Claim(host, test)
+
+    host.submit("import", job("import", kind="batch", group=NO_RETRY, task=shell("exit 4")))
+    wait("the run has failed", lambda: host.allocs("import", "failed"))
+    yield ends_at_once("import", 1, "code 4")
+    yield ends_at_once("etl", 0)
+    host.submit("spare", job("spare", count=0))
+    yield ends_at_once("spare", 1, "count = 0")
+    host.run("nomad", "job", "scale", "-detach", "spare", "1")
+    yield ends_at_once("spare", 0)
+    host.run("nomad", "job", "scale", "-detach", "spare", "0")
+    yield ends_at_once("spare", 1, "count = 0")
+
+
 def play(cluster):
     host = single(cluster)
     yield from batch_runs(host)
     yield from reschedule_loop(host)
+    yield from dispatches(host)
+    yield from gates(host)

@@ -5,7 +5,16 @@ from harness.report import expect, unmentioned
 from harness.stages import Claim, Exactly, Fault, let_settle
 from kit.agents import single
 from kit.hcl import block
-from kit.jobs import IDLE, REVERT_AT_ONCE, http_check, http_service, job, listen, shell
+from kit.jobs import (
+    IDLE,
+    REVERT_AT_ONCE,
+    http_check,
+    http_service,
+    job,
+    lifecycle_task,
+    listen,
+    shell,
+)
 from kit.probes import wait_deployed
 
 FAILING, STUCK = "service-instances-failing", "deployment-stuck"
@@ -18,15 +27,10 @@ def web(name, service, path, group="", **settings):
     return job(name, group=checked + group, task=task, **settings)
 
 
-def step(name, hook, *task):
-    lifecycle = block("lifecycle", f'hook = "{hook}"')
-    return block(f'task "{name}"', lifecycle, *task, block("resources", "memory = 32"))
-
-
 def play(cluster):
     host = single(cluster, consul="")
     chores = "".join(
-        step(hook, hook, shell("true"), block("service", f'name = "{hook}"'))
+        lifecycle_task(hook, hook, shell("true"), block("service", f'name = "{hook}"'))
         for hook in ("prestart", "poststop")
     )
     host.submit("blue", web("blue", "front", "/", chores))
@@ -34,7 +38,9 @@ def play(cluster):
     host.submit("cart", web("cart", "cart", "/"))
     unchecked = 'health_check = "task_states"'
     host.submit("green", web("green", "front", "/missing", count=2, update=unchecked))
-    host.submit("ledger", job("ledger", group=step("await-db", "prestart", IDLE), update=HASTY))
+    host.submit(
+        "ledger", job("ledger", group=lifecycle_task("await-db", "prestart", IDLE), update=HASTY)
+    )
     wait_deployed(host, "blue", "shop", "cart", "green")
     host.submit("shop", web("shop", "shop", "/missing", count=2, update=HASTY))
     let_settle()
