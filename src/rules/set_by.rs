@@ -1,6 +1,7 @@
 //! Evidence that names the agent settings behind a fault.
 
 use super::prelude::*;
+use crate::model::config::Setting;
 use crate::model::settings::AgentSettings;
 
 impl Fault {
@@ -21,6 +22,14 @@ impl Fault {
                 None => fault.seen(format!("{prefix}/v1/agent/self"), text),
             }
         })
+    }
+
+    /// Shows the line or the flag that sets a key, whatever its value.
+    pub(super) fn set_at(self, setting: &Setting, key: &str) -> Self {
+        match setting.is_flag() {
+            true => self.seen(&setting.at.file, format!("this flag sets {key}")),
+            false => self.at(&setting.at, format!("sets {key}")),
+        }
     }
 
     /// Replaces the cause and the fix, if the client's options turn off the `driver` or the

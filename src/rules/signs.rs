@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 
 use super::Rule;
 use super::testing::Fixture;
-use crate::finding::{About, Hidden, Policy, Report, Severity, View};
+use crate::finding::{About, Fault, Hidden, Policy, Report, Severity, View};
 
 /// Recordings with an error in which everything runs and passes its checks. What is wrong is
 /// traffic, a file's content or the next start, and only a cause rule can see that.
@@ -47,12 +47,16 @@ fn report(fixture: &Fixture, is_on: impl Fn(&&Rule) -> bool) -> Report {
     })
 }
 
-#[test]
-fn the_signs_alone_fail_every_cluster_that_is_down_and_pass_every_healthy_one() {
+fn recordings() -> impl Iterator<Item = String> {
     let folder = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures")).unwrap();
     let paths = folder.map(|entry| entry.unwrap().path()).sorted();
+    paths.map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned())
+}
+
+#[test]
+fn the_signs_alone_fail_every_cluster_that_is_down_and_pass_every_healthy_one() {
     let mut mistakes = Vec::new();
-    for name in paths.map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned()) {
+    for name in recordings() {
         let mut fixture = Fixture::recorded(&name);
         let whole = report(&fixture, |_| true);
         let expected = match whole.status.exit_code() {
@@ -81,4 +85,23 @@ fn the_manual_lists_only_rules_that_exist() {
     let named = rows.flat_map(|row| row.split('`').skip(1).step_by(2)).collect_vec();
     let unknown = named.iter().filter(|name| super::family_of(name).is_none()).collect_vec();
     assert!(!named.is_empty() && unknown.is_empty(), "{unknown:?}");
+}
+
+#[test]
+fn a_fault_without_a_cause_says_what_was_ruled_out_and_gives_a_command() {
+    let mut mistakes = Vec::new();
+    for name in recordings() {
+        // Some faults show only after a deadline.
+        for fixture in [Fixture::recorded(&name), Fixture::recorded(&name).later(900)] {
+            let faults =
+                fixture.ask(|cluster| super::all().flat_map(|it| it.run(cluster)).collect_vec());
+            let is_dead_end = |fault: &&Fault| {
+                (fault.ruled_out.as_ref())
+                    .is_some_and(|it| it.is_empty() || fault.fix.commands.is_empty())
+            };
+            let dead_ends = faults.iter().filter(is_dead_end);
+            mistakes.extend(dead_ends.map(|it| format!("{name}: {}: {}", it.rule, it.cause)));
+        }
+    }
+    assert!(mistakes.is_empty(), "{}", mistakes.iter().unique().join("\n"));
 }

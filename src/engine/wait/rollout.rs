@@ -38,6 +38,9 @@ impl Rollout {
         if job.stop || newest.stop {
             return Ok(Some(stopped(job).seen(stored, "Stop is true")));
         }
+        if job.task_groups.iter().all(|group| group.count == 0) {
+            return Ok(Some(scaled_to_zero(job).seen(stored, "each group has Count 0")));
+        }
         let is_queued = cluster
             .get(nomad::job_evaluations(&key.id, &key.namespace))?
             .iter()
@@ -123,6 +126,16 @@ fn stopped(job: &Job) -> Rollout {
     let fault = fault(job, "is stopped")
         .cause("the job was stopped, so Nomad runs none of its allocations")
         .fix(Risk::RestartsTasks, "run the job again");
+    Rollout { has_failed: true, suspects_a_check: false, fault }
+}
+
+fn scaled_to_zero(job: &Job) -> Rollout {
+    let fault = fault(job, "runs nothing")
+        .cause("every group has count = 0, from the job's file or from `nomad job scale`")
+        .with(Group::all_of(job).next(), |fault, group| {
+            fault.in_job_file(job, format!("{}/Count", group.path()))
+        })
+        .fix(Risk::Safe, "raise the count. If the job should run nothing, leave out --wait");
     Rollout { has_failed: true, suspects_a_check: false, fault }
 }
 

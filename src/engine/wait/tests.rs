@@ -96,7 +96,9 @@ fn a_version_whose_tasks_ran_suspects_its_checks_and_recalls_the_note_on_them() 
         let unhealthy = State::Unhealthy(Group::all_of(job).next().unwrap().into());
         (Rollout::of_version(cluster, job).unwrap().unwrap(), unhealthy)
     });
-    assert!(rollout.fault.cause.ends_with("did not pass in time. The checks are: \"ready\""));
+    assert!(
+        rollout.fault.cause.ends_with("within healthy_deadline (8 s). The checks are: \"ready\"")
+    );
     let note = Fault { rule: "check", ..Fault::warning(Subject::service("shop"), "") };
     let mut faults = Vec::new();
     add_rollouts(&mut faults, &[rollout], &[note.note_while(true).explains([unhealthy])]);
@@ -132,13 +134,24 @@ fn a_stopped_job_fails_even_if_its_deployment_succeeded() {
 
 /// Edited: the job has no deployment and no allocation.
 #[test]
-fn a_job_that_never_ran_is_waited_for_unless_it_wants_no_allocation() {
+fn a_job_that_never_ran_is_waited_for_unless_it_only_launches_runs() {
     let empty = edit_deployments(|it| it["JobID"] = "other".into())
         .edit("nomad /v1/allocations", |allocs| *allocs = json!([]));
     assert!(awaited_in(&empty, 2).ends_with("has not started yet"));
-    let scaled_to_zero = empty.clone().edit_group("storefront", |it| it["Count"] = 0.into());
     let periodic = empty.edit("nomad /v1/job/storefront?", |it| it["Periodic"] = json!({}));
-    assert!(rollout(&scaled_to_zero, 2).is_none() && rollout(&periodic, 2).is_none());
+    assert!(rollout(&periodic, 2).is_none());
+}
+
+/// Edited: the group has a count of 0, alone or beside a group that runs.
+#[test]
+fn a_job_fails_if_every_group_has_a_count_of_zero() {
+    let zero = canary().edit_group("storefront", |it| it["Count"] = 0.into());
+    let nothing = rollout(&zero, 1).unwrap();
+    assert!(nothing.has_failed && nothing.fault.cause.contains("count = 0"));
+    let with_a_spare_group = canary().edit("nomad /v1/job/storefront?", |job| {
+        job["TaskGroups"].as_array_mut().unwrap().push(json!({"Name": "spare", "Count": 0}));
+    });
+    assert!(rollout(&with_a_spare_group, 1).is_none());
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::parse::job::{Node, Value};
 use crate::snapshot::Answer;
 use crate::snapshot::nomad::Job;
 
-/// No rule reads these fields, so unknown values in them do not matter.
+/// No rule reads these fields of a job file, so unknown values in them do not matter.
 const UNREAD: [&str; 14] = [
     "Affinities",
     "Artifacts",

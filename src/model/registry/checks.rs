@@ -78,6 +78,10 @@ impl FailedCheck {
         self.output.is(ErrorKind::HttpAnswer)
     }
 
+    pub fn has_output(&self) -> bool {
+        !self.output.is_empty()
+    }
+
     pub fn http_status(&self) -> Option<u16> {
         self.got_answer().then(|| self.output.error().status())?
     }

@@ -12,7 +12,7 @@ use crate::snapshot::nomad::{Job, JobStub};
 /// How long a failed run is reported if the user did not name its job.
 const RECENT: SignedDuration = SignedDuration::from_hours(1);
 
-/// How many launches in a row must fail before a periodic job counts as failing.
+/// How many runs in a row must fail before a periodic or parameterized job counts as failing.
 pub const FAILED_LAUNCHES: usize = 3;
 
 /// The last finished run of a batch job. The run has a failed allocation, but a retry may have
@@ -21,7 +21,7 @@ pub struct LastRun<'s> {
     pub job: &'s Job,
     /// The periodic or parameterized job that launched the run.
     pub parent: Option<&'s Job>,
-    /// Whether the parent is periodic, and its last [`FAILED_LAUNCHES`] runs have all failed.
+    /// Whether the parent's last [`FAILED_LAUNCHES`] runs have all failed, and it can run again.
     pub keeps_failing: bool,
 }
 
@@ -64,11 +64,9 @@ fn last_run<'s>(cluster: &Cluster<'s>, runs: &[&JobStub]) -> Seen<Option<LastRun
     if parent.is_some_and(|parent| parent.stop) && !cluster.scope.jobs.contains(&key) {
         return Ok(None);
     }
-    // Each dispatch has its own input, so its failure says little about the next dispatch.
     let keeps_failing = all_failed
         && parent.is_some_and(|parent| {
-            parent.parameterized_job.is_none()
-                && parent.periodic.as_ref().is_some_and(|periodic| periodic.enabled)
+            parent.periodic.as_ref().is_none_or(|periodic| periodic.enabled)
                 && parent.submit_time <= run.submit_time
         });
     if !is_suspect && !keeps_failing {

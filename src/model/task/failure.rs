@@ -160,7 +160,9 @@ pub fn suspected_checks(group: Group, alloc: &Alloc) -> Option<String> {
         && group.tasks.iter().filter(|task| !task.is_one_off()).all(ran);
     is_suspect.then(|| {
         format!(
-            "the tasks ran, so most likely a check did not pass in time. The checks are: {}",
+            "the tasks ran, so most likely a check did not pass within healthy_deadline ({}). The \
+             checks are: {}",
+            duration(group.healthy_deadline()),
             list(names)
         )
     })

@@ -22,6 +22,17 @@ impl<'a> Group<'a> {
             .map_or(SignedDuration::from_mins(5), SignedDuration::from_nanos)
     }
 
+    /// How long the tasks must be well before the allocation is healthy. Zero if not recorded.
+    pub fn min_healthy_time(self) -> SignedDuration {
+        let written = self.update.as_ref().and_then(|update| update.min_healthy_time);
+        SignedDuration::from_nanos(written.unwrap_or_default())
+    }
+
+    /// `None` if not recorded.
+    pub fn progress_deadline(self) -> Option<SignedDuration> {
+        self.update.as_ref()?.progress_deadline.map(SignedDuration::from_nanos)
+    }
+
     /// The tasks that must end before the main tasks start.
     pub fn prestart_tasks(self) -> impl Iterator<Item = &'a Task> {
         self.spec.tasks.iter().filter(|task| {

@@ -12,3 +12,4 @@ pub mod mounts;
 pub mod pending;
 pub mod plugin;
 pub mod run;
+pub mod slow_start;

@@ -41,6 +41,12 @@ impl Message {
         self.error().is(kind)
     }
 
+    /// The line of a template at which Go reports an error, as in `template: :2:14:`.
+    pub fn template_line(&self) -> Option<usize> {
+        let (_, place) = self.parsed().reduced.split_once(" template: :")?;
+        place.split(':').next()?.parse().ok()
+    }
+
     /// The message, and the command that shows all of it if anything was dropped.
     pub fn with_source(&self, command: &[impl AsRef<str>]) -> String {
         let reduced = &self.parsed().reduced;

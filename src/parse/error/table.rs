@@ -96,6 +96,9 @@ errors! {
     DockerUnreachable: "connect to docker daemon", "connect to the docker daemon",
         "connect to the docker api";
     AllocNetworkFailed: "failed to create network for alloc";
+    NetworkSetupFailed: "failed to configure networking for alloc";
+    CniPluginMissing: "failed to find plugin * in path";
+    VolumeSetupFailed: "claiming volumes", "mounting volumes", "node plugin returned", "^ volumes:";
     DriverConfigInvalid: "failed to parse config";
     UnknownConfigKey: "no argument or block type is named";
     CapabilityRefused: "does not allow the following capabilities";

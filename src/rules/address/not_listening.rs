@@ -44,7 +44,7 @@ fn check(suspect: &Suspect) -> Option<Fault> {
     }
     let ruled_out = match suspect.listening() {
         Listening::Nothing => &["a listener on loopback", "a listener on another port"][..],
-        _ => &[],
+        _ => &["a task that is not running"],
     };
     let steps = [
         format!("read the task's log for why the task has not opened port {port}"),

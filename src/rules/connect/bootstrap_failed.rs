@@ -181,6 +181,7 @@ fn ruled_out(proxy: &Proxy) -> Vec<&'static str> {
     let port = proxy.target().ok().flatten().map(|target| target.port);
     let is_opened = sees_ports && port.and_then(|port| proxy.is_port_opened(port)) == Some(true);
     let checked = [
+        ("a proxy that has not started", true),
         ("a missing token", matches!(proxy.token_problem(), Ok(None))),
         ("a closed gRPC port", is_opened && matches!(proxy.closed_target(), Ok(None))),
         ("TLS on one side only", sees_ports && matches!(proxy.tls_problem(), Ok(None))),

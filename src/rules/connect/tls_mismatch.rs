@@ -32,7 +32,10 @@ fn check(proxy: &Proxy) -> Seen<Option<Fault>> {
     let is_unexplained = gap == TlsProblem::HandshakeFails
         && proxy.complaint() != Some(Complaint::UntrustedCertificate);
     let fault = match is_unexplained {
-        true => fault.cause_not_found("the TLS handshake on the gRPC port fails", None::<&str>),
+        true => fault.cause_not_found(
+            "the TLS handshake on the gRPC port fails",
+            [proxy.complaint().map_or("TLS on only one side", |_| "a closed gRPC port")],
+        ),
         false => fault,
     };
     let mut fault = with_settings(proxy_fault::with_fix(fault, risk, &fix), proxy, gap);

@@ -81,7 +81,10 @@ fn check_waiting_job(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let fault = case
         .fault(format!("{} waits for CSI volume \"{id}\", which is claimed", case.group))
         .also([Subject::new(Kind::Plugin, plugin)])
-        .cause(format!("the volume allows only one writer, and is {}", case.blame.nodes[0].1.has))
+        .cause(format!(
+            "the volume's access_mode allows only one writer, and the volume is {}",
+            case.blame.nodes[0].1.has
+        ))
         .in_job_file(case.group.job, format!("{}/Volumes", case.group.path()))
         .underlining(id, None)
         .fix(

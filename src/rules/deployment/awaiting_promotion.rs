@@ -14,6 +14,7 @@ pub const RULE: Rule = Rule {
 
 fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
     let key = JobKey::from(job);
+    let has_canaries = |group: &Group| group.update.as_ref().is_some_and(|it| it.canary > 0);
     Ok(cluster.deployment_of(job)?.filter(|deployment| deployment.awaits_promotion()).map(
         |deployment| {
             let canaries =
@@ -22,7 +23,10 @@ fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
                 job,
                 format!("version {} of {key} is waiting to be promoted", deployment.job_version),
             )
-            .cause("the canaries are healthy, and auto_promote is off")
+            .cause("the canaries are healthy, and auto_promote is off in the update block")
+            .with(Group::all_of(job).find(has_canaries), |fault, group| {
+                fault.in_job_file(job, format!("{}/Update/Canary", group.path()))
+            })
             .seen(
                 nomad::deployments(),
                 format!("{} healthy and not promoted", count(canaries, "canary allocation")),

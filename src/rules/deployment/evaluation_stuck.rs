@@ -1,4 +1,5 @@
 use crate::facts::JobKey;
+use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::nomad::{Evaluation, Job, short_id};
@@ -67,16 +68,16 @@ fn explain_pending(cluster: &Cluster, job: &Job, fault: Fault) -> Fault {
     let setting = |key: &str| server?.settings.as_ref()?.values.get(key);
     let types = setting("server.enabled_schedulers").and_then(|types| types.as_array());
     let types = types.into_iter().flatten().filter_map(|name| name.as_str()).collect::<Vec<_>>();
-    let (cause, seen, fix) = if setting("server.num_schedulers").is_some_and(|count| count == 0) {
+    let (cause, key, fix) = if setting("server.num_schedulers").is_some_and(|count| count == 0) {
         (
             "server.num_schedulers is 0, so the server schedules nothing".to_owned(),
-            "num_schedulers is 0".to_owned(),
+            "server.num_schedulers",
             "remove num_schedulers from a server's configuration".to_owned(),
         )
     } else if !types.is_empty() && !types.contains(&kind.as_str()) {
         (
             format!("server.enabled_schedulers leaves out the job's type, \"{kind}\""),
-            format!("enabled_schedulers has only {}", types.join(", ")),
+            "server.enabled_schedulers",
             format!("add \"{kind}\" to enabled_schedulers in a server's configuration"),
         )
     } else {
@@ -97,9 +98,11 @@ fn explain_pending(cluster: &Cluster, job: &Job, fault: Fault) -> Fault {
             )
             .command(["nomad", "eval", "list", "-status=pending", "-namespace=*"]);
     };
+    let settings = AgentSettings::of_connected(cluster, Product::Nomad);
     let fault = fault
         .cause(cause)
-        .seen(nomad::agent(), seen)
+        .with(setting(key), |fault, value| fault.seen(nomad::agent(), format!("{key} is {value}")))
+        .with(settings.written(key), |fault, line| fault.set_at(line, key))
         .fix_steps(Risk::MayInterrupt, [fix.as_str(), "restart that server"]);
     // Any server could take the evaluation, and nclu has read the settings of only one.
     let is_only_server = cluster.get(nomad::peers()).is_ok_and(|peers| peers.len() == 1);

@@ -6,6 +6,7 @@ pub mod periodic_blocked;
 pub mod periodic_overdue;
 pub mod scheduler_config_ignored;
 pub mod scheduling_paused;
+mod slow_start;
 pub mod stuck;
 
 use super::Family;

@@ -1,3 +1,4 @@
+use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 
@@ -48,6 +49,7 @@ fn memory_max(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         .merge((), "memory_max of jobs {names} has no effect")
         .cause(cause)
         .seen(nomad::scheduler(), "MemoryOversubscriptionEnabled is false")
+        .with(configured, |fault, _| with_line(fault, cluster, "memory_oversubscription_enabled"))
         .in_job_file(
             group.job,
             format!("{}/Tasks/{}/Resources/MemoryMaxMB", group.path(), task.name),
@@ -85,7 +87,12 @@ fn algorithm(cluster: &Cluster) -> Seen<Option<Fault>> {
         "set-config",
         &format!("-scheduler-algorithm={configured}"),
     ]);
-    Ok((configured != actual).then_some(fault))
+    Ok((configured != actual).then(|| with_line(fault, cluster, "scheduler_algorithm")))
+}
+
+fn with_line(fault: Fault, cluster: &Cluster, name: &str) -> Fault {
+    let settings = AgentSettings::of_connected(cluster, Product::Nomad);
+    fault.set_by(&settings, [format!("server.default_scheduler_config.{name}")])
 }
 
 #[cfg(test)]

@@ -1,8 +1,9 @@
-use crate::model::registry::DeployedService;
+use super::slow_start;
 use crate::model::task::failure::suspected_checks;
+use crate::model::task::slow_start::SlowStart;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
-use crate::snapshot::nomad::{Alloc, Deployment, Job, short_id};
+use crate::snapshot::nomad::{Deployment, Job, short_id};
 
 pub const RULE: Rule = Rule {
     id: "deployment-stuck",
@@ -10,6 +11,7 @@ pub const RULE: Rule = Rule {
     fault: "The job's newest version does not become healthy. Either a check fails, a task crashes \
         or starts too slowly, or nothing is placed. Nomad's own event names `min_healthy_time` \
         even when a check is the cause. nclu usually lists this fault as an effect of its cause. \
+        For a slow start, nclu says how long the start took, and gives a deadline to set. \
         `--wait` also reports this fault for a deployment that is cancelled, reverted or not \
         finished in time.",
     not_a_fault: "A deployment that is within its deadline, was replaced by a newer version, or \
@@ -97,6 +99,9 @@ fn check_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen
     let with_suspected_cause =
         |fault: Fault| fault.with(suspected_cause, |fault, cause| fault.cause(cause).likely());
     let Some(alloc) = unhealthy.first() else {
+        let limit = group.progress_deadline().filter(|it| !it.is_zero());
+        let when = limit
+            .map_or("in time".into(), |it| format!("within progress_deadline ({})", duration(it)));
         return Ok(Some(match deployment.status.as_str() {
             "paused" => fault
                 .cause("an operator paused the deployment")
@@ -104,7 +109,10 @@ fn check_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen
                 .command(job.command(&["deployment", "resume"], &[short_id(&deployment.id)])),
             _ => with_suspected_cause(
                 fault
-                    .cause_not_found("the allocations did not become healthy in time", [NOT_PAUSED])
+                    .cause_not_found(
+                        format!("the allocations did not become healthy {when}"),
+                        [NOT_PAUSED],
+                    )
                     .in_job_file(group.job, format!("{}/Update/ProgressDeadline", group.path())),
             ),
         }));
@@ -135,66 +143,23 @@ fn check_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen
                         nomad::alloc_checks(alloc.short_id(), ""),
                         format!("\"{}\" gets {answer}", result.check),
                     )
+                    .command(job.command(&["alloc", "checks"], &[alloc.short_id()]))
             }
             None => {
                 let deadline = duration(group.healthy_deadline());
                 let fault = fault
                     .seen(nomad::allocs(), format!("{} is marked unhealthy", alloc.short_id()));
-                match is_well_now(cluster, group, alloc) {
-                    Ok(true) => started_too_slowly(fault, group, &deadline),
-                    _ => with_suspected_cause(fault.cause_not_found(
-                        format!(
-                            "an allocation was not healthy within healthy_deadline ({deadline})"
-                        ),
-                        [NOT_PAUSED, RUNS],
-                    )),
+                let known =
+                    format!("an allocation was not healthy within healthy_deadline ({deadline})");
+                match SlowStart::of(cluster, group, alloc) {
+                    Ok(Some(start)) => slow_start::explain(fault, group, &start),
+                    _ => with_suspected_cause(fault.cause_not_found(known, [NOT_PAUSED, RUNS]))
+                        .in_job_file(group.job, format!("{}/Update/HealthyDeadline", group.path()))
+                        .command(job.command(&["alloc", "status"], &[alloc.short_id()])),
                 }
             }
         },
     ))
-}
-
-/// Whether the allocation has checks, passes all of them, and has never restarted a task.
-fn is_well_now(cluster: &Cluster, group: Group, alloc: &Alloc) -> Seen<bool> {
-    let mut checked = group.all_services().filter(|service| !service.checks.is_empty()).peekable();
-    if checked.peek().is_none() || alloc.task_states.values().any(|task| task.restarts > 0) {
-        return Ok(false);
-    }
-    for service in checked {
-        let passes = if service.is_in_consul() {
-            let deployed = DeployedService::of(cluster, service)?;
-            let mut listed = deployed.iter().flat_map(DeployedService::listed);
-            listed.any(|(owner, listing)| {
-                owner.id == alloc.id && listing.instance().is_some_and(|it| it.is_passing())
-            })
-        } else {
-            let results =
-                cluster.get(nomad::alloc_checks(&alloc.id, &group.job_key().namespace))?;
-            !results.is_empty() && results.values().all(|result| result.status == "success")
-        };
-        if !passes {
-            return Ok(false);
-        }
-    }
-    Ok(true)
-}
-
-/// Only likely, because something that the checks need may have been repaired since.
-fn started_too_slowly(fault: Fault, group: Group, deadline: &str) -> Fault {
-    fault
-        .likely()
-        .cause(format!(
-            "the allocation passes its checks now, but needed longer than healthy_deadline \
-             ({deadline}) to become healthy"
-        ))
-        .in_job_file(group.job, format!("{}/Update/HealthyDeadline", group.path()))
-        .fix_steps(
-            Risk::RestartsTasks,
-            [
-                "raise healthy_deadline in the update block, and keep progress_deadline above it",
-                "run the job again",
-            ],
-        )
 }
 
 #[cfg(test)]
@@ -248,7 +213,31 @@ mod tests {
                 results.for_each(|result| result["Status"] = status.into());
             })
         };
-        with_status("success").fires(&RULE, &["passes its checks now", "raise healthy_deadline"]);
+        with_status("success").fires(&RULE, &["passes its checks now", "healthy_deadline = \"1m"]);
         with_status("pending").fires(&RULE, &["most likely a check"]);
+    }
+
+    #[test]
+    fn a_slow_start_is_measured_and_gives_the_deadlines_to_set() {
+        let of = |job| Fixture::recorded("slow-failures-1").about(job);
+        let deadlines = "healthy_deadline = \"1m\" and progress_deadline = \"2m\"";
+        let late = of("ledger").fires(&RULE, &["prestart task \"migrate\" took 12 s", deadlines]);
+        assert_eq!(late.confidence, crate::finding::Confidence::Proven);
+        of("search").fires(&RULE, &["needed at most", "healthy_deadline = "]);
+        // A day later, the time since the placement says nothing about the start.
+        of("search").later(86_400).fires(&RULE, &["healthy_deadline = \"8m\""]);
+    }
+
+    /// Edited: the job has other deadlines.
+    #[test]
+    fn only_a_deadline_that_is_too_short_is_blamed_or_raised() {
+        let with_an_hour = |key: &str| {
+            Fixture::recorded("slow-failures-1")
+                .about("ledger")
+                .edit_group("ledger", |it| it["Update"][key] = 3_600_000_000_000_i64.into())
+                .fires(&RULE, &[])
+        };
+        assert!(!with_an_hour("ProgressDeadline").fix.text.contains("progress_deadline"));
+        assert!(with_an_hour("HealthyDeadline").ruled_out.is_some());
     }
 }

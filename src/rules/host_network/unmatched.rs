@@ -92,10 +92,15 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         .underlining(name, None)
         .fix(
             Risk::RestartsClient,
-            format!(
-                "change host_network \"{name}\" to match an address that the node has. Restart \
+            match matches_now {
+                true => "restart the client. For the next boot, make Nomad start only after the \
+                interface has its address"
+                    .to_owned(),
+                false => format!(
+                    "change host_network \"{name}\" to match an address that the node has. Restart \
                  the client when the interface of that address is up"
-            ),
+                ),
+            },
         )
         .caused_by(case.setting_missing(format!("client.host_network.{name}")));
     Ok(Some(fault))

@@ -128,7 +128,7 @@ fn check_consul(cluster: &Cluster) -> Seen<Option<Fault>> {
         Subject::node(name).part("consul"),
         format!("Consul's catalog lists the agent {name} under another {what}"),
     )
-    .cause_not_found("the catalog's entry does not match the agent", [""; 0])
+    .cause_not_found("the catalog's entry does not match the agent", ["a missing entry"])
     .seen(consul::agent(), format!("the agent is {name} ({address}), with the ID {id}"))
     .seen(
         consul::nodes(""),

@@ -100,7 +100,7 @@ fn check_knows_servers(cluster: &Cluster) -> Option<Fault> {
         true => Fault { fix: Fix { commands: Vec::new(), ..fault.fix.clone() }, ..fault }
             .cause("the agent's configuration has no retry_join")
             .fix(Risk::MayInterrupt, "list the servers in retry_join, and restart the agent"),
-        false => fault.cause_not_found("the agent knows no server", [""; 0]),
+        false => fault.cause_not_found("the agent knows no server", ["an agent that is down"]),
     })
 }
 

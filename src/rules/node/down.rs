@@ -43,7 +43,10 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
         .merge(severity, format!("nodes {{names}} are {state}"))
         .cause_not_found(
             "the servers get no heartbeat",
-            (node.scheduling_eligibility != "ineligible").then_some("a drain"),
+            (node.scheduling_eligibility != "ineligible")
+                .then_some("a drain")
+                .into_iter()
+                .chain(["a new registration under the same name"]),
         )
         .seen(
             nomad::nodes(),

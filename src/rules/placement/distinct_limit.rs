@@ -44,7 +44,10 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         .in_job_file(group.job, &written.path)
         .fix(
             Risk::Safe,
-            "replace the constraint with a spread block, lower the count, or add nodes",
+            match case.blame.is_temporary() {
+                true => "replace the constraint with a spread block, lower the count, or add nodes",
+                false => "correct the constraint's attribute, or give the nodes that attribute",
+            },
         );
     Ok(Some(fault))
 }

@@ -4,6 +4,7 @@ use crate::facts::JobKey;
 use crate::model::placement::{Demand, Need, Placement};
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{nodes_out_of_service, unplaced_fault};
+use crate::snapshot::nomad::PlacementFailure;
 
 pub const RULE: Rule = Rule {
     id: "job-blocked",
@@ -33,7 +34,14 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
                 group,
                 &demand,
             )
-            .cause_not_found("the scheduler finds no node. Some data could not be read", [""; 0])
+            .cause_not_found(
+                "the scheduler finds no node. Some data could not be read",
+                ["an evaluation that no scheduler takes"].into_iter().chain(
+                    failure(&demand)
+                        .filter(|failure| failure.quota_exhausted.is_empty())
+                        .map(|_| "an exhausted quota"),
+                ),
+            )
             .note_while(cluster.is_fresh(since)),
             _ => return Ok(None),
         },
@@ -77,8 +85,7 @@ fn placement_fault(cluster: &Cluster, group: Group, placement: &Placement) -> Fa
     let out_of_service: Vec<_> = placement.out_of_service().map(|row| &row.name).collect();
     let states = placement.out_of_service().flat_map(|row| &row.unmet);
     let states = states.filter(|it| it.need == Need::InService).map(|it| &it.has).unique();
-    let failure = demand.blocked.as_ref().and_then(|(_, failure)| failure.as_ref());
-    let quotas = failure.map_or(&[][..], |failure| &failure.quota_exhausted);
+    let quotas = failure(demand).map_or(&[][..], |failure| &failure.quota_exhausted);
     match placement.blame().first() {
         _ if !placement.lacks_room() && !quotas.is_empty() => {
             fault.cause(format!("the quota of the job's namespace is used up: {}", list(quotas)))
@@ -111,6 +118,10 @@ fn placement_fault(cluster: &Cluster, group: Group, placement: &Placement) -> Fa
             .seen(nomad::nodes(), format!("{} would be suitable", list(&out_of_service)))
             .also(out_of_service.into_iter().map(|name| Subject::node(name))),
     }
+}
+
+fn failure(demand: &Demand) -> Option<&PlacementFailure> {
+    demand.blocked.as_ref()?.1.as_ref()
 }
 
 fn allocation_noun(demand: &Demand) -> &'static str {

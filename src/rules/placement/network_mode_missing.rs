@@ -21,8 +21,8 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let (cause, fix) = match mode.strip_prefix("cni/") {
         Some(name) => (
             format!(
-                "no CNI configuration named \"{name}\" was in cni_config_dir when the agent \
-                 started"
+                "no CNI configuration named \"{name}\" was in client.cni_config_dir when the \
+                 agent started"
             ),
             "add the CNI configuration and restart the client, or correct the name in the job",
         ),

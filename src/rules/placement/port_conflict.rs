@@ -29,7 +29,8 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     } else if case.placement.demand.canaries {
         (
             format!(
-                "a canary runs at the same time as the old version, and the port is {obstacle}"
+                "the update block has canary, so a new allocation runs at the same time as the \
+                 old version. The port is {obstacle}"
             ),
             "deploy without canaries, add a node, or use a dynamic port",
         )

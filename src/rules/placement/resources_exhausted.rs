@@ -5,7 +5,7 @@ use crate::model::placement::{Blame, Need, Resource};
 use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
-use crate::snapshot::nomad::Node;
+use crate::snapshot::nomad::{Node, Task};
 use crate::text::prose::plain;
 
 pub const RULE: Rule = Rule {
@@ -48,7 +48,8 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     } else if case.placement.demand.canaries {
         (
             "has no room for a canary",
-            "a canary runs at the same time as the old version, and the nodes are full",
+            "the update block has canary, so a new allocation runs at the same time as the old \
+             version. The nodes are full",
             "make room for one more allocation, or deploy without canaries",
         )
     } else {
@@ -75,6 +76,9 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         })
         .cause(cause)
         .in_job_file(group.job, path)
+        .with(shares(group, need), |fault, text| {
+            fault.seen(nomad::job(&group.job.id, &group.job.namespace), text)
+        })
         .fix(Risk::Safe, fix)
         .caused_by(case.blame.nodes.iter().map(|(row, _)| State::FingerprintWrong(row.id.clone())));
     let fault = match (need, reserving_node(case.cluster, &case.blame)) {
@@ -92,6 +96,23 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     } else {
         fault
     }))
+}
+
+/// The settings that add up to a need, unless that is one task's own number.
+fn shares(group: Group, need: &Need) -> Option<String> {
+    let (key, amount): (_, fn(&Task) -> i64) = match need {
+        Need::Resource(Resource::Cpu, _) => ("cpu", |task| task.resources.cpu),
+        Need::Resource(Resource::Memory, _) => ("memory", |task| task.resources.memory_mb),
+        Need::Resource(Resource::Cores, _) => ("cores", |task| task.resources.cores),
+        Need::Resource(Resource::Disk, _) => {
+            return Some(format!("ephemeral_disk has size = {}", group.ephemeral_disk.size_mb));
+        }
+        _ => return None,
+    };
+    let tasks = group.tasks.iter().filter(|task| amount(task) > 0);
+    let tasks = tasks.sorted_by_key(|task| std::cmp::Reverse(amount(task)));
+    let shares = tasks.map(|task| format!("task \"{}\" has {key} = {}", task.name, amount(task)));
+    (group.tasks.len() > 1).then(|| list(shares))
 }
 
 /// How much of a resource a node has, and how much of that it keeps for the host.
@@ -280,5 +301,17 @@ mod tests {
         asking(4096)
             .edit("nomad /v1/job/report-builder?", |job| job["Priority"] = 80.into())
             .fires(&RULE, &["preemption is off for service jobs"]);
+    }
+
+    /// Edited: the group has a second task.
+    #[test]
+    fn a_need_of_several_tasks_names_the_share_of_each() {
+        let sidecar = serde_json::json!({"Name": "logs", "Driver": "raw_exec",
+            "Resources": {"MemoryMB": 128}});
+        Fixture::recorded("placement-basics-7")
+            .edit_group("report-builder", |group| {
+                group["Tasks"].as_array_mut().unwrap().push(sidecar.clone())
+            })
+            .fires(&RULE, &["task \"logs\" has memory = 128"]);
     }
 }

@@ -31,7 +31,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         ))
         .merge((), "jobs {names} need Vault, which is not detected on their nodes")
         .same_cause(vault.map(|vault| (vault.enabled, vault.addr.to_string())))
-        .cause_not_found(format!("{} does not detect Vault", node.name), [""; 0])
+        .cause_not_found(format!("{} does not detect Vault", node.name), ["a node that is down"])
         .with(vault, |fault, vault| match vault.enabled {
             true => fault
                 .cause(format!("{} cannot reach Vault at {}", node.name, vault.addr))

@@ -103,7 +103,10 @@ fn left(cluster: &Cluster) -> Seen<Vec<Fault>> {
                 .same_cause(Agent::Left)
         } else {
             fault
-                .cause_not_found("the Consul servers do not list the agent", None::<&str>)
+                .cause_not_found(
+                    "the Consul servers do not list the agent",
+                    ["a Nomad node that is down"],
+                )
                 .same_cause(Agent::Unlisted)
         }))
     })

@@ -8,10 +8,15 @@ use crate::rules::prelude::*;
 
 /// Sets the cause and the fix. `remark` follows the cause, and is empty or starts with ". ".
 pub fn with_cause(fault: Fault, failed: &[FailedCheck], remark: &str) -> Fault {
+    let any = |test: fn(&FailedCheck) -> bool| failed.iter().any(test);
+    let of_node = match any(|check| check.is_of_node) {
+        true => "a failure of only the node's checks",
+        false => "a failing check of the node",
+    };
     let not_found = |fault: Fault, known: &str, ruled_out: &[&str], fix: &str| {
+        let ruled_out = ruled_out.iter().chain([&of_node]);
         fault.cause_not_found(format!("{known}{remark}"), ruled_out).fix(Risk::Safe, fix)
     };
-    let any = |test: fn(&FailedCheck) -> bool| failed.iter().any(test);
     let is_rejected = |check: &FailedCheck| matches!(check.http_status(), Some(400..429));
     if let Some(check) = failed.first().filter(|_| failed.iter().all(|check| check.is_of_node)) {
         let name = &check.name;
@@ -33,7 +38,7 @@ pub fn with_cause(fault: Fault, failed: &[FailedCheck], remark: &str) -> Fault {
         not_found(
             fault,
             "nothing listens on the address of the health check",
-            &[],
+            &["a host that does not answer"],
             "start the application, or correct the check's address",
         )
     } else if any(FailedCheck::has_expired) {
@@ -44,7 +49,11 @@ pub fn with_cause(fault: Fault, failed: &[FailedCheck], remark: &str) -> Fault {
             "start the program that updates the check, or raise the check's ttl",
         )
     } else {
-        not_found(fault, "a health check fails", &[], "fix the application or the health check")
+        let has_output = failed.iter().all(FailedCheck::has_output);
+        let in_output: &[_] = &["a refused connection", "an HTTP error status"];
+        let ruled_out = if has_output { in_output } else { &[] };
+        let fix = "fix the application or the health check";
+        not_found(fault, "a health check fails", ruled_out, fix)
     }
 }
 

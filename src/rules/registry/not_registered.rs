@@ -129,7 +129,7 @@ fn in_nomad(cluster: &Cluster, fault: Fault, deployed: &DeployedService, sample:
     let fault = fault.fix(Risk::RestartsTasks, "replace the allocation").command(stop);
     let known = "the entry is gone from Nomad's registry. Nomad does not register a service again";
     let Ok(node) = cluster.node(&sample.node_id) else {
-        return fault.cause_not_found(known, None::<&str>).likely();
+        return fault.cause_not_found(known, ["an allocation that has stopped"]).likely();
     };
     let is_affected = !at_least(node.attribute("nomad.version").unwrap_or_default(), [1, 10, 4]);
     let missed = node.events.iter().rfind(|event| {

@@ -96,7 +96,7 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
         _ if unhealthy.iter().all(|server| server.status == "left") => {
             fault.cause(format!("{states}, and no server has taken its place"))
         }
-        _ => fault.cause_not_found(states, [""; 0]),
+        _ => fault.cause_not_found(states, ["servers that all left on purpose"]),
     }))
 }
 

@@ -34,7 +34,9 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
         .caused_by([State::NoLeader(product), State::CertificateRefused(product)])
         .explains([State::NoLeader(product)]);
     let Ok(peers) = quorum.peers() else {
-        return Ok(Some(fault.likely().cause_not_found("no server leads", [""; 0])));
+        return Ok(Some(
+            fault.likely().cause_not_found("no server leads", ["an agent that does not answer"]),
+        ));
     };
     let known_voters = quorum.voters();
     let voters = known_voters.clone().unwrap_or_else(|| peers.iter().collect());

@@ -82,7 +82,7 @@ fn from_mesh_ca(fault: Fault) -> Fault {
         .cause_not_found(
             "the agent gets its certificate from the mesh CA (auto_encrypt), and has not renewed \
              the certificate",
-            None::<&str>,
+            ["an old cert_file"],
         )
         .fix_steps(
             Risk::MayInterrupt,

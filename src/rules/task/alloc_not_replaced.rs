@@ -75,6 +75,10 @@ fn why_not_rescheduled(cluster: &Cluster, group: Group, fault: Fault) -> Seen<Fa
     let at =
         |fault: Fault, block| fault.in_job_file(group.job, format!("{}/{block}", group.path()));
     if group.job.is_system() {
+        let read = nomad::job(&group.job.id, &group.job.namespace).to_string();
+        let policies = group.tasks.iter().filter_map(|task| task.restart_policy.as_ref());
+        let policies = policies.map(|policy| format!("restart has {policy}")).unique();
+        let fault = policies.fold(fault, |fault, text| fault.seen(&read, text));
         return Ok(at(fault, "RestartPolicy").cause(
             "the attempts of the restart block are used up, and Nomad does not reschedule a \
              system job's allocation",
@@ -88,10 +92,12 @@ fn why_not_rescheduled(cluster: &Cluster, group: Group, fault: Fault) -> Seen<Fa
             "the reschedule block has attempts = {}, and no attempt is left",
             policy.attempts
         )),
-        _ => fault.cause_not_found(
-            "the job has no pending evaluation",
-            ["the limits of the reschedule block", "an unfinished deployment"],
-        ),
+        _ => fault
+            .cause_not_found(
+                "the job has no pending evaluation",
+                ["the limits of the reschedule block", "an unfinished deployment"],
+            )
+            .command(group.job_key().command(&["job", "status", "-evals"], &[&group.job.id])),
     })
 }
 

@@ -3,13 +3,13 @@ use std::collections::HashSet;
 use itertools::Itertools;
 
 use super::retry::Retry;
+use super::start_failure;
 use crate::facts::JobKey;
 use crate::model::task::batch_run::{FAILED_LAUNCHES, LastRun, last_runs};
 use crate::model::task::failure::{TaskFailure, has_pending_evaluation, task_failures};
 use crate::model::task::log::Log;
-use crate::parse::error::{ErrorKind, EventKind};
+use crate::parse::error::EventKind;
 use crate::rules::prelude::*;
-use crate::snapshot::nomad::TaskEvent;
 
 pub const RULE: Rule = Rule {
     id: "task-failing",
@@ -18,8 +18,8 @@ pub const RULE: Rule = Rule {
         the task. Nomad shows a fast crash loop only as a pending allocation of a running job. A \
         batch job is dead whether its run failed or succeeded. After two failed allocations in a \
         row, the next allocation counts as failing until it has run clearly longer than they did. \
-        A batch run that reached its `max_run_duration` has failed too. A periodic job whose last \
-        three launches all failed is a warning.",
+        A batch run that reached its `max_run_duration` has failed too. A periodic or \
+        parameterized job whose last three runs all failed is a warning.",
     not_a_fault: "Old restarts, restarts by a template or an operator, and lifecycle tasks that \
         have finished. A first failure is a note until the task has had time to settle, and \
         while the task runs again but not yet longer than before. A batch \
@@ -64,7 +64,9 @@ fn of_ended(cluster: &Cluster, run: &LastRun, group: Group) -> Seen<Vec<Fault>> 
         _ if run.keeps_failing => Severity::Warning,
         _ => Severity::Note,
     };
-    let history = run.keeps_failing.then(|| format!("the last {FAILED_LAUNCHES} launches failed"));
+    let is_periodic = run.parent.is_some_and(|parent| parent.periodic.is_some());
+    let runs = if is_periodic { "launches" } else { "dispatches" };
+    let history = run.keeps_failing.then(|| format!("the last {FAILED_LAUNCHES} {runs} failed"));
     let retry = || run.parent.map_or_else(|| Retry::of_failed(cluster, group), Retry::launching);
     let faults = by_task(cluster, group)?
         .map(|task_failures| fault(cluster, group, &task_failures, severity, Some(retry())))
@@ -112,26 +114,17 @@ fn fault(
         EventKind::KillingForTimeout => "was stopped before it finished",
         _ => "cannot start",
     };
-    let fix = match has_started {
-        true => "read the task's log, and fix the error that the log shows".to_owned(),
-        false if event.kind() == EventKind::KillingForTimeout => {
-            "raise max_run_duration, or find out why the task needs so long".to_owned()
-        }
-        false if event.message.is(ErrorKind::NoSuchProgram) => {
-            "correct the command in the task's config block, or install the program".to_owned()
-        }
-        false => format!("fix the error in the task's \"{}\" event", event.r#type),
-    };
     let summary = format!("task \"{task}\" of {group} {what}");
-    let fault = Fault::new(severity, Subject::from(group).part(task), summary);
-    let fault = with_cause(fault, event, exits)
+    let fault = Fault::new(severity, Subject::from(group).part(task), summary)
         .also(task_failures.iter().map(|failure| Subject::node(&failure.alloc.node_name)))
         .in_job_file(group.job, format!("{}/Tasks/{task}", group.path()))
-        .fix(Risk::Safe, &fix)
         .command(match has_started {
             true => job.command(&["alloc", "logs"], &["-stderr", latest.alloc.short_id(), task]),
             false => job.command(&["alloc", "status"], &[latest.alloc.short_id()]),
-        })
+        });
+    let (fault, fix) = explain(fault, cluster, group, latest, exits);
+    let fault = fault
+        .fix(Risk::Safe, &fix)
         .with(retry, |fault, retry| retry.after(&fix, fault))
         .caused_by([State::TasksCannotRun(group.into())])
         .caused_by(
@@ -146,15 +139,38 @@ fn fault(
     let fault = fault.with(log, |fault, log| {
         log.evidence().fold(fault, |fault, text| fault.seen(log.source(), text))
     });
-    task_failures
+    let fault = task_failures
         .iter()
-        .fold(fault, |fault, failure| fault.seen(nomad::allocs(), failure.describe(cluster)))
+        .fold(fault, |fault, failure| fault.seen(nomad::allocs(), failure.describe(cluster)));
+    let read = nomad::job(&job.id, &job.namespace).to_string();
+    settings(group, latest).fold(fault, |fault, text| fault.seen(&read, text))
 }
 
-/// An exit code or a failing check is only a symptom. Nomad's own error names what failed.
-fn with_cause(fault: Fault, event: &TaskEvent, exits: &str) -> Fault {
+/// The settings that decide what follows from the failure.
+fn settings(group: Group, failure: &TaskFailure) -> impl Iterator<Item = String> {
+    let task = group.task(failure.task).filter(|_| failure.alloc.job_version == group.job.version);
+    let policy = task.and_then(|task| task.restart_policy.as_ref());
+    let restarts =
+        policy.filter(|_| failure.state.restarts > 0).map(|it| format!("restart has {it}"));
+    let hook = task.and_then(|task| task.lifecycle.as_ref()).filter(|_| failure.state.failed);
+    let hook = hook.map(|it| {
+        format!("lifecycle has hook = \"{}\". The task's failure fails the allocation", it.hook)
+    });
+    restarts.into_iter().chain(hook)
+}
+
+/// Sets the cause, and gives the first step of the fix. An exit code or a failing check is only a
+/// symptom.
+fn explain(
+    fault: Fault,
+    cluster: &Cluster,
+    group: Group,
+    failure: &TaskFailure,
+    exits: &str,
+) -> (Fault, String) {
     const STARTS: &str = "an error of the driver, an artifact or a template";
-    match event.kind() {
+    let event = failure.last();
+    let fault = match event.kind() {
         EventKind::Exited if event.is_out_of_memory() => fault.cause("the task ran out of memory"),
         EventKind::Exited if event.exit_code == 0 => {
             fault.cause("the task exits with code 0, but Nomad expects the task to keep running")
@@ -168,10 +184,21 @@ fn with_cause(fault: Fault, event: &TaskEvent, exits: &str) -> Fault {
             [STARTS, "an exit of the task itself"],
         ),
         EventKind::KillingForTimeout => {
-            fault.cause("the allocation ran for longer than the group's max_run_duration")
+            let ran = duration(event.time.since(failure.alloc.create_time));
+            let fault = fault
+                .cause(format!(
+                    "the allocation ran for longer than the group's max_run_duration, and was \
+                     stopped after {ran}"
+                ))
+                .in_job_file(group.job, format!("{}/MaxRunDuration", group.path()));
+            return (
+                fault,
+                "raise max_run_duration, or find out why the task needs so long".into(),
+            );
         }
-        _ => fault.cause(&event.message),
-    }
+        _ => return start_failure::explain(fault, cluster, group, failure),
+    };
+    (fault, "read the task's log, and fix the error that the log shows".into())
 }
 
 #[cfg(test)]
@@ -305,7 +332,28 @@ mod tests {
                 (state["State"], state["Failed"]) = ("dead".into(), true.into());
                 state["Events"][1]["DisplayMessage"] = "failed to setup alloc".into();
             });
-        assert!(dead.fires(&RULE, &["Setup Failure"]).ruled_out.is_none());
+        dead.fires(&RULE, &["cannot start the task: failed to setup alloc", "nomad monitor"]);
+    }
+
+    /// Edited, with the errors from Nomad's source.
+    #[test]
+    fn a_start_failure_leads_to_its_block_and_has_a_cause_only_if_a_setting_is_known() {
+        let network = "pre-run hook \"network\" failed: failed to configure networking for alloc:";
+        let no_plugin =
+            format!("{network} failed to find plugin \"bridge\" in path [/opt/cni/bin]");
+        let claim = "pre-run hook \"csi_hook\" failed: claiming volumes: could not claim volume";
+        for (error, path, mention, has_cause) in [
+            (no_plugin.as_str(), "Networks/0/Mode", "client.cni_path", true),
+            ("failed to parse config: Missing required argument", "main/Config", "config", true),
+            (network, "Networks/0", "the network block (mode host)", false),
+            (claim, "Volumes", "a volume block", false),
+            ("logmon: Unrecognized remote plugin message", "Tasks/main", "on node-1", false),
+        ] {
+            let fault = crate::rules::task::testing::failing_to_start("Setup Failure", error)
+                .fires(&RULE, &[mention]);
+            assert_eq!(fault.ruled_out.is_none(), has_cause, "{error}");
+            assert!(fault.job_location.unwrap().path.ends_with(path), "{error}");
+        }
     }
 
     /// Edited from Nomad's source: the run of "etl" reached its max_run_duration.
@@ -379,6 +427,21 @@ mod tests {
             .silent(&RULE);
     }
 
+    /// Edited: the parent is parameterized, and not periodic.
+    #[test]
+    fn a_parameterized_job_is_a_warning_while_its_last_three_dispatches_have_failed() {
+        let after_dispatches = |statuses| {
+            after_launches(statuses).edit("nomad /v1/job/backup?", |job| {
+                (job["Periodic"], job["ParameterizedJob"]) = (().into(), serde_json::json!({}));
+            })
+        };
+        let fault = after_dispatches(&["failed", "failed"])
+            .fires(&RULE, &["last 3 dispatches", "dispatch the job again"]);
+        assert_eq!(fault.severity, Severity::Warning);
+        after_dispatches(&["failed"]).silent(&RULE);
+        after_dispatches(&["failed", "complete", "failed"]).silent(&RULE);
+    }
+
     /// Edited: a stopped allocation of version 5 is left from before a purge.
     #[test]
     fn an_allocation_of_a_purged_job_does_not_hide_a_failure() {
@@ -395,5 +458,13 @@ mod tests {
         };
         with_version_5("2020-01-01T00:00:00Z").fires(&RULE, &["has failed"]);
         with_version_5("2100-01-01T00:00:00Z").silent(&RULE);
+    }
+
+    #[test]
+    fn a_lifecycle_task_that_fails_is_blamed_with_its_settings_and_the_main_task_is_not() {
+        for (job, hook) in [("before", "hook = \"prestart\""), ("after", "hook = \"poststart\"")] {
+            let fixture = Fixture::recorded("slow-failures-1").about(job);
+            fixture.fires(&RULE, &["-chore\" of job", hook, "restart has attempts = 1"]);
+        }
     }
 }

@@ -123,8 +123,17 @@ fn explain(
         |it: &&Evaluation| it.status == "pending" && cluster.age(it.wait_until).is_negative();
     if let Some(delayed) = evaluations.iter().find(is_delayed) {
         let left = duration(cluster.age(delayed.wait_until));
+        let policy = group.reschedule_policy.as_ref();
+        let delay = policy.and_then(|it| it.delay.zip(it.delay_function.as_ref()));
         return fault
             .cause("the replacement waits for the delay of the reschedule block")
+            .with(delay, |fault, (delay, function)| {
+                let delay = duration(jiff::SignedDuration::from_nanos(delay));
+                let text = format!(
+                    "reschedule has a delay of {delay}, and delay_function = \"{function}\""
+                );
+                fault.seen(nomad::job(&key.id, &key.namespace), text)
+            })
             .seen(read(), format!("evaluation {} waits for {left} more", short_id(&delayed.id)))
             .in_job_file(group.job, format!("{}/ReschedulePolicy", group.path()))
             .fix(Risk::Safe, "reschedule the allocation now")
@@ -184,7 +193,11 @@ mod tests {
             .fires(&RULE, &["last evaluation failed"]);
         let (made, due) = ("2020-01-01T00:00:00Z", "2100-01-01T00:00:00Z");
         with_evaluation(json!({"Status": "pending", "CreateTime": made, "WaitUntil": due}))
-            .fires(&RULE, &["delay of the reschedule block", "-force-reschedule"]);
+            .edit_group("shop", |group| {
+                group["ReschedulePolicy"]["Delay"] = 600_000_000_000_i64.into();
+                group["ReschedulePolicy"]["DelayFunction"] = "constant".into();
+            })
+            .fires(&RULE, &["delay of the reschedule block", "10 min", "-force-reschedule"]);
     }
 
     /// Edited: the count has gone up, and the deployment has this status.

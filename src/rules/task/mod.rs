@@ -25,6 +25,7 @@ mod plugin_refusal;
 pub mod prestart_unfinished;
 pub mod program_unusable;
 mod retry;
+mod start_failure;
 pub mod template_unreadable;
 #[cfg(test)]
 mod testing;

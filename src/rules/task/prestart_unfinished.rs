@@ -39,7 +39,10 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let summary = format!("task \"{task}\" of {group} waits for prestart task \"{prestart}\"");
     let fault = Fault::new(severity, Subject::from(group).part(prestart), summary)
         .also(waits.iter().map(|it| Subject::node(&it.alloc.node_name)).unique())
-        .cause("the prestart task is still running. The main tasks start only after it ends")
+        .cause(
+            "the prestart task is still running. Its lifecycle block does not have sidecar = true, \
+             so the main tasks start only after it ends",
+        )
         .seen(
             nomad::allocs(),
             format!(
@@ -49,7 +52,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
                 duration(cluster.age(since))
             ),
         )
-        .in_job_file(group.job, format!("{}/Tasks/{prestart}", group.path()))
+        .in_job_file(group.job, format!("{}/Tasks/{prestart}/Lifecycle", group.path()))
         .fix(
             Risk::Safe,
             "read the prestart task's log to see what the task waits for. If the task should keep \

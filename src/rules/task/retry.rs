@@ -45,9 +45,15 @@ impl Retry {
     /// For a periodic or dispatched run that is over.
     pub fn launching(parent: &Job) -> Self {
         let key = JobKey::from(parent);
-        // A dispatch needs a payload and meta that only the operator has.
-        let command = (parent.parameterized_job.is_none())
-            .then(|| key.command(&["job", "periodic", "force"], &[&key.id]));
+        if parent.periodic.is_none() {
+            // A dispatch needs a payload and meta that only the operator has.
+            return Self {
+                risk: Risk::Safe,
+                advice: "dispatch the job again".into(),
+                command: None,
+            };
+        }
+        let command = Some(key.command(&["job", "periodic", "force"], &[&key.id]));
         Self { risk: Risk::Safe, advice: "launch the job again".into(), command }
     }
 

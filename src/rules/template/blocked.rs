@@ -49,6 +49,8 @@ fn ruled_out(call: &Call) -> Vec<&'static str> {
     let has_variable = call.query.function == Function::NomadVar
         && call.namespace().and_then(|it| cluster.has_variable(name, &it)).unwrap_or(false);
     let checked = [
+        // Only a template that has parsed makes requests.
+        ("a template that does not parse", true),
         ("a missing key", has_key),
         ("a missing variable", has_variable),
         ("Consul's ACLs", consul.is_some_and(|consul| !consul.has_acls())),
@@ -73,7 +75,7 @@ mod tests {
         let fault = waiting()
             .answer(consul::keys(""), json!(["billing/database-url"]))
             .fires(&RULE, &["billing/database-url", "nomad monitor"]);
-        assert_eq!(fault.ruled_out.unwrap(), ["a missing key", "Consul's ACLs"]);
+        assert_eq!(fault.ruled_out.unwrap()[1..], ["a missing key", "Consul's ACLs"]);
     }
 
     #[test]

@@ -62,7 +62,10 @@ fn unconfirmed(fault: Fault, call: &Call) -> Fault {
     fault
         .likely()
         .note_while(call.has_just_stalled())
-        .cause_not_found("the task waits for a key that nclu cannot look up", None::<&str>)
+        .cause_not_found(
+            "the task waits for a key that nclu cannot look up",
+            ["a template that does not parse"],
+        )
         .fix(
             Risk::Safe,
             "check whether the key exists. If the key exists, give key:read to the template's \

@@ -1,3 +1,5 @@
+use itertools::Itertools;
+
 use super::pointing::{at_call, at_line, at_query, correcting, each_task, stalled, subject};
 use crate::model::job_file::Destination;
 use crate::model::query::{Call, Renderer, TaskTemplate};
@@ -124,10 +126,20 @@ fn render_error(renderer: Renderer) -> Option<Fault> {
     {
         return None;
     }
+    let line = stall.event.message.template_line();
+    // The event does not say which of several templates fails.
+    let site = renderer.sites().exactly_one().ok();
+    let template = site.map_or("one of the task's templates".to_owned(), |site| {
+        format!("template {}", site.dest_path)
+    });
+    let place = line.map_or(template.clone(), |line| format!("line {line} of {template}"));
     let fault =
         Fault::error(subject(renderer), format!("a template of {renderer} fails to render"))
-            .cause("the expression that the task event quotes fails, so Nomad kills the task")
-            .fix(Risk::Safe, "correct the template at the line number in the task event")
+            .cause(format!("an expression in {place} fails, so Nomad kills the task"))
+            .with(site.zip(line), |fault, (site, line)| {
+                fault.in_job_file(renderer.group.job, format!("{}/{line}", site.path()))
+            })
+            .fix(Risk::Safe, format!("in {place}, correct the expression that the event quotes"))
             .caused_by([State::TemplateFails(renderer.group.into())]);
     let error = stall.event.message.error();
     let key = error.parts(Part::Name).last().filter(|_| error.is(ErrorKind::NoSuchMapKey));
@@ -200,7 +212,7 @@ mod tests {
     #[test]
     fn a_killed_task_is_explained_by_its_query_or_else_by_its_event() {
         let grammar = Fixture::recorded("template-failing-1").fires(&RULE, &["takes the form"]);
-        let field = Fixture::recorded("template-failing-2").fires(&RULE, &["Adress"]);
+        let field = Fixture::recorded("template-failing-2").fires(&RULE, &["Adress", "line 1 of"]);
         assert!(!grammar.explains.is_empty() && !field.explains.is_empty());
     }
 

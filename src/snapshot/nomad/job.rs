@@ -165,13 +165,18 @@ kept! {
     pub struct Update {
         pub canary: usize,
         pub auto_promote: bool,
-        /// In nanoseconds.
+        /// In nanoseconds, like the next two.
         pub healthy_deadline: i64,
+        pub min_healthy_time: Option<i64>,
+        pub progress_deadline: Option<i64>,
     }
 
     pub struct ReschedulePolicy {
         pub attempts: i64,
         pub unlimited: bool,
+        /// In nanoseconds.
+        pub delay: Option<i64>,
+        pub delay_function: Option<String>,
     }
 }
 

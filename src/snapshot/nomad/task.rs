@@ -8,6 +8,7 @@ use super::launch::{Artifact, VolumeMount, reduce_config};
 use super::task_text;
 use super::{Constraint, ConsulBlock, Job, Network, Service, TaskGroup, Template, mask_meta};
 use crate::parse::error::Part;
+use crate::text::prose::duration;
 use crate::text::secret;
 
 kept! {
@@ -28,6 +29,7 @@ kept! {
         pub constraints: Vec<Constraint>,
         pub resources: Resources,
         pub lifecycle: Option<Lifecycle>,
+        pub restart_policy: Option<RestartPolicy>,
         pub services: Vec<Service>,
         pub templates: Vec<Template>,
         pub identities: Vec<Identity>,
@@ -70,6 +72,14 @@ kept! {
         pub sidecar: bool,
     }
 
+    pub struct RestartPolicy {
+        pub attempts: i64,
+        /// In nanoseconds, like `delay`.
+        pub interval: i64,
+        pub delay: i64,
+        pub mode: String,
+    }
+
     pub struct Identity {
         pub name: String,
         pub audience: Vec<String>,
@@ -96,6 +106,20 @@ kept! {
 impl Identity {
     pub(super) fn scrub(&mut self) {
         self.ttl.get_or_insert_default();
+    }
+}
+
+impl std::fmt::Display for RestartPolicy {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let [interval, delay] = [self.interval, self.delay].map(jiff::SignedDuration::from_nanos);
+        write!(
+            f,
+            "attempts = {} in an interval of {}, a delay of {}, and mode = \"{}\"",
+            self.attempts,
+            duration(interval),
+            duration(delay),
+            self.mode
+        )
     }
 }
 

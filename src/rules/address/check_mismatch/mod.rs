@@ -137,7 +137,10 @@ fn fault(
     );
     let fault = service_fault(severity, service, &check.name, summary)
         .cause(&mismatch.cause)
-        .with(mismatch.ruled_out, |fault, causes| fault.cause_not_found(mismatch.cause, causes))
+        .with(mismatch.ruled_out, |fault, causes| {
+            let name = service.registered_name().unwrap_or_else(|| job.id.clone());
+            fault.cause_not_found(mismatch.cause, causes).nclu_command("address", &[], Some(&name))
+        })
         .seen(nomad::job(&job.id, ""), settings)
         .fix(Risk::RestartsTasks, mismatch.fix)
         .in_job_file(job, format!("{}/Checks/{index}", service.path()))

@@ -43,7 +43,10 @@ pub(super) fn mismatch<'a>(
                 requirement(placed, probe)
             );
             let known = "the task runs, and the check's connection is refused";
-            Mismatch { ruled_out: Some(&[]), ..Mismatch::likely(known, fix) }
+            Mismatch {
+                ruled_out: Some(&["a task that is not running"]),
+                ..Mismatch::likely(known, fix)
+            }
         }
     }
 }

@@ -45,9 +45,13 @@ fn check(cluster: &Cluster, bind: &BindFailure) -> Option<Fault> {
     let fault = match holder {
         Some(Some(listener)) => held_by(cluster, fault, bind, listener, declared),
         None if is_reported && bind.is_on_host() => fault
-            .cause_not_found(format!("another socket on {node} has {which}"), [""; 0])
+            .cause_not_found(
+                format!("another socket on {node} has {which}"),
+                ["a port conflict that the scheduler knows of"],
+            )
             .with(static_ports(group), |fault, it| fault.seen(nomad::job(&group.job.id, ""), it))
-            .fix(Risk::Safe, format!("run nclu as root on {node}, to see which process has it")),
+            .fix(Risk::Safe, format!("run nclu as root on {node}, to see which process has it"))
+            .command(["ss", "-lntup"]),
         _ => return None,
     };
     Some(if is_reported { fault } else { fault.likely() })

@@ -95,7 +95,10 @@ fn without_setting(fault: Fault, attempt: Attempt, error: &Error) -> Fault {
             ))
             .fix(Risk::Safe, "add the binding rule, or create the role that the rule names"),
         _ => fault
-            .cause_not_found(format!("the login with auth method \"{method}\" fails"), [""; 0])
+            .cause_not_found(
+                format!("the login with auth method \"{method}\" fails"),
+                ["a refused audience, issuer, claim or signature", "an expired identity"],
+            )
             .fix(Risk::Safe, "compare the auth method with the error in the task's event"),
     };
     with_next_command(fault.likely(), attempt)

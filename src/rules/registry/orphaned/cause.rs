@@ -35,7 +35,7 @@ pub fn in_consul(
             let fault = fault.cause(format!("{removes}, and that client {state}"));
             return deregister(fault, "start the Nomad client").same_cause(state);
         }
-        Err(_) => return not_found(fault, &[]).likely(),
+        Err(_) => return not_found(fault, &["an allocation that still runs"]).likely(),
     };
     // Removing an entry takes a moment, which is no reason to connect to the node.
     if alloc.is_some_and(|alloc| cluster.is_fresh(alloc.modify_time)) {

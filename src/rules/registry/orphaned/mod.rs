@@ -192,7 +192,7 @@ fn orphan(cluster: &Cluster, listing: Listing, namespace: &str, ended: Option<&A
             .cause_not_found(
                 "Nomad did not remove the entry when the allocation ended, so templates still \
                  render the address",
-                None::<&str>,
+                ["an allocation that still runs"],
             )
             .seen(
                 listing.source(),
