@@ -4,8 +4,10 @@ use itertools::Itertools;
 
 use crate::facts::{Cluster, Gaps, Group};
 use crate::finding::Fault;
+use crate::model::registry::{DeployedService, Listing};
 use crate::rules::registry::{instances_failing, no_passing_instances, not_registered};
 use crate::snapshot::Product;
+use crate::snapshot::consul::Instance;
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::text::prose::{count, list};
 
@@ -65,8 +67,20 @@ fn services(cluster: &Cluster, faults: &[Fault], gaps: &Gaps) -> Option<String> 
     let lasting = cluster.groups().filter(|group| group.count > 0 && !group.job.is_batch());
     let services = lasting.flat_map(Group::all_services);
     let services = services.filter(|service| !service.task.is_some_and(|task| task.is_one_off()));
-    let names = services.filter_map(|service| service.registered_name()).unique();
-    counted(names.count(), "service", ["is registered and passing", "are registered and passing"])
+    let deployed = services.filter_map(|service| {
+        let deployed = cluster.optionally(|| DeployedService::of(cluster, service)).ok()??;
+        let is_up = |(_, it): (_, Listing)| it.instance().is_none_or(Instance::is_passing);
+        let is_up = deployed.listed().any(is_up);
+        is_up.then_some((deployed.name, !service.checks.is_empty()))
+    });
+    let has_checks = deployed.into_grouping_map().max();
+    let (all, checked) = (has_checks.len(), has_checks.values().filter(|&&it| it).count());
+    let registered = counted(all, "service", ["is registered", "are registered"])?;
+    Some(match all - checked {
+        0 => format!("{registered} and passing"),
+        _ if checked == 0 => format!("{registered} (without a check)"),
+        unchecked => format!("{registered} ({checked} passing, {unchecked} without a check)"),
+    })
 }
 
 #[cfg(test)]
@@ -97,5 +111,16 @@ mod tests {
         let blind =
             Fixture::recorded("dev-agents-1").deny(consul::services("")).deny(nomad::nodes());
         assert_eq!(line(&blind).matches("ready").chain(line(&blind).matches("service")).count(), 0);
+    }
+
+    /// Edited: the service has no check, or its allocation has only just been placed.
+    #[test]
+    fn a_service_passes_only_if_it_has_a_check_and_an_instance() {
+        let shop = || Fixture::recorded("dev-agents-1");
+        let unchecked =
+            shop().edit_group("shop", |it| it["Services"][0]["Checks"] = serde_json::json!([]));
+        assert!(line(&unchecked).ends_with("1 service is registered (without a check)"));
+        let unplaced = shop().edit("nomad /v1/allocations?", |it| *it = serde_json::json!([]));
+        assert!(!line(&unplaced).contains("service"));
     }
 }
