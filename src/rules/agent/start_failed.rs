@@ -47,7 +47,10 @@ fn check(_: &Cluster, agent: &Suspect) -> Option<Fault> {
             .written_in(agent, keys)
             .fix_steps(Risk::Safe, [edit, agent.restart_step()]),
         None => fault
-            .cause_not_found(format!("the start ended with {}", logged.error), [""; 0])
+            .cause_not_found(
+                format!("the start ended with {}", logged.error),
+                ["an agent that nobody started"],
+            )
             .fix(Risk::Safe, "read the whole error")
             .command(["nclu", "doctor", "--logs", "always"]),
     })

@@ -77,7 +77,7 @@ fn check_alone(quorum: &Quorum) -> Option<Fault> {
         return None;
     }
     let fault = not_joined(cluster, product, &server.name, Some(&server))
-        .cause_not_found("the server knows no other member", [""; 0])
+        .cause_not_found("the server knows no other member", ["a server that does not answer"])
         .seen(quorum.source("/v1/agent/members"), "the server lists only itself")
         .caused_by([State::NoLeader(product)]);
     Some(fault)

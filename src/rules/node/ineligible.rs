@@ -25,7 +25,7 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
             .merge((), "nodes {names} are ready, but ineligible for new work")
             .cause_not_found(
                 "the node is ineligible, and no event that nclu read says why",
-                [""; 0],
+                ["a drain"],
             )
             .with(act, |fault, (cause, _)| fault.cause(cause))
             .seen(
