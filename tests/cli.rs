@@ -240,6 +240,22 @@ fn a_snapshot_holds_all_that_a_question_about_one_job_asks_for() {
 }
 
 #[test]
+fn why_answers_for_every_name_that_completion_offers() {
+    let folder = Folder::new();
+    for name in ["mesh-1", "healthy-but-odd-1", "service-orphaned-2", "nodes-5", "consul-alone-1"] {
+        let file = format!("{}/tests/fixtures/{name}.json", env!("CARGO_MANIFEST_DIR"));
+        fs::copy(file, folder.0.path().join("saved")).unwrap();
+        // Completion gives up after 0.4 s, which a busy machine can exceed.
+        let complete = || run(folder.command().env("NCLU_COMPLETE", "nclu why --from saved ")).out;
+        let offered = (0..20).map(|_| complete()).find(|out| !out.is_empty()).unwrap();
+        for (offer, _) in offered.lines().filter_map(|line| line.split_once('\t')) {
+            let done = run(folder.command().args(["why", offer, "--from", "saved"]));
+            assert_ne!(done.code, 2, "why {offer} in {name}: {}", done.err);
+        }
+    }
+}
+
+#[test]
 fn the_demo_does_not_replace_a_real_snapshot() {
     let (folder, real) = (Folder::new(), include_str!("fixtures/mesh-1.json"));
     folder.write("prod.json", real);

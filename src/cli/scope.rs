@@ -36,6 +36,7 @@ impl ScopeArgs {
         nodes: &[String],
     ) -> Result<Scope> {
         let mut scope = self.as_typed(session)?;
+        scope.is_about_nomad = !(jobs.is_empty() && nodes.is_empty());
         if self.namespace.is_none() && jobs.is_empty() && nodes.is_empty() {
             scope.namespace = namespace_of_token(session);
         }
@@ -43,7 +44,7 @@ impl ScopeArgs {
             check_namespace(cluster)?;
             let jobs = jobs
                 .iter()
-                .map(|typed| job(cluster, typed)?.ok_or_else(|| no_job(cluster, "job", typed)));
+                .map(|typed| job(cluster, typed)?.ok_or_else(|| no_job(cluster, "job", typed, [])));
             // If the node list cannot be read, the report lists it as not checked.
             let nodes = nodes.iter().map(|typed| {
                 cluster.node_named(typed).unwrap_or_else(|_| Ok(without_secrets(typed)))
@@ -114,15 +115,20 @@ pub fn job(cluster: &Cluster, typed: &str) -> Result<Option<JobKey>> {
     })
 }
 
-pub fn no_job(cluster: &Cluster, kind: &str, typed: &str) -> anyhow::Error {
-    let error = no_match(
-        kind,
-        typed,
-        cluster.job_stubs().unwrap_or_default().iter().map(|job| job.id.as_str()),
-    );
+/// `others` are further names that the operator may have meant.
+pub fn no_job<'s>(
+    cluster: &Cluster<'s>,
+    kind: &str,
+    typed: &str,
+    others: impl IntoIterator<Item = &'s str>,
+) -> anyhow::Error {
+    let jobs = cluster.job_stubs().unwrap_or_default().iter().map(|job| job.id.as_str());
+    let error = no_match(kind, typed, jobs.chain(others).unique());
     match cluster.sees_namespace(cluster.scope.namespace.as_deref()) {
-        Ok(()) => error,
-        Err(gap) => anyhow::anyhow!("{error} ({})", gap.failure().reason),
+        Err(gap) if !cluster.is_consul_alone() => {
+            anyhow::anyhow!("{error} ({})", gap.failure().reason)
+        }
+        _ => error,
     }
 }
 

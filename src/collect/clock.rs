@@ -1,6 +1,6 @@
 //! An agent's clock, as the `Date` headers of its answers show it.
 
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
 use jiff::fmt::rfc2822::DateTimeParser;
 use jiff::{SignedDuration, Timestamp};
@@ -11,9 +11,15 @@ use crate::snapshot::Time;
 pub struct Clock {
     /// How far the agent's clock is ahead of this host's. Zero until a header proves otherwise.
     offset_ms: AtomicI64,
+    is_set: AtomicBool,
 }
 
 impl Clock {
+    /// Whether the agent has sent its time.
+    pub fn is_set(&self) -> bool {
+        self.is_set.load(Relaxed)
+    }
+
     pub fn now(&self) -> Time {
         let (now, offset) = (Timestamp::now(), self.offset_ms.load(Relaxed));
         Time(now.checked_add(SignedDuration::from_millis(offset)).unwrap_or(now))
@@ -26,6 +32,7 @@ impl Clock {
         let Ok(date) = DateTimeParser::new().parse_timestamp(date) else { return };
         let min_offset = date.as_millisecond() - received.as_millisecond();
         let max_offset = date.as_millisecond() + 1000 - sent.as_millisecond();
+        self.is_set.store(true, Relaxed);
         self.offset_ms.fetch_min(max_offset, Relaxed);
         self.offset_ms.fetch_max(min_offset, Relaxed);
     }

@@ -88,6 +88,15 @@ impl ApiConfig {
         })
     }
 
+    /// Whether the operator has set nothing that is needed to reach the product.
+    pub(super) fn is_default(&self) -> bool {
+        let TlsConfig { ca_cert, ca_path, client_cert, client_key, server_name, .. } = &self.tls;
+        !self.named
+            && self.parameters.is_empty()
+            && [&self.token, &self.basic_auth, server_name].iter().all(|it| it.is_none())
+            && [ca_cert, ca_path, client_cert, client_key].iter().all(|it| it.is_none())
+    }
+
     pub(super) fn is_on_this_host(&self) -> bool {
         let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())

@@ -103,7 +103,9 @@ impl Call<'_> {
             ),
         };
         let kind = if class == TransportError::Interrupted { Failed } else { Unreachable };
-        Failure { no_answer: transport::got_no_answer(error), ..self.failure(kind, &what, remedy) }
+        let (no_answer, refused) =
+            (transport::got_no_answer(error), class == TransportError::Refused);
+        Failure { no_answer, refused, ..self.failure(kind, &what, remedy) }
     }
 
     pub fn out_of_time(&self) -> Failure {

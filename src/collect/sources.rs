@@ -64,6 +64,7 @@ impl Sources {
             nomad: address(Product::Nomad),
             consul: address(Product::Consul),
             consul_named: self.api(Product::Consul).is_ok_and(|api| api.config.named),
+            nomad_unnamed: self.api(Product::Nomad).is_ok_and(|api| api.config.is_default()),
             vault: vault.map(ToString::to_string).unwrap_or_default(),
             has_vault_token: vault.is_some_and(|config| config.token.is_some()),
             without_client_cert: Product::AGENTS.into_iter().filter(has_no_cert).collect(),
@@ -73,8 +74,9 @@ impl Sources {
     }
 
     pub fn now(&self) -> Time {
-        self.api(Product::Nomad)
-            .map_or_else(|_| Time(jiff::Timestamp::now()), |api| api.clock.now())
+        let apis = Product::AGENTS.into_iter().flat_map(|product| self.api(product));
+        let clock = apis.map(|api| &api.clock).find(|clock| clock.is_set());
+        clock.map_or_else(|| Time(jiff::Timestamp::now()), |clock| clock.now())
     }
 
     pub async fn fetch(&self, request: &Request, deadline: Instant) -> Outcome {

@@ -15,7 +15,8 @@ pub fn of(cluster: &Cluster, source: Source, proposed: &Overlay) -> About {
     let region = (cluster.already_read(nomad::members()).and_then(|_| cluster.region().ok()))
         .or(nomad_agent.map(|agent| agent.config.region.as_str()));
     let shown = |address: &String| (!address.is_empty()).then(|| plain(address));
-    let has_consul = cluster.already_read(consul::services("")).is_some();
+    let is_consul_alone = cluster.is_consul_alone();
+    let has_consul = is_consul_alone || cluster.already_read(consul::services("")).is_some();
     let (jobs, files) = if proposed.is_empty() {
         let config_files = cluster.already_read(local::host()).map_or(0, |host| host.file_count());
         (cluster.jobs_read(), cluster.scope.job_files.len() + config_files)
@@ -32,7 +33,7 @@ pub fn of(cluster: &Cluster, source: Source, proposed: &Overlay) -> About {
         },
         taken: taken.to_string(),
         age: (source == Source::Snapshot).then(|| jiff::Timestamp::now().duration_since(taken.0)),
-        nomad_address: shown(&connection.nomad),
+        nomad_address: shown(&connection.nomad).filter(|_| !is_consul_alone),
         nomad_version: nomad_agent.map(|agent| plain(&agent.config.version.version)),
         region: region.map(plain),
         consul_address: shown(&connection.consul).filter(|_| has_consul),

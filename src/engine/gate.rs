@@ -4,8 +4,7 @@ use itertools::Itertools;
 use jiff::tz::Offset;
 
 use super::settings::Settings;
-use super::well::seen_well;
-use super::{Found, Question, Session};
+use super::{Found, Question, Session, well, well_in_consul};
 use crate::facts::{Cluster, Scope};
 use crate::finding::{Baseline, Coverage, Fault, Filter, Policy, Report, Rules, only_new};
 
@@ -69,7 +68,11 @@ impl Gate {
         }
 
         let shows_signs = question.judges_health() && question.subject.is_none();
-        let seen_well = if shows_signs { seen_well(&cluster, &faults, &gaps) } else { Vec::new() };
+        let mut seen_well = Vec::new();
+        if shows_signs {
+            seen_well = well::seen_well(&cluster, &faults, &gaps);
+            seen_well.extend(well_in_consul::seen_well(&cluster));
+        }
         filter.drop_unwanted(&mut gaps);
         let report = Report::new(about, &counted, &gaps, hidden, view, self.policy);
         let fails = |fault: &&Fault| fault.severity >= self.policy.fail_on;

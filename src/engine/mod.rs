@@ -8,6 +8,7 @@ pub mod settings;
 pub mod snapshot;
 pub mod wait;
 mod well;
+mod well_in_consul;
 
 use std::collections::HashSet;
 

@@ -56,6 +56,9 @@ impl Question<'_> {
         if cluster.uses_consul() {
             cluster.consul().ok();
         }
+        if cluster.is_consul_alone() {
+            cluster.require_consul_alone().ok();
+        }
     }
 
     /// Adds the causes of these faults, and their effects within the scope.
@@ -90,8 +93,11 @@ impl Question<'_> {
         let any = |test: &dyn Fn(&Subject) -> bool| fault.subjects.iter().any(test);
         let of_jobs = jobs.is_empty() || any(&|it| jobs.iter().any(|job| is_job(it, job)));
         let of_namespace = namespace.is_none() || any(&|it| it.namespace == *namespace);
-        let of_nodes =
-            nodes.is_empty() || any(&|it| it.kind == Kind::Node && nodes.contains(&it.name));
+        // The files of an agent that has never registered belong to no node.
+        let has_files = !self.scope.local_agents.is_empty();
+        let of_nodes = nodes.is_empty()
+            || any(&|it| it.kind == Kind::Node && nodes.contains(&it.name))
+            || (has_files && any(&|it| it.kind == Kind::File));
         let concerns_all = any(&|it| it.kind == Kind::Cluster);
         concerns_all || !overlay.is_empty() || (of_jobs && of_namespace && of_nodes)
     }

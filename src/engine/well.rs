@@ -23,7 +23,7 @@ pub fn seen_well(cluster: &Cluster, faults: &[Fault], gaps: &Gaps) -> Vec<String
 }
 
 /// `1 node is`, `2 nodes are`. `None` for zero.
-fn counted(number: usize, noun: &str, [singular, plural]: [&str; 2]) -> Option<String> {
+pub(super) fn counted(number: usize, noun: &str, [singular, plural]: [&str; 2]) -> Option<String> {
     let verb = if number == 1 { singular } else { plural };
     (number > 0).then(|| format!("{} {verb}", count(number, noun)))
 }

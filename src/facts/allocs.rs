@@ -12,7 +12,7 @@ use crate::snapshot::nomad::{Alloc, Job, Reservation};
 impl<'s> Cluster<'s> {
     /// Every allocation that the token may see. On a large cluster this is the costliest read.
     pub fn allocs(&self) -> Seen<&'s [Alloc]> {
-        Ok(self.get(nomad::allocs())?)
+        self.or_empty(self.get(nomad::allocs()))
     }
 
     /// Includes ended allocations and older job versions. A proposed job has no allocations.
@@ -98,7 +98,7 @@ impl<'s> Cluster<'s> {
 
     /// As many allocations as could be listed. What is missing is listed as not checked.
     pub fn visible_allocs(&self) -> Seen<&'s [Alloc]> {
-        Ok(self.get_some(nomad::allocs())?)
+        self.or_empty(self.get_some(nomad::allocs()))
     }
 
     /// A job's allocations from a separate request, which is newer than the full list.

@@ -69,6 +69,14 @@ impl<'s> Cluster<'s> {
         }
     }
 
+    /// Why a request that was already made has failed. This makes no request and leaves no gap.
+    pub(super) fn failure_of<T>(&self, read: Read<T>) -> Option<&'s Failure> {
+        match self.outcome(&read.request.key())? {
+            Outcome::Unknown(failure) => Some(failure),
+            _ => None,
+        }
+    }
+
     /// Lists something as not checked for a reason other than a failed request.
     pub fn mark_not_checked(&self, what: impl Into<String>, failure: Failure) -> Unknown {
         self.unknown(Gap { what: what.into(), failure, weight: Weight::Ordinary, product: None })
@@ -241,7 +249,11 @@ impl<'s> Cluster<'s> {
     }
 
     fn failed(&self, request: &Request, failure: Failure) -> Unknown {
-        self.unknown(gap(request, failure))
+        let gap = gap(request, failure);
+        match gap.product == Some(Product::Nomad) && self.is_consul_alone() {
+            true => Unknown(Rc::new(gap)),
+            false => self.unknown(gap),
+        }
     }
 }
 

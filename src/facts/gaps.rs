@@ -8,7 +8,8 @@ use crate::snapshot::{Failure, Product};
 /// A fact, or the reason why it is not known. Absence is an `Option` or an empty list inside it.
 pub type Seen<T> = Result<T, Unknown>;
 
-/// Only [`super::Cluster`] creates an `Unknown`, and it always lists the gap as not checked.
+/// Only [`super::Cluster`] creates an `Unknown`. It lists the gap as not checked, unless the gap
+/// is in a product that is not in use.
 #[derive(Clone, Debug)]
 pub struct Unknown(pub(super) Rc<Gap>);
 

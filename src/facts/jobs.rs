@@ -45,7 +45,7 @@ impl<'s> Cluster<'s> {
 
     /// Includes stopped and finished jobs.
     pub fn job_stubs(&self) -> Seen<&'s [JobStub]> {
-        Ok(self.get(nomad::jobs())?)
+        self.or_empty(self.get(nomad::jobs()))
     }
 
     pub fn job_stub(&self, key: &JobKey) -> Seen<Option<&'s JobStub>> {
@@ -110,14 +110,10 @@ impl<'s> Cluster<'s> {
         Ok(latest.get(&job.into()).map(|&at| &deployments[at]))
     }
 
-    pub fn uses_consul(&self) -> bool {
-        self.groups().any(Group::uses_consul)
-    }
-
     /// The jobs that could be listed, including stopped and finished jobs. The missing part is
     /// listed as not checked.
     pub fn visible_job_stubs(&self) -> Seen<&'s [JobStub]> {
-        Ok(self.get_some(nomad::jobs())?)
+        self.or_empty(self.get_some(nomad::jobs()))
     }
 
     /// The stored jobs in scope, including stopped and finished jobs. Empty for a question about

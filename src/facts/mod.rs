@@ -15,6 +15,7 @@ pub mod names;
 mod namespaces;
 mod nodes;
 mod overlay;
+mod products;
 mod scope;
 mod services;
 mod variables;

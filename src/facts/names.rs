@@ -74,11 +74,10 @@ impl Cluster<'_> {
     /// The name of the node that a name, an ID or a prefix of either refers to.
     pub fn node_named(&self, typed: &str) -> Seen<Result<String>> {
         let nodes = self.nodes()?;
-        if nodes.iter().all(|node| node.name != typed) && self.is_server(typed) {
-            return Ok(Err(anyhow::anyhow!(
-                "\"{typed}\" is a Nomad server, but --node takes only client nodes. To check the \
-                 servers, run `nclu doctor` without --node"
-            )));
+        if nodes.iter().all(|node| node.name != typed)
+            && let Err(error) = self.ensure_not_server(typed)
+        {
+            return Ok(Err(error));
         }
         let mut found = matching(typed, nodes, |node| &node.name);
         if found.is_empty() {
@@ -91,11 +90,15 @@ impl Cluster<'_> {
     }
 
     /// A server matches as `NAME.REGION`, or as `NAME` alone.
-    fn is_server(&self, typed: &str) -> bool {
+    pub fn ensure_not_server(&self, typed: &str) -> Result<()> {
         let mut servers = self.get(nomad::members()).into_iter().flat_map(|pool| &pool.members);
-        servers.any(|server| {
-            server.name == typed || server.name == format!("{typed}.{}", server.tags.region)
-        })
+        if servers.any(|it| it.name == typed || it.name == format!("{typed}.{}", it.tags.region)) {
+            bail!(
+                "\"{typed}\" is a Nomad server, and only a client is a node. To check the servers, \
+                 run `nclu doctor` without --node"
+            );
+        }
+        Ok(())
     }
 }
 

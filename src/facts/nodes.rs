@@ -11,7 +11,7 @@ use crate::snapshot::nomad::{Node, NodeStub};
 impl<'s> Cluster<'s> {
     /// Every node, whatever the scope.
     pub fn nodes(&self) -> Seen<&'s [NodeStub]> {
-        Ok(self.get(nomad::nodes())?)
+        self.or_empty(self.get(nomad::nodes()))
     }
 
     /// `None` for a node that Nomad has forgotten.
@@ -50,7 +50,7 @@ impl<'s> Cluster<'s> {
 
     /// The nodes that could be read, in any scope. The missing part is listed as not checked.
     pub fn visible_nodes(&self) -> Seen<&'s [NodeStub]> {
-        Ok(self.get_some(nomad::nodes())?)
+        self.or_empty(self.get_some(nomad::nodes()))
     }
 
     /// The nodes that node rules check. Empty for a question about jobs.

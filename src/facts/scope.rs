@@ -30,6 +30,8 @@ pub struct Scope {
     pub agent_version: Option<String>,
     /// Whether to run the checks that cost a request for each node, even in a large cluster.
     pub asks_every_node: bool,
+    /// Whether the question has no answer without Nomad, even if it names no job or node.
+    pub is_about_nomad: bool,
 }
 
 impl Default for Scope {
@@ -47,6 +49,7 @@ impl Default for Scope {
             local_agents,
             agent_version: None,
             asks_every_node: false,
+            is_about_nomad: false,
         }
     }
 }
@@ -60,6 +63,14 @@ impl Scope {
     /// Whether the scope selects jobs, so that nodes and agents matter only through those jobs.
     pub fn is_about_jobs(&self) -> bool {
         !self.jobs.is_empty() || !self.overlay.is_empty() || self.namespace.is_some()
+    }
+
+    /// A template outside any job is the only overlay that may be for Consul alone.
+    pub(super) fn needs_nomad(&self) -> bool {
+        self.is_about_nomad
+            || self.namespace.is_some()
+            || !(self.jobs.is_empty() && self.nodes.is_empty())
+            || !(self.job_files.is_empty() && self.overlay.job_files.is_empty())
     }
 
     pub fn is_whole(&self) -> bool {

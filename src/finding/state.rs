@@ -14,6 +14,12 @@ pub enum State {
     SchedulingPaused(Product),
     /// By the server's name, without its region.
     ServerMissing(Product, String),
+    /// The gossip member with this name keeps failing and coming back.
+    MemberFlaps(Product, String),
+    /// The server with this Raft address is a peer without a vote.
+    ServerNotVoting(Product, String),
+    /// This Consul datacenter cannot reach the datacenter with this name.
+    DatacenterUnreachable(String),
     /// Other agents refuse the certificate of the agent that nclu talks to.
     CertificateRefused(Product),
 

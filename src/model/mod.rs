@@ -4,6 +4,8 @@ pub mod address;
 pub mod agent;
 pub mod config;
 pub mod csi;
+pub mod elections;
+pub mod history;
 pub mod job_file;
 pub mod login;
 pub mod mesh;

@@ -3,8 +3,9 @@
 use crate::facts::{Cluster, Seen};
 use crate::parse::version::at_least;
 use crate::snapshot::endpoints::{consul, nomad};
-use crate::snapshot::nomad::{Autopilot, RaftStats};
+use crate::snapshot::nomad::{Autopilot, AutopilotConfig, RaftStats};
 use crate::snapshot::{Product, Read};
+use crate::text::prose::socket;
 
 /// The servers of one region or datacenter.
 pub struct Quorum<'s> {
@@ -23,6 +24,8 @@ pub struct Server<'s> {
     pub version: &'s str,
     /// The server's `bootstrap_expect`.
     pub expects: Option<usize>,
+    /// A read replica does not vote, and in an Enterprise release a standby may not.
+    pub may_not_vote: bool,
 }
 
 /// Any agent in the gossip pool: a Nomad server of any region, or a Consul agent.
@@ -52,6 +55,14 @@ pub fn quorums<'s>(cluster: &'s Cluster) -> Vec<Quorum<'s>> {
     .collect()
 }
 
+/// The Consul agent that nclu talks to, if its cluster is the one to check.
+pub fn consul_agent<'s>(cluster: &'s Cluster) -> Option<&'s crate::snapshot::consul::Agent> {
+    quorums(cluster)
+        .iter()
+        .find(|quorum| quorum.product == Product::Consul && quorum.has_leader)?;
+    cluster.get(consul::agent()).ok()
+}
+
 impl<'s> Quorum<'s> {
     /// The Raft addresses of the servers, including those that do not vote.
     pub fn peers(&self) -> Seen<&'s [String]> {
@@ -75,6 +86,56 @@ impl<'s> Quorum<'s> {
             Product::Nomad => self.cluster.agent().ok()?.stats.raft.as_ref(),
             _ => self.cluster.get(consul::agent()).ok()?.stats.raft.as_ref(),
         }
+    }
+
+    /// The server that nclu talks to.
+    pub fn own_server(&self) -> Option<Server<'s>> {
+        self.own_raft_stats()?;
+        let name = match self.product {
+            Product::Nomad => without_region(&self.cluster.agent().ok()?.member),
+            _ => &self.cluster.get(consul::agent()).ok()?.config.node_name,
+        };
+        self.servers().ok()?.into_iter().find(|server| server.name == name)
+    }
+
+    /// If the server that nclu talks to knows no leader: another server that knows one, and the
+    /// leader's address. This connects to the other servers, at the same HTTP port.
+    pub fn leader_of_others(&self) -> Option<(Server<'s>, &'s str)> {
+        const MAX_SERVERS_ASKED: usize = 4;
+        let own = (!self.has_leader).then(|| self.own_server())??;
+        let (read, has_tls, port): (fn() -> Read<String>, _, _) = match self.product {
+            Product::Nomad => {
+                let config = &self.cluster.agent().ok()?.config;
+                let (_, port) = config.advertise_addrs.http.rsplit_once(':')?;
+                (nomad::leader, config.tls.http, port.parse().ok()?)
+            }
+            _ => match &self.cluster.get(consul::agent()).ok()?.debug_config {
+                config if config.https_port > 0 => (consul::leader, true, config.https_port),
+                config => (consul::leader, false, config.http_port),
+            },
+        };
+        let scheme = if has_tls { "https" } else { "http" };
+        let ask = |server: Server<'s>| {
+            let ip = server.address.parse::<std::net::SocketAddr>().ok()?.ip();
+            let url = format!("{scheme}://{}", socket(&ip.to_string(), port));
+            // The server's loopback address is not nclu's, if nclu runs on another machine.
+            let read = (!ip.is_loopback()).then(|| read().at(Some(&url)))?;
+            let leader = self.cluster.without_gaps(|| self.cluster.get(read))?;
+            (!leader.is_empty() && *leader != own.address).then_some((server, leader.as_str()))
+        };
+        // A server that is not a peer yet belongs to no cluster that it could be cut off from.
+        let peers = self.peers().ok()?;
+        let others = self.servers().ok()?.into_iter();
+        let others = others.filter(|it| it.name != own.name && peers.contains(&it.address));
+        // All are asked before one is chosen, so that the requests go out together.
+        Vec::from_iter(others.take(MAX_SERVERS_ASKED).filter_map(ask)).into_iter().next()
+    }
+
+    pub fn autopilot_config(&self) -> Seen<&'s AutopilotConfig> {
+        self.cluster.get(match self.product {
+            Product::Nomad => nomad::autopilot_config(),
+            _ => consul::autopilot_config(),
+        })
     }
 
     /// Like `autopilot`, but read after a pause of several seconds.
@@ -142,6 +203,7 @@ impl<'s> Quorum<'s> {
                             &member.status,
                             &tags.build,
                             [&tags.expect, &tags.bootstrap],
+                            tags.nonvoter.is_some(),
                         )
                     })
                     .collect()
@@ -160,6 +222,7 @@ impl<'s> Quorum<'s> {
                         status(member.status),
                         &tags.build,
                         [&tags.expect, &tags.bootstrap],
+                        tags.nonvoter.is_some(),
                     )
                 })
                 .collect()
@@ -198,11 +261,14 @@ impl<'s> Server<'s> {
         status: &'s str,
         build: &'s str,
         [expect, bootstrap]: [&String; 2],
+        is_replica: bool,
     ) -> Self {
         let address =
             if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
         let version = build.split(':').next().unwrap_or(build);
-        Self { name, address, status, version, expects: expect.parse().or(bootstrap.parse()).ok() }
+        let expects = expect.parse().or(bootstrap.parse()).ok();
+        let may_not_vote = is_replica || version.contains("+ent");
+        Self { name, address, status, version, expects, may_not_vote }
     }
 
     pub fn is_alive(&self) -> bool {

@@ -7,6 +7,7 @@ use super::Rule;
 use super::snapshots::assert_snapshots;
 use crate::facts::{Cluster, JobKey, Scope};
 use crate::finding::{Fault, Finding, fold};
+use crate::snapshot::endpoints::local;
 use crate::snapshot::nomad::Job;
 use crate::snapshot::{Answer, Failure, FailureKind, Outcome, Read, Snapshot};
 
@@ -60,6 +61,18 @@ impl Fixture {
         self.saved["reads"][read.request.key()] =
             serde_json::from_str(&serde_json::to_string(&outcome).unwrap()).unwrap();
         self
+    }
+
+    /// Gives the first agent on this host a log with these changes, each so many seconds ago.
+    pub fn with_events(self, changes: impl IntoIterator<Item = (i64, Value)>) -> Self {
+        let host = self.ask(|cluster| cluster.get(local::host()).unwrap().clone());
+        let events = changes.into_iter().map(|(seconds, change)| {
+            let time = host.read_at.unwrap().0 - jiff::SignedDuration::from_secs(seconds);
+            json!({"time": time, "change": change})
+        });
+        let log = json!({"source": "the journal", "errors": [], "events": events.collect_vec()});
+        let (agent, pid) = (&host.agents[0], host.agents[0].process.as_ref().unwrap().pid);
+        self.answer(local::agent_events(agent.product.program(), &pid.to_string()), log)
     }
 
     /// Narrows the scope to a job, as `--job` does.

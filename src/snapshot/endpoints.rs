@@ -63,6 +63,9 @@ pub mod nomad {
         autopilot_later() -> Autopilot =
             get("/v1/operator/autopilot/health?later", "whether Nomad's leader stays")
                 .needs(&[NomadOperator]).unhealthy_is_429().after(ELECTION_WATCH);
+        autopilot_config() -> AutopilotConfig =
+            get("/v1/operator/autopilot/configuration?stale", "the settings of Nomad's autopilot")
+                .needs(&[NomadOperator]);
         scheduler() -> Scheduler =
             get("/v1/operator/scheduler/configuration?stale", "the scheduler's settings")
                 .needs(&[NomadOperator]);
@@ -186,7 +189,7 @@ pub mod nomad {
 pub mod consul {
     use super::*;
     use crate::snapshot::consul::*;
-    use crate::snapshot::nomad::Autopilot;
+    use crate::snapshot::nomad::{Autopilot, AutopilotConfig};
     use crate::snapshot::tls::Certificate;
 
     const fn get(path: &'static str, what: &'static str) -> Endpoint {
@@ -218,6 +221,26 @@ pub mod consul {
         autopilot_later() -> Autopilot =
             get("/v1/operator/autopilot/health?later", "whether Consul's leader stays")
                 .needs(&[ConsulOperator]).unhealthy_is_429().after(ELECTION_WATCH);
+        autopilot_config() -> AutopilotConfig =
+            get("/v1/operator/autopilot/configuration?stale", "the settings of Consul's autopilot")
+                .needs(&[ConsulOperator]);
+        /// Only a server lists any.
+        wan_members() -> Vec<Member> =
+            get("/v1/agent/members?wan=1", "Consul's WAN members").needs(&[ConsulNodes]);
+        /// Absent if this datacenter's servers cannot reach a server of `dc`.
+        leader_of(dc) -> String = get("/v1/status/leader?dc={}", "the other Consul datacenters")
+            .absent_on(&[
+                ErrorKind::NoPath,
+                ErrorKind::DatacenterUnavailable,
+                ErrorKind::RpcConnectionFailed,
+            ]);
+        replication() -> Replication = get("/v1/acl/replication", "Consul's ACL replication");
+        /// Without a `peering` rule, the `operator` rule applies.
+        peerings() -> Vec<Peering> = get("/v1/peerings", "Consul's peerings")
+            .needs(&[ConsulOperator]).absent_on(&[ErrorKind::PeeringDisabled]);
+        /// Absent if the CA was never set up, or if the mesh is off on the servers.
+        mesh_ca() -> MeshCa = get("/v1/connect/ca/roots?stale", "the mesh's CA")
+            .absent_on(&[ErrorKind::CaNotInitialized, ErrorKind::ConnectDisabled]);
 
         /// Without this list, nclu cannot find the catalog that any node is in.
         datacenters() -> Vec<String> =
@@ -353,6 +376,10 @@ pub mod local {
         /// `pid` is empty for an agent that is not running. Absent if the agent keeps no log.
         agent_log(product, pid) -> AgentLog =
             Endpoint::new(Channel::AgentLog, "log?of={}&pid={}", "an agent's log").local().log();
+        /// The elections and the members' changes in the same log.
+        agent_events(product, pid) -> AgentLog =
+            Endpoint::new(Channel::AgentLog, "log?of={}&pid={}&events", "an agent's log")
+                .local().log();
         agent_files(product, pid) -> AgentFiles =
             Endpoint::new(Channel::AgentFiles, "data?of={}&pid={}", "an agent's data directory")
                 .local();

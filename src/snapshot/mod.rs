@@ -46,6 +46,9 @@ pub struct Connection {
     /// Whether the operator set Consul's address. The default address may lead to any Consul, or
     /// none.
     pub consul_named: bool,
+    /// Whether the operator set no variable or flag of Nomad's connection.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub nomad_unnamed: bool,
     /// Empty unless the operator set Vault's address.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub vault: String,

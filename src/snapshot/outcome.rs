@@ -61,6 +61,9 @@ pub struct Failure {
     /// Whether nothing answered at the address. An error of TLS or of a proxy does not count.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub no_answer: bool,
+    /// Whether the connection was refused, so that nothing listens at the address.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub refused: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,7 +91,7 @@ impl FailureKind {
 
 impl Failure {
     pub fn new(kind: FailureKind, reason: impl Into<String>) -> Self {
-        Self { kind, reason: reason.into(), remedy: None, no_answer: false }
+        Self { kind, reason: reason.into(), remedy: None, no_answer: false, refused: false }
     }
 
     pub fn remedy(self, remedy: impl Into<String>) -> Self {

@@ -8,7 +8,7 @@ use crate::cli::scope;
 use crate::engine::{Question, Session};
 use crate::facts::names::{matching, no_match, only};
 use crate::facts::{Cluster, Group, JobKey, Scope};
-use crate::finding::{Fault, Subject};
+use crate::finding::{Fault, Subject, Table};
 use crate::rules::{Family, address, registry};
 use crate::views::address::{Focus, registered, tables};
 
@@ -37,7 +37,7 @@ impl Args {
         let scope = self.common.scope.resolve(&mut session, &[], &[])?;
         let (jobs, focus) = session.ask(&scope, |cluster| resolve(cluster, &self.target))?;
         if let Some(name) = focus.service.as_deref().filter(|_| jobs.is_empty()) {
-            return of_undeclared_service(&self.common, &mut session, scope, name);
+            return of_undeclared_service(&self.common, &mut session, scope, name, &|_| None);
         }
         let view = |cluster: &Cluster, _: &[Fault]| tables(cluster, &focus).into();
         let scope = Scope { jobs, ..scope };
@@ -49,16 +49,19 @@ impl Args {
     }
 }
 
-/// Reports on a service in Consul that no job declares.
+/// Reports on a service in Consul that no job declares. `more` gives a further table.
 pub(super) fn of_undeclared_service(
     common: &Common,
     session: &mut Session,
     scope: Scope,
     name: &str,
+    more: &dyn Fn(&Cluster) -> Option<Table>,
 ) -> Result<u8> {
     // The service is in no Nomad namespace, so a namespace in the scope would hide its faults.
     let scope = Scope { namespace: None, ..scope };
-    let view = |cluster: &Cluster, _: &[Fault]| vec![registered(cluster, name)].into();
+    let view = |cluster: &Cluster, _: &[Fault]| {
+        [registered(cluster, name)].into_iter().chain(more(cluster)).collect_vec().into()
+    };
     let subject = Some(Subject::service(name));
     common.answer(session, &Question { scope, families: FAMILIES, subject, view: &view })
 }

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::Common;
 use crate::engine::Question;
+use crate::facts::Scope;
 use crate::rules::connect;
 use crate::views::connect::view;
 
@@ -27,6 +28,7 @@ impl Args {
     pub fn run(self) -> Result<u8> {
         let mut session = self.common.open()?;
         let scope = self.common.scope.resolve(&mut session, self.job.as_slice(), &[])?;
+        let scope = Scope { is_about_nomad: true, ..scope };
         let question =
             Question { families: &[connect::FAMILY], view: &view, ..Question::about(scope) };
         self.common.answer(&mut session, &question)

@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::Common;
 use crate::engine::Question;
-use crate::facts::Cluster;
 use crate::facts::names::{matching, no_match, only};
+use crate::facts::{Cluster, Scope};
 use crate::finding::{Kind, Subject};
 use crate::rules::csi;
 use crate::snapshot::endpoints::nomad;
@@ -41,6 +41,7 @@ impl Args {
             tables.unwrap_or_default().into()
         };
         let subject = plugin.as_ref().map(|plugin| Subject::new(Kind::Plugin, plugin));
+        let scope = Scope { is_about_nomad: true, ..scope };
         let question = Question { scope, families: &[csi::FAMILY], subject, view: &view };
         self.common.answer(&mut session, &question)
     }

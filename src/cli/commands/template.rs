@@ -10,7 +10,7 @@ use crate::cli::files;
 use crate::engine::Question;
 use crate::facts::{Cluster, Overlay};
 use crate::model::query::standalone;
-use crate::parse::template::{Argument, Query, Scan, ScanError, scan};
+use crate::parse::template::{Argument, Backend, Query, Scan, ScanError, scan};
 use crate::rules::template;
 use crate::views;
 
@@ -55,6 +55,9 @@ impl Args {
         let mut session = self.common.open()?;
         let mut scope = self.common.scope.resolve(&mut session, self.job.as_slice(), &[])?;
         let namespace = scope.namespace.clone().or(variable("NOMAD_NAMESPACE")).unwrap_or_default();
+        let mut queries = templates.iter().flat_map(|(_, scan)| &scan.queries);
+        scope.is_about_nomad =
+            templates.is_empty() || queries.any(|query| query.function.backend() == Backend::Nomad);
         let jobs = templates.into_iter().map(|(name, scan)| standalone(&name, &namespace, scan));
         scope.overlay = Overlay {
             jobs: jobs.collect(),

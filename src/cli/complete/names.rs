@@ -1,7 +1,7 @@
 //! Names for completion, from the cluster that the command line selects.
 
-use std::sync::mpsc;
-use std::time::Duration;
+use std::sync::mpsc::{self, Sender};
+use std::time::{Duration, Instant};
 
 use clap::{CommandFactory, FromArgMatches};
 
@@ -13,23 +13,29 @@ use crate::facts::{Cluster, Seen};
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::{Failure, FailureKind, Outcome};
 use crate::text::prose::plain;
+use crate::views::why::node::local_clients;
 
 /// Reads time out first, so that Nomad's names still arrive when Consul does not answer.
 const READ_TIMEOUT: Duration = Duration::from_millis(300);
 const TOTAL_TIMEOUT: Duration = Duration::from_millis(400);
 
-/// Each name with a description. After an error or a timeout, the list is empty.
-pub fn live(words: Vec<String>, wanted: Vec<ValueKind>, start: String) -> Vec<(String, String)> {
+/// Each name with a description.
+type Names = Vec<(String, String)>;
+
+/// What an error or a timeout holds back is left out.
+pub fn live(words: Vec<String>, wanted: Vec<ValueKind>, start: String) -> Names {
     let (sender, receiver) = mpsc::channel();
-    std::thread::spawn(move || sender.send(read(&words, &wanted, &start)));
-    let mut names = receiver.recv_timeout(TOTAL_TIMEOUT).ok().flatten().unwrap_or_default();
+    let deadline = Instant::now() + TOTAL_TIMEOUT;
+    std::thread::spawn(move || read(&words, &wanted, &start, &sender));
+    let next = || receiver.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok();
+    let mut names: Names = std::iter::from_fn(next).flatten().collect();
     names.retain(|(name, _)| plain(name) == *name);
     names.into_iter().map(|(name, help)| (name, plain(help))).collect()
 }
 
-fn read(words: &[String], wanted: &[ValueKind], start: &str) -> Option<Vec<(String, String)>> {
+fn read(words: &[String], wanted: &[ValueKind], start: &str, out: &Sender<Names>) -> Option<()> {
     let matches = Cli::command().ignore_errors(true).try_get_matches_from(words).ok()?;
-    let (_, flags) = matches.subcommand()?;
+    let (command, flags) = matches.subcommand()?;
     let mut source = SourceArgs::from_arg_matches(flags).ok()?;
     source.timeout = READ_TIMEOUT;
     let scope = ScopeArgs::from_arg_matches(flags).ok()?.unchecked().ok()?;
@@ -41,10 +47,19 @@ fn read(words: &[String], wanted: &[ValueKind], start: &str) -> Option<Vec<(Stri
     // enough.
     let skipped = Outcome::Unknown(Failure::new(FailureKind::Skipped, "skipped for completion"));
     session.snapshot.reads.insert(nomad::agent().request.key(), skipped);
-    Some(session.ask(&scope, all))
+    out.send(session.ask(&scope, all)).ok()?;
+    // Only `why` knows a client that has not registered. Reading this host may take too long, so
+    // the other names are sent first.
+    if command == "why" && wanted.contains(&ValueKind::Node) {
+        let here = |cluster: &Cluster| {
+            local_clients(cluster).into_iter().map(|it| (it.name, "this host".to_owned())).collect()
+        };
+        out.send(session.ask(&scope, here)).ok()?;
+    }
+    Some(())
 }
 
-fn names(cluster: &Cluster, wanted: ValueKind, start: &str) -> Vec<(String, String)> {
+fn names(cluster: &Cluster, wanted: ValueKind, start: &str) -> Names {
     let in_scope =
         |namespace: &String| cluster.scope.namespace.iter().all(|only| only == namespace);
     let named = |name: &str, help: &str| (name.to_owned(), help.to_owned());

@@ -13,8 +13,9 @@ use super::Found;
 use crate::collect::logs;
 use crate::model::config;
 use crate::parse::error::agent_log;
+use crate::snapshot::endpoints::local;
 use crate::snapshot::host::agent::AgentLog;
-use crate::snapshot::{Failure, FailureKind, LogUse, Time};
+use crate::snapshot::{Failure, FailureKind, LogUse, Request, Time};
 
 const TAIL_BYTES: u64 = 1 << 20;
 const JOURNAL_LINES: &str = "--lines=3000";
@@ -26,7 +27,11 @@ struct Tail {
 }
 
 /// `None` if the agent logs to no place that can be read again, such as a terminal or a pipe.
-pub(super) fn read(found: &Found, allowed: LogUse) -> Result<Option<AgentLog>, Failure> {
+pub(super) fn read(
+    found: &Found,
+    request: &Request,
+    allowed: LogUse,
+) -> Result<Option<AgentLog>, Failure> {
     let mut is_denied = false;
     let sources: [fn(&Found) -> io::Result<Tail>; 3] = [log_file, output, journal];
     let tail = sources.iter().find_map(|source| {
@@ -41,12 +46,18 @@ pub(super) fn read(found: &Found, allowed: LogUse) -> Result<Option<AgentLog>, F
     };
     let process = found.agent.process.as_ref();
     let started = process.and_then(|process| process.started).map(|started| started.0);
+    let last_written = last_written.map(Time);
+    if request.endpoint.path == local::agent_events("", "").request.endpoint.path {
+        let hour_ago = Timestamp::now() - jiff::SignedDuration::from_hours(1);
+        let events = agent_log::events::events(&text, started.unwrap_or_default().max(hour_ago));
+        return Ok(Some(AgentLog { source, errors: Vec::new(), last_written, events }));
+    }
     let mut errors = agent_log::errors(&text, started, process.map(|_| Timestamp::now()));
     for error in &mut errors {
         let line = error.line.take().filter(|_| allowed == LogUse::Lines);
         error.line = line.map(|line| logs::quote_line(&line));
     }
-    Ok(Some(AgentLog { source, errors, last_written: last_written.map(Time) }))
+    Ok(Some(AgentLog { source, errors, last_written, events: Vec::new() }))
 }
 
 fn log_file(Found { agent, root, .. }: &Found) -> io::Result<Tail> {

@@ -63,7 +63,7 @@ pub fn read_evidence(request: &Request, options: &HostOptions, logs: LogUse) -> 
     let (root, encrypt_flag) = running.map_or((Root::own(), None), |it| (it.root, it.encrypt_flag));
     let found = Found { agent, root, encrypt_flag };
     match request.endpoint.channel {
-        Channel::AgentLog => (agent_log::read(&found, logs).transpose())
+        Channel::AgentLog => (agent_log::read(&found, request, logs).transpose())
             .map_or(Outcome::Absent, |log| super::local(request, log)),
         _ => super::local(request, Ok(agent_files::read(&found))),
     }

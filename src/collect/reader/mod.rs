@@ -71,7 +71,7 @@ impl Reader {
     }
 
     /// The time on Nomad's clock, which set the timestamps that rules check. Until Nomad answers,
-    /// this is the time on this host.
+    /// this is the time on Consul's clock, or else on this host.
     pub fn now(&self) -> Time {
         self.sources.now()
     }

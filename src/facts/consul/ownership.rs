@@ -17,6 +17,9 @@ impl<'a> Consul<'a> {
     pub(super) fn belongs(self) -> Seen<()> {
         let connection = &self.cluster.snapshot.connection;
         self.cluster.get_some(consul::services(""))?;
+        if self.cluster.is_consul_alone() {
+            return Ok(());
+        }
         let sample_nodes = match self.sample_nodes() {
             Ok(sample_nodes) if !sample_nodes.is_empty() => sample_nodes,
             _ if connection.consul_named => return Ok(()),

@@ -95,6 +95,14 @@ impl Placement {
 }
 
 impl Row {
+    /// Whether one more allocation of any group would fit on one node.
+    pub fn of(cluster: &Cluster, group: Group, node: &NodeStub) -> Seen<Self> {
+        let demand = Demand { wanted: Some(1), ..Demand::default() };
+        let version = cluster.server_version().ok();
+        let request = PlacementRequest { cluster, group, demand: &demand, version };
+        request.row(&fit::Needs::of(&request)?, node)
+    }
+
     /// Whether a system job is clearly intended to run on this node.
     pub fn is_targeted(&self) -> bool {
         !self.unmet.iter().any(|unmet| unmet.need.selects() || unmet.by_design)

@@ -1,5 +1,7 @@
 //! Finds the known errors in the log of a Nomad or Consul agent, in its plain or its JSON form.
 
+pub mod events;
+
 use std::collections::HashMap;
 use std::sync::LazyLock;
 

@@ -137,6 +137,8 @@ errors! {
     RateLimited: "too many concurrent connections", "rate limit exceeded";
     NotReadyForReads: "Not ready to serve consistent reads";
     ConnectDisabled: "Connect must be enabled";
+    CaNotInitialized: "CA has not finished initializing";
+    PeeringDisabled: "peering must be enabled";
     RpcConnectionFailed: "failed to get conn";
     NoConfigEntry: "Config entry not found";
     UnknownConfigKind: "invalid config entry kind";

@@ -65,7 +65,11 @@ fn failed(cluster: &Cluster) -> Seen<Vec<Fault>> {
             .same_cause(Agent::Failed)
             .seen(consul::critical_checks(""), format!("serfHealth of {name} is critical"));
         let fault = fault.caused_by([State::AgentMissing(Product::Consul, name.clone())]);
-        Ok(Some(fault.explains([State::ConsulAgentDown(name.clone())])))
+        Ok(Some(
+            fault
+                .explains([State::ConsulAgentDown(name.clone())])
+                .caused_by([State::MemberFlaps(Product::Consul, name.clone())]),
+        ))
     })
 }
 

@@ -143,7 +143,7 @@ fn outside_nomad(cluster: &Cluster) -> Seen<Vec<Fault>> {
         let critical = instances.iter().filter(|it| {
             is_critical(it)
                 && !it.is_on_dead_agent()
-                && it.service.alloc_id().is_none()
+                && (it.service.alloc_id().is_none() || cluster.is_consul_alone())
                 && it.service.kind != "connect-proxy"
                 && !it.service.is_nomad_agent()
         });

@@ -48,6 +48,7 @@ fn check_member(quorum: &Quorum, member: &Member) -> Seen<Option<Fault>> {
              permanently gone, remove the member with force-leave",
         )
         .command(quorum.members_command())
+        .caused_by([State::MemberFlaps(product, name.into())])
         .caused_by([State::ServerMissing(product, name.into()), State::NoLeader(product)])
         .caused_by((product == Product::Consul).then(|| State::ConsulAgentDown(name.into())));
     Ok(Some(fault))

@@ -25,7 +25,9 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
         let mut reports = health.iter().flat_map(|health| &health.servers);
         reports.any(|it| it.address == address && !it.voter && !cluster.is_fresh(it.stable_since))
     };
-    let voters: &Vec<_> = &voters.iter().filter(|peer| !is_non_voter(peer)).cloned().collect();
+    let (non_voters, voters): (Vec<_>, Vec<_>) =
+        voters.iter().cloned().partition(|peer| is_non_voter(peer));
+    let voters = &voters;
     let expected = servers
         .iter()
         .filter(|server| server.is_alive())
@@ -85,6 +87,7 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
         ),
     )
     .command(quorum.members_command())
+    .caused_by(non_voters.into_iter().map(|address| State::ServerNotVoting(product, address)))
     .explains(unhealthy.iter().map(|server| State::ServerMissing(product, server.name.into())));
     Ok(Some(match () {
         _ if unhealthy.is_empty() => fault

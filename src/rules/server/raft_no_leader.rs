@@ -19,7 +19,11 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
     }
     let (product, servers) = (quorum.product, quorum.servers().unwrap_or_default());
     let silence = quorum.own_raft_stats().and_then(|stats| stats.silence());
-    let fault = Fault::error(Subject::cluster(product), format!("{product} has no leader"))
+    let summary = match quorum.leader_of_others() {
+        Some(_) => format!("the {product} server that nclu talks to knows no leader"),
+        None => format!("{product} has no leader"),
+    };
+    let fault = Fault::error(Subject::cluster(product), summary)
         .seen(quorum.source("/v1/status/leader"), "the leader address is empty")
         .with(silence, |fault, silence| {
             let text = format!("this server last heard from a leader {} ago", duration(silence));

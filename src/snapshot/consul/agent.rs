@@ -36,6 +36,12 @@ kept! {
         #[serde(rename = "AdvertiseAddrLAN")]
         pub advertise_addr: String,
         pub data_dir: String,
+        pub primary_datacenter: Option<String>,
+        /// Only the value on the servers has an effect.
+        pub connect_enabled: Option<bool>,
+        /// From 1.13.
+        pub peering_enabled: Option<bool>,
+        pub disable_coordinates: Option<bool>,
         #[serde(rename = "HTTPPort")]
         pub http_port: i64,
         #[serde(rename = "HTTPSPort")]
@@ -99,6 +105,11 @@ kept! {
         pub left: String,
         #[serde(rename = "failed")]
         pub failed: String,
+        #[serde(rename = "encrypted")]
+        pub encrypted: Option<String>,
+        /// Starts at 1. Each new leader, and each `consul event`, adds 1.
+        #[serde(rename = "event_time")]
+        pub event_time: Option<String>,
     }
 
     pub struct ConsulStats {
@@ -136,6 +147,11 @@ kept! {
         pub bootstrap: String,
         #[serde(rename = "build")]
         pub build: String,
+        #[serde(rename = "dc")]
+        pub datacenter: Option<String>,
+        /// Set on a server that is not meant to vote.
+        #[serde(rename = "nonvoter")]
+        pub nonvoter: Option<String>,
     }
 }
 

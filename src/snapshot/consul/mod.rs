@@ -2,7 +2,9 @@
 
 mod acl;
 mod agent;
+mod ca;
 mod catalog;
+mod federation;
 mod mesh;
 
-pub use {acl::*, agent::*, catalog::*, mesh::*};
+pub use {acl::*, agent::*, ca::*, catalog::*, federation::*, mesh::*};

@@ -1,8 +1,10 @@
-//! What an agent on this host has logged and stored. Read only when a sign of life fails.
+//! What an agent on this host has logged and stored. Apart from the events in its log, this is
+//! read only when a sign of life fails.
 
 use serde::{Deserialize, Serialize};
 
 use crate::parse::error::agent_log::AgentError;
+use crate::parse::error::agent_log::events::Event;
 use crate::snapshot::tls::Certificate;
 use crate::snapshot::{Answer, Time};
 
@@ -13,6 +15,9 @@ pub struct AgentLog {
     /// The latest last.
     pub errors: Vec<AgentError>,
     pub last_written: Option<Time>,
+    /// Those of the last hour, oldest first. Only `agent_events` reads them, and it reads no errors.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<Event>,
 }
 
 /// The agent's data directory and TLS files. It holds no key and no token.

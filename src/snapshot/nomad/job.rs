@@ -18,6 +18,7 @@ kept! {
         pub status: String,
         pub stop: bool,
         pub submit_time: Time,
+        pub job_modify_index: Option<u64>,
         pub job_summary: JobSummary,
     }
 

@@ -30,6 +30,9 @@ kept! {
         pub rpc_addr: String,
         #[serde(rename = "port")]
         pub port: String,
+        /// Set on a server that is not meant to vote.
+        #[serde(rename = "nonvoter")]
+        pub nonvoter: Option<String>,
     }
 
     /// Consul's autopilot health has the same shape.
@@ -47,7 +50,8 @@ kept! {
         pub voter: bool,
         pub last_index: u64,
         pub last_term: Option<u64>,
-        /// A new leader starts this time again for every server.
+        /// A new leader starts this time again for every server. It can be unset for a server that
+        /// does not answer the leader.
         pub stable_since: crate::snapshot::Time,
     }
 
@@ -59,6 +63,15 @@ kept! {
         /// `[{Suffrage:Voter ID:… Address:…} …]`
         #[serde(rename = "latest_configuration")]
         pub configuration: String,
+        #[serde(rename = "last_snapshot_index")]
+        pub snapshot_index: String,
+        #[serde(rename = "last_snapshot_term")]
+        pub snapshot_term: String,
+    }
+
+    /// Consul's autopilot configuration has the same shape.
+    pub struct AutopilotConfig {
+        pub server_stabilization_time: String,
     }
 
     pub struct Scheduler {
@@ -95,12 +108,17 @@ impl RaftStats {
 }
 
 impl Autopilot {
+    pub fn leader_since(&self) -> Option<crate::snapshot::Time> {
+        self.servers.iter().map(|server| server.stable_since).filter(|time| time.is_set()).min()
+    }
+
     /// The Raft term, which every election raises.
     pub fn term(&self) -> Option<u64> {
         self.servers.iter().filter_map(|server| server.last_term).max()
     }
 }
 
+impl Answer for AutopilotConfig {}
 impl Answer for Members {}
 impl Answer for Scheduler {}
 

@@ -1,8 +1,11 @@
 //! The tables of `nclu why`: a job's life up to the first step that fails. If that step is
-//! placement, a second table compares every node with every requirement.
+//! placement, a second table compares every node with every requirement. `node` and `service` do
+//! the same for a node, and for a service that no job owns.
 
 mod life;
 mod matrix;
+pub mod node;
+pub mod service;
 
 use crate::facts::{Cluster, Group, JobKey, Seen};
 use crate::finding::{Fault, Table};

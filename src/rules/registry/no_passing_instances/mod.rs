@@ -64,12 +64,14 @@ fn undeclared(cluster: &Cluster) -> Seen<Vec<Fault>> {
         let Some(first) = instances.first() else { return Ok(None) };
         // A job's sidecars are judged by their ports, and Nomad's agents by their heartbeats.
         let is_sidecar = first.service.kind == "connect-proxy";
+        let has_nomad = !cluster.is_consul_alone();
+        let alloc_id = first.service.alloc_id().filter(|_| has_nomad);
         let has_own_sign =
-            is_sidecar && first.service.alloc_id().is_some() || first.service.is_nomad_agent();
+            is_sidecar && alloc_id.is_some() || has_nomad && first.service.is_nomad_agent();
         if has_own_sign || instances.iter().any(|instance| instance.is_passing()) {
             return Ok(None);
         }
-        let Some(id) = first.service.alloc_id() else {
+        let Some(id) = alloc_id else {
             // A sidecar's checks include those of its service.
             let service = name.strip_suffix("-sidecar-proxy").filter(|_| is_sidecar);
             let service = service.map(|name| State::ServiceDown(Subject::service(name)));
