@@ -33,7 +33,10 @@ async fn get(request: &Request, socket: &str, deadline: Instant) -> Result<Outco
     let mut segments = request.arguments.iter().rev().skip(1).flat_map(|name| name.split('/'));
     ensure!(segments.all(|it| !["", ".", ".."].contains(&it)), "the name is not valid");
     let path = request.path();
-    let url = format!("http://docker{}", path.split('?').next().unwrap_or_default());
+    // The socket is a part of the request's key, and no parameter for the daemon.
+    let path =
+        path.rsplit_once("socket=").map_or("", |(path, _)| path.trim_end_matches(['?', '&']));
+    let url = format!("http://docker{path}");
     let timeout = TIMEOUT.min(deadline.saturating_duration_since(Instant::now()));
     let mut response = client(socket)?.get(url).timeout(timeout).send().await?;
     if response.status() == StatusCode::NOT_FOUND {
@@ -80,8 +83,8 @@ mod tests {
         serde_json::to_string(&runtime.block_on(fetch(request, deadline))).unwrap()
     }
 
-    #[test]
-    fn a_containers_environment_and_command_are_not_kept() {
+    /// The request line that the daemon gets, and what is saved of its answer.
+    fn exchange(request: fn(&str) -> Request, body: &'static str) -> (String, String) {
         let folder = tempfile::tempdir().unwrap();
         let socket = folder.path().join("docker.sock");
         let listener = UnixListener::bind(&socket).unwrap();
@@ -89,14 +92,33 @@ mod tests {
             let (mut stream, _) = listener.accept().unwrap();
             let lines = BufReader::new(&stream).lines().map(Result::unwrap);
             let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-            let body = r#"{"Args": ["HUSH0"], "Config": {"User": "app", "Env": ["A=HUSH0"],
-                "Entrypoint": ["HUSH0"], "Cmd": ["HUSH0"], "Labels": {"a": "HUSH0"}}}"#;
             write!(stream, "HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n{body}").unwrap();
             head[0].clone()
         });
-        let saved = saved(&docker::container("web-1", socket.to_str().unwrap()).request);
+        let saved = saved(&request(socket.to_str().unwrap()));
+        (daemon.join().unwrap(), saved)
+    }
+
+    const INSPECTED: &str = r#"{"Args": ["HUSH0"], "Config": {"User": "app", "Env": ["A=HUSH0"],
+        "Entrypoint": ["/start", "HUSH0"], "Cmd": ["HUSH0"], "Labels": {"a": "HUSH0"}}}"#;
+
+    #[test]
+    fn a_containers_environment_and_command_are_not_kept() {
+        let (line, saved) = exchange(|it| docker::container("web-1", it).request, INSPECTED);
         assert!(saved.contains(r#""User":"app""#) && !saved.contains("HUSH0"), "{saved}");
-        assert_eq!(daemon.join().unwrap(), "GET /containers/web-1/json HTTP/1.1");
+        assert_eq!(line, "GET /containers/web-1/json HTTP/1.1");
+    }
+
+    #[test]
+    fn of_an_images_command_line_only_the_program_is_kept() {
+        let (_, saved) = exchange(|it| docker::image("app:1", it).request, INSPECTED);
+        assert!(saved.contains(r#"["/start","…"]"#) && !saved.contains("HUSH0"), "{saved}");
+    }
+
+    #[test]
+    fn the_daemon_gets_the_filter_but_not_the_sockets_path() {
+        let (line, _) = exchange(|it| docker::paused(it).request, "[]");
+        assert!(line.contains("json?filters=") && !line.contains("socket"), "{line}");
     }
 
     #[test]

@@ -1,12 +1,13 @@
-//! What the Docker daemon on this host says. The environment, the labels and the command line of an
-//! image or a container are not decoded, because they may hold secrets.
+//! What the Docker daemon on this host says. The environment, the labels and the arguments of an
+//! image or a container are not kept, because they may hold secrets.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::Answer;
-use super::answer::{Dropped, nullable};
+use super::answer::nullable;
+use super::nomad::reduce_command_line;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase", default)]
@@ -21,18 +22,36 @@ pub struct Daemon {
 pub struct Image {
     pub architecture: String,
     #[serde(deserialize_with = "nullable")]
-    pub config: RunConfig,
+    pub config: ImageConfig,
     #[serde(deserialize_with = "nullable")]
     pub graph_driver: Storage,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "PascalCase", default)]
+pub struct ImageConfig {
+    pub user: String,
+    /// The program, and the shape of its arguments. An older snapshot has `None` for each word.
+    #[serde(deserialize_with = "nullable")]
+    entrypoint: Vec<Option<String>>,
+    /// Only the program, and only if there is no entrypoint.
+    #[serde(deserialize_with = "nullable", skip_serializing_if = "Vec::is_empty")]
+    cmd: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase", default)]
 pub struct RunConfig {
     pub user: String,
-    /// Only how many words there are.
+}
+
+/// An item of a list of containers.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase", default)]
+pub struct ContainerStub {
+    /// Each name starts with a slash.
     #[serde(deserialize_with = "nullable")]
-    pub entrypoint: Vec<Dropped>,
+    pub names: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -107,6 +126,16 @@ pub struct Network {
 }
 
 impl Image {
+    /// Empty if the image has no entrypoint, or if its words were not recorded.
+    pub fn entrypoint(&self) -> Vec<&str> {
+        self.config.entrypoint.iter().flatten().map(String::as_str).collect()
+    }
+
+    /// The program that the image starts by default.
+    pub fn program(&self) -> Option<&str> {
+        self.config.entrypoint.iter().flatten().chain(&self.config.cmd).next().map(String::as_str)
+    }
+
     /// The topmost layer first.
     pub fn layers(&self) -> impl Iterator<Item = &str> {
         let Layers { upper_dir, lower_dir } = &self.graph_driver.data;
@@ -114,7 +143,17 @@ impl Image {
     }
 }
 
+impl Answer for Image {
+    fn scrub(&mut self) {
+        let entrypoint: Vec<_> = reduce_command_line(self.entrypoint().into_iter()).collect();
+        // After an entrypoint, even the first word of `Cmd` is an argument.
+        let cmd = self.config.cmd.iter().take(entrypoint.is_empty().into());
+        self.config.cmd = reduce_command_line(cmd.map(String::as_str)).collect();
+        self.config.entrypoint = entrypoint.into_iter().map(Some).collect();
+    }
+}
+
 impl Answer for Daemon {}
-impl Answer for Image {}
+impl Answer for ContainerStub {}
 impl Answer for Container {}
 impl Answer for Network {}

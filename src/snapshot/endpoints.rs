@@ -412,6 +412,11 @@ pub mod docker {
         daemon(socket) -> Daemon = get("/version?socket={}", "the Docker daemon");
         image(name, socket) -> Image = get("/images/{}/json?socket={}", "a Docker image");
         container(name, socket) -> Container = get("/containers/{}/json?socket={}", "a container");
+        /// The filter is `{"status":["paused"]}`.
+        paused(socket) -> Vec<ContainerStub> = get(
+            "/containers/json?filters=%7B%22status%22%3A%5B%22paused%22%5D%7D&socket={}",
+            "Docker's paused containers",
+        );
         networks(socket) -> Vec<Network> = get("/networks?socket={}", "Docker's networks");
     }
 }

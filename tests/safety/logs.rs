@@ -32,7 +32,8 @@ fn planted_log() -> Response {
 }
 
 fn serve(recording: Recording, log: Response) -> Server {
-    let alloc = json!({"Job": {"TaskGroups": [{"Tasks": [{"Env": {"SIGNER": "HUSH0plum"}}]}]}});
+    let env = json!({"SIGNER": "HUSH0plum", "STORE": "/HUSH0/plum", "DB_HOST": "ledger.example"});
+    let alloc = json!({"Job": {"ID": JOB, "TaskGroups": [{"Tasks": [{"Env": env}]}]}});
     Server::start_at(recording.taken(), move |request| match &request.target {
         target if target.starts_with(LOGS) => log.clone(),
         target if target.starts_with("/v1/allocation/") => Response::Status(200, alloc.to_string()),
@@ -51,6 +52,32 @@ fn by_default_no_line_of_a_log_reaches_a_report_or_a_snapshot() {
     in_parallel(reports.into_iter().chain([vec!["snapshot", "-"]]), |arguments| {
         let said = nclu(&arguments).args(&["-v"]).against(&server).run().all();
         assert!(said.contains(LOGS) && !said.contains("HUSH0") && !said.contains("invoices"));
+    });
+}
+
+/// Each secret has the form of the name that its error expects.
+#[test]
+fn a_secret_in_place_of_a_name_reaches_no_report_and_no_snapshot() {
+    let log = frame(
+        "dial tcp: lookup ledger.example: no such host\n\
+         dial tcp hush0.example.com:5432: connect: connection refused\n\
+         Error: Cannot find module 'hush0'\n\
+         sh: 1: /opt/hush0: not found\n\
+         open /HUSH0/plum: no such file or directory\n",
+    );
+    let in_event = "exec: \"hush0\": executable file not found in $PATH";
+    let recording = recording("task-programs-1").edit("nomad /v1/allocations", |object| {
+        if object.get("Type").is_some_and(|kind| kind == "Driver Failure") {
+            object["DisplayMessage"] = in_event.into();
+        }
+    });
+    let server = serve(recording, log);
+    let reports = FORMATS.map(|format| vec!["doctor", "--full", "--format", format]);
+    in_parallel(reports.into_iter().chain([vec!["snapshot", "-"]]), |arguments| {
+        let said = nclu(&arguments).args(&["-v"]).against(&server).run().all().to_lowercase();
+        assert!(said.contains(LOGS) && !said.contains("hush0") && !said.contains("plum"), "{said}");
+        let kept = ["ledger.example", "/opt/…", r#"exec: \"…\": executable file not found"#];
+        assert!(arguments[0] != "snapshot" || kept.iter().all(|it| said.contains(it)), "{said}");
     });
 }
 
@@ -118,4 +145,19 @@ fn a_log_that_is_denied_or_endless_is_not_needed_for_a_verdict() {
 
     let server = serve(recording("task-programs-1"), Response::Endless(Default::default()));
     nclu(&["doctor"]).against(&server).run().assert_exit(1, JOB);
+}
+
+#[test]
+fn a_sidecars_log_that_is_denied_is_optional_too() {
+    let recording = recording("connect-proxy-start-1");
+    let server = Server::start_at(recording.taken(), move |request| {
+        match request.target.starts_with("/v1/client/fs/") {
+            true => Response::Status(403, "Permission denied".into()),
+            false => recording.answer(request),
+        }
+    });
+    let report = nclu(&["doctor", "--format=json", "--strict"]).against(&server).run().json();
+    let gaps = items(&report["not_checked"]).iter();
+    let gaps: Vec<_> = gaps.filter(|gap| gap.to_string().contains("read-fs")).collect();
+    assert!(!gaps.is_empty() && gaps.iter().all(|gap| gap["optional"] == true), "{report}");
 }

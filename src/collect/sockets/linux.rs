@@ -85,7 +85,8 @@ fn network(is_host: bool, members: Vec<Owner>) -> Option<Network> {
         })
         .collect();
     let of_tasks = members.into_iter().filter(|member| member.task.is_some());
-    let processes = of_tasks.unique_by(|it| (it.task.clone(), it.name.clone())).collect();
+    let processes = of_tasks.unique_by(|it| (it.task.clone(), it.name.clone()));
+    let processes = processes.map(|it| Owner { oom_kills: owner::oom_kills(&it), ..it }).collect();
     Some(Network { is_host, addresses, listeners, processes })
 }
 

@@ -31,7 +31,7 @@ pub fn of(processes: impl IntoIterator<Item = Process>) -> Vec<Owner> {
         let task = cgroups.iter().find_map(|path| of_cgroup(path));
         let task = task.or_else(|| of_container(&process));
         let unit = cgroups.iter().find_map(|path| unit(path));
-        owners.push(Owner { pid: stat.pid, name: stat.comm, unit, task });
+        owners.push(Owner { pid: stat.pid, name: stat.comm, unit, task, oom_kills: None });
     }
     for owner in owners.iter_mut().filter(|owner| owner.task.is_none()) {
         let ancestors = successors(Some(&owner.pid), |pid| parents.get(*pid));
@@ -39,6 +39,21 @@ pub fn of(processes: impl IntoIterator<Item = Process>) -> Vec<Owner> {
         owner.task = task;
     }
     owners
+}
+
+/// `None` unless the process is in a control group that limits the memory of its task alone.
+pub fn oom_kills(owner: &Owner) -> Option<u64> {
+    static CONTAINER: LazyLock<Regex> = LazyLock::new(|| pattern(r"[/-][0-9a-f]{64}(\.scope)?$"));
+    let groups = Process::new(owner.pid).ok()?.cgroups().ok()?.0;
+    let version_1 = groups.iter().find(|it| it.controllers.iter().any(|it| it == "memory"));
+    let path = &version_1.or(groups.iter().find(|it| it.hierarchy == 0))?.pathname;
+    let file = match version_1 {
+        Some(_) => format!("/sys/fs/cgroup/memory{path}/memory.oom_control"),
+        None => format!("/sys/fs/cgroup{path}/memory.events"),
+    };
+    let is_own = CONTAINER.is_match(path) || of_cgroup(path).is_some();
+    let counters = is_own.then(|| std::fs::read_to_string(file).ok())??;
+    counters.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
 }
 
 /// `nomad executor` is the parent of a task of `raw_exec`, `exec` or `java`.

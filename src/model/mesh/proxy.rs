@@ -100,8 +100,13 @@ impl<'a> Proxy<'a> {
         self.is_not_listening().then(|| self.read_log(self.task_name()).ok())??
     }
 
-    /// The last complaint in the newest `alloc/logs/NAME.stderr.N`.
+    /// The last complaint in the newest `alloc/logs/NAME.stderr.N`. A log that is out of reach
+    /// leaves the exit code alone.
     pub fn read_log(&self, name: &str) -> Seen<Option<Complaint>> {
+        self.cluster.optionally(|| self.last_complaint(name))
+    }
+
+    fn last_complaint(&self, name: &str) -> Seen<Option<Complaint>> {
         let Some(alloc) = self.alloc else { return Ok(None) };
         let files =
             self.cluster.get(nomad::log_files(&alloc.id, "alloc/logs", &alloc.namespace))?;

@@ -12,7 +12,7 @@ use super::local_node::LocalNode;
 use super::log::Log;
 use super::run::TaskRun;
 use crate::facts::{Cluster, Group, Seen};
-use crate::parse::error::{Error, EventKind};
+use crate::parse::error::{Error, ErrorKind, EventKind, Part};
 use crate::snapshot::nomad::{Task, TaskEvent};
 
 /// How many allocations of one task are examined, however many fail.
@@ -91,6 +91,18 @@ impl<'a> FailedTask<'a> {
     /// that crashed soon after its start.
     pub fn log_error(&self) -> Option<&'a Error> {
         Some(&self.log().filter(|_| self.was_starting())?.last_error()?.error)
+    }
+
+    /// Whether the log ends with a missing file or module that has the name of `command`. An
+    /// interpreter reports that, if `command` is the interpreter's own name.
+    pub fn misses_its_own_name(&self) -> bool {
+        let file_name = |path: &'a str| path.rsplit('/').next();
+        let command = self.task.config_text("command").and_then(file_name);
+        self.log_error().is_some_and(|error| {
+            let mut names = error.parts(Part::Path).chain(error.parts(Part::Name));
+            error.is_any(&[ErrorKind::NoSuchFile, ErrorKind::ModuleMissing])
+                && names.any(|name| file_name(name) == command)
+        })
     }
 
     pub fn was_starting(&self) -> bool {

@@ -74,9 +74,15 @@ impl<'a> LocalNode<'a> {
 
     /// By default, Nomad removes a container as soon as it exits.
     pub fn container(&self, alloc: &Alloc, task: &Task) -> Option<&'a Container> {
-        let name = format!("{}-{}", task.name.replace('/', "_"), alloc.id);
         let socket = self.docker_socket().filter(|_| task.driver == "docker")?;
-        self.find(docker::container(&name, socket)).ok()?
+        self.find(docker::container(&container_name(alloc, task), socket)).ok()?
+    }
+
+    /// Whether Docker has frozen the task's container. One request answers this for all tasks.
+    pub fn is_paused(&self, alloc: &Alloc, task: &Task) -> Option<bool> {
+        let paused = self.find(docker::paused(self.docker_socket()?)).ok()??;
+        let name = format!("/{}", container_name(alloc, task));
+        Some(paused.iter().any(|container| container.names.contains(&name)))
     }
 
     pub fn docker_networks(&self) -> Option<&'a [Network]> {
@@ -96,6 +102,10 @@ impl<'a> LocalNode<'a> {
     fn find<T: Answer>(&self, read: Read<T>) -> Seen<Option<&'a T>> {
         self.cluster.optionally(|| self.cluster.find(read))
     }
+}
+
+pub fn container_name(alloc: &Alloc, task: &Task) -> String {
+    format!("{}-{}", task.name.replace('/', "_"), alloc.id)
 }
 
 /// Whether no part of a name was dropped, masked or left to interpolation.

@@ -10,6 +10,7 @@ use crate::snapshot::nomad::{Alloc, TaskLog};
 #[derive(Clone, Copy)]
 pub struct Log<'s> {
     pub alloc: &'s Alloc,
+    task: &'s str,
     /// `stderr` or `stdout`.
     pub stream: &'static str,
     pub tail: &'s TaskLog,
@@ -19,12 +20,18 @@ impl<'s> Log<'s> {
     /// The task's stderr, or its stdout if that tells more. `None` if the task has never started,
     /// or the node has deleted the log. A log that is out of reach leaves the exit code alone.
     pub fn of(cluster: &Cluster<'s>, alloc: &'s Alloc, task: &str) -> Seen<Option<Self>> {
-        if !alloc.task_states.get(task).is_some_and(|state| state.started_at.is_set()) {
+        let state = alloc.task_states.get_key_value(task);
+        let Some((task, _)) = state.filter(|(_, state)| state.started_at.is_set()) else {
             return Ok(None);
-        }
+        };
         let read = |stream| -> Seen<Option<Self>> {
             let read = nomad::task_log(&alloc.id, task, stream, &alloc.namespace);
-            Ok(cluster.optionally(|| cluster.find(read))?.map(|tail| Self { alloc, stream, tail }))
+            Ok(cluster.optionally(|| cluster.find(read))?.map(|tail| Self {
+                alloc,
+                task,
+                stream,
+                tail,
+            }))
         };
         let Some(stderr) = read("stderr")? else { return Ok(None) };
         if stderr.last_error().is_some() {
@@ -52,9 +59,24 @@ impl<'s> Log<'s> {
         format!("{} of {}", self.stream, self.alloc.short_id())
     }
 
+    fn command(self) -> String {
+        let Alloc { namespace, .. } = self.alloc;
+        let flags = [format!("-namespace={namespace}"), format!("-{}", self.stream)];
+        let flags = flags.iter().map(String::as_str).skip((namespace == "default").into());
+        let words = ["nomad", "alloc", "logs"].into_iter().chain(flags);
+        shlex::try_join(words.chain([self.alloc.short_id(), self.task])).unwrap_or_default()
+    }
+
     /// The last error and any quoted lines, as evidence.
     pub fn evidence(self) -> impl Iterator<Item = String> {
-        let error = self.last_error().map(|error| format!("ends with the error: {error}"));
+        let error = self.last_error().map(|error| match error.is_shortened() {
+            true => format!(
+                "ends with the error: {error}. A name that the job does not show could be a \
+                 secret, and is left out (full text: {})",
+                self.command()
+            ),
+            false => format!("ends with the error: {error}"),
+        });
         error.into_iter().chain(self.tail.lines.iter().map(|line| format!("> {line}")))
     }
 }

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::local_node::LocalNode;
 use crate::facts::{Cluster, Group, Seen};
 use crate::model::registry::DeployedService;
+use crate::snapshot::docker::Image;
 use crate::snapshot::nomad::{Alloc, Node, Task};
 
 #[derive(Clone, Copy)]
@@ -56,6 +57,12 @@ impl<'a> TaskRun<'a> {
 
     pub fn local_node(&self) -> Option<LocalNode<'a>> {
         LocalNode::of(self.cluster, &self.alloc.node_id)
+    }
+
+    /// The task's image, if nclu runs on the node. Otherwise nothing is listed as not checked.
+    pub fn local_image(&self) -> Option<&'a Image> {
+        let image = || self.local_node()?.image(self.task);
+        self.is_container().then(|| self.cluster.without_gaps(|| Ok(image()))?)?
     }
 
     /// Whether the task's files come from an image.

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ErrorKind::{self, *};
 use super::shape::fits;
-use super::{Error, Part, table};
+use super::{DROPPED, Error, Part, PublicWords, table};
 use crate::text::secret::pattern;
 
 /// How many lines from the end are searched, not counting stack traces.
@@ -50,14 +50,17 @@ const KINDS: &[ErrorKind] = &[
     PermissionDenied,
     NotPermitted,
     NoSuchFile,
+    VariableUnset,
+    ChildKilled,
 ];
 
 /// These kinds only say which call failed, and are kept beside one of [`KINDS`].
-const CALLS: &[ErrorKind] = &[ExecFailed, BindFailed, DialFailed];
+const CALLS: &[ErrorKind] = &[ExecFailed, BindFailed, DialFailed, ChownFailed, SetUserFailed];
 
 const PARTS: &[Part] = &[Part::Address, Part::Host, Part::Path, Part::Program, Part::Name];
 
 const LIBRARY: &str = r#"missing shared library named "$name""#;
+const VARIABLE: &str = r#"missing variable named "$name""#;
 const REFUSED: &str = "dial tcp $host:$port: connect: connection refused";
 
 /// The first pattern that matches replaces the whole line.
@@ -101,6 +104,25 @@ const REWRITES: &[(&str, &str)] = &[
     // Listening
     (r"EADDRINUSE.*:(?<port>[0-9]+)$", "listen tcp :$port: bind: address already in use"),
     (r"listen EACCES.*:(?<port>[0-9]+)$", "listen tcp :$port: bind: permission denied"),
+    // Child processes
+    (r"^Killed$|: line [0-9]+: +[0-9]+ Killed |was sent SIGKILL", "child process killed"),
+    // Variables. In a sentence, only an underscore tells a name from a word such as ERROR.
+    (r"\b(?<name>[A-Z][A-Z0-9_]+): (?:parameter (?:null or )?not set|unbound variable)", VARIABLE),
+    (r"^KeyError: '(?<name>[A-Z][A-Z0-9_]+)'$", VARIABLE),
+    (
+        concat!(
+            r#"\b(?<name>[A-Z][A-Z0-9]*_[A-Z0-9_]+)['"`]?:? (?:environment variable )?"#,
+            "(?:(?:is )?(?:not set|not defined|unset|required|missing)|must be (?:set|defined))"
+        ),
+        VARIABLE,
+    ),
+    (
+        concat!(
+            r"(?i:missing (?:required )?env(?:ironment)?(?: var(?:iable)?)?|resolve placeholder)",
+            r#":? ['"`]?(?<name>[A-Z][A-Z0-9_]+)\b"#
+        ),
+        VARIABLE,
+    ),
 ];
 
 /// A known error of a log: its kinds and parts, and no other text of its line.
@@ -198,30 +220,22 @@ fn in_go_form(message: &str) -> String {
     rewritten.unwrap_or_else(|| NOISE.replace_all(message, "").replace(['‘', '’'], "'"))
 }
 
-fn doubtful_word((part, text): &(Part, String)) -> Option<&str> {
-    const COMMON: &str = "localhost db database postgres mysql mariadb redis mongo cache api \
-        sh bash curl wget git jq python python3 node npm java ruby php perl psql nc gosu envsubst";
-    let word = match part {
-        Part::Host | Part::Address => super::address::host_name(text),
-        Part::Program => text,
-        _ => return None,
-    };
-    let is_path_or_name = fits!(word, r"^$|/|^[0-9.]+$|^\[?[0-9a-f:]*:|^[\w.-]+\.[a-z]{2,8}\.?$");
-    (!is_path_or_name && !COMMON.split(' ').contains(&word)).then_some(word)
-}
-
 impl LogError {
-    /// The hosts and programs that are a single, uncommon word. Such a word may be a piece of a
-    /// password, which an `@` or a space has cut off.
-    pub fn doubtful_words(&self) -> impl Iterator<Item = &str> {
-        self.error.parts.iter().filter_map(doubtful_word)
+    /// Keeps only these words in the error's parts.
+    pub fn reduce_to(&mut self, words: &PublicWords) {
+        for (part, text) in &mut self.error.parts {
+            *text = words.reduce(*part, text);
+        }
     }
 
-    /// Drops each part with a doubtful word, unless the word is known to be no secret.
-    pub fn drop_doubtful_words(&mut self, is_public: impl Fn(&str) -> bool) {
-        let secrets = self.doubtful_words().filter(|word| !is_public(word));
-        let secrets = secrets.map(str::to_owned).collect_vec();
-        self.error.parts.retain(|(_, text)| !secrets.iter().any(|word| text.contains(word)));
+    /// Whether every word of the error's parts is one of these.
+    pub fn has_only(&self, words: &PublicWords) -> bool {
+        self.error.parts.iter().all(|(part, text)| words.reduce(*part, text) == *text)
+    }
+
+    /// Whether a name, or a piece of one, was not kept.
+    pub fn is_shortened(&self) -> bool {
+        self.error.parts.iter().any(|(_, text)| text.contains(DROPPED))
     }
 
     fn is_same(&self, other: &Self) -> bool {

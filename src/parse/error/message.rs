@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::shape::DROPPED;
-use super::{Error, ErrorKind, scan};
+use super::{Error, ErrorKind, Part, PublicWords, scan};
 
 /// The longest text that is kept, in bytes.
 const MAX_BYTES: usize = 2000;
@@ -59,6 +59,26 @@ impl Message {
     /// Of the body of a response, only a known reason why the server rejected the request.
     pub fn as_rejection(&self) -> Self {
         rejection(&self.written).map(Self::from).unwrap_or_default()
+    }
+
+    /// Keeps only the common words in the name of a program that a driver did not find. The driver
+    /// has interpolated the task's variables into that name, and they may hold secrets.
+    pub fn reduce_missing_program(&mut self) {
+        let error = self.error();
+        let parts: &[Part] = match error.is(ErrorKind::NoSuchProgram) {
+            true => &[Part::Program, Part::Path, Part::Name],
+            false if error.is(ErrorKind::NoSuchFile) => &[Part::Program],
+            false => return,
+        };
+        let mut words = scan::scan(&self.written);
+        for word in &mut words {
+            if let scan::Class::Part(part) = word.class
+                && parts.contains(&part)
+            {
+                word.kept = PublicWords::default().reduce(part, &word.kept);
+            }
+        }
+        *self = scan::join(words).into();
     }
 
     fn parsed(&self) -> &Parsed {

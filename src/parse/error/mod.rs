@@ -10,6 +10,7 @@ pub mod log;
 mod message;
 mod part;
 mod reason;
+mod public;
 mod scan;
 mod shape;
 mod table;
@@ -19,6 +20,7 @@ pub use address::Address;
 pub use event::{EventKind, EventType};
 pub use message::Message;
 pub use part::Part;
+pub use public::PublicWords;
 pub use shape::DROPPED;
 pub use table::ErrorKind;
 

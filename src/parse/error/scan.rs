@@ -92,7 +92,11 @@ impl Word {
 
 /// The text with a mark in place of each run of unknown words.
 pub fn reduce(text: &str) -> String {
-    let mut words = scan(text);
+    join(scan(text))
+}
+
+/// Like [`reduce`], for a text that has been scanned.
+pub fn join(mut words: Vec<Word>) -> String {
     // A known word with no known neighbour tells nothing, and may be a weak password.
     for at in 0..words.len() {
         let mut neighbours =

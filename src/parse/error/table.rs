@@ -37,6 +37,10 @@ errors! {
     /// From the kernel, or from the ACLs of Nomad, Consul or Vault.
     PermissionDenied: "Permission denied", "AccessDeniedException";
     NotPermitted: "operation not permitted";
+    /// The error comes from changing the owner of a file.
+    ChownFailed: "chown:", "changing ownership";
+    /// The error comes from changing to another user or group.
+    SetUserFailed: "setuid", "setgid", "setgroups", "failed switching to";
     ReadOnlyFileSystem: "read-only file system";
     NoSuchFile: "no such file or directory", "NoSuchFileException";
     NoSuchProgram: "executable file not found", "binary * could not be found",
@@ -73,6 +77,9 @@ errors! {
     CarriageReturn: "carriage return";
     LibraryMissing: "missing shared library";
     ModuleMissing: "missing module";
+    VariableUnset: "missing variable";
+    /// A shell or a supervisor reports that a child got SIGKILL.
+    ChildKilled: "child process killed";
     HeapExhausted: "heap out of memory", "OutOfMemoryError";
     JavaTooOld: "UnsupportedClassVersionError";
 
@@ -230,6 +237,8 @@ errors! {
     TemplateFunctionDenied: "function is disabled";
     /// Nomad sends the template's `change_signal`.
     TemplateSignal: "^ Template re-rendered";
+    /// Nomad sends the `change_signal` of an `identity` block.
+    IdentitySignal: "new Identity token acquired";
     IndexOutOfRange: "index out of range";
     NoSuchMapKey: "map has no entry for key";
 

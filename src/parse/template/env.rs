@@ -1,6 +1,11 @@
 //! The lines of an `env = true` template that Nomad may be unable to read as `KEY=VALUE`.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde::{Deserialize, Serialize};
+
+use crate::text::secret;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EnvLine {
@@ -26,8 +31,7 @@ const SILENT: &[&str] = &["if", "else", "end", "with", "range", "define", "break
 
 /// An empty delimiter means the default.
 pub fn flaws(text: &str, left: &str, right: &str) -> Vec<EnvLine> {
-    let left = if left.is_empty() { "{{" } else { left };
-    let right = if right.is_empty() { "}}" } else { right };
+    let (left, right) = delimiters(left, right);
     // Where lines are joined or skipped, a line of the template is not a line of the file.
     let joins_lines = text.contains(&format!("{left}-"))
         || text.contains(&format!("-{right}"))
@@ -39,7 +43,29 @@ pub fn flaws(text: &str, left: &str, right: &str) -> Vec<EnvLine> {
     flawed.collect()
 }
 
-fn flaw(mut line: &str, left: &str, right: &str) -> Option<EnvFlaw> {
+/// The variables in upper case that the template sets, if it reads as a file of variables.
+pub fn assigned_names(text: &str, left: &str, right: &str) -> Vec<String> {
+    // A line of base64 can end in `=`, but has no value after that.
+    static ASSIGNMENT: LazyLock<Regex> =
+        LazyLock::new(|| secret::pattern(r"^\s*(?:export )?([A-Z][A-Z0-9_]{1,63})=[^=]"));
+    let (left, right) = delimiters(left, right);
+    let lines = text.lines().filter_map(|line| print(line, left, right));
+    let names = lines.filter_map(|(line, _)| Some(ASSIGNMENT.captures(&line)?[1].to_owned()));
+    let names: Vec<_> = names.filter(|name| secret::mask_value("", name) == *name).collect();
+    let is_valid = |line: &EnvLine| matches!(line.flaw, EnvFlaw::Unescaped(_));
+    if names.is_empty() || flaws(text, left, right).iter().all(is_valid) {
+        names
+    } else {
+        Vec::new()
+    }
+}
+
+fn delimiters<'a>(left: &'a str, right: &'a str) -> (&'a str, &'a str) {
+    (if left.is_empty() { "{{" } else { left }, if right.is_empty() { "}}" } else { right })
+}
+
+/// The line with [`OUTPUT`] for each action that prints, and whether a value is not escaped.
+fn print(mut line: &str, left: &str, right: &str) -> Option<(String, bool)> {
     let (mut printed, mut is_unescaped) = (String::new(), false);
     while let Some((before, rest)) = line.split_once(left) {
         let (action, after) = rest.split_once(right)?;
@@ -55,7 +81,11 @@ fn flaw(mut line: &str, left: &str, right: &str) -> Option<EnvFlaw> {
         }
         line = after;
     }
-    printed += line;
+    Some((printed + line, is_unescaped))
+}
+
+fn flaw(line: &str, left: &str, right: &str) -> Option<EnvFlaw> {
+    let (printed, is_unescaped) = print(line, left, right)?;
     let printed = printed.trim().trim_start_matches("export ");
     if printed.is_empty() || printed.starts_with('#') {
         return None;
@@ -96,5 +126,13 @@ mod tests {
             {{ .Key }}={{ .Value | toJSON }}\n{{ end }}\n{{ key \"whole-file\" }}";
         assert_eq!(found(text), []);
         assert_eq!(found("A=one\n{{- if true -}}\n,two\n{{- end }}"), []);
+    }
+
+    #[test]
+    fn only_a_file_of_variables_has_assigned_names() {
+        let names = |text| assigned_names(text, "", "");
+        let text = "# db\n{{ with secret \"a\" }}DB_PW={{ .Data.pw }}{{ end }}\nexport PORT=1";
+        assert_eq!(names(text), ["DB_PW", "PORT"]);
+        assert!(["[db]\nPORT=1", "port=1", "QUJDRA=="].into_iter().all(|it| names(it).is_empty()));
     }
 }

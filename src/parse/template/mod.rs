@@ -28,6 +28,19 @@ pub struct Scan {
     /// Whether the only error is a function that a newer Nomad than nclu knows may have.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_unknown_function: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub wrong_calls: Vec<WrongCall>,
+}
+
+/// A call with the wrong number of arguments. Go notices that only when it makes the call.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WrongCall {
+    pub function: String,
+    pub line: usize,
+    pub wanted: usize,
+    pub given: usize,
+    /// The call is in a branch, a loop or a named template, so it may never be made.
+    pub conditional: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

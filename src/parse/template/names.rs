@@ -32,3 +32,15 @@ pub fn unknown(name: &str) -> Option<String> {
         None => "a function does not exist. Sprig functions need the prefix sprig_".to_owned(),
     })
 }
+
+/// How many arguments a common function takes, counting a piped one. `None` if the number varies.
+pub fn argument_count(name: &str) -> Option<usize> {
+    match name {
+        "key" | "keyExists" | "ls" | "safeLs" | "tree" | "safeTree" | "nomadVar"
+        | "nomadVarExists" | "env" | "mustEnv" | "file" | "base64Decode" | "base64Encode"
+        | "parseJSON" | "toJSON" | "toLower" | "toUpper" => Some(1),
+        "keyOrDefault" | "envOrDefault" | "join" | "split" => Some(2),
+        "replaceAll" | "regexReplaceAll" => Some(3),
+        _ => None,
+    }
+}

@@ -7,15 +7,18 @@ use itertools::Itertools;
 
 use super::parse::Tree;
 use super::value::Value;
-use super::{Argument, Function, Prints, Query, Scan, ScanError, SecretFields, names, prints};
+use super::{
+    Argument, Function, Prints, Query, Scan, ScanError, SecretFields, WrongCall, names, prints,
+};
 
 const MAX_QUERIES: usize = 2000;
 
 type Walked<T> = Result<T, ScanError>;
 
 pub fn scan(tree: &Tree, env: &dyn Fn(&str) -> Option<String>) -> Walked<Scan> {
-    let (queries, variables) = (Vec::new(), Vec::new());
-    let mut walk = Walk { env, queries, variables, conditional: false, unknown_function: None };
+    let (queries, wrong_calls, variables) = Default::default();
+    let mut walk =
+        Walk { env, queries, wrong_calls, variables, conditional: false, unknown_function: None };
     let (main, named) = tree;
     for body in std::iter::once(main).chain(named.iter().map(|define| &define.body)) {
         walk.variables = vec![("$", Value::unknown("$")), (".", Value::unknown("."))];
@@ -28,7 +31,7 @@ pub fn scan(tree: &Tree, env: &dyn Fn(&str) -> Option<String>) -> Walked<Scan> {
     let mut queries = walk.queries;
     spread_guards(&mut queries);
     queries.sort_by_key(|query| query.line);
-    Ok(Scan { queries, ..Scan::default() })
+    Ok(Scan { queries, wrong_calls: walk.wrong_calls, ..Scan::default() })
 }
 
 /// Marks guarded queries as optional, such as `key "a"` inside `if keyExists "a"`.
@@ -49,6 +52,7 @@ fn spread_guards(queries: &mut [Query]) {
 struct Walk<'a> {
     env: &'a dyn Fn(&str) -> Option<String>,
     queries: Vec<Query>,
+    wrong_calls: Vec<WrongCall>,
     /// Innermost last. The dot is scoped like a variable, so it is stored here too.
     variables: Vec<(&'a str, Value)>,
     conditional: bool,
@@ -179,6 +183,13 @@ impl<'a> Walk<'a> {
     }
 
     fn call(&mut self, name: &str, arguments: &[Value], line: usize) -> Walked<Value> {
+        let (given, conditional) = (arguments.len(), self.conditional);
+        if let Some(wanted) = names::argument_count(name).filter(|wanted| *wanted != given)
+            && self.wrong_calls.len() < MAX_QUERIES
+        {
+            let function = name.to_owned();
+            self.wrong_calls.push(WrongCall { function, line, wanted, given, conditional });
+        }
         let Some(function) = Function::named(name) else {
             let error = || Some(ScanError::Syntax { line, message: names::unknown(name)? });
             self.unknown_function = self.unknown_function.take().or_else(error);

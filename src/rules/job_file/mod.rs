@@ -1,5 +1,6 @@
 //! Rules about errors in job files.
 
+pub mod driver_unknown;
 pub mod invalid;
 pub mod key_ignored;
 pub mod key_unknown;
@@ -7,6 +8,7 @@ pub mod network_mode_unknown;
 pub mod path_relative;
 pub mod pointing;
 pub mod port_undefined;
+pub mod signal_unknown;
 #[cfg(test)]
 mod testing;
 pub mod token_in_env;
@@ -26,6 +28,8 @@ pub const FAMILY: Family = Family {
         key_unknown::RULE,
         key_ignored::RULE,
         network_mode_unknown::RULE,
+        driver_unknown::RULE,
+        signal_unknown::RULE,
         path_relative::RULE,
         port_undefined::RULE,
         token_in_env::RULE,

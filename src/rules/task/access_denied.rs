@@ -1,7 +1,8 @@
 use super::diagnosis::{FailedTask, TaskRun, for_each_failed_task, for_each_log_error};
+use super::dropped_capability;
 use crate::model::task::local_node::LocalNode;
 use crate::model::task::mounts::Mount;
-use crate::parse::error::{Error, ErrorKind::*, Part};
+use crate::parse::error::{DROPPED, Error, ErrorKind::*, Part};
 use crate::rules::prelude::*;
 use crate::snapshot::host::files::{PathEntry, User};
 
@@ -10,8 +11,9 @@ pub const RULE: Rule = Rule {
     title: "A task's user may not use a file or a port",
     fault: "The user of the task or of its image does not exist, may not enter Nomad's data \
         directory, may not write to a volume, or may not open a port below 1024. Or the task \
-        writes to a read-only mount. If the data directory is closed to the user, the error \
-        wrongly names the program.",
+        writes to a read-only mount, may not read a template's file, or needs a capability that \
+        `cap_drop` removes. If the data directory is closed to the user, the error wrongly \
+        names the program.",
     not_a_fault: "The same errors in the log of a task that went on running. Owners and modes are \
         checked only when nclu runs on the node.",
     fix: "Change the directory's owner or mode, or run the task as a user that has access.",
@@ -38,10 +40,21 @@ fn at_start(failed: &FailedTask) -> Option<Fault> {
 
 fn in_log(run: &TaskRun, error: &Error) -> Option<Fault> {
     let path = || error.parts(Part::Path).last();
+    let drops_any = !run.task.config_list("cap_drop").is_empty();
+    if drops_any
+        && user_name(run).is_none()
+        && let Some(fault) = dropped_capability::check(run, error)
+    {
+        return Some(fault);
+    }
     match () {
         _ if error.is(BindFailed) && error.is(PermissionDenied) => low_port(run, error),
         _ if error.is(ReadOnlyFileSystem) => read_only(run, path()?),
-        _ if error.is_any(&[PermissionDenied, NotPermitted]) => denied(run, path()?),
+        _ if error.is(PermissionDenied) => {
+            closed_template(run, path()?).or_else(|| denied(run, path()?))
+        }
+        // No mode gives this error. In a volume, it means that the file has another owner.
+        _ if error.is(NotPermitted) && run.mount_of(path()?).is_some() => denied(run, path()?),
         _ => None,
     }
 }
@@ -141,6 +154,29 @@ fn read_only(run: &TaskRun, path: &str) -> Option<Fault> {
     }
 }
 
+/// A template's file belongs to the agent's user, unless the template sets `uid`.
+fn closed_template(run: &TaskRun, path: &str) -> Option<Fault> {
+    let mut templates = run.task.templates.iter().enumerate();
+    let (index, template) =
+        templates.find(|(_, it)| std::path::Path::new(path).ends_with(it.path_in_task()))?;
+    let perms = template.perms.as_deref()?;
+    let mode = u32::from_str_radix(perms, 8).ok()?;
+    let user = user_name(run).map_or("the task's user".into(), |name| format!("user \"{name}\""));
+    let fault = run.fault(format!("may not use {path}"), &format!("Templates/{index}/Perms"));
+    let written = format!("the template writes the file with perms = \"{perms}\"");
+    let set_uid = format!("set uid in the template block to the numeric ID of {user}");
+    Some(match mode & PathEntry::READ {
+        0 => fault
+            .cause(format!("{written}, and {user} is not the file's owner"))
+            .fix_job(format!("{set_uid}. Or set perms = \"644\", so that every user may read it"))
+            .permanent(),
+        _ => fault
+            .cause(format!("{written}, which lets {user} only read it"))
+            .fix_job(format!("to run the file, set perms = \"755\". To write to it, {set_uid}"))
+            .likely(),
+    })
+}
+
 fn denied(run: &TaskRun, path: &str) -> Option<Fault> {
     let (name, node) = (user_name(run), run.node_name());
     let user = name.map_or("the task's user".into(), |name| format!("user \"{name}\""));
@@ -154,12 +190,15 @@ fn denied(run: &TaskRun, path: &str) -> Option<Fault> {
     let Some((source, rest)) = mount else {
         let cause = format!("{path} is in no volume, and its mode does not allow {user}");
         let change = "keep the data under /local or in a volume, or give the user access in the \
-            image. For a template's file, set perms or uid";
+            image";
         return Some(fault.cause(cause).fix_job(change).likely());
     };
+    // Where a name was not kept, the directories above that name can still be checked.
     let on_node = std::path::Path::new(&source).join(rest);
+    let is_whole = !path.contains(DROPPED);
     let local = run.local_node();
-    let info = local.as_ref().and_then(|it| it.path(on_node.to_str()?.trim_end_matches('/')));
+    let on_node = on_node.to_str()?.split(DROPPED).next()?.trim_end_matches('/');
+    let info = local.as_ref().and_then(|it| it.path(on_node));
     let (Some(local), Some(info), Some(name)) = (local, info, name) else {
         let look = run.look_on_node("the owner and the mode");
         let fix = format!("on {node}, make {user} the owner of {source}. {look}");
@@ -192,7 +231,8 @@ fn denied(run: &TaskRun, path: &str) -> Option<Fault> {
         ),
     };
     // A name in an image may stand for any ID but root's.
-    Some(if ids.is_some() || entry.uid == 0 { fault.permanent() } else { fault.likely() })
+    let is_certain = (ids.is_some() || entry.uid == 0) && (is_whole || closed.is_some());
+    Some(if is_certain { fault.permanent() } else { fault.likely() })
 }
 
 /// Whether a new owner is safe to suggest. It is not for the system's own files.
@@ -260,5 +300,36 @@ mod tests {
         };
         listening(80).fires(&RULE, &["only root may open a port below 1024"]);
         listening(8080).silent(&RULE);
+    }
+
+    #[test]
+    fn a_templates_perms_and_a_dropped_capability_are_named() {
+        let job = |name| recorded("task-settings", name);
+        job("closed-file").fires(&RULE, &["perms = \"600\"", "set uid"]);
+        let fault = job("no-capability").fires(&RULE, &["cap_drop takes chown", "cap_add"]);
+        assert_eq!(fault.confidence, Confidence::Proven);
+    }
+
+    /// Edited: the task adds the capability again.
+    #[test]
+    fn an_operation_that_is_not_permitted_is_never_blamed_on_a_mode() {
+        let added = recorded("task-settings", "no-capability")
+            .edit_group("no-capability", |group| {
+                group["Tasks"][0]["Config"]["cap_add"] = ["CAP_CHOWN"].into()
+            });
+        added.silent(&RULE);
+    }
+
+    /// Edited: the name of the file was not kept.
+    #[test]
+    fn the_directory_of_a_file_without_a_name_is_still_checked() {
+        let read = crate::snapshot::endpoints::local::path;
+        let folder = serde_json::json!({"exists": true, "entries": [
+            {"path": "/run/data/root", "uid": 0, "gid": 0, "mode": 0o755, "is_dir": true},
+        ]});
+        let fixture = job("image-user").answer(read("/run/data/root"), folder);
+        let fault = with_log(fixture, "open /data/…: permission denied")
+            .fires(&RULE, &["chown 1000 /run/data/root"]);
+        assert_eq!(fault.confidence, Confidence::Likely);
     }
 }

@@ -10,9 +10,11 @@ pub const RULE: Rule = Rule {
     title: "A task's command and arguments are split in the wrong places",
     fault: "No driver passes `command` and `args` through a shell. `command` is one file name, and \
         each entry of `args` is one argument. So a whole command line in `command` is not found, \
-        `&&` and `>` are plain words, and `sh -c` runs only the one argument that follows.",
+        `&&` and `>` are plain words, and `sh -c` runs only the one argument that follows. \
+        Docker appends `command` to the entrypoint, so it must not name the same program again.",
     not_a_fault: "A task that runs, because an image's entrypoint can read its arguments in any \
-        way. For the same reason, `lint` reports a container only as a likely warning.",
+        way. For the same reason, `lint` reports a container only as a likely warning, and accepts \
+        a whole line in its `command`. An image's entrypoint is checked only on the node.",
     fix: "Put the program in `command`, and each argument in `args`. For shell syntax, use \
         `command = \"sh\"` and `args = [\"-c\", \"SCRIPT\"]`.",
     check: |cluster| {
@@ -22,7 +24,7 @@ pub const RULE: Rule = Rule {
 };
 
 fn of_failure(failed: &FailedTask) -> Option<Fault> {
-    let mistake = failed.task.command_line_mistake()?;
+    let mistake = failed.command_line_mistake()?;
     let fault = || advise(failed.fault(SUMMARY, setting(mistake).as_str()), failed.task, mistake);
     match (mistake, failed.start_error()) {
         (Mistake::ArgumentsInProgram(_), Some(error)) => {
@@ -30,11 +32,13 @@ fn of_failure(failed: &FailedTask) -> Option<Fault> {
         }
         (_, Some(_)) => None,
         // The task's own error is a better cause than a command line that only looks odd.
-        (Mistake::ArgumentsInProgram(_) | Mistake::FlagWithValue, None)
-            if !failed.has_crashed() || failed.log_error().is_some() =>
-        {
-            None
+        (Mistake::RepeatsEntrypoint(_), None) if failed.misses_its_own_name() => {
+            Some(fault().permanent())
         }
+        (
+            Mistake::ArgumentsInProgram(_) | Mistake::FlagWithValue | Mistake::RepeatsEntrypoint(_),
+            None,
+        ) if !failed.has_crashed() || failed.log_error().is_some() => None,
         (_, None) => (failed.was_starting() && failed.event.kind() == EventKind::Exited)
             .then(|| fault().likely()),
     }
@@ -43,9 +47,14 @@ fn of_failure(failed: &FailedTask) -> Option<Fault> {
 fn of_file(_: &Cluster, group: Group) -> Seen<Vec<Fault>> {
     for_each::of(group.tasks.iter().filter(|_| group.job.proposed), |task| {
         let is_container = task.config.contains_key("image");
-        // An entrypoint that is a shell takes a whole line, and some programs split a flag.
-        let may_work = [Mistake::ArgumentsInProgram("args"), Mistake::FlagWithValue];
-        let mistake = task.command_line_mistake().filter(|mistake| !may_work.contains(mistake));
+        let may_work = |mistake: &Mistake| match mistake {
+            // The image's entrypoint may be `sh -c`, which takes a whole line.
+            Mistake::ArgumentsInProgram("command") => is_container,
+            // Some programs split a flag.
+            Mistake::ArgumentsInProgram("args") | Mistake::FlagWithValue => true,
+            _ => false,
+        };
+        let mistake = task.command_line_mistake().filter(|mistake| !may_work(mistake));
         Ok(mistake.map(|mistake| {
             let subject = Subject::from(group).part(&task.name);
             let summary = format!("task \"{}\" of {group} {SUMMARY}", task.name);
@@ -66,6 +75,7 @@ const SUMMARY: &str = "passes its command line in the wrong form";
 fn setting(mistake: Mistake) -> String {
     match mistake {
         Mistake::ArgumentsInProgram(key) => format!("Config/{key}"),
+        Mistake::RepeatsEntrypoint(_) => "Config/command".into(),
         _ => "Config/args".into(),
     }
 }
@@ -96,6 +106,13 @@ fn advise(fault: Fault, task: &Task, mistake: Mistake) -> Fault {
         Mistake::OperatorWithoutShell(operator) => (
             format!("args has \"{operator}\", but no shell runs. The program gets it as a word"),
             format!("write {USE_SHELL}"),
+        ),
+        Mistake::RepeatsEntrypoint(program) => (
+            format!(
+                "the entrypoint already starts {program}. Docker appends command to the \
+                 entrypoint, so the program gets its own name as an argument"
+            ),
+            "remove command, and keep only the program's arguments in args".into(),
         ),
         Mistake::FlagWithValue => (
             "an entry of args holds a flag and its value. The program gets them as one word".into(),
@@ -138,5 +155,23 @@ mod tests {
         exec("/opt/My App/run", json!(["--title", "two words"])).silent(&RULE);
         exec("nginx", json!(["-c", "/local/nginx.conf", "-g", "daemon off;"])).silent(&RULE);
         in_file("docker", json!({"image": "a:1", "args": ["echo hello"]})).silent(&RULE);
+    }
+
+    #[test]
+    fn the_images_entrypoint_may_take_a_whole_line() {
+        in_file("docker", json!({"image": "a:1", "command": "npm start"})).silent(&RULE);
+        let own = json!({"image": "a:1", "entrypoint": ["npm start"]});
+        in_file("docker", own).fires(&RULE, &["entrypoint holds a program and its arguments"]);
+    }
+
+    #[test]
+    fn a_command_must_not_repeat_the_entrypoint() {
+        recorded("task-settings", "repeats-image").fires(&RULE, &["already starts sleep"]);
+        let with = |entrypoint: Value, command: &str| {
+            in_file("docker", json!({"image": "a:1", "entrypoint": entrypoint, "command": command}))
+        };
+        with(json!(["/bin/vault"]), "vault").fires(&RULE, &["remove command"]);
+        with(json!(["/bin/vault"]), "server").silent(&RULE);
+        with(json!(["sh", "-c"]), "sh").silent(&RULE);
     }
 }

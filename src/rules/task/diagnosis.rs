@@ -101,7 +101,7 @@ pub fn for_each_log_error(
     Ok([crashed, running].concat())
 }
 
-fn with_log(fault: Fault, log: Log) -> Fault {
+pub fn with_log(fault: Fault, log: Log) -> Fault {
     log.evidence().fold(fault, |fault, text| fault.seen(log.source(), text))
 }
 

@@ -17,7 +17,7 @@ fn check(failed: &FailedTask) -> Option<Fault> {
     let error = failed.log_error().filter(|error| {
         error.is(NoSuchFile)
             && !error.is_any(&[ExecFailed, BadInterpreter])
-            && failed.task.command_line_mistake().is_none()
+            && failed.command_line_mistake().is_none()
     })?;
     let path = error.parts(Part::Path).last()?;
     let name = path.rsplit('/').next()?;
@@ -37,11 +37,7 @@ fn check(failed: &FailedTask) -> Option<Fault> {
             .caused_by([State::TasksCannotRun(failed.group.into())]);
         return Some(fault.likely());
     };
-    let destination = template.dest_path.trim_start_matches('/');
-    let destination = destination
-        .replace("${NOMAD_TASK_DIR}", "local")
-        .replace("${NOMAD_SECRETS_DIR}", "secrets")
-        .replace("${NOMAD_ALLOC_DIR}", "alloc");
+    let destination = template.path_in_task();
     let is_mounted = ["local/", "secrets/", "alloc/"].iter().any(|it| destination.starts_with(it));
     let change = match failed.is_container() {
         true if is_mounted => format!("give the program the path /{destination}"),

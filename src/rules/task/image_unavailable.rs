@@ -63,7 +63,10 @@ fn check(failed: &FailedTask) -> Option<Fault> {
     }
     let (role, setting) = match () {
         _ if is_pause => ("the pause image", "infra_image in the config of plugin \"docker\""),
-        _ if !failed.task.kind.is_empty() => ("Envoy's image", "image in the sidecar_task block"),
+        _ if !failed.task.kind.is_empty() => (
+            "Envoy's image",
+            "image in the sidecar_task block (by default, the client's meta.connect.sidecar_image)",
+        ),
         _ => ("image", "image in the task's config block"),
     };
     let image = error.parts(Part::Image).next().or(failed.task.config_text("image"))?;

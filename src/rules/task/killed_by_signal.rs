@@ -3,14 +3,15 @@ use jiff::SignedDuration;
 use crate::model::task::failure::task_failures;
 use crate::parse::error::{ErrorKind, EventKind};
 use crate::rules::prelude::*;
-use crate::snapshot::nomad::{Task, TaskEvent, TaskState};
+use crate::snapshot::nomad::{Identity, Task, TaskEvent, TaskState};
 
 pub const RULE: Rule = Rule {
     id: "task-killed-by-signal",
     title: "The signal that should reload a task kills it",
-    fault: "With `change_mode = \"signal\"`, Nomad signals the task when a template or its Vault \
-        token changes. A program or a wrapper script that does not handle the signal exits. Nomad \
-        counts that exit as a failure, so a few changes fail the allocation.",
+    fault: "With `change_mode = \"signal\"`, Nomad signals the task when a template, its Vault \
+        token or a workload identity changes. A program or a wrapper script that does not handle \
+        the signal exits. Nomad counts that exit as a failure, so a few changes fail the \
+        allocation.",
     not_a_fault: "A task that survives the signal, and a signal from an operator. An exit from \
         before the job's current version.",
     fix: "Use the program's reload signal, start the program with `exec` in a wrapper script, or \
@@ -23,7 +24,9 @@ const AT_ONCE: SignedDuration = SignedDuration::from_secs(3);
 
 fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
     let signalled = |task: &&Task| {
-        task.vault.is_some() || task.templates.iter().any(|it| it.change_mode == "signal")
+        task.vault.is_some()
+            || task.identities.iter().any(has_signal)
+            || task.templates.iter().any(|it| it.change_mode == "signal")
     };
     for_each::of(group.tasks.iter().filter(signalled), |task| {
         let allocs = cluster.allocs_of(group)?.into_iter();
@@ -32,14 +35,10 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
             .filter_map(|alloc| Some((alloc, last_signal(alloc.task_states.get(&task.name)?)?)));
         let latest = kills.max_by_key(|(_, (signal, _))| signal.time);
         let Some((alloc, (signal, Some(exit)))) = latest else { return Ok(None) };
-        let mut templates = task.templates.iter().enumerate();
-        let template = templates.find(|(_, it)| it.change_mode == "signal");
-        let template = template.filter(|_| signal.message.is(ErrorKind::TemplateSignal));
-        let name = template.and_then(|(_, it)| it.change_signal.as_deref()).unwrap_or("the signal");
-        let (change, block, setting) = match template {
-            Some((index, it)) => (it.dest_path.as_str(), "template", format!("Templates/{index}")),
-            None => ("its Vault token", "vault", "Vault".to_owned()),
+        let Some(Sender { change, block, setting, name }) = Sender::of(task, signal) else {
+            return Ok(None);
         };
+        let name = name.unwrap_or("the signal");
         let is_down = task_failures(cluster, group)?.iter().any(|it| it.last().time == exit.time);
         let summary = format!("task \"{}\" of {group} exits when {change} changes", task.name);
         let fault = Fault::warning(Subject::from(group).part(&task.name), summary)
@@ -69,11 +68,43 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
     })
 }
 
+/// The block whose change made Nomad send a signal.
+struct Sender<'a> {
+    /// What changed, for a sentence.
+    change: String,
+    block: &'static str,
+    /// The block, as a path in the task.
+    setting: String,
+    name: Option<&'a str>,
+}
+
+impl<'a> Sender<'a> {
+    fn of(task: &'a Task, signal: &TaskEvent) -> Option<Self> {
+        let (change, block, setting, name) = if signal.message.is(ErrorKind::TemplateSignal) {
+            let mut templates = task.templates.iter().enumerate();
+            let (at, it) = templates.find(|(_, it)| it.change_mode == "signal")?;
+            (it.dest_path.clone(), "template", format!("Templates/{at}"), &it.change_signal)
+        } else if signal.message.is(ErrorKind::IdentitySignal) {
+            let (at, it) = task.identities.iter().enumerate().find(|(_, it)| has_signal(it))?;
+            let change = format!("its identity \"{}\"", it.name);
+            (change, "identity", format!("Identities/{at}"), &it.change_signal)
+        } else {
+            ("its Vault token".into(), "vault", "Vault".into(), &task.vault.as_ref()?.change_signal)
+        };
+        Some(Self { change, block, setting, name: name.as_deref() })
+    }
+}
+
+fn has_signal(identity: &Identity) -> bool {
+    identity.change_signal.as_ref().is_some_and(|name| !name.is_empty())
+}
+
 /// The last signal that Nomad sent by itself, and the exit if one followed at once.
 fn last_signal(state: &TaskState) -> Option<(&TaskEvent, Option<&TaskEvent>)> {
     let (at, signal) = state.events.iter().enumerate().rfind(|(_, event)| {
+        use ErrorKind::{FromVault, IdentitySignal, TemplateSignal};
         event.kind() == EventKind::Signalled
-            && event.message.error().is_any(&[ErrorKind::TemplateSignal, ErrorKind::FromVault])
+            && event.message.error().is_any(&[TemplateSignal, IdentitySignal, FromVault])
     })?;
     let exit = state
         .events
@@ -91,5 +122,14 @@ mod tests {
     fn a_task_that_exits_on_its_reload_signal_is_reported() {
         recorded("task-stopped", "no-handler").fires(&RULE, &["SIGHUP", "local/app.conf"]);
         recorded("task-stopped", "reloads").silent(&RULE);
+    }
+
+    #[test]
+    fn the_block_that_sent_the_signal_is_named() {
+        let job = |name| recorded("task-signals", name);
+        job("identity-dies").fires(&RULE, &["SIGUSR1", "identity \"api\"", "identity block"]);
+        job("vault-dies").fires(&RULE, &["SIGUSR2", "vault block"]);
+        job("identity-lives").silent(&RULE);
+        job("vault-lives").silent(&RULE);
     }
 }

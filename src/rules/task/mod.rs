@@ -7,12 +7,15 @@ pub mod arguments_wrong;
 pub mod artifact_failed;
 pub mod cannot_reach;
 pub mod check_restart_too_early;
+mod child_killed;
 pub mod config_invalid;
 mod connection;
+pub mod container_paused;
 mod diagnosis;
 pub mod docker_feature_disabled;
 pub mod docker_resource_missing;
 pub mod driver_unhealthy;
+mod dropped_capability;
 pub mod ends_by_itself;
 pub mod failing;
 pub mod file_missing;
@@ -29,6 +32,7 @@ mod start_failure;
 pub mod template_unreadable;
 #[cfg(test)]
 mod testing;
+pub mod variable_missing;
 pub mod vault_unavailable;
 
 use super::Family;
@@ -50,11 +54,13 @@ pub const FAMILY: Family = Family {
         artifact_failed::RULE,
         template_unreadable::RULE,
         file_missing::RULE,
+        variable_missing::RULE,
         forbidden::RULE,
         access_denied::RULE,
         cannot_reach::RULE,
         check_restart_too_early::RULE,
         killed_by_signal::RULE,
+        container_paused::RULE,
         ends_by_itself::RULE,
         prestart_unfinished::RULE,
         alloc_pending::RULE,

@@ -1,5 +1,6 @@
 use serde_json::Value;
 
+use super::child_killed;
 use super::diagnosis::{FailedTask, for_each_failed_task};
 use crate::model::task::failure::{failures, task_failures, unreplaced_allocs};
 use crate::parse::error::ErrorKind;
@@ -12,12 +13,16 @@ pub const RULE: Rule = Rule {
     fault: "The kernel kills a task that reaches its `memory` limit, or its `memory_max` limit if \
         memory oversubscription is enabled. With `memory_max = -1`, the task is killed only when \
         the node runs out of memory. The exit code can even be 0. The JVM and Node also \
-        exit by themselves when their heap is full.",
+        exit by themselves when their heap is full. If the kernel kills only a child process, the \
+        task runs on, and its checks fail or its port is closed.",
     not_a_fault: "Exit code 137 alone, because every SIGKILL gives that code. A single kill that \
         the task recovered from is a note for an hour.",
     fix: "Raise `memory`, or find out why the task uses so much memory.",
     check: |cluster| {
-        Ok([for_each::group(cluster, check)?, for_each_failed_task(cluster, out_of_heap)?].concat())
+        let children = for_each::group(cluster, child_killed::check)?;
+        let mut killed = for_each::group(cluster, check)?;
+        killed.retain(|fault| children.iter().all(|it| it.subjects[0] != fault.subjects[0]));
+        Ok([killed, children, for_each_failed_task(cluster, out_of_heap)?].concat())
     },
 };
 
@@ -49,7 +54,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
             return Ok(None);
         };
 
-        let advice = advice(cluster, task)?;
+        let advice = advice(cluster, task, false)?;
         // A replacement that has outlived the killed allocation may have a higher limit.
         let mut own = task_failures.iter().filter(|failure| failure.task == task.name);
         let may_be_over = is_down && own.all(|failure| failure.is_settling(cluster));
@@ -93,22 +98,25 @@ fn out_of_heap(failed: &FailedTask) -> Option<Fault> {
     Some(fault)
 }
 
-struct Advice {
-    cause: String,
+pub(super) struct Advice {
+    pub cause: String,
     /// The setting to change, as a path in the task.
-    path: &'static str,
-    fix: String,
+    pub path: &'static str,
+    pub fix: String,
 }
 
-/// Finds the limit that applies, as the scheduler and the driver do.
-fn advice(cluster: &Cluster, task: &Task) -> Seen<Advice> {
+/// Finds the limit that applies, as the scheduler and the driver do. `is_child` says that the
+/// killed process was not the task's main process.
+pub(super) fn advice(cluster: &Cluster, task: &Task, is_child: bool) -> Seen<Advice> {
+    let (killed, whose) =
+        if is_child { ("a child process", "the task's") } else { ("the task", "its") };
     let (memory, max) = (task.resources.memory_mb, task.resources.memory_max_mb);
     let wants_more = max > memory || max == NO_LIMIT;
     let may_grow = wants_more
         && cluster.get(nomad::scheduler())?.scheduler_config.memory_oversubscription_enabled;
     let hard_limit = task.config.get("memory_hard_limit").and_then(Value::as_i64).unwrap_or(0);
     let raise = |limit: i64, setting: &str, block: &str, path| Advice {
-        cause: format!("the task is killed at its memory limit of {limit} MB"),
+        cause: format!("{killed} is killed at {whose} memory limit of {limit} MB"),
         path,
         fix: format!("raise {setting} in the task's {block} block, and run the job again"),
     };
@@ -143,7 +151,8 @@ fn advice(cluster: &Cluster, task: &Task) -> Seen<Advice> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rules::task::testing::{failing_with, recorded, with_log};
+    use crate::finding::Confidence;
+    use crate::rules::task::testing::{failing_with, from_laptop, recorded, with_log};
 
     #[test]
     fn names_the_limit_and_says_when_memory_max_is_ignored() {
@@ -189,5 +198,28 @@ mod tests {
     #[test]
     fn exit_code_137_alone_proves_nothing() {
         failing_with(|event| event["ExitCode"] = 137.into()).silent(&RULE);
+    }
+
+    #[test]
+    fn a_killed_child_counts_only_while_the_task_does_not_serve() {
+        let job = |name| recorded("task-settings", name);
+        let fault = job("lost-child").fires(&RULE, &["a child process", "limit of 32 MB"]);
+        assert_eq!(fault.confidence, Confidence::Proven);
+        job("lost-unchecked").fires(&RULE, &["a child process"]);
+        job("survives-kill").silent(&RULE);
+        let fault = from_laptop(job("lost-child")).fires(&RULE, &["run nclu as root on node-1"]);
+        assert_eq!(fault.confidence, Confidence::Likely);
+    }
+
+    /// Edited: the kernel has killed nothing.
+    #[test]
+    fn a_child_that_something_else_killed_is_not_blamed_on_memory() {
+        let fixture = recorded("task-settings", "lost-child").edit("host sockets", |sockets| {
+            for network in sockets["networks"].as_array_mut().unwrap() {
+                let processes = network["processes"].as_array_mut().unwrap();
+                processes.iter_mut().for_each(|process| process["oom_kills"] = 0.into());
+            }
+        });
+        fixture.silent(&RULE);
     }
 }

@@ -1,6 +1,7 @@
 use super::diagnosis::{FailedTask, for_each_failed_task};
 use crate::model::task::command_line::Mistake;
-use crate::parse::error::{Error, ErrorKind::*, Part};
+use crate::model::task::local_node::is_whole;
+use crate::parse::error::{DROPPED, Error, ErrorKind::*, Part};
 use crate::rules::prelude::*;
 use crate::snapshot::host::files::FileFormat;
 
@@ -17,10 +18,10 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(failed: &FailedTask) -> Option<Fault> {
-    if matches!(failed.task.command_line_mistake(), Some(Mistake::ArgumentsInProgram(_)))
-        && failed.start_error().is_some()
-    {
-        return None;
+    match (failed.command_line_mistake(), failed.start_error()) {
+        (Some(Mistake::ArgumentsInProgram(_)), Some(_)) => return None,
+        (Some(Mistake::RepeatsEntrypoint(_)), None) if failed.misses_its_own_name() => return None,
+        _ => {}
     }
     let fault = match failed.start_error() {
         Some(error) => refused_by_driver(failed, error),
@@ -34,18 +35,23 @@ fn refused_by_driver(failed: &FailedTask, error: &Error) -> Option<Fault> {
     // Docker's error names the program as the job or the image gives it.
     let reported = error.parts(Part::Program).next();
     let program = match failed.is_container() {
-        true => reported,
-        false => failed.task.config_text("command").or(reported),
+        true => failed.program(reported),
+        false => failed
+            .task
+            .config_text("command")
+            .filter(|it| is_whole(it))
+            .or(reported)
+            .unwrap_or(DROPPED),
     };
     match () {
-        _ if error.is(NoSuchProgram) => missing(failed, program?),
-        _ if is_exec && error.is(NoSuchFile) && failed.is_container() => missing(failed, program?),
+        _ if error.is(NoSuchProgram) => missing(failed, program),
+        _ if is_exec && error.is(NoSuchFile) && failed.is_container() => missing(failed, program),
         // The other drivers have found the file before they run it.
         _ if is_exec && error.is_any(&[NoSuchFile, ExecFormat]) => {
-            cannot_run(failed, program?, error)
+            cannot_run(failed, program, error)
         }
         _ if is_exec && error.is(PermissionDenied) && failed.is_container() => {
-            not_executable(failed, program?)
+            not_executable(failed, program)
         }
         _ => None,
     }
@@ -59,6 +65,13 @@ fn refused_later(failed: &FailedTask, error: &Error) -> Option<Fault> {
     };
     let lacks = |kind: &str, name: Option<&str>| {
         let name = name?;
+        if name == DROPPED {
+            let fault = failed
+                .fault(format!("cannot find {kind} that its log names"), "Config")
+                .cause(format!("{place} does not have {kind} that the task's log names"))
+                .fix_job(format!("read the name in the log. Add it to {place}, or correct it"));
+            return Some(fault.likely());
+        }
         let fault = failed.fault(format!("needs {kind} \"{name}\", which is missing"), "Config");
         let fault = fault.cause(format!("{place} does not have {kind} \"{name}\""));
         let change = format!("add {name} to {place}, or correct the name");
@@ -82,7 +95,8 @@ fn refused_later(failed: &FailedTask, error: &Error) -> Option<Fault> {
                 .fix_job("use a newer Java, or compile for the older version"),
         ),
         _ if error.is(ExecFormat) || error.is(ExecFailed) && error.is(NoSuchFile) => {
-            let program = error.parts(Part::Path).next().or(failed.task.config_text("command"));
+            let reported = error.parts(Part::Path).next().map(|it| failed.program(Some(it)));
+            let program = reported.or(failed.task.config_text("command"));
             cannot_run(failed, program.unwrap_or("its program"), error)
         }
         _ => None,
@@ -225,7 +239,7 @@ fn format_of<'a>(failed: &FailedTask<'a>, program: &str) -> Option<&'a FileForma
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::rules::task::testing::{from_laptop, recorded, with_log};
+    use crate::rules::task::testing::{from_laptop, recorded, with_event, with_log};
 
     fn job(name: &str) -> crate::rules::testing::Fixture {
         recorded("task-programs", name)
@@ -262,5 +276,15 @@ mod tests {
         let error = "ModuleNotFoundError: No module named 'flask'\n";
         with_log(job("no-curl"), error).fires(&RULE, &["the module \"flask\""]);
         with_log(job("no-curl"), &format!("{error}using the plain server\n")).silent(&RULE);
+    }
+
+    /// Edited: the event has lost the program's name, as it does if the name is uncommon.
+    #[test]
+    fn a_name_that_the_event_does_not_keep_comes_from_the_job() {
+        let renamed = job("no-bash").edit_group("no-bash", |group| {
+            group["Tasks"][0]["Config"]["command"] = "ledger".into()
+        });
+        with_event(renamed, "exec: \"…\": executable file not found in $PATH")
+            .fires(&RULE, &["does not have the program \"ledger\""]);
     }
 }

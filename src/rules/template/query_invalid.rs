@@ -4,7 +4,7 @@ use super::pointing::{at_call, at_line, at_query, correcting, each_task, stalled
 use crate::model::job_file::Destination;
 use crate::model::query::{Call, Renderer, TaskTemplate};
 use crate::parse::error::{ErrorKind, Part};
-use crate::parse::template::{Argument, Backend, Function, Query, ScanError};
+use crate::parse::template::{Argument, Backend, Function, Query, ScanError, WrongCall};
 use crate::rules::prelude::*;
 use crate::snapshot::{Failure, FailureKind};
 
@@ -24,6 +24,7 @@ fn check(renderer: Renderer) -> Seen<Vec<Fault>> {
     let mut faults = Vec::new();
     for site in renderer.sites() {
         faults.extend(syntax_error(site));
+        faults.extend(wrong_call(site));
         faults.extend(site.scan.queries.iter().filter_map(|query| malformed(site, query)));
     }
     if faults.is_empty() {
@@ -79,6 +80,32 @@ fn syntax_error(site: TaskTemplate) -> Option<Fault> {
             ),
         );
     Some(with_fatal_event(at_line(fault, site, *line, message), renderer))
+}
+
+fn wrong_call(site: TaskTemplate) -> Option<Fault> {
+    let renderer = site.renderer;
+    let call = site.scan.wrong_calls.iter().min_by_key(|call| call.conditional)?;
+    let WrongCall { function, line, wanted, given, conditional } = call;
+    let severity = match (conditional, renderer.has_rendered()) {
+        (true, false) => Severity::Warning,
+        (false, false) => Severity::Error,
+        (_, true) => return None,
+    };
+    let subject = subject(renderer);
+    let subject = if site.standalone { subject } else { subject.part(&site.dest_path) };
+    let wanted = count(*wanted, "argument");
+    let problem = format!("{function} takes {wanted}, and gets {given}");
+    let fault = Fault::new(severity, subject, format!("a template of {renderer} fails to render"))
+        .permanent()
+        .cause(format!("line {line} of the template: {problem}"))
+        .fix(
+            Risk::Safe,
+            format!(
+                "give {function} {wanted} on line {line} of the template. If the braces are for \
+                 another program, set left_delimiter and right_delimiter"
+            ),
+        );
+    Some(with_fatal_event(at_line(fault, site, *line, &problem), renderer))
 }
 
 fn malformed(site: TaskTemplate, query: &Query) -> Option<Fault> {
@@ -229,5 +256,15 @@ mod tests {
     fn a_parse_error_is_not_reported_if_the_task_has_started() {
         let running = Fixture::recorded("template-blocked-4");
         running.with_template("billing", "{{ end }}").not_checked(&RULE);
+    }
+
+    #[test]
+    fn a_call_needs_the_right_number_of_arguments() {
+        let draft = |text| Fixture::recorded("template-blocked-4").proposing_template(text);
+        let fault = draft("a\n{{ key }}").fires(&RULE, &["line 2", "key takes 1 argument"]);
+        assert_eq!(fault.severity, Severity::Error);
+        let branch = draft(r#"{{ if env "A" }}{{ keyOrDefault "a" }}{{ end }}"#);
+        assert_eq!(branch.fires(&RULE, &["2 arguments, and gets 1"]).severity, Severity::Warning);
+        draft(r#"{{ "a" | key | split "," | join " " }}{{ services }}"#).silent(&RULE);
     }
 }

@@ -153,6 +153,8 @@ impl Answer for Alloc {
             if task.state == "running" && task.events.iter().all(routine) {
                 task.events = Vec::new();
             }
+            let failed = task.events.iter_mut().filter(|it| it.kind() == EventKind::StartFailed);
+            failed.for_each(|event| event.message.reduce_missing_program());
         }
         self.task_states.sort_keys();
         self.task_states.shrink_to_fit();

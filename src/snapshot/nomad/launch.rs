@@ -29,6 +29,7 @@ pub struct VolumeMount {
 const PLAIN_KEYS: &[&str] = &[
     "advertise_ipv6_address",
     "cap_add",
+    "cap_drop",
     "devices",
     "dns_servers",
     "force_pull",
@@ -65,10 +66,8 @@ pub(super) fn reduce_config(config: Map<String, Value>) -> Map<String, Value> {
             "command" => change_strings(&mut value, &command),
             "args" => change_strings(&mut value, &shape_of_argument),
             "entrypoint" => {
-                let words = value.as_array()?.iter().filter_map(Value::as_str).enumerate();
-                let reduce =
-                    |(at, word)| if at == 0 { command(word) } else { shape_of_argument(word) };
-                value = words.map(reduce).collect();
+                let words = value.as_array()?.iter().filter_map(Value::as_str);
+                value = reduce_command_line(words).collect();
             }
             "auth" => value = Value::Bool(true),
             "mount" | "mounts" => value = only(&value, &["type", "source", "target", "readonly"]),
@@ -79,6 +78,15 @@ pub(super) fn reduce_config(config: Map<String, Value>) -> Map<String, Value> {
         Some((key, value))
     };
     config.into_iter().filter_map(reduce).collect()
+}
+
+/// The program, and the shape of each argument.
+pub fn reduce_command_line<'a>(
+    words: impl Iterator<Item = &'a str>,
+) -> impl Iterator<Item = String> {
+    words
+        .enumerate()
+        .map(|(at, word)| if at == 0 { command(word) } else { shape_of_argument(word) })
 }
 
 /// A volume's source may contain credentials. It is masked as a name, so that IDs are kept.

@@ -1,12 +1,13 @@
 //! The end of a task's log. A log can hold anything, so only [`TaskLog`] enters a snapshot.
 
-use std::collections::HashSet;
 use std::io::{self, Read};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::job_words;
+use crate::parse::error::PublicWords;
 use crate::parse::error::log::LogError;
 use crate::snapshot::Answer;
 use crate::text::secret;
@@ -72,54 +73,18 @@ pub struct JobValues {
     /// The values that the job gives to its tasks, longest first.
     #[serde(skip)]
     pub values: Vec<String>,
-    /// The job's words, without those of its secrets.
     #[serde(skip)]
-    words: HashSet<String>,
-    /// Whether the job holds a secret, or has a block that can fetch one.
-    #[serde(skip)]
-    has_secrets: bool,
-}
-
-impl JobValues {
-    /// Whether this word of a log cannot be a piece of one of the task's secrets.
-    pub fn is_public(&self, word: &str) -> bool {
-        !self.has_secrets || self.words.contains(word)
-    }
-
-    fn collect_words(&mut self, json: &Value, key: &str) {
-        let fetches = ["Templates", "Vault", "Secrets"].contains(&key);
-        self.has_secrets |= fetches && !json.is_null() && *json != Value::Array(Vec::new());
-        match json {
-            Value::Object(all) => all.iter().for_each(|(key, it)| self.collect_words(it, key)),
-            Value::Array(all) => all.iter().for_each(|it| self.collect_words(it, key)),
-            Value::String(text) => text.lines().for_each(|line| self.collect_line(line, key)),
-            _ => {}
-        }
-    }
-
-    fn collect_line(&mut self, line: &str, key: &str) {
-        let label = line.split_once(['=', ':']).map_or("", |(label, _)| label.trim());
-        if secret::looks_secret(key) || secret::looks_secret(label) {
-            self.has_secrets = true;
-            return;
-        }
-        // A login ends at the last `@`.
-        self.has_secrets |= line.contains('@');
-        let public = line.rsplit('@').next().unwrap_or_default();
-        let words = public.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c));
-        self.words.extend(words.map(String::from));
-    }
+    pub words: PublicWords,
 }
 
 impl Answer for JobValues {
     fn decode(body: &[u8]) -> Option<(Self, usize)> {
         let alloc: Value = serde_json::from_slice(body).ok()?;
         let job = alloc.get("Job").filter(|job| job.is_object())?;
-        let mut found = Self::default();
-        collect_values(job, "", false, &mut found.values);
-        found.values.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        found.collect_words(job, "");
-        Some((found, 0))
+        let mut values = Vec::new();
+        collect_values(job, "", false, &mut values);
+        values.sort_by_key(|value| std::cmp::Reverse(value.len()));
+        Some((Self { values, words: job_words::of(job) }, 0))
     }
 }
 

@@ -6,6 +6,7 @@ mod alloc;
 mod connect;
 mod csi;
 mod job;
+mod job_words;
 mod keys;
 mod launch;
 mod log;

@@ -86,6 +86,7 @@ kept! {
         /// In nanoseconds. 0 for an identity without an expiry time.
         #[serde(rename = "TTL")]
         pub ttl: Option<i64>,
+        pub change_signal: Option<String>,
     }
 
     pub struct VaultBlock {
@@ -93,6 +94,7 @@ kept! {
         pub role: String,
         pub namespace: Option<String>,
         pub allow_token_expiration: Option<bool>,
+        pub change_signal: Option<String>,
     }
 
     pub struct PluginTask {

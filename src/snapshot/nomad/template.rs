@@ -23,6 +23,10 @@ kept! {
         pub is_env: Option<bool>,
         /// For an `env` template.
         pub env_flaws: Option<Vec<EnvLine>>,
+        /// The variables that a template without `env` assigns, if it holds nothing else.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub assigned_names: Option<Vec<String>>,
+        pub perms: Option<String>,
         pub scan: Scan,
         /// Rendered by a standalone consul-template, outside any job.
         #[serde(skip)]
@@ -47,6 +51,17 @@ impl Template {
         self.scan = template::scan(&text, &self.left_delim, &self.right_delim, env);
         let flaws = || env::flaws(&text, &self.left_delim, &self.right_delim);
         self.env_flaws = (self.is_env == Some(true)).then(flaws);
+        let names = || env::assigned_names(&text, &self.left_delim, &self.right_delim);
+        self.assigned_names = (self.is_env != Some(true)).then(names).filter(|it| !it.is_empty());
+    }
+
+    /// The destination, relative to the task's directory.
+    pub fn path_in_task(&self) -> String {
+        self.dest_path
+            .trim_start_matches('/')
+            .replace("${NOMAD_TASK_DIR}", "local")
+            .replace("${NOMAD_SECRETS_DIR}", "secrets")
+            .replace("${NOMAD_ALLOC_DIR}", "alloc")
     }
 
     /// Whether the template queries Consul.

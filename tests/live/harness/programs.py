@@ -65,9 +65,9 @@ def _install_debian(packages: Mapping[str, str]) -> None:
         _install("apt-get", "install", "-qqy", "--no-install-recommends", *missing)
 
 
-def install_container_tools() -> None:
+def install_packages(packages: Mapping[str, str]) -> None:
     with _install_lock():
-        _install_debian(CONTAINER_PACKAGES)
+        _install_debian(packages)
 
 
 def install_tools() -> None:

@@ -1,7 +1,7 @@
 """Finds and loads scenario files."""
 
 import runpy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from harness import cgroups, programs
@@ -20,7 +20,8 @@ class Scenario:
     """A file with a `play(cluster)` that yields stages.
 
     It may set `NOMAD` to the version it needs, `CONTAINERS = True` for the drivers `docker` and
-    `exec`, and `CONDA` to the names and versions of further programs, such as Vault.
+    `exec`, `CONDA` to the names and versions of further programs, such as Vault, and `DEBIAN` to
+    further packages, each with a program that it installs.
 
     A scenario is given by its name in `scenarios/`, or by its path. `NAME@VERSION` plays it on
     another version of Nomad.
@@ -36,6 +37,7 @@ class Scenario:
         self.nomad: str = version or module.get("NOMAD", programs.NOMAD_LATEST)
         self.containers: bool = module.get("CONTAINERS", False)
         self.conda: Sequence[tuple[str, str]] = module.get("CONDA", [])
+        self.debian: Mapping[str, str] = module.get("DEBIAN", {})
         self.play: Callable[[Cluster], Iterator[Stage]] = module["play"]
 
     def obstacle(self) -> str | None:
@@ -47,7 +49,8 @@ class Scenario:
     def install(self) -> list[Path]:
         """Installs what is missing, and returns the programs that go on the hosts' PATH."""
         if self.containers:
-            programs.install_container_tools()
+            programs.install_packages(programs.CONTAINER_PACKAGES)
+        programs.install_packages(self.debian)
         further = [programs.from_conda(name, version) for name, version in self.conda]
         return [*programs.agents(self.nomad), *further]
 

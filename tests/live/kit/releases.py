@@ -6,6 +6,7 @@ from harness.host import Host
 NAME = "releases.test"
 HTTP, HTTPS = f"http://{NAME}:8080", f"https://{NAME}:8443"
 CA = "/run/releases/ca.pem"
+SCRIPT = "exec sleep 86400\n"
 ISSUE = f"""
     cd /run/releases
     new="openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 365"
@@ -29,7 +30,7 @@ SERVE = """
 def start(host: Host) -> None:
     """Serves /app.sh. Only this host knows the server's name."""
     host.write("/etc/hosts", f"127.0.0.1 localhost\n{host.ip} {NAME} {NAME}.\n")
-    host.write("/run/releases/www/app.sh", "exec sleep 86400\n")
+    host.write("/run/releases/www/app.sh", SCRIPT)
     host.write("/run/releases/serve.py", SERVE)
     host.run("sh", "-ec", ISSUE)
     host.start("releases", "python3", "/run/releases/serve.py")

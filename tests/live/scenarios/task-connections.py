@@ -52,7 +52,10 @@ def play(cluster):
     submit(host, "db", docker.container(docker.serve("$NOMAD_PORT_http"), ON_HOST), registered)
     submit(host, "on-host-network", fetching("127.0.0.1", ON_HOST))
     submit(host, "optional-metrics", *retrying("optional-metrics", serves=True))
-    for name in ("db", "on-host-network", "optional-metrics"):
+    host.write("/etc/dnsd.conf", f"shop.test {host.ip}\n")
+    host.start("dnsd", "busybox", "dnsd", "-c", "/etc/dnsd.conf", "-i", host.ip)
+    submit(host, "own-dns", fetching("shop.test", QUICK_DNS, f'dns_servers = ["{host.ip}"]'))
+    for name in ("db", "on-host-network", "optional-metrics", "own-dns"):
         wait_running(host, name)
     submit(host, "keeps-trying", *retrying("keeps-trying", serves=False))
     stage = broken(host, CASES, Fault([REACH], ["keeps-trying", "the container itself"]))

@@ -2,6 +2,8 @@
 
 import os
 
+from harness.api import wait
+from harness.stages import Healthy
 from kit import docker
 from kit.failing import Case, broken, mended, submit
 from kit.hcl import block
@@ -14,6 +16,9 @@ AS_1000 = f"{docker.REGISTRY}/unprivileged:1"
 VOLUMES = block(
     "client",
     *(block(f'host_volume "{name}"', f'path = "/run/data/{name}"') for name in ("root", "own")),
+)
+NO_SANDBOX = block(
+    "client", block("template", "disable_file_sandbox = true", 'function_denylist = ["plugin"]')
 )
 WRITES = docker.container(f"touch /data/state && exec {docker.IDLE}", image=AS_1000)
 NOBODY = 'user = "nobody"\n' + command("/bin/sleep", "86400")
@@ -51,7 +56,7 @@ CASES = {
     "writes-file": Case(
         FORBIDDEN,
         ["function_denylist"],
-        IDLE + template('{{ "a" | writeToFile "local/a" "" "" "0644" }}'),
+        IDLE + template('{{ "a" | writeToFile "/run/written" "" "" "0644" }}'),
     ),
     "host-path": Case(DISABLED, ["/run/data"], idle('volumes = ["/run/data:/data"]')),
     "capability": Case(DISABLED, ["net_admin", "allow_caps"], idle('cap_add = ["net_admin"]')),
@@ -74,3 +79,12 @@ def play(cluster):
     host.run("chmod", "0711", "/run/nomad")
     host.run("chown", "1000", "/run/data/root")
     yield from mended(host, CASES)
+
+    # The same templates are no fault on a client that allows them.
+    host.write("/etc/nomad.d/templates.hcl", NO_SANDBOX)
+    host.start_nomad()
+    wait("the client is up", lambda: host.nomad.get("/v1/agent/health")["client"]["ok"])
+    for name in ("host-template", "writes-file"):
+        submit(host, name, CASES[name].task)
+        wait_running(host, name)
+    yield Healthy(host)

@@ -62,6 +62,12 @@ CASES = {
         docker.container(f"cat /local/app.conf && {docker.IDLE}") + CONF,
     ),
 }
+# Spaces, operators and further arguments that are meant as they are written.
+WELL_SPLIT = {
+    "named-script": command("/bin/sh", "-c", 'true && exec sleep "$1"', "name", "86400"),
+    "own-shell": docker.container(None, 'entrypoint = ["sh", "-c"]', f'command = "{docker.IDLE}"'),
+    "spaced-value": command("env", "TITLE=two words", "sleep", "86400"),
+}
 
 
 def play(cluster):
@@ -76,7 +82,10 @@ def play(cluster):
         docker.build(host, f"{docker.REGISTRY}/{name}:1", *changes, files={"start": program})
 
     submit(host, "grumbles", docker.container(f"cat /etc/theme.css; curl db; exec {docker.IDLE}"))
-    wait_running(host, "grumbles")
+    for name, task in WELL_SPLIT.items():
+        submit(host, name, task)
+    for name in ("grumbles", *WELL_SPLIT):
+        wait_running(host, name)
     yield broken(host, CASES, secrets=SECRETS)
     quoting = ["doctor", "--job", "no-curl", "--logs", "always"]
     yield Broken(host, args=quoting, mentions=["signing with"], secrets=SECRETS)

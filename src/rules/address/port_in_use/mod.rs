@@ -117,7 +117,7 @@ fn held_by(
     let reserve = format!(
         "Or keep it, {move_port}, and add {port} to client.reserved.reserved_ports on {node}"
     );
-    let Some(Owner { pid, name, unit, task }) = &listener.owner else {
+    let Some(Owner { pid, name, unit, task, .. }) = &listener.owner else {
         return fault
             .cause(format!("the kernel, or a process that nclu cannot inspect, has port {port}"))
             .fix(Risk::RestartsTasks, move_port);

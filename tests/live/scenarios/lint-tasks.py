@@ -1,0 +1,51 @@
+"""Mistakes in a task that the job file shows: what `lint --offline` says, and what Nomad does.
+
+The servers accept each file. The task then fails to start, or is never placed.
+"""
+
+from functools import partial
+
+from harness.api import wait
+from harness.stages import Broken, Healthy
+from kit import docker
+from kit.failing import submit, wait_failed
+from kit.hcl import block
+from kit.jobs import IDLE, template
+from kit.probes import wait_running
+
+CONTAINERS = True
+FAILING = {
+    "no-image": ("task-config-invalid", 'driver = "docker"\n' + block("config", 'args = ["a"]')),
+    "no-command": ("task-config-invalid", 'driver = "raw_exec"'),
+    "no-argument": ("template-query-invalid", IDLE + template("{{ env }}")),
+}
+UNPLACED = {
+    "driver": ("job-driver-unknown", docker.container(docker.IDLE).replace("docker", "dokcer")),
+    "signal": ("job-signal-unknown", IDLE + 'kill_signal = "SIGTREM"'),
+}
+SOUND = docker.container(docker.IDLE) + template('{{ "HOME" | env }}') + 'kill_signal = "SIGQUIT"'
+
+
+def lint(name):
+    return ["lint", "--offline", f"/etc/jobs/{name}.nomad.hcl"]
+
+
+def is_unplaced(host, name):
+    return any(it["FailedTGAllocs"] for it in host.nomad.get(f"/v1/job/{name}/evaluations"))
+
+
+def play(cluster):
+    host = docker.single(cluster)
+    submit(host, "sound", SOUND)
+    wait_running(host, "sound")
+    yield Healthy(host, args=lint("sound"))
+
+    for name, (_, task) in (FAILING | UNPLACED).items():
+        submit(host, name, task)
+    wait_failed(host, *FAILING)
+    for name in UNPLACED:
+        wait(f"{name} is not placed", partial(is_unplaced, host, name))
+    for name, (rule, _) in (FAILING | UNPLACED).items():
+        yield Broken(host, args=lint(name), rule=rule)
+    for name, (rule, _) in FAILING.items():
+        yield Broken(host, args=["doctor", "--job", name], rule=rule)
