@@ -143,7 +143,7 @@ pub fn errors(log: &str) -> Vec<LogError> {
         let found = recognize(line);
         let found =
             found.map(|error| LogError { error, is_last: is_last && !says_it_goes_on(line) });
-        is_last &= found.is_none() && is_goodbye(line);
+        is_last &= found.is_none() && (is_goodbye(line) || is_inner_error(line));
         errors.extend(found.filter(|new| errors.iter().all(|old| !old.is_same(new))));
     }
     errors.into_iter().take(MAX_ERRORS).rev().collect()
@@ -153,7 +153,8 @@ pub fn errors(log: &str) -> Vec<LogError> {
 pub fn lines(log: &str) -> Vec<String> {
     static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*[A-Za-z]"));
     let log = COLOUR.replace_all(log, "");
-    log.lines().filter(|line| !is_trace(line)).map(|line| line.trim_end().to_owned()).collect()
+    let lines = log.lines().filter(|line| !is_trace(line) || is_inner_error(line));
+    lines.map(|line| line.trim_end().to_owned()).collect()
 }
 
 fn is_trace(line: &str) -> bool {
@@ -161,8 +162,14 @@ fn is_trace(line: &str) -> bool {
         line,
         r"(?x)^( \s | $ | [\]}] | goroutine\ [0-9] | created\ by\ | [\w./*()-]+\(.*\)$
             | Traceback | Node\.js\ v | Require\ stack | -\ / | npm\ (ERR|error) | note:\ run\ with
+            | Emitted\ 'error'\ event | -+\ Native\ stack | [0-9]+:\ 0x
             | curl\ failed\ to | establish\ a\ secure | how\ to\ fix\ it | More\ details\ here )"
     )
+}
+
+/// Whether the line names the cause of the exception above it, as the JVM and Node print that.
+fn is_inner_error(line: &str) -> bool {
+    fits!(line, r"^Caused by: |^\s+(\[cause\]: )?[\w.]*Error: ")
 }
 
 fn says_it_goes_on(line: &str) -> bool {
@@ -174,7 +181,8 @@ fn is_goodbye(line: &str) -> bool {
     const ENDS: &str = "exit exiting exited shut shutting shutdown stopping stopped aborting \
         aborted terminating terminated giving failed retry retrying";
     const FILLERS: &str = "status code with down up now complete to start startup is in s seconds \
-        application server process database system fatal error info log level msg time t z utc";
+        application server process database system fatal error info log level msg time t z utc \
+        core dumped";
     let line = line.to_ascii_lowercase();
     let words = line.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
     let is_in = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);

@@ -14,7 +14,7 @@ use crate::snapshot::Snapshot;
 
 /// A job with these lines in its group from line 3 on, and a task after them.
 pub fn in_group(lines: &str) -> String {
-    format!("job \"j\" {{\ngroup \"g\" {{\n{lines}\ntask \"t\" {{ driver = \"exec\" }}\n}}\n}}\n")
+    format!("job \"j\" {{\ngroup \"g\" {{\n{lines}\ntask \"t\" {{ driver = \"java\" }}\n}}\n}}\n")
 }
 
 pub fn submission(text: &str) -> Arc<Submission> {

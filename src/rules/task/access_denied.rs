@@ -166,13 +166,15 @@ fn closed_template(run: &TaskRun, path: &str) -> Option<Fault> {
     let written = format!("the template writes the file with perms = \"{perms}\"");
     let set_uid = format!("set uid in the template block to the numeric ID of {user}");
     Some(match mode & PathEntry::READ {
-        0 => fault
+        0 if user_name(run).is_some() => fault
             .cause(format!("{written}, and {user} is not the file's owner"))
             .fix_job(format!("{set_uid}. Or set perms = \"644\", so that every user may read it"))
             .permanent(),
         _ => fault
-            .cause(format!("{written}, which lets {user} only read it"))
-            .fix_job(format!("to run the file, set perms = \"755\". To write to it, {set_uid}"))
+            .cause(format!("{written}, which does not allow what {user} does with it"))
+            .fix_job(format!(
+                "to run the file, set perms = \"755\". To read or write it, {set_uid}"
+            ))
             .likely(),
     })
 }

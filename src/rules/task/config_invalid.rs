@@ -37,6 +37,7 @@ fn without_key(group: Group, task: &Task, key: &str) -> Fault {
     let summary = format!("task \"{}\" of {group} has no {key} in its config block", task.name);
     Fault::error(Subject::from(group).part(&task.name), summary)
         .cause(format!("the {} driver requires {key}, so the task cannot start", task.driver))
+        .seen("the job", format!("the driver is {}", task.driver))
         .in_job_file(group.job, format!("{}/Tasks/{}/Config", group.path(), task.name))
         .fix_job(format!("set {key} in the task's config block"))
         .permanent()

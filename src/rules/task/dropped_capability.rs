@@ -17,6 +17,7 @@ pub fn check(run: &TaskRun, error: &Error) -> Option<Fault> {
         _ if error.is(SetUserFailed) => (&["setuid", "setgid"], "change its user", true),
         _ => (&["chown", "fowner", "setuid", "setgid"], "act as root", false),
     };
+    let is_root = run.task.user.as_deref() != Some("") || run.local_image().is_some();
     let lists = |key, name: &str| {
         let mut names = run.task.config_list(key).into_iter().map(str::to_lowercase);
         names.any(|it| ["all", name].contains(&it.trim_start_matches("cap_")))
@@ -27,5 +28,6 @@ pub fn check(run: &TaskRun, error: &Error) -> Option<Fault> {
         .fault(format!("may not {act}"), "Config/cap_drop")
         .cause(format!("cap_drop takes {} from the task", list(&dropped)))
         .fix_job(format!("add {dropped:?} to cap_add in the task's config block"));
-    (!dropped.is_empty()).then(|| if is_certain { fault.permanent() } else { fault.likely() })
+    (!dropped.is_empty())
+        .then(|| if is_certain && is_root { fault.permanent() } else { fault.likely() })
 }

@@ -79,7 +79,8 @@ fn add_line(words: &mut PublicWords, line: &str, is_script: bool) {
         let is_program =
             is_script && (previous.ends_with(';') || BEFORE_PROGRAM.contains(&previous));
         match bare.split_once('=') {
-            _ if announces_secret(previous) => {}
+            // nginx's `proxy_pass` also looks like the label of a secret.
+            _ if announces_secret(previous) && !bare.contains("://") => {}
             Some((key, value)) if !key.contains('/') => add_setting(words, key, value),
             _ if bare.contains("://") => add_setting(words, "", bare),
             _ if is_program || PLACE.is_match(bare) => words.add(bare),
