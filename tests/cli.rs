@@ -196,7 +196,8 @@ fn a_job_whose_placement_cannot_be_judged_has_no_verdict() {
     let folder = Folder::new();
     let mut saved: Value =
         serde_json::from_str(&run(folder.command().args(["snapshot", "--demo", "-"])).out).unwrap();
-    folder.write("a.nomad", "job \"a\" {\ntask \"t\" { driver = \"raw_exec\" }\n}\n");
+    let task = "driver = \"raw_exec\"\nconfig { command = \"true\" }";
+    folder.write("a.nomad", &format!("job \"a\" {{\ntask \"t\" {{\n{task}\n}}\n}}\n"));
     let lint = |saved: &Value| {
         folder.write("saved", &saved.to_string());
         run(folder.command().args(["lint", "--from", "saved", "a.nomad"])).code

@@ -13,6 +13,7 @@ const JOB: &str = r#"job "web" {
   group "app" {
     task "main" {
       driver = "exec"
+      config { command = "true" }
     }
   }
 }

@@ -85,6 +85,6 @@ def play(cluster):
     host.start_nomad()
     wait("the client is up", lambda: host.nomad.get("/v1/agent/health")["client"]["ok"])
     for name in ("host-template", "writes-file"):
-        submit(host, name, CASES[name].task)
+        submit(host, name, CASES[name].task + block("meta", 'release = "2"'))
         wait_running(host, name)
     yield Healthy(host)
