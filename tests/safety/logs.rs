@@ -148,16 +148,18 @@ fn a_log_that_is_denied_or_endless_is_not_needed_for_a_verdict() {
 }
 
 #[test]
-fn a_sidecars_log_that_is_denied_is_optional_too() {
-    let recording = recording("connect-proxy-start-1");
-    let server = Server::start_at(recording.taken(), move |request| {
-        match request.target.starts_with("/v1/client/fs/") {
-            true => Response::Status(403, "Permission denied".into()),
-            false => recording.answer(request),
-        }
-    });
-    let report = nclu(&["doctor", "--format=json", "--strict"]).against(&server).run().json();
-    let gaps = items(&report["not_checked"]).iter();
-    let gaps: Vec<_> = gaps.filter(|gap| gap.to_string().contains("read-fs")).collect();
-    assert!(!gaps.is_empty() && gaps.iter().all(|gap| gap["optional"] == true), "{report}");
+fn a_sidecars_log_that_is_out_of_reach_is_optional_too() {
+    for (status, body) in [(403, "Permission denied"), (500, "No path to node")] {
+        let recording = recording("connect-proxy-start-1");
+        let server = Server::start_at(recording.taken(), move |request| {
+            match request.target.starts_with("/v1/client/fs/") {
+                true => Response::Status(status, body.into()),
+                false => recording.answer(request),
+            }
+        });
+        let report = nclu(&["doctor", "--format=json", "--strict"]).against(&server).run().json();
+        let gaps = items(&report["not_checked"]).iter();
+        let gaps: Vec<_> = gaps.filter(|gap| gap.to_string().contains("sidecar's log")).collect();
+        assert!(!gaps.is_empty() && gaps.iter().all(|gap| gap["optional"] == true), "{report}");
+    }
 }

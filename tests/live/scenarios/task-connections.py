@@ -1,5 +1,6 @@
 """Tasks that exit because of localhost, a name that they cannot resolve, or an unknown CA."""
 
+from harness.host import TOOLS
 from harness.stages import Fault, let_settle
 from kit import docker, releases
 from kit.failing import Case, broken, mended, submit
@@ -52,8 +53,7 @@ def play(cluster):
     submit(host, "db", docker.container(docker.serve("$NOMAD_PORT_http"), ON_HOST), registered)
     submit(host, "on-host-network", fetching("127.0.0.1", ON_HOST))
     submit(host, "optional-metrics", *retrying("optional-metrics", serves=True))
-    host.write("/etc/dnsd.conf", f"shop.test {host.ip}\n")
-    host.start("dnsd", "busybox", "dnsd", "-c", "/etc/dnsd.conf", "-i", host.ip)
+    host.start("resolver", "python3", f"{TOOLS}/standins/resolver.py", host.ip)
     submit(host, "own-dns", fetching("shop.test", QUICK_DNS, f'dns_servers = ["{host.ip}"]'))
     for name in ("db", "on-host-network", "optional-metrics", "own-dns"):
         wait_running(host, name)
