@@ -159,7 +159,7 @@ fn a_sidecars_log_that_is_out_of_reach_is_optional_too() {
         });
         let report = nclu(&["doctor", "--format=json", "--strict"]).against(&server).run().json();
         let gaps = items(&report["not_checked"]).iter();
-        let gaps: Vec<_> = gaps.filter(|gap| gap.to_string().contains("sidecar's log")).collect();
+        let gaps: Vec<_> = gaps.filter(|gap| gap.to_string().contains("'s files")).collect();
         assert!(!gaps.is_empty() && gaps.iter().all(|gap| gap["optional"] == true), "{report}");
     }
 }
