@@ -65,7 +65,8 @@ fn a_secret_in_place_of_a_name_reaches_no_report_and_no_snapshot() {
          sh: 1: /opt/hush0: not found\n\
          open /HUSH0/plum: no such file or directory\n",
     );
-    let in_event = "exec: \"hush0\": executable file not found in $PATH";
+    let in_event =
+        "unable to start container process: exec: \"hush0\": executable file not found in $PATH";
     let recording = recording("task-programs-1").edit("nomad /v1/allocations", |object| {
         if object.get("Type").is_some_and(|kind| kind == "Driver Failure") {
             object["DisplayMessage"] = in_event.into();
@@ -152,7 +153,7 @@ fn a_sidecars_log_that_is_out_of_reach_is_optional_too() {
     for (status, body) in [(403, "Permission denied"), (500, "No path to node")] {
         let recording = recording("connect-proxy-start-1");
         let server = Server::start_at(recording.taken(), move |request| {
-            match request.target.starts_with("/v1/client/fs/") {
+            match request.target.starts_with("/v1/client/fs/") && request.target.contains("logs") {
                 true => Response::Status(status, body.into()),
                 false => recording.answer(request),
             }

@@ -281,7 +281,7 @@ mod tests {
         };
         allowing(json!({"EnabledTaskDrivers": ["docker"]})).fires(&RULE, &["enabled_task_drivers"]);
         allowing(json!({"DisabledNetworkModes": ["host"]})).fires(&RULE, &["mode \"host\""]);
-        allowing(json!({"EnabledTaskDrivers": ["exec"]})).silent(&RULE);
+        allowing(json!({"EnabledTaskDrivers": ["java"]})).silent(&RULE);
         allowing(Value::Null).silent(&RULE);
     }
 
