@@ -38,6 +38,11 @@ pub fn is_required_sign(rule: &str) -> bool {
     is_in_table(MANUAL.split_once("### Where nclu can see them").unwrap().0, rule)
 }
 
+/// Whether a fault has no cause, and does not say what was ruled out or what to run next.
+pub fn is_dead_end(fault: &Fault) -> bool {
+    (fault.ruled_out.as_ref()).is_some_and(|it| it.is_empty() || fault.fix.commands.is_empty())
+}
+
 fn report(fixture: &Fixture, is_on: impl Fn(&&Rule) -> bool) -> Report {
     fixture.ask(|cluster| {
         let faults = super::all().filter(is_on).flat_map(|rule| rule.run(cluster)).collect_vec();
@@ -95,11 +100,7 @@ fn a_fault_without_a_cause_says_what_was_ruled_out_and_gives_a_command() {
         for fixture in [Fixture::recorded(&name), Fixture::recorded(&name).later(900)] {
             let faults =
                 fixture.ask(|cluster| super::all().flat_map(|it| it.run(cluster)).collect_vec());
-            let is_dead_end = |fault: &&Fault| {
-                (fault.ruled_out.as_ref())
-                    .is_some_and(|it| it.is_empty() || fault.fix.commands.is_empty())
-            };
-            let dead_ends = faults.iter().filter(is_dead_end);
+            let dead_ends = faults.iter().filter(|fault| is_dead_end(fault));
             mistakes.extend(dead_ends.map(|it| format!("{name}: {}: {}", it.rule, it.cause)));
         }
     }

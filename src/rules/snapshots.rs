@@ -21,6 +21,7 @@ fn folder(rule: &str) -> PathBuf {
 pub fn assert_snapshots(faults: &[Fault]) {
     let Some(first) = faults.first() else { return };
     faults.iter().for_each(assert_risk_fits_commands);
+    faults.iter().for_each(assert_is_no_dead_end);
     let thread = std::thread::current();
     let test = thread.name().unwrap().rsplit("::").next().unwrap();
     TAKEN.set(TAKEN.get() + 1);
@@ -40,6 +41,10 @@ fn assert_risk_fits_commands(fault: &Fault) {
     };
     let is_called_safe = fault.fix.risk == Risk::Safe;
     assert!(!is_called_safe || !fault.fix.commands.iter().any(interrupts), "{:?}", fault.fix);
+}
+
+fn assert_is_no_dead_end(fault: &Fault) {
+    assert!(!super::signs::is_dead_end(fault), "nothing ruled out, or no command: {fault:?}");
 }
 
 fn shown(fault: &Fault) -> String {

@@ -40,8 +40,8 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         .merge((), "jobs {names} are running with Consul tokens that no longer exist")
         .also(allocs.iter().map(|alloc| Subject::node(&alloc.node_name)))
         .cause(
-            "the token from the allocation's login was deleted or has expired, and Nomad does not \
-             log in again. Templates, proxies and service registrations get no more updates",
+            "Consul no longer has the token from the allocation's login, and Nomad does not log \
+             in again. Templates, proxies and service registrations get no more updates",
         )
         .seen(consul::login_tokens(""), evidence)
         .fix(Risk::RestartsTasks, "replace the allocations, one at a time")

@@ -87,7 +87,10 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
         false if is_blocked => {
             fault.cause(blocked_by("its replacement allocation cannot be placed"))
         }
-        false => fault.likely().cause(blocked_by("its replacement does not become healthy")),
+        false => fault
+            .likely()
+            .cause(blocked_by("its replacement does not become healthy"))
+            .fix(Risk::Safe, "fix what fails in the replacement allocation, or stop the drain"),
     }))
 }
 

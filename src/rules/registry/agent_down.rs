@@ -102,7 +102,7 @@ fn left(cluster: &Cluster) -> Seen<Vec<Fault>> {
         let fault = fault.caused_by([State::AgentMissing(Product::Consul, name.to_owned())]);
         Ok(Some(if members.iter().any(|member| member.name == name && member.status == LEFT) {
             fault
-                .cause("the agent was told to leave, by a stop signal or by a `consul` command")
+                .cause("the agent was told to leave the cluster, and has not joined again")
                 .seen(consul::members(), format!("{name} has the status left"))
                 .same_cause(Agent::Left)
         } else {

@@ -17,16 +17,23 @@ pub fn with_cause(fault: Fault, failed: &[FailedCheck], remark: &str) -> Fault {
         let ruled_out = ruled_out.iter().chain([&of_node]);
         fault.cause_not_found(format!("{known}{remark}"), ruled_out).fix(Risk::Safe, fix)
     };
-    let is_rejected = |check: &FailedCheck| matches!(check.http_status(), Some(400..429));
+    let rejection =
+        failed.iter().filter_map(FailedCheck::http_status).find(|it| (400..429).contains(it));
     if let Some(check) = failed.first().filter(|_| failed.iter().all(|check| check.is_of_node)) {
         let name = &check.name;
         fault
             .cause(format!("the node check \"{name}\" fails each service on its node{remark}"))
             .fix(Risk::Safe, "fix the node, or correct the node's check")
-    } else if any(is_rejected) {
+    } else if let Some(status) = rejection {
+        let fix = match status {
+            401 | 403 => "give the check a path that needs no login, or a header with credentials",
+            404 => "give the check a path that the application serves",
+            405 => "give the check a method that the path allows",
+            _ => "correct the check's path, header or protocol, so that the answer is 2xx",
+        };
         fault
             .cause(format!("the application rejects the request that the check defines{remark}"))
-            .fix(Risk::Safe, "give the check a path that returns 2xx without a login")
+            .fix(Risk::Safe, fix)
     } else if any(FailedCheck::got_answer) {
         not_found(
             fault,

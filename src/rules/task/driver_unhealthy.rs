@@ -116,11 +116,20 @@ fn fault(
     let exact = local.and_then(|local| on_this_host(&local, was_working, fault.clone()));
     // A node on which the driver never worked may not have it at all.
     exact.or(was_working.then(|| match is_daemon {
-        true => fault.cause("the Nomad agent cannot connect to the Docker daemon").fix(
-            Risk::Safe,
-            "start the Docker daemon on the node. If the daemon runs, run nclu as root on the node \
-             to check its socket",
-        ),
+        true => fault
+            .cause_not_found(
+                "the Nomad agent cannot connect to the Docker daemon",
+                ["a node that is down"],
+            )
+            .fix(
+                Risk::Safe,
+                format!(
+                    "start the Docker daemon on {}. If the daemon runs, run nclu as root there to \
+                     check its socket",
+                    node.name
+                ),
+            )
+            .command(["systemctl", "status", "docker"]),
         false => fault
             .cause(format!("the driver reports: {}", state.health_description))
             .fix(Risk::Safe, format!("repair what the {name} driver needs on the node")),
@@ -162,7 +171,8 @@ fn on_this_host(local: &LocalNode, was_working: bool, fault: Fault) -> Option<Fa
                 Risk::RestartsClient,
                 "wait 30 s for Nomad's next check. If the driver stays unhealthy, restart the \
                  client with log_level = \"debug\", and read the Docker driver's error",
-            ),
+            )
+            .command(["docker", "info"]),
     })
 }
 

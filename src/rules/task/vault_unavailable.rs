@@ -135,6 +135,10 @@ fn of_event(
         true => fault
             .cause("Vault was sealed at the task's last attempt, and is unsealed now")
             .fix(Risk::RestartsTasks, "wait for the next attempt, or replace the allocation"),
+        false if problem == Problem::Denied => fault.cause_not_found(
+            "Vault refuses the request",
+            ["a Vault that is sealed or unreachable"],
+        ),
         false => fault,
     }
 }

@@ -190,13 +190,14 @@ fn unreadable(call: &Call) -> Fault {
                 Risk::Safe,
                 "read Vault's answer in the log of the Nomad client. With VAULT_ADDR and \
                      VAULT_TOKEN, nclu compares the path with the task's policies",
-            )
-            .with(call.stall, |fault, stall| {
-                let node = &stall.alloc.node_id;
-                fault.command(["nomad", "monitor", "-log-level=WARN", "-node-id", node])
-            }),
+            ),
     };
-    fault.note_while(call.has_just_stalled())
+    let unexplained = call.stall.filter(|_| fault.ruled_out.is_some());
+    fault
+        .with(unexplained, |fault, stall| {
+            fault.command(["nomad", "monitor", "-log-level=WARN", "-node-id", &stall.alloc.node_id])
+        })
+        .note_while(call.has_just_stalled())
 }
 
 #[cfg(test)]
