@@ -106,9 +106,12 @@ fn judge(call: &Call, fault: &Fault) -> Seen<Verdict> {
         return Ok(Verdict::Allowed(request));
     }
     let further = match role.entity_policies(cluster) {
-        // An older snapshot cannot show that a task that runs is wrong.
-        Err(gap) if is_running(call) && gap.failure().kind != FailureKind::Denied => {
-            return Err(gap);
+        // A task that runs has read the secret, perhaps through a policy that nclu cannot see.
+        Err(gap) if is_running(call) => return Err(gap),
+        Ok(None) if is_running(call) => {
+            let why = "nclu cannot tell which Vault entity and groups a task's login gets";
+            let failure = Failure::new(FailureKind::Other, why);
+            return Err(cluster.mark_not_checked("a running task's access to a secret", failure));
         }
         further => further.ok().flatten(),
     };
@@ -290,10 +293,7 @@ mod tests {
             .edit("vault /v1/identity/group/", |group| group["data"]["policies"] = json!([]));
         let fault = lost.fires(&RULE, &["is running", "has a rule for kv/data/shop/db"]);
         assert_eq!((fault.severity, fault.confidence), (Severity::Warning, Confidence::Proven));
-        let unread = lost.clone().deny(vault::entity_aliases()).fires(&RULE, &["is running"]);
-        assert_eq!(unread.confidence, Confidence::Likely);
-        let failure = Failure::new(FailureKind::Other, "not recorded");
-        lost.outcome(vault::entity_aliases(), Outcome::Unknown(failure)).not_checked(&RULE);
+        lost.deny(vault::entity_aliases()).not_checked(&RULE);
     }
 
     #[test]
