@@ -189,7 +189,7 @@ mod tests {
         let stopped = Fixture::recorded("docker-daemon-2");
         stopped.fires(&RULE, &["node-1", "wiki", "daemon is not running"]);
         assert_eq!(Vec::from_iter(stopped.findings().iter().map(|it| it.rule)), [RULE.id]);
-        from_laptop(stopped).fires(&RULE, &["run nclu as root on the node"]);
+        from_laptop(stopped).fires(&RULE, &["run nclu as root there"]);
     }
 
     /// Edited: no task uses Docker.
