@@ -4,7 +4,7 @@
 use itertools::Itertools;
 
 use super::diagnosis::{TaskRun, with_log};
-use super::oom_killed::advice;
+use super::memory_limit::advice;
 use crate::model::address::{Listening, Suspect, sockets_on};
 use crate::model::task::log::Log;
 use crate::parse::error::ErrorKind;

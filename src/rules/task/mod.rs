@@ -23,6 +23,7 @@ pub mod forbidden;
 pub mod group_below_count;
 pub mod image_unavailable;
 pub mod killed_by_signal;
+mod memory_limit;
 pub mod oom_killed;
 mod plugin_refusal;
 pub mod prestart_unfinished;
