@@ -166,6 +166,10 @@ fn is_unsynced(cluster: &Cluster, agent: &Suspect) -> bool {
 
 fn undetected(cluster: &Cluster, agent: &Suspect) -> Option<Vec<Sign>> {
     let config = &agent.config;
+    // A client that names no server asks Consul for the servers.
+    if agent.is_connected && cluster.is_cut_off() && config.join_hosts().is_empty() {
+        return Some(vec![Sign::NotDetected(Product::Consul)]);
+    }
     let uses_consul = ["address", "ssl", "token"].map(|key| config.get(&format!("consul.{key}")));
     let wanted = [
         (Product::Consul, uses_consul.iter().any(Option::is_some) || cluster.uses_consul()),

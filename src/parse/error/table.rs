@@ -164,7 +164,8 @@ errors! {
     GossipKeyUnset: "encryption is not configured";
     PeerGossipsInPlain: "remote state is not encrypted";
     GossipKeyInvalid: "key size must be";
-    WrongDatacenter: "part of wrong datacenter";
+    WrongDatacenter: "part of wrong datacenter", "mismatched datacenter";
+    AutoEncryptOff: "AutoEncrypt.AllowTLS must be enabled";
     NodeIdConflict: "has conflicting node ID";
     NameConflict: "name conflicts with another node";
     NameReserved: "is reserved by node";

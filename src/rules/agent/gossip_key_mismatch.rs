@@ -71,3 +71,60 @@ fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
         );
     Some(if logged.is_some() { fault } else { Fault { is_permanent: false, ..fault.likely() } })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::consul_client;
+    use super::*;
+    use crate::finding::Confidence;
+    use crate::rules::testing::Fixture;
+    use crate::snapshot::LogUse;
+
+    #[test]
+    fn a_keyring_without_the_configured_key_explains_the_failed_join() {
+        consul_client().fires(&RULE, &["ignores encrypt", "remove /run/consul/serf/local.keyring"]);
+        let findings = consul_client().findings();
+        assert_eq!((findings[0].rule, findings[0].effects[0].rule), (RULE.id, "agent-not-joined"));
+    }
+
+    /// Edited: the keyring has the configured key.
+    #[test]
+    fn the_error_shows_which_side_has_a_key() {
+        let own = consul_client()
+            .edit("agent data?", |it| it["keyring"]["has_configured_key"] = true.into());
+        own.fires(&RULE, &["10.0.0.2 has another gossip key"]);
+        for (error, cause) in [
+            ("encryption is not configured", "runs with no encrypt"),
+            ("remote state is not encrypted", "has no gossip key"),
+        ] {
+            let entry = format!("agent: Failed to join 10.0.0.2: {error}");
+            own.clone().logging(&entry).fires(&RULE, &[cause]);
+        }
+    }
+
+    /// After a key rotation, every member's keyring differs from `encrypt`.
+    #[test]
+    fn an_old_keyring_is_not_blamed_for_another_error() {
+        let refused = consul_client().logging("agent: Failed to join 10.0.0.2: connection refused");
+        assert!(refused.faults(&RULE).is_empty());
+    }
+
+    #[test]
+    fn without_the_log_an_old_keyring_is_the_likely_cause() {
+        let mut snapshot = consul_client().snapshot();
+        snapshot.limit_logs(LogUse::Nothing);
+        let faults = RULE.run(&Cluster::new(&snapshot, &Default::default()));
+        assert_eq!(faults[0].confidence, Confidence::Likely);
+    }
+
+    #[test]
+    fn only_another_server_counts_as_a_caller_with_the_wrong_key() {
+        let called_by = |ip: &str| {
+            let entry =
+                format!("nomad: memberlist: no installed keys could decrypt from={ip}:4000");
+            Fixture::recorded("joining-servers-8").logging(&entry)
+        };
+        called_by("10.0.0.2").fires(&RULE, &["10.0.0.2 has another gossip key"]);
+        assert!(called_by("10.9.0.1").faults(&RULE).is_empty());
+    }
+}

@@ -150,3 +150,50 @@ fn check_servers(cluster: &Cluster) -> Seen<Vec<Fault>> {
     });
     Ok(faults.collect())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::{consul_client, nomad_client};
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    const JOIN: &str = "agent: Failed to join 10.0.0.2: Member 'db' has conflicting node ID 'a1'";
+
+    #[test]
+    fn a_conflict_in_the_log_leads_to_the_name_or_the_file() {
+        let name =
+            "agent.client.serf.lan: serf: Node name conflicts with another node at 10.0.0.9:8301.";
+        consul_client().logging(name).fires(&RULE, &["the host name", "10.0.0.9", "node_name"]);
+        consul_client()
+            .logging(&format!("{JOIN} with this agent's ID"))
+            .fires(&RULE, &["remove /run/consul/node-id", "the ID of db"]);
+        nomad_client()
+            .logging("client: error registering: node secret ID does not match")
+            .fires(&RULE, &["/run/nomad/client/client-id"]);
+        assert!(consul_client().faults(&RULE).is_empty());
+    }
+
+    #[test]
+    fn a_conflict_of_two_other_agents_is_not_blamed_on_this_one() {
+        consul_client().logging(&format!("{JOIN} with member 'web'")).fires(&RULE, &["db and web"]);
+    }
+
+    #[test]
+    fn a_name_may_be_kept_for_an_old_id() {
+        Fixture::recorded("joining-consul-secured-6")
+            .logging("agent: Syncing node info failed.: Node name a is reserved by node b")
+            .fires(&RULE, &["a new ID in /run/consul/node-id", "consul leave"]);
+    }
+
+    /// Edited: both servers have one ID.
+    #[test]
+    fn servers_with_one_id_are_named() {
+        let servers = Fixture::recorded("joining-servers-8");
+        assert!(servers.faults(&RULE).is_empty());
+        servers
+            .edit("nomad /v1/agent/members", |pool| {
+                (0..2).for_each(|at| pool["Members"][at]["Tags"]["id"] = "a1".into())
+            })
+            .fires(&RULE, &["server-1 and server-2"]);
+    }
+}

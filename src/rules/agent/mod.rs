@@ -8,6 +8,8 @@ pub mod identity_taken;
 pub mod region_mismatch;
 pub mod start_failed;
 pub mod state_foreign;
+#[cfg(test)]
+mod testing;
 pub mod tls_refused;
 pub mod token_refused;
 mod wording;

@@ -17,18 +17,23 @@ pub const RULE: Rule = Rule {
 
 fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     let (key, default, logged, theirs) = match agent.product() {
-        Product::Nomad if agent.has(Sign::NotJoined) || agent.has(Sign::NoAnswer) => {
+        Product::Nomad if agent.is_cut_off() && !agent.config.is_server() => {
             let theirs = agent.server(cluster).map(|server| server.config.region.as_str());
             ("region", "global", agent.error(&[Rpc], &[ErrorKind::NoPath]), theirs)
         }
         Product::Consul if agent.is_cut_off() => {
-            let logged = agent.error(&[Joining, Starting], &[ErrorKind::WrongDatacenter])?;
+            let logged = agent.error(&[Joining, Starting, Rpc], &[ErrorKind::WrongDatacenter]);
+            // With auto_encrypt, the agent calls a server before it gossips.
+            let unknown = || agent.error(&[Rpc], &[ErrorKind::NoPath]);
+            let logged = logged
+                .or_else(|| unknown().filter(|it| it.error.is(ErrorKind::OwnUpdateFailed)))?;
             ("datacenter", "dc1", Some(logged), logged.error.parts(Part::Name).last())
         }
         _ => return None,
     };
     let own = agent.config.text(key).unwrap_or(default);
-    if theirs == Some(own) || !agent.is_complete() {
+    let is_shown = logged.is_some() || agent.has(Sign::NotJoined);
+    if theirs == Some(own) || !is_shown || !agent.is_complete() {
         return None;
     }
     let (cause, edit) = match theirs {
@@ -52,4 +57,30 @@ fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
         .fix_steps(agent.restart_risk(), [edit, agent.restart_step()]);
     // Servers pass a client's calls on to a federated region.
     Some(if logged.is_some() { fault } else { fault.likely() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::{consul_client, nomad_client};
+    use super::*;
+
+    const WRONG: &str = "agent: Failed to join 10.0.0.2: Member 'a' part of wrong datacenter";
+
+    #[test]
+    fn a_member_names_the_datacenter_of_the_cluster() {
+        consul_client()
+            .logging(&format!("{WRONG} 'west'"))
+            .fires(&RULE, &["datacenter = \"west\""]);
+        assert!(consul_client().logging(&format!("{WRONG} 'dc1'")).faults(&RULE).is_empty());
+    }
+
+    /// Edited: the server has another region.
+    #[test]
+    fn a_client_is_compared_with_its_server() {
+        let refused = nomad_client().logging("client.rpc: rpc error: No path to region");
+        assert!(refused.faults(&RULE).is_empty());
+        refused
+            .edit("nomad http://", |server| server["config"]["Region"] = "west".into())
+            .fires(&RULE, &["is global, but the cluster's region is west"]);
+    }
 }

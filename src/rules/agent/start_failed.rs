@@ -121,3 +121,53 @@ fn keys_with(agent: &Suspect, is_wanted: impl Fn(&serde_json::Value) -> bool) ->
     let settings = agent.config.settings.iter().filter(|(_, setting)| is_wanted(&setting.value));
     settings.map(|(key, _)| key.to_string()).collect()
 }
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn ending_with(error: &str) -> Fixture {
+        let entry = format!("agent: error starting agent: error=\"{error}\"");
+        Fixture::recorded("start-failed-1").logging(&entry)
+    }
+
+    #[test]
+    fn the_error_of_the_last_start_leads_to_its_setting() {
+        Fixture::recorded("start-failed-1").fires(&RULE, &["tls.key_file", "/run/nomad.log"]);
+        ending_with("open /run/nomad.log: permission denied")
+            .fires(&RULE, &["may not use /run/nomad.log", "sets log_file"]);
+    }
+
+    #[test]
+    fn each_known_error_has_a_cause_and_an_unknown_error_has_none() {
+        for (error, cause) in [
+            ("listen tcp 0.0.0.0:4646: bind: address already in use", "listens on 0.0.0.0:4646"),
+            ("listen tcp 10.9.0.1:4647: bind: cannot assign requested address", "not an address"),
+            ("Multiple private IPv4 addresses found", "exactly one private"),
+            ("key size must be 16, 24 or 32 bytes", "gossip key"),
+            ("refusing to rejoin cluster because server has been offline", "rejoin_age_max"),
+            ("is another Nomad process accessing data_dir", "another Nomad process"),
+            ("open /srv/a.pem: no such file or directory", "does not exist"),
+            ("something new", "not found"),
+        ] {
+            let faults = ending_with(error).ask(|cluster| RULE.run(cluster));
+            assert!(faults[0].cause.contains(cause), "{}", faults[0].cause);
+        }
+    }
+
+    /// Edited: the log was last written before the files changed.
+    #[test]
+    fn files_that_changed_after_the_failure_only_need_a_start() {
+        Fixture::recorded("start-failed-1")
+            .edit("agent log?", |log| log["last_written"] = "2020-01-01T00:00:00Z".into())
+            .fires(&RULE, &["nobody has started the agent"]);
+    }
+
+    #[test]
+    fn an_agent_that_was_stopped_is_no_fault() {
+        let stopped = Fixture::recorded("start-failed-1").logging("client: heartbeat: EOF");
+        assert!(stopped.faults(&RULE).is_empty());
+    }
+}

@@ -87,3 +87,36 @@ fn server_ids<'s>(quorum: &Quorum<'s>) -> Seen<Option<Vec<&'s String>>> {
         _ => cluster.get(consul::members())?.iter().map(|it| it.tags.id.as_ref()).collect(),
     })
 }
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    #[test]
+    fn a_server_that_waits_for_strangers_has_old_state() {
+        Fixture::recorded("joining-servers-8")
+            .fires(&RULE, &["/run/nomad/server/raft", "10.0.0.4"]);
+        Fixture::recorded("raft-3").silent(&RULE);
+    }
+
+    /// Edited: the state has the IDs of both live servers.
+    #[test]
+    fn a_server_at_a_new_address_is_no_stranger() {
+        let moved = Fixture::recorded("joining-servers-8")
+            .edit("nomad /v1/agent/members", |pool| {
+                (0..2).for_each(|at| pool["Members"][at]["Tags"]["id"] = "Voter".into())
+            });
+        assert!(moved.faults(&RULE).is_empty());
+    }
+
+    /// Edited: this server is the new one.
+    #[test]
+    fn a_new_server_says_that_another_has_state() {
+        Fixture::recorded("joining-servers-8")
+            .edit("nomad /v1/status/peers", |peers| *peers = serde_json::json!([]))
+            .logging("nomad: existing Raft peers being reported: peer_address=10.0.0.2:4647")
+            .fires(&RULE, &["10.0.0.2:4647"]);
+    }
+}

@@ -29,7 +29,7 @@ const ALIVE: i64 = 1;
 
 fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     match agent.product() {
-        Product::Nomad => check_nomad(agent),
+        Product::Nomad => check_nomad(cluster, agent),
         _ => check_consul(cluster, agent),
     }
 }
@@ -75,10 +75,16 @@ fn check_consul<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault>
     Some(if agent.has(Sign::NoAnswer) { fault.explains(agent.absence()) } else { fault })
 }
 
-fn check_nomad(agent: &Suspect) -> Option<Fault> {
+fn check_nomad(cluster: &Cluster, agent: &Suspect) -> Option<Fault> {
     const KEY: &str = "consul.token";
     let logged = agent.error(&[Activity::Consul], &[UnknownToken, PermissionDenied])?;
-    let node = agent.node_id().filter(|_| agent.has(Sign::NotDetected(Product::Consul)))?;
+    // A Consul agent without servers denies every token.
+    let is_cut_off = |it: &Suspect| it.product() == Product::Consul && it.is_cut_off();
+    if !agent.has(Sign::NotDetected(Product::Consul))
+        || suspects(cluster).ok()?.iter().any(is_cut_off)
+    {
+        return None;
+    }
     let cause = match agent.config.get(KEY) {
         _ if logged.error.is(UnknownToken) => format!("Consul does not know the token in {KEY}"),
         Some(_) => format!("the token in {KEY} does not have agent:read"),
@@ -87,12 +93,12 @@ fn check_nomad(agent: &Suspect) -> Option<Fault> {
     let edit = format!("set {KEY} to a token with agent:read, node:write and service:write");
     let fault = agent
         .fault(Severity::Warning, "cannot use Consul, which refuses its token")
-        .permanent()
+        .note_while(agent.is_fresh(cluster))
         .cause(cause)
         .logged_by(agent, logged)
         .written_in(agent, [KEY])
         .fix_steps(agent.restart_risk(), [edit, agent.restart_step()])
-        .explains([State::NotDetected(node.to_owned(), Product::Consul)]);
+        .explains(agent.without(Product::Consul));
     Some(fault)
 }
 
@@ -123,4 +129,50 @@ fn check_members(cluster: &Cluster) -> Seen<Vec<Fault>> {
             super::with_next_step(fault, None, name)
         });
     Ok(faults.collect())
+}
+
+#[cfg(test)]
+mod tests {
+
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn without_token() -> Fixture {
+        Fixture::recorded("joining-consul-secured-6")
+    }
+
+    #[test]
+    fn the_error_shows_whether_the_token_is_unset_unknown_or_too_narrow() {
+        without_token().fires(&RULE, &["anonymous token", "-node-identity worker-1:dc1"]);
+        without_token()
+            .logging("agent: Coordinate update blocked by ACLs")
+            .fires(&RULE, &["node:write"]);
+        without_token()
+            .logging("agent: Coordinate update error: error=\"ACL not found\"")
+            .edit("agent data?", |files| files["saved_token_file"] = "/a/acl-tokens.json".into())
+            .fires(&RULE, &["do not know the token in /a/acl-tokens.json"]);
+    }
+
+    #[test]
+    fn the_token_of_another_caller_is_not_the_agents() {
+        let entry = "agent.client: RPC failed to server: method=KVS.Get error=\"ACL not found\"";
+        assert!(without_token().logging(entry).faults(&RULE).is_empty());
+    }
+
+    /// Edited: nclu runs on another host.
+    #[test]
+    fn from_another_host_a_missing_coordinate_is_a_note() {
+        let remote =
+            without_token().edit("host agents", |host| host["agents"] = serde_json::json!([]));
+        assert!(!remote.fires(&RULE, &["run nclu on worker-1"]).is_problem());
+    }
+
+    /// Edited: the node has not detected Consul.
+    #[test]
+    fn nomads_token_may_be_unknown_to_consul() {
+        Fixture::recorded("nomad-links-4")
+            .edit("nomad /v1/node/", |node| node["Attributes"] = serde_json::json!({}))
+            .logging("client.fingerprint_mgr.consul: failed: error=\"403 (ACL not found)\"")
+            .fires(&RULE, &["does not know the token in consul.token"]);
+    }
 }

@@ -43,6 +43,14 @@ impl Suspect<'_> {
         states
     }
 
+    /// The states that follow when a Nomad client cannot use Consul or Vault.
+    pub fn without(&self, product: Product) -> Vec<State> {
+        let seeks_servers = product == Product::Consul && self.config.join_hosts().is_empty();
+        let refused = seeks_servers.then(|| State::AgentRefused(Product::Nomad, self.name.clone()));
+        let undetected = self.node_id().map(|id| State::NotDetected(id.to_owned(), product));
+        refused.into_iter().chain(undetected).collect()
+    }
+
     /// How much a restart of the agent risks.
     pub fn restart_risk(&self) -> Risk {
         match self.product() == Product::Nomad && !self.config.is_server() {

@@ -140,6 +140,18 @@ mod tests {
         Fixture::recorded("raft-1").silent(&RULE);
     }
 
+    /// Edited: the server has met no other server.
+    #[test]
+    fn a_server_without_a_leader_must_know_another_member() {
+        let joined = Fixture::recorded("joining-servers-8");
+        assert!(joined.faults(&RULE).is_empty());
+        joined
+            .edit("nomad /v1/agent/members", |pool| {
+                pool["Members"].as_array_mut().unwrap().retain(|it| it["Name"] == "server-2.global")
+            })
+            .fires(&RULE, &["server-2", "no other member"]);
+    }
+
     #[test]
     fn a_server_of_another_cluster_is_no_fault() {
         let other = json!([{"Name": "other", "Addr": "10.9.0.1", "Status": "alive"}]);

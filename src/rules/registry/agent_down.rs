@@ -12,7 +12,7 @@ pub const RULE: Rule = Rule {
         and their templates and sidecars get no updates.",
     not_a_fault: "A node that is also down in Nomad is reported as one fault. A dead agent on a \
         machine that is not a Nomad client is a note here, and `member-failed` is its effect.",
-    fix: "Start the Consul agent, or open port 8301 (TCP and UDP) between the nodes. Nomad \
+    fix: "Start the Consul agent, or run nclu on its node to see why it cannot join. Nomad \
         registers the services again automatically.",
     check: |cluster| {
         Ok([for_each::cluster(cluster, failed)?, for_each::cluster(cluster, left)?].concat())
@@ -137,7 +137,7 @@ fn without_agent(cluster: &Cluster, node: &NodeStub, state: &str) -> Seen<Fault>
         .fix(
             Risk::Safe,
             format!(
-                "start Consul on {}, or read the Consul log to see why the agent cannot join",
+                "start Consul on {0}. If Consul runs or does not start, run nclu on {0} as root",
                 node.name
             ),
         )

@@ -39,6 +39,7 @@ CONTAINER_PACKAGES = {
     "busybox-static": "/usr/share/doc/busybox-static/copyright",  # "busybox" has the same program
     "docker-registry": "docker-registry",
     "docker.io": "dockerd",
+    "systemd": "systemd-cat",
 }
 
 

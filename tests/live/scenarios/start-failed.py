@@ -1,27 +1,19 @@
-"""An agent exits at its start, and only its `log_file` or the journal has the reason."""
+"""Nomad exits at its start, and only its `log_file` has the reason."""
 
 import time
 
 from harness.api import wait
 from harness.stages import Blind, Broken, Healthy
-from kit.agents import NOMAD_SERVER, consul_server, nomad_client, start_consul
+from kit.agents import NOMAD_SERVER, nomad_client
 from kit.joining import OURS, issue_certificates, nomad_tls, restart
-from kit.probes import wait_all_well
+from kit.probes import wait_at_rest
 
-JOURNALD = "[Journal]\nStorage=volatile\nReadKMsg=no\nAudit=no\n"
 # Only the packages' directory can be found when no process names the agent's files.
 LOGGING_SERVER = 'log_file = "/run/nomad.log"\n' + NOMAD_SERVER
 
 
 def wait_exited(host, program):
     wait(f"{program} has exited", lambda: host.run("pgrep", "-x", program, check=False).returncode)
-
-
-def start_journal(host):
-    host.write("/etc/systemd/journald.conf", JOURNALD)
-    host.write("/etc/machine-id", "0123456789abcdef0123456789abcdef\n")
-    host.start("journald", "/lib/systemd/systemd-journald")
-    wait("the journal listens", host.path("/run/systemd/journal/stdout").exists)
 
 
 def play(cluster):
@@ -42,13 +34,5 @@ def play(cluster):
     yield Blind(host, mentions=["refused"])
     restart(host, "nomad", nomad, "node registration complete")
 
-    start_journal(host)
-    host.write("/etc/consul.d/consul.hcl", consul_server(host) + "ports { serf_lan = 4647 }\n")
-    agent = ["consul", "agent", "-config-file=/etc/defaults/consul.hcl"]
-    host.run("systemd-cat", "-t", "consul", *agent, "-config-dir=/etc/consul.d", check=False)
-    wait("it is logged", lambda: "starting agent" in host.run("journalctl", "-t", "consul").stdout)
-    yield Broken(host, rule="agent-start-failed", mentions=["the journal", "4647", "ports.serf_lan"])
-
-    start_consul(host, consul_server(host))
-    wait_all_well(host)
+    wait_at_rest(host)
     yield Healthy(host)

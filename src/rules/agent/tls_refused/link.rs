@@ -101,7 +101,7 @@ fn check_link<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>, product: Product) 
         })
         .written_in(agent, [key])
         .fix_steps(agent.restart_risk(), [edit, agent.restart_step()])
-        .explains([State::NotDetected(agent.node_id()?.to_owned(), product)]);
+        .explains(agent.without(product));
     // Nomad may have a CA from its environment, which nclu does not read.
     let is_guess = logged.is_none() && is(TlsRefusal::UnknownCa) && target?.ca.is_empty();
     Some(if is_guess { fault.likely() } else { fault })

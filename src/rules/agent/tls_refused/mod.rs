@@ -1,5 +1,7 @@
 mod link;
 mod rpc;
+#[cfg(test)]
+mod tests;
 
 use super::{for_each_suspect, with_next_step};
 use crate::model::agent::{connected_suspect, evidence};

@@ -16,9 +16,21 @@ pub fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     if !agent.is_cut_off() {
         return None;
     }
-    let checks = [refuses_server, own_certificate, one_side_only, refuses_peer];
+    let checks =
+        [gets_no_certificate, refuses_server, own_certificate, one_side_only, refuses_peer];
     let fault = checks.iter().find_map(|check| check(cluster, agent))?;
     Some(fault.explains(agent.is_connected.then(|| State::CertificateRefused(agent.product()))))
+}
+
+fn gets_no_certificate<'s>(_: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
+    let logged = agent.error(&[Rpc, Starting], &[AutoEncryptOff])?;
+    let fault = agent
+        .kept_out("gets no certificate from its servers")
+        .cause("the agent has auto_encrypt.tls, but the servers do not have auto_encrypt.allow_tls")
+        .logged_by(agent, logged)
+        .written_in(agent, ["auto_encrypt.tls"]);
+    let steps = ["set auto_encrypt.allow_tls on the servers", "restart the servers one at a time"];
+    Some(fault.fix_steps(Risk::MayInterrupt, steps))
 }
 
 fn refuses_server<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {

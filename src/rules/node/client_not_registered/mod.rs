@@ -1,3 +1,5 @@
+mod in_consul;
+
 use std::net::IpAddr;
 
 use jiff::SignedDuration;
@@ -19,13 +21,15 @@ pub const RULE: Rule = Rule {
     fault: "The agent reports itself as healthy, but no server responds to it. nclu compares the \
         port in `servers`, the region and the TLS setting with those of a server. It also looks \
         for a strict `client_introduction`, which refuses a new client without a token. The \
-        servers do not know about this client. nclu finds the fault only when it runs on the \
-        client's machine or talks to the client agent.",
+        servers do not know about this client. nclu finds the fault when it runs on the \
+        client's machine or talks to the client agent, or if Consul lists the client.",
     not_a_fault: "An agent that has just started.",
     fix: "Use the servers' RPC port (4647 by default), and their region and TLS settings. Run nclu \
         as root on the client's machine, so that nclu can read the client's log.",
     check: |cluster| {
-        for_each::of([check_connected_agent, check_local_agents], |check| check(cluster))
+        for_each::of([check_connected_agent, check_local_agents, in_consul::check], |check| {
+            check(cluster)
+        })
     },
 };
 
