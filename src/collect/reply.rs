@@ -92,7 +92,7 @@ impl Reply {
     pub fn is_transient(&self, request: &Request) -> bool {
         let Body::Error { error, .. } = &self.body else { return false };
         matches!(self.status, 429 | 500 | 502..=504)
-            && !error.is_any(PERMANENT_ERRORS)
+            && (!error.is_any(PERMANENT_ERRORS) || error.is(ErrorKind::SharedConnectionFailed))
             && !error.is_any(request.endpoint.absent_on)
     }
 

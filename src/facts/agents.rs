@@ -5,7 +5,7 @@ use jiff::SignedDuration;
 use super::{Cluster, Seen};
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::nomad::{Agent, Job, Node};
-use crate::snapshot::{Failure, FailureKind, Product};
+use crate::snapshot::{Failure, FailureKind, Outcome, Product};
 use crate::text::prose::socket;
 
 impl<'s> Cluster<'s> {
@@ -57,6 +57,17 @@ impl<'s> Cluster<'s> {
         let failure = Failure::new(FailureKind::Unreachable, reason)
             .remedy(format!("set {} and {}", variables.client_cert, variables.client_key));
         Err(self.mark_not_checked(format!("the {product} agents on the nodes"), failure))
+    }
+
+    /// The errors with which the agent that nclu talks to has answered so far.
+    pub fn failed_replies(&self, product: Product) -> impl Iterator<Item = &'s Failure> + use<'s> {
+        let start = format!("{} /v1/", product.program());
+        self.snapshot.reads.iter().filter_map(move |(key, outcome)| match outcome {
+            Outcome::Unknown(failure) if key.starts_with(&start) => {
+                (failure.kind == FailureKind::Failed).then_some(failure)
+            }
+            _ => None,
+        })
     }
 
     /// The region that answers nclu's requests. An agent lists the members itself, whichever

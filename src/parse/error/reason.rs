@@ -18,6 +18,7 @@ const CONTEXTS: &[ErrorKind] = &[
     BindFailed,
     FromVault,
     RpcConnectionFailed,
+    SharedConnectionFailed,
     StartFailed,
     JoinFailed,
     RpcFailed,

@@ -147,6 +147,8 @@ errors! {
     CaNotInitialized: "CA has not finished initializing";
     PeeringDisabled: "peering must be enabled";
     RpcConnectionFailed: "failed to get conn";
+    /// The request waited for another request's connection, and does not have that error.
+    SharedConnectionFailed: "lead thread didn't get connection";
     NoConfigEntry: "Config entry not found";
     UnknownConfigKind: "invalid config entry kind";
 

@@ -1,7 +1,7 @@
 use super::for_each_suspect;
 use crate::model::agent::{Sign, Suspect};
 use crate::parse::error::ErrorKind::{self, GossipKeyUnknown, GossipKeyUnset, PeerGossipsInPlain};
-use crate::parse::error::agent_log::Activity::{Joining, Starting};
+use crate::parse::error::agent_log::Activity::{Incoming, Joining, Starting};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 
@@ -69,7 +69,9 @@ fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
             agent.restart_risk(),
             edit.into_iter().chain(remove).chain([agent.restart_step()]),
         );
-    Some(if logged.is_some() { fault } else { Fault { is_permanent: false, ..fault.likely() } })
+    // An error in a peer's connection does not show which of the two has the wrong key.
+    let is_proven = logged.is_some_and(|logged| logged.activity != Incoming);
+    Some(if is_proven { fault } else { Fault { is_permanent: false, ..fault.likely() } })
 }
 
 #[cfg(test)]

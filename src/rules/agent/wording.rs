@@ -51,6 +51,18 @@ impl Suspect<'_> {
         refused.into_iter().chain(undetected).collect()
     }
 
+    /// The causes that the agent's log would show, and does not.
+    pub fn ruled_out(&self) -> Vec<&'static str> {
+        use crate::parse::error::ErrorKind::*;
+        let causes = [
+            ("a refused certificate", &[BadCertificate, ClientCertificateRefused][..]),
+            ("a name or an ID that is taken", &[NameConflict, NodeIdConflict, NodeSecretDiffers]),
+        ];
+        let Some(log) = self.log else { return Vec::new() };
+        let is_logged = |kinds| log.errors.iter().any(|logged| logged.error.is_any(kinds));
+        causes.into_iter().filter(|(_, kinds)| !is_logged(kinds)).map(|(cause, _)| cause).collect()
+    }
+
     /// How much a restart of the agent risks.
     pub fn restart_risk(&self) -> Risk {
         match self.product() == Product::Nomad && !self.config.is_server() {
@@ -102,7 +114,7 @@ impl Fault {
 pub fn with_next_step(fault: Fault, agent: Option<&Suspect>, node: &str) -> Fault {
     let Some(agent) = agent else {
         let step = format!("run nclu on {node} as root, so that nclu can read the agent's log");
-        return fault.fix(Risk::Safe, step);
+        return fault.fix(Risk::Safe, step).command(["nclu", "doctor"]);
     };
     let fault = fault.caused_by([State::AgentRefused(agent.product(), agent.name.clone())]);
     let Some(log) = agent.log else {
@@ -113,4 +125,5 @@ pub fn with_next_step(fault: Fault, agent: Option<&Suspect>, node: &str) -> Faul
     fault
         .with(latest.into_iter().flatten().next(), |fault, logged| fault.logged_by(agent, logged))
         .fix(Risk::Safe, format!("read the agent's log in {}", log.source))
+        .command(["nclu", "doctor", "--logs", "always"])
 }

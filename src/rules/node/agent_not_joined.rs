@@ -100,7 +100,13 @@ fn check_knows_servers(cluster: &Cluster) -> Option<Fault> {
         true => Fault { fix: Fix { commands: Vec::new(), ..fault.fix.clone() }, ..fault }
             .cause("the agent's configuration has no retry_join")
             .fix(Risk::MayInterrupt, "list the servers in retry_join, and restart the agent"),
-        false => fault.cause_not_found("the agent knows no server", ["an agent that is down"]),
+        false => {
+            let by_log = local.iter().flat_map(Suspect::ruled_out);
+            fault.cause_not_found(
+                "the agent knows no server",
+                by_log.chain(["an agent that is down"]),
+            )
+        }
     })
 }
 

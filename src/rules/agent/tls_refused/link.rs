@@ -95,8 +95,8 @@ fn check_link<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>, product: Product) 
         .cause(cause)
         .with(logged, |fault, logged| fault.logged_by(agent, logged))
         .with(served, |fault, served| {
-            let text =
-                format!("{} issued the certificate for {}", served.issuer, list(&served.names));
+            let issuer = served.issuer.rsplit("CN=").next().unwrap_or_default();
+            let text = format!("the certificate is from {issuer}, for {}", list(&served.names));
             fault.seen("TLS handshake", text)
         })
         .written_in(agent, [key])

@@ -34,9 +34,10 @@ pub const RULE: Rule = Rule {
 /// The x509 error with which the agent that nclu talks to fails a request for its servers.
 fn error_in_reply(cluster: &Cluster, product: Product) -> Option<Error> {
     let leader = || if product == Product::Nomad { nomad::leader() } else { consul::leader() };
-    let unknown = evidence(cluster, leader).err()?;
-    let failure = Some(unknown.failure()).filter(|it| it.kind == FailureKind::Failed)?;
-    Some(Error::parse(&failure.reason)).filter(|error| error.x509_reason().is_some())
+    evidence(cluster, leader).err().filter(|it| it.failure().kind == FailureKind::Failed)?;
+    // Of the requests that wait for one connection, only the first gets the connection's error.
+    let errors = cluster.failed_replies(product).map(|failure| Error::parse(&failure.reason));
+    errors.filter(|error| error.x509_reason().is_some()).min_by_key(Error::x509_reason)
 }
 
 fn check_remote(cluster: &Cluster, product: Product) -> Option<Fault> {

@@ -23,7 +23,9 @@ pub fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
 }
 
 fn gets_no_certificate<'s>(_: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
-    let logged = agent.error(&[Rpc, Starting], &[AutoEncryptOff])?;
+    // Servers with allow_tls turn on the mesh, whose CA issues the certificates.
+    let logged = agent.error(&[Rpc, Starting], &[AutoEncryptOff, ConnectDisabled]);
+    let logged = logged.filter(|logged| logged.error.is(OwnUpdateFailed))?;
     let fault = agent
         .kept_out("gets no certificate from its servers")
         .cause("the agent has auto_encrypt.tls, but the servers do not have auto_encrypt.allow_tls")

@@ -64,7 +64,7 @@ fn a_server_without_a_leader_names_the_peer_that_it_refuses() {
 #[test]
 fn auto_encrypt_needs_the_servers() {
     consul_client()
-        .logging("agent.auto_config: AutoEncrypt.AllowTLS must be enabled")
+        .logging("agent.auto_config: AutoEncrypt.Sign RPC failed: Connect must be enabled")
         .fires(&RULE, &["auto_encrypt.allow_tls"]);
 }
 

@@ -18,7 +18,8 @@ const MAX_NODES: usize = 500;
 const MAX_CLIENTS_READ: usize = 3;
 
 pub fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let is_in_use = cluster.snapshot.connection.consul_named || cluster.uses_consul();
+    let is_in_use = cluster.snapshot.connection.consul_named
+        || cluster.without_gaps(|| Ok(cluster.uses_consul())) == Some(true);
     if cluster.scope.is_about_jobs() || cluster.is_cut_off() || !is_in_use {
         return Ok(Vec::new());
     }
@@ -47,7 +48,10 @@ fn check_client(cluster: &Cluster, instance: &Instance) -> Seen<Option<Fault>> {
         let summary = format!("Nomad does not list the client that runs on {name}");
         let fault = Fault::note(Subject::node(name), summary)
             .likely()
-            .cause_not_found("the client is in Consul, and is not among Nomad's nodes", [""; 0])
+            .cause_not_found(
+                "the client is in Consul, and is not among Nomad's nodes",
+                ["a client that has stopped"],
+            )
             .seen(source, seen);
         return Ok(Some(with_next_step(fault, None, name)));
     };

@@ -180,7 +180,10 @@ fn unregistered_fault(client: &Client, state: &str, server: Option<&Agent>) -> F
     let compared = ["another region", "TLS on only one side", "a wrong port"];
     let fault = fault.likely().cause_not_found(
         format!("the client gets no response from {}", list(servers)),
-        comparable.map(|_| compared).into_iter().flatten(),
+        ["a client that knows no server"]
+            .into_iter()
+            .chain(comparable.map(|_| compared).into_iter().flatten())
+            .chain(local.iter().flat_map(|local| local.ruled_out())),
     );
     // A client without a name goes by its HTTP address.
     let fault = with_next_step(fault, local, name.rsplit_once(':').map_or(name, |(host, _)| host));
@@ -271,6 +274,6 @@ mod tests {
     #[test]
     fn lists_what_agrees_if_no_setting_differs() {
         let fault = with_server(json!({"Region": "global"})).fires(&RULE, &["no response"]);
-        assert_eq!(fault.ruled_out.unwrap().len(), 3);
+        assert_eq!(fault.ruled_out.unwrap().len(), 4);
     }
 }
