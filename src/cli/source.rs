@@ -44,7 +44,7 @@ pub struct SourceArgs {
     /// Set by a command that is only about the named configuration paths.
     #[arg(skip)]
     pub only_named_config: bool,
-    /// Whether to read the end of a failing task's log, and to quote its lines
+    /// Whether to read the end of a failing task's or agent's log, and to quote its lines
     #[arg(long, value_name = "WHEN", value_enum, default_value_t)]
     logs: Logs,
     /// Send tokens to the agents on the nodes even without verified TLS

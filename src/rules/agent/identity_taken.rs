@@ -13,10 +13,10 @@ use crate::snapshot::Product;
 pub const RULE: Rule = Rule {
     id: "agent-identity-taken",
     title: "Another agent has an agent's name or node ID",
-    fault: "Each Consul agent and each Nomad server needs a name and a node ID of its own. A copied \
-        data directory repeats the ID. An emptied data directory gives a new ID, while Consul's \
-        catalog keeps the name for the old ID. Nomad refuses a client that has a known node ID \
-        with another secret ID.",
+    fault: "Each Consul agent and each Nomad server needs a name and a node ID of its own. A \
+        copied data directory repeats the ID. An emptied data directory gives a new ID, while \
+        Consul's catalog keeps the name for the old ID. Nomad refuses a client that has a known \
+        node ID with another secret ID.",
     not_a_fault: "Nomad clients with the same name. A conflict that the agent has got over.",
     fix: "Give the agent its own name, or remove its ID file so that it makes a new ID.",
     check: |cluster| {

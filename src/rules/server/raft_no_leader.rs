@@ -29,11 +29,7 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
             let text = format!("this server last heard from a leader {} ago", duration(silence));
             fault.seen(quorum.source("/v1/agent/self"), text)
         })
-        .fix(
-            Risk::Safe,
-            "read the logs of the servers, and check that the servers can reach each other's RPC \
-             port",
-        )
+        .fix(Risk::Safe, "run nclu as root on each server, so that nclu can read the server's log")
         .command(quorum.members_command())
         .caused_by([State::NoLeader(product), State::CertificateRefused(product)])
         .explains([State::NoLeader(product)]);

@@ -87,7 +87,8 @@ fn wrong_name<'s>(
     let settings = list(keys);
     let fault = fault
         .cause(format!(
-            "the agent wants {wanted}, from its {settings}. The server's certificate is only for {}",
+            "the agent wants {wanted}, from its {settings}. The server's certificate is only \
+             for {}",
             list(&names)
         ))
         .written_in(agent, keys)
