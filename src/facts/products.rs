@@ -44,6 +44,11 @@ impl<'s> Cluster<'s> {
         Ok(())
     }
 
+    /// Whether a name can only be a Consul service, and nclu cannot see all of those.
+    pub fn may_miss_a_service(&self) -> bool {
+        self.is_consul_alone() && self.consul().and_then(|it| it.sees_all_services()).is_err()
+    }
+
     /// One of Nomad's lists, which is empty where there is no Nomad.
     pub(super) fn or_empty<T>(&self, list: Seen<&'s Vec<T>>) -> Seen<&'s [T]> {
         match list {

@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use super::Common;
 use crate::cli::scope;
+use crate::cli::usage::is_token;
 use crate::engine::{Question, Session};
 use crate::facts::names::{matching, no_match, only};
 use crate::facts::{Cluster, Group, JobKey, Scope};
@@ -84,7 +85,7 @@ fn resolve(cluster: &Cluster, typed: &str) -> Result<(Vec<JobKey>, Focus)> {
         let jobs = declared.iter().filter(|(own, _)| own == name).map(|(_, job)| job.clone());
         (jobs.unique().collect(), Focus { service: Some(name.to_owned()), alloc: None })
     };
-    if names.contains(&typed) {
+    if names.contains(&typed) || (cluster.may_miss_a_service() && !is_token(typed)) {
         return Ok(of_service(typed));
     }
     if let Some(job) = scope::job(cluster, typed)? {

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::{Common, address};
 use crate::cli::job_files::JobFilesArgs;
-use crate::cli::usage::without_secrets;
+use crate::cli::usage::{is_token, without_secrets};
 use crate::cli::{scope, terminal};
 use crate::engine::{Question, Session};
 use crate::facts::{Cluster, Group, JobKey, Scope};
@@ -49,6 +49,7 @@ impl Args {
     pub fn run(self) -> Result<u8> {
         let mut session = self.common.open()?;
         let scope = self.common.scope.resolve(&mut session, &[], &[])?;
+        let scope = Scope { is_about_nomad: self.node.is_some(), ..scope };
         let typed = self.node.as_ref().or(self.target.as_ref()).map_or("", String::as_str);
         let target = session.ask(&scope, |cluster| match self.node {
             Some(_) => resolve_node(cluster, typed).map(Target::Node),
@@ -118,7 +119,7 @@ fn resolve(cluster: &Cluster, typed: &str) -> Result<Target> {
         jobs.extend(named.map(JobKey::from));
     }
     if jobs.is_empty() {
-        if is_in_consul(cluster, typed) {
+        if is_in_consul(cluster, typed) || (cluster.may_miss_a_service() && !is_token(typed)) {
             return Ok(Target::Service);
         }
         jobs = registering_in_nomad(cluster, typed);
@@ -149,6 +150,13 @@ fn resolve_node(cluster: &Cluster, typed: &str) -> Result<Node> {
 }
 
 fn no_match(cluster: &Cluster, typed: &str) -> anyhow::Error {
+    let mut members = cluster.get_some(consul::members()).into_iter().flatten();
+    if members.any(|member| member.name == typed) {
+        return anyhow::anyhow!(
+            "\"{typed}\" is a Consul member, but no Nomad node. To check the members, run `nclu \
+             doctor`"
+        );
+    }
     let nodes = cluster.visible_nodes().unwrap_or_default().iter().map(|node| node.name.as_str());
     let services = cluster.get_some(consul::services("")).into_iter().flat_map(|it| it.0.keys());
     let others = nodes.chain(services.map(String::as_str));
@@ -166,7 +174,7 @@ fn is_in_consul(cluster: &Cluster, name: &str) -> bool {
             .is_ok_and(|services| services.values().any(|service| service.name == name))
 }
 
-/// The jobs behind a name in Nomad's registry that no job spells out, or that a job has left behind.
+/// The jobs behind a name in Nomad's registry that no current job spells out.
 fn registering_in_nomad(cluster: &Cluster, name: &str) -> Vec<JobKey> {
     let lists = cluster.get_some(nomad::services()).into_iter().flatten();
     let lists = lists.filter(|list| {

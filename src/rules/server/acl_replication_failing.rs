@@ -7,7 +7,8 @@ pub const RULE: Rule = Rule {
     title: "A secondary Consul datacenter does not replicate the primary's ACLs",
     fault: "New tokens, policies and roles do not arrive in this datacenter, and those that were \
         deleted in the primary datacenter still work here.",
-    not_a_fault: "An error that a later round has recovered from. A leader that has just taken over.",
+    not_a_fault: "An error that a later round has recovered from. A leader that has just taken \
+        over.",
     fix: "Set `acl.tokens.replication` on each server to a token with `acl = \"write\"`, and check \
         that the servers can reach the primary datacenter.",
     check: |cluster| for_each::cluster(cluster, check),

@@ -7,9 +7,10 @@ pub const RULE: Rule = Rule {
     title: "Consul uses ACLs or TLS, but its gossip is not encrypted",
     fault: "Neither ACLs nor TLS protect gossip. Any host that reaches port 8301 can join the \
         cluster, list its members, and report a member as failed.",
-    not_a_fault: "A cluster without ACLs and TLS. An agent that gossips only on a loopback address.",
-    fix: "Set the same `encrypt` key on every agent. In a running cluster, do so in three rounds of \
-        restarts, with `encrypt_verify_incoming` and `encrypt_verify_outgoing`.",
+    not_a_fault: "A cluster without ACLs and TLS. An agent that gossips only on a loopback \
+        address.",
+    fix: "Set the same `encrypt` key on every agent. In a running cluster, do so in three rounds \
+        of restarts, with `encrypt_verify_incoming` and `encrypt_verify_outgoing`.",
     check: |cluster| for_each::cluster(cluster, check),
 };
 

@@ -10,12 +10,12 @@ use crate::snapshot::Product;
 pub const RULE: Rule = Rule {
     id: "member-flapping",
     title: "A gossip member keeps failing and coming back",
-    fault: "A Consul agent or a Nomad server has failed three times in 30 minutes. Each time, Consul \
-        drops the agent's services and ends its sessions. Between those times the member looks \
-        healthy. Only a log has this history, so nclu must run on the host of any member, with the \
-        right to read that member's log.",
-    not_a_fault: "One or two failures, as in a rolling restart. A graceful leave. A member that has \
-        since stayed up, or down, for twice as long as between its failures.",
+    fault: "A Consul agent or a Nomad server has failed three times in 30 minutes. Each time, \
+        Consul drops the agent's services and ends its sessions. Between those times the member \
+        looks healthy. Only a log has this history, so nclu must run on the host of any member, \
+        with the right to read that member's log.",
+    not_a_fault: "One or two failures, as in a rolling restart. A graceful leave. A member that \
+        has since stayed up, or down, for twice as long as between its failures.",
     fix: "Look for restarts, a lack of CPU and packet loss on the member's host. Open the gossip \
         port for both TCP and UDP.",
     check: |cluster| for_each::cluster(cluster, |cluster| for_each::of(quorums(cluster), check)),

@@ -8,13 +8,13 @@ pub const RULE: Rule = Rule {
     id: "mesh-ca-expiring",
     title: "A certificate of the mesh's CA has expired, or expires soon",
     fault: "When the root or the signing certificate expires, every connection in the mesh fails, \
-        and no leaf certificate can be renewed. Consul never renews the root. It renews the signing \
-        certificate after half of its lifetime. Less than 10% of the lifetime and less than 30 days \
-        left is a warning.",
+        and no leaf certificate can be renewed. Consul never renews the root. It renews the \
+        signing certificate after half of its lifetime. Less than 10% of the lifetime and less \
+        than 30 days left is a warning.",
     not_a_fault: "An old root, and the certificate with which an old root signed the new root. The \
         finding is a note if the catalog has no sidecar or gateway.",
-    fix: "Rotate the root with `consul connect ca set-config`. For the signing certificate, read the \
-        leader's log.",
+    fix: "Rotate the root with `consul connect ca set-config`. For the signing certificate, read \
+        the leader's log.",
     check: |cluster| for_each::cluster(cluster, check),
 };
 

@@ -7,7 +7,8 @@ pub const RULE: Rule = Rule {
     fault: "The leader could not set up the CA, so no sidecar or gateway gets a certificate. A \
         secondary datacenter needs the primary datacenter for this, and a provider such as Vault \
         must accept the leader's token.",
-    not_a_fault: "A mesh that is off. The finding is a note if the catalog has no sidecar or gateway.",
+    not_a_fault: "A mesh that is off. The finding is a note if the catalog has no sidecar or \
+        gateway.",
     fix: "Read the leader's log, and correct the CA's configuration or the link to the primary \
         datacenter.",
     check: |cluster| for_each::cluster(cluster, check),

@@ -6,8 +6,8 @@ pub const RULE: Rule = Rule {
     id: "mesh-leaves-not-renewed",
     title: "A Consul release does not renew the mesh's leaf certificates",
     fault: "Consul 1.15.0 and 1.15.1 can fail to renew a leaf certificate. Connections to that \
-        service then fail when the certificate expires, by default after 72 hours. nclu goes by the \
-        release, because a request for a leaf certificate would issue a private key.",
+        service then fail when the certificate expires, by default after 72 hours. nclu goes by \
+        the release, because a request for a leaf certificate would issue a private key.",
     not_a_fault: "A catalog without a sidecar or gateway.",
     fix: "Upgrade Consul to 1.15.2 or later.",
     check: |cluster| for_each::cluster(cluster, check),

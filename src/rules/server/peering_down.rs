@@ -6,8 +6,8 @@ use crate::snapshot::consul::Peering;
 pub const RULE: Rule = Rule {
     id: "consul-peering-down",
     title: "A cluster peering has lost its connection",
-    fault: "The two clusters no longer exchange services and CA roots. Imported services keep their \
-        last known instances, so calls may go to instances that are gone.",
+    fault: "The two clusters no longer exchange services and CA roots. Imported services keep \
+        their last known instances, so calls may go to instances that are gone.",
     not_a_fault: "A peering token that the other side has not used yet. A peering that is still \
         being established is a note, and so is one that the other side has deleted.",
     fix: "Let the connecting side's servers reach the other side's gRPC TLS port or mesh gateways. \

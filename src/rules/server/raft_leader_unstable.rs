@@ -10,8 +10,8 @@ pub const RULE: Rule = Rule {
     title: "Nomad or Consul keeps electing a new leader",
     fault: "Writes fail during each election, although every server looks healthy between two \
         elections. nclu counts the elections in the log of an agent on this host, or derives their \
-        number from Raft's counters. If the leader is less than 30 seconds old, nclu also waits for \
-        up to 10 seconds, and compares the Raft terms.",
+        number from Raft's counters. If the leader is less than 30 seconds old, nclu also waits \
+        for up to 10 seconds, and compares the Raft terms.",
     not_a_fault: "As many elections as a rolling restart causes. A single election is a note until \
         the leader has stayed for the settle time. Elections that are on average more than 5 \
         minutes apart. A leader that has since stayed twice as long as the earlier leaders.",
@@ -118,8 +118,8 @@ mod tests {
         then(40).later(35).silent(&RULE);
     }
 
-    /// Edited: in the log of Consul on this host, `count` leaders took over, one every 3 minutes. The
-    /// last took over a minute ago.
+    /// Edited: in the log of Consul on this host, `count` leaders took over, one every 3 minutes.
+    /// The last took over a minute ago.
     fn logged(count: i64, is_restart: bool) -> Fixture {
         let events = (0..count).rev().flat_map(|number| {
             let joined = is_restart.then(|| json!({"joined": "consul-1"}));

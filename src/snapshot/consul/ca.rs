@@ -41,7 +41,7 @@ impl Answer for MeshCa {
             return Some((Self::default(), 0));
         };
         let (root, root_key) = parse(&active.root_cert)?;
-        // After a rotation, the list also has the root's own key, signed by the old root for a week.
+        // After a rotation, the list also has the root's own key, which the old root signed.
         let newest_first = active.intermediate_certs.iter().flatten().rev();
         let signer = newest_first.filter_map(|pem| parse(pem)).find(|(_, key)| *key != root_key);
         Some((Self { root: Some(root), intermediate: signer.map(|(dates, _)| dates) }, 0))
@@ -54,4 +54,24 @@ fn parse(pem: &str) -> Option<(CaCertificate, Vec<u8>)> {
     let dates = crate::snapshot::tls::Certificate::from_der(&pem.contents)?;
     let key = pem.parse_x509().ok()?.public_key().raw.to_vec();
     Some((CaCertificate { not_before: dates.not_before, not_after: dates.not_after }, key))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// The sample has the root and the signing certificate of a secondary datacenter of Consul 1.8.
+    #[test]
+    fn a_certificate_for_the_roots_own_key_is_not_the_signing_certificate() {
+        let (root, signer) = include_str!("ca_sample.pem").split_once("\n\n").unwrap();
+        let days = |intermediates: &[&str]| {
+            let old = json!({"Active": false, "RootCert": signer, "IntermediateCerts": null});
+            let new = json!({"Active": true, "RootCert": root, "IntermediateCerts": intermediates});
+            let (ca, _) = MeshCa::decode(json!({"Roots": [old, new]}).to_string().as_bytes())?;
+            ca.intermediate.map(|it| it.not_after.since(it.not_before).as_hours() / 24)
+        };
+        assert_eq!([days(&[signer, root]), days(&[root])], [Some(365), None]);
+    }
 }

@@ -15,7 +15,7 @@ pub struct AgentLog {
     /// The latest last.
     pub errors: Vec<AgentError>,
     pub last_written: Option<Time>,
-    /// Those of the last hour, oldest first. Only `agent_events` reads them, and it reads no errors.
+    /// Those of the last hour, oldest first. `agent_events` reads them instead of the errors.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub events: Vec<Event>,
 }

@@ -17,7 +17,7 @@ ALIVE, FAILED = 1, 4
 def server_config(host: Host, servers: Sequence[Host]) -> str:
     return f"""
     server           = true
-    bootstrap_expect = {len(servers)}
+    bootstrap_expect = 3
     bind_addr        = "{host.ip}"
     client_addr      = "0.0.0.0"
     retry_join       = {json.dumps([server.ip for server in servers])}

@@ -1,7 +1,7 @@
 """A site runs Consul and no Nomad.
 
 It is well. Then a service is down, a new server gets no vote, the mesh CA is about to expire, and a
-client knows no server.
+client knows no server. At last two new servers wait for a third, and the old servers die.
 """
 
 import json
@@ -12,9 +12,11 @@ from harness.report import expect, unmentioned
 from harness.stages import Blind, Broken, Claim, Healthy
 from kit.agents import CONSUL_MESH, start_consul
 from kit.consul_cluster import (
+    FAILED,
     add_client,
     add_laptop,
     leaves_no_complaint,
+    members,
     server_config,
     start_servers,
     wait_well,
@@ -57,6 +59,9 @@ def commands_need_no_nomad(operator):
     for args in (["csi"], ["connect"], ["template"], ["doctor", "--job", "web"]):
         operator.report(*args).expect_code(3)
     operator.report("template", "--query", 'nomadService "invoices"').expect_code(3)
+    nowhere = ["--consul-addr", "127.0.0.1:8599"]
+    for args in (["why", "invoices"], ["address", "invoices"], ["why", "--node", "app-1"]):
+        operator.report(*args, *nowhere).expect_code(3)
     operator.snapshot()
     operator.report("doctor", "--from", "/run/snapshots/cluster.json").expect_code(0)
 
@@ -118,3 +123,20 @@ def play(cluster):
     wait("the agent answers", lambda: lost.consul.get("/v1/agent/self"))
     yield Broken(lost, mentions=["app-2", "retry_join"])
     yield Broken(laptop, env={"CONSUL_HTTP_ADDR": lost.consul.url}, rule="agent-not-joined")
+    lost.stop("consul")
+
+    pair = [cluster.host(f"new-{number}") for number in (1, 2)]
+    for host in pair:
+        host.write("/etc/consul.d/consul.hcl", server_config(host, pair))
+        host.start_consul()
+    wait("the two have joined", lambda: len(members(pair[0])) == 2)
+    yield Broken(pair[0], rule="bootstrap-expect-mismatch", mentions=["only 2"])
+    for host in pair:
+        host.stop("consul")
+
+    servers[2].stop("consul")
+    wait("the server has failed", lambda: members(app)["consul-3"] == FAILED)
+    yield Broken(app, rule="raft-degraded", mentions=["consul-3"])
+    servers[1].stop("consul")
+    wait("the second server has failed", lambda: members(first)["consul-2"] == FAILED)
+    yield Broken(laptop, rule="raft-no-leader", mentions=["consul-2", "consul-3"])

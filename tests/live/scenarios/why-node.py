@@ -5,9 +5,10 @@ from harness.report import expect, unmentioned
 from harness.stages import Claim
 from kit.agents import QUICK_HEARTBEATS, add_server, add_worker, node
 from kit.hcl import block
-from kit.jobs import job, web_job
+from kit.jobs import IDLE, job, web_job
 from kit.probes import passing, wait_at_rest, wait_running
 
+VAULT = block("vault", "enabled = true", block("default_identity", 'aud = ["vault.io"]'))
 NO_RAW_EXEC = block('plugin "raw_exec"', block("config", "enabled = false"))
 
 
@@ -45,9 +46,13 @@ def the_job_keeps_its_name(operator):
 
 
 def play(cluster):
-    server = add_server(cluster, QUICK_HEARTBEATS, consul="")
+    server = add_server(cluster, QUICK_HEARTBEATS + VAULT, consul="")
     worker, bare = add_worker(cluster, consul=""), add_worker(cluster, "bare-1")
     worker_id = node(server, worker.name)["ID"]
+    server.submit("secrets", job("secrets", task=IDLE + block("vault")))
+    yield Claim(server, stops_at("Consul and Vault", "worker-1", "secrets", "Vault"))
+    server.run("nomad", "job", "stop", "-purge", "-detach", "secrets")
+
     server.submit("shop", web_job("shop", 'name = "orders"'))
     wait("the service passes", lambda: passing(server, "orders"))
     yield Claim(server, stops_at(None, worker_id[:6], "room for", code=0))
