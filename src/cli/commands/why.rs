@@ -83,9 +83,9 @@ impl Args {
         };
         let question = Question { view: &view, ..Question::about(scope) };
         let code = self.common.answer(session, &question)?;
-        // The list of nodes can be large, so it is not read for this hint alone.
-        let nodes = Cluster::new(&session.snapshot, &question.scope).already_read(nomad::nodes());
-        if nodes.into_iter().flatten().any(|node| node.name == typed) {
+        // The list of nodes can be large, so this hint uses it only if a rule has read it.
+        let cluster = Cluster::new(&session.snapshot, &question.scope);
+        if cluster.nodes().unwrap_or_default().iter().any(|node| node.name == typed) {
             terminal::log(plain(format!("a node is also named {typed}: select it with --node")));
         }
         Ok(code)

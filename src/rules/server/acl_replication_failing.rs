@@ -50,7 +50,10 @@ fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
         .note_while(cluster.is_fresh(success) || has_new_leader(cluster))
         .caused_by([State::DatacenterUnreachable(primary.clone())]);
     Ok(Some(match error.is_set() || success.is_set() {
-        true => fault.cause_not_found("the latest round of replication has failed", [""; 0]),
+        true => fault.cause_not_found(
+            "the latest round of replication has failed",
+            ["replication that is turned off", "a cluster without a leader"],
+        ),
         // Without a token, the leader does not try.
         false => fault.likely().cause("the leader has no acl.tokens.replication"),
     }))

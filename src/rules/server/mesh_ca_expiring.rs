@@ -40,7 +40,10 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let primary = mesh.agent.debug_config.primary_datacenter.clone();
     let signer = expiring(cluster, &mesh, "signing", ca.intermediate.as_ref()).map(|fault| {
         fault
-            .cause_not_found("the leader has not renewed the certificate in time", [""; 0])
+            .cause_not_found(
+                "the leader has not renewed the certificate in time",
+                ["a cluster without a leader"],
+            )
             .fix(
                 Risk::Safe,
                 "look for \"intermediate\" in the leader's log, and check the CA's settings",

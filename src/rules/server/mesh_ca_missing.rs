@@ -22,7 +22,7 @@ fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
     let primary = mesh.agent.debug_config.primary_datacenter.clone();
     let fault = mesh
         .fault(Severity::Error, "root", "the service mesh has no CA")
-        .cause_not_found("the leader has not set up the CA", [""; 0])
+        .cause_not_found("the leader has not set up the CA", ["a cluster without a leader"])
         .seen(consul::mesh_ca(), "there is no active root")
         .fix(
             Risk::Safe,

@@ -55,7 +55,7 @@ fn check_peering(cluster: &Cluster, peering: &Peering) -> Option<Fault> {
             "check that the leader can reach those addresses, and read the leader's log",
         ),
     };
-    let fault = fault.cause_not_found(known, [""; 0]).fix(Risk::Safe, fix);
+    let fault = fault.cause_not_found(known, ["a peering that was deleted"]).fix(Risk::Safe, fix);
     Some(fault.command(["consul", "peering", "read", &format!("-name={name}")]))
 }
 
