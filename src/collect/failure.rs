@@ -6,7 +6,7 @@ use super::ApiConfig;
 use super::transport::{self, TransportError};
 use crate::parse::error::{Error, ErrorKind};
 use crate::snapshot::FailureKind::{Denied, Failed, Filtered, Malformed, Unreachable};
-use crate::snapshot::{Failure, FailureKind, Product, Request};
+use crate::snapshot::{Failure, FailureKind, Limit, Product, Request};
 
 /// The errors that a failure may quote. The rest of a body could contain anything, even the token.
 const KNOWN_ERRORS: &[ErrorKind] = &[
@@ -19,6 +19,7 @@ const KNOWN_ERRORS: &[ErrorKind] = &[
     ErrorKind::UnknownAllocation,
     ErrorKind::UnknownNode,
     ErrorKind::PermissionDenied,
+    ErrorKind::TooManyConnections,
     ErrorKind::RateLimited,
     ErrorKind::NotReadyForReads,
     ErrorKind::ConnectDisabled,
@@ -191,6 +192,15 @@ impl Call<'_> {
                     self.grants()
                 );
                 Failure::new(Denied, reason).remedy(self.use_token())
+            }
+            _ if error.is_any(&[ErrorKind::TooManyConnections, ErrorKind::RateLimited]) => {
+                let (limit, key) = match error.is(ErrorKind::RateLimited) {
+                    true => (Limit::Rate, "limits.rpc_rate and limits.request_limits"),
+                    false => (Limit::Connections, "limits.http_max_conns_per_client"),
+                };
+                let remedy = format!("run nclu on that agent's host, to check {key}");
+                let failure = self.failure(Failed, &format!("answered {status} {message}"), remedy);
+                Failure { limit: Some(limit), ..failure }
             }
             _ => self.failure(
                 Failed,

@@ -10,6 +10,7 @@ mod files;
 mod handshake;
 mod host;
 mod logs;
+mod network;
 mod reader;
 mod reply;
 mod sockets;

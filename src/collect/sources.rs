@@ -7,7 +7,8 @@ use anyhow::Result;
 
 use super::api::Api;
 use super::{
-    ApiConfig, HostOptions, dns, docker, files, handshake, host, local, logs, run_blocking, sockets,
+    ApiConfig, HostOptions, dns, docker, files, handshake, host, local, logs, network,
+    run_blocking, sockets,
 };
 use crate::snapshot::{
     Channel, Connection, Failure, FailureKind, LogUse, Outcome, Product, Request, Time,
@@ -92,9 +93,26 @@ impl Sources {
                 let (request, options) = (request.clone(), self.host.clone());
                 run_blocking(move || local(&request, Ok(host::read(&options)))).await
             }
-            Channel::AgentLog | Channel::AgentFiles => {
+            Channel::AgentLog | Channel::AgentFiles | Channel::AgentUsage => {
                 let (request, options, logs) = (request.clone(), self.host.clone(), self.logs);
                 within(deadline, move || host::read_evidence(&request, &options, logs)).await
+            }
+            Channel::Holders | Channel::Connect | Channel::Firewall => {
+                let request = request.clone();
+                within(deadline, move || {
+                    let argument = |at: usize| request.arguments[at].as_str();
+                    match request.endpoint.channel {
+                        Channel::Connect => local(&request, network::connect(argument(0))),
+                        Channel::Firewall => {
+                            local(&request, network::blocks(argument(0), argument(1)))
+                        }
+                        _ => {
+                            let caller = argument(0).parse().ok().zip(argument(1).parse().ok());
+                            local(&request, Ok(caller.map(|(ip, to)| sockets::holders(ip, to))))
+                        }
+                    }
+                })
+                .await
             }
             Channel::Handshake => {
                 let request = request.clone();

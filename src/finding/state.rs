@@ -29,6 +29,8 @@ pub enum State {
     AgentMissing(Product, String),
     /// Consul's catalog refuses the updates of the agent with this name.
     CatalogRefuses(String),
+    /// An agent advertises this IP address, which does not lead to the agent.
+    AddressWrong(Product, String),
     /// Fewer servers have joined than a first election needs.
     ServersApart(Product),
     /// The node's Nomad client cannot use Consul or Vault.
@@ -48,7 +50,7 @@ pub enum State {
         node: NodeId,
         driver: String,
     },
-    /// The node reports far less CPU or disk than it has.
+    /// The node reports far less CPU or disk than it should.
     FingerprintWrong(NodeId),
     /// The node's Consul agent is dead, shared, or out of step with the catalog.
     ConsulUnusable(NodeId),

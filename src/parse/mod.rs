@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod cron;
 pub mod error;
+pub mod firewall;
 pub mod glob;
 pub mod job;
 pub mod policy;

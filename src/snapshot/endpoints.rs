@@ -368,7 +368,9 @@ pub mod local {
     use crate::snapshot::host::Host;
     use crate::snapshot::host::agent::{AgentFiles, AgentLog, Handshake};
     use crate::snapshot::host::files::{PathInfo, User};
+    use crate::snapshot::host::network::{Attempt, Block};
     use crate::snapshot::host::sockets::Sockets;
+    use crate::snapshot::host::usage::{AgentUsage, Holder};
 
     endpoints! {
         host() -> Host =
@@ -382,6 +384,17 @@ pub mod local {
                 .local().log();
         agent_files(product, pid) -> AgentFiles =
             Endpoint::new(Channel::AgentFiles, "data?of={}&pid={}", "an agent's data directory")
+                .local();
+        agent_usage(product, pid) -> AgentUsage =
+            Endpoint::new(Channel::AgentUsage, "usage?of={}&pid={}", "an agent's limits").local();
+        holders(ip, port) -> Vec<Holder> =
+            Endpoint::new(Channel::Holders, "holders?from={}&port={}", "an agent's callers")
+                .local();
+        /// Only for the RPC or gossip port of an agent.
+        connect(address) -> Attempt =
+            Endpoint::new(Channel::Connect, "connect?to={}", "the path to another agent").local();
+        firewall(peer, port) -> Vec<Block> =
+            Endpoint::new(Channel::Firewall, "firewall?peer={}&port={}", "this host's firewall")
                 .local();
         /// With Nomad's Consul or Vault at `host:port`, verifying this name with this CA file.
         handshake(address, name, ca) -> Handshake =

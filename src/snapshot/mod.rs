@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 
 pub use answer::{Answer, Keys, Time};
 pub use logs::LogUse;
-pub use outcome::{Failure, FailureKind, Outcome};
+pub use outcome::{Failure, FailureKind, Limit, Outcome};
 pub use product::Product;
 pub use request::{Channel, Cost, Endpoint, Read, Request};
 

@@ -64,6 +64,9 @@ pub struct Failure {
     /// Whether the connection was refused, so that nothing listens at the address.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub refused: bool,
+    /// The limit that the agent gave as its reason to refuse the request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<Limit>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -82,6 +85,13 @@ pub enum FailureKind {
     Other,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Limit {
+    Connections,
+    Rate,
+}
+
 impl FailureKind {
     /// Whether the request was allowed, and got no usable answer.
     pub fn is_outage(self) -> bool {
@@ -91,7 +101,7 @@ impl FailureKind {
 
 impl Failure {
     pub fn new(kind: FailureKind, reason: impl Into<String>) -> Self {
-        Self { kind, reason: reason.into(), remedy: None, no_answer: false, refused: false }
+        Self { kind, reason: reason.into(), remedy: None, limit: None, no_answer: false, refused: false }
     }
 
     pub fn remedy(self, remedy: impl Into<String>) -> Self {

@@ -24,6 +24,14 @@ pub enum Channel {
     AgentLog,
     /// The data directory and the TLS files of an agent on that machine.
     AgentFiles,
+    /// The open files, the connections and the file systems of an agent on that machine.
+    AgentUsage,
+    /// The processes of that machine that have connections to an agent.
+    Holders,
+    /// A TCP connection from that machine, over which nothing is sent.
+    Connect,
+    /// The packet filter of that machine.
+    Firewall,
     /// A TLS handshake from that machine, after which nothing is sent.
     Handshake,
     /// The listening sockets of that machine.
@@ -216,8 +224,9 @@ impl Request {
         let (channel, product) = match self.endpoint.channel {
             Channel::Api(product) => ("", product.program()),
             Channel::Tls(product) => ("tls ", product.program()),
-            Channel::Host | Channel::Sockets => ("host", ""),
-            Channel::AgentLog | Channel::AgentFiles => ("agent", ""),
+            Channel::Host | Channel::Sockets | Channel::Holders => ("host", ""),
+            Channel::AgentLog | Channel::AgentFiles | Channel::AgentUsage => ("agent", ""),
+            Channel::Connect | Channel::Firewall => ("network", ""),
             Channel::Handshake => ("handshake", ""),
             Channel::Dns => ("dns", ""),
             Channel::Files => ("files", ""),

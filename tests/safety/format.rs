@@ -52,6 +52,7 @@ const ADDED: &[&str] = &[
     "JwtConfig.discovery_url",
     "JwtConfig.expiration_leeway",
     "JwtConfig.public_keys",
+    "Member.port",
     "MemberTags.id",
     "MemberTags.use_tls",
     "MemberTags.datacenter",

@@ -2,6 +2,8 @@
 
 mod agent_files;
 mod agent_log;
+#[cfg(target_os = "linux")]
+mod agent_usage;
 mod files;
 mod mounts;
 #[cfg(target_os = "linux")]
@@ -65,6 +67,10 @@ pub fn read_evidence(request: &Request, options: &HostOptions, logs: LogUse) -> 
     match request.endpoint.channel {
         Channel::AgentLog => (agent_log::read(&found, request, logs).transpose())
             .map_or(Outcome::Absent, |log| super::local(request, log)),
+        #[cfg(target_os = "linux")]
+        Channel::AgentUsage => super::local(request, Ok(agent_usage::read(&found))),
+        #[cfg(not(target_os = "linux"))]
+        Channel::AgentUsage => Outcome::Absent,
         _ => super::local(request, Ok(agent_files::read(&found))),
     }
 }

@@ -47,7 +47,7 @@ fn visible() -> Sockets {
 }
 
 /// procfs's `namespaces` would read all ten of a process's namespaces.
-fn namespace(pid: impl std::fmt::Display) -> Option<std::path::PathBuf> {
+pub(super) fn namespace(pid: impl std::fmt::Display) -> Option<std::path::PathBuf> {
     std::fs::read_link(format!("/proc/{pid}/ns/net")).ok()
 }
 
@@ -98,9 +98,12 @@ fn sockets(process: &Process) -> Option<Vec<(Protocol, SocketAddr, u64)>> {
     let udp = process.udp().ok()?.into_iter().chain(process.udp6().unwrap_or_default());
     let udp = udp.filter(|socket| socket.remote_address.port() == 0);
     let udp = udp.map(|socket| (Protocol::Udp, socket.local_address, socket.inode));
-    // The JVM binds 127.0.0.1 as ::ffff:127.0.0.1.
-    let canonical = |at: SocketAddr| SocketAddr::new(at.ip().to_canonical(), at.port());
     Some(tcp.chain(udp).map(|(protocol, at, inode)| (protocol, canonical(at), inode)).collect())
+}
+
+/// The JVM binds 127.0.0.1 as ::ffff:127.0.0.1, and Go's wildcard listeners see callers that way.
+pub(super) fn canonical(address: SocketAddr) -> SocketAddr {
+    SocketAddr::new(address.ip().to_canonical(), address.port())
 }
 
 /// The kernel lists the listeners first, so a busy host's connections need not be read.
@@ -123,7 +126,7 @@ fn addresses(process: &Process) -> Vec<IpAddr> {
     v4.chain(v6).filter(|ip| !ip.is_loopback()).unique().collect()
 }
 
-fn lines(process: &Process, file: &str) -> Option<impl Iterator<Item = String> + use<>> {
+pub(super) fn lines(process: &Process, file: &str) -> Option<impl Iterator<Item = String> + use<>> {
     Some(BufReader::new(process.open_relative(file).ok()?).lines().map_while(Result::ok))
 }
 

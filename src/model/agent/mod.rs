@@ -1,11 +1,15 @@
 //! The agents on this host for which a sign of life fails, and the evidence that the host has.
 
+mod peers;
 mod signs;
+mod usage;
 
 use std::net::{IpAddr, SocketAddr};
 use std::ops::Deref;
 
+pub use peers::{MAX_PEERS, Peer, Target};
 pub use signs::Sign;
+pub use usage::agents_here;
 
 use super::config::{Identity, Local, all_local_agents};
 use super::quorum::Server;
@@ -23,7 +27,7 @@ pub struct Suspect<'s> {
     pub local: Local<'s>,
     /// The agent's name in its cluster.
     pub name: String,
-    /// Never empty.
+    /// Empty only for a healthy agent from [`agents_here`].
     pub signs: Vec<Sign>,
     /// Whether nclu's address for the product leads to this agent.
     pub is_connected: bool,
@@ -76,7 +80,7 @@ pub fn first_server<'s>(
 }
 
 impl<'s> Suspect<'s> {
-    fn of(cluster: &Cluster<'s>, local: Local<'s>) -> Option<Self> {
+    fn new(cluster: &Cluster<'s>, local: Local<'s>) -> Self {
         let configured = local.config.text(local.config.name_key());
         let name = match local.identity {
             Identity::ConnectedConsul(agent) => &agent.config.node_name,
@@ -84,7 +88,11 @@ impl<'s> Suspect<'s> {
             _ => configured.unwrap_or(&local.host.name),
         };
         let (name, is_connected) = (name.to_owned(), signs::is_connected(cluster, &local));
-        let mut suspect = Self { local, name, signs: Vec::new(), is_connected, log: None };
+        Self { local, name, signs: Vec::new(), is_connected, log: None }
+    }
+
+    fn of(cluster: &Cluster<'s>, local: Local<'s>) -> Option<Self> {
+        let mut suspect = Self::new(cluster, local);
         suspect.signs = signs::failed(cluster, &suspect);
         if suspect.signs.is_empty() {
             return None;
@@ -187,7 +195,7 @@ impl<'s> Suspect<'s> {
         !other_answers || !matches!(self.identity, Identity::Unknown)
     }
 
-    fn pid(&self) -> String {
+    pub fn pid(&self) -> String {
         self.agent.process.as_ref().map(|process| process.pid.to_string()).unwrap_or_default()
     }
 }

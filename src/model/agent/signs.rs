@@ -91,7 +91,7 @@ fn names_a_member(cluster: &Cluster, local: &Local) -> Seen<bool> {
     Ok(!hosts.is_empty() && members(cluster, local)?.iter().any(is_named))
 }
 
-fn self_failure(cluster: &Cluster, product: Product) -> Option<Unknown> {
+pub(super) fn self_failure(cluster: &Cluster, product: Product) -> Option<Unknown> {
     match product {
         Product::Nomad => cluster.agent().err(),
         _ => cluster.get(consul::agent()).err(),

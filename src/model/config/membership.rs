@@ -72,7 +72,7 @@ impl Config {
         [http].into_iter().chain(self.integer("ports.https")).collect()
     }
 
-    fn either<T>(&self, in_nomad: T, in_consul: T) -> T {
+    pub(super) fn either<T>(&self, in_nomad: T, in_consul: T) -> T {
         if self.product == Product::Nomad { in_nomad } else { in_consul }
     }
 }

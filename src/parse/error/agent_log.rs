@@ -80,6 +80,10 @@ pub struct AgentError {
     pub error: Error,
     /// When the agent last logged the error, on its host's clock.
     pub time: Option<Timestamp>,
+    /// How often the error was repeated without a long pause, and when that series began.
+    #[serde(default)]
+    pub repeats: u32,
+    pub since: Option<Timestamp>,
     /// The entry itself, which may hold secrets until `collect` masks or drops it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub line: Option<String>,
@@ -114,7 +118,13 @@ pub fn errors(log: &str, started: Option<Timestamp>, now: Option<Timestamp>) -> 
             errors.retain(|earlier| !over.contains(&earlier.activity));
         } else if error.has_reason() || error.is(StartFailed) {
             let (activity, line) = (entry.activity(&error), text.split_whitespace().join(" "));
-            let found = AgentError { activity, error, time: entry.time, line: Some(line) };
+            let (time, line) = (entry.time, Some(line));
+            let mut found = AgentError { activity, error, time, repeats: 0, since: time, line };
+            let is_series =
+                |it: &&AgentError| it.is_same(&found) && !it.is_before(time, RETRY_TIME);
+            if let Some(earlier) = errors.iter().find(is_series) {
+                (found.repeats, found.since) = (earlier.repeats + 1, earlier.since);
+            }
             errors.retain(|earlier| !earlier.is_same(&found));
             errors.push(found);
         }
@@ -134,6 +144,12 @@ pub fn errors(log: &str, started: Option<Timestamp>, now: Option<Timestamp>) -> 
 }
 
 impl AgentError {
+    /// The mean time between repeats, if the agent has logged the error at least three times.
+    pub fn interval(&self) -> Option<SignedDuration> {
+        let repeats = self.repeats.try_into().ok().filter(|repeats| *repeats >= 2)?;
+        self.time?.duration_since(self.since?).checked_div(repeats)
+    }
+
     /// Without the addresses, whose port changes with each connection.
     fn is_same(&self, other: &Self) -> bool {
         (self.activity, &self.error.kinds) == (other.activity, &other.error.kinds)

@@ -22,6 +22,7 @@ const BEFORE_PART: &[(Part, &[&str])] = &[
     (Part::Service, &[" for service"]),
     (Part::Task, &[" for task"]),
     (Part::Name, &["^ plugin:", " error calling", " evaluate field", " in type", " exists at"]),
+    (Part::Name, &[" was able to connect to"]),
     (Part::Name, &[" args for", " unknown user", " find user", " on endpoint", " network name"]),
 ];
 

@@ -50,6 +50,7 @@ errors! {
         "unable to start container process";
     ExecFormat: "exec format error";
     NoSpace: "no space left on device";
+    TooManyOpenFiles: "too many open files";
     OutOfMemory: "OOM Killed";
     EndOfFile: "EOF";
 
@@ -141,7 +142,8 @@ errors! {
     EndpointBlocked: "Endpoint is blocked by agent configuration";
     UnknownAllocation: "Unknown allocation";
     UnknownNode: "Unknown node";
-    RateLimited: "too many concurrent connections", "rate limit exceeded";
+    TooManyConnections: "too many concurrent connections";
+    RateLimited: "rate limit exceeded";
     NotReadyForReads: "Not ready to serve consistent reads";
     ConnectDisabled: "Connect must be enabled";
     CaNotInitialized: "CA has not finished initializing";
@@ -180,6 +182,11 @@ errors! {
     DataDirInUse: "another Nomad process accessing";
     SeveralPrivateAddresses: "multiple private IPv4 addresses found";
     NoPrivateAddress: "no private IPv4 address found";
+    /// A member has answered only the TCP fallback of a probe.
+    UdpProbeFailed: "able to connect to * UDP probes failed",
+        "able to connect to * other probes failed";
+    /// Another member has got no answer from this agent.
+    Refuted: "Refuting a suspect message", "Refuting a dead message";
 
     // An agent's own log: not errors, but lines that show that earlier errors are over
     Joined: "join cluster completed", "retry join completed", "LAN joined";

@@ -3,9 +3,19 @@
 //! Each rule starts from an agent whose sign of life fails, takes a known error from the agent's
 //! log, and checks the error against the agent's settings and files.
 
+pub mod address_wrong;
+pub mod connection_limit;
+pub mod data_dir_unwritable;
+mod firewall;
 pub mod gossip_key_mismatch;
+pub mod gossip_protocol_blocked;
 pub mod identity_taken;
+pub mod join_address_wrong;
+pub mod open_files;
+pub mod port_blocked;
+pub mod rate_limit;
 pub mod region_mismatch;
+pub mod server_address_unreachable;
 pub mod start_failed;
 pub mod state_foreign;
 #[cfg(test)]
@@ -18,7 +28,7 @@ pub use wording::with_next_step;
 
 use super::prelude::*;
 use super::{Family, for_each::Faults};
-use crate::model::agent::{Suspect, suspects};
+use crate::model::agent::{Suspect, agents_here, suspects};
 
 pub const FAMILY: Family = Family {
     name: "agent",
@@ -31,6 +41,15 @@ pub const FAMILY: Family = Family {
         gossip_key_mismatch::RULE,
         tls_refused::RULE,
         token_refused::RULE,
+        join_address_wrong::RULE,
+        server_address_unreachable::RULE,
+        address_wrong::RULE,
+        port_blocked::RULE,
+        gossip_protocol_blocked::RULE,
+        connection_limit::RULE,
+        rate_limit::RULE,
+        open_files::RULE,
+        data_dir_unwritable::RULE,
     ],
     prefetch: |_| (),
 };
@@ -42,4 +61,13 @@ pub fn for_each_suspect<'s, F: Faults>(
 ) -> Vec<Fault> {
     let suspects = (!cluster.scope.is_about_jobs()).then(|| suspects(cluster).ok()).flatten();
     suspects.iter().flatten().flat_map(|suspect| check(cluster, suspect)).collect()
+}
+
+/// Like `for_each_suspect`, for a fault that an agent can have while its signs of life hold.
+pub fn for_each_agent<'s, F: Faults>(
+    cluster: &Cluster<'s>,
+    check: impl Fn(&Cluster<'s>, Suspect<'s>) -> F,
+) -> Vec<Fault> {
+    let agents = (!cluster.scope.is_about_jobs()).then(|| agents_here(cluster));
+    agents.into_iter().flatten().flat_map(|agent| check(cluster, agent)).collect()
 }

@@ -3,9 +3,12 @@
 use std::fmt::Display;
 
 use crate::model::agent::{Sign, Suspect};
+use crate::model::config::all_local_agents;
 use crate::parse::error::agent_log::{Activity, AgentError};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
+use crate::snapshot::endpoints::local;
+use crate::snapshot::host::usage::{Caller, Holder};
 
 impl Suspect<'_> {
     /// `the Nomad client worker-1`.
@@ -34,7 +37,8 @@ impl Suspect<'_> {
     /// The states that follow when the agent is not in its cluster.
     pub fn absence(&self) -> Vec<State> {
         let (product, name) = (self.product(), || self.name.clone());
-        let mut states = vec![State::AgentMissing(product, name())];
+        let mut states =
+            vec![State::AgentMissing(product, name()), State::MemberFlaps(product, name())];
         states.extend((product == Product::Consul).then(|| State::ConsulAgentDown(name())));
         if self.config.is_server() {
             states.extend([State::ServerMissing(product, name()), State::ServersApart(product)]);
@@ -61,6 +65,45 @@ impl Suspect<'_> {
         let Some(log) = self.log else { return Vec::new() };
         let is_logged = |kinds| log.errors.iter().any(|logged| logged.error.is_any(kinds));
         causes.into_iter().filter(|(_, kinds)| !is_logged(kinds)).map(|(cause, _)| cause).collect()
+    }
+
+    /// The states that follow when this agent and the agent with this name cannot talk.
+    pub fn absence_of(&self, name: &str) -> Vec<State> {
+        let (product, name) = (self.product(), || name.to_owned());
+        let states = [State::AgentMissing, State::ServerMissing, State::MemberFlaps];
+        let states = states.into_iter().map(|state| state(product, name()));
+        states.chain((product == Product::Consul).then(|| State::ConsulAgentDown(name()))).collect()
+    }
+
+    /// The states that follow when the agent runs, but fails the requests that it gets.
+    pub fn unusable(&self, cluster: &Cluster) -> Vec<State> {
+        let mut states = vec![State::AgentRefused(self.product(), self.name.clone())];
+        if self.product() == Product::Consul {
+            let locals = cluster.optionally(|| all_local_agents(cluster)).unwrap_or_default();
+            for id in locals.iter().filter_map(|local| local.node_id()) {
+                states.push(State::ConsulUnusable(id.to_owned()));
+                states.push(State::NotDetected(id.to_owned(), Product::Consul));
+            }
+            states.push(State::ConsulDnsFails(self.name.clone()));
+        }
+        states
+    }
+
+    /// `nomad (pid 80, 130 connections)`, for the processes of this host that call the agent.
+    pub fn holders(&self, cluster: &Cluster, caller: &Caller) -> Option<String> {
+        let read = local::holders(&caller.ip.to_string(), &caller.port.to_string());
+        let holders = cluster.without_gaps(|| cluster.get(read)).filter(|it| !it.is_empty())?;
+        Some(list(holders.iter().map(|Holder { owner, connections }| {
+            let role = match &owner.task {
+                Some(task) => format!(" in task {}", task.name),
+                None if owner.name == "nomad" && self.product() == Product::Consul => {
+                    ", for its tasks' templates".to_owned()
+                }
+                None => String::new(),
+            };
+            let held = count(*connections, "connection");
+            format!("{} (pid {}, {held}{role})", owner.name, owner.pid)
+        })))
     }
 
     /// How much a restart of the agent risks.

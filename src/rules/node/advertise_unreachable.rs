@@ -37,6 +37,9 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let is_real_network =
         agents.iter().any(|(_, ip, _)| on_docker_range(ip) && host_local_kind(ip).is_none());
     let spans_machines = agents.iter().any(|(_, ip, _)| host_local_kind(ip).is_none());
+    let has_reachable_server = pool.members.iter().any(|member| {
+        member.tags.rpc_addr.parse().ok().is_none_or(|ip| host_local_kind(&ip).is_none())
+    });
     let faults = agents
         .iter()
         .filter(|(_, ip, _)| spans_machines && !(is_real_network && on_docker_range(ip)));
@@ -63,6 +66,12 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
                 "set http, rpc and serf in the agent's advertise block to the machine's own \
                  address, and restart the agent",
             );
+            let is_server = subject.kind == Kind::Server;
+            let down = cluster.nodes().unwrap_or_default().iter().filter(|node| node.is_down());
+            let cut_off = down.filter(|_| is_server && !has_reachable_server);
+            let fault = fault
+                .caused_by(is_server.then(|| State::AddressWrong(Product::Nomad, ip.to_string())))
+                .explains(cut_off.map(|it| State::AgentMissing(Product::Nomad, it.name.clone())));
             Some(with_setting(cluster, subject, ip, fault))
         },
     );

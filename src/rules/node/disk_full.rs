@@ -71,6 +71,7 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
         Risk::Safe,
         "free space on that disk: remove old images, logs and the directories of dead allocations",
     )
+    .caused_by([State::DiskFull(node.id.clone())])
     .explains(task_reports_no_space.then(|| State::DiskFull(node.id.clone())));
     Ok(Some(fault))
 }

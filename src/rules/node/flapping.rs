@@ -46,6 +46,7 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
         )
         .fix(Risk::Safe, "read the log of the node's Nomad agent around these times")
         .command(["nomad", "node", "status", "-verbose", &node.id])
+        .caused_by([State::AgentMissing(Product::Nomad, node.name.clone())])
         .explains([State::NodeFlaps(node.id.clone()), State::NodeDown(node.id.clone())]);
     let server = AgentSettings::of_connected(cluster, Product::Nomad);
     let grace = server.value(GRACE_KEY).and_then(|it| it.as_i64());

@@ -12,6 +12,7 @@ pub mod host_volume_mismatch;
 pub mod host_volume_unusable;
 pub mod job_blocked;
 pub mod network_mode_missing;
+pub mod node_disk_small;
 pub mod node_fingerprint_wrong;
 pub mod port_conflict;
 pub mod resources_exhausted;
@@ -38,6 +39,7 @@ pub const FAMILY: Family = Family {
         consul_not_detected::RULE,
         vault_not_detected::RULE,
         node_fingerprint_wrong::RULE,
+        node_disk_small::RULE,
         job_blocked::RULE,
     ],
     prefetch,

@@ -121,6 +121,7 @@ kept! {
     pub struct Member {
         pub name: String,
         pub addr: String,
+        pub port: Option<u16>,
         /// 1 alive, 2 leaving, 3 left, 4 failed.
         pub status: i64,
         pub tags: MemberTags,

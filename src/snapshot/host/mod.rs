@@ -2,8 +2,10 @@
 
 pub mod agent;
 pub mod files;
+pub mod network;
 mod reported;
 pub mod sockets;
+pub mod usage;
 
 use std::net::IpAddr;
 

@@ -11,6 +11,7 @@ kept! {
     pub struct Member {
         pub name: String,
         pub addr: String,
+        pub port: Option<u16>,
         pub status: String,
         pub tags: MemberTags,
     }

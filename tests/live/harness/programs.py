@@ -26,6 +26,7 @@ DEBIAN_PACKAGES = {
     "fish": "fish",
     "iproute2": "ip",
     "iptables": "iptables",
+    "nftables": "nft",
     "jq": "jq",
     "openssl": "openssl",
     "procps": "pgrep",

@@ -1,0 +1,132 @@
+use std::net::{IpAddr, SocketAddr};
+
+use super::for_each_agent;
+use crate::model::agent::{Suspect, Target, evidence};
+use crate::parse::error::ErrorKind::Refuted;
+use crate::rules::prelude::*;
+use crate::snapshot::Product;
+use crate::snapshot::host::network::Reach;
+
+pub const RULE: Rule = Rule {
+    id: "agent-address-wrong",
+    title: "An agent on this host advertises an address that does not lead to it",
+    fault: "Other agents connect to the address that an agent advertises. They fail if the agent \
+        is bound to another address, if the address belongs to a bridge that only this host has, \
+        or if this host does not have the address.",
+    not_a_fault: "A public address behind NAT, while the other agents work. An agent in a \
+        container. A cluster on a single machine.",
+    fix: "Advertise an address that the agent listens on and that other hosts can reach, and \
+        restart the agent.",
+    check: |cluster| Ok(for_each_agent(cluster, check)),
+};
+
+/// The interfaces of container and VM bridges start with these names.
+const LOCAL_BRIDGES: &[&str] = &["docker", "nomad", "cni", "podman", "virbr", "lxdbr", "lxcbr"];
+
+fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
+    let own = agent.own_member(cluster).filter(|_| !agent.is_in_container())?;
+    let listeners = &agent.usage(cluster)?.listeners;
+    let advertised = [own.rpc.map(|it| (it, true)), Some((own.gossip, false))];
+    let is_foreign = advertised.iter().flatten().any(|(it, _)| !agent.is_own(it.ip()));
+    let agent = if is_foreign { agent.with_log(cluster) } else { agent };
+    advertised.into_iter().flatten().find_map(|(address, is_rpc)| {
+        let port = if is_rpc { agent.config.rpc_port() } else { agent.config.gossip_port() };
+        let bound = listeners.iter().find(|it| it.port() == port)?;
+        check_address(cluster, &agent, address, *bound, is_rpc)
+    })
+}
+
+fn check_address<'s>(
+    cluster: &Cluster<'s>,
+    agent: &Suspect<'s>,
+    address: SocketAddr,
+    bound: SocketAddr,
+    is_rpc: bool,
+) -> Option<Fault> {
+    let (ip, target) = (address.ip(), Target::at(address, is_rpc));
+    let keys = agent.config.advertise_keys(is_rpc);
+    let key = keys.iter().find(|key| agent.config.get(key).is_some());
+    let interface = agent.host.addresses.iter().find(|own| own.ip == ip).map(|it| &it.interface);
+    let is_bridge = |name: &&String| LOCAL_BRIDGES.iter().any(|start| name.starts_with(start));
+    let listens =
+        (bound.ip().is_unspecified() || bound.ip() == ip) && bound.port() == address.port();
+    let fails = || agent.reach(cluster, &target).filter(|reach| *reach != Reach::Open);
+    let missing = missing_agents(cluster, agent);
+    let is_troubled = || {
+        agent.is_cut_off() || !missing.is_empty() || agent.ongoing(cluster, &[Refuted]).is_some()
+    };
+    let mut bind_key = None;
+    let (cause, is_proven) = if !agent.is_own(ip) {
+        is_troubled().then(fails)??;
+        (format!("{ip} is not an address of this host, and nothing answers at {target}"), false)
+    } else if !listens {
+        fails()?;
+        bind_key = keys[1..].iter().find(|key| agent.config.get(key).is_some());
+        (format!("the agent listens only on {bound}"), true)
+    } else {
+        let place = interface.filter(is_bridge).map(|name| format!("the bridge {name}"));
+        let place = place.or(ip.is_loopback().then(|| "the loopback interface".into()))?;
+        // A guest on the bridge can reach the address.
+        has_distant_peer(cluster, agent, ip).then_some(())?;
+        (format!("{ip} belongs to {place}, which other hosts cannot reach"), true)
+    };
+    let severity = if is_troubled() { Severity::Error } else { Severity::Warning };
+    let origin =
+        key.map_or(format!("{} is not set", keys[0]), |key| format!("{key} decides the address"));
+    let edit = match bind_key {
+        Some(bind) => {
+            format!("set {} and {bind} to the same address, which other hosts can reach", keys[0])
+        }
+        None => format!("set {} to an address of this host that other hosts can reach", keys[0]),
+    };
+    let fault = agent
+        .fault(
+            severity,
+            format!(
+                "advertises {target} for {}, where other agents cannot reach it",
+                target.purpose()
+            ),
+        )
+        .cause(format!("{cause}. {origin}"))
+        .seen(members_source(agent), format!("{} has the address {target}", agent.name))
+        .seen("this host's sockets", format!("the agent listens on {bound}"))
+        .written_in(agent, key.into_iter().chain(bind_key.filter(|it| Some(*it) != key)))
+        .fix_steps(agent.restart_risk(), [edit, agent.restart_step()])
+        .permanent()
+        .explains([State::AgentRefused(agent.product(), agent.name.clone())])
+        .explains([State::AddressWrong(agent.product(), ip.to_string())])
+        .explains(agent.absence())
+        .explains(missing.iter().flat_map(|name| agent.absence_of(name)));
+    Some(if is_proven { fault } else { fault.likely() })
+}
+
+fn members_source(agent: &Suspect) -> String {
+    match agent.product() {
+        Product::Nomad => nomad::members().to_string(),
+        _ => consul::members().to_string(),
+    }
+}
+
+/// The other hosts' agents, if this agent is a server and none of them works.
+fn missing_agents<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Vec<&'s str> {
+    let others = distant_agents(cluster, agent);
+    let are_missing = agent.config.is_server() && others.iter().all(|(.., is_well)| !is_well);
+    others.into_iter().filter(|_| are_missing).map(|(name, ..)| name).collect()
+}
+
+fn has_distant_peer<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>, ip: IpAddr) -> bool {
+    let own = agent.host.addresses.iter().find(|own| own.ip == ip);
+    let network = own.and_then(|own| ipnet::IpNet::new(ip, own.prefix).ok());
+    let is_guest = |other: &IpAddr| network.is_some_and(|network| network.contains(other));
+    distant_agents(cluster, agent).iter().any(|(_, other, _)| !is_guest(other))
+}
+
+/// The name, the address and the health of each agent on another host.
+fn distant_agents<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Vec<(&'s str, IpAddr, bool)> {
+    let peers = agent.peers(cluster).into_iter().map(|it| (it.name, it.gossip.ip(), it.is_alive));
+    let nodes =
+        (agent.product() == Product::Nomad).then(|| evidence(cluster, nomad::nodes).ok()?);
+    let nodes = nodes.flatten().into_iter().flatten();
+    let nodes = nodes.filter_map(|it| Some((&*it.name, it.address.parse().ok()?, !it.is_down())));
+    peers.chain(nodes).filter(|(_, ip, _)| !agent.is_own(*ip)).collect()
+}

@@ -1,0 +1,96 @@
+use super::firewall::{self, BlockedPort};
+use super::for_each_agent;
+use crate::model::agent::{Peer, Suspect, Target};
+use crate::parse::error::agent_log::{Activity, AgentError};
+use crate::parse::error::{ErrorKind, Part};
+use crate::rules::prelude::*;
+use crate::snapshot::Product;
+use crate::snapshot::host::network::Reach;
+use crate::snapshot::host::sockets::Protocol;
+
+pub const RULE: Rule = Rule {
+    id: "gossip-protocol-blocked",
+    title: "A gossip port is open for only one of TCP and UDP",
+    fault: "Gossip needs both protocols. Without UDP, members learn of changes late, and fail \
+        whenever the TCP fallback is slow. Without TCP, members cannot exchange their state, and a \
+        restarted agent cannot join. Every member stays alive meanwhile, so only an agent's log \
+        shows the fault. nclu must run on a member's host, with the right to read that log.",
+    not_a_fault: "A probe that is lost now and then. Errors that have stopped.",
+    fix: "Allow the gossip port for both TCP and UDP, in both directions.",
+    check: |cluster| Ok(for_each_agent(cluster, check)),
+};
+
+fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
+    let mut peers =
+        (agent.config.gossips() && !agent.is_cut_off()).then(|| agent.peers(cluster))?;
+    peers.retain(|peer| peer.is_alive && !agent.is_own(peer.gossip.ip()));
+    let agent = (!peers.is_empty()).then(|| agent.with_log(cluster))?;
+    let (protocol, peer, logged) =
+        without_udp(cluster, &agent, &peers).or_else(|| without_tcp(cluster, &agent, &peers))?;
+    let (target, name) = (Target::at(peer.gossip, false), firewall::name(protocol));
+    let fault = agent
+        .fault(Severity::Warning, format!("cannot gossip with {} over {name}", peer.name))
+        .logged_by(&agent, logged)
+        .explains(
+            [&agent.name, peer.name].map(|it| State::MemberFlaps(agent.product(), it.into())),
+        );
+    let blocked = BlockedPort::of(cluster, &agent, peer.gossip.ip(), &target);
+    if let Some(blocked) = blocked.filter(|blocked| blocked.drops(protocol)) {
+        return Some(blocked.describe(&agent, fault));
+    }
+    let other =
+        firewall::name(if protocol == Protocol::Tcp { Protocol::Udp } else { Protocol::Tcp });
+    let cause = format!(
+        "a firewall or a port mapping between this host and {target} passes {other}, and not {name}"
+    );
+    let fix = format!(
+        "allow {name} port {} between this host and {}, in both directions. If the rule is on {1}, \
+         nclu shows the rule when it runs there as root",
+        target.port, peer.name
+    );
+    Some(fault.cause(cause).likely().fix(Risk::Safe, fix))
+}
+
+type Found<'a, 's> = (Protocol, &'a Peer<'s>, &'s AgentError);
+
+fn without_udp<'a, 's>(
+    cluster: &Cluster,
+    agent: &Suspect<'s>,
+    peers: &'a [Peer<'s>],
+) -> Option<Found<'a, 's>> {
+    let logged = agent.ongoing(cluster, &[ErrorKind::UdpProbeFailed])?;
+    // An agent probes the members in turn, so a blocked member fails once in each round.
+    let probe_seconds = if agent.product() == Product::Nomad { 5 } else { 1 };
+    let round = probe_seconds * peers.len() as i64;
+    let name = logged.error.parts(Part::Name).next()?;
+    let is_named = |peer: &&Peer| {
+        name.strip_prefix(peer.name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    };
+    let peer = peers.iter().find(is_named)?;
+    (logged.interval()?.as_secs() <= 2 * round).then_some((Protocol::Udp, peer, logged))
+}
+
+fn without_tcp<'a, 's>(
+    cluster: &Cluster<'s>,
+    agent: &Suspect<'s>,
+    peers: &'a [Peer<'s>],
+) -> Option<Found<'a, 's>> {
+    agent.errors(Activity::Gossip).find_map(|logged| {
+        let (host, port) = logged.error.socket()?;
+        let address = (host.parse::<std::net::IpAddr>().ok()?, port?).into();
+        let peer = peers.iter().find(|peer| peer.gossip == address)?;
+        let target = Target::at(address, false);
+        let reach = agent.reach(cluster, &target).filter(|reach| *reach != Reach::Open)?;
+        // A member that has just died is still listed as alive.
+        let runs = || {
+            peer.rpc
+                .is_some_and(|it| agent.reach(cluster, &Target::at(it, true)) == Some(Reach::Open))
+        };
+        let is_rejected = || {
+            BlockedPort::of(cluster, agent, address.ip(), &target)
+                .is_some_and(|it| it.drops(Protocol::Tcp))
+        };
+        let is_lasting = reach.is_silent() && logged.repeats > 0;
+        (is_lasting || runs() || is_rejected()).then_some((Protocol::Tcp, peer, logged))
+    })
+}

@@ -1,0 +1,165 @@
+use itertools::Itertools;
+
+use super::for_each_suspect;
+use crate::model::agent::{MAX_PEERS, Sign, Suspect, Target, evidence};
+use crate::model::config::{Identity, JoinEntry};
+use crate::model::registry::DnsServer;
+use crate::parse::error::ErrorKind::{
+    ConnectionRefused, LookupFailed, NoRoute, NoSuchHost, Timeout,
+};
+use crate::rules::prelude::*;
+use crate::snapshot::endpoints::local;
+use crate::snapshot::host::network::Reach;
+
+pub const RULE: Rule = Rule {
+    id: "join-address-wrong",
+    title: "The addresses that an agent is told to join do not lead to a server",
+    fault: "An entry of `servers` or `retry_join` has the wrong port, has a name that this host \
+        cannot resolve, or leads to the client's own host. A Nomad client needs the servers' RPC \
+        port. Nomad's servers and all Consul agents need a gossip port.",
+    not_a_fault: "A wrong entry beside an entry that works. A server that is down.",
+    fix: "Correct the entry, and restart the agent. A name in `retry_join` needs no restart once \
+        the name resolves.",
+    check: |cluster| Ok(for_each_suspect(cluster, check)),
+};
+
+/// The default ports of both products.
+const PORTS: &[(u16, &str)] = &[
+    (4646, "Nomad's HTTP port"),
+    (4647, "Nomad's RPC port"),
+    (4648, "Nomad's gossip port"),
+    (8300, "Consul's RPC port"),
+    (8301, "Consul's gossip port"),
+    (8302, "Consul's WAN gossip port"),
+    (8500, "Consul's HTTP port"),
+    (8501, "Consul's HTTPS port"),
+    (8502, "Consul's gRPC port"),
+    (8600, "Consul's DNS port"),
+];
+
+fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
+    if !(agent.has(Sign::NotJoined) || agent.has(Sign::Alone)) || agent.agent.process.is_none() {
+        return None;
+    }
+    let entries = agent.config.join_entries()?;
+    let tried = entries.iter().take(MAX_PEERS).filter_map(|entry| {
+        let (host, port) = (entry.host.to_owned(), agent.config.join_port());
+        let target = Target { host, port, is_rpc: !agent.config.gossips() };
+        Some((entry, agent.attempt(cluster, &target)?, target))
+    });
+    let tried = tried.collect_vec();
+    // A server often lists itself, and then joins itself.
+    let is_self = |ip| agent.config.gossips() && agent.is_own(ip);
+    let works = tried.iter().find(|(entry, attempt, target)| {
+        attempt.result == Reach::Open
+            && entry.port == target.port
+            && !attempt.ip.is_some_and(is_self)
+    });
+    if let Some((entry, ..)) = works {
+        return resolved_too_late(agent, entry);
+    }
+    let only_own =
+        tried.iter().all(|(_, attempt, _)| attempt.ip.is_some_and(|it| agent.is_own(it)));
+    tried.iter().find_map(|(entry, attempt, target)| {
+        let seen = format!("a connection to {target} {}", attempt.result.describe());
+        let fault = agent
+            .kept_out(format!("cannot join its cluster through {}", entry.text))
+            .seen("this host", seen)
+            .with(agent.error_about(entry.host, entry.port), |it, error| it.logged_by(agent, error))
+            .written_in(agent, [entry.key]);
+        match attempt.result {
+            Reach::NoSuchHost => Some(unresolved(cluster, agent, entry, fault)),
+            _ if only_own && (attempt.result == Reach::Refused || agent.config.gossips()) => {
+                own_host(agent, entry, fault)
+            }
+            Reach::Open if entry.port != target.port => wrong_port(agent, entry, target, fault),
+            _ => None,
+        }
+    })
+}
+
+fn wrong_port(agent: &Suspect, entry: &JoinEntry, right: &Target, fault: Fault) -> Option<Fault> {
+    let (key, port, purpose) = (entry.key, entry.port, right.purpose());
+    let logged = agent.error_about(entry.host, port);
+    let is_closed =
+        logged.is_some_and(|it| it.error.is_any(&[ConnectionRefused, Timeout, NoRoute]));
+    // Another cluster's agent may listen on an unusual port of the same host.
+    let wrong = match PORTS.iter().find(|(known, _)| *known == port) {
+        Some((_, name)) => format!("which is {name}"),
+        None if is_closed => "where nothing answers".to_owned(),
+        None => return None,
+    };
+    let cause = format!(
+        "{key} has port {port}, {wrong}. The agent needs the {purpose} port, {}",
+        right.port
+    );
+    let edit = format!("in {key}, replace {} with {right}", entry.text);
+    Some(fault.cause(cause).fix_steps(agent.restart_risk(), [edit, agent.restart_step()]))
+}
+
+fn own_host(agent: &Suspect, entry: &JoinEntry, fault: Fault) -> Option<Fault> {
+    // A server that shares this host with the agent may only be stopped.
+    let same_product = agent.host.agents.iter().filter(|it| it.product == agent.product());
+    if agent.config.is_server() || same_product.count() > 1 {
+        return None;
+    }
+    let edit = format!("in {}, replace {} with the address of a server", entry.key, entry.text);
+    let cause = format!("{} leads to this host, and no server runs on this host", entry.host);
+    Some(fault.cause(cause).fix_steps(agent.restart_risk(), [edit, agent.restart_step()]))
+}
+
+fn unresolved(cluster: &Cluster, agent: &Suspect, entry: &JoinEntry, fault: Fault) -> Fault {
+    let JoinEntry { key, host, .. } = *entry;
+    let restart = (key == "client.servers" || key == "start_join").then(|| agent.restart_step());
+    let consul = host.trim_end_matches('.').ends_with(".consul").then(|| {
+        let server = cluster.without_gaps(|| DnsServer::connected(cluster))?.address.to_string();
+        let found = evidence(cluster, || local::resolve(host.trim_end_matches('.'), &server));
+        (found.ok()??.answers > 0).then_some(server)
+    });
+    let (fault, step) = match consul.flatten() {
+        Some(server) => (
+            fault
+                .cause(format!(
+                    "{key} has the name {host}, but nothing forwards the consul. domain from this \
+                     host's resolver to Consul"
+                ))
+                .seen(format!("DNS {server}"), "Consul resolves the name"),
+            format!(
+                "forward the consul. domain to Consul. With systemd-resolved, set DNS={server} and \
+                 Domains=~consul in /etc/systemd/resolved.conf.d/"
+            ),
+        ),
+        None => (
+            fault.cause(format!("{key} has the name {host}, which this host cannot resolve")),
+            format!(
+                "add {host} to DNS or to /etc/hosts. If the name is misspelled, correct {key} and \
+                 restart the agent"
+            ),
+        ),
+    };
+    // An agent tries the names in `retry_join` again and again.
+    Fault { is_permanent: restart.is_some(), ..fault }
+        .note_while(restart.is_none() && agent.is_fresh(cluster))
+        .fix_steps(agent.restart_risk(), [step].into_iter().chain(restart))
+        .command(["getent", "hosts", host])
+}
+
+fn resolved_too_late(agent: &Suspect, entry: &JoinEntry) -> Option<Fault> {
+    let Identity::ConnectedNomad(own) = agent.identity else { return None };
+    let knows_none = own.stats.client.as_ref()?.known_servers.is_empty();
+    let logged = agent.error_about(entry.host, entry.port).filter(|_| knows_none)?;
+    if entry.key != "client.servers" || !logged.error.is_any(&[NoSuchHost, LookupFailed]) {
+        return None;
+    }
+    let fault = agent
+        .kept_out(format!("cannot join its cluster through {}", entry.text))
+        .cause(format!(
+            "{} did not resolve when the client started. Nomad resolves the names in \
+             client.servers only once",
+            entry.host
+        ))
+        .logged_by(agent, logged)
+        .written_in(agent, [entry.key]);
+    let edit = "move the names to client.server_join.retry_join, which Nomad tries again";
+    Some(fault.fix_steps(agent.restart_risk(), [edit.to_owned(), agent.restart_step()]))
+}

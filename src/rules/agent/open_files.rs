@@ -1,0 +1,66 @@
+use super::for_each_agent;
+use crate::model::agent::Suspect;
+use crate::parse::error::ErrorKind;
+use crate::rules::prelude::*;
+use crate::snapshot::host::usage::OpenFiles;
+
+pub const RULE: Rule = Rule {
+    id: "agent-open-files",
+    title: "An agent on this host has reached its limit of open files",
+    fault: "Each connection is an open file. At the limit, the agent logs \"too many open files\", \
+        accepts no connection and starts no task. systemd ignores /etc/security/limits.conf, so a \
+        service has only the limit that its unit sets.",
+    not_a_fault: "A low limit that the agent does not come close to. An agent that uses 90% of the \
+        limit is a warning.",
+    fix: "Raise `LimitNOFILE` in the agent's unit. `prlimit` raises the limit of a running agent.",
+    check: |cluster| Ok(for_each_agent(cluster, check)),
+};
+
+const USUAL_LIMIT: u64 = 65536;
+
+fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
+    let usage = agent.usage(cluster)?;
+    let OpenFiles { count, limit } = usage.open_files?;
+    // Without that much in use, the error comes from the limit of the whole system.
+    let logged = agent.ongoing(cluster, &[ErrorKind::TooManyOpenFiles]);
+    let logged = logged.filter(|_| count.saturating_mul(2) >= limit);
+    // Files that are open for a moment come and go.
+    let is_reached = count + 2 >= limit || logged.is_some();
+    if !is_reached && count.saturating_mul(10) < limit.saturating_mul(9) {
+        return None;
+    }
+    let fault = match is_reached {
+        true => agent
+            .fault(Severity::Error, "cannot open more files or connections")
+            .explains(agent.unusable(cluster))
+            .explains(agent.absence()),
+        false => agent.fault(Severity::Warning, "is close to its limit of open files"),
+    };
+    let busiest = usage.callers.first().filter(|it| it.connections * 4 >= count);
+    let share = busiest.map(|caller| {
+        let of = agent.holders(cluster, caller).map(|it| format!(", and belong to {it}"));
+        let (ip, port, of) = (caller.ip, caller.port, of.unwrap_or_default());
+        format!(". {} are connections from {ip} to port {port}{of}", caller.connections)
+    });
+    let (pid, wanted) = (agent.pid(), USUAL_LIMIT.max(limit.saturating_mul(4)));
+    let lasting = match agent.agent.process.as_ref()?.unit.as_ref() {
+        Some(unit) => {
+            format!("set LimitNOFILE={wanted} in the [Service] section of the unit {unit}")
+        }
+        None => format!(
+            "raise the limit to {wanted} where the agent is started: LimitNOFILE in a systemd \
+             unit, `--ulimit nofile` in Docker, or `ulimit -n` in a script"
+        ),
+    };
+    let steps = ["raise the limit of the running agent with the command below".to_owned(), lasting];
+    let fault = fault
+        .cause(format!(
+            "the agent has {count} open files, and its limit (RLIMIT_NOFILE) is {limit}{}",
+            share.unwrap_or_default()
+        ))
+        .seen(format!("/proc/{pid}/limits"), format!("Max open files is {limit}"))
+        .with(logged, |fault, logged| fault.logged_by(&agent, logged))
+        .fix_steps(Risk::Safe, steps)
+        .command(["prlimit", "--pid", &pid, &format!("--nofile={wanted}:{wanted}")]);
+    Some(fault)
+}

@@ -1,0 +1,93 @@
+use super::for_each_agent;
+use crate::model::agent::{Suspect, connected_suspect};
+use crate::parse::error::ErrorKind;
+use crate::rules::prelude::*;
+use crate::snapshot::{Limit, Product};
+
+pub const RULE: Rule = Rule {
+    id: "consul-rate-limit",
+    title: "A Consul agent refuses requests, because of its rate limit",
+    fault: "`limits.rpc_rate` limits the calls that an agent sends to the servers. From Consul \
+        1.15, `limits.request_limits` limits the calls that a server accepts. Above the rate, the \
+        agent answers 429, and templates, DNS lookups and registrations fail.",
+    not_a_fault: "A rate limit that refuses nothing. A 429 from a proxy.",
+    fix: "Raise the rate and reload Consul, or slow down the program that sends the requests.",
+    check: |cluster| {
+        let here = for_each_agent(cluster, check_local);
+        Ok(if here.is_empty() { check_connected(cluster).into_iter().collect() } else { here })
+    },
+};
+
+const RATE_KEY: &str = "limits.rpc_rate";
+const MODE_KEY: &str = "limits.request_limits.mode";
+const RATE_KEYS: [&str; 2] = [RATE_KEY, "limits.rpc_max_burst"];
+const SERVER_KEYS: [&str; 3] =
+    [MODE_KEY, "limits.request_limits.read_rate", "limits.request_limits.write_rate"];
+
+fn check_local<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
+    let rate = agent.config.get(RATE_KEY).and_then(|it| it.value.as_f64()).filter(|it| *it > 0.0);
+    let (cause, keys) = match rate {
+        Some(rate) => (rate_cause(rate), &RATE_KEYS[..]),
+        None if agent.config.text(MODE_KEY) == Some("enforcing") => {
+            ("the requests exceed a rate in limits.request_limits".to_owned(), &SERVER_KEYS[..])
+        }
+        None => return None,
+    };
+    let agent = agent.with_log(cluster);
+    let refusal = refusal(cluster).filter(|_| agent.is_connected);
+    let logged = agent.ongoing(cluster, &[ErrorKind::RateLimited]);
+    let fault = (refusal.is_some() || logged.is_some())
+        .then(|| agent.fault(Severity::Error, "refuses requests, because of its rate limit"))?
+        .cause(cause)
+        .with(refusal, |fault, reason| fault.seen(consul::leader(), reason))
+        .with(logged, |fault, logged| fault.logged_by(&agent, logged))
+        .written_in(&agent, keys)
+        .fix_steps(Risk::Safe, [edit(keys[0]), "reload Consul".into()])
+        .command(["kill", "-HUP", &agent.pid()]);
+    Some(fault.explains(agent.unusable(cluster)))
+}
+
+/// For an agent on another host, or for a limit that is set on the servers.
+fn check_connected(cluster: &Cluster) -> Option<Fault> {
+    let reason = refusal(cluster)?;
+    let agent = cluster.without_gaps(|| cluster.get(consul::agent()))?;
+    let name = &agent.config.node_name;
+    let fault = Fault::error(
+        Subject::node(name).part(Product::Consul.program()),
+        format!("the Consul agent {name} refuses requests, because of a rate limit"),
+    )
+    .also([Subject::cluster(Product::Consul)])
+    .seen(consul::leader(), reason);
+    let rate = agent.setting(RATE_KEY).and_then(|it| it.as_f64()).filter(|it| *it > 0.0);
+    Some(match rate {
+        Some(rate) => fault
+            .cause(rate_cause(rate))
+            .seen(consul::agent(), format!("{RATE_KEY} is {rate}"))
+            .fix_steps(
+                Risk::Safe,
+                [format!("on {name}, {}", edit(RATE_KEY)), "reload Consul".into()],
+            ),
+        None => fault
+            .cause_not_found("the agent answers that a rate limit is exceeded", [""; 0])
+            .fix(Risk::Safe, format!("run nclu on {name} and on a server, to find the limit")),
+    })
+}
+
+/// Only the request for the leader counts. nclu sends that request among its first, so nclu's own
+/// requests have not used up the rate.
+fn refusal(cluster: &Cluster) -> Option<String> {
+    let is_in_use = cluster.snapshot.connection.consul_named || cluster.uses_consul();
+    let runs_here = || connected_suspect(cluster, Product::Consul).is_some();
+    let failure = || cluster.without_gaps(|| Ok(cluster.get(consul::leader()).err()));
+    let unknown = (is_in_use || runs_here()).then(failure)???;
+    (unknown.failure().limit == Some(Limit::Rate)).then(|| unknown.failure().reason.clone())
+}
+
+fn rate_cause(rate: f64) -> String {
+    format!("{RATE_KEY} lets the agent send only {rate} calls a second to the servers")
+}
+
+fn edit(key: &str) -> String {
+    let key = key.trim_end_matches(".mode");
+    format!("raise or remove {key}, unless a program sends too many requests")
+}

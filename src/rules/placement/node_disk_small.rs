@@ -1,0 +1,66 @@
+use crate::model::agent::agents_here;
+use crate::model::placement::{Need, Resource};
+use crate::model::settings::AgentSettings;
+use crate::rules::prelude::*;
+use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
+
+pub const RULE: Rule = Rule {
+    id: "node-disk-small",
+    title: "A client's data directory is on a disk with too little room, and a job is blocked",
+    fault: "A node offers jobs the space that was free under its `data_dir` when the client \
+        started. The node does not even have the 300 MB that every group asks for by default, or \
+        other files fill a disk that is large enough for the job.",
+    not_a_fault: "A job that asks for more than the disk's size, which `resources-exhausted` \
+        reports.",
+    fix: "Free space or move `data_dir` to a larger file system, and restart the client.",
+    check: |cluster| for_each_unmet_need(cluster, check),
+};
+
+const DEFAULT_REQUEST_MB: i64 = 300;
+
+fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
+    let (cluster, &Need::Resource(Resource::Disk, asked)) = (case.cluster, case.blame.need) else {
+        return Ok(None);
+    };
+    let node = case.example_node()?;
+    if node.node_resources.disk.mb >= asked {
+        return Ok(None);
+    }
+    let usage = cluster.find(nomad::node_usage(&node.id))?;
+    let Some(disk) = usage.and_then(|usage| usage.alloc_dir_stats.as_ref()) else {
+        return Ok(None);
+    };
+    let (free, size) = ((disk.available >> 20) as i64, (disk.size >> 20) as i64);
+    let is_filled = size >= asked && disk.used_percent >= 80.0;
+    if free >= asked || !(is_filled || free < DEFAULT_REQUEST_MB) {
+        return Ok(None);
+    }
+    let settings = AgentSettings::of_node(cluster, node);
+    let key =
+        if settings.text("client.alloc_dir").is_some() { "client.alloc_dir" } else { "data_dir" };
+    let setting = settings.text(key).map_or(key.to_owned(), |path| format!("{key} ({path})"));
+    let local = agents_here(cluster).into_iter().find(|it| it.node_id() == Some(&node.id));
+    let mount = local.and_then(|agent| {
+        agent.usage(cluster)?.disks.iter().find(|disk| disk.key == key)?.mount_point.as_ref()
+    });
+    let place = mount.map_or("a file system".to_owned(), |it| format!("the file system at {it}"));
+    let edit = match size >= asked {
+        true => format!("free space on that file system, or move {key} to a larger file system"),
+        false => format!(
+            "stop the client, move the directory to a larger file system, and set {key} to the new path"
+        ),
+    };
+    let steps = [edit, "restart the client, so that it measures the disk again".to_owned()];
+    let total = node.node_resources.disk.mb;
+    let fault =
+        Fault::warning(node, format!("node {} offers jobs only {total} MB of disk", node.name))
+            .cause(format!("{setting} is on {place}, which has {free} of {size} MB free"))
+            .seen(nomad::node_usage(&node.id), format!("{free} of {size} MB are free"))
+            .set_by(&settings, [key])
+            .fix_steps(
+                if size >= asked { Risk::RestartsClient } else { Risk::RestartsTasks },
+                steps,
+            )
+            .explains([State::FingerprintWrong(node.id.clone()), State::DiskFull(node.id.clone())]);
+    Ok(Some(fault))
+}
