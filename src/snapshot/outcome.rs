@@ -101,7 +101,14 @@ impl FailureKind {
 
 impl Failure {
     pub fn new(kind: FailureKind, reason: impl Into<String>) -> Self {
-        Self { kind, reason: reason.into(), remedy: None, limit: None, no_answer: false, refused: false }
+        Self {
+            kind,
+            reason: reason.into(),
+            remedy: None,
+            limit: None,
+            no_answer: false,
+            refused: false,
+        }
     }
 
     pub fn remedy(self, remedy: impl Into<String>) -> Self {

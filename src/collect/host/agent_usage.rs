@@ -24,10 +24,16 @@ pub(super) fn read(found: &Found) -> AgentUsage {
 }
 
 fn open_files(process: &Process) -> Option<OpenFiles> {
-    let LimitValue::Value(limit) = process.limits().ok()?.max_open_files.soft_limit else {
-        return None;
+    let number = |limit| match limit {
+        LimitValue::Value(number) => number,
+        LimitValue::Unlimited => u64::MAX,
     };
-    Some(OpenFiles { count: process.fd_count().ok()? as u64, limit })
+    let (limits, count) = (process.limits().ok()?.max_open_files, process.fd_count().ok()? as u64);
+    Some(OpenFiles {
+        count,
+        limit: number(limits.soft_limit),
+        hard_limit: number(limits.hard_limit),
+    })
 }
 
 fn disk(

@@ -19,7 +19,10 @@ pub fn agents_here<'s>(cluster: &Cluster<'s>) -> Vec<Suspect<'s>> {
         let mut agent = cluster.optionally(|| Suspect::new(cluster, local));
         agent.signs = cluster.optionally(|| signs::failed(cluster, &agent));
         let is_ours = match agent.agent.process {
-            Some(_) => !matches!(agent.identity, Identity::NotInCluster | Identity::Unknown),
+            Some(_) => {
+                agent.is_connected
+                    || !matches!(agent.identity, Identity::NotInCluster | Identity::Unknown)
+            }
             None => {
                 agent.has(Sign::NotRunning)
                     && !agent.agent.ids.is_empty()

@@ -30,6 +30,11 @@ fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
     let is_foreign = advertised.iter().flatten().any(|(it, _)| !agent.is_own(it.ip()));
     let agent = if is_foreign { agent.with_log(cluster) } else { agent };
     advertised.into_iter().flatten().find_map(|(address, is_rpc)| {
+        // Another agent may still list this agent with an earlier address.
+        let key = agent.config.advertise_keys(is_rpc)[0];
+        let is_written =
+            agent.config.text(key).is_some_and(|it| it.contains(&address.ip().to_string()));
+        (agent.is_connected || is_written).then_some(())?;
         let port = if is_rpc { agent.config.rpc_port() } else { agent.config.gossip_port() };
         let bound = listeners.iter().find(|it| it.port() == port)?;
         check_address(cluster, &agent, address, *bound, is_rpc)

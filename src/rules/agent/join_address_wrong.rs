@@ -2,8 +2,7 @@ use itertools::Itertools;
 
 use super::for_each_suspect;
 use crate::model::agent::{MAX_PEERS, Sign, Suspect, Target, evidence};
-use crate::model::config::{Identity, JoinEntry};
-use crate::model::registry::DnsServer;
+use crate::model::config::{Identity, JoinEntry, all_local_agents};
 use crate::parse::error::ErrorKind::{
     ConnectionRefused, LookupFailed, NoRoute, NoSuchHost, Timeout,
 };
@@ -112,7 +111,7 @@ fn unresolved(cluster: &Cluster, agent: &Suspect, entry: &JoinEntry, fault: Faul
     let JoinEntry { key, host, .. } = *entry;
     let restart = (key == "client.servers" || key == "start_join").then(|| agent.restart_step());
     let consul = host.trim_end_matches('.').ends_with(".consul").then(|| {
-        let server = cluster.without_gaps(|| DnsServer::connected(cluster))?.address.to_string();
+        let server = local_consul_dns(cluster)?;
         let found = evidence(cluster, || local::resolve(host.trim_end_matches('.'), &server));
         (found.ok()??.answers > 0).then_some(server)
     });
@@ -142,6 +141,16 @@ fn unresolved(cluster: &Cluster, agent: &Suspect, entry: &JoinEntry, fault: Faul
         .note_while(restart.is_none() && agent.is_fresh(cluster))
         .fix_steps(agent.restart_risk(), [step].into_iter().chain(restart))
         .command(["getent", "hosts", host])
+}
+
+/// The DNS address of the Consul agent on this host.
+fn local_consul_dns(cluster: &Cluster) -> Option<String> {
+    let locals = cluster.without_gaps(|| all_local_agents(cluster))?;
+    locals.iter().find_map(|local| {
+        let Identity::ConnectedConsul(own) = local.identity else { return None };
+        let address = own.debug_config.dns_addrs.iter().find_map(|it| it.strip_prefix("udp://"))?;
+        Some(address.replace("0.0.0.0:", "127.0.0.1:").replace("[::]:", "[::1]:"))
+    })
 }
 
 fn resolved_too_late(agent: &Suspect, entry: &JoinEntry) -> Option<Fault> {

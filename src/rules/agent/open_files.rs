@@ -20,7 +20,7 @@ const USUAL_LIMIT: u64 = 65536;
 
 fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
     let usage = agent.usage(cluster)?;
-    let OpenFiles { count, limit } = usage.open_files?;
+    let OpenFiles { count, limit, hard_limit } = usage.open_files?;
     // Without that much in use, the error comes from the limit of the whole system.
     let logged = agent.ongoing(cluster, &[ErrorKind::TooManyOpenFiles]);
     let logged = logged.filter(|_| count.saturating_mul(2) >= limit);
@@ -52,6 +52,11 @@ fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
              unit, `--ulimit nofile` in Docker, or `ulimit -n` in a script"
         ),
     };
+    // Raising the hard limit needs a capability that even root may not have.
+    let now = match hard_limit / 2 >= limit {
+        true => format!("--nofile={}:", wanted.min(hard_limit)),
+        false => format!("--nofile={wanted}:{wanted}"),
+    };
     let steps = ["raise the limit of the running agent with the command below".to_owned(), lasting];
     let fault = fault
         .cause(format!(
@@ -61,6 +66,6 @@ fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
         .seen(format!("/proc/{pid}/limits"), format!("Max open files is {limit}"))
         .with(logged, |fault, logged| fault.logged_by(&agent, logged))
         .fix_steps(Risk::Safe, steps)
-        .command(["prlimit", "--pid", &pid, &format!("--nofile={wanted}:{wanted}")]);
+        .command(["prlimit", "--pid", &pid, &now]);
     Some(fault)
 }

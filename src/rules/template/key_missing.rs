@@ -72,6 +72,7 @@ fn unconfirmed(fault: Fault, call: &Call) -> Fault {
              token",
         )
         .command(["consul", "kv", "get", "-keys", &call.target.name])
+        .caused_by(call.stall.map(|stall| State::ConsulUnusable(stall.alloc.node_id.clone())))
 }
 
 #[cfg(test)]

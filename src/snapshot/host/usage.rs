@@ -23,6 +23,8 @@ pub struct OpenFiles {
     pub count: u64,
     /// The soft limit.
     pub limit: u64,
+    #[serde(default)]
+    pub hard_limit: u64,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

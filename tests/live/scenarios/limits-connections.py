@@ -3,7 +3,7 @@
 import signal
 
 from harness.api import wait
-from harness.stages import Broken, Healthy
+from harness.stages import Broken, Healthy, let_settle
 from kit.agents import single
 from kit.hcl import block
 from kit.jobs import IDLE, job, template
@@ -68,8 +68,9 @@ def play(cluster):
     wait("the limit is reached", lambda: connections(host, 8500, LOCAL) == LIMIT)
     host.submit("invoices", reader("invoices", ["currency"]))
     wait_template_blocked(host, "invoices", "kv.block(currency)")
+    let_settle()
     yield Broken(host, rule=RULE, mentions=["nomad (pid", "templates", "invoices"])
-    yield Broken(host, rule=RULE, mentions=["is 40"], root=False)
+    yield Broken(host, ["doctor", "--job", "invoices"], RULE, ["is 40"], root=False)
     yield Broken(laptop, rule="template-blocked", mentions=["invoices", host.name])
     roomy = "http_max_conns_per_client = 200"
     reload_consul(host, block("limits", roomy))

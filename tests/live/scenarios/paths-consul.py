@@ -55,7 +55,8 @@ def play(cluster):
     yield Broken(worker, rule="agent-port-blocked", mentions=mentions)
     yield Broken(worker, rule="agent-port-blocked", mentions=["port 8300"], root=False)
     wait_logged(server, "consul", f"EventMemberFailed: {worker.name}")
-    yield Broken(server, rule="agent-port-blocked", mentions=[f"{RULES}:3", "member-failed"])
+    mentions = [f"{RULES}:3", "member-failed"]
+    yield Broken(server, rule="agent-port-blocked", mentions=mentions, env=addresses_of(server, server))
     yield Broken(laptop, rule="member-failed", mentions=[worker.name])
     for host in (server, worker):
         set_firewall(host)
@@ -69,8 +70,6 @@ def play(cluster):
     mentions = [SECOND, f"listens only on {worker.ip}:8301", "bind_addr"]
     yield Broken(worker, rule="agent-address-wrong", mentions=mentions)
 
-    for host in (server, worker):
-        host.run("ip", "route", "add", "unreachable", UNROUTED)
     worker.stop("consul")
     settings = consul_server(server) + f'advertise_addr = "{UNROUTED}"'
     restart(server, "consul", settings, "New leader elected", fresh=True)
@@ -79,6 +78,8 @@ def play(cluster):
     mentions = [UNROUTED, server.ip, "advertise_addr"]
     yield Broken(worker, rule="server-address-unreachable", mentions=mentions)
     yield Broken(laptop, rule="agent-not-joined", mentions=["on worker-1"], env=through_worker)
+    mentions = [UNROUTED, "not an address of this host", "consul.hcl:"]
+    yield Broken(server, rule="agent-address-wrong", mentions=mentions)
 
     worker.stop("consul")
     restart(server, "consul", consul_server(server), "New leader elected", fresh=True)
