@@ -202,11 +202,12 @@ impl Call<'_> {
                 let failure = self.failure(Failed, &format!("answered {status} {message}"), remedy);
                 Failure { limit: Some(limit), ..failure }
             }
-            _ => self.failure(
-                Failed,
-                format!("answered {status} {message}").trim(),
-                "run nclu again, or read the agent's log".into(),
-            ),
+            _ => {
+                let what = format!("answered {status} {message}");
+                let remedy = "run nclu again, or read the agent's log".into();
+                let limit = (status == 429).then_some(Limit::Unnamed);
+                Failure { limit, ..self.failure(Failed, what.trim(), remedy) }
+            }
         }
     }
 

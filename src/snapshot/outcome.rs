@@ -64,7 +64,7 @@ pub struct Failure {
     /// Whether the connection was refused, so that nothing listens at the address.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub refused: bool,
-    /// The limit that the agent gave as its reason to refuse the request.
+    /// The limit because of which the request was refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit: Option<Limit>,
 }
@@ -90,6 +90,8 @@ pub enum FailureKind {
 pub enum Limit {
     Connections,
     Rate,
+    /// A 429 without a known reason, as from an older Consul or from a proxy.
+    Unnamed,
 }
 
 impl FailureKind {

@@ -28,6 +28,7 @@ const SAMPLE_RULES: [&str; 9] = [
 
 /// Fields that came after format 1, as `Struct.field`. Each is an `Option` whose `None` is unknown.
 const ADDED: &[&str] = &[
+    "AgentConfig.rpc_rate",
     "AgentConfig.verify_incoming_https",
     "AgentConfig.connect_enabled",
     "AgentConfig.disable_coordinates",

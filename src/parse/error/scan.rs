@@ -19,6 +19,8 @@ const BEFORE_PART: &[(Part, &[&str])] = &[
     (Part::Program, &[" fork/exec", ": stat", ": lstat"]),
     (Part::Image, &[" such image:", " access denied for", " manifest for"]),
     (Part::Host, &["^ lookup", ": lookup", " dial tcp", " tcp connect", " is valid for"]),
+    // An item in a list of errors.
+    (Part::Host, &[" * lookup"]),
     (Part::Service, &[" for service"]),
     (Part::Task, &[" for task"]),
     (Part::Name, &["^ plugin:", " error calling", " evaluate field", " in type", " exists at"]),

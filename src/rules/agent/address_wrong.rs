@@ -135,3 +135,48 @@ fn distant_agents<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Vec<(&'s st
     let nodes = nodes.filter_map(|it| Some((&*it.name, it.address.parse().ok()?, !it.is_down())));
     peers.chain(nodes).filter(|(_, ip, _)| !agent.is_own(*ip)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    /// Edited: the address is on an ordinary interface.
+    #[test]
+    fn an_address_on_a_bridge_is_wrong() {
+        let on_bridge = Fixture::recorded("paths-nomad-12");
+        on_bridge.fires(&RULE, &["the bridge docker0", "nomad.hcl:10"]);
+        on_bridge
+            .edit("host agents", |host| {
+                host["addresses"]
+                    .as_array_mut()
+                    .unwrap()
+                    .iter_mut()
+                    .for_each(|it| it["interface"] = "eth1".into())
+            })
+            .silent(&RULE);
+    }
+
+    /// Edited: something forwards the advertised address.
+    #[test]
+    fn the_agent_must_listen_on_the_address_unless_the_address_answers() {
+        let unbound = Fixture::recorded("paths-consul-12");
+        unbound.fires(&RULE, &["listens only on 10.0.0.3:8301", "bind_addr"]);
+        unbound.edit("network connect", |it| it["result"] = "open".into()).silent(&RULE);
+    }
+
+    /// Edited: the host does not have the address, and nothing answers there from this host.
+    #[test]
+    fn an_address_behind_nat_is_wrong_only_while_no_node_is_ready() {
+        let behind_nat = Fixture::recorded("paths-nomad-12")
+            .edit("host agents", |host| {
+                host["addresses"].as_array_mut().unwrap().retain(|it| it["interface"] != "docker0")
+            })
+            .answer(
+                crate::snapshot::endpoints::local::connect("172.17.0.1:4647"),
+                serde_json::json!({"result": "timed_out"}),
+            );
+        behind_nat.fires(&RULE, &["not an address of this host"]);
+        behind_nat.edit_each("nomad /v1/nodes", |it| it["Status"] = "ready".into()).silent(&RULE);
+    }
+}

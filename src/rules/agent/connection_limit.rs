@@ -1,6 +1,7 @@
 use super::for_each_agent;
 use crate::model::agent::{Sign, Suspect};
 use crate::model::config::Identity;
+use crate::model::settings::AgentSettings;
 use crate::rules::agent_setting::block;
 use crate::rules::prelude::*;
 use crate::snapshot::host::usage::Caller;
@@ -106,7 +107,8 @@ fn limit(agent: &Suspect, key: &str) -> (u64, bool) {
     };
     let default = if agent.product() == Product::Consul && key == HTTP_KEY { 200 } else { 100 };
     let value = reported.or(agent.config.get(key).map(|it| &it.value));
-    let is_certain = reported.is_some() || (agent.is_complete() && agent.is_untouched());
+    let is_certain =
+        reported.is_some() || AgentSettings::of_files(&agent.name, agent.agent).is_complete();
     (value.map_or(default, |value| value.as_u64().unwrap_or(0)), is_certain)
 }
 
@@ -123,5 +125,43 @@ fn effects<'s>(
         (true, _) => Vec::new(),
         (false, Product::Nomad) => nodes.flat_map(|node| agent.absence_of(&node.name)).collect(),
         (false, _) => Vec::new(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    /// Edited: the busiest address has this many connections to Consul's HTTP port.
+    fn with_connections(name: &str, connections: u64) -> Fixture {
+        let caller =
+            serde_json::json!({"port": 8500, "ip": "127.0.0.1", "connections": connections});
+        Fixture::recorded(name)
+            .edit("agent usage?of=consul", |it| it["callers"] = vec![caller.clone()].into())
+    }
+
+    #[test]
+    fn an_agent_that_closes_connections_explains_the_waiting_template() {
+        let full = Fixture::recorded("limits-connections-8");
+        full.fires(&RULE, &["is 40", "site.hcl:2", "nomad (pid"]);
+        let findings = full.later(60).findings();
+        assert_eq!(
+            (findings[0].rule, findings[0].effects[0].rule),
+            (RULE.id, "template-key-missing")
+        );
+    }
+
+    #[test]
+    fn an_agent_that_answers_is_judged_by_the_count() {
+        let with = |connections| with_connections("limits-connections-7", connections);
+        assert!(with(40).fires(&RULE, &["refuses further"]).is_problem());
+        assert!(!with(37).fires(&RULE, &["will soon refuse"]).is_problem());
+        with(30).silent(&RULE);
+    }
+
+    #[test]
+    fn a_few_connections_do_not_explain_a_closed_connection() {
+        assert!(with_connections("limits-connections-8", 3).faults(&RULE).is_empty());
     }
 }

@@ -80,3 +80,38 @@ fn check_disk<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>, disk: &Disk) -> Op
         .explains(agent.node_id().map(|id| State::DiskFull(id.to_owned())));
     Some(fault)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    /// Edited: one value of the Consul server's file system, which has 20 GB.
+    fn with_disk(field: &str, value: impl Into<serde_json::Value>) -> Fixture {
+        let value = value.into();
+        Fixture::recorded("limits-connections-7").edit("agent usage?of=consul", |it| {
+            let disk = &mut it["disks"][0];
+            (disk["size"], disk["available"]) = ((20_u64 << 30).into(), (10_u64 << 30).into());
+            disk[field] = value.clone()
+        })
+    }
+
+    #[test]
+    fn a_full_disk_explains_the_nodes_disk() {
+        let full = Fixture::recorded("limits-disk-1");
+        full.fires(&RULE, &["is full", "nomad.hcl:1"]);
+        assert_eq!(full.findings()[0].effects[0].rule, "node-disk-full");
+    }
+
+    #[test]
+    fn each_state_of_the_file_system_has_its_own_fix() {
+        with_disk("is_read_only", true).fires(&RULE, &["ReadWritePaths"]);
+        with_disk("free_inodes", 0).fires(&RULE, &["df -i"]);
+        assert_eq!(
+            with_disk("available", 100 << 20).fires(&RULE, &["only 100"]).severity,
+            Severity::Warning
+        );
+        with_disk("available", 900 << 20).silent(&RULE);
+        with_disk("free_inodes", ()).silent(&RULE);
+    }
+}

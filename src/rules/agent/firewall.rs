@@ -61,9 +61,8 @@ impl<'s> BlockedPort<'s> {
             })
         });
         let needed = if self.is_rpc { "TCP" } else { "TCP and UDP" };
-        let files =
-            list(self.blocks.iter().filter_map(|it| Some(&it.saved_at.as_ref()?.file)).unique());
-        let place = if files.is_empty() { "this host's firewall" } else { &files };
+        let file = self.blocks.iter().find_map(|it| it.saved_at.as_ref());
+        let place = file.map_or("this host's firewall", |at| &at.file);
         let steps = [
             format!(
                 "in {place}, allow {needed} port {port} between the {} agents",

@@ -94,3 +94,39 @@ fn without_tcp<'a, 's>(
         (is_lasting || runs() || is_rejected()).then_some((Protocol::Tcp, peer, logged))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+    use crate::snapshot::endpoints::local;
+    use serde_json::{Value, json};
+
+    /// Edited: the healthy client has logged this error five times in five seconds, some time ago.
+    fn logged(error: Value, seconds_ago: i64) -> Fixture {
+        let fixture = Fixture::recorded("paths-consul-5");
+        let read_at = fixture.ask(|cluster| cluster.get(local::host()).unwrap().read_at.unwrap().0);
+        let ago = |seconds| read_at - jiff::SignedDuration::from_secs(seconds);
+        let (time, since) = (ago(seconds_ago), ago(seconds_ago + 4));
+        let entry = json!({"activity": "gossip", "error": error, "time": time, "since": since, "repeats": 4});
+        fixture.edit("agent log?of=consul", |log| log["errors"] = json!([entry]))
+    }
+
+    #[test]
+    fn failed_udp_probes_count_only_while_they_go_on() {
+        let error = json!({"kinds": ["UdpProbeFailed"], "parts": [["name", "node-1"]]});
+        logged(error.clone(), 1).fires(&RULE, &["with node-1 over UDP"]);
+        logged(error, 30).silent(&RULE);
+    }
+
+    #[test]
+    fn a_failed_tcp_connection_counts_only_if_it_still_fails() {
+        let error = json!({"kinds": ["Timeout"], "parts": [["address", "10.0.0.2:8301"]]});
+        let now = |result: &str| {
+            logged(error.clone(), 20)
+                .answer(local::connect("10.0.0.2:8301"), json!({"result": result}))
+        };
+        now("timed_out").fires(&RULE, &["with node-1 over TCP"]);
+        now("open").silent(&RULE);
+    }
+}

@@ -172,3 +172,47 @@ fn resolved_too_late(agent: &Suspect, entry: &JoinEntry) -> Option<Fault> {
     let edit = "move the names to client.server_join.retry_join, which Nomad tries again";
     Some(fault.fix_steps(agent.restart_risk(), [edit.to_owned(), agent.restart_step()]))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    fn with_attempt(result: &str) -> Fixture {
+        Fixture::recorded("paths-nomad-1")
+            .edit("network connect", |it| it["result"] = result.into())
+    }
+
+    #[test]
+    fn a_port_is_wrong_only_if_the_right_port_answers() {
+        with_attempt("open")
+            .fires(&RULE, &["Nomad's gossip port", "with 10.0.0.2:4647", "nomad.hcl:3"]);
+        with_attempt("timed_out").silent(&RULE);
+        with_attempt("refused").silent(&RULE);
+    }
+
+    /// Edited: the entry leads to this host.
+    #[test]
+    fn a_client_cannot_join_itself() {
+        with_attempt("refused")
+            .edit("network connect", |it| it["ip"] = "127.0.0.1".into())
+            .fires(&RULE, &["no server runs on this host"]);
+    }
+
+    #[test]
+    fn a_name_in_retry_join_may_still_come_and_needs_no_restart() {
+        let fault = Fixture::recorded("paths-consul-3").fires(&RULE, &["cannot resolve"]);
+        assert!(!fault.is_permanent && !fault.fix.has_steps());
+    }
+
+    /// Edited: the client knows a server.
+    #[test]
+    fn a_name_in_servers_is_resolved_only_once() {
+        let late = Fixture::recorded("paths-nomad-5");
+        late.fires(&RULE, &["only once"]);
+        late.edit("nomad /v1/agent/self", |it| {
+            it["stats"]["client"]["known_servers"] = "10.0.0.2:4647".into()
+        })
+        .silent(&RULE);
+    }
+}

@@ -69,3 +69,23 @@ fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
         .command(["prlimit", "--pid", &pid, &now]);
     Some(fault)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    /// Edited: the healthy Consul agent has this many of 1024 files open.
+    fn with_open(count: u64) -> Fixture {
+        let files = serde_json::json!({"count": count, "limit": 1024, "hard_limit": 4096});
+        Fixture::recorded("limits-connections-7")
+            .edit("agent usage?of=consul", |it| it["open_files"] = files.clone())
+    }
+
+    #[test]
+    fn the_limit_is_a_warning_when_near_and_an_error_when_reached() {
+        assert_eq!(with_open(1024).fires(&RULE, &["--nofile=4096:"]).severity, Severity::Error);
+        assert_eq!(with_open(950).fires(&RULE, &["950 open files"]).severity, Severity::Warning);
+        with_open(800).silent(&RULE);
+    }
+}

@@ -139,3 +139,36 @@ fn is_failed_in_catalog(cluster: &Cluster, agent: &Suspect) -> bool {
     agent.product() == Product::Consul
         && checks().any(|check| check.is_of_gossip() && check.node == agent.name)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    /// Edited: this host's firewall drops nothing.
+    fn without_rules(name: &str) -> Fixture {
+        Fixture::recorded(name).edit("network firewall", |it| *it = serde_json::json!([]))
+    }
+
+    #[test]
+    fn a_rule_of_this_host_is_shown_with_its_line() {
+        Fixture::recorded("paths-consul-7")
+            .fires(&RULE, &["TCP and UDP", "/etc/iptables/rules.v4:3"]);
+    }
+
+    #[test]
+    fn a_firewall_elsewhere_is_named_only_if_the_other_port_answers() {
+        without_rules("paths-consul-7").fires(&RULE, &["on the way", "answers on port 8300"]);
+        without_rules("paths-consul-7")
+            .edit("network connect", |it| it["result"] = "timed_out".into())
+            .silent(&RULE);
+    }
+
+    #[test]
+    fn a_servers_rule_explains_a_node_that_is_down() {
+        let blocked = Fixture::recorded("paths-nomad-8");
+        assert!(!blocked.fires(&RULE, &["from worker-1 on port 4647"]).is_problem());
+        assert_eq!(blocked.findings()[0].effects[0].rule, "node-down");
+        without_rules("paths-nomad-8").silent(&RULE);
+    }
+}

@@ -2,7 +2,7 @@ use super::for_each_agent;
 use crate::model::agent::{Suspect, connected_suspect};
 use crate::parse::error::ErrorKind;
 use crate::rules::prelude::*;
-use crate::snapshot::{Limit, Product};
+use crate::snapshot::{Failure, Limit, Product};
 
 pub const RULE: Rule = Rule {
     id: "consul-rate-limit",
@@ -39,7 +39,7 @@ fn check_local<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
     let fault = (refusal.is_some() || logged.is_some())
         .then(|| agent.fault(Severity::Error, "refuses requests, because of its rate limit"))?
         .cause(cause)
-        .with(refusal, |fault, reason| fault.seen(consul::leader(), reason))
+        .with(refusal, |fault, refusal| fault.seen(consul::leader(), refusal.reason))
         .with(logged, |fault, logged| fault.logged_by(&agent, logged))
         .written_in(&agent, keys)
         .fix_steps(Risk::Safe, [edit(keys[0]), "reload Consul".into()])
@@ -49,7 +49,7 @@ fn check_local<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
 
 /// For an agent on another host, or for a limit that is set on the servers.
 fn check_connected(cluster: &Cluster) -> Option<Fault> {
-    let reason = refusal(cluster)?;
+    let refusal = refusal(cluster)?;
     let agent = cluster.without_gaps(|| cluster.get(consul::agent()))?;
     let name = &agent.config.node_name;
     let fault = Fault::error(
@@ -57,8 +57,8 @@ fn check_connected(cluster: &Cluster) -> Option<Fault> {
         format!("the Consul agent {name} refuses requests, because of a rate limit"),
     )
     .also([Subject::cluster(Product::Consul)])
-    .seen(consul::leader(), reason);
-    let rate = agent.setting(RATE_KEY).and_then(|it| it.as_f64()).filter(|it| *it > 0.0);
+    .seen(consul::leader(), &refusal.reason);
+    let rate = agent.debug_config.rpc_rate.filter(|rate| *rate > 0.0 && *rate < f64::MAX);
     Some(match rate {
         Some(rate) => fault
             .cause(rate_cause(rate))
@@ -67,6 +67,7 @@ fn check_connected(cluster: &Cluster) -> Option<Fault> {
                 Risk::Safe,
                 [format!("on {name}, {}", edit(RATE_KEY)), "reload Consul".into()],
             ),
+        None if refusal.limit == Some(Limit::Unnamed) => return None,
         None => fault
             .cause_not_found("the agent answers that a rate limit is exceeded", [""; 0])
             .fix(Risk::Safe, format!("run nclu on {name} and on a server, to find the limit")),
@@ -75,12 +76,13 @@ fn check_connected(cluster: &Cluster) -> Option<Fault> {
 
 /// Only the request for the leader counts. nclu sends that request among its first, so nclu's own
 /// requests have not used up the rate.
-fn refusal(cluster: &Cluster) -> Option<String> {
+fn refusal(cluster: &Cluster) -> Option<Failure> {
     let is_in_use = cluster.snapshot.connection.consul_named || cluster.uses_consul();
     let runs_here = || connected_suspect(cluster, Product::Consul).is_some();
     let failure = || cluster.without_gaps(|| Ok(cluster.get(consul::leader()).err()));
     let unknown = (is_in_use || runs_here()).then(failure)???;
-    (unknown.failure().limit == Some(Limit::Rate)).then(|| unknown.failure().reason.clone())
+    Some(unknown.failure().clone())
+        .filter(|it| matches!(it.limit, Some(Limit::Rate | Limit::Unnamed)))
 }
 
 fn rate_cause(rate: f64) -> String {
@@ -90,4 +92,24 @@ fn rate_cause(rate: f64) -> String {
 fn edit(key: &str) -> String {
     let key = key.trim_end_matches(".mode");
     format!("raise or remove {key}, unless a program sends too many requests")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    #[test]
+    fn a_refused_request_names_the_rate_from_any_host() {
+        Fixture::recorded("limits-rate-1").fires(&RULE, &["only 0.01 calls", "consul.hcl:"]);
+        Fixture::recorded("limits-rate-2").fires(&RULE, &["only 0.01 calls", "on worker-1"]);
+    }
+
+    /// Edited: the agent has no rate limit.
+    #[test]
+    fn a_429_alone_may_come_from_a_proxy() {
+        Fixture::recorded("limits-rate-2")
+            .edit("consul /v1/agent/self", |it| it["DebugConfig"]["RPCRateLimit"] = (-1).into())
+            .silent(&RULE);
+    }
 }

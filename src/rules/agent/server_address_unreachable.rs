@@ -64,3 +64,17 @@ fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     // The address may also be that of a server that has since moved or died.
     Some(fault.likely().fix_steps(Risk::MayInterrupt, steps))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    /// Edited: the configured address does not answer either.
+    #[test]
+    fn the_server_must_answer_at_the_configured_address() {
+        let cut_off = Fixture::recorded("paths-nomad-11");
+        cut_off.fires(&RULE, &["10.0.0.2 advertises 172.17.0.1", "advertise.rpc"]);
+        cut_off.edit("network connect", |it| it["result"] = "timed_out".into()).silent(&RULE);
+    }
+}

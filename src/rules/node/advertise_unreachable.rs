@@ -3,6 +3,7 @@ use std::net::IpAddr;
 use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
+use crate::snapshot::nomad::NodeStub;
 
 pub const RULE: Rule = Rule {
     id: "advertise-unreachable",
@@ -37,17 +38,24 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let is_real_network =
         agents.iter().any(|(_, ip, _)| on_docker_range(ip) && host_local_kind(ip).is_none());
     let spans_machines = agents.iter().any(|(_, ip, _)| host_local_kind(ip).is_none());
+    // A client goes down when it cannot reach its servers, and then shows that there is another host.
+    let is_distant =
+        |it: &&NodeStub| it.address.parse().is_ok_and(|ip| host_local_kind(&ip).is_none());
+    let down = cluster.nodes()?.iter().filter(|node| node.is_down()).filter(is_distant);
     let has_reachable_server = pool.members.iter().any(|member| {
         member.tags.rpc_addr.parse().ok().is_none_or(|ip| host_local_kind(&ip).is_none())
     });
-    let faults = agents
-        .iter()
-        .filter(|(_, ip, _)| spans_machines && !(is_real_network && on_docker_range(ip)));
+    let cut_off: Vec<_> = down.filter(|_| !has_reachable_server).collect();
+    let faults = agents.iter().filter(|(subject, ip, _)| {
+        (spans_machines || (subject.kind == Kind::Server && !cut_off.is_empty()))
+            && !(is_real_network && on_docker_range(ip))
+    });
     let faults = itertools::Itertools::unique_by(faults, |(subject, ..)| subject).filter_map(
         |(subject, ip, source)| {
             let kind = host_local_kind(ip)?;
             // A client's address is used only for logs and exec. Servers can forward both.
-            let severity = if subject.kind == Kind::Node && ip.is_loopback() {
+            // If only nodes that are down show another host, those nodes decide the severity.
+            let severity = if !spans_machines || (subject.kind == Kind::Node && ip.is_loopback()) {
                 Severity::Note
             } else {
                 Severity::Warning
@@ -67,8 +75,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
                  address, and restart the agent",
             );
             let is_server = subject.kind == Kind::Server;
-            let down = cluster.nodes().unwrap_or_default().iter().filter(|node| node.is_down());
-            let cut_off = down.filter(|_| is_server && !has_reachable_server);
+            let cut_off = cut_off.iter().filter(|_| is_server);
             let fault = fault
                 .caused_by(is_server.then(|| State::AddressWrong(Product::Nomad, ip.to_string())))
                 .explains(cut_off.map(|it| State::AgentMissing(Product::Nomad, it.name.clone())));
@@ -123,6 +130,12 @@ mod tests {
     #[test]
     fn dockers_bridge_address_must_not_be_advertised() {
         with_workers_at(["172.17.0.1", "10.0.0.4"]).fires(&RULE, &["worker-1", "Docker's bridge"]);
+    }
+
+    #[test]
+    fn a_server_that_no_client_can_reach_explains_the_nodes_that_are_down() {
+        let findings = Fixture::recorded("paths-nomad-13").later(60).findings();
+        assert_eq!((findings[0].rule, findings[0].effects[0].rule), (RULE.id, "node-down"));
     }
 
     #[test]

@@ -64,3 +64,21 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
             .explains([State::FingerprintWrong(node.id.clone()), State::DiskFull(node.id.clone())]);
     Ok(Some(fault))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    /// Edited: space was freed after the client started, which another rule reports.
+    #[test]
+    fn a_small_file_system_is_named_while_it_has_too_little_room() {
+        let small = Fixture::recorded("limits-disk-12");
+        small.fires(&RULE, &["data_dir (/run/small/nomad)", "at /run/small,", "nomad.hcl:1"]);
+        small
+            .edit("nomad /v1/client/stats", |it| {
+                it["AllocDirStats"]["Available"] = (9_u64 << 30).into()
+            })
+            .silent(&RULE);
+    }
+}

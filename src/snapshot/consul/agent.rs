@@ -42,6 +42,9 @@ kept! {
         /// From 1.13.
         pub peering_enabled: Option<bool>,
         pub disable_coordinates: Option<bool>,
+        /// Without a limit, this is negative or huge.
+        #[serde(rename = "RPCRateLimit")]
+        pub rpc_rate: Option<f64>,
         #[serde(rename = "HTTPPort")]
         pub http_port: i64,
         #[serde(rename = "HTTPSPort")]
