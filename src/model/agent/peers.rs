@@ -8,6 +8,7 @@ use super::{Suspect, evidence};
 use crate::facts::Cluster;
 use crate::model::config::Identity;
 use crate::parse::error::ErrorKind::*;
+use crate::parse::error::Part;
 use crate::parse::error::agent_log::{Activity, AgentError};
 use crate::snapshot::Product;
 use crate::snapshot::endpoints::{consul, local, nomad};
@@ -158,8 +159,11 @@ impl<'s> Suspect<'s> {
     pub fn error_about(&self, host: &str, port: u16) -> Option<&'s AgentError> {
         let activities = [Activity::Joining, Activity::Rpc, Activity::Gossip, Activity::Other];
         activities.into_iter().flat_map(|activity| self.errors(activity)).find(|logged| {
-            let mut addresses = logged.error.parts(crate::parse::error::Part::Address);
+            let mut addresses = logged.error.parts(Part::Address);
+            // The only address in a failed lookup is the resolver's.
+            let is_lookup = logged.error.is_any(&[NoSuchHost, LookupFailed]);
             addresses.any(|it| it == socket(host, port.into()))
+                || (is_lookup && logged.error.parts(Part::Host).any(|it| it == host))
                 || logged
                     .error
                     .socket()

@@ -2,7 +2,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use super::for_each_agent;
 use crate::model::agent::{Suspect, Target, evidence};
-use crate::parse::error::ErrorKind::Refuted;
+use crate::parse::error::ErrorKind::{Refuted, UdpProbeFailed};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::host::network::Reach;
@@ -57,8 +57,11 @@ fn check_address<'s>(
         (bound.ip().is_unspecified() || bound.ip() == ip) && bound.port() == address.port();
     let fails = || agent.reach(cluster, &target).filter(|reach| *reach != Reach::Open);
     let missing = missing_agents(cluster, agent);
+    // Peers send their pings, and their answers over UDP, to the advertised address.
     let is_troubled = || {
-        agent.is_cut_off() || !missing.is_empty() || agent.ongoing(cluster, &[Refuted]).is_some()
+        agent.is_cut_off()
+            || !missing.is_empty()
+            || agent.ongoing(cluster, &[Refuted, UdpProbeFailed]).is_some()
     };
     let mut bind_key = None;
     let (cause, is_proven) = if !agent.is_own(ip) {

@@ -31,6 +31,7 @@ fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
     let fault = agent
         .fault(Severity::Warning, format!("cannot gossip with {} over {name}", peer.name))
         .logged_by(&agent, logged)
+        .caused_by([State::AgentRefused(agent.product(), agent.name.clone())])
         .explains(
             [&agent.name, peer.name].map(|it| State::MemberFlaps(agent.product(), it.into())),
         );

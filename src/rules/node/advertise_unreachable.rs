@@ -38,7 +38,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let is_real_network =
         agents.iter().any(|(_, ip, _)| on_docker_range(ip) && host_local_kind(ip).is_none());
     let spans_machines = agents.iter().any(|(_, ip, _)| host_local_kind(ip).is_none());
-    // A client goes down when it cannot reach its servers, and then shows that there is another host.
+    // A client that cannot reach its servers goes down, and still shows that there is another host.
     let is_distant =
         |it: &&NodeStub| it.address.parse().is_ok_and(|ip| host_local_kind(&ip).is_none());
     let down = cluster.nodes()?.iter().filter(|node| node.is_down()).filter(is_distant);
@@ -48,6 +48,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let cut_off: Vec<_> = down.filter(|_| !has_reachable_server).collect();
     let faults = agents.iter().filter(|(subject, ip, _)| {
         (spans_machines || (subject.kind == Kind::Server && !cut_off.is_empty()))
+            && host_local_kind(ip).is_some()
             && !(is_real_network && on_docker_range(ip))
     });
     let faults = itertools::Itertools::unique_by(faults, |(subject, ..)| subject).filter_map(

@@ -3,7 +3,7 @@
 import signal
 
 from harness.api import wait
-from harness.stages import Broken, Healthy, let_settle
+from harness.stages import Broken, Healthy
 from kit.agents import single
 from kit.hcl import block
 from kit.jobs import IDLE, job, template
@@ -21,8 +21,9 @@ from kit.probes import wait_all_well, wait_deployed, wait_template_blocked
 
 LIMIT, LOCAL = 40, "127.0.0.1"
 LIMITS = block("limits", f"http_max_conns_per_client = {LIMIT}", "rpc_max_conns_per_client = 30")
-KEYS = [f"flags/{number}" for number in range(LIMIT + 5)]
+KEYS = [f"flags/{number}" for number in range(LIMIT + 25)]
 RULE = "agent-connection-limit"
+AT_ONCE = ["doctor", "--settle", "0s"]  # the waiting task gets the next free connection
 
 
 def reader(name, keys):
@@ -68,10 +69,9 @@ def play(cluster):
     wait("the limit is reached", lambda: connections(host, 8500, LOCAL) == LIMIT)
     host.submit("invoices", reader("invoices", ["currency"]))
     wait_template_blocked(host, "invoices", "kv.block(currency)")
-    let_settle()
-    yield Broken(host, rule=RULE, mentions=["nomad (pid", "templates", "invoices"])
-    yield Broken(host, ["doctor", "--job", "invoices"], RULE, ["is 40"], root=False)
-    yield Broken(laptop, rule="template-blocked", mentions=["invoices", host.name])
+    yield Broken(host, AT_ONCE, RULE, ["nomad (pid", "templates", "invoices"])
+    yield Broken(host, [*AT_ONCE, "--job", "invoices"], RULE, ["is 40"], root=False)
+    yield Broken(laptop, AT_ONCE, "template-blocked", ["invoices", host.name])
     roomy = "http_max_conns_per_client = 200"
     reload_consul(host, block("limits", roomy))
     wait_deployed(host, "flags", "invoices")

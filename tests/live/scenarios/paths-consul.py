@@ -1,9 +1,9 @@
 """A Consul client cannot reach its server, for each fault of the path between them in turn."""
 
 from harness.api import wait
-from harness.stages import Broken, Healthy
+from harness.stages import Broken, Claim, Healthy
 from kit.agents import consul_client, consul_server, single
-from kit.firewall import RULES, drop, set_firewall
+from kit.firewall import RULES, drop, probes_quietly, set_firewall
 from kit.hcl import block
 from kit.joining import addresses_of, consul_worker, restart, wait_alive, wait_logged
 
@@ -56,7 +56,9 @@ def play(cluster):
     yield Broken(worker, rule="agent-port-blocked", mentions=["port 8300"], root=False)
     wait_logged(server, "consul", f"EventMemberFailed: {worker.name}")
     mentions = [f"{RULES}:3", "member-failed"]
-    yield Broken(server, rule="agent-port-blocked", mentions=mentions, env=addresses_of(server, server))
+    yield Broken(
+        server, rule="agent-port-blocked", mentions=mentions, env=addresses_of(server, server)
+    )
     yield Broken(laptop, rule="member-failed", mentions=[worker.name])
     for host in (server, worker):
         set_firewall(host)
@@ -86,3 +88,12 @@ def play(cluster):
     consul_worker(worker, server, "", fresh=True)
     wait_alive(server, worker)
     yield Healthy(worker)
+
+    # nclu connects to the gossip port, and then to the RPC port.
+    outsider = cluster.host("worker-2")
+    outsider.env["NOMAD_ADDR"] = server.nomad.url
+    for entry, rules in ((f"{server.ip}:8502", []), (server.ip, drop(8301, "tcp"))):
+        set_firewall(server, *(f"{rule} -s {outsider.ip}" for rule in rules))
+        settings = consul_client(outsider, server).replace(f'["{server.ip}"]', f'["{entry}"]')
+        restart(outsider, "consul", settings, "Consul agent running")
+        yield Claim(outsider, probes_quietly(server, "consul"))

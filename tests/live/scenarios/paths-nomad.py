@@ -1,9 +1,9 @@
 """A Nomad client cannot reach its server, for each fault of the path between them in turn."""
 
 from harness.api import wait
-from harness.stages import Broken, Healthy
+from harness.stages import Broken, Claim, Healthy
 from kit.agents import NOMAD_SERVER, QUICK_HEARTBEATS, node, nomad_client, wait_takes_nodes
-from kit.firewall import RULES, drop, set_firewall
+from kit.firewall import RULES, drop, probes_quietly, set_firewall
 from kit.hcl import block
 from kit.joining import restart
 from kit.probes import wait_at_rest
@@ -92,3 +92,11 @@ def play(cluster):
     wait_at_rest(worker)
     yield Healthy(worker)
     yield Healthy(server)
+
+    # nclu connects to the RPC port, and then to the gossip port.
+    outsider = cluster.host("worker-2")
+    for entry, rules in ((f"{server.ip}:8500", []), (server.ip, drop(4647, "tcp"))):
+        set_firewall(server, *(f"{rule} -s {outsider.ip}" for rule in rules))
+        restart(outsider, "nomad", nomad_client(server).replace(server.ip, entry), STARTED)
+        wait("the client answers", lambda: outsider.nomad.get("/v1/agent/self"))
+        yield Claim(outsider, probes_quietly(server, "nomad"))
