@@ -183,8 +183,7 @@ errors! {
     SeveralPrivateAddresses: "multiple private IPv4 addresses found";
     NoPrivateAddress: "no private IPv4 address found";
     /// A member has answered only the TCP fallback of a probe.
-    UdpProbeFailed: "able to connect to * UDP probes failed",
-        "able to connect to * other probes failed";
+    UdpProbeFailed: "able to connect to * probes failed";
     /// Another member has got no answer from this agent.
     Refuted: "Refuting a suspect message", "Refuting a dead message";
 

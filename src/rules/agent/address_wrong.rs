@@ -1,7 +1,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use super::for_each_agent;
-use crate::model::agent::{Suspect, Target, evidence};
+use crate::model::agent::{Suspect, Target};
 use crate::parse::error::ErrorKind::{Refuted, UdpProbeFailed};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
@@ -133,7 +133,7 @@ fn has_distant_peer<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>, ip: IpAddr) 
 fn distant_agents<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Vec<(&'s str, IpAddr, bool)> {
     let peers = agent.peers(cluster).into_iter().map(|it| (it.name, it.gossip.ip(), it.is_alive));
     let nodes =
-        (agent.product() == Product::Nomad).then(|| evidence(cluster, nomad::nodes).ok()?);
+        (agent.product() == Product::Nomad).then(|| cluster.optionally(|| cluster.nodes()).ok());
     let nodes = nodes.flatten().into_iter().flatten();
     let nodes = nodes.filter_map(|it| Some((&*it.name, it.address.parse().ok()?, !it.is_down())));
     peers.chain(nodes).filter(|(_, ip, _)| !agent.is_own(*ip)).collect()

@@ -10,10 +10,10 @@ use crate::snapshot::{FailureKind, Limit, Product};
 pub const RULE: Rule = Rule {
     id: "agent-connection-limit",
     title: "One address has all the connections that an agent allows it",
-    fault: "An agent limits the HTTP and RPC connections from each IP address. Above the limit, the \
-        agent answers 429 or closes the connection. Each key or service that a template watches \
-        holds one connection, and all templates on a node share one address. So do all hosts \
-        behind a NAT or a proxy. nclu counts the connections of an agent on this host.",
+    fault: "An agent limits the HTTP and RPC connections from each IP address. Above the limit, \
+        the agent answers 429 or closes the connection. Each key or service that a template \
+        watches holds one connection, and all templates on a node share one address. So do all \
+        hosts behind a NAT or a proxy. nclu counts the connections of an agent on this host.",
     not_a_fault: "An address that uses 90% of the limit is a note.",
     fix: "Raise `limits.http_max_conns_per_client` or `limits.rpc_max_conns_per_client`. Consul \
         applies the limit at a reload, and Nomad at a restart.",
@@ -118,7 +118,7 @@ fn effects<'s>(
     caller: &Caller,
     is_http: bool,
 ) -> Vec<State> {
-    let nodes = cluster.already_read(nomad::nodes()).into_iter().flatten();
+    let nodes = cluster.without_gaps(|| cluster.nodes()).into_iter().flatten();
     let nodes = nodes.filter(|node| node.address.parse() == Ok(caller.ip));
     match (is_http, agent.product()) {
         (true, Product::Consul) if agent.is_own(caller.ip) => agent.unusable(cluster),

@@ -7,9 +7,9 @@ use crate::snapshot::host::usage::Disk;
 pub const RULE: Rule = Rule {
     id: "data-dir-unwritable",
     title: "An agent on this host cannot write to its data directory",
-    fault: "The file system under `data_dir` is full, has no free inodes, or is read-only. A server \
-        then cannot write its Raft log, a Nomad client cannot start tasks, and a Consul agent \
-        cannot register services. The agent may look healthy until its next write.",
+    fault: "The file system under `data_dir` is full, has no free inodes, or is read-only. A \
+        server then cannot write its Raft log, a Nomad client cannot start tasks, and a Consul \
+        agent cannot register services. The agent may look healthy until its next write.",
     not_a_fault: "A server with less than 5% and less than 512 MB free is a warning. A client's \
         disk that is only nearly full, which `node-disk-full` reports.",
     fix: "Free space or inodes, make the file system writable, or move `data_dir`.",
@@ -40,8 +40,9 @@ fn check_disk<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>, disk: &Disk) -> Op
                 true,
                 "is read-only for the agent".to_owned(),
                 format!(
-                    "mount {mount} for writing. The kernel makes a file system read-only after a disk \
-                 error, and systemd does so for a unit with ProtectSystem and no ReadWritePaths"
+                    "mount {mount} for writing. The kernel makes a file system read-only after a \
+                     disk error, and systemd does so for a unit with ProtectSystem and no \
+                     ReadWritePaths"
                 ),
                 ["findmnt", "--target"],
             )

@@ -109,7 +109,9 @@ mod tests {
         let read_at = fixture.ask(|cluster| cluster.get(local::host()).unwrap().read_at.unwrap().0);
         let ago = |seconds| read_at - jiff::SignedDuration::from_secs(seconds);
         let (time, since) = (ago(seconds_ago), ago(seconds_ago + 4));
-        let entry = json!({"activity": "gossip", "error": error, "time": time, "since": since, "repeats": 4});
+        let entry = json!({
+            "activity": "gossip", "error": error, "time": time, "since": since, "repeats": 4,
+        });
         fixture.edit("agent log?of=consul", |log| log["errors"] = json!([entry]))
     }
 

@@ -187,8 +187,8 @@ mod tests {
     fn a_port_is_wrong_only_if_the_right_port_answers() {
         with_attempt("open")
             .fires(&RULE, &["Nomad's gossip port", "with 10.0.0.2:4647", "nomad.hcl:3"]);
-        with_attempt("timed_out").silent(&RULE);
-        with_attempt("refused").silent(&RULE);
+        assert!(with_attempt("timed_out").faults(&RULE).is_empty());
+        assert!(with_attempt("refused").faults(&RULE).is_empty());
     }
 
     /// Edited: the entry leads to this host.
@@ -210,9 +210,9 @@ mod tests {
     fn a_name_in_servers_is_resolved_only_once() {
         let late = Fixture::recorded("paths-nomad-5");
         late.fires(&RULE, &["only once"]);
-        late.edit("nomad /v1/agent/self", |it| {
+        let knowing = late.edit("nomad /v1/agent/self", |it| {
             it["stats"]["client"]["known_servers"] = "10.0.0.2:4647".into()
-        })
-        .silent(&RULE);
+        });
+        assert!(knowing.faults(&RULE).is_empty());
     }
 }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::firewall::BlockedPort;
 use super::for_each_agent;
-use crate::model::agent::{MAX_PEERS, Sign, Suspect, Target, evidence};
+use crate::model::agent::{MAX_PEERS, Sign, Suspect, Target};
 use crate::parse::firewall::Direction;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
@@ -113,7 +113,7 @@ fn keeps_others_out<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fa
             .map(|rpc| (it.name, it.gossip.ip(), rpc))
     });
     let nodes =
-        (agent.product() == Product::Nomad).then(|| evidence(cluster, nomad::nodes).ok()?);
+        (agent.product() == Product::Nomad).then(|| cluster.optionally(|| cluster.nodes()).ok());
     let nodes = nodes.flatten().into_iter().flatten().filter(|node| node.is_down());
     let nodes = nodes.filter_map(|node| Some((&*node.name, node.address.parse().ok()?, true)));
     let blocked = members.chain(nodes.take(MAX_PEERS)).filter_map(|(name, ip, is_rpc)| {
@@ -135,7 +135,9 @@ fn keeps_others_out<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fa
 }
 
 fn is_failed_in_catalog(cluster: &Cluster, agent: &Suspect) -> bool {
-    let checks = || cluster.already_read(consul::critical_checks("")).into_iter().flatten();
+    let checks = || {
+        cluster.without_gaps(|| cluster.get_some(consul::critical_checks(""))).into_iter().flatten()
+    };
     agent.product() == Product::Consul
         && checks().any(|check| check.is_of_gossip() && check.node == agent.name)
 }

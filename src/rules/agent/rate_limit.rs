@@ -69,8 +69,9 @@ fn check_connected(cluster: &Cluster) -> Option<Fault> {
             ),
         None if refusal.limit == Some(Limit::Unnamed) => return None,
         None => fault
-            .cause_not_found("the agent answers that a rate limit is exceeded", [""; 0])
-            .fix(Risk::Safe, format!("run nclu on {name} and on a server, to find the limit")),
+            .cause_not_found("the agent answers that a rate limit is exceeded", [RATE_KEY])
+            .fix(Risk::Safe, format!("run nclu on {name} and on a server, to find the limit"))
+            .command(["nclu", "config", "--agent", "consul"]),
     })
 }
 

@@ -75,6 +75,7 @@ mod tests {
     fn the_server_must_answer_at_the_configured_address() {
         let cut_off = Fixture::recorded("paths-nomad-11");
         cut_off.fires(&RULE, &["10.0.0.2 advertises 172.17.0.1", "advertise.rpc"]);
-        cut_off.edit("network connect", |it| it["result"] = "timed_out".into()).silent(&RULE);
+        let down = cut_off.edit("network connect", |it| it["result"] = "timed_out".into());
+        assert!(down.faults(&RULE).is_empty());
     }
 }

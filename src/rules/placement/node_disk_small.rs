@@ -47,7 +47,8 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let edit = match size >= asked {
         true => format!("free space on that file system, or move {key} to a larger file system"),
         false => format!(
-            "stop the client, move the directory to a larger file system, and set {key} to the new path"
+            "stop the client, move the directory to a larger file system, and set {key} to the \
+             new path"
         ),
     };
     let steps = [edit, "restart the client, so that it measures the disk again".to_owned()];

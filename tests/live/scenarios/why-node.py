@@ -101,7 +101,7 @@ def play(cluster):
     own_id = wait("it runs", lambda: newcomer.nomad.get("/v1/agent/self")["stats"]["client"])[
         "node_id"
     ]
-    yield Claim(newcomer, stops_at("joined", "newcomer-1", "registered"))
+    yield Claim(newcomer, stops_at("joined", "newcomer-1", "4674|registered"))
     yield Claim(newcomer, stops_at("joined", own_id[:6], "newcomer-1"), env=to_server)
 
     newcomer.stop("nomad")
