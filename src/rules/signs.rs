@@ -17,7 +17,6 @@ const WRONG_BUT_UP: &[&str] = &[
     "consul-catalog-desync-1",
     "limits-disk-1",
     "limits-rate-1",
-    "limits-rate-2",
     "mesh-3",
     "mesh-7",
     "service-orphaned-1",

@@ -100,16 +100,22 @@ mod tests {
     use super::*;
     use crate::rules::testing::Fixture;
 
+    /// Edited: nclu has none of the agent's files, as on another host.
+    fn without_files() -> Fixture {
+        Fixture::recorded("limits-rate-1")
+            .edit("host agents", |host| host["agents"][0]["files"] = serde_json::json!([]))
+    }
+
     #[test]
     fn a_refused_request_names_the_rate_from_any_host() {
         Fixture::recorded("limits-rate-1").fires(&RULE, &["only 0.01 calls", "consul.hcl:"]);
-        Fixture::recorded("limits-rate-2").fires(&RULE, &["only 0.01 calls", "on worker-1"]);
+        without_files().fires(&RULE, &["only 0.01 calls", "on worker-1"]);
     }
 
     /// Edited: the agent has no rate limit.
     #[test]
     fn a_429_alone_may_come_from_a_proxy() {
-        Fixture::recorded("limits-rate-2")
+        without_files()
             .edit("consul /v1/agent/self", |it| it["DebugConfig"]["RPCRateLimit"] = (-1).into())
             .silent(&RULE);
     }
