@@ -38,10 +38,10 @@ pub fn outage(cluster: &Cluster, alloc: &Alloc) -> Seen<Option<Outage>> {
     let mut link = usual_link(cluster)?;
     let fails_here = || status(cluster, link).is_err_and(|gap| gap.failure().no_answer);
     // Only the node itself can use a loopback address, or show that it cannot reach Vault.
-    let is_local = (is_loopback(&link.addr) || fails_here()) && is_on_node();
+    let is_local = (names_own_host(&link.addr) || fails_here()) && is_on_node();
     if is_local {
         link = own_link()?;
-    } else if is_loopback(&link.addr) {
+    } else if names_own_host(&link.addr) {
         let reason = format!("Nomad reaches Vault at {}, on each node", link.addr);
         return Err(status_not_checked(cluster, reason, "run nclu on the task's node"));
     }
@@ -87,7 +87,7 @@ fn address(link: &VaultLink) -> &str {
     link.addr.trim_end_matches('/')
 }
 
-fn is_loopback(url: &str) -> bool {
+fn names_own_host(url: &str) -> bool {
     let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
     let host = match rest.strip_prefix('[') {
         Some(rest) => rest.split(']').next(),
@@ -165,7 +165,7 @@ pub fn require_settings(cluster: &Cluster, link: Option<&VaultLink>, task: &Task
     if status.sealed {
         return not_checked(&format!("Vault at {own} is sealed"), "unseal Vault");
     }
-    let has_same_address = link.is_some_and(|link| address(link) == own) && !is_loopback(own);
+    let has_same_address = link.is_some_and(|link| address(link) == own) && !names_own_host(own);
     if has_same_address
         || sample_node(cluster)?.attribute("vault.cluster_id") == Some(&status.cluster_id)
     {
@@ -240,7 +240,7 @@ mod tests {
     fn an_address_on_the_nodes_own_host_is_recognised() {
         let own =
             ["http://127.0.0.1:8200", "https://localhost", "http://[::1]:1", "unix:///v.sock"];
-        assert!(own.into_iter().all(is_loopback));
-        assert!(!is_loopback("http://10.0.0.2:8200") && !is_loopback(DEFAULT_ADDRESS));
+        assert!(own.into_iter().all(names_own_host));
+        assert!(!names_own_host("http://10.0.0.2:8200") && !names_own_host(DEFAULT_ADDRESS));
     }
 }

@@ -1,5 +1,6 @@
 //! Text helpers: lists, similar names, masking and locations in files. No I/O.
 
+pub mod host;
 pub mod location;
 pub mod near;
 pub mod prose;

@@ -17,7 +17,7 @@ impl<'a> Member<'a> {
     /// The service's port, if the sidecar forwards to the host port while the task listens on `to`.
     pub fn misdirected_port(&self) -> Option<&'a Port> {
         let proxy = &self.sidecar()?.proxy;
-        let forwards_to_loopback = is_loopback(&proxy.local_service_address);
+        let forwards_to_loopback = is_default_address(&proxy.local_service_address);
         let follows_host_port = proxy.local_service_port == 0
             && ["", "auto", "host"].contains(&self.service.address_mode.as_str());
         let port = self.group().ports().find(|port| port.label == self.service.port_label)?;
@@ -32,10 +32,11 @@ impl<'a> Member<'a> {
             let label = &member.service.port_label;
             let mapped = self.group().ports().find(|port| port.label == *label).map(|port| port.to);
             let configured = Some(proxy.local_service_port).filter(|&port| port > 0);
-            is_loopback(&proxy.local_service_address)
+            is_default_address(&proxy.local_service_address)
                 && configured.or(mapped).or(label.parse().ok()) == Some(upstream.local_bind_port)
         };
-        let may_clash = upstream.local_bind_port > 0 && is_loopback(&upstream.local_bind_address);
+        let may_clash =
+            upstream.local_bind_port > 0 && is_default_address(&upstream.local_bind_address);
         Some(Self::all_of(self.group()).find(|member| may_clash && uses_port(member))?.name)
     }
 
@@ -62,6 +63,6 @@ impl<'a> Member<'a> {
 }
 
 /// Whether an address in a proxy's settings is loopback. An empty address defaults to loopback.
-fn is_loopback(address: &str) -> bool {
+fn is_default_address(address: &str) -> bool {
     ["", "127.0.0.1", "localhost"].contains(&address)
 }

@@ -5,6 +5,7 @@ use super::{MAX_DETAILED_NODES, name_of, node_fault, service_fault, with_interfa
 use crate::facts::DeclaredService;
 use crate::model::address::DefaultAddress;
 use crate::rules::prelude::*;
+use crate::text::host::is_loopback;
 
 pub const RULE: Rule = Rule {
     id: "service-loopback-address",
@@ -25,7 +26,7 @@ pub const RULE: Rule = Rule {
 
 fn check_job(_: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
     let (address, job) = (&service.address, service.group.job);
-    Ok((address == "localhost" || is_loopback(address)).then(|| {
+    Ok(is_loopback(address).then(|| {
         service_fault(
             Severity::Note,
             service,
@@ -96,10 +97,6 @@ fn has_several_machines(cluster: &Cluster) -> Seen<bool> {
                     .map(|node| &node.address)
                     .collect(),
             ))
-}
-
-fn is_loopback(address: &str) -> bool {
-    address.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 #[cfg(test)]

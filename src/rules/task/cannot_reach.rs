@@ -1,10 +1,9 @@
-use std::net::IpAddr;
-
 use super::connection;
 use super::diagnosis::{TaskRun, for_each_log_error};
 use crate::model::address::DriverNetwork;
 use crate::parse::error::{Error, ErrorKind::*, Part};
 use crate::rules::prelude::*;
+use crate::text::host::is_loopback;
 
 pub const RULE: Rule = Rule {
     id: "task-cannot-reach",
@@ -37,10 +36,6 @@ fn check(run: &TaskRun, error: &Error) -> Option<Fault> {
     };
     let fault = specific.or_else(|| other(run, error, host))?;
     Some(fault.caused_by([State::TasksCannotRun(run.group.into())]))
-}
-
-fn is_loopback(host: &str) -> bool {
-    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 /// Whether Docker gives the task a network of its own, apart from the node and the group.
