@@ -27,7 +27,7 @@ pub async fn fetch(api: &Api, request: &Request, allowed: LogUse, deadline: Inst
     let tail = api.fetch(&nomad::log_tail(id, task, stream, namespace).request, deadline).await;
     let Outcome::Known(held) = &tail else { return tail };
     let text = held.get().map_or("", |tail: &LogTail| &tail.0);
-    let mut errors = log::errors(text);
+    let (mut errors, has_unknown_end) = (log::errors(text), log::has_unknown_end(text));
     let may_quote = allowed == LogUse::Lines && !text.is_empty();
     let common = PublicWords::default();
     let job = match may_quote || !errors.iter().all(|error| error.has_only(&common)) {
@@ -40,7 +40,7 @@ pub async fn fetch(api: &Api, request: &Request, allowed: LogUse, deadline: Inst
         error.reduce_to(job.map_or(&common, |job| &job.words));
     }
     let lines = job.filter(|_| may_quote).map_or_else(Vec::new, |job| quote(text, &job.values));
-    local(request, Ok(TaskLog { errors, lines }))
+    local(request, Ok(TaskLog { errors, has_unknown_end, lines }))
 }
 
 fn quote(text: &str, job_values: &[String]) -> Vec<String> {

@@ -98,6 +98,7 @@ settings! {
         pub token_policies: Vec<String>,
         pub token_no_default_policy: bool,
         pub token_type: String,
+        pub token_num_uses: Option<i64>,
         pub token_period: i64,
         pub token_ttl: i64,
         pub token_max_ttl: i64,

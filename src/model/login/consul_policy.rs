@@ -16,11 +16,13 @@ pub struct Permission {
     pub access: &'static str,
     /// Whether access to any name with this prefix is enough, as for a list that ACLs filter.
     pub is_prefix: bool,
+    /// Whether a `deny` rule for the same name would win over [`Self::rule`].
+    pub is_denied: bool,
 }
 
 impl Permission {
     pub fn read(kind: &'static str, name: &str) -> Self {
-        Self { kind, name: name.to_owned(), access: "read", is_prefix: false }
+        Self { kind, name: name.to_owned(), access: "read", is_prefix: false, is_denied: false }
     }
 
     pub fn list(kind: &'static str, prefix: &str) -> Self {
@@ -35,6 +37,11 @@ impl Permission {
     pub fn rule(&self) -> String {
         let suffix = if self.is_prefix { "_prefix" } else { "" };
         format!("{}{suffix} {:?} {{ policy = \"{}\" }}", self.kind, self.name, self.access)
+    }
+
+    fn has_deny_rule(&self, rules: &[PolicyRule]) -> bool {
+        let kind = format!("{}{}", self.kind, if self.is_prefix { "_prefix" } else { "" });
+        rules.iter().any(|it| it.kind == kind && it.pattern == self.name && it.access == ["deny"])
     }
 
     /// An exact rule decides before the longest prefix. Among equal rules, `deny` wins.
@@ -81,7 +88,8 @@ impl Binding {
                 _ => return Ok(Vec::new()),
             }
         }
-        Ok(needed.into_iter().filter(|it| !it.is_granted(&rules, by_default)).collect())
+        let missing = needed.into_iter().filter(|it| !it.is_granted(&rules, by_default));
+        Ok(missing.map(|it| Permission { is_denied: it.has_deny_rule(&rules), ..it }).collect())
     }
 }
 

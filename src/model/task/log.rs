@@ -44,6 +44,12 @@ impl<'s> Log<'s> {
         Ok(stdout.or(Some(stderr)))
     }
 
+    /// Whether stdout gives another reason for the end. Nothing orders the lines of two streams.
+    pub fn is_contradicted(self, cluster: &Cluster) -> bool {
+        let read = nomad::task_log(&self.alloc.id, self.task, "stdout", &self.alloc.namespace);
+        cluster.without_gaps(|| cluster.get(read)).is_some_and(|stdout| stdout.has_unknown_end)
+    }
+
     /// The last few known errors, oldest first, including those that the task survived.
     pub fn errors(self) -> &'s [LogError] {
         &self.tail.errors

@@ -149,6 +149,12 @@ pub fn errors(log: &str) -> Vec<LogError> {
     errors.into_iter().take(MAX_ERRORS).rev().collect()
 }
 
+/// Whether the last line reports a fatal error that the table does not know.
+pub fn has_unknown_end(log: &str) -> bool {
+    let is_fatal = |line: &str| fits!(line, r"(?i)\b(fatal|panic|critical)\b");
+    lines(log).last().is_some_and(|line| is_fatal(line) && recognize(line).is_none())
+}
+
 /// The lines of a log without colours and stack traces. They may contain secrets.
 pub fn lines(log: &str) -> Vec<String> {
     static COLOUR: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*[A-Za-z]"));

@@ -248,6 +248,7 @@ errors! {
     TemplateSignal: "^ Template re-rendered";
     /// Nomad sends the `change_signal` of an `identity` block.
     IdentitySignal: "new Identity token acquired";
+    NewVaultToken: "new Vault token acquired";
     IndexOutOfRange: "index out of range";
     NoSuchMapKey: "map has no entry for key";
 

@@ -3,8 +3,10 @@
 pub mod access_denied;
 pub mod token_lost;
 pub mod vault_identity_missing;
+pub mod vault_renewal_denied;
 pub mod vault_token_lost;
 pub mod vault_token_not_renewed;
+pub mod vault_token_restarts;
 
 use super::Family;
 use crate::model::login;
@@ -18,6 +20,8 @@ pub const FAMILY: Family = Family {
         vault_identity_missing::RULE,
         vault_token_lost::RULE,
         vault_token_not_renewed::RULE,
+        vault_renewal_denied::RULE,
+        vault_token_restarts::RULE,
     ],
     prefetch: |cluster| cluster.optionally(|| login::prefetch(cluster)),
 };

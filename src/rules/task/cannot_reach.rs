@@ -1,7 +1,7 @@
 use super::connection;
 use super::diagnosis::{TaskRun, for_each_log_error};
 use crate::model::address::DriverNetwork;
-use crate::parse::error::{Error, ErrorKind::*, Part};
+use crate::parse::error::{DROPPED, Error, ErrorKind::*, Part};
 use crate::rules::prelude::*;
 use crate::text::host::is_loopback;
 
@@ -57,6 +57,12 @@ fn loopback(run: &TaskRun, error: &Error) -> Option<Fault> {
         _ if is_on_docker_network(run) && is_for_sibling => fault("Config")
             .cause("without a bridge network, each container of the group has its own localhost")
             .fix_job("set mode = \"bridge\" in the group's network block"),
+        _ if is_on_docker_network(run) && has_sibling => fault("Config")
+            .cause("without a bridge network, each container of the group has its own localhost")
+            .fix_job(format!(
+                "to reach another task of the group, set mode = \"bridge\" in the group's network \
+                 block. To reach the node, {to_node}"
+            )),
         _ if is_on_docker_network(run) => fault("Config")
             .cause("inside a container, localhost is the container itself, and not the node")
             .fix_job(format!("{to_node}. Or {on_host}")),
@@ -150,6 +156,7 @@ fn other(run: &TaskRun, error: &Error, host: Option<&str>) -> Option<Fault> {
     let address = error.parts(Part::Address).next().filter(|_| error.is(ConnectionRefused));
     // A timeout that names no server need not come from the network.
     let host = address.or(host).or(error.is(UnknownAuthority).then_some("its server"))?;
+    let host = if host == DROPPED { "[the host in its log]" } else { host };
     let store = if run.is_container() { run.image() } else { run.node_name().to_owned() };
     let trust = format!(
         "add the CA to the certificates of {store}. Or write the CA to the task's directory with a \
@@ -177,6 +184,20 @@ mod tests {
         job("to-localhost").fires(&RULE, &["localhost is the container itself"]);
         job("bridged-localhost").fires(&RULE, &["the allocation itself"]);
         job("on-host-network").silent(&RULE);
+    }
+
+    /// Edited: stdout ends with an error of its own.
+    #[test]
+    fn another_fatal_error_in_stdout_makes_the_cause_only_likely() {
+        let fixture = job("to-localhost");
+        let allocs = fixture.ask(|it| it.allocs().unwrap().iter().map(|it| it.id.clone()).collect::<Vec<_>>());
+        let end = crate::parse::error::log::has_unknown_end("going on\nFATAL: the licence is over\n");
+        let fixture = allocs.iter().fold(fixture, |fixture, id| {
+            let read = nomad::task_log(id, "main", "stdout", "default");
+            fixture.answer(read, serde_json::json!({"has_unknown_end": end}))
+        });
+        let fault = fixture.fires(&RULE, &["another fatal error"]);
+        assert_eq!(fault.confidence, crate::finding::Confidence::Likely);
     }
 
     #[test]

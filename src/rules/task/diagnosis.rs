@@ -79,7 +79,13 @@ pub fn for_each_log_error(
     cluster: &Cluster,
     check: fn(&TaskRun, &Error) -> Option<Fault>,
 ) -> Seen<Vec<Fault>> {
-    let crashed = for_each_failed_task(cluster, |failed| check(failed, failed.log_error()?))?;
+    let crashed = for_each_failed_task(cluster, |failed| {
+        let fault = check(failed, failed.log_error()?)?;
+        Some(match failed.log()?.is_contradicted(cluster) {
+            true => fault.likely().seen("stdout", "ends with another fatal error"),
+            false => fault,
+        })
+    })?;
     let running = for_each::of(cluster.groups(), |group| {
         for_each::of(TaskRun::failing_checks(cluster, group)?, |run| {
             let log = Log::of(cluster, run.alloc, &run.task.name)?;

@@ -46,6 +46,7 @@ fn refused_by_driver(failed: &FailedTask, error: &Error) -> Option<Fault> {
     match () {
         _ if error.is(NoSuchProgram) => missing(failed, program),
         _ if is_exec && error.is(NoSuchFile) && failed.is_container() => missing(failed, program),
+        _ if is_exec && error.is(NoSuchFile) && let Some(fault) = missing_work_dir(failed) => Some(fault),
         // The other drivers have found the file before they run it.
         _ if is_exec && error.is_any(&[NoSuchFile, ExecFormat]) => {
             cannot_run(failed, program, error)
@@ -103,6 +104,22 @@ fn refused_later(failed: &FailedTask, error: &Error) -> Option<Fault> {
     }
 }
 
+/// Linux reports a missing working directory with the name of the program.
+fn missing_work_dir(failed: &FailedTask) -> Option<Fault> {
+    let (folder, node) = (failed.task.config_text("work_dir")?, failed.node_name());
+    let is_on_node = failed.task.driver == "raw_exec" && is_whole(folder);
+    let exists = failed.local_node().filter(|_| is_on_node).and_then(|it| it.path(folder)?.exists);
+    let fault = failed
+        .fault("cannot enter its working directory", "Config/work_dir")
+        .cause(format!("work_dir is {folder}, which the task does not have on {node}"))
+        .fix_job("correct work_dir, or create the directory");
+    match exists {
+        Some(true) => None,
+        Some(false) => Some(fault),
+        None => Some(fault.likely()),
+    }
+}
+
 fn program_setting(failed: &FailedTask) -> String {
     format!("Config/{}", failed.task.program_key().unwrap_or("image"))
 }
@@ -122,6 +139,15 @@ fn missing(failed: &FailedTask, program: &str) -> Option<Fault> {
         _ if is_downloaded => fault
             .cause(format!("no artifact or template of the task creates {program}"))
             .fix_job(format!("{correct}, or the destination of the artifact or template")),
+        _ if failed.is_container() && program.contains('/') && !program.starts_with('/') => {
+            let start = match failed.task.config_text("work_dir") {
+                Some(folder) => format!("work_dir ({folder})"),
+                None => "the image's working directory".to_owned(),
+            };
+            fault
+                .cause(format!("the path is relative to {start}, where the image has no {program}"))
+                .fix_job("write the program's full path")
+        }
         _ if failed.is_container() => fault
             .cause(format!("{} does not have the program \"{program}\"", failed.image()))
             .fix_job(format!("{correct} in the task's config block, or use an image that has it")),
@@ -268,6 +294,26 @@ mod tests {
     fn from_another_host_the_fix_names_the_node() {
         from_laptop(job("crlf")).fires(&RULE, &["interpreter", "run nclu as root on node-1"]);
         from_laptop(job("other-cpu")).fires(&RULE, &["another CPU architecture"]);
+    }
+
+    /// Edited: the task has a working directory.
+    #[test]
+    fn a_working_directory_can_be_what_is_missing() {
+        let within = |name, command: &str| {
+            job(name).edit_group(name, |group| {
+                group["Tasks"][0]["Config"]["work_dir"] = "/srv".into();
+                group["Tasks"][0]["Config"]["command"] = command.into();
+            })
+        };
+        let exists = |answer| {
+            let read = crate::snapshot::endpoints::local::path("/srv");
+            with_event(within("not-installed", "/bin/app"), "fork/exec /bin/app: no such file or directory")
+                .answer(read, serde_json::json!({"exists": answer}))
+        };
+        exists(false).fires(&RULE, &["work_dir is /srv"]);
+        exists(true).fires(&RULE, &["interpreter"]);
+        with_event(within("no-bash", "./app"), "exec: \"./app\": stat ./app: no such file or directory")
+            .fires(&RULE, &["relative to work_dir (/srv)"]);
     }
 
     /// Edited: the log is another one.

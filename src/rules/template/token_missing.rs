@@ -58,6 +58,14 @@ fn denied_by_policy(renderer: Renderer, calls: &[Call]) -> Seen<Option<Fault>> {
             Some(policy) => format!("policy \"{policy}\""),
             None => "a policy of the task's role".to_owned(),
         };
+        let fix = match missing.iter().find(|it| it.is_denied) {
+            Some(denied) => format!(
+                "remove the rule that denies \"{}\" from the task's policies, because deny wins. \
+                 Then add this to {policy}: {rules}",
+                denied.name
+            ),
+            None => format!("add this to {policy}: {rules}"),
+        };
         let mut fault = at_call(severity, call, summary)
             .cause(format!(
                 "auth method \"{}\" gives the task {binding}. These do not allow {}",
@@ -65,7 +73,7 @@ fn denied_by_policy(renderer: Renderer, calls: &[Call]) -> Seen<Option<Fault>> {
                 list(&missing)
             ))
             .seen(consul::binding_rules(&binding.method), format!("the task gets {binding}"))
-            .fix(Risk::Safe, format!("add this to {policy}: {rules}"))
+            .fix(Risk::Safe, fix)
             .explains(
                 call.query.function.finds_instances().then(|| State::TasksCannotRun(group.into())),
             )

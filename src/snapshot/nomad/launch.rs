@@ -47,6 +47,7 @@ const PLAIN_KEYS: &[&str] = &[
     "uts_mode",
     "volume_driver",
     "volumes",
+    "work_dir",
 ];
 
 /// The arguments that say how a shell reads the others.

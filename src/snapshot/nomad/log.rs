@@ -22,6 +22,9 @@ const MAX_RESPONSE_BYTES: u64 = 256 << 10;
 pub struct TaskLog {
     /// Oldest first.
     pub errors: Vec<LogError>,
+    /// Whether the last line calls something fatal that nclu does not recognise.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_unknown_end: bool,
     /// The last few lines, masked. Empty unless `--logs` allows quoting.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub lines: Vec<String>,

@@ -1,0 +1,51 @@
+"""Roles whose tokens Nomad cannot renew: two tasks stay pending, and one keeps restarting.
+
+A role without the default policy is no fault if another policy allows the renewal.
+"""
+
+from harness.api import wait
+from harness.stages import Broken, Healthy
+from kit import vault as kit
+from kit.identity import purge
+from kit.probes import wait_running
+
+CONDA = kit.CONDA
+SECRET, PASSWORD = "kv/data/shop/db", "birch-Plover-4172"
+DENIED = "vault-renewal-denied"
+ROLES = {
+    "once": {"token_num_uses": 1},
+    "bare": {"token_no_default_policy": True},
+    "renews": {"token_no_default_policy": True, "token_policies": [kit.POLICY, "renewal"]},
+    "capped": {"token_period": 0, "token_ttl": "10s", "token_max_ttl": "20s"},
+}
+
+
+def play(cluster):
+    server, _, vault = kit.start(cluster)
+    vault.set_policy(kit.path(SECRET))
+    vault.set_policy('path "auth/token/renew-self" { capabilities = ["update"] }', "renewal")
+    vault.store(SECRET, PASSWORD)
+    operator = vault.operator()
+
+    def task(job):
+        return server.nomad.get(f"/v1/job/{job}/allocations")[0]["TaskStates"]["main"]
+
+    def broken(job, rule, *mentions):
+        return Broken(server, ("doctor", "--job", job), rule, mentions, env=operator)
+
+    for name, settings in ROLES.items():
+        vault.role(name, **settings)
+        server.submit(name, kit.reader(name, SECRET, f'role = "{name}"'))
+    wait_running(server, "renews")
+    wait("capped has restarted twice", lambda: task("capped")["Restarts"] >= 2)
+    assert task("once")["State"] == task("bare")["State"] == "pending"
+    yield broken("once", DENIED, "token_num_uses = 1")
+    yield broken("bare", DENIED, "token_no_default_policy")
+    yield broken("capped", "vault-token-restarts-task", "token_max_ttl")
+
+    purge(server, "capped")
+    for name in ("once", "bare"):
+        vault.role(name)
+    for name in ("once", "bare"):
+        wait(f"{name} runs", lambda name=name: task(name)["State"] == "running")
+    yield Healthy(server, env=operator)
