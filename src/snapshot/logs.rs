@@ -36,8 +36,10 @@ impl Snapshot {
             match (allowed, &*outcome) {
                 (LogUse::Nothing, _) => *outcome = LogUse::skipped(),
                 (LogUse::Errors, Outcome::Known(held)) if key.contains("/fs/logs/") => {
-                    let errors = held.get().map_or(Vec::new(), |log: &TaskLog| log.errors.clone());
-                    let log = TaskLog { errors, lines: Vec::new() };
+                    let log = TaskLog {
+                        lines: Vec::new(),
+                        ..held.get::<TaskLog>().cloned().unwrap_or_default()
+                    };
                     *outcome = Outcome::Known(StoredAnswer::new(log));
                 }
                 (LogUse::Errors, Outcome::Known(held)) if key.starts_with(AGENT_LOG) => {

@@ -148,5 +148,7 @@ mod tests {
             assert_eq!(permission.is_granted(&rules, false), expected, "{permission}");
         }
         assert!(Permission::read("key", "shop").is_granted(&rules, true));
+        assert!(Permission::list("key", "app/private/").has_deny_rule(&rules));
+        assert!(!Permission::read("key", "app/private/pin").has_deny_rule(&rules));
     }
 }

@@ -190,8 +190,10 @@ mod tests {
     #[test]
     fn another_fatal_error_in_stdout_makes_the_cause_only_likely() {
         let fixture = job("to-localhost");
-        let allocs = fixture.ask(|it| it.allocs().unwrap().iter().map(|it| it.id.clone()).collect::<Vec<_>>());
-        let end = crate::parse::error::log::has_unknown_end("going on\nFATAL: the licence is over\n");
+        let allocs = fixture
+            .ask(|it| it.allocs().unwrap().iter().map(|it| it.id.clone()).collect::<Vec<_>>());
+        let end =
+            crate::parse::error::log::has_unknown_end("going on\nFATAL: the licence is over\n");
         let fixture = allocs.iter().fold(fixture, |fixture, id| {
             let read = nomad::task_log(id, "main", "stdout", "default");
             fixture.answer(read, serde_json::json!({"has_unknown_end": end}))

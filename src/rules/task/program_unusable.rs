@@ -46,7 +46,12 @@ fn refused_by_driver(failed: &FailedTask, error: &Error) -> Option<Fault> {
     match () {
         _ if error.is(NoSuchProgram) => missing(failed, program),
         _ if is_exec && error.is(NoSuchFile) && failed.is_container() => missing(failed, program),
-        _ if is_exec && error.is(NoSuchFile) && let Some(fault) = missing_work_dir(failed) => Some(fault),
+        _ if is_exec
+            && error.is(NoSuchFile)
+            && let Some(fault) = missing_work_dir(failed) =>
+        {
+            Some(fault)
+        }
         // The other drivers have found the file before they run it.
         _ if is_exec && error.is_any(&[NoSuchFile, ExecFormat]) => {
             cannot_run(failed, program, error)
@@ -307,13 +312,19 @@ mod tests {
         };
         let exists = |answer| {
             let read = crate::snapshot::endpoints::local::path("/srv");
-            with_event(within("not-installed", "/bin/app"), "fork/exec /bin/app: no such file or directory")
-                .answer(read, serde_json::json!({"exists": answer}))
+            with_event(
+                within("not-installed", "/bin/app"),
+                "fork/exec /bin/app: no such file or directory",
+            )
+            .answer(read, serde_json::json!({"exists": answer}))
         };
         exists(false).fires(&RULE, &["work_dir is /srv"]);
         exists(true).fires(&RULE, &["interpreter"]);
-        with_event(within("no-bash", "./app"), "exec: \"./app\": stat ./app: no such file or directory")
-            .fires(&RULE, &["relative to work_dir (/srv)"]);
+        with_event(
+            within("no-bash", "./app"),
+            "exec: \"./app\": stat ./app: no such file or directory",
+        )
+        .fires(&RULE, &["relative to work_dir (/srv)"]);
     }
 
     /// Edited: the log is another one.

@@ -7,7 +7,6 @@ from harness.api import wait
 from harness.stages import Broken, Healthy
 from kit import vault as kit
 from kit.identity import purge
-from kit.probes import wait_running
 
 CONDA = kit.CONDA
 SECRET, PASSWORD = "kv/data/shop/db", "birch-Plover-4172"
@@ -36,7 +35,7 @@ def play(cluster):
     for name, settings in ROLES.items():
         vault.role(name, **settings)
         server.submit(name, kit.reader(name, SECRET, f'role = "{name}"'))
-    wait_running(server, "renews")
+    wait("renews runs", lambda: task("renews")["State"] == "running")
     wait("capped has restarted twice", lambda: task("capped")["Restarts"] >= 2)
     assert task("once")["State"] == task("bare")["State"] == "pending"
     yield broken("once", DENIED, "token_num_uses = 1")
