@@ -148,17 +148,20 @@ impl<'s> Cluster<'s> {
         if !gaps.iter().any(|(gap, _)| about_consul(gap)) || self.uses_consul() {
             return gaps;
         }
-        // A cluster that does not use Consul is complete without it. But a Consul that answers some
-        // requests and fails others may be hiding a fault of its own.
+        // A cluster that does not use Consul is complete without it. But a Consul that answers with
+        // errors may be hiding a fault of its own.
         let has_failed = |gap: &Gap| about_consul(gap) && gap.failure.kind == FailureKind::Failed;
+        let is_named = self.snapshot.connection.consul_named;
+        // Another program may have Consul's default port.
+        let is_consul = || is_named || self.get(consul::leader()).is_ok();
         let answers = self.already_read(consul::services("")).is_some()
-            || (gaps.iter().any(|(gap, _)| has_failed(gap)) && self.get(consul::leader()).is_ok());
+            || (gaps.iter().any(|(gap, _)| has_failed(gap)) && is_consul());
         gaps.retain(|gap| {
             let counts = !about_consul(gap) || (answers && gap.failure.kind.is_outage());
             if !counts {
                 gap.weight = gap.weight.min(Weight::Ordinary);
             }
-            counts || self.snapshot.connection.consul_named
+            counts || is_named
         });
         gaps
     }

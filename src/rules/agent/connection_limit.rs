@@ -57,7 +57,8 @@ fn check_limit<'s>(
         0 => false,
         _ => connections == written || (is_certain && connections > written),
     };
-    if !is_reached && !(is_near && connections < written) {
+    let is_almost_reached = is_near && connections < written;
+    if !is_reached && !is_almost_reached {
         return None;
     }
     let kind = if is_http { "HTTP" } else { "RPC" };
