@@ -98,12 +98,23 @@ impl<'s> Cluster<'s> {
     /// Consul fails is nobody's choice, so it still prevents a verdict.
     pub fn optionally<T>(&self, read: impl FnOnce() -> T) -> T {
         let (value, gaps) = self.with_own_gaps(read);
-        for (gap, _) in gaps.iter() {
-            let has_failed = gap.is_core() && gap.failure.kind.is_outage();
-            let weight = if has_failed { Weight::Core } else { Weight::Optional };
-            self.unknown(Gap { weight, ..gap.clone() });
-        }
+        gaps.iter().for_each(|(gap, _)| self.list_as_optional(gap));
         value
+    }
+
+    /// Like `optionally`, for evidence that older snapshots do not have. Only a read that was tried
+    /// and failed is listed.
+    pub fn if_recorded<T>(&self, read: impl FnOnce() -> T) -> T {
+        let (value, gaps) = self.with_own_gaps(read);
+        let tried = gaps.iter().filter(|(gap, _)| gap.failure.kind != FailureKind::Other);
+        tried.for_each(|(gap, _)| self.list_as_optional(gap));
+        value
+    }
+
+    fn list_as_optional(&self, gap: &Gap) {
+        let has_failed = gap.is_core() && gap.failure.kind.is_outage();
+        let weight = if has_failed { Weight::Core } else { Weight::Optional };
+        self.unknown(Gap { weight, ..gap.clone() });
     }
 
     /// Returns the gaps that `read` meets, instead of listing them.

@@ -69,13 +69,13 @@ impl<'s> Cluster<'s> {
     }
 
     fn has_consul(&self) -> bool {
-        let runs_here = || {
+        let is_here = || {
             let agents = self.without_gaps(|| self.local_agents_of(Product::Consul));
-            agents.is_some_and(|mut agents| agents.any(|agent| agent.process.is_some()))
+            agents.is_some_and(|mut agents| agents.next().is_some())
         };
         let connection = &self.snapshot.connection;
         !connection.consul.is_empty()
-            && (connection.consul_named || self.answers(consul::agent) || runs_here())
+            && (connection.consul_named || self.answers(consul::agent) || is_here())
     }
 
     /// A denial and an error are answers too.

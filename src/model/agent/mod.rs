@@ -48,16 +48,12 @@ pub fn connected_suspect<'s>(cluster: &Cluster<'s>, product: Product) -> Option<
     suspects(cluster).ok()?.into_iter().find(|it| it.is_connected && it.product() == product)
 }
 
-/// Like `Cluster::find`, for evidence that older snapshots do not have. Only a read that was tried
-/// and failed is listed as not checked, and it leaves the exit code alone.
+/// Like `Cluster::find`, for evidence that older snapshots do not have.
 pub fn evidence<'s, T: Answer>(
     cluster: &Cluster<'s>,
     read: impl Fn() -> Read<T>,
 ) -> Seen<Option<&'s T>> {
-    match cluster.without_gaps(|| Ok(cluster.find(read()))) {
-        Some(Err(unknown)) if unknown.failure().kind == FailureKind::Other => Err(unknown),
-        _ => cluster.optionally(|| cluster.find(read())),
-    }
+    cluster.if_recorded(|| cluster.find(read()))
 }
 
 /// The Nomad server that a client names first, if that server answers on the default HTTP port.
@@ -132,7 +128,14 @@ impl<'s> Suspect<'s> {
     /// The errors of an activity that the agent has not got over, the latest first.
     pub fn errors(&self, activity: Activity) -> impl Iterator<Item = &'s AgentError> + use<'s> {
         let errors = self.log.into_iter().flat_map(|log| log.errors.iter().rev());
-        errors.filter(move |logged| logged.activity == activity)
+        let counts = activity == Activity::Starting || self.changed_since_stop().is_none();
+        errors.filter(move |logged| counts && logged.activity == activity)
+    }
+
+    /// A file that has changed since a stopped agent last logged. The log is about other settings.
+    pub fn changed_since_stop(&self) -> Option<&str> {
+        let stopped = self.log?.last_written.filter(|_| self.has(Sign::NotRunning))?;
+        self.agent.loaded().find(|file| file.changed > Some(stopped)).map(|file| &*file.path)
     }
 
     /// The latest error of one of these kinds, in the first of these activities that has one.

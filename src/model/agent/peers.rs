@@ -155,6 +155,15 @@ impl<'s> Suspect<'s> {
         self.attempt(cluster, target).map(|attempt| attempt.result)
     }
 
+    /// The default gossip port of the same host, if this agent has another port and that one answers.
+    pub fn default_port_beside(&self, cluster: &Cluster<'s>, target: &Target) -> Option<Target> {
+        let port = if self.product() == Product::Nomad { 4648 } else { 8301 };
+        let is_own_port = !target.is_rpc && target.port == self.config.gossip_port();
+        let usual = Target { host: target.host.clone(), port, is_rpc: false };
+        let answers = || self.reach(cluster, &usual) == Some(Reach::Open);
+        (is_own_port && target.port != port && answers()).then_some(usual)
+    }
+
     /// The agent's latest error in a connection to this address.
     pub fn error_about(&self, host: &str, port: u16) -> Option<&'s AgentError> {
         let activities = [Activity::Joining, Activity::Rpc, Activity::Gossip, Activity::Other];

@@ -122,7 +122,10 @@ fn is_missing(cluster: &Cluster, agent: &Suspect) -> Seen<bool> {
             let client = own.stats.client.as_ref();
             cluster.is_cut_off() || client.is_some_and(|client| client.heartbeat_ttl == "0s")
         }
-        Identity::ConnectedConsul(own) => own.stats.consul.known_servers.as_deref() == Some("0"),
+        Identity::ConnectedConsul(own) => {
+            own.stats.consul.known_servers.as_deref() == Some("0")
+                || is_in_wan_pool(cluster, agent, &own.config.datacenter)
+        }
         Identity::Node(node) => node.is_down(),
         Identity::Member => {
             let is_gone = |it: &Member| it.name == agent.name && it.status != "alive";
@@ -135,6 +138,16 @@ fn is_missing(cluster: &Cluster, agent: &Suspect) -> Seen<bool> {
         }
         Identity::Unknown => false,
     })
+}
+
+/// A client that joins a server's WAN port finds that server, but the cluster never sees the client.
+/// In the WAN pool, a server's name ends with its datacenter.
+fn is_in_wan_pool(cluster: &Cluster, agent: &Suspect, datacenter: &str) -> bool {
+    const WAN_PORT: u16 = 8302;
+    let entries = agent.config.join_entries().unwrap_or_default();
+    let members = || evidence(cluster, consul::members).ok().flatten().into_iter().flatten();
+    entries.iter().any(|entry| entry.port == WAN_PORT)
+        && members().any(|member| member.name.ends_with(&format!(".{datacenter}")))
 }
 
 fn is_alone(cluster: &Cluster, agent: &Suspect) -> Seen<bool> {

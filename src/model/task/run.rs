@@ -62,7 +62,7 @@ impl<'a> TaskRun<'a> {
     /// The task's image, if nclu runs on the node. Otherwise nothing is listed as not checked.
     pub fn local_image(&self) -> Option<&'a Image> {
         let image = || self.local_node()?.image(self.task);
-        self.is_container().then(|| self.cluster.without_gaps(|| Ok(image()))?)?
+        self.is_container().then(|| self.cluster.if_recorded(image))?
     }
 
     /// Whether the task's files come from an image.

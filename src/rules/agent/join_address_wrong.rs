@@ -72,6 +72,18 @@ fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
                 own_host(agent, entry, fault)
             }
             Reach::Open if entry.port != target.port => wrong_port(agent, entry, target, fault),
+            Reach::Refused => {
+                let right = agent.default_port_beside(cluster, target)?;
+                let cause = format!(
+                    "{} leads to port {}, which is this agent's own gossip port. The server has \
+                     port {}",
+                    entry.text, entry.port, right.port
+                );
+                let edit = format!("in {}, replace {} with {right}", entry.key, entry.text);
+                let steps = [edit, agent.restart_step()];
+                (entry.port == target.port)
+                    .then(|| fault.cause(cause).fix_steps(agent.restart_risk(), steps))
+            }
             _ => None,
         }
     })

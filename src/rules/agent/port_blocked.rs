@@ -70,6 +70,9 @@ fn elsewhere<'s>(
     let (other, host, port) = (agent.other_port(cluster, target), &target.host, target.port);
     // A Consul client, which has no RPC port, is no reason to look at a firewall.
     agent.reach(cluster, &other).filter(|reach| *reach == Reach::Open)?;
+    if agent.default_port_beside(cluster, target).is_some() {
+        return None;
+    }
     let protocols = if target.is_rpc { "TCP" } else { "TCP and UDP" };
     let allow = format!("allow {protocols} port {port} from this host to {host}");
     let (cause, fix) = match reach.is_silent() {

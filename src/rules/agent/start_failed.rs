@@ -33,11 +33,8 @@ fn check(_: &Cluster, agent: &Suspect) -> Option<Fault> {
         .logged_by(agent, logged)
         .caused_by([State::AgentRefused(agent.product(), agent.name.clone())])
         .explains(agent.absence());
-    let failed_at = agent.log?.last_written;
-    if let Some(file) =
-        agent.agent.loaded().find(|it| failed_at.is_some() && it.changed > failed_at)
-    {
-        let cause = format!("nobody has started the agent since {} changed", file.path);
+    if let Some(file) = agent.changed_since_stop() {
+        let cause = format!("the agent has logged no start since {file} changed");
         return Some(fault.cause(cause).likely().fix(Risk::Safe, agent.restart_step()));
     }
     Some(match reason(agent, &logged.error) {
@@ -162,7 +159,7 @@ mod tests {
     fn files_that_changed_after_the_failure_only_need_a_start() {
         Fixture::recorded("start-failed-1")
             .edit("agent log?", |log| log["last_written"] = "2020-01-01T00:00:00Z".into())
-            .fires(&RULE, &["nobody has started the agent"]);
+            .fires(&RULE, &["has logged no start since"]);
     }
 
     #[test]

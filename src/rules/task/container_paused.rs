@@ -26,8 +26,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
         });
         let is_paused = |run: &TaskRun| {
             let ask = || run.local_node()?.is_paused(run.alloc, task);
-            nodes.contains(&run.alloc.node_id)
-                && cluster.without_gaps(|| Ok(ask())) == Some(Some(true))
+            nodes.contains(&run.alloc.node_id) && cluster.if_recorded(ask) == Some(true)
         };
         let runs = running.iter().map(|alloc| TaskRun { cluster, group, task, alloc });
         let paused: Vec<_> = runs.filter(is_paused).collect();

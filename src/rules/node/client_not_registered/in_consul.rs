@@ -43,7 +43,7 @@ fn check_client(cluster: &Cluster, instance: &Instance) -> Seen<Option<Fault>> {
         (consul::instances(SERVICE, ""), format!("Consul lists a client at {address}"));
     let uses_https = cluster.agent().is_ok_and(|agent| agent.config.tls.http);
     let url = format!("http{}://{address}", if uses_https { "s" } else { "" });
-    let Some(agent) = cluster.without_gaps(|| cluster.get(nomad::agent().at(Some(&url)))) else {
+    let Ok(agent) = cluster.if_recorded(|| cluster.get(nomad::agent().at(Some(&url)))) else {
         // The client may be new, or belong to another Nomad cluster that shares Consul.
         let summary = format!("Nomad does not list the client that runs on {name}");
         let fault = Fault::note(Subject::node(name), summary)
