@@ -125,10 +125,12 @@ fn wait_for(retry_after: &str) -> Option<Duration> {
 }
 
 async fn read_error(mut response: Response, request: &Request) -> io::Result<Body> {
-    let may_answer = response.status() == 429 && request.endpoint.unhealthy_is_429;
+    let status = response.status().as_u16();
+    let may_answer = matches!(status, 429 | 503) && request.endpoint.health_is_status;
     let limit = if may_answer { MAX_OBJECT_BYTES } else { MAX_ERROR_BYTES };
     let mut body = read_at_least(&mut response, limit).await?;
-    if may_answer && body.starts_with(b"{") {
+    // A proxy's own 503 may be a JSON object, but is never a list.
+    if may_answer && matches!((status, body.first()), (_, Some(b'[')) | (429, Some(b'{'))) {
         return request.receive(body.as_slice()).map(Body::Answer);
     }
     body.truncate(MAX_ERROR_BYTES as usize);

@@ -58,11 +58,11 @@ pub mod nomad {
         peers() -> Vec<String> = get("/v1/status/peers?stale", "Nomad's Raft peers").core();
         autopilot() -> Autopilot =
             get("/v1/operator/autopilot/health", "the health of Nomad's servers")
-                .needs(&[NomadOperator]).unhealthy_is_429();
+                .needs(&[NomadOperator]).health_is_status();
         /// The same again after a pause, to see whether elections go on.
         autopilot_later() -> Autopilot =
             get("/v1/operator/autopilot/health?later", "whether Nomad's leader stays")
-                .needs(&[NomadOperator]).unhealthy_is_429().after(ELECTION_WATCH);
+                .needs(&[NomadOperator]).health_is_status().after(ELECTION_WATCH);
         autopilot_config() -> AutopilotConfig =
             get("/v1/operator/autopilot/configuration?stale", "the settings of Nomad's autopilot")
                 .needs(&[NomadOperator]);
@@ -217,10 +217,10 @@ pub mod consul {
         peers() -> Vec<String> = get("/v1/status/peers", "Consul's Raft peers").core();
         autopilot() -> Autopilot =
             get("/v1/operator/autopilot/health", "the health of Consul's servers")
-                .needs(&[ConsulOperator]).unhealthy_is_429();
+                .needs(&[ConsulOperator]).health_is_status();
         autopilot_later() -> Autopilot =
             get("/v1/operator/autopilot/health?later", "whether Consul's leader stays")
-                .needs(&[ConsulOperator]).unhealthy_is_429().after(ELECTION_WATCH);
+                .needs(&[ConsulOperator]).health_is_status().after(ELECTION_WATCH);
         autopilot_config() -> AutopilotConfig =
             get("/v1/operator/autopilot/configuration?stale", "the settings of Consul's autopilot")
                 .needs(&[ConsulOperator]);
@@ -284,7 +284,8 @@ pub mod consul {
 
         /// ACLs deny this request too. Unlike the last, it logs no error for an unknown name.
         local_health(name) -> Dropped =
-            get("/v1/agent/health/service/name/{}", "a Consul service").needs(&[ConsulServices]);
+            get("/v1/agent/health/service/name/{}", "a Consul service")
+                .needs(&[ConsulServices]).health_is_status();
 
         keys(dc) -> Vec<String> =
             get("/v1/kv/?keys&dc={}&stale", "the names of Consul keys").needs(&[ConsulKeys]).bulk();

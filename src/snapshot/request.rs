@@ -71,8 +71,8 @@ pub struct Endpoint {
     pub not_found_body: Option<&'static str>,
     /// Errors which mean that the object does not exist.
     pub absent_on: &'static [ErrorKind],
-    /// Whether 429 means "unhealthy", and comes with the usual answer.
-    pub unhealthy_is_429: bool,
+    /// Whether 429 or 503 means "unhealthy", and comes with the usual answer.
+    pub health_is_status: bool,
     /// The pause before the request is sent, for a read that shows how something changes.
     pub delay: Duration,
     /// Whether the request is sent without any credentials.
@@ -93,7 +93,7 @@ impl Endpoint {
             may_be_absent: false,
             not_found_body: None,
             absent_on: &[],
-            unhealthy_is_429: false,
+            health_is_status: false,
             delay: Duration::ZERO,
             anonymous: false,
             is_log: false,
@@ -152,8 +152,8 @@ impl Endpoint {
         Self { delay, ..self }
     }
 
-    pub const fn unhealthy_is_429(self) -> Self {
-        Self { unhealthy_is_429: true, ..self }
+    pub const fn health_is_status(self) -> Self {
+        Self { health_is_status: true, ..self }
     }
 }
 

@@ -70,16 +70,13 @@ impl<'a> Consul<'a> {
     }
 
     /// Consul logs an error for a config entry that does not exist, so that test is the last
-    /// resort: for another datacenter, for a service whose failing checks become the status of the
-    /// other test, and for a snapshot that has only that test.
+    /// resort: for another datacenter, and for a snapshot that has only that test.
     fn test_permission(self, name: &str) -> Seen<()> {
         let (cluster, entry) = (self.cluster, consul::service_defaults(name, self.dc));
-        let quietly = || cluster.find(consul::local_health(name)).map(drop);
-        let has_failed = || cluster.without_gaps(|| Ok(quietly().err())).flatten();
-        let needs_entry = !self.dc.is_empty()
-            || cluster.snapshot.reads.contains_key(&entry.request.key())
-            || has_failed().is_some_and(|gap| gap.failure().kind.is_outage());
-        if needs_entry { cluster.find(entry).map(drop) } else { quietly() }
+        match !self.dc.is_empty() || cluster.snapshot.reads.contains_key(&entry.request.key()) {
+            true => cluster.find(entry).map(drop),
+            false => cluster.find(consul::local_health(name)).map(drop),
+        }
     }
 
     fn counts_all_nodes(self) -> Seen<bool> {
