@@ -23,7 +23,7 @@ fn with_closed_port<'a>(
     cluster: &'a Cluster<'a>,
     group: Group<'a>,
 ) -> impl Iterator<Item = TaskRun<'a>> {
-    let of_service = |service| cluster.if_recorded(|| Suspect::all(cluster, service)).ok();
+    let of_service = |service| cluster.optionally(|| Suspect::all(cluster, service)).ok();
     let suspects = group.all_services().filter_map(of_service).flatten();
     let closed =
         suspects.filter(|it| !it.is_starting && !matches!(it.listening(), Listening::Yes(_)));
