@@ -155,7 +155,7 @@ impl<'s> Suspect<'s> {
         self.attempt(cluster, target).map(|attempt| attempt.result)
     }
 
-    /// The default gossip port of the same host, if this agent has another port and that one answers.
+    /// The host's default gossip port, if it answers and this agent has another port.
     pub fn default_port_beside(&self, cluster: &Cluster<'s>, target: &Target) -> Option<Target> {
         let port = if self.product() == Product::Nomad { 4648 } else { 8301 };
         let is_own_port = !target.is_rpc && target.port == self.config.gossip_port();

@@ -140,7 +140,7 @@ fn is_missing(cluster: &Cluster, agent: &Suspect) -> Seen<bool> {
     })
 }
 
-/// A client that joins a server's WAN port finds that server, but the cluster never sees the client.
+/// A client that joins a server's WAN port finds that server, but the cluster never sees it.
 /// In the WAN pool, a server's name ends with its datacenter.
 fn is_in_wan_pool(cluster: &Cluster, agent: &Suspect, datacenter: &str) -> bool {
     const WAN_PORT: u16 = 8302;
