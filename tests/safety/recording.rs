@@ -53,9 +53,13 @@ impl Recording {
     pub fn read(path: &Path) -> Self {
         let saved: Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
         let reads = saved["reads"].as_object().unwrap().iter().filter_map(|(key, outcome)| {
+            let mut answer =
+                if outcome == "absent" { None } else { Some(outcome.get("known")?.clone()) };
             // Only the dates of the mesh's CA are saved, and the API sends certificates.
-            let is_absent = outcome == "absent" || key.contains("/connect/ca/roots");
-            let answer = if is_absent { None } else { Some(outcome.get("known")?.clone()) };
+            if let Some(ca) = answer.as_mut().filter(|_| key.contains("/connect/ca/roots")) {
+                let root = json!({"Active": true, "RootCert": include_str!("tls/ca.pem")});
+                *ca = json!({"Roots": [root]});
+            }
             Some((percent_decode_str(key).decode_utf8_lossy().into_owned(), answer))
         });
         Self(reads.collect(), saved["taken"].as_str().unwrap().parse().unwrap())
