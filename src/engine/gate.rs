@@ -4,9 +4,11 @@ use itertools::Itertools;
 use jiff::tz::Offset;
 
 use super::settings::Settings;
-use super::{Found, Question, Session, well, well_in_consul};
+use super::{Found, Question, Session, Source, well, well_in_consul};
 use crate::facts::{Cluster, Scope};
-use crate::finding::{Baseline, Coverage, Fault, Filter, Policy, Report, Rules, only_new};
+use crate::finding::{
+    Baseline, Coverage, Fault, Filter, Finding, Policy, Report, Rules, Severity, only_new,
+};
 
 pub struct Gate {
     pub policy: Policy,
@@ -74,7 +76,13 @@ impl Gate {
             seen_well.extend(well_in_consul::seen_well(&cluster));
         }
         filter.drop_unwanted(&mut gaps);
-        let report = Report::new(about, &counted, &gaps, hidden, view, self.policy);
+        let mut report = Report::new(about, &counted, &gaps, hidden, view, self.policy);
+        if scope.overlay.is_empty() && session.source != Source::Offline {
+            let can_be_fixed = |it: &&mut Finding| it.cause_found && it.severity > Severity::Note;
+            for finding in report.findings.iter_mut().filter(can_be_fixed) {
+                finding.fix.end_with_check(&finding.subjects);
+            }
+        }
         let fails = |fault: &&Fault| fault.severity >= self.policy.fail_on;
         Verdict {
             report: Report { seen_well, ..report },

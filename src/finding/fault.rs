@@ -4,9 +4,9 @@ use std::fmt::Display;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-use super::{State, Subject};
+use super::{Fix, State, Subject};
 use crate::facts::JobKey;
 use crate::snapshot::nomad::Job;
 use crate::text::location::Location;
@@ -43,18 +43,6 @@ pub enum Confidence {
     Proven,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Risk {
-    Safe,
-    /// A Nomad client is restarted, and its tasks keep running.
-    RestartsClient,
-    /// A Nomad server or a Consul agent is restarted.
-    MayInterrupt,
-    RestartsTasks,
-    RisksData,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 pub struct Evidence {
     /// An endpoint, or a file and line.
@@ -66,27 +54,6 @@ pub struct Evidence {
     /// The corrected line, if there is one obvious edit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub corrected: Option<String>,
-}
-
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-pub struct Fix {
-    // Numbered steps are separated by line breaks. `plain` keeps those out of all other text.
-    #[serde(serialize_with = "serialize_one_line")]
-    pub text: String,
-    pub risk: Risk,
-    /// Commands quoted for a POSIX shell. nclu never runs them.
-    pub commands: Vec<String>,
-}
-
-impl Fix {
-    /// Whether the text is a numbered list, with one step on each line.
-    pub fn has_steps(&self) -> bool {
-        self.text.contains('\n')
-    }
-}
-
-fn serialize_one_line<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&text.replace('\n', " "))
 }
 
 /// A place in a job, which becomes a file and line if nclu has the job's file.
@@ -157,7 +124,7 @@ impl Fault {
             cause: String::new(),
             ruled_out: None,
             evidence: Vec::new(),
-            fix: Fix { text: String::new(), risk: Risk::Safe, commands: Vec::new() },
+            fix: Fix::default(),
             job_location: None,
             explains: Vec::new(),
             caused_by: Vec::new(),
@@ -252,46 +219,6 @@ impl Fault {
         self
     }
 
-    pub fn fix(mut self, risk: Risk, text: impl Display) -> Self {
-        (self.fix.risk, self.fix.text) = (risk, plain(text));
-        self
-    }
-
-    /// A fix of several steps, which are numbered and shown on a line each. A single step gets no
-    /// number.
-    pub fn fix_steps(mut self, risk: Risk, steps: impl IntoIterator<Item = impl Display>) -> Self {
-        let mut steps: Vec<_> = steps.into_iter().map(plain).collect();
-        if steps.len() > 1 {
-            steps = (1..).zip(steps).map(|(number, step)| format!("{number}. {step}")).collect();
-        }
-        (self.fix.risk, self.fix.text) = (risk, steps.join("\n"));
-        self
-    }
-
-    /// A command for the fix, word by word, so that no name can become shell syntax.
-    pub fn command(mut self, words: impl IntoIterator<Item = impl Display>) -> Self {
-        let quoted = words.into_iter().map(plain).map(|word| {
-            let harmless = !word.is_empty()
-                && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_=./:,@".contains(c));
-            if harmless { word } else { format!("'{}'", word.replace('\'', r"'\''")) }
-        });
-        self.fix.commands.push(quoted.collect::<Vec<_>>().join(" "));
-        self
-    }
-
-    /// Adds an nclu command, written so that a name that starts with a dash is not read as a flag.
-    pub fn nclu_command(self, verb: &str, flags: &[(&str, &str)], name: Option<&str>) -> Self {
-        let mut words = vec!["nclu".to_owned(), verb.to_owned()];
-        for &(flag, value) in flags {
-            match value.starts_with('-') {
-                true => words.push(format!("{flag}={value}")),
-                false => words.extend([flag, value].map(str::to_owned)),
-            }
-        }
-        let separator = name.filter(|name| name.starts_with('-')).map(|_| "--");
-        self.command(words.iter().map(String::as_str).chain(separator).chain(name))
-    }
-
     pub fn likely(self) -> Self {
         Self { confidence: Confidence::Likely, ..self }
     }
@@ -349,27 +276,5 @@ impl Fault {
     /// Identifies the same fault across two readings of the cluster.
     pub fn identity(&self) -> (&'static str, Subject) {
         (self.rule, self.subjects[0].clone())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_single_step_has_no_number() {
-        let text = |steps: &[&str]| {
-            Fault::note(Subject::node("n"), "").fix_steps(Risk::Safe, steps).fix.text
-        };
-        assert_eq!([text(&["stop"]), text(&["stop", "start"])], ["stop", "1. stop\n2. start"]);
-    }
-
-    #[test]
-    fn a_name_stays_one_word_of_a_command() {
-        let name = "it's $(reboot); `x` \"y\"";
-        let fault =
-            Fault::note(Subject::node("n"), "").command(["nomad", "job", "stop", name, "a\nb"]);
-        let words = shlex::split(&fault.fix.commands[0]).unwrap();
-        assert_eq!(words, ["nomad", "job", "stop", name, r"a\nb"]);
     }
 }

@@ -16,9 +16,8 @@ pub fn fold(faults: &[Fault]) -> Vec<Finding> {
     let findings = same_symptom.flat_map(|same| group_by(faults, same, diagnosis)).map(|roots| {
         let effects = graph.with_effects(roots.iter().copied()).split_off(roots.len());
         let is_unsettled = roots.iter().chain(&effects).any(|&index| faults[index].unsettled);
-        let effects =
-            group_by(faults, effects, symptom).map(|same| effect(&worst_first(faults, &same)));
-        finding(&worst_first(faults, &roots), effects.collect(), is_unsettled)
+        let effects = group_by(faults, effects, symptom).map(|same| worst_first(faults, &same));
+        finding(&worst_first(faults, &roots), &effects.collect_vec(), is_unsettled)
     });
     findings
         .sorted_by_key(|finding| (Reverse(finding.severity), Reverse(finding.effects.len())))
@@ -92,9 +91,10 @@ fn ruled_out_for_all(same: &[&Fault]) -> Vec<String> {
     same[0].ruled_out.iter().flatten().filter(holds).cloned().collect()
 }
 
-fn finding(same: &[&Fault], effects: Vec<Effect>, is_unsettled: bool) -> Finding {
+fn finding(same: &[&Fault], effects: &[Vec<&Fault>], is_unsettled: bool) -> Finding {
     let Effect { rule, severity, summary, subjects, evidence } = effect(same);
-    let commands = same.iter().flat_map(|fault| &fault.fix.commands).unique().cloned().collect();
+    let fix = Fix::of(shared_text(same, |fault| &fault.fix.text), same, &effects.concat());
+    let effects = effects.iter().map(|same| effect(same)).collect_vec();
     // For example, an ineligible node is only a note until a job waits for the node.
     let severity = effects.iter().map(|effect| effect.severity).fold(severity, Ord::max);
     Finding {
@@ -109,11 +109,7 @@ fn finding(same: &[&Fault], effects: Vec<Effect>, is_unsettled: bool) -> Finding
         fingerprints: subjects.iter().map(|subject| subject.fingerprint(rule)).collect(),
         subjects,
         evidence,
-        fix: Fix {
-            text: shared_text(same, |fault| &fault.fix.text),
-            risk: same[0].fix.risk,
-            commands,
-        },
+        fix,
         effects,
     }
 }

@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 use regex::Regex;
 
+use super::steps::{self, ShownStep};
 use super::wording::{self, Layout, MAX_SHOWN};
-use crate::finding::{Evidence, Finding, Fix, Report, Table};
+use crate::finding::{Evidence, Finding, Report, Table};
 use crate::text::location::Location;
 use crate::text::secret::pattern;
 
@@ -39,26 +40,24 @@ pub fn render(report: &Report, layout: &Layout) -> String {
 fn finding(finding: &Finding, layout: &Layout) -> String {
     let details = layout.details(finding).into_iter();
     let details = details.map(|(label, text)| format!("- **{label}:** {}", escape(&text)));
-    let commands = layout.commands(&finding.fix);
+    let help = format!("- **help:** {}", escape(&wording::fix(&finding.fix)));
+    let steps = (1..).zip(steps::of(&finding.fix, layout)).map(numbered);
     [format!("### {} `{}`: {}", finding.severity.name(), finding.rule, escape(&finding.summary))]
         .into_iter()
         .chain(layout.truncate(finding.places().map(excerpt).collect(), 2 * MAX_SHOWN, ""))
-        .chain([details.chain([help(&finding.fix)]).join("\n")])
-        .chain((!commands.is_empty()).then(|| fenced("sh", &commands.join("\n"))))
+        .chain([details.chain([help]).join("\n")])
+        .chain(steps)
         .join("\n\n")
 }
 
-/// Steps become a nested list, so their numbers must not be escaped.
-fn help(fix: &Fix) -> String {
-    let text = wording::fix(fix);
-    if !fix.has_steps() {
-        return format!("- **help:** {}", escape(&text));
-    }
-    let steps = text.lines().map(|line| {
-        let (number, step) = line.split_once(' ').unwrap_or(("", line));
-        format!("  {number} {}", escape(step))
-    });
-    format!("- **help:**\n{}", steps.format("\n"))
+fn numbered((number, step): (usize, ShownStep)) -> String {
+    let marker = format!("{number}. ");
+    let code = match step.code.is_empty() {
+        true => String::new(),
+        false => fenced(if step.is_command { "sh" } else { "" }, &step.code),
+    };
+    let code = code.lines().map(|line| format!("\n{:indent$}{line}", "", indent = marker.len()));
+    format!("{marker}{}{}", escape(&step.sentence), code.format(""))
 }
 
 fn excerpt((at, seen): (&Location, &Evidence)) -> String {

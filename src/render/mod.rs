@@ -8,6 +8,7 @@ mod markdown;
 pub mod policy;
 mod prometheus;
 mod sarif;
+mod steps;
 mod style;
 mod table;
 #[cfg(test)]

@@ -3,11 +3,13 @@ use std::time::Duration;
 use anstream::adapter::strip_str;
 use clap::ValueEnum;
 use itertools::Itertools;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::*;
 use crate::facts::{Cluster, Gaps};
-use crate::finding::{About, Fault, Hidden, Kind, Policy, Risk, Severity, State, Subject, Table};
+use crate::finding::{
+    About, Edit, Fault, Hidden, Kind, Place, Policy, Risk, Severity, State, Step, Subject, Table,
+};
 use crate::snapshot::{Failure, FailureKind};
 use crate::text::location::{Location, Source};
 
@@ -190,29 +192,26 @@ fn prometheus_escapes_labels_and_repeats_no_series() {
 }
 
 #[test]
-fn each_step_of_a_fix_starts_a_line_except_in_json() {
-    let long = "word ".repeat(15) + "end";
-    let fault = down("a").fix_steps(Risk::Safe, ["stop *a*\n2. b", &long, "start a"]);
-    let report = report(&[fault], &Gaps::default(), vec![], false);
+fn each_step_has_a_number_a_place_and_its_text_to_paste() {
+    let edit = Edit::set(json!({"client": {"enabled": true}})).in_file("/etc/a.hcl");
+    let restart = Step::run(Risk::MayInterrupt, ["restart", "<UNIT>"]).blank("<UNIT>", "the unit");
+    let steps = [Step::edit(edit), restart].map(|step| step.on(Place::node("*a*")));
+    let report = report(&[down("a").steps(steps)], &Gaps::default(), vec![], false);
 
     let text = shown(&report, Format::Text);
-    assert!(text.contains("\nhelp: 1. stop *a*\\n2. b\n      2. word "), "{text}");
-    assert!(text.contains(" word\n         word end\n      3. start a [safe]\n"), "{text}");
+    let expected = "help: start it [may interrupt service]
+   1. on *a*, in /etc/a.hcl, set this
+        client {
+          enabled = true
+        }
+   2. on *a*, run. <UNIT> is the unit [may interrupt service]
+        restart '<UNIT>'
+";
+    assert!(text.contains(expected), "{text}");
 
     let markdown = shown(&report, Format::Markdown);
-    let list = format!("- **help:**\n  1. {}\n  2. {long}\n  3. start a", r"stop \*a\*\\n2. b");
-    assert!(markdown.contains(&list), "{markdown}");
-
-    let json: Value = serde_json::from_str(&shown(&report, Format::Json)).unwrap();
-    let one_line = format!(r"1. stop *a*\n2. b 2. {long} 3. start a");
-    assert_eq!(json["findings"][0]["fix"]["text"], one_line);
-}
-
-#[test]
-fn numbers_in_a_plain_fix_do_not_start_a_line() {
-    let fault = down("a").fix(Risk::Safe, "set count = 1. Or use 2. Then wait");
-    let text = shown(&report(&[fault], &Gaps::default(), vec![], false), Format::Text);
-    assert!(text.contains("help: set count = 1. Or use 2. Then wait [safe]"), "{text}");
+    let expected = "1. on \\*a\\*, in /etc/a.hcl, set this\n   ```\n   client {\n";
+    assert!(markdown.contains(expected), "{markdown}");
 }
 
 fn outage() -> Report {

@@ -4,8 +4,8 @@ use itertools::Itertools;
 
 use super::style::{self, BOLD, DIM, GOOD, GUTTER, HELP, paint, wrap, wrap_parts};
 use super::wording::{self, Layout, MAX_SHOWN};
-use super::{excerpt, table};
-use crate::finding::{Finding, Fix, NotChecked, Report, Severity, Status};
+use super::{excerpt, steps, table};
+use crate::finding::{Finding, NotChecked, Report, Severity, Status};
 
 pub fn render(report: &Report, layout: &Layout) -> String {
     let width = layout.width;
@@ -42,17 +42,13 @@ pub fn finding(finding: &Finding, layout: &Layout) -> String {
         let label = format!("{:7}", format!("{label}:"));
         format!("  {} {label} {}", paint(GUTTER, "="), wrap(&text, label.len() + 5, 12, width))
     }));
-    lines.push(format!("{}: {}", paint(HELP, "help"), fix(&finding.fix, width)));
-    lines.extend(
-        layout.commands(&finding.fix).iter().map(|line| format!("      {}", paint(BOLD, line))),
-    );
+    let help = wrap(&wording::fix(&finding.fix), 6, 6, width);
+    lines.push(format!("{}: {help}", paint(HELP, "help")));
+    for (number, step) in (1..).zip(steps::of(&finding.fix, layout)) {
+        lines.push(format!("{number:>4}. {}", wrap(&step.sentence, 6, 6, width)));
+        lines.extend(step.code.lines().map(|line| format!("        {}", paint(BOLD, line))));
+    }
     lines.join("\n")
-}
-
-/// Each step starts a line. A step that is wrapped continues under its text, not under its number.
-fn fix(fix: &Fix, width: usize) -> String {
-    let indent = if fix.has_steps() { 9 } else { 6 };
-    wording::fix(fix).lines().map(|step| wrap(step, 6, indent, width)).join("\n      ")
 }
 
 fn not_checked(entries: &[NotChecked], layout: &Layout) -> Option<String> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use super::steps;
 use crate::finding::{
     About, Confidence, Effect, Finding, Fix, NotChecked, Report, Risk, Severity, Status, Subject,
 };
@@ -87,10 +88,6 @@ impl Layout {
             .collect()
     }
 
-    pub fn commands(&self, fix: &Fix) -> Vec<String> {
-        self.truncate(fix.commands.clone(), MAX_SHOWN + 1, "# ")
-    }
-
     /// A long list of effects becomes one line per rule, so that every kind of effect is still
     /// shown.
     fn effects(&self, finding: &Finding) -> Vec<String> {
@@ -120,14 +117,16 @@ impl Layout {
             .map(|(at, seen)| format!("at: {at} {}", seen.text).trim_end().to_owned());
         let details =
             self.details(finding).into_iter().map(|(label, text)| format!("{label}: {text}"));
-        let commands =
-            self.commands(&finding.fix).into_iter().map(|command| format!("  {command}"));
+        let steps = (1..).zip(steps::of(&finding.fix, self)).flat_map(|(number, step)| {
+            let code = step.code.lines().map(|line| format!("     {line}")).collect_vec();
+            [format!("  {number}. {}", step.sentence)].into_iter().chain(code)
+        });
         [finding.summary.clone()]
             .into_iter()
             .chain(self.truncate(places.collect(), MAX_SHOWN, "at: "))
             .chain(details)
-            .chain([format!("help: {}", fix(&finding.fix).replace('\n', "\n      "))])
-            .chain(commands)
+            .chain([format!("help: {}", fix(&finding.fix))])
+            .chain(steps)
             .join("\n")
     }
 
@@ -245,14 +244,17 @@ pub fn label(finding: &Finding) -> String {
 }
 
 pub fn fix(fix: &Fix) -> String {
-    let risk = match fix.risk {
+    format!("{} [{}]", fix.text, risk(fix.risk))
+}
+
+pub fn risk(risk: Risk) -> &'static str {
+    match risk {
         Risk::Safe => "safe",
         Risk::RestartsClient => "restarts the client, not its tasks",
         Risk::MayInterrupt => "may interrupt service",
         Risk::RestartsTasks => "restarts tasks",
         Risk::RisksData => "RISKS DATA",
-    };
-    format!("{} [{risk}]", fix.text)
+    }
 }
 
 pub fn gap(gap: &NotChecked) -> String {

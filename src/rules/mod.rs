@@ -3,6 +3,7 @@
 pub mod address;
 pub mod agent;
 mod agent_setting;
+mod agent_steps;
 #[cfg(test)]
 mod causes;
 pub mod config;
@@ -11,6 +12,8 @@ pub mod csi;
 pub mod deployment;
 #[cfg(test)]
 mod failed_reads;
+#[cfg(test)]
+mod followed;
 pub mod for_each;
 pub mod host_network;
 pub mod identity;
@@ -57,9 +60,12 @@ pub const FAMILIES: &[Family] = &[
 
 /// What every rule file needs.
 pub mod prelude {
+    pub use serde_json::json;
+
+    pub use super::agent_steps::AgentSteps;
     pub use super::{Rule, for_each};
     pub use crate::facts::{Cluster, Group, Seen, all_seen};
-    pub use crate::finding::{Fault, Kind, Risk, Severity, State, Subject};
+    pub use crate::finding::{Edit, Fault, Kind, Place, Risk, Severity, State, Step, Subject};
     pub use crate::snapshot::endpoints::{consul, nomad};
     pub use crate::text::near::{misspelled, nearest};
     pub use crate::text::prose::{count, duration, list};

@@ -1,6 +1,7 @@
 //! Every fault that a rule's test produces is also compared in full with `tests/snapshots/rules/`.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -8,6 +9,20 @@ use itertools::Itertools;
 
 use crate::finding::{Fault, Risk, fold};
 use crate::render::{Layout, text};
+use crate::text::secret::pattern;
+
+const RISKY_COMMANDS: &[&str] = &[
+    "systemctl restart",
+    "systemctl stop",
+    "nomad alloc stop",
+    "nomad alloc restart",
+    "nomad job stop",
+    "nomad job restart",
+    "nomad job revert",
+    "nomad job run",
+    "nomad system gc",
+    "rm ",
+];
 
 thread_local! {
     /// How many snapshots this test has taken. Each test has a thread of its own.
@@ -20,7 +35,7 @@ fn folder(rule: &str) -> PathBuf {
 
 pub fn assert_snapshots(faults: &[Fault]) {
     let Some(first) = faults.first() else { return };
-    faults.iter().for_each(assert_risk_fits_commands);
+    faults.iter().for_each(assert_steps_are_sound);
     faults.iter().for_each(assert_is_no_dead_end);
     let thread = std::thread::current();
     let test = thread.name().unwrap().rsplit("::").next().unwrap();
@@ -33,14 +48,20 @@ pub fn assert_snapshots(faults: &[Fault]) {
     settings.bind(|| insta::assert_snapshot!(format!("{test}-{}", TAKEN.get()), shown));
 }
 
-fn assert_risk_fits_commands(fault: &Fault) {
-    let interrupts = |command: &String| {
-        let words = shlex::split(command).unwrap();
-        let words = words.iter().map(String::as_str).collect_vec();
-        matches!(words[..], ["systemctl", "restart", ..] | ["nomad", "alloc" | "job", "stop", ..])
-    };
-    let is_called_safe = fault.fix.risk == Risk::Safe;
-    assert!(!is_called_safe || !fault.fix.commands.iter().any(interrupts), "{:?}", fault.fix);
+fn assert_steps_are_sound(fault: &Fault) {
+    let fix = fold(std::slice::from_ref(fault)).remove(0).fix;
+    assert_eq!(fix.risk, fault.fix.risk, "no step has the fix's risk: {fix:?}");
+    for step in &fix.steps {
+        let command = step.command.as_deref().unwrap_or_default();
+        let is_risky = RISKY_COMMANDS.iter().any(|risky| command.starts_with(risky));
+        assert!(step.risk != Risk::Safe || !is_risky, "called safe: {step:?}");
+
+        let pasted = step.edit.as_ref().map_or(command, |edit| &edit.text);
+        let marked = pattern("<[A-Z_]+>").find_iter(pasted).map(|it| it.as_str()).collect_vec();
+        let explained = step.blanks.iter().map(|blank| blank.name).collect_vec();
+        let (marked, explained) = (BTreeSet::from_iter(marked), BTreeSet::from_iter(explained));
+        assert_eq!(marked, explained, "each blank needs its meaning: {step:?}");
+    }
 }
 
 fn assert_is_no_dead_end(fault: &Fault) {

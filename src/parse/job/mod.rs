@@ -19,6 +19,7 @@ mod tests;
 mod tree;
 mod variable_blocks;
 mod variables;
+pub mod writing;
 
 use hcl::edit::structure::{Block, Body, Structure};
 

@@ -214,7 +214,7 @@ mod tests {
     #[test]
     fn a_name_in_retry_join_may_still_come_and_needs_no_restart() {
         let fault = Fixture::recorded("paths-consul-6").fires(&RULE, &["nothing forwards"]);
-        assert!(!fault.is_permanent && !fault.fix.has_steps());
+        assert!(!fault.is_permanent && !fault.fix.text.contains(". Then "));
     }
 
     /// Edited: the client knows a server.

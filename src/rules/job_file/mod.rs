@@ -1,6 +1,7 @@
 //! Rules about errors in job files.
 
 pub mod driver_unknown;
+mod edits;
 pub mod invalid;
 pub mod key_ignored;
 pub mod key_unknown;

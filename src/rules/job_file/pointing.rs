@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
+use super::edits;
 use crate::facts::{JobKey, Scope, Submission, UnknownValue};
 use crate::finding::{Fault, Graph, JobLocation, Kind};
 use crate::parse::job::{Node, Secrets, UNKNOWN};
@@ -59,6 +60,10 @@ fn for_proposal(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
     for fault in &mut faults {
         let is_subject = |file: &&Arc<Submission>| file.file == fault.subjects[0].name;
         let file = file_of(fault).or_else(|| scope.overlay.job_files.iter().find(is_subject));
+        if let Some(file) = file {
+            edits::point_at_file(&mut fault.fix, file);
+            edits::end_with_lint(&mut fault.fix, file);
+        }
         mask_quotations(fault, file.map(|file| &file.secrets).unwrap_or(&Secrets::default()));
     }
     faults
@@ -67,12 +72,10 @@ fn for_proposal(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
 /// Masks secrets in a fault. A rule quotes the wrong value, which may be a misplaced secret.
 fn mask_quotations(fault: &mut Fault, secrets: &Secrets) {
     let Fault { summary, cause, evidence, fix, subjects, merge, .. } = fault;
-    let texts = ([summary, cause, &mut fix.text]
-        .into_iter()
+    let texts = ([summary, cause].into_iter().chain(fix.texts_mut()))
         .chain(merge.iter_mut().map(|merge| &mut merge.summary))
-        .chain(&mut fix.commands))
-    .chain(evidence.iter_mut().map(|seen| &mut seen.text))
-    .chain(subjects.iter_mut().flat_map(|subject| &mut subject.part));
+        .chain(evidence.iter_mut().map(|seen| &mut seen.text))
+        .chain(subjects.iter_mut().flat_map(|subject| &mut subject.part));
     texts.for_each(|text| *text = mask_urls(&secrets.mask_sentence(text)));
     subjects.iter_mut().for_each(|subject| subject.name = secrets.mask_line(&subject.name));
     mask_lines(fault, secrets);
@@ -86,11 +89,18 @@ fn mask_lines(fault: &mut Fault, secrets: &Secrets) {
 }
 
 /// For running jobs, whose files may have changed since the jobs were submitted.
-fn for_running(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
+fn for_running(mut faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
     if scope.job_files.is_empty() {
         return faults;
     }
     let by_job = scope.job_files.iter().into_group_map_by(|file| JobKey::from(&file.job));
+    for fix in faults.iter_mut().map(|fault| &mut fault.fix) {
+        let edited = fix.steps.iter().filter_map(|step| step.place.job()).unique().collect_vec();
+        // If two files define the job, only the operator knows which one runs.
+        for file in edited.iter().filter_map(|job| by_job.get(job)?.iter().exactly_one().ok()) {
+            edits::point_at_file(fix, file);
+        }
+    }
     add_lines(faults, |fault| {
         let of_job = job_of(fault).and_then(|job| by_job.get(&job)).into_iter().flatten();
         let location = fault.job_location.as_ref();

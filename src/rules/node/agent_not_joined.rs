@@ -1,4 +1,3 @@
-use crate::finding::Fix;
 use crate::model::agent::{Sign, Suspect, connected_suspect, suspects};
 use crate::model::quorum::{Quorum, quorums};
 use crate::model::settings::AgentSettings;
@@ -97,7 +96,8 @@ fn check_knows_servers(cluster: &Cluster) -> Option<Fault> {
         .seen(consul::agent(), "known_servers is 0")
         .explains([State::NoLeader(Product::Consul)]);
     Some(match names_none {
-        true => Fault { fix: Fix { commands: Vec::new(), ..fault.fix.clone() }, ..fault }
+        true => fault
+            .without_fix()
             .cause("the agent's configuration has no retry_join")
             .fix(Risk::MayInterrupt, "list the servers in retry_join, and restart the agent"),
         false => {

@@ -28,7 +28,7 @@ class Cluster:
     """The hosts, with addresses from 10.0.0.2. Create a cluster only under `run_isolated`."""
 
     def __init__(self, nclu: Path, agents: Sequence[Path], containers: bool = False) -> None:
-        self.hosts: list[Host] = []
+        self.hosts = Host.all
         self._containers = containers
         _mount_tools(nclu, agents)
         sh("mount", "-t", "tmpfs", "tmpfs", "/run")
@@ -38,8 +38,7 @@ class Cluster:
         sh("ip", "link", "set", BRIDGE, "up")
 
     def host(self, name: str, nic: str = "eth0") -> Host:
-        self.hosts.append(Host(name, f"10.0.0.{len(self.hosts) + 2}", nic, self._containers))
-        return self.hosts[-1]
+        return Host(name, f"10.0.0.{len(self.hosts) + 2}", nic, self._containers)
 
     def log_tails(self, lines: int = 15) -> str:
         return "\n".join(

@@ -11,13 +11,14 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 from textwrap import dedent
-from typing import Any
+from typing import Any, ClassVar
 
 from harness import cgroups
 from harness.api import Api, wait
 from harness.programs import SYSTEM_PATH
 
 STATE = Path("/run/hosts")
+JOBS = "/etc/jobs"
 BRIDGE, GATEWAY = "bridge0", "10.0.0.1"
 TOOLS = Path("/opt/tools")  # fixed, so that no recording names a real directory
 ENV = {
@@ -87,17 +88,21 @@ def sh(*argv: str | Path) -> None:
 class Host:
     """One machine. `env` is the environment of an operator's shell on the machine."""
 
+    all: ClassVar[list["Host"]] = []
+
     def __init__(self, name: str, ip: str, nic: str, containers: bool = False) -> None:
         self.name, self.ip, self.env = name, ip, dict(ENV)
         self.nomad = Api(f"http://{ip}:4646")
         self.consul = Api(f"http://{ip}:8500")
         self._state = STATE / name
         self._daemons: dict[str, subprocess.Popen[bytes]] = {}
+        self._commands: dict[str, Sequence[str]] = {}
         self._join = cgroups.join(cgroups.create(f"host-{name}")) if containers else []
         self._pid = self._boot()
         self._connect(nic)
         self.write(NOMAD_BASE_FILE, NOMAD_CONTAINERS if containers else NOMAD_BASE)
         self.write(CONSUL_BASE_FILE, CONSUL_BASE)
+        Host.all.append(self)
 
     def _boot(self) -> str:
         for folder in ("etc", "work"):
@@ -158,6 +163,7 @@ class Host:
         As under a service manager, the daemon inherits nothing from the operator's shell.
         """
         self.stop(name)
+        self._commands[name] = argv
         with open(self._state / f"{name}.log", "ab") as log:
             self._daemons[name] = subprocess.Popen(
                 [*self.enter(), *argv],
@@ -175,6 +181,22 @@ class Host:
             daemon.wait()
             time.sleep(0.3)  # until its ports are free
 
+    def has_started(self, name: str) -> bool:
+        return name in self._commands
+
+    def is_running(self, name: str) -> bool:
+        return name in self._daemons and self._daemons[name].poll() is None
+
+    def restart(self, name: str) -> None:
+        """Starts a daemon as it was started last, and returns when it listens or has failed."""
+        self.start(name, *self._commands[name])
+        deadline = time.monotonic() + 20
+        while self.is_running(name) and time.monotonic() < deadline:
+            time.sleep(0.5)
+            if f'"{name}"' in self.run("ss", "-ltxup").stdout:
+                time.sleep(2)  # an agent opens its ports one after another
+                return
+
     def output(self, name: str) -> str:
         """All that the daemons with this name have printed."""
         log = self._state / f"{name}.log"
@@ -191,8 +213,8 @@ class Host:
 
     def submit(self, name: str, jobspec: str) -> None:
         """Saves a job as /etc/jobs/NAME.nomad.hcl and runs it."""
-        self.write(f"/etc/jobs/{name}.nomad.hcl", jobspec)
-        self.run("nomad", "job", "run", "-detach", f"/etc/jobs/{name}.nomad.hcl")
+        self.write(f"{JOBS}/{name}.nomad.hcl", jobspec)
+        self.run("nomad", "job", "run", "-detach", f"{JOBS}/{name}.nomad.hcl")
 
     def allocs(self, job: str, status: str = "running") -> list[Any]:
         found = self.nomad.get(f"/v1/job/{job}/allocations")

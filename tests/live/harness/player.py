@@ -8,9 +8,10 @@ from argparse import Namespace
 
 from harness import programs
 from harness.cluster import Cluster
-from harness.report import Wrong
+from harness.follow import followed
+from harness.report import Wrong, expect
 from harness.scenario import Scenario
-from harness.stages import Stage
+from harness.stages import Broken, Exactly, Stage
 
 UNPLAYABLE = 70  # the scenario could not produce its own symptom, so nclu is not at fault
 
@@ -18,17 +19,29 @@ UNPLAYABLE = 70  # the scenario could not produce its own symptom, so nclu is no
 def play(scenario: Scenario, options: Namespace) -> int:
     act = {"check": _check, "record": _record, "exec": _exec}[options.verb]
     cluster = Cluster(options.nclu, scenario.install(), scenario.containers)
-    held = True
+    held, has_fault = True, False
     try:
         for number, stage in enumerate(scenario.play(cluster), 1):
+            has_fault |= isinstance(stage, Broken | Exactly)
             if options.stage in (None, number):
                 held &= act(scenario, number, stage, options)
             if options.stage == number:
                 break
+        else:
+            _expect_fixes_as_listed(scenario, has_fault)
+    except Wrong as wrong:
+        print(f"{scenario.name}: {wrong}", flush=True)
+        return 1
     except Exception:
         print(cluster.log_tails(), traceback.format_exc(), sep="\n", file=sys.stderr)
         return UNPLAYABLE if held else 1
     return 0 if held else 1
+
+
+def _expect_fixes_as_listed(scenario: Scenario, has_fault: bool) -> None:
+    expect(followed == scenario.follows, f"FOLLOWS must be {sorted(followed)}")
+    is_listed = followed or scenario.by_hand or not has_fault
+    expect(is_listed, "follow nclu's fix for the fault, or give the reason in BY_HAND")
 
 
 def _judge(scenario: Scenario, number: int, stage: Stage) -> bool:

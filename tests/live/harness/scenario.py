@@ -23,6 +23,8 @@ class Scenario:
     `exec`, `CONDA` to the names and versions of further programs, such as Vault, and `DEBIAN` to
     further packages, each with a program that it installs.
 
+    `FOLLOWS` lists the rules whose fixes it follows. `BY_HAND` says why it fixes a fault itself.
+
     A scenario is given by its name in `scenarios/`, or by its path. `NAME@VERSION` plays it on
     another version of Nomad.
     """
@@ -38,6 +40,8 @@ class Scenario:
         self.containers: bool = module.get("CONTAINERS", False)
         self.conda: Sequence[tuple[str, str]] = module.get("CONDA", [])
         self.debian: Mapping[str, str] = module.get("DEBIAN", {})
+        self.follows: set[str] = set(module.get("FOLLOWS", []))
+        self.by_hand: str = module.get("BY_HAND", "")
         self.play: Callable[[Cluster], Iterator[Stage]] = module["play"]
 
     def obstacle(self) -> str | None:

@@ -213,7 +213,7 @@ fn compare_with(server: &Agent, client: &Client, mut fault: Fault) -> Fault {
     } else {
         return fault;
     };
-    fault.fix.commands.clear();
+    fault = fault.without_fix();
     // nclu cannot see whether the client has a token.
     if key != ENFORCEMENT {
         fault = Fault { confidence: Confidence::Proven, ..fault }.set_by(own, [key]);

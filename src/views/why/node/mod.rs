@@ -91,7 +91,7 @@ pub fn view(cluster: &Cluster, target: &Target, faults: &[Fault]) -> View {
         // A text report does not show notes.
         if !fault.is_problem() {
             table.note(format!("Cause: {}.", fault.cause));
-            table.note(format!("Fix: {}.", fault.fix.text.replace('\n', " ")));
+            table.note(format!("Fix: {}.", fault.fix.text));
             fault.fix.commands.iter().for_each(|command| table.note(format!("  {command}")));
         }
     }

@@ -1,0 +1,159 @@
+"""Fixes a cluster by taking the steps of nclu's JSON report, and nothing else."""
+
+import re
+import shlex
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness import edits
+from harness.api import Json
+from harness.host import JOBS, Host
+from harness.report import Operator, Wrong, expect, rules, unmentioned
+from harness.stages import SETTLE_SECONDS
+
+WORKING_FOLDER = "/run/operator"
+followed: set[str] = set()  # the rules whose fixes this scenario has followed
+
+
+def follow(
+    who: Host | Operator,
+    *wanted: str,
+    about: str = "",
+    args: Sequence[str] = ("doctor",),
+    blanks: Mapping[str, str] | None = None,
+    services: Mapping[str, Callable[[], object]] | None = None,
+    check: bool = True,
+) -> None:
+    """Takes the steps of every problem, or of the findings with the `wanted` rules.
+
+    `about` picks the findings that mention it. `blanks` has what only the operator can know, such
+    as {"<IMAGE>": "shop:2"}. `services` stands in for systemd units that the host has not started
+    itself. `check=False` leaves out the closing check, while another fault is still there.
+    """
+    operator = who if isinstance(who, Operator) else Operator(who)
+    findings = _findings(operator, args, wanted, about)
+    follower = _Follower(operator, blanks or {}, services or {})
+    steps = [(found["rule"], step) for found in findings for step in found["fix"]["steps"]]
+    checks = {step["command"]: (rule, step) for rule, step in steps if step["purpose"] == "check"}
+    steps = [(rule, step) for rule, step in steps if step["purpose"] != "check"]
+    for rule, step in [*steps, *(checks.values() if check else [])]:
+        try:
+            follower.take(step)
+        except Wrong as wrong:
+            raise Wrong(f"the fix of {rule} failed: {wrong}\nat the step {step}") from None
+    followed.update(rules(findings))
+    print(f"followed the fix of {' '.join(sorted(set(rules(findings))))}", flush=True)
+
+
+def _findings(
+    operator: Operator, args: Sequence[str], wanted: Sequence[str], about: str
+) -> list[Json]:
+    """Waits for a new fault to become a problem."""
+    has_jobs = args[0] == "doctor" and any(operator.host.path(JOBS).glob("*"))
+    deadline = time.monotonic() + SETTLE_SECONDS
+    while True:
+        report = operator.report(*args, *(["--jobs", JOBS] if has_jobs else []))
+        named = [found for found in report.body["findings"] if found["rule"] in wanted]
+        findings = [
+            f for f in (named if wanted else report.problems) if not unmentioned(f, [about])
+        ]
+        if findings and set(wanted) <= set(rules(findings)):
+            break
+        expect(time.monotonic() < deadline, f"no fix to follow: {rules(report.body['findings'])}")
+        time.sleep(3)
+    for found in findings:
+        acts = any(step["purpose"] == "fix" for step in found["fix"]["steps"])
+        expect(acts, f"the fix of {found['rule']} changes nothing: {found['fix']['text']}")
+    return findings
+
+
+@dataclass
+class _Follower:
+    operator: Operator
+    blanks: Mapping[str, str]
+    services: Mapping[str, Callable[[], object]]
+    printed: list[str] = field(default_factory=list)
+
+    def take(self, step: Json) -> None:
+        place = step["place"]
+        is_elsewhere = place["kind"] == "node" and not place["is_this_host"]
+        host = self._host(place["name"]) if is_elsewhere else self.operator.host
+        host.path(WORKING_FOLDER).mkdir(exist_ok=True)
+        if step["action"] == "wait":
+            time.sleep(step["seconds"])
+        elif step["action"] == "run":
+            self._run(host, [self._fill(word, step) for word in shlex.split(step["command"])], step)
+        else:
+            expect(step["edit"], "the step only describes a change")
+            edit = step["edit"] | {"text": self._fill(step["edit"]["text"], step)}
+            edits.apply(self._file(host, edit, place), edit, place["kind"] == "job-file")
+
+    def _host(self, name: str) -> Host:
+        """The host with this name or address, or whose configuration gives an agent this name."""
+        named = re.compile(rf'^\s*(node_)?name\s*=\s*"{re.escape(name)}"', re.MULTILINE)
+        for host in Host.all:
+            files = [*_config_files(host, "nomad"), *_config_files(host, "consul")]
+            if name in (host.name, host.ip) or any(named.search(f.read_text()) for f in files):
+                return host
+        raise Wrong(f"there is no node {name}")
+
+    def _fill(self, text: str, step: Json) -> str:
+        for name in (blank["name"] for blank in step["blanks"]):
+            text = text.replace(name, self._value(name, step["place"]))
+        return text
+
+    def _value(self, name: str, place: Json) -> str:
+        if name in self.blanks:
+            return self.blanks[name]
+        if name == "<JOB_FILE>":
+            return _job_file(place["job"])
+        secrets = re.findall(r"Secret ?ID\s*[:=]\s*(\S+)", "\n".join(self.printed))
+        expect(name == "<SECRET_ID>" and secrets, f"the scenario has no value for {name}")
+        return str(secrets[-1])
+
+    def _file(self, host: Host, edit: Json, place: Json) -> Path:
+        if place["kind"] == "job-file":
+            inside = edit["file"] or _job_file(place["job"])
+            return next(it.path(inside) for it in (host, *Host.all) if it.path(inside).exists())
+        if not edit["file"]:
+            return edits.config_file(_config_files(host, edit["program"]), edit)
+        inside = str(Path(WORKING_FOLDER, edit["file"]))
+        expect(inside.startswith(("/etc/", "/run/")), f"{inside} is the real machine's")
+        expect(host.path(inside).parent.exists(), f"the folder of {inside} does not exist")
+        return host.path(inside)
+
+    def _run(self, host: Host, words: Sequence[str], step: Json) -> None:
+        if words[0] == "systemctl":
+            return self._systemctl(host, words[1], words[-1].removesuffix(".service"))
+        if "<JOB_FILE>" in step["command"]:
+            host = next(it for it in (host, *Host.all) if it.path(words[-1]).exists())
+        operator = Operator(host, env=self.operator.env)
+        done = operator.run("env", f"--chdir={WORKING_FOLDER}", *words)
+        self.printed.append(done.stdout)
+        said = (done.stdout + done.stderr)[-2000:]
+        expect(not done.returncode or step["purpose"] == "look", f"exit {done.returncode}: {said}")
+
+    def _systemctl(self, host: Host, verb: str, unit: str) -> None:
+        """The hosts have no systemd, so this does what the units of the official packages do."""
+        daemon = "dockerd" if unit == "docker" else unit
+        if verb in ("daemon-reload", "status"):
+            return
+        if unit in self.services:
+            self.services[unit]()
+        elif verb == "reload":
+            host.run("sh", "-c", 'kill -HUP $(pgrep -xo "$0")', daemon)
+        elif verb == "stop":
+            host.stop(daemon)
+        elif verb == "restart" or not host.is_running(daemon):
+            expect(host.has_started(daemon), f"{host.name} has no unit {unit}")
+            host.restart(daemon)
+
+
+def _job_file(job: str) -> str:
+    return f"{JOBS}/{job}.nomad.hcl"
+
+
+def _config_files(host: Host, program: str) -> list[Path]:
+    return sorted(host.path(f"/etc/{program}.d").glob("*.hcl"))
