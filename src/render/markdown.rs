@@ -54,8 +54,11 @@ fn numbered((number, step): (usize, ShownStep)) -> String {
     let marker = format!("{number}. ");
     let code = match step.code.is_empty() {
         true => String::new(),
-        false => fenced(if step.is_command { "sh" } else { "" }, &step.code),
+        false => fenced(if step.is_command { "sh" } else { "" }, &step.code.join("\n")),
     };
+    if step.sentence.is_empty() {
+        return code;
+    }
     let code = code.lines().map(|line| format!("\n{:indent$}{line}", "", indent = marker.len()));
     format!("{marker}{}{}", escape(&step.sentence), code.format(""))
 }

@@ -5,10 +5,13 @@ use itertools::Itertools;
 use super::wording::{self, Layout, MAX_SHOWN};
 use crate::finding::{Action, Block, Change, Edit, Fix, Place, Purpose, Risk, Step};
 
+const RUN: &str = "run this";
+
 pub struct ShownStep {
+    /// Empty if the commands follow from the fix's sentence.
     pub sentence: String,
-    /// A command, or the text to paste. Empty if there is neither.
-    pub code: String,
+    /// Commands, or the lines to paste.
+    pub code: Vec<String>,
     pub is_command: bool,
 }
 
@@ -17,14 +20,34 @@ pub struct ShownStep {
 pub fn of(fix: &Fix, layout: &Layout) -> Vec<ShownStep> {
     let repeats = |step: &Step| step.command.is_none() && step.text == fix.text;
     let steps = fix.steps.iter().filter(|step| !repeats(step)).collect_vec();
-    let mut shown = steps.iter().map(|step| show(step)).collect_vec();
+    let mut shown = steps.iter().map(|step| show(step)).coalesce(join_commands).collect_vec();
+    for step in shown.iter_mut().filter(|step| step.is_command) {
+        step.code = layout.truncate(std::mem::take(&mut step.code), MAX_SHOWN + 1, "# ");
+    }
+    if let [only] = &mut shown[..]
+        && only.sentence == RUN
+    {
+        only.sentence.clear();
+    }
     if !layout.full && shown.len() > 3 * MAX_SHOWN {
         let checks = steps.iter().filter(|step| step.purpose == Purpose::Check).count().min(1);
         let hidden = 2 * MAX_SHOWN..shown.len() - checks;
         let sentence = format!("and {} more steps (--full)", hidden.len());
-        shown.splice(hidden, [ShownStep { sentence, code: String::new(), is_command: false }]);
+        shown.splice(hidden, [ShownStep { sentence, code: Vec::new(), is_command: false }]);
     }
     shown
+}
+
+/// Commands in a row that have the same place and purpose get one number.
+fn join_commands(
+    mut first: ShownStep,
+    next: ShownStep,
+) -> Result<ShownStep, (ShownStep, ShownStep)> {
+    if !(first.is_command && next.is_command && first.sentence == next.sentence) {
+        return Err((first, next));
+    }
+    first.code.extend(next.code);
+    Ok(first)
 }
 
 fn show(step: &Step) -> ShownStep {
@@ -39,7 +62,7 @@ fn show(step: &Step) -> ShownStep {
     let what = match (&step.edit, step.text.as_str()) {
         (Some(edit), "") => change(edit),
         (Some(edit), text) => format!("{} ({text})", change(edit)),
-        (None, "") => "run".to_owned(),
+        (None, "") => RUN.to_owned(),
         (None, text) => text.to_owned(),
     };
     let mut sentence = [place, file, Some(what)].into_iter().flatten().join(", ");
@@ -49,8 +72,9 @@ fn show(step: &Step) -> ShownStep {
     if step.risk != Risk::Safe {
         sentence += &format!(" [{}]", wording::risk(step.risk));
     }
-    let code = step.command.clone().or(step.edit.as_ref().map(|edit| edit.text.clone()));
-    ShownStep { sentence, code: code.unwrap_or_default(), is_command: step.command.is_some() }
+    let code = step.command.as_ref().or(step.edit.as_ref().map(|edit| &edit.text));
+    let code = code.into_iter().flat_map(|code| code.lines()).map(str::to_owned).collect();
+    ShownStep { sentence, code, is_command: step.command.is_some() }
 }
 
 fn file(edit: &Edit) -> Option<String> {

@@ -196,7 +196,8 @@ fn each_step_has_a_number_a_place_and_its_text_to_paste() {
     let edit = Edit::set(json!({"client": {"enabled": true}})).in_file("/etc/a.hcl");
     let restart = Step::run(Risk::MayInterrupt, ["restart", "<UNIT>"]).blank("<UNIT>", "the unit");
     let steps = [Step::edit(edit), restart].map(|step| step.on(Place::node("*a*")));
-    let report = report(&[down("a").steps(steps)], &Gaps::default(), vec![], false);
+    let fault = down("a").without_fix().fix(Risk::Safe, "start it").steps(steps);
+    let report = report(&[fault], &Gaps::default(), vec![], false);
 
     let text = shown(&report, Format::Text);
     let expected = "help: start it [may interrupt service]
@@ -204,7 +205,7 @@ fn each_step_has_a_number_a_place_and_its_text_to_paste() {
         client {
           enabled = true
         }
-   2. on *a*, run. <UNIT> is the unit [may interrupt service]
+   2. on *a*, run this. <UNIT> is the unit [may interrupt service]
         restart '<UNIT>'
 ";
     assert!(text.contains(expected), "{text}");

@@ -45,8 +45,10 @@ pub fn finding(finding: &Finding, layout: &Layout) -> String {
     let help = wrap(&wording::fix(&finding.fix), 6, 6, width);
     lines.push(format!("{}: {help}", paint(HELP, "help")));
     for (number, step) in (1..).zip(steps::of(&finding.fix, layout)) {
-        lines.push(format!("{number:>4}. {}", wrap(&step.sentence, 6, 6, width)));
-        lines.extend(step.code.lines().map(|line| format!("        {}", paint(BOLD, line))));
+        if !step.sentence.is_empty() {
+            lines.push(format!("{number:>4}. {}", wrap(&step.sentence, 6, 6, width)));
+        }
+        lines.extend(step.code.iter().map(|line| format!("        {}", paint(BOLD, line))));
     }
     lines.join("\n")
 }

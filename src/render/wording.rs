@@ -118,8 +118,9 @@ impl Layout {
         let details =
             self.details(finding).into_iter().map(|(label, text)| format!("{label}: {text}"));
         let steps = (1..).zip(steps::of(&finding.fix, self)).flat_map(|(number, step)| {
-            let code = step.code.lines().map(|line| format!("     {line}")).collect_vec();
-            [format!("  {number}. {}", step.sentence)].into_iter().chain(code)
+            let sentence =
+                (!step.sentence.is_empty()).then(|| format!("  {number}. {}", step.sentence));
+            sentence.into_iter().chain(step.code.into_iter().map(|line| format!("     {line}")))
         });
         [finding.summary.clone()]
             .into_iter()
