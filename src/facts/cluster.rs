@@ -106,7 +106,7 @@ impl<'s> Cluster<'s> {
     /// and failed is listed.
     pub fn if_recorded<T>(&self, read: impl FnOnce() -> T) -> T {
         let (value, gaps) = self.with_own_gaps(read);
-        let tried = gaps.iter().filter(|(gap, _)| gap.failure.kind != FailureKind::Other);
+        let tried = gaps.iter().filter(|(gap, _)| gap.failure.kind != FailureKind::NotRecorded);
         tried.for_each(|(gap, _)| self.list_as_optional(gap));
         value
     }
@@ -296,6 +296,6 @@ fn require_complete<T>((answer, partial): (T, Option<Unknown>)) -> Seen<T> {
 }
 
 fn not_recorded() -> Failure {
-    Failure::new(FailureKind::Other, "the snapshot does not contain this data")
+    Failure::new(FailureKind::NotRecorded, "the snapshot does not contain this data")
         .remedy("save a new snapshot with `nclu snapshot`")
 }

@@ -81,6 +81,8 @@ pub enum FailureKind {
     Malformed,
     /// A flag such as `--offline` turned the read off.
     Skipped,
+    /// The snapshot has no answer: the read is still to come, or an older nclu did not make it.
+    NotRecorded,
     #[serde(other)]
     Other,
 }

@@ -73,7 +73,8 @@ impl Consul<'_> {
             let token = match has_token.then(|| cluster.find(consul::token_place())) {
                 // Consul denies the request if it has no token. An older snapshot has no answer.
                 Some(Err(gap))
-                    if ![FailureKind::Denied, FailureKind::Other].contains(&gap.failure().kind) =>
+                    if ![FailureKind::Denied, FailureKind::NotRecorded]
+                        .contains(&gap.failure().kind) =>
                 {
                     return Err(gap);
                 }

@@ -44,7 +44,7 @@ impl Consul<'_> {
         }
         match self.sees_all_services().and_then(|()| self.passes_everywhere(name)) {
             // Wait only for a read that is still pending. After a failed read, request the checks.
-            Err(gap) if gap.failure().kind != FailureKind::Other => Ok(false),
+            Err(gap) if gap.failure().kind != FailureKind::NotRecorded => Ok(false),
             answer => answer,
         }
     }

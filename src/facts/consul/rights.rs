@@ -50,7 +50,7 @@ impl<'a> Consul<'a> {
     fn may_have_acls(self) -> Seen<bool> {
         match self.agent() {
             Ok(agent) => Ok(agent.debug_config.acls_enabled),
-            Err(gap) if gap.failure().kind == FailureKind::Other => {
+            Err(gap) if gap.failure().kind == FailureKind::NotRecorded => {
                 Err(self.gap(gap.failure().clone()))
             }
             Err(_) => Ok(true),

@@ -210,7 +210,7 @@ pub fn client_setting<'s>(
 ) -> Seen<Option<&'s Value>> {
     cluster.optionally(|| {
         let settings = cluster.client_agent(node)?.settings.as_ref().ok_or_else(|| {
-            let failure = Failure::new(FailureKind::Other, "the snapshot does not have them");
+            let failure = Failure::new(FailureKind::NotRecorded, "the snapshot does not have them");
             cluster.mark_not_checked("the Nomad agent's settings", failure)
         })?;
         Ok(settings.values.get(key).filter(|value| !value.is_null()))

@@ -153,7 +153,7 @@ fn namespace_forbids(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
         Some(Some(allowed)) => allowed,
         Some(None) if name != "default" => {
             let failure =
-                Failure::new(FailureKind::Other, "the snapshot does not contain this data")
+                Failure::new(FailureKind::NotRecorded, "the snapshot does not contain this data")
                     .remedy("save a new snapshot with `nclu snapshot`");
             let what = "the drivers and network modes that namespaces allow";
             return Err(cluster.mark_not_checked(what, failure));
