@@ -26,6 +26,7 @@ Examples:
   nclu doctor --demo           Do the same for a recording of a broken cluster
   nclu why web                 Explain why a job is not running as written
   nclu lint web.nomad.hcl      Check whether a job will work on the cluster
+  nclu what-if drain node-3    Find what a drain would break, before you start it
 
 nclu reads the same environment variables as the nomad and consul commands. It changes nothing.
 

@@ -7,8 +7,9 @@ use super::settings::Settings;
 use super::{Found, Question, Session, Source, well, well_in_consul};
 use crate::facts::{Cluster, Scope};
 use crate::finding::{
-    Baseline, Coverage, Fault, Filter, Finding, Policy, Report, Rules, Severity, only_new,
+    Baseline, Coverage, Fault, Filter, Finding, Policy, Report, Rules, Severity, Step, only_new,
 };
+use crate::rules::what_if;
 
 pub struct Gate {
     pub policy: Policy,
@@ -53,7 +54,9 @@ impl Gate {
             // An ignore expires by today's date, however old the snapshot is.
             today: Offset::UTC.to_datetime(jiff::Timestamp::now()).date(),
         };
-        let rules = question.rules().map(|rule| rule.id).collect_vec();
+        // What one step would break says nothing about the findings of another step.
+        let rules = question.rules().map(|rule| rule.id);
+        let rules = rules.filter(|rule| !what_if::FAMILY.has(rule)).collect_vec();
         let coverage = Coverage { about: &about, scope, rules: &rules, gaps: &gaps };
         let (mut counted, mut hidden) = filter.apply(&faults, &coverage);
         hidden.idle_ignores.extend(refused);
@@ -80,6 +83,9 @@ impl Gate {
         if scope.overlay.is_empty() && session.source != Source::Offline {
             let can_be_fixed = |it: &&mut Finding| it.cause_found && it.severity > Severity::Note;
             for finding in report.findings.iter_mut().filter(can_be_fixed) {
+                // A doctor cannot tell whether a step has become safe.
+                let same_question = scope.overlay.what_if.iter().map(|step| step.command());
+                finding.fix.steps.extend(same_question.map(Step::check));
                 finding.fix.end_with_check(&finding.subjects);
             }
         }

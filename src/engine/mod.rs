@@ -96,7 +96,8 @@ fn rounds(scope: &Scope, source: Source) -> Vec<Scope> {
 /// Reads are not atomic, so on a live cluster a problem must show twice in a row.
 fn confirm(session: &mut Session, question: &Question, first: Found) -> Found {
     let has_problem = first.faults.iter().any(Fault::is_problem);
-    if !has_problem || !question.scope.overlay.is_empty() {
+    let overlay = &question.scope.overlay;
+    if !has_problem || !overlay.is_empty() || overlay.what_if.is_some() {
         return first;
     }
     let may_find_more = match session.source {

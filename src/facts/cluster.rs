@@ -87,6 +87,16 @@ impl<'s> Cluster<'s> {
         self.unknown(Gap { weight: Weight::Core, ..Gap::clone(&gap.0) });
     }
 
+    /// For an answer that would be wrong without all its data. Anything that `read` cannot see
+    /// makes the answer unknown, and prevents a verdict.
+    pub fn required<T>(&self, read: impl FnOnce() -> Seen<T>) -> Seen<T> {
+        let (mut value, gaps) = self.with_own_gaps(read);
+        for (gap, _) in gaps.iter() {
+            value = Err(self.unknown(Gap { weight: Weight::Core, ..gap.clone() }));
+        }
+        value
+    }
+
     /// For evidence that only one place can give, such as a node's sockets. What `read` cannot see
     /// is not listed at all, so a finding must say where it could be seen.
     pub fn without_gaps<T>(&self, read: impl FnOnce() -> Seen<T>) -> Option<T> {

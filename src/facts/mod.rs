@@ -20,6 +20,7 @@ mod scope;
 mod services;
 mod variables;
 mod volumes;
+mod what_if;
 
 pub use cache::Cache;
 pub use cluster::Cluster;
@@ -29,3 +30,4 @@ pub use group::{DeclaredService, Group};
 pub use job_key::JobKey;
 pub use overlay::{Overlay, Submission, UnknownValue};
 pub use scope::Scope;
+pub use what_if::{Outage, WhatIf};

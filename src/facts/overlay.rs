@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Cluster;
+use super::{Cluster, WhatIf};
 use crate::parse::job::{Node, Problem, ProblemKind, Secrets, Span};
 use crate::snapshot::nomad::Job;
 
@@ -14,14 +14,17 @@ pub struct Overlay {
     pub job_files: Vec<Arc<Submission>>,
     /// How many of the jobs only wrap a file of `nclu template --file`.
     pub template_files: usize,
+    /// The step that `nclu what-if` asks about.
+    pub what_if: Option<WhatIf>,
 }
 
 impl Overlay {
     pub fn submitting(job_files: Vec<Arc<Submission>>) -> Self {
         let jobs = job_files.iter().map(|file| file.job.clone()).collect();
-        Self { jobs, job_files, template_files: 0 }
+        Self { jobs, job_files, ..Self::default() }
     }
 
+    /// Whether no job is proposed.
     pub fn is_empty(&self) -> bool {
         self.jobs.is_empty()
     }

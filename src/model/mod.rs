@@ -16,3 +16,4 @@ pub mod registry;
 pub mod settings;
 pub mod task;
 pub mod vault;
+pub mod what_if;

@@ -245,7 +245,7 @@ impl<'s> Quorum<'s> {
     }
 }
 
-fn without_region(member: &crate::snapshot::nomad::Member) -> &str {
+pub fn without_region(member: &crate::snapshot::nomad::Member) -> &str {
     member.name.strip_suffix(&format!(".{}", member.tags.region)).unwrap_or(&member.name)
 }
 
@@ -269,6 +269,10 @@ impl<'s> Server<'s> {
         let expects = expect.parse().or(bootstrap.parse()).ok();
         let may_not_vote = is_replica || version.contains("+ent");
         Self { name, address, status, version, expects, may_not_vote }
+    }
+
+    pub fn ip(&self) -> &str {
+        self.address.rsplit_once(':').map_or("", |(host, _)| host.trim_matches(['[', ']']))
     }
 
     pub fn is_alive(&self) -> bool {

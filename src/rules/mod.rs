@@ -34,6 +34,7 @@ pub mod testing;
 #[cfg(test)]
 mod tokens;
 pub mod unplaced;
+pub mod what_if;
 
 use crate::facts::{Cluster, Seen};
 use crate::finding::Fault;
@@ -56,6 +57,7 @@ pub const FAMILIES: &[Family] = &[
     identity::FAMILY,
     registry::FAMILY,
     job_file::FAMILY,
+    what_if::FAMILY,
 ];
 
 /// What every rule file needs.

@@ -5,4 +5,5 @@ pub mod config;
 pub mod connect;
 pub mod csi;
 pub mod template;
+pub mod what_if;
 pub mod why;

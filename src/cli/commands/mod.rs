@@ -11,6 +11,7 @@ mod lint;
 mod policy;
 mod snapshot;
 mod template;
+mod what_if;
 mod why;
 
 use anyhow::Result;
@@ -30,6 +31,7 @@ pub enum Command {
     Template(Box<template::Args>),
     Csi(Box<csi::Args>),
     Lint(Box<lint::Args>),
+    WhatIf(Box<what_if::Args>),
     Snapshot(Box<snapshot::Args>),
     Explain(Box<explain::Args>),
     Policy(Box<policy::Args>),
@@ -47,6 +49,7 @@ impl Command {
             Self::Template(args) => args.run(),
             Self::Csi(args) => args.run(),
             Self::Lint(args) => args.run(),
+            Self::WhatIf(args) => args.run(),
             Self::Snapshot(args) => args.run(),
             Self::Explain(args) => args.run(),
             Self::Policy(args) => args.run(),

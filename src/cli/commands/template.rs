@@ -59,11 +59,8 @@ impl Args {
         scope.is_about_nomad =
             templates.is_empty() || queries.any(|query| query.function.backend() == Backend::Nomad);
         let jobs = templates.into_iter().map(|(name, scan)| standalone(&name, &namespace, scan));
-        scope.overlay = Overlay {
-            jobs: jobs.collect(),
-            job_files: Vec::new(),
-            template_files: self.file.len(),
-        };
+        scope.overlay =
+            Overlay { jobs: jobs.collect(), template_files: self.file.len(), ..Overlay::default() };
         let view = &|cluster: &Cluster, _: &[_]| views::template::view(cluster);
         let question = Question { families: &[template::FAMILY], view, ..Question::about(scope) };
         self.common.answer(&mut session, &question)

@@ -27,10 +27,11 @@ enum ValueKind {
     Service,
     Alloc,
     Plugin,
+    Datacenter,
 }
 
 impl ValueKind {
-    const ALL: [Self; 8] = [
+    const ALL: [Self; 9] = [
         Self::Path,
         Self::Rule,
         Self::Namespace,
@@ -39,6 +40,7 @@ impl ValueKind {
         Self::Service,
         Self::Alloc,
         Self::Plugin,
+        Self::Datacenter,
     ];
 
     /// Reads the kinds from the value name in `--help`, such as `JOB|SERVICE`.

@@ -10,6 +10,7 @@ use crate::cli::Cli;
 use crate::cli::scope::ScopeArgs;
 use crate::cli::source::SourceArgs;
 use crate::facts::{Cluster, Seen};
+use crate::model::what_if::Voters;
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::{Failure, FailureKind, Outcome};
 use crate::text::prose::plain;
@@ -36,6 +37,7 @@ pub fn live(words: Vec<String>, wanted: Vec<ValueKind>, start: String) -> Names 
 fn read(words: &[String], wanted: &[ValueKind], start: &str, out: &Sender<Names>) -> Option<()> {
     let matches = Cli::command().ignore_errors(true).try_get_matches_from(words).ok()?;
     let (command, flags) = matches.subcommand()?;
+    let (verb, flags) = flags.subcommand().unwrap_or((command, flags));
     let mut source = SourceArgs::from_arg_matches(flags).ok()?;
     source.timeout = READ_TIMEOUT;
     let scope = ScopeArgs::from_arg_matches(flags).ok()?.unchecked().ok()?;
@@ -48,6 +50,13 @@ fn read(words: &[String], wanted: &[ValueKind], start: &str, out: &Sender<Names>
     let skipped = Outcome::Unknown(Failure::new(FailureKind::Skipped, "skipped for completion"));
     session.snapshot.reads.insert(nomad::agent().request.key(), skipped);
     out.send(session.ask(&scope, all)).ok()?;
+    if verb == "lose" && wanted.contains(&ValueKind::Node) {
+        let servers = |cluster: &Cluster| {
+            let all = Voters::all(cluster).into_iter().flat_map(|voters| voters.alive);
+            all.map(|server| (server.name.to_owned(), "server".to_owned())).collect()
+        };
+        out.send(session.ask(&scope, servers)).ok()?;
+    }
     // Only `why` knows a client that has not registered. Reading this host may take too long, so
     // the other names are sent first.
     if command == "why" && wanted.contains(&ValueKind::Node) {
@@ -69,6 +78,9 @@ fn names(cluster: &Cluster, wanted: ValueKind, start: &str) -> Names {
             .collect(),
         ValueKind::Node => {
             all(cluster.visible_nodes()).map(|node| named(&node.name, &node.status)).collect()
+        }
+        ValueKind::Datacenter => {
+            all(cluster.visible_nodes()).map(|node| named(&node.datacenter, "datacenter")).collect()
         }
         ValueKind::Plugin => all(cluster.get_some(nomad::plugins()))
             .map(|plugin| named(&plugin.id, "CSI plugin"))

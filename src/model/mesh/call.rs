@@ -149,8 +149,14 @@ impl<'a> Call<'a> {
         Ok(others.unique_by(|(to, _)| *to).map(call).collect())
     }
 
+    /// Whether a config entry may send the requests to another service or datacenter.
+    pub fn is_redirected(&self, cluster: &'a Cluster) -> Seen<bool> {
+        let consul = self.consul(cluster)?.filter(|_| !matches!(self.via, Via::Link));
+        consul.map_or(Ok(false), |it| Ok(Chain::of(it, &self.to)?.redirected_by().is_some()))
+    }
+
     /// The destination's datacenter, if Consul has it.
-    fn consul(&self, cluster: &'a Cluster) -> Seen<Option<Consul<'a>>> {
+    pub fn consul(&self, cluster: &'a Cluster) -> Seen<Option<Consul<'a>>> {
         let own = self.from.consul(cluster)?;
         if let Via::Upstream(upstream) = self.via {
             own.require_namespace(&upstream.destination_namespace)?;

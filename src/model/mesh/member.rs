@@ -93,6 +93,12 @@ impl<'a> Member<'a> {
         ingress.map_or(&[], |ingress| &ingress.listeners)
     }
 
+    /// The services that a terminating gateway links. `*` is every service.
+    pub fn linked(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let gateway = self.connect.gateway.iter().flat_map(|gateway| &gateway.terminating);
+        gateway.flat_map(|gateway| &gateway.services).map(|service| service.name.as_str())
+    }
+
     /// The task that runs the member's proxy.
     pub fn proxy_task(&self) -> Option<&'a Task> {
         let kind = match self.role {
@@ -113,9 +119,7 @@ impl<'a> Member<'a> {
 
     /// Whether the mesh can send this member a request for the service `name`.
     pub fn answers_for(&self, name: &str) -> bool {
-        let gateway = self.connect.gateway.iter().flat_map(|gateway| &gateway.terminating);
-        let mut linked = gateway.flat_map(|gateway| &gateway.services);
-        linked.any(|service| service.name == name || service.name == "*")
+        self.linked().any(|linked| linked == name || linked == "*")
             || matches!(self.role, Role::Sidecar | Role::Native) && self.name == name
     }
 

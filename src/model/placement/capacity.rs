@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 
 use super::need::{Bound, Holder};
-use super::{Need, PlacementRequest, Resource, Unmet, device, distinct, host_volume, ports};
+use super::{
+    Need, PlacementRequest, Resource, Share, Supply, Unmet, device, distinct, host_volume, ports,
+};
 use crate::facts::{Seen, all_seen};
 use crate::snapshot::nomad::{Allocated, AllocatedTask, Lifecycle, Node, Task};
 use crate::snapshot::{Failure, FailureKind};
@@ -117,8 +119,10 @@ fn resources(request: &PlacementRequest, node: &Node, holders: &[Holder]) -> Vec
             room: (free / asked) as usize,
             unmet: Unmet {
                 temporary: total >= asked,
+                free: Some(free),
                 ..Need::Resource(resource, asked).unmet(has)
             },
+            share: Share { supply: Supply::Resource(resource), free, asked },
         }
     };
     rows.into_iter().filter(|(_, asked, ..)| *asked > 0).map(bound).collect()

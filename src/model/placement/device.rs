@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::constraint::{Test, is_ordered};
 use super::need::{Bound, Holder};
-use super::{Need, Unmet};
+use super::{Need, Share, Supply, Unmet};
 use crate::facts::Group;
 use crate::snapshot::nomad::{Constraint, Device, DeviceRequest, Node};
 
@@ -38,9 +38,25 @@ pub fn bounds(group: Group, node: &Node, holders: &[Holder]) -> Vec<Bound> {
             Some((rounds, short)) if short == at => rounds,
             _ => demand.models.iter().map(|&model| free[model] / demand.count).sum(),
         };
-        Bound { room, unmet }
+        let share = Share {
+            supply: Supply::Devices(demand.models.clone()),
+            free: demand.models.iter().map(|&model| free[model] as i64).sum(),
+            asked: demand.count as i64,
+        };
+        Bound { room, unmet, share }
     };
     demands.iter().enumerate().map(bound).collect()
+}
+
+/// Where a node has several models of a type, the scheduler's choice of a model decides what is
+/// left. Only the first allocation is then sure to get its devices.
+pub fn mixed_models(group: Group, node: &Node) -> Vec<Share> {
+    let requests = || group.tasks.iter().flat_map(|task| &task.resources.devices);
+    let models = &node.node_resources.devices;
+    let wanted = models.iter().filter(|model| requests().any(|it| matches_request(model, it)));
+    let types = wanted.map(|model| &model.r#type).unique();
+    let mixed = types.filter(|kind| models.iter().filter(|it| it.r#type == **kind).count() > 1);
+    mixed.map(|kind| Supply::DeviceType(kind.clone()).for_each_alloc(1)).collect()
 }
 
 /// A device request, and the indexes of the node's matching models. All devices for one request

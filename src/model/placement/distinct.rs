@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 
+use itertools::Itertools;
+
 use super::constraint::written;
 use super::need::{Bound, Holder};
-use super::{Actual, Need, PlacementRequest, Row, Unmet, Written, constraint};
-use crate::facts::{Group, JobKey, Seen};
-use crate::snapshot::nomad::Alloc;
+use super::{Actual, Need, PlacementRequest, Row, Supply, Unmet, Written, constraint};
+use crate::facts::{Cluster, Group, JobKey, Seen, Unknown, all_seen};
+use crate::snapshot::nomad::{Alloc, NodeStub};
 use crate::snapshot::{Failure, FailureKind};
 use crate::text::prose::count;
 use crate::text::secret;
@@ -27,39 +29,86 @@ pub fn hosts(group: Group, holders: &[Holder]) -> Option<Bound> {
             Some((alloc, _)) => (0, format!("already runs allocation {}", alloc.short_id())),
             None => (1, "room for only one allocation".to_owned()),
         };
-    Some(Bound { room, unmet: Unmet { temporary: true, ..Need::Distinct(written).unmet(has) } })
+    let share = Supply::DistinctHosts(group.job_key(), written.path.clone()).for_each_alloc(room);
+    let unmet = Unmet { temporary: true, ..Need::Distinct(written).unmet(has) };
+    Some(Bound { room, unmet, share })
+}
+
+/// A `distinct_property` constraint, and how many allocations each value has.
+pub(super) struct PropertyLimit<'a> {
+    job: JobKey,
+    written: Written,
+    target: &'a str,
+    allowed: usize,
+    used: HashMap<&'a str, usize>,
+}
+
+pub(super) fn property_limits<'a>(
+    cluster: &Cluster<'a>,
+    group: Group<'a>,
+    is_leaving: &dyn Fn(&Alloc) -> bool,
+) -> Seen<Vec<PropertyLimit<'a>>> {
+    let properties = written(group).filter(|(c, _)| c.operand == "distinct_property");
+    all_seen(properties.map(|(property, written)| {
+        let target = property.l_target.as_str();
+        let allocs = cluster.allocs_of_key(&group.job_key())?.into_iter();
+        let counted = allocs.filter(|alloc| {
+            alloc.is_live() && counts_toward_limit(alloc, group, &written) && !is_leaving(alloc)
+        });
+        let values = all_seen(counted.map(|alloc| value_on(cluster, target, &alloc.node_id)))?;
+        let (allowed, used) =
+            (property.r_target.parse().unwrap_or(1), values.into_iter().flatten().counts());
+        Ok(PropertyLimit { job: group.job_key(), written, target, allowed, used })
+    }))
+}
+
+impl<'a> PropertyLimit<'a> {
+    pub fn supply(&self) -> Supply {
+        Supply::DistinctProperty(self.job.clone(), self.written.path.clone())
+    }
+
+    /// The node's value, and how many more allocations that value allows.
+    pub fn left_on(
+        &self,
+        cluster: &Cluster<'a>,
+        node: &NodeStub,
+    ) -> Seen<Option<(&'a str, usize)>> {
+        let Some(value) = value_on(cluster, self.target, &node.id)? else { return Ok(None) };
+        if secret::is_unknown(value) {
+            return Err(mark_masked(cluster, &self.written));
+        }
+        Ok(Some((value, self.allowed.saturating_sub(self.used.get(value).map_or(0, |n| *n)))))
+    }
+}
+
+fn value_on<'a>(cluster: &Cluster<'a>, target: &'a str, node_id: &str) -> Seen<Option<&'a str>> {
+    match cluster.node_stub(node_id)?.and_then(|node| constraint::resolve_in_stub(target, node)) {
+        None => Ok(constraint::resolve(target, cluster.node(node_id)?)),
+        listed => Ok(listed),
+    }
+}
+
+fn mark_masked(cluster: &Cluster, written: &Written) -> Unknown {
+    let why = "the key or value looks secret, so nclu does not keep the value";
+    let what = format!("the constraint on {}", written.constraint.l_target);
+    cluster.mark_not_checked(what, Failure::new(FailureKind::Other, why))
 }
 
 /// Nodes with the same value of a property share the limit for that value.
 pub(super) fn apply_property_limits(request: &PlacementRequest, rows: &mut [Row]) -> Seen<()> {
-    let (cluster, group) = (request.cluster, request.group);
-    for (property, written) in written(group).filter(|(c, _)| c.operand == "distinct_property") {
-        let allowed = property.r_target.parse().unwrap_or(1_usize);
-        let value_on =
-            |node_id: &str| Ok(constraint::resolve(&property.l_target, cluster.node(node_id)?));
-        let mut used = HashMap::<&str, usize>::new();
-        for alloc in cluster
-            .allocs()?
-            .iter()
-            .filter(|alloc| alloc.is_live() && counts_toward_limit(alloc, group, &written))
-        {
-            if let (Some(value), false) =
-                (value_on(&alloc.node_id)?, request.demand.replaced.contains(&alloc.id))
-            {
-                *used.entry(value).or_default() += 1;
-            }
-        }
-        let need = Need::Distinct(written);
+    let cluster = request.cluster;
+    let is_replaced = |alloc: &Alloc| request.demand.replaced.contains(&alloc.id);
+    for limit in property_limits(cluster, request.group, &is_replaced)? {
+        let PropertyLimit { written, target, allowed, mut used, .. } = limit;
+        let need = Need::Distinct(written.clone());
         for row in rows.iter_mut() {
-            let Some(value) = value_on(&row.id)? else {
+            let Some(value) = value_on(cluster, target, &row.id)? else {
                 row.room = 0;
                 row.unmet.push(need.unmet(Actual::NotSet));
                 continue;
             };
             if secret::is_unknown(value) {
-                let why = "the key or value looks secret, so nclu does not keep the value";
-                let what = format!("the constraint on {}", property.l_target);
-                cluster.mark_not_checked(what, Failure::new(FailureKind::Other, why));
+                mark_masked(cluster, &written);
                 continue;
             }
             let used = used.entry(value).or_default();

@@ -15,7 +15,7 @@ use crate::text::prose::list;
 pub struct Needs<'a> {
     request: &'a PlacementRequest<'a>,
     constraints: Vec<(&'a Constraint, Need, Test<'a>)>,
-    volumes: Volumes<'a>,
+    pub volumes: Volumes<'a>,
 }
 
 impl<'a> Needs<'a> {

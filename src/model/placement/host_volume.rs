@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::constraint::is_known;
 use super::need::{Bound, Holder};
-use super::{Actual, Need, PlacementRequest, Unmet, VolumeProblem};
+use super::{Actual, Need, PlacementRequest, Supply, Unmet, VolumeProblem};
 use crate::facts::{JobKey, Seen};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{DynamicVolume, Node, VolumeRequest};
@@ -90,7 +90,8 @@ pub(super) fn writer_bounds(
             let room = writer.is_none().into();
             let has = Actual::Volume(VolumeProblem::OneWriter(writer));
             let unmet = Unmet { temporary: true, ..Need::HostVolume(name.clone()).unmet(has) };
-            bounds.push(Bound { room, unmet });
+            let share = Supply::VolumeWriter(name.clone()).for_each_alloc(room);
+            bounds.push(Bound { room, unmet, share });
         }
     }
     Ok(bounds)

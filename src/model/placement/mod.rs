@@ -5,18 +5,29 @@ mod capacity;
 mod constraint;
 mod demand;
 mod device;
+mod displaced;
 mod distinct;
 mod fit;
 mod host_volume;
 mod need;
+mod offers;
+mod outcome;
+mod packing;
 mod ports;
+mod relocation;
+mod supply;
 mod volume;
 
 use std::rc::Rc;
 
 pub use blame::Blame;
 pub use demand::Demand;
+pub use displaced::{Displaced, Replacement};
 pub use need::{Actual, CsiProblem, Dependency, Need, Resource, Unmet, VolumeProblem, Written};
+pub use outcome::{Fit, Outcome, Relocation, Rivalry, Usage};
+pub use relocation::Planner;
+use supply::Share;
+pub use supply::Supply;
 
 use crate::facts::{Cluster, Group, Seen, all_seen};
 use crate::parse::version::at_least;
@@ -65,7 +76,7 @@ impl Placement {
 
     fn evaluate(cluster: &Cluster, group: Group, demand: Demand) -> Seen<Self> {
         let version = cluster.server_version().ok();
-        let request = PlacementRequest { cluster, group, demand: &demand, version };
+        let request = PlacementRequest { cluster, group, demand: &demand, version, index: None };
         let needs = fit::Needs::of(&request)?;
         let nodes = cluster.nodes()?.iter().filter(|node| !demand.served.contains(&node.id));
         let mut rows = all_seen(nodes.map(|node| request.row(&needs, node)))?;
@@ -99,8 +110,12 @@ impl Row {
     pub fn of(cluster: &Cluster, group: Group, node: &NodeStub) -> Seen<Self> {
         let demand = Demand { wanted: Some(1), ..Demand::default() };
         let version = cluster.server_version().ok();
-        let request = PlacementRequest { cluster, group, demand: &demand, version };
+        let request = PlacementRequest { cluster, group, demand: &demand, version, index: None };
         request.row(&fit::Needs::of(&request)?, node)
+    }
+
+    fn without_room(node: &NodeStub, unmet: Vec<Unmet>) -> Self {
+        Self { id: node.id.clone(), name: node.name.clone(), unmet, room: 0, limits: vec![] }
     }
 
     /// Whether a system job is clearly intended to run on this node.
@@ -119,6 +134,8 @@ struct PlacementRequest<'a> {
     group: Group<'a>,
     demand: &'a Demand,
     version: Option<&'a str>,
+    /// The index of the one allocation to place. `None` for any index that is open.
+    index: Option<usize>,
 }
 
 impl PlacementRequest<'_> {
@@ -128,13 +145,7 @@ impl PlacementRequest<'_> {
     }
 
     fn row(&self, needs: &fit::Needs, stub: &NodeStub) -> Seen<Row> {
-        let mut row = Row {
-            id: stub.id.clone(),
-            name: stub.name.clone(),
-            unmet: needs.of_stub(stub),
-            room: 0,
-            limits: vec![],
-        };
+        let mut row = Row::without_room(stub, needs.of_stub(stub));
         // A healthy system job skips nodes on purpose. Avoid one API request per skipped node.
         let is_excluded = |row: &Row| self.demand.wanted.is_none() && !row.is_targeted();
         if is_excluded(&row) && !self.demand.served.is_empty() {

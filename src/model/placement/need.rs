@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::Share;
 use crate::facts::JobKey;
 use crate::snapshot::nomad::{Alloc, Allocated, Constraint};
 use crate::text::prose::{count, list};
@@ -106,6 +107,8 @@ pub struct Unmet {
     /// The node was never set up for the need. This is a common way to exclude a node from a
     /// system job.
     pub by_design: bool,
+    /// How much the node has free, if the need is for a resource.
+    pub free: Option<i64>,
 }
 
 /// What a node has instead of what is needed.
@@ -167,7 +170,13 @@ impl fmt::Display for Actual {
 
 impl Need {
     pub fn unmet(&self, has: impl Into<Actual>) -> Unmet {
-        Unmet { need: self.clone(), has: has.into(), temporary: false, by_design: false }
+        Unmet {
+            need: self.clone(),
+            has: has.into(),
+            temporary: false,
+            by_design: false,
+            free: None,
+        }
     }
 
     /// Whether the need selects nodes, rather than stating what the selected nodes must have.
@@ -230,6 +239,7 @@ impl Resource {
 pub struct Bound {
     pub room: usize,
     pub unmet: Unmet,
+    pub share: Share,
 }
 
 /// An allocation that reserves part of a node's resources.

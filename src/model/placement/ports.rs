@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use itertools::Itertools;
 
 use super::need::{Bound, Holder};
-use super::{Actual, Need, PlacementRequest, Unmet, constraint};
+use super::{Actual, Need, PlacementRequest, Share, Supply, Unmet, constraint};
 use crate::facts::JobKey;
 use crate::snapshot::nomad::{Node, NodeNetworking, Port};
 
@@ -47,13 +47,17 @@ fn static_port(
         Some(obstacle) if room == 0 => obstacle,
         _ => (true, Actual::PortFree(room)),
     };
-    Some(Bound { room, unmet: Unmet { temporary, ..Need::Port(wanted.value).unmet(has) } })
+    let unmet = Unmet { temporary, ..Need::Port(wanted.value).unmet(has) };
+    let address = first_address(network_of(wanted, node), node)?;
+    let share = Supply::Port { address, port: wanted.value }.for_each_alloc(room);
+    Some(Bound { room, unmet, share })
 }
 
 fn dynamic_ports(asked: usize, network: &str, node: &Node, holders: &[Holder]) -> Option<Bound> {
     let resources = &node.node_resources;
     let (low, high) = (resources.min_dynamic_port?, resources.max_dynamic_port?);
-    addresses(network, node).next().filter(|_| 0 < low && low <= high && high <= 65_535)?;
+    let address =
+        first_address(network, node).filter(|_| 0 < low && low <= high && high <= 65_535)?;
     let (size, mut total, mut free) = ((high - low + 1) as usize, 0, 0);
     for address in addresses(network, node) {
         let mut taken: HashSet<_> = reserved_ranges(address, node)
@@ -66,7 +70,12 @@ fn dynamic_ports(asked: usize, network: &str, node: &Node, holders: &[Holder]) -
         free += size - taken.len();
     }
     let unmet = Need::DynamicPorts(asked).unmet(format!("{free} free from {low} to {high}"));
-    Some(Bound { room: free / asked, unmet: Unmet { temporary: total >= asked, ..unmet } })
+    let supply = Supply::DynamicPorts { address };
+    Some(Bound {
+        room: free / asked,
+        unmet: Unmet { temporary: total >= asked, ..unmet },
+        share: Share { supply, free: free as i64, asked: asked as i64 },
+    })
 }
 
 fn network_of<'a>(port: &'a Port, node: &'a Node) -> &'a str {
@@ -77,6 +86,12 @@ fn network_of<'a>(port: &'a Port, node: &'a Node) -> &'a str {
 fn addresses<'a>(network: &'a str, node: &'a Node) -> impl Iterator<Item = &'a String> {
     let all = node.node_resources.addresses().map(|(_, address)| address);
     all.filter(move |it| it.alias == network).map(|it| &it.address).unique()
+}
+
+/// The position among the node's addresses. Two host networks with one address share its ports.
+fn first_address(network: &str, node: &Node) -> Option<usize> {
+    let first = addresses(network, node).next()?;
+    node.node_resources.addresses().position(|(_, it)| it.address == *first)
 }
 
 /// The ports that are reserved on an address, with the host network that reserves them, if any.

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::constraint::is_known;
-use super::{CsiProblem, Need, PlacementRequest, Unmet, host_volume};
+use super::{CsiProblem, Need, PlacementRequest, Share, Supply, Unmet, host_volume};
 use crate::facts::{JobKey, Seen, all_seen};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Node, Topology, Volume, VolumeRequest};
@@ -34,6 +34,20 @@ impl<'a> Volumes<'a> {
             unmet.extend(problems.into_iter().flatten().next());
         }
         Ok(unmet)
+    }
+
+    /// How many more volumes each of the group's CSI plugins allows on a node that suits the group.
+    pub fn plugin_limits(&self, node: &Node) -> Seen<Vec<Share>> {
+        let requests = self.requests.iter().filter(|(request, _)| request.r#type == "csi");
+        let sources = requests.filter_map(|(_, sources)| sources.first());
+        let volumes = all_seen(sources.map(|id| csi_volume(self.placement, id)))?;
+        let plugins = volumes.into_iter().flatten().map(|volume| &volume.plugin_id).sorted();
+        all_seen(plugins.dedup_with_count().map(|(volumes, id)| {
+            let limit = node.csi_plugins.get(id).map_or(0, |it| it.node_info.max_volumes);
+            let free = limit.saturating_sub(self.mounted_count(id, node)?).max(1);
+            let asked = free.min(volumes as i64);
+            Ok(Share { supply: Supply::CsiVolumes(id.clone()), free, asked })
+        }))
     }
 
     fn csi(&self, request: &VolumeRequest, id: &str, node: &Node) -> Seen<Option<Unmet>> {
@@ -142,6 +156,9 @@ fn sources(placement: &PlacementRequest, request: &VolumeRequest) -> Seen<Vec<St
     const MAX_INDEXES: usize = 1000;
     if !request.per_alloc {
         return Ok(vec![request.source.clone()]);
+    }
+    if let Some(index) = placement.index {
+        return Ok(vec![format!("{}[{index}]", request.source)]);
     }
     let cluster = placement.cluster;
     let placed = cluster.allocs_of(placement.group)?;

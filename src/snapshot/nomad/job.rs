@@ -154,13 +154,16 @@ kept! {
 
     pub struct Migrate {
         pub max_parallel: i64,
-        /// In nanoseconds.
+        /// In nanoseconds, like the next.
         pub healthy_deadline: i64,
+        pub min_healthy_time: Option<i64>,
     }
 
     pub struct EphemeralDisk {
         #[serde(rename = "SizeMB")]
         pub size_mb: i64,
+        pub sticky: Option<bool>,
+        pub migrate: Option<bool>,
     }
 
     pub struct Update {

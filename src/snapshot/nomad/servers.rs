@@ -19,6 +19,8 @@ kept! {
     pub struct MemberTags {
         #[serde(rename = "region")]
         pub region: String,
+        #[serde(rename = "dc")]
+        pub datacenter: Option<String>,
         #[serde(rename = "build")]
         pub build: String,
         #[serde(rename = "expect")]

@@ -1,0 +1,54 @@
+//! `nclu what-if`
+
+mod drain;
+mod lose;
+mod stop;
+
+use anyhow::Result;
+
+use super::Common;
+use crate::engine::{Question, Session};
+use crate::facts::{Cluster, Overlay, Scope, WhatIf};
+use crate::rules::what_if;
+use crate::views;
+
+const EXAMPLES: &str = "\
+Examples:
+  nclu what-if drain worker-3             Find what a drain would break, and where the work could \
+                        go
+  nclu what-if lose --datacenter dc2      Do the same for a datacenter that fails, with the quorum
+  nclu what-if lose --each                Find the nodes that the cluster cannot afford to lose
+  nclu what-if stop orders-db             Find who uses the job's services, plugin or gateway";
+
+/// Find what a planned step would break, before you take the step
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, disable_help_subcommand = true)]
+pub struct Args {
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    Drain(drain::Args),
+    Lose(lose::Args),
+    Stop(stop::Args),
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        match self.verb {
+            Verb::Drain(args) => args.run(),
+            Verb::Lose(args) => args.run(),
+            Verb::Stop(args) => args.run(),
+        }
+    }
+}
+
+/// Reports the problems that the step would add.
+fn answer(common: &Common, session: &mut Session, scope: Scope, step: WhatIf) -> Result<u8> {
+    let scope = Scope { overlay: Overlay { what_if: Some(step), ..Overlay::default() }, ..scope };
+    let view = &|cluster: &Cluster, _: &[_]| views::what_if::view(cluster);
+    common
+        .answer(session, &Question { families: &[what_if::FAMILY], view, ..Question::about(scope) })
+}

@@ -1,0 +1,144 @@
+use jiff::SignedDuration;
+
+use super::{Case, for_each_displaced};
+use crate::model::placement::{Fit, Replacement};
+use crate::rules::prelude::*;
+use crate::snapshot::nomad::{Alloc, Migrate};
+
+pub const RULE: Rule = Rule {
+    id: "what-if-drain-waits",
+    title: "A drain would have to wait",
+    fault: "A drain lets batch jobs run until its deadline, and then kills them. It moves a \
+            service only while the group keeps count - max_parallel allocations whose health is \
+            decided. So it waits for a group that is below its count, and for each replacement \
+            that is blocked or unhealthy. At the deadline, one hour by default, it stops all that \
+            are left.",
+    not_a_fault: "A healthy group that moves well within the deadline. The finding is a note if \
+                  the group moves in several rounds.",
+    fix: "Let the batch jobs finish and bring the group back to health first, or choose the \
+          drain's -deadline to suit.",
+    check: |cluster| for_each_displaced(cluster, check),
+};
+
+/// The deadline of `nomad node drain` without `-deadline`.
+const DEADLINE: SignedDuration = SignedDuration::from_hours(1);
+
+fn check(case: &Case) -> Seen<Option<Fault>> {
+    let Case { outage, group, .. } = *case;
+    let is_plugin = |group: Group| group.tasks.iter().any(|task| task.csi_plugin.is_some());
+    // System jobs and CSI plugins are stopped last, and the drain does not wait for them.
+    if !outage.is_drain || group.job.r#type == "system" || Group::all_of(group.job).any(is_plugin) {
+        return Ok(None);
+    }
+    if group.job.is_batch() {
+        return Ok(Some(batch(case)));
+    }
+    group.migrate.as_ref().map_or(Ok(None), |migrate| service(case, migrate))
+}
+
+fn waits(case: &Case, severity: Severity, how_long: &str) -> Fault {
+    let Case { outage, group, .. } = *case;
+    case.fault(severity, format!("{outage} would wait {how_long} for {group}"))
+        .merge(how_long, format!("{outage} would wait {how_long} for jobs {{names}}"))
+}
+
+fn batch(case: &Case) -> Fault {
+    let then = match case.displaced.replacement {
+        Replacement::OnAnotherNode => "and start over on another node",
+        _ => "and do not run again",
+    };
+    waits(case, Severity::Warning, "up to its deadline")
+        .cause(format!(
+            "a drain does not move a batch job. Allocations that still run at the deadline are \
+             killed, {then}"
+        ))
+        .fix(
+            Risk::Safe,
+            "make the node ineligible and let the batch jobs finish first, or give the drain a \
+             -deadline that is long enough",
+        )
+}
+
+fn service(case: &Case, migrate: &Migrate) -> Seen<Option<Fault>> {
+    let Case { cluster, group, displaced, .. } = *case;
+    let (live, at_once) = (displaced.live_allocs(cluster)?, displaced.migrated_at_once(cluster)?);
+    let (moving, max_parallel) = (displaced.allocs.len(), migrate.max_parallel);
+    let until_deadline = |cause: String| {
+        waits(case, Severity::Warning, "until its deadline").cause(cause).seen(
+            case.job_source(),
+            format!("count = {}, and migrate has max_parallel = {max_parallel}", group.count),
+        )
+    };
+    let namespace = group.job_key().namespace;
+    let ask_why = |fault: Fault| {
+        fault.nclu_command("why", &[("--namespace", &namespace)], Some(&group.job.id))
+    };
+    let set_max_parallel = |fault: Fault, value: usize| {
+        fault
+            .fix(Risk::Safe, format!("first set max_parallel = {value} in the migrate block"))
+            .edit_job(
+                group.job,
+                &format!("{}/Migrate", group.path()),
+                Edit::set(json!({"max_parallel": value})),
+            )
+    };
+    if max_parallel == 0 {
+        let cause = "the migrate block has max_parallel = 0, so no allocation may move";
+        return Ok(Some(set_max_parallel(until_deadline(cause.into()), 1)));
+    }
+    if at_once == 0 {
+        let cause = format!(
+            "only {} of {} allocations are placed, and the migrate block lets no more of them stop",
+            live.len(),
+            group.count
+        );
+        let fault =
+            until_deadline(cause).fix(Risk::Safe, "first bring the group back to its count");
+        return Ok(Some(ask_why(fault).caused_by([State::Unplaced(group.into())])));
+    }
+    if matches!(case.fit, Some(&Fit::No { missing, .. }) if missing > at_once) {
+        let fault = until_deadline(
+            "the next allocation may stop only after the blocked replacement runs".into(),
+        );
+        let fault = fault.fix(Risk::Safe, "first make room for the replacements");
+        return Ok(Some(fault.caused_by([State::Unplaced(group.into())])));
+    }
+    // The drain does not wait for the health of the last round.
+    let pauses = (moving.div_ceil(at_once) - 1) as i32;
+    let times = |nanos| SignedDuration::from_nanos(nanos).saturating_mul(pauses);
+    let rounds = format!("the migrate block moves {} at a time", count(at_once, "allocation"));
+    let unhealthy = live.iter().filter(|alloc| is_unhealthy(alloc)).count();
+    if pauses == 0 {
+        return Ok(None);
+    }
+    if unhealthy > 0 {
+        let how_long = format!("up to {}", duration(times(migrate.healthy_deadline).min(DEADLINE)));
+        let fault = waits(case, Severity::Warning, &how_long)
+            .likely()
+            .cause(format!(
+                "{rounds}, and waits for each unhealthy replacement until its healthy_deadline"
+            ))
+            .seen(
+                nomad::allocs(),
+                format!("{unhealthy} of {} are unhealthy now", count(live.len(), "allocation")),
+            )
+            .fix(Risk::Safe, "first bring the group back to health");
+        return Ok(Some(ask_why(fault)));
+    }
+    let Some(least) = migrate.min_healthy_time.map(times) else { return Ok(None) };
+    let severity = if least >= DEADLINE { Severity::Warning } else { Severity::Note };
+    let fault = waits(case, severity, &format!("at least {}", duration(least)))
+        .cause(format!("{rounds}, and each replacement must be healthy for its min_healthy_time"));
+    Ok(Some(fault.fix(
+        Risk::Safe,
+        "give the drain a -deadline that is long enough, or raise max_parallel in the migrate \
+         block",
+    )))
+}
+
+/// An allocation's health is decided only once, so a task that has failed since counts too.
+fn is_unhealthy(alloc: &Alloc) -> bool {
+    let is_restarting =
+        alloc.task_states.values().any(|it| it.state == "pending" && it.restarts > 0);
+    alloc.deployment_status.healthy == Some(false) || is_restarting
+}

@@ -1,0 +1,104 @@
+use super::service_lost::{for_each_lost, subject};
+use super::with_fates;
+use crate::model::mesh::{Role, Via};
+use crate::model::what_if::{Fate, LostPlugin, LostService, User};
+use crate::rules::prelude::*;
+
+pub const RULE: Rule = Rule {
+    id: "what-if-user-affected",
+    title: "A job would lose a service, gateway or plugin that it uses",
+    fault: "The job has a template query, an upstream, a gateway route or a DNS name for a \
+            service that would have no instance, or a volume of a CSI plugin that would stop.",
+    not_a_fault: "A job that gets no instance already. The finding is a note for a query with an \
+                  `else` branch or a guard, and for an upstream with a failover or a redirect.",
+    fix: "Change the job first, or keep what the job uses running.",
+    check: |cluster| {
+        with_fates(cluster, |fates| {
+            let plugins = LostPlugin::all(cluster, fates).unwrap_or_default();
+            let mut faults = for_each_lost(cluster, fates, |cluster, lost, users| {
+                Vec::from_iter(users.iter().map(|user| of_service(cluster, lost, user)))
+            })?;
+            faults.extend(plugins.iter().flat_map(of_plugin));
+            Ok(faults)
+        })
+    },
+};
+
+fn of_service<'a>(cluster: &'a Cluster<'a>, lost: &LostService, user: &User<'a>) -> Fault {
+    let (name, who) = (lost.name, user.name());
+    let is_mesh_gateway = lost.member().is_some_and(|member| member.role == Role::MeshGateway);
+    let (summary, written) = match user {
+        User::Template(call) => {
+            let (renderer, query, site) = (call.renderer(), &call.query, call.site);
+            let then = match site.change_mode.as_str() {
+                _ if site.once == Some(true) => " when the task next starts",
+                "" | "restart" => ", and the task would restart",
+                _ => "",
+            };
+            (
+                format!("the template in {renderer} would get no instances from {query}{then}"),
+                format!("template {}, line {}: {query}", site.dest_path, query.line),
+            )
+        }
+        User::Mesh(call) if is_mesh_gateway => (
+            format!(
+                "{who} could not reach \"{}\", if its calls go through mesh gateway \"{name}\"",
+                call.to
+            ),
+            format!("the upstream \"{}\" is outside the datacenter", call.to),
+        ),
+        User::Mesh(call) => (
+            format!("{} in {who} could not connect to \"{name}\"", call.from),
+            match call.via {
+                Via::Upstream(it) => {
+                    format!("the upstream on port {} leads to \"{name}\"", it.local_bind_port)
+                }
+                Via::Listener(it, _) => {
+                    format!("the listener on port {} leads to \"{name}\"", it.port)
+                }
+                Via::Link => format!("the gateway links \"{name}\""),
+                Via::Transparent(task, text) => {
+                    format!("task \"{}\" has the name {text}", task.name)
+                }
+            },
+        ),
+        User::Dns(_, task, dns) => (
+            format!("{who} could not resolve {}", dns.text),
+            format!("task \"{}\" has the name {}", task.name, dns.text),
+        ),
+        User::Gateway(route) => (
+            format!("{who} could not route port {} to \"{name}\"", route.port),
+            format!("the listener on port {} leads to \"{name}\"", route.port),
+        ),
+    };
+    let severity = match lost.fate {
+        _ if !user.needs_an_instance(cluster) => Severity::Note,
+        Fate::Ends if !is_mesh_gateway => Severity::Error,
+        _ => Severity::Warning,
+    };
+    let (own, source) = match (user, user.group()) {
+        (User::Gateway(route), _) => (Subject::service(route.gateway), route.source.clone()),
+        (_, Some(it)) => (it.into(), nomad::job(&it.job.id, &it.job_key().namespace).to_string()),
+        (_, None) => (subject(lost), lost.source.clone()),
+    };
+    Fault::new(severity, own.part(name), summary)
+        .cause(format!("service \"{name}\" would have no instance that {who} can use"))
+        .seen(source, written)
+        .fix(Risk::Safe, format!("first change {who}, or keep the service running"))
+        .caused_by([State::ServiceDown(subject(lost))])
+}
+
+fn of_plugin(lost: &LostPlugin) -> Vec<Fault> {
+    let fault = |&(group, volume): &(Group, &crate::snapshot::nomad::Volume)| {
+        let id = &volume.id;
+        let summary = format!(
+            "{group} would keep running, but could not mount or release volume \"{id}\" again"
+        );
+        Fault::warning(Subject::from(group).part(id), summary)
+            .cause(format!("CSI plugin \"{}\" would stop", lost.id))
+            .seen(nomad::volumes(), format!("volume \"{id}\" belongs to plugin \"{}\"", lost.id))
+            .fix(Risk::Safe, format!("first stop {}, or keep the plugin running", group.job_key()))
+            .caused_by([State::PluginDown(lost.id.to_owned())])
+    };
+    lost.users.iter().map(fault).collect()
+}
