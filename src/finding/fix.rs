@@ -52,13 +52,18 @@ impl Fix {
         let of_effects = effects.iter().filter(|_| is_found).flat_map(|fault| &fault.fix.steps);
         steps.extend(of_effects.filter(|step| step.retried.is_some()).cloned());
 
-        let own = steps.iter().filter(|step| step.retried.is_none());
-        let submitted: HashSet<_> = own.filter_map(Step::submits).collect();
-        let mut retries = HashSet::new();
+        let own: HashSet<_> = steps.iter().filter(|it| it.retried.is_none()).cloned().collect();
+        let submitted: HashSet<_> = own.iter().filter_map(Step::submits).collect();
+        // Of equal retries the last one stays, so that a job runs after all of its edits.
+        let mut taken = own;
+        steps.reverse();
         steps.retain(|step| match &step.retried {
-            Some(job) => !submitted.contains(job) && retries.insert(step.clone()),
+            Some(job) => {
+                !submitted.contains(job) && taken.insert(Step { retried: None, ..step.clone() })
+            }
             None => true,
         });
+        steps.reverse();
         steps.sort_by_key(|step| step.purpose == Purpose::Check);
         let risk = steps.iter().map(|step| step.risk).max().unwrap_or_default();
         Self { text, risk, commands: commands(&steps), steps }

@@ -50,14 +50,15 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
             State::NoLeader(Product::Nomad),
         ])
         .explains([State::NotRunning(group.into())]);
-    let (fault, retry) = match are_lost {
-        true => (fault.cause(NODE_IS_GONE), Retry::of_lost(group)),
-        false => (why_not_rescheduled(cluster, group, fault)?, Retry::of_failed(cluster, group)),
+    let fault = match are_lost {
+        true => {
+            let fault = fault.cause(NODE_IS_GONE).fix(Risk::Safe, "fix the cause of the loss");
+            Retry::of_missing(cluster, group).after(fault)
+        }
+        false => why_not_rescheduled(cluster, group, fault)?
+            .fix(Risk::Safe, "fix the cause of the failure")
+            .with(Retry::of_failed(cluster, group), |fault, retry| retry.after(fault)),
     };
-    let fault = retry.after(
-        if are_lost { "fix the cause of the loss" } else { "fix the cause of the failure" },
-        fault,
-    );
     Ok(Some(unreplaced.iter().fold(fault, |fault, alloc| {
         fault.seen(
             nomad::allocs(),
@@ -97,7 +98,7 @@ fn why_not_rescheduled(cluster: &Cluster, group: Group, fault: Fault) -> Seen<Fa
                 "the job has no pending evaluation",
                 ["the limits of the reschedule block", "an unfinished deployment"],
             )
-            .command(group.job_key().command(&["job", "status", "-evals"], &[&group.job.id])),
+            .look(group.job_key().command(&["job", "status", "-evals"], &[&group.job.id])),
     })
 }
 
@@ -134,7 +135,7 @@ mod tests {
             retrying.fires(&RULE, &[]).fix
         };
         let fix = with_status("failed");
-        assert!(fix.commands.is_empty() && fix.text.contains("new version"), "{fix:?}");
+        assert!(fix.commands[0].contains("job run") && fix.text.contains("new version"), "{fix:?}");
         assert!(with_status("successful").commands[0].contains("-force-reschedule"));
     }
 

@@ -1,5 +1,6 @@
 use itertools::Itertools;
 
+use super::retry::Retry;
 use crate::model::task::pending::Pending;
 use crate::rules::prelude::*;
 
@@ -47,15 +48,14 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         .also(stuck.iter().map(|pending| Subject::node(&pending.alloc.node_name)).unique())
         .cause_not_found(known, ["placement", "a task that failed", "a running prestart task"])
         .in_job_file(group.job, group.path())
-        .fix_steps(
+        .fix(
             Risk::Safe,
-            [
-                "read the allocation's events",
-                "look for the allocation's ID in the client's log, which shows what is retried",
-            ],
+            "read the allocation's events. Then look for the allocation's ID in the client's log, \
+             which shows what is retried",
         )
-        .command(key.command(&["alloc", "status"], &[alloc.short_id()]))
-        .command(["nomad", "monitor", "-log-level=debug", "-node-id", &alloc.node_id])
+        .look(key.command(&["alloc", "status"], &[alloc.short_id()]))
+        .look(["nomad", "monitor", "-log-level=debug", "-node-id", &alloc.node_id])
+        .with(Retry::of_deployment(cluster, group), |fault, retry| retry.add_to(fault))
         .caused_by([State::TasksCannotRun(group.into())])
         .caused_by(nodes().flat_map(|id| [State::DiskFull(id.clone()), State::NodeDown(id)]))
         .explains([State::NotRunning(group.into())]);

@@ -58,19 +58,12 @@ fn weigh(failed: &FailedTask, fault: Fault, has_ended: bool) -> Seen<Fault> {
         .also(same.iter().map(|it| Subject::node(&it.alloc.node_name)))
         .note_while(may_pass && same.iter().all(|it| it.is_settling(cluster)));
     // A new version of the job is placed anyway.
-    let is_given_up = fault.fix.risk != Risk::RestartsTasks
+    let is_given_up = fault.fix.steps.iter().all(|step| step.submits().is_none())
         && failed.failure.successor.is_none()
         && alloc.has_ended()
         && !has_pending_evaluation(cluster, group)?;
-    if !is_given_up {
-        return Ok(fault);
-    }
-    let (text, risk) = (fault.fix.text.clone(), fault.fix.risk);
-    let mut fault = Retry::of_failed(cluster, group).after(&text, fault);
-    if fault.fix.risk == Risk::Safe {
-        fault.fix.risk = risk;
-    }
-    Ok(fault)
+    let retry = Retry::of_failed(cluster, group).filter(|_| is_given_up);
+    Ok(fault.with(retry, |fault, retry| retry.after(fault)))
 }
 
 /// Runs a check on the error that ends a task's log: for a task that crashed, and for a running

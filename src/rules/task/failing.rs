@@ -49,8 +49,9 @@ fn of_current(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
         let is_given_up = latest.successor.is_none()
             && latest.alloc.has_ended()
             && !has_pending_evaluation(cluster, group)?;
-        let retry = is_given_up.then(|| Retry::of_failed(cluster, group));
-        Ok(fault(cluster, group, &task_failures, severity, retry)
+        let retry = Retry::of_failed(cluster, group);
+        Ok(fault(cluster, group, &task_failures, severity, is_given_up)
+            .with(retry, |it, retry| if is_given_up { retry.after(it) } else { retry.add_to(it) })
             .note_while(task_failures.iter().all(|failure| failure.is_settling(cluster))))
     }))
 }
@@ -67,9 +68,13 @@ fn of_ended(cluster: &Cluster, run: &LastRun, group: Group) -> Seen<Vec<Fault>> 
     let is_periodic = run.parent.is_some_and(|parent| parent.periodic.is_some());
     let runs = if is_periodic { "launches" } else { "dispatches" };
     let history = run.keeps_failing.then(|| format!("the last {FAILED_LAUNCHES} {runs} failed"));
-    let retry = || run.parent.map_or_else(|| Retry::of_failed(cluster, group), Retry::launching);
+    let retry = || match run.parent {
+        Some(parent) => Some(Retry::launching(run.job, parent)),
+        None => Retry::of_failed(cluster, group),
+    };
     let faults = by_task(cluster, group)?
-        .map(|task_failures| fault(cluster, group, &task_failures, severity, Some(retry())))
+        .map(|task_failures| fault(cluster, group, &task_failures, severity, true))
+        .map(|fault| fault.with(retry(), |fault, retry| retry.after(fault)))
         .map(|fault| fault.with(history.as_ref(), |fault, text| fault.seen(nomad::allocs(), text)))
         .map(|fault| if run.parent.is_none() { fault.permanent() } else { fault });
     Ok(faults.collect())
@@ -95,12 +100,12 @@ fn fault(
     group: Group,
     task_failures: &[TaskFailure],
     severity: Severity,
-    retry: Option<Retry>,
+    is_given_up: bool,
 ) -> Fault {
     let latest = latest(task_failures);
     let (task, event, job) = (latest.task, latest.last(), group.job_key());
     let has_started = matches!(event.kind(), EventKind::Exited | EventKind::RestartByCheck);
-    let is_ongoing = retry.is_none() && (latest.has_failed_again() || !latest.alloc.has_ended());
+    let is_ongoing = !is_given_up && (latest.has_failed_again() || !latest.alloc.has_ended());
     let is_repeated = latest.failures.len() > 1 || latest.has_failed_again();
     let runs_again = latest.state.state == "running" && !is_repeated;
     let (what, exits) = match is_ongoing && !runs_again {
@@ -118,14 +123,13 @@ fn fault(
     let fault = Fault::new(severity, Subject::from(group).part(task), summary)
         .also(task_failures.iter().map(|failure| Subject::node(&failure.alloc.node_name)))
         .in_job_file(group.job, format!("{}/Tasks/{task}", group.path()))
-        .command(match has_started {
+        .look(match has_started {
             true => job.command(&["alloc", "logs"], &["-stderr", latest.alloc.short_id(), task]),
             false => job.command(&["alloc", "status"], &[latest.alloc.short_id()]),
         });
     let (fault, fix) = explain(fault, cluster, group, latest, exits);
     let fault = fault
-        .fix(Risk::Safe, &fix)
-        .with(retry, |fault, retry| retry.after(&fix, fault))
+        .fix(Risk::Safe, fix)
         .caused_by([State::TasksCannotRun(group.into())])
         .caused_by(
             task_failures.iter().map(|failure| State::DiskFull(failure.alloc.node_id.clone())),
@@ -219,7 +223,7 @@ mod tests {
         let dead = Fixture::recorded("workloads-3");
         assert_eq!(dead.fires(&RULE, &["log-shipper"]).severity, Severity::Note);
         assert_eq!(
-            dead.later(60).fires(&RULE, &["nomad job eval log-shipper"]).severity,
+            dead.later(60).fires(&RULE, &["nomad job eval -detach log-shipper"]).severity,
             Severity::Error
         );
     }
@@ -249,7 +253,7 @@ mod tests {
         let plain = dead().about("etl").fires(&RULE, &["has failed", "submit a new version"]);
         let child = dead()
             .about("backup")
-            .fires(&RULE, &["periodic force backup", "its parent, job \"backup\""]);
+            .fires(&RULE, &["periodic force -detach backup", "its parent, job \"backup\""]);
         assert_eq!([plain.severity, child.severity], [Severity::Error; 2]);
     }
 
@@ -392,7 +396,7 @@ mod tests {
     fn a_reschedule_can_be_forced_only_where_the_job_allows_any() {
         let allowed = Fixture::recorded("failed-runs-1")
             .edit_group("etl", |group| group["ReschedulePolicy"]["Attempts"] = 1.into());
-        allowed.about("etl").fires(&RULE, &["nomad job eval -force-reschedule etl"]);
+        allowed.about("etl").fires(&RULE, &["nomad job eval -force-reschedule -detach etl"]);
     }
 
     /// Edited: the failed run of "backup" has earlier runs, whose allocations have these statuses.

@@ -1,5 +1,6 @@
 use std::collections::HashSet;
 
+use super::retry::Retry;
 use crate::model::placement::{Demand, Placement};
 use crate::model::task::failure::{abandoned_allocs, task_failures};
 use crate::rules::prelude::*;
@@ -62,14 +63,11 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         fault.seen(nomad::allocs(), seen)
     });
     if job.is_system() && last.is_some_and(|alloc| alloc.desired_status == "stop") {
-        let fault = fault
-            .cause(
-                "the allocation was stopped, as `nomad alloc stop` does. Nomad replaces a stopped \
+        let fault = fault.cause(
+            "the allocation was stopped, as `nomad alloc stop` does. Nomad replaces a stopped \
                  allocation of a system job only at the job's next evaluation",
-            )
-            .fix(Risk::Safe, "create a new evaluation")
-            .command(key.command(&["job", "eval"], &[&key.id]));
-        return Ok(Some(fault));
+        );
+        return Ok(Some(Retry::of_missing(cluster, group).fixing(fault)));
     }
     Ok(Some(explain(cluster, group, deployment, evaluations, fault)))
 }
@@ -112,12 +110,11 @@ fn explain(
 ) -> Fault {
     let key = group.job_key();
     let read = || nomad::job_evaluations(&key.id, &key.namespace);
-    let evaluate = |flags: &[&str]| key.command(&[&["job", "eval"], flags].concat(), &[&key.id]);
     if let Some(paused) = deployment.filter(|deployment| deployment.status == "paused") {
         return fault
             .cause("an operator paused the deployment, so Nomad places no allocation")
             .fix(Risk::RestartsTasks, "resume the deployment")
-            .command(key.command(&["deployment", "resume"], &[short_id(&paused.id)]));
+            .command(key.command(&["deployment", "resume"], &["-detach", short_id(&paused.id)]));
     }
     let is_delayed =
         |it: &&Evaluation| it.status == "pending" && cluster.age(it.wait_until).is_negative();
@@ -125,7 +122,7 @@ fn explain(
         let left = duration(cluster.age(delayed.wait_until));
         let policy = group.reschedule_policy.as_ref();
         let delay = policy.and_then(|it| it.delay.zip(it.delay_function.as_ref()));
-        return fault
+        let fault = fault
             .cause("the replacement waits for the delay of the reschedule block")
             .with(delay, |fault, (delay, function)| {
                 let delay = duration(jiff::SignedDuration::from_nanos(delay));
@@ -135,9 +132,9 @@ fn explain(
                 fault.seen(nomad::job(&key.id, &key.namespace), text)
             })
             .seen(read(), format!("evaluation {} waits for {left} more", short_id(&delayed.id)))
-            .in_job_file(group.job, format!("{}/ReschedulePolicy", group.path()))
-            .fix(Risk::Safe, "reschedule the allocation now")
-            .command(evaluate(&["-force-reschedule"]));
+            .in_job_file(group.job, format!("{}/ReschedulePolicy", group.path()));
+        let retry = Retry::evaluating(group, &["-force-reschedule"]);
+        return retry.fixing(fault).fix(Risk::Safe, "reschedule the allocation now");
     }
     let newest = evaluations.iter().max_by_key(|evaluation| evaluation.modify_index);
     let fault = match newest.filter(|evaluation| evaluation.status == "failed") {
@@ -149,10 +146,8 @@ fn explain(
             ["a blocked, failed or delayed evaluation", "a failing task", "a paused deployment"],
         ),
     };
-    fault
-        .fix_steps(Risk::Safe, ["read the job's evaluations", "create a new evaluation"])
-        .command(key.command(&["job", "status", "-evals"], &[&key.id]))
-        .command(evaluate(&[]))
+    let fault = fault.look(key.command(&["job", "status", "-evals"], &[&key.id]));
+    Retry::of_missing(cluster, group).fixing(fault)
 }
 
 #[cfg(test)]
@@ -216,7 +211,7 @@ mod tests {
     #[test]
     fn a_system_job_must_stay_on_a_node_that_takes_work() {
         let stopped = Fixture::recorded("signs-of-life-1");
-        stopped.fires(&RULE, &["0 of 1", "nomad alloc stop", "nomad job eval agent"]);
+        stopped.fires(&RULE, &["0 of 1", "nomad alloc stop", "nomad job eval -detach agent"]);
         // Edited: the node is ineligible.
         let drained = stopped
             .edit_each("nomad /v1/nodes", |it| it["SchedulingEligibility"] = "ineligible".into());

@@ -28,7 +28,7 @@ pub mod oom_killed;
 mod plugin_refusal;
 pub mod prestart_unfinished;
 pub mod program_unusable;
-mod retry;
+pub mod retry;
 mod start_failure;
 pub mod template_unreadable;
 #[cfg(test)]

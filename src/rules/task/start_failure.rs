@@ -17,7 +17,7 @@ pub fn explain(
     let (node, error) = (&alloc.node_name, message.error());
     let settings = || AgentSettings::of_nearby_node(cluster, &alloc.node_id, node);
     let with_log = |fault: Fault| {
-        fault.command(["nomad", "monitor", "-log-level=debug", "-node-id", &alloc.node_id])
+        fault.look(["nomad", "monitor", "-log-level=debug", "-node-id", &alloc.node_id])
     };
     let in_task = |block: &str| format!("Tasks/{}/{block}", failure.task);
     let mode = group.network_mode();
