@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::{Place, Placed};
-use crate::facts::{Cluster, DeclaredService, Seen, all_seen};
+use crate::facts::{Cluster, DeclaredService, Group, Seen, all_seen};
 use crate::model::placement::Placement;
 use crate::model::registry::{DeployedService, Listing};
 use crate::snapshot::nomad::{Alloc, Node};
@@ -21,6 +21,8 @@ pub struct DefaultAddress<'a> {
     /// Where the first service is registered. `None` if its job is only proposed.
     pub registered: Option<(&'a Alloc, Listing<'a>)>,
     pub others: Vec<DeclaredService<'a>>,
+    /// The allocation of each entry that has this address.
+    pub allocs: Vec<(Group<'a>, &'a Alloc)>,
 }
 
 impl<'a> DefaultAddress<'a> {
@@ -31,16 +33,18 @@ impl<'a> DefaultAddress<'a> {
             cluster.versioned_services().filter(|&service| takes_default_address(service));
         let addresses = services.flat_map(|service| Self::of(cluster, service)).flatten();
         for found in addresses.filter(|found| is_wanted(&found.address)) {
-            let service = found.service;
-            let key = (found.node_id, found.address);
-            by_node.entry(key).and_modify(|first| first.others.push(service)).or_insert(found);
+            let add = |first: &mut Self| {
+                first.others.push(found.service);
+                first.allocs.extend(&found.allocs);
+            };
+            by_node.entry((found.node_id, found.address)).and_modify(add).or_insert(found);
         }
         let order = |found: &Self| (found.node_name, found.node_id, found.address);
         by_node.into_values().sorted_unstable_by_key(order).collect()
     }
 
     fn of(cluster: &'a Cluster<'a>, service: DeclaredService<'a>) -> Seen<Vec<Self>> {
-        let at = |node_id, node_name, address: &str, registered| {
+        let at = |node_id, node_name, address: &str, registered: Option<(&'a Alloc, _)>| {
             Some(Self {
                 node_id,
                 node_name,
@@ -48,6 +52,7 @@ impl<'a> DefaultAddress<'a> {
                 service,
                 registered,
                 others: Vec::new(),
+                allocs: registered.iter().map(|&(alloc, _)| (service.group, alloc)).collect(),
             })
         };
         if service.group.job.proposed {

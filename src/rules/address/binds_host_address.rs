@@ -1,4 +1,5 @@
 use super::bind_fault;
+use super::job_edits::change_listener;
 use crate::model::address::{BindFailure, TaskNetwork};
 use crate::parse::error::ErrorKind;
 use crate::rules::prelude::*;
@@ -45,11 +46,13 @@ fn check(cluster: &Cluster, bind: &BindFailure) -> Seen<Option<Fault>> {
         "make the task listen on 0.0.0.0:${{NOMAD_PORT_{label}}}, not on ${{NOMAD_IP_{label}}} or \
          ${{NOMAD_ADDR_{label}}}"
     );
+    let edit = change_listener(group, task, &format!("${{NOMAD_IP_{label}}}"), "0.0.0.0");
     let fault = bind_fault(cluster, bind, summary)
         .cause(format!(
             "the task binds the host's address {host}, which does not exist in {network}"
         ))
-        .fix(Risk::RestartsTasks, fix);
+        .fix(Risk::RestartsTasks, fix)
+        .step_in_job(group.job, edit);
     Ok(Some(if named.is_some() { fault } else { fault.likely() }))
 }
 

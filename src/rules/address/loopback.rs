@@ -1,7 +1,8 @@
 use std::collections::HashSet;
 use std::net::IpAddr;
 
-use super::{MAX_DETAILED_NODES, name_of, node_fault, service_fault, with_interface};
+use super::node_address::{MAX_DETAILED_NODES, node_fault, with_fix, with_interface};
+use super::{name_of, service_fault};
 use crate::facts::DeclaredService;
 use crate::model::address::DefaultAddress;
 use crate::rules::prelude::*;
@@ -27,6 +28,7 @@ pub const RULE: Rule = Rule {
 fn check_job(_: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
     let (address, job) = (&service.address, service.group.job);
     Ok(is_loopback(address).then(|| {
+        let path = format!("{}/Address", service.path());
         service_fault(
             Severity::Note,
             service,
@@ -42,7 +44,8 @@ fn check_job(_: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
             Risk::Safe,
             "remove `address` from the service, unless all its clients run on the same node",
         )
-        .in_job_file(job, format!("{}/Address", service.path()))
+        .edit_job(job, &path, Edit::remove())
+        .in_job_file(job, &path)
     }))
 }
 
@@ -59,15 +62,8 @@ fn check_nodes(cluster: &Cluster) -> Seen<Vec<Fault>> {
             .cause(
                 "the client's network_interface is the loopback interface. Checks pass, but no \
                  other machine can reach the service",
-            )
-            .fix_steps(
-                Risk::RestartsTasks,
-                [
-                    "set client.network_interface to an interface that other nodes can reach",
-                    "restart the client",
-                    "replace the client's allocations",
-                ],
             );
+        let fault = with_fix(cluster, fault, node_address);
         if index < MAX_DETAILED_NODES {
             with_interface(cluster, fault, node_address)
         } else {
@@ -112,6 +108,14 @@ mod tests {
         Fixture::recorded("address-loopback-1")
             .fires(&RULE, &["worker-1", "orders-api", "127.0.0.1", "interface lo"]);
         Fixture::recorded("dev-agents-1").silent(&RULE);
+    }
+
+    #[test]
+    fn the_fix_restarts_the_client_before_it_replaces_the_allocation() {
+        let fix = Fixture::recorded("address-loopback-1").fires(&RULE, &[]).fix;
+        assert!(fix.steps[0].blanks[0].meaning.contains("10.0.0.3"));
+        assert_eq!(fix.commands[0], "systemctl restart nomad");
+        assert!(fix.commands[1].starts_with("nomad alloc stop"));
     }
 
     #[test]

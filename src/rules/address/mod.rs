@@ -3,9 +3,11 @@
 pub mod binds_host_address;
 pub mod check_mismatch;
 pub mod check_protocol;
+pub(super) mod job_edits;
 pub mod listens_elsewhere;
 pub mod loopback;
 pub mod mode_unusable;
+mod node_address;
 pub mod node_local;
 pub mod not_forwarded;
 pub mod not_listening;
@@ -18,13 +20,13 @@ pub mod wrong_interface;
 
 use itertools::Itertools;
 
+use self::job_edits::{JobFix, set_in_port};
 use super::Family;
 use crate::facts::{Cluster, DeclaredService};
-use crate::model::address::{BindFailure, DefaultAddress, Suspect, sockets_on};
-use crate::model::settings::AgentSettings;
+use crate::model::address::{BindFailure, Suspect, sockets_on};
 use crate::rules::prelude::*;
 use crate::snapshot::endpoints::local;
-use crate::snapshot::nomad::Port;
+use crate::snapshot::nomad::{Alloc, Port};
 
 pub const FAMILY: Family = Family {
     name: "address",
@@ -46,9 +48,6 @@ pub const FAMILY: Family = Family {
     ],
     prefetch,
 };
-
-/// How many nodes are asked for details when many have the same fault.
-const MAX_DETAILED_NODES: usize = 3;
 
 fn prefetch(cluster: &Cluster) {
     for group in cluster.groups() {
@@ -121,70 +120,38 @@ fn bind_fault(cluster: &Cluster, bind: &BindFailure, summary: String) -> Fault {
 }
 
 /// The cause and the fix for a port that has `to` although no task has a network of its own.
-fn unused_to(port: &Port) -> (String, String) {
+fn unused_to(group: Group, port: &Port) -> (String, JobFix) {
     let (label, to) = (&port.label, port.to);
     let cause = format!(
         "`to` has no effect in host networking, except that it sets NOMAD_PORT_{label} to {to}. \
          The service is registered with the host's port"
     );
-    (cause, format!("remove `to` from port \"{label}\", or use static = {to} instead"))
+    let edit = set_in_port(group, port, json!({"static": to}));
+    let fix = JobFix::new(format!("set static = {to} on port \"{label}\""), [edit]);
+    (cause, fix.or("remove `to` if the task takes its port from that variable"))
 }
 
-/// A fault in the address that a node gives its ports.
-fn node_fault(severity: Severity, node_address: &DefaultAddress) -> Fault {
-    let DefaultAddress { node_name, address, service, registered, .. } = node_address;
-    let names = node_address.services().map(name_of).unique().collect_vec();
-    let verb = if registered.is_some() { "advertises" } else { "would advertise" };
-    let summary = format!(
-        "{node_name} {verb} {} at {address}",
-        list(names.iter().map(|name| format!("\"{name}\"")))
-    );
-    Fault::new(severity, Subject::node(node_name), summary)
-        .also(node_address.services().map(|service| Subject::from(service.group)).unique())
-        .also(names.iter().map(|name| Subject::service(name)))
-        .in_job_file(service.group.job, service.path())
-        .with(*registered, |fault, (alloc, listing)| {
-            fault.seen(
-                listing.source(),
-                format!(
-                    "allocation {} on {node_name} is at {}",
-                    alloc.short_id(),
-                    listing.socket()
-                ),
-            )
-        })
+/// The node of an allocation, as the place of a step.
+fn node_of(cluster: &Cluster, alloc: &Alloc) -> Place {
+    AgentSteps::of_node(cluster, &alloc.node_id, &alloc.node_name).place
 }
 
-/// Adds the node's current default address as evidence. This costs a request.
-fn with_interface(cluster: &Cluster, fault: Fault, node_address: &DefaultAddress) -> Fault {
-    let current = cluster.node(node_address.node_id).ok().and_then(|node| node.default_address());
-    let Some((device, address)) = current else { return fault };
-    let seen =
-        format!("{} allocates ports on {address}, from interface {device}", node_address.node_name);
-    let mut fault = fault.seen(nomad::node(node_address.node_id), seen);
-    if fault.is_problem() {
-        const KEY: &str = "client.network_interface";
-        let name = node_address.node_name;
-        let settings = AgentSettings::of_nearby_node(cluster, node_address.node_id, name);
-        fault = match settings.is_complete() && settings.value(KEY).is_none() {
-            true => fault.seen(nomad::agent(), format!("{name} does not set {KEY}")),
-            false => fault.set_by(&settings, [KEY]),
-        };
-    }
-    match node_address.registered {
-        Some((alloc, _)) if address.parse() != Ok(node_address.address) => fault
-            .cause(
-                "the node's address has changed since the allocation was placed. An allocation \
-                 keeps its original address",
-            )
-            .fix(Risk::RestartsTasks, "replace the allocations that still have the old address")
-            .command(
-                node_address
-                    .service
-                    .group
-                    .job_key()
-                    .command(&["alloc", "stop"], &[alloc.short_id()]),
-            ),
-        _ => fault,
-    }
+/// Shows the end of a task's log.
+fn read_log(group: Group, alloc: &Alloc, task: &str) -> Step {
+    Step::look(group.job_key().command(&["alloc", "logs"], &["-stderr", alloc.short_id(), task]))
+}
+
+/// Replaces running allocations of a group with new ones.
+pub(super) fn replace_allocs<'a>(
+    group: Group,
+    allocs: impl IntoIterator<Item = &'a Alloc>,
+) -> Vec<Step> {
+    let job = group.job_key();
+    let stop = |alloc: &Alloc| {
+        Step::run(Risk::RestartsTasks, job.command(&["alloc", "stop"], &[alloc.short_id()]))
+            .to(format!("replace the allocation of {group} on {}", alloc.node_name))
+    };
+    // Stopping an allocation of a system job does not always place another.
+    let place = || Step::run(Risk::Safe, job.command(&["job", "eval"], &[&job.id]));
+    allocs.into_iter().map(stop).chain(group.job.is_system().then(place)).collect()
 }

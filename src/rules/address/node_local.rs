@@ -3,6 +3,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use ipnet::{IpNet, Ipv4Net};
 use itertools::Itertools;
 
+use super::job_edits::{JobFix, use_host_address};
 use super::{name_of, port_unreachable, service_fault};
 use crate::facts::DeclaredService;
 use crate::model::address::{DriverNetwork, Place, Placed, Route, local_nodes};
@@ -82,6 +83,7 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
     let publish = (!is_published && !group.has_own_network())
         .then(|| "add the port's label to `ports` in the task's config".to_owned());
     let host_mode = "set address_mode = \"host\" on the service and its checks".to_owned();
+    let fix = declare.into_iter().chain(publish).chain([host_mode]).join(", and ");
     let severity = if same_subnet.is_some() { Severity::Error } else { Severity::Warning };
     let fault = service_fault(severity, service, "", summary)
         .also([Subject::from(caller), Subject::node(node), Subject::node(other)])
@@ -95,9 +97,9 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
             let text = format!("{node} and {other} both have {DOCKER_BRIDGE} = {ip}");
             fault.seen(nomad::node(&remote.node_id), text)
         })
-        .fix_steps(Risk::RestartsTasks, declare.into_iter().chain(publish).chain([host_mode]))
         .in_job_file(group.job, format!("{}/AddressMode", service.path()))
         .explains([port_unreachable(service)]);
+    let fault = JobFix::new(fix, use_host_address(&placed)).add_to(fault, group);
     Ok(Some(if same_subnet.is_some() { fault } else { fault.likely() }))
 }
 

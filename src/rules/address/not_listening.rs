@@ -1,4 +1,4 @@
-use super::{name_of, port_unreachable, sockets_fault};
+use super::{name_of, port_unreachable, read_log, sockets_fault};
 use crate::model::address::{Listening, Suspect};
 use crate::rules::prelude::*;
 
@@ -40,23 +40,23 @@ fn check(suspect: &Suspect) -> Option<Fault> {
         let cause = format!("the allocation runs only {}", list(local.programs()));
         let fix = "if the job only registers a name, remove `port` from the service. Otherwise, \
             find out why the task has not started its server";
-        return Some(fault.cause(cause).fix(Risk::Safe, fix));
+        let path = format!("{}/PortLabel", service.path());
+        let fault = fault.cause(cause).fix(Risk::Safe, fix);
+        return Some(fault.edit_job(group.job, &path, Edit::remove()));
     }
     let ruled_out = match suspect.listening() {
         Listening::Nothing => &["a listener on loopback", "a listener on another port"][..],
         _ => &["a task that is not running"],
     };
-    let steps = [
-        format!("read the task's log for why the task has not opened port {port}"),
-        "add a check to the service, so that callers stop getting this address".to_owned(),
-    ];
+    let fix = format!(
+        "read the task's log for why the task has not opened port {port}. Also add a check to the \
+         service, so that callers stop getting this address"
+    );
     let task = suspect.destination.tasks().next()?;
     let fault = fault
         .cause_not_found(format!("the task runs, and has not opened port {port}"), ruled_out)
-        .fix_steps(Risk::RestartsTasks, steps)
-        .command(
-            group.job_key().command(&["alloc", "logs"], &["-stderr", alloc.short_id(), &task.name]),
-        );
+        .fix(Risk::Safe, fix)
+        .step(read_log(group, alloc, &task.name));
     Some(fault)
 }
 

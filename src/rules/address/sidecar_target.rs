@@ -1,5 +1,6 @@
 use std::net::Ipv4Addr;
 
+use super::job_edits::{JobFix, change_listener, change_port, set};
 use super::{name_of, port_unreachable, service_fault};
 use crate::facts::DeclaredService;
 use crate::model::address::{Listening, LocalAlloc, local_nodes};
@@ -43,16 +44,28 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
     target.ip = Some(Ipv4Addr::LOCALHOST.into());
 
     let (listeners, cause, fix) = match target.listening(true) {
-        Listening::OtherAddress(listener) => (
-            vec![listener],
-            format!("the application binds only {}", listener.address.ip()),
-            "make the application listen on 127.0.0.1".to_owned(),
-        ),
+        Listening::OtherAddress(listener) => {
+            let ip = listener.address.ip().to_string();
+            let task = listener.task_in(&target.local.alloc.id).unwrap_or_default();
+            // The application's present callers keep their address.
+            let edit = change_listener(group, task, &ip, "0.0.0.0");
+            let fix = JobFix::new("make the application listen on 0.0.0.0", [edit]);
+            let fix = fix.or("on 127.0.0.1 if only the sidecar connects to it");
+            (vec![listener], format!("the application binds only {ip}"), fix)
+        }
         Listening::OtherPorts(listeners) => {
             let actual = listeners[0].port();
             let cause =
                 format!("the job has {setting} = {port}, and the application uses {actual}");
-            (listeners, cause, format!("change {setting} from {port} to {actual}"))
+            let edits = match path.rsplit_once('/') {
+                Some((proxy, _)) => {
+                    let proxy = format!("{}/{proxy}", service.path());
+                    vec![set(group, &proxy, json!({ setting: actual }))]
+                }
+                None => change_port(service, &service.port_label, &actual.to_string()),
+            };
+            let fix = JobFix::new(format!("change {setting} from {port} to {actual}"), edits);
+            (listeners, cause, fix)
         }
         _ => return Ok(None),
     };
@@ -67,11 +80,11 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
         .also([Subject::node(&alloc.node_name)])
         .cause(cause)
         .seen(local::sockets(), seen)
-        .fix(Risk::RestartsTasks, fix)
         .in_job_file(group.job, format!("{}/{path}", service.path()))
         .note_while(alloc.task_states.values().any(|task| cluster.is_fresh(task.started_at)))
         .explains([port_unreachable(service)])
         .explains(service.checks.first().map(|_| State::ChecksCannotPass(group.into())));
+    let fault = fix.add_to(fault, group);
     Ok(Some(if is_only_one { fault } else { fault.likely() }))
 }
 

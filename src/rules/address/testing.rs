@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::finding::Fault;
 use crate::rules::testing::Fixture;
 use crate::snapshot::endpoints::{local, nomad};
 
@@ -32,6 +33,11 @@ pub fn in_task(driver: &str, config: Value, to: i64, mut service: Value) -> Valu
     service["Name"] = "web".into();
     let task = json!({"Name": "main", "Driver": driver, "Config": config, "Services": [service]});
     json!({"Networks": [{"DynamicPorts": [{"Label": "http", "To": to}]}], "Tasks": [task]})
+}
+
+/// The text of each edit in a fault's fix.
+pub fn edits(fault: &Fault) -> Vec<String> {
+    fault.fix.steps.iter().filter_map(|step| Some(step.edit.as_ref()?.text.clone())).collect()
 }
 
 /// As if nclu did not run as root.

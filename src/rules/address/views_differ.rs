@@ -1,6 +1,7 @@
+use super::job_edits::{JobFix, use_host_address};
 use super::{name_of, port_unreachable, service_fault};
 use crate::facts::DeclaredService;
-use crate::model::address::{DriverNetwork, Place, Placed};
+use crate::model::address::{DriverNetwork, Placed};
 use crate::model::registry::DeployedService;
 use crate::rules::prelude::*;
 use crate::text::prose::socket;
@@ -14,9 +15,9 @@ pub const RULE: Rule = Rule {
         the driver advertises its own network. Nomad's servers never learn a driver's address.",
     not_a_fault: "The difference itself, as long as clients can route to the registered address. \
         The finding is always a note.",
-    fix: "Clients should use the registry's address. If they cannot reach that address, set \
-        `address_mode = \"host\"` and map the port. Checks connect to the host unless they have \
-        their own `address_mode`.",
+    fix: "Clients should use the registry's address. If they cannot reach that address, forward \
+        a port of the host, and set `address_mode = \"host\"`. Checks connect to the host unless \
+        they have their own `address_mode`.",
     check: |cluster| for_each::service(cluster, check),
 };
 
@@ -56,12 +57,6 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
         ),
         mode => format!("the service has address_mode = \"{mode}\""),
     };
-    let condition = match choice.place {
-        Place::Alloc if group.network_mode() == "bridge" => {
-            "Nomad's bridge is reachable only from its own node. For clients on other nodes"
-        }
-        _ => "If clients cannot route to that address",
-    };
     let fault = service_fault(Severity::Note, service, "", summary)
         .cause(format!(
             "{setting}. `nomad alloc status` shows the address that the scheduler reserved on the \
@@ -79,17 +74,35 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
                 format!("port \"{}\" is {reserved}", choice.label),
             )
         })
-        .fix(
-            Risk::Safe,
-            format!(
-                "clients should use the registry's address. {condition}, set address_mode = \
-                 \"host\""
-            ),
-        )
-        .nclu_command("address", &[], Some(&name))
         .in_job_file(group.job, format!("{}/AddressMode", service.path()))
         .caused_by([port_unreachable(service)]);
-    Ok(Some(fault))
+    Ok(Some(with_fix(fault, &placed)))
+}
+
+/// Only a bridge is known to forward a port of the host. On any other network, the host's address
+/// could break a service that works.
+fn with_fix(fault: Fault, placed: &Placed) -> Fault {
+    let (group, advice) = (placed.service.group, "clients should use the registry's address");
+    let bridge = match placed.driver {
+        DriverNetwork::Private if placed.service.task.is_some_and(|it| it.driver == "docker") => {
+            "Docker's"
+        }
+        DriverNetwork::Absent if group.network_mode() == "bridge" => "Nomad's",
+        _ => {
+            let fix = format!(
+                "{advice}. If clients cannot reach that address, give their hosts a route to its \
+                 network"
+            );
+            let name = name_of(placed.service);
+            return fault.fix(Risk::Safe, fix).nclu_command("address", &[], Some(&name));
+        }
+    };
+    let fix = format!(
+        "{advice}. {bridge} bridge is reachable only from its own node. For clients on other \
+         nodes, give the service and its checks address_mode = \"host\", and the label of a port \
+         that is forwarded to the task"
+    );
+    JobFix::new(fix, use_host_address(placed)).add_to(fault, group)
 }
 
 #[cfg(test)]
@@ -97,7 +110,9 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::rules::address::testing::{SHAPES, in_group, offline, virtual_machine};
+    use crate::rules::address::testing::{
+        SHAPES, edits, in_group, in_task, offline, virtual_machine,
+    };
     use crate::rules::testing::Fixture;
 
     #[test]
@@ -116,6 +131,21 @@ mod tests {
                 crate::rules::address::FAMILY.rules.iter().flat_map(|rule| fixture.faults(rule));
             assert_eq!(of_addresses.count(), 1);
         }
+    }
+
+    #[test]
+    fn the_fix_forwards_a_port_and_moves_the_checks_too() {
+        let service = |mode: &str| {
+            let check = json!({"Type": "tcp", "AddressMode": mode});
+            json!({"AddressMode": mode, "PortLabel": "8080", "Checks": [check]})
+        };
+        let of = |group| edits(&offline(group).fires(&RULE, &[]));
+        let (host, port) = ("address_mode = \"host\"", "port \"app_8080\" {\n  to = 8080\n}");
+        let moved = |label: &str| format!("{host}\nport = \"{label}\"");
+        assert_eq!(of(in_group("bridge", 8080, service("alloc"))), [&moved("http"), host]);
+        let of_docker = of(in_task("docker", json!({}), 0, service("driver")));
+        assert_eq!(of_docker, [port, &moved("app_8080"), host, "ports = [\"app_8080\"]"]);
+        assert!(of(in_group("cni/lan", 8080, service("alloc"))).is_empty());
     }
 
     #[test]

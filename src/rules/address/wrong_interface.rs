@@ -2,7 +2,7 @@ use std::net::IpAddr;
 
 use itertools::Itertools;
 
-use super::{MAX_DETAILED_NODES, node_fault, with_interface};
+use super::node_address::{MAX_DETAILED_NODES, node_fault, with_fix, with_interface};
 use crate::facts::all_seen;
 use crate::model::address::DefaultAddress;
 use crate::model::registry::{DeployedService, Listing};
@@ -59,46 +59,36 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
         cluster.client_agent(cluster.node(node_address.node_id).ok()?).ok()
     });
     let is_named = agent.map(|agent| !agent.config.client.network_interface.is_empty());
-    let faults =
-        unusual.iter().enumerate().filter_map(
-            |(index, &(node_address, anomaly, agent_address))| {
-                let (severity, what) = match (anomaly, is_named) {
-                    (Anomaly::LinkLocal, _) => (Severity::Warning, "a link-local address"),
-                    (Anomaly::Repeated, _) => {
-                        (Severity::Warning, "an address that other nodes also have")
-                    }
-                    (Anomaly::Public, Some(true)) => return None,
-                    (Anomaly::Public, Some(false)) => (Severity::Warning, "a public address"),
-                    (Anomaly::Public, None) => (Severity::Note, "a public address"),
-                    (Anomaly::OtherNetwork, _) => {
-                        (Severity::Note, "an address outside the agents' network")
-                    }
-                };
-                let fault = node_fault(severity, node_address);
-                let fault = Fault { summary: format!("{}, {what}", fault.summary), ..fault }
+    let faults = unusual.iter().enumerate().filter_map(
+        |(index, &(node_address, anomaly, agent_address))| {
+            let (severity, what) = match (anomaly, is_named) {
+                (Anomaly::LinkLocal, _) => (Severity::Warning, "a link-local address"),
+                (Anomaly::Repeated, _) => {
+                    (Severity::Warning, "an address that other nodes also have")
+                }
+                (Anomaly::Public, Some(true)) => return None,
+                (Anomaly::Public, Some(false)) => (Severity::Warning, "a public address"),
+                (Anomaly::Public, None) => (Severity::Note, "a public address"),
+                (Anomaly::OtherNetwork, _) => {
+                    (Severity::Note, "an address outside the agents' network")
+                }
+            };
+            let fault = node_fault(severity, node_address);
+            let cause = "ports get their address from client.network_interface, not from \
+                    bind_addr or advertise. The default is the interface of the default route";
+            let seen = format!("{} itself is at {agent_address}", node_address.node_name);
+            let fault = Fault { summary: format!("{}, {what}", fault.summary), ..fault }
                 .merge(anomaly, format!("{{names}} each advertise services at {what}"))
-                .cause("ports get their address from client.network_interface, not from bind_addr \
-                    or advertise. The default is the interface of the default route")
-                .seen(
-                    nomad::nodes(),
-                    format!("{} itself is at {agent_address}", node_address.node_name),
-                )
-                .fix_steps(
-                    Risk::RestartsTasks,
-                    [
-                        "set client.network_interface to an interface that the services' callers \
-                         can reach",
-                        "restart the client",
-                        "replace the client's allocations",
-                    ],
-                );
-                Some(if index < MAX_DETAILED_NODES {
-                    with_interface(cluster, fault, node_address)
-                } else {
-                    fault
-                })
-            },
-        );
+                .cause(cause)
+                .seen(nomad::nodes(), seen);
+            let fault = with_fix(cluster, fault, node_address);
+            Some(if index < MAX_DETAILED_NODES {
+                with_interface(cluster, fault, node_address)
+            } else {
+                fault
+            })
+        },
+    );
     Ok(faults.collect())
 }
 

@@ -1,3 +1,4 @@
+use super::{consul_agent, examine_on_host};
 use crate::model::registry::Pairing;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
@@ -50,10 +51,11 @@ fn failed(cluster: &Cluster) -> Seen<Vec<Fault>> {
                 .merge(Client::Gone, "the Consul agents on {names} are gone")
                 .fix(
                     Risk::Safe,
-                    "start the Consul agent. If the machine is permanently gone, remove the agent \
-                     from the cluster",
+                    format!(
+                        "start the Consul agent. If the machine is permanently gone, remove the \
+                         agent with `consul force-leave {name}`"
+                    ),
                 )
-                .command(["consul", "force-leave", name])
                 .caused_by(nomad_nodes.iter().map(|node| State::NodeDown(node.id.clone()))),
         };
         let is_up = nomad_nodes.iter().any(|node| node.is_ready());
@@ -63,6 +65,7 @@ fn failed(cluster: &Cluster) -> Seen<Vec<Fault>> {
                 ["a graceful leave"].into_iter().chain(is_up.then_some("a machine that is down")),
             )
             .same_cause(Agent::Failed)
+            .steps(start_or_examine(cluster, name))
             .seen(consul::critical_checks(""), format!("serfHealth of {name} is critical"));
         let fault = fault.caused_by([State::AgentMissing(Product::Consul, name.clone())]);
         Ok(Some(
@@ -105,6 +108,7 @@ fn left(cluster: &Cluster) -> Seen<Vec<Fault>> {
                 .cause("the agent was told to leave the cluster, and has not joined again")
                 .seen(consul::members(), format!("{name} has the status left"))
                 .same_cause(Agent::Left)
+                .step(consul_agent(cluster, name).start())
         } else {
             fault
                 .cause_not_found(
@@ -112,8 +116,16 @@ fn left(cluster: &Cluster) -> Seen<Vec<Fault>> {
                     ["a Nomad node that is down"],
                 )
                 .same_cause(Agent::Unlisted)
+                .steps(start_or_examine(cluster, name))
         }))
     })
+}
+
+/// Starting an agent that already runs changes nothing.
+fn start_or_examine(cluster: &Cluster, name: &str) -> [Step; 2] {
+    let agent = consul_agent(cluster, name);
+    let examine = examine_on_host(&agent).to("if Consul still does not join, run this as root");
+    [agent.start(), examine]
 }
 
 fn without_agent(cluster: &Cluster, node: &NodeStub, state: &str) -> Seen<Fault> {
@@ -141,7 +153,6 @@ fn without_agent(cluster: &Cluster, node: &NodeStub, state: &str) -> Seen<Fault>
                 node.name
             ),
         )
-        .command(["consul", "members"])
         .explains([State::ConsulUnusable(node.id.clone())]))
 }
 

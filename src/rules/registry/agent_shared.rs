@@ -1,5 +1,6 @@
 use itertools::Itertools;
 
+use super::consul_agent;
 use crate::model::registry::Pairing;
 use crate::rules::agent_setting::in_nomad_file;
 use crate::rules::prelude::*;
@@ -37,33 +38,44 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let shared = by_agent.into_group_map().into_iter().filter(|(_, nodes)| nodes.len() > 1);
     Ok(shared
         .sorted_by_key(|(agent, _)| *agent)
-        .map(|((agent, _), nodes)| fault(cluster, agent, &nodes))
+        .map(|((agent, _), nodes)| fault(cluster, &pairing, agent, &nodes))
         .collect())
 }
 
-fn fault(cluster: &Cluster, agent: &str, nodes: &[&Node]) -> Fault {
+fn fault(cluster: &Cluster, pairing: &Pairing, agent: &str, nodes: &[&Node]) -> Fault {
     let severity = if cluster.uses_consul() { Severity::Error } else { Severity::Note };
     let summary =
         format!("{} share the Consul agent {agent}", list(nodes.iter().map(|node| &node.name)));
+    let on_own_machine = pairing.nomad_nodes(cluster, agent);
+    let guests = nodes.iter().filter(|node| on_own_machine.iter().all(|own| own.id != node.id));
     let fault = Fault::new(severity, Subject::node(agent), summary)
         .also(nodes.iter().copied())
         .cause(
             "the consul.address of each Nomad client leads to the same Consul agent. Each client \
              removes the services of the other clients from that agent",
         )
-        .fix_steps(
+        .fix(
             Risk::RestartsClient,
-            [
-                "give each Nomad client its own Consul agent, with a unique name",
-                "set consul.address to that agent",
-                "restart the Nomad client",
-            ],
+            "give each Nomad client its own Consul agent, with a unique name. Set consul.address \
+             to that agent, and restart the Nomad client",
         )
+        .steps(guests.flat_map(|node| use_own_agent(cluster, node)))
         .explains(nodes.iter().map(|node| State::ConsulUnusable(node.id.clone())));
     nodes.iter().fold(fault, |fault, node| {
         let seen = format!("{} has unique.consul.name = {agent}", node.name);
         in_nomad_file(fault.seen(nomad::node(&node.id), seen), cluster, &node.id, "consul.address")
     })
+}
+
+/// The clients that stay remove this client's old entries from the shared agent.
+fn use_own_agent(cluster: &Cluster, node: &Node) -> [Step; 3] {
+    let client = AgentSteps::of_node(cluster, &node.id, &node.name);
+    let start = consul_agent(cluster, &node.name).start().on(client.place.clone());
+    [
+        start.to("start a Consul agent that joins the cluster. Install one first if there is none"),
+        client.set("consul.address", "127.0.0.1:8500"),
+        client.restart(),
+    ]
 }
 
 #[cfg(test)]
@@ -73,8 +85,9 @@ mod tests {
 
     #[test]
     fn two_ready_clients_with_one_agent_are_named() {
-        Fixture::recorded("consul-agent-shared-1")
+        let fault = Fixture::recorded("consul-agent-shared-1")
             .fires(&RULE, &["node-1 and worker-1", "consul-main"]);
+        assert!(fault.fix.steps.iter().all(|step| step.place == Place::node("worker-1")));
         Fixture::recorded("address-wrong-interface-1").silent(&RULE);
     }
 

@@ -53,13 +53,13 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
         let diagnosed = |fault, change| with_cause(fault, cluster, (&catalog.node, agent), change);
         let clients = suspects.iter().filter(|node| node.consul_name() == Some(name));
         let missing = (!unsynced.is_empty()).then(|| {
-            let fault = diagnosed(missing(name, url, &unsynced), Change::Registration);
+            let fault = diagnosed(missing(name, url, &unsynced), Change::Registration(&unsynced));
             let may_sync = is_fresh && !fault.is_permanent;
             let states = clients.map(|node| State::ConsulUnusable(node.id.clone()));
             fault.note_while(may_sync).explains(states)
         });
         let stale = (!leftovers.is_empty())
-            .then(|| diagnosed(stale(name, url, &leftovers), Change::Removal));
+            .then(|| diagnosed(stale(name, url, &leftovers), Change::Removal(&leftovers)));
         Ok(missing.into_iter().chain(stale).collect())
     })
 }
@@ -179,7 +179,7 @@ mod tests {
                 drop(all.as_object_mut().unwrap().remove("legacy-db"))
             })
             .edit("consul /v1/catalog/node/", |it| it["Services"]["legacy-db"] = service.clone());
-        stale.fires(&RULE, &["still lists legacy-db", "service:write"]);
+        stale.fires(&RULE, &["still lists legacy-db", "service:write", "register -id=legacy-db"]);
         stale
             .edit("consul /v1/agent/self", |agent| agent["Config"]["Version"] = "1.15.0".into())
             .fires(&RULE, &["acl.tokens.agent", "-node-identity node-1:dc1"]);

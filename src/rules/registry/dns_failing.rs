@@ -1,3 +1,4 @@
+use super::consul_agent;
 use super::dns_fault::{unresolved, with_token_fix};
 use crate::model::registry::Lookup;
 use crate::rules::agent_setting::in_consul_file;
@@ -35,6 +36,7 @@ fn check(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
             fault.likely().cause("Consul does not know the token that the agent uses for DNS");
         return Ok(Some(with_token_fix(fault, cluster, lookup, &answer)));
     }
+    let monitor = Step::look(["consul", "monitor", "-log-level=debug"]);
     let ruled_out = [
         Some("a failing service"),
         (!has_acls).then_some("Consul's ACLs"),
@@ -46,7 +48,7 @@ fn check(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
             ruled_out.into_iter().flatten(),
         )
         .fix(Risk::Safe, "read the Consul agent's log on these nodes while you resolve the name")
-        .command(["consul", "monitor", "-log-level=debug"]);
+        .step(monitor.on(consul_agent(cluster, name).place));
     Ok(Some(fault))
 }
 

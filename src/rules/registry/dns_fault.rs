@@ -1,8 +1,10 @@
 //! The symptom and the fix that the rules on Consul's DNS share.
 
+use super::acl_steps::{add_policy, create_policy, create_token, set_agent_token};
+use super::consul_agent;
+use crate::model::config::{Identity, local_agents};
 use crate::model::registry::{ConsulAnswer, Lookup};
 use crate::parse::version::at_least;
-use crate::rules::agent_setting::write_in_consul;
 use crate::rules::prelude::*;
 
 /// The symptom, without its cause. Each agent has its own settings, so another agent's answer is
@@ -47,22 +49,41 @@ pub(super) fn with_token_fix(
 ) -> Fault {
     const RULES: &str =
         r#"node_prefix "" { policy = "read" } service_prefix "" { policy = "read" }"#;
-    let (key, caveat) = match has_dns_token(cluster, lookup, answer) {
-        true => ("dns", ""),
-        false => (
-            "default",
-            ". The default token also serves each HTTP request that has no token, so whoever \
-             reaches the agent's API can then read the catalog",
-        ),
+    const POLICY: &str = "dns-read";
+    const OPENS_API: &str = "The default token also serves each HTTP request that has no token, \
+        so whoever reaches the agent's API can then read the catalog";
+    let name = answer.server.agent;
+    let fault = fault.steps(create_policy(cluster, POLICY, RULES));
+    let with_new_token = |fault: Fault, risk, key: &str, caveat: &str| {
+        let fix = format!(
+            "create a token that may read nodes and services, and set it as acl.tokens.{key} on \
+             these nodes{caveat}"
+        );
+        fault
+            .fix(risk, fix)
+            .step(create_token("Consul DNS", ["-policy-name", POLICY]))
+            .steps(set_agent_token(&consul_agent(cluster, name), risk, key))
     };
-    let steps = [
-        format!("create a policy and a token that may read nodes and services{caveat}"),
-        write_in_consul("these nodes", "acl.tokens", &format!("{key} = \"SECRET_ID\"")),
-        "reload Consul on these nodes".to_owned(),
-    ];
-    fault
-        .fix_steps(Risk::Safe, steps)
-        .command(["consul", "acl", "policy", "create", "-name", "dns-read", "-rules", RULES])
-        .command(["consul", "acl", "token", "create", "-policy-name", "dns-read"])
-        .command(["consul", "reload"])
+    if has_dns_token(cluster, lookup, answer) {
+        return with_new_token(fault, Risk::Safe, "dns", "");
+    }
+    // A new default token would take away what a valid old one allows.
+    if !answer.resolution.no_such_name || lacks_default_token(cluster, name) {
+        return with_new_token(fault, Risk::MayInterrupt, "default", &format!(". {OPENS_API}"));
+    }
+    let token = "the agent's default token, or of the anonymous token if the agent has none";
+    let fix = format!(
+        "let the token in acl.tokens.default, or else the anonymous token, read nodes and \
+         services. {OPENS_API}"
+    );
+    fault.fix(Risk::MayInterrupt, fix).step(add_policy(Risk::MayInterrupt, POLICY, token))
+}
+
+/// Only the agent's own files show this.
+fn lacks_default_token(cluster: &Cluster, name: &str) -> bool {
+    let locals = cluster.without_gaps(|| local_agents(cluster)).unwrap_or_default();
+    locals.iter().any(|local| {
+        matches!(local.identity, Identity::ConnectedConsul(it) if it.config.node_name == name)
+            && ["acl.tokens.default", "acl_token"].iter().all(|key| local.config.get(key).is_none())
+    })
 }

@@ -1,10 +1,10 @@
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
-use crate::model::address::DriverNetwork;
+use crate::model::address::{DriverNetwork, sockets_on};
 use crate::model::registry::{DnsName, DnsServer, Lookup, dns_domains};
 use crate::rules::agent_setting::in_consul_file;
 use crate::rules::prelude::*;
-use crate::snapshot::nomad::Task;
+use crate::snapshot::nomad::{Alloc, Task};
 
 pub const RULE: Rule = Rule {
     id: "dns-not-forwarded",
@@ -26,6 +26,8 @@ pub const RULE: Rule = Rule {
         Ok([for_each::group(cluster, loopback_resolver)?, on_host?].concat())
     },
 };
+
+const NODE_ADDRESS: &str = "${attr.unique.network.ip-address}";
 
 /// The resolvers that the job sets for a task, and the path of that setting in the job.
 fn resolvers<'a>(group: Group<'a>, task: &'a Task) -> (Vec<&'a str>, String) {
@@ -64,9 +66,12 @@ fn loopback_resolver(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         )
         .fix(
             Risk::RestartsTasks,
-            "set the DNS server to a host address on which a DNS forwarder listens, such as \
-             ${attr.unique.network.ip-address}",
+            format!(
+                "set the DNS server to a host address on which a DNS forwarder listens, such as \
+                 {NODE_ADDRESS}"
+            ),
         )
+        .edit_job(group.job, &path, Edit::replace(server, NODE_ADDRESS))
         .permanent()
         .in_job_file(group.job, path)
         .underlining(server, None);
@@ -103,18 +108,46 @@ fn host_resolver(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
     .also([group])
     .cause(format!("nothing forwards the {domain}. domain from the host's resolver to Consul"))
     .seen("this host's resolver", format!("no address for {name}"))
-    .seen(format!("DNS {}", server.address), "Consul resolves the name")
-    .fix(
-        Risk::Safe,
-        format!(
-            "forward the {domain}. domain to Consul. With systemd-resolved, set DNS={} and \
-             Domains=~{domain} in /etc/systemd/resolved.conf.d/",
-            server.address
-        ),
-    );
+    .seen(format!("DNS {}", server.address), "Consul resolves the name");
+    let fault = with_forwarding(cluster, fault, alloc, domain, server.address);
     let has_failed = lookup.ask_this_host(cluster)?.resolver_failed == Some(true);
     let fault = if has_failed { fault.likely() } else { fault };
     Ok(Some(fault.explains([State::DnsBroken(alloc.node_id.clone())])))
+}
+
+/// Configures the forwarder that runs on the node. Most hosts have systemd-resolved, so that is
+/// assumed where the sockets cannot be seen.
+fn with_forwarding(
+    cluster: &Cluster,
+    fault: Fault,
+    alloc: &Alloc,
+    domain: &str,
+    consul: SocketAddr,
+) -> Fault {
+    let host = sockets_on(cluster, &alloc.node_id).and_then(|sockets| sockets.of_host());
+    let runs = |program: &str| {
+        let on_dns_port = host.iter().flat_map(|it| &it.listeners).filter(|it| it.port() == 53);
+        on_dns_port.filter_map(|it| it.owner.as_ref()).any(|owner| owner.name == program)
+    };
+    let fix = format!("forward the {domain}. domain to Consul at {consul}");
+    let (unit, folder, text) = if host.is_none() || runs("systemd-resolve") {
+        let text = format!("[Resolve]\nDNS={consul}\nDNSSEC=false\nDomains=~{domain}");
+        ("systemd-resolved", "/etc/systemd/resolved.conf.d", text)
+    } else if runs("dnsmasq") {
+        ("dnsmasq", "/etc/dnsmasq.d", format!("server=/{domain}/{}#{}", consul.ip(), consul.port()))
+    } else {
+        let fix = format!("{fix}, in the DNS server that /etc/resolv.conf names, or with dnsmasq");
+        return fault.fix(Risk::MayInterrupt, fix);
+    };
+    let steps = [
+        Step::run(Risk::Safe, ["mkdir", "-p", folder]),
+        Step::edit(Edit::write(&format!("{folder}/forward-to-consul.conf"), &text)),
+        Step::run(Risk::MayInterrupt, ["systemctl", "restart", unit]).to(format!("restart {unit}")),
+    ];
+    let node = Place::this_host(&alloc.node_name);
+    fault
+        .fix(Risk::MayInterrupt, format!("{fix}, with {unit}"))
+        .steps(steps.map(|step| step.on(node.clone())))
 }
 
 /// A forwarder may rewrite the name, so this is a problem only where the name was tried.
@@ -127,6 +160,8 @@ fn wrong_domain(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
     let domain = agent.debug_config.dns_domain.trim_matches('.');
     let was_tried = lookup.runs_here && lookup.ask_this_host(cluster).is_ok();
     let severity = if was_tried { Severity::Warning } else { Severity::Note };
+    let path = format!("{}/Tasks/{}", group.path(), task.name);
+    let corrected = format!("{}.{domain}", name.strip_suffix(".consul").unwrap_or(name));
     let summary = format!("{group} uses {name}, but Consul's DNS domain is {domain}");
     let fault = Fault::new(severity, Subject::from(group).part(&task.name).part(name), summary)
         .likely()
@@ -136,7 +171,8 @@ fn wrong_domain(cluster: &Cluster, lookup: &Lookup) -> Seen<Option<Fault>> {
             Risk::RestartsTasks,
             format!("in the job, change the end of the name from .consul to .{domain}"),
         )
-        .in_job_file(group.job, format!("{}/Tasks/{}", group.path(), task.name));
+        .edit_job(group.job, &path, Edit::replace(name, corrected))
+        .in_job_file(group.job, path);
     Ok(Some(in_consul_file(fault, cluster, &agent.config.node_name, "domain")))
 }
 
@@ -154,6 +190,21 @@ mod tests {
         Fixture::recorded("dns-not-forwarded-1")
             .fires(&RULE, &["ledger-api.service.consul", "reports", ":8600"]);
         Fixture::recorded("dns-token-2").silent(&RULE);
+    }
+
+    /// Edited: this program listens on port 53.
+    #[test]
+    fn the_fix_configures_the_forwarder_that_runs() {
+        let commands = |program: &str| {
+            let owner = json!({"pid": 9, "name": program});
+            let listener = json!({"protocol": "udp", "address": "127.0.0.1:53", "owner": owner});
+            let sockets = json!({"networks": [{"is_host": true, "listeners": [listener]}]});
+            let host = Fixture::recorded("dns-not-forwarded-1").answer(local::sockets(), sockets);
+            host.fires(&RULE, &[]).fix.commands
+        };
+        assert_eq!(commands("dnsmasq")[1], "systemctl restart dnsmasq");
+        assert_eq!(commands("systemd-resolve")[1], "systemctl restart systemd-resolved");
+        assert!(commands("unbound").is_empty());
     }
 
     /// Edited: the host's resolver fails.

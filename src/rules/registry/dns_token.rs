@@ -91,11 +91,22 @@ mod tests {
     #[test]
     fn from_consul_1_17_the_fix_does_not_open_the_http_api() {
         let old = Fixture::recorded("dns-token-1");
-        old.fires(&RULE, &["acl { tokens { default = ", "each HTTP request"]);
+        let opening = old.fires(&RULE, &["set-agent-token default", "each HTTP request"]);
+        assert_eq!(opening.fix.risk, Risk::MayInterrupt);
         let fault = old
             .edit("nomad /v1/node/", |node| node["Attributes"]["consul.version"] = "1.17.0".into())
-            .fires(&RULE, &["acl { tokens { dns = ", "acl.tokens.dns"]);
-        assert!(!fault.fix.text.contains("default"));
+            .fires(&RULE, &["set-agent-token dns", "acl.tokens.dns"]);
+        assert!(!fault.fix.text.contains("default") && fault.fix.risk == Risk::Safe);
+    }
+
+    /// Edited: nclu runs on another host, and then the policy exists.
+    #[test]
+    fn a_default_token_that_may_exist_is_extended_and_not_replaced() {
+        let afar = Fixture::recorded("dns-token-1")
+            .answer(crate::snapshot::endpoints::local::host(), json!({"name": "laptop"}));
+        assert_eq!(afar.fires(&RULE, &["policy create", "-merge-policies"]).fix.commands.len(), 2);
+        let again = afar.answer(consul::policy("dns-read"), json!({"Rules": ""}));
+        assert_eq!(again.fires(&RULE, &["-merge-policies"]).fix.commands.len(), 1);
     }
 
     /// Edited: Consul has another domain, or the name has a datacenter.

@@ -3,8 +3,11 @@
 use jiff::SignedDuration;
 
 use crate::facts::DeclaredService;
-use crate::model::registry::FailedCheck;
+use crate::finding::nclu_words;
+use crate::model::registry::{DeployedService, FailedCheck};
+use crate::rules::address::job_edits::{PATH, PATH_MEANING, set_in_check};
 use crate::rules::prelude::*;
+use crate::snapshot::nomad::ServiceCheck;
 
 /// Sets the cause and the fix. `remark` follows the cause, and is empty or starts with ". ".
 pub fn with_cause(fault: Fault, failed: &[FailedCheck], remark: &str) -> Fault {
@@ -17,14 +20,12 @@ pub fn with_cause(fault: Fault, failed: &[FailedCheck], remark: &str) -> Fault {
         let ruled_out = ruled_out.iter().chain([&of_node]);
         fault.cause_not_found(format!("{known}{remark}"), ruled_out).fix(Risk::Safe, fix)
     };
-    let rejection =
-        failed.iter().filter_map(FailedCheck::http_status).find(|it| (400..429).contains(it));
     if let Some(check) = failed.first().filter(|_| failed.iter().all(|check| check.is_of_node)) {
         let name = &check.name;
         fault
             .cause(format!("the node check \"{name}\" fails each service on its node{remark}"))
             .fix(Risk::Safe, "fix the node, or correct the node's check")
-    } else if let Some(status) = rejection {
+    } else if let Some(status) = failed.iter().find_map(rejection) {
         let fix = match status {
             401 | 403 => "give the check a path that needs no login, or a header with credentials",
             404 => "give the check a path that the application serves",
@@ -64,6 +65,64 @@ pub fn with_cause(fault: Fault, failed: &[FailedCheck], remark: &str) -> Fault {
     }
 }
 
+/// The status with which the application refuses the request itself.
+fn rejection(check: &FailedCheck) -> Option<u16> {
+    check.http_status().filter(|status| (400..429).contains(status))
+}
+
+/// Edits each check whose request the application rejects. Without one, `look` is the next step.
+pub fn with_steps(
+    cluster: &Cluster,
+    fault: Fault,
+    service: Option<DeclaredService>,
+    failed: &[FailedCheck],
+    look: Step,
+) -> Fault {
+    let edit = |service: DeclaredService, result: &FailedCheck| {
+        let (index, check) = service.checks_named(&result.name).next()?;
+        let ask = |key: &str, name, meaning: &str| {
+            set_in_check(service, index, json!({ key: name })).blank(name, meaning)
+        };
+        Some(match (rejection(result)?, passing_path(cluster, service, check)) {
+            (_, Some(path)) => set_in_check(service, index, json!({"path": path}))
+                .to("the service's other instances pass with this path"),
+            (405, _) => ask("method", "<METHOD>", "a method that the path allows, such as GET"),
+            _ => ask("path", PATH, PATH_MEANING),
+        })
+    };
+    let edits = service.into_iter().flat_map(|service| {
+        failed.iter().filter_map(move |result| Some((service.group.job, edit(service, result)?)))
+    });
+    let fault = edits.fold(fault, |fault, (job, edit)| fault.step_in_job(job, edit));
+    if fault.fix.steps.is_empty() { fault.step(look) } else { fault }
+}
+
+/// The path with which the same check passes in another version or another job.
+fn passing_path(
+    cluster: &Cluster,
+    service: DeclaredService,
+    check: &ServiceCheck,
+) -> Option<String> {
+    let mut namesakes = cluster.versioned_services().filter(|other| other.name == service.name);
+    namesakes.find_map(|other| {
+        let same = other.checks.iter().find(|it| it.name == check.name)?;
+        // Only the plain start of a path is recorded.
+        let is_whole = same.path.chars().all(|c| c.is_ascii_alphanumeric() || "/_-.".contains(c));
+        if !is_whole || same.path.is_empty() || *same.path == *check.path {
+            return None;
+        }
+        let deployed = cluster.without_gaps(|| DeployedService::of(cluster, other))??;
+        let passes =
+            deployed.listed().any(|(_, it)| it.instance().is_some_and(|it| it.is_passing()));
+        passes.then(|| same.path.to_string())
+    })
+}
+
+/// Shows the address and the result of each check of a service or an allocation.
+pub fn show_checks(name: &str) -> Step {
+    Step::look(nclu_words("address", &[], Some(name)))
+}
+
 /// Points at the job's definition of the first failed check.
 pub fn with_definition(fault: Fault, service: DeclaredService, failed: &[FailedCheck]) -> Fault {
     let job = service.group.job;
@@ -81,16 +140,17 @@ pub fn with_definition(fault: Fault, service: DeclaredService, failed: &[FailedC
     let text = format!("\"{}\" is the {} check{target}", check.name, check.r#type);
     // A script or TTL check may have no output after it has run.
     let has_not_run = !target.is_empty() && failed.iter().all(|check| check.has_no_result);
-    let fault = if has_not_run { not_run_yet(fault, service, check.interval) } else { fault };
+    let fault = if has_not_run { not_run_yet(fault, service, index) } else { fault };
     fault
         .seen(nomad::job(&job.id, &job.namespace), text)
         .in_job_file(job, format!("{}/Checks/{index}", service.path()))
 }
 
 /// Consul starts a check as critical, also after a restart, and first runs it within one interval.
-fn not_run_yet(fault: Fault, service: DeclaredService, interval: i64) -> Fault {
-    let (interval, deadline) =
-        (SignedDuration::from_nanos(interval), service.group.healthy_deadline());
+fn not_run_yet(fault: Fault, service: DeclaredService, index: usize) -> Fault {
+    let interval = SignedDuration::from_nanos(service.checks[index].interval);
+    let (fault, deadline) = (fault.without_fix(), service.group.healthy_deadline());
+    let shorter = format!("{}s", (deadline.as_secs() / 3).clamp(1, 30));
     let cause = format!(
         "the check has not run yet, and counts as critical until then. Consul may wait for the \
          check's whole interval ({}) first",
@@ -99,8 +159,15 @@ fn not_run_yet(fault: Fault, service: DeclaredService, interval: i64) -> Fault {
     let fault = match interval >= deadline {
         true => fault
             .cause(format!("{cause}, but healthy_deadline is only {}", duration(deadline)))
-            .fix(Risk::RestartsTasks, "lower the check's interval, or raise healthy_deadline"),
-        false => fault.cause(cause).fix(Risk::Safe, "wait for the check's first run"),
+            .fix(Risk::RestartsTasks, "lower the check's interval, or raise healthy_deadline")
+            .step_in_job(
+                service.group.job,
+                set_in_check(service, index, json!({"interval": shorter})),
+            ),
+        false => fault
+            .cause(cause)
+            .fix(Risk::Safe, "wait for the check's first run")
+            .step(Step::wait("the check has run", interval.as_secs().unsigned_abs())),
     };
     fault.note_while(true)
 }

@@ -2,7 +2,7 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::failed_checks::{with_cause, with_definition};
+use super::failed_checks::{show_checks, with_cause, with_definition, with_steps};
 use super::{explaining_unhealthy, service_subject, undeclared_names};
 use crate::facts::DeclaredService;
 use crate::model::registry::{DeployedService, FailedCheck, Listing};
@@ -91,7 +91,7 @@ fn most_failing(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fa
         .partition(|(_, listing)| listing.instance().is_some_and(Instance::is_on_dead_agent));
     let (alloc, listing) = if is_degraded(alive.len(), passing) { alive[0] } else { dead[0] };
     let failed = deployed.failing_in(cluster, alloc, listing)?;
-    Ok(Some(fault(deployed, summary, (alloc, listing), &failed)))
+    Ok(Some(fault(cluster, deployed, summary, (alloc, listing), &failed)))
 }
 
 /// Each allocation costs a request, so a sample is read, and only if one of the first few fails.
@@ -126,7 +126,7 @@ fn most_failing_in_nomad(cluster: &Cluster, deployed: &DeployedService) -> Seen<
         sample.len(),
         deployed.name
     );
-    let fault = fault(deployed, summary, sample[failing[0]], &results[failing[0]]);
+    let fault = fault(cluster, deployed, summary, sample[failing[0]], &results[failing[0]]);
     Ok(Some(if sample.len() < deployed.listed().count() { fault.likely() } else { fault }))
 }
 
@@ -159,7 +159,7 @@ fn outside_nomad(cluster: &Cluster) -> Seen<Vec<Fault>> {
         );
         let fault = Fault::warning(Subject::service(name), summary)
             .also(critical.iter().map(|it| Subject::node(&it.node.name)).unique())
-            .nclu_command("address", &[], Some(name));
+            .step(show_checks(name));
         let fault = with_cause(fault, &failed, STILL_UP);
         Ok(Some(failed.iter().fold(fault, |fault, check| {
             fault.seen(&check.source, format!("on {}, {check}", critical[0].node.name))
@@ -181,7 +181,9 @@ fn marked_unhealthy(cluster: &Cluster, deployed: &DeployedService) -> Seen<Optio
             );
             let is_hidden = others(deployed).next().is_some()
                 || deployed.failing_everywhere(cluster)?.is_empty();
-            return Ok(is_hidden.then(|| fault(deployed, summary, (alloc, listing), &failed)));
+            return Ok(
+                is_hidden.then(|| fault(cluster, deployed, summary, (alloc, listing), &failed))
+            );
         }
     }
     Ok(None)
@@ -219,7 +221,9 @@ fn all_failing(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fau
         count(deployed.listed().count(), "instance"),
         deployed.name
     );
-    Ok(Some(fault(deployed, summary, sample, &failed).note_while(awaits_health || is_starting)))
+    Ok(Some(
+        fault(cluster, deployed, summary, sample, &failed).note_while(awaits_health || is_starting),
+    ))
 }
 
 /// The entries that keep the service up. Nomad's own registry does not say which entries pass.
@@ -231,6 +235,7 @@ fn others<'a>(deployed: &DeployedService<'a>) -> impl Iterator<Item = Listing<'a
 }
 
 fn fault(
+    cluster: &Cluster,
     deployed: &DeployedService,
     summary: String,
     (alloc, listing): (&Alloc, Listing),
@@ -250,11 +255,12 @@ fn fault(
     let fault = Fault::new(severity, Subject::from(group).part(&deployed.name), summary)
         .also([service_subject(deployed)])
         .also(deployed.listed().map(|(alloc, _)| Subject::node(&alloc.node_name)).unique())
-        .command(["nclu", "address", alloc.short_id()])
         .caused_by(dead.map(|instance| State::ConsulAgentDown(instance.node.name.clone())));
     let fault = failed.iter().fold(with_cause(fault, failed, rest), |fault, check| {
         fault.seen(&check.source, format!("{} on {}: {check}", alloc.short_id(), alloc.node_name))
     });
+    let look = show_checks(alloc.short_id());
+    let fault = with_steps(cluster, fault, Some(deployed.service), failed, look);
     with_definition(fault, deployed.service, failed)
 }
 
@@ -274,6 +280,7 @@ mod tests {
         let fault = about("shop").fires(&RULE, &["version 1", "check \"ready\"", "404"]);
         assert_eq!(fault.severity, Severity::Warning);
         assert!(fault.cause.starts_with("the application rejects the request"));
+        assert_eq!(crate::rules::address::testing::edits(&fault), ["path = \"/\""]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Service registration and DNS.
 
+mod acl_steps;
 pub mod agent_down;
 pub mod agent_shared;
 pub mod catalog_desync;
@@ -17,9 +18,11 @@ mod sync_failure;
 use std::collections::HashSet;
 
 use super::Family;
+use super::agent_steps::AgentSteps;
 use crate::facts::{Cluster, DeclaredService, Group, Seen};
-use crate::finding::{Fault, State, Subject};
+use crate::finding::{Fault, State, Step, Subject};
 use crate::model::registry::DeployedService;
+use crate::snapshot::Product;
 
 pub const FAMILY: Family = Family {
     name: "registry",
@@ -45,6 +48,15 @@ fn undeclared_names<'a>(cluster: &'a Cluster) -> Seen<Vec<&'a str>> {
         cluster.groups().flat_map(Group::all_services).filter(|service| service.is_in_consul());
     let declared: HashSet<_> = services.filter_map(DeclaredService::registered_name).collect();
     Ok(cluster.consul()?.service_names()?.filter(|name| !declared.contains(*name)).collect())
+}
+
+fn consul_agent<'s>(cluster: &Cluster<'s>, name: &str) -> AgentSteps<'s> {
+    AgentSteps::named(cluster, Product::Consul, name)
+}
+
+/// Only the agent's own host shows why the agent does not start or join.
+fn examine_on_host(agent: &AgentSteps) -> Step {
+    Step::look(["nclu", "doctor"]).on(agent.place.clone()).to("run this as root")
 }
 
 /// A name in Nomad's own registry belongs to a namespace.

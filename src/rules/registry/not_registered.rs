@@ -1,9 +1,11 @@
 use itertools::Itertools;
 
+use super::acl_steps::{SECRET_ID, add_policy, create_policy, create_token, with_new_secret};
 use super::service_subject;
 use crate::model::registry::DeployedService;
 use crate::parse::error::ErrorKind;
 use crate::parse::version::at_least;
+use crate::rules::address::replace_allocs;
 use crate::rules::agent_setting::in_nomad_file;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Alloc;
@@ -27,6 +29,10 @@ pub const RULE: Rule = Rule {
     },
 };
 
+/// The policies that the fixes create: for a new token, and for one that lacks only service:write.
+const CLIENT_POLICY: &str = "nomad-client-services";
+const POLICY: &str = "nomad-register-services";
+
 fn check(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fault>> {
     let (group, name) = (deployed.service.group, &deployed.name);
     let (fresh, settled): (Vec<_>, Vec<_>) = deployed
@@ -34,7 +40,9 @@ fn check(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fault>> {
         .into_iter()
         .partition(|alloc| cluster.is_fresh(alloc.modify_time));
     let unlisted = if settled.is_empty() { &fresh } else { &settled };
-    let Some(sample) = unlisted.first() else { return Ok(None) };
+    if unlisted.is_empty() {
+        return Ok(None);
+    }
     let (severity, summary) = match (unlisted.len(), deployed.members.len()) {
         (some, all) if some < all => (
             Severity::Warning,
@@ -59,16 +67,20 @@ fn check(cluster: &Cluster, deployed: &DeployedService) -> Seen<Option<Fault>> {
         .explains([State::ChecksCannotPass(group.into())])
         .caused_by([State::TasksCannotRun(group.into()), State::TokenUnusable(group.into())]);
     Ok(Some(if deployed.service.is_in_consul() {
-        in_consul(cluster, fault, deployed, sample)
+        in_consul(cluster, fault, deployed, unlisted)
             .caused_by(unlisted.iter().map(|alloc| State::ConsulUnusable(alloc.node_id.clone())))
     } else {
-        in_nomad(cluster, fault, deployed, sample)
+        in_nomad(cluster, fault, deployed, unlisted)
     }))
 }
 
-fn in_consul(cluster: &Cluster, fault: Fault, deployed: &DeployedService, sample: &Alloc) -> Fault {
-    let name = &deployed.name;
-    let fault = fault.command(["nomad", "monitor", "-log-level=WARN", "-node-id", &sample.node_id]);
+fn in_consul(
+    cluster: &Cluster,
+    fault: Fault,
+    deployed: &DeployedService,
+    unlisted: &[&Alloc],
+) -> Fault {
+    let (name, sample) = (&deployed.name, unlisted[0]);
     let log = format!("The Nomad log on {} shows Consul's response", sample.node_name);
     let agent = cluster.get(consul::agent()).ok();
     let Some(agent) = agent.filter(|agent| agent.debug_config.acls_enabled) else {
@@ -82,7 +94,8 @@ fn in_consul(cluster: &Cluster, fault: Fault, deployed: &DeployedService, sample
             .fix(
                 Risk::Safe,
                 format!("check the Nomad client's consul.address, and the Consul agent. {log}"),
-            );
+            )
+            .look(["nomad", "monitor", "-log-level=WARN", "-node-id", &sample.node_id]);
     };
     let policy = if agent.debug_config.denies_by_default() { "deny" } else { "allow" };
     let fault = fault
@@ -99,7 +112,12 @@ fn in_consul(cluster: &Cluster, fault: Fault, deployed: &DeployedService, sample
                 format!(
                     "bind the workload identity to the service, then replace the allocation. {log}"
                 ),
-            );
+            )
+            .step(Step::by_hand(
+                Risk::MayInterrupt,
+                format!("give Nomad's auth method a binding rule for the service \"{name}\""),
+            ))
+            .steps(replace_allocs(deployed.service.group, unlisted.iter().copied()));
     }
     let client = cluster.node(&sample.node_id).and_then(|node| cluster.client_agent(node));
     let link = client.ok().and_then(|client| client.config.consul());
@@ -109,24 +127,38 @@ fn in_consul(cluster: &Cluster, fault: Fault, deployed: &DeployedService, sample
         .same_cause(has_no_token);
     let rule = "service_prefix \"\" { policy = \"write\" }";
     if has_no_token {
+        let client = AgentSteps::of_node(cluster, &sample.node_id, &sample.node_name);
+        let reads = ["agent", "node"].map(|it| format!("{it}_prefix \"\" {{ policy = \"read\" }}"));
         return fault
             .cause("the Nomad client has no consul.token, and registering needs service:write")
             .fix(
                 Risk::RestartsClient,
                 format!(
-                    "create a token whose policy has {rule}, set it as token in the client's \
-                     consul block, and restart the client. {log}"
+                    "create a token with service:write, set it as the client's consul.token, and \
+                     restart the client. {log}"
                 ),
-            );
+            )
+            .steps(create_policy(cluster, CLIENT_POLICY, &format!("{} {rule}", reads.join(" "))))
+            .step(create_token("Nomad clients", ["-policy-name", CLIENT_POLICY]))
+            .steps([with_new_secret(client.set("consul.token", SECRET_ID)), client.restart()]);
     }
     fault
         .cause(format!("the Nomad client's consul.token does not have service:write on \"{name}\""))
-        .fix(Risk::Safe, format!("add {rule} to the token's policy. {log}"))
+        .fix(Risk::Safe, format!("give the token service:write on all services. {log}"))
+        .steps(create_policy(cluster, POLICY, rule))
+        .step(add_policy(Risk::Safe, POLICY, "the token in the Nomad client's consul.token"))
 }
 
-fn in_nomad(cluster: &Cluster, fault: Fault, deployed: &DeployedService, sample: &Alloc) -> Fault {
-    let stop = deployed.service.group.job_key().command(&["alloc", "stop"], &[sample.short_id()]);
-    let fault = fault.fix(Risk::RestartsTasks, "replace the allocation").command(stop);
+fn in_nomad(
+    cluster: &Cluster,
+    fault: Fault,
+    deployed: &DeployedService,
+    unlisted: &[&Alloc],
+) -> Fault {
+    let sample = unlisted[0];
+    let fault = fault
+        .fix(Risk::RestartsTasks, "replace the allocation")
+        .steps(replace_allocs(deployed.service.group, unlisted.iter().copied()));
     let known = "the entry is gone from Nomad's registry. Nomad does not register a service again";
     let Ok(node) = cluster.node(&sample.node_id) else {
         return fault.cause_not_found(known, ["an allocation that has stopped"]).likely();

@@ -1,15 +1,21 @@
 //! Why a Consul agent's changes do not reach the catalog.
 
+use itertools::Itertools;
+
+use super::acl_steps::{add_policy, create_policy, create_token, set_agent_token};
+use super::{consul_agent, examine_on_host};
 use crate::parse::version::at_least;
 use crate::rules::agent_setting::in_consul_file;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
-use crate::snapshot::consul::{Agent, Node};
+use crate::snapshot::consul::{Agent, Node, Service};
+use crate::snapshot::nomad::short_id;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Change {
-    Registration,
-    Removal,
+/// What the catalog has missed, with the services concerned.
+#[derive(Clone, Copy)]
+pub enum Change<'a> {
+    Registration(&'a [&'a Service]),
+    Removal(&'a [&'a Service]),
 }
 
 /// The node's own agent, which is at `url`. `None` if another agent answers there.
@@ -30,6 +36,7 @@ pub fn with_cause(
 ) -> Fault {
     let (name, own_id, listed_id) = (&node.name, &agent.config.node_id, &node.id);
     let source = format!("{} of {name}", consul::agent());
+    let steps = consul_agent(cluster, name);
     if agent.stats.consul.known_servers.as_deref() == Some("0") {
         in_consul_file(fault.seen(source, "known_servers is 0"), cluster, name, "retry_join")
             .cause("the agent knows no Consul server")
@@ -37,6 +44,7 @@ pub fn with_cause(
                 Risk::Safe,
                 format!("run nclu on {name} as root, to see why the agent cannot join"),
             )
+            .step(examine_on_host(&steps))
             .caused_by([State::AgentMissing(Product::Consul, name.clone())])
     } else if !listed_id.is_empty() && own_id != listed_id {
         let ids = format!(
@@ -48,10 +56,13 @@ pub fn with_cause(
             .cause("another node ID has the agent's node_name, so the servers refuse its updates")
             .fix(
                 Risk::MayInterrupt,
-                "give the agent a unique name. If the old node is gone, remove the old node \
-                 instead",
+                format!(
+                    "give the agent a unique node_name. If the old node is gone, remove the old \
+                     node with `consul force-leave -prune {name}` instead"
+                ),
             )
-            .command(["consul", "force-leave", "-prune", name])
+            .step(steps.set("node_name", format!("{name}-{}", short_id(own_id))))
+            .step(steps.restart())
     } else if agent.debug_config.acls_enabled {
         refused(fault.seen(source, "ACLs are enabled").likely(), cluster, agent, change)
     } else {
@@ -61,34 +72,69 @@ pub fn with_cause(
                 ["Consul's ACLs", "a node ID conflict", "an agent that knows no server"],
             )
             .fix(Risk::Safe, format!("on {name}, look for \"failed to sync\" in the agent's log"))
-            .command(["consul", "monitor", "-log-level=warn"])
+            .step(Step::look(["consul", "monitor", "-log-level=warn"]).on(steps.place))
     }
 }
 
 fn refused(fault: Fault, cluster: &Cluster, agent: &Agent, change: Change) -> Fault {
     const LOG: &str = "The agent's log shows which update is \"blocked by ACLs\"";
     let name = &agent.config.node_name;
-    // From 1.15, an agent removes entries with its own token alone.
-    if change == Change::Removal && at_least(&agent.config.version, [1, 15, 0]) {
-        return in_consul_file(fault, cluster, name, "acl.tokens.agent")
-            .cause(
-                "the Consul agent removes catalog entries with its acl.tokens.agent, and that \
-                 token does not have node:write on the agent's node",
-            )
-            .fix(
-                Risk::Safe,
-                format!("create a token for the node, and set it on the agent of {name}. {LOG}"),
-            )
-            .command(["consul", "acl", "token", "create", "-node-identity", &node_identity(agent)])
-            .command(["consul", "acl", "set-agent-token", "agent", "SECRET_ID"]);
+    let steps = consul_agent(cluster, name);
+    let fault = fault.cause("the token that registered the service no longer has service:write");
+    match change {
+        // From 1.15, an agent removes entries with its own token alone.
+        Change::Removal(_) if at_least(&agent.config.version, [1, 15, 0]) => {
+            let fix = format!("create a token for the node, and set it on the agent of {name}");
+            let grant = ["-node-identity", &node_identity(agent)];
+            in_consul_file(fault, cluster, name, "acl.tokens.agent")
+                .cause(
+                    "the Consul agent removes catalog entries with its acl.tokens.agent, and that \
+                     token does not have node:write on the agent's node",
+                )
+                .fix(Risk::Safe, format!("{fix}. {LOG}"))
+                .step(create_token(&format!("Consul agent {name}"), grant))
+                .steps(set_agent_token(&steps, Risk::Safe, "agent"))
+        }
+        Change::Removal(services) => {
+            let fix = format!(
+                "on {name}, register the service again with your own token, and deregister it. \
+                 The agent deregisters only a service that it has. {LOG}"
+            );
+            let removals = services.iter().flat_map(|service| remove_from_catalog(service));
+            fault.fix(Risk::Safe, fix).steps(removals.map(|step| step.on(steps.place.clone())))
+        }
+        Change::Registration(services) => {
+            let names = services.iter().map(|service| &service.name).unique().collect_vec();
+            let rule = |name| format!("service {name:?} {{ policy = \"write\" }}");
+            let policy = format!("register-{}", names.iter().take(3).join("-"))
+                .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+            let fix = format!(
+                "give service:write to the token that registered the service. If that token was \
+                 deleted, register the service again with a new token. {LOG}"
+            );
+            fault
+                .fix(Risk::Safe, fix)
+                .steps(create_policy(cluster, &policy, &names.iter().map(rule).join(" ")))
+                .step(add_policy(Risk::Safe, &policy, "the token that registered the service"))
+                .step(steps.reload().to("make the agent send its services again"))
+        }
     }
-    fault.cause("the token that registered the service no longer has service:write").fix(
-        Risk::Safe,
-        format!(
-            "give service:write to the token that registers the service, and node:write on \
-                 {name} to the agent's own token. {LOG}"
-        ),
-    )
+}
+
+/// Before 1.15, an agent removes an entry with the token that registered it last.
+fn remove_from_catalog(service: &Service) -> [Step; 2] {
+    let Service { id, name, address, port, .. } = service;
+    let flags = [format!("-id={id}"), format!("-name={name}"), format!("-port={port}")];
+    let flags =
+        flags.into_iter().chain((!address.is_empty()).then(|| format!("-address={address}")));
+    let words = ["consul", "services", "register"].map(String::from).into_iter().chain(flags);
+    [Step::run(Risk::Safe, words).to("give the agent the entry again"), deregister(service)]
+}
+
+/// This works only on the agent that has the service.
+pub fn deregister(service: &Service) -> Step {
+    Step::run(Risk::Safe, ["consul", "services", "deregister", &format!("-id={}", service.id)])
+        .to("deregister the service")
 }
 
 fn node_identity(agent: &Agent) -> String {

@@ -67,6 +67,11 @@ class GuardedConsul:
         self.secrets.append(self.server.consul.put("/v1/acl/token", body)["SecretID"])
         return self.secrets[-1]
 
+    def accessor(self, description: str) -> str:
+        """The AccessorID of the token with this description."""
+        tokens = self.server.consul.get("/v1/acl/tokens")
+        return str(next(it["AccessorID"] for it in tokens if it["Description"] == description))
+
     def allow_service_logins(self) -> None:
         """Adds the auth method that Nomad uses by default, and a rule that binds services to it.
 

@@ -4,14 +4,16 @@ The check runs on the same worker and passes. No other machine can reach the ser
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
-from kit.agents import add_server, add_worker, node
-from kit.probes import passing, reaches, replace_alloc, wait_all_well
+from kit.agents import add_server, add_worker
+from kit.probes import passing, reaches, wait_all_well
 from kit.proxy import backend_job
 
-NETWORK = """
+FOLLOWS = ["service-loopback-address"]
+ON_LOOPBACK = """
     client {
-      network_interface = "%s"
+      network_interface = "lo"
     }
 """
 
@@ -28,7 +30,7 @@ def advertised_at(host, address):
 
 def play(cluster):
     server = add_server(cluster, consul="")
-    worker = add_worker(cluster, nomad=NETWORK % "lo", consul="")
+    worker = add_worker(cluster, nomad=ON_LOOPBACK, consul="")
     server.submit("shop", backend_job())
 
     port = advertised_at(server, "127.0.0.1")
@@ -38,13 +40,7 @@ def play(cluster):
     yield Broken(server, rule=rule, mentions=["orders-api", "127.0.0.1", "worker-1"])
     yield Broken(worker, rule=rule, mentions=["orders-api", "127.0.0.1", "network_interface"])
 
-    def node_address():
-        return node(server, worker.name)["Attributes"]["unique.network.ip-address"]
-
-    worker.write("/etc/nomad.d/site.hcl", NETWORK % "eth0")
-    worker.start_nomad()
-    wait("the worker offers its real address", lambda: node_address() == worker.ip)
-    replace_alloc(server, "shop")  # a running allocation keeps the address it was given
+    follow(worker)
     port = advertised_at(server, worker.ip)
     wait_all_well(server)
     assert reaches(server, worker.ip, port)

@@ -1,12 +1,14 @@
 """Nomad accepts address modes that the job's network does not support. The client then fails."""
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import single
 from kit.hcl import block
 from kit.jobs import http_service, job, listen, port
 from kit.probes import newest_alloc, wait_all_well, wait_deployed
 
+FOLLOWS = ["address-mode-unusable"]
 RULE = "address-mode-unusable"
 NAME = 'name = "shop-http"'
 
@@ -22,6 +24,9 @@ def play(cluster):
     wait_event(host, "no driver network exists")
     yield Broken(host, rule=RULE, mentions=["shop-http", "raw_exec"])
 
+    follow(host)
+    wait_deployed(host, "shop")
+
     # An in-place update would show its failure only in the client's log.
     host.run("nomad", "job", "stop", "-purge", "shop")
     in_group = http_service(NAME, 'address_mode = "alloc"')
@@ -29,7 +34,7 @@ def play(cluster):
     wait_event(host, "no allocation network status")
     yield Broken(host, rule=RULE, mentions=["shop-http", "alloc"])
 
-    host.submit("shop", job("shop", group=http_service(NAME), task=listen()))
+    follow(host)
     wait_deployed(host, "shop")
     wait_all_well(host)
     yield Healthy(host)

@@ -1,6 +1,7 @@
 """Services are advertised on a bridge of their node, and their caller moves to another node."""
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Exactly, Fault, Healthy
 from kit import agents, docker
 from kit.hcl import block
@@ -8,14 +9,17 @@ from kit.jobs import addresses, bridge, constraint, job, port, template
 from kit.probes import passing, wait_all_well, wait_running
 from kit.tasks import fetches, service
 
+FOLLOWS = ["service-address-node-local"]
 CONTAINERS = True
 NAMES = ("shop", "cart", "search")
 MAPPED, BRIDGED = port("http", "to = 8080"), bridge(block('port "http"', "to = 8080"))
 
 
-def submit(host, driver, alloc, *config):
+def submit(host):
+    driver, alloc = 'address_mode = "driver"', 'address_mode = "alloc"'
+
     def app(name, *more):
-        task = docker.container(docker.serve(8080), *config, *more)
+        task = docker.container(docker.serve(8080), *more)
         return task + service(name, driver, check=driver)
 
     here = constraint("node.unique.name", host.name)
@@ -53,7 +57,7 @@ def play(cluster):
     agents.start_nomad(other, agents.nomad_client(host))
     docker.wait_driver(host, node=other.name)
 
-    submit(host, 'address_mode = "driver"', 'address_mode = "alloc"')
+    submit(host)
     call_from(host, host)
     assert all(reached(host, host))
     yield Healthy(host)
@@ -63,6 +67,6 @@ def play(cluster):
     rule = "service-address-node-local"
     yield Exactly(host, [Fault([rule], [f'"{name}"', "node-2", "address_mode"]) for name in NAMES])
 
-    submit(host, 'address_mode = "host"', 'address_mode = "host"', 'ports = ["http"]')
+    follow(host)
     wait("the other node reaches every service", lambda: all(reached(host, other)))
     yield Healthy(host)

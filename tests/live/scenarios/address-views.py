@@ -6,10 +6,13 @@ the host's address. The difference alone is harmless.
 """
 
 from harness.api import wait
-from harness.stages import Broken, Healthy
+from harness.follow import follow
+from harness.report import expect, rules
+from harness.stages import Broken, Claim, Healthy
 from kit.agents import single
 from kit.probes import current_alloc, host_port, only_failing_check, passing, reaches, wait_all_well
 
+FOLLOWS = ["address-views-differ", "check-address-mismatch"]
 JOB = """
     job "shop" {
       datacenters = ["dc1"]
@@ -64,6 +67,11 @@ def advertised(host):
     return found["ServiceAddress"], found["ServicePort"]
 
 
+def has_no_note(operator):
+    found = rules(operator.report("doctor").body["findings"])
+    expect("address-views-differ" not in found, "the note is still there")
+
+
 def play(cluster):
     host = single(cluster, consul="")
     host.submit("shop", CONSISTENT)
@@ -81,8 +89,13 @@ def play(cluster):
     assert f"{host.ip}:{probed}" in only_failing_check(host, "storefront")["Output"]
     yield Broken(host, rule="check-address-mismatch", mentions=["storefront", str(probed), "8080"])
 
-    host.submit("shop", CONSISTENT)
-    advertised(host)
+    follow(host)
     wait("the check passes", lambda: passing(host, "storefront"))
     wait_all_well(host)
     yield Healthy(host)
+
+    follow(host, "address-views-differ")
+    wait("the service is at the host's address", lambda: advertised(host)[0] == host.ip)
+    wait_all_well(host)
+    assert reaches(host, *advertised(host))
+    yield Claim(host, has_no_note)

@@ -4,12 +4,14 @@ Ports take their address from that interface, whatever the agent advertises. Che
 """
 
 from harness.api import wait
-from harness.stages import Broken
+from harness.follow import follow
+from harness.stages import Broken, Healthy
 from kit.agents import add_server, consul_client, nomad_client, start_consul, start_nomad
 from kit.hcl import block
 from kit.jobs import http_check, http_service, job, listen
 from kit.probes import passing, wait_all_well
 
+FOLLOWS = ["service-wrong-interface"]
 NAT = "10.0.2.15"
 GROUP = block("constraint", "distinct_hosts = true") + http_service('name = "feed"', http_check())
 
@@ -32,3 +34,9 @@ def play(cluster):
     wait_all_well(server)
     mentions = ["feed", NAT, "worker-1", "worker-2", "nat0", "network_interface"]
     yield Broken(server, rule="service-wrong-interface", mentions=mentions)
+
+    follow(server, blanks={"<INTERFACE>": "eth0"})
+    own = [host.ip for host in cluster.hosts[1:]]
+    wait("each instance is at its node's address", lambda: sorted(addresses()) == own)
+    wait_all_well(server)
+    yield Healthy(server)

@@ -1,6 +1,7 @@
 """Each app answers, and each check fails: its scheme, host name or TLS does not fit the app."""
 
 from harness.api import wait
+from harness.follow import follow
 from harness.host import TOOLS
 from harness.stages import Exactly, Fault, Healthy, let_settle
 from kit.agents import single
@@ -8,10 +9,10 @@ from kit.hcl import block
 from kit.jobs import command, job, port
 from kit.probes import wait_all_well, wait_running
 
-HTTP, TCP = 'type = "http"\npath = "/"\n', 'type = "tcp"'
+FOLLOWS = ["check-protocol-mismatch"]
+HTTP = 'type = "http"\npath = "/"\n'
 HTTPS = HTTP + 'protocol = "https"\n'
 TRUSTING = HTTPS + "tls_skip_verify = true"
-NAMED = HTTP + 'name = "named"\n' + block("header", 'Host = ["shop.test"]')
 # Go's server answers plain HTTP with a 400. Consul's agent is such a server.
 GO_SERVER = """
     cert_file = "/etc/named/cert.pem"
@@ -22,18 +23,18 @@ GO_SERVER = """
     }
 """
 
-# For each job: its app, its registry, a check that fails, what nclu must say, and one that passes.
+# For each job: its app, its registry, a check that fails, and what nclu must say.
 JOBS = {
-    "wants-plain": ("plain", "consul", HTTPS, "remove protocol", HTTP),
-    "wants-tls": ("tls", "consul", HTTP, 'protocol = "https"', TRUSTING),
-    "says-tls": ("go", "consul", HTTP, 'protocol = "https"', TCP),
-    "named": ("go", "consul", HTTPS, "tls_server_name", TCP),
-    "private-ca": ("tls", "nomad", HTTPS, "tls_skip_verify", TRUSTING),
-    "mutual": ("mutual", "consul", TRUSTING, "client certificate", TCP),
-    "virtual-host": ("virtual-host", "nomad", HTTP, "header { Host", NAMED),
-    "redirects": ("redirects", "consul", HTTP, "redirect", 'type = "http"\npath = "/health"'),
-    "database": ("database", "consul", HTTP, 'type = "tcp"', TCP),
-    "rpc": ("grpc", "consul", 'type = "grpc"', "grpc.health.v1", TCP),
+    "wants-plain": ("plain", "consul", HTTPS, "remove protocol"),
+    "wants-tls": ("tls", "consul", HTTP, 'protocol = "https"'),
+    "says-tls": ("go", "consul", HTTP, 'protocol = "https"'),
+    "named": ("go", "consul", HTTPS, "tls_server_name"),
+    "private-ca": ("tls", "nomad", HTTPS, "tls_skip_verify"),
+    "mutual": ("mutual", "consul", TRUSTING, "client certificate"),
+    "virtual-host": ("virtual-host", "nomad", HTTP, "Host header"),
+    "redirects": ("redirects", "consul", HTTP, "redirect"),
+    "database": ("database", "consul", HTTP, 'type = "tcp"'),
+    "rpc": ("grpc", "consul", 'type = "grpc"', "grpc.health.v1"),
 }
 
 
@@ -44,8 +45,8 @@ def certificate(host, folder, name):
     host.run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, *files)
 
 
-def submit(host, name, check):
-    app, provider, *_ = JOBS[name]
+def submit(host, name):
+    app, provider, check, _ = JOBS[name]
     task = command("python3", f"{TOOLS}/standins/web.py", app, "${NOMAD_PORT_http}")
     if app == "go":
         task = command("socat", "TCP-LISTEN:${NOMAD_PORT_http},fork", "TCP:127.0.0.1:8501")
@@ -59,15 +60,14 @@ def play(cluster):
     certificate(host, "/etc/web", f"IP:{host.ip}")
     certificate(host, "/etc/named", "DNS:shop.test")
     single(cluster, consul=GO_SERVER, host=host)
-    for name, (_, _, failing, _, _) in JOBS.items():
-        submit(host, name, failing)
+    for name in JOBS:
+        submit(host, name)
     wait("every job runs", lambda: all(host.allocs(name) for name in JOBS))
     let_settle()
     rules = ["check-protocol-mismatch", "service-no-passing-instances"]
     yield Exactly(host, [Fault(rules, [f'"{name}"', it[3]]) for name, it in JOBS.items()])
 
-    for name, (*_, passing) in JOBS.items():
-        submit(host, name, passing)
+    follow(host, blanks={"<PATH>": "/health", "<HOST_NAME>": "shop.test"})
     for name in JOBS:
         wait_running(host, name)
     wait_all_well(host)

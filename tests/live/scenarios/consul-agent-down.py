@@ -1,11 +1,13 @@
 """A worker's Consul agent dies, and later is stopped gracefully. Nomad keeps the node ready."""
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import add_server, add_worker
 from kit.probes import passing, wait_all_well, wait_deployed
 from kit.proxy import backend_job
 
+FOLLOWS = ["consul-agent-down"]
 RULE = "consul-agent-down"
 
 
@@ -19,7 +21,7 @@ def play(cluster):
     wait("the service has no passing instance", lambda: not passing(server, "orders-api"))
     yield Broken(server, rule=RULE, mentions=["worker-1", "orders-api", "serfHealth"])
 
-    worker.start_consul()
+    follow(server)
     wait("the service is back", lambda: passing(server, "orders-api"))
     wait_all_well(server)
     yield Healthy(server)
@@ -27,3 +29,9 @@ def play(cluster):
     worker.run("consul", "leave")
     wait("the node has left", lambda: not server.consul.get("/v1/catalog/node/worker-1"))
     yield Broken(server, rule=RULE, mentions=["worker-1", "orders-api"])
+
+    wait("the agent has ended", lambda: not worker.is_running("consul"))
+    follow(server)
+    wait("the service is back", lambda: passing(server, "orders-api"))
+    wait_all_well(server)
+    yield Healthy(server)

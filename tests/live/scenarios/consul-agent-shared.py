@@ -5,12 +5,14 @@ minute, so this scenario is slow.
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import consul_client, nomad_client, single, start_consul
 from kit.hcl import block
 from kit.jobs import http_service, job, listen
 from kit.probes import passing, wait_consul_green, wait_deployed
 
+FOLLOWS = ["consul-agent-shared"]
 SPREAD_OUT = block("constraint", "distinct_hosts = true")
 JOB = job("feed", count=2, group=SPREAD_OUT + http_service('name = "feed-http"'), task=listen())
 
@@ -32,13 +34,7 @@ def play(cluster):
     mentions = ["node-1", "worker-1", f"consul-main|{server.ip}:8500"]
     yield Broken(server, rule="consul-agent-shared", mentions=mentions)
 
-    worker.stop("nomad")
-    start_consul(worker, consul_client(worker, server))
-    worker.run("rm", "/etc/nomad.d/consul.hcl")
-    worker.start_nomad()
-    for name, service in server.consul.get("/v1/agent/services").items():
-        if service["Address"] == worker.ip:
-            server.consul.put(f"/v1/agent/service/deregister/{name}")
+    follow(server, services={"consul": lambda: start_consul(worker, consul_client(worker, server))})
 
     def each_on_its_own_agent():
         found = [

@@ -8,13 +8,16 @@ uses is deleted, so that Consul answers SERVFAIL.
 import socket
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
-from kit.consul_acl import NOMAD_CLIENT_RULES, guarded_single, rules
+from kit.consul_acl import NOMAD_CLIENT_RULES, guarded_single
 from kit.hcl import block
 from kit.jobs import IDLE, job, web_job
 from kit.probes import passing, wait_consul_green, wait_deployed
 
+FOLLOWS = ["consul-dns-failing", "dns-token-cannot-read"]
 NAME = "ledger-api.service.consul"
+TOKEN = "Consul DNS"  # the description of the token that the fix creates
 SERVFAIL, NXDOMAIN = 2, 3
 FORWARD = "iptables -t nat -A OUTPUT -d 127.0.0.1 -p {} --dport 53 -j REDIRECT --to-ports 8600"
 
@@ -58,14 +61,16 @@ def play(cluster):
         secrets=consul.secrets,
     )
 
-    dns_token = consul.token("dns", rules(node="read", service="read"))
-    host.write("/etc/consul.d/dns.hcl", f'acl {{ tokens {{ default = "{dns_token}" }} }}')
-    host.consul.put("/v1/agent/reload")
+    follow(host)
+    consul.secrets.append(host.consul.get(f"/v1/acl/token/{consul.accessor(TOKEN)}")["SecretID"])
     wait("the name resolves again", lambda: response_code(host) == 0 and resolves(host))
     yield Healthy(host, secrets=consul.secrets)
 
-    [token] = (it for it in host.consul.get("/v1/acl/tokens") if it["Description"] == "dns")
-    host.consul.call("DELETE", f"/v1/acl/token/{token['AccessorID']}")
+    host.consul.call("DELETE", f"/v1/acl/token/{consul.accessor(TOKEN)}")
     wait("the lookup fails", lambda: response_code(host) == SERVFAIL and not resolves(host))
     mentions = ["ledger-api", "SERVFAIL", "token"]
     yield Broken(host, rule="consul-dns-failing", mentions=mentions, secrets=consul.secrets)
+
+    follow(host)
+    wait("the name resolves again", lambda: response_code(host) == 0 and resolves(host))
+    yield Healthy(host, secrets=consul.secrets)

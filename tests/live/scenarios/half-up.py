@@ -1,8 +1,9 @@
 """Jobs that look healthy: passing instances hide failing ones, or a prestart task never ends."""
 
 from harness.api import wait
+from harness.follow import follow
 from harness.report import expect, unmentioned
-from harness.stages import Claim, Exactly, Fault, let_settle
+from harness.stages import Claim, Exactly, Fault, Healthy, let_settle
 from kit.agents import single
 from kit.hcl import block
 from kit.jobs import (
@@ -15,8 +16,9 @@ from kit.jobs import (
     listen,
     shell,
 )
-from kit.probes import wait_deployed
+from kit.probes import wait_all_well, wait_deployed
 
+FOLLOWS = ["prestart-unfinished", "service-instances-failing"]
 FAILING, STUCK = "service-instances-failing", "deployment-stuck"
 HASTY = 'healthy_deadline = "8s"\nprogress_deadline = "10s"'
 
@@ -62,3 +64,8 @@ def play(cluster):
         expect(not unmentioned(report.problems, ["ready", "404"]), f"no cause: {report.problems}")
 
     yield Claim(host, names_the_check_of_a_reverted_canary)
+
+    follow(host, FAILING, "prestart-unfinished")
+    wait_deployed(host, "shop", "green", "ledger")
+    wait_all_well(host)
+    yield Healthy(host)

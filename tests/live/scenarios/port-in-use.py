@@ -1,13 +1,15 @@
 """Tasks cannot open their ports: something else has the port, or the address is the host's."""
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Exactly, Fault, Healthy
 from kit import docker
 from kit.hcl import block
 from kit.jobs import bridge, job, listen, port, shell
 from kit.probes import reaches, wait_running
-from kit.tasks import allocs_of_latest
+from kit.tasks import allocs_of_latest, fetches
 
+FOLLOWS = ["port-in-use", "task-binds-host-address"]
 CONTAINERS = True
 # After two quick restarts each task waits, so that a stage finds it between two runs.
 RETRIES = block("restart", "attempts = 3", 'interval = "30m"', 'delay = "1s"', 'mode = "delay"')
@@ -63,17 +65,14 @@ def play(cluster):
     faults = [Fault(["port-in-use"], [f'"{name}"', *facts]) for name, (_, facts) in JOBS.items()]
     yield Exactly(host, [*faults, Fault(["task-binds-host-address"], ["inside", host.ip])])
 
-    # A bridge needs no socket on the host, so the holder of 8642 may stay.
-    host.stop("holder-8643")
-    host.run("docker", "rm", "--force", "old")
-    host.submit("squatter", job("squatter", group=port("http"), task=listen()))
-    wait("its port is free", lambda: not reaches(host, "127.0.0.1", 8645))
-    forwarded = bridge(block('port "http"', "static = 8642"))
-    host.submit("wiki", job("wiki", group=forwarded, task=listen()))
-    host.submit("twins", twins("8081"))
-    host.submit("inside", inside("0.0.0.0"))
-    for name in ("quiet", "gallery", "victim"):
-        host.submit(name, JOBS[name][0].replace("memory = 32", "memory = 33"))
+    follow(host)
     for name in [*JOBS, "inside"]:
         wait_running(host, name)
+    assert all(fetches(host, host.ip, number) for number in range(8642, 8646))
+
+    # A bridge needs no socket on the host, so another process may have the port.
+    host.start("holder-8646", "socat", "TCP-LISTEN:8646,fork", "/dev/null")
+    forwarded = bridge(block('port "http"', "static = 8646"))
+    host.submit("wiki", job("wiki", group=forwarded, task=listen()))
+    wait_running(host, "wiki")
     yield Healthy(host)

@@ -1,11 +1,14 @@
 """Services that clients cannot use: in Nomad's own registry, and in Consul without Nomad."""
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import single
 from kit.probes import current_alloc, only_failing_check, wait_all_well, wait_deployed
 from kit.proxy import backend_job
 
+FOLLOWS = ["service-no-passing-instances", "service-not-registered"]
+BY_HAND = "nothing listens behind a service outside Nomad, and nclu cannot know why"
 NO_PASSING = "service-no-passing-instances"
 
 
@@ -20,7 +23,7 @@ def play(cluster):
     wait("the check gets a 404", lambda: 404 in status_codes())
     yield Broken(host, rule=NO_PASSING, mentions=["orders-api", "orders-ready", "404"])
 
-    host.submit("shop", backend_job("nomad"))
+    follow(host, blanks={"<PATH>": "/"})
     wait_deployed(host, "shop")
     wait_all_well(host)
     yield Healthy(host)
@@ -35,3 +38,8 @@ def play(cluster):
     [entry] = host.nomad.get("/v1/service/orders-api")
     host.run("nomad", "service", "delete", "orders-api", entry["ID"])
     yield Broken(host, rule="service-not-registered", mentions=["orders-api", "shop"])
+
+    follow(host)
+    wait("the service is registered", lambda: host.nomad.get("/v1/service/orders-api"))
+    wait_all_well(host)
+    yield Healthy(host)

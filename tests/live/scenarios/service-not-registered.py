@@ -6,12 +6,14 @@ The allocation runs and its deployment succeeds, because the service has no chec
 import time
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
-from kit.consul_acl import NOMAD_CLIENT_RULES, guarded_single, rules
+from kit.consul_acl import guarded_single, rules
 from kit.hcl import block
 from kit.jobs import http_service, job, listen
 from kit.probes import passing, wait_consul_green, wait_deployed
 
+FOLLOWS = ["service-not-registered"]
 TOO_WEAK = rules(agent="read", node="write", service="read") + block(
     'service_prefix "nomad"', 'policy = "write"'
 )
@@ -38,6 +40,6 @@ def play(cluster):
         secrets=consul.secrets,
     )
 
-    consul.set_policy("nomad-agents", NOMAD_CLIENT_RULES)
+    follow(host, blanks={"<ACCESSOR_ID>": consul.accessor("nomad-agents")})
     wait("the service is registered", lambda: passing(host, "invoices-http"))
     yield Healthy(host, secrets=consul.secrets)

@@ -7,12 +7,14 @@ orphaned, however new it is.
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import add_worker, single
 from kit.hcl import block
 from kit.jobs import http_service, job, shell
 from kit.probes import alloc_file, passing, wait_consul_green, wait_deployed
 
+FOLLOWS = ["service-orphaned"]
 APP = shell("echo $$ >local/pid; exec python3 -m http.server -d local $NOMAD_PORT_http")
 JOB = job("search", group=http_service('name = "search-http"'), task=APP)
 
@@ -51,6 +53,6 @@ def play(cluster):
     wait("the dead instance still passes", lambda: len(passing(server, "search-http")) == 2)
     yield Broken(server, rule="service-orphaned", mentions=mentions)
 
-    worker.consul.put(f"/v1/agent/service/deregister/{orphan['ID']}")
+    follow(server)
     wait("one instance is left", lambda: len(passing(server, "search-http")) == 1)
     yield Healthy(server)

@@ -4,14 +4,24 @@ Last, a task listens where it should, and the node's firewall has lost the rule 
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.report import Operator, expect, unmentioned
 from harness.stages import Broken, Claim, Exactly, Fault, Healthy, let_settle
 from kit import docker
 from kit.hcl import block
 from kit.jobs import bridge, command, job, listen, port
-from kit.probes import current_alloc, host_port, only_failing_check, wait_all_well, wait_running
+from kit.probes import (
+    current_alloc,
+    host_port,
+    only_failing_check,
+    passing,
+    wait_all_well,
+    wait_running,
+)
 from kit.tasks import fetches, service
 
+FOLLOWS = ["check-address-mismatch", "service-not-listening", "task-listens-elsewhere"]
+BY_HAND = "one application hangs before it opens its port, which is its own bug"
 CONTAINERS = True
 RULE = "task-listens-elsewhere"
 IN_NOMAD = 'provider = "nomad"'
@@ -34,36 +44,16 @@ def on_host(name, task, *settings, to="", check=""):
     return job(name, group=port("http", to) + service(name, *settings, check=check), task=task)
 
 
-# For each job: the broken version, the facts that nclu must give, and the sound version.
+# For each job: its file, and the facts that nclu must give.
 JOBS = {
-    "notes": (
-        published("notes", "127.0.0.1:5230", 5230),
-        ["127.0.0.1:5230", "0.0.0.0"],
-        published("notes", "0.0.0.0:5230", 5230),
-    ),
-    "recipes": (published("recipes", 9925, 8080), ["to = 9925"], published("recipes", 9925, 9925)),
-    "bridged": (bridged("127.0.0.1"), ["127.0.0.1:8080"], bridged("0.0.0.0")),
-    "local": (
-        on_host("local", listen(address="127.0.0.1"), check=None),
-        ["NOMAD_IP_http"],
-        on_host("local", listen(address="${NOMAD_IP_http}"), check=None),
-    ),
-    "catalog": (
-        on_host("catalog", listen("8731"), IN_NOMAD),
-        ["static = 8731"],
-        on_host("catalog", listen(), IN_NOMAD),
-    ),
-    "mapped": (
-        on_host("mapped", listen(), to="to = 8732"),
-        ["`to`", "8732"],
-        on_host("mapped", listen(), to="static = 8732"),
-    ),
-    "syslog": (
-        on_host("syslog", UDP, TCP_CHECK, check=None),
-        ["UDP"],
-        on_host("syslog", UDP, check=None),
-    ),
-    "hung": (on_host("hung", HUNG, check=None), [], on_host("hung", listen(), check=None)),
+    "notes": (published("notes", "127.0.0.1:5230", 5230), ["127.0.0.1:5230", "0.0.0.0"]),
+    "recipes": (published("recipes", 9925, 8080), ["to = 9925"]),
+    "bridged": (bridged("127.0.0.1"), ["127.0.0.1:8080"]),
+    "local": (on_host("local", listen(address="127.0.0.1"), check=None), ["NOMAD_IP_http"]),
+    "catalog": (on_host("catalog", listen("8731"), IN_NOMAD), ["static = 8731"]),
+    "mapped": (on_host("mapped", listen(), to="to = 8732"), ["`to`", "8732"]),
+    "syslog": (on_host("syslog", UDP, TCP_CHECK, check=None), ["UDP"]),
+    "hung": (on_host("hung", HUNG, check=None), []),
 }
 
 
@@ -78,26 +68,28 @@ def names_the_node(operator):
 def play(cluster):
     host = docker.single(cluster, consul="")
     host.submit("name-only", job("name-only", group=port("http") + service("name", check=None)))
-    for name, (broken, _, _) in JOBS.items():
+    for name, (broken, _) in JOBS.items():
         host.submit(name, broken)
     wait("every job runs", lambda: all(host.allocs(name) for name in JOBS))
     wait("an app answers on its own port", lambda: fetches(host, host.ip, 8731))
     let_settle()
     faults = [
         Fault([RULE if facts else "service-not-listening"], [f'"{name}"', *facts])
-        for name, (_, facts, _) in JOBS.items()
+        for name, (_, facts) in JOBS.items()
     ]
     yield Exactly(host, faults)
     yield Claim(host, names_the_node)
 
-    for name, (_, _, sound) in JOBS.items():
-        host.submit(name, sound)
+    host.submit("hung", on_host("hung", listen(), check=None))
+    follow(host, RULE)
     for name in JOBS:
         wait_running(host, name)
     wait_all_well(host)
     let_settle()
     yield Healthy(host)
 
+    follow(host, "service-not-listening", about="name-only")
+    wait("the name has no port", lambda: passing(host, "name")[0]["Service"]["Port"] == 0)
     for name in {*JOBS, "name-only"} - {"bridged"}:
         host.run("nomad", "job", "stop", "-detach", "-purge", name)
     wait_all_well(host)
@@ -105,3 +97,9 @@ def play(cluster):
     only_failing_check(host, "bridged")
     assert not fetches(host, *host_port(host, current_alloc(host, "bridged"), "http"))
     yield Broken(host, rule="check-address-mismatch", mentions=["0.0.0.0:8080", "iptables"])
+
+    follow(host)
+    wait_running(host, "bridged")
+    wait_all_well(host)
+    assert fetches(host, *host_port(host, current_alloc(host, "bridged"), "http"))
+    yield Healthy(host)

@@ -1,5 +1,8 @@
 mod refused;
 
+use super::job_edits::{
+    JobFix, PATH, PATH_MEANING, publish_missing, set_in_check, set_in_port, use_host_address,
+};
 use super::{name_of, port_unreachable, service_fault};
 use crate::facts::DeclaredService;
 use crate::model::address::{Choice, DriverNetwork, Number, Place, Placed};
@@ -35,14 +38,16 @@ pub const RULE: Rule = Rule {
 struct Mismatch {
     is_certain: bool,
     cause: String,
-    fix: String,
+    fix: JobFix,
+    /// The steps that are no edits to the job.
+    steps: Vec<Step>,
     /// Set if `cause` is only what nclu sees: the causes that it did not find.
     ruled_out: Option<&'static [&'static str]>,
 }
 
 impl Mismatch {
-    fn likely(cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { is_certain: false, cause: cause.into(), fix: fix.into(), ruled_out: None }
+    fn likely(cause: impl Into<String>, fix: JobFix) -> Self {
+        Self { is_certain: false, cause: cause.into(), fix, steps: Vec::new(), ruled_out: None }
     }
 }
 
@@ -50,8 +55,8 @@ fn check_proposed(service: DeclaredService) -> Vec<Fault> {
     let placed = Placed::without_alloc(service);
     let faults = service.spec.checks.iter().enumerate().filter_map(|(index, check)| {
         let probe = placed.choice_of(check).ok().filter(|_| !check.expose)?;
-        let mismatch =
-            unmapped_host_port(&placed, &probe).or_else(|| wrong_port(&placed, &probe))?;
+        let mismatch = unmapped_host_port(&placed, index, &probe)
+            .or_else(|| wrong_port(&placed, index, &probe))?;
         Some(fault(Severity::Warning, &placed, index, &probe, mismatch))
     });
     faults.collect()
@@ -80,11 +85,12 @@ fn check_running(cluster: &Cluster, service: DeclaredService) -> Seen<Vec<Fault>
         let name = group.interpolate(service.task, &check.name)?;
         let result = failed.iter().find(|result| result.name == name && !result.reached_task())?;
         let probe = placed.choice_of(check).ok()?;
-        let mismatch = unmapped_host_port(&placed, &probe)
-            .or_else(|| wrong_port(&placed, &probe))
-            .or_else(|| wrong_address(&placed, &probe))
+        let mismatch = unmapped_host_port(&placed, index, &probe)
+            .or_else(|| wrong_port(&placed, index, &probe))
+            .or_else(|| wrong_address(&placed, index, &probe))
             .or_else(|| {
-                result.was_refused().then(|| refused::mismatch(cluster, &deployed, &placed, &probe))
+                let refused = || refused::mismatch(cluster, &deployed, &placed, index, &probe);
+                result.was_refused().then(refused)
             })?;
         let (may_recover, is_guess) =
             (!mismatch.is_certain && (is_starting || is_served), !mismatch.is_certain);
@@ -137,19 +143,21 @@ fn fault(
     );
     let fault = service_fault(severity, service, &check.name, summary)
         .cause(&mismatch.cause)
-        .with(mismatch.ruled_out, |fault, causes| {
-            let name = service.registered_name().unwrap_or_else(|| job.id.clone());
-            fault.cause_not_found(mismatch.cause, causes).nclu_command("address", &[], Some(&name))
-        })
         .seen(nomad::job(&job.id, ""), settings)
-        .fix(Risk::RestartsTasks, mismatch.fix)
         .in_job_file(job, format!("{}/Checks/{index}", service.path()))
         .caused_by([port_unreachable(service)]);
+    let fault = match mismatch.ruled_out {
+        Some(causes) => fault
+            .cause_not_found(mismatch.cause, causes)
+            .fix(Risk::Safe, mismatch.fix.text)
+            .steps(mismatch.steps),
+        None => mismatch.fix.add_to(fault, service.group),
+    };
     if mismatch.is_certain { fault } else { fault.likely() }
 }
 
 /// The check connects to a host port that is not mapped into the task's network.
-fn unmapped_host_port(placed: &Placed, probe: &Choice) -> Option<Mismatch> {
+fn unmapped_host_port(placed: &Placed, index: usize, probe: &Choice) -> Option<Mismatch> {
     let (service, group, label) = (placed.service, placed.service.group, probe.label);
     let tasks = || {
         service.task.into_iter().chain(group.spec.tasks.iter().filter(|_| service.task.is_none()))
@@ -160,7 +168,7 @@ fn unmapped_host_port(placed: &Placed, probe: &Choice) -> Option<Mismatch> {
         {
             (
                 format!("Port {number} exists only in the task's own network"),
-                match_service_fix(placed),
+                follow_service(placed, index, None),
             )
         }
         (Place::Host, _)
@@ -170,49 +178,46 @@ fn unmapped_host_port(placed: &Placed, probe: &Choice) -> Option<Mismatch> {
                 })
                 && !group.tasks.iter().any(|task| task.publishes(label)) =>
         {
-            (
-                format!("Docker does not publish port \"{label}\" on the host"),
-                format!(
-                    "add \"{label}\" to `ports` in the task's config, or {}",
-                    match_service_fix(placed)
-                ),
-            )
+            let text = format!("add \"{label}\" to `ports` in the task's config");
+            let publish = JobFix::new(text, publish_missing(service, &[label.to_owned()]));
+            let follow = follow_service(placed, index, None);
+            // Publishing also opens the port to other hosts.
+            let fix = match follow.edits.is_empty() {
+                true => publish.or(&follow.text),
+                false => follow.or(&publish.text),
+            };
+            (format!("Docker does not publish port \"{label}\" on the host"), fix)
         }
         _ => return None,
     };
-    Some(Mismatch {
-        is_certain: true,
-        cause: format!("a check connects to the host unless it has its own address_mode. {cause}"),
-        fix,
-        ruled_out: None,
-    })
+    let cause = format!("a check connects to the host unless it has its own address_mode. {cause}");
+    Some(Mismatch { is_certain: true, ..Mismatch::likely(cause, fix) })
 }
 
 /// The service is on a fixed port inside its network. The check uses the group's only port, which
 /// is not mapped to the service's port.
-fn wrong_port(placed: &Placed, probe: &Choice) -> Option<Mismatch> {
+fn wrong_port(placed: &Placed, index: usize, probe: &Choice) -> Option<Mismatch> {
     let service = placed.service;
     let own = placed.choice().ok().filter(|own| own.is_inside() && own.label != probe.label)?;
     let Number::Fixed(number) = own.number else { return None };
     let is_unmapped =
         probe.place == Place::Host && probe.listening_port(service) == Number::Reserved;
-    (is_unmapped && service.group.ports().count() == 1).then(|| {
-        Mismatch::likely(
-            format!(
-                "a check does not inherit its service's address_mode, so the check connects to the \
-             host. Port \"{}\" is not mapped to {number}",
-                probe.label
-            ),
-            format!(
-                "set to = {number} on port \"{}\", or {}",
-                probe.label,
-                match_service_fix(placed)
-            ),
-        )
-    })
+    let port = probe.port.filter(|_| is_unmapped && service.group.ports().count() == 1)?;
+    let cause = format!(
+        "a check does not inherit its service's address_mode, so the check connects to the host. \
+         Port \"{}\" is not mapped to {number}",
+        port.label
+    );
+    let edit = set_in_port(service.group, port, json!({"to": number}));
+    let map = JobFix::new(format!("set to = {number} on port \"{}\"", port.label), [edit]);
+    let fix = match checks_own_mode(placed) {
+        Some(_) => follow_service(placed, index, Some(own.label)).or(&map.text),
+        None => map,
+    };
+    Some(Mismatch::likely(cause, fix))
 }
 
-fn wrong_address(placed: &Placed, probe: &Choice) -> Option<Mismatch> {
+fn wrong_address(placed: &Placed, index: usize, probe: &Choice) -> Option<Mismatch> {
     let own = placed.choice().ok()?;
     // Nomad's bridge always forwards a host port into the allocation.
     let is_forwarded = placed.service.group.network_mode() == "bridge"
@@ -221,26 +226,53 @@ fn wrong_address(placed: &Placed, probe: &Choice) -> Option<Mismatch> {
         Mismatch::likely(
             "a check does not inherit its service's address, so the check connects to the host. \
              The task is not reachable at the host's address",
-            match_service_fix(placed),
+            follow_service(placed, index, None),
         )
     })
 }
 
-fn match_service_fix(placed: &Placed) -> String {
+/// The `address_mode` that takes a check into its task's network, if Nomad has one for this check.
+fn checks_own_mode(placed: &Placed) -> Option<&'static str> {
     let service = placed.service;
-    let mode = match service.task {
-        None if service.connect.is_some() => return "set expose = true on the check".into(),
-        None if !service.group.has_own_network() => {
-            return "move the service into the task, with address_mode = \"driver\"".into();
-        }
-        None if service.address_mode == "alloc_ipv6" => "alloc_ipv6",
-        None => "alloc",
-        Some(_) if !placed.driver.is_own() && service.group.has_own_network() => {
-            return "give the check the label of a port whose `to` is the task's port".into();
-        }
-        Some(_) => "driver",
+    match service.task {
+        None if service.connect.is_some() || !service.group.has_own_network() => None,
+        None if service.address_mode == "alloc_ipv6" => Some("alloc_ipv6"),
+        None => Some("alloc"),
+        Some(_) if !placed.driver.is_own() && service.group.has_own_network() => None,
+        Some(_) => service.is_in_consul().then_some("driver"),
+    }
+}
+
+/// Makes the check connect to its task, at this `port` if the check's own is wrong.
+fn follow_service(placed: &Placed, index: usize, port: Option<&str>) -> JobFix {
+    let service = placed.service;
+    let Some(mode) = checks_own_mode(placed) else {
+        return match service.connect {
+            Some(_) => expose(service, index),
+            None => JobFix::new(
+                "give the service and its checks the label of a port that is forwarded to the task",
+                use_host_address(placed),
+            ),
+        };
     };
-    format!("give the check address_mode = \"{mode}\" and the service's port")
+    let mut text = format!("give the check address_mode = \"{mode}\"");
+    let mut settings = json!({"address_mode": mode});
+    if let Some(port) = port {
+        text += &format!(" and port = \"{port}\"");
+        settings["port"] = port.into();
+    }
+    JobFix::new(text, [set_in_check(service, index, settings)])
+}
+
+/// A sidecar passes on only HTTP and gRPC checks.
+fn expose(service: DeclaredService, index: usize) -> JobFix {
+    if !service.checks[index].r#type.eq_ignore_ascii_case("tcp") {
+        let edit = set_in_check(service, index, json!({"expose": true}));
+        return JobFix::new("set expose = true on the check", [edit]);
+    }
+    let edit = set_in_check(service, index, json!({"type": "http", "path": PATH, "expose": true}));
+    let text = "give the check type = \"http\", a path and expose = true";
+    JobFix::new(text, [edit.blank(PATH, PATH_MEANING)]).or("remove the check")
 }
 
 #[cfg(test)]

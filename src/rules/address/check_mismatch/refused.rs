@@ -1,11 +1,12 @@
 //! What can be said of a refused check for which the job shows no cause.
 
-use super::Mismatch;
-use crate::facts::Cluster;
+use super::{JobFix, Mismatch, expose};
+use crate::finding::nclu_words;
 use crate::model::address::{Choice, Listening, Number, Placed, Suspect};
 use crate::model::registry::DeployedService;
+use crate::rules::address::{node_of, read_log, replace_allocs};
+use crate::rules::prelude::*;
 use crate::snapshot::host::sockets::Listener;
-use crate::text::prose::list;
 
 const READ_LOG: &str = "read the task's log for why the task has not opened the port";
 const ELSEWHERE: &[&str] = &["a listener on loopback", "a listener on another port"];
@@ -14,16 +15,17 @@ pub(super) fn mismatch<'a>(
     cluster: &'a Cluster<'a>,
     deployed: &DeployedService<'a>,
     placed: &Placed,
+    index: usize,
     probe: &Choice,
 ) -> Mismatch {
     if placed.service.connect.is_some() {
         let cause = "a task in the mesh listens only on its loopback address";
-        return Mismatch::likely(cause, "set expose = true on the check");
+        return Mismatch::likely(cause, expose(placed.service, index));
     }
     let suspects = Suspect::all(cluster, deployed.service).unwrap_or_default();
     let seen = suspects.iter().find(|it| it.failed.is_some() && it.choice.label == probe.label);
     match seen.map(|suspect| (suspect, suspect.listening())) {
-        Some((suspect, Listening::Yes(listener))) => listens(suspect, listener),
+        Some((suspect, Listening::Yes(listener))) => listens(cluster, suspect, listener),
         Some((suspect, Listening::Nothing)) => {
             let known =
                 format!("the task runs, and has not opened port {}", suspect.destination.port);
@@ -34,25 +36,42 @@ pub(super) fn mismatch<'a>(
                     format!("{READ_LOG}. Or give the check the label of the task's own port"),
                 ),
             };
-            Mismatch { ruled_out: Some(ELSEWHERE), ..Mismatch::likely(known, fix) }
+            let (group, tasks) = (placed.service.group, suspect.destination.tasks());
+            let logs = tasks.map(|task| read_log(group, suspect.alloc(), &task.name));
+            not_found(known, ELSEWHERE, fix, logs.chain([show_addresses(placed)]).collect())
         }
         _ => {
-            let node = deployed.listed().next().map_or("", |(alloc, _)| &alloc.node_name);
+            let alloc = deployed.listed().next().map(|(alloc, _)| alloc);
+            let node = alloc.map_or("", |alloc| &alloc.node_name);
             let fix = format!(
                 "run nclu as root on {node}, to see where the task listens. {}",
                 requirement(placed, probe)
             );
             let known = "the task runs, and the check's connection is refused";
-            Mismatch {
-                ruled_out: Some(&["a task that is not running"]),
-                ..Mismatch::likely(known, fix)
-            }
+            let place = alloc.map_or(Place::Shell, |alloc| node_of(cluster, alloc));
+            let steps = vec![show_addresses(placed).on(place).to("run this as root")];
+            not_found(known.into(), &["a task that is not running"], fix, steps)
         }
     }
 }
 
+fn not_found(
+    known: String,
+    ruled_out: &'static [&'static str],
+    fix: String,
+    steps: Vec<Step>,
+) -> Mismatch {
+    Mismatch { ruled_out: Some(ruled_out), steps, ..Mismatch::likely(known, JobFix::new(fix, [])) }
+}
+
+fn show_addresses(placed: &Placed) -> Step {
+    let service = placed.service;
+    let name = service.registered_name().unwrap_or_else(|| service.group.job.id.clone());
+    Step::look(nclu_words("address", &[], Some(&name)))
+}
+
 /// The task listens where it should, so the connection is refused on its way.
-fn listens(suspect: &Suspect, listener: &Listener) -> Mismatch {
+fn listens(cluster: &Cluster, suspect: &Suspect, listener: &Listener) -> Mismatch {
     let (node, is_on_host) = (&suspect.alloc().node_name, suspect.destination.ip.is_some());
     let is_forwarded = !is_on_host && !suspect.choice.is_inside();
     let known = format!("the task listens on {listener}, but the connection is refused");
@@ -68,7 +87,12 @@ fn listens(suspect: &Suspect, listener: &Listener) -> Mismatch {
         ),
         _ => format!("look for a firewall rule on {node} that rejects the connection"),
     };
-    Mismatch { ruled_out: Some(ELSEWHERE), ..Mismatch::likely(known, fix) }
+    let table = if is_forwarded { "nat" } else { "filter" };
+    let rules = Step::look(["iptables", "-t", table, "-S"]).on(node_of(cluster, suspect.alloc()));
+    let forwarded = is_forwarded.then(|| suspect.alloc());
+    let group = suspect.placed.service.group;
+    let replacement = forwarded.into_iter().flat_map(|alloc| replace_allocs(group, [alloc]));
+    not_found(known, ELSEWHERE, fix, [rules].into_iter().chain(replacement).collect())
 }
 
 fn requirement(placed: &Placed, probe: &Choice) -> String {

@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::rules::address::testing::{
-    SHAPES, edit_listeners, in_group, in_task, offline, virtual_machine,
+    SHAPES, edit_listeners, edits, in_group, in_task, offline, virtual_machine,
 };
 use crate::rules::testing::Fixture;
 
@@ -67,6 +67,14 @@ fn a_job_file_shows_a_check_on_an_unmapped_port() {
     bridge(8080, checked("alloc", "8080", json!({"PortLabel": "http"}))).silent(&RULE);
     bridge(0, checked("alloc", "8080", json!({"AddressMode": "alloc"}))).silent(&RULE);
     bridge(0, checked("auto", "8080", json!({"Expose": true}))).silent(&RULE);
+}
+
+#[test]
+fn a_check_of_nomads_own_never_gets_the_drivers_address() {
+    let mut service = checked("driver", "http", json!({}));
+    service["Provider"] = "nomad".into();
+    let fault = offline(in_task("docker", json!({}), 80, service)).fires(&RULE, &[]);
+    assert_eq!(edits(&fault), ["address_mode = \"host\"", "ports = [\"http\"]"]);
 }
 
 #[test]

@@ -1,5 +1,8 @@
 use std::net::Ipv4Addr;
 
+use serde_json::Value;
+
+use super::job_edits::{JobFix, PATH, PATH_MEANING, check_path};
 use super::{name_of, port_unreachable, service_fault};
 use crate::facts::DeclaredService;
 use crate::model::address::{Placed, Route};
@@ -25,6 +28,8 @@ pub const RULE: Rule = Rule {
 /// A certificate is seldom valid for the IP address that a check connects to.
 const USE_HTTPS: &str = "set protocol = \"https\" and tls_skip_verify = true on the check";
 
+const HOST_NAME: &str = "<HOST_NAME>";
+
 /// A setting of the check that does not fit the application.
 struct Misfit {
     /// Follows "the check of SERVICE".
@@ -33,7 +38,18 @@ struct Misfit {
     fix: String,
     /// The setting's name in the API.
     field: &'static str,
+    change: Change,
     is_certain: bool,
+}
+
+/// The edit to the check.
+enum Change {
+    /// The fix is not in the job.
+    None,
+    RemoveField,
+    Set(Value),
+    /// The settings have this blank, with this meaning.
+    Ask(Value, &'static str, &'static str),
 }
 
 impl Misfit {
@@ -43,7 +59,39 @@ impl Misfit {
         cause: impl Into<String>,
         fix: impl Into<String>,
     ) -> Self {
-        Self { summary, cause: cause.into(), fix: fix.into(), field, is_certain: true }
+        let (cause, fix) = (cause.into(), fix.into());
+        Self { summary, cause, fix, field, change: Change::None, is_certain: true }
+    }
+
+    fn by(self, change: Change) -> Self {
+        Self { change, ..self }
+    }
+
+    fn by_https(self) -> Self {
+        self.by(Change::Set(json!({"protocol": "https", "tls_skip_verify": true})))
+    }
+
+    fn by_skipping_verification(self) -> Self {
+        self.by(Change::Set(json!({"tls_skip_verify": true})))
+    }
+
+    fn by_tcp(self) -> Self {
+        self.by(Change::Set(json!({"type": "tcp"})))
+    }
+
+    fn edit(&self, service: DeclaredService, index: usize) -> Option<Step> {
+        let (job, path) = (service.group.job, check_path(service, index));
+        let set = |settings: &Value| Step::edit_job(job, &path, Edit::set(settings.clone()));
+        match &self.change {
+            Change::None => None,
+            // A sidecar passes on only HTTP and gRPC checks.
+            Change::Set(it) if it["type"] == "tcp" && service.checks[index].expose => None,
+            Change::RemoveField => {
+                Some(Step::edit_job(job, &format!("{path}/{}", self.field), Edit::remove()))
+            }
+            Change::Set(settings) => Some(set(settings)),
+            Change::Ask(settings, name, meaning) => Some(set(settings).blank(name, meaning)),
+        }
     }
 
     fn likely(self) -> Self {
@@ -66,13 +114,14 @@ fn check<'a>(cluster: &'a Cluster<'a>, service: DeclaredService<'a>) -> Seen<Vec
         let misfit = misfit(&placed, check, result)?;
         let summary = format!("the check of \"{}\" {}", name_of(service), misfit.summary);
         let severity = if is_served { Severity::Warning } else { Severity::Error };
+        let edit = misfit.edit(service, index);
         let fault = service_fault(severity, service, &check.name, summary)
             .also([Subject::node(&alloc.node_name)])
             .cause(misfit.cause)
             .seen(&result.source, format!("on {}, {result}", alloc.node_name))
-            .fix(Risk::Safe, misfit.fix)
             .in_job_file(group.job, format!("{}/Checks/{index}/{}", service.path(), misfit.field))
             .explains([State::ChecksCannotPass(group.into())]);
+        let fault = JobFix::new(misfit.fix, edit).add_to(fault, group);
         Some(match misfit.is_certain {
             true => fault,
             false => fault
@@ -103,12 +152,15 @@ fn misfit(placed: &Placed, check: &ServiceCheck, result: &FailedCheck) -> Option
 fn redirected(check: &ServiceCheck, result: &FailedCheck) -> Option<Misfit> {
     // A path can be a whole URL, which then replaces the check's address.
     let url = result.redirect().filter(|_| check.path.starts_with('/'))?;
-    Some(Misfit::new(
-        "Path",
-        "follows a redirect that fails",
-        format!("the application redirects the check to {url}"),
-        "give the check a path that the application answers without a redirect",
-    ))
+    Some(
+        Misfit::new(
+            "Path",
+            "follows a redirect that fails",
+            format!("the application redirects the check to {url}"),
+            "give the check a path that the application answers without a redirect",
+        )
+        .by(Change::Ask(json!({"path": PATH}), PATH, PATH_MEANING)),
+    )
 }
 
 fn of_tls(service: DeclaredService, check: &ServiceCheck, error: &Error) -> Option<Misfit> {
@@ -125,38 +177,44 @@ fn of_tls(service: DeclaredService, check: &ServiceCheck, error: &Error) -> Opti
     Some(if error.is_any(&[ErrorKind::HttpsToPlain, ErrorKind::NotTls]) {
         let cause = format!("the check has {setting}, and the application does not use TLS");
         let fix = format!("remove {setting} from the check");
-        Misfit::new(field, "uses TLS on a plain port", cause, fix)
+        Misfit::new(field, "uses TLS on a plain port", cause, fix).by(Change::RemoveField)
     } else if error.is(ErrorKind::PlainToHttps) {
         let cause = "the application expects TLS, and a check uses plain HTTP by default";
-        Misfit::new(field, "uses plain HTTP on a TLS port", cause, USE_HTTPS)
+        Misfit::new(field, "uses plain HTTP on a TLS port", cause, USE_HTTPS).by_https()
     } else if error.is(ErrorKind::CertificateExpired) {
         let cause = "the application's certificate has expired, or is not valid yet";
         Misfit::new("", refuses, cause, "renew the certificate, or correct the node's clock")
     } else if error.is(ErrorKind::CertificateForOtherName) {
         let cause = "the certificate is not valid for the address or name that the check uses";
         let name = "set tls_server_name on the check to a name in the certificate";
-        Misfit::new("TLSServerName", refuses, cause, either(&format!("{name}, or {skip}"), skip))
+        Misfit::new("TLSServerName", refuses, cause, either(&format!("{skip}, or {name}"), skip))
+            .by_skipping_verification()
     } else if error.is(ErrorKind::UnknownAuthority) {
         let cause = "the certificate's CA is not among those that the agent trusts for checks";
         let trust = "add the CA to the system's CAs on each node, and restart the";
         let fix = format!("{skip}. Or {trust} {} agent", either("Consul", "Nomad"));
-        Misfit::new("TLSSkipVerify", refuses, cause, fix)
+        Misfit::new("TLSSkipVerify", refuses, cause, fix).by_skipping_verification()
     } else if error.is(ErrorKind::ClientCertificateDemanded) {
         let other_port =
-            "give the check a port that needs no client certificate, or type = \"tcp\"";
+            "give the check type = \"tcp\", or a port that needs no client certificate";
         let agent = "set enable_agent_tls_for_checks = true in the Consul agent's config, and make \
             the application trust Consul's CA";
         let fix = either(&format!("{other_port}. Or {agent}"), other_port);
         let cause = "the application requires a client certificate that the check does not have";
-        Misfit::new("", "is refused by the task", cause, fix)
+        Misfit::new("", "is refused by the task", cause, fix).by_tcp()
     } else if error.is(ErrorKind::ServerNameRejected) {
         let cause = "the application chooses its certificate by name, and the check gives it no \
             name that it knows";
         let fix = either(
             "set tls_server_name on the check to the application's host name",
-            "give the application a default certificate, or give the check type = \"tcp\"",
+            "give the check type = \"tcp\", or give the application a default certificate",
         );
-        Misfit::new("TLSServerName", "is refused by the task", cause, fix).likely()
+        let misfit = Misfit::new("TLSServerName", "is refused by the task", cause, fix).likely();
+        let settings = json!({"tls_server_name": HOST_NAME});
+        match service.is_in_consul() {
+            true => misfit.by(Change::Ask(settings, HOST_NAME, "the application's host name")),
+            false => misfit.by_tcp(),
+        }
     } else {
         return None;
     })
@@ -165,33 +223,33 @@ fn of_tls(service: DeclaredService, check: &ServiceCheck, error: &Error) -> Opti
 fn of_http(placed: &Placed, check: &ServiceCheck, error: &Error) -> Option<Misfit> {
     let is_plain = error.parts(Part::Url).next().is_some_and(|url| url.starts_with("http:"));
     let is_closed = error.is_any(&[ErrorKind::EndOfFile, ErrorKind::ConnectionReset]);
-    let other_type = "If the application does not speak HTTP, set type = \"tcp\"";
     Some(if error.is(ErrorKind::HostRejected) {
         // The ID of Nomad's own check does not depend on its headers, so the old check would go on.
-        let rename = match placed.service.is_in_consul() {
-            true => "",
-            false => ". Also change the check's `name`, or Nomad keeps running the old check",
-        };
-        Misfit::new(
-            "Header",
-            "uses a host name that the task rejects",
-            "a check sends the task's IP address as `Host`, and the application allows only its \
-             own names",
-            format!(
-                "add header {{ Host = [\"NAME\"] }} to the check, with a name that the application \
-                 allows{rename}"
-            ),
-        )
+        let mut settings = json!({"header": {"Host": [HOST_NAME]}});
+        let mut fix =
+            "give the check a Host header with a name that the application allows".to_owned();
+        if !placed.service.is_in_consul() {
+            settings["name"] = format!("{}-by-name", name_of(placed.service)).into();
+            fix += ". Also change the check's `name`, or Nomad keeps running the old check";
+        }
+        let cause = "a check sends the task's IP address as `Host`, and the application allows \
+            only its own names";
+        Misfit::new("Header", "uses a host name that the task rejects", cause, fix).by(Change::Ask(
+            settings,
+            HOST_NAME,
+            "a host name that the application allows",
+        ))
     } else if error.is(ErrorKind::NotHttp) {
         let cause =
             "the application answers in another protocol, such as TLS, gRPC or a database's";
-        let fix = format!("if the port uses TLS, {USE_HTTPS}. {other_type}");
-        Misfit::new("Type", "gets an answer that is not HTTP", cause, fix)
+        let fix = format!("set type = \"tcp\" on the check. Or if the port uses TLS, {USE_HTTPS}");
+        Misfit::new("Type", "gets an answer that is not HTTP", cause, fix).by_tcp()
     } else if is_plain && is_closed && !may_pass_a_proxy(placed, check, error) {
         let cause = "the application closes the connection without an answer, as a TLS server does \
             with plain HTTP";
-        let fix = format!("{USE_HTTPS}. {other_type}");
-        Misfit::new("Protocol", "gets no HTTP answer from the task", cause, fix).likely()
+        let fix =
+            format!("{USE_HTTPS}. If the application does not speak HTTP, set type = \"tcp\"");
+        Misfit::new("Protocol", "gets no HTTP answer from the task", cause, fix).by_https().likely()
     } else {
         return None;
     })
@@ -213,20 +271,25 @@ fn of_grpc(error: &Error) -> Option<Misfit> {
             "Type",
             "calls a gRPC service that the task does not have",
             "the application does not implement grpc.health.v1.Health",
-            "add gRPC's health service to the application, or give the check type = \"tcp\"",
+            "give the check type = \"tcp\", or add gRPC's health service to the application",
         )
+        .by_tcp()
     } else if error.is(ErrorKind::GrpcNotFound) {
         Misfit::new(
             "GRPCService",
             "asks for the health of a name that the task does not know",
             "the application's health service has no status for the check's grpc_service",
-            "correct grpc_service, or remove it to ask for the health of the whole server",
+            "remove grpc_service to ask for the health of the whole server, or correct its value",
         )
+        .by(Change::RemoveField)
     } else if error.is(ErrorKind::NotGrpc) {
         let cause = "the application does not answer with plain gRPC";
-        let fix =
-            "if the port uses TLS, set grpc_use_tls = true. Otherwise correct the check's type";
-        Misfit::new("Type", "gets no gRPC answer from the task", cause, fix).likely()
+        let fix = "if the port uses TLS, set grpc_use_tls = true and tls_skip_verify = true. \
+            Otherwise correct the check's type";
+        let settings = json!({"grpc_use_tls": true, "tls_skip_verify": true});
+        Misfit::new("Type", "gets no gRPC answer from the task", cause, fix)
+            .by(Change::Set(settings))
+            .likely()
     } else {
         return None;
     })

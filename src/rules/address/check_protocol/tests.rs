@@ -1,5 +1,6 @@
 use super::*;
 use crate::finding::Confidence;
+use crate::rules::address::testing::edits;
 use crate::rules::testing::Fixture;
 
 fn about(job: &str) -> Fixture {
@@ -36,7 +37,8 @@ fn each_refusal_of_a_certificate_has_its_own_fix() {
 
 #[test]
 fn a_rejected_host_name_and_a_failing_redirect_are_named() {
-    about("virtual-host").fires(&RULE, &["header { Host"]);
+    let renamed = about("virtual-host").fires(&RULE, &["a Host header"]);
+    assert!(edits(&renamed)[0].contains("name = \"virtual-host-by-name\""));
     about("redirects").fires(&RULE, &["redirects the check to https://10.0.0.2/"]);
 }
 

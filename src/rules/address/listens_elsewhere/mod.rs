@@ -1,3 +1,6 @@
+use itertools::Itertools;
+
+use super::job_edits::{JobFix, change_listener, change_port, check_path, remove, set_in_port};
 use super::{port_unreachable, sockets_fault, unused_to};
 use crate::model::address::{Destination, Listening, Number, Suspect};
 use crate::rules::prelude::*;
@@ -75,21 +78,32 @@ fn other_address(suspect: &Suspect, listener: &Listener) -> Fault {
         "in the application's settings, arguments or `env`, replace {ip} with {everywhere}{}",
         on_host.map(|it| format!(" or ${{NOMAD_IP_{}}}", it.label)).unwrap_or_default()
     );
-    fault(suspect, listener, &format!("only on {}", listener.address), &expected(suspect))
-        .cause(cause)
-        .fix(Risk::RestartsTasks, fix)
+    let place = format!("only on {}", listener.address);
+    let fault = fault(suspect, listener, &place, &expected(suspect)).cause(cause);
+    JobFix::new(fix, [rebind(suspect, listener, everywhere)])
+        .add_to(fault, suspect.placed.service.group)
+}
+
+fn rebind(suspect: &Suspect, listener: &Listener, address: &str) -> Step {
+    let task = listener.task_in(&suspect.alloc().id).unwrap_or_default();
+    change_listener(suspect.placed.service.group, task, &listener.address.ip().to_string(), address)
 }
 
 fn only_udp(suspect: &Suspect, listener: &Listener) -> Fault {
     let service = suspect.placed.service;
-    let fix = match service.is_in_consul() {
-        true => "give the check a port on which the task listens for TCP, or use a script check",
-        false => "give the check a port on which the task listens for TCP, or remove the check",
+    let is_on_port = |check| {
+        suspect.placed.choice_of(check).is_ok_and(|probe| probe.label == suspect.choice.label)
     };
-    fault(suspect, listener, "only for UDP", "its check uses TCP")
+    // The last first, so that the others keep their numbers.
+    let checks = service.spec.checks.iter().positions(is_on_port).rev();
+    let edits = checks.map(|index| remove(service.group, &check_path(service, index)));
+    let fix = JobFix::new("remove the check", edits)
+        .or("give the check a port on which the task listens for TCP");
+    let fix = if service.is_in_consul() { fix.or("use a script check") } else { fix };
+    let fault = fault(suspect, listener, "only for UDP", "its check uses TCP")
         .cause("a check of type tcp, http or grpc connects over TCP")
-        .fix(Risk::RestartsTasks, fix)
-        .in_job_file(service.group.job, format!("{}/Checks", service.path()))
+        .in_job_file(service.group.job, format!("{}/Checks", service.path()));
+    fix.add_to(fault, service.group)
 }
 
 fn other_ports(suspect: &Suspect, listeners: &[&Listener]) -> Fault {
@@ -101,19 +115,22 @@ fn other_ports(suspect: &Suspect, listeners: &[&Listener]) -> Fault {
     };
     let listener = listeners.iter().min_by_key(likeliest).unwrap_or(&listeners[0]);
     let (actual, is_inside) = (listener.port(), suspect.destination.ip.is_none());
-    let pass_port = format!(
-        "pass the port to the application, for example with env {{ PORT = \
-         \"${{NOMAD_PORT_{label}}}\" }}"
-    );
+    let set_on_port = |port, key: &str| {
+        let edit = set_in_port(group, port, json!({ key: actual }));
+        JobFix::new(format!("set {key} = {actual} on port \"{label}\""), [edit])
+    };
     let (cause, fix, path) = match choice.port {
         None => (
             format!("the job names port {label}, and the application uses {actual}"),
-            format!("set port = \"{actual}\" on the service and its checks"),
+            JobFix::new(
+                format!("set port = \"{actual}\" on the service and its checks"),
+                change_port(service, label, &actual.to_string()),
+            ),
             format!("{}/PortLabel", service.path()),
         ),
         Some(port) if is_inside && port.to > 0 => (
             format!("port \"{label}\" has to = {}, and the application uses {actual}", port.to),
-            format!("set to = {actual} on port \"{label}\""),
+            set_on_port(port, "to"),
             format!("{}/To", port.path(group)),
         ),
         Some(port) if is_inside => (
@@ -121,35 +138,40 @@ fn other_ports(suspect: &Suspect, listeners: &[&Listener]) -> Fault {
                 "port \"{label}\" has no `to`, so the host's port number applies inside too. The \
                  application uses {actual}"
             ),
-            format!("set to = {actual} on port \"{label}\""),
+            set_on_port(port, "to"),
             port.path(group),
         ),
         Some(port) if port.to == actual => {
-            let (cause, fix) = unused_to(port);
+            let (cause, fix) = unused_to(group, port);
             (cause, fix, format!("{}/To", port.path(group)))
         }
-        Some(port) => (
-            format!(
+        Some(port) => {
+            let cause = format!(
                 "the application uses its own port {actual}, not the {} port that Nomad gave it",
                 if port.value > 0 { "static" } else { "dynamic" }
-            ),
-            format!(
-                "{}{pass_port}. Or set static = {actual} on port \"{label}\"",
-                if port.is_mapped() { "remove `to` from the port, and " } else { "" }
-            ),
-            port.path(group),
-        ),
+            );
+            let mut fix = set_on_port(port, "static")
+                .or(&format!("make the application listen on ${{NOMAD_PORT_{label}}}"));
+            if port.to > 0 {
+                let edit = remove(group, &format!("{}/To", port.path(group)));
+                fix = fix.and(JobFix::new("remove `to` from the port", [edit]));
+            }
+            (cause, fix, port.path(group))
+        }
     };
     let is_loopback = listener.address.ip().is_loopback()
         && suspect.destination.ip.is_none_or(|ip| !listener.accepts(ip));
-    let bind = is_loopback.then(|| {
-        format!("make the application listen on 0.0.0.0 instead of {}", listener.address.ip())
-    });
+    let bind =
+        format!("make the application listen on 0.0.0.0 instead of {}", listener.address.ip());
+    let fix = match is_loopback {
+        true => fix.and(JobFix::new(bind, [rebind(suspect, listener, "0.0.0.0")])),
+        false => fix,
+    };
     let place = format!("on {}", list(listeners.iter().map(|listener| listener.address)));
     let fault = fault(suspect, listener, &place, &expected(suspect))
         .cause(cause)
-        .fix_steps(Risk::RestartsTasks, [fix].into_iter().chain(bind))
         .in_job_file(group.job, path);
+    let fault = fix.add_to(fault, group);
     // The listener may be a debug port, or another task's, while the server has not started.
     let is_only_one = listeners.len() == 1 && suspect.destination.tasks().count() == 1;
     // The node's own firewall may redirect a static port, and no check shows that it does not.

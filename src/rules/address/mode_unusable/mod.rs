@@ -1,3 +1,7 @@
+use super::job_edits::{
+    JobFix, addresses, change_port, declare_port, publish_missing, set, set_in_port,
+    use_host_address,
+};
 use super::{name_of, port_unreachable, service_fault};
 use crate::facts::DeclaredService;
 use crate::model::address::{Choice, DriverNetwork, Number, Place, Placed, Unusable};
@@ -22,6 +26,9 @@ pub const RULE: Rule = Rule {
     check: |cluster| for_each::service(cluster, check),
 };
 
+const PORT: &str = "<PORT>";
+const USE_HOST: &str = "set address_mode = \"host\" on the service and its checks";
+
 /// What is wrong with one `service` or `check` block.
 struct Flaw {
     /// Whether the client gives up. Otherwise it registers an address that does not work.
@@ -29,7 +36,7 @@ struct Flaw {
     field: &'static str,
     summary: String,
     cause: String,
-    fix: String,
+    fix: JobFix,
 }
 
 fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
@@ -69,16 +76,15 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
     let fault = service_fault(severity, service, "", format!("{who} {}", flaw.summary))
         .cause(flaw.cause)
         .seen(nomad::job(&group.job.id, ""), settings)
-        .fix(Risk::RestartsTasks, flaw.fix)
         .in_job_file(group.job, format!("{}{path}/{}", service.path(), flaw.field))
         .explains([state(group.into()), port_unreachable(service)]);
-    Ok(Some(fault))
+    Ok(Some(flaw.fix.add_to(fault, group)))
 }
 
 fn flaw(placed: &Placed, choice: Result<Choice, Unusable>, label: &str) -> Option<Flaw> {
     let service = placed.service;
     match choice {
-        Err(Unusable::NoDriverNetwork) => Some(no_driver_network(service)),
+        Err(Unusable::NoDriverNetwork) => Some(no_driver_network(placed)),
         Err(Unusable::NoAllocNetwork) => Some(Flaw {
             is_fatal: true,
             field: "AddressMode",
@@ -88,7 +94,8 @@ fn flaw(placed: &Placed, choice: Result<Choice, Unusable>, label: &str) -> Optio
             cause: "address_mode = \"alloc\" needs bridge or CNI networking, but the group uses \
                 host networking"
                 .into(),
-            fix: "remove address_mode, or add `network { mode = \"bridge\" }` to the group".into(),
+            fix: JobFix::new(USE_HOST, use_host_address(placed))
+                .or("set mode = \"bridge\" in the group's network"),
         }),
         Err(Unusable::UnknownLabel) => {
             let labels = || service.group.ports().map(|port| port.label.as_str());
@@ -101,10 +108,13 @@ fn flaw(placed: &Placed, choice: Result<Choice, Unusable>, label: &str) -> Optio
                      The group's ports are: {}",
                     list(labels())
                 ),
-                fix: nearest(label, labels())
-                    .map_or(format!("add port \"{label}\" to the group's network"), |near| {
-                        format!("change the port to \"{near}\"")
-                    }),
+                fix: match nearest(label, labels()) {
+                    Some(near) => JobFix::new(
+                        format!("change the port to \"{near}\""),
+                        change_port(service, label, near),
+                    ),
+                    None => add_port(service, label),
+                },
             })
         }
         Ok(Choice { number: Number::None, port: Some(port), .. }) => Some(Flaw {
@@ -116,17 +126,28 @@ fn flaw(placed: &Placed, choice: Result<Choice, Unusable>, label: &str) -> Optio
                  is not mapped to a port inside the task",
                 port.label
             ),
-            fix: format!(
-                "set `to` on port \"{}\", or use the port number instead of the label",
-                port.label
-            ),
+            fix: JobFix::new(
+                format!("set `to` on port \"{}\"", port.label),
+                [set_in_port(service.group, port, json!({"to": PORT}))
+                    .blank(PORT, "the port on which the task listens")],
+            )
+            .or("use the port number instead of the label"),
         }),
         Ok(_) | Err(Unusable::NotJudged) => None,
     }
 }
 
-fn no_driver_network(service: DeclaredService) -> Flaw {
-    let reason = service.task.map_or("a group service has no driver".to_owned(), |task| {
+fn add_port(service: DeclaredService, label: &str) -> JobFix {
+    // Anything else is no label that was meant, and may be a misplaced secret.
+    let is_word = label.chars().all(|c| c.is_ascii_lowercase() || "_-".contains(c));
+    let edits = [declare_port(service.group, label, json!({}))]
+        .into_iter()
+        .chain(publish_missing(service, &[label.to_owned()]));
+    JobFix::new(format!("add port \"{label}\" to the group's network"), edits.filter(|_| is_word))
+}
+
+fn no_driver_network(placed: &Placed) -> Flaw {
+    let reason = placed.service.task.map_or("a group service has no driver".to_owned(), |task| {
         format!("the {} driver does not create a network", task.driver)
     });
     Flaw {
@@ -134,10 +155,8 @@ fn no_driver_network(service: DeclaredService) -> Flaw {
         field: "AddressMode",
         summary: "asks for the driver's address, but no driver network exists".into(),
         cause: format!("address_mode = \"driver\" needs a driver network, but {reason}"),
-        fix:
-            "remove address_mode. To register the address in a bridge network, use address_mode = \
-             \"alloc\" on a group service"
-                .into(),
+        fix: JobFix::new(USE_HOST, use_host_address(placed))
+            .or("use address_mode = \"alloc\" on a group service in a bridge network"),
     }
 }
 
@@ -160,11 +179,8 @@ fn shared_network_flaw(
         false => "Nomad's service registry has no default address".to_owned(),
     };
     let fix = match choice.port {
-        Some(_) => "remove address_mode from the service and its checks".to_owned(),
-        None => format!(
-            "remove address_mode from the service and its checks, and use the label of a port that \
-             leads to {number}"
-        ),
+        Some(_) => USE_HOST.to_owned(),
+        None => format!("{USE_HOST}, and use the label of a port that leads to {number}"),
     };
     Some(Flaw {
         is_fatal: false,
@@ -175,7 +191,7 @@ fn shared_network_flaw(
              the {} network. {result}",
             if group.has_own_network() { group.network_mode() } else { "host" }
         ),
-        fix,
+        fix: JobFix::new(fix, use_host_address(placed)),
     })
 }
 
@@ -211,6 +227,7 @@ fn numeric_port_flaw(placed: &Placed) -> Option<Flaw> {
         }
         None => format!("declare a port with static = {number}, and use its label in the service"),
     };
+    let fix = JobFix::new(fix, use_host_address(placed));
     Some(Flaw { is_fatal: false, field: "PortLabel", summary, cause: cause.into(), fix })
 }
 
@@ -228,13 +245,16 @@ fn runtime_flaw(cluster: &Cluster, placed: &Placed) -> Seen<Option<Flaw>> {
         let refused = tasks
             .flat_map(|task| &task.events)
             .any(|event| event.message.is(ErrorKind::NoDriverNetwork));
-        return Ok(refused.then(|| no_driver_network(service)));
+        return Ok(refused.then(|| no_driver_network(placed)));
     }
     let deployed =
         if place == Ok(Place::AllocIpv6) { DeployedService::of(cluster, service)? } else { None };
     let is_blank = deployed.is_some_and(|deployed| {
         deployed.listed().any(|(_, listing)| !listing.host().contains(':'))
     });
+    let edits = addresses(service)
+        .filter(|(_, mode, _)| *mode == "alloc_ipv6")
+        .map(|(path, ..)| set(service.group, &path, json!({"address_mode": "alloc"})));
     Ok(is_blank.then(|| Flaw {
         is_fatal: false,
         field: "AddressMode",
@@ -243,9 +263,10 @@ fn runtime_flaw(cluster: &Cluster, placed: &Placed) -> Seen<Option<Flaw>> {
         cause: "the network gave the allocation no IPv6 address, so the service is registered \
             without an address of its own"
             .into(),
-        fix: "set client.bridge_network_subnet_ipv6, or add an IPv6 range to the CNI network. Or \
-            use address_mode = \"alloc\""
-            .into(),
+        fix: JobFix::new("use address_mode = \"alloc\"", edits).or(
+            "give the network an IPv6 range, with client.bridge_network_subnet_ipv6 or in its CNI \
+             config",
+        ),
     }))
 }
 

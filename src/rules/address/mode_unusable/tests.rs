@@ -63,7 +63,7 @@ fn a_port_number_in_host_mode_works_only_on_the_host_or_in_the_mesh() {
 #[test]
 fn docker_has_no_address_to_give_in_a_bridge_group() {
     let joined = Fixture::recorded("port-not-forwarded-1").about("joined");
-    joined.fires(&RULE, &["joins the bridge network", "port 8080", "remove address_mode"]);
+    joined.fires(&RULE, &["joins the bridge network", "port 8080", "address_mode = \"host\""]);
     let check = json!({"PortLabel": "http", "Checks": [{"Type": "tcp", "AddressMode": "driver"}]});
     let mut bridged = in_task("docker", json!({}), 80, check);
     bridged["Networks"][0]["Mode"] = "bridge".into();

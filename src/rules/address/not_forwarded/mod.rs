@@ -1,3 +1,4 @@
+use super::job_edits::{JobFix, publish, remove};
 use super::{name_of, port_unreachable, service_fault, unused_to};
 use crate::facts::DeclaredService;
 use crate::model::address::{Listening, Place, Placed, Route, Suspect, TaskNetwork, sockets_on};
@@ -24,7 +25,7 @@ pub const RULE: Rule = Rule {
 /// The setting that keeps the port from reaching a task.
 struct Flaw {
     cause: String,
-    fix: String,
+    fix: JobFix,
     path: String,
     /// Whether the job shows that a task is meant to get the port's connections.
     is_certain: bool,
@@ -108,7 +109,7 @@ fn declared_flaw(service: DeclaredService, port: &Port) -> Option<Flaw> {
         }
         Route::Nowhere(first) => Some(cut_off(group, service.task.unwrap_or(first), port)),
         Route::Direct if port.is_mapped() && tasks.all(is_on_host) => {
-            let (cause, fix) = unused_to(port);
+            let (cause, fix) = unused_to(group, port);
             Some(Flaw { cause, fix, path: format!("{}/To", port.path(group)), is_certain: false })
         }
         _ => None,
@@ -119,11 +120,13 @@ fn declared_flaw(service: DeclaredService, port: &Port) -> Option<Flaw> {
 fn cut_off(group: Group, task: &Task, port: &Port) -> Flaw {
     let (name, label, mode) = (&task.name, &port.label, task.network_mode());
     let config = format!("{}/Tasks/{name}/Config", group.path());
-    let publish = match task.config.contains_key("ports") {
+    let text = match task.config.contains_key("ports") {
         true => format!("add \"{label}\" to `ports` in the config of task \"{name}\""),
         false => format!("add ports = [\"{label}\"] to the config of task \"{name}\""),
     };
-    let remove = format!("remove network_mode from the config of task \"{name}\"");
+    let publish = JobFix::new(text, [publish(group, task, &[label])]);
+    let text = format!("remove network_mode from the config of task \"{name}\"");
+    let remove = JobFix::new(text, [remove(group, &format!("{config}/network_mode"))]);
     let (cause, fix, key) = if group.has_own_network() {
         let cause = format!(
             "the port leads into the group's {} network, but network_mode = \"{mode}\" puts task \
@@ -132,7 +135,7 @@ fn cut_off(group: Group, task: &Task, port: &Port) -> Flaw {
         );
         (cause, remove, "network_mode")
     } else if mode == "none" {
-        let fix = if task.publishes(label) { remove } else { format!("{remove}, and {publish}") };
+        let fix = if task.publishes(label) { remove } else { remove.and(publish) };
         (format!("network_mode = \"none\" gives task \"{name}\" no network"), fix, "network_mode")
     } else {
         let cause = format!(
@@ -157,10 +160,10 @@ fn fault(severity: Severity, placed: &Placed, port: &Port, flaw: Flaw) -> Fault 
     let fault = service_fault(severity, service, "", summary)
         .cause(flaw.cause)
         .seen(nomad::job(&group.job.id, ""), settings)
-        .fix(Risk::RestartsTasks, flaw.fix)
         .in_job_file(group.job, flaw.path)
         .explains([port_unreachable(service)])
         .explains(placed.is_checked().then(|| State::ChecksCannotPass(group.into())));
+    let fault = flaw.fix.add_to(fault, group);
     if flaw.is_certain { fault.permanent() } else { fault.likely() }
 }
 

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::rules::address::testing::{in_group, in_task, offline, without_sockets};
+use crate::rules::address::testing::{edits, in_group, in_task, offline, without_sockets};
 use crate::rules::testing::Fixture;
 
 fn about(job: &str) -> Fixture {
@@ -52,7 +52,8 @@ fn a_job_file_shows_a_port_that_docker_does_not_publish() {
     let with = |config| offline(group("docker", config, 80));
     assert!(with(json!({})).fires(&RULE, &["add ports = [\"http\"]"]).is_problem());
     assert!(!offline(group("docker", json!({}), 0)).fires(&RULE, &[]).is_problem());
-    with(json!({"ports": ["admin"]})).fires(&RULE, &["add \"http\" to `ports`"]);
+    let second = with(json!({"ports": ["admin"]})).fires(&RULE, &["add \"http\" to `ports`"]);
+    assert_eq!(edits(&second), ["ports = [\"admin\", \"http\"]"]);
     with(json!({"network_mode": "none", "ports": ["http"]})).fires(&RULE, &["no network"]);
     with(json!({"ports": ["http"]})).silent(&RULE);
     with(json!({"network_mode": "lan"})).silent(&RULE);

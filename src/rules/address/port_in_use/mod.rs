@@ -1,12 +1,13 @@
+mod holder;
+
 use itertools::Itertools;
 
-use super::bind_fault;
+use super::{bind_fault, node_of};
 use crate::model::address::{BindFailure, LocalAlloc, Route, TaskNetwork};
 use crate::parse::error::ErrorKind;
 use crate::rules::prelude::*;
-use crate::snapshot::endpoints::local;
-use crate::snapshot::host::sockets::{Listener, Owner};
-use crate::snapshot::nomad::{Port, short_id};
+use crate::snapshot::host::sockets::Listener;
+use crate::snapshot::nomad::Port;
 
 pub const RULE: Rule = Rule {
     id: "port-in-use",
@@ -27,11 +28,6 @@ pub const RULE: Rule = Rule {
     },
 };
 
-const DOCKER_PROXY: &str = "docker-proxy";
-/// Stopping one of these would take the node's other work, or the operator's login, with it. As
-/// systemd services, they also hold processes that they have started.
-const VITAL: [&str; 6] = ["nomad", "consul", "docker", "containerd", "ssh", "systemd"];
-
 fn check(cluster: &Cluster, bind: &BindFailure) -> Option<Fault> {
     let (group, alloc, task) = (bind.group, bind.failure.alloc, &bind.task.name);
     let is_reported = bind.is(ErrorKind::AddressInUse);
@@ -43,7 +39,7 @@ fn check(cluster: &Cluster, bind: &BindFailure) -> Option<Fault> {
     let fault = bind_fault(cluster, bind, summary)
         .with(declared, |fault, port| fault.in_job_file(group.job, port.path(group)));
     let fault = match holder {
-        Some(Some(listener)) => held_by(cluster, fault, bind, listener, declared),
+        Some(Some(listener)) => holder::with_cause(cluster, fault, bind, listener, declared),
         None if is_reported && bind.is_on_host() => fault
             .cause_not_found(
                 format!("another socket on {node} has {which}"),
@@ -51,7 +47,7 @@ fn check(cluster: &Cluster, bind: &BindFailure) -> Option<Fault> {
             )
             .with(static_ports(group), |fault, it| fault.seen(nomad::job(&group.job.id, ""), it))
             .fix(Risk::Safe, format!("run nclu as root on {node}, to see which process has it"))
-            .command(["ss", "-lntup"]),
+            .step(Step::look(["ss", "-lntup"]).on(node_of(cluster, alloc))),
         _ => return None,
     };
     Some(if is_reported { fault } else { fault.likely() })
@@ -98,96 +94,6 @@ fn holder<'a>(local: LocalAlloc<'a>, bind: &BindFailure) -> Option<&'a Listener>
             }
     });
     in_the_way.min_by_key(|listener| listener.protocol)
-}
-
-fn held_by(
-    cluster: &Cluster,
-    fault: Fault,
-    bind: &BindFailure,
-    listener: &Listener,
-    declared: Option<&Port>,
-) -> Fault {
-    let (alloc, port) = (bind.failure.alloc, listener.port());
-    let node = &alloc.node_name;
-    let fault = fault.seen(local::sockets(), format!("on {node}, {listener} is open"));
-    let move_port = match declared {
-        Some(declared) => format!("give port \"{}\" another `static` number", declared.label),
-        None => "make the task listen on another port, such as its NOMAD_PORT_<label>".to_owned(),
-    };
-    let reserve = format!(
-        "Or keep it, {move_port}, and add {port} to client.reserved.reserved_ports on {node}"
-    );
-    let Some(Owner { pid, name, unit, task, .. }) = &listener.owner else {
-        return fault
-            .cause(format!("the kernel, or a process that nclu cannot inspect, has port {port}"))
-            .fix(Risk::RestartsTasks, move_port);
-    };
-    let Some(task) = task else {
-        let is_vital = |name: &str| VITAL.iter().any(|vital| name.starts_with(vital));
-        let (cause, stop, command) = match unit.as_ref().filter(|unit| !is_vital(unit)) {
-            _ if name == DOCKER_PROXY => (
-                format!("another container publishes port {port}"),
-                "find that container and stop it",
-                vec!["docker".into(), "ps".into(), format!("--filter=publish={port}")],
-            ),
-            Some(unit) => (
-                format!("{name} (pid {pid}), of the systemd service {unit}, has port {port}"),
-                "stop and disable that service",
-                ["systemctl", "disable", "--now", unit].map(String::from).to_vec(),
-            ),
-            None => (
-                format!("{name} (pid {pid}), which is not a task of Nomad, has port {port}"),
-                "stop that process",
-                vec!["kill".into(), pid.to_string()],
-            ),
-        };
-        let fault = fault.cause(cause);
-        return match name != DOCKER_PROXY && (*pid == 1 || is_vital(name)) {
-            true if name == "systemd-resolve" => fault.fix(
-                Risk::MayInterrupt,
-                format!(
-                    "{move_port}. Or on {node}, set DNSStubListener=no in \
-                     /etc/systemd/resolved.conf, link /etc/resolv.conf to \
-                     /run/systemd/resolve/resolv.conf, and restart systemd-resolved"
-                ),
-            ),
-            true => fault.fix(Risk::RestartsTasks, move_port),
-            false => fault
-                .fix(Risk::MayInterrupt, format!("on {node}, {stop}. {reserve}"))
-                .command(command),
-        };
-    };
-    let holder = format!("{name} (pid {pid}), of task \"{}\"", task.name);
-    match cluster.alloc(&task.alloc) {
-        _ if task.alloc == alloc.id => fault
-            .cause(format!(
-                "{holder} in the same group, has port {port}. The tasks share a network"
-            ))
-            .fix(Risk::RestartsTasks, "give each task a port of its own"),
-        Ok(Some(other)) if !other.has_ended() => {
-            fault.cause(format!("{holder} of job \"{}\", has port {port}", other.job_id)).fix(
-                Risk::RestartsTasks,
-                format!(
-                    "make each task listen on the port that Nomad gives it, in NOMAD_PORT_<label>. \
-                     If a task needs port {port}, declare static = {port} in its group, so that \
-                     the scheduler keeps the tasks apart"
-                ),
-            )
-        }
-        other => {
-            let id = short_id(&task.alloc);
-            // The token may not see the allocation's namespace.
-            if !matches!(other, Ok(Some(_))) {
-                return fault
-                    .cause(format!("{holder} in allocation {id}, has port {port}"))
-                    .fix(Risk::RestartsTasks, format!("stop that task, or {move_port}"));
-            }
-            fault
-                .cause(format!("{holder}, is left over from allocation {id}, and has port {port}"))
-                .fix(Risk::MayInterrupt, format!("on {node}, stop that process"))
-                .command(["kill".to_owned(), pid.to_string()])
-        }
-    }
 }
 
 #[cfg(test)]

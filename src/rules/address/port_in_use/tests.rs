@@ -1,6 +1,6 @@
 use super::*;
 use crate::finding::Confidence;
-use crate::rules::address::testing::{edit_listeners, without_sockets};
+use crate::rules::address::testing::{edit_listeners, edits, without_sockets};
 use crate::rules::testing::Fixture;
 
 fn about(job: &str) -> Fixture {
@@ -60,7 +60,8 @@ fn the_fix_stops_a_service_but_never_an_agent() {
         listener["owner"]["name"] = "consul".into();
         true
     });
-    assert!(agent.fires(&RULE, &["another `static` number"]).fix.commands.is_empty());
+    let moved = agent.fires(&RULE, &["another `static` number"]);
+    assert_eq!((edits(&moved), moved.fix.commands.len()), (vec!["static = 9642".into()], 1));
     let started_by_agent = edit_listeners(about("wiki"), |listener| {
         listener["owner"]["unit"] = "nomad".into();
         true

@@ -2,8 +2,8 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
-use super::failed_checks::{with_cause, with_definition};
-use super::{explaining_unhealthy, service_subject, undeclared_names};
+use super::failed_checks::{show_checks, with_cause, with_definition, with_steps};
+use super::{consul_agent, explaining_unhealthy, service_subject, undeclared_names};
 use crate::facts::DeclaredService;
 use crate::model::registry::{DeployedService, FailedCheck};
 use crate::rules::prelude::*;
@@ -117,36 +117,47 @@ fn failing_in_consul(
         format!("service \"{name}\" has no passing instance ({} registered)", instances.len());
     let fault = Fault::error(Subject::service(name), summary);
     let fault = if all_have(Check::is_maintenance) {
-        let fix = "disable maintenance mode on each node. For a service in maintenance mode, add \
-            -service=ID";
         Fault { severity: Severity::Warning, ..fault }
             .permanent()
             .cause("every instance is in maintenance mode")
-            .fix(Risk::Safe, fix)
-            .command(["consul", "maint", "-disable"])
+            .fix(Risk::MayInterrupt, "disable maintenance mode, if the work on the nodes is over")
+            .steps(instances.iter().flat_map(|it| end_maintenance(cluster, it)).unique())
     } else if all_have(Check::is_of_gossip) {
+        let nodes = instances.iter().map(|instance| &instance.node.name).unique();
         fault
             .cause("the Consul agent of every instance is dead")
-            .fix(Risk::Safe, "restore the Consul agents")
+            .fix(Risk::Safe, "start the Consul agents")
+            .steps(nodes.map(|node| consul_agent(cluster, node).start()))
     } else if !all_have(|check| check.status == "critical") {
         let known = "the health checks are in the warning state. Templates drop those instances, \
             but DNS keeps them by default";
         Fault { severity: Severity::Warning, ..fault }
             .cause_not_found(known, ["maintenance mode"])
             .fix(Risk::Safe, "fix the cause of the warnings")
+            .step(show_checks(name))
     } else {
-        with_cause(fault, &failed, "")
+        with_steps(cluster, with_cause(fault, &failed, ""), service, &failed, show_checks(name))
     };
     let dead = instances.iter().filter(|instance| instance.is_on_dead_agent());
     let fault = fault
         .also(instances.iter().map(|instance| Subject::node(&instance.node.name)).unique())
-        .nclu_command("address", &[], Some(name))
         .explains([State::ServiceDown(Subject::service(name))])
         .caused_by(dead.map(|instance| State::ConsulAgentDown(instance.node.name.clone())));
     let fault = failed.iter().fold(fault, |fault, check| {
         fault.seen(&check.source, format!("on {}, {check}", sample.node.name))
     });
     fault.with(service, |fault, service| with_definition(fault, service, &failed))
+}
+
+/// The node and the service each have a maintenance mode of their own.
+fn end_maintenance(cluster: &Cluster, instance: &Instance) -> Vec<Step> {
+    let end = |check: &Check| {
+        let service =
+            (!check.service_id.is_empty()).then(|| format!("-service={}", check.service_id));
+        let words = ["consul", "maint", "-disable"].map(String::from).into_iter().chain(service);
+        Step::run(Risk::MayInterrupt, words).on(consul_agent(cluster, &instance.node.name).place)
+    };
+    instance.checks.iter().filter(|check| check.is_maintenance()).map(end).collect()
 }
 
 /// This fault does not explain an empty template, because `nomadService` ignores checks.
@@ -163,12 +174,11 @@ fn failing_in_nomad(cluster: &Cluster, deployed: &DeployedService) -> Seen<Optio
     let (name, total) = (&deployed.name, deployed.listings.len());
     let summary = format!("service \"{name}\" has no passing instance ({total} registered)");
     let fault = Fault::error(service_subject(deployed), summary)
-        .also(deployed.listed().map(|(alloc, _)| Subject::node(&alloc.node_name)).unique())
-        .command(
-            deployed.service.group.job_key().command(&["alloc", "checks"], &[sample.short_id()]),
-        );
+        .also(deployed.listed().map(|(alloc, _)| Subject::node(&alloc.node_name)).unique());
     let fault = if total > DeployedService::CHECKS_SAMPLED { fault.likely() } else { fault };
     let fault = with_cause(fault, &failed, ". Nomad's registry still returns failing instances");
+    let look = deployed.service.group.job_key().command(&["alloc", "checks"], &[sample.short_id()]);
+    let fault = with_steps(cluster, fault, Some(deployed.service), &failed, Step::look(look));
     let fault = failed.iter().fold(fault, |fault, check| {
         fault.seen(&check.source, format!("on {}, {check}", sample.node_name))
     });
@@ -200,7 +210,7 @@ fn absent(cluster: &Cluster, deployed: &DeployedService, allocs: &[&Alloc]) -> F
         .cause_not_found(cause, ["a count of 0"])
         .seen(deployed.source(), seen)
         .fix(Risk::Safe, "check the job's status for the reason")
-        .command(group.job_key().command(&["job", "status"], &[&group.job.id]))
+        .look(group.job_key().command(&["job", "status"], &[&group.job.id]))
         .note_while(!is_sure || changing || cluster.is_fresh(group.job.submit_time))
         .explains([State::ServiceDown(service_subject(deployed))])
         .caused_by([State::Unplaced(group.into())])

@@ -49,7 +49,9 @@ fn maintenance_and_warnings_are_named_as_such() {
     let with =
         |check: Value| failing().edit_each(STOREFRONT, |entry| entry["Checks"] = json!([check]));
     with(json!({"CheckID": "_node_maintenance", "Status": "critical"}))
-        .fires(&RULE, &["maintenance mode"]);
+        .fires(&RULE, &["maintenance mode", "consul maint -disable"]);
+    with(json!({"CheckID": "_service_maintenance:a", "ServiceID": "a", "Status": "critical"}))
+        .fires(&RULE, &["consul maint -disable -service=a"]);
     let warned =
         with(json!({"CheckID": "disk", "Status": "warning"})).fires(&RULE, &["DNS keeps them"]);
     assert_eq!(warned.severity, Severity::Warning);

@@ -3,7 +3,8 @@
 use crate::model::registry::Pairing;
 use crate::rules::agent_setting::in_nomad_file;
 use crate::rules::prelude::*;
-use crate::rules::registry::sync_failure::{Change, agent_of, with_cause};
+use crate::rules::registry::consul_agent;
+use crate::rules::registry::sync_failure::{self, Change, agent_of, with_cause};
 use crate::snapshot::consul::{Agent, Instance};
 use crate::snapshot::nomad::{Alloc, NodeStub};
 
@@ -18,11 +19,17 @@ pub fn in_consul(
     let removes = format!("only the Nomad client on {node} removes the entry");
     let deregister = |fault: Fault, first: &str| {
         let fix = format!(
-            "{first}, or deregister the service on {node}. If you only remove the entry from the \
+            "deregister the service on {node}, or {first}. If you only remove the entry from the \
              catalog, the Consul agent adds it again"
         );
-        let id = format!("-id={}", instance.service.id);
-        fault.fix(Risk::Safe, fix).command(["consul", "services", "deregister", &id])
+        let step = sync_failure::deregister(&instance.service);
+        fault.fix(Risk::Safe, fix).step(step.on(consul_agent(cluster, node).place))
+    };
+    let only_in_catalog = |fault: Fault, agent| {
+        let fault = fault
+            .seen(format!("{} of {node}", consul::agent_services()), "does not have the entry")
+            .caused_by([State::CatalogStale(node.clone())]);
+        with_cause(fault, cluster, (&instance.node, agent), Change::Removal(&[&instance.service]))
     };
     let not_found = |fault: Fault, ruled_out: &[&str]| {
         let fault = fault.cause_not_found(format!("{removes}, and it has not done so"), ruled_out);
@@ -31,6 +38,11 @@ pub fn in_consul(
     let client = match client(cluster, instance, alloc) {
         Ok(Some(client)) if client.is_ready() => client,
         Ok(client) => {
+            // The agent refuses to deregister a service that it does not have.
+            let on_agent = cluster.without_gaps(|| agent_and_has_entry(cluster, instance));
+            if let Some(Some((agent, false))) = on_agent {
+                return only_in_catalog(fault, agent);
+            }
             let state = if client.is_some() { "is down" } else { "is not in the cluster" };
             let fault = fault.cause(format!("{removes}, and that client {state}"));
             return deregister(fault, "start the Nomad client").same_cause(state);
@@ -42,12 +54,7 @@ pub fn in_consul(
         return not_found(fault, &["a dead Nomad client"]).likely();
     }
     match agent_and_has_entry(cluster, instance) {
-        Ok(Some((agent, false))) => {
-            let fault = fault
-                .seen(format!("{} of {node}", consul::agent_services()), "does not have the entry")
-                .caused_by([State::CatalogStale(node.clone())]);
-            with_cause(fault, cluster, (&instance.node, agent), Change::Removal)
-        }
+        Ok(Some((agent, false))) => only_in_catalog(fault, agent),
         Ok(Some((agent, true))) if agent.debug_config.acls_enabled => {
             let fault = in_nomad_file(fault, cluster, &client.id, "consul.token")
                 .likely()

@@ -89,3 +89,22 @@ fn an_entry_that_the_agent_has_removed_is_blamed_on_the_agents_token() {
     assert!(fault.fix.commands.iter().all(|command| !command.contains("deregister")));
     assert!(removed.findings().iter().all(|finding| finding.rule != RULE.id));
 }
+
+/// Edited: the allocation has ended, its client is down, and the agent has removed the entry.
+#[test]
+fn an_entry_that_only_the_catalog_has_is_registered_before_it_is_deregistered() {
+    let fault = Fixture::recorded("consul-token-partial-1")
+        .edit_each("nomad /v1/nodes", |node| node["Status"] = "down".into())
+        .edit_each("nomad /v1/allocations?", |alloc| {
+            if alloc["JobID"] == "orders" {
+                alloc["ClientStatus"] = "lost".into();
+            }
+        })
+        .edit("consul /v1/agent/services", |services| {
+            services.as_object_mut().unwrap().retain(|_, it| it["Service"] != "orders-api")
+        })
+        .later(60)
+        .fires(&RULE, &["does not have the entry"]);
+    let verbs = fault.fix.commands.iter().filter_map(|command| command.split(' ').nth(2));
+    assert_eq!(verbs.collect_vec(), ["register", "deregister"]);
+}
