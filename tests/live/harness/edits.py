@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 from pathlib import Path
 
 from harness import hcl_file
@@ -23,6 +24,13 @@ def apply(file: Path, edit: Json, is_job: bool) -> None:
     else:
         text = _change_hcl(text, edit, is_job)
     file.write_text(text)
+
+
+def moved_line(old: str, new: str, line: int) -> int:
+    """Where a line is, after earlier edits have changed the text."""
+    changes = SequenceMatcher(None, old.split("\n"), new.split("\n"), autojunk=False).get_opcodes()
+    _, start, _, new_start, new_end = next(it for it in changes if it[1] < line <= it[2])
+    return min(new_start + line - start, max(new_end, new_start + 1))
 
 
 def config_file(files: Sequence[Path], edit: Json) -> Path:

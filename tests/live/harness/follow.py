@@ -75,6 +75,7 @@ class _Follower:
     blanks: Mapping[str, str]
     services: Mapping[str, Callable[[], object]]
     printed: list[str] = field(default_factory=list)
+    seen: dict[Path, str] = field(default_factory=dict)  # the files as nclu read them
 
     def take(self, step: Json) -> None:
         place = step["place"]
@@ -88,7 +89,11 @@ class _Follower:
         else:
             expect(step["edit"], "the step only describes a change")
             edit = step["edit"] | {"text": self._fill(step["edit"]["text"], step)}
-            edits.apply(self._file(host, edit, place), edit, place["kind"] == "job-file")
+            file = self._file(host, edit, place)
+            if edit["line"]:
+                seen = self.seen.setdefault(file, file.read_text())
+                edit["line"] = edits.moved_line(seen, file.read_text(), edit["line"])
+            edits.apply(file, edit, place["kind"] == "job-file")
 
     def _host(self, name: str) -> Host:
         """The host with this name or address, or whose configuration gives an agent this name."""
