@@ -20,6 +20,7 @@ pub use session::{Session, Source};
 
 use crate::facts::{Cluster, Gaps, JobKey, Overlay, Scope};
 use crate::finding::{About, Fault, View};
+use crate::model::agent::point_to_local_agents;
 use crate::rules::{self, job_file::pointing};
 use crate::snapshot::FailureKind;
 
@@ -60,7 +61,7 @@ fn run_rules(session: &mut Session, question: &Question, elsewhere: &[Fault]) ->
             let faults = pointing::at_job_files(question.with_relatives(own, elsewhere), &scope);
             let view = (question.view)(cluster, &faults);
             let about = about::of(cluster, source, &question.scope.overlay);
-            Found { about, faults, gaps: cluster.gaps(), view }
+            Found { about, faults, gaps: point_to_local_agents(cluster, cluster.gaps()), view }
         });
         faults.extend(round.faults);
         gaps.merge(round.gaps);

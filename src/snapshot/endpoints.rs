@@ -250,6 +250,11 @@ pub mod consul {
                 .needs(&[ConsulNodes]).bulk().core();
         node(name, dc) -> NodeServices =
             get("/v1/catalog/node/{}?dc={}&stale", "a Consul node").needs(CATALOG).core();
+        nodes_later() -> Vec<Node> =
+            get("/v1/catalog/nodes?stale&later", "whether Consul's new agents update their nodes")
+                .needs(&[ConsulNodes]).bulk().after(ELECTION_WATCH);
+        node_checks(name) -> Vec<Check> =
+            get("/v1/health/node/{}?stale", "a Consul node's checks").needs(CATALOG);
         coordinates() -> Vec<Coordinate> =
             get("/v1/coordinate/nodes?stale", "whether Consul's agents can update their nodes")
                 .needs(&[ConsulNodes]).bulk();

@@ -48,6 +48,7 @@ const ADDED: &[&str] = &[
     "Identity.change_signal",
     "JobStub.job_modify_index",
     "JobSummary.children",
+    "Node.meta",
     "Identity.ttl",
     "JwtConfig.bound_issuer",
     "JwtConfig.claim_mappings",

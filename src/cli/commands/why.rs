@@ -12,6 +12,7 @@ use crate::facts::{Cluster, Group, JobKey, Scope};
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::text::prose::plain;
 use crate::views;
+use crate::views::why::member::Member;
 use crate::views::why::node::Target as Node;
 
 const EXAMPLES: &str = "\
@@ -43,6 +44,8 @@ enum Target {
     /// A service in Consul that no job declares.
     Service,
     Node(Node),
+    /// A Consul agent on a host that is no Nomad node.
+    Member(Member),
 }
 
 impl Args {
@@ -52,7 +55,7 @@ impl Args {
         let scope = Scope { is_about_nomad: self.node.is_some(), ..scope };
         let typed = self.node.as_ref().or(self.target.as_ref()).map_or("", String::as_str);
         let target = session.ask(&scope, |cluster| match self.node {
-            Some(_) => resolve_node(cluster, typed).map(Target::Node),
+            Some(_) => resolve_node(cluster, typed),
             None => resolve(cluster, typed),
         })?;
         match target {
@@ -60,6 +63,11 @@ impl Args {
             Target::Service => {
                 let steps = |cluster: &Cluster| views::why::service::table(cluster, typed).ok();
                 address::of_undeclared_service(&self.common, &mut session, scope, typed, &steps)
+            }
+            Target::Member(member) => {
+                let view = &|cluster: &Cluster, faults: &[_]| member.view(cluster, faults);
+                let (subject, question) = (member.subject(), Question::about(member.scope(&scope)));
+                self.common.answer(&mut session, &Question { view, subject, ..question })
             }
             Target::Node(node) => {
                 let scope = session.ask(&scope, |cluster| node.scope(cluster));
@@ -97,8 +105,8 @@ impl Args {
 fn resolve(cluster: &Cluster, typed: &str) -> Result<Target> {
     let Ok(stubs) = cluster.job_stubs() else {
         // An agent that has not joined cannot list the jobs.
-        if let Some(node) = Node::exactly(cluster, typed) {
-            return Ok(Target::Node(node));
+        if let Some(agent) = agent_named(cluster, typed) {
+            return Ok(agent);
         }
         return Ok(Target::Jobs(scope::job(cluster, typed)?.into_iter().collect()));
     };
@@ -119,7 +127,12 @@ fn resolve(cluster: &Cluster, typed: &str) -> Result<Target> {
         jobs.extend(named.map(JobKey::from));
     }
     if jobs.is_empty() {
-        if is_in_consul(cluster, typed) || (cluster.may_miss_a_service() && !is_token(typed)) {
+        let may_be_hidden = || {
+            cluster.may_miss_a_service()
+                && !is_token(typed)
+                && agent_named(cluster, typed).is_none()
+        };
+        if is_in_consul(cluster, typed) || may_be_hidden() {
             return Ok(Target::Service);
         }
         jobs = registering_in_nomad(cluster, typed);
@@ -127,8 +140,8 @@ fn resolve(cluster: &Cluster, typed: &str) -> Result<Target> {
     if !jobs.is_empty() {
         return Ok(Target::Jobs(jobs));
     }
-    if let Some(node) = Node::exactly(cluster, typed) {
-        return Ok(Target::Node(node));
+    if let Some(agent) = agent_named(cluster, typed) {
+        return Ok(agent);
     }
     job?;
     cluster.ensure_not_server(typed)?;
@@ -136,27 +149,28 @@ fn resolve(cluster: &Cluster, typed: &str) -> Result<Target> {
     node.map(Target::Node).ok_or_else(|| no_match(cluster, typed))
 }
 
+/// The Nomad node or the Consul agent with exactly this name. A Nomad server is neither.
+fn agent_named(cluster: &Cluster, typed: &str) -> Option<Target> {
+    Node::exactly(cluster, typed).map(Target::Node).or_else(|| {
+        cluster.ensure_not_server(typed).ok()?;
+        Member::named(cluster, typed).map(Target::Member)
+    })
+}
+
 /// If the list of nodes cannot be read, the report lists it as not checked.
-fn resolve_node(cluster: &Cluster, typed: &str) -> Result<Node> {
-    if let Some(node) = Node::exactly(cluster, typed) {
-        return Ok(node);
+fn resolve_node(cluster: &Cluster, typed: &str) -> Result<Target> {
+    if let Some(agent) = agent_named(cluster, typed) {
+        return Ok(agent);
     }
     cluster.ensure_not_server(typed)?;
     match (Node::named(cluster, typed)?, cluster.node_named(typed)) {
-        (Some(node), _) => Ok(node),
+        (Some(node), _) => Ok(Target::Node(node)),
         (None, Ok(Err(no_match))) => Err(no_match),
-        (None, _) => Ok(Node { name: without_secrets(typed), id: None }),
+        (None, _) => Ok(Target::Node(Node { name: without_secrets(typed), id: None })),
     }
 }
 
 fn no_match(cluster: &Cluster, typed: &str) -> anyhow::Error {
-    let mut members = cluster.get_some(consul::members()).into_iter().flatten();
-    if members.any(|member| member.name == typed) {
-        return anyhow::anyhow!(
-            "\"{typed}\" is a Consul member, but no Nomad node. To check the members, run `nclu \
-             doctor`"
-        );
-    }
     let nodes = cluster.visible_nodes().unwrap_or_default().iter().map(|node| node.name.as_str());
     let services = cluster.get_some(consul::services("")).into_iter().flat_map(|it| it.0.keys());
     let others = nodes.chain(services.map(String::as_str));

@@ -34,11 +34,16 @@ pub(super) fn read(
 ) -> Result<Option<AgentLog>, Failure> {
     let mut is_denied = false;
     let sources: [fn(&Found) -> io::Result<Tail>; 3] = [log_file, output, journal];
-    let tail = sources.iter().find_map(|source| {
+    let mut tails = sources.iter().filter_map(|source| {
         let tail = source(found);
         is_denied |= tail.as_ref().is_err_and(|it| it.kind() == ErrorKind::PermissionDenied);
         tail.ok()
     });
+    // A start that fails early never opens `log_file`, so only the journal has the last start.
+    let tail = match found.agent.process {
+        Some(_) => tails.next(),
+        None => tails.max_by_key(|tail| tail.last_written),
+    };
     let Some(Tail { source, text, last_written }) = tail else {
         let denied = Failure::new(FailureKind::Denied, "permission denied")
             .remedy("run nclu as root, or as the agent's user");

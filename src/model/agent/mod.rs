@@ -1,17 +1,21 @@
 //! The agents on this host for which a sign of life fails, and the evidence that the host has.
 
+mod address;
 mod peers;
+mod pool;
 mod signs;
 mod usage;
 
 use std::net::{IpAddr, SocketAddr};
 use std::ops::Deref;
 
+pub use address::point_to_local_agents;
 pub use peers::{MAX_PEERS, Peer, Target};
+pub use pool::{is_outsider, outsiders};
 pub use signs::Sign;
-pub use usage::agents_here;
+pub use usage::{agents_here, stopped_agents};
 
-use super::config::{Identity, Local, all_local_agents};
+use super::config::{Identity, Local, NOMAD_HTTP_PORT, all_local_agents};
 use super::quorum::Server;
 use crate::facts::{Cluster, Seen};
 use crate::parse::error::ErrorKind;
@@ -62,14 +66,13 @@ pub fn first_server<'s>(
     servers: &[&str],
     uses_https: bool,
 ) -> Option<&'s Agent> {
-    const HTTP_PORT: i64 = 4646;
     if let Some(agent) = cluster.agent().ok().filter(|agent| agent.config.server.enabled) {
         return Some(agent);
     }
     let first = servers.first()?;
     let ip: IpAddr = first.parse().or(first.parse().map(|it: SocketAddr| it.ip())).ok()?;
     let scheme = if uses_https { "https" } else { "http" };
-    let url = format!("{scheme}://{}", socket(&ip.to_string(), HTTP_PORT));
+    let url = format!("{scheme}://{}", socket(&ip.to_string(), NOMAD_HTTP_PORT.into()));
     // The client's loopback address is not nclu's, if nclu runs on another machine.
     let read = (!ip.is_loopback()).then(|| nomad::agent().at(Some(&url)))?;
     cluster.get(read).ok().filter(|agent| agent.config.server.enabled)

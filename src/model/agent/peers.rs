@@ -157,7 +157,7 @@ impl<'s> Suspect<'s> {
 
     /// The host's default gossip port, if it answers and this agent has another port.
     pub fn default_port_beside(&self, cluster: &Cluster<'s>, target: &Target) -> Option<Target> {
-        let port = if self.product() == Product::Nomad { 4648 } else { 8301 };
+        let port = self.config.default_gossip_port();
         let is_own_port = !target.is_rpc && target.port == self.config.gossip_port();
         let usual = Target { host: target.host.clone(), port, is_rpc: false };
         let answers = || self.reach(cluster, &usual) == Some(Reach::Open);

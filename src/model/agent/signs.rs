@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::{Suspect, evidence};
+use super::{Suspect, evidence, is_outsider};
 use crate::facts::{Cluster, Seen, Unknown};
 use crate::model::config::{Identity, Local};
 use crate::model::quorum::{Member, Quorum};
@@ -66,19 +66,23 @@ pub(super) fn failed(cluster: &Cluster, agent: &Suspect) -> Vec<Sign> {
 
 /// An agent that does not say who it is can still be told by the address that nclu uses.
 pub(super) fn is_connected(cluster: &Cluster, local: &Local) -> bool {
-    let (product, connection) = (local.agent.product, &cluster.snapshot.connection);
-    if self_failure(cluster, product).is_none() {
+    if self_failure(cluster, local.agent.product).is_none() {
         return matches!(
             local.identity,
             Identity::ConnectedNomad(_) | Identity::ConnectedConsul(_)
         );
     }
-    let url = if product == Product::Nomad { &connection.nomad } else { &connection.consul };
-    let address = url.split('/').nth(2).and_then(|address| address.rsplit_once(':'));
-    address.is_some_and(|(host, port)| {
-        let is_here = host == "localhost" || is_own(local, host.trim_matches(['[', ']']));
-        is_here && port.parse().is_ok_and(|port| local.config.api_ports().contains(&port))
-    })
+    port_asked_here(cluster, local).is_some_and(|port| local.config.api_ports().contains(&port))
+}
+
+/// The port in nclu's address for the agent's product, if that address leads to this host.
+pub(super) fn port_asked_here(cluster: &Cluster, local: &Local) -> Option<i64> {
+    let connection = &cluster.snapshot.connection;
+    let is_nomad = local.agent.product == Product::Nomad;
+    let url = if is_nomad { &connection.nomad } else { &connection.consul };
+    let (host, port) = url.split('/').nth(2)?.rsplit_once(':')?;
+    let is_here = host == "localhost" || is_own(local, host.trim_matches(['[', ']']));
+    port.parse().ok().filter(|_| is_here)
 }
 
 /// Whether the agent's files name a member of the cluster that nclu talks to. An agent that does
@@ -124,7 +128,7 @@ fn is_missing(cluster: &Cluster, agent: &Suspect) -> Seen<bool> {
         }
         Identity::ConnectedConsul(own) => {
             own.stats.consul.known_servers.as_deref() == Some("0")
-                || is_in_wan_pool(cluster, agent, &own.config.datacenter)
+                || (!own.config.server && is_outsider(cluster, &agent.name))
         }
         Identity::Node(node) => node.is_down(),
         Identity::Member => {
@@ -138,16 +142,6 @@ fn is_missing(cluster: &Cluster, agent: &Suspect) -> Seen<bool> {
         }
         Identity::Unknown => false,
     })
-}
-
-/// A client that joins a server's WAN port finds that server, but the cluster never sees it.
-/// In the WAN pool, a server's name ends with its datacenter.
-fn is_in_wan_pool(cluster: &Cluster, agent: &Suspect, datacenter: &str) -> bool {
-    const WAN_PORT: u16 = 8302;
-    let entries = agent.config.join_entries().unwrap_or_default();
-    let members = || evidence(cluster, consul::members).ok().flatten().into_iter().flatten();
-    entries.iter().any(|entry| entry.port == WAN_PORT)
-        && members().any(|member| member.name.ends_with(&format!(".{datacenter}")))
 }
 
 fn is_alone(cluster: &Cluster, agent: &Suspect) -> Seen<bool> {

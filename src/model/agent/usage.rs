@@ -34,6 +34,18 @@ pub fn agents_here<'s>(cluster: &Cluster<'s>) -> Vec<Suspect<'s>> {
     agents
 }
 
+/// The agents whose files are on this host, and of which no process runs.
+pub fn stopped_agents<'s>(cluster: &Cluster<'s>) -> Vec<Suspect<'s>> {
+    let locals = cluster.optionally(|| all_local_agents(cluster)).unwrap_or_default();
+    let stopped = locals.into_iter().filter(|local| local.agent.process.is_none());
+    let agents = stopped.map(|local| {
+        let mut agent = cluster.optionally(|| Suspect::new(cluster, local));
+        agent.signs = cluster.optionally(|| signs::failed(cluster, &agent));
+        agent.with_log(cluster)
+    });
+    agents.filter(|agent| agent.has(Sign::NotRunning)).collect()
+}
+
 impl<'s> Suspect<'s> {
     pub fn usage(&self, cluster: &Cluster<'s>) -> Option<&'s AgentUsage> {
         evidence(cluster, || local::agent_usage(self.product().program(), &self.pid())).ok()?

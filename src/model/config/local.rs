@@ -93,7 +93,24 @@ impl<'s> Local<'s> {
             refusals.extend(values.filter(|it| self.has_every_key() || !is_of_block(it)));
         }
         refusals.extend(self.config.absent_paths(self.agent));
+        refusals.extend(self.absent_interface());
         refusals
+    }
+
+    /// Nomad exits before it opens its `log_file`. Files that the operator names may be for another
+    /// host.
+    fn absent_interface(&self) -> Option<Refusal> {
+        const KEY: &str = "client.network_interface";
+        let name = self.config.unmasked(KEY).filter(|it| !it.is_empty() && !it.contains("{{"))?;
+        let starts_here = match &self.agent.process {
+            Some(process) => !process.in_container && !self.is_untouched(),
+            None => self.agent.paths_from == PathsFrom::Convention,
+        };
+        let addresses = &self.host.addresses;
+        let is_absent = !addresses.is_empty() && addresses.iter().all(|it| it.interface != name);
+        let rule = format!("is {name}, but this host has no address on an interface of that name");
+        let is_refused = starts_here && is_absent && self.config.is_on("client.enabled");
+        self.config.refuse(KEY, &rule).filter(|_| is_refused)
     }
 
     /// Whether no key was dropped from the settings because of its name or its type.

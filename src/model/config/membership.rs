@@ -62,14 +62,16 @@ impl Config {
         Some(format!("{folder}/{name}"))
     }
 
+    /// A path in the directory of a Nomad client's state.
+    pub fn client_state_path(&self, name: &str) -> Option<String> {
+        let default = || Some(format!("{}/client", self.text("data_dir")?));
+        let folder = self.text("client.state_dir").map(String::from).or_else(default)?;
+        Some(format!("{folder}/{name}"))
+    }
+
     pub fn keyring_file(&self) -> Option<String> {
         let is_used = self.either(self.is_server(), !self.is_on("disable_keyring_file"));
         self.state_path(self.either("serf.keyring", "serf/local.keyring")).filter(|_| is_used)
-    }
-
-    pub fn api_ports(&self) -> Vec<i64> {
-        let http = self.integer("ports.http").unwrap_or(self.either(4646, 8500));
-        [http].into_iter().chain(self.integer("ports.https")).collect()
     }
 
     pub(super) fn either<T>(&self, in_nomad: T, in_consul: T) -> T {

@@ -27,7 +27,7 @@ pub use dialect::Dialect;
 pub use drift::{Change, Difference};
 pub use local::{Identity, Local, all_local_agents, local_agents};
 pub use merged::{Config, KeyPath, Loss, Lost, Refusal, Setting, UnknownKey};
-pub use network::JoinEntry;
+pub use network::{JoinEntry, NOMAD_HTTP_PORT, NOMAD_RPC_PORT, USUAL_PORTS};
 pub use release::Release;
 pub use required::Missing;
 pub use running::Comparison;

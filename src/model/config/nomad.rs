@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::limits::{MAX_PORT, NAME_RULE, is_name};
 use super::merged::{Config, KeyPath, Refusal};
+use super::network::NOMAD_LISTENERS;
 use crate::text::location::Location;
 use crate::text::prose::list;
 
@@ -129,10 +130,10 @@ fn tls(config: &Config) -> Vec<Refusal> {
 
 /// A client listens only for HTTP, so only a server's ports can collide.
 fn shared_port(config: &Config) -> Option<Refusal> {
-    let listeners = [("http", 4646), ("rpc", 4647), ("serf", 4648)].map(|(name, default)| {
+    let listeners = NOMAD_LISTENERS.map(|(name, default)| {
         let port = config.integer(&format!("ports.{name}")).filter(|port| *port != 0);
         let address = config.text(&format!("addresses.{name}")).or(config.text("bind_addr"));
-        (name, (port.unwrap_or(default), address))
+        (name, (port.unwrap_or(default.into()), address))
     });
     let mut pairs = listeners.iter().permutations(2).filter(|pair| pair[0].1 == pair[1].1);
     pairs.find_map(|pair| {

@@ -41,6 +41,11 @@ impl Release {
         }
     }
 
+    /// For a sentence about the agent. An assumed version is left out.
+    pub fn name(self) -> String {
+        if self.is_assumed { self.product.to_string() } else { self.to_string() }
+    }
+
     /// Says that the release is assumed, if it is.
     pub fn assumption(self) -> Option<String> {
         self.is_assumed.then(|| format!("nclu does not know your version, and assumes {self}"))

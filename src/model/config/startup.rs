@@ -121,20 +121,7 @@ impl Config {
 
     /// The files in which the agent stores its IDs.
     pub fn id_files(&self) -> Vec<String> {
-        let under = |own: &str, default: &str| {
-            let data = self.text("data_dir").map(|folder| format!("{folder}{default}"));
-            self.text(own).map(String::from).or(data)
-        };
-        let places = match self.product {
-            Product::Nomad => vec![
-                (under("client.state_dir", "/client"), "client-id"),
-                (under("server.data_dir", "/server"), "node-id"),
-            ],
-            _ => vec![(under("data_dir", ""), "node-id")],
-        };
-        places
-            .into_iter()
-            .filter_map(|(folder, file)| Some(format!("{}/{file}", folder?)))
-            .collect()
+        let client = self.either(self.client_state_path("client-id"), None);
+        client.into_iter().chain(self.state_path("node-id")).collect()
     }
 }

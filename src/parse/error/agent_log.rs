@@ -104,8 +104,14 @@ pub fn errors(log: &str, started: Option<Timestamp>, now: Option<Timestamp>) -> 
     let written = split(log);
     let this_run = written.iter().rposition(|text| fits!(text, r"^==> Starting \w+ agent"));
     let written = &written[this_run.unwrap_or(0).max(written.len().saturating_sub(MAX_ENTRIES))..];
-    let entries = written.iter().map(|text| (text, Entry::parse(text))).collect_vec();
+    let mut entries = written.iter().map(|text| (text, Entry::parse(text))).collect_vec();
     let end = entries.iter().filter_map(|(_, entry)| entry.time).max();
+    // An agent that exits before its logger starts prints the reason last, in any wording.
+    if let Some((_, last)) = entries.last_mut().filter(|_| end.or(now).is_none())
+        && !fits!(&last.message, r"^==> (Starting|Caught|Gracefully|Newer|.*(started|running|Log))")
+    {
+        last.message += " (error starting agent)";
+    }
     let mut parsed = HashMap::<String, Error>::new();
     let mut errors = Vec::<AgentError>::new();
     for (text, entry) in entries {
@@ -334,6 +340,18 @@ mod tests {
         let failed = "2026-01-05T09:00:00.000Z [ERROR] agent: error starting agent: error=odd\n";
         assert_eq!(found(failed, None, None).len(), 1);
         assert_eq!(found(&format!("{failed}{REFUSED}"), None, None), ["Rpc: EOF"]);
+    }
+
+    #[test]
+    fn the_last_words_before_the_logger_starts_are_a_failed_start() {
+        let odd = "==> Failed to parse something new";
+        assert_eq!(found(odd, None, None), ["Starting: an unknown error"]);
+        let others = [
+            found(odd, None, Some("09:00:00")),
+            found("==> Nomad agent started! Log data will stream in below:", None, None),
+            found("==> Caught signal: interrupt", None, None),
+        ];
+        assert_eq!(others.concat(), [""; 0]);
     }
 
     #[test]

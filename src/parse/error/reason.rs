@@ -24,6 +24,8 @@ const CONTEXTS: &[ErrorKind] = &[
     RpcFailed,
     OwnUpdateFailed,
     ConsulQueryFailed,
+    ClientStateFailed,
+    RaftStateFailed,
     AnonymousToken,
 ];
 

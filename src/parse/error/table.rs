@@ -162,6 +162,8 @@ errors! {
     OwnUpdateFailed: "Coordinate update", "node info", "failed to sync remote state",
         "AutoEncrypt.Sign";
     ConsulQueryFailed: "unable to query Consul";
+    ClientStateFailed: "failed to open state database";
+    RaftStateFailed: "failed to start Raft";
 
     // An agent's own log: why
     GossipKeyUnknown: "no installed keys could decrypt";
@@ -180,6 +182,11 @@ errors! {
     SessionClosed: "session shutdown";
     OfflineTooLong: "refusing to rejoin cluster";
     DataDirInUse: "another Nomad process accessing";
+    /// BoltDB, which holds a client's state and a server's Raft log, does not accept its file.
+    DatabaseDamaged: "invalid database", "checksum error", "file size too small";
+    KeyringUnusable: "failed to configure keyring";
+    NodeIdUnusable: "failed to setup node ID";
+    InterfaceUnknown: "invalid interface name";
     SeveralPrivateAddresses: "multiple private IPv4 addresses found";
     NoPrivateAddress: "no private IPv4 address found";
     /// A member has answered only the TCP fallback of a probe.

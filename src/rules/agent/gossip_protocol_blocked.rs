@@ -1,6 +1,9 @@
+use std::collections::HashSet;
+
 use super::firewall::{self, BlockedPort};
-use super::for_each_agent;
-use crate::model::agent::{Peer, Suspect, Target};
+use super::{for_each_agent, with_next_step};
+use crate::model::agent::{Peer, Suspect, Target, agents_here};
+use crate::model::quorum::consul_agent;
 use crate::parse::error::agent_log::{Activity, AgentError};
 use crate::parse::error::{ErrorKind, Part};
 use crate::rules::prelude::*;
@@ -13,12 +16,51 @@ pub const RULE: Rule = Rule {
     title: "A gossip port is open for only one of TCP and UDP",
     fault: "Gossip needs both protocols. Without UDP, members learn of changes late, and fail \
         whenever the TCP fallback is slow. Without TCP, members cannot exchange their state, and a \
-        restarted agent cannot join. Every member stays alive meanwhile, so only an agent's log \
-        shows the fault. nclu must run on a member's host, with the right to read that log.",
+        restarted agent cannot join. Every member stays alive meanwhile, so nclu needs the log \
+        of a member on this host. From another host, nclu gives a note for a Consul member whose \
+        coordinate shows that none of its UDP probes was ever answered.",
     not_a_fault: "A probe that is lost now and then. Errors that have stopped.",
     fix: "Allow the gossip port for both TCP and UDP, in both directions.",
-    check: |cluster| Ok(for_each_agent(cluster, check)),
+    check: |cluster| {
+        let here = for_each_agent(cluster, check);
+        match here.is_empty() {
+            true => for_each::cluster(cluster, |it| it.if_recorded(|| check_coordinates(it))),
+            false => Ok(here),
+        }
+    },
 };
+
+/// In a larger cluster, the list of coordinates costs more than this check is worth in every run.
+const MAX_MEMBERS: usize = 500;
+
+fn check_coordinates(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    if consul_agent(cluster).is_none() {
+        return Ok(Vec::new());
+    }
+    let alive = cluster.get(consul::members())?.iter().filter(|member| member.status == 1);
+    let alive: HashSet<_> = alive.map(|member| &member.name).collect();
+    // An agent on this host would have logged its failed probes.
+    let gossips_here = agents_here(cluster)
+        .into_iter()
+        .any(|agent| agent.product() == Product::Consul && agent.with_log(cluster).log.is_some());
+    if gossips_here || !(2..=MAX_MEMBERS).contains(&alive.len()) {
+        return Ok(Vec::new());
+    }
+    let coordinates = cluster.find(consul::coordinates())?.into_iter().flatten();
+    let unmeasured = coordinates.filter(|it| it.is_unmeasured() && alive.contains(&it.node));
+    let faults = unmeasured.map(|coordinate| {
+        let name = &coordinate.node;
+        let summary = format!("the Consul agent {name} has got no answer to its UDP probes");
+        let fault = Fault::note(Subject::node(name).part("consul"), summary)
+            .merge((), "the Consul agents {names} have got no answer to their UDP probes")
+            .cause("unless a member has just joined, the gossip port passes TCP, and not UDP")
+            .likely()
+            .same_cause(())
+            .seen(consul::coordinates(), format!("{name} still has its first coordinate"));
+        with_next_step(fault, None, name)
+    });
+    Ok(faults.collect())
+}
 
 fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
     let mut peers =
@@ -131,5 +173,18 @@ mod tests {
         };
         now("timed_out").fires(&RULE, &["with node-1 over TCP"]);
         now("open").silent(&RULE);
+    }
+
+    /// Edited: nclu runs on another host, and a member has this coordinate.
+    #[test]
+    fn from_another_host_a_coordinate_that_never_moved_is_a_note() {
+        let at = |x: f64| {
+            let coordinate = json!({"Node": "app-1", "Coord": {"Error": 1.5, "Vec": [x, 0.0]}});
+            Fixture::recorded("consul-alone-1")
+                .edit("host agents", |host| host["agents"] = json!([]))
+                .answer(consul::coordinates(), json!([coordinate]))
+        };
+        assert!(!at(0.0).fires(&RULE, &["run nclu on app-1"]).is_problem());
+        at(0.001).silent(&RULE);
     }
 }

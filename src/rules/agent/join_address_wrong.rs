@@ -2,7 +2,7 @@ use itertools::Itertools;
 
 use super::for_each_suspect;
 use crate::model::agent::{MAX_PEERS, Sign, Suspect, Target, evidence};
-use crate::model::config::{Identity, JoinEntry, all_local_agents};
+use crate::model::config::{Identity, JoinEntry, USUAL_PORTS, all_local_agents};
 use crate::parse::error::ErrorKind::{
     ConnectionRefused, LookupFailed, NoRoute, NoSuchHost, Timeout,
 };
@@ -21,20 +21,6 @@ pub const RULE: Rule = Rule {
         the name resolves.",
     check: |cluster| Ok(for_each_suspect(cluster, check)),
 };
-
-/// The default ports of both products.
-const PORTS: &[(u16, &str)] = &[
-    (4646, "Nomad's HTTP port"),
-    (4647, "Nomad's RPC port"),
-    (4648, "Nomad's gossip port"),
-    (8300, "Consul's RPC port"),
-    (8301, "Consul's gossip port"),
-    (8302, "Consul's WAN gossip port"),
-    (8500, "Consul's HTTP port"),
-    (8501, "Consul's HTTPS port"),
-    (8502, "Consul's gRPC port"),
-    (8600, "Consul's DNS port"),
-];
 
 fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     if !(agent.has(Sign::NotJoined) || agent.has(Sign::Alone)) || agent.agent.process.is_none() {
@@ -95,7 +81,7 @@ fn wrong_port(agent: &Suspect, entry: &JoinEntry, right: &Target, fault: Fault) 
     let is_closed =
         logged.is_some_and(|it| it.error.is_any(&[ConnectionRefused, Timeout, NoRoute]));
     // Another cluster's agent may listen on an unusual port of the same host.
-    let wrong = match PORTS.iter().find(|(known, _)| *known == port) {
+    let wrong = match USUAL_PORTS.iter().find(|(known, _)| *known == port) {
         Some((_, name)) => format!("which is {name}"),
         None if is_closed => "where nothing answers".to_owned(),
         None => return None,

@@ -11,6 +11,7 @@ pub mod gossip_key_mismatch;
 pub mod gossip_protocol_blocked;
 pub mod identity_taken;
 pub mod join_address_wrong;
+pub mod not_running;
 pub mod open_files;
 pub mod port_blocked;
 pub mod rate_limit;
@@ -35,6 +36,7 @@ pub const FAMILY: Family = Family {
     title: "Agents that do not start or join",
     rules: &[
         start_failed::RULE,
+        not_running::RULE,
         region_mismatch::RULE,
         identity_taken::RULE,
         state_foreign::RULE,

@@ -119,4 +119,18 @@ mod tests {
             .edit("consul /v1/agent/self", |it| it["DebugConfig"]["RPCRateLimit"] = (-1).into())
             .silent(&RULE);
     }
+
+    /// Written from Consul's source: the agent has the limit of Consul 1.15 in this mode.
+    #[test]
+    fn request_limits_count_only_when_they_are_enforced() {
+        let in_mode = |mode: &str| {
+            let limits = format!("request_limits {{ mode = \"{mode}\", read_rate = 1 }}");
+            Fixture::recorded("limits-rate-1")
+                .edit("consul /v1/agent/self", |it| it["DebugConfig"]["RPCRateLimit"] = (-1).into())
+                .running(Product::Consul, "1.15.4")
+                .with_file("/etc/consul.d/z.hcl", &format!("limits {{ rpc_rate = -1, {limits} }}"))
+        };
+        in_mode("enforcing").fires(&RULE, &["limits.request_limits", "z.hcl:1"]);
+        assert!(in_mode("permissive").faults(&RULE).is_empty());
+    }
 }

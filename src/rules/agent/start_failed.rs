@@ -48,8 +48,8 @@ fn check(_: &Cluster, agent: &Suspect) -> Option<Fault> {
                 format!("the start ended with {}", logged.error),
                 ["an agent that nobody started"],
             )
-            .fix(Risk::Safe, "read the whole error")
-            .command(["nclu", "doctor", "--logs", "always"]),
+            .fix(Risk::Safe, "read the whole error at the end of the log")
+            .command(agent.log_command()),
     })
 }
 
@@ -109,9 +109,29 @@ fn reason(agent: &Suspect, error: &Error) -> Option<Reason> {
             let names_it = |text: &str| text.len() > 1 && path.starts_with(text);
             (cause, keys_with(agent, |value| value.as_str().is_some_and(names_it)), edit)
         }
-        _ => return None,
+        _ if error.is(InterfaceUnknown) => (
+            format!("this host has no interface for {}", agent.setting("client.network_interface")),
+            keys(&["client.network_interface"]),
+            "name an interface of this host",
+        ),
+        _ => return damaged_file(agent, error),
     };
     Some(Reason { cause, keys, edit: edit.to_owned() })
+}
+
+fn damaged_file(agent: &Suspect, error: &Error) -> Option<Reason> {
+    let config = &agent.config;
+    let file = match () {
+        _ if error.is(KeyringUnusable) => config.keyring_file(),
+        _ if error.is(NodeIdUnusable) && config.get("node_id").is_none() => {
+            config.state_path("node-id")
+        }
+        _ if !error.is(DatabaseDamaged) => None,
+        _ if error.is(ClientStateFailed) => config.client_state_path("state.db"),
+        _ => config.state_path("raft/raft.db").filter(|_| error.is(RaftStateFailed)),
+    }?;
+    let (cause, edit) = (format!("{file} is damaged"), format!("move {file} to another place"));
+    Some(Reason { cause, keys: vec!["data_dir".to_owned()], edit })
 }
 
 fn keys_with(agent: &Suspect, is_wanted: impl Fn(&serde_json::Value) -> bool) -> Vec<String> {
@@ -147,6 +167,7 @@ mod tests {
             ("refusing to rejoin cluster because server has been offline", "rejoin_age_max"),
             ("is another Nomad process accessing data_dir", "another Nomad process"),
             ("open /srv/a.pem: no such file or directory", "does not exist"),
+            ("invalid interface name ens5", "has no interface"),
             ("something new", "not found"),
         ] {
             let faults = ending_with(error).ask(|cluster| RULE.run(cluster));
@@ -166,5 +187,33 @@ mod tests {
     fn an_agent_that_was_stopped_is_no_fault() {
         let stopped = Fixture::recorded("start-failed-1").logging("client: heartbeat: EOF");
         assert!(stopped.faults(&RULE).is_empty());
+    }
+
+    /// Edited: the files also name the data directory.
+    #[test]
+    fn a_damaged_file_in_the_data_directory_is_named() {
+        for (error, file) in [
+            ("failed to open state database: invalid database", "/srv/client/state.db"),
+            ("Failed to start Raft: checksum error", "/srv/server/raft/raft.db"),
+            ("failed to configure keyring: unexpected end of JSON", "/srv/server/serf.keyring"),
+        ] {
+            let fixture = ending_with(error).with_file("/etc/nomad.d/z.hcl", "data_dir = \"/srv\"");
+            let fixture = fixture.edit("agent log?", |log| log["last_written"] = None::<u8>.into());
+            fixture.fires(&RULE, &[&format!("{file} is damaged")]);
+        }
+    }
+
+    /// Edited: the log was last written before the files changed.
+    #[test]
+    fn the_errors_from_before_a_change_of_the_files_are_not_todays() {
+        let refused = |last_written: &str| {
+            let entry = "client: error registering: x509: certificate signed by unknown authority";
+            let start = "\n2026-01-05T09:00:00.000Z [ERROR] agent: error starting agent: error=odd";
+            Fixture::recorded("start-failed-1")
+                .logging(&format!("{entry}{start}"))
+                .edit("agent log?", |log| log["last_written"] = last_written.into())
+                .ask(|cluster| super::super::tls_refused::RULE.run(cluster).len())
+        };
+        assert_eq!([refused("2100-01-01T00:00:00Z"), refused("2020-01-01T00:00:00Z")], [1, 0]);
     }
 }

@@ -1,24 +1,26 @@
-use super::for_each_suspect;
+use super::for_each_agent;
 use crate::model::agent::{Sign, Suspect, evidence, suspects};
 use crate::model::config::Identity;
 use crate::parse::error::ErrorKind::*;
 use crate::parse::error::agent_log::Activity;
 use crate::rules::prelude::*;
-use crate::snapshot::Product;
+use crate::snapshot::consul::Node;
+use crate::snapshot::{Product, Time};
 
 pub const RULE: Rule = Rule {
     id: "agent-token-refused",
     title: "Consul refuses the token of an agent",
     fault: "A Consul agent updates its own node with its agent token, which needs `node:write`. \
         Without that, the catalog keeps old data for the node. A Nomad client detects Consul with \
-        `consul.token`, which needs `agent:read`. On another host, nclu sees only that a member \
-        has no network coordinate, and gives a note.",
+        `consul.token`, which needs `agent:read`. From another host, nclu sees that a member has \
+        sent no network coordinate. That is a warning if the member's node has no update either, \
+        and still has none after up to 10 seconds.",
     not_a_fault: "A token that is set through the API soon after the agent starts. A member that \
         joined less than a minute ago has no coordinate yet.",
     fix: "Create a token for the node, and set it as the agent's token.",
     check: |cluster| {
         let elsewhere = for_each::cluster(cluster, |it| it.optionally(|| check_members(it)))?;
-        Ok([for_each_suspect(cluster, check), elsewhere].concat())
+        Ok([for_each_agent(cluster, check), elsewhere].concat())
     },
 };
 
@@ -26,11 +28,15 @@ pub const RULE: Rule = Rule {
 const TOKEN_KEYS: [&str; 4] =
     ["acl.tokens.agent", "acl_agent_token", "acl.tokens.default", "acl_token"];
 const ALIVE: i64 = 1;
+/// In a larger cluster, a new agent may put off its first update for longer than nclu waits.
+const MAX_MEMBERS: usize = 500;
 
-fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
+fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
     match agent.product() {
-        Product::Nomad => check_nomad(cluster, agent),
-        _ => check_consul(cluster, agent),
+        Product::Nomad => check_nomad(cluster, &agent),
+        // A token that is deleted later fails no sign of life.
+        _ if agent.config.is_on("acl.enabled") => check_consul(cluster, &agent.with_log(cluster)),
+        _ => check_consul(cluster, &agent),
     }
 }
 
@@ -39,6 +45,11 @@ fn check_consul<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault>
         logged.error.is(OwnUpdateFailed)
             && logged.error.is_any(&[UpdateBlocked, UnknownToken, PermissionDenied])
     })?;
+    // An agent sends its coordinate every 15 to 30 seconds, and logs nothing when that works again.
+    let is_over = |time| agent.host.age(Time(time), cluster.snapshot).as_secs() > 35;
+    if agent.signs.is_empty() && (logged.repeats == 0 || logged.time.is_none_or(is_over)) {
+        return None;
+    }
     let key = TOKEN_KEYS.into_iter().find(|key| agent.config.get(key).is_some());
     let saved = agent.files(cluster).and_then(|files| files.saved_token_file.as_ref());
     let token = match (saved, key) {
@@ -115,20 +126,44 @@ fn check_members(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let read = local.iter().filter(|it| it.product() == Product::Consul && it.log.is_some());
     let known: std::collections::HashSet<_> =
         coordinates.iter().map(|it| &it.node).chain(read.map(|it| &it.name)).collect();
-    let members = cluster.get(consul::members())?.iter();
-    let faults =
-        members.filter(|it| it.status == ALIVE && !known.contains(&it.name)).map(|member| {
-            let name = &member.name;
-            let summary = format!("the Consul agent {name} has sent no update of its coordinate");
-            let fault = Fault::note(Subject::node(name).part("consul"), summary)
-                .merge((), "the Consul agents {names} have sent no update of their coordinates")
-                .cause("unless the agent has just joined, its agent token does not have node:write")
-                .likely()
-                .same_cause(())
-                .seen(consul::coordinates(), format!("does not list {name}"));
-            super::with_next_step(fault, None, name)
-        });
+    let members = cluster.get(consul::members())?;
+    let silent = members.iter().filter(|it| it.status == ALIVE && !known.contains(&it.name));
+    let faults = silent.map(|member| {
+        let name = &member.name;
+        let subject = Subject::node(name).part("consul");
+        let fault = match members.len() <= MAX_MEMBERS && stays_unsynced(cluster, name) {
+            true => {
+                Fault::warning(subject, format!("the Consul agent {name} does not update its node"))
+                    .merge(
+                        true,
+                        "the Consul agents {names} do not update their nodes in the catalog",
+                    )
+                    .cause("the agent has no agent token with node:write")
+                    .seen(consul::nodes(""), format!("only the leader has written the node {name}"))
+                    .explains([State::CatalogStale(name.clone())])
+            }
+            false => Fault::note(
+                subject,
+                format!("the Consul agent {name} has sent no coordinate"),
+            )
+            .merge(false, "the Consul agents {names} have sent no update of their coordinates")
+            .cause("unless the agent has just joined, its agent token does not have node:write"),
+        };
+        let seen = format!("does not list {name}");
+        let fault = fault.likely().same_cause(()).seen(consul::coordinates(), seen);
+        super::with_next_step(fault, None, name)
+    });
     Ok(faults.collect())
+}
+
+/// The leader writes a new member's node, and the agent adds its own data within seconds.
+fn stays_unsynced(cluster: &Cluster, name: &str) -> bool {
+    let is_unsynced = |nodes: Seen<Option<&Vec<Node>>>| {
+        let mut nodes = nodes.into_iter().flatten().flatten();
+        nodes.any(|node| node.name == name && node.is_synced_by_agent() == Some(false))
+    };
+    is_unsynced(evidence(cluster, || consul::nodes("")))
+        && is_unsynced(evidence(cluster, consul::nodes_later))
 }
 
 #[cfg(test)]
@@ -174,5 +209,41 @@ mod tests {
             .edit("nomad /v1/node/", |node| node["Attributes"] = serde_json::json!({}))
             .logging("client.fingerprint_mgr.consul: failed: error=\"403 (ACL not found)\"")
             .fires(&RULE, &["does not know the token in consul.token"]);
+    }
+
+    /// Edited: nclu runs on another host, and the node has this meta some seconds later.
+    #[test]
+    fn from_another_host_a_node_that_stays_without_an_update_is_a_warning() {
+        let then = |meta: serde_json::Value| {
+            let nodes = |meta| serde_json::json!([{"Node": "worker-1", "Meta": meta}]);
+            without_token()
+                .edit("host agents", |host| host["agents"] = serde_json::json!([]))
+                .answer(consul::nodes(""), nodes(serde_json::Value::Null))
+                .answer(consul::nodes_later(), nodes(meta))
+                .fires(&RULE, &["run nclu on worker-1"])
+        };
+        assert!(then(serde_json::Value::Null).is_problem());
+        assert!(!then(serde_json::json!({"consul-network-segment": ""})).is_problem());
+    }
+
+    /// Edited: the agent has a coordinate, and has logged its error again so many seconds ago.
+    #[test]
+    fn a_token_that_is_deleted_later_counts_while_the_agent_logs_the_error() {
+        let logged = |seconds| {
+            let fixture = without_token();
+            let host = crate::snapshot::endpoints::local::host;
+            let now = fixture.ask(|cluster| cluster.get(host()).unwrap().read_at.unwrap().0);
+            let time = serde_json::json!(now - jiff::SignedDuration::from_secs(seconds));
+            let coordinates = serde_json::json!([{"Node": "server"}, {"Node": "worker-1"}]);
+            fixture
+                .answer(consul::coordinates(), coordinates)
+                .logging("agent: Coordinate update error: error=\"ACL not found\"")
+                .edit("agent log?", |log| {
+                    (log["errors"][0]["time"], log["errors"][0]["repeats"]) =
+                        (time.clone(), 1.into())
+                })
+        };
+        logged(20).fires(&RULE, &["do not know"]);
+        assert!(logged(60).faults(&RULE).is_empty());
     }
 }

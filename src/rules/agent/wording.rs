@@ -120,6 +120,14 @@ impl Suspect<'_> {
         format!("{verb} {} on this host", self.product())
     }
 
+    /// The command that shows the end of the agent's log.
+    pub fn log_command(&self) -> Vec<&str> {
+        match self.log.map(|log| log.source.as_str()).filter(|source| source.contains('/')) {
+            Some(file) => vec!["tail", "-n", "50", file],
+            None => vec!["journalctl", "-n", "50", "-t", self.product().program()],
+        }
+    }
+
     /// `tls.ca_file (/etc/ca.pem)`, or the key alone if it has no text.
     pub fn setting(&self, key: &str) -> String {
         self.config.text(key).map_or(key.to_owned(), |value| format!("{key} ({value})"))
@@ -168,5 +176,5 @@ pub fn with_next_step(fault: Fault, agent: Option<&Suspect>, node: &str) -> Faul
     fault
         .with(latest.into_iter().flatten().next(), |fault, logged| fault.logged_by(agent, logged))
         .fix(Risk::Safe, format!("read the agent's log in {}", log.source))
-        .command(["nclu", "doctor", "--logs", "always"])
+        .command(agent.log_command())
 }

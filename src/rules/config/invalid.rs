@@ -50,7 +50,7 @@ fn unknown_key(cluster: &Cluster, local: &Local, unknown: &UnknownKey) -> Fault 
     let (file, name) = (&unknown.at.file, &unknown.name);
     let key = unknown.block.join(name).to_string();
     let product = release.product;
-    let cause = format!("{release} has no key {name} {place}, and rejects unknown keys");
+    let cause = format!("{} has no key {name} {place}, and rejects unknown keys", release.name());
     let depends_on_release = matches!(unknown.guess, Guess::OtherRelease(_) | Guess::Unknown);
     let fault = if !local.surely_lacks(unknown) {
         let reason = match release.is_assumed {
@@ -224,5 +224,14 @@ mod tests {
     #[test]
     fn an_unreadable_file_is_not_checked() {
         healthy().with_unreadable_file(FILE).not_checked(&RULE);
+    }
+
+    /// Edited: the client is stopped, and has this file too.
+    #[test]
+    fn a_client_needs_its_interface_and_an_unknown_version_is_not_named() {
+        let with = |text: &str| Fixture::recorded("start-failed-1").with_file(FILE, text);
+        with("client { network_interface = \"ens5\" }").fires(&RULE, &["is ens5, but this host"]);
+        assert!(with("client { network_interface = \"eth0\" }").faults(&RULE).is_empty());
+        with("client { gc_max_alocs = 1 }").fires(&RULE, &["Nomad has no key"]);
     }
 }

@@ -69,7 +69,8 @@ fn ignored(local: &Local, unknown: &UnknownKey) -> Fault {
         )
         .cause(format!(
             "{} has no key {} {place}, and ignores the key without a warning{result}",
-            local.release, unknown.name
+            local.release.name(),
+            unknown.name
         ))
         .explains(local.lost(meant.iter().filter(|_| !is_redundant)));
     let (fault, edit) = unknown.add_evidence(fault, local.release);

@@ -18,7 +18,7 @@ pub fn healthy() -> Fixture {
 impl Fixture {
     /// Writes a file with the current time. A new file is read last. The directory decides which
     /// agent owns the file.
-    pub(super) fn with_file(self, path: &str, text: &str) -> Self {
+    pub fn with_file(self, path: &str, text: &str) -> Self {
         self.with_content(path, None, parsed(path, text))
     }
 
@@ -31,7 +31,7 @@ impl Fixture {
     }
 
     /// Changes the version that the agent reports.
-    pub(super) fn running(self, product: Product, version: &str) -> Self {
+    pub fn running(self, product: Product, version: &str) -> Self {
         match product {
             Product::Nomad => self.edit("nomad /v1/agent/self", |agent| {
                 agent["config"]["Version"]["Version"] = version.into();

@@ -176,7 +176,10 @@ impl UnknownKey {
             }
             Guess::Unknown => (
                 fault.at(&self.at, "unknown to nclu"),
-                format!("remove {name}, or look up its name in the documentation of {release}"),
+                format!(
+                    "remove {name}, or look up its name in the documentation of {}",
+                    release.name()
+                ),
             ),
         }
     }

@@ -136,7 +136,7 @@ fn check_consul(cluster: &Cluster) -> Seen<Option<Fault>> {
     )
     .note_while(local.as_ref().is_some_and(|local| local.is_fresh(cluster)))
     .caused_by([State::CatalogRefuses(name.clone())]);
-    Ok(Some(with_next_step(fault, local.as_ref(), name)))
+    Ok(Some(with_next_step(fault, local.as_ref(), &format!("{name} ({address})"))))
 }
 
 #[cfg(test)]

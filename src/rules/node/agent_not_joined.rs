@@ -1,9 +1,12 @@
-use crate::model::agent::{Sign, Suspect, connected_suspect, suspects};
-use crate::model::quorum::{Quorum, quorums};
+use itertools::Itertools;
+
+use crate::model::agent::{Sign, Suspect, connected_suspect, evidence, outsiders, suspects};
+use crate::model::quorum::{Quorum, consul_agent, quorums};
 use crate::model::settings::AgentSettings;
 use crate::rules::agent::with_next_step;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
+use crate::snapshot::consul::Node;
 use crate::snapshot::endpoints::local;
 use crate::snapshot::host::{Host, LocalAgent};
 
@@ -12,9 +15,10 @@ pub const RULE: Rule = Rule {
     title: "A Nomad server or a Consul agent has not joined its cluster",
     fault: "The agent runs, and its `retry_join` names a member of the cluster, but the cluster \
         does not list the agent. Or a server on this host knows no other member and has no \
-        leader. Or the Consul client that nclu talks to knows no server.",
+        leader. Or the Consul client that nclu talks to knows no server. Or a Consul agent has \
+        written its node to the catalog, but is not in the servers' LAN gossip pool.",
     not_a_fault: "An agent that has just started. An agent that names no member of this cluster. A \
-        Nomad client, which `client-not-registered` reports.",
+        Nomad client, which `client-not-registered` reports. An external node in Consul's catalog.",
     fix: "Run nclu as root on the agent's machine, so that nclu can read the agent's log.",
     check: |cluster| for_each::cluster(cluster, check),
 };
@@ -27,6 +31,11 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
         Ok(unlisted.into_iter().chain(check_alone(&quorum)))
     })?;
     faults.extend(check_knows_servers(cluster));
+    if consul_agent(cluster).is_some() {
+        let outsiders = cluster.if_recorded(|| outsiders(cluster)).unwrap_or_default();
+        faults.extend(outsiders.into_iter().map(|node| outsider(cluster, node)));
+        faults = faults.into_iter().unique_by(|fault| fault.subjects[0].clone()).collect();
+    }
     Ok(faults)
 }
 
@@ -63,7 +72,7 @@ fn check_listed(quorum: &Quorum, host: &Host, agent: &LocalAgent) -> Seen<Option
         quorum.cluster.consul()?.sees_all_nodes()?;
     }
     let local = suspects(quorum.cluster)?.into_iter().find(|it| std::ptr::eq(it.agent, agent));
-    let fault = not_joined(quorum.cluster, agent.product, name, local.as_ref())
+    let fault = not_joined(quorum.cluster, agent.product, name, "", local.as_ref())
         .cause_not_found("the cluster does not list the agent", ["a wrong address to join"])
         .seen(quorum.source("/v1/agent/members"), format!("no member has the name {name}"));
     Ok(Some(fault))
@@ -75,7 +84,7 @@ fn check_alone(quorum: &Quorum) -> Option<Fault> {
     if quorum.has_leader || quorum.members().ok()?.len() > 1 {
         return None;
     }
-    let fault = not_joined(cluster, product, &server.name, Some(&server))
+    let fault = not_joined(cluster, product, &server.name, "", Some(&server))
         .cause_not_found("the server knows no other member", ["a server that does not answer"])
         .seen(quorum.source("/v1/agent/members"), "the server lists only itself")
         .caused_by([State::NoLeader(product)]);
@@ -91,7 +100,8 @@ fn check_knows_servers(cluster: &Cluster) -> Option<Fault> {
         local.is_complete()
             && local.config.join_keys().iter().all(|it| local.config.get(it).is_none())
     });
-    let fault = not_joined(cluster, Product::Consul, &agent.config.node_name, local.as_ref())
+    let (name, address) = (&agent.config.node_name, &agent.debug_config.advertise_addr);
+    let fault = not_joined(cluster, Product::Consul, name, address, local.as_ref())
         .also([Subject::cluster(Product::Consul)])
         .seen(consul::agent(), "known_servers is 0")
         .explains([State::NoLeader(Product::Consul)]);
@@ -110,8 +120,32 @@ fn check_knows_servers(cluster: &Cluster) -> Option<Fault> {
     })
 }
 
-/// `local` is `None` for an agent on another host.
-fn not_joined(cluster: &Cluster, product: Product, name: &str, local: Option<&Suspect>) -> Fault {
+fn outsider(cluster: &Cluster, node: &Node) -> Fault {
+    let Node { name, address, .. } = node;
+    let suspects = suspects(cluster).unwrap_or_default();
+    let local = suspects.iter().find(|it| it.product() == Product::Consul && it.name == *name);
+    let entry = evidence(cluster, || consul::node(name, "")).ok().flatten();
+    let services = entry.iter().flat_map(|entry| entry.services.values());
+    not_joined(cluster, Product::Consul, name, address, local)
+        .also(services.map(|service| Subject::service(&service.name)).unique())
+        .cause_not_found(
+            "the agent has written its node to the catalog, but is not in the servers' gossip \
+             pool. So its services stay in the catalog as they are, even if the agent dies",
+            ["an external node", "a member that has failed"],
+        )
+        .seen(consul::nodes(""), format!("the catalog has the node {name} ({address})"))
+        .seen(consul::members(), format!("the servers' LAN pool does not have {name}"))
+}
+
+/// `local` is `None` for an agent on another host. Its `address` tells it from another agent with
+/// the same name.
+fn not_joined(
+    cluster: &Cluster,
+    product: Product,
+    name: &str,
+    address: &str,
+    local: Option<&Suspect>,
+) -> Fault {
     let place = if local.is_some() { " on this host" } else { "" };
     let fault = Fault::error(
         Subject::node(name).part(product.program()),
@@ -120,7 +154,8 @@ fn not_joined(cluster: &Cluster, product: Product, name: &str, local: Option<&Su
     .with(local, |fault, local| fault.written_in(local, join_keys(product)))
     .note_while(local.is_some_and(|local| local.is_fresh(cluster)))
     .explains([State::AgentMissing(product, name.to_owned())]);
-    with_next_step(fault, local, name)
+    let host = if address.is_empty() { name.to_owned() } else { format!("{name} ({address})") };
+    with_next_step(fault, local, &host)
 }
 
 #[cfg(test)]
@@ -176,5 +211,24 @@ mod tests {
         };
         assert!(knowing("0").fires(&RULE, &["has no retry_join"]).is_problem());
         knowing("1").silent(&RULE);
+    }
+
+    /// Edited: the catalog has another node with this meta and these checks.
+    fn with_node(meta: serde_json::Value, checks: &[&str]) -> Fixture {
+        let node = json!({"ID": "1", "Node": "db-1", "Address": "10.0.0.9", "Meta": meta});
+        Fixture::recorded("consul-alone-1")
+            .edit("consul /v1/catalog/nodes", |it| it.as_array_mut().unwrap().push(node.clone()))
+            .answer(
+                consul::node_checks("db-1"),
+                checks.iter().map(|id| json!({"CheckID": id})).collect(),
+            )
+    }
+
+    #[test]
+    fn a_node_that_an_agent_has_written_must_have_a_gossip_check() {
+        let of_agent = json!({"consul-network-segment": ""});
+        with_node(of_agent.clone(), &["disk"]).fires(&RULE, &["on db-1 (10.0.0.9)"]);
+        with_node(of_agent, &["serfHealth"]).silent(&RULE);
+        with_node(json!({"external-node": "true"}), &[]).silent(&RULE);
     }
 }

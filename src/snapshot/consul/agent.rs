@@ -132,6 +132,13 @@ kept! {
 
     pub struct Coordinate {
         pub node: String,
+        pub coord: Option<Position>,
+    }
+
+    pub struct Position {
+        /// How uncertain the position is.
+        pub error: f64,
+        pub vec: Vec<f64>,
     }
 
     pub struct MemberTags {
@@ -163,6 +170,19 @@ impl Agent {
     /// A running setting, by its dotted key in the agent's files.
     pub fn setting(&self, key: &str) -> Option<&serde_json::Value> {
         self.settings.as_ref()?.values.get(key)
+    }
+}
+
+impl Coordinate {
+    /// An agent starts with the largest error, and lowers it with each answer to a UDP probe.
+    pub fn is_unmeasured(&self) -> bool {
+        self.coord.as_ref().is_some_and(|position| position.error >= 1.5 && position.is_origin())
+    }
+}
+
+impl Position {
+    fn is_origin(&self) -> bool {
+        self.vec.iter().all(|value| *value == 0.0)
     }
 }
 

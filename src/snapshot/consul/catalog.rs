@@ -24,6 +24,15 @@ kept! {
         #[serde(rename = "Node")]
         pub name: String,
         pub address: String,
+        /// Only in the list of nodes.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub meta: Option<NodeMeta>,
+    }
+
+    pub struct NodeMeta {
+        /// Only an agent's update of its own node writes this key.
+        #[serde(rename = "consul-network-segment")]
+        pub segment: Option<String>,
     }
 
     pub struct NodeServices {
@@ -81,6 +90,13 @@ kept! {
     }
 }
 
+impl Node {
+    /// False for an external node, and for a member that only the leader has registered.
+    pub fn is_synced_by_agent(&self) -> Option<bool> {
+        self.meta.as_ref().map(|meta| meta.segment.is_some())
+    }
+}
+
 impl Instance {
     pub fn is_passing(&self) -> bool {
         self.checks.is_empty()
@@ -133,6 +149,10 @@ impl Check {
 impl Answer for ServiceNames {}
 
 impl Answer for Node {
+    fn scrub(&mut self) {
+        self.meta.get_or_insert_default();
+    }
+
     fn is_valid(&self) -> bool {
         !self.name.is_empty()
     }
@@ -140,6 +160,7 @@ impl Answer for Node {
 
 impl Answer for NodeServices {
     fn scrub(&mut self) {
+        self.node.meta = None;
         self.services.scrub();
     }
 
@@ -150,6 +171,7 @@ impl Answer for NodeServices {
 
 impl Answer for Instance {
     fn scrub(&mut self) {
+        self.node.meta = None;
         self.service.scrub();
         self.checks.retain(|check| check.status != "passing");
         self.checks.shrink_to_fit();
@@ -170,7 +192,7 @@ impl Answer for CatalogEntry {
 impl Answer for PassingInstances {
     fn decode(body: &[u8]) -> Option<(Self, usize)> {
         let instance = |entry: CatalogEntry| Instance {
-            node: Node { id: entry.node_id, name: entry.node, address: entry.address },
+            node: Node { id: entry.node_id, name: entry.node, address: entry.address, meta: None },
             service: Service {
                 id: entry.service_id,
                 name: entry.service_name,

@@ -1,9 +1,10 @@
 //! The tables of `nclu why`: a job's life up to the first step that fails. If that step is
-//! placement, a second table compares every node with every requirement. `node` and `service` do
-//! the same for a node, and for a service that no job owns.
+//! placement, a second table compares every node with every requirement. `node`, `member` and
+//! `service` do the same for a node, for a Consul agent, and for a service that no job owns.
 
 mod life;
 mod matrix;
+pub mod member;
 pub mod node;
 pub mod service;
 

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::life::COLUMNS;
 use crate::facts::{Cluster, Seen};
 use crate::finding::Table;
+use crate::model::agent::outsiders;
 use crate::model::registry::FailedCheck;
 use crate::snapshot::consul::Instance;
 use crate::text::prose::{count, list};
@@ -24,10 +25,17 @@ pub fn table(cluster: &Cluster, name: &str) -> Seen<Table> {
         &format!("{} on {}", count(all.len(), "instance"), nodes(&all)),
     ]);
 
-    let (dead, alive): (Vec<_>, Vec<_>) = all.iter().copied().partition(|it| it.is_on_dead_agent());
-    let because = (!dead.is_empty()).then(|| format!("Consul is down on {}", nodes(&dead)));
+    let outsiders = cluster.without_gaps(|| outsiders(cluster)).unwrap_or_default();
+    let is_outside = |it: &&Instance| outsiders.iter().any(|node| node.name == it.node.name);
+    let (outside, inside): (Vec<_>, Vec<_>) = all.iter().copied().partition(is_outside);
+    let (dead, alive): (Vec<_>, Vec<_>) = inside.into_iter().partition(|it| it.is_on_dead_agent());
     let result = if alive.is_empty() { "failed" } else { "ok" };
-    table.row(["agent alive", result, &because.unwrap_or_default()]);
+    table.row(["agent alive", result, ""]);
+    for (state, instances) in [("is down", dead), ("is not a gossip member", outside)] {
+        if !instances.is_empty() {
+            table.line("because", format!("Consul {state} on {}", nodes(&instances)));
+        }
+    }
     if alive.is_empty() {
         return Ok(table);
     }

@@ -3,9 +3,11 @@
 import json
 import shutil
 from base64 import b64encode
+from collections.abc import Callable
 
 from harness.api import wait
 from harness.host import Host
+from harness.report import Operator, expect, unmentioned
 from kit.agents import consul_client, nomad_client
 from kit.hcl import block
 
@@ -113,3 +115,20 @@ def wait_alive(server: Host, *hosts: Host) -> None:
         return passes and names == {host.name for host in (server, *hosts)}
 
     wait("Consul's members are alive", alive)
+
+
+def stops_at(
+    step: str | None, name: str, *mentions: str, code: int | None = None
+) -> Callable[[Operator], None]:
+    """Claims that `nclu why NAME` ends at this step of a node or of a Consul agent."""
+
+    def test(operator: Operator) -> None:
+        report = operator.report("why", name)
+        last = report.body["tables"][0]["rows"][-1]
+        expect(report.body["node"]["failed_step"] == step, f"not stopped at {step}: {last}")
+        expect(not unmentioned(last, mentions), f"no {mentions} in {last}")
+        expect(last["step"] in operator.nclu("why", name).stdout, "the text has no such step")
+        if code is not None:
+            report.expect_code(code)
+
+    return test

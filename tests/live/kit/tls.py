@@ -1,6 +1,11 @@
 """A Nomad agent behind mutual TLS and ACLs."""
 
 import ssl
+from datetime import UTC, datetime, timedelta
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 
 from harness.api import Api
 from harness.cluster import Cluster
@@ -40,6 +45,18 @@ def start_with_new_certificate(host: Host) -> None:
     host.run("rm", "-f", CERT, KEY)
     nomad_tls(host, "cert create -server -days 365")
     host.start_nomad()
+
+
+def sign_again(host: Host, certificate: str, ca_key: str, hours_left: int) -> None:
+    """Makes a certificate one that was issued for a year, and has this much of the year left."""
+    old = x509.load_pem_x509_certificate(host.path(certificate).read_bytes())
+    key = serialization.load_pem_private_key(host.path(ca_key).read_bytes(), None)
+    assert isinstance(key, EllipticCurvePrivateKey)
+    ends = datetime.now(UTC) + timedelta(hours=hours_left)
+    begins = ends - timedelta(days=365)
+    fields = (old.issuer, old.subject, old.public_key(), old.serial_number, begins, ends)
+    signed = x509.CertificateBuilder(*fields, list(old.extensions)).sign(key, hashes.SHA256())
+    host.path(certificate).write_bytes(signed.public_bytes(serialization.Encoding.PEM))
 
 
 def operator_context(host: Host) -> ssl.SSLContext:

@@ -12,6 +12,7 @@ from harness.report import expect, unmentioned
 from harness.stages import Blind, Broken, Claim, Healthy
 from kit.agents import CONSUL_MESH, start_consul
 from kit.consul_cluster import (
+    ALIVE,
     FAILED,
     add_client,
     add_laptop,
@@ -66,6 +67,19 @@ def commands_need_no_nomad(operator):
     operator.report("doctor", "--from", "/run/snapshots/cluster.json").expect_code(0)
 
 
+def remove_dead_server(servers, app, dead):
+    """A server that is pruned before the leader has seen it fail stays a Raft peer."""
+
+    def statuses():
+        return {members(host).get(dead.name) for host in (*servers, app)}
+
+    wait("all have missed the server", lambda: ALIVE not in statuses())
+    servers[0].run("consul", "force-leave", dead.name)
+    wait("it is no peer", lambda: len(app.consul.get("/v1/status/peers")) == len(servers))
+    servers[0].run("consul", "force-leave", "-prune", dead.name)
+    wait("all have forgotten the server", lambda: statuses() == {None})
+
+
 def set_ca(host, config):
     body = {"Provider": "consul", "Config": config, "ForceWithoutCrossSigning": True}
     host.consul.put("/v1/connect/ca/configuration", body)
@@ -101,7 +115,7 @@ def play(cluster):
     time.sleep(31)
     yield Broken(app, rule="raft-server-not-voting", mentions=["consul-4", "8300"])
     fourth.stop("consul")
-    first.run("consul", "force-leave", "-prune", "consul-4")
+    remove_dead_server(servers, app, fourth)
     wait_well(app)
 
     mesh = {"Name": "billing", "Port": 8082, "Connect": {"Native": True}}

@@ -59,7 +59,7 @@ def play(cluster):
     yield refused("agent-token-refused", "acl.tokens.agent", "anonymous")
     wait("the server has a coordinate", lambda: has_coordinate(server, server))
     wait_alive(server, worker)
-    yield Healthy(laptop, rule="agent-token-refused", mentions=["run nclu on worker-1"])
+    yield Broken(laptop, rule="agent-token-refused", mentions=["run nclu on worker-1"])
 
     # A token from another cluster, which the data directory keeps and the files cannot replace.
     consul.secrets.append(str(uuid.uuid4()))
@@ -72,3 +72,9 @@ def play(cluster):
     wait_alive(server, worker)
     yield Healthy(worker, secrets=consul.secrets)
     yield Healthy(laptop, secrets=consul.secrets)
+
+    accessor = worker.run("consul", "acl", "token", "read", "-self", f"-token={token}").stdout
+    server.consul.call("DELETE", f"/v1/acl/token/{accessor.split()[1]}")
+    start = len(worker.output("consul"))
+    wait("two updates fail", lambda: worker.output("consul")[start:].count("Coordinate update") > 1)
+    yield refused("agent-token-refused", "do not know")

@@ -6,6 +6,7 @@ from kit.joining import (
     KEY,
     OTHER_KEY,
     OTHERS,
+    OURS,
     consul_tls,
     encrypt,
     issue_certificates,
@@ -14,9 +15,11 @@ from kit.joining import (
     restart,
     wait_logged,
 )
+from kit.tls import sign_again
 
 UNDECRYPTED = "no installed keys could decrypt"
 DATA = {"nomad": "/run/nomad/server", "consul": "/run/consul"}
+CERTIFICATE = {"nomad": "global-server-nomad.pem", "consul": "dc1-server-consul-0.pem"}
 KEYRING = {"nomad": "serf.keyring", "consul": "serf/local.keyring"}
 
 
@@ -26,10 +29,10 @@ class Pair:
     def __init__(self, program, first, second):
         self.program, self.first, self.second = program, first, second
 
-    def tls(self, **folders):
+    def tls(self, place="", **folders):
         if self.program == "nomad":
-            return nomad_tls("global-server", **folders)
-        return consul_tls("dc1-server", **folders)
+            return nomad_tls(f"{place or 'global'}-server", **folders)
+        return consul_tls(f"{place or 'dc1'}-server", **folders)
 
     def start(self, host, peer, until="", key=KEY, site="", fresh=True):
         role = one_of_two_servers(self.program, host, peer, encrypt(key))
@@ -77,6 +80,16 @@ def faults(pair, third, laptop):
     wait_logged(first, program, "existing Raft peers")
     yield pair.broken("agent-state-foreign", f"{data}/raft", third.ip, "raft-no-leader")
     yield Broken(laptop, rule="agent-state-foreign", mentions=[second.name, third.ip])
+
+    pair.start_both("is valid for", pair.tls("west"), site=pair.tls())
+    yield pair.broken("agent-tls-refused", f"server.west.{program}")
+
+    certificate = f"{OURS}/{CERTIFICATE[program]}"
+    valid = first.path(certificate).read_text()
+    sign_again(first, certificate, f"{OURS}/{program}-agent-ca-key.pem", hours_left=-1)
+    pair.start_both("has expired", pair.tls(), site=pair.tls())
+    yield pair.broken("agent-tls-refused", "expired")
+    first.write(certificate, valid)
 
     pair.start_both("EventMemberJoin", pair.tls(), site=pair.tls())
     pair.wait_formed()

@@ -7,10 +7,6 @@ read without every NOMAD_* variable in the operator's shell.
 import socket
 import ssl
 import time
-from datetime import UTC, datetime, timedelta
-
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
 
 from harness.api import wait
 from harness.stages import Broken, Healthy
@@ -22,24 +18,12 @@ from kit.tls import (
     TLS,
     operator_context,
     secured_host,
+    sign_again,
     start_with_new_certificate,
     tls_secrets,
 )
 
 DAY = 24 * 3600
-
-
-def start_with_old_certificate(host):
-    """Signs the certificate again as one that was issued a year ago and has 20 hours left."""
-    old = x509.load_pem_x509_certificate(host.path(CERT).read_bytes())
-    ca_key = host.path(f"{TLS}/nomad-agent-ca-key.pem").read_bytes()
-    ends = datetime.now(UTC) + timedelta(hours=20)
-    begins = ends - timedelta(days=365)
-    fields = (old.issuer, old.subject, old.public_key(), old.serial_number, begins, ends)
-    builder = x509.CertificateBuilder(*fields, list(old.extensions))
-    signed = builder.sign(serialization.load_pem_private_key(ca_key, None), hashes.SHA256())
-    host.path(CERT).write_bytes(signed.public_bytes(serialization.Encoding.PEM))
-    host.start_nomad()
 
 
 def seconds_left(host):
@@ -63,7 +47,8 @@ def play(cluster):
     wait_running(host, "audit-trail")
     yield Healthy(host, secrets=tls_secrets(host))
 
-    start_with_old_certificate(host)
+    sign_again(host, CERT, f"{TLS}/nomad-agent-ca-key.pem", hours_left=20)
+    host.start_nomad()
     wait("the served certificate has less than a day left", lambda: seconds_left(host) < DAY)
     wait_running(host, "payroll")
     yield Broken(

@@ -6,7 +6,7 @@ Both hosts run a Nomad server and a Consul server, so each stage has the fault t
 from harness.api import wait
 from harness.stages import Broken, Exactly, Fault, Healthy
 from kit.firewall import RULES, drop, set_firewall
-from kit.joining import addresses_of, one_of_two_servers, restart
+from kit.joining import addresses_of, consul_worker, one_of_two_servers, restart
 
 PORTS = {"nomad": 4648, "consul": 8301}
 RULE = "gossip-protocol-blocked"
@@ -55,3 +55,10 @@ def play(cluster):
     yield Healthy(second)
     yield Healthy(first)
     yield Healthy(laptop)
+
+    # An agent that has never had UDP keeps its first coordinate, which any host can see.
+    third = cluster.host("app-1")
+    set_firewall(third, *drop(8301, "udp"))
+    consul_worker(third, first, "")
+    wait("it has a coordinate", lambda: third.name in str(first.consul.get("/v1/coordinate/nodes")))
+    yield Healthy(laptop, rule=RULE, mentions=["run nclu on app-1"])

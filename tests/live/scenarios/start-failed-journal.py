@@ -7,6 +7,7 @@ from kit.joining import wait_alive
 
 CONTAINERS = True  # journald does not start without control groups
 JOURNALD = "[Journal]\nStorage=volatile\nReadKMsg=no\nAudit=\n"
+KEYRING, DATA_DIR = "/run/consul/serf/local.keyring", 'data_dir = "/run/consul"\n'
 AGENT = "consul agent -config-file=/etc/defaults/consul.hcl -config-dir=/etc/consul.d"
 
 
@@ -27,6 +28,17 @@ def play(cluster):
     yield Broken(host, rule="agent-start-failed", mentions=["the journal", "ports.serf_lan"])
     start('datacenter = "west"', "wrong datacenter")
     yield Broken(host, rule="agent-region-mismatch", mentions=["the journal", "west", "dc1"])
+    host.stop("consul")
+    host.write(KEYRING, '["')
+    start(DATA_DIR, "configure keyring")
+    yield Broken(host, rule="agent-start-failed", mentions=[f"{KEYRING} is damaged"])
+    host.run("rm", KEYRING)
+
+    # This start ends before Consul opens its log_file, which has an earlier start.
+    host.write("/run/consul-1.log", "2026-01-05T09:00:00.000Z [INFO]  agent: Synced node info\n")
+    unresolved = 'advertise_addr = "{{ GetInterfaceIP `ens5` | exclude }}"'
+    start(f'{DATA_DIR}log_file = "/run/consul.log"\n{unresolved}', "advertise_addr")
+    yield Broken(host, rule="agent-start-failed", mentions=["the journal"])
     start("", "Synced node info")
     wait_alive(server, host)
     yield Healthy(host)

@@ -3,9 +3,10 @@
 import time
 
 from harness.api import wait
-from harness.stages import Blind, Broken, Healthy
+from harness.stages import Blind, Broken, Claim, Healthy
 from kit.agents import NOMAD_SERVER, nomad_client
-from kit.joining import OURS, issue_certificates, nomad_tls, restart
+from kit.hcl import block
+from kit.joining import OURS, issue_certificates, nomad_tls, restart, stops_at
 from kit.probes import wait_at_rest
 
 # Only the packages' directory can be found when no process names the agent's files.
@@ -32,6 +33,19 @@ def play(cluster):
     restart(host, "nomad", nomad, "node registration complete")
     host.stop("nomad")
     yield Blind(host, mentions=["refused"])
+    yield Claim(host, stops_at("running", host.name, "[agent-not-running]", code=1))
+
+    no_interface = block("client", 'network_interface = "ens5"')
+    host.write("/etc/nomad.d/site.hcl", no_interface)
+    restart(host, "nomad", nomad, "invalid interface name")
+    yield Broken(host, rule="config-invalid", mentions=["ens5", "site.hcl:2"])
+    host.run("rm", "/etc/nomad.d/site.hcl")
+
+    host.write("/run/nomad/client/state.db", "garbage" * 5000)
+    restart(host, "nomad", nomad, "error starting agent")
+    wait_exited(host, "nomad")
+    yield Broken(host, rule="agent-start-failed", mentions=["client/state.db is damaged"])
+    host.run("rm", "/run/nomad/client/state.db")
     restart(host, "nomad", nomad, "node registration complete")
 
     wait_at_rest(host)

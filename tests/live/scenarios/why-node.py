@@ -1,28 +1,16 @@
 """`nclu why NODE` stops at each of its steps in turn, from the last to the first."""
 
 from harness.api import wait
-from harness.report import expect, unmentioned
+from harness.report import expect
 from harness.stages import Claim
 from kit.agents import QUICK_HEARTBEATS, add_server, add_worker, node
 from kit.hcl import block
 from kit.jobs import IDLE, job, web_job
+from kit.joining import stops_at
 from kit.probes import passing, wait_at_rest, wait_running
 
 VAULT = block("vault", "enabled = true", block("default_identity", 'aud = ["vault.io"]'))
 NO_RAW_EXEC = block('plugin "raw_exec"', block("config", "enabled = false"))
-
-
-def stops_at(step, name, *mentions, code=None):
-    def test(operator):
-        report = operator.report("why", name)
-        last = report.body["tables"][0]["rows"][-1]
-        expect(report.body["node"]["failed_step"] == step, f"not stopped at {step}: {last}")
-        expect(not unmentioned(last, mentions), f"no {mentions} in {last}")
-        expect(last["step"] in operator.nclu("why", name).stdout, "the text has no such step")
-        if code is not None:
-            report.expect_code(code)
-
-    return test
 
 
 def every_offered_name_gets_an_answer(operator):

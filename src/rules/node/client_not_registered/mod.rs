@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use crate::finding::Confidence;
 use crate::model::agent::{Suspect, connected_suspect, first_server, suspects};
 use crate::model::config;
-use crate::model::config::local_agents;
+use crate::model::config::{NOMAD_RPC_PORT, local_agents};
 use crate::model::settings::AgentSettings;
 use crate::rules::agent::with_next_step;
 use crate::rules::prelude::*;
@@ -33,7 +33,6 @@ pub const RULE: Rule = Rule {
     },
 };
 
-const RPC_PORT: u16 = 4647;
 const SERVER_KEYS: [&str; 2] = ["client.servers", "client.server_join.retry_join"];
 
 /// A client that no server answers.
@@ -143,7 +142,7 @@ fn check_local_agents(cluster: &Cluster) -> Seen<Vec<Fault>> {
 
 fn port_of(address: &str) -> u16 {
     let port = address.rsplit_once(':').filter(|_| address.parse::<IpAddr>().is_err());
-    port.and_then(|(_, port)| port.parse().ok()).unwrap_or(RPC_PORT)
+    port.and_then(|(_, port)| port.parse().ok()).unwrap_or(NOMAD_RPC_PORT)
 }
 
 fn unregistered_fault(client: &Client, state: &str, server: Option<&Agent>) -> Fault {
@@ -163,7 +162,7 @@ fn unregistered_fault(client: &Client, state: &str, server: Option<&Agent>) -> F
                 "list the servers in client.servers, and restart the client",
             );
     }
-    let port = server.map_or(RPC_PORT, |server| port_of(&server.config.advertise_addrs.rpc));
+    let port = server.map_or(NOMAD_RPC_PORT, |server| port_of(&server.config.advertise_addrs.rpc));
     if servers.iter().all(|address| port_of(address) != port) {
         let fault = fault
             .cause(format!(

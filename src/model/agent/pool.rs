@@ -1,0 +1,41 @@
+//! Consul agents that use the servers without being members of the servers' LAN gossip pool.
+
+use std::collections::HashSet;
+
+use super::evidence;
+use crate::facts::{Cluster, Seen, all_seen};
+use crate::snapshot::consul::{Check, Node};
+use crate::snapshot::endpoints::consul;
+
+/// Each costs a request.
+const MAX_NODES_READ: usize = 16;
+
+/// The catalog's nodes that an agent has written, although that agent is no member. Nothing checks
+/// whether such an agent lives.
+pub fn outsiders<'s>(cluster: &Cluster<'s>) -> Seen<Vec<&'s Node>> {
+    let own = &cluster.get(consul::agent())?.config;
+    let (catalog, members) = (cluster.get(consul::nodes(""))?, cluster.get(consul::members())?);
+    let names: HashSet<_> = members.iter().map(|member| member.name.to_lowercase()).collect();
+    let is_member = |node: &&Node| names.contains(&node.name.to_lowercase());
+    // In any other pool, such as the WAN pool, the servers have other names than in the catalog.
+    let mut servers = members.iter().filter(|member| member.tags.role == "consul").peekable();
+    let is_other_pool = servers.peek().is_some()
+        && servers.all(|server| catalog.iter().all(|node| node.name != server.name));
+    if is_other_pool && !own.server {
+        return Ok(catalog.iter().filter(|node| node.name == own.node_name).collect());
+    }
+    let unlisted = catalog.iter().filter(|node| node.is_synced_by_agent() == Some(true));
+    // The leader gives each member a gossip check, also in a segment that this agent does not see.
+    let confirm = |node: &'s Node| {
+        let checks = evidence(cluster, || consul::node_checks(&node.name))?;
+        Ok(checks.filter(|checks| !checks.iter().any(Check::is_of_gossip)).map(|_| node))
+    };
+    let confirmed = unlisted.filter(|node| !is_member(node)).take(MAX_NODES_READ).map(confirm);
+    Ok(all_seen(confirmed)?.into_iter().flatten().collect())
+}
+
+/// What cannot be read is left to the rule that reports these nodes.
+pub fn is_outsider(cluster: &Cluster, name: &str) -> bool {
+    let outsiders = cluster.without_gaps(|| outsiders(cluster));
+    outsiders.into_iter().flatten().any(|node| node.name == name)
+}
