@@ -88,6 +88,11 @@ impl<'s> AgentSteps<'s> {
             .unwrap_or_else(|| self.edit(Edit::remove(), &keys, self.written(&path)))
     }
 
+    /// The directory of a Nomad server's or a Consul agent's state, if the agent is on this host.
+    pub fn state_path(&self) -> Option<String> {
+        Some(self.files.as_ref()?.1.state_path("")?.trim_end_matches('/').to_owned())
+    }
+
     /// Also starts an agent that is not running.
     pub fn restart(&self) -> Step {
         let is_client = self.product == Product::Nomad && !self.is_server;

@@ -10,7 +10,7 @@ use crate::engine::{Question, Session};
 use crate::facts::names::{matching, no_match, only};
 use crate::facts::{Cluster, Group, JobKey, Scope};
 use crate::finding::{Fault, Subject, Table};
-use crate::rules::{Family, address, registry};
+use crate::rules::{Family, address, node, registry};
 use crate::views::address::{Focus, registered, tables};
 
 const FAMILIES: &[Family] = &[address::FAMILY, registry::FAMILY];
@@ -64,7 +64,10 @@ pub(super) fn of_undeclared_service(
         [registered(cluster, name)].into_iter().chain(more(cluster)).collect_vec().into()
     };
     let subject = Some(Subject::service(name));
-    common.answer(session, &Question { scope, families: FAMILIES, subject, view: &view })
+    // No check fails for an instance whose agent is outside the cluster.
+    let outside = Family { rules: &[node::agent_not_joined::RULE], ..node::FAMILY };
+    let families = &[address::FAMILY, registry::FAMILY, outside];
+    common.answer(session, &Question { scope, families, subject, view: &view })
 }
 
 /// The jobs that a name refers to. An exact match takes precedence over a prefix.

@@ -1,7 +1,8 @@
 use std::net::{IpAddr, SocketAddr};
 
+use super::fixes::is_local_bridge;
 use super::for_each_agent;
-use crate::model::agent::{Suspect, Target};
+use crate::model::agent::{MAX_PEERS, Suspect, Target};
 use crate::parse::error::ErrorKind::{Refuted, UdpProbeFailed};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
@@ -19,9 +20,6 @@ pub const RULE: Rule = Rule {
         restart the agent.",
     check: |cluster| Ok(for_each_agent(cluster, check)),
 };
-
-/// The interfaces of container and VM bridges start with these names.
-const LOCAL_BRIDGES: &[&str] = &["docker", "nomad", "cni", "podman", "virbr", "lxdbr", "lxcbr"];
 
 fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
     let own = agent.own_member(cluster).filter(|_| !agent.is_in_container())?;
@@ -52,7 +50,7 @@ fn check_address<'s>(
     let keys = agent.config.advertise_keys(is_rpc);
     let key = keys.iter().find(|key| agent.config.get(key).is_some());
     let interface = agent.host.addresses.iter().find(|own| own.ip == ip).map(|it| &it.interface);
-    let is_bridge = |name: &&String| LOCAL_BRIDGES.iter().any(|start| name.starts_with(start));
+    let is_bridge = |name: &&String| is_local_bridge(name);
     let listens =
         (bound.ip().is_unspecified() || bound.ip() == ip) && bound.port() == address.port();
     let fails = || agent.reach(cluster, &target).filter(|reach| *reach != Reach::Open);
@@ -81,12 +79,17 @@ fn check_address<'s>(
     let severity = if is_troubled() { Severity::Error } else { Severity::Warning };
     let origin =
         key.map_or(format!("{} is not set", keys[0]), |key| format!("{key} decides the address"));
-    let edit = match bind_key {
-        Some(bind) => {
-            format!("set {} and {bind} to the same address, which other hosts can reach", keys[0])
-        }
-        None => format!("set {} to an address of this host that other hosts can reach", keys[0]),
-    };
+    let right = Some(bound.ip()).filter(|ip| agent.is_reachable(*ip));
+    let right = right.or(agent.reachable_address().map(|it| it.ip));
+    // The agent must also listen on the address that it advertises.
+    let rebound = keys[1..].iter().find(|key| agent.config.get(key).is_some());
+    let rebound = rebound.filter(|_| !bound.ip().is_unspecified() && right != Some(bound.ip()));
+    let edited = [keys[0]].into_iter().chain(rebound.copied()).collect::<Vec<_>>();
+    let to = right.map_or("an address that other hosts can reach".into(), |ip| ip.to_string());
+    let edits = edited.iter().map(|key| agent.steps().set_address(key, right));
+    // The other agents keep the wrong address, until they start again.
+    let others = missing.iter().take(MAX_PEERS);
+    let others = others.map(|name| AgentSteps::named(cluster, agent.product(), name).restart());
     let fault = agent
         .fault(
             severity,
@@ -99,7 +102,8 @@ fn check_address<'s>(
         .seen(members_source(agent), format!("{} has the address {target}", agent.name))
         .seen("this host's sockets", format!("the agent listens on {bound}"))
         .written_in(agent, key.into_iter().chain(bind_key.filter(|it| Some(*it) != key)))
-        .fix_steps(agent.restart_risk(), [edit, agent.restart_step()])
+        .fix_and_restart(agent, format!("set {} to {to}", list(&edited)), edits)
+        .steps(others)
         .permanent()
         .explains([State::AgentRefused(agent.product(), agent.name.clone())])
         .explains([State::AddressWrong(agent.product(), ip.to_string())])

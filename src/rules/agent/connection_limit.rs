@@ -2,7 +2,6 @@ use super::for_each_agent;
 use crate::model::agent::{Sign, Suspect};
 use crate::model::config::Identity;
 use crate::model::settings::AgentSettings;
-use crate::rules::agent_setting::block;
 use crate::rules::prelude::*;
 use crate::snapshot::host::usage::Caller;
 use crate::snapshot::{FailureKind, Limit, Product};
@@ -83,16 +82,12 @@ fn check_limit<'s>(
     fault.subjects[0] = Subject::node(&agent.name).part(agent.product().program()).part(kind);
     let wanted =
         if has_other_limit { written.max(4 * connections) } else { 4 * written.max(connections) };
-    let setting = block("limits", &format!("{} = {wanted}", key.trim_start_matches("limits.")));
-    let edit = format!("unless a program leaks these connections, raise the limit: {setting}");
-    let fault =
-        match agent.product() {
-            Product::Nomad => fault.fix_steps(agent.restart_risk(), [edit, agent.restart_step()]),
-            // `consul reload` needs a connection too.
-            _ => fault
-                .fix_steps(Risk::Safe, [edit.as_str(), "reload Consul with a signal"])
-                .command(["kill", "-HUP", &agent.pid()]),
-        };
+    let text = format!("unless a program leaks these connections, raise {key} to {wanted}");
+    let edit = agent.steps().set(key, wanted);
+    let fault = match agent.product() {
+        Product::Nomad => fault.fix_and_restart(agent, text, [edit]),
+        _ => fault.fix(Risk::Safe, text + ", and reload Consul").steps([edit, agent.hang_up()]),
+    };
     let fault = if has_other_limit && !is_named { fault.likely() } else { fault };
     Some(fault.explains(
         is_reached.then(|| effects(cluster, agent, caller, is_http)).into_iter().flatten(),

@@ -1,5 +1,6 @@
+use super::fixes::free_space;
 use super::for_each_agent;
-use crate::model::agent::{Sign, Suspect};
+use crate::model::agent::Suspect;
 use crate::parse::error::ErrorKind::{NoSpace, ReadOnlyFileSystem};
 use crate::rules::prelude::*;
 use crate::snapshot::host::usage::Disk;
@@ -28,36 +29,36 @@ fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
 fn check_disk<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>, disk: &Disk) -> Option<Fault> {
     let (key, path) = (&disk.key, agent.config.text(&disk.key)?);
     let mount = disk.mount_point.as_deref().unwrap_or(path);
-    let (free, size) = (disk.available >> 20, disk.size >> 20);
+    let (available, size) = (disk.available >> 20, disk.size >> 20);
     let is_low = disk.available < LITTLE_SPACE && disk.available < disk.size / 20;
-    let free_space = format!("free space on {mount}, or enlarge the file system");
-    let (is_stuck, state, fix, command) = match disk.free_inodes {
+    let enlarge = format!("free space on {mount}, or enlarge the file system");
+    let free = |lacks_inodes| Vec::from(free_space(&agent.steps().place, mount, lacks_inodes));
+    let (is_stuck, state, fix, steps) = match disk.free_inodes {
         // nclu's own view of a directory says nothing about an agent that is not running.
         _ if disk.is_read_only
             && (agent.agent.process.is_some() || agent.failed_start().is_some()) =>
         {
-            (
-                true,
-                "is read-only for the agent".to_owned(),
-                format!(
-                    "mount {mount} for writing. The kernel makes a file system read-only after a \
-                     disk error, and systemd does so for a unit with ProtectSystem and no \
-                     ReadWritePaths"
-                ),
-                ["findmnt", "--target"],
-            )
+            let fix = format!(
+                "mount {mount} for writing. After a disk error, repair the file system first. If \
+                 the agent's unit has ProtectSystem, add {path} to its ReadWritePaths instead"
+            );
+            let steps = vec![
+                agent.look(["dmesg", "--level=err"]).to("look for disk errors"),
+                agent.run(Risk::RisksData, ["mount", "-o", "remount,rw", mount]).to("remount it"),
+            ];
+            (true, "is read-only for the agent".to_owned(), fix, steps)
         }
         Some(inodes @ ..NO_INODES) => (
             true,
             format!("has {}", count(inodes as usize, "free inode")),
             format!("remove unneeded files from {mount}"),
-            ["df", "-i"],
+            free(true),
         ),
         _ if disk.size > 0 && disk.available < NO_SPACE => {
-            (true, format!("is full, at {size} MB"), free_space, ["df", "-h"])
+            (true, format!("is full, at {size} MB"), enlarge, free(false))
         }
         _ if is_low && agent.config.is_server() => {
-            (false, format!("has only {free} of {size} MB free"), free_space, ["df", "-h"])
+            (false, format!("has only {available} of {size} MB free"), enlarge, free(false))
         }
         _ => return None,
     };
@@ -70,14 +71,15 @@ fn check_disk<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>, disk: &Disk) -> Op
     };
     let mut errors = agent.log.into_iter().flat_map(|log| log.errors.iter().rev());
     let logged = errors.find(|it| it.error.is_any(&[NoSpace, ReadOnlyFileSystem]));
-    let start = agent.has(Sign::NotRunning).then(|| agent.restart_step());
+    // A server exits when it cannot write its Raft state.
+    let start = is_stuck.then(|| agent.steps().start().to("start the agent, if it has stopped"));
     let fault = fault
         .cause(format!("{key} is on the file system at {mount}, which {state}"))
-        .seen(mount, format!("{free} of {size} MB are free"))
+        .seen(mount, format!("{available} of {size} MB are free"))
         .with(logged, |fault, logged| fault.logged_by(agent, logged))
         .written_in(agent, [key])
-        .fix_steps(Risk::Safe, [fix].into_iter().chain(start))
-        .command(command.into_iter().chain([path]))
+        .fix(Risk::Safe, fix)
+        .steps(steps.into_iter().chain(start))
         .explains(agent.node_id().map(|id| State::DiskFull(id.to_owned())));
     Some(fault)
 }
@@ -107,7 +109,7 @@ mod tests {
     #[test]
     fn each_state_of_the_file_system_has_its_own_fix() {
         with_disk("is_read_only", true).fires(&RULE, &["ReadWritePaths"]);
-        with_disk("free_inodes", 0).fires(&RULE, &["df -i"]);
+        with_disk("free_inodes", 0).fires(&RULE, &["du -x --inodes"]);
         assert_eq!(
             with_disk("available", 100 << 20).fires(&RULE, &["only 100"]).severity,
             Severity::Warning

@@ -10,10 +10,15 @@ use crate::rules::prelude::*;
 use crate::snapshot::host::network::Block;
 use crate::snapshot::host::sockets::Protocol;
 
+/// A larger cluster needs a rule for a whole network.
+const MAX_ALLOWED: usize = 16;
+
 pub struct BlockedPort<'s> {
     pub port: u16,
     peer: IpAddr,
     is_rpc: bool,
+    /// The agents on other hosts that need the port, with `peer` first.
+    agents: Vec<IpAddr>,
     /// Never empty.
     blocks: Vec<&'s Block>,
 }
@@ -31,7 +36,13 @@ impl<'s> BlockedPort<'s> {
             !is_rpc || (it.protocol == Protocol::Tcp && listens)
         };
         let blocks = agent.blocks(cluster, peer, port).iter().filter(is_used).collect_vec();
-        (!blocks.is_empty()).then_some(Self { port, peer, is_rpc, blocks })
+        if blocks.is_empty() {
+            return None;
+        }
+        let members = agent.peers(cluster).into_iter().filter(|it| !is_rpc || it.rpc.is_some());
+        let agents = [peer].into_iter().chain(members.map(|it| it.gossip.ip())).unique();
+        let agents = agents.filter(|ip| ip.is_ipv4() == peer.is_ipv4() && !agent.is_own(*ip));
+        Some(Self { port, peer, is_rpc, agents: agents.take(MAX_ALLOWED).collect(), blocks })
     }
 
     pub fn has(&self, direction: Direction, protocol: Protocol) -> bool {
@@ -61,16 +72,47 @@ impl<'s> BlockedPort<'s> {
             })
         });
         let needed = if self.is_rpc { "TCP" } else { "TCP and UDP" };
-        let file = self.blocks.iter().find_map(|it| it.saved_at.as_ref());
-        let place = file.map_or("this host's firewall", |at| &at.file);
-        let steps = [
-            format!(
-                "in {place}, allow {needed} port {port} between the {} agents",
-                agent.product()
+        let text = format!(
+            "allow {needed} port {port} from and to each {} agent, and check the other agents' \
+             hosts for the same rule",
+            agent.product()
+        );
+        let commands = self.blocks.iter().map(|block| self.allow(block)).collect_vec();
+        let allow = commands.iter().map(|words| agent.run(Risk::MayInterrupt, words));
+        let saved = self.blocks.iter().find_map(|block| block.saved_at.as_ref()).map(|at| {
+            let lines = commands.iter().filter(|words| words[0] != "nft");
+            let lines = lines.map(|words| words[1..].join(" ") + "\n").join("");
+            let start = at.text.split(' ').take(2).join(" ");
+            let edit = Edit::replace(&start, lines + &start).at(at);
+            Step::edit(edit).on(agent.steps().place).to("for the next boot")
+        });
+        let text = match saved {
+            Some(_) => text,
+            None => text + ". Also add the new rules where this host's firewall is loaded at boot",
+        };
+        fault.fix(Risk::Safe, text).steps(allow.map(|step| step.to("allow the port")).chain(saved))
+    }
+
+    /// The command that puts an accepting rule before the rule that drops.
+    fn allow(&self, block: &Block) -> Vec<String> {
+        let (protocol, port) = (name(block.protocol).to_lowercase(), self.port);
+        let (chain, flag, field) = match block.direction {
+            Direction::In => ("INPUT", "-s", "saddr"),
+            Direction::Out => ("OUTPUT", "-d", "daddr"),
+        };
+        let (agents, ip) =
+            (self.agents.iter().join(","), if self.peer.is_ipv4() { "ip" } else { "ip6" });
+        let command = match block.rule.split_once(" in chain ") {
+            Some((_, chain)) => format!(
+                "nft insert rule {chain} {ip} {field} {{{agents}}} {protocol} dport {port} accept"
             ),
-            "load the rules, and check the other agents' hosts for the same rule".to_owned(),
-        ];
-        fault.fix_steps(Risk::Safe, steps)
+            None => {
+                format!(
+                    "{ip}tables -I {chain} {flag} {agents} -p {protocol} --dport {port} -j ACCEPT"
+                )
+            }
+        };
+        command.split(' ').map(String::from).collect()
     }
 }
 

@@ -35,28 +35,37 @@ fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     let (key, has) =
         (agent.config.encrypt_key(), |kind| logged.is_some_and(|it| it.error.is(kind)));
     let peer = logged.and_then(|it| it.error.socket()).map_or("its peer", |(host, _)| host);
-    let set_key = format!("set {key} to the key that the members of the cluster use");
-    let (cause, edit) = match keyring {
-        _ if has(GossipKeyUnset) => (
-            format!("{peer} encrypts its gossip, but this agent runs with no {key}"),
-            Some(set_key),
-        ),
+    let set_key = || {
+        let step = agent.steps().ask(key, "<GOSSIP_KEY>", "the key that the members use");
+        (format!("set {key} to the cluster's key"), Some(step))
+    };
+    let (cause, (text, edit)) = match keyring {
+        _ if has(GossipKeyUnset) => {
+            (format!("{peer} encrypts its gossip, but this agent runs with no {key}"), set_key())
+        }
         _ if has(PeerGossipsInPlain) => (
             format!("this agent encrypts its gossip, but {peer} has no gossip key"),
-            Some(format!("remove {key}, unless {peer} is the agent that should get the key")),
+            (
+                format!("unless {peer} is the agent that should get the key, remove {key}"),
+                agent.config.get(key).map(|_| agent.steps().remove(key)),
+            ),
         ),
-        Some(keyring) if is_stale => {
-            let path = &keyring.path;
-            (format!("the agent ignores {key}, because {path} exists and has another key"), None)
-        }
+        Some(keyring) if is_stale => (
+            format!("the agent ignores {key}, because {} exists and has another key", keyring.path),
+            (format!("check that {key} has the cluster's key"), None),
+        ),
         Some(keyring) if agent.config.get(key).is_none() && agent.is_complete() => (
             format!("the agent uses a key in {} that {peer} does not have", keyring.path),
-            Some(set_key),
+            set_key(),
         ),
-        _ => (format!("{peer} has another gossip key than the key in {key}"), Some(set_key)),
+        _ => (format!("{peer} has another gossip key than the key in {key}"), set_key()),
     };
     let file = keyring.map(|keyring| keyring.path.clone()).or_else(|| agent.config.keyring_file());
-    let remove = file.filter(|_| !has(GossipKeyUnset)).map(|file| format!("remove {file}"));
+    let file = file.filter(|_| !has(GossipKeyUnset));
+    let text = file.iter().fold(text, |text, file| format!("{text}, remove {file}"));
+    let remove = file.map(|file| {
+        agent.run(Risk::MayInterrupt, ["rm", "-f", &file]).to("remove the keyring with the old key")
+    });
     let fault = agent
         .kept_out("does not have the gossip key of its cluster")
         .cause(cause)
@@ -65,10 +74,7 @@ fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
         })
         .with(logged, |fault, logged| fault.logged_by(agent, logged))
         .written_in(agent, [key])
-        .fix_steps(
-            agent.restart_risk(),
-            edit.into_iter().chain(remove).chain([agent.restart_step()]),
-        );
+        .fix_and_restart(agent, text, edit.into_iter().chain(remove));
     // An error in a peer's connection does not show which of the two has the wrong key.
     let is_proven = logged.is_some_and(|logged| logged.activity != Incoming);
     Some(if is_proven { fault } else { Fault { is_permanent: false, ..fault.likely() } })

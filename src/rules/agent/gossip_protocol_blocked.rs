@@ -1,7 +1,8 @@
 use std::collections::HashSet;
 
 use super::firewall::{self, BlockedPort};
-use super::{for_each_agent, with_next_step};
+use super::fixes::diagnose_on;
+use super::for_each_agent;
 use crate::model::agent::{Peer, Suspect, Target, agents_here};
 use crate::model::quorum::consul_agent;
 use crate::parse::error::agent_log::{Activity, AgentError};
@@ -57,7 +58,7 @@ fn check_coordinates(cluster: &Cluster) -> Seen<Vec<Fault>> {
             .likely()
             .same_cause(())
             .seen(consul::coordinates(), format!("{name} still has its first coordinate"));
-        with_next_step(fault, None, name)
+        fault.look_on(name, "")
     });
     Ok(faults.collect())
 }
@@ -91,7 +92,7 @@ fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
          nclu shows the rule when it runs there as root",
         target.port, peer.name
     );
-    Some(fault.cause(cause).likely().fix(Risk::Safe, fix))
+    Some(fault.cause(cause).likely().fix(Risk::MayInterrupt, fix).step(diagnose_on(peer.name)))
 }
 
 type Found<'a, 's> = (Protocol, &'a Peer<'s>, &'s AgentError);

@@ -1,5 +1,6 @@
 use itertools::Itertools;
 
+use super::fixes::diagnose_on;
 use super::for_each_suspect;
 use crate::model::agent::{Sign, Suspect};
 use crate::parse::error::ErrorKind::{
@@ -38,15 +39,16 @@ fn name_conflict(agent: &Suspect) -> Option<Fault> {
     let other = logged.error.socket().map_or("another address", |(host, _)| host);
     let key = agent.config.name_key();
     let origin = if agent.config.get(key).is_some() { key } else { "the host name" };
+    let edit = match agent.host.name.eq_ignore_ascii_case(&agent.name) {
+        true => agent.steps().ask(key, "<NAME>", "a name that no other agent has"),
+        false => agent.steps().set(key, agent.host.name.as_str()),
+    };
     let fault = agent
         .kept_out("has the name of another agent")
         .cause(format!("{origin} is {}, and the agent at {other} has the same name", agent.name))
         .logged_by(agent, logged)
         .written_in(agent, [key])
-        .fix_steps(
-            agent.restart_risk(),
-            [format!("set {key} to a name that no other agent has"), agent.restart_step()],
-        );
+        .fix_and_restart(agent, format!("set {key} to a name that no other agent has"), [edit]);
     Some(fault)
 }
 
@@ -60,24 +62,26 @@ fn id_conflict(agent: &Suspect) -> Option<Fault> {
             .kept_out("cannot join, because two other agents have one node ID")
             .cause(format!("{one} and {other} have the same node ID"))
             .logged_by(agent, logged)
-            .fix(Risk::Safe, format!("run nclu on {one} and on {other}"));
+            .fix(Risk::Safe, format!("run nclu on {one} and on {other}"))
+            .steps([one, other].map(diagnose_on));
         return Some(fault);
     }
     let other = names.iter().find(|name| **name != agent.name).unwrap_or(&"another agent");
-    let file = agent.config.state_path("node-id").unwrap_or("DATA_DIR/node-id".into());
-    let (origin, edit) = match agent.config.get("node_id") {
-        Some(_) => ("node_id".to_owned(), "remove node_id from the settings".to_owned()),
-        None if agent.config.get("disable_host_node_id").is_some_and(|it| it.value == false) => {
-            (file.clone(), format!("set disable_host_node_id = true, and remove {file}"))
-        }
-        None => (file.clone(), format!("remove {file}")),
-    };
+    let (steps, path) = (agent.steps(), agent.config.state_path("node-id"));
+    let file = path.clone().unwrap_or("the file node-id".into());
+    let uses_host_id = agent.config.get("disable_host_node_id").is_some_and(|it| it.value == false);
+    let has_own = agent.config.get("node_id").is_some();
+    let origin = if has_own { "node_id" } else { &file };
+    // Consul also saves an ID that its settings or the host have given it.
+    let edits = (has_own.then(|| steps.remove("node_id")).into_iter())
+        .chain(uses_host_id.then(|| steps.set("disable_host_node_id", true)))
+        .chain([steps.move_away(Risk::MayInterrupt, path, "node-id")]);
     let fault = agent
         .kept_out("has the node ID of another agent")
         .cause(format!("the cluster knows the ID in {origin} as the ID of {other}"))
         .logged_by(agent, logged)
         .written_in(agent, ["node_id", "disable_host_node_id"])
-        .fix_steps(agent.restart_risk(), [edit, agent.restart_step()]);
+        .fix_and_restart(agent, format!("remove {origin}, so that Consul makes a new ID"), edits);
     Some(fault)
 }
 
@@ -85,7 +89,7 @@ fn name_reserved(cluster: &Cluster, agent: &Suspect) -> Option<Fault> {
     let logged = agent.error(&[Rpc], &[NameReserved]).filter(|_| agent.has(Sign::NotInCatalog))?;
     let listed = cluster.optionally(|| cluster.get(consul::node(&agent.name, "")).ok());
     let old_id = listed.map_or("the old ID", |listed| &listed.node.id);
-    let file = agent.config.state_path("node-id").unwrap_or("DATA_DIR/node-id".into());
+    let file = agent.config.state_path("node-id").unwrap_or("the file node-id".into());
     let fault = agent
         .fault(Severity::Error, "cannot update the catalog, which keeps its name for another ID")
         .permanent()
@@ -95,33 +99,30 @@ fn name_reserved(cluster: &Cluster, agent: &Suspect) -> Option<Fault> {
         ))
         .logged_by(agent, logged)
         .written_in(agent, ["node_id", "node_name"])
-        .fix_steps(
-            Risk::MayInterrupt,
-            [
-                "make the agent leave, which removes the old entry from the catalog",
-                "start Consul on this host",
-            ],
-        )
-        .command(["consul", "leave"]);
+        .fix(Risk::Safe, "make the agent leave, which removes the old entry, and start it again")
+        .step(agent.consul_command(Risk::MayInterrupt, &["leave"], &[]).to("make the agent leave"))
+        .step(Step::wait("the agent has exited", 10))
+        .step(agent.steps().start());
     Some(fault)
 }
 
 fn secret_differs(agent: &Suspect) -> Option<Fault> {
+    const KEY: &str = "client.no_host_uuid";
     let logged = agent.error(&[Rpc], &[NodeSecretDiffers])?;
-    let file = agent.config.id_files().into_iter().next().unwrap_or("client-id".into());
+    let (steps, path) = (agent.steps(), agent.config.client_state_path("client-id"));
+    let file = path.clone().unwrap_or("client-id".into());
+    let uses_host_id = agent.config.get(KEY).is_some_and(|it| it.value == false);
+    let edits = (uses_host_id.then(|| steps.set(KEY, true)).into_iter()).chain([steps.move_away(
+        Risk::RestartsTasks,
+        path,
+        "client/client-id",
+    )]);
     let fault = agent
         .kept_out("has the node ID of a node that is registered with another secret")
         .cause(format!("the servers know the ID in {file}, but not with this client's secret-id"))
         .logged_by(agent, logged)
-        .written_in(agent, ["client.no_host_uuid"])
-        .fix_steps(
-            Risk::RestartsTasks,
-            [
-                "if client.no_host_uuid is false, set it to true".to_owned(),
-                format!("remove {file}, so that the client registers as a new node"),
-                agent.restart_step(),
-            ],
-        );
+        .written_in(agent, [KEY])
+        .fix_and_restart(agent, format!("remove {file}, to register as a new node"), edits);
     Some(fault)
 }
 
@@ -133,19 +134,26 @@ fn check_servers(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let faults = twins.sorted_by_key(|(key, _)| *key).map(|((id, region), servers)| {
         let names = servers.iter().map(|it| it.name.trim_end_matches(&format!(".{region}")));
         let names = names.sorted().collect_vec();
+        // Raft knows the ID at one address. That server keeps its state.
+        let peers = cluster.get(nomad::peers()).map_or(&[][..], Vec::as_slice);
+        let is_peer = |name: &&&str| {
+            let server = servers.iter().find(|it| it.name == format!("{name}.{region}"));
+            server.is_some_and(|it| peers.contains(&format!("{}:{}", it.addr, it.tags.port)))
+        };
+        let kept = names.iter().find(is_peer).unwrap_or(&names[0]);
+        let copies = names.iter().filter(|name| *name != kept).collect_vec();
+        let steps = copies.iter().flat_map(|name| {
+            let server = AgentSteps::named(cluster, Product::Nomad, name);
+            let move_state = server.move_away(Risk::RisksData, server.state_path(), "server");
+            [server.stop(), move_state, server.start()]
+        });
         let subject = Subject::new(Kind::Server, names[0]).part(Product::Nomad.program());
         Fault::error(subject, format!("the Nomad servers {} have one node ID", list(&names)))
             .permanent()
             .cause("the file server/node-id was copied from one data directory to another")
             .seen(nomad::members(), format!("{} have the ID {id}", list(&names)))
-            .fix_steps(
-                Risk::RisksData,
-                [
-                    "stop the server whose data directory is the copy",
-                    "move the directory named server out of its data directory",
-                    "start that server, which then gets the state from the leader",
-                ],
-            )
+            .fix(Risk::Safe, format!("start {} without the copied state", list(&copies)))
+            .steps(steps)
             .explains([State::NoLeader(Product::Nomad), State::ServersApart(Product::Nomad)])
     });
     Ok(faults.collect())

@@ -22,6 +22,8 @@ pub const RULE: Rule = Rule {
     check: |cluster| Ok(for_each_suspect(cluster, check)),
 };
 
+const SERVER: &str = "<SERVER_ADDRESS>";
+
 fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     if !(agent.has(Sign::NotJoined) || agent.has(Sign::Alone)) || agent.agent.process.is_none() {
         return None;
@@ -65,10 +67,8 @@ fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
                      port {}",
                     entry.text, entry.port, right.port
                 );
-                let edit = format!("in {}, replace {} with {right}", entry.key, entry.text);
-                let steps = [edit, agent.restart_step()];
                 (entry.port == target.port)
-                    .then(|| fault.cause(cause).fix_steps(agent.restart_risk(), steps))
+                    .then(|| replaced(fault.cause(cause), agent, entry, &right))
             }
             _ => None,
         }
@@ -90,8 +90,30 @@ fn wrong_port(agent: &Suspect, entry: &JoinEntry, right: &Target, fault: Fault) 
         "{key} has port {port}, {wrong}. The agent needs the {purpose} port, {}",
         right.port
     );
-    let edit = format!("in {key}, replace {} with {right}", entry.text);
-    Some(fault.cause(cause).fix_steps(agent.restart_risk(), [edit, agent.restart_step()]))
+    Some(replaced(fault.cause(cause), agent, entry, right))
+}
+
+fn replaced(fault: Fault, agent: &Suspect, entry: &JoinEntry, right: &Target) -> Fault {
+    let text = format!("in {}, replace {} with {right}", entry.key, entry.text);
+    fault.fix_and_restart(agent, text, [replace(agent, entry, &right.to_string())])
+}
+
+/// Keeps the other entries of the list.
+fn replace(agent: &Suspect, entry: &JoinEntry, new: &str) -> Step {
+    let entries = entries_of(agent, entry.key).into_iter();
+    let entries = entries.map(|text| if text == entry.text { new } else { text });
+    agent.steps().set(entry.key, entries.collect_vec())
+}
+
+fn entries_of<'a>(agent: &'a Suspect, key: &str) -> Vec<&'a str> {
+    let entries = agent.config.join_entries().unwrap_or_default().into_iter();
+    entries.filter(|entry| entry.key == key).map(|entry| entry.text).collect()
+}
+
+fn with_server_address(fault: Fault, agent: &Suspect, entry: &JoinEntry, start: &str) -> Fault {
+    let text = format!("{start}in {}, replace {} with a server's address", entry.key, entry.text);
+    let edit = replace(agent, entry, SERVER).blank(SERVER, "a server's address");
+    fault.fix_and_restart(agent, text, [edit])
 }
 
 fn own_host(agent: &Suspect, entry: &JoinEntry, fault: Fault) -> Option<Fault> {
@@ -100,45 +122,41 @@ fn own_host(agent: &Suspect, entry: &JoinEntry, fault: Fault) -> Option<Fault> {
     if agent.config.is_server() || same_product.count() > 1 {
         return None;
     }
-    let edit = format!("in {}, replace {} with the address of a server", entry.key, entry.text);
     let cause = format!("{} leads to this host, and no server runs on this host", entry.host);
-    Some(fault.cause(cause).fix_steps(agent.restart_risk(), [edit, agent.restart_step()]))
+    Some(with_server_address(fault.cause(cause), agent, entry, ""))
 }
 
 fn unresolved(cluster: &Cluster, agent: &Suspect, entry: &JoinEntry, fault: Fault) -> Fault {
     let JoinEntry { key, host, .. } = *entry;
-    let restart = (key == "client.servers" || key == "start_join").then(|| agent.restart_step());
+    let restart = (key == "client.servers" || key == "start_join").then(|| agent.restart());
     let consul = host.trim_end_matches('.').ends_with(".consul").then(|| {
         let server = local_consul_dns(cluster)?;
         let found = evidence(cluster, || local::resolve(host.trim_end_matches('.'), &server));
         (found.ok()??.answers > 0).then_some(server)
     });
-    let (fault, step) = match consul.flatten() {
-        Some(server) => (
-            fault
-                .cause(format!(
-                    "{key} has the name {host}, but nothing forwards the consul. domain from this \
-                     host's resolver to Consul"
-                ))
-                .seen(format!("DNS {server}"), "Consul resolves the name"),
-            format!(
-                "forward the consul. domain to Consul. With systemd-resolved, set DNS={server} and \
-                 Domains=~consul in /etc/systemd/resolved.conf.d/"
-            ),
-        ),
-        None => (
-            fault.cause(format!("{key} has the name {host}, which this host cannot resolve")),
-            format!(
-                "add {host} to DNS or to /etc/hosts. If the name is misspelled, correct {key} and \
-                 restart the agent"
-            ),
-        ),
-    };
     // An agent tries the names in `retry_join` again and again.
-    Fault { is_permanent: restart.is_some(), ..fault }
-        .note_while(restart.is_none() && agent.is_fresh(cluster))
-        .fix_steps(agent.restart_risk(), [step].into_iter().chain(restart))
-        .command(["getent", "hosts", host])
+    let fault = Fault { is_permanent: restart.is_some(), ..fault }
+        .note_while(restart.is_none() && agent.is_fresh(cluster));
+    if let Some(server) = consul.flatten() {
+        let fault = fault
+            .cause(format!(
+                "{key} has the name {host}, but nothing forwards the consul. domain from this \
+                 host's resolver to Consul"
+            ))
+            .seen(format!("DNS {server}"), "Consul resolves the name");
+        let other_way = format!("forward the consul. domain to {server}. Or, ");
+        return with_server_address(fault, agent, entry, &other_way);
+    }
+    let add = Step::edit(Edit::append("/etc/hosts", &format!("{SERVER} {host}")))
+        .on(agent.steps().place)
+        .blank(SERVER, format!("the address of {host}"));
+    fault
+        .cause(format!("{key} has the name {host}, which this host cannot resolve"))
+        .fix(
+            Risk::Safe,
+            format!("add {host} to DNS or to /etc/hosts. If the name is misspelled, correct {key}"),
+        )
+        .steps([add].into_iter().chain(restart))
 }
 
 /// The DNS address of the Consul agent on this host.
@@ -167,8 +185,10 @@ fn resolved_too_late(agent: &Suspect, entry: &JoinEntry) -> Option<Fault> {
         ))
         .logged_by(agent, logged)
         .written_in(agent, [entry.key]);
-    let edit = "move the names to client.server_join.retry_join, which Nomad tries again";
-    Some(fault.fix_steps(agent.restart_risk(), [edit.to_owned(), agent.restart_step()]))
+    let text = "move the names to client.server_join.retry_join, which Nomad tries again";
+    let (steps, names) = (agent.steps(), entries_of(agent, entry.key));
+    let edits = [steps.remove(entry.key), steps.set("client.server_join.retry_join", names)];
+    Some(fault.fix_and_restart(agent, text, edits))
 }
 
 #[cfg(test)]
@@ -198,9 +218,9 @@ mod tests {
     }
 
     #[test]
-    fn a_name_in_retry_join_may_still_come_and_needs_no_restart() {
+    fn a_name_in_retry_join_may_still_come() {
         let fault = Fixture::recorded("paths-consul-6").fires(&RULE, &["nothing forwards"]);
-        assert!(!fault.is_permanent && !fault.fix.text.contains(". Then "));
+        assert!(!fault.is_permanent);
     }
 
     /// Edited: the client knows a server.

@@ -7,6 +7,7 @@ pub mod address_wrong;
 pub mod connection_limit;
 pub mod data_dir_unwritable;
 mod firewall;
+pub mod fixes;
 pub mod gossip_key_mismatch;
 pub mod gossip_protocol_blocked;
 pub mod identity_taken;
@@ -24,8 +25,6 @@ mod testing;
 pub mod tls_refused;
 pub mod token_refused;
 mod wording;
-
-pub use wording::with_next_step;
 
 use super::prelude::*;
 use super::{Family, for_each::Faults};

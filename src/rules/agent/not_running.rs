@@ -28,8 +28,8 @@ fn check(agent: &Suspect) -> Option<Fault> {
             ["a mistake in its files"].into_iter().chain(agent.log.map(|_| "a failed start")),
         )
         .seen("this host", format!("no process reads {files}"))
-        .fix(Risk::Safe, agent.restart_step())
-        .command(agent.log_command())
+        .fix(Risk::Safe, format!("start {}", agent.product()))
+        .steps([agent.show_log(), agent.restart()])
         .caused_by([State::AgentRefused(agent.product(), agent.name.clone())])
         .explains(agent.absence());
     Some(fault)

@@ -43,21 +43,27 @@ fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
         format!(". {} are connections from {ip} to port {port}{of}", caller.connections)
     });
     let (pid, wanted) = (agent.pid(), USUAL_LIMIT.max(limit.saturating_mul(4)));
-    let lasting = match agent.agent.process.as_ref()?.unit.as_ref() {
-        Some(unit) => {
-            format!("set LimitNOFILE={wanted} in the [Service] section of the unit {unit}")
-        }
-        None => format!(
-            "raise the limit to {wanted} where the agent is started: LimitNOFILE in a systemd \
-             unit, `--ulimit nofile` in Docker, or `ulimit -n` in a script"
-        ),
+    let unit = agent.agent.process.as_ref()?.unit.as_deref();
+    let other_ways = match unit {
+        Some(_) => "",
+        None => ". Without systemd, use `--ulimit nofile` in Docker, or `ulimit -n` in a script",
     };
+    let folder =
+        format!("/etc/systemd/system/{}.service.d", unit.unwrap_or(agent.product().program()));
+    let drop_in = format!("[Service]\nLimitNOFILE={wanted}");
     // Raising the hard limit needs a capability that even root may not have.
     let now = match hard_limit / 2 >= limit {
         true => format!("--nofile={}:", wanted.min(hard_limit)),
         false => format!("--nofile={wanted}:{wanted}"),
     };
-    let steps = ["raise the limit of the running agent with the command below".to_owned(), lasting];
+    let steps = [
+        agent.run(Risk::Safe, ["prlimit", "--pid", &pid, &now]).to("raise the limit at once"),
+        agent.run(Risk::Safe, ["mkdir", "-p", &folder]),
+        Step::edit(Edit::write(&format!("{folder}/open-files.conf"), &drop_in))
+            .on(agent.steps().place)
+            .to("for the next start"),
+        agent.run(Risk::Safe, ["systemctl", "daemon-reload"]),
+    ];
     let fault = fault
         .cause(format!(
             "the agent has {count} open files, and its limit (RLIMIT_NOFILE) is {limit}{}",
@@ -65,8 +71,8 @@ fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
         ))
         .seen(format!("/proc/{pid}/limits"), format!("Max open files is {limit}"))
         .with(logged, |fault, logged| fault.logged_by(&agent, logged))
-        .fix_steps(Risk::Safe, steps)
-        .command(["prlimit", "--pid", &pid, &now]);
+        .fix(Risk::Safe, format!("set LimitNOFILE={wanted} in the agent's unit{other_ways}"))
+        .steps(steps);
     Some(fault)
 }
 

@@ -3,6 +3,7 @@ use std::net::IpAddr;
 use itertools::Itertools;
 
 use super::firewall::BlockedPort;
+use super::fixes::diagnose_on;
 use super::for_each_agent;
 use crate::model::agent::{MAX_PEERS, Sign, Suspect, Target};
 use crate::parse::firewall::Direction;
@@ -98,7 +99,8 @@ fn elsewhere<'s>(
         .seen("this host", format!("a connection to {target} {}", reach.describe()))
         .seen("this host", format!("a connection to {other} succeeds"))
         .note_while(agent.is_fresh(cluster));
-    Some(fault.likely().fix(Risk::Safe, fix))
+    let risk = if reach.is_silent() { Risk::MayInterrupt } else { Risk::Safe };
+    Some(fault.likely().fix(risk, fix).step(diagnose_on(host)))
 }
 
 /// This host's firewall drops what a failed member or a down node sends to this agent.

@@ -42,8 +42,12 @@ fn check_local<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
         .with(refusal, |fault, refusal| fault.seen(consul::leader(), refusal.reason))
         .with(logged, |fault, logged| fault.logged_by(&agent, logged))
         .written_in(&agent, keys)
-        .fix_steps(Risk::Safe, [edit(keys[0]), "reload Consul".into()])
-        .command(["kill", "-HUP", &agent.pid()]);
+        .fix(Risk::Safe, edit(keys[0]))
+        .step(match rate {
+            Some(_) => agent.steps().remove(RATE_KEY),
+            None => agent.steps().set(MODE_KEY, "permissive"),
+        })
+        .step(agent.hang_up());
     Some(fault.explains(agent.unusable(cluster)))
 }
 
@@ -59,19 +63,18 @@ fn check_connected(cluster: &Cluster) -> Option<Fault> {
     .also([Subject::cluster(Product::Consul)])
     .seen(consul::leader(), &refusal.reason);
     let rate = agent.debug_config.rpc_rate.filter(|rate| *rate > 0.0 && *rate < f64::MAX);
+    let steps = AgentSteps::named(cluster, Product::Consul, name);
     Some(match rate {
         Some(rate) => fault
             .cause(rate_cause(rate))
             .seen(consul::agent(), format!("{RATE_KEY} is {rate}"))
-            .fix_steps(
-                Risk::Safe,
-                [format!("on {name}, {}", edit(RATE_KEY)), "reload Consul".into()],
-            ),
+            .fix(Risk::Safe, format!("on {name}, {}", edit(RATE_KEY)))
+            .steps([steps.remove(RATE_KEY), steps.reload()]),
         None if refusal.limit == Some(Limit::Unnamed) => return None,
         None => fault
             .cause_not_found("the agent answers that a rate limit is exceeded", [RATE_KEY])
             .fix(Risk::Safe, format!("run nclu on {name} and on a server, to find the limit"))
-            .command(["nclu", "config", "--agent", "consul"]),
+            .step(Step::look(["nclu", "config", "--agent", "consul"]).on(steps.place)),
     })
 }
 
@@ -92,7 +95,7 @@ fn rate_cause(rate: f64) -> String {
 
 fn edit(key: &str) -> String {
     let key = key.trim_end_matches(".mode");
-    format!("raise or remove {key}, unless a program sends too many requests")
+    format!("unless a program sends too many requests, raise or lift {key}, and reload Consul")
 }
 
 #[cfg(test)]

@@ -36,14 +36,16 @@ fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     if theirs == Some(own) || !is_shown || !agent.is_complete() {
         return None;
     }
-    let (cause, edit) = match theirs {
+    let (cause, text, edit) = match theirs {
         Some(theirs) => (
             format!("the agent's {key} is {own}, but the cluster's {key} is {theirs}"),
             format!("set {key} = \"{theirs}\""),
+            agent.steps().set(key, theirs),
         ),
         None => (
             logged.map(|_| format!("the agent's {key} is {own}, which its servers do not know"))?,
             format!("set {key} to the {key} of the servers"),
+            agent.steps().ask(key, "<NAME>", format!("the {key} of the servers")),
         ),
     };
     let fault = agent
@@ -54,7 +56,7 @@ fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
         })
         .with(logged, |fault, logged| fault.logged_by(agent, logged))
         .written_in(agent, [key])
-        .fix_steps(agent.restart_risk(), [edit, agent.restart_step()]);
+        .fix_and_restart(agent, text, [edit]);
     // Servers pass a client's calls on to a federated region.
     Some(if logged.is_some() { fault } else { fault.likely() })
 }

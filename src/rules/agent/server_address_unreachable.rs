@@ -33,9 +33,9 @@ fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     if results.contains(&Reach::Open) {
         return None;
     }
-    let configured = agent.configured_targets().into_iter().find(|target| {
-        let attempt = agent.attempt(cluster, target).filter(|it| it.result == Reach::Open);
-        attempt.and_then(|it| it.ip).is_some_and(|ip| !agent.is_own(ip))
+    let (configured, right) = agent.configured_targets().into_iter().find_map(|target| {
+        let attempt = agent.attempt(cluster, &target).filter(|it| it.result == Reach::Open)?;
+        Some((target, attempt.ip.filter(|ip| !agent.is_own(*ip))?))
     })?;
     let server =
         agent.peers(cluster).into_iter().find(|it| it.gossip.ip().to_string() == wrong.host);
@@ -52,17 +52,11 @@ fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
         .with(agent.error_about(&wrong.host, wrong.port), |it, error| it.logged_by(agent, error))
         .with(server, |fault, server| fault.explains(agent.absence_of(server.name)))
         .caused_by([State::AddressWrong(agent.product(), wrong.host.clone())]);
-    let steps = [
-        format!(
-            "on the server at {}, set {key} to an address that this host can reach. nclu shows the \
-             line when it runs on that server",
-            configured.host
-        ),
-        "restart that server".to_owned(),
-        agent.restart_step(),
-    ];
+    let server = AgentSteps::named(cluster, agent.product(), &configured.host);
+    let steps = [server.set(key, right.to_string()), server.restart_server()];
+    let text = format!("on the server at {}, set {key} to {right}, restart it", configured.host);
     // The address may also be that of a server that has since moved or died.
-    Some(fault.likely().fix_steps(Risk::MayInterrupt, steps))
+    Some(fault.likely().fix_and_restart(agent, text, steps))
 }
 
 #[cfg(test)]

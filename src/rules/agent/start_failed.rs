@@ -16,11 +16,12 @@ pub const RULE: Rule = Rule {
     check: |cluster| Ok(for_each_suspect(cluster, check)),
 };
 
-/// What stopped the start, the keys that decide it, and the change to make.
+/// What stopped the start, the keys that decide it, and the change to make before the next start.
 struct Reason {
     cause: String,
     keys: Vec<String>,
-    edit: String,
+    fix: String,
+    steps: Vec<Step>,
 }
 
 fn check(_: &Cluster, agent: &Suspect) -> Option<Fault> {
@@ -35,103 +36,181 @@ fn check(_: &Cluster, agent: &Suspect) -> Option<Fault> {
         .explains(agent.absence());
     if let Some(file) = agent.changed_since_stop() {
         let cause = format!("the agent has logged no start since {file} changed");
-        return Some(fault.cause(cause).likely().fix(Risk::Safe, agent.restart_step()));
+        let fix = format!("start {}", agent.product());
+        return Some(fault.cause(cause).likely().fix(Risk::Safe, fix).step(agent.restart()));
     }
     Some(match reason(agent, &logged.error) {
-        Some(Reason { cause, keys, edit }) => fault
+        Some(Reason { cause, keys, fix, steps }) => fault
             .permanent()
             .cause(cause)
             .written_in(agent, keys)
-            .fix_steps(Risk::Safe, [edit, agent.restart_step()]),
+            .fix_and_restart(agent, fix, steps),
         None => fault
             .cause_not_found(
                 format!("the start ended with {}", logged.error),
                 ["an agent that nobody started"],
             )
             .fix(Risk::Safe, "read the whole error at the end of the log")
-            .command(agent.log_command()),
+            .step(agent.show_log()),
     })
 }
 
+impl Reason {
+    fn new(cause: impl ToString, fix: impl ToString, steps: impl Into<Vec<Step>>) -> Self {
+        Self {
+            cause: cause.to_string(),
+            keys: Vec::new(),
+            fix: fix.to_string(),
+            steps: steps.into(),
+        }
+    }
+
+    fn keys(self, keys: impl IntoIterator<Item = impl ToString>) -> Self {
+        Self { keys: keys.into_iter().map(|key| key.to_string()).collect(), ..self }
+    }
+}
+
 fn reason(agent: &Suspect, error: &Error) -> Option<Reason> {
-    let (config, path) = (&agent.config, error.parts(Part::Path).next());
+    [in_network, in_settings, in_path, damaged_file].iter().find_map(|find| find(agent, error))
+}
+
+fn in_network(agent: &Suspect, error: &Error) -> Option<Reason> {
+    const INTERFACE: &str = "client.network_interface";
+    let (steps, reachable) = (agent.steps(), agent.reachable_address());
     let address = error.parts(Part::Address).next().unwrap_or("its address");
-    let keys = |keys: &[&str]| keys.iter().map(ToString::to_string).collect();
-    let (cause, keys, edit): (String, Vec<String>, &str) = match path {
+    let (host, port) = error.socket().unzip();
+    let set_address = |key: &str| steps.set_address(key, reachable.map(|it| it.ip));
+    Some(match () {
+        _ if error.is(AddressInUse) => {
+            let keys = keys_with(agent, |value| port.flatten().is_some_and(|port| *value == port));
+            let find = agent.look(["ss", "-ltunp"]).to("find the process that has the port");
+            let (fix, change) = match keys.first() {
+                Some(key) => ("stop that process, or change the port", ask_for_port(agent, key)),
+                None => ("stop that process", stop_other_process(agent)),
+            };
+            Reason::new(format!("another process listens on {address}"), fix, [find, change])
+                .keys(keys)
+        }
+        _ if error.is(AddressNotAvailable) => {
+            let keys = keys_with(agent, |value| host.is_some_and(|host| *value == host));
+            let cause =
+                format!("the agent binds to {address}, which is not an address of this host");
+            let keys = if keys.is_empty() { vec!["bind_addr".to_owned()] } else { keys };
+            let edits = keys.iter().map(|key| set_address(key)).collect::<Vec<_>>();
+            Reason::new(cause, "bind to an address of this host", edits).keys(keys)
+        }
+        _ if error.is_any(&[SeveralPrivateAddresses, NoPrivateAddress]) => Reason::new(
+            "bind_addr names no single address, and this host does not have exactly one private \
+             address",
+            "set bind_addr to the address that other agents can reach",
+            [set_address("bind_addr")],
+        )
+        .keys(["bind_addr"]),
+        _ if error.is(InterfaceUnknown) => Reason::new(
+            format!("this host has no interface for {}", agent.setting(INTERFACE)),
+            "name an interface of this host",
+            [match reachable {
+                Some(address) => steps.set(INTERFACE, address.interface.as_str()),
+                None => steps.ask(INTERFACE, "<INTERFACE>", "the interface for the tasks' ports"),
+            }],
+        )
+        .keys([INTERFACE]),
+        _ => return None,
+    })
+}
+
+fn ask_for_port(agent: &Suspect, key: &str) -> Step {
+    let mut step = agent.steps().ask(key, "<PORT>", "a free port");
+    // Consul refuses a number in quotes.
+    step.edit.iter_mut().for_each(|edit| edit.text = edit.text.replace("\"<PORT>\"", "<PORT>"));
+    step
+}
+
+fn stop_other_process(agent: &Suspect) -> Step {
+    agent.run(Risk::MayInterrupt, ["kill", "<PID>"]).blank("<PID>", "the ID of that process")
+}
+
+fn in_settings(agent: &Suspect, error: &Error) -> Option<Reason> {
+    const REJOIN: &str = "server_rejoin_age_max";
+    let (config, steps) = (&agent.config, agent.steps());
+    Some(match () {
         _ if error.is(KeyPairMismatch) => {
             let [cert, key] = ["cert_file", "key_file"].map(|name| config.rpc_tls_key(name));
-            let cause =
-                format!("{} is not the key of {}", agent.setting(&key), agent.setting(&cert));
-            (cause, vec![cert, key], "use a certificate and a key that were issued together")
+            Reason::new(
+                format!("{} is not the key of {}", agent.setting(&key), agent.setting(&cert)),
+                "use a certificate and a key that were issued together",
+                [steps.ask(&key, "<KEY_FILE>", format!("the key of {}", agent.setting(&cert)))],
+            )
+            .keys([cert, key])
         }
-        _ if error.is(AddressInUse) => (
-            format!("another process listens on {address}"),
-            keys_with(agent, |value| {
-                error.socket().and_then(|it| it.1).is_some_and(|p| *value == p)
-            }),
-            "stop that process, or give the agent another port",
-        ),
-        _ if error.is(AddressNotAvailable) => (
-            format!("the agent binds to {address}, which is not an address of this host"),
-            keys(&["bind_addr", "client_addr", "addresses.http", "addresses.rpc"]),
-            "bind to an address of this host",
-        ),
-        _ if error.is_any(&[SeveralPrivateAddresses, NoPrivateAddress]) => (
-            "bind_addr names no single address, and this host does not have exactly one private \
-             address"
-                .into(),
-            keys(&["bind_addr"]),
-            "set bind_addr or advertise_addr to the address that other agents can reach",
-        ),
-        _ if error.is(GossipKeyInvalid) => (
-            "the gossip key is not 16, 24 or 32 bytes long".into(),
-            keys(&[config.encrypt_key()]),
+        _ if error.is(GossipKeyInvalid) => Reason::new(
+            "the gossip key is not 16, 24 or 32 bytes long",
             "copy the whole gossip key from another agent",
-        ),
-        _ if error.is(OfflineTooLong) => (
-            "the server was off for longer than server_rejoin_age_max".into(),
-            keys(&["server_rejoin_age_max", "data_dir"]),
-            "if the data directory belongs to this cluster, raise server_rejoin_age_max",
-        ),
-        _ if error.is(DataDirInUse) => (
+            [steps.ask(config.encrypt_key(), "<GOSSIP_KEY>", "the key that the members use")],
+        )
+        .keys([config.encrypt_key()]),
+        _ if error.is(OfflineTooLong) => Reason::new(
+            format!("the server was off for longer than {REJOIN}"),
+            format!("if the data directory belongs to this cluster, raise {REJOIN}"),
+            [steps.ask(REJOIN, "<DURATION>", "longer than the server was off, such as 720h")],
+        )
+        .keys([REJOIN, "data_dir"]),
+        _ if error.is(DataDirInUse) => Reason::new(
             format!("another Nomad process uses {}", agent.setting("data_dir")),
-            keys(&["data_dir"]),
-            "stop that process, or give each agent its own data_dir",
-        ),
-        Some(path) if error.is_any(&[PermissionDenied, NotPermitted, NoSuchFile]) => {
-            let (cause, edit) = match error.is(NoSuchFile) {
-                true => (format!("{path} does not exist"), "create the path, or fix the setting"),
-                false => (
-                    format!("the agent's user may not use {path}"),
-                    "give the agent's user access to the path",
-                ),
-            };
-            let names_it = |text: &str| text.len() > 1 && path.starts_with(text);
-            (cause, keys_with(agent, |value| value.as_str().is_some_and(names_it)), edit)
-        }
-        _ if error.is(InterfaceUnknown) => (
-            format!("this host has no interface for {}", agent.setting("client.network_interface")),
-            keys(&["client.network_interface"]),
-            "name an interface of this host",
-        ),
-        _ => return damaged_file(agent, error),
+            "give each agent its own data_dir, or stop that process",
+            [agent.look(["pgrep", "-a", "nomad"]).to("find it"), stop_other_process(agent)],
+        )
+        .keys(["data_dir"]),
+        _ => return None,
+    })
+}
+
+fn in_path(agent: &Suspect, error: &Error) -> Option<Reason> {
+    let path = error.parts(Part::Path).next()?;
+    let names_it = |text: &str| text.len() > 1 && path.starts_with(text);
+    let keys = keys_with(agent, |value| value.as_str().is_some_and(names_it));
+    let reason = if error.is(NoSuchFile) {
+        let step = match keys.iter().find(|key| agent.config.text(key) == Some(path)) {
+            Some(key) => agent.steps().ask(key, "<PATH>", "the right path"),
+            None => Step::by_hand(Risk::Safe, format!("create {path}")).on(agent.steps().place),
+        };
+        Reason::new(format!("{path} does not exist"), "create the path, or fix the setting", [step])
+    } else {
+        error.is_any(&[PermissionDenied, NotPermitted]).then_some(())?;
+        let give = agent.run(Risk::MayInterrupt, ["chown", "<USER>", path]);
+        Reason::new(
+            format!("the agent's user may not use {path}"),
+            "give the agent's user access to the path",
+            [agent.look(["namei", "-l", path]), give.blank("<USER>", "the agent's user")],
+        )
     };
-    Some(Reason { cause, keys, edit: edit.to_owned() })
+    Some(reason.keys(keys))
 }
 
 fn damaged_file(agent: &Suspect, error: &Error) -> Option<Reason> {
     let config = &agent.config;
-    let file = match () {
-        _ if error.is(KeyringUnusable) => config.keyring_file(),
-        _ if error.is(NodeIdUnusable) && config.get("node_id").is_none() => {
-            config.state_path("node-id")
+    let (file, risk, condition) = match () {
+        _ if error.is(KeyringUnusable) => {
+            let condition = format!("check that {} has the cluster's key, ", config.encrypt_key());
+            (config.keyring_file(), Risk::MayInterrupt, condition)
         }
-        _ if !error.is(DatabaseDamaged) => None,
-        _ if error.is(ClientStateFailed) => config.client_state_path("state.db"),
-        _ => config.state_path("raft/raft.db").filter(|_| error.is(RaftStateFailed)),
-    }?;
-    let (cause, edit) = (format!("{file} is damaged"), format!("move {file} to another place"));
-    Some(Reason { cause, keys: vec!["data_dir".to_owned()], edit })
+        _ if error.is(NodeIdUnusable) && config.get("node_id").is_none() => {
+            (config.state_path("node-id"), Risk::MayInterrupt, String::new())
+        }
+        _ if !error.is(DatabaseDamaged) => return None,
+        _ if error.is(ClientStateFailed) => {
+            (config.client_state_path("state.db"), Risk::RestartsTasks, String::new())
+        }
+        _ => (
+            config.state_path("raft/raft.db").filter(|_| error.is(RaftStateFailed)),
+            Risk::RisksData,
+            "only if the other servers have a leader, ".to_owned(),
+        ),
+    };
+    let file = file?;
+    let step = agent.steps().move_away(risk, Some(file.clone()), "the damaged file");
+    let fix = format!("{condition}move {file} to another place");
+    Some(Reason::new(format!("{file} is damaged"), fix, [step]).keys(["data_dir"]))
 }
 
 fn keys_with(agent: &Suspect, is_wanted: impl Fn(&serde_json::Value) -> bool) -> Vec<String> {

@@ -51,7 +51,22 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
         .seen(quorum.source("/v1/status/peers"), format!("the peers are {}", list(peers)))
         .seen(quorum.source("/v1/agent/members"), format!("no member has the address {old}"))
         .with(local.as_ref(), |fault, agent| fault.written_in(agent, ["data_dir"]));
-    Ok(Some(with_fix(fault, product, &folder)))
+    let server = AgentSteps::named(cluster, product, own.name);
+    // A server that has met a server with state starts no cluster until its own next start.
+    let restarts = new.iter().map(|name| AgentSteps::named(cluster, product, name).restart());
+    let fault = fault
+        .fix(
+            Risk::RisksData,
+            format!(
+                "move {folder} to another place, and restart the servers. If you need the old \
+                 state, recover it with peers.json instead"
+            ),
+        )
+        .steps([server.stop(), server.move_raft_state()])
+        .steps(restarts)
+        .step(server.start())
+        .explains([State::NoLeader(product), State::ServersApart(product)]);
+    Ok(Some(fault))
 }
 
 /// A new server that has met a server with state, and so starts no cluster.
@@ -62,19 +77,12 @@ fn held_back(agent: &Suspect) -> Option<Fault> {
         .cause("another server has the state of an earlier cluster, and that state has no leader")
         .likely()
         .logged_by(agent, logged);
-    Some(with_fix(fault, agent.product(), "the raft directory of the server that the log names"))
-}
-
-fn with_fix(fault: Fault, product: Product, folder: &str) -> Fault {
-    let steps = [
-        "if you need the old state, recover it with peers.json instead of these steps".to_owned(),
-        "stop all servers".to_owned(),
-        format!("move {folder} to another place"),
-        "start all servers".to_owned(),
-    ];
-    fault
-        .fix_steps(Risk::RisksData, steps)
-        .explains([State::NoLeader(product), State::ServersApart(product)])
+    let other = logged.error.socket().map_or("the server that the log names", |(host, _)| host);
+    let product = agent.product();
+    let fault = fault
+        .fix(Risk::Safe, format!("run nclu on {other}, which shows that state and its directory"))
+        .step(super::fixes::diagnose_on(other));
+    Some(fault.explains([State::NoLeader(product), State::ServersApart(product)]))
 }
 
 /// `None` for a snapshot that has no IDs.

@@ -27,6 +27,10 @@ pub const RULE: Rule = Rule {
 /// The first of these that is set is the token for an agent's own calls.
 const TOKEN_KEYS: [&str; 4] =
     ["acl.tokens.agent", "acl_agent_token", "acl.tokens.default", "acl_token"];
+const SECRET_ID: &str = "<SECRET_ID>";
+const NEW_SECRET: &str = "the SecretID of the new token";
+const NOMAD_RULES: &str = "agent_prefix \"\" { policy = \"read\" } \
+    node_prefix \"\" { policy = \"write\" } service_prefix \"\" { policy = \"write\" }";
 const ALIVE: i64 = 1;
 /// In a larger cluster, a new agent may put off its first update for longer than nclu waits.
 const MAX_MEMBERS: usize = 500;
@@ -68,22 +72,33 @@ fn check_consul<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault>
         Identity::ConnectedConsul(own) => &own.config.datacenter,
         _ => agent.config.text("datacenter").unwrap_or("dc1"),
     };
-    let is_saved = agent.config.is_on("acl.enable_token_persistence");
-    let keep = (!is_saved).then_some("put the token in acl.tokens.agent too, for the next start");
-    let steps = ["create a token for this node", "set that token as the agent token"];
-    let node = format!("{}:{datacenter}", agent.name);
+    let create = create_token(&agent.name, datacenter);
+    let in_files = agent.steps().ask(TOKEN_KEYS[0], SECRET_ID, NEW_SECRET);
+    // With auto_encrypt, the agent opens no port until the servers have accepted its token.
+    let is_closed = agent.has(Sign::NoAnswer);
+    let set = agent.consul_command(Risk::Safe, &["acl", "set-agent-token"], &["agent", SECRET_ID]);
+    let set = set.to("give the token to the agent").blank(SECRET_ID, NEW_SECRET);
+    let steps = match () {
+        _ if is_closed => vec![create, in_files, agent.restart()],
+        _ if agent.config.is_on("acl.enable_token_persistence") => vec![create, set],
+        _ => vec![create, in_files.to("for the next start"), set],
+    };
     let fault = agent
         .fault(Severity::Warning, "may not update its own node in the catalog")
         .cause(cause)
         .logged_by(agent, logged)
         .written_in(agent, [key.unwrap_or("acl.enabled")])
-        .fix_steps(Risk::Safe, steps.into_iter().chain(keep))
-        .command(["consul", "acl", "token", "create", "-node-identity", &node])
-        .command(["consul", "acl", "set-agent-token", "agent", "SECRET_ID"])
+        .fix(Risk::Safe, "create a token for this node, and set it as the agent token")
+        .steps(steps)
         .note_while(agent.is_fresh(cluster))
         .explains([State::CatalogStale(agent.name.clone())]);
-    // With auto_encrypt, the agent opens no port until the servers have accepted its token.
-    Some(if agent.has(Sign::NoAnswer) { fault.explains(agent.absence()) } else { fault })
+    Some(if is_closed { fault.explains(agent.absence()) } else { fault })
+}
+
+fn create_token(node: &str, datacenter: &str) -> Step {
+    let identity = format!("{node}:{datacenter}");
+    Step::run(Risk::Safe, ["consul", "acl", "token", "create", "-node-identity", &identity])
+        .to("create a token for the node")
 }
 
 fn check_nomad(cluster: &Cluster, agent: &Suspect) -> Option<Fault> {
@@ -101,14 +116,21 @@ fn check_nomad(cluster: &Cluster, agent: &Suspect) -> Option<Fault> {
         Some(_) => format!("the token in {KEY} does not have agent:read"),
         None => format!("Nomad's files set no {KEY}, and Consul denies Nomad's requests"),
     };
-    let edit = format!("set {KEY} to a token with agent:read, node:write and service:write");
+    let text = format!("set {KEY} to a token with agent:read, node:write and service:write");
+    let policy = format!("nomad-agent-{}", agent.name.replace('.', "-"));
+    let acl = |words: &[&str]| Step::run(Risk::Safe, ["consul", "acl"].iter().chain(words));
+    let steps = [
+        acl(&["policy", "create", "-name", &policy, "-rules", NOMAD_RULES]).to("create a policy"),
+        acl(&["token", "create", "-policy-name", &policy]).to("create a token with that policy"),
+        agent.steps().ask(KEY, SECRET_ID, NEW_SECRET),
+    ];
     let fault = agent
         .fault(Severity::Warning, "cannot use Consul, which refuses its token")
         .note_while(agent.is_fresh(cluster))
         .cause(cause)
         .logged_by(agent, logged)
         .written_in(agent, [KEY])
-        .fix_steps(agent.restart_risk(), [edit, agent.restart_step()])
+        .fix_and_restart(agent, text, steps)
         .explains(agent.without(Product::Consul));
     Some(fault)
 }
@@ -151,7 +173,7 @@ fn check_members(cluster: &Cluster) -> Seen<Vec<Fault>> {
         };
         let seen = format!("does not list {name}");
         let fault = fault.likely().same_cause(()).seen(consul::coordinates(), seen);
-        super::with_next_step(fault, None, name)
+        fault.look_on(name, "")
     });
     Ok(faults.collect())
 }

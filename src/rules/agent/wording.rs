@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use crate::model::agent::{Sign, Suspect};
 use crate::model::config::all_local_agents;
-use crate::parse::error::agent_log::{Activity, AgentError};
+use crate::parse::error::agent_log::AgentError;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::endpoints::local;
@@ -106,28 +106,6 @@ impl Suspect<'_> {
         })))
     }
 
-    /// How much a restart of the agent risks.
-    pub fn restart_risk(&self) -> Risk {
-        match self.product() == Product::Nomad && !self.config.is_server() {
-            true => Risk::RestartsClient,
-            false => Risk::MayInterrupt,
-        }
-    }
-
-    /// The step that makes the agent use a changed setting.
-    pub fn restart_step(&self) -> String {
-        let verb = if self.has(Sign::NotRunning) { "start" } else { "restart" };
-        format!("{verb} {} on this host", self.product())
-    }
-
-    /// The command that shows the end of the agent's log.
-    pub fn log_command(&self) -> Vec<&str> {
-        match self.log.map(|log| log.source.as_str()).filter(|source| source.contains('/')) {
-            Some(file) => vec!["tail", "-n", "50", file],
-            None => vec!["journalctl", "-n", "50", "-t", self.product().program()],
-        }
-    }
-
     /// `tls.ca_file (/etc/ca.pem)`, or the key alone if it has no text.
     pub fn setting(&self, key: &str) -> String {
         self.config.text(key).map_or(key.to_owned(), |value| format!("{key} ({value})"))
@@ -158,23 +136,4 @@ impl Fault {
             }
         })
     }
-}
-
-/// For a failed sign of life without a cause: what the agent has logged, and where to look next.
-/// `agent` is `None` for an agent on another host, which `node` names.
-pub fn with_next_step(fault: Fault, agent: Option<&Suspect>, node: &str) -> Fault {
-    let Some(agent) = agent else {
-        let step = format!("run nclu on {node} as root, so that nclu can read the agent's log");
-        return fault.fix(Risk::Safe, step).command(["nclu", "doctor"]);
-    };
-    let fault = fault.caused_by([State::AgentRefused(agent.product(), agent.name.clone())]);
-    let Some(log) = agent.log else {
-        let step = "nclu has not read the agent's log. Run nclu as root, or watch the log";
-        return fault.fix(Risk::Safe, step).command([agent.product().program(), "monitor"]);
-    };
-    let latest = [Activity::Joining, Activity::Rpc].map(|activity| agent.errors(activity).next());
-    fault
-        .with(latest.into_iter().flatten().next(), |fault, logged| fault.logged_by(agent, logged))
-        .fix(Risk::Safe, format!("read the agent's log in {}", log.source))
-        .command(agent.log_command())
 }

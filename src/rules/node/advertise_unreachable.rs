@@ -1,5 +1,6 @@
 use std::net::IpAddr;
 
+use crate::model::agent::MAX_PEERS;
 use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
@@ -71,19 +72,38 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
             .cause(format!("{ip} is {kind}. Nomad may pick this address when advertise is not set"))
             .seen(source, format!("{} has the address {ip}", subject.name))
             .fix(
-                if subject.kind == Kind::Node { Risk::RestartsClient } else { Risk::MayInterrupt },
-                "set http, rpc and serf in the agent's advertise block to the machine's own \
-                 address, and restart the agent",
-            );
+                Risk::Safe,
+                "set the machine's own address in the agent's advertise block, and restart the agent",
+            )
+            .steps(steps(cluster, subject, ip));
             let is_server = subject.kind == Kind::Server;
             let cut_off = cut_off.iter().filter(|_| is_server);
+            let restarts = cut_off.clone().take(MAX_PEERS);
             let fault = fault
+                .steps(restarts.map(|it| AgentSteps::of_node(cluster, &it.id, &it.name).restart()))
                 .caused_by(is_server.then(|| State::AddressWrong(Product::Nomad, ip.to_string())))
                 .explains(cut_off.map(|it| State::AgentMissing(Product::Nomad, it.name.clone())));
             Some(with_setting(cluster, subject, ip, fault))
         },
     );
     Ok(faults.collect())
+}
+
+fn steps(cluster: &Cluster, agent: &Subject, wrong: &IpAddr) -> Vec<Step> {
+    let mut servers = cluster.already_read(nomad::members()).into_iter().flat_map(|it| &it.members);
+    let server = servers.find(|it| agent.kind == Kind::Server && it.name == agent.name);
+    let (name, keys) = match server {
+        Some(server) => {
+            let addresses =
+                [("advertise.rpc", &server.tags.rpc_addr), ("advertise.serf", &server.addr)];
+            let keys = addresses.into_iter().filter(|(_, ip)| ip.parse() == Ok(*wrong));
+            let name = server.name.rsplit_once('.').map_or(&*server.name, |(name, _)| name);
+            (name, keys.map(|(key, _)| key).collect())
+        }
+        None => (agent.name.as_str(), vec!["advertise.http"]),
+    };
+    let steps = AgentSteps::named(cluster, Product::Nomad, name);
+    keys.iter().map(|key| steps.set_address(key, None)).chain([steps.restart()]).collect()
 }
 
 /// Names the line that sets the address, if the agent runs on this host.

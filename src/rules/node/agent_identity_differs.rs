@@ -2,7 +2,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use crate::model::agent::connected_suspect;
 use crate::model::config::{Identity, Local, local_agents};
-use crate::rules::agent::with_next_step;
+use crate::rules::agent::fixes::{connected_steps, with_next_step};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::nomad::{Agent, NodeStub, short_id};
@@ -51,7 +51,8 @@ fn check_connected(cluster: &Cluster, agent: &Agent) -> Seen<Option<Fault>> {
         || (!name.is_empty() && *name != node.name);
     let own = if name.is_empty() { format!("at {ip}") } else { format!("{name} ({ip})") };
     Ok(differs.then(|| {
-        shared_id(cluster, node, &own, |other| advertised_ip(other) != Some(ip))
+        let steps = connected_steps(cluster, Product::Nomad);
+        shared_id(cluster, node, &own, &steps, |other| advertised_ip(other) != Some(ip))
             .seen(nomad::agent(), format!("the client {own} has the node ID {id}"))
     }))
 }
@@ -66,7 +67,8 @@ fn check_local_client(cluster: &Cluster, local: &Local, node: &NodeStub) -> Opti
         && node.address.parse().is_ok_and(|ip| !is_own(ip))
         && local.config.get("advertise.http").is_none();
     differs.then(|| {
-        shared_id(cluster, node, name, |other| advertised_ip(other).is_some_and(|ip| !is_own(ip)))
+        let is_other = |other: &Agent| advertised_ip(other).is_some_and(|ip| !is_own(ip));
+        shared_id(cluster, node, name, &AgentSteps::of_local(local), is_other)
             .seen("this host", format!("the client's data directory has the node ID {}", node.id))
     })
 }
@@ -75,6 +77,7 @@ fn shared_id(
     cluster: &Cluster,
     node: &NodeStub,
     own: &str,
+    own_steps: &AgentSteps,
     is_other: impl Fn(&Agent) -> bool,
 ) -> Fault {
     let listed = format!("{} ({})", node.name, node.address);
@@ -83,15 +86,8 @@ fn shared_id(
             "two clients have the node ID {} in the file client-id of their data directories",
             short_id(&node.id)
         ))
-        .seen(nomad::nodes(), format!("node {} is {listed}", node.id))
-        .fix_steps(
-            Risk::RisksData,
-            [
-                "on the machine with the copied data directory, stop the client and its tasks",
-                "remove the directory named client from the copied data directory",
-                "restart both clients",
-            ],
-        );
+        .seen(nomad::nodes(), format!("node {} is {listed}", node.id));
+    let fault = with_new_id(cluster, fault, node, own_steps);
     let other = cluster.node(&node.id).and_then(|node| {
         let scheme = if node.tls_enabled { "https" } else { "http" };
         cluster.get(nomad::agent().at(Some(&format!("{scheme}://{}", node.http_addr))))
@@ -100,6 +96,23 @@ fn shared_id(
         true => fault.seen(nomad::agent(), format!("{listed} reports the same node ID")),
         false => fault.likely(),
     }
+}
+
+/// The client that registered last is the one that the cluster lists, and is usually the copy.
+pub(super) fn with_new_id(
+    cluster: &Cluster,
+    fault: Fault,
+    listed: &NodeStub,
+    other: &AgentSteps,
+) -> Fault {
+    let copy = AgentSteps::named(cluster, Product::Nomad, &listed.name);
+    let text = format!(
+        "start {} without its client state, and stop the tasks that it leaves behind. If the other \
+         machine has the copy, swap the two machines in these steps",
+        listed.name
+    );
+    let move_state = copy.move_away(Risk::RisksData, None, "client");
+    fault.fix(Risk::Safe, text).steps([copy.stop(), move_state, copy.start(), other.restart()])
 }
 
 fn check_consul(cluster: &Cluster) -> Seen<Option<Fault>> {
@@ -136,7 +149,7 @@ fn check_consul(cluster: &Cluster) -> Seen<Option<Fault>> {
     )
     .note_while(local.as_ref().is_some_and(|local| local.is_fresh(cluster)))
     .caused_by([State::CatalogRefuses(name.clone())]);
-    Ok(Some(with_next_step(fault, local.as_ref(), &format!("{name} ({address})"))))
+    Ok(Some(with_next_step(fault, local.as_ref(), name, address)))
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@ use itertools::Itertools;
 use crate::model::agent::{Sign, Suspect, connected_suspect, evidence, outsiders, suspects};
 use crate::model::quorum::{Quorum, consul_agent, quorums};
 use crate::model::settings::AgentSettings;
-use crate::rules::agent::with_next_step;
+use crate::rules::agent::fixes::with_next_step;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::consul::Node;
@@ -19,7 +19,8 @@ pub const RULE: Rule = Rule {
         written its node to the catalog, but is not in the servers' LAN gossip pool.",
     not_a_fault: "An agent that has just started. An agent that names no member of this cluster. A \
         Nomad client, which `client-not-registered` reports. An external node in Consul's catalog.",
-    fix: "Run nclu as root on the agent's machine, so that nclu can read the agent's log.",
+    fix: "Run nclu as root on the agent's machine, so that nclu can read the agent's log. If \
+        the machine of a catalog node is gone, remove the node with `PUT /v1/catalog/deregister`.",
     check: |cluster| for_each::cluster(cluster, check),
 };
 
@@ -96,7 +97,7 @@ fn check_knows_servers(cluster: &Cluster) -> Option<Fault> {
     let is_in_use = cluster.snapshot.connection.consul_named || cluster.uses_consul();
     let agent = (local.is_some() || is_in_use).then(|| cluster.get(consul::agent()).ok())??;
     agent.stats.consul.known_servers.as_ref().filter(|known| *known == "0")?;
-    let names_none = local.as_ref().is_some_and(|local| {
+    let names_none = local.as_ref().filter(|local| {
         local.is_complete()
             && local.config.join_keys().iter().all(|it| local.config.get(it).is_none())
     });
@@ -106,11 +107,15 @@ fn check_knows_servers(cluster: &Cluster) -> Option<Fault> {
         .seen(consul::agent(), "known_servers is 0")
         .explains([State::NoLeader(Product::Consul)]);
     Some(match names_none {
-        true => fault
+        Some(local) => fault
             .without_fix()
             .cause("the agent's configuration has no retry_join")
-            .fix(Risk::MayInterrupt, "list the servers in retry_join, and restart the agent"),
-        false => {
+            .fix_and_restart(
+                local,
+                "list the servers in retry_join",
+                [local.steps().ask_for_server("retry_join")],
+            ),
+        None => {
             let by_log = local.iter().flat_map(Suspect::ruled_out);
             fault.cause_not_found(
                 "the agent knows no server",
@@ -154,8 +159,7 @@ fn not_joined(
     .with(local, |fault, local| fault.written_in(local, join_keys(product)))
     .note_while(local.is_some_and(|local| local.is_fresh(cluster)))
     .explains([State::AgentMissing(product, name.to_owned())]);
-    let host = if address.is_empty() { name.to_owned() } else { format!("{name} ({address})") };
-    with_next_step(fault, local, &host)
+    with_next_step(fault, local, name, address)
 }
 
 #[cfg(test)]

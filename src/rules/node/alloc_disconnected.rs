@@ -3,9 +3,10 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use jiff::SignedDuration;
 
+use crate::rules::agent::fixes::start_on;
 use crate::rules::prelude::*;
-use crate::snapshot::Time;
 use crate::snapshot::nomad::Alloc;
+use crate::snapshot::{Product, Time};
 use crate::text::prose::plain;
 
 pub const RULE: Rule = Rule {
@@ -71,6 +72,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
             "restore the node. Or, before you replace the tasks, find out whether the tasks \
              still run on the node",
         )
+        .steps(nodes.iter().map(|name| start_on(Product::Nomad, name)))
         .note_while(unreplaced.iter().all(|alloc| cluster.is_fresh(alloc.modify_time)))
         .caused_by(unreplaced.iter().map(|alloc| State::NodeDown(alloc.node_id.clone())))
         .explains([State::NotRunning(group.into())]);
@@ -88,7 +90,9 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
                 format!("the replacement is due at {due}"),
             )
             .in_job_file(group.job, format!("{}/ReschedulePolicy", group.path()))
+            .without_fix()
             .fix(Risk::Safe, "wait. For the next time, lower delay in the reschedule block")
+            .step(Step::wait("the replacement is due", (-cluster.age(due)).as_secs().max(0) as u64))
     });
     Ok(Some(unreplaced.iter().fold(fault, |fault, alloc| {
         let age = duration(cluster.age(alloc.modify_time));

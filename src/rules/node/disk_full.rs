@@ -1,5 +1,6 @@
 use crate::model::settings::AgentSettings;
 use crate::model::task::failure::nodes_without_space;
+use crate::rules::agent::fixes::free_space;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::NodeStub;
 use crate::snapshot::{Failure, FailureKind};
@@ -52,6 +53,8 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
         disk.inodes_used_percent,
         disk.available >> 20
     );
+    let settings = AgentSettings::of_nearby_node(cluster, &node.id, &node.name);
+    let folder = settings.text("client.alloc_dir").or(settings.text("data_dir")).unwrap_or("/");
     let fault = Fault::new(
         if task_reports_no_space { Severity::Error } else { Severity::Warning },
         node,
@@ -63,14 +66,12 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
          actual disk usage",
     )
     .seen(nomad::node_usage(&node.id), usage)
-    .set_by(
-        &AgentSettings::of_nearby_node(cluster, &node.id, &node.name),
-        ["client.alloc_dir", "data_dir"],
-    )
+    .set_by(&settings, ["client.alloc_dir", "data_dir"])
     .fix(
         Risk::Safe,
         "free space on that disk: remove old images, logs and the directories of dead allocations",
     )
+    .steps(free_space(&Place::node(&node.name), folder, resource == "inodes"))
     .caused_by([State::DiskFull(node.id.clone())])
     .explains(task_reports_no_space.then(|| State::DiskFull(node.id.clone())));
     Ok(Some(fault))

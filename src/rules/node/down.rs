@@ -1,6 +1,7 @@
 use crate::model::config::local_agents;
 use crate::model::settings::is_on_this_host;
 use crate::parse::error::ErrorKind;
+use crate::rules::agent::fixes::{diagnose_on, start_on};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::nomad::NodeStub;
@@ -15,8 +16,9 @@ pub const RULE: Rule = Rule {
         registered again with the same name. A node that went down more than an hour ago is a \
         note unless a job still waits for the node. So is a node without allocations, for the \
         settle time.",
-    fix: "Restore the agent or its network. If the machine is permanently gone, `nomad system gc` \
-        removes the node.",
+    fix: "Restore the agent or its network. If the machine is permanently gone, Nomad removes the \
+        node after a day. `nomad system gc` does so at once, but also deletes every dead job, \
+        allocation and evaluation for good.",
     check: |cluster| for_each::node(cluster, check),
 };
 
@@ -56,8 +58,8 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
             let text = format!("{} missed its heartbeat at {time}", node.name);
             fault.seen(nomad::node(&node.id), text)
         })
-        .fix(Risk::Safe, "check that the machine is up, and read the log of its Nomad agent")
-        .command(["nomad", "node", "status", "-verbose", &node.id])
+        .fix(Risk::Safe, "check that the machine is up, and start its Nomad agent")
+        .steps([start_on(Product::Nomad, &node.name), diagnose_on(&node.name)])
         .note_while(recently_lost == 0 && missed.is_some_and(|time| cluster.is_fresh(time)))
         .caused_by([State::AgentCannotStart(node.id.clone()), State::NodeFlaps(node.id.clone())])
         .caused_by([State::AgentMissing(Product::Nomad, node.name.clone())])
@@ -69,7 +71,9 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
     Ok(Some(match is_stopped_here {
         true => fault
             .cause("the node is this host, and nclu finds no Nomad agent running here")
-            .fix(Risk::Safe, "start the Nomad agent"),
+            .without_fix()
+            .fix(Risk::Safe, "start the Nomad agent")
+            .step(AgentSteps::of_node(cluster, &node.id, &node.name).start()),
         false => fault,
     }))
 }

@@ -75,7 +75,10 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
         })
         .fix(Risk::Safe, "make room for the replacement allocation, or stop the drain")
         .nclu_command("why", &[("--namespace", &group.job_key().namespace)], Some(&group.job.id))
-        .command(["nomad", "node", "drain", "-disable", &node.id])
+        .step(
+            Step::run(Risk::Safe, ["nomad", "node", "drain", "-disable", "-yes", &node.id])
+                .to("stop the drain"),
+        )
         .note_while(cluster.is_fresh(drain.started_at))
         .caused_by(keys().map(State::TasksCannotRun).chain(keys().map(State::ChecksCannotPass)))
         .explains([State::NodeTakesNoWork(node.id.clone())]);

@@ -2,6 +2,7 @@ use jiff::SignedDuration;
 
 use crate::model::settings::AgentSettings;
 use crate::parse::error::ErrorKind;
+use crate::rules::agent::fixes::{connected_steps, diagnose_on};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::nomad::NodeStub;
@@ -45,17 +46,20 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
             format!("{} missed its heartbeat at {}", node.name, list(missed.iter().rev())),
         )
         .fix(Risk::Safe, "read the log of the node's Nomad agent around these times")
-        .command(["nomad", "node", "status", "-verbose", &node.id])
+        .step(diagnose_on(&node.name))
         .caused_by([State::AgentMissing(Product::Nomad, node.name.clone())])
         .explains([State::NodeFlaps(node.id.clone()), State::NodeDown(node.id.clone())]);
     let server = AgentSettings::of_connected(cluster, Product::Nomad);
     let grace = server.value(GRACE_KEY).and_then(|it| it.as_i64());
     let grace = grace.map(SignedDuration::from_nanos).filter(|grace| *grace < DEFAULT_GRACE);
     Ok(Some(fault.with(grace, |fault, grace| {
+        let steps = connected_steps(cluster, Product::Nomad);
         fault
             .cause(format!("server.heartbeat_grace is only {grace:#}, and the default is 10s"))
             .set_by(&server, server.written(GRACE_KEY).map(|_| GRACE_KEY))
-            .fix(Risk::MayInterrupt, "raise heartbeat_grace, and restart one server at a time")
+            .without_fix()
+            .fix(Risk::Safe, "raise heartbeat_grace on each server, and restart one at a time")
+            .steps([steps.set(GRACE_KEY, format!("{DEFAULT_GRACE:#}")), steps.restart_server()])
     })))
 }
 

@@ -1,5 +1,6 @@
 use crate::model::settings::AgentSettings;
 use crate::parse::error::ErrorKind;
+use crate::rules::agent::fixes::diagnose_on;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::NodeStub;
 
@@ -29,6 +30,7 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
     let allocs = cluster.allocs_on(&node.id)?;
     if allocs.is_empty() && details.times_of(ErrorKind::WaitingForNodePool).next().is_some() {
         let settings = AgentSettings::of_nearby_node(cluster, &node.id, &node.name);
+        let steps = AgentSteps::of_node(cluster, &node.id, &node.name);
         let fault = fault
             .cause(format!(
                 "client.node_pool is \"{}\", and that pool does not exist",
@@ -39,12 +41,14 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
                 Risk::RestartsClient,
                 "create the pool in the authoritative region with `nomad node pool apply`. Or \
                  correct client.node_pool, and restart the client",
-            );
+            )
+            .step(steps.ask("client.node_pool", "<NODE_POOL>", "a pool in `nomad node pool list`"))
+            .step(steps.restart());
         return Ok(Some(fault));
     }
     let fault = fault
         .fix(Risk::Safe, "read the log of the node's Nomad agent")
-        .command(["nomad", "node", "status", "-verbose", &node.id]);
+        .step(diagnose_on(&node.name));
     Ok(Some(match allocs.iter().any(|alloc| !alloc.has_ended()) {
         true => {
             fault.likely().cause("the client has not yet reported the state of its allocations")

@@ -1,4 +1,4 @@
-use crate::model::quorum::{consul_agent, quorums};
+use crate::model::quorum::{Quorum, consul_agent, quorums};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 
@@ -46,7 +46,7 @@ fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
             "on each server, set acl.tokens.replication to a token with acl = \"write\". If that \
              does not help, look for \"replication\" in the leader's log",
         )
-        .command(["consul", "acl", "set-agent-token", "replication", "SECRET_ID"])
+        .steps(set_tokens(cluster))
         .note_while(cluster.is_fresh(success) || has_new_leader(cluster))
         .caused_by([State::DatacenterUnreachable(primary.clone())]);
     Ok(Some(match error.is_set() || success.is_set() {
@@ -57,6 +57,22 @@ fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
         // Without a token, the leader does not try.
         false => fault.likely().cause("the leader has no acl.tokens.replication"),
     }))
+}
+
+fn set_tokens(cluster: &Cluster) -> Vec<Step> {
+    const TOKEN: &str = "<REPLICATION_TOKEN>";
+    const MEANING: &str = "a token from the primary datacenter with acl = \"write\"";
+    let quorum = Quorum { cluster, product: Product::Consul, has_leader: true };
+    let servers = cluster.optionally(|| quorum.servers()).unwrap_or_default();
+    let steps = servers.iter().filter(|server| server.is_alive()).flat_map(|server| {
+        let steps = AgentSteps::named(cluster, Product::Consul, server.name);
+        let set = Step::run(Risk::Safe, ["consul", "acl", "set-agent-token", "replication", TOKEN]);
+        [
+            steps.ask("acl.tokens.replication", TOKEN, MEANING).to("for the next start"),
+            set.on(steps.place).to("give the token to the server").blank(TOKEN, "the same token"),
+        ]
+    });
+    steps.collect()
 }
 
 /// Each leader starts with an empty status.

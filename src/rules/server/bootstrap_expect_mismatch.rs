@@ -1,7 +1,11 @@
+use std::net::{IpAddr, SocketAddr};
+
 use itertools::Itertools;
 
-use crate::model::quorum::{Quorum, quorums};
+use crate::model::agent::connected_suspect;
+use crate::model::quorum::{Quorum, Server, quorums};
 use crate::model::settings::AgentSettings;
+use crate::rules::agent::fixes::start_on;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 
@@ -13,7 +17,8 @@ pub const RULE: Rule = Rule {
         own cluster.",
     not_a_fault: "A cluster that has already formed and has grown past `bootstrap_expect`. Servers \
         in other regions.",
-    fix: "Set the same `bootstrap_expect` on every server, and join that number of servers.",
+    fix: "Set the same `bootstrap_expect` on every server, and join that number of servers. A \
+        lower value can split the cluster, if further servers start later.",
     check: |cluster| for_each::cluster(cluster, |cluster| for_each::of(quorums(cluster), check)),
 };
 
@@ -24,32 +29,48 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
     let self_elected = alive.iter().filter(|server| server.expects == Some(1)).collect_vec();
     let is_forming = !quorum.has_leader && voters.is_empty();
     let regions = incomplete_regions(&quorum)?;
-    let use_same_value =
-        "set the same bootstrap_expect on every server, and restart the servers that you changed";
-    let (summary, cause, risk, steps) = match values[..] {
-        _ if self_elected.len() > 1
-            && self_elected.iter().any(|server| !voters.contains(&server.address)) =>
-        {
+    let steps_of = |name: &str| AgentSteps::named(quorum.cluster, product, name);
+    let key =
+        if product == Product::Nomad { "server.bootstrap_expect" } else { "bootstrap_expect" };
+    let strays = self_elected.iter().filter(|it| !voters.contains(&it.address)).collect_vec();
+    let (summary, cause, fix, steps) = match values[..] {
+        _ if self_elected.len() > 1 && !strays.is_empty() => (
+            "is split into several clusters",
+            format!(
+                "{} each have bootstrap_expect = 1, so each server elected itself",
+                list(self_elected.iter().map(|server| server.name))
+            ),
+            format!(
+                "start {} without bootstrap_expect and without state. This keeps only the state of \
+                 the server that nclu talks to",
+                list(strays.iter().map(|server| server.name))
+            ),
+            (strays.iter().map(|server| steps_of(server.name)))
+                .flat_map(|it| [it.stop(), it.remove(key), it.move_raft_state(), it.start()])
+                .collect_vec(),
+        ),
+        [_, _, ..] if is_forming => {
+            let largest = values.iter().copied().fold(0, usize::max);
+            let wanted = if values.contains(&alive.len()) { alive.len() } else { largest };
+            let others = alive.iter().filter(|server| server.expects != Some(wanted));
+            let steps = others.flat_map(|server| {
+                let steps = steps_of(server.name);
+                let mut restart = steps.restart_server();
+                // Servers that are still to come could form a second cluster.
+                if server.expects > Some(wanted) {
+                    restart.risk = Risk::RisksData;
+                }
+                [steps.set(key, wanted), restart]
+            });
             (
-                "is split into several clusters",
+                "cannot form a cluster",
+                format!("the servers have different bootstrap_expect values: {}", list(&values)),
                 format!(
-                    "{} each have bootstrap_expect = 1, so each server elected itself",
-                    list(self_elected.iter().map(|server| server.name))
+                    "if the cluster is to have {wanted} servers, set that value on each server"
                 ),
-                Risk::RisksData,
-                vec![
-                    "choose the server whose state you want to keep",
-                    "empty the data_dir of the other servers",
-                    "start the other servers without bootstrap_expect = 1",
-                ],
+                steps.collect(),
             )
         }
-        [_, _, ..] if is_forming => (
-            "cannot form a cluster",
-            format!("the servers have different bootstrap_expect values: {}", list(&values)),
-            Risk::MayInterrupt,
-            vec![use_same_value],
-        ),
         [expected] if is_forming && alive.len() < expected && regions.len() > 1 => (
             "cannot form a cluster",
             format!(
@@ -58,17 +79,14 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
                 count(alive.len(), "server"),
                 list(&regions)
             ),
-            Risk::MayInterrupt,
-            vec!["set the same region on the servers of one cluster, and restart those servers"],
+            "set the same region on the servers of one cluster, and restart those servers".into(),
+            join_region(&quorum, &regions)?,
         ),
         [expected] if is_forming && alive.len() < expected => (
             "cannot form a cluster",
             format!("bootstrap_expect is {expected}, but only {} joined", alive.len()),
-            Risk::MayInterrupt,
-            vec![
-                "start the other servers, and check their retry_join. Or lower bootstrap_expect, \
-                 and restart the servers",
-            ],
+            "start the other servers, and check their retry_join".into(),
+            start_missing(&quorum, &alive),
         ),
         _ => return Ok(None),
     };
@@ -89,10 +107,37 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
                 .into_iter()
                 .chain((regions.len() > 1).then_some("region")),
         )
-        .fix_steps(risk, steps)
+        .fix(Risk::Safe, fix)
+        .steps(steps)
         .caused_by(are_too_few.then_some(State::ServersApart(product)))
         .explains([State::NoLeader(product)]);
     Ok(Some(fault))
+}
+
+/// Moves the servers of the other incomplete regions into the region that nclu talks to.
+fn join_region(quorum: &Quorum, incomplete: &[&String]) -> Seen<Vec<Step>> {
+    let (cluster, own) = (quorum.cluster, quorum.cluster.region()?);
+    let members = cluster.get(nomad::members())?.members.iter();
+    let others =
+        members.filter(|it| it.tags.region != own && incomplete.contains(&&it.tags.region));
+    let steps = others.flat_map(|member| {
+        let name = member.name.rsplit_once('.').map_or(&*member.name, |(name, _)| name);
+        let steps = AgentSteps::named(cluster, Product::Nomad, name);
+        [steps.set("region", own), steps.restart_server()]
+    });
+    Ok(steps.collect())
+}
+
+/// The servers that the files of this host name, and that have not joined.
+fn start_missing(quorum: &Quorum, alive: &[Server]) -> Vec<Step> {
+    let Some(agent) = connected_suspect(quorum.cluster, quorum.product) else { return Vec::new() };
+    // A name may stand for a server that has joined.
+    let addresses = agent.config.join_hosts().into_iter().filter(|it| it.parse::<IpAddr>().is_ok());
+    let has_joined = |ip: &&str| {
+        let mut joined = alive.iter().filter_map(|it| it.address.parse::<SocketAddr>().ok());
+        joined.any(|address| address.ip().to_string() == *ip)
+    };
+    addresses.filter(|ip| !has_joined(ip)).map(|ip| start_on(quorum.product, ip)).collect()
 }
 
 /// The Nomad regions that have fewer live servers than those servers expect.
@@ -133,10 +178,10 @@ mod tests {
 
     #[test]
     fn distinguishes_three_reasons_for_not_forming() {
-        never_formed(expecting(["3", "3", "5"]))
+        let lowered = never_formed(expecting(["3", "3", "5"]))
             .fires(&RULE, &["different bootstrap_expect values"]);
-        let too_few = never_formed(expecting(["5", "5", "5"])).fires(&RULE, &["is 5, but only 3"]);
-        assert_eq!(too_few.fix.risk, Risk::MayInterrupt);
+        assert_eq!(lowered.fix.risk, Risk::RisksData);
+        never_formed(expecting(["5", "5", "5"])).fires(&RULE, &["is 5, but only 3"]);
         expecting(["1", "1", "1"])
             .edit("nomad /v1/status/peers", |peers| *peers = json!(["10.0.0.2:4647"]))
             .fires(&RULE, &["each server elected itself"]);

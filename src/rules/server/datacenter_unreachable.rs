@@ -1,7 +1,8 @@
 use itertools::Itertools;
 
-use crate::model::quorum::consul_agent;
+use crate::model::quorum::{Quorum, consul_agent};
 use crate::model::settings::AgentSettings;
+use crate::rules::agent::fixes::start_on;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::consul::Agent;
@@ -39,13 +40,26 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
             .seen(consul::datacenters(), format!("lists only {}", list(known)))
             .set_by(&settings, ["primary_datacenter", "retry_join_wan"])
             .fix(
-                Risk::MayInterrupt,
-                "on the servers, check primary_datacenter, list the primary's servers in \
-                 retry_join_wan, and restart one server at a time. Open port 8302 for TCP and UDP",
-            );
+                Risk::Safe,
+                "if primary_datacenter is right, join a server of that datacenter, and list it in \
+                 retry_join_wan on each server. Port 8302 must be open for TCP and UDP",
+            )
+            .steps(join_primary(cluster));
         faults.push(fault);
     }
     Ok(faults)
+}
+
+fn join_primary(cluster: &Cluster) -> Vec<Step> {
+    const PRIMARY: &str = "<PRIMARY_SERVER>";
+    let quorum = Quorum { cluster, product: Product::Consul, has_leader: true };
+    let servers = cluster.optionally(|| quorum.servers()).unwrap_or_default();
+    let steps = servers.iter().filter(|server| server.is_alive()).flat_map(|server| {
+        let steps = AgentSteps::named(cluster, Product::Consul, server.name);
+        let edit = steps.set("retry_join_wan", json!([PRIMARY])).to("for the next start");
+        [edit, Step::run(Risk::Safe, ["consul", "join", "-wan", PRIMARY]).on(steps.place)]
+    });
+    steps.map(|step| step.blank(PRIMARY, "the address of a server of the primary")).collect()
 }
 
 fn check_known(cluster: &Cluster, agent: &Agent, name: &str) -> Seen<Option<Fault>> {
@@ -60,7 +74,8 @@ fn check_known(cluster: &Cluster, agent: &Agent, name: &str) -> Seen<Option<Faul
         let fault = fault
             .cause_not_found("no server of that datacenter answers gossip", ["a graceful leave"])
             .seen(consul::wan_members(), list(states))
-            .fix(Risk::Safe, "start the datacenter's servers, or open port 8302 for TCP and UDP");
+            .fix(Risk::Safe, "start the datacenter's servers, or open port 8302 for TCP and UDP")
+            .steps(failed.iter().map(|server| start_on(Product::Consul, &server.addr)));
         return Ok((!failed.is_empty()).then_some(fault));
     }
     let source = consul::leader_of(name);
@@ -90,7 +105,7 @@ fn check_known(cluster: &Cluster, agent: &Agent, name: &str) -> Seen<Option<Faul
 fn unreachable(agent: &Agent, name: &str) -> Fault {
     let summary = format!("Consul in {} cannot use datacenter {name}", agent.config.datacenter);
     Fault::warning(Subject::new(Kind::Server, Product::Consul.program()).part(name), summary)
-        .command(["consul", "members", "-wan"])
+        .look(["consul", "members", "-wan"])
         .explains([State::DatacenterUnreachable(name.to_owned())])
 }
 

@@ -28,16 +28,17 @@ fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
     let fault = Fault::note(subject, "Consul's gossip is not encrypted")
         .cause(format!("the agent {} has no encrypt key", agent.config.node_name))
         .seen(consul::agent(), "serf_lan.encrypted is false")
-        .fix_steps(
-            Risk::MayInterrupt,
+        .fix(Risk::Safe, "give every agent the same encrypt key, in three rounds of restarts")
+        .step(Step::look(["consul", "keygen"]).to("make a key"))
+        .steps(
             [
-                "on each agent, set encrypt to the same new key, set encrypt_verify_incoming and \
+                "on each agent, set encrypt to that key, set encrypt_verify_incoming and \
                  encrypt_verify_outgoing to false, and restart the agent",
                 "on each agent, remove encrypt_verify_outgoing, and restart the agent",
                 "on each agent, remove encrypt_verify_incoming, and restart the agent",
-            ],
-        )
-        .command(["consul", "keygen"]);
+            ]
+            .map(|round| Step::by_hand(Risk::MayInterrupt, round)),
+        );
     Ok(Some(fault))
 }
 

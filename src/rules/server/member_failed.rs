@@ -1,5 +1,6 @@
 use crate::model::quorum::{Member, Quorum, quorums};
 use crate::model::registry::Pairing;
+use crate::rules::agent::fixes::{diagnose_on, start_on};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 
@@ -44,10 +45,10 @@ fn check_member(quorum: &Quorum, member: &Member) -> Seen<Option<Fault>> {
         )
         .fix(
             Risk::Safe,
-            "check that the machine is up, and read the log of its agent. If the machine is \
-             permanently gone, remove the member with force-leave",
+            "check that the machine is up, and start its agent. If the machine is permanently \
+             gone, remove the member with force-leave",
         )
-        .command(quorum.members_command())
+        .steps([start_on(product, name), diagnose_on(name)])
         .caused_by([State::MemberFlaps(product, name.into())])
         .caused_by([State::ServerMissing(product, name.into()), State::NoLeader(product)])
         .caused_by((product == Product::Consul).then(|| State::ConsulAgentDown(name.into())));

@@ -4,6 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use crate::model::history::History;
 use crate::model::quorum::{Quorum, quorums};
 use crate::parse::error::agent_log::events::Change;
+use crate::rules::agent::fixes::diagnose_on;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 
@@ -65,7 +66,7 @@ fn fault(quorum: &Quorum, history: &History, name: &str, seen: &str, times: &[Ti
             "read the member's own log around these times. Look for restarts, a lack of CPU and \
              packet loss",
         )
-        .command(quorum.members_command())
+        .step(diagnose_on(name))
         .explains([State::MemberFlaps(product, name.to_owned())])
 }
 

@@ -26,16 +26,16 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let root = expiring(cluster, &mesh, "root", ca.root.as_ref()).map(|fault| {
         fault
             .cause("Consul does not renew the root by itself")
-            .fix_steps(
+            .fix(Risk::Safe, "give the CA a new root. Consul then replaces every leaf certificate")
+            .look(["consul", "connect", "ca", "get-config"])
+            .step(Step::edit(Edit::write("ca.json", "<CA_CONFIG>")).blank(
+                "<CA_CONFIG>",
+                "that configuration, with a new RootCert and PrivateKey, or a new RootPKIPath",
+            ))
+            .step(Step::run(
                 Risk::MayInterrupt,
-                [
-                    "save the CA's configuration as ca.json, and give the CA a new root in that \
-                     file: a new RootCert and PrivateKey, or a new RootPKIPath in Vault",
-                    "apply the file. Consul then replaces every leaf certificate",
-                ],
-            )
-            .command(["consul", "connect", "ca", "get-config"])
-            .command(["consul", "connect", "ca", "set-config", "-config-file=ca.json"])
+                ["consul", "connect", "ca", "set-config", "-config-file=ca.json"],
+            ))
     });
     let primary = mesh.agent.debug_config.primary_datacenter.clone();
     let signer = expiring(cluster, &mesh, "signing", ca.intermediate.as_ref()).map(|fault| {
@@ -48,7 +48,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
                 Risk::Safe,
                 "look for \"intermediate\" in the leader's log, and check the CA's settings",
             )
-            .command(["consul", "connect", "ca", "get-config"])
+            .look(["consul", "connect", "ca", "get-config"])
             .caused_by(primary.map(State::DatacenterUnreachable))
     });
     Ok(root.into_iter().chain(signer).collect())

@@ -29,7 +29,7 @@ fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
             "check that connect.enabled is true on the servers, and look for the CA's error in \
              the leader's log",
         )
-        .command(["consul", "connect", "ca", "get-config"])
+        .look(["consul", "connect", "ca", "get-config"])
         .caused_by(primary.map(State::DatacenterUnreachable));
     Ok(Some(fault))
 }

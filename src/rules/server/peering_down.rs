@@ -42,7 +42,11 @@ fn check_peering(cluster: &Cluster, peering: &Peering) -> Option<Fault> {
     if state == "TERMINATED" {
         let fault = fault
             .cause("the other cluster has deleted the peering")
-            .fix(Risk::Safe, "delete the peering here too, or establish it again with a new token");
+            .fix(Risk::Safe, "delete the peering here too, or establish it again with a new token")
+            .step(Step::run(
+                Risk::MayInterrupt,
+                ["consul", "peering", "delete", &format!("-name={name}")],
+            ));
         return Some(fault);
     }
     let (known, fix) = match addresses.is_empty() {
@@ -56,7 +60,7 @@ fn check_peering(cluster: &Cluster, peering: &Peering) -> Option<Fault> {
         ),
     };
     let fault = fault.cause_not_found(known, ["a peering that was deleted"]).fix(Risk::Safe, fix);
-    Some(fault.command(["consul", "peering", "read", &format!("-name={name}")]))
+    Some(fault.look(["consul", "peering", "read", &format!("-name={name}")]))
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 use crate::model::quorum::{Quorum, quorums};
 use crate::model::settings::AgentSettings;
+use crate::rules::agent::fixes::{diagnose_on, start_on};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -86,7 +87,11 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
             quorum.rejoin_advice(&servers)
         ),
     )
-    .command(quorum.members_command())
+    .look(quorum.members_command())
+    .steps(unhealthy.iter().map(|server| match server.is_alive() {
+        true => diagnose_on(server.name),
+        false => start_on(product, server.name),
+    }))
     .caused_by(non_voters.into_iter().map(|address| State::ServerNotVoting(product, address)))
     .explains(unhealthy.iter().map(|server| State::ServerMissing(product, server.name.into())));
     Ok(Some(match () {

@@ -86,7 +86,7 @@ fn fault(quorum: &Quorum, health: &Autopilot, summary: &str, known: &str) -> Fau
             "unless the servers are being restarted, look in their logs for missed heartbeats and \
              slow disk writes",
         )
-        .command([product.program(), "operator", "raft", "list-peers"])
+        .look([product.program(), "operator", "raft", "list-peers"])
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
 use crate::model::quorum::{Quorum, quorums};
+use crate::rules::agent::fixes::start_on;
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -8,8 +9,8 @@ pub const RULE: Rule = Rule {
         longer have. Nothing can be changed, placed or registered. Running tasks and templates \
         continue with stale data, so they can still look healthy.",
     not_a_fault: "An election that has ended when nclu checks again.",
-    fix: "Bring the servers back. If a majority is permanently lost, recover with `peers.json`. \
-        `remove-peer` does not work without a quorum.",
+    fix: "Bring the servers back. If a majority is permanently lost, recover with `peers.json`, \
+        which can lose data. `remove-peer` does not work without a quorum.",
     check: |cluster| for_each::of(quorums(cluster), check),
 };
 
@@ -30,7 +31,7 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
             fault.seen(quorum.source("/v1/agent/self"), text)
         })
         .fix(Risk::Safe, "run nclu as root on each server, so that nclu can read the server's log")
-        .command(quorum.members_command())
+        .look(quorum.members_command())
         .caused_by([State::NoLeader(product), State::CertificateRefused(product)])
         .explains([State::NoLeader(product)]);
     let Ok(peers) = quorum.peers() else {
@@ -56,12 +57,22 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
     Ok(Some(match () {
         _ if voters.is_empty() => fault.likely().cause("the servers have never formed a cluster"),
         _ if alive < needed => {
-            let restore =
-                format!("bring the missing servers back{}", quorum.rejoin_advice(&servers));
-            let recover = "only if a majority is permanently lost, recover with peers.json. The \
-                           recovery can lose data";
-            let fault =
-                fault.fix_steps(Risk::RisksData, [restore.as_str(), recover]).cause(format!(
+            let fix = format!(
+                "bring the missing servers back{}. If a majority is permanently lost, see `nclu \
+                 explain {}`",
+                quorum.rejoin_advice(&servers),
+                RULE.id
+            );
+            let stopped = voters.iter().filter_map(|voter| {
+                match servers.iter().find(|server| server.address == **voter) {
+                    Some(server) => (!server.is_alive()).then_some(server.name),
+                    None => Some(voter.rsplit_once(':')?.0),
+                }
+            });
+            let fault = fault
+                .fix(Risk::Safe, fix)
+                .steps(stopped.map(|name| start_on(product, name)))
+                .cause(format!(
                     "a quorum needs {needed} of the {} voters, but has only {alive}",
                     voters.len()
                 ));
@@ -128,7 +139,7 @@ mod tests {
                 pool["Members"].as_array_mut().unwrap().extend(replicas);
             })
             .fires(&RULE, &["needs 2 of the 3 voters, but has only 1", "a leader 65 s ago"]);
-        assert_eq!(fault.fix.risk, Risk::RisksData);
+        assert_eq!(fault.fix.steps.iter().filter(|it| it.text.starts_with("start")).count(), 2);
     }
 
     /// Edited: Consul's only server has failed.

@@ -48,7 +48,7 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
         fault.seen(quorum.source("/v1/status/leader"), text).explains([State::NoLeader(product)])
     })
     .fix(Risk::Safe, format!("check that the leader can reach {target}, and read the leader's log"))
-    .command([product.program(), "operator", "raft", "list-peers", "-stale"])
+    .look([product.program(), "operator", "raft", "list-peers", "-stale"])
     .caused_by([State::CertificateRefused(product)]);
     Ok(Some(fault))
 }

@@ -1,6 +1,7 @@
 use jiff::SignedDuration;
 
 use crate::model::quorum::{Quorum, Server, quorums};
+use crate::rules::agent::fixes::diagnose_on;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::ServerHealth;
 
@@ -49,7 +50,7 @@ fn check_server(quorum: &Quorum, server: &Server, health: &ServerHealth) -> Seen
         let fault = fault
             .cause_not_found("the server does not keep up with the leader", ["a failed server"])
             .fix(Risk::Safe, fix)
-            .command([program, "operator", "raft", "list-peers"]);
+            .step(diagnose_on(name));
         return Ok(Some(fault));
     }
     let wait = quorum.autopilot_config()?.server_stabilization_time.parse::<SignedDuration>();
@@ -76,7 +77,7 @@ fn check_server(quorum: &Quorum, server: &Server, health: &ServerHealth) -> Seen
                     ["an unhealthy server", "server_stabilization_time"],
                 )
                 .fix(Risk::Safe, "look for autopilot's errors in the leader's log")
-                .command([program, "operator", "autopilot", "get-config"]),
+                .look([program, "operator", "autopilot", "get-config"]),
         ),
     })
 }

@@ -1,6 +1,7 @@
 use jiff::SignedDuration;
 
 use crate::model::settings::AgentSettings;
+use crate::rules::agent::fixes::connected_steps;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::tls::Certificate;
@@ -17,6 +18,8 @@ pub const RULE: Rule = Rule {
     check: |cluster| for_each::cluster(cluster, check),
 };
 
+const KEYS: [&str; 4] =
+    ["tls.cert_file", "tls.https.cert_file", "tls.defaults.cert_file", "cert_file"];
 const MONTH: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
@@ -50,6 +53,7 @@ fn check_certificate(cluster: &Cluster, product: Product, served: &Certificate) 
         _ => (&connection.consul, None),
     };
     let file = file.filter(|file| !file.is_empty()).map_or("the agent's cert_file", String::as_str);
+    let settings = AgentSettings::of_connected(cluster, product);
     let fault = Fault::new(
         severity,
         Subject::new(Kind::Server, address).part(product.program()),
@@ -61,37 +65,42 @@ fn check_certificate(cluster: &Cluster, product: Product, served: &Certificate) 
         duration(lifetime)
     ))
     .seen("TLS handshake", format!("valid until {} for {}", served.not_after, list(&served.names)))
-    .set_by(
-        &AgentSettings::of_connected(cluster, product),
-        ["tls.cert_file", "tls.https.cert_file", "tls.defaults.cert_file", "cert_file"],
-    )
-    .fix(
-        Risk::Safe,
-        format!(
-            "put a new certificate in {file}, and send SIGHUP to the agent. Also check the \
-             certificates of the other agents"
-        ),
-    )
+    .set_by(&settings, KEYS)
     .explains(left.is_negative().then_some(State::CertificateRefused(product)));
-    Some(if served.is_from_mesh_ca == Some(true) { from_mesh_ca(fault) } else { fault })
+    let steps = connected_steps(cluster, product);
+    if served.is_from_mesh_ca == Some(true) {
+        return Some(from_mesh_ca(fault, &steps));
+    }
+    let default = if product == Product::Nomad { KEYS[0] } else { "cert_file" };
+    let key = KEYS.into_iter().find(|key| settings.value(key).is_some()).unwrap_or(default);
+    let fix = format!(
+        "put a new certificate in place of {file}, and reload the agent. Also check the \
+         certificates of the other agents"
+    );
+    let meaning = format!("a new certificate for {}", list(&served.names));
+    Some(
+        fault
+            .fix(Risk::Safe, fix)
+            .steps(steps.ask_for_certificate(key, meaning))
+            .step(steps.reload()),
+    )
 }
 
 /// With `auto_encrypt`, the agent has no `cert_file`, and asks the servers for each certificate.
-fn from_mesh_ca(fault: Fault) -> Fault {
+fn from_mesh_ca(fault: Fault, steps: &AgentSteps) -> Fault {
     fault
         .cause_not_found(
             "the agent gets its certificate from the mesh CA (auto_encrypt), and has not renewed \
              the certificate",
             ["an old cert_file"],
         )
-        .fix_steps(
-            Risk::MayInterrupt,
-            [
-                "read the agent's log for the error of the renewal, and check the mesh CA",
-                "restart the agent, which then asks the servers for a new certificate",
-            ],
+        .fix(
+            Risk::Safe,
+            "check the mesh CA, and restart the agent, which then asks the servers for a new \
+             certificate",
         )
-        .command(["consul", "connect", "ca", "get-config"])
+        .look(["consul", "connect", "ca", "get-config"])
+        .step(steps.restart())
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
 use crate::model::settings::AgentSettings;
+use crate::rules::agent::fixes::connected_steps;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 
@@ -35,6 +36,11 @@ fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
     }
     let (address, wanted) =
         (&cluster.snapshot.connection.nomad, format!("{role}.{}.nomad", config.region));
+    let steps = connected_steps(cluster, Product::Nomad);
+    let meaning = format!(
+        "a new certificate, as `nomad tls cert create -{role} -region={}` writes it",
+        config.region
+    );
     let fault = Fault::error(
         Subject::new(Kind::Server, address).part(Product::Nomad.program()),
         format!("the Nomad {role} at {address} has no certificate for {wanted}"),
@@ -45,22 +51,9 @@ fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
         &AgentSettings::of_connected(cluster, Product::Nomad),
         ["tls.cert_file", "tls.verify_server_hostname", "region"],
     )
-    .fix_steps(
-        Risk::Safe,
-        [
-            format!("issue a certificate for {wanted}"),
-            format!("put the certificate in {}", config.tls.cert_file),
-            "send SIGHUP to the agent".to_owned(),
-        ],
-    )
-    .command([
-        "nomad",
-        "tls",
-        "cert",
-        "create",
-        &format!("-{role}"),
-        &format!("-region={}", config.region),
-    ])
+    .fix(Risk::Safe, format!("give the agent a certificate for {wanted}, and reload the agent"))
+    .steps(steps.ask_for_certificate("tls.cert_file", meaning))
+    .step(steps.reload())
     .explains([State::CertificateRefused(Product::Nomad)]);
     Ok(Some(fault))
 }

@@ -11,7 +11,7 @@ from harness.host import STATE, Host
 from harness.report import Operator, expect
 from kit.agents import consul_client, start_consul
 
-ALIVE, FAILED = 1, 4
+ALIVE, LEFT, FAILED = 1, 3, 4
 
 
 def server_config(host: Host, servers: Sequence[Host]) -> str:
@@ -72,7 +72,8 @@ def wait_well(host: Host) -> None:
         health = host.consul.get("/v1/operator/autopilot/health")
         checks = host.consul.get("/v1/health/state/any")
         passes = all(check["Status"] == "passing" for check in checks)
-        return passes and health["FailureTolerance"] == 1 and set(members(host).values()) == {ALIVE}
+        are_alive = set(members(host).values()) - {LEFT} == {ALIVE}
+        return passes and health["FailureTolerance"] == 1 and are_alive
 
     wait("Consul is well", well)
 

@@ -90,6 +90,38 @@ def nomad_worker(
     restart(host, "nomad", nomad_client(server) + site, until)
 
 
+def leave(host: Host, fresh: bool = True) -> None:
+    """Takes a Consul client out of its cluster, so that the next fault meets a new agent."""
+    host.run("consul", "leave")
+    host.stop("consul")
+    if fresh:
+        host.run("rm", "-rf", "/run/consul")
+
+
+def purge(server: Host, host: Host) -> None:
+    """The same for a Nomad client."""
+    host.stop("nomad")
+    for stub in server.nomad.get("/v1/nodes"):
+        if stub["Name"] == host.name:
+            server.nomad.put(f"/v1/node/{stub['ID']}/purge")
+    host.run("rm", "-rf", "/run/nomad")
+
+
+def wait_ready(server: Host, host: Host) -> None:
+    def ready() -> bool:
+        nodes = server.nomad.get("/v1/nodes")
+        return any((it["Name"], it["Status"]) == (host.name, "ready") for it in nodes)
+
+    wait(f"{host.name} is ready", ready)
+
+
+def right_files(program: str, name: str) -> dict[str, str]:
+    """The blanks of a fix for TLS. `name` is a certificate's, such as "global-client"."""
+    own = f"{OURS}/{name}-{program}" + ("-0" if program == "consul" else "")
+    ca = f"{OURS}/{program}-agent-ca.pem"
+    return {"<CA_FILE>": ca, "<CERT_FILE>": f"{own}.pem", "<KEY_FILE>": f"{own}-key.pem"}
+
+
 def one_of_two_servers(program: str, host: Host, peer: Host, gossip: str = "") -> str:
     join = f'retry_join = {json.dumps([peer.ip])}\nretry_interval = "1s"\n'
     if program == "nomad":

@@ -47,6 +47,14 @@ def start_with_new_certificate(host: Host) -> None:
     host.start_nomad()
 
 
+def new_certificate(host: Host) -> dict[str, str]:
+    """Issues a server certificate beside the one in use, and returns the blanks of a fix."""
+    create = f"nomad tls cert create -server -ca {CA} -key {TLS}/nomad-agent-ca-key.pem"
+    host.run("sh", "-c", f"mkdir {TLS}/new && cd {TLS}/new && {create}")
+    files = {"<CERT_FILE>": CERT, "<KEY_FILE>": KEY}
+    return {blank: file.replace(TLS, f"{TLS}/new") for blank, file in files.items()}
+
+
 def sign_again(host: Host, certificate: str, ca_key: str, hours_left: int) -> None:
     """Makes a certificate one that was issued for a year, and has this much of the year left."""
     old = x509.load_pem_x509_certificate(host.path(certificate).read_bytes())

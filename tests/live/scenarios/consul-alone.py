@@ -8,11 +8,11 @@ import json
 import time
 
 from harness.api import wait
+from harness.follow import follow
 from harness.report import expect, unmentioned
 from harness.stages import Blind, Broken, Claim, Healthy
 from kit.agents import CONSUL_MESH, start_consul
 from kit.consul_cluster import (
-    ALIVE,
     FAILED,
     add_client,
     add_laptop,
@@ -24,6 +24,15 @@ from kit.consul_cluster import (
 )
 from kit.probes import passing
 
+FOLLOWS = [
+    "agent-not-joined",
+    "agent-port-blocked",
+    "bootstrap-expect-mismatch",
+    "mesh-ca-expiring",
+    "raft-no-leader",
+    "raft-server-not-voting",
+]
+BY_HAND = "no job owns the service that is down, so only its operator knows how to start it"
 SERVICE = {
     "Name": "invoices",
     "Port": 8081,
@@ -67,17 +76,9 @@ def commands_need_no_nomad(operator):
     operator.report("doctor", "--from", "/run/snapshots/cluster.json").expect_code(0)
 
 
-def remove_dead_server(servers, app, dead):
-    """A server that is pruned before the leader has seen it fail stays a Raft peer."""
-
-    def statuses():
-        return {members(host).get(dead.name) for host in (*servers, app)}
-
-    wait("all have missed the server", lambda: ALIVE not in statuses())
-    servers[0].run("consul", "force-leave", dead.name)
-    wait("it is no peer", lambda: len(app.consul.get("/v1/status/peers")) == len(servers))
-    servers[0].run("consul", "force-leave", "-prune", dead.name)
-    wait("all have forgotten the server", lambda: statuses() == {None})
+def voters(host):
+    peers = host.consul.get("/v1/operator/raft/configuration")["Servers"]
+    return [peer for peer in peers if peer["Voter"]]
 
 
 def set_ca(host, config):
@@ -114,8 +115,12 @@ def play(cluster):
     wait("the server lags", lambda: '"Healthy":false' in app.run("curl", "-s", health).stdout)
     time.sleep(31)
     yield Broken(app, rule="raft-server-not-voting", mentions=["consul-4", "8300"])
-    fourth.stop("consul")
-    remove_dead_server(servers, app, fourth)
+    follow(fourth, "agent-port-blocked")
+    wait("the server keeps up", lambda: app.consul.get("/v1/operator/autopilot/health")["Healthy"])
+    follow(app, "raft-server-not-voting")
+    wait("the server votes", lambda: len(voters(app)) == 4)
+    fourth.run("consul", "leave")
+    wait("the server has left", lambda: len(voters(app)) == 3)
     wait_well(app)
 
     mesh = {"Name": "billing", "Port": 8082, "Connect": {"Native": True}}
@@ -128,7 +133,10 @@ def play(cluster):
     root = {key: first.path(f"/run/ca/{name}").read_text() for key, name in files.items()}
     set_ca(first, root)
     yield Broken(app, rule="mesh-ca-expiring", secrets=[root["PrivateKey"].splitlines()[1]])
-    set_ca(first, {"PrivateKeyType": "ec", "PrivateKeyBits": 384})
+    new_root = {"Provider": "consul", "Config": {"PrivateKeyType": "ec", "PrivateKeyBits": 384}}
+    follow(app, blanks={"<CA_CONFIG>": json.dumps(new_root)})
+    roots = app.consul.get("/v1/connect/ca/roots")["Roots"]
+    assert [it["PrivateKeyBits"] for it in roots if it["Active"]] == [384]
     yield Healthy(app)
 
     lost = cluster.host("app-2")
@@ -137,15 +145,20 @@ def play(cluster):
     wait("the agent answers", lambda: lost.consul.get("/v1/agent/self"))
     yield Broken(lost, mentions=["app-2", "retry_join"])
     yield Broken(laptop, env={"CONSUL_HTTP_ADDR": lost.consul.url}, rule="agent-not-joined")
-    lost.stop("consul")
+    follow(lost, blanks={"<SERVER_ADDRESS>": first.ip})
+    wait("it has joined", lambda: lost.name in members(first))
+    lost.run("consul", "leave")
 
-    pair = [cluster.host(f"new-{number}") for number in (1, 2)]
-    for host in pair:
-        host.write("/etc/consul.d/consul.hcl", server_config(host, pair))
+    trio = [cluster.host(f"new-{number}") for number in (1, 2, 3)]
+    for host in reversed(trio):
+        host.write("/etc/consul.d/consul.hcl", server_config(host, trio))
         host.start_consul()
-    wait("the two have joined", lambda: len(members(pair[0])) == 2)
-    yield Broken(pair[0], rule="bootstrap-expect-mismatch", mentions=["only 2"])
-    for host in pair:
+        trio[2].stop("consul")
+    wait("the two have joined", lambda: len(members(trio[0])) == 2)
+    yield Broken(trio[0], rule="bootstrap-expect-mismatch", mentions=["only 2"])
+    follow(trio[0])
+    wait_well(trio[0])
+    for host in trio:
         host.stop("consul")
 
     servers[2].stop("consul")
@@ -154,3 +167,5 @@ def play(cluster):
     servers[1].stop("consul")
     wait("the second server has failed", lambda: members(first)["consul-2"] == FAILED)
     yield Broken(laptop, rule="raft-no-leader", mentions=["consul-2", "consul-3"])
+    follow(laptop)
+    wait_well(app)

@@ -19,6 +19,7 @@ from kit.consul_cluster import (
     wait_well,
 )
 
+BY_HAND = "the agents are paused from outside, as by a stalled disk, which no step can end"
 LEADER_STAYS = 32  # seconds
 
 

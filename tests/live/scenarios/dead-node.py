@@ -12,6 +12,7 @@ from kit.jobs import constraint, http_check, http_service, job, listen
 from kit.probes import wait_all_well, wait_blocked, wait_deployed
 from kit.proxy import proxy_job, wait_backend_listed, wait_no_upstream
 
+BY_HAND = "the machine is dead, and no command brings it back"
 DEAD_NODE = Fault(
     ["node-down", "job-blocked", "service-no-passing-instances", "template-range-empty"],
     ["worker-1", "shop", "orders-api", "front"],

@@ -1,8 +1,10 @@
 """A Consul client joins the gossip pool, and the servers refuse its TLS settings or its token."""
 
+import json
 import uuid
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import NOMAD_SERVER, start_nomad, wait_takes_nodes
 from kit.consul_acl import (
@@ -19,9 +21,13 @@ from kit.joining import (
     consul_tls,
     consul_worker,
     issue_certificates,
+    leave,
+    right_files,
     wait_alive,
 )
 
+FOLLOWS = ["agent-tls-refused", "agent-token-refused"]
+SAVED_TOKENS = "/run/consul/acl-tokens.json"
 TLS = consul_tls("dc1-client")
 
 
@@ -44,37 +50,53 @@ def play(cluster):
     def refused(rule, *mentions):
         return Broken(worker, rule=rule, mentions=mentions, secrets=consul.secrets)
 
-    no_token = acl_block("deny")
-    consul_worker(worker, server, no_token + consul_tls("dc1-client", ca=OTHERS), "unknown auth")
+    def join():
+        follow(worker, blanks=right_files("consul", "dc1-client"))
+        wait_alive(server, worker)
+        wait("the servers answer", lambda: worker.consul.get("/v1/catalog/nodes"))
+
+    acls = acl_block("deny", agent=token)
+    consul_worker(worker, server, acls + consul_tls("dc1-client", ca=OTHERS), "unknown auth")
     yield refused("agent-tls-refused", "ca_file", f"{OTHERS}/consul-agent-ca.pem")
     yield Broken(laptop, mentions=["unknown authority", worker.ip, "run nclu on"])
-    consul_worker(worker, server, no_token + TLS + 'domain = "corp"', "is valid for")
-    yield refused("agent-tls-refused", "server.dc1.corp", "server.dc1.consul")
-    consul_worker(worker, server, no_token + consul_tls("dc1-client", issuer=OTHERS), "RPC failed")
-    yield refused("agent-tls-refused", f"{OTHERS}/dc1-client-consul-0.pem", OURS)
-    consul_worker(worker, server, no_token, "RPC failed")
-    yield refused("agent-tls-refused", "verify_outgoing")
+    join()
+    for site, until, mentions in (
+        (TLS + 'domain = "corp"', "is valid for", ["server.dc1.corp", "server.dc1.consul"]),
+        (consul_tls("dc1-client", issuer=OTHERS), "RPC failed", [f"{OTHERS}/dc1-client", OURS]),
+        ("", "RPC failed", ["verify_outgoing"]),
+    ):
+        leave(worker)
+        consul_worker(worker, server, acls + site, until)
+        yield refused("agent-tls-refused", *mentions)
+        join()
 
-    consul_worker(worker, server, no_token + TLS, "blocked by ACLs")
+    leave(worker)
+    consul_worker(worker, server, acl_block("deny") + TLS, "ACLs: accessorID=0000")
     yield refused("agent-token-refused", "acl.tokens.agent", "anonymous")
     wait("the server has a coordinate", lambda: has_coordinate(server, server))
     wait_alive(server, worker)
     yield Broken(laptop, rule="agent-token-refused", mentions=["run nclu on worker-1"])
+    join()
+    wait("the worker has a coordinate", lambda: has_coordinate(server, worker))
 
     # A token from another cluster, which the data directory keeps and the files cannot replace.
     consul.secrets.append(str(uuid.uuid4()))
     worker.consul.put("/v1/agent/token/agent", {"Token": consul.secrets[-1]})
-    consul_worker(worker, server, acl_block("deny", agent=token) + TLS, "ACL not found")
-    yield refused("agent-token-refused", "/run/consul/acl-tokens.json", "do not know")
-
-    worker.consul.put("/v1/agent/token/agent", {"Token": token})
+    leave(worker, fresh=False)
+    consul_worker(worker, server, acls + TLS, "ACL not found")
+    yield refused("agent-token-refused", SAVED_TOKENS, "do not know")
+    join()
     wait("the worker has a coordinate", lambda: has_coordinate(server, worker))
-    wait_alive(server, worker)
     yield Healthy(worker, secrets=consul.secrets)
     yield Healthy(laptop, secrets=consul.secrets)
 
-    accessor = worker.run("consul", "acl", "token", "read", "-self", f"-token={token}").stdout
-    server.consul.call("DELETE", f"/v1/acl/token/{accessor.split()[1]}")
+    def accessor():
+        secret = json.loads(worker.path(SAVED_TOKENS).read_text())["agent"]
+        return server.consul.get(f"/v1/acl/token/self?token={secret}")["AccessorID"]
+
+    server.consul.call("DELETE", f"/v1/acl/token/{accessor()}")
     start = len(worker.output("consul"))
     wait("two updates fail", lambda: worker.output("consul")[start:].count("Coordinate update") > 1)
     yield refused("agent-token-refused", "do not know")
+    join()
+    wait("the servers know the agent's token", accessor)

@@ -4,11 +4,13 @@ Each fault is seen on the client's host, and some also from a laptop or without 
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.report import expect, unmentioned
 from harness.stages import Broken, Claim, Healthy
 from kit.agents import single
-from kit.joining import KEY, OTHER_KEY, addresses_of, consul_worker, encrypt, wait_alive
+from kit.joining import KEY, OTHER_KEY, addresses_of, consul_worker, encrypt, leave, wait_alive
 
+FOLLOWS = ["agent-identity-taken", "agent-region-mismatch", "gossip-key-mismatch"]
 KEYRING = "/run/consul/serf/local.keyring"
 KEYS, RIGHT_KEY = [KEY, OTHER_KEY], encrypt(KEY)
 JSON_LOG = 'log_json = true\nlog_file = "/run/consul.log"\n'
@@ -37,29 +39,41 @@ def play(cluster):
     def not_joined(*mentions, **options):
         return Broken(worker, rule="agent-not-joined", mentions=mentions, secrets=KEYS, **options)
 
+    def join():
+        follow(worker, blanks={"<GOSSIP_KEY>": KEY})
+        wait_alive(server, worker)
+
     consul_worker(worker, server, RIGHT_KEY + JSON_LOG + 'datacenter = "west"', "wrong datacenter")
     yield not_joined("agent-region-mismatch", "west", "dc1", "consul.hcl:")
     yield not_joined("agent-region-mismatch", env=on_server)
     yield Broken(laptop, rule="agent-not-joined", mentions=["run nclu on worker-1"])
+    join()
 
     taken = server.path("/run/consul/node-id").read_text()
-    worker.stop("consul")
+    leave(worker)
     worker.write("/run/consul/node-id", taken)
     consul_worker(worker, server, RIGHT_KEY, "conflicting node ID")
     yield not_joined("agent-identity-taken", "/run/consul/node-id", server.name)
+    join()
 
-    consul_worker(worker, server, "", "encryption is not configured", fresh=True)
+    leave(worker)
+    consul_worker(worker, server, "", "encryption is not configured")
     yield not_joined("gossip-key-mismatch", "no encrypt")
+    join()
+    leave(worker)
     consul_worker(worker, server, encrypt(OTHER_KEY), UNDECRYPTED)
     yield not_joined("gossip-key-mismatch", "another gossip key", "consul.hcl:")
+    join()
+
+    # The operator corrects the key, but the keyring keeps the first.
+    leave(worker)
+    consul_worker(worker, server, encrypt(OTHER_KEY), UNDECRYPTED)
     consul_worker(worker, server, RIGHT_KEY, UNDECRYPTED)
     yield not_joined("gossip-key-mismatch", KEYRING, "ignores encrypt")
     yield Claim(worker, quotes_only_on_request, secrets=KEYS)
     yield not_joined(worker.name, root=False)
     yield Claim(worker, lists_unreadable_files, root=False)
-
-    consul_worker(worker, server, RIGHT_KEY, fresh=True)
-    wait_alive(server, worker)
+    join()
     yield Healthy(worker, secrets=KEYS)
     yield Healthy(laptop)
 
@@ -69,17 +83,15 @@ def play(cluster):
     mentions = ["agent-identity-taken", old_id]
     yield Broken(worker, rule="agent-identity-differs", mentions=mentions)
     yield Broken(laptop, rule="agent-identity-differs", mentions=["worker-1", old_id])
-    worker.stop("consul")
-    worker.write("/run/consul/node-id", old_id)
-    consul_worker(worker, server, RIGHT_KEY, "joined")
-    wait_alive(server, worker)
-    wait("the ID is back", lambda: old_id in str(server.consul.get("/v1/catalog/nodes")))
+    join()
+    new_id = worker.path("/run/consul/node-id").read_text()
+    wait("the new ID is listed", lambda: new_id in str(server.consul.get("/v1/catalog/nodes")))
     yield Healthy(worker)
 
     twin = cluster.host("worker-2")
     twin.env["NOMAD_ADDR"] = server.nomad.url
     consul_worker(twin, server, RIGHT_KEY + 'node_name = "worker-1"', "name conflicts")
     yield Broken(twin, rule="agent-identity-taken", mentions=["node_name", worker.ip])
-    consul_worker(twin, server, RIGHT_KEY, fresh=True)
+    follow(twin)
     wait_alive(server, worker, twin)
     yield Healthy(twin)

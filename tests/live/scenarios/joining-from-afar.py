@@ -4,6 +4,7 @@ import shutil
 import time
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import single
 from kit.joining import (
@@ -13,11 +14,14 @@ from kit.joining import (
     consul_worker,
     encrypt,
     nomad_worker,
+    purge,
     wait_alive,
+    wait_ready,
 )
 from kit.probes import passing, wait_all_well
 from kit.proxy import backend_job
 
+FOLLOWS = ["client-not-registered", "gossip-key-mismatch"]
 STATE = "/run/nomad/client"
 
 
@@ -38,18 +42,15 @@ def play(cluster):
     consul_worker(worker, server, encrypt(OTHER_KEY), "no installed keys could decrypt")
     nomad_worker(worker, server, "")
     yield Broken(laptop, rule="consul-agent-down", mentions=["run nclu on worker-1"])
+    follow(worker, "gossip-key-mismatch", blanks={"<GOSSIP_KEY>": KEY})
+    wait_alive(server, worker)
 
-    worker.stop("nomad")
-    gone = [node["ID"] for node in server.nomad.get("/v1/nodes") if node["Name"] == worker.name]
-    server.nomad.put(f"/v1/node/{gone[0]}/purge")
-    worker.run("rm", "-r", STATE)
-    consul_worker(worker, server, encrypt(KEY), fresh=True)
+    purge(server, worker)
     nomad_worker(worker, server, 'region = "west"', "No path to region")
     wait_in_consul(server, worker)
     yield Broken(laptop, rule="client-not-registered", mentions=["worker-1", "west"])
-
-    nomad_worker(worker, server, "")
-    wait_alive(server, worker)
+    follow(laptop)
+    wait_ready(server, worker)
     time.sleep(15)  # a new client registers once more, when its fingerprint is complete
     yield Healthy(laptop)
 
@@ -60,5 +61,7 @@ def play(cluster):
     consul_worker(clone, server, encrypt(KEY))
     nomad_worker(clone, server, "")
     wait_in_consul(server, clone)
-    mentions = ["worker-2", "client-id", "run nclu on worker-1"]
+    mentions = ["worker-2", "client-id", "worker-1"]
     yield Broken(laptop, rule="client-not-registered", mentions=mentions)
+    follow(laptop, blanks={"<DATA_DIR>": "/run/nomad"})
+    server.wait_nodes(3)

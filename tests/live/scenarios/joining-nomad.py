@@ -1,10 +1,22 @@
 """A Nomad client does not register, for each fault of its identity and of its TLS in turn."""
 
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import NOMAD_SERVER, wait_takes_nodes
-from kit.joining import OTHERS, OURS, issue_certificates, nomad_tls, nomad_worker, restart
+from kit.joining import (
+    OTHERS,
+    OURS,
+    issue_certificates,
+    nomad_tls,
+    nomad_worker,
+    purge,
+    restart,
+    right_files,
+    wait_ready,
+)
 from kit.probes import wait_at_rest
 
+FOLLOWS = ["agent-identity-taken", "agent-region-mismatch", "agent-tls-refused"]
 STATE = "/run/nomad/client"
 TLS = nomad_tls("global-client")
 FAILS = "error registering"
@@ -24,28 +36,39 @@ def play(cluster):
     def unregistered(*mentions, **options):
         return Broken(worker, rule="client-not-registered", mentions=mentions, **options)
 
+    def join(certificate="global-client"):
+        follow(worker, blanks=right_files("nomad", certificate))
+        wait_ready(server, worker)
+
+    def join_and_leave():
+        join()
+        purge(server, worker)
+
     start_server(server)
     nomad_worker(worker, server, 'region = "west"\nlog_json = true', "No path to region")
     yield unregistered("agent-region-mismatch", "west", "global", "nomad.hcl:")
     yield unregistered("agent-region-mismatch", env=on_server)
     yield Broken(laptop, rule="client-not-registered", mentions=[worker.ip, "west", "global"])
+    join_and_leave()
 
     start_server(server, nomad_tls("global-server"))
     nomad_worker(worker, server, "", FAILS)
     yield unregistered("agent-tls-refused", "tls.rpc")
+    join_and_leave()
     nomad_worker(worker, server, nomad_tls("global-client", ca=OTHERS), FAILS)
     yield unregistered("agent-tls-refused", "tls.ca_file", f"{OTHERS}/nomad-agent-ca.pem")
     yield Broken(laptop, rule="client-not-registered", mentions=[f"run nclu on {worker.ip}"])
+    join_and_leave()
     nomad_worker(worker, server, nomad_tls("global-client", issuer=OTHERS), FAILS)
     yield unregistered("agent-tls-refused", f"{OTHERS}/global-client-nomad.pem", OURS)
+    join_and_leave()
     nomad_worker(worker, server, nomad_tls("west-client"), FAILS)
     yield unregistered("agent-tls-refused", "client.west.nomad", "client.global.nomad")
+    join_and_leave()
     start_server(server, nomad_tls("west-server"))
     nomad_worker(worker, server, TLS, "is valid for")
     yield unregistered("agent-tls-refused", "server.west.nomad", "server.global.nomad")
-
-    start_server(server, nomad_tls("global-server"))
-    nomad_worker(worker, server, TLS)
+    join("global-server")
     wait_at_rest(worker)
     yield Healthy(worker)
     yield Healthy(laptop)
@@ -56,9 +79,7 @@ def play(cluster):
     worker.run("rm", f"{STATE}/secret-id", f"{STATE}/state.db")
     nomad_worker(worker, server, TLS, FAILS)
     yield unregistered("agent-identity-taken", f"{STATE}/client-id", secrets=[secret])
-    worker.stop("nomad")
-    worker.write(f"{STATE}/secret-id", secret)
-    nomad_worker(worker, server, TLS)
+    join()
     wait_at_rest(worker)
 
     # New servers refuse the identity that the old servers signed. The client gets over that.

@@ -1,6 +1,7 @@
 """Two servers do not form a cluster, for each fault in turn: first Nomad's, then Consul's."""
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.joining import (
     KEY,
@@ -13,10 +14,17 @@ from kit.joining import (
     nomad_tls,
     one_of_two_servers,
     restart,
+    right_files,
     wait_logged,
 )
 from kit.tls import sign_again
 
+FOLLOWS = [
+    "agent-identity-taken",
+    "agent-state-foreign",
+    "agent-tls-refused",
+    "gossip-key-mismatch",
+]
 UNDECRYPTED = "no installed keys could decrypt"
 DATA = {"nomad": "/run/nomad/server", "consul": "/run/consul"}
 CERTIFICATE = {"nomad": "global-server-nomad.pem", "consul": "dc1-server-consul-0.pem"}
@@ -48,6 +56,11 @@ class Pair:
         wait("both servers vote", lambda: len(api.get("/v1/status/peers")) == 2)
         wait("they are healthy", lambda: api.get("/v1/operator/autopilot/health")["Healthy"])
 
+    def follow(self):
+        name = "global-server" if self.program == "nomad" else "dc1-server"
+        follow(self.second, blanks=right_files(self.program, name) | {"<GOSSIP_KEY>": KEY})
+        self.wait_formed()
+
     def broken(self, rule, *mentions):
         return Broken(self.second, rule=rule, mentions=mentions, secrets=[KEY, OTHER_KEY])
 
@@ -58,16 +71,23 @@ def faults(pair, third, laptop):
 
     pair.start_both(UNDECRYPTED, key=OTHER_KEY)
     yield pair.broken("gossip-key-mismatch", "another gossip key", "raft-no-leader")
+    pair.follow()
+
+    # The operator corrects the key, but the keyring keeps the first.
+    pair.start_both(UNDECRYPTED, key=OTHER_KEY)
     pair.start(second, first, UNDECRYPTED, fresh=False)
     yield pair.broken("agent-not-joined", "gossip-key-mismatch", f"{data}/{KEYRING[program]}")
     yield Broken(laptop, rule="raft-no-leader", mentions=[second.name])
+    pair.follow()
 
     name = "name" if program == "nomad" else "node_name"
     pair.start_both("name conflicts", site=f'{name} = "{first.name}"')
     yield pair.broken("agent-identity-taken", name, first.ip)
+    pair.follow()
 
     pair.start_both("unknown authority", pair.tls(), site=pair.tls(ca=OTHERS))
     yield pair.broken("agent-tls-refused", "ca_file", OTHERS, "raft-no-leader")
+    pair.follow()
 
     # The second server was in a cluster with a third, and the first is new.
     first.stop(program)
@@ -80,19 +100,18 @@ def faults(pair, third, laptop):
     wait_logged(first, program, "existing Raft peers")
     yield pair.broken("agent-state-foreign", f"{data}/raft", third.ip, "raft-no-leader")
     yield Broken(laptop, rule="agent-state-foreign", mentions=[second.name, third.ip])
+    pair.follow()
 
     pair.start_both("is valid for", pair.tls("west"), site=pair.tls())
     yield pair.broken("agent-tls-refused", f"server.west.{program}")
+    pair.follow()
 
-    certificate = f"{OURS}/{CERTIFICATE[program]}"
-    valid = first.path(certificate).read_text()
-    sign_again(first, certificate, f"{OURS}/{program}-agent-ca-key.pem", hours_left=-1)
-    pair.start_both("has expired", pair.tls(), site=pair.tls())
+    valid, expired = f"{OURS}/{CERTIFICATE[program]}", f"{OURS}/expired.pem"
+    first.run("cp", valid, expired)
+    sign_again(first, expired, f"{OURS}/{program}-agent-ca-key.pem", hours_left=-1)
+    pair.start_both("has expired", pair.tls().replace(valid, expired), site=pair.tls())
     yield pair.broken("agent-tls-refused", "expired")
-    first.write(certificate, valid)
-
-    pair.start_both("EventMemberJoin", pair.tls(), site=pair.tls())
-    pair.wait_formed()
+    pair.follow()
 
 
 def play(cluster):
@@ -107,6 +126,7 @@ def play(cluster):
     nomad.start(second, first, f"EventMemberJoin: {first.name}", fresh=False)
     yield nomad.broken("agent-identity-taken", first.name, second.name, "node-id")
     yield Broken(laptop, rule="agent-identity-taken", mentions=[first.name, second.name])
+    nomad.follow()
 
     yield from faults(nomad, third, laptop)
     yield Healthy(second)

@@ -5,6 +5,8 @@ a Nomad client must ask its servers about each token. Last, a client seeks its s
 whose certificate it refuses.
 """
 
+from harness.follow import follow
+from harness.report import Operator
 from harness.stages import Broken, Healthy
 from kit.agents import NOMAD_SERVER, bootstrap_acls, consul_server, start_consul, wait_takes_nodes
 from kit.hcl import block
@@ -14,15 +16,20 @@ from kit.joining import (
     consul_tls,
     consul_worker,
     issue_certificates,
+    leave,
     nomad_tls,
     nomad_worker,
+    purge,
     restart,
+    right_files,
     wait_alive,
+    wait_ready,
 )
 from kit.probes import wait_at_rest
 
+FOLLOWS = ["agent-tls-refused"]
 ACLS = block("acl", "enabled = true")
-ISSUES = block("auto_encrypt", "allow_tls = true") + block("connect", "enabled = true")
+MESH_CA = "/etc/pki/mesh-ca.pem"
 ASKS_FAILED = "AutoEncrypt.Sign RPC failed"
 
 
@@ -46,20 +53,26 @@ def play(cluster):
 
     consul_worker(worker, server, auto_encrypt(OURS), ASKS_FAILED)
     yield broken("agent-tls-refused", "auto_encrypt.allow_tls", env=on_server)
-    start_consul(server, consul_server(server), consul_tls("dc1-server") + ISSUES)
+    follow(Operator(worker, env=on_server))
+    wait_alive(server, worker)
+    leave(worker)
     consul_worker(worker, server, auto_encrypt(OTHERS), "unknown authority")
     yield broken("agent-tls-refused", OTHERS, env=on_server)
-    consul_worker(worker, server, auto_encrypt(OURS))
+    follow(Operator(worker, env=on_server), blanks=right_files("consul", "dc1-client"))
     wait_alive(server, worker)
 
     nomad_worker(worker, server, ACLS + nomad_tls("global-client", ca=OTHERS), "error registering")
     yield broken("agent-tls-refused", "tls.ca_file", OTHERS)
+    follow(worker, blanks=right_files("nomad", "global-client"))
+    wait_ready(server, worker)
+    purge(server, worker)
 
     seeks = block("client", "enabled = true") + nomad_tls("global-client")
     link = block("consul", 'address = "127.0.0.1:8501"', "ssl = true")
     restart(worker, "nomad", seeks + link, "error discovering nomad servers")
     yield broken("client-not-registered", "agent-tls-refused", "consul.ca_file")
-
-    nomad_worker(worker, server, ACLS + nomad_tls("global-client"))
+    worker.write(MESH_CA, server.consul.get("/v1/connect/ca/roots")["Roots"][0]["RootCert"])
+    follow(worker, blanks={"<CA_FILE>": MESH_CA})
+    wait_ready(server, worker)
     wait_at_rest(worker)
     yield Healthy(worker)

@@ -3,6 +3,7 @@
 import signal
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import single
 from kit.hcl import block
@@ -19,6 +20,7 @@ from kit.limits import (
 )
 from kit.probes import wait_all_well, wait_deployed, wait_template_blocked
 
+FOLLOWS = ["agent-connection-limit", "agent-open-files"]
 LIMIT, LOCAL = 40, "127.0.0.1"
 LIMITS = block("limits", f"http_max_conns_per_client = {LIMIT}", "rpc_max_conns_per_client = 30")
 KEYS = [f"flags/{number}" for number in range(LIMIT + 25)]
@@ -49,19 +51,24 @@ def play(cluster):
         hold(host, LOCAL, HTTP_PORT[program], LIMIT + 2)
         mentions = [program, "http_max_conns_per_client is 40", "site.hcl:", "python3"]
         yield Broken(host, rule=RULE, mentions=mentions)
+        follow(host)
+        assert getattr(host, program).get("/v1/status/leader")
         release(host, host, HTTP_PORT[program], LOCAL)
 
         hold(other, host.ip, RPC_PORT[program], 32, RPC_GREETING[program])
         yield Broken(host, rule=RULE, mentions=[program, "rpc_max_conns_per_client", other.ip])
+        follow(host)
         release(other, host, RPC_PORT[program], other.ip)
 
         limit_open_files(host, program, 60)
         hold(other, host.ip, HTTP_PORT[program], LIMIT - 1)
         hold(host, LOCAL, HTTP_PORT[program], 25)
         yield Broken(host, ["doctor", "--timeout", "8s"], "agent-open-files", [program, "is 60"])
-        limit_open_files(host, program, 4096)
+        follow(host, args=["doctor", "--timeout", "8s"])
+        assert getattr(host, program).get("/v1/status/leader")
         release(other, host, HTTP_PORT[program], other.ip)
         release(host, host, HTTP_PORT[program], LOCAL)
+    reload_consul(host, LIMITS)
     wait_all_well(host)
     yield Healthy(host)
 
@@ -72,8 +79,7 @@ def play(cluster):
     yield Broken(host, AT_ONCE, RULE, ["nomad (pid", "templates", "invoices"])
     yield Broken(host, [*AT_ONCE, "--job", "invoices"], RULE, ["is 40"], root=False)
     yield Broken(laptop, AT_ONCE, "template-blocked", ["invoices", host.name])
-    roomy = "http_max_conns_per_client = 200"
-    reload_consul(host, block("limits", roomy))
+    follow(host, args=AT_ONCE)
     wait_deployed(host, "flags", "invoices")
     wait_all_well(host)
     yield Healthy(host)

@@ -1,6 +1,7 @@
 """The file system under `data_dir` is full, out of inodes, read-only or small."""
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import NOMAD_SERVER, nomad_client, single
 from kit.jobs import job
@@ -8,6 +9,7 @@ from kit.joining import addresses_of, restart
 from kit.limits import mount
 from kit.probes import wait_all_well, wait_blocked, wait_deployed
 
+FOLLOWS = ["data-dir-unwritable", "node-disk-small"]
 RULE, SMALL = "data-dir-unwritable", "/run/small"
 
 
@@ -29,29 +31,37 @@ def play(cluster):
             mentions = [at, "data_dir", f"/etc/defaults/{name}.hcl:", state]
             return Broken(host, rule=RULE, mentions=mentions, **options)
 
+        def fill(at=folder):
+            host.run("sh", "-c", f"cat /dev/zero >{at}/backup.tar", check=False)
+
+        def follow_and_write(unneeded="", at=folder):
+            follow(host, blanks={"<UNNEEDED_PATH>": f"{at}/{unneeded}"})
+            host.run("sh", "-c", f"echo works >{at}/probe && rm {at}/probe")
+
         remount("size=64m")
-        host.run("sh", "-c", f"cat /dev/zero >{folder}/backup.tar", check=False)
+        fill()
         yield broken("is full")
         yield broken("is full", root=False)
         if program == "nomad":
             yield Broken(laptop, rule="node-disk-full", mentions=[host.name])
+        follow_and_write("backup.tar")
+        fill()
         host.run("truncate", "-s", "-2m", f"{folder}/backup.tar")
         yield broken("has only")
-        host.run("rm", f"{folder}/backup.tar")
+        follow_and_write("backup.tar")
 
         remount("size=20g,nr_inodes=300")
         host.run("sh", "-c", f"mkdir {folder}/x; cd {folder}/x; touch $(seq 300)", check=False)
         yield broken("0 free inodes")
-        host.run("rm", "-r", f"{folder}/x")
+        follow_and_write("x")
         remount("nr_inodes=100000")
 
         # A read-only mount on top, as in a systemd sandbox. Files that are open stay writable.
         host.run("mount", "--bind", "-o", "ro", folder, folder)
         yield broken("read-only")
+        follow_and_write()
         host.run("umount", "-l", folder)
 
-    # A server that could not write its log may have stepped down, or exited.
-    host.start_consul()
     mount(host, SMALL, "size=200m")
     settings = NOMAD_SERVER + nomad_client(host)
     restart(host, "nomad", f'data_dir = "{SMALL}/nomad"\n{settings}', "registration complete")

@@ -9,6 +9,7 @@ import ssl
 import time
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.jobs import job
 from kit.probes import wait_blocked, wait_running
@@ -16,13 +17,14 @@ from kit.tls import (
     CERT,
     SERVER_NAME,
     TLS,
+    new_certificate,
     operator_context,
     secured_host,
     sign_again,
-    start_with_new_certificate,
     tls_secrets,
 )
 
+FOLLOWS = ["datacenter-empty", "tls-certificate-expiring"]
 DAY = 24 * 3600
 
 
@@ -43,7 +45,7 @@ def play(cluster):
     yield Broken(
         host, rule="datacenter-empty", mentions=["audit-trail", "dc-1"], secrets=tls_secrets(host)
     )
-    host.submit("audit-trail", job("audit-trail"))
+    follow(host)
     wait_running(host, "audit-trail")
     yield Healthy(host, secrets=tls_secrets(host))
 
@@ -57,8 +59,7 @@ def play(cluster):
         mentions=[f"{CERT}|{SERVER_NAME}"],
         secrets=tls_secrets(host),
     )
-
-    start_with_new_certificate(host)
+    follow(host, blanks=new_certificate(host))
     wait("the served certificate is the new one", lambda: seconds_left(host) > 300 * DAY)
     wait_running(host, "payroll")
     yield Healthy(host, secrets=tls_secrets(host))

@@ -4,10 +4,12 @@ import shutil
 import time
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken
 from kit.agents import NOMAD_SERVER, add_server, add_worker, nomad_client, start_nomad
 from kit.hcl import block
 
+FOLLOWS = ["agent-identity-differs", "client-not-registered"]
 STATE = "/run/nomad/client"
 STRICT = block("server", block("client_introduction", 'enforcement = "strict"'))
 
@@ -27,7 +29,8 @@ def play(cluster):
     yield Broken(first, rule="agent-identity-differs", mentions=mentions, secrets=secrets)
     first.env["NOMAD_ADDR"] = server.nomad.url
     yield Broken(first, rule="agent-identity-differs", mentions=mentions, secrets=secrets)
-    clone.stop("nomad")
+    follow(first, blanks={"<DATA_DIR>": "/run/nomad"})
+    server.wait_nodes(2)
 
     start_nomad(server, NOMAD_SERVER, STRICT)
     wait("Nomad has a leader", lambda: server.nomad.get("/v1/status/leader"))
@@ -35,4 +38,6 @@ def play(cluster):
     start_nomad(newcomer, nomad_client(server))
     wait("its agent runs", lambda: newcomer.nomad.get("/v1/agent/self"))
     yield Broken(newcomer, rule="client-not-registered", mentions=["client_introduction"])
-    assert len(server.nomad.get("/v1/nodes")) == 1
+    assert len(server.nomad.get("/v1/nodes")) == 2
+    follow(newcomer)
+    server.wait_nodes(3)

@@ -4,11 +4,14 @@ The job fits only the archive node, so it is blocked while that node is out.
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import NOMAD_SERVER, QUICK_HEARTBEATS, node, nomad_client
 from kit.hcl import block
 from kit.jobs import constraint, job
 from kit.probes import wait_at_rest, wait_blocked, wait_running
+
+FOLLOWS = ["join-address-wrong", "node-down", "node-ineligible"]
 
 
 def start_client(host, server_address):
@@ -50,7 +53,7 @@ def play(cluster):
     )
     wait_blocked(server, "tape-index")
     yield Broken(server, rule="node-ineligible", mentions=["archive-1", "tape-index"])
-    server.run("nomad", "node", "eligibility", "-enable", node_id)
+    follow(server)
     wait_running(server, "tape-index")
     yield Healthy(server)
 
@@ -58,7 +61,7 @@ def play(cluster):
     wait("the node is down", lambda: node(server, archive.name)["Status"] == "down")
     wait_blocked(server, "tape-index")
     yield Broken(server, rule="node-down", mentions=["archive-1"])
-    archive.start_nomad()
+    follow(server)
     server.wait_nodes(2)
     wait_running(server, "tape-index")
     yield Healthy(server)
@@ -68,7 +71,7 @@ def play(cluster):
     wait("the client cannot reach its server", lambda: cut_off(newcomer))
     assert len(server.nomad.get("/v1/nodes")) == 2
     yield Broken(newcomer, rule="client-not-registered", mentions=[mistyped, "4647"])
-    start_client(newcomer, f"{server.ip}:4647")
+    follow(newcomer)
     server.wait_nodes(3)
     wait_at_rest(newcomer)
     yield Healthy(newcomer)

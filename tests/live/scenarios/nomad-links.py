@@ -3,6 +3,7 @@
 import uuid
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit import vault
 from kit.agents import NOMAD_SERVER, node, nomad_client
@@ -12,6 +13,7 @@ from kit.jobs import job
 from kit.joining import OTHERS, OURS, issue_certificates, restart
 from kit.probes import wait_all_well, wait_blocked
 
+FOLLOWS = ["agent-tls-refused", "agent-token-refused"]
 CONDA = vault.CONDA
 CERT, KEY = f"{OURS}/dc1-server-consul-0.pem", f"{OURS}/dc1-server-consul-0-key.pem"
 HTTPS = f'cert_file = "{CERT}"\nkey_file = "{KEY}"\n' + block("ports", "https = 8501")
@@ -43,23 +45,30 @@ def play(cluster):
     def refused(rule, *mentions):
         return Broken(host, rule=rule, mentions=mentions, secrets=consul.secrets)
 
+    def follow_until_detected(product):
+        follow(host, blanks={"<CA_FILE>": f"{OURS}/consul-agent-ca.pem"})
+        key = f"{product}.version"
+        wait(f"the node sees {product}", lambda: node(host, host.name)["Attributes"][key])
+
     start(ip=host.ip)
     host.submit("shop", job("shop", group=block("service", 'name = "shop"')))
     wait_blocked(host, "shop", "consul.version")
     yield refused("consul-not-detected", "agent-tls-refused", host.ip, "127.0.0.1")
     host.run("nomad", "job", "stop", "-purge", "-detach", "shop")
+    follow_until_detected("consul")
     start(ca=OTHERS)
     yield refused("agent-tls-refused", "consul.ca_file", OTHERS)
+    follow_until_detected("consul")
     consul.secrets.append(str(uuid.uuid4()))
     start(secret=consul.secrets[-1])
     yield refused("agent-token-refused", "consul.token", "not know")
+    follow_until_detected("consul")
 
     start(vault_block=link("vault", f"https://{host.ip}:8200", OURS, "enabled = true"))
     yield refused("agent-tls-refused", "vault.address", host.ip, "server.dc1.consul")
+    follow_until_detected("vault")
     start(vault_block=link("vault", "https://127.0.0.1:8200", OTHERS, "enabled = true"))
     yield refused("agent-tls-refused", "vault.ca_file", OTHERS)
-
-    start(vault_block=link("vault", "https://127.0.0.1:8200", OURS, "enabled = true"))
-    wait("the node sees Vault", lambda: node(host, host.name)["Attributes"]["vault.version"])
+    follow_until_detected("vault")
     wait_all_well(host)
     yield Healthy(host, secrets=consul.secrets)

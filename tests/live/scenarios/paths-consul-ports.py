@@ -3,14 +3,15 @@
 Through the WAN port it finds its server and registers its service, but never becomes a member.
 """
 
-from harness.api import wait
+from harness.follow import follow
 from harness.report import expect
 from harness.stages import Blind, Broken, Claim, Healthy
 from kit.agents import consul_client, consul_server, start_consul
 from kit.consul_cluster import add_laptop
 from kit.hcl import block
-from kit.joining import restart, stops_at, wait_alive
+from kit.joining import leave, restart, stops_at, wait_alive
 
+FOLLOWS = ["agent-not-running", "join-address-wrong"]
 PAY = block("service", 'name = "pay"', "port = 80")
 EXTERNAL = {
     "ID": "40e4a748-2192-161a-0510-9bf59fe950b5",
@@ -36,6 +37,9 @@ def play(cluster):
     restart(worker, "consul", settings + "ports { serf_lan = 9301 }\n", "Join cluster failed")
     yield Broken(worker, rule="join-address-wrong", mentions=["own gossip port", ":8301"])
     yield Claim(worker, stops_at("joined", worker.name, "[join-address-wrong]", code=1))
+    follow(worker)
+    wait_alive(server, worker)
+    leave(worker)
 
     to_wan = settings.replace(f'["{server.ip}"]', f'["{server.ip}:8302"]')
     restart(worker, "consul", to_wan, "Synced service")
@@ -48,10 +52,11 @@ def play(cluster):
     yield Claim(worker, stops_at("running", worker.name, "[agent-not-running]", code=1))
     yield Broken(laptop, ["why", "pay"], **outside)
     yield Claim(laptop, stops_at("joined", worker.name, "[agent-not-joined]", code=1))
-
-    restart(worker, "consul", settings + "ports { http = 8599 }\n", "Synced service")
+    follow(worker, "agent-not-running", args=["why", worker.name], check=False)
+    follow(worker, "join-address-wrong")
     wait_alive(server, worker)
-    wait("the API answers", lambda: worker.run("curl", "-s", "localhost:8599/v1/status/leader"))
+
+    restart(worker, "consul", settings + "ports { http = 8599 }\n", "Synced node info")
     yield Blind(worker, mentions=["CONSUL_HTTP_ADDR=http://127.0.0.1:8599"])
     yield Healthy(worker, env={"CONSUL_HTTP_ADDR": "http://127.0.0.1:8599"})
     yield Healthy(laptop)

@@ -1,13 +1,15 @@
 """A Nomad client cannot reach its server, for each fault of the path between them in turn."""
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Claim, Healthy
 from kit.agents import NOMAD_SERVER, QUICK_HEARTBEATS, node, nomad_client, wait_takes_nodes
 from kit.firewall import RULES, drop, probes_quietly, set_firewall
 from kit.hcl import block
-from kit.joining import restart
+from kit.joining import purge, restart, wait_ready
 from kit.probes import wait_at_rest
 
+FOLLOWS = ["agent-address-wrong", "agent-port-blocked", "join-address-wrong"]
 BRIDGE, SECOND = "172.17.0.1", "10.0.0.102"
 STARTED, REGISTERED = "Nomad agent started", "node registration complete"
 
@@ -42,17 +44,30 @@ def play(cluster):
         mentions = ["client-not-registered", "nomad.hcl:", *mentions]
         return Broken(worker, rule="join-address-wrong", mentions=mentions)
 
+    def join(host=worker):
+        follow(host, blanks={"<SERVER_ADDRESS>": server.ip})
+        wait_ready(server, worker)
+
     joins_through(f"{server.ip}:4648")
     yield wrong_entry("gossip port", f"{server.ip}:4647")
+    join()
+    purge(server, worker)
     joins_through("127.0.0.1")
     yield wrong_entry("leads to this host")
+    join()
+    purge(server, worker)
     joins_through("nomad.example")
     yield wrong_entry("nomad.example", "cannot resolve")
     yield Broken(laptop, rule="client-not-registered", mentions=[worker.ip], env=through_worker)
+    join()
+    purge(server, worker)
+
+    # The name comes only after the client has started.
+    worker.write("/etc/hosts", "127.0.0.1 localhost\n")
+    joins_through("nomad.example")
     worker.write("/etc/hosts", f"127.0.0.1 localhost\n{server.ip} nomad.example\n")
     yield wrong_entry("only once", "retry_join")
-    joins_through("nomad.example")
-    server.wait_nodes(1)
+    join()
     wait_at_rest(worker)
     yield Healthy(worker)
 
@@ -61,14 +76,16 @@ def play(cluster):
     yield Broken(worker, rule="agent-port-blocked", mentions=["firewall", "4647", "port 4648"])
     yield Broken(server, rule="agent-port-blocked", mentions=[f"{RULES}:3", "node-down"])
     yield Broken(laptop, rule="node-down", mentions=[worker.name])
-    set_firewall(server)
+    join(server)
+    purge(server, worker)
     worker.run("nft", "add table inet site")
     worker.run("nft", "add chain inet site out { type filter hook output priority 0; }")
     worker.run("nft", "add rule inet site out tcp dport 4647 reject")
     restart(worker, "nomad", nomad_client(server), STARTED)
     wait("the client answers", lambda: worker.nomad.get("/v1/agent/self"))
     yield Broken(worker, rule="agent-port-blocked", mentions=["inet site out", "4647"])
-    worker.run("nft", "delete table inet site")
+    join()
+    worker.stop("nomad")
 
     server.add_nic("docker0", f"{BRIDGE}/16")
     start_server(server, block("advertise", f'rpc = "{BRIDGE}"', f'serf = "{server.ip}"'))
@@ -80,12 +97,16 @@ def play(cluster):
     mentions = ["docker0", "advertise.rpc", "nomad.hcl:", "node-down"]
     yield Broken(server, rule="agent-address-wrong", mentions=mentions)
     yield Broken(laptop, rule="advertise-unreachable", mentions=[BRIDGE, "server", "node-down"])
+    join(server)
+    worker.stop("nomad")
 
     server.run("ip", "addr", "add", f"{SECOND}/24", "dev", "eth0")
     bound = block("addresses", f'rpc = "{server.ip}"')
     start_server(server, bound + block("advertise", f'rpc = "{SECOND}"', f'serf = "{server.ip}"'))
     mentions = [SECOND, f"listens only on {server.ip}:4647", "addresses.rpc"]
     yield Broken(server, rule="agent-address-wrong", mentions=mentions)
+    follow(server)
+    assert server.nomad.get("/v1/agent/self")["member"]["Tags"]["rpc_addr"] == server.ip
 
     start_server(server, block("advertise", f'rpc = "{SECOND}"', f'serf = "{server.ip}"'))
     restart(worker, "nomad", nomad_client(server), REGISTERED, fresh=True)

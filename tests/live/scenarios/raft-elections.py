@@ -7,6 +7,7 @@ from harness.stages import Broken, Healthy, let_settle
 from kit.jobs import job
 from kit.raft import start_three_servers, wait_can_lose_a_server
 
+BY_HAND = "a loop outside the cluster moves the leadership, and nclu cannot see that loop"
 RULE = "raft-leader-unstable"
 TRANSFER = "curl -s -X PUT localhost:4646/v1/operator/raft/transfer-leadership?address=$ip:4647"
 

@@ -7,9 +7,12 @@ about half a minute to declare each server failed, which makes this scenario a s
 import json
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import add_worker
 from kit.raft import start_three_servers, wait_can_lose_a_server
+
+FOLLOWS = ["raft-degraded", "raft-no-leader"]
 
 
 def answer(host, path):
@@ -36,16 +39,17 @@ def play(cluster):
         lambda: '"FailureTolerance":0' in answer(first, "/v1/operator/autopilot/health"),
     )
     yield Broken(first, rule="raft-degraded", mentions=[f"server-3|{third.ip}"])
+    follow(first)
+    wait_can_lose_a_server(first)
 
     second.stop("nomad")
+    third.stop("nomad")
     wait("two servers have failed", lambda: members("failed") == 2)
     wait("there is no leader", lambda: "No cluster leader" in answer(first, "/v1/jobs"))
     yield Broken(
         first, rule="raft-no-leader", mentions=[f"server-2|{second.ip}", f"server-3|{third.ip}"]
     )
-
-    second.start_nomad()
-    third.start_nomad()
+    follow(first)
     wait_can_lose_a_server(first)
     first.wait_nodes(1)
     yield Healthy(first)

@@ -1,10 +1,13 @@
 """bootstrap_expect differs, a client advertises Docker's bridge, a server has a client's cert."""
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken
-from kit.agents import add_worker, start_nomad, wait_takes_nodes
+from kit.agents import add_worker, node, start_nomad, wait_takes_nodes
 from kit.hcl import block
-from kit.tls import CA, CERT, KEY, SECURITY, TLS, nomad_tls
+from kit.tls import CA, CERT, KEY, SECURITY, TLS, new_certificate, nomad_tls
+
+FOLLOWS = ["advertise-unreachable", "bootstrap-expect-mismatch", "tls-mismatch"]
 
 
 def server(peer, expect):
@@ -18,11 +21,13 @@ def play(cluster):
     start_nomad(second, server(first, 3))
     wait("they gossip", lambda: len(first.nomad.get("/v1/agent/members")["Members"]) == 2)
     yield Broken(first, rule="bootstrap-expect-mismatch", mentions=["server-2 expects 3"])
-
-    start_nomad(second, server(first, 2))
+    follow(first)
     wait_takes_nodes(first)
-    add_worker(cluster, nomad=block("advertise", 'http = "172.17.0.1"'))
+
+    worker = add_worker(cluster, nomad=block("advertise", 'http = "172.17.0.1"'))
     yield Broken(first, rule="advertise-unreachable", mentions=["worker-1", "172.17.0.1"])
+    follow(first, blanks={"<ADDRESS>": worker.ip})
+    wait("it has its address", lambda: worker.ip in node(first, worker.name)["HTTPAddr"])
 
     lone = cluster.host("west-1")
     nomad_tls(lone, "ca create")
@@ -36,3 +41,5 @@ def play(cluster):
     lone.env |= {"NOMAD_ADDR": "https://localhost:4646", "NOMAD_CACERT": CA}
     wait("it leads", lambda: "true" in lone.run("nomad", "server", "members", check=False).stdout)
     yield Broken(lone, rule="tls-mismatch", mentions=["server.global.nomad", "client.global.nomad"])
+    follow(lone, blanks=new_certificate(lone))
+    lone.run("nomad", "server", "members", "-tls-server-name=server.global.nomad")

@@ -3,18 +3,20 @@
 import time
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Blind, Broken, Claim, Healthy
 from kit.agents import NOMAD_SERVER, nomad_client
 from kit.hcl import block
 from kit.joining import OURS, issue_certificates, nomad_tls, restart, stops_at
 from kit.probes import wait_at_rest
 
+FOLLOWS = ["agent-not-running", "agent-start-failed", "config-invalid"]
 # Only the packages' directory can be found when no process names the agent's files.
-LOGGING_SERVER = 'log_file = "/run/nomad.log"\n' + NOMAD_SERVER
+LOGGING_SERVER = 'data_dir = "/run/nomad"\nlog_file = "/run/nomad.log"\n' + NOMAD_SERVER
 
 
 def wait_exited(host, program):
-    wait(f"{program} has exited", lambda: host.run("pgrep", "-x", program, check=False).returncode)
+    wait(f"{program} has exited", lambda: not host.is_running(program))
 
 
 def play(cluster):
@@ -30,23 +32,26 @@ def play(cluster):
     yield Blind(host, ["doctor", "--logs", "never"], mentions=["--logs never"])
 
     time.sleep(6)  # a start within a few seconds would count as a part of the failed one
-    restart(host, "nomad", nomad, "node registration complete")
+    follow(host, blanks={"<KEY_FILE>": f"{OURS}/global-server-nomad-key.pem"})
+    host.wait_nodes(1)
     host.stop("nomad")
     yield Blind(host, mentions=["refused"])
     yield Claim(host, stops_at("running", host.name, "[agent-not-running]", code=1))
+    follow(host, args=["why", host.name])
+    host.wait_nodes(1)
 
     no_interface = block("client", 'network_interface = "ens5"')
     host.write("/etc/nomad.d/site.hcl", no_interface)
     restart(host, "nomad", nomad, "invalid interface name")
     yield Broken(host, rule="config-invalid", mentions=["ens5", "site.hcl:2"])
-    host.run("rm", "/etc/nomad.d/site.hcl")
+    follow(host)
+    host.wait_nodes(1)
 
+    host.stop("nomad")
     host.write("/run/nomad/client/state.db", "garbage" * 5000)
     restart(host, "nomad", nomad, "error starting agent")
     wait_exited(host, "nomad")
     yield Broken(host, rule="agent-start-failed", mentions=["client/state.db is damaged"])
-    host.run("rm", "/run/nomad/client/state.db")
-    restart(host, "nomad", nomad, "node registration complete")
-
+    follow(host)
     wait_at_rest(host)
     yield Healthy(host)

@@ -38,7 +38,8 @@ fn check_link<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>, product: Product) 
     let is = |refusal| handshake.is_some_and(|handshake| handshake.refusal == Some(refusal));
     let served = handshake.and_then(|handshake| handshake.certificate.as_ref());
 
-    let (cause, key, edit) = match () {
+    let steps = agent.steps();
+    let (cause, key, text, edits) = match () {
         _ if has(&[CertificateForOtherName]) || is(TlsRefusal::WrongName) => {
             let in_log = logged.and_then(|logged| logged.error.certificate_names());
             let names = served.map(|it| list(&it.names)).or(in_log.map(|(names, _)| list(names)));
@@ -47,11 +48,11 @@ fn check_link<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>, product: Product) 
                 "Nomad verifies {name}, but {product}'s certificate is only for {}",
                 names.as_deref().unwrap_or("other names")
             );
-            let edit = format!(
-                "use a name from the certificate in {address}, or issue {product} a certificate \
-                 that also has {name}"
-            );
-            (cause, address, edit)
+            let known = served.map(|it| it.names.iter().map(String::as_str).collect());
+            let known = known.or(logged.and_then(|it| Some(it.error.certificate_names()?.0)));
+            let (text, edit) = use_other_name(agent, product, name, &known.unwrap_or_default());
+            let text = format!("issue {product} a certificate that also has {name}. Or {text}");
+            (cause, address, text, vec![edit])
         }
         _ if has(&[UnknownAuthority]) || is(TlsRefusal::UnknownCa) => {
             let cause = match agent.config.get(&ca) {
@@ -62,30 +63,31 @@ fn check_link<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>, product: Product) 
                     "Nomad has no {ca}, and does not know the CA of {product}'s certificate"
                 ),
             };
-            let edit = format!("set {ca} to the CA that has signed {product}'s certificate");
-            (cause, ca, edit)
+            let meaning = format!("the CA that has signed {product}'s certificate");
+            let edit = steps.ask(&ca, "<CA_FILE>", &meaning);
+            (cause, ca.clone(), format!("set {ca} to {meaning}"), vec![edit])
         }
         _ if has(&[BadCertificate]) || is(TlsRefusal::Expired) => {
             let reason =
                 logged.map_or("the certificate has expired".into(), |it| it.error.to_string());
-            let edit = format!("issue a new certificate for {product}, and reload {product}");
-            (format!("{product}'s certificate is not valid: {reason}"), address, edit)
+            let text = format!("give {product} a new certificate, reload {product}");
+            let edit = Step::by_hand(Risk::Safe, &text);
+            (format!("{product}'s certificate is not valid: {reason}"), address, text, vec![edit])
         }
         _ if has(&[HttpsToPlain, PlainToHttps]) || is(TlsRefusal::NotTls) => {
             let side = if has(&[PlainToHttps]) { product } else { Product::Nomad };
-            let edit = format!("make the scheme and the port in {address} agree with {product}'s");
-            (format!("only {side} uses TLS at {}", agent.setting(&address)), address, edit)
+            let text = format!("make the scheme and the port in {address} agree with {product}'s");
+            let edits = use_scheme(agent, product, side == product);
+            (format!("only {side} uses TLS at {}", agent.setting(&address)), address, text, edits)
         }
         _ if logged.is_some() => {
             let cert = key("cert_file");
-            let edit = format!("set {cert} and its key_file to a certificate from {product}'s CA");
-            (
-                format!(
-                    "{product} demands a client certificate, and {cert} has none that it accepts"
-                ),
-                cert,
-                edit,
-            )
+            let meaning = format!("a client certificate from {product}'s CA");
+            let cause = format!(
+                "{product} demands a client certificate, and {cert} has none that it accepts"
+            );
+            let edits = steps.ask_for_certificate(&cert, &meaning).into();
+            (cause, cert.clone(), format!("set {cert} to {meaning}"), edits)
         }
         _ => return None,
     };
@@ -100,11 +102,46 @@ fn check_link<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>, product: Product) 
             fault.seen("TLS handshake", text)
         })
         .written_in(agent, [key])
-        .fix_steps(agent.restart_risk(), [edit, agent.restart_step()])
+        .fix_and_restart(agent, text, edits)
         .explains(agent.without(product));
     // Nomad may have a CA from its environment, which nclu does not read.
     let is_guess = logged.is_none() && is(TlsRefusal::UnknownCa) && target?.ca.is_empty();
     Some(if is_guess { fault.likely() } else { fault })
+}
+
+/// The change that makes Nomad verify one of the certificate's `names` instead of `wrong`.
+fn use_other_name(
+    agent: &Suspect,
+    product: Product,
+    wrong: &str,
+    names: &[&str],
+) -> (String, Step) {
+    let (steps, key) = (agent.steps(), format!("{}.address", product.program()));
+    let is_loopback = |name: &&&str| ["127.0.0.1", "localhost"].contains(name);
+    let is_here = wrong.parse().is_ok_and(|ip| agent.is_own(ip));
+    let written = agent.config.text(&key).filter(|written| written.contains(wrong));
+    match (written, names.iter().find(is_loopback), names.first()) {
+        (_, _, Some(name)) if product == Product::Vault => (
+            format!("set vault.tls_server_name to {name}"),
+            steps.set("vault.tls_server_name", *name),
+        ),
+        (Some(written), Some(name), _) if is_here => {
+            (format!("use {name} in {key}"), steps.set(&key, written.replacen(wrong, name, 1)))
+        }
+        _ => (
+            format!("use a name from the certificate in {key}"),
+            steps.ask(&key, "<ADDRESS>", format!("{product}'s address, with such a name")),
+        ),
+    }
+}
+
+fn use_scheme(agent: &Suspect, product: Product, has_tls: bool) -> Vec<Step> {
+    let (steps, key) = (agent.steps(), format!("{}.address", product.program()));
+    let scheme = if has_tls { "https" } else { "http" };
+    let rest = agent.config.text(&key).and_then(|written| written.split_once("://"));
+    let address = rest.map(|(_, rest)| steps.set(&key, format!("{scheme}://{rest}")));
+    let switch = (product == Product::Consul).then(|| steps.set("consul.ssl", has_tls));
+    address.into_iter().chain(switch).collect()
 }
 
 /// Where Nomad connects with TLS, and what Nomad verifies there.

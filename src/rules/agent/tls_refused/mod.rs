@@ -3,7 +3,7 @@ mod rpc;
 #[cfg(test)]
 mod tests;
 
-use super::{for_each_suspect, with_next_step};
+use super::for_each_suspect;
 use crate::model::agent::{connected_suspect, evidence};
 use crate::parse::error::Error;
 use crate::rules::prelude::*;
@@ -57,5 +57,5 @@ fn check_remote(cluster: &Cluster, product: Product) -> Option<Fault> {
         .cause(format!("the agent's check of the certificate fails with {error}"))
         .seen(format!("{}/v1/status/leader", product.description().evidence_prefix), &error)
         .explains([State::CertificateRefused(product)]);
-    Some(with_next_step(fault, None, &format!("the host of {url}")))
+    Some(fault.look_on(&format!("the host of {url}"), ""))
 }

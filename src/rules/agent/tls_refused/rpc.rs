@@ -1,13 +1,16 @@
 //! TLS between an agent and the servers of its own product.
 
-use crate::model::agent::{Sign, Suspect, evidence};
-use crate::parse::error::Error;
+use crate::model::agent::{MAX_PEERS, Sign, Suspect, evidence};
 use crate::parse::error::ErrorKind::{self, *};
 use crate::parse::error::agent_log::Activity::{Rpc, Starting};
+use crate::parse::error::{Error, Part};
+use crate::rules::agent::fixes::diagnose_on;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::host::agent::OwnCertificate;
 
+const CLUSTER_CA: &str = "the CA that has signed the servers' certificates";
+const OWN_CERTIFICATE: &str = "a certificate for this agent from the cluster's CA";
 const OWN_REFUSED: &[ErrorKind] = &[ClientCertificateRefused, ClientCertificateDemanded];
 /// A server that refuses a connection may close it before the caller has read the reason.
 const CLOSED: &[ErrorKind] = &[EndOfFile, ConnectionReset, SessionClosed, NotTls];
@@ -22,7 +25,7 @@ pub fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     Some(fault.explains(agent.is_connected.then(|| State::CertificateRefused(agent.product()))))
 }
 
-fn gets_no_certificate<'s>(_: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
+fn gets_no_certificate<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     // Servers with allow_tls turn on the mesh, whose CA issues the certificates.
     let logged = agent.error(&[Rpc, Starting], &[AutoEncryptOff, ConnectDisabled]);
     let logged = logged.filter(|logged| logged.error.is(OwnUpdateFailed))?;
@@ -31,8 +34,14 @@ fn gets_no_certificate<'s>(_: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault
         .cause("the agent has auto_encrypt.tls, but the servers do not have auto_encrypt.allow_tls")
         .logged_by(agent, logged)
         .written_in(agent, ["auto_encrypt.tls"]);
-    let steps = ["set auto_encrypt.allow_tls on the servers", "restart the servers one at a time"];
-    Some(fault.fix_steps(Risk::MayInterrupt, steps))
+    let hosts = agent.config.join_hosts();
+    let steps = hosts.iter().take(MAX_PEERS).flat_map(|host| {
+        let server = AgentSteps::named(cluster, Product::Consul, host);
+        let rejoined = Step::wait(format!("the server at {host} has a leader again"), 10);
+        [server.set("auto_encrypt.allow_tls", true), server.restart_server(), rejoined]
+    });
+    let text = "set auto_encrypt.allow_tls on each server, restart the servers one at a time";
+    Some(fault.fix_and_restart(agent, text, steps))
 }
 
 fn refuses_server<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
@@ -51,26 +60,45 @@ fn refuses_server<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Faul
             outdated(fault, agent, &ca)
         }
         _ if error.is(UnknownAuthority) => {
-            let edit = format!("set {ca} to the CA that has signed the servers' certificates");
+            let edit = agent.steps().ask(&ca, "<CA_FILE>", CLUSTER_CA);
             fault
                 .cause(format!(
                     "the server's certificate is not from the CA in {}",
                     agent.setting(&ca)
                 ))
                 .written_in(agent, [&ca])
-                .fix_steps(agent.restart_risk(), [edit, agent.restart_step()])
+                .fix_and_restart(agent, format!("set {ca} to {CLUSTER_CA}"), [edit])
         }
         _ if error.is(CertificateForOtherName) => wrong_name(fault, cluster, agent, &error),
         _ if error.is(CertificateExpired) => fault
             .cause("by this host's clock, the server's certificate has expired or is not valid yet")
-            .fix(
-                Risk::Safe,
-                "check this host's clock. Then issue a new certificate for the server",
-            ),
+            .fix(Risk::Safe, "if this host's clock is right, give the server a new certificate")
+            .steps(renew_on_server(cluster, agent, &error)),
         _ => fault
             .cause(format!("the server's certificate fails the check with {error}"))
-            .fix(Risk::Safe, "issue a new certificate for the server, and reload the server"),
+            .fix(Risk::Safe, "give the server a new certificate")
+            .steps(renew_on_server(cluster, agent, &error)),
     })
+}
+
+/// The steps on the server that the error names, or else on the first server in the agent's files.
+fn renew_on_server(cluster: &Cluster, agent: &Suspect, error: &Error) -> Vec<Step> {
+    let (config, product) = (&agent.config, agent.product());
+    let in_error = error.parts(Part::Address).filter_map(|it| Some(it.rsplit_once(':')?.0));
+    let mut hosts = in_error.chain(config.join_hosts());
+    let host = hosts.find(|host| !host.parse().is_ok_and(|ip| agent.is_own(ip)));
+    let server = AgentSteps::named(cluster, product, host.unwrap_or("the server"));
+    let flag = match product {
+        Product::Nomad => format!("-region={}", config.text("region").unwrap_or("global")),
+        _ => format!("-dc={}", config.text("datacenter").unwrap_or("dc1")),
+    };
+    let meaning = format!(
+        "a new certificate from the cluster's CA, as `{} tls cert create -server {flag}` writes it",
+        product.program()
+    );
+    let edits = server.ask_for_certificate(&config.rpc_tls_key("cert_file"), meaning);
+    let retried = Step::wait(format!("{} has tried again", agent.name), 35);
+    edits.into_iter().chain([server.restart_server(), retried]).collect()
 }
 
 fn wrong_name<'s>(
@@ -93,19 +121,25 @@ fn wrong_name<'s>(
         ))
         .written_in(agent, keys)
         .written_in(agent, [agent.config.rpc_tls_key("verify_server_hostname")]);
-    let reissue = format!("issue a certificate for {wanted}, and put it on the server");
-    let own = agent.config.text("region").unwrap_or("global");
-    match agent.server(cluster).map(|server| server.config.region == own) {
-        Some(true) => fault.fix_steps(Risk::Safe, [&reissue, "send SIGHUP to the server"]),
-        _ => fault.caused_by([State::AgentRefused(agent.product(), agent.name.clone())]).fix_steps(
-            agent.restart_risk(),
-            [
-                format!("compare the agent's {settings} with the server's"),
-                format!("if they differ, use the server's, and {}", agent.restart_step()),
-                format!("otherwise, {reissue}"),
-            ],
-        ),
+    // Gossip has accepted the agent's datacenter, so only its domain can differ from the server's.
+    let start = format!("server.{}.", agent.config.text("datacenter").unwrap_or("dc1"));
+    let theirs = names.iter().find_map(|name| name.strip_prefix(&start));
+    if let Some(domain) = theirs.filter(|_| agent.product() == Product::Consul) {
+        let text =
+            format!("issue the server a certificate for {wanted}. Or set domain to {domain}");
+        return fault.fix_and_restart(agent, text, [agent.steps().set("domain", domain)]);
     }
+    let own = agent.config.text("region").unwrap_or("global");
+    let is_same = agent.server(cluster).is_some_and(|server| server.config.region == own);
+    let condition =
+        if is_same { String::new() } else { format!("if the server has that {}, ", keys[0]) };
+    fault
+        .caused_by((!is_same).then(|| State::AgentRefused(agent.product(), agent.name.clone())))
+        .fix(
+            Risk::Safe,
+            format!("{condition}issue a certificate for {wanted}, and give it to the server"),
+        )
+        .steps(renew_on_server(cluster, agent, error))
 }
 
 fn own_certificate<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
@@ -134,9 +168,8 @@ fn own_certificate<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fau
             .cause(format!("the servers do not trust the CA of the certificate in {certificate}"))
             .likely(),
     };
-    let edit =
-        format!("issue a certificate for this agent from the cluster's CA, and put it in {key}");
-    let fault = fault.fix_steps(agent.restart_risk(), [edit, agent.restart_step()]);
+    let edits = agent.steps().ask_for_certificate(&key, OWN_CERTIFICATE);
+    let fault = fault.fix_and_restart(agent, format!("set {key} to {OWN_CERTIFICATE}"), edits);
     Some(if logged.is_some() { fault } else { fault.likely() })
 }
 
@@ -185,22 +218,39 @@ fn one_side_only<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault
     if !is_suspect || !agent.is_complete() {
         return None;
     }
-    let (cause, edit) = match uses_tls {
-        true => (
-            format!("the agent has {key}, but its servers do not use TLS for RPC"),
-            format!("set {key} = false, or set up TLS on the servers"),
-        ),
-        false => (
-            format!("the servers use TLS for RPC, but the agent does not have {key}"),
-            format!("set {key} = true, with the cluster's CA and a certificate from that CA"),
-        ),
+    let (config, steps) = (&agent.config, agent.steps());
+    let (cause, text, edits) = match uses_tls {
+        true => {
+            // In Consul, this key turns on TLS too.
+            let also = config.rpc_tls_key("verify_server_hostname");
+            let also = (agent.product() == Product::Consul && config.is_on(&also)).then_some(also);
+            (
+                format!("the agent has {key}, but its servers do not use TLS for RPC"),
+                format!("set up TLS on the servers. Or set {key} to false"),
+                [&key].into_iter().chain(&also).map(|key| steps.set(key, false)).collect(),
+            )
+        }
+        false => {
+            let [ca, cert] = ["ca_file", "cert_file"].map(|name| config.rpc_tls_key(name));
+            let mut edits = vec![steps.set(&key, true)];
+            edits
+                .extend(config.get(&ca).is_none().then(|| steps.ask(&ca, "<CA_FILE>", CLUSTER_CA)));
+            if config.get(&cert).is_none() {
+                edits.extend(steps.ask_for_certificate(&cert, OWN_CERTIFICATE));
+            }
+            (
+                format!("the servers use TLS for RPC, but the agent does not have {key}"),
+                format!("set {key} to true, with the cluster's CA and a certificate from that CA"),
+                edits,
+            )
+        }
     };
     let fault = agent
         .kept_out("and its servers do not agree on TLS")
         .cause(cause)
         .logged_by(agent, logged)
         .written_in(agent, [&key])
-        .fix_steps(agent.restart_risk(), [edit, agent.restart_step()]);
+        .fix_and_restart(agent, text, edits);
     // A Consul server that has a certificate may take plain connections too.
     let is_proven = servers_use_tls.is_some() && agent.product() == Product::Nomad;
     Some(if is_proven { fault } else { Fault { is_permanent: false, ..fault.likely() } })
@@ -222,7 +272,8 @@ fn refuses_peer<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault>
         .cause(format!("the check against {} fails with {}", agent.setting(&ca), logged.error))
         .logged_by(agent, logged)
         .written_in(agent, [&ca]);
-    Some(fault.fix(Risk::Safe, format!("run nclu on {peer} as root, to check its certificate")))
+    let text = format!("run nclu on {peer} as root, to check its certificate");
+    Some(fault.fix(Risk::Safe, text).step(diagnose_on(peer)))
 }
 
 fn has_changed<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>, key: &str) -> bool {
@@ -235,5 +286,6 @@ fn outdated(fault: Fault, agent: &Suspect, key: &str) -> Fault {
         .cause(format!("{} changed after the agent had read the file", agent.setting(key)))
         .likely()
         .written_in(agent, [key])
-        .fix(agent.restart_risk(), agent.restart_step())
+        .fix(Risk::Safe, format!("restart {}", agent.product()))
+        .step(agent.restart())
 }

@@ -6,8 +6,9 @@ use std::collections::HashSet;
 use super::{Client, unregistered_fault};
 use crate::model::agent::evidence;
 use crate::model::settings::AgentSettings;
-use crate::rules::agent::with_next_step;
+use crate::rules::node::agent_identity_differs::with_new_id;
 use crate::rules::prelude::*;
+use crate::snapshot::Product;
 use crate::snapshot::consul::Instance;
 use crate::snapshot::endpoints::local;
 use crate::text::prose::socket;
@@ -53,7 +54,7 @@ fn check_client(cluster: &Cluster, instance: &Instance) -> Seen<Option<Fault>> {
                 ["a client that has stopped"],
             )
             .seen(source, seen);
-        return Ok(Some(with_next_step(fault, None, name)));
+        return Ok(Some(fault.look_on(name, "")));
     };
     let Some(stats) = &agent.stats.client else { return Ok(None) };
     if let Some(listed) = cluster.node_stub(&stats.node_id)? {
@@ -67,7 +68,8 @@ fn check_client(cluster: &Cluster, instance: &Instance) -> Seen<Option<Fault>> {
                 format!("the client's ID {} is at {}", listed.id, listed.address),
             );
         let has_own_address = agent.config.advertise_addrs.http == address;
-        return Ok(has_own_address.then(|| with_next_step(fault, None, name)));
+        let steps = || AgentSteps::named(cluster, Product::Nomad, name);
+        return Ok(has_own_address.then(|| with_new_id(cluster, fault, listed, &steps())));
     }
     let servers: Vec<_> = stats.known_servers.split(',').collect();
     let members = &cluster.get(nomad::members())?.members;
@@ -80,7 +82,7 @@ fn check_client(cluster: &Cluster, instance: &Instance) -> Seen<Option<Fault>> {
     let client = Client { name, servers, settings, was_registered: false, local: None };
     let server = cluster.agent().ok().filter(|agent| agent.config.server.enabled);
     let age = stats.last_heartbeat.parse().unwrap_or_default();
-    let fault = unregistered_fault(&client, "is not registered in the cluster", server);
+    let fault = unregistered_fault(cluster, &client, "is not registered in the cluster", server);
     Ok(Some(fault.seen(source, seen).note_while(cluster.scope.settle > age)))
 }
 

@@ -9,11 +9,12 @@ use crate::model::agent::{Suspect, connected_suspect, first_server, suspects};
 use crate::model::config;
 use crate::model::config::{NOMAD_RPC_PORT, local_agents};
 use crate::model::settings::AgentSettings;
-use crate::rules::agent::with_next_step;
+use crate::rules::agent::fixes::with_next_step;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::endpoints::local;
 use crate::snapshot::nomad::Agent;
+use crate::text::prose::socket;
 
 pub const RULE: Rule = Rule {
     id: "client-not-registered",
@@ -71,7 +72,7 @@ fn check_connected_agent(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let local = connected_suspect(cluster, Product::Nomad);
     let server = first_server(cluster, &servers, agent.config.tls.http);
     let client = Client { name, servers, settings, was_registered, local };
-    let fault = unregistered_fault(&client, state, server)
+    let fault = unregistered_fault(cluster, &client, state, server)
         .also([Subject::cluster(Product::Nomad)])
         .seen(
             nomad::agent(),
@@ -133,11 +134,17 @@ fn check_local_agents(cluster: &Cluster) -> Seen<Vec<Fault>> {
         let local = suspects(cluster)?.into_iter().find(|it| std::ptr::eq(it.agent, agent));
         let client = Client { name: &host.name, servers, settings, was_registered: false, local };
         let server = cluster.agent().ok().filter(|agent| agent.config.server.enabled);
-        let fault = unregistered_fault(&client, "is not registered in the cluster", server)
-            .at(&setting.at, "no server has registered this client")
-            .note_while(age.is_some_and(|age| age < cluster.scope.settle));
+        let fault =
+            unregistered_fault(cluster, &client, "is not registered in the cluster", server)
+                .at(&setting.at, "no server has registered this client")
+                .note_while(age.is_some_and(|age| age < cluster.scope.settle));
         Ok(Some(fault))
     })
+}
+
+fn host_of(address: &str) -> &str {
+    let host = address.rsplit_once(':').filter(|_| address.parse::<IpAddr>().is_err());
+    host.map_or(address, |(host, _)| host).trim_matches(['[', ']'])
 }
 
 fn port_of(address: &str) -> u16 {
@@ -145,34 +152,42 @@ fn port_of(address: &str) -> u16 {
     port.and_then(|(_, port)| port.parse().ok()).unwrap_or(NOMAD_RPC_PORT)
 }
 
-fn unregistered_fault(client: &Client, state: &str, server: Option<&Agent>) -> Fault {
+fn unregistered_fault(
+    cluster: &Cluster,
+    client: &Client,
+    state: &str,
+    server: Option<&Agent>,
+) -> Fault {
     let Client { name, servers, .. } = client;
     let fault = Fault::error(Subject::node(name), format!("the Nomad client {name} {state}"));
     let local = client.local.as_ref();
     let fault =
         fault.caused_by(local.map(|it| State::AgentRefused(Product::Nomad, it.name.clone())));
+    // A client without a name goes by its HTTP address.
+    let host = name.rsplit_once(':').map_or(*name, |(host, _)| host);
+    let steps =
+        local.map_or_else(|| AgentSteps::named(cluster, Product::Nomad, host), Suspect::steps);
     if servers.is_empty() {
         return fault
             .cause(
                 "the client knows no server address. client.servers is empty, and neither \
                  retry_join nor Consul has provided an address",
             )
-            .fix(
-                Risk::RestartsClient,
-                "list the servers in client.servers, and restart the client",
-            );
+            .fix(Risk::Safe, "list the servers in client.servers, and restart the client")
+            .steps([steps.ask_for_server(SERVER_KEYS[0]), steps.restart()]);
     }
     let port = server.map_or(NOMAD_RPC_PORT, |server| port_of(&server.config.advertise_addrs.rpc));
     if servers.iter().all(|address| port_of(address) != port) {
+        let is_set = |key: &&str| client.settings.value(key).is_some();
+        let key = SERVER_KEYS.into_iter().find(is_set).unwrap_or(SERVER_KEYS[0]);
+        let right = servers.iter().map(|address| socket(host_of(address), port.into()));
         let fault = fault
             .cause(format!(
                 "the client connects to {}, but the servers listen for RPC on port {port}",
                 list(servers)
             ))
-            .fix(
-                Risk::RestartsClient,
-                format!("use port {port} in client.servers, and restart the client"),
-            );
+            .fix(Risk::Safe, format!("use port {port} in {key}, and restart the client"))
+            .steps([steps.set(key, Vec::from_iter(right)), steps.restart()]);
         return if server.is_some() { fault } else { fault.likely() };
     }
     let comparable = server.filter(|_| client.settings.is_complete());
@@ -184,31 +199,35 @@ fn unregistered_fault(client: &Client, state: &str, server: Option<&Agent>) -> F
             .chain(comparable.map(|_| compared).into_iter().flatten())
             .chain(local.iter().flat_map(|local| local.ruled_out())),
     );
-    // A client without a name goes by its HTTP address.
-    let fault = with_next_step(fault, local, name.rsplit_once(':').map_or(name, |(host, _)| host));
-    fault.with(comparable, |fault, server| compare_with(server, client, fault))
+    let fault = with_next_step(fault, local, host, "");
+    fault.with(comparable, |fault, server| compare_with(server, client, &steps, fault))
 }
 
 /// Replaces the cause, if the server has a setting that keeps the client out.
-fn compare_with(server: &Agent, client: &Client, mut fault: Fault) -> Fault {
+fn compare_with(server: &Agent, client: &Client, steps: &AgentSteps, mut fault: Fault) -> Fault {
     const ENFORCEMENT: &str = "server.client_introduction.enforcement";
     let (own, other) = (&client.settings, &AgentSettings::of_answer("the server", server));
     let (region, tls) = (own.text("region").unwrap_or("global"), &server.config.tls);
     let has_tls = own.value("tls.rpc").is_some_and(|value| *value == true);
-    let (key, cause, edit) = if region != server.config.region {
+    let (key, cause, text, edits) = if region != server.config.region {
         let theirs = &server.config.region;
         let cause = format!("the client's region is {region}, but the server's region is {theirs}");
-        ("region", cause, format!("set region = \"{theirs}\" on the client"))
+        let text = format!("set region = \"{theirs}\" on the client");
+        ("region", cause, text, vec![steps.set("region", theirs.as_str())])
     } else if has_tls != tls.rpc && !tls.rpc_upgrade_mode {
         let side = if has_tls { "client" } else { "server" };
-        let edit = format!("set tls.rpc = {} on the client", tls.rpc);
-        ("tls.rpc", format!("only the {side} uses TLS for RPC"), edit)
+        let mut edits = vec![steps.set("tls.rpc", tls.rpc)];
+        if tls.rpc && own.value("tls.cert_file").is_none() {
+            edits.push(steps.ask("tls.ca_file", "<CA_FILE>", "the cluster's CA"));
+            edits.extend(steps.ask_for_certificate("tls.cert_file", "a certificate from that CA"));
+        }
+        let text = format!("set tls.rpc to {} on the client", tls.rpc);
+        ("tls.rpc", format!("only the {side} uses TLS for RPC"), text, edits)
     } else if !client.was_registered && other.text(ENFORCEMENT) == Some("strict") {
         let cause = "client_introduction is strict on the server, so a new client needs a valid \
                      introduction token";
-        let edit = "create a token with `nomad node intro create`, and put the token in \
-                    intro_token.jwt in the client's state directory";
-        (ENFORCEMENT, cause.to_owned(), edit.to_owned())
+        let text = "save a token from `nomad node intro create` in the client's state directory";
+        (ENFORCEMENT, cause.to_owned(), text.to_owned(), vec![introduce(server, client, steps)])
     } else {
         return fault;
     };
@@ -217,8 +236,20 @@ fn compare_with(server: &Agent, client: &Client, mut fault: Fault) -> Fault {
     if key != ENFORCEMENT {
         fault = Fault { confidence: Confidence::Proven, ..fault }.set_by(own, [key]);
     }
-    let steps = [edit, "restart the client".to_owned()];
-    fault.cause(cause).set_by(other, [key]).fix_steps(Risk::RestartsClient, steps)
+    let fault = fault.cause(cause).set_by(other, [key]);
+    fault.fix(Risk::Safe, text + ", and restart the client").steps(edits).step(steps.restart())
+}
+
+fn introduce(server: &Agent, client: &Client, steps: &AgentSteps) -> Step {
+    const SAVE: &str = "nomad node intro create -address=\"$0\" -t '{{.JWT}}' > \"$1\"";
+    let scheme = if server.config.tls.http { "https" } else { "http" };
+    let address = format!("{scheme}://{}", server.config.advertise_addrs.http);
+    let default = || Some(format!("{}/client", client.settings.text("data_dir")?));
+    let folder = client.settings.text("client.state_dir").map(String::from).or_else(default);
+    let file = format!("{}/intro_token.jwt", folder.as_deref().unwrap_or("<STATE_DIR>"));
+    let step = Step::run(Risk::Safe, ["sh", "-c", SAVE, &address, &file]).on(steps.place.clone());
+    let step = step.to("save an introduction token");
+    if folder.is_some() { step } else { step.blank("<STATE_DIR>", "the client's state directory") }
 }
 
 #[cfg(test)]
