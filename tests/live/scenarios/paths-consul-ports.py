@@ -34,13 +34,6 @@ def play(cluster):
     laptop, settings = add_laptop(cluster), consul_client(worker, server) + PAY
     server.consul.put("/v1/catalog/register", EXTERNAL)
 
-    restart(worker, "consul", settings + "ports { serf_lan = 9301 }\n", "Join cluster failed")
-    yield Broken(worker, rule="join-address-wrong", mentions=["own gossip port", ":8301"])
-    yield Claim(worker, stops_at("joined", worker.name, "[join-address-wrong]", code=1))
-    follow(worker)
-    wait_alive(server, worker)
-    leave(worker)
-
     to_wan = settings.replace(f'["{server.ip}"]', f'["{server.ip}:8302"]')
     restart(worker, "consul", to_wan, "Synced service")
     yield Broken(worker, rule="join-address-wrong", mentions=["WAN gossip port", ":8301"])
@@ -56,6 +49,14 @@ def play(cluster):
     follow(worker, "join-address-wrong")
     wait_alive(server, worker)
 
+    leave(worker)
+    restart(worker, "consul", settings + "ports { serf_lan = 9301 }\n", "Join cluster failed")
+    yield Broken(worker, rule="join-address-wrong", mentions=["own gossip port", ":8301"])
+    yield Claim(worker, stops_at("joined", worker.name, "[join-address-wrong]", code=1))
+    follow(worker)
+    wait_alive(server, worker)
+
+    leave(worker)
     restart(worker, "consul", settings + "ports { http = 8599 }\n", "Synced node info")
     yield Blind(worker, mentions=["CONSUL_HTTP_ADDR=http://127.0.0.1:8599"])
     yield Healthy(worker, env={"CONSUL_HTTP_ADDR": "http://127.0.0.1:8599"})

@@ -74,8 +74,8 @@ def play(cluster):
     purge(server, worker)
     worker.run("rm", "-r", "/etc/nomad.d")
 
-    for host in (server, worker):
-        set_firewall(host, *drop(8301, "tcp", "udp"))
+    set_firewall(server, *drop(8301, "tcp", "udp"))
+    set_firewall(worker, *drop(8301, "tcp", "udp"), *drop(8301, "tcp", "udp", chain="OUTPUT"))
     wait_without_servers(worker)
     mentions = [f"{RULES}:3", f"{RULES}:4", "TCP and UDP", "agent-not-joined"]
     yield Broken(worker, rule="agent-port-blocked", mentions=mentions)
@@ -86,8 +86,8 @@ def play(cluster):
         server, rule="agent-port-blocked", mentions=mentions, env=addresses_of(server, server)
     )
     yield Broken(laptop, rule="member-failed", mentions=[worker.name])
-    follow(worker, "agent-port-blocked", check=False)
-    follow(server, "agent-port-blocked")
+    follow(server, "agent-port-blocked", check=False)
+    follow(worker, "agent-port-blocked")
     for host in (server, worker):
         host.run("iptables-restore", RULES)  # as at the next boot
     wait_alive(server, worker)
