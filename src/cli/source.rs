@@ -83,6 +83,12 @@ pub fn duration(text: &str) -> Result<Duration> {
 }
 
 impl SourceArgs {
+    /// The flag that chose another source than the live cluster.
+    pub fn flag(&self) -> Option<String> {
+        let from = self.from.as_ref().map(|path| format!("--from={}", path.display()));
+        from.or(self.demo.then(|| "--demo".into())).or(self.offline.then(|| "--offline".into()))
+    }
+
     pub fn open(&self) -> Result<Session> {
         self.open_for(false)
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Cluster, WhatIf};
-use crate::parse::job::{Node, Problem, ProblemKind, Secrets, Span};
+use crate::parse::job::{NeededInputs, Node, Problem, ProblemKind, Secrets, Span};
 use crate::snapshot::nomad::Job;
 
 #[derive(Clone, Debug, Default)]
@@ -41,6 +41,7 @@ pub struct Submission {
     pub problems: Vec<Problem>,
     pub unknown_values: Vec<UnknownValue>,
     pub secrets: Secrets,
+    pub inputs: NeededInputs,
     /// False if parts of the file were skipped, so the job may be missing something that the file
     /// has.
     pub is_whole: bool,

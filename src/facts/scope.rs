@@ -32,6 +32,8 @@ pub struct Scope {
     pub asks_every_node: bool,
     /// Whether the question has no answer without Nomad, even if it names no job or node.
     pub is_about_nomad: bool,
+    /// The arguments with which `lint` or `config` checks the files again after a fix.
+    pub recheck_arguments: Vec<String>,
 }
 
 impl Default for Scope {
@@ -50,6 +52,7 @@ impl Default for Scope {
             agent_version: None,
             asks_every_node: false,
             is_about_nomad: false,
+            recheck_arguments: Vec::new(),
         }
     }
 }

@@ -73,7 +73,7 @@ pub enum Purpose {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 pub struct Blank {
     /// As it stands in the step, such as `<IMAGE>`.
-    pub name: &'static str,
+    pub name: String,
     pub meaning: String,
 }
 
@@ -86,8 +86,7 @@ impl Step {
 
     /// A command, word by word, so that no name can become shell syntax.
     pub fn run(risk: Risk, words: impl IntoIterator<Item = impl Display>) -> Self {
-        let command = words.into_iter().map(|word| quoted(&plain(word))).join(" ");
-        Self { command: Some(command), ..Self::new(Action::Run, risk) }
+        Self { command: Some(command_line(words)), ..Self::new(Action::Run, risk) }
     }
 
     pub fn look(words: impl IntoIterator<Item = impl Display>) -> Self {
@@ -137,8 +136,8 @@ impl Step {
     }
 
     /// `meaning` follows the words "`<NAME>` is".
-    pub fn blank(mut self, name: &'static str, meaning: impl Display) -> Self {
-        self.blanks.push(Blank { name, meaning: plain(meaning) });
+    pub fn blank(mut self, name: impl Display, meaning: impl Display) -> Self {
+        self.blanks.push(Blank { name: plain(name), meaning: plain(meaning) });
         self
     }
 
@@ -148,10 +147,10 @@ impl Step {
         Self { retried: Some(job.into()), ..self }
     }
 
-    /// Puts a value in the place of a blank that is a whole word of the command.
-    pub fn fill(&mut self, name: &str, value: &str) {
+    /// Puts words in the place of a blank that is a whole word of the command.
+    pub fn fill(&mut self, name: &str, words: impl IntoIterator<Item = impl Display>) {
         if let Some(command) = &mut self.command {
-            *command = command.replace(&quoted(name), &quoted(&plain(value)));
+            *command = command.replace(&quoted(name), &command_line(words));
             self.blanks.retain(|blank| blank.name != name);
         }
     }
@@ -179,6 +178,10 @@ impl Place {
         let Self::JobFile { job, namespace } = self else { return None };
         Some(JobKey::new(namespace, job))
     }
+}
+
+fn command_line(words: impl IntoIterator<Item = impl Display>) -> String {
+    words.into_iter().map(|word| quoted(&plain(word))).join(" ")
 }
 
 fn quoted(word: &str) -> String {

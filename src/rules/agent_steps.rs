@@ -28,7 +28,9 @@ impl<'s> AgentSteps<'s> {
         Self {
             product: local.agent.product,
             place: Place::this_host(&local.host.name),
-            is_server: local.config.is_server(),
+            // The file that makes the agent a server may be unreadable.
+            is_server: local.config.is_server()
+                || matches!(local.identity, Identity::ConnectedNomad(it) if it.config.server.enabled),
             files: Some((local.agent, local.config.clone())),
         }
     }
@@ -97,7 +99,9 @@ impl<'s> AgentSteps<'s> {
     pub fn restart(&self) -> Step {
         let is_client = self.product == Product::Nomad && !self.is_server;
         let risk = if is_client { Risk::RestartsClient } else { Risk::MayInterrupt };
-        self.service("restart", risk)
+        // A development agent keeps no state.
+        let is_dev = self.files.as_ref().is_some_and(|(agent, _)| agent.is_dev());
+        self.service("restart", if is_dev { Risk::RisksData } else { risk })
     }
 
     pub fn start(&self) -> Step {

@@ -33,7 +33,9 @@ pub mod template;
 pub mod testing;
 #[cfg(test)]
 mod tokens;
+mod underlined;
 pub mod unplaced;
+mod unplaced_steps;
 pub mod what_if;
 
 use crate::facts::{Cluster, Seen};

@@ -1,6 +1,9 @@
 //! Evidence that names the agent settings behind a fault.
 
+use itertools::Itertools;
+
 use super::prelude::*;
+use super::unplaced::UnmetNeed;
 use crate::model::config::Setting;
 use crate::model::settings::AgentSettings;
 
@@ -34,15 +37,25 @@ impl Fault {
 
     /// Replaces the cause and the fix, if the client's options turn off the `driver` or the
     /// `fingerprint` that would provide what is missing.
-    pub(super) fn unless_excluded(self, settings: &AgentSettings, kind: &str, name: &str) -> Self {
+    pub(super) fn unless_excluded(self, case: &UnmetNeed, kind: &str, name: &str) -> Self {
+        let Ok(node) = case.example_node() else { return self };
+        let settings = &AgentSettings::of_node(case.cluster, node);
         let Some(key) = settings.excluded_by(kind, name) else { return self };
-        let edit = match key.ends_with("allowlist") || key.ends_with("whitelist") {
-            true => format!("add {name} to {key}"),
-            false => format!("remove {name} from {key}"),
+        let listed = settings.text(&key).unwrap_or_default().split(',').map(str::trim);
+        let (edit, names) = match key.ends_with("allowlist") || key.ends_with("whitelist") {
+            true => (format!("add {name} to {key}"), listed.chain([name]).join(",")),
+            false => {
+                let others = listed.filter(|other| *other != name).join(",");
+                (format!("remove {name} from {key}"), others)
+            }
         };
+        // Other nodes may have other lists.
+        let agent = AgentSteps::of_node(case.cluster, &node.id, &node.name);
         Self { cause_key: None, ..self }
             .cause(format!("{key} turns off the {name} {kind}"))
             .set_by(settings, [&key])
-            .fix(Risk::RestartsClient, format!("{edit}, and restart the client"))
+            .without_fix()
+            .fix(Risk::Safe, format!("{edit}, and restart the client"))
+            .steps([agent.set(&key, names), agent.restart()])
     }
 }

@@ -58,7 +58,7 @@ fn assert_steps_are_sound(fault: &Fault) {
 
         let pasted = step.edit.as_ref().map_or(command, |edit| &edit.text);
         let marked = pattern("<[A-Z_]+>").find_iter(pasted).map(|it| it.as_str()).collect_vec();
-        let explained = step.blanks.iter().map(|blank| blank.name).collect_vec();
+        let explained = step.blanks.iter().map(|blank| blank.name.as_str()).collect_vec();
         let (marked, explained) = (BTreeSet::from_iter(marked), BTreeSet::from_iter(explained));
         assert_eq!(marked, explained, "each blank needs its meaning: {step:?}");
     }

@@ -14,8 +14,17 @@ use serde_json::{Value, json};
 use super::secret::pattern;
 
 pub fn hcl(settings: &Value) -> String {
+    let entry = |(key, value): (&String, &Value)| match is_name(key) {
+        true => formatted(&Body::from_iter(structures(key, value))),
+        // The text goes into a map.
+        false => format!("{} = {}", json!(key), formatted(&expression(value))),
+    };
+    settings.as_object().into_iter().flatten().map(entry).join("\n")
+}
+
+fn formatted(syntax: &impl Format) -> String {
     let mut formatter = Formatter::builder().dense(true).compact_arrays(true).build_vec();
-    body(settings).format_string(&mut formatter).unwrap_or_default().trim_end().to_owned()
+    syntax.format_string(&mut formatter).unwrap_or_default().trim_end().to_owned()
 }
 
 /// The members of a JSON object, without its braces.
@@ -48,8 +57,11 @@ fn structures(key: &str, value: &Value) -> Vec<Structure> {
 
 /// A key such as `driver.allowlist` needs quotes, which only a map allows.
 fn can_be_block(value: &Value) -> bool {
-    let is_name = |key: &String| Identifier::new(name_and_label(key).0).is_ok();
-    value.as_object().is_some_and(|entries| entries.keys().all(is_name))
+    value.as_object().is_some_and(|entries| entries.keys().all(|key| is_name(key)))
+}
+
+fn is_name(key: &str) -> bool {
+    Identifier::new(name_and_label(key).0).is_ok()
 }
 
 /// Nomad's runtime variables stay as they are. Any other `${` is escaped, so that text from the
@@ -100,6 +112,7 @@ mod tests {
     fn a_key_with_dots_is_quoted() {
         let text = hcl(&json!({"options": {"driver.allowlist": "exec"}}));
         assert_eq!(text, "options = {\n  \"driver.allowlist\" = \"exec\"\n}");
+        assert_eq!(hcl(&json!({"driver.allowlist": "exec"})), r#""driver.allowlist" = "exec""#);
     }
 
     #[test]

@@ -56,6 +56,7 @@ impl Args {
             self.agent_version.is_none() || products.len() == 1,
             "--agent-version is for one agent. Add --agent nomad or --agent consul"
         );
+        let recheck_arguments = self.recheck_arguments();
         let source = &mut self.common.source;
         // Paths are left as typed for a running agent, which knows its files by those names.
         if source.offline {
@@ -71,6 +72,7 @@ impl Args {
             local_agents: products.clone(),
             agent_version: self.agent_version.take(),
             namespace: None,
+            recheck_arguments,
             ..self.common.scope.as_typed(&mut session)?
         };
         let has_agent = session.ask(&scope, |cluster| {
@@ -88,6 +90,16 @@ impl Args {
         let view = &|cluster: &Cluster, _: &[_]| views::config::view(cluster);
         let question = Question { families: &[config::FAMILY], view, ..Question::about(scope) };
         self.common.answer(&mut session, &question)
+    }
+
+    /// Without `--from` and `--demo`, because a snapshot keeps the files as they were.
+    fn recheck_arguments(&self) -> Vec<String> {
+        let offline = self.common.source.offline.then(|| "--offline".to_owned());
+        let agent = self.agent.iter().map(|agent| format!("--agent={agent}"));
+        let version = self.agent_version.iter().map(|it| format!("--agent-version={it}"));
+        let paths = self.paths.iter().map(|path| path.display().to_string()).collect_vec();
+        let separator = paths.iter().any(|path| path.starts_with('-')).then(|| "--".to_owned());
+        offline.into_iter().chain(agent).chain(version).chain(separator).chain(paths).collect()
     }
 
     fn products(&self) -> Result<Vec<Product>> {

@@ -45,7 +45,10 @@ impl Args {
         let scope = self.common.scope.as_typed(&mut session)?;
         let overlay = Overlay::submitting(job_files::submit(files, &mut session, &scope));
         // Here --namespace is only the default for a file that sets no namespace.
-        let scope = Scope { overlay, namespace: None, skipped_files: skipped, ..scope };
+        let namespace = scope.namespace.iter().map(|name| format!("--namespace={name}"));
+        let recheck_arguments = self.common.source.flag().into_iter().chain(namespace).collect();
+        let scope =
+            Scope { overlay, namespace: None, skipped_files: skipped, recheck_arguments, ..scope };
         self.common.answer(&mut session, &Question::about(scope))
     }
 }

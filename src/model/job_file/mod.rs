@@ -46,7 +46,7 @@ impl Submission {
     pub fn new(file: &str, mut read: JobFile, to: &Destination) -> Self {
         let release = to.release;
         read.check_keys_for(release);
-        let JobFile { job: mut tree, mut problems, secrets, .. } = read;
+        let JobFile { job: mut tree, mut problems, secrets, inputs, .. } = read;
         let is_fatal =
             |p: &Problem| matches!(p.kind, ProblemKind::Invalid | ProblemKind::Unsupported);
         let is_whole = !problems.iter().any(is_fatal);
@@ -80,7 +80,8 @@ impl Submission {
         let is_whole = is_whole && job.is_some();
         let job = job.unwrap_or_else(|| Job { id: file.to_owned(), ..Job::default() });
         let job = Job { proposed: true, ..job };
-        Self { file: file.to_owned(), job, tree, problems, unknown_values, secrets, is_whole }
+        let file = file.to_owned();
+        Self { file, job, tree, problems, unknown_values, secrets, inputs, is_whole }
     }
 }
 

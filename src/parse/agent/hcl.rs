@@ -81,7 +81,7 @@ fn object(cursor: &mut Cursor) -> Parsed<Value> {
     let items = items(cursor)?;
     match cursor.eat("}") {
         true => Ok(Value::Object(items)),
-        false => cursor.fail_at(start, "this block is never closed"),
+        false => cursor.fail_at(start, super::UNCLOSED_BLOCK),
     }
 }
 

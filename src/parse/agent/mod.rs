@@ -15,6 +15,9 @@ use crate::text::location::Location;
 /// Much larger than any real configuration file.
 pub const LARGEST_FILE: usize = 4 << 20;
 
+/// The message of a [`SyntaxError`] at a `{` without a `}`.
+pub const UNCLOSED_BLOCK: &str = "this block is never closed";
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Document {
     pub items: Vec<Item>,

@@ -35,7 +35,7 @@ pub use secrets::Secrets;
 pub use span::Span;
 pub use syntax_help::suggest_rendering;
 pub use tree::{Entries, Node, UNKNOWN, Value};
-pub use variables::declared as declared_variables;
+pub use variables::{NeededInputs, declared as declared_variables};
 
 /// The values that come from outside a job file.
 #[derive(Clone, Debug, Default)]
@@ -55,6 +55,7 @@ pub struct JobFile {
     pub job: Option<Node>,
     pub problems: Vec<Problem>,
     pub secrets: Secrets,
+    pub inputs: NeededInputs,
     versioned_keys: Vec<releases::VersionedKey>,
 }
 
@@ -79,13 +80,13 @@ fn read_hcl(
     bytes: &[u8],
     inputs: &Inputs,
     read_file: ReadFile,
-    JobFile { problems, versioned_keys, .. }: &mut JobFile,
+    JobFile { problems, versioned_keys, inputs: needed, .. }: &mut JobFile,
     named_secrets: &mut Vec<String>,
 ) -> Outcome<Node> {
     let (body, file) = parse::parse(name, bytes, Place::top())?;
     let (block, label) = job_block(&body, &file)?;
     let mut evaluator = Evaluator::new(&file, Some(read_file));
-    variables::define(&body, inputs, &mut evaluator);
+    *needed = variables::define(&body, inputs, &mut evaluator);
     let locals = body.get_blocks("locals").flat_map(|block| block.body.attributes());
     evaluator.define_locals(&locals.collect::<Vec<_>>());
     let mut job = evaluator.decode("job", &block.body, &schema::JOB, &file.of(block));

@@ -25,9 +25,22 @@ struct Variable<'a> {
 
 type Variables<'a> = BTreeMap<&'a str, Variable<'a>>;
 
+/// What a command needs besides the job's file, to read the job as nclu did.
+#[derive(Clone, Debug, Default)]
+pub struct NeededInputs {
+    /// The variable files that set one of the job's variables.
+    pub files: Vec<String>,
+    /// Whether those files also set variables of other jobs.
+    pub are_files_shared: bool,
+    /// The variables that `--var` sets, or that have no value.
+    pub names: Vec<String>,
+    pub has_variables: bool,
+}
+
 /// Gives the evaluator a value for each variable.
-pub fn define(body: &Body, inputs: &Inputs, evaluator: &mut Evaluator) {
+pub fn define(body: &Body, inputs: &Inputs, evaluator: &mut Evaluator) -> NeededInputs {
     let mut variables = declarations(body, evaluator);
+    let mut needed = NeededInputs { has_variables: !variables.is_empty(), ..Default::default() };
     for (name, text) in &inputs.environment {
         if let Some(variable) = variables.get_mut(name.as_str()) {
             variable.assign(name, variable.read(name, text), evaluator);
@@ -36,8 +49,19 @@ pub fn define(body: &Body, inputs: &Inputs, evaluator: &mut Evaluator) {
     let mut given = Vec::new();
     for (file, text) in &inputs.var_files {
         match read_file(file, text, evaluator) {
-            Ok(values) => given.extend(values),
+            Ok(values) => {
+                let others = values.iter().filter(|(name, _)| {
+                    !variables.contains_key(name.as_str()) && inputs.shared.contains(name)
+                });
+                let others = others.count();
+                if others < values.len() {
+                    needed.files.push(file.clone());
+                    needed.are_files_shared |= others > 0;
+                }
+                given.extend(values);
+            }
             Err(problem) => {
+                needed.files.push(file.clone());
                 // The invalid file may have been meant to set any variable.
                 let unknown = Node::new(Value::Unknown, &problem.span);
                 variables.values_mut().for_each(|variable| variable.value = Some(unknown.clone()));
@@ -66,6 +90,9 @@ pub fn define(body: &Body, inputs: &Inputs, evaluator: &mut Evaluator) {
         }
     }
     for (name, variable) in &variables {
+        if variable.value.is_none() || inputs.vars.iter().any(|(given, _)| given == name) {
+            needed.names.push((*name).to_owned());
+        }
         let value = variable.value.clone().ok_or_else(|| {
             let message = format!("variable \"{name}\" has no value");
             let help = format!(
@@ -78,6 +105,7 @@ pub fn define(body: &Body, inputs: &Inputs, evaluator: &mut Evaluator) {
         evaluator.variables.insert((*name).to_owned(), value);
         variable.validate(name, evaluator);
     }
+    needed
 }
 
 /// The names of a job file's variables. If the file does not parse, any word may be such a name.

@@ -1,5 +1,6 @@
 use itertools::Itertools;
 
+use super::steps::has_secret;
 use super::wording::named;
 use crate::model::config::{KeyPath, Local, Loss, Lost, Setting};
 use crate::rules::prelude::*;
@@ -39,11 +40,11 @@ fn check(local: &Local) -> Vec<Fault> {
 
 fn replaced(local: &Local, block: &KeyPath, losses: &[(&KeyPath, &Loss)]) -> Fault {
     let (by, name) = (&losses[0].1.by, named(block));
-    let keys = list(
-        losses
-            .iter()
-            .map(|(path, loss)| format!("{} = {}", path.0[block.0.len()..].join("."), loss.value)),
-    );
+    let inner = |path: &KeyPath| path.0[block.0.len()..].to_vec();
+    let keys = list(losses.iter().map(|(path, loss)| match has_secret(&loss.value) {
+        true => inner(path).join("."),
+        false => format!("{} = {}", inner(path).join("."), loss.value),
+    }));
     let mut fault = local
         .fault(
             Severity::Warning,
@@ -61,11 +62,12 @@ fn replaced(local: &Local, block: &KeyPath, losses: &[(&KeyPath, &Loss)]) -> Fau
         fault = fault.at(at, "lost");
     }
     let reloads = local.config.under(block).any(|(_, setting)| setting.key.reloads);
-    local.then_apply(
-        fault,
-        &format!("keep one block with all the keys, or repeat {keys} in {by}"),
-        reloads,
-    )
+    let repeats = losses.iter().map(|(path, loss)| {
+        let from = loss.written.as_ref().unwrap_or(by);
+        local.copy((&block.0, by), &inner(path), (&loss.value, from))
+    });
+    let edit = format!("repeat {keys} in {by}, or keep one block with all the keys");
+    local.then_apply(fault, &edit, repeats.collect(), reloads)
 }
 
 /// Reports nothing if a flag is involved, because flags are meant to override the files.
@@ -84,7 +86,8 @@ fn cannot_undo(local: &Local, path: &KeyPath, loss: &Loss) -> Option<Fault> {
             "Nomad treats false as \"not set\" for this setting, so a later file cannot turn the \
                 setting off",
         );
-    Some(local.then_apply(fault, &format!("remove {path} from {}", loss.by), false))
+    let edit = format!("remove {path} from {}", loss.by);
+    Some(local.then_apply(fault, &edit, vec![local.remove(path, &loss.by)], false))
 }
 
 fn left_out(local: &Local, path: &KeyPath, loss: &Loss) -> Fault {
@@ -103,7 +106,10 @@ fn left_out(local: &Local, path: &KeyPath, loss: &Loss) -> Fault {
                 the setting",
         )
         .likely();
-    local.then_apply(fault, &format!("set {path} = true in the block at {}", loss.by), false)
+    let (block, key) = path.0.split_at(path.0.len() - 1);
+    let set = local.copy((block, &loss.by), key, (&loss.value, &loss.by));
+    let edit = format!("set {} = true in the block at {}", key.concat(), loss.by);
+    local.then_apply(fault, &edit, vec![set], false)
 }
 
 fn redefined_network(local: &Local, path: &KeyPath, setting: &Setting) -> Option<Fault> {
@@ -126,6 +132,7 @@ fn redefined_network(local: &Local, path: &KeyPath, setting: &Setting) -> Option
     Some(local.then_apply(
         fault,
         &format!("remove the wrong definition, at {at} or at {}", setting.at),
+        Vec::new(),
         false,
     ))
 }
@@ -184,7 +191,9 @@ mod tests {
                 &format!("service {{ name = \"backup\" {keys} }}"),
             )
         };
-        later("").fires(&RULE, &["service \"backup\"", "port = 873"]);
+        let fix = later("").fires(&RULE, &["service \"backup\"", "port = 873"]).fix;
+        let pasted = fix.steps.iter().filter_map(|step| Some(&step.edit.as_ref()?.text)).join("\n");
+        assert!(pasted.contains("token = \"<VALUE>\"") && !format!("{fix:?}").contains("***"));
         later("id = \"backup-2\"").silent(&RULE);
     }
 }

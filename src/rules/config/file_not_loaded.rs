@@ -168,37 +168,27 @@ fn with_fix(local: &Local, fault: Fault, path: &str, why: Skip, reloads: bool) -
             ("rename the file", folder.join(format!("{stem}.{extension}")))
         }
         (Skip::TargetExtension, _) => {
-            return local.then_apply(
-                fault,
-                "rename the link's target so that its name ends in .hcl or .json",
-                reloads,
-            );
+            let edit = "rename the link's target so that its name ends in .hcl or .json";
+            return local.then_apply(fault, edit, Vec::new(), reloads);
         }
         (Skip::Extension, None) => {
-            return local.then_apply(
-                fault,
-                "rename the file so that its name ends in .hcl or .json, and update the agent's \
-                    flags",
-                false,
-            );
+            let edit = "rename the file so that its name ends in .hcl or .json, and update the \
+                        agent's flags";
+            return local.then_apply(fault, edit, Vec::new(), false);
         }
         _ => {
             let flag = Dialect::of(local.agent.product).file_flag;
-            return local.then_apply(
-                fault,
-                &format!("add {flag}={path} to the agent's command line"),
-                false,
-            );
+            let edit = format!("add {flag}={path} to the agent's command line");
+            return local.then_apply(fault, &edit, Vec::new(), false);
         }
     };
-    match local.agent.files.iter().find(|other| Path::new(&other.path) == target) {
-        Some(taken) => {
-            local.then_apply(fault, &format!("copy these settings into {}", taken.path), reloads)
-        }
-        None => {
-            local.then_apply(fault.command(["mv", path, &target.to_string_lossy()]), edit, reloads)
-        }
+    if let Some(taken) = local.agent.files.iter().find(|other| Path::new(&other.path) == target) {
+        let edit = format!("copy these settings into {}", taken.path);
+        return local.then_apply(fault, &edit, Vec::new(), reloads);
     }
+    let rename = Step::run(Risk::Safe, ["mv", path, &target.to_string_lossy()]).on(local.place());
+    let rename = if local.is_in_container() { rename.to("run in the container") } else { rename };
+    local.then_apply(fault, edit, vec![rename], reloads)
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-use crate::model::config::{Local, Missing};
+use crate::model::config::{KeyPath, Local, Missing};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -33,10 +33,25 @@ fn fault(local: &Local, missing: &Missing) -> Fault {
         Some(at) => fault.at(at, ""),
         None => fault.seen("this host", format!("the agent loads {files}")),
     };
+    let agent = AgentSteps::of_local(local);
+    let step = match *key {
+        // Another directory than the one in use would lose the agent's state.
+        "data_dir" if local.agent.process.is_some() => agent
+            .set(key, "<DIRECTORY>")
+            .blank("<DIRECTORY>", "the data directory that the running agent uses"),
+        "data_dir" => agent.set(key, format!("/opt/{}", product.program())),
+        "server" => agent.set(key, true),
+        _ if local.config.under(&KeyPath::dotted("server")).next().is_some() => {
+            agent.set("server.enabled", true)
+        }
+        _ => agent.set("client.enabled", true),
+    };
+    let in_use = (*key == "data_dir").then_some("data_dir to the directory in use");
+    let fault = fault.step(step.on(local.place()));
     match local.agent.process {
         Some(_) => fault
             .cause(format!("{product} needs {need}, and no file or flag gives it"))
-            .fix(Risk::Safe, format!("set {setting} before the next restart")),
+            .fix(Risk::Safe, format!("set {} before the next restart", in_use.unwrap_or(setting))),
         None => fault
             .cause(format!("{product} needs {need}, and no file gives it"))
             .fix(

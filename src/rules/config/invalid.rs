@@ -1,5 +1,6 @@
 use super::wording::{dotted, edit_for};
 use crate::model::config::{Local, Refusal, UnknownKey};
+use crate::parse::agent::UNCLOSED_BLOCK;
 use crate::parse::agent::keys::Guess;
 use crate::rules::prelude::*;
 use crate::snapshot::{Failure, FailureKind};
@@ -42,7 +43,23 @@ fn refusal_fault(cluster: &Cluster, local: &Local, refusal: &Refusal) -> Fault {
         }
     };
     let fault = if at.line == 0 { fault.seen(&at.file, message) } else { fault.at(at, "") };
-    with_fix(local, fault, &edit_for(message, at))
+    let steps = closing_brace(local, refusal).or_else(|| existing_path(local, refusal));
+    with_fix(local, fault, &edit_for(message, at), Vec::from_iter(steps))
+}
+
+fn closing_brace(local: &Local, Refusal { message, at, .. }: &Refusal) -> Option<Step> {
+    let edit = Step::edit(Edit::append(&at.file, "}")).on(local.place());
+    (message == UNCLOSED_BLOCK).then(|| edit.to("at the end, or where a block ends without one"))
+}
+
+/// A new, empty directory would hide a disk that is not mounted.
+fn existing_path(local: &Local, refusal: &Refusal) -> Option<Step> {
+    let (key, ..) = local.config.needed_paths().find(|(_, path, at)| {
+        **at == refusal.at && local.agent.absent.iter().any(|absent| absent == path)
+    })?;
+    let (name, block) = key.0.split_last()?;
+    let step = local.edit(block, &refusal.at, Edit::set(json!({name: "<PATH>"})));
+    Some(step.blank("<PATH>", "where the file or directory is now"))
 }
 
 fn unknown_key(cluster: &Cluster, local: &Local, unknown: &UnknownKey) -> Fault {
@@ -65,7 +82,9 @@ fn unknown_key(cluster: &Cluster, local: &Local, unknown: &UnknownKey) -> Fault 
         local.would_not_start(file, &key, file).cause(cause)
     };
     let (fault, edit) = unknown.add_evidence(fault, release);
-    with_fix(local, fault, &edit)
+    // A key that the release may have is left to the operator.
+    let steps = if local.surely_lacks(unknown) { local.correct(unknown) } else { Vec::new() };
+    with_fix(local, fault, &edit, steps)
 }
 
 /// A note on a line that nclu cannot judge. The line is also listed as not checked.
@@ -76,14 +95,16 @@ fn may_not_start(cluster: &Cluster, local: &Local, at: &Location, part: &str, wh
     local.fault(Severity::Note, &at.file, part, summary).likely()
 }
 
-fn with_fix(local: &Local, fault: Fault, edit: &str) -> Fault {
-    match local.agent.process {
-        Some(_) => fault.fix(
-            Risk::Safe,
-            format!("{edit} before the next restart. The running agent keeps its old settings"),
-        ),
-        None => fault.fix(Risk::Safe, edit),
-    }
+/// A running agent is not restarted, because its files may have further errors.
+fn with_fix(local: &Local, fault: Fault, edit: &str, steps: Vec<Step>) -> Fault {
+    let text = match local.agent.process {
+        Some(_) => {
+            format!("{edit} before the next restart. The running agent keeps its old settings")
+        }
+        None => edit.to_owned(),
+    };
+    let by_hand = steps.is_empty().then(|| Step::by_hand(Risk::Safe, &text).on(local.place()));
+    fault.fix(Risk::Safe, text).steps(steps).steps(by_hand).steps(local.start())
 }
 
 #[cfg(test)]
@@ -206,7 +227,9 @@ mod tests {
     fn a_dotted_key_is_shown_as_blocks() {
         let fault = healthy()
             .with_file("/etc/consul.d/z.hcl", "acl.tokens.agent = \"hunter2\"")
-            .fires(&RULE, &["acl { tokens { agent = … } }"]);
+            .fires(&RULE, &["acl > tokens"]);
+        let pasted = &fault.fix.steps[1].edit.as_ref().unwrap().text;
+        assert_eq!(pasted, "acl {\n  tokens {\n    agent = \"<VALUE>\"\n  }\n}");
         assert!(fault.is_problem() && !format!("{fault:?}").contains("hunter2"));
     }
 

@@ -74,7 +74,7 @@ fn ignored(local: &Local, unknown: &UnknownKey) -> Fault {
         ))
         .explains(local.lost(meant.iter().filter(|_| !is_redundant)));
     let (fault, edit) = unknown.add_evidence(fault, local.release);
-    local.then_apply(fault, &edit, false)
+    local.then_apply(fault, &edit, local.correct(unknown), false)
 }
 
 fn unlabelled(local: &Local, path: &KeyPath, at: &Location) -> Fault {
@@ -91,7 +91,8 @@ fn unlabelled(local: &Local, path: &KeyPath, at: &Location) -> Fault {
             "without a label, Nomad turns each key of the block into a separate block, named \
                 after the key",
         );
-    local.then_apply(fault, "add a name in double quotes before the block's opening brace", false)
+    let edit = "add a name in double quotes before the block's opening brace";
+    local.then_apply(fault, edit, Vec::new(), false)
 }
 
 fn misnamed(local: &Local, label: &str, meant: &str, at: &Location) -> Fault {
@@ -107,7 +108,8 @@ fn misnamed(local: &Local, label: &str, meant: &str, at: &Location) -> Fault {
         .cause("Nomad ignores the plugin block of a plugin that it does not have")
         .explains(local.lost([&plugin.join(meant)]))
         .likely();
-    local.then_apply(fault, &format!("rename the plugin to \"{meant}\""), false)
+    let rename = local.edit(&[], at, Edit::replace(label, meant));
+    local.then_apply(fault, &format!("rename the plugin to \"{meant}\""), vec![rename], false)
 }
 
 fn partly_read(local: &Local, SyntaxError { message, at }: &SyntaxError) -> Fault {
@@ -116,7 +118,7 @@ fn partly_read(local: &Local, SyntaxError { message, at }: &SyntaxError) -> Faul
         .fault(Severity::Warning, &at.file, "rest", summary)
         .at(at, "the rest of the file is ignored")
         .cause(message);
-    local.then_apply(fault, &edit_for(message, at), false)
+    local.then_apply(fault, &edit_for(message, at), Vec::new(), false)
 }
 
 #[cfg(test)]
@@ -160,5 +162,22 @@ mod tests {
         healthy()
             .with_file(FILE, "client { meta { cdir = 1 } }\nconsul { quantum_routing = true }")
             .silent(&RULE);
+    }
+
+    #[test]
+    fn a_key_moves_with_its_value_in_the_syntax_of_its_file() {
+        let pasted = |file, text| {
+            let steps = healthy().with_file(file, text).fires(&RULE, &[]).fix.steps;
+            steps[1].edit.as_ref().unwrap().text.split_whitespace().collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(pasted(FILE, r#"meta { zone = "a" }"#), r#"client { meta { zone = "a" } }"#);
+        let json = pasted("/etc/nomad.d/zone.json", r#"{"meta": {"zone": "a"}}"#);
+        assert_eq!(json, r#""client": { "meta": { "zone": "a" } }"#);
+    }
+
+    #[test]
+    fn an_agent_with_invalid_files_is_not_restarted() {
+        let text = r#"client { gc_max_alocs = 1, host_network "a" { cdir = "10.0.0.0/8" } }"#;
+        assert!(healthy().with_file(FILE, text).fires(&RULE, &[]).fix.commands.is_empty());
     }
 }

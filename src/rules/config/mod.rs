@@ -6,6 +6,7 @@ pub mod incomplete;
 pub mod invalid;
 pub mod key_ignored;
 pub mod not_applied;
+mod steps;
 #[cfg(test)]
 mod testing;
 mod wording;
@@ -35,5 +36,10 @@ fn each_agent<'s, F: Faults>(
     if cluster.scope.is_about_jobs() {
         return Ok(Vec::new());
     }
-    for_each::of(&local_agents(cluster)?, check)
+    // Only `nclu config` names the agents. It may run without a cluster, so it is its own check.
+    let arguments = cluster.scope.recheck_arguments.iter().map(String::as_str);
+    let recheck = Step::check(["nclu", "config"].into_iter().chain(arguments));
+    let recheck = (!cluster.scope.local_agents.is_empty()).then_some(recheck);
+    let faults = for_each::of(&local_agents(cluster)?, check)?;
+    Ok(faults.into_iter().map(|fault| fault.steps(recheck.clone())).collect())
 }

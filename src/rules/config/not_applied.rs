@@ -77,8 +77,8 @@ fn check<'s>(cluster: &Cluster<'s>, local: &Local<'s>) -> Seen<Option<Fault>> {
             fault.seen(&source, format!("the agent loaded only {}", list(files)))
         })
         .explains(local.lost(differences.iter().map(|difference| &difference.path)));
-    let fault =
-        local.then_apply(fault, "", differences.iter().all(|difference| difference.reloads));
+    let reloads = differences.iter().all(|difference| difference.reloads);
+    let fault = local.then_apply(fault, "", Vec::new(), reloads);
     // If the process is not visible, its flags are unknown, and a flag may override the file.
     Ok(Some(if local.agent.process.is_some() { fault } else { fault.likely() }))
 }

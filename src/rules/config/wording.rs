@@ -46,7 +46,7 @@ impl Local<'_> {
         }
     }
 
-    fn name(&self) -> Option<&str> {
+    pub(super) fn name(&self) -> Option<&str> {
         match self.identity {
             Identity::Node(node) => Some(&node.name),
             Identity::ConnectedConsul(agent) => Some(&agent.config.node_name),
@@ -55,45 +55,6 @@ impl Local<'_> {
             }
             Identity::ConnectedNomad(_) | Identity::Member => Some(&self.host.name),
             Identity::NotInCluster | Identity::Unknown => None,
-        }
-    }
-
-    /// Ends a fix with the step that makes the agent read its files again.
-    pub(super) fn then_apply(&self, fault: Fault, edit: &str, reloads: bool) -> Fault {
-        let process = self.agent.process.as_ref();
-        if process.is_none() && !edit.is_empty() {
-            return fault.fix(Risk::Safe, edit);
-        }
-        let step =
-            if reloads { "reload the agent" } else { "restart the agent. A reload is not enough" };
-        let container_note = if process.is_some_and(|process| process.in_container) {
-            ". The paths are inside the agent's container"
-        } else {
-            ""
-        };
-        let text = if edit.is_empty() {
-            format!("{step}{container_note}")
-        } else {
-            format!("{edit}, then {step}{container_note}")
-        };
-        let fault = fault.fix(if reloads { Risk::Safe } else { self.risk_of_restart() }, text);
-        match process.map(|process| (process.pid, &process.unit)) {
-            Some((pid, _)) if reloads => fault.command(["kill", "-HUP", &pid.to_string()]),
-            Some((_, Some(unit))) => fault.command(["systemctl", "restart", unit]),
-            _ => fault,
-        }
-    }
-
-    /// Tasks keep running while their client restarts, unless the client keeps no state.
-    fn risk_of_restart(&self) -> Risk {
-        let is_only_client = match self.identity {
-            Identity::ConnectedNomad(agent) => !agent.config.server.enabled,
-            _ => self.agent.product == Product::Nomad && !self.config.is_on("server.enabled"),
-        };
-        match () {
-            _ if self.agent.is_dev() => Risk::RisksData,
-            _ if is_only_client => Risk::RestartsClient,
-            _ => Risk::MayInterrupt,
         }
     }
 
@@ -169,9 +130,7 @@ impl UnknownKey {
             }
             Guess::Dotted => {
                 let (blocks, key) = name.rsplit_once('.').unwrap_or_default();
-                let nest = |inner, block| format!("{block} {{ {inner} }}");
-                let nested = blocks.rsplit('.').fold(format!("{key} = …"), nest);
-                let edit = format!("write {nested}, or add {key} to that block if the file has it");
+                let edit = format!("write {key} in nested blocks: {}", blocks.replace('.', " > "));
                 (fault.at(&self.at, "a dot does not open a block"), edit)
             }
             Guess::Unknown => (

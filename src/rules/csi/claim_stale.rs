@@ -49,6 +49,13 @@ fn check_claims(cluster: &Cluster, listed: &Volume) -> Seen<Option<Fault>> {
     let users = cluster.users_of(listed)?;
     let (volume, owner) = (&listed.id, JobKey::new(&listed.namespace, ""));
     let subject = Subject::new(Kind::Volume, volume).in_namespace(&owner.namespace);
+    let status = Step::look(["nomad", "plugin", "status", &listed.plugin_id]);
+    let node = holder.map_or("<NODE_ID>", |alloc| &alloc.node_id);
+    let detach = Step::run(Risk::RisksData, owner.command(&["volume", "detach"], &[volume, node]));
+    let detach = match holder {
+        Some(_) => detach,
+        None => detach.blank("<NODE_ID>", "the ID of the node that ran the allocation"),
+    };
     let fault = Fault::warning(
         subject.clone(),
         format!("CSI volume \"{volume}\" is still claimed by allocation {}", short_id(id)),
@@ -56,17 +63,10 @@ fn check_claims(cluster: &Cluster, listed: &Volume) -> Seen<Option<Fault>> {
     .also([Subject::new(Kind::Plugin, &listed.plugin_id)])
     .cause(format!("the allocation {state}, and its claim was never released"))
     .seen(read(), format!("{id} holds a claim"))
-    .fix_steps(
-        Risk::RisksData,
-        [
-            "check that the plugins are healthy",
-            "make sure that the old node no longer writes to the volume",
-            "detach the volume from the old node",
-        ],
-    )
-    .with(holder, |fault, alloc| {
-        fault.command(owner.command(&["volume", "detach"], &[volume, &alloc.node_id]))
-    })
+    .fix(Risk::Safe, "detach the volume from the old node, once that node no longer writes to it")
+    .step(status.to("check that the plugin is healthy"))
+    .step(Step::by_hand(Risk::Safe, "make sure that the old node no longer writes to the volume"))
+    .step(detach)
     .note_while(holder.is_some_and(|alloc| cluster.age(alloc.modify_time) < RELEASE_TIME))
     .caused_by(holder.map(|alloc| State::NodeDown(alloc.node_id.clone())))
     .explains([State::VolumeClaimed(subject)])

@@ -99,12 +99,13 @@ fn fault(cluster: &Cluster, plugin: &Plugin, plugin_count: &PluginCount) -> Faul
             format!("run {gone} once more with this plugin and count = 0, then remove the job"),
         ),
         None if group.job.is_system() => fault.fix(
-            Risk::RestartsTasks,
+            Risk::Safe,
             format!(
                 "change anything in the meta block of {job}, and run the job. Nomad recounts the \
                  instances for the new job version"
             ),
-        ),
+        )
+        .edit_job(group.job, "Meta", Edit::set(json!({"recount": group.job.version.to_string()}))),
         None => fault
             .fix(
                 Risk::Safe,

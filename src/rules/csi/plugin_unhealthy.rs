@@ -59,7 +59,7 @@ fn check_instances(cluster: &Cluster, plugin: &Plugin) -> Seen<Vec<Fault>> {
             "fix the plugin's job. If the task is running, compare the path of the plugin's \
                  socket with mount_dir",
         )
-        .command(job.command(&["job", "status"], &[&job.id]))
+        .look(job.command(&["job", "status"], &[&job.id]))
         .note_while(is_changing || is_fresh)
         .caused_by(keys().map(State::NotRunning).chain(keys().map(State::TasksCannotRun)))
         .explains([State::PluginDown(id.clone())])

@@ -41,10 +41,12 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let change_source = meant.map_or("correct source in the job".to_owned(), |meant| {
         format!("write source = \"{meant}\" in the job")
     });
+    let request = case.group.volumes.iter().find(|(_, request)| id.starts_with(&request.source));
+    let label = request.map_or("", |(label, _)| label);
     let fault = case
         .fault(format!("{} needs CSI volume \"{id}\", which does not exist", case.group))
         .cause(cause)
-        .in_job_file(case.group.job, format!("{}/Volumes", case.group.path()))
+        .in_job_file(case.group.job, format!("{}/Volumes/{label}/Source", case.group.path()))
         .underlining(id.split('[').next().unwrap_or(id), meant)
         .fix(
             Risk::Safe,
@@ -53,7 +55,12 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
                  job again"
             ),
         )
-        .command(job.command(&["job", "eval"], &[&job.id]));
+        .replacing_underlined(case.group.job);
+    let register = format!("register volume \"{id}\" in namespace {}", job.namespace);
+    let fault = match meant {
+        Some(_) => fault,
+        None => fault.step(Step::by_hand(Risk::Safe, register)).steps(case.evaluating(None)),
+    };
     let seen = format!("namespace {} has {}", job.namespace, list(own().map(|volume| &volume.id)));
     Ok(Some(Fault { evidence: Vec::new(), ..fault }.seen(nomad::volumes(), seen)))
 }

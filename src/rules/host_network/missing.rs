@@ -1,9 +1,11 @@
 use itertools::Itertools;
+use serde_json::Value;
 
 use crate::model::config::{KeyPath, Local, local_agents};
 use crate::model::placement::Need;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
+use crate::snapshot::nomad::Node;
 
 pub const RULE: Rule = Rule {
     id: "host-network-missing",
@@ -72,57 +74,80 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
                 "up to Nomad 1.6.1, a host_network on the default interface replaces \"default\"",
             )
             .fix(
-                Risk::RestartsClient,
+                Risk::Safe,
                 "upgrade Nomad, or add host_network \"default\" on the default interface and \
                  restart the client",
             )
+            .steps(case.on_clients(|agent, _| {
+                let set = agent.set("client.host_network.default.interface", "<INTERFACE>");
+                [set.blank("<INTERFACE>", "the interface of the node's default route")]
+            }))
+            .steps(super::evaluating(&case))
             .likely(),
         Some(meant) => fault
             .cause(format!("the name is misspelled in the job. The nodes have \"{meant}\""))
-            .fix(Risk::Safe, format!("write host_network = \"{meant}\", and run the job again")),
+            .fix(Risk::Safe, format!("write host_network = \"{meant}\", and run the job again"))
+            .replacing_underlined(group.job),
         None => {
             let agents = local_agents(cluster).unwrap_or_default();
             let is_affected = |agent: &&Local| {
                 case.blame.nodes.iter().any(|(row, _)| agent.node_id() == Some(&row.id))
             };
             let local = agents.iter().find(is_affected).filter(|agent| agent.is_complete());
-            without_block(fault, name, local)
+            without_block(&case, fault, name, local).steps(super::evaluating(&case))
         }
     }))
 }
 
 /// Only the files of an agent on this host show why an agent does not have the block.
-fn without_block(fault: Fault, name: &str, local: Option<&Local>) -> Fault {
+fn without_block(case: &UnmetNeed, fault: Fault, name: &str, local: Option<&Local>) -> Fault {
     let block = KeyPath::dotted("client.host_network").join(name);
     let add = format!(
         "add host_network \"{name}\" to the client block on these nodes, and restart the agents"
     );
+    let (key, copied) = (block.to_string(), block_of_another_node(case.cluster, name));
+    let define = |agent: &AgentSteps, _: &Node| match &copied {
+        Some(settings) => [agent.set(&key, settings.clone())],
+        None => [agent
+            .set(&key, json!({"cidr": "<CIDR>"}))
+            .blank("<CIDR>", "a range that holds the node's address in this network")],
+    };
     match local.map(|local| (local, local.config.blocks.get(&block))) {
         Some((_, Some(at))) => fault
             .cause(format!("{at} defines the host network, but the running agent has not read it"))
             .at(at, "not in the running agent")
-            .fix(Risk::RestartsClient, "restart the agents on these nodes"),
+            .fix(Risk::Safe, "restart the agents on these nodes")
+            .steps(case.on_clients(|_, _| [])),
         Some((local, None)) => fault
             .cause(format!(
                 "host_network \"{name}\" is in none of the files that the agent on this host \
                  loads: {}",
                 list(local.agent.loaded().map(|file| &file.path))
             ))
-            .fix(Risk::RestartsClient, add),
+            .fix(Risk::Safe, add)
+            .steps(case.on_clients(define)),
         None => fault
             .cause_not_found(
                 "the agents on these nodes have not loaded a host_network block with this name",
                 ["a similar name on the nodes"],
             )
             .fix(
-                Risk::RestartsClient,
+                Risk::Safe,
                 format!(
                     "to see whether a file already has the block, run nclu on one of these nodes. \
                      If no file has the block, {add}"
                 ),
             )
-            .command(["nclu", "config"]),
+            .step(Step::look(["nclu", "config"]).on(Place::node(&case.blame.nodes[0].0.name)))
+            .steps(case.on_clients(define)),
     }
+}
+
+fn block_of_another_node(cluster: &Cluster, name: &str) -> Option<Value> {
+    let mut nodes = cluster.nodes().ok()?.iter();
+    let network = nodes.find_map(|it| cluster.node_if_read(&it.id)?.host_networks.get(name))?;
+    let settings = [("cidr", network.cidr.as_str()), ("interface", network.interface.as_str())];
+    Some(settings.into_iter().filter(|(_, value)| !value.is_empty()).collect())
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@ use crate::model::config::{KeyPath, local_agents};
 use crate::model::placement::Need;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
+use crate::snapshot::host::Host;
 use crate::snapshot::nomad::{HostNetwork, Node};
 
 pub const RULE: Rule = Rule {
@@ -91,7 +92,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         .in_job_file(group.job, format!("{}/Networks/0", group.path()))
         .underlining(name, None)
         .fix(
-            Risk::RestartsClient,
+            Risk::Safe,
             match matches_now {
                 true => "restart the client. For the next boot, make Nomad start only after the \
                 interface has its address"
@@ -102,8 +103,39 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
                 ),
             },
         )
+        .steps(case.on_clients(|agent, changed| {
+            let host = local.filter(|(node, _)| node.id == changed.id).map(|(_, it)| it.host);
+            (!matches_now).then(|| matching(agent, changed, name, host))
+        }))
+        .steps(super::evaluating(&case))
         .caused_by(case.setting_missing(format!("client.host_network.{name}")));
     Ok(Some(fault))
+}
+
+/// The edit with which the network matches an address. A near value counts only if its address is
+/// in none of the node's networks, so that a private port does not move to the default address.
+fn matching(agent: &AgentSteps, node: &Node, name: &str, host: Option<&Host>) -> Step {
+    let (network, used) = (&node.host_networks[name], reported_addresses(node));
+    let own = host.iter().flat_map(|host| &host.addresses);
+    let lacks_interface = network.cidr.is_empty()
+        || host.is_some()
+            && !network.interface.is_empty()
+            && own.clone().all(|it| it.interface != network.interface);
+    let unused = own.filter(|it| !it.ip.is_loopback() && used.iter().all(|(_, ip)| *ip != it.ip));
+    let (key, written, values): (_, _, Vec<_>) = match lacks_interface {
+        true => ("interface", &network.interface, unused.map(|it| it.interface.clone()).collect()),
+        false => {
+            let ranges = unused.filter_map(|it| ipnet::IpNet::new(it.ip, it.prefix).ok());
+            ("cidr", &network.cidr, ranges.map(|range| range.trunc().to_string()).collect())
+        }
+    };
+    let setting = format!("client.host_network.{name}.{key}");
+    match nearest(written, values.iter().map(String::as_str)) {
+        Some(meant) => agent.set(&setting, meant),
+        None => agent
+            .set(&setting, "<VALUE>")
+            .blank("<VALUE>", format!("the {key} of the node's address in this network")),
+    }
 }
 
 type Address<'a> = (&'a str, std::net::IpAddr);
@@ -159,5 +191,13 @@ mod tests {
     #[test]
     fn one_file_for_all_nodes_is_no_fault() {
         Fixture::recorded("healthy-but-odd-1").silent(&RULE);
+    }
+
+    #[test]
+    fn a_near_range_is_offered_unless_it_holds_the_default_address() {
+        let pasted =
+            |cidr| with_cidr(cidr).fires(&RULE, &[]).fix.steps.remove(0).edit.unwrap().text;
+        assert_eq!(pasted("192.168.14.0/24"), "cidr = \"192.168.41.0/24\"");
+        assert_eq!(pasted("10.0.1.0/24"), "cidr = \"<VALUE>\"");
     }
 }

@@ -30,7 +30,8 @@ fn check(group: Group, task: &Node) -> Option<Fault> {
         .cause(format!("\"{meant}\" is misspelled, so no node has the driver"))
         .in_job_file(group.job, format!("{}/Tasks/{name}/Driver", group.path()))
         .underlining(driver, Some(meant))
-        .fix(Risk::Safe, format!("write driver = \"{meant}\", unless a plugin has this name"));
+        .fix(Risk::Safe, format!("write driver = \"{meant}\", unless a plugin has this name"))
+        .replacing_underlined(group.job);
     Some(fault.likely())
 }
 

@@ -1,3 +1,5 @@
+use jiff::SignedDuration;
+
 use crate::model::job_file::Destination;
 use crate::parse::job::{Node, Value};
 use crate::rules::prelude::*;
@@ -20,21 +22,25 @@ pub const RULE: Rule = Rule {
     },
 };
 
-/// A key's API field and name, then the API field and line that replace it in `disconnect`.
+/// A key's API field and name, then the API field and name that replace it in `disconnect`.
 const REPLACED: [[&str; 4]; 3] = [
-    ["MaxClientDisconnect", "max_client_disconnect", "LostAfter", "lost_after = DURATION"],
+    ["MaxClientDisconnect", "max_client_disconnect", "LostAfter", "lost_after"],
     [
         "StopAfterClientDisconnect",
         "stop_after_client_disconnect",
         "StopOnClientAfter",
-        "stop_on_client_after = DURATION",
+        "stop_on_client_after",
     ],
-    ["PreventRescheduleOnLost", "prevent_reschedule_on_lost", "Replace", "replace = false"],
+    ["PreventRescheduleOnLost", "prevent_reschedule_on_lost", "Replace", "replace"],
 ];
 
 fn replaced(cluster: &Cluster, group: Group, written: &Node) -> Vec<Fault> {
-    let fault = |[field, key, successor, line]: [&str; 4]| {
-        let is_on = written.flag(field) || written.number(field).is_some_and(|time| time > 0.0);
+    let fault = |[field, key, successor, new_key]: [&str; 4]| {
+        let nanoseconds = written.number(field).filter(|time| *time > 0.0);
+        let is_on = written.flag(field) || nanoseconds.is_some();
+        let time = nanoseconds.map(|it| SignedDuration::from_nanos(it as i64));
+        let value = time.map_or(json!(false), |time| format!("{time:#}").replace(' ', "").into());
+        let path = format!("{}/{field}", group.path());
         let disconnect = written.get("Disconnect");
         let is_replaced =
             disconnect.is_some_and(|it| it.value == Value::Unknown || it.get(successor).is_some());
@@ -46,8 +52,13 @@ fn replaced(cluster: &Cluster, group: Group, written: &Node) -> Vec<Fault> {
                     when a node is cut off",
                 to.describe_release()
             ))
-            .in_job_file(group.job, format!("{}/{field}", group.path()))
-            .fix(Risk::Safe, format!("replace {key} with `disconnect {{ {line} }}`"));
+            .in_job_file(group.job, &path)
+            .fix(
+                Risk::Safe,
+                format!("replace {key} with {new_key} = {value} in a disconnect block"),
+            )
+            .edit_job(group.job, &group.path(), Edit::set(json!({"disconnect": {new_key: value}})))
+            .edit_job(group.job, &path, Edit::remove());
         (to.release >= (1, 10, 0)).then_some(fault)
     };
     REPLACED.into_iter().filter_map(fault).collect()
@@ -62,11 +73,14 @@ fn dropped(group: Group, written: &Node) -> Vec<Fault> {
         let mut mounts = task.blocks("VolumeMounts");
         let Some(at) = mounts.position(|mount| mount.get("Volume").is_none()) else { continue };
         let summary = format!("Nomad ignores a volume_mount in task \"{name}\" of {group}");
+        let path = format!("{}/Tasks/{name}/VolumeMounts/{at}", group.path());
+        let volumes: Vec<_> = group.volumes.keys().map(String::as_str).collect();
         faults.push(
             Fault::warning(Subject::from(group).part(name).part("volume_mount"), summary)
                 .cause("the volume_mount block does not set volume")
-                .in_job_file(group.job, format!("{}/Tasks/{name}/VolumeMounts/{at}", group.path()))
-                .fix(Risk::Safe, "set volume to the name of one of the group's volume blocks"),
+                .in_job_file(group.job, &path)
+                .fix(Risk::Safe, "set volume to the name of one of the group's volume blocks")
+                .step_in_job(group.job, choosing(group, &path, "volume", &volumes)),
         );
     }
     // Nomad rejects the job if a task mounts a dropped volume.
@@ -74,15 +88,28 @@ fn dropped(group: Group, written: &Node) -> Vec<Fault> {
         let has_type = !volume.is_known() || matches!(volume.text("Type"), "host" | "csi");
         if !has_type && !mounted.contains(&name.as_str()) {
             let summary = format!("Nomad ignores volume \"{name}\" of {group}");
+            let (path, types) = (format!("{}/Volumes/{name}", group.path()), ["host", "csi"]);
+            let types = nearest(volume.text("Type"), types).map_or(types.into(), |it| vec![it]);
             faults.push(
                 Fault::warning(Subject::from(group).part("volume").part(name), summary)
                     .cause("the volume's type is neither \"host\" nor \"csi\"")
-                    .in_job_file(group.job, format!("{}/Volumes/{name}/Type", group.path()))
-                    .fix(Risk::Safe, "set type to \"host\" or \"csi\""),
+                    .in_job_file(group.job, format!("{path}/Type"))
+                    .fix(Risk::Safe, "set type to \"host\" or \"csi\"")
+                    .step_in_job(group.job, choosing(group, &path, "type", &types)),
             );
         }
     }
     faults
+}
+
+/// The edit that sets a key to one of these values.
+fn choosing(group: Group, path: &str, key: &str, values: &[&str]) -> Step {
+    let set = |value: &str| Step::edit_job(group.job, path, Edit::set(json!({key: value})));
+    match values {
+        [only] => set(only),
+        [] => set("<NAME>").blank("<NAME>", format!("the label of a new {key} block")),
+        _ => set("<NAME>").blank("<NAME>", format!("one of {}", list(values))),
+    }
 }
 
 #[cfg(test)]

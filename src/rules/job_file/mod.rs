@@ -57,9 +57,27 @@ fn faults(
             .at(&at, "")
             .with(problem.replacement.as_ref(), Fault::corrected)
             .fix(Risk::Safe, problem.help.clone().unwrap_or_else(|| default_fix(&at)))
+            .steps(edit(problem, &at).map(Step::edit))
     };
     let files = cluster.proposed_files().iter();
     files.flat_map(|file| file.problems(kind).map(|problem| fault(&file.file, problem))).collect()
+}
+
+/// `None` if the text to change is masked, because the operator could not find it in the file.
+fn edit(problem: &Problem, at: &Location) -> Option<Edit> {
+    let mut edit = Edit::replace_at(at, problem.replacement.as_deref().unwrap_or_default());
+    let old = edit.old.take().filter(|old| problem.span.text().starts_with(old))?;
+    let key = old.trim_matches('"');
+    let is_key = key.chars().all(|it| it.is_alphanumeric() || it == '_');
+    match problem.kind {
+        _ if problem.replacement.is_some() => edit.old = Some(old),
+        ProblemKind::UnknownKey if is_key => {
+            edit = Edit::remove().at(at);
+            edit.key = Some(key.to_owned());
+        }
+        _ => return None,
+    }
+    Some(edit)
 }
 
 /// Runs a check on each group in the files. The check also gets the group as it is written, which

@@ -27,7 +27,8 @@ fn check(group: Group, written: &Node) -> Option<Fault> {
         .cause("no node offers the mode in the group's network block, so the group is never placed")
         .in_job_file(group.job, format!("{}/Networks/0/Mode", group.path()))
         .underlining(mode, nearest(mode, MODES))
-        .fix(Risk::Safe, "set mode to host, bridge, none or cni/NAME");
+        .fix(Risk::Safe, "set mode to host, bridge, none or cni/NAME")
+        .replacing_underlined_or(group.job, "host, bridge, none or cni/NAME");
     Some(fault)
 }
 

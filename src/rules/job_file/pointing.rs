@@ -62,7 +62,7 @@ fn for_proposal(faults: Vec<Fault>, scope: &Scope) -> Vec<Fault> {
         let file = file_of(fault).or_else(|| scope.overlay.job_files.iter().find(is_subject));
         if let Some(file) = file {
             edits::point_at_file(&mut fault.fix, file);
-            edits::end_with_lint(&mut fault.fix, file);
+            edits::end_with_lint(&mut fault.fix, file, scope);
         }
         mask_quotations(fault, file.map(|file| &file.secrets).unwrap_or(&Secrets::default()));
     }

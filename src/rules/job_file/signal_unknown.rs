@@ -48,7 +48,8 @@ fn fault(group: Group, task: &str, path: &str, signal: &str) -> Option<Fault> {
         .fix(
             Risk::Safe,
             format!("write a signal's name, such as \"{}\"", meant.unwrap_or("SIGHUP")),
-        );
+        )
+        .replacing_underlined_or(group.job, "the name of the signal that the program expects");
     Some(fault)
 }
 

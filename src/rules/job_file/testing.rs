@@ -32,11 +32,15 @@ pub fn on_release(version: &str, text: &str) -> Fixture {
 }
 
 fn submission_to(to: &Destination, text: &str) -> Arc<Submission> {
+    submission_with(to, text, &Inputs::default())
+}
+
+pub fn submission_with(to: &Destination, text: &str, inputs: &Inputs) -> Arc<Submission> {
     let read_file = |path: &str| match path {
         "jobs/beside" => Ok(String::new()),
         _ => Err("no such file".to_owned()),
     };
-    let file = read("jobs/j.nomad", text, &Inputs::default(), &read_file);
+    let file = read("jobs/j.nomad", text, inputs, &read_file);
     Arc::new(Submission::new("jobs/j.nomad", file, to))
 }
 

@@ -1,7 +1,9 @@
 use crate::model::placement::{Dependency, Need};
-use crate::model::settings::AgentSettings;
+use crate::model::settings::{AgentSettings, is_on_this_host};
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
+use crate::snapshot::endpoints::local;
+use crate::snapshot::nomad::Node;
 
 pub const RULE: Rule = Rule {
     id: "cni-plugins-missing",
@@ -15,6 +17,9 @@ pub const RULE: Rule = Rule {
     check: |cluster| for_each_unmet_need(cluster, check),
 };
 
+/// Where the plugins' own instructions, Debian and Fedora install them.
+const USUAL_DIRECTORIES: [&str; 3] = ["/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"];
+
 fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let Need::Dependency(Dependency::CniPlugins) = case.blame.need else { return Ok(None) };
     let node = case.example_node()?;
@@ -24,6 +29,16 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let found = if has_some { "an old or incomplete set of plugins" } else { "no plugins" };
     let searched = directory
         .map_or("its cni_path".to_owned(), |directory| format!("its cni_path ({directory})"));
+    let change = |agent: &AgentSteps, node: &Node| match installed_in(case.cluster, node) {
+        Some(found) if Some(found) != directory => Some(agent.set("client.cni_path", found)),
+        // The plugins were installed after the client started.
+        Some(_) if !has_some => None,
+        _ => {
+            let target = directory.unwrap_or("client.cni_path");
+            let text = format!("install the current reference CNI plugins in {target}");
+            Some(Step::by_hand(Risk::Safe, text).on(agent.place.clone()))
+        }
+    };
     let fault = case
         .fault(format!(
             "{} needs the CNI plugins, which are missing on {}",
@@ -40,13 +55,23 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         .set_by(&settings, ["client.cni_path"])
         .in_job_file(case.group.job, format!("{}/Networks/0/Mode", case.group.path()))
         .fix(
-            Risk::RestartsClient,
+            Risk::Safe,
             "install the plugins in cni_path, or set client.cni_path to the directory that has \
              the plugins. Then restart the client",
         )
-        .unless_excluded(&settings, "fingerprint", "plugins_cni")
+        .steps(case.on_clients(change))
+        .unless_excluded(case, "fingerprint", "plugins_cni")
         .caused_by(case.setting_missing("client.cni_path"));
     Ok(Some(fault))
+}
+
+/// nclu can look only on its own host.
+fn installed_in(cluster: &Cluster, node: &Node) -> Option<&'static str> {
+    let has_plugins = |directory: &&str| {
+        let plugin = local::path(&format!("{directory}/bridge"));
+        cluster.if_recorded(|| cluster.get(plugin)).is_ok_and(|it| it.exists == Some(true))
+    };
+    USUAL_DIRECTORIES.into_iter().filter(|_| is_on_this_host(cluster, &node.id)).find(has_plugins)
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@ use crate::model::placement::{Actual, Need, Written};
 use crate::parse::version::{Dialect, satisfies};
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
-use crate::snapshot::nomad::Constraint;
+use crate::snapshot::nomad::{Constraint, Job};
 
 pub const RULE: Rule = Rule {
     id: "constraint-unsatisfied",
@@ -42,6 +42,9 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let (constraint, values) = (&written.constraint, case.blame.values());
     let target = constraint.l_target.trim_start_matches("${").trim_end_matches('}');
     let is_unset = values.iter().all(|(value, _)| **value == Actual::NotSet);
+    let is_equality = ["=", "==", "is"].contains(&constraint.operand.as_str());
+    let existing = values.iter().filter_map(|(has, _)| has.value());
+    let existing: Vec<_> = existing.filter(|value| !value.is_empty()).collect();
     let (wrong, meant) = match target.split_once('.') {
         Some((kind, key)) if is_unset => {
             let keys = case.on_any_node(|node| {
@@ -52,12 +55,8 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
             (key, nearest(key, keys))
         }
         _ => {
-            let closest =
-                nearest(&constraint.r_target, values.iter().filter_map(|(has, _)| has.value()));
-            (
-                constraint.r_target.as_str(),
-                closest.filter(|_| ["=", "==", "is"].contains(&constraint.operand.as_str())),
-            )
+            let closest = nearest(&constraint.r_target, existing.iter().copied());
+            (constraint.r_target.as_str(), closest.filter(|_| is_equality))
         }
     };
     let key = match target {
@@ -86,6 +85,12 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
             ),
         )
         .caused_by(case.setting_missing(&key));
+    let fault = match is_equality && !existing.is_empty() {
+        true => {
+            fault.replacing_underlined_or(case.group.job, format!("one of {}", list(&existing)))
+        }
+        false => fault.replacing_underlined(case.group.job),
+    };
     let fault = case.with_settings(fault, &[&key]);
     let mut rows = case.placement.rows.iter();
     Ok(Some(match rows.find(|row| row.unmet.iter().all(|unmet| unmet.need != *case.blame.need)) {
@@ -98,11 +103,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
             row.name,
             list(row.unmet.iter().map(|unmet| &unmet.need))
         )),
-        None => explain_misleading_constraint(
-            fault,
-            constraint,
-            values.iter().filter_map(|(has, _)| has.value()),
-        ),
+        None => explain_misleading_constraint(fault, case.group.job, written, &existing),
     }))
 }
 
@@ -113,33 +114,33 @@ fn implicit_constraint_fault(case: &UnmetNeed, written: &Written) -> Option<Faul
     let provider = attribute.strip_prefix("plugins.secrets.").and_then(|it| it.split('.').next());
     let has_nomad_checks =
         || case.group.all_services().any(|it| !it.is_in_consul() && !it.checks.is_empty());
-    let upgrade = || "upgrade Nomad on a client".to_owned();
-    let (feature, risk, fix) = match (attribute, operand.as_str(), r_target.as_str()) {
+    let upgrade = |feature: &str| {
+        let steps = case.by_hand_on_clients(format!("install a version of Nomad {r_target}"));
+        (feature.to_owned(), "upgrade Nomad on a client", steps)
+    };
+    let (feature, fix, steps) = match (attribute, operand.as_str(), r_target.as_str()) {
         ("os.signals", "set_contains", _) => (
             "a task's kill_signal or change_signal".to_owned(),
-            Risk::Safe,
-            "use a signal that the nodes have, such as SIGHUP or SIGTERM".to_owned(),
+            "use a signal that the nodes have, such as SIGHUP or SIGTERM",
+            replacing_signal(case, r_target).unwrap_or_default(),
         ),
         ("nomad.service_discovery", "=", "true") => (
             "a service with provider = \"nomad\"".to_owned(),
-            Risk::RestartsClient,
-            "run a client of Nomad 1.3 or later with client.nomad_service_discovery = true".into(),
+            "run a client of Nomad 1.3 or later with client.nomad_service_discovery = true",
+            case.on_clients(|agent, _| [agent.set("client.nomad_service_discovery", true)]),
         ),
         ("nomad.version", "semver", ">= 1.4.0") if has_nomad_checks() => {
-            ("a check in a Nomad service".to_owned(), Risk::RestartsClient, upgrade())
+            upgrade("a check in a Nomad service")
         }
-        ("nomad.version", "semver", ">= 1.6.3-dev") => {
-            ("a numa block".to_owned(), Risk::RestartsClient, upgrade())
-        }
+        ("nomad.version", "semver", ">= 1.6.3-dev") => upgrade("a numa block"),
         ("nomad.version", "semver", ">= 1.8.0-dev") => {
-            ("a transparent_proxy or schedule block".to_owned(), Risk::RestartsClient, upgrade())
+            upgrade("a transparent_proxy or schedule block")
         }
         (_, "is_set", _) => (
             format!("a secret block with provider = \"{}\"", provider?),
-            Risk::RestartsClient,
             "correct the provider's name. Or install the provider in the client's \
-             common_plugin_dir, and restart the client"
-                .to_owned(),
+             common_plugin_dir, and restart the client",
+            case.by_hand_on_clients("install the provider in secrets/ under common_plugin_dir"),
         ),
         _ => return None,
     };
@@ -148,18 +149,30 @@ fn implicit_constraint_fault(case: &UnmetNeed, written: &Written) -> Option<Faul
         .merge(constraint, format!("no node for jobs {{names}} meets {constraint}"))
         .cause(format!("Nomad adds this constraint for {feature}"))
         .in_job_file(case.group.job, &written.path)
-        .fix(risk, fix);
+        .fix(Risk::Safe, fix)
+        .steps(steps);
     Some(match attribute {
         "nomad.service_discovery" => case.with_settings(fault, &["client.nomad_service_discovery"]),
         _ => fault.with(provider, |it, _| case.with_settings(it, &["client.common_plugin_dir"])),
     })
 }
 
+/// The stored job does not say which of its settings names the signal.
+fn replacing_signal(case: &UnmetNeed, signals: &str) -> Option<Vec<Step>> {
+    let known = case.blame.nodes[0].1.has.value()?.split(',');
+    let wrong = signals.split(',').find(|signal| known.clone().all(|it| it != *signal))?;
+    let with_prefix = known.clone().find(|it| it.strip_prefix("SIG") == Some(wrong));
+    let edit = Edit::replace(wrong, with_prefix.or_else(|| nearest(wrong, known))?);
+    let job = case.group.job;
+    Some(vec![Step::edit_job(job, &case.group.path(), edit), Step::run_job(job)])
+}
+
 /// Explains a constraint that does not do what it appears to do.
-fn explain_misleading_constraint<'a>(
+fn explain_misleading_constraint(
     fault: Fault,
-    constraint: &Constraint,
-    mut values: impl Iterator<Item = &'a str>,
+    job: &Job,
+    Written { constraint, path }: &Written,
+    values: &[&str],
 ) -> Fault {
     let Constraint { l_target, operand, r_target } = constraint;
     if let Some(meant) = constraint.unbraced_target() {
@@ -169,18 +182,22 @@ fn explain_misleading_constraint<'a>(
                  value on the node"
             ))
             .underlining(l_target, Some(&meant))
-            .fix(Risk::Safe, format!("write attribute = \"{meant}\""));
+            .without_fix()
+            .fix(Risk::Safe, format!("write attribute = \"{meant}\""))
+            .replacing_underlined(job);
     }
     let as_version = format!("{operand} {r_target}");
     if operand.starts_with(['<', '>'])
-        && values.any(|value| satisfies(value, &as_version, Dialect::Version))
+        && values.iter().any(|value| satisfies(value, &as_version, Dialect::Version))
     {
         return fault
             .cause(format!(
                 "{operand} does not compare versions. It compares these values as text or as \
                  decimal numbers"
             ))
-            .fix(Risk::Safe, format!("write operator = \"version\" and value = \"{as_version}\""));
+            .without_fix()
+            .fix(Risk::Safe, format!("write operator = \"version\" and value = \"{as_version}\""))
+            .edit_job(job, path, Edit::set(json!({"operator": "version", "value": as_version})));
     }
     fault
 }

@@ -3,6 +3,7 @@ use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
 use crate::snapshot::Product;
+use crate::snapshot::nomad::Template;
 
 pub const RULE: Rule = Rule {
     id: "consul-not-detected",
@@ -28,10 +29,14 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         .ok()
         .and_then(|agent| agent.config.consul())
         .map(|consul| &consul.addr);
-    let (state, fix) = match node.attribute("consul.version") {
+    let (state, fix, steps) = match node.attribute("consul.version") {
         Some(version) => (
             format!("Consul {version} is too old"),
             "upgrade Consul on the node, and restart Nomad",
+            case.on_clients(|agent, _| {
+                let text = "upgrade Consul to 1.8 or later, and restart Consul";
+                [Step::by_hand(Risk::MayInterrupt, text).on(agent.place.clone())]
+            }),
         ),
         None => (
             format!(
@@ -40,6 +45,9 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
             ),
             "run a Consul agent that Nomad can read on the node, and restart Nomad. Or set \
              provider = \"nomad\" in the service block",
+            with_nomad_provider(case).unwrap_or_else(|| {
+                case.by_hand_on_clients("run a Consul agent that Nomad can read at consul.address")
+            }),
         ),
     };
     let fault = case
@@ -57,18 +65,33 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
             fault.seen(read, format!("service \"{}\" has the provider consul", service.name))
         })
         .in_job_file(group.job, service.map_or(group.path(), |service| service.path()))
-        .fix(
-            if node.attribute("consul.version").is_some() {
-                Risk::MayInterrupt
-            } else {
-                Risk::RestartsClient
-            },
-            fix,
-        )
-        .unless_excluded(&settings, "fingerprint", "consul")
+        .fix(Risk::Safe, fix)
+        .steps(steps)
+        .unless_excluded(case, "fingerprint", "consul")
         .caused_by([State::NotDetected(node.id.clone(), Product::Consul)])
         .caused_by(case.setting_missing("consul.address"));
     Ok(Some(fault))
+}
+
+/// `None` if anything shows that Consul is meant, or if Nomad's registry cannot do the same work.
+fn with_nomad_provider(case: &UnmetNeed) -> Option<Vec<Step>> {
+    let (cluster, group) = (case.cluster, case.group);
+    let has_consul = cluster.already_read(consul::agent()).is_some()
+        || !case.on_any_node(|node| node.attribute("consul.version")).is_empty();
+    let mut templates = group.tasks.iter().flat_map(|task| &task.templates);
+    let is_plain = group.all_services().all(|service| {
+        let mut types = service.checks.iter().map(|check| check.r#type.as_str());
+        service.connect.is_none() && types.all(|it| matches!(it, "http" | "tcp"))
+    });
+    if has_consul || !is_plain || templates.any(Template::uses_consul) {
+        return None;
+    }
+    let edit = || Edit::set(json!({"provider": "nomad"}));
+    let edits = group.all_services().map(|it| Step::edit_job(group.job, &it.path(), edit()));
+    // Last first, so that each edit leaves the lines of the next in place.
+    let mut steps: Vec<_> = edits.collect();
+    steps.reverse();
+    (!steps.is_empty()).then(|| [steps, vec![Step::run_job(group.job)]].concat())
 }
 
 #[cfg(test)]
@@ -91,5 +114,15 @@ mod tests {
     #[test]
     fn a_recent_consul_is_no_fault() {
         with_consul("1.20.1").silent(&RULE);
+    }
+
+    /// Edited: the service has a sidecar.
+    #[test]
+    fn the_provider_changes_only_if_the_job_needs_no_more_than_a_registry() {
+        let risk = |fixture: Fixture| fixture.fires(&RULE, &[]).fix.risk;
+        let plain = Fixture::recorded("placement-ports-and-hosts-7");
+        assert_eq!(risk(plain.clone()), Risk::RestartsTasks);
+        let in_mesh = plain.edit_group("mail-relay", |it| it["Services"][0]["Connect"] = json!({}));
+        assert_eq!(risk(in_mesh), Risk::RestartsClient);
     }
 }

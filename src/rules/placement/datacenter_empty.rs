@@ -13,8 +13,6 @@ pub const RULE: Rule = Rule {
     check: |cluster| for_each_unmet_need(cluster, check),
 };
 
-const NAME: &str = "<NAME>";
-
 fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let (wanted, path, key) = match case.blame.need {
         Need::Datacenter(patterns) => {
@@ -32,11 +30,6 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
             .to_owned(),
         |meant| format!("write \"{meant}\" in the job, and run the job again"),
     );
-    let edit = Step::edit_job(case.group.job, path, Edit::replace(wanted, meant.unwrap_or(NAME)));
-    let edit = match meant {
-        Some(_) => edit,
-        None => edit.blank(NAME, format!("one of {}", list(&existing))),
-    };
     let fault = case
         .fault(format!(
             "{} asks for {}, which has no node for the job",
@@ -50,7 +43,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         .in_job_file(case.group.job, path)
         .underlining(wanted, meant)
         .fix(Risk::Safe, fix)
-        .step_in_job(case.group.job, edit)
+        .replacing_underlined_or(case.group.job, format!("one of {}", list(&existing)))
         .caused_by(case.setting_missing(key));
     Ok(Some(case.with_settings(fault, &[key])))
 }

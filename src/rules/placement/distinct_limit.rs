@@ -41,15 +41,25 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let fault = case
         .fault(format!("{group} wants more allocations than {} allows", case.blame.need))
         .cause(cause)
-        .in_job_file(group.job, &written.path)
-        .fix(
+        .in_job_file(group.job, &written.path);
+    Ok(Some(match case.blame.is_temporary() {
+        true => case.with_count_that_fits(fault.fix(
             Risk::Safe,
-            match case.blame.is_temporary() {
-                true => "replace the constraint with a spread block, lower the count, or add nodes",
-                false => "correct the constraint's attribute, or give the nodes that attribute",
+            match demand.canaries {
+                true => "deploy without canaries, add nodes, or use a spread block instead",
+                false => {
+                    "lower the count, add nodes, or replace the constraint with a spread block"
+                }
             },
-        );
-    Ok(Some(fault))
+        )),
+        false => {
+            let key = constraint.l_target.trim_start_matches("${meta.").trim_end_matches('}');
+            let keys = case.on_any_node(|node| node.meta.keys().map(String::as_str));
+            let fix = "correct the constraint's attribute, or give the nodes that attribute";
+            let fault = fault.underlining(key, nearest(key, keys));
+            fault.fix(Risk::Safe, fix).replacing_underlined(group.job)
+        }
+    }))
 }
 
 #[cfg(test)]

@@ -26,20 +26,24 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let task =
         case.group.tasks.iter().find(|task| task.driver == *driver).map_or("", |task| &task.name);
     let Some(&(state, _)) = case.blame.values().first() else { return Ok(None) };
-    let (risk, fix) = match meant {
-        Some(meant) => (Risk::Safe, format!("write \"{meant}\" in the job, and run the job again")),
-        None if matches!(state, Actual::DriverDisabled(_)) => (
-            Risk::RestartsClient,
+    let switch = matches!(state, Actual::DriverDisabled(_))
+        .then(|| format!("plugin.{driver}.config.enabled"));
+    let (fix, steps) = match (meant, &switch) {
+        (Some(meant), _) => {
+            (format!("write \"{meant}\" in the job, and run the job again"), vec![])
+        }
+        (None, Some(key)) => (
             format!(
                 "set enabled = true in the config of plugin \"{driver}\", and restart the client"
             ),
+            case.on_clients(|agent, _| [agent.set(key, true)]),
         ),
-        None => (
-            Risk::Safe,
+        (None, None) => (
             format!(
                 "fix the {driver} driver on these nodes, or use a driver that works: {}",
                 list(working.iter().unique())
             ),
+            vec![],
         ),
     };
     let fault = case
@@ -55,7 +59,9 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         .cause(format!("a task uses {driver}, but the driver is {state}"))
         .in_job_file(case.group.job, format!("{}/Tasks/{task}/Driver", case.group.path()))
         .underlining(driver, meant)
-        .fix(risk, fix)
+        .fix(Risk::Safe, fix)
+        .steps(steps)
+        .replacing_underlined(case.group.job)
         .caused_by(
             case.blame
                 .nodes
@@ -67,11 +73,9 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         return Ok(Some(fault));
     }
     let settings = AgentSettings::of_node(case.cluster, case.example_node()?);
-    let switch = matches!(state, Actual::DriverDisabled(_))
-        .then(|| format!("plugin.{driver}.config.enabled"));
     let endpoint = format!("plugin.{driver}.config.endpoint");
     let fault = fault.set_by(&settings, switch.into_iter().chain([endpoint]));
-    Ok(Some(fault.unless_excluded(&settings, "driver", driver)))
+    Ok(Some(fault.unless_excluded(case, "driver", driver)))
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 use crate::model::placement::Need;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
+use crate::snapshot::nomad::Node;
 
 pub const RULE: Rule = Rule {
     id: "dynamic-ports-exhausted",
@@ -19,10 +20,24 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         .merge((), "jobs {names} do not fit: too few dynamic ports are left")
         .cause("too few ports are free between client.min_dynamic_port and client.max_dynamic_port")
         .in_job_file(group.job, format!("{}/Networks/0", group.path()))
-        .fix(Risk::RestartsClient, "widen the range of dynamic ports, and restart the client");
+        .fix(Risk::Safe, "widen the range of dynamic ports, and restart the client")
+        .steps(case.on_clients(widen));
     let keys =
         ["client.min_dynamic_port", "client.max_dynamic_port", "client.reserved.reserved_ports"];
     Ok(Some(case.with_settings(fault, &keys)))
+}
+
+/// Moves one end of the range to Nomad's default. Linux takes its own ports from above that range.
+fn widen(agent: &AgentSteps, node: &Node) -> [Step; 1] {
+    const DEFAULT_MIN: i64 = 20_000;
+    const DEFAULT_MAX: i64 = 32_000;
+    let resources = &node.node_resources;
+    let low = resources.min_dynamic_port.unwrap_or(DEFAULT_MIN);
+    [match resources.max_dynamic_port {
+        Some(..DEFAULT_MAX) => agent.set("client.max_dynamic_port", DEFAULT_MAX),
+        _ if low > DEFAULT_MIN => agent.set("client.min_dynamic_port", DEFAULT_MIN),
+        _ => agent.set("client.min_dynamic_port", (low / 2).max(1024)),
+    }]
 }
 
 #[cfg(test)]

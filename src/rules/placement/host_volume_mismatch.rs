@@ -1,9 +1,11 @@
 use itertools::Itertools;
 
+use super::volume_steps::adding_volume;
 use crate::model::placement::{Actual, Need};
 use crate::parse::version::at_least;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
+use crate::snapshot::nomad::VolumeRequest;
 
 pub const RULE: Rule = Rule {
     id: "host-volume-mismatch",
@@ -23,51 +25,73 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         return Ok(None);
     }
     let group = case.group;
-    let has_dynamic_volumes =
-        || case.cluster.server_version().is_ok_and(|version| at_least(version, [1, 10, 0]));
     let meant =
         nearest(name, case.on_any_node(|node| node.host_volumes.keys().map(String::as_str)));
-    let label = group
-        .volumes
-        .iter()
-        .find(|(_, request)| name.starts_with(&request.source))
-        .map_or("", |(label, _)| label);
-    let (cause, risk, fix) = match meant {
-        _ if case.blame.nodes.iter().any(|(_, unmet)| !unmet.by_design) => (
-            "the volume is read-only on the node, but the job asks for write access".to_owned(),
-            Risk::RestartsClient,
-            "set read_only = true in the job, or make the volume writable and restart the client"
-                .to_owned(),
-        ),
-        Some(meant) => (
-            format!("the volume's name is \"{name}\" in the job, but \"{meant}\" on the nodes"),
-            Risk::Safe,
-            format!("write source = \"{meant}\" in the job, and run the job again"),
-        ),
-        None => (
-            "no suitable node defines this host volume".to_owned(),
-            Risk::RestartsClient,
-            format!(
-                "{} host_volume \"{name}\" to a client's configuration, and restart that client",
-                match has_dynamic_volumes() {
-                    true => "create the volume with `nomad volume create`. Or add",
-                    false => "add",
-                }
-            ),
-        ),
-    };
+    let request = group.volumes.iter().find(|(_, request)| name.starts_with(&request.source));
+    let Some((label, request)) = request else { return Ok(None) };
+    let path = format!("{}/Volumes/{label}", group.path());
+    // With per_alloc, the name ends in an index that the job does not have.
+    let index = &name[request.source.len()..];
+    let source = meant.and_then(|meant| meant.strip_suffix(index));
     let fault = case
         .fault(format!("{group} needs host volume \"{name}\", but {}", describe_nodes(case)))
-        .cause(cause)
-        .in_job_file(group.job, format!("{}/Volumes/{label}/Source", group.path()))
-        .underlining(name, meant)
-        .fix(risk, fix)
-        .caused_by(case.setting_missing(format!("client.host_volume.{name}")));
+        .in_job_file(group.job, format!("{path}/Source"))
+        .underlining(&request.source, source);
+    let fault = match meant.zip(source) {
+        _ if case.blame.nodes.iter().any(|(_, unmet)| !unmet.by_design) => fault
+            .cause("the volume is read-only on the node, but the job asks for write access")
+            .fix(
+                Risk::Safe,
+                "set read_only = true in the job, or make the volume writable and restart the \
+                 client",
+            )
+            .edit_job(group.job, &path, Edit::set(json!({"read_only": true}))),
+        Some((meant, source)) => fault
+            .cause(format!(
+                "the volume's name is \"{name}\" in the job, but \"{meant}\" on the nodes"
+            ))
+            .fix(
+                Risk::Safe,
+                format!("write source = \"{source}\" in the job, and run the job again"),
+            )
+            .replacing_underlined(group.job),
+        None => with_new_volume(case, name, request, fault)?
+            .cause("no suitable node defines this host volume"),
+    };
+    let fault = fault.caused_by(case.setting_missing(format!("client.host_volume.{name}")));
     let key = match meant {
         Some(meant) => format!("client.host_volume.{meant}.path"),
         None => format!("client.host_volume.{name}.read_only"),
     };
     Ok(Some(case.with_settings(fault, &[&key])))
+}
+
+fn with_new_volume(
+    case: &UnmetNeed,
+    name: &str,
+    request: &VolumeRequest,
+    fault: Fault,
+) -> Seen<Fault> {
+    let add =
+        format!("host_volume \"{name}\" to a client's configuration, and restart that client");
+    let is_dynamic = case.cluster.server_version().is_ok_and(|it| at_least(it, [1, 10, 0]));
+    let fault = match is_dynamic {
+        true => fault.fix(Risk::Safe, format!("create a dynamic host volume. Or add {add}")),
+        false => fault.fix(Risk::Safe, format!("add {add}")),
+    };
+    // A new volume would be empty, and the job's data may be in the volume of the other node.
+    if !case.on_any_node(|node| node.host_volumes.get(name).map(|_| "")).is_empty() {
+        let text = "let the job run on the node that has the volume, or move the volume's data";
+        return Ok(fault.fix(Risk::RestartsTasks, text));
+    }
+    let node = case.example_node()?;
+    if is_dynamic {
+        let settings = json!({"name": name, "plugin_id": "mkdir"});
+        return Ok(fault.steps(adding_volume(case.group, request, node, "create", settings)));
+    }
+    let agent = AgentSteps::of_node(case.cluster, &node.id, &node.name);
+    let define = agent.set(&format!("client.host_volume.{name}.path"), "<PATH>");
+    Ok(fault.steps([define.blank("<PATH>", "an existing directory for the data"), agent.restart()]))
 }
 
 /// What the blamed nodes have instead of the requested volume.
@@ -131,8 +155,18 @@ mod tests {
                 })
                 .fires(&RULE, &["add host_volume"])
                 .fix
-                .text
+                .commands
+                .concat()
         };
         assert!(fix_on("1.10.0").contains("volume create") && !fix_on("1.9.7").contains("create"));
+    }
+
+    /// Edited: each allocation has a volume of its own.
+    #[test]
+    fn the_index_of_a_volume_is_not_written_into_the_job() {
+        Fixture::recorded("placement-ports-and-hosts-5")
+            .edit_group("orders-db", |group| group["Volumes"]["data"]["PerAlloc"] = true.into())
+            .edit("nomad /v1/node/", |it| it["HostVolumes"] = json!({"pg-data[0]": {}}))
+            .fires(&RULE, &["source = \"pg-data\""]);
     }
 }

@@ -1,7 +1,8 @@
+use super::volume_steps::{READER, adding_volume};
 use crate::model::placement::{Actual, Need, VolumeProblem};
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
-use crate::snapshot::nomad::{HostVolume, Node};
+use crate::snapshot::nomad::{HostVolume, Node, VolumeRequest};
 
 pub const RULE: Rule = Rule {
     id: "host-volume-unusable",
@@ -28,51 +29,86 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let (group, node) = (case.group, case.cluster.node(&row.id)?);
     let Some(volume) = node.host_volumes.get(name) else { return Ok(None) };
     let request = group.volumes.iter().find(|(_, request)| name.starts_with(&request.source));
-    let label = request.map_or("", |(label, _)| label);
+    let Some((label, request)) = request else { return Ok(None) };
+    let (job, path) = (group.job, format!("{}/Volumes/{label}", group.path()));
     let fault = case
         .fault(format!("{group} cannot use host volume \"{name}\" on {}", node.name))
-        .in_job_file(group.job, format!("{}/Volumes/{label}", group.path()));
-    let (cause, fix) = match problem {
-        VolumeProblem::NotInNamespace => return outside_namespace(case, node, volume, fault),
-        VolumeProblem::NotReady(state) => (
-            format!("the dynamic volume is {state}, and a job can use only a ready volume"),
-            "look at the volume's status, and read its plugin's errors in the client's log",
-        ),
-        VolumeProblem::NoCapability { wanted, offered } => (
-            format!("the job asks for {wanted}, but the dynamic volume has only {}", list(offered)),
-            "set access_mode and attachment_mode in the job to a capability of the volume",
-        ),
-        VolumeProblem::ReadOnlyDiffers(mode) => (
-            format!("read_only in the job's volume block contradicts access_mode = \"{mode}\""),
-            "change read_only, or choose another access_mode",
-        ),
-        VolumeProblem::StickyOnStatic => (
-            "the job sets sticky = true, which needs a dynamic volume. This volume is static"
-                .into(),
-            "remove sticky from the job's volume block, or create a dynamic volume",
-        ),
-        VolumeProblem::OneWriter(writer) => (
-            format!(
-                "access_mode is \"single-node-single-writer\", and {}",
-                match writer.as_ref().filter(|job| **job != group.job_key()) {
-                    Some(job) => format!("{job} already writes to the volume"),
-                    None => format!("count is {}", group.count),
-                }
-            ),
-            "give each writer its own volume, or use a volume with single-node-multi-writer",
-        ),
-    };
+        .in_job_file(job, &path);
     let status = group.job_key().command(&["volume", "status"], &["-type=host", &volume.id]);
-    let status = (!volume.id.is_empty()).then_some(status);
-    Ok(Some(fault.cause(cause).fix(Risk::Safe, fix).with(status, Fault::command)))
+    Ok(Some(match problem {
+        VolumeProblem::NotInNamespace => {
+            outside_namespace(case, node, volume, (&path, request), fault)?
+        }
+        VolumeProblem::NotReady(state) => fault
+            .cause(format!("the dynamic volume is {state}, and a job can use only a ready volume"))
+            .fix(
+                Risk::Safe,
+                "look at the volume's status, and read its plugin's errors in the client's log",
+            )
+            .look(status),
+        VolumeProblem::NoCapability { wanted, offered } => fault
+            .cause(format!(
+                "the job asks for {wanted}, but the dynamic volume has only {}",
+                list(offered)
+            ))
+            .fix(
+                Risk::Safe,
+                "set access_mode and attachment_mode in the job to a capability of the volume",
+            )
+            .with(offered_mode(case, volume, request), |it, edit| it.edit_job(job, &path, edit)),
+        VolumeProblem::ReadOnlyDiffers(mode) => fault
+            .cause(format!(
+                "read_only in the job's volume block contradicts access_mode = \"{mode}\""
+            ))
+            .fix(Risk::Safe, "change read_only, or choose another access_mode")
+            .edit_job(job, &path, Edit::set(json!({"read_only": !request.read_only}))),
+        VolumeProblem::StickyOnStatic => fault
+            .cause(
+                "the job sets sticky = true, which needs a dynamic volume. This volume is static",
+            )
+            .fix(
+                Risk::Safe,
+                "remove sticky from the job's volume block, or create a dynamic volume",
+            )
+            .edit_job(job, &format!("{path}/Sticky"), Edit::remove()),
+        VolumeProblem::OneWriter(writer) => {
+            let cause = "access_mode is \"single-node-single-writer\", and";
+            let fix = "give each writer its own volume, or use a volume with \
+                       single-node-multi-writer";
+            match writer.as_ref().filter(|job| **job != group.job_key()) {
+                Some(other) => fault
+                    .cause(format!("{cause} {other} already writes to the volume"))
+                    .fix(Risk::RestartsTasks, fix),
+                None => case.with_count_that_fits(
+                    fault
+                        .cause(format!("{cause} count is {}", group.count))
+                        .fix(Risk::Safe, format!("run one writer for each volume. Or {fix}")),
+                ),
+            }
+        }
+    }))
+}
+
+/// The edit that asks for one of the volume's capabilities. A writer stays a writer.
+fn offered_mode(case: &UnmetNeed, volume: &HostVolume, request: &VolumeRequest) -> Option<Edit> {
+    let read = nomad::host_volume(&volume.id, &case.group.job_key().namespace);
+    let offered = case.cluster.already_read(read)?.requested_capabilities.iter();
+    let usable = offered.filter(|it| request.read_only || it.access_mode != READER);
+    let mode = usable.min_by_key(|it| it.access_mode != READER)?;
+    Some(Edit::set(json!({
+        "access_mode": mode.access_mode,
+        "attachment_mode": mode.attachment_mode,
+        "read_only": mode.access_mode == READER,
+    })))
 }
 
 fn outside_namespace(
     case: &UnmetNeed,
     node: &Node,
     volume: &HostVolume,
+    (path, request): (&str, &VolumeRequest),
     fault: Fault,
-) -> Seen<Option<Fault>> {
+) -> Seen<Fault> {
     let (cluster, job) = (case.cluster, case.group.job_key());
     let stored = cluster.get(nomad::host_volumes())?.iter().find(|it| it.id == volume.id);
     if let Some(stored) = stored {
@@ -82,14 +118,15 @@ fn outside_namespace(
                 stored.namespace, job.namespace
             ))
             .seen(nomad::host_volumes(), format!("{} is in {}", volume.id, stored.namespace))
-            .fix(Risk::Safe, "run the job in the volume's namespace, or create another volume");
-        return Ok(Some(fault));
+            .fix(
+                Risk::RestartsTasks,
+                "run the job in the volume's namespace, or create another volume",
+            );
+        return Ok(fault);
     }
-    let register = format!(
-        "write volume.hcl with a new name, type = \"host\", node_id = \"{}\", host_path = \"{}\" \
-         and a capability block. The node refuses the old name",
-        node.id, volume.path
-    );
+    let source = format!("{}-2", request.source);
+    let name = volume.name.replacen(&request.source, &source, 1);
+    let settings = json!({"name": name, "host_path": volume.path});
     let fault = fault
         .cause(format!(
             "{} still lists the dynamic volume, but the servers have no record of the volume. \
@@ -97,17 +134,18 @@ fn outside_namespace(
             node.name
         ))
         .seen(nomad::host_volumes(), format!("no volume has the ID {}", volume.id))
-        .fix_steps(
+        .fix(
             Risk::Safe,
-            [
-                register.as_str(),
-                "register the volume",
-                "set source in the job to the new name, and run the job again",
-            ],
+            format!(
+                "register the directory {} again under a new name, because the node refuses the \
+                 old name. Then set source in the job to the new name",
+                volume.path
+            ),
         )
-        .command(job.command(&["volume", "register"], &["volume.hcl"]));
+        .steps(adding_volume(case.group, request, node, "register", settings))
+        .edit_job(case.group.job, path, Edit::set(json!({"source": source})));
     // ACLs may hide the namespace that has the volume.
-    Ok(Some(if cluster.token_has_policies().unwrap_or(true) { fault.likely() } else { fault }))
+    Ok(if cluster.token_has_policies().unwrap_or(true) { fault.likely() } else { fault })
 }
 
 #[cfg(test)]

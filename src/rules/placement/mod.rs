@@ -17,6 +17,7 @@ pub mod node_fingerprint_wrong;
 pub mod port_conflict;
 pub mod resources_exhausted;
 pub mod vault_not_detected;
+mod volume_steps;
 
 use super::Family;
 use super::prelude::*;

@@ -2,6 +2,7 @@ use crate::model::placement::Need;
 use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
+use crate::snapshot::nomad::{Node, NodeNetworking};
 
 pub const RULE: Rule = Rule {
     id: "network-mode-missing",
@@ -18,25 +19,43 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let node = case.example_node()?;
     let settings = AgentSettings::of_node(case.cluster, node);
     let other_kernel = node.attribute("kernel.name").filter(|kernel| *kernel != "linux");
-    let (cause, fix) = match mode.strip_prefix("cni/") {
-        Some(name) => (
+    let offered = case.on_any_node(modes);
+    let is_known = mode == "bridge" || offered.contains(&mode.as_str());
+    let meant = misspelled(mode, offered.into_iter().chain(["bridge", "none"]));
+    let meant = meant.filter(|_| !is_known);
+    let (cause, fix, steps) = match (meant, mode.strip_prefix("cni/")) {
+        (Some(meant), _) => (
+            format!("the mode is misspelled in the job. The nearest mode is \"{meant}\""),
+            "correct the mode, and run the job again",
+            vec![],
+        ),
+        (_, Some(name)) => (
             format!(
                 "no CNI configuration named \"{name}\" was in client.cni_config_dir when the \
                  agent started"
             ),
             "add the CNI configuration and restart the client, or correct the name in the job",
+            case.by_hand_on_clients(format!(
+                "save a CNI configuration named \"{name}\" in {}",
+                settings.text("client.cni_config_dir").unwrap_or("client.cni_config_dir")
+            )),
         ),
-        None if mode == "bridge" && other_kernel.is_some() => (
+        _ if mode == "bridge" && other_kernel.is_some() => (
             format!("bridge mode needs Linux, but the node runs {}", list(other_kernel)),
             "use host networking, or add a Linux client",
+            vec![],
         ),
-        None if mode == "bridge" => (
+        _ if mode == "bridge" => (
             "the agent did not find the bridge kernel module when it started".to_owned(),
             "load the bridge kernel module on the node, and restart the client",
+            case.on_clients(|agent, _| {
+                [Step::run(Risk::Safe, ["modprobe", "bridge"]).on(agent.place.clone())]
+            }),
         ),
-        None => (
+        _ => (
             "the agent found no network with this mode".to_owned(),
             "set mode to host, bridge, none or cni/NAME, and check the client's network_interface",
+            vec![],
         ),
     };
     let (key, fingerprint) = match mode.as_str() {
@@ -44,7 +63,6 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         _ if mode.starts_with("cni/") => (Some("client.cni_config_dir"), "cni"),
         _ => (Some("client.network_interface"), "network"),
     };
-    let lacks_module = mode == "bridge" && other_kernel.is_none();
     let fault = case
         .fault(format!(
             "{} needs network mode {mode}, which is missing on {}",
@@ -57,12 +75,21 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         )
         .cause(cause)
         .in_job_file(case.group.job, format!("{}/Networks/0/Mode", case.group.path()))
-        .fix(Risk::RestartsClient, fix)
-        .with(lacks_module.then_some(["modprobe", "bridge"]), Fault::command)
+        .underlining(mode, meant)
+        .fix(Risk::Safe, fix)
+        .steps(steps)
+        .replacing_underlined(case.group.job)
         .set_by(&settings, key)
-        .unless_excluded(&settings, "fingerprint", fingerprint)
+        .unless_excluded(case, "fingerprint", fingerprint)
         .caused_by(case.setting_missing("client.cni_config_dir"));
     Ok(Some(fault))
+}
+
+fn modes(node: &Node) -> Vec<&str> {
+    match &node.node_resources.networks {
+        NodeNetworking::Modes(modes) => modes.iter().map(|it| it.mode.as_str()).collect(),
+        NodeNetworking::Reserved { .. } => Vec::new(),
+    }
 }
 
 #[cfg(test)]
@@ -83,5 +110,10 @@ mod tests {
     #[test]
     fn no_network_needs_no_mode() {
         in_mode("none").silent(&RULE);
+    }
+
+    #[test]
+    fn a_misspelled_mode_is_corrected_in_the_job() {
+        in_mode("brige").fires(&RULE, &["nearest mode is \"bridge\"", "nomad job run"]);
     }
 }

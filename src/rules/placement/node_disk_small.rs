@@ -3,6 +3,7 @@ use crate::model::placement::{Need, Resource};
 use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
+use crate::snapshot::nomad::Node;
 
 pub const RULE: Rule = Rule {
     id: "node-disk-small",
@@ -44,26 +45,46 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         agent.usage(cluster)?.disks.iter().find(|disk| disk.key == key)?.mount_point.as_ref()
     });
     let place = mount.map_or("a file system".to_owned(), |it| format!("the file system at {it}"));
-    let edit = match size >= asked {
-        true => format!("free space on that file system, or move {key} to a larger file system"),
-        false => format!(
-            "stop the client, move the directory to a larger file system, and set {key} to the \
-             new path"
+    let agent = AgentSteps::of_node(cluster, &node.id, &node.name);
+    let (fix, steps) = match size >= asked {
+        true => {
+            let free = Step::by_hand(Risk::Safe, format!("free {asked} MB or more on {place}"));
+            let fix = format!("free space on that file system, or move {key} to a larger one");
+            (fix, vec![free.on(agent.place.clone()), agent.restart()])
+        }
+        false => (
+            "set client.alloc_dir to a directory on a larger file system".to_owned(),
+            moving_allocations(cluster, node, &agent)?,
         ),
     };
-    let steps = [edit, "restart the client, so that it measures the disk again".to_owned()];
     let total = node.node_resources.disk.mb;
     let fault =
         Fault::warning(node, format!("node {} offers jobs only {total} MB of disk", node.name))
             .cause(format!("{setting} is on {place}, which has {free} of {size} MB free"))
             .seen(nomad::node_usage(&node.id), format!("{free} of {size} MB are free"))
             .set_by(&settings, [key])
-            .fix_steps(
-                if size >= asked { Risk::RestartsClient } else { Risk::RestartsTasks },
-                steps,
+            .fix(
+                Risk::Safe,
+                format!("{fix}. Then restart the client, so that it measures the disk"),
             )
+            .steps(steps)
             .explains([State::FingerprintWrong(node.id.clone()), State::DiskFull(node.id.clone())]);
     Ok(Some(fault))
+}
+
+/// Running allocations would lose their directories, so they leave the node first.
+fn moving_allocations(cluster: &Cluster, node: &Node, agent: &AgentSteps) -> Seen<Vec<Step>> {
+    let set = agent.set("client.alloc_dir", "<DIRECTORY>");
+    let set = set.blank("<DIRECTORY>", "a new directory on a larger file system");
+    let drain = |risk, flag| Step::run(risk, ["nomad", "node", "drain", flag, "-yes", &node.id]);
+    Ok(match cluster.allocs_on(&node.id)?.iter().all(|alloc| alloc.has_ended()) {
+        true => vec![set, agent.restart()],
+        false => {
+            let (empty, refill) =
+                (drain(Risk::RestartsTasks, "-enable"), drain(Risk::Safe, "-disable"));
+            vec![empty, set, agent.restart(), refill]
+        }
+    })
 }
 
 #[cfg(test)]

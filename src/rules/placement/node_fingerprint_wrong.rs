@@ -61,16 +61,25 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
             .seen(nomad::node(&node.id), format!("NodeResources has {has}"))
             .explains([State::FingerprintWrong(node.id.clone())]);
         let settings = AgentSettings::of_node(case.cluster, node);
-        return Ok(Some(match keys.iter().find(|key| settings.value(key).is_some()) {
+        let agent = AgentSteps::of_node(case.cluster, &node.id, &node.name);
+        let key = keys.iter().find(|key| settings.value(key).is_some());
+        let lacks_frequency = matches!(case.blame.need, Need::Resource(Resource::Cpu, _))
+            && node.attribute("cpu.frequency").is_none_or(|mhz| mhz == "0");
+        let edit = match key {
+            Some(key) if !lacks_frequency => Some(agent.remove(key)),
+            _ => lacks_frequency.then(|| {
+                let set = agent.set("client.cpu_total_compute", "<MHZ>");
+                set.blank("<MHZ>", "the number of cores times the MHz of one core")
+            }),
+        };
+        let fault = match key {
             Some(key) => fault
                 .cause(format!("{key} replaces the value that Nomad would measure"))
                 .set_by(&settings, [key])
-                .fix(
-                    Risk::RestartsClient,
-                    format!("raise or remove {key}, and restart the client"),
-                ),
-            None => fault.likely().cause(cause).fix(Risk::RestartsClient, fix),
-        }));
+                .fix(Risk::Safe, format!("raise or remove {key}, and restart the client")),
+            None => fault.likely().cause(cause).fix(Risk::Safe, fix),
+        };
+        return Ok(Some(fault.steps(edit).step(agent.restart())));
     }
     Ok(None)
 }

@@ -24,9 +24,11 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         _ => false,
     };
     let reserved_by = if let Actual::PortReserved(key) = obstacle { Some(key) } else { None };
+    let elsewhere = "use a dynamic port, which the task finds in its NOMAD_PORT variable. Or use \
+                     another static port";
     let (cause, fix) = if let Some(key) = reserved_by {
-        (format!("{key} keeps the port from jobs"), "use another static port, or a dynamic port")
-    } else if case.placement.demand.canaries {
+        (format!("{key} keeps the port from jobs"), elsewhere)
+    } else if case.placement.demand.canaries && is_held_by_itself {
         (
             format!(
                 "the update block has canary, so a new allocation runs at the same time as the \
@@ -40,10 +42,10 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
                 "a static port allows only one allocation per node, but count is {}",
                 group.count
             ),
-            "use a dynamic port, lower the count, or add nodes",
+            "lower the count, add nodes, or use a dynamic port",
         )
     } else {
-        (format!("the port is {obstacle}"), "use another static port, or a dynamic port")
+        (format!("the port is {obstacle}"), elsewhere)
     };
     let fault = case
         .fault(format!("{group} needs port {port}, which is not free on {}", case.node_names()))
@@ -51,7 +53,25 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         .in_job_file(group.job, format!("{}/Networks/0", group.path()))
         .underlining(&port.to_string(), None)
         .fix(Risk::Safe, fix);
+    // Callers may depend on the port of the allocations that run.
+    let fault = match is_held_by_itself {
+        true => case.with_count_that_fits(fault),
+        false => fault.with(static_key(group, *port), |fault, path| {
+            fault.edit_job(group.job, &path, Edit::remove())
+        }),
+    };
     Ok(Some(fault.with(reserved_by, |fault, key| case.with_settings(fault, &[key]))))
+}
+
+/// The path of the `static` key that asks for this port.
+fn static_key(group: Group, number: i64) -> Option<String> {
+    let of_tasks = group.spec.tasks.iter().map(|task| {
+        (format!("{}/Tasks/{}/Resources", group.path(), task.name), &task.resources.networks)
+    });
+    [(group.path(), &group.spec.networks)].into_iter().chain(of_tasks).find_map(|(path, all)| {
+        let port = all.first()?.reserved_ports.iter().find(|port| port.value == number)?;
+        Some(format!("{path}/Networks/0/ReservedPorts/{}/Value", port.label))
+    })
 }
 
 #[cfg(test)]

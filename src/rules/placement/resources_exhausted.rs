@@ -50,7 +50,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
             "has no room for a canary",
             "the update block has canary, so a new allocation runs at the same time as the old \
              version. The nodes are full",
-            "make room for one more allocation, or deploy without canaries",
+            "deploy without canaries, or make room for one more allocation",
         )
     } else {
         (
@@ -86,8 +86,17 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         (&Need::Resource(resource, _), _) if case.blame.is_temporary() => {
             with_users(case, resource, fault)?
         }
-        (&Need::Resource(resource, _), _) => with_total(case, resource, fault),
+        (&Need::Resource(resource, asked), _) => {
+            let edit = smaller_request(case, resource, asked, largest);
+            let fault = fault.with(edit, |it, (path, edit)| it.edit_job(group.job, &path, edit));
+            with_total(case, resource, fault)
+        }
         _ => fault,
+    };
+    let needs_no_canary = case.blame.is_temporary() && case.placement.demand.canaries;
+    let fault = match needs_no_canary && fault.fix.steps.is_empty() {
+        true => case.without_canaries(fault),
+        false => fault,
     };
     let may_evict =
         group.job.proposed && case.blame.is_temporary() && case.cluster.preempts(group.job);
@@ -96,6 +105,32 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     } else {
         fault
     }))
+}
+
+/// The edit that asks for the most that lets every waiting allocation fit. `None` if that is less
+/// than half of the request, because the task would hardly run with so little.
+fn smaller_request(
+    case: &UnmetNeed,
+    resource: Resource,
+    asked: i64,
+    largest: Option<&Task>,
+) -> Option<(String, Edit)> {
+    let (group, task) = (case.group, largest?);
+    let of_task = format!("Tasks/{}/Resources", task.name);
+    let (block, key, own) = match resource {
+        Resource::Cpu if task.resources.cores == 0 => (of_task, "cpu", task.resources.cpu),
+        Resource::Memory => (of_task, "memory", task.resources.memory_mb),
+        Resource::Cores if task.resources.cores > 0 => (of_task, "cores", task.resources.cores),
+        Resource::Disk => ("EphemeralDisk".to_owned(), "size", asked),
+        _ => return None,
+    };
+    let free = case.blame.nodes.iter().filter_map(|(_, unmet)| unmet.free);
+    // Each node has less than the request, so with half of the request a node takes one allocation.
+    let wanted = case.placement.demand.wanted.unwrap_or(case.blame.nodes.len());
+    let fitting = free.sorted().rev().nth(wanted.checked_sub(1)?)?;
+    let amount = own - (asked - fitting);
+    let edit = Edit::set(json!({key: amount}));
+    (amount > own / 2).then(|| (format!("{}/{block}", group.path()), edit))
 }
 
 /// The settings that add up to a need, unless that is one task's own number.
@@ -162,10 +197,28 @@ fn blame_reserved(case: &UnmetNeed, node: &Node, fault: Fault) -> Option<Fault> 
         .seen(nomad::node(&node.id), format!("ReservedResources has {shares}"))
         .set_by(&AgentSettings::of_nearby_node(case.cluster, &node.id, &node.name), keys)
         .fix(
-            Risk::RestartsClient,
-            "request fewer resources, or lower client.reserved and restart the client",
+            Risk::Safe,
+            "lower client.reserved and restart the client, or request fewer resources",
         );
-    Some(fault)
+    let agent = AgentSteps::of_node(case.cluster, &node.id, &node.name);
+    let edits = needs.iter().filter_map(|need| lower_reserved(&agent, node, need));
+    Some(fault.steps(edits).step(agent.restart()))
+}
+
+/// The host keeps a tenth, so that other jobs fit too, or less if this need takes more.
+fn lower_reserved(agent: &AgentSteps, node: &Node, need: &Need) -> Option<Step> {
+    let &Need::Resource(resource, asked) = need else { return None };
+    let (total, _) = total_and_reserved(node, resource);
+    let key = match resource {
+        Resource::Cpu => "cpu",
+        Resource::Memory => "memory",
+        Resource::Disk => "disk",
+        _ => {
+            let text = format!("list at most {} cores in client.reserved.cores", total - asked);
+            return Some(Step::by_hand(Risk::Safe, text).on(agent.place.clone()));
+        }
+    };
+    Some(agent.set(&format!("client.reserved.{key}"), (total / 10).min(total - asked)))
 }
 
 /// Adds the settings that decide the size of the largest node.
@@ -206,9 +259,13 @@ fn with_users(case: &UnmetNeed, resource: Resource, fault: Fault) -> Seen<Fault>
             fault.seen(nomad::node(&node.id), text)
         });
     if resource == Resource::Allocations {
+        let more = case.placement.demand.wanted.unwrap_or(1);
+        let agent = AgentSteps::of_node(cluster, &node.id, &node.name);
+        let limit = agent.set("client.node_max_allocs", node.node_max_allocs + more);
         let fault = fault
             .cause("client.node_max_allocs limits the number of allocations on the nodes")
-            .fix(Risk::RestartsClient, "raise client.node_max_allocs, and restart the client");
+            .fix(Risk::Safe, "raise client.node_max_allocs, and restart the client")
+            .steps([limit, agent.restart()]);
         return Ok(case.with_settings(fault, &["client.node_max_allocs"]));
     }
     // A question about some jobs has not read the other jobs.
@@ -313,5 +370,15 @@ mod tests {
                 group["Tasks"].as_array_mut().unwrap().push(sidecar.clone())
             })
             .fires(&RULE, &["task \"logs\" has memory = 128"]);
+    }
+
+    #[test]
+    fn a_request_is_lowered_to_what_is_free_unless_too_little_of_it_is_left() {
+        let edits = |megabytes| {
+            let steps = asking(megabytes).fires(&RULE, &[]).fix.steps;
+            steps.into_iter().filter_map(|step| Some(step.edit?.text)).collect_vec()
+        };
+        assert_eq!(edits(6000), ["memory = 4000"]);
+        assert!(edits(9000).is_empty());
     }
 }

@@ -23,6 +23,10 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let vault = case.cluster.client_agent(node).ok().and_then(|agent| agent.config.vault());
     let task =
         case.group.tasks.iter().find(|task| task.vault.is_some()).map_or("", |task| &task.name);
+    let connected = case.cluster.already_read(nomad::agent()).and_then(|it| it.config.vault());
+    let other = connected.filter(|it| it.enabled && vault.is_none_or(|own| !own.enabled));
+    let hint = other.map(|it| format!(". The agent that nclu talks to has {}", it.addr));
+    let address = format!("Vault's URL, as the client reaches it{}", hint.unwrap_or_default());
     let fault = case
         .fault(format!(
             "{} needs Vault, which is not detected on {}",
@@ -46,12 +50,18 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         })
         .in_job_file(case.group.job, format!("{}/Tasks/{task}/Vault", case.group.path()))
         .fix(
-            Risk::RestartsClient,
-            "add a vault block to the client's configuration, with enabled = true and an address \
-             that the client can reach. Then restart the client",
+            Risk::Safe,
+            "give the client a vault block with enabled = true, and an address at which the client \
+             reaches Vault. Then restart the client",
         )
-        .with(vault.is_none().then_some(["nclu", "config", "--agent", "nomad"]), Fault::command)
-        .unless_excluded(&settings, "fingerprint", "vault")
+        .steps(vault.is_none().then(|| {
+            Step::look(["nclu", "config", "--agent", "nomad"]).on(Place::node(&node.name))
+        }))
+        .steps(case.on_clients(|agent, _| {
+            let settings = json!({"enabled": true, "address": "<VAULT_ADDR>"});
+            [agent.set("vault", settings).blank("<VAULT_ADDR>", &address)]
+        }))
+        .unless_excluded(case, "fingerprint", "vault")
         .caused_by([State::NotDetected(node.id.clone(), Product::Vault)])
         .caused_by(case.setting_missing("vault.enabled"))
         .caused_by(

@@ -19,6 +19,9 @@ def apply(file: Path, edit: Json, is_job: bool) -> None:
         lines = text.split("\n")
         lines[edit["line"] - 1] = _replace(lines[edit["line"] - 1], edit)
         text = "\n".join(lines)
+    elif edit["key"] and edit["line"] and not (edit["blocks"] or is_job):
+        item = _on_line(text, hcl_file.parse(text), edit["key"], edit["line"])
+        text = text[: item.start] + text[item.end :]
     elif file.suffix == ".json":
         text = _change_json(text or "{}", edit)
     else:
@@ -55,6 +58,16 @@ def _replace(text: str, edit: Json) -> str:
         if form(old) in text:
             return text.replace(form(old), form(new), 1)
     raise Wrong(f"{old!r} is not in {text!r}")
+
+
+def _on_line(text: str, outer: Item, name: str, line: int) -> Item:
+    for item in outer.items:
+        first, last = (text.count("\n", 0, at) + 1 for at in (item.start, item.end))
+        if (item.name, first) == (name, line):
+            return item
+        if first <= line <= last:
+            return _on_line(text, item, name, line)
+    raise Wrong(f"line {line} has no {name}")
 
 
 def _existing(text: str, top: Item, blocks: Sequence[Json]) -> list[Item]:

@@ -40,10 +40,8 @@ def plugin_group(
 """
 
 
-def plugin_job(
-    name: str, kind: str, plugin: str, count: int = 1, flags: Sequence[str] = (), more: str = ""
-) -> str:
-    """A node plugin runs on every node, other kinds `count` times. `more` adds groups."""
+def plugin_job(name: str, kind: str, plugin: str, count: int = 1, flags: Sequence[str] = ()) -> str:
+    """A node plugin runs on every node, other kinds `count` times."""
     return f"""
     job "{name}" {{
       datacenters = ["dc1"]
@@ -52,7 +50,7 @@ def plugin_job(
       update {{
         min_healthy_time = "1s"
       }}
-{plugin_group(kind, kind, plugin, count, flags)}{more}    }}
+{plugin_group(kind, kind, plugin, count, flags)}    }}
     """
 
 

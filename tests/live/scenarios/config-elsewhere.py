@@ -6,11 +6,15 @@ client moves into a container.
 """
 
 from harness.api import wait
+from harness.follow import follow
+from harness.report import Operator
 from harness.stages import Broken, Healthy
 from kit.agents import add_server, add_worker, node, nomad_client
 from kit.hcl import block
 from kit.proxies import forward
 
+FOLLOWS = ["config-not-applied"]
+BY_HAND = "no unit restarts a development agent or the stand-in for a container"
 NETWORKS = block("client", block('host_network "private"', 'cidr = "10.0.0.0/24"'))
 # The same programs under another root, with an /etc/nomad.d of its own.
 CONTAINER = """
@@ -36,6 +40,8 @@ def play(cluster):
     for root in (True, False):
         mentions = ["worker-1", "private"]
         yield Broken(worker, env=to_server, root=root, rule="config-not-applied", mentions=mentions)
+    follow(Operator(worker, env=to_server))
+    wait("it has the network", lambda: "private" in node(server, worker.name)["HostNetworks"])
 
     laptop = cluster.host("laptop")
     laptop.write("/etc/nomad.d/ports.hcl", block("ports", "http = 5646"))

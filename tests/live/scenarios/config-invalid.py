@@ -2,17 +2,19 @@
 
 First a key is misspelled, then a brace is missing. The API shows nothing until the next restart. So
 the proof is a second agent with the same flags, which exits on that file while the first agent
-still answers.
+still answers. Last, Nomad ignores a key, and files that are not installed yet are incomplete.
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.host import NOMAD_BASE_FILE
 from harness.stages import Broken, Healthy
-from kit.agents import single
+from kit.agents import node, single
 from kit.jobs import job
 from kit.probes import wait_running
 
-SITE = "/etc/nomad.d/site.hcl"
+FOLLOWS = ["config-invalid", "config-key-ignored", "config-incomplete"]
+SITE, DRAFT = "/etc/nomad.d/site.hcl", "/etc/draft"
 GOOD = """
     client {
       node_class    = "general"
@@ -36,13 +38,27 @@ def play(cluster):
     host.write(SITE, GOOD.replace("gc_max_allocs", "gc_max_alocs"))
     prove_restart_would_fail(host)
     yield Broken(host, rule="config-invalid", mentions=[SITE, "gc_max_alocs"])
+    follow(host)
+    assert "gc_max_allocs = 80" in host.path(SITE).read_text()
 
     host.write(SITE, GOOD.replace("}", ""))
     prove_restart_would_fail(host)
     yield Broken(host, rule="config-invalid", mentions=[SITE])
 
-    host.write(SITE, GOOD)
+    follow(host)
     host.start_nomad()
     wait("the agent is back", lambda: host.nomad.get("/v1/agent/health")["server"]["ok"])
     wait_running(host, "status-page")
     yield Healthy(host)
+
+    host.write("/etc/nomad.d/zone.hcl", 'meta { zone = "b" }\n')
+    yield Broken(host, args=["config"], rule="config-key-ignored", mentions=["zone.hcl", "client"])
+    follow(host, args=["config"])
+    wait("the node has the key", lambda: node(host, host.name)["Meta"]["zone"] == "b")
+
+    draft = '{"region": "eu", "client": {"enabled": true, "nod_class": "a"}}'
+    host.write(f"{DRAFT}/client.json", draft)
+    offline = ["config", "--offline", "--agent=nomad", DRAFT]
+    follow(host, "config-invalid", args=offline, check=False)
+    follow(host, "config-incomplete", args=offline)
+    host.run("nomad", "config", "validate", DRAFT)

@@ -5,12 +5,14 @@ does not.
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import NOMAD_SERVER, nomad_client
 from kit.hcl import block
 from kit.jobs import job
 from kit.probes import wait_blocked, wait_running
 
+FOLLOWS = ["config-block-overridden"]
 ENABLED = "enabled = true"
 HIDE_SECRETS = 'denied_envvars = ["BACKUP_PASSWORD"]'
 
@@ -37,8 +39,7 @@ def play(cluster):
         host, rule="config-block-overridden", mentions=["hardening.hcl", "raw_exec", "enabled"]
     )
 
-    # The earlier block is still replaced, but the later block now has all of its settings.
-    host.write("/etc/nomad.d/hardening.hcl", raw_exec(ENABLED, HIDE_SECRETS))
-    host.start_nomad()
+    follow(host)
+    assert HIDE_SECRETS in host.path("/etc/nomad.d/hardening.hcl").read_text()
     wait_running(host, "backup-agent")
     yield Healthy(host)

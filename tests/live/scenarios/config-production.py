@@ -7,9 +7,12 @@ the values.
 import json
 
 from harness.api import wait
+from harness.follow import follow
+from harness.host import CONSUL_BASE_FILE
 from harness.stages import Broken, Healthy
 from kit.agents import NOMAD_SERVER
 
+FOLLOWS = ["config-not-applied", "config-invalid"]
 GOSSIP = "cg8StVXbQJ0gPvMd9o7yrgcg8StVXbQJ0gPvMd9o7yo="
 TOKEN, PASSWORD = "6f1c8a52-7d0e-4b1b-9a35-1f6a4c2e9b77", "plum-Orchard-4417"
 SECRETS = [GOSSIP, TOKEN, PASSWORD]
@@ -184,7 +187,7 @@ def play(cluster):
     mentions = ["node_meta.rack", "web.hcl", "kill -HUP"]
     yield Broken(host, args=["config"], rule="config-not-applied", mentions=mentions)
 
-    host.run("consul", "reload")
+    follow(host, args=["config"])
     wait("the service is there", lambda: host.consul.get("/v1/agent/services")["web"])
     yield Healthy(host, args=["config"])
 
@@ -193,9 +196,12 @@ def play(cluster):
     yield Broken(
         host, args=["config"], rule="config-invalid", mentions=["encrypt"], secrets=SECRETS
     )
+    follow(host, args=["config"])
+    host.run("consul", "validate", CONSUL_BASE_FILE, "/etc/consul.d")
 
-    host.write(CONSUL_FILE, CONSUL_SITE.replace("r7", "r8"))
     host.write(NOMAD_CLIENT_FILE, NOMAD_CLIENT.replace("/etc/ssl", "/etc/gone"))
     host.start_nomad()
     wait("Nomad has refused it", lambda: "failed to validate volume" in cluster.log_tails(40))
     yield Broken(host, rule="config-invalid", mentions=[NOMAD_CLIENT_FILE, "/etc/gone"])
+    follow(host, "config-invalid", blanks={"<PATH>": "/etc/ssl"})
+    host.wait_nodes(1)

@@ -6,10 +6,13 @@ takes longer to shut down than the deployment takes to finish.
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import NOMAD_SERVER, nomad_client
 from kit.csi import counts, plugin_job, wait_counts
 from kit.probes import wait_at_rest
+
+FOLLOWS = ["csi-count-stale"]
 
 
 def controller(count):
@@ -44,8 +47,7 @@ def play(cluster):
     assert counts(server, "disks") == ("1/2", "2/2")
     yield Broken(server, rule="csi-count-stale", mentions=["disks", "ebs-controller"])
 
-    # Any new version is counted again. Scaling to the current count makes one, with no restart.
-    server.run("nomad", "job", "scale", "-detach", "ebs-controller", "1")
+    follow(server)
     wait_at_rest(server)
     wait_counts(server, "disks", controllers="1/1", nodes="2/2")
     yield Healthy(server)

@@ -4,10 +4,13 @@ The old id still expects an instance from that job, so garbage collection skips 
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import single
-from kit.csi import counts, plugin_group, plugin_job, wait_counts
+from kit.csi import counts, plugin_job, wait_counts
 from kit.probes import current_alloc, wait_at_rest
+
+FOLLOWS = ["csi-plugin-orphaned"]
 
 
 def play(cluster):
@@ -27,12 +30,9 @@ def play(cluster):
     assert plugins() == ["disks-new", "disks-old"] and counts(host, "disks-old") == ("0/1", "0/1")
     yield Broken(host, rule="csi-plugin-orphaned", mentions=["disks-old", "storage-driver"])
 
-    # A job version with the old id and a count of zero empties the old plugin, with no restart.
-    for more in (plugin_group("retired", "monolith", "disks-old", count=0), ""):
-        host.submit(
-            "storage-driver", plugin_job("storage-driver", "monolith", "disks-new", more=more)
-        )
-        wait_at_rest(host)
+    running = current_alloc(host, "storage-driver")["ID"]
+    follow(host)
+    assert current_alloc(host, "storage-driver")["ID"] == running
     host.run("nomad", "system", "gc")
     wait("the old id is gone", lambda: plugins() == ["disks-new"])
     wait_counts(host, "disks-new", controllers="1/1", nodes="1/1")

@@ -1,12 +1,14 @@
 """Rebuilt servers do not know a client's dynamic host volume. Then two writers want one volume."""
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import add_server, add_worker, node, wait_takes_nodes
 from kit.hcl import block
 from kit.jobs import job
 from kit.probes import wait_blocked, wait_running
 
+FOLLOWS = ["host-volume-unusable"]
 SINGLE_WRITER = 'access_mode = "single-node-single-writer"'
 CAPABILITIES = "".join(
     block("capability", mode, 'attachment_mode = "file-system"')
@@ -14,10 +16,10 @@ CAPABILITIES = "".join(
 )
 
 
-def add_volume(server, verb, name, *settings):
-    lines = [f'name = "{name}"', 'type = "host"', *settings, CAPABILITIES]
-    server.write("/etc/jobs/volume.hcl", "\n".join(lines))
-    server.run("nomad", "volume", verb, "/etc/jobs/volume.hcl")
+def create_volume(server, name):
+    lines = [f'name = "{name}"', 'type = "host"', 'plugin_id = "mkdir"', CAPABILITIES]
+    server.write("/etc/volume.hcl", "\n".join(lines))
+    server.run("nomad", "volume", "create", "/etc/volume.hcl")
 
 
 def wiki(source, *settings, count=1):
@@ -28,7 +30,7 @@ def wiki(source, *settings, count=1):
 def play(cluster):
     server = add_server(cluster)
     worker = add_worker(cluster)
-    add_volume(server, "create", "wiki-data", 'plugin_id = "mkdir"')
+    create_volume(server, "wiki-data")
 
     server.stop("nomad")
     server.run("rm", "-r", "/run/nomad/server")
@@ -43,12 +45,17 @@ def play(cluster):
     mentions = ["wiki-data", "worker-1", "volume register", lost["Path"]]
     yield Broken(server, rule="host-volume-unusable", mentions=mentions)
 
-    place = [f'node_id = "{node(server, worker.name)["ID"]}"', f'host_path = "{lost["Path"]}"']
-    add_volume(server, "register", "wiki-2", *place)
-    server.submit("wiki", wiki("wiki-2", SINGLE_WRITER))
+    follow(server)
     wait_running(server, "wiki")
+    assert node(server, worker.name)["HostVolumes"]["wiki-data-2"]["Path"] == lost["Path"]
     yield Healthy(server)
 
-    server.submit("wiki", wiki("wiki-2", SINGLE_WRITER, count=2))
+    create_volume(server, "pages")
+    server.submit("wiki", wiki("pages", SINGLE_WRITER))
+    wait_running(server, "wiki")
+    server.submit("wiki", wiki("pages", SINGLE_WRITER, count=2))
     wait_blocked(server, "wiki", "host volumes")
     yield Broken(server, rule="host-volume-unusable", mentions=["single-node-single-writer"])
+    follow(server)
+    wait_running(server, "wiki")
+    yield Healthy(server)

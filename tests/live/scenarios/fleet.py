@@ -11,6 +11,7 @@ from harness.report import expect
 from harness.stages import Broken, Claim, Healthy
 from kit.simulated.fleet import Fleet, service_job
 
+BY_HAND = "the nodes are simulated, so they have no files to edit and no agents to start"
 TWO_SCREENS = 100  # lines
 
 

@@ -5,9 +5,11 @@ job that needs the network runs only on the server.
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import NOMAD_SERVER, nomad_client
 
+FOLLOWS = ["config-file-not-loaded", "config-not-applied"]
 NETWORKS = """
     client {
       host_network "private-1" {
@@ -68,12 +70,12 @@ def play(cluster):
         mentions=["/etc/nomad.d/config/networks.hcl", "private-1"],
     )
 
-    for worker in workers:
-        worker.run("mv", "/etc/nomad.d/config/networks.hcl", "/etc/nomad.d/")
+    # The first worker gets only half of the fix.
+    workers[0].run("mv", "/etc/nomad.d/config/networks.hcl", "/etc/nomad.d/")
     yield Broken(workers[0], rule="config-not-applied", mentions=["private-1", "restarts-client"])
 
-    for worker in workers:
-        worker.start_nomad()
+    follow(workers[0], "config-not-applied", check=False)
+    follow(workers[1], "config-file-not-loaded")
     wait("the job runs on every node", lambda: len(server.allocs("exporter")) == 3)
     yield Healthy(workers[0])
 

@@ -5,11 +5,13 @@ A client's API does not show those settings, and a token may not see the job's n
 
 from functools import partial
 
+from harness.follow import follow
 from harness.report import expect, unmentioned
 from harness.stages import Blind, Claim
 from kit.agents import NOMAD_SERVER, bootstrap_acls, nomad_client, start_nomad, wait_takes_nodes
 from kit.hcl import block
 
+FOLLOWS = ["job-invalid"]
 FILE = "/etc/jobs/draft.nomad.hcl"
 ACLS = block("acl", "enabled = true")
 NAMESPACE = 'name = "shop"\n' + block("capabilities", 'disabled_task_drivers = ["raw_exec"]')
@@ -44,6 +46,12 @@ def play(cluster):
 
     server.write(FILE, draft("priority = 151"))
     yield Claim(server, partial(is_refused, "job_max_priority"))
+    for top in ("priority = 151", 'namespace = "defualt"', 'namespace = "search"'):
+        server.write(FILE, draft(top))
+        follow(server, args=["lint", FILE])
+        server.run("nomad", "job", "validate", FILE)
+    namespaces = [found["Name"] for found in server.nomad.get("/v1/namespaces")]
+    assert namespaces == ["default", "search", "shop"]
     server.write(FILE, draft('namespace = "shop"'))
     yield Claim(server, partial(is_refused, "disabled_task_drivers"))
 

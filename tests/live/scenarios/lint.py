@@ -1,11 +1,12 @@
 """`lint` reports the faulty line of a job, with the rule that `doctor` reports once the job runs.
 
-The same file with that one word fixed gets no warning.
+The same file with that one word fixed gets no warning, and both commands give that edit.
 """
 
 import re
 from functools import partial
 
+from harness.follow import follow
 from harness.report import expect
 from harness.stages import Broken, Claim, Fault, Healthy
 from kit.agents import CONSUL_MESH, single
@@ -15,6 +16,12 @@ from kit.mesh import mesh_service, upstream
 from kit.probes import wait_all_well, wait_blocked, wait_deployed
 from kit.proxy import backend_job
 
+FOLLOWS = [
+    "constraint-unsatisfied",
+    "host-network-missing",
+    "template-range-empty",
+    "upstream-not-in-mesh",
+]
 FILE = "/etc/jobs/draft.nomad.hcl"
 SITE = block(
     "client",
@@ -69,11 +76,16 @@ def play(cluster):
     for rule, draft, wrong, right, wait_outcome in CASES:
         wait_all_well(host)
         host.write(FILE, draft(right))
+        fixed = host.path(FILE).read_text()
         yield Healthy(host, ["lint", FILE])
         host.write(FILE, draft(wrong))
         yield Claim(host, partial(points_at, rule, wrong))
+        follow(host, args=["lint", FILE])
+        assert host.path(FILE).read_text() == fixed
 
         host.submit("draft", draft(wrong))
         wait_outcome(host, "draft")
         yield Broken(host, rule=rule, mentions=[wrong])
+        follow(host)
+        wait_deployed(host, "draft")
         host.run("nomad", "job", "stop", "-detach", "-purge", "draft")

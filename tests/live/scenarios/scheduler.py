@@ -1,17 +1,20 @@
 """The scheduler holds work back: it is paused, a run never ends, a canary has no room, and so on.
 
-Each job is purged after its stage.
+Each blocked job is purged after its stage.
 """
 
 import time
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import single
 from kit.hcl import block
 from kit.jobs import SLEEP, job, shell
 from kit.probes import wait_at_rest, wait_blocked, wait_running
 
+FOLLOWS = ["resources-exhausted", "scheduling-paused"]
+BY_HAND = "three jobs need a CNI network, a storage plugin and a Vault that do not exist here"
 VAULT = block("vault", "enabled = true", 'address = "http://127.0.0.1:8200"')
 IDENTITY = block("identity", 'name = "vault_default"', 'aud = ["vault.io"]', 'ttl = "1h"')
 EVERY_SECOND = block("periodic", 'cron = "* * * * * * *"', "prohibit_overlap = true")
@@ -49,11 +52,16 @@ def play(cluster):
     host.submit("cache", job("cache", **large))
     wait_running(host, "cache")
     newer = shell(f"true; {SLEEP}")
-    yield from blocked(host, "cache", "resources-exhausted", ["canary"], task=newer, **large)
+    host.submit("cache", job("cache", task=newer, **large))
+    wait_blocked(host, "cache")
+    yield Broken(host, rule="resources-exhausted", mentions=["cache", "canary"])
+    follow(host)
+    wait_running(host, "cache")
+    purge(host, "cache")
 
     host.run("nomad", "operator", "scheduler", "set-config", "-pause-eval-broker=true")
     yield Broken(host, rule="scheduling-paused", mentions=["-pause-eval-broker=false"])
-    host.run("nomad", "operator", "scheduler", "set-config", "-pause-eval-broker=false")
+    follow(host)
 
     host.submit("roomy", job("roomy", resources="memory = 32\nmemory_max = 256"))
     wait_running(host, "roomy")

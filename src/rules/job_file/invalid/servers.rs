@@ -27,6 +27,7 @@ fn namespace_missing(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
     let all = cluster.sees_namespace(Some(&wanted)).and_then(|()| cluster.get(nomad::namespaces()));
     let all = all.inspect_err(|gap| cluster.require(gap))?;
     let names: Vec<_> = all.iter().map(|n| n.name.as_str()).collect();
+    let meant = misspelled(&wanted, names.iter().copied());
     let fault = Fault::error(
         Subject::from(job).part("namespace"),
         format!("job \"{}\" is for namespace \"{wanted}\", which does not exist", job.id),
@@ -34,9 +35,15 @@ fn namespace_missing(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
     .cause("the servers reject a job whose namespace does not exist")
     .seen(nomad::namespaces(), list(&names))
     .in_job_file(job, "Namespace")
-    .underlining(&wanted, nearest(&wanted, names.iter().copied()))
-    .fix(Risk::Safe, format!("use an existing namespace, or create namespace \"{wanted}\""))
-    .command(["nomad", "namespace", "apply", &wanted]);
+    .underlining(&wanted, meant);
+    let fault = match meant {
+        Some(meant) => fault
+            .fix(Risk::Safe, format!("write namespace = \"{meant}\" in the job"))
+            .edit_job(job, "", Edit::set(json!({"namespace": meant}))),
+        None => fault
+            .fix(Risk::Safe, format!("create namespace \"{wanted}\", or use an existing namespace"))
+            .command(["nomad", "namespace", "apply", &wanted]),
+    };
     Ok((!names.contains(&wanted.as_str())).then_some(fault))
 }
 
@@ -54,9 +61,16 @@ fn type_changed(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
         )
         .seen(nomad::jobs(), format!("{} has Type \"{}\"", stored.id, stored.r#type))
         .in_job_file(job, "Type")
-        .fix(Risk::RestartsTasks, "give the job another name, or purge the old job first")
-        .command(key.command(&["job", "stop"], &["-purge", &job.id]))
+        .fix(Risk::Safe, RENAME)
+        .step_in_job(job, renaming(job))
     }))
+}
+
+const RENAME: &str = "give the job another name. Or purge the old job first with `nomad job stop \
+    -purge`, which stops its tasks and deletes its versions";
+
+fn renaming(job: &Job) -> Step {
+    Step::edit_job(job, "", Edit::replace(&job.id, "<NAME>")).blank("<NAME>", "the job's new name")
 }
 
 fn vault_disabled(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
@@ -77,7 +91,10 @@ fn vault_disabled(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
     ))
     .seen(nomad::agent(), "vault is not enabled")
     .in_job_file(job, format!("{}/Tasks/{}/Vault", group.path(), task.name))
-    .fix(Risk::Safe, "remove the job's vault block, or enable Vault on the servers and clients");
+    .fix(
+        Risk::MayInterrupt,
+        "enable Vault on the servers and clients and restart them, or remove the job's vault block",
+    );
     Ok(config.vault().is_none_or(|vault| !vault.enabled).then_some(fault))
 }
 
@@ -98,7 +115,10 @@ fn priority_too_high(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
     if job.priority <= limit.default {
         return Ok(None);
     }
-    Ok(limit.check(cluster, job, job.priority)?.map(|fault| fault.in_job_file(job, "Priority")))
+    Ok(limit.check(cluster, job, job.priority)?.map(|(fault, excess)| {
+        let edit = Edit::set(json!({"priority": job.priority - excess}));
+        fault.in_job_file(job, "Priority").edit_job(job, "", edit)
+    }))
 }
 
 fn count_too_high(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
@@ -112,7 +132,12 @@ fn count_too_high(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
         return Ok(None);
     }
     let path = format!("{}/Count", largest.path());
-    Ok(limit.check(cluster, job, total)?.map(|fault| fault.in_job_file(job, path)))
+    Ok(limit.check(cluster, job, total)?.map(|(fault, excess)| {
+        let count = Some(largest.count as i64 - excess).filter(|count| *count > 0);
+        fault.in_job_file(job, path).with(count, |fault, count| {
+            fault.edit_job(job, &largest.path(), Edit::set(json!({"count": count})))
+        })
+    }))
 }
 
 /// A setting in the `server` block. A limit of 0 is no limit.
@@ -129,7 +154,8 @@ impl Limit {
         settings.values.get(&format!("server.{}", self.key))?.as_i64()
     }
 
-    fn check(&self, cluster: &Cluster, job: &Job, asked: i64) -> Seen<Option<Fault>> {
+    /// The fault, and by how much the job is over the limit.
+    fn check(&self, cluster: &Cluster, job: &Job, asked: i64) -> Seen<Option<(Fault, i64)>> {
         let Self { what, key, default, since } = *self;
         if Destination::of(cluster).release < since {
             return Ok(None);
@@ -142,7 +168,7 @@ impl Limit {
             .cause(format!("the servers reject a {what} over server.{key}, which is {limit}"))
             .seen(nomad::agent(), format!("server.{key} is {source}"))
             .fix(Risk::Safe, format!("lower the {what}, or raise server.{key} on every server"));
-        Ok((limit > 0 && asked > limit).then_some(fault))
+        Ok((limit > 0 && asked > limit).then(|| (fault, asked - limit)))
     }
 }
 
@@ -190,7 +216,7 @@ fn namespace_forbids(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
             .seen(nomad::namespaces(), format!("{name} has {key}: {}", list(names)))
             .in_job_file(job, path)
             .fix(Risk::Safe, format!("use another {what} or namespace, or change {key}"))
-            .command(["nomad", "namespace", "status", &name]);
+            .look(["nomad", "namespace", "status", &name]);
         Some(fault)
     }))
 }
@@ -213,8 +239,8 @@ fn launch_changed(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
             .cause(format!("the servers do not let a registered job gain or lose a {block} block"))
             .seen(nomad::jobs(), format!("{} {state} {block} block", stored.id))
             .in_job_file(job, path)
-            .fix(Risk::RestartsTasks, "give the job another name, or purge the old job first")
-            .command(key.command(&["job", "stop"], &["-purge", &job.id]))
+            .fix(Risk::Safe, RENAME)
+            .step_in_job(job, renaming(job))
     }))
 }
 
@@ -238,6 +264,7 @@ mod tests {
         let fault = namespace
             .answer(nomad::namespaces(), json!([{"Name": "default"}]))
             .fires(&RULE, &["defualt"]);
+        assert!(!fault.fix.commands.concat().contains("namespace apply"));
         assert_eq!(fault.job_location.unwrap().replacement.as_deref(), Some("default"));
         on_a_cluster("new", "vault {}").fires(&RULE, &["Vault"]);
         on_a_cluster("payments", "type = \"batch\"").fires(&RULE, &["from service to batch"]);
@@ -294,5 +321,14 @@ mod tests {
         };
         stored_as_batch("periodic { cron = \"@daily\" }").fires(&RULE, &["gain a periodic block"]);
         stored_as_batch("").silent(&RULE);
+    }
+
+    #[test]
+    fn a_namespace_without_a_near_name_or_of_a_series_is_created() {
+        for name in ["shop", "team-b"] {
+            on_a_cluster("new", &format!("namespace = \"{name}\""))
+                .answer(nomad::namespaces(), json!([{"Name": "default"}, {"Name": "team-a"}]))
+                .fires(&RULE, &[&format!("nomad namespace apply {name}")]);
+        }
     }
 }

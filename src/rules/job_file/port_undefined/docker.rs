@@ -47,11 +47,8 @@ fn undefined_port(group: Group, task: &Task) -> Option<Fault> {
     .seen("the job", format!("the group's ports are: {}", list(&labels)))
     .in_job_file(group.job, format!("{}/Tasks/{}/Config/ports", group.path(), task.name))
     .underlining(label, nearest(label, labels.iter().copied()))
-    .fix(
-        Risk::Safe,
-        format!("correct the label, or add port \"{label}\" {{}} to the network block"),
-    );
-    Some(fault.explains([State::TasksCannotRun(group.into())]))
+    .fix(Risk::Safe, format!("correct the label, or add port \"{label}\" to the network block"));
+    Some(super::with_port(fault, group, label).explains([State::TasksCannotRun(group.into())]))
 }
 
 #[cfg(test)]

@@ -67,7 +67,7 @@ fn fault(group: Group, path: &str, prefix: &str, label: &str) -> Fault {
         .map_or(format!("add port \"{label}\" to the group's network block"), |meant| {
             format!("change {name} to {meant}")
         });
-    Fault::warning(
+    let fault = Fault::warning(
         Subject::from(group).part(&name),
         format!("{group} uses {name}, but has no port \"{label}\""),
     )
@@ -77,7 +77,21 @@ fn fault(group: Group, path: &str, prefix: &str, label: &str) -> Fault {
     ))
     .in_job_file(group.job, path)
     .underlining(&name, meant.as_deref())
-    .fix(Risk::Safe, fix)
+    .fix(Risk::Safe, fix);
+    with_port(fault, group, label)
+}
+
+/// Corrects the underlined label if a port has a near one, and otherwise adds the port.
+fn with_port(fault: Fault, group: Group, label: &str) -> Fault {
+    let fault = fault.replacing_underlined(group.job);
+    if !fault.fix.steps.is_empty() {
+        return fault;
+    }
+    let port = json!({format!("port {label}"): {}});
+    match group.networks.is_empty() {
+        true => fault.edit_job(group.job, &group.path(), Edit::add(json!({"network": port}))),
+        false => fault.edit_job(group.job, &(group.path() + "/Networks/0"), Edit::add(port)),
+    }
 }
 
 /// The labels that have port variables. A task's own ports are also named `TASK_LABEL`, and Docker
