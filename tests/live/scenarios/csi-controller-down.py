@@ -5,11 +5,13 @@ A raw_exec task cannot mount a volume, so after the fix the job that needs one i
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import single
 from kit.csi import plugin_job, wait_counts
 from kit.probes import wait_at_rest
 
+FOLLOWS = ["csi-volume-not-found"]
 VOLUME = """
     id          = "ledger-data"
     name        = "ledger-data"
@@ -86,6 +88,8 @@ def play(cluster):
     host.submit("ebs-controller", controller("/etc/storage/key"))
     wait_counts(host, "disks", controllers="1/1", nodes="1/1")
     wait("the volume can be scheduled", lambda: volume()["Schedulable"])
+    host.write("/etc/jobs/books.nomad.hcl", JOB.replace("ledger-data", "ledger-dta"))
+    follow(host, args=["lint", "/etc/jobs/books.nomad.hcl"])
     plan = host.run("nomad", "job", "plan", "/etc/jobs/books.nomad.hcl", check=False)
     assert "All tasks successfully allocated" in plan.stdout, plan.stdout
     host.run("rm", "/etc/jobs/books.nomad.hcl")

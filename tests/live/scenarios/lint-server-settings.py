@@ -10,6 +10,7 @@ from harness.report import expect, unmentioned
 from harness.stages import Blind, Claim
 from kit.agents import NOMAD_SERVER, bootstrap_acls, nomad_client, start_nomad, wait_takes_nodes
 from kit.hcl import block
+from kit.jobs import IDLE
 
 FOLLOWS = ["job-invalid"]
 FILE = "/etc/jobs/draft.nomad.hcl"
@@ -18,7 +19,7 @@ NAMESPACE = 'name = "shop"\n' + block("capabilities", 'disabled_task_drivers = [
 
 
 def draft(top, group=""):
-    task = block('task "main"', 'driver = "raw_exec"')
+    task = block('task "main"', IDLE)
     return block('job "draft"', top, block('group "app"', group, task))
 
 
