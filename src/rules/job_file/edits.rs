@@ -30,8 +30,13 @@ pub fn end_with_lint(fix: &mut Fix, file: &Submission, scope: &Scope) {
         .chain(variable_flags(file, "--"))
         .chain(files.map(|it| as_argument(&it.file)));
     let check = with_variable_blanks(Step::check(words), file);
+    let runs_job = |step: &Step| step.submits().as_ref() == Some(&job);
+    if fix.steps.iter().any(runs_job) {
+        let others = fix.steps.iter().filter(|step| !runs_job(step));
+        fix.risk = others.map(|step| step.risk).max().unwrap_or_default();
+    }
     fix.change_steps(|steps| {
-        steps.retain(|step| step.submits().is_none_or(|submitted| submitted != job));
+        steps.retain(|step| !runs_job(step));
         steps.push(check);
     });
 }
@@ -104,7 +109,7 @@ mod tests {
     use super::super::testing::{in_group, submission, submission_with};
     use super::*;
     use crate::facts::Overlay;
-    use crate::finding::{Fault, Purpose, Subject};
+    use crate::finding::{Fault, Purpose, Risk, Subject};
     use crate::model::job_file::Destination;
     use crate::parse::job::Inputs;
 
@@ -206,6 +211,6 @@ mod tests {
         let [_, check] = &fix.steps[..] else { panic!("{fix:?}") };
         let command = "nclu lint --offline --var-file=prod.hcl '--var=tag=<TAG>' jobs/j.nomad";
         assert_eq!((check.purpose, check.command.as_deref()), (Purpose::Check, Some(command)));
-        assert!(fix.commands.is_empty());
+        assert!(fix.commands.is_empty() && fix.risk == Risk::Safe);
     }
 }

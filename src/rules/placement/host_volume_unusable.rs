@@ -82,7 +82,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
                 None => case.with_count_that_fits(
                     fault
                         .cause(format!("{cause} count is {}", group.count))
-                        .fix(Risk::Safe, format!("run one writer for each volume. Or {fix}")),
+                        .fix(Risk::Safe, format!("lower the count. Or {fix}")),
                 ),
             }
         }
