@@ -89,6 +89,18 @@ impl Step {
         Self { command: Some(command_line(words)), ..Self::new(Action::Run, risk) }
     }
 
+    /// Sends the command's output to another command.
+    pub fn piped_to(self, words: impl IntoIterator<Item = impl Display>) -> Self {
+        let next = Self::run(self.risk, words).command;
+        Self { command: self.command.zip(next).map(|(a, b)| format!("{a} | {b}")), ..self }
+    }
+
+    /// Sends the command's output to a file.
+    pub fn saved_as(self, file: &str) -> Self {
+        let command = self.command.map(|it| format!("{it} > {}", quoted(&plain(file))));
+        Self { command, ..self }
+    }
+
     pub fn look(words: impl IntoIterator<Item = impl Display>) -> Self {
         Self { purpose: Purpose::Look, ..Self::run(Risk::Safe, words) }
     }
@@ -141,6 +153,12 @@ impl Step {
         self
     }
 
+    /// For a value that is a blank only where the cluster does not show it.
+    pub fn blank_if_used(self, name: &'static str, meaning: impl Display) -> Self {
+        let pasted = self.edit.as_ref().map(|edit| &edit.text).or(self.command.as_ref());
+        if pasted.is_some_and(|text| text.contains(name)) { self.blank(name, meaning) } else { self }
+    }
+
     /// Marks a step that only makes Nomad try a job again. An effect passes such a step on to the
     /// fix of its cause. The step is left out of a fix that runs the job again anyway.
     pub fn retrying(self, job: &Job) -> Self {
@@ -170,7 +188,7 @@ impl Place {
         Self::Node { name: plain(name), is_this_host: true }
     }
 
-    fn file_of(job: &JobKey) -> Self {
+    pub fn file_of(job: &JobKey) -> Self {
         Self::JobFile { job: plain(&job.id), namespace: plain(&job.namespace) }
     }
 

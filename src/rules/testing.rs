@@ -132,6 +132,7 @@ impl Fixture {
             .into_iter()
             .chain(evidence)
             .chain(&fault.fix.commands)
+            .chain(fault.fix.steps.iter().filter_map(|step| Some(&step.edit.as_ref()?.text)))
             .join("\n");
         for mention in mentions {
             assert!(text.contains(mention), "no {mention:?} in:\n{text}");

@@ -2,13 +2,15 @@
 
 use crate::facts::{Cluster, Group, Seen};
 use crate::model::placement::Placement;
-use crate::snapshot::nomad::{AgentConfig, DEFAULT_AUTH_PATH, VaultLink};
+use crate::snapshot::nomad::{AgentConfig, DEFAULT_AUTH_PATH, Node, VaultLink};
 
-const DEFAULT_METHOD: &str = "nomad-workloads";
+pub const DEFAULT_METHOD: &str = "nomad-workloads";
 
 #[derive(Clone, Copy)]
 pub struct Client<'a> {
     config: Option<&'a AgentConfig>,
+    /// `None` if it is not known which client makes the login.
+    pub node: Option<&'a Node>,
     /// False if the config of the agent that nclu talks to stands in for the client's.
     pub is_exact: bool,
 }
@@ -16,14 +18,15 @@ pub struct Client<'a> {
 impl<'a> Client<'a> {
     /// This connects to no node.
     pub fn assumed(cluster: &Cluster<'a>) -> Self {
-        Self { config: cluster.agent().ok().map(|agent| &agent.config), is_exact: false }
+        Self { config: cluster.agent().ok().map(|agent| &agent.config), node: None, is_exact: false }
     }
 
     /// This connects to the node, so call it only for a suspect.
     pub fn on(cluster: &Cluster<'a>, node_id: &str) -> Self {
-        match cluster.node(node_id).and_then(|node| cluster.client_agent(node)) {
-            Ok(agent) => Self { config: Some(&agent.config), is_exact: true },
-            Err(_) => Self::assumed(cluster),
+        let Ok(node) = cluster.node(node_id) else { return Self::assumed(cluster) };
+        match cluster.client_agent(node) {
+            Ok(agent) => Self { config: Some(&agent.config), node: Some(node), is_exact: true },
+            Err(_) => Self { node: Some(node), ..Self::assumed(cluster) },
         }
     }
 

@@ -105,9 +105,7 @@ impl Login<'_> {
             return Ok(Err(Refusal::AclsOff));
         }
         let Some(found) = cluster.find(consul::auth_method(method))? else {
-            let all = cluster.optionally(|| cluster.get(consul::auth_methods())).into_iter();
-            let existing = all.flatten().map(|method| method.name.clone()).collect();
-            return Ok(Err(Refusal::NoMethod { existing }));
+            return Ok(Err(Refusal::NoMethod { existing: jwt_methods(cluster) }));
         };
         let binding = Binding { method: method.to_owned(), ..Binding::default() };
         if found.r#type != "jwt" {
@@ -121,10 +119,20 @@ impl Login<'_> {
     }
 }
 
+/// The names of the auth methods, without those that are known not to take a JWT.
+pub fn jwt_methods(cluster: &Cluster) -> Vec<String> {
+    let may_take_jwt = |name: &String| {
+        let method = cluster.without_gaps(|| cluster.get(consul::auth_method(name)));
+        method.is_none_or(|method| method.r#type == "jwt")
+    };
+    let all = cluster.optionally(|| cluster.get(consul::auth_methods())).into_iter().flatten();
+    all.map(|method| method.name.clone()).filter(may_take_jwt).collect()
+}
+
 fn requirements(name: &str, method: &AuthMethod) -> Requirements {
     let source = consul::auth_method(name).to_string();
     let (owner, config) =
-        (Owner { label: format!("auth method \"{name}\""), source }, &method.config);
+        (Owner { label: format!("auth method \"{name}\""), source, role: None }, &method.config);
     let discovery = config.discovery_url.as_ref().filter(|url| !url.is_empty());
     // Consul checks the algorithm only with OIDC discovery, and the bound issuer only without.
     let algorithms = config.algorithms.iter().filter(|_| discovery.is_some());

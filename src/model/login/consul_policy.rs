@@ -4,7 +4,9 @@ use std::fmt;
 
 use super::Binding;
 use crate::facts::{Cluster, Seen, all_seen};
+use crate::model::query::Call;
 use crate::parse::policy::PolicyRule;
+use crate::parse::template::Function;
 use crate::snapshot::endpoints::consul;
 
 #[derive(Clone, Debug)]
@@ -31,6 +33,27 @@ impl Permission {
 
     pub fn write(kind: &'static str, name: &str) -> Self {
         Self { access: "write", ..Self::read(kind, name) }
+    }
+
+    /// What a template's query needs.
+    pub fn for_query(call: &Call) -> Vec<Self> {
+        let name = &call.target.name;
+        match call.query.function {
+            function if function.reads_key() => vec![Self::read("key", name)],
+            function if function.dependency() == "kv.list" => vec![Self::list("key", name)],
+            Function::Service | Function::Connect => {
+                vec![Self::read("service", name), Self::list("node", "")]
+            }
+            Function::Services => vec![Self::list("service", "")],
+            Function::Node | Function::Nodes => vec![Self::list("node", "")],
+            _ => Vec::new(),
+        }
+    }
+
+    /// For a token whose rules are unknown. A rule for one name would win over a prefix rule that
+    /// gives write access. A rule for all names wins over no rule, so it only adds access.
+    pub fn widened(self) -> Self {
+        if self.kind == "key" { self } else { Self::list(self.kind, "") }
     }
 
     /// The rule that grants this permission.

@@ -16,13 +16,13 @@ mod vault_policy;
 mod vault_tokens;
 
 pub use claims::{Login, server_config};
-pub use client::Client;
-pub use consul::Binding;
+pub use client::{Client, DEFAULT_METHOD};
+pub use consul::{Binding, jwt_methods};
 pub use consul_policy::Permission;
 pub use refusal::{Refusal, RoleSource, Setting};
 pub use tokens::LostToken;
-pub use vault::VaultRole;
-pub use vault_policy::Denial;
+pub use vault::{VaultRole, vault_methods};
+pub use vault_policy::{Denial, PathRule};
 pub use vault_tokens::{NotRenewed, TokenHolder, TokenShortage};
 
 use crate::facts::Cluster;

@@ -15,6 +15,8 @@ pub struct Setting {
     pub owner: String,
     /// The endpoint that shows the setting.
     pub source: String,
+    /// The role in Vault that has the setting. `None` for a setting of the auth method.
+    pub role: Option<String>,
     pub name: &'static str,
     pub values: Vec<String>,
 }
@@ -26,7 +28,9 @@ pub enum Refusal {
         existing: Vec<String>,
     },
     /// Vault's auth method is enabled, but has no config.
-    Unconfigured,
+    Unconfigured {
+        roles: Vec<String>,
+    },
     WrongType(Setting),
     KeysUnreachable(Setting),
     /// The certificate at the keys' URL is not accepted. `ca_setting` names the trusted CA.
@@ -69,11 +73,15 @@ pub enum Refusal {
     InvalidName(String),
 
     // Vault's role
-    NoRoleNamed,
+    NoRoleNamed {
+        existing: Vec<String>,
+    },
     NoRole {
         name: String,
         named_by: RoleSource,
         existing: Vec<String>,
+        /// The auth method's `default_role`, if that role exists.
+        default: Option<String>,
     },
 }
 
@@ -95,7 +103,7 @@ impl Refusal {
             Self::Issuer { .. } => ErrorKind::IssuerRefused,
             Self::Audience(_) => ErrorKind::AudienceRefused,
             Self::Claim { .. } | Self::NoClaim(_) => ErrorKind::ClaimRefused,
-            Self::NoRoleNamed | Self::NoRole { .. } => ErrorKind::NoSuchRole,
+            Self::NoRoleNamed { .. } | Self::NoRole { .. } => ErrorKind::NoSuchRole,
             Self::Unmapped(_) | Self::InvalidName(_) => ErrorKind::InvalidBindName,
             _ => return None,
         })
@@ -106,6 +114,7 @@ impl Refusal {
 pub(super) struct Owner {
     pub label: String,
     pub source: String,
+    pub role: Option<String>,
 }
 
 impl Owner {
@@ -117,7 +126,7 @@ impl Owner {
     ) -> Setting {
         let values = values.into_iter().map(|it| it.to_string()).filter(|it| !it.is_empty());
         let (owner, source) = (self.label.clone(), self.source.clone());
-        Setting { owner, source, name, values: values.collect() }
+        Setting { owner, source, role: self.role.clone(), name, values: values.collect() }
     }
 }
 

@@ -6,8 +6,8 @@ use ipnet::IpNet;
 
 use super::refusal::{Owner, Requirements};
 use super::{Client, Login, Refusal, RoleSource};
-use crate::facts::{Cluster, Seen};
-use crate::model::vault::require_settings;
+use crate::facts::{Cluster, Group, Seen};
+use crate::model::vault::{has_token, require_settings};
 use crate::parse::error::Error;
 use crate::parse::glob;
 use crate::parse::selector::Claim;
@@ -40,27 +40,28 @@ impl<'a> Login<'a> {
     ) -> Seen<Result<VaultRole<'a>, Refusal>> {
         self.task.iter().try_for_each(|task| require_settings(cluster, client.vault(), task))?;
         let (method, mounts) = (client.vault_method(), &cluster.get(vault::auth_methods())?.data);
-        let takes_jwt = |kind: &str| ["jwt", "oidc"].iter().any(|it| kind.contains(it));
         let Some(mount) = mounts.get(&format!("{method}/")) else {
-            let others = mounts.iter().filter(|(_, mount)| takes_jwt(&mount.r#type));
-            let existing = others.map(|(path, _)| path.trim_end_matches('/').into()).collect();
-            return Ok(Err(Refusal::NoMethod { existing }));
+            return Ok(Err(Refusal::NoMethod { existing: vault_methods(cluster)? }));
         };
-        let owner = |source: String| Owner { label: format!("auth method \"{method}\""), source };
+        let owner = |source: String| Owner { label: format!("auth method \"{method}\""), source, role: None };
+        let roles = || {
+            let listed = cluster.find(vault::roles(method)).ok().flatten();
+            listed.map(|it| it.data.keys.clone()).unwrap_or_default()
+        };
         if !takes_jwt(&mount.r#type) {
             let setting = owner(vault::auth_methods().to_string()).setting("type", [&mount.r#type]);
             return Ok(Err(Refusal::WrongType(setting)));
         }
         let Some(config) = cluster.find(vault::auth_config(method))?.map(|it| &it.data) else {
-            return Ok(Err(Refusal::Unconfigured));
+            return Ok(Err(Refusal::Unconfigured { roles: roles() }));
         };
         let Some((name, named_by)) = self.role_name(client, config) else {
-            return Ok(Err(Refusal::NoRoleNamed));
+            return Ok(Err(Refusal::NoRoleNamed { existing: roles() }));
         };
         let Some(role) = cluster.find(vault::role(method, &name))?.map(|it| &it.data) else {
-            let listed = cluster.find(vault::roles(method)).ok().flatten();
-            let existing = listed.map(|it| it.data.keys.clone()).unwrap_or_default();
-            return Ok(Err(Refusal::NoRole { name, named_by, existing }));
+            let existing = roles();
+            let default = Some(config.default_role.to_lowercase()).filter(|it| existing.contains(it));
+            return Ok(Err(Refusal::NoRole { name, named_by, existing, default }));
         };
         let found = VaultRole { login: self.clone(), method, mount, name, role };
         let version = &cluster.get(vault::seal_status())?.version;
@@ -94,10 +95,19 @@ impl<'a> Login<'a> {
     }
 }
 
-impl VaultRole<'_> {
+impl<'a> VaultRole<'a> {
+    /// The usual role of a task. `None` without a Vault token, or if no role accepts the login.
+    pub fn of_task(cluster: &Cluster<'a>, group: Group<'a>, task: &'a Task) -> Seen<Option<Self>> {
+        if !has_token(cluster) {
+            return Ok(None);
+        }
+        let login = Login::task_to_vault(cluster, group, task)?;
+        login.map_or(Ok(None), |login| login.usual_vault_role(cluster))
+    }
+
     fn owner(&self) -> Owner {
         let source = vault::role(self.method, &self.name).to_string();
-        Owner { label: format!("role \"{}\"", self.name), source }
+        Owner { label: format!("role \"{}\"", self.name), source, role: Some(self.name.clone()) }
     }
 
     fn requirements(&self, method: &Owner, config: &AuthConfig, version: &str) -> Requirements {
@@ -173,6 +183,17 @@ impl VaultRole<'_> {
         let unbound = self.role.bound_audiences.is_empty();
         unbound.then(|| Refusal::Audience(self.owner().setting("bound_audiences", [""])))
     }
+}
+
+fn takes_jwt(kind: &str) -> bool {
+    ["jwt", "oidc"].iter().any(|it| kind.contains(it))
+}
+
+/// The paths of the auth methods that take a JWT.
+pub fn vault_methods(cluster: &Cluster) -> Seen<Vec<String>> {
+    let mounts = cluster.get(vault::auth_methods())?.data.iter();
+    let for_jwt = mounts.filter(|(_, mount)| takes_jwt(&mount.r#type));
+    Ok(for_jwt.map(|(path, _)| path.trim_end_matches('/').into()).collect())
 }
 
 pub(super) fn prefetch(cluster: &Cluster) -> Seen<()> {

@@ -27,7 +27,7 @@ pub use intention::Access;
 pub use member::{Member, Role};
 pub use ports::ListenerAccess;
 pub use proxy::{Proxy, ProxyState};
-pub use router::{Routing, has_unread_mesh_traefik};
+pub use router::{CONNECT_TAG, Routing, has_unread_mesh_traefik};
 pub use start::FailedStart;
 pub use stream::TlsProblem;
 pub use token::{TokenProblem, TokenSource};

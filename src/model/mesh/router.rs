@@ -16,7 +16,7 @@ pub enum Routing<'a> {
     SidecarUntagged,
 }
 
-const CONNECT_TAG: &str = "traefik.consulcatalog.connect=true";
+pub const CONNECT_TAG: &str = "traefik.consulcatalog.connect=true";
 const NO_CONNECT_TAG: &str = "traefik.consulcatalog.connect=false";
 
 impl<'a> Member<'a> {

@@ -1,8 +1,10 @@
 use super::each_member;
-use super::proxy_fault::{self, with_known_bugs, with_log_command};
+use super::proxy_fault::{self, CA_FILE, with_known_bugs, with_log_command};
+use crate::model::login::Permission;
 use crate::model::mesh::{FailedStart, Member, Proxy, ProxyState, Symptom};
 use crate::parse::error::ErrorKind;
 use crate::rules::agent_setting::in_nomad_file;
+use crate::rules::identity::{consul_steps, nomad_steps};
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Complaint;
 
@@ -42,7 +44,12 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
         )
         .in_job_file(member.group().job, member.path(""));
     let fault = proxy_fault::not_started(cluster, member.group(), &failures, fault);
+    let retry = || nomad_steps::retry(cluster, member.group());
     if first.event.message.is(ErrorKind::NoSuchProgram) {
+        let install = Step::run(Risk::Safe, ["install", "-m", "755", "<BINARY>", "<DIRECTORY>"])
+            .on(AgentSteps::of_node(cluster, &first.alloc.node_id, node).place)
+            .blank("<BINARY>", "the path of the consul binary of the Consul agent's version")
+            .blank("<DIRECTORY>", "a directory on Nomad's PATH, such as /usr/local/bin");
         let fault = fault
             .cause(
                 "the client runs `consul connect envoy` to write the file, but the consul binary \
@@ -54,7 +61,9 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
                     "install the consul binary on {node}, in a directory on Nomad's PATH. Nomad \
                      needs the binary even if the Consul agent runs in a container"
                 ),
-            );
+            )
+            .step(install)
+            .steps(retry());
         return Ok(Some(proxy_fault::lasting(fault, cluster, Some(first.alloc))));
     }
     let proxy = member.proxy_in(cluster, first.alloc, ProxyState::Unchecked).ok();
@@ -67,15 +76,16 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
     };
     let fix = proxy.as_ref().zip(complaint).and_then(|(proxy, it)| fix_for(proxy, it));
     let fault = match fix {
-        Some((key, fix)) => {
-            in_nomad_file(fault, cluster, &first.alloc.node_id, key).fix(Risk::Safe, fix)
-        }
+        Some((key, fix, steps)) => in_nomad_file(fault, cluster, &first.alloc.node_id, key)
+            .fix(if steps.is_empty() { Risk::RestartsClient } else { Risk::Safe }, fix)
+            .steps(steps)
+            .steps(retry()),
         None => {
             let file = format!("alloc/logs/{LOG}.stderr.0");
             let job = member.group().job_key();
             fault
                 .fix(Risk::Safe, "read the error that `consul connect envoy` logged")
-                .command(job.command(&["alloc", "fs"], &[first.alloc.short_id(), &file]))
+                .look(job.command(&["alloc", "fs"], &[first.alloc.short_id(), &file]))
         }
     };
     let is_about_tls = complaint.is_some_and(|complaint| {
@@ -92,39 +102,61 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
     )))
 }
 
-/// The Nomad client's setting that is wrong, and the fix.
-fn fix_for(proxy: &Proxy, complaint: Complaint) -> Option<(&'static str, String)> {
-    let (key, fix) = match complaint {
-        Complaint::PlainToHttps => {
-            ("consul.address", "set ssl = true and ca_file in the client's consul block")
-        }
+/// The Nomad client's setting that is wrong, the fix, and its steps if the complaint shows them.
+fn fix_for(proxy: &Proxy, complaint: Complaint) -> Option<(&'static str, String, Vec<Step>)> {
+    let (key, fix, steps) = match complaint {
+        Complaint::PlainToHttps => (
+            "consul.address",
+            "set ssl = true and ca_file in the client's consul block",
+            proxy_fault::use_https(proxy),
+        ),
         Complaint::HttpsToPlain => (
             "consul.ssl",
             "set the client's consul.address to Consul's HTTPS port, or remove ssl from the consul \
              block",
+            match proxy.consul_agent().is_some_and(|agent| agent.debug_config.https_port > 0) {
+                true => proxy_fault::use_https(proxy),
+                false => proxy_fault::on_clients(proxy, |it| vec![it.set("consul.ssl", false)]),
+            },
         ),
         Complaint::UntrustedCertificate => {
-            let ca = proxy_fault::consul_ca(proxy);
-            return Some(("consul.ca_file", format!("set the client's consul.ca_file to {ca}")));
+            let fix = format!("set the client's consul.ca_file to {}", proxy_fault::consul_ca(proxy));
+            let steps = proxy_fault::set_with_ca(proxy, &json!({"ca_file": CA_FILE}));
+            return Some(("consul.ca_file", fix, steps));
         }
-        Complaint::ClientCertificateDemanded => {
-            ("consul.cert_file", "set cert_file and key_file in the client's consul block")
-        }
-        Complaint::Unreachable => {
-            ("consul.address", "start the Consul agent, or correct the client's consul.address")
-        }
+        Complaint::ClientCertificateDemanded => (
+            "consul.cert_file",
+            "set cert_file and key_file in the client's consul block",
+            proxy_fault::on_clients(proxy, |agent| {
+                let files = json!({"cert_file": "<CERT_FILE>", "key_file": "<KEY_FILE>"});
+                let edit = (agent.set("consul", files))
+                    .blank_if_used("<CERT_FILE>", "a client certificate from Consul's CA")
+                    .blank_if_used("<KEY_FILE>", "the key of that certificate");
+                vec![edit]
+            }),
+        ),
+        Complaint::Unreachable => (
+            "consul.address",
+            "start the Consul agent, or correct the client's consul.address",
+            Vec::new(),
+        ),
         Complaint::Denied | Complaint::UnknownToken => (
             "consul.token",
             "set consul.token on the client, so that the proxy gets a token. From Nomad 1.10, also \
              give the service a workload identity",
+            Vec::new(),
         ),
         Complaint::NotRegistered => (
             "consul.token",
             "give Nomad's Consul token service:write, so that Nomad can register the service",
+            consul_steps::add_to_policy_of(
+                "the client's consul.token",
+                &Permission { access: "write", ..Permission::list("service", "") }.rule(),
+            ),
         ),
         Complaint::TlsFailed | Complaint::UnsupportedEnvoy => return None,
     };
-    Some((key, fix.to_owned()))
+    Some((key, fix.to_owned(), steps))
 }
 
 pub(super) fn has_known_cause(proxy: &Proxy) -> bool {
@@ -166,13 +198,17 @@ pub(super) fn never_listens(proxy: &Proxy) -> Fault {
 fn unsupported_envoy(fault: Fault, proxy: &Proxy) -> Fault {
     const IMAGE: &str = "client.meta.connect.sidecar_image";
     let version = proxy.consul_version();
+    // An image in the job overrides the client's.
+    let image = "docker.io/envoyproxy/envoy:v${NOMAD_envoy_version}";
+    let chosen_by_nomad = Edit::set(json!({"sidecar_task": {"config": {"image": image}}}));
     let fault = in_nomad_file(fault, proxy.cluster, &proxy.node.id, IMAGE)
         .cause(format!("Consul {version} does not support this version of Envoy"))
         .fix(
-            Risk::RestartsTasks,
-            "remove the pinned image from sidecar_task or from the client's \
-             meta.connect.sidecar_image, so that Nomad chooses the image",
-        );
+            Risk::Safe,
+            "use an image of Envoy that Consul supports. Nomad chooses one unless sidecar_task or \
+             the client's meta.connect.sidecar_image has a pinned image",
+        )
+        .edit_job(proxy.member.group().job, &proxy.member.path(""), chosen_by_nomad);
     proxy_fault::lasting(fault, proxy.cluster, proxy.alloc)
 }
 

@@ -76,7 +76,8 @@ fn ignored_variables(member: &Member, task: &Task, names: &[&str], is_problem: b
     } else {
         ""
     };
-    Fault::new(
+    let job = member.group().job;
+    let fault = Fault::new(
         severity,
         member,
         format!("setting {} in the job has no effect on {member}", list(names)),
@@ -87,13 +88,15 @@ fn ignored_variables(member: &Member, task: &Task, names: &[&str], is_problem: b
     )
     .seen(job_source(member), format!("task \"{}\" has {} in its env", task.name, list(names)))
     .fix(
-        Risk::RestartsTasks,
+        Risk::Safe,
         format!(
-            "unless the task itself calls Consul, move the setting to the Nomad client's consul \
-             block{rotate_advice}"
+            "unless the task itself calls Consul, remove the setting from the job. It belongs in \
+             the Nomad client's consul block{rotate_advice}"
         ),
     )
-    .in_job_file(member.group().job, env_path(member, task, names[0]))
+    .in_job_file(job, env_path(member, task, names[0]));
+    let paths = names.iter().map(|name| written_path(member, task, name));
+    paths.fold(fault, |fault, path| fault.edit_job(job, &path, Edit::remove()))
 }
 
 fn redirected(member: &Member, proxy: &Task, is_not_listening: bool) -> Fault {
@@ -113,11 +116,12 @@ fn redirected(member: &Member, proxy: &Task, is_not_listening: bool) -> Fault {
     )
     .seen(job_source(member), format!("task \"{}\" has {GRPC_ADDRESS} in its env", proxy.name))
     .fix(
-        Risk::RestartsTasks,
+        Risk::Safe,
         "remove CONSUL_GRPC_ADDR from the job. If Consul's gRPC port has another address, set \
          consul.grpc_address on the Nomad client",
     )
     .in_job_file(member.group().job, env_path(member, proxy, GRPC_ADDRESS))
+    .edit_job(member.group().job, &written_path(member, proxy, GRPC_ADDRESS), Edit::remove())
     .explains(is_not_listening.then(|| State::ChecksCannotPass(member.group().into())))
     .explains(is_not_listening.then(|| State::ProxyUnconfigured(member.into())))
     .likely()
@@ -125,6 +129,14 @@ fn redirected(member: &Member, proxy: &Task, is_not_listening: bool) -> Fault {
 
 fn env_path(member: &Member, task: &Task, name: &str) -> String {
     format!("{}/Tasks/{}/Env/{name}", member.group().path(), task.name)
+}
+
+/// Nomad builds a proxy's task from the `sidecar_task` block.
+fn written_path(member: &Member, task: &Task, name: &str) -> String {
+    match task.kind.is_empty() {
+        true => env_path(member, task, name),
+        false => member.path(&format!("/SidecarTask/Env/{name}")),
+    }
 }
 
 #[cfg(test)]

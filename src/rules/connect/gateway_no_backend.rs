@@ -29,7 +29,7 @@ fn check(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
             let has_sidecar =
                 || Member::in_scope(cluster).any(|member| member.answers_for(&call.to));
             if call.to == gateway.name && !has_sidecar() && !has_backend(cluster, call) {
-                let fault = to_itself(call.into(), &call.to, listener.port);
+                let fault = separate(to_itself(call.into(), &call.to, listener.port), gateway);
                 return Ok(Some(
                     fault.seen(job_source(gateway), evidence).in_job_file(job, &call.path),
                 ));
@@ -86,18 +86,28 @@ fn to_itself(subject: Subject, name: &str, port: i64) -> Fault {
             "a gateway forwards requests to a sidecar, but \"{name}\" is the gateway's own name \
              and has no sidecar"
         ))
-        .fix_steps(
+        .fix(
             Risk::RestartsTasks,
-            [
-                format!(
-                    "move the gateway to a service with another name, such as \"{name}-ingress\""
-                ),
-                format!(
-                    "add `connect {{ sidecar_service {{}} }}` to the application's service \
-                     \"{name}\""
-                ),
-            ],
+            format!(
+                "move the gateway to a service with another name, such as \"{name}-ingress\". Then \
+                 give the application's service \"{name}\" a sidecar_service"
+            ),
         )
+}
+
+/// Renames the gateway. If its group runs the application too, that gets a service in the mesh.
+fn separate(fault: Fault, gateway: &Member) -> Fault {
+    const PORT: &str = "<PORT>";
+    let (group, name) = (gateway.group(), &gateway.name);
+    let renamed = Edit::set(json!({"name": format!("{name}-ingress")}));
+    let fault = fault.edit_job(group.job, &gateway.service.path(), renamed);
+    if group.tasks.iter().all(|task| !task.kind.is_empty()) {
+        let text = format!("give the application's service \"{name}\" a sidecar_service");
+        return fault.step(Step::by_hand(Risk::RestartsTasks, text));
+    }
+    let service = json!({"name": name, "port": PORT, "connect": {"sidecar_service": {}}});
+    let add = Step::edit_job(group.job, &group.path(), Edit::add(json!({"service": service})));
+    fault.step_in_job(group.job, add.blank(PORT, "the port that the application listens on"))
 }
 
 #[cfg(test)]

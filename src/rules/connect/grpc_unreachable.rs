@@ -1,9 +1,9 @@
-use super::proxy_fault::{self, client_source, with_known_bugs};
+use super::proxy_fault::{self, client_source, consul_on, restart_consul, with_known_bugs};
 use crate::model::mesh::{Bug, Member, Proxy, Symptom};
 use crate::model::placement::{Dependency, Need};
 use crate::model::settings::reports_ports_after_reload;
 use crate::parse::version::at_least;
-use crate::rules::agent_setting::{in_consul_file, in_nomad_file, write_in_consul};
+use crate::rules::agent_setting::{in_consul_file, in_nomad_file};
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{
     UnmetNeed, for_each_unmet_need, nodes_out_of_service, unplaced_fault,
@@ -59,7 +59,10 @@ fn check_placement(case: &UnmetNeed) -> Seen<Option<Fault>> {
         .in_job_file(group.job, member.path(""))
         .explains([State::Unplaced(group.into())])
         .caused_by(nodes_out_of_service(cluster, group, case.placement));
+    let others = nodes.iter().skip(1).take(MOST_NODES - 1);
+    let others = others.filter_map(|(row, _)| cluster.without_gaps(|| cluster.node(&row.id)));
     let fault = why_not_detected(fault, cluster, node);
+    let fault = fault.steps([node].into_iter().chain(others).flat_map(|it| detect(cluster, it)));
     Ok(Some(with_known_bugs(fault, Bug::on(node, Symptom::NoGrpcPort))))
 }
 
@@ -67,32 +70,53 @@ const CONSTRAINT: &str = "Nomad adds the constraint ${attr.consul.grpc} > 0 to e
     sidecar or a gateway, because a proxy gets its configuration from that port";
 const RESTART_CONSUL: &str = "restart Consul on these nodes, because a reload opens no port";
 const RELOAD_NOMAD: &str = "reload Nomad on these nodes (SIGHUP), so that Nomad detects the port";
+/// Each node costs a request. A second run of nclu names the next nodes.
+const MOST_NODES: usize = 5;
 
 fn why_not_detected(fault: Fault, cluster: &Cluster, node: &Node) -> Fault {
     let needs_tls = needs_tls_port(cluster, node);
     let key = if needs_tls == Some(true) { "ports.grpc_tls" } else { "ports.grpc" };
-    let port = own_agent(cluster, node).zip(needs_tls).and_then(|(agent, needs_tls)| {
-        if needs_tls { agent.grpc_tls_port } else { Some(agent.grpc_port) }
-    });
     let fault = in_consul_file(fault, cluster, node.consul_name().unwrap_or_default(), key);
-    let may_be_reloaded =
-        reports_ports_after_reload(node.attribute("consul.version").unwrap_or_default());
-    match port {
-        Some(port @ 1..) => fault
-            .likely()
-            .cause(format!(
-                "Consul's {key} is {port} now, but Nomad has not detected the port since it was \
-                 enabled. {CONSTRAINT}"
-            ))
-            .fix(Risk::Safe, RELOAD_NOMAD)
-            .with(may_be_reloaded.then_some(RESTART_CONSUL), |fault, restart| {
-                let first = format!("unless Consul was restarted since the change, {restart}");
-                fault.fix_steps(Risk::MayInterrupt, [&first, RELOAD_NOMAD])
-            }),
-        _ => fault
+    let Some(port) = enabled_port(cluster, node) else {
+        return fault
             .cause(format!("Consul's {key} is off, which is the default. {CONSTRAINT}"))
-            .fix_steps(Risk::MayInterrupt, enable_port_fix(cluster, node)),
-    }
+            .fix(Risk::Safe, format!("{}. Then {RELOAD_NOMAD}", how_to_enable(cluster, node)));
+    };
+    let fix = match may_be_reloaded(node) {
+        true => format!(
+            "unless Consul was restarted since the change, {RESTART_CONSUL}. Then {RELOAD_NOMAD}"
+        ),
+        false => RELOAD_NOMAD.to_owned(),
+    };
+    fault
+        .likely()
+        .cause(format!(
+            "Consul's {key} is {port} now, but Nomad has not detected the port since it was \
+             enabled. {CONSTRAINT}"
+        ))
+        .fix(Risk::Safe, fix)
+}
+
+/// The steps after which Nomad detects the port on this node.
+fn detect(cluster: &Cluster, node: &Node) -> Vec<Step> {
+    let mut steps = match enabled_port(cluster, node) {
+        None => enable(cluster, node),
+        Some(_) if may_be_reloaded(node) => restart_consul(&consul_on(cluster, node)).into(),
+        Some(_) => Vec::new(),
+    };
+    steps.push(AgentSteps::of_node(cluster, &node.id, &node.name).reload());
+    steps
+}
+
+/// The port that Nomad looks at, if the node's Consul agent is known to report it.
+fn enabled_port(cluster: &Cluster, node: &Node) -> Option<i64> {
+    let (agent, needs_tls) = own_agent(cluster, node).zip(needs_tls_port(cluster, node))?;
+    let port = if needs_tls { agent.grpc_tls_port? } else { agent.grpc_port };
+    (port > 0).then_some(port)
+}
+
+fn may_be_reloaded(node: &Node) -> bool {
+    reports_ports_after_reload(node.attribute("consul.version").unwrap_or_default())
 }
 
 /// The settings of the node's Consul agent, if that is the agent that nclu talks to.
@@ -112,47 +136,79 @@ fn needs_tls_port(cluster: &Cluster, node: &Node) -> Option<bool> {
     cluster.client_agent(node).ok()?.config.consul().map(|link| link.uses_https())
 }
 
-fn enable_port_fix(cluster: &Cluster, node: &Node) -> Vec<String> {
-    let write = |settings: &str| write_in_consul("these nodes", "ports", settings);
-    let needs_tls = needs_tls_port(cluster, node);
-    let mut steps = match needs_tls {
-        _ if !has_split_ports(node) => vec![write("grpc = 8502")],
-        Some(true) => vec![write("grpc_tls = 8503")],
+/// The keys of Consul's `ports` block, with their values.
+fn ports_to_set(cluster: &Cluster, node: &Node) -> Vec<(&'static str, i64)> {
+    match needs_tls_port(cluster, node) {
+        _ if !has_split_ports(node) => vec![("grpc", 8502)],
+        Some(true) => vec![("grpc_tls", 8503)],
+        // An agent with a gRPC certificate does not start with `grpc` and without `grpc_tls`.
         _ => {
-            // An agent with a gRPC certificate does not start with `grpc` and without `grpc_tls`.
             let tls_port = own_agent(cluster, node).and_then(|agent| agent.grpc_tls_port);
-            let keep = "if grpc_tls is already set, keep its value. Without grpc_tls, an agent \
-                that has a certificate does not start";
-            vec![write(&format!("grpc = 8502, grpc_tls = {}", tls_port.unwrap_or(-1))), keep.into()]
+            vec![("grpc", 8502), ("grpc_tls", tls_port.unwrap_or(-1))]
         }
-    };
-    if needs_tls.is_none() {
-        steps.push("if Nomad connects to Consul over HTTPS, set grpc_tls to 8503".into());
     }
-    steps.extend(["restart Consul".into(), RELOAD_NOMAD.into()]);
-    steps
+}
+
+fn how_to_enable(cluster: &Cluster, node: &Node) -> String {
+    let ports = ports_to_set(cluster, node);
+    let settings = list(ports.iter().map(|(key, port)| format!("{key} = {port}")));
+    let advice = match needs_tls_port(cluster, node) {
+        None => ". If Nomad connects to Consul over HTTPS, set grpc_tls to 8503",
+        Some(_) => "",
+    };
+    format!("in Consul's ports block on these nodes, set {settings}, and restart Consul{advice}")
+}
+
+fn enable(cluster: &Cluster, node: &Node) -> Vec<Step> {
+    let (agent, ports) = (consul_on(cluster, node), ports_to_set(cluster, node));
+    let is_tls_port_unknown = ports.contains(&("grpc_tls", -1));
+    let edit = agent.set("ports", serde_json::Value::from_iter(ports));
+    let edit = match is_tls_port_unknown {
+        true => edit.to(
+            "if grpc_tls is already set, keep its value. Without grpc_tls, an agent that has a \
+             certificate does not start",
+        ),
+        false => edit,
+    };
+    [edit].into_iter().chain(restart_consul(&agent)).collect()
+}
+
+/// An address at which the proxy finds one of Consul's open ports. Those with TLS come last.
+fn open_address(proxy: &Proxy, open: &[&str]) -> Option<String> {
+    let has_tls = proxy.has_split_ports() && matches!(proxy.speaks_tls(), Ok(true));
+    let address = if has_tls { open.last() } else { open.first() }?;
+    let port = address.strip_prefix("0.0.0.0:").or_else(|| address.strip_prefix("[::]:"));
+    Some(port.map_or((*address).to_owned(), |port| format!("127.0.0.1:{port}")))
+}
+
+fn with_fix(fault: Fault, proxy: &Proxy, open: &[&str], was_only_reloaded: bool) -> Fault {
+    let (cluster, node) = (proxy.cluster, proxy.node);
+    match open_address(proxy, open) {
+        _ if was_only_reloaded => {
+            fault.fix(Risk::Safe, RESTART_CONSUL).steps(restart_consul(&consul_on(cluster, node)))
+        }
+        None => fault.fix(Risk::Safe, how_to_enable(cluster, node)).steps(enable(cluster, node)),
+        Some(address) if proxy.is_on_host() => {
+            let fix = format!("set CONSUL_GRPC_ADDR to {address} in the env of the sidecar_task");
+            proxy_fault::set_grpc_variable(fault.fix(Risk::Safe, fix), &proxy.member, &address)
+        }
+        Some(address) => {
+            let fix = format!(
+                "set consul.grpc_address to {address} on the Nomad client, restart the client, and \
+                 replace the allocation"
+            );
+            let set = |agent: &AgentSteps| vec![agent.set("consul.grpc_address", address.as_str())];
+            fault
+                .fix(Risk::Safe, fix)
+                .steps(proxy_fault::on_clients(proxy, set))
+                .steps(proxy_fault::replace(proxy))
+        }
+    }
 }
 
 fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
     let Some((target, open)) = proxy.closed_target()? else { return Ok(None) };
     let was_only_reloaded = proxy.is_port_opened(target.port) == Some(false);
-    let fix = match open.first() {
-        _ if was_only_reloaded => vec![RESTART_CONSUL.into()],
-        None => enable_port_fix(proxy.cluster, proxy.node),
-        Some(_) if proxy.is_on_host() => {
-            vec![
-                "set CONSUL_GRPC_ADDR in the env of the gateway's sidecar_task to an address that \
-                 Consul listens on"
-                    .into(),
-            ]
-        }
-        Some(_) => vec![
-            "set consul.grpc_address on the Nomad client to an address that Consul listens on"
-                .into(),
-            "restart the client".into(),
-            "replace the allocation".into(),
-        ],
-    };
     let source =
         if proxy.is_on_host() { super::job_source(&proxy.member) } else { client_source(proxy) };
     let fault = proxy_fault::new(proxy, (), "uses a gRPC port that Consul does not listen on")
@@ -173,9 +229,7 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
         )),
         false => fault,
     };
-    let risk =
-        if open.is_empty() || was_only_reloaded { Risk::MayInterrupt } else { Risk::RestartsTasks };
-    let fault = proxy_fault::with_fix(fault, risk, &fix);
+    let fault = with_fix(fault, proxy, &open, was_only_reloaded);
     let fault = in_nomad_file(fault, proxy.cluster, &proxy.node.id, "consul.grpc_address");
     let agent = proxy.node.consul_name().unwrap_or_default();
     let fault = in_consul_file(fault, proxy.cluster, agent, "ports.grpc");
@@ -193,7 +247,7 @@ mod tests {
     #[test]
     fn a_port_that_is_off_keeps_a_job_and_its_file_from_being_placed() {
         let blocked = settled("connect-grpc-disabled-1");
-        blocked.fires(&RULE, &["dashboard", "node-1", "ports { grpc = 8502 }"]);
+        blocked.fires(&RULE, &["dashboard", "node-1", "set grpc = 8502,"]);
         blocked.linting("dashboard").fires(&RULE, &["cannot be placed"]);
     }
 
@@ -209,7 +263,7 @@ mod tests {
         let blocked = settled("connect-grpc-disabled-1")
             .attribute("consul.version", "1.14.0")
             .link("EnableSSL", true);
-        blocked.fires(&RULE, &["ports { grpc_tls = 8503 }"]);
+        blocked.fires(&RULE, &["set grpc_tls = 8503"]);
         blocked.attribute("nomad.version", "1.4.2").fires(&RULE, &["GH-15309"]);
     }
 
@@ -229,10 +283,10 @@ mod tests {
     #[test]
     fn from_consul_1_14_the_plain_port_comes_with_the_tls_port() {
         let blocked = settled("connect-grpc-disabled-1").attribute("consul.version", "1.14.0");
-        blocked.fires(&RULE, &["ports { grpc = 8502, grpc_tls = -1 }"]);
+        blocked.fires(&RULE, &["grpc = 8502 and grpc_tls = -1"]);
         blocked
             .edit("consul /v1/agent/self", |it| it["DebugConfig"]["GRPCTLSPort"] = 8503.into())
-            .fires(&RULE, &["ports { grpc = 8502, grpc_tls = 8503 }"]);
+            .fires(&RULE, &["grpc = 8502 and grpc_tls = 8503"]);
     }
 
     /// Edited: Consul was restarted with the port.

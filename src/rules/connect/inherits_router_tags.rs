@@ -1,6 +1,8 @@
 use super::{each_member, job_source};
-use crate::model::mesh::{Member, Routing, has_unread_mesh_traefik};
+use crate::model::mesh::{CONNECT_TAG, Member, Routing, has_unread_mesh_traefik};
+use crate::rules::identity::nomad_steps;
 use crate::rules::prelude::*;
+use crate::text::secret::is_masked;
 
 pub const RULE: Rule = Rule {
     id: "sidecar-inherits-router-tags",
@@ -28,15 +30,7 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
             }
             let may_connect = is_traefik && has_unread_mesh_traefik(cluster);
             let severity = if may_connect { Severity::Note } else { Severity::Warning };
-            let (tags, instead) = match router {
-                "Traefik" => (
-                    "traefik.enable=false",
-                    ". If Traefik should connect through the mesh, add the tag \
-                     traefik.consulcatalog.connect=true instead",
-                ),
-                _ => ("sidecar", ""),
-            };
-            Fault::new(severity, member, format!("{member} inherits its service's {router} tags"))
+            let fault = Fault::new(severity, member, format!("{member} inherits its service's {router} tags"))
                 .merge(
                     router,
                     format!("the sidecars of jobs {{names}} inherit their services' {router} tags"),
@@ -52,10 +46,11 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
                         member.name
                     ),
                 )
-                .fix(Risk::Safe, format!("set tags = [\"{tags}\"] in sidecar_service{instead}"))
+                ;
+            keep_router_away(fault, member, is_traefik)
         }
         Some((_, Routing::SidecarUntagged)) => {
-            Fault::warning(member, format!("{member} does not have its service's Traefik tags"))
+            let fault = Fault::warning(member, format!("{member} does not have its service's Traefik tags"))
                 .cause(
                     "in Connect mode, Traefik reads its routes from the sidecar. A sidecar \
                      inherits tags only if it has no tags of its own",
@@ -68,14 +63,51 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
                         member.name
                     ),
                 )
-                .fix(
-                    Risk::Safe,
-                    "remove tags from sidecar_service, or add the Traefik tags to that list",
-                )
+                .fix(Risk::Safe, "add the Traefik tags to tags in sidecar_service, or remove that list");
+            let own = member.sidecar().into_iter().flat_map(|sidecar| &sidecar.tags);
+            let routes = member.service.tags.iter().filter(|tag| tag.starts_with("traefik."));
+            set_tags(fault, member, "/Connect/SidecarService", own.chain(routes).cloned().collect())
         }
         _ => return Ok(None),
     };
     Ok(Some(fault.likely().in_job_file(member.group().job, member.path("/SidecarService"))))
+}
+
+fn keep_router_away(fault: Fault, member: &Member, is_traefik: bool) -> Fault {
+    let (group, service) = (member.group(), member.service);
+    // Without a mapped port, a router can reach the application only through the mesh.
+    let is_mapped = group.ports().any(|port| port.label == service.port_label);
+    if is_traefik && !is_mapped && !service.address_mode.starts_with("alloc") {
+        let fix = format!(
+            "add the tag {CONNECT_TAG} to the service, so that Traefik connects through the mesh. \
+             Traefik needs connectAware for that. Or map the service's port, and give \
+             sidecar_service the tag traefik.enable=false"
+        );
+        let tags = service.tags.iter().cloned().chain([CONNECT_TAG.to_owned()]).collect();
+        return set_tags(fault.fix(Risk::Safe, fix), member, "", tags);
+    }
+    let (tag, instead) = match is_traefik {
+        true => (
+            "traefik.enable=false",
+            format!(". If Traefik should connect through the mesh, add the tag {CONNECT_TAG} instead"),
+        ),
+        false => ("sidecar", String::new()),
+    };
+    let is_route = |tag: &&String| tag.starts_with("traefik.") || tag.starts_with("urlprefix-");
+    let others = service.tags.iter().filter(|tag| !is_route(tag)).cloned();
+    let fix = format!("give sidecar_service its own tags, with \"{tag}\" and no routes{instead}");
+    let tags = others.chain([tag.to_owned()]).collect();
+    set_tags(fault.fix(Risk::Safe, fix), member, "/Connect/SidecarService", tags)
+}
+
+fn set_tags(fault: Fault, member: &Member, within: &str, tags: Vec<String>) -> Fault {
+    let job = member.group().job;
+    if tags.iter().any(|tag| is_masked(tag)) {
+        let text = fault.fix.text.clone();
+        return nomad_steps::rewrite(fault, job, &text);
+    }
+    let path = format!("{}{within}", member.service.path());
+    fault.edit_job(job, &path, Edit::set(json!({"tags": serde_json::Value::from(tags)})))
 }
 
 #[cfg(test)]

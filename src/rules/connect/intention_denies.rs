@@ -2,6 +2,7 @@ use super::each_call;
 use crate::model::mesh::{Access, Call, Via};
 use crate::parse::version::at_least;
 use crate::rules::agent_setting::in_consul_file;
+use crate::rules::identity::consul_steps::{ENTRY_FILE, read_entry, write_entry};
 use crate::rules::prelude::*;
 use crate::snapshot::consul::Intention;
 
@@ -20,7 +21,6 @@ pub const RULE: Rule = Rule {
 };
 
 const ENTRY: &str = "service-intentions";
-const FILE: &str = "intentions.json";
 
 fn check(cluster: &Cluster, call: &Call) -> Seen<Vec<Fault>> {
     let rerouted = call.rerouted(cluster).unwrap_or_default();
@@ -83,33 +83,28 @@ fn by_default(fault: Fault, cluster: &Cluster, call: &Call) -> Fault {
 /// From 1.9, Consul refuses `consul intention create` for a destination whose intentions were
 /// written as a config entry. Writing an entry replaces all of the destination's intentions.
 fn with_fix(fault: Fault, cluster: &Cluster, call: &Call) -> Seen<Fault> {
-    const INTENDED: &str = "if the connection is intended";
     let (from, to) = (call.from.name.as_str(), call.to.as_str());
     let existing = call.intentions(cluster)?;
     let is_replaced = existing.iter().any(|intention| intention.source_name == from);
+    let fault = fault.fix(Risk::MayInterrupt, "if the connection is intended, allow this pair of services");
     let agent = cluster.consul_agent_if_read();
     if agent.is_some_and(|agent| !at_least(&agent.config.version, [1, 9, 0])) {
         let flags = is_replaced.then_some("-replace").into_iter().chain(["-allow", from, to]);
         return Ok(fault
-            .fix(Risk::Safe, format!("{INTENDED}, allow this pair of services"))
             .command(["consul", "intention", "create"].into_iter().chain(flags)));
     }
-    let source = serde_json::json!({"Name": from, "Action": "allow"});
-    let write = "write the config entry";
-    let fault = if existing.is_empty() {
-        let entry = serde_json::json!({"Kind": ENTRY, "Name": to, "Sources": [source]});
-        fault.fix_steps(Risk::Safe, [&format!("{INTENDED}, save this as {FILE}: {entry}"), write])
+    let source = json!({"Name": from, "Action": "allow"});
+    let save = if existing.is_empty() {
+        let entry = json!({"Kind": ENTRY, "Name": to, "Sources": [source]});
+        Step::edit(Edit::write(ENTRY_FILE, &format!("{entry:#}")))
     } else {
-        let save = format!("{INTENDED}, read the {ENTRY} entry \"{to}\", and save it as {FILE}");
-        let edit = match is_replaced {
-            true => format!("in its Sources, replace the source \"{from}\" with {source}"),
-            false => format!("add this to its Sources: {source}"),
-        };
-        fault
-            .fix_steps(Risk::Safe, [&save, &edit, write])
-            .command(["consul", "config", "read", "-kind", ENTRY, "-name", to])
+        let allow = ".Sources |= map(select(.Name != $new.Name or .Peer)) + [$new]";
+        read_entry(ENTRY, to)
+            .piped_to(["jq", "-e", "--argjson", "new", &source.to_string(), allow])
+            .saved_as(ENTRY_FILE)
+            .to("save the destination's intentions, with this source allowed")
     };
-    Ok(fault.command(["consul", "config", "write", FILE]))
+    Ok(fault.steps([save, write_entry()]))
 }
 
 #[cfg(test)]
@@ -201,10 +196,10 @@ mod tests {
         let later = |fixture: Fixture| {
             fixture.edit("consul /v1/agent/self", |it| it["Config"]["Version"] = "1.19.2".into())
         };
-        later(settled("mesh-3")).fires(&RULE, &["config read", "replace the source"]);
-        later(with(json!([from("other", "allow")]), false)).fires(&RULE, &["add this to its"]);
-        let first = later(with(json!([]), false)).fires(&RULE, &["service-intentions"]);
-        assert_eq!(first.fix.commands, ["consul config write intentions.json"]);
+        later(settled("mesh-3")).fires(&RULE, &["config read", "select(.Name"]);
+        later(with(json!([from("other", "allow")]), false)).fires(&RULE, &["+ [$new]"]);
+        let first = later(with(json!([]), false)).fires(&RULE, &[]);
+        assert_eq!(first.fix.commands, ["consul config write nclu-config-entry.json"]);
     }
 
     /// Edited: the destination has a router.

@@ -37,10 +37,12 @@ fn unadvertised(member: &Member, subject: Subject, port: i64, label: &str) -> Fa
     let fix = format!(
         "set static = {port} on port \"{label}\", or use that port for the gateway's service"
     );
+    let block = format!("port {label}");
     Fault::warning(subject, summary)
         .cause(cause)
         .seen(job_source(member), format!("port \"{label}\" has to = {port}, and no static"))
-        .fix(Risk::RestartsTasks, fix)
+        .fix(Risk::Safe, fix)
+        .edit_job(member.group().job, &network(member), Edit::set(json!({block: {"static": port}})))
         .likely()
 }
 
@@ -51,6 +53,7 @@ fn unmapped(member: &Member, subject: Subject, port: i64) -> Fault {
     let evidence =
         format!("the group's network mode is bridge, and none of its ports maps to {port}");
     let fix = format!("add a port with static = {port} and to = {port} to the group's network");
+    let block = json!({format!("port listener_{port}"): {"static": port, "to": port}});
     Fault::new(severity, subject, summary)
         .permanent()
         .cause(
@@ -58,7 +61,12 @@ fn unmapped(member: &Member, subject: Subject, port: i64) -> Fault {
              a port for the listener",
         )
         .seen(job_source(member), evidence)
-        .fix(Risk::RestartsTasks, fix)
+        .fix(Risk::Safe, fix)
+        .edit_job(member.group().job, &network(member), Edit::add(block))
+}
+
+fn network(member: &Member) -> String {
+    format!("{}/Networks/0", member.group().path())
 }
 
 #[cfg(test)]

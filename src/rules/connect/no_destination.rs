@@ -2,7 +2,9 @@
 
 use itertools::Itertools;
 
+use crate::facts::DeclaredService;
 use crate::model::mesh::{Call, EmptySubset, Member, Reach};
+use crate::rules::identity::consul_steps::{ENTRY_FILE, read_entry, write_entry};
 use crate::rules::prelude::*;
 
 /// `caller` is the start of the summary, up to the destination's name.
@@ -60,10 +62,14 @@ pub fn fault(
             .fix(
                 Risk::RestartsTasks,
                 format!(
-                    "add `connect {{ sidecar_service {{}} }}` to service \"{to}\", or link the \
+                    "add a connect block with a sidecar_service to service \"{to}\", or link the \
                      service to a terminating gateway"
                 ),
-            ),
+            )
+            .with(declared_in_bridge(cluster, to), |fault, service| {
+                let sidecar = Edit::set(json!({"connect": {"sidecar_service": {}}}));
+                fault.edit_job(service.group.job, &service.path(), sidecar)
+            }),
         Reach::NotRunning => {
             let fault = error("which is not running").cause_not_found(
                 "a job declares the service in the mesh, but no proxy of that job is registered",
@@ -107,11 +113,30 @@ pub fn fault(
     })
 }
 
+/// The service in a job, if it can get a sidecar without another change.
+fn declared_in_bridge<'a>(cluster: &Cluster<'a>, name: &str) -> Option<DeclaredService<'a>> {
+    let groups = cluster.without_gaps(|| cluster.all_jobs())?.into_iter().flat_map(Group::all_of);
+    let bridged = groups.filter(|group| group.network_mode() == "bridge");
+    bridged.flat_map(Group::all_services).find(|service| {
+        service.task.is_none()
+            && service.connect.is_none()
+            && service.is_in_consul()
+            && service.registered_name().is_some_and(|own| own == name)
+    })
+}
+
 fn empty_subset(fault: Fault, to: &str, subset: &EmptySubset) -> Fault {
     let EmptySubset { name, filter, chosen_by } = *subset;
     let choice = match chosen_by {
         "service-resolver" => format!("has \"{name}\" as its DefaultSubset"),
         _ => format!("sends requests to subset \"{name}\""),
+    };
+    let edit = match chosen_by {
+        "service-resolver" => {
+            Step::edit(Edit::set(json!({"DefaultSubset": "<SUBSET>"})).in_file(ENTRY_FILE))
+                .blank("<SUBSET>", "the subset that should get the requests")
+        }
+        _ => Step::by_hand(Risk::Safe, format!("in {ENTRY_FILE}, replace the subset \"{name}\"")),
     };
     fault
         .cause(format!(
@@ -122,10 +147,10 @@ fn empty_subset(fault: Fault, to: &str, subset: &EmptySubset) -> Fault {
         .seen(consul::mesh_instances(to, ""), "instances pass, but none that matches the filter")
         .fix(
             Risk::Safe,
-            "run an instance whose sidecar matches the filter, or choose another subset in the \
-             config entry",
+            "choose another subset in the config entry, or run an instance whose sidecar matches \
+             the filter",
         )
-        .command(["consul", "config", "read", "-kind", chosen_by, "-name", to])
+        .steps([read_entry(chosen_by, to).saved_as(ENTRY_FILE), edit, write_entry()])
 }
 
 /// Whether a job that puts the service in the mesh has only just started.
@@ -139,21 +164,26 @@ fn is_starting(cluster: &Cluster, to: &str) -> bool {
     })
 }
 
-/// Points at the word in the job that is wrong.
+/// Points at the word in the job that is wrong, and corrects it.
 pub fn in_job_file(fault: Fault, call: &Call, reach: &Reach) -> Fault {
+    const SERVICE: &str = "<SERVICE>";
     let job = call.from.group().job;
-    match reach {
-        Reach::Unknown(near) => {
-            fault.in_job_file(job, &call.path).underlining(&call.to, near.as_deref())
+    let meant = match reach {
+        Reach::Unknown(near) => near.as_deref(),
+        Reach::ProxyOf(service) => Some(*service),
+        Reach::NoDatacenter(known) => {
+            let (path, named) = (call.path.replace("DestinationName", "Datacenter"), call.datacenter());
+            let meant = nearest(named, known.iter().map(String::as_str));
+            let edit = meant.map_or_else(Edit::remove, |meant| Edit::replace(named, meant));
+            return fault.in_job_file(job, &path).edit_job(job, &path, edit);
         }
-        Reach::ProxyOf(service) => {
-            fault.in_job_file(job, &call.path).underlining(&call.to, Some(service))
-        }
-        Reach::NoDatacenter(_) => {
-            fault.in_job_file(job, call.path.replace("DestinationName", "Datacenter"))
-        }
-        _ => fault.in_job_file(job, &call.path),
-    }
+        _ => return fault.in_job_file(job, &call.path),
+    };
+    let edit = Step::edit_job(job, &call.path, Edit::replace(&call.to, meant.unwrap_or(SERVICE)));
+    fault
+        .in_job_file(job, &call.path)
+        .underlining(&call.to, meant)
+        .step_in_job(job, edit.blank_if_used(SERVICE, "the name of a service in the mesh"))
 }
 
 /// Completes a fault in which the caller is correct and the destination needs the fix.

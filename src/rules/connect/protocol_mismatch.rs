@@ -52,7 +52,13 @@ fn check_protocol(cluster: &Cluster, call: &Call) -> Seen<Option<Fault>> {
             ),
         )
         .in_job_file(gateway.group().job, &call.path);
-    Ok(Some(fault))
+    // A TCP listener has one service and no hosts, and all services of a listener share a protocol.
+    let can_change = matches!(&listener.services[..], [only] if only.hosts.is_empty());
+    let path = call.path.rsplit_once("/Services/").map(|(listener, _)| listener);
+    Ok(Some(fault.with(path.filter(|_| can_change), |fault, path| {
+        let protocol = Edit::set(json!({"protocol": service_protocol}));
+        fault.edit_job(gateway.group().job, path, protocol)
+    })))
 }
 
 fn check_hosts(_: &Cluster, call: &Call) -> Seen<Option<Fault>> {
@@ -67,6 +73,8 @@ fn check_hosts(_: &Cluster, call: &Call) -> Seen<Option<Fault>> {
         return Ok(None);
     }
     let with_port = format!("{host}:{port}");
+    let hosts = [&backend.hosts[..], std::slice::from_ref(&with_port)].concat();
+    let path = call.path.trim_end_matches("/Name");
     let summary = format!("{} may answer 404 to http://{with_port}", call.from);
     let fault = Fault::note(Subject::from(call).part("hosts"), summary)
         .cause(
@@ -85,6 +93,7 @@ fn check_hosts(_: &Cluster, call: &Call) -> Seen<Option<Fault>> {
             ),
         )
         .in_job_file(call.from.group().job, call.path.replace("/Name", "/Hosts"))
+        .edit_job(call.from.group().job, path, Edit::set(json!({"hosts": hosts})))
         .likely();
     Ok(Some(fault))
 }

@@ -1,6 +1,6 @@
-use super::proxy_fault::{self, client_source, with_known_bugs, with_stop_command};
+use super::proxy_fault::{self, CA_FILE, client_source, consul_on, restart_consul, with_known_bugs};
 use crate::model::mesh::{Proxy, Symptom, TlsProblem};
-use crate::rules::agent_setting::{in_consul_file, in_nomad_file, write_in_consul};
+use crate::rules::agent_setting::{in_consul_file, in_nomad_file};
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Complaint;
 
@@ -23,12 +23,8 @@ pub const RULE: Rule = Rule {
 
 fn check(proxy: &Proxy) -> Seen<Option<Fault>> {
     let Some(gap) = proxy.tls_problem()? else { return Ok(None) };
-    let risk = match gap {
-        TlsProblem::ClientCertificateDemanded => Risk::MayInterrupt,
-        _ => Risk::RestartsTasks,
-    };
     let (predicate, cause, fix) = wording(proxy, gap);
-    let fault = proxy_fault::new(proxy, gap, predicate).cause(cause);
+    let fault = proxy_fault::new(proxy, gap, predicate).cause(cause).fix(Risk::Safe, fix);
     let is_unexplained = gap == TlsProblem::HandshakeFails
         && proxy.complaint() != Some(Complaint::UntrustedCertificate);
     let fault = match is_unexplained {
@@ -38,7 +34,7 @@ fn check(proxy: &Proxy) -> Seen<Option<Fault>> {
         ),
         false => fault,
     };
-    let mut fault = with_settings(proxy_fault::with_fix(fault, risk, &fix), proxy, gap);
+    let mut fault = with_settings(with_steps(fault, proxy, gap), proxy, gap);
     if let (Ok(link), Ok(Some(target))) = (proxy.link(), proxy.target()) {
         let ca = if link.grpc_ca_file.is_empty() { "not set" } else { &link.grpc_ca_file };
         let settings = format!(
@@ -61,7 +57,7 @@ fn check(proxy: &Proxy) -> Seen<Option<Fault>> {
         };
         fault.seen(format!("{} of {}", consul::agent(), proxy.node.name), text)
     });
-    let fault = with_known_bugs(with_stop_command(fault, proxy), proxy.bugs(Symptom::TlsFails));
+    let fault = with_known_bugs(fault, proxy.bugs(Symptom::TlsFails));
     Ok(Some(match proxy.complaint() {
         None => fault.likely(),
         Some(_) if is_unexplained => fault,
@@ -83,24 +79,21 @@ fn with_settings(fault: Fault, proxy: &Proxy, gap: TlsProblem) -> Fault {
     consul.iter().fold(fault, |fault, key| in_consul_file(fault, cluster, agent, key))
 }
 
-/// The end of the summary, the cause, and the steps of the fix.
-fn wording(proxy: &Proxy, gap: TlsProblem) -> (&'static str, &'static str, Vec<String>) {
+/// The end of the summary, the cause, and the fix.
+fn wording(proxy: &Proxy, gap: TlsProblem) -> (&'static str, &'static str, String) {
     const PLAIN: &str = "connects without TLS to a Consul gRPC port that requires TLS";
     const TLS: &str = "connects with TLS to a Consul gRPC port that has no TLS";
-    const REPLACE: &str = "replace the allocation";
-    let in_nomad = |step: String| vec![step, "restart the client".into(), REPLACE.into()];
-    let in_consul = |path, settings| {
-        vec![write_in_consul("these nodes", path, settings), "restart Consul".into()]
+    let in_nomad = |change: String| {
+        format!("{change}. Then restart the client, and replace the allocation")
     };
     let ca = proxy_fault::consul_ca(proxy);
-    let ca_key = if proxy.has_split_ports() { "grpc_ca_file" } else { "ca_file" };
-    let set_ca = format!("in the client's consul block, set {ca_key} to {ca}");
+    let set_ca = format!("in the client's consul block, set {} to {ca}", ca_key(proxy));
     match (gap, proxy.has_split_ports()) {
         (TlsProblem::PlainToTls, true) if proxy.is_on_host() => {
             let fix = "set CONSUL_GRPC_ADDR to an https:// address in the env of the proxy's \
                 sidecar_task";
             let cause = "in host networking, a proxy connects to 127.0.0.1:8502 without TLS";
-            (PLAIN, cause, vec![fix.into()])
+            (PLAIN, cause, fix.into())
         }
         (TlsProblem::PlainToTls, true) => (
             PLAIN,
@@ -119,7 +112,8 @@ fn wording(proxy: &Proxy, gap: TlsProblem) -> (&'static str, &'static str, Vec<S
             "consul.grpc_ca_file enables TLS in Envoy, but from Consul 1.14, ports.grpc never has \
              TLS",
             in_nomad(
-                "set the client's consul.grpc_address to the port in Consul's ports.grpc_tls"
+                "set the client's consul.grpc_address to the port in Consul's ports.grpc_tls, or \
+                 remove consul.grpc_ca_file"
                     .into(),
             ),
         ),
@@ -127,13 +121,13 @@ fn wording(proxy: &Proxy, gap: TlsProblem) -> (&'static str, &'static str, Vec<S
             TLS,
             "Envoy uses TLS because the Nomad client connects to Consul over HTTPS, but the Consul \
              agent's HTTPS port is off",
-            [in_consul("ports", "https = 8501"), vec![REPLACE.into()]].concat(),
+            "set Consul's ports.https to 8501, restart Consul, and replace the allocation".into(),
         ),
         (TlsProblem::ClientCertificateDemanded, _) => (
             "has no client certificate for Consul's gRPC port",
             "Consul's verify_incoming requires a client certificate on the gRPC port. Envoy's \
              bootstrap file has a CA and a token, but never a certificate",
-            in_consul("tls.grpc", "verify_incoming = false"),
+            "set Consul's tls.grpc.verify_incoming to false, and restart Consul".into(),
         ),
         (TlsProblem::HandshakeFails, _) => (
             "fails its TLS handshake with Consul",
@@ -141,6 +135,42 @@ fn wording(proxy: &Proxy, gap: TlsProblem) -> (&'static str, &'static str, Vec<S
             in_nomad(set_ca),
         ),
     }
+}
+
+fn ca_key(proxy: &Proxy) -> &'static str {
+    if proxy.has_split_ports() { "grpc_ca_file" } else { "ca_file" }
+}
+
+fn with_steps(fault: Fault, proxy: &Proxy, gap: TlsProblem) -> Fault {
+    let in_consul = |key, value: serde_json::Value| {
+        let agent = consul_on(proxy.cluster, proxy.node);
+        [agent.set(key, value)].into_iter().chain(restart_consul(&agent)).collect::<Vec<_>>()
+    };
+    let tls_port = proxy.consul_agent().and_then(|agent| agent.debug_config.grpc_tls_port);
+    let host = proxy.target().ok().flatten().map_or("127.0.0.1", |target| target.host);
+    let tls_address = tls_port.filter(|port| *port > 0).map(|port| format!("{host}:{port}"));
+    let steps = match (gap, proxy.has_split_ports()) {
+        (TlsProblem::PlainToTls, true) if proxy.is_on_host() => {
+            let address = format!("https://{}", tls_address.as_deref().unwrap_or("127.0.0.1:8502"));
+            return proxy_fault::set_grpc_variable(fault, &proxy.member, &address);
+        }
+        (TlsProblem::PlainToTls, false) => proxy_fault::use_https(proxy),
+        (TlsProblem::PlainToTls | TlsProblem::HandshakeFails, _) => {
+            proxy_fault::set_with_ca(proxy, &json!({ca_key(proxy): CA_FILE}))
+        }
+        (TlsProblem::TlsToPlain, true) => proxy_fault::on_clients(proxy, |agent| {
+            vec![match &tls_address {
+                Some(address) => agent.set("consul.grpc_address", address.as_str()),
+                None => agent.remove("consul.grpc_ca_file"),
+            }]
+        }),
+        (TlsProblem::TlsToPlain, false) => in_consul("ports.https", 8501.into()),
+        // Envoy keeps trying to connect, so its allocation can stay.
+        (TlsProblem::ClientCertificateDemanded, _) => {
+            return fault.steps(in_consul("tls.grpc.verify_incoming", false.into()));
+        }
+    };
+    fault.steps(steps).steps(proxy_fault::replace(proxy))
 }
 
 #[cfg(test)]
@@ -193,7 +223,7 @@ mod tests {
     fn envoy_has_no_client_certificate() {
         split_ports("1.18.2", true)
             .link("GRPCCAFile", "/ca.pem")
-            .fires(&RULE, &["tls { grpc { verify_incoming = false } }"]);
+            .fires(&RULE, &["tls.grpc.verify_incoming to false"]);
     }
 
     #[test]

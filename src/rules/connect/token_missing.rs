@@ -1,8 +1,11 @@
-use super::proxy_fault::{self, client_source, with_known_bugs, with_stop_command};
+use super::proxy_fault::{self, client_source, with_known_bugs};
 use super::{each_member, job_source};
+use crate::finding::nclu_words;
+use crate::model::login::{Binding, Client, Permission};
 use crate::model::mesh::{FailedStart, Member, Proxy, Role, Symptom, TokenProblem, TokenSource};
 use crate::parse::error::ErrorKind;
 use crate::parse::version::at_least;
+use crate::rules::identity::{consul_steps, nomad_steps};
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Complaint;
 
@@ -24,11 +27,8 @@ pub const RULE: Rule = Rule {
     check: |cluster| each_member(cluster, check),
 };
 
-const CLIENT_RULES: &str = concat!(
-    r#"agent_prefix "" { policy = "read" } "#,
-    r#"node_prefix "" { policy = "write" } "#,
-    r#"service_prefix "" { policy = "write" }"#
-);
+const CLIENT_POLICY: &str = "nomad-client";
+const SECRET_ID: &str = "<SECRET_ID>";
 
 fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
     let mut failures = FailedStart::all(cluster, member.group(), ErrorKind::ProxyTokenFailed)?;
@@ -44,11 +44,9 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
             "without a workload identity, a Nomad server uses its own consul.token to create each \
              proxy's token. Consul refuses the server's request",
         )
-        .fix(
-            Risk::MayInterrupt,
-            "give the servers a consul.token whose policy has acl = \"write\", and restart the \
-             servers",
-        )
+        .fix(Risk::Safe, "add acl = \"write\" to a policy of the servers' consul.token")
+        .steps(consul_steps::add_to_policy_of("the servers' consul.token", "acl = \"write\""))
+        .steps(nomad_steps::retry(cluster, member.group()))
         .in_job_file(member.group().job, member.path(""))
         .likely();
     Ok(Some(proxy_fault::not_started(cluster, member.group(), &failures, fault)))
@@ -69,31 +67,32 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
             client_has_no_token(proxy).seen(client_source(proxy), "consul.token is empty")
         }
         TokenProblem::ClientPresumablyHasNone => {
-            let confirm =
-                format!("to confirm the cause, run the command below on {}", proxy.node.name);
-            let steps = [
-                confirm.as_str(),
-                "if consul.token is empty, set it to a token with agent:read, node:write and \
-                 service:write",
-                "restart the client",
-                "replace the allocation",
-            ];
+            let fix = format!(
+                "to confirm the cause, run `nclu connect` on {}. If consul.token is empty, set it \
+                 to a token with agent:read, node:write and service:write. Then restart the \
+                 client, and replace the allocation",
+                proxy.node.name
+            );
             let job = proxy.member.group().job_key();
+            let confirm = nclu_words("connect", &[("--namespace", &job.namespace)], Some(&job.id));
+            let confirm = Step::look(confirm)
+                .on(Place::node(&proxy.node.name))
+                .to("go on only if this shows that the client has no consul.token");
             without_token(proxy, gap, "seems to get no Consul token")
                 .cause(format!(
                     "the Nomad client probably has no consul.token, but nclu cannot reach the \
                      client from here. {NEEDS_CLIENT_TOKEN}"
                 ))
-                .fix_steps(Risk::RestartsTasks, steps)
-                .nclu_command("connect", &[("--namespace", &job.namespace)], Some(&job.id))
+                .fix(Risk::Safe, fix)
+                .step(confirm)
+                .steps(give_client_token(proxy))
+                .steps(proxy_fault::replace(proxy))
                 .likely()
         }
-        TokenProblem::StartedWithout => with_stop_command(
-            without_token(proxy, gap, "was started without a Consul token"),
-            proxy,
-        )
-        .cause("the client has a consul.token now, but a proxy gets its token only when it starts")
-        .fix(Risk::RestartsTasks, "replace the allocation"),
+        TokenProblem::StartedWithout => without_token(proxy, gap, "was started without a Consul token")
+            .cause("the client has a consul.token now, but a proxy gets its token only when it starts")
+            .fix(Risk::Safe, "replace the allocation")
+            .steps(proxy_fault::replace(proxy)),
     };
     let client = (proxy.nomad_version(), proxy.link().map(|link| link.token.is_empty()).ok());
     let fault = fault.same_cause((gap == TokenProblem::NoIdentity).then_some(client));
@@ -118,29 +117,62 @@ fn without_token(proxy: &Proxy, gap: TokenProblem, predicate: &str) -> Fault {
 
 fn client_has_no_token(proxy: &Proxy) -> Fault {
     let node = &proxy.node.name;
-    let create_policy =
-        ["consul", "acl", "policy", "create", "-name=nomad-client", "-rules", CLIENT_RULES];
-    let fault = without_token(proxy, TokenProblem::ClientHasNone, "gets no Consul token")
+    without_token(proxy, TokenProblem::ClientHasNone, "gets no Consul token")
         .cause(format!(
             "{NEEDS_CLIENT_TOKEN}. The consul block of {node} has no token. The Consul agent's \
              default token still lets Nomad register services, which hides the problem"
         ))
-        .fix_steps(
-            Risk::RestartsTasks,
-            [
-                "create a policy and a token with the commands below. The client does not need a \
-                 management token",
-                &format!(
-                    "set consul.token to the new token in the Nomad client's config on {node}"
-                ),
-                "restart the client",
-                "replace the allocation",
-            ],
+        .fix(
+            Risk::Safe,
+            format!(
+                "on {node}, set consul.token in the Nomad client's config to a token with \
+                 agent:read, node:write and service:write. The client does not need a management \
+                 token. Then restart the client, and replace the allocation"
+            ),
         )
-        .command(create_policy)
-        .command(["consul", "acl", "token", "create", "-policy-name=nomad-client"]);
-    with_stop_command(fault, proxy)
+        .steps(give_client_token(proxy))
+        .steps(proxy_fault::replace(proxy))
 }
+
+fn give_client_token(proxy: &Proxy) -> Vec<Step> {
+    let (cluster, all) = (proxy.cluster, |kind| Permission::list(kind, ""));
+    let written = ["node", "service"].map(|kind| Permission { access: "write", ..all(kind) });
+    let mut needed = [&[all("agent")], &written[..]].concat();
+    // Up to 1.9, templates will use this token in place of the Consul agent's default token.
+    needed.extend((!at_least(proxy.nomad_version(), [1, 10, 0])).then(|| all("key")));
+
+    let exists = consul_steps::has_policy(cluster, CLIENT_POLICY);
+    let usual = Binding { policies: vec![CLIENT_POLICY.to_owned()], ..Binding::default() };
+    let missing = exists.then(|| cluster.without_gaps(|| usual.missing(cluster, needed.clone())));
+    let mut steps = match missing.map(Option::unwrap_or_default) {
+        None => consul_steps::create_policy(CLIENT_POLICY, &consul_steps::rules(&needed)).into(),
+        Some(missing) if missing.is_empty() => Vec::new(),
+        Some(missing) => consul_steps::add_to_policy(CLIENT_POLICY, &consul_steps::rules(&missing)),
+    };
+    let policy = format!("-policy-name={CLIENT_POLICY}");
+    steps.push(Step::run(Risk::Safe, ["consul", "acl", "token", "create", &policy]));
+    steps.extend(proxy_fault::on_clients(proxy, |agent| {
+        let edit = agent.set("consul.token", SECRET_ID);
+        vec![edit.blank_if_used(SECRET_ID, "the SecretID of the new token")]
+    }));
+    steps
+}
+
+/// An identity in the job needs no restart of the servers. Nomad adds it to the running allocation
+/// in place, and that makes no login.
+fn give_identity(fault: Fault, proxy: &Proxy) -> Fault {
+    let (cluster, member) = (proxy.cluster, &proxy.member);
+    let client = cluster.without_gaps(|| Ok(Client::on(cluster, &proxy.node.id)));
+    let identity = Edit::set(nomad_steps::identity(None, &["consul.io"]));
+    fault
+        .steps(client.into_iter().flat_map(|it| nomad_steps::prepare_consul(cluster, it, true)))
+        .edit_job(member.group().job, &member.service.path(), identity)
+        .steps(proxy_fault::replace(proxy))
+}
+
+const GIVE_IDENTITY: &str = "give the service an identity with the audience consul.io and a ttl, \
+    in the job or with consul.service_identity on the servers. Then submit the job again, and \
+    replace the allocation. If Consul has no auth method for Nomad, `nomad setup consul` creates one";
 
 fn no_identity(proxy: &Proxy) -> Fault {
     let empty_token = proxy.link().ok().filter(|link| link.token.is_empty());
@@ -148,7 +180,7 @@ fn no_identity(proxy: &Proxy) -> Fault {
         "",
         |_| ". Also set consul.token on the client, or the client gives proxies no token",
     );
-    without_token(
+    let fault = without_token(
         proxy,
         TokenProblem::NoIdentity,
         "gets no Consul token: its service has no identity",
@@ -162,18 +194,9 @@ fn no_identity(proxy: &Proxy) -> Fault {
     ))
     .seen(job_source(&proxy.member), format!("service \"{}\" has no Identity", proxy.member.name))
     .with(empty_token, |fault, _| fault.seen(client_source(proxy), "consul.token is empty"))
-    .fix_steps(
-        Risk::RestartsTasks,
-        [
-            "run the command below, so that workloads can log in to Consul",
-            &format!(
-                "set `consul {{ service_identity {{ aud = [\"consul.io\"] }} }}` on the \
-                     servers, and restart the servers{token_advice}"
-            ),
-            "submit the job again",
-        ],
-    )
-    .command(["nomad", "setup", "consul"])
+    .fix(Risk::Safe, format!("{GIVE_IDENTITY}{token_advice}"))
+    .with(empty_token, |fault, _| fault.steps(give_client_token(proxy)));
+    give_identity(fault, proxy)
 }
 
 /// What a service identity does not give a gateway.
@@ -190,57 +213,55 @@ fn refused(proxy: &Proxy, source: TokenSource) -> Fault {
     let fault = proxy_fault::new(proxy, (), "has a token that Consul refuses")
         .caused_by([State::TokenUnusable(proxy.member.group().into())]);
     let further = gateway_needs(&proxy.member);
-    let (token, fix): (_, &[&str]) = match source {
-        _ if proxy.complaint() == Some(Complaint::UnknownToken) => {
-            let expiry = if at_least(proxy.nomad_version(), [1, 7, 0]) {
-                ". If the auth method has a MaxTokenTTL, remove that setting first"
-            } else {
-                ""
-            };
-            let fault = fault
-                .cause(
-                    "the token has expired or was deleted. Nomad does not create a new token while \
-                     the allocation runs",
-                )
-                .fix(Risk::RestartsTasks, format!("replace the allocation{expiry}"));
-            return with_known_bugs(
-                with_stop_command(fault, proxy),
-                proxy.bugs(Symptom::UnknownToken),
-            );
-        }
+    if proxy.complaint() == Some(Complaint::UnknownToken) {
+        let expiry = match at_least(proxy.nomad_version(), [1, 7, 0]) {
+            true => ". If the auth method has a MaxTokenTTL, remove that setting first",
+            false => "",
+        };
+        let fault = fault
+            .cause(
+                "the token has expired or was deleted. Nomad does not create a new token while the \
+                 allocation runs",
+            )
+            .fix(Risk::Safe, format!("replace the allocation{expiry}"))
+            .steps(proxy_fault::replace(proxy));
+        return with_known_bugs(fault, proxy.bugs(Symptom::UnknownToken));
+    }
+    let method = || Client::on(proxy.cluster, &proxy.node.id).consul_method(true);
+    let lacking = |token: &str| format!("{token} does not have service:write on \"{name}\"");
+    let fault = match source {
         TokenSource::Identity | TokenSource::FromServers if !further.is_empty() => {
             let needed = list(further);
-            let steps = [
-                format!("give the gateway's token a role or a policy with {needed}"),
-                "if the token comes from a login, add a binding rule for that role, and replace \
-                 the allocation"
-                    .to_owned(),
-            ];
-            let cause = format!(
-                "the token has only the service identity \"{name}\". The gateway also needs \
-                 {needed}"
+            let fault = fault.likely().cause(format!(
+                "the token has only the service identity \"{name}\". The gateway also needs {needed}"
+            ));
+            if source == TokenSource::FromServers {
+                let fix = format!("give the gateway's token a role or a policy with {needed}");
+                return fault.fix(Risk::MayInterrupt, fix);
+            }
+            let fix = format!(
+                "add a binding rule that gives the gateway a role with {needed}, and replace the \
+                 allocation"
             );
-            return fault.cause(cause).fix_steps(Risk::RestartsTasks, steps).likely();
+            let rules = match proxy.member.role {
+                Role::MeshGateway => "mesh = \"write\"".to_owned(),
+                _ => consul_steps::rules(&proxy.member.further_permissions()),
+            };
+            fault.fix(Risk::Safe, fix).steps(consul_steps::grant_service(method(), name, &rules))
         }
-        TokenSource::Identity => (
-            "the token from the workload identity's login",
-            &[
-                "bind the identity to its service, with a binding rule of type service",
-                "replace the allocation",
-            ],
-        ),
-        TokenSource::Client => (
-            "the client's consul.token",
-            &["give the service a workload identity", "submit the job again"],
-        ),
-        TokenSource::FromServers => (
-            "the token that the servers created",
-            &["replace the allocation, so that the proxy gets a new token"],
-        ),
+        TokenSource::Identity => fault
+            .cause(lacking("the token from the workload identity's login"))
+            .fix(Risk::Safe, "add a binding rule of type service, and replace the allocation")
+            .step(consul_steps::bind_services(method())),
+        TokenSource::Client => {
+            let fault = fault.cause(lacking("the client's consul.token")).likely();
+            return give_identity(fault.fix(Risk::Safe, GIVE_IDENTITY), proxy);
+        }
+        TokenSource::FromServers => fault
+            .cause(lacking("the token that the servers created"))
+            .fix(Risk::Safe, "replace the allocation, so that the proxy gets a new token"),
     };
-    let fault = fault.cause(format!("{token} does not have service:write on \"{name}\""));
-    let fault = proxy_fault::with_fix(fault, Risk::RestartsTasks, fix);
-    with_stop_command(fault, proxy).likely()
+    fault.steps(proxy_fault::replace(proxy)).likely()
 }
 
 #[cfg(test)]
@@ -250,6 +271,7 @@ mod tests {
     use super::super::testing::*;
     use super::*;
     use crate::finding::Confidence;
+    use crate::snapshot::Outcome;
 
     #[test]
     fn a_client_without_a_token_gives_its_sidecars_none() {
@@ -262,7 +284,7 @@ mod tests {
     #[test]
     fn with_only_the_servers_in_reach_it_is_likely_and_says_what_to_run_on_the_node() {
         let fault = settled("connect-token-missing-2")
-            .fires(&RULE, &["run the command below on worker-1", "nclu connect"]);
+            .fires(&RULE, &["run `nclu connect` on worker-1"]);
         assert_eq!(fault.confidence, Confidence::Likely);
     }
 
@@ -273,6 +295,26 @@ mod tests {
         denied
             .attribute("nomad.version", "2.0.4")
             .fires(&RULE, &["the client's consul.token does not have service:write"]);
+    }
+
+    #[test]
+    fn a_new_identity_has_a_ttl_and_needs_a_new_allocation() {
+        let fix = settled("connect-token-missing-1-11-1").fires(&RULE, &[]).fix;
+        assert!(fix.steps[0].edit.as_ref().unwrap().text.contains("ttl = \"1h\""));
+        assert!(fix.commands.last().unwrap().starts_with("nomad alloc stop"));
+    }
+
+    /// Edited: Consul's auth methods change.
+    #[test]
+    fn an_auth_method_is_created_only_where_none_takes_a_jwt() {
+        let sets_up = |kind: &str| {
+            let fixture = settled("connect-token-missing-1-11-1")
+                .outcome(consul::auth_method("nomad-workloads"), Outcome::Absent)
+                .answer(consul::auth_methods(), json!([{"Name": "other"}]))
+                .answer(consul::auth_method("other"), json!({"Type": kind}));
+            fixture.fires(&RULE, &[]).fix.commands[0].starts_with("nomad setup consul")
+        };
+        assert_eq!(["jwt", "kubernetes"].map(sets_up), [false, true]);
     }
 
     #[test]

@@ -1,5 +1,5 @@
 use super::{each_call, job_source};
-use crate::model::mesh::{Call, Via};
+use crate::model::mesh::{Call, Member, Via};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -23,6 +23,10 @@ fn check(_: &Cluster, call: &Call) -> Seen<Option<Fault>> {
         "{member} binds upstream \"{}\" to port {port}, which the application also uses",
         call.to
     );
+    let (job, path) = (member.group().job, call.path.trim_end_matches("/DestinationName"));
+    let edit = Edit::set(json!({"local_bind_port": free_port(member, port)}));
+    let edit = Step::edit_job(job, path, edit)
+        .to("also change the port in the application, unless it reads NOMAD_UPSTREAM_ADDR_…");
     let fault = Fault::warning(call, summary)
         .likely()
         .cause(
@@ -34,12 +38,27 @@ fn check(_: &Cluster, call: &Call) -> Seen<Option<Fault>> {
             format!("local_bind_port is {port}, and service \"{service}\" also uses port {port}"),
         )
         .fix(
-            Risk::RestartsTasks,
+            Risk::Safe,
             "give the upstream another local_bind_port, and make the application connect to the \
              new port",
         )
-        .in_job_file(member.group().job, call.path.replace("/DestinationName", "/LocalBindPort"));
+        .step_in_job(job, edit)
+        .in_job_file(job, format!("{path}/LocalBindPort"));
     Ok(Some(fault))
+}
+
+/// The next port that the group's job does not name.
+fn free_port(member: &Member, taken: i64) -> i64 {
+    let group = member.group();
+    let proxies = Member::all_of(group).filter_map(|it| Some(&it.sidecar()?.proxy));
+    let of_proxies = proxies.flat_map(|proxy| {
+        proxy.upstreams.iter().map(|it| it.local_bind_port).chain([proxy.local_service_port])
+    });
+    let of_services = group.all_services().filter_map(|it| it.port_label.parse().ok());
+    let mapped = group.ports().flat_map(|port| [port.to, port.value]);
+    let used: Vec<_> = of_proxies.chain(of_services).chain(mapped).collect();
+    // A port below 1024 needs privileges.
+    (taken.max(1024)..=65535).chain(1024..taken).find(|it| !used.contains(it)).unwrap_or(taken)
 }
 
 #[cfg(test)]

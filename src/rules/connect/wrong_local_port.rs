@@ -54,11 +54,16 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
             )
         })
         .fix(
-            Risk::RestartsTasks,
+            Risk::Safe,
             format!(
-                "set port = \"{to}\" on the service, or keep the label and set local_service_port \
-                 = {to} in sidecar_service.proxy"
+                "keep the label and set local_service_port = {to} in the proxy block of \
+                 sidecar_service, or set port = \"{to}\" on the service"
             ),
+        )
+        .edit_job(
+            member.group().job,
+            &member.path("/SidecarService"),
+            Edit::set(json!({"proxy": {"local_service_port": port.to}})),
         )
         .in_job_file(member.group().job, format!("{}/PortLabel", member.service.path()))
         .underlining(label, Some(&to));

@@ -1,3 +1,4 @@
+use super::{consul_steps, nomad_steps};
 use crate::model::login::{Binding, Login, Permission};
 use crate::model::mesh::Member;
 use crate::rules::prelude::*;
@@ -41,10 +42,10 @@ fn check_service(cluster: &Cluster, login: &Login) -> Seen<Option<Fault>> {
         .in_job_file(group.job, &login.path)
         .explains([State::TokenUnusable(group.into())])
         .permanent();
-    Ok(Some(with_cause(fault, login, &binding, &missing)))
+    Ok(Some(with_cause(cluster, fault, login, &binding, &missing)))
 }
 
-fn with_cause(fault: Fault, login: &Login, binding: &Binding, missing: &[Permission]) -> Fault {
+fn with_cause(cluster: &Cluster, fault: Fault, login: &Login, binding: &Binding, missing: &[Permission]) -> Fault {
     let (method, lower) = (&binding.method, login.name.to_lowercase());
     let lacks_own_name = missing[0].name == login.name;
     if lacks_own_name && binding.services.contains(&lower) && lower != login.name {
@@ -53,9 +54,11 @@ fn with_cause(fault: Fault, login: &Login, binding: &Binding, missing: &[Permiss
                 "Consul changes a bound name to lower case, so the token is for \"{lower}\""
             ))
             .underlining(&login.name, Some(&lower))
-            .fix(Risk::RestartsTasks, format!("rename the service to \"{lower}\""));
+            .fix(Risk::Safe, format!("rename the service to \"{lower}\""))
+            .edit_job(login.group.job, &login.path, Edit::set(json!({"name": lower})))
+            .steps(nomad_steps::replace_all(cluster, login.group));
     }
-    let (fault, change) = match &binding.unmapped {
+    let (fault, change, steps) = match &binding.unmapped {
         Some(claim) if lacks_own_name => (
             fault
                 .cause(format!(
@@ -63,7 +66,8 @@ fn with_cause(fault: Fault, login: &Login, binding: &Binding, missing: &[Permiss
                      binding rule that uses this claim never matches"
                 ))
                 .seen(consul::auth_method(method), format!("ClaimMappings does not have {claim}")),
-            format!("add \"{claim}\": \"{claim}\" to ClaimMappings of auth method \"{method}\""),
+            format!("map {claim} to itself in ClaimMappings of auth method \"{method}\""),
+            consul_steps::map_claim(method, claim),
         ),
         _ if lacks_own_name => (
             fault.cause(format!(
@@ -72,21 +76,22 @@ fn with_cause(fault: Fault, login: &Login, binding: &Binding, missing: &[Permiss
             "add a binding rule with BindType service, BindName ${value.nomad_service} and the \
              selector `\"nomad_service\" in value`"
                 .to_owned(),
+            vec![consul_steps::bind_services(method)],
         ),
         _ => (
             fault.cause(format!(
                 "the proxy also needs {}, but auth method \"{method}\" gives it only {binding}",
                 list(missing)
             )),
-            format!(
-                "add a binding rule that gives the service a role with this policy: {}",
-                missing.iter().map(Permission::rule).collect::<Vec<_>>().join(" ")
-            ),
+            format!("add a binding rule that gives the service a role with {}", list(missing)),
+            consul_steps::grant_service(method, &login.name, &consul_steps::rules(missing)),
         ),
     };
-    let replace = (!login.group.job.proposed).then(|| "replace the allocations".to_owned());
-    let risk = if replace.is_some() { Risk::RestartsTasks } else { Risk::Safe };
-    fault.fix_steps(risk, [change].into_iter().chain(replace))
+    let then = if login.group.job.proposed { "" } else { ", and replace the allocations" };
+    fault
+        .fix(Risk::Safe, format!("{change}{then}"))
+        .steps(steps)
+        .steps(nomad_steps::replace_all(cluster, login.group))
 }
 
 #[cfg(test)]

@@ -1,9 +1,12 @@
 //! The tokens that workloads get by logging in to Consul and Vault.
 
 pub mod access_denied;
+pub mod consul_steps;
+pub mod nomad_steps;
 pub mod token_lost;
 pub mod vault_identity_missing;
 pub mod vault_renewal_denied;
+pub mod vault_steps;
 pub mod vault_token_lost;
 pub mod vault_token_not_renewed;
 pub mod vault_token_restarts;

@@ -1,5 +1,6 @@
 use itertools::Itertools;
 
+use super::nomad_steps;
 use crate::model::login::LostToken;
 use crate::model::mesh::Member;
 use crate::rules::prelude::*;
@@ -18,9 +19,6 @@ pub const RULE: Rule = Rule {
     fix: "Replace the allocations, so that they log in again.",
     check: |cluster| for_each::group(cluster, check),
 };
-
-/// A second run of nclu names the next allocations.
-const MAX_COMMANDS: usize = 5;
 
 fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let lost = LostToken::all(cluster, group)?;
@@ -44,14 +42,11 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
              in again. Templates, proxies and service registrations get no more updates",
         )
         .seen(consul::login_tokens(""), evidence)
-        .fix(Risk::RestartsTasks, "replace the allocations, one at a time")
+        .fix(Risk::Safe, "replace the allocations, one at a time")
+        .steps(nomad_steps::replace(group, allocs.iter().copied()))
         .in_job_file(group.job, &first.login.path)
         .caused_by([State::TokenLost(group.into())])
         .explains([State::TokenUnusable(group.into())]);
-    let job = group.job_key();
-    let fault = allocs.iter().take(MAX_COMMANDS).fold(fault, |fault, alloc| {
-        fault.command(job.command(&["alloc", "stop"], &[alloc.short_id()]))
-    });
     // A rollout replaces the allocations of older versions anyway.
     let stays = allocs.iter().any(|alloc| alloc.job_version == group.job.version);
     Ok(Some(match lost.iter().any(|it| it.is_certain) {

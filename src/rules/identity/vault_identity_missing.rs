@@ -1,6 +1,9 @@
-use crate::model::login::{Login, server_config};
+use super::nomad_steps;
+use crate::model::login::{Client, Login, server_config, vault_methods};
+use crate::model::vault::require_settings;
 use crate::parse::version::at_least;
 use crate::rules::prelude::*;
+use crate::snapshot::Product;
 use crate::snapshot::nomad::{Alloc, Task, VaultBlock};
 
 pub const RULE: Rule = Rule {
@@ -68,10 +71,10 @@ fn check_task(
         .in_job_file(group.job, format!("{}/Tasks/{}/Vault", group.path(), task.name))
         .explains(is_waiting.then(|| State::TasksCannotRun(group.into())))
         .permanent();
-    Ok(Some(with_cause(cluster, fault, &name)))
+    Ok(Some(with_cause(cluster, fault, group, task, &name)))
 }
 
-fn with_cause(cluster: &Cluster, fault: Fault, name: &str) -> Fault {
+fn with_cause(cluster: &Cluster, fault: Fault, group: Group, task: &Task, name: &str) -> Fault {
     let link = cluster.optionally(|| server_config(cluster)).ok().and_then(|it| it.vault());
     let needed =
         format!("from Nomad 1.10, a task needs an identity named {name} to log in to Vault");
@@ -80,20 +83,34 @@ fn with_cause(cluster: &Cluster, fault: Fault, name: &str) -> Fault {
             .cause(format!(
                 "{needed}. The job was submitted before the servers had vault.default_identity"
             ))
-            .fix(Risk::RestartsTasks, "submit the job again");
+            .fix(Risk::Safe, "submit the job again")
+            .step(Step::run_job(group.job));
     }
+    let identity = Edit::add(nomad_steps::identity(Some(name), &["vault.io"]));
     fault
         .cause(format!("{needed}. The servers add it only if they have vault.default_identity"))
-        .fix_steps(
-            Risk::RestartsTasks,
-            [
-                "if Vault has no auth method for Nomad, run the command below",
-                "add `default_identity { aud = [\"vault.io\"], ttl = \"1h\" }` to the servers' \
-                 vault block, and restart the servers",
-                "submit the job again",
-            ],
+        .fix(
+            Risk::Safe,
+            format!(
+                "give the task an identity named {name}, with the audience vault.io and a ttl. Or \
+                 set vault.default_identity on the servers, restart them, and submit the job \
+                 again. If Vault has no auth method for Nomad, `nomad setup vault` creates one"
+            ),
         )
-        .command(["nomad", "setup", "vault"])
+        .steps(prepare_vault(cluster, group, task).unwrap_or_default())
+        .edit_job(group.job, &format!("{}/Tasks/{}", group.path(), task.name), identity)
+}
+
+/// `None` unless the client's auth method is known to be missing.
+fn prepare_vault(cluster: &Cluster, group: Group, task: &Task) -> Option<Vec<Step>> {
+    let client = cluster.without_gaps(|| {
+        require_settings(cluster, Client::assumed(cluster).vault(), task)?;
+        Client::of(cluster, group)
+    })?;
+    let (method, existing) = (client.vault_method(), cluster.without_gaps(|| vault_methods(cluster))?);
+    let is_missing = !existing.iter().any(|name| name == method);
+    is_missing
+        .then(|| nomad_steps::provide_method(cluster, client, (Product::Vault, method), &existing))
 }
 
 #[cfg(test)]

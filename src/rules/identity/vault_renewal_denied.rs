@@ -1,4 +1,7 @@
-use crate::model::login::{Login, VaultRole};
+use serde_json::Value;
+
+use super::vault_steps;
+use crate::model::login::VaultRole;
 use crate::model::vault::{SecretRequest, has_token};
 use crate::rules::prelude::*;
 use crate::snapshot::endpoints::vault;
@@ -24,10 +27,9 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster, group: Group, task: &Task) -> Seen<Option<Fault>> {
-    let Some(login) = Login::task_to_vault(cluster, group, task)? else { return Ok(None) };
-    let role = login.usual_vault_role(cluster)?.filter(|role| role.not_renewed().is_none());
+    let role = VaultRole::of_task(cluster, group, task)?.filter(|role| role.not_renewed().is_none());
     let Some(role) = role else { return Ok(None) };
-    let Some((setting, change)) = refusal(cluster, &role)? else { return Ok(None) };
+    let Some((setting, key, value)) = refusal(cluster, &role)? else { return Ok(None) };
     let allocs = if group.job.proposed { Vec::new() } else { cluster.allocs_of(group)? };
     let mut states = allocs.iter().filter_map(|alloc| alloc.task_states.get(&task.name));
     let waits = states.any(|state| state.state == "pending" && !state.started_at.is_set());
@@ -43,16 +45,17 @@ fn check(cluster: &Cluster, group: Group, task: &Task) -> Seen<Option<Fault>> {
             role.name
         ))
         .seen(vault::role(role.method, &role.name), setting)
-        .fix(Risk::Safe, format!("in role \"{}\", {change}", role.name))
+        .fix(Risk::Safe, format!("in role \"{}\", set {key} = {value}", role.name))
+        .steps(vault_steps::set_in_role(&role, json!({key: value})))
         .in_job_file(group.job, format!("{}/Tasks/{}/Vault", group.path(), task.name))
         .explains(waits.then(|| State::TasksCannotRun(group.into())));
     Ok(Some(fault.permanent()))
 }
 
-/// The setting that makes Vault refuse the renewal, and how to change it.
-fn refusal(cluster: &Cluster, role: &VaultRole) -> Seen<Option<(&'static str, &'static str)>> {
+/// The setting that makes Vault refuse the renewal, with its key and the right value.
+fn refusal(cluster: &Cluster, role: &VaultRole) -> Seen<Option<(&'static str, &'static str, Value)>> {
     if role.role.token_num_uses == Some(1) {
-        return Ok(Some(("token_num_uses = 1", "set token_num_uses = 0")));
+        return Ok(Some(("token_num_uses = 1", "token_num_uses", 0.into())));
     }
     if !role.role.token_no_default_policy {
         return Ok(None);
@@ -67,7 +70,8 @@ fn refusal(cluster: &Cluster, role: &VaultRole) -> Seen<Option<(&'static str, &'
     let is_denied = matches!(role.allows(cluster, &request, &further)?, Err(Some(_)));
     Ok(is_denied.then_some((
         "token_no_default_policy = true, and no policy that allows auth/token/renew-self",
-        "set token_no_default_policy = false",
+        "token_no_default_policy",
+        false.into(),
     )))
 }
 

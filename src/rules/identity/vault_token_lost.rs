@@ -1,5 +1,4 @@
-use itertools::Itertools;
-
+use super::nomad_steps;
 use crate::model::login::{TokenHolder, TokenShortage};
 use crate::rules::prelude::*;
 use crate::snapshot::endpoints::vault;
@@ -20,9 +19,6 @@ pub const RULE: Rule = Rule {
         Ok(shortages.iter().flat_map(faults).collect())
     },
 };
-
-/// A second run of nclu names the next allocations.
-const MAX_COMMANDS: usize = 5;
 
 fn faults(shortage: &TokenShortage) -> Vec<Fault> {
     let groups = shortage.holders.chunk_by(|a, b| std::ptr::eq(a.group.spec, b.group.spec));
@@ -49,22 +45,15 @@ fn fault(shortage: &TokenShortage, holders: &[TokenHolder]) -> Fault {
         ))
         .seen(vault::login_tokens(method), evidence)
         .explains([State::VaultTokenLost(group.into())]);
-    let allocs = holders.iter().map(|it| it.alloc).unique_by(|alloc| &alloc.id).take(MAX_COMMANDS);
-    let job = group.job_key();
-    let fault = match tokens {
-        0 => allocs.fold(
-            fault.fix(Risk::RestartsTasks, "replace the allocations, one at a time"),
-            |fault, alloc| fault.command(job.command(&["alloc", "stop"], &[alloc.short_id()])),
-        ),
-        _ => fault.fix_steps(
-            Risk::RestartsTasks,
-            [
-                "Vault does not list whose tokens are left, so run `vault token lookup` with each \
-                 task's token, from secrets/vault_token",
-                "replace each allocation whose token Vault denies, with `nomad alloc stop`",
-            ],
-        ),
+    let fix = match tokens {
+        0 => "replace the allocations, one at a time",
+        _ => {
+            "replace the allocations, one at a time. Vault does not list whose tokens are left. To \
+             replace fewer, run `vault token lookup` with each task's secrets/vault_token first"
+        }
     };
+    let allocs = holders.iter().map(|it| it.alloc);
+    let fault = fault.fix(Risk::Safe, fix).steps(nomad_steps::replace(group, allocs));
     // A client whose config nclu cannot read may use another auth method.
     if shortage.holders.iter().all(|it| it.is_exact) { fault } else { fault.likely() }
 }

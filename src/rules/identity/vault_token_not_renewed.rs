@@ -1,6 +1,6 @@
-use crate::model::login::{Login, NotRenewed, VaultRole};
+use super::{nomad_steps, vault_steps};
+use crate::model::login::{NotRenewed, VaultRole};
 use crate::model::query::Renderer;
-use crate::model::vault::has_token;
 use crate::parse::template::Backend;
 use crate::rules::prelude::*;
 use crate::snapshot::endpoints::vault;
@@ -30,7 +30,7 @@ fn check(renderer: Renderer) -> Seen<Option<Fault>> {
     else {
         return Ok(None);
     };
-    let role = has_token(cluster).then(|| role_of(renderer).ok().flatten()).flatten();
+    let role = VaultRole::of_task(cluster, group, task).ok().flatten();
     let by_job = block.lets_token_expire().then_some(NotRenewed::AllowedByJob);
     let Some(reason) = by_job.or_else(|| role.as_ref()?.not_renewed()) else { return Ok(None) };
     let lifetime = role.as_ref().and_then(VaultRole::token_lifetime);
@@ -64,30 +64,37 @@ fn check(renderer: Renderer) -> Seen<Option<Fault>> {
         .in_job_file(group.job, format!("{}/Tasks/{}/Vault", group.path(), task.name))
         .explains([State::VaultTokenLost(group.into())])
         .permanent();
-    Ok(Some(with_cause(fault, group, role.as_ref(), reason)))
+    Ok(Some(with_cause(fault, renderer, role.as_ref(), reason)))
 }
 
-fn role_of(Renderer { cluster, group, task }: Renderer) -> Seen<Option<VaultRole>> {
-    let login = Login::task_to_vault(cluster, group, task)?;
-    login.map_or(Ok(None), |login| login.usual_vault_role(cluster))
-}
-
-fn with_cause(fault: Fault, group: Group, role: Option<&VaultRole>, reason: NotRenewed) -> Fault {
-    let (source, setting, change) = match (reason, role) {
-        (NotRenewed::BatchByRole, Some(VaultRole { method, name, .. })) => (
+fn with_cause(fault: Fault, renderer: Renderer, role: Option<&VaultRole>, reason: NotRenewed) -> Fault {
+    let Renderer { cluster, group, task } = renderer;
+    let log_in_again = |fault: Fault| fault.steps(nomad_steps::replace_all(cluster, group));
+    let (source, setting, change, fault) = match (reason, role) {
+        (NotRenewed::BatchByRole, Some(role @ VaultRole { method, name, .. })) => (
             vault::role(method, name).to_string(),
             format!("token_type of role \"{name}\" is batch"),
             format!("set token_type of role \"{name}\" to service"),
+            log_in_again(fault.steps(vault_steps::set_in_role(role, json!({"token_type": "service"})))),
         ),
         (NotRenewed::BatchByMethod, Some(VaultRole { method, mount, .. })) => (
             vault::auth_methods().to_string(),
             format!("token_type of auth method \"{method}\" is {}", mount.config.token_type),
             format!("tune token_type of auth method \"{method}\" to default-service"),
+            log_in_again(fault.step(Step::run(
+                Risk::MayInterrupt,
+                ["vault", "auth", "tune", "-token-type=default-service", "--", method],
+            ))),
         ),
         _ => (
             "the job".to_owned(),
             "the task's vault block sets allow_token_expiration".to_owned(),
             "remove allow_token_expiration".to_owned(),
+            fault.edit_job(
+                group.job,
+                &format!("{}/Tasks/{}/Vault/AllowTokenExpiration", group.path(), task.name),
+                Edit::remove(),
+            ),
         ),
     };
     let is_in_vault = reason != NotRenewed::AllowedByJob;
@@ -99,7 +106,7 @@ fn with_cause(fault: Fault, group: Group, role: Option<&VaultRole>, reason: NotR
             "{setting}, so Nomad does not renew the token. A template keeps reading from Vault, \
              and Nomad kills the task when those requests keep failing"
         ))
-        .fix(Risk::RestartsTasks, format!("{change}{replace}. Or set once = true in the template"))
+        .fix(Risk::Safe, format!("{change}{replace}. Or set once = true in the template"))
 }
 
 #[cfg(test)]

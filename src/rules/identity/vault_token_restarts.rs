@@ -1,8 +1,8 @@
 use itertools::Itertools;
 use jiff::SignedDuration;
 
-use crate::model::login::{Login, VaultRole};
-use crate::model::vault::has_token;
+use super::{nomad_steps, vault_steps};
+use crate::model::login::VaultRole;
 use crate::parse::error::{ErrorKind, EventKind};
 use crate::rules::prelude::*;
 use crate::snapshot::endpoints::vault;
@@ -35,10 +35,7 @@ fn check(cluster: &Cluster, group: Group, task: &Task) -> Seen<Option<Fault>> {
     let fault = Fault::warning(Subject::from(group).part(&task.name), summary)
         .seen(nomad::allocs(), format!("{} restarts for each new Vault token", alloc.short_id()))
         .in_job_file(group.job, format!("{}/Tasks/{}/Vault", group.path(), task.name));
-    let role = cluster.optionally(|| {
-        let login = has_token(cluster).then(|| Login::task_to_vault(cluster, group, task))?;
-        login.ok()??.usual_vault_role(cluster).ok()?
-    });
+    let role = cluster.optionally(|| VaultRole::of_task(cluster, group, task)).ok().flatten();
     let limited = role.as_ref().and_then(|role| Some((role, limit(role, period)?)));
     Ok(Some(match limited {
         Some((role, setting)) => fault
@@ -47,14 +44,20 @@ fn check(cluster: &Cluster, group: Group, task: &Task) -> Seen<Option<Fault>> {
             .fix(
                 Risk::Safe,
                 format!(
-                    "in role \"{}\", set token_period, and set token_explicit_max_ttl = 0",
+                    "in role \"{}\", set token_period = 30m, and set token_max_ttl and \
+                     token_explicit_max_ttl to 0. Then replace the allocations",
                     role.name
                 ),
-            ),
+            )
+            .steps(vault_steps::set_in_role(
+                role,
+                json!({"token_period": "30m", "token_explicit_max_ttl": 0, "token_max_ttl": 0}),
+            ))
+            .steps(nomad_steps::replace_all(cluster, group)),
         None => fault
             .cause_not_found("Nomad keeps replacing the task's Vault token", ["a refused login"])
             .fix(Risk::Safe, "read in the client's log why the renewal fails")
-            .command(["nomad", "monitor", "-log-level=WARN", "-node-id", &alloc.node_id]),
+            .look(["nomad", "monitor", "-log-level=WARN", "-node-id", &alloc.node_id]),
     }))
 }
 

@@ -25,7 +25,7 @@ fn check(renderer: Renderer) -> Seen<Option<Fault>> {
     let fault = Fault::error(subject(renderer), summary)
         .cause_not_found(format!("{} gets no answer", call.query), ruled_out(&call))
         .fix(Risk::Safe, "read the Nomad client's log for the error of the request")
-        .command(["nomad", "monitor", "-log-level=WARN", "-node-id", &stall.alloc.node_id])
+        .look(["nomad", "monitor", "-log-level=WARN", "-node-id", &stall.alloc.node_id])
         .caused_by([State::TemplateBlocked(renderer.group.into())]);
     let fault = match call.query.function.backend() {
         Backend::Consul => fault.caused_by([

@@ -1,4 +1,4 @@
-use super::pointing::{at_call, blocking, correcting, each_task};
+use super::pointing::{at_call, blocking, correcting, each_task, retry};
 use crate::model::query::Call;
 use crate::parse::template::Function;
 use crate::rules::prelude::*;
@@ -40,6 +40,10 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
     };
     let fault = fault.seen(consul::keys(consul.dc), format!("there is no key \"{key}\""));
     let keys = consul.keys().unwrap_or_default().iter().map(String::as_str);
+    let datacenter = (!consul.dc.is_empty()).then(|| format!("-datacenter={}", consul.dc));
+    let flags = datacenter.as_deref().into_iter().chain(key.starts_with('-').then_some("--"));
+    let put = ["consul", "kv", "put"].into_iter().chain(flags).chain([key.as_str(), "<VALUE>"]);
+    let put = Step::run(Risk::Safe, put);
     Ok(Some(match misspelled(key, keys) {
         Some(meant) => correcting(fault, call, key, meant)
             .cause(format!(
@@ -53,7 +57,8 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
         None => fault
             .cause("the key function blocks until the key exists")
             .fix(Risk::Safe, "write the key, or use keyOrDefault")
-            .command(["consul", "kv", "put", key, "VALUE"]),
+            .step(put.blank("<VALUE>", "the key's value"))
+            .steps(retry(call)),
     }))
 }
 
@@ -71,7 +76,7 @@ fn unconfirmed(fault: Fault, call: &Call) -> Fault {
             "check whether the key exists. If the key exists, give key:read to the template's \
              token",
         )
-        .command(["consul", "kv", "get", "-keys", &call.target.name])
+        .look(["consul", "kv", "get", "-keys", &call.target.name])
         .caused_by(call.stall.map(|stall| State::ConsulUnusable(stall.alloc.node_id.clone())))
 }
 

@@ -2,8 +2,10 @@
 
 use crate::model::query::{Call, Renderer, Stall, TaskTemplate};
 use crate::parse::template::Query;
+use crate::rules::identity::nomad_steps;
 use crate::rules::prelude::*;
 use crate::text::location::Location;
+use crate::text::secret::is_masked;
 
 /// Runs a check on each task in scope that has templates.
 pub fn each_task<F: for_each::Faults>(
@@ -13,7 +15,7 @@ pub fn each_task<F: for_each::Faults>(
     for_each::of(Renderer::all(cluster), |renderer| {
         Ok(check(renderer)?.into_iter().map(move |mut fault| {
             if renderer.is_standalone() {
-                fault.fix.risk = Risk::Safe;
+                fault.fix.risk = fault.fix.steps.iter().map(|it| it.risk).max().unwrap_or_default();
             }
             fault
         }))
@@ -56,15 +58,65 @@ pub fn at_call(severity: Severity, call: &Call, summary: String) -> Fault {
     at_query(severity, call.site, &call.query, summary).with(call.stall, stalled(call.renderer()))
 }
 
-/// Suggests the query with `wrong` replaced by `right`, if `wrong` is in a string literal.
+/// Replaces `wrong` by `right` in the query, if `wrong` is in a string literal.
 pub fn correcting(fault: Fault, call: &Call, wrong: &str, right: &str) -> Fault {
-    let written = call.query.written.split('"').nth(1).filter(|literal| literal.contains(wrong));
-    let Some(literal) = written else { return fault };
-    let corrected = literal.replacen(wrong, right, 1);
+    let Some((literal, corrected)) = corrected(&call.query, wrong, right) else { return fault };
     match call.site.standalone {
         true => fault.corrected(format!("{} {corrected:?}", call.query.function)),
-        false => fault.underlining(literal, Some(&corrected)),
+        false => {
+            let step = edit_query(call.site, &call.query, Edit::replace(literal, &corrected));
+            editing(fault.underlining(literal, Some(&corrected)), call.site, step)
+        }
     }
+}
+
+/// The same, where only the operator knows what is right.
+pub fn correcting_to_blank(
+    fault: Fault,
+    call: &Call,
+    wrong: &str,
+    (blank, meaning): (&'static str, &str),
+) -> Fault {
+    let step = corrected(&call.query, wrong, blank)
+        .and_then(|(old, new)| edit_query(call.site, &call.query, Edit::replace(old, new)));
+    editing(fault, call.site, step.map(|step| step.blank(blank, meaning)))
+}
+
+/// The query's string literal, as it is and with the replacement.
+pub fn corrected<'a>(query: &'a Query, wrong: &str, right: &str) -> Option<(&'a str, String)> {
+    let literal = query.written.split('"').nth(1).filter(|it| it.contains(wrong) && !is_masked(it))?;
+    Some((literal, literal.replacen(wrong, right, 1)))
+}
+
+/// `None` for a query that only an event shows.
+pub fn edit_query(site: TaskTemplate, query: &Query, edit: Edit) -> Option<Step> {
+    let mut written = site.scan.queries.iter().map(|it| (it.line, &it.written));
+    edit_line(site, query.line, edit).filter(|_| written.any(|it| it == (query.line, &query.written)))
+}
+
+/// `None` for a template whose text is not in a job.
+pub fn edit_line(site: TaskTemplate, line: usize, edit: Edit) -> Option<Step> {
+    let (job, path) = (site.renderer.group.job, format!("{}/{line}", site.path()));
+    (!site.standalone && line > 0).then(|| Step::edit_job(job, &path, edit))
+}
+
+pub fn editing(fault: Fault, site: TaskTemplate, step: Option<Step>) -> Fault {
+    fault.with(step, |fault, step| fault.step_in_job(site.renderer.group.job, step))
+}
+
+/// The fix for a change to a template that nclu can only describe.
+pub fn rewriting(fault: Fault, renderer: Renderer, text: &str) -> Fault {
+    match renderer.is_standalone() {
+        true => fault.fix(Risk::Safe, text),
+        false => nomad_steps::rewrite(fault, renderer.group.job, text),
+    }
+}
+
+/// A template that waits keeps trying by itself. One that has killed its task does not.
+pub fn retry(call: &Call) -> Vec<Step> {
+    let Renderer { cluster, group, .. } = call.renderer();
+    let has_failed = call.stall.is_some_and(Stall::is_fatal);
+    if has_failed { nomad_steps::retry(cluster, group) } else { Vec::new() }
 }
 
 /// Adds the event as evidence, and marks the fault as the reason why the task does not run.

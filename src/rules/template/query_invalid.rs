@@ -1,10 +1,10 @@
 use itertools::Itertools;
 
-use super::pointing::{at_call, at_line, at_query, correcting, each_task, stalled, subject};
+use super::pointing::{at_call, at_line, at_query, corrected, correcting, each_task, edit_line, edit_query, editing, rewriting, stalled, subject};
 use crate::model::job_file::Destination;
 use crate::model::query::{Call, Renderer, TaskTemplate};
-use crate::parse::error::{ErrorKind, Part};
-use crate::parse::template::{Argument, Backend, Function, Query, ScanError, WrongCall};
+use crate::parse::error::{Error, ErrorKind, Part};
+use crate::parse::template::{Argument, Backend, Function, Query, ScanError, Target, WrongCall};
 use crate::rules::prelude::*;
 use crate::snapshot::{Failure, FailureKind};
 
@@ -19,6 +19,11 @@ pub const RULE: Rule = Rule {
     fix: "Correct the template. Test a query with `nclu template --query`.",
     check: |cluster| each_task(cluster, check),
 };
+
+const OTHER_BRACES: &str =
+    "If the braces are for another program, set left_delimiter and right_delimiter";
+/// The fields of a service's instance.
+const FIELDS: &str = "Address Port Name ID Tags Node NodeAddress NodeMeta ServiceMeta Status";
 
 fn check(renderer: Renderer) -> Seen<Vec<Fault>> {
     let mut faults = Vec::new();
@@ -72,13 +77,9 @@ fn syntax_error(site: TaskTemplate) -> Option<Fault> {
     let fault = Fault::error(subject, format!("a template of {renderer} does not parse"))
         .permanent()
         .cause(format!("line {line} of the template: {message}"))
-        .fix(
-            Risk::Safe,
-            format!(
-                "correct line {line} of the template. If the braces are for another program, set \
-                 left_delimiter and right_delimiter"
-            ),
-        );
+        ;
+    let fix = format!("correct line {line} of the template. {OTHER_BRACES}");
+    let fault = rewriting(fault, renderer, &fix);
     Some(with_fatal_event(at_line(fault, site, *line, message), renderer))
 }
 
@@ -98,13 +99,9 @@ fn wrong_call(site: TaskTemplate) -> Option<Fault> {
     let fault = Fault::new(severity, subject, format!("a template of {renderer} fails to render"))
         .permanent()
         .cause(format!("line {line} of the template: {problem}"))
-        .fix(
-            Risk::Safe,
-            format!(
-                "give {function} {wanted} on line {line} of the template. If the braces are for \
-                 another program, set left_delimiter and right_delimiter"
-            ),
-        );
+        ;
+    let fix = format!("give {function} {wanted} on line {line} of the template. {OTHER_BRACES}");
+    let fault = rewriting(fault, renderer, &fix);
     Some(with_fatal_event(at_line(fault, site, *line, &problem), renderer))
 }
 
@@ -132,7 +129,19 @@ fn malformed(site: TaskTemplate, query: &Query) -> Option<Fault> {
     };
     let fault =
         at_query(severity, site, query, format!("{query} is not a valid query in {renderer}"));
-    Some(with_fatal_event(fault.permanent().cause(refusal).fix(Risk::Safe, fix), renderer))
+    let fault = match without_spaces(site, query) {
+        Some(step) => editing(fault.fix(Risk::Safe, fix), site, Some(step)),
+        None => rewriting(fault, renderer, &fix),
+    };
+    Some(with_fatal_event(fault.permanent().cause(refusal), renderer))
+}
+
+/// The edit for a query that is valid without its spaces.
+fn without_spaces(site: TaskTemplate, query: &Query) -> Option<Step> {
+    let (literal, _) = corrected(query, " ", "")?;
+    let joined = literal.replace(' ', "");
+    Target::parse(query.function, &joined).ok()?;
+    edit_query(site, query, Edit::replace(literal, joined))
 }
 
 fn with_fatal_event(fault: Fault, renderer: Renderer) -> Fault {
@@ -166,30 +175,52 @@ fn render_error(renderer: Renderer) -> Option<Fault> {
             .with(site.zip(line), |fault, (site, line)| {
                 fault.in_job_file(renderer.group.job, format!("{}/{line}", site.path()))
             })
-            .fix(Risk::Safe, format!("in {place}, correct the expression that the event quotes"))
             .caused_by([State::TemplateFails(renderer.group.into())]);
     let error = stall.event.message.error();
     let key = error.parts(Part::Name).last().filter(|_| error.is(ErrorKind::NoSuchMapKey));
-    let fault = fault.with(key, |fault, key| {
+    let replace = |old: &str, new: &str| {
+        let (site, line) = site.zip(line)?;
+        edit_line(site, line, Edit::replace(format!(".{old}"), format!(".{new}")))
+    };
+    let (fault, fix, step) = if let Some(key) = key {
         let is_in_secret = error.parts(Part::Name).any(|field| field.starts_with(".Data."));
-        missing_key(fault, renderer, key, is_in_secret)
-    });
+        let (fault, fix) = missing_key(fault, renderer, key, is_in_secret);
+        (fault, fix, replace(key, "<KEY>").map(|it| it.blank("<KEY>", "a key that the data has")))
+    } else if let Some((field, meant)) = misspelled_field(renderer, error) {
+        (fault, format!("in {place}, change .{field} to .{meant}"), replace(field, meant))
+    } else {
+        (fault, format!("in {place}, correct the expression that the event quotes"), None)
+    };
+    let fault = match step {
+        Some(step) => fault.fix(Risk::Safe, fix).step_in_job(renderer.group.job, step),
+        None => rewriting(fault, renderer, &fix),
+    };
     Some(stalled(renderer)(fault, stall))
 }
 
-fn missing_key(fault: Fault, renderer: Renderer, key: &str, is_in_secret: bool) -> Fault {
+/// The field that the event quotes, and the field of an instance that is nearly the same.
+fn misspelled_field<'a>(renderer: Renderer, error: &'a Error) -> Option<(&'a str, &'static str)> {
+    renderer.calls(Function::finds_instances).first()?;
+    let field = error.parts(Part::Name).find_map(|name| Some(name.rsplit_once('.')?.1))?;
+    let is_known = FIELDS.split(' ').any(|known| known == field);
+    Some((field, misspelled(field, FIELDS.split(' ')).filter(|_| !is_known)?))
+}
+
+/// The fault with its cause, and the fix.
+fn missing_key(fault: Fault, renderer: Renderer, key: &str, is_in_secret: bool) -> (Fault, String) {
     let secrets = renderer.calls(|function| function == Function::Secret);
     let owner = match &secrets[..] {
         [only] if is_in_secret => format!("Vault secret \"{}\"", only.target.name),
         _ if is_in_secret => "the Vault secret".to_owned(),
         _ => "the data".to_owned(),
     };
-    fault
+    let fault = fault
         .cause(format!(
             "the template reads the key \"{key}\", but {owner} has no such key. With \
              error_on_missing_key, Nomad then kills the task"
         ))
-        .fix(Risk::Safe, format!("correct \"{key}\" in the template, or add this key to {owner}"))
+        ;
+    (fault, format!("correct \"{key}\" in the template, or add this key to {owner}"))
 }
 
 fn unknown_datacenter(call: &Call) -> Seen<Option<Fault>> {
@@ -234,6 +265,26 @@ mod tests {
     fn a_missing_key_is_named_with_its_secret() {
         Fixture::recorded("vault-policies-5")
             .fires(&RULE, &["key \"pasword\", but Vault secret \"kv/data/shop/db\""]);
+    }
+
+    /// Edited: Nomad has just replaced the failed allocation.
+    #[test]
+    fn a_failure_counts_until_its_replacement_has_started() {
+        let replaced = |started: &str| {
+            Fixture::recorded("vault-policies-5").edit("nomad /v1/allocations?", |allocs| {
+                let allocs = allocs.as_array_mut().unwrap();
+                let mut next = allocs.iter().find(|it| it["JobID"] == "typo").unwrap().clone();
+                for alloc in allocs.iter_mut() {
+                    (alloc["DesiredStatus"], alloc["ClientStatus"]) = ("stop".into(), "failed".into());
+                }
+                (next["ID"], next["ClientStatus"]) = ("next".into(), "pending".into());
+                next["DesiredStatus"] = "run".into();
+                next["TaskStates"]["main"] = json!({"State": "pending", "StartedAt": started});
+                allocs.push(next);
+            })
+        };
+        assert!(replaced("0001-01-01T00:00:00Z").fires(&RULE, &["pasword"]).is_problem());
+        assert!(replaced("2100-01-01T00:00:00Z").faults(&RULE).is_empty());
     }
 
     #[test]

@@ -1,10 +1,12 @@
+use itertools::Itertools;
 use jiff::SignedDuration;
 
 use super::pointing::{at_line, each_task, stalled, subject};
-use crate::model::query::Renderer;
+use crate::model::query::{Renderer, TaskTemplate};
 use crate::parse::error::EventKind;
 use crate::parse::template::Backend;
-use crate::rules::agent_setting::{block, in_nomad_file};
+use crate::rules::agent_setting::in_nomad_file;
+use crate::rules::identity::nomad_steps;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::TaskEvent;
 
@@ -64,6 +66,8 @@ fn restarting(renderer: Renderer) -> Option<Fault> {
             list(calls.iter().map(|call| &call.query))
         ),
     };
+    let suspects = circular.map_or(&calls[..], std::slice::from_ref);
+    let sites = suspects.iter().map(|call| call.site).unique_by(|site| site.path());
     let ago = duration(renderer.cluster.age(last.time));
     let seen = format!(
         "{} has restarted {} times, last {ago} ago: {}",
@@ -71,7 +75,7 @@ fn restarting(renderer: Renderer) -> Option<Fault> {
         task.restarts,
         last.message
     );
-    Some(
+    let fault =
         Fault::warning(subject(renderer), format!("a template keeps restarting {renderer}"))
             .also(runs.iter().map(|(alloc, _)| Subject::node(&alloc.node_name)))
             .cause(format!("change_mode is \"restart\", and {cause}"))
@@ -84,8 +88,21 @@ fn restarting(renderer: Renderer) -> Option<Fault> {
                 "set change_mode = \"signal\" or \"noop\", or slow the changes down with a wait \
                  block",
             )
-            .explains([State::TasksCannotRun(renderer.group.into())]),
-    )
+            .explains([State::TasksCannotRun(renderer.group.into())]);
+    Some(sites.fold(fault, calm))
+}
+
+/// A process cannot read its environment again, so an `env` template can only be slowed down.
+fn calm(fault: Fault, site: TaskTemplate) -> Fault {
+    const SIGNAL: &str = "<SIGNAL>";
+    let settings = match site.is_env {
+        Some(true) => json!({"wait": {"min": "5m", "max": "30m"}}),
+        _ => json!({"change_mode": "signal", "change_signal": SIGNAL}),
+    };
+    let (job, path) = (site.renderer.group.job, site.path());
+    let edit = Step::edit_job(job, path.trim_end_matches("/EmbeddedTmpl"), Edit::set(settings));
+    let meaning = "the signal on which the application reads its files again, such as SIGHUP";
+    fault.step_in_job(job, edit.blank_if_used(SIGNAL, meaning))
 }
 
 /// Reports a running task that was killed because a template's request ran out of retries.
@@ -98,31 +115,32 @@ fn killed_by_outage(renderer: Renderer) -> Option<Fault> {
         Backend::Nomad => "nomad_retry",
         Backend::Vault => return None,
     };
-    let retries = format!("client.template.{retry}");
+    let attempts = format!("client.template.{retry}.attempts");
+    let node = (stall.alloc.node_id.as_str(), stall.alloc.node_name.as_str());
     let fault = Fault::error(
         subject(renderer),
         format!("a template killed {renderer} while {backend:?} was unavailable"),
     )
     .merge(backend, format!("templates killed jobs {{names}} while {backend:?} was unavailable"))
     .cause(format!(
-        "requests to {backend:?} failed more often than {retries}.attempts allows \
-         (12 by default)"
+        "requests to {backend:?} failed more often than {attempts} allows (12 by default)"
     ))
     .fix(
         Risk::Safe,
         format!(
-            "restore {backend:?}. To retry without limit, add this to the clients' config for \
-             their next restart: {}",
-            block(&retries, "attempts = 0")
+            "restore {backend:?}. To retry without limit, set {attempts} to 0 on the clients, and \
+             restart the clients"
         ),
     )
+    .steps(nomad_steps::on_clients(renderer.cluster, [node], |it| vec![it.set(&attempts, 0)]))
+    .steps(nomad_steps::retry(renderer.cluster, renderer.group))
     .caused_by([State::ConsulUnusable(stall.alloc.node_id.clone())]);
     let fault = stalled(renderer)(fault, stall);
     Some(in_nomad_file(
         fault,
         renderer.cluster,
         &stall.alloc.node_id,
-        &format!("{retries}.attempts"),
+        &attempts,
     ))
 }
 

@@ -1,4 +1,4 @@
-use super::pointing::{at_query, each_task, stalled};
+use super::pointing::{at_query, each_task, edit_query, editing, stalled};
 use crate::model::login::Client;
 use crate::model::query::{Call, Renderer};
 use crate::model::vault::{SecretRequest, has_token, require_settings};
@@ -70,6 +70,9 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
         .fix(Risk::RestartsTasks, format!("change {written}.KEY to {meant}.KEY in the template"))
         .explains(failure.map(|_| State::TemplateFails(group.into())))
         .explains(is_broken.then(|| State::TasksCannotRun(group.into())));
+    let edit = Edit::replace(format!("{written}."), format!("{meant}."));
+    let edit = edit_query(call.site, &call.query, edit);
+    let fault = editing(fault, call.site, edit.map(|it| it.to("do this for each key of the secret")));
     Ok(Some(if is_proven { fault.permanent() } else { fault.likely() }))
 }
 

@@ -1,4 +1,4 @@
-use super::pointing::{at_call, at_query, each_task, stalled};
+use super::pointing::{at_call, at_query, each_task, retry, stalled};
 use super::secret_causes::{
     data_on_version_1, denied, no_engine, refused_although_allowed, waiting_although_allowed,
 };
@@ -60,16 +60,15 @@ fn without_vault_block(renderer: Renderer, waiting: Option<&Call>) -> Option<Fau
             })?
             .with(renderer.stalls().into_iter().next(), stalled(renderer)),
     };
+    let task = format!("{}/Tasks/{}", renderer.group.path(), renderer.task.name);
     Some(
         fault
             .cause(
                 "a task gets a Vault token only from a vault block. Vault refuses requests without \
                  a token",
             )
-            .fix(
-                Risk::Safe,
-                "add a vault {} block to the task, with a role that may read the secret",
-            ),
+            .fix(Risk::Safe, "add a vault block to the task, with a role that may read the secret")
+            .edit_job(renderer.group.job, &task, Edit::add(json!({"vault": {}}))),
     )
 }
 
@@ -118,7 +117,7 @@ fn judge(call: &Call, fault: &Fault) -> Seen<Verdict> {
     Ok(match role.allows(cluster, &request, further.as_deref().unwrap_or_default())? {
         Ok(()) => Verdict::Allowed(request),
         Err(Some(why)) => Verdict::Denied {
-            fault: denied(fault.clone(), &role, &request, why).into(),
+            fault: denied(fault.clone(), call, &role, &request, why).steps(retry(call)).into(),
             is_certain: further.is_some(),
         },
         Err(None) => Verdict::Unknown,
@@ -161,17 +160,19 @@ fn unreadable(call: &Call) -> Fault {
         Verdict::Denied { fault, .. } => return fault.permanent(),
         Verdict::Allowed(request) if request.kv_version.is_some() && is_refused => {
             refused_although_allowed(fault, &request)
+                .steps(retry(call))
                 .caused_by([State::VaultTokenLost(renderer.group.into())])
         }
         Verdict::Allowed(request)
             if request.kv_version == Some(1) && request.without_data().is_some() =>
         {
-            let fault = data_on_version_1(fault, &request);
+            let fault = data_on_version_1(fault, call, &request);
             if is_absent { fault } else { fault.likely() }
         }
         _ if is_absent => fault
             .cause("Vault has no secret at this path")
-            .fix(Risk::RestartsTasks, "write the secret, or correct the path in the template"),
+            .fix(Risk::Safe, "write the secret, or correct the path in the template")
+            .steps(retry(call)),
         Verdict::Allowed(request) if request.kv_version.is_some() => {
             waiting_although_allowed(fault, &request)
         }
@@ -182,6 +183,7 @@ fn unreadable(call: &Call) -> Fault {
                 "allow the path in a policy of the task's role. On KV version 2, a policy's path \
                  needs data/ after the mount",
             )
+            .steps(retry(call))
             .caused_by([State::VaultTokenLost(renderer.group.into())]),
         _ => fault
             .likely()
@@ -198,7 +200,7 @@ fn unreadable(call: &Call) -> Fault {
     let unexplained = call.stall.filter(|_| fault.ruled_out.is_some());
     fault
         .with(unexplained, |fault, stall| {
-            fault.command(["nomad", "monitor", "-log-level=WARN", "-node-id", &stall.alloc.node_id])
+            fault.look(["nomad", "monitor", "-log-level=WARN", "-node-id", &stall.alloc.node_id])
         })
         .note_while(call.has_just_stalled())
 }

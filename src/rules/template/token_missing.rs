@@ -1,8 +1,9 @@
-use super::pointing::{at_call, each_task, stalled, subject};
-use crate::model::login::{Login, Permission};
+use super::pointing::{at_call, each_task, retry, stalled, subject};
+use crate::model::login::{Client, Login, Permission};
 use crate::model::query::{Call, Renderer, TokenSource};
 use crate::parse::error::ErrorKind;
 use crate::parse::template::{Backend, Function};
+use crate::rules::identity::{consul_steps, nomad_steps};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -49,23 +50,24 @@ fn denied_by_policy(renderer: Renderer, calls: &[Call]) -> Seen<Option<Fault>> {
         if call.consul()?.is_none_or(|consul| !consul.dc.is_empty()) {
             continue;
         }
-        let missing = binding.missing(cluster, permissions_for(call))?;
+        let missing = binding.missing(cluster, Permission::for_query(call))?;
         let Some(first) = missing.first() else { continue };
         let severity = if call.stall.is_some() { Severity::Error } else { Severity::Warning };
         let summary = format!("the Consul token of {renderer} does not have {first}");
-        let rules = missing.iter().map(Permission::rule).collect::<Vec<_>>().join(" ");
-        let policy = match binding.policies.first() {
-            Some(policy) => format!("policy \"{policy}\""),
-            None => "a policy of the task's role".to_owned(),
+        let (rules, needed) = (consul_steps::rules(&missing), list(&missing));
+        let (policy, add) = match binding.policies.first() {
+            Some(name) => (format!("policy \"{name}\""), consul_steps::add_to_policy(name, &rules)),
+            None => ("a new policy of the task's role".to_owned(), Vec::new()),
         };
-        let fix = match missing.iter().find(|it| it.is_denied) {
-            Some(denied) => format!(
-                "remove the rule that denies \"{}\" from the task's policies, because deny wins. \
-                 Then add this to {policy}: {rules}",
-                denied.name
-            ),
-            None => format!("add this to {policy}: {rules}"),
+        let remove = missing.iter().find(|it| it.is_denied).map(|denied| {
+            let name = &denied.name;
+            format!("remove the rule that denies \"{name}\" from the task's policies")
+        });
+        let fix = match &remove {
+            Some(remove) => format!("{remove}, because deny wins. Then give {policy} {needed}"),
+            None => format!("give {policy} {needed}"),
         };
+        let add = if add.is_empty() { vec![Step::by_hand(Risk::MayInterrupt, &fix)] } else { add };
         let mut fault = at_call(severity, call, summary)
             .cause(format!(
                 "auth method \"{}\" gives the task {binding}. These do not allow {}",
@@ -74,6 +76,9 @@ fn denied_by_policy(renderer: Renderer, calls: &[Call]) -> Seen<Option<Fault>> {
             ))
             .seen(consul::binding_rules(&binding.method), format!("the task gets {binding}"))
             .fix(Risk::Safe, fix)
+            .steps(remove.map(|text| Step::by_hand(Risk::MayInterrupt, text)))
+            .steps(add)
+            .steps(refresh(call))
             .explains(
                 call.query.function.finds_instances().then(|| State::TasksCannotRun(group.into())),
             )
@@ -84,17 +89,12 @@ fn denied_by_policy(renderer: Renderer, calls: &[Call]) -> Seen<Option<Fault>> {
     Ok(None)
 }
 
-fn permissions_for(call: &Call) -> Vec<Permission> {
-    let name = &call.target.name;
-    match call.query.function {
-        function if function.reads_key() => vec![Permission::read("key", name)],
-        function if function.dependency() == "kv.list" => vec![Permission::list("key", name)],
-        Function::Service | Function::Connect => {
-            vec![Permission::read("service", name), Permission::list("node", "")]
-        }
-        Function::Services => vec![Permission::list("service", "")],
-        Function::Node | Function::Nodes => vec![Permission::list("node", "")],
-        _ => Vec::new(),
+/// A denied query for a list succeeds with an empty result, and a new policy does not wake it.
+fn refresh(call: &Call) -> Vec<Step> {
+    let Renderer { cluster, group, .. } = call.renderer();
+    match call.stall {
+        None if !call.query.function.reads_key() => nomad_steps::replace_all(cluster, group),
+        _ => retry(call),
     }
 }
 
@@ -159,35 +159,68 @@ fn check_proposed(call: &Call) -> Seen<Option<Fault>> {
 fn advise(fault: Fault, call: &Call, source: TokenSource) -> Fault {
     let token = source.describe();
     if source.is_none() {
-        let Renderer { group, task, .. } = call.renderer();
+        let Renderer { cluster, group, task } = call.renderer();
         let has_block = task.consul.is_some() || group.consul.is_some();
         let why = match has_block {
             true => ", because a consul block needs consul.task_identity on the servers",
             false => "",
         };
-        let steps = [
-            Some("set consul.task_identity on the Nomad servers"),
-            (!has_block).then_some("add a consul {} block to the task"),
-            Some("run the job again"),
-        ];
+        let block = if has_block { "" } else { " add a consul block to the task," };
+        let client = cluster.without_gaps(|| Client::of(cluster, group));
+        let identity = Edit::add(nomad_steps::identity(Some("consul_default"), &["consul.io"]));
         return fault
             .cause(format!(
                 "the task has no Consul identity{why}. Since Nomad 1.10, templates do not get the \
                  client's token. They use {token}"
             ))
-            .fix_steps(Risk::RestartsTasks, steps.into_iter().flatten());
+            .fix(
+                Risk::Safe,
+                format!(
+                    "give the task an identity named consul_default, with the audience consul.io \
+                     and a ttl. Or set consul.task_identity on the Nomad servers,{block} and run \
+                     the job again. If Consul has no auth method for Nomad, `nomad setup consul` \
+                     creates one"
+                ),
+            )
+            .steps(client.into_iter().flat_map(|it| nomad_steps::prepare_consul(cluster, it, false)))
+            .edit_job(group.job, &format!("{}/Tasks/{}", group.path(), task.name), identity);
     }
     if call.stall.is_some_and(|stall| stall.event.message.is(ErrorKind::UnknownToken)) {
-        return fault
-            .cause(format!("the template uses {token}. Consul does not know that token"))
-            .fix(Risk::RestartsTasks, "replace the token, and then the allocation");
+        let cause = format!("the template uses {token}. Consul does not know that token");
+        return replace_token(fault.cause(cause), call, source);
     }
-    let grant = list(permissions_for(call));
-    let grant =
-        if permissions_for(call).is_empty() { "the permission for this query" } else { &grant };
-    fault
+    let needed = Permission::for_query(call);
+    let grant = if needed.is_empty() { "the permission for this query".into() } else { list(&needed) };
+    let rules = needed.into_iter().map(Permission::widened).collect::<Vec<_>>();
+    let fault = fault
         .cause(format!("the template uses {token}. That token does not have {grant}"))
-        .fix(Risk::Safe, format!("give this token {grant}"))
+        .fix(Risk::MayInterrupt, format!("give this token {grant}"));
+    match rules.is_empty() {
+        true => fault.steps(retry(call)),
+        false => fault
+            .steps(consul_steps::add_to_policy_of(token, &consul_steps::rules(&rules)))
+            .steps(retry(call)),
+    }
+}
+
+fn replace_token(fault: Fault, call: &Call, source: TokenSource) -> Fault {
+    const SECRET_ID: &str = "<SECRET_ID>";
+    let Renderer { cluster, group, .. } = call.renderer();
+    let alloc = call.stall.map(|stall| stall.alloc);
+    let fault = match alloc.filter(|_| source == TokenSource::Client) {
+        None => fault.fix(Risk::Safe, "replace the allocation, so that the task logs in again"),
+        Some(alloc) => {
+            let node = (alloc.node_id.as_str(), alloc.node_name.as_str());
+            let set = |agent: &AgentSteps| {
+                let edit = agent.set("consul.token", SECRET_ID);
+                vec![edit.blank_if_used(SECRET_ID, "the SecretID of a token that Consul has")]
+            };
+            fault
+                .fix(Risk::Safe, "replace the client's consul.token, and then the allocation")
+                .steps(nomad_steps::on_clients(cluster, [node], set))
+        }
+    };
+    fault.steps(nomad_steps::replace(group, alloc.filter(|it| it.is_live()))).steps(retry(call))
 }
 
 #[cfg(test)]

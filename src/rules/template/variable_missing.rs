@@ -1,9 +1,10 @@
-use super::pointing::{at_call, blocking, correcting, each_task};
+use super::pointing::{at_call, blocking, correcting, each_task, retry};
 use crate::facts::JobKey;
 use crate::model::query::Call;
 use crate::parse::template::Function;
 use crate::rules::prelude::*;
 use crate::snapshot::{Failure, FailureKind};
+use crate::text::config_text;
 
 pub const RULE: Rule = Rule {
     id: "template-variable-missing",
@@ -67,7 +68,7 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
         Some(forbidden(fault, call, exists.is_ok()))
     } else {
         exists.is_err().then(|| {
-            create(fault.cause("nomadVar blocks until the variable exists"), path, &namespace)
+            create(fault.cause("nomadVar blocks until the variable exists"), call, &namespace)
         })
     })
 }
@@ -78,7 +79,7 @@ fn absent(fault: Fault, call: &Call, namespace: &str) -> Seen<Fault> {
         fault.seen(nomad::variables(), format!("namespace {namespace} has no variable \"{path}\""));
     if let Some(other) = variables.iter().find(|variable| variable.path == *path) {
         let cause = format!("the variable is in namespace {}, not {namespace}", other.namespace);
-        return Ok(create(fault.cause(cause), path, namespace));
+        return Ok(create(fault.cause(cause), call, namespace));
     }
     let neighbours = variables.iter().filter(|variable| variable.namespace == namespace);
     let cause = "nomadVar blocks until the variable exists";
@@ -87,7 +88,7 @@ fn absent(fault: Fault, call: &Call, namespace: &str) -> Seen<Fault> {
         // one.
         Some(near) if call.own_variable_paths().contains(path) => create(
             fault.cause(format!("{cause}. Nomad has the similar variable \"{near}\"")),
-            path,
+            call,
             namespace,
         ),
         Some(near) => correcting(fault, call, path, near)
@@ -98,20 +99,33 @@ fn absent(fault: Fault, call: &Call, namespace: &str) -> Seen<Fault> {
                     "change the path in the template to \"{near}\", or create the missing variable"
                 ),
             ),
-        None => create(fault.cause(cause), path, namespace),
+        None => create(fault.cause(cause), call, namespace),
     })
 }
 
-fn create(fault: Fault, path: &str, namespace: &str) -> Fault {
+fn create(fault: Fault, call: &Call, namespace: &str) -> Fault {
+    let arguments = [call.target.name.as_str(), "<KEY>=<VALUE>"];
+    let put = Step::run(Risk::Safe, JobKey::new(namespace, "").command(&["var", "put"], &arguments))
+        .blank("<KEY>", "an item that the template reads. Add a pair for each further item")
+        .blank("<VALUE>", "the item's value");
     fault
         .fix(Risk::Safe, "create the variable at the path that the template reads")
-        .command(JobKey::new(namespace, "").command(&["var", "put"], &[path, "KEY=VALUE"]))
+        .step(put)
+        .steps(retry(call))
 }
 
 fn forbidden(fault: Fault, call: &Call, exists: bool) -> Fault {
     let [_, own, ..] = call.own_variable_paths();
     let (job, path) = (own.trim_start_matches("nomad/jobs/"), &call.target.name);
     let namespace = call.renderer().group.job_key().namespace;
+    const FILE: &str = "nclu-policy.hcl";
+    let read = json!({"variables": {format!("path {path}"): {"capabilities": ["read"]}}});
+    let of_variable = call.target.namespace.as_deref().unwrap_or(&namespace);
+    let rules = config_text::hcl(&json!({format!("namespace {of_variable}"): read}));
+    // Applying a policy replaces the policy of that name, so each path gets a name of its own.
+    let name = format!("{namespace}-{job}-reads-{path}");
+    let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let apply = ["nomad", "acl", "policy", "apply", "-namespace", &namespace, "-job", job];
     let opening = if exists { "the variable exists." } else { "the variable may exist." };
     fault
         .cause(format!(
@@ -121,22 +135,13 @@ fn forbidden(fault: Fault, call: &Call, exists: bool) -> Fault {
         .fix(
             Risk::Safe,
             format!(
-                "move the variable to {own}, or attach a policy to the job that allows reading \
-                 path \"{path}\""
+                "attach a policy to the job that allows reading path \"{path}\", or move the \
+                 variable to {own}"
             ),
         )
-        .command([
-            "nomad",
-            "acl",
-            "policy",
-            "apply",
-            "-namespace",
-            &namespace,
-            "-job",
-            job,
-            "NAME",
-            "POLICY.hcl",
-        ])
+        .step(Step::edit(Edit::write(FILE, &rules)))
+        .step(Step::run(Risk::MayInterrupt, apply.into_iter().chain([name.as_str(), FILE])))
+        .steps(retry(call))
 }
 
 #[cfg(test)]

@@ -135,6 +135,9 @@ class _Follower:
         if "<JOB_FILE>" in step["command"]:
             host = next(it for it in (host, *Host.all) if it.path(words[-1]).exists())
         operator = Operator(host, env=self.operator.env)
+        if {"|", ">"} & set(words):
+            line = " ".join(word if word in ("|", ">") else shlex.quote(word) for word in words)
+            words = ["bash", "-o", "pipefail", "-c", line]
         done = operator.run("env", f"--chdir={WORKING_FOLDER}", *words)
         self.printed.append(done.stdout)
         said = (done.stdout + done.stderr)[-2000:]

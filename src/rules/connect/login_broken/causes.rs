@@ -1,6 +1,9 @@
 //! The cause and the fix of each refusal that the settings of Consul or Vault show.
 
+use super::steps::ROLE;
+use crate::finding::Block;
 use crate::model::login::{Client, Login, Refusal, RoleSource, Setting};
+use crate::rules::identity::{consul_steps, nomad_steps};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::endpoints::vault;
@@ -8,17 +11,19 @@ use crate::snapshot::endpoints::vault;
 /// A login with one auth method.
 #[derive(Clone, Copy)]
 pub struct Attempt<'a> {
+    pub cluster: &'a Cluster<'a>,
+    pub client: Client<'a>,
     pub login: &'a Login<'a>,
     pub method: &'a str,
 }
 
 impl<'a> Attempt<'a> {
-    pub fn by(login: &'a Login<'a>, client: Client<'a>) -> Self {
+    pub fn by(cluster: &'a Cluster<'a>, login: &'a Login<'a>, client: Client<'a>) -> Self {
         let method = match login.product {
             Product::Vault => client.vault_method(),
             _ => client.consul_method(login.is_service()),
         };
-        Self { login, method }
+        Self { cluster, client, login, method }
     }
 
     pub fn is_vault(self) -> bool {
@@ -37,16 +42,13 @@ impl<'a> Attempt<'a> {
         let (product, method) = (self.login.product, self.method);
         let config = vault::auth_config(method);
         match refusal {
-            Refusal::AclsOff => acls_off(fault),
+            Refusal::AclsOff => self.acls_off(fault),
             Refusal::NoMethod { existing } => self.no_method(fault, &existing),
-            Refusal::Unconfigured => fault
-                .cause(format!("Vault's auth method \"{method}\" is enabled, but has no config"))
-                .seen(config, "not found")
-                .fix(Risk::Safe, "write the auth method's config, with Nomad's JWKS URL")
-                .command(["vault", "write", &format!("auth/{method}/config"), "jwks_url=URL"]),
+            Refusal::Unconfigured { roles } => self.unconfigured(fault, &roles),
             Refusal::WrongType(it) => showing(fault, &it)
                 .cause(format!("{} does not accept a JWT, because of its {}", it.owner, it.name))
-                .fix(Risk::Safe, format!("use {} jwt for {}", it.name, it.owner)),
+                .fix(Risk::Safe, format!("use {} jwt for {}", it.name, it.owner))
+                .with(it.role.as_ref(), |fault, _| fault.steps(self.set(&it, "jwt"))),
             Refusal::KeysUnreachable(it) => showing(fault, &it)
                 .cause(format!(
                     "{product}'s servers cannot fetch Nomad's public keys from {}",
@@ -58,7 +60,8 @@ impl<'a> Attempt<'a> {
                         "set {} of {} to an address of Nomad that {product}'s servers can reach",
                         it.name, it.owner
                     ),
-                ),
+                )
+                .steps(self.fetch_keys_from_nomad(&it)),
             Refusal::KeysUntrusted { keys, ca_setting } => self.untrusted(fault, &keys, ca_setting),
             Refusal::NoExpiry(it) => self.no_expiry(fault, &it),
             Refusal::WrongKeys(it) => showing(fault, &it)
@@ -73,17 +76,20 @@ impl<'a> Attempt<'a> {
                          A copy of the keys stops working when Nomad rotates its key",
                         it.owner
                     ),
-                ),
+                )
+                .steps(self.fetch_keys_from_nomad(&it)),
             Refusal::Algorithm(it) => showing(fault, &it)
                 .cause(format!("Nomad signs with RS256, which {} does not accept", it.owner))
-                .fix(Risk::Safe, format!("add RS256 to {} of {}", it.name, it.owner)),
-            Refusal::Issuer { setting, signed } => issuer(fault, &setting, signed.as_deref()),
+                .fix(Risk::Safe, format!("add RS256 to {} of {}", it.name, it.owner))
+                .steps(self.extend(&it, &["RS256"])),
+            Refusal::Issuer { setting, signed } => self.issuer(fault, &setting, signed.as_deref()),
             Refusal::Audience(it) => self.audience(fault, &it),
-            Refusal::Claim { setting, claim, value } => bound_claim(fault, &setting, &claim, value),
-            Refusal::NoClaim(it) => no_claim(fault, &it),
+            Refusal::Claim { setting, claim, value } => self.bound_claim(fault, &setting, &claim, value),
+            Refusal::NoClaim(it) => self.no_claim(fault, &it),
             Refusal::Address(it) => showing(fault, &it)
                 .cause(format!("the node's address is not in {} of {}", it.name, it.owner))
                 .fix(Risk::Safe, format!("add the node's network to {} of {}", it.name, it.owner))
+                .with(self.node_address(), |fault, own| fault.steps(self.extend(&it, &[own])))
                 .likely(),
             Refusal::Unmapped(claim) => unmapped(fault, method, &claim),
             Refusal::NoRule { selectors } => self.no_rule(fault, &selectors),
@@ -98,15 +104,16 @@ impl<'a> Attempt<'a> {
                     Risk::RestartsTasks,
                     format!("rename the {}, or change the rule's BindName", self.login.noun()),
                 ),
-            Refusal::NoRoleNamed => fault
+            Refusal::NoRoleNamed { existing } => self
+                .name_role(fault, &existing)
                 .cause(format!(
                     "the task's vault block names no role, and auth method \"{method}\" has no \
                      default_role"
                 ))
                 .seen(config, "default_role is not set")
-                .fix(Risk::RestartsTasks, "set role in the task's vault block"),
-            Refusal::NoRole { name, named_by, existing } => {
-                self.no_role(fault, &name, named_by, &existing)
+                .fix(Risk::Safe, "set role in the task's vault block, or set default_role"),
+            Refusal::NoRole { name, named_by, existing, default } => {
+                self.no_role(fault, &name, named_by, &existing, default.as_deref())
             }
         }
     }
@@ -123,19 +130,38 @@ impl<'a> Attempt<'a> {
             ))
             .same_cause(("no auth method", method))
             .seen(source, format!("not found. Other auth methods: {}", list(existing)));
-        match existing {
-            [] => fault
-                .fix(Risk::Safe, format!("create the auth method, or correct {setting}"))
-                .command(["nomad", "setup", product.program()]),
-            _ => fault.fix(
-                Risk::RestartsClient,
-                format!(
-                    "set {setting} to an auth method that exists, such as \"{}\", and restart the \
-                     client. Or create auth method \"{method}\"",
-                    nearest(method, existing.iter().map(String::as_str)).unwrap_or(&existing[0])
-                ),
+        let fix = match nomad_steps::closest_method(method, existing) {
+            None => format!("create the auth method with `nomad setup {}`", product.program()),
+            Some(other) => format!(
+                "set {setting} to an auth method that exists, such as \"{other}\", and restart the \
+                 client. Or create auth method \"{method}\""
             ),
-        }
+        };
+        let steps =
+            nomad_steps::provide_method(self.cluster, self.client, (product, method), existing);
+        fault.fix(Risk::Safe, fix).steps(steps)
+    }
+
+    fn unconfigured(self, fault: Fault, roles: &[String]) -> Fault {
+        let method = self.method;
+        let block = self.login.task.and_then(|task| task.vault.as_ref());
+        let default = block.is_some_and(|it| it.role.is_empty()).then(|| only_role(roles));
+        let words = [
+            format!("auth/{method}/config"),
+            format!("jwks_url={}", nomad_steps::jwks_url(self.cluster)),
+        ];
+        let words = words.into_iter().chain(default.map(|role| format!("default_role={role}")));
+        let write = Step::run(Risk::Safe, ["vault".into(), "write".into()].into_iter().chain(words));
+        fault
+            .cause(format!("Vault's auth method \"{method}\" is enabled, but has no config"))
+            .seen(vault::auth_config(method), "not found")
+            .fix(Risk::Safe, "write the auth method's config, with Nomad's JWKS URL")
+            .step(nomad_steps::with_jwks_blank(write).blank_if_used(ROLE, any_role(roles)))
+    }
+
+    fn node_address(self) -> Option<&'a str> {
+        let node = self.cluster.node_stub(&self.client.node?.id).ok()??;
+        Some(&node.address)
     }
 
     fn untrusted(self, fault: Fault, keys: &Setting, ca_setting: &str) -> Fault {
@@ -153,19 +179,23 @@ impl<'a> Attempt<'a> {
                      from the certificate in {name}"
                 ),
             )
+            .steps(self.trust(ca_setting))
     }
 
     fn no_expiry(self, fault: Fault, setting: &Setting) -> Fault {
         let (product, Setting { owner, name, .. }) = (self.login.product, setting);
-        showing(fault, setting)
+        self.with_ttl(showing(fault, setting))
             .cause(format!(
                 "the identity has no ttl, and so no expiry time. Because of {name} of {owner}, \
                  {product} takes such an identity for expired"
             ))
-            .fix(Risk::RestartsTasks, self.change_identity("ttl = \"1h\""))
     }
 
-    pub fn change_identity(self, setting: &str) -> String {
+    pub fn with_ttl(self, fault: Fault) -> Fault {
+        self.give_ttl(fault.fix(Risk::Safe, self.change_identity("ttl = \"1h\"")))
+    }
+
+    fn change_identity(self, setting: &str) -> String {
         let default = match self.is_vault() {
             true => "vault.default_identity",
             false => "consul.service_identity and consul.task_identity",
@@ -179,33 +209,18 @@ impl<'a> Attempt<'a> {
     fn audience(self, fault: Fault, setting: &Setting) -> Fault {
         let (offered, Setting { owner, name, values, .. }) =
             (list(&self.login.identity.audience), setting);
-        let fault = showing(fault, setting).cause(format!(
-            "the identity has the audience {offered}, which is not in {name} of {owner}"
-        ));
-        let add = format!("add {offered} to {name} of {owner}");
-        match values.first() {
-            None => fault.fix(Risk::Safe, add),
-            Some(accepted) => {
-                let change = self.change_identity(&format!("aud = [\"{accepted}\"]"));
-                fault.fix(Risk::RestartsTasks, format!("{change}. Or {add}"))
-            }
-        }
+        let other_way = values.first().map_or(String::new(), |accepted| {
+            format!(". Or {}", self.change_identity(&format!("aud = [\"{accepted}\"]")))
+        });
+        showing(fault, setting)
+            .cause(format!(
+                "the identity has the audience {offered}, which is not in {name} of {owner}"
+            ))
+            .fix(Risk::Safe, format!("add {offered} to {name} of {owner}{other_way}"))
+            .steps(self.extend(setting, &self.login.identity.audience))
     }
 
     fn no_rule(self, fault: Fault, selectors: &[String]) -> Fault {
-        let (kind, name, selector) = match self.login.is_service() {
-            true => ("service", "${value.nomad_service}", "\"nomad_service\" in value"),
-            false => {
-                ("role", "nomad-${value.nomad_namespace}-tasks", "\"nomad_service\" not in value")
-            }
-        };
-        let flags = [
-            format!("-method={}", self.method),
-            format!("-bind-type={kind}"),
-            format!("-bind-name={name}"),
-            format!("-selector={selector}"),
-        ];
-        let create = ["consul", "acl", "binding-rule", "create"].map(String::from);
         let selectors = list(selectors.iter().map(|selector| format!("`{selector}`")));
         fault
             .cause(format!(
@@ -215,14 +230,14 @@ impl<'a> Attempt<'a> {
                 self.login.noun()
             ))
             .seen(consul::binding_rules(self.method), format!("selectors: {selectors}"))
-            .fix(Risk::Safe, "correct a rule's selector, or add a binding rule")
-            .command(create.into_iter().chain(flags))
+            .fix(Risk::Safe, "add a binding rule, or correct a rule's selector")
+            .steps(self.bind())
     }
 
     fn no_target(self, fault: Fault, kind: &str, name: &str) -> Fault {
-        let (source, content) = match kind {
-            "role" => (consul::role(name).to_string(), "-policy-name=POLICY"),
-            _ => (consul::policy(name).to_string(), "-rules=@FILE"),
+        let source = match kind {
+            "role" => consul::role(name).to_string(),
+            _ => consul::policy(name).to_string(),
         };
         fault
             .cause(format!(
@@ -232,31 +247,152 @@ impl<'a> Attempt<'a> {
             ))
             .seen(source, "not found")
             .fix(Risk::Safe, format!("create the {kind}, and allow what the workload needs"))
-            .command(["consul", "acl", kind, "create", &format!("-name={name}"), content])
+            .steps(self.create(kind, name))
     }
 
-    fn no_role(self, fault: Fault, name: &str, named_by: RoleSource, existing: &[String]) -> Fault {
-        let method = self.method;
-        let (setting, risk) = match named_by {
-            RoleSource::Job => ("role in the task's vault block", Risk::RestartsTasks),
-            RoleSource::Client => ("the client's vault.create_from_role", Risk::RestartsClient),
-            RoleSource::Method => ("the auth method's default_role", Risk::Safe),
-        };
+    fn name_role(self, fault: Fault, existing: &[String]) -> Fault {
+        self.choose_role(fault, RoleSource::Job, only_role(existing), &any_role(existing))
+    }
+
+    /// `default` is the role that a login gets if it names none.
+    fn no_role(
+        self,
+        fault: Fault,
+        name: &str,
+        named_by: RoleSource,
+        existing: &[String],
+        default: Option<&str>,
+    ) -> Fault {
+        let (method, setting) = (self.method, role_setting(named_by));
         let meant = nearest(name, existing.iter().map(String::as_str));
-        let fix = match (meant, named_by) {
-            (Some(meant), _) => format!("change {setting} to \"{meant}\""),
-            (None, RoleSource::Client) => {
-                format!("remove {setting} and restart the client, or create the role")
-            }
-            (None, _) => format!("create the role, or change {setting}"),
-        };
-        let fault = fault
+        let fault = self
+            .show_role_setting(fault, named_by)
             .cause(format!(
                 "{setting} is \"{name}\", but auth method \"{method}\" has no such role"
             ))
-            .seen(vault::roles(method), format!("roles: {}", list(existing)))
-            .fix(risk, fix);
+            .seen(vault::roles(method), format!("roles: {}", list(existing)));
+        if let (None, RoleSource::Client, Some(default)) = (meant, named_by, default) {
+            let fix = format!(
+                "remove {setting} and restart the client, so that tasks get the default role \
+                 \"{default}\". Or create role \"{name}\""
+            );
+            return fault.fix(Risk::Safe, fix).steps(self.set_client_role(None));
+        }
+        if existing.is_empty() {
+            return fault.fix(Risk::Safe, format!("create role \"{name}\""));
+        }
+        let role = meant.unwrap_or_else(|| only_role(existing));
+        let fix = match role {
+            ROLE => format!("change {setting} to a role that exists, or create role \"{name}\""),
+            _ => format!("change {setting} to \"{role}\", or create role \"{name}\""),
+        };
+        let fault = self.choose_role(fault.fix(Risk::Safe, fix), named_by, role, &any_role(existing));
         if named_by == RoleSource::Job { fault.underlining(name, meant) } else { fault }
+    }
+
+    fn acls_off(self, fault: Fault) -> Fault {
+        let fault = fault
+            .cause(
+                "the job has a workload identity, but Consul refuses every login while ACLs are off",
+            )
+            .seen(consul::agent(), "ACLs are off");
+        let fix = "remove the identity from the job. If the job's file has none, remove \
+            service_identity and task_identity from the servers' consul block, and restart the \
+            servers";
+        nomad_steps::rewrite(fault, self.login.group.job, fix)
+    }
+
+    fn issuer(self, fault: Fault, setting: &Setting, signed: Option<&str>) -> Fault {
+        let (Setting { owner, name, .. }, bound) = (setting, list(&setting.values));
+        let actual = match signed {
+            Some("") => "is not set".to_owned(),
+            Some(other) => format!("is {other}"),
+            None => "differs".to_owned(),
+        };
+        let (change, steps) = match signed.filter(|signed| !signed.is_empty()) {
+            // Consul would also fetch the keys from the issuer's URL, which may lead nowhere.
+            _ if *name == "OIDCDiscoveryURL" => (
+                format!("replace {name} of {owner} with a JWKSURL"),
+                self.fetch_keys_from_nomad(setting),
+            ),
+            Some(signed) => (format!("set {name} of {owner} to {signed}"), self.set(setting, signed)),
+            None => (format!("remove {name} from {owner}"), self.set(setting, "")),
+        };
+        showing(fault, setting)
+            .with(signed, |fault, _| fault.seen(nomad::agent(), format!("oidc_issuer {actual}")))
+            .cause(format!(
+                "{owner} requires the issuer {bound}, but server.oidc_issuer of Nomad's servers \
+                 {actual}"
+            ))
+            .fix(
+                Risk::Safe,
+                format!("{change}. Or set server.oidc_issuer to {bound}, and restart the servers"),
+            )
+            .steps(steps)
+    }
+
+    fn bound_claim(self, fault: Fault, setting: &Setting, claim: &str, value: Option<String>) -> Fault {
+        let (Setting { owner, name, source, .. }, bound) = (setting, setting.values.join(" or "));
+        let (actual, change, edit) = match value {
+            Some(value) => (
+                format!("the identity has \"{value}\""),
+                format!("allow \"{value}\" in {name} of {owner}"),
+                Edit::set(json!({*name: {claim: ([&setting.values[..], &[value]].concat())}})),
+            ),
+            None => {
+                let mut edit = Edit::remove();
+                edit.blocks = [*name, claim].map(Block::of_key).into();
+                let change = format!("remove {claim} from {name} of {owner}");
+                ("the identity has no such claim".to_owned(), change, edit)
+            }
+        };
+        // A role has only one bound_subject, so a new value would shut out another task.
+        let steps = (*name == "bound_claims").then(|| self.edit(setting.role.as_deref(), edit));
+        fault
+            .seen(source, format!("{name}: {claim} must be {bound}"))
+            .cause(format!("{owner} requires the claim {claim} to be {bound}, but {actual}"))
+            .fix(
+                Risk::MayInterrupt,
+                format!("if the task should have this role, {change}. Or give it another role"),
+            )
+            .steps(steps.into_iter().flatten())
+    }
+
+    fn no_claim(self, fault: Fault, setting: &Setting) -> Fault {
+        let (Setting { owner, name, .. }, claim) = (setting, list(&setting.values));
+        let (fix, settings) = match *name {
+            "user_claim" => (
+                "set user_claim to /nomad_job_id and user_claim_json_pointer to true",
+                json!({"user_claim": "/nomad_job_id", "user_claim_json_pointer": true}),
+            ),
+            _ => ("remove groups_claim", json!({"groups_claim": ""})),
+        };
+        showing(fault, setting)
+            .cause(format!(
+                "{name} of {owner} is {claim}, but the identity has no claim of that name"
+            ))
+            .fix(Risk::Safe, format!("in {owner}, {fix}"))
+            .steps(self.edit(setting.role.as_deref(), Edit::set(settings)))
+    }
+}
+
+pub fn role_setting(source: RoleSource) -> &'static str {
+    match source {
+        RoleSource::Job => "role in the task's vault block",
+        RoleSource::Client => "the client's vault.create_from_role",
+        RoleSource::Method => "the auth method's default_role",
+    }
+}
+
+/// Among several roles, only the operator can choose.
+fn only_role(existing: &[String]) -> &str {
+    if let [only] = existing { only } else { ROLE }
+}
+
+fn any_role(existing: &[String]) -> String {
+    match existing {
+        [] => "the name of a role for the task".to_owned(),
+        _ => format!("one of {}", list(existing)),
     }
 }
 
@@ -269,72 +405,6 @@ fn showing(fault: Fault, setting: &Setting) -> Fault {
     fault.seen(&setting.source, text)
 }
 
-fn acls_off(fault: Fault) -> Fault {
-    fault
-        .cause("the job has a workload identity, but Consul refuses every login while ACLs are off")
-        .seen(consul::agent(), "ACLs are off")
-        .fix_steps(
-            Risk::MayInterrupt,
-            [
-                "remove the identity from the job, or remove service_identity and task_identity \
-                 from the servers' consul block",
-                "submit the job again",
-            ],
-        )
-}
-
-fn issuer(fault: Fault, setting: &Setting, signed: Option<&str>) -> Fault {
-    let (Setting { owner, name, .. }, bound) = (setting, list(&setting.values));
-    let actual = match signed {
-        Some("") => "is not set".to_owned(),
-        Some(other) => format!("is {other}"),
-        None => "differs".to_owned(),
-    };
-    let change = match signed.filter(|signed| !signed.is_empty()) {
-        Some(signed) => format!("set {name} of {owner} to {signed}"),
-        None => format!("remove {name} from {owner}"),
-    };
-    showing(fault, setting)
-        .with(signed, |fault, _| fault.seen(nomad::agent(), format!("oidc_issuer {actual}")))
-        .cause(format!(
-            "{owner} requires the issuer {bound}, but server.oidc_issuer of Nomad's servers \
-             {actual}"
-        ))
-        .fix(
-            Risk::MayInterrupt,
-            format!("{change}. Or set server.oidc_issuer to {bound}, and restart the servers"),
-        )
-}
-
-fn bound_claim(fault: Fault, setting: &Setting, claim: &str, value: Option<String>) -> Fault {
-    let (Setting { owner, name, source, .. }, bound) = (setting, setting.values.join(" or "));
-    let (actual, fix) = match value {
-        Some(value) => (
-            format!("the identity has \"{value}\""),
-            format!("allow \"{value}\" in {name} of {owner}, or give the task another role"),
-        ),
-        None => (
-            "the identity has no such claim".to_owned(),
-            format!("remove {claim} from {name} of {owner}, or give the task another role"),
-        ),
-    };
-    fault
-        .seen(source, format!("{name}: {claim} must be {bound}"))
-        .cause(format!("{owner} requires the claim {claim} to be {bound}, but {actual}"))
-        .fix(Risk::Safe, fix)
-}
-
-fn no_claim(fault: Fault, setting: &Setting) -> Fault {
-    let (Setting { owner, name, .. }, claim) = (setting, list(&setting.values));
-    let fix = match *name {
-        "user_claim" => "set user_claim to /nomad_job_id and user_claim_json_pointer to true",
-        _ => "remove groups_claim",
-    };
-    showing(fault, setting)
-        .cause(format!("{name} of {owner} is {claim}, but the identity has no claim of that name"))
-        .fix(Risk::Safe, format!("in {owner}, {fix}"))
-}
-
 fn unmapped(fault: Fault, method: &str, claim: &str) -> Fault {
     fault
         .cause(format!(
@@ -343,6 +413,7 @@ fn unmapped(fault: Fault, method: &str, claim: &str) -> Fault {
         .seen(consul::auth_method(method), format!("ClaimMappings does not have {claim}"))
         .fix(
             Risk::Safe,
-            format!("add \"{claim}\": \"{claim}\" to ClaimMappings of auth method \"{method}\""),
+            format!("map {claim} to itself in ClaimMappings of auth method \"{method}\""),
         )
+        .steps(consul_steps::map_claim(method, claim))
 }

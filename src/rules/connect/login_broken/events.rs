@@ -1,6 +1,8 @@
 //! What a failed login's event shows, when the settings of Consul or Vault show no cause.
 
-use super::causes::Attempt;
+use super::causes::{Attempt, role_setting};
+use super::steps::ROLE;
+use crate::model::login::RoleSource;
 use crate::parse::error::ErrorKind::*;
 use crate::parse::error::{Error, Part};
 use crate::rules::prelude::*;
@@ -57,28 +59,39 @@ pub fn explain(fault: Fault, attempt: Attempt, error: &Error) -> Fault {
             format!("the task's role in Vault does not accept the identity's claim{named}"),
             "correct bound_claims, bound_subject or user_claim of the role".to_owned(),
         ),
-        _ if error.is(NoSuchRole) => {
-            let block = attempt.login.task.and_then(|task| task.vault.as_ref());
-            let setting = match block.filter(|block| !block.role.is_empty()) {
-                Some(_) => "role in the task's vault block",
-                None => "the client's vault.create_from_role or the auth method's default_role",
-            };
-            (
-                format!("auth method \"{method}\" does not have the role{named}"),
-                format!("create the role, or correct {setting}"),
-            )
-        }
+        _ if error.is(NoSuchRole) => return no_role(fault, attempt, &named),
         _ => return without_setting(fault, attempt, error),
     };
-    with_next_command(fault.cause(cause).fix(Risk::Safe, fix), attempt)
+    with_next_command(fault.cause(cause).fix(Risk::MayInterrupt, fix), attempt)
+}
+
+/// The job and the client's config show which setting names the role.
+fn no_role(fault: Fault, attempt: Attempt, named: &str) -> Fault {
+    let (method, block) = (attempt.method, attempt.login.task.and_then(|it| it.vault.as_ref()));
+    let of_client = attempt.client.vault().and_then(|link| link.role.as_ref());
+    let source = match () {
+        _ if block.is_some_and(|block| !block.role.is_empty()) => Some(RoleSource::Job),
+        _ if !attempt.client.is_exact => None,
+        _ if of_client.is_some_and(|role| !role.is_empty()) => Some(RoleSource::Client),
+        _ => Some(RoleSource::Method),
+    };
+    let either = "the client's vault.create_from_role or the auth method's default_role";
+    let setting = source.map_or(either, role_setting);
+    let fault = fault
+        .cause(format!("auth method \"{method}\" does not have the role{named}"))
+        .fix(Risk::Safe, format!("change {setting} to a role that exists, or create the role"));
+    with_next_command(fault, attempt).with(source, |fault, source| {
+        let fault = attempt.show_role_setting(fault, source);
+        attempt.choose_role(fault, source, ROLE, "a role from that list")
+    })
 }
 
 fn without_setting(fault: Fault, attempt: Attempt, error: &Error) -> Fault {
     let (product, method) = (attempt.login.product, attempt.method);
     let fault = match () {
-        _ if error.is(IdentityExpired) && attempt.login.identity.ttl == Some(0) => fault
-            .cause(format!("the identity has no ttl, and {product} takes it for expired"))
-            .fix(Risk::RestartsTasks, attempt.change_identity("ttl = \"1h\"")),
+        _ if error.is(IdentityExpired) && attempt.login.identity.ttl == Some(0) => attempt
+            .with_ttl(fault)
+            .cause(format!("the identity has no ttl, and {product} takes it for expired")),
         _ if error.is_any(&[IdentityExpired, IdentityNotYetValid]) => fault
             .cause(format!("by {product}'s clock, the identity has expired or is not valid yet"))
             .fix(Risk::Safe, format!("synchronise the clocks of Nomad's and {product}'s servers")),
@@ -121,9 +134,9 @@ pub fn accepted_now(fault: Fault, attempt: Attempt) -> Fault {
 fn with_next_command(fault: Fault, attempt: Attempt) -> Fault {
     let method = attempt.method;
     match attempt.is_vault() {
-        true => fault.command(["vault", "list", &format!("auth/{method}/role")]),
+        true => fault.look(["vault", "list", &format!("auth/{method}/role")]),
         false => fault
-            .command(["consul", "acl", "auth-method", "read", &format!("-name={method}")])
-            .command(["consul", "acl", "binding-rule", "list", &format!("-method={method}")]),
+            .look(["consul", "acl", "auth-method", "read", &format!("-name={method}")])
+            .look(["consul", "acl", "binding-rule", "list", &format!("-method={method}")]),
     }
 }

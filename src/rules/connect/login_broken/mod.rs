@@ -1,5 +1,6 @@
 mod causes;
 mod events;
+mod steps;
 #[cfg(test)]
 mod tests;
 
@@ -10,6 +11,7 @@ use crate::model::login::{Client, Login, LostToken, Refusal};
 use crate::model::mesh::{FailedStart, Member};
 use crate::model::vault;
 use crate::parse::error::{Error, ErrorKind, Part};
+use crate::rules::identity::{consul_steps, nomad_steps};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::nomad::Complaint;
@@ -60,7 +62,11 @@ fn check(
         kind == ErrorKind::ConsulLoginFailed || matches!(status, Some(400 | 403))
     });
     let faults = match () {
-        _ if !failures.is_empty() => return Ok(Some(failed(cluster, logins, &failures))),
+        _ if !failures.is_empty() => {
+            let fault = failed(cluster, logins, &failures);
+            let retry = fault.ruled_out.is_none().then(|| nomad_steps::retry(cluster, group));
+            return Ok(Some(fault.steps(retry.into_iter().flatten())));
+        }
         _ if group.job.proposed => for_each::of(logins, |login| of_proposed(cluster, login)),
         _ => cluster.optionally(|| for_each::of(logins, |login| of_running(cluster, login))),
     };
@@ -76,7 +82,7 @@ fn failed(cluster: &Cluster, logins: &[Login], failures: &[FailedStart]) -> Faul
     };
     let login = logins.iter().find(is_named).unwrap_or(&logins[0]);
     let client = Client::on(cluster, &first.alloc.node_id);
-    let attempt = Attempt::by(login, client);
+    let attempt = Attempt::by(cluster, login, client);
     let fault = not_started(cluster, login.group, failures, login_fault(login, "cannot log in"));
     // Go's error includes the URL when a request got no response.
     if error.status().is_none() && error.parts(Part::Url).next().is_some() {
@@ -96,7 +102,7 @@ fn failed(cluster: &Cluster, logins: &[Login], failures: &[FailedStart]) -> Faul
             || refusal.error_kind().map_or(error.status() != Some(400), |it| error.is(it))
     };
     let is_final = |fault| lasting(fault, cluster, Some(first.alloc));
-    match refusal(cluster, attempt, client, Some((error, &first.alloc.node_id))) {
+    match refusal(attempt, Some((error, &first.alloc.node_id))) {
         // Consul or Vault may only be unable to fetch the keys for a moment.
         Ok(Some(it @ Refusal::KeysUnreachable(_))) => attempt.explain(fault, it),
         Ok(Some(it)) if fits(&it) => is_final(attempt.explain(fault, it)),
@@ -113,8 +119,8 @@ fn of_proposed(cluster: &Cluster, login: &Login) -> Seen<Option<Fault>> {
     let client = Client::of(cluster, login.group)?;
     let severity = if client.is_exact { Severity::Error } else { Severity::Warning };
     let fault = Fault { severity, ..login_fault(login, "would fail to log in").likely() };
-    let attempt = Attempt::by(login, client);
-    Ok(refusal(cluster, attempt, client, None)?.map(|it| attempt.explain(fault, it)))
+    let attempt = Attempt::by(cluster, login, client);
+    Ok(refusal(attempt, None)?.map(|it| attempt.explain(fault, it)))
 }
 
 /// Predicts the next login of a job that runs. This connects to a node only to confirm a fault.
@@ -131,17 +137,17 @@ fn of_running(cluster: &Cluster, login: &Login) -> Seen<Option<Fault>> {
         _ if used.is_some() => false,
         Product::Vault => {
             vault::has_token(cluster)
-                && refusal(cluster, Attempt::by(login, assumed), assumed, None)?.is_some()
+                && refusal(Attempt::by(cluster, login, assumed), None)?.is_some()
         }
         _ => !LostToken::all(cluster, group)?.is_empty(),
     };
     let client = if is_suspect { Client::of(cluster, group)? } else { assumed };
     let attempt = match &used {
-        Some(method) => Attempt { login, method },
-        None if client.is_exact => Attempt::by(login, client),
+        Some(method) => Attempt { cluster, client, login, method },
+        None if client.is_exact => Attempt::by(cluster, login, client),
         None => return Ok(None),
     };
-    Ok(refusal(cluster, attempt, client, None)?.map(|refusal| {
+    Ok(refusal(attempt, None)?.map(|refusal| {
         // Deleting an auth method deletes its tokens.
         let has_lost_tokens = matches!(refusal, Refusal::NoMethod { .. }) && is_suspect;
         let lost = if attempt.is_vault() { State::VaultTokenLost } else { State::TokenLost };
@@ -149,15 +155,14 @@ fn of_running(cluster: &Cluster, login: &Login) -> Seen<Option<Fault>> {
         attempt
             .explain(Fault { severity: Severity::Warning, ..fault }, refusal)
             .explains(has_lost_tokens.then(|| lost(group.into())))
+            .with(has_lost_tokens.then(|| nomad_steps::replace_all(cluster, group)), Fault::steps)
             .permanent()
     }))
 }
 
 /// `failure` has the error of a login that failed, and the ID of its node.
 fn refusal(
-    cluster: &Cluster,
-    Attempt { login, method }: Attempt,
-    client: Client,
+    Attempt { cluster, client, login, method }: Attempt,
     failure: Option<(&Error, &str)>,
 ) -> Seen<Option<Refusal>> {
     let error = failure.map(|(error, _)| error);
@@ -210,10 +215,9 @@ fn check_expiry(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
                  once for each allocation"
             ))
             .seen(consul::auth_method(name), format!("MaxTokenTTL is {ttl}"))
-            .fix_steps(
-                Risk::RestartsTasks,
-                ["remove MaxTokenTTL from the auth method", "replace the allocations"],
-            )
+            .fix(Risk::Safe, "remove MaxTokenTTL from the auth method, and replace the allocations")
+            .steps(consul_steps::remove_token_ttl(name))
+            .steps(nomad_steps::replace_all(cluster, group))
             .in_job_file(group.job, &login.path)
             .explains(effects.into_iter().filter(|_| node_id.is_some()))
             .permanent();

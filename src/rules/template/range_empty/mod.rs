@@ -1,10 +1,13 @@
 mod reasons;
 
+use itertools::Itertools;
 use reasons::explain;
 
 use super::pointing::{at_call, each_task};
+use crate::model::login::Permission;
 use crate::model::query::{Call, Entry, MissingFromFile, QueryTrace, Step};
 use crate::parse::template::Function;
+use crate::rules::identity::{consul_steps, nomad_steps};
 use crate::rules::prelude::*;
 use crate::text::secret::may_hold;
 
@@ -97,13 +100,10 @@ fn is_deliberate(call: &Call, step: &Step, dropped: &[Entry], siblings: &[Call])
 }
 
 fn hidden_by_acls(call: &Call, trace: &QueryTrace, file: MissingFromFile) -> Seen<Fault> {
-    let (renderer, alloc, name) = (call.renderer(), file.alloc, &call.target.name);
+    let (renderer, alloc) = (call.renderer(), file.alloc);
     let token = renderer.token_source(Some(alloc))?.describe();
     let read = nomad::rendered_file(&alloc.id, &file.path, &alloc.namespace);
-    let add_rules = format!(
-        "add node_prefix \"\" {{ policy = \"read\" }} and service \"{name}\" {{ policy = \"read\" \
-         }} to the token's policy"
-    );
+    let rules = Permission::for_query(call).into_iter().map(Permission::widened).collect_vec();
     Ok(empty(call)
         .likely()
         .note_while(call.is_settling())
@@ -115,14 +115,13 @@ fn hidden_by_acls(call: &Call, trace: &QueryTrace, file: MissingFromFile) -> See
         .seen(&trace.source, format!("your own token sees {trace}"))
         .seen(read, format!("{} does not contain {}", file.path, list(trace.result())))
         .seen(consul::agent(), "ACLs deny by default")
-        .fix_steps(
-            Risk::RestartsTasks,
-            [
-                add_rules.as_str(),
-                "replace the allocations, because a policy change does not refresh the query",
-            ],
+        .fix(
+            Risk::Safe,
+            "give the token read access with node_prefix and service_prefix rules. Then replace \
+             the allocations, because a policy change does not refresh the query",
         )
-        .command(renderer.group.job_key().command(&["alloc", "stop"], &[alloc.short_id()]))
+        .steps(consul_steps::add_to_policy_of(token, &consul_steps::rules(&rules)))
+        .steps(nomad_steps::replace_all(renderer.cluster, renderer.group))
         .caused_by([State::TasksCannotRun(renderer.group.into())]))
 }
 

@@ -6,7 +6,7 @@ use crate::facts::DeclaredService;
 use crate::model::query::{Call, Entry, ServiceLocation, Step};
 use crate::parse::template::Function;
 use crate::rules::prelude::*;
-use crate::rules::template::pointing::correcting;
+use crate::rules::template::pointing::{correcting, correcting_to_blank, edit_query, editing};
 use crate::text::secret::may_hold;
 
 /// `dropped` holds the instances that the step filtered out.
@@ -18,7 +18,7 @@ pub fn explain(fault: Fault, call: &Call, step: &Step, dropped: &[Entry]) -> Fau
     match step {
         Step::Registered(place) => unregistered(fault, call, place),
         // Waiting helps only if a job puts the service in the mesh.
-        Step::InMesh => fault
+        Step::InMesh => using(fault, call, Function::Service)
             .note_while(
                 call.is_settling() && call.producers().iter().any(|it| it.connect.is_some()),
             )
@@ -33,6 +33,13 @@ pub fn explain(fault: Fault, call: &Call, step: &Step, dropped: &[Entry]) -> Fau
         Step::Tagged(tag) => untagged(fault, call, tag, dropped),
         Step::Health(_) => unhealthy(fault, call, dropped),
     }
+}
+
+/// Asks for the same service with another function.
+fn using(fault: Fault, call: &Call, function: Function) -> Fault {
+    let (old, arguments) = (call.query.function, &call.query.written);
+    let edit = Edit::replace(format!("{old} {arguments}"), format!("{function} {arguments}"));
+    editing(fault, call.site, edit_query(call.site, &call.query, edit))
 }
 
 /// Everything before the last dot is a tag, which breaks DNS names and names that contain a dot.
@@ -67,17 +74,17 @@ fn unregistered(fault: Fault, call: &Call, place: &str) -> Fault {
                 ["a wrong name", "a wrong provider"],
             )
             .fix(Risk::Safe, format!("get {group} running"))
-            .command(group.job_key().command(&["job", "status"], &[&group.job.id])),
+            .look(group.job_key().command(&["job", "status"], &[&group.job.id])),
         ServiceLocation::Stopped(group) => fault
             .cause(format!("{group} declares service \"{name}\", but the job is stopped"))
             .fix(Risk::Safe, "run the stopped job again, or remove the query from the template")
-            .command(group.job_key().command(&["job", "status"], &[&group.job.id])),
+            .step(crate::finding::Step::run_job(group.job)),
         ServiceLocation::OtherProvider => {
             let (asked, other, function) = match call.query.function {
                 Function::NomadService => ("Nomad", "Consul", Function::Service),
                 _ => ("Consul", "Nomad", Function::NomadService),
             };
-            advise(
+            let fault = advise(
                 format!(
                     "the {} function queries {asked}, but the provider of service \"{name}\" is \
                      {other}",
@@ -87,7 +94,8 @@ fn unregistered(fault: Fault, call: &Call, place: &str) -> Fault {
                     "use the {function} function, or set provider = \"{}\" in the service block",
                     asked.to_lowercase()
                 ),
-            )
+            );
+            using(fault, call, function)
         }
         ServiceLocation::Namespace(namespace) => advise(
             format!(
@@ -96,10 +104,17 @@ fn unregistered(fault: Fault, call: &Call, place: &str) -> Fault {
             ),
             "run both jobs in the same namespace, or register the service in Consul".into(),
         ),
-        ServiceLocation::Datacenter(dc) => advise(
-            format!("service \"{name}\" is in datacenter {dc}, not in {place}"),
-            format!("change the query to \"{}@{dc}\"", call.full_name()),
-        ),
+        ServiceLocation::Datacenter(dc) => {
+            let (old, new) = match &call.target.datacenter {
+                Some(named) => (format!("@{named}"), format!("@{dc}")),
+                None => (call.full_name(), format!("{}@{dc}", call.full_name())),
+            };
+            let fault = advise(
+                format!("service \"{name}\" is in datacenter {dc}, not in {place}"),
+                format!("change the query to \"{}@{dc}\"", call.full_name()),
+            );
+            correcting(fault, call, &old, &new)
+        }
         ServiceLocation::Near(meant) => {
             let cause = format!(
                 "service \"{name}\" is not registered, but the similar service \"{meant}\" is \
@@ -139,7 +154,7 @@ fn untagged(fault: Fault, call: &Call, tag: &str, dropped: &[Entry]) -> Fault {
             .likely()
             .cause(format!("{missing}. The tag is declared in {}, but {why}", service.group))
             .fix(Risk::Safe, "wait for the job's deployment to finish, or promote the deployment")
-            .command(
+            .look(
                 service.group.job_key().command(&["job", "status"], &[&service.group.job.id]),
             );
     }
@@ -152,7 +167,11 @@ fn untagged(fault: Fault, call: &Call, tag: &str, dropped: &[Entry]) -> Fault {
             Risk::RestartsTasks,
             "use an existing tag or no tag in the query, or add the tag to the service",
         );
-    fault.with(nearest(tag, tags), |fault, meant| correcting(fault, call, tag, meant))
+    match (nearest(tag, tags.iter().copied()), &tags[..]) {
+        (Some(meant), _) | (None, &[meant]) => correcting(fault, call, tag, meant),
+        (None, []) => correcting(fault, call, &format!("{tag}."), ""),
+        _ => correcting_to_blank(fault, call, tag, ("<TAG>", &format!("one of {}", list(&tags)))),
+    }
 }
 
 fn unhealthy(fault: Fault, call: &Call, dropped: &[Entry]) -> Fault {
@@ -169,7 +188,9 @@ fn unhealthy(fault: Fault, call: &Call, dropped: &[Entry]) -> Fault {
             "fix the health check, or change the query to \"{}|passing,warning\"",
             call.full_name()
         );
+        let written = call.query.written.split('"').nth(1).filter(|it| !it.contains('|'));
         return fault
+            .with(written, |fault, it| correcting(fault, call, it, &format!("{it}|passing,warning")))
             .cause(format!(
                 "service \"{name}\" has instances in the warning state, but none that pass. DNS \
                  returns those instances, but a template does not"

@@ -123,6 +123,14 @@ fn a_file_without_the_instance_points_at_the_token() {
 }
 
 #[test]
+fn the_new_rules_override_no_rule_that_gives_write_access() {
+    let fix = Fixture::recorded("template-acl-filtered-1").fires(&RULE, &[]).fix;
+    let added = fix.steps.iter().find_map(|step| step.edit.as_ref()).unwrap();
+    let rules = crate::parse::policy::rules(&added.text).unwrap();
+    assert!(rules.len() == 2 && rules.iter().all(|it| it.pattern.is_empty()), "{rules:?}");
+}
+
+#[test]
 fn an_error_in_place_of_the_file_is_not_an_empty_range() {
     let hidden = Fixture::recorded("template-acl-filtered-1");
     hidden.edit("nomad /v1/client/fs/cat", |file| file["Size"] = 17.into()).not_checked(&RULE);
