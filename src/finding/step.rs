@@ -156,7 +156,11 @@ impl Step {
     /// For a value that is a blank only where the cluster does not show it.
     pub fn blank_if_used(self, name: &'static str, meaning: impl Display) -> Self {
         let pasted = self.edit.as_ref().map(|edit| &edit.text).or(self.command.as_ref());
-        if pasted.is_some_and(|text| text.contains(name)) { self.blank(name, meaning) } else { self }
+        if pasted.is_some_and(|text| text.contains(name)) {
+            self.blank(name, meaning)
+        } else {
+            self
+        }
     }
 
     /// Marks a step that only makes Nomad try a job again. An effect passes such a step on to the

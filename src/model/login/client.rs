@@ -18,7 +18,11 @@ pub struct Client<'a> {
 impl<'a> Client<'a> {
     /// This connects to no node.
     pub fn assumed(cluster: &Cluster<'a>) -> Self {
-        Self { config: cluster.agent().ok().map(|agent| &agent.config), node: None, is_exact: false }
+        Self {
+            config: cluster.agent().ok().map(|agent| &agent.config),
+            node: None,
+            is_exact: false,
+        }
     }
 
     /// This connects to the node, so call it only for a suspect.

@@ -43,7 +43,11 @@ impl<'a> Login<'a> {
         let Some(mount) = mounts.get(&format!("{method}/")) else {
             return Ok(Err(Refusal::NoMethod { existing: vault_methods(cluster)? }));
         };
-        let owner = |source: String| Owner { label: format!("auth method \"{method}\""), source, role: None };
+        let owner = |source: String| Owner {
+            label: format!("auth method \"{method}\""),
+            source,
+            role: None,
+        };
         let roles = || {
             let listed = cluster.find(vault::roles(method)).ok().flatten();
             listed.map(|it| it.data.keys.clone()).unwrap_or_default()
@@ -60,7 +64,8 @@ impl<'a> Login<'a> {
         };
         let Some(role) = cluster.find(vault::role(method, &name))?.map(|it| &it.data) else {
             let existing = roles();
-            let default = Some(config.default_role.to_lowercase()).filter(|it| existing.contains(it));
+            let default =
+                Some(config.default_role.to_lowercase()).filter(|it| existing.contains(it));
             return Ok(Err(Refusal::NoRole { name, named_by, existing, default }));
         };
         let found = VaultRole { login: self.clone(), method, mount, name, role };

@@ -120,7 +120,8 @@ fn fix_for(proxy: &Proxy, complaint: Complaint) -> Option<(&'static str, String,
             },
         ),
         Complaint::UntrustedCertificate => {
-            let fix = format!("set the client's consul.ca_file to {}", proxy_fault::consul_ca(proxy));
+            let fix =
+                format!("set the client's consul.ca_file to {}", proxy_fault::consul_ca(proxy));
             let steps = proxy_fault::set_with_ca(proxy, &json!({"ca_file": CA_FILE}));
             return Some(("consul.ca_file", fix, steps));
         }

@@ -30,40 +30,49 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
             }
             let may_connect = is_traefik && has_unread_mesh_traefik(cluster);
             let severity = if may_connect { Severity::Note } else { Severity::Warning };
-            let fault = Fault::new(severity, member, format!("{member} inherits its service's {router} tags"))
-                .merge(
-                    router,
-                    format!("the sidecars of jobs {{names}} inherit their services' {router} tags"),
-                )
-                .cause(format!(
-                    "a sidecar without tags inherits the tags of its service, so {router} also \
+            let fault = Fault::new(
+                severity,
+                member,
+                format!("{member} inherits its service's {router} tags"),
+            )
+            .merge(
+                router,
+                format!("the sidecars of jobs {{names}} inherit their services' {router} tags"),
+            )
+            .cause(format!(
+                "a sidecar without tags inherits the tags of its service, so {router} also \
                      routes to the sidecar. The sidecar's port accepts only mTLS"
-                ))
-                .seen(
-                    job_source(member),
-                    format!(
-                        "\"{}\" has the tag {tag}, and its sidecar_service has no tags",
-                        member.name
-                    ),
-                )
-                ;
+            ))
+            .seen(
+                job_source(member),
+                format!(
+                    "\"{}\" has the tag {tag}, and its sidecar_service has no tags",
+                    member.name
+                ),
+            );
             keep_router_away(fault, member, is_traefik)
         }
         Some((_, Routing::SidecarUntagged)) => {
-            let fault = Fault::warning(member, format!("{member} does not have its service's Traefik tags"))
-                .cause(
-                    "in Connect mode, Traefik reads its routes from the sidecar. A sidecar \
+            let fault = Fault::warning(
+                member,
+                format!("{member} does not have its service's Traefik tags"),
+            )
+            .cause(
+                "in Connect mode, Traefik reads its routes from the sidecar. A sidecar \
                      inherits tags only if it has no tags of its own",
-                )
-                .seen(
-                    job_source(member),
-                    format!(
-                        "\"{}\" has traefik.consulcatalog.connect=true, and its sidecar_service \
+            )
+            .seen(
+                job_source(member),
+                format!(
+                    "\"{}\" has traefik.consulcatalog.connect=true, and its sidecar_service \
                          has other tags",
-                        member.name
-                    ),
-                )
-                .fix(Risk::Safe, "add the Traefik tags to tags in sidecar_service, or remove that list");
+                    member.name
+                ),
+            )
+            .fix(
+                Risk::Safe,
+                "add the Traefik tags to tags in sidecar_service, or remove that list",
+            );
             let own = member.sidecar().into_iter().flat_map(|sidecar| &sidecar.tags);
             let routes = member.service.tags.iter().filter(|tag| tag.starts_with("traefik."));
             set_tags(fault, member, "/Connect/SidecarService", own.chain(routes).cloned().collect())
@@ -89,7 +98,9 @@ fn keep_router_away(fault: Fault, member: &Member, is_traefik: bool) -> Fault {
     let (tag, instead) = match is_traefik {
         true => (
             "traefik.enable=false",
-            format!(". If Traefik should connect through the mesh, add the tag {CONNECT_TAG} instead"),
+            format!(
+                ". If Traefik should connect through the mesh, add the tag {CONNECT_TAG} instead"
+            ),
         ),
         false => ("sidecar", String::new()),
     };

@@ -86,12 +86,12 @@ fn with_fix(fault: Fault, cluster: &Cluster, call: &Call) -> Seen<Fault> {
     let (from, to) = (call.from.name.as_str(), call.to.as_str());
     let existing = call.intentions(cluster)?;
     let is_replaced = existing.iter().any(|intention| intention.source_name == from);
-    let fault = fault.fix(Risk::MayInterrupt, "if the connection is intended, allow this pair of services");
+    let fault =
+        fault.fix(Risk::MayInterrupt, "if the connection is intended, allow this pair of services");
     let agent = cluster.consul_agent_if_read();
     if agent.is_some_and(|agent| !at_least(&agent.config.version, [1, 9, 0])) {
         let flags = is_replaced.then_some("-replace").into_iter().chain(["-allow", from, to]);
-        return Ok(fault
-            .command(["consul", "intention", "create"].into_iter().chain(flags)));
+        return Ok(fault.command(["consul", "intention", "create"].into_iter().chain(flags)));
     }
     let source = json!({"Name": from, "Action": "allow"});
     let save = if existing.is_empty() {

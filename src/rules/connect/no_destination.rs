@@ -172,7 +172,8 @@ pub fn in_job_file(fault: Fault, call: &Call, reach: &Reach) -> Fault {
         Reach::Unknown(near) => near.as_deref(),
         Reach::ProxyOf(service) => Some(*service),
         Reach::NoDatacenter(known) => {
-            let (path, named) = (call.path.replace("DestinationName", "Datacenter"), call.datacenter());
+            let (path, named) =
+                (call.path.replace("DestinationName", "Datacenter"), call.datacenter());
             let meant = nearest(named, known.iter().map(String::as_str));
             let edit = meant.map_or_else(Edit::remove, |meant| Edit::replace(named, meant));
             return fault.in_job_file(job, &path).edit_job(job, &path, edit);

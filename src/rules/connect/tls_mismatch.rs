@@ -1,4 +1,6 @@
-use super::proxy_fault::{self, CA_FILE, client_source, consul_on, restart_consul, with_known_bugs};
+use super::proxy_fault::{
+    self, CA_FILE, client_source, consul_on, restart_consul, with_known_bugs,
+};
 use crate::model::mesh::{Proxy, Symptom, TlsProblem};
 use crate::rules::agent_setting::{in_consul_file, in_nomad_file};
 use crate::rules::prelude::*;
@@ -83,9 +85,8 @@ fn with_settings(fault: Fault, proxy: &Proxy, gap: TlsProblem) -> Fault {
 fn wording(proxy: &Proxy, gap: TlsProblem) -> (&'static str, &'static str, String) {
     const PLAIN: &str = "connects without TLS to a Consul gRPC port that requires TLS";
     const TLS: &str = "connects with TLS to a Consul gRPC port that has no TLS";
-    let in_nomad = |change: String| {
-        format!("{change}. Then restart the client, and replace the allocation")
-    };
+    let in_nomad =
+        |change: String| format!("{change}. Then restart the client, and replace the allocation");
     let ca = proxy_fault::consul_ca(proxy);
     let set_ca = format!("in the client's consul block, set {} to {ca}", ca_key(proxy));
     match (gap, proxy.has_split_ports()) {

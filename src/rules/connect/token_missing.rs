@@ -89,10 +89,14 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
                 .steps(proxy_fault::replace(proxy))
                 .likely()
         }
-        TokenProblem::StartedWithout => without_token(proxy, gap, "was started without a Consul token")
-            .cause("the client has a consul.token now, but a proxy gets its token only when it starts")
-            .fix(Risk::Safe, "replace the allocation")
-            .steps(proxy_fault::replace(proxy)),
+        TokenProblem::StartedWithout => without_token(
+            proxy,
+            gap,
+            "was started without a Consul token",
+        )
+        .cause("the client has a consul.token now, but a proxy gets its token only when it starts")
+        .fix(Risk::Safe, "replace the allocation")
+        .steps(proxy_fault::replace(proxy)),
     };
     let client = (proxy.nomad_version(), proxy.link().map(|link| link.token.is_empty()).ok());
     let fault = fault.same_cause((gap == TokenProblem::NoIdentity).then_some(client));
@@ -283,8 +287,8 @@ mod tests {
 
     #[test]
     fn with_only_the_servers_in_reach_it_is_likely_and_says_what_to_run_on_the_node() {
-        let fault = settled("connect-token-missing-2")
-            .fires(&RULE, &["run `nclu connect` on worker-1"]);
+        let fault =
+            settled("connect-token-missing-2").fires(&RULE, &["run `nclu connect` on worker-1"]);
         assert_eq!(fault.confidence, Confidence::Likely);
     }
 

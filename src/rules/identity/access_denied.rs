@@ -45,7 +45,13 @@ fn check_service(cluster: &Cluster, login: &Login) -> Seen<Option<Fault>> {
     Ok(Some(with_cause(cluster, fault, login, &binding, &missing)))
 }
 
-fn with_cause(cluster: &Cluster, fault: Fault, login: &Login, binding: &Binding, missing: &[Permission]) -> Fault {
+fn with_cause(
+    cluster: &Cluster,
+    fault: Fault,
+    login: &Login,
+    binding: &Binding,
+    missing: &[Permission],
+) -> Fault {
     let (method, lower) = (&binding.method, login.name.to_lowercase());
     let lacks_own_name = missing[0].name == login.name;
     if lacks_own_name && binding.services.contains(&lower) && lower != login.name {

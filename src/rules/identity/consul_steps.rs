@@ -86,11 +86,7 @@ pub fn grant_service(method: &str, service: &str, rules: &str) -> Vec<Step> {
 }
 
 pub fn change_method(method: &str, edit: Edit) -> Vec<Step> {
-    vec![
-        save_method(method),
-        Step::edit(edit.in_file(METHOD_FILE)),
-        update_method(method, &[]),
-    ]
+    vec![save_method(method), Step::edit(edit.in_file(METHOD_FILE)), update_method(method, &[])]
 }
 
 pub fn map_claim(method: &str, claim: &str) -> Vec<Step> {

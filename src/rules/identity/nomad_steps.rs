@@ -7,7 +7,6 @@ use serde_json::Value;
 use crate::facts::JobKey;
 use crate::model::login::{Client, DEFAULT_METHOD, jwt_methods};
 use crate::rules::prelude::*;
-use crate::rules::task::retry::Retry;
 use crate::snapshot::Product;
 use crate::snapshot::nomad::{Alloc, DEFAULT_AUTH_PATH, Job};
 
@@ -38,7 +37,11 @@ pub fn replace_all(cluster: &Cluster, group: Group) -> Vec<Step> {
 
 /// For allocations that have failed.
 pub fn retry(cluster: &Cluster, group: Group) -> Vec<Step> {
-    Retry::of_failed(cluster, group).steps()
+    let (job, _) = (group.job_key(), cluster);
+    vec![
+        Step::run(Risk::Safe, job.command(&["job", "eval", "-force-reschedule"], &[&job.id]))
+            .retrying(group.job),
+    ]
 }
 
 /// Edits and restarts the clients with these IDs and names.
@@ -102,7 +105,10 @@ pub fn jwks_url(cluster: &Cluster) -> String {
 }
 
 pub fn with_jwks_blank(step: Step) -> Step {
-    step.blank_if_used(JWKS_URL, "a URL of Nomad's /.well-known/jwks.json that needs no certificate")
+    step.blank_if_used(
+        JWKS_URL,
+        "a URL of Nomad's /.well-known/jwks.json that needs no certificate",
+    )
 }
 
 /// For a client whose auth method does not exist. `existing` has the other methods that take a JWT.

@@ -107,7 +107,8 @@ fn prepare_vault(cluster: &Cluster, group: Group, task: &Task) -> Option<Vec<Ste
         require_settings(cluster, Client::assumed(cluster).vault(), task)?;
         Client::of(cluster, group)
     })?;
-    let (method, existing) = (client.vault_method(), cluster.without_gaps(|| vault_methods(cluster))?);
+    let (method, existing) =
+        (client.vault_method(), cluster.without_gaps(|| vault_methods(cluster))?);
     let is_missing = !existing.iter().any(|name| name == method);
     is_missing
         .then(|| nomad_steps::provide_method(cluster, client, (Product::Vault, method), &existing))

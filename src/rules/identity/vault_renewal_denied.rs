@@ -27,7 +27,8 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster, group: Group, task: &Task) -> Seen<Option<Fault>> {
-    let role = VaultRole::of_task(cluster, group, task)?.filter(|role| role.not_renewed().is_none());
+    let role =
+        VaultRole::of_task(cluster, group, task)?.filter(|role| role.not_renewed().is_none());
     let Some(role) = role else { return Ok(None) };
     let Some((setting, key, value)) = refusal(cluster, &role)? else { return Ok(None) };
     let allocs = if group.job.proposed { Vec::new() } else { cluster.allocs_of(group)? };
@@ -53,7 +54,10 @@ fn check(cluster: &Cluster, group: Group, task: &Task) -> Seen<Option<Fault>> {
 }
 
 /// The setting that makes Vault refuse the renewal, with its key and the right value.
-fn refusal(cluster: &Cluster, role: &VaultRole) -> Seen<Option<(&'static str, &'static str, Value)>> {
+fn refusal(
+    cluster: &Cluster,
+    role: &VaultRole,
+) -> Seen<Option<(&'static str, &'static str, Value)>> {
     if role.role.token_num_uses == Some(1) {
         return Ok(Some(("token_num_uses = 1", "token_num_uses", 0.into())));
     }

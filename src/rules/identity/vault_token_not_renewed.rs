@@ -67,7 +67,12 @@ fn check(renderer: Renderer) -> Seen<Option<Fault>> {
     Ok(Some(with_cause(fault, renderer, role.as_ref(), reason)))
 }
 
-fn with_cause(fault: Fault, renderer: Renderer, role: Option<&VaultRole>, reason: NotRenewed) -> Fault {
+fn with_cause(
+    fault: Fault,
+    renderer: Renderer,
+    role: Option<&VaultRole>,
+    reason: NotRenewed,
+) -> Fault {
     let Renderer { cluster, group, task } = renderer;
     let log_in_again = |fault: Fault| fault.steps(nomad_steps::replace_all(cluster, group));
     let (source, setting, change, fault) = match (reason, role) {
@@ -75,7 +80,9 @@ fn with_cause(fault: Fault, renderer: Renderer, role: Option<&VaultRole>, reason
             vault::role(method, name).to_string(),
             format!("token_type of role \"{name}\" is batch"),
             format!("set token_type of role \"{name}\" to service"),
-            log_in_again(fault.steps(vault_steps::set_in_role(role, json!({"token_type": "service"})))),
+            log_in_again(
+                fault.steps(vault_steps::set_in_role(role, json!({"token_type": "service"}))),
+            ),
         ),
         (NotRenewed::BatchByMethod, Some(VaultRole { method, mount, .. })) => (
             vault::auth_methods().to_string(),

@@ -84,14 +84,16 @@ pub fn correcting_to_blank(
 
 /// The query's string literal, as it is and with the replacement.
 pub fn corrected<'a>(query: &'a Query, wrong: &str, right: &str) -> Option<(&'a str, String)> {
-    let literal = query.written.split('"').nth(1).filter(|it| it.contains(wrong) && !is_masked(it))?;
+    let literal =
+        query.written.split('"').nth(1).filter(|it| it.contains(wrong) && !is_masked(it))?;
     Some((literal, literal.replacen(wrong, right, 1)))
 }
 
 /// `None` for a query that only an event shows.
 pub fn edit_query(site: TaskTemplate, query: &Query, edit: Edit) -> Option<Step> {
     let mut written = site.scan.queries.iter().map(|it| (it.line, &it.written));
-    edit_line(site, query.line, edit).filter(|_| written.any(|it| it == (query.line, &query.written)))
+    edit_line(site, query.line, edit)
+        .filter(|_| written.any(|it| it == (query.line, &query.written)))
 }
 
 /// `None` for a template whose text is not in a job.

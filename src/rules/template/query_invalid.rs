@@ -1,6 +1,9 @@
 use itertools::Itertools;
 
-use super::pointing::{at_call, at_line, at_query, corrected, correcting, each_task, edit_line, edit_query, editing, rewriting, stalled, subject};
+use super::pointing::{
+    at_call, at_line, at_query, corrected, correcting, each_task, edit_line, edit_query, editing,
+    rewriting, stalled, subject,
+};
 use crate::model::job_file::Destination;
 use crate::model::query::{Call, Renderer, TaskTemplate};
 use crate::parse::error::{Error, ErrorKind, Part};
@@ -76,8 +79,7 @@ fn syntax_error(site: TaskTemplate) -> Option<Fault> {
     let subject = if site.standalone { subject } else { subject.part(&site.dest_path) };
     let fault = Fault::error(subject, format!("a template of {renderer} does not parse"))
         .permanent()
-        .cause(format!("line {line} of the template: {message}"))
-        ;
+        .cause(format!("line {line} of the template: {message}"));
     let fix = format!("correct line {line} of the template. {OTHER_BRACES}");
     let fault = rewriting(fault, renderer, &fix);
     Some(with_fatal_event(at_line(fault, site, *line, message), renderer))
@@ -98,8 +100,7 @@ fn wrong_call(site: TaskTemplate) -> Option<Fault> {
     let problem = format!("{function} takes {wanted}, and gets {given}");
     let fault = Fault::new(severity, subject, format!("a template of {renderer} fails to render"))
         .permanent()
-        .cause(format!("line {line} of the template: {problem}"))
-        ;
+        .cause(format!("line {line} of the template: {problem}"));
     let fix = format!("give {function} {wanted} on line {line} of the template. {OTHER_BRACES}");
     let fault = rewriting(fault, renderer, &fix);
     Some(with_fatal_event(at_line(fault, site, *line, &problem), renderer))
@@ -214,12 +215,10 @@ fn missing_key(fault: Fault, renderer: Renderer, key: &str, is_in_secret: bool) 
         _ if is_in_secret => "the Vault secret".to_owned(),
         _ => "the data".to_owned(),
     };
-    let fault = fault
-        .cause(format!(
-            "the template reads the key \"{key}\", but {owner} has no such key. With \
+    let fault = fault.cause(format!(
+        "the template reads the key \"{key}\", but {owner} has no such key. With \
              error_on_missing_key, Nomad then kills the task"
-        ))
-        ;
+    ));
     (fault, format!("correct \"{key}\" in the template, or add this key to {owner}"))
 }
 
@@ -275,7 +274,8 @@ mod tests {
                 let allocs = allocs.as_array_mut().unwrap();
                 let mut next = allocs.iter().find(|it| it["JobID"] == "typo").unwrap().clone();
                 for alloc in allocs.iter_mut() {
-                    (alloc["DesiredStatus"], alloc["ClientStatus"]) = ("stop".into(), "failed".into());
+                    (alloc["DesiredStatus"], alloc["ClientStatus"]) =
+                        ("stop".into(), "failed".into());
                 }
                 (next["ID"], next["ClientStatus"]) = ("next".into(), "pending".into());
                 next["DesiredStatus"] = "run".into();

@@ -136,12 +136,7 @@ fn killed_by_outage(renderer: Renderer) -> Option<Fault> {
     .steps(nomad_steps::retry(renderer.cluster, renderer.group))
     .caused_by([State::ConsulUnusable(stall.alloc.node_id.clone())]);
     let fault = stalled(renderer)(fault, stall);
-    Some(in_nomad_file(
-        fault,
-        renderer.cluster,
-        &stall.alloc.node_id,
-        &attempts,
-    ))
+    Some(in_nomad_file(fault, renderer.cluster, &stall.alloc.node_id, &attempts))
 }
 
 #[cfg(test)]

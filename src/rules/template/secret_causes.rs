@@ -97,8 +97,9 @@ pub fn denied(
                  \"{name}\". Vault skips such a rule",
                 rule.policy
             );
-            let fix =
-                format!("add {key} to claim_mappings of role \"{name}\", and replace the allocation");
+            let fix = format!(
+                "add {key} to claim_mappings of role \"{name}\", and replace the allocation"
+            );
             let mapping = set_in_role(role, json!({"claim_mappings": {&key: &key}}));
             (rule, cause, fix, [mapping, log_in_again()].concat())
         }
@@ -118,7 +119,9 @@ pub fn denied(
             });
             // Every token in Vault has the default policy.
             let (fix, steps) = match policies.iter().find(|policy| *policy != "default") {
-                Some(policy) => (format!("in policy \"{policy}\", {allow}"), add_to_policy(policy, &exact)),
+                Some(policy) => {
+                    (format!("in policy \"{policy}\", {allow}"), add_to_policy(policy, &exact))
+                }
                 None => {
                     let new = format!("nomad-role-{name}");
                     let all = [&policies[..], std::slice::from_ref(&new)].concat();
@@ -142,7 +145,10 @@ pub fn denied(
 /// Only the best matching rule counts, so the new rule keeps what the old rule allows.
 fn add_like(old: &PathRule, pattern: &str, capability: &str) -> Vec<Step> {
     let kept = old.access.iter().map(String::as_str).filter(|it| !["deny", "write"].contains(it));
-    add_to_policy(&old.policy, &path_rule(pattern, &kept.chain([capability]).unique().collect_vec()))
+    add_to_policy(
+        &old.policy,
+        &path_rule(pattern, &kept.chain([capability]).unique().collect_vec()),
+    )
 }
 
 pub fn data_on_version_1(fault: Fault, call: &Call, request: &SecretRequest) -> Fault {

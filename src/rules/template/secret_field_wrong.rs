@@ -72,7 +72,8 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
         .explains(is_broken.then(|| State::TasksCannotRun(group.into())));
     let edit = Edit::replace(format!("{written}."), format!("{meant}."));
     let edit = edit_query(call.site, &call.query, edit);
-    let fault = editing(fault, call.site, edit.map(|it| it.to("do this for each key of the secret")));
+    let fault =
+        editing(fault, call.site, edit.map(|it| it.to("do this for each key of the secret")));
     Ok(Some(if is_proven { fault.permanent() } else { fault.likely() }))
 }
 

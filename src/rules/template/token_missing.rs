@@ -182,7 +182,9 @@ fn advise(fault: Fault, call: &Call, source: TokenSource) -> Fault {
                      creates one"
                 ),
             )
-            .steps(client.into_iter().flat_map(|it| nomad_steps::prepare_consul(cluster, it, false)))
+            .steps(
+                client.into_iter().flat_map(|it| nomad_steps::prepare_consul(cluster, it, false)),
+            )
             .edit_job(group.job, &format!("{}/Tasks/{}", group.path(), task.name), identity);
     }
     if call.stall.is_some_and(|stall| stall.event.message.is(ErrorKind::UnknownToken)) {
@@ -190,7 +192,8 @@ fn advise(fault: Fault, call: &Call, source: TokenSource) -> Fault {
         return replace_token(fault.cause(cause), call, source);
     }
     let needed = Permission::for_query(call);
-    let grant = if needed.is_empty() { "the permission for this query".into() } else { list(&needed) };
+    let grant =
+        if needed.is_empty() { "the permission for this query".into() } else { list(&needed) };
     let rules = needed.into_iter().map(Permission::widened).collect::<Vec<_>>();
     let fault = fault
         .cause(format!("the template uses {token}. That token does not have {grant}"))

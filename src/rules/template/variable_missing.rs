@@ -105,9 +105,10 @@ fn absent(fault: Fault, call: &Call, namespace: &str) -> Seen<Fault> {
 
 fn create(fault: Fault, call: &Call, namespace: &str) -> Fault {
     let arguments = [call.target.name.as_str(), "<KEY>=<VALUE>"];
-    let put = Step::run(Risk::Safe, JobKey::new(namespace, "").command(&["var", "put"], &arguments))
-        .blank("<KEY>", "an item that the template reads. Add a pair for each further item")
-        .blank("<VALUE>", "the item's value");
+    let put =
+        Step::run(Risk::Safe, JobKey::new(namespace, "").command(&["var", "put"], &arguments))
+            .blank("<KEY>", "an item that the template reads. Add a pair for each further item")
+            .blank("<VALUE>", "the item's value");
     fault
         .fix(Risk::Safe, "create the variable at the path that the template reads")
         .step(put)

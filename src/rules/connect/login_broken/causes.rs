@@ -84,7 +84,9 @@ impl<'a> Attempt<'a> {
                 .steps(self.extend(&it, &["RS256"])),
             Refusal::Issuer { setting, signed } => self.issuer(fault, &setting, signed.as_deref()),
             Refusal::Audience(it) => self.audience(fault, &it),
-            Refusal::Claim { setting, claim, value } => self.bound_claim(fault, &setting, &claim, value),
+            Refusal::Claim { setting, claim, value } => {
+                self.bound_claim(fault, &setting, &claim, value)
+            }
             Refusal::NoClaim(it) => self.no_claim(fault, &it),
             Refusal::Address(it) => showing(fault, &it)
                 .cause(format!("the node's address is not in {} of {}", it.name, it.owner))
@@ -151,7 +153,8 @@ impl<'a> Attempt<'a> {
             format!("jwks_url={}", nomad_steps::jwks_url(self.cluster)),
         ];
         let words = words.into_iter().chain(default.map(|role| format!("default_role={role}")));
-        let write = Step::run(Risk::Safe, ["vault".into(), "write".into()].into_iter().chain(words));
+        let write =
+            Step::run(Risk::Safe, ["vault".into(), "write".into()].into_iter().chain(words));
         fault
             .cause(format!("Vault's auth method \"{method}\" is enabled, but has no config"))
             .seen(vault::auth_config(method), "not found")
@@ -184,11 +187,10 @@ impl<'a> Attempt<'a> {
 
     fn no_expiry(self, fault: Fault, setting: &Setting) -> Fault {
         let (product, Setting { owner, name, .. }) = (self.login.product, setting);
-        self.with_ttl(showing(fault, setting))
-            .cause(format!(
-                "the identity has no ttl, and so no expiry time. Because of {name} of {owner}, \
+        self.with_ttl(showing(fault, setting)).cause(format!(
+            "the identity has no ttl, and so no expiry time. Because of {name} of {owner}, \
                  {product} takes such an identity for expired"
-            ))
+        ))
     }
 
     pub fn with_ttl(self, fault: Fault) -> Fault {
@@ -286,7 +288,8 @@ impl<'a> Attempt<'a> {
             ROLE => format!("change {setting} to a role that exists, or create role \"{name}\""),
             _ => format!("change {setting} to \"{role}\", or create role \"{name}\""),
         };
-        let fault = self.choose_role(fault.fix(Risk::Safe, fix), named_by, role, &any_role(existing));
+        let fault =
+            self.choose_role(fault.fix(Risk::Safe, fix), named_by, role, &any_role(existing));
         if named_by == RoleSource::Job { fault.underlining(name, meant) } else { fault }
     }
 
@@ -315,7 +318,9 @@ impl<'a> Attempt<'a> {
                 format!("replace {name} of {owner} with a JWKSURL"),
                 self.fetch_keys_from_nomad(setting),
             ),
-            Some(signed) => (format!("set {name} of {owner} to {signed}"), self.set(setting, signed)),
+            Some(signed) => {
+                (format!("set {name} of {owner} to {signed}"), self.set(setting, signed))
+            }
             None => (format!("remove {name} from {owner}"), self.set(setting, "")),
         };
         showing(fault, setting)
@@ -331,7 +336,13 @@ impl<'a> Attempt<'a> {
             .steps(steps)
     }
 
-    fn bound_claim(self, fault: Fault, setting: &Setting, claim: &str, value: Option<String>) -> Fault {
+    fn bound_claim(
+        self,
+        fault: Fault,
+        setting: &Setting,
+        claim: &str,
+        value: Option<String>,
+    ) -> Fault {
         let (Setting { owner, name, source, .. }, bound) = (setting, setting.values.join(" or "));
         let (actual, change, edit) = match value {
             Some(value) => (

@@ -42,7 +42,9 @@ impl Attempt<'_> {
             url.as_deref().unwrap_or(OTHER_URL).into();
         let meaning = format!("a URL of Nomad's keys that {} can reach", self.login.product);
         let steps = self.edit(None, Edit::set(settings)).into_iter();
-        steps.map(|it| nomad_steps::with_jwks_blank(it).blank_if_used(OTHER_URL, &meaning)).collect()
+        steps
+            .map(|it| nomad_steps::with_jwks_blank(it).blank_if_used(OTHER_URL, &meaning))
+            .collect()
     }
 
     pub fn trust(self, ca_setting: &str) -> Vec<Step> {
@@ -83,7 +85,8 @@ impl Attempt<'_> {
         }
         let role = format!("nomad-{}-tasks", self.login.group.job_key().namespace).to_lowercase();
         let found = self.cluster.without_gaps(|| self.cluster.find(consul::role(&role)));
-        let mut steps = if matches!(found, Some(None)) { self.create("role", &role) } else { vec![] };
+        let mut steps =
+            if matches!(found, Some(None)) { self.create("role", &role) } else { vec![] };
         let (name, selector) =
             ("nomad-${value.nomad_namespace}-tasks", "\"nomad_service\" not in value");
         steps.push(consul_steps::bind(self.method, "role", name, selector));

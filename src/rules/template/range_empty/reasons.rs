@@ -154,9 +154,7 @@ fn untagged(fault: Fault, call: &Call, tag: &str, dropped: &[Entry]) -> Fault {
             .likely()
             .cause(format!("{missing}. The tag is declared in {}, but {why}", service.group))
             .fix(Risk::Safe, "wait for the job's deployment to finish, or promote the deployment")
-            .look(
-                service.group.job_key().command(&["job", "status"], &[&service.group.job.id]),
-            );
+            .look(service.group.job_key().command(&["job", "status"], &[&service.group.job.id]));
     }
     let fault = fault
         .cause(format!(
@@ -190,7 +188,9 @@ fn unhealthy(fault: Fault, call: &Call, dropped: &[Entry]) -> Fault {
         );
         let written = call.query.written.split('"').nth(1).filter(|it| !it.contains('|'));
         return fault
-            .with(written, |fault, it| correcting(fault, call, it, &format!("{it}|passing,warning")))
+            .with(written, |fault, it| {
+                correcting(fault, call, it, &format!("{it}|passing,warning"))
+            })
             .cause(format!(
                 "service \"{name}\" has instances in the warning state, but none that pass. DNS \
                  returns those instances, but a template does not"
