@@ -5,6 +5,7 @@ import uuid
 from harness.api import wait
 from harness.cluster import Cluster
 from harness.host import Host
+from harness.report import Operator
 from kit.agents import (
     CONSUL_MESH,
     NOMAD_SERVER,
@@ -51,6 +52,10 @@ class GuardedConsul:
         wait("Consul's ACLs are ready", lambda: server.consul.get("/v1/acl/policies"))
         agent = self.token("consul-agents", rules(node="write", service="read"))
         server.consul.put("/v1/agent/token/agent", {"Token": agent})
+
+    def admin(self, host: Host) -> Operator:
+        """An operator who may change Consul's ACLs."""
+        return Operator(host, env={"CONSUL_HTTP_TOKEN": self.management}, secrets=self.secrets)
 
     def write_default_policy(self, policy: str) -> None:
         self.server.write("/etc/consul.d/acl.hcl", acl_block(policy, master=self.management))

@@ -8,6 +8,7 @@ from typing import Any
 from harness.api import Api, wait
 from harness.cluster import Cluster
 from harness.host import Host
+from harness.report import Operator
 from kit.agents import add_server, add_worker, node
 from kit.hcl import block
 from kit.jobs import IDLE, job
@@ -94,6 +95,11 @@ class Vault(Api):
             return bool(self.put("/v1/auth/token/lookup", {"token": token}))
         except OSError:
             return False
+
+    def admin(self, host: Host) -> Operator:
+        """An operator who may change Vault's settings."""
+        env = {"VAULT_ADDR": self.url, "VAULT_TOKEN": self.token}
+        return Operator(host, env=env, secrets=self.secrets)
 
     def operator(self) -> dict[str, str]:
         """The variables of an operator whose token has only the policy that nclu prints."""

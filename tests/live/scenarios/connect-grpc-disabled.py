@@ -5,10 +5,13 @@ and it filters out the node.
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
-from kit.agents import CONSUL_MESH, single
+from kit.agents import single
 from kit.mesh import connect_job
 from kit.probes import wait_all_well, wait_blocked, wait_consul_green
+
+FOLLOWS = ["connect-grpc-unreachable"]
 
 
 def play(cluster):
@@ -18,11 +21,7 @@ def play(cluster):
     wait_consul_green(host)
     yield Broken(host, rule="connect-grpc-unreachable", mentions=["dashboard", "ports.grpc|8502"])
 
-    host.write("/etc/consul.d/site.hcl", CONSUL_MESH)
-    host.start_consul()
-    wait("Consul has a leader", lambda: host.consul.get("/v1/status/leader"))
-    # Nomad looks at Consul's ports again only when it is reloaded or restarted.
-    host.run("kill", "-HUP", host.run("pgrep", "-f", "^nomad agent").stdout.strip())
+    follow(host)
     wait(
         "the sidecar is in the mesh",
         lambda: host.consul.get("/v1/health/connect/dashboard?passing"),

@@ -6,15 +6,22 @@ consul program to write the bootstrap file.
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.host import NOMAD_BASE_FILE, TOOLS
 from harness.programs import SYSTEM_PATH
 from harness.stages import Broken, Healthy
-from kit.agents import consul_client, start_consul
+from kit.agents import CONSUL_MESH, consul_client, start_consul
 from kit.consul_acl import NOMAD_CLIENT_RULES, guarded_mesh
 from kit.hcl import block
 from kit.mesh import connect_job
 from kit.probes import alloc_file, current_alloc, newest_alloc, only_failing_check, wait_all_well
 
+FOLLOWS = [
+    "connect-bootstrap-failed",
+    "connect-grpc-unreachable",
+    "connect-tls-mismatch",
+    "identity-login-broken",
+]
 IDENTITY = block("identity", 'aud = ["consul.io"]')
 DASHBOARD = connect_job("dashboard").replace('port = "9002"', f'port = "9002"\n{IDENTITY}', 1)
 CERTIFICATES = (
@@ -61,6 +68,11 @@ def play(cluster):
         wait("the sidecar gets no answer", lambda: "closed: 14," in log.read_text())
         only_failing_check(worker, "dashboard-sidecar-proxy")
 
+    def wait_listening():
+        path = "/v1/health/connect/dashboard?passing"
+        wait("the sidecar listens", lambda: server.consul.get(path))
+        wait_all_well(server)
+
     def wait_event(text):
         wait(text, lambda: text in str(newest_alloc(server, "dashboard")["TaskStates"]))
 
@@ -70,15 +82,15 @@ def play(cluster):
         worker, rule="connect-grpc-unreachable", mentions=["8503", "8502"], secrets=secrets
     )
 
-    restart()
-    current_alloc(server, "dashboard")
-    wait("the sidecar listens", lambda: server.consul.get("/v1/health/connect/dashboard?passing"))
-    wait_all_well(server)
+    follow(worker)
+    wait_listening()
     yield Healthy(worker, secrets=secrets)
 
     restart('service_auth_method = "workloads"')
     wait_event("failed to derive Consul token")
     yield Broken(worker, rule="identity-login-broken", mentions=["workloads"], secrets=secrets)
+    follow(worker)
+    wait_listening()
 
     worker.run("sh", "-c", CERTIFICATES)
     start_consul(worker, consul_client(worker, server), HTTPS)
@@ -87,8 +99,14 @@ def play(cluster):
     yield Broken(
         worker, rule="connect-tls-mismatch", mentions=["dashboard", "ssl"], secrets=secrets
     )
+    follow(worker, blanks={"<CA_FILE>": "/etc/tls/consul-agent-ca.pem"})
+    wait_listening()
 
+    start_consul(worker, consul_client(worker, server), CONSUL_MESH)
+    worker.run("mkdir", "/run/bin")
     worker.write("/etc/nomad.d/impatient.hcl", IMPATIENT)
-    restart(path=SYSTEM_PATH)
+    restart(path=f"/run/bin:{SYSTEM_PATH}")
     wait_event("executable file not found")
     yield Broken(worker, rule="connect-bootstrap-failed", mentions=["PATH"], secrets=secrets)
+    follow(worker, blanks={"<BINARY>": f"{TOOLS}/bin/consul", "<DIRECTORY>": "/run/bin"})
+    wait_listening()

@@ -5,20 +5,14 @@ the client has no consul.token, so Nomad never gives the login's token to the si
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.consul_acl import NOMAD_CLIENT_RULES, give_nomad_token, guarded_mesh
 from kit.mesh import connect_job, wait_sidecar_denied, wait_sidecar_token
 from kit.probes import current_alloc, replace_alloc, wait_all_well
 
+FOLLOWS = ["connect-token-missing"]
 RULE = "connect-token-missing"
-IDENTITY = """
-    consul {
-      service_identity {
-        aud = ["consul.io"]
-        ttl = "1h"
-      }
-    }
-"""
 
 
 def play(cluster):
@@ -39,10 +33,7 @@ def play(cluster):
     wait_sidecar_denied(worker, current_alloc(server, "dashboard"))
     yield Broken(worker, rule=RULE, mentions=["dashboard", "service_identity"], secrets=secrets)
 
-    server.write("/etc/nomad.d/identity.hcl", IDENTITY)
-    server.start_nomad()
-    wait("Nomad has a leader", lambda: server.nomad.get("/v1/jobs"))
-    server.submit("dashboard", connect_job("dashboard"))  # identities are added when a job is run
+    follow(consul.admin(worker))
     secrets.append(wait_sidecar_token(worker, current_alloc(server, "dashboard")))
     wait_all_well(server)
     yield Healthy(worker, secrets=secrets)
@@ -51,7 +42,7 @@ def play(cluster):
     wait_sidecar_denied(worker, replace_alloc(server, "dashboard"))
     yield Broken(worker, rule=RULE, mentions=["dashboard", "worker-1"], secrets=secrets)
 
-    start_worker(client_token)
-    secrets.append(wait_sidecar_token(worker, replace_alloc(server, "dashboard")))
+    follow(consul.admin(worker))
+    secrets.append(wait_sidecar_token(worker, current_alloc(server, "dashboard")))
     wait_all_well(server)
     yield Healthy(worker, secrets=secrets)

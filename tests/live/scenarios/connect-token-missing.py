@@ -4,12 +4,13 @@ The Consul agent's default token lets Nomad register services, and the job sets 
 Neither reaches the sidecar: Nomad asks for a sidecar token only when the client has one itself.
 """
 
-from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
-from kit.consul_acl import NOMAD_CLIENT_RULES, give_nomad_token, guarded_mesh
+from kit.consul_acl import guarded_mesh
 from kit.mesh import connect_job, wait_sidecar_denied, wait_sidecar_token
 from kit.probes import current_alloc, wait_all_well
 
+FOLLOWS = ["connect-env-override", "connect-token-missing"]
 NOMAD = "1.6.3"
 
 
@@ -30,11 +31,9 @@ def play(cluster):
     yield Broken(server, rule="connect-token-missing", mentions=mentions, secrets=secrets)
     worker.run("iptables", "-F", "INPUT")
 
-    token = consul.token("nomad-client", NOMAD_CLIENT_RULES)
-    give_nomad_token(worker, token)
-    worker.start_nomad()
-    wait("the worker is back", lambda: worker.nomad.get("/v1/agent/health")["client"]["ok"])
-    worker.submit("dashboard", connect_job("dashboard"))
+    follow(consul.admin(worker))
+    follow(worker, "connect-env-override")
+    assert worker.path("/etc/jobs/dashboard.nomad.hcl").read_text().count(job_token) == 1
     secrets.append(wait_sidecar_token(worker, current_alloc(server, "dashboard")))
     wait_all_well(server)
     yield Healthy(worker, secrets=secrets)

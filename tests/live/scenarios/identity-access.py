@@ -6,6 +6,7 @@ of a running job, and no task_identity.
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.consul_acl import rules
 from kit.hcl import block
@@ -20,8 +21,9 @@ from kit.identity import (
     purge,
 )
 from kit.jobs import addresses, bridge, job, web_job
-from kit.probes import current_alloc, wait_all_well, wait_deployed, wait_template_blocked
+from kit.probes import current_alloc, passing, wait_all_well, wait_deployed, wait_template_blocked
 
+FOLLOWS = ["identity-access-denied", "template-token-missing"]
 VALUE = "sage-Trumpet-3391"
 READS = '{{ key "shop/colour" }}\n' + addresses("shop")
 LINKED = block("terminating", block("service", 'name = "bank"'))
@@ -37,6 +39,10 @@ def play(cluster):
     def broken(rule, mentions, args=("doctor",)):
         return Broken(server, args=args, rule=rule, mentions=mentions, secrets=secrets)
 
+    def wait_registered(name):
+        wait(f"{name} is registered", lambda: passing(server, name))
+
+    admin = consul.admin(server)
     for key in ("shop/colour", "bank/pin"):
         server.consul.put(f"/v1/kv/{key}", VALUE.encode())
     consul.set_policy(TASK_POLICY, keys + shop + rules(node="read"))
@@ -50,6 +56,8 @@ def play(cluster):
     server.submit("payroll", consumer("payroll", '{{ key "bank/pin" }}'))
     wait_template_blocked(server, "payroll", "bank/pin")
     yield broken("template-token-missing", ["payroll", TASK_POLICY, 'key "bank/pin"'])
+    follow(admin)
+    wait_deployed(server, "payroll")
     purge(server, "payroll")
 
     consul.set_policy(TASK_POLICY, keys + shop)
@@ -61,6 +69,8 @@ def play(cluster):
     current_alloc(server, "cart")
     assert server.consul.get("/v1/catalog/service/cart") == []
     yield broken("identity-access-denied", ["cart", METHOD, "ClaimMappings", "nomad_service"])
+    follow(admin)
+    wait_registered("cart")
     purge(server, "cart")
 
     consul.set_method()
@@ -68,10 +78,14 @@ def play(cluster):
     current_alloc(server, "mail")
     assert consul.login_tokens()[-1]["ServiceIdentities"] == [{"ServiceName": "mailrelay"}]
     yield broken("identity-access-denied", ["MailRelay", "lower case"])
+    follow(admin)
+    wait_registered("mailrelay")
     purge(server, "mail")
 
     gateway = lint(server, "exit", job("exit", group=bridge() + GATEWAY))
     yield broken("identity-access-denied", ['service:write on "bank"'], gateway)
+    follow(admin, "identity-access-denied", args=gateway, check=False)
+    assert "identity-access-denied" not in str(admin.report(*gateway).problems)
 
     server.submit("menu", consumer("menu", '{{ key "shop/colour" }}'))
     wait_deployed(server, "menu")

@@ -3,6 +3,7 @@
 In turn: JWTValidationPubKeys, JWKSCACert, OIDC discovery, and the leeways.
 """
 
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit import signing_keys
 from kit.hcl import block
@@ -19,6 +20,7 @@ from kit.jobs import web_job
 from kit.probes import wait_all_well, wait_deployed
 from kit.tasks import wait_event
 
+FOLLOWS = ["identity-login-broken"]
 RULE = "identity-login-broken"
 SHOP = web_job("shop", 'name = "shop"')
 WITHOUT_TTL = web_job("shop", 'name = "shop"\n' + block("identity", f'aud = ["{AUDIENCE}"]'))
@@ -36,10 +38,12 @@ def play(cluster):
         yield Healthy(server, lint(server, "shop", jobspec), secrets=secrets)
         purge(server, "shop")
 
-    def refused(error, mentions, jobspec=SHOP, stage=Predicted):
+    def refused(error, mentions, jobspec=SHOP, stage=Predicted, blanks=None):
         server.submit("shop", jobspec)
         wait_event(server, "shop", error)
         yield stage(server, rule=RULE, mentions=["shop", METHOD, *mentions], secrets=secrets)
+        follow(consul.admin(server), blanks=blanks, check=False)
+        wait_deployed(server, "shop")
         purge(server, "shop")
 
     def set_issuer(url):
@@ -59,8 +63,9 @@ def play(cluster):
     consul.set_method(JWKSURL=url, JWKSCACert=ca)
     yield from accepted()
     signing_keys.rotate(server)
-    signing_keys.serve_over_https(server)
-    yield from refused("x509", ["JWKSCACert", url], stage=Broken)
+    _, ca = signing_keys.serve_over_https(server)
+    blanks = {"<CA_PEM>": ca.replace("\n", "\\n")}
+    yield from refused("x509", ["JWKSCACert", url], stage=Broken, blanks=blanks)
 
     no_leeway = {"ExpirationLeeway": -1, "NotBeforeLeeway": -1, "ClockSkewLeeway": -1}
     consul.set_method(**no_leeway)

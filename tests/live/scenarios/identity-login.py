@@ -6,6 +6,7 @@ depend on what Consul's servers can fetch.
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.hcl import block
 from kit.identity import (
@@ -25,6 +26,7 @@ from kit.jobs import web_job
 from kit.probes import wait_all_well, wait_deployed
 from kit.tasks import wait_event
 
+FOLLOWS = ["identity-login-broken"]
 RULE = "identity-login-broken"
 ISSUER = "https://nomad.example.com"
 SHOP, PROXY = web_job("shop", 'name = "shop"'), consumer("proxy", "{{ range services }}{{ end }}")
@@ -34,10 +36,12 @@ def play(cluster):
     consul = IdentityCluster(cluster)
     server, secrets = consul.server, consul.secrets
 
-    def refused(name, jobspec, error, mentions, stage=Predicted):
+    def refused(name, jobspec, error, mentions, stage=Predicted, check=False):
         server.submit(name, jobspec)
         wait_event(server, name, error)
         yield stage(server, rule=RULE, mentions=[name, METHOD, *mentions], secrets=secrets)
+        follow(consul.admin(server), check=check)
+        wait_deployed(server, name)
         purge(server, name)
 
     # Consul ignores the algorithms with a JWKS URL, and skips a role that does not exist.
@@ -73,7 +77,7 @@ def play(cluster):
     yield Broken(server, rule=RULE, mentions=["shop", "proxy", *facts], secrets=secrets)
     yield Broken(server, args=lint(server, "proxy", PROXY), rule=RULE, mentions=facts)
     purge(server, "shop", "proxy")
-    yield from refused("shop", SHOP, "aud claim", facts)
+    yield from refused("shop", SHOP, "aud claim", facts, check=True)
 
     consul.set_method(BoundAudiences=None)
     yield from refused("shop", SHOP, "no audiences", facts)
@@ -86,6 +90,7 @@ def play(cluster):
     server.start("keys", "python3", "-m", "http.server", "-d", "/etc/keys", "8099")
     wait("the keys are served", lambda: consul.set_method(JWKSURL=other_keys) is None)
     yield from refused("shop", SHOP, "signature", ["JWKSURL", other_keys], Broken)
+    consul.set_method(JWKSURL=other_keys)
     server.stop("keys")
     yield from refused("shop", SHOP, "fetching keys", ["JWKSURL", other_keys], Broken)
 
@@ -100,4 +105,6 @@ def play(cluster):
     yield from refused("proxy", PROXY, "Permission denied", ["proxy-tasks"])
 
     server.consul.call("DELETE", f"/v1/acl/auth-method/{METHOD}")
-    yield from refused("shop", SHOP, "derive Consul token", ["consul.service_auth_method"])
+    yield from refused(
+        "shop", SHOP, "derive Consul token", ["consul.service_auth_method"], check=True
+    )

@@ -7,6 +7,7 @@ service that got its identity in an in-place update has no token either, and wor
 import time
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.hcl import block
 from kit.identity import (
@@ -22,6 +23,7 @@ from kit.identity import (
 from kit.jobs import addresses, web_job
 from kit.probes import current_alloc, wait_all_well, wait_deployed
 
+FOLLOWS = ["identity-login-broken", "identity-token-lost"]
 DOCTOR = ["doctor", "--settle=1s"]
 
 
@@ -31,6 +33,10 @@ def play(cluster):
 
     def broken(rule, mentions):
         return Broken(server, args=DOCTOR, rule=rule, mentions=mentions, secrets=secrets)
+
+    def log_in_again(tokens):
+        follow(consul.admin(server), args=DOCTOR)
+        wait("each task has a token", lambda: len(consul.login_tokens()) == tokens)
 
     def start(*names):
         for name in names:
@@ -56,6 +62,7 @@ def play(cluster):
     consul.set_method()
     consul.set_bindings(SERVICE_BINDING, TASK_BINDING)
     yield broken("identity-token-lost", ["proxy", "mirror", "deleted"])
+    log_in_again(tokens=2)
     purge(server, "proxy", "mirror")
 
     consul.set_method(ttl="1m")
@@ -64,3 +71,5 @@ def play(cluster):
     time.sleep(60)
     wait("the token has expired", lambda: not consul.login_tokens())
     yield broken("identity-token-lost", ["proxy", "MaxTokenTTL"])
+    log_in_again(tokens=1)
+    assert "ExpirationTime" not in consul.login_tokens()[0]

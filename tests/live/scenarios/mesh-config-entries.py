@@ -5,12 +5,14 @@ whose router sends only one path elsewhere.
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import CONSUL_MESH, single
 from kit.jobs import bridge, job, listen
 from kit.mesh import mesh_service, upstream
 from kit.probes import passing, wait_consul_green, wait_deployed
 
+FOLLOWS = ["intention-denies-upstream", "upstream-not-in-mesh"]
 API = "payments-api"
 
 
@@ -41,7 +43,8 @@ def play(cluster):
         mentions=["DefaultSubset"],
     )
 
-    write("service-resolver", API, DefaultSubset="v1", Subsets=subsets)
+    follow(host, args=["doctor", "--settle=0s"], blanks={"<SUBSET>": "v1"})
+    assert [target["ServiceSubset"] for target in targets()] == ["v1"]
     yield Healthy(host)
 
     write("proxy-defaults", "global", Config={"Protocol": "http"})
@@ -51,3 +54,7 @@ def play(cluster):
     host.consul.call("POST", "/v1/connect/intentions", pair)
     assert {target["Service"] for target in targets()} == {API, "admin"}
     yield Broken(host, rule="intention-denies-upstream", mentions=["storefront-web", API])
+
+    follow(host)
+    verdict = f"/v1/connect/intentions/check?source=storefront-web&destination={API}"
+    assert host.consul.get(verdict)["Allowed"]

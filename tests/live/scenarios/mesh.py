@@ -8,6 +8,7 @@ the mapped port.
 import time
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import CONSUL_MESH, single
 from kit.hcl import block
@@ -15,14 +16,20 @@ from kit.jobs import bridge, job, listen
 from kit.mesh import answers, mesh_service, upstream
 from kit.probes import passing, wait_consul_green, wait_deployed
 
+FOLLOWS = [
+    "intention-denies-upstream",
+    "sidecar-inherits-router-tags",
+    "sidecar-wrong-local-port",
+    "upstream-not-in-mesh",
+]
 UPSTREAM_PORT = 9191
 ROUTER_TAGS = (
     'tags = ["traefik.enable=true", "traefik.http.routers.shop.rule=Host(`shop.example`)"]'
 )
 
 
-def storefront(destination, tags="", sidecar_tags=""):
-    sidecar = sidecar_tags + "\n" + upstream(destination, UPSTREAM_PORT)
+def storefront(destination, tags=""):
+    sidecar = upstream(destination, UPSTREAM_PORT)
     service = mesh_service("storefront-web", "http", tags, sidecar=sidecar)
     return job("storefront", group=bridge('port "http" {}') + service, task=listen())
 
@@ -38,7 +45,10 @@ def play(cluster):
     def deploy(**jobs):
         for name, jobspec in jobs.items():
             host.submit(name, jobspec)
-        wait_deployed(host, *jobs)
+        wait_settled()
+
+    def wait_settled():
+        wait_deployed(host, "storefront", "payments")
         for service in ("storefront-web", "payments-api"):
             wait(f"{service} has one sidecar", lambda: len(passing(host, service, "connect")) == 1)
         wait_consul_green(host)
@@ -61,17 +71,18 @@ def play(cluster):
     wait("the call fails", lambda: not passing(host, "payment-api", "connect") and calls_fail())
     yield Broken(host, rule="upstream-not-in-mesh", mentions=["payment-api", "payments-api"])
 
-    deploy(storefront=storefront("payments-api"))
+    follow(host)
+    wait_settled()
     wait("the call succeeds", call_succeeds)
     yield Healthy(host)
 
     pair = {"SourceName": "storefront-web", "DestinationName": "payments-api"}
     verdict = "/v1/connect/intentions/check?source=storefront-web&destination=payments-api"
-    intention = host.consul.call("POST", "/v1/connect/intentions", pair | {"Action": "deny"})
+    host.consul.call("POST", "/v1/connect/intentions", pair | {"Action": "deny"})
     wait("the call is denied", lambda: not host.consul.get(verdict)["Allowed"] and calls_fail())
     yield Broken(host, rule="intention-denies-upstream", mentions=list(pair.values()))
 
-    host.consul.put(f"/v1/connect/intentions/{intention['ID']}", pair | {"Action": "allow"})
+    follow(host)
     wait("the call is allowed", lambda: host.consul.get(verdict)["Allowed"] and call_succeeds())
     yield Healthy(host)
 
@@ -86,8 +97,10 @@ def play(cluster):
         mentions=["storefront-web", "traefik.enable|traefik.http.routers"],
     )
 
-    deploy(storefront=storefront("payments-api", ROUTER_TAGS, 'tags = ["sidecar"]'))
-    wait("the sidecar has its own tags", lambda: sidecar("storefront-web")["Tags"] == ["sidecar"])
+    follow(host)
+    wait_settled()
+    own = ["traefik.enable=false"]
+    wait("the sidecar has its own tags", lambda: sidecar("storefront-web")["Tags"] == own)
     wait("the call succeeds", call_succeeds)
     yield Healthy(host)
 
@@ -99,6 +112,7 @@ def play(cluster):
     )
     yield Broken(host, rule="sidecar-wrong-local-port", mentions=["payments-api", "27115", "8080"])
 
-    deploy(payments=payments("8080"))
+    follow(host)
+    wait_settled()
     wait("the call succeeds", call_succeeds)
     yield Healthy(host)

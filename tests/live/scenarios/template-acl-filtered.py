@@ -5,11 +5,13 @@ with the token in the client's consul block. The operator's own token sees the p
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.consul_acl import guarded_single, rules
 from kit.jobs import IDLE, addresses, job, template, web_job
 from kit.probes import passing, rendered, wait_consul_green, wait_deployed
 
+FOLLOWS = ["template-range-empty"]
 NOMAD = "1.6.3"
 OTHER_RULES = rules(agent="read", service="write", key="read") + 'acl = "write"\n'
 
@@ -29,9 +31,13 @@ def play(cluster):
         secrets=consul.secrets,
     )
 
-    # A new policy does not wake the template's blocking query, so the allocation is replaced.
-    consul.set_policy("nomad-agents", OTHER_RULES + rules(node="read"))
-    host.run("nomad", "alloc", "stop", "-detach", host.allocs("proxy")[0]["ID"])
+    follow(host, blanks={"<POLICY>": "nomad-agents"})
     wait("the instance is rendered", lambda: f"server {host.ip}:" in rendered(host, "proxy"))
     wait("the proxy runs", lambda: host.allocs("proxy"))
+    # The token has kept its write access.
+    host.run("nomad", "job", "stop", "orders")
+    wait("the service is deregistered", lambda: not passing(host, "orders-api"))
+    host.run("nomad", "job", "run", "/etc/jobs/orders.nomad.hcl")
+    wait("the service is registered again", lambda: passing(host, "orders-api"))
+    wait("the instance is rendered", lambda: f"server {host.ip}:" in rendered(host, "proxy"))
     yield Healthy(host, secrets=consul.secrets)

@@ -5,12 +5,14 @@ names Nomad's datacenter instead of Consul's.
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import single
 from kit.hcl import block
 from kit.jobs import IDLE, addresses, job, template, web_job
 from kit.probes import passing, rendered, wait_consul_green, wait_deployed, wait_template_blocked
 
+FOLLOWS = ["template-key-missing", "template-query-invalid", "template-variable-missing"]
 IN_ENV, IN_TEMPLATE = "plum-Otter-4417", "fern-Kettle-9052"
 IN_KV, IN_VARIABLE = "moss-Anvil-7738", "reed-Lantern-2260"
 SECRETS = [IN_ENV, IN_TEMPLATE, IN_KV, IN_VARIABLE]
@@ -41,7 +43,7 @@ def play(cluster):
         secrets=SECRETS,
     )
 
-    host.submit("billing", reader("billing", 'database = {{ key "billing/database_url" }}'))
+    follow(host)
     wait("the key is rendered", lambda: IN_KV in rendered(host, "billing"))
     wait_deployed(host, "billing")
     yield Healthy(host, secrets=SECRETS)
@@ -59,7 +61,7 @@ def play(cluster):
     )
 
     # The same allocation keeps running, so its "Missing" event stays in its history.
-    host.nomad.put("/v1/var/nomad/jobs/mailer", variable)
+    follow(host, blanks={"<KEY>": "password", "<VALUE>": IN_VARIABLE})
     wait("the variable is rendered", lambda: IN_VARIABLE in rendered(host, "mailer"))
     wait_deployed(host, "mailer")
     yield Healthy(host, secrets=SECRETS)
@@ -74,7 +76,7 @@ def play(cluster):
         secrets=SECRETS,
     )
 
-    host.submit("proxy", reader("proxy", addresses("stock-api@north")))
+    follow(host)
     wait("the instance is rendered", lambda: f"server {host.ip}:" in rendered(host, "proxy"))
     wait_deployed(host, "proxy")
     yield Healthy(host, secrets=SECRETS)

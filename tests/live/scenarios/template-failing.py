@@ -7,12 +7,20 @@ with no vault block, a computed key that does not exist, and a key that keeps ch
 import time
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import single
 from kit.hcl import block
 from kit.jobs import IDLE, addresses, job, template
-from kit.probes import newest_alloc, wait_consul_green, wait_deployed, wait_template_blocked
+from kit.probes import (
+    newest_alloc,
+    rendered,
+    wait_consul_green,
+    wait_deployed,
+    wait_template_blocked,
+)
 
+FOLLOWS = ["template-key-missing", "template-query-invalid", "template-restart-storm"]
 NO_RESCHEDULE = block("reschedule", "attempts = 0", "unlimited = false")
 AT_ONCE = 'splay = "0s"'
 
@@ -35,18 +43,24 @@ def play(cluster):
     submit(addresses("consul|passing, warning"))
     wait_killed("invalid format")
     yield Broken(host, rule="template-query-invalid", mentions=["passing, warning"])
+    follow(host)
+    wait_deployed(host, "app")
 
     submit('{{ range service "consul" }}{{ .Adress }}{{ end }}')
     wait_killed("Adress")
     yield Broken(host, rule="template-query-invalid", mentions=["Adress"])
+    follow(host)
+    wait_deployed(host, "app")
 
     submit('{{ with secret "kv/app/db" }}{{ .Data.password }}{{ end }}')
     wait_template_blocked(host, "app", "vault.read(kv/app/db)")
-    yield Broken(host, rule="template-secret-unreadable", mentions=["kv/app/db", "vault {"])
+    yield Broken(host, rule="template-secret-unreadable", mentions=["kv/app/db", "vault block"])
 
     submit('{{ key (printf "app/%s" (env "node.unique.name")) }}')
     wait_template_blocked(host, "app", "kv.block(app/node-1)")
     yield Broken(host, rule="template-key-missing", mentions=["app/node-1"])
+    follow(host, blanks={"<VALUE>": "blue"})
+    wait_deployed(host, "app")
 
     submit('{{ key "app/colour" }}', AT_ONCE)
     wait_deployed(host, "app")
@@ -60,6 +74,9 @@ def play(cluster):
         wait(f"the task has restarted {restarts} times", restarted)
     yield Broken(host, rule="template-restart-storm", mentions=["app/colour", "change_mode"])
 
-    submit('{{ key "app/colour" }}', 'change_mode = "noop"')
+    follow(host, blanks={"<SIGNAL>": "SIGCONT"})
     wait_deployed(host, "app")
+    host.consul.put("/v1/kv/app/colour", b"green")
+    wait("the change is rendered", lambda: "green" in rendered(host, "app"))
+    assert not newest_alloc(host, "app")["TaskStates"]["main"]["Restarts"]
     yield Healthy(host)

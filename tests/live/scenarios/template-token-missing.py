@@ -1,22 +1,23 @@
 """Since Nomad 1.10, a task without a Consul identity no longer renders with the client's token.
 
-That token may read everything, but a key still never arrives and a range is empty. A default token
-on the Consul agent fixes both.
+That token may read everything, but a key still never arrives and a range is empty. Consul has no
+auth method yet, so the fix creates one.
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.consul_acl import NOMAD_SERVER_RULES, guarded_single, rules
 from kit.jobs import IDLE, addresses, job, template
 from kit.probes import (
     rendered,
-    replace_alloc,
     wait_all_well,
     wait_consul_green,
     wait_deployed,
     wait_template_blocked,
 )
 
+FOLLOWS = ["template-token-missing"]
 RULE = "template-token-missing"
 
 
@@ -33,9 +34,7 @@ def play(cluster):
     wait("the range is empty", lambda: not rendered(host, "app").strip())
     yield Broken(host, rule=RULE, mentions=["consul", "task_identity"], secrets=consul.secrets)
 
-    default = consul.token("default", rules(node="read", service="read"))
-    host.consul.put("/v1/agent/token/default", {"Token": default})
-    replace_alloc(host, "app")
+    follow(host)
     wait("the instance is rendered", lambda: "server " in rendered(host, "app"))
     wait_all_well(host)
     yield Healthy(host, secrets=consul.secrets)

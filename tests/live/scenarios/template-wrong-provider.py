@@ -1,10 +1,13 @@
 """A proxy's template asks Consul for a service that is registered in Nomad's own catalog."""
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import single
 from kit.probes import wait_all_well
 from kit.proxy import backend_job, proxy_job, wait_backend_listed, wait_no_upstream
+
+FOLLOWS = ["template-range-empty"]
 
 
 def play(cluster):
@@ -19,7 +22,7 @@ def play(cluster):
         host, rule="template-range-empty", mentions=["front", "orders-api", "nomadService|provider"]
     )
 
-    host.submit("front", proxy_job('nomadService "orders-api"'))
+    follow(host)
     wait_backend_listed(host)
     wait_all_well(host)
     yield Healthy(host)

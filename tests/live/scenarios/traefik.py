@@ -5,6 +5,7 @@ plain requests to the sidecar's mTLS port.
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import CONSUL_MESH, single
 from kit.hcl import block
@@ -13,6 +14,7 @@ from kit.mesh import mesh_service
 from kit.probes import wait_all_well, wait_running
 from kit.tasks import fetches
 
+FOLLOWS = ["sidecar-inherits-router-tags"]
 CONDA = [("traefik", "3.7.1")]
 
 # A TCP router, because the stand-in for Envoy offers HTTP/2, which the shop does not speak.
@@ -46,3 +48,6 @@ def play(cluster):
     wait_running(host, "traefik")
     wait("requests fail", lambda: not fetches(host, host.ip, 8080))
     yield Broken(host, rule="sidecar-inherits-router-tags", mentions=["shop", "Traefik"])
+
+    follow(host)
+    wait("Traefik reaches the shop again", lambda: fetches(host, host.ip, 8080))

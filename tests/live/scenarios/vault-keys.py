@@ -4,6 +4,7 @@ In turn: jwt_validation_pubkeys, jwks_ca_pem, a jwks_url that does not answer, t
 discovery, and a role that binds no audience.
 """
 
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit import signing_keys
 from kit import vault as kit
@@ -13,6 +14,7 @@ from kit.identity import Predicted, lint, purge
 from kit.probes import wait_running
 from kit.tasks import wait_event
 
+FOLLOWS = ["identity-login-broken"]
 CONDA = kit.CONDA
 RULE = "identity-login-broken"
 SECRET, PASSWORD = "kv/data/shop/db", "hazel-Osprey-6630"
@@ -32,10 +34,12 @@ def play(cluster):
         yield Healthy(server, lint(server, "shop", SHOP), **access)
         purge(server, "shop")
 
-    def refused(error, mentions, stage=Predicted):
+    def refused(error, mentions, stage=Predicted, blanks=None):
         server.submit("shop", SHOP)
         wait_event(server, "shop", error)
         yield stage(server, rule=RULE, mentions=["shop", *mentions], **access)
+        follow(vault.admin(server), blanks=blanks, check=False)
+        wait_running(server, "shop")
         purge(server, "shop")
 
     def restart_server(identity, issuer):
@@ -52,8 +56,10 @@ def play(cluster):
     vault.trust(server, jwks_url=url, jwks_ca_pem=ca)
     yield from accepted()
     signing_keys.rotate(server)
-    signing_keys.serve_over_https(server)
-    yield from refused("x509", ["jwks_ca_pem", url], Broken)
+    _, ca = signing_keys.serve_over_https(server)
+    blanks = {"<CA_PEM>": ca.replace("\n", "\\n")}
+    yield from refused("x509", ["jwks_ca_pem", url], Broken, blanks)
+    signing_keys.rotate(server)  # Vault keeps the keys that it has fetched
     server.stop("keys")
     yield from refused("connection refused", ["jwks_url", url], Broken)
 

@@ -6,6 +6,7 @@ refusals.
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit import vault as kit
 from kit.agents import NOMAD_SERVER, nomad_client, start_nomad, wait_takes_nodes
@@ -14,6 +15,7 @@ from kit.identity import Predicted, lint, purge
 from kit.probes import wait_running
 from kit.tasks import wait_event
 
+FOLLOWS = ["identity-login-broken", "vault-identity-missing"]
 CONDA = kit.CONDA
 RULE = "identity-login-broken"
 SECRET, PASSWORD = "kv/data/shop/db", "maple-Quartz-6403"
@@ -33,12 +35,12 @@ def play(cluster):
     server, worker, vault = kit.start(cluster, identity="")
     vault.set_policy(kit.path("kv/data/shop/*"))
     vault.store(SECRET, PASSWORD)
-    operator = vault.operator()
+    operator, admin = vault.operator(), vault.admin(server)
 
     def broken(mentions, args=("doctor",), rule=RULE, env=operator):
         return Broken(server, args, rule, mentions, env=env, secrets=vault.secrets)
 
-    def refused(error, mentions, jobspec=SHOP, also_without_token=False):
+    def refused(error, mentions, jobspec=SHOP, also_without_token=False, fix=True):
         server.submit("shop", jobspec)
         wait_event(server, "shop", error)
         # Only Vault knows the address from which a login comes.
@@ -47,6 +49,9 @@ def play(cluster):
         yield stage(server, rule=RULE, mentions=facts, env=operator, secrets=vault.secrets)
         if also_without_token:
             yield broken(["shop", mentions[0]], env={})
+        if fix:
+            follow(admin, blanks={"<ROLE>": kit.ROLE}, check=also_without_token)
+            kit.wait_rendered(worker, "shop", PASSWORD)
         purge(server, "shop")
 
     facts = ["vault_default", "default_identity"]
@@ -54,6 +59,8 @@ def play(cluster):
     server.submit("shop", SHOP)
     wait_event(server, "shop", "Building Task Directory")
     yield broken(facts, rule="vault-identity-missing")
+    follow(admin)
+    kit.wait_rendered(worker, "shop", PASSWORD)
     purge(server, "shop")
 
     start_nomad(server, NOMAD_SERVER, block("vault", "enabled = true", kit.IDENTITY))
@@ -82,7 +89,8 @@ def play(cluster):
 
     for settings, error, mentions in WRONG_ROLES:
         vault.role(kit.ROLE, **settings)
-        yield from refused(error, [kit.ROLE, *mentions])
+        # A new bound_subject would shut out another task, so nclu only describes that change.
+        yield from refused(error, [kit.ROLE, *mentions], fix="bound_subject" not in settings)
 
     vault.trust(server, bound_issuer="https://nomad.example.com")
     yield from refused("invalid issuer", ["bound_issuer", "oidc_issuer"])
@@ -98,6 +106,9 @@ def play(cluster):
 
     vault.call("DELETE", f"/v1/sys/auth/{kit.AUTH}")
     vault.put("/v1/sys/auth/jwt", {"type": "jwt"})
-    yield from refused("Code: 403", ["jwt_auth_backend_path", '"jwt"'], also_without_token=True)
+    yield from refused(
+        "Code: 403", ["jwt_auth_backend_path", '"jwt"'], also_without_token=True, fix=False
+    )
     vault.put(f"/v1/sys/auth/{kit.AUTH}", {"type": "jwt"})
+    vault.role(kit.ROLE)
     yield from refused("Code: 400", [f"auth/{kit.AUTH}/config"])

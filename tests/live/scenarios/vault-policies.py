@@ -6,6 +6,7 @@ while a task waits, and a template reads a key that its secret does not have.
 
 import time
 
+from harness.follow import follow
 from harness.report import expect
 from harness.stages import Broken, Claim, Healthy
 from kit import vault as kit
@@ -13,6 +14,7 @@ from kit.identity import purge
 from kit.probes import wait_running
 from kit.tasks import wait_event
 
+FOLLOWS = ["template-query-invalid"]
 CONDA = kit.CONDA
 RULE = "template-secret-unreadable"
 SECRET, PASSWORD = "kv/data/shop/db", "olive-Marten-9258"
@@ -62,3 +64,5 @@ def play(cluster):
     server.submit("typo", kit.reader("typo", SECRET, field=".Data.data.pasword", options=strict))
     wait_event(server, "typo", "no entry for key")
     yield broken(["typo", 'key "pasword"', SECRET], "template-query-invalid")
+    follow(vault.admin(server), blanks={"<KEY>": "password"})
+    kit.wait_rendered(worker, "typo", PASSWORD)

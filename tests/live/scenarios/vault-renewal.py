@@ -3,11 +3,15 @@
 A role without the default policy is no fault if another policy allows the renewal.
 """
 
+import time
+
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit import vault as kit
-from kit.identity import purge
+from kit.probes import newest_alloc
 
+FOLLOWS = ["vault-renewal-denied", "vault-token-restarts-task"]
 CONDA = kit.CONDA
 SECRET, PASSWORD = "kv/data/shop/db", "birch-Plover-4172"
 DENIED = "vault-renewal-denied"
@@ -27,7 +31,7 @@ def play(cluster):
     operator = vault.operator()
 
     def task(job):
-        return server.nomad.get(f"/v1/job/{job}/allocations")[0]["TaskStates"]["main"]
+        return newest_alloc(server, job)["TaskStates"]["main"]
 
     def broken(job, rule, *mentions):
         return Broken(server, ("doctor", "--job", job), rule, mentions, env=operator)
@@ -42,9 +46,9 @@ def play(cluster):
     yield broken("bare", DENIED, "token_no_default_policy")
     yield broken("capped", "vault-token-restarts-task", "token_max_ttl")
 
-    purge(server, "capped")
-    for name in ("once", "bare"):
-        vault.role(name)
+    follow(vault.admin(server))
+    time.sleep(20)
+    assert not task("capped")["Restarts"]
     for name in ("once", "bare"):
         wait(f"{name} runs", lambda name=name: task(name)["State"] == "running")
     yield Healthy(server, env=operator)

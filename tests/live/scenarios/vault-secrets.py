@@ -4,12 +4,14 @@ First, both versions of KV work, with the templated policy that `nomad setup vau
 policy, the path and the fields are wrong, one at a time.
 """
 
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit import vault as kit
 from kit.identity import lint, purge
 from kit.probes import wait_running
 from kit.tasks import wait_event
 
+FOLLOWS = ["template-secret-field-wrong", "template-secret-unreadable"]
 CONDA = kit.CONDA
 RULE = "template-secret-unreadable"
 SECRET, PASSWORD, OLD_PASSWORD = "kv/data/shop/db", "amber-Finch-3094", "cedar-Tulip-7716"
@@ -32,11 +34,18 @@ def play(cluster):
     def broken(mentions, args=("doctor", "--settle=1s"), rule=RULE):
         return Broken(server, args, rule, mentions, env=operator, secrets=secrets)
 
-    def waiting(rules, secret, mentions):
+    def fix(name, password=PASSWORD, check=False):
+        args = ("doctor", "--settle=1s")
+        follow(vault.admin(server), args=args, blanks={"<ENGINE>": "kv"}, check=check)
+        kit.wait_rendered(worker, name, password)
+
+    def waiting(rules, secret, mentions, can_fix=True, check=False):
         vault.set_policy(rules)
         server.submit("shop", kit.reader("shop", secret))
         wait_event(server, "shop", "Missing: vault.read(")
         yield broken(["shop", *mentions])
+        if can_fix:
+            fix("shop", check=check)
         purge(server, "shop")
 
     vault.set_policy(working)
@@ -50,15 +59,19 @@ def play(cluster):
     yield broken([SECRET, "kv/data/cart/*"], draft)
     purge(server, "shop", "mail")
 
-    yield from waiting(kit.path("kv/shop/*"), "kv/shop/db", [kit.POLICY, "kv/data/shop/*"])
+    yield from waiting(
+        kit.path("kv/shop/*"), "kv/shop/db", [kit.POLICY, "kv/data/shop/*"], check=True
+    )
     yield from waiting(kit.path("kv/data/cart/*"), SECRET, [kit.POLICY, SECRET, "kv/data/cart/*"])
     shadowed = kit.path("kv/*") + kit.path("kv/data/shop/*", "list")
     yield from waiting(shadowed, SECRET, ["kv/data/shop/*", "list"])
     yield from waiting(own_folder("auth_jwt_0ld"), SECRET, ["auth_jwt_0ld", accessor])
-    yield from waiting(own_folder(accessor, "nomad_task"), SECRET, ["claim_mappings"])
+    vault.store("kv/data/main/db", PASSWORD)
+    yield from waiting(own_folder(accessor, "nomad_task"), "kv/data/main/db", ["claim_mappings"])
     yield from waiting(working, "secret/shop/db", ["no secrets engine", "kv"])
-    yield from waiting(working, "old/data/cart", ["version 1", "old/cart"])
-    yield from waiting(working, "kv/data/shop/bd", ["no secret"])
+    # With the right path, the template would fail on its fields.
+    yield from waiting(working, "old/data/cart", ["version 1", "old/cart"], can_fix=False)
+    yield from waiting(working, "kv/data/shop/bd", ["no secret"], can_fix=False)
     vault.role(kit.ROLE, token_policies=["nomad-workload"])
     yield from waiting(working, SECRET, ['"nomad-workload"', "does not exist"])
 
@@ -67,8 +80,10 @@ def play(cluster):
     kit.wait_rendered(worker, "shop", "<no value>")
     wait_running(server, "shop")
     yield broken(["shop", "to .Data.data.KEY"], rule="template-secret-field-wrong")
+    fix("shop")
     purge(server, "shop")
 
     server.submit("cart", kit.reader("cart", "old/cart"))
     wait_event(server, "cart", "nil pointer")
     yield broken(["cart", "to .Data.KEY"], rule="template-secret-field-wrong")
+    fix("cart", OLD_PASSWORD, check=True)

@@ -8,12 +8,14 @@ or token in Vault reaches any output, even with a root token.
 import time
 
 from harness.api import wait
+from harness.follow import follow
 from harness.report import expect, unmentioned
 from harness.stages import Broken, Claim, Healthy
 from kit import vault as kit
 from kit.identity import lint, purge
 from kit.probes import wait_running
 
+FOLLOWS = ["vault-token-lost", "vault-token-not-renewed"]
 CONDA = kit.CONDA
 LOST, NOT_RENEWED = "vault-token-lost", "vault-token-not-renewed"
 SECRET, PASSWORD = "kv/data/shop/db", "birch-Plover-4172"
@@ -58,6 +60,9 @@ def play(cluster):
         secrets.append(kit.task_token(worker, name))
         return secrets[-1]
 
+    def wait_token(name):
+        wait(f"{name} has a token", lambda: vault.accepts(kit.task_token(worker, name)))
+
     def broken(rule, mentions, args=("doctor",), env=operator):
         return Broken(server, args, rule, mentions, env=env, secrets=secrets)
 
@@ -80,6 +85,9 @@ def play(cluster):
 
     vault.put(f"/v1/sys/leases/revoke-prefix/{LEASES}", {"sync": True})
     yield broken(LOST, ["shop", "cart", kit.AUTH, "nomad alloc stop"])
+    follow(vault.admin(server))
+    for name in ("shop", "cart"):
+        wait_token(name)
     purge(server, "shop", "cart")
 
     vault.role("capped", token_explicit_max_ttl="20s")
@@ -93,10 +101,13 @@ def play(cluster):
     time.sleep(21)
     assert not vault.accepts(batch)
     yield broken(NOT_RENEWED, ["cart", "has expired"])
+    follow(vault.admin(server))
+    wait_token("cart")
     purge(server, "cart")
 
     draft = lint(server, "cart", kit.reader("cart", SECRET, "allow_token_expiration = true"))
     yield broken(NOT_RENEWED, ["allow_token_expiration"], draft, env={})
+    follow(server, args=draft)
 
     # A stopped task's token stays in Vault, so the count proves nothing.
     start("cart")

@@ -21,6 +21,15 @@ DISCOVERY = "/envoy.service.discovery.v2.AggregatedDiscoveryService/StreamAggreg
 CLUSTERS = "type.googleapis.com/envoy.api.v2.Cluster"
 
 
+def connect(bootstrap: dict[str, Any]) -> Any:
+    target = f"unix://{os.environ['NOMAD_ALLOC_DIR']}/tmp/consul_grpc.sock"
+    if not (tls := bootstrap["static_resources"]["clusters"][0].get("tls_context")):
+        return grpc.insecure_channel(target)
+    ca = tls["common_tls_context"]["validation_context"]["trusted_ca"]["inline_string"]
+    options = [("grpc.ssl_target_name_override", "localhost")]
+    return grpc.secure_channel(target, grpc.ssl_channel_credentials(ca.encode()), options)
+
+
 def fetch_configuration(bootstrap: dict[str, Any]) -> None:
     node = field(1, bootstrap["node"]["id"]) + field(2, bootstrap["node"]["cluster"])
     headers = bootstrap["dynamic_resources"]["ads_config"]["grpc_services"]["initial_metadata"]
@@ -31,8 +40,7 @@ def fetch_configuration(bootstrap: dict[str, Any]) -> None:
         done.wait()
 
     try:
-        target = f"unix://{os.environ['NOMAD_ALLOC_DIR']}/tmp/consul_grpc.sock"
-        with grpc.insecure_channel(target) as channel:
+        with connect(bootstrap) as channel:
             metadata = [(header["key"], header["value"]) for header in headers]
             next(channel.stream_stream(DISCOVERY)(requests(), metadata=metadata, timeout=5))
     finally:
