@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::facts::JobKey;
 use crate::model::login::{Client, DEFAULT_METHOD, jwt_methods};
 use crate::rules::prelude::*;
+use crate::rules::task::retry::Retry;
 use crate::snapshot::Product;
 use crate::snapshot::nomad::{Alloc, DEFAULT_AUTH_PATH, Job};
 
@@ -37,11 +38,7 @@ pub fn replace_all(cluster: &Cluster, group: Group) -> Vec<Step> {
 
 /// For allocations that have failed.
 pub fn retry(cluster: &Cluster, group: Group) -> Vec<Step> {
-    let (job, _) = (group.job_key(), cluster);
-    vec![
-        Step::run(Risk::Safe, job.command(&["job", "eval", "-force-reschedule"], &[&job.id]))
-            .retrying(group.job),
-    ]
+    Retry::of_failed(cluster, group).map_or(Vec::new(), Retry::into_steps)
 }
 
 /// Edits and restarts the clients with these IDs and names.

@@ -123,7 +123,11 @@ impl<'a> Retry<'a> {
 
     /// Adds the steps, which follow the fix of the fault's cause if it has one.
     pub fn add_to(self, fault: Fault) -> Fault {
-        fault.steps(self.steps.into_iter().map(|step| step.retrying(self.job)))
+        fault.steps(self.into_steps())
+    }
+
+    pub fn into_steps(self) -> Vec<Step> {
+        self.steps.into_iter().map(|step| step.retrying(self.job)).collect()
     }
 
     /// Like `add_to`, and also ends the fix's sentence with the retry.
