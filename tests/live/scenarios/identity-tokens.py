@@ -61,7 +61,7 @@ def play(cluster):
     yield broken("identity-token-lost", ["proxy", "mirror", "no auth method"])
     consul.set_method()
     consul.set_bindings(SERVICE_BINDING, TASK_BINDING)
-    yield broken("identity-token-lost", ["proxy", "mirror", "deleted"])
+    yield broken("identity-token-lost", ["proxy", "mirror", "nomad alloc stop"])
     log_in_again(tokens=2)
     purge(server, "proxy", "mirror")
 

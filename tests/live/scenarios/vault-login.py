@@ -84,6 +84,7 @@ def play(cluster):
     yield broken(["bound_claims", "cart"], lint(server, "shop", unusual))
     purge(server, "shop")
 
+    vault.role("shops")
     misspelled = kit.reader("shop", SECRET, 'role = "shopps"')
     yield from refused("could not be found", ["shopps", '"shops"'], misspelled, True)
 

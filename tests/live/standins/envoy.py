@@ -6,7 +6,9 @@ configuration with the token in that file, and opens its port only once Consul h
 
 import json
 import os
+import select
 import socket
+import ssl
 import sys
 import threading
 import time
@@ -21,13 +23,30 @@ DISCOVERY = "/envoy.service.discovery.v2.AggregatedDiscoveryService/StreamAggreg
 CLUSTERS = "type.googleapis.com/envoy.api.v2.Cluster"
 
 
-def connect(bootstrap: dict[str, Any]) -> Any:
-    target = f"unix://{os.environ['NOMAD_ALLOC_DIR']}/tmp/consul_grpc.sock"
+def relay(listener: socket.socket, path: str, context: ssl.SSLContext) -> None:
+    """Carries one connection to Consul's socket, over TLS."""
+    with listener, listener.accept()[0] as near, socket.socket(socket.AF_UNIX) as plain:
+        plain.connect(path)
+        with context.wrap_socket(plain, server_hostname="localhost") as far:
+            while True:
+                source = select.select([near, far], [], [])[0][0]
+                if not (data := source.recv(65536)):
+                    return
+                (far if source is near else near).sendall(data)
+
+
+def consul_address(bootstrap: dict[str, Any]) -> str:
+    """Envoy needs no ALPN, but the TLS of the grpc package does. So a relay adds the TLS."""
+    path = f"{os.environ['NOMAD_ALLOC_DIR']}/tmp/consul_grpc.sock"
     if not (tls := bootstrap["static_resources"]["clusters"][0].get("tls_context")):
-        return grpc.insecure_channel(target)
+        return f"unix://{path}"
     ca = tls["common_tls_context"]["validation_context"]["trusted_ca"]["inline_string"]
-    options = [("grpc.ssl_target_name_override", "localhost")]
-    return grpc.secure_channel(target, grpc.ssl_channel_credentials(ca.encode()), options)
+    context = ssl.create_default_context(cadata=ca)
+    context.maximum_version = ssl.TLSVersion.TLSv1_2  # 1.3 sends records that hold no data
+    listener = socket.create_server(("127.0.0.1", 0))
+    address = f"127.0.0.1:{listener.getsockname()[1]}"
+    threading.Thread(target=relay, args=(listener, path, context), daemon=True).start()
+    return address
 
 
 def fetch_configuration(bootstrap: dict[str, Any]) -> None:
@@ -40,7 +59,7 @@ def fetch_configuration(bootstrap: dict[str, Any]) -> None:
         done.wait()
 
     try:
-        with connect(bootstrap) as channel:
+        with grpc.insecure_channel(consul_address(bootstrap)) as channel:
             metadata = [(header["key"], header["value"]) for header in headers]
             next(channel.stream_stream(DISCOVERY)(requests(), metadata=metadata, timeout=5))
     finally:
