@@ -176,7 +176,8 @@ fn give_identity(fault: Fault, proxy: &Proxy) -> Fault {
 
 const GIVE_IDENTITY: &str = "give the service an identity with the audience consul.io and a ttl, \
     in the job or with consul.service_identity on the servers. Then submit the job again, and \
-    replace the allocation. If Consul has no auth method for Nomad, `nomad setup consul` creates one";
+    replace the allocation. If Consul has no auth method for Nomad, `nomad setup consul` \
+    creates one";
 
 fn no_identity(proxy: &Proxy) -> Fault {
     let empty_token = proxy.link().ok().filter(|link| link.token.is_empty());
@@ -237,7 +238,8 @@ fn refused(proxy: &Proxy, source: TokenSource) -> Fault {
         TokenSource::Identity | TokenSource::FromServers if !further.is_empty() => {
             let needed = list(further);
             let fault = fault.likely().cause(format!(
-                "the token has only the service identity \"{name}\". The gateway also needs {needed}"
+                "the token has only the service identity \"{name}\". The gateway also needs \
+                 {needed}"
             ));
             if source == TokenSource::FromServers {
                 let fix = format!("give the gateway's token a role or a policy with {needed}");

@@ -296,7 +296,8 @@ impl<'a> Attempt<'a> {
     fn acls_off(self, fault: Fault) -> Fault {
         let fault = fault
             .cause(
-                "the job has a workload identity, but Consul refuses every login while ACLs are off",
+                "the job has a workload identity, but Consul refuses every login while ACLs are \
+                 off",
             )
             .seen(consul::agent(), "ACLs are off");
         let fix = "remove the identity from the job. If the job's file has none, remove \
