@@ -28,11 +28,13 @@ SNAPSHOT = "/run/snapshot.json"
 JOB = "app-0000"
 DEBUG = "nomad operator debug -duration=1s -interval=1s '-namespace=*'"
 DOCTOR, WHY, ONE_JOB, REPLAY = "doctor", "why JOB", "doctor --job JOB", "doctor --from"
+CHANGES = "changes JOB"
 DOWNLOAD, BUNDLE = "download-all.sh", "nomad operator debug"
 COMMANDS = {
     DOCTOR: ["nclu", "doctor"],
     WHY: ["nclu", "why", JOB],
     ONE_JOB: ["nclu", "doctor", "--job", JOB],
+    CHANGES: ["nclu", "changes", JOB],
     REPLAY: ["nclu", "doctor", "--from", SNAPSHOT],
     DOWNLOAD: [str(BENCH / "download-all.sh")],
     BUNDLE: ["sh", "-c", f"cd $(mktemp -dp /run) && {DEBUG} && rm *"],
@@ -43,6 +45,7 @@ TARGETS = [
     (DOCTOR, BUNDLE, 0.5),
     (WHY, DOCTOR, 0.1),
     (ONE_JOB, DOCTOR, 0.1),
+    (CHANGES, DOCTOR, 1.0),
     (REPLAY, DOCTOR, 0.25),
 ]
 

@@ -28,7 +28,7 @@ pub struct OutputArgs {
     notes: bool,
     /// Show long lists in full
     #[arg(long)]
-    full: bool,
+    pub full: bool,
     #[command(flatten)]
     pub gate: GateArgs,
 }

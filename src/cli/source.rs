@@ -82,6 +82,11 @@ pub fn duration(text: &str) -> Result<Duration> {
     Ok(duration)
 }
 
+pub fn read_snapshot(path: &Path) -> Result<Snapshot> {
+    let snapshot = Snapshot::from_json(files::read_bytes(path, MAX_SNAPSHOT_MIB)?);
+    snapshot.with_context(|| format!("cannot read {}", path.display()))
+}
+
 impl SourceArgs {
     /// The flag that chose another source than the live cluster.
     pub fn flag(&self) -> Option<String> {
@@ -106,11 +111,7 @@ impl SourceArgs {
             Session { source, snapshot, reader: None, began }
         };
         if let Some(path) = &self.from {
-            let snapshot = Snapshot::from_json(files::read_bytes(path, MAX_SNAPSHOT_MIB)?);
-            return Ok(saved(
-                Source::Snapshot,
-                snapshot.with_context(|| format!("cannot read {}", path.display()))?,
-            ));
+            return Ok(saved(Source::Snapshot, read_snapshot(path)?));
         }
         if self.demo {
             return Ok(saved(Source::Demo, Snapshot::from_json(DEMO)?));

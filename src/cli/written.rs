@@ -43,7 +43,8 @@ const TEXT_START: &str = r"(Nomad|Consul|Vault)(\s\S+)?\sat\s|(snapshot|demo) of
 
 /// The last paragraph: the verdict or the counts.
 const TEXT_END: &str = concat!(
-    r"\n\r?\n(no verdict|no (new )?problems|too new|passed \(|[\d,]+ (error|warning|note))",
+    r"\n\r?\n(no verdict|no (new )?problems|too new|passed \(|",
+    r"[\d,]+ (error|warning|note|change))",
     r".*(\n[^\r\n].*)*\s*$"
 );
 

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use jiff::tz::Offset;
 
 use super::settings::Settings;
-use super::{Found, Question, Session, Source, well, well_in_consul};
+use super::{Found, Question, Session, Source, changed, well, well_in_consul};
 use crate::facts::{Cluster, Scope};
 use crate::finding::{
     Baseline, Coverage, Fault, Filter, Finding, Policy, Report, Rules, Severity, Step, only_new,
@@ -37,7 +37,12 @@ impl Gate {
         Scope { asks_every_node: self.policy.strict, ..scope }
     }
 
-    pub(super) fn judge(&self, session: &Session, question: &Question, found: Found) -> Verdict {
+    pub(super) fn judge(
+        &self,
+        session: &mut Session,
+        question: &Question,
+        found: Found,
+    ) -> Verdict {
         let Found { about, faults, mut gaps, view } = found;
         let (faults, scope) = (question.on_subject(faults), &question.scope);
 
@@ -79,6 +84,7 @@ impl Gate {
             seen_well.extend(well_in_consul::seen_well(&cluster));
         }
         filter.drop_unwanted(&mut gaps);
+        gaps.merge(changed::add(session, scope, &mut counted));
         let mut report = Report::new(about, &counted, &gaps, hidden, view, self.policy);
         if scope.overlay.is_empty() && session.source != Source::Offline {
             let can_be_fixed = |it: &&mut Finding| it.cause_found && it.severity > Severity::Note;

@@ -1,6 +1,8 @@
 //! A whole examination: run the rules, read the data that they need, confirm, filter and fold.
 
 mod about;
+mod changed;
+pub mod changes;
 mod gate;
 mod question;
 mod session;

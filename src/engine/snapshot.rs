@@ -104,7 +104,9 @@ fn ask_for_everything(cluster: &Cluster) {
         cluster.node(&node.id).ok();
     }
     for job in cluster.job_stubs().unwrap_or_default() {
-        cluster.job(&job.into()).ok();
+        if let Ok(Some(job)) = cluster.job(&job.into()) {
+            cluster.without_gaps(|| cluster.history_of(job).and(cluster.scaling_of(job)));
+        }
         cluster.get(nomad::job_evaluations(&job.id, &job.namespace)).ok();
     }
     for alloc in cluster.allocs().unwrap_or_default().iter().filter(|alloc| alloc.is_live()) {
@@ -116,6 +118,9 @@ fn ask_for_everything(cluster: &Cluster) {
         cluster.get(consul::peers()).ok();
         cluster.get(consul::autopilot()).ok();
         catalog.datacenters().ok();
+        if catalog.may_have_intentions() {
+            cluster.without_gaps(|| cluster.find(consul::all_intentions()));
+        }
         catalog
             .service_names()
             .into_iter()

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{Cluster, Group, JobKey, Seen, all_seen};
 use crate::snapshot::endpoints::nomad;
-use crate::snapshot::nomad::{Alloc, Deployment, Job, JobStub};
+use crate::snapshot::nomad::{Alloc, Deployment, Job, JobHistory, JobStub, ScaleStatus};
 
 /// Stopped jobs and finished batch runs are not current. A dead service job is, because it should
 /// run.
@@ -65,13 +65,18 @@ impl<'s> Cluster<'s> {
         self.find(nomad::job(&key.id, &key.namespace))
     }
 
+    /// `None` for a version that Nomad no longer has.
+    pub fn job_version(&self, key: &JobKey, version: u64) -> Seen<Option<&'s Job>> {
+        let all = self.get(nomad::job_versions(&key.id, &key.namespace))?;
+        Ok(all.versions.iter().find(|job| job.version == version))
+    }
+
     /// The group as this allocation runs it, which during or after a rollout is an older version.
     pub fn group_of(&self, alloc: &Alloc) -> Seen<Option<Group<'s>>> {
         let key = JobKey::from(alloc);
         let job = match self.job(&key)? {
             Some(job) if job.version != alloc.job_version => {
-                let history = self.get(nomad::job_versions(&key.id, &key.namespace))?;
-                history.versions.iter().find(|job| job.version == alloc.job_version)
+                self.job_version(&key, alloc.job_version)?
             }
             newest => newest,
         };
@@ -93,6 +98,18 @@ impl<'s> Cluster<'s> {
             newest => newest,
         };
         Ok(job.and_then(|job| Group::of_alloc(job, alloc)))
+    }
+
+    /// How the job's versions differ. `None`, without a request, for a job that has only version 0.
+    pub fn history_of(&self, job: &Job) -> Seen<Option<&'s JobHistory>> {
+        let (key, has_history) = (JobKey::from(job), job.version > 0 && !job.proposed);
+        if has_history { self.find(nomad::job_history(&key.id, &key.namespace)) } else { Ok(None) }
+    }
+
+    /// Scaling creates a version, so this too is `None` for a job that has only version 0.
+    pub fn scaling_of(&self, job: &Job) -> Seen<Option<&'s ScaleStatus>> {
+        let (key, has_history) = (JobKey::from(job), job.version > 0 && !job.proposed);
+        if has_history { self.find(nomad::job_scaling(&key.id, &key.namespace)) } else { Ok(None) }
     }
 
     /// The job's latest deployment, which may be of an older version.

@@ -32,6 +32,11 @@ impl<'s> Cluster<'s> {
         self.get(nomad::node(id))
     }
 
+    /// Like `node`, but a node that Nomad has forgotten is `None`.
+    pub fn node_if_exists(&self, id: &str) -> Seen<Option<&'s Node>> {
+        self.find(nomad::node(id))
+    }
+
     /// Like `node`, for a node that the scope names, or that is one of the few in its state that
     /// changed last. This finds recent events without a request for each node.
     pub fn node_if_recent(&self, node: &NodeStub) -> Seen<Option<&'s Node>> {

@@ -16,8 +16,12 @@ impl<'s> Cluster<'s> {
         {
             return Ok(true);
         }
+        self.sees_all_variables().map(|()| false)
+    }
+
+    pub fn sees_all_variables(&self) -> Seen<()> {
         if !self.token_has_policies()? {
-            return Ok(false);
+            return Ok(());
         }
         let failure = Failure::new(
             FailureKind::Filtered,

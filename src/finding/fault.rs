@@ -6,7 +6,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Fix, State, Subject};
+use super::{Fix, Moment, RecentChange, State, Subject};
 use crate::facts::JobKey;
 use crate::snapshot::nomad::Job;
 use crate::text::location::Location;
@@ -86,6 +86,9 @@ pub struct Fault {
     pub evidence: Vec<Evidence>,
     pub fix: Fix,
     pub job_location: Option<JobLocation>,
+    /// The engine sets these two, for the faults of every rule.
+    pub since: Option<Moment>,
+    pub changed: Vec<RecentChange>,
     pub explains: Vec<State>,
     pub caused_by: Vec<State>,
     pub merge: Option<Merge>,
@@ -126,6 +129,8 @@ impl Fault {
             evidence: Vec::new(),
             fix: Fix::default(),
             job_location: None,
+            since: None,
+            changed: Vec::new(),
             explains: Vec::new(),
             caused_by: Vec::new(),
             merge: None,

@@ -106,6 +106,11 @@ fn finding(same: &[&Fault], effects: &[Vec<&Fault>], is_unsettled: bool) -> Find
         cause: shared_text(same, |fault| &fault.cause),
         cause_found: same.iter().all(|fault| fault.ruled_out.is_none()),
         ruled_out: ruled_out_for_all(same),
+        since: same.iter().filter_map(|fault| fault.since).min(),
+        changed: (same.iter().flat_map(|fault| &fault.changed))
+            .unique_by(|change| &change.summary)
+            .cloned()
+            .collect(),
         fingerprints: subjects.iter().map(|subject| subject.fingerprint(rule)).collect(),
         subjects,
         evidence,

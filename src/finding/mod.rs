@@ -2,6 +2,7 @@
 
 mod added_rules;
 mod baseline;
+mod change;
 mod coverage;
 mod edit;
 mod fault;
@@ -17,6 +18,7 @@ mod subject;
 mod table;
 
 pub use baseline::{Baseline, BaselineEntry};
+pub use change::{ChangedField, Moment, RecentChange};
 pub use coverage::Coverage;
 pub use edit::{Block, Change, Edit};
 pub use fault::{Confidence, Evidence, Fault, JobLocation, Key, Severity};

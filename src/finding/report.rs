@@ -7,7 +7,9 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Confidence, Evidence, Fault, Fix, Hidden, Severity, Subject, View, fold};
+use super::{
+    Confidence, Evidence, Fault, Fix, Hidden, Moment, RecentChange, Severity, Subject, View, fold,
+};
 use crate::facts::Gaps;
 use crate::snapshot::FailureKind;
 use crate::text::location::Location;
@@ -31,6 +33,9 @@ pub struct Report {
     pub hidden: Hidden,
     #[serde(flatten)]
     pub view: View,
+    /// What a command that runs no rule has listed, such as "3 changes". Replaces "no problems".
+    #[serde(skip)]
+    pub listed: Option<String>,
 }
 
 /// The same verdict as the exit code: 0, 1 and 3.
@@ -85,6 +90,11 @@ pub struct Finding {
     pub cause_found: bool,
     /// If no cause was found, the causes that nclu checked and did not find.
     pub ruled_out: Vec<String>,
+    /// The earliest time at which nclu can show that the fault existed. Null if it has no record.
+    pub since: Option<Moment>,
+    /// What happened just before to the job, node or file concerned. If `since` is null, what
+    /// happened in the last hour.
+    pub changed: Vec<RecentChange>,
     pub subjects: Vec<Subject>,
     /// One fingerprint for each subject. Fingerprints do not change with restarts or rescheduling.
     pub fingerprints: Vec<String>,
@@ -179,6 +189,7 @@ impl Report {
             not_checked,
             hidden,
             view,
+            listed: None,
         }
     }
 }

@@ -169,6 +169,10 @@ impl Step {
         Self { retried: Some(job.into()), ..self }
     }
 
+    pub fn is_retry(&self) -> bool {
+        self.retried.is_some()
+    }
+
     /// Puts words in the place of a blank that is a whole word of the command.
     pub fn fill(&mut self, name: &str, words: impl IntoIterator<Item = impl Display>) {
         if let Some(command) = &mut self.command {

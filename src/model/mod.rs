@@ -2,6 +2,7 @@
 
 pub mod address;
 pub mod agent;
+pub mod changes;
 pub mod config;
 pub mod csi;
 pub mod elections;

@@ -1,5 +1,6 @@
 //! A report in each format. No I/O, and no format changes the verdict.
 
+mod changed;
 mod excerpt;
 pub mod explanation;
 mod github;

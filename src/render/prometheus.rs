@@ -24,6 +24,11 @@ pub fn render(report: &Report) -> String {
         ];
         (labels, finding.subjects.len() as i64)
     });
+    let since = report.findings.iter().filter_map(|finding| {
+        let subject = finding.subjects[0].to_string();
+        let labels = vec![("rule", finding.rule.to_owned()), ("subject", subject)];
+        Some((labels, finding.since?.time.0.as_second()))
+    });
     // The reason is not a label: it has addresses and error texts, and each would start a new
     // series.
     let gaps = report.not_checked.iter().flat_map(|gap| {
@@ -45,6 +50,11 @@ pub fn render(report: &Report) -> String {
             "finding_subjects",
             "The number of subjects of each finding. The label has the first subject.",
             findings,
+        ),
+        gauge(
+            "finding_since_timestamp_seconds",
+            "The earliest time at which the fault of a finding is known to have existed.",
+            since.unique_by(|(labels, _)| labels.clone()),
         ),
         gauge("not_checked", "The number of reasons why the data could not be read.", gaps),
         gauge(

@@ -7,7 +7,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::steps;
+use super::{changed, steps};
 use crate::finding::{
     About, Confidence, Effect, Finding, Fix, NotChecked, Report, Risk, Severity, Status, Subject,
 };
@@ -79,6 +79,8 @@ impl Layout {
         let labelled = [
             (cause, vec![finding.cause.clone()]),
             ("ruled out", ruled_out.into_iter().collect()),
+            ("since", Vec::from_iter(finding.since.map(changed::since))),
+            ("changed", changed::lines(finding, |lines| self.truncate(lines, 2 * MAX_SHOWN, ""))),
             ("seen", seen),
             ("effect", self.effects(finding)),
         ];
@@ -145,7 +147,7 @@ impl Layout {
             Status::Healthy if summary.errors + summary.warnings > 0 => "passed (--fail-on error)",
             Status::Healthy if too_new > 0 => &too_new_verdict,
             Status::Healthy if hidden.known > 0 => "no new problems",
-            Status::Healthy => "no problems",
+            Status::Healthy => report.listed.as_deref().unwrap_or("no problems"),
             Status::Problems => "",
         };
         let found = counted([

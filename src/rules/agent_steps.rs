@@ -187,6 +187,7 @@ mod tests {
             path: path.to_string(),
             skipped: None,
             changed: None,
+            edited: None,
             content: Content::Parsed(parse(path, text).unwrap()),
         };
         let agent = LocalAgent {

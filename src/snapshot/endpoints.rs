@@ -106,6 +106,13 @@ pub mod nomad {
             get("/v1/job/{}/versions?namespace={}&stale", "a job's older versions")
                 .needs(&[NomadReadJob])
                 .not_found_body("job versions not found").core_unless_absent();
+        /// The same answer, reduced to the fields in which the versions differ.
+        job_history(id, namespace) -> JobHistory =
+            get("/v1/job/{}/versions?diffs=false&namespace={}&stale", "what changed in a job")
+                .needs(&[NomadReadJob]).not_found_body("job versions not found");
+        job_scaling(id, namespace) -> ScaleStatus =
+            get("/v1/job/{}/scale?namespace={}&stale", "a job's scaling events")
+                .needs(&[NomadReadJob]).not_found_body("job not found");
         job_allocs(id, namespace) -> Vec<Alloc> =
             get("/v1/job/{}/allocations?namespace={}&stale", "allocations")
                 .needs(&[NomadReadJob]).core();
@@ -303,6 +310,8 @@ pub mod consul {
         intentions(destination, dc) -> MatchingIntentions =
             get("/v1/connect/intentions/match?by=destination&name={}&dc={}&stale", "intentions")
                 .needs(&[ConsulServices]).core();
+        all_intentions() -> Vec<Intention> = get("/v1/connect/intentions?stale", "intentions")
+            .needs(&[ConsulServices]).bulk().absent_on(&[ErrorKind::ConnectDisabled]);
         intention_verdict(source, destination, dc) -> Verdict =
             get("/v1/connect/intentions/check?source={}&destination={}&dc={}&stale", "intentions")
                 .needs(&[ConsulServices]).core();

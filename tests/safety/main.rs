@@ -5,6 +5,7 @@
 #![cfg(test)]
 #![cfg(unix)]
 
+mod changes;
 mod clock;
 mod faults;
 mod files;

@@ -124,9 +124,11 @@ pub fn each_report(
     let file = tempfile::NamedTempFile::new().unwrap();
     let snapshot = file.path().to_str().unwrap();
     assert!(live(&["snapshot", snapshot]).stderr.contains("saved"));
-    let commands: [&[&str]; 7] = [
+    let commands: [&[&str]; 9] = [
         &["doctor"],
         &["why", job],
+        &["changes", job],
+        &["changes", "--against", "tests/frozen/snapshot-1.json"],
         &["address", job],
         &["connect"],
         &["template"],

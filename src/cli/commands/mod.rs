@@ -1,6 +1,7 @@
 //! One file for each command. Each has `Args`, whose `run` returns the exit code.
 
 mod address;
+mod changes;
 mod completions;
 mod config;
 mod connect;
@@ -25,6 +26,7 @@ use crate::engine::{self, Question, Session};
 pub enum Command {
     Doctor(Box<doctor::Args>),
     Why(Box<why::Args>),
+    Changes(Box<changes::Args>),
     Config(Box<config::Args>),
     Address(Box<address::Args>),
     Connect(Box<connect::Args>),
@@ -43,6 +45,7 @@ impl Command {
         match self {
             Self::Doctor(args) => args.run(),
             Self::Why(args) => args.run(),
+            Self::Changes(args) => args.run(),
             Self::Config(args) => args.run(),
             Self::Address(args) => args.run(),
             Self::Connect(args) => args.run(),

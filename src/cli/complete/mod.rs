@@ -48,7 +48,7 @@ impl ValueKind {
         let names =
             arg.get_value_names().unwrap_or_default().iter().flat_map(|name| name.split('|'));
         let named = names.filter_map(|name| match name {
-            "FILE" | "DIR" => Some(Self::Path),
+            "FILE" | "DIR" | "SNAPSHOT" => Some(Self::Path),
             _ => Self::ALL.into_iter().find(|wanted| wanted.tag().eq_ignore_ascii_case(name)),
         });
         match named.collect_vec() {
@@ -170,6 +170,7 @@ mod tests {
     fn leaves_paths_to_the_shell_but_not_the_flags_beside_them() {
         assert_eq!(answer("nclu doctor --from=~/s").1, WANTS_PATH);
         assert_eq!(answer("nclu snapshot ").1, WANTS_PATH);
+        assert_eq!(answer("nclu changes web --against ").1, WANTS_PATH);
         assert_eq!(candidates("nclu snapshot --verb"), ["--verbose"]);
     }
 

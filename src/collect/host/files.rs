@@ -63,6 +63,7 @@ impl Lister<'_> {
                     path: path.into(),
                     skipped: None,
                     changed: None,
+                    edited: None,
                     content: failed(&error),
                 });
             }
@@ -129,19 +130,23 @@ impl Lister<'_> {
             Content::Unreadable(_) if choice::has_extension(path) => content,
             _ => Content::Other,
         };
-        ConfigFile { path: path.into(), skipped, changed: self.changed(path), content }
+        let (edited, changed) = self.change_times(path).unzip();
+        ConfigFile { path: path.into(), skipped, changed, edited, content }
     }
 
-    /// Includes the link and the directory, because replacing either changes what the agent reads.
-    fn changed(&self, path: &str) -> Option<Time> {
+    /// When the file or its link last changed, and the same with its directory. Replacing any of
+    /// these changes what the agent reads.
+    fn change_times(&self, path: &str) -> Option<(Time, Time)> {
         let folder = Path::new(path).parent()?.to_str()?;
         let above = Path::new(folder).parent().and_then(Path::to_str).unwrap_or(folder);
         let own = fs::metadata(self.root.resolve(path).ok()?).ok()?;
         let entry = |folder: &str, path: &str| {
             fs::symlink_metadata(self.root.resolve(folder).ok()?.join(choice::name(path))).ok()
         };
-        let parent_entries = entry(folder, path).into_iter().chain(entry(above, folder));
-        parent_entries.chain([own]).filter_map(|metadata| change_time(&metadata)).max()
+        let of_file = entry(folder, path).into_iter().chain([own]);
+        let edited = of_file.filter_map(|metadata| change_time(&metadata)).max()?;
+        let of_folder = entry(above, folder).and_then(|metadata| change_time(&metadata));
+        Some((edited, of_folder.map_or(edited, |time| time.max(edited))))
     }
 
     /// In byte order, as both agents sort.

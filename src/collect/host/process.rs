@@ -47,6 +47,7 @@ fn agent(ProcessInfo { pid, command, started, cgroups, root }: ProcessInfo) -> O
         path: HCL_FLAG.into(),
         skipped: None,
         changed: Some(Time::default()),
+        edited: None,
         content: files::parse(product, HCL_FLAG, flag.value.unwrap_or_default().as_bytes(), false),
     };
     let encrypt_flag =

@@ -13,6 +13,7 @@ use jiff::SignedDuration;
 use super::{Gate, Question, Session, Verdict, confirm, run_rules};
 use crate::facts::{Cluster, Gaps, Scope, Seen, all_seen};
 use crate::finding::{Fault, Graph, Status};
+use crate::rules::deployment::reverted;
 use crate::snapshot::nomad::Job;
 use rollout::Rollout;
 
@@ -47,8 +48,9 @@ impl Wait<'_> {
             session.restart(self.timeout);
             pinned = pinned.or_else(|| session.ask(scope, newest_versions).ok());
             // Read rollouts first, so that the faults are not older than the end of a deployment.
+            let waited = session.began.elapsed().try_into()?;
             let (rollouts, unread) =
-                session.ask(scope, |cluster| progress(cluster, pinned.as_deref()));
+                session.ask(scope, |cluster| progress(cluster, pinned.as_deref(), waited));
             let is_last =
                 rollouts.iter().any(|rollout| rollout.has_failed) || Instant::now() >= deadline;
             let may_be_last = is_last || permanent_rounds >= PERMANENT_ROUNDS;
@@ -107,26 +109,37 @@ impl Wait<'_> {
     }
 }
 
-/// The named jobs, as the leader has them.
+/// The named jobs, as they were last submitted to the leader.
 fn newest_versions(cluster: &Cluster) -> Seen<Vec<Job>> {
-    all_seen(cluster.scope.jobs.iter().map(|key| cluster.job_from_leader(key).cloned()))
+    let submitted = |key| rollout::last_submitted(cluster, cluster.job_from_leader(key)?);
+    all_seen(cluster.scope.jobs.iter().map(submitted))
 }
 
 /// The rollouts, or the gaps that hide them. Without the rollouts, deployments have no verdict.
-fn progress(cluster: &Cluster, pinned: Option<&[Job]>) -> (Vec<Rollout>, Gaps) {
-    match rollouts(cluster, pinned) {
+fn progress(
+    cluster: &Cluster,
+    pinned: Option<&[Job]>,
+    waited: SignedDuration,
+) -> (Vec<Rollout>, Gaps) {
+    match rollouts(cluster, pinned, waited) {
         Ok(rollouts) => (rollouts, Gaps::default()),
         Err(_) => (Vec::new(), cluster.gaps().all_core()),
     }
 }
 
 /// The rollouts that have failed or are in progress.
-fn rollouts(cluster: &Cluster, pinned: Option<&[Job]>) -> Seen<Vec<Rollout>> {
+fn rollouts(
+    cluster: &Cluster,
+    pinned: Option<&[Job]>,
+    waited: SignedDuration,
+) -> Seen<Vec<Rollout>> {
     let rollouts = match pinned {
         // Repeat the failed read, so that it appears in the not-checked list.
         None => return newest_versions(cluster).map(|_| Vec::new()),
         Some([]) if !cluster.scope.nodes.is_empty() => Vec::new(),
-        Some([]) => all_seen(cluster.jobs().into_iter().map(|job| Rollout::active(cluster, job)))?,
+        Some([]) => {
+            all_seen(cluster.jobs().into_iter().map(|job| Rollout::active(cluster, job, waited)))?
+        }
         Some(jobs) => all_seen(jobs.iter().map(|job| Rollout::of_version(cluster, job)))?,
     };
     Ok(rollouts.into_iter().flatten().collect())
@@ -145,6 +158,8 @@ fn add_rollouts(faults: &mut Vec<Fault>, rollouts: &[Rollout], recent: &[Fault])
     let causes = causes.into_iter().map(|index| past[index].clone());
     *faults = best_readings(faults.drain(..).chain(causes));
     for rollout in rollouts {
+        // The note on a revert says the same as this fault.
+        faults.retain(|it| it.identity() != (reverted::RULE.id, rollout.fault.subjects[0].clone()));
         let is_same_deployment = |fault: &Fault| {
             let (theirs, ours) = (&fault.subjects[0], &rollout.fault.subjects[0]);
             fault.rule == rollout.fault.rule

@@ -4,15 +4,16 @@
 use std::fmt::Display;
 
 use itertools::Itertools;
+use jiff::SignedDuration;
+use serde_json::json;
 
 use crate::facts::{Cluster, Group, JobKey, Seen};
-use crate::finding::{Fault, Risk, State, Subject};
-use crate::model::task::failure::suspected_checks;
+use crate::finding::{Confidence, Edit, Fault, Risk, State, Step, Subject};
+use crate::model::changes::release;
 use crate::model::task::lifecycle::PrestartWait;
-use crate::parse::error::EventKind;
-use crate::rules::deployment::stuck;
+use crate::rules::deployment::{failure, stuck};
 use crate::snapshot::endpoints::nomad;
-use crate::snapshot::nomad::{Alloc, Deployment, Job, TaskEvent};
+use crate::snapshot::nomad::{Alloc, Deployment, Job};
 
 /// A version that is not, or not yet, in service.
 pub struct Rollout {
@@ -77,8 +78,11 @@ impl Rollout {
         })
     }
 
-    /// The job's deployment, if one is in progress.
-    pub fn active(cluster: &Cluster, job: &Job) -> Seen<Option<Self>> {
+    /// The job's deployment, if one is in progress or was reverted in the time `waited`.
+    pub fn active(cluster: &Cluster, job: &Job, waited: SignedDuration) -> Seen<Option<Self>> {
+        if release::reverted(cluster, job)?.is_some_and(|it| cluster.age(it.time) <= waited) {
+            return Self::of_version(cluster, &last_submitted(cluster, job)?);
+        }
         let deployment = cluster.deployment_of(job)?.filter(|deployment| deployment.is_active());
         Ok(deployment.and_then(|deployment| deploying(job, deployment)))
     }
@@ -86,6 +90,23 @@ impl Rollout {
     fn seen(self, source: impl Display, text: impl Display) -> Self {
         Self { fault: self.fault.seen(source, text), ..self }
     }
+}
+
+/// The job as an operator last submitted it. After an automatic revert, that is the version before
+/// the newest, unless the good version has been submitted again since.
+pub fn last_submitted(cluster: &Cluster, newest: &Job) -> Seen<Job> {
+    let key = JobKey::from(newest);
+    let Some(revert) = release::reverted(cluster, newest)? else { return Ok(newest.clone()) };
+    // A job that has not changed gets an evaluation, but no new version.
+    let is_resubmitted =
+        cluster.get(nomad::job_evaluations(&key.id, &key.namespace))?.iter().any(|it| {
+            it.triggered_by.as_deref() == Some("job-register") && it.create_time > revert.time
+        });
+    if is_resubmitted {
+        return Ok(newest.clone());
+    }
+    let version = revert.deployment.job_version;
+    Ok(cluster.job_version(&key, version)?.cloned().unwrap_or(Job { version, ..newest.clone() }))
 }
 
 /// Healthy canaries that need manual promotion end the wait.
@@ -125,76 +146,37 @@ fn in_progress(job: &Job, state: &str) -> Rollout {
 fn stopped(job: &Job) -> Rollout {
     let fault = fault(job, "is stopped")
         .cause("the job was stopped, so Nomad runs none of its allocations")
-        .fix(Risk::RestartsTasks, "run the job again");
+        .fix(Risk::RestartsTasks, "run the job again")
+        .step(Step::run_job(job));
     Rollout { has_failed: true, suspects_a_check: false, fault }
 }
 
 fn scaled_to_zero(job: &Job) -> Rollout {
     let fault = fault(job, "runs nothing")
         .cause("every group has count = 0, from the job's file or from `nomad job scale`")
+        .fix(Risk::Safe, "raise the count. If the job should run nothing, leave out --wait")
         .with(Group::all_of(job).next(), |fault, group| {
-            fault.in_job_file(job, format!("{}/Count", group.path()))
-        })
-        .fix(Risk::Safe, "raise the count. If the job should run nothing, leave out --wait");
+            let edit = Step::edit_job(job, &group.path(), Edit::set(json!({"count": "<COUNT>"})));
+            fault
+                .in_job_file(job, format!("{}/Count", group.path()))
+                .step_in_job(job, edit.blank("<COUNT>", "the number of allocations to run"))
+        });
     Rollout { has_failed: true, suspects_a_check: false, fault }
 }
 
 fn failed(job: &Job, deployment: &Deployment, allocs: &[&Alloc]) -> Rollout {
-    let key = JobKey::from(job);
-    let was_cancelled = deployment.status == "cancelled";
-    let mut fault = fault(
-        job,
-        if was_cancelled { "was cancelled before it was deployed" } else { "failed to deploy" },
-    )
-    .seen(nomad::deployments(), &deployment.status_description)
-    .fix(Risk::RestartsTasks, "fix the cause, and run the job again");
-    let failures = allocs
-        .iter()
-        .filter(|alloc| !was_cancelled && alloc.deployment_status.healthy != Some(true));
-    let failures = failures
-        .filter_map(|alloc| Some((alloc, first_failure(alloc)?)))
-        .unique_by(|(_, text)| text.clone())
-        .collect_vec();
-    fault = match failures.first() {
-        Some((_, text)) => fault.cause(text),
-        None if was_cancelled => fault.cause(&deployment.status_description),
-        None => fault.cause_not_found("the deployment has failed", ["a task that failed"]),
+    let description = &deployment.status_description;
+    let fault = match deployment.status.as_str() {
+        "cancelled" => fault(job, "was cancelled before it was deployed")
+            .seen(nomad::deployments(), description)
+            .cause(description),
+        _ => {
+            let fault = fault(job, "failed to deploy").seen(nomad::deployments(), description);
+            failure::explain(fault, Some(job), deployment, allocs)
+        }
     };
-    let suspected_cause =
-        failures.iter().map(|(alloc, _)| suspected_checks(Group::of_alloc(job, alloc)?, alloc));
-    let suspected_cause =
-        suspected_cause.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().next());
-    let suspects_a_check = suspected_cause.is_some();
-    fault = fault.with(suspected_cause, |fault, cause| fault.cause(cause).likely());
-    for (alloc, text) in &failures {
-        fault = fault
-            .seen(
-                nomad::job_allocs(&key.id, &key.namespace),
-                format!("{} on {}: {text}", alloc.short_id(), alloc.node_name),
-            )
-            .command(key.command(&["alloc", "status"], &[alloc.short_id()]));
-    }
-    Rollout { has_failed: true, suspects_a_check, fault }
-}
-
-/// The allocation's first failure. A task's own failure is more useful than "unhealthy".
-fn first_failure(alloc: &Alloc) -> Option<String> {
-    use EventKind::*;
-    let is_failure = |event: &TaskEvent| match event.kind() {
-        Exited => event.exit_code != 0,
-        kind => matches!(kind, WaitingForTemplate | StartFailed | SiblingFailed | RestoreFailed),
-    };
-    let before_the_stop = alloc.task_states.iter().flat_map(|(task, state)| {
-        state
-            .events
-            .iter()
-            .take_while(|event| !matches!(event.kind(), Killing | KillingForFailure))
-            .map(move |event| (task, event))
-    });
-    let relevant =
-        before_the_stop.filter(|(_, event)| is_failure(event) || event.kind() == AllocUnhealthy);
-    let (task, event) = relevant.min_by_key(|(_, event)| (!is_failure(event), event.time))?;
-    Some(format!("task \"{task}\": {}", event.message))
+    let fault = fault.fix(Risk::RestartsTasks, "fix the cause, and run the job again");
+    Rollout { has_failed: true, suspects_a_check: fault.confidence == Confidence::Likely, fault }
 }
 
 /// The version is part of the subject, so that a baseline does not hide a later version's failure.
@@ -210,5 +192,5 @@ fn fault(job: &Job, state: &str) -> Fault {
         ..Fault::error(subject, format!("version {version} of {key} {state}"))
     }
     .caused_by(causes)
-    .command(key.command(&["job", "status"], &[&key.id]))
+    .look(key.command(&["job", "status"], &[&key.id]))
 }

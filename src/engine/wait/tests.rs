@@ -120,7 +120,8 @@ fn a_version_without_a_deployment_is_waited_for_while_a_prestart_task_runs() {
 #[test]
 fn deployments_that_cannot_be_read_leave_no_verdict() {
     let denied = canary().deny(nomad::deployments());
-    let (_, gaps) = denied.ask(|cluster| progress(cluster, Some(&[storefront(cluster, 1)])));
+    let (_, gaps) = denied
+        .ask(|cluster| progress(cluster, Some(&[storefront(cluster, 1)]), SignedDuration::ZERO));
     assert!(gaps.iter().any(|(gap, _)| gap.is_core() && gap.what == "deployments"));
 }
 
@@ -161,4 +162,28 @@ fn the_reading_with_more_evidence_is_kept() {
         panic!("not one fault")
     };
     assert_eq!(kept.evidence[0].text, "404");
+}
+
+/// Edited in the second case: the good version was submitted again after the revert.
+#[test]
+fn a_reverted_release_is_the_one_to_judge_until_the_job_is_submitted_again() {
+    let pinned = |fixture: &Fixture| fixture.ask(|it| newest_versions(it).unwrap()[0].version);
+    let reverted = Fixture::recorded("changes-1").about("tickets");
+    let job = reverted.ask(|cluster| json!(cluster.jobs()[0]));
+    let mut saved = reverted.answer(nomad::newest_job("tickets", "default"), job);
+    assert_eq!(pinned(&saved), 1);
+    let now = json!(saved.snapshot().taken);
+    saved =
+        saved.edit_each("nomad /v1/job/tickets/evaluations", |it| it["CreateTime"] = now.clone());
+    assert_eq!(pinned(&saved), 2);
+}
+
+#[test]
+fn a_wait_for_the_whole_cluster_fails_only_for_a_revert_during_the_wait() {
+    let failures = |seconds| {
+        let waited = SignedDuration::from_secs(seconds);
+        let all = Fixture::recorded("changes-1").ask(|it| rollouts(it, Some(&[]), waited).unwrap());
+        all.iter().filter(|rollout| rollout.has_failed).count()
+    };
+    assert_eq!([failures(600), failures(0)], [1, 0]);
 }

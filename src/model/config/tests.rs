@@ -14,7 +14,13 @@ pub fn uninstalled(product: Product, version: Option<&str>, text: &str) -> (Conf
         process: None,
         paths: vec!["a.hcl".into()],
         paths_from: PathsFrom::Operator,
-        files: vec![ConfigFile { path: "a.hcl".into(), skipped: None, changed: None, content }],
+        files: vec![ConfigFile {
+            path: "a.hcl".into(),
+            skipped: None,
+            changed: None,
+            edited: None,
+            content,
+        }],
         ids: Vec::new(),
         absent: Vec::new(),
     };

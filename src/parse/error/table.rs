@@ -235,6 +235,10 @@ errors! {
     EnvoyBootstrapFailed: "error creating bootstrap configuration",
         "error retrieving supported Envoy versions";
 
+    // Deployments
+    FailedByOperator: "^ Deployment marked as failed";
+    RollingBack: "rolling back to job version";
+
     // Node events
     HeartbeatMissed: "^ Node heartbeat missed";
     MarkedIneligible: "^ Node marked as ineligible";

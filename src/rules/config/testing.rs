@@ -53,6 +53,7 @@ impl Fixture {
             path: path.into(),
             skipped,
             changed: Some(self.snapshot().taken),
+            edited: None,
             content
         });
         self.edit_agent(owner(path), |agent| {

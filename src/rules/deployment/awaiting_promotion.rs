@@ -15,8 +15,10 @@ pub const RULE: Rule = Rule {
 fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
     let key = JobKey::from(job);
     let has_canaries = |group: &Group| group.update.as_ref().is_some_and(|it| it.canary > 0);
-    Ok(cluster.deployment_of(job)?.filter(|deployment| deployment.awaits_promotion()).map(
-        |deployment| {
+    Ok(cluster
+        .deployment_of(job)?
+        .filter(|deployment| deployment.awaits_promotion())
+        .map(|deployment| {
             let canaries =
                 deployment.task_groups.values().map(|group| group.desired_canaries).sum();
             Fault::note(
@@ -35,9 +37,11 @@ fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
                 Risk::RestartsTasks,
                 "promote the deployment, or abandon the deployment with `nomad deployment fail`",
             )
-            .command(key.command(&["deployment", "promote"], &[short_id(&deployment.id)]))
-        },
-    ))
+            .command(
+                key.command(&["deployment", "promote"], &["-detach", short_id(&deployment.id)]),
+            )
+        })
+        .map(super::with_check))
 }
 
 #[cfg(test)]

@@ -50,7 +50,7 @@ fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
             .cause("the job is pending, but has no evaluation that a scheduler could work on")
             .seen(read(), "there is no evaluation")
             .fix(Risk::RestartsTasks, "create a new evaluation")
-            .command(key.command(&["job", "eval"], &[&key.id])),
+            .command(key.command(&["job", "eval"], &["-detach", &key.id])),
         None => return Ok(None),
     };
     let merge_key = (is_forgotten, job.r#type.clone());
@@ -68,42 +68,46 @@ fn explain_pending(cluster: &Cluster, job: &Job, fault: Fault) -> Fault {
     let setting = |key: &str| server?.settings.as_ref()?.values.get(key);
     let types = setting("server.enabled_schedulers").and_then(|types| types.as_array());
     let types = types.into_iter().flatten().filter_map(|name| name.as_str()).collect::<Vec<_>>();
-    let (cause, key, fix) = if setting("server.num_schedulers").is_some_and(|count| count == 0) {
-        (
-            "server.num_schedulers is 0, so the server schedules nothing".to_owned(),
-            "server.num_schedulers",
-            "remove num_schedulers from a server's configuration".to_owned(),
-        )
-    } else if !types.is_empty() && !types.contains(&kind.as_str()) {
-        (
-            format!("server.enabled_schedulers leaves out the job's type, \"{kind}\""),
-            "server.enabled_schedulers",
-            format!("add \"{kind}\" to enabled_schedulers in a server's configuration"),
-        )
-    } else {
-        let severity = if job.is_batch() { Severity::Warning } else { Severity::Error };
-        return Fault { severity, ..fault }
+    let name = server.and_then(|agent| agent.member.name.rsplit_once('.')).map_or("", |it| it.0);
+    let agent = || AgentSteps::named(cluster, Product::Nomad, name);
+    let (cause, key, fix, edit) =
+        if setting("server.num_schedulers").is_some_and(|count| count == 0) {
+            (
+                "server.num_schedulers is 0, so the server schedules nothing".to_owned(),
+                "server.num_schedulers",
+                "remove num_schedulers from a server's configuration".to_owned(),
+                agent().remove("server.num_schedulers"),
+            )
+        } else if !types.is_empty() && !types.contains(&kind.as_str()) {
+            (
+                format!("server.enabled_schedulers leaves out the job's type, \"{kind}\""),
+                "server.enabled_schedulers",
+                format!("add \"{kind}\" to enabled_schedulers in a server's configuration"),
+                agent().set("server.enabled_schedulers", [&types[..], &[kind.as_str()]].concat()),
+            )
+        } else {
+            let severity = if job.is_batch() { Severity::Warning } else { Severity::Error };
+            return Fault { severity, ..fault }
             .cause_not_found(
                 "no scheduler has taken the evaluation",
                 ["a blocked or delayed evaluation"].into_iter().chain(
                     server.map(|_| "the scheduler settings of the server that nclu talks to"),
                 ),
             )
-            .fix_steps(
+            .fix(
                 Risk::Safe,
-                [
-                    "see whether other evaluations are waiting too",
-                    "check enabled_schedulers and num_schedulers on every server",
-                ],
+                "see whether other evaluations are waiting too, and check enabled_schedulers and \
+                 num_schedulers on every server",
             )
-            .command(["nomad", "eval", "list", "-status=pending", "-namespace=*"]);
-    };
+            .look(["nomad", "eval", "list", "-status=pending", "-namespace=*"]);
+        };
     let settings = AgentSettings::of_connected(cluster, Product::Nomad);
     let fault = fault
         .cause(cause)
         .with(setting(key), |fault, value| fault.seen(nomad::agent(), format!("{key} is {value}")))
         .with(settings.written(key), |fault, line| fault.set_at(line, key))
-        .fix_steps(Risk::MayInterrupt, [fix.as_str(), "restart that server"]);
+        .fix(Risk::Safe, format!("{fix}, and restart that server"))
+        .steps([edit, agent().restart()]);
     // Any server could take the evaluation, and nclu has read the settings of only one.
     let is_only_server = cluster.get(nomad::peers()).is_ok_and(|peers| peers.len() == 1);
     if is_only_server { fault } else { fault.likely() }
@@ -148,7 +152,7 @@ mod tests {
 
     #[test]
     fn a_pending_job_without_an_evaluation_needs_a_new_one() {
-        waiting(json!([])).fires(&RULE, &["nomad job eval shop"]);
+        waiting(json!([])).fires(&RULE, &["nomad job eval -detach shop"]);
     }
 
     #[test]

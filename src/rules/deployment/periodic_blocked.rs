@@ -48,7 +48,8 @@ fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
         )
         .in_job_file(job, "Periodic")
         .fix(Risk::RestartsTasks, "find out why the run does not end, or stop the run")
-        .command(key.command(&["job", "stop"], &[&run.id]))
+        .look(key.command(&["job", "status"], &[&run.id]))
+        .command(JobKey::from(run).command(&["job", "stop"], &["-detach", &run.id]))
         .note_while(cluster.is_fresh(run.submit_time))
         .caused_by(groups.flat_map(|group| {
             [State::NotRunning(group.into()), State::TasksCannotRun(group.into())]

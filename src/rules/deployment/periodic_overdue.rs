@@ -49,9 +49,12 @@ fn check(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
             format!("{seen}, and a launch is due at least every {}", duration(gap)),
         )
         .in_job_file(job, "Periodic")
-        .fix_steps(Risk::Safe, ["look for \"periodic\" in the leader's log", "launch the job now"])
-        .command(["nomad", "monitor", "-log-level=debug", "-server-id=leader"])
-        .command(key.command(&["job", "periodic", "force"], &[&key.id]))
+        .fix(Risk::Safe, "launch the job now, and look for \"periodic\" in the leader's log")
+        .command(key.command(&["job", "periodic", "force"], &["-detach", &key.id]))
+        .step(
+            Step::look(["nomad", "monitor", "-log-level=debug", "-server-id=leader"])
+                .to("watch the leader's log until the next launch is due"),
+        )
         .caused_by([State::NoLeader(Product::Nomad), State::SchedulingPaused(Product::Nomad)]);
     Ok(Some(fault))
 }

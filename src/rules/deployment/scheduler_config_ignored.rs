@@ -1,4 +1,5 @@
 use crate::model::settings::AgentSettings;
+use crate::parse::version::at_least;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 
@@ -54,9 +55,26 @@ fn memory_max(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
             group.job,
             format!("{}/Tasks/{}/Resources/MemoryMaxMB", group.path(), task.name),
         )
-        .fix(Risk::RestartsTasks, "enable memory oversubscription. Then replace the allocations")
-        .command(["nomad", "operator", "scheduler", "set-config", "-memory-oversubscription=true"]);
+        .fix(Risk::Safe, "enable memory oversubscription. Then replace the allocations")
+        .command(["nomad", "operator", "scheduler", "set-config", "-memory-oversubscription=true"])
+        .steps(replacements(cluster, group));
     Ok(Some(fault))
+}
+
+/// An allocation keeps the limit that it was placed with. A batch run ends by itself.
+fn replacements(cluster: &Cluster, group: Group) -> Vec<Step> {
+    let key = group.job_key();
+    let mut allocs = cluster.allocs_of(group).unwrap_or_default();
+    allocs.retain(|alloc| alloc.is_live() && !group.job.is_batch());
+    let step = |command| Step::run(Risk::RestartsTasks, command);
+    let version = cluster.without_gaps(|| cluster.server_version());
+    if !allocs.is_empty() && version.is_some_and(|version| at_least(version, [1, 7, 0])) {
+        let only = format!("-group={}", group.name);
+        let arguments = ["-reschedule", "-yes", "-on-error=fail", &only, &key.id];
+        let restart = step(key.command(&["job", "restart"], &arguments));
+        return vec![restart.to("replace the allocations, one at a time")];
+    }
+    allocs.iter().map(|alloc| step(key.command(&["alloc", "stop"], &[alloc.short_id()]))).collect()
 }
 
 fn algorithm(cluster: &Cluster) -> Seen<Option<Fault>> {
@@ -99,7 +117,6 @@ fn with_line(fault: Fault, cluster: &Cluster, name: &str) -> Fault {
 mod tests {
     use super::*;
     use crate::rules::testing::Fixture;
-    use serde_json::json;
 
     /// Edited: the job sets `memory_max`, and the server's file holds these settings.
     fn with_file(settings: serde_json::Value) -> Fixture {

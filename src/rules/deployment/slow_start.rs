@@ -28,20 +28,21 @@ pub fn explain(fault: Fault, group: Group, start: &SlowStart) -> Fault {
         false => format!("the allocation needed {needed}"),
     };
     let minutes = start.enough_minutes(group);
-    let mut settings = format!("healthy_deadline = \"{minutes}m\"");
+    let mut settings = json!({"healthy_deadline": format!("{minutes}m")});
     // Nomad refuses a progress_deadline that is not above healthy_deadline, unless it is 0.
     let is_too_short = |it: SignedDuration| !it.is_zero() && it.as_mins() <= minutes;
     if group.progress_deadline().is_none_or(is_too_short) {
-        settings = format!("{settings} and progress_deadline = \"{}m\"", minutes * 2);
+        settings["progress_deadline"] = format!("{}m", minutes * 2).into();
     }
+    let written = settings.as_object().into_iter().flatten();
+    let written = list(written.map(|(key, value)| format!("{key} = {value}")));
     fault
         .seen(nomad::allocs(), measured)
         .with(start.longest_step.as_ref(), |fault, (step, lasted)| {
             fault.seen(nomad::allocs(), format!("{step} took {}", duration(*lasted)))
         })
         .in_job_file(group.job, format!("{}/Update/HealthyDeadline", group.path()))
-        .fix_steps(
-            Risk::RestartsTasks,
-            [format!("in the update block, set {settings}"), "run the job again".into()],
-        )
+        .without_fix()
+        .fix(Risk::RestartsTasks, format!("in the update block, set {written}"))
+        .edit_job(group.job, &format!("{}/Update", group.path()), Edit::set(settings))
 }

@@ -1,7 +1,9 @@
 use super::slow_start;
+use crate::finding::Purpose;
 use crate::model::task::failure::suspected_checks;
 use crate::model::task::slow_start::SlowStart;
 use crate::rules::prelude::*;
+use crate::rules::task::retry::Retry;
 use crate::snapshot::Product;
 use crate::snapshot::nomad::{Deployment, Job, short_id};
 
@@ -17,7 +19,8 @@ pub const RULE: Rule = Rule {
     not_a_fault: "A deployment that is within its deadline, was replaced by a newer version, or \
         was reverted. A failed deployment is a note if all its allocations now run. A paused \
         deployment is also a note.",
-    fix: "Fix the cause or raise the deadlines. Then submit a new version of the job.",
+    fix: "Fix the cause or raise the deadlines. Then submit a new version of the job. If an \
+        earlier version worked, nclu also gives the command to go back to that version.",
     check: |cluster| for_each::job(cluster, check),
 };
 
@@ -30,7 +33,16 @@ fn check(cluster: &Cluster, job: &Job) -> Seen<Vec<Fault>> {
     let Some(deployment) = current.filter(|deployment| !deployment.awaits_promotion()) else {
         return Ok(Vec::new());
     };
-    for_each::of(Group::all_of(job), |group| check_group(cluster, group, deployment))
+    for_each::of(Group::all_of(job), |group| {
+        Ok(check_group(cluster, group, deployment)?.map(|it| with_retry(cluster, group, it)))
+    })
+}
+
+/// Nomad does not continue a failed deployment, even after its cause has been fixed.
+fn with_retry(cluster: &Cluster, group: Group, fault: Fault) -> Fault {
+    let has_own_fix = fault.fix.steps.iter().any(|step| step.purpose == Purpose::Fix);
+    let retry = Retry::of_deployment(cluster, group).filter(|_| !has_own_fix);
+    fault.with(retry, |fault, retry| retry.add_to(fault))
 }
 
 fn check_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen<Option<Fault>> {
@@ -80,12 +92,8 @@ fn check_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen
     )
     .merge((), "the deployments of jobs {names} have stopped")
     .seen(nomad::deployments(), format!("{}; {counts}", deployment.status_description))
-    .fix(
-        Risk::RestartsTasks,
-        "fix the cause and submit a new version of the job, or return to an earlier version with \
-         `nomad job revert`",
-    )
-    .command(job.command(&["deployment", "status"], &[short_id(&deployment.id)]))
+    .fix(Risk::Safe, "fix the cause, and submit a new version of the job")
+    .look(job.command(&["deployment", "status"], &[short_id(&deployment.id)]))
     .caused_by([
         State::NotRunning(key()),
         State::TasksCannotRun(key()),
@@ -94,6 +102,12 @@ fn check_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen
     ])
     .caused_by([State::SchedulingPaused(Product::Nomad), State::NoLeader(Product::Nomad)]);
 
+    if deployment.status == "paused" {
+        let resume = job.command(&["deployment", "resume"], &["-detach", short_id(&deployment.id)]);
+        let fault = fault.cause("an operator paused the deployment").without_fix();
+        let fault = fault.fix(Risk::RestartsTasks, "resume the deployment").command(resume);
+        return Ok(Some(super::with_check(fault)));
+    }
     let mut of_version = allocs.iter().filter(|alloc| alloc.job_version == group.job.version);
     let suspected_cause = of_version.find_map(|alloc| suspected_checks(group, alloc));
     let with_suspected_cause =
@@ -102,20 +116,14 @@ fn check_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen
         let limit = group.progress_deadline().filter(|it| !it.is_zero());
         let when = limit
             .map_or("in time".into(), |it| format!("within progress_deadline ({})", duration(it)));
-        return Ok(Some(match deployment.status.as_str() {
-            "paused" => fault
-                .cause("an operator paused the deployment")
-                .fix(Risk::RestartsTasks, "resume the deployment")
-                .command(job.command(&["deployment", "resume"], &[short_id(&deployment.id)])),
-            _ => with_suspected_cause(
-                fault
-                    .cause_not_found(
-                        format!("the allocations did not become healthy {when}"),
-                        [NOT_PAUSED],
-                    )
-                    .in_job_file(group.job, format!("{}/Update/ProgressDeadline", group.path())),
-            ),
-        }));
+        return Ok(Some(with_suspected_cause(
+            fault
+                .cause_not_found(
+                    format!("the allocations did not become healthy {when}"),
+                    [NOT_PAUSED],
+                )
+                .in_job_file(group.job, format!("{}/Update/ProgressDeadline", group.path())),
+        )));
     };
     let has_own_checks =
         group.all_services().any(|service| !service.is_in_consul() && !service.checks.is_empty());
@@ -143,7 +151,7 @@ fn check_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen
                         nomad::alloc_checks(alloc.short_id(), ""),
                         format!("\"{}\" gets {answer}", result.check),
                     )
-                    .command(job.command(&["alloc", "checks"], &[alloc.short_id()]))
+                    .look(job.command(&["alloc", "checks"], &[alloc.short_id()]))
             }
             None => {
                 let deadline = duration(group.healthy_deadline());
@@ -155,7 +163,7 @@ fn check_group(cluster: &Cluster, group: Group, deployment: &Deployment) -> Seen
                     Ok(Some(start)) => slow_start::explain(fault, group, &start),
                     _ => with_suspected_cause(fault.cause_not_found(known, [NOT_PAUSED, RUNS]))
                         .in_job_file(group.job, format!("{}/Update/HealthyDeadline", group.path()))
-                        .command(job.command(&["alloc", "status"], &[alloc.short_id()])),
+                        .look(job.command(&["alloc", "status"], &[alloc.short_id()])),
                 }
             }
         },
@@ -182,6 +190,15 @@ mod tests {
             group["Services"] = serde_json::json!([{"Checks": [{"Name": "ready"}]}])
         });
         never_ran.fires(&RULE, &["did not become healthy in time"]);
+    }
+
+    /// Edited: the deployment is paused.
+    #[test]
+    fn a_paused_deployment_is_resumed() {
+        Fixture::recorded("workloads-5")
+            .edit_each("nomad /v1/deployments", |it| it["Status"] = "paused".into())
+            .about("storefront")
+            .fires(&RULE, &["is paused", "nomad deployment resume -detach"]);
     }
 
     #[test]

@@ -196,6 +196,7 @@ impl Answer for ConfigEntry {
 
 impl Answer for TokenPlace {}
 impl Answer for MatchingIntentions {}
+impl Answer for Intention {}
 
 impl Answer for BindingRule {}
 

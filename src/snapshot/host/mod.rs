@@ -83,6 +83,9 @@ pub struct ConfigFile {
     pub skipped: Option<Skip>,
     /// When the file, or a link or directory that leads to the file, last changed.
     pub changed: Option<Time>,
+    /// When the file itself or its link last changed. `None` in older snapshots.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edited: Option<Time>,
     pub content: Content,
 }
 

@@ -53,6 +53,7 @@ kept! {
         pub r#type: String,
         pub priority: i64,
         pub version: u64,
+        pub stable: Option<bool>,
         pub stop: bool,
         pub submit_time: Time,
         pub datacenters: Vec<String>,

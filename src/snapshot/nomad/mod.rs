@@ -5,6 +5,7 @@ mod agent;
 mod alloc;
 mod connect;
 mod csi;
+mod history;
 mod job;
 mod job_words;
 mod keys;
@@ -22,6 +23,7 @@ mod template;
 
 use std::collections::BTreeMap;
 
+pub use history::*;
 pub use keys::*;
 pub use launch::*;
 pub use log::*;

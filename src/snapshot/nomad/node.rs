@@ -67,6 +67,8 @@ kept! {
         pub detected: bool,
         pub healthy: bool,
         pub health_description: Message,
+        /// On the node's clock.
+        pub update_time: Option<Time>,
     }
 
     pub struct HostNetwork {
@@ -108,6 +110,7 @@ kept! {
     pub struct NodeEvent {
         pub message: Message,
         pub timestamp: Time,
+        pub subsystem: Option<String>,
     }
 
     pub struct NodeUsage {

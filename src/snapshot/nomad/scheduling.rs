@@ -15,6 +15,8 @@ kept! {
         pub status: String,
         pub status_description: Message,
         pub triggered_by: Option<String>,
+        #[serde(rename = "DeploymentID")]
+        pub deployment_id: Option<String>,
         pub wait_until: Time,
         pub create_time: Time,
         pub modify_index: u64,
@@ -41,6 +43,8 @@ kept! {
         /// Nomad stores `null` for a system job's group that has no feasible node.
         pub task_groups: WithoutNulls<GroupProgress>,
         pub create_index: u64,
+        /// Older releases of Nomad do not record it, and 1.11 clears it when the deployment ends.
+        pub modify_time: Option<Time>,
     }
 
     pub struct GroupProgress {
@@ -52,6 +56,12 @@ kept! {
         pub healthy_allocs: usize,
         pub unhealthy_allocs: usize,
         pub require_progress_by: Time,
+    }
+}
+
+impl Evaluation {
+    pub fn is_of_deployment_watcher(&self) -> bool {
+        self.triggered_by.as_deref() == Some("deployment-watcher")
     }
 }
 

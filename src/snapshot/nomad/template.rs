@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use crate::parse::template;
 use crate::parse::template::env::{self, EnvLine};
 use crate::parse::template::{Backend, Scan};
-use crate::snapshot::Answer;
+use crate::snapshot::{Answer, Time};
 
 kept! {
     pub struct Template {
@@ -36,6 +36,8 @@ kept! {
     pub struct Variable {
         pub namespace: String,
         pub path: String,
+        pub create_time: Option<Time>,
+        pub modify_time: Option<Time>,
     }
 
     pub struct RenderedFile {

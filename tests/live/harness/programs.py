@@ -105,6 +105,16 @@ def from_conda(name: str, version: str) -> Path:
     return _conda(name, version) if shutil.which("micromamba") else _on_path(name)
 
 
+def older_nomad(version: str) -> Path:
+    """A second Nomad, as the program `older-nomad`."""
+    program = _conda("nomad", version)
+    link = program.with_name("older-nomad")
+    with _install_lock():
+        if not link.exists():
+            link.symlink_to(program)
+    return link
+
+
 def _on_path(name: str) -> Path:
     return Path(shutil.which(name) or sys.exit(f"install micromamba, or put {name} on PATH"))
 

@@ -39,6 +39,7 @@ class Scenario:
         self.nomad: str = version or module.get("NOMAD", programs.NOMAD_LATEST)
         self.containers: bool = module.get("CONTAINERS", False)
         self.conda: Sequence[tuple[str, str]] = module.get("CONDA", [])
+        self.older_nomad: str = module.get("OLDER_NOMAD", "")
         self.debian: Mapping[str, str] = module.get("DEBIAN", {})
         self.follows: set[str] = set(module.get("FOLLOWS", []))
         self.by_hand: str = module.get("BY_HAND", "")
@@ -56,6 +57,7 @@ class Scenario:
             programs.install_packages(programs.CONTAINER_PACKAGES)
         programs.install_packages(self.debian)
         further = [programs.from_conda(name, version) for name, version in self.conda]
+        further += [programs.older_nomad(self.older_nomad)] if self.older_nomad else []
         return [*programs.agents(self.nomad), *further]
 
     def recording(self, stage: int) -> Path:

@@ -10,6 +10,7 @@ from kit.hcl import block
 from kit.jobs import job, shell
 from kit.raft import start_three_servers
 
+BY_HAND = "the scenario freezes two servers with SIGSTOP, which nclu cannot see from the third"
 PERIOD = 10
 DOCTOR = ["doctor", "--settle", "5s"]
 

@@ -4,10 +4,10 @@ A task crashes only after a while, lifecycle tasks fail, a start outlasts `healt
 check has not had its first run.
 """
 
-import re
 import time
 
 from harness.api import wait
+from harness.follow import follow
 from harness.report import expect, rules, with_effects
 from harness.stages import Claim, Exactly, Fault, Healthy
 from kit.agents import single
@@ -17,7 +17,9 @@ from kit.jobs import KEEP_TRYING, SLEEP, http_check, http_service, job, lifecycl
 from kit.probes import newest_alloc, wait_deployed
 from kit.tasks import wait_event
 
+FOLLOWS = ["deployment-stuck", "service-no-passing-instances", "task-failing"]
 FAILING, STUCK = "task-failing", "deployment-stuck"
+CRASHING = ("leaky", "before", "after")
 HASTY = 'healthy_deadline = "6s"\nprogress_deadline = "8s"'
 SERVE = "exec python3 -m http.server -d local $NOMAD_PORT_http"
 RARE_CHECK = block("check", 'type = "tcp"', 'interval = "240h"', 'timeout = "1s"')
@@ -41,6 +43,10 @@ def ledger(update):
 
 
 def submit_faults(host):
+    """The jobs whose tasks fail have had a good version, and nclu's fix goes back to it."""
+    for name in CRASHING:
+        host.submit(name, job(name))
+    wait_deployed(host, *CRASHING)
     host.submit("leaky", job("leaky", group=KEEP_TRYING, task=shell("sleep 12; exit 3")))
     for name, hook, code in [("before", "prestart", 5), ("after", "poststart", 6)]:
         chore = lifecycle_task(f"{hook}-chore", hook, shell(f"exit {code}"))
@@ -63,16 +69,6 @@ def only_the_hooks_are_blamed(operator):
     report = operator.report("doctor", "--job", "before", "--job", "after")
     blamed = [f["summary"] for f in with_effects(report.problems) if f["rule"] == FAILING]
     expect(len(blamed) == 2 and all("-chore" in it for it in blamed), f"blamed: {blamed}")
-
-
-def deploys_with_the_printed_deadlines(name, spec):
-    def test(operator):
-        fix = operator.report("doctor", "--job", name).problems[0]["fix"]["text"]
-        deadlines = re.findall(r'\w+_deadline = "\w+"', fix)
-        expect(len(deadlines) == 2, f"no values to set: {fix}")
-        operator.host.submit(name, spec("\n".join(deadlines)))
-
-    return test
 
 
 def replacement_ends_a_loop(host):
@@ -111,10 +107,7 @@ def play(cluster):
     )
     yield Claim(host, only_the_hooks_are_blamed)
     yield Claim(host, slow_loop_is_never_healthy)
-    yield Claim(host, deploys_with_the_printed_deadlines("search", search))
-    yield Claim(host, deploys_with_the_printed_deadlines("ledger", ledger))
-    for name in ("leaky", "before", "after", "rare"):
-        host.run("nomad", "job", "stop", "-detach", name)
+    follow(host)
     yield from replacement_ends_a_loop(host)
-    wait_deployed(host, "search", "ledger", "worker")
+    wait_deployed(host, *CRASHING, "search", "ledger", "rare", "worker")
     yield Healthy(host)

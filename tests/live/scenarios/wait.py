@@ -4,13 +4,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from harness.api import wait
+from harness.follow import follow
 from harness.report import expect, unmentioned
 from harness.stages import Claim, Fault
 from kit.agents import add_worker
 from kit.jobs import NEVER_RESTART, REVERT_AT_ONCE, SLEEP, job, shell
-from kit.probes import wait_running
+from kit.probes import wait_deployed, wait_running
 from kit.raft import start_three_servers
 
+FOLLOWS = ["deployment-awaiting-promotion"]
 WAIT = ["doctor", "--job", "shop", "--wait", "2m"]
 AT_ONCE = 60  # seconds: far less than the wait, with room for a slow machine
 
@@ -73,3 +75,5 @@ def play(cluster):
     wait("the job is reverted", lambda: host.nomad.get("/v1/job/shop")["Version"] == 2)
     wait_running(host, "shop")
     yield Claim(host, ends_at_a_healthy_canary)
+    follow(host, "deployment-awaiting-promotion")
+    wait_deployed(host, "shop")

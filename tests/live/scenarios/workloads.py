@@ -1,15 +1,23 @@
 """Placed work goes wrong: a crash loop, a system task left dead, a check that fails a deployment.
 
-The scenario ends with canaries that wait for promotion, which is a note and not a fault.
+The scenario ends with waiting canaries and a paused deployment, which are notes and not faults.
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import single
 from kit.hcl import block
 from kit.jobs import KEEP_TRYING, NEVER_RESTART, http_check, http_service, job, shell
-from kit.probes import wait_running
+from kit.probes import newest_alloc, wait_deployed, wait_running
 
+FOLLOWS = [
+    "alloc-not-replaced",
+    "deployment-awaiting-promotion",
+    "deployment-stuck",
+    "service-no-passing-instances",
+    "task-failing",
+]
 CRASH = shell("echo 'cannot read ledger.toml' >&2; exit 173")
 WHILE_SPOOL_HAS_ROOM = shell("until test -e /run/spool-full; do sleep 1; done; exit 1")
 WEB_SERVER = shell("touch local/ready; exec python3 -m http.server -d local $NOMAD_PORT_http")
@@ -25,14 +33,16 @@ def storefront(path, release, update=""):
 
 def crash_loop(host):
     def crashed_thrice():
-        task = host.nomad.get("/v1/job/ledger-sync/allocations")[0]["TaskStates"]["main"]
+        task = newest_alloc(host, "ledger-sync")["TaskStates"]["main"]
         return task["Restarts"] >= 3 and any(e["ExitCode"] == 173 for e in task["Events"])
 
+    host.submit("ledger-sync", job("ledger-sync", group=KEEP_TRYING))
+    wait_deployed(host, "ledger-sync")
     host.submit("ledger-sync", job("ledger-sync", group=KEEP_TRYING, task=CRASH))
     wait("the task has crashed three times", crashed_thrice)
     yield Broken(host, rule="task-failing", mentions=["ledger-sync", "173"])
 
-    host.submit("ledger-sync", job("ledger-sync", group=KEEP_TRYING))
+    follow(host)
     wait_running(host, "ledger-sync")
     yield Healthy(host)
 
@@ -52,7 +62,7 @@ def system_task_left_dead(host):
     host.path("/run/spool-full").unlink()  # the cause is gone, the allocation stays dead
     yield Broken(host, rule="alloc-not-replaced", mentions=["log-shipper", "node-1"])
 
-    host.run("nomad", "job", "eval", "-detach", "log-shipper")
+    follow(host)
     wait_running(host, "log-shipper")
     yield Healthy(host)
 
@@ -76,7 +86,7 @@ def deployments(host):
     wait("the check gets a 404", check_fails)
     yield Broken(host, mentions=["storefront", "accepts-orders|/readyz"])
 
-    host.submit("storefront", storefront("/ready", 2))
+    follow(host, blanks={"<PATH>": "/ready"})
     wait_running(host, "storefront")
     yield Healthy(host)
 
@@ -84,8 +94,18 @@ def deployments(host):
     wait("a healthy canary waits for promotion", canary_waits)
     yield Healthy(host, rule="deployment-awaiting-promotion", mentions=["storefront"])
 
-    host.run("nomad", "job", "promote", "-detach", "storefront")
+    follow(host, "deployment-awaiting-promotion")
     wait_running(host, "storefront")
+    yield Healthy(host)
+
+    host.submit("storefront", storefront("/ready", 4))
+    wait("the deployment has begun", lambda: deployment()["JobVersion"] == 3)
+    paused = {"DeploymentID": deployment()["ID"], "Pause": True}
+    host.nomad.put(f"/v1/deployment/pause/{paused['DeploymentID']}", paused)
+    yield Healthy(host, rule="deployment-stuck", mentions=["storefront", "paused"])
+
+    follow(host, "deployment-stuck")
+    wait_deployed(host, "storefront")
     yield Healthy(host)
 
 

@@ -1,0 +1,56 @@
+//! Offers the way back to a job's last good version.
+
+use crate::facts::JobKey;
+use crate::finding::{Purpose, RecentChange};
+use crate::model::changes::release;
+use crate::rules::prelude::*;
+use crate::snapshot::nomad::Job;
+
+/// Adds the change to the fault, with the revert if the fault may lie in the job's new version.
+///
+/// The revert becomes the fix if the fault has no steps of its own that change something, and
+/// if `is_problem`, which also counts the fault's effects.
+pub fn offer(
+    cluster: &Cluster,
+    mut fault: Fault,
+    job: &Job,
+    mut change: RecentChange,
+    is_problem: bool,
+) -> Fault {
+    let is_close = change.just_before || change.fields.iter().any(|field| field.at_fault);
+    let is_in_job = fault.ruled_out.is_some() || fault.job_location.is_some();
+    let is_reverted = release::reverted(cluster, job).is_ok_and(|it| it.is_some());
+    let may_help = change.was_good && is_close && is_in_job && !is_reverted;
+    let good = change.compared_with.filter(|_| may_help);
+    let Some(version) = good else {
+        fault.changed.insert(0, change);
+        return fault;
+    };
+    let (key, number) = (JobKey::from(job), version.to_string());
+    let command = key.command(&["job", "revert"], &["-detach", &key.id, &number]);
+    let revert = Step::run(Risk::RestartsTasks, command)
+        .to(format!("go back to version {version}. The job's file still has the change"));
+    change.revert.clone_from(&revert.command);
+    fault.changed.insert(0, change);
+
+    let acts = |step: &Step| step.purpose == Purpose::Fix && !step.is_retry();
+    // A deployment that is only slow may still succeed.
+    let is_deploying = fault.rule == super::stuck::RULE.id
+        && cluster.deployment_of(job).is_ok_and(|it| it.is_some_and(|it| it.is_active()));
+    let has_own_fix = fault.ruled_out.is_none() && fault.fix.steps.iter().any(acts);
+    if has_own_fix || is_deploying || !is_problem {
+        return fault;
+    }
+    fault.fix.change_steps(|steps| steps.retain(|step| step.purpose == Purpose::Look));
+    let text = format!("{}. Or go back to the last version that worked", fault.fix.text);
+    super::with_check(fault.fix(Risk::Safe, text).step(revert).steps(skip_delay(cluster, job)))
+}
+
+/// Even after a new version, a failed allocation is replaced only when its reschedule delay ends.
+fn skip_delay(cluster: &Cluster, job: &Job) -> Option<Step> {
+    let key = JobKey::from(job);
+    let allocs = cluster.allocs_of_job(job).ok().filter(|_| !job.is_system())?;
+    let has_failed = allocs.iter().any(|it| it.job_version == job.version && it.has_failed());
+    let command = key.command(&["job", "eval"], &["-force-reschedule", "-detach", &key.id]);
+    has_failed.then(|| Step::run(Risk::Safe, command).to("skip the reschedule delay"))
+}
