@@ -5,9 +5,13 @@ nclu can still read the agent's files, so it still finds a fault in them.
 
 import uuid
 
-from harness.stages import Blind, Broken
+from harness.api import wait
+from harness.follow import follow
+from harness.stages import Blind, Broken, Healthy
 from kit.probes import wait_at_rest
 from kit.tls import secured_host, tls_secrets
+
+FOLLOWS = ["config-invalid"]
 
 
 def play(cluster):
@@ -33,3 +37,8 @@ def play(cluster):
     host.write("/etc/nomad.d/extra.hcl", 'datacentre = "dc2"\n')
     args = ["doctor", "--nomad-config", "/etc/nomad.d"]
     yield Broken(host, args, env=refused, rule="config-invalid", mentions=["datacentre"])
+
+    follow(host, args=args)
+    wait("the node has moved", lambda: host.nomad.get("/v1/nodes")[0]["Datacenter"] == "dc2")
+    wait_at_rest(host)
+    yield Healthy(host, secrets=tls_secrets(host))

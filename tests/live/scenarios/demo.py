@@ -19,6 +19,7 @@ from kit.proxy import UPSTREAMS
 
 NOMAD = "1.6.3"
 CONTAINERS = True
+BY_HAND = "the faults stay for the recording, and one needs a new build of an image"
 SLOW_RETRIES = block("restart", "attempts = 1", 'delay = "2s"') + block(
     "reschedule", 'delay = "5m"'
 )

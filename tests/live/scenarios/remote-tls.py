@@ -6,7 +6,8 @@ config paths and a broken file, and the forwarded port is the one that a local a
 
 import shutil
 
-from harness.api import wait
+from harness.api import Api, wait
+from harness.follow import follow
 from harness.report import Operator
 from harness.stages import Broken, Healthy
 from kit.agents import NOMAD_SERVER, start_nomad
@@ -16,6 +17,7 @@ from kit.probes import reaches, wait_running
 from kit.proxies import forward, http_proxy, socks_proxy
 from kit.tls import TLS, secured_host, tls_secrets
 
+FOLLOWS = ["config-invalid"]
 OWN_PORTS = block("ports", "http = 5646")
 
 
@@ -40,7 +42,7 @@ def play(cluster):
     host.shut_out(laptop)
     assert not reaches(laptop, host.ip, 4646)
     shutil.copytree(host.path(TLS), laptop.path(TLS))
-    laptop.env |= host.env
+    own_env, laptop.env = laptop.env, laptop.env | host.env
     forward(bastion, "tcp-listen:2222", f"{host.ip}:4646")
     forward(laptop, "tcp-listen:4646,bind=127.0.0.1", f"{bastion.ip}:2222")
     routes = [
@@ -57,3 +59,9 @@ def play(cluster):
     bypass = {"HTTPS_PROXY": f"http://{bastion.ip}:3128", "NO_PROXY": "10.0.0.0/24"}
     assert "payroll" in Operator(host, env=bypass).run("nomad", "status").stdout
     yield Healthy(host, env=bypass, secrets=tls_secrets(host))
+
+    laptop.env = own_env | local
+    follow(laptop)
+    own = Api(f"http://{laptop.ip}:5646")
+    wait("the key applies", lambda: own.get("/v1/agent/self")["config"]["Datacenter"] == "home")
+    yield Healthy(laptop)

@@ -2,13 +2,15 @@
 
 from harness.api import wait
 from harness.follow import follow
-from harness.stages import Broken, Healthy
+from harness.stages import Broken, Healthy, let_settle
 from kit.agents import single
+from kit.jobs import command, http_service, job
 from kit.probes import current_alloc, only_failing_check, wait_all_well, wait_deployed
 from kit.proxy import backend_job
 
 FOLLOWS = ["service-no-passing-instances", "service-not-registered"]
-BY_HAND = "nothing listens behind a service outside Nomad, and nclu cannot know why"
+BY_HAND = "two applications never open their ports, and nclu cannot know why"
+HUNG = command("python3", "-c", "import signal; signal.pause()")
 NO_PASSING = "service-no-passing-instances"
 
 
@@ -43,3 +45,8 @@ def play(cluster):
     wait("the service is registered", lambda: host.nomad.get("/v1/service/orders-api"))
     wait_all_well(host)
     yield Healthy(host)
+
+    host.submit("hung", job("hung", group=http_service('name = "hung"'), task=HUNG))
+    wait_deployed(host, "hung")
+    let_settle()
+    yield Broken(host, rule="service-not-listening", mentions=["hung", "python3"])

@@ -1,4 +1,4 @@
-"""Tasks run, but listen on loopback, on another port, only for UDP, or not at all.
+"""Tasks run, but listen on loopback, on another port, or only for UDP.
 
 Last, a task listens where it should, and the node's firewall has lost the rule that forwards to it.
 """
@@ -21,13 +21,11 @@ from kit.probes import (
 from kit.tasks import fetches, service
 
 FOLLOWS = ["check-address-mismatch", "service-not-listening", "task-listens-elsewhere"]
-BY_HAND = "one application hangs before it opens its port, which is its own bug"
 CONTAINERS = True
 RULE = "task-listens-elsewhere"
 IN_NOMAD = 'provider = "nomad"'
 TCP_CHECK = block("check", 'type = "tcp"', 'interval = "1s"', 'timeout = "2s"')
 UDP = command("socat", "-u", "UDP-RECV:${NOMAD_PORT_http}", "/dev/null")
-HUNG = command("python3", "-c", "import signal; signal.pause()")
 
 
 def published(name, listens, to):
@@ -53,7 +51,6 @@ JOBS = {
     "catalog": (on_host("catalog", listen("8731"), IN_NOMAD), ["static = 8731"]),
     "mapped": (on_host("mapped", listen(), to="to = 8732"), ["`to`", "8732"]),
     "syslog": (on_host("syslog", UDP, TCP_CHECK, check=None), ["UDP"]),
-    "hung": (on_host("hung", HUNG, check=None), []),
 }
 
 
@@ -73,15 +70,11 @@ def play(cluster):
     wait("every job runs", lambda: all(host.allocs(name) for name in JOBS))
     wait("an app answers on its own port", lambda: fetches(host, host.ip, 8731))
     let_settle()
-    faults = [
-        Fault([RULE if facts else "service-not-listening"], [f'"{name}"', *facts])
-        for name, (_, facts) in JOBS.items()
-    ]
+    faults = [Fault([RULE], [f'"{name}"', *facts]) for name, (_, facts) in JOBS.items()]
     yield Exactly(host, faults)
     yield Claim(host, names_the_node)
 
-    host.submit("hung", on_host("hung", listen(), check=None))
-    follow(host, RULE)
+    follow(host)
     for name in JOBS:
         wait_running(host, name)
     wait_all_well(host)

@@ -5,10 +5,13 @@ instance does not serve.
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import single
 from kit.probes import current_alloc, only_failing_check, wait_all_well
 from kit.proxy import backend_job, proxy_job, wait_backend_listed, wait_no_upstream
+
+FOLLOWS = ["service-no-passing-instances"]
 
 
 def play(cluster):
@@ -25,7 +28,7 @@ def play(cluster):
         host, rule="template-range-empty", mentions=["front", "orders-api", "orders-ready"]
     )
 
-    host.submit("shop", backend_job())
+    follow(host, blanks={"<PATH>": "/"})
     wait_backend_listed(host)
     wait_all_well(host)
     yield Healthy(host)

@@ -1,7 +1,8 @@
 """Three unrelated faults are three problems, and each problem goes away when it is fixed."""
 
 from harness.api import wait
-from harness.stages import Exactly, Fault
+from harness.follow import follow
+from harness.stages import Exactly, Fault, Healthy
 from kit.agents import single
 from kit.jobs import IDLE, KEEP_TRYING, job, shell, template
 from kit.probes import (
@@ -13,6 +14,7 @@ from kit.probes import (
 )
 from kit.proxy import backend_job
 
+FOLLOWS = ["datacenter-empty", "task-failing", "template-key-missing"]
 DATACENTER = Fault(["datacenter-empty"], ["invoice-api", "dc-1"])
 KEY = Fault(["template-key-missing"], ["billing", "billing/database_url"])
 CRASH = Fault(["task-failing"], ["ledger-sync", "173"])
@@ -21,6 +23,8 @@ CRASH = Fault(["task-failing"], ["ledger-sync", "173"])
 def play(cluster):
     host = single(cluster, consul="")
     host.submit("shop", backend_job())
+    host.submit("ledger-sync", job("ledger-sync", group=KEEP_TRYING))
+    wait_deployed(host, "ledger-sync")
     host.submit("invoice-api", job("invoice-api", datacenters=["dc-1"]))
     host.submit("billing", job("billing", task=IDLE + template('{{ key "billing/database_url" }}')))
     host.submit("ledger-sync", job("ledger-sync", group=KEEP_TRYING, task=shell("exit 173")))
@@ -34,6 +38,10 @@ def play(cluster):
     wait_consul_green(host)
     yield Exactly(host, [DATACENTER, KEY, CRASH])
 
-    host.consul.put("/v1/kv/billing/database_url", b"postgres://db/billing")
+    follow(host, *KEY.rules, blanks={"<VALUE>": "postgres://db/billing"})
     wait_deployed(host, "billing")
     yield Exactly(host, [DATACENTER, CRASH])
+
+    follow(host)
+    wait_deployed(host, "invoice-api", "ledger-sync")
+    yield Healthy(host)
