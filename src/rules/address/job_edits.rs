@@ -69,10 +69,11 @@ pub fn declare_port(group: Group, label: &str, settings: Value) -> Step {
 
 /// nclu keeps no arguments and no values of `env`, so it knows the text but not the setting.
 pub fn change_listener(group: Group, task: &str, old: &str, new: &str) -> Step {
-    Step::edit_job(group.job, &format!("{}/Tasks/{task}", group.path()), Edit::replace(old, new)).to(
-        "only where it says where to listen. If the job does not say so, change the application's \
-         own settings",
-    )
+    Step::edit_job(group.job, &format!("{}/Tasks/{task}", group.path()), Edit::replace(old, new))
+        .to(
+            "only where the task is told to listen. If the job does not have this text, change the \
+         application's own settings",
+        )
 }
 
 /// Adds labels to the `ports` of a Docker task.

@@ -128,7 +128,7 @@ fn unused_to(group: Group, port: &Port) -> (String, JobFix) {
     );
     let edit = set_in_port(group, port, json!({"static": to}));
     let fix = JobFix::new(format!("set static = {to} on port \"{label}\""), [edit]);
-    (cause, fix.or("remove `to` if the task takes its port from that variable"))
+    (cause, fix.or(&format!("remove `to` if the task listens on NOMAD_PORT_{label}")))
 }
 
 /// The node of an allocation, as the place of a step.
@@ -152,6 +152,11 @@ pub(super) fn replace_allocs<'a>(
             .to(format!("replace the allocation of {group} on {}", alloc.node_name))
     };
     // Stopping an allocation of a system job does not always place another.
-    let place = || Step::run(Risk::Safe, job.command(&["job", "eval"], &[&job.id]));
-    allocs.into_iter().map(stop).chain(group.job.is_system().then(place)).collect()
+    let evaluate = Step::run(Risk::Safe, job.command(&["job", "eval"], &["-detach", &job.id]));
+    let place = [Step::wait("the allocation has stopped", 10), evaluate];
+    allocs
+        .into_iter()
+        .map(stop)
+        .chain(place.into_iter().filter(|_| group.job.is_system()))
+        .collect()
 }

@@ -66,22 +66,23 @@ mod tests {
     use crate::rules::address::testing::{edit_listeners, without_sockets};
     use crate::rules::testing::Fixture;
 
-    fn about(job: &str) -> Fixture {
-        Fixture::recorded("task-listens-elsewhere-1").about(job)
+    fn hung() -> Fixture {
+        Fixture::recorded("service-failing-6").about("hung")
     }
 
     #[test]
     fn a_task_that_never_opens_its_port_is_a_problem_once_it_has_had_time() {
-        let fault = about("hung").fires(&RULE, &["nothing listens", "python3", "alloc logs"]);
+        let fault = hung().fires(&RULE, &["nothing listens", "python3", "alloc logs"]);
         assert!(fault.is_problem() && fault.ruled_out.is_some());
-        let mut patient = about("hung");
+        let mut patient = hung();
         patient.scope.settle *= 100;
         assert!(patient.fires(&RULE, &[]).unsettled);
     }
 
     #[test]
     fn a_task_that_only_sleeps_is_a_note() {
-        let fault = about("name-only").fires(&RULE, &["runs only sleep"]);
+        let idle = Fixture::recorded("task-listens-elsewhere-1").about("name-only");
+        let fault = idle.fires(&RULE, &["runs only sleep"]);
         assert!(!fault.is_problem() && !fault.unsettled);
     }
 
@@ -100,7 +101,7 @@ mod tests {
     /// Edited: the task runs `docker run`, whose container is not one of its processes.
     #[test]
     fn a_server_behind_a_launcher_cannot_be_judged() {
-        let launched = about("hung").edit("host sockets", |sockets| {
+        let launched = hung().edit("host sockets", |sockets| {
             let processes = sockets["networks"][0]["processes"].as_array_mut().unwrap();
             processes.iter_mut().for_each(|process| process["name"] = "docker".into());
         });
@@ -109,7 +110,7 @@ mod tests {
 
     #[test]
     fn sockets_that_are_out_of_reach_give_no_fault_and_no_gap() {
-        without_sockets(about("hung")).silent(&RULE);
-        about("hung").deny(crate::snapshot::endpoints::local::host()).silent(&RULE);
+        without_sockets(hung()).silent(&RULE);
+        hung().deny(crate::snapshot::endpoints::local::host()).silent(&RULE);
     }
 }

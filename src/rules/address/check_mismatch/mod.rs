@@ -250,7 +250,8 @@ fn follow_service(placed: &Placed, index: usize, port: Option<&str>) -> JobFix {
         return match service.connect {
             Some(_) => expose(service, index),
             None => JobFix::new(
-                "give the service and its checks the label of a port that is forwarded to the task",
+                "give the service and its checks the host's address, and the label of a port that \
+                 is forwarded to the task",
                 use_host_address(placed),
             ),
         };
