@@ -26,9 +26,11 @@ from kit.proxies import relay, serve
 
 SNAPSHOT = "/run/snapshot.json"
 JOB = "app-0000"
+NODE = "worker-00000"
 DEBUG = "nomad operator debug -duration=1s -interval=1s '-namespace=*'"
 DOCTOR, WHY, ONE_JOB, REPLAY = "doctor", "why JOB", "doctor --job JOB", "doctor --from"
 CHANGES = "changes JOB"
+DRAIN, EACH = "what-if drain NODE", "what-if lose --each"
 DOWNLOAD, BUNDLE = "download-all.sh", "nomad operator debug"
 COMMANDS = {
     DOCTOR: ["nclu", "doctor"],
@@ -36,6 +38,9 @@ COMMANDS = {
     ONE_JOB: ["nclu", "doctor", "--job", JOB],
     CHANGES: ["nclu", "changes", JOB],
     REPLAY: ["nclu", "doctor", "--from", SNAPSHOT],
+    DRAIN: ["nclu", "what-if", "drain", NODE],
+    # The only server is a node that the cluster cannot lose, so this exits with 1.
+    EACH: ["sh", "-c", "nclu what-if lose --each; test $? = 1"],
     DOWNLOAD: [str(BENCH / "download-all.sh")],
     BUNDLE: ["sh", "-c", f"cd $(mktemp -dp /run) && {DEBUG} && rm *"],
 }
@@ -47,6 +52,8 @@ TARGETS = [
     (ONE_JOB, DOCTOR, 0.1),
     (CHANGES, DOCTOR, 1.0),
     (REPLAY, DOCTOR, 0.25),
+    (DRAIN, DOWNLOAD, 1),
+    (EACH, DOWNLOAD, 10),
 ]
 
 

@@ -47,6 +47,19 @@ fn views() {
 }
 
 #[test]
+fn what_if() {
+    let steps =
+        ["drain node-2", "lose node-1", "lose --datacenter dc2", "lose --each", "stop ledger"];
+    let mistakes = ["drain nod-2", "lose server", "lose --datacenter dc3", "stop ledgr"];
+    let command = |step: &&str| format!("what-if {step} --from tests/fixtures/what-if-1.json");
+    assert_reports(
+        "what-if",
+        "what-if-1",
+        &steps.iter().chain(&mistakes).map(command).collect_vec(),
+    );
+}
+
+#[test]
 fn lint() {
     for case in names_in("tests/job-cases").filter(|name| !name.starts_with('.')) {
         let file = format!("tests/job-cases/{case}/job.nomad.hcl");

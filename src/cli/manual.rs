@@ -9,7 +9,8 @@ use super::Cli;
 fn the_man_pages_are_current() {
     let mut cli = Cli::command().disable_help_subcommand(true);
     cli.build();
-    for command in cli.get_subcommands().chain([&cli]) {
+    let verbs = cli.get_subcommands().flat_map(Command::get_subcommands);
+    for command in cli.get_subcommands().chain(verbs).chain([&cli]) {
         let name = command.get_display_name().unwrap_or(command.get_name());
         crate::generated::assert_current(&format!("man/{name}.1"), &page(command));
     }

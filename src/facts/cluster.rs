@@ -305,7 +305,7 @@ fn require_complete<T>((answer, partial): (T, Option<Unknown>)) -> Seen<T> {
     partial.map_or(Ok(answer), Err)
 }
 
-fn not_recorded() -> Failure {
+pub fn not_recorded() -> Failure {
     Failure::new(FailureKind::NotRecorded, "the snapshot does not contain this data")
         .remedy("save a new snapshot with `nclu snapshot`")
 }

@@ -23,7 +23,7 @@ mod volumes;
 mod what_if;
 
 pub use cache::Cache;
-pub use cluster::Cluster;
+pub use cluster::{Cluster, not_recorded};
 pub use consul::Consul;
 pub use gaps::{Gap, Gaps, Seen, Unknown, Weight, all_seen};
 pub use group::{DeclaredService, Group};

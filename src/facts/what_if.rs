@@ -6,7 +6,7 @@ use std::net::IpAddr;
 
 use itertools::Itertools;
 
-use super::{Cluster, JobKey, Seen};
+use super::{Cluster, Group, JobKey, Seen};
 use crate::snapshot::nomad::{Alloc, NodeStub};
 
 #[derive(Clone, Debug)]
@@ -105,6 +105,11 @@ impl<'s> Cluster<'s> {
             WhatIf::Outage(outage) => Some(outage),
             _ => None,
         }
+    }
+
+    /// Whether this is a group of the job that would be stopped.
+    pub fn would_stop(&self, group: Group) -> bool {
+        matches!(self.what_if(), Some(WhatIf::Stop(job)) if *job == group.job_key())
     }
 
     /// The allocations that would have to leave their nodes.

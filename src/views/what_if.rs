@@ -27,9 +27,13 @@ fn of_outage(cluster: &Cluster, outage: &Outage) -> Vec<Table> {
     let voters = if outage.is_drain { Vec::new() } else { Voters::all(cluster) };
     let mut tables = Vec::new();
     let relocation = Relocation::of(cluster, outage).ok();
-    if let Ok(displaced) = Displaced::by(cluster, outage) {
+    let displaced = Displaced::by(cluster, outage).ok();
+    if let Some(displaced) = displaced.filter(|all| !all.is_empty() || relocation.is_some()) {
         let mut moves = moves(cluster, outage, &displaced, relocation.as_deref());
-        if voters.iter().any(|it| it.product == Product::Nomad && it.lose_quorum_in(outage)) {
+        if voters
+            .iter()
+            .any(|it| it.product == Product::Nomad && it.left_after(outage) < it.needed())
+        {
             moves.note("Nomad would move nothing until it has a quorum again.");
         }
         tables.push(moves);
@@ -60,7 +64,7 @@ fn moves(
             outcome.map(|outcome| targets(cluster, outcome)).unwrap_or_default(),
         ]);
     }
-    if all.is_empty() && relocation.is_some() {
+    if all.is_empty() {
         table.note("No allocation would have to move.");
     }
     table

@@ -90,9 +90,10 @@ fn an_output_replaces_only_its_own_kind() {
 #[test]
 fn a_report_replaces_a_report_of_any_format_and_verdict() {
     let server = Server::start(|_| Response::Status(500, String::new()));
-    let commands: [&[&str]; 4] = [
+    let commands: [&[&str]; 5] = [
         &["doctor", "--demo"],
         &["csi", "--demo"],
+        &["what-if", "drain", "worker-1", "--demo"],
         &["lint", "--offline", "tests/job-cases/functions/job.nomad.hcl"],
         &["doctor", "--timeout=1s"],
     ];

@@ -90,6 +90,9 @@ fn no_key_or_argument_leads_to_another_endpoint() {
             nclu(&["template", "--query", &query]).against(&server).run();
         }
         nclu(&["why", name]).against(&server).run().assert_exit(2, "error");
+        for verb in ["drain", "lose", "stop"] {
+            nclu(&["what-if", verb, name]).against(&server).run().assert_exit(2, "error");
+        }
         assert_allowed(&server, &allowed);
     });
 }

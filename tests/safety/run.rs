@@ -124,7 +124,7 @@ pub fn each_report(
     let file = tempfile::NamedTempFile::new().unwrap();
     let snapshot = file.path().to_str().unwrap();
     assert!(live(&["snapshot", snapshot]).stderr.contains("saved"));
-    let commands: [&[&str]; 9] = [
+    let commands: [&[&str]; 12] = [
         &["doctor"],
         &["why", job],
         &["changes", job],
@@ -134,6 +134,9 @@ pub fn each_report(
         &["template"],
         &["csi"],
         &["config"],
+        &["what-if", "lose", "--datacenter", "dc1"],
+        &["what-if", "lose", "--each"],
+        &["what-if", "stop", job],
     ];
     in_parallel(commands.into_iter().cartesian_product(FORMATS), |(command, format)| {
         let arguments = [command, &["--notes", "--full", "--format", format]].concat();

@@ -134,9 +134,19 @@ fn a_secret_in_the_wrong_variable_or_flag_is_not_repeated() {
     let job = "tests/job-cases/functions/job.nomad.hcl";
     in_parallel(places.into_iter().cartesian_product(secrets), |(place, secret)| {
         let commands: &[&[&str]] = match place {
-            "" => {
-                &[&[], &["doctor"], &["why"], &["lint"], &["explain"], &["address"], &["changes"]]
-            }
+            "" => &[
+                &[],
+                &["doctor"],
+                &["why"],
+                &["lint"],
+                &["explain"],
+                &["address"],
+                &["changes"],
+                &["what-if", "drain"],
+                &["what-if", "lose"],
+                &["what-if", "lose", "--datacenter"],
+                &["what-if", "stop"],
+            ],
             _ if place.starts_with("--") => &[&["doctor"], &["lint", job]],
             _ => &[&["doctor", "--help"], &["lint", job], &["snapshot", "-"]],
         };

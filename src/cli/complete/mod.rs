@@ -157,6 +157,7 @@ mod tests {
         assert_eq!(candidates("nclu doc"), ["doctor"]);
         assert_eq!(candidates("A=1 nclu doctor --write"), ["--write-baseline"]);
         assert_eq!(candidates("nclu doctor --format 's"), ["sarif"]);
+        assert_eq!(candidates("nclu what-if dr"), ["drain"]);
         assert_eq!(candidates("nclu policy "), ["nomad", "consul", "vault"]);
     }
 
@@ -178,7 +179,8 @@ mod tests {
     fn every_positional_argument_says_what_it_takes() {
         let mut cli = Cli::command();
         cli.build();
-        for command in cli.get_subcommands() {
+        let verbs = cli.get_subcommands().flat_map(Command::get_subcommands);
+        for command in cli.get_subcommands().chain(verbs) {
             for arg in command.get_positionals() {
                 let is_known =
                     !ValueKind::of_arg(arg).is_empty() || !arg.get_possible_values().is_empty();

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{Fate, Fates};
-use crate::facts::{Cluster, Group, Seen, WhatIf};
+use crate::facts::{Cluster, Group, Seen};
 use crate::model::csi::PluginType;
 use crate::parse::job::UNKNOWN;
 use crate::snapshot::nomad::{NodePlugin, Plugin, PluginTask, Volume};
@@ -13,6 +13,8 @@ pub struct LostPlugin<'a> {
     pub side: PluginType,
     /// The group that runs the plugin.
     pub group: Group<'a>,
+    /// The volumes that would become unusable, on all nodes or on those of their users.
+    pub volumes: Vec<&'a Volume>,
     pub users: Vec<(Group<'a>, &'a Volume)>,
 }
 
@@ -27,8 +29,7 @@ impl<'a> LostPlugin<'a> {
                 for side in sides {
                     let plugin = cluster.plugins()?.into_iter().find(|plugin| plugin.id == task.id);
                     let Some(plugin) = plugin else { continue };
-                    let users = users(cluster, fates, plugin, side)?;
-                    lost.extend(users.map(|users| Self { id: &plugin.id, side, group, users }));
+                    lost.extend(check(cluster, fates, plugin, side, group)?);
                 }
             }
         }
@@ -37,12 +38,13 @@ impl<'a> LostPlugin<'a> {
 }
 
 /// `None` if the plugin keeps working wherever it is needed.
-fn users<'a>(
+fn check<'a>(
     cluster: &Cluster<'a>,
     fates: &Fates,
-    plugin: &Plugin,
+    plugin: &'a Plugin,
     side: PluginType,
-) -> Seen<Option<Vec<(Group<'a>, &'a Volume)>>> {
+    group: Group<'a>,
+) -> Seen<Option<LostPlugin<'a>>> {
     let ends = |instance: &NodePlugin| fates.of_alloc(&instance.alloc_id) == Fate::Ends;
     let is_lost = match side {
         PluginType::Controller => {
@@ -55,19 +57,22 @@ fn users<'a>(
     if !is_lost {
         return Ok(None);
     }
-    let is_stopped = |group: Group| matches!(cluster.what_if(), Some(WhatIf::Stop(job)) if *job == group.job_key());
-    let mut users = Vec::new();
+    let is_lost_everywhere = side == PluginType::Controller || plugin.nodes.values().all(ends);
+    let (mut volumes, mut users) = (Vec::new(), Vec::new());
     for volume in cluster.volumes_of(&plugin.id)? {
-        for group in cluster.users_of(volume)?.into_iter().filter(|&group| !is_stopped(group)) {
+        let known = users.len();
+        for group in cluster.users_of(volume)? {
             let allocs = cluster.allocs_of_key(&group.job_key())?;
-            let mut live = allocs.iter().filter(|it| it.is_live() && it.task_group == group.name);
-            let loses_plugin = |node_id: &String| {
-                side == PluginType::Controller || plugin.nodes.get(node_id).is_some_and(ends)
-            };
-            users.extend(live.any(|alloc| loses_plugin(&alloc.node_id)).then_some((group, volume)));
+            let live = allocs.iter().filter(|it| it.is_live() && it.task_group == group.name);
+            let is_hit = is_lost_everywhere
+                || live.filter_map(|alloc| plugin.nodes.get(&alloc.node_id)).any(ends);
+            if is_hit && group.count > 0 && !cluster.would_stop(group) {
+                users.push((group, volume));
+            }
         }
+        volumes.extend((is_lost_everywhere || users.len() > known).then_some(volume));
     }
-    Ok(Some(users))
+    Ok(Some(LostPlugin { id: &plugin.id, side, group, volumes, users }))
 }
 
 fn plugin_tasks<'a>(group: Group<'a>) -> impl Iterator<Item = &'a PluginTask> {

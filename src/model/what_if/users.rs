@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::{LostService, Part, Registry};
-use crate::facts::{Cluster, Group, Seen, WhatIf};
+use crate::facts::{Cluster, Group, Seen};
 use crate::model::mesh::{self, ExternalRoute, Member, Role, Via};
 use crate::model::query::{self, Renderer};
 use crate::model::registry::DnsName;
@@ -30,9 +30,8 @@ impl<'a> Users<'a> {
     /// This reads every job, so call it only if a service is lost.
     pub fn all(cluster: &'a Cluster<'a>) -> Seen<Self> {
         cluster.sees_namespace(None).ok();
-        let is_stopped = |group: &Group| matches!(cluster.what_if(), Some(WhatIf::Stop(job)) if *job == group.job_key());
         let groups = cluster.all_jobs()?.into_iter().flat_map(Group::all_of);
-        let groups = groups.filter(|group| group.count > 0 && !is_stopped(group));
+        let groups = groups.filter(|group| group.count > 0 && !cluster.would_stop(*group));
         // A run of a periodic or parameterized job asks for the same as its parent.
         let groups = groups.filter(|group| group.job.parent_id.is_empty());
         let routes = cluster.if_recorded(|| ExternalRoute::all(cluster.consul()?));

@@ -11,7 +11,7 @@ pub mod pointing;
 pub mod port_undefined;
 pub mod signal_unknown;
 #[cfg(test)]
-mod testing;
+pub mod testing;
 pub mod token_in_env;
 pub mod variable_unset;
 

@@ -1,8 +1,8 @@
 use super::{Case, for_each_displaced};
+use crate::facts::not_recorded;
 use crate::model::placement::Replacement;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::VolumeRequest;
-use crate::snapshot::{Failure, FailureKind};
 
 pub const RULE: Rule = Rule {
     id: "what-if-data-left",
@@ -79,9 +79,7 @@ fn ephemeral_disk(case: &Case) -> Seen<Option<Fault>> {
     let Case { cluster, outage, group, .. } = *case;
     let disk = &group.ephemeral_disk;
     let Some((sticky, migrate)) = disk.sticky.zip(disk.migrate) else {
-        let failure = Failure::new(FailureKind::Other, "the snapshot does not contain this data");
-        let failure = failure.remedy("save a new snapshot with `nclu snapshot`");
-        return Err(cluster.mark_not_checked("whether ephemeral disks are sticky", failure));
+        return Err(cluster.mark_not_checked("whether ephemeral disks are sticky", not_recorded()));
     };
     if !(sticky || migrate) || (migrate && outage.is_drain) {
         return Ok(None);
@@ -117,4 +115,41 @@ fn ephemeral_disk(case: &Case) -> Seen<Option<Fault>> {
                 "keep the data in a CSI volume, or make sure that the job can rebuild the data",
             ),
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+    use crate::rules::what_if::testing::{cluster, open_cluster};
+
+    fn cache(sticky: bool, migrate: bool) -> Fixture {
+        let disk = json!({"SizeMB": 300, "Sticky": sticky, "Migrate": migrate});
+        open_cluster().edit_group("cache", |group| group["EphemeralDisk"] = disk.clone())
+    }
+
+    #[test]
+    fn only_a_drain_migrates_an_ephemeral_disk() {
+        cache(true, false).draining("node-2").fires(&RULE, &["\"cache\"", "migrate = true"]);
+        cache(true, true).draining("node-2").silent(&RULE);
+        cache(true, true).losing(&["node-2"]).fires(&RULE, &["from a lost node"]);
+        cache(false, false).losing(&["node-2"]).silent(&RULE);
+    }
+
+    #[test]
+    fn a_host_volume_holds_data_if_the_job_writes_to_it() {
+        let ledger = cluster().draining("node-3");
+        ledger.fires(&RULE, &["\"books\" is /srv on node-3"]);
+        let read_only =
+            |group: &mut serde_json::Value| group["Volumes"]["data"]["ReadOnly"] = true.into();
+        ledger.clone().edit_group("ledger", read_only).silent(&RULE);
+        let socket = json!({"books": {"Path": "/run/docker.sock"}});
+        ledger.edit_node("node-3", |node| node["HostVolumes"] = socket.clone()).silent(&RULE);
+    }
+
+    #[test]
+    fn an_older_snapshot_does_not_say_whether_a_disk_is_sticky() {
+        let older = cluster().edit_group("cache", |group| group["EphemeralDisk"] = json!({}));
+        older.draining("node-2").not_checked(&RULE);
+    }
 }

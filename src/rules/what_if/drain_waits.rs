@@ -2,6 +2,7 @@ use jiff::SignedDuration;
 
 use super::{Case, for_each_displaced};
 use crate::model::placement::{Fit, Replacement};
+use crate::model::registry::DeployedService;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::{Alloc, Migrate};
 
@@ -103,14 +104,31 @@ fn service(case: &Case, migrate: &Migrate) -> Seen<Option<Fault>> {
         let fault = fault.fix(Risk::Safe, "first make room for the replacements");
         return Ok(Some(fault.caused_by([State::Unplaced(group.into())])));
     }
+    let is_undecided =
+        |it: &&&Alloc| it.deployment_status.healthy.is_none() && !cluster.is_fresh(it.create_time);
+    let undecided = live.iter().filter(is_undecided).count();
+    if undecided >= at_once {
+        let fault = waits(case, Severity::Warning, "at its start")
+            .cause(
+                "no allocation may stop before the others are healthy, or have reached their \
+                 healthy_deadline",
+            )
+            .seen(
+                nomad::allocs(),
+                format!("{undecided} of {} are not healthy yet", count(live.len(), "allocation")),
+            )
+            .fix(Risk::Safe, "first bring the group to health");
+        return Ok(Some(ask_why(fault)));
+    }
     // The drain does not wait for the health of the last round.
     let pauses = (moving.div_ceil(at_once) - 1) as i32;
     let times = |nanos| SignedDuration::from_nanos(nanos).saturating_mul(pauses);
     let rounds = format!("the migrate block moves {} at a time", count(at_once, "allocation"));
-    let unhealthy = live.iter().filter(|alloc| is_unhealthy(alloc)).count();
     if pauses == 0 {
         return Ok(None);
     }
+    let failing = with_failing_checks(cluster, group);
+    let unhealthy = live.iter().filter(|it| is_unhealthy(it) || failing.contains(&it.id)).count();
     if unhealthy > 0 {
         let how_long = format!("up to {}", duration(times(migrate.healthy_deadline).min(DEADLINE)));
         let fault = waits(case, Severity::Warning, &how_long)
@@ -136,9 +154,75 @@ fn service(case: &Case, migrate: &Migrate) -> Seen<Option<Fault>> {
     )))
 }
 
+/// The IDs of the allocations whose checks in Consul do not pass.
+fn with_failing_checks(cluster: &Cluster, group: Group) -> Vec<String> {
+    let checked = group.all_services().filter(|it| it.is_in_consul() && !it.checks.is_empty());
+    let deployed = Vec::from_iter(checked.filter_map(|it| DeployedService::of(cluster, it).ok()?));
+    let failing = deployed.iter().flat_map(DeployedService::listed);
+    let failing =
+        failing.filter(|(_, listing)| listing.instance().is_some_and(|it| !it.is_passing()));
+    failing.map(|(alloc, _)| alloc.id.clone()).collect()
+}
+
 /// An allocation's health is decided only once, so a task that has failed since counts too.
 fn is_unhealthy(alloc: &Alloc) -> bool {
     let is_restarting =
         alloc.task_states.values().any(|it| it.state == "pending" && it.restarts > 0);
     alloc.deployment_status.healthy == Some(false) || is_restarting
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+    use crate::rules::what_if::testing::open_cluster;
+
+    /// Edited: only the two allocations of `queue` have to move, one at a time.
+    fn queue(setting: &str, value: i64) -> Fixture {
+        let fixture = open_cluster().only_on_node_2(&["queue"]).draining("node-2");
+        fixture.edit_group("queue", |group| {
+            group["Migrate"]["MaxParallel"] = 1.into();
+            group["Migrate"][setting] = value.into();
+        })
+    }
+
+    fn with_health(health: Option<bool>) -> Fixture {
+        queue("MaxParallel", 1).edit_each("nomad /v1/allocations?namespace=*&stale", |alloc| {
+            alloc["DeploymentStatus"]["Healthy"] = health.into()
+        })
+    }
+
+    #[test]
+    fn a_drain_waits_for_a_batch_job_and_a_loss_does_not() {
+        let batch = open_cluster().only_on_node_2(&["report", "exporter", "web"]);
+        batch.clone().draining("node-2").fires(&RULE, &["\"report\"", "do not run again"]);
+        batch.losing(&["node-2"]).silent(&RULE);
+    }
+
+    #[test]
+    fn the_migrate_block_decides_how_long_a_drain_takes() {
+        queue("MaxParallel", 0).fires(&RULE, &["until its deadline", "max_parallel = 0"]);
+        queue("MaxParallel", 2).silent(&RULE);
+        let minutes = |n: i64| queue("MinHealthyTime", n * 60_000_000_000);
+        assert!(!minutes(59).fires(&RULE, &["at least 59 min"]).is_problem());
+        assert!(minutes(60).fires(&RULE, &["at least 60 min"]).is_problem());
+    }
+
+    #[test]
+    fn a_group_below_its_count_cannot_move() {
+        let short = queue("MaxParallel", 1).edit_group("queue", |group| group["Count"] = 3.into());
+        short.fires(&RULE, &["only 2 of 3"]);
+    }
+
+    #[test]
+    fn a_blocked_replacement_holds_up_the_next() {
+        let large = queue("MaxParallel", 1).asking("queue", "MemoryMB", 9000.into());
+        large.fires(&RULE, &["blocked replacement"]);
+    }
+
+    #[test]
+    fn a_drain_waits_for_health() {
+        with_health(Some(false)).fires(&RULE, &["up to 5 min", "2 of 2"]);
+        with_health(None).later(60).fires(&RULE, &["not healthy yet"]);
+    }
 }

@@ -27,7 +27,7 @@ fn quorum(node: &Critical) -> Option<Fault> {
     let evidence = lost.map(|reason| format!("without {}, {reason}", node.name)).collect_vec();
     let fault = cannot_lose(
         Severity::Error,
-        "cannot afford to lose",
+        "would lose a quorum without",
         Subject::new(Kind::Server, &node.name),
     )
     .cause("the voting servers that would be left are too few for a quorum")
@@ -64,4 +64,22 @@ fn cannot_lose(severity: Severity, verb: &str, subject: Subject) -> Fault {
     let (summary, key) = (format!("the cluster {verb} {}", subject.name), (verb, subject.kind));
     Fault::new(severity, subject, summary)
         .merge(key, format!("the cluster {verb} any one of {{names}}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::what_if::testing::open_cluster;
+
+    #[test]
+    fn only_the_nodes_without_a_substitute_are_named() {
+        let summaries = open_cluster().what_if(WhatIf::LoseEach).summaries(&RULE);
+        let expected = [
+            "the cluster would lose a quorum without node-1",
+            "the cluster cannot afford to lose node-1",
+            "the cluster cannot afford to lose node-3",
+        ];
+        assert_eq!(summaries, expected);
+        open_cluster().silent(&RULE);
+    }
 }

@@ -72,3 +72,60 @@ fn locate(cluster: &Cluster, outage: &Outage, voters: &Voters) -> Seen<()> {
         .remedy("if they are in the datacenter, add their names to the command");
     Err(cluster.mark_not_checked(format!("{}'s quorum", voters.product), failure))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::facts::WhatIf;
+    use crate::rules::testing::Fixture;
+    use crate::rules::what_if::testing::cluster;
+
+    #[test]
+    fn a_majority_must_remain() {
+        cluster().losing(&["node-2"]).silent(&RULE);
+        cluster().losing(&["node-2", "node-3"]).fires(&RULE, &["Nomad would lose", "1 of 3"]);
+        cluster().losing(&["node-1"]).fires(&RULE, &["Consul would lose", "0 of 1"]);
+        cluster().draining("node-1").silent(&RULE);
+    }
+
+    /// Edited: node-3's server has failed.
+    #[test]
+    fn a_failed_voter_still_counts_toward_the_majority() {
+        let degraded = cluster().edit("nomad /v1/agent/members", |pool| {
+            let members = pool["Members"].as_array_mut().unwrap().iter_mut();
+            members
+                .filter(|it| it["Name"] == "node-3.global")
+                .for_each(|it| it["Status"] = "failed".into());
+        });
+        degraded.losing(&["node-2"]).fires(&RULE, &["1 of 3", "1 failed server"]);
+    }
+
+    #[test]
+    fn servers_that_cannot_be_seen_are_not_checked() {
+        cluster().deny(consul::members()).losing(&["node-2"]).not_checked(&RULE);
+        cluster().answer(consul::members(), json!([])).losing(&["node-2"]).not_checked(&RULE);
+    }
+
+    /// Edited: Consul's server has a machine of its own.
+    #[test]
+    fn a_consul_server_without_nomad_may_be_in_any_datacenter() {
+        let in_datacenter = |mut fixture: Fixture| {
+            if let Some(WhatIf::Outage(outage)) = &mut fixture.scope.overlay.what_if {
+                outage.is_datacenter = true;
+            }
+            fixture
+        };
+        let apart = cluster()
+            .answer(consul::peers(), json!(["10.9.9.9:8300"]))
+            .deny(consul::autopilot())
+            .edit_each("consul /v1/agent/members", |member| {
+                if member["Name"] == "node-1" {
+                    member["Name"] = "consul-1".into();
+                    member["Addr"] = "10.9.9.9".into();
+                }
+            });
+        in_datacenter(cluster().losing(&["node-3"])).silent(&RULE);
+        apart.clone().losing(&["node-3"]).silent(&RULE);
+        in_datacenter(apart.losing(&["node-3"])).not_checked(&RULE);
+    }
+}

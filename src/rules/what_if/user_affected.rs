@@ -3,6 +3,7 @@ use super::with_fates;
 use crate::model::mesh::{Role, Via};
 use crate::model::what_if::{Fate, LostPlugin, LostService, User};
 use crate::rules::prelude::*;
+use crate::snapshot::nomad::Volume;
 
 pub const RULE: Rule = Rule {
     id: "what-if-user-affected",
@@ -89,11 +90,9 @@ fn of_service<'a>(cluster: &'a Cluster<'a>, lost: &LostService, user: &User<'a>)
 }
 
 fn of_plugin(lost: &LostPlugin) -> Vec<Fault> {
-    let fault = |&(group, volume): &(Group, &crate::snapshot::nomad::Volume)| {
+    let fault = |&(group, volume): &(Group, &Volume)| {
         let id = &volume.id;
-        let summary = format!(
-            "{group} would keep running, but could not mount or release volume \"{id}\" again"
-        );
+        let summary = format!("{group} could not mount or release volume \"{id}\"");
         Fault::warning(Subject::from(group).part(id), summary)
             .cause(format!("CSI plugin \"{}\" would stop", lost.id))
             .seen(nomad::volumes(), format!("volume \"{id}\" belongs to plugin \"{}\"", lost.id))
@@ -101,4 +100,41 @@ fn of_plugin(lost: &LostPlugin) -> Vec<Fault> {
             .caused_by([State::PluginDown(lost.id.to_owned())])
     };
     lost.users.iter().map(fault).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+    use crate::rules::what_if::testing::cluster;
+
+    #[test]
+    fn a_template_and_an_upstream_are_users() {
+        cluster().stopping("ledger").fires(&RULE, &["\"proxy\"", "primary.ledger-api"]);
+        cluster().stopping("orders").fires(&RULE, &["\"shop\"", "port 9102"]);
+        cluster().stopping("shop").silent(&RULE);
+    }
+
+    #[test]
+    fn a_query_with_a_fallback_is_a_note() {
+        assert!(!cluster().stopping("web").fires(&RULE, &["nomadService \"web\""]).is_problem());
+    }
+
+    /// Edited: a task has a DNS name.
+    #[test]
+    fn a_dns_name_is_a_user_if_it_finds_an_instance_now() {
+        let naming = |name: &str| {
+            cluster()
+                .edit_group("cache", |group| group["Tasks"][0]["ConsulNames"] = json!([name]))
+                .stopping("shop")
+        };
+        naming("shop.service.consul").fires(&RULE, &["could not resolve shop.service.consul"]);
+        naming("v2.shop.service.consul").silent(&RULE);
+    }
+
+    #[test]
+    fn a_gateway_outside_nomad_is_a_user() {
+        let fixture = Fixture::recorded("gateway-routes-to-itself-2").stopping("orders");
+        fixture.fires(&RULE, &["ingress gateway \"edge\"", "port 889"]);
+    }
 }

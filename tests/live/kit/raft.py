@@ -11,7 +11,7 @@ from kit.agents import wait_takes_nodes
 def start_three_servers(cluster: Cluster) -> list[Host]:
     servers = [cluster.host(f"server-{number}") for number in (1, 2, 3)]
     for server in servers:
-        server.write("/etc/nomad.d/server.hcl", _config(servers))
+        server.write("/etc/nomad.d/server.hcl", server_config(servers))
         server.start_nomad()
     wait_can_lose_a_server(servers[0])
     wait_takes_nodes(servers[0])
@@ -28,7 +28,7 @@ def wait_can_lose_a_server(server: Host) -> None:
     wait("the cluster can afford to lose a server", whole)
 
 
-def _config(servers: list[Host]) -> str:
+def server_config(servers: list[Host]) -> str:
     return f"""
     server {{
       enabled          = true

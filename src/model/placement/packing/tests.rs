@@ -109,7 +109,10 @@ fn small_packing() -> impl Strategy<Value = Packing> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        failure_persistence: None,
+        ..ProptestConfig::with_cases(2000)
+    })]
 
     #[test]
     fn every_verdict_agrees_with_trying_all_orders(packing in small_packing()) {

@@ -63,12 +63,17 @@ fn alone(case: &Case, missing: usize, index: Option<usize>) -> Seen<Fault> {
         }
         all => {
             let needs = list(all.iter().map(|blame| blame.need));
-            let cause = match all.iter().all(Blame::is_temporary) {
-                true => format!("{needs} leaves no room on the other suitable nodes"),
-                false => format!("no other node meets the requirement of {needs}"),
+            let cause = match all[0].need {
+                _ if !all.iter().all(Blame::is_temporary) => {
+                    format!("no other node meets the requirement of {needs}")
+                }
+                Need::Distinct(_) => {
+                    format!("{needs} allows no more allocations on the other suitable nodes")
+                }
+                _ => format!("too few of the other suitable nodes have {needs} free"),
             };
             let fix = format!(
-                "first add a node that can offer {needs}, or remove that requirement from the job"
+                "first add a suitable node, or change the job so that it does not need {needs}"
             );
             fault.cause(cause).fix(Risk::Safe, fix)
         }
@@ -157,3 +162,6 @@ fn system_job(case: &Case) -> Fault {
         .cause("Nomad does not move a system job, and the job runs on no other node")
         .fix(Risk::Safe, "if the job must keep running, first add a node that suits the job")
 }
+
+#[cfg(test)]
+mod tests;

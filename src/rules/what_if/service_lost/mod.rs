@@ -46,12 +46,15 @@ fn check<'a>(
     users: &[&User<'a>],
 ) -> Option<Fault> {
     let ingress = lost.member().filter(|member| member.role == Role::Ingress);
+    // nclu cannot see whether any traffic comes through these gateways.
+    let is_entrance =
+        lost.member().is_some_and(|it| matches!(it.role, Role::Ingress | Role::MeshGateway));
     let is_needed = ingress.is_some() || users.iter().any(|user| user.needs_an_instance(cluster));
     // Whoever stops or renames a service expects it to go. In an outage, any client may miss it.
     let is_unplanned = cluster.outage().is_some() && lost.parts[0] == Part::All;
     let severity = match lost.fate {
         _ if !is_needed && !is_unplanned => (!users.is_empty()).then_some(Severity::Note)?,
-        Fate::Ends if ingress.is_none() || is_unplanned => Severity::Error,
+        Fate::Ends if !is_entrance || is_unplanned => Severity::Error,
         _ => Severity::Warning,
     };
     let (name, group) = (lost.name, lost.declared.map(|service| service.group));
@@ -65,15 +68,16 @@ fn check<'a>(
     let (step, time) =
         (step(cluster, group), if lost.fate == Fate::Pauses { " for a while" } else { "" });
     let summary = format!("{step} would leave service \"{name}\" with no {instance}{time}");
+    let merged = match lost.parts[0] {
+        Part::All => format!("{step} would leave services {{names}} with no instance{time}"),
+        _ => {
+            format!("{step} would take away instances of services {{names}} that are in use{time}")
+        }
+    };
     let fault = Fault::new(severity, subject(lost), summary)
         .also(group)
-        .merge(
-            (&step, time, lost.parts[0] == Part::All),
-            format!(
-                "{step} would take away instances that services {{names}} cannot do without{time}"
-            ),
-        )
-        .seen(&lost.source, format!("each {instance} of \"{name}\" is on {}", list(&lost.nodes)))
+        .merge(&merged, &merged)
+        .seen(&lost.source, format!("\"{name}\" has an {instance} only on {}", list(&lost.nodes)))
         .with(ingress, with_listeners)
         .explains([State::ServiceDown(subject(lost))])
         .caused_by(group.map(|group| State::Unplaced(group.into())));
@@ -204,3 +208,6 @@ fn in_job_file(
     let fault = fault.cause(cause).fix(Risk::Safe, fix).in_job_file(job, path);
     fault.with(new, |fault, new| fault.underlining(&new.name, None))
 }
+
+#[cfg(test)]
+mod tests;
