@@ -7,9 +7,10 @@ use super::settings::Settings;
 use super::{Found, Question, Session, Source, changed, well, well_in_consul};
 use crate::facts::{Cluster, Scope};
 use crate::finding::{
-    Baseline, Coverage, Fault, Filter, Finding, Policy, Report, Rules, Severity, Step, only_new,
+    Baseline, Coverage, Fault, Filter, Finding, Policy, Purpose, Report, Rules, Severity, Step,
+    only_new,
 };
-use crate::rules::what_if;
+use crate::rules::{upgrade, what_if};
 
 pub struct Gate {
     pub policy: Policy,
@@ -61,7 +62,9 @@ impl Gate {
         };
         // What one step would break says nothing about the findings of another step.
         let rules = question.rules().map(|rule| rule.id);
-        let rules = rules.filter(|rule| !what_if::FAMILY.has(rule)).collect_vec();
+        let rules = rules
+            .filter(|rule| !what_if::FAMILY.has(rule) && !upgrade::FAMILY.has(rule))
+            .collect_vec();
         let coverage = Coverage { about: &about, scope, rules: &rules, gaps: &gaps };
         let (mut counted, mut hidden) = filter.apply(&faults, &coverage);
         hidden.idle_ignores.extend(refused);
@@ -91,7 +94,9 @@ impl Gate {
             for finding in report.findings.iter_mut().filter(can_be_fixed) {
                 // A doctor cannot tell whether a step has become safe.
                 let same_question = scope.overlay.what_if.iter().map(|step| step.command());
-                finding.fix.steps.extend(same_question.map(Step::check));
+                if finding.fix.steps.iter().all(|step| step.purpose != Purpose::Check) {
+                    finding.fix.steps.extend(same_question.map(Step::check));
+                }
                 finding.fix.end_with_check(&finding.subjects);
             }
         }

@@ -30,13 +30,7 @@ impl<'s> Cluster<'s> {
         if let Some(agent) = self.agent().ok().filter(|agent| agent.node_id() == Some(&node.id)) {
             return Ok(agent);
         }
-        let settings = self.agent().ok().and_then(|agent| agent.settings.as_ref());
-        let demands = settings.and_then(|it| it.values.get("tls.verify_https_client")?.as_bool());
-        if node.tls_enabled && demands == Some(true) {
-            self.require_client_cert(Product::Nomad)?;
-        }
-        let scheme = if node.tls_enabled { "https" } else { "http" };
-        let agent = self.get(nomad::agent().at(Some(&format!("{scheme}://{}", node.http_addr))))?;
+        let agent = self.agent_at(&node.http_addr, node.tls_enabled)?;
         if agent.node_id() == Some(&node.id) {
             return Ok(agent);
         }
@@ -45,6 +39,17 @@ impl<'s> Cluster<'s> {
         let failure =
             Failure::new(FailureKind::Unreachable, reason).remedy("run nclu on the node itself");
         Err(self.mark_not_checked("the Nomad agent's settings", failure))
+    }
+
+    /// Whichever agent answers at an address that the cluster names.
+    pub fn agent_at(&self, address: &str, has_tls: bool) -> Seen<&'s Agent> {
+        let settings = self.agent().ok().and_then(|agent| agent.settings.as_ref());
+        let demands = settings.and_then(|it| it.values.get("tls.verify_https_client")?.as_bool());
+        if has_tls && demands == Some(true) {
+            self.require_client_cert(Product::Nomad)?;
+        }
+        let scheme = if has_tls { "https" } else { "http" };
+        self.get(nomad::agent().at(Some(&format!("{scheme}://{address}"))))
     }
 
     /// For agents that demand a client certificate. They log an error for a call without one.

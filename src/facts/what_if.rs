@@ -15,6 +15,8 @@ pub enum WhatIf {
     /// Each machine is lost in turn, while all others stay.
     LoseEach,
     Stop(JobKey),
+    /// Every Nomad agent gets this release.
+    Upgrade([u64; 3]),
 }
 
 /// Machines that are drained or lost together.
@@ -37,6 +39,7 @@ impl WhatIf {
     pub fn command(&self) -> Vec<String> {
         let (verb, arguments) = match self {
             Self::Outage(it) => (if it.is_drain { "drain" } else { "lose" }, it.arguments.clone()),
+            Self::Upgrade(release) => ("upgrade", vec![release.iter().join(".")]),
             Self::LoseEach => ("lose", vec!["--each".to_owned()]),
             Self::Stop(job) => {
                 let namespace =

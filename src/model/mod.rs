@@ -16,5 +16,6 @@ pub mod quorum;
 pub mod registry;
 pub mod settings;
 pub mod task;
+pub mod upgrade;
 pub mod vault;
 pub mod what_if;

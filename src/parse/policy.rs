@@ -26,6 +26,39 @@ pub fn rules(text: &str) -> Option<Vec<PolicyRule>> {
     Some(document.items.into_iter().flat_map(of_kind).collect())
 }
 
+/// Something in a Nomad ACL policy that only older releases accept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Flaw {
+    NamespaceWithoutLabel,
+    VariablePathWithSlash,
+    UnknownOrRepeatedKey,
+}
+
+/// The flaws of a Nomad ACL policy, each with its line.
+pub fn flaws(text: &str) -> Option<Vec<(Flaw, usize)>> {
+    const LABELLED: [&str; 3] = ["namespace", "node_pool", "host_volume"];
+    const SINGLE: [&str; 6] = ["agent", "node", "operator", "sentinel", "quota", "plugin"];
+    let items = agent::parse("policy", text).ok()?.items;
+    let mut flaws = Vec::new();
+    for (index, item) in items.iter().enumerate() {
+        let key = item.key().to_lowercase();
+        let is_first = items[..index].iter().all(|earlier| earlier.key() != item.key());
+        if !(LABELLED.contains(&&*key) || SINGLE.contains(&&*key) && is_first) {
+            flaws.push((Flaw::UnknownOrRepeatedKey, item.at.line));
+        }
+        let namespaces = if key == "namespace" { children(item) } else { Vec::new() };
+        if namespaces.iter().any(|it| !access(it).is_empty()) {
+            flaws.push((Flaw::NamespaceWithoutLabel, item.at.line));
+        }
+        let variables = namespaces.iter().flat_map(children).filter(|it| it.key() == "variables");
+        let paths = variables.flat_map(|it| children(&it)).flat_map(|it| children(&it));
+        let absolute = paths.filter(|path| path.key().starts_with('/'));
+        flaws.extend(absolute.map(|path| (Flaw::VariablePathWithSlash, path.at.line)));
+    }
+    Some(flaws)
+}
+
 /// The items inside an item, whether they are written with labels, as an object or as a list.
 fn children(item: &Item) -> Vec<Item> {
     let objects = as_list(item.inner()).into_iter();
@@ -46,6 +79,25 @@ fn as_list(value: Value) -> Vec<Value> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn finds_what_only_older_releases_of_nomad_accept() {
+        let variables = |path| {
+            let rule = format!("path \"{path}\" {{ capabilities = [\"read\"] }}");
+            format!("namespace \"a\" {{\n variables {{\n {rule}\n }}\n}}")
+        };
+        let node = "node { policy = \"read\" }\n";
+        for (text, expected) in [
+            ("namespace { policy = \"read\" }", &[(Flaw::NamespaceWithoutLabel, 1)][..]),
+            (&variables("/app/*"), &[(Flaw::VariablePathWithSlash, 3)]),
+            (&node.repeat(2), &[(Flaw::UnknownOrRepeatedKey, 2)]),
+            ("nodes { policy = \"read\" }", &[(Flaw::UnknownOrRepeatedKey, 1)]),
+            (&format!("{node}{0}\n{0}", variables("app/*")), &[]),
+            (r#"{"namespace": {"policy": {"policy": "read"}}}"#, &[]),
+        ] {
+            assert_eq!(flaws(text).unwrap(), expected, "{text}");
+        }
+    }
 
     #[test]
     fn every_spelling_gives_the_same_rule() {

@@ -36,6 +36,7 @@ mod tokens;
 mod underlined;
 pub mod unplaced;
 mod unplaced_steps;
+pub mod upgrade;
 pub mod what_if;
 
 use crate::facts::{Cluster, Seen};
@@ -60,6 +61,7 @@ pub const FAMILIES: &[Family] = &[
     registry::FAMILY,
     job_file::FAMILY,
     what_if::FAMILY,
+    upgrade::FAMILY,
 ];
 
 /// What every rule file needs.

@@ -80,6 +80,9 @@ pub mod nomad {
         own_policies() -> Vec<Link> = get("/v1/acl/policies?stale", "what the Nomad token may see")
             .absent_on(&[ErrorKind::AclsDisabled]);
         policy(name) -> Policy = get("/v1/acl/policy/{}?stale", "what the Nomad token may see");
+        /// The same request, of which no text is kept.
+        policy_flaws(name) -> PolicyFlaws =
+            get("/v1/acl/policy/{}?stale&flaws", "Nomad's ACL policies");
         role(id) -> Role = get("/v1/acl/role/{}?stale", "what the Nomad token may see");
 
         namespaces() -> Vec<Namespace> =
@@ -113,6 +116,10 @@ pub mod nomad {
         job_scaling(id, namespace) -> ScaleStatus =
             get("/v1/job/{}/scale?namespace={}&stale", "a job's scaling events")
                 .needs(&[NomadReadJob]).not_found_body("job not found");
+        /// Absent for a job that was submitted without its file.
+        job_source(id, version, namespace) -> JobSource =
+            get("/v1/job/{}/submission?version={}&namespace={}&stale", "a job's submitted file")
+                .needs(&[NomadReadJob]).not_found_body("job source not found");
         job_allocs(id, namespace) -> Vec<Alloc> =
             get("/v1/job/{}/allocations?namespace={}&stale", "allocations")
                 .needs(&[NomadReadJob]).core();
@@ -137,6 +144,9 @@ pub mod nomad {
             get("/v1/client/allocation/{}/checks?namespace={}", "an allocation's checks")
                 .needs(&[NomadReadJob])
                 .absent_on(&[ErrorKind::UnknownAllocation]).core_unless_absent();
+        alloc_usage(id, namespace) -> AllocUsage =
+            get("/v1/client/allocation/{}/stats?namespace={}", "an allocation's memory use")
+                .needs(&[NomadReadJob]);
         alloc_files(id, folder, namespace) -> Vec<FileEntry> =
             get("/v1/client/fs/ls/{}?path={}&namespace={}", "an allocation's files")
                 .needs(&[NomadReadFiles]).absent_on(FILE_IS_GONE);

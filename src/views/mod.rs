@@ -6,5 +6,6 @@ pub mod config;
 pub mod connect;
 pub mod csi;
 pub mod template;
+pub mod upgrade;
 pub mod what_if;
 pub mod why;

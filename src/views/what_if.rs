@@ -18,6 +18,7 @@ pub fn view(cluster: &Cluster) -> View {
         Some(WhatIf::Stop(job)) => {
             cluster.required(|| cluster.job(job)).and(provided(cluster, job)).into_iter().collect()
         }
+        Some(WhatIf::Upgrade(_)) => super::upgrade::tables(cluster).unwrap_or_default(),
         None => Vec::new(),
     };
     tables.into()

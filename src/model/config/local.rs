@@ -211,7 +211,7 @@ impl<'s> Local<'s> {
         cluster.scope.agent_version.as_deref().or_else(reported).map(String::from)
     }
 
-    fn nomad_server(&self, cluster: &Cluster<'s>) -> Seen<Option<&'s snapshot::nomad::Member>> {
+    pub fn nomad_server(&self, cluster: &Cluster<'s>) -> Seen<Option<&'s snapshot::nomad::Member>> {
         let mut servers = cluster.get(nomad::members())?.members.iter();
         Ok(servers.find(|it| self.has_name_and_address(server_name(&it.name), &[&it.addr])))
     }

@@ -16,6 +16,7 @@ mod merged;
 mod network;
 mod nomad;
 mod release;
+mod reported;
 mod required;
 mod running;
 mod scalar;
@@ -29,6 +30,7 @@ pub use local::{Identity, Local, all_local_agents, local_agents};
 pub use merged::{Config, KeyPath, Loss, Lost, Refusal, Setting, UnknownKey};
 pub use network::{JoinEntry, NOMAD_HTTP_PORT, NOMAD_RPC_PORT, USUAL_PORTS};
 pub use release::Release;
+pub use reported::key_at;
 pub use required::Missing;
 pub use running::Comparison;
 

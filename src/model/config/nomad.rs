@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::limits::{MAX_PORT, NAME_RULE, is_name};
 use super::merged::{Config, KeyPath, Refusal};
 use super::network::NOMAD_LISTENERS;
+use crate::model::upgrade::change;
 use crate::text::location::Location;
 use crate::text::prose::list;
 
@@ -49,7 +50,9 @@ fn values(config: &Config) -> Vec<Refusal> {
     ]);
     if text("datacenter").contains('*') {
         let refusal = config.refuse("datacenter", "cannot contain *");
-        refusals.extend(refusal.and_then(|refusal| config.since([1, 5, 0], refusal)));
+        refusals.extend(
+            refusal.and_then(|refusal| config.since(change("datacenter-star").first(), refusal)),
+        );
     }
     refusals
 }
@@ -96,7 +99,7 @@ fn block(config: &Config, path: &KeyPath, at: &Location) -> Option<Refusal> {
             (!FINGERPRINTERS.contains(&name)).then(|| unknown(&FINGERPRINTERS))
         }
         ["keyring", name] if !KEYRING_PROVIDERS.contains(&name) => {
-            config.since([1, 10, 5], unknown(&KEYRING_PROVIDERS))
+            config.since(change("keyring-label").first(), unknown(&KEYRING_PROVIDERS))
         }
         _ => None,
     }

@@ -30,6 +30,12 @@ impl Config {
         [self.broken_limits(), own, shared, self.broken_address_templates()].concat()
     }
 
+    /// The values that only some releases of Nomad reject.
+    pub fn later_refusals(&self) -> Vec<Refusal> {
+        let all = [self.broken_limits(), nomad::refusals(self)].concat();
+        all.into_iter().filter(|refusal| refusal.since.is_some()).collect()
+    }
+
     /// An address may be a go-sockaddr template, whose functions have no `_` or `.` in their names.
     fn broken_address_templates(&self) -> Vec<Refusal> {
         let is_address = |key: &KeyPath| match key.parts()[..] {

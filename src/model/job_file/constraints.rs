@@ -5,9 +5,11 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::Release;
+use crate::model::upgrade::change;
 use crate::parse::job::Node;
 
-const BRIDGE_PLUGINS: [&str; 5] = ["bridge", "firewall", "host-local", "loopback", "portmap"];
+pub const MIN_CNI_VERSION: &str = ">= 0.4.0";
+pub const BRIDGE_PLUGINS: [&str; 5] = ["bridge", "firewall", "host-local", "loopback", "portmap"];
 
 pub fn inject(job: &mut Node, release: Release) {
     for group in job.blocks_mut("TaskGroups") {
@@ -15,10 +17,10 @@ pub fn inject(job: &mut Node, release: Release) {
         for_tasks(group, &written);
         for_services(group, &written, release);
         let bridge = written.blocks("Networks").find(|network| network.text("Mode") == "bridge");
-        if let Some(network) = bridge.filter(|_| release >= (1, 8, 0)) {
+        if let Some(network) = bridge.filter(|_| change("cni-constraints").is_in(release)) {
             for plugin in BRIDGE_PLUGINS {
                 let attribute = format!("plugins.cni.version.{plugin}");
-                add(group, network.nearest("Mode"), &attribute, "semver", ">= 0.4.0");
+                add(group, network.nearest("Mode"), &attribute, "semver", MIN_CNI_VERSION);
             }
         }
         let proxies =
@@ -32,7 +34,8 @@ pub fn inject(job: &mut Node, release: Release) {
 
 pub fn for_proxy(task: &mut Node, service: &Node, release: Release) {
     let (connect, consul) = (service.nearest("Connect"), in_cluster("consul", service));
-    let min_version = if release >= (1, 7, 0) || connect.get("Gateway").is_some() {
+    let min_version = if change("consul-minimum").is_in(release) || connect.get("Gateway").is_some()
+    {
         ">= 1.8.0"
     } else {
         ">= 1.6.0-beta1"
@@ -70,7 +73,7 @@ fn for_tasks(group: &mut Node, written: &Node) {
 }
 
 fn for_services(group: &mut Node, written: &Node, release: Release) {
-    let min_version = if release >= (1, 7, 0) { ">= 1.8.0" } else { ">= 1.7.0" };
+    let min_version = if change("consul-minimum").is_in(release) { ">= 1.8.0" } else { ">= 1.7.0" };
     let needs_consul = |owner: &mut Node, service: &Node| {
         if service.text("Provider") == "consul" {
             add(

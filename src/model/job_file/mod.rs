@@ -6,6 +6,9 @@ mod projection;
 mod refusals;
 mod sidecars;
 
+pub use constraints::{BRIDGE_PLUGINS, MIN_CNI_VERSION};
+pub use refusals::is_unknown_variable;
+
 use crate::facts::{Cluster, Submission, UnknownValue};
 use crate::parse::job::{
     JobFile, KNOWN_RELEASES, Problem, ProblemKind, Release, dotted, suggest_rendering,

@@ -21,6 +21,7 @@ mod volume;
 use std::rc::Rc;
 
 pub use blame::Blame;
+pub use constraint::{Test, resolve};
 pub use demand::Demand;
 pub use displaced::{Displaced, Replacement};
 pub use need::{Actual, CsiProblem, Dependency, Need, Resource, Unmet, VolumeProblem, Written};

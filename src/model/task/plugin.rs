@@ -5,6 +5,7 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use crate::facts::{Cluster, Seen};
+use crate::model::upgrade::change;
 use crate::parse::error::ErrorKind;
 use crate::parse::glob;
 use crate::parse::version::Version;
@@ -14,7 +15,7 @@ use crate::snapshot::{Failure, FailureKind};
 const DEFAULT_CAPABILITIES: &str = "audit_write chown dac_override fowner fsetid kill mknod \
     net_bind_service setfcap setgid setpcap setuid sys_chroot";
 const DEFAULT_RUNTIMES: &str = "runc nvidia";
-const NAMESPACE_MODES: [&str; 4] = ["pid_mode", "ipc_mode", "uts_mode", "userns_mode"];
+pub const NAMESPACE_MODES: [&str; 4] = ["pid_mode", "ipc_mode", "uts_mode", "userns_mode"];
 
 impl Task {
     /// A text in the task's `config` block, unless it is empty.
@@ -191,14 +192,9 @@ fn outside_sources(task: &Task) -> (&'static str, Vec<&str>) {
     (keys.first().copied().unwrap_or("volumes"), sources)
 }
 
-/// The check of namespace modes came with 2.0.4, and was ported to the two series before 2.0.
 fn checks_modes(node: &Node) -> bool {
     let version = node.attribute("nomad.version").and_then(Version::parse);
-    version.is_some_and(|version| match version.first_three() {
-        [1, 10, patch] => patch >= 14,
-        [1, 11, patch] => patch >= 8,
-        release => release >= [2, 0, 4],
-    })
+    version.is_some_and(|version| change("docker-namespace-modes").is_in(version.first_three()))
 }
 
 /// A setting that a node's agent runs with, by its dotted key. This connects to the agent, so call

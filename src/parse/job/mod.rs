@@ -20,6 +20,7 @@ mod tree;
 mod variable_blocks;
 mod variables;
 pub mod writing;
+mod written;
 
 use hcl::edit::structure::{Block, Body, Structure};
 
@@ -29,13 +30,14 @@ pub use json::is_job as is_json_job;
 use privacy::Place;
 use problem::Outcome;
 pub use problem::{Problem, ProblemKind};
-pub use releases::dotted;
+pub use releases::{dotted, removal_of};
 pub use schema::{KNOWN_RELEASES, Release};
 pub use secrets::Secrets;
 pub use span::Span;
 pub use syntax_help::suggest_rendering;
 pub use tree::{Entries, Node, UNKNOWN, Value};
 pub use variables::{NeededInputs, declared as declared_variables};
+pub use written::{Written, written};
 
 /// The values that come from outside a job file.
 #[derive(Clone, Debug, Default)]

@@ -2,7 +2,7 @@
 
 use super::JobFile;
 use super::problem::{Problem, ProblemKind};
-use super::schema::{KNOWN_RELEASES, Release};
+use super::schema::{JOB, KNOWN_RELEASES, Release};
 
 /// The use of a key that only some releases have.
 #[derive(Clone, Debug)]
@@ -15,6 +15,11 @@ pub struct VersionedKey {
 
 pub fn dotted((major, minor, patch): Release) -> String {
     format!("{major}.{minor}.{patch}")
+}
+
+/// The first release that no longer has this key of the `job` block.
+pub fn removal_of(key: &str) -> Option<Release> {
+    JOB.history(key)[1]
 }
 
 impl VersionedKey {

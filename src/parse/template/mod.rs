@@ -12,6 +12,7 @@ mod walk;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,9 @@ pub struct Scan {
     pub has_unknown_function: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub wrong_calls: Vec<WrongCall>,
+    /// The functions that only some releases allow, each with the line of its first call.
+    #[serde(skip)]
+    pub functions: BTreeMap<String, usize>,
 }
 
 /// A call with the wrong number of arguments. Go notices that only when it makes the call.

@@ -1,6 +1,6 @@
 //! Follows values through a parsed template to the calls that make queries.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gotmpl::parse::{BranchNode, Expr, ListNode, Node, Number, PipeNode};
 use itertools::Itertools;
@@ -16,9 +16,10 @@ const MAX_QUERIES: usize = 2000;
 type Walked<T> = Result<T, ScanError>;
 
 pub fn scan(tree: &Tree, env: &dyn Fn(&str) -> Option<String>) -> Walked<Scan> {
-    let (queries, wrong_calls, variables) = Default::default();
+    let (queries, wrong_calls, functions, variables, unknown_function) = Default::default();
+    let conditional = false;
     let mut walk =
-        Walk { env, queries, wrong_calls, variables, conditional: false, unknown_function: None };
+        Walk { env, queries, wrong_calls, functions, variables, conditional, unknown_function };
     let (main, named) = tree;
     for body in std::iter::once(main).chain(named.iter().map(|define| &define.body)) {
         walk.variables = vec![("$", Value::unknown("$")), (".", Value::unknown("."))];
@@ -31,7 +32,12 @@ pub fn scan(tree: &Tree, env: &dyn Fn(&str) -> Option<String>) -> Walked<Scan> {
     let mut queries = walk.queries;
     spread_guards(&mut queries);
     queries.sort_by_key(|query| query.line);
-    Ok(Scan { queries, wrong_calls: walk.wrong_calls, ..Scan::default() })
+    Ok(Scan {
+        queries,
+        wrong_calls: walk.wrong_calls,
+        functions: walk.functions,
+        ..Scan::default()
+    })
 }
 
 /// Marks guarded queries as optional, such as `key "a"` inside `if keyExists "a"`.
@@ -53,6 +59,7 @@ struct Walk<'a> {
     env: &'a dyn Fn(&str) -> Option<String>,
     queries: Vec<Query>,
     wrong_calls: Vec<WrongCall>,
+    functions: BTreeMap<String, usize>,
     /// Innermost last. The dot is scoped like a variable, so it is stored here too.
     variables: Vec<(&'a str, Value)>,
     conditional: bool,
@@ -189,6 +196,9 @@ impl<'a> Walk<'a> {
         {
             let function = name.to_owned();
             self.wrong_calls.push(WrongCall { function, line, wanted, given, conditional });
+        }
+        if name.starts_with("sprig_") || name == "executeTemplate" {
+            self.functions.entry(name.to_owned()).or_insert(line);
         }
         let Some(function) = Function::named(name) else {
             let error = || Some(ScanError::Syntax { line, message: names::unknown(name)? });

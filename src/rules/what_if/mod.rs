@@ -79,7 +79,7 @@ fn with_fates<'a>(
     check: impl FnOnce(&Fates<'a>) -> Seen<Vec<Fault>>,
 ) -> Seen<Vec<Fault>> {
     match cluster.what_if() {
-        Some(WhatIf::LoseEach) => Ok(Vec::new()),
+        Some(WhatIf::LoseEach | WhatIf::Upgrade(_)) => Ok(Vec::new()),
         None if cluster.proposed_files().is_empty() => Ok(Vec::new()),
         _ => check(&Fates::of(cluster)?),
     }

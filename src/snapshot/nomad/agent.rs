@@ -142,6 +142,13 @@ kept! {
         pub client: Option<ClientStats>,
         #[serde(rename = "raft")]
         pub raft: Option<super::RaftStats>,
+        #[serde(rename = "runtime")]
+        pub runtime: Option<RuntimeStats>,
+    }
+
+    pub struct RuntimeStats {
+        #[serde(rename = "cpu_count")]
+        pub cpu_count: String,
     }
 
     pub struct ClientStats {

@@ -99,6 +99,10 @@ kept! {
         pub reschedule_policy: Option<ReschedulePolicy>,
         pub consul: Option<ConsulBlock>,
         pub disconnect: Option<Disconnect>,
+        /// In nanoseconds, like the next. The `disconnect` block replaces these three.
+        pub max_client_disconnect: Option<i64>,
+        pub stop_after_client_disconnect: Option<i64>,
+        pub prevent_reschedule_on_lost: Option<bool>,
         pub migrate: Option<Migrate>,
         pub meta: BTreeMap<String, String>,
     }
@@ -277,6 +281,9 @@ impl Answer for Job {
         let mut groups = std::mem::take(&mut self.task_groups);
         for group in &mut groups {
             mask_meta(&mut group.meta);
+            group.max_client_disconnect.get_or_insert_default();
+            group.stop_after_client_disconnect.get_or_insert_default();
+            group.prevent_reschedule_on_lost.get_or_insert_default();
             group.constraints.iter_mut().for_each(Constraint::scrub);
             group.services.iter_mut().for_each(Service::scrub);
             let mut tasks = std::mem::take(&mut group.tasks);

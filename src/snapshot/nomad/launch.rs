@@ -27,6 +27,7 @@ pub struct VolumeMount {
 
 /// Settings that hold only names, paths, numbers and switches.
 const PLAIN_KEYS: &[&str] = &[
+    "accelerator",
     "advertise_ipv6_address",
     "cap_add",
     "cap_drop",
@@ -34,6 +35,7 @@ const PLAIN_KEYS: &[&str] = &[
     "dns_servers",
     "force_pull",
     "ipc_mode",
+    "isolation",
     "load",
     "memory_hard_limit",
     "network_mode",

@@ -20,6 +20,7 @@ mod service;
 mod task;
 mod task_text;
 mod template;
+mod upgrade;
 
 use std::collections::BTreeMap;
 
@@ -27,6 +28,7 @@ pub use history::*;
 pub use keys::*;
 pub use launch::*;
 pub use log::*;
+pub use upgrade::*;
 pub use {
     acl::*, agent::*, alloc::*, connect::*, csi::*, job::*, namespace::*, node::*, resources::*,
     scheduling::*, servers::*, service::*, task::*, template::*,

@@ -29,6 +29,8 @@ kept! {
         pub port_label: String,
         pub address_mode: String,
         pub expose: bool,
+        #[serde(rename = "TLSSkipVerify")]
+        pub tls_skip_verify: Option<bool>,
         /// In nanoseconds.
         pub interval: i64,
         pub check_restart: Option<CheckRestart>,

@@ -29,6 +29,8 @@ kept! {
         pub constraints: Vec<Constraint>,
         pub resources: Resources,
         pub lifecycle: Option<Lifecycle>,
+        /// In nanoseconds.
+        pub kill_timeout: Option<i64>,
         pub restart_policy: Option<RestartPolicy>,
         pub services: Vec<Service>,
         pub templates: Vec<Template>,
@@ -45,6 +47,8 @@ kept! {
         /// Traefik's `connectByDefault`, if the task configures Traefik's Consul provider.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub traefik_connects_by_default: Option<bool>,
+        /// The built-in node attributes that the environment, driver settings and templates name.
+        pub node_attributes: Option<BTreeSet<String>>,
     }
 
     pub struct Resources {
@@ -102,6 +106,8 @@ kept! {
         pub id: String,
         /// `controller`, `node` or `monolith`.
         pub r#type: String,
+        pub mount_dir: Option<String>,
+        pub stage_publish_base_dir: Option<String>,
     }
 }
 
@@ -162,6 +168,8 @@ impl Task {
     pub(super) fn scrub(&mut self, job: &Job, group: &TaskGroup) {
         (self.consul_names, self.other_dns_names) = task_text::dns_names(self);
         self.traefik_connects_by_default = task_text::traefik_connects_by_default(self);
+        self.node_attributes = Some(task_text::node_attributes(self));
+        self.kill_timeout.get_or_insert_default();
 
         mask_meta(&mut self.meta);
         let mut templates = std::mem::take(&mut self.templates);

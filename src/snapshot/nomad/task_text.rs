@@ -52,6 +52,14 @@ pub fn dns_names(task: &Task) -> (BTreeSet<String>, Option<BTreeSet<String>>) {
     (consul, Some(others).filter(|others| !others.is_empty()))
 }
 
+pub fn node_attributes(task: &Task) -> BTreeSet<String> {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        secret::pattern(r#"[{"]attr\.((?:unique|consul|nomad|cpu)(?:\.[a-z_-]+)+)[}"]"#)
+    });
+    let names = |text: &str| Vec::from_iter(NAME.captures_iter(text).map(|it| it[1].to_owned()));
+    texts(task).iter().flat_map(|(text, _)| names(text)).collect()
+}
+
 /// Finds the setting as a flag, an environment variable, or a line of YAML or TOML.
 pub fn traefik_connects_by_default(task: &Task) -> Option<bool> {
     static SETTING: LazyLock<Regex> = LazyLock::new(|| {

@@ -1,6 +1,6 @@
 //! A task's templates, and what they read and write. No template text is kept.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{Ipv4Addr, SocketAddrV4};
 
 use crate::parse::template;
@@ -28,6 +28,8 @@ kept! {
         pub assigned_names: Option<Vec<String>>,
         pub perms: Option<String>,
         pub scan: Scan,
+        /// The Sprig functions and `executeTemplate`, each with the line of its first call.
+        pub functions: Option<BTreeMap<String, usize>>,
         /// Rendered by a standalone consul-template, outside any job.
         #[serde(skip)]
         pub standalone: bool,
@@ -51,6 +53,7 @@ impl Template {
     pub(super) fn scrub(&mut self, env: &dyn Fn(&str) -> Option<String>) {
         let text = std::mem::take(&mut self.text);
         self.scan = template::scan(&text, &self.left_delim, &self.right_delim, env);
+        self.functions = Some(std::mem::take(&mut self.scan.functions));
         let flaws = || env::flaws(&text, &self.left_delim, &self.right_delim);
         self.env_flaws = (self.is_env == Some(true)).then(flaws);
         let names = || env::assigned_names(&text, &self.left_delim, &self.right_delim);

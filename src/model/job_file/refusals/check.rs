@@ -121,7 +121,7 @@ impl Validator<'_> {
         );
         self.no_thresholds(check, what);
         self.forbids(check, what, "TLSServerName", "tls_server_name");
-        if ((1, 6, 2)..(1, 9, 6)).contains(&self.release) {
+        if self.has("nomad-check-skips-tls") {
             self.forbids(check, what, "TLSSkipVerify", "tls_skip_verify");
         }
         self.forbids(check.nearest("CheckRestart"), what, "IgnoreWarnings", "ignore_warnings");

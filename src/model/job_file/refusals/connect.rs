@@ -76,7 +76,7 @@ impl Validator<'_> {
             _ => self.needs(service, "a native service among several tasks", "TaskName", "task"),
         }
         self.names_a_task(service, group);
-        if self.release >= (1, 9, 2) {
+        if self.has("native-without-port") {
             self.needs(service, "from Nomad 1.9.2, a native service", "PortLabel", "port");
         }
     }

@@ -56,7 +56,7 @@ impl Validator<'_> {
                     "a TCP listener cannot route by host or to \"*\"",
                     "set the listener's protocol to \"http\"",
                 );
-            } else if is_wildcard && self.release >= (1, 4, 5) {
+            } else if is_wildcard && self.has("ingress-wildcard-hosts") {
                 self.forbids(routed, "the service \"*\"", "Hosts", "hosts");
             }
             self.not_negative(routed, "MaxConnections", "max_connections");

@@ -22,7 +22,7 @@ impl Validator<'_> {
         self.not_in(&["batch", "sysbatch"], group, "Update", "update");
         self.not_in(&["batch", "sysbatch", "system"], group, "Migrate", "migrate");
         let never_rescheduled: &[&str] =
-            if self.release >= (1, 11, 0) { &["system", "sysbatch"] } else { &["system"] };
+            if self.has("sysbatch-reschedule") { &["system", "sysbatch"] } else { &["system"] };
         self.not_in(never_rescheduled, group, "ReschedulePolicy", "reschedule");
         self.update(group.nearest("Update"));
         inner(group, "Migrate").into_iter().for_each(|migrate| self.migrate(migrate));

@@ -21,7 +21,10 @@ use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
+pub use placement::is_unknown_variable;
+
 use super::Destination;
+use crate::model::upgrade::change;
 use crate::parse::job::{Node, Problem, Release, UNKNOWN, Value};
 use crate::text::near::nearest;
 
@@ -53,6 +56,11 @@ impl Validator<'_> {
     /// Baselines store `message`, so it must not be reworded. `help` can change.
     fn refuse(&mut self, at: &Node, message: impl Into<String>, help: impl Into<String>) {
         self.problems.push(*Problem::invalid(&at.span, message).help(help));
+    }
+
+    /// Whether the servers have the change with this ID in the upgrade table.
+    fn has(&self, id: &str) -> bool {
+        change(id).is_in(self.release)
     }
 
     fn refuse_if(&mut self, wrong: bool, at: &Node, message: &str, help: &str) {

@@ -121,18 +121,11 @@ impl Validator<'_> {
     }
 
     fn attribute(&mut self, constraint: &Node) {
-        let Some(attribute) = known(constraint, "LTarget").filter(|text| text.starts_with('$'))
-        else {
-            return;
-        };
-        let name = attribute.strip_prefix("${").and_then(|name| name.strip_suffix('}'));
-        let resolves = match name.and_then(|name| name.split_once('.')) {
-            Some(("node", field)) => NODE_FIELDS.contains(&field),
-            Some((root, _)) => matches!(root, "attr" | "meta" | "device"),
-            None => false,
-        };
+        let attribute = known(constraint, "LTarget").filter(|text| is_unknown_variable(text));
         // Older servers accept the attribute, and then no node matches.
-        if !resolves && self.release >= (1, 11, 2) && constraint.text("Operand") != "distinct_hosts"
+        if let Some(attribute) = attribute
+            && self.has("constraint-attribute")
+            && constraint.text("Operand") != "distinct_hosts"
         {
             let fields = NODE_FIELDS.map(|field| format!("${{node.{field}}}")).join(", ");
             let help = format!(
@@ -145,6 +138,16 @@ impl Validator<'_> {
                 help,
             );
         }
+    }
+}
+
+/// Whether a constraint's attribute is a variable that no node can have.
+pub fn is_unknown_variable(attribute: &str) -> bool {
+    let name = attribute.strip_prefix("${").and_then(|name| name.strip_suffix('}'));
+    match name.and_then(|name| name.split_once('.')) {
+        Some(("node", field)) => !NODE_FIELDS.contains(&field),
+        Some((root, _)) => !matches!(root, "attr" | "meta" | "device"),
+        None => attribute.starts_with('$'),
     }
 }
 

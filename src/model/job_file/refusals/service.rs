@@ -102,7 +102,7 @@ impl Validator<'_> {
         self.one_of(service, "AddressMode", "in a task, address_mode", &["auto", "host", "driver"]);
         let names = known(service, "TaskName").zip(known(task, "Name"));
         self.refuse_if(
-            self.release >= (1, 4, 0) && names.is_some_and(|(named, own)| named != own),
+            self.has("service-of-other-task") && names.is_some_and(|(named, own)| named != own),
             service.nearest("TaskName"),
             "a task's service cannot name another task",
             "remove task, or move the service to the group",

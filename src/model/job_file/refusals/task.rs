@@ -15,7 +15,7 @@ impl Validator<'_> {
             "replace the slashes with dashes",
         );
         self.refuse_if(
-            self.release >= (1, 11, 0) && task.text("Name") == "alloc",
+            self.has("task-named-alloc") && task.text("Name") == "alloc",
             task,
             "a task cannot be named \"alloc\"",
             "rename the task. Nomad rejects this name from 1.11",
@@ -28,7 +28,7 @@ impl Validator<'_> {
         self.logs(task, group);
         let deadline = group.nearest("Update").number("ProgressDeadline").filter(|d| *d > 0.0);
         let exceeds_deadline = self.kind == "service"
-            && self.release >= (1, 6, 0)
+            && self.has("kill-timeout-over-deadline")
             && task
                 .number("KillTimeout")
                 .zip(deadline)
@@ -55,7 +55,7 @@ impl Validator<'_> {
         }
         if let Some(lifecycle) = task.get("Lifecycle") {
             // Older releases drop a block without a hook.
-            if self.release >= (1, 10, 4) {
+            if self.has("lifecycle-without-hook") {
                 self.needs(lifecycle, "a lifecycle block", "Hook", "hook");
             }
             self.one_of(lifecycle, "Hook", "hook", &["prestart", "poststart", "poststop"]);
@@ -101,7 +101,7 @@ impl Validator<'_> {
         self.one_of(plugin, "Type", "type", &["node", "controller", "monolith"]);
         let directories = known(plugin, "StagePublishBaseDir").zip(known(plugin, "MountDir"));
         self.refuse_if(
-            self.release >= (1, 7, 2)
+            self.has("csi-directories")
                 && directories.is_some_and(|(stage, top)| stage.starts_with(top)),
             plugin.nearest("MountDir"),
             "stage_publish_base_dir starts with mount_dir",
@@ -138,7 +138,7 @@ impl Validator<'_> {
             0.0,
             resources.number("MemoryMB").unwrap_or(f64::INFINITY),
         );
-        if self.release >= (2, 0, 5) {
+        if self.has("negative-cores") {
             self.not_negative(resources, "Cores", "cores");
         }
         for device in resources.blocks("Devices") {
