@@ -11,7 +11,7 @@ from kit.agents import single
 from kit.csi import plugin_job, wait_counts
 from kit.probes import wait_at_rest
 
-FOLLOWS = ["csi-volume-not-found"]
+FOLLOWS = ["task-failing", "csi-volume-not-found"]
 VOLUME = """
     id          = "ledger-data"
     name        = "ledger-data"
@@ -85,7 +85,7 @@ def play(cluster):
     yield Broken(host, rule="csi-plugin-unhealthy", mentions=["disks", "ebs-controller"])
 
     host.run("nomad", "job", "stop", "-detach", "-purge", "books")
-    host.submit("ebs-controller", controller("/etc/storage/key"))
+    follow(host)
     wait_counts(host, "disks", controllers="1/1", nodes="1/1")
     wait("the volume can be scheduled", lambda: volume()["Schedulable"])
     host.write("/etc/jobs/books.nomad.hcl", JOB.replace("ledger-data", "ledger-dta"))

@@ -6,6 +6,8 @@ no instance has, and a CSI plugin expects a controller that was scaled away. A c
 has Windows line endings.
 """
 
+from harness.api import wait
+from harness.follow import follow
 from harness.stages import Exactly, Fault, let_settle
 from kit import docker
 from kit.agents import nomad_client, start_nomad
@@ -19,7 +21,14 @@ from kit.proxy import UPSTREAMS
 
 NOMAD = "1.6.3"
 CONTAINERS = True
-BY_HAND = "the faults stay for the recording, and one needs a new build of an image"
+FOLLOWS = [
+    "task-program-unusable",
+    "check-address-mismatch",
+    "config-file-not-loaded",
+    "connect-token-missing",
+    "template-range-empty",
+    "csi-count-stale",
+]
 SLOW_RETRIES = block("restart", "attempts = 1", 'delay = "2s"') + block(
     "reschedule", 'delay = "5m"'
 )
@@ -103,3 +112,12 @@ def play(cluster):
     assert [alloc["NodeName"] for alloc in server.allocs("node-exporter")] == ["worker-2"]
     assert not passing(server, "storefront")
     yield Exactly(worker, FAULTS, secrets=consul.secrets)
+
+    # No stage follows, because each would be recorded as the demo.
+    rebuilt = f"{docker.REGISTRY}/mailer:2.2"
+    script = {"start.sh": b"#!/bin/sh\nexec sleep 86400\n"}
+    docker.build(worker, rebuilt, 'ENTRYPOINT ["/start.sh"]', files=script)
+    follow(consul.admin(worker), blanks={"<IMAGE>": rebuilt})
+    wait_deployed(server, "mailer", "storefront", "nginx")
+    wait("the exporter runs on both nodes", lambda: len(server.allocs("node-exporter")) == 2)
+    wait_counts(server, "aws-ebs", controllers="1/1", nodes="2/2")
