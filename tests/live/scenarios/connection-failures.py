@@ -11,7 +11,7 @@ from harness.stages import Blind, Broken, Healthy
 from kit.probes import wait_at_rest
 from kit.tls import secured_host, tls_secrets
 
-FOLLOWS = ["config-invalid"]
+FOLLOWS = ["config-invalid", "config-not-applied"]
 
 
 def play(cluster):
@@ -38,7 +38,9 @@ def play(cluster):
     args = ["doctor", "--nomad-config", "/etc/nomad.d"]
     yield Broken(host, args, env=refused, rule="config-invalid", mentions=["datacentre"])
 
-    follow(host, args=args)
+    # The corrected key has a new value, so the restart is the fix of a second finding.
+    follow(host, args=args, check=False)
+    follow(host)
     wait("the node has moved", lambda: host.nomad.get("/v1/nodes")[0]["Datacenter"] == "dc2")
     wait_at_rest(host)
     yield Healthy(host, secrets=tls_secrets(host))
