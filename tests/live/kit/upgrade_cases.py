@@ -720,7 +720,8 @@ ALL_CASES = [
         "1.9.7",
         "1.11.3",
         stops_when_cut_off,
-        job=on_worker("stops", 'stop_after_client_disconnect = "1s"'),
+        # Longer than the time between two heartbeats, or the task would stop by itself.
+        job=on_worker("stops", 'stop_after_client_disconnect = "25s"'),
     ),
     Case(
         "prevent-reschedule-on-lost",
