@@ -1,5 +1,6 @@
 use super::{each_member, job_source};
 use crate::model::mesh::{Member, Routing};
+use crate::rules::identity::nomad_steps;
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -57,7 +58,7 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
             Risk::Safe,
             format!(
                 "keep the label and set local_service_port = {to} in the proxy block of \
-                 sidecar_service, or set port = \"{to}\" on the service"
+                 sidecar_service, and replace the allocations. Or set port = \"{to}\" on the service"
             ),
         )
         .edit_job(
@@ -65,6 +66,8 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
             &member.path("/SidecarService"),
             Edit::set(json!({"proxy": {"local_service_port": port.to}})),
         )
+        // Nomad makes this change in place, and does not register the sidecar again.
+        .steps(nomad_steps::replace_all(cluster, member.group()))
         .in_job_file(member.group().job, format!("{}/PortLabel", member.service.path()))
         .underlining(label, Some(&to));
     Ok(Some(fault))

@@ -40,7 +40,7 @@ pub fn add_to_policy(policy: &str, rules: &str) -> Vec<Step> {
 /// any rule that gives more access.
 pub fn add_to_policy_of(token: &str, rules: &str) -> Vec<Step> {
     const POLICY: &str = "<POLICY>";
-    let meaning = format!("a policy of {token}. `consul acl token read -self` lists them");
+    let meaning = format!("a policy of {token}");
     let steps = add_to_policy(POLICY, rules).into_iter();
     steps.map(|step| step.blank_if_used(POLICY, &meaning)).collect()
 }

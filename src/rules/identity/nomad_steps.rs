@@ -124,6 +124,16 @@ pub fn provide_method(
             (DEFAULT_METHOD, wrong.map(|(_, key)| key).collect())
         }
     };
+    let is_listed = || cluster.without_gaps(|| cluster.get(consul::auth_methods())).is_some();
+    if product == Product::Consul && !is_listed() {
+        const METHOD: &str = "<METHOD>";
+        let edits = set_on_client(cluster, client, &keys, Some(METHOD)).into_iter();
+        let edits = edits.map(|it| it.blank_if_used(METHOD, "the jwt auth method from that list"));
+        return [Step::look(["consul", "acl", "auth-method", "list"])]
+            .into_iter()
+            .chain(edits)
+            .collect();
+    }
     let chosen = closest_method(missing, existing).unwrap_or(usual);
     let mut steps = Vec::new();
     if existing.is_empty() {

@@ -10,7 +10,7 @@ from harness.follow import follow
 from harness.host import NOMAD_BASE_FILE, TOOLS
 from harness.programs import SYSTEM_PATH
 from harness.stages import Broken, Healthy
-from kit.agents import CONSUL_MESH, consul_client, start_consul
+from kit.agents import consul_client, start_consul
 from kit.consul_acl import NOMAD_CLIENT_RULES, guarded_mesh
 from kit.hcl import block
 from kit.mesh import connect_job
@@ -28,6 +28,8 @@ CERTIFICATES = (
     "mkdir /etc/tls && cd /etc/tls && consul tls ca create && consul tls cert create -client"
 )
 IMPATIENT = block("client", 'meta = { "consul.service_preflight_check.timeout" = "3s" }')
+CA = "/etc/tls/consul-agent-ca.pem"
+SSL = ['address = "localhost:8501"', "ssl = true", f'ca_file = "{CA}"']
 HTTPS = """
     cert_file = "/etc/tls/dc1-client-consul-0.pem"
     key_file  = "/etc/tls/dc1-client-consul-0-key.pem"
@@ -99,13 +101,12 @@ def play(cluster):
     yield Broken(
         worker, rule="connect-tls-mismatch", mentions=["dashboard", "ssl"], secrets=secrets
     )
-    follow(worker, blanks={"<CA_FILE>": "/etc/tls/consul-agent-ca.pem"})
+    follow(worker, blanks={"<CA_FILE>": CA})
     wait_listening()
 
-    start_consul(worker, consul_client(worker, server), CONSUL_MESH)
     worker.run("mkdir", "/run/bin")
     worker.write("/etc/nomad.d/impatient.hcl", IMPATIENT)
-    restart(path=f"/run/bin:{SYSTEM_PATH}")
+    restart(*SSL, path=f"/run/bin:{SYSTEM_PATH}")
     wait_event("executable file not found")
     yield Broken(worker, rule="connect-bootstrap-failed", mentions=["PATH"], secrets=secrets)
     follow(worker, blanks={"<BINARY>": f"{TOOLS}/bin/consul", "<DIRECTORY>": "/run/bin"})

@@ -114,9 +114,5 @@ def play(cluster):
 
     follow(host)
     wait_settled()
-    assert sidecar("payments-api")["Proxy"]["LocalServicePort"] == 8080
-    # Envoy takes a new port from Consul at once. Its stand-in reads the port only when it starts.
-    alloc = host.allocs("payments")[0]["ID"]
-    host.run("nomad", "alloc", "restart", "-task=connect-proxy-payments-api", alloc)
     wait("the call succeeds", call_succeeds)
     yield Healthy(host)

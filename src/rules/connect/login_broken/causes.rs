@@ -133,7 +133,11 @@ impl<'a> Attempt<'a> {
             .same_cause(("no auth method", method))
             .seen(source, format!("not found. Other auth methods: {}", list(existing)));
         let fix = match nomad_steps::closest_method(method, existing) {
-            None => format!("create the auth method with `nomad setup {}`", product.program()),
+            None => format!(
+                "if {product} has no auth method for Nomad under another name, create one with \
+                 `nomad setup {}`. Make {setting} name that auth method",
+                product.program()
+            ),
             Some(other) => format!(
                 "set {setting} to an auth method that exists, such as \"{other}\", and restart the \
                  client. Or create auth method \"{method}\""

@@ -57,6 +57,17 @@ fn a_client_that_names_an_absent_auth_method() {
         .fires(&RULE, &["service \"dashboard\"", "no auth method \"workloads\""]);
 }
 
+/// Edited: Consul's list of auth methods changes.
+#[test]
+fn a_second_auth_method_is_created_only_if_none_is_known_to_exist() {
+    let first_command = |fixture: Fixture| fixture.fires(&RULE, &[]).fix.commands.remove(0);
+    let listing = |all| settled("connect-proxy-start-3").answer(consul::auth_methods(), all);
+    assert!(first_command(listing(json!([]))).starts_with("nomad setup consul"));
+    assert_eq!(first_command(listing(json!([{"Name": METHOD}]))), "systemctl restart nomad");
+    let unlisted = listing(json!([])).deny(consul::auth_methods());
+    assert_eq!(first_command(unlisted), "consul acl auth-method list");
+}
+
 #[test]
 fn a_request_that_never_arrives_is_not_blamed_on_the_method() {
     let message = "failed to derive Consul token for service dashboard: Post \
