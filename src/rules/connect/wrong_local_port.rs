@@ -58,7 +58,8 @@ fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
             Risk::Safe,
             format!(
                 "keep the label and set local_service_port = {to} in the proxy block of \
-                 sidecar_service, and replace the allocations. Or set port = \"{to}\" on the service"
+                 sidecar_service, and replace the allocations. Or set port = \"{to}\" on the \
+                 service"
             ),
         )
         .edit_job(
