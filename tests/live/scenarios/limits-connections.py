@@ -51,13 +51,13 @@ def play(cluster):
         hold(host, LOCAL, HTTP_PORT[program], LIMIT + 2)
         mentions = [program, "http_max_conns_per_client is 40", "site.hcl:", "python3"]
         yield Broken(host, rule=RULE, mentions=mentions)
-        follow(host)
+        follow(host, RULE)
         assert getattr(host, program).get("/v1/status/leader")
         release(host, host, HTTP_PORT[program], LOCAL)
 
         hold(other, host.ip, RPC_PORT[program], 32, RPC_GREETING[program])
         yield Broken(host, rule=RULE, mentions=[program, "rpc_max_conns_per_client", other.ip])
-        follow(host)
+        follow(host, RULE)
         release(other, host, RPC_PORT[program], other.ip)
 
         limit_open_files(host, program, 60)

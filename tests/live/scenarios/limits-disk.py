@@ -71,9 +71,8 @@ def play(cluster):
     mentions = [f"at {SMALL},", "data_dir", "nomad.hcl:", "resources-exhausted"]
     yield Broken(host, rule="node-disk-small", mentions=mentions)
     yield Broken(laptop, rule="node-disk-small", mentions=[host.name, f"{SMALL}/nomad"])
-
-    host.run("mount", "-o", "remount,size=20g", SMALL)
-    host.start_nomad()
+    mount(host, "/run/large", "size=20g")
+    follow(host, blanks={"<DIRECTORY>": "/run/large/alloc"})
     wait("the job runs", lambda: host.allocs("thumbnails"))
     wait_deployed(host, "thumbnails")
     wait_all_well(host)

@@ -44,7 +44,7 @@ def play(cluster):
     host.write("/etc/nomad.d/site.hcl", no_interface)
     restart(host, "nomad", nomad, "invalid interface name")
     yield Broken(host, rule="config-invalid", mentions=["ens5", "site.hcl:2"])
-    follow(host)
+    follow(host, blanks={"<INTERFACE>": "eth0"})
     host.wait_nodes(1)
 
     host.stop("nomad")
