@@ -15,7 +15,7 @@ use crate::text::secret::{MASK, is_masked};
 const VALUE: &str = "<VALUE>";
 
 impl Local<'_> {
-    /// Gives a fault its fix: `edit` in words, its `steps`, and what makes the agent read its files.
+    /// Gives a fault its fix: `edit` in words, its `steps`, and then a reload or a restart.
     pub(super) fn then_apply(
         &self,
         fault: Fault,
@@ -126,7 +126,7 @@ impl Local<'_> {
         }
     }
 
-    /// The edit that sets the key where it belongs. It has no line, because the removal moves lines.
+    /// The edit that sets the key where it belongs. It has no line, as the removal moves lines.
     fn moved(&self, unknown: &UnknownKey) -> Option<Step> {
         let file = self.agent.loaded().find(|file| file.path == unknown.at.file)?;
         let Content::Parsed(document) = &file.content else { return None };
