@@ -75,7 +75,8 @@ mod tests {
         let file = |id: &str| {
             let plugin = format!("csi_plugin {{\nid = \"{id}\"\ntype = \"node\"\n}}");
             let task = format!("task \"plugin\" {{\ndriver = \"java\"\n{plugin}\n}}");
-            recorded().linting(&format!("job \"ebs-nodes\" {{\ngroup \"node\" {{\n{task}\n}}\n}}"))
+            recorded()
+                .with_file(&format!("job \"ebs-nodes\" {{\ngroup \"node\" {{\n{task}\n}}\n}}"))
         };
         file("disks").silent(&RULE);
         file("disks-2").fires(&RULE, &["the new version of job \"ebs-nodes\""]);

@@ -6,7 +6,7 @@ use crate::rules::what_if::testing::{cluster, open_cluster};
 
 fn next_version(job: &str, group: &str) -> Fixture {
     let task = "task \"main\" { driver = \"java\" }";
-    cluster().linting(&format!("job \"{job}\" {{\ngroup \"app\" {{\n{group}\n{task}\n}}\n}}\n"))
+    cluster().with_file(&format!("job \"{job}\" {{\ngroup \"app\" {{\n{group}\n{task}\n}}\n}}\n"))
 }
 
 fn service(name: &str, more: &str) -> String {
