@@ -76,7 +76,7 @@ mod tests {
             let plugin = format!("csi_plugin {{\nid = \"{id}\"\ntype = \"node\"\n}}");
             let task = format!("task \"plugin\" {{\ndriver = \"java\"\n{plugin}\n}}");
             recorded()
-                .with_file(&format!("job \"ebs-nodes\" {{\ngroup \"node\" {{\n{task}\n}}\n}}"))
+                .next_version(&format!("job \"ebs-nodes\" {{\ngroup \"node\" {{\n{task}\n}}\n}}"))
         };
         file("disks").silent(&RULE);
         file("disks-2").fires(&RULE, &["the new version of job \"ebs-nodes\""]);

@@ -38,7 +38,7 @@ impl Fixture {
         self
     }
 
-    pub fn with_file(mut self, file: &str) -> Self {
+    pub fn next_version(mut self, file: &str) -> Self {
         self.scope.overlay = Overlay::submitting(vec![submission(file)]);
         self
     }

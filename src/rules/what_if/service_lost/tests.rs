@@ -6,7 +6,8 @@ use crate::rules::what_if::testing::{cluster, open_cluster};
 
 fn next_version(job: &str, group: &str) -> Fixture {
     let task = "task \"main\" { driver = \"java\" }";
-    cluster().with_file(&format!("job \"{job}\" {{\ngroup \"app\" {{\n{group}\n{task}\n}}\n}}\n"))
+    cluster()
+        .next_version(&format!("job \"{job}\" {{\ngroup \"app\" {{\n{group}\n{task}\n}}\n}}\n"))
 }
 
 fn service(name: &str, more: &str) -> String {
