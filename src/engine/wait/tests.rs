@@ -172,9 +172,10 @@ fn a_reverted_release_is_the_one_to_judge_until_the_job_is_submitted_again() {
     let job = reverted.ask(|cluster| json!(cluster.jobs()[0]));
     let mut saved = reverted.answer(nomad::newest_job("tickets", "default"), job);
     assert_eq!(pinned(&saved), 1);
-    let now = json!(saved.snapshot().taken);
-    saved =
-        saved.edit_each("nomad /v1/job/tickets/evaluations", |it| it["CreateTime"] = now.clone());
+    let again = json!({"TriggeredBy": "job-register", "CreateTime": saved.snapshot().taken});
+    saved = saved.edit("nomad /v1/job/tickets/evaluations", |evaluations| {
+        evaluations.as_array_mut().unwrap().push(again.clone());
+    });
     assert_eq!(pinned(&saved), 2);
 }
 

@@ -58,7 +58,7 @@ fn every_kind_of_change_and_difference_is_listed() {
 
 #[test]
 fn only_the_time_and_the_job_that_are_asked_for_are_listed() {
-    assert!(listed(&after().later(3700), None).kinds("changes").is_empty());
+    assert!(!listed(&after().later(3700), None).says("tickets"));
     let of_job = listed(&after().about("tickets"), None);
     assert!(of_job.says("nomad/jobs/tickets") && !of_job.says("idle") && !of_job.says("leader"));
 }

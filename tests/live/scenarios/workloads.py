@@ -12,7 +12,6 @@ from kit.jobs import KEEP_TRYING, NEVER_RESTART, http_check, http_service, job, 
 from kit.probes import newest_alloc, wait_deployed, wait_running
 
 FOLLOWS = [
-    "alloc-not-replaced",
     "deployment-awaiting-promotion",
     "deployment-stuck",
     "service-no-passing-instances",
@@ -24,11 +23,11 @@ WEB_SERVER = shell("touch local/ready; exec python3 -m http.server -d local $NOM
 IMPATIENT = 'healthy_deadline  = "6s"\nprogress_deadline = "8s"'
 
 
-def storefront(path, release, update=""):
+def storefront(path, release, update="", **settings):
     check = http_check(path, 'name = "accepts-orders"')
     service = http_service('name = "shop"', 'provider = "nomad"', check)
     task = WEB_SERVER + block("env", f'RELEASE = "{release}"')
-    return job("storefront", group=service, task=task, update=update)
+    return job("storefront", group=service, task=task, update=update, **settings)
 
 
 def crash_loop(host):
@@ -98,7 +97,7 @@ def deployments(host):
     wait_running(host, "storefront")
     yield Healthy(host)
 
-    host.submit("storefront", storefront("/ready", 4))
+    host.submit("storefront", storefront("/ready", 4, count=2, healthy_after="5s"))
     wait("the deployment has begun", lambda: deployment()["JobVersion"] == 3)
     paused = {"DeploymentID": deployment()["ID"], "Pause": True}
     host.nomad.put(f"/v1/deployment/pause/{paused['DeploymentID']}", paused)

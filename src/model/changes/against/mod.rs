@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::timeline::{Upgrades, variable_subject, variables_in_scope};
-use crate::facts::{Cluster, JobKey, Seen};
+use crate::facts::{Cluster, JobKey, Seen, Unknown};
 use crate::snapshot::{Failure, FailureKind};
 use crate::text::secret;
 
@@ -67,14 +67,17 @@ impl<'a> Comparison<'a> {
 
     /// Reads the same from both sides.
     fn both<T>(&self, what: &str, read: impl Fn(&'a Cluster<'a>) -> Seen<T>) -> Option<[T; 2]> {
-        let [before, after] = self.sides.map(|side| match read(side) {
-            Err(gap) if !std::ptr::eq(side, self.own) => {
-                let reason = format!("in the snapshot of --against, {}", gap.failure().reason);
-                self.own.mark_not_checked(what, Failure::new(gap.failure().kind, reason));
-                None
+        // The cluster itself lists no gap in a Consul that no job uses.
+        let list = |side: &Cluster<'a>, gap: &Unknown| {
+            let mut failure = gap.failure().clone();
+            if !std::ptr::eq(side, self.own) {
+                let reason = format!("in the snapshot of --against, {}", failure.reason);
+                failure = Failure::new(failure.kind, reason);
             }
-            seen => seen.ok(),
-        });
+            self.own.mark_not_checked(what, failure);
+        };
+        let [before, after] =
+            self.sides.map(|side| read(side).inspect_err(|gap| list(side, gap)).ok());
         Some([before?, after?])
     }
 
