@@ -194,8 +194,8 @@ fn task_failures_in<'s>(
 ) -> Vec<TaskFailure<'s>> {
     let tasks = alloc.task_states.iter().filter(|(_, state)| !state.events.is_empty());
     let task_failures = tasks.filter_map(|(task, state)| {
-        let is_one_off = group.task(task).is_none_or(Task::is_one_off);
-        let failures = failures(state, group.job.is_batch() || is_one_off);
+        let may_end = group.task(task).is_none_or(|it| it.is_one_off() || is_worker(group, it));
+        let failures = failures(state, group.job.is_batch() || may_end);
         let last = *failures.last()?;
         let failure = TaskFailure { alloc, task, state, failures, successor: None };
         let is_now = match state.state.as_str() {
@@ -206,6 +206,15 @@ fn task_failures_in<'s>(
         is_now.then_some(failure)
     });
     task_failures.collect()
+}
+
+/// Whether the task may exit as often as it likes: it serves nothing, and its restart delays alone
+/// fill the interval, so that its attempts never run out.
+pub fn is_worker(group: Group, task: &Task) -> bool {
+    let always_restarts = task.restart_policy.as_ref().is_some_and(|it| {
+        it.mode == "delay" && it.attempts.saturating_mul(it.delay) >= it.interval
+    });
+    always_restarts && group.ports().next().is_none() && group.all_services().next().is_none()
 }
 
 /// The failures of the previous allocation, because each replacement in a reschedule loop looks

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::failure::task_failures;
+use super::failure::{is_worker, task_failures};
 use super::lifecycle::PrestartWait;
 use crate::facts::{Cluster, Group, Seen};
 use crate::parse::error::EventKind;
@@ -30,6 +30,7 @@ impl<'s> Pending<'s> {
                 && (alloc.client_status == "pending"
                     || (alloc.is_running() && next_task(group, alloc).is_some()))
                 && PrestartWait::of(group, alloc).is_none()
+                && !is_between_runs(group, alloc)
         };
         let mut waiting = allocs.iter().filter(is_waiting).peekable();
         if waiting.peek().is_none() {
@@ -66,6 +67,14 @@ impl<'s> Pending<'s> {
     pub fn last_event(&self) -> Option<&'s TaskEvent> {
         last_step(self.task?.1)
     }
+}
+
+/// Whether a worker that exits on purpose waits for its restart delay.
+fn is_between_runs(group: Group, alloc: &Alloc) -> bool {
+    next_task(group, alloc).is_some_and(|(name, state)| {
+        group.task(name).is_some_and(|task| is_worker(group, task))
+            && last_step(state).is_some_and(|event| event.kind() == EventKind::Restarting)
+    })
 }
 
 /// Nomad marks an allocation unhealthy when a deadline passes, which is no progress.

@@ -12,6 +12,9 @@ pub struct EnvLine {
     /// The line in the template, counted from 1.
     pub line: usize,
     pub flaw: EnvFlaw,
+    /// The action that is the line's whole value, if it only names a field: `{{ .Data.key }}`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub action: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,9 +41,17 @@ pub fn flaws(text: &str, left: &str, right: &str) -> Vec<EnvLine> {
         || text.lines().any(|line| line.matches(left).count() != line.matches(right).count());
     let flawed = text.lines().zip(1..).filter_map(|(text, line)| {
         let flaw = flaw(text, left, right)?;
-        (!joins_lines || matches!(flaw, EnvFlaw::Unescaped(_))).then_some(EnvLine { line, flaw })
+        let counts = !joins_lines || matches!(flaw, EnvFlaw::Unescaped(_));
+        counts.then(|| EnvLine { line, flaw, action: field_action(text) })
     });
     flawed.collect()
+}
+
+fn field_action(line: &str) -> Option<String> {
+    static FIELD: LazyLock<Regex> = LazyLock::new(|| {
+        secret::pattern(r"\w=(\{\{ ?[.$][\w.]{0,60} ?\}\})(\{\{ ?end ?\}\})*\s*$")
+    });
+    Some(FIELD.captures(line)?[1].to_owned())
 }
 
 /// The variables in upper case that the template sets, if it reads as a file of variables.
@@ -118,6 +129,14 @@ mod tests {
             found(text),
             [(1, NoAssignment), (2, InvalidName), (3, Unescaped("PEM".into()))]
         );
+    }
+
+    #[test]
+    fn only_an_action_that_names_a_field_is_kept() {
+        let action = |text| flaws(text, "", "").remove(0).action;
+        let of_field = action("{{ with secret \"a\" }}A={{ .Data.pem }}{{ end }}");
+        assert_eq!(of_field.as_deref(), Some("{{ .Data.pem }}"));
+        assert_eq!([action("A={{ or .a \"hunter2\" }}"), action("A={{ .a }}:b")], [None, None]);
     }
 
     #[test]

@@ -1,5 +1,6 @@
 use super::diagnosis::{FailedTask, TaskRun, for_each_failed_task, for_each_log_error};
 use super::dropped_capability;
+use super::steps::USER;
 use crate::model::task::local_node::LocalNode;
 use crate::model::task::mounts::Mount;
 use crate::parse::error::{DROPPED, Error, ErrorKind::*, Part};
@@ -25,6 +26,7 @@ pub const RULE: Rule = Rule {
 
 /// Linux reserves the lower ports for root.
 const FIRST_OPEN_PORT: u16 = 1024;
+const UID: &str = "<UID>";
 
 fn at_start(failed: &FailedTask) -> Option<Fault> {
     let error = failed.start_error()?;
@@ -85,13 +87,22 @@ fn unknown_user(run: &TaskRun, error: &Error) -> Option<Fault> {
     let name = user_name(run).or(error.parts(Part::Name).last())?;
     let fault = run.fault(format!("cannot run as \"{name}\""), "User").permanent();
     let node = run.node_name();
+    let set_user = run.block().set("", json!({"user": USER}));
+    let set_user = set_user.blank(USER, "a user of the image, or numbers such as 1000:1000");
+    let create = Step::run(Risk::Safe, ["useradd", "--system", "--", name]);
     Some(match run.is_container() {
         true => fault
             .cause(format!("{} has no user \"{name}\" in its /etc/passwd", run.image()))
-            .fix_job("set user to a user of the image, or to numbers such as \"1000:1000\""),
-        false => fault
-            .cause(format!("{node} has no user \"{name}\""))
-            .fix(Risk::Safe, format!("create the user on {node}, or correct user in the task")),
+            .fix_in_job(
+                run.group,
+                "set user to a user of the image, or to numbers such as \"1000:1000\"",
+                [set_user],
+            ),
+        false => fault.cause(format!("{node} has no user \"{name}\"")).fix_on_node(
+            run,
+            format!("create the user on {node}, or correct user in the task"),
+            [create],
+        ),
     })
 }
 
@@ -103,7 +114,7 @@ fn locked_out(run: &TaskRun) -> Option<Fault> {
         let look = run.look_on_node("which directory is closed");
         let cause = format!("\"{name}\" may not enter Nomad's data_dir or a directory above it");
         let fix = format!("on {node}, give each of those directories the mode a+x. {look}");
-        return Some(fault.cause(cause).fix(Risk::Safe, fix).likely());
+        return Some(fault.cause(cause).fix_on_node(run, fix, []).likely());
     };
     let user = user_ids(run, &local, name)?;
     let paths =
@@ -115,9 +126,10 @@ fn locked_out(run: &TaskRun) -> Option<Fault> {
     let (path, verb) = (&closed.path, if closed.is_dir { "enter" } else { "run" });
     let fault = fault
         .cause(format!("\"{name}\" cannot {verb} {path}, which has {}", closed.describe()))
-        .seen(format!("{path} on {node}"), closed.describe())
-        .fix(Risk::Safe, format!("on {node}, let all users {verb} {path}"));
-    Some(fault.command(["chmod", &format!("{:04o}", closed.mode | 0o111), path]).permanent())
+        .seen(format!("{path} on {node}"), closed.describe());
+    let chmod = Step::run(Risk::Safe, ["chmod", &format!("{:04o}", closed.mode | 0o111), path]);
+    let fix = format!("on {node}, let all users {verb} {path}");
+    Some(fault.fix_on_node(run, fix, [chmod]).permanent())
 }
 
 fn low_port(run: &TaskRun, error: &Error) -> Option<Fault> {
@@ -126,10 +138,10 @@ fn low_port(run: &TaskRun, error: &Error) -> Option<Fault> {
     let fault = run
         .fault(format!("may not listen on port {port}"), "User")
         .cause(format!("only root may open a port below {FIRST_OPEN_PORT}, and {user} is not root"))
-        .fix_job(format!(
+        .fix_in_job(run.group, format!(
             "let the program listen on a port from {FIRST_OPEN_PORT}. In a bridge network, a port \
              with static = {port} and to = 8080 keeps port {port} on the node"
-        ));
+        ), []);
     Some(fault.permanent())
 }
 
@@ -143,15 +155,50 @@ fn read_only(run: &TaskRun, path: &str) -> Option<Fault> {
                 _ => "set readonly = false in the mount block",
             };
             let cause = format!("{source} is mounted read-only at {destination}");
-            Some(fault(setting).cause(cause).fix_job(switch))
+            Some(fault(setting).cause(cause).fix_in_job(
+                run.group,
+                switch,
+                writable(run, setting, &destination),
+            ))
         }
         None if run.task.config_is_on("readonly_rootfs") => Some(
             fault("Config/readonly_rootfs")
                 .cause("the task sets readonly_rootfs = true, and no mount holds the path")
-                .fix_job("mount a tmpfs or a volume at that path, or remove readonly_rootfs"),
+                .fix_in_job(
+                    run.group,
+                    "mount a tmpfs or a volume at that path, or remove readonly_rootfs",
+                    [run.block().remove("Config/readonly_rootfs")],
+                ),
         ),
         _ => None,
     }
+}
+
+/// The edits that make a mount writable. There are none if the node's volume is read-only.
+fn writable(run: &TaskRun, setting: &str, destination: &str) -> Vec<Step> {
+    let (task, block) = (run.task, run.block());
+    if setting == "Config/volumes" {
+        let old = format!("{destination}:ro");
+        let is_only_option = task.config_list("volumes").iter().any(|it| it.ends_with(&old));
+        let edit = block.edit(setting, Edit::replace(&old, destination));
+        return Vec::from_iter(is_only_option.then_some(edit));
+    }
+    let mut mounts = task.volume_mounts.iter().flatten().enumerate();
+    let Some((index, mount)) = mounts.find(|(_, it)| it.destination == destination) else {
+        return Vec::new();
+    };
+    let off = || json!({"read_only": false});
+    let request = run.group.volumes.get(&mount.volume);
+    let on_node = request.and_then(|it| run.node()?.host_volumes.get(&it.source));
+    let of_mount = mount.read_only.then(|| block.set(&format!("VolumeMounts/{index}"), off()));
+    let of_group = request.filter(|it| it.read_only);
+    let of_group =
+        of_group.map(|_| block.set_in_group(&format!("Volumes/{}", mount.volume), off()));
+    of_mount
+        .into_iter()
+        .chain(of_group)
+        .filter(|_| on_node.is_none_or(|it| !it.read_only))
+        .collect()
 }
 
 /// A template's file belongs to the agent's user, unless the template sets `uid`.
@@ -165,16 +212,28 @@ fn closed_template(run: &TaskRun, path: &str) -> Option<Fault> {
     let fault = run.fault(format!("may not use {path}"), &format!("Templates/{index}/Perms"));
     let written = format!("the template writes the file with perms = \"{perms}\"");
     let set_uid = format!("set uid in the template block to the numeric ID of {user}");
+    let set = |settings| run.block().set(&format!("Templates/{index}"), settings);
+    let owner = match user_name(run).and_then(|it| it.split(':').next()?.parse::<u32>().ok()) {
+        Some(uid) => set(json!({"uid": uid})),
+        None => set(json!({"uid": UID})).blank(UID, format!("the numeric ID of {user}")),
+    };
+    let runnable = set(json!({"perms": "755"}));
     Some(match mode & PathEntry::READ {
         0 if user_name(run).is_some() => fault
             .cause(format!("{written}, and {user} is not the file's owner"))
-            .fix_job(format!("{set_uid}. Or set perms = \"644\", so that every user may read it"))
+            .fix_in_job(
+                run.group,
+                format!("{set_uid}. Or set perms = \"644\", so that every user may read it"),
+                [owner],
+            )
             .permanent(),
         _ => fault
             .cause(format!("{written}, which does not allow what {user} does with it"))
-            .fix_job(format!(
-                "to run the file, set perms = \"755\". To read or write it, {set_uid}"
-            ))
+            .fix_in_job(
+                run.group,
+                format!("to run the file, set perms = \"755\". To read or write it, {set_uid}"),
+                [if mode & PathEntry::READ == 0 { owner } else { runnable }],
+            )
             .likely(),
     })
 }
@@ -193,7 +252,7 @@ fn denied(run: &TaskRun, path: &str) -> Option<Fault> {
         let cause = format!("{path} is in no volume, and its mode does not allow {user}");
         let change = "keep the data under /local or in a volume, or give the user access in the \
             image";
-        return Some(fault.cause(cause).fix_job(change).likely());
+        return Some(fault.cause(cause).fix_in_job(run.group, change, []).likely());
     };
     // Where a name was not kept, the directories above that name can still be checked.
     let on_node = std::path::Path::new(&source).join(rest);
@@ -205,7 +264,7 @@ fn denied(run: &TaskRun, path: &str) -> Option<Fault> {
         let look = run.look_on_node("the owner and the mode");
         let fix = format!("on {node}, make {user} the owner of {source}. {look}");
         let cause = format!("the owner and mode of {source} on {node} do not allow {user}");
-        return Some(fault.cause(cause).fix(Risk::Safe, fix).likely());
+        return Some(fault.cause(cause).fix_on_node(run, fix, []).likely());
     };
     let ids = user_ids(run, &local, name);
     let stranger = User { uid: u32::MAX, ..User::default() };
@@ -220,17 +279,21 @@ fn denied(run: &TaskRun, path: &str) -> Option<Fault> {
     let fault = fault
         .cause(format!("{path} on {node} has {mode}, but the task runs as {user}"))
         .seen(format!("{path} on {node}"), mode);
+    // The former owner may lose its access.
+    let chown = |uid: &str| Step::run(Risk::MayInterrupt, ["chown", uid, path]);
     let fault = match &ids {
-        _ if !is_in_volume || !holds_data(entry) => fault.fix_job(format!(
+        _ if !is_in_volume || !holds_data(entry) => fault.fix_in_job(run.group, format!(
             "let the program use another path, or run the task with the user or a group of {path}"
-        )),
-        Some(User { uid, .. }) => fault
-            .fix(Risk::Safe, format!("on {node}, make user {uid} the owner of {path}"))
-            .command(["chown", &uid.to_string(), path]),
-        None => fault.fix(
-            Risk::Safe,
-            format!("on {node}, give {path} the owner ID that \"{name}\" has in the image"),
-        ),
+        ), []),
+        Some(User { uid, .. }) => {
+            let fix = format!("on {node}, make user {uid} the owner of {path}");
+            fault.fix_on_node(run, fix, [chown(&uid.to_string())])
+        }
+        None => {
+            let id = format!("ID that \"{name}\" has in the image");
+            let fix = format!("on {node}, give {path} the owner {id}");
+            fault.fix_on_node(run, fix, [chown(UID).blank(UID, format!("the {id}"))])
+        }
     };
     // A name in an image may stand for any ID but root's.
     let is_certain = (ids.is_some() || entry.uid == 0) && (is_whole || closed.is_some());
@@ -290,7 +353,8 @@ mod tests {
             let last = info["entries"].as_array_mut().unwrap().last_mut().unwrap();
             last["path"] = "/etc/ssl/private".into();
         });
-        assert_eq!(in_etc.fires(&RULE, &["use another path"]).fix.commands, [""; 0]);
+        let commands = in_etc.fires(&RULE, &["use another path"]).fix.commands;
+        assert!(!commands.concat().contains("chown"), "{commands:?}");
     }
 
     #[test]

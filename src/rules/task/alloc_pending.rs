@@ -42,19 +42,32 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
         (Some((task, _)), None) => format!("task \"{task}\" is pending"),
         (None, None) => "the client has not reported on the allocation".to_owned(),
     };
+    let restart = || {
+        let agent = AgentSteps::of_node(cluster, &alloc.node_id, &alloc.node_name);
+        agent.restart().to("restart the client, so that it asks the servers for its allocations")
+    };
+    let fix = match longest.task {
+        Some(_) => {
+            "read the allocation's events. Then look for the allocation's ID in the \
+            client's log, which shows what is retried"
+        }
+        None => "read the allocation's events and the client's log. Then restart the client",
+    };
+    let log = match longest.task {
+        Some(_) => Step::look(["nomad", "monitor", "-log-level=debug", "-node-id", &alloc.node_id]),
+        // A client that takes no allocations may not answer requests either.
+        None => Step::look(["journalctl", "--unit=nomad", "--lines=100"]).on(restart().place),
+    };
     let nodes = || stuck.iter().map(|pending| &pending.alloc.node_id).unique().cloned();
     let fault = Fault::new(severity, group, summary)
         .merge((), "jobs {names} have allocations that do not start")
         .also(stuck.iter().map(|pending| Subject::node(&pending.alloc.node_name)).unique())
         .cause_not_found(known, ["placement", "a task that failed", "a running prestart task"])
         .in_job_file(group.job, group.path())
-        .fix(
-            Risk::Safe,
-            "read the allocation's events. Then look for the allocation's ID in the client's log, \
-             which shows what is retried",
-        )
+        .fix(Risk::Safe, fix)
         .look(key.command(&["alloc", "status"], &[alloc.short_id()]))
-        .look(["nomad", "monitor", "-log-level=debug", "-node-id", &alloc.node_id])
+        .step(log)
+        .steps(longest.task.is_none().then(restart))
         .with(Retry::of_deployment(cluster, group), |fault, retry| retry.add_to(fault))
         .caused_by([State::TasksCannotRun(group.into())])
         .caused_by(nodes().flat_map(|id| [State::DiskFull(id.clone()), State::NodeDown(id)]))

@@ -1,9 +1,10 @@
 use super::diagnosis::{FailedTask, for_each_failed_task};
+use super::steps::TaskBlock;
 use crate::model::task::command_line::Mistake;
 use crate::parse::error::ErrorKind::{ExecFailed, NoSuchProgram};
 use crate::parse::error::EventKind;
 use crate::rules::prelude::*;
-use crate::snapshot::nomad::Task;
+use crate::snapshot::nomad::is_shell;
 
 pub const RULE: Rule = Rule {
     id: "task-arguments-wrong",
@@ -25,7 +26,8 @@ pub const RULE: Rule = Rule {
 
 fn of_failure(failed: &FailedTask) -> Option<Fault> {
     let mistake = failed.command_line_mistake()?;
-    let fault = || advise(failed.fault(SUMMARY, setting(mistake).as_str()), failed.task, mistake);
+    let fault =
+        || advise(failed.fault(SUMMARY, setting(mistake).as_str()), failed.block(), mistake);
     match (mistake, failed.start_error()) {
         (Mistake::ArgumentsInProgram(_), Some(error)) => {
             error.is_any(&[NoSuchProgram, ExecFailed]).then(|| fault().permanent())
@@ -63,7 +65,8 @@ fn of_file(_: &Cluster, group: Group) -> Seen<Vec<Fault>> {
                 _ => Fault::warning(subject, summary).likely(),
             };
             let path = format!("{}/Tasks/{}/{}", group.path(), task.name, setting(mistake));
-            advise(fault, task, mistake)
+            advise(fault, TaskBlock { group, task }, mistake)
+                .without_partial_names()
                 .seen("the job", format!("the driver is {}", task.driver))
                 .in_job_file(group.job, path)
         }))
@@ -80,11 +83,31 @@ fn setting(mistake: Mistake) -> String {
     }
 }
 
-fn advise(fault: Fault, task: &Task, mistake: Mistake) -> Fault {
-    const USE_SHELL: &str = "command = \"sh\" and args = [\"-c\", \"THE WHOLE LINE\"]";
+/// nclu keeps no argument, because an argument may be a password. So the arguments are blanks.
+fn edit(block: TaskBlock, mistake: Mistake) -> Option<Step> {
+    let (task, set) = (block.task, |settings| block.set("Config", settings));
+    let command = task.config_text("command");
+    let step = match mistake {
+        Mistake::RepeatsEntrypoint(_) => return Some(block.remove("Config/command")),
+        Mistake::ArgumentsInProgram("command") => {
+            let program = command?.split(' ').next()?;
+            let meaning = format!("each word after {program}, in an entry of its own");
+            let edit = set(json!({"command": program, "args": ["<ARGUMENT>"]}));
+            return Some(edit.blank("<ARGUMENT>", meaning));
+        }
+        Mistake::ArgumentsInProgram(_) | Mistake::FlagWithValue => return None,
+        _ if task.program_key() != Some("command") => return None,
+        _ if command.is_some_and(is_shell) => set(json!({"args": ["-c", "<SCRIPT>"]})),
+        _ => set(json!({"command": "sh", "args": ["-c", "<SCRIPT>"]})),
+    };
+    Some(step.blank("<SCRIPT>", "the whole line that the shell should run"))
+}
+
+fn advise(fault: Fault, block: TaskBlock, mistake: Mistake) -> Fault {
+    const USE_SHELL: &str = "command = \"sh\" and args = [\"-c\", \"<SCRIPT>\"]";
     let (cause, change) = match mistake {
         Mistake::ArgumentsInProgram(key) => {
-            let program = task.config_text(key).and_then(|line| line.split(' ').next());
+            let program = block.task.config_text(key).and_then(|line| line.split(' ').next());
             let change = match program {
                 Some(program) => {
                     format!("write command = \"{program}\", and list the rest in args")
@@ -119,7 +142,7 @@ fn advise(fault: Fault, task: &Task, mistake: Mistake) -> Fault {
             "split the entry, as in [\"--port\", \"80\"]".into(),
         ),
     };
-    fault.cause(cause).fix_job(change)
+    fault.cause(cause).fix_in_job(block.group, change, edit(block, mistake))
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 use super::connection;
 use super::diagnosis::{FailedTask, for_each_failed_task};
+use super::steps::CA_FILE;
 use crate::parse::error::{ErrorKind::*, Part};
 use crate::rules::prelude::*;
 
@@ -24,58 +25,74 @@ fn check(failed: &FailedTask) -> Option<Fault> {
     let host = error.parts(Part::Host).next().unwrap_or("the server");
     let what = format!("cannot download its artifact {source}");
     let fault = failed.fault(what, &format!("Artifacts/{index}/GetterSource"));
-    let in_job = |cause: &str, change: &str| fault.clone().cause(cause).fix_job(change).permanent();
-    let on_node = |cause: String, risk, fix: String| fault.clone().cause(cause).fix(risk, fix);
+    let set = |settings| failed.block().set(&format!("Artifacts/{index}"), settings);
+    let in_job = |cause: &str, change: &str, edit| {
+        fault.clone().cause(cause).fix_in_job(failed.group, change, [edit]).permanent()
+    };
+    let on_node =
+        |cause: String, fix: String| fault.clone().cause(cause).fix_on_node(failed, fix, []);
     Some(match error.status() {
         Some(status @ (404 | 410)) => in_job(
             &format!("{host} does not have the file ({status})"),
             "upload the file, or correct source in the artifact block",
+            set(json!({"source": "<URL>"})).blank("<URL>", "the address of the file"),
         ),
         Some(status @ (401 | 403)) => in_job(
             &format!("{host} refuses the request without a valid login ({status})"),
-            "give the artifact block a login, with headers { Authorization = … } or options",
+            "give the artifact block a login, with the header Authorization or with options",
+            set(json!({"headers": {"Authorization": "<LOGIN>"}}))
+                .blank("<LOGIN>", "the header's value, such as Bearer and a token"),
         ),
-        Some(status @ (429 | 500..)) => on_node(
-            format!("{host} answers with an error ({status})"),
-            Risk::Safe,
-            format!("repair the server at {host}, or download from another server"),
-        ),
+        Some(status @ (429 | 500..)) => {
+            fault.cause(format!("{host} answers with an error ({status})")).fix(
+                Risk::Safe,
+                format!("repair the server at {host}, or download from another server"),
+            )
+        }
         _ if error.is(ChecksumMismatch) => in_job(
             "the file does not have the checksum that the artifact block expects",
-            "if the file is the right one, set options { checksum = … } to the file's checksum",
+            "if the file is the right one, set checksum in options to the file's checksum",
+            set(json!({"options": {"checksum": "<CHECKSUM>"}}))
+                .blank("<CHECKSUM>", "the published checksum, after its type such as sha256:"),
         ),
         _ if error.is(ArchiveInvalid) => in_job(
             "the file's name ends like an archive, but the file is not that kind of archive",
-            "correct source, or set options { archive = false } to keep the file as it is",
+            "correct source, or set archive = false in options to keep the file as it is",
+            set(json!({"options": {"archive": false}})),
         ),
         _ if error.is(GitLoginFailed) => in_job(
             &format!("git on {node} has no login that the server accepts"),
-            "set options { sshkey = … } in the artifact block, or put a token in source",
+            "set sshkey in the artifact block's options, or put a token in source",
+            set(json!({"options": {"sshkey": "<SSH_KEY>"}}))
+                .blank("<SSH_KEY>", "a private key that the server accepts, in base64"),
         ),
         _ if error.is(GitMissing) => on_node(
             format!("{node} does not have git in the Nomad agent's PATH"),
-            Risk::Safe,
             format!("install git on {node}"),
         ),
         _ if error.is(HostKeyUnknown) => on_node(
             format!("SSH on {node} does not know the server's host key"),
-            Risk::Safe,
             format!("add the server's key to /etc/ssh/ssh_known_hosts on {node}"),
         ),
-        _ if error.is(ArchiveTooLarge) => on_node(
-            format!("the archive exceeds a limit in the artifact block of the client on {node}"),
-            Risk::RestartsClient,
-            "raise client.artifact.decompression_size_limit or decompression_file_count_limit, \
-             and restart the client"
-                .into(),
-        ),
+        _ if error.is(ArchiveTooLarge) => {
+            let change = "raise decompression_size_limit or decompression_file_count_limit in the \
+                client's artifact block";
+            let cause = "the archive exceeds a limit in the artifact block of the client";
+            fault.cause(format!("{cause} on {node}")).fix_in_client(failed, change, [])
+        }
         _ => {
             let trust = format!(
-                "add the CA to the system's trusted certificates on {node}. On Debian, copy it to \
+                "add the CA to the system's trusted certificates on {node}. Nomad reads each file \
+                 in /etc/ssl/certs. For git on Debian, copy the CA to \
                  /usr/local/share/ca-certificates/ and run update-ca-certificates"
             );
             let failure = connection::failure(error, node, host, &trust)?;
-            let fault = on_node(failure.cause, Risk::Safe, failure.fix);
+            let file = format!("/etc/ssl/certs/{}.pem", host.replace(['/', ' '], "-"));
+            let install = Step::run(Risk::Safe, ["install", "-m", "644", CA_FILE, &file])
+                .blank(CA_FILE, "the certificate of the server's CA");
+            let helps = error.is(UnknownAuthority) && source.starts_with("https://");
+            let fault = fault.cause(failure.cause);
+            let fault = fault.fix_on_node(failed, failure.fix, helps.then_some(install));
             if error.is(BadCertificate) { fault.permanent() } else { fault }
         }
     })

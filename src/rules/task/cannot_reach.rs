@@ -1,5 +1,6 @@
 use super::connection;
 use super::diagnosis::{TaskRun, for_each_log_error};
+use super::steps::{CA_FILE, reading_file};
 use crate::model::address::DriverNetwork;
 use crate::parse::error::{DROPPED, Error, ErrorKind::*, Part};
 use crate::rules::prelude::*;
@@ -20,7 +21,8 @@ pub const RULE: Rule = Rule {
 };
 
 const DOCKER_RESOLVER: &str = "127.0.0.11";
-const SET_DNS: &str = "set dns { servers = […] } in the group's network block";
+const SET_DNS: &str = "set servers in the dns block of the group's network";
+const NODE_ADDRESS: &str = "${attr.unique.network.ip-address}";
 
 fn check(run: &TaskRun, error: &Error) -> Option<Fault> {
     if error.is(BindFailed) {
@@ -53,23 +55,31 @@ fn loopback(run: &TaskRun, error: &Error) -> Option<Fault> {
         listen there";
     let is_for_sibling = has_sibling && port.is_some_and(has_port);
     let on_host = "set network_mode = \"host\" in the task's config block";
+    let bridge = || run.block().set_in_group("Networks/0", json!({"mode": "bridge"}));
+    let use_host = || run.block().set("Config", json!({"network_mode": "host"}));
+    let use_node = || {
+        let edit = run.block().edit("", Edit::replace(host, NODE_ADDRESS));
+        edit.to("change the address that the task connects to")
+    };
+    // On the node's network, the task would lose its mapped ports.
+    let leave_container = || if group.ports().next().is_some() { use_node() } else { use_host() };
     let fault = match () {
         _ if is_on_docker_network(run) && is_for_sibling => fault("Config")
             .cause("without a bridge network, each container of the group has its own localhost")
-            .fix_job("set mode = \"bridge\" in the group's network block"),
+            .fix_in_job(group, "set mode = \"bridge\" in the group's network block", [bridge()]),
         _ if is_on_docker_network(run) && has_sibling => fault("Config")
             .cause("without a bridge network, each container of the group has its own localhost")
-            .fix_job(format!(
+            .fix_in_job(run.group, format!(
                 "to reach another task of the group, set mode = \"bridge\" in the group's network \
                  block. To reach the node, {to_node}"
-            )),
+            ), [bridge()]),
         _ if is_on_docker_network(run) => fault("Config")
             .cause("inside a container, localhost is the container itself, and not the node")
-            .fix_job(format!("{to_node}. Or {on_host}")),
+            .fix_in_job(run.group, format!("{to_node}. Or {on_host}"), [leave_container()]),
         // Another task of the group or the sidecar may be the server.
         _ if group.has_own_network() && !has_sibling => fault("")
             .cause("in a bridge network, localhost is the allocation itself, and not the node")
-            .fix_job(to_node),
+            .fix_in_job(run.group, to_node, [use_node()]),
         _ if group.has_own_network() => return None,
         _ => {
             let fault = other(run, error, Some(&address))?;
@@ -96,13 +106,17 @@ fn lookup(run: &TaskRun, name: &str) -> Option<Fault> {
             .cause(format!(
                 "its DNS server is {server}, which is the task itself, and not the node"
             ))
-            .fix_job("set the DNS server to an address of the node on which a resolver listens");
+            .fix_in_job(
+                run.group,
+                "set the DNS server to an address of the node on which a resolver listens",
+                [set_dns(run)],
+            );
         return Some(fault.permanent());
     }
-    if let Some(advice) = name_in_nomad(run, name) {
+    if let Some((advice, edit)) = name_in_nomad(run, name) {
         let cause =
             format!("\"{name}\" is a name in Nomad, and Nomad gives such names no DNS record");
-        return Some(fault("").cause(cause).fix_job(advice).permanent());
+        return Some(fault("").cause(cause).fix_in_job(run.group, advice, edit).permanent());
     }
     let has_own_resolver = run.is_container() || !servers.is_empty();
     let node_resolves = || run.local_node()?.resolves(name);
@@ -112,36 +126,68 @@ fn lookup(run: &TaskRun, name: &str) -> Option<Fault> {
                 "{node} resolves the name, but the task has other DNS servers. Docker leaves out \
                  the node's resolvers on 127.0.0.0/8, such as systemd-resolved"
             ))
-            .fix_job(format!("{SET_DNS} to a resolver that knows the name and is not on loopback")),
+            .fix_in_job(
+                run.group,
+                format!("{SET_DNS} to a resolver that knows the name and is not on loopback"),
+                [set_dns(run)],
+            ),
         true if has_own_resolver => fault("Config")
             .cause("the task's DNS servers do not forward the consul. domain to Consul")
-            .fix_job(format!("{SET_DNS} to a resolver that forwards consul. to Consul's port 8600"))
+            .fix_in_job(
+                run.group,
+                format!("{SET_DNS} to a resolver that forwards consul. to Consul's port 8600"),
+                [set_dns(run)],
+            )
             .likely(),
         _ => return None,
     };
     Some(with_dns_causes(run, name, fault))
 }
 
+fn set_dns(run: &TaskRun) -> Step {
+    let step = match run.task.config_list("dns_servers").is_empty() {
+        true => {
+            run.block().set_in_group("Networks/0", json!({"dns": {"servers": ["<DNS_SERVER>"]}}))
+        }
+        false => run.block().set("Config", json!({"dns_servers": ["<DNS_SERVER>"]})),
+    };
+    step.blank("<DNS_SERVER>", "the address of a resolver that knows the name, and not loopback")
+}
+
+/// Java has a store of its own, and reads neither variable.
+fn trust_ca(run: &TaskRun) -> Vec<Step> {
+    let command = run.task.config_text("command").unwrap_or(&run.task.driver);
+    let template = json!({"data": CA_FILE, "destination": "local/ca.pem"});
+    let path = "${NOMAD_TASK_DIR}/ca.pem";
+    let env = json!({"SSL_CERT_FILE": path, "NODE_EXTRA_CA_CERTS": path});
+    let add = run.block().edit("", reading_file(Edit::add(json!({"template": template}))));
+    let add = add.blank(CA_FILE, "a file with this CA and any other CA that the task needs");
+    let steps = [run.block().set("", json!({"env": env})), add];
+    if command.ends_with("java") { Vec::new() } else { steps.into() }
+}
+
 /// How to reach a task or a service of this name.
-fn name_in_nomad(run: &TaskRun, name: &str) -> Option<String> {
+fn name_in_nomad(run: &TaskRun, name: &str) -> Option<(String, Option<Step>)> {
     // On a network that a user created, Docker resolves container names and aliases.
     let has_aliases = DriverNetwork::of(run.group, Some(run.task)) == DriverNetwork::Advertised;
     if name.contains('.') || has_aliases {
         return None;
     }
     if run.group.task(name).is_some() {
-        return Some(
-            "set mode = \"bridge\" in the group's network block, and use localhost".into(),
-        );
+        let advice = "set mode = \"bridge\" in the group's network block, and use localhost";
+        return Some((advice.into(), None));
     }
     let jobs = run.cluster.optionally(|| run.cluster.all_jobs()).ok()?;
     let mut services = jobs.into_iter().flat_map(Group::all_of).flat_map(Group::all_services);
     let service = services.find(|service| service.name == name)?;
     let function = if service.is_in_consul() { "service" } else { "nomadService" };
-    Some(format!(
-        "take the address from a template: \
-         {{{{ range {function} \"{name}\" }}}}{{{{ .Address }}}}:{{{{ .Port }}}}{{{{ end }}}}"
-    ))
+    let query = format!("{function} \"{name}\"");
+    let line = "<VARIABLE>={{ .Address }}:{{ .Port }}";
+    let data = format!("{{{{ range {query} }}}}{line}\n{{{{ end }}}}");
+    let template = json!({"data": data, "destination": format!("local/{name}.env"), "env": true});
+    let edit = run.block().edit("", Edit::add(json!({"template": template})));
+    let edit = edit.blank("<VARIABLE>", "the variable from which the program reads the address");
+    Some((format!("take the address from a template that asks for {query}"), Some(edit)))
 }
 
 /// Consul answers only for a service with a passing instance.
@@ -165,7 +211,7 @@ fn other(run: &TaskRun, error: &Error, host: Option<&str>) -> Option<Fault> {
     let failure = connection::failure(error, "the task", host, &trust)?;
     let fault = run.fault(format!("cannot connect to {host}"), "").cause(failure.cause);
     Some(match error.is(UnknownAuthority) {
-        true => fault.fix_job(failure.fix).permanent(),
+        true => fault.fix_in_job(run.group, failure.fix, trust_ca(run)).permanent(),
         false => with_dns_causes(run, host, fault.fix(Risk::Safe, failure.fix).likely()),
     })
 }

@@ -1,6 +1,7 @@
 use jiff::SignedDuration;
 
 use super::diagnosis::{FailedTask, TaskRun, for_each_failed_task};
+use super::retry::replace_allocs;
 use crate::model::registry::DeployedService;
 use crate::parse::error::{EventKind, Part};
 use crate::rules::prelude::*;
@@ -47,17 +48,27 @@ fn check(failed: &FailedTask) -> Option<Fault> {
     if cluster.optionally(results).into_iter().flatten().any(|result| result.got_answer()) {
         return None;
     }
+    let path = format!("{}/Checks/{index}/CheckRestart", service.path());
+    let longer = if allowed < SignedDuration::from_mins(1) { "2m" } else { "10m" };
+    let edit = Step::edit_job(group.job, &path, Edit::set(json!({"grace": longer})));
+    // Nomad changes a check in place, which does nothing for an allocation that has failed.
+    let replacement = failed.alloc.has_ended().then(|| replace_allocs(group));
     let (ran, grace) = (duration(ran), duration(grace));
     let what = format!("is restarted {ran} after each start, because its grace is only {grace}");
     let fault = failed
         .fault(what, "")
-        .in_job_file(group.job, format!("{}/Checks/{index}/CheckRestart", service.path()))
+        .in_job_file(group.job, path)
         .cause(format!(
             "check_restart waits for grace = {grace} and {}, and the program needs longer to start",
             count(restart.limit.unsigned_abs() as usize, "failed check")
         ))
-        .fix_job(
-            "set grace in the check_restart block to more than the program needs, such as \"2m\"",
+        .fix_in_job(
+            group,
+            format!(
+                "set grace in the check_restart block to more than the program needs, such as \
+                 \"{longer}\""
+            ),
+            [edit].into_iter().chain(replacement),
         )
         .caused_by([State::ChecksCannotPass(group.into())]);
     Some(fault.likely())

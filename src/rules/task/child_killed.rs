@@ -49,13 +49,9 @@ fn fault(run: &TaskRun) -> Seen<Option<Fault>> {
     if !kills.map_or(is_logged, |kills| kills > 0) {
         return Ok(None);
     }
-    let advice = advice(run.cluster, run.task, true)?;
-    let fix = match kills {
-        Some(_) => advice.fix,
-        None => format!("{}. {}", advice.fix, run.look_on_node("the kernel's count of kills")),
-    };
+    let advice = advice(run.cluster, run.block(), true)?;
     let states = [State::TasksCannotRun, State::ChecksCannotPass];
-    let fault = run
+    let mut fault = run
         .fault("has lost a process for lack of memory", advice.path)
         .also([Subject::node(node)])
         .cause(format!("{}. The main process runs on, so Nomad sees no failure", advice.cause))
@@ -67,8 +63,11 @@ fn fault(run: &TaskRun) -> Seen<Option<Fault>> {
             )
         })
         .with(log, with_log)
-        .fix(Risk::RestartsTasks, fix)
+        .fix_in_job(run.group, advice.fix, [advice.edit])
         .explains(states.map(|state| state(run.group.into())));
+    if kills.is_none() {
+        fault.fix.text += &format!(". {}", run.look_on_node("the kernel's count of kills"));
+    }
     // The count has no date, and the log does not say who sent the signal.
     Ok(Some(if is_logged && kills.is_some() { fault } else { fault.likely() }))
 }

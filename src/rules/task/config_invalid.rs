@@ -1,4 +1,5 @@
 use super::diagnosis::{FailedTask, for_each_failed_task};
+use super::steps::{IMAGE, TaskBlock, USER};
 use crate::parse::error::{ErrorKind, Part};
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Task;
@@ -22,6 +23,10 @@ pub const RULE: Rule = Rule {
 const TASK_KEYS: &[&str] =
     &["env", "resources", "template", "artifact", "service", "user", "volume_mount", "logs"];
 
+/// Keys that are worth comparing with a misspelled key.
+const COMMON_KEYS: &[&str] =
+    &["args", "command", "entrypoint", "image", "network_mode", "ports", "privileged", "volumes"];
+
 /// The key without which the task's driver starts nothing, if the task does not have it.
 fn missing_key(task: &Task) -> Option<&'static str> {
     let key = match task.driver.as_str() {
@@ -35,11 +40,14 @@ fn missing_key(task: &Task) -> Option<&'static str> {
 
 fn without_key(group: Group, task: &Task, key: &str) -> Fault {
     let summary = format!("task \"{}\" of {group} has no {key} in its config block", task.name);
+    let blank = if key == "image" { IMAGE } else { "<COMMAND>" };
+    let edit = TaskBlock { group, task }.set("Config", json!({key: blank}));
+    let edit = edit.blank(blank, format!("the {key} that the task should run"));
     Fault::error(Subject::from(group).part(&task.name), summary)
         .cause(format!("the {} driver requires {key}, so the task cannot start", task.driver))
         .seen("the job", format!("the driver is {}", task.driver))
         .in_job_file(group.job, format!("{}/Tasks/{}/Config", group.path(), task.name))
-        .fix_job(format!("set {key} in the task's config block"))
+        .fix_in_job(group, format!("set {key} in the task's config block"), [edit])
         .permanent()
 }
 
@@ -60,17 +68,27 @@ fn of_failure(failed: &FailedTask) -> Option<Fault> {
         return Some(without_key(failed.group, failed.task, key));
     }
     let (key, driver) = (error.parts(Part::Name).next()?, &failed.task.driver);
-    let change = match TASK_KEYS.contains(&key) {
-        true => format!("move {key} out of the config block, into the task block"),
-        false => format!("correct or remove {key} in the config block"),
+    let (block, setting) = (failed.block(), format!("Config/{key}"));
+    let meant = misspelled(key, COMMON_KEYS.iter().copied()).filter(|meant| *meant != key);
+    let move_out = format!("move {key} out of the config block, into the task block");
+    let (change, edits) = match meant {
+        _ if key == "user" => {
+            let set = block.set("", json!({"user": USER})).blank(USER, "the value that user had");
+            (move_out, vec![block.remove(&setting), set])
+        }
+        _ if TASK_KEYS.contains(&key) => (move_out, Vec::new()),
+        Some(meant) => (
+            format!("rename {key} to {meant} in the config block"),
+            vec![block.edit(&setting, Edit::replace(key, meant))],
+        ),
+        None => {
+            (format!("correct or remove {key} in the config block"), vec![block.remove(&setting)])
+        }
     };
     let fault = failed
-        .fault(
-            format!("has the unknown key \"{key}\" in its config block"),
-            &format!("Config/{key}"),
-        )
+        .fault(format!("has the unknown key \"{key}\" in its config block"), &setting)
         .cause(format!("the {driver} driver on {} has no setting {key}", failed.node_name()))
-        .fix_job(change);
+        .fix_in_job(failed.group, change, edits);
     Some(fault.permanent())
 }
 

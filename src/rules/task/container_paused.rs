@@ -38,14 +38,15 @@ fn fault(paused: &[TaskRun], is_everywhere: bool) -> Option<Fault> {
     let first = paused.first()?;
     let (group, node) = (first.group, first.node_name());
     let names: Vec<_> = paused.iter().map(|run| container_name(run.alloc, run.task)).collect();
+    let words = ["docker", "unpause"].into_iter().chain(names.iter().map(String::as_str));
+    let unpause = Step::run(Risk::Safe, words);
     let states = [State::TasksCannotRun, State::ChecksCannotPass];
     let fault = first
         .fault(format!("is frozen on {node}"), "")
         .also([Subject::node(node)])
         .cause("the task's container was paused outside Nomad, and Nomad does not notice that")
         .seen("Docker", format!("paused: {}", list(&names)))
-        .fix(Risk::Safe, format!("on {node}, let the container run again"))
-        .command(["docker", "unpause"].into_iter().chain(names.iter().map(String::as_str)))
+        .fix_on_node(first, format!("on {node}, let the container run again"), [unpause])
         .explains(states.map(|state| state(group.into())));
     Some(if is_everywhere { fault } else { Fault { severity: Severity::Warning, ..fault } })
 }

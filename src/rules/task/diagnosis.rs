@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::retry::Retry;
+use super::retry::{Retry, next_restart};
 use crate::model::task::batch_run::last_runs;
 pub use crate::model::task::failed_task::FailedTask;
 use crate::model::task::failed_task::failing_groups;
@@ -33,6 +33,7 @@ pub fn for_each_failed_task(
 fn weigh(failed: &FailedTask, fault: Fault, has_ended: bool) -> Seen<Fault> {
     let (TaskRun { cluster, group, alloc, .. }, event) = (failed.run, failed.event);
     let fault = fault
+        .without_partial_names()
         .seen(nomad::allocs(), failed.failure.describe(cluster))
         .with(failed.log(), with_log)
         .explains([State::TasksCannotRun(group.into())]);
@@ -50,18 +51,22 @@ fn weigh(failed: &FailedTask, fault: Fault, has_ended: bool) -> Seen<Fault> {
     });
     let severity =
         if others_run || group.job.is_batch() { Severity::Warning } else { Severity::Error };
-    // The task runs again, so the cause may have been removed since the failure.
-    let state = failed.failure.successor.unwrap_or(alloc).task_states.get(&failed.task.name);
-    let is_running = state.is_some_and(|state| state.state == "running");
-    let may_pass = !fault.is_permanent || is_running;
+    // The task is being tried again, so the cause may have been removed since the failure.
+    let is_retried = failed.failure.successor.is_some() || failed.failure.state.state == "running";
+    let may_pass = !fault.is_permanent || is_retried;
     let fault = Fault { severity, is_permanent: !may_pass, ..fault }
         .also(same.iter().map(|it| Subject::node(&it.alloc.node_name)))
         .note_while(may_pass && same.iter().all(|it| it.is_settling(cluster)));
     // A new version of the job is placed anyway.
-    let is_given_up = fault.fix.steps.iter().all(|step| step.submits().is_none())
-        && failed.failure.successor.is_none()
-        && alloc.has_ended()
-        && !has_pending_evaluation(cluster, group)?;
+    if fault.runs_job_again() || failed.failure.successor.is_some() {
+        return Ok(fault);
+    }
+    if !alloc.has_ended() {
+        // Until the next attempt, the old error would end the closing `--wait` at once.
+        let wait = next_restart(failed.task).filter(|_| fault.is_permanent);
+        return Ok(fault.steps(wait.map(|step| step.retrying(group.job))));
+    }
+    let is_given_up = !has_pending_evaluation(cluster, group)?;
     let retry = Retry::of_failed(cluster, group).filter(|_| is_given_up);
     Ok(fault.with(retry, |fault, retry| retry.after(fault)))
 }
@@ -86,7 +91,7 @@ pub fn for_each_log_error(
                 log.and_then(|log| Some(with_log(check(&run, &log.last_error()?.error)?, log)));
             // The task has survived the error, which may have nothing to do with the check.
             Ok(fault.map(|fault| {
-                Fault { is_permanent: false, ..fault }
+                Fault { is_permanent: false, ..fault.without_partial_names() }
                     .likely()
                     .also([Subject::node(run.node_name())])
                     .explains(
@@ -126,12 +131,5 @@ impl TaskRun<'_> {
     /// The end of a fix, where only the node has the evidence that would give the exact cause.
     pub fn look_on_node(&self, what: &str) -> String {
         format!("To see {what}, run nclu as root on {}", self.node_name())
-    }
-}
-
-impl Fault {
-    /// A fix in the job's file.
-    pub(super) fn fix_job(self, change: impl Display) -> Self {
-        self.fix(Risk::RestartsTasks, format!("{change}. Then run the job again"))
     }
 }

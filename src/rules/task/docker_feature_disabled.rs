@@ -38,7 +38,7 @@ mod tests {
         let refusal = "Failed to create container: volumes are not enabled; cannot mount host \
             paths";
         in_docker(json!({"volumes": ["/srv:/srv"]}), refusal)
-            .fires(&RULE, &["node-1", "volumes { enabled = true }"]);
+            .fires(&RULE, &["node-1", "set volumes.enabled to true"]);
     }
 
     /// Edited: the job is proposed, and the node has Docker and this version of Nomad.
@@ -63,7 +63,7 @@ mod tests {
     #[test]
     fn a_host_namespace_must_be_allowed_from_2_0_4() {
         let exporter = |version| proposed(json!({"pid_mode": "host"}), version);
-        exporter("2.0.4").fires(&RULE, &["pid_mode", "allowed_modes { pid = [\"host\"] }"]);
+        exporter("2.0.4").fires(&RULE, &["pid_mode", "[\"host\"] to allowed_modes.pid"]);
         exporter("1.11.8+ent").fires(&RULE, &["pid_mode"]);
         exporter("2.0.3").silent(&RULE);
         with_plugin(exporter("2.0.4"), "allowed_modes.pid", json!(["host"])).silent(&RULE);
@@ -78,7 +78,7 @@ mod tests {
         let refusal = "Failed to create container: cannot apply \"uts_mode\" configuration";
         in_docker(json!({"uts_mode": "host"}), refusal)
             .edit("nomad /v1/node/", |node| node["Attributes"]["nomad.version"] = "2.0.5".into())
-            .fires(&RULE, &["allowed_modes { uts = [\"host\"] }"]);
+            .fires(&RULE, &["[\"host\"] to allowed_modes.uts"]);
     }
 
     #[test]
@@ -86,7 +86,7 @@ mod tests {
         let mount = |kind: &str, source: &str| {
             proposed(json!({"mount": [{"type": kind, "source": source}]}), "1.11.3")
         };
-        mount("bind", "/proc").fires(&RULE, &["/proc", "volumes { enabled = true }"]);
+        mount("bind", "/proc").fires(&RULE, &["/proc", "set volumes.enabled to true"]);
         mount("volume", "cache").fires(&RULE, &["cache"]);
         mount("bind", "local/conf").silent(&RULE);
         mount("tmpfs", "").silent(&RULE);
@@ -95,7 +95,8 @@ mod tests {
     #[test]
     fn a_capability_must_be_in_the_plugins_list() {
         let adding = |name: &str| proposed(json!({"cap_add": [name]}), "1.11.3");
-        adding("CAP_NET_ADMIN").fires(&RULE, &["\"sys_chroot\", \"net_admin\"]"]);
+        let steps = adding("CAP_NET_ADMIN").fires(&RULE, &["allow_caps"]).fix.steps;
+        assert!(steps[0].edit.as_ref().unwrap().text.contains("\"sys_chroot\", \"net_admin\"]"));
         adding("CHOWN").silent(&RULE);
         with_plugin(adding("net_admin"), "allow_caps", json!(["ALL"])).silent(&RULE);
     }

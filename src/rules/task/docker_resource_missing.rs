@@ -18,24 +18,34 @@ fn check(failed: &FailedTask) -> Option<Fault> {
     let error = failed.start_error().filter(|_| failed.is_container())?;
     let (node, task) = (failed.node_name(), failed.task);
     let path = || error.parts(Part::Path).last();
-    let missing = |thing: String, setting: &str, verb: &str| {
+    let missing = |thing: String, setting: &str, verb: &str, step: Option<Step>| {
         failed
             .fault(format!("needs {thing}, which {node} does not have"), setting)
             .cause(format!("{thing} does not exist on {node}, and Nomad does not create it"))
-            .fix(Risk::Safe, format!("{verb} it on {node}, or correct the name in the job"))
+            .fix_on_node(
+                failed,
+                format!("{verb} it on {node}, or correct the name in the job"),
+                step,
+            )
     };
     let fault = match () {
         _ if error.is(MountSourceMissing) => {
-            missing(format!("the path {}", path()?), "Config/mount", "create")
+            let create = Step::run(Risk::Safe, ["mkdir", "-p", path()?]);
+            missing(format!("the path {}", path()?), "Config/mount", "create", Some(create))
         }
         _ if error.is(MountTypeMismatch) => directory_over_file(failed, error),
         _ if error.is(DeviceMissing) => {
-            missing(format!("the device {}", path()?), "Config/devices", "attach")
+            let edit = failed.block().edit("Config/devices", Edit::replace(path()?, "<DEVICE>"));
+            let edit = edit.blank("<DEVICE>", format!("the path that the device has on {node}"));
+            let change = format!("attach the device to {node}, or correct its path in the job");
+            missing(format!("the device {}", path()?), "Config/devices", "attach", None)
+                .without_fix()
+                .fix_in_job(failed.group, change, [edit])
         }
         _ if error.is(RuntimeUnknown) => {
             let thing = format!("the runtime \"{}\"", task.config_text("runtime")?);
             let known = failed.node().and_then(|node| node.attribute("driver.docker.runtimes"));
-            missing(thing, "Config/runtime", "install").with(known, |fault, known| {
+            missing(thing, "Config/runtime", "install", None).with(known, |fault, known| {
                 fault.seen("/v1/node/:id", format!("{node}: driver.docker.runtimes is {known}"))
             })
         }
@@ -46,7 +56,11 @@ fn check(failed: &FailedTask) -> Option<Fault> {
             failed
                 .fault(format!("cannot start the logging driver {name}"), "Config/logging")
                 .cause(format!("the logging driver {name} or its server is missing on {node}"))
-                .fix(Risk::Safe, format!("set it up on {node}, or remove the logging block"))
+                .fix_on_node(
+                    failed,
+                    format!("set it up on {node}, or remove the logging block"),
+                    [],
+                )
         }
         _ if error.is(NetworkUnknown) => network(failed, error)?,
         _ => return None,
@@ -67,10 +81,15 @@ fn network(failed: &FailedTask, error: &Error) -> Option<Fault> {
         .cause("network_mode names a Docker network, and Nomad does not create those")
         .with(existing, |fault, _| fault.seen("Docker", format!("{node} has {}", list(names()))));
     Some(match meant {
-        Some(meant) => fault.fix_job(format!("write network_mode = \"{meant}\"")),
-        None => fault
-            .fix(Risk::Safe, format!("create the network on {node}"))
-            .command(["docker", "network", "create", name]),
+        Some(meant) => fault.fix_in_job(
+            failed.group,
+            format!("write network_mode = \"{meant}\""),
+            [failed.block().set("Config", json!({"network_mode": meant}))],
+        ),
+        None => {
+            let create = Step::run(Risk::Safe, ["docker", "network", "create", "--", name]);
+            fault.fix_on_node(failed, format!("create the network on {node}"), [create])
+        }
     })
 }
 
@@ -79,13 +98,23 @@ fn directory_over_file(failed: &FailedTask, error: &Error) -> Fault {
     let mount = failed.mounts().into_iter().find(|mount| is_named(&mount.destination));
     let (source, target) =
         mount.as_ref().map_or(("the source", "the target"), |it| (&it.source, &it.destination));
+    let written: Vec<_> = failed.task.templates.iter().map(|it| it.path_in_task()).collect();
+    let replace = |new| failed.block().edit("Config/volumes", Edit::replace(source, new));
+    let edit = mount.as_ref().map(|_| match nearest(source, written.iter().map(String::as_str)) {
+        Some(meant) if meant != source => replace(meant),
+        _ => replace("<SOURCE>").blank("<SOURCE>", "the path of the file to mount"),
+    });
     failed
         .fault(format!("cannot mount {source} at {target}"), "Config/volumes")
         .cause(format!(
             "one of {source} and {target} is a directory, and the other is a file. Docker creates \
              a directory for a source that does not exist"
         ))
-        .fix_job("make the source the path of an existing file, such as a template's destination")
+        .fix_in_job(
+            failed.group,
+            "make the source the path of an existing file, such as a template's destination",
+            edit,
+        )
 }
 
 #[cfg(test)]

@@ -113,7 +113,8 @@ fn fault(
     let is_daemon = state.health_description.is(ErrorKind::DockerUnreachable);
     let local = is_daemon.then(|| LocalNode::of(cluster, &node.id)).flatten();
     let was_working = state.detected || users.iter().any(|user| user.is_placed);
-    let exact = local.and_then(|local| on_this_host(&local, was_working, fault.clone()));
+    let agent = AgentSteps::of_node(cluster, &node.id, &node.name);
+    let exact = local.and_then(|local| on_this_host(&local, &agent, was_working, fault.clone()));
     // A node on which the driver never worked may not have it at all.
     exact.or(was_working.then(|| match is_daemon {
         true => fault
@@ -129,24 +130,35 @@ fn fault(
                     node.name
                 ),
             )
-            .command(["systemctl", "status", "docker"]),
+            .step(Step::look(["systemctl", "status", "docker"]).on(agent.place.clone()))
+            .step(start_docker(&agent)),
         false => fault
             .cause(format!("the driver reports: {}", state.health_description))
             .fix(Risk::Safe, format!("repair what the {name} driver needs on the node")),
     }))
 }
 
-fn on_this_host(local: &LocalNode, was_working: bool, fault: Fault) -> Option<Fault> {
+fn start_docker(agent: &AgentSteps) -> Step {
+    Step::run(Risk::Safe, ["systemctl", "start", "docker"]).on(agent.place.clone())
+}
+
+fn on_this_host(
+    local: &LocalNode,
+    agent: &AgentSteps,
+    was_working: bool,
+    fault: Fault,
+) -> Option<Fault> {
     let socket = local.docker_socket()?;
     let entry = local.path(socket)?.entry();
     if let Some((entry, user)) = entry.zip(local.agent_user())
         && !entry.allows(user, PathEntry::WRITE)
     {
+        let add = Step::run(Risk::Safe, ["usermod", "-aG", &entry.gid.to_string(), &user.name]);
         let fault = fault
             .cause(format!("the Nomad agent runs as \"{}\", who may not use {socket}", user.name))
             .seen(socket, entry.describe())
             .fix(Risk::RestartsClient, "add the user to the socket's group, and restart the client")
-            .command(["usermod", "-aG", &entry.gid.to_string(), &user.name]);
+            .steps([add.on(agent.place.clone()), agent.restart()]);
         return Some(fault.permanent());
     }
     if entry.is_none() && !was_working {
@@ -157,7 +169,7 @@ fn on_this_host(local: &LocalNode, was_working: bool, fault: Fault) -> Option<Fa
             .cause("the Docker daemon is not running")
             .seen(socket, "nothing listens on the socket")
             .fix(Risk::Safe, "start the Docker daemon. Nomad notices it within 30 s")
-            .command(["systemctl", "start", "docker"]),
+            .step(start_docker(agent)),
         Some(daemon) => fault
             .cause_not_found(
                 "the Nomad agent could not connect to a Docker daemon that answers now",
@@ -172,7 +184,8 @@ fn on_this_host(local: &LocalNode, was_working: bool, fault: Fault) -> Option<Fa
                 "wait 30 s for Nomad's next check. If the driver stays unhealthy, restart the \
                  client with log_level = \"debug\", and read the Docker driver's error",
             )
-            .command(["docker", "info"]),
+            .step(Step::look(["docker", "info"]).on(agent.place.clone()))
+            .steps([Step::wait("Nomad has checked the driver again", 30), agent.restart()]),
     })
 }
 

@@ -24,10 +24,16 @@ pub fn check(run: &TaskRun, error: &Error) -> Option<Fault> {
     };
     let dropped = needed.iter().filter(|name| lists("cap_drop", name) && !lists("cap_add", name));
     let dropped: Vec<_> = dropped.collect();
+    let added = run.task.config_list("cap_add").into_iter().chain(dropped.iter().map(|it| **it));
+    let edit = run.block().set("Config", json!({"cap_add": Vec::from_iter(added)}));
     let fault = run
         .fault(format!("may not {act}"), "Config/cap_drop")
         .cause(format!("cap_drop takes {} from the task", list(&dropped)))
-        .fix_job(format!("add {dropped:?} to cap_add in the task's config block"));
+        .fix_in_job(
+            run.group,
+            format!("add {dropped:?} to cap_add in the task's config block"),
+            [edit],
+        );
     (!dropped.is_empty())
         .then(|| if is_certain && is_root { fault.permanent() } else { fault.likely() })
 }

@@ -119,13 +119,14 @@ fn fault(
         EventKind::KillingForTimeout => "was stopped before it finished",
         _ => "cannot start",
     };
-    let summary = format!("task \"{task}\" of {group} {what}");
+    let (summary, id) = (format!("task \"{task}\" of {group} {what}"), latest.alloc.short_id());
     let fault = Fault::new(severity, Subject::from(group).part(task), summary)
         .also(task_failures.iter().map(|failure| Subject::node(&failure.alloc.node_name)))
         .in_job_file(group.job, format!("{}/Tasks/{task}", group.path()))
-        .look(match has_started {
-            true => job.command(&["alloc", "logs"], &["-stderr", latest.alloc.short_id(), task]),
-            false => job.command(&["alloc", "status"], &[latest.alloc.short_id()]),
+        .step(match has_started {
+            true => Step::look(job.command(&["alloc", "logs"], &["-stderr", id, task]))
+                .to("read the task's log, and fix the error that it shows"),
+            false => Step::look(job.command(&["alloc", "status"], &[id])),
         });
     let (fault, fix) = explain(fault, cluster, group, latest, exits);
     let fault = fault

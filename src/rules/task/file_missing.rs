@@ -33,16 +33,29 @@ fn check(failed: &FailedTask) -> Option<Fault> {
         let fault = failed
             .fault(what, "Config")
             .cause(format!("{place} does not have the file, and no template writes it"))
-            .fix_job("add the file with a template or an artifact, or correct the path")
+            .fix_in_job(
+                failed.group,
+                "add the file with a template or an artifact, or correct the path",
+                [],
+            )
             .caused_by([State::TasksCannotRun(failed.group.into())]);
         return Some(fault.likely());
     };
     let destination = template.path_in_task();
     let is_mounted = ["local/", "secrets/", "alloc/"].iter().any(|it| destination.starts_with(it));
+    let volume = format!("{destination}:{path}");
+    let mount = format!("add \"{volume}\" to volumes in the task's config block");
     let change = match failed.is_container() {
-        true if is_mounted => format!("give the program the path /{destination}"),
-        true => format!("add \"{destination}:{path}\" to volumes in the task's config block"),
+        true if is_mounted => format!("{mount}, or give the program the path /{destination}"),
+        true => mount,
         false => format!("give the program the path {destination}"),
+    };
+    let volumes = [failed.task.config_list("volumes"), vec![&volume]].concat();
+    let replace = |new| failed.block().edit("", Edit::replace(path, new));
+    let edit = match failed.is_container() {
+        true if path.starts_with('/') => failed.block().set("Config", json!({"volumes": volumes})),
+        true => replace(format!("/{destination}")),
+        false => replace(destination.clone()),
     };
     let fault = failed
         .fault(what, &format!("Templates/{index}/DestPath"))
@@ -50,7 +63,7 @@ fn check(failed: &FailedTask) -> Option<Fault> {
             "the template writes {destination} in the task's directory, but the program reads \
              {path}"
         ))
-        .fix_job(change);
+        .fix_in_job(failed.group, change, [edit]);
     (path != destination && (!is_mounted || path != format!("/{destination}")))
         .then(|| fault.permanent())
 }

@@ -1,5 +1,7 @@
 use super::diagnosis::{FailedTask, for_each_failed_task};
 use super::plugin_refusal::refused_features;
+use super::steps::USER;
+use crate::model::task::plugin::client_setting;
 use crate::parse::error::{Error, ErrorKind::*, Part};
 use crate::rules::prelude::*;
 
@@ -31,23 +33,30 @@ struct Refusal {
     in_job: &'static str,
     /// `None` if no setting of the client allows it.
     on_client: Option<String>,
+    /// Edits to the job, or else one edit to the client's config.
+    edits: Vec<Step>,
 }
 
 fn check(failed: &FailedTask) -> Option<Fault> {
-    let Refusal { what, setting, key, in_job, on_client } = refusal(failed, failed.start_error()?)?;
+    let Refusal { what, setting, key, in_job, on_client, edits } =
+        refusal(failed, failed.start_error()?)?;
     let node = failed.node_name();
     let fault = failed.fault(format!("may not {what}"), setting).permanent();
     let fault = fault
         .cause(format!("{key} on {node} forbids it"))
         .explains((setting == "Templates").then(|| State::TemplateFails(failed.group.into())));
     Some(match on_client {
-        Some(change) => fault.fix(
-            Risk::RestartsTasks,
-            format!(
+        Some(change) => {
+            let fault = match edits.first().is_some_and(|edit| edit.place.job().is_none()) {
+                true => fault.fix_in_client(failed, &change, edits),
+                false => fault.fix_in_job(failed.group, in_job, edits),
+            };
+            let fix = format!(
                 "{in_job}, and run the job again. Or {change} on {node}, and restart the client"
-            ),
-        ),
-        None => fault.fix_job(in_job),
+            );
+            fault.fix(Risk::Safe, fix)
+        }
+        None => fault.fix_in_job(failed.group, in_job, edits),
     })
 }
 
@@ -70,6 +79,12 @@ fn refusal(failed: &FailedTask, error: &Error) -> Option<Refusal> {
                 on_client: Some(format!("set {key} to a list without this user")),
                 key,
                 in_job: "set user to another user",
+                edits: vec![
+                    failed
+                        .block()
+                        .set("", json!({"user": USER}))
+                        .blank(USER, "a user that the client allows, such as nobody"),
+                ],
             }
         }
         _ if error.is(TemplateFunctionDenied) => Refusal {
@@ -78,6 +93,7 @@ fn refusal(failed: &FailedTask, error: &Error) -> Option<Refusal> {
             key: "client.template.function_denylist".into(),
             in_job: "remove the call",
             on_client: Some("set function_denylist to a list without this function".into()),
+            edits: vec![allow_function(failed, name?)],
         },
         _ if error.is(OutsideSandbox) && error.is(ArtifactFailed) => Refusal {
             what: "put an artifact outside its allocation's directory".into(),
@@ -85,16 +101,35 @@ fn refusal(failed: &FailedTask, error: &Error) -> Option<Refusal> {
             key: "the artifact sandbox".into(),
             in_job: "use a destination under local/, and an archive without links to other places",
             on_client: None,
+            edits: Vec::new(),
         },
         _ if error.is(OutsideSandbox) => Refusal {
             what: "use a file outside its allocation's directory in a template".into(),
             setting: "Templates",
             key: "the template sandbox".into(),
             in_job: "put the text in data, and use a destination under local/",
-            on_client: Some("set client.template.disable_file_sandbox = true".into()),
+            on_client: Some("set disable_file_sandbox = true in the template block".into()),
+            edits: embed_source(failed).unwrap_or_default(),
         },
         _ => return None,
     })
+}
+
+/// A list replaces the default list, so the new list must repeat the other functions.
+fn allow_function(failed: &FailedTask, name: &str) -> Step {
+    const KEY: &str = "client.template.function_denylist";
+    let set = failed.node().and_then(|node| client_setting(failed.cluster, node, KEY).ok()?);
+    let default = json!(["executeTemplate", "plugin", "writeToFile"]);
+    let denied = set.unwrap_or(&default).as_array().into_iter().flatten();
+    let others: Vec<_> = denied.filter(|function| **function != name).cloned().collect();
+    failed.agent().set(KEY, others).to(format!("let every job on the node call {name}"))
+}
+
+fn embed_source(failed: &FailedTask) -> Option<Vec<Step>> {
+    let mut sources = failed.task.templates.iter().map(|it| &it.source_path).enumerate();
+    let (index, source) = sources.find(|(_, it)| it.starts_with('/') || it.starts_with("../.."))?;
+    let [remove, set] = failed.block().embed_template(index, "<FILE>");
+    Some(vec![remove, set.blank("<FILE>", format!("a copy of {source} on your machine"))])
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 use super::connection;
 use super::diagnosis::{FailedTask, for_each_failed_task};
+use super::steps::{CA_FILE, IMAGE};
 use crate::model::task::plugin::client_setting;
 use crate::parse::error::{Error, ErrorKind::*, Part};
 use crate::rules::prelude::*;
@@ -18,6 +19,7 @@ pub const RULE: Rule = Rule {
 };
 
 const DOCKER_HUB: &str = "docker.io";
+const DAEMON_CONFIG: &str = "/etc/docker/daemon.json";
 
 /// The image that failed, and where it is set.
 struct Pull<'a> {
@@ -43,11 +45,30 @@ impl Pull<'_> {
         }
     }
 
-    fn fix(&self, fault: Fault, change: String) -> Fault {
+    fn fix(&self, failed: &FailedTask, fault: Fault, change: String, edit: Option<Step>) -> Fault {
         match self.is_on_client {
-            true => fault.fix(Risk::RestartsClient, format!("{change}. Then restart the client")),
-            false => fault.fix_job(change),
+            true => fault.fix_in_client(failed, change, edit),
+            false => fault.fix_in_job(failed.group, change, edit),
         }
+    }
+
+    /// `None` for a gateway, whose task is in no job file.
+    fn set_image(&self, failed: &FailedTask, image: &str) -> Option<Step> {
+        let (block, config) = (failed.block(), json!({"config": {"image": image}}));
+        if self.is_on_client {
+            return Some(failed.agent().set("plugin.docker.config.infra_image", image));
+        }
+        if failed.task.kind.is_empty() {
+            return Some(block.set("Config", json!({"image": image})));
+        }
+        let name = failed.task.kind.strip_prefix("connect-proxy:")?;
+        let index = failed.group.services.iter().position(|service| service.name == name)?;
+        let path = format!("Services/{index}/Connect");
+        Some(block.set_in_group(&path, json!({"sidecar_task": config})))
+    }
+
+    fn other_image(&self, failed: &FailedTask, meaning: &str) -> Option<Step> {
+        Some(self.set_image(failed, IMAGE)?.blank(IMAGE, meaning))
     }
 }
 
@@ -94,21 +115,30 @@ fn only_on_node(failed: &FailedTask, error: &Error, pull: &Pull, fault: Fault) -
     let fault = fault
         .cause(format!("the image is only on the node, and Nomad always pulls an image {reason}"))
         .seen("Docker", format!("{} has {}", failed.node_name(), pull.image));
-    Some(fault.fix_job(format!("{change}, or push the image to a registry")).permanent())
+    let tagged = format!("{}:local", pull.split().0);
+    let tag = Step::run(Risk::Safe, ["docker", "tag", pull.image, &tagged]);
+    let steps = match is_forced {
+        true => vec![failed.block().remove("Config/force_pull")],
+        false => vec![tag.on(failed.agent().place), pull.set_image(failed, &tagged)?],
+    };
+    let change = format!("{change}, or push the image to a registry");
+    Some(fault.fix_in_job(failed.group, change, steps).permanent())
 }
 
 fn not_in_registry(failed: &FailedTask, error: &Error, pull: &Pull, fault: Fault) -> Option<Fault> {
     let (registry, (repository, tag), setting) = (pull.registry(), pull.split(), pull.setting);
-    let (cause, change) = match () {
+    let (cause, change, edit) = match () {
         _ if error.is(ImageArchiveMissing) => (
             format!("local/{} does not exist", failed.task.config_text("load")?),
-            "download the archive with an artifact block and options { archive = false }".into(),
+            "download the archive with an artifact block that has archive = false".into(),
+            None,
         ),
         _ if error.is(ImageNameInvalid) => (
             "the name is not a valid image reference. A repository is in lower case, and a \
              variable that is not set leaves the tag empty"
                 .into(),
             format!("correct {setting}"),
+            pull.other_image(failed, "the image's correct name"),
         ),
         _ if error.is(NoImageForPlatform) => {
             let cpu = failed.node().and_then(|node| node.attribute("cpu.arch"));
@@ -116,6 +146,7 @@ fn not_in_registry(failed: &FailedTask, error: &Error, pull: &Pull, fault: Fault
             (
                 format!("the registry has no build of this image for {cpu}"),
                 format!("push a build for {cpu}, or add a constraint on ${{attr.cpu.arch}}"),
+                pull.other_image(failed, &format!("an image that has a build for {cpu}")),
             )
         }
         _ if error.is(TagUnknown) => {
@@ -123,17 +154,21 @@ fn not_in_registry(failed: &FailedTask, error: &Error, pull: &Pull, fault: Fault
             (
                 format!("{registry} does not have {missing} of {repository}"),
                 format!("push {missing}, or correct {setting}"),
+                pull.set_image(failed, &format!("{repository}:<TAG>"))
+                    .map(|edit| edit.blank("<TAG>", "a tag that the registry has")),
             )
         }
         _ => return None,
     };
-    let fault = pull.fix(fault.cause(cause), change).with(tag, |it, tag| it.underlining(tag, None));
+    let fault = pull
+        .fix(failed, fault.cause(cause), change, edit)
+        .with(tag, |it, tag| it.underlining(tag, None));
     Some(fault.permanent())
 }
 
 fn login(failed: &FailedTask, error: &Error, pull: &Pull, fault: Fault) -> Option<Fault> {
-    const OF_PLUGIN: &str = "auth { config = \"/root/.docker/config.json\" } in the config of \
-        plugin \"docker\"";
+    const LOGINS: &str = "/root/.docker/config.json";
+    let of_plugin = format!("config = \"{LOGINS}\" in the auth block of plugin \"docker\"");
     let (registry, node) = (pull.registry(), failed.node_name());
     if error.is(RegistryAuthFailed) {
         let cause = format!(
@@ -142,7 +177,7 @@ fn login(failed: &FailedTask, error: &Error, pull: &Pull, fault: Fault) -> Optio
         );
         let fix = "repair the file in auth.config, or install the helper in the agent's PATH. For \
             a public image, set auth_soft_fail = true in the task";
-        return Some(fault.cause(cause).fix(Risk::Safe, fix).permanent());
+        return Some(fault.cause(cause).fix_on_node(failed, fix, []).permanent());
     }
     let refusal = match () {
         _ if error.is(PullRateLimited) => "limits how often this client may pull".to_owned(),
@@ -160,31 +195,47 @@ fn login(failed: &FailedTask, error: &Error, pull: &Pull, fault: Fault) -> Optio
     };
     let name = if error.is(RepositoryDenied) { "correct the image's name. Or " } else { "" };
     let cause = |login: &str| format!("{registry} {refusal}. {login}");
-    let fault = if !pull.is_on_client && failed.task.config_is_on("auth") {
-        fault
-            .cause(cause("Nomad sent the login of the task's auth block"))
-            .fix_job(format!("{name}put a login that may pull the image in the task's auth block"))
-    } else if plugin_has_auth() == Some(true) {
-        let fix = format!(
-            "{name}add a valid login for {registry} to the file or the helper that \
+    let auth = json!({"auth": {"username": "<USERNAME>", "password": "<PASSWORD>"}});
+    let set_auth = failed.task.kind.is_empty().then(|| {
+        (failed.block().set("Config", auth))
+            .blank("<USERNAME>", format!("a user of {registry} who may pull the image"))
+            .blank("<PASSWORD>", "that user's password or token")
+    });
+    let fault =
+        if !pull.is_on_client && failed.task.config_is_on("auth") {
+            fault.cause(cause("Nomad sent the login of the task's auth block")).fix_in_job(
+                failed.group,
+                format!("{name}put a login that may pull the image in the task's auth block"),
+                set_auth,
+            )
+        } else if plugin_has_auth() == Some(true) {
+            let fix = format!(
+                "{name}add a valid login for {registry} to the file or the helper that \
             the plugin's auth block names on {node}"
-        );
-        fault
-            .cause(cause("Nomad looked for a login in the plugin's auth block"))
-            .fix(Risk::Safe, fix)
-    } else if pull.is_on_client {
-        let cause = cause("Nomad takes a login for the pause image only from the plugin's config");
-        pull.fix(fault.cause(cause), format!("{name}set {OF_PLUGIN}"))
-    } else {
-        let unset = match plugin_has_auth() {
-            Some(_) => "Neither the task nor the plugin has an auth block",
-            None => "The task has no auth block",
+            );
+            fault.cause(cause("Nomad looked for a login in the plugin's auth block")).fix_on_node(
+                failed,
+                fix,
+                [],
+            )
+        } else if pull.is_on_client {
+            let cause =
+                cause("Nomad takes a login for the pause image only from the plugin's config");
+            let steps = [
+                Step::run(Risk::Safe, ["docker", "login", registry]).to("log in as root"),
+                failed.agent().set("plugin.docker.config.auth.config", LOGINS),
+            ];
+            fault.cause(cause).fix_in_client(failed, format!("{name}set {of_plugin}"), steps)
+        } else {
+            let unset = match plugin_has_auth() {
+                Some(_) => "Neither the task nor the plugin has an auth block",
+                None => "The task has no auth block",
+            };
+            fault.cause(cause(unset)).fix_in_job(failed.group, format!(
+            "{name}add an auth block with username and password to the task's config block. To \
+             use the node's `docker login` instead, set {of_plugin} and restart the client"
+        ), set_auth)
         };
-        fault.cause(cause(unset)).fix_job(format!(
-            "{name}add auth {{ username = …, password = … }} to the task's config block. To use \
-             the node's `docker login` instead, set {OF_PLUGIN} and restart the client"
-        ))
-    };
     Some(if error.is(PullRateLimited) { fault } else { fault.permanent() })
 }
 
@@ -194,30 +245,44 @@ fn transfer(failed: &FailedTask, error: &Error, pull: &Pull, fault: Fault) -> Op
     Some(match () {
         _ if error.is(NoSpace) => fault
             .cause(format!("the disk with Docker's data on {node} is full"))
-            .fix(Risk::Safe, format!("free space on {node}. `docker system df` shows what uses it"))
+            .step(Step::look(["docker", "system", "df"]).on(failed.agent().place))
+            .fix_on_node(failed, format!("free space on {node}"), [])
             .caused_by([State::DiskFull(failed.alloc.node_id.clone())]),
-        _ if error.is(HttpsToPlain) => fault
-            .cause(format!("{registry} has no TLS, and Docker on {node} requires TLS"))
-            .fix(
-                Risk::Safe,
-                format!(
-                    "add \"{registry}\" to insecure-registries in /etc/docker/daemon.json on \
-                     {node}, and reload Docker"
-                ),
-            )
-            .permanent(),
+        _ if error.is(HttpsToPlain) => {
+            let add = format!("add \"{registry}\" to insecure-registries in {DAEMON_CONFIG}");
+            let reload = Step::run(Risk::Safe, ["systemctl", "reload", "docker"]);
+            let steps = [Step::by_hand(Risk::Safe, &add), reload];
+            fault
+                .cause(format!("{registry} has no TLS, and Docker on {node} requires TLS"))
+                .fix_on_node(failed, format!("{add} on {node}, and reload Docker"), steps)
+                .permanent()
+        }
         _ if error.is(Timeout) && !names_server && !pull.is_on_client => fault
             .cause("the pull takes longer than image_pull_timeout, which is 5 minutes by default")
-            .fix_job("raise image_pull_timeout in the task's config block")
+            .fix_in_job(
+                failed.group,
+                "raise image_pull_timeout in the task's config block",
+                [failed.block().set("Config", json!({"image_pull_timeout": "30m"}))],
+            )
             .likely(),
         _ => {
-            let trust = format!("save the CA as /etc/docker/certs.d/{registry}/ca.crt on {node}");
+            let ca_file = format!("/etc/docker/certs.d/{registry}/ca.crt");
+            let trust = format!("save the CA as {ca_file} on {node}");
             let failure = connection::failure(error, node, registry, &trust)?;
             let mirror = format!(". Or set {} to a copy that {node} can pull", pull.setting);
             let is_nomads_choice = pull.is_on_client || !failed.task.kind.is_empty();
             let fix = failure.fix + if is_nomads_choice { &mirror } else { "" };
-            let risk = if pull.is_on_client { Risk::RestartsClient } else { Risk::Safe };
-            fault.cause(failure.cause).fix(risk, fix)
+            let fault = fault.cause(failure.cause);
+            if error.is(UnknownAuthority) {
+                let install = Step::run(Risk::Safe, ["install", "-Dm644", CA_FILE, &ca_file]);
+                let install = install.blank(CA_FILE, "the certificate of the registry's CA");
+                fault.fix_on_node(failed, fix, [install])
+            } else if is_nomads_choice || error.is(NoSuchHost) {
+                let meaning = format!("the image's name in a registry that {node} can reach");
+                pull.fix(failed, fault, fix, pull.other_image(failed, &meaning))
+            } else {
+                fault.fix_on_node(failed, fix, [])
+            }
         }
     })
 }

@@ -1,5 +1,6 @@
 use jiff::SignedDuration;
 
+use super::steps::TaskBlock;
 use crate::model::task::failure::task_failures;
 use crate::parse::error::{ErrorKind, EventKind};
 use crate::rules::prelude::*;
@@ -41,6 +42,13 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
         let name = name.unwrap_or("the signal");
         let is_down = task_failures(cluster, group)?.iter().any(|it| it.last().time == exit.time);
         let summary = format!("task \"{}\" of {group} exits when {change} changes", task.name);
+        let of_task = TaskBlock { group, task };
+        let mode = Edit::replace("signal", "restart");
+        let mut edits = vec![of_task.edit(&format!("{setting}/ChangeMode"), mode)];
+        // Nomad refuses an identity that has a signal and another mode.
+        if block == "identity" {
+            edits.push(of_task.remove(&format!("{setting}/ChangeSignal")));
+        }
         let fault = Fault::warning(Subject::from(group).part(&task.name), summary)
             .also([Subject::node(&alloc.node_name)])
             .cause(format!("Nomad sends {name} for a change, and the program does not handle it"))
@@ -59,10 +67,10 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
                 group.job,
                 format!("{}/Tasks/{}/{setting}/ChangeMode", group.path(), task.name),
             )
-            .fix_job(format!(
+            .fix_in_job(group, format!(
                 "set change_mode = \"restart\" in the {block} block, or set change_signal to the \
                  program's reload signal. A wrapper script must start the program with exec"
-            ))
+            ), edits)
             .explains(is_down.then(|| State::TasksCannotRun(group.into())));
         Ok(Some(fault))
     })
@@ -85,9 +93,9 @@ impl<'a> Sender<'a> {
             let (at, it) = templates.find(|(_, it)| it.change_mode == "signal")?;
             (it.dest_path.clone(), "template", format!("Templates/{at}"), &it.change_signal)
         } else if signal.message.is(ErrorKind::IdentitySignal) {
-            let (at, it) = task.identities.iter().enumerate().find(|(_, it)| has_signal(it))?;
+            let it = task.identities.iter().find(|it| has_signal(it))?;
             let change = format!("its identity \"{}\"", it.name);
-            (change, "identity", format!("Identities/{at}"), &it.change_signal)
+            (change, "identity", format!("Identities/{}", it.name), &it.change_signal)
         } else {
             ("its Vault token".into(), "vault", "Vault".into(), &task.vault.as_ref()?.change_signal)
         };

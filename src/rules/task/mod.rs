@@ -30,6 +30,7 @@ pub mod prestart_unfinished;
 pub mod program_unusable;
 pub mod retry;
 mod start_failure;
+mod steps;
 pub mod template_unreadable;
 #[cfg(test)]
 mod testing;

@@ -1,6 +1,7 @@
 use super::child_killed;
 use super::diagnosis::{FailedTask, for_each_failed_task};
 use super::memory_limit::advice;
+use super::steps::TaskBlock;
 use crate::model::task::failure::{failures, task_failures, unreplaced_allocs};
 use crate::parse::error::ErrorKind;
 use crate::rules::prelude::*;
@@ -50,7 +51,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
             return Ok(None);
         };
 
-        let advice = advice(cluster, task, false)?;
+        let advice = advice(cluster, TaskBlock { group, task }, false)?;
         // A replacement that has outlived the killed allocation may have a higher limit.
         let mut own = task_failures.iter().filter(|failure| failure.task == task.name);
         let may_be_over = is_down && own.all(|failure| failure.is_settling(cluster));
@@ -72,7 +73,7 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Vec<Fault>> {
             ),
         )
         .in_job_file(group.job, format!("{}/Tasks/{}/{}", group.path(), task.name, advice.path))
-        .fix(Risk::RestartsTasks, advice.fix)
+        .fix_in_job(group, advice.fix, [advice.edit])
         .note_while(may_be_over)
         .explains(is_down.then(|| State::TasksCannotRun(group.into())));
         Ok(Some(fault))
@@ -87,9 +88,11 @@ fn out_of_heap(failed: &FailedTask) -> Option<Fault> {
     let fault = failed
         .fault("runs out of heap", "Resources/MemoryMB")
         .cause(format!("the program's heap is full. The task has memory = {memory}"))
-        .fix_job(
+        .fix_in_job(
+            failed.group,
             "raise the heap's limit (-Xmx or --max-old-space-size), and keep memory above that \
              limit",
+            [],
         );
     Some(fault)
 }

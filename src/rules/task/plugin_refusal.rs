@@ -44,6 +44,22 @@ fn refusing_nodes<'s>(
     Ok(nodes)
 }
 
+fn allow(cluster: &Cluster, task: &Task, feature: &Feature, node: &Node) -> [Step; 2] {
+    let agent = AgentSteps::of_node(cluster, &node.id, &node.name);
+    let key = format!("plugin.{}.config.{}", task.driver, feature.plugin_key());
+    // A list replaces the default list, so the new list must repeat the allowed values.
+    let extend = |allowed: Vec<String>| {
+        let missing = feature.missing_from(&allowed);
+        agent.set(&key, [allowed, missing].concat())
+    };
+    let edit = match feature.attribute().is_none().then(|| feature.allowed_on(cluster, node)) {
+        None => agent.set(&key, true),
+        Some(Ok(allowed)) => extend(allowed),
+        Some(Err(_)) => extend(feature.allowed_by_default()).to("keep any values that are there"),
+    };
+    [edit, agent.restart()]
+}
+
 fn fault(
     cluster: &Cluster,
     group: Group,
@@ -56,26 +72,19 @@ fn fault(
     let read = read.flatten();
     let allowed = read.clone().unwrap_or_else(|| feature.allowed_by_default());
     let missing = feature.missing_from(&allowed);
-    // A list replaces the default list, so the new list must repeat the allowed values.
-    let extended = format!("{:?}", allowed.iter().chain(&missing).collect_vec());
     let values = list(&feature.values);
-    let (needed, setting) = match feature.kind {
-        FeatureKind::Volumes => {
-            let sources = if feature.values.is_empty() { "" } else { &format!(" ({values})") };
-            (format!("volumes from the host{sources}"), "volumes { enabled = true }".to_owned())
-        }
-        FeatureKind::Privileged => ("privileged mode".into(), "allow_privileged = true".into()),
-        FeatureKind::NamespaceMode => (
-            format!("{key} = \"{values}\""),
-            format!("allowed_modes {{ {} = {extended} }}", key.trim_end_matches("_mode")),
-        ),
-        FeatureKind::Capabilities => {
-            let names = if missing.is_empty() { values } else { list(&missing) };
-            (format!("the capability {names}"), format!("allow_caps = {extended}"))
-        }
-        FeatureKind::Runtime => {
-            (format!("the runtime \"{values}\""), format!("allow_runtimes = {extended}"))
-        }
+    let needed = match feature.kind {
+        FeatureKind::Volumes if feature.values.is_empty() => "volumes from the host".into(),
+        FeatureKind::Volumes => format!("volumes from the host ({values})"),
+        FeatureKind::Privileged => "privileged mode".into(),
+        FeatureKind::NamespaceMode => format!("{key} = \"{values}\""),
+        FeatureKind::Capabilities if missing.is_empty() => format!("the capability {values}"),
+        FeatureKind::Capabilities => format!("the capability {}", list(&missing)),
+        FeatureKind::Runtime => format!("the runtime \"{values}\""),
+    };
+    let change = match feature.attribute() {
+        Some(_) => format!("set {} to true", feature.plugin_key()),
+        None => format!("add {:?} to {}", missing, feature.plugin_key()),
     };
     let (source, seen) = match (feature.attribute(), read) {
         (Some(attribute), _) => ("/v1/node/:id", format!("{names}: {attribute} is not true")),
@@ -106,10 +115,11 @@ fn fault(
     .fix(
         Risk::RestartsClient,
         format!(
-            "stop using the feature, or set {setting} in the config block of plugin \"{plugin}\" \
-             and restart the client"
+            "stop using the feature, or {change} in the config block of plugin \"{plugin}\" and \
+             restart the client"
         ),
     )
+    .steps(nodes.iter().flat_map(|node| allow(cluster, task, feature, node)))
     .permanent()
     .caused_by(nodes.iter().map(|it| State::setting_missing(&it.id, format!("plugin.{plugin}"))))
     .explains([State::TasksCannotRun(group.into())])

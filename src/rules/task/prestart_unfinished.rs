@@ -2,6 +2,8 @@ use std::collections::HashSet;
 
 use itertools::Itertools;
 
+use super::retry::replace_allocs;
+use super::steps::TaskBlock;
 use crate::model::task::failure::task_failures;
 use crate::model::task::lifecycle::PrestartWait;
 use crate::rules::prelude::*;
@@ -58,10 +60,16 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
             "read the prestart task's log to see what the task waits for. If the task should keep \
              running, set sidecar = true in its lifecycle block",
         )
-        .command(group.job_key().command(&["alloc", "logs"], &[alloc.short_id(), prestart]))
+        .look(group.job_key().command(&["alloc", "logs"], &[alloc.short_id(), prestart]))
         .note_while(!is_overdue)
         .explains([State::NotRunning(group.into())]);
-    Ok(Some(fault))
+    let task = group.spec.tasks.iter().find(|it| it.name == prestart);
+    let edits = task.filter(|_| is_overdue && !group.job.is_batch()).map(|task| {
+        let edit = TaskBlock { group, task }.set("Lifecycle", json!({"sidecar": true}));
+        [edit.to("only if the task should keep running, make it a sidecar"), replace_allocs(group)]
+    });
+    let edits = edits.into_iter().flatten();
+    Ok(Some(edits.fold(fault, |fault, edit| fault.step_in_job(group.job, edit))))
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
 use super::diagnosis::{FailedTask, for_each_failed_task};
+use super::steps::IMAGE;
 use crate::model::task::command_line::Mistake;
 use crate::model::task::local_node::is_whole;
 use crate::parse::error::{DROPPED, Error, ErrorKind::*, Part};
@@ -75,16 +76,20 @@ fn refused_later(failed: &FailedTask, error: &Error) -> Option<Fault> {
             let fault = failed
                 .fault(format!("cannot find {kind} that its log names"), "Config")
                 .cause(format!("{place} does not have {kind} that the task's log names"))
-                .fix_job(format!("read the name in the log. Add it to {place}, or correct it"));
+                .fix_in_job(
+                    failed.group,
+                    format!("read the name in the log. Add it to {place}, or correct it"),
+                    [],
+                );
             return Some(fault.likely());
         }
         let fault = failed.fault(format!("needs {kind} \"{name}\", which is missing"), "Config");
         let fault = fault.cause(format!("{place} does not have {kind} \"{name}\""));
         let change = format!("add {name} to {place}, or correct the name");
         Some(if failed.is_container() {
-            fault.fix_job(change)
+            fault.fix_in_job(failed.group, change, other_image(failed, name))
         } else {
-            fault.fix(Risk::Safe, change)
+            fault.fix_on_node(failed, change, [])
         })
     };
     let name = error.parts(Part::Name).next();
@@ -98,7 +103,11 @@ fn refused_later(failed: &FailedTask, error: &Error) -> Option<Fault> {
             failed
                 .fault("needs a newer Java", "Config")
                 .cause(format!("the classes were compiled for a newer Java than {place} has"))
-                .fix_job("use a newer Java, or compile for the older version"),
+                .fix_in_job(
+                    failed.group,
+                    "use a newer Java, or compile for the older version",
+                    other_image(failed, "a newer Java"),
+                ),
         ),
         _ if error.is(ExecFormat) || error.is(ExecFailed) && error.is(NoSuchFile) => {
             let reported = error.parts(Part::Path).next().map(|it| failed.program(Some(it)));
@@ -114,10 +123,12 @@ fn missing_work_dir(failed: &FailedTask) -> Option<Fault> {
     let (folder, node) = (failed.task.config_text("work_dir")?, failed.node_name());
     let is_on_node = failed.task.driver == "raw_exec" && is_whole(folder);
     let exists = failed.local_node().filter(|_| is_on_node).and_then(|it| it.path(folder)?.exists);
+    let set_folder = failed.block().set("Config", json!({"work_dir": "<DIRECTORY>"}));
+    let set_folder = set_folder.blank("<DIRECTORY>", "a directory that the task has");
     let fault = failed
         .fault("cannot enter its working directory", "Config/work_dir")
         .cause(format!("work_dir is {folder}, which the task does not have on {node}"))
-        .fix_job("correct work_dir, or create the directory");
+        .fix_in_job(failed.group, "correct work_dir, or create the directory", [set_folder]);
     match exists {
         Some(true) => None,
         Some(false) => Some(fault),
@@ -136,14 +147,20 @@ fn missing(failed: &FailedTask, program: &str) -> Option<Fault> {
         .underlining(program, None);
     let correct = key.map_or("set command".into(), |key| format!("correct {key}"));
     let is_downloaded = program.trim_start_matches(['.', '/']).starts_with("local/");
+    let absolute = format!("/{}", program.trim_start_matches("./"));
+    let replace = |new| failed.block().edit(&program_setting(failed), Edit::replace(program, new));
     Some(match failed.task.driver.as_str() {
         "docker" if is_downloaded && !program.starts_with('/') => fault
             .cause("a container starts in the image's working directory, and local/ is at /local")
-            .fix_job(format!("write /{}", program.trim_start_matches("./")))
+            .fix_in_job(failed.group, format!("write {absolute}"), [replace(&absolute)])
             .likely(),
         _ if is_downloaded => fault
             .cause(format!("no artifact or template of the task creates {program}"))
-            .fix_job(format!("{correct}, or the destination of the artifact or template")),
+            .fix_in_job(
+                failed.group,
+                format!("{correct}, or the destination of the artifact or template"),
+                [],
+            ),
         _ if failed.is_container() && program.contains('/') && !program.starts_with('/') => {
             let start = match failed.task.config_text("work_dir") {
                 Some(folder) => format!("work_dir ({folder})"),
@@ -151,24 +168,34 @@ fn missing(failed: &FailedTask, program: &str) -> Option<Fault> {
             };
             fault
                 .cause(format!("the path is relative to {start}, where the image has no {program}"))
-                .fix_job("write the program's full path")
+                .fix_in_job(
+                    failed.group,
+                    "write the program's full path",
+                    [set_program(failed, program)],
+                )
         }
         _ if failed.is_container() => fault
             .cause(format!("{} does not have the program \"{program}\"", failed.image()))
-            .fix_job(format!("{correct} in the task's config block, or use an image that has it")),
+            .fix_in_job(
+                failed.group,
+                format!("{correct} in the task's config block, or use an image that has it"),
+                other_image(failed, program),
+            ),
         "exec" | "java" => {
             let on_node = failed.local_node().and_then(|local| local.path(program)?.exists);
             let chroot = format!("add the program's directory to client.chroot_env on {node}");
             match on_node {
                 Some(true) => fault
                     .cause(format!("{node} has {program}, but the task's chroot does not"))
-                    .fix(Risk::RestartsClient, format!("{chroot}, and restart the client")),
+                    .fix_in_client(failed, &chroot, extend_chroot(failed, program)),
                 Some(false) => not_on_node(failed, program, fault),
                 None => fault
                     .cause(format!("the task's chroot on {node} does not have \"{program}\""))
-                    .fix_job(format!(
-                        "{correct}, download the program as an artifact, or {chroot}"
-                    )),
+                    .fix_in_job(
+                        failed.group,
+                        format!("{correct}, download the program as an artifact, or {chroot}"),
+                        [set_program(failed, program)],
+                    ),
             }
         }
         _ => not_on_node(failed, program, fault),
@@ -178,22 +205,82 @@ fn missing(failed: &FailedTask, program: &str) -> Option<Fault> {
 fn not_on_node(failed: &FailedTask, program: &str, fault: Fault) -> Fault {
     let node = failed.node_name();
     let place = if program.contains('/') { "" } else { " in the Nomad agent's PATH" };
-    fault
-        .cause(format!("{node} has no program \"{program}\"{place}"))
-        .fix(Risk::Safe, format!("install the program on {node}, or set command to its full path"))
+    let change = format!("install the program on {node}, or set command to its full path");
+    fault.cause(format!("{node} has no program \"{program}\"{place}")).fix_in_job(
+        failed.group,
+        change,
+        [set_program(failed, program)],
+    )
+}
+
+fn set_program(failed: &FailedTask, program: &str) -> Step {
+    let step = match failed.task.program_key() {
+        Some("command") => failed.block().set("Config", json!({"command": "<PROGRAM>"})),
+        _ => failed.block().edit(&program_setting(failed), Edit::replace(program, "<PROGRAM>")),
+    };
+    step.blank("<PROGRAM>", "the full path at which the task has the program")
+}
+
+fn other_image(failed: &FailedTask, needed: &str) -> Option<Step> {
+    let edit = failed.is_container().then(|| failed.block().set("Config", json!({"image": IMAGE})));
+    Some(edit?.blank(IMAGE, format!("an image that has {needed}")))
+}
+
+/// For a file of the image. A node keeps an image that it has pulled, so the tag must change.
+fn rebuilt(failed: &FailedTask, program: &str) -> Option<Step> {
+    let is_of_task = ["/local/", "/alloc/", "/secrets/"].iter().any(|it| program.starts_with(it));
+    let is_mounted = is_of_task || failed.mount_of(program).is_some();
+    other_image(failed, "the corrected file, under a new tag").filter(|_| !is_mounted)
+}
+
+fn template_of(failed: &FailedTask, program: &str) -> Option<usize> {
+    let is_rendered = |path: &str| program.trim_start_matches('/') == path.trim_start_matches('/');
+    failed.task.templates.iter().position(|it| is_rendered(&it.dest_path))
+}
+
+fn other_interpreter(failed: &FailedTask, script: &str, interpreter: &str) -> Option<Step> {
+    let Some(index) = template_of(failed, script) else { return other_image(failed, interpreter) };
+    let edit = Edit::replace(interpreter, "<INTERPRETER>");
+    let edit = failed.block().edit(&format!("Templates/{index}/EmbeddedTmpl/1"), edit);
+    Some(edit.blank("<INTERPRETER>", "the path at which the task has the interpreter"))
+}
+
+/// A shell needs no #! line. nclu does not keep the arguments, so there must be none.
+fn through_shell(failed: &FailedTask, script: &str) -> Option<Step> {
+    let is_alone = failed.task.program_key() == Some("command")
+        && failed.task.config_list("args").is_empty()
+        && template_of(failed, script).is_some();
+    is_alone.then(|| failed.block().set("Config", json!({"command": "/bin/sh", "args": [script]})))
+}
+
+/// `chroot_env` replaces the default directories, so a new map must repeat them.
+fn extend_chroot(failed: &FailedTask, program: &str) -> Option<Step> {
+    const KEY: &str = "client.chroot_env";
+    const DEFAULT: &str =
+        "/bin /etc /lib /lib32 /lib64 /run/resolvconf /run/systemd/resolve /sbin /usr";
+    let config = failed.local_node()?.local.config;
+    let is_set = config.settings.keys().any(|key| key.to_string().starts_with(KEY));
+    let folder = program.rsplit_once('/').map(|it| it.0).filter(|it| !it.is_empty());
+    let paths = DEFAULT.split(' ').filter(|_| !is_set).chain([folder.unwrap_or(program)]);
+    Some(failed.agent().set(KEY, paths.map(|path| (path, path)).collect::<serde_json::Value>()))
 }
 
 fn not_executable(failed: &FailedTask, program: &str) -> Option<Fault> {
     let fault = failed.fault(format!("may not run \"{program}\""), &program_setting(failed));
-    let is_rendered = |path: &str| program.trim_start_matches('/') == path.trim_start_matches('/');
-    Some(match failed.task.templates.iter().position(|it| is_rendered(&it.dest_path)) {
+    Some(match template_of(failed, program) {
         Some(index) => failed
             .fault(format!("may not run \"{program}\""), &format!("Templates/{index}"))
             .cause("the template that writes the file does not make it executable")
-            .fix_job("set perms = \"755\" in the template block"),
-        None => fault
-            .cause(format!("{program} is not an executable file"))
-            .fix_job(format!("run `chmod +x {program}` when you build {}", failed.image())),
+            .fix_in_job(
+                failed.group,
+                "set perms = \"755\" in the template block",
+                [failed.block().set(&format!("Templates/{index}"), json!({"perms": "755"}))],
+            ),
+        None => fault.cause(format!("{program} is not an executable file")).fix_in_job(
+            failed.group,
+            format!("run `chmod +x {program}` when you build {}", failed.image()),
+            rebuilt(failed, program),
+        ),
     })
 }
 
@@ -204,7 +291,11 @@ fn with_crlf(failed: &FailedTask, script: &str) -> Fault {
             "{script} has Windows line endings (CRLF), so Linux looks for an interpreter whose \
              name ends in a carriage return"
         ))
-        .fix_job("save the script with LF line endings, for example with dos2unix")
+        .fix_in_job(
+            failed.group,
+            "save the script with LF line endings, for example with dos2unix",
+            rebuilt(failed, script),
+        )
 }
 
 /// The file exists, but the kernel refuses it.
@@ -219,7 +310,11 @@ fn cannot_run(failed: &FailedTask, program: &str, error: &Error) -> Option<Fault
         fault
             .clone()
             .cause(format!("the program is built for {built_for}, but {node} has the CPU {cpu}"))
-            .fix_job(format!("build it for {cpu}, or add a constraint on ${{attr.cpu.arch}}"))
+            .fix_in_job(
+                failed.group,
+                format!("build it for {cpu}, or add a constraint on ${{attr.cpu.arch}}"),
+                rebuilt(failed, program),
+            )
     };
     let image_cpu = || Some(&failed.local_node()?.image(failed.task)?.architecture);
     let look = failed.look_on_node("the file's first line");
@@ -227,14 +322,26 @@ fn cannot_run(failed: &FailedTask, program: &str, error: &Error) -> Option<Fault
         (Some(FileFormat::Script { has_crlf: true, .. }), _) => with_crlf(failed, program),
         (Some(FileFormat::Script { interpreter, .. }), false) => fault
             .cause(format!("its #! line names {interpreter}, which {place} does not have"))
-            .fix_job(format!("change the #! line, or add {interpreter} to {place}")),
+            .fix_in_job(
+                failed.group,
+                format!("change the #! line, or add {interpreter} to {place}"),
+                other_interpreter(failed, program, interpreter),
+            ),
         (Some(FileFormat::Binary { cpu }), true) if cpu != node_cpu() => for_other_cpu(cpu),
         (Some(FileFormat::Binary { .. }), false) => fault
             .cause(format!("the binary needs a dynamic loader that {place} does not have"))
-            .fix_job("link the program statically, or run it with the libc that it was built for"),
+            .fix_in_job(
+                failed.group,
+                "link the program statically, or run it with the libc that it was built for",
+                rebuilt(failed, program),
+            ),
         (Some(FileFormat::Other), true) => fault
             .cause("the file is not a Linux binary, and does not start with a #! line")
-            .fix_job("make #!/bin/sh the very first line of the script"),
+            .fix_in_job(
+                failed.group,
+                "make #!/bin/sh the very first line of the script, or start it with /bin/sh",
+                through_shell(failed, program).or_else(|| rebuilt(failed, program)),
+            ),
         (_, true) => match image_cpu().filter(|cpu| *cpu != node_cpu()) {
             Some(cpu) => for_other_cpu(cpu),
             None => {
@@ -245,12 +352,13 @@ fn cannot_run(failed: &FailedTask, program: &str, error: &Error) -> Option<Fault
         },
         (_, false) => fault
             .cause(format!("{program} exists, but the interpreter that it names does not"))
-            .fix(
-                Risk::RestartsTasks,
+            .fix_in_job(
+                failed.group,
                 format!(
                     "save a script with LF line endings and a #! line that {place} has, or link a \
                      binary statically. {look}"
                 ),
+                rebuilt(failed, program),
             ),
     })
 }

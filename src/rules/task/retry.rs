@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use crate::facts::JobKey;
 use crate::model::task::failure::{TaskFailure, task_failures};
 use crate::rules::prelude::*;
-use crate::snapshot::nomad::{Alloc, Job};
+use crate::snapshot::nomad::{Alloc, Job, Task};
 
 /// A shorter restart delay is not worth a step.
 const LONG_DELAY: SignedDuration = SignedDuration::from_mins(1);
@@ -91,16 +91,13 @@ impl<'a> Retry<'a> {
         Self { job: run, advice: advice.into(), steps: vec![step] }
     }
 
-    /// A change to `meta` makes Nomad replace the group's allocations, and changes nothing else.
     pub fn new_version(group: Group<'a>, reason: &str) -> Self {
         let job = group.job;
         let advice = format!(
             "submit a new version of the job, because {reason}. Any change to its meta block is \
              enough"
         );
-        let edit = Edit::set(json!({"meta": {"retry": (job.version + 1).to_string()}}));
-        let edit = Step::edit_job(job, &group.path(), edit).to("make a new version of the job");
-        Self { job, advice, steps: vec![edit, Step::run_job(job)] }
+        Self { job, advice, steps: vec![replace_allocs(group), Step::run_job(job)] }
     }
 
     pub fn evaluating(group: Group<'a>, flags: &[&str]) -> Self {
@@ -143,6 +140,19 @@ impl<'a> Retry<'a> {
     }
 }
 
+/// A change to `meta` makes Nomad replace the group's allocations, and changes nothing else.
+pub fn replace_allocs(group: Group) -> Step {
+    let edit = Edit::set(json!({"meta": {"retry": (group.job.version + 1).to_string()}}));
+    Step::edit_job(group.job, &group.path(), edit).to("make Nomad replace the allocations")
+}
+
+/// Waits for a short restart delay, to which Nomad adds up to a quarter.
+pub fn next_restart(task: &Task) -> Option<Step> {
+    let delay = SignedDuration::from_nanos(task.restart_policy.as_ref()?.delay);
+    let seconds = (delay * 5 / 4).as_secs().unsigned_abs() + 1;
+    (delay <= LONG_DELAY).then(|| Step::wait("Nomad has restarted the task", seconds))
+}
+
 fn evaluate(group: Group, flags: &[&str]) -> Step {
     let key = group.job_key();
     let words = key.command(&["job", "eval"], &[flags, &["-detach", &key.id]].concat());
@@ -164,4 +174,42 @@ fn waits_long(group: Group, failure: &TaskFailure) -> bool {
     failure.alloc.is_live()
         && failure.state.state == "pending"
         && SignedDuration::from_nanos(longest) > LONG_DELAY
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    /// Edited: the crashing task is pending, and has this restart block.
+    fn commands(attempts: i64, delay_seconds: i64, mode: &str, deployment: &str) -> Vec<String> {
+        let policy = json!({
+            "Attempts": attempts, "Delay": delay_seconds * 1_000_000_000, "Mode": mode,
+            "Interval": 1_800_000_000_000_i64,
+        });
+        let fixture = Fixture::recorded("workloads-1")
+            .edit_group("ledger-sync", |it| it["Tasks"][0]["RestartPolicy"] = policy.clone())
+            .edit_each("nomad /v1/deployments", |it| it["Status"] = deployment.into())
+            .edit_each("nomad /v1/allocations?namespace=*&stale", |alloc| {
+                alloc["TaskStates"]["main"]["State"] = "pending".into();
+            });
+        let steps = fixture.ask(|cluster| {
+            Retry::of_failed(cluster, cluster.groups().next().unwrap()).map(|it| it.steps)
+        });
+        let commands = steps.into_iter().flatten().filter_map(|step| step.command);
+        commands.map(|command| command.split(" -detach").next().unwrap().to_owned()).collect()
+    }
+
+    #[test]
+    fn an_allocation_is_stopped_only_if_its_task_would_wait_long() {
+        assert_eq!(commands(500, 2, "delay", "successful"), [""; 0]);
+        assert_eq!(commands(1, 2, "delay", "successful"), ["nomad alloc stop"]);
+        assert_eq!(commands(9, 120, "fail", "successful"), ["nomad alloc stop"]);
+        assert_eq!(commands(9, 15, "fail", "successful"), ["nomad job eval -force-reschedule"]);
+    }
+
+    #[test]
+    fn a_failed_deployment_needs_a_new_version_although_its_task_restarts() {
+        assert_eq!(commands(500, 2, "delay", "failed"), ["nomad job run"]);
+    }
 }

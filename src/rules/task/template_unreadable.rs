@@ -55,7 +55,11 @@ fn missing_source(failed: &FailedTask, error: &Error) -> Option<Fault> {
             &format!("Templates/{index}/SourcePath"),
         )
         .cause(format!("source is a file on the node, and the task's directory has no {source}"))
-        .fix_job(format!("write data = file(\"{source}\"), or download the file as an artifact"));
+        .fix_in_job(
+            failed.group,
+            format!("write data = file(\"{source}\"), or download the file as an artifact"),
+            failed.block().embed_template(index, source),
+        );
     error.is(ErrorKind::NoSuchFile).then_some(fault)
 }
 
@@ -66,7 +70,7 @@ fn invalid_env(failed: &FailedTask, error: &Error) -> Option<Fault> {
     let what = format!("cannot read its variables from {}", template.dest_path);
     let fault = |flaw: &EnvLine| failed.fault(&what, &line_path(index, flaw));
     if let Some(flaw) = flaws.iter().find(|flaw| is_certain(flaw)) {
-        return Some(with_invalid_line(fault(flaw), flaw));
+        return Some(with_invalid_line(fault(flaw), failed.group, flaw));
     }
     let unescaped = flaws.iter().filter_map(|line| match &line.flaw {
         EnvFlaw::Unescaped(name) => Some(format!("{name} (line {})", line.line)),
@@ -74,14 +78,24 @@ fn invalid_env(failed: &FailedTask, error: &Error) -> Option<Fault> {
     });
     let names = list(unescaped);
     let which = if flaws.len() > 1 { "one of " } else { "" };
+    let escape = |line: &EnvLine| {
+        let old = format!("={}", line.action.as_ref()?);
+        let new = format!("{} | toJSON }}}}", old.trim_end_matches(['}', ' ']));
+        Some(failed.block().edit(&line_path(index, line), Edit::replace(old, new)))
+    };
+    let edits: Option<Vec<_>> = flaws.iter().map(escape).collect();
     let fault = fault(flaws.first()?)
         .cause(format!(
             "the value of {which}{names} has a line break or a quote, and the template does not \
              escape it"
         ))
-        .fix_job(format!(
-            "pipe the value of {names} through toJSON, as in KEY={{{{ .Value | toJSON }}}}"
-        ));
+        .fix_in_job(
+            failed.group,
+            format!(
+                "pipe the value of {names} through toJSON, as in KEY={{{{ .Value | toJSON }}}}"
+            ),
+            edits.unwrap_or_default(),
+        );
     Some(fault)
 }
 
@@ -96,7 +110,7 @@ fn of_file(_: &Cluster, group: Group) -> Seen<Vec<Fault>> {
             let fault = Fault::error(Subject::from(group).part(name), summary)
                 .seen("the job", format!("the template for {file} has env = true"))
                 .in_job_file(group.job, path);
-            Some(with_invalid_line(fault, flaw))
+            Some(with_invalid_line(fault, group, flaw))
         }))
     })
 }
@@ -110,14 +124,16 @@ fn line_path(template: usize, flaw: &EnvLine) -> String {
     format!("Templates/{template}/EmbeddedTmpl/{}", flaw.line)
 }
 
-fn with_invalid_line(fault: Fault, EnvLine { line, flaw }: &EnvLine) -> Fault {
+fn with_invalid_line(fault: Fault, group: Group, EnvLine { line, flaw, .. }: &EnvLine) -> Fault {
     let (problem, change) = match flaw {
         EnvFlaw::InvalidName => ("has a name that Nomad refuses", "use only letters, digits and _"),
         _ => ("has no =", "write KEY=VALUE on one line, or start a comment with #,"),
     };
-    fault
-        .cause(format!("line {line} of the env template {problem}"))
-        .fix_job(format!("{change} in line {line} of the template"))
+    fault.cause(format!("line {line} of the env template {problem}")).fix_in_job(
+        group,
+        format!("{change} in line {line} of the template"),
+        [],
+    )
 }
 
 #[cfg(test)]

@@ -26,22 +26,33 @@ fn check(failed: &FailedTask) -> Option<Fault> {
     let writer = templates.find(|(_, it)| it.assigned_names.iter().flatten().any(|it| it == name));
     if let Some((index, template)) = writer {
         let file = &template.dest_path;
-        let signal = match template.change_mode == "signal" {
-            true => ", with change_mode = \"restart\"",
-            false => "",
+        let (signal, settings) = match template.change_mode == "signal" {
+            true => {
+                (", with change_mode = \"restart\"", json!({"env": true, "change_mode": "restart"}))
+            }
+            false => ("", json!({"env": true})),
         };
+        let edit = failed.block().set(&format!("Templates/{index}"), settings);
         let fault = fault(&format!("Templates/{index}"))
             .cause(format!(
                 "the template for {file} writes {name}, but has no env = true. So Nomad does not \
                  put the file's variables in the task's environment"
             ))
-            .fix_job(format!("set env = true in the template block for {file}{signal}"));
+            .fix_in_job(
+                failed.group,
+                format!("set env = true in the template block for {file}{signal}"),
+                [edit],
+            );
         return Some(fault.permanent());
     }
     let written = crate::text::near::misspelled(name, task.env.keys().map(String::as_str))?;
     let fault = fault(&format!("Env/{written}"))
         .cause(format!("the task's env block sets {written}, but the program reads {name}"))
-        .fix_job(format!("rename {written} to {name} in the env block"));
+        .fix_in_job(
+            failed.group,
+            format!("rename {written} to {name} in the env block"),
+            [failed.block().edit(&format!("Env/{written}"), Edit::replace(written, name))],
+        );
     Some(fault.likely())
 }
 

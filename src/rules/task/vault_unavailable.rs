@@ -1,10 +1,12 @@
 use itertools::Itertools;
 
+use super::steps::CA_FILE;
 use crate::model::task::failure::unreplaced_allocs;
 use crate::model::vault::{OutageKind, outage};
 use crate::parse::error::{Error, ErrorKind, Part};
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::{Alloc, TaskEvent};
+use crate::text::host::is_loopback;
 
 pub const RULE: Rule = Rule {
     id: "vault-unavailable",
@@ -48,48 +50,78 @@ impl Problem {
     }
 
     /// What follows "Vault" in a sentence, and the fix.
-    fn wording(self) -> (&'static str, Risk, &'static str) {
+    fn wording(self) -> (&'static str, &'static str) {
         match self {
-            Self::Sealed => ("is sealed", Risk::Safe, "unseal Vault"),
+            Self::Sealed => ("is sealed", "unseal Vault"),
             Self::Uninitialized => (
                 "is not initialized",
-                Risk::Safe,
                 "check that this Vault server has its storage, and has joined its cluster",
             ),
             Self::Unreachable => (
                 "cannot be reached",
-                Risk::RestartsClient,
                 "start Vault, or correct vault.address on the clients and restart them",
             ),
             Self::UnknownCertificate => (
                 "has a certificate that the client does not accept",
-                Risk::RestartsClient,
                 "set vault.ca_file on the clients to Vault's CA, and vault.address to a name in \
                  Vault's certificate. Then restart the clients",
             ),
             Self::WrongScheme => (
                 "does not use the scheme in the client's address",
-                Risk::RestartsClient,
                 "change the scheme in vault.address on the clients, and restart them",
             ),
             Self::Denied => (
                 "refuses the request",
-                Risk::Safe,
                 "fix the Vault role or policy, or the token that the Nomad servers use",
             ),
         }
     }
 
-    fn fault(self, group: Group, alloc: &Alloc, address: Option<&str>, predicate: &str) -> Fault {
-        let (meaning, risk, fix) = self.wording();
-        let at = address.map(|address| format!(" at {address}")).unwrap_or_default();
+    fn steps(self, agent: &AgentSteps, address: Option<&str>) -> Vec<Step> {
         let flag = address.map(|address| format!("-address={address}"));
+        let vault = |verb: &'static str| verb.split(' ').chain(flag.as_deref());
+        let unseal = Step::run(Risk::Safe, vault("vault operator unseal").chain(["<UNSEAL_KEY>"]))
+            .to("unseal Vault, once for each key that it needs")
+            .blank("<UNSEAL_KEY>", "an unseal key. Leave it out to type the key at a prompt");
+        let url = address.and_then(|address| address.split_once("://"));
+        match (self, url) {
+            (Self::Sealed, _) => vec![unseal],
+            (Self::Unreachable, Some((_, server))) => {
+                let host = server.rsplit_once(':').map_or(server, |(host, _)| host);
+                let place = if is_loopback(host) { agent.place.clone() } else { Place::node(host) };
+                let start = Step::run(Risk::Safe, ["systemctl", "start", "vault"]);
+                vec![start.on(place).to("start Vault, if it is stopped"), unseal]
+            }
+            (Self::UnknownCertificate, _) => {
+                let edit = agent.set("vault.ca_file", CA_FILE);
+                vec![edit.blank(CA_FILE, "the certificate of Vault's CA"), agent.restart()]
+            }
+            (Self::WrongScheme, Some((scheme, server))) => {
+                let other = if scheme == "http" { "https" } else { "http" };
+                vec![agent.set("vault.address", format!("{other}://{server}")), agent.restart()]
+            }
+            _ => vec![Step::look(vault("vault status"))],
+        }
+    }
+
+    fn fault(
+        self,
+        cluster: &Cluster,
+        group: Group,
+        alloc: &Alloc,
+        address: Option<&str>,
+        predicate: &str,
+    ) -> Fault {
+        let (meaning, fix) = self.wording();
+        let at = address.map(|address| format!(" at {address}")).unwrap_or_default();
+        let agent = AgentSteps::of_node(cluster, &alloc.node_id, &alloc.node_name);
         Fault::error(group, format!("{group} {predicate}: Vault {meaning}"))
             .merge(self, format!("Vault {meaning}, and jobs {{names}} cannot start new tasks"))
             .also([Subject::node(&alloc.node_name)])
             .cause(format!("the tasks need Vault, but Vault{at} {meaning}"))
-            .fix(risk, fix)
-            .command(["vault", "status"].into_iter().chain(flag.as_deref()))
+            .fix(Risk::Safe, fix)
+            .steps(self.steps(&agent, address))
+            .without_partial_names()
             .explains((self != Self::Denied).then(|| State::VaultUnusable(group.into())))
     }
 }
@@ -124,7 +156,7 @@ fn of_event(
     let address = error.parts(Part::Url).next().map(|url| url.split('/').take(3).join("/"));
     let needs_consul_dns = error.parts(Part::Host).any(|host| host.ends_with(".consul"));
     let fault = problem
-        .fault(group, alloc, address.as_deref(), "cannot start")
+        .fault(cluster, group, alloc, address.as_deref(), "cannot start")
         .seen(nomad::allocs(), format!("{} of {group}: {message}", alloc.short_id()))
         .caused_by(needs_consul_dns.then(|| State::DnsBroken(alloc.node_id.clone())))
         // Another rule may name the auth method or the policy that denies the request.
@@ -134,7 +166,9 @@ fn of_event(
     match problem == Problem::Sealed && is_unsealed() {
         true => fault
             .cause("Vault was sealed at the task's last attempt, and is unsealed now")
-            .fix(Risk::RestartsTasks, "wait for the next attempt, or replace the allocation"),
+            .without_fix()
+            .fix(Risk::Safe, "wait for the next attempt, or replace the allocation")
+            .step(Step::wait("the task has tried again", 60)),
         false if problem == Problem::Denied => fault.cause_not_found(
             "Vault refuses the request",
             ["a Vault that is sealed or unreachable"],
@@ -155,7 +189,7 @@ fn of_status(cluster: &Cluster, group: Group, alloc: &Alloc) -> Seen<Option<Faul
     };
     let predicate = if alloc.is_running() { "could not start again" } else { "cannot start" };
     let fault = problem
-        .fault(group, alloc, Some(&outage.address), predicate)
+        .fault(cluster, group, alloc, Some(&outage.address), predicate)
         .seen(outage.source, seen)
         .explains((!alloc.is_running()).then(|| State::TasksCannotRun(group.into())));
     let fault = Fault { severity: Severity::Warning, ..fault };

@@ -1,10 +1,11 @@
 """Many jobs on one node, of which each fails in another way, beside jobs that only look alike."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from harness.api import wait
+from harness.follow import follow
 from harness.host import Host
 from harness.stages import Exactly, Fault, Healthy, Stage
 from kit.hcl import block
@@ -19,13 +20,14 @@ GIVE_UP = block("restart", "attempts = 1", 'delay = "1s"', 'mode = "fail"') + bl
 
 @dataclass
 class Case:
-    """A job that fails, what nclu must say about it, and the task that the fix leads to."""
+    """A job that fails, what nclu must say about it, and what its fix needs from the operator."""
 
     rule: str
     mentions: Sequence[str]
     task: str
-    mended: str | None = None  # None stops the job
+    blanks: Mapping[str, str] = field(default_factory=dict)
     group: str = ""
+    by_hand: str | None = None  # the task after a change that no step can make
 
 
 def submit(host: Host, name: str, task: str, group: str = "") -> None:
@@ -48,13 +50,17 @@ def broken(
     return Exactly(host, [*faults, *further], secrets=secrets)
 
 
+def fix_job(host: Host, name: str, blanks: Mapping[str, str] | None = None) -> None:
+    follow(host, args=["doctor", "--job", name], about=f'"{name}"', blanks=blanks)
+
+
 def mended(host: Host, cases: Mapping[str, Case]) -> Iterator[Stage]:
-    """Applies each fix. The failures stay in the cluster as history."""
+    """Follows each fix. The failures stay in the cluster as history."""
     for name, case in cases.items():
-        if case.mended:
-            submit(host, name, case.mended + block("meta", 'release = "2"'), case.group)
+        if case.by_hand:
+            submit(host, name, case.by_hand, case.group)
         else:
-            host.run("nomad", "job", "stop", "-detach", name)
-    for name in (name for name, case in cases.items() if case.mended):
+            fix_job(host, name, case.blanks)
+    for name in cases:
         wait_running(host, name)
     yield Healthy(host)

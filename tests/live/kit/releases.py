@@ -36,7 +36,3 @@ def start(host: Host) -> None:
     host.start("releases", "python3", "/run/releases/serve.py")
     fetch = ["curl", "-sfm3", "--cacert", CA, f"{HTTPS}/app.sh"]
     wait("the file server answers", lambda: host.run(*fetch, check=False).stdout)
-
-
-def trust(host: Host) -> None:
-    host.write("/etc/ssl/certs/releases.pem", host.path(CA).read_text())

@@ -1,6 +1,7 @@
 """Docker runs, but the Nomad agent's user may not use its socket."""
 
 from harness.api import wait
+from harness.follow import follow
 from harness.host import NOMAD_BASE_FILE
 from harness.stages import Broken, Healthy
 from kit import agents, docker
@@ -8,6 +9,7 @@ from kit.jobs import job
 from kit.probes import wait_running
 
 CONTAINERS = True
+FOLLOWS = ["driver-unhealthy"]
 USER, GROUP = "scheduler", "docker"
 
 
@@ -35,8 +37,7 @@ def play(cluster):
     wait("wiki is blocked", lambda: any(e["FailedTGAllocs"] for e in server.nomad.get(evaluations)))
     yield Broken(worker, rule="driver-unhealthy", mentions=["wiki", USER, "usermod -aG"])
 
-    worker.run("usermod", "-aG", GROUP, USER)
-    start_agent(worker)
+    follow(worker)
     docker.wait_driver(worker)
     wait_running(server, "wiki")
     yield Healthy(worker)

@@ -9,6 +9,7 @@ import os
 import time
 
 from harness.api import wait
+from harness.follow import follow
 from harness.report import expect, unmentioned
 from harness.stages import Broken, Claim, Healthy
 from kit.agents import single
@@ -16,6 +17,8 @@ from kit.hcl import block
 from kit.jobs import NEVER_RESTART, SLEEP, job, shell
 from kit.probes import newest_alloc, wait_running
 
+FOLLOWS = ["task-failing"]
+BY_HAND = "the tasks exit without a word, so nclu finds no cause"
 LOOP_SECONDS = int(os.environ.get("LOOP_SECONDS", "40"))
 NO_RETRY = NEVER_RESTART + block("reschedule", "attempts = 0", "unlimited = false")
 BACK_OFF = NEVER_RESTART + block(
@@ -39,13 +42,14 @@ def batch_runs(host):
     host.run("nomad", "job", "periodic", "force", "-detach", "backup")
     wait("both runs have failed", lambda: ended("failed", 2))
     yield Broken(host, args=["why", "etl"], rule="task-failing", mentions=["Exit Code: 7"])
-    yield Broken(host, args=["doctor", "--job", "backup"], mentions=["periodic force backup"])
+    yield Broken(
+        host, args=["doctor", "--job", "backup"], mentions=["periodic force -detach backup"]
+    )
     yield Healthy(host, rule="task-failing", mentions=["etl"])
 
     host.write("/run/input", "")
-    submit("etl", block("meta", 'attempt = "2"'))
-    time.sleep(1)  # a run's name has its launch time, in seconds
-    host.run("nomad", "job", "periodic", "force", "-detach", "backup")
+    for name in ("etl", "backup"):
+        follow(host, args=["doctor", "--job", name])
     wait("both have run again", lambda: ended("complete", 2))
     yield Healthy(host, args=["doctor", "--job", "etl", "--job", "backup", "--fail-on", "note"])
 
@@ -72,7 +76,7 @@ def reschedule_loop(host):
     yield Claim(host, stays_red)
 
     host.path("/run/queue-down").unlink()
-    time.sleep(5)
+    follow(host)
     wait_running(host, "worker")
     time.sleep(15)  # the allocation must run for longer than the failed ones did
     yield Healthy(host)

@@ -6,16 +6,21 @@ The servers accept each file. The task then fails to start, or is never placed.
 from functools import partial
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit import docker
-from kit.failing import submit, wait_failed
+from kit.failing import fix_job, submit, wait_failed
 from kit.hcl import block
-from kit.jobs import IDLE, template
+from kit.jobs import IDLE, SLEEP, template
 from kit.probes import wait_running
 
 CONTAINERS = True
+FOLLOWS = ["job-driver-unknown", "job-signal-unknown", "task-config-invalid"]
 FAILING = {
-    "no-image": ("task-config-invalid", 'driver = "docker"\n' + block("config", 'args = ["a"]')),
+    "no-image": (
+        "task-config-invalid",
+        'driver = "docker"\n' + block("config", 'args = ["sleep", "1d"]'),
+    ),
     "no-command": ("task-config-invalid", 'driver = "raw_exec"'),
     "no-argument": ("template-query-invalid", IDLE + template("{{ env }}")),
 }
@@ -49,3 +54,13 @@ def play(cluster):
         yield Broken(host, args=lint(name), rule=rule)
     for name, (rule, _) in FAILING.items():
         yield Broken(host, args=["doctor", "--job", name], rule=rule)
+
+    host.write("/run/server", f"#!/bin/sh\n{SLEEP}\n")
+    host.path("/run/server").chmod(0o755)
+    for name in ("no-image", "no-command"):
+        fix_job(host, name, {"<IMAGE>": docker.IMAGE, "<COMMAND>": "/run/server"})
+    for name in UNPLACED:
+        follow(host, args=lint(name))
+        host.run("nomad", "job", "run", "-detach", lint(name)[-1])
+    for name in ("no-image", "no-command", *UNPLACED):
+        wait_running(host, name)

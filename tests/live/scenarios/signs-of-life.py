@@ -3,12 +3,14 @@
 import signal
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy, let_settle
 from kit.agents import add_server, add_worker
 from kit.hcl import block
 from kit.jobs import job
 from kit.probes import current_alloc, wait_at_rest, wait_running
 
+FOLLOWS = ["alloc-pending", "group-below-count"]
 PATIENT = block("server", 'heartbeat_grace = "10m"')
 
 
@@ -18,7 +20,7 @@ def stopped_system_allocation(server):
     server.nomad.put(f"/v1/allocation/{current_alloc(server, 'agent')['ID']}/stop")
     let_settle()
     yield Broken(server, rule="group-below-count", mentions=["agent", "0 of 1", "alloc stop"])
-    server.run("nomad", "job", "eval", "-detach", "agent")
+    follow(server)
     wait_running(server, "agent")
 
 
@@ -28,7 +30,7 @@ def frozen_client(server, worker):
     wait("the allocation has a node", lambda: server.allocs("report", "pending"))
     let_settle()
     yield Broken(server, rule="alloc-pending", mentions=["report", "worker-1", "not found"])
-    worker.signal("nomad", signal.SIGCONT)
+    follow(server)
     wait_running(server, "report")
 
 

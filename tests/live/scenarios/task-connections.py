@@ -3,14 +3,16 @@
 from harness.host import TOOLS
 from harness.stages import Fault, let_settle
 from kit import docker, releases
-from kit.failing import Case, broken, mended, submit
+from kit.failing import Case, broken, fix_job, mended, submit
+from kit.hcl import block
 from kit.jobs import bridge, port, shell
 from kit.probes import wait_running
 from kit.tasks import service
 
 CONTAINERS = True
+FOLLOWS = ["task-cannot-reach"]
 REACH = "task-cannot-reach"
-NODE = "${attr.unique.network.ip-address}"
+RESOLVER = {"<DNS_SERVER>": "10.0.0.2"}
 ON_HOST = 'network_mode = "host"'
 QUICK_DNS = 'dns_options = ["timeout:1", "attempts:1"]'
 
@@ -21,28 +23,38 @@ def fetching(server, *config):
 
 
 def retrying(name, serves):
-    """Runs on after each error, with or without the port that its check connects to."""
-    server = "httpd -h /www -p 80;" if serves else ""
-    script = f"{server} while :; do wget -qO- http://127.0.0.1:8080/; sleep 5; done"
+    """Runs on after each error. Opens its port at once, or only after it has connected."""
+    fetch = "wget -qO- http://127.0.0.1:8080/"
+    script = f"until {fetch}; do sleep 5; done; {docker.serve(80)}"
+    if serves:
+        script = f"httpd -h /www -p 80; while :; do {fetch}; sleep 5; done"
     task = docker.container(script, 'ports = ["http"]')
     return task, port("http", "to = 80") + service(name, 'provider = "nomad"')
 
 
-def curl(*flags):
-    return shell(f"curl -sSf {' '.join(flags)} {releases.HTTPS}/app.sh && exec sleep 86400")
-
-
+CURL = shell(f"curl -sSf {releases.HTTPS}/app.sh && exec sleep 86400")
+BY_NAME = docker.container(f"wget -qO- http://$DB_ADDRESS/ && exec {docker.IDLE}", QUICK_DNS)
 CASES = {
-    "to-localhost": Case(REACH, ["the container itself"], fetching("127.0.0.1"), fetching(NODE)),
+    "to-localhost": Case(REACH, ["the container itself"], fetching("127.0.0.1")),
     "bridged-localhost": Case(
-        REACH, ["the allocation itself"], fetching("127.0.0.1"), fetching(NODE), bridge()
+        REACH, ["the allocation itself"], fetching("127.0.0.1"), group=bridge()
     ),
-    "compose-name": Case(REACH, ["nomadService"], fetching("db", QUICK_DNS)),
+    "compose-name": Case(
+        REACH,
+        ["nomadService"],
+        BY_NAME + block("env", 'DB_ADDRESS = "db:8080"'),
+        {"<VARIABLE>": "DB_ADDRESS"},
+    ),
     "loopback-dns": Case(
-        REACH, ["127.0.0.53"], fetching("shop.test", QUICK_DNS, 'dns_servers = ["127.0.0.53"]')
+        REACH,
+        ["127.0.0.53"],
+        fetching("shop.test", QUICK_DNS, 'dns_servers = ["127.0.0.53"]'),
+        RESOLVER,
     ),
-    "node-only-name": Case(REACH, ["node-1 resolves"], fetching(releases.NAME, QUICK_DNS)),
-    "unknown-ca": Case(REACH, ["SSL_CERT_FILE"], curl(), curl("--cacert", releases.CA)),
+    "node-only-name": Case(
+        REACH, ["node-1 resolves"], fetching(releases.NAME, QUICK_DNS), RESOLVER
+    ),
+    "unknown-ca": Case(REACH, ["SSL_CERT_FILE"], CURL, {"<CA_FILE>": releases.CA}),
 }
 
 
@@ -62,5 +74,6 @@ def play(cluster):
     let_settle()
     yield stage
 
-    host.run("nomad", "job", "stop", "-detach", "keeps-trying")
+    fix_job(host, "keeps-trying")
+    wait_running(host, "keeps-trying")
     yield from mended(host, CASES)

@@ -9,12 +9,13 @@ import subprocess
 
 from harness.stages import Fault
 from kit import agents, docker
-from kit.failing import Case, broken, mended, submit, wait_failed
+from kit.failing import Case, broken, fix_job, mended, submit, wait_failed
 from kit.hcl import block
 from kit.jobs import bridge
 from kit.probes import wait_running
 
 CONTAINERS = True
+FOLLOWS = ["task-image-unavailable"]
 PULL = "task-image-unavailable"
 ENVOY = f"{docker.REGISTRY}/envoy"
 MANIFEST = "application/vnd.docker.distribution.manifest.v2+json"
@@ -38,7 +39,11 @@ def of_shop(tag):
     return docker.container(docker.IDLE, image=f"{docker.REGISTRY}/shop:{tag}")
 
 
-CASES = {"other-platform": Case(PULL, [f"for {NATIVE}"], of_shop("s390x"), of_shop("both"))}
+CASES = {
+    "other-platform": Case(
+        PULL, [f"for {NATIVE}"], of_shop("s390x"), {"<IMAGE>": f"{docker.REGISTRY}/shop:both"}
+    )
+}
 
 
 def push_list(host, tag, *cpus):
@@ -58,7 +63,9 @@ def play(cluster):
     docker.start_registry(host)
     for image in (f"{docker.REGISTRY}/shop:1", f"{ENVOY}:v1"):
         docker.build(host, image, f"LABEL name={image}")
-    for image in (f"{docker.REGISTRY}/shop:1", f"{ENVOY}:v1", docker.PAUSE):
+    proxy = f"#!/bin/sh\n{docker.serve('$NOMAD_PORT_connect_proxy_unmeshed')}\n".encode()
+    docker.build(host, f"{ENVOY}:v2", 'ENTRYPOINT ["/start"]', files={"start": proxy})
+    for image in (f"{docker.REGISTRY}/shop:1", f"{ENVOY}:v1", f"{ENVOY}:v2", docker.PAUSE):
         host.run("docker", "push", image)
         host.run("docker", "rmi", image)
     push_list(host, "s390x", "s390x")
@@ -76,6 +83,6 @@ def play(cluster):
     wait_failed(host, "unmeshed")
     yield broken(host, CASES, Fault([PULL], ["Envoy", "envoy:v0", "connect.sidecar_image"]))
 
-    submit(host, "unmeshed", app, meshed("unmeshed", listening("unmeshed")))
+    fix_job(host, "unmeshed", {"<TAG>": "v2"})
     wait_running(host, "unmeshed")
     yield from mended(host, CASES)

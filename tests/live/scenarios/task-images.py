@@ -7,8 +7,10 @@ from kit.jobs import bridge, template
 from kit.probes import wait_running
 
 CONTAINERS = True
+FOLLOWS = ["docker-resource-missing", "task-image-unavailable"]
 PULL, MISSING = "task-image-unavailable", "docker-resource-missing"
 USER, PASSWORD = docker.REGISTRY_LOGIN
+LOGIN = {"<USERNAME>": USER, "<PASSWORD>": PASSWORD}
 SHOP = f"{docker.REGISTRY}/shop"
 PAGE = template("hello", file="index.html")
 
@@ -26,24 +28,31 @@ def mount(source):
 
 
 CASES = {
-    "wrong-tag": Case(PULL, ["v2"], idle(auth(), image=f"{SHOP}:v2"), idle()),
-    "unknown-registry": Case(PULL, ["images.test", "resolve"], idle(image="images.test/shop:1")),
-    "no-login": Case(PULL, ["auth {"], idle(image=f"{SHOP}:3"), idle(auth(), image=f"{SHOP}:3")),
-    "wrong-login": Case(PULL, ["task's auth"], idle(auth("expired-1234"), image=f"{SHOP}:4")),
+    "wrong-tag": Case(PULL, ["v2"], idle(auth(), image=f"{SHOP}:v2"), {"<TAG>": "2"}),
+    "unknown-registry": Case(
+        PULL,
+        ["images.test", "resolve"],
+        idle(image="images.test/shop:1"),
+        {"<IMAGE>": docker.IMAGE},
+    ),
+    "no-login": Case(PULL, ["auth block"], idle(image=f"{SHOP}:3"), LOGIN),
+    "wrong-login": Case(
+        PULL, ["task's auth"], idle(auth("expired-1234"), image=f"{SHOP}:4"), LOGIN
+    ),
     "local-latest": Case(PULL, ["only on the node"], idle(auth(), image=f"{SHOP}:latest")),
-    "bridged": Case(PULL, ["infra_image"], idle(), group=bridge()),
-    "no-mount-source": Case(
-        MISSING, ["/run/media"], idle(mount("/run/media")), idle(mount("/etc"))
+    "bridged": Case(PULL, ["infra_image"], idle(), {"<IMAGE>": docker.PAUSE}, bridge()),
+    "no-mount-source": Case(MISSING, ["/run/media"], idle(mount("/run/media"))),
+    "no-network": Case(MISSING, ["backend"], idle('network_mode = "bakend"')),
+    "no-device": Case(
+        MISSING,
+        ["/dev/zigbee"],
+        idle('devices = [{ host_path = "/dev/zigbee" }]'),
+        {"<DEVICE>": "/dev/zero"},
     ),
-    "no-network": Case(
-        MISSING, ["backend"], idle('network_mode = "bakend"'), idle('network_mode = "backend"')
-    ),
-    "no-device": Case(MISSING, ["/dev/zigbee"], idle('devices = [{ host_path = "/dev/zigbee" }]')),
     "file-as-directory": Case(
         MISSING,
         ["local/index.htm"],
         idle('volumes = ["local/index.htm:/www/index.html"]') + PAGE,
-        idle('volumes = ["local/index.html:/www/index.html"]') + PAGE,
     ),
 }
 

@@ -11,6 +11,7 @@ from kit.jobs import IDLE, command, template
 from kit.probes import wait_running
 
 CONTAINERS = True
+FOLLOWS = ["docker-feature-disabled", "task-access-denied", "task-forbidden"]
 DENIED, FORBIDDEN, DISABLED = "task-access-denied", "task-forbidden", "docker-feature-disabled"
 AS_1000 = f"{docker.REGISTRY}/unprivileged:1"
 VOLUMES = block(
@@ -42,16 +43,19 @@ def idle(*config):
 
 
 CASES = {
-    "locked-out": Case(DENIED, ["/run/nomad", "0700"], NOBODY, NOBODY),
-    "image-user": Case(DENIED, ["chown 1000 /run/data/root"], writing(), writing(), volume("root")),
-    "read-only": Case(DENIED, ["read_only"], writing("read_only = true"), writing(), volume("own")),
-    "no-such-user": Case(DENIED, ["deploy"], 'user = "deploy"\n' + idle()),
-    "as-root": Case(FORBIDDEN, ["user.denylist"], 'user = "root"\n' + isolated()),
+    "locked-out": Case(DENIED, ["/run/nomad", "0700"], NOBODY),
+    "image-user": Case(DENIED, ["chown 1000 /run/data/root"], writing(), group=volume("root")),
+    "read-only": Case(DENIED, ["read_only"], writing("read_only = true"), group=volume("own")),
+    "no-such-user": Case(DENIED, ["deploy"], 'user = "deploy"\n' + idle(), {"<USER>": "nobody"}),
+    "as-root": Case(
+        FORBIDDEN, ["user.denylist"], 'user = "root"\n' + isolated(), {"<USER>": "nobody"}
+    ),
     "exec-capability": Case(FORBIDDEN, ["allow_caps"], isolated('cap_add = ["sys_time"]')),
     "host-template": Case(
         FORBIDDEN,
         ["disable_file_sandbox"],
         IDLE + block("template", 'source = "/etc/hostname"', 'destination = "local/name"'),
+        {"<FILE>": "/etc/hostname"},
     ),
     "writes-file": Case(
         FORBIDDEN,
@@ -76,8 +80,6 @@ def play(cluster):
     wait_running(host, "own-volume")
     yield broken(host, CASES)
 
-    host.run("chmod", "0711", "/run/nomad")
-    host.run("chown", "1000", "/run/data/root")
     yield from mended(host, CASES)
 
     # The same templates are no fault on a client that allows them.

@@ -2,11 +2,13 @@
 
 from kit import agents, releases
 from kit.failing import Case, broken, mended, submit
-from kit.jobs import command, template
+from kit.jobs import IDLE, command, template
 from kit.probes import wait_running
 from kit.tasks import wait_stderr
 
 DEBIAN = {"nodejs": "node", "default-jdk-headless": "javac"}
+FOLLOWS = ["task-cannot-reach", "task-file-missing"]
+BY_HAND = "most of these programs need a change to their own code, flags or dependencies"
 PROGRAM, REACH, MEMORY = "task-program-unusable", "task-cannot-reach", "task-oom-killed"
 STAY = "setInterval(() => {}, 1e6)"
 MAIN = """
@@ -46,28 +48,36 @@ def main(*args):
     return java("-cp", "/run/classes", "Main", *args)
 
 
+def rewritten(rule, mention, task):
+    """A fault that only the program's author can fix."""
+    return Case(rule, [mention], task, by_hand=IDLE)
+
+
+FILL = "for (const all = []; ; ) all.push(Array(1e5).fill(1))"
 CASES = {
-    "node-module": Case(PROGRAM, ["express"], node("require('express')"), node(STAY)),
-    "node-refused": Case(REACH, ["127.0.0.1:5432"], node_get(CLOSED), node_get(releases.HTTP)),
-    "node-name": Case(REACH, ["ledger.test"], node_get(UNKNOWN)),
-    "node-ca": Case(REACH, ["NODE_EXTRA_CA_CERTS"], node_get(releases.HTTPS)),
-    "node-heap": Case(
-        MEMORY,
-        ["--max-old-space-size"],
-        node("for (const all = []; ; ) all.push(Array(1e5).fill(1))", "--max-old-space-size=16"),
+    "node-module": rewritten(PROGRAM, "express", node("require('express')")),
+    "node-refused": Case(
+        REACH, ["127.0.0.1:5432"], node_get(CLOSED), by_hand=node_get(releases.HTTP)
     ),
+    "node-name": rewritten(REACH, "ledger.test", node_get(UNKNOWN)),
+    "node-ca": Case(
+        REACH, ["NODE_EXTRA_CA_CERTS"], node_get(releases.HTTPS), {"<CA_FILE>": releases.CA}
+    ),
+    "node-heap": rewritten(MEMORY, "--max-old-space-size", node(FILL, "--max-old-space-size=16")),
     "node-file": Case(
         "task-file-missing",
         ["local/app.conf"],
-        node("require('fs').readFileSync('/etc/app.conf')") + template("port = 80"),
+        node(f"require('fs').readFileSync('/etc/app.conf'); {STAY}") + template("port = 80"),
     ),
-    "jvm-heap": Case(MEMORY, ["-Xmx"], main("fill")),
-    "jvm-name": Case(REACH, ["ledger.test"], main("fetch", UNKNOWN), main("fetch", releases.HTTP)),
-    "jvm-ca": Case(REACH, ["does not trust"], main("fetch", releases.HTTPS)),
-    "jvm-class": Case(PROGRAM, ["com.ledger.Server"], java("com.ledger.Server")),
-    "jvm-jar": Case("task-file-missing", ["/srv/ledger.jar"], java("-jar", "/srv/ledger.jar")),
-    "jvm-too-old": Case(PROGRAM, ["newer Java"], java("-cp", "/run/newer", "Main")),
-    "python-module": Case(PROGRAM, ["ledger"], command("python3", "-c", "import ledger")),
+    "jvm-heap": rewritten(MEMORY, "-Xmx", main("fill")),
+    "jvm-name": Case(
+        REACH, ["ledger.test"], main("fetch", UNKNOWN), by_hand=main("fetch", releases.HTTP)
+    ),
+    "jvm-ca": rewritten(REACH, "does not trust", main("fetch", releases.HTTPS)),
+    "jvm-class": rewritten(PROGRAM, "com.ledger.Server", java("com.ledger.Server")),
+    "jvm-jar": rewritten("task-file-missing", "/srv/ledger.jar", java("-jar", "/srv/ledger.jar")),
+    "jvm-too-old": rewritten(PROGRAM, "newer Java", java("-cp", "/run/newer", "Main")),
+    "python-module": rewritten(PROGRAM, "ledger", command("python3", "-c", "import ledger")),
 }
 
 

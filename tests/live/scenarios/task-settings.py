@@ -4,16 +4,22 @@ The settings are a template's env and perms, cap_drop, and a command that repeat
 One container has lost its server to the memory limit, and one is paused.
 """
 
-from harness.api import wait
 from harness.stages import Fault, Healthy, let_settle
 from kit import docker
-from kit.failing import Case, broken, mended, submit
+from kit.failing import Case, broken, fix_job, mended, submit
 from kit.hcl import block
 from kit.jobs import port, template
 from kit.probes import wait_running
 from kit.tasks import service, wait_stderr
 
 CONTAINERS = True
+FOLLOWS = [
+    "docker-container-paused",
+    "task-access-denied",
+    "task-arguments-wrong",
+    "task-oom-killed",
+    "task-variable-missing",
+]
 VARIABLE, DENIED, ARGUMENTS = "task-variable-missing", "task-access-denied", "task-arguments-wrong"
 SLEEPER, SHELL = f"{docker.REGISTRY}/sleeper:1", f"{docker.REGISTRY}/shell:1"
 NEEDS_URL = f"set -u; echo $LEDGER_URL; exec {docker.IDLE}"
@@ -22,14 +28,14 @@ DAY = 'args = ["86400"]'
 PUBLISH = 'ports = ["http"]'
 
 
-def reading(*settings):
+def reading():
     task = docker.container(f"cat /local/app.conf && exec {docker.IDLE}")
-    return 'user = "65534"\n' + task + template("port = 80", 'perms = "600"', *settings)
+    return 'user = "65534"\n' + task + template("port = 80", 'perms = "600"')
 
 
-def chowning(*config):
+def chowning():
     script = f"chown 5 /www/index.html && exec {docker.IDLE}"
-    return docker.container(script, 'cap_drop = ["all"]', *config)
+    return docker.container(script, 'cap_drop = ["all"]')
 
 
 def served(name, check=""):
@@ -47,22 +53,19 @@ CASES = {
         VARIABLE,
         ["LEDGER_URL", "env = true"],
         docker.container(NEEDS_URL) + template(URL, file="app.env"),
-        docker.container(NEEDS_URL) + template(URL, "env = true", file="app.env"),
     ),
     "other-spelling": Case(
         VARIABLE,
         ["DATABSE_URL"],
-        docker.container("set -u; echo $DATABASE_URL") + block("env", 'DATABSE_URL = "a"'),
+        docker.container(f"set -u; echo $DATABASE_URL; exec {docker.IDLE}")
+        + block("env", 'DATABSE_URL = "a"'),
     ),
-    "closed-file": Case(DENIED, ['perms = "600"', "uid"], reading(), reading("uid = 65534")),
-    "no-capability": Case(
-        DENIED, ["cap_drop", "chown"], chowning(), chowning('cap_add = ["chown"]')
-    ),
+    "closed-file": Case(DENIED, ['perms = "600"', "uid"], reading()),
+    "no-capability": Case(DENIED, ["cap_drop", "chown"], chowning()),
     "repeats-image": Case(
         ARGUMENTS,
         ["entrypoint"],
         docker.container(None, 'command = "sleep"', DAY, image=SLEEPER),
-        docker.container(None, DAY, image=SLEEPER),
     ),
 }
 LOOK_ALIKES = {
@@ -98,11 +101,14 @@ def play(cluster):
         host.run("docker", "pause", container)
         let_settle()
         yield stage
+        fix_job(host, "paused")
     finally:
-        host.run("docker", "unpause", container)  # nothing can kill a frozen process
+        host.run("docker", "unpause", container, check=False)  # nothing can kill a frozen process
 
-    host.run("nomad", "job", "stop", "-detach", "lost-unchecked")
-    submit(host, "lost-child", forking(1), served("lost-child"))
-    wait("the old allocation is gone", lambda: host.allocs("lost-child")[0]["JobVersion"])
+    assert docker.inside(host, "paused", ["true"])
+    for name in ("lost-child", "lost-unchecked"):
+        fix_job(host, name)
+        wait_running(host, name)
+        assert docker.inside(host, name, ["wget", "-qO-", "http://127.0.0.1/"])
     yield from mended(host, CASES)
     yield Healthy(host, args=["lint", "/etc/jobs/line-for-shell.nomad.hcl"])

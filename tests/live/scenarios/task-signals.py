@@ -1,14 +1,16 @@
 """Tasks that exit on the signal that Nomad sends for a new identity, Vault token or template."""
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Exactly, Fault, Healthy
 from kit import vault
 from kit.hcl import block
 from kit.jobs import IDLE, KEEP_TRYING, job, shell, template
 from kit.probes import wait_running
-from kit.tasks import wait_event
+from kit.tasks import allocs_of_latest, wait_event
 
 CONDA = vault.CONDA
+FOLLOWS = ["task-killed-by-signal"]
 RULE = "task-killed-by-signal"
 HANDLING = shell("trap true USR1 USR2 INT; while :; do sleep 3600 & wait; done")
 COLOUR = '{{ with nomadVar "nomad/jobs" }}{{ .colour }}{{ end }}'
@@ -56,8 +58,10 @@ def play(cluster):
         server, [Fault([RULE], [f"{it}-dies", name, f"{it} block"]) for it, name in faults.items()]
     )
 
-    for name, sender in SENDERS.items():
-        server.submit(f"{name}-dies", job(f"{name}-dies", task=HANDLING + sender))
+    follow(server)
+    set_colour("green")
     for name in SENDERS:
-        wait_running(server, f"{name}-dies")
+        wait_event(server, f"{name}-dies", "Task started", times=2)
+        states = allocs_of_latest(server, f"{name}-dies")[-1]["TaskStates"]
+        assert all(event["Type"] != "Signaling" for event in states["main"]["Events"])
     yield Healthy(server)

@@ -3,17 +3,25 @@
 from harness.api import wait
 from harness.stages import Fault
 from kit import docker
-from kit.failing import Case, broken, mended, submit
+from kit.failing import Case, broken, fix_job, mended, submit, wait_failed
 from kit.hcl import block
 from kit.jobs import IDLE, job, port, shell, template
 from kit.probes import wait_running
 from kit.tasks import service, wait_event
 
 CONTAINERS = True
+FOLLOWS = [
+    "check-restart-too-early",
+    "task-ends-by-itself",
+    "task-killed-by-signal",
+    "task-oom-killed",
+]
 ENDS = "task-ends-by-itself"
 FOREGROUND = "busybox httpd -f -h /run/www -p $NOMAD_PORT_http"
 RELOAD = 'change_mode = "signal"', 'change_signal = "SIGHUP"', 'splay = "0s"'
 COLOUR = '{{ with nomadVar "nomad/jobs" }}{{ .colour }}{{ end }}'
+FORKS = docker.container(None, 'command = "httpd"', 'args = ["-h", "/www"]', 'ports = ["http"]')
+FEW_RESTARTS = block("restart", "attempts = 1", 'delay = "1s"', 'mode = "delay"')
 MIGRATE = block('task "migrate"', shell("true"), block("resources", "memory = 32"))
 
 
@@ -23,10 +31,6 @@ def slow(grace):
     return shell(f"sleep 12; exec {FOREGROUND}") + registration
 
 
-def server(script):
-    return docker.container(script, 'ports = ["http"]')
-
-
 def filling(megabytes):
     return docker.container(
         f"dd if=/dev/zero of=/dev/null bs={megabytes}M count=1 && exec sleep 1d"
@@ -34,16 +38,9 @@ def filling(megabytes):
 
 
 CASES = {
-    "hungry": Case("task-oom-killed", ["32 MB"], filling(90), filling(1)),
-    "slow-start": Case("check-restart-too-early", ["grace"], slow("6s"), slow("2m"), port("http")),
-    "one-off": Case(ENDS, ["batch"], shell("true")),
-    "forks": Case(
-        ENDS,
-        ["foreground"],
-        server("httpd -h /www"),
-        server(docker.serve(80)),
-        port("http", "to = 80"),
-    ),
+    "hungry": Case("task-oom-killed", ["32 MB"], filling(90)),
+    "slow-start": Case("check-restart-too-early", ["grace"], slow("6s"), group=port("http")),
+    "forks": Case(ENDS, ["foreground"], FORKS, {"<FLAG>": "-f"}, port("http", "to = 80")),
     "migrates": Case(ENDS, ["prestart"], IDLE, group=MIGRATE),
 }
 
@@ -67,8 +64,21 @@ def play(cluster):
     set_colour(host, "blue")
     wait_event(host, "reloads", "Template re-rendered")
     wait_event(host, "no-handler", "Task started", times=2)
-    yield broken(host, CASES, Fault(["task-killed-by-signal"], ["no-handler", "SIGHUP"]))
+    submit(host, "one-off", shell("true"))
+    host.submit("worker", job("worker", group=FEW_RESTARTS, task=shell("sleep 8")))
+    wait_event(host, "worker", "Exceeded allowed attempts")
+    wait_failed(host, "one-off")
+    yield broken(
+        host,
+        CASES,
+        Fault(["task-killed-by-signal"], ["no-handler", "SIGHUP"]),
+        Fault([ENDS], ['"one-off"', "batch"]),
+        Fault([ENDS], ['"worker"', "on purpose"]),
+    )
 
-    submit(host, "no-handler", IDLE + template(COLOUR))
+    for name in ("no-handler", "one-off", "worker"):
+        fix_job(host, name)
     wait_running(host, "no-handler")
+    wait("the script has run once", lambda: host.allocs("one-off", "complete"))
+    wait_event(host, "worker", "Task started", times=3)
     yield from mended(host, CASES)

@@ -4,6 +4,7 @@ The running task lives on what it has read, and Nomad records nothing. The opera
 token. A Vault that only the operator's host cannot reach is no fault.
 """
 
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit import vault as kit
 from kit.identity import purge
@@ -11,6 +12,7 @@ from kit.probes import wait_running
 from kit.tasks import wait_event
 
 CONDA = kit.CONDA
+FOLLOWS = ["vault-unavailable"]
 RULE = "vault-unavailable"
 SECRET, PASSWORD = "kv/data/shop/db", "slate-Heron-5821"
 
@@ -45,6 +47,6 @@ def play(cluster):
     yield broken(laptop, "invoices", "cannot be reached")
     purge(server, "invoices")
 
-    vault.restart()
-    vault.unseal()
+    follow(worker, blanks={"<UNSEAL_KEY>": vault.key})
+    assert not vault.get("/v1/sys/seal-status")["sealed"]
     yield Healthy(worker, secrets=vault.secrets)
