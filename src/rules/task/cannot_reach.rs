@@ -55,6 +55,9 @@ fn loopback(run: &TaskRun, error: &Error) -> Option<Fault> {
         listen there";
     let is_for_sibling = has_sibling && port.is_some_and(has_port);
     let on_host = "set network_mode = \"host\" in the task's config block";
+    let in_bridge = "set mode = \"bridge\" in the group's network block";
+    let either =
+        format!("to reach another task of the group, {in_bridge}. To reach the node, {to_node}");
     let bridge = || run.block().set_in_group("Networks/0", json!({"mode": "bridge"}));
     let use_host = || run.block().set("Config", json!({"network_mode": "host"}));
     let use_node = || {
@@ -66,13 +69,10 @@ fn loopback(run: &TaskRun, error: &Error) -> Option<Fault> {
     let fault = match () {
         _ if is_on_docker_network(run) && is_for_sibling => fault("Config")
             .cause("without a bridge network, each container of the group has its own localhost")
-            .fix_in_job(group, "set mode = \"bridge\" in the group's network block", [bridge()]),
+            .fix_in_job(group, in_bridge, [bridge()]),
         _ if is_on_docker_network(run) && has_sibling => fault("Config")
             .cause("without a bridge network, each container of the group has its own localhost")
-            .fix_in_job(run.group, format!(
-                "to reach another task of the group, set mode = \"bridge\" in the group's network \
-                 block. To reach the node, {to_node}"
-            ), [bridge()]),
+            .fix_in_job(group, either, [bridge()]),
         _ if is_on_docker_network(run) => fault("Config")
             .cause("inside a container, localhost is the container itself, and not the node")
             .fix_in_job(run.group, format!("{to_node}. Or {on_host}"), [leave_container()]),

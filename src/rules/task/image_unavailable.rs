@@ -271,13 +271,14 @@ fn transfer(failed: &FailedTask, error: &Error, pull: &Pull, fault: Fault) -> Op
             let failure = connection::failure(error, node, registry, &trust)?;
             let mirror = format!(". Or set {} to a copy that {node} can pull", pull.setting);
             let is_nomads_choice = pull.is_on_client || !failed.task.kind.is_empty();
-            let fix = failure.fix + if is_nomads_choice { &mirror } else { "" };
+            let needs_copy = is_nomads_choice || error.is_any(&[NoSuchHost, LookupFailed]);
+            let fix = failure.fix + if needs_copy { &mirror } else { "" };
             let fault = fault.cause(failure.cause);
             if error.is(UnknownAuthority) {
                 let install = Step::run(Risk::Safe, ["install", "-Dm644", CA_FILE, &ca_file]);
                 let install = install.blank(CA_FILE, "the certificate of the registry's CA");
                 fault.fix_on_node(failed, fix, [install])
-            } else if is_nomads_choice || error.is(NoSuchHost) {
+            } else if needs_copy {
                 let meaning = format!("the image's name in a registry that {node} can reach");
                 pull.fix(failed, fault, fix, pull.other_image(failed, &meaning))
             } else {
