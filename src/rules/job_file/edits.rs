@@ -94,9 +94,12 @@ fn with_line(edit: Edit, tree: &Node) -> Edit {
     if let Some(found) = found.as_ref().filter(|found| found.text().contains("\\\"")) {
         (edit.old, edit.text) = (Some(found.text().to_owned()), edit.text.replace('"', "\\\""));
     }
-    let at = found.as_ref().unwrap_or(&node.span).locate();
-    // What an earlier step adds has no line yet.
     let outer = path.rsplit_once('/').map(|(outer, _)| tree.nearest(outer));
+    // A block that a task inherits from its group is not the one to set.
+    let inherits = |it: &&Node| !it.span.range().contains(&node.span.range().start);
+    let place = outer.filter(inherits).filter(|_| edit.change == Change::Set).unwrap_or(node);
+    let at = found.as_ref().unwrap_or(&place.span).locate();
+    // What an earlier step adds has no line yet.
     let is_absent = edit.change == Change::Remove && outer.is_some_and(|it| std::ptr::eq(it, node));
     (edit.file, edit.line) = (Some(plain(at.file)), Some(at.line).filter(|_| !is_absent));
     edit
@@ -150,6 +153,8 @@ mod tests {
         let attempts = set(json!({"attempts": 3}));
         assert_eq!((attempts.file.as_deref(), attempts.line), (Some("jobs/j.nomad"), Some(5)));
         assert_eq!(set(json!({"render_templates": true})).line, Some(3));
+        let of_task = |settings| edit(&text, "TaskGroups/g/Tasks/t", Edit::set(settings)).line;
+        assert_eq!(of_task(json!({"restart": {"attempts": 3}})), of_task(json!({"user": "a"})));
     }
 
     #[test]

@@ -190,10 +190,12 @@ class Host:
     def restart(self, name: str) -> None:
         """Starts a daemon as it was started last, and returns when it listens or has failed."""
         self.start(name, *self._commands[name])
-        deadline = time.monotonic() + 20
+        # Nomad's executors outlive the agent, and listen on Unix sockets under the same name.
+        sockets = "-ltup" if name == "nomad" else "-ltxup"
+        deadline = time.monotonic() + 40
         while self.is_running(name) and time.monotonic() < deadline:
             time.sleep(0.5)
-            if f'"{name}"' in self.run("ss", "-ltxup").stdout:
+            if f'"{name}"' in self.run("ss", sockets).stdout:
                 time.sleep(2)  # an agent opens its ports one after another
                 return
 

@@ -65,7 +65,7 @@ def play(cluster):
     wait_event(host, "reloads", "Template re-rendered")
     wait_event(host, "no-handler", "Task started", times=2)
     submit(host, "one-off", shell("true"))
-    host.submit("worker", job("worker", group=FEW_RESTARTS, task=shell("sleep 8")))
+    host.submit("worker", job("worker", task=shell("sleep 8") + FEW_RESTARTS))
     wait_event(host, "worker", "Exceeded allowed attempts")
     wait_failed(host, "one-off")
     yield broken(
