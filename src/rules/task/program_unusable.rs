@@ -262,7 +262,8 @@ fn extend_chroot(failed: &FailedTask, program: &str) -> Option<Step> {
     let is_set = config.settings.keys().any(|key| key.to_string().starts_with(KEY));
     let folder = program.rsplit_once('/').map(|it| it.0).filter(|it| !it.is_empty());
     let paths = DEFAULT.split(' ').filter(|_| !is_set).chain([folder.unwrap_or(program)]);
-    Some(failed.agent().set(KEY, paths.map(|path| (path, path)).collect::<serde_json::Value>()))
+    let edit = failed.agent().set(KEY, serde_json::Value::from_iter(paths.map(|it| (it, it))));
+    Some(edit.to("keep any entries that are there"))
 }
 
 fn not_executable(failed: &FailedTask, program: &str) -> Option<Fault> {
