@@ -138,10 +138,6 @@ impl Fault {
         self
     }
 
-    pub fn fix_steps(self, risk: Risk, steps: impl IntoIterator<Item = impl Display>) -> Self {
-        self.fix(risk, steps.into_iter().join(". Then "))
-    }
-
     /// Drops the fix with its steps, before another one is given.
     pub fn without_fix(self) -> Self {
         Self { fix: Fix::default(), ..self }
