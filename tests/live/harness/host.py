@@ -190,12 +190,12 @@ class Host:
     def restart(self, name: str) -> None:
         """Starts a daemon as it was started last, and returns when it listens or has failed."""
         self.start(name, *self._commands[name])
-        # Nomad's executors outlive the agent, and listen on Unix sockets under the same name.
-        sockets = "-ltup" if name == "nomad" else "-ltxup"
+        # Nomad opens its HTTP port last, and its executors listen under the same name.
+        wanted = ":4646 " if name == "nomad" else f'"{name}"'
         deadline = time.monotonic() + 40
         while self.is_running(name) and time.monotonic() < deadline:
             time.sleep(0.5)
-            if f'"{name}"' in self.run("ss", sockets).stdout:
+            if wanted in self.run("ss", "-nltxup").stdout:
                 time.sleep(2)  # an agent opens its ports one after another
                 return
 
