@@ -109,5 +109,9 @@ def play(cluster):
     restart(*SSL, path=f"/run/bin:{SYSTEM_PATH}")
     wait_event("executable file not found")
     yield Broken(worker, rule="connect-bootstrap-failed", mentions=["PATH"], secrets=secrets)
-    follow(worker, blanks={"<BINARY>": f"{TOOLS}/bin/consul", "<DIRECTORY>": "/run/bin"})
+    follow(
+        worker,
+        "connect-bootstrap-failed",
+        blanks={"<BINARY>": f"{TOOLS}/bin/consul", "<DIRECTORY>": "/run/bin"},
+    )
     wait_listening()

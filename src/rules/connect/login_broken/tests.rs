@@ -63,7 +63,7 @@ fn a_second_auth_method_is_created_only_if_none_is_known_to_exist() {
     let first_command = |fixture: Fixture| fixture.fires(&RULE, &[]).fix.commands.remove(0);
     let listing = |all| settled("connect-proxy-start-3").answer(consul::auth_methods(), all);
     assert!(first_command(listing(json!([]))).starts_with("nomad setup consul"));
-    assert_eq!(first_command(listing(json!([{"Name": METHOD}]))), "systemctl restart nomad");
+    assert_eq!(first_command(listing(json!([{"Name": "jwt"}]))), "systemctl restart nomad");
     let unlisted = listing(json!([])).deny(consul::auth_methods());
     assert_eq!(first_command(unlisted), "consul acl auth-method list");
 }
