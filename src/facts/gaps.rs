@@ -68,6 +68,8 @@ impl Gaps {
         let key = (gap.failure.reason.clone(), gap.what.clone());
         let (known, rules) = self.0.entry(key).or_insert_with(|| (gap.clone(), BTreeSet::new()));
         known.weight = known.weight.max(gap.weight);
+        // A gap without a product is listed even if no job uses the product.
+        known.product = known.product.and(gap.product);
         rules.extend(rule);
     }
 
