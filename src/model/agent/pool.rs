@@ -10,10 +10,10 @@ use crate::snapshot::endpoints::consul;
 /// Each costs a request.
 const MAX_NODES_READ: usize = 16;
 
-/// The catalog's nodes that an agent has written, although that agent is no member. Nothing checks
+/// The nodes of the agents that write to the catalog, although they are no members. Nothing checks
 /// whether such an agent lives.
-pub fn outsiders<'s>(cluster: &Cluster<'s>) -> Seen<Vec<&'s Node>> {
-    let own = &cluster.get(consul::agent())?.config;
+pub fn outsiders<'s>(cluster: &Cluster<'s>) -> Seen<Vec<Node>> {
+    let own = cluster.get(consul::agent())?;
     let (catalog, members) = (cluster.get(consul::nodes(""))?, cluster.get(consul::members())?);
     let names: HashSet<_> = members.iter().map(|member| member.name.to_lowercase()).collect();
     let is_member = |node: &&Node| names.contains(&node.name.to_lowercase());
@@ -21,14 +21,17 @@ pub fn outsiders<'s>(cluster: &Cluster<'s>) -> Seen<Vec<&'s Node>> {
     let mut servers = members.iter().filter(|member| member.tags.role == "consul").peekable();
     let is_other_pool = servers.peek().is_some()
         && servers.all(|server| catalog.iter().all(|node| node.name != server.name));
-    if is_other_pool && !own.server {
-        return Ok(catalog.iter().filter(|node| node.name == own.node_name).collect());
+    if is_other_pool && !own.config.server && !catalog.is_empty() {
+        // The leader removes the node again, if the agent was a member once and has left.
+        let (name, address) =
+            (own.config.node_name.clone(), own.debug_config.advertise_addr.clone());
+        return Ok(vec![Node { name, address, ..Node::default() }]);
     }
     let unlisted = catalog.iter().filter(|node| node.is_synced_by_agent() == Some(true));
     // The leader gives each member a gossip check, also in a segment that this agent does not see.
     let confirm = |node: &'s Node| {
         let checks = evidence(cluster, || consul::node_checks(&node.name))?;
-        Ok(checks.filter(|checks| !checks.iter().any(Check::is_of_gossip)).map(|_| node))
+        Ok(checks.filter(|checks| !checks.iter().any(Check::is_of_gossip)).map(|_| node.clone()))
     };
     let confirmed = unlisted.filter(|node| !is_member(node)).take(MAX_NODES_READ).map(confirm);
     Ok(all_seen(confirmed)?.into_iter().flatten().collect())

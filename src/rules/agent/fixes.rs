@@ -111,6 +111,11 @@ impl AgentSteps<'_> {
         if known { step } else { step.blank(DATA_DIR, "the agent's data_dir") }
     }
 
+    /// A check that connects at once would still get the old certificate.
+    pub fn reload_certificate(&self) -> [Step; 2] {
+        [self.reload(), Step::wait("the agent has loaded the certificate", 5)]
+    }
+
     pub fn move_raft_state(&self) -> Step {
         let name = if self.product == Product::Nomad { "server/raft" } else { "raft" };
         self.move_away(Risk::RisksData, self.state_path().map(|path| path + "/raft"), name)

@@ -45,13 +45,15 @@ fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
 }
 
 fn check_consul<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
-    let logged = agent.errors(Activity::Rpc).find(|logged| {
+    let refusals = agent.errors(Activity::Rpc).filter(|logged| {
         logged.error.is(OwnUpdateFailed)
             && logged.error.is_any(&[UpdateBlocked, UnknownToken, PermissionDenied])
-    })?;
+    });
+    let refusals = Vec::from_iter(refusals);
+    let (logged, is_repeated) = (*refusals.first()?, refusals.len() > 1 || refusals[0].repeats > 0);
     // An agent sends its coordinate every 15 to 30 seconds, and logs nothing when that works again.
     let is_over = |time| agent.host.age(Time(time), cluster.snapshot).as_secs() > 35;
-    if agent.signs.is_empty() && (logged.repeats == 0 || logged.time.is_none_or(is_over)) {
+    if agent.signs.is_empty() && (!is_repeated || logged.time.is_none_or(is_over)) {
         return None;
     }
     let key = TOKEN_KEYS.into_iter().find(|key| agent.config.get(key).is_some());

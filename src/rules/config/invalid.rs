@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use super::wording::{dotted, edit_for};
 use crate::model::config::{Local, Refusal, UnknownKey};
 use crate::parse::agent::UNCLOSED_BLOCK;
@@ -43,7 +45,8 @@ fn refusal_fault(cluster: &Cluster, local: &Local, refusal: &Refusal) -> Fault {
         }
     };
     let fault = if at.line == 0 { fault.seen(&at.file, message) } else { fault.at(at, "") };
-    let steps = closing_brace(local, refusal).or_else(|| existing_path(local, refusal));
+    let finders = [closing_brace, existing_path, existing_interface];
+    let steps = finders.iter().find_map(|find| find(local, refusal));
     with_fix(local, fault, &edit_for(message, at), Vec::from_iter(steps))
 }
 
@@ -60,6 +63,15 @@ fn existing_path(local: &Local, refusal: &Refusal) -> Option<Step> {
     let (name, block) = key.0.split_last()?;
     let step = local.edit(block, &refusal.at, Edit::set(json!({name: "<PATH>"})));
     Some(step.blank("<PATH>", "where the file or directory is now"))
+}
+
+fn existing_interface(local: &Local, refusal: &Refusal) -> Option<Step> {
+    const KEY: &str = "client.network_interface";
+    local.config.get(KEY).filter(|setting| setting.at == refusal.at)?;
+    let addresses = local.host.addresses.iter().filter(|address| !address.ip.is_loopback());
+    let names: BTreeSet<_> = addresses.map(|address| &address.interface).collect();
+    let meaning = format!("one of this host's interfaces: {}", list(names));
+    Some(AgentSteps::of_local(local).ask(KEY, "<INTERFACE>", meaning))
 }
 
 fn unknown_key(cluster: &Cluster, local: &Local, unknown: &UnknownKey) -> Fault {

@@ -73,7 +73,8 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
             .seen(source, format!("{} has the address {ip}", subject.name))
             .fix(
                 Risk::Safe,
-                "set the machine's own address in the agent's advertise block, and restart the agent",
+                "set the machine's own address in the agent's advertise block, and restart \
+                 the agent",
             )
             .steps(steps(cluster, subject, ip));
             let is_server = subject.kind == Kind::Server;

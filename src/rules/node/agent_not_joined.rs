@@ -34,7 +34,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     faults.extend(check_knows_servers(cluster));
     if consul_agent(cluster).is_some() {
         let outsiders = cluster.if_recorded(|| outsiders(cluster)).unwrap_or_default();
-        faults.extend(outsiders.into_iter().map(|node| outsider(cluster, node)));
+        faults.extend(outsiders.iter().map(|node| outsider(cluster, node)));
         faults = faults.into_iter().unique_by(|fault| fault.subjects[0].clone()).collect();
     }
     Ok(faults)
@@ -134,11 +134,13 @@ fn outsider(cluster: &Cluster, node: &Node) -> Fault {
     not_joined(cluster, Product::Consul, name, address, local)
         .also(services.map(|service| Subject::service(&service.name)).unique())
         .cause_not_found(
-            "the agent has written its node to the catalog, but is not in the servers' gossip \
-             pool. So its services stay in the catalog as they are, even if the agent dies",
+            "the agent writes to the catalog, but is not in the servers' gossip pool. So \
+             its services stay in the catalog as they are, even if the agent dies",
             ["an external node", "a member that has failed"],
         )
-        .seen(consul::nodes(""), format!("the catalog has the node {name} ({address})"))
+        .with(entry, |fault, _| {
+            fault.seen(consul::nodes(""), format!("the catalog has the node {name} ({address})"))
+        })
         .seen(consul::members(), format!("the servers' LAN pool does not have {name}"))
 }
 
@@ -234,5 +236,17 @@ mod tests {
         with_node(of_agent.clone(), &["disk"]).fires(&RULE, &["on db-1 (10.0.0.9)"]);
         with_node(of_agent, &["serfHealth"]).silent(&RULE);
         with_node(json!({"external-node": "true"}), &[]).silent(&RULE);
+    }
+
+    /// Edited: the client's pool has the servers under their names in the WAN pool.
+    #[test]
+    fn a_client_must_be_in_the_pool_that_has_the_servers_of_the_catalog() {
+        let in_wan =
+            Fixture::recorded("consul-alone-1").edit_each("consul /v1/agent/members", |it| {
+                if it["Tags"]["role"] == "consul" {
+                    it["Name"] = format!("{}.dc1", it["Name"].as_str().unwrap()).into();
+                }
+            });
+        in_wan.fires(&RULE, &["LAN pool does not have app-1"]);
     }
 }

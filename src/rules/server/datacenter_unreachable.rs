@@ -41,8 +41,9 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
             .set_by(&settings, ["primary_datacenter", "retry_join_wan"])
             .fix(
                 Risk::Safe,
-                "if primary_datacenter is right, join a server of that datacenter, and list it in \
-                 retry_join_wan on each server. Port 8302 must be open for TCP and UDP",
+                "if primary_datacenter is right, list a server of that datacenter in \
+                 retry_join_wan, and restart one server at a time. Port 8302 must be open for \
+                 TCP and UDP",
             )
             .steps(join_primary(cluster));
         faults.push(fault);
@@ -56,10 +57,11 @@ fn join_primary(cluster: &Cluster) -> Vec<Step> {
     let servers = cluster.optionally(|| quorum.servers()).unwrap_or_default();
     let steps = servers.iter().filter(|server| server.is_alive()).flat_map(|server| {
         let steps = AgentSteps::named(cluster, Product::Consul, server.name);
-        let edit = steps.set("retry_join_wan", json!([PRIMARY])).to("for the next start");
-        [edit, Step::run(Risk::Safe, ["consul", "join", "-wan", PRIMARY]).on(steps.place)]
+        let edit = steps.set("retry_join_wan", json!([PRIMARY]));
+        let edit = edit.blank(PRIMARY, "the address of a server of the primary datacenter");
+        [edit, steps.restart(), Step::wait(format!("{} has a leader again", server.name), 10)]
     });
-    steps.map(|step| step.blank(PRIMARY, "the address of a server of the primary")).collect()
+    steps.collect()
 }
 
 fn check_known(cluster: &Cluster, agent: &Agent, name: &str) -> Seen<Option<Fault>> {

@@ -93,6 +93,7 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
         false => start_on(product, server.name),
     }))
     .caused_by(non_voters.into_iter().map(|address| State::ServerNotVoting(product, address)))
+    .caused_by(unhealthy.iter().map(|server| State::AgentRefused(product, server.name.into())))
     .explains(unhealthy.iter().map(|server| State::ServerMissing(product, server.name.into())));
     Ok(Some(match () {
         _ if unhealthy.is_empty() => fault

@@ -82,7 +82,7 @@ fn check_certificate(cluster: &Cluster, product: Product, served: &Certificate) 
         fault
             .fix(Risk::Safe, fix)
             .steps(steps.ask_for_certificate(key, meaning))
-            .step(steps.reload()),
+            .steps(steps.reload_certificate()),
     )
 }
 

@@ -53,7 +53,7 @@ fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
     )
     .fix(Risk::Safe, format!("give the agent a certificate for {wanted}, and reload the agent"))
     .steps(steps.ask_for_certificate("tls.cert_file", meaning))
-    .step(steps.reload())
+    .steps(steps.reload_certificate())
     .explains([State::CertificateRefused(Product::Nomad)]);
     Ok(Some(fault))
 }
