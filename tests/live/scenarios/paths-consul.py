@@ -75,7 +75,7 @@ def play(cluster):
     worker.run("rm", "-r", "/etc/nomad.d")
 
     set_firewall(server, *drop(8301, "tcp", "udp"))
-    set_firewall(worker, *drop(8301, "tcp", "udp"), *drop(8301, "tcp", "udp", chain="OUTPUT"))
+    set_firewall(worker, *drop(8301, "tcp", "udp"), *drop(8301, "tcp", chain="OUTPUT"))
     wait_without_servers(worker)
     mentions = [f"{RULES}:3", f"{RULES}:4", "TCP and UDP", "agent-not-joined"]
     yield Broken(worker, rule="agent-port-blocked", mentions=mentions)
