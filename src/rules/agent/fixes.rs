@@ -137,7 +137,7 @@ pub fn connected_steps<'s>(cluster: &Cluster<'s>, product: Product) -> AgentStep
             && matches!(local.identity, Identity::ConnectedNomad(_) | Identity::ConnectedConsul(_))
     });
     let name = || match product {
-        Product::Nomad => cluster.already_read(nomad::agent()).map(|agent| {
+        Product::Nomad => cluster.without_gaps(|| cluster.agent()).map(|agent| {
             let address = agent.config.advertise_addrs.http.rsplit_once(':').unzip().0;
             let server = agent.member.name.rsplit_once('.').unzip().0;
             let named = Some(agent.config.node_name.as_str()).filter(|name| !name.is_empty());

@@ -91,7 +91,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
 }
 
 fn steps(cluster: &Cluster, agent: &Subject, wrong: &IpAddr) -> Vec<Step> {
-    let mut servers = cluster.already_read(nomad::members()).into_iter().flat_map(|it| &it.members);
+    let mut servers = cluster.get(nomad::members()).into_iter().flat_map(|it| &it.members);
     let server = servers.find(|it| agent.kind == Kind::Server && it.name == agent.name);
     let (name, keys) = match server {
         Some(server) => {

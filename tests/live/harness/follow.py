@@ -151,7 +151,9 @@ class _Follower:
         if unit in self.services:
             self.services[unit]()
         elif verb == "reload":
-            host.run("sh", "-c", 'kill -HUP $(pgrep -xo "$0")', daemon)
+            # A task's executor has Nomad's name too, and outlives a restart of the agent.
+            oldest = '$(pgrep -of "^$0 agent" || pgrep -xo "$0")'
+            host.run("sh", "-c", f"kill -HUP {oldest}", daemon)
         elif verb == "stop":
             host.stop(daemon)
         elif verb == "restart" or not host.is_running(daemon):
