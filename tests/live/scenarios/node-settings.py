@@ -25,7 +25,7 @@ def play(cluster):
     wait_running(server, "echo")
 
     start_nomad(worker, nomad_client(server), THREE_PORTS)
-    wait_running(server, "echo")
+    wait("it has three ports", lambda: "25002" in str(node(server, worker.name)["NodeResources"]))
     server.submit("web", job("web", count=4, group=block("network", 'port "http" {}')))
     wait_blocked(server, "web", "dynamic port")
     wait("three allocations run", lambda: len(server.allocs("web")) == 3)

@@ -8,7 +8,13 @@ from kit.hcl import block
 from kit.jobs import job
 from kit.probes import wait_at_rest, wait_blocked, wait_running
 
-FOLLOWS = ["drain-stuck", "join-address-wrong", "node-disk-full", "node-fingerprint-wrong"]
+FOLLOWS = [
+    "drain-stuck",
+    "join-address-wrong",
+    "node-disk-full",
+    "node-fingerprint-wrong",
+    "node-ineligible",
+]
 APART = block("constraint", "distinct_hosts = true")
 
 

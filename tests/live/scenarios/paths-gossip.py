@@ -69,6 +69,7 @@ def play(cluster):
 
     # An agent that has never had UDP keeps its first coordinate, which any host can see.
     third = cluster.host("app-1")
+    set_firewall(second)  # its fixed rules allow only the members that it had
     set_firewall(third, *drop(8301, "udp"))
     consul_worker(third, first, "")
     wait("it has a coordinate", lambda: third.name in str(first.consul.get("/v1/coordinate/nodes")))
