@@ -17,7 +17,7 @@ pub struct BlockedPort<'s> {
     pub port: u16,
     peer: IpAddr,
     is_rpc: bool,
-    /// The agents on other hosts that need the port, with `peer` first.
+    /// The agents that need the port, with `peer` first.
     agents: Vec<IpAddr>,
     /// Never empty.
     blocks: Vec<&'s Block>,
@@ -39,9 +39,11 @@ impl<'s> BlockedPort<'s> {
         if blocks.is_empty() {
             return None;
         }
-        let members = agent.peers(cluster).into_iter().filter(|it| !is_rpc || it.rpc.is_some());
+        let members = agent.members(cluster).into_iter().filter(|it| !is_rpc || it.rpc.is_some());
+        // Autopilot also connects to the RPC port of its own server.
+        let members = members.filter(|it| is_rpc || !agent.is_own(it.gossip.ip()));
         let agents = [peer].into_iter().chain(members.map(|it| it.gossip.ip())).unique();
-        let agents = agents.filter(|ip| ip.is_ipv4() == peer.is_ipv4() && !agent.is_own(*ip));
+        let agents = agents.filter(|ip| ip.is_ipv4() == peer.is_ipv4());
         Some(Self { port, peer, is_rpc, agents: agents.take(MAX_ALLOWED).collect(), blocks })
     }
 

@@ -63,8 +63,9 @@ def play(cluster):
     yield Healthy(worker)
 
     # Nomad asks the host's resolver for a name that only Consul's DNS has.
-    join = block("server_join", f'retry_join = ["{NOMAD_NAME}"]')
-    settings = block("client", "enabled = true", join) + block("consul", "client_auto_join = false")
+    by_name = block("server_join", f'retry_join = ["{NOMAD_NAME}"]')
+    unlisted = block("consul", "client_auto_join = false", "auto_advertise = false")
+    settings = block("client", "enabled = true", by_name) + unlisted
     restart(worker, "nomad", settings, "join failed")
     mentions = [NOMAD_NAME, "8600", "nomad.hcl:"]
     own = {"NOMAD_ADDR": "http://127.0.0.1:4646"}

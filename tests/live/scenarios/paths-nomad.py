@@ -108,6 +108,9 @@ def play(cluster):
     follow(server)
     assert server.nomad.get("/v1/agent/self")["member"]["Tags"]["rpc_addr"] == server.ip
 
+    # The fixed firewalls allow only the server's first address.
+    set_firewall(server)
+    worker.run("nft", "delete table inet site")
     start_server(server, block("advertise", f'rpc = "{SECOND}"', f'serf = "{server.ip}"'))
     restart(worker, "nomad", nomad_client(server), REGISTERED, fresh=True)
     wait_at_rest(worker)
