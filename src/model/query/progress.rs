@@ -16,9 +16,16 @@ pub struct Stall<'a> {
 impl<'a> Renderer<'a> {
     /// The task's state in each allocation that should run and has this version of the job.
     pub fn runs(self) -> Vec<(&'a Alloc, &'a TaskState)> {
+        let mut runs = self.attempts();
+        runs.retain(|(alloc, _)| alloc.desired_status == "run");
+        runs
+    }
+
+    /// The same, with the allocations that Nomad has stopped or replaced.
+    fn attempts(self) -> Vec<(&'a Alloc, &'a TaskState)> {
         let allocs = self.cluster.allocs_of(self.group).unwrap_or_default().into_iter();
         allocs
-            .filter(|a| a.job_version == self.group.job.version && a.desired_status == "run")
+            .filter(|alloc| alloc.job_version == self.group.job.version)
             .filter_map(|alloc| Some((alloc, alloc.task_states.get(&self.task.name)?)))
             .collect()
     }
@@ -31,13 +38,26 @@ impl<'a> Renderer<'a> {
     /// Newest first. A failure is ignored once the task has started again in any allocation.
     pub fn stalls(self) -> Vec<Stall<'a>> {
         // Cached, because every template rule calls this and most tasks have no events.
-        let has_events = || Ok(self.runs().iter().any(|(_, state)| !state.events.is_empty()));
+        let has_events = || Ok(self.attempts().iter().any(|(_, state)| !state.events.is_empty()));
         let key = format!("events of {:p}", self.task);
         if !self.cluster.cached(&key, has_events).is_ok_and(|has_events| *has_events) {
             return Vec::new();
         }
-        let runs = self.runs();
+        let mut runs = self.attempts();
         let last_start = runs.iter().map(|(_, state)| state.started_at).max().unwrap_or_default();
+        // A replacement shows nothing until it has tried the template too. Meanwhile, the
+        // allocation that it replaces is the only evidence.
+        let is_untried = |state: &TaskState| {
+            let has_tried = |event: &TaskEvent| {
+                event.kind() == EventKind::WaitingForTemplate
+                    || event.message.is(ErrorKind::TemplateFailed)
+            };
+            !state.started_at.is_set() && !state.events.iter().any(has_tried)
+        };
+        let is_undecided = self.runs().iter().all(|(_, state)| is_untried(state));
+        runs.retain(|(alloc, _)| {
+            alloc.desired_status == "run" || (is_undecided && alloc.client_status == "failed")
+        });
         let stall = |&(alloc, state): &(&'a Alloc, &'a TaskState)| {
             // At `healthy_deadline`, Nomad adds an event and does not repeat what is missing.
             let last = state.events.iter().rfind(|it| it.kind() != EventKind::AllocUnhealthy);

@@ -236,6 +236,31 @@ mod tests {
             .fires(&RULE, &["key \"pasword\", but Vault secret \"kv/data/shop/db\""]);
     }
 
+    /// Edited: Nomad has just replaced the failed allocation.
+    #[test]
+    fn a_failure_counts_until_its_replacement_has_started() {
+        let replaced = |started: &str| {
+            Fixture::recorded("vault-policies-5").edit(
+                "nomad /v1/allocations?namespace=*&stale",
+                |allocs| {
+                    let allocs = allocs.as_array_mut().unwrap();
+                    let mut next = allocs.iter().find(|it| it["JobID"] == "typo").unwrap().clone();
+                    for alloc in allocs.iter_mut() {
+                        (alloc["DesiredStatus"], alloc["ClientStatus"]) =
+                            ("stop".into(), "failed".into());
+                    }
+                    (next["ID"], next["ClientStatus"]) = ("next".into(), "pending".into());
+                    next["DesiredStatus"] = "run".into();
+                    next["TaskStates"]["main"] =
+                        serde_json::json!({"State": "pending", "StartedAt": started});
+                    allocs.push(next);
+                },
+            )
+        };
+        assert!(replaced("0001-01-01T00:00:00Z").fires(&RULE, &["pasword"]).is_problem());
+        assert!(replaced("2100-01-01T00:00:00Z").faults(&RULE).is_empty());
+    }
+
     #[test]
     fn a_killed_task_is_explained_by_its_query_or_else_by_its_event() {
         let grammar = Fixture::recorded("template-failing-1").fires(&RULE, &["takes the form"]);
