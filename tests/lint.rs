@@ -240,7 +240,7 @@ fn at_least_one_job_must_declare_a_given_variable() {
 
 #[test]
 fn a_finding_quotes_only_a_part_of_a_long_line() {
-    let filler = "hunter2 ".repeat(500);
+    let filler = "hunter2 ".repeat(1000);
     let job = format!(r#"{{"ID":"j","Meta":{{"a":"{filler}"}},"Type":"bacth","TaskGroups":[]}}"#);
     let output = lint(Path::new("."), &["-", "--format=json"], &job);
     let printed = String::from_utf8_lossy(&output.stdout);

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 use regex::Regex;
 
-use super::wording::{self, Layout};
+use super::layout::Layout;
+use super::wording;
 use crate::finding::{Finding, Report, Severity};
 use crate::text::location::Location;
 use crate::text::secret::pattern;

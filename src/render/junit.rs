@@ -2,7 +2,8 @@
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::wording::{self, Layout};
+use super::layout::Layout;
+use super::wording;
 use crate::finding::{Finding, NotChecked, Report, Status};
 
 pub fn render(report: &Report, layout: &Layout) -> anyhow::Result<String> {

@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 use regex::Regex;
 
+use super::layout::{Layout, MAX_SHOWN};
 use super::steps::{self, ShownStep};
-use super::wording::{self, Layout, MAX_SHOWN};
+use super::wording;
 use crate::finding::{Evidence, Finding, Report, Table};
 use crate::text::location::Location;
 use crate::text::secret::pattern;

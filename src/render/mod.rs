@@ -5,6 +5,7 @@ mod excerpt;
 pub mod explanation;
 mod github;
 mod junit;
+mod layout;
 mod markdown;
 pub mod policy;
 mod prometheus;
@@ -18,7 +19,7 @@ pub mod text;
 mod wording;
 
 pub use github::defuse;
-pub use wording::Layout;
+pub use layout::Layout;
 
 use crate::finding::Report;
 

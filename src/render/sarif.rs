@@ -4,7 +4,8 @@ use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::wording::{self, Layout};
+use super::layout::Layout;
+use super::wording;
 use crate::finding::{Finding, Report, Subject};
 use crate::rules::{self, Rule};
 use crate::text::location::Location;

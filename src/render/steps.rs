@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::wording::{self, Layout, MAX_SHOWN};
+use super::layout::{Layout, MAX_SHOWN};
 use crate::finding::{Action, Block, Change, Edit, Fix, Place, Purpose, Risk, Step};
 
 const RUN: &str = "run this";
@@ -70,11 +70,21 @@ fn show(step: &Step) -> ShownStep {
         sentence += &format!(". {} is {}", blank.name, blank.meaning);
     }
     if step.risk != Risk::Safe {
-        sentence += &format!(" [{}]", wording::risk(step.risk));
+        sentence += &format!(" [{}]", risk(step.risk));
     }
     let code = step.command.as_ref().or(step.edit.as_ref().map(|edit| &edit.text));
     let code = code.into_iter().flat_map(|code| code.lines()).map(str::to_owned).collect();
     ShownStep { sentence, code, is_command: step.command.is_some() }
+}
+
+pub fn risk(risk: Risk) -> &'static str {
+    match risk {
+        Risk::Safe => "safe",
+        Risk::RestartsClient => "restarts the client, not its tasks",
+        Risk::MayInterrupt => "may interrupt service",
+        Risk::RestartsTasks => "restarts tasks",
+        Risk::RisksData => "RISKS DATA",
+    }
 }
 
 fn file(edit: &Edit) -> Option<String> {

@@ -2,8 +2,9 @@
 
 use itertools::Itertools;
 
+use super::layout::{Layout, MAX_SHOWN};
 use super::style::{self, BOLD, DIM, GOOD, GUTTER, HELP, paint, wrap, wrap_parts};
-use super::wording::{self, Layout, MAX_SHOWN};
+use super::wording;
 use super::{excerpt, steps, table};
 use crate::finding::{Finding, NotChecked, Report, Severity, Status};
 

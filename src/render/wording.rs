@@ -2,45 +2,24 @@
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
-use std::time::Duration;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use super::layout::{Layout, MAX_SHOWN};
 use super::{changed, steps};
 use crate::finding::{
-    About, Confidence, Effect, Finding, Fix, NotChecked, Report, Risk, Severity, Status, Subject,
+    About, Confidence, Effect, Finding, Fix, NotChecked, Report, Severity, Status, Subject,
 };
 use crate::parse::job::{KNOWN_RELEASES, dotted};
 use crate::text::prose::{count, duration, list};
-
-/// How many lines of one kind are shown before the rest is counted.
-pub const MAX_SHOWN: usize = 4;
 
 /// The heading of the findings that a long report lists on one line each.
 pub const BRIEF_HEADING: &str = "more findings, each with its own cause (--full)";
 
 pub const TOO_NEW_HEADING: &str = "failing, but too new to judge (--settle)";
 
-pub struct Layout {
-    pub width: usize,
-    /// Whether notes are shown, or only counted.
-    pub notes: bool,
-    /// Whether long lists are shown in full.
-    pub full: bool,
-    pub elapsed: Duration,
-}
-
 impl Layout {
-    /// Keeps a list of up to `limit` lines. A longer list is cut to half of `limit`, plus a count.
-    pub fn truncate(&self, mut lines: Vec<String>, limit: usize, prefix: &str) -> Vec<String> {
-        if !self.full && lines.len() > limit {
-            let more = lines.split_off(limit / 2).len();
-            lines.push(format!("{prefix}and {more} more (--full)"));
-        }
-        lines
-    }
-
     /// The findings to show in full, and one line for each other finding. A long report shows in
     /// full the worst finding of each rule, and the findings that point at a line of a file.
     pub fn findings<'a>(&self, report: &'a Report) -> (Vec<&'a Finding>, Vec<String>) {
@@ -247,17 +226,7 @@ pub fn label(finding: &Finding) -> String {
 }
 
 pub fn fix(fix: &Fix) -> String {
-    format!("{} [{}]", fix.text, risk(fix.risk))
-}
-
-pub fn risk(risk: Risk) -> &'static str {
-    match risk {
-        Risk::Safe => "safe",
-        Risk::RestartsClient => "restarts the client, not its tasks",
-        Risk::MayInterrupt => "may interrupt service",
-        Risk::RestartsTasks => "restarts tasks",
-        Risk::RisksData => "RISKS DATA",
-    }
+    format!("{} [{}]", fix.text, steps::risk(fix.risk))
 }
 
 pub fn gap(gap: &NotChecked) -> String {

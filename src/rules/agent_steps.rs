@@ -25,12 +25,13 @@ pub struct AgentSteps<'s> {
 
 impl<'s> AgentSteps<'s> {
     pub fn of_local(local: &Local<'s>) -> Self {
+        // The file that makes the agent a server may be unreadable.
+        let says_it_is_a_server =
+            matches!(local.identity, Identity::ConnectedNomad(it) if it.config.server.enabled);
         Self {
             product: local.agent.product,
             place: Place::this_host(&local.host.name),
-            // The file that makes the agent a server may be unreadable.
-            is_server: local.config.is_server()
-                || matches!(local.identity, Identity::ConnectedNomad(it) if it.config.server.enabled),
+            is_server: local.config.is_server() || says_it_is_a_server,
             files: Some((local.agent, local.config.clone())),
         }
     }
@@ -57,8 +58,8 @@ impl<'s> AgentSteps<'s> {
     }
 
     fn elsewhere(cluster: &Cluster<'s>, product: Product, name: &str) -> Self {
-        let mut servers =
-            cluster.already_read(nomad::members()).into_iter().flat_map(|it| &it.members);
+        let pool = cluster.without_gaps(|| cluster.get(nomad::members()));
+        let mut servers = pool.into_iter().flat_map(|it| &it.members);
         let is_server =
             servers.any(|server| server.name.rsplit_once('.').is_some_and(|it| it.0 == name));
         Self { product, place: Place::node(name), is_server, files: None }

@@ -182,8 +182,9 @@ mod tests {
         let verbs = cli.get_subcommands().flat_map(Command::get_subcommands);
         for command in cli.get_subcommands().chain(verbs) {
             for arg in command.get_positionals() {
-                let is_known =
-                    !ValueKind::of_arg(arg).is_empty() || !arg.get_possible_values().is_empty();
+                let is_known = !ValueKind::of_arg(arg).is_empty()
+                    || !arg.get_possible_values().is_empty()
+                    || arg.get::<clap_complete::ArgValueCandidates>().is_some();
                 assert!(is_known, "nclu {command} {arg}");
             }
         }

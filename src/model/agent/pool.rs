@@ -29,9 +29,10 @@ pub fn outsiders<'s>(cluster: &Cluster<'s>) -> Seen<Vec<Node>> {
     }
     let unlisted = catalog.iter().filter(|node| node.is_synced_by_agent() == Some(true));
     // The leader gives each member a gossip check, also in a segment that this agent does not see.
+    // Any other check that no agent runs shows that a program manages the node through the catalog.
     let confirm = |node: &'s Node| {
         let checks = evidence(cluster, || consul::node_checks(&node.name))?;
-        Ok(checks.filter(|checks| !checks.iter().any(Check::is_of_gossip)).map(|_| node.clone()))
+        Ok(checks.filter(|checks| checks.iter().all(Check::is_run_by_agent)).map(|_| node.clone()))
     };
     let confirmed = unlisted.filter(|node| !is_member(node)).take(MAX_NODES_READ).map(confirm);
     Ok(all_seen(confirmed)?.into_iter().flatten().collect())

@@ -220,21 +220,22 @@ mod tests {
     }
 
     /// Edited: the catalog has another node with this meta and these checks.
-    fn with_node(meta: serde_json::Value, checks: &[&str]) -> Fixture {
+    fn with_node(meta: serde_json::Value, checks: &[(&str, &str)]) -> Fixture {
         let node = json!({"ID": "1", "Node": "db-1", "Address": "10.0.0.9", "Meta": meta});
         Fixture::recorded("consul-alone-1")
             .edit("consul /v1/catalog/nodes", |it| it.as_array_mut().unwrap().push(node.clone()))
             .answer(
                 consul::node_checks("db-1"),
-                checks.iter().map(|id| json!({"CheckID": id})).collect(),
+                checks.iter().map(|(id, kind)| json!({"CheckID": id, "Type": kind})).collect(),
             )
     }
 
     #[test]
     fn a_node_that_an_agent_has_written_must_have_a_gossip_check() {
         let of_agent = json!({"consul-network-segment": ""});
-        with_node(of_agent.clone(), &["disk"]).fires(&RULE, &["on db-1 (10.0.0.9)"]);
-        with_node(of_agent, &["serfHealth"]).silent(&RULE);
+        with_node(of_agent.clone(), &[("disk", "script")]).fires(&RULE, &["on db-1 (10.0.0.9)"]);
+        with_node(of_agent.clone(), &[("serfHealth", "")]).silent(&RULE);
+        with_node(of_agent, &[("written-by-a-monitor", "")]).silent(&RULE);
         with_node(json!({"external-node": "true"}), &[]).silent(&RULE);
     }
 

@@ -76,7 +76,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
 /// `None` if anything shows that Consul is meant, or if Nomad's registry cannot do the same work.
 fn with_nomad_provider(case: &UnmetNeed) -> Option<Vec<Step>> {
     let (cluster, group) = (case.cluster, case.group);
-    let has_consul = cluster.already_read(consul::agent()).is_some()
+    let has_consul = cluster.without_gaps(|| cluster.get(consul::agent())).is_some()
         || !case.on_any_node(|node| node.attribute("consul.version")).is_empty();
     let mut templates = group.tasks.iter().flat_map(|task| &task.templates);
     let is_plain = group.all_services().all(|service| {

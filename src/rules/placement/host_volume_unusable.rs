@@ -92,7 +92,8 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
 /// The edit that asks for one of the volume's capabilities. A writer stays a writer.
 fn offered_mode(case: &UnmetNeed, volume: &HostVolume, request: &VolumeRequest) -> Option<Edit> {
     let read = nomad::host_volume(&volume.id, &case.group.job_key().namespace);
-    let offered = case.cluster.already_read(read)?.requested_capabilities.iter();
+    let offered =
+        case.cluster.without_gaps(|| case.cluster.get(read))?.requested_capabilities.iter();
     let usable = offered.filter(|it| request.read_only || it.access_mode != READER);
     let mode = usable.min_by_key(|it| it.access_mode != READER)?;
     Some(Edit::set(json!({

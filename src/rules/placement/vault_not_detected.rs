@@ -23,7 +23,8 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let vault = case.cluster.client_agent(node).ok().and_then(|agent| agent.config.vault());
     let task =
         case.group.tasks.iter().find(|task| task.vault.is_some()).map_or("", |task| &task.name);
-    let connected = case.cluster.already_read(nomad::agent()).and_then(|it| it.config.vault());
+    let connected = case.cluster.without_gaps(|| case.cluster.get(nomad::agent()));
+    let connected = connected.and_then(|it| it.config.vault());
     let other = connected.filter(|it| it.enabled && vault.is_none_or(|own| !own.enabled));
     let hint = other.map(|it| format!(". The agent that nclu talks to has {}", it.addr));
     let address = format!("Vault's URL, as the client reaches it{}", hint.unwrap_or_default());

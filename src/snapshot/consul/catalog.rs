@@ -141,6 +141,11 @@ impl Check {
         self.id == "serfHealth"
     }
 
+    /// A check that was written straight to the catalog has no type.
+    pub fn is_run_by_agent(&self) -> bool {
+        !self.r#type.is_empty()
+    }
+
     pub fn is_maintenance(&self) -> bool {
         self.id == "_node_maintenance" || self.id.starts_with("_service_maintenance")
     }

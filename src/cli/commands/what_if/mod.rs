@@ -10,7 +10,8 @@ use anyhow::Result;
 use super::Common;
 use crate::engine::{Question, Session};
 use crate::facts::{Cluster, Overlay, Scope, WhatIf};
-use crate::{rules, views};
+use crate::rules;
+use crate::views::what_if::view;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -55,6 +56,6 @@ fn answer(common: &Common, session: &mut Session, scope: Scope, step: WhatIf) ->
         _ => &[rules::what_if::FAMILY],
     };
     let scope = Scope { overlay: Overlay { what_if: Some(step), ..Overlay::default() }, ..scope };
-    let view = &|cluster: &Cluster, _: &[_]| views::what_if::view(cluster);
+    let view = &|cluster: &Cluster, _: &[_]| view(cluster);
     common.answer(session, &Question { families, view, ..Question::about(scope) })
 }

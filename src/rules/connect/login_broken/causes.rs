@@ -1,43 +1,14 @@
 //! The cause and the fix of each refusal that the settings of Consul or Vault show.
 
+use super::attempt::Attempt;
 use super::steps::ROLE;
 use crate::finding::Block;
-use crate::model::login::{Client, Login, Refusal, RoleSource, Setting};
+use crate::model::login::{Refusal, RoleSource, Setting};
 use crate::rules::identity::{consul_steps, nomad_steps};
 use crate::rules::prelude::*;
-use crate::snapshot::Product;
 use crate::snapshot::endpoints::vault;
 
-/// A login with one auth method.
-#[derive(Clone, Copy)]
-pub struct Attempt<'a> {
-    pub cluster: &'a Cluster<'a>,
-    pub client: Client<'a>,
-    pub login: &'a Login<'a>,
-    pub method: &'a str,
-}
-
 impl<'a> Attempt<'a> {
-    pub fn by(cluster: &'a Cluster<'a>, login: &'a Login<'a>, client: Client<'a>) -> Self {
-        let method = match login.product {
-            Product::Vault => client.vault_method(),
-            _ => client.consul_method(login.is_service()),
-        };
-        Self { cluster, client, login, method }
-    }
-
-    pub fn is_vault(self) -> bool {
-        self.login.product == Product::Vault
-    }
-
-    /// The setting of a Nomad client that names the auth method.
-    pub fn client_setting(self) -> String {
-        match self.is_vault() {
-            true => "vault.jwt_auth_backend_path".to_owned(),
-            false => format!("consul.{}_auth_method", self.login.noun()),
-        }
-    }
-
     pub fn explain(self, fault: Fault, refusal: Refusal) -> Fault {
         let (product, method) = (self.login.product, self.method);
         let config = vault::auth_config(method);

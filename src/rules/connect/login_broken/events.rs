@@ -1,6 +1,7 @@
 //! What a failed login's event shows, when the settings of Consul or Vault show no cause.
 
-use super::causes::{Attempt, role_setting};
+use super::attempt::Attempt;
+use super::causes::role_setting;
 use super::steps::ROLE;
 use crate::model::login::RoleSource;
 use crate::parse::error::ErrorKind::*;

@@ -1,10 +1,11 @@
+mod attempt;
 mod causes;
 mod events;
 mod steps;
 #[cfg(test)]
 mod tests;
 
-use causes::Attempt;
+use attempt::Attempt;
 
 use super::proxy_fault::{lasting, not_started};
 use crate::model::login::{Client, Login, LostToken, Refusal};

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::causes::Attempt;
+use super::attempt::Attempt;
 use crate::model::login::{Permission, RoleSource, Setting, server_config};
 use crate::model::query::Renderer;
 use crate::rules::agent_setting::in_nomad_file;
