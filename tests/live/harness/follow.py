@@ -81,7 +81,8 @@ class _Follower:
         place = step["place"]
         is_elsewhere = place["kind"] == "node" and not place["is_this_host"]
         host = self._host(place["name"]) if is_elsewhere else self.operator.host
-        host.path(WORKING_FOLDER).mkdir(exist_ok=True)
+        for each in Host.all:  # a job is run from the host that has its file
+            each.path(WORKING_FOLDER).mkdir(exist_ok=True)
         if step["action"] == "wait":
             time.sleep(step["seconds"])
         elif step["action"] == "run":
