@@ -136,6 +136,17 @@ impl<'s> Cluster<'s> {
         (value, inner.gaps)
     }
 
+    /// Asks a question about another scope of the same snapshot. Its requests and gaps count here.
+    pub fn in_scope<T>(&self, scope: &Scope, question: impl FnOnce(&Cluster) -> T) -> T {
+        let other = Cluster::new(self.snapshot, scope);
+        let answer = question(&other);
+        self.requests.borrow_mut().extend(other.requests.take());
+        let (mut misses, theirs) = (self.misses.borrow_mut(), other.misses.take());
+        misses.missing_keys.extend(theirs.missing_keys);
+        misses.gaps.merge(theirs.gaps);
+        answer
+    }
+
     /// Computes a value once, and again only when a read that it was missing has arrived.
     ///
     /// A key must always hold the same type. `compute` must itself look up any data that may be

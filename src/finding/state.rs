@@ -90,6 +90,12 @@ pub enum State {
     /// The Vault token of one of the group's tasks was revoked, or expires while the task runs.
     VaultTokenLost(GroupKey),
 
+    /// The node's Nomad client cannot connect to Vault.
+    VaultOutOfReach(NodeId),
+    /// A new allocation of the group would not start on any node, even if the old ones still run.
+    /// By the job's version. A rule that explains this belongs in `what_if/cannot_start`.
+    CannotStart(GroupKey, u64),
+
     /// Connections to a service's address do not arrive at its task. By group and service name.
     PortUnreachable(GroupKey, String),
 
@@ -116,6 +122,10 @@ impl From<Group<'_>> for GroupKey {
 }
 
 impl State {
+    pub fn cannot_start(group: Group) -> Self {
+        Self::CannotStart(group.into(), group.job.version)
+    }
+
     pub fn setting_missing(node_id: &str, key: impl Into<String>) -> Self {
         Self::SettingMissing { node: node_id.to_owned(), key: key.into() }
     }

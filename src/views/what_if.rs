@@ -5,7 +5,8 @@ use itertools::Itertools;
 use crate::facts::{Cluster, JobKey, Outage, Seen, WhatIf};
 use crate::finding::{Table, View};
 use crate::model::placement::{Displaced, Fit, Outcome, Relocation, Replacement, Usage};
-use crate::model::what_if::{Critical, Fates, LostPlugin, LostService, Part, Users, Voters};
+use crate::model::what_if::{Critical, Delay, Fates, LostPlugin, LostService, Part, Users, Voters};
+use crate::rules::what_if::cannot_start;
 use crate::snapshot::Product;
 use crate::text::prose::{count, list};
 
@@ -58,38 +59,63 @@ fn moves(
     for (at, displaced) in all.iter().enumerate() {
         let outcome = relocation.and_then(|relocation| relocation.outcomes[at].as_ref());
         table.row([
-            label(displaced),
+            label(all, at),
             displaced.allocs.len().to_string(),
             list(displaced.nodes()),
-            answer(displaced, outcome).to_owned(),
+            answer(cluster, outage, displaced, outcome).to_owned(),
             outcome.map(|outcome| targets(cluster, outcome)).unwrap_or_default(),
         ]);
     }
     if all.is_empty() {
         table.note("No allocation would have to move.");
     }
+    let nodes = outage.node_ids.iter().filter_map(|id| cluster.node_stub(id).ok()?);
+    let states = nodes.filter_map(|node| match node.is_down() {
+        true => Some((node.status.as_str(), &node.name)),
+        false => node.drain.then_some(("draining", &node.name)),
+    });
+    for (state, names) in states.into_group_map().into_iter().sorted() {
+        let verb = if names.len() == 1 { "is" } else { "are" };
+        let names = list(names.iter().sorted());
+        table
+            .note(format!("{names} {verb} already {state}. `nclu doctor` shows what that breaks."));
+    }
     table
 }
 
-/// `web`, `web/cache` or `web (shop)`.
-fn label(Displaced { group, .. }: &Displaced) -> String {
+/// `web`, `web/cache` or `web (shop)`, with the version if the group has several rows.
+fn label(all: &[Displaced], at: usize) -> String {
+    let group = all[at].group;
     let JobKey { id, namespace } = group.job_key();
     let name = if group.job.task_groups.len() > 1 { format!("{id}/{}", group.name) } else { id };
-    if namespace == "default" { name } else { format!("{name} ({namespace})") }
+    let name = if namespace == "default" { name } else { format!("{name} ({namespace})") };
+    let is_same =
+        |it: &&Displaced| it.group.name == group.name && it.group.job_key() == group.job_key();
+    match all.iter().filter(is_same).count() {
+        1 => name,
+        _ => format!("{name} version {}", group.job.version),
+    }
 }
 
-fn answer(displaced: &Displaced, outcome: Option<&Outcome>) -> &'static str {
+fn answer(
+    cluster: &Cluster,
+    outage: &Outage,
+    displaced: &Displaced,
+    outcome: Option<&Outcome>,
+) -> &'static str {
     match (displaced.replacement, outcome.map(|outcome| &outcome.fit)) {
         (Replacement::NoneForSystemJob, _) => "stops with the node",
         (Replacement::NoneForBatchJob, _) => "runs until the deadline",
-        (Replacement::Forbidden, _) => "is not replaced",
+        (Replacement::Forbidden | Replacement::BehindBlockedCanary, _) => "is not replaced",
         (_, None) => "not checked",
+        (_, Some(Fit::NotTogether(_))) => "cannot fit with the others",
+        (_, Some(Fit::No { .. })) => "cannot fit",
+        _ if cannot_start::is_certain(cluster, displaced.group) => "cannot start again",
+        (_, Some(Fit::AnyOrder)) if Delay::of(outage, displaced).is_some() => "is replaced late",
         (_, Some(Fit::AnyOrder)) => "fits in any order",
         (_, Some(Fit::IfPackedWell(_))) => "fits only if packed well",
         (_, Some(Fit::Undecided(_))) => "may not fit",
         (_, Some(Fit::ByEviction(_))) => "may need preemption",
-        (_, Some(Fit::NotTogether(_))) => "cannot fit with the others",
-        (_, Some(Fit::No { .. })) => "cannot fit",
     }
 }
 
@@ -108,7 +134,7 @@ fn loads(all: &[Displaced], relocation: &Relocation) -> Table {
     };
     for load in &relocation.example {
         let takes =
-            load.takes.iter().map(|(&at, number)| format!("{number} of {}", label(&all[at])));
+            load.takes.iter().map(|(&at, number)| format!("{number} of {}", label(all, at)));
         table.row([
             load.name.clone(),
             list(takes),
@@ -162,7 +188,7 @@ fn critical_nodes(cluster: &Cluster) -> Seen<Table> {
 }
 
 fn provided<'a>(cluster: &'a Cluster<'a>, job: &JobKey) -> Seen<Table> {
-    let fates = Fates::of(cluster)?;
+    let fates = Fates::of(cluster, |_| false)?;
     let (services, plugins) =
         (LostService::all(cluster, &fates)?, LostPlugin::all(cluster, &fates)?);
     let title = format!("What only {job} provides");
@@ -174,8 +200,10 @@ fn provided<'a>(cluster: &'a Cluster<'a>, job: &JobKey) -> Seen<Table> {
             Part::InMesh => " in the mesh".to_owned(),
             Part::Tagged(tag) => format!(" tagged \"{tag}\""),
         };
-        let names = users.of(lost).into_iter().map(|user| user.name()).unique();
-        table.row([format!("service \"{}\"{part}", lost.name), list(names)]);
+        let names = users.of(lost).into_iter().map(|user| user.name()).unique().collect_vec();
+        if !lost.is_failing || !names.is_empty() {
+            table.row([format!("service \"{}\"{part}", lost.name), list(names)]);
+        }
     }
     for lost in &plugins {
         let names = lost.users.iter().map(|(group, _)| group.to_string()).unique();
@@ -189,4 +217,37 @@ fn provided<'a>(cluster: &'a Cluster<'a>, job: &JobKey) -> Seen<Table> {
         }
     });
     Ok(table)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+    use crate::rules::what_if::testing::replacements;
+
+    fn shown(fixture: &Fixture) -> String {
+        fixture.ask(|cluster| serde_json::to_string(&view(cluster).tables).unwrap())
+    }
+
+    /// Edited: worker-3 is down.
+    #[test]
+    fn a_node_that_is_down_already_is_called_so() {
+        let drain = replacements().draining("worker-3");
+        assert!(!shown(&drain).contains("already"));
+        let down = drain.edit_node("worker-3", |node| node["Status"] = "down".into());
+        assert!(shown(&down).contains("worker-3 is already down"));
+    }
+
+    /// Edited: one allocation of `pair` is a canary.
+    #[test]
+    fn two_rows_of_one_group_have_their_versions() {
+        let drain = replacements().draining("worker-1");
+        assert!(!shown(&drain).contains("pair version"));
+        let both = drain.edit_each("nomad /v1/allocations?namespace=*&stale", |alloc| {
+            if alloc["Name"] == "pair.app[1]" {
+                alloc["JobVersion"] = 1.into();
+            }
+        });
+        assert!(["pair version 0", "pair version 1"].iter().all(|it| shown(&both).contains(it)));
+    }
 }

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use super::Demand;
 use crate::facts::{Cluster, Group, Outage, Seen, all_seen};
 use crate::parse::version::at_least;
 use crate::snapshot::nomad::{Alloc, VolumeRequest};
@@ -24,6 +25,8 @@ pub enum Replacement {
     NoneForBatchJob,
     /// The group's `disconnect` block has `replace = false`.
     Forbidden,
+    /// The scheduler tries a group's canary first. If that fails, it skips the rest of the group.
+    BehindBlockedCanary,
 }
 
 impl<'a> Displaced<'a> {
@@ -39,7 +42,14 @@ impl<'a> Displaced<'a> {
                 || Self { group, allocs: vec![], replacement: replacement(cluster, outage, group) };
             by_group.entry(std::ptr::from_ref(group.spec)).or_insert_with(new).allocs.push(alloc);
         }
-        Ok(by_group.into_values().collect())
+        let mut all = by_group.into_values().collect_vec();
+        let blocked = all.iter().map(|it| it.is_behind_blocked_canary(cluster, outage));
+        for (is_blocked, it) in cluster.required(|| all_seen(blocked))?.into_iter().zip(&mut all) {
+            if is_blocked {
+                it.replacement = Replacement::BehindBlockedCanary;
+            }
+        }
+        Ok(all)
     }
 
     /// The names of the nodes that the allocations run on.
@@ -66,13 +76,37 @@ impl<'a> Displaced<'a> {
             && self.live_allocs(cluster)?.len() == self.allocs.len())
     }
 
-    /// How many allocations a drain stops at a time. It keeps `count - max_parallel` of them, so
-    /// the answer is 0 for a group that is already that far below its count.
-    pub fn migrated_at_once(&self, cluster: &Cluster<'a>) -> Seen<usize> {
-        let max_parallel = self.group.migrate.as_ref().map_or(1, |it| it.max_parallel.max(0));
-        let live = self.live_allocs(cluster)?.len();
-        Ok((live + max_parallel as usize).saturating_sub(self.group.count))
+    fn is_behind_blocked_canary(&self, cluster: &Cluster<'a>, outage: &Outage) -> Seen<bool> {
+        let job = cluster.job(&self.group.job_key())?;
+        // Only the canaries make a replacement run an older version.
+        let job = job.filter(|job| job.version != self.group.job.version);
+        let newest = job.and_then(|job| Group::of_alloc(job, self.allocs[0]));
+        let (Some(newest), Replacement::OnAnotherNode) = (newest, self.replacement) else {
+            return Ok(false);
+        };
+        // Nomad asks for a canary only while an old allocation stays to be updated.
+        let live = self.live_allocs(cluster)?;
+        let old = live.iter().filter(|alloc| alloc.job_version != newest.job.version).count();
+        let leaving = match outage.is_drain {
+            true => migrated_at_once(cluster, self.group)?.min(self.allocs.len()),
+            false => self.allocs.len(),
+        };
+        let is_running =
+            cluster.deployment_of(newest.job)?.is_some_and(|it| it.status == "running");
+        let canaries = newest.update.as_ref().map_or(0, |update| update.canary);
+        Ok(old > leaving
+            && is_running
+            && live.len() - old < canaries
+            && Demand::of(cluster, newest)?.is_some_and(|demand| demand.canaries))
     }
+}
+
+/// How many allocations a drain stops at a time. It keeps `count - max_parallel` of them, so the
+/// answer is 0 for a group that is already that far below its count.
+pub fn migrated_at_once(cluster: &Cluster, group: Group) -> Seen<usize> {
+    let max_parallel = group.migrate.as_ref().map_or(1, |it| it.max_parallel.max(0));
+    let live = cluster.allocs_of(group)?.iter().filter(|alloc| alloc.is_live()).count();
+    Ok((live + max_parallel as usize).saturating_sub(group.count))
 }
 
 /// `None` if the allocation is about to stop anyway.
@@ -91,7 +125,8 @@ fn next_group<'a>(cluster: &Cluster<'a>, alloc: &Alloc) -> Seen<Option<Group<'a>
 }
 
 fn replacement(cluster: &Cluster, outage: &Outage, group: Group) -> Replacement {
-    let is_forbidden = group.disconnect.as_ref().is_some_and(|it| it.replace == Some(false));
+    let is_forbidden = group.disconnect.as_ref().is_some_and(|it| it.replace == Some(false))
+        || group.prevent_reschedule_on_lost == Some(true);
     let is_before_1_11 = || cluster.server_version().is_ok_and(|it| !at_least(it, [1, 11, 0]));
     match outage.is_drain {
         _ if group.job.is_system() => Replacement::NoneForSystemJob,

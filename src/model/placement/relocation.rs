@@ -10,15 +10,13 @@ use super::constraint::written;
 use super::offers::{Move, Offers};
 use super::outcome::{Fit, NodeLoad, Outcome, Relocation, Rivalry};
 use super::packing::{Packing, Pressure, Verdict};
-use super::{Displaced, Replacement};
+use super::{Displaced, Replacement, may_evict};
 use crate::facts::{Cluster, JobKey, Outage, Seen, all_seen};
 use crate::snapshot::nomad::{Alloc, Job};
 
 /// How many nodes to read for a group at first, and by what factor to widen the search.
 const FIRST_SAMPLE: usize = 16;
 const GROWTH: usize = 4;
-/// A job may evict the allocations of jobs whose priority is lower by at least this much.
-const PRIORITY_GAP: i64 = 10;
 
 impl Relocation {
     /// For the outage of the overlay. The outcomes are in the order of [`Displaced::by`].
@@ -69,17 +67,15 @@ impl<'a> Planner<'a> {
         let (mut outcomes, packing) = moves.judge(&mut self.offers, outage, &is_leaving)?;
 
         let cluster = self.cluster;
-        let may_evict = |(it, outcome): &(&Displaced, &Option<Outcome>)| {
+        let needs_room = |(it, outcome): &(&Displaced, &Option<Outcome>)| {
             outcome.as_ref().is_some_and(|it| it.fit != Fit::AnyOrder)
                 && cluster.preempts(it.group.job)
         };
-        let evicting = displaced.iter().zip(&outcomes).filter(may_evict);
-        if let Some(priority) = evicting.map(|(it, _)| it.group.job.priority).max() {
-            let offers = match self.offers_after_eviction.entry(priority) {
+        let evicting = displaced.iter().zip(&outcomes).filter(needs_room);
+        if let Some(job) = evicting.map(|(it, _)| it.group.job).max_by_key(|job| job.priority) {
+            let offers = match self.offers_after_eviction.entry(job.priority) {
                 Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => {
-                    new.insert(Offers::new(cluster, evictable(cluster, priority)?)?)
-                }
+                Entry::Vacant(new) => new.insert(Offers::new(cluster, evictable(cluster, job)?)?),
             };
             let (after, _) = moves.judge(offers, outage, &is_leaving)?;
             for (displaced, outcome, after) in itertools::izip!(displaced, &mut outcomes, after) {
@@ -188,9 +184,9 @@ fn moves<'a>(displaced: &Displaced<'a>) -> Vec<Move<'a>> {
     }
 }
 
-fn evictable(cluster: &Cluster, priority: i64) -> Seen<HashSet<String>> {
+fn evictable(cluster: &Cluster, by: &Job) -> Seen<HashSet<String>> {
     let jobs = cluster.required(|| cluster.all_jobs())?.into_iter();
-    let lower = jobs.filter(|job| job.priority <= priority - PRIORITY_GAP);
+    let lower = jobs.filter(|job| may_evict(by, job));
     lower.map(|job| cluster.allocs_of_job(job)).flatten_ok().map_ok(|it| it.id.clone()).collect()
 }
 
@@ -203,9 +199,7 @@ fn allow_eviction(cluster: &Cluster, job: &Job, outcome: &mut Outcome, after: Ou
     for id in after.node_ids.iter().filter(|_| cluster.preempts(job)) {
         for alloc in cluster.allocs_on(id)?.into_iter().filter(|alloc| alloc.is_live()) {
             let other = cluster.job(&alloc.into())?;
-            victims.extend(
-                other.filter(|it| it.priority <= job.priority - PRIORITY_GAP).map(JobKey::from),
-            );
+            victims.extend(other.filter(|it| may_evict(job, it)).map(JobKey::from));
         }
     }
     match &outcome.fit {

@@ -5,7 +5,8 @@ use crate::snapshot::nomad::Task;
 
 const DEFAULT_DOMAIN: &str = "consul";
 
-/// `[TAG.]SERVICE.service[.DATACENTER[.dc]].DOMAIN`, or the same with `virtual`.
+/// `[TAG.]SERVICE.service[.DATACENTER[.dc]].DOMAIN`, or the same with `virtual`. A name for SRV
+/// records starts with `_SERVICE._TAG`, where the tag `tcp` stands for none.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct DnsName<'a> {
     pub text: &'a str,
@@ -18,7 +19,12 @@ pub struct DnsName<'a> {
 }
 
 impl<'a> DnsName<'a> {
+    /// The names that have addresses.
     pub fn all_of(cluster: &Cluster, task: &'a Task) -> impl Iterator<Item = Self> + use<'a> {
+        Self::with_srv_of(cluster, task).filter(|name| !name.text.starts_with('_'))
+    }
+
+    pub fn with_srv_of(cluster: &Cluster, task: &'a Task) -> impl Iterator<Item = Self> + use<'a> {
         let domains = dns_domains(cluster);
         let names = task.consul_names.iter().chain(task.other_dns_names.iter().flatten());
         names.filter_map(move |text| {
@@ -28,7 +34,7 @@ impl<'a> DnsName<'a> {
     }
 
     fn parse(text: &'a str, domain: &str) -> Option<Self> {
-        let labels = text.strip_suffix(domain).filter(|labels| !labels.starts_with('_'))?;
+        let labels = text.strip_suffix(domain)?;
         let plain = labels.rsplit_once(".service.");
         let (front, place) = plain.or(labels.rsplit_once(".virtual."))?;
         let datacenter = match place.strip_suffix(".dc.").or(place.strip_suffix('.')) {
@@ -36,8 +42,12 @@ impl<'a> DnsName<'a> {
             // More labels name a namespace, a partition or a peer.
             datacenter => Some(datacenter.filter(|name| !name.contains('.'))?),
         };
-        let (tag, service) =
-            front.rsplit_once('.').map_or((None, front), |(tag, service)| (Some(tag), service));
+        let (tag, service) = match front.strip_prefix('_') {
+            Some(srv) => {
+                srv.split_once("._").map(|(it, tag)| ((tag != "tcp").then_some(tag), it))?
+            }
+            None => front.rsplit_once('.').map_or((None, front), |(tag, it)| (Some(tag), it)),
+        };
         Some(Self { text, tag, service, is_virtual: plain.is_none(), datacenter, is_served: true })
     }
 }
@@ -64,6 +74,8 @@ mod tests {
         assert_eq!(parts("v2.db.service.consul", "consul"), Some((Some("v2"), "db", None)));
         assert_eq!(parts("db.service.eu.corp.net", "corp.net"), Some((None, "db", Some("eu"))));
         assert_eq!(parts("db.service.eu.dc.consul", "consul"), Some((None, "db", Some("eu"))));
+        assert_eq!(parts("_db._tcp.service.consul", "consul"), Some((None, "db", None)));
+        assert_eq!(parts("_db._v2.service.consul", "consul"), Some((Some("v2"), "db", None)));
         for other in ["db.service.myconsul", "db.service.team.ns.consul", "otel.service.name"] {
             assert_eq!(parts(other, "consul"), None, "{other}");
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::rc::Rc;
 
-use super::Voters;
+use super::{Delay, FailedVersion, NextRun, Voters};
 use crate::facts::{Cluster, JobKey, Outage, Seen};
 use crate::model::placement::{Displaced, Fit, Placement, Planner, Replacement};
 use crate::snapshot::Product;
@@ -74,6 +74,13 @@ impl Critical {
                     reasons.entry(outage.name.clone()).or_default().push(reason);
                 }
             }
+            for run in NextRun::all(cluster) {
+                if let Ok(Some(node)) = run.only_node(cluster) {
+                    let text = format!("the next run of {} would have no node", run.group);
+                    let reason = Reason::Work { job: run.group.job_key(), is_certain: false, text };
+                    reasons.entry(node.name.clone()).or_default().push(reason);
+                }
+            }
             Ok(reasons.into_iter().map(|(name, reasons)| Self { name, reasons }).collect())
         })
     }
@@ -94,10 +101,21 @@ fn work<'a>(
             None if displaced.replacement == Replacement::Forbidden => {
                 (true, "would not be replaced: its disconnect block forbids that".to_owned())
             }
+            None if displaced.replacement == Replacement::BehindBlockedCanary => {
+                (true, "would not be replaced: its canary finds no node".to_owned())
+            }
             None if displaced.would_run_nowhere(cluster)? => {
                 (true, "would run on no node".to_owned())
             }
-            None | Some(Fit::AnyOrder) => continue,
+            None | Some(Fit::AnyOrder) => {
+                match (FailedVersion::of(cluster, displaced)?, Delay::of(outage, displaced)) {
+                    (Some(failed), _) => {
+                        (failed.is_certain, "would get a version that has failed".to_owned())
+                    }
+                    (None, Some(delay)) => (false, delay.to_string()),
+                    (None, None) => continue,
+                }
+            }
             Some(Fit::No { index, .. }) => {
                 let key = (group.to_string(), index);
                 if !lacking.contains_key(&key) {

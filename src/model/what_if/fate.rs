@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use crate::facts::{Cluster, Group, Outage, Seen, all_seen};
-use crate::model::placement::{Displaced, Fit, Relocation, Replacement};
+use crate::model::placement::{Displaced, Fit, Relocation, Replacement, migrated_at_once};
 use crate::snapshot::nomad::Alloc;
 
 /// From worst to best.
@@ -24,7 +24,8 @@ pub struct Fates<'a> {
 }
 
 impl<'a> Fates<'a> {
-    pub fn of(cluster: &Cluster<'a>) -> Seen<Self> {
+    /// `cannot_start` says whether the replacements of a displaced group would fail to start.
+    pub fn of(cluster: &Cluster<'a>, cannot_start: impl Fn(Group) -> bool) -> Seen<Self> {
         let mut fates = Vec::new();
         match cluster.outage() {
             None => {
@@ -35,7 +36,10 @@ impl<'a> Fates<'a> {
                     (Displaced::by(cluster, outage), Relocation::of(cluster, outage));
                 for (at, displaced) in all?.iter().enumerate() {
                     let outcome = relocation.as_ref().ok().and_then(|it| it.outcomes[at].as_ref());
-                    let fate = fate(cluster, outage, displaced, outcome.map(|it| &it.fit))?;
+                    let fate = match cannot_start(displaced.group) {
+                        true => Fate::Ends,
+                        false => fate(cluster, outage, displaced, outcome.map(|it| &it.fit))?,
+                    };
                     fates.extend(displaced.allocs.iter().map(|&alloc| (alloc, fate)));
                 }
             }
@@ -68,6 +72,10 @@ fn fate(
 ) -> Seen<Fate> {
     let has_no_place =
         matches!(fit, Some(Fit::No { missing, .. }) if *missing == displaced.allocs.len());
+    // At the drain's deadline, no old allocation is left to ask for a canary.
+    if displaced.replacement == Replacement::BehindBlockedCanary && outage.is_drain {
+        return Ok(Fate::Pauses);
+    }
     if displaced.replacement != Replacement::OnAnotherNode || has_no_place {
         return Ok(Fate::Ends);
     }
@@ -75,6 +83,7 @@ fn fate(
         return Ok(Fate::Pauses);
     }
     // If the drain cannot move any allocation, it stops them all at its deadline.
-    let (at_once, live) = (displaced.migrated_at_once(cluster)?, displaced.live_allocs(cluster)?);
+    let (at_once, live) =
+        (migrated_at_once(cluster, displaced.group)?, displaced.live_allocs(cluster)?);
     Ok(if (1..live.len()).contains(&at_once) { Fate::Continues } else { Fate::Pauses })
 }

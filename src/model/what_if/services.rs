@@ -38,6 +38,10 @@ pub struct LostService<'a> {
     pub registry: Registry<'a>,
     /// The parts that would have no instance. `All` comes first, if it is among them.
     pub parts: Vec<Part>,
+    /// Whether those parts have only instances that fail their checks.
+    pub is_failing: bool,
+    /// The parts that would not even have a failing instance.
+    pub parts_in_any_health: Vec<Part>,
     /// The fate of the first part.
     pub fate: Fate,
     /// The block that registers the instances. `None` for a service that no job runs.
@@ -47,11 +51,12 @@ pub struct LostService<'a> {
     pub source: String,
 }
 
-/// A usable instance in either registry.
+/// An instance in either registry.
 struct Entry<'a> {
     node: &'a str,
     tags: &'a [String],
     fate: Fate,
+    is_failing: bool,
 }
 
 impl<'a> LostService<'a> {
@@ -90,7 +95,12 @@ impl<'a> LostService<'a> {
                 let entries = cluster.get(read())?.iter().map(|it| {
                     let node = cluster.node_stub(&it.node_id).ok().flatten();
                     let node = node.map_or(&it.node_id, |node| &node.name);
-                    Entry { node, tags: &it.tags, fate: fates.of_alloc(&it.alloc_id) }
+                    Entry {
+                        node,
+                        tags: &it.tags,
+                        fate: fates.of_alloc(&it.alloc_id),
+                        is_failing: false,
+                    }
                 });
                 (read().to_string(), entries.collect_vec(), Vec::new())
             }
@@ -105,32 +115,52 @@ impl<'a> LostService<'a> {
                     || plain.iter().any(|instance| is_on_lost_host(cluster, instance));
                 let proxies = if may_be_in_mesh { catalog.mesh_instances(name)? } else { &[] };
                 let source = consul::instances(name, dc).to_string();
-                (source, usable(cluster, fates, plain), usable(cluster, fates, proxies))
+                (source, entries(cluster, fates, plain), entries(cluster, fates, proxies))
             }
         };
-        let tags = entries.iter().flat_map(|entry| entry.tags).unique();
-        let tagged = tags.map(|tag| {
-            (Part::Tagged(tag.clone()), entries.iter().filter(|it| it.tags.contains(tag)).collect())
-        });
-        let whole =
-            [(Part::All, entries.iter().collect_vec()), (Part::InMesh, in_mesh.iter().collect())];
-        let mut lost = whole.into_iter().chain(tagged).collect_vec();
-        lost.retain(|(part, entries)| {
-            entries.iter().map(|entry| entry.fate).max().is_some_and(|best| best != Fate::Continues)
-                && !is_proposed(cluster, &registry, name, part)
-        });
-        // A tag that the job's file never had comes from elsewhere, and so stays with the service.
-        if lost.first().is_some_and(|(part, _)| *part != Part::All)
-            && !cluster.proposed_jobs().is_empty()
-        {
-            let written = declared.map_or(&[][..], |service| &service.spec.tags);
-            lost.retain(|(part, _)| !matches!(part, Part::Tagged(tag) if !written.contains(tag)));
-        }
+        let lost_among = |counts: fn(&&Entry) -> bool| {
+            let [entries, in_mesh] = [&entries, &in_mesh].map(|it| it.iter().filter(counts));
+            let tagged = entries.clone().flat_map(|entry| entry.tags).unique().map(|tag| {
+                let with_tag = entries.clone().filter(|it| it.tags.contains(tag));
+                (Part::Tagged(tag.clone()), with_tag.collect())
+            });
+            let whole =
+                [(Part::All, entries.clone().collect_vec()), (Part::InMesh, in_mesh.collect())];
+            let mut lost = whole.into_iter().chain(tagged).collect_vec();
+            lost.retain(|(part, entries)| {
+                let best = entries.iter().map(|entry| entry.fate).max();
+                best.is_some_and(|best| best != Fate::Continues)
+                    && !is_proposed(cluster, &registry, name, part)
+            });
+            // A tag that the job's file never had comes from elsewhere, and so stays with the
+            // service.
+            if lost.first().is_some_and(|(part, _)| *part != Part::All)
+                && !cluster.proposed_jobs().is_empty()
+            {
+                let written = declared.map_or(&[][..], |service| &service.spec.tags);
+                lost.retain(|(it, _)| !matches!(it, Part::Tagged(tag) if !written.contains(tag)));
+            }
+            lost
+        };
+        let (healthy, any) = (lost_among(|it| !it.is_failing), lost_among(|_| true));
+        let parts_in_any_health = any.iter().map(|(part, _)| part.clone()).collect();
+        let is_failing = healthy.is_empty();
+        let lost = if is_failing { any } else { healthy };
         let Some((_, first)) = lost.first() else { return Ok(None) };
         let fate = first.iter().map(|entry| entry.fate).fold(Fate::Ends, Ord::max);
         let nodes = first.iter().map(|entry| entry.node).sorted().dedup().collect();
         let parts = lost.into_iter().map(|(part, _)| part).collect();
-        Ok(Some(Self { name, registry, parts, fate, declared, nodes, source }))
+        Ok(Some(Self {
+            name,
+            registry,
+            parts,
+            is_failing,
+            parts_in_any_health,
+            fate,
+            declared,
+            nodes,
+            source,
+        }))
     }
 
     /// The service as a member of the mesh, if it is one under this name.
@@ -139,8 +169,7 @@ impl<'a> LostService<'a> {
     }
 }
 
-fn usable<'a>(cluster: &Cluster, fates: &Fates, instances: &'a [Instance]) -> Vec<Entry<'a>> {
-    let is_passing = |it: &&Instance| it.checks.iter().all(|check| check.status != "critical");
+fn entries<'a>(cluster: &Cluster, fates: &Fates, instances: &'a [Instance]) -> Vec<Entry<'a>> {
     let entry = |instance: &'a Instance| {
         let Instance { node, service, .. } = instance;
         let fate = match service.alloc_id() {
@@ -148,9 +177,10 @@ fn usable<'a>(cluster: &Cluster, fates: &Fates, instances: &'a [Instance]) -> Ve
             None if is_on_lost_host(cluster, instance) && !service.is_nomad_agent() => Fate::Ends,
             None => Fate::Continues,
         };
-        Entry { node: &node.name, tags: &service.tags, fate }
+        let is_failing = instance.checks.iter().any(|check| check.status == "critical");
+        Entry { node: &node.name, tags: &service.tags, fate, is_failing }
     };
-    instances.iter().filter(is_passing).map(entry).collect()
+    instances.iter().map(entry).collect()
 }
 
 fn is_on_lost_host(cluster: &Cluster, Instance { node, .. }: &Instance) -> bool {

@@ -42,13 +42,19 @@ impl<'a> Users<'a> {
 
     /// The users that get an instance now, and would get none.
     pub fn of(&self, lost: &LostService) -> Vec<&User<'a>> {
-        if lost.member().is_some_and(|member| member.role == Role::MeshGateway) {
+        if !lost.is_failing && lost.member().is_some_and(|it| it.role == Role::MeshGateway) {
             let all = self.by_service.iter().sorted_by_key(|(name, _)| *name);
             return all.flat_map(|(_, users)| users).filter(|it| self.leaves(it, lost)).collect();
         }
         let users = self.by_service.get(&lost.name.to_lowercase()).into_iter().flatten();
         let is_hit = |user: &&User<'a>| {
-            lost.parts.contains(&user.part())
+            let is_lost = match user {
+                User::Template(call) if call.target.accepts("critical") => {
+                    lost.parts_in_any_health.contains(&user.part())
+                }
+                _ => !lost.is_failing && lost.parts.contains(&user.part()),
+            };
+            is_lost
                 && user.registry(self.cluster).is_ok_and(|it| it.as_ref() == Some(&lost.registry))
         };
         users.filter(is_hit).collect()
@@ -74,7 +80,7 @@ fn in_group<'a>(cluster: &'a Cluster<'a>, group: Group<'a>) -> Vec<User<'a>> {
             let calls = queries.filter_map(|query| query::Call::new(site, query.clone()));
             users.extend(calls.filter(|call| call.target.accepts("passing")).map(User::Template));
         }
-        let names = DnsName::all_of(cluster, task).filter(|it| it.is_served && !it.is_virtual);
+        let names = DnsName::with_srv_of(cluster, task).filter(|it| it.is_served && !it.is_virtual);
         users.extend(names.map(|name| User::Dns(group, task, name)));
     }
     for call in Member::all_of(group).flat_map(|member| member.all_calls(cluster)) {

@@ -47,7 +47,7 @@ pub fn offer(
 }
 
 /// Even after a new version, a failed allocation is replaced only when its reschedule delay ends.
-fn skip_delay(cluster: &Cluster, job: &Job) -> Option<Step> {
+pub fn skip_delay(cluster: &Cluster, job: &Job) -> Option<Step> {
     let key = JobKey::from(job);
     let allocs = cluster.allocs_of_job(job).ok().filter(|_| !job.is_system())?;
     let has_failed = allocs.iter().any(|it| it.job_version == job.version && it.has_failed());

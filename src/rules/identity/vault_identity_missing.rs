@@ -69,6 +69,7 @@ fn check_task(
         .also(affected.iter().map(|alloc| Subject::node(&alloc.node_name)))
         .seen(source, format!("the task has a vault block. Its identities are: {others}"))
         .in_job_file(group.job, format!("{}/Tasks/{}/Vault", group.path(), task.name))
+        .explains([State::cannot_start(group)])
         .explains(is_waiting.then(|| State::TasksCannotRun(group.into())))
         .permanent();
     Ok(Some(with_cause(cluster, fault, group, task, &name)))

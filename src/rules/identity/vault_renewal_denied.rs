@@ -49,6 +49,7 @@ fn check(cluster: &Cluster, group: Group, task: &Task) -> Seen<Option<Fault>> {
         .fix(Risk::Safe, format!("in role \"{}\", set {key} = {value}", role.name))
         .steps(vault_steps::set_in_role(&role, json!({key: value})))
         .in_job_file(group.job, format!("{}/Tasks/{}/Vault", group.path(), task.name))
+        .explains([State::cannot_start(group)])
         .explains(waits.then(|| State::TasksCannotRun(group.into())));
     Ok(Some(fault.permanent()))
 }

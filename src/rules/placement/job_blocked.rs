@@ -23,6 +23,9 @@ pub const RULE: Rule = Rule {
 fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let fault = match Placement::of(cluster, group) {
         Ok(None) => return Ok(None),
+        Ok(Some(it)) if it.evictions(cluster, group).is_ok_and(|jobs| !jobs.is_empty()) => {
+            return Ok(None);
+        }
         Ok(Some(placement)) if placement.lacks_room() || placement.demand.blocked.is_some() => {
             placement_fault(cluster, group, &placement)
         }

@@ -1,7 +1,7 @@
 use itertools::Itertools;
 
 use crate::facts::JobKey;
-use crate::model::placement::{Blame, Need, Resource};
+use crate::model::placement::{Blame, Need, Resource, may_evict};
 use crate::model::settings::AgentSettings;
 use crate::rules::prelude::*;
 use crate::rules::unplaced::{UnmetNeed, for_each_unmet_need};
@@ -14,7 +14,8 @@ pub const RULE: Rule = Rule {
     fault: "The nodes are full, because Nomad counts reserved resources and not actual usage. Or \
         the group is larger than every node, or than the part that a client's `reserved` block \
         leaves. Or a canary does not fit next to the running allocations. nclu says which case \
-        applies. nclu does not simulate preemption.",
+        applies. If a job file fits only by preemption, `lint` warns, and names the jobs that \
+        could be evicted.",
     not_a_fault: "Full nodes when no job is waiting. A batch job that has been queued for less \
         than an hour is a note.",
     fix: "Request fewer resources, stop another job, or add a node.",
@@ -39,6 +40,10 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         }
         (_, Some(task)) => format!("{}/Tasks/{}/{field}", group.path(), task.name),
     };
+    let victims = case.placement.evictions(case.cluster, group).unwrap_or_default();
+    if !victims.is_empty() {
+        return Ok(Some(evicting(case, &victims).in_job_file(group.job, path)));
+    }
     let (summary, cause, fix) = if !case.blame.is_temporary() {
         (
             "can never fit",
@@ -98,13 +103,26 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         true => case.without_canaries(fault),
         false => fault,
     };
-    let may_evict =
+    let may_preempt =
         group.job.proposed && case.blame.is_temporary() && case.cluster.preempts(group.job);
-    Ok(Some(if may_evict {
+    Ok(Some(if may_preempt {
         fault.likely().seen(nomad::scheduler(), "preemption is enabled, and may make room")
     } else {
         fault
     }))
+}
+
+fn evicting(case: &UnmetNeed, victims: &[JobKey]) -> Fault {
+    let (need, group) = (case.blame.need, case.group);
+    let summary = format!("{group} would evict jobs of a lower priority: it needs {need}");
+    Fault { severity: Severity::Warning, ..case.fault(summary) }
+        .cause(format!(
+            "the nodes are full, and preemption is enabled. The scheduler chooses what to evict \
+             from {}",
+            list(victims)
+        ))
+        .seen(nomad::scheduler(), format!("preemption is enabled for {} jobs", group.job.r#type))
+        .fix(Risk::Safe, "request fewer resources or add a node, unless those jobs may stop")
 }
 
 /// The edit that asks for the most that lets every waiting allocation fit. `None` if that is less
@@ -244,8 +262,6 @@ fn with_total(case: &UnmetNeed, resource: Resource, fault: Fault) -> Fault {
 
 /// Adds what takes the room on the first full node, and the settings that keep it so.
 fn with_users(case: &UnmetNeed, resource: Resource, fault: Fault) -> Seen<Fault> {
-    /// Nomad evicts only jobs whose priority is at least this much lower.
-    const PRIORITY_GAP: i64 = 10;
     let (cluster, job) = (case.cluster, case.group.job);
     let node = cluster.node(&case.blame.nodes[0].0.id)?;
     let allocs = cluster.allocs_on(&node.id)?.into_iter().filter(|alloc| !alloc.has_ended());
@@ -272,7 +288,7 @@ fn with_users(case: &UnmetNeed, resource: Resource, fault: Fault) -> Seen<Fault>
     let may_read_jobs = fault.is_problem() && !cluster.scope.is_about_jobs();
     let minor = users.iter().filter(|_| may_read_jobs).find(|user| {
         let other = cluster.job(user).ok().flatten();
-        other.is_some_and(|it| it.priority.saturating_add(PRIORITY_GAP) <= job.priority)
+        other.is_some_and(|it| may_evict(job, it))
     });
     let is_off = || cluster.get(nomad::scheduler()).is_ok() && !cluster.preempts(job);
     Ok(fault.with(minor.filter(|_| is_off()), |fault, minor| {
@@ -358,6 +374,31 @@ mod tests {
         asking(4096)
             .edit("nomad /v1/job/report-builder?", |job| job["Priority"] = 80.into())
             .fires(&RULE, &["preemption is off for service jobs"]);
+    }
+
+    /// Edited: service jobs may preempt. The running jobs have priority 50.
+    #[test]
+    fn a_job_file_that_fits_by_preemption_names_the_jobs_to_evict() {
+        use crate::rules::placement::job_blocked;
+        let file = |priority: i64, is_enabled: bool| {
+            let group = "constraint {\nattribute = \"${node.unique.name}\"\nvalue = \"node-2\"\n}\n\
+                task \"main\" {\ndriver = \"raw_exec\"\nresources { memory = 4090 }\n}";
+            let job =
+                format!("job \"big\" {{\npriority = {priority}\ngroup \"a\" {{\n{group}\n}}\n}}");
+            Fixture::recorded("what-if-1").next_version(&job).edit(
+                "nomad /v1/operator/sched",
+                |it| {
+                    it["SchedulerConfig"]["PreemptionConfig"]["ServiceSchedulerEnabled"] =
+                        is_enabled.into()
+                },
+            )
+        };
+        let fault = file(60, true).fires(&RULE, &["would evict", "\"cache\""]);
+        assert_eq!(fault.severity, Severity::Warning);
+        file(60, true).silent(&job_blocked::RULE);
+        for blocked in [file(59, true), file(60, false)] {
+            assert_eq!(blocked.fires(&RULE, &["does not fit now"]).severity, Severity::Error);
+        }
     }
 
     /// Edited: the group has a second task.

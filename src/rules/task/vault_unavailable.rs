@@ -173,7 +173,8 @@ fn of_event(
             "Vault refuses the request",
             ["a Vault that is sealed or unreachable"],
         ),
-        false => fault,
+        false if problem == Problem::Sealed => fault.explains([State::cannot_start(group)]),
+        false => fault.explains([State::VaultOutOfReach(alloc.node_id.clone())]),
     }
 }
 
@@ -191,6 +192,7 @@ fn of_status(cluster: &Cluster, group: Group, alloc: &Alloc) -> Seen<Option<Faul
     let fault = problem
         .fault(cluster, group, alloc, Some(&outage.address), predicate)
         .seen(outage.source, seen)
+        .explains([State::cannot_start(group)])
         .explains((!alloc.is_running()).then(|| State::TasksCannotRun(group.into())));
     let fault = Fault { severity: Severity::Warning, ..fault };
     Ok(Some(if problem == Problem::Unreachable { fault.likely() } else { fault }))

@@ -38,7 +38,9 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
         }
         Err(error) => return Err(error),
     };
-    let fault = fault.seen(consul::keys(consul.dc), format!("there is no key \"{key}\""));
+    let fault = fault
+        .seen(consul::keys(consul.dc), format!("there is no key \"{key}\""))
+        .explains([State::cannot_start(call.renderer().group)]);
     let keys = consul.keys().unwrap_or_default().iter().map(String::as_str);
     let datacenter = (!consul.dc.is_empty()).then(|| format!("-datacenter={}", consul.dc));
     let flags = datacenter.as_deref().into_iter().chain(key.starts_with('-').then_some("--"));

@@ -42,7 +42,17 @@ fn check(renderer: Renderer) -> Seen<Vec<Fault>> {
     let runs = || renderer.runs().iter().any(|(_, state)| state.state == "running");
     let predicts = renderer.group.job.proposed || (has_token(renderer.cluster) && runs());
     let predicted = calls.iter().filter(|it| predicts && it.stall.is_none() && it.is_needed());
-    Ok(waiting.map(unreadable).chain(predicted.filter_map(predict)).collect())
+    let faults = waiting.map(unreadable).chain(predicted.filter_map(predict));
+    // A new allocation gets a new token, and may run on another node.
+    let blocks_any_start = |fault: &Fault| {
+        fault.ruled_out.is_none()
+            && !fault.caused_by.contains(&State::VaultTokenLost(renderer.group.into()))
+    };
+    let with_state = |fault: Fault| {
+        let state = blocks_any_start(&fault).then(|| State::cannot_start(renderer.group));
+        fault.explains(state)
+    };
+    Ok(faults.map(with_state).collect())
 }
 
 fn without_vault_block(renderer: Renderer, waiting: Option<&Call>) -> Option<Fault> {

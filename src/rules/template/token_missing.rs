@@ -82,6 +82,8 @@ fn denied_by_policy(renderer: Renderer, calls: &[Call]) -> Seen<Option<Fault>> {
             .explains(
                 call.query.function.finds_instances().then(|| State::TasksCannotRun(group.into())),
             )
+            // A denied query for a list only renders nothing.
+            .explains(call.query.function.reads_key().then(|| State::cannot_start(group)))
             .permanent();
         fault.subjects[0] = subject(renderer);
         return Ok(Some(fault));

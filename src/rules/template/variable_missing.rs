@@ -30,7 +30,8 @@ fn check(call: &Call) -> Seen<Option<Fault>> {
     }
     let (cluster, path) = (call.renderer().cluster, &call.target.name);
     let (severity, summary) = blocking(call, &format!("Nomad variable \"{path}\""));
-    let fault = at_call(severity, call, summary);
+    let fault =
+        at_call(severity, call, summary).explains([State::cannot_start(call.renderer().group)]);
     let folder = path.strip_prefix("nomad/").and_then(|rest| rest.split('/').next());
     if let Some(folder) = folder.filter(|folder| !["jobs", "job-templates"].contains(folder)) {
         let fault = correcting(fault, call, &format!("nomad/{folder}"), "nomad/jobs");

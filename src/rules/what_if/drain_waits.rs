@@ -1,7 +1,7 @@
 use jiff::SignedDuration;
 
-use super::{Case, for_each_displaced};
-use crate::model::placement::{Fit, Replacement};
+use super::{Case, cannot_start, for_each_displaced};
+use crate::model::placement::{Fit, Replacement, migrated_at_once};
 use crate::model::registry::DeployedService;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::{Alloc, Migrate};
@@ -34,7 +34,8 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     if group.job.is_batch() {
         return Ok(Some(batch(case)));
     }
-    group.migrate.as_ref().map_or(Ok(None), |migrate| service(case, migrate))
+    let fault = group.migrate.as_ref().map_or(Ok(None), |migrate| service(case, migrate))?;
+    Ok(fault.map(|fault| fault.caused_by([State::cannot_start(group)])))
 }
 
 fn waits(case: &Case, severity: Severity, how_long: &str) -> Fault {
@@ -62,13 +63,15 @@ fn batch(case: &Case) -> Fault {
 
 fn service(case: &Case, migrate: &Migrate) -> Seen<Option<Fault>> {
     let Case { cluster, group, displaced, .. } = *case;
-    let (live, at_once) = (displaced.live_allocs(cluster)?, displaced.migrated_at_once(cluster)?);
+    let (live, at_once) = (displaced.live_allocs(cluster)?, migrated_at_once(cluster, group)?);
     let (moving, max_parallel) = (displaced.allocs.len(), migrate.max_parallel);
     let until_deadline = |cause: String| {
-        waits(case, Severity::Warning, "until its deadline").cause(cause).seen(
-            case.job_source(),
-            format!("count = {}, and migrate has max_parallel = {max_parallel}", group.count),
-        )
+        let settings =
+            format!("count = {}, and migrate has max_parallel = {max_parallel}", group.count);
+        waits(case, Severity::Warning, "until its deadline")
+            .cause(cause)
+            .seen(case.job_source(), settings)
+            .explains([State::NotRunning(group.into())])
     };
     let namespace = group.job_key().namespace;
     let ask_why = |fault: Fault| {
@@ -97,7 +100,10 @@ fn service(case: &Case, migrate: &Migrate) -> Seen<Option<Fault>> {
             until_deadline(cause).fix(Risk::Safe, "first bring the group back to its count");
         return Ok(Some(ask_why(fault).caused_by([State::Unplaced(group.into())])));
     }
-    if matches!(case.fit, Some(&Fit::No { missing, .. }) if missing > at_once) {
+    let is_behind_canary = displaced.replacement == Replacement::BehindBlockedCanary;
+    if matches!(case.fit(), Some(&Fit::No { missing, .. }) if missing > at_once)
+        || (is_behind_canary && moving > at_once)
+    {
         let fault = until_deadline(
             "the next allocation may stop only after the blocked replacement runs".into(),
         );
@@ -129,7 +135,7 @@ fn service(case: &Case, migrate: &Migrate) -> Seen<Option<Fault>> {
     }
     let failing = with_failing_checks(cluster, group);
     let unhealthy = live.iter().filter(|it| is_unhealthy(it) || failing.contains(&it.id)).count();
-    if unhealthy > 0 {
+    if unhealthy > 0 || cannot_start::is_certain(cluster, group) {
         let how_long = format!("up to {}", duration(times(migrate.healthy_deadline).min(DEADLINE)));
         let fault = waits(case, Severity::Warning, &how_long)
             .likely()

@@ -1,22 +1,26 @@
 //! What a step would break. These rules find nothing unless the overlay has a step or a job file.
 
+pub mod cannot_start;
 pub mod data_left;
 pub mod drain_waits;
+pub mod next_run;
 pub mod no_place;
 pub mod node_critical;
 pub mod place_unsure;
 pub mod plugin_lost;
 pub mod quorum_lost;
+pub mod replaced_late;
 pub mod service_lost;
 #[cfg(test)]
 pub mod testing;
 pub mod user_affected;
 
 use super::Family;
+use super::deployment::revert::skip_delay;
 use super::for_each::Faults;
 use super::prelude::*;
 use crate::facts::{Outage, WhatIf};
-use crate::model::placement::{Displaced, Fit, Relocation};
+use crate::model::placement::{Displaced, Fit, Outcome, Relocation};
 use crate::model::what_if::Fates;
 
 pub const FAMILY: Family = Family {
@@ -26,7 +30,10 @@ pub const FAMILY: Family = Family {
         quorum_lost::RULE,
         node_critical::RULE,
         no_place::RULE,
+        cannot_start::RULE,
         place_unsure::RULE,
+        replaced_late::RULE,
+        next_run::RULE,
         service_lost::RULE,
         plugin_lost::RULE,
         user_affected::RULE,
@@ -43,22 +50,26 @@ pub struct Case<'a> {
     displaced: &'a Displaced<'a>,
     group: Group<'a>,
     /// `None` if the allocations are not replaced, or if nclu could not read enough.
-    fit: Option<&'a Fit>,
+    outcome: Option<&'a Outcome>,
 }
 
 fn for_each_displaced<F: Faults>(
     cluster: &Cluster,
-    check: fn(&Case) -> Seen<F>,
+    check: impl Fn(&Case) -> Seen<F>,
 ) -> Seen<Vec<Fault>> {
     let Some(outage) = cluster.outage() else { return Ok(Vec::new()) };
     let relocation = Relocation::of(cluster, outage).ok();
     for_each::of(Displaced::by(cluster, outage)?.iter().enumerate(), |(at, displaced)| {
-        let fit = relocation.as_ref().and_then(|it| Some(&it.outcomes[at].as_ref()?.fit));
-        check(&Case { cluster, outage, displaced, group: displaced.group, fit })
+        let outcome = relocation.as_ref().and_then(|it| it.outcomes[at].as_ref());
+        check(&Case { cluster, outage, displaced, group: displaced.group, outcome })
     })
 }
 
 impl Case<'_> {
+    fn fit(&self) -> Option<&Fit> {
+        self.outcome.map(|outcome| &outcome.fit)
+    }
+
     /// A fault of the group, with its allocations on the nodes as evidence.
     fn fault(&self, severity: Severity, summary: String) -> Fault {
         let allocs = count(self.displaced.allocs.len(), "allocation");
@@ -66,6 +77,15 @@ impl Case<'_> {
         Fault::new(severity, self.group, summary)
             .also(self.displaced.nodes().map(Subject::node))
             .seen(nomad::allocs(), running)
+    }
+
+    fn with_revert(&self, fault: Fault, version: u64) -> Fault {
+        let (key, number) = (self.group.job_key(), version.to_string());
+        let text = format!("first go back to version {version}, or deploy a version that works");
+        fault
+            .fix(Risk::RestartsTasks, text)
+            .command(key.command(&["job", "revert"], &["-detach", &key.id, &number]))
+            .steps(skip_delay(self.cluster, self.group.job))
     }
 
     fn job_source(&self) -> String {
@@ -81,7 +101,7 @@ fn with_fates<'a>(
     match cluster.what_if() {
         Some(WhatIf::LoseEach | WhatIf::Upgrade(_)) => Ok(Vec::new()),
         None if cluster.proposed_files().is_empty() => Ok(Vec::new()),
-        _ => check(&Fates::of(cluster)?),
+        _ => check(&Fates::of(cluster, |group| cannot_start::is_certain(cluster, group))?),
     }
 }
 

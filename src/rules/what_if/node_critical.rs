@@ -8,7 +8,8 @@ pub const RULE: Rule = Rule {
     id: "what-if-node-critical",
     title: "The cluster cannot afford to lose a node",
     fault: "If this one machine is lost, some of its allocations find no other node, or Nomad or \
-            Consul loses its quorum. `nclu what-if lose --each` reports it.",
+            Consul loses its quorum. A long wait for a replacement, or a periodic job without \
+            another node, is a warning. `nclu what-if lose --each` reports it.",
     not_a_fault: "A node whose allocations fit elsewhere in any order, even if a service pauses \
                   or data stays behind. `nclu what-if lose NODE` reports those too.",
     fix: "Add a node that can take over the work, or add servers.",
@@ -45,13 +46,12 @@ fn work(node: &Critical) -> Option<Fault> {
     let fault = match jobs.clone().map(|(_, is_certain, _)| is_certain).max()? {
         true => cannot_lose(Severity::Error, "cannot afford to lose", subject)
             .cause("some allocations would not run again on any other node"),
-        false => cannot_lose(Severity::Warning, "may not be able to replace", subject).cause(
-            "the other nodes have room only if the scheduler packs them well or evicts jobs",
-        ),
+        false => cannot_lose(Severity::Warning, "may not be able to replace", subject)
+            .cause("some work would wait for a long time, or may not run on the other nodes"),
     };
     let separator = node.name.starts_with('-').then_some("--");
     let fault = fault
-        .fix(Risk::Safe, "add a node that can take over the allocations")
+        .fix(Risk::Safe, "add a node that can take over the work, or change the jobs")
         .look(["nclu", "what-if", "lose"].into_iter().chain(separator).chain([node.name.as_str()]));
     Some(jobs.fold(fault, |fault, (job, _, reason)| {
         fault

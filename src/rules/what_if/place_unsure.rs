@@ -23,7 +23,7 @@ fn check(case: &Case) -> Seen<Option<Fault>> {
     };
     let make_room =
         |what: String| format!("first add a suitable node, or free {what} on the other nodes");
-    Ok(Some(match case.fit {
+    Ok(Some(match case.fit() {
         Some(Fit::IfPackedWell(rivalry)) => {
             warning("fits only if packed well", "fit only if packed well")
                 .cause(format!(

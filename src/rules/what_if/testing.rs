@@ -20,6 +20,11 @@ pub fn open_cluster() -> Fixture {
     cluster().edit_each("nomad /v1/nodes", |node| node["SchedulingEligibility"] = "eligible".into())
 }
 
+/// The jobs of the scenario `what-if-replacements`, before any fix.
+pub fn replacements() -> Fixture {
+    Fixture::recorded("what-if-replacements-1")
+}
+
 impl Fixture {
     pub fn draining(self, name: &str) -> Self {
         self.without(&[name], Outage::drain)
@@ -57,10 +62,14 @@ impl Fixture {
         self.edit("nomad /v1/node/", named).edit_each("nomad /v1/nodes", named)
     }
 
-    /// Removes the allocations of all other jobs from node-2.
     pub fn only_on_node_2(self, jobs: &[&str]) -> Self {
+        self.only_on("node-2", jobs)
+    }
+
+    /// Removes the allocations of all other jobs from the node.
+    pub fn only_on(self, node: &str, jobs: &[&str]) -> Self {
         self.edit_each("nomad /v1/allocations?namespace=*&stale", |alloc| {
-            if alloc["NodeName"] == "node-2" && jobs.iter().all(|job| alloc["JobID"] != *job) {
+            if alloc["NodeName"] == node && jobs.iter().all(|job| alloc["JobID"] != *job) {
                 alloc["ClientStatus"] = json!("complete");
             }
         })

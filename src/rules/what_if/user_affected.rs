@@ -32,6 +32,7 @@ fn of_service<'a>(cluster: &'a Cluster<'a>, lost: &LostService, user: &User<'a>)
         User::Template(call) => {
             let (renderer, query, site) = (call.renderer(), &call.query, call.site);
             let then = match site.change_mode.as_str() {
+                _ if renderer.group.job.is_parent() => " in its next run",
                 _ if site.once == Some(true) => " when the task next starts",
                 "" | "restart" => ", and the task would restart",
                 _ => "",
@@ -106,7 +107,7 @@ fn of_plugin(lost: &LostPlugin) -> Vec<Fault> {
 mod tests {
     use super::*;
     use crate::rules::testing::Fixture;
-    use crate::rules::what_if::testing::cluster;
+    use crate::rules::what_if::testing::{cluster, replacements};
 
     #[test]
     fn a_template_and_an_upstream_are_users() {
@@ -130,6 +131,25 @@ mod tests {
         };
         naming("shop.service.consul").fires(&RULE, &["could not resolve shop.service.consul"]);
         naming("v2.shop.service.consul").silent(&RULE);
+        naming("_shop._tcp.service.consul").fires(&RULE, &["_shop._tcp"]);
+        naming("_shop._v2.service.consul").silent(&RULE);
+    }
+
+    #[test]
+    fn a_query_for_any_health_misses_a_failing_instance() {
+        replacements().stopping("sick").fires(&RULE, &["sick|any"]);
+    }
+
+    /// Edited: `proxy` is a periodic job, whose template restarts its task.
+    #[test]
+    fn a_job_that_does_not_run_is_not_restarted() {
+        cluster()
+            .edit("nomad /v1/job/proxy?", |job| job["Periodic"] = json!({"Enabled": true}))
+            .edit_group("proxy", |it| {
+                it["Tasks"][0]["Templates"][0]["ChangeMode"] = "restart".into()
+            })
+            .stopping("ledger")
+            .fires(&RULE, &["\"primary.ledger-api\" in its next run"]);
     }
 
     #[test]

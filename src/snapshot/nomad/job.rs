@@ -155,6 +155,8 @@ kept! {
         pub lost_after: i64,
         /// `None` means true.
         pub replace: Option<bool>,
+        /// In nanoseconds.
+        pub stop_on_client_after: Option<i64>,
     }
 
     pub struct Migrate {

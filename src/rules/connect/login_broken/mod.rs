@@ -66,7 +66,8 @@ fn check(
         _ if !failures.is_empty() => {
             let fault = failed(cluster, logins, &failures);
             let retry = fault.ruled_out.is_none().then(|| nomad_steps::retry(cluster, group));
-            return Ok(Some(fault.steps(retry.into_iter().flatten())));
+            let state = fault.is_permanent.then(|| State::cannot_start(group));
+            return Ok(Some(fault.steps(retry.into_iter().flatten()).explains(state)));
         }
         _ if group.job.proposed => for_each::of(logins, |login| of_proposed(cluster, login)),
         _ => cluster.optionally(|| for_each::of(logins, |login| of_running(cluster, login))),
@@ -156,6 +157,7 @@ fn of_running(cluster: &Cluster, login: &Login) -> Seen<Option<Fault>> {
         attempt
             .explain(Fault { severity: Severity::Warning, ..fault }, refusal)
             .explains(has_lost_tokens.then(|| lost(group.into())))
+            .explains([State::cannot_start(group)])
             .with(has_lost_tokens.then(|| nomad_steps::replace_all(cluster, group)), Fault::steps)
             .permanent()
     }))

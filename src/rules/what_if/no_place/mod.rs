@@ -7,7 +7,8 @@ pub const RULE: Rule = Rule {
     title: "Allocations would find no other node",
     fault: "After a drain or the loss of a node, no other node meets the group's requirements, or \
             the other nodes have too little room, however the scheduler packs them. A drain stops \
-            the allocation anyway, and the replacement stays blocked.",
+            the allocation anyway, and the replacement stays blocked. A canary that finds no node \
+            also blocks the replacements of its group.",
     not_a_fault: "Allocations that are blocked already. A system job that also runs on other \
                   nodes. A group that fits by preemption.",
     fix: "Before the step, add a suitable node, make one eligible, or free what is missing.",
@@ -15,10 +16,13 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(case: &Case) -> Seen<Option<Fault>> {
-    let fault = match case.fit {
+    let fault = match case.fit() {
         Some(&Fit::No { missing, index }) => alone(case, missing, index)?,
         Some(Fit::NotTogether(rivalry)) => together(case, rivalry),
         None if case.displaced.replacement == Replacement::Forbidden => forbidden(case),
+        None if case.displaced.replacement == Replacement::BehindBlockedCanary => {
+            behind_canary(case)
+        }
         None if case.displaced.would_run_nowhere(case.cluster)? => system_job(case),
         _ => return Ok(None),
     };
@@ -153,6 +157,23 @@ fn forbidden(case: &Case) -> Fault {
         &format!("{}/Disconnect", group.path()),
         Edit::set(json!({"replace": true})),
     )
+}
+
+fn behind_canary(case: &Case) -> Fault {
+    let Case { outage, group, .. } = *case;
+    let key = group.job_key();
+    let summary = format!("after {outage}, Nomad would not replace the allocations of {group}");
+    let fault = case
+        .fault(Severity::Error, summary)
+        .cause(
+            "the canary of the job's new version finds no node. The scheduler tries the canary \
+             first, and then gives up on the whole group",
+        )
+        .seen(
+            nomad::job_evaluations(&key.id, &key.namespace),
+            "the canary's evaluation is blocked",
+        );
+    case.with_revert(fault, group.job.version)
 }
 
 fn system_job(case: &Case) -> Fault {

@@ -6,7 +6,7 @@ use super::*;
 use crate::model::placement::Relocation;
 use crate::rules::testing::Fixture;
 use crate::rules::what_if::place_unsure;
-use crate::rules::what_if::testing::{cluster, open_cluster};
+use crate::rules::what_if::testing::{cluster, open_cluster, replacements};
 
 fn moving(jobs: &[&str]) -> Fixture {
     open_cluster().only_on_node_2(jobs).draining("node-2")
@@ -112,6 +112,17 @@ fn a_disconnect_block_forbids_a_replacement_only_after_a_loss() {
         .edit_group("cache", |group| group["Disconnect"] = json!({"Replace": false}));
     fits(&fixture);
     fixture.losing(&["node-2"]).fires(&RULE, &["replace = false"]);
+}
+
+#[test]
+fn a_blocked_canary_blocks_a_replacement_while_an_old_allocation_stays() {
+    let only = |job| replacements().only_on("worker-1", &[job]);
+    only("pair").draining("worker-1").fires(&RULE, &["canary", "revert -detach pair 0"]);
+    fits(&only("pair").losing(&["worker-1"]));
+    fits(&only("single").draining("worker-1"));
+    let failed =
+        only("pair").edit_each("nomad /v1/deployments", |it| it["Status"] = "failed".into());
+    fits(&failed.draining("worker-1"));
 }
 
 #[test]

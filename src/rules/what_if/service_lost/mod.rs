@@ -1,9 +1,10 @@
 use itertools::Itertools;
 
 use super::{step, with_fates};
-use crate::facts::{DeclaredService, WhatIf};
+use crate::facts::{DeclaredService, Outage, WhatIf};
 use crate::model::mesh::{Member, Role};
-use crate::model::what_if::{Fate, Fates, LostService, Part, Registry, User, Users};
+use crate::model::placement::migrated_at_once;
+use crate::model::what_if::{Fate, Fates, LostService, Part, Registry, User, Users, fits_twice};
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -12,8 +13,8 @@ pub const RULE: Rule = Rule {
     fault: "A drain, a lost node, a stopped job or a job's new version takes away all healthy \
             instances of a service, or all instances with a tag or in the mesh. A drain stops an \
             allocation before its replacement starts, so a group with count = 1 pauses.",
-    not_a_fault: "A service that has no healthy instance already. A group that a drain moves a \
-                  few allocations at a time. For `what-if stop` and `lint`, a service that \
+    not_a_fault: "A service that has no healthy instance already, unless a template also asks \
+                  for failing instances. A group that a drain moves a few allocations at a time. For `what-if stop` and `lint`, a service that \
                   nothing uses.",
     fix: "Run a second instance on another node first. Before you stop or rename a service, \
           change the jobs that use it.",
@@ -45,6 +46,9 @@ fn check<'a>(
     lost: &LostService<'a>,
     users: &[&User<'a>],
 ) -> Option<Fault> {
+    if lost.is_failing && users.is_empty() {
+        return None;
+    }
     let ingress = lost.member().filter(|member| member.role == Role::Ingress);
     // nclu cannot see whether any traffic comes through these gateways.
     let is_entrance =
@@ -65,8 +69,16 @@ fn check<'a>(
             format!("instance tagged {}", list(tags(lost).map(|tag| format!("\"{tag}\""))))
         }
     };
-    let (step, time) =
-        (step(cluster, group), if lost.fate == Fate::Pauses { " for a while" } else { "" });
+    let is_drain = cluster.outage().is_some_and(|outage| outage.is_drain);
+    let is_held = is_drain
+        && group
+            .is_some_and(|it| !it.job.is_batch() && matches!(migrated_at_once(cluster, it), Ok(0)));
+    let time = match lost.fate {
+        Fate::Pauses if is_held => " for a while, at the drain's deadline",
+        Fate::Pauses => " for a while",
+        _ => "",
+    };
+    let step = step(cluster, group);
     let summary = format!("{step} would leave service \"{name}\" with no {instance}{time}");
     let merged = match lost.parts[0] {
         Part::All => format!("{step} would leave services {{names}} with no instance{time}"),
@@ -93,7 +105,12 @@ fn check<'a>(
             .cause("the service runs outside Nomad, and only on the lost machines")
             .fix(Risk::Safe, "first start an instance on another machine"),
         (Some(WhatIf::Outage(outage)), Some(service)) => {
-            in_outage(fault, outage.is_drain, lost.fate, service.group)
+            let group = service.group;
+            // The replacements may run another version than the instances do.
+            let newest = cluster.job(&group.job_key()).ok().flatten().map(|job| job.version);
+            in_outage(fault, cluster, outage, lost.fate, group)
+                .caused_by([State::NotRunning(group.into()), State::cannot_start(group)])
+                .caused_by(newest.map(|version| State::CannotStart(group.into(), version)))
         }
         (Some(_), Some(_)) => fault
             .cause("no other job or agent provides a healthy instance")
@@ -119,12 +136,12 @@ fn with_listeners(fault: Fault, gateway: Member) -> Fault {
     })
 }
 
-fn in_outage(fault: Fault, is_drain: bool, fate: Fate, group: Group) -> Fault {
-    let key = group.job_key();
+fn in_outage(fault: Fault, cluster: &Cluster, outage: &Outage, fate: Fate, group: Group) -> Fault {
+    let is_drain = outage.is_drain;
     let max_parallel = group.migrate.as_ref().map_or(1, |migrate| migrate.max_parallel);
     match () {
         _ if fate == Fate::Ends => fault
-            .cause("no other node runs the service, and Nomad would not replace its allocations")
+            .cause("no other node runs the service, and no replacement would run")
             .fix(Risk::Safe, "first run the service on another node"),
         _ if is_drain && group.count > 1 && max_parallel >= group.count as i64 => fault
             .cause(format!(
@@ -137,18 +154,9 @@ fn in_outage(fault: Fault, is_drain: bool, fate: Fate, group: Group) -> Fault {
                 &format!("{}/Migrate", group.path()),
                 Edit::set(json!({"max_parallel": 1})),
             ),
-        _ if is_drain && group.count == 1 && !group.job.is_batch() => fault
-            .cause(
-                "the group has count = 1, and a drain stops an allocation before its replacement \
-                 starts",
-            )
-            .fix(
-                Risk::Safe,
-                "first scale the group to 2, if the application allows that. The drain then moves \
-                 one allocation at a time",
-            )
-            .command(key.command(&["job", "scale"], &["-detach", &key.id, &group.name, "2"]))
-            .step(Step::wait("the second allocation is healthy", 60)),
+        _ if is_drain && group.count == 1 && !group.job.is_batch() => {
+            single(fault, group, fits_twice(cluster, outage, group).unwrap_or(false))
+        }
         _ => fault
             .cause("all healthy instances would stop together, before any replacement has started")
             .fix(
@@ -157,6 +165,28 @@ fn in_outage(fault: Fault, is_drain: bool, fate: Fate, group: Group) -> Fault {
                  distinct_hosts",
             ),
     }
+}
+
+fn single(fault: Fault, group: Group, fits_twice: bool) -> Fault {
+    let key = group.job_key();
+    let fault = fault.cause(
+        "the group has count = 1, and a drain stops an allocation before its replacement starts",
+    );
+    if !fits_twice {
+        return fault.fix(
+            Risk::Safe,
+            "accept the pause. A second allocation would need another node, more room or a volume \
+             of its own",
+        );
+    }
+    fault
+        .fix(
+            Risk::Safe,
+            "first scale the group to 2, if the application allows that. The drain then moves one \
+             allocation at a time",
+        )
+        .command(key.command(&["job", "scale"], &["-detach", &key.id, &group.name, "2"]))
+        .step(Step::wait("the second allocation is healthy", 60))
 }
 
 /// Compares the running block with the one that takes its place in the file.

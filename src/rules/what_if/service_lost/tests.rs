@@ -2,7 +2,7 @@ use serde_json::Value;
 
 use super::*;
 use crate::rules::testing::Fixture;
-use crate::rules::what_if::testing::{cluster, open_cluster};
+use crate::rules::what_if::testing::{cluster, open_cluster, replacements};
 
 fn next_version(job: &str, group: &str) -> Fixture {
     let task = "task \"main\" { driver = \"java\" }";
@@ -50,6 +50,26 @@ fn a_drain_keeps_a_service_up_if_it_moves_one_allocation_at_a_time() {
     together.clone().losing(&["node-2"]).fires(&RULE, &["\"web\""]);
     let at_once = together.edit_group("web", |group| group["Migrate"]["MaxParallel"] = 2.into());
     at_once.draining("node-2").fires(&RULE, &["max_parallel = 2"]);
+}
+
+/// Edited: worker-3 is eligible, and has the static port free too.
+#[test]
+fn scaling_is_advised_only_if_both_allocations_would_fit() {
+    let one_node = replacements().draining("worker-1");
+    assert!(one_node.fires(&RULE, &["accept the pause"]).fix.steps.is_empty());
+    one_node
+        .edit_node("worker-3", |node| node["SchedulingEligibility"] = "eligible".into())
+        .fires(&RULE, &["nomad job scale -detach edge app 2"]);
+}
+
+/// Edited: `web` has only its allocation on node-2, so the drain may not stop it.
+#[test]
+fn a_group_that_the_drain_cannot_move_pauses_at_the_deadline() {
+    let short = open_cluster().only_on_node_2(&["web"]).only_on("node-1", &[]);
+    let short = short.edit("nomad /v1/service/web?", |instances| {
+        instances.as_array_mut().unwrap().retain(|it| it["Address"] == "10.0.0.3")
+    });
+    short.draining("node-2").fires(&RULE, &["at the drain's deadline"]);
 }
 
 #[test]
