@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -32,21 +32,33 @@ DOCTOR, WHY, ONE_JOB, REPLAY = "doctor", "why JOB", "doctor --job JOB", "doctor 
 CHANGES = "changes JOB"
 DRAIN, EACH = "what-if drain NODE", "what-if lose --each"
 DOWNLOAD, BUNDLE = "download-all.sh", "nomad operator debug"
-COMMANDS = {
+BLOCKED, OUTAGE = "doctor, one job blocked", "doctor, nodes down and jobs failing"
+WHY_FAILING = "why JOB, failing"
+
+
+def failing(command: str) -> list[str]:
+    return ["sh", "-c", f"{command}; test $? = 1"]
+
+
+Commands = Mapping[str, Sequence[str]]
+WHEN_HEALTHY: Commands = {
     DOCTOR: ["nclu", "doctor"],
     WHY: ["nclu", "why", JOB],
     ONE_JOB: ["nclu", "doctor", "--job", JOB],
     CHANGES: ["nclu", "changes", JOB],
     REPLAY: ["nclu", "doctor", "--from", SNAPSHOT],
     DRAIN: ["nclu", "what-if", "drain", NODE],
-    # The only server is a node that the cluster cannot lose, so this exits with 1.
-    EACH: ["sh", "-c", "nclu what-if lose --each; test $? = 1"],
+    # The only server is a node that the cluster cannot lose.
+    EACH: failing("nclu what-if lose --each"),
     DOWNLOAD: [str(BENCH / "download-all.sh")],
     BUNDLE: ["sh", "-c", f"cd $(mktemp -dp /run) && {DEBUG} && rm *"],
 }
 # A command, its reference, and the largest share of the reference's time that it may take.
 TARGETS = [
-    (DOCTOR, DOWNLOAD, 0.6),
+    (DOCTOR, DOWNLOAD, 0.4),
+    (BLOCKED, DOWNLOAD, 0.75),
+    (OUTAGE, DOWNLOAD, 1),
+    (WHY_FAILING, DOWNLOAD, 0.2),
     (DOCTOR, BUNDLE, 0.5),
     (WHY, DOCTOR, 0.1),
     (ONE_JOB, DOCTOR, 0.1),
@@ -108,12 +120,26 @@ def load(host: Host, argv: Sequence[str]) -> tuple[int, int]:
 def measure(nclu: Path, size: int, runs: int) -> dict[str, Figures]:
     from kit.simulated.fleet import Fleet  # needs a package that main() installs
 
-    server = Fleet(Cluster(nclu, programs.agents(programs.NOMAD_LATEST)), size).server
+    fleet = Fleet(Cluster(nclu, programs.agents(programs.NOMAD_LATEST)), size)
+    server = fleet.server
     server.run("nclu", "snapshot", SNAPSHOT)
-    loads = {name: load(server, argv) for name, argv in COMMANDS.items()}  # also warms up
+    figures = take_turns(server, WHEN_HEALTHY, runs)
+
+    fleet.block_job("ledger")
+    figures |= take_turns(server, {BLOCKED: failing("nclu doctor")}, runs)
+    server.run("nomad", "job", "stop", "-detach", "-purge", "ledger")
+
+    fleet.lose_nodes(size // 5)
+    fleet.crash_tasks(fleet.jobs[: len(fleet.jobs) // 20])
+    broken = {OUTAGE: failing("nclu doctor"), WHY_FAILING: failing(f"nclu why {JOB}")}
+    return figures | take_turns(server, broken, runs)
+
+
+def take_turns(server: Host, commands: Commands, runs: int) -> dict[str, Figures]:
+    loads = {name: load(server, argv) for name, argv in commands.items()}  # also warms up
     # The commands take turns, so that a slow minute affects all of them equally.
     rounds = [
-        {name: time_and_memory(server, argv) for name, argv in COMMANDS.items()}
+        {name: time_and_memory(server, argv) for name, argv in commands.items()}
         for _ in range(runs)
     ]
     return {
@@ -122,7 +148,7 @@ def measure(nclu: Path, size: int, runs: int) -> dict[str, Figures]:
             max(each[name][1] for each in rounds),
             *loads[name],
         )
-        for name in COMMANDS
+        for name in commands
     }
 
 

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use crate::collect::Reader;
 use crate::facts::{Cache, Cluster, Scope};
 use crate::snapshot::Snapshot;
+use crate::snapshot::endpoints::nomad;
 
 /// The pause before reading again, so that a write in progress can finish.
 const PAUSE: Duration = Duration::from_millis(500);
@@ -57,6 +58,24 @@ impl Session {
             self.snapshot.reads.clear();
         }
         has_time
+    }
+
+    /// Asks in a reading of its own, and keeps the present reading. `None` if no time is left.
+    ///
+    /// Single nodes are not read again: there may be thousands, and their attributes seldom change.
+    pub(super) fn ask_afresh<T>(
+        &mut self,
+        scope: &Scope,
+        question: impl Fn(&Cluster) -> T,
+    ) -> Option<T> {
+        let (reads, taken) = (std::mem::take(&mut self.snapshot.reads), self.snapshot.taken);
+        let answer = self.start_reading_again().then(|| {
+            let nodes = reads.iter().filter(|(key, _)| nomad::is_node(key));
+            self.snapshot.reads = nodes.map(|(key, node)| (key.clone(), node.clone())).collect();
+            self.ask(scope, question)
+        });
+        (self.snapshot.reads, self.snapshot.taken) = (reads, taken);
+        answer
     }
 
     /// Drops all reads and remembered failures, and sets a new timeout.

@@ -51,8 +51,12 @@ impl UnmetNeed<'_> {
             .in_job_file(self.group.job, self.group.path())
             .explains([State::Unplaced(self.group.into())])
             .caused_by(nodes_out_of_service(self.cluster, self.group, self.placement));
+        let unit = match self.blame.need {
+            Need::Resource(resource, _) => format!("{} on ", resource.unit()),
+            _ => String::new(),
+        };
         self.blame.values().into_iter().fold(fault, |fault, (has, nodes)| {
-            fault.seen(source(has), format!("{}: {has}", list(nodes)))
+            fault.seen(source(has), format!("{unit}{}: {has}", list(nodes)))
         })
     }
 

@@ -37,6 +37,11 @@ pub mod nomad {
         Endpoint::new(Channel::Api(Product::Nomad), path, what)
     }
 
+    /// Whether a key of a snapshot is that of [`node`].
+    pub fn is_node(key: &str) -> bool {
+        key.strip_prefix("nomad /v1/node/").is_some_and(|rest| !rest.contains('/'))
+    }
+
     const FILE_IS_GONE: &[ErrorKind] = &[ErrorKind::NoSuchFile, ErrorKind::UnknownAllocation];
 
     const LOG: Endpoint = get(

@@ -145,25 +145,26 @@ fn fail_each_request(recording: Recording, ways: usize) {
         .collect_vec();
     assert!(cases.len() >= 10 * ways);
     in_parallel(cases, |(failed, (name, fault, words))| {
-        let holds_anything = ["/fs/cat/", "/fs/readat/", "/fs/logs/", "/v1/kv/"]
-            .iter()
-            .any(|route| failed.target.contains(route));
+        let is_in = |routes: &[&str]| routes.iter().any(|route| failed.target.contains(route));
+        let holds_anything = is_in(&["/fs/cat/", "/fs/readat/", "/fs/logs/", "/v1/kv/"]);
+        let is_answer_dropped = is_in(&["/v1/agent/health/service/"]);
         let has_pages = failed.listener == Listener::Nomad
             && !holds_anything
             && matches!(recording.answer(&failed), Response::Status(200, _));
         // nclu stops reading a log by itself.
         let is_bounded = name == "endless" && failed.target.contains("/fs/logs/");
         if (holds_anything && matches!(name, "html" | "other type"))
+            || (is_answer_dropped && name == "other type")
             || (name == "paged" && !has_pages)
             || is_bounded
         {
             return;
         }
         // Logs, the agents on the nodes and a token without extra permissions leave a verdict.
-        let is_in = |routes: &[&str]| routes.iter().any(|route| failed.target.contains(route));
         let is_needed = failed.listener != Listener::Proxy
             && !is_in(&["/fs/logs/", "/fs/readat/", "path=alloc%2Flogs"])
             && !(name == "403" && is_in(NEED_EXTRA_PERMISSIONS));
+        let only_chooses_a_step = is_in(&["/v1/acl/policy/name/"]);
         let case = format!("{name} for {:?} {}", failed.listener, failed.target);
         let is_target = move |request: &Request| {
             // nclu repeats an outdated request without `stale`.
@@ -178,7 +179,8 @@ fn fail_each_request(recording: Recording, ways: usize) {
         let is_called_healthy = before["status"] != "healthy" && after["status"] == "healthy";
         assert!(!(is_needed && is_called_healthy), "{case} made a broken cluster healthy");
         let new_gaps = &gaps(&after) - &gaps(&before);
-        assert!(new_gaps.iter().any(|gap| gap.contains(words)), "{case} lists {new_gaps:?}");
+        let is_listed = new_gaps.iter().any(|gap| gap.contains(words));
+        assert!(is_listed || only_chooses_a_step, "{case} lists {new_gaps:?}");
         let asked = server.requests().into_iter().filter(is_target).count();
         // On a busy machine the short time limit can pass before the request is made.
         assert!(asked > 0 || hangs, "{case} was not asked for");

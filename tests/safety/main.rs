@@ -7,6 +7,7 @@
 
 mod changes;
 mod clock;
+mod confirm;
 mod faults;
 mod files;
 mod format;

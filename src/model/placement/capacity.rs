@@ -11,12 +11,19 @@ use crate::snapshot::nomad::{Allocated, AllocatedTask, Lifecycle, Node, Task};
 use crate::snapshot::{Failure, FailureKind};
 
 pub(super) fn bounds(request: &PlacementRequest, node: &Node) -> Seen<Vec<Bound>> {
-    let holders = holders(request, node)?;
-    let mut bounds = resources(request, node, &holders);
-    bounds.extend(ports::bounds(request, node, &holders));
-    bounds.extend(host_volume::writer_bounds(request, node, &holders)?);
-    bounds.extend(device::bounds(request.group, node, &holders));
-    bounds.extend(distinct::hosts(request.group, &holders));
+    bounds_beside(&holders(request, node)?, request, node)
+}
+
+pub(super) fn bounds_beside(
+    holders: &[Holder],
+    request: &PlacementRequest,
+    node: &Node,
+) -> Seen<Vec<Bound>> {
+    let mut bounds = resources(request, node, holders);
+    bounds.extend(ports::bounds(request, node, holders));
+    bounds.extend(host_volume::writer_bounds(request, node, holders)?);
+    bounds.extend(device::bounds(request.group, node, holders));
+    bounds.extend(distinct::hosts(request.group, holders));
     Ok(bounds)
 }
 

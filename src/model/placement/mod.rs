@@ -149,6 +149,11 @@ impl PlacementRequest<'_> {
         self.version.is_none_or(|version| at_least(version, release))
     }
 
+    fn is_cluster_large(&self) -> bool {
+        self.cluster.nodes().is_ok_and(|nodes| nodes.len() > 100)
+            && !self.cluster.scope.asks_every_node
+    }
+
     fn row(&self, needs: &fit::Needs, stub: &NodeStub) -> Seen<Row> {
         let mut row = Row::without_room(stub, needs.of_stub(stub));
         // A healthy system job skips nodes on purpose. Avoid one API request per skipped node.
@@ -159,7 +164,11 @@ impl PlacementRequest<'_> {
         let node = self.cluster.node(&stub.id)?;
         row.unmet.extend(needs.of_node(node)?);
         if !is_excluded(&row) {
-            let bounds = capacity::bounds(self, node)?;
+            let bounds = match self.is_cluster_large() && !row.unmet.is_empty() {
+                // What runs on an unsuitable node changes nothing, and is the costliest read.
+                true => capacity::bounds_beside(&[], self, node)?,
+                false => capacity::bounds(self, node)?,
+            };
             let least = bounds.iter().map(|bound| bound.room).min().unwrap_or(usize::MAX);
             let tightest =
                 bounds.into_iter().filter(|bound| bound.room == least).map(|bound| bound.unmet);

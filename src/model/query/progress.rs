@@ -16,9 +16,7 @@ pub struct Stall<'a> {
 impl<'a> Renderer<'a> {
     /// The task's state in each allocation that should run and has this version of the job.
     pub fn runs(self) -> Vec<(&'a Alloc, &'a TaskState)> {
-        let mut runs = self.attempts();
-        runs.retain(|(alloc, _)| alloc.desired_status == "run");
-        runs
+        self.attempts().into_iter().filter(|(alloc, _)| should_run(alloc)).collect()
     }
 
     /// The same, with the allocations that Nomad has stopped or replaced.
@@ -54,10 +52,9 @@ impl<'a> Renderer<'a> {
             };
             !state.started_at.is_set() && !state.events.iter().any(has_tried)
         };
-        let is_undecided = self.runs().iter().all(|(_, state)| is_untried(state));
-        runs.retain(|(alloc, _)| {
-            alloc.desired_status == "run" || (is_undecided && alloc.client_status == "failed")
-        });
+        let is_undecided =
+            runs.iter().all(|(alloc, state)| !should_run(alloc) || is_untried(state));
+        runs.retain(|(it, _)| should_run(it) || (is_undecided && it.client_status == "failed"));
         let stall = |&(alloc, state): &(&'a Alloc, &'a TaskState)| {
             // At `healthy_deadline`, Nomad adds an event and does not repeat what is missing.
             let last = state.events.iter().rfind(|it| it.kind() != EventKind::AllocUnhealthy);
@@ -76,6 +73,10 @@ impl<'a> Renderer<'a> {
         stalls.sort_by_key(|stall| std::cmp::Reverse(stall.event.time));
         stalls
     }
+}
+
+fn should_run(alloc: &Alloc) -> bool {
+    alloc.desired_status == "run"
 }
 
 impl<'a> Stall<'a> {

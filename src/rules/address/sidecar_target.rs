@@ -4,6 +4,7 @@ use super::job_edits::{JobFix, change_listener, change_port, set};
 use super::{name_of, port_unreachable, service_fault};
 use crate::facts::DeclaredService;
 use crate::model::address::{Listening, LocalAlloc, local_nodes};
+use crate::rules::identity::nomad_steps;
 use crate::rules::prelude::*;
 use crate::snapshot::endpoints::local;
 
@@ -43,6 +44,7 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
     let Some(mut target) = local.and_then(|local| local.in_group(port)) else { return Ok(None) };
     target.ip = Some(Ipv4Addr::LOCALHOST.into());
 
+    let mut is_updated_in_place = false;
     let (listeners, cause, fix) = match target.listening(true) {
         Listening::OtherAddress(listener) => {
             let ip = listener.address.ip().to_string();
@@ -59,6 +61,7 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
                 format!("the job has {setting} = {port}, and the application uses {actual}");
             let edits = match path.rsplit_once('/') {
                 Some((proxy, _)) => {
+                    is_updated_in_place = true;
                     let proxy = format!("{}/{proxy}", service.path());
                     vec![set(group, &proxy, json!({ setting: actual }))]
                 }
@@ -84,7 +87,9 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
         .note_while(alloc.task_states.values().any(|task| cluster.is_fresh(task.started_at)))
         .explains([port_unreachable(service)])
         .explains(service.checks.first().map(|_| State::ChecksCannotPass(group.into())));
-    let fault = fix.add_to(fault, group);
+    // Only a new allocation registers its sidecar with another local_service_port.
+    let replace = is_updated_in_place.then(|| nomad_steps::replace_all(cluster, group));
+    let fault = fix.add_to(fault, group).with(replace, Fault::steps);
     Ok(Some(if is_only_one { fault } else { fault.likely() }))
 }
 

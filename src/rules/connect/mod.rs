@@ -9,6 +9,7 @@ pub mod intention_denies;
 pub mod listener_unmapped;
 pub mod login_broken;
 mod no_destination;
+pub mod port_outdated;
 pub mod protocol_mismatch;
 mod proxy_fault;
 pub mod proxy_unconfigured;
@@ -39,6 +40,7 @@ pub const FAMILY: Family = Family {
         upstream_not_in_mesh::RULE,
         intention_denies::RULE,
         wrong_local_port::RULE,
+        port_outdated::RULE,
         upstream_port_taken::RULE,
         inherits_router_tags::RULE,
         gateway_no_backend::RULE,

@@ -93,7 +93,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         }
         (&Need::Resource(resource, asked), _) => {
             let edit = smaller_request(case, resource, asked, largest);
-            let fault = fault.with(edit, |it, (path, edit)| it.edit_job(group.job, &path, edit));
+            let fault = fault.with(edit, |fault, edit| fault.step_in_job(group.job, edit));
             with_total(case, resource, fault)
         }
         _ => fault,
@@ -101,6 +101,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let needs_no_canary = case.blame.is_temporary() && case.placement.demand.canaries;
     let fault = match needs_no_canary && fault.fix.steps.is_empty() {
         true => case.without_canaries(fault),
+        false if fault.fix.steps.is_empty() => fault.step(make_room(case)),
         false => fault,
     };
     let may_preempt =
@@ -125,14 +126,24 @@ fn evicting(case: &UnmetNeed, victims: &[JobKey]) -> Fault {
         .fix(Risk::Safe, "request fewer resources or add a node, unless those jobs may stop")
 }
 
-/// The edit that asks for the most that lets every waiting allocation fit. `None` if that is less
-/// than half of the request, because the task would hardly run with so little.
+fn make_room(case: &UnmetNeed) -> Step {
+    let (need, nodes) = (case.blame.need, case.node_names());
+    let text = match case.blame.is_temporary() {
+        true => format!("add a node with {need}, or stop or shrink another job on {nodes}"),
+        false => format!("add a node with at least {need}"),
+    };
+    Step::by_hand(Risk::Safe, text)
+}
+
+/// The edit that asks for the most that lets every waiting allocation fit. If that is less than
+/// half of the request, the task would hardly run with so little, and the amount is a blank.
 fn smaller_request(
     case: &UnmetNeed,
     resource: Resource,
     asked: i64,
     largest: Option<&Task>,
-) -> Option<(String, Edit)> {
+) -> Option<Step> {
+    const AMOUNT: &str = "<AMOUNT>";
     let (group, task) = (case.group, largest?);
     let of_task = format!("Tasks/{}/Resources", task.name);
     let (block, key, own) = match resource {
@@ -147,8 +158,11 @@ fn smaller_request(
     let wanted = case.placement.demand.wanted.unwrap_or(case.blame.nodes.len());
     let fitting = free.sorted().rev().nth(wanted.checked_sub(1)?)?;
     let amount = own - (asked - fitting);
-    let edit = Edit::set(json!({key: amount}));
-    (amount > own / 2).then(|| (format!("{}/{block}", group.path()), edit))
+    let value = if amount > own / 2 { json!(amount) } else { json!(AMOUNT) };
+    let path = format!("{}/{block}", group.path());
+    let edit = Step::edit_job(group.job, &path, Edit::set(json!({key: value})));
+    (amount > 0)
+        .then(|| edit.blank_if_used(AMOUNT, format!("what is really needed, up to {amount}")))
 }
 
 /// The settings that add up to a need, unless that is one task's own number.
@@ -214,10 +228,7 @@ fn blame_reserved(case: &UnmetNeed, node: &Node, fault: Fault) -> Option<Fault> 
         ))
         .seen(nomad::node(&node.id), format!("ReservedResources has {shares}"))
         .set_by(&AgentSettings::of_nearby_node(case.cluster, &node.id, &node.name), keys)
-        .fix(
-            Risk::Safe,
-            "lower client.reserved and restart the client, or request fewer resources",
-        );
+        .fix(Risk::Safe, "lower client.reserved, and restart the client");
     let agent = AgentSteps::of_node(case.cluster, &node.id, &node.name);
     let edits = needs.iter().filter_map(|need| lower_reserved(&agent, node, need));
     Some(fault.steps(edits).step(agent.restart()))
@@ -420,6 +431,6 @@ mod tests {
             steps.into_iter().filter_map(|step| Some(step.edit?.text)).collect_vec()
         };
         assert_eq!(edits(6000), ["memory = 4000"]);
-        assert!(edits(9000).is_empty());
+        assert_eq!(edits(9000), ["memory = \"<AMOUNT>\""]);
     }
 }

@@ -1,5 +1,6 @@
 //! The steps that give a Consul token more rights, or give an agent a new token.
 
+use crate::rules::identity::consul_steps::has_policy;
 use crate::rules::prelude::*;
 
 pub const SECRET_ID: &str = "<SECRET_ID>";
@@ -7,9 +8,8 @@ const ACCESSOR_ID: &str = "<ACCESSOR_ID>";
 
 /// `None` if an earlier fix has created the policy, because Consul refuses a second one.
 pub fn create_policy(cluster: &Cluster, name: &str, rules: &str) -> Option<Step> {
-    let exists = cluster.without_gaps(|| cluster.find(consul::policy(name))).flatten().is_some();
     let words = ["consul", "acl", "policy", "create", "-name", name, "-rules", rules];
-    (!exists).then(|| Step::run(Risk::Safe, words).to("create a policy"))
+    (!has_policy(cluster, name)).then(|| Step::run(Risk::Safe, words).to("create a policy"))
 }
 
 /// `grant` is a flag and its value, such as `-policy-name` and a name.

@@ -6,10 +6,9 @@ five minutes and 7 GB.
 
 import os
 
-from harness.api import wait
 from harness.report import expect
 from harness.stages import Broken, Claim, Healthy
-from kit.simulated.fleet import Fleet, service_job
+from kit.simulated.fleet import Fleet
 
 BY_HAND = "the nodes are simulated, so they have no files to edit and no agents to start"
 TWO_SCREENS = 100  # lines
@@ -25,8 +24,7 @@ def play(cluster):
     fleet = Fleet(cluster, int(os.environ.get("FLEET_NODES", "500")))
     yield Healthy(fleet.server)
 
-    fleet.submit(service_job("ledger", "payments", fleet.jobs[0], count=2, host_network="storage"))
-    wait("the job is blocked", lambda: fleet.evaluations("blocked"))
+    fleet.block_job("ledger")
     yield Broken(fleet.server, rule="host-network-missing", mentions=["ledger", "storage"])
 
     fleet.lose_nodes(len(fleet.nodes) // 5)

@@ -3,7 +3,7 @@
 A worker's Nomad client dies with its task and is purged from Nomad, but the worker's Consul agent
 keeps running. Only that Nomad client would have removed the registration, and the service has no
 check that could fail. With the node gone, no sync is pending. So the registration is certainly
-orphaned, however new it is.
+orphaned, however new it is. At last the entry comes back on a node that has no agent at all.
 """
 
 from harness.api import wait
@@ -56,3 +56,10 @@ def play(cluster):
     follow(server)
     wait("one instance is left", lambda: len(passing(server, "search-http")) == 1)
     yield Healthy(server)
+
+    restored = {"Node": "old-worker", "Address": "10.0.0.99", "Service": orphan}
+    server.consul.put("/v1/catalog/register", restored)
+    wait("the catalog has the entry", lambda: len(passing(server, "search-http")) == 2)
+    yield Broken(server, rule="service-orphaned", mentions=["old-worker", "no Consul agent"])
+    follow(server)
+    assert len(passing(server, "search-http")) == 1

@@ -1,11 +1,12 @@
 //! Who should have removed an entry from Consul: the Nomad client, or the Consul agent.
 
+use crate::model::agent::is_outsider;
 use crate::model::registry::Pairing;
 use crate::rules::agent_setting::in_nomad_file;
 use crate::rules::prelude::*;
 use crate::rules::registry::consul_agent;
 use crate::rules::registry::sync_failure::{self, Change, agent_of, with_cause};
-use crate::snapshot::consul::{Agent, Instance};
+use crate::snapshot::consul::{Agent, Check, Instance};
 use crate::snapshot::nomad::{Alloc, NodeStub};
 
 /// Sets the cause and the fix. `alloc` is the entry's allocation, if Nomad still knows it.
@@ -37,6 +38,7 @@ pub fn in_consul(
     };
     let client = match client(cluster, instance, alloc) {
         Ok(Some(client)) if client.is_ready() => client,
+        Ok(None) if has_no_agent(cluster, node) => return without_agent(fault, cluster, instance),
         Ok(client) => {
             // The agent refuses to deregister a service that it does not have.
             let on_agent = cluster.without_gaps(|| agent_and_has_entry(cluster, instance));
@@ -64,6 +66,34 @@ pub fn in_consul(
         Ok(Some(_)) => not_found(fault, &["a dead Nomad client", "Consul's ACLs"]),
         _ => not_found(fault, &["a dead Nomad client"]).likely(),
     }
+}
+
+fn has_no_agent(cluster: &Cluster, node: &str) -> bool {
+    let members = cluster.without_gaps(|| cluster.get(consul::members()));
+    // The leader gives each member a gossip check, also in a segment that this agent does not see.
+    let checks = || cluster.without_gaps(|| cluster.get(consul::node_checks(node)));
+    members.is_some_and(|all| all.iter().all(|member| !member.name.eq_ignore_ascii_case(node)))
+        && checks().is_some_and(|checks| !checks.iter().any(Check::is_of_gossip))
+        && !is_outsider(cluster, node)
+}
+
+/// Consul's CLI has no command for an entry that no agent has.
+fn without_agent(fault: Fault, cluster: &Cluster, instance: &Instance) -> Fault {
+    const TOKEN: &str = "<TOKEN>";
+    let node = &instance.node.name;
+    let body = json!({"Node": node, "ServiceID": instance.service.id}).to_string();
+    let url = format!("{}/v1/catalog/deregister", cluster.snapshot.connection.consul);
+    let has_acls = cluster.consul().is_ok_and(|consul| consul.has_acls());
+    let header = has_acls.then(|| format!("-HX-Consul-Token:{TOKEN}"));
+    let words = ["curl", "-fsS", "-XPUT", "-d", &body, &url].map(String::from);
+    let remove = Step::run(Risk::Safe, words.into_iter().chain(header))
+        .blank_if_used(TOKEN, "a Consul token with service:write");
+    fault
+        .cause(format!("{node} has no Consul agent and no Nomad client to remove the entry"))
+        .seen(consul::members(), format!("no member has the name {node}"))
+        .same_cause("no agent")
+        .fix(Risk::Safe, "remove the entry from the catalog")
+        .step(remove)
 }
 
 /// The Nomad client that ran the allocation, or else the one on the entry's machine.

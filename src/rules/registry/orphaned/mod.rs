@@ -22,7 +22,7 @@ pub const RULE: Rule = Rule {
         Consul agent is also dead. The services of another Nomad cluster or region that shares \
         this Consul.",
     fix: "Start the node's Nomad client, which removes the entry. Or deregister the entry on its \
-        Consul agent. In Nomad's registry, use `nomad service delete`.",
+        Consul agent, or in the catalog if the node has no agent. In Nomad's registry, use `nomad service delete`.",
     check,
 };
 
@@ -122,7 +122,7 @@ fn check_entry(
     Ok(Some(match owner {
         Owner::Ours => fault,
         _ if is_declared || owner == Owner::Dead => fault.likely(),
-        _ => fault.likely().note_while(true),
+        _ => Fault { severity: Severity::Note, ..fault.likely() },
     }))
 }
 

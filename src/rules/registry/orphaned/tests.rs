@@ -108,3 +108,17 @@ fn an_entry_that_only_the_catalog_has_is_registered_before_it_is_deregistered() 
     let verbs = fault.fix.commands.iter().filter_map(|command| command.split(' ').nth(2));
     assert_eq!(verbs.collect_vec(), ["register", "deregister"]);
 }
+
+/// Edited: the entry's node is no gossip member.
+#[test]
+fn an_entry_on_a_node_without_an_agent_is_removed_from_the_catalog() {
+    let with_checks = |checks| {
+        Fixture::recorded("service-orphaned-2")
+            .edit("consul /v1/agent/members", |members| {
+                members.as_array_mut().unwrap().retain(|member| member["Name"] != "worker-1")
+            })
+            .answer(consul::node_checks("worker-1"), checks)
+    };
+    with_checks(json!([])).fires(&RULE, &["has no Consul agent", "/v1/catalog/deregister"]);
+    with_checks(json!([{"CheckID": "serfHealth"}])).fires(&RULE, &["consul services deregister"]);
+}

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -112,12 +113,31 @@ class Fleet:
         self._write_catalog([agent_check(node, alive=False) for node in dead])
         self._start_allocs(alive)
 
+    def block_job(self, name: str) -> None:
+        """Submits a job that needs a host network which no node has."""
+        self.submit(service_job(name, "default", self.jobs[0], count=2, host_network="storage"))
+        self._wait("the job is blocked", lambda: bool(self.evaluations("blocked")))
+
+    def crash_tasks(self, jobs: Sequence[str]) -> None:
+        """Every running allocation of these jobs begins a crash loop."""
+        on_node = defaultdict(list)
+        for name in jobs:
+            path = f"/v1/job/{name}/allocations?namespace={self.namespace(name)}"
+            for alloc in self.server.nomad.get(path):
+                if alloc["ClientStatus"] == "running":
+                    on_node[alloc["NodeID"]].append(alloc)
+        on_each_node(
+            self.server, self.nodes, lambda it, rpc: it.report_crashing(rpc, on_node[it.id])
+        )
+
+    def namespace(self, job: str) -> str:
+        return NAMESPACES[self.jobs.index(job) % len(NAMESPACES)]
+
     def _submit_jobs(self) -> None:
         for namespace in NAMESPACES[1:]:
             self.server.nomad.put(f"/v1/namespace/{namespace}", {"Name": namespace})
         for number, name in enumerate(self.jobs):
-            namespace = NAMESPACES[number % len(NAMESPACES)]
-            self.submit(service_job(name, namespace, upstream=self.jobs[number // 2]))
+            self.submit(service_job(name, self.namespace(name), upstream=self.jobs[number // 2]))
 
     def _start_allocs(self, nodes: Sequence[Node]) -> None:
         self._wait("every allocation is placed", lambda: not self.evaluations("pending"))

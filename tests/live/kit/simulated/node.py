@@ -92,6 +92,10 @@ class Node:
         if allocs:
             rpc.call("Node.UpdateAlloc", self.secret, {"Alloc": [running(a) for a in allocs]})
 
+    def report_crashing(self, rpc: Rpc, allocs: Sequence[Json]) -> None:
+        if allocs:
+            rpc.call("Node.UpdateAlloc", self.secret, {"Alloc": [crashing(a) for a in allocs]})
+
     def _fingerprint(self) -> Json:
         return {
             "ID": self.id,
@@ -245,3 +249,17 @@ def running(alloc: Json) -> Json:
         "DeploymentStatus": {"Healthy": True, "Timestamp": go_time(now)},
         "NetworkStatus": {},
     }
+
+
+def crashing(alloc: Json) -> Json:
+    """What a client reports for an allocation whose task exits after each restart."""
+    report, now = running(alloc), time.time_ns()
+    crash = [
+        {"Type": "Terminated", "DisplayMessage": "Exit Code: 1", "Details": {"exit_code": "1"}},
+        {"Type": "Restarting", "DisplayMessage": "Task restarting in 15s", "Details": {}},
+    ]
+    state = report["TaskStates"]["app"]
+    events = [*crash, state["Events"][-1]] * 2 + crash
+    state["Events"] = [event | {"Time": now + step} for step, event in enumerate(events)]
+    state |= {"State": "pending", "Restarts": 3, "LastRestart": go_time(now)}
+    return report | {"ClientStatus": "pending"}
