@@ -100,6 +100,7 @@ fn assert_reports(folder: &str, name: &str, commands: &[String]) {
     settings.add_filter(r#"("source": "offline",\s+"taken": )"[^"]+""#, r#"$1"now""#);
     for format in ["text", "json"] {
         let reports = commands.iter().map(|command| report(command, format)).join("\n");
+        assert!(!reports.contains(" 1. check that the fix"), "a fix is only its check: {reports}");
         settings.bind(|| insta::assert_snapshot!(format!("{name}.{format}"), reports));
     }
 }

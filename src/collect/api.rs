@@ -45,6 +45,8 @@ pub struct Api {
     has_no_leader: AtomicBool,
     retries: AtomicUsize,
     agent_timeouts: AtomicUsize,
+    /// Whether this is a further round of reads, for which connections may be open already.
+    is_renewed: AtomicBool,
 }
 
 impl Api {
@@ -83,6 +85,7 @@ impl Api {
             has_no_leader: AtomicBool::default(),
             retries: AtomicUsize::default(),
             agent_timeouts: AtomicUsize::default(),
+            is_renewed: AtomicBool::default(),
         })
     }
 
@@ -91,6 +94,7 @@ impl Api {
         self.has_no_leader.store(false, Relaxed);
         self.retries.store(0, Relaxed);
         self.agent_timeouts.store(0, Relaxed);
+        self.is_renewed.store(true, Relaxed);
     }
 
     pub async fn fetch(&self, request: &Request, deadline: Instant) -> Outcome {
@@ -151,10 +155,14 @@ impl Api {
         if self.config.url.scheme() != "https" {
             return Outcome::Absent;
         }
-        let served = || self.verifier.served.lock().ok().and_then(|served| served.clone());
+        // An open connection has no handshake, and the agent may have a new certificate by now.
+        let anew = || Self::new(self.config.clone(), self.trust_agents).ok();
+        let unconnected = self.is_renewed.load(Relaxed).then(anew).flatten();
+        let api = unconnected.as_ref().unwrap_or(self);
+        let served = || api.verifier.served.lock().ok().and_then(|served| served.clone());
         let failure = match served() {
             Some(_) => None,
-            None => self.send(&self.call(request), deadline).await.err(),
+            None => api.send(&api.call(request), deadline).await.err(),
         };
         let malformed =
             || Failure::new(FailureKind::Malformed, "the certificate could not be parsed");

@@ -10,6 +10,7 @@ use crate::finding::{
     Baseline, Coverage, Fault, Filter, Finding, Policy, Purpose, Report, Rules, Severity, Step,
     only_new,
 };
+use crate::rules::config::before_restart;
 use crate::rules::{upgrade, what_if};
 
 pub struct Gate {
@@ -89,8 +90,13 @@ impl Gate {
         filter.drop_unwanted(&mut gaps);
         gaps.merge(changed::add(session, scope, &mut counted));
         let mut report = Report::new(about, &counted, &gaps, hidden, view, self.policy);
+        let cluster = Cluster::new(&session.snapshot, scope);
+        for finding in &mut report.findings {
+            before_restart::make_safe(&cluster, &mut finding.fix);
+        }
         if scope.overlay.is_empty() && session.source != Source::Offline {
-            let can_be_fixed = |it: &&mut Finding| it.cause_found && it.severity > Severity::Note;
+            let acts = |it: &Finding| it.fix.steps.iter().any(|step| step.purpose == Purpose::Fix);
+            let can_be_fixed = |it: &&mut Finding| acts(it) && it.severity > Severity::Note;
             for finding in report.findings.iter_mut().filter(can_be_fixed) {
                 // A doctor cannot tell whether a step has become safe.
                 let same_question = scope.overlay.what_if.iter().map(|step| step.command());

@@ -52,6 +52,9 @@ pub struct ChangedField {
     pub text: String,
     /// Whether this is the setting that the finding names as its cause.
     pub at_fault: bool,
+    /// Whether the field is in the part of the job that the cause points at, or that the fix edits.
+    #[serde(skip)]
+    pub is_involved: bool,
 }
 
 impl RecentChange {
@@ -65,6 +68,7 @@ impl RecentChange {
 impl From<&FieldChange> for ChangedField {
     fn from(change: &FieldChange) -> Self {
         let [from, to] = [&change.from, &change.to].map(|value| value.as_ref().map(plain));
-        Self { path: plain(&change.path), from, to, text: plain(change), at_fault: false }
+        let (at_fault, is_involved) = Default::default();
+        Self { path: plain(&change.path), from, to, text: plain(change), at_fault, is_involved }
     }
 }

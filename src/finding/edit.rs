@@ -27,13 +27,16 @@ pub struct Edit {
     pub key: Option<String>,
     /// The text that `replace` replaces.
     pub old: Option<String>,
-    /// The text to paste, in the file's syntax. That is HCL if nclu cannot see the file.
+    /// The text to paste, in the file's syntax. That is HCL if nclu cannot see the file. JSON that
+    /// ends in a comma goes right after the opening brace of the innermost block.
     pub text: String,
     /// What `text` was written from, and the path in the API's form of a job.
     #[serde(skip)]
     settings: Value,
     #[serde(skip)]
     job_path: String,
+    #[serde(skip)]
+    is_json: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
@@ -63,7 +66,19 @@ impl Edit {
     fn new(change: Change, text: &str) -> Self {
         let (file, line, program, blocks, key, old, settings, job_path) = Default::default();
         let text = text.trim_end_matches('\n').split('\n').map(plain).join("\n");
-        Self { change, file, line, program, blocks, key, old, text, settings, job_path }
+        Self {
+            change,
+            file,
+            line,
+            program,
+            blocks,
+            key,
+            old,
+            text,
+            settings,
+            job_path,
+            is_json: false,
+        }
     }
 
     /// See [`config_text`] for the form of `settings`.
@@ -102,7 +117,27 @@ impl Edit {
     /// For any file but a job's. Settings are written as JSON if the file's name ends so.
     pub fn in_file(self, file: &str) -> Self {
         let edit = Self { file: Some(plain(file)), ..self };
-        if file.ends_with(".json") { edit.in_json(Value::clone) } else { edit }
+        match (file.ends_with(".json"), edit.program) {
+            (true, Some("nomad")) => edit.in_json(config_text::for_nomad_json),
+            (true, _) => edit.in_json(Value::clone),
+            (false, _) => edit,
+        }
+    }
+
+    /// Whether the text gives a value to this key of the innermost block.
+    pub fn sets(&self, name: &str) -> bool {
+        let mut keys = self.settings.as_object().into_iter().flatten();
+        keys.any(|(key, _)| config_text::name_and_label(key).0 == name)
+    }
+
+    /// Whether the text is members of a JSON object.
+    pub fn is_json(&self) -> bool {
+        self.is_json
+    }
+
+    /// For text that goes to the top of a block that has other members.
+    pub fn before_other_members(self) -> Self {
+        if self.is_json { Self { text: self.text + ",", ..self } } else { self }
     }
 
     pub fn at(self, at: &Location) -> Self {
@@ -136,7 +171,7 @@ impl Edit {
             return self;
         }
         let text = config_text::json(&convert(&self.settings));
-        Self { text: Self::new(self.change, &text).text, ..self }
+        Self { text: Self::new(self.change, &text).text, is_json: true, ..self }
     }
 }
 

@@ -33,6 +33,9 @@ pub struct Step {
     /// The job that this step only makes Nomad try again.
     #[serde(skip)]
     pub(super) retried: Option<JobKey>,
+    /// The config paths of the agent on this host that this step starts, restarts or reloads.
+    #[serde(skip)]
+    pub loads: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
@@ -79,9 +82,9 @@ pub struct Blank {
 
 impl Step {
     fn new(action: Action, risk: Risk) -> Self {
-        let (text, command, edit, seconds, blanks, retried) = Default::default();
+        let (text, command, edit, seconds, blanks, retried, loads) = Default::default();
         let (place, purpose) = (Place::Shell, Purpose::Fix);
-        Self { place, action, risk, text, command, edit, seconds, blanks, purpose, retried }
+        Self { place, action, risk, text, command, edit, seconds, blanks, purpose, retried, loads }
     }
 
     /// A command, word by word, so that no name can become shell syntax.

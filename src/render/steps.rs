@@ -15,11 +15,12 @@ pub struct ShownStep {
     pub is_command: bool,
 }
 
-/// The steps, without one that only repeats the fix's sentence. A long list keeps its first steps
-/// and its check.
+/// A step that only repeats the fix's sentence is left out, unless a further step or the check
+/// builds on it. A long list keeps its first steps and its check.
 pub fn of(fix: &Fix, layout: &Layout) -> Vec<ShownStep> {
     let repeats = |step: &Step| step.command.is_none() && step.text == fix.text;
-    let steps = fix.steps.iter().filter(|step| !repeats(step)).collect_vec();
+    let is_alone = fix.steps.iter().all(|step| repeats(step) || step.purpose == Purpose::Look);
+    let steps = fix.steps.iter().filter(|step| !(is_alone && repeats(step))).collect_vec();
     let mut shown = steps.iter().map(|step| show(step)).coalesce(join_commands).collect_vec();
     for step in shown.iter_mut().filter(|step| step.is_command) {
         step.code = layout.truncate(std::mem::take(&mut step.code), MAX_SHOWN + 1, "# ");
@@ -100,6 +101,13 @@ fn change(edit: &Edit) -> String {
     let path = edit.blocks.iter().map(block).chain(edit.key.clone()).join(" > ");
     let inside = if path.is_empty() { String::new() } else { format!(" in {path}") };
     match (edit.change, edit.old.as_deref().unwrap_or_default()) {
+        (Change::Set | Change::Add, _) if edit.is_json() && edit.text.ends_with(',') => {
+            let block = if path.is_empty() { "the file" } else { &path };
+            format!("paste this right after the opening brace of {block}")
+        }
+        (Change::Set | Change::Add, _) if edit.is_json() => {
+            format!("set this{inside}, with a comma between any two members")
+        }
         (Change::Set, _) => format!("set this{inside}"),
         (Change::Add, _) => format!("add this{inside}"),
         (Change::Replace, old) if edit.text.is_empty() => format!("remove `{old}`{inside}"),

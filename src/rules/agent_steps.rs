@@ -102,11 +102,11 @@ impl<'s> AgentSteps<'s> {
         let risk = if is_client { Risk::RestartsClient } else { Risk::MayInterrupt };
         // A development agent keeps no state.
         let is_dev = self.files.as_ref().is_some_and(|(agent, _)| agent.is_dev());
-        self.service("restart", if is_dev { Risk::RisksData } else { risk })
+        self.loading(self.service("restart", if is_dev { Risk::RisksData } else { risk }))
     }
 
     pub fn start(&self) -> Step {
-        self.service("start", Risk::Safe)
+        self.loading(self.service("start", Risk::Safe))
     }
 
     pub fn stop(&self) -> Step {
@@ -115,7 +115,13 @@ impl<'s> AgentSteps<'s> {
 
     /// Only for the keys that the agent reloads.
     pub fn reload(&self) -> Step {
-        self.service("reload", Risk::Safe)
+        self.loading(self.service("reload", Risk::Safe))
+    }
+
+    /// Marks a step that makes the agent read its files, so that they must be valid by then.
+    pub fn loading(&self, mut step: Step) -> Step {
+        step.loads = self.files.as_ref().map(|(agent, _)| agent.paths.clone());
+        step
     }
 
     /// If nclu has seen no unit, the command has the unit of the official packages.
@@ -136,7 +142,20 @@ impl<'s> AgentSteps<'s> {
             (None, Some(file)) => edit.in_file(&file.path),
             (None, None) => edit,
         };
-        Step::edit(edit).on(self.place.clone())
+        Step::edit(self.with_comma(edit)).on(self.place.clone())
+    }
+
+    /// In JSON, a key that is new to its block goes before the block's other members.
+    pub fn with_comma(&self, edit: Edit) -> Edit {
+        let Some((_, config)) = &self.files else { return edit };
+        let block = edit.blocks.iter().flat_map(|it| [&it.name].into_iter().chain(&it.label));
+        let block = KeyPath(block.cloned().collect());
+        let members = config.settings.iter().filter(|(key, setting)| {
+            key.is_in(&block) && Some(&setting.at.file) == edit.file.as_ref()
+        });
+        let members = members.filter_map(|(key, _)| key.0.get(block.0.len())).collect_vec();
+        let is_new = !members.is_empty() && members.iter().all(|name| !edit.sets(name));
+        if is_new { edit.before_other_members() } else { edit }
     }
 
     /// A flag overrides every file.
@@ -230,5 +249,29 @@ mod tests {
             assert_eq!(config.settings.keys().map(KeyPath::to_string).collect_vec(), [key]);
             assert!(config.unknown_keys.is_empty(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_new_member_of_a_json_object_comes_with_its_comma() {
+        let text = r#"{"client": {"enabled": true}}"#;
+        let pasted = |key| edit(&[("a.json", text)], key, "x".into()).text;
+        assert!(!pasted("client.enabled").ends_with(','));
+        for (key, brace) in [("client.host_volume.db.path", 11), ("plugin.docker.config.pull", 0)] {
+            let file = format!("{}{}{}", &text[..=brace], pasted(key), &text[brace + 1..]);
+            assert!(serde_json::from_str::<Value>(&file).is_ok(), "{file}");
+            let config = config::read_alone(Product::Nomad, &parse("a.json", &file).unwrap());
+            assert!(config.refusals.is_empty(), "{file}");
+        }
+    }
+
+    #[test]
+    fn nomad_reads_a_new_json_block_that_holds_only_blocks() {
+        let pasted = edit(&[("a.json", r#"{"region": "us"}"#)], "client.reserved.cpu", 1.into());
+        let file = format!(r#"{{{} "region": "us"}}"#, pasted.text);
+        let config = config::read_alone(Product::Nomad, &parse("a.json", &file).unwrap());
+        assert!(
+            config.refusals.is_empty() && config.get("client.reserved.cpu").is_some(),
+            "{file}"
+        );
     }
 }

@@ -27,6 +27,26 @@ fn formatted(syntax: &impl Format) -> String {
     syntax.format_string(&mut formatter).unwrap_or_default().trim_end().to_owned()
 }
 
+/// Nomad takes the keys of a block that holds only objects for labels, unless each object is in a
+/// list.
+pub fn for_nomad_json(settings: &Value) -> Value {
+    fn block(body: &Value) -> Value {
+        let Value::Object(entries) = for_nomad_json(body) else { return body.clone() };
+        if !entries.values().all(Value::is_object) {
+            return entries.into();
+        }
+        let in_list = |(key, value): (String, Value)| match name_and_label(&key) {
+            (name, Some(label)) => (name.to_owned(), json!([{ label: value }])),
+            (name, None) => (name.to_owned(), json!([value])),
+        };
+        entries.into_iter().map(in_list).collect()
+    }
+    match settings {
+        Value::Object(entries) => entries.iter().map(|(key, it)| (key, block(it))).collect(),
+        _ => settings.clone(),
+    }
+}
+
 /// The members of a JSON object, without its braces.
 pub fn json(settings: &Value) -> String {
     let text = format!("{:#}", labels_as_keys(settings));

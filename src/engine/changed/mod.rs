@@ -72,7 +72,7 @@ fn date(cluster: &Cluster, related: &[&Fault]) -> Fault {
     };
     let dating = Dating { cluster, since: since.filter(|time| time.is_set()) };
     fault.since = dating.since.map(|time| dating.moment(time));
-    fault.changed = [dating.node_events(&fault), dating.edits(&fault)].concat();
+    fault.changed = [dating.node_events(&fault), dating.edits(&fault, job)].concat();
     // A periodic or dispatched run changes with its parent.
     let written = job.and_then(|job| cluster.job(&JobKey::origin(job)).ok()?);
     match written.and_then(|job| Some((job, dating.release(job, &fault).ok()??))) {
@@ -168,6 +168,10 @@ impl Dating<'_> {
         if !is_reverted && self.change(job.submit_time, job.into(), "").is_none() {
             return Ok(None);
         }
+        if job.version == 0 {
+            let summary = format!("version 0 of {key}, a new job");
+            return Ok(self.change(job.submit_time, job.into(), &summary));
+        }
         // Nomad's own revert follows a failure. The change is the version before the revert.
         let number = job.version - u64::from(is_reverted);
         let Some(history) = cluster.history_of(job)? else { return Ok(None) };
@@ -183,7 +187,11 @@ impl Dating<'_> {
 
         let changes = field::between(old, current);
         let location = fault.job_location.as_ref().filter(|_| fault.ruled_out.is_none());
+        let edits = fault.fix.steps.iter().filter(|step| step.place.job().is_some());
+        let edited = edits.filter_map(|step| Some(step.edit.as_ref()?.changed_path()));
+        let places = location.map(|at| at.path.clone()).into_iter().chain(edited).collect_vec();
         let fields = changes.iter().map(|change| ChangedField {
+            is_involved: places.iter().any(|place| is_involved(place, change, &changes)),
             at_fault: location.is_some_and(|at| is_at_fault(at, change, &changes)),
             ..change.into()
         });
@@ -215,34 +223,55 @@ impl Dating<'_> {
     }
 
     /// The edits of the agent files that the fault points at.
-    fn edits(&self, fault: &Fault) -> Vec<RecentChange> {
+    fn edits(&self, fault: &Fault, job: Option<&Job>) -> Vec<RecentChange> {
         let cluster = self.cluster;
         let has_files = fault.subjects[0].kind == Kind::File
             || fault.evidence.iter().any(|seen| seen.location.is_some());
         let locals = has_files.then(|| cluster.without_gaps(|| local_agents(cluster))).flatten();
         let edits = locals.iter().flatten().flat_map(|local| {
             let files = local.agent.files.iter().filter(|file| cites(fault, &file.path));
-            files.filter_map(move |file| Some((file, agents::edit(cluster, local, file)?)))
+            let edits = files.filter_map(|file| Some((file, agents::edit(cluster, local, file)?)));
+            // For a job that came after the agent's start, the files have always been as they are.
+            let start = agents::started(cluster, local);
+            let start = start.filter(|start| job.is_some_and(|job| self.is_newer(job, *start)));
+            edits.filter(move |(_, edit)| start.is_none_or(|start| edit.time > start))
         });
         let change = |(file, edit): (&ConfigFile, Event)| {
             self.change(edit.time, Subject::new(Kind::File, &file.path), &edit.summary)
         };
         edits.filter_map(change).collect()
     }
+
+    fn is_newer(&self, job: &Job, time: Time) -> bool {
+        let allocs = self.cluster.allocs_of_job(job).unwrap_or_default();
+        job.submit_time > time && allocs.iter().all(|alloc| alloc.create_time > time)
+    }
+}
+
+fn is_within(inner: &str, outer: &str) -> bool {
+    inner.starts_with(&format!("{outer}/"))
+}
+
+/// A new entry moves the later entries of a list.
+fn has_moved(change: &FieldChange, all: &[FieldChange]) -> bool {
+    change.path.contains("Constraints/")
+        && all.iter().any(|other| other.from.is_some() && other.from == change.to)
+}
+
+/// Whether the change is at this place in the job, inside it or around it.
+fn is_involved(place: &str, change: &FieldChange, all: &[FieldChange]) -> bool {
+    let path = change.path.as_str();
+    (place == path && !has_moved(change, all)) || is_within(place, path) || is_within(path, place)
 }
 
 /// Whether the change set what the fault points at. A change next to that place, or somewhere in
 /// the same block or text, is not enough.
 fn is_at_fault(at: &JobLocation, change: &FieldChange, all: &[FieldChange]) -> bool {
-    let is_within = |inner: &str, outer: &str| inner.starts_with(&format!("{outer}/"));
     let [from, to] = [&change.from, &change.to].map(|it| it.as_deref().unwrap_or_default());
-    // A new entry moves the later entries of a list.
-    let has_moved = change.path.contains("Constraints/")
-        && all.iter().any(|other| other.from.is_some() && other.from == change.to);
     let is_new_block = change.from.is_none() && change.to.as_deref() == Some("");
     let sets_the_text = at.text.as_ref().is_some_and(|it| to.contains(it) && !from.contains(it));
     match () {
-        _ if at.path == change.path => !has_moved,
+        _ if at.path == change.path => !has_moved(change, all),
         _ if is_within(&at.path, &change.path) => is_new_block || sets_the_text,
         _ => is_within(&change.path, &at.path) && sets_the_text,
     }

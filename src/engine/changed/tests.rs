@@ -57,7 +57,8 @@ fn without_a_good_version_there_is_no_revert() {
     assert!(!of_job(&finding).unwrap().was_good && !offers_revert(&finding));
 
     let only_version_0 = dated(&Fixture::recorded("task-signals-1"));
-    assert!(of_job(&only_version_0).is_none() && !offers_revert(&only_version_0));
+    assert!(of_job(&only_version_0).unwrap().summary.ends_with("a new job"));
+    assert!(!offers_revert(&only_version_0));
 }
 
 /// Edited: the tasks of version 2 had the same events as those of version 3.
@@ -116,7 +117,7 @@ fn a_history_that_is_denied_or_not_recorded_leaves_the_finding_as_it_is() {
     let denied = dated(&bad_release().deny(nomad::job_history("tickets", "default")));
     assert!(denied.since.is_some() && of_job(&denied).is_none());
     let older = dated(&Fixture::recorded("half-up-1").about("shop"));
-    assert!(older.since.is_some() && of_job(&older).is_none());
+    assert!(older.since.is_some() && of_job(&older).is_none_or(|it| it.fields.is_empty()));
 }
 
 #[test]
@@ -135,4 +136,64 @@ fn the_number_of_faults_is_bounded_and_no_rule_is_left_out() {
     faults.extend([fault("one", 0), Fault::note(Subject::node("note"), "")]);
     let chosen = choose(&faults).concat();
     assert!(chosen.len() == MAX_FAULTS && chosen.contains(&400) && !chosen.contains(&401));
+}
+
+/// Edited in the second case: both versions have the constraint, so only the priority differs.
+#[test]
+fn a_revert_is_offered_beside_a_cause_only_if_it_undoes_the_cause() {
+    let constrained = Fixture::recorded("changes-4").later(60);
+    assert!(offers_revert(&dated(&constrained)));
+    let unrelated = dated(&constrained.edit("nomad /v1/job/search/versions?diffs", |history| {
+        history["Versions"][0]["Fields"].as_object_mut().unwrap().remove("Constraints/0").unwrap();
+    }));
+    assert!(of_job(&unrelated).unwrap().was_good && !offers_revert(&unrelated));
+}
+
+/// Edited: the agent's files were edited and the agent started so long before the job came.
+#[test]
+fn an_edit_before_the_agents_start_is_no_change_for_a_job_that_came_later() {
+    let edits = |edited: i64, started: i64| {
+        let fixture = Fixture::recorded("changes-4").about("search");
+        let first = |it: &Cluster| it.allocs_of_job(it.jobs()[0]).unwrap()[0].create_time;
+        let came = fixture.ask(first);
+        let before = |seconds| json!(came.0 - jiff::SignedDuration::from_secs(seconds));
+        let fixture = fixture.edit("host ", |host| {
+            for agent in host["agents"].as_array_mut().into_iter().flatten() {
+                agent["process"]["started"] = before(started);
+                agent["files"][0]["edited"] = before(edited);
+            }
+        });
+        fixture.ask(|cluster| {
+            let path = &local_agents(cluster).unwrap()[0].agent.files[0].path;
+            let fault = Fault::error(Subject::new(Kind::File, path), "");
+            Dating { cluster, since: None }.edits(&fault, Some(cluster.jobs()[0])).len()
+        })
+    };
+    assert_eq!([edits(90, 60), edits(30, 60), edits(90, -60)], [0, 1, 1]);
+}
+
+/// Edited: the deployment succeeded, and the failing allocation replaced one that failed earlier.
+#[test]
+fn a_loop_began_with_the_failure_of_the_allocation_that_was_replaced() {
+    let since = |version: u64| {
+        let fixture = bad_release().edit("nomad /v1/allocations?namespace=*&stale", |allocs| {
+            let allocs = allocs.as_array_mut().unwrap();
+            let is_last = |it: &&mut Value| it["JobVersion"] == 3 && it["ClientStatus"] == "failed";
+            let last = allocs.iter_mut().find(is_last).unwrap();
+            let mut first = last.clone();
+            let replaced = json!({"RescheduleTime": last["CreateTime"], "PrevAllocID": "first"});
+            last["RescheduleTracker"] = json!({"Events": [replaced]});
+            let time = serde_json::from_value::<Time>(first["CreateTime"].clone()).unwrap();
+            let earlier = json!(time.0 - jiff::SignedDuration::from_secs(30));
+            let events = first["TaskStates"]["main"]["Events"].as_array_mut().unwrap();
+            events.iter_mut().for_each(|event| event["Time"] = earlier.clone());
+            (first["ID"], first["JobVersion"]) = (json!("first"), json!(version));
+            first["CreateTime"] = earlier;
+            allocs.push(first);
+        });
+        fixture.about("tickets").ask(|cluster| {
+            onset::of_tasks(cluster, cluster.groups().next().unwrap()).unwrap().unwrap()
+        })
+    };
+    assert_eq!(since(2).since(since(3)).as_secs(), 30);
 }

@@ -12,8 +12,9 @@ use jiff::SignedDuration;
 
 use super::{Gate, Question, Session, Verdict, confirm, run_rules};
 use crate::facts::{Cluster, Gaps, Scope, Seen, all_seen};
-use crate::finding::{Fault, Graph, Status};
+use crate::finding::{Evidence, Fault, Finding, Graph, Severity, Status};
 use crate::rules::deployment::reverted;
+use crate::rules::task::failing;
 use crate::snapshot::nomad::Job;
 use rollout::Rollout;
 
@@ -61,7 +62,7 @@ impl Wait<'_> {
             }
             found.gaps.merge(unread);
             if is_last {
-                add_rollouts(&mut found.faults, &rollouts, &recent.concat());
+                add_rollouts(&mut found.faults, &rollouts, &recent);
             }
             recent = [found.faults.clone(), std::mem::take(&mut recent[0])];
 
@@ -146,7 +147,23 @@ fn rollouts(
 }
 
 /// A revert stops the failed version at once, so its causes may show only in recent rounds.
-fn add_rollouts(faults: &mut Vec<Fault>, rollouts: &[Rollout], recent: &[Fault]) {
+fn add_rollouts(faults: &mut Vec<Fault>, rollouts: &[Rollout], recent: &[Vec<Fault>]) {
+    let mut recent = recent.to_vec();
+    for rollout in rollouts.iter().filter(|rollout| rollout.has_failed_task) {
+        let job = rollout.fault.subjects[0].whole();
+        let shows_failure = |reading: &[Fault]| {
+            reading.iter().any(|fault| fault.rule == failing::RULE.id && fault.is_about(&job))
+        };
+        // Such a reading is older than the failure, and shows only that the task was starting.
+        for reading in recent.iter_mut().filter(|reading| !shows_failure(reading)) {
+            reading.retain(|fault| !fault.is_about(&job));
+        }
+        // After a revert, the symptoms are those of the restored version's start.
+        if !shows_failure(faults) {
+            faults.retain(|fault| fault.ruled_out.is_none() || !fault.is_about(&job));
+        }
+    }
+    let recent = recent.concat();
     let failed =
         rollouts.iter().filter(|rollout| rollout.has_failed).map(|rollout| rollout.fault.clone());
     // A failing check is only a note until the deadline, which may be the moment of the revert.
@@ -176,12 +193,21 @@ fn add_rollouts(faults: &mut Vec<Fault>, rollouts: &[Rollout], recent: &[Fault])
     }
 }
 
-/// Each fault once, with the most evidence. A check's output goes before the check itself does.
+/// Each fault once, from readings that are newest first. An older reading wins only if the newer
+/// one has lost something, because a check's output goes before the check itself does.
 fn best_readings(faults: impl Iterator<Item = Fault>) -> Vec<Fault> {
-    let evidence = |it: &Fault| it.evidence.iter().map(|seen| seen.text.len()).sum::<usize>();
+    let knows_more = |older: &Fault, newer: &Fault| {
+        let extends = |(old, new): (&Evidence, &Evidence)| {
+            old.text != new.text && old.text.starts_with(&new.text)
+        };
+        match (older.ruled_out.is_none(), newer.ruled_out.is_none()) {
+            (had_cause, has_cause) if had_cause != has_cause => had_cause,
+            _ => older.evidence.iter().zip(&newer.evidence).any(extends),
+        }
+    };
     let mut best = IndexMap::new();
     for fault in faults {
-        if best.get(&fault.identity()).is_none_or(|known| evidence(known) < evidence(&fault)) {
+        if best.get(&fault.identity()).is_none_or(|newer| knows_more(&fault, newer)) {
             best.insert(fault.identity(), fault);
         }
     }
@@ -194,8 +220,13 @@ fn awaited(verdict: &Verdict, rollouts: &[Rollout]) -> Option<String> {
         (Status::Incomplete, _) => report.not_checked.first().map(|gap| gap.reason.clone()),
         (_, Some(rollout)) => Some(rollout.fault.summary.clone()),
         (Status::Healthy, None) if !verdict.is_unsettled => None,
-        _ => report.findings.first().map(|finding| finding.summary.clone()),
+        _ => holding_up(&report.findings).map(|finding| finding.summary.clone()),
     }
+}
+
+/// The worst finding that keeps the wait going. Other notes have nothing to do with the wait.
+fn holding_up(findings: &[Finding]) -> Option<&Finding> {
+    findings.iter().find(|finding| finding.severity > Severity::Note || finding.too_new)
 }
 
 #[cfg(test)]

@@ -8,9 +8,11 @@ use jiff::SignedDuration;
 use serde_json::json;
 
 use crate::facts::{Cluster, Group, JobKey, Seen};
-use crate::finding::{Confidence, Edit, Fault, Risk, State, Step, Subject};
+use crate::finding::{Confidence, Edit, Fault, Place, Risk, State, Step, Subject};
 use crate::model::changes::release;
+use crate::model::task::failure::failures;
 use crate::model::task::lifecycle::PrestartWait;
+use crate::parse::error::EventKind;
 use crate::rules::deployment::{failure, stuck};
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Alloc, Deployment, Job};
@@ -20,11 +22,17 @@ pub struct Rollout {
     pub has_failed: bool,
     /// The version failed although its tasks ran.
     pub suspects_a_check: bool,
+    /// The version failed because a task exited, or could not start.
+    pub has_failed_task: bool,
     /// What to report if the wait ends now.
     pub fault: Fault,
 }
 
 impl Rollout {
+    fn new(has_failed: bool, fault: Fault) -> Self {
+        Self { has_failed, suspects_a_check: false, has_failed_task: false, fault }
+    }
+
     /// The reads are sequential, so that no response is older than the response that led to it.
     pub fn of_version(cluster: &Cluster, job: &Job) -> Seen<Option<Self>> {
         let key = JobKey::from(job);
@@ -140,7 +148,7 @@ fn in_progress(job: &Job, state: &str) -> Rollout {
             ["a failed deployment"],
         )
         .fix(Risk::Safe, "check what the job is waiting for, or give --wait more time");
-    Rollout { has_failed: false, suspects_a_check: false, fault }
+    Rollout::new(false, fault)
 }
 
 fn stopped(job: &Job) -> Rollout {
@@ -148,7 +156,7 @@ fn stopped(job: &Job) -> Rollout {
         .cause("the job was stopped, so Nomad runs none of its allocations")
         .fix(Risk::RestartsTasks, "run the job again")
         .step(Step::run_job(job));
-    Rollout { has_failed: true, suspects_a_check: false, fault }
+    Rollout::new(true, fault)
 }
 
 fn scaled_to_zero(job: &Job) -> Rollout {
@@ -161,7 +169,7 @@ fn scaled_to_zero(job: &Job) -> Rollout {
                 .in_job_file(job, format!("{}/Count", group.path()))
                 .step_in_job(job, edit.blank("<COUNT>", "the number of allocations to run"))
         });
-    Rollout { has_failed: true, suspects_a_check: false, fault }
+    Rollout::new(true, fault)
 }
 
 fn failed(job: &Job, deployment: &Deployment, allocs: &[&Alloc]) -> Rollout {
@@ -175,8 +183,19 @@ fn failed(job: &Job, deployment: &Deployment, allocs: &[&Alloc]) -> Rollout {
             failure::explain(fault, Some(job), deployment, allocs)
         }
     };
+    let mend = Step::by_hand(Risk::Safe, "fix the cause").on(Place::file_of(&JobKey::origin(job)));
     let fault = fault.fix(Risk::RestartsTasks, "fix the cause, and run the job again");
-    Rollout { has_failed: true, suspects_a_check: fault.confidence == Confidence::Likely, fault }
+    let mut tasks = allocs.iter().flat_map(|alloc| alloc.task_states.values());
+    let has_failed_task = tasks.any(|task| {
+        let last = failures(task, false).last().map(|event| event.kind());
+        task.failed && matches!(last, Some(EventKind::Exited | EventKind::StartFailed))
+    });
+    let suspects_a_check = fault.confidence == Confidence::Likely;
+    Rollout {
+        suspects_a_check,
+        has_failed_task,
+        ..Rollout::new(true, fault.step_in_job(job, mend))
+    }
 }
 
 /// The version is part of the subject, so that a baseline does not hide a later version's failure.

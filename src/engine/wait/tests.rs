@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
 
+use super::rollout::last_submitted;
 use super::*;
 use crate::facts::{Group, JobKey};
 use crate::finding::{State, Subject, fold};
@@ -82,7 +83,7 @@ fn a_cause_that_the_revert_removed_is_the_only_past_fault_reported() {
         State::TasksCannotRun(Group::all_of(&storefront(cluster, 0)).next().unwrap().into())
     });
     let fault = |rule| Fault { rule, ..Fault::error(Subject::service("shop"), "") };
-    let recent = [fault("cause").explains([tasks_cannot_run]), fault("unrelated")];
+    let recent = [vec![fault("cause").explains([tasks_cannot_run]), fault("unrelated")]];
     let mut faults = Vec::new();
     add_rollouts(&mut faults, &[rollout(&canary(), 0).unwrap()], &recent);
     let [finding] = &fold(&faults)[..] else { panic!("{faults:#?}") };
@@ -101,7 +102,7 @@ fn a_version_whose_tasks_ran_suspects_its_checks_and_recalls_the_note_on_them() 
     );
     let note = Fault { rule: "check", ..Fault::warning(Subject::service("shop"), "") };
     let mut faults = Vec::new();
-    add_rollouts(&mut faults, &[rollout], &[note.note_while(true).explains([unhealthy])]);
+    add_rollouts(&mut faults, &[rollout], &[vec![note.note_while(true).explains([unhealthy])]]);
     assert_eq!(fold(&faults)[0].rule, "check");
 }
 
@@ -156,12 +157,16 @@ fn a_job_fails_if_every_group_has_a_count_of_zero() {
 }
 
 #[test]
-fn the_reading_with_more_evidence_is_kept() {
+fn an_older_reading_is_kept_only_for_what_the_newer_has_lost() {
     let check = |output| Fault::error(Subject::service("shop"), "").seen("check", output);
     let [kept] = &best_readings([check(""), check("404"), check("")].into_iter())[..] else {
         panic!("not one fault")
     };
     assert_eq!(kept.evidence[0].text, "404");
+    let kept =
+        |newer, older| best_readings([newer, older].into_iter()).remove(0).evidence.remove(0);
+    assert_eq!(kept(check("503"), check("connection refused")).text, "503");
+    assert_eq!(kept(check("critical").cause_not_found("", [""]), check("404")).text, "404");
 }
 
 /// Edited in the second case: the good version was submitted again after the revert.
@@ -187,4 +192,34 @@ fn a_wait_for_the_whole_cluster_fails_only_for_a_revert_during_the_wait() {
         all.iter().filter(|rollout| rollout.has_failed).count()
     };
     assert_eq!([failures(600), failures(0)], [1, 0]);
+}
+
+#[test]
+fn a_reading_from_before_a_tasks_failure_does_not_hide_the_exit_code() {
+    let reported = |rule, is_past: bool| {
+        let (rollout, symptom) = Fixture::recorded("changes-1").about("tickets").ask(|cluster| {
+            let job = last_submitted(cluster, cluster.jobs()[0]).unwrap();
+            let group = Group::all_of(&job).next().unwrap();
+            let symptom = Fault { rule, ..Fault::error(group, "") }.cause_not_found("", [""]);
+            let symptom = symptom.explains([State::NotRunning(group.into())]);
+            (Rollout::of_version(cluster, &job).unwrap().unwrap(), vec![symptom])
+        });
+        assert!(rollout.fault.cause.ends_with("Exit Code: 78"));
+        assert!(rollout.fault.fix.commands.last().unwrap().starts_with("nomad job run"));
+        let (mut faults, past) = if is_past { (vec![], symptom) } else { (symptom, vec![]) };
+        add_rollouts(&mut faults, &[rollout], &[past]);
+        fold(&faults).iter().map(|finding| finding.rule).join(" ")
+    };
+    for is_past in [true, false] {
+        assert_eq!(reported("alloc-pending", is_past), "deployment-stuck");
+        assert_eq!(reported("task-failing", is_past), "task-failing");
+    }
+}
+
+#[test]
+fn the_wait_does_not_name_an_unrelated_note() {
+    let note = Fault::note(Subject::node("a"), "advice");
+    let new = Fault::error(Subject::node("b"), "new").note_while(true);
+    assert!(holding_up(&fold(std::slice::from_ref(&note))).is_none());
+    assert_eq!(holding_up(&fold(&[note, new])).unwrap().summary, "new");
 }

@@ -142,13 +142,11 @@ impl<'a> Consul<'a> {
         Ok(self.cluster.get_some(consul::services(self.dc))?.0.keys().map(String::as_str))
     }
 
-    /// Whether the mesh is known to be on. If it is off, Consul logs an error for a request for
-    /// intentions.
+    /// False if the mesh is known to be off, which only a server can tell. Consul then logs an
+    /// error for a request for intentions.
     pub fn may_have_intentions(self) -> bool {
         let server = self.agent().ok().filter(|agent| agent.config.server);
-        server.and_then(|agent| agent.debug_config.connect_enabled).unwrap_or_else(|| {
-            self.service_names().is_ok_and(|mut all| all.any(|it| it.ends_with("-sidecar-proxy")))
-        })
+        server.and_then(|agent| agent.debug_config.connect_enabled).unwrap_or(true)
     }
 
     /// Every instance of a service, healthy or not. Empty only if the service has no instances.

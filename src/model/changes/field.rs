@@ -136,7 +136,13 @@ fn differing_parts(from: &str, to: &str) -> [String; 2] {
     let start = start.saturating_sub(1);
     [one, other].map(|words| {
         let cut = |count| (count > 0).then_some(&DROPPED);
-        cut(start).into_iter().chain(&words[start..words.len() - end]).chain(cut(end)).join(" ")
+        let kept = &words[start..words.len() - end];
+        let kept = cut(start).into_iter().chain(kept).chain(cut(end)).join(" ");
+        // A list keeps its brackets, and a text its quotes.
+        let open = words[0].chars().next().filter(|it| start > 0 && "[\"".contains(*it));
+        let close =
+            words[words.len() - 1].chars().last().filter(|it| end > 0 && "]\"".contains(*it));
+        open.into_iter().chain(kept.chars()).chain(close).collect()
     })
 }
 
@@ -203,6 +209,9 @@ mod tests {
     fn a_long_value_is_cut_to_what_differs() {
         let line = |word| format!("{0}b {word} c {0}", "same ".repeat(9));
         assert_eq!(differing_parts(&line("old"), &line("new")), ["… b old c …", "… b new c …"]);
+        let [cut, _] =
+            differing_parts(&format!("[{}]", line("old")), &format!("[{}]", line("new")));
+        assert_eq!(cut, "[… b old c …]");
         assert_eq!(differing_parts("a old", "a new"), ["a old", "a new"]);
     }
 }

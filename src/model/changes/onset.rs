@@ -1,8 +1,12 @@
 //! Since when something has been failing. Nomad drops old events, so a failure may be older still.
 
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
 use super::release::{JUST_BEFORE, reverted};
 use crate::facts::{Cluster, Group, Seen};
-use crate::model::task::failure::{TaskFailure, task_failures};
+use crate::model::task::failure::{TaskFailure, failures, task_failures};
 use crate::parse::error::ErrorKind;
 use crate::snapshot::Time;
 use crate::snapshot::endpoints::nomad;
@@ -36,13 +40,21 @@ pub fn of_tasks(cluster: &Cluster, group: Group) -> Seen<Option<Time>> {
         .filter(|alloc| alloc.is_live() && alloc.client_status == "pending" && !has_started(alloc));
     // An allocation that was only just placed is not what is wrong.
     let waiting = waiting.map(|alloc| alloc.create_time).filter(|time| !cluster.is_fresh(*time));
-    Ok(task_failures(cluster, group)?.iter().filter_map(start_of_loop).chain(waiting).min())
+    let (failing, allocs) = (task_failures(cluster, group)?, cluster.allocs_of(group)?);
+    let by_id = allocs.into_iter().map(|alloc| (alloc.id.as_str(), alloc)).collect();
+    Ok(failing.iter().filter_map(|it| start_of_loop(it, &by_id)).chain(waiting).min())
 }
 
 /// The first of the failures and replacements that follow each other without a long pause.
-fn start_of_loop(failure: &TaskFailure) -> Option<Time> {
-    let replacements = failure.alloc.reschedule_tracker.events.iter().map(|it| it.reschedule_time);
-    let times = replacements.chain(failure.failures.iter().map(|event| event.time));
+fn start_of_loop(failure: &TaskFailure, allocs: &HashMap<&str, &Alloc>) -> Option<Time> {
+    let replacements = &failure.alloc.reschedule_tracker.events;
+    let replaced = replacements.iter().filter_map(|it| allocs.get(it.previous.as_str()));
+    let earlier = replaced
+        .filter(|alloc| alloc.job_version == failure.alloc.job_version)
+        .filter_map(|alloc| alloc.task_states.get(failure.task))
+        .flat_map(|state| failures(state, !state.failed));
+    let failed = earlier.chain(failure.failures.iter().copied()).map(|event| event.time);
+    let times = failed.chain(replacements.iter().map(|it| it.reschedule_time)).sorted();
     times.rev().reduce(|start, time| if start.since(time) < JUST_BEFORE { time } else { start })
 }
 

@@ -25,7 +25,7 @@ pub const RULE: Rule = Rule {
     check: |cluster| super::each_agent(cluster, |local| Ok(check(cluster, local))),
 };
 
-fn check(cluster: &Cluster, local: &Local) -> Vec<Fault> {
+pub(super) fn check(cluster: &Cluster, local: &Local) -> Vec<Fault> {
     let unknown_keys = local.fatal_unknown_keys().map(|key| unknown_key(cluster, local, key));
     let refusals = local.refusals();
     let refusals = refusals.iter().map(|refusal| refusal_fault(cluster, local, refusal));
@@ -107,16 +107,21 @@ fn may_not_start(cluster: &Cluster, local: &Local, at: &Location, part: &str, wh
     local.fault(Severity::Note, &at.file, part, summary).likely()
 }
 
-/// A running agent is not restarted, because its files may have further errors.
 fn with_fix(local: &Local, fault: Fault, edit: &str, steps: Vec<Step>) -> Fault {
-    let text = match local.agent.process {
-        Some(_) => {
+    let restart = (local.agent.process.is_some() && fault.is_problem()).then(|| local.restart());
+    let text = match (&local.agent.process, &restart) {
+        (Some(_), Some(_)) => {
+            format!("{edit}, then restart the agent. Until then, it keeps its old settings")
+        }
+        (Some(_), None) => {
             format!("{edit} before the next restart. The running agent keeps its old settings")
         }
-        None => edit.to_owned(),
+        (None, _) => edit.to_owned(),
     };
-    let by_hand = steps.is_empty().then(|| Step::by_hand(Risk::Safe, &text).on(local.place()));
-    fault.fix(Risk::Safe, text).steps(steps).steps(by_hand).steps(local.start())
+    // The step may become a part of another finding's fix, so it says what is wrong.
+    let by_hand = Step::by_hand(Risk::Safe, format!("{edit}: {}", fault.cause)).on(local.place());
+    let steps = if steps.is_empty() { vec![by_hand] } else { steps };
+    fault.fix(Risk::Safe, text).steps(steps).steps(restart.or(local.start()))
 }
 
 #[cfg(test)]

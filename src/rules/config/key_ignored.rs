@@ -172,12 +172,13 @@ mod tests {
         };
         assert_eq!(pasted(FILE, r#"meta { zone = "a" }"#), r#"client { meta { zone = "a" } }"#);
         let json = pasted("/etc/nomad.d/zone.json", r#"{"meta": {"zone": "a"}}"#);
-        assert_eq!(json, r#""client": { "meta": { "zone": "a" } }"#);
+        assert_eq!(json, r#""client": { "meta": [ { "zone": "a" } ] }"#);
     }
 
     #[test]
-    fn an_agent_with_invalid_files_is_not_restarted() {
+    fn an_agent_with_invalid_files_is_restarted_only_once_they_are_valid() {
         let text = r#"client { gc_max_alocs = 1, host_network "a" { cdir = "10.0.0.0/8" } }"#;
-        assert!(healthy().with_file(FILE, text).fires(&RULE, &[]).fix.commands.is_empty());
+        let fault = healthy().with_file(FILE, text).fires(&RULE, &["once its files are valid"]);
+        assert!(fault.fix.steps.last().unwrap().loads.is_some());
     }
 }

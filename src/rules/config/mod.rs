@@ -1,5 +1,6 @@
 //! Compares the configuration files on this host with what the agents read, accept and run with.
 
+pub mod before_restart;
 pub mod block_overridden;
 pub mod file_not_loaded;
 pub mod incomplete;

@@ -35,9 +35,8 @@ impl Local<'_> {
             .filter(|part| !part.is_empty())
             .join(", then ");
         // An agent does not come back from a restart with invalid files.
-        let is_invalid = self.is_invalid();
         for (applies, remark) in [
-            (is_invalid, " once its files are valid"),
+            (self.is_invalid(), " once its files are valid"),
             (!reloads, ". A reload is not enough"),
             (self.is_in_container(), ". The paths are inside the agent's container"),
         ] {
@@ -50,10 +49,10 @@ impl Local<'_> {
             None if reloads => AgentSteps::of_local(self).reload(),
             None => self.restart(),
         };
-        fault.fix(Risk::Safe, text).steps(steps).steps((!is_invalid).then_some(apply))
+        fault.fix(Risk::Safe, text).steps(steps).step(AgentSteps::of_local(self).loading(apply))
     }
 
-    fn restart(&self) -> Step {
+    pub(super) fn restart(&self) -> Step {
         let restart = AgentSteps::of_local(self).restart();
         let has_unit = self.agent.process.as_ref().is_some_and(|process| process.unit.is_some());
         let text = match () {
@@ -62,7 +61,7 @@ impl Local<'_> {
             _ if self.agent.is_dev() => "stop the development agent, and start it again",
             _ => return restart,
         };
-        Step::by_hand(restart.risk, text).on(self.place())
+        AgentSteps::of_local(self).loading(Step::by_hand(restart.risk, text).on(self.place()))
     }
 
     /// `None` if the agent runs, or if its files are not installed yet.
@@ -83,11 +82,10 @@ impl Local<'_> {
     }
 
     /// An edit inside `block`, in the file and at the line of `at`.
-    pub(super) fn edit(&self, block: &[String], at: &Location, edit: Edit) -> Step {
-        let mut edit = edit.at(at);
+    pub(super) fn edit(&self, block: &[String], at: &Location, mut edit: Edit) -> Step {
         edit.program = Some(self.agent.product.program());
         edit.blocks = labelled(block).iter().map(|key| Block::of_key(key)).collect();
-        Step::edit(edit).on(self.place())
+        Step::edit(AgentSteps::of_local(self).with_comma(edit.at(at))).on(self.place())
     }
 
     pub(super) fn remove(&self, path: &KeyPath, at: &Location) -> Step {

@@ -56,10 +56,13 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
             ),
         )
         .replacing_underlined(case.group.job);
-    let register = format!("register volume \"{id}\" in namespace {}", job.namespace);
+    let volume = format!("the volume's specification, with id = \"{id}\"");
+    let register = Step::run(Risk::Safe, job.command(&["volume", "register"], &["<VOLUME_FILE>"]))
+        .to(format!("register the volume in namespace {}", job.namespace))
+        .blank("<VOLUME_FILE>", volume);
     let fault = match meant {
         Some(_) => fault,
-        None => fault.step(Step::by_hand(Risk::Safe, register)).steps(case.evaluating(None)),
+        None => fault.step(register).steps(case.evaluating(None)),
     };
     let seen = format!("namespace {} has {}", job.namespace, list(own().map(|volume| &volume.id)));
     Ok(Some(Fault { evidence: Vec::new(), ..fault }.seen(nomad::volumes(), seen)))

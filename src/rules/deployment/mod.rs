@@ -31,7 +31,7 @@ pub const FAMILY: Family = Family {
     prefetch: |_| (),
 };
 
-/// The engine adds the closing check only to a problem whose cause is known.
+/// The engine adds the closing check only to a problem.
 fn with_check(mut fault: Fault) -> Fault {
     fault.fix.end_with_check(&fault.subjects);
     fault

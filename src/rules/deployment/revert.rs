@@ -18,7 +18,8 @@ pub fn offer(
     is_problem: bool,
 ) -> Fault {
     let is_close = change.just_before || change.fields.iter().any(|field| field.at_fault);
-    let is_in_job = fault.ruled_out.is_some() || fault.job_location.is_some();
+    // The good version has a known cause too, unless it differs in what the cause rests on.
+    let is_in_job = fault.ruled_out.is_some() || change.fields.iter().any(|it| it.is_involved);
     let is_reverted = release::reverted(cluster, job).is_ok_and(|it| it.is_some());
     let may_help = change.was_good && is_close && is_in_job && !is_reverted;
     let good = change.compared_with.filter(|_| may_help);

@@ -4,7 +4,7 @@ use crate::parse::error::ErrorKind;
 use crate::rules::agent::fixes::{diagnose_on, start_on};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
-use crate::snapshot::nomad::NodeStub;
+use crate::snapshot::nomad::{Node, NodeStub};
 
 pub const RULE: Rule = Rule {
     id: "node-down",
@@ -59,6 +59,7 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
             fault.seen(nomad::node(&node.id), text)
         })
         .fix(Risk::Safe, "check that the machine is up, and start its Nomad agent")
+        .steps(details.and_then(|node| start_failed_consul(cluster, node)))
         .steps([start_on(Product::Nomad, &node.name), diagnose_on(&node.name)])
         .note_while(recently_lost == 0 && missed.is_some_and(|time| cluster.is_fresh(time)))
         .caused_by([State::AgentCannotStart(node.id.clone()), State::NodeFlaps(node.id.clone())])
@@ -76,6 +77,14 @@ fn check(cluster: &Cluster, node: &NodeStub) -> Seen<Option<Fault>> {
             .step(AgentSteps::of_node(cluster, &node.id, &node.name).start()),
         false => fault,
     }))
+}
+
+/// A machine that went down has lost its Consul agent too.
+fn start_failed_consul(cluster: &Cluster, node: &Node) -> Option<Step> {
+    let name = node.consul_name()?;
+    let checks = cluster.without_gaps(|| cluster.get_some(consul::critical_checks("")))?;
+    let has_failed = checks.iter().any(|check| check.is_of_gossip() && check.node == name);
+    has_failed.then(|| start_on(Product::Consul, &node.name))
 }
 
 #[cfg(test)]

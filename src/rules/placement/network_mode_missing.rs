@@ -35,10 +35,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
                  agent started"
             ),
             "add the CNI configuration and restart the client, or correct the name in the job",
-            case.by_hand_on_clients(format!(
-                "save a CNI configuration named \"{name}\" in {}",
-                settings.text("client.cni_config_dir").unwrap_or("client.cni_config_dir")
-            )),
+            saving_cni_config(case, name),
         ),
         _ if mode == "bridge" && other_kernel.is_some() => (
             format!("bridge mode needs Linux, but the node runs {}", list(other_kernel)),
@@ -83,6 +80,23 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         .unless_excluded(case, "fingerprint", fingerprint)
         .caused_by(case.setting_missing("client.cni_config_dir"));
     Ok(Some(fault))
+}
+
+fn saving_cni_config(case: &UnmetNeed, name: &str) -> Vec<Step> {
+    case.on_clients(|agent, node| {
+        let settings = AgentSettings::of_node(case.cluster, node);
+        let known = settings.text("client.cni_config_dir").filter(|it| !it.is_empty());
+        let file =
+            format!("{}/{}.conflist", known.unwrap_or("<DIRECTORY>"), name.replace('/', "-"));
+        let meaning = format!("a CNI configuration list whose name is \"{name}\"");
+        [Step::run(Risk::Safe, ["install", "-D", "-m", "644", "<CNI_FILE>", &file])
+            .on(agent.place.clone())
+            .blank("<CNI_FILE>", format!("a file with {meaning}"))
+            .blank_if_used(
+                "<DIRECTORY>",
+                "the client's cni_config_dir, by default /opt/cni/config",
+            )]
+    })
 }
 
 fn modes(node: &Node) -> Vec<&str> {

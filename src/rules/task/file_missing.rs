@@ -33,12 +33,16 @@ fn check(failed: &FailedTask) -> Option<Fault> {
         let fault = failed
             .fault(what, "Config")
             .cause(format!("{place} does not have the file, and no template writes it"))
-            .fix_in_job(
-                failed.group,
-                "add the file with a template or an artifact, or correct the path",
-                [],
-            )
             .caused_by([State::TasksCannotRun(failed.group.into())]);
+        let in_job = "add the file with a template or an artifact, or correct the path";
+        // Only this driver's tasks see the node's own files.
+        let fault = if failed.task.driver == "raw_exec" && path.starts_with('/') {
+            let install = Step::run(Risk::Safe, ["install", "-D", "-m", "644", "<FILE>", path]);
+            let install = install.blank("<FILE>", "a copy of the file. Use mode 600 for a secret");
+            fault.fix_on_node(failed, format!("put the file on {place}. Or {in_job}"), [install])
+        } else {
+            fault.fix_in_job(failed.group, in_job, [])
+        };
         return Some(fault.likely());
     };
     let destination = template.path_in_task();

@@ -102,7 +102,14 @@ fn wrong_call(site: TaskTemplate) -> Option<Fault> {
         .permanent()
         .cause(format!("line {line} of the template: {problem}"));
     let fix = format!("give {function} {wanted} on line {line} of the template. {OTHER_BRACES}");
-    let fault = rewriting(fault, renderer, &fix);
+    let fault = if *given > 0 || site.standalone {
+        rewriting(fault, renderer, &fix)
+    } else {
+        let edit = Edit::replace(function, format!("{function} <ARGUMENTS>"));
+        let step = Step::edit_job(renderer.group.job, &format!("{}/{line}", site.path()), edit);
+        let step = step.blank("<ARGUMENTS>", format!("the {wanted} of {function}"));
+        fault.fix(Risk::Safe, fix).step_in_job(renderer.group.job, step)
+    };
     Some(with_fatal_event(at_line(fault, site, *line, &problem), renderer))
 }
 

@@ -120,3 +120,19 @@ fn a_secret_is_neither_shown_nor_compared() {
     let listed = listed(&with(after(), "********"), Some(&with(before(), "hunter2").snapshot()));
     assert!(!listed.says("db_password") && listed.not_checked.contains(&"db_password".into()));
 }
+
+/// Edited: nclu talks to a client, which cannot tell whether the mesh is on. Or to a server that
+/// has it off.
+#[test]
+fn intentions_are_compared_although_no_job_is_in_the_mesh() {
+    let compared = |is_server: bool| {
+        let edited = |fixture: Fixture| {
+            fixture.edit("consul /v1/agent/self", |agent| {
+                agent["Config"]["Server"] = is_server.into();
+                agent["DebugConfig"]["ConnectEnabled"] = false.into();
+            })
+        };
+        listed(&edited(after()), Some(&edited(before()).snapshot())).says("web => db")
+    };
+    assert!(compared(false) && !compared(true));
+}

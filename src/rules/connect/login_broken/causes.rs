@@ -342,6 +342,16 @@ impl<'a> Attempt<'a> {
                 Risk::MayInterrupt,
                 format!("if the task should have this role, {change}. Or give it another role"),
             )
+            .with(self.login.task.filter(|_| steps.is_none()), |fault, task| {
+                let group = self.login.group;
+                let path = format!("{}/Tasks/{}", group.path(), task.name);
+                let edit =
+                    Step::edit_job(group.job, &path, Edit::set(json!({"vault": {"role": ROLE}})));
+                fault.step_in_job(
+                    group.job,
+                    edit.blank(ROLE, "another role, which accepts the task"),
+                )
+            })
             .steps(steps.into_iter().flatten())
     }
 

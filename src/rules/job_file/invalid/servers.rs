@@ -214,9 +214,14 @@ fn namespace_forbids(cluster: &Cluster, job: &Job) -> Seen<Option<Fault>> {
         let fault = Fault::error(Subject::from(job).part("capabilities"), summary)
             .cause(format!("the namespace's capabilities block sets {key} to {}", list(names)))
             .seen(nomad::namespaces(), format!("{name} has {key}: {}", list(names)))
-            .in_job_file(job, path)
+            .in_job_file(job, &path)
             .fix(Risk::Safe, format!("use another {what} or namespace, or change {key}"))
             .look(["nomad", "namespace", "status", &name]);
+        let (block, setting) = path.rsplit_once('/')?;
+        let edit = Edit::set(json!({setting.to_lowercase(): "<VALUE>"}));
+        let edit = Step::edit_job(job, block, edit);
+        let fault = fault
+            .step_in_job(job, edit.blank("<VALUE>", format!("a {what} that the namespace allows")));
         Some(fault)
     }))
 }

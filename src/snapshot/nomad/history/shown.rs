@@ -25,6 +25,14 @@ const NAMES: &str = "AccessMode Address AddressMode AttachmentMode Attribute Aud
 const DURATIONS: &str =
     "After Deadline Delay Disconnect Duration Grace Interval Splay Stagger TTL Time Timeout";
 
+/// The values of common switches, such as a log level or a stage.
+const KEYWORDS: &str = "trace debug info notice warn warning error fatal verbose quiet \
+    development dev staging production prod true false yes no on off enabled disabled json text";
+
+/// A number is an amount if its name has one of these words.
+const AMOUNTS: &str = "workers threads processes replicas concurrency connections conns retries \
+    attempts count size limit max min num timeout interval delay ttl sleep ms seconds mb bytes";
+
 /// The longest command line or variable that is kept, in words.
 const MAX_WORDS: usize = 100;
 
@@ -122,10 +130,15 @@ fn word(label: &str, text: &str, words: &PublicWords) -> String {
         return word(label, command, words) + ";";
     }
     let is_port = label.to_lowercase().ends_with("port") && text.parse::<u16>().is_ok();
+    let is_amount = text.parse::<u32>().is_ok()
+        && label.to_lowercase().split(['_', '-', '.']).any(|part| is_in(AMOUNTS, part));
+    let is_keyword = is_in(KEYWORDS, &text.to_lowercase());
     let is_syntax = SHELL_OPERATORS.contains(&text) || SCRIPT_FLAGS.contains(&text);
     match () {
         _ if is_masked(text) => MASK.into(),
-        _ if is_port || is_syntax || HARMLESS.is_match(text) => text.into(),
+        _ if is_port || is_amount || is_keyword || is_syntax || HARMLESS.is_match(text) => {
+            text.into()
+        }
         _ if NAME.is_match(text) => words.reduce(Part::Path, text),
         _ => DROPPED.into(),
     }

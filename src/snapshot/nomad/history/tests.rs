@@ -41,6 +41,8 @@ fn names_numbers_flags_and_places_are_shown() {
         (json!({"Config": {"image": "shop:4.2"}}), r#""shop:4.2""#),
         (json!({"KillTimeout": 90_000_000_000_u64}), "1m30s"),
         (json!({"Env": {"DB_HOST": "cedar", "POOL": "200"}}), r#""cedar" "200""#),
+        (json!({"Env": {"MODE": "debug", "WORKERS": "2000"}}), r#""debug" "2000""#),
+        (args(&["--max-conns", "4096"]), r#"["--max-conns", "4096"]"#),
         (json!({"Services": [{"Checks": [{"Path": "/livez?key=cedar"}]}]}), r#""/livez"#),
         (args(&["--port", "8080", "--conf=/etc/app"]), r#"["--port", "8080", "--conf=/etc/app"]"#),
         (args(&["-c", "sleep 8; exit 173"]), r#"["-c", "sleep 8; exit 173"]"#),
@@ -54,6 +56,7 @@ fn names_numbers_flags_and_places_are_shown() {
 fn any_other_value_may_be_a_secret() {
     for task in [
         json!({"Env": {"SIGNER": "cedar", "PIN": "471", "CODE": "4471", "B": "c3!d4#471"}}),
+        json!({"Env": {"ACCOUNT": "4471", "ADMIN": "4471", "MAX_PIN": "4471", "SIZE": "cedar"}}),
         json!({"Env": {"DB": "postgres://app:cedar@db/app"}, "Meta": {"Name": "cedar"}}),
         json!({"Config": {"args": ["--password", "/cedar/a", "-pcedar", "cedar", "--pin", "471"]}}),
         json!({"Config": {"args": ["-c", "app --token cedar.example; PW=/cedar app"]}}),
