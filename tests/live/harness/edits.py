@@ -108,6 +108,8 @@ def _change_hcl(text: str, edit: Json, is_job: bool) -> str:
 def _change_json(text: str, edit: Json) -> str:
     top = inner = json.loads(text)
     keys = [key for block in edit["blocks"] for key in (block["name"], block["label"]) if key]
+    if edit["text"].endswith(","):
+        return _paste_json(text, keys, edit["text"])
     removed = keys.pop() if edit["change"] == "remove" else None
     for key in keys:
         inner = inner.setdefault(key, {})
@@ -116,6 +118,19 @@ def _change_json(text: str, edit: Json) -> str:
     else:
         _merge_json(inner, json.loads("{" + edit["text"] + "}"))
     return json.dumps(top, indent=2)
+
+
+def _paste_json(text: str, keys: Sequence[str], members: str) -> str:
+    """Pastes the text as it is, right after the opening brace of the innermost block."""
+    at = text.index("{")
+    for key in keys:
+        at = text.index("{", text.index(f'"{key}"', at))
+    text = f"{text[: at + 1]}\n{members}{text[at + 1 :]}"
+    try:
+        json.loads(text)
+    except ValueError as error:
+        raise Wrong(f"the pasted text makes the file invalid: {error}") from None
+    return text
 
 
 def _merge_json(old: Json, new: Json) -> None:

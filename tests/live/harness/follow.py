@@ -5,6 +5,7 @@ import shlex
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 
 from harness import edits
@@ -14,7 +15,12 @@ from harness.report import Operator, Wrong, expect, rules, unmentioned
 from harness.stages import SETTLE_SECONDS
 
 WORKING_FOLDER = "/run/operator"
-followed: set[str] = set()  # the rules whose fixes this scenario has followed
+# Nomad 1.6 never finishes stopping a task if its client is killed meanwhile. No person is so quick.
+KILL_SECONDS = 10
+# The steps for a Nomad agent that no unit runs.
+IN_CONTAINER = "run in the container"
+RESTARTS = ("restart the agent's container", "stop the development agent, and start it again")
+followed: list[str] = []  # the rules whose fixes this scenario has followed, in turn
 
 
 def follow(
@@ -25,12 +31,14 @@ def follow(
     blanks: Mapping[str, str] | None = None,
     services: Mapping[str, Callable[[], object]] | None = None,
     check: bool = True,
+    restart: bool = True,
 ) -> None:
     """Takes the steps of every problem, or of the findings with the `wanted` rules.
 
     `about` picks the findings that mention it. `blanks` has what only the operator can know, such
     as {"<IMAGE>": "shop:2"}. `services` stands in for systemd units that the host has not started
     itself. `check=False` leaves out the closing check, while another fault is still there.
+    `restart=False` stops before the first restart, to leave the fix half done.
     """
     operator = who if isinstance(who, Operator) else Operator(who)
     findings = _findings(operator, args, wanted, about)
@@ -38,12 +46,15 @@ def follow(
     steps = [(found["rule"], step) for found in findings for step in found["fix"]["steps"]]
     checks = {step["command"]: (rule, step) for rule, step in steps if step["purpose"] == "check"}
     steps = [(rule, step) for rule, step in steps if step["purpose"] != "check"]
+    if not restart:
+        steps = list(takewhile(lambda it: "systemctl" not in (it[1]["command"] or ""), steps))
     for rule, step in [*steps, *(checks.values() if check else [])]:
         try:
             follower.take(step)
         except Wrong as wrong:
-            raise Wrong(f"the fix of {rule} failed: {wrong}\nat the step {step}") from None
-    followed.update(rules(findings))
+            now = operator.nclu(*args).stdout[-3000:]
+            raise Wrong(f"the fix of {rule} failed: {wrong}\nat the step {step}\n{now}") from None
+    followed.extend(rules(findings))
     print(f"followed the fix of {' '.join(sorted(set(rules(findings))))}", flush=True)
 
 
@@ -74,7 +85,9 @@ class _Follower:
     operator: Operator
     blanks: Mapping[str, str]
     services: Mapping[str, Callable[[], object]]
+    tasks_stop_until: float = 0
     printed: list[str] = field(default_factory=list)
+    made: list[Json] = field(default_factory=list)  # two fixes may need the same edit
     seen: dict[Path, str] = field(default_factory=dict)  # the files as nclu read them
 
     def take(self, step: Json) -> None:
@@ -87,8 +100,11 @@ class _Follower:
             time.sleep(step["seconds"])
         elif step["action"] == "run":
             self._run(host, [self._fill(word, step) for word in shlex.split(step["command"])], step)
-        else:
+        elif step["text"] in RESTARTS:
+            host.restart("nomad")
+        elif step not in self.made:
             expect(step["edit"], "the step only describes a change")
+            self.made += [step] if step["edit"]["program"] else []
             edit = step["edit"] | {"text": self._fill(step["edit"]["text"], step)}
             file = self._file(host, edit, place)
             if edit["line"]:
@@ -131,7 +147,10 @@ class _Follower:
         return host.path(inside)
 
     def _run(self, host: Host, words: Sequence[str], step: Json) -> None:
+        if words[:3] == ["nomad", "job", "run"]:
+            self.tasks_stop_until = time.monotonic() + KILL_SECONDS
         if words[0] == "systemctl":
+            time.sleep(max(0, self.tasks_stop_until - time.monotonic()))
             return self._systemctl(host, words[1], words[-1].removesuffix(".service"))
         if "<JOB_FILE>" in step["command"]:
             host = next(it for it in (host, *Host.all) if it.path(words[-1]).exists())
@@ -139,10 +158,15 @@ class _Follower:
         if {"|", ">"} & set(words):
             line = " ".join(word if word in ("|", ">") else shlex.quote(word) for word in words)
             words = ["bash", "-o", "pipefail", "-c", line]
-        done = operator.run("env", f"--chdir={WORKING_FOLDER}", *words)
+        prefix = ["env", f"--chdir={WORKING_FOLDER}"]
+        if step["text"] == IN_CONTAINER:
+            agent = host.run("pgrep", "-of", "^nomad agent").stdout.strip()
+            prefix = ["nsenter", "-t", agent, "--mount", "--root"]
+        done = operator.run(*prefix, *words)
         self.printed.append(done.stdout)
         said = (done.stdout + done.stderr)[-2000:]
-        expect(not done.returncode or step["purpose"] == "look", f"exit {done.returncode}: {said}")
+        may_fail = step["purpose"] == "look" and "validate" not in words
+        expect(not done.returncode or may_fail, f"exit {done.returncode}: {said}")
 
     def _systemctl(self, host: Host, verb: str, unit: str) -> None:
         """The hosts have no systemd, so this does what the units of the official packages do."""

@@ -19,16 +19,17 @@ UNPLAYABLE = 70  # the scenario could not produce its own symptom, so nclu is no
 def play(scenario: Scenario, options: Namespace) -> int:
     act = {"check": _check, "record": _record, "exec": _exec}[options.verb]
     cluster = Cluster(options.nclu, scenario.install(), scenario.containers)
-    held, has_fault = True, False
+    held, followed_before_fault = True, None
     try:
         for number, stage in enumerate(scenario.play(cluster), 1):
-            has_fault |= isinstance(stage, Broken | Exactly)
+            if isinstance(stage, Broken | Exactly):
+                followed_before_fault = len(followed)
             if options.stage in (None, number):
                 held &= act(scenario, number, stage, options)
             if options.stage == number:
                 break
         else:
-            _expect_fixes_as_listed(scenario, has_fault)
+            _expect_fixes_as_listed(scenario, ends_unmended=followed_before_fault == len(followed))
     except Wrong as wrong:
         print(f"{scenario.name}: {wrong}", flush=True)
         return 1
@@ -38,10 +39,10 @@ def play(scenario: Scenario, options: Namespace) -> int:
     return 0 if held else 1
 
 
-def _expect_fixes_as_listed(scenario: Scenario, has_fault: bool) -> None:
-    expect(followed == scenario.follows, f"FOLLOWS must be {sorted(followed)}")
-    is_listed = followed or scenario.by_hand or not has_fault
-    expect(is_listed, "follow nclu's fix for the fault, or give the reason in BY_HAND")
+def _expect_fixes_as_listed(scenario: Scenario, ends_unmended: bool) -> None:
+    expect(set(followed) == scenario.follows, f"FOLLOWS must be {sorted(set(followed))}")
+    is_listed = scenario.by_hand or not ends_unmended
+    expect(is_listed, "follow nclu's fix for the last fault, or give the reason in BY_HAND")
 
 
 def _judge(scenario: Scenario, number: int, stage: Stage) -> bool:

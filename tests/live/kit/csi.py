@@ -54,6 +54,22 @@ def plugin_job(name: str, kind: str, plugin: str, count: int = 1, flags: Sequenc
     """
 
 
+def volume(name: str, plugin: str) -> str:
+    """The specification with which `nomad volume register` adds a volume."""
+    return f"""
+    id          = "{name}"
+    name        = "{name}"
+    type        = "csi"
+    plugin_id   = "{plugin}"
+    external_id = "disk-0001"
+
+    capability {{
+      access_mode     = "single-node-writer"
+      attachment_mode = "file-system"
+    }}
+    """
+
+
 def counts(host: Host, plugin: str) -> tuple[str, str]:
     """Controllers and nodes, each as "healthy/expected"."""
     found = host.nomad.get(f"/v1/plugin/csi/{plugin}")

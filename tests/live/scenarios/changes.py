@@ -13,7 +13,7 @@ from kit.hcl import block
 from kit.jobs import NEVER_RESTART, REVERT_AT_ONCE, SLEEP, constraint, job, shell
 from kit.probes import wait_blocked, wait_deployed, wait_running
 
-FOLLOWS = ["task-failing"]
+FOLLOWS = ["constraint-unsatisfied", "task-failing"]
 SECRETS = OLD_PASSWORD, NEW_PASSWORD, VARIABLE = ["lime-Harbor-55", "rust-Meadow-80", "teal-Quay-7"]
 BEFORE, AFTER = "/run/before.json", "/run/after.json"
 SOON = block("reschedule", 'delay = "5s"', 'delay_function = "constant"', "unlimited = true")
@@ -79,7 +79,8 @@ def setting_at_fault(host):
     host.submit("search", job("search", top="priority = 60\n" + constraint("meta.rack", "z9")))
     wait_blocked(host, "search")
     yield Claim(host, blames_the_constraint)
-    host.run("nomad", "job", "stop", "-detach", "-purge", "search")
+    follow(host)
+    wait_deployed(host, "search")
 
 
 def change_everything(cluster, host, worker):

@@ -13,8 +13,7 @@ from kit.agents import add_server, add_worker, node, nomad_client
 from kit.hcl import block
 from kit.proxies import forward
 
-FOLLOWS = ["config-not-applied"]
-BY_HAND = "no unit restarts a development agent or the stand-in for a container"
+FOLLOWS = ["config-file-not-loaded", "config-not-applied"]
 NETWORKS = block("client", block('host_network "private"', 'cidr = "10.0.0.0/24"'))
 # The same programs under another root, with an /etc/nomad.d of its own.
 CONTAINER = """
@@ -23,7 +22,7 @@ CONTAINER = """
     mount -t tmpfs tmpfs /run/image
     mkdir /run/image/etc /run/image/run /run/image/tmp
     cp -r /etc/defaults /etc/passwd /etc/group /run/image/etc
-    cp -rP /etc/inside /run/image/etc/nomad.d
+    mkdir /run/image/etc/nomad.d && mount --bind /etc/inside /run/image/etc/nomad.d
     for folder in bin dev lib lib64 opt proc sbin sys usr run/nomad; do
       [ -e /$folder ] || continue
       mkdir -p /run/image/$folder && mount --rbind /$folder /run/image/$folder
@@ -54,6 +53,9 @@ def play(cluster):
     yield Healthy(laptop)
     yield Healthy(laptop, root=False)
     yield Broken(laptop, args=["config"], rule="config-file-not-loaded", mentions=["networks.hcl"])
+    follow(laptop, args=["config"])
+    own = ["nomad", "node", "status", "-address=http://127.0.0.1:5646", "-self", "-json"]
+    wait("it has the network", lambda: "private" in laptop.run(*own, check=False).stdout)
 
     worker.write("/etc/inside/store/client.txt", nomad_client(server))
     worker.write("/etc/inside/store/networks.hcl", NETWORKS.replace("private", "inner"))
@@ -63,3 +65,5 @@ def play(cluster):
     wait("it is ready", lambda: node(server, "worker-1")["Status"] == "ready")
     yield Broken(worker, rule="config-file-not-loaded", mentions=["inner", "container"])
     yield Healthy(worker, root=False)
+    follow(worker)
+    wait("it has the network", lambda: "inner" in node(server, worker.name)["HostNetworks"])

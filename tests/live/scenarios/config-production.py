@@ -181,7 +181,8 @@ def play(cluster):
     mentions = ["node_class", "client.meta.rack", "may-interrupt"]
     yield Broken(host, args=["config"], rule="config-not-applied", mentions=mentions)
 
-    host.write(NOMAD_CLIENT_FILE, NOMAD_CLIENT)
+    follow(host, args=["config"])
+    wait("the node has the class", lambda: host.nomad.get("/v1/nodes")[0]["NodeClass"] == "storage")
     host.write(CONSUL_FILE, CONSUL_SITE.replace("r7", "r8"))
     host.write("/etc/consul.d/web.hcl", 'service { name = "web", port = 80 }\n')
     mentions = ["node_meta.rack", "web.hcl", "kill -HUP"]

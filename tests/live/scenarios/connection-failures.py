@@ -11,7 +11,7 @@ from harness.stages import Blind, Broken, Healthy
 from kit.probes import wait_at_rest
 from kit.tls import secured_host, tls_secrets
 
-FOLLOWS = ["config-invalid", "config-not-applied"]
+FOLLOWS = ["config-invalid"]
 
 
 def play(cluster):
@@ -38,9 +38,7 @@ def play(cluster):
     args = ["doctor", "--nomad-config", "/etc/nomad.d"]
     yield Broken(host, args, env=refused, rule="config-invalid", mentions=["datacentre"])
 
-    # The corrected key has a new value, so the restart is the fix of a second finding.
-    follow(host, args=args, check=False)
-    follow(host)
+    follow(host, args=args)
     wait("the node has moved", lambda: host.nomad.get("/v1/nodes")[0]["Datacenter"] == "dc2")
     wait_at_rest(host)
     yield Healthy(host, secrets=tls_secrets(host))

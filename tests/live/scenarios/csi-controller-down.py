@@ -7,23 +7,12 @@ A raw_exec task cannot mount a volume, so after the fix the job that needs one i
 from harness.api import wait
 from harness.follow import follow
 from harness.stages import Broken, Healthy
+from kit import csi
 from kit.agents import single
 from kit.csi import plugin_job, wait_counts
 from kit.probes import wait_at_rest
 
 FOLLOWS = ["task-failing", "csi-volume-not-found"]
-VOLUME = """
-    id          = "ledger-data"
-    name        = "ledger-data"
-    type        = "csi"
-    plugin_id   = "disks"
-    external_id = "disk-0001"
-
-    capability {
-      access_mode     = "single-node-writer"
-      attachment_mode = "file-system"
-    }
-"""
 JOB = """
     job "books" {
       datacenters = ["dc1"]
@@ -62,7 +51,7 @@ def play(cluster):
     host.submit("ebs-controller", controller("/etc/storage/key"))
     host.submit("ebs-nodes", plugin_job("ebs-nodes", "node", "disks"))
     wait_counts(host, "disks", controllers="1/1", nodes="1/1")
-    host.write("/etc/volumes/ledger-data.hcl", VOLUME)
+    host.write("/etc/volumes/ledger-data.hcl", csi.volume("ledger-data", "disks"))
     host.run("nomad", "volume", "register", "/etc/volumes/ledger-data.hcl")
 
     def volume():

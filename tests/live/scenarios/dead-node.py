@@ -1,10 +1,11 @@
-"""A machine dies, and nclu reports all the consequences as one problem.
+"""The agents of a machine die, and nclu reports all the consequences as one problem.
 
 The machine's allocation is lost, the job fits nowhere else, the service has no instance, and a
 proxy's template on another node renders no server.
 """
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Exactly, Fault, Healthy
 from kit.agents import QUICK_HEARTBEATS, add_worker, node, single
 from kit.hcl import block
@@ -12,7 +13,7 @@ from kit.jobs import constraint, http_check, http_service, job, listen
 from kit.probes import wait_all_well, wait_blocked, wait_deployed
 from kit.proxy import proxy_job, wait_backend_listed, wait_no_upstream
 
-BY_HAND = "the machine is dead, and no command brings it back"
+FOLLOWS = ["node-down"]
 DEAD_NODE = Fault(
     ["node-down", "job-blocked", "service-no-passing-instances", "template-range-empty"],
     ["worker-1", "shop", "orders-api", "front"],
@@ -32,7 +33,6 @@ def play(cluster):
 
     worker.stop("nomad")
     worker.stop("consul")
-    worker.run("ip", "link", "set", "eth0", "down")
     wait("the node is down", lambda: node(host, worker.name)["Status"] == "down")
     wait(
         "its allocation is lost",
@@ -41,3 +41,7 @@ def play(cluster):
     wait_blocked(host, "shop")
     wait_no_upstream(host)
     yield Exactly(host, [DEAD_NODE])
+
+    follow(host)
+    wait_backend_listed(host)
+    wait_all_well(host)

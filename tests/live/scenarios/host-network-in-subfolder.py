@@ -71,7 +71,7 @@ def play(cluster):
     )
 
     # The first worker gets only half of the fix.
-    workers[0].run("mv", "/etc/nomad.d/config/networks.hcl", "/etc/nomad.d/")
+    follow(workers[0], "config-file-not-loaded", check=False, restart=False)
     yield Broken(workers[0], rule="config-not-applied", mentions=["private-1", "restarts-client"])
 
     follow(workers[0], "config-not-applied", check=False)

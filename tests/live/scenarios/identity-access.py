@@ -62,6 +62,8 @@ def play(cluster):
 
     consul.set_policy(TASK_POLICY, keys + shop)
     yield broken("template-token-missing", ["proxy", TASK_POLICY, "node:read"])
+    follow(admin)
+    wait_deployed(server, "proxy")
     purge(server, "proxy")
 
     consul.set_method(ClaimMappings={it: it for it in CLAIMS if it != "nomad_service"})
@@ -91,6 +93,8 @@ def play(cluster):
     wait_deployed(server, "menu")
     consul.set_policy(TASK_POLICY, shop)
     yield broken("template-token-missing", ["menu", TASK_POLICY, 'key "shop/colour"'])
+    follow(admin)
+    wait_deployed(server, "menu")
     purge(server, "menu")
 
     consul.start_server(block("consul", SERVICE_IDENTITY))

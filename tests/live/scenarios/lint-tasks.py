@@ -15,7 +15,12 @@ from kit.jobs import IDLE, SLEEP, template
 from kit.probes import wait_running
 
 CONTAINERS = True
-FOLLOWS = ["job-driver-unknown", "job-signal-unknown", "task-config-invalid"]
+FOLLOWS = [
+    "job-driver-unknown",
+    "job-signal-unknown",
+    "task-config-invalid",
+    "template-query-invalid",
+]
 FAILING = {
     "no-image": (
         "task-config-invalid",
@@ -57,10 +62,11 @@ def play(cluster):
 
     host.write("/run/server", f"#!/bin/sh\n{SLEEP}\n")
     host.path("/run/server").chmod(0o755)
-    for name in ("no-image", "no-command"):
-        fix_job(host, name, {"<IMAGE>": docker.IMAGE, "<COMMAND>": "/run/server"})
+    blanks = {"<IMAGE>": docker.IMAGE, "<COMMAND>": "/run/server", "<ARGUMENTS>": '"HOME"'}
+    for name in FAILING:
+        fix_job(host, name, blanks)
     for name in UNPLACED:
         follow(host, args=lint(name))
         host.run("nomad", "job", "run", "-detach", lint(name)[-1])
-    for name in ("no-image", "no-command", *UNPLACED):
+    for name in FAILING | UNPLACED:
         wait_running(host, name)

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from harness.api import wait
+from harness.follow import follow
 from harness.report import expect
 from harness.stages import Claim
 from kit.agents import NOMAD_SERVER, bootstrap_acls, nomad_client, start_nomad
@@ -12,6 +13,7 @@ from kit.hcl import block
 from kit.jobs import job
 from kit.probes import wait_blocked, wait_running
 
+FOLLOWS = ["datacenter-empty"]
 RECIPES = (Path(__file__).parents[3] / "docs/recipes.md").read_text()
 METRICS = "/run/node-exporter/nclu.prom"
 
@@ -53,3 +55,5 @@ def play(cluster):
     host.submit("api", job("api", datacenters=["elsewhere"]))
     wait_blocked(host, "api")
     yield Claim(host, next_run_says("problems"))
+    follow(host, blanks={"<VALUE>": "dc1"})
+    wait_running(host, "api")

@@ -1,16 +1,16 @@
 """Only the leader launches periodic jobs, so launches stop while the servers have no leader."""
 
-import signal
 import time
 
 from harness.api import wait
+from harness.follow import follow
 from harness.stages import Broken, Healthy
 from kit.agents import add_worker
 from kit.hcl import block
 from kit.jobs import job, shell
 from kit.raft import start_three_servers
 
-BY_HAND = "the scenario freezes two servers with SIGSTOP, which nclu cannot see from the third"
+FOLLOWS = ["raft-no-leader"]
 PERIOD = 10
 DOCTOR = ["doctor", "--settle", "5s"]
 
@@ -33,11 +33,12 @@ def play(cluster):
 
     wait_next_run()
     for server in others:
-        server.signal("nomad", signal.SIGSTOP)
+        server.stop("nomad")
     time.sleep(2 * PERIOD + 10)
+    members = "/v1/agent/members"
+    wait("both have failed", lambda: str(host.nomad.get(members)).count("'failed'") == len(others))
     yield Broken(host, args=DOCTOR, rule="periodic-overdue", mentions=["tick", "leader"])
 
-    for server in others:
-        server.signal("nomad", signal.SIGCONT)
+    follow(host, args=DOCTOR)
     wait_next_run()
     yield Healthy(host, args=[*DOCTOR, "--select", "periodic-overdue"])

@@ -17,7 +17,7 @@ from kit.probes import reaches, wait_running
 from kit.proxies import forward, http_proxy, socks_proxy
 from kit.tls import TLS, secured_host, tls_secrets
 
-FOLLOWS = ["config-invalid", "config-not-applied"]
+FOLLOWS = ["config-invalid"]
 OWN_PORTS = block("ports", "http = 5646")
 
 
@@ -61,8 +61,6 @@ def play(cluster):
     yield Healthy(host, env=bypass, secrets=tls_secrets(host))
 
     laptop.env = own_env | local
-    # The corrected key has a new value, so the restart is the fix of a second finding.
-    follow(laptop, check=False)
     follow(laptop)
     own = Api(f"http://{laptop.ip}:5646")
     wait("the key applies", lambda: own.get("/v1/agent/self")["config"]["Datacenter"] == "home")

@@ -17,7 +17,7 @@ from kit.jobs import KEEP_TRYING, SLEEP, http_check, http_service, job, lifecycl
 from kit.probes import newest_alloc, wait_deployed
 from kit.tasks import wait_event
 
-FOLLOWS = ["deployment-stuck", "service-no-passing-instances", "task-failing"]
+FOLLOWS = ["deployment-stuck", "service-no-passing-instances", "task-failing", "task-file-missing"]
 FAILING, STUCK = "task-failing", "deployment-stuck"
 CRASHING = ("leaky", "before", "after")
 HASTY = 'healthy_deadline = "6s"\nprogress_deadline = "8s"'
@@ -72,10 +72,11 @@ def only_the_hooks_are_blamed(operator):
 
 
 def replacement_ends_a_loop(host):
-    needs_queue = shell(f"test -e /run/queue-up || exit 9; {SLEEP}")
+    needs_queue = shell(f"cat /run/queue.conf || exit 9; {SLEEP}")
     host.submit("worker", job("worker", group=TWO_RESTARTS, task=needs_queue))
     wait_event(host, "worker", "Exceeded allowed attempts", times=2)
-    host.write("/run/queue-up", "")
+    host.write("/run/copy.conf", "")
+    follow(host, "task-file-missing", blanks={"<FILE>": "/run/copy.conf"}, check=False)
 
     def is_no_error_once_it_runs(operator):
         wait(

@@ -12,6 +12,7 @@ from kit.failing import submit, wait_failed
 from kit.hcl import block
 from kit.jobs import command, shell, template
 
+BY_HAND = "it only looks for secrets in the reports, and leaves its tasks failing"
 CONTAINERS = True
 FORMATS = ["text", "json", "sarif", "junit", "github", "markdown", "prometheus"]
 STORED = {

@@ -9,6 +9,7 @@ import time
 from harness.api import wait
 from harness.follow import follow
 from harness.stages import Broken, Healthy
+from kit import vault as kit
 from kit.agents import single
 from kit.hcl import block
 from kit.jobs import IDLE, addresses, job, template
@@ -20,13 +21,24 @@ from kit.probes import (
     wait_template_blocked,
 )
 
-FOLLOWS = ["template-key-missing", "template-query-invalid", "template-restart-storm"]
+FOLLOWS = [
+    "template-key-missing",
+    "template-query-invalid",
+    "template-restart-storm",
+    "template-secret-unreadable",
+]
+CONDA = kit.CONDA
+VAULT = block("vault", "enabled = true", 'address = "http://127.0.0.1:8200"', kit.IDENTITY)
 NO_RESCHEDULE = block("reschedule", "attempts = 0", "unlimited = false")
 AT_ONCE = 'splay = "0s"'
 
 
 def play(cluster):
-    host = single(cluster, consul="")
+    host = single(cluster, nomad=VAULT, consul="")
+    vault = kit.Vault(host)
+    vault.trust(host)
+    vault.set_policy(kit.path("kv/data/app/db"))
+    vault.store("kv/data/app/db", "birch-Heron-5120")
     host.consul.put("/v1/kv/app/colour", b"red")
     wait_consul_green(host)
 
@@ -52,9 +64,11 @@ def play(cluster):
     follow(host)
     wait_deployed(host, "app")
 
-    submit('{{ with secret "kv/app/db" }}{{ .Data.password }}{{ end }}')
+    submit('{{ with secret "kv/app/db" }}{{ .Data.data.password }}{{ end }}')
     wait_template_blocked(host, "app", "vault.read(kv/app/db)")
     yield Broken(host, rule="template-secret-unreadable", mentions=["kv/app/db", "vault block"])
+    follow(host)
+    wait_deployed(host, "app")
 
     submit('{{ key (printf "app/%s" (env "node.unique.name")) }}')
     wait_template_blocked(host, "app", "kv.block(app/node-1)")

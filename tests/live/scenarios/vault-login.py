@@ -40,7 +40,7 @@ def play(cluster):
     def broken(mentions, args=("doctor",), rule=RULE, env=operator):
         return Broken(server, args, rule, mentions, env=env, secrets=vault.secrets)
 
-    def refused(error, mentions, jobspec=SHOP, also_without_token=False, fix=True):
+    def refused(error, mentions, jobspec=SHOP, also_without_token=False, role=kit.ROLE):
         server.submit("shop", jobspec)
         wait_event(server, "shop", error)
         # Only Vault knows the address from which a login comes.
@@ -49,9 +49,8 @@ def play(cluster):
         yield stage(server, rule=RULE, mentions=facts, env=operator, secrets=vault.secrets)
         if also_without_token:
             yield broken(["shop", mentions[0]], env={})
-        if fix:
-            follow(admin, blanks={"<ROLE>": kit.ROLE}, check=also_without_token)
-            kit.wait_rendered(worker, "shop", PASSWORD)
+        follow(admin, blanks={"<ROLE>": role}, check=also_without_token)
+        kit.wait_rendered(worker, "shop", PASSWORD)
         purge(server, "shop")
 
     facts = ["vault_default", "default_identity"]
@@ -90,8 +89,9 @@ def play(cluster):
 
     for settings, error, mentions in WRONG_ROLES:
         vault.role(kit.ROLE, **settings)
-        # A new bound_subject would shut out another task, so nclu only describes that change.
-        yield from refused(error, [kit.ROLE, *mentions], fix="bound_subject" not in settings)
+        # A new bound_subject would shut out another task, so the job gets another role.
+        role = "shops" if "bound_subject" in settings else kit.ROLE
+        yield from refused(error, [kit.ROLE, *mentions], role=role)
 
     vault.trust(server, bound_issuer="https://nomad.example.com")
     yield from refused("invalid issuer", ["bound_issuer", "oidc_issuer"])
@@ -105,11 +105,16 @@ def play(cluster):
     wait("the worker is up", lambda: worker.nomad.get("/v1/agent/health")["client"]["ok"])
     yield from refused("could not be found", ["create_from_role", '"cluster"'])
 
-    vault.call("DELETE", f"/v1/sys/auth/{kit.AUTH}")
-    vault.put("/v1/sys/auth/jwt", {"type": "jwt"})
-    yield from refused(
-        "Code: 403", ["jwt_auth_backend_path", '"jwt"'], also_without_token=True, fix=False
-    )
-    vault.put(f"/v1/sys/auth/{kit.AUTH}", {"type": "jwt"})
-    vault.role(kit.ROLE)
-    yield from refused("Code: 400", [f"auth/{kit.AUTH}/config"])
+    role = vault.get(f"/v1/auth/{kit.AUTH}/role/{kit.ROLE}")["data"]
+    config = vault.get(f"/v1/auth/{kit.AUTH}/config")["data"]
+
+    def enable_anew(old):
+        vault.call("DELETE", f"/v1/sys/auth/{old}")
+        vault.put("/v1/sys/auth/jwt", {"type": "jwt"})
+        vault.put(f"/v1/auth/jwt/role/{kit.ROLE}", role)
+
+    enable_anew(kit.AUTH)
+    vault.put("/v1/auth/jwt/config", config)
+    yield from refused("Code: 403", ["jwt_auth_backend_path", '"jwt"'], also_without_token=True)
+    enable_anew("jwt")
+    yield from refused("Code: 400", ["auth/jwt/config"])

@@ -14,7 +14,7 @@ from kit.identity import purge
 from kit.probes import wait_running
 from kit.tasks import wait_event
 
-FOLLOWS = ["template-query-invalid"]
+FOLLOWS = ["template-query-invalid", "template-secret-unreadable"]
 CONDA = kit.CONDA
 RULE = "template-secret-unreadable"
 SECRET, PASSWORD = "kv/data/shop/db", "olive-Marten-9258"
@@ -40,7 +40,10 @@ def play(cluster):
     wait_running(server, "shop")
     vault.set_policy(kit.path("kv/data/cart/*"))
     yield broken(["shop", "is running", kit.POLICY, SECRET])
+    follow(vault.admin(server), args=DOCTOR)
+    assert SECRET in vault.get(f"/v1/sys/policies/acl/{kit.POLICY}")["data"]["policy"]
 
+    vault.set_policy(kit.path("kv/data/cart/*"))
     vault.set_policy(kit.path(SECRET), "shops")
     entities = vault.get("/v1/identity/entity/id?list=true")["data"]["keys"]
     inner = vault.put("/v1/identity/group", {"member_entity_ids": entities})["data"]["id"]
@@ -56,8 +59,9 @@ def play(cluster):
     wait_event(server, "late", "Missing: vault.read(")
     yield broken(["late", kit.POLICY, SECRET])
     time.sleep(32)  # by now, the template's attempts are half a minute apart
-    vault.set_policy(kit.path(SECRET))
+    follow(vault.admin(server), args=DOCTOR, check=False)
     yield Claim(server, names_no_cause, env=operator, secrets=secrets)
+    kit.wait_rendered(worker, "late", PASSWORD)
     purge(server, "late")
 
     strict = "error_on_missing_key = true"

@@ -12,6 +12,7 @@ from kit.probes import wait_running
 from kit.tasks import wait_event
 
 FOLLOWS = ["template-secret-field-wrong", "template-secret-unreadable"]
+BY_HAND = "two templates ask for secrets that only their authors can put right"
 CONDA = kit.CONDA
 RULE = "template-secret-unreadable"
 SECRET, PASSWORD, OLD_PASSWORD = "kv/data/shop/db", "amber-Finch-3094", "cedar-Tulip-7716"

@@ -62,6 +62,11 @@ def play(cluster):
         report.expect_code(1)
         expect(not unmentioned(report.problems, ["shop", "173"]), f"no cause: {report.problems}")
 
+    def names_the_code_of_a_task_that_exits_at_once(operator):
+        host.submit("shop", shop("exit 174", REVERT_AT_ONCE))
+        problems = prompt_report(operator).problems
+        expect(not unmentioned([it["cause"] for it in problems], ["174"]), f"no code: {problems}")
+
     def ends_at_a_healthy_canary(operator):
         host.submit("shop", shop(f"true; {SLEEP}", "canary = 1"))
         report = prompt_report(operator)
@@ -73,6 +78,10 @@ def play(cluster):
     wait_running(host, "shop")
     yield Claim(host, fails_with_the_reverted_version)
     wait("the job is reverted", lambda: host.nomad.get("/v1/job/shop")["Version"] == 2)
+    wait_running(host, "shop")
+    wait_deployed(host, "shop")
+    yield Claim(host, names_the_code_of_a_task_that_exits_at_once)
+    wait("it is reverted again", lambda: host.nomad.get("/v1/job/shop")["Version"] == 4)
     wait_running(host, "shop")
     yield Claim(host, ends_at_a_healthy_canary)
     follow(host, "deployment-awaiting-promotion")

@@ -9,6 +9,7 @@ from kit.jobs import IDLE, job, web_job
 from kit.joining import stops_at
 from kit.probes import passing, wait_at_rest, wait_running
 
+BY_HAND = "it piles up faults to see where `why` stops, and mends none of them"
 VAULT = block("vault", "enabled = true", block("default_identity", 'aud = ["vault.io"]'))
 NO_RAW_EXEC = block('plugin "raw_exec"', block("config", "enabled = false"))
 
