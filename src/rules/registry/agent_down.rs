@@ -38,6 +38,11 @@ enum Agent {
 /// The gossip status of an agent that has left gracefully.
 const LEFT: i64 = 3;
 
+/// The rule's faults in any scope. Only the services of the jobs in scope are read.
+pub fn on_any_node(cluster: &Cluster) -> Vec<Fault> {
+    [failed(cluster), left(cluster)].into_iter().flatten().flatten().collect()
+}
+
 /// An agent that dies stays in the catalog, with a failing node check.
 fn failed(cluster: &Cluster) -> Seen<Vec<Fault>> {
     cluster.consul()?;

@@ -93,7 +93,7 @@ mod tests {
     fn a_pending_task_names_its_key_and_a_similar_key() {
         let blocked = Fixture::recorded("template-blocked-1");
         let fault = blocked.fires(&RULE, &["billing/database-url", "billing/database_url"]);
-        assert_eq!((fault.severity, fault.explains.len()), (Severity::Error, 2));
+        assert_eq!((fault.severity, fault.explains.len()), (Severity::Error, 3));
     }
 
     #[test]

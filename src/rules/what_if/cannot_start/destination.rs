@@ -7,18 +7,10 @@ use super::{Case, because_of, not_starting};
 use crate::facts::JobKey;
 use crate::model::placement::Row;
 use crate::rules::prelude::*;
-use crate::rules::registry::agent_down;
 use crate::snapshot::nomad::Job;
 
 /// Each suspect costs a request, and a few of them are enough for a finding.
 const MOST_SUSPECTS: usize = 32;
-
-pub fn consul_faults(cluster: &Cluster, moving: &[Group]) -> Vec<Fault> {
-    match moving.iter().any(|group| group.uses_consul()) {
-        true => cluster.in_scope(&cluster.scope.widened(), |it| agent_down::RULE.run(it)),
-        false => Vec::new(),
-    }
-}
 
 /// The jobs whose pending allocations may show that a node cannot connect to Vault.
 pub fn vault_users<'a>(cluster: &Cluster<'a>, moving: &[Group]) -> Vec<&'a Job> {
@@ -56,8 +48,8 @@ pub fn check(case: &Case, known: &[Fault]) -> Seen<Vec<Fault>> {
     let fault = |(cause, row): &(&Fault, Row)| {
         let mut fault = because_of(not_starting(case, is_certain), case, cause);
         fault.subjects[0] = Subject::from(group).part(&row.name);
-        let choice = if is_certain { "has only such nodes" } else { "may choose that node" };
-        let cause = format!("{}. The scheduler {choice} for a replacement", fault.cause);
+        let choice = if is_certain { "has no better node than" } else { "may choose" };
+        let cause = format!("{}. The scheduler {choice} {}", fault.cause, row.name);
         fault.cause(cause).seen(nomad::node(&row.id), format!("{} has room for {group}", row.name))
     };
     Ok(broken.iter().map(fault).collect())

@@ -10,7 +10,7 @@ use crate::finding::{Confidence, Key, Purpose};
 use crate::model::placement::{Displaced, Replacement};
 use crate::model::what_if::FailedVersion;
 use crate::rules::prelude::*;
-use crate::rules::{connect, identity, task, template};
+use crate::rules::{connect, identity, registry, task, template};
 use crate::snapshot::nomad::Job;
 
 pub const RULE: Rule = Rule {
@@ -49,8 +49,7 @@ fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let all = Displaced::by(cluster, outage)?;
     let groups = all.iter().filter(|it| has_to_start_again(it)).map(|it| it.group).collect_vec();
     let jobs = groups.iter().map(|group| group.job);
-    let mut known = start_faults(cluster, jobs.chain(destination::vault_users(cluster, &groups)));
-    known.extend(destination::consul_faults(cluster, &groups));
+    let known = start_faults(cluster, jobs.chain(destination::vault_users(cluster, &groups)));
     for_each_displaced(cluster, |case| {
         if !has_to_start_again(case.displaced) {
             return Ok(Vec::new());
@@ -79,7 +78,11 @@ fn start_faults<'a>(cluster: &Cluster, jobs: impl Iterator<Item = &'a Job>) -> V
     }
     let scope =
         Scope { overlay: Overlay { jobs, ..Overlay::default() }, ..cluster.scope.widened() };
-    cluster.in_scope(&scope, |it| START_RULES.iter().flat_map(|rule| rule.run(it)).collect())
+    cluster.in_scope(&scope, |cluster| {
+        let of_jobs = START_RULES.iter().flat_map(|rule| rule.run(cluster));
+        let of_nodes = cluster.uses_consul().then(|| registry::agent_down::on_any_node(cluster));
+        of_jobs.chain(of_nodes.into_iter().flatten()).collect()
+    })
 }
 
 fn of_group(case: &Case, cause: &Fault) -> Fault {
@@ -132,6 +135,6 @@ fn because_of(mut fault: Fault, case: &Case, cause: &Fault) -> Fault {
     });
     match cause.ruled_out {
         Some(_) => fault.cause(&cause.summary),
-        None => fault.cause(format!("{}: {}", cause.summary, cause.cause)),
+        None => fault.cause(format!("{}; {}", cause.summary, cause.cause)),
     }
 }

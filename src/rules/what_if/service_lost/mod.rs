@@ -14,8 +14,8 @@ pub const RULE: Rule = Rule {
             instances of a service, or all instances with a tag or in the mesh. A drain stops an \
             allocation before its replacement starts, so a group with count = 1 pauses.",
     not_a_fault: "A service that has no healthy instance already, unless a template also asks \
-                  for failing instances. A group that a drain moves a few allocations at a time. For `what-if stop` and `lint`, a service that \
-                  nothing uses.",
+                  for failing instances. A group that a drain moves a few allocations at a time. \
+                  For `what-if stop` and `lint`, a service that nothing uses.",
     fix: "Run a second instance on another node first. Before you stop or rename a service, \
           change the jobs that use it.",
     check: |cluster| with_fates(cluster, |fates| for_each_lost(cluster, fates, check)),
@@ -70,9 +70,7 @@ fn check<'a>(
         }
     };
     let is_drain = cluster.outage().is_some_and(|outage| outage.is_drain);
-    let is_held = is_drain
-        && group
-            .is_some_and(|it| !it.job.is_batch() && matches!(migrated_at_once(cluster, it), Ok(0)));
+    let is_held = is_drain && group.is_some_and(|group| is_held(cluster, group));
     let time = match lost.fate {
         Fate::Pauses if is_held => " for a while, at the drain's deadline",
         Fate::Pauses => " for a while",
@@ -120,6 +118,11 @@ fn check<'a>(
     })
 }
 
+/// Whether the migrate block lets no allocation stop before the drain's deadline.
+fn is_held(cluster: &Cluster, group: Group) -> bool {
+    !group.job.is_batch() && matches!(migrated_at_once(cluster, group), Ok(0))
+}
+
 fn tags<'a>(lost: &'a LostService) -> impl Iterator<Item = &'a String> {
     lost.parts.iter().filter_map(|part| if let Part::Tagged(tag) = part { Some(tag) } else { None })
 }
@@ -143,6 +146,9 @@ fn in_outage(fault: Fault, cluster: &Cluster, outage: &Outage, fate: Fate, group
         _ if fate == Fate::Ends => fault
             .cause("no other node runs the service, and no replacement would run")
             .fix(Risk::Safe, "first run the service on another node"),
+        _ if is_drain && is_held(cluster, group) => fault
+            .cause("the drain cannot move the group, and stops all its allocations at the deadline")
+            .fix(Risk::Safe, "first bring the group to its count, with a max_parallel above 0"),
         _ if is_drain && group.count > 1 && max_parallel >= group.count as i64 => fault
             .cause(format!(
                 "the migrate block has max_parallel = {max_parallel}, so the drain stops all \
