@@ -258,7 +258,7 @@ impl Call<'_> {
                     .remedy("run nclu on a Nomad client, with the CA that the client uses")
             }
             Some(agent) => Failure::new(kind, format!("the {product} agent at {agent} {what}"))
-                .remedy("run nclu on the agent's node"),
+                .remedy(format!("run nclu on the host of {agent}")),
             None => {
                 Failure::new(kind, format!("{product} at {} {what}", self.config)).remedy(remedy)
             }

@@ -1,12 +1,12 @@
 //! Connects to an agent's port, and asks this host's firewall what it does with such packets.
 
 use std::io::{self, ErrorKind};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpStream, ToSocketAddrs, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs, UdpSocket};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use crate::parse::firewall::{self, Chain, Direction, Packet, iptables, nftables};
-use crate::snapshot::host::network::{Attempt, Block, Reach};
+use crate::snapshot::host::network::{Attempt, Block, HOSTS_FILE, Reach, Resolver};
 use crate::snapshot::host::sockets::Protocol;
 use crate::snapshot::{Failure, FailureKind};
 use crate::text::location::Location;
@@ -31,7 +31,7 @@ pub fn connect(address: &str) -> Result<Attempt, Failure> {
     let resolved: Vec<_> = address.to_socket_addrs().into_iter().flatten().collect();
     // Go prefers IPv4.
     let Some(target) = resolved.iter().min_by_key(|it| it.is_ipv6()) else {
-        return Ok(Attempt { ip: None, result: Reach::NoSuchHost });
+        return Ok(Attempt { ip: None, result: Reach::NoSuchHost, resolved_by: None });
     };
     let result = match TcpStream::connect_timeout(target, CONNECT_TIMEOUT).map_err(|it| it.kind()) {
         Ok(_) => Reach::Open,
@@ -40,7 +40,22 @@ pub fn connect(address: &str) -> Result<Attempt, Failure> {
         Err(ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable) => Reach::NoRoute,
         Err(other) => return Err(unknown(format!("nclu could not connect to {address}: {other}"))),
     };
-    Ok(Attempt { ip: Some(target.ip()), result })
+    let name = address.rsplit_once(':').filter(|_| address.parse::<SocketAddr>().is_err());
+    let resolved_by = name.and_then(|(name, _)| {
+        Some(resolver(&std::fs::read_to_string(HOSTS_FILE).ok()?, name, target.ip()))
+    });
+    Ok(Attempt { ip: Some(target.ip()), result, resolved_by })
+}
+
+fn resolver(hosts: &str, name: &str, ip: IpAddr) -> Resolver {
+    let entry = hosts.lines().zip(1..).find_map(|(text, line)| {
+        let words: Vec<_> = text.split('#').next()?.split_whitespace().collect();
+        let (address, names) = words.split_first()?;
+        let has_name = names.iter().any(|it| it.eq_ignore_ascii_case(name));
+        (has_name && address.parse() == Ok(ip))
+            .then_some(Resolver::HostsFile { line, has_other_names: names.len() > 1 })
+    });
+    entry.unwrap_or(Resolver::Dns)
 }
 
 /// The rules that drop packets to this port, whether they go to the peer or come from the peer.
@@ -137,5 +152,13 @@ mod tests {
         };
         assert_eq!(line("-A INPUT -p udp -m udp --dport 8301 -j DROP"), Some(2));
         assert_eq!(line("-A INPUT -p tcp -m tcp --dport 8301 -j DROP"), None);
+    }
+
+    #[test]
+    fn a_name_is_from_the_hosts_file_only_if_a_line_gives_it_that_address() {
+        let hosts = "# 10.0.0.4 a\n10.0.0.5 a\n10.0.0.4 A # b\n";
+        let of = |name| resolver(hosts, name, [10, 0, 0, 4].into());
+        assert_eq!(of("a"), Resolver::HostsFile { line: 3, has_other_names: false });
+        assert_eq!(of("b"), Resolver::Dns);
     }
 }

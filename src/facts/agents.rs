@@ -3,6 +3,7 @@
 use jiff::SignedDuration;
 
 use super::{Cluster, Seen};
+use crate::parse::error::{Error, ErrorKind};
 use crate::snapshot::endpoints::{consul, nomad};
 use crate::snapshot::nomad::{Agent, Job, Node};
 use crate::snapshot::{Failure, FailureKind, Outcome, Product};
@@ -23,6 +24,15 @@ impl<'s> Cluster<'s> {
     pub fn consul_agent_of(&self, node: &Node) -> Option<&'s crate::snapshot::consul::Agent> {
         let agent = self.consul_agent_if_read()?;
         (node.consul_name() == Some(&agent.config.node_name)).then_some(agent)
+    }
+
+    /// Whether the Consul agent that nclu talks to denies nclu's token because it has no server
+    /// that could check the token. The request for the leader needs no token.
+    pub fn consul_cannot_check_tokens(&self) -> bool {
+        let has_no_server = |it: &Failure| Error::parse(&it.reason).is(ErrorKind::NoServers);
+        let leader = || self.without_gaps(|| Ok(self.get(consul::leader()).err())).flatten();
+        self.failure_of(consul::agent()).is_some_and(|it| it.kind == FailureKind::Denied)
+            && leader().is_some_and(|unknown| has_no_server(unknown.failure()))
     }
 
     /// A node's own agent. This connects to the node, so call it only for a few suspect nodes.

@@ -17,6 +17,12 @@ kept! {
 impl Answer for Certificate {}
 
 impl Certificate {
+    /// The issuer's common name, if it has one.
+    pub fn issuer_name(&self) -> &str {
+        let name = self.issuer.split(", ").find_map(|part| part.strip_prefix("CN="));
+        name.unwrap_or(&self.issuer)
+    }
+
     pub fn from_der(der: &[u8]) -> Option<Self> {
         use x509_parser::prelude::GeneralName;
 

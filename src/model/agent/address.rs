@@ -3,10 +3,20 @@
 use super::signs::{port_asked_here, self_failure};
 use crate::facts::{Cluster, Gaps};
 use crate::model::config::{Local, all_local_agents};
-use crate::snapshot::Product;
+use crate::snapshot::{FailureKind, Product};
 
-/// Replaces the advice to start an agent that runs already.
+/// Replaces the advice to start an agent that runs already, or to change a token that may be right.
 pub fn point_to_local_agents(cluster: &Cluster, mut gaps: Gaps) -> Gaps {
+    if cluster.consul_cannot_check_tokens() {
+        gaps.retain(|gap| {
+            if gap.product == Some(Product::Consul) && gap.failure.kind == FailureKind::Denied {
+                gap.failure.reason =
+                    "the Consul agent knows no server, so it cannot check any token".into();
+                gap.failure.remedy = Some("set CONSUL_HTTP_ADDR to the address of a server".into());
+            }
+            true
+        });
+    }
     let is_refused = gaps.iter().any(|(gap, _)| gap.failure.refused);
     let locals = is_refused.then(|| cluster.without_gaps(|| all_local_agents(cluster))).flatten();
     for local in locals.into_iter().flatten() {
@@ -42,7 +52,7 @@ mod tests {
     use super::*;
     use crate::rules::testing::Fixture;
     use crate::snapshot::endpoints::consul;
-    use crate::snapshot::{Failure, FailureKind, Outcome};
+    use crate::snapshot::{Failure, Outcome};
 
     /// Edited: the running Consul agent has this file too, and nclu's connection is refused.
     fn remedy_with(file: &str) -> String {

@@ -148,7 +148,7 @@ impl<'s> Suspect<'s> {
             (NoRoute, Reach::NoRoute),
         ];
         let (_, result) = results.into_iter().find(|(kind, _)| error.is(*kind))?;
-        Some(Attempt { ip: target.host.parse().ok(), result })
+        Some(Attempt { ip: target.host.parse().ok(), result, resolved_by: None })
     }
 
     pub fn reach(&self, cluster: &Cluster<'s>, target: &Target) -> Option<Reach> {

@@ -140,7 +140,11 @@ fn is_missing(cluster: &Cluster, agent: &Suspect) -> Seen<bool> {
             agent.agent.process.as_ref().is_none_or(|process| !process.in_container)
                 && names_a_member(cluster, agent)?
         }
-        Identity::Unknown => false,
+        Identity::Unknown => {
+            agent.is_connected
+                && agent.product() == Product::Consul
+                && cluster.consul_cannot_check_tokens()
+        }
     })
 }
 

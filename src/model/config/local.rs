@@ -253,9 +253,13 @@ impl<'s> Local<'s> {
     fn is_nomad(&self, cluster: &Cluster, agent: &snapshot::nomad::Agent) -> bool {
         let (id, config) = (agent.node_id().unwrap_or_default(), &agent.config);
         let node = || cluster.node_stub(id).ok().flatten();
+        let has_its_files = || config.files.iter().all(|file| self.covers(file));
+        // No server tells the name of a client that is cut off, so its address and files decide.
+        let is_likely = self.agent.process.is_some() && cluster.is_cut_off() && has_its_files();
+        let unlisted = if is_likely { self.host.name.as_str() } else { "" };
         let name = match (config.node_name.as_str(), config.server.enabled) {
             ("", true) => server_name(&agent.member.name),
-            ("", false) if self.agent.ids.is_empty() => node().map_or("", |node| &node.name),
+            ("", false) if self.agent.ids.is_empty() => node().map_or(unlisted, |node| &node.name),
             (name, _) => name,
         };
         // A server and a client may share this host. Then only their files tell them apart.
@@ -265,7 +269,7 @@ impl<'s> Local<'s> {
             &[id, &agent.server_id],
             name,
             &[&config.advertise_addrs.http, &config.advertise_addrs.rpc],
-        ) && (!shares_host || config.files.iter().all(|file| self.covers(file)))
+        ) && (!shares_host || has_its_files())
     }
 
     fn identify_consul(&self, cluster: &Cluster<'s>) -> Seen<Identity<'s>> {
@@ -280,6 +284,8 @@ impl<'s> Local<'s> {
                 return Ok(Identity::ConnectedConsul(agent));
             }
             Err(unknown) if unknown.failure().kind != FailureKind::Denied => return Err(unknown),
+            // Such an agent also hides its members.
+            Err(unknown) if cluster.consul_cannot_check_tokens() => return Err(unknown),
             _ => {}
         }
         Ok(self.consul_member(cluster)?.map_or(Identity::NotInCluster, |_| Identity::Member))

@@ -328,10 +328,7 @@ mod tests {
             found(&REFUSED.replace("client: error", "http: error"), None, Some("09:10:00")),
         ];
         let later = REFUSED.replace("09:00", "09:10").replace("EOF", "no servers");
-        assert_eq!(
-            found(&format!("{REFUSED}{later}"), None, None),
-            ["Rpc: No known Consul servers"]
-        );
+        assert_eq!(found(&format!("{REFUSED}{later}"), None, None), ["Rpc: no servers"]);
         assert_eq!(history.concat(), [""; 0]);
     }
 
@@ -360,5 +357,22 @@ mod tests {
             error=\"Get https://u:HUSH0@c.example/HUSH0?k=HUSH0: HUSH0: ACL not found\"";
         let saved = serde_json::to_string(&errors(log, None, None)[0].error).unwrap();
         assert!(!saved.contains("HUSH0"), "{saved}");
+    }
+
+    #[test]
+    fn an_error_is_shown_in_words_that_the_log_has() {
+        for error in [
+            "x509: certificate relies on legacy Common Name field",
+            "x509: certificate is not valid for any names",
+            "x509: certificate specifies an incompatible key usage",
+            "x509: failed to load system roots",
+            "connection reset",
+            "broken pipe",
+        ] {
+            assert_eq!(
+                found(&REFUSED.replace("EOF", error), None, None),
+                [format!("Rpc: {error}")]
+            );
+        }
     }
 }

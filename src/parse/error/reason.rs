@@ -37,20 +37,30 @@ impl Error {
 
     /// Why the caller refused a certificate, in Go's words, which an operator can search for.
     pub fn x509_reason(&self) -> Option<String> {
+        let has = |phrase| self.kinds.iter().any(|(_, matched)| *matched == phrase);
         let reason = match self.certificate_names() {
             _ if !self.is(BadCertificate) => return None,
             Some((names, wanted)) => {
                 format!("certificate is valid for {}, not {wanted}", names.join(", "))
             }
-            _ if self.is(UnknownAuthority) => "certificate signed by unknown authority".into(),
+            _ if has("signed by unknown authority") => {
+                "certificate signed by unknown authority".into()
+            }
             _ if self.is(CertificateExpired) => {
                 "certificate has expired or is not yet valid".into()
             }
-            _ if self.is(NoIpInCertificate) => "certificate doesn't contain any IP SANs".into(),
-            _ if self.is(NoNameInCertificate) => "certificate has no DNS SANs".into(),
-            _ if self.is(CertificateForOtherName) => "certificate is for another name".into(),
-            _ if self.is(CertificateForOtherUse) => "incompatible key usage".into(),
-            _ => "certificate is not valid".into(),
+            _ if self.is(NoIpInCertificate) => "… doesn't contain any IP SANs".into(),
+            _ if has("relies on legacy Common Name") => {
+                "certificate relies on legacy Common Name field".into()
+            }
+            _ if self.is(NoNameInCertificate) => "certificate is not valid for any names".into(),
+            _ if self.is(CertificateForOtherUse) => {
+                "certificate specifies an incompatible key usage".into()
+            }
+            _ => {
+                let phrase = self.phrase(UnknownAuthority).or(self.phrase(CertificateForOtherName));
+                phrase.unwrap_or("…").into()
+            }
         };
         Some(format!("x509: {reason}"))
     }
@@ -75,7 +85,7 @@ impl fmt::Display for Error {
             return f.write_str(&reason);
         }
         let reasons = self.kinds.iter().filter(|(kind, _)| !CONTEXTS.contains(kind));
-        let reasons = reasons.filter_map(|(kind, _)| table::ROWS.iter().find(|row| row.0 == *kind));
+        let reasons = reasons.unique_by(|(kind, _)| *kind);
         let reasons = reasons.map(|(_, phrase)| phrase.replace("^ ", "").replace('*', "…"));
         let reasons = reasons.dedup().join(", ");
         f.write_str(if reasons.is_empty() { "an unknown error" } else { &reasons })?;
@@ -94,18 +104,30 @@ impl fmt::Display for Error {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Saved {
     kinds: Vec<String>,
+    /// The phrases that matched, where a kind has several, so that a report quotes the right one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    phrases: Vec<String>,
     parts: Vec<(Part, String)>,
 }
 
 impl From<Error> for Saved {
     fn from(Error { kinds, parts }: Error) -> Self {
-        Self { kinds: kinds.iter().map(|(kind, _)| format!("{kind:?}")).collect(), parts }
+        let is_first = |row: &&_| table::ROWS.iter().dedup_by(|a, b| a.0 == b.0).contains(row);
+        let phrases = kinds.iter().filter(|row| !is_first(row) && !CONTEXTS.contains(&row.0));
+        Self {
+            phrases: phrases.map(|(_, phrase)| (*phrase).to_owned()).collect(),
+            kinds: kinds.iter().map(|(kind, _)| format!("{kind:?}")).collect(),
+            parts,
+        }
     }
 }
 
 impl From<Saved> for Error {
-    fn from(Saved { kinds, parts }: Saved) -> Self {
-        let row = |name: &String| table::ROWS.iter().find(|(kind, _)| format!("{kind:?}") == *name);
+    fn from(Saved { kinds, phrases, parts }: Saved) -> Self {
+        let row = |name: &String| {
+            let rows = table::ROWS.iter().filter(|(kind, _)| format!("{kind:?}") == *name);
+            rows.min_by_key(|(_, phrase)| !phrases.iter().any(|saved| saved == phrase))
+        };
         Self { kinds: kinds.iter().filter_map(row).copied().collect(), parts }
     }
 }

@@ -177,6 +177,8 @@ errors! {
     NameReserved: "is reserved by node";
     NodeSecretDiffers: "node secret ID does not match";
     PeerHasRaftState: "existing Raft peers";
+    /// Two servers of one gossip pool have each elected themselves.
+    SeveralBootstrap: "Two nodes are in bootstrap mode", "existing peer is in bootstrap mode";
     UpdateBlocked: "update blocked by ACLs";
     AnonymousToken: "anonymous token";
     SessionClosed: "session shutdown";

@@ -11,13 +11,17 @@ pub const RULE: Rule = Rule {
     fault: "Agents with different gossip keys cannot join each other. An agent copies `encrypt` to \
         a keyring file in its data directory at its first start. From then on the agent uses that \
         file and ignores `encrypt`, so a corrected key has no effect. nclu compares the keys, and \
-        neither keeps nor shows them.",
+        neither keeps nor shows them. A Consul agent with `encrypt_verify_outgoing = false` does \
+        not use its key, so a cluster that demands encryption refuses the agent.",
     not_a_fault: "A member whose keyring has a newer key than `encrypt`, as after a key rotation.",
     fix: "Set the cluster's key in `encrypt`, remove the keyring file, and restart the agent.",
     check: |cluster| Ok(for_each_suspect(cluster, check)),
 };
 
 const KEY_ERRORS: &[ErrorKind] = &[GossipKeyUnknown, GossipKeyUnset, PeerGossipsInPlain];
+/// Consul's switches for turning on encryption in a running cluster.
+const VERIFY_INCOMING: &str = "encrypt_verify_incoming";
+const VERIFY_OUTGOING: &str = "encrypt_verify_outgoing";
 
 fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     let gossips = agent.product() == Product::Consul || agent.config.is_server();
@@ -35,18 +39,33 @@ fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     let (key, has) =
         (agent.config.encrypt_key(), |kind| logged.is_some_and(|it| it.error.is(kind)));
     let peer = logged.and_then(|it| it.error.socket()).map_or("its peer", |(host, _)| host);
+    if let Some(logged) = logged.filter(|it| it.activity != Incoming && has(PeerGossipsInPlain))
+        && is_off(agent, VERIFY_OUTGOING)
+    {
+        return Some(sends_plain(agent, peer).logged_by(agent, logged));
+    }
+    // An agent that accepts plain gossip logs the error that its peer has sent back.
+    let has_key = keyring.is_some() || agent.config.get(key).is_some();
+    let peer_has_no_key = has(GossipKeyUnset) && has_key && is_off(agent, VERIFY_INCOMING);
+    let has_no_key = has(GossipKeyUnset) && !peer_has_no_key;
     let set_key = || {
         let step = agent.steps().ask(key, "<GOSSIP_KEY>", "the key that the members use");
         (format!("set {key} to the cluster's key"), Some(step))
     };
     let (cause, (text, edit)) = match keyring {
-        _ if has(GossipKeyUnset) => {
+        _ if has_no_key => {
             (format!("{peer} encrypts its gossip, but this agent runs with no {key}"), set_key())
         }
-        _ if has(PeerGossipsInPlain) => (
-            format!("this agent encrypts its gossip, but {peer} has no gossip key"),
+        _ if has(PeerGossipsInPlain) || peer_has_no_key => (
+            match agent.product() == Product::Consul && !peer_has_no_key {
+                true => format!(
+                    "this agent encrypts its gossip, but {peer} does not. That agent has no \
+                     gossip key, or has {VERIFY_OUTGOING} = false"
+                ),
+                false => format!("this agent encrypts its gossip, but {peer} has no gossip key"),
+            },
             (
-                format!("unless {peer} is the agent that should get the key, remove {key}"),
+                format!("unless {peer} is the agent that should encrypt too, remove {key}"),
                 agent.config.get(key).map(|_| agent.steps().remove(key)),
             ),
         ),
@@ -61,7 +80,7 @@ fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
         _ => (format!("{peer} has another gossip key than the key in {key}"), set_key()),
     };
     let file = keyring.map(|keyring| keyring.path.clone()).or_else(|| agent.config.keyring_file());
-    let file = file.filter(|_| !has(GossipKeyUnset));
+    let file = file.filter(|_| !has_no_key);
     let text = file.iter().fold(text, |text, file| format!("{text}, remove {file}"));
     let remove = file.map(|file| {
         agent.run(Risk::MayInterrupt, ["rm", "-f", &file]).to("remove the keyring with the old key")
@@ -78,6 +97,27 @@ fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     // An error in a peer's connection does not show which of the two has the wrong key.
     let is_proven = logged.is_some_and(|logged| logged.activity != Incoming);
     Some(if is_proven { fault } else { Fault { is_permanent: false, ..fault.likely() } })
+}
+
+fn is_off(agent: &Suspect, key: &str) -> bool {
+    agent.config.get(key).is_some_and(|setting| setting.value == false)
+}
+
+/// The error in the agent's log is the peer's answer, and is about this agent's gossip.
+fn sends_plain(agent: &Suspect, peer: &str) -> Fault {
+    let keys = [VERIFY_OUTGOING, VERIFY_INCOMING].into_iter().filter(|key| is_off(agent, key));
+    let keys = Vec::from_iter(keys);
+    let edits = keys.iter().map(|key| agent.steps().set(key, true));
+    let fault = agent
+        .kept_out("does not encrypt its gossip, which its cluster demands")
+        .cause(format!(
+            "{VERIFY_OUTGOING} is false, so the agent sends its gossip unencrypted. {peer} \
+             accepts only encrypted gossip"
+        ))
+        .written_in(agent, &keys)
+        .fix_and_restart(agent, format!("set {} to true", list(&keys)), edits);
+    // An agent that verifies incoming gossip logs the same error for a peer without a key.
+    if is_off(agent, VERIFY_INCOMING) { fault } else { fault.likely() }
 }
 
 #[cfg(test)]
@@ -134,5 +174,24 @@ mod tests {
         };
         called_by("10.0.0.2").fires(&RULE, &["10.0.0.2 has another gossip key"]);
         assert!(called_by("10.9.0.1").faults(&RULE).is_empty());
+    }
+
+    /// Edited: the agent has the configured key, and these settings.
+    #[test]
+    fn an_agent_that_does_not_verify_gossip_logs_the_error_of_its_peer() {
+        let with = |settings: &str, error: &str| {
+            consul_client()
+                .edit("agent data?", |it| it["keyring"]["has_configured_key"] = true.into())
+                .with_file("/etc/consul.d/z.hcl", settings)
+                .logging(&format!("agent: Failed to join 10.0.0.2: remote error: {error}"))
+        };
+        let both = "encrypt_verify_outgoing = false\nencrypt_verify_incoming = false";
+        let fault = with(both, "remote state is not encrypted")
+            .fires(&RULE, &["encrypt_verify_outgoing is false", "z.hcl:1"]);
+        assert!(!fault.fix.text.contains("remove"));
+        with("encrypt_verify_outgoing = true", "remote state is not encrypted")
+            .fires(&RULE, &["10.0.0.2 does not"]);
+        with("encrypt_verify_incoming = false", "encryption is not configured")
+            .fires(&RULE, &["10.0.0.2 has no gossip key"]);
     }
 }

@@ -2,7 +2,8 @@ use itertools::Itertools;
 
 use super::fixes::diagnose_on;
 use super::for_each_suspect;
-use crate::model::agent::{Sign, Suspect};
+use crate::model::agent::{Sign, Suspect, evidence, suspects};
+use crate::model::quorum::consul_agent;
 use crate::parse::error::ErrorKind::{
     NameConflict, NameReserved, NodeIdConflict, NodeSecretDiffers,
 };
@@ -10,6 +11,7 @@ use crate::parse::error::Part;
 use crate::parse::error::agent_log::Activity::{Gossip, Joining, Rpc, Starting};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
+use crate::snapshot::consul::Member;
 
 pub const RULE: Rule = Rule {
     id: "agent-identity-taken",
@@ -17,16 +19,17 @@ pub const RULE: Rule = Rule {
     fault: "Each Consul agent and each Nomad server needs a name and a node ID of its own. A \
         copied data directory repeats the ID. An emptied data directory gives a new ID, while \
         Consul's catalog keeps the name for the old ID. Nomad refuses a client that has a known \
-        node ID with another secret ID.",
+        node ID with another secret ID. Consul's catalog ignores the case of a name.",
     not_a_fault: "Nomad clients with the same name. A conflict that the agent has got over.",
     fix: "Give the agent its own name, or remove its ID file so that it makes a new ID.",
     check: |cluster| {
         let of_servers = for_each::cluster(cluster, |it| it.optionally(|| check_servers(it)))?;
-        Ok([for_each_suspect(cluster, check), of_servers].concat())
+        let of_members = for_each::cluster(cluster, |it| it.optionally(|| check_members(it)))?;
+        Ok([for_each_suspect(cluster, check), of_servers, of_members].concat())
     },
 };
 
-fn check(cluster: &Cluster, agent: &Suspect) -> Option<Fault> {
+fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     let checks = [name_conflict, id_conflict, secret_differs];
     let is_outside = agent.is_cut_off() || agent.has(Sign::NotInCatalog);
     let conflict = checks.iter().filter(|_| is_outside).find_map(|check| check(agent));
@@ -85,8 +88,13 @@ fn id_conflict(agent: &Suspect) -> Option<Fault> {
     Some(fault)
 }
 
-fn name_reserved(cluster: &Cluster, agent: &Suspect) -> Option<Fault> {
+fn name_reserved<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     let logged = agent.error(&[Rpc], &[NameReserved]).filter(|_| agent.has(Sign::NotInCatalog))?;
+    // The entry of a live member is not old, and `consul leave` would remove that entry.
+    let members = agent.members(cluster).into_iter().filter(|member| member.is_alive);
+    if members.filter(|member| member.name.eq_ignore_ascii_case(&agent.name)).count() > 1 {
+        return None;
+    }
     let listed = cluster.optionally(|| cluster.get(consul::node(&agent.name, "")).ok());
     let old_id = listed.map_or("the old ID", |listed| &listed.node.id);
     let file = agent.config.state_path("node-id").unwrap_or("the file node-id".into());
@@ -124,6 +132,72 @@ fn secret_differs(agent: &Suspect) -> Option<Fault> {
         .written_in(agent, [KEY])
         .fix_and_restart(agent, format!("remove {file}, to register as a new node"), edits);
     Some(fault)
+}
+
+/// Consul's gossip takes two names that differ only in case, but its catalog counts them as one.
+fn check_members(cluster: &Cluster) -> Seen<Vec<Fault>> {
+    let mut locals = suspects(cluster)?;
+    locals.retain(|agent| agent.product() == Product::Consul);
+    if locals.is_empty() && consul_agent(cluster).is_none() {
+        return Ok(Vec::new());
+    }
+    let alive = evidence(cluster, consul::members)?.into_iter().flatten();
+    let alive = alive.filter(|it| it.status == 1).into_group_map_by(|it| it.name.to_lowercase());
+    let mut faults = Vec::new();
+    for (_, mut twins) in alive.into_iter().filter(|(_, twins)| twins.len() > 1) {
+        let catalog = evidence(cluster, || consul::nodes("")).ok().flatten();
+        let is_listed = |it: &Member| catalog.into_iter().flatten().any(|n| n.name == it.name);
+        // A server keeps its name, or else the member that the catalog has.
+        twins.sort_by_key(|it| (it.tags.role != "consul", !is_listed(it)));
+        faults.extend(twins[1..].iter().map(|member| {
+            let local = locals.iter().find(|agent| agent.name == member.name);
+            name_in_use(cluster, member, twins[0], local)
+        }));
+    }
+    faults.sort_by(|a, b| a.summary.cmp(&b.summary));
+    Ok(faults)
+}
+
+fn name_in_use(
+    cluster: &Cluster,
+    member: &Member,
+    holder: &Member,
+    local: Option<&Suspect>,
+) -> Fault {
+    const KEY: &str = "node_name";
+    let name = &member.name;
+    let [own, other] = [member, holder].map(|it| format!("{} ({})", it.name, it.addr));
+    let elsewhere = || AgentSteps::named(cluster, Product::Consul, &member.addr);
+    let steps = local.map_or_else(elsewhere, Suspect::steps);
+    let id_file = steps.state_path().map(|folder| folder + "/node-id");
+    let summary = format!("the Consul agent {own} has the name of another live member");
+    Fault::error(Subject::node(name).part("consul"), summary)
+        .permanent()
+        .cause(format!(
+            "Consul's catalog ignores case, so the name {name} clashes with the live member {other}"
+        ))
+        .seen(consul::members(), format!("{own} and {other} are alive"))
+        .with(local, |fault, agent| fault.written_in(agent, [KEY]))
+        .fix(
+            Risk::Safe,
+            format!(
+                "rename the agent at {}, and remove its old name from the members. The catalog may \
+                 be without {} for up to a minute",
+                member.addr, holder.name
+            ),
+        )
+        .steps([
+            steps.stop(),
+            steps.ask(KEY, "<NAME>", "a name that no other agent has, in any case"),
+            // Gossip refuses a known ID with a new name.
+            steps.move_away(Risk::Safe, id_file, "node-id"),
+            steps.start(),
+            Step::wait("the agent has joined", 10),
+            Step::run(Risk::MayInterrupt, ["consul", "force-leave", "-prune", name])
+                .to(format!("remove the old name, for which the leader removes {}", holder.name)),
+            Step::wait(format!("the leader has registered {} again", holder.name), 65),
+        ])
+        .explains([name, &holder.name].map(|it| State::CatalogRefuses(it.clone())))
 }
 
 /// Nomad's gossip takes two servers with one ID, but Raft counts them as one.
@@ -203,5 +277,21 @@ mod tests {
                 (0..2).for_each(|at| pool["Members"][at]["Tags"]["id"] = "a1".into())
             })
             .fires(&RULE, &["server-1 and server-2"]);
+    }
+
+    /// Edited: another member has the agent's name in upper case, and this status.
+    #[test]
+    fn a_name_that_a_live_member_has_in_another_case_is_not_old() {
+        let with_twin = |status: u8| {
+            Fixture::recorded("joining-consul-secured-6")
+                .logging("agent: Syncing node info failed.: Node name a is reserved by node b")
+                .edit_each("consul /v1/agent/members", |member| {
+                    if member["Name"] == "server" {
+                        (member["Name"], member["Status"]) = ("WORKER-1".into(), status.into());
+                    }
+                })
+        };
+        with_twin(1).fires(&RULE, &["clashes with the live member WORKER-1", "node_name"]);
+        with_twin(4).fires(&RULE, &["a new ID"]);
     }
 }

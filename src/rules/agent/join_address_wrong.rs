@@ -8,15 +8,18 @@ use crate::parse::error::ErrorKind::{
 };
 use crate::rules::prelude::*;
 use crate::snapshot::endpoints::local;
-use crate::snapshot::host::network::Reach;
+use crate::snapshot::host::network::{Attempt, HOSTS_FILE, Reach, Resolver};
+use crate::text::location::Location;
 
 pub const RULE: Rule = Rule {
     id: "join-address-wrong",
     title: "The addresses that an agent is told to join do not lead to a server",
     fault: "An entry of `servers` or `retry_join` has the wrong port, has a name that this host \
-        cannot resolve, or leads to the client's own host. A Nomad client needs the servers' RPC \
-        port. Nomad's servers and all Consul agents need a gossip port.",
-    not_a_fault: "A wrong entry beside an entry that works. A server that is down.",
+        cannot resolve, or leads to the client's own host or to a host without a server. A Nomad \
+        client needs the servers' RPC port. Nomad's servers and all Consul agents need a gossip \
+        port.",
+    not_a_fault: "A wrong entry beside an entry that works. A server that is down, if the \
+        entry is an IP address or the client has joined before.",
     fix: "Correct the entry, and restart the agent. A name in `retry_join` needs no restart once \
         the name resolves.",
     check: |cluster| Ok(for_each_suspect(cluster, check)),
@@ -47,13 +50,18 @@ fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     }
     let only_own =
         tried.iter().all(|(_, attempt, _)| attempt.ip.is_some_and(|it| agent.is_own(it)));
-    tried.iter().find_map(|(entry, attempt, target)| {
+    let failed = |entry: &JoinEntry, attempt: &Attempt, target: &Target| {
         let seen = format!("a connection to {target} {}", attempt.result.describe());
-        let fault = agent
+        let by_address = || agent.error_about(&attempt.ip?.to_string(), entry.port);
+        let logged = agent.error_about(entry.host, entry.port).or_else(by_address);
+        agent
             .kept_out(format!("cannot join its cluster through {}", entry.text))
             .seen("this host", seen)
-            .with(agent.error_about(entry.host, entry.port), |it, error| it.logged_by(agent, error))
-            .written_in(agent, [entry.key]);
+            .with(logged, |fault, logged| fault.logged_by(agent, logged))
+            .written_in(agent, [entry.key])
+    };
+    let proven = tried.iter().find_map(|(entry, attempt, target)| {
+        let fault = failed(entry, attempt, target);
         match attempt.result {
             Reach::NoSuchHost => Some(unresolved(cluster, agent, entry, fault)),
             _ if only_own && (attempt.result == Reach::Refused || agent.config.gossips()) => {
@@ -72,7 +80,57 @@ fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
             }
             _ => None,
         }
+    });
+    proven.or_else(|| {
+        tried.iter().find_map(|(entry, attempt, target)| {
+            let fault = failed(entry, attempt, target);
+            leads_nowhere(cluster, agent, (entry, attempt, target), fault)
+        })
     })
+}
+
+/// A name that has never led this client to a server. That server may also just be stopped.
+fn leads_nowhere<'s>(
+    cluster: &Cluster<'s>,
+    agent: &Suspect<'s>,
+    (entry, attempt, target): (&JoinEntry, &Attempt, &Target),
+    fault: Fault,
+) -> Option<Fault> {
+    let (name, port, ip) = (entry.host, target.port, attempt.ip?);
+    let (source, line) = match attempt.resolved_by? {
+        Resolver::HostsFile { line, has_other_names } => {
+            (format!("{HOSTS_FILE}:{line}"), (!has_other_names).then_some(line))
+        }
+        Resolver::Dns => ("DNS".to_owned(), None),
+    };
+    let state = match attempt.result {
+        Reach::Refused => "nothing listens there",
+        Reach::TimedOut | Reach::NoRoute => "nothing answers there",
+        _ => return None,
+    };
+    if agent.config.is_server()
+        || entry.port != port
+        || !agent.advertised_targets(cluster).is_empty()
+        || agent.reach(cluster, &agent.other_port(cluster, target)) == Some(Reach::Open)
+        || !agent.blocks(cluster, ip, port).is_empty()
+    {
+        return None;
+    }
+    let fault = Fault { is_permanent: false, ..fault }
+        .cause(format!("{name} resolves to {ip} through {source}, and {state} on port {port}"))
+        .likely()
+        .note_while(agent.is_fresh(cluster));
+    let start = format!("if {ip} is a server, start {} there. Otherwise, ", agent.product());
+    let Some(line) = line else {
+        let start = format!("{start}correct {name} in {source}. Or, ");
+        return Some(with_server_address(fault, agent, entry, &start));
+    };
+    let at = Location { file: HOSTS_FILE.into(), line, ..Location::default() };
+    let edit = Step::edit(Edit::replace(ip, SERVER).at(&at))
+        .on(agent.steps().place)
+        .blank(SERVER, "a server's address");
+    let text = format!("{start}give {name} a server's address in {source}");
+    Some(fault.fix_and_restart(agent, text, [edit]))
 }
 
 fn wrong_port(agent: &Suspect, entry: &JoinEntry, right: &Target, fault: Fault) -> Option<Fault> {
@@ -232,5 +290,19 @@ mod tests {
             it["stats"]["client"]["known_servers"] = "10.0.0.2:4647".into()
         });
         assert!(knowing.faults(&RULE).is_empty());
+    }
+
+    /// Edited: the name is from DNS, the entry is an address, or the server's other port answers.
+    #[test]
+    fn a_name_may_lead_to_a_host_without_a_server() {
+        let stale = Fixture::recorded("joining-nomad-leftovers-1");
+        stale.fires(&RULE, &["resolves to 10.0.0.4 through /etc/hosts:", "nothing listens"]);
+        let by = |resolver: serde_json::Value| {
+            stale.clone().edit("network connect", |it| it["resolved_by"] = resolver.clone())
+        };
+        by("dns".into()).fires(&RULE, &["through DNS"]);
+        assert!(by(json!(null)).faults(&RULE).is_empty());
+        let other_port = "network connect?to=nomad.corp.internal%3A4648";
+        assert!(stale.edit(other_port, |it| it["result"] = "open".into()).faults(&RULE).is_empty());
     }
 }

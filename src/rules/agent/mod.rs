@@ -5,6 +5,7 @@
 
 pub mod address_wrong;
 pub mod connection_limit;
+pub mod consul_address_wrong;
 pub mod data_dir_unwritable;
 mod firewall;
 pub mod fixes;
@@ -43,6 +44,7 @@ pub const FAMILY: Family = Family {
         tls_refused::RULE,
         token_refused::RULE,
         join_address_wrong::RULE,
+        consul_address_wrong::RULE,
         server_address_unreachable::RULE,
         address_wrong::RULE,
         port_blocked::RULE,

@@ -93,6 +93,7 @@ fn check_consul<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault>
         .fix(Risk::Safe, "create a token for this node, and set it as the agent token")
         .steps(steps)
         .note_while(agent.is_fresh(cluster))
+        .caused_by([State::CatalogRefuses(agent.name.clone())])
         .explains([State::CatalogStale(agent.name.clone())]);
     Some(if is_closed { fault.explains(agent.absence()) } else { fault })
 }
@@ -175,7 +176,7 @@ fn check_members(cluster: &Cluster) -> Seen<Vec<Fault>> {
         };
         let seen = format!("does not list {name}");
         let fault = fault.likely().same_cause(()).seen(consul::coordinates(), seen);
-        fault.look_on(name, "")
+        fault.caused_by([State::CatalogRefuses(name.clone())]).look_on(name, "")
     });
     Ok(faults.collect())
 }

@@ -1,3 +1,6 @@
+use std::net::IpAddr;
+
+use ipnet::IpNet;
 use itertools::Itertools;
 
 use crate::model::agent::{Sign, Suspect, connected_suspect, evidence, outsiders, suspects};
@@ -95,34 +98,68 @@ fn check_alone(quorum: &Quorum) -> Option<Fault> {
 fn check_knows_servers(cluster: &Cluster) -> Option<Fault> {
     let local = connected_suspect(cluster, Product::Consul);
     let is_in_use = cluster.snapshot.connection.consul_named || cluster.uses_consul();
-    let agent = (local.is_some() || is_in_use).then(|| cluster.get(consul::agent()).ok())??;
-    agent.stats.consul.known_servers.as_ref().filter(|known| *known == "0")?;
-    let names_none = local.as_ref().filter(|local| {
-        local.is_complete()
-            && local.config.join_keys().iter().all(|it| local.config.get(it).is_none())
-    });
-    let (name, address) = (&agent.config.node_name, &agent.debug_config.advertise_addr);
+    let (name, address, source, seen) =
+        match (local.is_some() || is_in_use).then(|| cluster.get(consul::agent()))? {
+            Ok(agent) => {
+                agent.stats.consul.known_servers.as_ref().filter(|known| *known == "0")?;
+                let (name, address) = (&agent.config.node_name, &agent.debug_config.advertise_addr);
+                (name.as_str(), address.as_str(), consul::agent().to_string(), "known_servers is 0")
+            }
+            Err(_) if cluster.consul_cannot_check_tokens() => {
+                let url = &cluster.snapshot.connection.consul;
+                let host = url.split('/').nth(2).and_then(|it| it.rsplit_once(':')).unzip().0;
+                let name = local.as_ref().map(|it| it.name.as_str()).or(host).unwrap_or(url);
+                (name, "", consul::leader().to_string(), "No known Consul servers")
+            }
+            Err(_) => return None,
+        };
     let fault = not_joined(cluster, Product::Consul, name, address, local.as_ref())
         .also([Subject::cluster(Product::Consul)])
-        .seen(consul::agent(), "known_servers is 0")
+        .seen(source, seen)
         .explains([State::NoLeader(Product::Consul)]);
-    Some(match names_none {
-        Some(local) => fault
-            .without_fix()
-            .cause("the agent's configuration has no retry_join")
-            .fix_and_restart(
-                local,
-                "list the servers in retry_join",
-                [local.steps().ask_for_server("retry_join")],
-            ),
-        None => {
-            let by_log = local.iter().flat_map(Suspect::ruled_out);
-            fault.cause_not_found(
-                "the agent knows no server",
-                by_log.chain(["an agent that is down"]),
-            )
-        }
+    let by_log = local.iter().flat_map(Suspect::ruled_out);
+    let ruled_out = by_log.chain(["an agent that is down"]).collect_vec();
+    let explained = local.as_ref().and_then(|local| {
+        let fault = || fault.clone().without_fix();
+        names_no_server(local, fault()).or_else(|| rejects_servers(cluster, local, fault()))
+    });
+    Some(explained.unwrap_or_else(|| fault.cause_not_found("the agent knows no server", ruled_out)))
+}
+
+fn names_no_server(agent: &Suspect, fault: Fault) -> Option<Fault> {
+    let is_unset = agent.config.join_keys().iter().all(|key| agent.config.get(key).is_none());
+    (agent.is_complete() && is_unset).then(|| {
+        let edit = agent.steps().ask_for_server("retry_join");
+        let fault = fault.cause("the agent's configuration has no retry_join");
+        fault.fix_and_restart(agent, "list the servers in retry_join", [edit])
     })
+}
+
+fn rejects_servers<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>, fault: Fault) -> Option<Fault> {
+    const KEY: &str = "serf_lan_allowed_cidrs";
+    let written = agent.config.get(KEY)?.value.as_array().filter(|list| !list.is_empty())?;
+    let allowed = written.iter().map(|it| it.as_str()?.parse().ok());
+    let allowed: Vec<IpNet> = allowed.collect::<Option<_>>()?;
+    let targets = agent.configured_targets();
+    let servers = targets.iter().filter_map(|it| agent.attempt(cluster, it)?.ip).collect_vec();
+    if servers.is_empty() || servers.iter().any(|ip| allowed.iter().any(|net| net.contains(ip))) {
+        return None;
+    }
+    let own = agent.host.addresses.iter().flat_map(|it| IpNet::new(it.ip, it.prefix)).collect_vec();
+    let network =
+        |ip: &IpAddr| own.iter().find(|it| it.contains(ip)).map_or((*ip).into(), IpNet::trunc);
+    let missing = servers.iter().map(network).unique().collect_vec();
+    let edit =
+        agent.steps().set(KEY, allowed.iter().chain(&missing).map(IpNet::to_string).collect_vec());
+    let text = format!("add {} to {KEY}, with the network of every other member", list(&missing));
+    let fault = fault
+        .cause(format!(
+            "{KEY} allows only {}, so the agent rejects the gossip of {}",
+            list(&allowed),
+            list(&servers)
+        ))
+        .written_in(agent, [KEY]);
+    Some(fault.fix_and_restart(agent, text, [edit]))
 }
 
 fn outsider(cluster: &Cluster, node: &Node) -> Fault {
@@ -249,5 +286,18 @@ mod tests {
                 }
             });
         in_wan.fires(&RULE, &["LAN pool does not have app-1"]);
+    }
+
+    /// Edited: the agent's files allow the server's network, or the agent has a leader.
+    #[test]
+    fn with_acls_an_agent_without_a_server_denies_a_good_token() {
+        let rejecting = Fixture::recorded("joining-consul-leftovers-3");
+        rejecting.fires(&RULE, &["allows only 10.0.1.0/24", "add 10.0.0.0/24"]);
+        rejecting
+            .clone()
+            .with_file("/etc/consul.d/z.hcl", "serf_lan_allowed_cidrs = [\"10.0.0.0/8\"]")
+            .fires(&RULE, &["knows no server"]);
+        let with_leader = rejecting.answer(consul::leader(), json!("\"10.0.0.2:8300\""));
+        assert!(!with_leader.ask(|cluster| cluster.consul_cannot_check_tokens()));
     }
 }

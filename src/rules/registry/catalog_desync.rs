@@ -184,4 +184,15 @@ mod tests {
             .edit("consul /v1/agent/self", |agent| agent["Config"]["Version"] = "1.15.0".into())
             .fires(&RULE, &["acl.tokens.agent", "-node-identity node-1:dc1"]);
     }
+
+    /// Edited: a file of the agent defines the service.
+    #[test]
+    fn a_service_in_a_file_may_have_no_token() {
+        let defined = |token: &str| {
+            let text = format!("service {{\n  name = \"legacy-db\"\n  {token}\n}}");
+            Fixture::recorded("consul-catalog-desync-1").with_file("/etc/consul.d/db.hcl", &text)
+        };
+        defined("").fires(&RULE, &["no token is set", "db.hcl:1", "token = \"<SECRET_ID>\""]);
+        defined("token = \"a\"").fires(&RULE, &["the token that registered the service"]);
+    }
 }

@@ -2,14 +2,19 @@
 
 use itertools::Itertools;
 
-use super::acl_steps::{add_policy, create_policy, create_token, set_agent_token};
+use super::acl_steps::{
+    SECRET_ID, add_policy, create_policy, create_token, set_agent_token, with_new_secret,
+};
 use super::{consul_agent, examine_on_host};
+use crate::finding::Block;
+use crate::model::config::{Identity, Local, local_agents};
 use crate::parse::version::at_least;
 use crate::rules::agent_setting::in_consul_file;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::consul::{Agent, Node, Service};
 use crate::snapshot::nomad::short_id;
+use crate::text::location::Location;
 
 /// What the catalog has missed, with the services concerned.
 #[derive(Clone, Copy)]
@@ -108,17 +113,75 @@ fn refused(fault: Fault, cluster: &Cluster, agent: &Agent, change: Change) -> Fa
             let rule = |name| format!("service {name:?} {{ policy = \"write\" }}");
             let policy = format!("register-{}", names.iter().take(3).join("-"))
                 .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+            let create = create_policy(cluster, &policy, &names.iter().map(rule).join(" "));
+            let resend = steps.reload().to("make the agent send its services again");
+            if let Some((fault, edits)) = without_token(&fault, cluster, agent, services) {
+                let token = create_token(&policy, ["-policy-name", &policy]);
+                return fault.steps(create).step(token).steps(edits).step(resend);
+            }
             let fix = format!(
                 "give service:write to the token that registered the service. If that token was \
                  deleted, register the service again with a new token. {LOG}"
             );
             fault
                 .fix(Risk::Safe, fix)
-                .steps(create_policy(cluster, &policy, &names.iter().map(rule).join(" ")))
+                .steps(create)
                 .step(add_policy(Risk::Safe, &policy, "the token that registered the service"))
-                .step(steps.reload().to("make the agent send its services again"))
+                .step(resend)
         }
     }
+}
+
+/// The fault and the edits, if the agent's files on this host define the services with no token.
+fn without_token(
+    fault: &Fault,
+    cluster: &Cluster,
+    agent: &Agent,
+    services: &[&Service],
+) -> Option<(Fault, Vec<Step>)> {
+    /// The first of these that is set stands in for a service's own token.
+    const FALLBACKS: [&str; 3] =
+        ["acl.tokens.config_file_service_registration", "acl.tokens.default", "acl_token"];
+    let is_agent = |local: &Local| match local.identity {
+        Identity::ConnectedConsul(own) => own.config.node_id == agent.config.node_id,
+        _ => false,
+    };
+    let local = cluster.optionally(|| local_agents(cluster)).ok()?.into_iter().find(is_agent)?;
+    let config = &local.config;
+    // A sidecar has the token of its service.
+    let block_of = |service: &&Service| {
+        let ids = [Some(service.id.as_str()), service.id.strip_suffix("-sidecar-proxy")];
+        let (path, at) = config.blocks.iter().find(|(path, _)| {
+            matches!(path.parts()[..], ["service", _])
+                && config.service_id(path).is_some_and(|id| ids.contains(&Some(id)))
+        })?;
+        let name = config.settings.get(&path.join("name"))?.value.as_str()?;
+        (!config.settings.contains_key(&path.join("token"))).then_some((name, at))
+    };
+    let mut blocks: Vec<_> = services.iter().map(block_of).collect::<Option<_>>()?;
+    // Last first, so that each edit leaves the lines of the next in place.
+    blocks.sort_by_key(|(_, at)| (&at.file, std::cmp::Reverse(at.line)));
+    blocks.dedup();
+    let instead = match FALLBACKS.into_iter().find(|key| config.get(key).is_some()) {
+        Some(key) => format!("so the agent uses {key}, which does not have service:write"),
+        None if local.is_complete() => "and the agent's files set no acl.tokens.default".into(),
+        None => "so the agent uses its default token, which does not have service:write".into(),
+    };
+    let fault = (blocks.iter())
+        .fold(fault.clone(), |fault, (_, at)| fault.at(at, "has no token"))
+        .cause(format!("no token is set in the service block, {instead}"))
+        .fix(Risk::Safe, "create a token with service:write, and set token in the service block");
+    let place = AgentSteps::of_local(&local).place;
+    let edits = blocks.iter().map(|(name, at)| set_token(name, at).on(place.clone()));
+    Some((fault, edits.collect()))
+}
+
+fn set_token(service: &str, block: &Location) -> Step {
+    let mut edit = Edit::set(json!({"token": SECRET_ID})).at(block);
+    let key = if block.text.contains("services") { "services" } else { "service" };
+    edit.program = Some(Product::Consul.program());
+    edit.blocks = vec![Block::of_key(&format!("{key} {service}"))];
+    with_new_secret(Step::edit(edit))
 }
 
 /// Before 1.15, an agent removes an entry with the token that registered it last.

@@ -2,12 +2,15 @@ use std::net::{IpAddr, SocketAddr};
 
 use itertools::Itertools;
 
-use crate::model::agent::connected_suspect;
+use crate::model::agent::{Suspect, connected_suspect};
 use crate::model::quorum::{Quorum, Server, quorums};
 use crate::model::settings::AgentSettings;
+use crate::parse::error::ErrorKind::SeveralBootstrap;
+use crate::parse::error::agent_log::Activity;
 use crate::rules::agent::fixes::start_on;
+use crate::rules::agent::for_each_agent;
 use crate::rules::prelude::*;
-use crate::snapshot::Product;
+use crate::snapshot::{Product, Time};
 
 pub const RULE: Rule = Rule {
     id: "bootstrap-expect-mismatch",
@@ -19,8 +22,58 @@ pub const RULE: Rule = Rule {
         in other regions.",
     fix: "Set the same `bootstrap_expect` on every server, and join that number of servers. A \
         lower value can split the cluster, if further servers start later.",
-    check: |cluster| for_each::cluster(cluster, |cluster| for_each::of(quorums(cluster), check)),
+    check: |cluster| {
+        let by_members = for_each::cluster(cluster, |it| for_each::of(quorums(it), check))?;
+        Ok([by_members, for_each_agent(cluster, check_log)].concat())
+    },
 };
+
+const SPLIT: &str = "is split into several clusters";
+/// A leader tries to add the other servers once a minute, and logs the error each time.
+const LOGGED_WITHIN_SECONDS: i64 = 70;
+
+/// A server that has elected itself knows none of the cluster's tokens, so it lists no members.
+fn check_log<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
+    let (product, config) = (agent.product(), agent.config.clone());
+    let is_one = |key| config.get(key).is_some_and(|it| it.value == 1 || it.value == true);
+    let keys = ["server.bootstrap_expect", "bootstrap_expect", "bootstrap"];
+    let key = keys.into_iter().find(|key| is_one(key)).filter(|_| config.is_server())?;
+    let quorum = Quorum { cluster, product, has_leader: true };
+    if cluster.without_gaps(|| quorum.servers()).is_some_and(|servers| !servers.is_empty()) {
+        return None;
+    }
+    let agent = agent.with_log(cluster);
+    let logged = agent.error(&[Activity::Other], &[SeveralBootstrap])?;
+    if agent.host.age(Time(logged.time?), cluster.snapshot).as_secs() > LOGGED_WITHIN_SECONDS {
+        return None;
+    }
+    let fault = Fault::error(Subject::cluster(product), format!("{product} {SPLIT}"))
+        .also([Subject::node(&agent.name)])
+        .cause(format!(
+            "{key} makes {} elect itself, and another server does the same. Each server has its \
+             own state and its own ACL tokens",
+            agent.name
+        ))
+        .logged_by(&agent, logged)
+        .written_in(&agent, [key])
+        .explains((product == Product::Consul).then(|| State::CatalogRefuses(agent.name.clone())));
+    // The server that was there first logs the same error, and must keep its state.
+    let is_other = |host: &&str| !host.parse().is_ok_and(|ip| agent.is_own(ip));
+    let others = config.join_hosts().into_iter().filter(is_other).collect_vec();
+    if others.is_empty() {
+        let text = "run nclu with a token that may list the members, to find the other server";
+        return Some(fault.fix(Risk::Safe, text).look(quorum.members_command()));
+    }
+    let text = format!(
+        "if {} has the cluster's state, start {} without {key} and without state. If it is meant \
+         to be a client, also remove its server setting",
+        list(others),
+        agent.name
+    );
+    let steps = agent.steps();
+    let steps = [steps.stop(), steps.remove(key), steps.move_raft_state(), steps.start()];
+    Some(fault.fix(Risk::Safe, text).steps(steps))
+}
 
 fn check(quorum: Quorum) -> Seen<Option<Fault>> {
     let (product, voters) = (quorum.product, quorum.peers()?);
@@ -35,7 +88,7 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
     let strays = self_elected.iter().filter(|it| !voters.contains(&it.address)).collect_vec();
     let (summary, cause, fix, steps) = match values[..] {
         _ if self_elected.len() > 1 && !strays.is_empty() => (
-            "is split into several clusters",
+            SPLIT,
             format!(
                 "{} each have bootstrap_expect = 1, so each server elected itself",
                 list(self_elected.iter().map(|server| server.name))
@@ -110,6 +163,10 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
         .fix(Risk::Safe, fix)
         .steps(steps)
         .caused_by(are_too_few.then_some(State::ServersApart(product)))
+        .explains(
+            (strays.iter().filter(|_| summary == SPLIT && product == Product::Consul))
+                .map(|server| State::CatalogRefuses(server.name.to_owned())),
+        )
         .explains([State::NoLeader(product)]);
     Ok(Some(fault))
 }
@@ -198,5 +255,20 @@ mod tests {
         never_formed(expecting(["3", "3", "3"]))
             .edit("nomad /v1/agent/members", |it| it["Members"][2]["Tags"]["region"] = "eu".into())
             .fires(&RULE, &["only the 2 servers", "regions eu and global"]);
+    }
+
+    /// Edited: the error is older than the leader's next attempt, or the file has another value.
+    #[test]
+    fn a_server_that_knows_no_token_is_found_by_its_log() {
+        let split = Fixture::recorded("joining-consul-leftovers-6");
+        split.fires(&RULE, &["bootstrap_expect makes worker-1 elect itself", "consul.hcl:"]);
+        let findings = split.findings();
+        assert_eq!((findings.len(), findings[0].effects[0].rule), (1, "agent-token-refused"));
+        let old = split.clone().edit("agent log?", |log| {
+            let errors = log["errors"].as_array_mut().unwrap().iter_mut();
+            errors.for_each(|error| error["time"] = "2020-01-01T00:00:00Z".into());
+        });
+        let waiting = split.with_file("/etc/consul.d/z.hcl", "bootstrap_expect = 3");
+        assert!(old.faults(&RULE).is_empty() && waiting.faults(&RULE).is_empty());
     }
 }

@@ -14,6 +14,19 @@ use crate::text::location::Location;
 pub struct Attempt {
     pub ip: Option<IpAddr>,
     pub result: Reach,
+    /// Only for a name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resolved_by: Option<Resolver>,
+}
+
+pub const HOSTS_FILE: &str = "/etc/hosts";
+
+/// Where the address of a name comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resolver {
+    HostsFile { line: usize, has_other_names: bool },
+    Dns,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -97,7 +97,7 @@ fn check_link<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>, product: Product) 
         .cause(cause)
         .with(logged, |fault, logged| fault.logged_by(agent, logged))
         .with(served, |fault, served| {
-            let issuer = served.issuer.rsplit("CN=").next().unwrap_or_default();
+            let issuer = served.issuer_name();
             let text = format!("the certificate is from {issuer}, for {}", list(&served.names));
             fault.seen("TLS handshake", text)
         })

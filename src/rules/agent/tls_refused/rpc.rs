@@ -70,6 +70,13 @@ fn refuses_server<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Faul
                 .fix_and_restart(agent, format!("set {ca} to {CLUSTER_CA}"), [edit])
         }
         _ if error.is(CertificateForOtherName) => wrong_name(fault, cluster, agent, &error),
+        _ if error.is(NoNameInCertificate) => fault
+            .cause(
+                "the server's certificate has no DNS name as a subject alternative name. The \
+                 agent does not look at the Common Name",
+            )
+            .fix(Risk::Safe, "give the server a new certificate")
+            .steps(renew_on_server(cluster, agent, &error)),
         _ if error.is(CertificateExpired) => fault
             .cause("by this host's clock, the server's certificate has expired or is not valid yet")
             .fix(Risk::Safe, "if this host's clock is right, give the server a new certificate")
@@ -168,9 +175,36 @@ fn own_certificate<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fau
             .cause(format!("the servers do not trust the CA of the certificate in {certificate}"))
             .likely(),
     };
-    let edits = agent.steps().ask_for_certificate(&key, OWN_CERTIFICATE);
-    let fault = fault.fix_and_restart(agent, format!("set {key} to {OWN_CERTIFICATE}"), edits);
+    let replace = format!("set {key} to {OWN_CERTIFICATE}");
+    let fault = match own.and_then(possible_intermediate).zip(agent.config.text(&key)) {
+        Some((issuer, file)) => {
+            const BLANK: &str = "<INTERMEDIATE_FILE>";
+            let append = (agent.run(Risk::Safe, ["cat", BLANK]).piped_to(["tee", "-a", file]))
+                .to("complete the chain")
+                .blank(
+                    BLANK,
+                    format!("the certificate of {issuer}, and of each CA up to the root"),
+                );
+            let text = format!(
+                "if {issuer} is an intermediate CA of the cluster's CA, append its certificate to \
+                 {file}. Otherwise {replace}"
+            );
+            fault.fix_and_restart(agent, text, [append])
+        }
+        None => {
+            let edits = agent.steps().ask_for_certificate(&key, OWN_CERTIFICATE);
+            fault.fix_and_restart(agent, replace, edits)
+        }
+    };
     Some(if logged.is_some() { fault } else { fault.likely() })
+}
+
+/// The issuer of a certificate whose chain does not reach the agent's CA. `tls ca create` makes
+/// only root CAs.
+fn possible_intermediate(own: &OwnCertificate) -> Option<&str> {
+    let issuer = own.certificate.issuer_name();
+    let is_root = ["Nomad Agent CA", "Consul Agent CA"].iter().any(|it| issuer.starts_with(it));
+    (own.is_from_own_ca == Some(false) && !is_root).then_some(issuer)
 }
 
 /// What a server with the agent's own CA and region would not accept.
@@ -190,7 +224,11 @@ fn flaw(cluster: &Cluster, agent: &Suspect, own: &OwnCertificate) -> Option<Stri
             format!("is not valid before {}", certificate.not_before)
         }
         _ if own.is_from_own_ca == Some(false) => {
-            format!("is not from the CA in {}", agent.setting(&config.rpc_tls_key("ca_file")))
+            format!(
+                "is issued by {}, and the file has no chain from that issuer to the CA in {}",
+                certificate.issuer_name(),
+                agent.setting(&config.rpc_tls_key("ca_file"))
+            )
         }
         _ if !own.allows_client => "does not have the extended key usage clientAuth".to_owned(),
         _ if lacks_name => format!("is for {}, not for {}", list(&certificate.names), names[0]),

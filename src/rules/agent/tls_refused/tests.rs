@@ -22,6 +22,8 @@ fn an_error_about_the_servers_certificate_leads_to_the_setting_that_checks_it() 
     failing_with("x509: certificate signed by unknown authority").fires(&RULE, &["tls.ca_file"]);
     failing_with("x509: certificate is valid for a.example, not server.global.nomad")
         .fires(&RULE, &["only for a.example", "issue a certificate for server.global.nomad"]);
+    failing_with("x509: certificate relies on legacy Common Name field, use SANs instead")
+        .fires(&RULE, &["has no DNS name", "logged: x509: certificate relies on legacy"]);
     failing_with("x509: certificate has expired or is not yet valid").fires(&RULE, &["clock"]);
 }
 
@@ -34,7 +36,7 @@ fn a_restart_is_advised_for_a_ca_file_that_has_changed() {
 
 #[test]
 fn a_refused_certificate_is_checked_against_the_agents_own_settings() {
-    nomad_client().fires(&RULE, &["is not from the CA in tls.ca_file"]);
+    nomad_client().fires(&RULE, &["issued by Nomad Agent CA", "to the CA in tls.ca_file"]);
     let refused = || failing_with("remote error: tls: bad certificate");
     with_certificate(refused(), |it| it["allows_client"] = false.into())
         .fires(&RULE, &["clientAuth"]);
@@ -43,6 +45,15 @@ fn a_refused_certificate_is_checked_against_the_agents_own_settings() {
     with_certificate(refused(), |it| it["certificate"]["NotAfter"] = "2020-01-01T00:00:00Z".into())
         .fires(&RULE, &["expired"]);
     with_certificate(refused(), |_| ()).fires(&RULE, &["do not trust the CA"]);
+}
+
+/// Edited: the issuer is not a CA from `nomad tls ca create`.
+#[test]
+fn a_certificate_of_another_issuer_may_only_miss_its_chain() {
+    nomad_client()
+        .edit("agent data?", |it| it["certificate"]["certificate"]["Issuer"] = "CN=ops, O=a".into())
+        .fires(&RULE, &["issued by ops,", "if ops is an intermediate CA", "tee -a"]);
+    assert!(!nomad_client().fires(&RULE, &[]).fix.text.contains("intermediate"));
 }
 
 #[test]

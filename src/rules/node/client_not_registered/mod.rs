@@ -13,6 +13,7 @@ use crate::rules::agent::fixes::with_next_step;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::endpoints::local;
+use crate::snapshot::host::network::Reach;
 use crate::snapshot::nomad::Agent;
 use crate::text::prose::socket;
 
@@ -70,7 +71,9 @@ fn check_connected_agent(cluster: &Cluster) -> Seen<Vec<Fault>> {
     };
     let settings = AgentSettings::of_connected(cluster, Product::Nomad);
     let local = connected_suspect(cluster, Product::Nomad);
-    let server = first_server(cluster, &servers, agent.config.tls.http);
+    let is_refused = local.as_ref().is_some_and(|local| is_refused(cluster, local));
+    let server = (!is_refused).then(|| first_server(cluster, &servers, agent.config.tls.http));
+    let server = server.flatten();
     let client = Client { name, servers, settings, was_registered, local };
     let fault = unregistered_fault(cluster, &client, state, server)
         .also([Subject::cluster(Product::Nomad)])
@@ -142,6 +145,13 @@ fn check_local_agents(cluster: &Cluster) -> Seen<Vec<Fault>> {
     })
 }
 
+/// Whether every server in the client's files refuses connections to both RPC and gossip.
+fn is_refused<'s>(cluster: &Cluster<'s>, client: &Suspect<'s>) -> bool {
+    let targets = client.configured_targets();
+    let mut ports = targets.iter().flat_map(|it| [it.clone(), client.other_port(cluster, it)]);
+    !targets.is_empty() && ports.all(|it| client.reach(cluster, &it) == Some(Reach::Refused))
+}
+
 fn host_of(address: &str) -> &str {
     let host = address.rsplit_once(':').filter(|_| address.parse::<IpAddr>().is_err());
     host.map_or(address, |(host, _)| host).trim_matches(['[', ']'])
@@ -152,9 +162,9 @@ fn port_of(address: &str) -> u16 {
     port.and_then(|(_, port)| port.parse().ok()).unwrap_or(NOMAD_RPC_PORT)
 }
 
-fn unregistered_fault(
-    cluster: &Cluster,
-    client: &Client,
+fn unregistered_fault<'s>(
+    cluster: &Cluster<'s>,
+    client: &Client<'s>,
     state: &str,
     server: Option<&Agent>,
 ) -> Fault {
@@ -193,7 +203,10 @@ fn unregistered_fault(
     let comparable = server.filter(|_| client.settings.is_complete());
     let compared = ["another region", "TLS on only one side", "a wrong port"];
     let fault = fault.likely().cause_not_found(
-        format!("the client gets no response from {}", list(servers)),
+        match local.is_some_and(|local| is_refused(cluster, local)) {
+            true => format!("the client's connections to {} are refused", list(servers)),
+            false => format!("the client gets no response from {}", list(servers)),
+        },
         ["a client that knows no server"]
             .into_iter()
             .chain(comparable.map(|_| compared).into_iter().flatten())

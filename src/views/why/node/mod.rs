@@ -148,7 +148,8 @@ impl<'a> Walk<'a> {
             Step::Eligible if node.drain => Outcome::of(false, "the node is draining"),
             Step::Eligible if !node.takes_work() => Outcome::of(false, "the node is ineligible"),
             Step::Drivers => self.drivers(node)?,
-            Step::Eligible | Step::ConsulAndVault => self.candidates(node)?.pass(step),
+            Step::Eligible => self.candidates(node)?.pass(step),
+            Step::ConsulAndVault => self.consul_and_vault(node)?,
             Step::Room => self.candidates(node)?.room(cluster, node)?,
         })
     }
@@ -175,6 +176,22 @@ impl<'a> Walk<'a> {
             }
             Outcome::Ok(lines) => lines.insert(0, list(working)),
             _ => {}
+        }
+        Ok(outcome)
+    }
+
+    /// A node needs neither product while no job does, so "ok" says what the node has detected.
+    fn consul_and_vault(&mut self, node: &NodeStub) -> Seen<Outcome> {
+        let details = self.cluster.node(&node.id)?;
+        let mut outcome = self.candidates(node)?.pass(Step::ConsulAndVault);
+        let states = [Product::Consul, Product::Vault].map(|product| {
+            match details.attribute(&format!("{}.version", product.program())) {
+                Some(version) => format!("{product} {version}"),
+                None => format!("no {product}"),
+            }
+        });
+        if let Outcome::Ok(lines) = &mut outcome {
+            lines.insert(0, format!("the node detects {}", list(states)));
         }
         Ok(outcome)
     }
