@@ -24,6 +24,9 @@ const WRONG_BUT_UP: &[&str] = &[
     "sidecar-target-1",
 ];
 
+/// Recordings of an agent that refuses every token, so that only its log shows the fault.
+const DENIED: &[&str] = &["joining-consul-leftovers-6"];
+
 const MANUAL: &str = include_str!("../../docs/health.md");
 
 fn is_in_table(text: &str, rule: &str) -> bool {
@@ -71,6 +74,7 @@ fn the_signs_alone_fail_every_cluster_that_is_down_and_pass_every_healthy_one() 
             _ if whole.summary.errors == 0 => continue,
             // Only this host's files show the fault of an agent that does not answer.
             _ if fixture.ask(|cluster| cluster.agent().is_err() && cluster.nodes().is_err()) => 3,
+            _ if DENIED.contains(&name.as_str()) => 3,
             _ if WRONG_BUT_UP.contains(&name.as_str()) => 0,
             _ => {
                 // A proven cause needs no settle time, so some recordings are only seconds old.

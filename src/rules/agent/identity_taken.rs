@@ -29,6 +29,8 @@ pub const RULE: Rule = Rule {
     },
 };
 
+const ALIVE: i64 = 1;
+
 fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     let checks = [name_conflict, id_conflict, secret_differs];
     let is_outside = agent.is_cut_off() || agent.has(Sign::NotInCatalog);
@@ -91,8 +93,9 @@ fn id_conflict(agent: &Suspect) -> Option<Fault> {
 fn name_reserved<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     let logged = agent.error(&[Rpc], &[NameReserved]).filter(|_| agent.has(Sign::NotInCatalog))?;
     // The entry of a live member is not old, and `consul leave` would remove that entry.
-    let members = agent.members(cluster).into_iter().filter(|member| member.is_alive);
-    if members.filter(|member| member.name.eq_ignore_ascii_case(&agent.name)).count() > 1 {
+    let members = evidence(cluster, consul::members).into_iter().flatten().flatten();
+    let has_name = |it: &&Member| it.status == ALIVE && it.name.eq_ignore_ascii_case(&agent.name);
+    if members.filter(has_name).count() > 1 {
         return None;
     }
     let listed = cluster.optionally(|| cluster.get(consul::node(&agent.name, "")).ok());
@@ -142,7 +145,8 @@ fn check_members(cluster: &Cluster) -> Seen<Vec<Fault>> {
         return Ok(Vec::new());
     }
     let alive = evidence(cluster, consul::members)?.into_iter().flatten();
-    let alive = alive.filter(|it| it.status == 1).into_group_map_by(|it| it.name.to_lowercase());
+    let alive =
+        alive.filter(|it| it.status == ALIVE).into_group_map_by(|it| it.name.to_lowercase());
     let mut faults = Vec::new();
     for (_, mut twins) in alive.into_iter().filter(|(_, twins)| twins.len() > 1) {
         let catalog = evidence(cluster, || consul::nodes("")).ok().flatten();

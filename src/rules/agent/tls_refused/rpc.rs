@@ -187,7 +187,7 @@ fn own_certificate<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fau
                 );
             let text = format!(
                 "if {issuer} is an intermediate CA of the cluster's CA, append its certificate to \
-                 {file}. Otherwise {replace}"
+                 {file} (otherwise {replace})"
             );
             fault.fix_and_restart(agent, text, [append])
         }
