@@ -100,7 +100,22 @@ fn elsewhere<'s>(
         .seen("this host", format!("a connection to {other} succeeds"))
         .note_while(agent.is_fresh(cluster));
     let risk = if reach.is_silent() { Risk::MayInterrupt } else { Risk::Safe };
-    Some(fault.likely().fix(risk, fix).step(diagnose_on(host)))
+    let allowing = reach.is_silent().then(|| allow_on_server(ip, target)).into_iter().flatten();
+    Some(fault.likely().fix(risk, fix).step(diagnose_on(host)).steps(allowing))
+}
+
+/// nclu on the server cannot name the rule for an agent that has never got through.
+fn allow_on_server(ip: IpAddr, target: &Target) -> impl Iterator<Item = Step> {
+    let protocols = if target.is_rpc { &["tcp"][..] } else { &["tcp", "udp"] };
+    let (program, port) = (if ip.is_ipv4() { "iptables" } else { "ip6tables" }, target.port);
+    protocols.iter().map(move |protocol| {
+        let rule = format!("-I INPUT -s <ADDRESS> -p {protocol} --dport {port} -j ACCEPT");
+        Step::run(Risk::MayInterrupt, [program].into_iter().chain(rule.split(' ')))
+            .on(Place::node(&target.host))
+            .to("allow the port in the host's own firewall, if it has one. Also save the rule for \
+                 the next boot")
+            .blank("<ADDRESS>", "the address of the host that is cut off")
+    })
 }
 
 /// This host's firewall drops what a failed member or a down node sends to this agent.

@@ -55,14 +55,14 @@ def play(cluster):
     assert namespaces == ["default", "search", "shop"]
     server.write(FILE, draft('namespace = "shop"'))
     yield Claim(server, partial(is_refused, "disabled_task_drivers"))
-    # The node has no other driver, so the closing check would find that instead.
-    follow(server, "job-invalid", args=["lint", FILE], blanks={"<VALUE>": "exec"}, check=False)
-    server.run("nomad", "job", "validate", FILE)
 
     rules = 'namespace "default" { policy = "read" }\nnode { policy = "read" }\n'
     server.nomad.put("/v1/acl/policy/default-only", {"Name": "default-only", "Rules": rules})
     token = server.nomad.put("/v1/acl/token", {"Type": "client", "Policies": ["default-only"]})
     yield Blind(server, ["lint", FILE], mentions=["shop"], env={"NOMAD_TOKEN": token["SecretID"]})
+    # The node has no other driver, so the closing check would find that instead.
+    follow(server, "job-invalid", args=["lint", FILE], blanks={"<VALUE>": "exec"}, check=False)
+    server.run("nomad", "job", "validate", FILE)
 
     client.env["NOMAD_TOKEN"] = server.env["NOMAD_TOKEN"]
     client.write(FILE, draft("priority = 151", block("service", 'name = "draft"')))

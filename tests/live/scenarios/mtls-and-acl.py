@@ -7,9 +7,11 @@ read without every NOMAD_* variable in the operator's shell.
 import socket
 import ssl
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from harness.api import wait
 from harness.follow import follow
+from harness.report import Operator
 from harness.stages import Broken, Healthy
 from kit.jobs import job
 from kit.probes import wait_blocked, wait_running
@@ -59,7 +61,10 @@ def play(cluster):
         mentions=[f"{CERT}|{SERVER_NAME}"],
         secrets=tls_secrets(host),
     )
-    follow(host, blanks=new_certificate(host))
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(Operator(host).report, "doctor", "--wait", "2m")
+        follow(host, blanks=new_certificate(host))
+    waiting.result().expect_code(0)  # it began with the old certificate
     wait("the served certificate is the new one", lambda: seconds_left(host) > 300 * DAY)
     wait_running(host, "payroll")
     yield Healthy(host, secrets=tls_secrets(host))

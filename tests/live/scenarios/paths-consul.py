@@ -127,3 +127,6 @@ def play(cluster):
         settings = consul_client(outsider, server).replace(f'["{server.ip}"]', f'["{entry}"]')
         restart(outsider, "consul", settings, "Consul agent running")
         yield Claim(outsider, probes_quietly(server, "consul"))
+        follow(outsider, blanks={"<SERVER_ADDRESS>": server.ip, "<ADDRESS>": outsider.ip})
+        wait_alive(server, outsider)
+        leave(outsider)

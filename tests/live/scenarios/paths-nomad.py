@@ -124,3 +124,6 @@ def play(cluster):
         restart(outsider, "nomad", nomad_client(server).replace(server.ip, entry), STARTED)
         wait("the client answers", lambda: outsider.nomad.get("/v1/agent/self"))
         yield Claim(outsider, probes_quietly(server, "nomad"))
+        follow(outsider, blanks={"<SERVER_ADDRESS>": server.ip, "<ADDRESS>": outsider.ip})
+        wait_ready(server, outsider)
+        purge(server, outsider)

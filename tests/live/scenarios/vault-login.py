@@ -116,5 +116,7 @@ def play(cluster):
     enable_anew(kit.AUTH)
     vault.put("/v1/auth/jwt/config", config)
     yield from refused("Code: 403", ["jwt_auth_backend_path", '"jwt"'], also_without_token=True)
+    policy = vault.get("/v1/sys/policies/acl/nclu")["data"]["policy"]
+    vault.set_policy(policy.replace(kit.AUTH, "jwt"), "nclu")
     enable_anew("jwt")
     yield from refused("Code: 400", ["auth/jwt/config"])
