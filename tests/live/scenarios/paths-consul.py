@@ -128,5 +128,5 @@ def play(cluster):
         restart(outsider, "consul", settings, "Consul agent running")
         yield Claim(outsider, probes_quietly(server, "consul"))
         follow(outsider, blanks={"<SERVER_ADDRESS>": server.ip, "<ADDRESS>": outsider.ip})
-        wait_alive(server, outsider)
+        wait_alive(server, worker, outsider)
         leave(outsider)
