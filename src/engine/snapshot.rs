@@ -118,7 +118,7 @@ fn ask_for_everything(cluster: &Cluster) {
         cluster.get(consul::peers()).ok();
         cluster.get(consul::autopilot()).ok();
         catalog.datacenters().ok();
-        if catalog.may_have_intentions() {
+        if catalog.has_mesh() == Some(true) {
             cluster.without_gaps(|| cluster.find(consul::all_intentions()));
         }
         catalog

@@ -142,11 +142,15 @@ impl<'a> Consul<'a> {
         Ok(self.cluster.get_some(consul::services(self.dc))?.0.keys().map(String::as_str))
     }
 
-    /// False if the mesh is known to be off, which only a server can tell. Consul then logs an
-    /// error for a request for intentions.
-    pub fn may_have_intentions(self) -> bool {
-        let server = self.agent().ok().filter(|agent| agent.config.server);
-        server.and_then(|agent| agent.debug_config.connect_enabled).unwrap_or(true)
+    /// `None` if nclu cannot tell, because only the servers' setting counts. If the mesh is off,
+    /// Consul logs an error for a request for intentions.
+    pub fn has_mesh(self) -> Option<bool> {
+        let agent = self.agent().ok();
+        let is_on = agent.and_then(|agent| agent.debug_config.connect_enabled);
+        if is_on == Some(true) || is_on.is_some() && agent.is_some_and(|it| it.config.server) {
+            return is_on;
+        }
+        self.service_names().ok()?.any(|name| name.ends_with("-sidecar-proxy")).then_some(true)
     }
 
     /// Every instance of a service, healthy or not. Empty only if the service has no instances.

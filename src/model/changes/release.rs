@@ -88,10 +88,10 @@ pub fn last_good<'h>(
             !alloc.has_failed() && tasks.len() > 0 && tasks.all(|it| it.started_at.is_set())
         };
         // Only a deployment marks a version as stable.
-        let has_worked = version.stable
-            || (has_deployments.is_none() && of_version().any(|it| has_started(&it)));
+        let has_worked =
+            version.stable || (has_deployments.is_none() && of_version().any(has_started));
         if has_worked && !version.stop {
-            let is_good = !of_version().any(|alloc| failed_at_the_end(&alloc));
+            let is_good = !of_version().any(failed_at_the_end);
             return Ok((is_good && !field::between(version, current).is_empty()).then_some(version));
         }
         replaced = version.submit_time;

@@ -16,7 +16,7 @@ pub struct Setting {
     /// The endpoint that shows the setting.
     pub source: String,
     /// The role in Vault that has the setting. `None` for a setting of the auth method.
-    pub role: Option<String>,
+    pub role: Option<Box<str>>,
     pub name: &'static str,
     pub values: Vec<String>,
 }
@@ -45,7 +45,7 @@ pub enum Refusal {
     /// `signed` is the servers' `oidc_issuer`, if a server could be asked.
     Issuer {
         setting: Setting,
-        signed: Option<String>,
+        signed: Option<Box<str>>,
     },
     Audience(Setting),
     /// The setting requires other values of the claim. `value` is `None` for an absent claim.
@@ -126,7 +126,13 @@ impl Owner {
     ) -> Setting {
         let values = values.into_iter().map(|it| it.to_string()).filter(|it| !it.is_empty());
         let (owner, source) = (self.label.clone(), self.source.clone());
-        Setting { owner, source, role: self.role.clone(), name, values: values.collect() }
+        Setting {
+            owner,
+            source,
+            role: self.role.as_deref().map(Box::from),
+            name,
+            values: values.collect(),
+        }
     }
 }
 
@@ -181,7 +187,9 @@ impl Requirements {
             _ if says(ErrorKind::JwksUnreachable) => Refusal::KeysUnreachable(keys),
             _ if says(ErrorKind::SignatureRefused) || has_old_keys => Refusal::WrongKeys(keys),
             _ if is_other_algorithm => Refusal::Algorithm(algorithms),
-            _ if is_other_issuer => Refusal::Issuer { setting: issuer, signed },
+            _ if is_other_issuer => {
+                Refusal::Issuer { setting: issuer, signed: signed.map(Box::from) }
+            }
             _ if is_other_audience => Refusal::Audience(audiences),
             _ if is_expired => Refusal::NoExpiry(expiry),
             _ => return Ok(()),

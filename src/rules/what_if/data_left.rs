@@ -38,7 +38,7 @@ fn left_behind(case: &Case, part: &str, what: &str) -> Fault {
 
 fn host_volume(case: &Case, request: &VolumeRequest) -> Seen<Option<Fault>> {
     let alloc = case.displaced.allocs[0];
-    let index = request.per_alloc.then(|| format!("[{}]", alloc.index())).unwrap_or_default();
+    let index = if request.per_alloc { format!("[{}]", alloc.index()) } else { String::new() };
     let (name, node) = (format!("{}{index}", request.source), case.cluster.node(&alloc.node_id)?);
     let Some(volume) = node.host_volumes.get(&name).filter(|it| holds_data(&it.path)) else {
         return Ok(None);

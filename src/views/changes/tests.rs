@@ -121,18 +121,20 @@ fn a_secret_is_neither_shown_nor_compared() {
     assert!(!listed.says("db_password") && listed.not_checked.contains(&"db_password".into()));
 }
 
-/// Edited: nclu talks to a client, which cannot tell whether the mesh is on. Or to a server that
-/// has it off.
+/// Edited: nclu talks to a client or to a server, whose files turn the mesh on or off.
 #[test]
 fn intentions_are_compared_although_no_job_is_in_the_mesh() {
-    let compared = |is_server: bool| {
+    let through = |is_server: bool, is_on: bool| {
         let edited = |fixture: Fixture| {
             fixture.edit("consul /v1/agent/self", |agent| {
                 agent["Config"]["Server"] = is_server.into();
-                agent["DebugConfig"]["ConnectEnabled"] = false.into();
+                agent["DebugConfig"]["ConnectEnabled"] = is_on.into();
             })
         };
-        listed(&edited(after()), Some(&edited(before()).snapshot())).says("web => db")
+        let listed = listed(&edited(after()), Some(&edited(before()).snapshot()));
+        (listed.says("web => db"), listed.not_checked.contains(&"intentions".into()))
     };
-    assert!(compared(false) && !compared(true));
+    assert_eq!(through(false, true), (true, false));
+    assert_eq!(through(false, false), (false, true));
+    assert_eq!(through(true, false), (false, false));
 }

@@ -76,7 +76,12 @@ impl<'a> Comparison<'a> {
     }
 
     fn intentions(&mut self, is_wanted: impl Fn(&str) -> bool) {
-        if !self.sides.iter().any(|side| side.consul().is_ok_and(|it| it.may_have_intentions())) {
+        let has_mesh: Vec<_> =
+            self.sides.iter().flat_map(|it| it.consul()).map(|it| it.has_mesh()).collect();
+        if !has_mesh.contains(&Some(true)) {
+            if has_mesh.contains(&None) {
+                self.cannot_compare("intentions", "only a Consul server knows if the mesh is on");
+            }
             return;
         }
         let Some(sides) = self.both("intentions", intentions) else { return };
@@ -112,7 +117,7 @@ fn describe<'a>(instances: impl ExactSizeIterator<Item = &'a Vec<String>>) -> Va
 fn intentions<'a>(cluster: &'a Cluster<'a>) -> Seen<Intentions<'a>> {
     let catalog = cluster.consul()?;
     catalog.sees_all_services()?;
-    if !catalog.may_have_intentions() {
+    if catalog.has_mesh() != Some(true) {
         return Ok(Intentions { all: Vec::new(), destinations: Some(BTreeSet::new()) });
     }
     let recorded = catalog.service_names()?.filter_map(|name| {

@@ -108,12 +108,10 @@ impl Packing {
         }
         let (pressure, steps) = (Pressure::of(self), STEPS / asked.len().max(8));
         let mut has_dead_end = HashMap::new();
-        for &kind in asked {
-            if !verdicts.contains_key(&kind) {
-                match pressure.has_dead_end(kind, steps) {
-                    Some(false) => drop(verdicts.insert(kind, Verdict::AnyOrder)),
-                    found => drop(has_dead_end.insert(kind, found.is_some())),
-                }
+        for &kind in asked.iter().filter(|kind| !verdicts.contains_key(kind)).collect_vec() {
+            match pressure.has_dead_end(kind, steps) {
+                Some(false) => drop(verdicts.insert(kind, Verdict::AnyOrder)),
+                found => drop(has_dead_end.insert(kind, found.is_some())),
             }
         }
         // A kind that fits in any order can go last, so it never decides whether the others fit.

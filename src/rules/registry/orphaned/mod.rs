@@ -22,7 +22,8 @@ pub const RULE: Rule = Rule {
         Consul agent is also dead. The services of another Nomad cluster or region that shares \
         this Consul.",
     fix: "Start the node's Nomad client, which removes the entry. Or deregister the entry on its \
-        Consul agent, or in the catalog if the node has no agent. In Nomad's registry, use `nomad service delete`.",
+        Consul agent, or in the catalog if the node has no agent. In Nomad's registry, use \
+        `nomad service delete`.",
     check,
 };
 
