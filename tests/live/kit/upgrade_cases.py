@@ -12,6 +12,7 @@ from kit.hcl import block
 from kit.jobs import IDLE, SLEEP, bridge, shell, template
 from kit.mesh import connect_job, sidecar_file
 from kit.probes import alloc_file
+from kit.spare_servers import rejoins_after_leaving, survives_failed_reload
 from kit.upgrades import (
     Case,
     Probe,
@@ -46,7 +47,6 @@ NOT_SHOWN = {
     "template-placeholder-token": NO_RELEASE,
     "negative-cores": NO_RELEASE,
     "rendezvous-hash": NO_RELEASE,
-    "stopping-allocations": "it came with 1.4.0, but shows only in a race with a stopping task",
     "audit-filters": "it needs Nomad Enterprise",
     "license-build-date": "it needs Nomad Enterprise",
     "sentinel-plugins": "it needs Nomad Enterprise",
@@ -61,9 +61,7 @@ NOT_SHOWN = {
     "consul-minimum": "it needs a Consul before 1.8",
     "exec-mlock": "1.5.6 and 1.6.3 give a task the same limit on the test hosts",
     "cores-only": "with the test hosts' cgroups v1, 1.6.3 keeps a task on its cores too",
-    "rejoin-after-leave": "it needs several servers",
     "fingerprint-once": "it needs a second release of Consul to change to",
-    "reload-exits": "no reload is known that fails only after the files were read",
     "gc-by-clock": "it needs servers with different clocks",
 }
 
@@ -158,6 +156,15 @@ def qemu(*settings: str) -> str:
 def attribute_case(row: str, old: str, new: str, attribute: str) -> Case:
     top = constraint(f"${{attr.{attribute}}}", "is_set")
     return Case(row, old, new, placed(attribute), job=job(top=top))
+
+
+def reuses_room_of_stopping_task(site: Site, row: str) -> bool:
+    wait(f"{row} runs", lambda: site.host.allocs(row))
+    site.nomad("job", "stop", "-detach", row)
+    wait("it is told to stop", lambda: site.allocs(row)[0]["DesiredStatus"] == "stop")
+    fits = placed("memory")(site, row)
+    assert site.allocs(row)[0]["ClientStatus"] == "running", "it has stopped too soon"
+    return fits
 
 
 def pause_images(site: Site, row: str) -> list[str]:
@@ -367,6 +374,14 @@ ALL_CASES = [
         accepted("may only specify task the service belongs to"),
         job=stored(task=IDLE + nomad_service('task = "other"')),
     ),
+    Case(
+        "stopping-allocations",
+        "1.3.14",
+        "1.4.9",
+        reuses_room_of_stopping_task,
+        job=job(task=IDLE + 'shutdown_delay = "15s"', resources="memory = 5000", star=True),
+    ),
+    Case("rejoin-after-leave", "1.4.9", "1.5.0", rejoins_after_leaving),
     Case("datacenter-star", "1.4.9", "1.5.0", refusal="'*'", config='datacenter = "dc*1"'),
     Case(
         "datacenter-wildcards",
@@ -737,4 +752,5 @@ ALL_CASES = [
         when_cut_off("unknown", "running", after=["unknown"]),
         job=on_worker("waits", block("disconnect", 'lost_after = "1h"'), ONCE),
     ),
+    Case("reload-exits", "1.9.7", "1.11.3", survives_failed_reload),
 ]
