@@ -121,7 +121,7 @@ fn service(case: &Case, migrate: &Migrate) -> Seen<Option<Fault>> {
             )
             .seen(
                 nomad::allocs(),
-                format!("{undecided} of {} are not healthy yet", count(live.len(), "allocation")),
+                format!("not healthy yet: {undecided} of {}", count(live.len(), "allocation")),
             )
             .fix(Risk::Safe, "first bring the group to health");
         return Ok(Some(ask_why(fault)));

@@ -7,6 +7,11 @@ from harness.host import NOMAD_BASE_FILE, Host
 from kit.hcl import block
 from kit.upgrades import Site
 
+NEW_CERTIFICATE = "openssl req -x509 -nodes -subj /CN=spare -keyout /run/key -out /run/cert"
+TLS_WITHOUT_CA = block(
+    "tls", "rpc = true", 'ca_file = "/run/gone"', 'cert_file = "/run/cert"', 'key_file = "/run/key"'
+)
+
 
 class SpareServer:
     """A server that waits for two others, so it never elects a leader."""
@@ -58,12 +63,17 @@ def rejoins_after_leaving(site: Site, _: str) -> bool:
 
 
 def survives_failed_reload(site: Site, _: str) -> bool:
-    """The file is well formed. Only the server refuses its value."""
+    """The file is well formed. Only the server finds that the CA file is missing."""
     host, server = site.host, SpareServer(site, 1)
     seen = len(host.output(server.name))
-    host.write(server.file, server.config + block("limits", 'rpc_handshake_timeout = "-1s"'))
+    host.run("sh", "-c", NEW_CERTIFICATE)
+    host.write(server.file, server.config + TLS_WITHOUT_CA)
     host.run("kill", "-HUP", server.process())
-    wait("the reload has failed", lambda: "must be >= 0" in host.output(server.name)[seen:])
+    wait(
+        "the reload has failed",
+        lambda: "server config failed" in host.output(server.name)[seen:],
+        20,
+    )
     time.sleep(8)  # an agent that exits first gets 5 s to leave
     has_survived = bool(server.process())
     host.stop(server.name)
