@@ -28,6 +28,10 @@ impl Run {
             && !self.gaps.iter().any(|(gap, _)| gap.is_core())
     }
 
+    fn reads_not_recorded(&self) -> usize {
+        self.gaps.iter().filter(|(gap, _)| gap.failure.kind == FailureKind::NotRecorded).count()
+    }
+
     fn fails_a_sign_of_life(&self) -> bool {
         self.faults
             .iter()
@@ -104,7 +108,10 @@ fn mistakes_in(recording: &Path) -> Vec<String> {
             if is_in_use && before.fails_a_sign_of_life() {
                 found.push("a denial made a failed sign of life healthy".into());
             }
-            if run_without(&mut snapshot, &key, FailureKind::Failed).is_healthy() {
+            // A live run would get the same facts from a request that the recording does not have.
+            let asks_otherwise = after.reads_not_recorded() > before.reads_not_recorded();
+            if !asks_otherwise && run_without(&mut snapshot, &key, FailureKind::Failed).is_healthy()
+            {
                 found.push("a failure made a broken cluster healthy".into());
             }
         }
