@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::{Event, EventKind, Records, agents, jobs, nodes};
 use crate::facts::{Cluster, Group, JobKey, Seen, Unknown};
-use crate::model::config::local_agents;
+use crate::model::config::{local_agents, local_nomad_agents};
 use crate::model::quorum::Quorum;
 use crate::parse::template::Function;
 use crate::snapshot::endpoints::{consul, nomad};
@@ -124,8 +124,10 @@ fn of_agents(cluster: &Cluster, nodes: &[&Node], upgrades: &Upgrades) -> Vec<Eve
         };
         Event::new(time, kind, subject, format!("the agent started{detail}"))
     };
-    let mut locals = cluster.optionally(|| local_agents(cluster)).unwrap_or_default();
-    if cluster.scope.is_about_jobs() {
+    let is_about_jobs = cluster.scope.is_about_jobs();
+    let agents_here = if is_about_jobs { local_nomad_agents } else { local_agents };
+    let mut locals = cluster.optionally(|| agents_here(cluster)).unwrap_or_default();
+    if is_about_jobs {
         locals.retain(|local| nodes.iter().any(|node| local.node_id() == Some(&node.id)));
     }
     let mut events = Vec::new();

@@ -37,22 +37,32 @@ pub enum Identity<'s> {
 
 /// The agents whose files are checked. Agents of other clusters are skipped.
 pub fn local_agents<'s>(cluster: &Cluster<'s>) -> Seen<Vec<Local<'s>>> {
-    let mut locals = all_local_agents(cluster)?;
+    Ok(checked(cluster, all_local_agents(cluster)?))
+}
+
+/// Like [`local_agents`], without a request to Consul.
+pub fn local_nomad_agents<'s>(cluster: &Cluster<'s>) -> Seen<Vec<Local<'s>>> {
+    Ok(checked(cluster, identified(cluster, |product| product == Product::Nomad)?))
+}
+
+fn checked<'s>(cluster: &Cluster<'s>, mut locals: Vec<Local<'s>>) -> Vec<Local<'s>> {
     locals.retain(|local| !cluster.scope.local_agents.is_empty() || local.should_check(cluster));
     locals.iter().for_each(|local| local.list_unreadable(cluster));
-    Ok(locals)
+    locals
 }
 
 /// Like [`local_agents`], with the agents that the cluster does not know.
 pub fn all_local_agents<'s>(cluster: &Cluster<'s>) -> Seen<Vec<Local<'s>>> {
-    let (host, asked_for) = (cluster.get(local::host())?, &cluster.scope.local_agents);
-    let connection = &cluster.snapshot.connection;
+    let (asked_for, connection) = (&cluster.scope.local_agents, &cluster.snapshot.connection);
     let leaves_out_consul = connection.consul.is_empty() && !connection.nomad.is_empty();
-    let wanted = |product| match asked_for.is_empty() {
+    identified(cluster, |product| match asked_for.is_empty() {
         true => !(product == Product::Consul && leaves_out_consul),
         false => asked_for.contains(&product),
-    };
-    let mut locals = Vec::new();
+    })
+}
+
+fn identified<'s>(cluster: &Cluster<'s>, wanted: impl Fn(Product) -> bool) -> Seen<Vec<Local<'s>>> {
+    let (host, mut locals) = (cluster.get(local::host())?, Vec::new());
     for (index, agent) in host.agents.iter().enumerate().filter(|(_, agent)| wanted(agent.product))
     {
         let config = cluster.cached(&format!("local config {index}"), || Ok(super::load(agent)))?;

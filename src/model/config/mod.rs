@@ -26,7 +26,7 @@ pub mod tests;
 
 pub use dialect::Dialect;
 pub use drift::{Change, Difference};
-pub use local::{Identity, Local, all_local_agents, local_agents};
+pub use local::{Identity, Local, all_local_agents, local_agents, local_nomad_agents};
 pub use merged::{Config, KeyPath, Loss, Lost, Refusal, Setting, UnknownKey};
 pub use network::{JoinEntry, NOMAD_HTTP_PORT, NOMAD_RPC_PORT, USUAL_PORTS};
 pub use release::Release;
