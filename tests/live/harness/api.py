@@ -28,8 +28,8 @@ def wait(what: str, probe: Callable[[], T], seconds: float = 120) -> T:
 class Api:
     """A JSON client for one agent, used to set a scenario up and to confirm its symptom."""
 
-    def __init__(self, url: str, tls: ssl.SSLContext | None = None) -> None:
-        self.url = url
+    def __init__(self, url: str, tls: ssl.SSLContext | None = None, timeout: float = 60) -> None:
+        self.url, self.timeout = url, timeout
         self.token = ""
         self._opener = urllib.request.build_opener(
             urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls)
@@ -40,7 +40,7 @@ class Api:
         headers = {"Authorization": f"Bearer {self.token}"} if self.token else {}
         request = urllib.request.Request(self.url + path, data, headers, method=method)
         try:
-            with self._opener.open(request, timeout=60) as reply:
+            with self._opener.open(request, timeout=self.timeout) as reply:
                 return json.loads(reply.read() or "null")
         except urllib.error.HTTPError as error:
             raise OSError(f"{method} {path}: {error.code} {error.read().decode()}") from None

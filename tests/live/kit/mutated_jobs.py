@@ -5,13 +5,12 @@ they use every block. A comment marks what only a newer release or Nomad Enterpr
 """
 
 import re
-from collections.abc import Iterator
 from copy import deepcopy
-from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
-LINE = re.compile(r'(\w+)(?: "(.*)")? *(?:= (.*?)|(\{\}?))(?: # (.*))?')
+from kit.hcl_lines import Entry, parse, typo
+
 VALUES = {
     "wrong type": ['"text"', "7", "true", '["a"]', "[1]", '{ a = "b" }', "1.5", "null"],
     "zero": ["0"],
@@ -23,57 +22,16 @@ VALUES = {
 }
 
 
-@dataclass(eq=False)
-class Entry:
-    """An attribute if it has a `value`, and otherwise a block."""
-
-    key: str
-    label: str | None = None
-    value: str | None = None
-    body: list["Entry"] = field(default_factory=list)
-    is_left_out: bool = False
-
-    def lines(self) -> Iterator[str]:
-        if self.value is not None:
-            yield f"{self.key} = {self.value}"
-            return
-        yield self.key + ("" if self.label is None else f' "{self.label}"') + " {"
-        yield from (f"  {line}" for line in self.text().splitlines())
-        yield "}"
-
-    def text(self) -> str:
-        """The body of this block."""
-        written = (entry for entry in self.body if not entry.is_left_out)
-        return "".join(f"{line}\n" for entry in written for line in entry.lines())
-
-    def walk(self) -> Iterator[tuple["Entry", "Entry"]]:
-        """Each entry below this block, after its parent. Skips the body of what is left out."""
-        for entry in self.body:
-            yield self, entry
-            if not entry.is_left_out:
-                yield from entry.walk()
-
-
 def sound_files(release: tuple[int, ...]) -> list[Entry]:
     paths = sorted((Path(__file__).parent / "sound_jobs").iterdir())
-    return [_parse(path.read_text(), release) for path in paths]
+    return [_for_release(parse(path.read_text()), release) for path in paths]
 
 
-def _parse(text: str, release: tuple[int, ...]) -> Entry:
-    open_blocks = [Entry("file")]
-    for line in filter(None, map(str.strip, text.splitlines())):
-        if line == "}":
-            open_blocks.pop()
-            continue
-        found = LINE.fullmatch(line)
-        assert found, line
-        key, label, value, brace, comment = found.groups()
-        since = tuple(map(int, re.findall(r"\d+", comment or "")))
-        entry = Entry(key, label, value, is_left_out=comment == "enterprise" or since > release)
-        open_blocks[-1].body.append(entry)
-        if brace == "{":
-            open_blocks.append(entry)
-    return open_blocks[0]
+def _for_release(file: Entry, release: tuple[int, ...]) -> Entry:
+    for _, entry in list(file.walk()):
+        since = tuple(map(int, re.findall(r"\d+", entry.comment)))
+        entry.is_left_out = entry.comment == "enterprise" or since > release
+    return file
 
 
 def mutated(random: Random, files: list[Entry]) -> tuple[str, str]:
@@ -97,7 +55,7 @@ def _change(random: Random, file: Entry, parent: Entry, entry: Entry) -> str:
     others = [other for _, other in file.walk() if not other.is_left_out]
     match change:
         case "misspelled":
-            entry.key = _typo(random, entry.key)
+            entry.key = typo(random, entry.key)
         case "deleted":
             parent.body.remove(entry)
         case "duplicated":
@@ -124,16 +82,10 @@ def _change(random: Random, file: Entry, parent: Entry, entry: Entry) -> str:
 def _value(random: Random, change: str, value: str, others: list[Entry]) -> str:
     match change:
         case "typo":
-            return _typo(random, value)
+            return typo(random, value)
         case "case":
             return random.choice([value.upper(), value.lower()])
         case "swapped":
             return random.choice([other.value for other in others if other.value])
         case _:
             return random.choice(VALUES[change])
-
-
-def _typo(random: Random, text: str) -> str:
-    """Drops, doubles or replaces one letter or digit."""
-    at = random.choice([at for at, character in enumerate(text) if character.isalnum()] or [0])
-    return text[:at] + random.choice(["", text[at] * 2, "x", "7"]) + text[at + 1 :]

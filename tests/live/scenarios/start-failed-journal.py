@@ -3,12 +3,12 @@
 from harness.api import wait
 from harness.follow import follow
 from harness.stages import Broken, Healthy
+from kit import journal
 from kit.agents import consul_client, single
 from kit.joining import leave, wait_alive
 
 FOLLOWS = ["agent-region-mismatch", "agent-start-failed"]
 CONTAINERS = True  # journald does not start without control groups
-JOURNALD = "[Journal]\nStorage=volatile\nReadKMsg=no\nAudit=\n"
 KEYRING, DATA_DIR = "/run/consul/serf/local.keyring", 'data_dir = "/run/consul"\n'
 AGENT = "consul agent -config-file=/etc/defaults/consul.hcl -config-dir=/etc/consul.d"
 
@@ -16,14 +16,11 @@ AGENT = "consul agent -config-file=/etc/defaults/consul.hcl -config-dir=/etc/con
 def play(cluster):
     server, host = single(cluster, consul=""), cluster.host("worker-1")
     host.env["NOMAD_ADDR"] = server.nomad.url
-    host.write("/etc/systemd/journald.conf", JOURNALD)
-    host.write("/etc/machine-id", "0123456789abcdef0123456789abcdef\n")
-    host.start("journald", "/lib/systemd/systemd-journald")
-    wait("the journal is open", host.path("/run/log/journal").exists)
+    journal.start(host)
 
     def start(settings, until):
         host.write("/etc/consul.d/consul.hcl", DATA_DIR + settings)
-        host.start("consul", "systemd-cat", "-t", "consul", *AGENT.split())
+        journal.start_logging(host, *AGENT.split())
         wait(f"Consul logs {until}", lambda: until in host.run("journalctl", "-t", "consul").stdout)
 
     def join():

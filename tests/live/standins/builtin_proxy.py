@@ -9,11 +9,12 @@ import os
 import subprocess
 import sys
 import time
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 
 def flags(agent: str) -> list[str]:
-    with urlopen(f"http://{agent}/v1/agent/services") as reply:
+    headers = {"X-Consul-Token": os.environ.get("CONSUL_HTTP_TOKEN", "")}
+    with urlopen(Request(f"http://{agent}/v1/agent/services", headers=headers)) as reply:
         services = json.load(reply).values()
     ours = (service for service in services if os.environ["NOMAD_ALLOC_ID"] in service["ID"])
     proxy = [service["Proxy"] for service in ours if service.get("Kind") == "connect-proxy"][0]
@@ -34,7 +35,7 @@ def registered(agent: str) -> list[str]:
         try:
             return flags(agent)
         except (OSError, LookupError):
-            time.sleep(0.25)
+            time.sleep(1)
 
 
 def main(agent: str) -> None:
@@ -43,7 +44,7 @@ def main(agent: str) -> None:
         proxy = subprocess.Popen(["consul", "connect", "proxy", *current])
         try:
             while registered(agent) == current:
-                time.sleep(0.5)
+                time.sleep(2)
         finally:
             proxy.kill()
             proxy.wait()

@@ -66,7 +66,7 @@ def fetch_configuration(bootstrap: dict[str, Any]) -> None:
         done.set()
 
 
-def main() -> None:
+def wait_for_configuration() -> None:
     bootstrap = json.loads(
         Path(os.environ["NOMAD_SECRETS_DIR"], "envoy_bootstrap.json").read_text()
     )
@@ -78,6 +78,10 @@ def main() -> None:
             code = error.code().value[0]
             print(f"gRPC config stream closed: {code}, {error.details()}", file=sys.stderr)
             time.sleep(1)
+
+
+def main() -> None:
+    wait_for_configuration()
     with socket.create_server(("0.0.0.0", int(sys.argv[1]))) as listener:
         while True:
             listener.accept()[0].close()

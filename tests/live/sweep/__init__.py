@@ -1,0 +1,1 @@
+"""Breaks a reference cluster in ways that nobody chose, and scores what nclu says."""

@@ -1,0 +1,7 @@
+client {
+  node_class = "edge"
+
+  meta {
+    zone = "front"
+  }
+}
