@@ -19,13 +19,18 @@ pub async fn fetch(request: &Request, deadline: Instant) -> Outcome {
         Ok(outcome) => return outcome,
         Err(error) => error,
     };
-    let is_refused = TransportError::of(error.as_ref()) == TransportError::Refused;
-    if is_refused && request.key() == docker::daemon(socket).request.key() {
+    let class = TransportError::of(error.as_ref());
+    if class == TransportError::Refused && request.key() == docker::daemon(socket).request.key() {
         return Outcome::Absent;
     }
     let reason = format!("cannot read {socket} ({})", transport::root_cause(error.as_ref()));
     let failure = Failure::new(FailureKind::Unreachable, reason);
-    Outcome::Unknown(failure.remedy("run nclu as root, or as a member of the group docker"))
+    Outcome::Unknown(match class == TransportError::TimedOut && Instant::now() < deadline {
+        true => {
+            Failure { no_answer: true, ..failure.remedy("check the daemon with `docker info`") }
+        }
+        false => failure.remedy("run nclu as root, or as a member of the group docker"),
+    })
 }
 
 async fn get(request: &Request, socket: &str, deadline: Instant) -> Result<Outcome> {

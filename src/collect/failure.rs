@@ -85,6 +85,10 @@ impl Call<'_> {
             TransportError::Expired => {
                 ("has an expired certificate".into(), "reissue the agent's certificate".into())
             }
+            TransportError::NoCertificate => (
+                "has no certificate for this address".into(),
+                "set cert_file and key_file in the agent's config".into(),
+            ),
             TransportError::TlsAlert => (
                 format!("requires a valid client certificate ({cause})"),
                 format!("set {} and {}", variables.client_cert, variables.client_key),

@@ -13,7 +13,9 @@ pub enum TransportError {
     UnknownCa,
     WrongName,
     Expired,
-    /// The agent ended the TLS handshake.
+    /// The agent has no certificate to offer.
+    NoCertificate,
+    /// The agent ended the TLS handshake for another reason.
     TlsAlert,
     NotTls,
     /// The connection failed for any other permanent reason.
@@ -64,6 +66,9 @@ impl TransportError {
                 Expired | ExpiredContext { .. } => Self::Expired,
                 _ => Self::Unreachable,
             }),
+            rustls::Error::AlertReceived(rustls::AlertDescription::UnrecognisedName) => {
+                Some(Self::NoCertificate)
+            }
             rustls::Error::AlertReceived(_) => Some(Self::TlsAlert),
             rustls::Error::InvalidMessage(_) => Some(Self::NotTls),
             _ => None,
@@ -71,11 +76,14 @@ impl TransportError {
     }
 }
 
-/// Whether the network failed, and not TLS or a proxy.
+/// Whether the network or the agent failed, and not nclu's TLS settings or a proxy.
 pub fn got_no_answer(error: &(dyn Error + 'static)) -> bool {
     use TransportError::*;
-    matches!(TransportError::of(error), Refused | TimedOut | Unreachable)
-        && !causes(error).any(|cause| cause.is::<rustls::Error>())
+    match TransportError::of(error) {
+        NoCertificate => true,
+        Refused | TimedOut | Unreachable => !causes(error).any(|it| it.is::<rustls::Error>()),
+        _ => false,
+    }
 }
 
 /// The message of the innermost cause.
@@ -110,6 +118,8 @@ mod tests {
         assert_eq!(wrapped(CertificateError::Revoked.into()), TransportError::Unreachable);
         let alert = rustls::Error::AlertReceived(rustls::AlertDescription::CertificateExpired);
         assert_eq!(wrapped(alert), TransportError::TlsAlert);
+        let alert = rustls::Error::AlertReceived(rustls::AlertDescription::UnrecognisedName);
+        assert_eq!(wrapped(alert), TransportError::NoCertificate);
     }
 
     #[test]

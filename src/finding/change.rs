@@ -50,6 +50,9 @@ pub struct ChangedField {
     pub from: Option<String>,
     pub to: Option<String>,
     pub text: String,
+    /// In the words of a job file, such as `config.image of task "main"`.
+    #[serde(skip)]
+    pub name: String,
     /// Whether this is the setting that the finding names as its cause.
     pub at_fault: bool,
     /// Whether the field is in the part of the job that the cause points at, or that the fix edits.
@@ -69,6 +72,7 @@ impl From<&FieldChange> for ChangedField {
     fn from(change: &FieldChange) -> Self {
         let [from, to] = [&change.from, &change.to].map(|value| value.as_ref().map(plain));
         let (at_fault, is_involved) = Default::default();
-        Self { path: plain(&change.path), from, to, text: plain(change), at_fault, is_involved }
+        let (path, name) = (plain(&change.path), plain(&change.name));
+        Self { path, from, to, text: plain(change), name, at_fault, is_involved }
     }
 }

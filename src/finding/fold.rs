@@ -20,7 +20,9 @@ pub fn fold(faults: &[Fault]) -> Vec<Finding> {
         finding(&worst_first(faults, &roots), &effects.collect_vec(), is_unsettled)
     });
     findings
-        .sorted_by_key(|finding| (Reverse(finding.severity), Reverse(finding.effects.len())))
+        .sorted_by_key(|finding| {
+            Reverse((finding.severity, finding.effects.len(), finding.cause_found))
+        })
         .collect()
 }
 

@@ -28,7 +28,7 @@ pub use fold::fold;
 pub use graph::Graph;
 pub use ignore::{IdleIgnore, Ignore, Rules, Target};
 pub use report::{About, Effect, Finding, NotChecked, Policy, Report, Status};
-pub use state::State;
+pub use state::{GroupKey, State};
 pub use step::{Action, JOB_FILE, Place, Purpose, Step, nclu_words};
 pub use subject::{Kind, Subject};
 pub use table::{Table, View};

@@ -98,6 +98,9 @@ pub enum State {
 
     /// Connections to a service's address do not arrive at its task. By group and service name.
     PortUnreachable(GroupKey, String),
+    /// A service that the group uses has no instance for the group, or refuses its calls. This
+    /// explains only a failure of the group for which no other cause was found.
+    UsedServiceFails(GroupKey),
 
     // The stages of a group's lifecycle, in order. Each stage can cause the next.
     /// Some of the group's allocations have no node.
@@ -121,7 +124,18 @@ impl From<Group<'_>> for GroupKey {
     }
 }
 
+impl GroupKey {
+    /// For a run of a periodic or parameterized job, the same group in the parent job.
+    pub fn as_written(group: Group) -> Self {
+        Self(JobKey::origin(group.job), group.name.clone())
+    }
+}
+
 impl State {
+    pub fn used_service_fails(group: Group) -> Self {
+        Self::UsedServiceFails(GroupKey::as_written(group))
+    }
+
     pub fn cannot_start(group: Group) -> Self {
         Self::CannotStart(group.into(), group.job.version)
     }

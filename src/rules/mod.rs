@@ -8,6 +8,7 @@ mod agent_steps;
 mod causes;
 pub mod config;
 pub mod connect;
+mod consul_outage;
 pub mod csi;
 pub mod deployment;
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use super::for_each::{self, Faults};
 use super::prelude::*;
 use crate::facts::JobKey;
-use crate::model::placement::{Actual, Blame, Need, Placement, Row};
+use crate::model::placement::{Actual, Blame, Need, Placement, Row, Unmet};
 use crate::model::settings::{AgentSettings, is_on_this_host};
 use crate::snapshot::nomad::Node;
 
@@ -50,7 +50,8 @@ impl UnmetNeed<'_> {
             )
             .in_job_file(self.group.job, self.group.path())
             .explains([State::Unplaced(self.group.into())])
-            .caused_by(nodes_out_of_service(self.cluster, self.group, self.placement));
+            .caused_by(nodes_out_of_service(self.cluster, self.group, self.placement))
+            .caused_by(self.drivers_that_would_make_room());
         let unit = match self.blame.need {
             Need::Resource(resource, _) => format!("{} on ", resource.unit()),
             _ => String::new(),
@@ -58,6 +59,18 @@ impl UnmetNeed<'_> {
         self.blame.values().into_iter().fold(fault, |fault, (has, nodes)| {
             fault.seen(source(has), format!("{unit}{}: {has}", list(nodes)))
         })
+    }
+
+    /// If the other nodes are full, the nodes that lack only a driver may be what is missing.
+    fn drivers_that_would_make_room(&self) -> Vec<State> {
+        let lacks_driver = |row: &Row| match &row.unmet[..] {
+            [Unmet { need: Need::Driver(driver), .. }] => {
+                Some(State::DriverDown { node: row.id.clone(), driver: driver.clone() })
+            }
+            _ => None,
+        };
+        let rows = self.placement.rows.iter().filter(|_| self.blame.is_temporary());
+        rows.filter_map(lacks_driver).collect()
     }
 
     /// This case, limited to the nodes that pass `test`. `None` if no node passes.

@@ -12,7 +12,7 @@ use serde_json::Value as Json;
 use super::Found;
 use crate::collect::logs;
 use crate::model::config;
-use crate::parse::error::agent_log;
+use crate::parse::error::agent_log::{self, Activity};
 use crate::snapshot::endpoints::local;
 use crate::snapshot::host::agent::AgentLog;
 use crate::snapshot::{Failure, FailureKind, LogUse, Request, Time};
@@ -59,6 +59,9 @@ pub(super) fn read(
     }
     let mut errors = agent_log::errors(&text, started, process.map(|_| Timestamp::now()));
     for error in &mut errors {
+        if let Some(line) = error.line.as_ref().filter(|_| error.activity == Activity::Starting) {
+            error.settings = config::load(&found.agent).named_in(line);
+        }
         let line = error.line.take().filter(|_| allowed == LogUse::Lines);
         error.line = line.map(|line| logs::quote_line(&line));
     }

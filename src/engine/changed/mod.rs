@@ -1,5 +1,7 @@
 //! Adds to the faults of any rule when they began, and what changed just before.
 
+mod providers;
+
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
@@ -75,12 +77,15 @@ fn date(cluster: &Cluster, related: &[&Fault]) -> Fault {
     fault.changed = [dating.node_events(&fault), dating.edits(&fault, job)].concat();
     // A periodic or dispatched run changes with its parent.
     let written = job.and_then(|job| cluster.job(&JobKey::origin(job)).ok()?);
-    match written.and_then(|job| Some((job, dating.release(job, &fault).ok()??))) {
-        Some((job, change)) => {
-            revert::offer(cluster, fault, job, change, related.iter().any(|it| it.is_problem()))
-        }
-        None => fault,
-    }
+    let release = written.and_then(|job| Some((job, dating.release(job, &fault).ok()??)));
+    let own_change = release.as_ref().map(|(_, it)| it).filter(|it| it.just_before);
+    let own_change = own_change.filter(|it| !it.fields.is_empty()).map(|it| it.time.time);
+    let fault = fault.with(release, |fault, (job, change)| {
+        revert::offer(cluster, fault, job, change, related.iter().any(|it| it.is_problem()))
+    });
+    let of_provider = written.and_then(|job| providers::change(&dating, job, &fault));
+    let of_provider = of_provider.filter(|it| Some(it.time.time) > own_change);
+    fault.with(of_provider, providers::name_change)
 }
 
 /// The job that has the setting at fault, or else the job that the fault is about.

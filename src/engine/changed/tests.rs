@@ -197,3 +197,27 @@ fn a_loop_began_with_the_failure_of_the_allocation_that_was_replaced() {
     };
     assert_eq!(since(2).since(since(3)).as_secs(), 30);
 }
+
+#[test]
+fn without_a_cause_the_fix_starts_with_what_changed() {
+    let fix = dated(&bad_release()).fix.text;
+    assert!(fix.starts_with("check config.args of task \"main\" and update.auto_revert"), "{fix}");
+    let with_cause = dated(&Fixture::recorded("changes-4").later(60)).fix.text;
+    assert!(!with_cause.contains("changed"), "{with_cause}");
+}
+
+/// The API's check fails because the check of its database lost its arguments.
+#[test]
+fn a_change_to_the_job_of_a_used_service_is_named() {
+    let fixture = Fixture::recorded("sweep-6595728a");
+    let named =
+        "check service.check.args of group \"store\", which version 1 of job \"db\" changed";
+    assert!(dated(&fixture).fix.text.starts_with(named));
+    assert!(!dated(&fixture.later(3600)).fix.text.contains("job \"db\""));
+}
+
+#[test]
+fn the_job_that_dropped_a_missing_service_is_named() {
+    let fix = dated(&Fixture::recorded("sweep-21014476")).fix.text;
+    assert!(fix.contains("restore service of group \"edge\", which version 1 of job \"proxy\""));
+}

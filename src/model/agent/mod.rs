@@ -102,9 +102,7 @@ impl<'s> Suspect<'s> {
             true => cluster.without_gaps(|| cluster.get(read())),
             false => evidence(cluster, read).ok().flatten(),
         };
-        let written = suspect.log.and_then(|log| log.last_written);
-        let is_recent =
-            written.is_some_and(|time| suspect.host.age(time, cluster.snapshot).as_hours() < 1);
+        let is_recent = suspect.has_logged_lately(cluster);
         let was_stopped = suspect.has(Sign::NotRunning) && suspect.failed_start().is_none();
         (!was_stopped && (is_recent || !is_leftover)).then_some(suspect)
     }
@@ -126,6 +124,11 @@ impl<'s> Suspect<'s> {
     pub fn is_fresh(&self, cluster: &Cluster) -> bool {
         let started = self.agent.process.as_ref().and_then(|process| process.started);
         started.is_some_and(|time| self.host.age(time, cluster.snapshot) < cluster.scope.settle)
+    }
+
+    pub fn has_logged_lately(&self, cluster: &Cluster) -> bool {
+        let written = self.log.and_then(|log| log.last_written);
+        written.is_some_and(|time| self.host.age(time, cluster.snapshot).as_hours() < 1)
     }
 
     /// The errors of an activity that the agent has not got over, the latest first.

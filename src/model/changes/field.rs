@@ -60,7 +60,8 @@ pub struct FieldChange {
     pub to: Option<String>,
 }
 
-/// A block that only one version has is a single change. Changes to tasks come first.
+/// A block that only one version has is a single change. Changes to tasks come first, and what
+/// Nomad adds to a job by itself comes last.
 pub fn between(old: &JobVersion, new: &JobVersion) -> Vec<FieldChange> {
     let mut changes: Vec<FieldChange> = Vec::new();
     let mut blocks: Vec<String> = Vec::new();
@@ -77,8 +78,18 @@ pub fn between(old: &JobVersion, new: &JobVersion) -> Vec<FieldChange> {
         let name = name(path, old.group_count.max(new.group_count) > 1);
         changes.push(FieldChange { path: path.clone(), name, from, to });
     }
-    changes.sort_by_key(|change| !change.path.contains("/Tasks/"));
+    changes.sort_by_key(|change| (is_added_by_nomad(change), !change.path.contains("/Tasks/")));
     changes
+}
+
+/// A sidecar task, or a constraint for a feature that the job uses.
+fn is_added_by_nomad(FieldChange { path, from, to, .. }: &FieldChange) -> bool {
+    const IMPLICIT: [&str; 4] =
+        ["${attr.consul.", "${attr.vault.", "${attr.nomad.", "${attr.plugins.cni."];
+    let is_implicit = |value: &String| IMPLICIT.iter().any(|start| value.starts_with(start));
+    let is_whole_task = |rest: &str| !rest.contains('/');
+    path.split_once("/Tasks/connect-").is_some_and(|(_, rest)| is_whole_task(rest))
+        || (path.contains("Constraints/") && from.iter().chain(to).all(is_implicit))
 }
 
 fn name(path: &str, has_many_groups: bool) -> String {

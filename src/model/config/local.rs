@@ -216,9 +216,20 @@ impl<'s> Local<'s> {
             (Identity::Member, _) => {
                 self.consul_member(cluster).ok()??.tags.build.split(':').next()
             }
+            (Identity::Unknown, Product::Consul) => self.consul_version_on_node(cluster),
             (Identity::NotInCluster | Identity::Unknown, _) => None,
         };
         cluster.scope.agent_version.as_deref().or_else(reported).map(String::from)
+    }
+
+    /// This host's Nomad client remembers the version of a Consul agent that has stopped.
+    fn consul_version_on_node(&self, cluster: &Cluster<'s>) -> Option<&'s str> {
+        let has_client = self.host.agents.iter().any(|it| it.product == Product::Nomad);
+        let has_stopped = self.agent.process.is_none();
+        let nodes =
+            (has_client && has_stopped).then(|| cluster.without_gaps(|| cluster.nodes()))??;
+        let own = nodes.iter().find(|it| self.has_name_and_address(&it.name, &[&it.address]))?;
+        cluster.without_gaps(|| cluster.node(&own.id))?.attribute("consul.version")
     }
 
     pub fn nomad_server(&self, cluster: &Cluster<'s>) -> Seen<Option<&'s snapshot::nomad::Member>> {

@@ -13,6 +13,7 @@ mod local;
 mod membership;
 mod merge;
 mod merged;
+mod named;
 mod network;
 mod nomad;
 mod release;

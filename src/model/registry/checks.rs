@@ -55,6 +55,11 @@ impl FailedCheck {
         failed.collect()
     }
 
+    /// The status with which the application refuses the request itself.
+    pub fn rejection(&self) -> Option<u16> {
+        self.http_status().filter(|status| (400..429).contains(status))
+    }
+
     fn of_result(alloc: &Alloc, result: &CheckResult) -> Self {
         let output = match result.status_code {
             0 => result.output.clone(),

@@ -225,9 +225,15 @@ fn inherited<'s>(
     previous: &'s Alloc,
     alloc: &'s Alloc,
 ) -> Vec<TaskFailure<'s>> {
+    // On the same node, nothing shows that the failure is over until the task has started.
+    let waits = |failure: &TaskFailure| {
+        alloc.node_id == previous.node_id
+            && alloc.task_states.get(failure.task).is_none_or(|it| !it.started_at.is_set())
+            && cluster.age(alloc.create_time) < SHORT_RUN
+    };
     let is_unproven = |failure: &TaskFailure| match failure.has_failed_again() {
         true => !failure.is_outlived_by(alloc, cluster),
-        false => failure.failures.len() > 1 && failure.may_fail_again(cluster),
+        false => failure.failures.len() > 1 && (failure.may_fail_again(cluster) || waits(failure)),
     };
     (task_failures_in(cluster, group, previous).into_iter())
         .filter(|_| previous.job_version == alloc.job_version)

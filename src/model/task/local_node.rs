@@ -66,6 +66,12 @@ impl<'a> LocalNode<'a> {
         self.find(docker::daemon(self.docker_socket()?)).ok()
     }
 
+    /// Whether the daemon takes a connection, and then does not answer.
+    pub fn daemon_hangs(&self) -> bool {
+        let asked = self.docker_socket().map(|socket| self.find(docker::daemon(socket)));
+        asked.is_some_and(|asked| asked.is_err_and(|unknown| unknown.failure().no_answer))
+    }
+
     pub fn image(&self, task: &Task) -> Option<&'a Image> {
         let name =
             task.config_text("image").filter(|it| task.driver == "docker" && is_whole(it))?;

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::local_node::LocalNode;
 use crate::facts::{Cluster, Group, Seen};
-use crate::model::registry::DeployedService;
+use crate::model::registry::{DeployedService, FailedCheck};
 use crate::snapshot::docker::Image;
 use crate::snapshot::nomad::{Alloc, Node, Task};
 
@@ -30,7 +30,12 @@ impl<'a> TaskRun<'a> {
                     .all(|(_, it)| it.instance().is_some_and(|it| !it.is_passing())),
                 None => !deployed.failing_everywhere(cluster)?.is_empty(),
             };
+            // If the application rejects the check's request, the check itself is wrong.
+            let is_rejected = |it| {
+                FailedCheck::of_instance(cluster, it).iter().any(|it| it.rejection().is_some())
+            };
             if !is_failing
+                || listing.instance().is_some_and(is_rejected)
                 || deployed.is_starting(cluster, alloc)
                 || alloc.job_version != group.job.version
             {

@@ -22,5 +22,5 @@ pub use next_run::NextRun;
 pub use plugins::LostPlugin;
 pub use scaling::fits_twice;
 pub use services::{LostService, Part, Registry};
-pub use users::{User, Users};
+pub use users::{User, Users, services_used_by};
 pub use voters::Voters;

@@ -72,6 +72,11 @@ impl<'a> Users<'a> {
     }
 }
 
+/// The names of the services that the group looks up.
+pub fn services_used_by<'a>(cluster: &'a Cluster<'a>, group: Group<'a>) -> Vec<String> {
+    in_group(cluster, group).iter().map(|user| user.service().to_owned()).collect()
+}
+
 fn in_group<'a>(cluster: &'a Cluster<'a>, group: Group<'a>) -> Vec<User<'a>> {
     let mut users = Vec::new();
     for task in &group.spec.tasks {

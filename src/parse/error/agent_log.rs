@@ -84,6 +84,9 @@ pub struct AgentError {
     #[serde(default)]
     pub repeats: u32,
     pub since: Option<Timestamp>,
+    /// For a failed start: the keys of the agent's settings whose name or value the entry has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub settings: Vec<String>,
     /// The entry itself, which may hold secrets until `collect` masks or drops it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub line: Option<String>,
@@ -125,7 +128,9 @@ pub fn errors(log: &str, started: Option<Timestamp>, now: Option<Timestamp>) -> 
         } else if error.has_reason() || error.is(StartFailed) {
             let (activity, line) = (entry.activity(&error), text.split_whitespace().join(" "));
             let (time, line) = (entry.time, Some(line));
-            let mut found = AgentError { activity, error, time, repeats: 0, since: time, line };
+            let (repeats, settings) = Default::default();
+            let mut found =
+                AgentError { activity, error, time, repeats, since: time, settings, line };
             let is_series =
                 |it: &&AgentError| it.is_same(&found) && !it.is_before(time, RETRY_TIME);
             if let Some(earlier) = errors.iter().find(is_series) {

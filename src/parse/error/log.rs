@@ -101,6 +101,8 @@ const REWRITES: &[(&str, &str)] = &[
     (r#"server at "(?<host>[\w.-]+)".* port (?<port>[0-9]+) failed: Connection refused"#, REFUSED),
     (r"host='(?<host>[\w.-]+)', port=(?<port>[0-9]+).* refused", REFUSED),
     (r"Connection refused: (?<host>[\w.-]+)/[0-9.]+:(?<port>[0-9]+)", REFUSED),
+    // nginx also names its own client and host.
+    (r#"Connection refused.* upstream: "(?:\w+://)?(?<host>[\w.-]+):(?<port>[0-9]+)"#, REFUSED),
     // Listening
     (r"EADDRINUSE.*:(?<port>[0-9]+)$", "listen tcp :$port: bind: address already in use"),
     (r"listen EACCES.*:(?<port>[0-9]+)$", "listen tcp :$port: bind: permission denied"),

@@ -188,6 +188,7 @@ errors! {
     DatabaseDamaged: "invalid database", "checksum error", "file size too small";
     KeyringUnusable: "failed to configure keyring";
     NodeIdUnusable: "failed to setup node ID";
+    SettingRequired: "must specify", "cannot be empty";
     InterfaceUnknown: "invalid interface name";
     SeveralPrivateAddresses: "multiple private IPv4 addresses found";
     NoPrivateAddress: "no private IPv4 address found";
@@ -207,7 +208,7 @@ errors! {
     HttpAnswer: "^ HTTP";
     /// How the output of Consul's own probes starts.
     ProbeResult: "^ HTTP", "^ Get", "^ Post", "^ Head", "^ dial", "^ TCP", "^ gRPC", "^ rpc error",
-        "^ Agent";
+        "^ Agent", "^ net/http:", "^ parse";
     NotTls: "does not look like a TLS handshake";
     /// The server has no certificate for the name that the caller gave.
     ServerNameRejected: "tls: unrecognized name", "remote error: tls: internal error";

@@ -3,16 +3,19 @@ use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
     id: "agent-not-running",
-    title: "The agent that `nclu why` is asked about is not running on this host",
+    title: "An agent of this host is not running",
     fault: "This host has the agent's files, no process of the agent runs, and no log shows a \
         failed start. The agent was stopped, was killed or was never started.",
-    not_a_fault: "Any other question than `nclu why` with the name of this host, because the files \
-        may be left from an agent that nobody needs.",
+    not_a_fault: "Files that may be left from an agent that nobody needs. The agent counts only if \
+        `nclu why` names this host, or if nclu's address leads to the agent and the agent has \
+        logged within the last hour.",
     fix: "Start the agent.",
     check: |cluster| {
         let is_asked = |it: &Suspect| cluster.scope.local_agents.contains(&it.product());
-        let agents = (!cluster.scope.local_agents.is_empty()).then(|| stopped_agents(cluster));
-        Ok(agents.into_iter().flatten().filter(is_asked).filter_map(|it| check(&it)).collect())
+        let counts =
+            |it: &Suspect| is_asked(it) || (it.is_connected && it.has_logged_lately(cluster));
+        let agents = (!cluster.scope.is_about_jobs()).then(|| stopped_agents(cluster));
+        Ok(agents.into_iter().flatten().filter(counts).filter_map(|it| check(&it)).collect())
     },
 };
 
@@ -46,9 +49,13 @@ mod tests {
         fixture
     }
 
+    /// Edited: the agent logged no failed start, and in the second case nothing for a long time.
     #[test]
-    fn a_stopped_agent_is_a_fault_only_when_it_is_asked_about() {
-        let stopped = Fixture::recorded("start-failed-1").logging("client: heartbeat: EOF");
+    fn a_stopped_agent_is_a_fault_if_it_ran_lately_or_is_asked_about() {
+        let stopped = || Fixture::recorded("start-failed-1").logging("client: heartbeat: EOF");
+        stopped().fires(&RULE, &["is not running"]);
+        let stopped =
+            stopped().edit("agent log?", |log| log["last_written"] = "2020-01-01T00:00:00Z".into());
         assert!(stopped.faults(&RULE).is_empty());
         asked(stopped).fires(&RULE, &["is not running", "/etc/nomad.d"]);
         assert!(asked(Fixture::recorded("start-failed-1")).faults(&RULE).is_empty());

@@ -2,6 +2,7 @@ use super::for_each_suspect;
 use crate::model::agent::Suspect;
 use crate::model::config::Identity;
 use crate::parse::error::ErrorKind::*;
+use crate::parse::error::agent_log::AgentError;
 use crate::parse::error::{Error, Part};
 use crate::rules::prelude::*;
 
@@ -39,7 +40,9 @@ fn check(_: &Cluster, agent: &Suspect) -> Option<Fault> {
         let fix = format!("start {}", agent.product());
         return Some(fault.cause(cause).likely().fix(Risk::Safe, fix).step(agent.restart()));
     }
-    Some(match reason(agent, &logged.error) {
+    let known = reason(agent, &logged.error);
+    let fault = if known.is_none() && !logged.settings.is_empty() { fault.likely() } else { fault };
+    Some(match known.or_else(|| named_setting(agent, logged)) {
         Some(Reason { cause, keys, fix, steps }) => fault
             .permanent()
             .cause(cause)
@@ -71,7 +74,38 @@ impl Reason {
 }
 
 fn reason(agent: &Suspect, error: &Error) -> Option<Reason> {
-    [in_network, in_settings, in_path, damaged_file].iter().find_map(|find| find(agent, error))
+    let finders = [in_network, in_settings, missing_setting, in_path, damaged_file];
+    finders.iter().find_map(|find| find(agent, error))
+}
+
+/// For an error that nclu does not know.
+fn named_setting(agent: &Suspect, logged: &AgentError) -> Option<Reason> {
+    let keys = Some(&logged.settings).filter(|keys| !keys.is_empty())?;
+    let settings = list(keys.iter().map(|key| agent.setting(key)));
+    let fix = format!("read the error at the end of the log, and correct {}", list(keys));
+    let correct = Step::by_hand(Risk::Safe, format!("correct {}", list(keys)));
+    let steps = [agent.show_log(), correct.on(agent.steps().place)];
+    Some(
+        Reason::new(format!("the error that ended the start names {settings}"), fix, steps)
+            .keys(keys),
+    )
+}
+
+fn missing_setting(agent: &Suspect, error: &Error) -> Option<Reason> {
+    let missing = error.is(SettingRequired).then(|| agent.config.missing_settings(agent.agent))?;
+    let first = missing.first()?;
+    let skipped = agent.agent.files.iter().filter(|file| file.skipped.is_some());
+    let skipped = skipped.map(|file| &file.path).collect::<Vec<_>>();
+    let remark = match skipped.is_empty() {
+        true => String::new(),
+        false => format!(". The agent does not load {}", list(skipped)),
+    };
+    let (needs, settings) =
+        missing.iter().map(|it| (&it.need, &it.setting)).unzip::<_, _, Vec<_>, Vec<_>>();
+    let cause = format!("the agent needs {}, which its files do not give{remark}", list(needs));
+    let fix = format!("set {}", list(settings));
+    let step = Step::by_hand(Risk::Safe, &fix).on(agent.steps().place);
+    Some(Reason::new(cause, fix, [step]).keys([first.key]))
 }
 
 fn in_network(agent: &Suspect, error: &Error) -> Option<Reason> {
@@ -83,6 +117,11 @@ fn in_network(agent: &Suspect, error: &Error) -> Option<Reason> {
     Some(match () {
         _ if error.is(AddressInUse) => {
             let keys = keys_with(agent, |value| port.flatten().is_some_and(|port| *value == port));
+            if let [first, _, ..] = &keys[..] {
+                let cause = format!("{} are the same port", list(&keys));
+                let fix = "give each of them a port of its own";
+                return Some(Reason::new(cause, fix, [ask_for_port(agent, first)]).keys(keys));
+            }
             let find = agent.look(["ss", "-ltunp"]).to("find the process that has the port");
             let (fix, change) = match keys.first() {
                 Some(key) => ("stop that process, or change the port", ask_for_port(agent, key)),
@@ -294,5 +333,32 @@ mod tests {
                 .ask(|cluster| super::super::tls_refused::RULE.run(cluster).len())
         };
         assert_eq!([refused("2100-01-01T00:00:00Z"), refused("2020-01-01T00:00:00Z")], [1, 0]);
+    }
+
+    /// The file gives the HTTPS port the number of the gossip port.
+    #[test]
+    fn an_agent_is_found_although_its_files_name_another_port_than_nclus_address() {
+        Fixture::recorded("sweep-c1c5ed55")
+            .fires(&RULE, &["ports.https and ports.serf_lan are the same port"]);
+    }
+
+    /// The only file was removed. Edited in the second case: a copy with another ending is left.
+    #[test]
+    fn a_setting_that_the_agent_asks_for_is_named() {
+        let fixture = Fixture::recorded("sweep-3f20fa8c");
+        fixture.fires(&RULE, &["needs a data_dir"]);
+        let copy = json!({"path": "/etc/a.bak", "skipped": "extension", "content": {"parsed": {"items": []}}});
+        let fixture =
+            fixture.edit("host agents", |host| host["agents"][0]["files"] = json!([copy]));
+        fixture.fires(&RULE, &["does not load /etc/a.bak"]);
+    }
+
+    /// Edited: the error is unknown, and has the value of a setting.
+    #[test]
+    fn an_unknown_error_leads_to_the_setting_that_it_names() {
+        let fault = ending_with("something new")
+            .edit("agent log?", |log| log["errors"][0]["settings"] = json!(["tls.key_file"]))
+            .fires(&RULE, &["names tls.key_file", "correct tls.key_file"]);
+        assert_eq!(fault.confidence, crate::finding::Confidence::Likely);
     }
 }

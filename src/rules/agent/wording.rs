@@ -36,14 +36,9 @@ impl Suspect<'_> {
 
     /// The states that follow when the agent is not in its cluster.
     pub fn absence(&self) -> Vec<State> {
-        let (product, name) = (self.product(), || self.name.clone());
-        let mut states =
-            vec![State::AgentMissing(product, name()), State::MemberFlaps(product, name())];
-        states.extend((product == Product::Consul).then(|| State::ConsulAgentDown(name())));
-        if self.config.is_server() {
-            states.extend([State::ServerMissing(product, name()), State::ServersApart(product)]);
-            states.extend(self.has(Sign::NoLeader).then_some(State::NoLeader(product)));
-        }
+        let lacks_leader = self.config.is_server() && self.has(Sign::NoLeader);
+        let mut states = self.absence_as(&self.name);
+        states.extend(lacks_leader.then_some(State::NoLeader(self.product())));
         states
     }
 

@@ -31,10 +31,27 @@ impl Local<'_> {
             None => (Severity::Error, "cannot start"),
         };
         let stopped_node = self.node_id().filter(|_| self.agent.process.is_none());
+        // The files that an operator names may be for any host. An ID shows that it is this one.
+        let is_here = self.agent.paths_from == PathsFrom::Convention || !self.agent.ids.is_empty();
+        let has_stopped = self.agent.process.is_none() && is_here;
+        let name = self.config.text(self.config.name_key()).unwrap_or(&self.host.name);
         let fault = self
             .fault(severity, file, part, format!("{} {verb} with {files}", self.who()))
-            .explains(stopped_node.map(|node| State::AgentCannotStart(node.to_owned())));
+            .explains(stopped_node.map(|node| State::AgentCannotStart(node.to_owned())))
+            .explains(if has_stopped { self.absence_as(name) } else { Vec::new() });
         if self.agent.paths_from == PathsFrom::Convention { fault.likely() } else { fault }
+    }
+
+    /// The states that follow when the agent, which has this name, is not in its cluster.
+    pub fn absence_as(&self, name: &str) -> Vec<State> {
+        let (product, name) = (self.agent.product, || name.to_owned());
+        let mut states =
+            vec![State::AgentMissing(product, name()), State::MemberFlaps(product, name())];
+        states.extend((product == Product::Consul).then(|| State::ConsulAgentDown(name())));
+        if self.config.is_server() {
+            states.extend([State::ServerMissing(product, name()), State::ServersApart(product)]);
+        }
+        states
     }
 
     /// The agent's name in a sentence: `worker-1`, or `Consul on worker-1`.

@@ -23,7 +23,7 @@ pub mod wrong_local_port;
 
 use super::{Family, for_each};
 use crate::facts::{Cluster, Seen};
-use crate::finding::{Fault, Subject};
+use crate::finding::{Fault, Severity, State, Subject};
 use crate::model::mesh::{self, Call, Member};
 
 pub const FAMILY: Family = Family {
@@ -62,7 +62,11 @@ fn each_call<'a, F: for_each::Faults>(
     check: fn(&'a Cluster, &Call<'a>) -> Seen<F>,
 ) -> Seen<Vec<Fault>> {
     for_each::of(Member::in_scope(cluster).flat_map(|member| member.all_calls(cluster)), |call| {
-        check(cluster, &call)
+        let fails = State::used_service_fails(call.from.group());
+        Ok(check(cluster, &call)?.into_iter().map(move |fault| {
+            let is_failing = fault.severity == Severity::Error;
+            fault.explains(is_failing.then(|| fails.clone()))
+        }))
     })
 }
 

@@ -1,7 +1,7 @@
 //! Offers the way back to a job's last good version.
 
 use crate::facts::JobKey;
-use crate::finding::{Purpose, RecentChange};
+use crate::finding::{Confidence, Purpose, RecentChange};
 use crate::model::changes::release;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Job;
@@ -23,6 +23,10 @@ pub fn offer(
     let is_reverted = release::reverted(cluster, job).is_ok_and(|it| it.is_some());
     let may_help = change.was_good && is_close && is_in_job && !is_reverted;
     let good = change.compared_with.filter(|_| may_help);
+    // Nothing dates a check that has begun to fail, so a change of the last minutes counts too.
+    if is_close || (fault.since.is_none() && change.time.age <= release::JUST_BEFORE) {
+        fault = name_change(fault, &change);
+    }
     let Some(version) = good else {
         fault.changed.insert(0, change);
         return fault;
@@ -45,6 +49,21 @@ pub fn offer(
     fault.fix.change_steps(|steps| steps.retain(|step| step.purpose == Purpose::Look));
     let text = format!("{}. Or go back to the last version that worked", fault.fix.text);
     super::with_check(fault.fix(Risk::Safe, text).step(revert).steps(skip_delay(cluster, job)))
+}
+
+/// Sends the operator to the settings that changed, unless the fault's cause is proven or is there.
+pub fn name_change(mut fault: Fault, change: &RecentChange) -> Fault {
+    let names = list(change.fields.iter().map(|field| &field.name));
+    let (check, rest) =
+        (format!("check {names}, which {} changed", change.summary), &fault.fix.text);
+    let is_elsewhere = !change.fields.iter().any(|field| field.is_involved);
+    fault.fix.text = match fault.confidence {
+        _ if change.fields.is_empty() => return fault,
+        _ if fault.ruled_out.is_some() => format!("{check}. Then {rest}"),
+        Confidence::Likely if is_elsewhere => format!("{rest}. If that is not the cause, {check}"),
+        _ => return fault,
+    };
+    fault
 }
 
 /// Even after a new version, a failed allocation is replaced only when its reschedule delay ends.

@@ -25,7 +25,7 @@ pub fn with_cause(fault: Fault, failed: &[FailedCheck], remark: &str) -> Fault {
         fault
             .cause(format!("the node check \"{name}\" fails each service on its node{remark}"))
             .fix(Risk::Safe, "fix the node, or correct the node's check")
-    } else if let Some(status) = failed.iter().find_map(rejection) {
+    } else if let Some(status) = failed.iter().find_map(FailedCheck::rejection) {
         let fix = match status {
             401 | 403 => "give the check a path that needs no login, or a header with credentials",
             404 => "give the check a path that the application serves",
@@ -65,11 +65,6 @@ pub fn with_cause(fault: Fault, failed: &[FailedCheck], remark: &str) -> Fault {
     }
 }
 
-/// The status with which the application refuses the request itself.
-fn rejection(check: &FailedCheck) -> Option<u16> {
-    check.http_status().filter(|status| (400..429).contains(status))
-}
-
 /// Edits each check whose request the application rejects. Without one, `look` is the next step.
 pub fn with_steps(
     cluster: &Cluster,
@@ -83,7 +78,7 @@ pub fn with_steps(
         let ask = |key: &str, name, meaning: &str| {
             set_in_check(service, index, json!({ key: name })).blank(name, meaning)
         };
-        Some(match (rejection(result)?, passing_path(cluster, service, check)) {
+        Some(match (result.rejection()?, passing_path(cluster, service, check)) {
             (_, Some(path)) => set_in_check(service, index, json!({"path": path}))
                 .to("the service's other instances pass with this path"),
             (405, _) => ask("method", "<METHOD>", "a method that the path allows, such as GET"),
@@ -94,6 +89,8 @@ pub fn with_steps(
         failed.iter().filter_map(move |result| Some((service.group.job, edit(service, result)?)))
     });
     let fault = edits.fold(fault, |fault, (job, edit)| fault.step_in_job(job, edit));
+    let unexplained = service.filter(|_| fault.ruled_out.is_some());
+    let fault = fault.caused_by(unexplained.map(|it| State::used_service_fails(it.group)));
     if fault.fix.steps.is_empty() { fault.step(look) } else { fault }
 }
 

@@ -166,9 +166,13 @@ fn on_this_host(
     }
     Some(match local.daemon()? {
         None => fault
-            .cause("the Docker daemon is not running")
+            .cause(format!("no Docker daemon listens on {socket}"))
             .seen(socket, "nothing listens on the socket")
-            .fix(Risk::Safe, "start the Docker daemon. Nomad notices it within 30 s")
+            .fix(
+                Risk::Safe,
+                "start the Docker daemon. Nomad notices it within 30 s. If the daemon runs, \
+                 compare its socket with the endpoint in the config of plugin \"docker\"",
+            )
             .step(start_docker(agent)),
         Some(daemon) => fault
             .cause_not_found(
@@ -200,7 +204,7 @@ mod tests {
     #[test]
     fn a_stopped_daemon_is_the_cause_of_its_tasks_failures() {
         let stopped = Fixture::recorded("docker-daemon-2");
-        stopped.fires(&RULE, &["node-1", "wiki", "daemon is not running"]);
+        stopped.fires(&RULE, &["node-1", "wiki", "no Docker daemon listens"]);
         assert_eq!(Vec::from_iter(stopped.findings().iter().map(|it| it.rule)), [RULE.id]);
         from_laptop(stopped).fires(&RULE, &["run nclu as root there"]);
     }

@@ -5,10 +5,12 @@ use itertools::Itertools;
 use super::retry::Retry;
 use super::start_failure;
 use crate::facts::JobKey;
+use crate::finding::GroupKey;
 use crate::model::task::batch_run::{FAILED_LAUNCHES, LastRun, last_runs};
 use crate::model::task::failure::{TaskFailure, has_pending_evaluation, task_failures};
 use crate::model::task::log::Log;
 use crate::parse::error::EventKind;
+use crate::rules::consul_outage;
 use crate::rules::prelude::*;
 
 pub const RULE: Rule = Rule {
@@ -129,9 +131,12 @@ fn fault(
             false => Step::look(job.command(&["alloc", "status"], &[id])),
         });
     let (fault, fix) = explain(fault, cluster, group, latest, exits);
+    let is_unexplained = has_started && fault.ruled_out.is_some();
     let fault = fault
         .fix(Risk::Safe, fix)
-        .caused_by([State::TasksCannotRun(group.into())])
+        .caused_by([group.into(), GroupKey::as_written(group)].map(State::TasksCannotRun))
+        .caused_by(is_unexplained.then(|| State::used_service_fails(group)))
+        .caused_by(consul_outage::behind_login(cluster, latest.alloc, event.message.error()))
         .caused_by(
             task_failures.iter().map(|failure| State::DiskFull(failure.alloc.node_id.clone())),
         )
@@ -471,5 +476,21 @@ mod tests {
             let fixture = Fixture::recorded("slow-failures-1").about(job);
             fixture.fires(&RULE, &["-chore\" of job", hook, "restart has attempts = 1"]);
         }
+    }
+
+    /// Edited: the replacement has not tried the task yet. In the second case, it has another node.
+    #[test]
+    fn a_task_that_failed_to_start_counts_until_its_replacement_on_that_node_has_started() {
+        let replaced_on = |node: Option<&str>| {
+            let fixture = Fixture::recorded("sweep-3ce2d7af").about("smoke");
+            fixture.edit_each("nomad /v1/allocations", |alloc| {
+                if alloc["ClientStatus"] == "pending" {
+                    alloc["TaskStates"] = json!({});
+                    node.iter().for_each(|id| alloc["NodeID"] = json!(id));
+                }
+            })
+        };
+        assert!(replaced_on(None).fires(&RULE, &["cannot start"]).is_problem());
+        assert!(replaced_on(Some("other")).faults(&RULE).is_empty());
     }
 }

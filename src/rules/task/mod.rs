@@ -12,6 +12,7 @@ pub mod config_invalid;
 mod connection;
 pub mod container_paused;
 mod diagnosis;
+pub mod docker_daemon_hangs;
 pub mod docker_feature_disabled;
 pub mod docker_resource_missing;
 pub mod driver_unhealthy;
@@ -48,6 +49,7 @@ pub const FAMILY: Family = Family {
         vault_unavailable::RULE,
         docker_feature_disabled::RULE,
         driver_unhealthy::RULE,
+        docker_daemon_hangs::RULE,
         image_unavailable::RULE,
         docker_resource_missing::RULE,
         config_invalid::RULE,

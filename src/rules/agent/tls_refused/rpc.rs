@@ -19,8 +19,14 @@ pub fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     if !agent.is_cut_off() {
         return None;
     }
-    let checks =
-        [gets_no_certificate, refuses_server, own_certificate, one_side_only, refuses_peer];
+    let checks = [
+        gets_no_certificate,
+        refuses_server,
+        half_a_pair,
+        own_certificate,
+        one_side_only,
+        refuses_peer,
+    ];
     let fault = checks.iter().find_map(|check| check(cluster, agent))?;
     Some(fault.explains(agent.is_connected.then(|| State::CertificateRefused(agent.product()))))
 }
@@ -147,6 +153,25 @@ fn wrong_name<'s>(
             format!("{condition}issue a certificate for {wanted}, and give it to the server"),
         )
         .steps(renew_on_server(cluster, agent, error))
+}
+
+/// With only one of the two settings, an agent starts without a certificate and says nothing.
+fn half_a_pair<'s>(_: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
+    let keys = ["cert_file", "key_file"].map(|name| agent.config.rpc_tls_key(name));
+    let is_set = |key: &&String| agent.config.text(key).is_some_and(|file| !file.is_empty());
+    let (set, unset): (Vec<_>, Vec<_>) = keys.iter().partition(is_set);
+    let (&[set], &[unset]) = (&set[..], &unset[..]) else { return None };
+    let meaning = format!("the file that belongs to {}", agent.setting(set));
+    let fault = agent
+        .kept_out("has no certificate")
+        .cause(format!("the agent has {set} and no {unset}, so it loads neither"))
+        .written_in(agent, [set])
+        .fix_and_restart(
+            agent,
+            format!("set {unset}"),
+            [agent.steps().ask(unset, "<FILE>", meaning)],
+        );
+    agent.is_complete().then_some(fault)
 }
 
 fn own_certificate<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {

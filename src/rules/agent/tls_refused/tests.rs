@@ -102,3 +102,9 @@ fn an_x509_error_in_a_reply_names_the_agent() {
         .fires(&RULE, &["unknown authority", "run nclu on the host of http://10.0.0.2:8500"]);
     assert!(failing("500 No known Consul servers").faults(&RULE).is_empty());
 }
+
+#[test]
+fn a_key_without_its_certificate_is_named() {
+    let fixture = crate::rules::testing::Fixture::recorded("sweep-b8a0ba26");
+    fixture.fires(&RULE, &["has key_file and no cert_file", "set cert_file"]);
+}

@@ -275,9 +275,9 @@ impl<'a> Attempt<'a> {
                  off",
             )
             .seen(consul::agent(), "ACLs are off");
-        let fix = "remove the identity from the job. If the job's file has none, remove \
-            service_identity and task_identity from the servers' consul block, and restart the \
-            servers";
+        let fix = "if Consul should have ACLs, set acl.enabled on its servers. Otherwise remove \
+            the identity from the job. If the job's file has none, remove service_identity and \
+            task_identity from the servers' consul block, and restart the servers";
         nomad_steps::rewrite(fault, self.login.group.job, fix)
     }
 

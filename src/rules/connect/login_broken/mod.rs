@@ -12,6 +12,7 @@ use crate::model::login::{Client, Login, LostToken, Refusal};
 use crate::model::mesh::{FailedStart, Member};
 use crate::model::vault;
 use crate::parse::error::{Error, ErrorKind, Part};
+use crate::rules::consul_outage;
 use crate::rules::identity::{consul_steps, nomad_steps};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
@@ -86,17 +87,24 @@ fn failed(cluster: &Cluster, logins: &[Login], failures: &[FailedStart]) -> Faul
     let client = Client::on(cluster, &first.alloc.node_id);
     let attempt = Attempt::by(cluster, login, client);
     let fault = not_started(cluster, login.group, failures, login_fault(login, "cannot log in"));
-    // Go's error includes the URL when a request got no response.
-    if error.status().is_none() && error.parts(Part::Url).next().is_some() {
-        let agent = cluster.node(&first.alloc.node_id).ok().and_then(|node| node.consul_name());
+    let fault = fault.caused_by(consul_outage::behind_login(cluster, first.alloc, error));
+    if consul_outage::got_no_response(error) {
         return fault
             .cause("the Nomad client's login request does not reach its Consul agent")
             .fix(
                 Risk::RestartsClient,
-                "start the Consul agent, or correct the address and TLS settings in the client's \
-                 consul block",
-            )
-            .caused_by(agent.map(|name| State::ConsulAgentDown(name.into())));
+                "start the Consul agent, or correct consul.address and the TLS settings in the \
+             client's consul block",
+            );
+    }
+    if login.product == Product::Consul && consul_outage::reached_no_server(error) {
+        let node = &first.alloc.node_name;
+        let fix = "start Consul's servers. If they have a leader, check that the agent's \
+            retry_join names them";
+        return fault
+            .cause(format!("at the login, the Consul agent on {node} reached no leading server"))
+            .fix(Risk::Safe, fix)
+            .step(Step::look(["nclu", "doctor"]).on(Place::node(node)).to("run this as root"));
     }
     // With the settings of another agent, a refusal must also fit the event.
     let fits = |refusal: &Refusal| {

@@ -51,7 +51,13 @@ fn check(call: &Call, siblings: &[Call]) -> Seen<Option<Fault>> {
         return Ok(None);
     }
     let fault = empty(call).seen(&trace.source, &trace);
-    Ok(Some(explain(fault, call, step, dropped)))
+    let (fault, group) = (explain(fault, call, step, dropped), call.renderer().group);
+    // A group that looks for its own instances finds none because it fails, not the other way.
+    let is_own = call.producers().iter().any(|it| it.group.job_key() == group.job_key());
+    // Only the runs of a periodic or parameterized job render its templates.
+    let has_rendered = if group.job.is_parent() { Severity::Warning } else { Severity::Error };
+    let is_failing = fault.severity >= has_rendered && !is_own;
+    Ok(Some(fault.explains(is_failing.then(|| State::used_service_fails(group)))))
 }
 
 fn empty(call: &Call) -> Fault {
