@@ -149,7 +149,16 @@ impl Edit {
         let mut steps = writing::path_in_file(path);
         let key = steps.pop_if(|step| !step.is_block).map(|step| plain(step.name));
         let blocks = steps.into_iter().map(Block::from).collect();
-        Self { blocks, key, job_path: path.to_owned(), ..self }
+        Self { blocks, key, job_path: path.to_owned(), ..self }.with_bare_numbers()
+    }
+
+    /// Takes the quotes off a blank that stands for a number. In JSON, Nomad refuses `"100"`.
+    fn with_bare_numbers(mut self) -> Self {
+        let texts = writing::texts_for_numbers(&self.job_path, &self.settings);
+        for blank in texts.into_iter().filter(|text| text.starts_with('<')) {
+            self.text = self.text.replace(&format!("\"{blank}\""), blank);
+        }
+        self
     }
 
     /// The path, in the API's form of the job, of what changes.
@@ -163,7 +172,7 @@ impl Edit {
     /// For a job's file in JSON, which has the API's names.
     pub fn in_json_job(self) -> Self {
         let path = self.job_path.clone();
-        self.in_json(|settings| writing::api_settings(&path, settings))
+        self.in_json(|settings| writing::api_settings(&path, settings)).with_bare_numbers()
     }
 
     fn in_json(self, convert: impl Fn(&Value) -> Value) -> Self {
@@ -188,5 +197,21 @@ impl From<PathStep> for Block {
         let is_labelled = ["group", "task", "port", "volume"].contains(&name.as_str());
         let index = element.as_ref().filter(|_| !is_labelled).and_then(|it| it.parse().ok());
         Self { name, label: element.filter(|_| index.is_none()).map(plain), index }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_blank_for_a_number_has_no_quotes_and_one_for_a_text_has() {
+        let task = json!({"user": "<USER>", "resources": {"memory": "<AMOUNT>"}});
+        let edit = Edit::set(task).in_job("TaskGroups/g/Tasks/t");
+        let (hcl, json) = (edit.text.clone(), edit.in_json_job().text);
+        assert!(hcl.contains("memory = <AMOUNT>") && hcl.contains(r#""<USER>""#), "{hcl}");
+        assert!(json.contains(r#""MemoryMB": <AMOUNT>"#) && json.contains(r#""<USER>""#), "{json}");
     }
 }

@@ -1,12 +1,15 @@
 //! The lines that say when a fault began, and what changed just before.
 
 use itertools::Itertools;
+use jiff::SignedDuration;
 
 use crate::finding::{ChangedField, Finding, Moment, RecentChange};
 use crate::text::prose::duration;
 
-pub fn since(since: Moment) -> String {
-    format!("{} ({} ago), or earlier", since.time, duration(since.age))
+/// `None` for a time within the last seconds, which only says that the fault exists now.
+pub fn since(since: Moment) -> Option<String> {
+    let says_more = since.age >= SignedDuration::from_secs(5);
+    says_more.then(|| format!("{} ({} ago), or earlier", since.time, duration(since.age)))
 }
 
 /// `truncate` shortens a long list.

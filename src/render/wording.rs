@@ -58,7 +58,7 @@ impl Layout {
         let labelled = [
             (cause, vec![finding.cause.clone()]),
             ("ruled out", ruled_out.into_iter().collect()),
-            ("since", Vec::from_iter(finding.since.map(changed::since))),
+            ("since", Vec::from_iter(finding.since.and_then(changed::since))),
             ("changed", changed::lines(finding, |lines| self.truncate(lines, 2 * MAX_SHOWN, ""))),
             ("seen", seen),
             ("effect", self.effects(finding)),

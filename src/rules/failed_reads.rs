@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use crate::facts::{Cluster, Gaps, Scope};
 use crate::finding::{Confidence, Fault};
+use crate::snapshot::endpoints::nomad;
 use crate::snapshot::{Failure, FailureKind, Outcome, Snapshot};
 
 struct Run {
@@ -28,10 +29,6 @@ impl Run {
             && !self.gaps.iter().any(|(gap, _)| gap.is_core())
     }
 
-    fn reads_not_recorded(&self) -> usize {
-        self.gaps.iter().filter(|(gap, _)| gap.failure.kind == FailureKind::NotRecorded).count()
-    }
-
     fn fails_a_sign_of_life(&self) -> bool {
         self.faults
             .iter()
@@ -45,6 +42,22 @@ fn run_without(snapshot: &mut Snapshot, key: &str, kind: FailureKind) -> Run {
     let after = run(snapshot);
     snapshot.reads.insert(key.to_owned(), seen);
     after
+}
+
+/// If the list of all reservations fails, a live run asks for single allocations. A recording does
+/// not have those answers, so they are made from the list.
+fn with_single_allocs(snapshot: &Snapshot) -> Snapshot {
+    let scope = Scope::default();
+    let cluster = Cluster::new(snapshot, &scope);
+    let allocs = cluster.already_read(nomad::allocs()).map_or(&[][..], Vec::as_slice);
+    let mut reads = snapshot.reads.clone();
+    for reservation in cluster.already_read(nomad::reservations()).into_iter().flatten() {
+        let Some(alloc) = allocs.iter().find(|alloc| alloc.id == reservation.id) else { continue };
+        let request = nomad::alloc(&alloc.id, &alloc.namespace).request;
+        let answer = request.outcome(&serde_json::to_vec(reservation).unwrap());
+        reads.entry(request.key()).or_insert(answer);
+    }
+    Snapshot { taken: snapshot.taken, connection: snapshot.connection.clone(), reads }
 }
 
 /// Whether this is the same fault, with no higher severity or confidence than with all the data.
@@ -96,6 +109,7 @@ fn mistakes(before: &Run, after: &Run, key: &str) -> Vec<String> {
 fn mistakes_in(recording: &Path) -> Vec<String> {
     let mut snapshot = Snapshot::from_json(fs::read(recording).unwrap()).unwrap();
     let (before, mut all) = (run(&snapshot), Vec::new());
+    let mut live = with_single_allocs(&snapshot);
     for key in snapshot.reads.keys().cloned().collect::<Vec<_>>() {
         let after = run_without(&mut snapshot, &key, FailureKind::Denied);
         let mut found = mistakes(&before, &after, &key);
@@ -108,10 +122,7 @@ fn mistakes_in(recording: &Path) -> Vec<String> {
             if is_in_use && before.fails_a_sign_of_life() {
                 found.push("a denial made a failed sign of life healthy".into());
             }
-            // A live run would get the same facts from a request that the recording does not have.
-            let asks_otherwise = after.reads_not_recorded() > before.reads_not_recorded();
-            if !asks_otherwise && run_without(&mut snapshot, &key, FailureKind::Failed).is_healthy()
-            {
+            if run_without(&mut live, &key, FailureKind::Failed).is_healthy() {
                 found.push("a failure made a broken cluster healthy".into());
             }
         }

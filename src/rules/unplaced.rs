@@ -34,14 +34,6 @@ impl UnmetNeed<'_> {
     /// A fault with this case's subjects, severity, evidence, merge key and causal links.
     pub fn fault(&self, summary: impl Display) -> Fault {
         let subject = Subject::from(self.group).part(self.blame.need);
-        let source = |has: &Actual| {
-            let first = self.blame.nodes.iter().find(|(_, unmet)| unmet.has == *has);
-            match (self.blame.need, first) {
-                (Need::Datacenter(_) | Need::Pool(_), _) | (_, None) => nomad::nodes().to_string(),
-                (_, Some((_, unmet))) if unmet.temporary => nomad::allocs().to_string(),
-                (_, Some((row, _))) => nomad::node(&row.id).to_string(),
-            }
-        };
         let fault = unplaced_fault(self.cluster, self.group, self.placement, subject, summary)
             .also(self.blame.nodes.iter().map(|(row, _)| Subject::node(&row.name)))
             .merge(
@@ -51,6 +43,19 @@ impl UnmetNeed<'_> {
             .in_job_file(self.group.job, self.group.path())
             .explains([State::Unplaced(self.group.into())])
             .caused_by(nodes_out_of_service(self.cluster, self.group, self.placement));
+        self.with_what_nodes_have(fault)
+    }
+
+    /// Adds what each blamed node has in place of the need, as evidence.
+    pub fn with_what_nodes_have(&self, fault: Fault) -> Fault {
+        let source = |has: &Actual| {
+            let first = self.blame.nodes.iter().find(|(_, unmet)| unmet.has == *has);
+            match (self.blame.need, first) {
+                (Need::Datacenter(_) | Need::Pool(_), _) | (_, None) => nomad::nodes().to_string(),
+                (_, Some((_, unmet))) if unmet.temporary => nomad::allocs().to_string(),
+                (_, Some((row, _))) => nomad::node(&row.id).to_string(),
+            }
+        };
         let unit = match self.blame.need {
             Need::Resource(resource, _) => format!("{} on ", resource.unit()),
             _ => String::new(),

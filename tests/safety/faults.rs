@@ -114,6 +114,13 @@ fn gaps(report: &Value) -> BTreeSet<String> {
     items(&report["not_checked"]).iter().map(describe).collect()
 }
 
+/// All that a report concludes. Its sentences are left out, because they hold ages.
+fn diagnosis(report: &Value) -> (&Value, BTreeSet<String>, BTreeSet<String>) {
+    let fields = ["rule", "subjects", "severity", "confidence", "cause_found"];
+    let faults = faults(report).map(|fault| fields.iter().map(|field| &fault[field]).join(" "));
+    (&report["status"], faults.collect(), gaps(report))
+}
+
 fn failing(
     recording: &Arc<Recording>,
     fails: impl Fn(&Request) -> bool + Send + Sync + 'static,
@@ -147,14 +154,12 @@ fn fail_each_request(recording: Recording, ways: usize) {
     in_parallel(cases, |(failed, (name, fault, words))| {
         let is_in = |routes: &[&str]| routes.iter().any(|route| failed.target.contains(route));
         let holds_anything = is_in(&["/fs/cat/", "/fs/readat/", "/fs/logs/", "/v1/kv/"]);
-        let is_answer_dropped = is_in(&["/v1/agent/health/service/"]);
         let has_pages = failed.listener == Listener::Nomad
             && !holds_anything
             && matches!(recording.answer(&failed), Response::Status(200, _));
         // nclu stops reading a log by itself.
         let is_bounded = name == "endless" && failed.target.contains("/fs/logs/");
         if (holds_anything && matches!(name, "html" | "other type"))
-            || (is_answer_dropped && name == "other type")
             || (name == "paged" && !has_pages)
             || is_bounded
         {
@@ -164,7 +169,9 @@ fn fail_each_request(recording: Recording, ways: usize) {
         let is_needed = failed.listener != Listener::Proxy
             && !is_in(&["/fs/logs/", "/fs/readat/", "path=alloc%2Flogs"])
             && !(name == "403" && is_in(NEED_EXTRA_PERMISSIONS));
-        let only_chooses_a_step = is_in(&["/v1/acl/policy/name/"]);
+        // Of the first, nclu uses only the status. The second may only choose a step of a fix.
+        let may_not_matter = (name == "other type" && is_in(&["/v1/agent/health/service/"]))
+            || is_in(&["/v1/acl/policy/name/"]);
         let case = format!("{name} for {:?} {}", failed.listener, failed.target);
         let is_target = move |request: &Request| {
             // nclu repeats an outdated request without `stale`.
@@ -180,7 +187,8 @@ fn fail_each_request(recording: Recording, ways: usize) {
         assert!(!(is_needed && is_called_healthy), "{case} made a broken cluster healthy");
         let new_gaps = &gaps(&after) - &gaps(&before);
         let is_listed = new_gaps.iter().any(|gap| gap.contains(words));
-        assert!(is_listed || only_chooses_a_step, "{case} lists {new_gaps:?}");
+        let did_not_matter = may_not_matter && diagnosis(&after) == diagnosis(&before);
+        assert!(is_listed || did_not_matter, "{case} lists {new_gaps:?}");
         let asked = server.requests().into_iter().filter(is_target).count();
         // On a busy machine the short time limit can pass before the request is made.
         assert!(asked > 0 || hangs, "{case} was not asked for");

@@ -11,7 +11,7 @@ use std::ops::Deref;
 
 pub use address::point_to_local_agents;
 pub use peers::{MAX_PEERS, Peer, Target};
-pub use pool::{is_outsider, outsiders};
+pub use pool::{has_no_agent, is_outsider, outsiders};
 pub use signs::Sign;
 pub use usage::{agents_here, stopped_agents};
 

@@ -1,4 +1,4 @@
-//! Consul agents that use the servers without being members of the servers' LAN gossip pool.
+//! The nodes in Consul's catalog that are not members of the servers' LAN gossip pool.
 
 use std::collections::HashSet;
 
@@ -10,8 +10,8 @@ use crate::snapshot::endpoints::consul;
 /// Each costs a request.
 const MAX_NODES_READ: usize = 16;
 
-/// The nodes of the agents that write to the catalog, although they are no members. Nothing checks
-/// whether such an agent lives.
+/// The nodes of the agents that write to the catalog, although they are not members. Nothing
+/// checks whether such an agent lives.
 pub fn outsiders<'s>(cluster: &Cluster<'s>) -> Seen<Vec<Node>> {
     let own = cluster.get(consul::agent())?;
     let (catalog, members) = (cluster.get(consul::nodes(""))?, cluster.get(consul::members())?);
@@ -28,8 +28,8 @@ pub fn outsiders<'s>(cluster: &Cluster<'s>) -> Seen<Vec<Node>> {
         return Ok(vec![Node { name, address, ..Node::default() }]);
     }
     let unlisted = catalog.iter().filter(|node| node.is_synced_by_agent() == Some(true));
-    // The leader gives each member a gossip check, also in a segment that this agent does not see.
-    // Any other check that no agent runs shows that a program manages the node through the catalog.
+    // A check that no agent runs is a member's gossip check, or shows that a program manages the
+    // node through the catalog.
     let confirm = |node: &'s Node| {
         let checks = evidence(cluster, || consul::node_checks(&node.name))?;
         Ok(checks.filter(|checks| checks.iter().all(Check::is_run_by_agent)).map(|_| node.clone()))
@@ -42,4 +42,14 @@ pub fn outsiders<'s>(cluster: &Cluster<'s>) -> Seen<Vec<Node>> {
 pub fn is_outsider(cluster: &Cluster, name: &str) -> bool {
     let outsiders = cluster.without_gaps(|| outsiders(cluster));
     outsiders.into_iter().flatten().any(|node| node.name == name)
+}
+
+/// Whether nclu has seen that no agent runs this node, inside or outside the pool.
+pub fn has_no_agent(cluster: &Cluster, name: &str) -> bool {
+    let members = cluster.without_gaps(|| cluster.get(consul::members()));
+    // The leader gives each member a gossip check, also in a segment that this agent does not see.
+    let checks = || cluster.without_gaps(|| cluster.get(consul::node_checks(name)));
+    members.is_some_and(|all| all.iter().all(|member| !member.name.eq_ignore_ascii_case(name)))
+        && checks().is_some_and(|checks| !checks.iter().any(Check::is_of_gossip))
+        && !is_outsider(cluster, name)
 }

@@ -31,6 +31,21 @@ pub fn api_settings(path: &str, settings: &Value) -> Value {
     walk(path).1.map_or(settings.clone(), |shape| in_api(shape, settings).into())
 }
 
+/// The texts that these settings give to keys that take a number, such as the blank `<COUNT>`.
+pub fn texts_for_numbers<'a>(path: &str, settings: &'a Value) -> Vec<&'a str> {
+    fn in_block<'a>(shape: &Shape, settings: &'a Value) -> Vec<&'a str> {
+        let in_entry = |(key, value): (&String, &'a Value)| {
+            let (_, _, kind) = shape.field(name_and_label(key).0)?;
+            match kind {
+                Kind::Integer | Kind::Number => Some(vec![value.as_str()?]),
+                _ => Some(in_block(kind.shape()?, value)),
+            }
+        };
+        settings.as_object().into_iter().flatten().filter_map(in_entry).flatten().collect()
+    }
+    walk(path).1.map_or_else(Vec::new, |shape| in_block(shape, settings))
+}
+
 /// The steps, and the shape of the last block unless a driver or the operator chooses its keys.
 fn walk(path: &str) -> (Vec<PathStep>, Option<&'static Shape>) {
     let by_api_name = |shape: &Shape, name: &str| {

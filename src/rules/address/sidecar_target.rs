@@ -44,8 +44,11 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
     let Some(mut target) = local.and_then(|local| local.in_group(port)) else { return Ok(None) };
     target.ip = Some(Ipv4Addr::LOCALHOST.into());
 
-    let mut is_updated_in_place = false;
-    let (listeners, cause, fix) = match target.listening(true) {
+    let listening = target.listening(true);
+    // Only a new allocation registers its sidecar with another local_service_port.
+    let needs_new_allocs =
+        proxy.local_service_port != 0 && matches!(listening, Listening::OtherPorts(_));
+    let (listeners, cause, fix) = match listening {
         Listening::OtherAddress(listener) => {
             let ip = listener.address.ip().to_string();
             let task = listener.task_in(&target.local.alloc.id).unwrap_or_default();
@@ -61,7 +64,6 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
                 format!("the job has {setting} = {port}, and the application uses {actual}");
             let edits = match path.rsplit_once('/') {
                 Some((proxy, _)) => {
-                    is_updated_in_place = true;
                     let proxy = format!("{}/{proxy}", service.path());
                     vec![set(group, &proxy, json!({ setting: actual }))]
                 }
@@ -87,8 +89,7 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
         .note_while(alloc.task_states.values().any(|task| cluster.is_fresh(task.started_at)))
         .explains([port_unreachable(service)])
         .explains(service.checks.first().map(|_| State::ChecksCannotPass(group.into())));
-    // Only a new allocation registers its sidecar with another local_service_port.
-    let replace = is_updated_in_place.then(|| nomad_steps::replace_all(cluster, group));
+    let replace = needs_new_allocs.then(|| nomad_steps::replace_all(cluster, group));
     let fault = fix.add_to(fault, group).with(replace, Fault::steps);
     Ok(Some(if is_only_one { fault } else { fault.likely() }))
 }

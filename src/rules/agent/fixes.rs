@@ -107,7 +107,7 @@ impl AgentSteps<'_> {
         let step =
             Step::run(risk, ["mv", "-T", "--backup=numbered", &path, &format!("{path}.old")])
                 .on(self.place.clone())
-                .to(format!("put {name} aside"));
+                .to(format!("rename {name}, so that the agent starts without it"));
         if known { step } else { step.blank(DATA_DIR, "the agent's data_dir") }
     }
 

@@ -65,7 +65,7 @@ fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
                 false => format!("this agent encrypts its gossip, but {peer} has no gossip key"),
             },
             (
-                format!("unless {peer} is the agent that should encrypt too, remove {key}"),
+                format!("either give {peer} the same key, or remove {key} here"),
                 agent.config.get(key).map(|_| agent.steps().remove(key)),
             ),
         ),
@@ -89,7 +89,7 @@ fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
         .kept_out("does not have the gossip key of its cluster")
         .cause(cause)
         .with(keyring.filter(|_| is_stale), |fault, keyring| {
-            fault.seen(&keyring.path, format!("does not have the key in {key}"))
+            fault.seen(&keyring.path, format!("the keyring does not have the key that {key} sets"))
         })
         .with(logged, |fault, logged| fault.logged_by(agent, logged))
         .written_in(agent, [key])

@@ -20,7 +20,7 @@ pub const RULE: Rule = Rule {
         copied data directory repeats the ID. An emptied data directory gives a new ID, while \
         Consul's catalog keeps the name for the old ID. Nomad refuses a client that has a known \
         node ID with another secret ID. Consul's catalog ignores the case of a name.",
-    not_a_fault: "Nomad clients with the same name. A conflict that the agent has got over.",
+    not_a_fault: "Nomad clients with the same name. A conflict that has ended.",
     fix: "Give the agent its own name, or remove its ID file so that it makes a new ID.",
     check: |cluster| {
         let of_servers = for_each::cluster(cluster, |it| it.optionally(|| check_servers(it)))?;
@@ -192,7 +192,7 @@ fn name_in_use(
         )
         .steps([
             steps.stop(),
-            steps.ask(KEY, "<NAME>", "a name that no other agent has, in any case"),
+            steps.ask(KEY, "<NAME>", "a name that no other agent has, even in upper or lower case"),
             // Gossip refuses a known ID with a new name.
             steps.move_away(Risk::Safe, id_file, "node-id"),
             steps.start(),

@@ -3,6 +3,7 @@ use crate::model::agent::{Sign, Suspect, evidence, suspects};
 use crate::model::config::Identity;
 use crate::parse::error::ErrorKind::*;
 use crate::parse::error::agent_log::Activity;
+use crate::rules::identity::consul_steps::create_policy;
 use crate::rules::prelude::*;
 use crate::snapshot::consul::Node;
 use crate::snapshot::{Product, Time};
@@ -121,10 +122,10 @@ fn check_nomad(cluster: &Cluster, agent: &Suspect) -> Option<Fault> {
     };
     let text = format!("set {KEY} to a token with agent:read, node:write and service:write");
     let policy = format!("nomad-agent-{}", agent.name.replace('.', "-"));
-    let acl = |words: &[&str]| Step::run(Risk::Safe, ["consul", "acl"].iter().chain(words));
     let steps = [
-        acl(&["policy", "create", "-name", &policy, "-rules", NOMAD_RULES]).to("create a policy"),
-        acl(&["token", "create", "-policy-name", &policy]).to("create a token with that policy"),
+        create_policy(&policy, NOMAD_RULES),
+        Step::run(Risk::Safe, ["consul", "acl", "token", "create", "-policy-name", &policy])
+            .to("create a token with that policy"),
         agent.steps().ask(KEY, SECRET_ID, NEW_SECRET),
     ];
     let fault = agent

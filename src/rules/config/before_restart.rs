@@ -51,7 +51,8 @@ fn validate(local: &Local) -> Option<Step> {
         _ => "consul validate",
     };
     let words = command.split(' ').chain(agent.paths.iter().map(String::as_str));
-    let step = Step::look(words).on(local.place()).to("go on only if the files are valid");
+    let step =
+        Step::look(words).on(local.place()).to("validate the files, and stop here if that fails");
     (has_only_files && agent.paths_from == PathsFrom::Process && !process.in_container)
         .then_some(step)
 }

@@ -77,7 +77,7 @@ fn check_proxy(proxy: &Proxy) -> Seen<Option<Fault>> {
             let confirm = nclu_words("connect", &[("--namespace", &job.namespace)], Some(&job.id));
             let confirm = Step::look(confirm)
                 .on(Place::node(&proxy.node.name))
-                .to("go on only if this shows that the client has no consul.token");
+                .to("continue only if this shows that the client has no consul.token");
             without_token(proxy, gap, "seems to get no Consul token")
                 .cause(format!(
                     "the Nomad client probably has no consul.token, but nclu cannot reach the \
@@ -149,7 +149,7 @@ fn give_client_token(proxy: &Proxy) -> Vec<Step> {
     let usual = Binding { policies: vec![CLIENT_POLICY.to_owned()], ..Binding::default() };
     let missing = exists.then(|| cluster.without_gaps(|| usual.missing(cluster, needed.clone())));
     let mut steps = match missing.map(Option::unwrap_or_default) {
-        None => consul_steps::create_policy(CLIENT_POLICY, &consul_steps::rules(&needed)).into(),
+        None => vec![consul_steps::create_policy(CLIENT_POLICY, &consul_steps::rules(&needed))],
         Some(missing) if missing.is_empty() => Vec::new(),
         Some(missing) => consul_steps::add_to_policy(CLIENT_POLICY, &consul_steps::rules(&missing)),
     };

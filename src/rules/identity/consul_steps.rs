@@ -45,12 +45,15 @@ pub fn add_to_policy_of(token: &str, rules: &str) -> Vec<Step> {
     steps.map(|step| step.blank_if_used(POLICY, &meaning)).collect()
 }
 
-pub fn create_policy(name: &str, rules: &str) -> [Step; 2] {
-    let (name, file) = (format!("-name={name}"), format!("-rules=@{POLICY_FILE}"));
-    [
-        Step::edit(Edit::write(POLICY_FILE, rules)),
-        Step::run(Risk::Safe, ["consul", "acl", "policy", "create", &name, &file]),
-    ]
+pub fn create_policy(name: &str, rules: &str) -> Step {
+    let rules = rules.lines().join(" ");
+    Step::run(Risk::Safe, ["consul", "acl", "policy", "create", "-name", name, "-rules", &rules])
+        .to("create a policy")
+}
+
+/// `None` if an earlier fix has created the policy, because Consul refuses a second one.
+pub fn create_policy_once(cluster: &Cluster, name: &str, rules: &str) -> Option<Step> {
+    (!has_policy(cluster, name)).then(|| create_policy(name, rules))
 }
 
 pub fn create_role(name: &str, policy: &str) -> Step {
@@ -81,8 +84,8 @@ pub fn bind_services(method: &str) -> Step {
 pub fn grant_service(method: &str, service: &str, rules: &str) -> Vec<Step> {
     let name = format!("nomad-service-{}", service.to_lowercase());
     let selector = format!("value.nomad_service == {service:?}");
-    let binding = [create_role(&name, &name), bind(method, "role", &name, &selector)];
-    [create_policy(&name, rules), binding].concat()
+    let binding = bind(method, "role", &name, &selector);
+    vec![create_policy(&name, rules), create_role(&name, &name), binding]
 }
 
 pub fn change_method(method: &str, edit: Edit) -> Vec<Step> {

@@ -213,12 +213,15 @@ fn reserving_node<'s>(cluster: &Cluster<'s>, blame: &Blame) -> Option<&'s Node> 
 /// One `reserved` block is one fault, so only the first of the needs that it blocks reports it.
 fn blame_reserved(case: &UnmetNeed, node: &Node, fault: Fault) -> Option<Fault> {
     let is_same = |it: &Blame| reserving_node(case.cluster, it).is_some_and(|it| it.id == node.id);
-    let needs = case.placement.blame().into_iter().filter(is_same).map(|it| it.need).collect_vec();
+    let blames = case.placement.blame().into_iter().filter(is_same).collect_vec();
+    let needs = blames.iter().map(|it| it.need).collect_vec();
     let (_, others) = needs.split_first().filter(|(first, _)| **first == case.blame.need)?;
     let resources = [Resource::Cpu, Resource::Cores, Resource::Memory, Resource::Disk];
     let shares = list(resources.into_iter().filter_map(|it| reserved_share(node, it)));
     let keys = ["cpu", "cores", "memory", "disk"].map(|key| format!("client.reserved.{key}"));
     let summary = format!("{} can never fit: each allocation needs {}", case.group, list(&needs));
+    let other_cases = blames.into_iter().skip(1).map(|blame| UnmetNeed { blame, ..*case });
+    let fault = other_cases.fold(fault, |fault, other| other.with_what_nodes_have(fault));
     let fault = Fault { summary: plain(summary), ..fault }
         .also(others.iter().map(|need| Subject::from(case.group).part(need)))
         .merge(&node.id, "jobs {names} can never fit, because client.reserved leaves too little")
@@ -372,6 +375,9 @@ mod tests {
         let fault = Fixture::recorded("node-settings-1")
             .fires(&RULE, &["MHz of cpu and 256 MB of memory", "site.hcl:", "reserved.memory"]);
         assert_eq!(fault.subjects.iter().filter(|it| it.kind == Kind::Job).count(), 2);
+        for left in ["cpu on worker-1: 0 in total", "memory on worker-1: 96 in total"] {
+            assert!(fault.evidence.iter().any(|seen| seen.text.contains(left)), "{left}");
+        }
     }
 
     #[test]
@@ -431,6 +437,6 @@ mod tests {
             steps.into_iter().filter_map(|step| Some(step.edit?.text)).collect_vec()
         };
         assert_eq!(edits(6000), ["memory = 4000"]);
-        assert_eq!(edits(9000), ["memory = \"<AMOUNT>\""]);
+        assert_eq!(edits(9000), ["memory = <AMOUNT>"]);
     }
 }

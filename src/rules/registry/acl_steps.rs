@@ -1,16 +1,9 @@
 //! The steps that give a Consul token more rights, or give an agent a new token.
 
-use crate::rules::identity::consul_steps::has_policy;
 use crate::rules::prelude::*;
 
 pub const SECRET_ID: &str = "<SECRET_ID>";
 const ACCESSOR_ID: &str = "<ACCESSOR_ID>";
-
-/// `None` if an earlier fix has created the policy, because Consul refuses a second one.
-pub fn create_policy(cluster: &Cluster, name: &str, rules: &str) -> Option<Step> {
-    let words = ["consul", "acl", "policy", "create", "-name", name, "-rules", rules];
-    (!has_policy(cluster, name)).then(|| Step::run(Risk::Safe, words).to("create a policy"))
-}
 
 /// `grant` is a flag and its value, such as `-policy-name` and a name.
 pub fn create_token(description: &str, grant: [&str; 2]) -> Step {

@@ -1,10 +1,11 @@
 //! The symptom and the fix that the rules on Consul's DNS share.
 
-use super::acl_steps::{add_policy, create_policy, create_token, set_agent_token};
+use super::acl_steps::{add_policy, create_token, set_agent_token};
 use super::consul_agent;
 use crate::model::config::{Identity, local_agents};
 use crate::model::registry::{ConsulAnswer, Lookup};
 use crate::parse::version::at_least;
+use crate::rules::identity::consul_steps::create_policy_once;
 use crate::rules::prelude::*;
 
 /// The symptom, without its cause. Each agent has its own settings, so another agent's answer is
@@ -53,7 +54,7 @@ pub(super) fn with_token_fix(
     const OPENS_API: &str = "The default token also serves each HTTP request that has no token, \
         so whoever reaches the agent's API can then read the catalog";
     let name = answer.server.agent;
-    let fault = fault.steps(create_policy(cluster, POLICY, RULES));
+    let fault = fault.steps(create_policy_once(cluster, POLICY, RULES));
     let with_new_token = |fault: Fault, risk, key: &str, caveat: &str| {
         let fix = format!(
             "create a token that may read nodes and services, and set it as acl.tokens.{key} on \

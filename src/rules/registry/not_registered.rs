@@ -1,12 +1,13 @@
 use itertools::Itertools;
 
-use super::acl_steps::{SECRET_ID, add_policy, create_policy, create_token, with_new_secret};
+use super::acl_steps::{SECRET_ID, add_policy, create_token, with_new_secret};
 use super::service_subject;
 use crate::model::registry::DeployedService;
 use crate::parse::error::ErrorKind;
 use crate::parse::version::at_least;
 use crate::rules::address::replace_allocs;
 use crate::rules::agent_setting::in_nomad_file;
+use crate::rules::identity::consul_steps::create_policy_once;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Alloc;
 
@@ -138,14 +139,18 @@ fn in_consul(
                      restart the client. {log}"
                 ),
             )
-            .steps(create_policy(cluster, CLIENT_POLICY, &format!("{} {rule}", reads.join(" "))))
+            .steps(create_policy_once(
+                cluster,
+                CLIENT_POLICY,
+                &format!("{} {rule}", reads.join(" ")),
+            ))
             .step(create_token("Nomad clients", ["-policy-name", CLIENT_POLICY]))
             .steps([with_new_secret(client.set("consul.token", SECRET_ID)), client.restart()]);
     }
     fault
         .cause(format!("the Nomad client's consul.token does not have service:write on \"{name}\""))
         .fix(Risk::Safe, format!("give the token service:write on all services. {log}"))
-        .steps(create_policy(cluster, POLICY, rule))
+        .steps(create_policy_once(cluster, POLICY, rule))
         .step(add_policy(Risk::Safe, POLICY, "the token in the Nomad client's consul.token"))
 }
 

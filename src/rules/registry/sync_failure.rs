@@ -2,14 +2,13 @@
 
 use itertools::Itertools;
 
-use super::acl_steps::{
-    SECRET_ID, add_policy, create_policy, create_token, set_agent_token, with_new_secret,
-};
+use super::acl_steps::{SECRET_ID, add_policy, create_token, set_agent_token, with_new_secret};
 use super::{consul_agent, examine_on_host};
 use crate::finding::Block;
 use crate::model::config::{Identity, Local, local_agents};
 use crate::parse::version::at_least;
 use crate::rules::agent_setting::in_consul_file;
+use crate::rules::identity::consul_steps::create_policy_once;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::consul::{Agent, Node, Service};
@@ -113,7 +112,7 @@ fn refused(fault: Fault, cluster: &Cluster, agent: &Agent, change: Change) -> Fa
             let rule = |name| format!("service {name:?} {{ policy = \"write\" }}");
             let policy = format!("register-{}", names.iter().take(3).join("-"))
                 .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-            let create = create_policy(cluster, &policy, &names.iter().map(rule).join(" "));
+            let create = create_policy_once(cluster, &policy, &names.iter().map(rule).join(" "));
             let resend = steps.reload().to("make the agent send its services again");
             if let Some((fault, edits)) = without_token(&fault, cluster, agent, services) {
                 let token = create_token(&policy, ["-policy-name", &policy]);

@@ -16,8 +16,8 @@ pub const RULE: Rule = Rule {
             are left.",
     not_a_fault: "A healthy group that moves well within the deadline. The finding is a note if \
                   the group moves in several rounds.",
-    fix: "Let the batch jobs finish and bring the group back to health first, or choose the \
-          drain's -deadline to suit.",
+    fix: "First let the batch jobs finish, and fix the unhealthy allocations. Or give the drain a \
+          -deadline that is long enough.",
     check: |cluster| for_each_displaced(cluster, check),
 };
 
@@ -123,7 +123,7 @@ fn service(case: &Case, migrate: &Migrate) -> Seen<Option<Fault>> {
                 nomad::allocs(),
                 format!("not healthy yet: {undecided} of {}", count(live.len(), "allocation")),
             )
-            .fix(Risk::Safe, "first bring the group to health");
+            .fix(Risk::Safe, "first wait until the group is healthy");
         return Ok(Some(ask_why(fault)));
     }
     // The drain does not wait for the health of the last round.
@@ -146,7 +146,7 @@ fn service(case: &Case, migrate: &Migrate) -> Seen<Option<Fault>> {
                 nomad::allocs(),
                 format!("{unhealthy} of {} are unhealthy now", count(live.len(), "allocation")),
             )
-            .fix(Risk::Safe, "first bring the group back to health");
+            .fix(Risk::Safe, "first fix the unhealthy allocations");
         return Ok(Some(ask_why(fault)));
     }
     let Some(least) = migrate.min_healthy_time.map(times) else { return Ok(None) };

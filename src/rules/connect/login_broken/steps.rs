@@ -101,7 +101,7 @@ impl Attempt<'_> {
         let existing = candidates.find(|it| consul_steps::has_policy(self.cluster, it));
         let new = existing.is_none().then(|| consul_steps::create_policy(name, &self.needed()));
         let role = is_role.then(|| consul_steps::create_role(name, existing.unwrap_or(name)));
-        new.into_iter().flatten().chain(role).collect()
+        new.into_iter().chain(role).collect()
     }
 
     /// The rules for what the job shows that the workload does in Consul.

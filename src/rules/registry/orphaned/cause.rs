@@ -1,12 +1,12 @@
 //! Who should have removed an entry from Consul: the Nomad client, or the Consul agent.
 
-use crate::model::agent::is_outsider;
+use crate::model::agent::has_no_agent;
 use crate::model::registry::Pairing;
 use crate::rules::agent_setting::in_nomad_file;
 use crate::rules::prelude::*;
 use crate::rules::registry::consul_agent;
 use crate::rules::registry::sync_failure::{self, Change, agent_of, with_cause};
-use crate::snapshot::consul::{Agent, Check, Instance};
+use crate::snapshot::consul::{Agent, Instance};
 use crate::snapshot::nomad::{Alloc, NodeStub};
 
 /// Sets the cause and the fix. `alloc` is the entry's allocation, if Nomad still knows it.
@@ -66,15 +66,6 @@ pub fn in_consul(
         Ok(Some(_)) => not_found(fault, &["a dead Nomad client", "Consul's ACLs"]),
         _ => not_found(fault, &["a dead Nomad client"]).likely(),
     }
-}
-
-fn has_no_agent(cluster: &Cluster, node: &str) -> bool {
-    let members = cluster.without_gaps(|| cluster.get(consul::members()));
-    // The leader gives each member a gossip check, also in a segment that this agent does not see.
-    let checks = || cluster.without_gaps(|| cluster.get(consul::node_checks(node)));
-    members.is_some_and(|all| all.iter().all(|member| !member.name.eq_ignore_ascii_case(node)))
-        && checks().is_some_and(|checks| !checks.iter().any(Check::is_of_gossip))
-        && !is_outsider(cluster, node)
 }
 
 /// Consul's CLI has no command for an entry that no agent has.
