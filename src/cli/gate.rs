@@ -17,7 +17,7 @@ pub struct GateArgs {
     /// Exit with 1 if a finding has this severity or higher
     #[arg(long, value_enum, value_name = "SEVERITY", default_value = "warning")]
     pub fail_on: Severity,
-    /// Exit with 3 if anything was not checked
+    /// Exit with 3 if anything was not checked, except optional evidence such as logs
     #[arg(long)]
     strict: bool,
     /// Report only these rules or families, with their causes and effects

@@ -25,8 +25,8 @@ pub struct Args {
     /// The product to print the policy for
     #[arg(value_parser = Product::APIS.map(Product::program))]
     product: String,
-    /// Add the permissions that can expose secrets: allocation files, Consul keys and Consul's ACL
-    /// configuration
+    /// Add the permissions that can expose secrets: allocation files and logs, Consul keys and
+    /// Consul's ACL configuration
     #[arg(long)]
     deep: bool,
     /// For Vault: the clients' vault.jwt_auth_backend_path

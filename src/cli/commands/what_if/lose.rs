@@ -29,7 +29,7 @@ pub struct Args {
     /// Lose every Nomad client and server of this datacenter (repeatable)
     #[arg(long, value_name = "DATACENTER")]
     datacenter: Vec<String>,
-    /// Lose each machine in turn, and check only the placement and the quorum
+    /// Lose each machine in turn, and check only the quorum and whether the work can move
     #[arg(long, conflicts_with_all = ["nodes", "datacenter"])]
     each: bool,
     #[command(flatten)]
