@@ -6,6 +6,8 @@ mod engine;
 mod facts;
 mod finding;
 #[cfg(test)]
+mod fuzzing;
+#[cfg(test)]
 mod generated;
 mod model;
 mod parse;

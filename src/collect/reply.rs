@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use super::failure::Call;
 use super::run_blocking;
 use crate::parse::error::{Error, ErrorKind};
-use crate::snapshot::{Cost, Outcome, Request};
+use crate::snapshot::{Cost, Outcome, Request, list};
 
 const MAX_LIST_BYTES: u64 = 1 << 30;
 const MAX_OBJECT_BYTES: u64 = 64 << 20;
@@ -62,6 +62,9 @@ impl From<io::Error> for BodyError {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::OutOfMemory => Self::LargerThan("the free memory".into()),
+            io::ErrorKind::FileTooLarge => {
+                Self::LargerThan(format!("{} MiB in one entry", list::MAX_ITEM_BYTES >> 20))
+            }
             _ => Self::Io(error),
         }
     }

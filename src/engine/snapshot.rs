@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::facts::{Cluster, Scope};
 use crate::rules::FAMILIES;
 use crate::snapshot::endpoints::{consul, local, nomad};
-use crate::snapshot::{FailureKind, Outcome, Snapshot};
+use crate::snapshot::{Endpoint, FailureKind, Outcome, Snapshot};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Completeness {
@@ -40,13 +40,12 @@ impl Completeness {
             let (Outcome::Unknown(failure) | Outcome::Partial(_, failure)) = outcome else {
                 return false;
             };
-            let asks_servers = key.split_once(" /v1/").is_some_and(|(product, route)| {
-                ["nomad", "consul"].contains(&product) && !route.starts_with("client/")
-            });
+            let is_of_servers = |it: &&Endpoint| it.is_cluster_state() && !it.is_of_client;
+            let mut of_servers = nomad::ALL.iter().chain(consul::ALL).filter(is_of_servers);
             match failure.kind {
                 FailureKind::Skipped => false,
                 FailureKind::Denied | FailureKind::Filtered => self != Self::Complete,
-                _ => asks_servers,
+                _ => of_servers.any(|endpoint| endpoint.is_route_of(key)),
             }
         };
         snapshot.reads.iter().filter(move |(key, it)| counts(key, it)).map(|(key, _)| key)

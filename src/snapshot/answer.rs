@@ -70,7 +70,7 @@ impl<T: Answer> Answer for Vec<T> {
     }
 
     fn read(body: &mut dyn Read) -> io::Result<Option<(Self, usize)>> {
-        super::list::read(body)
+        super::list::read(body, super::list::CHUNK)
     }
 }
 

@@ -9,16 +9,22 @@ use std::time::Duration;
 
 use super::answer::Dropped;
 use super::grant::Grant::*;
+use super::outcome::StoredAnswer;
 use super::{Channel, Endpoint, Product, Read};
 use crate::parse::error::ErrorKind;
 
 const ELECTION_WATCH: Duration = Duration::from_secs(10);
 
-/// Declares one function for each row, and `ALL`.
+/// An endpoint, and a function that says whether a saved answer decodes as the endpoint's type.
+pub type Decoder = (Endpoint, fn(&StoredAnswer) -> bool);
+
+/// Declares one function for each row, `ALL` and `DECODERS`.
 macro_rules! endpoints {
     ($( $(#[$doc:meta])* $name:ident($($argument:ident),*) -> $answer:ty = $endpoint:expr; )*) => {
         #[allow(dead_code, reason = "only the APIs' tables are listed")]
         pub const ALL: &[Endpoint] = &[$($endpoint),*];
+        #[allow(dead_code, reason = "only the fuzzer decodes every answer")]
+        pub const DECODERS: &[Decoder] = &[$(($endpoint, |it| it.get::<$answer>().is_some())),*];
         $(
             $(#[$doc])*
             pub fn $name($($argument: &str),*) -> Read<$answer> {
@@ -42,9 +48,13 @@ pub mod nomad {
         key.strip_prefix("nomad /v1/node/").is_some_and(|rest| !rest.contains('/'))
     }
 
+    const fn client(path: &'static str, what: &'static str) -> Endpoint {
+        get(path, what).of_client()
+    }
+
     const FILE_IS_GONE: &[ErrorKind] = &[ErrorKind::NoSuchFile, ErrorKind::UnknownAllocation];
 
-    const LOG: Endpoint = get(
+    const LOG: Endpoint = client(
         "/v1/client/fs/logs/{}?task={}&type={}&origin=end&offset=16384&namespace={}",
         "a task's log",
     )
@@ -99,7 +109,7 @@ pub mod nomad {
             get("/v1/node/{}?stale", "a node's attributes")
                 .needs(&[NomadNodes]).not_found_body("node not found").core_unless_absent();
         node_usage(id) -> NodeUsage =
-            get("/v1/client/stats?node_id={}&stale", "a node's disk use").needs(&[NomadNodes]);
+            client("/v1/client/stats?node_id={}&stale", "a node's disk use").needs(&[NomadNodes]);
 
         jobs() -> Vec<JobStub> =
             get("/v1/jobs?namespace=*&stale", "jobs").needs(&[NomadListJobs]).bulk().core();
@@ -146,25 +156,25 @@ pub mod nomad {
             get("/v1/allocation/{}?namespace={}&stale", "an allocation's addresses")
                 .needs(&[NomadReadJob]).not_found_body("alloc not found");
         alloc_checks(id, namespace) -> BTreeMap<String, CheckResult> =
-            get("/v1/client/allocation/{}/checks?namespace={}", "an allocation's checks")
+            client("/v1/client/allocation/{}/checks?namespace={}", "an allocation's checks")
                 .needs(&[NomadReadJob])
                 .absent_on(&[ErrorKind::UnknownAllocation]).core_unless_absent();
         alloc_usage(id, namespace) -> AllocUsage =
-            get("/v1/client/allocation/{}/stats?namespace={}", "an allocation's memory use")
+            client("/v1/client/allocation/{}/stats?namespace={}", "an allocation's memory use")
                 .needs(&[NomadReadJob]);
         alloc_files(id, folder, namespace) -> Vec<FileEntry> =
-            get("/v1/client/fs/ls/{}?path={}&namespace={}", "an allocation's files")
+            client("/v1/client/fs/ls/{}?path={}&namespace={}", "an allocation's files")
                 .needs(&[NomadReadFiles]).absent_on(FILE_IS_GONE);
         log_files(id, folder, namespace) -> Vec<FileEntry> =
-            get("/v1/client/fs/ls/{}?path={}&namespace={}", "an allocation's files")
+            client("/v1/client/fs/ls/{}?path={}&namespace={}", "an allocation's files")
                 .needs(&[NomadReadFiles]).log();
         /// An error arrives as the file's content, with status 200. Compare the size with
         /// `alloc_files`.
         rendered_file(id, path, namespace) -> RenderedFile =
-            get("/v1/client/fs/cat/{}?path={}&namespace={}", "a rendered template")
+            client("/v1/client/fs/cat/{}?path={}&namespace={}", "a rendered template")
                 .needs(&[NomadReadFiles]).absent_on(FILE_IS_GONE);
         /// The last few kilobytes of a log file.
-        sidecar_log(id, path, offset, namespace) -> SidecarLog = get(
+        sidecar_log(id, path, offset, namespace) -> SidecarLog = client(
             "/v1/client/fs/readat/{}?path={}&offset={}&limit=16384&namespace={}",
             "a sidecar's log",
         ).needs(&[NomadReadFiles]).log();

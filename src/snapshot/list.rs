@@ -7,18 +7,26 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::Answer;
 
-const CHUNK: usize = 256 << 10;
+pub const CHUNK: usize = 256 << 10;
+pub const MAX_ITEM_BYTES: usize = 64 << 20;
+/// JSON allows no other, such as a form feed.
+const SPACES: [char; 4] = [' ', '\t', '\n', '\r'];
 
 /// The items, and the number of items that could not be decoded. `None` if the body is not a list.
-pub fn read<T: Answer>(body: &mut dyn Read) -> io::Result<Option<(Vec<T>, usize)>> {
+///
+/// Fails with `FileTooLarge` if no item ends within [`MAX_ITEM_BYTES`].
+pub fn read<T: Answer>(body: &mut dyn Read, chunk: usize) -> io::Result<Option<(Vec<T>, usize)>> {
     let (mut items, mut malformed) = (Vec::new(), 0);
     let (mut buffer, mut separator) = (Vec::new(), '[');
     loop {
         // Doubling keeps a long item from being parsed many times over.
-        let wanted = CHUNK.max(buffer.len());
+        let wanted = chunk.max(buffer.len()).min(MAX_ITEM_BYTES - buffer.len());
+        if wanted == 0 {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
         // Reserve first, so that `read_to_end` need not allocate. A failed allocation there would
         // abort.
-        buffer.try_reserve(wanted + 1)?;
+        buffer.try_reserve_exact(wanted + 1)?;
         let is_last = body.take(wanted as u64).read_to_end(&mut buffer)? < wanted;
         // A chunk may end inside a character.
         let text =
@@ -26,7 +34,7 @@ pub fn read<T: Answer>(body: &mut dyn Read) -> io::Result<Option<(Vec<T>, usize)
         let text = text.unwrap_or_default();
         let mut rest = text;
         while let Some((item, after)) =
-            rest.trim_ascii_start().strip_prefix(separator).and_then(item)
+            rest.trim_start_matches(SPACES).strip_prefix(separator).and_then(item)
         {
             malformed += usize::from(item.is_none());
             items.try_reserve(1)?;
@@ -35,12 +43,19 @@ pub fn read<T: Answer>(body: &mut dyn Read) -> io::Result<Option<(Vec<T>, usize)
         }
         buffer.drain(..text.len() - rest.len());
         if is_last {
-            buffer.retain(|byte| !byte.is_ascii_whitespace());
-            let is_closed =
-                matches!((separator, &buffer[..]), (',', b"]") | ('[', b"[]" | b"null"));
+            let is_closed = str::from_utf8(&buffer).is_ok_and(|end| closes(end, separator));
             items.shrink_to_fit();
             return Ok(is_closed.then_some((items, malformed)));
         }
+    }
+}
+
+/// Whether this is all that may follow the last item. The separator is `[` if there was no item.
+fn closes(end: &str, separator: char) -> bool {
+    match (separator, end.trim_matches(SPACES)) {
+        (',', end) => end == "]",
+        (_, "null") => true,
+        (_, end) => end.strip_prefix('[').is_some_and(|it| it.trim_start_matches(SPACES) == "]"),
     }
 }
 
@@ -67,7 +82,7 @@ mod tests {
     use super::*;
 
     fn strings(body: &str) -> Option<(Vec<String>, usize)> {
-        read(&mut body.as_bytes()).unwrap()
+        read(&mut body.as_bytes(), CHUNK).unwrap()
     }
 
     #[test]
@@ -79,6 +94,13 @@ mod tests {
                 (items[0].len(), &items[1..], malformed),
                 (pad, &["é€".into(), "z".into()][..], 2)
             );
+        }
+    }
+
+    #[test]
+    fn only_the_spaces_of_json_count_and_only_between_values() {
+        for other in ["n ull", "\u{c}[]", "[\"a\"\u{c},\"b\"]", "[\"a\"]\u{c}"] {
+            assert_eq!(strings(other), None, "{other:?}");
         }
     }
 

@@ -3,7 +3,7 @@
 use super::host::agent::AgentLog;
 use super::nomad::TaskLog;
 use super::outcome::StoredAnswer;
-use super::{Failure, FailureKind, Outcome, Snapshot, endpoints};
+use super::{Answer, Failure, FailureKind, Outcome, Snapshot, endpoints};
 
 /// How the key of an agent's own log starts.
 const AGENT_LOG: &str = "agent log?";
@@ -36,19 +36,21 @@ impl Snapshot {
             match (allowed, &*outcome) {
                 (LogUse::Nothing, _) => *outcome = LogUse::skipped(),
                 (LogUse::Errors, Outcome::Known(held)) if key.contains("/fs/logs/") => {
-                    let log = TaskLog {
-                        lines: Vec::new(),
-                        ..held.get::<TaskLog>().cloned().unwrap_or_default()
-                    };
-                    *outcome = Outcome::Known(StoredAnswer::new(log));
+                    *outcome = edited(held, |log: &mut TaskLog| log.lines.clear());
                 }
                 (LogUse::Errors, Outcome::Known(held)) if key.starts_with(AGENT_LOG) => {
-                    let Some(mut log) = held.get::<AgentLog>().cloned() else { continue };
-                    log.errors.iter_mut().for_each(|error| error.line = None);
-                    *outcome = Outcome::Known(StoredAnswer::new(log));
+                    *outcome = edited(held, |log: &mut AgentLog| {
+                        log.errors.iter_mut().for_each(|error| error.line = None)
+                    });
                 }
                 _ => {}
             }
         }
     }
+}
+
+fn edited<T: Answer + Clone>(held: &StoredAnswer, edit: impl FnOnce(&mut T)) -> Outcome {
+    let Some(mut log) = held.get::<T>().cloned() else { return Outcome::damaged() };
+    edit(&mut log);
+    Outcome::Known(StoredAnswer::new(log))
 }

@@ -8,7 +8,7 @@ pub mod docker;
 pub mod endpoints;
 pub mod grant;
 pub mod host;
-mod list;
+pub mod list;
 mod logs;
 pub mod nomad;
 mod outcome;

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
@@ -29,6 +30,17 @@ impl Outcome {
             Outcome::Absent => Self::Absent,
             Outcome::Unknown(failure) => Self::Unknown(failure),
         }
+    }
+
+    /// In place of a saved answer that cannot be read.
+    pub(super) fn damaged() -> Self {
+        Self::Unknown(Failure::new(FailureKind::Malformed, "the entry in the snapshot is damaged"))
+    }
+
+    /// Whether the saved answer is not JSON, which opening a snapshot does not check.
+    pub(super) fn is_damaged(&self) -> bool {
+        let (Self::Known(held) | Self::Partial(held, _)) = self else { return false };
+        !matches!(held.decoded.get(), Some(Some(_))) && held.parse::<IgnoredAny>().is_err()
     }
 
     pub(super) fn decoded(answer: Option<(StoredAnswer, usize)>, start: &[u8]) -> Self {
@@ -162,7 +174,11 @@ impl StoredAnswer {
 impl Serialize for StoredAnswer {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let decoded = self.decoded.get().and_then(Option::as_deref);
-        let json = decoded.map_or_else(|| self.parse(), AnyAnswer::to_json);
+        // A file that was reformatted has line breaks, which JSON allows only between values.
+        let in_one_line = || {
+            RawValue::from_string(String::from_utf8_lossy(&self.saved).replace(['\n', '\r'], ""))
+        };
+        let json = decoded.map_or_else(in_one_line, AnyAnswer::to_json);
         json.map_err(serde::ser::Error::custom)?.serialize(serializer)
     }
 }

@@ -5,6 +5,7 @@ use std::io::{self, Read as _};
 use std::marker::PhantomData;
 use std::time::Duration;
 
+use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::grant::Grant;
@@ -43,6 +44,23 @@ pub enum Channel {
     Docker,
 }
 
+impl Channel {
+    /// The two parts with which a snapshot's key starts.
+    fn key_prefix(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Api(product) => ("", product.program()),
+            Self::Tls(product) => ("tls ", product.program()),
+            Self::Host | Self::Sockets | Self::Holders => ("host", ""),
+            Self::AgentLog | Self::AgentFiles | Self::AgentUsage => ("agent", ""),
+            Self::Connect | Self::Firewall => ("network", ""),
+            Self::Handshake => ("handshake", ""),
+            Self::Dns => ("dns", ""),
+            Self::Files => ("files", ""),
+            Self::Docker => ("docker", ""),
+        }
+    }
+}
+
 /// What a request costs, and who answers it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cost {
@@ -79,6 +97,8 @@ pub struct Endpoint {
     pub anonymous: bool,
     /// Whether the answer comes from a log, so that `--logs never` forbids the request.
     pub is_log: bool,
+    /// Whether a Nomad client answers, so that the request fails while that node is down.
+    pub is_of_client: bool,
 }
 
 impl Endpoint {
@@ -97,6 +117,7 @@ impl Endpoint {
             delay: Duration::ZERO,
             anonymous: false,
             is_log: false,
+            is_of_client: false,
         }
     }
 
@@ -104,6 +125,19 @@ impl Endpoint {
     pub fn is_cluster_state(&self) -> bool {
         [Channel::Api(Product::Nomad), Channel::Api(Product::Consul)].contains(&self.channel)
             && !self.is_log
+    }
+
+    /// Whether a snapshot's key has this route, at the agent that nclu talks to.
+    pub fn is_route_of(&self, key: &str) -> bool {
+        fn segments(path: &str) -> impl Iterator<Item = &str> {
+            path.split('?').next().unwrap_or_default().split('/')
+        }
+        let (channel, product) = self.channel.key_prefix();
+        let path = [channel, product, " "].into_iter().try_fold(key, |it, by| it.strip_prefix(by));
+        path.is_some_and(|path| {
+            let mut pairs = segments(self.path).zip_longest(segments(path));
+            pairs.all(|pair| pair.both().is_some_and(|(own, other)| own == other || own == "{}"))
+        })
     }
 
     /// Whether every token that can get a verdict may also make this request.
@@ -146,6 +180,10 @@ impl Endpoint {
 
     pub const fn log(self) -> Self {
         Self { is_log: true, ..self }
+    }
+
+    pub const fn of_client(self) -> Self {
+        Self { is_of_client: true, ..self }
     }
 
     pub const fn after(self, delay: Duration) -> Self {
@@ -221,17 +259,7 @@ impl Request {
 
     /// The request's key in a snapshot, such as `nomad /v1/job/web?namespace=default&stale`.
     pub fn key(&self) -> String {
-        let (channel, product) = match self.endpoint.channel {
-            Channel::Api(product) => ("", product.program()),
-            Channel::Tls(product) => ("tls ", product.program()),
-            Channel::Host | Channel::Sockets | Channel::Holders => ("host", ""),
-            Channel::AgentLog | Channel::AgentFiles | Channel::AgentUsage => ("agent", ""),
-            Channel::Connect | Channel::Firewall => ("network", ""),
-            Channel::Handshake => ("handshake", ""),
-            Channel::Dns => ("dns", ""),
-            Channel::Files => ("files", ""),
-            Channel::Docker => ("docker", ""),
-        };
+        let (channel, product) = self.endpoint.channel.key_prefix();
         [channel, product, " ", self.agent.as_deref().unwrap_or_default(), &self.path()].concat()
     }
 
@@ -318,6 +346,24 @@ mod tests {
         ];
         rerouted.iter().for_each(|request| assert!(!request.keeps_its_route(), "{request:?}"));
         ordinary.iter().for_each(|request| assert!(request.keeps_its_route(), "{request:?}"));
+    }
+
+    #[test]
+    fn a_key_has_the_route_of_its_request_unless_it_went_to_another_agent() {
+        let job = nomad::job("backup/periodic-1", "default");
+        let endpoint = job.request.endpoint;
+        assert!(endpoint.is_route_of(&job.request.key()));
+        let versions = nomad::job_versions("backup", "default").request;
+        for other in [versions, nomad::jobs().request, job.at(Some("http://node")).request] {
+            assert!(!endpoint.is_route_of(&other.key()), "{other:?}");
+        }
+    }
+
+    #[test]
+    fn every_route_that_nomad_forwards_to_a_client_is_marked() {
+        for endpoint in nomad::ALL {
+            assert_eq!(endpoint.is_of_client, endpoint.path.starts_with("/v1/client/"));
+        }
     }
 
     #[test]

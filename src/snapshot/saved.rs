@@ -63,7 +63,8 @@ impl Snapshot {
     /// The fast path for a file in nclu's own layout. Each answer is parsed only on first use.
     fn from_lines(text: &str, file: &Bytes) -> Option<Self> {
         let mut lines = text.lines();
-        let (head, tail) = (lines.next()?, lines.next_back().filter(|tail| *tail == "}}")?);
+        let head = lines.next().filter(|head| head.ends_with(r#","reads":{"#))?;
+        let tail = lines.next_back().filter(|tail| *tail == "}}")?;
         let empty = [head, tail].concat();
         let Saved { nclu_snapshot: FORMAT, taken, connection, .. } =
             serde_json::from_str(&empty).ok()?
@@ -76,7 +77,7 @@ impl Snapshot {
                 Some(rest) => Outcome::Known(StoredAnswer::saved(rest.strip_suffix('}')?, file)),
                 None => Outcome::saved(serde_json::from_str(entry).ok()?, file),
             };
-            (!key.contains('\\')).then(|| (key.to_owned(), outcome))
+            (!key.contains(['\\', '"'])).then(|| (key.to_owned(), outcome))
         };
         Some(Self { taken, connection, reads: lines.map(read).collect::<Option<_>>()? })
     }
@@ -93,7 +94,8 @@ impl Snapshot {
             out.write_all(if index == 0 { b"\n" } else { b",\n" })?;
             serde_json::to_writer(&mut out, key)?;
             out.write_all(b":")?;
-            serde_json::to_writer(&mut out, outcome)?;
+            let damaged = outcome.is_damaged().then(Outcome::damaged);
+            serde_json::to_writer(&mut out, damaged.as_ref().unwrap_or(outcome))?;
         }
         out.write_all(b"\n}}\n")?;
         out.flush()
@@ -102,7 +104,42 @@ impl Snapshot {
 
 #[cfg(test)]
 mod tests {
+    use std::io::BufRead;
+
     use super::*;
+    use crate::snapshot::{FailureKind, LogUse};
+
+    fn with_reads(reads: &str) -> Snapshot {
+        let head = include_str!("../demo.json").lines().next().unwrap();
+        Snapshot::from_json(format!("{head}{reads}\n}}}}")).unwrap()
+    }
+
+    fn is_malformed(outcome: &Outcome) -> bool {
+        matches!(outcome, Outcome::Unknown(failure) if failure.kind == FailureKind::Malformed)
+    }
+
+    #[test]
+    fn no_read_is_lost_in_a_file_with_other_line_breaks() {
+        for reads in [r#""a":"absent","b":"absent""#, "\n\"a\" :\"absent\",\"b\":\"absent\""] {
+            assert_eq!(with_reads(reads).reads.into_keys().sorted().collect_vec(), ["a", "b"]);
+        }
+    }
+
+    #[test]
+    fn a_damaged_answer_is_saved_as_unknown() {
+        let mut file = Vec::new();
+        with_reads("\n\"a\":{\"known\":[1,}").write_json(&mut file).unwrap();
+        assert!(is_malformed(&Snapshot::from_json(file).unwrap().reads["a"]));
+    }
+
+    #[test]
+    fn a_damaged_log_is_unknown_and_not_empty() {
+        for key in ["nomad /v1/client/fs/logs/a?task=t", "agent log?of=nomad"] {
+            let mut snapshot = with_reads(&format!(r#""{key}":{{"known":{{"errors":7}}}}"#));
+            snapshot.limit_logs(LogUse::Errors);
+            assert!(is_malformed(&snapshot.reads[key]), "{key}");
+        }
+    }
 
     fn error_message(text: &'static str) -> String {
         Snapshot::from_json(text).err().unwrap().to_string()
@@ -113,6 +150,7 @@ mod tests {
         let saved = |file: String| {
             let mut json = Vec::new();
             Snapshot::from_json(file).unwrap().write_json(&mut json).unwrap();
+            assert_eq!(json.lines().count(), include_str!("../demo.json").lines().count());
             serde_json::from_slice::<serde_json::Value>(&json).unwrap()
         };
         let demo = include_str!("../demo.json");

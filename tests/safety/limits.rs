@@ -22,13 +22,14 @@ fn an_answer_past_a_limit_is_refused() {
     let deep = format!(r#"{{"config": {}}}"#, nested("[", "]"));
     let mut cases = vec![
         ("/v1/agent/self", flood.clone(), "larger than 64 MiB"),
+        ("/v1/nodes?", flood.clone(), "larger than 64 MiB in one entry"),
         ("/v1/nodes?", announced, "larger than 1024 MiB"),
         ("/v1/agent/self", Response::Status(200, deep), "not in the format"),
         ("/v1/nodes?", Response::Status(200, nested("[", "]")), "1 of the entries"),
     ];
     // Other systems ignore the cap.
     cases.extend(cfg!(target_os = "linux").then_some((
-        "/v1/nodes?",
+        "/v1/plugin/csi/",
         flood,
         "larger than the free memory",
     )));
@@ -67,6 +68,17 @@ fn a_huge_file_is_refused_without_being_read() {
             ran.all()
         );
     });
+}
+
+#[test]
+fn an_answer_in_a_snapshot_that_is_nested_too_deeply_is_not_checked() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("deep.json");
+    let read = format!(r#""nomad /v1/nodes?stale":{{"known":{}}}"#, nested("[", "]"));
+    let demo = fs::read_to_string("src/demo.json").unwrap();
+    fs::write(&path, demo.replace("\n}}\n", &format!(",\n{read}\n}}}}\n"))).unwrap();
+    let ran = capped(SNAPSHOT).args(&[path.to_str().unwrap(), "--select=server"]).run();
+    ran.assert_exit(3, "damaged");
 }
 
 #[test]

@@ -133,9 +133,11 @@ fn last_run(journal: &str) -> Option<Tail> {
     let last = records.last()?;
     let of_last = records.iter().filter(|record| record["_PID"] == last["_PID"]);
     let time = last["__REALTIME_TIMESTAMP"].as_str().and_then(|time| time.parse().ok());
+    let mut text = of_last.filter_map(|record| record["MESSAGE"].as_str()).join("\n");
+    let start = text.ceil_char_boundary(text.len().saturating_sub(TAIL_BYTES as usize));
     Some(Tail {
         source: "the journal".into(),
-        text: of_last.filter_map(|record| record["MESSAGE"].as_str()).join("\n"),
+        text: text.split_off(start),
         last_written: time.and_then(|time| Timestamp::from_microsecond(time).ok()),
     })
 }
@@ -163,8 +165,11 @@ mod tests {
     #[test]
     fn only_the_end_of_a_long_log_is_read() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        fs::write(&file, "x".repeat(TAIL_BYTES as usize) + "end").unwrap();
-        let text = tail(file.path(), String::new()).unwrap().text;
-        assert!(text.len() == TAIL_BYTES as usize && text.ends_with("end"));
+        let long = "x".repeat(TAIL_BYTES as usize) + "end";
+        fs::write(&file, &long).unwrap();
+        let of_journal = last_run(&format!(r#"{{"MESSAGE":"{long}"}}"#)).unwrap();
+        for Tail { text, .. } in [tail(file.path(), String::new()).unwrap(), of_journal] {
+            assert!(text.len() == TAIL_BYTES as usize && text.ends_with("end"));
+        }
     }
 }

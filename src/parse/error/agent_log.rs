@@ -17,7 +17,6 @@ use super::{Error, Part};
 use crate::text::secret::pattern;
 
 const MAX_ENTRIES: usize = 5000;
-const MAX_ENTRY_BYTES: usize = 2000;
 const MAX_ERRORS: usize = 40;
 const MAX_PARTS: usize = 16;
 /// An agent repeats a failed call well within this time, so an error that stops for longer is over.
@@ -182,12 +181,7 @@ fn split(log: &str) -> Vec<String> {
 }
 
 fn recognize(text: &str) -> Error {
-    // Cut between words, because the login in half a URL could be mistaken for a host.
-    let text = match text.len() > MAX_ENTRY_BYTES {
-        true => text[..text.floor_char_boundary(MAX_ENTRY_BYTES)].rsplit_once(' ').unzip().0,
-        false => Some(text),
-    };
-    let Error { mut kinds, mut parts } = Error::parse(text.unwrap_or_default());
+    let Error { mut kinds, mut parts } = Error::parse(text);
     kinds.dedup_by_key(|(kind, _)| *kind);
     parts.retain(|(part, _)| PARTS.contains(part));
     parts.truncate(MAX_PARTS);

@@ -13,12 +13,11 @@ use serde::{Deserialize, Serialize};
 
 use super::ErrorKind::{self, *};
 use super::shape::fits;
-use super::{DROPPED, Error, Part, PublicWords, table};
+use super::{DROPPED, Error, Part, PublicWords, scan, table};
 use crate::text::secret::pattern;
 
 /// How many lines from the end are searched, not counting stack traces.
 const MAX_LINES: usize = 40;
-const MAX_LINE_BYTES: usize = 2000;
 const MAX_ERRORS: usize = 5;
 const MAX_PARTS: usize = 4;
 
@@ -197,11 +196,7 @@ fn is_goodbye(line: &str) -> bool {
 }
 
 fn recognize(line: &str) -> Option<Error> {
-    // Cut between words, because the login in half a URL could be mistaken for a host.
-    let line = match line.len() > MAX_LINE_BYTES {
-        true => line[..line.floor_char_boundary(MAX_LINE_BYTES)].rsplit_once(' ')?.0,
-        false => line,
-    };
+    let line = scan::within_limit(line);
     let Error { mut kinds, parts } = Error::parse(&in_go_form(&message_of(line)));
     kinds.retain(|(kind, _)| KINDS.contains(kind) || CALLS.contains(kind));
     kinds.dedup_by_key(|(kind, _)| *kind);

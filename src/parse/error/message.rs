@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize, Serializer};
 use super::shape::DROPPED;
 use super::{Error, ErrorKind, Part, PublicWords, scan};
 
-/// The longest text that is kept, in bytes.
-const MAX_BYTES: usize = 2000;
+/// Nearly every text stays the same after its first reduction.
+const MAX_REDUCTIONS: usize = 10;
 
 /// A task event, a check's output or a description.
 ///
@@ -88,8 +88,7 @@ impl Message {
         self.parsed.get_or_init(|| {
             let mut seen = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
             let parsed = seen.entry(self.written.clone()).or_insert_with(|| {
-                // Parsing the reduced form gives a live run and its snapshot the same result.
-                let reduced = scan::reduce(&self.written);
+                let reduced = reduce_fully(&self.written);
                 Arc::new(Parsed { error: Error::parse(&reduced), reduced })
             });
             Arc::clone(parsed)
@@ -97,9 +96,24 @@ impl Message {
     }
 }
 
+/// A snapshot has the reduced text, which is reduced again when the snapshot is read. So a live run
+/// gets the same result only from a text that a further reduction does not change.
+fn reduce_fully(written: &str) -> String {
+    let mut text = written.to_owned();
+    for _ in 0..MAX_REDUCTIONS {
+        let reduced = scan::reduce(&Message::from(text.as_str()).written);
+        if reduced == text {
+            break;
+        }
+        text = reduced;
+    }
+    text
+}
+
 /// The table's own phrase for a response that blames the request's scheme or host.
 fn rejection(body: &str) -> Option<&'static str> {
-    let text = body[..body.floor_char_boundary(MAX_BYTES)].replace(['<', '>', '"', '\''], " ");
+    let text =
+        body[..body.floor_char_boundary(scan::MAX_BYTES)].replace(['<', '>', '"', '\''], " ");
     let error = Error::parse(&text);
     error.phrase(ErrorKind::PlainToHttps).or(error.phrase(ErrorKind::HostRejected))
 }
@@ -112,11 +126,7 @@ impl From<String> for Message {
         }
         // Consul appends the body of the response to a check's status.
         let (head, body) = text.split_once(" Output:").unwrap_or((&text, ""));
-        // Cut between words, because the login in half a URL could be mistaken for a host.
-        let end = match head.len() > MAX_BYTES {
-            true => head[..head.floor_char_boundary(MAX_BYTES)].rfind(' ').unwrap_or(0),
-            false => head.len(),
-        };
+        let end = scan::within_limit(head).len();
         let written = match end < head.len() || !body.trim().is_empty() {
             true => {
                 let is_rejected = head.contains(": 40") && head.starts_with("HTTP ");

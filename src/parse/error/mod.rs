@@ -39,7 +39,7 @@ pub struct Error {
 impl Error {
     /// Reads a line of a log, or the body of an agent's error.
     pub fn parse(text: &str) -> Self {
-        let words = scan::scan(text);
+        let words = scan::scan(scan::within_limit(text));
         let mut parts = Vec::new();
         for word in &words {
             let Class::Part(part) = word.class else { continue };

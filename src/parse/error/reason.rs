@@ -111,7 +111,9 @@ pub(super) struct Saved {
 }
 
 impl From<Error> for Saved {
-    fn from(Error { kinds, parts }: Error) -> Self {
+    fn from(Error { mut kinds, parts }: Error) -> Self {
+        // Only one phrase of a kind can be opened again.
+        kinds.dedup_by_key(|(kind, _)| *kind);
         let is_first = |row: &&_| table::ROWS.iter().dedup_by(|a, b| a.0 == b.0).contains(row);
         let phrases = kinds.iter().filter(|row| !is_first(row) && !CONTEXTS.contains(&row.0));
         Self {

@@ -57,6 +57,9 @@ const SETTINGS: &[&str] = &["address_mode", "network_mode", "mode", "type", "nam
 
 const QUOTES: [char; 3] = ['"', '`', '\''];
 
+/// The most that is read of one error, or of one line of a log.
+pub const MAX_BYTES: usize = 2000;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Class {
     Known,
@@ -90,6 +93,14 @@ impl Word {
 
     fn drop(&mut self) {
         (self.class, self.kept) = (Class::Unknown, DROPPED.into());
+    }
+}
+
+/// Cuts a long text between words, because the login in half a URL could be mistaken for a host.
+pub fn within_limit(text: &str) -> &str {
+    match text.len() > MAX_BYTES {
+        true => text[..text.floor_char_boundary(MAX_BYTES)].rsplit_once(' ').unwrap_or_default().0,
+        false => text,
     }
 }
 

@@ -247,6 +247,42 @@ proptest! {
 }
 
 #[test]
+fn a_message_reads_the_same_in_a_snapshot() {
+    let long = format!("Exit Code: 1, Exit Message: \"{}EOF\"", "rpc error: ".repeat(200));
+    for text in [
+        "failed: stat python3 /app/run.py --id 2: zzno such file or directory: unknown",
+        r#"Exit Code: 1, Exit Message: "rpc error: code = Una: "executor: error zz: EOF""#,
+        &long,
+    ] {
+        assert_eq!(reduced(&reduced(text)), reduced(text));
+    }
+}
+
+#[test]
+fn an_error_with_two_phrases_of_one_kind_is_saved_as_it_opens() {
+    let error = Error::parse("context deadline exceeded (Client.Timeout exceeded)");
+    let saved = serde_json::to_value(&error).unwrap();
+    let opened: Error = serde_json::from_value(saved.clone()).unwrap();
+    assert_eq!(serde_json::to_value(&opened).unwrap(), saved);
+    assert_eq!(opened.phrase(ErrorKind::Timeout), error.phrase(ErrorKind::Timeout));
+}
+
+#[test]
+fn only_the_start_of_a_long_error_or_line_is_read() {
+    for (words, is_found) in [(900, true), (1000, false)] {
+        let text = "a ".repeat(words) + "connection refused";
+        let entry = format!("2026-01-05T09:00:00.000Z [ERROR] client: {text}");
+        let found = [
+            Error::parse(&text).is(ErrorKind::ConnectionRefused),
+            Message::from(text.as_str()).is(ErrorKind::ConnectionRefused),
+            !log::errors(&text).is_empty(),
+            !agent_log::errors(&entry, None, None).is_empty(),
+        ];
+        assert_eq!(found, [is_found; 4]);
+    }
+}
+
+#[test]
 fn the_recorded_messages_lose_nothing() {
     let field = crate::text::secret::pattern(
         r#""(?:[A-Za-z]*(?:Message|Description)|Output)":("(?:[^"\\]|\\.)*")"#,

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::log::TAIL_BYTES;
 use super::{ConsulLink, Present};
 use crate::parse::error::{Error, ErrorKind};
 use crate::snapshot::Answer;
@@ -141,7 +142,8 @@ impl Connect {
 
 impl Answer for SidecarLog {
     fn decode(body: &[u8]) -> Option<(Self, usize)> {
-        let text = String::from_utf8_lossy(body);
+        // The request asks for no more, but the response may have more.
+        let text = String::from_utf8_lossy(&body[body.len().saturating_sub(TAIL_BYTES)..]);
         let errors = text.lines().rev().map(Error::parse);
         let mut current = errors.take_while(|error| !error.is(ErrorKind::EnvoyConfigured));
         Some((Self { complaint: current.find_map(|error| Complaint::of(&error)) }, 0))
@@ -170,6 +172,14 @@ mod tests {
         for (reason, expected) in cases {
             assert_eq!(complaint(&format!("{closed}: {reason}\n")), Some(expected), "{reason}");
         }
+    }
+
+    #[test]
+    fn only_the_end_of_a_long_log_is_read() {
+        let denied = "gRPC config stream closed: 7, permission denied\n";
+        let rest = "\n".repeat(TAIL_BYTES);
+        assert_eq!(complaint(&format!("{denied}{rest}")), None);
+        assert_eq!(complaint(&format!("{rest}{denied}")), Some(Complaint::Denied));
     }
 
     #[test]

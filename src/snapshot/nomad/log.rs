@@ -13,7 +13,7 @@ use crate::snapshot::Answer;
 use crate::text::secret;
 
 /// The `offset` of the request.
-const TAIL_BYTES: usize = 16384;
+pub(super) const TAIL_BYTES: usize = 16384;
 /// The log may grow while Nomad sends it.
 const MAX_RESPONSE_BYTES: u64 = 256 << 10;
 
