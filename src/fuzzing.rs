@@ -37,7 +37,9 @@ const SECRET: &str = "Zq81xKw93Lp0TtV7";
 
 /// The input as text, with the assignment of a secret in place of each byte 1.
 fn with_secrets(input: &[u8]) -> String {
-    String::from_utf8_lossy(input).replace('\u{1}', &format!(" KEY={SECRET} "))
+    // The fuzzer learns the secret from comparisons, and may use it as an ordinary name.
+    let text = String::from_utf8_lossy(input).replace(SECRET, "name");
+    text.replace('\u{1}', &format!(" KEY={SECRET} "))
 }
 
 /// A value has no secret when it is saved, and is saved as the same once it was opened again.
