@@ -114,11 +114,12 @@ fn gaps(report: &Value) -> BTreeSet<String> {
     items(&report["not_checked"]).iter().map(describe).collect()
 }
 
-/// All that a report concludes. Its sentences are left out, because they hold ages.
+/// All that a report concludes. Its sentences are left out, because they hold ages and ports.
 fn diagnosis(report: &Value) -> (&Value, BTreeSet<String>, BTreeSet<String>) {
     let fields = ["rule", "subjects", "severity", "confidence", "cause_found"];
     let faults = faults(report).map(|fault| fields.iter().map(|field| &fault[field]).join(" "));
-    (&report["status"], faults.collect(), gaps(report))
+    let gaps = items(&report["not_checked"]).iter().map(|gap| gap["what"].to_string());
+    (&report["status"], faults.collect(), gaps.collect())
 }
 
 fn failing(
