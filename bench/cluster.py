@@ -6,13 +6,15 @@ It needs what the live tests need, and a quiet machine. See docs/performance.md.
 
 import argparse
 import json
+import os
 import socket
 import statistics
+import subprocess
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -117,22 +119,36 @@ def load(host: Host, argv: Sequence[str]) -> tuple[int, int]:
     return nomad.requests + consul.requests, max(nomad.connections, consul.connections)
 
 
-def measure(nclu: Path, size: int, runs: int) -> dict[str, Figures]:
+def states(nclu: Path, size: int) -> Iterator[tuple[Host, str, Commands]]:
+    """Builds a fleet and breaks it twice. Yields the server, the state and what to time in it."""
     from kit.simulated.fleet import Fleet  # needs a package that main() installs
 
     fleet = Fleet(Cluster(nclu, programs.agents(programs.NOMAD_LATEST)), size)
     server = fleet.server
-    server.run("nclu", "snapshot", SNAPSHOT)
-    figures = take_turns(server, WHEN_HEALTHY, runs)
+    yield server, "healthy", WHEN_HEALTHY
 
     fleet.block_job("ledger")
-    figures |= take_turns(server, {BLOCKED: failing("nclu doctor")}, runs)
+    yield server, "blocked", {BLOCKED: failing("nclu doctor")}
     server.run("nomad", "job", "stop", "-detach", "-purge", "ledger")
 
     fleet.lose_nodes(size // 5)
     fleet.crash_tasks(fleet.jobs[: len(fleet.jobs) // 20])
     broken = {OUTAGE: failing("nclu doctor"), WHY_FAILING: failing(f"nclu why {JOB}")}
-    return figures | take_turns(server, broken, runs)
+    yield server, "outage", broken
+
+
+def measure(nclu: Path, size: int, runs: int) -> dict[str, Figures]:
+    figures: dict[str, Figures] = {}
+    for server, _, commands in states(nclu, size):
+        if REPLAY in commands:
+            server.run("nclu", "snapshot", SNAPSHOT)
+        figures |= take_turns(server, commands, runs)
+    return figures
+
+
+def visit(nclu: Path, size: int, program: str) -> None:
+    for server, state, _ in states(nclu, size):
+        subprocess.run([*server.enter(), program], env={**server.env, "STATE": state})
 
 
 def take_turns(server: Host, commands: Commands, runs: int) -> dict[str, Figures]:
@@ -187,9 +203,15 @@ def main() -> None:
     parser.add_argument(INSIDE, type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--nclu", type=Path, help="the program (default: a release build)")
     parser.add_argument("--runs", type=int, default=5, help="of each command (default: 5)")
+    parser.add_argument(
+        "--exec", metavar="PROGRAM", help="run this on the server in each $STATE, and time nothing"
+    )
     parser.add_argument("sizes", type=int, nargs="*", default=[500, 5000], help="in nodes")
     options = parser.parse_args()
     programs.install_tools()
+    if options.inside and options.exec:
+        visit(options.nclu, options.sizes[0], options.exec)
+        return
     if options.inside:
         figures = measure(options.nclu, options.sizes[0], options.runs)
         options.inside.write_text(json.dumps(figures, default=asdict))
@@ -197,6 +219,9 @@ def main() -> None:
 
     nclu = options.nclu or programs.nclu("release")
     programs.agents(programs.NOMAD_LATEST)  # the namespaces have no network access
+    if options.exec:
+        arguments = [os.devnull, f"--nclu={nclu}", f"--exec={options.exec}"]
+        sys.exit(max(run_isolated(*arguments, str(size)) for size in options.sizes))
     results: Results = {}
     for size in options.sizes:
         with tempfile.NamedTemporaryFile() as file:

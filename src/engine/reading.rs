@@ -3,9 +3,10 @@
 use itertools::Itertools;
 
 use super::{Question, Session, Source, about};
-use crate::facts::{Gaps, JobKey, Overlay, Scope};
+use crate::facts::{Cluster, Gaps, JobKey, Overlay, Scope};
 use crate::finding::{About, Fault, View};
 use crate::model::agent::point_to_local_agents;
+use crate::rules;
 use crate::rules::job_file::pointing;
 use crate::snapshot::FailureKind;
 
@@ -43,6 +44,10 @@ pub fn run_rules(session: &mut Session, question: &Question, elsewhere: &[Fault]
     // With --offline, the operator already knows that the cluster is not checked.
     gaps.retain(|gap| source != Source::Offline || gap.failure.kind != FailureKind::Skipped);
     Found { about, faults, gaps, view }
+}
+
+pub fn all_rules(cluster: &Cluster) -> Vec<Fault> {
+    rules::all().flat_map(|rule| rule.run(cluster)).collect()
 }
 
 /// The scopes to check in turn. There is one, unless several proposed files define the same job.

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use crate::collect::Reader;
 use crate::facts::{Cache, Cluster, Scope};
 use crate::snapshot::Snapshot;
-use crate::snapshot::endpoints::nomad;
 
 /// The pause before reading again, so that a write in progress can finish.
 const PAUSE: Duration = Duration::from_millis(500);
@@ -50,30 +49,38 @@ impl Session {
         }
     }
 
+    /// Waits until the reads so far are old enough. Returns false if no time is left to read again.
+    pub(super) fn pause(&self) -> bool {
+        let Some(reader) = &self.reader else { return true };
+        let has_time = reader.time_left() >= PAUSE;
+        if has_time {
+            std::thread::sleep(PAUSE.saturating_sub(reader.time_since_last_read()));
+        }
+        has_time
+    }
+
     /// Pauses, then drops all reads. Returns false if no time is left for another reading.
     pub(super) fn start_reading_again(&mut self) -> bool {
-        let has_time = self.reader.iter().all(|reader| reader.time_left() >= PAUSE);
+        let has_time = self.pause();
         if has_time {
-            std::thread::sleep(PAUSE);
             self.snapshot.reads.clear();
         }
         has_time
     }
 
-    /// Asks in a reading of its own, and keeps the present reading. `None` if no time is left.
-    ///
-    /// Single nodes are not read again: there may be thousands, and their attributes seldom change.
+    /// Asks in a reading of its own, and keeps the present reading. The two share only the reads
+    /// whose keys pass `keep`.
     pub(super) fn ask_afresh<T>(
         &mut self,
         scope: &Scope,
+        keep: impl Fn(&str) -> bool,
         question: impl Fn(&Cluster) -> T,
-    ) -> Option<T> {
-        let (reads, taken) = (std::mem::take(&mut self.snapshot.reads), self.snapshot.taken);
-        let answer = self.start_reading_again().then(|| {
-            let nodes = reads.iter().filter(|(key, _)| nomad::is_node(key));
-            self.snapshot.reads = nodes.map(|(key, node)| (key.clone(), node.clone())).collect();
-            self.ask(scope, question)
-        });
+    ) -> T {
+        let kept = self.snapshot.reads.iter().filter(|(key, _)| keep(key));
+        let kept = kept.map(|(key, outcome)| (key.clone(), outcome.clone())).collect();
+        let (reads, taken) =
+            (std::mem::replace(&mut self.snapshot.reads, kept), self.snapshot.taken);
+        let answer = self.ask(scope, question);
         (self.snapshot.reads, self.snapshot.taken) = (reads, taken);
         answer
     }

@@ -41,6 +41,12 @@ impl<'s> Cluster<'s> {
     }
 
     pub fn allocs_on(&self, node_id: &str) -> Seen<Vec<&'s Alloc>> {
+        if self.scope.has_surroundings && self.nodes_of_jobs()?.contains(node_id) {
+            let nearby = self.allocs_on_nodes_in_scope()?;
+            if !self.uses_list_of_allocs() {
+                return Ok(nearby.iter().filter(|alloc| alloc.node_id == node_id).collect());
+            }
+        }
         self.allocs_by("allocs by node", |alloc| alloc.node_id.clone(), &node_id.to_owned())
     }
 
@@ -57,7 +63,7 @@ impl<'s> Cluster<'s> {
     }
 
     /// A question about a few jobs avoids the full list, unless the list has already been read.
-    fn uses_list_of_allocs(&self) -> bool {
+    pub(super) fn uses_list_of_allocs(&self) -> bool {
         self.scope.jobs.is_empty() || self.already_read(nomad::allocs()).is_some()
     }
 

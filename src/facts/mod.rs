@@ -18,6 +18,7 @@ mod overlay;
 mod products;
 mod scope;
 mod services;
+mod surroundings;
 mod variables;
 mod volumes;
 mod what_if;

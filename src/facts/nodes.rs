@@ -58,8 +58,12 @@ impl<'s> Cluster<'s> {
         self.or_empty(self.get_some(nomad::nodes()))
     }
 
-    /// The nodes that node rules check. Empty for a question about jobs.
+    /// The nodes that node rules check. Empty for a question about jobs alone.
     pub fn nodes_in_scope(&self) -> Seen<Vec<&'s NodeStub>> {
+        if self.scope.has_surroundings {
+            let (nodes, ids) = (self.visible_nodes(), self.nodes_of_jobs()?);
+            return Ok(nodes?.iter().filter(|node| ids.contains(&node.id)).collect());
+        }
         let nodes = if self.scope.is_about_jobs() { &[] } else { self.visible_nodes()? };
         let named = &self.scope.nodes;
         Ok(nodes.iter().filter(|node| named.is_empty() || named.contains(&node.name)).collect())

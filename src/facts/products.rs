@@ -21,7 +21,10 @@ impl<'s> Cluster<'s> {
 
     /// Whether a job in scope uses Consul, or Consul is all there is to check.
     pub fn uses_consul(&self) -> bool {
-        self.groups().any(super::Group::uses_consul) || self.is_consul_alone()
+        self.groups().any(super::Group::uses_consul)
+            || self.is_consul_alone()
+            // The agents may need Consul, even if these jobs do not.
+            || (self.scope.has_surroundings && self.catalog_lists_nomad())
     }
 
     /// Reads what a verdict on Consul alone needs, and lists any trace of Nomad as not checked.

@@ -12,6 +12,8 @@ use crate::snapshot::nomad::JobStub;
 pub struct Scope {
     /// Empty for all jobs. A parent job includes its child jobs.
     pub jobs: Vec<JobKey>,
+    /// Whether the servers, the agents and the nodes of those jobs are checked too.
+    pub has_surroundings: bool,
     /// Node names. Empty for all nodes.
     pub nodes: Vec<String>,
     pub namespace: Option<String>,
@@ -42,6 +44,7 @@ impl Default for Scope {
         let settle = SignedDuration::from_secs(30);
         Self {
             jobs,
+            has_surroundings: false,
             nodes,
             namespace,
             overlay,
@@ -66,6 +69,11 @@ impl Scope {
     /// Whether the scope selects jobs, so that nodes and agents matter only through those jobs.
     pub fn is_about_jobs(&self) -> bool {
         !self.jobs.is_empty() || !self.overlay.is_empty() || self.namespace.is_some()
+    }
+
+    /// Whether the rules on servers, agents and nodes run.
+    pub fn has_agents(&self) -> bool {
+        self.has_surroundings || !self.is_about_jobs()
     }
 
     /// A template outside any job is the only overlay that may be for Consul alone.

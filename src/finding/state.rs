@@ -121,6 +121,12 @@ impl From<Group<'_>> for GroupKey {
     }
 }
 
+impl GroupKey {
+    pub fn job(&self) -> &JobKey {
+        &self.0
+    }
+}
+
 impl State {
     pub fn cannot_start(group: Group) -> Self {
         Self::CannotStart(group.into(), group.job.version)

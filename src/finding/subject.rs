@@ -78,6 +78,12 @@ impl Subject {
         Self { part: None, ..self.clone() }
     }
 
+    /// The job that the subject is, or is a part of.
+    pub fn job(&self) -> Option<JobKey> {
+        let namespace = self.namespace.as_deref().unwrap_or_default();
+        (self.kind == Kind::Job).then(|| JobKey::new(namespace, &self.name))
+    }
+
     /// For a list in a sentence: `web`, with its namespace unless that is the default.
     pub fn label(&self) -> String {
         match self.namespace.as_deref() {

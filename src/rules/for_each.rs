@@ -42,5 +42,13 @@ pub fn node<F: Faults>(
 
 /// For a check that is not about any job. A question about jobs runs it only to find a cause.
 pub fn cluster<F: Faults>(cluster: &Cluster, check: fn(&Cluster) -> Seen<F>) -> Seen<Vec<Fault>> {
+    of(cluster.scope.has_agents().then_some(cluster), check)
+}
+
+/// Like `cluster`, for a check that compares what it finds with every job.
+pub fn whole_cluster<F: Faults>(
+    cluster: &Cluster,
+    check: fn(&Cluster) -> Seen<F>,
+) -> Seen<Vec<Fault>> {
     of((!cluster.scope.is_about_jobs()).then_some(cluster), check)
 }

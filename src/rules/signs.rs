@@ -1,12 +1,10 @@
 //! With every cause rule switched off, the signs of life still give the right verdict.
 
-use std::fs;
-
 use itertools::Itertools;
 use jiff::SignedDuration;
 
 use super::Rule;
-use super::testing::Fixture;
+use super::testing::{Fixture, recordings};
 use crate::finding::{About, Fault, Hidden, Policy, Report, Severity, View};
 
 /// Recordings with an error in which everything runs and passes its checks. What is wrong is
@@ -55,12 +53,6 @@ fn report(fixture: &Fixture, is_on: impl Fn(&&Rule) -> bool) -> Report {
         let (about, hidden) = (About::default(), Hidden::default());
         Report::new(about, &faults, &cluster.gaps(), hidden, View::default(), policy)
     })
-}
-
-fn recordings() -> impl Iterator<Item = String> {
-    let folder = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures")).unwrap();
-    let paths = folder.map(|entry| entry.unwrap().path()).sorted();
-    paths.map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned())
 }
 
 #[test]

@@ -177,3 +177,10 @@ impl Fixture {
         })
     }
 }
+
+/// The names of all fixtures.
+pub fn recordings() -> impl Iterator<Item = String> {
+    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures")).unwrap();
+    let paths = folder.map(|entry| entry.unwrap().path()).sorted();
+    paths.map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned())
+}

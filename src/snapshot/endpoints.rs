@@ -138,6 +138,9 @@ pub mod nomad {
         allocs() -> Vec<Alloc> =
             get("/v1/allocations?namespace=*&stale", "allocations")
                 .needs(&[NomadReadJob]).bulk().core();
+        allocs_where(filter) -> Vec<Alloc> =
+            get("/v1/allocations?filter={}&namespace=*&stale", "allocations")
+                .needs(&[NomadReadJob]).bulk();
         reservations() -> Vec<Reservation> = get(
             "/v1/allocations?namespace=*&resources=true&task_states=false&stale",
             "the resources and ports in use",

@@ -33,6 +33,7 @@ pub struct Reader {
     receiver: mpsc::Receiver<Finished>,
     observer: Observer,
     deadline: Instant,
+    last_read: Instant,
 }
 
 impl Reader {
@@ -53,6 +54,7 @@ impl Reader {
             receiver,
             observer,
             deadline: Instant::now() + limit,
+            last_read: Instant::now(),
         })
     }
 
@@ -64,6 +66,11 @@ impl Reader {
 
     pub fn time_left(&self) -> Duration {
         self.deadline.saturating_duration_since(Instant::now())
+    }
+
+    /// The time since [`Self::wait`] last handed back an outcome.
+    pub fn time_since_last_read(&self) -> Duration {
+        self.last_read.elapsed()
     }
 
     pub fn connection(&self) -> Connection {
@@ -119,6 +126,7 @@ impl Reader {
             Some(timeout) => self.receiver.recv_timeout(timeout).ok()?,
             None => self.receiver.recv().ok()?,
         };
+        self.last_read = Instant::now();
         (self.observer)(&request, &outcome, time);
         Some((self.pending.take(&request.key())?, outcome))
     }

@@ -86,8 +86,7 @@ fn date(cluster: &Cluster, related: &[&Fault]) -> Fault {
 /// The job that has the setting at fault, or else the job that the fault is about.
 fn job_of<'s>(cluster: &Cluster<'s>, fault: &Fault) -> Option<&'s Job> {
     let is_of_agent = matches!(fault.subjects[0].kind, Kind::Cluster | Kind::Server | Kind::File);
-    let named = fault.subjects.iter().find(|it| it.kind == Kind::Job && !is_of_agent);
-    let named = named.map(|it| JobKey::new(it.namespace.as_deref().unwrap_or_default(), &it.name));
+    let named = fault.subjects.iter().find_map(Subject::job).filter(|_| !is_of_agent);
     let key = fault.job_location.as_ref().map(|at| at.job.clone()).or(named)?;
     cluster.job(&key).ok()?
 }

@@ -3,7 +3,9 @@
 
 use std::collections::HashSet;
 
-use crate::facts::{Cluster, Group, Seen};
+use itertools::Itertools;
+
+use crate::facts::{Cluster, Group, Seen, all_seen};
 use crate::snapshot::Time;
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Alloc, Job, PlacementFailure};
@@ -108,6 +110,21 @@ impl Demand {
             ..Self::default()
         }))
     }
+}
+
+/// Whether the scheduler lacks disk for any job, in any scope. This reads no node.
+pub fn waits_for_disk(cluster: &Cluster) -> Seen<bool> {
+    let waiting = (cluster.visible_job_stubs()?.iter())
+        .filter(|job| !job.stop && job.job_summary.summary.values().any(|it| it.queued > 0));
+    // The runs of a periodic or parameterized job all ask for the same.
+    let waiting = waiting.unique_by(|job| match job.parent_id.as_str() {
+        "" => (&job.namespace, &job.id),
+        _ => (&job.namespace, &job.parent_id),
+    });
+    let evaluations =
+        waiting.map(|job| cluster.get(nomad::job_evaluations(&job.id, &job.namespace)));
+    let mut failures = all_seen(evaluations)?.into_iter().flatten().flat_map(|it| &it.failures);
+    Ok(failures.any(|(_, failure)| failure.dimension_exhausted.contains_key("disk")))
 }
 
 fn stored_allocs<'s>(cluster: &Cluster<'s>, job: &Job) -> Seen<Vec<&'s Alloc>> {

@@ -24,7 +24,7 @@ use std::rc::Rc;
 
 pub use blame::Blame;
 pub use constraint::{Test, resolve};
-pub use demand::Demand;
+pub use demand::{Demand, waits_for_disk};
 pub use displaced::{Displaced, Replacement, migrated_at_once};
 pub use eviction::may_evict;
 pub use need::{Actual, CsiProblem, Dependency, Need, Resource, Unmet, VolumeProblem, Written};

@@ -304,7 +304,7 @@ pub fn has_pending_evaluation(cluster: &Cluster, group: Group) -> Seen<bool> {
     Ok(evaluations.iter().any(|evaluation| evaluation.status == "pending"))
 }
 
-/// The IDs of the nodes on which a task event reports a full disk.
+/// The IDs of the nodes on which a task event reports a full disk. Complete for the nodes in scope.
 pub fn nodes_without_space(cluster: &Cluster) -> Seen<Rc<HashSet<String>>> {
     cluster.cached("nodes with no space left", || {
         let reports_full_disk = |alloc: &&Alloc| {
@@ -315,7 +315,7 @@ pub fn nodes_without_space(cluster: &Cluster) -> Seen<Rc<HashSet<String>>> {
             })
         };
         Ok(cluster
-            .allocs()?
+            .allocs_on_nodes_in_scope()?
             .iter()
             .filter(reports_full_disk)
             .map(|alloc| alloc.node_id.clone())

@@ -62,7 +62,7 @@ pub fn for_each_suspect<'s, F: Faults>(
     cluster: &Cluster<'s>,
     check: impl Fn(&Cluster<'s>, &Suspect<'s>) -> F,
 ) -> Vec<Fault> {
-    let suspects = (!cluster.scope.is_about_jobs()).then(|| suspects(cluster).ok()).flatten();
+    let suspects = cluster.scope.has_agents().then(|| suspects(cluster).ok()).flatten();
     suspects.iter().flatten().flat_map(|suspect| check(cluster, suspect)).collect()
 }
 
@@ -71,6 +71,6 @@ pub fn for_each_agent<'s, F: Faults>(
     cluster: &Cluster<'s>,
     check: impl Fn(&Cluster<'s>, Suspect<'s>) -> F,
 ) -> Vec<Fault> {
-    let agents = (!cluster.scope.is_about_jobs()).then(|| agents_here(cluster));
+    let agents = cluster.scope.has_agents().then(|| agents_here(cluster));
     agents.into_iter().flatten().flat_map(|agent| check(cluster, agent)).collect()
 }

@@ -34,7 +34,7 @@ fn each_agent<'s, F: Faults>(
     cluster: &Cluster<'s>,
     check: impl Fn(&Local<'s>) -> Seen<F>,
 ) -> Seen<Vec<Fault>> {
-    if cluster.scope.is_about_jobs() {
+    if !cluster.scope.has_agents() {
         return Ok(Vec::new());
     }
     // Only `nclu config` names the agents. It may run without a cluster, so it is its own check.

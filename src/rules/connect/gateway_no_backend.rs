@@ -14,7 +14,8 @@ pub const RULE: Rule = Rule {
     fix: "Give the application's service `sidecar_service {}`, and put the gateway in a service \
         with another name.",
     check: |cluster| {
-        Ok([each_call(cluster, check)?, for_each::cluster(cluster, check_outside_nomad)?].concat())
+        Ok([each_call(cluster, check)?, for_each::whole_cluster(cluster, check_outside_nomad)?]
+            .concat())
     },
 };
 

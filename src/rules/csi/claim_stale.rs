@@ -21,7 +21,7 @@ pub const RULE: Rule = Rule {
 const RELEASE_TIME: jiff::SignedDuration = jiff::SignedDuration::from_mins(10);
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let stale = for_each::cluster(cluster, |cluster| {
+    let stale = for_each::whole_cluster(cluster, |cluster| {
         let is_exclusive = |volume: &&Volume| {
             volume.is_claimed() && volume.access_mode != "multi-node-multi-writer"
         };

@@ -18,7 +18,7 @@ pub const RULE: Rule = Rule {
         version and restarts nothing. Running the same job file again does not help. `nomad system \
         reconcile summaries` does not help either.",
     check: |cluster| {
-        for_each::cluster(cluster, |cluster| {
+        for_each::whole_cluster(cluster, |cluster| {
             for_each::of(cluster.plugins()?, |plugin| check(cluster, plugin))
         })
     },

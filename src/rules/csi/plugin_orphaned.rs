@@ -14,7 +14,7 @@ pub const RULE: Rule = Rule {
         Then remove the group, and run the job again. For a system job, run the job once with the \
         old ID, and then purge the job. The next garbage collection removes the plugin.",
     check: |cluster| {
-        for_each::cluster(cluster, |cluster| {
+        for_each::whole_cluster(cluster, |cluster| {
             for_each::of(cluster.plugins()?, |plugin| check(cluster, plugin))
         })
     },

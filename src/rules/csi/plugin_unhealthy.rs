@@ -17,7 +17,7 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    let down = for_each::cluster(cluster, |cluster| {
+    let down = for_each::whole_cluster(cluster, |cluster| {
         for_each::of(cluster.plugins()?, |plugin| check_instances(cluster, plugin))
     });
     Ok([down?, for_each_unmet_need(cluster, check_waiting_job)?].concat())

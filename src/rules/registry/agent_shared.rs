@@ -16,7 +16,7 @@ pub const RULE: Rule = Rule {
         down. The finding is a note while no job uses Consul.",
     fix: "Run a Consul agent with a unique name on each Nomad client. Set the client's \
         `consul.address` to that agent.",
-    check: |cluster| for_each::cluster(cluster, check),
+    check: |cluster| for_each::whole_cluster(cluster, check),
 };
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {

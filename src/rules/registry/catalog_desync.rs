@@ -20,7 +20,7 @@ pub const RULE: Rule = Rule {
         delay of a few seconds.",
     fix: "Give the agent a token with `node:write` on its own node, or remove the stale node that \
         has the agent's name. The agent's log shows what was refused.",
-    check: |cluster| for_each::cluster(cluster, check),
+    check: |cluster| for_each::whole_cluster(cluster, check),
 };
 
 /// The most nodes with unregistered allocations whose Consul agent nclu connects to.

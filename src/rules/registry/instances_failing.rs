@@ -22,7 +22,7 @@ pub const RULE: Rule = Rule {
     fix: "Fix the application or its health check. `nclu address JOB` shows the address of each \
         check.",
     check: |cluster| {
-        Ok([for_each::service(cluster, check)?, for_each::cluster(cluster, outside_nomad)?]
+        Ok([for_each::service(cluster, check)?, for_each::whole_cluster(cluster, outside_nomad)?]
             .concat())
     },
 };

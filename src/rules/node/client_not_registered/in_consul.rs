@@ -21,7 +21,7 @@ const MAX_CLIENTS_READ: usize = 3;
 pub fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let is_in_use = cluster.snapshot.connection.consul_named
         || cluster.without_gaps(|| Ok(cluster.uses_consul())) == Some(true);
-    if cluster.scope.is_about_jobs() || cluster.is_cut_off() || !is_in_use {
+    if !cluster.scope.has_agents() || cluster.is_cut_off() || !is_in_use {
         return Ok(Vec::new());
     }
     let (nodes, _) = (cluster.nodes()?, cluster.consul()?);

@@ -97,7 +97,7 @@ fn check_connected_agent(cluster: &Cluster) -> Seen<Vec<Fault>> {
 
 /// For when nclu runs on the client's machine, and NOMAD_ADDR points to a server.
 fn check_local_agents(cluster: &Cluster) -> Seen<Vec<Fault>> {
-    if cluster.scope.is_about_jobs() || cluster.is_cut_off() {
+    if !cluster.scope.has_agents() || cluster.is_cut_off() {
         return Ok(Vec::new());
     }
     let host = cluster.get(local::host())?;

@@ -22,7 +22,7 @@ pub const RULE: Rule = Rule {
     fix: "Fix the application or its health check. `nclu address SERVICE` shows the address of \
         each check.",
     check: |cluster| {
-        Ok([for_each::service(cluster, declared)?, for_each::cluster(cluster, undeclared)?]
+        Ok([for_each::service(cluster, declared)?, for_each::whole_cluster(cluster, undeclared)?]
             .concat())
     },
 };

@@ -2,6 +2,8 @@ mod destination;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 
 use super::{Case, for_each_displaced};
@@ -41,7 +43,10 @@ const START_RULES: &[Rule] = &[
 
 /// Whether no replacement of this version of the group would start.
 pub fn is_certain(cluster: &Cluster, group: Group) -> bool {
-    RULE.run(cluster).iter().any(|fault| fault.explains.contains(&State::cannot_start(group)))
+    let explained = cluster.cached("what cannot start", || {
+        Ok(RULE.run(cluster).into_iter().flat_map(|fault| fault.explains).collect::<HashSet<_>>())
+    });
+    explained.is_ok_and(|states| states.contains(&State::cannot_start(group)))
 }
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
