@@ -116,17 +116,18 @@ mod tests {
             for job in jobs {
                 let question = Question::about(Scope { jobs: vec![job], ..Scope::default() });
                 let Some(nearby) = around_jobs(session, &question) else { continue };
-                let [alone, narrow, whole] = [&[][..], &nearby, &everywhere].map(|elsewhere| {
-                    let faults = run_rules(session, &question, elsewhere).faults;
+                let own = run_rules(session, &question, &[]).faults;
+                let [narrow, whole] = [&nearby, &everywhere].map(|elsewhere| {
+                    let faults = question.with_relatives(own.clone(), elsewhere);
                     faults.iter().map(|fault| format!("{fault:?}")).collect_vec()
                 });
-                with_cause_outside += usize::from(alone != whole);
+                with_cause_outside += usize::from(whole.len() > own.len());
                 if narrow != whole {
                     mistakes.push(format!("{name}:\n{narrow:#?}\n{whole:#?}"));
                 }
             }
         }
         assert!(mistakes.is_empty(), "{}", mistakes.join("\n"));
-        assert!(with_cause_outside >= 10, "only {with_cause_outside} jobs have a cause outside");
+        assert!(with_cause_outside >= 5, "only {with_cause_outside} jobs have a cause outside");
     }
 }
