@@ -33,7 +33,11 @@ impl<'s> Cluster<'s> {
     pub fn allocs_of(&self, group: Group) -> Seen<Vec<&'s Alloc>> {
         if !group.job.proposed && self.uses_list_of_allocs() {
             let key = (group.job_key(), group.name.clone());
-            return self.allocs_by("allocs by group", |a| (a.into(), a.task_group.clone()), &key);
+            return self.allocs_by(
+                "allocs by group",
+                |a| (a.into(), a.task_group.to_string()),
+                &key,
+            );
         }
         let mut allocs = self.allocs_of_job(group.job)?;
         allocs.retain(|alloc| alloc.task_group == group.name);

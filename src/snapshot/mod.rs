@@ -8,6 +8,7 @@ pub mod docker;
 pub mod endpoints;
 pub mod grant;
 pub mod host;
+mod interned;
 mod list;
 mod logs;
 pub mod nomad;
@@ -23,6 +24,7 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 pub use answer::{Answer, Keys, Time};
+pub use interned::Interned;
 pub use logs::LogUse;
 pub use outcome::{Failure, FailureKind, Limit, Outcome};
 pub use product::Product;

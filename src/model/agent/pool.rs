@@ -24,7 +24,7 @@ pub fn outsiders<'s>(cluster: &Cluster<'s>) -> Seen<Vec<Node>> {
     if is_other_pool && !own.config.server && !catalog.is_empty() {
         // The leader removes the node again, if the agent was a member once and has left.
         let (name, address) =
-            (own.config.node_name.clone(), own.debug_config.advertise_addr.clone());
+            (own.config.node_name.clone(), own.debug_config.advertise_addr.as_str().into());
         return Ok(vec![Node { name, address, ..Node::default() }]);
     }
     let unlisted = catalog.iter().filter(|node| node.is_synced_by_agent() == Some(true));

@@ -16,7 +16,7 @@ pub fn resolve<'a>(target: &'a str, node: &'a Node) -> Option<&'a str> {
     let Some(name) = target.strip_prefix("${") else { return Some(target) };
     let name = name.strip_suffix('}').unwrap_or(name);
     let value = match name.split_once('.')? {
-        ("attr", key) => node.attributes.get(key)?,
+        ("attr", key) => node.attribute(key)?,
         ("meta", key) => node.meta.get(key)?,
         ("node", key) => {
             return node_field(

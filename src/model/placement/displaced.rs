@@ -117,7 +117,8 @@ fn next_group<'a>(cluster: &Cluster<'a>, alloc: &Alloc) -> Seen<Option<Group<'a>
         return Ok(newest);
     }
     // Until the canaries are promoted, the other allocations are replaced by their own version.
-    let progress = cluster.deployment_of(job)?.and_then(|it| it.task_groups.get(&alloc.task_group));
+    let progress =
+        cluster.deployment_of(job)?.and_then(|it| it.task_groups.get(&*alloc.task_group));
     match progress.is_some_and(|progress| progress.desired_canaries > 0 && !progress.promoted) {
         true => Ok(cluster.group_of(alloc)?.or(newest)),
         false => Ok(newest),

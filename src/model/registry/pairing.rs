@@ -33,7 +33,7 @@ impl Pairing {
             let by_name: HashMap<_, _> =
                 catalog.iter().map(|node| (host_name(&node.name), &node.name)).collect();
             let by_address: HashMap<_, _> =
-                catalog.iter().map(|node| (&node.address, &node.name)).collect();
+                catalog.iter().map(|node| (&*node.address, &node.name)).collect();
             let consul_node_of = |node: &NodeStub| {
                 by_name.get(host_name(&node.name)).or(by_address.get(&node.address))
             };

@@ -90,7 +90,7 @@ fn has_several_machines(cluster: &Cluster) -> Seen<bool> {
                 cluster
                     .get(consul::nodes(cluster.consul()?.dc))?
                     .iter()
-                    .map(|node| &node.address)
+                    .map(|node| &*node.address)
                     .collect(),
             ))
 }

@@ -55,8 +55,7 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
         Bridge::Nomad => "Nomad's bridge".to_owned(),
         Bridge::Named(interface) => format!("Docker's bridge {interface}"),
         Bridge::Docker => {
-            let of =
-                |it: &Alloc| cluster.node(&it.node_id).map(|it| it.attributes.get(DOCKER_BRIDGE));
+            let of = |it: &Alloc| cluster.node(&it.node_id).map(|it| it.attribute(DOCKER_BRIDGE));
             match (of(alloc)?, of(remote)?) {
                 (Some(own), Some(theirs)) if own != theirs => return Ok(None),
                 (own, theirs) => same_subnet = own.and(theirs),

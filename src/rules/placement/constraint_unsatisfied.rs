@@ -47,11 +47,10 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
     let existing: Vec<_> = existing.filter(|value| !value.is_empty()).collect();
     let (wrong, meant) = match target.split_once('.') {
         Some((kind, key)) if is_unset => {
-            let keys = case.on_any_node(|node| {
-                if kind == "meta" { &node.meta } else { &node.attributes }
-                    .keys()
-                    .map(String::as_str)
-            });
+            let keys = match kind {
+                "meta" => case.on_any_node(|node| node.meta.keys().map(String::as_str)),
+                _ => case.on_any_node(|node| node.attributes.keys().map(|key| key.as_str())),
+            };
             (key, nearest(key, keys))
         }
         _ => {

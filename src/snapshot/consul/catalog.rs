@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Proxy;
 use crate::parse::error::{ErrorKind, Message};
-use crate::snapshot::{Answer, Keys};
+use crate::snapshot::{Answer, Interned, Keys};
 use crate::text::secret;
 
 /// The name of every service that the token may see.
@@ -20,10 +20,10 @@ pub struct PassingInstances(pub Vec<Instance>);
 kept! {
     pub struct Node {
         #[serde(rename = "ID")]
-        pub id: String,
+        pub id: Interned,
         #[serde(rename = "Node")]
         pub name: String,
-        pub address: String,
+        pub address: Interned,
         /// Only in the list of nodes.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub meta: Option<NodeMeta>,
@@ -53,8 +53,8 @@ kept! {
         #[serde(rename = "Service")]
         pub name: String,
         /// Empty, `connect-proxy`, `ingress-gateway` and so on.
-        pub kind: String,
-        pub address: String,
+        pub kind: Interned,
+        pub address: Interned,
         pub port: i64,
         pub tags: Vec<String>,
         pub proxy: Option<Box<Proxy>>,
@@ -62,14 +62,14 @@ kept! {
 
     pub struct CatalogEntry {
         #[serde(rename = "ID")]
-        pub node_id: String,
+        pub node_id: Interned,
         pub node: String,
-        pub address: String,
+        pub address: Interned,
         #[serde(rename = "ServiceID")]
         pub service_id: String,
         pub service_name: String,
-        pub service_kind: String,
-        pub service_address: String,
+        pub service_kind: Interned,
+        pub service_address: Interned,
         pub service_port: i64,
         pub service_tags: Vec<String>,
         pub service_proxy: Option<Box<Proxy>>,
@@ -219,6 +219,7 @@ impl Answer for PassingInstances {
 impl Answer for Service {
     fn scrub(&mut self) {
         secret::mask_tags(&mut self.tags);
+        self.tags.shrink_to_fit();
         if self.kind.is_empty() {
             self.proxy = None;
         }

@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use crate::parse::error::{ErrorKind, EventKind, EventType, Message};
-use crate::snapshot::{Answer, Time};
+use crate::snapshot::{Answer, Interned, Time};
 
 kept! {
     pub struct Alloc {
@@ -11,16 +11,16 @@ kept! {
         pub id: String,
         /// `JOB.GROUP[INDEX]`.
         pub name: String,
-        pub namespace: String,
+        pub namespace: Interned,
         #[serde(rename = "JobID")]
-        pub job_id: String,
+        pub job_id: Interned,
         pub job_version: u64,
-        pub task_group: String,
+        pub task_group: Interned,
         #[serde(rename = "NodeID")]
         pub node_id: String,
         pub node_name: String,
-        pub desired_status: String,
-        pub client_status: String,
+        pub desired_status: Interned,
+        pub client_status: Interned,
         pub desired_transition: Transition,
         pub deployment_status: AllocHealth,
         #[serde(rename = "FollowupEvalID")]
@@ -52,7 +52,7 @@ kept! {
     }
 
     pub struct TaskState {
-        pub state: String,
+        pub state: Interned,
         pub failed: bool,
         pub restarts: u64,
         pub started_at: Time,

@@ -1,12 +1,13 @@
 //! Client nodes. The list gives stubs; attributes and capacity cost a request for each node.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use indexmap::IndexMap;
 
 use super::{NodePlugin, NodeResources, mask_meta};
 use crate::parse::error::{ErrorKind, Message};
-use crate::snapshot::{Answer, Time};
+use crate::snapshot::{Answer, Interned, Time};
 use crate::text::secret;
 
 kept! {
@@ -45,7 +46,7 @@ kept! {
         pub http_addr: String,
         #[serde(rename = "TLSEnabled")]
         pub tls_enabled: bool,
-        pub attributes: BTreeMap<String, String>,
+        pub attributes: BTreeMap<Interned, Interned>,
         pub meta: BTreeMap<String, String>,
         pub drivers: IndexMap<String, Driver>,
         /// The configured host networks, whether or not they matched an address.
@@ -147,7 +148,7 @@ impl Node {
     }
 
     pub fn attribute(&self, name: &str) -> Option<&str> {
-        self.attributes.get(name).map(String::as_str)
+        self.attributes.get(name).map(|value| value.as_str())
     }
 
     /// When the node's events of this kind happened, newest first.
@@ -179,19 +180,31 @@ impl Answer for NodeStub {
 impl Answer for Node {
     fn scrub(&mut self) {
         mask_meta(&mut self.meta);
-        for (key, value) in &mut self.attributes {
-            // A cloud machine's metadata holds start-up scripts and keys.
-            let is_script = key.contains("gce.attr.") && value.contains(char::is_whitespace);
-            *value = match secret::is_cloud_meta(key) {
-                true if is_script || secret::looks_secret(key) => secret::MASK.into(),
-                _ => secret::mask_label(key, value),
-            };
-        }
+        self.attributes.iter_mut().for_each(|(key, value)| *value = masked_attribute(key, value));
+        self.drivers.shrink_to_fit();
+        self.host_networks.shrink_to_fit();
+        self.events.shrink_to_fit();
     }
 
     fn is_valid(&self) -> bool {
         !self.id.is_empty()
     }
+}
+
+fn masked_attribute(key: &Interned, value: &Interned) -> Interned {
+    // Thousands of nodes have nearly the same attributes, and masking is slow.
+    static MASKED: LazyLock<Mutex<HashMap<[Interned; 2], Interned>>> =
+        LazyLock::new(Mutex::default);
+    let mut known = MASKED.lock().unwrap_or_else(PoisonError::into_inner);
+    let masked = known.entry([key.clone(), value.clone()]).or_insert_with(|| {
+        // A cloud machine's metadata holds start-up scripts and keys.
+        let is_script = key.contains("gce.attr.") && value.contains(char::is_whitespace);
+        match secret::is_cloud_meta(key) {
+            true if is_script || secret::looks_secret(key) => secret::MASK.into(),
+            _ => secret::mask_label(key, value).as_str().into(),
+        }
+    });
+    masked.clone()
 }
 
 impl Answer for DynamicVolume {

@@ -38,7 +38,8 @@ impl<'a> Candidates<'a> {
     pub fn of(cluster: &'a Cluster<'a>, node: &NodeStub) -> Seen<Self> {
         cluster.job_stubs()?;
         let live = cluster.allocs_on(&node.id)?.into_iter().filter(|alloc| alloc.is_live());
-        let live: HashSet<_> = live.map(|alloc| (JobKey::from(alloc), &alloc.task_group)).collect();
+        let live: HashSet<_> =
+            live.map(|alloc| (JobKey::from(alloc), &*alloc.task_group)).collect();
         let groups = cluster.groups().filter(|group| group.count > 0).map(|group| {
             let runs_here = live.contains(&(group.job_key(), &group.spec.name));
             let unmet = if runs_here { Vec::new() } else { Row::of(cluster, group, node)?.unmet };
