@@ -2,8 +2,6 @@ mod destination;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
-
 use itertools::Itertools;
 
 use super::{Case, for_each_displaced};
@@ -43,10 +41,7 @@ const START_RULES: &[Rule] = &[
 
 /// Whether no replacement of this version of the group would start.
 pub fn is_certain(cluster: &Cluster, group: Group) -> bool {
-    let explained = cluster.cached("what cannot start", || {
-        Ok(RULE.run(cluster).into_iter().flat_map(|fault| fault.explains).collect::<HashSet<_>>())
-    });
-    explained.is_ok_and(|states| states.contains(&State::cannot_start(group)))
+    RULE.run(cluster).iter().any(|fault| fault.explains.contains(&State::cannot_start(group)))
 }
 
 fn check(cluster: &Cluster) -> Seen<Vec<Fault>> {
