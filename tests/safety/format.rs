@@ -199,6 +199,8 @@ fn reading_the_sample_loses_no_value_and_makes_up_none() {
 fn no_field_is_removed_and_every_added_field_is_optional() {
     let mut fields = BTreeSet::new();
     declared("src/snapshot".as_ref(), &mut fields);
+    // An interned text is saved as a string.
+    fields = fields.iter().map(|field| field.replace("Interned", "String")).collect();
     let frozen: BTreeSet<_> =
         fs::read_to_string(FIELDS).unwrap().lines().map(String::from).collect();
     let gone = &frozen - &fields;
