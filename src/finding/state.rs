@@ -129,6 +129,10 @@ impl GroupKey {
     pub fn as_written(group: Group) -> Self {
         Self(JobKey::origin(group.job), group.name.clone())
     }
+
+    pub fn job(&self) -> &JobKey {
+        &self.0
+    }
 }
 
 impl State {

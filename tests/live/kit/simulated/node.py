@@ -255,7 +255,7 @@ def crashing(alloc: Json) -> Json:
     """What a client reports for an allocation whose task exits after each restart."""
     report, now = running(alloc), time.time_ns()
     crash = [
-        {"Type": "Terminated", "DisplayMessage": "Exit Code: 1", "Details": {"exit_code": "1"}},
+        {"Type": "Terminated", "DisplayMessage": "Exit Code: 1", "ExitCode": 1},
         {"Type": "Restarting", "DisplayMessage": "Task restarting in 15s", "Details": {}},
     ]
     state = report["TaskStates"]["app"]
