@@ -140,14 +140,19 @@ impl<'s> Local<'s> {
         self.release.lacks(&unknown.guess) && !(is_of_some_release && self.may_be_older())
     }
 
-    /// Whether the agent runs, but in a release that nclu could not read.
+    /// Whether the agent is installed here, but in a release that nclu could not read.
     pub fn may_be_older(&self) -> bool {
-        self.release.is_assumed && self.agent.process.is_some()
+        // A host on which an agent runs is no build machine that only has the files.
+        let is_installed = self.agent.paths_from == PathsFrom::Convention
+            && self.host.agents.iter().any(|agent| agent.process.is_some());
+        self.release.is_assumed && (self.agent.process.is_some() || is_installed)
     }
 
     /// Whether the agent would reject its files, so that a restart would fail.
     pub fn is_invalid(&self) -> bool {
-        !self.refusals().is_empty() || self.fatal_unknown_keys().any(|key| self.surely_lacks(key))
+        let is_sure = |refusal: &Refusal| refusal.since.is_none() || !self.may_be_older();
+        self.refusals().iter().any(is_sure)
+            || self.fatal_unknown_keys().any(|key| self.surely_lacks(key))
     }
 
     /// The required settings that are absent, if nclu has reason to think that it sees all files.
