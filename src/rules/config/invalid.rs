@@ -29,7 +29,9 @@ pub(super) fn check(cluster: &Cluster, local: &Local) -> Vec<Fault> {
     let unknown_keys = local.fatal_unknown_keys().map(|key| unknown_key(cluster, local, key));
     let refusals = local.refusals();
     let refusals = refusals.iter().map(|refusal| refusal_fault(cluster, local, refusal));
-    refusals.chain(unknown_keys).collect()
+    // A guess would hide the real reason why an agent has stopped. It stays listed as not checked.
+    let hides_guesses = local.agent.process.is_none() && local.may_be_older();
+    refusals.chain(unknown_keys).filter(|fault| fault.is_problem() || !hides_guesses).collect()
 }
 
 fn refusal_fault(cluster: &Cluster, local: &Local, refusal: &Refusal) -> Fault {
