@@ -36,7 +36,8 @@ fn check(quorum: Quorum) -> Seen<Option<Fault>> {
         .max()
         .unwrap_or(1);
     let lags = |address: &str| {
-        let mut reports = health.iter().flat_map(|health| &health.servers);
+        // The only voter is the leader. Autopilot calls it unhealthy if its own query has failed.
+        let mut reports = health.iter().flat_map(|it| &it.servers).filter(|_| voters.len() > 1);
         reports.any(|report| {
             report.address == address && !report.healthy && !cluster.is_fresh(report.stable_since)
         })
@@ -185,5 +186,16 @@ mod tests {
         };
         with_non_voter("2020-01-01T00:00:00Z").fires(&RULE, &["2 of 3 servers"]);
         with_non_voter("2100-01-01T00:00:00Z").silent(&RULE);
+    }
+
+    /// Edited: autopilot has no statistics of the server, as after a restart.
+    #[test]
+    fn the_only_voter_does_not_lag_behind_itself() {
+        let fixture = Fixture::recorded("sweep-3ce2d7af");
+        let fixture = fixture.edit("consul /v1/operator/autopilot/health", |health| {
+            health["Servers"][0]["Healthy"] = false.into();
+            health["Servers"][0]["StableSince"] = "0001-01-01T00:00:00Z".into();
+        });
+        fixture.silent(&RULE);
     }
 }
