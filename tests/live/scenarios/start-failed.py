@@ -35,7 +35,7 @@ def play(cluster):
     follow(host, blanks={"<KEY_FILE>": f"{OURS}/global-server-nomad-key.pem"})
     host.wait_nodes(1)
     host.stop("nomad")
-    yield Blind(host, mentions=["refused"])
+    yield Broken(host, rule="agent-not-running", mentions=["/etc/nomad.d"])
     yield Claim(host, stops_at("running", host.name, "[agent-not-running]", code=1))
     follow(host, args=["why", host.name])
     host.wait_nodes(1)
