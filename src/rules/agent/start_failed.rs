@@ -347,7 +347,8 @@ mod tests {
     fn a_setting_that_the_agent_asks_for_is_named() {
         let fixture = Fixture::recorded("sweep-3f20fa8c");
         fixture.fires(&RULE, &["needs a data_dir"]);
-        let copy = json!({"path": "/etc/a.bak", "skipped": "extension", "content": {"parsed": {"items": []}}});
+        let content = json!({"parsed": {"items": []}});
+        let copy = json!({"path": "/etc/a.bak", "skipped": "extension", "content": content});
         let fixture =
             fixture.edit("host agents", |host| host["agents"][0]["files"] = json!([copy]));
         fixture.fires(&RULE, &["does not load /etc/a.bak"]);

@@ -23,7 +23,9 @@ def play(cluster):
     docker.stop_daemon(host)
     wait_event(host, "wiki", "Task restarting")
     docker.wait_driver(host, healthy=False)
-    yield Broken(host, rule="driver-unhealthy", mentions=["node-1", "wiki", "no Docker daemon listens"])
+    yield Broken(
+        host, rule="driver-unhealthy", mentions=["node-1", "wiki", "no Docker daemon listens"]
+    )
 
     follow(host)
     docker.wait_driver(host)
