@@ -254,7 +254,7 @@ def running(alloc: Json) -> Json:
 def crashing(alloc: Json) -> Json:
     """What a client reports for an allocation whose task exits after each restart."""
     report, now = running(alloc), time.time_ns()
-    crash = [
+    crash: list[Json] = [
         {"Type": "Terminated", "DisplayMessage": "Exit Code: 1", "ExitCode": 1},
         {"Type": "Restarting", "DisplayMessage": "Task restarting in 15s", "Details": {}},
     ]
