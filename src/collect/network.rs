@@ -5,6 +5,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs,
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use if_addrs::Interface;
+
 use crate::parse::firewall::{self, Chain, Direction, Packet, iptables, nftables};
 use crate::snapshot::host::network::{Attempt, Block, HOSTS_FILE, Reach, Resolver};
 use crate::snapshot::host::sockets::Protocol;
@@ -61,10 +63,14 @@ fn resolver(hosts: &str, name: &str, ip: IpAddr) -> Resolver {
 /// The rules that drop packets to this port, whether they go to the peer or come from the peer.
 pub fn blocks(peer: &str, port: &str) -> Result<Vec<Block>, Failure> {
     let no_route = || unknown(format!("this host has no route to {peer}"));
-    let (peer, port) = peer.parse::<IpAddr>().ok().zip(port.parse().ok()).ok_or_else(no_route)?;
+    let port = port.parse().map_err(|_| no_route())?;
+    let resolved = (peer, port).to_socket_addrs().into_iter().flatten();
+    let peer = resolved.min_by_key(|it| it.is_ipv6()).ok_or_else(no_route)?.ip();
     let own = own_address(peer).map_err(|_| no_route())?;
     let interfaces = if_addrs::get_if_addrs().unwrap_or_default();
-    let interface = interfaces.iter().find(|it| it.ip() == own).map(|it| it.name.as_str());
+    // Packets to any address of this host take the loopback interface.
+    let is_used = |it: &&Interface| if own == peer { it.is_loopback() } else { it.ip() == own };
+    let interface = interfaces.iter().find(is_used).map(|it| it.name.as_str());
     let filters = filters(peer.is_ipv4())?;
     let ends = [(Direction::In, peer, own), (Direction::Out, own, peer)];
     let protocols = [(Protocol::Tcp, "tcp"), (Protocol::Udp, "udp")];

@@ -126,6 +126,10 @@ impl Sources {
                 let request = request.clone();
                 run_blocking(move || local(&request, sockets::read())).await
             }
+            Channel::VaultServer => {
+                let request = request.clone();
+                run_blocking(move || host::read_vault_server(&request)).await
+            }
             Channel::Files => {
                 let request = request.clone();
                 run_blocking(move || files::read(&request)).await

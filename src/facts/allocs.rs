@@ -57,7 +57,13 @@ impl<'s> Cluster<'s> {
     /// `None` proves that the allocation is gone only if [`Cluster::sees_namespace`] holds for
     /// every namespace.
     pub fn alloc(&self, id: &str) -> Seen<Option<&'s Alloc>> {
-        Ok(self.allocs_by("allocs by id", |alloc| alloc.id.clone(), &id.to_owned())?.pop())
+        let allocs = self.allocs()?;
+        // A sorted index, because a copy of 50,000 IDs would take several megabytes.
+        let index = self.cached("allocs by id", || {
+            Ok((0..allocs.len()).sorted_unstable_by_key(|&at| &allocs[at].id).collect_vec())
+        })?;
+        let found = index.binary_search_by_key(&id, |&at| &allocs[at].id);
+        Ok(found.ok().map(|at| &allocs[index[at]]))
     }
 
     /// An allocation's ports and network address. This makes a request, so call it only for

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::{Confidence, Effect, Fault, Finding, Fix, Graph, Key, Severity, Subject};
 use crate::text::prose;
 
-/// The findings, worst first.
+/// The findings, worst first. Agents come before workloads, which depend on them.
 pub fn fold(faults: &[Fault]) -> Vec<Finding> {
     let graph = Graph::new(faults);
     let same_symptom = group_by(faults, graph.roots(), symptom);
@@ -21,7 +21,9 @@ pub fn fold(faults: &[Fault]) -> Vec<Finding> {
     });
     findings
         .sorted_by_key(|finding| {
-            Reverse((finding.severity, finding.effects.len(), finding.cause_found))
+            let Finding { severity, cause_found, .. } = *finding;
+            let is_workload = finding.subjects[0].kind.is_workload();
+            Reverse((severity, !is_workload, cause_found, finding.effects.len()))
         })
         .collect()
 }

@@ -1,10 +1,11 @@
-//! Which fault causes which, by the states that they name.
+//! Which fault causes which, by the states that they name, or by the node on which they meet.
 
 use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 
-use super::{Fault, State};
+use super::{Fault, Kind, State};
+use crate::snapshot::Product;
 
 /// Faults are identified by their index in a list.
 pub struct Graph {
@@ -27,10 +28,18 @@ impl Graph {
                 .iter()
                 .for_each(|state| explainers.entry(state).or_default().push(index));
         }
+        let mut broken_agents = HashMap::<Option<&str>, Vec<usize>>::new();
+        for (index, fault) in chosen() {
+            if let Some(node) = breaks_agent(fault) {
+                broken_agents.entry(node).or_default().push(index);
+            }
+        }
         let mut graph =
             Self { causes: vec![vec![]; faults.len()], effects: vec![vec![]; faults.len()] };
         for (effect, fault) in chosen() {
-            let causes = fault.caused_by.iter().filter_map(|state| explainers.get(state)).flatten();
+            let named = fault.caused_by.iter().filter_map(|state| explainers.get(state));
+            let nearby = places_of_unexplained(fault).filter_map(|it| broken_agents.get(&it));
+            let causes = named.chain(nearby).flatten();
             for &cause in causes.unique().filter(|&&cause| cause != effect) {
                 graph.causes[effect].push(cause);
                 graph.effects[cause].push(effect);
@@ -85,6 +94,34 @@ impl Graph {
         }
         roots
     }
+}
+
+/// For a problem that keeps an agent from its work: the agent's node, or no node for the servers.
+fn breaks_agent(fault: &Fault) -> Option<Option<&str>> {
+    let subject = Some(&fault.subjects[0]).filter(|_| fault.is_problem())?;
+    let place = |state: &State| match state {
+        State::NoLeader(_) | State::CertificateRefused(_) if subject.kind != Kind::Node => {
+            Some(None)
+        }
+        State::AgentRefused(..)
+        | State::AgentMissing(..)
+        | State::NotDetected(_, Product::Consul)
+            if subject.kind == Kind::Node =>
+        {
+            Some(Some(subject.name.as_str()))
+        }
+        _ => None,
+    };
+    fault.explains.iter().filter_map(place).min()
+}
+
+/// A workload that fails without a known cause counts as an effect of a broken agent on one of its
+/// nodes, or of broken servers. No rule can list all the ways in which such a fault shows.
+fn places_of_unexplained(fault: &Fault) -> impl Iterator<Item = Option<&str>> {
+    let is_unexplained = fault.ruled_out.is_some() && fault.subjects[0].kind.is_workload();
+    let nodes = fault.subjects.iter().filter(|subject| subject.kind == Kind::Node);
+    let places = nodes.map(|node| Some(node.name.as_str())).chain([None]);
+    is_unexplained.then_some(places).into_iter().flatten()
 }
 
 fn reachable(edges: &[Vec<usize>], from: impl IntoIterator<Item = usize>) -> Vec<usize> {

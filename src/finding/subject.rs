@@ -41,6 +41,10 @@ pub enum Kind {
 }
 
 impl Kind {
+    pub fn is_workload(self) -> bool {
+        matches!(self, Self::Job | Self::Service)
+    }
+
     pub fn noun(self) -> String {
         format!("{self:?}").to_lowercase()
     }

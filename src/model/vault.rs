@@ -5,10 +5,11 @@ use std::net::IpAddr;
 use crate::facts::{Cluster, Seen, Unknown};
 use crate::model::config::local_agents;
 use crate::parse::template::Function;
-use crate::snapshot::endpoints::vault;
+use crate::snapshot::endpoints::{local, vault};
 use crate::snapshot::nomad::{Alloc, Node, Task, VaultLink};
 use crate::snapshot::vault::SealStatus;
 use crate::snapshot::{Failure, FailureKind, Read};
+use crate::text::host::socket_of_url;
 
 /// A server needs no address from Nomad 1.10, so its default says nothing about the clients'.
 const DEFAULT_ADDRESS: &str = "https://vault.service.consul:8200";
@@ -24,7 +25,7 @@ pub struct Outage {
 pub enum OutageKind {
     Sealed,
     Uninitialized,
-    /// nclu runs on the allocation's node, and gets no answer for this reason.
+    /// nclu runs on the allocation's node or on Vault's host, and gets no answer for this reason.
     NoAnswer(String),
 }
 
@@ -49,13 +50,18 @@ pub fn outage(cluster: &Cluster, alloc: &Alloc) -> Seen<Option<Outage>> {
         Ok(status) if !status.initialized => OutageKind::Uninitialized,
         Ok(status) if status.sealed => OutageKind::Sealed,
         Ok(_) => return Ok(None),
-        Err(gap) if is_local && gap.failure().no_answer => {
+        Err(gap) if gap.failure().no_answer && (is_local || is_served_here(cluster, link)) => {
             OutageKind::NoAnswer(gap.failure().reason.clone())
         }
         Err(gap) => return Err(gap),
     };
     let source = status_read(cluster, link).to_string();
     Ok(Some(Outage { address: address(link).to_owned(), source, kind }))
+}
+
+fn is_served_here(cluster: &Cluster, link: &VaultLink) -> bool {
+    let here = cluster.without_gaps(|| cluster.get(local::host()));
+    here.zip(socket_of_url(&link.addr)).is_some_and(|(here, (host, _))| here.has_address(host))
 }
 
 fn status<'a>(cluster: &Cluster<'a>, link: &VaultLink) -> Seen<&'a SealStatus> {
@@ -88,12 +94,7 @@ fn address(link: &VaultLink) -> &str {
 }
 
 fn names_own_host(url: &str) -> bool {
-    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
-    let host = match rest.strip_prefix('[') {
-        Some(rest) => rest.split(']').next(),
-        None => rest.split([':', '/']).next(),
-    };
-    let host = host.unwrap_or_default();
+    let host = socket_of_url(url).map_or("", |(host, _)| host);
     ["", "localhost"].contains(&host)
         || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
 }

@@ -17,13 +17,38 @@ pub struct PolicyRule {
 pub fn rules(text: &str) -> Option<Vec<PolicyRule>> {
     let document = agent::parse("policy", text).ok().filter(|it| it.unread.is_none())?;
     let of_kind = |kind: Item| {
-        children(&kind).into_iter().map(move |rule| PolicyRule {
+        kind.children().into_iter().map(move |rule| PolicyRule {
             kind: kind.key().to_owned(),
             pattern: rule.key().to_owned(),
-            access: children(&rule).iter().flat_map(access).collect(),
+            access: rule.children().iter().flat_map(access).collect(),
         })
     };
     Some(document.items.into_iter().flat_map(of_kind).collect())
+}
+
+/// A `path` block in the `variables` of a Nomad ACL policy.
+pub struct VariableRule {
+    pub namespace: String,
+    pub path: String,
+    pub access: Vec<String>,
+}
+
+pub fn variable_rules(text: &str) -> Option<Vec<VariableRule>> {
+    let named =
+        |items: Vec<Item>, key: &'static str| items.into_iter().filter(move |it| it.key() == key);
+    let mut rules = Vec::new();
+    let items = agent::parse("policy", text).ok()?.items;
+    for namespace in named(items, "namespace").flat_map(|it| it.children()) {
+        let variables = named(namespace.children(), "variables").flat_map(|it| it.children());
+        for path in named(variables.collect(), "path").flat_map(|it| it.children()) {
+            rules.push(VariableRule {
+                namespace: namespace.key().to_owned(),
+                path: path.key().to_owned(),
+                access: path.children().iter().flat_map(access).collect(),
+            });
+        }
+    }
+    Some(rules)
 }
 
 /// Something in a Nomad ACL policy that only older releases accept.
@@ -47,33 +72,24 @@ pub fn flaws(text: &str) -> Option<Vec<(Flaw, usize)>> {
         if !(LABELLED.contains(&&*key) || SINGLE.contains(&&*key) && is_first) {
             flaws.push((Flaw::UnknownOrRepeatedKey, item.at.line));
         }
-        let namespaces = if key == "namespace" { children(item) } else { Vec::new() };
+        let namespaces = if key == "namespace" { item.children() } else { Vec::new() };
         if namespaces.iter().any(|it| !access(it).is_empty()) {
             flaws.push((Flaw::NamespaceWithoutLabel, item.at.line));
         }
-        let variables = namespaces.iter().flat_map(children).filter(|it| it.key() == "variables");
-        let paths = variables.flat_map(|it| children(&it)).flat_map(|it| children(&it));
+        let variables =
+            namespaces.iter().flat_map(Item::children).filter(|it| it.key() == "variables");
+        let paths = variables.flat_map(|it| it.children()).flat_map(|it| it.children());
         let absolute = paths.filter(|path| path.key().starts_with('/'));
         flaws.extend(absolute.map(|path| (Flaw::VariablePathWithSlash, path.at.line)));
     }
     Some(flaws)
 }
 
-/// The items inside an item, whether they are written with labels, as an object or as a list.
-fn children(item: &Item) -> Vec<Item> {
-    let objects = as_list(item.inner()).into_iter();
-    objects.flat_map(|it| if let Value::Object(items) = it { items } else { Vec::new() }).collect()
-}
-
 fn access(setting: &Item) -> Vec<String> {
     let is_access = ["policy", "capabilities"].contains(&setting.key().to_lowercase().as_str());
-    let words = as_list(setting.inner()).into_iter().filter(|_| is_access);
+    let words = setting.inner().into_list().into_iter().filter(|_| is_access);
     let word = |value| if let Value::String(word) = value { Some(word) } else { None };
     words.filter_map(word).map(|word| word.to_lowercase()).collect()
-}
-
-fn as_list(value: Value) -> Vec<Value> {
-    if let Value::List(values) = value { values } else { vec![value] }
 }
 
 #[cfg(test)]

@@ -13,6 +13,7 @@ pub mod csi;
 pub mod deployment;
 #[cfg(test)]
 mod failed_reads;
+mod firewall;
 #[cfg(test)]
 mod followed;
 pub mod for_each;

@@ -5,8 +5,9 @@ use std::fmt::Display;
 use super::for_each::{self, Faults};
 use super::prelude::*;
 use crate::facts::JobKey;
-use crate::model::placement::{Actual, Blame, Need, Placement, Row, Unmet};
+use crate::model::placement::{Actual, Blame, Dependency, Need, Placement, Resource, Row, Unmet};
 use crate::model::settings::{AgentSettings, is_on_this_host};
+use crate::snapshot::Product;
 use crate::snapshot::nomad::Node;
 
 /// One unmet need that prevents one group from being placed.
@@ -43,7 +44,7 @@ impl UnmetNeed<'_> {
             .in_job_file(self.group.job, self.group.path())
             .explains([State::Unplaced(self.group.into())])
             .caused_by(nodes_out_of_service(self.cluster, self.group, self.placement))
-            .caused_by(self.drivers_that_would_make_room());
+            .caused_by(self.repairs_that_would_make_room());
         self.with_what_nodes_have(fault)
     }
 
@@ -66,16 +67,51 @@ impl UnmetNeed<'_> {
         })
     }
 
-    /// If the other nodes are full, the nodes that lack only a driver may be what is missing.
-    fn drivers_that_would_make_room(&self) -> Vec<State> {
-        let lacks_driver = |row: &Row| match &row.unmet[..] {
-            [Unmet { need: Need::Driver(driver), .. }] => {
-                Some(State::DriverDown { node: row.id.clone(), driver: driver.clone() })
-            }
-            _ => None,
+    /// If the other nodes are full, the nodes that lack only a driver, Consul or Vault may be what
+    /// is missing.
+    fn repairs_that_would_make_room(&self) -> Vec<State> {
+        let repairs = |row: &Row| -> Option<Vec<State>> {
+            let node = || row.id.clone();
+            let state = |unmet: &Unmet| match &unmet.need {
+                Need::Driver(driver) => {
+                    Some(State::DriverDown { node: node(), driver: driver.clone() })
+                }
+                Need::Dependency(Dependency::Consul | Dependency::ConsulGrpc) => {
+                    Some(State::NotDetected(node(), Product::Consul))
+                }
+                Need::Dependency(Dependency::Vault) => {
+                    Some(State::NotDetected(node(), Product::Vault))
+                }
+                _ => None,
+            };
+            row.unmet.iter().map(state).collect()
         };
         let rows = self.placement.rows.iter().filter(|_| self.blame.is_temporary());
-        rows.filter_map(lacks_driver).collect()
+        rows.filter_map(repairs).flatten().collect()
+    }
+
+    /// For a group that has too few suitable nodes: names the nodes that fail only one need.
+    pub fn with_nearly_suitable_nodes(&self, fault: Fault) -> Fault {
+        let rows = self.placement.rows.iter().filter_map(|row| match &row.unmet[..] {
+            [first, rest @ ..]
+                if !first.temporary && rest.iter().all(|it| it.need == first.need) =>
+            {
+                Some((&row.name, first))
+            }
+            _ => None,
+        });
+        // A job's own constraints are more likely to be meant than a node's settings.
+        let is_constraint = |unmet: &Unmet| matches!(unmet.need, Need::Constraint(_));
+        let Some((_, first)) = rows.clone().min_by_key(|(_, it)| is_constraint(it)) else {
+            return fault;
+        };
+        let Unmet { need, has, .. } = first;
+        let nodes = list(rows.filter(|(_, it)| (&it.need, &it.has) == (need, has)).map(|it| it.0));
+        let cause = format!("{}. Only the need for {need} keeps out {nodes} ({has})", fault.cause);
+        fault.cause(cause).with(setting_behind(need), |fault, key| {
+            let fix = format!("{}. Or check {key} on {nodes}", fault.fix.text);
+            fault.fix(Risk::Safe, fix)
+        })
     }
 
     /// This case, limited to the nodes that pass `test`. `None` if no node passes.
@@ -121,6 +157,25 @@ impl UnmetNeed<'_> {
         let nodes = self.placement.rows.iter().filter_map(|row| self.cluster.node_if_read(&row.id));
         nodes.flat_map(names).collect()
     }
+}
+
+/// The settings of a client that most often decide whether its node meets the need.
+fn setting_behind(need: &Need) -> Option<&'static str> {
+    Some(match need {
+        Need::Pool(_) => "client.node_pool",
+        Need::Datacenter(_) => "datacenter",
+        Need::Dependency(Dependency::Consul) => "consul.address",
+        Need::Dependency(Dependency::Vault) => "vault.enabled and vault.address",
+        Need::Dependency(Dependency::CniPlugins) | Need::NetworkMode(_) => "client.cni_path",
+        Need::Driver(_) => "the driver's plugin block",
+        Need::HostNetwork(_) => "client.host_network",
+        Need::HostVolume(_) => "client.host_volume",
+        Need::Resource(Resource::Cpu, _) => "client.reserved.cpu",
+        Need::Resource(Resource::Memory, _) => "client.reserved.memory",
+        Need::Resource(Resource::Disk, _) => "client.reserved.disk",
+        Need::DynamicPorts(_) => "client.min_dynamic_port and client.max_dynamic_port",
+        _ => return None,
+    })
 }
 
 /// An error if the job is missing allocations now. A note if waiting is likely to fix the problem.

@@ -95,6 +95,9 @@ pub mod nomad {
         own_policies() -> Vec<Link> = get("/v1/acl/policies?stale", "what the Nomad token may see")
             .absent_on(&[ErrorKind::AclsDisabled]);
         policy(name) -> Policy = get("/v1/acl/policy/{}?stale", "what the Nomad token may see");
+        /// The same list, with the jobs. Only a management token gets other policies than its own.
+        job_policies() -> Vec<PolicyStub> =
+            get("/v1/acl/policies?stale&jobs", "the ACL policies of jobs");
         /// The same request, of which no text is kept.
         policy_flaws(name) -> PolicyFlaws =
             get("/v1/acl/policy/{}?stale&flaws", "Nomad's ACL policies");
@@ -414,6 +417,7 @@ pub mod local {
     use crate::snapshot::host::network::{Attempt, Block};
     use crate::snapshot::host::sockets::Sockets;
     use crate::snapshot::host::usage::{AgentUsage, Holder};
+    use crate::snapshot::host::vault::VaultServer;
 
     endpoints! {
         host() -> Host =
@@ -430,6 +434,9 @@ pub mod local {
                 .local();
         agent_usage(product, pid) -> AgentUsage =
             Endpoint::new(Channel::AgentUsage, "usage?of={}&pid={}", "an agent's limits").local();
+        /// Absent if this host has no Vault server.
+        vault_server() -> VaultServer =
+            Endpoint::new(Channel::VaultServer, "vault", "the files of this host's Vault").local();
         holders(ip, port) -> Vec<Holder> =
             Endpoint::new(Channel::Holders, "holders?from={}&port={}", "an agent's callers")
                 .local();

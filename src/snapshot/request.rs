@@ -27,6 +27,8 @@ pub enum Channel {
     AgentFiles,
     /// The open files, the connections and the file systems of an agent on that machine.
     AgentUsage,
+    /// The files of a Vault server on that machine.
+    VaultServer,
     /// The processes of that machine that have connections to an agent.
     Holders,
     /// A TCP connection from that machine, over which nothing is sent.
@@ -50,7 +52,7 @@ impl Channel {
         match self {
             Self::Api(product) => ("", product.program()),
             Self::Tls(product) => ("tls ", product.program()),
-            Self::Host | Self::Sockets | Self::Holders => ("host", ""),
+            Self::Host | Self::Sockets | Self::Holders | Self::VaultServer => ("host", ""),
             Self::AgentLog | Self::AgentFiles | Self::AgentUsage => ("agent", ""),
             Self::Connect | Self::Firewall => ("network", ""),
             Self::Handshake => ("handshake", ""),

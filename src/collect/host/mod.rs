@@ -11,13 +11,14 @@ mod proc;
 mod process;
 mod process_info;
 mod root;
+mod vault;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use crate::model::config::{self, choice};
 use crate::snapshot::host::{Address, Host, LocalAgent, PathsFrom};
-use crate::snapshot::{Channel, LogUse, Outcome, Product, Request, Time};
+use crate::snapshot::{Channel, Failure, FailureKind, LogUse, Outcome, Product, Request, Time};
 use process::Running;
 use root::Root;
 
@@ -73,6 +74,14 @@ pub fn read_evidence(request: &Request, options: &HostOptions, logs: LogUse) -> 
         Channel::AgentUsage => Outcome::Absent,
         _ => super::local(request, Ok(agent_files::read(&found))),
     }
+}
+
+pub fn read_vault_server(request: &Request) -> Outcome {
+    let unreadable = |error: std::io::Error| {
+        Failure::new(FailureKind::Denied, error.to_string()).remedy("run nclu as root")
+    };
+    let server = vault::read().map_err(unreadable).transpose();
+    server.map_or(Outcome::Absent, |server| super::local(request, server))
 }
 
 fn agents(options: &HostOptions, running: &[Running]) -> Vec<LocalAgent> {

@@ -1,5 +1,6 @@
 //! A job can fail because another job, whose service it uses, has changed.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
@@ -7,13 +8,12 @@ use itertools::Itertools;
 
 use super::Dating;
 use crate::facts::{Cluster, Group, JobKey};
-use crate::finding::{Fault, RecentChange, Risk, State};
+use crate::finding::{Fault, RecentChange, State};
 use crate::model::changes::release::JUST_BEFORE;
 use crate::model::what_if::services_used_by;
 use crate::rules::deployment::revert;
 use crate::snapshot::Time;
 use crate::snapshot::nomad::Job;
-use crate::text::prose::list;
 
 /// Each costs two requests.
 const MAX_CHANGED_JOBS: usize = 5;
@@ -40,28 +40,22 @@ pub(super) fn change(dating: &Dating, user: &Job, fault: &Fault) -> Option<Recen
     // The place of the fault is in the user's job, so no field of this job is at that place.
     let mut change = dating.release(provider, &Fault::note(provider, "")).ok()??;
     change.fields.retain(|field| has_no_cause || field.path.contains("/Services"));
+    change.fields.iter_mut().for_each(|field| field.is_involved = !has_no_cause);
     Some(change).filter(|change| !change.fields.is_empty())
 }
 
 pub(super) fn name_change(fault: Fault, change: RecentChange) -> Fault {
-    let mut fault = match fault.ruled_out {
-        Some(_) => revert::name_change(fault, &change),
-        None => {
-            let names = list(change.fields.iter().map(|field| &field.name));
-            let text =
-                format!("{}. Or restore {names}, which {} changed", fault.fix.text, change.summary);
-            fault.fix(Risk::Safe, text)
-        }
-    };
+    let mut fault = revert::name_change(fault, &change);
     fault.changed.push(change);
     fault
 }
 
 /// The services that the job uses, and those that their jobs in scope use in turn.
 fn services_behind(cluster: &Cluster, user: &Job) -> HashSet<String> {
-    let declared = cluster.groups().flat_map(Group::all_services);
-    let providers =
-        declared.filter_map(|it| Some((it.registered_name()?, it.group))).into_group_map();
+    let providers = LazyCell::new(|| {
+        let declared = cluster.groups().flat_map(Group::all_services);
+        declared.filter_map(|it| Some((it.registered_name()?, it.group))).into_group_map()
+    });
     let (mut used, mut users) = (HashSet::new(), Group::all_of(user).collect_vec());
     while let Some(group) = users.pop() {
         let new = services_used_by(cluster, group).into_iter().filter(|it| used.insert(it.clone()));

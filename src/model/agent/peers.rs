@@ -64,7 +64,7 @@ impl<'s> Suspect<'s> {
             let members = evidence(cluster, consul::members).ok().flatten().into_iter().flatten();
             let peer = |it: &'s crate::snapshot::consul::Member| {
                 let rpc = at(&it.addr, it.tags.port.parse().ok());
-                let (gossip, is_alive) = (at(&it.addr, it.port)?, it.status == 1);
+                let (gossip, is_alive) = (at(&it.addr, it.port)?, it.is_alive());
                 Some(Peer { name: &it.name, gossip, rpc, is_alive })
             };
             return members.filter(|it| it.status != 3).filter_map(peer).collect();

@@ -38,10 +38,9 @@ pub(super) fn failed(cluster: &Cluster, agent: &Suspect) -> Vec<Sign> {
         return Vec::new();
     }
     if agent.agent.process.is_none() {
-        // The port in the files may be the very mistake that keeps the agent from starting.
+        // The port in the files may be missing, or the mistake that keeps the agent from starting.
         let is_refused = |unknown: Unknown| unknown.failure().refused;
         let is_asked_here = port_asked_here(cluster, agent).is_some()
-            && !agent.agent.ids.is_empty()
             && self_failure(cluster, product).is_some_and(is_refused);
         let is_stopped = is_silent || is_asked_here || (!agent.is_connected && is_missing());
         return Vec::from_iter(is_stopped.then_some(Sign::NotRunning));

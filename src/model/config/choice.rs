@@ -40,8 +40,14 @@ impl Choice {
 pub fn usual_folder(product: Product) -> &'static str {
     match product {
         Product::Nomad => "/etc/nomad.d",
-        _ => "/etc/consul.d",
+        Product::Consul => "/etc/consul.d",
+        Product::Vault => "/etc/vault.d",
     }
+}
+
+/// The file that the official packages install.
+pub fn usual_file(product: Product) -> String {
+    format!("{}/{}.hcl", usual_folder(product), product.program())
 }
 
 /// The paths on a command line, in the order in which they are read.

@@ -16,14 +16,21 @@ impl Config {
         let words = text.split(|c| !is_in_word(c)).map(|word| word.trim_end_matches([':', '.']));
         // An agent adds the port to an address.
         let words: HashSet<_> = words.flat_map(|word| word.split(':').chain([word])).collect();
-        // A plain word, such as "server" or "default", says nothing.
-        let is_named = |word: &str| {
-            word.len() >= SHORTEST_VALUE
-                && !word.chars().all(char::is_alphabetic)
-                && words.contains(word)
+        // A plain word, such as "server" or "default", says nothing unless the text sets it apart.
+        let is_apart = |word: &str| {
+            let end = text.trim_end_matches(['"', '.']);
+            ["\"", "'"].iter().any(|mark| text.contains(&format!("{mark}{word}{mark}")))
+                || end.ends_with(&format!(": {word}"))
         };
+        let is_named = |word: &str| match word.chars().all(char::is_alphabetic) {
+            true => is_apart(word),
+            false => word.len() >= SHORTEST_VALUE && words.contains(word),
+        };
+        // An agent may write `default_policy` as "default policy" or "DefaultPolicy".
+        let letters = |text: &str| text.replace(['_', ' '], "").to_lowercase();
+        let has_name = |name: &str| name.contains('_') && letters(text).contains(&letters(name));
         let has_value = |value: &Json| match value {
-            Json::String(text) => is_named(text),
+            Json::String(text) => !text.is_empty() && is_named(text),
             Json::Number(number) => is_named(&number.to_string()),
             Json::Array(items) => items.iter().filter_map(Json::as_str).any(is_named),
             _ => false,
@@ -33,7 +40,7 @@ impl Config {
             meant.map(|(key, _)| key.to_string()).collect()
         };
         let by_value = keys(&|setting| has_value(&setting.value));
-        if by_value.is_empty() { keys(&|setting| is_named(&setting.key.name)) } else { by_value }
+        if by_value.is_empty() { keys(&|setting| has_name(&setting.key.name)) } else { by_value }
     }
 }
 
@@ -53,6 +60,9 @@ mod tests {
             ("cannot use \"a.example\"", &["client.servers"]),
             ("data_dir is not on a local disk", &["data_dir"]),
             ("data_dir is fine, but 10.0..2 is not", &["bind_addr"]),
+            ("invalid Max dynamic port", &["client.max_dynamic_port"]),
+            ("there is no region \"global\"", &["region"]),
+            ("error=\"Unsupported region: global\"", &["region"]),
             ("the global region has no servers in /srv/nomad2", &[]),
         ] {
             assert_eq!(config.named_in(error), keys, "{error}");

@@ -175,7 +175,7 @@ impl Requirements {
             signed.as_ref().map_or(says(ErrorKind::IssuerRefused), |signed| signed != bound)
         });
         let offered = &login.identity.audience;
-        let is_other_audience = !offered.is_empty()
+        let is_other_audience = (!offered.is_empty() || says(ErrorKind::AudienceRefused))
             && (needs_audience || !audiences.values.is_empty())
             && !offered.iter().any(|audience| audiences.values.contains(audience));
         let is_other_algorithm =

@@ -179,6 +179,7 @@ impl PlacementRequest<'_> {
             }
             row.room = if row.unmet.is_empty() { least } else { 0 };
         }
+        row.unmet.shrink_to_fit();
         Ok(row)
     }
 }

@@ -99,6 +99,12 @@ impl Item {
         }
     }
 
+    /// The items inside, whether they are written with labels, as an object or as a list.
+    pub fn children(&self) -> Vec<Item> {
+        let items = |value| if let Value::Object(items) = value { items } else { Vec::new() };
+        self.inner().into_list().into_iter().flat_map(items).collect()
+    }
+
     /// The value of the first key, with labels read as nesting: `a "b" { … }` contains `b { … }`.
     pub fn inner(&self) -> Value {
         match self.keys.get(1..) {
@@ -109,6 +115,11 @@ impl Item {
 }
 
 impl Value {
+    /// A single value counts as a list of one.
+    pub fn into_list(self) -> Vec<Value> {
+        if let Value::List(values) = self { values } else { vec![self] }
+    }
+
     /// Parses an integer such as `17`, `0x11` or `021`.
     pub fn integer(spelling: &str) -> Option<i64> {
         let digits = spelling.strip_prefix(['-', '+']).unwrap_or(spelling);

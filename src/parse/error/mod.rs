@@ -24,6 +24,8 @@ pub use public::PublicWords;
 pub use shape::DROPPED;
 pub use table::ErrorKind;
 
+use crate::text::host::socket_of_url;
+
 use scan::Class;
 
 /// What a text reports. Go wraps one error in another, so a text can be of several kinds.
@@ -73,6 +75,15 @@ impl Error {
         let host = address::host_name(text);
         let port = text[host.len()..].strip_prefix(':').and_then(|port| port.parse().ok());
         Some((host.trim_matches(['[', ']']), port))
+    }
+
+    /// The host and the port of a connection that was refused, or got no answer.
+    pub fn unreachable(&self) -> Option<(&str, u16)> {
+        use ErrorKind::*;
+        self.is_any(&[ConnectionRefused, NoRoute, Timeout]).then_some(())?;
+        let dialed = self.socket().and_then(|(host, port)| Some((host, port?)));
+        let asked = || socket_of_url(self.parts(Part::Url).next()?);
+        dialed.or_else(asked).filter(|_| !self.is_any(&[NoSuchHost, LookupFailed]))
     }
 
     /// The first HTTP status.

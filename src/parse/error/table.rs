@@ -68,6 +68,9 @@ errors! {
     /// The server does not accept the caller's certificate.
     ClientCertificateRefused: "tls: unknown certificate", "tls: expired certificate";
     KeyPairMismatch: "private key does not match public key", "private key type does not match";
+    NoCertificateInFile: "PEM data in certificate input", "PEM block in certificate input";
+    NoKeyInFile: "PEM data in key input", "in key input after skipping",
+        "certificate rather than a key in the PEM";
     ClientCertificateDemanded: "bad certificate", "certificate required";
     PlainToHttps: "HTTP request to an HTTPS server", "plain HTTP request was sent to HTTPS",
         "speaking plain HTTP to an", "host and port requires TLS";
@@ -85,7 +88,8 @@ errors! {
     JavaTooOld: "UnsupportedClassVersionError";
 
     // Images
-    ImagePullFailed: "failed to pull", "unable to pull", "unable to create local docker image";
+    ImagePullFailed: "unable to pull infra docker image",
+        "failed to pull", "unable to pull", "unable to create local docker image";
     ImageArchiveMissing: "unable to open image archive";
     /// The client could not get a login from its `auth` settings.
     RegistryAuthFailed: "failed to find docker auth";
@@ -98,7 +102,8 @@ errors! {
         "authorization token has expired", "access forbidden";
     PullRateLimited: "toomanyrequests", "pull rate limit";
     NoImageForPlatform: "no matching manifest", "no match for platform";
-    ImageNameInvalid: "invalid reference format";
+    ImageNameInvalid: "does not match registry specification",
+        "invalid reference format";
 
     // Docker, and what drivers refuse
     DockerUnreachable: "connect to docker daemon", "connect to the docker daemon",
@@ -188,7 +193,7 @@ errors! {
     DatabaseDamaged: "invalid database", "checksum error", "file size too small";
     KeyringUnusable: "failed to configure keyring";
     NodeIdUnusable: "failed to setup node ID";
-    SettingRequired: "must specify", "cannot be empty";
+    SettingRequired: "must specify", "cannot be empty", "requires server true";
     InterfaceUnknown: "invalid interface name";
     SeveralPrivateAddresses: "multiple private IPv4 addresses found";
     NoPrivateAddress: "no private IPv4 address found";

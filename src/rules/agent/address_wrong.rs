@@ -59,6 +59,7 @@ fn check_address<'s>(
     let is_troubled = || {
         agent.is_cut_off()
             || !missing.is_empty()
+            || (is_rpc && agent.product() == Product::Nomad && has_silent_client(cluster))
             || agent.ongoing(cluster, &[Refuted, UdpProbeFailed]).is_some()
     };
     let mut bind_key = None;
@@ -110,6 +111,14 @@ fn check_address<'s>(
         .explains(agent.absence())
         .explains(missing.iter().flat_map(|name| agent.absence_of(name)));
     Some(if is_proven { fault } else { fault.likely() })
+}
+
+/// A client that has lost its servers stays ready for minutes after a server's restart, and only
+/// its new allocations show the loss.
+fn has_silent_client(cluster: &Cluster) -> bool {
+    cluster.without_gaps(|| cluster.allocs()).into_iter().flatten().any(|alloc| {
+        alloc.is_live() && alloc.task_states.is_empty() && !cluster.is_fresh(alloc.create_time)
+    })
 }
 
 fn members_source(agent: &Suspect) -> String {

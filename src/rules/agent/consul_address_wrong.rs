@@ -2,7 +2,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use itertools::Itertools;
 
-use super::for_each_suspect;
+use super::for_each_agent;
 use crate::model::agent::{Sign, Suspect, agents_here};
 use crate::parse::error::ErrorKind::{self, *};
 use crate::parse::error::agent_log::Activity;
@@ -12,13 +12,13 @@ use crate::snapshot::Product;
 pub const RULE: Rule = Rule {
     id: "consul-address-wrong",
     title: "Nomad looks for Consul at an address where the Consul agent does not listen",
-    fault: "A Consul agent runs on the host of a Nomad client, and the client has not detected \
-        Consul, because `consul.address` has another port or host. The node is ready, but gets no \
-        job that has a Consul service.",
+    fault: "A Consul agent runs on the host of a Nomad client, and the client's \
+        `consul.address` has another port or host. The node is ready. It gets no job that has a \
+        Consul service, or fails such jobs if Consul has moved since the client started.",
     not_a_fault: "A host on which no Consul agent runs. A client that has no settings for Consul, \
         while no job uses Consul.",
     fix: "Set `consul.address` to the HTTP address of the Consul agent, and restart Nomad.",
-    check: |cluster| Ok(for_each_suspect(cluster, check)),
+    check: |cluster| Ok(for_each_agent(cluster, check)),
 };
 
 const KEY: &str = "consul.address";
@@ -35,10 +35,15 @@ const NO_API: &[ErrorKind] = &[
     Timeout,
 ];
 
-fn check<'s>(cluster: &Cluster<'s>, nomad: &Suspect<'s>) -> Option<Fault> {
-    if !nomad.has(Sign::NotDetected(Product::Consul)) || !nomad.is_complete() {
+fn check<'s>(cluster: &Cluster<'s>, nomad: Suspect<'s>) -> Option<Fault> {
+    let is_undetected = nomad.has(Sign::NotDetected(Product::Consul));
+    // A client keeps Consul's attributes when Consul moves to another port later.
+    let may_have_lost_it =
+        nomad.node_id().is_some() && nomad.is_untouched() && nomad.config.get(KEY).is_some();
+    if !(is_undetected || may_have_lost_it) || !nomad.is_complete() {
         return None;
     }
+    let nomad = &nomad;
     let agents = agents_here(cluster).into_iter();
     let running = agents.filter(|it| it.product() == Product::Consul && !it.pid().is_empty());
     let consul = running.exactly_one().ok()?;
@@ -81,12 +86,16 @@ fn check<'s>(cluster: &Cluster<'s>, nomad: &Suspect<'s>) -> Option<Fault> {
     let fault = Fault::warning(subject, summary)
         .cause(format!("{KEY} is {written}, but Consul listens for {scheme} at {right}"))
         .seen("this host", format!("Consul (pid {}) listens at {}", consul.pid(), list(&listeners)))
-        .with(nomad.node_id(), |fault, id| {
+        .with(nomad.node_id().filter(|_| is_undetected), |fault, id| {
             fault.seen(nomad::node(id), "the node has no attribute consul.version")
         })
         .with(logged, |fault, logged| fault.logged_by(nomad, logged))
         .written_in(nomad, [KEY])
         .fix_and_restart(nomad, format!("set {KEY} to {right}"), edits)
+        .with((!is_undetected).then_some(scheme.to_lowercase()), |fault, scheme| {
+            let fix = format!("{}. Or set Consul's ports.{scheme} back to {port}", fault.fix.text);
+            fault.fix(Risk::Safe, fix)
+        })
         .explains(nomad.without(Product::Consul));
     Some(fault)
 }

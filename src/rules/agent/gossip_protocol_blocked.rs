@@ -1,12 +1,12 @@
 use std::collections::HashSet;
 
-use super::firewall::{self, BlockedPort};
 use super::fixes::diagnose_on;
 use super::for_each_agent;
-use crate::model::agent::{Peer, Suspect, Target, agents_here};
+use crate::model::agent::{MAX_PEERS, Peer, Suspect, Target, agents_here};
 use crate::model::quorum::consul_agent;
 use crate::parse::error::agent_log::{Activity, AgentError};
 use crate::parse::error::{ErrorKind, Part};
+use crate::rules::firewall::{self, BlockedPort};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::host::network::Reach;
@@ -38,7 +38,7 @@ fn check_coordinates(cluster: &Cluster) -> Seen<Vec<Fault>> {
     if consul_agent(cluster).is_none() {
         return Ok(Vec::new());
     }
-    let alive = cluster.get(consul::members())?.iter().filter(|member| member.status == 1);
+    let alive = cluster.get(consul::members())?.iter().filter(|member| member.is_alive());
     let alive: HashSet<_> = alive.map(|member| &member.name).collect();
     // An agent on this host would have logged its failed probes.
     let gossips_here = agents_here(cluster)
@@ -80,7 +80,14 @@ fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
         );
     let blocked = BlockedPort::of(cluster, &agent, peer.gossip.ip(), &target);
     if let Some(blocked) = blocked.filter(|blocked| blocked.drops(protocol)) {
-        return Some(blocked.describe(&agent, fault));
+        // Without both protocols, the members drop each other before their lists show that.
+        let cut_off = peers.iter().take(MAX_PEERS).filter(|peer| {
+            let target = Target::at(peer.gossip, false);
+            BlockedPort::of(cluster, &agent, peer.gossip.ip(), &target)
+                .is_some_and(|it| it.drops(Protocol::Tcp) && it.drops(Protocol::Udp))
+        });
+        let absent = cut_off.flat_map(|peer| agent.absence_of(peer.name));
+        return Some(blocked.describe(&agent, &target, fault.explains(absent)));
     }
     let other =
         firewall::name(if protocol == Protocol::Tcp { Protocol::Udp } else { Protocol::Tcp });

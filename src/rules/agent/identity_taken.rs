@@ -29,8 +29,6 @@ pub const RULE: Rule = Rule {
     },
 };
 
-const ALIVE: i64 = 1;
-
 fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     let checks = [name_conflict, id_conflict, secret_differs];
     let is_outside = agent.is_cut_off() || agent.has(Sign::NotInCatalog);
@@ -94,7 +92,7 @@ fn name_reserved<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault
     let logged = agent.error(&[Rpc], &[NameReserved]).filter(|_| agent.has(Sign::NotInCatalog))?;
     // The entry of a live member is not old, and `consul leave` would remove that entry.
     let members = evidence(cluster, consul::members).into_iter().flatten().flatten();
-    let has_name = |it: &&Member| it.status == ALIVE && it.name.eq_ignore_ascii_case(&agent.name);
+    let has_name = |it: &&Member| it.is_alive() && it.name.eq_ignore_ascii_case(&agent.name);
     if members.filter(has_name).count() > 1 {
         return None;
     }
@@ -145,8 +143,7 @@ fn check_members(cluster: &Cluster) -> Seen<Vec<Fault>> {
         return Ok(Vec::new());
     }
     let alive = evidence(cluster, consul::members)?.into_iter().flatten();
-    let alive =
-        alive.filter(|it| it.status == ALIVE).into_group_map_by(|it| it.name.to_lowercase());
+    let alive = alive.filter(|it| it.is_alive()).into_group_map_by(|it| it.name.to_lowercase());
     let mut faults = Vec::new();
     for (_, mut twins) in alive.into_iter().filter(|(_, twins)| twins.len() > 1) {
         let catalog = evidence(cluster, || consul::nodes("")).ok().flatten();

@@ -2,22 +2,24 @@ use std::net::IpAddr;
 
 use itertools::Itertools;
 
-use super::firewall::BlockedPort;
 use super::fixes::diagnose_on;
 use super::for_each_agent;
 use crate::model::agent::{MAX_PEERS, Sign, Suspect, Target};
 use crate::parse::firewall::Direction;
+use crate::rules::firewall::BlockedPort;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
 use crate::snapshot::host::network::Reach;
 use crate::snapshot::host::sockets::Protocol;
+use crate::text::host::socket_of_url;
 
 pub const RULE: Rule = Rule {
     id: "agent-port-blocked",
-    title: "Packets do not arrive at an agent's RPC or gossip port",
+    title: "Packets do not arrive at an agent's RPC, gossip or API port",
     fault: "An agent is cut off, and a rule of this host's iptables or nftables drops the packets \
         between the agents. Or a server answers on one of its ports and not on the other, so a \
-        firewall elsewhere or the server's bind address keeps the agent out.",
+        firewall elsewhere or the server's bind address keeps the agent out. Or this host's \
+        firewall drops its own requests to the agent's API.",
     not_a_fault: "A server that answers on no port, which may be down. A rule that drops the \
         packets of a host that has left the cluster.",
     fix: "Allow the port between the agents: TCP for RPC, and TCP and UDP for gossip. The agents \
@@ -26,8 +28,11 @@ pub const RULE: Rule = Rule {
 };
 
 fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
-    if agent.has(Sign::NotRunning) || agent.has(Sign::NoAnswer) {
+    if agent.has(Sign::NotRunning) {
         return None;
+    }
+    if agent.has(Sign::NoAnswer) {
+        return closed_api(cluster, &agent);
     }
     let targets = match agent.is_cut_off() {
         true => [agent.advertised_targets(cluster), agent.configured_targets()].concat(),
@@ -46,10 +51,26 @@ fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
         let blocked = BlockedPort::of(cluster, &agent, ip, target)?;
         // An agent calls out for RPC, so a rule for incoming RPC does not stop that agent.
         let stops_calls = !target.is_rpc || blocked.has(Direction::Out, Protocol::Tcp);
-        stops_calls.then(|| blocked.describe(&agent, cut_off(cluster, &agent, ip, target)))
+        stops_calls.then(|| blocked.describe(&agent, target, cut_off(cluster, &agent, ip, target)))
     });
     here.or_else(|| closed.find_map(|&(target, ip, it)| elsewhere(cluster, &agent, ip, target, it)))
         .or_else(|| keeps_others_out(cluster, &agent))
+}
+
+/// This host's firewall drops the connections from this host to the API of its own agent.
+fn closed_api(cluster: &Cluster, agent: &Suspect) -> Option<Fault> {
+    let (product, connection) = (agent.product(), &cluster.snapshot.connection);
+    let url = if product == Product::Nomad { &connection.nomad } else { &connection.consul };
+    let (host, port) = socket_of_url(url)?;
+    let from = if host == "localhost" { "127.0.0.1" } else { host };
+    let blocked = BlockedPort::of_connection(cluster, from, (host, port))?;
+    let fault = agent
+        .fault(Severity::Warning, format!("gets no requests on its API port {port}"))
+        .explains(agent.unusable(cluster))
+        .explains([State::AgentMissing(product, agent.name.clone())]);
+    let fix =
+        format!("allow TCP port {port} from this host, and from each other caller of the API");
+    Some(blocked.explain(fault, agent.steps().place, fix))
 }
 
 fn cut_off<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>, ip: IpAddr, target: &Target) -> Fault {
@@ -138,20 +159,21 @@ fn keeps_others_out<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fa
     let nodes = nodes.filter_map(|node| Some((&*node.name, node.address.parse().ok()?, true)));
     let blocked = members.chain(nodes.take(MAX_PEERS)).filter_map(|(name, ip, is_rpc)| {
         let port = if is_rpc { config.rpc_port() } else { config.gossip_port() };
-        let blocked = BlockedPort::of(cluster, agent, ip, &Target::at((ip, port).into(), is_rpc))?;
+        let target = Target::at((ip, port).into(), is_rpc);
+        let blocked = BlockedPort::of(cluster, agent, ip, &target)?;
         // Gossip falls back from UDP to TCP.
-        blocked.has(Direction::In, Protocol::Tcp).then_some((name, blocked))
+        blocked.has(Direction::In, Protocol::Tcp).then_some((name, target, blocked))
     });
     let blocked = blocked.collect_vec();
-    let (_, first) = blocked.first()?;
-    let names = list(blocked.iter().map(|(name, _)| name).unique());
+    let (_, target, first) = blocked.first()?;
+    let names = list(blocked.iter().map(|(name, ..)| name).unique());
     // The effects decide the severity, because the rule may be meant for a host that is gone.
     let fault = agent
         .fault(Severity::Note, format!("gets no connections from {names} on port {}", first.port))
-        .explains(blocked.iter().flat_map(|(name, _)| agent.absence_of(name)))
+        .explains(blocked.iter().flat_map(|(name, ..)| agent.absence_of(name)))
         .explains(is_missed.then(|| agent.absence()).into_iter().flatten())
         .explains(is_missed.then(|| State::AgentRefused(agent.product(), agent.name.clone())));
-    Some(first.describe(agent, fault))
+    Some(first.describe(agent, target, fault))
 }
 
 fn is_failed_in_catalog(cluster: &Cluster, agent: &Suspect) -> bool {

@@ -1,6 +1,9 @@
-use super::for_each_suspect;
+use itertools::Itertools;
+
+use super::fixes::diagnose_on;
+use super::{for_each_agent, for_each_suspect};
 use crate::model::agent::{Sign, Suspect};
-use crate::parse::error::agent_log::Activity::{Joining, Rpc, Starting};
+use crate::parse::error::agent_log::Activity::{Incoming, Joining, Rpc, Starting};
 use crate::parse::error::{ErrorKind, Part};
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
@@ -12,7 +15,9 @@ pub const RULE: Rule = Rule {
         refuse to gossip with an agent whose `datacenter` differs from theirs.",
     not_a_fault: "A Nomad client in another datacenter than its servers, which is normal.",
     fix: "Set the region or datacenter of the servers, and restart the agent.",
-    check: |cluster| Ok(for_each_suspect(cluster, check)),
+    check: |cluster| {
+        Ok([for_each_suspect(cluster, check), for_each_agent(cluster, lone_server)].concat())
+    },
 };
 
 fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
@@ -61,10 +66,34 @@ fn check<'s>(cluster: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     Some(if logged.is_some() { fault } else { fault.likely() })
 }
 
+/// A Consul server that leads only itself, and turns the other agents away.
+fn lone_server<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
+    let is_server = agent.product() == Product::Consul && agent.config.is_server();
+    let is_alone = || agent.is_connected && agent.peers(cluster).iter().all(|it| !it.is_alive);
+    let agent =
+        (is_server && !agent.is_cut_off() && is_alone()).then(|| agent.with_log(cluster))?;
+    let logged = agent.error(&[Incoming], &[ErrorKind::WrongDatacenter])?;
+    let (member, theirs) = logged.error.parts(Part::Name).collect_tuple()?;
+    let own = agent.config.text("datacenter").unwrap_or("dc1");
+    let fault = agent
+        .fault(Severity::Warning, "has no other member, and refuses agents of another datacenter")
+        .cause(format!(
+            "the server's datacenter is {own}, but {member} tries to join with {theirs}"
+        ))
+        .likely()
+        .logged_by(&agent, logged)
+        .written_in(&agent, ["datacenter"])
+        .fix(Risk::Safe, format!("give the server and {member} the same datacenter"))
+        .step(diagnose_on(member))
+        .explains([State::ServersApart(Product::Consul)]);
+    Some(fault)
+}
+
 #[cfg(test)]
 mod tests {
     use super::super::testing::{consul_client, nomad_client};
     use super::*;
+    use crate::rules::testing::Fixture;
 
     const WRONG: &str = "agent: Failed to join 10.0.0.2: Member 'a' part of wrong datacenter";
 
@@ -74,6 +103,14 @@ mod tests {
             .logging(&format!("{WRONG} 'west'"))
             .fires(&RULE, &["datacenter = \"west\""]);
         assert!(consul_client().logging(&format!("{WRONG} 'dc1'")).faults(&RULE).is_empty());
+    }
+
+    /// Edited in the second case: the server has logged nothing.
+    #[test]
+    fn a_lone_server_that_refuses_another_datacenter_is_named() {
+        let lone = || Fixture::recorded("sweep-9092299b");
+        lone().fires(&RULE, &["datacenter is dc, but worker-1 tries to join with dc1"]);
+        assert!(lone().edit("agent log?", |it| it["errors"] = json!([])).faults(&RULE).is_empty());
     }
 
     /// Edited: the server has another region.

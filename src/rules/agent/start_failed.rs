@@ -1,10 +1,11 @@
 use super::for_each_suspect;
 use crate::model::agent::Suspect;
-use crate::model::config::Identity;
+use crate::model::config::{Identity, choice};
 use crate::parse::error::ErrorKind::*;
 use crate::parse::error::agent_log::AgentError;
 use crate::parse::error::{Error, Part};
 use crate::rules::prelude::*;
+use crate::snapshot::host::{ConfigFile, Content};
 
 pub const RULE: Rule = Rule {
     id: "agent-start-failed",
@@ -94,18 +95,34 @@ fn named_setting(agent: &Suspect, logged: &AgentError) -> Option<Reason> {
 fn missing_setting(agent: &Suspect, error: &Error) -> Option<Reason> {
     let missing = error.is(SettingRequired).then(|| agent.config.missing_settings(agent.agent))?;
     let first = missing.first()?;
-    let skipped = agent.agent.files.iter().filter(|file| file.skipped.is_some());
-    let skipped = skipped.map(|file| &file.path).collect::<Vec<_>>();
-    let remark = match skipped.is_empty() {
-        true => String::new(),
-        false => format!(". The agent does not load {}", list(skipped)),
-    };
+    let remark = lost_file(agent).map(|text| format!(". {text}")).unwrap_or_default();
     let (needs, settings) =
         missing.iter().map(|it| (&it.need, &it.setting)).unzip::<_, _, Vec<_>, Vec<_>>();
     let cause = format!("the agent needs {}, which its files do not give{remark}", list(needs));
     let fix = format!("set {}", list(settings));
     let step = Step::by_hand(Risk::Safe, &fix).on(agent.steps().place);
     Some(Reason::new(cause, fix, [step]).keys([first.key]))
+}
+
+/// Where the missing settings may have gone.
+fn lost_file(agent: &Suspect) -> Option<String> {
+    let (local, usual) = (agent.agent, choice::usual_file(agent.product()));
+    let skipped = local.files.iter().filter(|file| file.skipped.is_some());
+    let is_empty =
+        |file: &&ConfigFile| matches!(&file.content, Content::Parsed(it) if it.items.is_empty());
+    let [skipped, empty] = [skipped.collect::<Vec<_>>(), local.loaded().filter(is_empty).collect()]
+        .map(|files| list(files.iter().map(|file| &file.path)));
+    let lacks_usual = local.paths.iter().any(|path| usual.starts_with(path))
+        && local.files.iter().all(|file| file.path != usual);
+    match () {
+        _ if local.files.iter().any(|file| file.skipped.is_some()) => {
+            Some(format!("The agent does not load {skipped}"))
+        }
+        _ if local.loaded().any(|file| is_empty(&file)) => {
+            Some(format!("There is no setting in {empty}"))
+        }
+        _ => lacks_usual.then(|| format!("The usual file, {usual}, does not exist")),
+    }
 }
 
 fn in_network(agent: &Suspect, error: &Error) -> Option<Reason> {
@@ -181,6 +198,19 @@ fn in_settings(agent: &Suspect, error: &Error) -> Option<Reason> {
                 [steps.ask(&key, "<KEY_FILE>", format!("the key of {}", agent.setting(&cert)))],
             )
             .keys([cert, key])
+        }
+        _ if error.is_any(&[NoCertificateInFile, NoKeyInFile]) => {
+            let (name, what) = match error.is(NoKeyInFile) {
+                true => ("key_file", "private key"),
+                false => ("cert_file", "certificate"),
+            };
+            let key = config.rpc_tls_key(name);
+            Reason::new(
+                format!("{} has no {what} in PEM form", agent.setting(&key)),
+                format!("put the agent's {what} in that file, or correct {key}"),
+                [steps.ask(&key, "<FILE>", format!("a file with the agent's {what}"))],
+            )
+            .keys([key])
         }
         _ if error.is(GossipKeyInvalid) => Reason::new(
             "the gossip key is not 16, 24 or 32 bytes long",

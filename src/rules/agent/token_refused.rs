@@ -5,6 +5,7 @@ use crate::parse::error::ErrorKind::*;
 use crate::parse::error::agent_log::Activity;
 use crate::rules::identity::consul_steps::create_policy;
 use crate::rules::prelude::*;
+use crate::rules::registry::acl_steps::SECRET_ID;
 use crate::snapshot::consul::Node;
 use crate::snapshot::{Product, Time};
 
@@ -28,11 +29,9 @@ pub const RULE: Rule = Rule {
 /// The first of these that is set is the token for an agent's own calls.
 const TOKEN_KEYS: [&str; 4] =
     ["acl.tokens.agent", "acl_agent_token", "acl.tokens.default", "acl_token"];
-const SECRET_ID: &str = "<SECRET_ID>";
 const NEW_SECRET: &str = "the SecretID of the new token";
 const NOMAD_RULES: &str = "agent_prefix \"\" { policy = \"read\" } \
     node_prefix \"\" { policy = \"write\" } service_prefix \"\" { policy = \"write\" }";
-const ALIVE: i64 = 1;
 /// In a larger cluster, a new agent may put off its first update for longer than nclu waits.
 const MAX_MEMBERS: usize = 500;
 
@@ -153,7 +152,7 @@ fn check_members(cluster: &Cluster) -> Seen<Vec<Fault>> {
     let known: std::collections::HashSet<_> =
         coordinates.iter().map(|it| &it.node).chain(read.map(|it| &it.name)).collect();
     let members = cluster.get(consul::members())?;
-    let silent = members.iter().filter(|it| it.status == ALIVE && !known.contains(&it.name));
+    let silent = members.iter().filter(|it| it.is_alive() && !known.contains(&it.name));
     let faults = silent.map(|member| {
         let name = &member.name;
         let subject = Subject::node(name).part("consul");

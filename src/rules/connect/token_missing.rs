@@ -7,6 +7,7 @@ use crate::parse::error::ErrorKind;
 use crate::parse::version::at_least;
 use crate::rules::identity::{consul_steps, nomad_steps};
 use crate::rules::prelude::*;
+use crate::rules::registry::acl_steps::SECRET_ID;
 use crate::snapshot::nomad::Complaint;
 
 pub const RULE: Rule = Rule {
@@ -28,7 +29,6 @@ pub const RULE: Rule = Rule {
 };
 
 const CLIENT_POLICY: &str = "nomad-client";
-const SECRET_ID: &str = "<SECRET_ID>";
 
 fn check(cluster: &Cluster, member: &Member) -> Seen<Option<Fault>> {
     let mut failures = FailedStart::all(cluster, member.group(), ErrorKind::ProxyTokenFailed)?;

@@ -1,7 +1,7 @@
 //! Offers the way back to a job's last good version.
 
 use crate::facts::JobKey;
-use crate::finding::{Confidence, Purpose, RecentChange};
+use crate::finding::{ChangedField, Confidence, Purpose, RecentChange};
 use crate::model::changes::release;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::Job;
@@ -51,17 +51,22 @@ pub fn offer(
     super::with_check(fault.fix(Risk::Safe, text).step(revert).steps(skip_delay(cluster, job)))
 }
 
-/// Sends the operator to the settings that changed, unless the fault's cause is proven or is there.
+/// Sends the operator to the settings that changed, unless the cause is proven and lies elsewhere.
 pub fn name_change(mut fault: Fault, change: &RecentChange) -> Fault {
-    let names = list(change.fields.iter().map(|field| &field.name));
-    let (check, rest) =
-        (format!("check {names}, which {} changed", change.summary), &fault.fix.text);
-    let is_elsewhere = !change.fields.iter().any(|field| field.is_involved);
+    let changed = |fields: &[&ChangedField]| {
+        format!("{}, which {} changed", list(fields.iter().map(|it| &it.name)), change.summary)
+    };
+    let all: Vec<_> = change.fields.iter().collect();
+    let involved: Vec<_> = change.fields.iter().filter(|field| field.is_involved).collect();
+    let rest = &fault.fix.text;
     fault.fix.text = match fault.confidence {
-        _ if change.fields.is_empty() => return fault,
-        _ if fault.ruled_out.is_some() => format!("{check}. Then {rest}"),
-        Confidence::Likely if is_elsewhere => format!("{rest}. If that is not the cause, {check}"),
-        _ => return fault,
+        _ if all.is_empty() => return fault,
+        _ if fault.ruled_out.is_some() => format!("check {}. Then {rest}", changed(&all)),
+        Confidence::Likely if involved.is_empty() => {
+            format!("{rest}. If that is not the cause, check {}", changed(&all))
+        }
+        _ if involved.is_empty() => return fault,
+        _ => format!("{rest}. Or restore {}", changed(&involved)),
     };
     fault
 }

@@ -4,6 +4,7 @@ pub mod access_denied;
 pub mod consul_steps;
 pub mod nomad_steps;
 pub mod token_lost;
+pub mod vault_disabled;
 pub mod vault_identity_missing;
 pub mod vault_renewal_denied;
 pub mod vault_steps;
@@ -20,6 +21,7 @@ pub const FAMILY: Family = Family {
     rules: &[
         token_lost::RULE,
         access_denied::RULE,
+        vault_disabled::RULE,
         vault_identity_missing::RULE,
         vault_token_lost::RULE,
         vault_token_not_renewed::RULE,

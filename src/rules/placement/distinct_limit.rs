@@ -43,7 +43,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
         .cause(cause)
         .in_job_file(group.job, &written.path);
     Ok(Some(match case.blame.is_temporary() {
-        true => case.with_count_that_fits(fault.fix(
+        true => case.with_nearly_suitable_nodes(case.with_count_that_fits(fault.fix(
             Risk::Safe,
             match demand.canaries {
                 true => "deploy without canaries, add nodes, or use a spread block instead",
@@ -51,7 +51,7 @@ fn check(case: &UnmetNeed) -> Seen<Option<Fault>> {
                     "lower the count, add nodes, or replace the constraint with a spread block"
                 }
             },
-        )),
+        ))),
         false => {
             let key = constraint.l_target.trim_start_matches("${meta.").trim_end_matches('}');
             let keys = case.on_any_node(|node| node.meta.keys().map(String::as_str));

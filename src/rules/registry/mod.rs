@@ -1,6 +1,6 @@
 //! Service registration and DNS.
 
-mod acl_steps;
+pub(super) mod acl_steps;
 pub mod agent_down;
 pub mod agent_shared;
 pub mod catalog_desync;

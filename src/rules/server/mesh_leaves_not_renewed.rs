@@ -15,7 +15,7 @@ pub const RULE: Rule = Rule {
 
 fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
     let Some(mesh) = Mesh::of(cluster)?.filter(|mesh| mesh.is_used) else { return Ok(None) };
-    let alive = cluster.get(consul::members())?.iter().filter(|member| member.status == 1);
+    let alive = cluster.get(consul::members())?.iter().filter(|member| member.is_alive());
     let affected = alive.filter_map(|member| {
         let version = member.tags.build.split(':').next()?;
         (at_least(version, [1, 15, 0]) && !at_least(version, [1, 15, 2]))

@@ -41,6 +41,17 @@ fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
         "a new certificate, as `nomad tls cert create -{role} -region={}` writes it",
         config.region
     );
+    let mut regions = served
+        .names
+        .iter()
+        .filter_map(|name| name.strip_prefix(role)?.strip_prefix('.')?.strip_suffix(".nomad"));
+    let other_way = regions.next().map(|region| {
+        format!(". Or set region to \"{region}\", as in the certificate, and restart the agent")
+    });
+    let fix = format!(
+        "give the agent a certificate for {wanted}, and reload the agent{}",
+        other_way.unwrap_or_default()
+    );
     let fault = Fault::error(
         Subject::new(Kind::Server, address).part(Product::Nomad.program()),
         format!("the Nomad {role} at {address} has no certificate for {wanted}"),
@@ -51,7 +62,7 @@ fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
         &AgentSettings::of_connected(cluster, Product::Nomad),
         ["tls.cert_file", "tls.verify_server_hostname", "region"],
     )
-    .fix(Risk::Safe, format!("give the agent a certificate for {wanted}, and reload the agent"))
+    .fix(Risk::Safe, fix)
     .steps(steps.ask_for_certificate("tls.cert_file", meaning))
     .steps(steps.reload_certificate())
     .explains([State::CertificateRefused(Product::Nomad)]);

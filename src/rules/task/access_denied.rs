@@ -170,6 +170,13 @@ fn read_only(run: &TaskRun, path: &str) -> Option<Fault> {
                     [run.block().remove("Config/readonly_rootfs")],
                 ),
         ),
+        None if run.task.driver == "raw_exec" => {
+            let (node, look) = (run.node_name(), Step::look(["findmnt", "--target", path]));
+            let fix = "mount that file system for writing. If the kernel made it read-only after \
+                an error, check the disk first";
+            let fault = fault("").cause(format!("{path} is on a read-only file system of {node}"));
+            Some(fault.step(look.on(run.agent().place)).fix_on_node(run, fix, []))
+        }
         _ => None,
     }
 }

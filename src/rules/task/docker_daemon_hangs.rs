@@ -10,7 +10,7 @@ pub const RULE: Rule = Rule {
         pending.",
     not_a_fault: "A slow daemon for which no task has waited longer than the settle time. The \
         daemon is checked only when nclu runs on the node.",
-    fix: "Restart the Docker daemon.",
+    fix: "Restart containerd and the Docker daemon.",
     check: |cluster| for_each::group(cluster, check),
 };
 
@@ -26,14 +26,19 @@ fn check(cluster: &Cluster, group: Group) -> Seen<Option<Fault>> {
     let Some((Pending { alloc, since, .. }, node)) = found else { return Ok(None) };
     let (name, waited) = (&alloc.node_name, duration(cluster.age(*since)));
     let summary = format!("the Docker daemon on {name} does not answer, so no container starts");
-    let restart = Step::run(Risk::RestartsTasks, ["systemctl", "restart", "docker"]);
+    let restart = Step::run(Risk::RestartsTasks, ["systemctl", "restart", "containerd", "docker"]);
     let fault = Fault::error(Subject::node(name).part("docker"), summary)
         .also([group])
         .merge(name, format!("the Docker daemon on {name} does not answer"))
-        .cause("the daemon takes connections, and sends no answer")
+        .cause(
+            "the daemon takes connections, and sends no answer. It hangs, or waits for containerd",
+        )
         .seen(node.docker_socket().unwrap_or_default(), "the request for the version timed out")
         .seen(nomad::allocs(), format!("{} has made no progress for {waited}", alloc.short_id()))
-        .fix(Risk::Safe, "restart the Docker daemon, which also restarts its containers")
+        .fix(
+            Risk::Safe,
+            "restart containerd and the Docker daemon, which also restarts the containers",
+        )
         .step(Step::look(["journalctl", "--unit=docker", "--lines=100"]).on(Place::node(name)))
         .step(restart.on(Place::node(name)))
         .explains([State::TasksCannotRun(group.into())]);
@@ -48,7 +53,8 @@ mod tests {
 
     #[test]
     fn a_frozen_daemon_is_the_reason_why_a_task_waits() {
-        Fixture::recorded("sweep-3ede4408").fires(&RULE, &["worker-1", "restart docker"]);
+        Fixture::recorded("sweep-3ede4408")
+            .fires(&RULE, &["worker-1", "restart containerd docker"]);
     }
 
     /// Edited: the daemon answers, or nclu may not use its socket.

@@ -185,10 +185,18 @@ fn explain(
         EventKind::Exited if event.exit_code == 0 => {
             fault.cause("the task exits with code 0, but Nomad expects the task to keep running")
         }
-        EventKind::Exited => fault.cause_not_found(
-            format!("the task {exits} with code {}", event.exit_code),
-            [STARTS, "a restart or a stop by Nomad"],
-        ),
+        EventKind::Exited => {
+            let log = Log::of(cluster, failure.alloc, failure.task).ok().flatten();
+            let logged = log.and_then(Log::last_error).map(|it| format!(", after it logged: {it}"));
+            fault.cause_not_found(
+                format!(
+                    "the task {exits} with code {}{}",
+                    event.exit_code,
+                    logged.unwrap_or_default()
+                ),
+                [STARTS, "a restart or a stop by Nomad"],
+            )
+        }
         EventKind::RestartByCheck => fault.cause_not_found(
             format!("check_restart restarts the task for a failing check ({})", event.message),
             [STARTS, "an exit of the task itself"],

@@ -90,7 +90,8 @@ fn check(failed: &FailedTask) -> Option<Fault> {
         ),
         _ => ("image", "image in the task's config block"),
     };
-    let image = error.parts(Part::Image).next().or(failed.task.config_text("image"))?;
+    let written = if is_pause { Some("") } else { failed.task.config_text("image") };
+    let image = error.parts(Part::Image).next().or(written)?;
     let pull = Pull { image, setting, is_on_client: is_pause };
     let what = format!("cannot get {role} \"{image}\" on {}", failed.node_name());
     let fault = failed.fault(what, if is_pause { "" } else { "Config/image" });
@@ -274,7 +275,7 @@ fn transfer(failed: &FailedTask, error: &Error, pull: &Pull, fault: Fault) -> Op
             let needs_copy = is_nomads_choice || error.is_any(&[NoSuchHost, LookupFailed]);
             let fix = failure.fix + if needs_copy { &mirror } else { "" };
             let fault = fault.cause(failure.cause);
-            if error.is(UnknownAuthority) {
+            let fault = if error.is(UnknownAuthority) {
                 let install = Step::run(Risk::Safe, ["install", "-Dm644", CA_FILE, &ca_file]);
                 let install = install.blank(CA_FILE, "the certificate of the registry's CA");
                 fault.fix_on_node(failed, fix, [install])
@@ -283,7 +284,8 @@ fn transfer(failed: &FailedTask, error: &Error, pull: &Pull, fault: Fault) -> Op
                 pull.fix(failed, fault, fix, pull.other_image(failed, &meaning))
             } else {
                 fault.fix_on_node(failed, fix, [])
-            }
+            };
+            fault.or_firewall_of_node(failed.cluster, &failed.alloc.node_id, error.unreachable())
         }
     })
 }

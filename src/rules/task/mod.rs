@@ -36,6 +36,7 @@ pub mod template_unreadable;
 #[cfg(test)]
 mod testing;
 pub mod variable_missing;
+mod vault_server;
 pub mod vault_unavailable;
 
 use super::Family;

@@ -1,12 +1,14 @@
 use itertools::Itertools;
 
 use super::steps::CA_FILE;
+use super::vault_server;
+use crate::model::settings::is_on_this_host;
 use crate::model::task::failure::unreplaced_allocs;
 use crate::model::vault::{OutageKind, outage};
 use crate::parse::error::{Error, ErrorKind, Part};
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::{Alloc, TaskEvent};
-use crate::text::host::is_loopback;
+use crate::text::host::{is_loopback, socket_of_url};
 
 pub const RULE: Rule = Rule {
     id: "vault-unavailable",
@@ -14,9 +16,10 @@ pub const RULE: Rule = Rule {
     fault: "Tasks that need a Vault token or secret wait or fail, and their events say why. A task \
         that already runs shows nothing, but could not be replaced. So nclu also asks for Vault's \
         seal status, without a token, at the address that Nomad uses. nclu reports one finding \
-        for all jobs.",
+        for all jobs. On Vault's own host, nclu also checks Vault's listeners and storage, and the \
+        firewall.",
     not_a_fault: "An error after which the task has started. A Vault that nclu cannot reach, \
-        unless nclu runs on the task's own node.",
+        unless nclu runs on the task's own node or on Vault's host.",
     fix: "Unseal Vault, restore the connection to Vault, or fix the Vault role or policy.",
     check: |cluster| for_each::group(cluster, check),
 };
@@ -115,14 +118,28 @@ impl Problem {
         let (meaning, fix) = self.wording();
         let at = address.map(|address| format!(" at {address}")).unwrap_or_default();
         let agent = AgentSteps::of_node(cluster, &alloc.node_id, &alloc.node_name);
-        Fault::error(group, format!("{group} {predicate}: Vault {meaning}"))
+        let fault = Fault::error(group, format!("{group} {predicate}: Vault {meaning}"))
             .merge(self, format!("Vault {meaning}, and jobs {{names}} cannot start new tasks"))
             .also([Subject::node(&alloc.node_name)])
             .cause(format!("the tasks need Vault, but Vault{at} {meaning}"))
             .fix(Risk::Safe, fix)
             .steps(self.steps(&agent, address))
             .without_partial_names()
-            .explains((self != Self::Denied).then(|| State::VaultUnusable(group.into())))
+            .explains((self != Self::Denied).then(|| State::VaultUnusable(group.into())));
+        // A loopback address leads to this host only from this host's own node.
+        let server = address.and_then(socket_of_url);
+        let server = server
+            .filter(|(host, _)| !is_loopback(host) || is_on_this_host(cluster, &alloc.node_id));
+        match (self, server) {
+            (Self::Unreachable, Some(server)) => vault_server::explain_silence(
+                cluster, fault, server,
+            )
+            .or_firewall_of_node(cluster, &alloc.node_id, Some(server)),
+            (Self::Uninitialized, Some((host, _))) => {
+                vault_server::explain_empty_storage(cluster, fault, host)
+            }
+            _ => fault,
+        }
     }
 }
 
@@ -184,9 +201,7 @@ fn of_status(cluster: &Cluster, group: Group, alloc: &Alloc) -> Seen<Option<Faul
     let (problem, seen) = match outage.kind {
         OutageKind::Sealed => (Problem::Sealed, "sealed is true".to_owned()),
         OutageKind::Uninitialized => (Problem::Uninitialized, "initialized is false".to_owned()),
-        OutageKind::NoAnswer(why) => {
-            (Problem::Unreachable, format!("on {}: {why}", alloc.node_name))
-        }
+        OutageKind::NoAnswer(why) => (Problem::Unreachable, format!("on this host: {why}")),
     };
     let predicate = if alloc.is_running() { "could not start again" } else { "cannot start" };
     let fault = problem

@@ -5,6 +5,7 @@ use crate::parse::error::ErrorKind;
 use crate::parse::template::{Backend, Function};
 use crate::rules::identity::{consul_steps, nomad_steps};
 use crate::rules::prelude::*;
+use crate::rules::registry::acl_steps::SECRET_ID;
 
 pub const RULE: Rule = Rule {
     id: "template-token-missing",
@@ -209,7 +210,6 @@ fn advise(fault: Fault, call: &Call, source: TokenSource) -> Fault {
 }
 
 fn replace_token(fault: Fault, call: &Call, source: TokenSource) -> Fault {
-    const SECRET_ID: &str = "<SECRET_ID>";
     let Renderer { cluster, group, .. } = call.renderer();
     let alloc = call.stall.map(|stall| stall.alloc);
     let fault = match alloc.filter(|_| source == TokenSource::Client) {

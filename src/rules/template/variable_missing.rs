@@ -1,6 +1,8 @@
 use super::pointing::{at_call, blocking, correcting, each_task, retry};
 use crate::facts::JobKey;
 use crate::model::query::Call;
+use crate::parse::glob;
+use crate::parse::policy::{VariableRule, variable_rules};
 use crate::parse::template::Function;
 use crate::rules::prelude::*;
 use crate::snapshot::{Failure, FailureKind};
@@ -23,6 +25,8 @@ pub const RULE: Rule = Rule {
         })
     },
 };
+
+const MAX_POLICIES: usize = 3;
 
 fn check(call: &Call) -> Seen<Option<Fault>> {
     if !call.is_needed() {
@@ -129,11 +133,27 @@ fn forbidden(fault: Fault, call: &Call, exists: bool) -> Fault {
     let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     let apply = ["nomad", "acl", "policy", "apply", "-namespace", &namespace, "-job", job];
     let opening = if exists { "the variable exists." } else { "the variable may exist." };
-    fault
-        .cause(format!(
-            "{opening} But without an ACL policy, a task may read only {}",
+    let policies = attached_policies(call);
+    let allows_it = |rule: &VariableRule| {
+        glob::matches(&rule.namespace, of_variable)
+            && glob::matches(&rule.path, path)
+            && rule.access.iter().any(|access| access == "read")
+    };
+    let reason = match policies.is_empty() {
+        true => format!(
+            "without an ACL policy, a task may read only {}",
             list(call.own_variable_paths())
-        ))
+        ),
+        false => policies.iter().map(describe).collect::<Vec<_>>().join(", and "),
+    };
+    if policies.iter().flat_map(|(_, rules)| rules).any(allows_it) {
+        return fault
+            .cause_not_found(format!("the template waits, although {reason}"), ["a missing policy"])
+            .fix(Risk::Safe, "if the policy has just changed, make the task try again")
+            .steps(retry(call));
+    }
+    fault
+        .cause(format!("{opening} But {reason}"))
         .fix(
             Risk::Safe,
             format!(
@@ -144,6 +164,27 @@ fn forbidden(fault: Fault, call: &Call, exists: bool) -> Fault {
         .step(Step::edit(Edit::write(FILE, &rules)))
         .step(Step::run(Risk::MayInterrupt, apply.into_iter().chain([name.as_str(), FILE])))
         .steps(retry(call))
+}
+
+/// The name and the rules of each policy of the job, as far as the token may read them.
+fn attached_policies<'a>(call: &Call<'a>) -> Vec<(&'a str, Vec<VariableRule>)> {
+    let (cluster, job) = (call.renderer().cluster, JobKey::origin(call.renderer().group.job));
+    let all = cluster.without_gaps(|| cluster.get(nomad::job_policies())).into_iter().flatten();
+    let attached = all.filter(|it| JobKey::new(&it.job.namespace, &it.job.id) == job);
+    let with_rules = attached.take(MAX_POLICIES).filter_map(|stub| {
+        let policy = cluster.without_gaps(|| cluster.get(nomad::policy(&stub.name)))?;
+        Some((stub.name.as_str(), variable_rules(&policy.rules)?))
+    });
+    with_rules.collect()
+}
+
+fn describe((name, rules): &(&str, Vec<VariableRule>)) -> String {
+    let grants = rules.iter().map(|VariableRule { namespace, path, access }| {
+        let access = if access.is_empty() { "no capabilities".into() } else { list(access) };
+        format!("{access} for path \"{path}\" in namespace \"{namespace}\"")
+    });
+    let grants = if rules.is_empty() { "no access to variables".into() } else { list(grants) };
+    format!("the job's policy \"{name}\" gives {grants}")
 }
 
 #[cfg(test)]

@@ -217,4 +217,10 @@ impl Answer for Agent {
 }
 
 impl Answer for Coordinate {}
+impl Member {
+    pub fn is_alive(&self) -> bool {
+        self.status == 1
+    }
+}
+
 impl Answer for Member {}

@@ -6,6 +6,7 @@ pub mod network;
 mod reported;
 pub mod sockets;
 pub mod usage;
+pub mod vault;
 
 use std::net::IpAddr;
 
@@ -138,6 +139,10 @@ impl LocalAgent {
 }
 
 impl Host {
+    pub fn has_address(&self, ip: &str) -> bool {
+        ip.parse().is_ok_and(|ip: IpAddr| self.addresses.iter().any(|own| own.ip == ip))
+    }
+
     /// The age of a timestamp from this host's clock, which may differ from the cluster's clock.
     pub fn age(&self, time: Time, snapshot: &Snapshot) -> SignedDuration {
         // A snapshot without `read_at` was taken by this host's clock.

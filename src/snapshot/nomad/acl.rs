@@ -21,6 +21,19 @@ kept! {
         pub policies: Vec<Link>,
     }
 
+    pub struct PolicyStub {
+        pub name: String,
+        /// The job to which the policy is attached.
+        #[serde(rename = "JobACL")]
+        pub job: PolicyJob,
+    }
+
+    pub struct PolicyJob {
+        pub namespace: String,
+        #[serde(rename = "JobID")]
+        pub id: String,
+    }
+
     pub struct Policy {
         /// HCL 1 or JSON.
         pub rules: String,
@@ -41,5 +54,6 @@ impl Answer for Token {
 }
 
 impl Answer for Link {}
+impl Answer for PolicyStub {}
 impl Answer for Role {}
 impl Answer for Policy {}

@@ -291,8 +291,11 @@ impl Answer for Job {
             let mut tasks = std::mem::take(&mut group.tasks);
             tasks.iter_mut().for_each(|task| task.scrub(self, group));
             group.tasks = tasks;
+            group.tasks.shrink_to_fit();
+            group.services.shrink_to_fit();
         }
         self.task_groups = groups;
+        self.task_groups.shrink_to_fit();
         self.drop_unused_meta();
     }
 

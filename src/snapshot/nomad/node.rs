@@ -166,10 +166,12 @@ impl Node {
 
 impl Answer for NodeStub {
     fn scrub(&mut self) {
-        self.drivers.get_or_insert_default().retain(|_, driver| {
+        // A new map, because `retain` would keep a kilobyte for each node.
+        let drivers = self.drivers.take().into_iter().flatten().filter(|(_, driver)| {
             let has_no_daemon = || driver.health_description.is(ErrorKind::DockerUnreachable);
             !driver.healthy && (driver.detected || has_no_daemon())
         });
+        self.drivers = Some(drivers.collect());
     }
 
     fn is_valid(&self) -> bool {

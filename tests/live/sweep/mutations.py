@@ -41,7 +41,10 @@ def mutations(text: str, seed: str) -> Iterator[Mutation]:
 
         entry.is_left_out = True
         values = [entry.value, *(it.value for it in entry.body if it.key == "name")]
-        yield found("dropped", entry.label, *(word for it in values for word in _plain(it)))
+        as_block = f"{entry.key}_block" if entry.value is None else None
+        yield found(
+            "dropped", as_block, entry.label, *(word for it in values for word in _plain(it))
+        )
         entry.is_left_out = False
 
         key, label, value = entry.key, entry.label, entry.value

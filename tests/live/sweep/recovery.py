@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from urllib.parse import quote
 
 from sweep.cluster import Reference
 from sweep.files import JOB_FILES
@@ -29,6 +30,9 @@ def _skip_delays(reference: Reference) -> None:
         if job["Type"] == "service":
             force = {"JobID": job["ID"], "EvalOptions": {"ForceReschedule": True}}
             reference.nomad.put(f"/v1/job/{job['ID']}/evaluate", force)
+        elif job["ParentID"] and job["Status"] != "dead":
+            # A run that the fault has blocked may wait for minutes before it tries again.
+            reference.nomad.call("DELETE", f"/v1/job/{quote(job['ID'], safe='')}?purge=true")
 
 
 def _wait(reference: Reference, oracle: Oracle, seconds: float) -> list[str]:
@@ -51,11 +55,15 @@ def _leftovers(reference: Reference) -> list[str]:
     jobs = [it["ID"] for it in nomad.get("/v1/jobs") if not it["ParentID"]]
     deployments = [nomad.get(f"/v1/job/{job}/deployment") for job in JOB_FILES]
     drivers = [it["Drivers"]["docker"]["Healthy"] for it in nomad.get("/v1/nodes")]
+    allocs = [it for it in nomad.get("/v1/allocations") if it["JobID"] in JOB_FILES]
+    running = [it for it in allocs if (it["DesiredStatus"], it["ClientStatus"]) == ("run", "running")]
+    tasks = [task["State"] for it in running for task in it["TaskStates"].values()]
     facts = {
         "nodes": nodes == [("ready", "eligible")] * len(reference.workers) and all(drivers),
         "members": members == [1] * len(reference.hosts),
         "checks": all(it["Status"] == "passing" for it in consul.get("/v1/health/state/any")),
         "jobs": set(jobs) - {PLACED_JOB} == set(JOB_FILES),
+        "tasks": "pending" not in tasks,
         "deployments": all(it["Status"] == "successful" for it in deployments if it),
     }
     return [name for name, holds in facts.items() if not holds]

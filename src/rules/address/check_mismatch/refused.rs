@@ -1,9 +1,11 @@
 //! What can be said of a refused check for which the job shows no cause.
 
 use super::{JobFix, Mismatch, expose};
+use crate::facts::DeclaredService;
 use crate::finding::nclu_words;
 use crate::model::address::{Choice, Listening, Number, Placed, Suspect};
 use crate::model::registry::DeployedService;
+use crate::rules::address::job_edits::set_in_port;
 use crate::rules::address::{node_of, read_log, replace_allocs};
 use crate::rules::prelude::*;
 use crate::snapshot::host::sockets::Listener;
@@ -19,6 +21,16 @@ pub(super) fn mismatch<'a>(
     probe: &Choice,
 ) -> Mismatch {
     if placed.service.connect.is_some() {
+        // With a number for the sidecar, the task listens there, and not on the node's port.
+        if let Some(port) = probe.port.filter(|port| port.to <= 0)
+            && let Some(inside) = local_service_port(placed.service).filter(|it| *it != port.value)
+        {
+            let (label, group) = (&port.label, placed.service.group);
+            let cause = format!("port \"{label}\" has no `to`, but the task listens on {inside}");
+            let edit = set_in_port(group, port, json!({"to": inside}));
+            let fix = JobFix::new(format!("set to = {inside} on port \"{label}\""), [edit]);
+            return Mismatch::likely(cause, fix);
+        }
         let cause = "a task in the mesh listens only on its loopback address";
         return Mismatch::likely(cause, expose(placed.service, index));
     }
@@ -71,6 +83,11 @@ fn show_addresses(placed: &Placed) -> Step {
 }
 
 /// The task listens where it should, so the connection is refused on its way.
+fn local_service_port(service: DeclaredService) -> Option<i64> {
+    let sidecar = service.connect.as_ref()?.sidecar_service.as_ref()?;
+    Some(sidecar.proxy.local_service_port).filter(|port| *port > 0)
+}
+
 fn listens(cluster: &Cluster, suspect: &Suspect, listener: &Listener) -> Mismatch {
     let (node, is_on_host) = (&suspect.alloc().node_name, suspect.destination.ip.is_some());
     let is_forwarded = !is_on_host && !suspect.choice.is_inside();

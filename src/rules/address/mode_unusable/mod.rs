@@ -1,3 +1,5 @@
+use itertools::Itertools;
+
 use super::job_edits::{
     JobFix, addresses, change_port, declare_port, publish_missing, set, set_in_port,
     use_host_address,
@@ -64,8 +66,10 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
             None => return Ok(None),
         },
     };
-    let severity =
-        if flaw.is_fatal && group.count > 0 { Severity::Error } else { Severity::Warning };
+    // After an update in place, the old registration may still work. Then the effects decide.
+    let runs = || cluster.allocs_of(group).is_ok_and(|it| it.iter().any(|it| it.is_running()));
+    let is_broken = flaw.is_fatal && group.count > 0 && !runs();
+    let severity = if is_broken { Severity::Error } else { Severity::Warning };
     let settings = format!(
         "{group} has network mode {}. The service has address_mode \"{}\" and port \"{}\"",
         group.network_mode(),
@@ -79,6 +83,13 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
         .in_job_file(group.job, format!("{}{path}/{}", service.path(), flaw.field))
         .explains([state(group.into()), port_unreachable(service)]);
     Ok(Some(flaw.fix.add_to(fault, group)))
+}
+
+/// The group's one port, if no other service has it. Nomad adds the ports of sidecars by itself.
+fn only_unused_port(service: DeclaredService<'_>) -> Option<&str> {
+    let labels = service.group.ports().map(|port| port.label.as_str());
+    let label = labels.filter(|it| !it.starts_with("connect-")).exactly_one().ok()?;
+    service.group.all_services().all(|other| other.port_label != label).then_some(label)
 }
 
 fn flaw(placed: &Placed, choice: Result<Choice, Unusable>, label: &str) -> Option<Flaw> {
@@ -108,7 +119,7 @@ fn flaw(placed: &Placed, choice: Result<Choice, Unusable>, label: &str) -> Optio
                      The group's ports are: {}",
                     list(labels())
                 ),
-                fix: match nearest(label, labels()) {
+                fix: match nearest(label, labels()).or_else(|| only_unused_port(service)) {
                     Some(near) => JobFix::new(
                         format!("change the port to \"{near}\""),
                         change_port(service, label, near),

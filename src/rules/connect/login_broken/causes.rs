@@ -173,9 +173,10 @@ impl<'a> Attempt<'a> {
     }
 
     fn change_identity(self, setting: &str) -> String {
-        let default = match self.is_vault() {
-            true => "vault.default_identity",
-            false => "consul.service_identity and consul.task_identity",
+        let default = match () {
+            _ if self.is_vault() => "vault.default_identity",
+            _ if self.login.is_service() => "consul.service_identity",
+            _ => "consul.task_identity",
         };
         format!(
             "set {setting} in the job's identity block or in the servers' {default}, and submit \
@@ -186,9 +187,14 @@ impl<'a> Attempt<'a> {
     fn audience(self, fault: Fault, setting: &Setting) -> Fault {
         let (offered, Setting { owner, name, values, .. }) =
             (list(&self.login.identity.audience), setting);
-        let other_way = values.first().map_or(String::new(), |accepted| {
-            format!(". Or {}", self.change_identity(&format!("aud = [\"{accepted}\"]")))
-        });
+        let set_audience =
+            values.first().map(|accepted| self.change_identity(&format!("aud = [\"{accepted}\"]")));
+        if let Some(fix) = set_audience.as_ref().filter(|_| self.login.identity.audience.is_empty())
+        {
+            let cause = format!("the identity has no audience, and {name} of {owner} requires one");
+            return showing(fault, setting).cause(cause).fix(Risk::RestartsTasks, fix);
+        }
+        let other_way = set_audience.map(|fix| format!(". Or {fix}")).unwrap_or_default();
         showing(fault, setting)
             .cause(format!(
                 "the identity has the audience {offered}, which is not in {name} of {owner}"

@@ -95,7 +95,8 @@ fn failed(cluster: &Cluster, logins: &[Login], failures: &[FailedStart]) -> Faul
                 Risk::RestartsClient,
                 "start the Consul agent, or correct consul.address and the TLS settings in the \
              client's consul block",
-            );
+            )
+            .or_firewall_of_node(cluster, &first.alloc.node_id, error.unreachable());
     }
     if login.product == Product::Consul && consul_outage::reached_no_server(error) {
         let node = &first.alloc.node_name;

@@ -136,7 +136,10 @@ fn failing_in_consul(
             .fix(Risk::Safe, "fix the cause of the warnings")
             .step(show_checks(name))
     } else {
-        with_steps(cluster, with_cause(fault, &failed, ""), service, &failed, show_checks(name))
+        let fault = with_cause(fault, &failed, "");
+        let unreachable = failed.iter().find_map(|check| check.error().unreachable());
+        let fault = fault.or_firewall(cluster, &sample.node.address, unreachable);
+        with_steps(cluster, fault, service, &failed, show_checks(name))
     };
     let dead = instances.iter().filter(|instance| instance.is_on_dead_agent());
     let fault = fault
