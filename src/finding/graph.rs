@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 
-use super::{Fault, Kind, State};
+use super::{Confidence, Fault, Kind, State};
 use crate::snapshot::Product;
 
 /// Faults are identified by their index in a list.
@@ -28,11 +28,10 @@ impl Graph {
                 .iter()
                 .for_each(|state| explainers.entry(state).or_default().push(index));
         }
-        let mut broken_agents = HashMap::<Option<&str>, Vec<usize>>::new();
+        let mut broken_agents = HashMap::<Place, Vec<usize>>::new();
         for (index, fault) in chosen() {
-            if let Some(node) = breaks_agent(fault) {
-                broken_agents.entry(node).or_default().push(index);
-            }
+            places_broken_by(fault)
+                .for_each(|place| broken_agents.entry(place).or_default().push(index));
         }
         let mut graph =
             Self { causes: vec![vec![]; faults.len()], effects: vec![vec![]; faults.len()] };
@@ -96,32 +95,31 @@ impl Graph {
     }
 }
 
-/// For a problem that keeps an agent from its work: the agent's node, or no node for the servers.
-fn breaks_agent(fault: &Fault) -> Option<Option<&str>> {
-    let subject = Some(&fault.subjects[0]).filter(|_| fault.is_problem())?;
-    let place = |state: &State| match state {
-        State::NoLeader(_) | State::CertificateRefused(_) if subject.kind != Kind::Node => {
-            Some(None)
-        }
-        State::AgentRefused(..)
-        | State::AgentMissing(..)
-        | State::NotDetected(_, Product::Consul)
-            if subject.kind == Kind::Node =>
-        {
+/// A node's name, or `None` for the servers.
+type Place<'a> = Option<&'a str>;
+
+/// Where a problem keeps an agent from its work.
+fn places_broken_by(fault: &Fault) -> impl Iterator<Item = Place<'_>> {
+    let subject = &fault.subjects[0];
+    let states = fault.explains.iter().filter(|_| fault.is_problem());
+    states.filter_map(move |state| match state {
+        State::AgentRefused(_, name) | State::AgentMissing(_, name) => Some(Some(name.as_str())),
+        State::NotDetected(_, Product::Consul) if subject.kind == Kind::Node => {
             Some(Some(subject.name.as_str()))
         }
+        State::NoLeader(_) | State::ServersApart(_) => Some(None),
+        State::CertificateRefused(_) if subject.kind == Kind::Server => Some(None),
         _ => None,
-    };
-    fault.explains.iter().filter_map(place).min()
+    })
 }
 
-/// A workload that fails without a known cause counts as an effect of a broken agent on one of its
-/// nodes, or of broken servers. No rule can list all the ways in which such a fault shows.
-fn places_of_unexplained(fault: &Fault) -> impl Iterator<Item = Option<&str>> {
-    let is_unexplained = fault.ruled_out.is_some() && fault.subjects[0].kind.is_workload();
+/// A workload's fault without a proven cause counts as an effect of a broken agent on one of its
+/// nodes, or of broken servers. No rule can list all the ways in which such an agent shows.
+fn places_of_unexplained(fault: &Fault) -> impl Iterator<Item = Place<'_>> {
+    let is_unproven = fault.ruled_out.is_some() || fault.confidence == Confidence::Likely;
     let nodes = fault.subjects.iter().filter(|subject| subject.kind == Kind::Node);
     let places = nodes.map(|node| Some(node.name.as_str())).chain([None]);
-    is_unexplained.then_some(places).into_iter().flatten()
+    (is_unproven && fault.subjects[0].kind.is_workload()).then_some(places).into_iter().flatten()
 }
 
 fn reachable(edges: &[Vec<usize>], from: impl IntoIterator<Item = usize>) -> Vec<usize> {

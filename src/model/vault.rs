@@ -59,6 +59,11 @@ pub fn outage(cluster: &Cluster, alloc: &Alloc) -> Seen<Option<Outage>> {
     Ok(Some(Outage { address: address(link).to_owned(), source, kind }))
 }
 
+/// Where the clients reach Vault, for an error that does not say so.
+pub fn usual_address<'a>(cluster: &Cluster<'a>) -> Option<&'a str> {
+    cluster.without_gaps(|| usual_link(cluster)).map(address)
+}
+
 fn is_served_here(cluster: &Cluster, link: &VaultLink) -> bool {
     let here = cluster.without_gaps(|| cluster.get(local::host()));
     here.zip(socket_of_url(&link.addr)).is_some_and(|(here, (host, _))| here.has_address(host))

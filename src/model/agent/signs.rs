@@ -39,9 +39,7 @@ pub(super) fn failed(cluster: &Cluster, agent: &Suspect) -> Vec<Sign> {
     }
     if agent.agent.process.is_none() {
         // The port in the files may be missing, or the mistake that keeps the agent from starting.
-        let is_refused = |unknown: Unknown| unknown.failure().refused;
-        let is_asked_here = port_asked_here(cluster, agent).is_some()
-            && self_failure(cluster, product).is_some_and(is_refused);
+        let is_asked_here = is_refused_here(cluster, agent);
         let is_stopped = is_silent || is_asked_here || (!agent.is_connected && is_missing());
         return Vec::from_iter(is_stopped.then_some(Sign::NotRunning));
     }
@@ -77,6 +75,12 @@ pub(super) fn is_connected(cluster: &Cluster, local: &Local) -> bool {
         );
     }
     port_asked_here(cluster, local).is_some_and(|port| local.config.api_ports().contains(&port))
+}
+
+/// Whether nclu's address for the agent's product leads to this host, where nothing listens on it.
+pub(super) fn is_refused_here(cluster: &Cluster, local: &Local) -> bool {
+    port_asked_here(cluster, local).is_some()
+        && self_failure(cluster, local.agent.product).is_some_and(|it| it.failure().refused)
 }
 
 /// The port in nclu's address for the agent's product, if that address leads to this host.

@@ -21,6 +21,7 @@ pub fn agents_here<'s>(cluster: &Cluster<'s>) -> Vec<Suspect<'s>> {
         let is_ours = match agent.agent.process {
             Some(_) => {
                 agent.is_connected
+                    || cluster.optionally(|| signs::is_refused_here(cluster, &agent))
                     || !matches!(agent.identity, Identity::NotInCluster | Identity::Unknown)
             }
             None => {

@@ -8,6 +8,7 @@ use jiff::SignedDuration;
 
 use crate::facts::{Cluster, Group, Seen};
 use crate::parse::error::{ErrorKind, EventKind};
+use crate::snapshot::Time;
 use crate::snapshot::endpoints::nomad;
 use crate::snapshot::nomad::{Alloc, Task, TaskEvent, TaskState};
 use crate::text::prose::{count, duration, list};
@@ -59,8 +60,15 @@ impl<'a> TaskFailure<'a> {
             || (self.successor.is_none() && self.failures.len() > 1 && self.state.restarts > 1);
         match self.time_running(cluster) {
             Some(running) => !is_loop || running > self.time_to_prove(),
-            None => !is_loop && cluster.is_fresh(self.failures[0].time),
+            None => !is_loop && cluster.is_fresh(self.began()),
         }
+    }
+
+    /// A first start that ends in a timeout has been failing for all of that time.
+    fn began(&self) -> Time {
+        let first = self.failures[0];
+        let has_waited = !self.state.started_at.is_set() && first.message.is(ErrorKind::Timeout);
+        if has_waited { self.alloc.create_time } else { first.time }
     }
 
     /// How long the task has been running again, here or in the successor.

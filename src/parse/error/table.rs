@@ -88,8 +88,7 @@ errors! {
     JavaTooOld: "UnsupportedClassVersionError";
 
     // Images
-    ImagePullFailed: "unable to pull infra docker image",
-        "failed to pull", "unable to pull", "unable to create local docker image";
+    ImagePullFailed: "failed to pull", "unable to pull", "unable to create local docker image";
     ImageArchiveMissing: "unable to open image archive";
     /// The client could not get a login from its `auth` settings.
     RegistryAuthFailed: "failed to find docker auth";
@@ -102,8 +101,7 @@ errors! {
         "authorization token has expired", "access forbidden";
     PullRateLimited: "toomanyrequests", "pull rate limit";
     NoImageForPlatform: "no matching manifest", "no match for platform";
-    ImageNameInvalid: "does not match registry specification",
-        "invalid reference format";
+    ImageNameInvalid: "invalid reference format", "does not match registry specification";
 
     // Docker, and what drivers refuse
     DockerUnreachable: "connect to docker daemon", "connect to the docker daemon",

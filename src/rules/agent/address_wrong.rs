@@ -113,11 +113,13 @@ fn check_address<'s>(
     Some(if is_proven { fault } else { fault.likely() })
 }
 
-/// A client that has lost its servers stays ready for minutes after a server's restart, and only
-/// its new allocations show the loss.
+/// A client that has lost its servers may count as ready for minutes, or come back now and then. But
+/// it never reports on its new allocations.
 fn has_silent_client(cluster: &Cluster) -> bool {
     cluster.without_gaps(|| cluster.allocs()).into_iter().flatten().any(|alloc| {
-        alloc.is_live() && alloc.task_states.is_empty() && !cluster.is_fresh(alloc.create_time)
+        let waits = alloc.is_live() && !cluster.is_fresh(alloc.create_time);
+        let is_lost = alloc.client_status == "lost" && cluster.age(alloc.modify_time).as_mins() < 5;
+        alloc.task_states.is_empty() && (waits || is_lost)
     })
 }
 

@@ -31,8 +31,8 @@ fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
     if agent.has(Sign::NotRunning) {
         return None;
     }
-    if agent.has(Sign::NoAnswer) {
-        return closed_api(cluster, &agent);
+    if let Some(fault) = agent.has(Sign::NoAnswer).then(|| closed_api(cluster, &agent)).flatten() {
+        return Some(fault);
     }
     let targets = match agent.is_cut_off() {
         true => [agent.advertised_targets(cluster), agent.configured_targets()].concat(),
@@ -53,6 +53,10 @@ fn check<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
         let stops_calls = !target.is_rpc || blocked.has(Direction::Out, Protocol::Tcp);
         stops_calls.then(|| blocked.describe(&agent, target, cut_off(cluster, &agent, ip, target)))
     });
+    // An agent that waits for a server may not answer. Only a rule of this host proves that.
+    if agent.has(Sign::NoAnswer) {
+        return here;
+    }
     here.or_else(|| closed.find_map(|&(target, ip, it)| elsewhere(cluster, &agent, ip, target, it)))
         .or_else(|| keeps_others_out(cluster, &agent))
 }

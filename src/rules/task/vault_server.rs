@@ -228,7 +228,7 @@ fn wrong_address(server: &VaultServer, host: &str, port: u16) -> Option<Mistake>
     }
     let mistake = match listener.get("address") {
         Some(_) => Mistake::new(
-            format!("the address of Vault's listener is {}", address(listener)),
+            format!("with its address, Vault's listener listens only on {}", address(listener)),
             format!("let the listener's address include {host} and port {port}"),
         ),
         None => {

@@ -4,7 +4,7 @@ use super::steps::CA_FILE;
 use super::vault_server;
 use crate::model::settings::is_on_this_host;
 use crate::model::task::failure::unreplaced_allocs;
-use crate::model::vault::{OutageKind, outage};
+use crate::model::vault::{OutageKind, outage, usual_address};
 use crate::parse::error::{Error, ErrorKind, Part};
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::{Alloc, TaskEvent};
@@ -127,7 +127,10 @@ impl Problem {
             .without_partial_names()
             .explains((self != Self::Denied).then(|| State::VaultUnusable(group.into())));
         // A loopback address leads to this host only from this host's own node.
-        let server = address.and_then(socket_of_url);
+        let is_unreachable = self == Self::Unreachable;
+        let server = address
+            .or_else(|| is_unreachable.then(|| usual_address(cluster))?)
+            .and_then(socket_of_url);
         let server = server
             .filter(|(host, _)| !is_loopback(host) || is_on_this_host(cluster, &alloc.node_id));
         match (self, server) {

@@ -56,7 +56,9 @@ def _leftovers(reference: Reference) -> list[str]:
     deployments = [nomad.get(f"/v1/job/{job}/deployment") for job in JOB_FILES]
     drivers = [it["Drivers"]["docker"]["Healthy"] for it in nomad.get("/v1/nodes")]
     allocs = [it for it in nomad.get("/v1/allocations") if it["JobID"] in JOB_FILES]
-    running = [it for it in allocs if (it["DesiredStatus"], it["ClientStatus"]) == ("run", "running")]
+    running = [
+        it for it in allocs if (it["DesiredStatus"], it["ClientStatus"]) == ("run", "running")
+    ]
     tasks = [task["State"] for it in running for task in it["TaskStates"].values()]
     facts = {
         "nodes": nodes == [("ready", "eligible")] * len(reference.workers) and all(drivers),

@@ -92,21 +92,20 @@ fn check_running(cluster: &Cluster, service: DeclaredService) -> Seen<Vec<Fault>
                 let refused = || refused::mismatch(cluster, &deployed, &placed, index, &probe);
                 result.was_refused().then(refused)
             })?;
-        let (may_recover, is_guess) =
-            (!mismatch.is_certain && (is_starting || is_served), !mismatch.is_certain);
+        let (may_recover, is_guess) = (is_starting || is_served, !mismatch.is_certain);
         let fault = fault(Severity::Error, &placed, index, &probe, mismatch)
             .also([Subject::node(&alloc.node_name)])
             .seen(&result.source, format!("on {}, {result}", alloc.node_name))
-            .note_while(may_recover)
             .explains([State::ChecksCannotPass(group.into())]);
-        Some(
-            fault.caused_by(
-                is_guess
-                    .then(|| [State::TasksCannotRun(group.into()), State::NotRunning(group.into())])
-                    .into_iter()
-                    .flatten(),
-            ),
-        )
+        let target = result.error().unreachable().filter(|_| is_guess);
+        let fault = fault.or_firewall_of_node(cluster, &alloc.node_id, target);
+        let task_fails = [State::TasksCannotRun, State::NotRunning].map(|it| it(group.into()));
+        Some(match () {
+            // Whatever the task has logged, it is not why the check fails.
+            _ if fault.is_permanent => fault.explains([State::TasksCannotRun(group.into())]),
+            _ if is_guess => fault.note_while(may_recover).caused_by(task_fails),
+            _ => fault,
+        })
     });
     Ok(faults.collect())
 }
