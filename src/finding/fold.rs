@@ -6,12 +6,15 @@ use std::hash::Hash;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{Confidence, Effect, Fault, Finding, Fix, Graph, Key, Severity, Subject};
+use super::{
+    Confidence, Effect, Fault, Finding, Fix, Graph, Key, Severity, Subject, broken_agents,
+};
 use crate::text::prose;
 
 /// The findings, worst first. Agents come before workloads, which depend on them.
 pub fn fold(faults: &[Fault]) -> Vec<Finding> {
-    let graph = Graph::new(faults);
+    let mut graph = Graph::new(faults);
+    broken_agents::link(&mut graph, faults);
     let same_symptom = group_by(faults, graph.roots(), symptom);
     let findings = same_symptom.flat_map(|same| group_by(faults, same, diagnosis)).map(|roots| {
         let effects = graph.with_effects(roots.iter().copied()).split_off(roots.len());
@@ -127,6 +130,7 @@ fn finding(same: &[&Fault], effects: &[Vec<&Fault>], is_unsettled: bool) -> Find
 mod tests {
     use super::*;
     use crate::finding::{Risk, State};
+    use crate::snapshot::Product;
 
     fn fault(rule: &'static str, name: &str, explains: &str, caused_by: &str) -> Fault {
         let states = |names: &str| {
@@ -222,5 +226,32 @@ mod tests {
                 .merge((), "{names} fail")
         });
         assert_eq!(fold(&faults)[0].summary, "api and api (shop) fail");
+    }
+
+    #[test]
+    fn a_workloads_unproven_fault_follows_from_a_broken_agent_on_its_node() {
+        let broken = Fault { rule: "agent", ..Fault::warning(Subject::node("n1"), "") }
+            .explains([State::AgentMissing(Product::Consul, "n1".into())]);
+        let on = |node: &str| {
+            Fault { rule: "job", ..Fault::error(Subject::service("api"), "") }
+                .also([Subject::node(node)])
+        };
+        let unexplained = |node| on(node).cause_not_found("", [""]);
+        assert_eq!(shape(&[unexplained("n1"), broken.clone()]), ["agent>job"]);
+        assert_eq!(shape(&[on("n1").likely(), broken.clone()]), ["agent>job"]);
+        assert_eq!(shape(&[on("n1"), broken.clone()]), ["job", "agent"]);
+        assert_eq!(shape(&[unexplained("n2"), broken.clone()]), ["job", "agent"]);
+        assert_eq!(shape(&[unexplained("n1"), broken.note_while(true)]), ["job", "agent"]);
+    }
+
+    #[test]
+    fn of_equally_bad_findings_an_agents_comes_first_and_then_one_with_a_cause() {
+        let error = |rule, subject| Fault { rule, ..Fault::error(subject, "") };
+        let faults = [
+            error("unexplained", Subject::service("a")).cause_not_found("", [""]),
+            error("explained", Subject::service("b")),
+            error("agent", Subject::node("n1")).cause_not_found("", [""]),
+        ];
+        assert_eq!(shape(&faults), ["agent", "explained", "unexplained"]);
     }
 }

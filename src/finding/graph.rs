@@ -1,11 +1,10 @@
-//! Which fault causes which, by the states that they name, or by the node on which they meet.
+//! Which fault causes which, by the states that they name.
 
 use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 
-use super::{Confidence, Fault, Kind, State};
-use crate::snapshot::Product;
+use super::{Fault, State};
 
 /// Faults are identified by their index in a list.
 pub struct Graph {
@@ -28,23 +27,20 @@ impl Graph {
                 .iter()
                 .for_each(|state| explainers.entry(state).or_default().push(index));
         }
-        let mut broken_agents = HashMap::<Place, Vec<usize>>::new();
-        for (index, fault) in chosen() {
-            places_broken_by(fault)
-                .for_each(|place| broken_agents.entry(place).or_default().push(index));
-        }
         let mut graph =
             Self { causes: vec![vec![]; faults.len()], effects: vec![vec![]; faults.len()] };
         for (effect, fault) in chosen() {
-            let named = fault.caused_by.iter().filter_map(|state| explainers.get(state));
-            let nearby = places_of_unexplained(fault).filter_map(|it| broken_agents.get(&it));
-            let causes = named.chain(nearby).flatten();
-            for &cause in causes.unique().filter(|&&cause| cause != effect) {
-                graph.causes[effect].push(cause);
-                graph.effects[cause].push(effect);
-            }
+            let causes = fault.caused_by.iter().filter_map(|state| explainers.get(state)).flatten();
+            causes.unique().for_each(|&cause| graph.link(cause, effect));
         }
         graph
+    }
+
+    pub(super) fn link(&mut self, cause: usize, effect: usize) {
+        if cause != effect {
+            self.causes[effect].push(cause);
+            self.effects[cause].push(effect);
+        }
     }
 
     /// These faults and all their direct and indirect causes.
@@ -93,33 +89,6 @@ impl Graph {
         }
         roots
     }
-}
-
-/// A node's name, or `None` for the servers.
-type Place<'a> = Option<&'a str>;
-
-/// Where a problem keeps an agent from its work.
-fn places_broken_by(fault: &Fault) -> impl Iterator<Item = Place<'_>> {
-    let subject = &fault.subjects[0];
-    let states = fault.explains.iter().filter(|_| fault.is_problem());
-    states.filter_map(move |state| match state {
-        State::AgentRefused(_, name) | State::AgentMissing(_, name) => Some(Some(name.as_str())),
-        State::NotDetected(_, Product::Consul) if subject.kind == Kind::Node => {
-            Some(Some(subject.name.as_str()))
-        }
-        State::NoLeader(_) | State::ServersApart(_) => Some(None),
-        State::CertificateRefused(_) if subject.kind == Kind::Server => Some(None),
-        _ => None,
-    })
-}
-
-/// A workload's fault without a proven cause counts as an effect of a broken agent on one of its
-/// nodes, or of broken servers. No rule can list all the ways in which such an agent shows.
-fn places_of_unexplained(fault: &Fault) -> impl Iterator<Item = Place<'_>> {
-    let is_unproven = fault.ruled_out.is_some() || fault.confidence == Confidence::Likely;
-    let nodes = fault.subjects.iter().filter(|subject| subject.kind == Kind::Node);
-    let places = nodes.map(|node| Some(node.name.as_str())).chain([None]);
-    (is_unproven && fault.subjects[0].kind.is_workload()).then_some(places).into_iter().flatten()
 }
 
 fn reachable(edges: &[Vec<usize>], from: impl IntoIterator<Item = usize>) -> Vec<usize> {

@@ -2,6 +2,7 @@
 
 mod added_rules;
 mod baseline;
+mod broken_agents;
 mod change;
 mod coverage;
 mod edit;

@@ -16,6 +16,12 @@ pub fn reached_no_server(error: &Error) -> bool {
     error.is_any(&[NoServers, NoLeader, RpcConnectionFailed])
 }
 
+/// The host and the RPC port of Consul's leader.
+pub fn leader<'s>(cluster: &Cluster<'s>) -> Option<(&'s str, u16)> {
+    let (host, port) = cluster.without_gaps(|| cluster.get(consul::leader()))?.rsplit_once(':')?;
+    Some((host.trim_matches(['[', ']']), port.parse().ok()?))
+}
+
 /// Empty if the error is not from a login, or if Consul's servers judged the login.
 pub fn behind_login(cluster: &Cluster, alloc: &Alloc, error: &Error) -> Vec<State> {
     if !error.is(ConsulLoginFailed) || !(got_no_response(error) || reached_no_server(error)) {

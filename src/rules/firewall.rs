@@ -43,6 +43,11 @@ impl<'s> BlockedPort<'s> {
         (!blocks.is_empty()).then(|| Self { port, peers: vec![peer.to_owned()], blocks })
     }
 
+    /// For a connection that the node with this ID makes.
+    pub fn from_node(cluster: &Cluster<'s>, id: &str, to: (&str, u16)) -> Option<Self> {
+        Self::of_connection(cluster, &cluster.without_gaps(|| cluster.node_stub(id))??.address, to)
+    }
+
     pub fn has(&self, direction: Direction, protocol: Protocol) -> bool {
         self.blocks.iter().any(|it| (it.direction, it.protocol) == (direction, protocol))
     }
@@ -62,7 +67,7 @@ impl<'s> BlockedPort<'s> {
         });
         let directions = directions.join(" and ");
         let cause = format!(
-            "this host's firewall drops {protocols} packets for port {port} {directions} {peer}"
+            "this host's firewall blocks {protocols} packets for port {port} {directions} {peer}"
         );
         let rules = self.blocks.iter().unique_by(|it| &it.rule);
         let fault = rules.fold(fault.cause(cause), |fault, block| {
@@ -138,7 +143,10 @@ impl Fault {
             return self;
         };
         let host = cluster.get(local::host()).map_or("", |host| &host.name);
-        let fix = format!("allow TCP connections to port {} of {}", to.1, to.0);
+        let mut fix = format!("allow TCP connections to port {} of {}", to.1, to.0);
+        if blocked.has(Direction::In, Protocol::Tcp) {
+            fix += &format!(" from {from}, and from each other host that needs the port");
+        }
         let fault = Fault { confidence: Confidence::Proven, ..self.without_fix() };
         blocked.explain(fault, Place::this_host(host), fix).permanent()
     }
@@ -157,4 +165,60 @@ impl Fault {
 
 pub fn name(protocol: Protocol) -> &'static str {
     if protocol == Protocol::Tcp { "TCP" } else { "UDP" }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    /// The node's firewall rejects the incoming packets for the port of its own nginx.
+    fn rejecting() -> Fixture {
+        Fixture::recorded("sweep-89274747")
+    }
+
+    fn is_blocked(fixture: &Fixture, from: &str, to: &str) -> bool {
+        fixture.ask(|cluster| BlockedPort::of_connection(cluster, from, (to, 8000)).is_some())
+    }
+
+    #[test]
+    fn a_rule_that_rejects_a_check_is_the_only_problem() {
+        let findings = rejecting().findings();
+        assert!(findings[0].cause.contains("firewall blocks TCP packets for port 8000"));
+        assert!(findings[1..].iter().all(|finding| finding.severity == Severity::Note));
+    }
+
+    /// Edited: the check times out, as it does if the rule drops the packets.
+    #[test]
+    fn a_rule_that_drops_a_check_comes_before_a_guess_from_the_tasks_log() {
+        let dropping = rejecting().edit_each("consul /v1/health/service/storefront", |it| {
+            it["Checks"][0]["Output"] = "dial tcp 10.0.0.3:8000: i/o timeout".into()
+        });
+        assert!(dropping.findings()[0].cause.contains("firewall"));
+    }
+
+    /// Edited: the same rule is listed for another host.
+    #[test]
+    fn a_rule_counts_only_in_the_direction_of_the_connection() {
+        let rule = json!([{"direction": "in", "protocol": "tcp", "source": "", "rule": "-j DROP"}]);
+        let fixture = rejecting().answer(local::firewall("10.0.0.9", "8000"), rule);
+        assert!(is_blocked(&fixture, "10.0.0.9", "10.0.0.3"));
+        assert!(!is_blocked(&fixture, "10.0.0.3", "10.0.0.9"));
+        assert!(!is_blocked(&fixture, "10.0.0.9", "10.0.0.8"));
+        assert!(!is_blocked(&fixture, "10.0.0.9", "127.0.0.1"));
+    }
+
+    /// Edited: nothing listens, or Docker publishes the port.
+    #[test]
+    fn a_rule_is_no_cause_unless_a_process_of_this_host_would_take_the_connection() {
+        for listener in
+            [json!({"address": "0.0.0.0:1"}), json!({"owner": {"pid": 1, "name": "docker-proxy"}})]
+        {
+            let fixture = rejecting().edit("host sockets", |sockets| {
+                let own = sockets["networks"][0]["listeners"][0].as_object_mut().unwrap();
+                own.extend(listener.as_object().unwrap().clone());
+            });
+            assert!(!is_blocked(&fixture, "10.0.0.3", "10.0.0.3"));
+        }
+    }
 }

@@ -121,7 +121,8 @@ fn add_parent_to_fix(cluster: &Cluster, mut fault: Fault) -> Fault {
     if let Some(parent) =
         fault.job_location.as_ref().and_then(|job_location| cluster.parent_of(&job_location.job))
     {
-        fault.fix.text += &plain(format!(" (make any change to the job in its parent, {parent})"));
+        fault.fix.text +=
+            &plain(format!(" (if the job needs a change, edit its parent, {parent})"));
     }
     fault
 }

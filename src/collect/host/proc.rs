@@ -23,6 +23,7 @@ pub fn processes(is_wanted: impl Fn(&[String]) -> bool) -> Vec<ProcessInfo> {
             pid,
             command,
             started: started(&process),
+            is_paused: process.stat().is_ok_and(|stat| stat.state == 'T'),
             cgroups,
             root: root(&process),
         })

@@ -38,7 +38,8 @@ fn agent_command(command: &[String]) -> Option<(Product, &[String])> {
     Some((product(program).filter(|_| subcommand == "agent")?, arguments))
 }
 
-fn agent(ProcessInfo { pid, command, started, cgroups, root }: ProcessInfo) -> Option<Running> {
+fn agent(info: ProcessInfo) -> Option<Running> {
+    let ProcessInfo { pid, command, started, is_paused, cgroups, root } = info;
     let (product, arguments) = agent_command(&command)?;
     let words = arguments.iter().map(String::as_str);
     let (fragments, flags): (Vec<_>, _) =
@@ -60,6 +61,7 @@ fn agent(ProcessInfo { pid, command, started, cgroups, root }: ProcessInfo) -> O
         in_container: root.is_container(),
         unit: unit(&cgroups, product),
         closed_ports: Vec::new(),
+        is_paused,
     };
     Some(Running {
         product,

@@ -8,6 +8,7 @@ pub struct ProcessInfo {
     /// The program and its arguments.
     pub command: Vec<String>,
     pub started: Option<Time>,
+    pub is_paused: bool,
     /// The paths of its control groups.
     pub cgroups: Vec<String>,
     pub root: Root,

@@ -16,7 +16,6 @@ const TLS_FILES: [&str; 2] = ["tls_cert_file", "tls_key_file"];
 
 /// `None` if no server runs, and the usual directory does not exist.
 pub fn read() -> io::Result<Option<VaultServer>> {
-    let is_server = |command: &[String]| matches!(command, [program, verb, ..] if choice::name(program) == "vault" && verb == "server");
     let (is_running, paths, root) = match proc::processes(is_server).into_iter().next() {
         Some(process) => {
             let flags = flags::parse(process.command[2..].iter().map(String::as_str)).into_iter();
@@ -47,6 +46,10 @@ pub fn read() -> io::Result<Option<VaultServer>> {
     Ok(Some(server))
 }
 
+fn is_server(command: &[String]) -> bool {
+    matches!(command, [program, verb, ..] if choice::name(program) == "vault" && verb == "server")
+}
+
 fn file(path: String, root: &Root) -> io::Result<VaultFile> {
     Ok(match syntax::parse_bytes(&path, &root.read(&path)?) {
         Ok(document) => {
@@ -57,7 +60,7 @@ fn file(path: String, root: &Root) -> io::Result<VaultFile> {
     })
 }
 
-/// One entry for each `listener "tcp" { … }` and `storage "raft" { … }`. Any other key is kept alone.
+/// One entry for each `listener "tcp" { … }` and `storage "raft" { … }`, and else only the key.
 fn top_level(item: &Item, root: &Root) -> Vec<VaultSetting> {
     if !["listener", "storage", "backend"].contains(&item.key()) {
         return vec![name_of(item)];
@@ -109,7 +112,8 @@ mod tests {
 
     #[test]
     fn only_addresses_and_paths_keep_their_values() {
-        let hcl = r#"seal "transit" { token = "hunter2" } listener "tcp" { address = "a:1" } storage "s3" { secret_key = "hunter2", path = "hunter2" }"#;
+        let hcl = r#"seal "transit" { token = "hunter2" } listener "tcp" { address = "a:1" }
+            storage "s3" { secret_key = "hunter2", path = "hunter2" }"#;
         assert!(kept(hcl).contains("a:1") && !kept(hcl).contains("hunter2"));
     }
 

@@ -203,7 +203,7 @@ fn without_a_cause_the_fix_starts_with_what_changed() {
     let fix = dated(&bad_release()).fix.text;
     assert!(fix.starts_with("check config.args of task \"main\" and update.auto_revert"), "{fix}");
     let with_cause = dated(&Fixture::recorded("changes-4").later(60)).fix.text;
-    assert!(!with_cause.contains("changed"), "{with_cause}");
+    assert!(!with_cause.starts_with("check") && with_cause.contains("Or restore"), "{with_cause}");
 }
 
 /// The API's check fails because the check of its database lost its arguments.

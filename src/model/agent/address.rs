@@ -35,13 +35,17 @@ pub fn point_to_local_agents(cluster: &Cluster, mut gaps: Gaps) -> Gaps {
 
 fn remedy(cluster: &Cluster, local: &Local) -> Option<String> {
     let process = local.agent.process.as_ref().filter(|it| !it.in_container)?;
-    port_asked_here(cluster, local).filter(|_| local.is_complete())?;
+    let port = port_asked_here(cluster, local).filter(|_| local.is_complete())?;
     let (product, connection) = (local.agent.product, &cluster.snapshot.connection);
     let asked = if product == Product::Nomad { &connection.nomad } else { &connection.consul };
     let variable = product.variables().address;
     let runs = format!("{product} runs on this host (process {})", process.pid);
     Some(match local.config.api_url() {
         Some(url) if url == *asked => format!("{runs}, but does not listen yet. Read its log"),
+        // Another port of the agent may have no TLS.
+        Some(_) if local.config.api_ports()[1..].contains(&port) => {
+            format!("{runs}, and its files have this port. Read its log, and check the firewall")
+        }
         Some(url) => format!("{runs}. Set {variable}={url}"),
         None => format!("{runs}, but its HTTP ports are off. Set {variable} to another agent"),
     })

@@ -113,8 +113,8 @@ fn check_address<'s>(
     Some(if is_proven { fault } else { fault.likely() })
 }
 
-/// A client that has lost its servers may count as ready for minutes, or come back now and then. But
-/// it never reports on its new allocations.
+/// A client that has lost its servers may count as ready for minutes, or come back now and then.
+/// But it never reports on its new allocations.
 fn has_silent_client(cluster: &Cluster) -> bool {
     cluster.without_gaps(|| cluster.allocs()).into_iter().flatten().any(|alloc| {
         let waits = alloc.is_live() && !cluster.is_fresh(alloc.create_time);
@@ -184,17 +184,30 @@ mod tests {
     }
 
     /// Edited: the host does not have the address, and nothing answers there from this host.
-    #[test]
-    fn an_address_behind_nat_is_wrong_only_while_no_node_is_ready() {
-        let behind_nat = Fixture::recorded("paths-nomad-12")
+    fn behind_nat() -> Fixture {
+        Fixture::recorded("paths-nomad-12")
             .edit("host agents", |host| {
                 host["addresses"].as_array_mut().unwrap().retain(|it| it["interface"] != "docker0")
             })
             .answer(
                 crate::snapshot::endpoints::local::connect("172.17.0.1:4647"),
                 serde_json::json!({"result": "timed_out"}),
-            );
-        behind_nat.fires(&RULE, &["not an address of this host"]);
-        behind_nat.edit_each("nomad /v1/nodes", |it| it["Status"] = "ready".into()).silent(&RULE);
+            )
+    }
+
+    #[test]
+    fn an_address_behind_nat_is_wrong_only_while_no_node_is_ready() {
+        behind_nat().fires(&RULE, &["not an address of this host"]);
+        behind_nat().edit_each("nomad /v1/nodes", |it| it["Status"] = "ready".into()).silent(&RULE);
+    }
+
+    /// Edited: as above with ready nodes, and no client has reported on its allocation.
+    #[test]
+    fn an_address_behind_nat_is_wrong_while_a_ready_node_stays_silent() {
+        let alloc = json!({"ID": "a", "DesiredStatus": "run", "ClientStatus": "pending"});
+        behind_nat()
+            .edit_each("nomad /v1/nodes", |it| it["Status"] = "ready".into())
+            .answer(nomad::allocs(), json!([alloc]))
+            .fires(&RULE, &["not an address of this host"]);
     }
 }

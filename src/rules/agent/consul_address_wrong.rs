@@ -135,4 +135,12 @@ mod tests {
         });
         assert!(without.faults(&RULE).is_empty());
     }
+
+    /// Edited: the client has detected Consul, which has since moved to another port.
+    #[test]
+    fn consul_may_move_after_the_client_has_started() {
+        let moved = wrong_port()
+            .edit("nomad /v1/node/", |node| node["Attributes"]["consul.version"] = "1.8.7".into());
+        moved.fires(&RULE, &["set Consul's ports.http back to 8501"]);
+    }
 }

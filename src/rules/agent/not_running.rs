@@ -1,3 +1,4 @@
+use super::for_each_agent;
 use crate::model::agent::{Suspect, stopped_agents};
 use crate::rules::prelude::*;
 
@@ -5,7 +6,8 @@ pub const RULE: Rule = Rule {
     id: "agent-not-running",
     title: "An agent of this host is not running",
     fault: "This host has the agent's files, no process of the agent runs, and no log shows a \
-        failed start. The agent was stopped, was killed or was never started.",
+        failed start. The agent was stopped, was killed or was never started. Or a signal has \
+        paused its process.",
     not_a_fault: "Files that may be left from an agent that nobody needs. The agent counts only if \
         `nclu why` names this host, or if nclu's address leads to the agent and the agent has \
         logged within the last hour.",
@@ -15,7 +17,8 @@ pub const RULE: Rule = Rule {
         let counts =
             |it: &Suspect| is_asked(it) || (it.is_connected && it.has_logged_lately(cluster));
         let agents = (!cluster.scope.is_about_jobs()).then(|| stopped_agents(cluster));
-        Ok(agents.into_iter().flatten().filter(counts).filter_map(|it| check(&it)).collect())
+        let stopped = agents.into_iter().flatten().filter(counts).filter_map(|it| check(&it));
+        Ok(stopped.chain(for_each_agent(cluster, paused)).collect())
     },
 };
 
@@ -35,6 +38,19 @@ fn check(agent: &Suspect) -> Option<Fault> {
         .steps([agent.show_log(), agent.restart()])
         .caused_by([State::AgentRefused(agent.product(), agent.name.clone())])
         .explains(agent.absence());
+    Some(fault)
+}
+
+fn paused(cluster: &Cluster, agent: Suspect) -> Option<Fault> {
+    agent.agent.process.as_ref().filter(|process| process.is_paused)?;
+    let (product, pid) = (agent.product(), agent.pid());
+    let fault = agent
+        .kept_out("is paused")
+        .cause(format!("a signal such as SIGSTOP or Ctrl-Z has paused {product}'s process"))
+        .seen("this host", format!("process {pid} has the state T"))
+        .fix(Risk::Safe, "let the process continue")
+        .step(agent.run(Risk::Safe, ["kill", "-CONT", &pid]))
+        .explains(agent.unusable(cluster));
     Some(fault)
 }
 
@@ -59,5 +75,15 @@ mod tests {
         assert!(stopped.faults(&RULE).is_empty());
         asked(stopped).fires(&RULE, &["is not running", "/etc/nomad.d"]);
         assert!(asked(Fixture::recorded("start-failed-1")).faults(&RULE).is_empty());
+    }
+
+    /// Edited: the process of the Nomad agent has the state T.
+    #[test]
+    fn a_paused_agent_is_named_with_its_process() {
+        let running = || Fixture::recorded("sweep-89274747");
+        assert!(running().faults(&RULE).is_empty());
+        running()
+            .edit_agent(Product::Nomad, |agent| agent["process"]["is_paused"] = true.into())
+            .fires(&RULE, &["is paused", "kill -CONT"]);
     }
 }

@@ -219,4 +219,12 @@ mod tests {
         assert_eq!(blocked.findings()[0].effects[0].rule, "node-down");
         without_rules("paths-nomad-8").silent(&RULE);
     }
+
+    #[test]
+    fn a_rule_that_closes_an_agents_api_explains_the_failed_logins() {
+        let closed = Fixture::recorded("sweep-f3f92c60");
+        closed.fires(&RULE, &["API port 8501", "-A INPUT -p tcp --dport 8501 -j REJECT"]);
+        assert_eq!(closed.findings().len(), 1);
+        assert!(without_rules("sweep-f3f92c60").faults(&RULE).is_empty());
+    }
 }

@@ -1,6 +1,5 @@
 use itertools::Itertools;
 
-use super::fixes::diagnose_on;
 use super::{for_each_agent, for_each_suspect};
 use crate::model::agent::{Sign, Suspect};
 use crate::parse::error::agent_log::Activity::{Incoming, Joining, Rpc, Starting};
@@ -75,6 +74,10 @@ fn lone_server<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
     let logged = agent.error(&[Incoming], &[ErrorKind::WrongDatacenter])?;
     let (member, theirs) = logged.error.parts(Part::Name).collect_tuple()?;
     let own = agent.config.text("datacenter").unwrap_or("dc1");
+    let fix = format!(
+        "if the server's file has changed, set datacenter = \"{theirs}\" there and restart the \
+         server. Otherwise correct datacenter on {member}"
+    );
     let fault = agent
         .fault(Severity::Warning, "has no other member, and refuses agents of another datacenter")
         .cause(format!(
@@ -83,8 +86,7 @@ fn lone_server<'s>(cluster: &Cluster<'s>, agent: Suspect<'s>) -> Option<Fault> {
         .likely()
         .logged_by(&agent, logged)
         .written_in(&agent, ["datacenter"])
-        .fix(Risk::Safe, format!("give the server and {member} the same datacenter"))
-        .step(diagnose_on(member))
+        .fix(Risk::MayInterrupt, fix)
         .explains([State::ServersApart(Product::Consul)]);
     Some(fault)
 }

@@ -95,11 +95,20 @@ fn named_setting(agent: &Suspect, logged: &AgentError) -> Option<Reason> {
 fn missing_setting(agent: &Suspect, error: &Error) -> Option<Reason> {
     let missing = error.is(SettingRequired).then(|| agent.config.missing_settings(agent.agent))?;
     let first = missing.first()?;
-    let remark = lost_file(agent).map(|text| format!(". {text}")).unwrap_or_default();
-    let (needs, settings) =
-        missing.iter().map(|it| (&it.need, &it.setting)).unzip::<_, _, Vec<_>, Vec<_>>();
-    let cause = format!("the agent needs {}, which its files do not give{remark}", list(needs));
-    let fix = format!("set {}", list(settings));
+    let needs = list(missing.iter().map(|it| &it.need));
+    let cause = format!("the agent needs {needs}, which its files do not give");
+    // With an example's path, the agent would start without its data.
+    let settings = missing.iter().map(|it| match it.key {
+        "data_dir" => "data_dir (for an agent that has run before, the directory with its data)",
+        _ => &it.setting,
+    });
+    let (cause, fix) = match lost_file(agent) {
+        Some(lost) => (
+            format!("{cause}. {lost}"),
+            format!("restore the agent's config file. Or set {}", list(settings)),
+        ),
+        None => (cause, format!("set {}", list(settings))),
+    };
     let step = Step::by_hand(Risk::Safe, &fix).on(agent.steps().place);
     Some(Reason::new(cause, fix, [step]).keys([first.key]))
 }
@@ -176,7 +185,7 @@ fn in_network(agent: &Suspect, error: &Error) -> Option<Reason> {
 }
 
 fn ask_for_port(agent: &Suspect, key: &str) -> Step {
-    let mut step = agent.steps().ask(key, "<PORT>", "a free port");
+    let mut step = agent.steps().ask(key, "<PORT>", "a free port, which its callers must use too");
     // Consul refuses a number in quotes.
     step.edit.iter_mut().for_each(|edit| edit.text = edit.text.replace("\"<PORT>\"", "<PORT>"));
     step
@@ -316,6 +325,8 @@ mod tests {
             ("is another Nomad process accessing data_dir", "another Nomad process"),
             ("open /srv/a.pem: no such file or directory", "does not exist"),
             ("invalid interface name ens5", "has no interface"),
+            ("tls: failed to find any PEM data in certificate input", "has no certificate in PEM"),
+            ("tls: found a certificate rather than a key in the PEM for", "has no private key"),
             ("something new", "not found"),
         ] {
             let faults = ending_with(error).ask(|cluster| RULE.run(cluster));
@@ -376,7 +387,7 @@ mod tests {
     #[test]
     fn a_setting_that_the_agent_asks_for_is_named() {
         let fixture = Fixture::recorded("sweep-3f20fa8c");
-        fixture.fires(&RULE, &["needs a data_dir"]);
+        fixture.fires(&RULE, &["needs a data_dir", "/etc/nomad.d/nomad.hcl, does not exist"]);
         let content = json!({"parsed": {"items": []}});
         let copy = json!({"path": "/etc/a.bak", "skipped": "extension", "content": content});
         let fixture =

@@ -13,7 +13,15 @@ use crate::snapshot::host::usage::{Caller, Holder};
 impl Suspect<'_> {
     /// `the Nomad client worker-1`.
     pub fn title(&self) -> String {
-        let role = if self.config.is_server() { "server" } else { "client" };
+        let role = match self.product() {
+            _ if self.config.is_server() => "server",
+            Product::Nomad
+                if self.has(Sign::NotRunning) && !self.config.is_on("client.enabled") =>
+            {
+                "agent"
+            }
+            _ => "client",
+        };
         format!("the {} {role} {}", self.product(), self.name)
     }
 

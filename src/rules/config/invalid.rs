@@ -141,6 +141,7 @@ mod tests {
             ("client {\n gc_max_alocs = 80\n}", "rename gc_max_alocs to gc_max_allocs"),
             ("host_network \"a\" { cidr = \"10.0.0.0/8\" }", "belongs in client"),
             ("client {", "never closed"),
+            ("client { max_kill_timeout = 30s }", "zone.hcl, at 30s"),
             (
                 "plugin \"docker\" { config { volume { enabled = true } } }",
                 "rename volume to volumes",

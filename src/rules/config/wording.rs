@@ -180,8 +180,18 @@ pub fn edit_for(message: &str, at: &Location) -> String {
         _ if message.starts_with("this is no plain space") => {
             format!("replace the character in column {column} on {place} with a normal space")
         }
-        _ => format!("fix {place}"),
+        _ => format!(
+            "fix {place}{}",
+            mixed_word_at(at).map_or(String::new(), |it| format!(", at {it}"))
+        ),
     }
+}
+
+/// A word such as `30s`, which the parser takes for a number, and marks only at its first digit.
+fn mixed_word_at(at: &Location) -> Option<String> {
+    let rest = at.text.chars().skip(at.offset());
+    let word: String = rest.take_while(|c| c.is_alphanumeric() || "_.".contains(*c)).collect();
+    Some(word).filter(|it| it.starts_with(|c: char| c.is_ascii_digit()) && it.len() > at.width)
 }
 
 pub fn dotted(release: Number) -> String {

@@ -104,4 +104,16 @@ mod tests {
             .edit("nomad /v1/allocations?", |allocs| *allocs = serde_json::json!([]))
             .fires(&RULE, &["no suitable node has ${meta.rack}"]);
     }
+
+    /// Edited: the cluster has a second node, in another node pool.
+    #[test]
+    fn a_node_that_fails_only_one_need_is_named() {
+        let two =
+            Fixture::recorded("placement-ports-and-hosts-3").edit("nomad /v1/nodes", |nodes| {
+                let mut other = nodes[0].clone();
+                (other["Name"], other["NodePool"]) = ("spare".into(), "gpu".into());
+                nodes.as_array_mut().unwrap().push(other);
+            });
+        two.fires(&RULE, &["keeps out spare (gpu)", "check client.node_pool on spare"]);
+    }
 }

@@ -46,7 +46,8 @@ pub fn explain_silence(cluster: &Cluster, fault: Fault, (host, port): (&str, u16
         None => (fault.without_fix())
             .cause("no Vault server runs on this host")
             .fix(Risk::Safe, "start Vault, and unseal it")
-            .steps([log, service("start", here)]),
+            .step(log)
+            .steps(start("start", here)),
     }
 }
 
@@ -76,11 +77,22 @@ fn with_fix(fault: Fault, server: &VaultServer, mistake: Mistake, here: Place) -
         .seen(at.unwrap_or_else(|| list(&server.paths)), format!("Vault {state} on this host"))
         .cause(cause)
         .fix(Risk::Safe, format!("{fix}. Then {verb} Vault, and unseal it"))
-        .steps([Step::by_hand(Risk::Safe, fix).on(here.clone()), service(verb, here)])
+        .step(Step::by_hand(Risk::Safe, fix).on(here.clone()))
+        .steps(start(verb, here))
 }
 
-fn service(verb: &str, here: Place) -> Step {
-    Step::run(Risk::Safe, ["systemctl", verb, "vault"]).on(here).to(format!("{verb} Vault"))
+pub fn unseal(address: Option<&str>) -> Step {
+    let flag = address.map(|address| format!("-address={address}"));
+    let words = ["vault", "operator", "unseal"].into_iter().chain(flag.as_deref());
+    Step::run(Risk::Safe, words.chain(["<UNSEAL_KEY>"]))
+        .to("unseal Vault, once for each key that it needs")
+        .blank("<UNSEAL_KEY>", "an unseal key. Leave it out to type the key at a prompt")
+}
+
+fn start(verb: &str, here: Place) -> [Step; 2] {
+    let risk = if verb == "start" { Risk::Safe } else { Risk::MayInterrupt };
+    let command = Step::run(risk, ["systemctl", verb, "vault"]);
+    [command.on(here).to(format!("{verb} Vault")), unseal(None)]
 }
 
 fn blocks<'a>(server: &'a VaultServer, key: &'a str) -> impl Iterator<Item = Written<'a>> {
@@ -228,7 +240,7 @@ fn wrong_address(server: &VaultServer, host: &str, port: u16) -> Option<Mistake>
     }
     let mistake = match listener.get("address") {
         Some(_) => Mistake::new(
-            format!("with its address, Vault's listener listens only on {}", address(listener)),
+            format!("Vault listens only on {}, the address of its listener", address(listener)),
             format!("let the listener's address include {host} and port {port}"),
         ),
         None => {
@@ -238,4 +250,59 @@ fn wrong_address(server: &VaultServer, host: &str, port: u16) -> Option<Mistake>
         }
     };
     Some(mistake.at(first))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::super::vault_unavailable::RULE;
+    use super::*;
+    use crate::rules::testing::Fixture;
+
+    /// Vault runs, and its listener has an empty `address`.
+    fn cause(change: impl FnMut(&mut Value)) -> String {
+        let fixture = Fixture::recorded("sweep-a80d4817").about("smoke").edit("host vault", change);
+        fixture.ask(|cluster| RULE.run(cluster)).remove(0).cause
+    }
+
+    #[test]
+    fn a_running_server_is_blamed_only_if_no_listener_takes_nomads_address() {
+        let with_address = |address: &str| {
+            cause(|it| it["files"][0]["settings"][3]["settings"][0]["value"] = address.into())
+        };
+        for wrong in ["", "127.0.0.1:8200", "10.0.0.2:8201"] {
+            assert!(with_address(wrong).contains("listens only on"), "{wrong}");
+        }
+        for right in ["0.0.0.0:8200", "[::]:8200", "10.0.0.2:8200", "{{ GetPrivateIP }}:8200"] {
+            assert!(with_address(right).contains("cannot be reached"), "{right}");
+        }
+    }
+
+    /// Edited: no server runs, and one value of its files is changed.
+    #[test]
+    fn the_files_show_why_a_server_does_not_start() {
+        const LISTENER: &str = "/files/0/settings/3";
+        for (place, value, expected) in [
+            ("/files".into(), json!([]), "/etc/vault.d has no config file"),
+            ("/files/0/settings".into(), json!([]), "vault.hcl is empty"),
+            ("/files/0/invalid_line".into(), json!(4), "cannot parse line 4"),
+            ("/files/0/settings/2/key".into(), json!("storge"), "has storge, and no storage"),
+            ("/files/0/settings/2/value".into(), json!("fil"), "storage of the type \"fil\""),
+            ("/files/0/settings/2/settings".into(), json!([]), "storage has no path"),
+            (format!("{LISTENER}/value"), json!("tpc"), "listener of the type"),
+            (format!("{LISTENER}/settings/0/value"), json!("0.0.0:8200"), "is not HOST:PORT"),
+            (format!("{LISTENER}/settings/1/file_size"), json!(null), "vault.pem, which does not"),
+            (format!("{LISTENER}/settings/2/file_size"), json!(0), "key.pem, which is empty"),
+            (format!("{LISTENER}/settings/2/key"), json!("tls_key_fle"), "has tls_key_fle, and no"),
+            (format!("{LISTENER}/settings/0/value"), json!("v1.example:8200"), "no Vault server"),
+            ("/files/0/settings/2/value".into(), json!("postgresql"), "no Vault server runs"),
+        ] {
+            let cause = cause(|server| {
+                server["is_running"] = false.into();
+                *server.pointer_mut(&place).unwrap() = value.clone();
+            });
+            assert!(cause.contains(expected), "{place}: {cause}");
+        }
+    }
 }

@@ -81,11 +81,8 @@ impl Problem {
     }
 
     fn steps(self, agent: &AgentSteps, address: Option<&str>) -> Vec<Step> {
-        let flag = address.map(|address| format!("-address={address}"));
-        let vault = |verb: &'static str| verb.split(' ').chain(flag.as_deref());
-        let unseal = Step::run(Risk::Safe, vault("vault operator unseal").chain(["<UNSEAL_KEY>"]))
-            .to("unseal Vault, once for each key that it needs")
-            .blank("<UNSEAL_KEY>", "an unseal key. Leave it out to type the key at a prompt");
+        let (flag, unseal) =
+            (address.map(|it| format!("-address={it}")), vault_server::unseal(address));
         let url = address.and_then(|address| address.split_once("://"));
         match (self, url) {
             (Self::Sealed, _) => vec![unseal],
@@ -103,7 +100,7 @@ impl Problem {
                 let other = if scheme == "http" { "https" } else { "http" };
                 vec![agent.set("vault.address", format!("{other}://{server}")), agent.restart()]
             }
-            _ => vec![Step::look(vault("vault status"))],
+            _ => vec![Step::look(["vault", "status"].into_iter().chain(flag.as_deref()))],
         }
     }
 

@@ -244,4 +244,16 @@ mod tests {
         let location = draft.deny(nomad::variables()).fires(&RULE, &[]).job_location.unwrap();
         assert_eq!(location.replacement.as_deref(), Some("nomad/jobs/draft"));
     }
+
+    /// Edited in the second case: the policy has the right namespace.
+    #[test]
+    fn the_policy_of_the_job_is_quoted() {
+        let cause = |fixture: Fixture| fixture.ask(|cluster| RULE.run(cluster)).remove(0).cause;
+        let misspelled = || Fixture::recorded("sweep-dbea9639");
+        assert!(cause(misspelled()).ends_with(r#"read for path "shared/*" in namespace "defalt""#));
+        let right = misspelled().edit("nomad /v1/acl/policy/", |policy| {
+            policy["Rules"] = policy["Rules"].as_str().unwrap().replace("defalt", "default").into()
+        });
+        assert!(cause(right).starts_with("not found"));
+    }
 }

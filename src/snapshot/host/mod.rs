@@ -76,6 +76,9 @@ pub struct Process {
     /// The ports that Consul's files turn on, and on which nothing listens in Consul's network.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub closed_ports: Vec<u16>,
+    /// Whether a signal such as SIGSTOP has paused the process.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_paused: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -16,6 +16,7 @@ from kit.vault import CONDA
 from sweep import scores
 
 MOST_FAILED_STARTS = 3
+USAGE = 2
 
 
 def parse() -> argparse.Namespace:
@@ -31,6 +32,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--first", type=int, help="play only so many faults of the half")
     parser.add_argument("-j", "--jobs", type=int, default=1, help="clusters to run at once")
     parser.add_argument("--score", action="store_true", help="play nothing; score the results")
+    parser.add_argument("--list", action="store_true", help="play nothing; list the half's faults")
     return parser.parse_intermixed_args()
 
 
@@ -73,12 +75,15 @@ def keep_a_cluster_playing(number: int, nclu: Path) -> bool:
         failed = 0 if code == NEEDS_NEW_CLUSTER else failed + 1
         if failed == MOST_FAILED_STARTS:
             return False
+        print(f"cluster {number + 1} starts again", file=sys.stderr, flush=True)
     return True
 
 
 def print_scores(out: Path) -> bool:
     """Returns whether some fault broke the cluster, and nclu missed none."""
     results = scores.load(out)
+    if not results:
+        print(f"{out} has no results", file=sys.stderr)
     missed = [(it, miss) for it in results for miss in scores.misses(it, "nclu")]
     for result, miss in missed:
         print(f"{result['id']} {miss:10} {result['title']}")
@@ -95,6 +100,15 @@ def main() -> int:
     programs.install_tools()
     if options.inside:
         return play_inside(options)
+    from sweep.faults import all_faults, half
+
+    if options.list:
+        for fault in half(options.seed, options.half):
+            print(fault.id, fault.title)
+        return 0
+    if unknown := set(options.ids) - {fault.id for fault in all_faults(options.seed)}:
+        print(f"no fault has the ID {', '.join(sorted(unknown))}; see --list", file=sys.stderr)
+        return USAGE
     if not cgroups.available():
         print("the sweep is skipped: it runs containers, for which it needs cgroups version 1")
         return SKIPPED

@@ -22,7 +22,17 @@ def recover(reference: Reference, places: bool) -> list[str]:
     if places and not wrong:
         remove_placement(reference)
         time.sleep(3)
+    with suppress(OSError):
+        _drop_placed_services(reference)
     return wrong
+
+
+def _drop_placed_services(reference: Reference) -> None:
+    """A client that restarted during the fault may have lost the token that removes them."""
+    for worker in reference.workers:
+        for name, service in worker.consul.get("/v1/agent/services").items():
+            if service["Service"] == PLACED_JOB:
+                worker.consul.put(f"/v1/agent/service/deregister/{name}")
 
 
 def _skip_delays(reference: Reference) -> None:

@@ -7,6 +7,7 @@ use super::{name_of, port_unreachable, service_fault};
 use crate::facts::DeclaredService;
 use crate::model::address::{Choice, DriverNetwork, Number, Place, Placed};
 use crate::model::registry::DeployedService;
+use crate::rules::firewall::BlockedPort;
 use crate::rules::prelude::*;
 use crate::snapshot::nomad::ServiceCheck;
 
@@ -16,8 +17,8 @@ pub const RULE: Rule = Rule {
     fault: "A check does not inherit its service's `address_mode`. Without its own `address_mode`, \
         a check connects to the host. If that host port is not mapped to the port that the task \
         listens on, the check fails although the service works. The rule also reports a check \
-        whose connection is refused. No API shows where a task listens, so for that cause, run \
-        nclu as root on the allocation's node.",
+        whose connection is refused, or is blocked by the node's firewall. No API shows those \
+        causes, so run nclu as root on the allocation's node.",
     not_a_fault: "A check that passes, whatever its address. A check that gets an HTTP error, \
         which shows that the address is right. A check on its own port, such as an admin port. A \
         task that is starting.",
@@ -84,20 +85,23 @@ fn check_running(cluster: &Cluster, service: DeclaredService) -> Seen<Vec<Fault>
     let faults = service.spec.checks.iter().enumerate().filter_map(|(index, check)| {
         let name = group.interpolate(service.task, &check.name)?;
         let result = failed.iter().find(|result| result.name == name && !result.reached_task())?;
-        let probe = placed.choice_of(check).ok()?;
+        let (probe, target) = (placed.choice_of(check).ok()?, result.error().unreachable());
+        let is_blocked = || {
+            target.is_some_and(|it| BlockedPort::from_node(cluster, &alloc.node_id, it).is_some())
+        };
         let mismatch = unmapped_host_port(&placed, index, &probe)
             .or_else(|| wrong_port(&placed, index, &probe))
             .or_else(|| wrong_address(&placed, index, &probe))
             .or_else(|| {
                 let refused = || refused::mismatch(cluster, &deployed, &placed, index, &probe);
-                result.was_refused().then(refused)
+                (result.was_refused() || is_blocked()).then(refused)
             })?;
         let (may_recover, is_guess) = (is_starting || is_served, !mismatch.is_certain);
         let fault = fault(Severity::Error, &placed, index, &probe, mismatch)
             .also([Subject::node(&alloc.node_name)])
             .seen(&result.source, format!("on {}, {result}", alloc.node_name))
             .explains([State::ChecksCannotPass(group.into())]);
-        let target = result.error().unreachable().filter(|_| is_guess);
+        let target = target.filter(|_| is_guess);
         let fault = fault.or_firewall_of_node(cluster, &alloc.node_id, target);
         let task_fails = [State::TasksCannotRun, State::NotRunning].map(|it| it(group.into()));
         Some(match () {

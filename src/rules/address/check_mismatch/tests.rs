@@ -85,3 +85,8 @@ fn docker_must_publish_the_port_that_a_check_probes() {
     with(json!({"ports": ["http"]})).silent(&RULE);
     with(json!({"network_mode": "host"})).silent(&RULE);
 }
+
+#[test]
+fn the_sidecars_port_shows_where_a_task_in_the_mesh_listens() {
+    Fixture::recorded("sweep-a29d6fe7").fires(&RULE, &["has no `to`", "set to = 8080"]);
+}

@@ -66,9 +66,7 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
             None => return Ok(None),
         },
     };
-    // After an update in place, the old registration may still work. Then the effects decide.
-    let runs = || cluster.allocs_of(group).is_ok_and(|it| it.iter().any(|it| it.is_running()));
-    let is_broken = flaw.is_fatal && group.count > 0 && !runs();
+    let is_broken = flaw.is_fatal && group.count > 0 && !is_still_served(cluster, service);
     let severity = if is_broken { Severity::Error } else { Severity::Warning };
     let settings = format!(
         "{group} has network mode {}. The service has address_mode \"{}\" and port \"{}\"",
@@ -83,6 +81,14 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
         .in_job_file(group.job, format!("{}{path}/{}", service.path(), flaw.field))
         .explains([state(group.into()), port_unreachable(service)]);
     Ok(Some(flaw.fix.add_to(fault, group)))
+}
+
+/// After an update in place, Consul keeps the earlier registration.
+fn is_still_served(cluster: &Cluster, service: DeclaredService) -> bool {
+    let deployed = cluster.without_gaps(|| DeployedService::of(cluster, service)).flatten();
+    deployed.is_some_and(|deployed| {
+        deployed.listed().any(|(_, it)| it.instance().is_some_and(|it| it.is_passing()))
+    })
 }
 
 /// The group's one port, if no other service has it. Nomad adds the ports of sidecars by itself.

@@ -161,7 +161,7 @@ fn half_a_pair<'s>(_: &Cluster<'s>, agent: &Suspect<'s>) -> Option<Fault> {
     let is_set = |key: &&String| agent.config.text(key).is_some_and(|file| !file.is_empty());
     let (set, unset): (Vec<_>, Vec<_>) = keys.iter().partition(is_set);
     let (&[set], &[unset]) = (&set[..], &unset[..]) else { return None };
-    let meaning = format!("the file that belongs to {}", agent.setting(set));
+    let meaning = format!("the other half of the pair with {}", agent.setting(set));
     let fault = agent
         .kept_out("has no certificate")
         .cause(format!("the agent has {set} and no {unset}, so it loads neither"))

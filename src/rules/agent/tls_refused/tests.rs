@@ -108,3 +108,13 @@ fn a_key_without_its_certificate_is_named() {
     let fixture = crate::rules::testing::Fixture::recorded("sweep-b8a0ba26");
     fixture.fires(&RULE, &["has key_file and no cert_file", "set cert_file"]);
 }
+
+/// Edited: the agent has both files, or neither.
+#[test]
+fn a_whole_pair_and_no_pair_are_not_half_a_pair() {
+    for setting in ["cert_file = \"/etc/tls/consul.pem\"", "key_file = \"\""] {
+        let fixture = crate::rules::testing::Fixture::recorded("sweep-b8a0ba26");
+        let faults = fixture.with_file("/etc/consul.d/z.hcl", setting).ask(|it| RULE.run(it));
+        assert!(faults.iter().all(|fault| !fault.cause.contains("loads neither")), "{setting}");
+    }
+}

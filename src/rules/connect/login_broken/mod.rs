@@ -105,7 +105,8 @@ fn failed(cluster: &Cluster, logins: &[Login], failures: &[FailedStart]) -> Faul
         return fault
             .cause(format!("at the login, the Consul agent on {node} reached no leading server"))
             .fix(Risk::Safe, fix)
-            .step(Step::look(["nclu", "doctor"]).on(Place::node(node)).to("run this as root"));
+            .step(Step::look(["nclu", "doctor"]).on(Place::node(node)).to("run this as root"))
+            .or_firewall_of_node(cluster, &first.alloc.node_id, consul_outage::leader(cluster));
     }
     // With the settings of another agent, a refusal must also fit the event.
     let fits = |refusal: &Refusal| {
