@@ -11,7 +11,7 @@ use super::{
 };
 use crate::text::prose;
 
-/// The findings, worst first. Agents come before workloads, which depend on them.
+/// The findings, worst first. Then come those with a cause, and agents before their workloads.
 pub fn fold(faults: &[Fault]) -> Vec<Finding> {
     let mut graph = Graph::new(faults);
     broken_agents::link(&mut graph, faults);
@@ -26,7 +26,7 @@ pub fn fold(faults: &[Fault]) -> Vec<Finding> {
         .sorted_by_key(|finding| {
             let Finding { severity, cause_found, .. } = *finding;
             let is_workload = finding.subjects[0].kind.is_workload();
-            Reverse((severity, !is_workload, cause_found, finding.effects.len()))
+            Reverse((severity, cause_found, !is_workload, finding.effects.len()))
         })
         .collect()
 }
@@ -245,13 +245,13 @@ mod tests {
     }
 
     #[test]
-    fn of_equally_bad_findings_an_agents_comes_first_and_then_one_with_a_cause() {
+    fn of_equally_bad_findings_one_with_a_cause_comes_first_and_then_an_agents() {
         let error = |rule, subject| Fault { rule, ..Fault::error(subject, "") };
         let faults = [
             error("unexplained", Subject::service("a")).cause_not_found("", [""]),
             error("explained", Subject::service("b")),
             error("agent", Subject::node("n1")).cause_not_found("", [""]),
         ];
-        assert_eq!(shape(&faults), ["agent", "explained", "unexplained"]);
+        assert_eq!(shape(&faults), ["explained", "agent", "unexplained"]);
     }
 }

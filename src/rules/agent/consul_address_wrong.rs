@@ -141,6 +141,9 @@ mod tests {
     fn consul_may_move_after_the_client_has_started() {
         let moved = wrong_port()
             .edit("nomad /v1/node/", |node| node["Attributes"]["consul.version"] = "1.8.7".into());
+        let moved = moved.edit_agent(Product::Nomad, |agent| {
+            agent["process"]["started"] = "2100-01-01T00:00:00Z".into()
+        });
         moved.fires(&RULE, &["set Consul's ports.http back to 8501"]);
     }
 }

@@ -41,8 +41,8 @@ impl Fixture {
         }
     }
 
-    pub(super) fn edit_agent(self, product: Product, mut change: impl FnMut(&mut Value)) -> Self {
-        self.edit("host ", |host| {
+    pub fn edit_agent(self, product: Product, mut change: impl FnMut(&mut Value)) -> Self {
+        self.edit("host agents", |host| {
             let agents = host["agents"].as_array_mut().unwrap().iter_mut();
             agents.filter(|agent| agent["product"] == product.program()).for_each(&mut change);
         })

@@ -59,10 +59,13 @@ pub fn name_change(mut fault: Fault, change: &RecentChange) -> Fault {
     let all: Vec<_> = change.fields.iter().collect();
     let involved: Vec<_> = change.fields.iter().filter(|field| field.is_involved).collect();
     let rest = &fault.fix.text;
-    fault.fix.text = match fault.confidence {
+    // A check may be right, and the new version of the application may no longer pass it.
+    let fails_a_check = fault.explains.iter().any(|state| matches!(state, State::Unhealthy(_)));
+    let may_be_elsewhere = fault.confidence == Confidence::Likely || fails_a_check;
+    fault.fix.text = match () {
         _ if all.is_empty() => return fault,
         _ if fault.ruled_out.is_some() => format!("check {}. Then {rest}", changed(&all)),
-        Confidence::Likely if involved.is_empty() => {
+        _ if involved.is_empty() && may_be_elsewhere => {
             format!("{rest}. If that is not the cause, check {}", changed(&all))
         }
         _ if involved.is_empty() => return fault,

@@ -1,6 +1,5 @@
 use itertools::Itertools;
 
-use crate::model::login::server_config;
 use crate::rules::agent::fixes::connected_steps;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
@@ -23,8 +22,9 @@ fn check(cluster: &Cluster) -> Seen<Option<Fault>> {
     };
     let groups = cluster.groups().filter(uses_vault);
     let jobs = groups.map(|group| Subject::from(group.job)).unique().collect_vec();
-    let config = (!jobs.is_empty()).then(|| cluster.without_gaps(|| server_config(cluster)));
-    if config.flatten().and_then(|config| config.vault()).is_none_or(|link| link.enabled) {
+    let agent = (!jobs.is_empty()).then(|| cluster.if_recorded(|| cluster.agent()).ok()).flatten();
+    let server = agent.map(|agent| &agent.config).filter(|config| config.server.enabled);
+    if server.and_then(|config| config.vault()).is_none_or(|link| link.enabled) {
         return Ok(None);
     }
     let (address, server) =

@@ -108,12 +108,14 @@ mod tests {
     /// Edited: the cluster has a second node, in another node pool.
     #[test]
     fn a_node_that_fails_only_one_need_is_named() {
-        let two =
-            Fixture::recorded("placement-ports-and-hosts-3").edit("nomad /v1/nodes", |nodes| {
-                let mut other = nodes[0].clone();
-                (other["Name"], other["NodePool"]) = ("spare".into(), "gpu".into());
-                nodes.as_array_mut().unwrap().push(other);
-            });
+        let one = Fixture::recorded("placement-ports-and-hosts-3");
+        let node = one.ask(|it| json!(it.node(&it.nodes().unwrap()[0].id).unwrap()));
+        let two = one.answer(nomad::node("spare"), node).edit("nomad /v1/nodes", |nodes| {
+            let mut other = nodes[0].clone();
+            (other["ID"], other["Name"]) = ("spare".into(), "spare".into());
+            other["NodePool"] = "gpu".into();
+            nodes.as_array_mut().unwrap().push(other);
+        });
         two.fires(&RULE, &["keeps out spare (gpu)", "check client.node_pool on spare"]);
     }
 }

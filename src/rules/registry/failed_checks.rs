@@ -32,10 +32,9 @@ pub fn with_cause(fault: Fault, failed: &[FailedCheck], remark: &str) -> Fault {
             405 => "give the check a method that the path allows",
             _ => "correct the check's path, header or protocol, so that the answer is 2xx",
         };
-        let cause = format!("the application rejects the request that the check defines{remark}");
-        let fault = fault.cause(cause).fix(Risk::Safe, fix);
-        // The check may be right, and the application may have lost the path.
-        if status == 404 { fault.likely() } else { fault }
+        fault
+            .cause(format!("the application rejects the request that the check defines{remark}"))
+            .fix(Risk::Safe, fix)
     } else if any(FailedCheck::got_answer) {
         not_found(
             fault,

@@ -284,7 +284,7 @@ mod tests {
 
     #[test]
     fn no_answer_is_a_fault_only_on_the_tasks_own_node() {
-        Fixture::recorded("vault-down-5").fires(&RULE, &["on worker-1", "refused"]);
+        Fixture::recorded("vault-down-5").fires(&RULE, &["on this host", "refused"]);
         Fixture::recorded("vault-down-2").not_checked(&RULE);
     }
 
