@@ -109,7 +109,8 @@ mod tests {
     #[test]
     fn a_node_that_fails_only_one_need_is_named() {
         let one = Fixture::recorded("placement-ports-and-hosts-3");
-        let node = one.ask(|it| json!(it.node(&it.nodes().unwrap()[0].id).unwrap()));
+        let mut node = one.ask(|it| json!(it.node(&it.nodes().unwrap()[0].id).unwrap()));
+        node["ID"] = "spare".into();
         let two = one.answer(nomad::node("spare"), node).edit("nomad /v1/nodes", |nodes| {
             let mut other = nodes[0].clone();
             (other["ID"], other["Name"]) = ("spare".into(), "spare".into());
