@@ -1,5 +1,7 @@
 //! Why the Vault server on this host does not answer, as far as its files show that.
 
+use std::net::IpAddr;
+
 use crate::model::config::choice;
 use crate::rules::prelude::*;
 use crate::snapshot::Product;
@@ -172,9 +174,8 @@ fn in_listeners(server: &VaultServer) -> Option<Mistake> {
 fn in_address(file: &VaultFile, listener: &VaultSetting) -> Option<Mistake> {
     let address = listener.get("address").filter(|it| !it.text().is_empty())?;
     let (host, port) = address.text().rsplit_once(':').unwrap_or_default();
-    let is_numeric = !host.is_empty() && host.chars().filter(char::is_ascii_digit).count() > 2;
-    let is_bad_ip = is_numeric && !host.contains(['[', '-', '{']) && !is_ip_or_name(host);
-    let is_bad = !host.contains('{') && (port.parse::<u16>().is_err() || is_bad_ip);
+    let is_template = host.contains("{{");
+    let is_bad = !is_template && (port.parse::<u16>().is_err() || !is_ip_or_name(host));
     let cause = format!("the listener's address, {}, is not HOST:PORT", address.text());
     is_bad.then(|| Mistake::new(cause, "correct the listener's address").at((file, address)))
 }
@@ -182,7 +183,9 @@ fn in_address(file: &VaultFile, listener: &VaultSetting) -> Option<Mistake> {
 /// The last part of a name is never a number.
 fn is_ip_or_name(host: &str) -> bool {
     let last = host.rsplit('.').next().unwrap_or_default();
-    host.parse::<std::net::IpAddr>().is_ok() || last.starts_with(char::is_alphabetic)
+    host.is_empty()
+        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+        || last.contains(char::is_alphabetic)
 }
 
 fn in_tls(file: &VaultFile, listener: &VaultSetting) -> Option<Mistake> {
@@ -224,7 +227,7 @@ fn wrong_address(server: &VaultServer, host: &str, port: u16) -> Option<Mistake>
         let address = address(listener);
         let (own_host, own_port) = address.rsplit_once(':').unwrap_or_default();
         let own_host = own_host.trim_matches(['[', ']']);
-        let is_other_host = match own_host.parse::<std::net::IpAddr>() {
+        let is_other_host = match own_host.parse::<IpAddr>() {
             Ok(ip) => {
                 !ip.is_unspecified() && own_host != host && !(ip.is_loopback() && is_loopback(host))
             }

@@ -89,6 +89,8 @@ fn failed(cluster: &Cluster, logins: &[Login], failures: &[FailedStart]) -> Faul
     let fault = not_started(cluster, login.group, failures, login_fault(login, "cannot log in"));
     let fault = fault.caused_by(consul_outage::behind_login(cluster, first.alloc, error));
     if consul_outage::got_no_response(error) {
+        // An agent that waits for a server does not answer in time either.
+        let server = error.is(ErrorKind::Timeout).then(|| consul_outage::leader(cluster)).flatten();
         return fault
             .cause("the Nomad client's login request does not reach its Consul agent")
             .fix(
@@ -96,6 +98,7 @@ fn failed(cluster: &Cluster, logins: &[Login], failures: &[FailedStart]) -> Faul
                 "start the Consul agent, or correct consul.address and the TLS settings in the \
              client's consul block",
             )
+            .or_firewall_of_node(cluster, &first.alloc.node_id, server)
             .or_firewall_of_node(cluster, &first.alloc.node_id, error.unreachable());
     }
     if login.product == Product::Consul && consul_outage::reached_no_server(error) {
