@@ -82,7 +82,8 @@ mod tests {
     #[test]
     fn another_role_or_region_is_a_mismatch() {
         valid_for("client.global.nomad").fires(&RULE, &["no certificate for server.global.nomad"]);
-        valid_for("server.west.nomad").fires(&RULE, &["server.west.nomad"]);
+        valid_for("server.west.nomad")
+            .fires(&RULE, &["server.west.nomad", "set region to \"west\""]);
     }
 
     #[test]

@@ -405,4 +405,15 @@ mod tests {
             .fires(&RULE, &["chown 1000 /run/data/root"]);
         assert_eq!(fault.confidence, Confidence::Likely);
     }
+
+    /// Edited: the task runs without a container or a mount.
+    #[test]
+    fn a_read_only_path_on_the_node_is_named() {
+        let on_node = job("read-only").edit_group("read-only", |group| {
+            let task = &mut group["Tasks"][0];
+            (task["Driver"], task["Config"], task["VolumeMounts"]) =
+                ("raw_exec".into(), json!({}), json!([]));
+        });
+        on_node.fires(&RULE, &["is on a read-only file system", "findmnt"]);
+    }
 }

@@ -322,4 +322,26 @@ mod tests {
         assert!(!failing("toomanyrequests").fires(&RULE, &["how often"]).is_permanent);
         failing("something new").silent(&RULE);
     }
+
+    /// Edited: the allocation was created long before its first and only failure.
+    #[test]
+    fn a_pull_that_timed_out_has_been_failing_since_its_allocation_began() {
+        let is_problem = |error: &str| {
+            let message = format!("Failed to pull `shop/api:2`: dial tcp 10.0.0.9:443: {error}");
+            let now = recorded("task-images", "wrong-tag").snapshot().taken;
+            let event = json!({"Type": "Driver Failure", "Time": now, "DisplayMessage": message});
+            let fixture = recorded("task-images", "wrong-tag").edit_each(
+                "nomad /v1/allocations?namespace=*&stale",
+                |alloc| {
+                    alloc["CreateTime"] = "2020-01-01T00:00:00Z".into();
+                    (alloc["DesiredStatus"], alloc["ClientStatus"]) =
+                        ("run".into(), "pending".into());
+                    alloc["RescheduleTracker"] = json!({});
+                    alloc["TaskStates"] = json!({"main": {"State": "pending", "Events": [event]}});
+                },
+            );
+            fixture.ask(|cluster| RULE.run(cluster))[0].is_problem()
+        };
+        assert_eq!(["i/o timeout", "connect: connection refused"].map(is_problem), [true, false]);
+    }
 }

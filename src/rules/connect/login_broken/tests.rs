@@ -300,3 +300,11 @@ fn from_vault_1_17_a_role_must_bind_an_audience() {
     on("1.17.0").fires(&RULE, &["bound_audiences is empty"]);
     on("1.16.0").silent(&RULE);
 }
+
+/// Edited: the servers' default identity has no `aud`.
+#[test]
+fn an_identity_without_an_audience_is_the_cause_of_a_refused_audience() {
+    Fixture::recorded("identity-login-5")
+        .edit_group("shop", |group| group["Services"][0]["Identity"]["Audience"] = json!([]))
+        .fires(&RULE, &["has no audience", "consul.service_identity"]);
+}
