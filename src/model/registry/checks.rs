@@ -133,6 +133,11 @@ impl DeployedService<'_> {
     /// Nomad keeps its check results on the clients, so each allocation costs one request.
     pub const CHECKS_SAMPLED: usize = 5;
 
+    /// Whether one of the service's own allocations passes its checks in Consul.
+    pub fn has_passing_alloc(&self) -> bool {
+        self.listed().any(|(_, it)| it.instance().is_some_and(|it| it.is_passing()))
+    }
+
     /// The failing checks of the first allocation, if every allocation has a failing check.
     pub fn failing_everywhere(&self, cluster: &Cluster) -> Seen<Vec<FailedCheck>> {
         let mut instances = self.listed().filter_map(|(_, listing)| listing.instance()).peekable();

@@ -109,9 +109,7 @@ fn passing_path(
             return None;
         }
         let deployed = cluster.without_gaps(|| DeployedService::of(cluster, other))??;
-        let passes =
-            deployed.listed().any(|(_, it)| it.instance().is_some_and(|it| it.is_passing()));
-        passes.then(|| same.path.to_string())
+        deployed.has_passing_alloc().then(|| same.path.to_string())
     })
 }
 

@@ -123,11 +123,11 @@ impl Problem {
             .steps(self.steps(&agent, address))
             .without_partial_names()
             .explains((self != Self::Denied).then(|| State::VaultUnusable(group.into())));
-        // A loopback address leads to this host only from this host's own node.
         let is_unreachable = self == Self::Unreachable;
         let server = address
             .or_else(|| is_unreachable.then(|| usual_address(cluster))?)
             .and_then(socket_of_url);
+        // A loopback address leads to this host only from this host's own node.
         let server = server
             .filter(|(host, _)| !is_loopback(host) || is_on_this_host(cluster, &alloc.node_id));
         match (self, server) {

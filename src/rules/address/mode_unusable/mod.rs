@@ -86,9 +86,7 @@ fn check(cluster: &Cluster, service: DeclaredService) -> Seen<Option<Fault>> {
 /// After an update in place, Consul keeps the earlier registration.
 fn is_still_served(cluster: &Cluster, service: DeclaredService) -> bool {
     let deployed = cluster.without_gaps(|| DeployedService::of(cluster, service)).flatten();
-    deployed.is_some_and(|deployed| {
-        deployed.listed().any(|(_, it)| it.instance().is_some_and(|it| it.is_passing()))
-    })
+    deployed.is_some_and(|deployed| deployed.has_passing_alloc())
 }
 
 /// The group's one port, if no other service has it. Nomad adds the ports of sidecars by itself.
